@@ -1,0 +1,1 @@
+//! Custody's four Kubernetes resources, and their translation into settings.

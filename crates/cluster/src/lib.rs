@@ -1,0 +1,1 @@
+//! What pods and the command line need from Kubernetes.

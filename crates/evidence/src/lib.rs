@@ -1,0 +1,1 @@
+//! Keys, canonical JSON, grants, receipts, Merkle proofs and their checks, without I/O.

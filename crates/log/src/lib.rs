@@ -1,0 +1,1 @@
+//! The Merkle log: sequencer, storage, HTTP API, tenants and signer.

@@ -1,0 +1,1 @@
+//! Cedar, and a gateway's settings as plain data, without I/O.

@@ -1,0 +1,1 @@
+//! The auditor's side: search, explain, simulate, export and the console.

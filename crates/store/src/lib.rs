@@ -1,0 +1,1 @@
+//! A gateway's evidence, on SQLite or Postgres.

@@ -1,0 +1,1 @@
+//! Stateless checks of run receipts, TRACE records and agent manifests.

@@ -1,0 +1,16 @@
+//! The `custody` program. It parses the command line and wires libraries together.
+
+mod cli;
+mod commands;
+mod outcome;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    outcome::exit_code(cli::Cli::parse().run())
+}

@@ -1,0 +1,1 @@
+//! The Kubernetes operator: one reconciler for each of Custody's resources.
