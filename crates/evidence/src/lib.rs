@@ -1,1 +1,26 @@
-//! Keys, canonical JSON, grants, receipts, Merkle proofs and their checks, without I/O.
+//! Custody's evidence formats, and the checks that an auditor runs on them. Nothing here does I/O.
+//!
+//! A principal signs a [`grant`]. A gateway records each call made under it in a [`receipt`], which
+//! it signs as a [`dsse`] envelope. The envelope's canonical [`json`] is a leaf of a [`merkle`] tree,
+//! whose [`head`] the log signs.
+
+pub mod capture;
+pub mod dsse;
+pub mod encoding;
+pub mod grant;
+pub mod head;
+pub mod json;
+pub mod keys;
+pub mod merkle;
+pub mod receipt;
+
+mod digest;
+mod secret;
+mod time;
+
+pub use digest::{Digest, DigestError};
+pub use dsse::Envelope;
+pub use json::{Json, Object};
+pub use keys::{PrivateKey, PublicKey};
+pub use secret::Secret;
+pub use time::{Time, TimeError};

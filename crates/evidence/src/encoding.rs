@@ -1,0 +1,52 @@
+//! Bytes as text, in the spellings that the formats use.
+
+use std::fmt::{self, Display};
+use std::marker::PhantomData;
+use std::str::FromStr;
+
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD, URL_SAFE_NO_PAD_INDIFFERENT};
+use serde::Deserializer;
+
+pub use base64::DecodeError;
+
+/// Standard, padded base64.
+pub fn base64(bytes: impl AsRef<[u8]>) -> String {
+    STANDARD.encode(bytes)
+}
+
+/// Reads standard, padded base64. Each value has exactly one accepted spelling.
+pub fn from_base64(text: impl AsRef<[u8]>) -> Result<Vec<u8>, DecodeError> {
+    STANDARD.decode(text)
+}
+
+/// URL-safe base64 without padding.
+pub fn base64url(bytes: impl AsRef<[u8]>) -> String {
+    URL_SAFE_NO_PAD.encode(bytes)
+}
+
+/// Reads URL-safe base64, padded or not.
+pub fn from_base64url(text: impl AsRef<[u8]>) -> Result<Vec<u8>, DecodeError> {
+    URL_SAFE_NO_PAD_INDIFFERENT.decode(text)
+}
+
+/// Deserializes a string through the type's [`FromStr`], without copying it.
+pub fn from_text<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    struct Text<T>(PhantomData<T>);
+
+    impl<T: FromStr<Err: Display>> serde::de::Visitor<'_> for Text<T> {
+        type Value = T;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("a string")
+        }
+
+        fn visit_str<E: serde::de::Error>(self, text: &str) -> Result<T, E> {
+            text.parse().map_err(E::custom)
+        }
+    }
+
+    deserializer.deserialize_str(Text(PhantomData))
+}

@@ -1,0 +1,241 @@
+use smol_str::SmolStr;
+
+use super::object::repeated_key;
+use super::write::plain_prefix;
+use super::{Json, Number, Object};
+
+/// How deep [`Json::parse`] goes: room for a receipt around a value that is itself deeply nested.
+pub const DEFAULT_DEPTH: usize = 256;
+
+/// Why some bytes are not acceptable JSON, and where.
+#[derive(Debug, thiserror::Error)]
+#[error("{fault} at line {line}, column {column}")]
+pub struct ParseError {
+    /// What is wrong.
+    pub fault: Fault,
+    /// The line, from 1.
+    pub line: usize,
+    /// The byte within the line, from 1.
+    pub column: usize,
+}
+
+/// The kinds of [`ParseError`].
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Fault {
+    /// The bytes are in another encoding.
+    #[error("the text is not UTF-8")]
+    NotUtf8,
+    /// The grammar asks for something else here.
+    #[error("invalid JSON: expected {0}")]
+    Expected(&'static str),
+    /// Two readers could each believe another of the values.
+    #[error("duplicate key {0:?} in the object that ends")]
+    DuplicateKey(SmolStr),
+    /// Arrays and objects nest beyond the limit.
+    #[error("JSON is nested deeper than the limit of {0} levels")]
+    TooDeep(usize),
+    /// A number overflows a double.
+    #[error("a number is too large for a double")]
+    NumberTooLarge,
+}
+
+impl Json {
+    /// Parses one value, nested at most [`DEFAULT_DEPTH`] levels. A leading byte order mark is skipped.
+    pub fn parse(bytes: impl AsRef<[u8]>) -> Result<Self, ParseError> {
+        Self::parse_to_depth(bytes.as_ref(), DEFAULT_DEPTH)
+    }
+
+    /// Parses one value in which arrays and objects nest at most `max_depth` levels.
+    pub fn parse_to_depth(bytes: &[u8], max_depth: usize) -> Result<Self, ParseError> {
+        let text = str::from_utf8(bytes)
+            .map_err(|error| locate(bytes, error.valid_up_to(), Fault::NotUtf8))?;
+        let mut parser = Parser { rest: text.trim_start_matches('\u{feff}'), depth: 0, max_depth };
+        parser.document().map_err(|fault| locate(bytes, bytes.len() - parser.rest.len(), fault))
+    }
+}
+
+fn locate(bytes: &[u8], offset: usize, fault: Fault) -> ParseError {
+    let lines = || bytes[..offset].rsplit(|byte| *byte == b'\n');
+    ParseError { fault, line: lines().count(), column: lines().next().map_or(0, <[u8]>::len) + 1 }
+}
+
+struct Parser<'a> {
+    rest: &'a str,
+    depth: usize,
+    max_depth: usize,
+}
+
+impl<'a> Parser<'a> {
+    fn document(&mut self) -> Result<Json, Fault> {
+        let value = self.value()?;
+        if self.next_token().is_some() {
+            Err(Fault::Expected("the end of the text"))
+        } else {
+            Ok(value)
+        }
+    }
+
+    fn value(&mut self) -> Result<Json, Fault> {
+        match self.next_token() {
+            Some(b'{') => self.object(),
+            Some(b'[') => self.list("]", "`,` or `]`", Self::value).map(Json::Array),
+            Some(b'"') => self.string(),
+            Some(b'-' | b'0'..=b'9') => self.number(),
+            _ if self.eat("true") => Ok(Json::Bool(true)),
+            _ if self.eat("false") => Ok(Json::Bool(false)),
+            _ if self.eat("null") => Ok(Json::Null),
+            _ => Err(Fault::Expected("a value")),
+        }
+    }
+
+    fn object(&mut self) -> Result<Json, Fault> {
+        let members = self.list("}", "`,` or `}`", Self::member)?;
+        match repeated_key(&members) {
+            Some(key) => Err(Fault::DuplicateKey(key.clone())),
+            None => Ok(Json::Object(Object::from_distinct(members))),
+        }
+    }
+
+    fn member(&mut self) -> Result<(SmolStr, Json), Fault> {
+        if self.next_token() != Some(b'"') {
+            return Err(Fault::Expected("a key in double quotes"));
+        }
+        let Json::String(key) = self.string()? else {
+            return Err(Fault::Expected("a key without a lone surrogate"));
+        };
+        if !self.eat_token(":") {
+            return Err(Fault::Expected("`:`"));
+        }
+        Ok((key, self.value()?))
+    }
+
+    /// Reads from an opening bracket to its `close`.
+    fn list<T>(
+        &mut self,
+        close: &str,
+        expected: &'static str,
+        item: impl Fn(&mut Self) -> Result<T, Fault>,
+    ) -> Result<Vec<T>, Fault> {
+        if self.depth == self.max_depth {
+            return Err(Fault::TooDeep(self.max_depth));
+        }
+        self.depth += 1;
+        self.take(1);
+        let mut items = Vec::new();
+        while !self.eat_token(close) {
+            if !items.is_empty() && !self.eat(",") {
+                return Err(Fault::Expected(expected));
+            }
+            items.push(item(self)?);
+        }
+        self.depth -= 1;
+        Ok(items)
+    }
+
+    fn string(&mut self) -> Result<Json, Fault> {
+        self.take(1);
+        let plain = self.take(plain_prefix(self.rest));
+        if self.eat("\"") {
+            return Ok(Json::String(SmolStr::new(plain)));
+        }
+        let mut text = String::from(plain);
+        // All that precedes `text`, once a lone surrogate has shown that this is no Rust string.
+        let mut units = Vec::new();
+        while !self.eat("\"") {
+            match self.escape()? {
+                Ok(character) => text.push(character),
+                Err(surrogate) => {
+                    units.extend(std::mem::take(&mut text).encode_utf16().chain([surrogate]))
+                }
+            }
+            text.push_str(self.take(plain_prefix(self.rest)));
+        }
+        if units.is_empty() {
+            return Ok(text.into());
+        }
+        units.extend(text.encode_utf16());
+        Ok(Json::IllFormedString(units.into()))
+    }
+
+    /// Reads one escape: a character, or else a lone surrogate.
+    fn escape(&mut self) -> Result<Result<char, u16>, Fault> {
+        let character = match self.rest.as_bytes() {
+            [b'\\', b'u', ..] => return self.unicode_escape(),
+            [b'\\', same @ (b'"' | b'\\' | b'/'), ..] => char::from(*same),
+            [b'\\', b'b', ..] => '\u{8}',
+            [b'\\', b'f', ..] => '\u{c}',
+            [b'\\', b'n', ..] => '\n',
+            [b'\\', b'r', ..] => '\r',
+            [b'\\', b't', ..] => '\t',
+            [b'\\', ..] => return Err(Fault::Expected("a valid escape")),
+            _ => return Err(Fault::Expected("`\"` to end the string")),
+        };
+        self.take(2);
+        Ok(Ok(character))
+    }
+
+    fn unicode_escape(&mut self) -> Result<Result<char, u16>, Fault> {
+        let first =
+            escaped_unit(self.rest).ok_or(Fault::Expected("four hex digits after `\\u`"))?;
+        let units = [Some(first), escaped_unit(&self.rest[6..])];
+        let character = char::decode_utf16(units.into_iter().flatten()).next().and_then(Result::ok);
+        self.take(6 * character.map_or(1, char::len_utf16));
+        Ok(character.ok_or(first))
+    }
+
+    fn number(&mut self) -> Result<Json, Fault> {
+        let start = self.rest;
+        self.eat("-");
+        if !self.eat("0") {
+            self.digits()?;
+        }
+        if self.eat(".") {
+            self.digits()?;
+        }
+        if self.eat("e") || self.eat("E") {
+            let _signed = self.eat("+") || self.eat("-");
+            self.digits()?;
+        }
+        Number::from_literal(&start[..start.len() - self.rest.len()])
+            .map(Json::Number)
+            .ok_or(Fault::NumberTooLarge)
+    }
+
+    fn digits(&mut self) -> Result<(), Fault> {
+        let count = self.rest.bytes().take_while(u8::is_ascii_digit).count();
+        if self.take(count).is_empty() { Err(Fault::Expected("a digit")) } else { Ok(()) }
+    }
+
+    /// Skips white space and peeks at what follows.
+    #[inline]
+    fn next_token(&mut self) -> Option<u8> {
+        while let [b' ' | b'\t' | b'\n' | b'\r', ..] = self.rest.as_bytes() {
+            self.take(1);
+        }
+        self.rest.bytes().next()
+    }
+
+    #[inline]
+    fn eat_token(&mut self, token: &str) -> bool {
+        self.next_token();
+        self.eat(token)
+    }
+
+    #[inline]
+    fn eat(&mut self, text: &str) -> bool {
+        self.rest.strip_prefix(text).map(|rest| self.rest = rest).is_some()
+    }
+
+    #[inline]
+    fn take(&mut self, bytes: usize) -> &'a str {
+        let (taken, rest) = self.rest.split_at(bytes);
+        self.rest = rest;
+        taken
+    }
+}
+
+/// The code unit of a leading `\uXXXX`.
+fn escaped_unit(text: &str) -> Option<u16> {
+    let digits = text.strip_prefix("\\u")?.get(..4)?;
+    digits.chars().try_fold(0, |unit, digit| Some(unit << 4 | digit.to_digit(16)? as u16))
+}

@@ -1,0 +1,194 @@
+//! Ed25519 keys and their PEM files.
+
+use std::fmt;
+use std::str::FromStr;
+
+use ed25519_dalek::pkcs8::spki::der::pem::LineEnding;
+use ed25519_dalek::pkcs8::{
+    DecodePrivateKey, DecodePublicKey, EncodePrivateKey, EncodePublicKey, KeypairBytes,
+};
+use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::{Digest, Secret};
+
+/// Text that is not the key that was asked for. It never quotes the text.
+#[derive(Debug, thiserror::Error)]
+pub enum KeyError {
+    /// A private key was expected.
+    #[error(
+        "not an Ed25519 private key in unencrypted PKCS#8 PEM (BEGIN PRIVATE KEY); `custody keygen` makes one"
+    )]
+    NotPrivate,
+    /// A public key was expected.
+    #[error(
+        "not an Ed25519 public key in PEM (BEGIN PUBLIC KEY); use the .pub file that `custody keygen` made"
+    )]
+    NotPublic,
+}
+
+/// A key that checks signatures. It serializes as its PEM text.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct PublicKey {
+    key: VerifyingKey,
+    id: Digest,
+}
+
+/// A key that signs.
+#[derive(Clone)]
+pub struct PrivateKey {
+    key: SigningKey,
+    public: PublicKey,
+}
+
+impl PublicKey {
+    fn new(key: VerifyingKey) -> Self {
+        let spki = key.to_public_key_der().expect("an Ed25519 key has a DER form");
+        Self { key, id: Digest::of(spki.as_bytes()) }
+    }
+
+    /// Reads the text of a `.pub` file.
+    pub fn from_pem(text: &str) -> Result<Self, KeyError> {
+        VerifyingKey::from_public_key_pem(trim(text))
+            .map(Self::new)
+            .map_err(|_| KeyError::NotPublic)
+    }
+
+    /// Reads the raw 32 bytes.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, KeyError> {
+        VerifyingKey::try_from(bytes).map(Self::new).map_err(|_| KeyError::NotPublic)
+    }
+
+    /// The text of a `.pub` file.
+    pub fn to_pem(&self) -> String {
+        self.key.to_public_key_pem(LineEnding::LF).expect("an Ed25519 key has a PEM form")
+    }
+
+    /// The raw 32 bytes.
+    pub fn as_bytes(&self) -> &[u8; 32] {
+        self.key.as_bytes()
+    }
+
+    /// The key id: SHA-256 of the key's SPKI DER.
+    pub fn id(&self) -> Digest {
+        self.id
+    }
+
+    /// Whether `signature` is this key's over `message`.
+    pub fn verifies(&self, message: &[u8], signature: &[u8]) -> bool {
+        Signature::from_slice(signature)
+            .is_ok_and(|signature| self.key.verify_strict(message, &signature).is_ok())
+    }
+}
+
+impl PrivateKey {
+    fn new(key: SigningKey) -> Self {
+        Self { public: PublicKey::new(key.verifying_key()), key }
+    }
+
+    /// A fresh random key.
+    pub fn generate() -> Self {
+        Self::from_seed(&rand::random())
+    }
+
+    /// The key for a 32-byte seed.
+    pub fn from_seed(seed: &[u8; 32]) -> Self {
+        Self::new(SigningKey::from_bytes(seed))
+    }
+
+    /// Reads the text of a `.key` file.
+    pub fn from_pem(text: &str) -> Result<Self, KeyError> {
+        SigningKey::from_pkcs8_pem(trim(text)).map(Self::new).map_err(|_| KeyError::NotPrivate)
+    }
+
+    /// The text of a `.key` file.
+    pub fn to_pem(&self) -> Secret {
+        // Without the public half this is PKCS#8 version 1, the only one that OpenSSL reads.
+        let seed_only = KeypairBytes { secret_key: self.key.to_bytes(), public_key: None };
+        Secret::new(
+            seed_only.to_pkcs8_pem(LineEnding::LF).expect("an Ed25519 key has a PEM form").as_str(),
+        )
+    }
+
+    /// The key that checks this one's signatures.
+    pub fn public(&self) -> PublicKey {
+        self.public
+    }
+
+    /// The id of the public key.
+    pub fn id(&self) -> Digest {
+        self.public.id
+    }
+
+    /// Signs `message` as it is.
+    pub fn sign(&self, message: &[u8]) -> [u8; 64] {
+        self.key.sign(message).to_bytes()
+    }
+}
+
+/// Editors add byte order marks and blank lines, which the PEM reader refuses.
+fn trim(text: &str) -> &str {
+    text.trim_start_matches('\u{feff}').trim()
+}
+
+impl FromStr for PublicKey {
+    type Err = KeyError;
+
+    fn from_str(text: &str) -> Result<Self, KeyError> {
+        Self::from_pem(text)
+    }
+}
+
+impl Serialize for PublicKey {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.to_pem())
+    }
+}
+
+impl<'de> Deserialize<'de> for PublicKey {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        crate::encoding::from_text(deserializer)
+    }
+}
+
+impl fmt::Debug for PublicKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "PublicKey({})", self.id.short())
+    }
+}
+
+impl fmt::Debug for PrivateKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "PrivateKey({})", self.id().short())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn key_files_read_back_however_they_were_saved() {
+        let key = PrivateKey::generate();
+        let saved = |pem: &str| format!("\u{feff}{}\r\n\r\n", pem.replace('\n', "\r\n"));
+        assert_eq!(PrivateKey::from_pem(&saved(key.to_pem().expose())).unwrap().id(), key.id());
+        assert_eq!(PublicKey::from_pem(&saved(&key.public().to_pem())).unwrap(), key.public());
+    }
+
+    #[test]
+    fn a_private_key_is_written_in_the_48_byte_form() {
+        let pem = PrivateKey::from_seed(&[7; 32]).to_pem();
+        let der = crate::encoding::from_base64(pem.expose().lines().nth(1).unwrap()).unwrap();
+        assert_eq!(
+            const_hex::encode(der),
+            format!("302e020100300506032b657004220420{}", "07".repeat(32))
+        );
+    }
+
+    #[test]
+    fn the_wrong_half_of_a_pair_is_refused() {
+        let key = PrivateKey::generate();
+        assert!(matches!(PublicKey::from_pem(key.to_pem().expose()), Err(KeyError::NotPublic)));
+        assert!(matches!(PrivateKey::from_pem(&key.public().to_pem()), Err(KeyError::NotPrivate)));
+    }
+}
