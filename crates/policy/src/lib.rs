@@ -1,1 +1,3 @@
-//! Cedar, and a gateway's settings as plain data, without I/O.
+//! What a gateway is told to do: its Cedar policy, and its [`settings`] as plain data. Nothing here does I/O.
+
+pub mod settings;

@@ -1,0 +1,27 @@
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// A read that the gateway makes before the policy decides. Cedar sees it as `context.facts.<name>`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Fact {
+    /// The fact's name in the policy and on the receipt.
+    pub name: String,
+    /// The tool to call. It must only read, and need not be in the agent's scopes.
+    pub tool: String,
+    /// Its arguments. `$args.<key>` copies an argument of the agent's call; any other text is a constant.
+    #[serde(default)]
+    pub args: BTreeMap<String, String>,
+    /// The tools whose calls need this fact.
+    pub for_tools: Vec<String>,
+    /// Skip the lookup, instead of denying the call, when an argument to copy is absent.
+    #[serde(default)]
+    pub optional: bool,
+}
+
+/// The argument that a template such as `$args.customer_id` copies; none for a constant.
+pub fn copied_argument(template: &str) -> Option<&str> {
+    template.strip_prefix("$args.")
+}
