@@ -16,6 +16,24 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    #[command(flatten)]
+    Gateway(commands::gateway::Command),
+    #[command(flatten)]
+    Evidence(commands::evidence::Command),
+    #[command(flatten)]
+    Relay(commands::relay::Command),
+    #[command(flatten)]
+    Consequential(commands::consequential::Command),
+    #[command(flatten)]
+    Cluster(commands::cluster::Command),
+    #[command(flatten)]
+    Review(commands::review::Command),
+    #[command(flatten)]
+    Upkeep(commands::upkeep::Command),
+    #[command(flatten)]
+    Log(commands::log::Command),
+    #[command(flatten)]
+    Verifier(commands::verifier::Command),
     /// Print a shell's completion script
     Completions(commands::completions::Args),
 }
@@ -25,6 +43,15 @@ impl Cli {
     #[tokio::main]
     pub async fn run(self) -> anyhow::Result<Outcome> {
         match self.command {
+            Command::Gateway(command) => command.run().await,
+            Command::Evidence(command) => command.run().await,
+            Command::Relay(command) => command.run().await,
+            Command::Consequential(command) => command.run().await,
+            Command::Cluster(command) => command.run().await,
+            Command::Review(command) => command.run().await,
+            Command::Upkeep(command) => command.run().await,
+            Command::Log(command) => command.run().await,
+            Command::Verifier(command) => command.run().await,
             Command::Completions(args) => args.run(),
         }
     }

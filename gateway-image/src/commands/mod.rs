@@ -1,3 +1,12 @@
-//! One module for each command: its flags, and the calls into the libraries that do its work.
+//! The commands, in groups. Each has its flags, and the calls into the libraries that do its work.
 
+pub mod cluster;
 pub mod completions;
+pub mod consequential;
+pub mod evidence;
+pub mod gateway;
+pub mod log;
+pub mod relay;
+pub mod review;
+pub mod upkeep;
+pub mod verifier;

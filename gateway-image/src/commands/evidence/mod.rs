@@ -1,0 +1,12 @@
+//! Making keys and grants, and checking what they signed.
+
+use crate::outcome::Outcome;
+
+#[derive(clap::Subcommand)]
+pub enum Command {}
+
+impl Command {
+    pub async fn run(self) -> anyhow::Result<Outcome> {
+        match self {}
+    }
+}

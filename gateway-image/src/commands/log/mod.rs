@@ -1,0 +1,12 @@
+//! Running, witnessing and administering a log.
+
+use crate::outcome::Outcome;
+
+#[derive(clap::Subcommand)]
+pub enum Command {}
+
+impl Command {
+    pub async fn run(self) -> anyhow::Result<Outcome> {
+        match self {}
+    }
+}

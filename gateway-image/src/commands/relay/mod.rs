@@ -1,0 +1,12 @@
+//! Carrying MCP between stdio and HTTP.
+
+use crate::outcome::Outcome;
+
+#[derive(clap::Subcommand)]
+pub enum Command {}
+
+impl Command {
+    pub async fn run(self) -> anyhow::Result<Outcome> {
+        match self {}
+    }
+}

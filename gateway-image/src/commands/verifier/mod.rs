@@ -1,0 +1,12 @@
+//! Run receipts, TRACE records and the stateless verifier.
+
+use crate::outcome::Outcome;
+
+#[derive(clap::Subcommand)]
+pub enum Command {}
+
+impl Command {
+    pub async fn run(self) -> anyhow::Result<Outcome> {
+        match self {}
+    }
+}
