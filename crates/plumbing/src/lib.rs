@@ -1,1 +1,7 @@
 //! What every Custody process needs from its host: HTTP, TLS, durable files, Postgres, metrics.
+
+pub mod files;
+pub mod http;
+pub mod logging;
+pub mod metrics;
+pub mod postgres;

@@ -1,0 +1,5 @@
+//! Tests that run the real program in a scratch directory, and need nothing else.
+#![cfg(test)]
+
+mod program;
+mod scratch;
