@@ -1,1 +1,20 @@
 //! HTTP clients and servers.
+
+mod body;
+mod client;
+mod server;
+mod tls;
+
+use http::HeaderMap;
+use http::header::AUTHORIZATION;
+
+pub use body::{BodyError, read_body, read_response};
+pub use client::{client, describe};
+pub use server::{serve, shutdown_signal};
+pub use tls::{ServerTls, TlsError, client_tls};
+
+/// The token of an `Authorization: Bearer` header, however the scheme is capitalised.
+pub fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}

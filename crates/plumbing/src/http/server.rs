@@ -1,0 +1,106 @@
+use std::convert::Infallible;
+use std::future;
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::time::Duration;
+
+use axum::extract::ConnectInfo;
+use axum::response::Response;
+use http::Request;
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::server::graceful::{GracefulShutdown, Watcher};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::{sleep, timeout};
+use tower::{Service, ServiceExt};
+
+use super::ServerTls;
+
+/// This also ends idle connections, so it outlasts the minute for which load balancers keep theirs.
+const HEADER_TIMEOUT: Duration = Duration::from_secs(95);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+/// Serves an axum `Router`, or any such service, until `shutdown`. Then it waits up to 20 seconds
+/// for the requests in flight. Handlers can extract `ConnectInfo<SocketAddr>`.
+pub async fn serve<S>(
+    listener: TcpListener,
+    service: S,
+    tls: Option<ServerTls>,
+    shutdown: impl Future<Output = ()>,
+) where
+    S: Service<Request<Incoming>, Response = Response, Error = Infallible, Future: Send>
+        + Clone
+        + Send
+        + 'static,
+{
+    let connections = GracefulShutdown::new();
+    let mut shutdown = pin!(shutdown);
+    loop {
+        let accepted = tokio::select! {
+            accepted = listener.accept() => accepted,
+            () = &mut shutdown => break,
+        };
+        let (stream, peer) = match accepted {
+            Ok(accepted) => accepted,
+            Err(error) => {
+                // Mostly a lack of file descriptors, which passes as connections close.
+                tracing::warn!("cannot accept a connection: {error}");
+                sleep(ACCEPT_PAUSE).await;
+                continue;
+            }
+        };
+        stream.set_nodelay(true).ok();
+        let (service, watcher) = (service.clone(), connections.watcher());
+        match tls.clone() {
+            None => tokio::spawn(converse(stream, peer, service, watcher)),
+            Some(ServerTls(acceptor)) => tokio::spawn(async move {
+                if let Ok(Ok(stream)) = timeout(HANDSHAKE_TIMEOUT, acceptor.accept(stream)).await {
+                    converse(stream, peer, service, watcher).await;
+                }
+            }),
+        };
+    }
+    drop(listener);
+    if timeout(DRAIN_TIMEOUT, connections.shutdown()).await.is_err() {
+        tracing::warn!("some requests are still open {DRAIN_TIMEOUT:?} after the signal to stop");
+    }
+}
+
+async fn converse<I, S>(stream: I, peer: SocketAddr, service: S, watcher: Watcher)
+where
+    I: AsyncRead + AsyncWrite + Unpin + 'static,
+    S: Service<Request<Incoming>, Response = Response, Error = Infallible> + Clone,
+{
+    let service = service_fn(move |mut request: Request<Incoming>| {
+        request.extensions_mut().insert(ConnectInfo(peer));
+        service.clone().oneshot(request)
+    });
+    let connection = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(HEADER_TIMEOUT)
+        .serve_connection(TokioIo::new(stream), service);
+    if let Err(error) = watcher.watch(connection).await {
+        tracing::debug!(%peer, "a connection ended early: {error}");
+    }
+}
+
+/// Resolves on SIGINT or SIGTERM. The signals are caught from this call on, not from the first poll.
+pub fn shutdown_signal() -> impl Future<Output = ()> + Send + 'static {
+    let signals = (signal(SignalKind::interrupt()), signal(SignalKind::terminate()));
+    async move {
+        let (Ok(mut interrupt), Ok(mut terminate)) = signals else {
+            // Without a handler the signal ends the process by itself.
+            return future::pending().await;
+        };
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    }
+}

@@ -1,0 +1,73 @@
+use custody_evidence::{Json, Object, object};
+use smol_str::SmolStr;
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+/// A `tools/call` request. The front has refused duplicate keys and unsafe integers.
+#[derive(Default)]
+pub struct Call {
+    /// The tool, as the agent named it.
+    pub name: SmolStr,
+    /// Its arguments; empty if there were none.
+    pub arguments: Object,
+    /// The agent's `_meta`, without MCP's own keys. A `traceparent` header shows up here too.
+    pub meta: Object,
+    /// The id of a legacy client's session, or of a stdio connection. The client can choose it.
+    pub session: Option<SmolStr>,
+    /// What passes between the client and the upstream.
+    pub relay: Relay,
+}
+
+/// The side channels of one call. The default has none, which suits a look-up.
+#[derive(Default)]
+pub struct Relay {
+    /// What the client adds when it repeats a call that asked for input.
+    pub round: Round,
+    /// What a modern upstream may ask the client for: elicitation, sampling, roots.
+    pub capabilities: Object,
+    /// Where progress goes, if the client asked for it.
+    pub progress: Option<Progress>,
+    /// Fires when the client cancels the call.
+    pub cancel: CancellationToken,
+}
+
+/// The members of a multi round-trip request. Both are absent in the first round.
+#[derive(Clone, Default)]
+pub struct Round {
+    /// The `requestState` of the last `input_required` result, as the client returned it.
+    pub state: Option<SmolStr>,
+    /// The client's `inputResponses`.
+    pub responses: Option<Json>,
+}
+
+/// Carries progress to the client of one call.
+#[derive(Clone)]
+pub struct Progress(pub(crate) mpsc::Sender<Object>);
+
+impl Progress {
+    /// Sends the params of a `notifications/progress`; the front adds the client's token.
+    /// A client that reads too slowly misses reports instead of holding up the call.
+    pub fn report(&self, params: Object) {
+        self.0.try_send(params).ok();
+    }
+}
+
+/// A result of one text item.
+pub fn text_result(text: impl Into<Json>) -> Object {
+    object! {"content": vec![object! {"type": "text", "text": text.into()}]}
+}
+
+/// A result of one text item that holds JSON.
+pub fn json_result(value: &Json) -> Object {
+    text_result(value.to_compact())
+}
+
+/// A failed result of one text item.
+pub fn error_result(text: impl Into<Json>) -> Object {
+    text_result(text).with("isError", true)
+}
+
+/// Whether a result asks for another round instead of ending the call.
+pub fn is_unfinished(result: &Object) -> bool {
+    result["resultType"] == "input_required"
+}

@@ -1,0 +1,87 @@
+use custody_evidence::{Json, Object};
+use tokio::sync::watch;
+
+use crate::{Call, Limits, RpcError};
+
+/// What a front serves. There are no sessions at this level: every request is authenticated anew.
+pub trait ToolServer: Send + Sync + 'static {
+    /// Whoever made a request, once that is known.
+    type Caller: Send + Sync + 'static;
+
+    /// The name under which the server introduces itself.
+    const NAME: &'static str;
+
+    /// Decides who is asking. Over HTTP this runs before the body is read.
+    fn authenticate(
+        &self,
+        presented: Presented<'_>,
+    ) -> impl Future<Output = Result<Self::Caller, Refusal>> + Send;
+
+    /// The MCP definitions of the tools that `caller` may see, in a stable order.
+    fn tools(&self, caller: &Self::Caller) -> Vec<Json>;
+
+    /// Runs a call and returns MCP's result object. A tool that fails is a result with `isError`;
+    /// an [`RpcError`] is for a request that makes no sense.
+    ///
+    /// The future is always run to its end, whatever the client does, and shutdown waits for it.
+    fn call(
+        &self,
+        caller: &Self::Caller,
+        call: Call,
+    ) -> impl Future<Output = Result<Object, RpcError>> + Send;
+
+    /// Fires when [`tools`](Self::tools) may have changed for anybody. Fronts tell only the clients
+    /// whose own list differs. `None` if the tools never change.
+    fn tools_changed(&self) -> Option<watch::Receiver<()>> {
+        None
+    }
+
+    /// The limits in force now.
+    fn limits(&self) -> Limits {
+        Limits::default()
+    }
+}
+
+/// What a request offers as proof of who sent it.
+#[derive(Clone, Copy)]
+pub struct Presented<'a> {
+    /// The token of `Authorization: Bearer`.
+    pub bearer: Option<&'a str>,
+    /// The value of `X-Agent-Custody-Grant`.
+    pub grant: Option<&'a str>,
+    /// How the request arrived.
+    pub channel: Channel,
+}
+
+/// How a request arrived.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Channel {
+    /// From the process that started us.
+    Stdio,
+    /// On a listener that is bound to a loopback address.
+    Loopback,
+    /// On any other listener.
+    Network,
+}
+
+/// Why a caller is not let in.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{reason}")]
+pub struct Refusal {
+    /// What the caller is told.
+    pub reason: String,
+    /// The `WWW-Authenticate` value of a 401. Without one the status is 403.
+    pub challenge: Option<String>,
+}
+
+impl Refusal {
+    /// A 403. MCP clients show its reason, while they take a 401 as the start of an OAuth flow.
+    pub fn forbidden(reason: impl Into<String>) -> Self {
+        Self { reason: reason.into(), challenge: None }
+    }
+
+    /// A 401 with a `WWW-Authenticate` challenge.
+    pub fn unauthorized(reason: impl Into<String>, challenge: impl Into<String>) -> Self {
+        Self { reason: reason.into(), challenge: Some(challenge.into()) }
+    }
+}
