@@ -4,6 +4,7 @@
 //! alike derive a schema, and their comments are the text that `kubectl explain` shows.
 
 mod approvals;
+mod check;
 mod facts;
 mod identity;
 mod operations;
@@ -16,6 +17,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use approvals::*;
+pub use check::SettingsError;
 pub use facts::*;
 pub use identity::*;
 pub use operations::*;

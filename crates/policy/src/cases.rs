@@ -1,0 +1,112 @@
+//! A policy's tests: calls, each with the decision that it should get.
+
+use std::fmt;
+
+use custody_evidence::{Json, object};
+use serde::Deserialize;
+
+use crate::{Decision, Policy, Query};
+
+/// Text that is not a list of cases.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct CasesError(String);
+
+/// One call and its expected decision.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Case {
+    /// What the case shows.
+    pub name: String,
+    tool: String,
+    #[serde(default = "some_agent")]
+    agent: String,
+    #[serde(default = "some_principal")]
+    principal: String,
+    /// The grant's scopes; by default only `tool`.
+    scopes: Option<Vec<String>>,
+    #[serde(default = "empty")]
+    args: Json,
+    #[serde(default = "empty")]
+    facts: Json,
+    #[serde(default = "token_holder")]
+    caller: Json,
+    expect: Expect,
+    /// The `@id` or id of a rule that must be among those that decide.
+    rule: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Expect {
+    Allow,
+    Deny,
+}
+
+fn some_agent() -> String {
+    "agent".into()
+}
+
+fn some_principal() -> String {
+    "principal".into()
+}
+
+fn empty() -> Json {
+    object! {}.into()
+}
+
+fn token_holder() -> Json {
+    object! { "kind": "token" }.into()
+}
+
+/// A case that got another decision than it expects.
+#[derive(Debug)]
+pub struct Failure {
+    /// The case's name.
+    pub name: String,
+    /// What it expected and what it got.
+    pub difference: String,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} {}", self.name, self.difference)
+    }
+}
+
+/// Reads a YAML list of cases.
+pub fn parse(yaml: &str) -> Result<Vec<Case>, CasesError> {
+    // The library's full message quotes the text over several lines, too much for a condition.
+    serde_saphyr::from_str(yaml).map_err(|error| CasesError(error.without_snippet().to_string()))
+}
+
+impl Case {
+    /// Asks `policy` about this case's call.
+    pub fn run(&self, policy: &Policy) -> Result<(), Failure> {
+        let scopes = self.scopes.as_deref().unwrap_or(std::slice::from_ref(&self.tool));
+        let grant = Query::grant_context(&self.principal, scopes);
+        let Self { agent, tool, args, facts, caller, .. } = self;
+        let decision = policy.decide(&Query { agent, tool, args, facts, grant: &grant, caller });
+        match self.difference(&decision, policy) {
+            Some(difference) => Err(Failure { name: self.name.clone(), difference }),
+            None => Ok(()),
+        }
+    }
+
+    fn difference(&self, decision: &Decision, policy: &Policy) -> Option<String> {
+        if decision.allowed != (self.expect == Expect::Allow) {
+            let expected = if decision.allowed { "deny" } else { "allow" };
+            return Some(format!(
+                "expects {expected} and gets {} ({})",
+                decision.verdict(),
+                decision.reason()
+            ));
+        }
+        let wanted = self.rule.as_deref()?;
+        let is_wanted = |id: &String| {
+            id == wanted || policy.rule(id).is_some_and(|rule| rule.name() == Some(wanted))
+        };
+        (!decision.reasons.iter().any(is_wanted))
+            .then(|| format!("expects rule {wanted} and gets {}", decision.reason()))
+    }
+}

@@ -1,0 +1,294 @@
+//! Compiling a Cedar policy and asking it about a call.
+
+mod context;
+mod lint;
+mod parse;
+mod reads;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use cedar_policy::{
+    ActionConstraint, AuthorizationError, Authorizer, Effect, Entities, EntityId, EntityTypeName,
+    EntityUid, EvaluationError, PolicyId, PolicySet, Request,
+};
+use custody_evidence::{Digest, Json, Object, object};
+
+pub use lint::Warning;
+pub use parse::CedarError;
+use reads::{Read, Selection};
+
+/// A compiled policy.
+#[derive(Debug)]
+pub struct Policy {
+    text: String,
+    digest: Digest,
+    rules: Vec<Rule>,
+    /// The rules that can apply to each tool that some rule names, so that a call pays for no others.
+    by_tool: HashMap<String, Slice>,
+    other_tools: Slice,
+}
+
+/// One `permit` or `forbid`.
+#[derive(Debug)]
+pub struct Rule {
+    cedar: cedar_policy::Policy,
+    /// The tools that its scope names; `None` for any.
+    tools: Option<Vec<String>>,
+    reads: Vec<Read>,
+}
+
+#[derive(Debug)]
+struct Slice {
+    rules: PolicySet,
+    selection: Selection,
+}
+
+/// A call, as a policy sees it.
+#[derive(Clone, Copy, Debug)]
+pub struct Query<'a> {
+    /// `principal` is `Agent::"<agent>"`.
+    pub agent: &'a str,
+    /// `action` is `Action::"<tool>"` and `resource` is `Tool::"<tool>"`.
+    pub tool: &'a str,
+    /// `context.args`
+    pub args: &'a Json,
+    /// `context.facts`: each fact's value by its name.
+    pub facts: &'a Json,
+    /// `context.grant`: `{principal, scopes}`.
+    pub grant: &'a Json,
+    /// `context.caller`: `{kind, id?, groups?}`.
+    pub caller: &'a Json,
+}
+
+/// A policy's answer.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Decision {
+    /// Whether a rule permits, none forbids and none failed.
+    pub allowed: bool,
+    /// The ids of the deciding rules, in file order.
+    pub reasons: Vec<String>,
+    /// Each rule that could not be evaluated, as `<id>: <message>`.
+    pub errors: Vec<String>,
+}
+
+impl Policy {
+    /// Compiles a Cedar file. An empty one denies every call.
+    pub fn compile(text: &str) -> Result<Self, CedarError> {
+        let rules: Vec<_> = parse::rules(text)?.into_iter().map(Rule::new).collect();
+        let mut by_tool = HashMap::new();
+        for tool in rules.iter().flat_map(|rule| rule.tools.iter().flatten()) {
+            by_tool
+                .entry(tool.clone())
+                .or_insert_with(|| Slice::of(rules.iter().filter(|rule| rule.covers(tool))));
+        }
+        let other_tools = Slice::of(rules.iter().filter(|rule| rule.tools.is_none()));
+        Ok(Self { text: text.to_owned(), digest: Digest::of(text), rules, by_tool, other_tools })
+    }
+
+    /// The text that was compiled.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// The hash of the text: a receipt's `policyDigest`.
+    pub fn digest(&self) -> Digest {
+        self.digest
+    }
+
+    /// The rules, in file order.
+    pub fn rules(&self) -> &[Rule] {
+        &self.rules
+    }
+
+    /// The rule that a decision calls `id`.
+    pub fn rule(&self, id: &str) -> Option<&Rule> {
+        self.rules.get(position(id)?)
+    }
+
+    /// Decides on a call.
+    pub fn decide(&self, query: &Query<'_>) -> Decision {
+        static ENGINE: LazyLock<(Authorizer, Entities)> =
+            LazyLock::new(|| (Authorizer::new(), Entities::empty()));
+        let slice = self.by_tool.get(query.tool).unwrap_or(&self.other_tools);
+        let response =
+            ENGINE.0.is_authorized(&query.request(&slice.selection), &slice.rules, &ENGINE.1);
+        let mut reasons: Vec<_> =
+            response.diagnostics().reason().map(|id| id_text(id).to_owned()).collect();
+        reasons.sort_by_key(|id| position(id));
+        let mut errors: Vec<_> =
+            response.diagnostics().errors().map(|error| self.describe(error, query)).collect();
+        errors.sort();
+        // Cedar skips a rule that fails, so a broken `forbid` would let the call through.
+        let allowed = response.decision() == cedar_policy::Decision::Allow && errors.is_empty();
+        Decision { allowed, reasons, errors }
+    }
+
+    fn describe(&self, error: &AuthorizationError, query: &Query<'_>) -> String {
+        let AuthorizationError::PolicyEvaluationError(error) = error;
+        let id = id_text(error.policy_id());
+        let EvaluationError::NonValue(_) = error.inner() else {
+            return format!("{id}: {}", error.inner());
+        };
+        let values = self.rule(id).map(|rule| rule.values_read(query)).unwrap_or_default();
+        let paths: Vec<_> = values
+            .iter()
+            .filter(|(_, value)| !context::fits(value))
+            .map(|(path, _)| &**path)
+            .collect();
+        let culprit = if paths.is_empty() { "the context".to_owned() } else { paths.join(" or ") };
+        format!(
+            "{id}: {culprit} holds a null, a fraction or another value that Cedar cannot represent"
+        )
+    }
+}
+
+impl Rule {
+    fn new(cedar: cedar_policy::Policy) -> Self {
+        let tool = |action: &EntityUid| {
+            (action.type_name() == &*ACTION).then(|| action.id().unescaped().to_owned())
+        };
+        let tools = match cedar.action_constraint() {
+            ActionConstraint::Any => None,
+            ActionConstraint::Eq(action) => Some(tool(&action).into_iter().collect()),
+            ActionConstraint::In(actions) => Some(actions.iter().filter_map(tool).collect()),
+        };
+        Self { reads: reads::of(&cedar), tools, cedar }
+    }
+
+    /// `policy0`, `policy1` and so on, in file order.
+    pub fn id(&self) -> &str {
+        id_text(self.cedar.id())
+    }
+
+    /// The name that its `@id` annotation gives it.
+    pub fn name(&self) -> Option<&str> {
+        self.cedar.annotation("id")
+    }
+
+    /// Its text.
+    pub fn text(&self) -> String {
+        self.cedar.to_string()
+    }
+
+    /// Whether it is a `permit`.
+    pub fn permits(&self) -> bool {
+        self.cedar.effect() == Effect::Permit
+    }
+
+    /// Whether it has no condition and names no tool.
+    pub fn is_unconditional(&self) -> bool {
+        self.tools.is_none() && !self.cedar.has_non_scope_constraint()
+    }
+
+    /// Whether its scope takes in `tool`.
+    pub fn covers(&self, tool: &str) -> bool {
+        self.tools.as_ref().is_none_or(|tools| tools.iter().any(|name| name == tool))
+    }
+
+    /// The values that its conditions name, by paths such as `context.args.amount`. Absent ones are left out.
+    pub fn values_read(&self, query: &Query<'_>) -> Object {
+        let context = query.context();
+        let named = self.reads.iter().filter(|read| read.takes_value());
+        named.filter_map(|read| Some((read.to_string(), context.at(&read.path)?))).collect()
+    }
+}
+
+impl Slice {
+    fn of<'a>(rules: impl Iterator<Item = &'a Rule> + Clone) -> Self {
+        let selection = Selection::of(rules.clone().flat_map(|rule| &rule.reads));
+        let rules = PolicySet::from_policies(rules.map(|rule| rule.cedar.clone()))
+            .expect("the rules of a file have distinct ids");
+        Self { rules, selection }
+    }
+}
+
+static AGENT: LazyLock<EntityTypeName> = LazyLock::new(|| type_name("Agent"));
+static ACTION: LazyLock<EntityTypeName> = LazyLock::new(|| type_name("Action"));
+static TOOL: LazyLock<EntityTypeName> = LazyLock::new(|| type_name("Tool"));
+
+fn type_name(name: &str) -> EntityTypeName {
+    name.parse().expect("a plain word is a type name")
+}
+
+fn id_text(id: &PolicyId) -> &str {
+    id.as_ref()
+}
+
+fn position(id: &str) -> Option<usize> {
+    id.strip_prefix("policy")?.parse().ok()
+}
+
+impl Query<'_> {
+    /// `context.grant` for a grant of `scopes` by `principal`.
+    pub fn grant_context(principal: &str, scopes: &[String]) -> Json {
+        object! { "principal": principal, "scopes": Json::from_iter(scopes) }.into()
+    }
+
+    fn parts(&self) -> [(&'static str, &Json); 4] {
+        [("args", self.args), ("facts", self.facts), ("grant", self.grant), ("caller", self.caller)]
+    }
+
+    fn context(&self) -> Json {
+        Json::Object(self.parts().into_iter().collect())
+    }
+
+    fn request(&self, selection: &Selection) -> Request {
+        let uid = |kind: &EntityTypeName, id| {
+            EntityUid::from_type_name_and_id(kind.clone(), EntityId::new(id))
+        };
+        let context = context::build(self.parts(), selection);
+        Request::new(
+            uid(&AGENT, self.agent),
+            uid(&ACTION, self.tool),
+            uid(&TOOL, self.tool),
+            context,
+            None,
+        )
+        .expect("only a schema can refuse a request")
+    }
+}
+
+impl Decision {
+    /// The refusal of a call that never reached the policy.
+    pub fn refused(error: String) -> Self {
+        Self { allowed: false, reasons: Vec::new(), errors: vec![error] }
+    }
+
+    /// `allow` or `deny`.
+    pub fn verdict(&self) -> &'static str {
+        if self.allowed { "allow" } else { "deny" }
+    }
+
+    /// Why a call was denied, as its receipt and its agent are told.
+    pub fn reason(&self) -> String {
+        if self.reasons.is_empty() && self.errors.is_empty() {
+            return "no permit policy matched".to_owned();
+        }
+        [self.reasons.as_slice(), &self.errors].concat().join("; ")
+    }
+}
+
+/// A Cedar expression over a call, such as `context.args.amount > 50000`.
+#[derive(Debug)]
+pub struct Condition(Policy);
+
+impl Condition {
+    /// Compiles one expression.
+    pub fn compile(text: &str) -> Result<Self, CedarError> {
+        parse::expression(text)?;
+        Policy::compile(&format!("permit (principal, action, resource) when {{ {text}\n}};"))
+            .map(Self)
+    }
+
+    /// Whether the condition holds, or why it cannot be evaluated.
+    pub fn holds(&self, query: &Query<'_>) -> Result<bool, String> {
+        let decision = self.0.decide(query);
+        match decision.errors.first() {
+            Some(error) => Err(error.trim_start_matches("policy0: ").to_owned()),
+            None => Ok(decision.allowed),
+        }
+    }
+}
