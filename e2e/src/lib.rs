@@ -1,1 +1,15 @@
-//! End-to-end tests and benchmarks against real clusters, servers, clients and verifiers.
+//! What the end-to-end tests and the benchmarks share: finding programs, running them and waiting.
+//!
+//! A helper that cannot do its job panics with the reason, which fails the test that called it.
+
+mod oracle;
+mod programs;
+mod run;
+mod server;
+mod wait;
+
+pub use oracle::{Report, assert_python_verifies, python_reports};
+pub use programs::{binary, custody, installed, node, python, repository, vectors};
+pub use run::{Finished, Run};
+pub use server::{Server, free_port};
+pub use wait::{PATIENCE, eventually, wait_until};

@@ -12,5 +12,6 @@ use clap::Parser;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
+    custody_plumbing::logging::init();
     outcome::exit_code(cli::Cli::parse().run())
 }

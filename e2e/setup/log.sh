@@ -1,0 +1,4 @@
+#!/usr/bin/env bash
+# Installs what the tests of the log, the signer and the witness need.
+# shellcheck source=e2e/install.sh
+source "$(dirname "$0")/../install.sh"

@@ -1,0 +1,1 @@
+//! Tests of Custody on a real cluster.

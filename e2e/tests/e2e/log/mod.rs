@@ -1,0 +1,1 @@
+//! Tests of the log, the signer and the witness.

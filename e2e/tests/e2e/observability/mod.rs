@@ -1,0 +1,1 @@
+//! Tests of exporters and alert rules.
