@@ -83,6 +83,17 @@ impl Envelope {
         Json::Object(known.into_iter().chain(self.extra.clone()).collect())
     }
 
+    /// Takes the payload out, so that it can be stored as bytes. The rest is the text of an
+    /// envelope with an empty payload.
+    pub fn split(mut self) -> (Vec<u8>, String) {
+        (std::mem::take(&mut self.payload), self.to_json().to_exact())
+    }
+
+    /// Undoes [`Envelope::split`].
+    pub fn join(payload: Vec<u8>, rest: &str) -> Result<Self, EnvelopeError> {
+        Ok(Self { payload, ..Self::parse(rest)? })
+    }
+
     /// What kind of thing the payload is.
     pub fn payload_type(&self) -> &str {
         &self.payload_type

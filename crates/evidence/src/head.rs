@@ -27,7 +27,8 @@ pub struct TreeHead {
 }
 
 /// A leaf's place under a signed head. All leaves of a batch share the head.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Proof {
     /// The path from the leaf to the head's root.
     pub inclusion: Inclusion,

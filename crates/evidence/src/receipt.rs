@@ -88,7 +88,7 @@ pub fn sign_statement(
 }
 
 /// What a list of receipts shows of each, and filters by.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Summary {
     /// The receipt's id.
     pub id: Uuid,

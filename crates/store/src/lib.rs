@@ -1,1 +1,17 @@
 //! A gateway's evidence, on SQLite or Postgres.
+//!
+//! A call is written as an [`Intent`] before it is forwarded, and becomes a receipt when it ends.
+//! Receipts and the gateway's other signed statements are [`Entry`]s, numbered in the order in which
+//! they were stored. An entry is in the outbox until its proof from the log is recorded.
+//!
+//! A gateway writes through [`Store`]. Auditors' tools read through [`Records`].
+
+mod contract;
+mod error;
+mod in_flight;
+mod records;
+
+pub use contract::{Intent, Lapsed, Receipt, Revoked, Statement, Store, Unlogged};
+pub use error::{Error, Result};
+pub use in_flight::InFlight;
+pub use records::{Counts, Entry, Filter, Kind, Order, Page, Query, Records, Seq};

@@ -1,0 +1,142 @@
+//! What a gateway needs from its store.
+
+use async_trait::async_trait;
+use custody_evidence::head::Proof;
+use custody_evidence::receipt::{Bundle, Summary};
+use custody_evidence::{Digest, Envelope, Time};
+
+use crate::{Entry, InFlight, Kind, Records, Result, Seq};
+
+/// A gateway's evidence and the state that its replicas share.
+///
+/// Any number of processes may use one store. Each method is atomic, and all of them, in all
+/// processes, take effect in one order. A write is synced to disk when it returns, unless its comment
+/// says otherwise; concurrent writes share the sync. Dropping a write's future does not undo it.
+///
+/// Each open store is an *owner* of the intents and unlogged entries that it wrote. An owner lapses
+/// when it closes, when its process dies (SQLite), or when its lease runs out (Postgres).
+#[async_trait]
+pub trait Store: Records {
+    /// Admits a call. Once this returns, the call gets a receipt whatever happens to the process.
+    ///
+    /// Also returns the number of the intent's authorization, if it has one, which is now in the
+    /// outbox. After an error the call must not be forwarded.
+    async fn begin(&self, intent: Intent) -> Result<(InFlight, Option<Seq>)>;
+
+    /// Records that the call's authorization is in the log, and so that it may be forwarded.
+    ///
+    /// `false` if another owner has claimed the call: it must then not be forwarded.
+    async fn authorize(&self, call: &InFlight, proof: Proof) -> Result<bool>;
+
+    /// Replaces a call's intent with its receipt, which joins the outbox.
+    ///
+    /// `None` if the call has a receipt already, which [`Records::get`] returns; this one is then
+    /// discarded. After an error it is safe to try again. Never refused for lack of room.
+    async fn finish(&self, call: &InFlight, receipt: Receipt) -> Result<Option<Seq>>;
+
+    /// Adds to the outbox the receipt of a call that had no intent, because it was not forwarded.
+    async fn record(&self, receipt: Receipt) -> Result<Seq>;
+
+    /// Adds to the outbox a statement that is not about a call. `None` if it would be a repeat.
+    async fn state(&self, statement: Statement) -> Result<Option<Seq>>;
+
+    /// Takes entries out of the outbox. An entry keeps the first proof that it gets.
+    ///
+    /// Returns at once and syncs nothing: if the proofs are lost, the entries are just logged again.
+    /// Later writes, and [`Store::outbox`], come after it.
+    fn record_proofs(&self, proofs: Vec<(Seq, Proof)>);
+
+    /// This owner's entries that have no proof and follow `after`, oldest first, at most `limit`.
+    /// It first adopts those of lapsed owners. Entries whose append is under way are included.
+    async fn outbox(&self, after: Seq, limit: usize) -> Result<Vec<Unlogged>>;
+
+    /// Takes over the calls of lapsed owners, and this owner's calls whose [`InFlight`] was dropped.
+    /// Each still needs [`Store::finish`]. Meant to be called at the start and every few seconds.
+    async fn claim_lapsed(&self) -> Result<Vec<Lapsed>>;
+
+    /// Keeps tombstones for ever. Those already kept are ignored.
+    async fn revoke(&self, tombstones: Vec<Revoked>) -> Result<()>;
+
+    /// Every tombstone.
+    async fn revoked(&self) -> Result<Vec<Revoked>>;
+
+    /// Adds to the fact ids that `session` has been served. The first 1,000 distinct ones are kept
+    /// until a day after the last is added. The store does not look into the text.
+    async fn remember_facts(&self, session: Digest, ids: Vec<String>) -> Result<()>;
+
+    /// The fact ids that `session` has been served, in order of first sight. Costs a query.
+    async fn facts(&self, session: Digest) -> Result<Vec<String>>;
+
+    /// Finishes what was asked so far and lets this owner lapse. Later writes fail.
+    async fn close(&self);
+}
+
+/// A call that is about to be forwarded.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Intent {
+    /// The receipt's id, and what lists show of the call meanwhile.
+    pub summary: Summary,
+    /// Enough to build a receipt if this process dies, and nothing that capture withholds.
+    pub predicate: String,
+    /// The salts of the predicate's commitments, as JSON.
+    pub salts: Option<String>,
+    /// The signed authorization of a pre-committed call.
+    pub authorization: Option<Envelope>,
+}
+
+/// A signed receipt.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Receipt {
+    /// What lists show of it.
+    pub summary: Summary,
+    /// The statement.
+    pub envelope: Envelope,
+    /// The salts of all its commitments, the intent's included, as JSON.
+    pub salts: Option<String>,
+}
+
+/// A signed statement about the gateway itself.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Statement {
+    /// What it says.
+    pub kind: Kind,
+    /// What it is about, within its kind: a grant's digest, say, or nothing for the policy.
+    pub key: String,
+    /// The state that it announces, such as the policy's digest. It is a repeat if the last statement
+    /// of this kind and key had the same value, so A, B, A is three statements and A, A is one.
+    pub value: String,
+    /// When it was signed.
+    pub time: Time,
+    /// The statement.
+    pub envelope: Envelope,
+}
+
+/// An entry in the outbox.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Unlogged {
+    /// The entry.
+    pub entry: Entry,
+    /// A size that the log had before the entry was stored: if it was appended, then no earlier.
+    pub log_size: u64,
+}
+
+/// A call that nobody is working on, and that has no receipt.
+#[derive(Debug)]
+pub struct Lapsed {
+    /// The right to finish it.
+    pub call: InFlight,
+    /// As it was begun.
+    pub intent: Intent,
+    /// Its authorization, if [`Store::authorize`] succeeded. A call that was begun with an
+    /// authorization and has none here was certainly not forwarded.
+    pub authorized: Option<Bundle>,
+}
+
+/// A tombstone.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Revoked {
+    /// Of the grant with this digest.
+    Digest(Digest),
+    /// Of every grant that the resource of this name has had or will have.
+    Name(String),
+}

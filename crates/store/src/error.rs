@@ -1,0 +1,32 @@
+use custody_plumbing::files::FileError;
+
+/// The result of asking a store.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a store could not do what it was asked.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    /// The database failed or cannot be reached. A write may or may not have been kept.
+    #[error("the evidence store failed: {0}")]
+    Unavailable(String),
+    /// What room is left is kept for the calls in flight. Nothing was written.
+    #[error(
+        "the evidence store's volume has only {free_mib} MiB free; enlarge it, or archive and prune"
+    )]
+    Full {
+        /// The room that is left.
+        free_mib: u64,
+    },
+    /// The store cannot be used as it is; the text says why, and what to do.
+    #[error("{0}")]
+    Unusable(String),
+    /// Something that was stored cannot be read.
+    #[error("the evidence store is damaged: {0}")]
+    Damaged(String),
+}
+
+impl From<FileError> for Error {
+    fn from(error: FileError) -> Self {
+        Self::Unavailable(error.to_string())
+    }
+}
