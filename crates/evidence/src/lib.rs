@@ -12,6 +12,7 @@ pub mod head;
 pub mod json;
 pub mod keys;
 pub mod merkle;
+pub mod note;
 pub mod published;
 pub mod receipt;
 

@@ -147,12 +147,14 @@ fn descend(
     (span, passed)
 }
 
-fn halves(span: &Range<u64>) -> (Range<u64>, Range<u64>) {
+/// The two children of the subtree over `span`, which holds at least two leaves.
+pub fn halves(span: &Range<u64>) -> (Range<u64>, Range<u64>) {
     let middle = span.start + (1 << (span.end - span.start - 1).ilog2());
     (span.start..middle, middle..span.end)
 }
 
-fn subtree<N: Nodes + ?Sized>(nodes: &N, span: Range<u64>) -> Result<Digest, N::Error> {
+/// The root of the subtree over `span`.
+pub fn subtree<N: Nodes + ?Sized>(nodes: &N, span: Range<u64>) -> Result<Digest, N::Error> {
     let width = span.end - span.start;
     if width.is_power_of_two() {
         return nodes.node(width.ilog2(), span.start / width);

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use custody_evidence::head::{HeadError, Proof, TreeHead};
-use custody_evidence::{Digest, Envelope, merkle};
+use custody_evidence::{Digest, Envelope, PublicKey, merkle};
+use parking_lot::Mutex;
 
 /// The most leaves that one append takes.
 pub const MAX_BATCH: usize = 4096;
@@ -47,6 +48,30 @@ impl SignedHead {
         let envelope = envelope.into();
         Ok(Self { head: TreeHead::read(&envelope)?, envelope })
     }
+
+    /// Whether one of `keys` signed.
+    pub fn is_signed_by(&self, keys: &[PublicKey]) -> bool {
+        self.envelope.signer(keys).is_some()
+    }
+}
+
+/// The largest head that a client has seen.
+#[derive(Default)]
+pub struct NewestHead(Mutex<Option<SignedHead>>);
+
+impl NewestHead {
+    /// The head, if there is one.
+    pub fn get(&self) -> Option<SignedHead> {
+        self.0.lock().clone()
+    }
+
+    /// Keeps `signed` unless a larger one is known.
+    pub fn advance(&self, signed: SignedHead) {
+        let mut newest = self.0.lock();
+        if newest.as_ref().is_none_or(|known| known.head.tree_size <= signed.head.tree_size) {
+            *newest = Some(signed);
+        }
+    }
 }
 
 /// Why a batch has no proofs. Some of its leaves may be in the log all the same.
@@ -83,7 +108,7 @@ pub trait Log: Send + Sync {
     fn wants_text(&self) -> bool;
 
     /// Appends up to [`MAX_BATCH`] leaves durably, and returns a verified proof for each, in order.
-    /// The proofs share one head, unless the log has no batch append.
+    /// The proofs share one head, unless the log has no batch append or the texts need several requests.
     ///
     /// With `retry_from`, a leaf that the log already holds at or after that position keeps its
     /// place. Pass the size of any head that was seen before the first attempt, or 0.

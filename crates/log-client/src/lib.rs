@@ -1,7 +1,19 @@
 //! Appends to a log and verifies its answers; witnesses, monitors and exports it.
 //!
-//! A gateway appends through the [`Log`] trait.
+//! A gateway appends through the [`Log`] trait, which [`RemoteLog`] implements. Auditors read with
+//! a [`LogReader`]. The [`witness`], the [`monitor`] and the [`export`] are built on that. What a
+//! log and its clients must agree on is in [`wire`], [`multiproof`] and [`logfile`].
+
+pub mod logfile;
+pub mod multiproof;
+pub mod wire;
 
 mod append;
+mod endpoint;
+mod reader;
+mod remote;
 
-pub use append::{AppendError, Leaf, Log, MAX_BATCH, SignedHead};
+pub use append::{AppendError, Leaf, Log, MAX_BATCH, NewestHead, SignedHead};
+pub use endpoint::{Endpoint, FetchError};
+pub use reader::{CheckpointReader, HistoryError, LogReader, WitnessReader};
+pub use remote::{RemoteLog, RemoteOptions};

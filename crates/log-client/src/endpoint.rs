@@ -1,0 +1,231 @@
+//! Requests to a log, a signer or a witness, and the ways in which they fail.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use custody_evidence::Secret;
+use custody_plumbing::http::{self, describe, read_response};
+use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
+use reqwest::{Client, RequestBuilder, StatusCode};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use url::Url;
+
+use crate::wire::ErrorAnswer;
+
+const MAX_ANSWER_BYTES: usize = 64 << 20;
+const MAX_QUOTED_CHARS: usize = 400;
+const PAUSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_millis(400)];
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+
+/// A request without a usable answer.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum FetchError {
+    /// No request can be made.
+    #[error("{0}")]
+    Setup(String),
+    /// No whole answer came.
+    #[error("no answer from {url}: {cause}")]
+    Network {
+        /// What was asked for.
+        url: String,
+        /// What happened instead.
+        cause: String,
+    },
+    /// The answer was not 200.
+    #[error("{url} answered {status}: {message}")]
+    Status {
+        /// What was asked for.
+        url: String,
+        /// The HTTP status.
+        status: u16,
+        /// The server's words.
+        message: String,
+        /// Its `Retry-After`.
+        retry_after: Option<Duration>,
+        /// The leaf of a batch that it blames.
+        leaf: Option<usize>,
+    },
+    /// The answer was 200, but not what the API describes.
+    #[error("the answer of {url} cannot be read: {cause}")]
+    Malformed {
+        /// What was asked for.
+        url: String,
+        /// What is wrong with it.
+        cause: String,
+    },
+}
+
+impl FetchError {
+    /// The HTTP status, if that is what went wrong.
+    pub fn status(&self) -> Option<u16> {
+        if let Self::Status { status, .. } = self { Some(*status) } else { None }
+    }
+
+    /// Whether the same request may succeed later.
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Network { .. } | Self::Status { status: 429 | 500.., .. })
+    }
+
+    /// The time to wait before another attempt, unless that is pointless.
+    fn pause(&self, usual: Duration) -> Option<Duration> {
+        match self {
+            // A monthly allowance will not be back in time.
+            Self::Status { status: 429, retry_after: Some(wait), .. } if *wait > LONGEST_PAUSE => {
+                None
+            }
+            Self::Status { retry_after: Some(wait), .. } if self.is_transient() => {
+                Some(LONGEST_PAUSE.min(*wait))
+            }
+            _ => self.is_transient().then_some(usual),
+        }
+    }
+}
+
+/// A base URL and a pool of connections to it. Clones share the pool.
+#[derive(Clone)]
+pub struct Endpoint {
+    client: Client,
+    base: Url,
+}
+
+impl Endpoint {
+    /// The time allowed for a request, unless there is a reason for another.
+    pub const TIMEOUT: Duration = Duration::from_secs(10);
+
+    /// Paths are resolved beneath `base`, whether or not it ends in a slash.
+    pub fn new(base: Url, timeout: Duration) -> Result<Self, FetchError> {
+        let setup = |error: &(dyn std::error::Error + 'static)| FetchError::Setup(describe(error));
+        let builder = http::client(None).map_err(|error| setup(&error))?;
+        let client = builder.timeout(timeout).build().map_err(|error| setup(&error))?;
+        Self { client, base: base.clone() }.elsewhere(base)
+    }
+
+    /// The same pool with another base.
+    pub fn elsewhere(&self, mut base: Url) -> Result<Self, FetchError> {
+        if !base.username().is_empty() || base.password().is_some() {
+            let problem = "a log's URL must not hold a user name or password; give a token instead";
+            return Err(FetchError::Setup(problem.to_owned()));
+        }
+        if !matches!(base.scheme(), "http" | "https") {
+            return Err(FetchError::Setup(format!("{base} must start with http:// or https://")));
+        }
+        if !base.path().ends_with('/') {
+            base.set_path(&format!("{}/", base.path()));
+        }
+        Ok(Self { client: self.client.clone(), base })
+    }
+
+    /// The same pool with its base at `directory`, which ends in a slash.
+    pub fn beneath(&self, directory: &str) -> Self {
+        Self { client: self.client.clone(), base: self.url(directory) }
+    }
+
+    /// The base, with its closing slash.
+    pub fn base(&self) -> &Url {
+        &self.base
+    }
+
+    fn url(&self, path: &str) -> Url {
+        self.base.join(path).expect("a path can be joined to an HTTP URL")
+    }
+
+    /// Fetches a document.
+    pub async fn get(&self, path: &str, token: Option<&Secret>) -> Result<Bytes, FetchError> {
+        self.send(path, self.client.get(self.url(path)), token).await
+    }
+
+    /// Fetches and reads a JSON document.
+    pub async fn get_json<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        token: Option<&Secret>,
+    ) -> Result<T, FetchError> {
+        self.decode(path, &self.get(path, token).await?)
+    }
+
+    /// Posts plain text.
+    pub async fn post_text(&self, path: &str, text: String) -> Result<Bytes, FetchError> {
+        let request = self.client.post(self.url(path)).header(CONTENT_TYPE, "text/plain");
+        self.send(path, request.body(text), None).await
+    }
+
+    /// Posts JSON and reads the JSON answer.
+    pub async fn post_json<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        body: &(impl Serialize + Sync),
+        token: Option<&Secret>,
+    ) -> Result<T, FetchError> {
+        self.decode(
+            path,
+            &self.send(path, self.client.post(self.url(path)).json(body), token).await?,
+        )
+    }
+
+    /// Makes up to three attempts while the failure may pass. `attempt` is told whether it repeats one.
+    pub async fn retrying<T, F: Future<Output = Result<T, FetchError>>>(
+        attempt: impl Fn(bool) -> F,
+    ) -> Result<T, FetchError> {
+        let mut outcome = attempt(false).await;
+        for usual in PAUSES {
+            let Some(pause) = outcome.as_ref().err().and_then(|error| error.pause(usual)) else {
+                break;
+            };
+            tokio::time::sleep(pause).await;
+            outcome = attempt(true).await;
+        }
+        outcome
+    }
+
+    /// The error for an answer to `path` that makes no sense.
+    pub fn malformed(&self, path: &str, cause: impl ToString) -> FetchError {
+        FetchError::Malformed { url: self.url(path).into(), cause: cause.to_string() }
+    }
+
+    fn decode<T: DeserializeOwned>(&self, path: &str, body: &[u8]) -> Result<T, FetchError> {
+        serde_json::from_slice(body).map_err(|error| self.malformed(path, error))
+    }
+
+    async fn send(
+        &self,
+        path: &str,
+        request: RequestBuilder,
+        token: Option<&Secret>,
+    ) -> Result<Bytes, FetchError> {
+        let network = |cause| FetchError::Network { url: self.url(path).into(), cause };
+        let request = match token {
+            Some(token) => request.bearer_auth(token.expose()),
+            None => request,
+        };
+        let response =
+            request.send().await.map_err(|error| network(describe(&error.without_url())))?;
+        let status = response.status();
+        let retry_after = response.headers().get(RETRY_AFTER);
+        let retry_after = retry_after.and_then(|value| value.to_str().ok()?.parse().ok());
+        let body = read_response(response, MAX_ANSWER_BYTES).await;
+        let body = body.map_err(|error| network(error.to_string()))?;
+        if status == StatusCode::OK {
+            return Ok(body);
+        }
+        let ErrorAnswer { error, leaf } = serde_json::from_slice(&body).unwrap_or_else(|_| {
+            ErrorAnswer { error: String::from_utf8_lossy(&body).into_owned(), leaf: None }
+        });
+        Err(FetchError::Status {
+            url: self.url(path).into(),
+            status: status.as_u16(),
+            // These words end up on terminals and in log lines.
+            message: error.chars().filter(|c| !c.is_control()).take(MAX_QUOTED_CHARS).collect(),
+            retry_after: retry_after.map(Duration::from_secs),
+            leaf,
+        })
+    }
+}
+
+/// Turns a 404 into `None`.
+pub(crate) fn if_present<T>(outcome: Result<T, FetchError>) -> Result<Option<T>, FetchError> {
+    match outcome {
+        Err(error) if error.status() == Some(404) => Ok(None),
+        other => other.map(Some),
+    }
+}
