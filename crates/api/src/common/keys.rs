@@ -1,0 +1,70 @@
+use custody_evidence::PublicKey;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::FieldError;
+
+/// A public key that the operator holds the private half of, or once did.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct KeyStatus {
+    /// What the key signs.
+    pub role: KeyRole,
+    /// Where it is in its life.
+    pub state: KeyState,
+    /// Its id, as signatures name it.
+    pub id: String,
+    /// The key, as PEM.
+    pub public_key: String,
+    /// When it was made known.
+    pub since: String,
+    /// When it was retired.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub until: Option<String>,
+}
+
+/// What a key signs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum KeyRole {
+    /// Receipts.
+    Gateway,
+    /// Grants.
+    Principal,
+    /// Tree heads and checkpoints.
+    Log,
+    /// Countersignatures.
+    Witness,
+}
+
+impl KeyRole {
+    /// The role as it is written.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Gateway => "gateway",
+            Self::Principal => "principal",
+            Self::Log => "log",
+            Self::Witness => "witness",
+        }
+    }
+}
+
+/// Where a key is in its life.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum KeyState {
+    /// It is being pinned, and signs nothing yet.
+    Next,
+    /// It signs.
+    Active,
+    /// It only verifies what it once signed.
+    Retired,
+}
+
+/// Reads the PEM texts in the list at `field`.
+pub fn public_keys(field: &str, texts: &[String]) -> Result<Vec<PublicKey>, FieldError> {
+    let read = |(index, text): (usize, &String)| {
+        PublicKey::from_pem(text)
+            .map_err(|error| FieldError::new(format!("{field}[{index}]"), error))
+    };
+    texts.iter().enumerate().map(read).collect()
+}

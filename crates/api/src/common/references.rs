@@ -1,0 +1,171 @@
+use std::collections::BTreeMap;
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::schema::one_of;
+
+/// Another resource, in this namespace or another.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ResourceRef {
+    /// Its name.
+    #[schemars(length(min = 1, max = 253))]
+    pub name: String,
+    /// Its namespace. Defaults to this resource's.
+    #[schemars(length(min = 1, max = 63))]
+    pub namespace: Option<String>,
+}
+
+impl ResourceRef {
+    /// Its namespace, for a resource that lies in `own`.
+    pub fn namespace_or<'a>(&'a self, own: &'a str) -> &'a str {
+        self.namespace.as_deref().unwrap_or(own)
+    }
+}
+
+/// An object in this namespace.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct LocalRef {
+    /// Its name.
+    #[schemars(length(min = 1, max = 253))]
+    pub name: String,
+}
+
+/// One key of a Secret or ConfigMap in this namespace.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct KeyRef {
+    /// The object's name.
+    #[schemars(length(min = 1, max = 253))]
+    pub name: String,
+    /// The key.
+    #[schemars(length(min = 1, max = 253))]
+    pub key: String,
+}
+
+/// A value that is kept in a Secret.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct SecretValue {
+    /// The Secret, in this namespace, and its key.
+    pub secret_key_ref: KeyRef,
+}
+
+/// A value that is kept in a Secret or a ConfigMap.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(transform = one_of(&["secretKeyRef", "configMapKeyRef"]))]
+pub struct StoredValue {
+    /// A Secret in this namespace, and its key.
+    pub secret_key_ref: Option<KeyRef>,
+    /// A ConfigMap in this namespace, and its key.
+    pub config_map_key_ref: Option<KeyRef>,
+}
+
+/// Where a value is kept.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Source {
+    /// In a Secret.
+    Secret(KeyRef),
+    /// In a ConfigMap.
+    ConfigMap(KeyRef),
+}
+
+impl SecretValue {
+    /// Where the value is kept.
+    pub fn source(&self) -> Source {
+        Source::Secret(self.secret_key_ref.clone())
+    }
+}
+
+impl StoredValue {
+    /// Where the value is kept.
+    pub fn source(&self) -> Option<Source> {
+        let secret = self.secret_key_ref.clone().map(Source::Secret);
+        secret.or_else(|| self.config_map_key_ref.clone().map(Source::ConfigMap))
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Secret(at) => write!(f, "key {} of Secret {}", at.key, at.name),
+            Self::ConfigMap(at) => write!(f, "key {} of ConfigMap {}", at.key, at.name),
+        }
+    }
+}
+
+/// Every value that `spec` takes from a Secret or ConfigMap, by the path of its field.
+///
+/// They are found by their shape, so that a new field cannot escape the checks on references.
+pub fn sources(spec: &impl Serialize) -> BTreeMap<String, Source> {
+    let mut found = BTreeMap::new();
+    collect(&serde_json::to_value(spec).unwrap_or_default(), "spec", &mut found);
+    found
+}
+
+fn collect(value: &Value, path: &str, found: &mut BTreeMap<String, Source>) {
+    if let Some(source) = StoredValue::deserialize(value).ok().and_then(|value| value.source()) {
+        found.insert(path.to_owned(), source);
+        return;
+    }
+    for (index, item) in value.as_array().into_iter().flatten().enumerate() {
+        collect(item, &format!("{path}[{index}]"), found);
+    }
+    // A tool's schema is the user's own data, whatever it looks like.
+    for (key, member) in
+        value.as_object().into_iter().flatten().filter(|(key, _)| *key != "inputSchema")
+    {
+        collect(member, &format!("{path}.{key}"), found);
+    }
+}
+
+/// Text, written here or kept in a ConfigMap.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(transform = one_of(&["inline", "configMapRef"]))]
+pub struct Text {
+    /// The text itself.
+    pub inline: Option<String>,
+    /// The ConfigMap that holds it.
+    pub config_map_ref: Option<ConfigMapRef>,
+}
+
+/// A text in a ConfigMap of this namespace. An edit takes effect at once.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ConfigMapRef {
+    /// The ConfigMap's name.
+    #[schemars(length(min = 1, max = 253))]
+    pub name: String,
+    /// The key. Needed only when the ConfigMap has several, and not exactly one ends in `.cedar`
+    /// (for tests, `.yaml`).
+    pub key: Option<String>,
+}
+
+impl ConfigMapRef {
+    /// The key and the text that are meant in the ConfigMap's `data`.
+    pub fn pick<'a>(
+        &self,
+        data: &'a BTreeMap<String, String>,
+        extension: &str,
+    ) -> Result<(&'a String, &'a String), String> {
+        let name = &self.name;
+        if let Some(key) = &self.key {
+            return data.get_key_value(key).ok_or(format!("ConfigMap {name} has no key {key}"));
+        }
+        let fitting: Vec<_> =
+            data.iter().filter(|(key, _)| data.len() == 1 || key.ends_with(extension)).collect();
+        match fitting[..] {
+            [only] => Ok(only),
+            _ => Err(format!(
+                "ConfigMap {name} has {} keys that end in {extension}; name one in `key`",
+                fitting.len()
+            )),
+        }
+    }
+}

@@ -1,0 +1,157 @@
+use std::collections::{BTreeMap, BTreeSet};
+
+use custody_evidence::{Digest, PrivateKey, PublicKey, Secret};
+use custody_policy::settings::Settings;
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret as SecretObject;
+use serde::{Deserialize, Serialize, Serializer};
+
+use super::{Containers, DocumentError, read, settings, write};
+use crate::{CustodyPolicySpec, FieldError, Source, names};
+
+const POLICY: &str = "policy.json";
+const CREDENTIALS: &str = "credentials.json";
+
+/// Everything that the operator tells a policy's gateways.
+#[derive(Clone, Debug)]
+pub struct Publication {
+    /// The part that anybody may know.
+    pub policy: Published,
+    /// The part that only the gateway may.
+    pub credentials: Credentials,
+}
+
+/// A policy that has passed validation.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Published {
+    /// The CustodyPolicy's namespace.
+    pub namespace: String,
+    /// Its name.
+    pub name: String,
+    /// The generation that `spec` is of.
+    pub generation: i64,
+    /// Its spec.
+    pub spec: CustodyPolicySpec,
+    /// The last good Cedar text.
+    pub cedar: String,
+    /// The last good text of the candidate.
+    pub candidate: Option<String>,
+    /// The keys with which the operator signs grants, or did until they were signed anew.
+    pub operator_keys: Vec<PublicKey>,
+    /// The keys of principals who sign grants themselves.
+    pub principal_keys: Vec<PublicKey>,
+    /// The namespaces to watch for grants: its own, and those in `grantsFrom` that have one for it.
+    pub grant_namespaces: BTreeSet<String>,
+    /// Where to append.
+    pub log: LogAddress,
+}
+
+/// A log that takes hashes, and what its answers are checked against.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct LogAddress {
+    /// Its address, with the tenant's path.
+    pub url: String,
+    /// The keys that may sign its heads. They change while the gateway runs, ahead of a rotation.
+    pub keys: Vec<PublicKey>,
+    /// The id that its heads must name.
+    pub log_id: Option<String>,
+    /// PEM certificates to trust beside the public roots.
+    pub ca: Option<String>,
+}
+
+/// The secrets of a gateway.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Credentials {
+    /// The key that signs receipts, as PEM.
+    pub gateway_key: Confidential,
+    /// The token to append with.
+    pub log_token: Option<Confidential>,
+    /// The tokens of the bridges in front of `container` upstreams, by upstream.
+    pub bridge_tokens: BTreeMap<String, Confidential>,
+    /// The values that the spec refers to, as far as the gateway needs them.
+    pub inputs: Inputs,
+}
+
+/// A [`Secret`] that can be written into a publication.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+pub struct Confidential(pub Secret);
+
+impl Serialize for Confidential {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.0.expose())
+    }
+}
+
+/// Values read from Secrets and ConfigMaps.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Inputs(BTreeMap<String, Confidential>);
+
+impl Inputs {
+    /// Remembers the value at `source`, without the byte order mark or last newline that a file leaves.
+    pub fn insert(&mut self, source: &Source, text: &str) {
+        let text = text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
+        self.0.insert(source.to_string(), Confidential(Secret::new(text)));
+    }
+
+    /// The value at `source`, which `field` asks for.
+    pub fn get(&self, field: &str, source: &Source) -> Result<&Secret, FieldError> {
+        let value = self.0.get(&source.to_string()).map(|value| &value.0);
+        value.ok_or_else(|| FieldError::new(field, format!("{source} does not exist")))
+    }
+}
+
+impl Publication {
+    /// Reads the Secret [`names::published`].
+    pub fn from_secret(secret: &SecretObject) -> Result<Self, DocumentError> {
+        let text = |key| Some(secret.data.as_ref()?.get(key)?.0.as_slice());
+        Ok(Self {
+            policy: read(POLICY, text(POLICY))?,
+            credentials: read(CREDENTIALS, text(CREDENTIALS))?,
+        })
+    }
+
+    /// The data of that Secret.
+    pub fn to_data(&self) -> BTreeMap<String, ByteString> {
+        let documents = [(POLICY, write(&self.policy)), (CREDENTIALS, write(&self.credentials))];
+        documents.map(|(key, text)| (key.to_owned(), ByteString(text.into_bytes()))).into()
+    }
+
+    /// Names this publication. The key in it keeps the hash from giving away a weak password.
+    pub fn revision(&self) -> String {
+        Digest::of(write(&self.policy) + &write(&self.credentials)).short()
+    }
+
+    /// The gateway's settings.
+    pub fn settings(&self) -> Result<Settings, FieldError> {
+        let Published { namespace, name, spec, .. } = &self.policy;
+        let tokens = &self.credentials.bridge_tokens;
+        settings(
+            spec,
+            &self.credentials.inputs,
+            Containers::Bridged { namespace, policy: name, tokens },
+        )
+    }
+
+    /// The key that signs receipts. When it is rotated, the operator replaces the pods.
+    pub fn gateway_key(&self) -> Result<PrivateKey, FieldError> {
+        PrivateKey::from_pem(self.credentials.gateway_key.0.expose())
+            .map_err(|error| FieldError::new("spec.keyFrom", error))
+    }
+
+    /// The URL of the store's database, unless that is on the volume. When it changes, the operator
+    /// replaces the pods.
+    pub fn postgres_url(&self) -> Result<Option<&Secret>, FieldError> {
+        let source = self.policy.spec.postgres().map(|postgres| postgres.url_from.source());
+        source.map(|at| self.credentials.inputs.get("spec.store.postgres.urlFrom", &at)).transpose()
+    }
+}
+
+impl Published {
+    /// The audience that a ServiceAccount's token must have.
+    pub fn audience(&self) -> String {
+        names::audience(&self.namespace, &self.name)
+    }
+}

@@ -1,0 +1,156 @@
+use custody_evidence::{Digest, PrivateKey, Secret, Time};
+use custody_policy::settings::Transport;
+use k8s_openapi::api::core::v1::Secret as SecretObject;
+
+use super::*;
+use crate::{AgentGrant, AgentGrantStatus, CustodyPolicySpec, sources};
+
+const SPEC: &str = "
+log: {ref: {name: main}}
+cedar: {inline: 'permit(principal, action, resource);'}
+grantsFrom: [{namespaces: [team], scopes: [read], principals: [ada], maxTtl: 8h}]
+upstreams:
+  - name: payments
+    rest:
+      baseUrl: http://payments.shop.svc
+      headersFrom: {Authorization: {secretKeyRef: {name: stripe, key: bearer}}}
+      tools: [{name: refund, method: POST, path: /refunds, inputSchema: {default: null}}]
+  - name: files
+    container: {image: files, command: [serve, /data]}
+";
+
+fn key(seed: u8) -> PrivateKey {
+    PrivateKey::from_seed(&[seed; 32])
+}
+
+fn publication() -> Publication {
+    let spec: CustodyPolicySpec = serde_saphyr::from_str(SPEC).unwrap();
+    let mut inputs = Inputs::default();
+    sources(&spec).values().for_each(|source| inputs.insert(source, "\u{feff}Bearer sk\r\n"));
+    let policy = Published {
+        namespace: "shop".into(),
+        name: "refunds".into(),
+        spec,
+        operator_keys: vec![key(1).public()],
+        principal_keys: vec![key(2).public()],
+        ..Published::default()
+    };
+    let bridge_tokens = [("files".into(), Confidential(Secret::new("bridge")))].into();
+    let gateway_key = Confidential(key(0).to_pem());
+    Publication {
+        policy,
+        credentials: Credentials { gateway_key, log_token: None, bridge_tokens, inputs },
+    }
+}
+
+/// A grant in `namespace` with more fields of its spec, as the operator would sign it.
+fn signed(namespace: &str, name: &str, fields: &str) -> AgentGrant {
+    let mut grant: AgentGrant = serde_saphyr::from_str(&format!(
+        "{{metadata: {{name: {name}, namespace: {namespace}}},
+          spec: {{policyRef: {{name: refunds, namespace: shop}}, agent: bot, {fields}}}}}"
+    ))
+    .unwrap();
+    let claims = grant.claims(Time::now(), Some(Digest::of("token"))).unwrap();
+    let envelope = claims.sign(&key(1)).unwrap().to_json().to_compact();
+    grant.status = Some(AgentGrantStatus { envelope: Some(envelope), ..Default::default() });
+    grant
+}
+
+fn refusal(grant: &AgentGrant) -> String {
+    publication().policy.admit(grant).unwrap_err().to_string()
+}
+
+#[test]
+fn a_publication_reads_back_with_the_same_revision_and_settings() {
+    let written = publication();
+    let secret = SecretObject { data: Some(written.to_data()), ..Default::default() };
+    let read = Publication::from_secret(&secret).unwrap();
+    assert_eq!(read.revision(), written.revision());
+    assert_eq!(read.settings().unwrap(), written.settings().unwrap());
+    assert!(!format!("{read:?}").contains("Bearer sk"));
+}
+
+#[test]
+fn a_secret_reaches_its_header_however_it_was_saved() {
+    let settings = publication().settings().unwrap();
+    let Transport::Rest(rest) = &settings.upstreams[0].transport else { panic!("not REST") };
+    assert_eq!(rest.endpoint.headers["authorization"].expose(), "Bearer sk");
+}
+
+#[test]
+fn a_container_is_bridged_in_a_cluster_and_a_child_on_a_laptop() {
+    let publication = publication();
+    let bridged = publication.settings().unwrap().upstreams.remove(1).transport;
+    assert!(
+        matches!(bridged, Transport::Mcp(at) if at.headers["authorization"].expose() == "Bearer bridge")
+    );
+    let local =
+        settings(&publication.policy.spec, &publication.credentials.inputs, Containers::Local);
+    assert!(
+        matches!(&local.unwrap().upstreams[1].transport, Transport::Stdio(it) if it.args == ["/data"])
+    );
+}
+
+#[test]
+fn a_missing_value_is_named_with_its_field() {
+    let error =
+        settings(&publication().policy.spec, &Inputs::default(), Containers::Local).unwrap_err();
+    assert_eq!(
+        error.to_string(),
+        "spec.upstreams[0].rest.headersFrom.Authorization: key bearer of Secret stripe does not exist"
+    );
+}
+
+#[test]
+fn a_misspelt_field_of_an_upstream_is_refused() {
+    let error =
+        serde_saphyr::from_str::<CustodyPolicySpec>(&SPEC.replace("headersFrom", "headerFrom"));
+    assert!(error.unwrap_err().to_string().contains("headerFrom"));
+}
+
+#[test]
+fn a_status_cannot_lend_a_grant_another_grants_envelope() {
+    let wide = signed("shop", "wide", "principal: ada, scopes: [read]");
+    assert!(publication().policy.admit(&wide).is_ok());
+    let mut other = signed("shop", "other", "principal: ada, scopes: [read]");
+    other.status = wide.status;
+    assert!(refusal(&other).contains("does not say what its spec says"));
+    assert_eq!(Tombstone::of(&other, Time::now()).digest, None);
+}
+
+#[test]
+fn an_edit_supersedes_the_signed_grant() {
+    let before = signed("shop", "a", "principal: ada, scopes: [read, write], ttl: 8h");
+    for edit in [
+        "principal: ada, scopes: [read], ttl: 8h",
+        "principal: ada, scopes: [read, write], ttl: 1h",
+        "principal: ada, scopes: [read, write], ttl: 8h, serviceAccountRef: {name: bot}",
+        "principal: ada, scopes: [read, write], ttl: 8h, limits: {totalCalls: 1}",
+        "principal: ada, scopes: [read, write], ttl: 8h, parentRef: {name: b}",
+    ] {
+        let after = AgentGrant { status: before.status.clone(), ..signed("shop", "a", edit) };
+        assert!(refusal(&after).contains("does not say"), "{edit}");
+    }
+}
+
+#[test]
+fn an_envelope_that_the_operator_signed_is_not_taken_as_a_principals() {
+    let mut lifted = signed("shop", "a", "principal: ada, scopes: [read]");
+    lifted.spec.envelope = lifted.status.take().unwrap().envelope;
+    assert!(refusal(&lifted).contains("not signed by a trusted principal key"));
+}
+
+#[test]
+fn another_namespace_grants_only_within_its_bounds() {
+    let within = "principal: ada, scopes: [read], ttl: 8h";
+    assert!(publication().policy.admit(&signed("team", "a", within)).is_ok());
+    for (namespace, fields, excess) in [
+        ("strangers", within, "namespace strangers"),
+        ("team", "principal: ada, scopes: [write], ttl: 8h", "the scope \"write\""),
+        ("team", "principal: eve, scopes: [read], ttl: 8h", "the principal \"eve\""),
+        ("team", "principal: ada, scopes: [read], ttl: 9h", "a ttl above 8h"),
+        ("team", "principal: ada, scopes: [read], ttl: 8h, renew: true", "renew"),
+    ] {
+        assert!(refusal(&signed(namespace, "a", fields)).contains(excess), "{excess}");
+    }
+}

@@ -1,0 +1,221 @@
+//! CustodyPolicy: which tools exist, where they live, and the rules for calling them.
+
+mod status;
+mod upstream;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use custody_evidence::capture;
+use custody_policy::settings::{ApprovalRule, Fact, Limits, Mode, Oidc, Operations};
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use status::*;
+pub use upstream::*;
+
+use crate::common::schema::{NAME_RULE, http_url, keyed_by, one_of, rule};
+use crate::{
+    ConfigMapRef, Interval, Network, PodOverrides, ResourceRef, SecretValue, Storage, StoredValue,
+    Text,
+};
+
+/// The tools behind one gateway, and the rules for calling them.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "custody.dev",
+    version = "v1alpha1",
+    kind = "CustodyPolicy",
+    plural = "custodypolicies",
+    shortname = "cpol",
+    category = "custody",
+    namespaced,
+    status = "CustodyPolicyStatus",
+    doc = "A gateway in front of some tools, and the rules for calling them.",
+    validation = NAME_RULE,
+    printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"),
+    printcolumn(name = "Mode", type_ = "string", json_path = ".spec.mode"),
+    printcolumn(name = "Tools", type_ = "integer", json_path = ".status.tools"),
+    printcolumn(name = "Status", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].message"),
+    printcolumn(name = "URL", type_ = "string", json_path = ".status.url", priority = "1"),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(transform = rule(
+    "!has(self.replicas) || self.replicas <= 1 || (has(self.store) && has(self.store.postgres))",
+    "more than one replica needs store.postgres",
+))]
+#[schemars(transform = rule(
+    "!has(self.operations) || self.mode != 'observe'",
+    "operations move money, so they need mode: enforce",
+))]
+#[schemars(transform = rule(
+    "!has(self.oidc) || has(self.publicUrl)",
+    "oidc needs publicUrl, the address under which clients reach the gateway",
+))]
+pub struct CustodyPolicySpec {
+    /// The log that receives the hash of each receipt.
+    pub log: LogTarget,
+    /// The rules. An edit that does not compile, or fails its tests, leaves the last good one in force.
+    pub cedar: Cedar,
+    /// The servers whose tools the gateway offers.
+    #[schemars(length(min = 1, max = 64), transform = keyed_by("name"))]
+    pub upstreams: Vec<UpstreamSpec>,
+    /// Reads that the gateway makes before the rules decide.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub facts: Vec<Fact>,
+    /// The tools whose authorization is in the log before they run. `"*"` is all.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub precommit: Vec<String>,
+    /// `enforce`, or `observe` to record the rules' decisions and forward the call anyway.
+    #[serde(default)]
+    pub mode: Mode,
+    /// Pre-commit every call, and answer only once its receipt is in the log.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub strict: bool,
+    /// The reviewed definitions of tools: a digest from `custody tools list` by tool name. A tool
+    /// whose definition differs is withheld.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub pins: BTreeMap<String, String>,
+    /// Which calls need a human's signature.
+    pub approvals: Option<ApprovalsSpec>,
+    /// Which calls move money, and against which budgets.
+    pub operations: Option<Operations>,
+    /// What receipts keep private, by tool name. `"*"` covers every tool without a rule of its own.
+    pub capture: Option<capture::Rules>,
+    /// The key of the capture mode `encrypted`: 32 bytes as hex or base64. Keep old keys: each
+    /// opens the receipts made under it.
+    pub capture_key_from: Option<SecretValue>,
+    /// The largest input that the gateway takes.
+    pub limits: Option<Limits>,
+    /// Which AgentGrants of other namespaces count. One must fit a whole entry.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub grants_from: Vec<GrantsFrom>,
+    /// The public keys, as PEM, of principals who sign an AgentGrant's `envelope` themselves.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub trusted_principal_keys: Vec<String>,
+    /// Serve an `envelope` that names no holder. Anybody who has seen one of its receipts can then use it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub accept_unbound_grants: bool,
+    /// The address under which clients outside the cluster reach the gateway, without `/mcp`.
+    #[schemars(transform = http_url)]
+    pub public_url: Option<String>,
+    /// The provider that vouches for the `subjects` of grants.
+    pub oidc: Option<Oidc>,
+    /// How long a gateway that cannot reach the API server keeps serving. Defaults to `60s`; at least `5s`.
+    pub max_staleness: Option<Interval>,
+    /// The Ed25519 key, as PEM, that signs receipts. One is generated if this is unset.
+    pub key_from: Option<SecretValue>,
+    /// The Ed25519 key, as PEM, that signs grants. One is generated if this is unset.
+    pub principal_key_from: Option<SecretValue>,
+    /// Where receipts are kept. Defaults to a volume.
+    pub store: Option<Storage>,
+    /// The number of gateway pods. Leave it unset for one, or for an autoscaler to decide.
+    #[schemars(range(min = 0))]
+    pub replicas: Option<i32>,
+    /// How the gateway is reached.
+    pub network: Option<Network>,
+    /// Changes to the gateway's pods.
+    pub pod: Option<PodOverrides>,
+}
+
+impl CustodyPolicySpec {
+    /// How long a gateway serves without word from the API server.
+    pub fn max_staleness(&self) -> Duration {
+        self.max_staleness.as_ref().map_or(Duration::from_secs(60), Interval::duration)
+    }
+
+    /// The database of the store, unless that is on a volume.
+    pub fn postgres(&self) -> Option<&crate::Postgres> {
+        self.store.as_ref()?.postgres.as_ref()
+    }
+}
+
+/// A CustodyLog, or a log that is run elsewhere.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(transform = one_of(&["ref", "url"]))]
+#[schemars(transform = rule("has(self.url) == has(self.keys)", "url and keys go together"))]
+#[schemars(transform = rule(
+    "has(self.url) || !(has(self.logId) || has(self.tokenFrom) || has(self.caFrom))",
+    "logId, tokenFrom and caFrom go with url, not with ref",
+))]
+pub struct LogTarget {
+    /// A CustodyLog. One in another namespace must list this one in `allowedNamespaces`.
+    #[serde(rename = "ref")]
+    pub reference: Option<ResourceRef>,
+    /// The address of a log that is run elsewhere, with the tenant's path.
+    #[schemars(transform = http_url)]
+    pub url: Option<String>,
+    /// That log's public keys, as PEM. A head that none of them signed is refused.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(min = 1))]
+    pub keys: Vec<String>,
+    /// The id that its heads must name.
+    pub log_id: Option<String>,
+    /// The token to append with.
+    pub token_from: Option<SecretValue>,
+    /// PEM certificates to trust beside the public roots.
+    pub ca_from: Option<StoredValue>,
+    /// How long to wait for the log. Defaults to `10s`.
+    pub timeout: Option<Interval>,
+}
+
+/// A Cedar policy.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(transform = one_of(&["inline", "configMapRef"]))]
+pub struct Cedar {
+    /// The policy's text.
+    pub inline: Option<String>,
+    /// The ConfigMap that holds it.
+    pub config_map_ref: Option<ConfigMapRef>,
+    /// A second policy, evaluated beside the enforced one. Where they disagree, the receipt says so.
+    pub candidate: Option<Text>,
+    /// Cases for `custody policy test`, which an edit must pass before it is enforced.
+    pub tests: Option<Text>,
+}
+
+impl Cedar {
+    /// Where the enforced text is.
+    pub fn enforced(&self) -> Text {
+        Text { inline: self.inline.clone(), config_map_ref: self.config_map_ref.clone() }
+    }
+}
+
+/// Which calls need a human's signature, and whose.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct ApprovalsSpec {
+    /// The approvers' public keys, as PEM.
+    #[schemars(length(min = 1))]
+    pub trusted_keys: Vec<String>,
+    /// The rules.
+    #[schemars(length(min = 1), transform = keyed_by("tool"))]
+    pub tools: Vec<ApprovalRule>,
+    /// The longest window that an approval may have. Defaults to `1h`.
+    pub max_lifetime: Option<Interval>,
+    /// How long a call waits for its approval before it answers that it is pending. Defaults to `20s`.
+    pub wait: Option<Interval>,
+    /// The URL of a Slack-compatible webhook that is told of each request.
+    pub webhook_from: Option<SecretValue>,
+}
+
+/// The bounds within which other namespaces may write grants.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct GrantsFrom {
+    /// The namespaces. `"*"` is all.
+    #[schemars(length(min = 1))]
+    pub namespaces: Vec<String>,
+    /// The tools that their grants may name. `"*"` is all.
+    #[schemars(length(min = 1))]
+    pub scopes: Vec<String>,
+    /// The principals that their grants may name. Defaults to any.
+    #[schemars(length(min = 1))]
+    pub principals: Option<Vec<String>>,
+    /// The longest `ttl`. With one, `renew` is refused, since it would make a grant last for ever.
+    pub max_ttl: Option<Interval>,
+}

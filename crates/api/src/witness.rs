@@ -1,0 +1,90 @@
+//! Witness: a second party that countersigns a log's checkpoints.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::common::schema::{NAME_RULE, http_url, keyed_by, one_of, rule};
+use crate::{Interval, KeyStatus, Network, PodOverrides, ResourceRef, SecretValue, Volume};
+
+/// What the witness watches, and how it is run.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "custody.dev",
+    version = "v1alpha1",
+    kind = "Witness",
+    plural = "witnesses",
+    category = "custody",
+    namespaced,
+    status = "WitnessStatus",
+    doc = "Countersigns the checkpoints of logs, and raises an alarm if one rewrites its history.",
+    validation = NAME_RULE,
+    printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"),
+    printcolumn(name = "Covered", type_ = "string", json_path = ".status.coverage"),
+    printcolumn(name = "Status", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].message"),
+    printcolumn(name = "URL", type_ = "string", json_path = ".status.url", priority = "1"),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct WitnessSpec {
+    /// The logs to watch.
+    #[schemars(length(min = 1, max = 32))]
+    pub logs: Vec<WitnessedLog>,
+    /// How often to look for new checkpoints. Defaults to `10s`.
+    pub every: Option<Interval>,
+    /// The Ed25519 key, as PEM, that countersigns. One is generated if this is unset.
+    pub key_from: Option<SecretValue>,
+    /// Where the witness remembers what it has signed.
+    pub volume: Option<Volume>,
+    /// How the witness is reached.
+    pub network: Option<Network>,
+    /// Changes to its pod.
+    pub pod: Option<PodOverrides>,
+}
+
+/// A CustodyLog, or a log that is run elsewhere.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(transform = one_of(&["ref", "url"]))]
+#[schemars(transform = rule("has(self.url) == has(self.keys)", "url and keys go together"))]
+pub struct WitnessedLog {
+    /// A CustodyLog in this cluster.
+    #[serde(rename = "ref")]
+    pub reference: Option<ResourceRef>,
+    /// The address of a log that is run elsewhere.
+    #[schemars(transform = http_url)]
+    pub url: Option<String>,
+    /// That log's public keys, as PEM.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(min = 1))]
+    pub keys: Vec<String>,
+    /// Where its checkpoints are published. Defaults to the log itself.
+    #[schemars(transform = http_url)]
+    pub checkpoints_url: Option<String>,
+    /// The tenants to watch. Defaults to all that the log lists, new ones included.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tenants: Vec<String>,
+}
+
+/// What the witness has seen.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct WitnessStatus {
+    /// The generation of the spec that this status describes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// `Ready` is true when the witness runs this generation. `Alarm` and `Lagging` name a fault.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(transform = keyed_by("type"))]
+    pub conditions: Vec<Condition>,
+    /// The witness's address inside the cluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+    /// How many of the trees that it watches it keeps up with, such as `3/3`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub coverage: Option<String>,
+    /// The public keys that countersign.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub keys: Vec<KeyStatus>,
+}
