@@ -4,17 +4,23 @@
 //! it signs as a [`dsse`] envelope. The envelope's canonical [`json`] is a leaf of a [`merkle`] tree,
 //! whose [`head`] the log signs.
 
+pub mod approval;
 pub mod capture;
 pub mod dsse;
 pub mod encoding;
 pub mod grant;
 pub mod head;
+pub mod intent;
 pub mod json;
 pub mod keys;
 pub mod merkle;
 pub mod note;
+pub mod operation;
 pub mod published;
 pub mod receipt;
+pub mod statement;
+pub mod trust;
+pub mod upstream;
 
 mod digest;
 mod secret;

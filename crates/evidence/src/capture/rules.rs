@@ -35,7 +35,9 @@ pub struct Side {
 }
 
 /// How a value is recorded.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Mode {
     /// As it was.
@@ -44,4 +46,82 @@ pub enum Mode {
     Digest,
     /// As a salted hash, with value and salt encrypted under the capture key.
     Encrypted,
+}
+
+/// A rule with nothing left unset.
+#[derive(Clone, Debug)]
+pub(super) struct Resolved {
+    pub args: Side,
+    pub result: Side,
+    pub facts: Side,
+}
+
+impl Rules {
+    /// Whether any side is `encrypted`, and so needs a capture key.
+    pub fn needs_key(&self) -> bool {
+        self.0.values().any(|rule| rule.mode() == Mode::Encrypted)
+    }
+
+    /// The rule for a call, unless it keeps nothing private. The agent chose a name that no upstream
+    /// offers, so a rule left behind for that name must not show what the wildcard hides.
+    pub(super) fn resolve(&self, tool: &str, offered: bool) -> Option<Resolved> {
+        let rule = |name| self.0.get(name).map(Rule::resolve);
+        let resolved = match (rule(tool), offered) {
+            (Some(own), true) => own,
+            (Some(own), false) => rule("*").into_iter().fold(own, Resolved::stricter),
+            (None, _) => rule("*")?,
+        };
+        (resolved.mode() != Mode::Clear).then_some(resolved)
+    }
+}
+
+impl Rule {
+    fn mode(&self) -> Mode {
+        let sides = [&self.args, &self.result, &self.facts];
+        sides.into_iter().flatten().map(|side| side.mode).max().unwrap_or(Mode::Clear)
+    }
+
+    fn resolve(&self) -> Resolved {
+        let side = |side: &Option<Side>| {
+            side.clone().unwrap_or(Side { mode: self.mode(), clear: Vec::new() })
+        };
+        Resolved { args: side(&self.args), result: side(&self.result), facts: side(&self.facts) }
+    }
+}
+
+impl Resolved {
+    /// The mode of everything outside the three sides.
+    pub fn mode(&self) -> Mode {
+        self.args.mode.max(self.result.mode).max(self.facts.mode)
+    }
+
+    /// The mode of a value that belongs to `side` but is never shown.
+    pub fn mode_beside(&self, side: &Side) -> Mode {
+        if side.is_private() { side.mode } else { self.mode() }
+    }
+
+    fn stricter(self, other: Self) -> Self {
+        Self {
+            args: self.args.stricter(&other.args),
+            result: self.result.stricter(&other.result),
+            facts: self.facts.stricter(&other.facts),
+        }
+    }
+}
+
+impl Side {
+    pub(super) fn is_private(&self) -> bool {
+        self.mode != Mode::Clear
+    }
+
+    /// Whether the top-level `field` stays readable.
+    pub(super) fn shows(&self, field: &str) -> bool {
+        !self.is_private() || (field != super::REST && self.clear.iter().any(|name| name == field))
+    }
+
+    fn stricter(&self, other: &Self) -> Self {
+        let listed = self.clear.iter().chain(&other.clear);
+        let clear = listed.filter(|field| self.shows(field) && other.shows(field));
+        Self { mode: self.mode.max(other.mode), clear: clear.cloned().collect() }
+    }
 }
