@@ -9,6 +9,10 @@ pub const GROUP: &str = "custody.dev";
 /// The operator's name, as field manager and in [`label::MANAGED_BY`].
 pub const OPERATOR: &str = "custody-operator";
 
+/// The ServiceAccount, in each namespace with a policy, whose token opens a gateway's read API. It
+/// has no rights of its own: RBAC decides who may ask for its token.
+pub const READER: &str = "custody-reader";
+
 /// Labels on the objects that the operator makes.
 pub mod label {
     /// Always [`super::OPERATOR`].
@@ -177,6 +181,11 @@ pub fn tenant(namespace: &str, policy: &str) -> String {
 /// The audience that a ServiceAccount's token must have to call a policy's gateway.
 pub fn audience(namespace: &str, policy: &str) -> String {
     format!("custody.dev/{namespace}/{policy}")
+}
+
+/// The audience that a token of [`READER`] must have to read a policy's evidence.
+pub fn reader_audience(namespace: &str, policy: &str) -> String {
+    format!("{}/evidence", audience(namespace, policy))
 }
 
 /// The address of a Service, with no slash at its end.

@@ -3,15 +3,15 @@ use std::time::Duration;
 
 use custody_evidence::Secret;
 use custody_policy::settings::{
-    A2a, Approvals, Endpoint, Identity, OAuth, OpenApi, Program, Rest, Settings, Transport,
-    Upstream,
+    A2a, Approvals, Endpoint, Exports, Identity, OAuth, OpenApi, Otel, Program, Rest, Settings,
+    Splunk, Transport, Upstream,
 };
 use url::Url;
 
 use super::{Confidential, Inputs};
 use crate::{
     Access, ApprovalsSpec, ContainerUpstream, CustodyPolicySpec, FieldError, Interval, OAuthSpec,
-    RestUpstream, SecretValue, StoredValue, UpstreamSpec, names, public_keys,
+    OtelSpec, RestUpstream, SecretValue, SplunkSpec, StoredValue, UpstreamSpec, names, public_keys,
 };
 
 /// How `container` upstreams are reached.
@@ -64,6 +64,10 @@ pub fn settings(
             oidc: spec.oidc.clone(),
         },
         limits: spec.limits.unwrap_or_default(),
+        exports: Exports {
+            otel: spec.otel.as_ref().map(|it| root.at("otel").otel(it)).transpose()?,
+            splunk: spec.splunk.as_ref().map(|it| root.at("splunk").splunk(it)).transpose()?,
+        },
     })
 }
 
@@ -205,6 +209,24 @@ impl Field<'_> {
             env.insert(variable.name.clone(), Secret::new(value));
         }
         Ok(Program { command, args: words.collect(), env })
+    }
+
+    fn otel(&self, spec: &OtelSpec) -> Result<Otel, FieldError> {
+        let header = |(name, value): (&String, _)| {
+            Ok((name.clone(), self.at("headersFrom").at(name).secret(value)?))
+        };
+        Ok(Otel {
+            url: spec.url.clone(),
+            protocol: spec.protocol,
+            headers: spec.headers_from.iter().map(header).collect::<Result<_, _>>()?,
+            service_name: spec.service_name.clone(),
+        })
+    }
+
+    fn splunk(&self, spec: &SplunkSpec) -> Result<Splunk, FieldError> {
+        let SplunkSpec { url, token_from, index, source, sourcetype, host } = spec.clone();
+        let token = self.at("tokenFrom").secret(&token_from)?;
+        Ok(Splunk { url, token, index, source, sourcetype, host })
     }
 
     fn approvals(&self, spec: &ApprovalsSpec) -> Result<Approvals, FieldError> {

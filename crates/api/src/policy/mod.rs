@@ -1,5 +1,6 @@
 //! CustodyPolicy: which tools exist, where they live, and the rules for calling them.
 
+mod exports;
 mod status;
 mod upstream;
 
@@ -12,6 +13,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use exports::*;
 pub use status::*;
 pub use upstream::*;
 
@@ -104,6 +106,10 @@ pub struct CustodyPolicySpec {
     pub public_url: Option<String>,
     /// The provider that vouches for the `subjects` of grants.
     pub oidc: Option<Oidc>,
+    /// The collector that gets one span for each receipt.
+    pub otel: Option<OtelSpec>,
+    /// The Splunk collector that gets one event for each receipt.
+    pub splunk: Option<SplunkSpec>,
     /// How long a gateway that cannot reach the API server keeps serving. Defaults to `60s`; at least `5s`.
     pub max_staleness: Option<Interval>,
     /// The Ed25519 key, as PEM, that signs receipts. One is generated if this is unset.

@@ -18,7 +18,7 @@ pub struct Identity {
 pub struct Oidc {
     /// The issuer's URL, under which its discovery document is served.
     pub issuer: String,
-    /// The audience that tokens must name. Defaults to `publicUrl`.
+    /// The audience that tokens must name. Defaults to `publicUrl`, with or without `/mcp`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub audience: Option<String>,
     /// The claim that names the user. Defaults to `sub`.
@@ -27,4 +27,10 @@ pub struct Oidc {
     /// The claim that lists the user's groups. Defaults to `groups`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub groups_claim: Option<String>,
+    /// The OAuth scopes that clients should ask for, if the provider needs any to issue those claims.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub scopes: Vec<String>,
+    /// PEM certificates to trust for the provider, beside the public roots.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ca: Option<String>,
 }

@@ -5,6 +5,7 @@
 
 mod approvals;
 mod check;
+mod exports;
 mod facts;
 mod identity;
 mod operations;
@@ -18,6 +19,7 @@ use serde::{Deserialize, Serialize};
 
 pub use approvals::*;
 pub use check::SettingsError;
+pub use exports::*;
 pub use facts::*;
 pub use identity::*;
 pub use operations::*;
@@ -50,6 +52,8 @@ pub struct Settings {
     pub identity: Identity,
     /// The largest input that is taken.
     pub limits: Limits,
+    /// Where summaries of receipts are sent.
+    pub exports: Exports,
 }
 
 /// Whether the policy's decisions are enforced.
