@@ -3,6 +3,8 @@ use smol_str::SmolStr;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
+use crate::wire::{mcp, rpc};
+
 /// A `tools/call` request. The front has refused duplicate keys and unsafe integers.
 #[derive(Default)]
 pub struct Call {
@@ -42,13 +44,17 @@ pub struct Round {
 
 /// Carries progress to the client of one call.
 #[derive(Clone)]
-pub struct Progress(pub(crate) mpsc::Sender<Object>);
+pub struct Progress {
+    pub(crate) token: Json,
+    pub(crate) messages: mpsc::Sender<Object>,
+}
 
 impl Progress {
-    /// Sends the params of a `notifications/progress`; the front adds the client's token.
+    /// Sends the params of a `notifications/progress`, under the client's own token.
     /// A client that reads too slowly misses reports instead of holding up the call.
     pub fn report(&self, params: Object) {
-        self.0.try_send(params).ok();
+        let params = params.with("progressToken", &self.token);
+        self.messages.try_send(rpc::notification(mcp::PROGRESS, params)).ok();
     }
 }
 

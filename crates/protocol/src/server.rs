@@ -1,7 +1,9 @@
+use std::net::SocketAddr;
+
 use custody_evidence::{Json, Object};
 use tokio::sync::watch;
 
-use crate::{Call, Limits, RpcError};
+use crate::{Call, Limits, Mirrors, RpcError};
 
 /// What a front serves. There are no sessions at this level: every request is authenticated anew.
 pub trait ToolServer: Send + Sync + 'static {
@@ -10,6 +12,9 @@ pub trait ToolServer: Send + Sync + 'static {
 
     /// The name under which the server introduces itself.
     const NAME: &'static str;
+
+    /// Whether arguments may hold integers beyond 2^53. Not where they are digested as canonical JSON.
+    const TAKES_LONG_INTEGERS: bool = false;
 
     /// Decides who is asking. Over HTTP this runs before the body is read.
     fn authenticate(
@@ -34,6 +39,11 @@ pub trait ToolServer: Send + Sync + 'static {
     /// whose own list differs. `None` if the tools never change.
     fn tools_changed(&self) -> Option<watch::Receiver<()>> {
         None
+    }
+
+    /// The arguments of a tool that modern clients repeat in headers, for the front to compare.
+    fn mirrors(&self, _caller: &Self::Caller, _tool: &str) -> Mirrors {
+        Mirrors::default()
     }
 
     /// The limits in force now.
@@ -62,6 +72,13 @@ pub enum Channel {
     Loopback,
     /// On any other listener.
     Network,
+}
+
+impl Channel {
+    /// The channel of a listener that is bound to `address`.
+    pub fn of(address: SocketAddr) -> Self {
+        if address.ip().is_loopback() { Self::Loopback } else { Self::Network }
+    }
 }
 
 /// Why a caller is not let in.

@@ -6,7 +6,8 @@ use reqwest::{ClientBuilder, NoProxy, Proxy, redirect};
 
 use super::{TlsError, client_tls};
 
-pub(super) const USER_AGENT: &str = concat!("custody/", env!("CARGO_PKG_VERSION"));
+/// How we introduce ourselves.
+pub const USER_AGENT: &str = concat!("custody/", env!("CARGO_PKG_VERSION"));
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Node and uvicorn close a connection after five idle seconds. A request that meets that moment is

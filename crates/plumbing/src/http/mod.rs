@@ -2,6 +2,7 @@
 
 mod body;
 mod client;
+mod pool;
 mod server;
 mod tls;
 
@@ -9,7 +10,8 @@ use http::HeaderMap;
 use http::header::AUTHORIZATION;
 
 pub use body::{BodyError, read_body, read_response};
-pub use client::{client, describe};
+pub use client::{USER_AGENT, client, describe};
+pub use pool::{Pool, SendError};
 pub use server::{serve, shutdown_signal};
 pub use tls::{ServerTls, TlsError, client_tls};
 

@@ -33,7 +33,7 @@ pub struct TlsError {
     problem: String,
 }
 
-fn about<E: fmt::Display>(subject: impl fmt::Display) -> impl FnOnce(E) -> TlsError {
+pub(super) fn about<E: fmt::Display>(subject: impl fmt::Display) -> impl FnOnce(E) -> TlsError {
     move |problem| TlsError { subject: subject.to_string(), problem: problem.to_string() }
 }
 

@@ -1,0 +1,144 @@
+//! What each message is answered with, whatever carried it.
+
+use custody_evidence::{Json, Object, object};
+use http::HeaderMap;
+use smol_str::SmolStr;
+use tokio_util::sync::CancellationToken;
+
+use super::era::Era;
+use super::exchange::Exchange;
+use super::registry::{Owner, Registered};
+use super::{Front, legacy};
+use crate::wire::mcp;
+use crate::wire::rpc::{self, METHOD_NOT_FOUND, Message, Request};
+use crate::{Presented, RpcError, ToolServer};
+
+/// What the transport knows of a message's sender.
+pub struct Peer<'a> {
+    pub presented: Presented<'a>,
+    pub session: Option<&'a str>,
+    /// Absent over stdio.
+    pub headers: Option<&'a HeaderMap>,
+    /// Whether it can be sent messages ahead of a response.
+    pub streams: bool,
+}
+
+impl Peer<'_> {
+    pub fn owner(&self) -> Option<Owner> {
+        self.session.map(|session| Owner::of(self.presented, session))
+    }
+}
+
+pub enum Reply {
+    /// The message needs no answer.
+    Accepted,
+    /// The request was turned away. Modern HTTP says so in its status too.
+    Rejected {
+        id: Json,
+        error: RpcError,
+        era: Era,
+    },
+    Answer(Object),
+    /// The answer to `initialize`, and the session that it opens.
+    Opened(Object, SmolStr),
+    Running(Exchange),
+}
+
+impl<S: ToolServer> Front<S> {
+    pub(super) fn dispatch(&self, caller: S::Caller, message: Message, peer: &Peer<'_>) -> Reply {
+        let rejected = |problem: &str| Reply::Rejected {
+            id: Json::Null,
+            error: RpcError::invalid_request(problem),
+            era: Era::Modern,
+        };
+        match message {
+            Message::Request(request) => {
+                let (id, era) = (request.id.clone(), Era::of(&request, peer.headers));
+                era.check(&request, peer.headers)
+                    .and_then(|()| self.answer(caller, request, era, peer))
+                    .unwrap_or_else(|error| Reply::Rejected { id, error, era })
+            }
+            Message::Notification { method, .. } if !method.starts_with("notifications/") => {
+                rejected("this method is a request and needs an `id`; nothing was run")
+            }
+            Message::Notification { method, params } => {
+                let owner = peer.owner().filter(|_| method == mcp::CANCELLED);
+                let request =
+                    owner.and_then(|owner| self.0.cancellable.take(owner, &params["requestId"]));
+                request.iter().for_each(CancellationToken::cancel);
+                Reply::Accepted
+            }
+            Message::Response { id, outcome } => {
+                match peer.owner().and_then(|owner| self.0.questions.take(owner, &id)) {
+                    Some(asker) => drop(asker.send(outcome)),
+                    None if peer.headers.is_some() => return rejected(legacy::NOBODY_ASKED),
+                    None => {}
+                }
+                Reply::Accepted
+            }
+        }
+    }
+
+    fn answer(
+        &self,
+        caller: S::Caller,
+        request: Request,
+        era: Era,
+        peer: &Peer<'_>,
+    ) -> Result<Reply, RpcError> {
+        let result = match (request.method.as_str(), era) {
+            (mcp::CALL, _) => return self.call(caller, request, era, peer).map(Reply::Running),
+            (mcp::LISTEN, Era::Modern) => return Ok(Reply::Running(self.subscribe(&caller, request, peer))),
+            (mcp::INITIALIZE, Era::Legacy) => {
+                let (result, session) = legacy::initialize(&request.params, S::NAME, self.capabilities());
+                return Ok(Reply::Opened(rpc::response(request.id, Ok(result)), session));
+            }
+            (mcp::DISCOVER, _) => {
+                era.uncached(object! {"supportedVersions": vec![mcp::MODERN], "capabilities": self.capabilities()})
+            }
+            (mcp::LIST, _) => self.list(&caller, &request.params, era)?,
+            (mcp::PING, Era::Legacy) => Object::new(),
+            (method, _) => return Err(unknown_method(method)),
+        };
+        Ok(Reply::Answer(rpc::response(request.id, Ok(era.finish(result, S::NAME)))))
+    }
+
+    fn capabilities(&self) -> Object {
+        object! {"tools": object! {"listChanged": self.0.server.tools_changed().is_some()}}
+    }
+
+    fn list(&self, caller: &S::Caller, params: &Object, era: Era) -> Result<Object, RpcError> {
+        if params["cursor"].as_str().is_some_and(|cursor| !cursor.is_empty()) {
+            return Err(RpcError::invalid_params(
+                "unknown cursor: all tools are on the first page",
+            ));
+        }
+        let mut tools = self.0.server.tools(caller);
+        if era == Era::Legacy {
+            tools.iter_mut().for_each(legacy::adapt_definition);
+        }
+        Ok(era.uncached(object! {"tools": tools}))
+    }
+
+    /// Lets a `notifications/cancelled` reach a request for as long as the result is held.
+    pub(super) fn cancellable(
+        &self,
+        peer: &Peer<'_>,
+        id: &Json,
+        cancel: &CancellationToken,
+    ) -> Option<Registered<CancellationToken>> {
+        peer.owner().map(|owner| self.0.cancellable.insert(owner, id, cancel.clone()))
+    }
+}
+
+fn unknown_method(method: &str) -> RpcError {
+    let message = match method.split_once('/') {
+        Some(("resources" | "prompts" | "completion", _)) => {
+            format!(
+                "{method} is not served: only tools are, because only a tool call leaves a receipt"
+            )
+        }
+        _ => format!("unknown method {method:?}"),
+    };
+    RpcError::new(METHOD_NOT_FOUND, message)
+}

@@ -1,0 +1,83 @@
+//! Which revision of MCP a request speaks, and what that asks of it and of its answer.
+
+use custody_evidence::{Json, Object, object};
+use http::HeaderMap;
+
+use crate::RpcError;
+use crate::wire::headers;
+use crate::wire::mcp::{self, meta};
+use crate::wire::rpc::Request;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Era {
+    Modern,
+    Legacy,
+}
+
+impl Era {
+    pub fn of(request: &Request, headers: Option<&HeaderMap>) -> Self {
+        let header = headers.and_then(|all| headers::text(all, &headers::VERSION));
+        let modern = request.params["_meta"].get(meta::VERSION).is_some()
+            || request.method == mcp::DISCOVER
+            || (request.method != mcp::INITIALIZE
+                && header.is_some_and(|version| !mcp::LEGACY.contains(&version)));
+        if modern { Self::Modern } else { Self::Legacy }
+    }
+
+    /// Checks what a request says of itself, and that its headers say the same.
+    pub fn check(self, request: &Request, headers: Option<&HeaderMap>) -> Result<(), RpcError> {
+        let Request { method, params, .. } = request;
+        let version = params["_meta"][meta::VERSION].as_str();
+        let missing = |key| RpcError::invalid_params(format!("params._meta must hold {key:?}"));
+        if self == Self::Modern {
+            version.ok_or_else(|| missing(meta::VERSION))?;
+            params["_meta"][meta::CAPABILITIES]
+                .as_object()
+                .ok_or_else(|| missing(meta::CAPABILITIES))?;
+        }
+        let name = params["name"].as_str().filter(|_| method == mcp::CALL);
+        for (header, body) in
+            [(headers::VERSION, version), (headers::METHOD, Some(method)), (headers::NAME, name)]
+        {
+            // A legacy client need not send these, but a proxy may have routed on those that it did.
+            if let Some(all) = headers
+                && body.is_some()
+                && (self == Self::Modern || all.contains_key(&header))
+            {
+                headers::expect(all, &header, body)?;
+            }
+        }
+        match version {
+            Some(version) if version != mcp::MODERN => Err(unsupported(version)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Adds what this era expects of every result.
+    pub fn finish(self, mut result: Object, server: &'static str) -> Object {
+        if self == Self::Modern {
+            if result.get("resultType").is_none() {
+                result.insert("resultType", "complete");
+            }
+            result.child("_meta").insert(Object::key(meta::SERVER), mcp::implementation(server));
+        }
+        result
+    }
+
+    /// Marks a result as fit only for this caller, and only now: a grant can end at any moment.
+    pub fn uncached(self, result: Object) -> Object {
+        match self {
+            Self::Modern => result.with("ttlMs", 0).with("cacheScope", "private"),
+            Self::Legacy => result,
+        }
+    }
+}
+
+fn unsupported(version: &str) -> RpcError {
+    let message = format!(
+        "protocol version {version:?} is not supported; use {}, or `initialize` for earlier ones",
+        mcp::MODERN
+    );
+    RpcError::new(mcp::UNSUPPORTED_VERSION, message)
+        .with_data(object! {"supported": Json::from(vec![mcp::MODERN]), "requested": version})
+}

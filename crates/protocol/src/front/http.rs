@@ -1,0 +1,222 @@
+//! MCP over Streamable HTTP.
+
+use std::time::Duration;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::Request;
+use axum::response::{IntoResponse, Response};
+use axum::routing::any;
+use custody_evidence::{Json, Object};
+use custody_plumbing::http::{BodyError, bearer, read_body};
+use futures_util::{StreamExt, stream};
+use http::header::{ACCEPT, ALLOW, CONTENT_TYPE, ORIGIN, WWW_AUTHENTICATE};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
+use tokio::time::timeout;
+use url::{Host, Url};
+
+use super::Front;
+use super::dispatch::{Peer, Reply};
+use super::era::Era;
+use super::exchange::Exchange;
+use crate::wire::headers::{self, EVENTS, JSON};
+use crate::wire::rpc::{self, METHOD_NOT_FOUND, Message, REFUSED};
+use crate::wire::{mcp, sse, strict};
+use crate::{Channel, Limits, Presented, Refusal, RpcError, ToolServer};
+
+const GRANT: HeaderName = HeaderName::from_static("x-agent-custody-grant");
+const MAX_SESSION_LENGTH: usize = 128;
+
+/// A call that takes longer than this is answered as a stream, which keeps proxies from giving up.
+const QUIET: Duration = Duration::from_secs(2);
+
+/// A request that is turned away before its method is looked at.
+pub struct Rejection {
+    pub status: StatusCode,
+    pub id: Json,
+    pub error: RpcError,
+    challenge: Option<String>,
+}
+
+impl Rejection {
+    pub fn new(status: StatusCode, error: RpcError) -> Box<Self> {
+        Box::new(Self { status, id: Json::Null, error, challenge: None })
+    }
+
+    fn refused(status: StatusCode, reason: impl Into<String>) -> Box<Self> {
+        Self::new(status, RpcError::new(REFUSED, reason))
+    }
+}
+
+impl From<Refusal> for Box<Rejection> {
+    fn from(Refusal { reason, challenge }: Refusal) -> Self {
+        let status =
+            if challenge.is_some() { StatusCode::UNAUTHORIZED } else { StatusCode::FORBIDDEN };
+        Box::new(Rejection { challenge, ..*Rejection::refused(status, reason) })
+    }
+}
+
+impl IntoResponse for Box<Rejection> {
+    fn into_response(self) -> Response {
+        let challenge = self.challenge.map(|challenge| [(WWW_AUTHENTICATE, challenge)]);
+        (challenge, json(self.status, &rpc::response(self.id, Err(self.error)))).into_response()
+    }
+}
+
+impl<S: ToolServer> Front<S> {
+    /// The route `/mcp`, for a listener of the kind `channel`.
+    pub fn router(&self, channel: Channel) -> Router {
+        let front = self.clone();
+        let handler = any(move |request| async move { front.respond(request, channel).await });
+        Router::new().route("/mcp", handler.clone()).route("/mcp/", handler)
+    }
+
+    async fn respond(
+        &self,
+        request: Request,
+        channel: Channel,
+    ) -> Result<Response, Box<Rejection>> {
+        let (head, body) = request.into_parts();
+        let presented = presented(&head.headers, channel)?;
+        let caller = self.0.server.authenticate(presented).await?;
+        let session = headers::text(&head.headers, &headers::SESSION);
+        if session.is_some_and(|session| session.len() > MAX_SESSION_LENGTH) {
+            return Err(Rejection::refused(
+                StatusCode::NOT_FOUND,
+                "unknown session; initialize again",
+            ));
+        }
+        let peer = Peer {
+            presented,
+            session,
+            headers: Some(&head.headers),
+            streams: accepts_events(&head.headers),
+        };
+        let reply = match head.method {
+            Method::POST => {
+                let message = read_message(&head.headers, body, self.0.server.limits()).await?;
+                self.dispatch(caller, message, &peer)
+            }
+            Method::GET if session.is_some() && self.0.server.tools_changed().is_some() => {
+                return Ok(sse::respond(self.notifications(&caller, &peer).into_stream()));
+            }
+            // A session holds nothing here, so there is nothing to end.
+            Method::DELETE if session.is_some() => return Ok(StatusCode::OK.into_response()),
+            _ => {
+                let rejection =
+                    Rejection::refused(StatusCode::METHOD_NOT_ALLOWED, "send MCP messages by POST");
+                return Ok(([(ALLOW, "POST")], rejection).into_response());
+            }
+        };
+        Ok(match reply {
+            Reply::Accepted => StatusCode::ACCEPTED.into_response(),
+            Reply::Rejected { id, error, era } => {
+                json(status_of(&error, era), &rpc::response(id, Err(error)))
+            }
+            Reply::Answer(response) => json(StatusCode::OK, &response),
+            Reply::Opened(response, session) => {
+                ([(headers::SESSION, session.as_str())], json(StatusCode::OK, &response))
+                    .into_response()
+            }
+            Reply::Running(exchange) if peer.streams => answer_or_stream(exchange).await,
+            Reply::Running(exchange) => answer(exchange).await,
+        })
+    }
+}
+
+/// The credentials of a request, unless a web page on another host sent it.
+pub fn presented(all: &HeaderMap, channel: Channel) -> Result<Presented<'_>, Box<Rejection>> {
+    if all.get(ORIGIN).is_some_and(|origin| !is_local(origin)) {
+        return Err(Rejection::refused(
+            StatusCode::FORBIDDEN,
+            "requests from web pages on other hosts are not accepted",
+        ));
+    }
+    Ok(Presented { bearer: bearer(all), grant: headers::text(all, &GRANT).map(str::trim), channel })
+}
+
+fn is_local(origin: &HeaderValue) -> bool {
+    let origin = origin.to_str().ok().and_then(|origin| Url::parse(origin).ok());
+    match origin.as_ref().and_then(Url::host) {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    }
+}
+
+fn accepts_events(all: &HeaderMap) -> bool {
+    let ranges = all.get_all(ACCEPT).into_iter().filter_map(|value| value.to_str().ok());
+    ranges
+        .flat_map(|value| value.split([',', ';']))
+        .any(|range| range.trim().eq_ignore_ascii_case(EVENTS))
+}
+
+/// Reads a JSON body within `limits`, and turns it into a `T`.
+pub async fn read_json<T>(
+    all: &HeaderMap,
+    body: Body,
+    limits: Limits,
+    convert: impl FnOnce(Json) -> Result<T, RpcError>,
+) -> Result<T, Box<Rejection>> {
+    if !headers::has_type(all, JSON) && !headers::has_type(all, "application/a2a+json") {
+        return Err(Rejection::refused(
+            StatusCode::UNSUPPORTED_MEDIA_TYPE,
+            "send Content-Type: application/json",
+        ));
+    }
+    let bytes =
+        read_body(body, limits.max_request_bytes as usize).await.map_err(|error| match error {
+            BodyError::TooLarge(_) => {
+                Rejection::new(StatusCode::PAYLOAD_TOO_LARGE, strict::too_large(limits))
+            }
+            BodyError::Broken(_) => Rejection::refused(StatusCode::BAD_REQUEST, error.to_string()),
+        })?;
+    strict::parse(&bytes, limits).and_then(convert).map_err(|error| {
+        Box::new(Rejection {
+            id: rpc::salvage_id(&bytes),
+            ..*Rejection::new(StatusCode::BAD_REQUEST, error)
+        })
+    })
+}
+
+pub async fn read_message(
+    all: &HeaderMap,
+    body: Body,
+    limits: Limits,
+) -> Result<Message, Box<Rejection>> {
+    read_json(all, body, limits, Message::try_from).await
+}
+
+fn status_of(error: &RpcError, era: Era) -> StatusCode {
+    match (era, error.code) {
+        (Era::Modern, METHOD_NOT_FOUND) => StatusCode::NOT_FOUND,
+        (Era::Modern, _) | (_, mcp::HEADER_MISMATCH) => StatusCode::BAD_REQUEST,
+        (Era::Legacy, _) => StatusCode::OK,
+    }
+}
+
+async fn answer_or_stream(mut exchange: Exchange) -> Response {
+    match timeout(QUIET, exchange.next()).await.ok().flatten() {
+        Some(response) if exchange.is_over() => json(StatusCode::OK, &response),
+        first => sse::respond(stream::iter(first).chain(exchange.into_stream())),
+    }
+}
+
+async fn answer(mut exchange: Exchange) -> Response {
+    match exchange.next().await {
+        Some(response) if exchange.is_over() => json(StatusCode::OK, &response),
+        _ => Rejection::refused(
+            StatusCode::NOT_ACCEPTABLE,
+            "this method needs Accept: text/event-stream",
+        )
+        .into_response(),
+    }
+}
+
+pub fn json(status: StatusCode, body: &Object) -> Response {
+    let mut response = Response::new(Body::from(body.to_compact()));
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(JSON));
+    response
+}

@@ -1,0 +1,169 @@
+//! What clients from before 2026-07-28 need: a handshake, a session, and being asked directly.
+
+use std::mem;
+use std::time::Duration;
+
+use custody_evidence::{Json, Object, object};
+use smol_str::SmolStr;
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+use uuid::Uuid;
+
+use super::Front;
+use super::registry::Owner;
+use crate::wire::{mcp, rpc};
+use crate::{Call, Relay, Round, RpcError, ToolServer, error_result, is_unfinished};
+
+const MAX_ROUNDS: usize = 16;
+/// A person may have to answer.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(600);
+
+pub const NOBODY_ASKED: &str = "no call on this replica waits for that response; with several replicas, \
+    answering a tool's questions takes MCP 2026-07-28 or session affinity";
+
+/// The result of `initialize`, and a new session id.
+///
+/// The id ends in a letter for each kind of input that the client offers. So it holds all that
+/// there is to know of the session, and any replica can serve it.
+pub fn initialize(
+    params: &Object,
+    server: &'static str,
+    capabilities: Object,
+) -> (Object, SmolStr) {
+    let known = mcp::LEGACY.into_iter().find(|version| params["protocolVersion"] == *version);
+    let result = object! {
+        "protocolVersion": known.unwrap_or(mcp::LEGACY[0]),
+        "capabilities": capabilities,
+        "serverInfo": mcp::implementation(server),
+    };
+    let offered =
+        mcp::INPUTS.iter().filter(|(input, _)| params["capabilities"][input].as_object().is_some());
+    let letters: String = offered.map(|(input, _)| &input[..1]).collect();
+    let separator = if letters.is_empty() { "" } else { "." };
+    (result, format!("{}{separator}{letters}", Uuid::new_v4()).into())
+}
+
+/// The capabilities that [`initialize`] wrote into a session id.
+pub fn capabilities(session: &str) -> Object {
+    let letters = session.split_once('.').map_or("", |(_, letters)| letters);
+    let offered = mcp::INPUTS.iter().filter(|(input, _)| letters.contains(&input[..1]));
+    offered.map(|(input, _)| (*input, Object::new())).collect()
+}
+
+/// Legacy clients reject the whole list over one output schema that is not an object's.
+pub fn adapt_definition(tool: &mut Json) {
+    if tool["outputSchema"]["type"] != "object"
+        && let Some(tool) = tool.as_object_mut()
+    {
+        tool.remove("outputSchema");
+    }
+}
+
+fn adapt_result(mut result: Object) -> Object {
+    if let Some(value) =
+        result.get_mut("structuredContent").filter(|value| value.as_object().is_none())
+    {
+        *value = object! {"result": mem::take(value)}.into();
+    }
+    result
+}
+
+/// The way to put a question to the client of one call.
+pub struct Client {
+    pub messages: mpsc::Sender<Object>,
+    pub owner: Owner,
+}
+
+impl<S: ToolServer> Front<S> {
+    /// Runs the rounds that a modern client would run by itself.
+    pub(super) async fn call_in_rounds(
+        &self,
+        caller: &S::Caller,
+        call: Call,
+        client: Option<Client>,
+    ) -> Result<Object, RpcError> {
+        let mut round = Round::default();
+        let mut rounds = 1;
+        loop {
+            let mut result = self.0.server.call(caller, repeat(&call, round)).await?;
+            if !is_unfinished(&result) {
+                return Ok(adapt_result(result));
+            }
+            let next = match rounds {
+                MAX_ROUNDS => Err(format!("it was still asking after {MAX_ROUNDS} rounds")),
+                _ => self.next_round(&result, &call.relay, client.as_ref()).await,
+            };
+            rounds += 1;
+            round = match next {
+                Ok(round) => round,
+                Err(why) => {
+                    let failure = error_result(format!(
+                        "The tool needs more input and did not finish: {why}"
+                    ));
+                    return Ok(failure.with_some("_meta", result.remove("_meta")));
+                }
+            };
+        }
+    }
+
+    async fn next_round(
+        &self,
+        result: &Object,
+        relay: &Relay,
+        client: Option<&Client>,
+    ) -> Result<Round, String> {
+        let mut responses = Object::new();
+        for (key, question) in
+            result["inputRequests"].as_object().into_iter().flat_map(Object::iter)
+        {
+            let offered = mcp::INPUTS.iter().find(|(input, method)| {
+                question["method"] == *method && relay.capabilities.get(input).is_some()
+            });
+            let (Some((_, method)), Some(client)) = (offered, client) else {
+                return Err(format!("this client does not offer {}", question["method"]));
+            };
+            let params = question["params"].as_object().cloned().unwrap_or_default();
+            responses.insert(key.clone(), self.ask(client, method, params, &relay.cancel).await?);
+        }
+        Ok(Round {
+            state: result["requestState"].as_str().map(Into::into),
+            responses: (!responses.is_empty()).then(|| responses.into()),
+        })
+    }
+
+    async fn ask(
+        &self,
+        client: &Client,
+        method: &str,
+        params: Object,
+        cancel: &CancellationToken,
+    ) -> Result<Json, String> {
+        let id = Json::from(Uuid::new_v4());
+        let (asker, answer) = oneshot::channel();
+        let _registered = self.0.questions.insert(client.owner, &id, asker);
+        client.messages.send(rpc::request(id, method, params)).await.ok();
+        tokio::select! {
+            Ok(outcome) = answer => outcome.map_err(|error| format!("the client answered {method} with {error}")),
+            () = tokio::time::sleep(ANSWER_TIMEOUT) => Err(format!("the client did not answer {method}")),
+            () = client.messages.closed() => Err("the client has left".into()),
+            () = cancel.cancelled() => Err("the call was cancelled".into()),
+            () = self.0.stopping.cancelled() => Err("the server is stopping".into()),
+        }
+    }
+}
+
+fn repeat(call: &Call, round: Round) -> Call {
+    let Relay { capabilities, progress, cancel, .. } = &call.relay;
+    Call {
+        name: call.name.clone(),
+        arguments: call.arguments.clone(),
+        meta: call.meta.clone(),
+        session: call.session.clone(),
+        relay: Relay {
+            round,
+            capabilities: capabilities.clone(),
+            progress: progress.clone(),
+            cancel: cancel.clone(),
+        },
+    }
+}

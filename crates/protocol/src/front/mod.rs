@@ -1,0 +1,91 @@
+//! The side that agents call.
+//!
+//! [`http`] and [`stdio`] frame and authenticate messages; [`dispatch`] answers them, at once or
+//! through an [`exchange`]. No request depends on an earlier one having reached this process.
+
+mod call;
+mod dispatch;
+mod era;
+mod exchange;
+mod http;
+mod legacy;
+mod registry;
+mod stdio;
+mod subscription;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use custody_evidence::Json;
+use custody_plumbing::http::{ServerTls, serve};
+use tokio::net::TcpListener;
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use self::registry::Registry;
+use crate::{RpcError, ToolServer};
+
+/// How long the answers of the last calls get to leave.
+const FLUSH: Duration = Duration::from_millis(200);
+
+/// Serves a [`ToolServer`] as MCP, to modern and legacy clients alike. A clone is the same front.
+pub struct Front<S>(Arc<Shared<S>>);
+
+struct Shared<S> {
+    server: Arc<S>,
+    /// The calls that shutdown waits for.
+    calls: TaskTracker,
+    /// Ends the streams that would otherwise stay open for ever.
+    stopping: CancellationToken,
+    /// The requests that a `notifications/cancelled` can reach.
+    cancellable: Registry<CancellationToken>,
+    /// Our own requests to legacy clients that await an answer.
+    questions: Registry<oneshot::Sender<Result<Json, RpcError>>>,
+}
+
+impl<S: ToolServer> Front<S> {
+    /// A front for `server`.
+    pub fn new(server: Arc<S>) -> Self {
+        Self(Arc::new(Shared {
+            server,
+            calls: TaskTracker::new(),
+            stopping: CancellationToken::new(),
+            cancellable: Registry::default(),
+            questions: Registry::default(),
+        }))
+    }
+
+    /// Serves `router`, which holds this front's routes, until `shutdown`. Returns once every call
+    /// has ended, including those whose clients have left.
+    pub async fn serve(
+        &self,
+        listener: TcpListener,
+        router: Router,
+        tls: Option<ServerTls>,
+        shutdown: impl Future<Output = ()>,
+    ) {
+        let shutdown = async {
+            shutdown.await;
+            self.0.stopping.cancel();
+        };
+        serve(listener, router, tls, shutdown).await;
+        if !self.0.calls.is_empty() {
+            self.finish_calls().await;
+            tokio::time::sleep(FLUSH).await;
+        }
+    }
+
+    async fn finish_calls(&self) {
+        self.0.stopping.cancel();
+        self.0.calls.close();
+        self.0.calls.wait().await;
+    }
+}
+
+impl<S> Clone for Front<S> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}

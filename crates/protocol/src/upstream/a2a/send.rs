@@ -1,0 +1,195 @@
+//! Delegating a task, and following it to its end.
+
+use axum::body::Body;
+use custody_evidence::{Json, Object, object};
+use custody_plumbing::http::read_body;
+use http::Response;
+
+use super::Agent;
+use crate::upstream::endpoint::Acting;
+use crate::upstream::request::{CallError, Request, parse_message};
+use crate::wire::a2a::{self, Kind, Sending, Version};
+use crate::wire::headers::{self, EVENTS};
+use crate::wire::rpc::{Message, REFUSED};
+use crate::wire::sse::Events;
+use crate::{Limits, RpcError, error_result, json_result};
+
+pub fn schema() -> Object {
+    let field = |kind: &str, description: &str| object! {"type": kind, "description": description};
+    let methods: Json = Sending::all().map(Sending::method).collect();
+    let properties = object! {
+        "text": field("string", "The task, as text."),
+        "message": field("object", "A whole A2A message, in place of text."),
+        "taskId": field("string", "The task to continue."),
+        "contextId": field("string", "The conversation to continue."),
+        "configuration": field("object", "A2A's send configuration."),
+        "metadata": field("object", "Metadata for the request."),
+        "method": field("string", "The A2A method. Defaults to a plain send in the agent's version.").with("enum", methods),
+    };
+    object! {"type": "object", "properties": properties}
+}
+
+impl Agent {
+    pub(super) async fn send(&self, request: Request<'_>) -> Result<Object, CallError> {
+        let arguments = request.arguments;
+        let sending = match arguments.get("method") {
+            Some(method) => method
+                .as_str()
+                .and_then(Sending::of)
+                .ok_or_else(|| invalid("`method` is not one that sends a message"))?,
+            None => {
+                let speaks_v1 =
+                    a2a::interfaces(&self.card().await?).any(|(version, _)| version == Version::V1);
+                Sending {
+                    version: if speaks_v1 { Version::V1 } else { Version::V03 },
+                    streams: false,
+                }
+            }
+        };
+        let params = object! {"message": message(arguments, sending.version)?}
+            .with_some("configuration", arguments.get("configuration"))
+            .with_some("metadata", arguments.get("metadata"));
+        let acting = Acting::ForCaller(request.subject_token);
+        let mut results = self.results(
+            self.post(sending.version, sending.method(), params, sending.streams, acting).await?,
+        );
+
+        let mut events = Vec::new();
+        loop {
+            match results.next().await {
+                Ok(Some(event)) => events.push(event),
+                Ok(None) => break,
+                Err(CallError::Rpc(error)) => {
+                    return Ok(error_result(error.into_object().to_compact()));
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        let last = outcome(&events, sending.version)
+            .ok_or_else(|| CallError::unreadable("it holds no task or message"))?;
+        Ok(json_result(&last)
+            .with_some("_meta", sending.streams.then(|| Object::new().with(a2a::STREAM, events))))
+    }
+}
+
+fn invalid(problem: &str) -> CallError {
+    CallError::NotSent(problem.into())
+}
+
+/// The message to send. A policy reads the arguments beside it, so they must say what it does.
+fn message(arguments: &Object, version: Version) -> Result<Object, CallError> {
+    let mut message = match (arguments.get("message"), arguments.get("text")) {
+        (Some(given), Some(text)) if *text != *a2a::text_of(given) => {
+            return Err(invalid(
+                "`text` differs from the text parts of `message`; give only one of them",
+            ));
+        }
+        (Some(Json::Object(given)), _) => given.clone(),
+        (None, Some(text @ Json::String(_))) => version.message("user", text),
+        _ => return Err(invalid("give the task as the string `text`, or as the object `message`")),
+    };
+    for key in ["taskId", "contextId"] {
+        message = message.with_some(key, arguments.get(key));
+    }
+    Ok(message)
+}
+
+/// What a plain send would have answered: the task with every update applied, or else the message.
+fn outcome(events: &[Json], version: Version) -> Option<Json> {
+    let (mut task, mut message) = (None, None);
+    for event in events {
+        let mut copy = event.clone();
+        let Some((kind, payload)) = a2a::payload(&mut copy) else { continue };
+        let unseen = || object! {"id": &payload["taskId"], "contextId": &payload["contextId"]};
+        match kind {
+            Kind::Task => task = Some(payload.clone()),
+            Kind::Message => message = Some(event.clone()),
+            Kind::Status => task.get_or_insert_with(unseen).insert("status", &payload["status"]),
+            Kind::Artifact => add_artifact(task.get_or_insert_with(unseen), payload),
+        }
+    }
+    task.map(|task| version.task_result(task)).or(message)
+}
+
+fn add_artifact(task: &mut Object, update: &Object) {
+    let artifact = &update["artifact"];
+    let mut artifacts = match task.remove("artifacts") {
+        Some(Json::Array(artifacts)) => artifacts,
+        _ => Vec::new(),
+    };
+    match artifacts.iter_mut().rfind(|known| known["artifactId"] == artifact["artifactId"]) {
+        None => artifacts.push(artifact.clone()),
+        Some(known) => match known.at_mut(["parts"]) {
+            Some(Json::Array(parts)) if update["append"].as_bool() == Some(true) => {
+                parts.extend_from_slice(artifact["parts"].items())
+            }
+            _ => *known = artifact.clone(),
+        },
+    }
+    task.insert("artifacts", artifacts);
+}
+
+/// Reads the JSON-RPC results of an answer, whose total size is bounded.
+pub struct Results {
+    source: Option<Source>,
+    limits: Limits,
+    bytes: usize,
+}
+
+enum Source {
+    Single(Response<Body>),
+    Stream(Events),
+}
+
+impl Results {
+    pub(super) fn new(response: Response<Body>, limits: Limits) -> Self {
+        let source = match response.status().is_success()
+            && headers::has_type(response.headers(), EVENTS)
+        {
+            true => {
+                Source::Stream(Events::new(response.into_body(), limits.max_result_bytes as usize))
+            }
+            false => Source::Single(response),
+        };
+        Self { source: Some(source), limits, bytes: 0 }
+    }
+
+    /// The next result. Nothing follows an error.
+    pub async fn next(&mut self) -> Result<Option<Json>, CallError> {
+        let limit = self.limits.max_result_bytes as usize;
+        match self.source.take() {
+            None => Ok(None),
+            Some(Source::Single(response)) => {
+                let status = response.status();
+                let body = read_body(response.into_body(), limit).await?;
+                match self.result(&body) {
+                    outcome @ Err(CallError::Rpc(_)) => outcome,
+                    outcome if status.is_success() => outcome,
+                    _ => Err(RpcError::new(REFUSED, format!("the agent answered {status}"))
+                        .with_data(&*String::from_utf8_lossy(&body))
+                        .into()),
+                }
+            }
+            Some(Source::Stream(mut events)) => {
+                let Some(data) = events.next().await? else { return Ok(None) };
+                self.bytes += data.len();
+                if self.bytes > limit {
+                    return Err(CallError::TooLarge(limit));
+                }
+                let result = self.result(&data)?;
+                // A 0.3 agent marks its last event, and need not close the stream.
+                if result.as_ref().is_none_or(|event| event["final"].as_bool() != Some(true)) {
+                    self.source = Some(Source::Stream(events));
+                }
+                Ok(result)
+            }
+        }
+    }
+
+    fn result(&self, bytes: &[u8]) -> Result<Option<Json>, CallError> {
+        match parse_message(bytes, self.limits)? {
+            Message::Response { outcome, .. } => Ok(Some(outcome?)),
+            _ => Err(CallError::unreadable("it is not a JSON-RPC response")),
+        }
+    }
+}

@@ -1,0 +1,206 @@
+//! One upstream, of whatever kind: its tools, its health and the time that a call may take.
+
+use std::future::pending;
+use std::sync::Arc;
+use std::time::Duration;
+
+use custody_evidence::{Json, Object};
+use custody_policy::settings::{Transport, Upstream};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::a2a::Agent;
+use super::mcp::Client;
+use super::rest::Api;
+use super::{CallError, Request, Tool};
+use crate::Limits;
+
+/// Tools are listed again this often, since not every upstream announces changes.
+const REFRESH: Duration = Duration::from_secs(30);
+/// Long enough for a child that first has to download itself.
+const LISTING_TIMEOUT: Duration = Duration::from_secs(60);
+
+pub struct Backend {
+    pub settings: Upstream,
+    pub limits: Limits,
+    /// Fires once the first attempt to list the tools has ended.
+    pub tried: CancellationToken,
+    /// An error here is a mistake in the settings, which no retry mends.
+    link: Result<Link, String>,
+    listing: Mutex<Listing>,
+    /// Asks for the tools to be listed again now.
+    stale: Arc<Notify>,
+}
+
+enum Link {
+    Mcp(Client),
+    Rest(Api),
+    A2a(Agent),
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Listing {
+    pub tools: Arc<[Json]>,
+    pub problem: Option<String>,
+}
+
+impl Backend {
+    /// Until it has listed its own tools, it offers those of the backend that it replaces.
+    pub fn new(settings: Upstream, limits: Limits, replaces: Option<&Self>) -> Arc<Self> {
+        let stale = Arc::new(Notify::new());
+        let link = match &settings.transport {
+            Transport::Stdio(program) => {
+                Ok(Link::Mcp(Client::stdio(&settings.name, program, limits, stale.clone())))
+            }
+            Transport::Mcp(endpoint) => {
+                Client::http(endpoint, limits, stale.clone()).map(Link::Mcp)
+            }
+            Transport::Rest(rest) => Api::new(rest, limits).map(Link::Rest),
+            Transport::A2a(a2a) => Agent::new(a2a, limits).map(Link::A2a),
+        };
+        let tools = replaces.map(|old| old.listing().tools).unwrap_or_default();
+        let listing =
+            Mutex::new(Listing { tools, problem: Some("it has not answered yet".into()) });
+        Arc::new(Self { settings, limits, tried: CancellationToken::new(), link, listing, stale })
+    }
+
+    pub fn listing(&self) -> Listing {
+        self.listing.lock().clone()
+    }
+
+    pub fn is_rest_get(&self, tool: &str) -> bool {
+        matches!(&self.link, Ok(Link::Rest(api)) if api.is_get(tool))
+    }
+
+    pub async fn call(&self, tool: &Tool, request: Request<'_>) -> Result<Object, CallError> {
+        let link = self.link.as_ref().map_err(|problem| CallError::NotSent(problem.clone()))?;
+        let cancel = &request.relay.cancel;
+        if cancel.is_cancelled() {
+            return Err(CallError::NotSent(
+                "the caller cancelled the call before it was sent".into(),
+            ));
+        }
+        let limit = self.settings.timeout.unwrap_or(link.default_timeout());
+        let outcome =
+            match timeout(limit, cancel.run_until_cancelled(link.call(tool, request))).await {
+                Ok(Some(outcome)) => outcome,
+                Ok(None) => Err(CallError::Unknown("the caller cancelled the call".into())),
+                Err(_) => Err(CallError::Unknown(format!(
+                    "no answer within the upstream's timeout of {limit:?}"
+                ))),
+            };
+        if matches!(outcome, Err(CallError::NotSent(_))) {
+            self.stale.notify_one();
+        }
+        outcome
+    }
+
+    pub async fn close(&self) {
+        if let Ok(Link::Mcp(client)) = &self.link {
+            client.close().await;
+        }
+    }
+
+    /// Keeps the listing fresh for ever, and calls `publish` when it has changed.
+    pub async fn supervise(self: Arc<Self>, publish: impl Fn()) {
+        let announcements = async {
+            match &self.link {
+                Ok(Link::Mcp(client)) => client.listen().await,
+                _ => pending().await,
+            }
+        };
+        let refreshing = async {
+            let mut backoff = Backoff::default();
+            loop {
+                let healthy = self.refresh(&publish).await;
+                self.tried.cancel();
+                if healthy {
+                    timeout(REFRESH, self.stale.notified()).await.ok();
+                }
+                backoff.wait().await;
+            }
+        };
+        tokio::join!(announcements, refreshing);
+    }
+
+    async fn refresh(&self, publish: impl Fn()) -> bool {
+        let listed = match &self.link {
+            Ok(link) => match timeout(LISTING_TIMEOUT, link.list()).await {
+                Ok(listed) => listed.map_err(CallError::cause),
+                Err(_) => Err(format!("it did not list its tools within {LISTING_TIMEOUT:?}")),
+            },
+            Err(problem) => Err(problem.clone()),
+        };
+        let old = self.listing();
+        let new = match listed {
+            Ok(tools) => Listing { tools: tools.into(), problem: None },
+            Err(problem) => Listing { tools: old.tools.clone(), problem: Some(problem) },
+        };
+        let healthy = new.problem.is_none();
+        if new != old {
+            match &new.problem {
+                Some(problem) => tracing::warn!(
+                    upstream = self.settings.name,
+                    "the upstream is not serving: {problem}"
+                ),
+                None => tracing::debug!(
+                    upstream = self.settings.name,
+                    tools = new.tools.len(),
+                    "listed the tools"
+                ),
+            }
+            *self.listing.lock() = new;
+            publish();
+        }
+        healthy
+    }
+}
+
+impl Link {
+    fn default_timeout(&self) -> Duration {
+        Duration::from_secs(match self {
+            Self::Mcp(_) => 600,
+            Self::Rest(_) => 30,
+            Self::A2a(_) => 120,
+        })
+    }
+
+    async fn list(&self) -> Result<Vec<Json>, CallError> {
+        match self {
+            Self::Mcp(client) => client.list().await,
+            Self::Rest(api) => Ok(api.list()),
+            Self::A2a(agent) => agent.list().await,
+        }
+    }
+
+    async fn call(&self, tool: &Tool, request: Request<'_>) -> Result<Object, CallError> {
+        match self {
+            Self::Mcp(client) => client.call(tool, request).await,
+            Self::Rest(api) => Box::pin(api.call(&tool.own_name, request)).await,
+            Self::A2a(agent) => Box::pin(agent.call(&tool.own_name, request)).await,
+        }
+    }
+}
+
+/// Pauses that double while they follow each other closely, so that a child that dies right after
+/// each start is treated like one that never starts.
+#[derive(Default)]
+pub struct Backoff {
+    last: Option<(Instant, Duration)>,
+}
+
+impl Backoff {
+    const FIRST: Duration = Duration::from_millis(25);
+    const LONGEST: Duration = Duration::from_secs(5);
+
+    pub async fn wait(&mut self) {
+        let pause = match self.last {
+            Some((ended, pause)) if ended.elapsed() < Self::LONGEST => Self::LONGEST.min(pause * 2),
+            _ => Self::FIRST,
+        };
+        sleep(pause).await;
+        self.last = Some((Instant::now(), pause));
+    }
+}

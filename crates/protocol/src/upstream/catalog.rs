@@ -1,0 +1,140 @@
+//! The tools of all upstreams, under the names that agents use.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::fmt;
+use std::sync::Arc;
+
+use custody_evidence::{Digest, Json, Object};
+use smol_str::{SmolStr, format_smolstr};
+
+use super::backend::Backend;
+use super::{CallError, Request};
+use crate::Mirrors;
+
+/// A tool that can be called.
+pub struct Tool {
+    /// The name that agents, grants and the policy use.
+    pub name: SmolStr,
+    /// Its MCP definition, under that name and with every other field as the upstream gave it.
+    pub definition: Json,
+    /// The digest of [`definition`](Self::definition).
+    pub digest: Digest,
+    /// The name of its upstream.
+    pub upstream: SmolStr,
+    /// Whether it is a REST tool with the method GET.
+    pub is_rest_get: bool,
+    /// The arguments that travel in headers too.
+    pub mirrors: Mirrors,
+    pub(super) own_name: SmolStr,
+    pub(super) backend: Arc<Backend>,
+}
+
+impl Tool {
+    /// Exposes a definition that `backend` listed. One without a name is no tool.
+    pub(super) fn new(backend: &Arc<Backend>, listed: &Json) -> Option<Self> {
+        let settings = &backend.settings;
+        let own_name = listed["name"].as_str()?;
+        let name = match settings.aliases.get(own_name) {
+            Some(alias) => alias.into(),
+            None => format_smolstr!("{}{own_name}", settings.prefix.as_deref().unwrap_or_default()),
+        };
+        let definition = Json::from(listed.as_object()?.clone().with("name", &name));
+        Some(Self {
+            name,
+            digest: definition.digest(),
+            upstream: settings.name.as_str().into(),
+            is_rest_get: backend.is_rest_get(own_name),
+            mirrors: Mirrors::of(&definition),
+            definition,
+            own_name: own_name.into(),
+            backend: backend.clone(),
+        })
+    }
+
+    /// Calls the tool, within its upstream's timeout. A call that may have run is never sent again.
+    ///
+    /// The result is the upstream's own, less what MCP adds to every result.
+    pub async fn call(&self, request: Request<'_>) -> Result<Object, CallError> {
+        self.backend.call(self, request).await
+    }
+}
+
+/// How the upstreams are doing.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Status {
+    /// Each upstream, in the order of the settings.
+    pub upstreams: Vec<Health>,
+    /// The names that are offered more than once.
+    pub conflicts: Vec<Conflict>,
+}
+
+/// How one upstream is doing.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Health {
+    /// Its name.
+    pub name: String,
+    /// Why it is not serving, if it is not.
+    pub problem: Option<String>,
+    /// How many tools it listed last.
+    pub tools: usize,
+}
+
+/// Two tools under one name. The upstream that comes first in the settings keeps it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Conflict {
+    /// The name.
+    pub tool: String,
+    /// The upstream that serves it.
+    pub kept: String,
+    /// The upstream whose tool is left out.
+    pub hidden: String,
+}
+
+impl fmt::Display for Conflict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { tool, kept, hidden } = self;
+        write!(
+            f,
+            "upstreams {kept:?} and {hidden:?} both offer the tool {tool:?}; give {hidden:?} a prefix, or that tool an alias"
+        )
+    }
+}
+
+#[derive(Default)]
+pub struct Catalog {
+    pub tools: BTreeMap<SmolStr, Arc<Tool>>,
+    pub status: Status,
+}
+
+impl Catalog {
+    pub fn merge<'a>(backends: impl Iterator<Item = &'a Arc<Backend>>) -> Self {
+        let mut catalog = Self::default();
+        for backend in backends {
+            let listing = backend.listing();
+            listing
+                .tools
+                .iter()
+                .filter_map(|listed| Tool::new(backend, listed))
+                .for_each(|tool| catalog.add(tool));
+            let name = backend.settings.name.clone();
+            catalog.status.upstreams.push(Health {
+                name,
+                problem: listing.problem,
+                tools: listing.tools.len(),
+            });
+        }
+        catalog
+    }
+
+    fn add(&mut self, tool: Tool) {
+        match self.tools.entry(tool.name.clone()) {
+            Entry::Vacant(place) => drop(place.insert(Arc::new(tool))),
+            Entry::Occupied(first) => self.status.conflicts.push(Conflict {
+                tool: tool.name.into(),
+                kept: first.get().upstream.to_string(),
+                hidden: tool.upstream.into(),
+            }),
+        }
+    }
+}

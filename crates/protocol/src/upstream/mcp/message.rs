@@ -1,0 +1,160 @@
+//! What we say to an MCP server, and how we read its side of the handshake.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use custody_evidence::{Json, Object, object};
+
+use crate::upstream::endpoint::Acting;
+use crate::upstream::{CallError, Request, Tool};
+use crate::wire::mcp::{self, meta};
+use crate::wire::rpc::{self, METHOD_NOT_FOUND};
+use crate::{Progress, RpcError};
+
+const NAME: &str = "custody";
+
+/// A request id of our own, which is also the progress token. Clients' ids never travel upstream.
+pub fn next_id() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
+/// What the handshake settled.
+#[derive(Clone, Copy)]
+pub struct Terms {
+    pub version: &'static str,
+    pub announces_changes: bool,
+}
+
+impl Terms {
+    /// Before anything is settled: for `server/discover`, and for `initialize`.
+    pub const PROBE: Self = Self { version: mcp::MODERN, announces_changes: false };
+    pub const OFFER: Self = Self { version: mcp::LEGACY[0], announces_changes: false };
+
+    pub fn is_modern(self) -> bool {
+        self.version == mcp::MODERN
+    }
+
+    /// From the result of `server/discover`, if the server speaks our modern version.
+    pub fn discovered(result: &Json) -> Option<Self> {
+        let supported =
+            result["supportedVersions"].items().iter().any(|version| *version == mcp::MODERN);
+        supported.then(|| Self::new(mcp::MODERN, result))
+    }
+
+    /// From the result of `initialize`.
+    pub fn initialized(result: &Json) -> Result<Self, CallError> {
+        let chosen = &result["protocolVersion"];
+        match mcp::LEGACY.into_iter().find(|version| chosen == version) {
+            Some(version) => Ok(Self::new(version, result)),
+            None => Err(CallError::NotSent(format!(
+                "it speaks MCP version {chosen}, which Custody does not know"
+            ))),
+        }
+    }
+
+    fn new(version: &'static str, result: &Json) -> Self {
+        Self {
+            version,
+            announces_changes: result["capabilities"]["tools"]["listChanged"].as_bool()
+                == Some(true),
+        }
+    }
+}
+
+/// A request that can be written for either era.
+pub struct Ask<'a> {
+    pub method: &'static str,
+    params: Object,
+    pub call: Option<(&'a Tool, &'a Request<'a>)>,
+}
+
+impl<'a> Ask<'a> {
+    pub fn new(method: &'static str, params: Object) -> Self {
+        Self { method, params, call: None }
+    }
+
+    pub fn call(tool: &'a Tool, request: &'a Request<'a>) -> Self {
+        Self { method: mcp::CALL, params: Object::new(), call: Some((tool, request)) }
+    }
+
+    pub fn discover() -> Self {
+        Self::new(mcp::DISCOVER, Object::new())
+    }
+
+    /// We offer no capability. A legacy server would put its questions to the session, which all
+    /// callers share, and its call would be tied to this replica while somebody answered.
+    pub fn initialize() -> Self {
+        let params = object! {
+            "protocolVersion": Terms::OFFER.version,
+            "capabilities": Object::new(),
+            "clientInfo": mcp::implementation(NAME),
+        };
+        Self::new(mcp::INITIALIZE, params)
+    }
+
+    pub fn listen() -> Self {
+        Self::new(mcp::LISTEN, object! {"notifications": object! {"toolsListChanged": true}})
+    }
+
+    pub fn progress(&self) -> Option<&'a Progress> {
+        self.call?.1.relay.progress.as_ref()
+    }
+
+    pub fn acting(&self) -> Acting<'a> {
+        self.call.map_or(Acting::AsGateway, |(_, request)| Acting::ForCaller(request.subject_token))
+    }
+
+    /// The message as text. Only the arguments are canonical, so they are spliced in as text.
+    pub fn write(&self, id: u64, terms: Terms) -> String {
+        let message = rpc::request(id, self.method, self.params(id, terms));
+        let mut text = String::with_capacity(1024);
+        message.write_to(&mut text);
+        if let Some((_, request)) = self.call {
+            text.truncate(text.len() - "}}".len());
+            text.extend([r#","arguments":"#, &request.arguments.to_exact(), "}}"]);
+        }
+        text
+    }
+
+    fn params(&self, id: u64, terms: Terms) -> Object {
+        let (mut params, mut keys, mut capabilities) =
+            (self.params.clone(), Object::new(), Object::new());
+        if let Some((tool, Request { meta, relay, .. })) = self.call {
+            params.insert("name", &tool.own_name);
+            keys =
+                meta.clone().with_some(meta::PROGRESS_TOKEN, relay.progress.as_ref().map(|_| id));
+            if terms.is_modern() {
+                capabilities = relay.capabilities.clone();
+                params = params
+                    .with_some("requestState", relay.round.state.as_ref())
+                    .with_some("inputResponses", relay.round.responses.as_ref());
+            }
+        }
+        if terms.is_modern() {
+            keys.insert(Object::key(meta::VERSION), mcp::MODERN);
+            keys.insert(Object::key(meta::CAPABILITIES), capabilities);
+            keys.insert(Object::key(meta::CLIENT), mcp::implementation(NAME));
+        }
+        params.with_some("_meta", (!keys.is_empty()).then_some(keys))
+    }
+}
+
+pub fn initialized() -> Object {
+    rpc::notification(mcp::INITIALIZED, Object::new())
+}
+
+pub fn cancelled(id: u64) -> Object {
+    rpc::notification(mcp::CANCELLED, object! {"requestId": id})
+}
+
+/// Our answer to a legacy server's own request.
+pub fn answer(request: rpc::Request) -> Object {
+    let outcome = match request.method.as_str() {
+        mcp::PING => Ok(Object::new()),
+        method => Err(RpcError::new(
+            METHOD_NOT_FOUND,
+            format!("the gateway does not relay {method} from a legacy server"),
+        )),
+    };
+    rpc::response(request.id, outcome)
+}

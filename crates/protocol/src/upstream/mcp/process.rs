@@ -1,0 +1,67 @@
+//! A child process that sees none of our secrets and leaves nothing behind.
+
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+use std::{env, io};
+
+use custody_policy::settings::Program;
+use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::process::{Child, ChildStdin, ChildStdout, Command};
+use tokio::time::timeout;
+
+const INHERITED: [&str; 8] =
+    ["PATH", "HOME", "TMPDIR", "TEMP", "TMP", "LANG", "LC_ALL", "NODE_OPTIONS"];
+
+/// How long a child gets to end by itself, and then again after SIGTERM.
+const GRACE: Duration = Duration::from_secs(1);
+
+/// Kills the child's whole process group when dropped: `npx` and shells start the real server below them.
+pub struct Process {
+    child: Child,
+    group: Option<Pid>,
+}
+
+impl Process {
+    /// The child writes its log straight to our standard error, so no pipe can fill up.
+    pub fn start(program: &Program) -> io::Result<(Self, ChildStdin, ChildStdout)> {
+        let mut child = Command::new(&program.command)
+            .args(&program.args)
+            .env_clear()
+            .envs(INHERITED.iter().filter_map(|name| Some((name, env::var_os(name)?))))
+            .envs(program.env.iter().map(|(name, value)| (name, value.expose())))
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .process_group(0)
+            .spawn()?;
+        let (input, output) =
+            child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
+        let group = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
+        Ok((Self { child, group }, input, output))
+    }
+
+    pub async fn exited(&mut self) {
+        self.child.wait().await.ok();
+    }
+
+    /// Ends a child whose input has been closed, as MCP asks: wait, SIGTERM, SIGKILL.
+    pub async fn stop(mut self) -> io::Result<ExitStatus> {
+        for signal in [Signal::TERM, Signal::KILL] {
+            if timeout(GRACE, self.child.wait()).await.is_err() {
+                self.signal(signal);
+            }
+        }
+        self.child.wait().await
+    }
+
+    fn signal(&self, signal: Signal) {
+        if let Some(group) = self.group {
+            kill_process_group(group, signal).ok();
+        }
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.signal(Signal::KILL);
+    }
+}

@@ -1,0 +1,127 @@
+//! The side that calls tools.
+//!
+//! [`Upstreams`] keeps a [`Backend`] for each configured upstream. A task per backend keeps its list
+//! of tools fresh, and the lists are merged into a catalog that calls read without a lock.
+
+mod a2a;
+mod backend;
+mod catalog;
+mod endpoint;
+mod mcp;
+mod oauth;
+mod request;
+mod rest;
+
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use custody_policy::settings::Upstream;
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio::time::timeout;
+use tokio_util::task::AbortOnDropHandle;
+
+use self::backend::Backend;
+use self::catalog::Catalog;
+pub use self::catalog::{Conflict, Health, Status, Tool};
+pub use self::request::{CallError, Request};
+use crate::Limits;
+
+/// How long a new upstream may take to list its tools before the others are served without it.
+const FIRST_LISTING: Duration = Duration::from_secs(10);
+
+/// The upstreams of one gateway. A clone is the same set.
+#[derive(Clone, Default)]
+pub struct Upstreams(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    members: Mutex<Vec<Member>>,
+    catalog: ArcSwap<Catalog>,
+    changed: watch::Sender<()>,
+    configuring: tokio::sync::Mutex<()>,
+}
+
+/// A backend is looked after while it is a member, and lives on while a call holds one of its tools.
+#[derive(Clone)]
+struct Member {
+    backend: Arc<Backend>,
+    _supervisor: Arc<AbortOnDropHandle<()>>,
+}
+
+impl Upstreams {
+    /// Makes `settings` the set. Unchanged upstreams keep their connections and children, and calls
+    /// in flight end on the upstream where they began. Whatever fails shows in [`status`](Self::status).
+    pub async fn configure(&self, settings: &[Upstream], limits: Limits) {
+        let _alone = self.0.configuring.lock().await;
+        let old = self.0.members.lock().clone();
+        let mut fresh = Vec::new();
+        let mut member = |upstream: &Upstream| match old
+            .iter()
+            .find(|old| old.backend.settings.name == upstream.name)
+        {
+            Some(same) if same.backend.settings == *upstream && same.backend.limits == limits => {
+                same.clone()
+            }
+            previous => {
+                let backend =
+                    Backend::new(upstream.clone(), limits, previous.map(|member| &*member.backend));
+                fresh.push(backend.clone());
+                self.supervise(backend)
+            }
+        };
+        let members = settings.iter().map(&mut member).collect();
+        timeout(FIRST_LISTING, join_all(fresh.iter().map(|backend| backend.tried.cancelled())))
+            .await
+            .ok();
+        *self.0.members.lock() = members;
+        self.0.publish();
+    }
+
+    fn supervise(&self, backend: Arc<Backend>) -> Member {
+        let shared = Arc::downgrade(&self.0);
+        let publish = move || Weak::upgrade(&shared).iter().for_each(|shared| shared.publish());
+        let supervisor = AbortOnDropHandle::new(tokio::spawn(backend.clone().supervise(publish)));
+        Member { backend, _supervisor: Arc::new(supervisor) }
+    }
+
+    /// The tool that agents know as `name`. The tools of an upstream that is down stay known.
+    pub fn tool(&self, name: &str) -> Option<Arc<Tool>> {
+        self.0.catalog.load().tools.get(name).cloned()
+    }
+
+    /// All tools, by name.
+    pub fn tools(&self) -> Vec<Arc<Tool>> {
+        self.0.catalog.load().tools.values().cloned().collect()
+    }
+
+    /// The health of each upstream, and the names that several claim.
+    pub fn status(&self) -> Status {
+        self.0.catalog.load().status.clone()
+    }
+
+    /// Fires when the tools or the status may have changed.
+    pub fn changed(&self) -> watch::Receiver<()> {
+        self.0.changed.subscribe()
+    }
+
+    /// Empties the set and waits for its children to end. Calls should have ended first.
+    pub async fn close(&self) {
+        let _alone = self.0.configuring.lock().await;
+        let backends: Vec<_> =
+            self.0.members.lock().drain(..).map(|member| member.backend).collect();
+        self.0.publish();
+        join_all(backends.iter().map(|backend| backend.close())).await;
+    }
+}
+
+impl Shared {
+    fn publish(&self) {
+        // Held throughout, so that an older catalog cannot overtake a newer one.
+        let members = self.members.lock();
+        self.catalog.store(Arc::new(Catalog::merge(members.iter().map(|member| &member.backend))));
+        self.changed.send_replace(());
+    }
+}

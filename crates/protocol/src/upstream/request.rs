@@ -1,0 +1,96 @@
+//! A call to an upstream, and the ways in which it can fail.
+
+use custody_evidence::{Json, Object, Secret};
+use custody_plumbing::http::{BodyError, SendError};
+
+use crate::wire::rpc::Message;
+use crate::{Limits, Relay, RpcError};
+
+/// A call on its way to an upstream.
+pub struct Request<'a> {
+    /// The arguments. Their canonical form is what is sent.
+    pub arguments: &'a Object,
+    /// The `_meta` for an MCP upstream.
+    pub meta: Object,
+    /// The value of a REST tool's `idempotencyHeader`.
+    pub idempotency_key: Option<&'a str>,
+    /// The caller's own token. It goes only to the token endpoint of an upstream that exchanges it.
+    pub subject_token: Option<&'a Secret>,
+    /// Progress, cancellation and rounds.
+    pub relay: &'a Relay,
+}
+
+impl<'a> Request<'a> {
+    /// A request with nothing but arguments and side channels.
+    pub fn new(arguments: &'a Object, relay: &'a Relay) -> Self {
+        Self { arguments, meta: Object::new(), idempotency_key: None, subject_token: None, relay }
+    }
+}
+
+/// Why a call has no result, told apart by what may have happened upstream.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum CallError {
+    /// The tool did not run: the request never left, or was turned away at the door.
+    #[error("{0}")]
+    NotSent(String),
+    /// The tool may have run.
+    #[error("outcome unknown: {0}")]
+    Unknown(String),
+    /// The tool ran, and its result is longer than this many bytes.
+    #[error(
+        "the tool ran, but its result is larger than the limit of {0} bytes (limits.maxResultBytes)"
+    )]
+    TooLarge(usize),
+    /// The upstream answered with a JSON-RPC error.
+    #[error(transparent)]
+    Rpc(#[from] RpcError),
+}
+
+impl CallError {
+    /// The cause alone, for a request that was not a tool call and so has no outcome to speak of.
+    pub(super) fn cause(self) -> String {
+        match self {
+            Self::NotSent(cause) | Self::Unknown(cause) => cause,
+            Self::TooLarge(limit) => format!(
+                "the answer is larger than the limit of {limit} bytes (limits.maxResultBytes)"
+            ),
+            Self::Rpc(error) => error.to_string(),
+        }
+    }
+
+    /// For a failure in what has to come before a call.
+    pub(super) fn before_call(self) -> Self {
+        Self::NotSent(self.cause())
+    }
+
+    pub(super) fn unreadable(problem: impl std::fmt::Display) -> Self {
+        Self::Unknown(format!("the answer cannot be read: {problem}"))
+    }
+}
+
+impl From<SendError> for CallError {
+    fn from(error: SendError) -> Self {
+        match error {
+            SendError::Unsent(_) => Self::NotSent(error.to_string()),
+            SendError::Broken(_) => Self::Unknown(error.to_string()),
+        }
+    }
+}
+
+impl From<BodyError> for CallError {
+    fn from(error: BodyError) -> Self {
+        match error {
+            BodyError::TooLarge(limit) => Self::TooLarge(limit),
+            BodyError::Broken(_) => Self::Unknown(error.to_string()),
+        }
+    }
+}
+
+pub fn parse_json(bytes: &[u8], limits: Limits) -> Result<Json, CallError> {
+    Json::parse_to_depth(bytes, limits.max_depth.into()).map_err(CallError::unreadable)
+}
+
+pub fn parse_message(bytes: &[u8], limits: Limits) -> Result<Message, CallError> {
+    Message::try_from(parse_json(bytes, limits)?)
+        .map_err(|error| CallError::unreadable(error.message))
+}

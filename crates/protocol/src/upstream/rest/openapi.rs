@@ -1,0 +1,267 @@
+//! Operations of an OpenAPI 3 document, as routes.
+
+use std::collections::HashMap;
+
+use custody_evidence::{Json, Object, object};
+use custody_policy::settings::OpenApi;
+use http::Method;
+use percent_encoding::percent_decode_str;
+
+use super::route::{FORM, Parameter, Payload, Route, Style, Template};
+use crate::wire::headers::JSON;
+
+const METHODS: [(&str, Method); 5] = [
+    ("get", Method::GET),
+    ("post", Method::POST),
+    ("put", Method::PUT),
+    ("patch", Method::PATCH),
+    ("delete", Method::DELETE),
+];
+/// The argument for a body whose members cannot be arguments themselves.
+const BODY: &str = "body";
+const MAX_REFERENCE_CHAIN: usize = 16;
+
+pub fn routes(settings: &OpenApi) -> Result<Vec<Route>, String> {
+    let document = Document::parse(&settings.document)?;
+    let route =
+        |id: &String| document.route(id).map_err(|problem| format!("operation {id:?}: {problem}"));
+    settings.operations.iter().map(route).collect()
+}
+
+struct Document(Json);
+
+/// A tool's input schema, as it is gathered.
+#[derive(Default)]
+struct Input {
+    properties: Object,
+    required: Vec<Json>,
+}
+
+impl Input {
+    fn add(&mut self, name: &str, schema: Json, required: bool) {
+        self.properties.insert(name, schema);
+        self.required.extend(required.then(|| name.into()));
+    }
+}
+
+impl Document {
+    fn parse(text: &str) -> Result<Self, String> {
+        let text = text.trim_start_matches('\u{feff}');
+        let root = match text.trim_start().starts_with('{') {
+            true => Json::parse(text).map_err(|error| error.to_string())?,
+            false => serde_saphyr::from_str(text).map_err(|error| error.to_string())?,
+        };
+        match root.get("openapi") {
+            Some(_) => Ok(Self(root)),
+            None => Err("expected an OpenAPI 3 document, which has an `openapi` field; convert a Swagger 2 one first".into()),
+        }
+    }
+
+    fn route(&self, id: &str) -> Result<Route, String> {
+        let (path, item, method, operation) =
+            self.find(id).ok_or("the document has no such operationId")?;
+        let mut input = Input::default();
+        let (mut query, mut idempotency_header) = (Vec::new(), None);
+        for parameter in self.parameters(item, operation)? {
+            let name = parameter["name"].as_str().ok_or("a parameter has no name")?;
+            match parameter["in"].as_str() {
+                Some("path") => input.add(name, described(parameter), true),
+                Some("query") => {
+                    input.add(name, described(parameter), is_true(&parameter["required"]));
+                    query.push(Parameter { name: name.into(), style: style(parameter) });
+                }
+                Some("header") if name.eq_ignore_ascii_case("idempotency-key") => {
+                    idempotency_header = name.parse().ok()
+                }
+                // Other headers and cookies are not the agent's to set: they come from the settings.
+                _ => {}
+            }
+        }
+        let body =
+            operation.get("requestBody").map(|body| self.payload(body, &mut input)).transpose()?;
+        let description =
+            ["description", "summary"].into_iter().find_map(|key| operation[key].as_str());
+        let definition = object! {
+            "name": id,
+            "description": description.map_or_else(|| format!("{method} {path}"), String::from),
+            "inputSchema": self.self_contained(input)?,
+        };
+        Ok(Route {
+            definition,
+            method,
+            path: Template::parse(path)?,
+            query: Some(query),
+            body,
+            idempotency_header,
+        })
+    }
+
+    fn find(&self, id: &str) -> Option<(&str, &Json, Method, &Json)> {
+        self.0["paths"].as_object()?.iter().find_map(|(path, item)| {
+            let item = self.resolve(item).ok()?;
+            let (key, method) =
+                METHODS.into_iter().find(|(key, _)| item[*key]["operationId"] == id)?;
+            Some((path.as_str(), item, method, &item[key]))
+        })
+    }
+
+    /// The operation's parameters, and those of its path that it does not override.
+    fn parameters<'a>(
+        &'a self,
+        item: &'a Json,
+        operation: &'a Json,
+    ) -> Result<Vec<&'a Json>, String> {
+        let mut found: Vec<&Json> = Vec::new();
+        for parameter in item["parameters"].items().iter().chain(operation["parameters"].items()) {
+            let parameter = self.resolve(parameter)?;
+            found.retain(|earlier| {
+                earlier["name"] != parameter["name"] || earlier["in"] != parameter["in"]
+            });
+            found.push(parameter);
+        }
+        Ok(found)
+    }
+
+    /// The members of an object body become arguments, so that a policy reads `context.args.amount`.
+    fn payload(&self, body: &Json, input: &mut Input) -> Result<Payload, String> {
+        let body = self.resolve(body)?;
+        let offered = |wanted: &'static str| {
+            let mut content = body["content"].as_object()?.iter();
+            content
+                .find(|(media_type, _)| media_type.split(';').next() == Some(wanted))
+                .map(|(_, media)| (wanted, &media["schema"]))
+        };
+        let (media_type, schema) = offered(JSON)
+            .or_else(|| offered(FORM))
+            .ok_or("its body is neither JSON nor a URL-encoded form")?;
+        let mut members = Input::default();
+        let is_plain = self.gather(schema, &mut members, 0)?;
+        if !is_plain || members.properties.keys().any(|name| input.properties.get(name).is_some()) {
+            input.add(BODY, schema_or_any(schema).into(), is_true(&body["required"]));
+            return Ok(Payload { media_type, argument: Some(BODY) });
+        }
+        members.properties.into_iter().for_each(|(name, schema)| input.add(&name, schema, false));
+        input.required.extend(members.required);
+        Ok(Payload { media_type, argument: None })
+    }
+
+    /// Collects the members of an object schema, through `allOf`. False for any other kind of schema.
+    fn gather(&self, schema: &Json, members: &mut Input, depth: usize) -> Result<bool, String> {
+        let schema = self.resolve(schema)?;
+        let is_object = schema["type"] == "object"
+            || schema.get("properties").or(schema.get("allOf")).is_some();
+        if !is_object || schema.get("oneOf").or(schema.get("anyOf")).is_some() || depth > 4 {
+            return Ok(false);
+        }
+        for (name, property) in schema["properties"].as_object().into_iter().flat_map(Object::iter)
+        {
+            members.properties.insert(name.clone(), property);
+        }
+        for name in schema["required"].items() {
+            members.required.extend((!members.required.contains(name)).then(|| name.clone()));
+        }
+        schema["allOf"]
+            .items()
+            .iter()
+            .try_fold(true, |plain, part| Ok(plain && self.gather(part, members, depth + 1)?))
+    }
+
+    /// The input schema, with everything that it refers to copied under `$defs`, once each.
+    fn self_contained(&self, Input { properties, required }: Input) -> Result<Object, String> {
+        let mut references = References::default();
+        let mut properties = Json::from(properties);
+        references.rewrite(&mut properties);
+        let mut definitions = Vec::new();
+        while let Some((pointer, name)) = references.unread.pop() {
+            let mut definition = self.target(&pointer)?.clone();
+            references.rewrite(&mut definition);
+            definitions.push((name, definition));
+        }
+        Ok(object! {"type": "object", "properties": properties}
+            .with_some("required", (!required.is_empty()).then_some(required))
+            .with_some("$defs", (!definitions.is_empty()).then(|| Object::from_iter(definitions))))
+    }
+
+    fn resolve<'a>(&'a self, mut value: &'a Json) -> Result<&'a Json, String> {
+        for _ in 0..MAX_REFERENCE_CHAIN {
+            match value["$ref"].as_str() {
+                Some(pointer) => value = self.target(pointer)?,
+                None => return Ok(value),
+            }
+        }
+        Err(format!("the reference {} leads in a circle", value["$ref"]))
+    }
+
+    fn target(&self, pointer: &str) -> Result<&Json, String> {
+        let path = pointer.strip_prefix("#/").ok_or_else(|| {
+            format!("the reference {pointer:?} leaves the document; bundle it into one file")
+        })?;
+        let step = |value, key: &str| {
+            let key =
+                percent_decode_str(key).decode_utf8_lossy().replace("~1", "/").replace("~0", "~");
+            Json::get(value, &key).or_else(|| Json::items(value).get(key.parse::<usize>().ok()?))
+        };
+        path.split('/')
+            .try_fold(&self.0, step)
+            .ok_or_else(|| format!("the reference {pointer:?} leads nowhere"))
+    }
+}
+
+/// The name under `$defs` of each pointer that has been met.
+#[derive(Default)]
+struct References {
+    names: HashMap<String, String>,
+    unread: Vec<(String, String)>,
+}
+
+impl References {
+    fn rewrite(&mut self, schema: &mut Json) {
+        match schema {
+            Json::Array(items) => items.iter_mut().for_each(|item| self.rewrite(item)),
+            Json::Object(members) => {
+                members.iter_mut().for_each(|(key, value)| match value.as_str() {
+                    Some(pointer) if key == "$ref" => {
+                        *value = format!("#/$defs/{}", self.name(pointer)).into()
+                    }
+                    _ => self.rewrite(value),
+                })
+            }
+            _ => {}
+        }
+    }
+
+    fn name(&mut self, pointer: &str) -> &str {
+        self.names.entry(pointer.into()).or_insert_with(|| {
+            let short =
+                pointer.trim_start_matches("#/components/schemas/").trim_start_matches("#/");
+            let name = short.replace(['/', '~', '%'], "_");
+            self.unread.push((pointer.into(), name.clone()));
+            name
+        })
+    }
+}
+
+fn is_true(value: &Json) -> bool {
+    value.as_bool() == Some(true)
+}
+
+fn schema_or_any(schema: &Json) -> Object {
+    schema.as_object().cloned().unwrap_or_default()
+}
+
+fn described(parameter: &Json) -> Json {
+    schema_or_any(&parameter["schema"])
+        .with_some("description", parameter.get("description"))
+        .into()
+}
+
+fn style(parameter: &Json) -> Style {
+    match (parameter["style"].as_str(), parameter["explode"].as_bool()) {
+        _ if parameter.get("content").is_some() => Style::Json,
+        (Some("deepObject"), _) => Style::Bracketed,
+        (Some("spaceDelimited"), None | Some(false)) => Style::Joined("%20"),
+        (Some("pipeDelimited"), None | Some(false)) => Style::Joined("%7C"),
+        (_, Some(false)) => Style::Joined(","),
+        _ => Style::Repeated,
+    }
+}

@@ -1,0 +1,155 @@
+//! A2A's names, in versions 1.0 and 0.3.
+
+use custody_evidence::{Json, Object, object};
+use http::HeaderName;
+use uuid::Uuid;
+
+pub const VERSION: HeaderName = HeaderName::from_static("a2a-version");
+pub const CARD_PATHS: [&str; 2] = ["/.well-known/agent-card.json", "/.well-known/agent.json"];
+pub const JSONRPC: &str = "JSONRPC";
+
+/// The key in a result's `_meta` that holds the events of a streamed task.
+pub const STREAM: &str = "agent-custody/a2a-stream";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Version {
+    V1,
+    V03,
+}
+
+/// One of the four ways to send a message.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Sending {
+    pub version: Version,
+    pub streams: bool,
+}
+
+impl Sending {
+    pub fn all() -> impl Iterator<Item = Self> {
+        [Version::V1, Version::V03]
+            .into_iter()
+            .flat_map(|version| [false, true].map(|streams| Self { version, streams }))
+    }
+
+    pub fn of(method: &str) -> Option<Self> {
+        Self::all().find(|sending| sending.method() == method)
+    }
+
+    pub fn method(self) -> &'static str {
+        match (self.version, self.streams) {
+            (Version::V1, false) => "SendMessage",
+            (Version::V1, true) => "SendStreamingMessage",
+            (Version::V03, false) => "message/send",
+            (Version::V03, true) => "message/stream",
+        }
+    }
+}
+
+impl Version {
+    /// From a version number, whose patch level does not count.
+    pub fn parse(number: &str) -> Option<Self> {
+        match number.trim().split('.').take(2).collect::<Vec<_>>()[..] {
+            ["1"] | ["1", "0"] => Some(Self::V1),
+            ["0", "3"] => Some(Self::V03),
+            _ => None,
+        }
+    }
+
+    pub fn number(self) -> &'static str {
+        match self {
+            Self::V1 => "1.0",
+            Self::V03 => "0.3",
+        }
+    }
+
+    /// A message of one text part, from the role `user` or `agent`.
+    pub fn message(self, role: &str, text: impl Into<Json>) -> Object {
+        let (message, part) =
+            (object! {"messageId": Uuid::new_v4()}, object! {"text": text.into()});
+        match self {
+            Self::V1 => message
+                .with("role", format!("ROLE_{}", role.to_uppercase()))
+                .with("parts", vec![part]),
+            Self::V03 => message
+                .with("kind", "message")
+                .with("role", role)
+                .with("parts", vec![part.with("kind", "text")]),
+        }
+    }
+}
+
+/// The text parts of a message, joined by line breaks.
+pub fn text_of(message: &Json) -> String {
+    message["parts"]
+        .items()
+        .iter()
+        .filter_map(|part| part["text"].as_str())
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+/// The JSON-RPC addresses in an agent card, with the version that each speaks.
+pub fn interfaces(card: &Json) -> impl Iterator<Item = (Version, &str)> {
+    let is_jsonrpc =
+        |binding: &Json| binding.as_str().is_none_or(|name| name.eq_ignore_ascii_case(JSONRPC));
+    let current = card["supportedInterfaces"]
+        .items()
+        .iter()
+        .filter(move |entry| is_jsonrpc(&entry["protocolBinding"]));
+    let current = current.filter_map(|entry| {
+        let version =
+            entry["protocolVersion"].as_str().map_or(Some(Version::V1), Version::parse)?;
+        Some((version, entry["url"].as_str()?))
+    });
+    let preferred = is_jsonrpc(&card["preferredTransport"]).then_some(card);
+    let additional = card["additionalInterfaces"]
+        .items()
+        .iter()
+        .filter(move |entry| is_jsonrpc(&entry["transport"]));
+    current.chain(
+        preferred
+            .into_iter()
+            .chain(additional)
+            .filter_map(|entry| Some((Version::V03, entry["url"].as_str()?))),
+    )
+}
+
+/// What a result or an event is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Task,
+    Message,
+    Status,
+    Artifact,
+}
+
+impl Kind {
+    /// With the member that wraps it in 1.0, and its `kind` in 0.3.
+    const ALL: [(Self, &str, &str); 4] = [
+        (Self::Task, "task", "task"),
+        (Self::Message, "message", "message"),
+        (Self::Status, "statusUpdate", "status-update"),
+        (Self::Artifact, "artifactUpdate", "artifact-update"),
+    ];
+}
+
+/// The task, message or update in a result of either version.
+pub fn payload(result: &mut Json) -> Option<(Kind, &mut Object)> {
+    let result = result.as_object_mut()?;
+    if let Some((kind, ..)) = Kind::ALL.into_iter().find(|(.., name)| result["kind"] == *name) {
+        return Some((kind, result));
+    }
+    let (kind, member, _) =
+        Kind::ALL.into_iter().find(|(_, member, _)| result.get(member).is_some())?;
+    Some((kind, result.get_mut(member)?.as_object_mut()?))
+}
+
+impl Version {
+    /// A task as the result of sending a message.
+    pub fn task_result(self, task: Object) -> Json {
+        match self {
+            Self::V1 => object! {"task": task}.into(),
+            Self::V03 => task.with("kind", "task").into(),
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! Lines of bounded length, as stdio and event streams carry them.
+
+use std::io;
+
+use custody_evidence::Object;
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::sync::mpsc;
+
+/// How much of each end of an overlong line is kept.
+const KEPT: usize = 1024;
+const SKIP_STEP: u64 = 64 << 10;
+
+pub enum Line {
+    /// Without its line break.
+    Whole(Vec<u8>),
+    /// The two ends of a line that was longer than the limit.
+    TooLong(Vec<u8>),
+}
+
+/// Reads the next line, holding little more than `limit` bytes of it. `None` at the end.
+pub async fn read(
+    input: &mut (impl AsyncBufRead + Unpin),
+    limit: usize,
+) -> io::Result<Option<Line>> {
+    let mut line = Vec::new();
+    if (&mut *input).take(limit as u64 + 2).read_until(b'\n', &mut line).await? == 0 {
+        return Ok(None);
+    }
+    let ended = line.pop_if(|byte| *byte == b'\n').is_some();
+    line.pop_if(|byte| *byte == b'\r');
+    if line.len() <= limit {
+        return Ok(Some(Line::Whole(line)));
+    }
+    while !ended && !line.ends_with(b"\n") {
+        if line.len() > 2 * KEPT {
+            line.drain(KEPT..line.len() - KEPT);
+        }
+        if (&mut *input).take(SKIP_STEP).read_until(b'\n', &mut line).await? == 0 {
+            break;
+        }
+    }
+    Ok(Some(Line::TooLong(line)))
+}
+
+/// Writes each message as a line, until the last sender is gone.
+pub async fn write_all(
+    mut messages: mpsc::Receiver<String>,
+    mut output: impl AsyncWrite + Unpin,
+) -> io::Result<()> {
+    while let Some(mut line) = messages.recv().await {
+        line.push('\n');
+        output.write_all(line.as_bytes()).await?;
+        output.flush().await?;
+    }
+    Ok(())
+}
+
+/// Queues a message for [`write_all`]. One for a reader that has left is dropped.
+pub async fn send(output: &mpsc::Sender<String>, message: &Object) {
+    output.send(message.to_compact()).await.ok();
+}

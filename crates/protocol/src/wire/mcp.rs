@@ -1,0 +1,52 @@
+//! MCP's names.
+
+use custody_evidence::{Object, object};
+
+pub const MODERN: &str = "2026-07-28";
+/// Newest first.
+pub const LEGACY: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
+
+pub const INITIALIZE: &str = "initialize";
+pub const DISCOVER: &str = "server/discover";
+pub const PING: &str = "ping";
+pub const LIST: &str = "tools/list";
+pub const CALL: &str = "tools/call";
+pub const LISTEN: &str = "subscriptions/listen";
+pub const INITIALIZED: &str = "notifications/initialized";
+pub const CANCELLED: &str = "notifications/cancelled";
+pub const PROGRESS: &str = "notifications/progress";
+pub const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
+pub const ACKNOWLEDGED: &str = "notifications/subscriptions/acknowledged";
+
+pub const HEADER_MISMATCH: i64 = -32020;
+pub const UNSUPPORTED_VERSION: i64 = -32022;
+/// Our own: a relay lost its upstream after it had passed the call on.
+pub const OUTCOME_UNKNOWN: i64 = 1001;
+
+/// Keys of `_meta`.
+pub mod meta {
+    pub const PREFIX: &str = "io.modelcontextprotocol/";
+    pub const VERSION: &str = "io.modelcontextprotocol/protocolVersion";
+    pub const CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
+    pub const CLIENT: &str = "io.modelcontextprotocol/clientInfo";
+    pub const SERVER: &str = "io.modelcontextprotocol/serverInfo";
+    pub const SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
+    pub const PROGRESS_TOKEN: &str = "progressToken";
+}
+
+/// What a server may ask a client for in the middle of a call: the capability, and its method.
+pub const INPUTS: [(&str, &str); 3] = [
+    ("elicitation", "elicitation/create"),
+    ("sampling", "sampling/createMessage"),
+    ("roots", "roots/list"),
+];
+
+/// Whether only a modern server would answer with this code.
+pub fn is_modern_error(code: i64) -> bool {
+    (UNSUPPORTED_VERSION..=HEADER_MISMATCH).contains(&code)
+}
+
+/// A `clientInfo` or `serverInfo`.
+pub fn implementation(name: &'static str) -> Object {
+    object! {"name": Object::key(name), "version": env!("CARGO_PKG_VERSION")}
+}

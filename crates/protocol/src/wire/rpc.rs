@@ -1,0 +1,154 @@
+//! JSON-RPC 2.0, as MCP and A2A use it.
+
+use custody_evidence::{Json, Object, object};
+use smol_str::SmolStr;
+
+pub const PARSE_ERROR: i64 = -32700;
+pub const INVALID_REQUEST: i64 = -32600;
+pub const METHOD_NOT_FOUND: i64 = -32601;
+pub const INVALID_PARAMS: i64 = -32602;
+pub const INTERNAL_ERROR: i64 = -32603;
+/// The code that MCP's SDKs give to whatever the transport turns away.
+pub const REFUSED: i64 = -32000;
+
+/// The `error` of a JSON-RPC response.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{message} (code {code})")]
+pub struct RpcError {
+    /// The code.
+    pub code: i64,
+    /// What went wrong.
+    pub message: String,
+    /// More about it.
+    pub data: Option<Json>,
+}
+
+impl RpcError {
+    /// An error without data.
+    pub fn new(code: i64, message: impl Into<String>) -> Self {
+        Self { code, message: message.into(), data: None }
+    }
+
+    /// The params are wrong, or name no tool.
+    pub fn invalid_params(message: impl Into<String>) -> Self {
+        Self::new(INVALID_PARAMS, message)
+    }
+
+    /// The server failed.
+    pub fn internal(message: impl Into<String>) -> Self {
+        Self::new(INTERNAL_ERROR, message)
+    }
+
+    pub(crate) fn invalid_request(message: impl Into<String>) -> Self {
+        Self::new(INVALID_REQUEST, message)
+    }
+
+    pub(crate) fn with_data(self, data: impl Into<Json>) -> Self {
+        Self { data: Some(data.into()), ..self }
+    }
+
+    pub(crate) fn from_json(error: &Json) -> Self {
+        Self {
+            code: error["code"].as_i64().unwrap_or(INTERNAL_ERROR),
+            message: error["message"].as_str().unwrap_or("an error without a message").into(),
+            data: error.get("data").cloned(),
+        }
+    }
+
+    pub(crate) fn into_object(self) -> Object {
+        object! {"code": self.code, "message": self.message}.with_some("data", self.data)
+    }
+}
+
+/// One message, in either direction.
+pub enum Message {
+    Request(Request),
+    Notification { method: SmolStr, params: Object },
+    Response { id: Json, outcome: Result<Json, RpcError> },
+}
+
+pub struct Request {
+    pub id: Json,
+    pub method: SmolStr,
+    pub params: Object,
+}
+
+impl TryFrom<Json> for Message {
+    type Error = RpcError;
+
+    fn try_from(json: Json) -> Result<Self, RpcError> {
+        let invalid = |problem| Err(RpcError::invalid_request(problem));
+        let mut message = match json {
+            Json::Object(message) if message["jsonrpc"] == "2.0" => message,
+            Json::Array(_) => {
+                return invalid("batches are not accepted; send each message on its own");
+            }
+            _ => return invalid(r#"expected a JSON-RPC message: an object with "jsonrpc": "2.0""#),
+        };
+        let id = message.remove("id");
+        let method = match message.remove("method") {
+            Some(Json::String(method)) => method,
+            Some(_) => return invalid("`method` must be a string"),
+            None => {
+                let outcome = match (message.remove("result"), &message["error"]) {
+                    (Some(result), Json::Null) => Ok(result),
+                    (_, Json::Null) => {
+                        return invalid("the message has no `method`, `result` or `error`");
+                    }
+                    (_, error) => Err(RpcError::from_json(error)),
+                };
+                return Ok(Self::Response { id: id.unwrap_or_default(), outcome });
+            }
+        };
+        let params = take_object(&mut message, "params")?;
+        match id {
+            None => Ok(Self::Notification { method, params }),
+            Some(id) if is_id(&id) => Ok(Self::Request(Request { id, method, params })),
+            Some(_) => invalid("`id` must be a string or a number"),
+        }
+    }
+}
+
+pub fn is_id(value: &Json) -> bool {
+    matches!(value, Json::String(_) | Json::Number(_))
+}
+
+/// Takes out a member that has to be an object, if it is there at all.
+pub fn take_object(parent: &mut Object, key: &str) -> Result<Object, RpcError> {
+    match parent.remove(key) {
+        Some(Json::Object(object)) => Ok(object),
+        None | Some(Json::Null) => Ok(Object::new()),
+        Some(_) => Err(RpcError::invalid_params(format!("`{key}` must be an object"))),
+    }
+}
+
+pub fn request(id: impl Into<Json>, method: &str, params: Object) -> Object {
+    object! {"jsonrpc": "2.0", "id": id.into(), "method": method, "params": params}
+}
+
+pub fn notification(method: &str, params: Object) -> Object {
+    object! {"jsonrpc": "2.0", "method": method, "params": params}
+}
+
+pub fn response(id: Json, outcome: Result<Object, RpcError>) -> Object {
+    match outcome {
+        Ok(result) => object! {"jsonrpc": "2.0", "id": id, "result": result},
+        Err(error) => object! {"jsonrpc": "2.0", "id": id, "error": error.into_object()},
+    }
+}
+
+/// The id of a message that is too large or too odd to parse, so that its sender need not wait.
+///
+/// Libraries write the id before the first nested value or after the last. Each end is closed off
+/// and parsed, so an `id` inside the payload is never mistaken for it.
+pub fn salvage_id(message: &[u8]) -> Json {
+    const END: usize = 256;
+    let head = String::from_utf8_lossy(&message[..message.len().min(END)]);
+    let tail = String::from_utf8_lossy(&message[message.len().saturating_sub(END)..]);
+    let before = head.match_indices(['{', '[']).nth(1).map(|(at, _)| format!("{}0}}", &head[..at]));
+    let after = tail.rfind(r#""id""#).map(|at| format!("{{{}", &tail[at..]));
+    [before, after, Some(head.into_owned())]
+        .into_iter()
+        .find_map(|end| Json::parse(end?).ok()?.into_object()?.remove("id").filter(is_id))
+        .unwrap_or_default()
+}
