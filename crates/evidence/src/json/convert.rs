@@ -124,7 +124,12 @@ impl From<&Json> for Value {
 
 impl Serialize for Json {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        Value::from(self).serialize(serializer)
+        match self {
+            Self::String(text) => serializer.serialize_str(text),
+            Self::Array(items) => serializer.collect_seq(items),
+            Self::Object(object) => serializer.collect_map(object.iter()),
+            scalar => Value::from(scalar).serialize(serializer),
+        }
     }
 }
 

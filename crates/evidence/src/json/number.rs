@@ -16,6 +16,13 @@ impl Number {
         (number.is_short_integer() || number.as_f64().is_finite()).then_some(number)
     }
 
+    /// Like [`Number::from_literal`], but takes an integer of any length, as Python does.
+    pub(super) fn from_python_literal(text: &str) -> Option<Self> {
+        Some(Self(SmolStr::new(text)))
+            .filter(Self::is_integer_literal)
+            .or_else(|| Self::from_literal(text))
+    }
+
     pub(super) fn from_integer(value: i128) -> Self {
         Self(value.to_smolstr())
     }

@@ -47,10 +47,31 @@ impl Json {
 
     /// Parses one value in which arrays and objects nest at most `max_depth` levels.
     pub fn parse_to_depth(bytes: &[u8], max_depth: usize) -> Result<Self, ParseError> {
-        let text = str::from_utf8(bytes)
-            .map_err(|error| locate(bytes, error.valid_up_to(), Fault::NotUtf8))?;
-        let mut parser = Parser { rest: text.trim_start_matches('\u{feff}'), depth: 0, max_depth };
-        parser.document().map_err(|fault| locate(bytes, bytes.len() - parser.rest.len(), fault))
+        parse(bytes, max_depth, false).map(|(value, _)| value)
+    }
+
+    /// Parses as Python does, for formats that it defines: an integer may have any length, and of
+    /// members with one key the last wins. Also returns the first key that was repeated.
+    pub fn parse_like_python(
+        bytes: &[u8],
+        max_depth: usize,
+    ) -> Result<(Self, Option<SmolStr>), ParseError> {
+        parse(bytes, max_depth, true)
+    }
+}
+
+fn parse(
+    bytes: &[u8],
+    max_depth: usize,
+    like_python: bool,
+) -> Result<(Json, Option<SmolStr>), ParseError> {
+    let text = str::from_utf8(bytes)
+        .map_err(|error| locate(bytes, error.valid_up_to(), Fault::NotUtf8))?;
+    let rest = text.trim_start_matches('\u{feff}');
+    let mut parser = Parser { rest, depth: 0, max_depth, like_python, repeated: None };
+    match parser.document() {
+        Ok(value) => Ok((value, parser.repeated)),
+        Err(fault) => Err(locate(bytes, bytes.len() - parser.rest.len(), fault)),
     }
 }
 
@@ -63,6 +84,8 @@ struct Parser<'a> {
     rest: &'a str,
     depth: usize,
     max_depth: usize,
+    like_python: bool,
+    repeated: Option<SmolStr>,
 }
 
 impl<'a> Parser<'a> {
@@ -91,6 +114,10 @@ impl<'a> Parser<'a> {
     fn object(&mut self) -> Result<Json, Fault> {
         let members = self.list("}", "`,` or `}`", Self::member)?;
         match repeated_key(&members) {
+            Some(key) if self.like_python => {
+                self.repeated.get_or_insert_with(|| key.clone());
+                Ok(Json::Object(members.into_iter().collect()))
+            }
             Some(key) => Err(Fault::DuplicateKey(key.clone())),
             None => Ok(Json::Object(Object::from_distinct(members))),
         }
@@ -196,9 +223,9 @@ impl<'a> Parser<'a> {
             let _signed = self.eat("+") || self.eat("-");
             self.digits()?;
         }
-        Number::from_literal(&start[..start.len() - self.rest.len()])
-            .map(Json::Number)
-            .ok_or(Fault::NumberTooLarge)
+        let read =
+            if self.like_python { Number::from_python_literal } else { Number::from_literal };
+        read(&start[..start.len() - self.rest.len()]).map(Json::Number).ok_or(Fault::NumberTooLarge)
     }
 
     fn digits(&mut self) -> Result<(), Fault> {

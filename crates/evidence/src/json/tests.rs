@@ -125,3 +125,37 @@ proptest! {
         prop_assert_eq!(Json::parse(&text).is_ok(), serde_json::from_str::<Value>(&text).is_ok(), "{}", text);
     }
 }
+
+#[test]
+fn python_keeps_floats_apart_from_integers() {
+    let text =
+        "[1,1.00,-0,-0.0,0.0001,0.000012,1E-7,1e15,1e16,120e18,-1.5e300,18446744073709551616]";
+    assert_eq!(
+        Json::parse(text).unwrap().to_text(Style::PYTHON),
+        "[1,1.0,0,-0.0,0.0001,1.2e-05,1e-07,1000000000000000.0,1e+16,1.2e+20,-1.5e+300,18446744073709551616]"
+    );
+}
+
+#[test]
+fn each_style_has_its_own_key_order_and_escapes() {
+    let json = Json::parse(r#"{"\uffff":0,"😀":0,"9":0,"10":"é\u007f\n"}"#).unwrap();
+    let (last, value) = ('\u{ffff}', "\"é\u{7f}\\n\"");
+    assert_eq!(
+        json.to_text(Style::PYTHON),
+        r#"{"10":"\u00e9\u007f\n","9":0,"\uffff":0,"\ud83d\ude00":0}"#
+    );
+    assert_eq!(json.to_text(Style::JCS), format!(r#"{{"10":{value},"9":0,"😀":0,"{last}":0}}"#));
+    assert_eq!(
+        json.to_text(Style::JAVASCRIPT),
+        format!(r#"{{"9":0,"10":{value},"{last}":0,"😀":0}}"#)
+    );
+}
+
+#[test]
+fn read_like_python_the_last_key_wins_and_integers_have_any_length() {
+    let long = "9".repeat(400);
+    let text = format!(r#"{{"a":1,"a":{long}}}"#);
+    let (json, repeated) = Json::parse_like_python(text.as_bytes(), 8).unwrap();
+    assert_eq!(json.to_text(Style::PYTHON), format!(r#"{{"a":{long}}}"#));
+    assert_eq!(repeated.as_deref(), Some("a"));
+}

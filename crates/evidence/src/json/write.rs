@@ -1,21 +1,10 @@
-use std::cmp::Ordering;
 use std::fmt::{self, Write};
 
 use smol_str::SmolStr;
 
-use super::{Json, Number, Object};
+use super::style::{Keys, Numbers};
+use super::{Json, Number, Object, Style};
 use crate::Digest;
-
-/// The ways to write a value. None has white space.
-#[derive(Clone, Copy, PartialEq)]
-enum Style {
-    /// Keys and numbers as they were read.
-    AsRead,
-    /// The form that is hashed: keys sorted, every number a double.
-    Canonical,
-    /// The form that is signed: canonical, but long integers keep their digits.
-    Exact,
-}
 
 /// Gives a type the text forms of the value that it stands for.
 macro_rules! text_forms {
@@ -23,17 +12,27 @@ macro_rules! text_forms {
         impl $type {
             /// Canonical JSON: array-index keys first, then UTF-16 order; numbers as ECMAScript prints them.
             pub fn to_canonical(&self) -> String {
-                written(|out| $write(out, self, Style::Canonical))
+                written(|out| $write(out, self, Style::CANONICAL))
             }
 
             /// Canonical JSON, except that integers beyond 2^53 keep their digits.
             pub fn to_exact(&self) -> String {
-                written(|out| $write(out, self, Style::Exact))
+                written(|out| $write(out, self, Style::EXACT))
+            }
+
+            /// The text in another format's `style`.
+            pub fn to_text(&self, style: Style) -> String {
+                written(|out| self.write_as(out, style))
+            }
+
+            /// Appends the text in another format's `style`.
+            pub fn write_as(&self, out: &mut String, style: Style) {
+                $write(out, self, style);
             }
 
             /// Appends compact JSON with keys and numbers as they were read.
             pub fn write_to(&self, out: &mut String) {
-                $write(out, self, Style::AsRead);
+                $write(out, self, Style::AS_READ);
             }
 
             /// Compact JSON with keys and numbers as they were read.
@@ -70,8 +69,8 @@ fn write_value(out: &mut String, value: &Json, style: Style) {
         Json::Bool(true) => out.push_str("true"),
         Json::Bool(false) => out.push_str("false"),
         Json::Number(number) => write_number(out, number, style),
-        Json::String(text) => write_string(out, text),
-        Json::IllFormedString(units) => write_units(out, units),
+        Json::String(text) => write_string(out, text, style),
+        Json::IllFormedString(units) => write_units(out, units, style),
         Json::Array(items) => {
             write_list(out, ['[', ']'], items, |out, item| write_value(out, item, style))
         }
@@ -79,19 +78,28 @@ fn write_value(out: &mut String, value: &Json, style: Style) {
     }
 }
 
-fn write_object(out: &mut String, object: &Object, style: Style) {
-    let write_member = |out: &mut String, (key, value): &(SmolStr, Json)| {
-        write_string(out, key);
-        out.push(':');
-        write_value(out, value, style);
-    };
-    let members = object.members();
-    if style == Style::AsRead || members.is_sorted_by(|a, b| key_order(&a.0, &b.0).is_lt()) {
-        return write_list(out, ['{', '}'], members, write_member);
+impl Object {
+    /// Appends the object as if it had only the members whose keys `keep` accepts.
+    pub fn write_part(&self, out: &mut String, style: Style, keep: impl Fn(&str) -> bool) {
+        let write_member = |out: &mut String, (key, value): &(SmolStr, Json)| {
+            write_string(out, key, style);
+            out.push(':');
+            write_value(out, value, style);
+        };
+        let members = || self.members().iter().filter(|(key, _)| keep(key));
+        let order = |a: &&(SmolStr, Json), b: &&(SmolStr, Json)| style.keys.order(&a.0, &b.0);
+        if style.keys == Keys::AsRead || members().is_sorted_by(|a, b| order(a, b).is_le()) {
+            return write_list(out, ['{', '}'], members(), write_member);
+        }
+        let mut sorted = Vec::with_capacity(self.len());
+        sorted.extend(members());
+        sorted.sort_by(order);
+        write_list(out, ['{', '}'], sorted, write_member);
     }
-    let mut sorted: Vec<_> = members.iter().collect();
-    sorted.sort_unstable_by(|a, b| key_order(&a.0, &b.0));
-    write_list(out, ['{', '}'], sorted, write_member);
+}
+
+fn write_object(out: &mut String, object: &Object, style: Style) {
+    object.write_part(out, style, |_| true);
 }
 
 fn write_list<T>(
@@ -110,51 +118,70 @@ fn write_list<T>(
     out.push(close);
 }
 
-/// JavaScript lists array-index keys before all others, whatever order they were sorted into.
-fn key_order(a: &str, b: &str) -> Ordering {
-    match (array_index(a), array_index(b)) {
-        (Some(a), Some(b)) => a.cmp(&b),
-        (Some(_), None) => Ordering::Less,
-        (None, Some(_)) => Ordering::Greater,
-        (None, None) => a.encode_utf16().cmp(b.encode_utf16()),
-    }
-}
-
-fn array_index(key: &str) -> Option<u32> {
-    match key.as_bytes() {
-        [b'0'] | [b'1'..=b'9', ..] => key.parse().ok().filter(|index| *index != u32::MAX),
-        _ => None,
-    }
-}
-
 fn write_number(out: &mut String, number: &Number, style: Style) {
-    let keeps_digits = match style {
-        Style::AsRead => true,
-        Style::Canonical => number.is_short_integer(),
-        Style::Exact => number.is_integer_literal() && number.as_str() != "-0",
+    let keeps_digits = match style.numbers {
+        Numbers::AsRead => true,
+        Numbers::Doubles => number.is_short_integer(),
+        Numbers::Exact | Numbers::Python => number.is_integer_literal() && number.as_str() != "-0",
     };
     if keeps_digits {
         out.push_str(number.as_str());
+    } else if style.numbers == Numbers::Python && !number.is_integer_literal() {
+        write_python_float(out, number.as_f64());
     } else {
-        out.push_str(ryu_js::Buffer::new().format_finite(number.as_f64()));
+        out.push_str(ryu_js::Buffer::new().format(number.as_f64()));
     }
 }
 
-fn write_string(out: &mut String, text: &str) {
+/// Python prints the same digits as ECMAScript, but always shows that the number is a float, and
+/// turns to an exponent sooner.
+fn write_python_float(out: &mut String, value: f64) {
+    if value.is_sign_negative() {
+        out.push('-');
+    }
+    let mut buffer = ryu_js::Buffer::new();
+    let text = buffer.format(value.abs());
+    if value == 0.0 || (1e-4..1e16).contains(&value.abs()) {
+        return out.extend([text, if text.contains('.') { "" } else { ".0" }]);
+    }
+    let (mantissa, shift) = text.split_once('e').unwrap_or((text, "0"));
+    let point = mantissa.find('.').unwrap_or(mantissa.len()) as i32;
+    let digits = mantissa.replace('.', "");
+    let zeros = digits.bytes().take_while(|digit| *digit == b'0').count() as i32;
+    let exponent = shift.parse().unwrap_or(0) + point - zeros - 1;
+    let (first, rest) = digits.trim_matches('0').split_at(1);
+    let point = if rest.is_empty() { "" } else { "." };
+    write!(out, "{first}{point}{rest}e{exponent:+03}").expect("a String takes any text");
+}
+
+fn write_string(out: &mut String, text: &str, style: Style) {
     out.push('"');
-    write_escaped(out, text);
+    write_text(out, text, style);
     out.push('"');
 }
 
-fn write_units(out: &mut String, units: &[u16]) {
+fn write_units(out: &mut String, units: &[u16], style: Style) {
     out.push('"');
     for decoded in char::decode_utf16(units.iter().copied()) {
         match decoded {
-            Ok(character) => write_escaped(out, character.encode_utf8(&mut [0; 4])),
+            Ok(character) => write_text(out, character.encode_utf8(&mut [0; 4]), style),
             Err(lone) => write_unit(out, lone.unpaired_surrogate()),
         }
     }
     out.push('"');
+}
+
+fn write_text(out: &mut String, text: &str, style: Style) {
+    const DELETE: u8 = 0x7f;
+    if !style.ascii || text.bytes().fold(0, u8::max) < DELETE {
+        return write_escaped(out, text);
+    }
+    for unit in text.encode_utf16() {
+        match u8::try_from(unit) {
+            Ok(byte @ ..DELETE) => write_escaped(out, char::from(byte).encode_utf8(&mut [0; 4])),
+            _ => write_unit(out, unit),
+        }
+    }
 }
 
 fn write_escaped(out: &mut String, mut text: &str) {
