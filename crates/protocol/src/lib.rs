@@ -12,6 +12,7 @@ pub mod upstream;
 
 mod call;
 mod front;
+mod passthrough;
 mod server;
 mod wire;
 
@@ -19,7 +20,8 @@ pub use call::{
     Call, Progress, Relay, Round, error_result, is_unfinished, json_result, text_result,
 };
 pub use custody_policy::settings::Limits;
-pub use front::Front;
+pub use front::{Address, AgentServer, Front};
+pub use passthrough::{Bridge, Connector};
 pub use server::{Channel, Presented, Refusal, ToolServer};
 pub use wire::headers::Mirrors;
 pub use wire::rpc::RpcError;

@@ -17,25 +17,25 @@ pub const BACKLOG: usize = 256;
 ///
 /// Whoever answers the client also drives the work, so a call needs no task of its own. If they
 /// drop it because the client has left, the work moves to a task and still runs to its end.
-pub struct Exchange {
-    work: Option<BoxFuture<'static, Option<Object>>>,
-    interim: Option<mpsc::Receiver<Object>>,
-    response: Option<Object>,
+pub struct Exchange<T: Send + 'static = Object> {
+    work: Option<BoxFuture<'static, Option<T>>>,
+    interim: Option<mpsc::Receiver<T>>,
+    response: Option<T>,
     cancel_on_drop: Option<CancellationToken>,
 }
 
-impl Exchange {
+impl<T: Send> Exchange<T> {
     /// `work` yields the response, if there is to be one.
     pub fn new(
-        work: impl Future<Output = Option<Object>> + Send + 'static,
-        interim: Option<mpsc::Receiver<Object>>,
+        work: impl Future<Output = Option<T>> + Send + 'static,
+        interim: Option<mpsc::Receiver<T>>,
         cancel_on_drop: Option<CancellationToken>,
     ) -> Self {
         Self { work: Some(Box::pin(work)), interim, response: None, cancel_on_drop }
     }
 
     /// The next message for the client; the response comes last. Safe to cancel.
-    pub async fn next(&mut self) -> Option<Object> {
+    pub async fn next(&mut self) -> Option<T> {
         poll_fn(|cx| self.poll_next(cx)).await
     }
 
@@ -44,11 +44,11 @@ impl Exchange {
         self.work.is_none() && self.response.is_none()
     }
 
-    pub fn into_stream(mut self) -> impl Stream<Item = Object> {
+    pub fn into_stream(mut self) -> impl Stream<Item = T> {
         stream::poll_fn(move |cx| self.poll_next(cx))
     }
 
-    fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<Object>> {
+    fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<T>> {
         if let Some(Poll::Ready(response)) = self.work.as_mut().map(|work| work.as_mut().poll(cx)) {
             (self.work, self.response) = (None, response);
             self.interim.iter_mut().for_each(mpsc::Receiver::close);
@@ -62,7 +62,7 @@ impl Exchange {
     }
 }
 
-impl Drop for Exchange {
+impl<T: Send> Drop for Exchange<T> {
     fn drop(&mut self) {
         if let Some(work) = self.work.take()
             && let Ok(runtime) = Handle::try_current()

@@ -59,7 +59,7 @@ impl From<Refusal> for Box<Rejection> {
 impl IntoResponse for Box<Rejection> {
     fn into_response(self) -> Response {
         let challenge = self.challenge.map(|challenge| [(WWW_AUTHENTICATE, challenge)]);
-        (challenge, json(self.status, &rpc::response(self.id, Err(self.error)))).into_response()
+        (challenge, json(self.status, &rpc::failure(self.id, self.error))).into_response()
     }
 }
 
@@ -111,7 +111,7 @@ impl<S: ToolServer> Front<S> {
         Ok(match reply {
             Reply::Accepted => StatusCode::ACCEPTED.into_response(),
             Reply::Rejected { id, error, era } => {
-                json(status_of(&error, era), &rpc::response(id, Err(error)))
+                json(status_of(&error, era), &rpc::failure(id, error))
             }
             Reply::Answer(response) => json(StatusCode::OK, &response),
             Reply::Opened(response, session) => {

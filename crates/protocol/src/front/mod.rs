@@ -3,6 +3,7 @@
 //! [`http`] and [`stdio`] frame and authenticate messages; [`dispatch`] answers them, at once or
 //! through an [`exchange`]. No request depends on an earlier one having reached this process.
 
+mod a2a;
 mod call;
 mod dispatch;
 mod era;
@@ -24,6 +25,8 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub use self::a2a::{Address, AgentServer};
+pub(crate) use self::http::json;
 use self::registry::Registry;
 use crate::{RpcError, ToolServer};
 

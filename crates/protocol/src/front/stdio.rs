@@ -78,13 +78,12 @@ impl<S: ToolServer> Front<S> {
             }
             Line::TooLong(ends) => (Err(strict::too_large(limits)), ends),
         };
-        let reject = |id, error| rpc::response(id, Err(error));
         let response = match message {
-            Err(error) => reject(rpc::salvage_id(&bytes), error),
+            Err(error) => rpc::failure(rpc::salvage_id(&bytes), error),
             Ok(message) => match self.reply(message, connection).await {
                 Reply::Accepted => return,
                 Reply::Running(exchange) => return connection.relay(exchange),
-                Reply::Rejected { id, error, .. } => reject(id, error),
+                Reply::Rejected { id, error, .. } => rpc::failure(id, error),
                 Reply::Answer(response) => response,
                 Reply::Opened(response, session) => {
                     self.open(session, connection).await;
@@ -115,7 +114,7 @@ impl<S: ToolServer> Front<S> {
 }
 
 fn refuse(id: Json, reason: String) -> Reply {
-    Reply::Answer(rpc::response(id, Err(RpcError::new(REFUSED, reason))))
+    Reply::Answer(rpc::failure(id, RpcError::new(REFUSED, reason)))
 }
 
 impl Connection {

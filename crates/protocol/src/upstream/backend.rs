@@ -7,6 +7,7 @@ use std::time::Duration;
 use custody_evidence::{Json, Object};
 use custody_policy::settings::{Transport, Upstream};
 use parking_lot::Mutex;
+use smol_str::{SmolStr, format_smolstr};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -37,7 +38,7 @@ pub struct Backend {
 enum Link {
     Mcp(Client),
     Rest(Api),
-    A2a(Agent),
+    A2a(Arc<Agent>),
 }
 
 #[derive(Clone, PartialEq)]
@@ -58,7 +59,7 @@ impl Backend {
                 Client::http(endpoint, limits, stale.clone()).map(Link::Mcp)
             }
             Transport::Rest(rest) => Api::new(rest, limits).map(Link::Rest),
-            Transport::A2a(a2a) => Agent::new(a2a, limits).map(Link::A2a),
+            Transport::A2a(a2a) => Agent::new(a2a, limits).map(Arc::new).map(Link::A2a),
         };
         let tools = replaces.map(|old| old.listing().tools).unwrap_or_default();
         let listing =
@@ -68,6 +69,28 @@ impl Backend {
 
     pub fn listing(&self) -> Listing {
         self.listing.lock().clone()
+    }
+
+    /// The name under which agents see the tool that the upstream calls `own_name`.
+    pub fn exposed_name(&self, own_name: &str) -> SmolStr {
+        match self.settings.aliases.get(own_name) {
+            Some(alias) => alias.into(),
+            None => {
+                format_smolstr!("{}{own_name}", self.settings.prefix.as_deref().unwrap_or_default())
+            }
+        }
+    }
+
+    pub fn timeout(&self) -> Duration {
+        self.settings.timeout.unwrap_or(Duration::from_secs(match self.settings.transport {
+            Transport::Stdio(_) | Transport::Mcp(_) => 600,
+            Transport::Rest(_) => 30,
+            Transport::A2a(_) => 120,
+        }))
+    }
+
+    pub fn agent(&self) -> Option<&Arc<Agent>> {
+        if let Ok(Link::A2a(agent)) = &self.link { Some(agent) } else { None }
     }
 
     pub fn is_rest_get(&self, tool: &str) -> bool {
@@ -82,14 +105,12 @@ impl Backend {
                 "the caller cancelled the call before it was sent".into(),
             ));
         }
-        let limit = self.settings.timeout.unwrap_or(link.default_timeout());
+        let limit = self.timeout();
         let outcome =
             match timeout(limit, cancel.run_until_cancelled(link.call(tool, request))).await {
                 Ok(Some(outcome)) => outcome,
                 Ok(None) => Err(CallError::Unknown("the caller cancelled the call".into())),
-                Err(_) => Err(CallError::Unknown(format!(
-                    "no answer within the upstream's timeout of {limit:?}"
-                ))),
+                Err(_) => Err(CallError::timed_out(limit)),
             };
         if matches!(outcome, Err(CallError::NotSent(_))) {
             self.stale.notify_one();
@@ -159,14 +180,6 @@ impl Backend {
 }
 
 impl Link {
-    fn default_timeout(&self) -> Duration {
-        Duration::from_secs(match self {
-            Self::Mcp(_) => 600,
-            Self::Rest(_) => 30,
-            Self::A2a(_) => 120,
-        })
-    }
-
     async fn list(&self) -> Result<Vec<Json>, CallError> {
         match self {
             Self::Mcp(client) => client.list().await,

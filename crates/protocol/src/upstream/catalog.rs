@@ -6,7 +6,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use custody_evidence::{Digest, Json, Object};
-use smol_str::{SmolStr, format_smolstr};
+use smol_str::SmolStr;
 
 use super::backend::Backend;
 use super::{CallError, Request};
@@ -33,17 +33,13 @@ pub struct Tool {
 impl Tool {
     /// Exposes a definition that `backend` listed. One without a name is no tool.
     pub(super) fn new(backend: &Arc<Backend>, listed: &Json) -> Option<Self> {
-        let settings = &backend.settings;
         let own_name = listed["name"].as_str()?;
-        let name = match settings.aliases.get(own_name) {
-            Some(alias) => alias.into(),
-            None => format_smolstr!("{}{own_name}", settings.prefix.as_deref().unwrap_or_default()),
-        };
+        let name = backend.exposed_name(own_name);
         let definition = Json::from(listed.as_object()?.clone().with("name", &name));
         Some(Self {
             name,
             digest: definition.digest(),
-            upstream: settings.name.as_str().into(),
+            upstream: backend.settings.name.as_str().into(),
             is_rest_get: backend.is_rest_get(own_name),
             mirrors: Mirrors::of(&definition),
             definition,

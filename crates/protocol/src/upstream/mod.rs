@@ -16,6 +16,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
+use custody_evidence::object;
 use custody_policy::settings::Upstream;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
@@ -23,6 +24,7 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
+pub(crate) use self::a2a::RemoteAgent;
 use self::backend::Backend;
 use self::catalog::Catalog;
 pub use self::catalog::{Conflict, Health, Status, Tool};
@@ -90,6 +92,12 @@ impl Upstreams {
     /// The tool that agents know as `name`. The tools of an upstream that is down stay known.
     pub fn tool(&self, name: &str) -> Option<Arc<Tool>> {
         self.0.catalog.load().tools.get(name).cloned()
+    }
+
+    /// A tool of the first upstream that it did not list.
+    pub(crate) fn unlisted(&self, name: &str) -> Option<Arc<Tool>> {
+        Tool::new(&self.0.members.lock().first()?.backend, &object! {"name": name}.into())
+            .map(Arc::new)
     }
 
     /// All tools, by name.

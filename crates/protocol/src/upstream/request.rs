@@ -1,5 +1,8 @@
 //! A call to an upstream, and the ways in which it can fail.
 
+use std::fmt::Display;
+use std::time::Duration;
+
 use custody_evidence::{Json, Object, Secret};
 use custody_plumbing::http::{BodyError, SendError};
 
@@ -63,7 +66,11 @@ impl CallError {
         Self::NotSent(self.cause())
     }
 
-    pub(super) fn unreadable(problem: impl std::fmt::Display) -> Self {
+    pub(super) fn timed_out(limit: Duration) -> Self {
+        Self::Unknown(format!("no answer within the upstream's timeout of {limit:?}"))
+    }
+
+    pub(super) fn unreadable(problem: impl Display) -> Self {
         Self::Unknown(format!("the answer cannot be read: {problem}"))
     }
 }

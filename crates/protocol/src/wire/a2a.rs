@@ -8,6 +8,10 @@ pub const VERSION: HeaderName = HeaderName::from_static("a2a-version");
 pub const CARD_PATHS: [&str; 2] = ["/.well-known/agent-card.json", "/.well-known/agent.json"];
 pub const JSONRPC: &str = "JSONRPC";
 
+pub const TASK_NOT_FOUND: i64 = -32001;
+pub const UNSUPPORTED_OPERATION: i64 = -32004;
+pub const UNSUPPORTED_VERSION: i64 = -32009;
+
 /// The key in a result's `_meta` that holds the events of a streamed task.
 pub const STREAM: &str = "agent-custody/a2a-stream";
 
@@ -62,6 +66,14 @@ impl Version {
         }
     }
 
+    /// A task as the result of sending a message.
+    pub fn task_result(self, task: Object) -> Json {
+        match self {
+            Self::V1 => object! {"task": task}.into(),
+            Self::V03 => task.with("kind", "task").into(),
+        }
+    }
+
     /// A message of one text part, from the role `user` or `agent`.
     pub fn message(self, role: &str, text: impl Into<Json>) -> Object {
         let (message, part) =
@@ -78,14 +90,17 @@ impl Version {
     }
 }
 
-/// The text parts of a message, joined by line breaks.
+/// The text parts of a message, joined by line breaks. Some agents read keys in any case, so we do.
 pub fn text_of(message: &Json) -> String {
-    message["parts"]
-        .items()
-        .iter()
-        .filter_map(|part| part["text"].as_str())
-        .collect::<Vec<_>>()
-        .join("\n")
+    fn member<'a>(value: &'a Json, name: &str) -> Option<&'a Json> {
+        value
+            .as_object()?
+            .iter()
+            .find(|(key, _)| key.to_uppercase() == name)
+            .map(|(_, found)| found)
+    }
+    let parts = member(message, "PARTS").map(Json::items).unwrap_or_default();
+    parts.iter().filter_map(|part| member(part, "TEXT")?.as_str()).collect::<Vec<_>>().join("\n")
 }
 
 /// The JSON-RPC addresses in an agent card, with the version that each speaks.
@@ -142,14 +157,4 @@ pub fn payload(result: &mut Json) -> Option<(Kind, &mut Object)> {
     let (kind, member, _) =
         Kind::ALL.into_iter().find(|(_, member, _)| result.get(member).is_some())?;
     Some((kind, result.get_mut(member)?.as_object_mut()?))
-}
-
-impl Version {
-    /// A task as the result of sending a message.
-    pub fn task_result(self, task: Object) -> Json {
-        match self {
-            Self::V1 => object! {"task": task}.into(),
-            Self::V03 => task.with("kind", "task").into(),
-        }
-    }
 }

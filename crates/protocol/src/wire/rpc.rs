@@ -130,11 +130,15 @@ pub fn notification(method: &str, params: Object) -> Object {
     object! {"jsonrpc": "2.0", "method": method, "params": params}
 }
 
-pub fn response(id: Json, outcome: Result<Object, RpcError>) -> Object {
+pub fn response(id: Json, outcome: Result<impl Into<Json>, RpcError>) -> Object {
     match outcome {
-        Ok(result) => object! {"jsonrpc": "2.0", "id": id, "result": result},
-        Err(error) => object! {"jsonrpc": "2.0", "id": id, "error": error.into_object()},
+        Ok(result) => object! {"jsonrpc": "2.0", "id": id, "result": result.into()},
+        Err(error) => failure(id, error),
     }
+}
+
+pub fn failure(id: Json, error: RpcError) -> Object {
+    object! {"jsonrpc": "2.0", "id": id, "error": error.into_object()}
 }
 
 /// The id of a message that is too large or too odd to parse, so that its sender need not wait.

@@ -1,12 +1,23 @@
 //! Carrying MCP between stdio and HTTP.
 
+mod bridge;
+mod connect;
+
 use crate::outcome::Outcome;
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Serve a stdio MCP server over HTTP, to a gateway that holds the token
+    Bridge(bridge::Args),
+    /// Offer a remote gateway to a host that only starts stdio MCP servers
+    Connect(connect::Args),
+}
 
 impl Command {
     pub async fn run(self) -> anyhow::Result<Outcome> {
-        match self {}
+        match self {
+            Self::Bridge(args) => args.run().await,
+            Self::Connect(args) => args.run().await,
+        }
     }
 }

@@ -1,14 +1,16 @@
 //! Another agent, as two tools: `<prefix>.send` and `<prefix>.card`.
 
+mod remote;
 mod send;
 
-use axum::body::Body;
 use custody_evidence::{Json, Object, object};
 use custody_policy::settings::A2a;
-use http::{HeaderValue, Method, Response, StatusCode, Uri};
+use http::{HeaderValue, Method, StatusCode, Uri};
 use parking_lot::Mutex;
 use url::{Position, Url};
 
+pub use self::remote::RemoteAgent;
+use self::send::Results;
 use super::endpoint::{Acting, Endpoint, Outgoing};
 use super::request::{CallError, Request, parse_json};
 use crate::wire::a2a::{self, CARD_PATHS, Version};
@@ -17,7 +19,7 @@ use crate::wire::rpc;
 use crate::{Limits, json_result};
 
 pub struct Agent {
-    pub endpoint: Box<Endpoint>,
+    endpoint: Endpoint,
     prefix: String,
     /// As it was fetched last.
     card: Mutex<Option<Json>>,
@@ -25,8 +27,12 @@ pub struct Agent {
 
 impl Agent {
     pub fn new(settings: &A2a, limits: Limits) -> Result<Self, String> {
-        let endpoint = Box::new(Endpoint::new(&settings.endpoint, limits)?);
+        let endpoint = Endpoint::new(&settings.endpoint, limits)?;
         Ok(Self { endpoint, prefix: settings.prefix.clone(), card: Mutex::default() })
+    }
+
+    fn send_tool(&self) -> String {
+        format!("{}.send", self.prefix)
     }
 
     pub async fn list(&self) -> Result<Vec<Json>, CallError> {
@@ -34,7 +40,7 @@ impl Agent {
         let name = card["name"].as_str().unwrap_or("the remote agent");
         let about = card["description"].as_str().unwrap_or_default();
         let send = object! {
-            "name": format!("{}.send", self.prefix),
+            "name": self.send_tool(),
             "description": format!("Delegate a task to {name}. {about}").trim_end(),
             "inputSchema": send::schema(),
         };
@@ -110,7 +116,7 @@ impl Agent {
         params: Object,
         streams: bool,
         acting: Acting<'_>,
-    ) -> Result<Response<Body>, CallError> {
+    ) -> Result<Results, CallError> {
         let card = self.card().await?;
         let address = a2a::interfaces(&card)
             .find(|(offered, _)| *offered == version)
@@ -126,11 +132,6 @@ impl Agent {
         let mut outgoing = Outgoing::new(Method::POST, uri, if streams { EVENTS } else { JSON })
             .with_body(JSON, body);
         outgoing.headers.insert(a2a::VERSION, HeaderValue::from_static(version.number()));
-        self.endpoint.send(outgoing, acting).await
-    }
-
-    /// The results in an answer: one, or each event of a stream.
-    pub fn results(&self, response: Response<Body>) -> send::Results {
-        send::Results::new(response, self.endpoint.limits)
+        Ok(Results::new(self.endpoint.send(outgoing, acting).await?, self.endpoint.limits))
     }
 }

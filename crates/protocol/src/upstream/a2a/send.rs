@@ -50,9 +50,8 @@ impl Agent {
             .with_some("configuration", arguments.get("configuration"))
             .with_some("metadata", arguments.get("metadata"));
         let acting = Acting::ForCaller(request.subject_token);
-        let mut results = self.results(
-            self.post(sending.version, sending.method(), params, sending.streams, acting).await?,
-        );
+        let mut results =
+            self.post(sending.version, sending.method(), params, sending.streams, acting).await?;
 
         let mut events = Vec::new();
         loop {

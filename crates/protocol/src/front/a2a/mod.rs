@@ -1,0 +1,209 @@
+//! The gateway as an A2A agent, in front of one that it delegates to.
+//!
+//! Sending a message is a call of the tool `<prefix>.send`. Requests about a task are passed on
+//! without a receipt, and only for the caller who made the task.
+
+mod binding;
+mod card;
+mod delegation;
+mod tasks;
+
+use axum::Router;
+use axum::extract::Request;
+use axum::response::Response;
+use axum::routing::{get, post};
+use custody_evidence::{Digest, Json, Object, Secret};
+use futures_util::{StreamExt, stream};
+use http::{HeaderMap, StatusCode};
+
+use self::binding::{Binding, Operation};
+use self::tasks::Ownership;
+use super::Front;
+use super::http::{Rejection, json, presented};
+use crate::upstream::{CallError, RemoteAgent, Upstreams};
+use crate::wire::a2a::{self, CARD_PATHS, Sending, Version};
+use crate::wire::rpc::METHOD_NOT_FOUND;
+use crate::{Channel, RpcError, ToolServer};
+
+/// What the A2A front needs beyond tools.
+pub trait AgentServer: ToolServer {
+    /// The upstreams, of which exactly one is an A2A agent.
+    fn upstreams(&self) -> &Upstreams;
+
+    /// A keyed hash of `caller` and a task's id, the same on every replica and after a restart.
+    fn task_tag(&self, caller: &Self::Caller, task: &str) -> Digest;
+
+    /// The caller's own token, for an upstream that exchanges it.
+    fn subject_token<'a>(&self, caller: &'a Self::Caller) -> Option<&'a Secret>;
+}
+
+/// The methods that are passed on, with the param that names the task.
+const FORWARDED: [(&str, Version, Option<&str>); 16] = [
+    ("GetTask", Version::V1, Some("id")),
+    ("CancelTask", Version::V1, Some("id")),
+    ("SubscribeToTask", Version::V1, Some("id")),
+    ("CreateTaskPushNotificationConfig", Version::V1, Some("taskId")),
+    ("GetTaskPushNotificationConfig", Version::V1, Some("taskId")),
+    ("DeleteTaskPushNotificationConfig", Version::V1, Some("taskId")),
+    ("ListTaskPushNotificationConfigs", Version::V1, Some("taskId")),
+    ("GetExtendedAgentCard", Version::V1, None),
+    ("tasks/get", Version::V03, Some("id")),
+    ("tasks/cancel", Version::V03, Some("id")),
+    ("tasks/resubscribe", Version::V03, Some("id")),
+    ("tasks/pushNotificationConfig/set", Version::V03, Some("taskId")),
+    ("tasks/pushNotificationConfig/get", Version::V03, Some("id")),
+    ("tasks/pushNotificationConfig/delete", Version::V03, Some("id")),
+    ("tasks/pushNotificationConfig/list", Version::V03, Some("id")),
+    ("agent/getAuthenticatedExtendedCard", Version::V03, None),
+];
+
+/// One request's context.
+struct Visit<S: AgentServer> {
+    front: Front<S>,
+    caller: S::Caller,
+    binding: Binding,
+    /// Our own address, as the client reaches it.
+    address: String,
+}
+
+/// How clients reach the A2A front.
+#[derive(Clone)]
+pub struct Address {
+    /// The kind of listener.
+    pub channel: Channel,
+    /// Whether the listener speaks TLS.
+    pub tls: bool,
+    /// The address for the card. Without one it is taken from each request's headers.
+    pub public_url: Option<url::Url>,
+}
+
+impl<S: AgentServer> Front<S> {
+    /// The routes of A2A: the card, JSON-RPC at `/`, and the HTTP+JSON binding of version 1.0.
+    pub fn a2a_router(&self, address: Address) -> Router {
+        let (front, at) = (self.clone(), address.clone());
+        let card =
+            get(move |headers: HeaderMap| async move { front.card(&at.seen_by(&headers)).await });
+        let front = self.clone();
+        let visit = move |request| async move { front.visit(request, &address).await };
+        Router::new()
+            .route(CARD_PATHS[0], card.clone())
+            .route(CARD_PATHS[1], card)
+            .route("/", post(visit.clone()))
+            .route("/message:send", post(visit.clone()))
+            .route("/message:stream", post(visit.clone()))
+            .route("/tasks/{task}", get(visit.clone()).post(visit))
+    }
+
+    /// The name on the remote agent's card, once that has been fetched.
+    pub async fn agent_name(&self) -> Option<String> {
+        let card = RemoteAgent::among(self.0.server.upstreams()).ok()?.card().await.ok()?;
+        card["name"].as_str().map(Into::into)
+    }
+
+    async fn card(&self, address: &str) -> Result<Response, Box<Rejection>> {
+        let card = async { self.agent()?.card().await.map_err(unreachable) }.await;
+        let card = card.map_err(|error| Rejection::new(StatusCode::BAD_GATEWAY, error))?;
+        let mut response = json(StatusCode::OK, &card::fronted(card, address));
+        // The address may come from the request, so one client's card must not be kept for another.
+        response
+            .headers_mut()
+            .insert(http::header::CACHE_CONTROL, http::HeaderValue::from_static("no-store"));
+        Ok(response)
+    }
+
+    fn agent(&self) -> Result<RemoteAgent, RpcError> {
+        RemoteAgent::among(self.0.server.upstreams()).map_err(RpcError::internal)
+    }
+
+    async fn visit(&self, request: Request, address: &Address) -> Result<Response, Box<Rejection>> {
+        let (head, body) = request.into_parts();
+        let caller = self.0.server.authenticate(presented(&head.headers, address.channel)?).await?;
+        let (binding, operation) = binding::read(&head, body, self.0.server.limits()).await?;
+        let visit = Visit {
+            front: self.clone(),
+            caller,
+            binding: binding.clone(),
+            address: address.seen_by(&head.headers),
+        };
+        let answer =
+            async { visit.answer(binding::check_version(&head).map(|()| operation)?).await };
+        Ok(answer.await.unwrap_or_else(|error| binding.answer(Err(error))))
+    }
+}
+
+impl<S: AgentServer> Visit<S> {
+    async fn answer(self, Operation { method, params }: Operation) -> Result<Response, RpcError> {
+        let agent = self.front.agent()?;
+        if let Some(sending) = Sending::of(&method) {
+            check_offered(&agent, sending.version).await?;
+            return self.delegate(agent.send_tool, sending, params).await;
+        }
+        match FORWARDED.into_iter().find(|(name, ..)| *name == method) {
+            Some((method, version, task_param)) => {
+                check_offered(&agent, version).await?;
+                self.forward(&agent, method, version, task_param, params).await
+            }
+            None if method == "ListTasks" => Err(RpcError::new(
+                a2a::UNSUPPORTED_OPERATION,
+                "ListTasks is not served: it would show other callers' tasks",
+            )),
+            None => Err(RpcError::new(METHOD_NOT_FOUND, format!("unknown method {method:?}"))),
+        }
+    }
+
+    fn ownership(&self) -> Ownership<impl Fn(&str) -> Digest> {
+        Ownership(|task: &str| self.front.0.server.task_tag(&self.caller, task))
+    }
+
+    async fn forward(
+        self,
+        agent: &RemoteAgent,
+        method: &str,
+        version: Version,
+        task_param: Option<&str>,
+        params: Object,
+    ) -> Result<Response, RpcError> {
+        let params = self.ownership().untag_request(params, task_param)?;
+        let streams = matches!(method, "SubscribeToTask" | "tasks/resubscribe");
+        let subject = self.front.0.server.subject_token(&self.caller);
+        let (first, rest) =
+            agent.forward(version, method, params, streams, subject).await.map_err(unreachable)?;
+        if task_param.is_none() {
+            return Ok(self.binding.answer(Ok(card::fronted(first, &self.address).into())));
+        }
+        if !streams {
+            return Ok(self.binding.answer(Ok(self.ownership().tag(first))));
+        }
+        let rest =
+            stream::unfold(rest, async |mut rest| Some((rest.next().await.transpose()?, rest)));
+        let (binding, stopping) = (self.binding.clone(), self.front.0.stopping.clone());
+        let events = stream::iter([Ok(first)]).chain(rest).take_until(stopping.cancelled_owned());
+        Ok(binding.stream(events.map(move |event: Result<Json, _>| {
+            Ok(self.ownership().tag(event.map_err(unreachable)?))
+        })))
+    }
+}
+
+/// Messages are relayed as they are, so a client has to speak a version that the agent does.
+async fn check_offered(agent: &RemoteAgent, version: Version) -> Result<(), RpcError> {
+    match agent.card().await {
+        Ok(card) if a2a::interfaces(&card).all(|(offered, _)| offered != version) => {
+            Err(RpcError::new(
+                a2a::UNSUPPORTED_VERSION,
+                format!(
+                    "the agent does not speak A2A {}; its card lists what it does",
+                    version.number()
+                ),
+            ))
+        }
+        // An agent that is down fails the request itself, and a delegation then has its receipt.
+        _ => Ok(()),
+    }
+}
+
+fn unreachable(error: CallError) -> RpcError {
+    match error {
+        CallError::Rpc(error) => error,
+        other => RpcError::internal(format!("the remote agent did not answer: {other}")),
+    }
+}

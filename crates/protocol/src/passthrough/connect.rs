@@ -1,0 +1,104 @@
+use std::convert::Infallible;
+use std::time::Duration;
+
+use custody_evidence::{Json, Object, Secret};
+use custody_policy::settings::{Endpoint, Transport};
+use tokio::sync::{Mutex, watch};
+use url::Url;
+
+use super::LIMITS;
+use crate::upstream::Upstreams;
+use crate::{Call, Limits, Presented, Refusal, RpcError, ToolServer};
+
+const TOKEN_POLL: Duration = Duration::from_secs(10);
+
+type ReadToken = Box<dyn Fn() -> Result<Secret, String> + Send + Sync>;
+
+/// Serves the tools of a remote gateway, with a token that is read again for every request.
+pub struct Connector {
+    url: Url,
+    ca: Option<String>,
+    read_token: ReadToken,
+    token: Mutex<Option<Secret>>,
+    upstreams: Upstreams,
+}
+
+impl Connector {
+    /// For the MCP endpoint at `url`, also trusting the PEM certificates in `ca`.
+    pub fn new(
+        url: Url,
+        ca: Option<String>,
+        read_token: impl Fn() -> Result<Secret, String> + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            url,
+            ca,
+            read_token: Box::new(read_token),
+            token: Mutex::default(),
+            upstreams: Upstreams::default(),
+        }
+    }
+
+    /// Keeps the token fresh while no request comes, for the stream that announces new tools.
+    pub async fn follow_token(&self) -> Infallible {
+        loop {
+            if let Err(problem) = self.refresh().await {
+                tracing::warn!("{problem}");
+            }
+            tokio::time::sleep(TOKEN_POLL).await;
+        }
+    }
+
+    async fn refresh(&self) -> Result<(), String> {
+        let mut current = self.token.lock().await;
+        let token = match (self.read_token)() {
+            Ok(token) if current.as_ref() != Some(&token) => token,
+            // The file may be in the middle of being replaced.
+            Err(problem) if current.is_none() => return Err(problem),
+            _ => return Ok(()),
+        };
+        let headers =
+            [("authorization".into(), Secret::new(format!("Bearer {}", token.expose())))].into();
+        let endpoint =
+            Endpoint { url: self.url.clone(), headers, oauth: None, ca: self.ca.clone() };
+        self.upstreams
+            .configure(&super::upstream("gateway", Transport::Mcp(endpoint)), LIMITS)
+            .await;
+        *current = Some(token);
+        Ok(())
+    }
+}
+
+impl ToolServer for Connector {
+    type Caller = ();
+
+    const NAME: &'static str = "custody-connect";
+
+    /// A host shows why a request failed, but not why a list is empty.
+    async fn authenticate(&self, _: Presented<'_>) -> Result<(), Refusal> {
+        self.refresh().await.map_err(Refusal::forbidden)?;
+        match super::problem(&self.upstreams) {
+            Some(problem) if self.upstreams.tools().is_empty() => Err(Refusal::forbidden(format!(
+                "cannot use the gateway at {}: {problem}",
+                self.url
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    fn tools(&self, (): &()) -> Vec<Json> {
+        super::definitions(&self.upstreams)
+    }
+
+    async fn call(&self, (): &(), call: Call) -> Result<Object, RpcError> {
+        super::forward(&self.upstreams, call).await
+    }
+
+    fn tools_changed(&self) -> Option<watch::Receiver<()>> {
+        Some(self.upstreams.changed())
+    }
+
+    fn limits(&self) -> Limits {
+        LIMITS
+    }
+}

@@ -1,0 +1,51 @@
+//! Servers that carry MCP from one transport to the other and decide nothing.
+
+mod bridge;
+mod connect;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use custody_evidence::{Json, Object};
+use custody_policy::settings::{Transport, Upstream};
+
+pub use self::bridge::Bridge;
+pub use self::connect::Connector;
+use crate::upstream::{CallError, Request, Upstreams};
+use crate::wire::mcp::OUTCOME_UNKNOWN;
+use crate::{Call, Limits, RpcError};
+
+/// The gateway's limits are the ones that count, so these only keep memory bounded.
+const LIMITS: Limits =
+    Limits { max_request_bytes: 256 << 20, max_result_bytes: 256 << 20, max_depth: 200 };
+
+/// An upstream without a timeout: whoever calls through us has one, and cancels.
+fn upstream(name: &str, transport: Transport) -> [Upstream; 1] {
+    [Upstream {
+        name: name.into(),
+        transport,
+        prefix: None,
+        aliases: BTreeMap::new(),
+        timeout: Some(Duration::MAX),
+    }]
+}
+
+fn definitions(upstreams: &Upstreams) -> Vec<Json> {
+    upstreams.tools().iter().map(|tool| tool.definition.clone()).collect()
+}
+
+fn problem(upstreams: &Upstreams) -> Option<String> {
+    upstreams.status().upstreams.pop()?.problem
+}
+
+/// A tool that is not listed is passed on too: refusing it is for the other end, which keeps a record.
+async fn forward(upstreams: &Upstreams, call: Call) -> Result<Object, RpcError> {
+    let tool = upstreams.tool(&call.name).or_else(|| upstreams.unlisted(&call.name));
+    let tool = tool.ok_or_else(|| RpcError::internal("the server is stopping"))?;
+    let request = Request { meta: call.meta, ..Request::new(&call.arguments, &call.relay) };
+    tool.call(request).await.map_err(|error| match error {
+        CallError::Rpc(error) => error,
+        CallError::Unknown(cause) => RpcError::new(OUTCOME_UNKNOWN, cause),
+        other => RpcError::internal(other.to_string()),
+    })
+}

@@ -1,0 +1,68 @@
+use std::sync::Arc;
+
+use custody_evidence::{Json, Object, Secret};
+use smol_str::SmolStr;
+use tokio::time::timeout;
+
+use super::Agent;
+use super::send::Results;
+use crate::upstream::backend::Backend;
+use crate::upstream::endpoint::Acting;
+use crate::upstream::{CallError, Upstreams};
+use crate::wire::a2a::Version;
+
+/// The agent behind an A2A front, for the requests that are not tool calls.
+pub struct RemoteAgent {
+    /// The name of the tool that delegates to it.
+    pub send_tool: SmolStr,
+    agent: Arc<Agent>,
+    backend: Arc<Backend>,
+}
+
+impl RemoteAgent {
+    /// The one A2A upstream among `upstreams`.
+    pub fn among(upstreams: &Upstreams) -> Result<Self, String> {
+        let members = upstreams.0.members.lock();
+        let mut agents =
+            members.iter().filter_map(|member| Some((&member.backend, member.backend.agent()?)));
+        let (Some((backend, agent)), None) = (agents.next(), agents.next()) else {
+            return Err("the A2A front needs exactly one usable `a2a` upstream".into());
+        };
+        Ok(Self {
+            send_tool: backend.exposed_name(&agent.send_tool()),
+            agent: agent.clone(),
+            backend: backend.clone(),
+        })
+    }
+
+    pub async fn card(&self) -> Result<Json, CallError> {
+        self.in_time(self.agent.card()).await
+    }
+
+    /// Sends a request on, and returns its first result with the means to read any others.
+    pub async fn forward(
+        &self,
+        version: Version,
+        method: &str,
+        params: Object,
+        streams: bool,
+        subject: Option<&Secret>,
+    ) -> Result<(Json, Results), CallError> {
+        self.in_time(async {
+            let mut results = self
+                .agent
+                .post(version, method, params, streams, Acting::ForCaller(subject))
+                .await?;
+            Ok((results.next().await?.unwrap_or_default(), results))
+        })
+        .await
+    }
+
+    async fn in_time<T>(
+        &self,
+        work: impl Future<Output = Result<T, CallError>>,
+    ) -> Result<T, CallError> {
+        let limit = self.backend.timeout();
+        timeout(limit, work).await.map_err(|_| CallError::timed_out(limit))?
+    }
+}
