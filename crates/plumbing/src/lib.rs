@@ -4,4 +4,5 @@ pub mod files;
 pub mod http;
 pub mod logging;
 pub mod metrics;
+pub mod objects;
 pub mod postgres;

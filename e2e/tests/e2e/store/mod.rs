@@ -1,1 +1,3 @@
 //! Tests of the store, approvals and budgets.
+
+mod plumbing;
