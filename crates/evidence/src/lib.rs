@@ -21,6 +21,7 @@ pub mod receipt;
 pub mod statement;
 pub mod trust;
 pub mod upstream;
+pub mod verify;
 
 mod digest;
 mod secret;

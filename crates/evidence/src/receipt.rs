@@ -170,7 +170,7 @@ impl Bundle {
     }
 }
 
-fn read_inclusion(json: &Json) -> Option<Inclusion> {
+pub(crate) fn read_inclusion(json: &Json) -> Option<Inclusion> {
     Some(Inclusion {
         leaf_index: json["leafIndex"].as_u64()?,
         tree_size: json["treeSize"].as_u64()?,

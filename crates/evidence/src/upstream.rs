@@ -28,7 +28,7 @@ pub enum Provider {
 #[derive(Debug, thiserror::Error)]
 pub enum UpstreamError {
     /// There is no readable attestation.
-    #[error("the receipt holds no readable upstream envelope")]
+    #[error("the upstream's envelope is missing, malformed or withheld")]
     NoEnvelope,
     /// No trusted key signed.
     #[error("no trusted upstream key signed")]
@@ -36,6 +36,9 @@ pub enum UpstreamError {
     /// The attestation is about something else.
     #[error("the upstream signed another receipt id, tool or content")]
     OtherCall,
+    /// The secret of the delivery's provider is not at hand.
+    #[error("no {0:?} secret was given")]
+    NoSecret(Provider),
     /// The MAC is wrong.
     #[error("the delivery's signature does not match its body under this secret")]
     WrongMac,

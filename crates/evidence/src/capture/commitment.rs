@@ -3,7 +3,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Key, Path};
+use super::{Key, Path, key};
 use crate::{Digest, Json, object};
 
 /// The member that marks a commitment or a disclosed value.
@@ -23,6 +23,10 @@ pub struct Salts(pub BTreeMap<String, Salt>);
 impl Salt {
     pub(super) fn generate() -> Self {
         Self(rand::random())
+    }
+
+    pub(super) fn from_json(json: &Json) -> Option<Self> {
+        const_hex::decode_to_array(json.as_str()?).ok().map(Self)
     }
 
     /// The hash in a commitment to `value`.
@@ -84,6 +88,17 @@ pub(super) fn make(
         }
     };
     commitment.with("sha256", salt.commit(value)).into()
+}
+
+/// The hash in `json`, if that is a commitment with exactly the members of its form.
+pub(super) fn hash_in(json: &Json) -> Option<Digest> {
+    let members = json.as_object()?.len();
+    let well_formed = match json[MARK].as_str()? {
+        "withheld" => members == 2,
+        "encrypted" => members == 7 && key::is_encrypted(json),
+        _ => false,
+    };
+    json["sha256"].parse_str().filter(|_| well_formed)
 }
 
 /// What a ciphertext is bound to, so that it opens in no other receipt and at no other path.

@@ -49,7 +49,7 @@ impl Key {
     }
 
     /// The plaintext in `commitment`, if this key sealed it for `context`.
-    pub fn decrypt(&self, commitment: &Json, context: &str) -> Option<Vec<u8>> {
+    pub(super) fn decrypt(&self, commitment: &Json, context: &str) -> Option<Vec<u8>> {
         let part = |name| from_base64(commitment[name].as_str()?).ok();
         let iv: [u8; 12] = part("iv")?.try_into().ok()?;
         let sealed = [part("ciphertext")?, part("tag")?].concat();
@@ -59,6 +59,15 @@ impl Key {
     fn cipher(&self) -> Aes256Gcm {
         Aes256Gcm::new(&self.bytes.into())
     }
+}
+
+/// Whether `commitment` has what [`Key::encrypt`] gives one.
+pub(super) fn is_encrypted(commitment: &Json) -> bool {
+    let length = |name| Some(from_base64(commitment[name].as_str()?).ok()?.len());
+    commitment["alg"] == "A256GCM"
+        && commitment["keyid"].parse_str::<Digest>().is_some()
+        && (length("iv"), length("tag")) == (Some(12), Some(TAG_BYTES))
+        && length("ciphertext").is_some()
 }
 
 impl fmt::Debug for Key {

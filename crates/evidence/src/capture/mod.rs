@@ -2,16 +2,19 @@
 //!
 //! [`Rules`] say what each tool keeps private. A [`Capture`] applies them to one call's predicate,
 //! putting a commitment in place of each withheld value and naming its path in the predicate's note.
+//! [`Opened`] is the way back, for a reader with a capture key or a disclosure.
 
 mod commitment;
 mod key;
 mod layout;
+mod open;
 mod path;
 mod rules;
 mod withhold;
 
 pub use commitment::{Salt, Salts};
 pub use key::{Key, KeyError};
+pub use open::{Fault, Opened, Sources, State};
 pub use path::Path;
 pub use rules::{Mode, Rule, Rules, Side};
 pub use withhold::{Capture, Lookup, UNKNOWN_TOOL};
