@@ -47,7 +47,7 @@ pub trait Store: Records {
     fn record_proofs(&self, proofs: Vec<(Seq, Proof)>);
 
     /// This owner's entries that have no proof and follow `after`, oldest first, at most `limit`.
-    /// It first adopts those of lapsed owners. Entries whose append is under way are included.
+    /// From 0, it first adopts those of lapsed owners. Those whose append is under way are included.
     async fn outbox(&self, after: Seq, limit: usize) -> Result<Vec<Unlogged>>;
 
     /// Takes over the calls of lapsed owners, and this owner's calls whose [`InFlight`] was dropped.

@@ -30,3 +30,21 @@ impl From<FileError> for Error {
         Self::Unavailable(error.to_string())
     }
 }
+
+impl Error {
+    pub(crate) fn no_store() -> Self {
+        Self::Unusable("there is no evidence store here; a gateway makes one when it starts".into())
+    }
+
+    pub(crate) fn closed() -> Self {
+        Self::Unavailable("it has been closed".into())
+    }
+
+    /// Says which store is meant.
+    pub(crate) fn naming(mut self, place: impl std::fmt::Display) -> Self {
+        if let Self::Unavailable(text) | Self::Unusable(text) | Self::Damaged(text) = &mut self {
+            *text = format!("{place}: {text}");
+        }
+        self
+    }
+}

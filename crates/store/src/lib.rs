@@ -4,14 +4,26 @@
 //! Receipts and the gateway's other signed statements are [`Entry`]s, numbered in the order in which
 //! they were stored. An entry is in the outbox until its proof from the log is recorded.
 //!
-//! A gateway writes through [`Store`]. Auditors' tools read through [`Records`].
+//! A gateway writes through [`Store`]. Auditors' tools read through [`Records`]. [`Database`] is
+//! both, and [`Reader`] only reads. The rules are written once, in `tables`, over the two drivers in `sql`.
 
+mod batch;
 mod contract;
+mod database;
 mod error;
 mod in_flight;
+mod location;
+mod reader;
 mod records;
+mod room;
+mod sql;
+mod tables;
+mod writer;
 
 pub use contract::{Intent, Lapsed, Receipt, Revoked, Statement, Store, Unlogged};
+pub use database::{Database, Options};
 pub use error::{Error, Result};
 pub use in_flight::InFlight;
+pub use location::Location;
+pub use reader::Reader;
 pub use records::{Counts, Entry, Filter, Kind, Order, Page, Query, Records, Seq};

@@ -54,6 +54,19 @@ pub enum Kind {
     Pruning = 6,
 }
 
+impl Kind {
+    /// Every kind.
+    pub const ALL: [Self; 7] = [
+        Self::Receipt,
+        Self::Authorization,
+        Self::Policy,
+        Self::Grant,
+        Self::Revocation,
+        Self::Suspension,
+        Self::Pruning,
+    ];
+}
+
 /// A signed statement in a store.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {

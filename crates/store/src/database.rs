@@ -1,0 +1,140 @@
+use std::time::Duration;
+
+use async_trait::async_trait;
+use custody_evidence::Digest;
+use custody_evidence::head::Proof;
+
+use crate::batch::Begin;
+use crate::in_flight::{Held, Ticket};
+use crate::sql::Mode;
+use crate::tables::entries::{self, NewEntry};
+use crate::tables::{facts, intents, outbox, revocations};
+use crate::writer::Writer;
+use crate::{
+    Error, InFlight, Intent, Kind, Lapsed, Location, Reader, Receipt, Result, Revoked, Seq,
+    Statement, Store, Unlogged,
+};
+
+/// How a store guards against a full disk and a dead replica.
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    /// On SQLite, the bytes of the volume that are kept free for the calls in flight.
+    pub reserve: u64,
+    /// On Postgres, how long after an owner's last sign of life its work is taken over.
+    pub lease: Duration,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { reserve: 64 << 20, lease: Duration::from_secs(15) }
+    }
+}
+
+/// A [`Store`] on SQLite or Postgres.
+pub struct Database {
+    pub(crate) writer: Writer,
+    pub(crate) reader: Reader,
+    held: Held,
+}
+
+impl Database {
+    /// Opens a store, and makes it if it is not there.
+    pub async fn open(location: &Location) -> Result<Self> {
+        Self::open_with(location, Options::default()).await
+    }
+
+    /// Like [`Database::open`], with other options.
+    pub async fn open_with(location: &Location, options: Options) -> Result<Self> {
+        let held = Held::default();
+        let writer = Writer::start(location, options, held.clone()).await?;
+        Ok(Self { writer, reader: Reader::new(location), held })
+    }
+}
+
+impl AsRef<Reader> for Database {
+    fn as_ref(&self) -> &Reader {
+        &self.reader
+    }
+}
+
+#[async_trait]
+impl Store for Database {
+    async fn begin(&self, mut intent: Intent) -> Result<(InFlight, Option<Seq>)> {
+        let id = intent.summary.id;
+        let call = self.held.take(Ticket { number: 0, id, authorization: None });
+        let call = call.ok_or_else(|| Error::Unusable(format!("call {id} has begun already")))?;
+        let entry = |signed| NewEntry::new(Kind::Authorization, intent.summary.clone(), signed);
+        let authorization = intent.authorization.take().map(entry);
+        let request = Begin { call, intent, authorization };
+        let (Begin { call, .. }, ()) =
+            self.writer.submit(|batch| &mut batch.begins, request).await?;
+        let authorization = call.ticket.authorization;
+        Ok((call, authorization))
+    }
+
+    async fn authorize(&self, call: &InFlight, proof: Proof) -> Result<bool> {
+        Ok(self.writer.submit(|batch| &mut batch.authorizations, (call.ticket, proof)).await?.1)
+    }
+
+    async fn finish(&self, call: &InFlight, receipt: Receipt) -> Result<Option<Seq>> {
+        Ok(self.writer.submit(|batch| &mut batch.finishes, (call.ticket, receipt.into())).await?.1)
+    }
+
+    async fn record(&self, receipt: Receipt) -> Result<Seq> {
+        Ok(self.writer.submit(|batch| &mut batch.records, receipt.into()).await?.1)
+    }
+
+    async fn state(&self, statement: Statement) -> Result<Option<Seq>> {
+        self.writer
+            .transact(Mode::Synced, |tx, owner| entries::state(tx, owner.id, statement))
+            .await
+    }
+
+    fn record_proofs(&self, proofs: Vec<(Seq, Proof)>) {
+        self.writer.leave(|batch| batch.proofs.extend(proofs));
+    }
+
+    async fn outbox(&self, after: Seq, limit: usize) -> Result<Vec<Unlogged>> {
+        let adopting = self.writer.transact(Mode::Unsynced, move |tx, owner| {
+            if after == 0 {
+                owner.expire_others(tx)?;
+                outbox::adopt(tx, owner.id)?;
+            }
+            Ok(owner.id)
+        });
+        let owner = adopting.await?;
+        self.reader.read(move |tx| outbox::of(tx, owner, after, limit)).await
+    }
+
+    async fn claim_lapsed(&self) -> Result<Vec<Lapsed>> {
+        let held = self.held.clone();
+        // Synced, because a claim is what keeps the former owner from forwarding.
+        let claiming = self.writer.transact(Mode::Synced, move |tx, owner| {
+            owner.expire_others(tx)?;
+            intents::claim(tx, owner.id, &held)
+        });
+        claiming.await
+    }
+
+    async fn revoke(&self, tombstones: Vec<Revoked>) -> Result<()> {
+        self.writer.transact(Mode::Synced, move |tx, _| revocations::add(tx, &tombstones)).await
+    }
+
+    async fn revoked(&self) -> Result<Vec<Revoked>> {
+        self.reader.read(revocations::list).await
+    }
+
+    async fn remember_facts(&self, session: Digest, ids: Vec<String>) -> Result<()> {
+        self.writer.transact(Mode::Synced, move |tx, _| facts::remember(tx, &session, ids)).await
+    }
+
+    async fn facts(&self, session: Digest) -> Result<Vec<String>> {
+        self.reader.read(move |tx| facts::list(tx, &session)).await
+    }
+
+    async fn close(&self) {
+        // SQLite folds its write-ahead log into the file only if the writer is the last to leave.
+        self.reader.rest();
+        self.writer.close().await;
+    }
+}

@@ -1,0 +1,43 @@
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use custody_evidence::Secret;
+use custody_plumbing::postgres::Postgres;
+
+use crate::sql;
+
+/// Where a store is. It displays without its password.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Location {
+    /// SQLite, in a directory on a local disk.
+    Dir(PathBuf),
+    /// Postgres.
+    Postgres {
+        /// The connection URL.
+        url: Secret,
+        /// The schema that holds this store's tables and no other's.
+        schema: String,
+    },
+}
+
+impl Location {
+    /// The schema of a store that names none.
+    pub const DEFAULT_SCHEMA: &str = "custody";
+
+    /// Whether `dir` holds a store.
+    pub fn is_store(dir: &Path) -> bool {
+        dir.join(sql::FILE).is_file()
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Dir(dir) => dir.display().fmt(f),
+            Self::Postgres { url, schema } => match Postgres::from_url(url.expose()) {
+                Ok(server) => write!(f, "schema {schema} of {server}"),
+                Err(_) => write!(f, "schema {schema}"),
+            },
+        }
+    }
+}

@@ -1,0 +1,109 @@
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use custody_evidence::Envelope;
+use custody_evidence::receipt::Summary;
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+use uuid::Uuid;
+
+use crate::sql::{Access, Mode, Session, Tx};
+use crate::tables::{entries, intents, outbox, search};
+use crate::{Counts, Entry, Error, Kind, Location, Page, Query, Records, Result};
+
+const CONNECTIONS: usize = 4;
+
+/// A store that is opened only to be read. It holds up no gateway, and changes nothing.
+#[derive(Clone)]
+pub struct Reader {
+    location: Arc<Location>,
+    idle: Arc<Mutex<Vec<Session>>>,
+    turns: Arc<Semaphore>,
+}
+
+impl Reader {
+    /// Opens a store that exists.
+    pub async fn open(location: &Location) -> Result<Self> {
+        let reader = Self::new(location);
+        reader.read(|_| Ok(())).await?;
+        Ok(reader)
+    }
+
+    /// The salts of a receipt's commitments, as JSON. They are as private as the values themselves.
+    pub async fn salts(&self, id: Uuid) -> Result<Option<String>> {
+        self.read(move |tx| match search::find(tx, Kind::Receipt, id)? {
+            Some(receipt) => entries::salts(tx, receipt.seq),
+            None => Ok(None),
+        })
+        .await
+    }
+
+    pub(crate) fn new(location: &Location) -> Self {
+        let turns = Arc::new(Semaphore::new(CONNECTIONS));
+        Self { location: Arc::new(location.clone()), idle: Arc::default(), turns }
+    }
+
+    /// Runs `work` on one state of the store.
+    pub(crate) async fn read<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Tx) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let turn = self.turns.clone().acquire_owned().await;
+        let Self { location, idle, .. } = self.clone();
+        let reading = tokio::task::spawn_blocking(move || {
+            let session = idle.lock().pop();
+            let mut session = session.unwrap_or_else(|| Session::new(&location, Access::Read));
+            let outcome = session.transact(Mode::Snapshot, work);
+            idle.lock().push(session);
+            drop(turn);
+            outcome
+        });
+        reading.await.map_err(|_| Error::closed())?
+    }
+
+    /// Closes the idle connections.
+    pub(crate) fn rest(&self) {
+        self.idle.lock().clear();
+    }
+}
+
+/// Whatever holds a [`Reader`] can be read.
+#[async_trait]
+impl<T: AsRef<Reader> + Send + Sync> Records for T {
+    async fn get(&self, id: Uuid) -> Result<Option<Entry>> {
+        self.as_ref().read(move |tx| search::find(tx, Kind::Receipt, id)).await
+    }
+
+    async fn page(&self, query: &Query) -> Result<Page> {
+        let query = query.clone();
+        self.as_ref().read(move |tx| search::page(tx, &query)).await
+    }
+
+    async fn in_flight(&self) -> Result<Vec<Summary>> {
+        self.as_ref().read(intents::list).await
+    }
+
+    async fn leaves(&self, from: u64, limit: usize) -> Result<Vec<Entry>> {
+        self.as_ref().read(move |tx| entries::leaves(tx, from, limit)).await
+    }
+
+    async fn newest_head(&self) -> Result<Option<Envelope>> {
+        self.as_ref().read(outbox::newest_head).await
+    }
+
+    async fn counts(&self) -> Result<Counts> {
+        self.as_ref().read(counts).await
+    }
+}
+
+impl AsRef<Self> for Reader {
+    fn as_ref(&self) -> &Self {
+        self
+    }
+}
+
+fn counts(tx: &mut Tx) -> Result<Counts> {
+    let open = "SELECT (SELECT COUNT(*) FROM intents), (SELECT COUNT(*) FROM outbox)";
+    let (in_flight, unlogged) = tx.one(open, &[])?;
+    Ok(Counts { newest: search::newest(tx)?, in_flight, unlogged })
+}

@@ -1,0 +1,64 @@
+//! Keeping room on the volume for the calls in flight.
+
+use std::path::PathBuf;
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+use custody_plumbing::metrics;
+use prometheus::GaugeVec;
+
+use crate::{Error, Location, Result};
+
+/// What each call in flight may still write. The fixed reserve covers the few that write more.
+const PER_CALL: u64 = 256 << 10;
+/// Too short for a gateway to write through the reserve.
+const FRESH: Duration = Duration::from_millis(10);
+
+static FREE: LazyLock<GaugeVec> = LazyLock::new(|| {
+    metrics::gauge("custody_store_free_bytes", "Free room on the evidence store's volume.", &[])
+});
+static CAPACITY: LazyLock<GaugeVec> = LazyLock::new(|| {
+    metrics::gauge("custody_store_capacity_bytes", "Size of the evidence store's volume.", &[])
+});
+
+/// The free room on a store's volume. Postgres does not tell its own.
+pub(crate) struct Room {
+    dir: Option<PathBuf>,
+    reserve: u64,
+    free: u64,
+    measured: Option<Instant>,
+}
+
+impl Room {
+    pub fn new(location: &Location, reserve: u64) -> Self {
+        let dir = match location {
+            Location::Dir(dir) => Some(dir.clone()),
+            Location::Postgres { .. } => None,
+        };
+        Self { dir, reserve, free: u64::MAX, measured: None }
+    }
+
+    /// Whether new calls may be admitted.
+    pub fn check(&mut self, in_flight: usize) -> Result<()> {
+        self.measure();
+        if self.free < self.reserve.saturating_add(in_flight as u64 * PER_CALL) {
+            return Err(Error::Full { free_mib: self.free >> 20 });
+        }
+        Ok(())
+    }
+
+    pub fn measure(&mut self) {
+        let Some(dir) = &self.dir else { return };
+        if self.measured.is_some_and(|then| then.elapsed() < FRESH) {
+            return;
+        }
+        self.measured = Some(Instant::now());
+        // A file system that cannot say is not held to be full.
+        if let Some(volume) = rustix::fs::statvfs(dir).ok().filter(|volume| volume.f_blocks > 0) {
+            self.free = volume.f_bavail.saturating_mul(volume.f_frsize);
+            FREE.with_label_values::<&str>(&[]).set(self.free as f64);
+            let capacity = volume.f_blocks as f64 * volume.f_frsize as f64;
+            CAPACITY.with_label_values::<&str>(&[]).set(capacity);
+        }
+    }
+}

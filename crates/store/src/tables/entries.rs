@@ -1,0 +1,155 @@
+//! Adding signed statements, and reading them back.
+
+use std::collections::HashMap;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use custody_evidence::head::Proof;
+use custody_evidence::merkle::Inclusion;
+use custody_evidence::receipt::Summary;
+use custody_evidence::{Digest, Envelope, Time};
+use uuid::Uuid;
+
+use super::{Tip, chunks};
+use crate::sql::{Row, Tx, Value, values};
+use crate::{Entry, Error, Kind, Receipt, Result, Seq, Statement};
+
+/// A load stops once it holds this many bytes.
+const LOAD_BYTES: usize = 16 << 20;
+
+/// An entry that is ready to be written.
+pub(crate) struct NewEntry {
+    pub kind: Kind,
+    pub summary: Summary,
+    salts: Option<String>,
+    envelope: String,
+    payload: Vec<u8>,
+}
+
+impl NewEntry {
+    pub fn new(kind: Kind, summary: Summary, envelope: Envelope) -> Self {
+        let (payload, envelope) = envelope.split();
+        Self { kind, summary, salts: None, envelope, payload }
+    }
+
+    /// A statement that is not about a call.
+    pub fn at(time: Time, kind: Kind, envelope: Envelope) -> Self {
+        let [agent, principal, tool] = Default::default();
+        let summary = Summary { id: Uuid::nil(), time, agent, principal, tool, status: None };
+        Self::new(kind, summary, envelope)
+    }
+}
+
+impl From<Receipt> for NewEntry {
+    fn from(Receipt { summary, envelope, salts }: Receipt) -> Self {
+        Self { salts, ..Self::new(Kind::Receipt, summary, envelope) }
+    }
+}
+
+/// Adds entries to the store and its outbox, and returns the number of the first.
+pub(crate) fn append(tx: &mut Tx, tip: &mut Tip, entries: &[&NewEntry]) -> Result<Seq> {
+    let first = tip.seq + 1;
+    if entries.is_empty() {
+        return Ok(first);
+    }
+    tx.execute_all(
+        "INSERT INTO entries VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)",
+        (first..).zip(entries).map(|(seq, entry)| {
+            let Summary { id, time, agent, principal, tool, status } = &entry.summary;
+            values![seq, entry.kind, id, *time, agent, principal, tool, *status]
+        }),
+    )?;
+    tx.execute_all(
+        "INSERT INTO bodies VALUES (?1, ?2, ?3, ?4)",
+        (first..).zip(entries).map(|(seq, entry)| {
+            values![seq, entry.salts.as_ref(), &entry.envelope, &entry.payload[..]]
+        }),
+    )?;
+    tx.execute(
+        "INSERT INTO outbox SELECT seq, ?2, ?3 FROM entries WHERE seq >= ?1",
+        &values![first, tip.owner, tip.log_size],
+    )?;
+    tip.seq += entries.len() as u64;
+    for chunk in chunks::of(first)..chunks::of(tip.seq + 1) {
+        chunks::seal(tx, chunk)?;
+    }
+    Ok(first)
+}
+
+/// Adds a statement unless it is a repeat.
+pub(crate) fn state(tx: &mut Tx, owner: i64, statement: Statement) -> Result<Option<Seq>> {
+    let Statement { kind, key, value, time, envelope } = statement;
+    let changed = tx.execute(
+        "INSERT INTO stated VALUES (?1, ?2, ?3)
+         ON CONFLICT (kind, key) DO UPDATE SET value = ?3 WHERE stated.value <> ?3",
+        &values![kind, key, value],
+    )?;
+    if changed == 0 {
+        return Ok(None);
+    }
+    let mut tip = Tip::read(tx, owner)?;
+    append(tx, &mut tip, &[&NewEntry::at(time, kind, envelope)]).map(Some)
+}
+
+pub(crate) fn get(tx: &mut Tx, seq: Seq) -> Result<Option<Entry>> {
+    let mut load = Load::default();
+    load.add(tx, "WHERE e.seq = ?1", &values![seq])?;
+    Ok(load.entries.pop())
+}
+
+pub(crate) fn salts(tx: &mut Tx, seq: Seq) -> Result<Option<String>> {
+    tx.one("SELECT salts FROM bodies WHERE seq = ?1", &values![seq])
+}
+
+pub(crate) fn leaves(tx: &mut Tx, from: u64, limit: usize) -> Result<Vec<Entry>> {
+    let mut load = Load::default();
+    let clause = "WHERE p.leaf_index >= ?1 ORDER BY p.leaf_index LIMIT ?2";
+    load.add(tx, clause, &values![from, limit])?;
+    Ok(load.entries)
+}
+
+/// Entries being read, of a bounded size. Those of one batch share their head.
+#[derive(Default)]
+pub(crate) struct Load {
+    pub entries: Vec<Entry>,
+    heads: HashMap<u64, Arc<Envelope>>,
+    bytes: usize,
+}
+
+impl Load {
+    /// Adds the entries that `clause` selects, from the entries `e` and their proofs `p`.
+    pub fn add(&mut self, tx: &mut Tx, clause: &str, params: &[Value<'_>]) -> Result<()> {
+        let sql = format!(
+            "SELECT e.seq, kind, id, time, agent, principal, tool, status, payload, b.envelope,
+                    p.head, leaf_index, tree_size, hashes, h.envelope
+             FROM entries e JOIN bodies b ON b.seq = e.seq
+             LEFT JOIN proofs p ON p.seq = e.seq LEFT JOIN heads h ON h.head = p.head {clause}"
+        );
+        tx.scan(&sql, params, &mut |mut row| {
+            self.bytes += row.size();
+            let (seq, kind, summary, payload, rest): (_, _, _, _, String) = row.read()?;
+            let damaged = |error| Error::Damaged(format!("entry {seq}: {error}"));
+            let envelope = Envelope::join(payload, &rest).map_err(damaged)?;
+            let proof = self.proof(&mut row)?;
+            self.entries.push(Entry { seq, kind, summary, envelope, proof });
+            Ok(if self.is_full() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+        })
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.bytes >= LOAD_BYTES
+    }
+
+    fn proof(&mut self, row: &mut Row) -> Result<Option<Proof>> {
+        let Some((head, leaf_index, tree_size, path)) = row.read::<Option<(_, _, _, Vec<u8>)>>()?
+        else {
+            return Ok(None);
+        };
+        let hashes = path.as_chunks().0.iter().copied().map(Digest).collect();
+        let tree_head = match self.heads.get(&head) {
+            Some(known) => known.clone(),
+            None => self.heads.entry(head).or_insert(Arc::new(row.read()?)).clone(),
+        };
+        Ok(Some(Proof { inclusion: Inclusion { leaf_index, tree_size, hashes }, tree_head }))
+    }
+}

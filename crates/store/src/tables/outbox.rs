@@ -1,0 +1,62 @@
+//! Entries on their way to the log, and the proofs that they come back with.
+
+use std::sync::Arc;
+
+use custody_evidence::Envelope;
+use custody_evidence::head::Proof;
+
+use super::Tip;
+use super::entries::Load;
+use crate::sql::{Tx, values};
+use crate::{Result, Seq, Unlogged};
+
+pub(crate) fn record(tx: &mut Tx, tip: &mut Tip, proofs: &[(Seq, Proof)]) -> Result<()> {
+    let seqs = proofs.iter().map(|(seq, _)| *seq);
+    let Some((first, last)) = seqs.clone().min().zip(seqs.max()) else {
+        return Ok(());
+    };
+    let (mut heads, mut rows) = (Vec::new(), Vec::with_capacity(proofs.len()));
+    for batch in proofs.chunk_by(|(_, a), (_, b)| Arc::ptr_eq(&a.tree_head, &b.tree_head)) {
+        let (_, Proof { inclusion, tree_head }) = &batch[0];
+        tip.head += 1;
+        tip.log_size = inclusion.tree_size;
+        heads.push(values![tip.head, inclusion.tree_size, &**tree_head]);
+        rows.extend(batch.iter().map(|(seq, Proof { inclusion, .. })| {
+            let path: Vec<_> = inclusion.hashes.iter().map(|hash| hash.0).collect();
+            values![*seq, inclusion.leaf_index, tip.head, path.into_flattened()]
+        }));
+    }
+    tx.execute_all("INSERT INTO heads VALUES (?1, ?2, ?3)", heads)?;
+    tx.execute_all("INSERT INTO proofs VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO NOTHING", rows)?;
+    tx.execute(
+        "DELETE FROM outbox WHERE seq BETWEEN ?1 AND ?2
+         AND EXISTS (SELECT 1 FROM proofs WHERE proofs.seq = outbox.seq)",
+        &values![first, last],
+    )?;
+    Ok(())
+}
+
+/// Makes `owner` responsible for the entries that have no owner.
+pub(crate) fn adopt(tx: &mut Tx, owner: i64) -> Result<()> {
+    let sql = "UPDATE outbox SET owner = ?1 WHERE seq > 0 AND owner NOT IN (SELECT id FROM owners)";
+    tx.execute(sql, &values![owner]).map(drop)
+}
+
+pub(crate) fn of(tx: &mut Tx, owner: i64, after: Seq, limit: usize) -> Result<Vec<Unlogged>> {
+    let params = values![owner, after, limit];
+    let mine = "FROM outbox WHERE owner = ?1 AND seq > ?2 ORDER BY seq LIMIT ?3";
+    let sizes = tx.all(&format!("SELECT log_size {mine}"), &params)?;
+    let mut load = Load::default();
+    load.add(tx, &format!("WHERE e.seq IN (SELECT seq {mine}) ORDER BY e.seq"), &params)?;
+    let entries = load.entries.into_iter().zip(sizes);
+    Ok(entries.map(|(entry, log_size)| Unlogged { entry, log_size }).collect())
+}
+
+/// Replicas record their batches in nearly the log's order, so the largest head is a recent one.
+pub(crate) fn newest_head(tx: &mut Tx) -> Result<Option<Envelope>> {
+    tx.optional(
+        "SELECT envelope FROM (SELECT * FROM heads ORDER BY head DESC LIMIT 16) AS recent
+         ORDER BY tree_size DESC, head DESC LIMIT 1",
+        &[],
+    )
+}

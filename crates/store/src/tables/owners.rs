@@ -1,0 +1,122 @@
+//! Which processes are at work on the store. Work whose owner has no row here is anybody's.
+
+use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use custody_plumbing::files::FileError;
+use uuid::Uuid;
+
+use crate::sql::{Tx, values};
+use crate::{Location, Result};
+
+/// Leases go by the server's clock, since those of replicas may disagree.
+const NOW: &str = "CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000 AS BIGINT)";
+
+/// This process, as an owner.
+pub(crate) struct Owner {
+    pub id: i64,
+    sign_of_life: SignOfLife,
+}
+
+enum SignOfLife {
+    /// A locked file in `dir`, which the kernel unlocks the moment that the process dies.
+    Lock { dir: PathBuf, _file: File },
+    /// A lease that must be renewed. Others' leases are not judged before `judges_from`.
+    Lease { length: Duration, renewed: Instant, judges_from: Instant },
+}
+
+impl Owner {
+    pub fn new(location: &Location, lease: Duration) -> Result<Self> {
+        let id = (Uuid::new_v4().as_u64_pair().0 >> 1) as i64;
+        let sign_of_life = match location {
+            Location::Dir(store) => {
+                let dir = store.join("owners");
+                let file = hold(&dir, id).map_err(FileError::at("lock a file in", &dir))?;
+                SignOfLife::Lock { dir, _file: file }
+            }
+            Location::Postgres { .. } => {
+                let now = Instant::now();
+                SignOfLife::Lease { length: lease, renewed: now, judges_from: now }
+            }
+        };
+        Ok(Self { id, sign_of_life })
+    }
+
+    /// How often [`Owner::renew`] must be called after the first time, if at all.
+    pub fn renewal_interval(&self) -> Option<Duration> {
+        match self.sign_of_life {
+            SignOfLife::Lock { .. } => None,
+            SignOfLife::Lease { length, .. } => Some(length / 5),
+        }
+    }
+
+    pub fn renew(&mut self, tx: &mut Tx) -> Result<()> {
+        let SignOfLife::Lease { length, renewed, judges_from } = &mut self.sign_of_life else {
+            return tx.execute("INSERT INTO owners VALUES (?1, NULL)", &values![self.id]).map(drop);
+        };
+        let upsert = format!(
+            "INSERT INTO owners VALUES (?1, {NOW} + ?2)
+             ON CONFLICT (id) DO UPDATE SET expires = excluded.expires"
+        );
+        tx.execute(&upsert, &values![self.id, length.as_millis() as u64])?;
+        // If the database was away, the others could not renew either. They get time to.
+        if renewed.elapsed() > *length / 2 {
+            *judges_from = Instant::now() + *length;
+        }
+        *renewed = Instant::now();
+        Ok(())
+    }
+
+    /// Removes the other owners that show no sign of life.
+    pub fn expire_others(&self, tx: &mut Tx) -> Result<()> {
+        match &self.sign_of_life {
+            SignOfLife::Lock { dir, .. } => {
+                for id in tx.all("SELECT id FROM owners WHERE id <> ?1", &values![self.id])? {
+                    if is_dead(dir, id) {
+                        remove(tx, id)?;
+                        fs::remove_file(lock_file(dir, id)).ok();
+                    }
+                }
+            }
+            SignOfLife::Lease { length, renewed, judges_from } => {
+                if renewed.elapsed() < *length / 2 && *judges_from <= Instant::now() {
+                    let expired = format!("DELETE FROM owners WHERE id <> ?1 AND expires < {NOW}");
+                    tx.execute(&expired, &values![self.id])?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        if let SignOfLife::Lock { dir, .. } = &self.sign_of_life {
+            fs::remove_file(lock_file(dir, self.id)).ok();
+        }
+    }
+}
+
+pub(crate) fn remove(tx: &mut Tx, id: i64) -> Result<()> {
+    tx.execute("DELETE FROM owners WHERE id = ?1", &values![id]).map(drop)
+}
+
+fn lock_file(dir: &Path, id: i64) -> PathBuf {
+    dir.join(format!("{id:016x}"))
+}
+
+fn hold(dir: &Path, id: i64) -> std::io::Result<File> {
+    fs::create_dir_all(dir)?;
+    let file = File::create(lock_file(dir, id))?;
+    file.lock()?;
+    Ok(file)
+}
+
+fn is_dead(dir: &Path, id: i64) -> bool {
+    match File::open(lock_file(dir, id)) {
+        Ok(file) => file.try_lock_shared().is_ok(),
+        Err(error) => error.kind() == ErrorKind::NotFound,
+    }
+}

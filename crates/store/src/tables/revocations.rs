@@ -1,0 +1,23 @@
+//! Tombstones of grants.
+
+use crate::sql::{Tx, values};
+use crate::{Result, Revoked};
+
+pub(crate) fn add(tx: &mut Tx, tombstones: &[Revoked]) -> Result<()> {
+    let (mut digests, mut names) = (Vec::new(), Vec::new());
+    for tombstone in tombstones {
+        match tombstone {
+            Revoked::Digest(digest) => digests.push(values![digest]),
+            Revoked::Name(name) => names.push(values![name]),
+        }
+    }
+    tx.execute_all("INSERT INTO revoked_digests VALUES (?1) ON CONFLICT DO NOTHING", digests)?;
+    tx.execute_all("INSERT INTO revoked_names VALUES (?1) ON CONFLICT DO NOTHING", names)?;
+    Ok(())
+}
+
+pub(crate) fn list(tx: &mut Tx) -> Result<Vec<Revoked>> {
+    let digests = tx.all("SELECT digest FROM revoked_digests", &[])?.into_iter();
+    let names = tx.all("SELECT name FROM revoked_names", &[])?.into_iter();
+    Ok(digests.map(Revoked::Digest).chain(names.map(Revoked::Name)).collect())
+}

@@ -1,0 +1,70 @@
+-- Times are milliseconds since 1970. Every table that a call writes to has an ascending integer key,
+-- so a batch of calls touches only the last pages of each.
+
+CREATE TABLE owners (id INTEGER PRIMARY KEY, expires INTEGER);
+
+CREATE TABLE intents (
+    ticket INTEGER PRIMARY KEY,
+    owner INTEGER NOT NULL,
+    id BLOB NOT NULL,
+    time INTEGER NOT NULL,
+    agent TEXT NOT NULL,
+    principal TEXT NOT NULL,
+    tool TEXT NOT NULL,
+    authorization_seq INTEGER,
+    authorized INTEGER NOT NULL,
+    salts TEXT,
+    predicate TEXT NOT NULL
+);
+
+-- Apart from the bodies, so that a search reads little.
+CREATE TABLE entries (
+    seq INTEGER PRIMARY KEY,
+    kind INTEGER NOT NULL,
+    id BLOB NOT NULL,
+    time INTEGER NOT NULL,
+    agent TEXT NOT NULL,
+    principal TEXT NOT NULL,
+    tool TEXT NOT NULL,
+    status TEXT
+);
+
+CREATE TABLE bodies (
+    seq INTEGER PRIMARY KEY,
+    salts TEXT,
+    envelope TEXT NOT NULL,
+    payload BLOB NOT NULL
+);
+
+CREATE TABLE chunks (
+    chunk INTEGER PRIMARY KEY,
+    earliest INTEGER NOT NULL,
+    latest INTEGER NOT NULL,
+    terms BLOB NOT NULL
+);
+
+CREATE TABLE outbox (seq INTEGER PRIMARY KEY, owner INTEGER NOT NULL, log_size INTEGER NOT NULL);
+
+CREATE TABLE heads (head INTEGER PRIMARY KEY, tree_size INTEGER NOT NULL, envelope TEXT NOT NULL);
+
+CREATE TABLE proofs (
+    seq INTEGER PRIMARY KEY,
+    leaf_index INTEGER NOT NULL,
+    head INTEGER NOT NULL,
+    hashes BLOB NOT NULL
+);
+CREATE INDEX proofs_by_leaf ON proofs (leaf_index);
+
+-- What the last statement of each kind and key announced.
+CREATE TABLE stated (
+    kind INTEGER NOT NULL,
+    key TEXT NOT NULL,
+    value TEXT NOT NULL,
+    PRIMARY KEY (kind, key)
+) WITHOUT ROWID;
+
+CREATE TABLE revoked_digests (digest BLOB PRIMARY KEY) WITHOUT ROWID;
+CREATE TABLE revoked_names (name TEXT PRIMARY KEY) WITHOUT ROWID;
+
+CREATE TABLE facts (session BLOB PRIMARY KEY, expires INTEGER NOT NULL, ids TEXT NOT NULL);
+CREATE INDEX facts_by_expiry ON facts (expires);

@@ -1,0 +1,186 @@
+//! The one thread that writes. It takes whatever is waiting and commits it together, so a lone call
+//! waits for no timer and many calls share a sync.
+
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex};
+use tokio::sync::oneshot;
+
+use crate::batch::{Batch, Job, Reply};
+use crate::in_flight::Held;
+use crate::room::Room;
+use crate::sql::{Access, Mode, Session, Tx};
+use crate::tables::owners::{self, Owner};
+use crate::{Error, Location, Options, Result};
+
+/// A write that is rare enough to have a transaction of its own.
+type Task = Box<dyn FnOnce(&mut Worker) + Send>;
+
+#[derive(Default)]
+struct Waiting {
+    batch: Batch,
+    tasks: Vec<Task>,
+    is_closed: bool,
+    /// Dropped when the thread has ended.
+    watchers: Vec<oneshot::Sender<()>>,
+}
+
+#[derive(Default)]
+struct Queue {
+    waiting: Mutex<Waiting>,
+    arrived: Condvar,
+}
+
+/// The way to the thread. Dropping it lets the thread finish and end.
+pub(crate) struct Writer(Arc<Queue>);
+
+impl Writer {
+    pub async fn start(location: &Location, options: Options, held: Held) -> Result<Self> {
+        let writer = Self(Arc::default());
+        let (queue, location) = (writer.0.clone(), location.clone());
+        let (started, is_started) = oneshot::channel();
+        let run = move || match Worker::new(&location, options, held) {
+            Ok(worker) => {
+                started.send(Ok(())).ok();
+                worker.run(&queue);
+            }
+            Err(error) => drop(started.send(Err(error))),
+        };
+        let spawned = thread::Builder::new().name("store".into()).spawn(run);
+        spawned.map_err(|error| Error::Unavailable(error.to_string()))?;
+        is_started.await.map_err(|_| Error::closed())??;
+        Ok(writer)
+    }
+
+    /// Adds a job to the next batch's `list`, and waits until that is committed.
+    pub async fn submit<Request, Outcome: Default>(
+        &self,
+        list: impl FnOnce(&mut Batch) -> &mut Vec<Job<Request, Outcome>>,
+        request: Request,
+    ) -> Result<(Request, Outcome)> {
+        self.ask(|waiting, reply| list(&mut waiting.batch).push(Job::new(request, reply))).await
+    }
+
+    /// Adds to the next batch without waiting for it.
+    pub fn leave(&self, add: impl FnOnce(&mut Batch)) {
+        self.send(|waiting| add(&mut waiting.batch));
+    }
+
+    /// Runs `work` in a transaction of its own, after everything that was asked before.
+    pub async fn transact<T: Send + 'static>(
+        &self,
+        mode: Mode,
+        work: impl FnOnce(&mut Tx, &Owner) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let task = |reply: Reply<T>| -> Task {
+            Box::new(move |Worker { session, owner, .. }| {
+                reply.send(session.transact(mode, |tx| work(tx, owner))).ok();
+            })
+        };
+        self.ask(|waiting, reply| waiting.tasks.push(task(reply))).await
+    }
+
+    pub async fn close(&self) {
+        let (watcher, has_ended) = oneshot::channel();
+        self.send(|waiting| {
+            waiting.is_closed = true;
+            waiting.watchers.push(watcher);
+        });
+        has_ended.await.ok();
+    }
+
+    async fn ask<T>(&self, add: impl FnOnce(&mut Waiting, Reply<T>)) -> Result<T> {
+        let (reply, answer) = oneshot::channel();
+        self.send(|waiting| add(waiting, reply));
+        answer.await.map_err(|_| Error::closed())?
+    }
+
+    fn send(&self, add: impl FnOnce(&mut Waiting)) {
+        let mut waiting = self.0.waiting.lock();
+        if !waiting.is_closed {
+            add(&mut waiting);
+        }
+        drop(waiting);
+        self.0.arrived.notify_one();
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        self.send(|waiting| waiting.is_closed = true);
+    }
+}
+
+impl Queue {
+    /// Waits until there is work or `deadline` has come, and trades it for the empty `spare`.
+    fn take(&self, spare: &mut Waiting, deadline: Instant) {
+        let mut waiting = self.waiting.lock();
+        let is_idle =
+            |it: &mut Waiting| it.batch.mode().is_none() && it.tasks.is_empty() && !it.is_closed;
+        self.arrived.wait_while_until(&mut waiting, is_idle, deadline);
+        std::mem::swap(&mut *waiting, spare);
+        waiting.is_closed = spare.is_closed;
+    }
+}
+
+struct Worker {
+    session: Session,
+    owner: Owner,
+    room: Room,
+    held: Held,
+}
+
+impl Worker {
+    fn new(location: &Location, options: Options, held: Held) -> Result<Self> {
+        let mut session = Session::new(location, Access::Write);
+        let owner = session.transact(Mode::Unsynced, |tx| {
+            let mut owner = Owner::new(location, options.lease)?;
+            owner.renew(tx)?;
+            Ok(owner)
+        })?;
+        let mut room = Room::new(location, options.reserve);
+        room.measure();
+        Ok(Self { session, owner, room, held })
+    }
+
+    fn run(mut self, queue: &Queue) {
+        let interval = self.owner.renewal_interval().unwrap_or(Duration::from_secs(15));
+        let mut next_round = Instant::now() + interval;
+        let mut work = Waiting::default();
+        while !work.is_closed {
+            queue.take(&mut work, next_round);
+            if next_round <= Instant::now() {
+                self.do_rounds();
+                next_round = Instant::now() + interval;
+            }
+            self.commit(&mut work.batch);
+            work.tasks.drain(..).for_each(|task| task(&mut self));
+        }
+        // If this fails, the owner still lapses, only later.
+        self.session.transact(Mode::Unsynced, |tx| owners::remove(tx, self.owner.id)).ok();
+        drop(self);
+    }
+
+    fn do_rounds(&mut self) {
+        self.room.measure();
+        if self.owner.renewal_interval().is_some()
+            && let Err(error) = self.session.transact(Mode::Unsynced, |tx| self.owner.renew(tx))
+        {
+            tracing::warn!(%error, "cannot renew this gateway's lease on its calls");
+        }
+    }
+
+    fn commit(&mut self, batch: &mut Batch) {
+        if let Err(full) = self.room.check(self.held.count()) {
+            batch.refuse_new_calls(&full);
+        }
+        let Some(mode) = batch.mode() else { return };
+        let committed = self.session.transact(mode, |tx| batch.write(tx, self.owner.id));
+        if let Err(error) = &committed {
+            tracing::error!(%error, "cannot write evidence");
+        }
+        batch.answer(committed.as_ref().copied());
+    }
+}

@@ -1,0 +1,135 @@
+//! From intent to receipt to proof, with several owners.
+
+use custody_evidence::receipt::Status;
+use custody_store::{Counts, Database, Kind, Reader, Receipt, Records, Seq, Store};
+use futures_util::future::{join_all, try_join_all};
+
+use super::samples::{denial, intent, logged, precommitted, receipt};
+use super::{open, place};
+
+async fn outbox(store: &Database) -> Vec<Seq> {
+    store.outbox(0, 1000).await.unwrap().iter().map(|unlogged| unlogged.entry.seq).collect()
+}
+
+#[tokio::test]
+async fn a_call_is_in_flight_then_unlogged_then_logged() {
+    let (at, _place) = place();
+    let (store, intent) = (open(&at).await, intent());
+    let (call, authorization) = store.begin(intent.clone()).await.unwrap();
+    assert_eq!(authorization, None);
+    assert_eq!(store.in_flight().await.unwrap(), std::slice::from_ref(&intent.summary));
+    assert_eq!(store.get(call.id()).await.unwrap(), None);
+
+    let salts = Some("salts".to_owned());
+    let signed = Receipt { salts: salts.clone(), ..receipt(&intent.summary, Status::Executed) };
+    assert_eq!(store.finish(&call, signed.clone()).await.unwrap(), Some(1));
+    assert_eq!(store.counts().await.unwrap(), Counts { newest: 1, in_flight: 0, unlogged: 1 });
+    assert_eq!(store.get(call.id()).await.unwrap().unwrap().proof, None);
+
+    let proofs = logged(7, &[1]);
+    store.record_proofs(proofs.clone());
+    store.record_proofs(logged(9, &[1]));
+    store.close().await;
+    assert!(store.record(denial()).await.is_err());
+
+    let reader = Reader::open(&at).await.unwrap();
+    let entry = reader.get(call.id()).await.unwrap().unwrap();
+    assert_eq!((entry.summary, entry.envelope), (signed.summary, signed.envelope));
+    assert_eq!(entry.proof.as_ref(), Some(&proofs[0].1));
+    assert_eq!(reader.counts().await.unwrap().unlogged, 0);
+    assert_eq!(reader.salts(call.id()).await.unwrap(), salts);
+}
+
+#[tokio::test]
+async fn the_calls_of_an_owner_are_claimed_once_and_only_when_it_has_lapsed() {
+    let (at, _place) = place();
+    let (first, second, third) = tokio::join!(open(&at), open(&at), open(&at));
+    let intent = intent();
+    let _call = first.begin(intent.clone()).await.unwrap();
+    assert!(first.claim_lapsed().await.unwrap().is_empty());
+    assert!(second.claim_lapsed().await.unwrap().is_empty());
+
+    first.close().await;
+    let claims = try_join_all([&second, &third, &second].map(Store::claim_lapsed)).await.unwrap();
+    let claimed: Vec<_> = claims.iter().flatten().map(|lapsed| &lapsed.intent).collect();
+    assert_eq!(claimed, [&intent]);
+}
+
+#[tokio::test]
+async fn a_call_that_is_dropped_is_claimed_and_gets_one_receipt() {
+    let (at, _place) = place();
+    let (store, intent) = (open(&at).await, intent());
+    drop(store.begin(intent.clone()).await.unwrap());
+    let call = store.claim_lapsed().await.unwrap().remove(0).call;
+    let finish = |status| store.finish(&call, receipt(&intent.summary, status));
+    let seqs = try_join_all([Status::Error, Status::Executed].map(finish)).await.unwrap();
+    assert_eq!(seqs, [Some(1), None]);
+
+    // The next call gets the same place in the table, and is not taken for this one.
+    let _next = store.begin(super::samples::intent()).await.unwrap();
+    assert_eq!(finish(Status::Executed).await.unwrap(), None);
+    assert_eq!(store.counts().await.unwrap(), Counts { newest: 1, in_flight: 1, unlogged: 1 });
+}
+
+#[tokio::test]
+async fn a_claim_says_whether_a_precommitted_call_may_have_gone_out() {
+    let (at, _place) = place();
+    let (first, second) = (open(&at).await, open(&at).await);
+    let (sent, seq) = first.begin(precommitted()).await.unwrap();
+    let (_, proof) = logged(0, &[seq.unwrap()]).remove(0);
+    assert!(first.authorize(&sent, proof.clone()).await.unwrap());
+    let (unsent, seq) = first.begin(precommitted()).await.unwrap();
+    assert_eq!(first.outbox(0, 9).await.unwrap()[0].entry.kind, Kind::Authorization);
+    first.record_proofs(logged(1, &[seq.unwrap()]));
+    first.close().await;
+
+    let lapsed = second.claim_lapsed().await.unwrap();
+    assert_eq!(lapsed[0].authorized.as_ref().unwrap().proof, proof);
+    assert!(lapsed[1].intent.authorization.is_some() && lapsed[1].authorized.is_none());
+    assert!(!open(&at).await.authorize(&unsent, proof).await.unwrap());
+}
+
+#[tokio::test]
+async fn an_outbox_is_its_owners_until_that_lapses() {
+    let (at, _place) = place();
+    let (first, second) = (open(&at).await, open(&at).await);
+    for store in [&first, &second, &first, &first] {
+        store.record(denial()).await.unwrap();
+    }
+    first.record_proofs(logged(40, &[3]));
+    first.record(denial()).await.unwrap();
+    assert_eq!((outbox(&first).await, outbox(&second).await), (vec![1, 4, 5], vec![2]));
+
+    first.close().await;
+    assert_eq!(outbox(&second).await, [1, 2, 4, 5]);
+    let page = second.outbox(2, 2).await.unwrap();
+    let sizes: Vec<_> = page.iter().map(|it| (it.entry.seq, it.log_size)).collect();
+    assert_eq!(sizes, [(4, 0), (5, 41)]);
+}
+
+#[tokio::test]
+async fn racing_owners_number_every_receipt_once() {
+    let (at, _place) = place();
+    let stores = join_all([&at; 3].map(open)).await;
+    let call = async |store: &Database| {
+        let intent = intent();
+        let signed = receipt(&intent.summary, Status::Executed);
+        let (call, _) = store.begin(intent).await.unwrap();
+        let seq = store.finish(&call, signed).await.unwrap().unwrap();
+        assert_eq!(store.get(call.id()).await.unwrap().unwrap().seq, seq);
+        seq
+    };
+    let mut seqs = join_all(stores.iter().cycle().take(150).map(call)).await;
+    seqs.sort_unstable();
+    assert_eq!(seqs, (1..=150).collect::<Vec<_>>());
+}
+
+#[tokio::test]
+async fn odd_names_fail_no_call() {
+    let (at, _place) = place();
+    let store = open(&at).await;
+    let mut odd = denial();
+    odd.summary.tool = format!("\0'; --\u{1f600}{}", "x".repeat(100_000));
+    store.record(odd.clone()).await.unwrap();
+    assert_eq!(store.get(odd.summary.id).await.unwrap().unwrap().envelope, odd.envelope);
+}

@@ -1,0 +1,18 @@
+//! What every backend must do. The parent module's `place` says where to make each store.
+
+mod calls;
+mod reading;
+pub mod samples;
+mod statements;
+
+use std::time::Duration;
+
+use custody_store::{Database, Location, Options};
+
+use super::place;
+
+/// Opens a store with a lease that no slow test outlasts.
+pub async fn open(location: &Location) -> Database {
+    let options = Options { lease: Duration::from_secs(600), ..Options::default() };
+    Database::open_with(location, options).await.unwrap()
+}

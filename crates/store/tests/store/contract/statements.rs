@@ -1,0 +1,45 @@
+//! What is kept besides calls.
+
+use custody_evidence::{Digest, Time};
+use custody_store::{Database, Kind, Revoked, Statement, Store};
+
+use super::samples::envelope;
+use super::{open, place};
+
+#[tokio::test]
+async fn a_statement_is_kept_only_when_it_says_something_new() {
+    let (at, _place) = place();
+    let (first, second) = (open(&at).await, open(&at).await);
+    let state = async |store: &Database, kind, value: &str| {
+        let (key, time, envelope) = (String::new(), Time::now(), envelope(value));
+        store.state(Statement { kind, key, value: value.into(), time, envelope }).await.unwrap()
+    };
+    assert_eq!(state(&first, Kind::Policy, "a").await, Some(1));
+    assert_eq!(state(&second, Kind::Policy, "a").await, None);
+    assert_eq!(state(&second, Kind::Grant, "a").await, Some(2));
+    assert_eq!(state(&second, Kind::Policy, "b").await, Some(3));
+    assert_eq!(state(&first, Kind::Policy, "a").await, Some(4));
+}
+
+#[tokio::test]
+async fn tombstones_outlive_their_writer() {
+    let (at, _place) = place();
+    let store = open(&at).await;
+    let tombstones = vec![Revoked::Digest(Digest::of("grant")), Revoked::Name("shop/agent".into())];
+    store.revoke(tombstones.clone()).await.unwrap();
+    store.revoke(tombstones.clone()).await.unwrap();
+    store.close().await;
+    assert_eq!(open(&at).await.revoked().await.unwrap(), tombstones);
+}
+
+#[tokio::test]
+async fn fact_ids_are_per_session_in_order_of_first_sight_and_bounded() {
+    let (at, _place) = place();
+    let (store, session) = (open(&at).await, Digest::of("session"));
+    store.remember_facts(session, vec!["b".into(), "a\0".into()]).await.unwrap();
+    store.remember_facts(session, vec!["c".into(), "b".into()]).await.unwrap();
+    assert_eq!(store.facts(session).await.unwrap(), ["b", "a\0", "c"]);
+    assert!(store.facts(Digest::of("another")).await.unwrap().is_empty());
+    store.remember_facts(session, (0..1200).map(|n| n.to_string()).collect()).await.unwrap();
+    assert_eq!(store.facts(session).await.unwrap().len(), 1000);
+}

@@ -1,0 +1,54 @@
+//! What is particular to a store on Postgres.
+
+use custody_e2e::{Postgres, psql};
+use custody_evidence::receipt::Status;
+use custody_store::{Records, Store};
+
+use super::contract::open;
+use super::contract::samples::{denial, intent, logged, precommitted, receipt};
+use super::{place, schema_of};
+
+#[tokio::test]
+async fn an_owner_that_wakes_after_its_lease_forwards_nothing_and_adds_no_second_receipt() {
+    let (at, server) = place();
+    let (sleeper, heir, begun) = (open(&at).await, open(&at).await, precommitted());
+    let (call, seq) = sleeper.begin(begun.clone()).await.unwrap();
+    let schema = at.to_string().split(' ').nth(1).unwrap().to_owned();
+    let expire = format!(
+        "UPDATE \"{schema}\".owners SET expires = 0 WHERE id IN (SELECT owner FROM \"{schema}\".intents)"
+    );
+    psql(&server.url("postgres"), &expire);
+
+    let claimed = heir.claim_lapsed().await.unwrap().remove(0).call;
+    assert!(!sleeper.authorize(&call, logged(0, &[seq.unwrap()]).remove(0).1).await.unwrap());
+    let withheld = receipt(&begun.summary, Status::Withheld);
+    assert!(heir.finish(&claimed, withheld.clone()).await.unwrap().is_some());
+    assert_eq!(sleeper.finish(&call, withheld).await.unwrap(), None);
+}
+
+#[tokio::test]
+async fn a_store_refuses_while_its_server_is_away_and_carries_on_after_a_crash() {
+    let mut server = Postgres::start();
+    let (store, begun) = (open(&schema_of(&server, "custody")).await, intent());
+    let (call, _) = store.begin(begun.clone()).await.unwrap();
+    server.crash();
+    assert!(store.begin(intent()).await.is_err());
+    server.resume();
+    let seq = store.finish(&call, receipt(&begun.summary, Status::Executed)).await.unwrap();
+    assert_eq!(store.get(call.id()).await.unwrap().map(|entry| entry.seq), seq);
+
+    // Connections that broke while idle cost no call.
+    server.crash();
+    server.resume();
+    store.record(denial()).await.unwrap();
+    assert_eq!(store.counts().await.unwrap().newest, 2);
+}
+
+#[tokio::test]
+async fn stores_with_long_and_odd_schema_names_stay_apart() {
+    let (_, server) = place();
+    let named = |end| schema_of(&server, &format!("\"; {}{end}", "é".repeat(40)));
+    let (first, second) = (open(&named(1)).await, open(&named(2)).await);
+    first.record(denial()).await.unwrap();
+    assert_eq!(second.counts().await.unwrap().newest, 0);
+}
