@@ -12,7 +12,8 @@ use url::Url;
 
 use crate::endpoint::if_present;
 use crate::wire::{
-    CheckpointsPage, ConsistencyAnswer, HeadAnswer, LeavesPage, ProofAnswer, RootAnswer,
+    CheckpointsPage, ConsistencyAnswer, HeadAnswer, InclusionAnswer, LeavesPage, ProofAnswer,
+    RootAnswer,
 };
 use crate::{Endpoint, FetchError, SignedHead};
 
@@ -108,13 +109,13 @@ impl LogReader {
 
     /// The proof that leaf `index` is among the first `size`.
     pub async fn inclusion(&self, index: u64, size: u64) -> Result<Inclusion, FetchError> {
-        Ok(self.proof(index, Some(size)).await?.inclusion)
+        let path = format!("inclusion?index={index}&size={size}");
+        Ok(self.endpoint.get_json::<InclusionAnswer>(&path, None).await?.inclusion)
     }
 
-    /// Leaf `index`'s proof with a head signed for it: of `size`, or else of the whole tree.
-    pub async fn proof(&self, index: u64, size: Option<u64>) -> Result<ProofAnswer, FetchError> {
-        let size = size.map(|size| format!("&size={size}")).unwrap_or_default();
-        self.endpoint.get_json(&format!("inclusion?index={index}{size}"), None).await
+    /// Leaf `index`'s proof under a fresh head.
+    pub async fn proof(&self, index: u64) -> Result<ProofAnswer, FetchError> {
+        self.endpoint.get_json(&format!("inclusion?index={index}"), None).await
     }
 
     /// Up to `limit` leaf hashes from position `since`.

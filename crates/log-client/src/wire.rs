@@ -25,7 +25,7 @@ pub struct AppendRequest {
     pub leaf_hash: Option<Digest>,
 }
 
-/// The answer of `POST /append` and `GET /inclusion`.
+/// The answer of `POST /append`, and of `GET /inclusion` without a size.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ProofAnswer {
@@ -33,6 +33,13 @@ pub struct ProofAnswer {
     pub inclusion: Inclusion,
     /// A head of the proof's size.
     pub tree_head: Arc<Envelope>,
+}
+
+/// The answer of `GET /inclusion` with a size. A log signs no new head for an old size.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct InclusionAnswer {
+    /// The leaf's place.
+    pub inclusion: Inclusion,
 }
 
 /// The body of `POST /append-batch`.

@@ -1,0 +1,257 @@
+//! `/admin`: who gets in, and the JSON API.
+
+use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::{ConnectInfo, Path, Request, State};
+use axum::http::header::{
+    AUTHORIZATION, CACHE_CONTROL, CONTENT_TYPE, HOST, ORIGIN, WWW_AUTHENTICATE,
+};
+use axum::http::{HeaderMap, HeaderValue, StatusCode};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{any, get, post, put};
+use axum::{Extension, Json, Router};
+use custody_evidence::encoding::from_base64;
+use custody_evidence::{Digest, Secret};
+use custody_log_client::wire::MAX_APPEND_BYTES;
+use custody_plumbing::http::bearer;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::extract::{Params, read_json};
+use super::read::{Query, audit_entries};
+use super::{Answer, Log, Welcome, no_route, page};
+use crate::registry::{Plan, Tenant, TenantSettings, Token, usage_csv};
+use crate::service::{Rate, Throttle};
+use crate::{LogError, Service};
+
+const GUESSES: Rate = Rate { interval: Duration::from_secs(60), burst: 5 };
+
+/// Who is asking, as the audit trail names them.
+#[derive(Clone)]
+pub struct Actor(pub String);
+
+pub fn router(service: Arc<Service>) -> Router<Arc<Service>> {
+    Router::new()
+        .route("/admin", get(page::show).post(page::act))
+        .route("/admin/", get(page::show).post(page::act))
+        .route("/admin/info", get(info))
+        .route("/admin/tenants", get(tenants).post(add_tenant))
+        .route("/admin/tenants/{id}", put(set_tenant))
+        .route("/admin/tenants/{id}/plan", post(set_plan))
+        .route("/admin/tenants/{id}/disable", post(disable))
+        .route("/admin/tenants/{id}/enable", post(enable))
+        .route("/admin/tenants/{id}/tokens", get(tokens).post(mint))
+        .route("/admin/tenants/{id}/tokens/{prefix}/revoke", post(revoke))
+        .route("/admin/usage", get(usage))
+        .route("/admin/usage.csv", get(usage_as_csv))
+        .route("/admin/audit", get(audit))
+        .route("/admin/{*other}", any(no_route))
+        .route_layer(middleware::from_fn_with_state((service, Arc::default()), guard))
+}
+
+async fn guard(
+    State((log, guesses)): State<(Arc<Service>, Arc<Throttle<IpAddr>>)>,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    mut request: Request,
+    next: Next,
+) -> Response {
+    let forwarded = forwarded_for(request.headers()).filter(|_| log.options.trust_proxy);
+    let address = forwarded.unwrap_or(peer.ip()).to_canonical();
+    let offered = credentials(request.headers());
+    let is_wrong =
+        offered.as_ref().is_some_and(|(_, token)| Some(token) != log.options.admin_token.as_ref());
+    // While throttled, the right token is refused too; otherwise the answer would still tell guesses apart.
+    if let Err(retry_after) = guesses.take_if(network(address), GUESSES, is_wrong) {
+        let reason = "too many wrong tokens from this address; wait a minute".to_owned();
+        return LogError::Limited { reason, retry_after }.into_response();
+    }
+    let Some((user, _)) = offered.filter(|_| !is_wrong) else {
+        return ([(WWW_AUTHENTICATE, r#"Basic realm="Custody log""#)], LogError::Unauthorized)
+            .into_response();
+    };
+    let is_change = !request.method().is_safe();
+    if is_change && is_from_another_site(request.headers()) {
+        let error = json!({ "error": "another site's page may not make changes here" });
+        return (StatusCode::FORBIDDEN, Json(error)).into_response();
+    }
+    request.extensions_mut().insert(Actor(format!("admin:{user}@{address}")));
+    let mut response = next.run(request).await;
+    if is_change {
+        log.note_change();
+    }
+    response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    response
+}
+
+/// The last entry is the one that our own proxy wrote.
+fn forwarded_for(headers: &HeaderMap) -> Option<IpAddr> {
+    let last = headers.get_all("x-forwarded-for").iter().next_back()?;
+    last.to_str().ok()?.rsplit(',').next()?.trim().parse().ok()
+}
+
+/// One IPv6 host usually has a whole /64.
+fn network(address: IpAddr) -> IpAddr {
+    match address {
+        IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
+        IpAddr::V4(_) => address,
+    }
+}
+
+fn credentials(headers: &HeaderMap) -> Option<(String, Secret)> {
+    if let Some(token) = bearer(headers) {
+        return Some(("bearer".to_owned(), Secret::new(token)));
+    }
+    let (scheme, encoded) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    let pair = String::from_utf8(from_base64(encoded.trim()).ok()?).ok()?;
+    let (user, password) = pair.split_once(':').filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
+    // Somebody will paste the token into both fields, and tenants read the trail.
+    let user = if user.contains(password) { "browser" } else { user };
+    Some((user.chars().take(64).collect(), Secret::new(password)))
+}
+
+/// A browser sends a remembered password with any site's form.
+fn is_from_another_site(headers: &HeaderMap) -> bool {
+    let text = |name: &str| headers.get(name).and_then(|value| value.to_str().ok());
+    match (text("sec-fetch-site"), text(ORIGIN.as_str())) {
+        (Some(site), _) => site != "same-origin",
+        (None, Some(origin)) => {
+            origin.split_once("://").map(|(_, host)| host) != text(HOST.as_str())
+        }
+        (None, None) => false,
+    }
+}
+
+async fn current_key(log: &Service) -> Option<Digest> {
+    log.keys().await.ok()?.keys.first().map(|key| key.public_key_pem.id())
+}
+
+/// The tenant's welcome sheet, if the log knows its own address.
+pub async fn welcome(log: &Service, tenant: &Tenant) -> Option<String> {
+    let (public_url, checkpoints_url) =
+        (log.options.public_url.as_ref()?, log.options.checkpoints_url.as_ref());
+    Some(Welcome { tenant, public_url, checkpoints_url, keyid: current_key(log).await }.to_string())
+}
+
+async fn info(State(log): Log) -> Json<Value> {
+    let (public_url, checkpoints_url) = (&log.options.public_url, &log.options.checkpoints_url);
+    let keyid = current_key(&log).await;
+    Json(json!({ "publicUrl": public_url, "checkpointsUrl": checkpoints_url, "keyid": keyid }))
+}
+
+async fn tenants(State(log): Log) -> Answer<Vec<Tenant>> {
+    log.registry.tenants().await.map(Json)
+}
+
+async fn add_tenant(
+    State(log): Log,
+    Extension(Actor(actor)): Extension<Actor>,
+    request: Request,
+) -> Answer<Tenant> {
+    #[derive(Deserialize)]
+    struct Body {
+        id: String,
+        #[serde(flatten)]
+        settings: TenantSettings,
+    }
+    let Body { id, settings } = read_json(request, MAX_APPEND_BYTES).await?;
+    log.registry.add_tenant(&actor, &id, &settings).await.map(Json)
+}
+
+async fn set_tenant(
+    State(log): Log,
+    Extension(Actor(actor)): Extension<Actor>,
+    Path(id): Path<String>,
+    request: Request,
+) -> Answer<Tenant> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Body {
+        token_hashes: Option<Vec<Digest>>,
+        #[serde(flatten)]
+        settings: TenantSettings,
+    }
+    let Body { token_hashes, settings } = read_json(request, MAX_APPEND_BYTES).await?;
+    log.registry.set_tenant(&actor, &id, &settings).await?;
+    if let Some(hashes) = token_hashes {
+        log.registry.declare_tokens(&actor, &id, &hashes).await?;
+    }
+    log.registry.existing_tenant(&id).await.map(Json)
+}
+
+async fn set_plan(
+    State(log): Log,
+    Extension(Actor(actor)): Extension<Actor>,
+    Path(id): Path<String>,
+    request: Request,
+) -> Answer<Tenant> {
+    #[derive(Deserialize)]
+    struct Body {
+        plan: Plan,
+    }
+    let Body { plan } = read_json(request, MAX_APPEND_BYTES).await?;
+    log.registry.set_plan(&actor, &id, plan).await.map(Json)
+}
+
+async fn disable(
+    State(log): Log,
+    Extension(Actor(actor)): Extension<Actor>,
+    Path(id): Path<String>,
+) -> Answer<Value> {
+    log.registry.disable_tenant(&actor, &id).await?;
+    Ok(Json(json!({ "disabled": id })))
+}
+
+async fn enable(
+    State(log): Log,
+    Extension(Actor(actor)): Extension<Actor>,
+    Path(id): Path<String>,
+) -> Answer<Value> {
+    log.registry.enable_tenant(&actor, &id).await?;
+    Ok(Json(json!({ "enabled": id })))
+}
+
+async fn tokens(State(log): Log, Path(id): Path<String>) -> Answer<Vec<Token>> {
+    log.registry.tokens(&id).await.map(Json)
+}
+
+async fn mint(
+    State(log): Log,
+    Extension(Actor(actor)): Extension<Actor>,
+    Path(id): Path<String>,
+    request: Request,
+) -> Answer<Value> {
+    #[derive(Deserialize)]
+    struct Body {
+        label: Option<String>,
+    }
+    let Body { label } = read_json(request, MAX_APPEND_BYTES).await?;
+    let welcome = welcome(&log, &log.registry.existing_tenant(&id).await?).await;
+    let token = log.registry.mint_token(&actor, &id, label.as_deref().unwrap_or("fleet")).await?;
+    Ok(Json(json!({ "token": token.expose(), "tokenHash": token.hash(), "welcome": welcome })))
+}
+
+async fn revoke(
+    State(log): Log,
+    Extension(Actor(actor)): Extension<Actor>,
+    Path((id, prefix)): Path<(String, String)>,
+) -> Answer<Value> {
+    Ok(Json(json!({ "revoked": log.registry.revoke_tokens(&actor, &id, &prefix).await? })))
+}
+
+async fn usage(State(log): Log, Params(query): Params<Query>) -> Answer<Value> {
+    let month = query.month();
+    Ok(Json(json!({ "month": month, "tenants": log.registry.usage_of_all(month).await? })))
+}
+
+async fn usage_as_csv(State(log): Log, Params(query): Params<Query>) -> Result<Response, LogError> {
+    let csv =
+        usage_csv(&log.registry.usage_of_all(query.month()).await?).map_err(LogError::storage)?;
+    Ok(([(CONTENT_TYPE, "text/csv; charset=utf-8")], csv).into_response())
+}
+
+async fn audit(State(log): Log, Params(query): Params<Query>) -> Answer<Value> {
+    audit_entries(&log, query.tenant.as_deref().filter(|name| !name.is_empty()), query.limit).await
+}

@@ -1,0 +1,73 @@
+//! Reading requests. Every failure is a [`LogError`], so that it is answered like any other.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::{FromRequestParts, Query, Request};
+use axum::http::request::Parts;
+use custody_evidence::published::DEFAULT_TENANT;
+use custody_plumbing::http::{BodyError, bearer, read_body};
+use serde::de::DeserializeOwned;
+
+use crate::service::{Caller, Served};
+use crate::{LogError, Service};
+
+const BODY_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// The tenant that the path names, for a route that anybody may use.
+pub struct Open(pub Arc<Served>);
+
+impl FromRequestParts<Arc<Service>> for Open {
+    type Rejection = LogError;
+
+    async fn from_request_parts(parts: &mut Parts, log: &Arc<Service>) -> Result<Self, LogError> {
+        let named = parts.uri.path().strip_prefix("/t/").and_then(|rest| rest.split('/').next());
+        log.tenant(named.unwrap_or(DEFAULT_TENANT)).await.map(Self)
+    }
+}
+
+/// The tenant that the path names, and a caller who holds one of its tokens.
+pub struct Authorized(pub Arc<Served>, pub Caller);
+
+impl FromRequestParts<Arc<Service>> for Authorized {
+    type Rejection = LogError;
+
+    async fn from_request_parts(parts: &mut Parts, log: &Arc<Service>) -> Result<Self, LogError> {
+        let Open(served) = Open::from_request_parts(parts, log).await?;
+        let caller = served.authorize(log, bearer(&parts.headers)).await?;
+        Ok(Self(served, caller))
+    }
+}
+
+/// The query string.
+pub struct Params<T>(pub T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Params<T> {
+    type Rejection = LogError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, LogError> {
+        let Query(params) = Query::try_from_uri(&parts.uri).map_err(LogError::invalid)?;
+        Ok(Self(params))
+    }
+}
+
+/// `asked`, or else `default`, if that is between 1 and `most`.
+pub fn limit(asked: Option<u64>, default: u64, most: u64) -> Result<u64, LogError> {
+    let limit = Some(asked.unwrap_or(default)).filter(|limit| (1..=most).contains(limit));
+    limit.ok_or_else(|| LogError::Invalid(format!("`limit` must be between 1 and {most}")))
+}
+
+/// A JSON body of at most `limit` bytes. No body reads as `{}`.
+pub async fn read_json<T: DeserializeOwned>(request: Request, limit: usize) -> Result<T, LogError> {
+    let body = tokio::time::timeout(BODY_TIMEOUT, read_body(request.into_body(), limit)).await;
+    let body = match body.map_err(|_| LogError::invalid("the body took too long to arrive"))? {
+        Ok(body) => body,
+        Err(error @ BodyError::TooLarge(_)) => {
+            return Err(LogError::TooLarge { reason: error.to_string(), leaf: None });
+        }
+        Err(error) => return Err(LogError::invalid(error)),
+    };
+    serde_json::from_slice(if body.is_empty() { b"{}" } else { &body }).map_err(|error| {
+        LogError::Invalid(format!("the body is not what this route takes: {error}"))
+    })
+}

@@ -1,0 +1,110 @@
+//! The operator's page. It is plain forms, and runs no script.
+
+use askama::Template;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::http::header::{CONTENT_SECURITY_POLICY, LOCATION};
+use axum::response::{Html, IntoResponse, Response};
+use axum::{Extension, Form};
+use custody_evidence::Secret;
+use serde::Deserialize;
+
+use super::Log;
+use super::admin::{Actor, welcome};
+use super::extract::Params;
+use super::read::Query;
+use crate::registry::{AuditEntry, Plan, TenantSettings, Token, Usage};
+use crate::{LogError, Month, Service};
+
+const POLICY: &str =
+    "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; frame-ancestors 'none'";
+const ACTIVITY_ROWS: u64 = 50;
+
+#[derive(Template)]
+#[template(path = "admin.html")]
+struct Page {
+    month: Month,
+    tenants: Vec<(Usage, Vec<Token>)>,
+    frozen: Vec<String>,
+    activity: Vec<AuditEntry>,
+    minted: Option<Minted>,
+    error: Option<String>,
+}
+
+struct Minted {
+    tenant: String,
+    token: Secret,
+    welcome: Option<String>,
+}
+
+/// What a form asks for.
+#[derive(Deserialize)]
+#[serde(tag = "action", rename_all = "lowercase")]
+pub enum Action {
+    Add { tenant: String, log_id: String },
+    Plan { tenant: String, plan: Plan },
+    Disable { tenant: String },
+    Enable { tenant: String },
+    Mint { tenant: String, label: String },
+    Revoke { tenant: String, hash: String },
+}
+
+pub async fn show(State(log): Log, Params(query): Params<Query>) -> Result<Response, LogError> {
+    render(&log, query.month(), None, None).await
+}
+
+pub async fn act(
+    State(log): Log,
+    Extension(Actor(actor)): Extension<Actor>,
+    Form(action): Form<Action>,
+) -> Result<Response, LogError> {
+    match perform(&log, &actor, action).await {
+        Ok(None) => Ok((StatusCode::SEE_OTHER, [(LOCATION, "/admin")]).into_response()),
+        Ok(minted) => render(&log, Month::current(), minted, None).await,
+        Err(error @ (LogError::Invalid(_) | LogError::NotFound(_))) => {
+            let page = render(&log, Month::current(), None, Some(error.to_string())).await?;
+            Ok((StatusCode::BAD_REQUEST, page).into_response())
+        }
+        Err(error) => Err(error),
+    }
+}
+
+async fn perform(log: &Service, actor: &str, action: Action) -> Result<Option<Minted>, LogError> {
+    let registry = &log.registry;
+    match action {
+        Action::Add { tenant, log_id } => {
+            let log_id = Some(log_id.trim().to_owned()).filter(|log_id| !log_id.is_empty());
+            let settings = TenantSettings { log_id, ..TenantSettings::default() };
+            registry.add_tenant(actor, tenant.trim(), &settings).await?;
+        }
+        Action::Plan { tenant, plan } => drop(registry.set_plan(actor, &tenant, plan).await?),
+        Action::Disable { tenant } => registry.disable_tenant(actor, &tenant).await?,
+        Action::Enable { tenant } => registry.enable_tenant(actor, &tenant).await?,
+        Action::Revoke { tenant, hash } => {
+            drop(registry.revoke_tokens(actor, &tenant, &hash).await?)
+        }
+        Action::Mint { tenant, label } => {
+            let welcome = welcome(log, &registry.existing_tenant(&tenant).await?).await;
+            let token = registry.mint_token(actor, &tenant, label.trim()).await?;
+            return Ok(Some(Minted { tenant, token, welcome }));
+        }
+    }
+    Ok(None)
+}
+
+async fn render(
+    log: &Service,
+    month: Month,
+    minted: Option<Minted>,
+    error: Option<String>,
+) -> Result<Response, LogError> {
+    let mut tenants = Vec::new();
+    for usage in log.registry.usage_of_all(month).await? {
+        let tokens = log.registry.tokens(&usage.id).await?;
+        tenants.push((usage, tokens));
+    }
+    let activity = log.registry.audit(None, ACTIVITY_ROWS).await?;
+    let page = Page { month, tenants, frozen: log.frozen_tenants(), activity, minted, error };
+    let html = Html(page.render().map_err(LogError::storage)?);
+    Ok(([(CONTENT_SECURITY_POLICY, POLICY)], html).into_response())
+}

@@ -1,0 +1,66 @@
+//! A gateway's own log file, signed by the gateway's key.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use custody_evidence::head::Proof;
+use custody_evidence::{PrivateKey, PublicKey};
+use custody_log_client::{AppendError, Leaf, Log, NewestHead, SignedHead};
+
+use crate::LogError;
+use crate::signer::Signer;
+use crate::storage::file::FileStorage;
+use crate::tree::{Parts, Request, Tree};
+
+/// A log in a file. Several processes on one machine may share it.
+pub struct LocalLog {
+    tree: Tree,
+    key: PublicKey,
+    newest: NewestHead,
+}
+
+impl LocalLog {
+    /// Opens the log at `path`, or begins one.
+    pub async fn open(path: &Path, key: PrivateKey) -> Result<Self, LogError> {
+        let public = key.public();
+        let tree = Tree::start(Parts {
+            name: "local".to_owned(),
+            log_id: None,
+            storage: Arc::new(FileStorage::open(path).await?),
+            signer: Arc::new(Signer::local(key)),
+            ledger: None,
+        });
+        Ok(Self { tree, key: public, newest: NewestHead::default() })
+    }
+}
+
+#[async_trait]
+impl Log for LocalLog {
+    fn wants_text(&self) -> bool {
+        true
+    }
+
+    async fn append(
+        &self,
+        leaves: &[Leaf],
+        retry_from: Option<u64>,
+    ) -> Result<Vec<Proof>, AppendError> {
+        let request =
+            Request { leaves: leaves.to_vec(), known: self.newest.get(), retry_from, quota: None };
+        let appended = self.tree.append(request).await?;
+        let proofs = appended.proofs(leaves.iter().map(|leaf| leaf.hash))?;
+        self.newest.advance(appended.head);
+        Ok(proofs)
+    }
+
+    fn newest_head(&self) -> Option<SignedHead> {
+        self.newest.get()
+    }
+
+    fn remember(&self, signed: SignedHead) {
+        if signed.head.log.is_none() && signed.is_signed_by(&[self.key]) {
+            self.newest.advance(signed);
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! Who changed what.
+
+use custody_evidence::Time;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+
+use super::Registry;
+use super::sql::Statement;
+use crate::{LogError, sql};
+
+/// One change.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all(serialize = "camelCase"))]
+pub struct AuditEntry {
+    /// Larger for a later entry.
+    pub id: u64,
+    /// When.
+    pub at: Time,
+    /// Who, such as `cli:<user>@<host>`.
+    pub actor: String,
+    /// What, such as `token.add`.
+    pub action: String,
+    /// To which tenant.
+    pub tenant_id: String,
+    /// The particulars. Never a token.
+    #[serde(deserialize_with = "from_json_text")]
+    pub detail: Value,
+}
+
+fn from_json_text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Value, D::Error> {
+    custody_evidence::encoding::from_text(deserializer)
+}
+
+impl Registry {
+    /// The statements that record a change, to be run in its transaction.
+    pub fn audited(actor: &str, action: &str, tenant: &str, detail: Value) -> Vec<Statement> {
+        let actor: String = actor.chars().filter(|c| !c.is_control()).take(300).collect();
+        let insert = "INSERT INTO custody_log_audit
+                      SELECT last_id, $1, $2, $3, $4, $5 FROM custody_log_counter";
+        vec![
+            sql!("UPDATE custody_log_counter SET last_id = last_id + 1"),
+            sql!(insert, Time::now(), actor, action, tenant, detail.to_string()),
+        ]
+    }
+
+    /// Records a change that was made elsewhere.
+    pub async fn record(
+        &self,
+        actor: &str,
+        action: &str,
+        tenant: &str,
+        detail: Value,
+    ) -> Result<(), LogError> {
+        let mut statements = Self::audited(actor, action, tenant, detail);
+        self.db.change(statements.remove(0), statements).await.map(drop)
+    }
+
+    /// The newest `limit` changes, to one tenant or to all, newest first.
+    pub async fn audit(
+        &self,
+        tenant: Option<&str>,
+        limit: u64,
+    ) -> Result<Vec<AuditEntry>, LogError> {
+        let of_one =
+            "SELECT * FROM custody_log_audit WHERE tenant_id = $2 ORDER BY id DESC LIMIT $1";
+        let of_all = "SELECT * FROM custody_log_audit ORDER BY id DESC LIMIT $1";
+        self.db.rows(tenant.map_or(sql!(of_all, limit), |tenant| sql!(of_one, limit, tenant))).await
+    }
+}

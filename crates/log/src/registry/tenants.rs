@@ -1,0 +1,260 @@
+//! Tenants and their plans.
+
+use std::fmt;
+use std::str::FromStr;
+
+use custody_evidence::Time;
+use custody_evidence::note::is_key_name;
+use custody_evidence::published::{DEFAULT_TENANT, is_tenant_name};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::Registry;
+use crate::{LogError, sql};
+
+const SELECT: &str = "SELECT *, (
+    SELECT COUNT(*) FROM custody_log_tokens WHERE tenant_id = id AND revoked_at IS NULL) AS tokens
+    FROM custody_log_tenants";
+const MAX_LOG_ID_BYTES: usize = 600;
+
+/// What a tenant may append in a calendar month.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Plan {
+    /// Ten thousand leaves.
+    #[default]
+    Free,
+    /// A million.
+    Team,
+    /// Any number.
+    Enterprise,
+}
+
+impl Plan {
+    /// Every plan, smallest first.
+    pub const ALL: [Self; 3] = [Self::Free, Self::Team, Self::Enterprise];
+
+    /// The monthly allowance, if there is one.
+    pub fn quota(self) -> Option<u64> {
+        match self {
+            Self::Free => Some(10_000),
+            Self::Team => Some(1_000_000),
+            Self::Enterprise => None,
+        }
+    }
+
+    /// Its name in commands and in the API.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Free => "free",
+            Self::Team => "team",
+            Self::Enterprise => "enterprise",
+        }
+    }
+}
+
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl FromStr for Plan {
+    type Err = LogError;
+
+    fn from_str(name: &str) -> Result<Self, LogError> {
+        let plan = Self::ALL.into_iter().find(|plan| plan.name() == name);
+        plan.ok_or_else(|| LogError::invalid("a plan is free, team or enterprise"))
+    }
+}
+
+/// The owner of one tree.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all(serialize = "camelCase"))]
+pub struct Tenant {
+    /// Its name, as in `/t/<id>/`.
+    pub id: String,
+    /// The id in its heads. Only the default tenant can be without one.
+    pub log_id: Option<String>,
+    /// Its plan.
+    pub plan: Plan,
+    /// A monthly allowance in place of the plan's.
+    pub quota: Option<u64>,
+    /// Appends a second for each token, in place of the server's limit. 0 is no limit.
+    pub rate_limit: Option<u64>,
+    /// When it was made.
+    pub created_at: Time,
+    /// Since when it is not served.
+    pub disabled_at: Option<Time>,
+    /// How many of its tokens are not revoked.
+    pub tokens: u64,
+}
+
+impl Tenant {
+    /// The leaves that it may append in a month, if there is a limit.
+    pub fn allowance(&self) -> Option<u64> {
+        self.quota.or(self.plan.quota())
+    }
+}
+
+/// What can be chosen about a [`Tenant`].
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct TenantSettings {
+    /// By default the tenant's name. It never changes, since verifiers pin it.
+    pub log_id: Option<String>,
+    /// See [`Tenant::plan`].
+    pub plan: Plan,
+    /// See [`Tenant::quota`].
+    pub quota: Option<u64>,
+    /// See [`Tenant::rate_limit`].
+    pub rate_limit: Option<u64>,
+}
+
+impl TenantSettings {
+    /// For a tenant that belongs to the log's own operator: no quota and no rate limit.
+    pub fn unlimited(log_id: Option<String>) -> Self {
+        Self { log_id, plan: Plan::Enterprise, quota: None, rate_limit: Some(0) }
+    }
+}
+
+impl Registry {
+    /// All tenants by name, disabled ones included.
+    pub async fn tenants(&self) -> Result<Vec<Tenant>, LogError> {
+        self.db.rows(sql!(format!("{SELECT} ORDER BY id"))).await
+    }
+
+    /// The tenant of that name, disabled or not.
+    pub async fn tenant(&self, id: &str) -> Result<Option<Tenant>, LogError> {
+        if !is_tenant_name(id) {
+            return Ok(None);
+        }
+        self.db.row(sql!(format!("{SELECT} WHERE id = $1"), id)).await
+    }
+
+    /// Like [`Registry::tenant`], where a missing one is an error.
+    pub async fn existing_tenant(&self, id: &str) -> Result<Tenant, LogError> {
+        self.tenant(id).await?.ok_or_else(|| LogError::no_tenant(id))
+    }
+
+    /// Makes a tenant. Of several who race for a name or a log id, one wins.
+    pub async fn add_tenant(
+        &self,
+        actor: &str,
+        id: &str,
+        settings: &TenantSettings,
+    ) -> Result<Tenant, LogError> {
+        if !self.insert_tenant(actor, id, settings).await? {
+            return Err(taken(id));
+        }
+        self.existing_tenant(id).await
+    }
+
+    /// Makes a tenant unless it is there, in which case only its log id is compared.
+    pub async fn ensure_tenant(
+        &self,
+        actor: &str,
+        id: &str,
+        settings: &TenantSettings,
+    ) -> Result<Tenant, LogError> {
+        self.insert_tenant(actor, id, settings).await?;
+        let tenant = self.tenant(id).await?.ok_or_else(|| taken(id))?;
+        match &settings.log_id {
+            Some(wanted) if tenant.log_id.as_ref() != Some(wanted) => {
+                let stored =
+                    tenant.log_id.map_or("none".to_owned(), |log_id| format!("{log_id:?}"));
+                Err(LogError::Invalid(format!(
+                    "the log id of tenant {id} is {stored} and cannot become {wanted:?}, because \
+                     witnesses and verifiers pin it; keep it, or make a new tenant"
+                )))
+            }
+            _ => Ok(tenant),
+        }
+    }
+
+    /// Makes the tenant exist, be enabled and have these settings. Only a difference is recorded.
+    pub async fn set_tenant(
+        &self,
+        actor: &str,
+        id: &str,
+        settings: &TenantSettings,
+    ) -> Result<(), LogError> {
+        let now = self.ensure_tenant(actor, id, settings).await?;
+        let TenantSettings { plan, quota, rate_limit, .. } = *settings;
+        if (now.plan, now.quota, now.rate_limit, now.disabled_at) != (plan, quota, rate_limit, None)
+        {
+            let update = "UPDATE custody_log_tenants
+                          SET plan = $2, quota = $3, rate_limit = $4, disabled_at = NULL WHERE id = $1";
+            let audit = Self::audited(actor, "tenant.update", id, json!(settings));
+            self.db.change(sql!(update, id, plan.name(), quota, rate_limit), audit).await?;
+        }
+        Ok(())
+    }
+
+    /// Moves the tenant to `plan`, whose allowance then applies.
+    pub async fn set_plan(&self, actor: &str, id: &str, plan: Plan) -> Result<Tenant, LogError> {
+        self.existing_tenant(id).await?;
+        let update = "UPDATE custody_log_tenants SET plan = $2, quota = NULL
+                      WHERE id = $1 AND (plan <> $2 OR quota IS NOT NULL)";
+        let audit = Self::audited(actor, "tenant.plan", id, json!({ "plan": plan }));
+        self.db.change(sql!(update, id, plan.name()), audit).await?;
+        self.existing_tenant(id).await
+    }
+
+    /// Stops serving the tenant. Its tree stays.
+    pub async fn disable_tenant(&self, actor: &str, id: &str) -> Result<(), LogError> {
+        let update =
+            "UPDATE custody_log_tenants SET disabled_at = $2 WHERE id = $1 AND disabled_at IS NULL";
+        self.switch(actor, "tenant.disable", id, sql!(update, id, Time::now())).await
+    }
+
+    /// Serves a disabled tenant again.
+    pub async fn enable_tenant(&self, actor: &str, id: &str) -> Result<(), LogError> {
+        let update = "UPDATE custody_log_tenants SET disabled_at = NULL
+                      WHERE id = $1 AND disabled_at IS NOT NULL";
+        self.switch(actor, "tenant.enable", id, sql!(update, id)).await
+    }
+
+    async fn switch(
+        &self,
+        actor: &str,
+        action: &str,
+        id: &str,
+        update: super::sql::Statement,
+    ) -> Result<(), LogError> {
+        self.existing_tenant(id).await?;
+        self.db.change(update, Self::audited(actor, action, id, json!({}))).await.map(drop)
+    }
+
+    async fn insert_tenant(
+        &self,
+        actor: &str,
+        id: &str,
+        settings: &TenantSettings,
+    ) -> Result<bool, LogError> {
+        if !is_tenant_name(id) {
+            return Err(LogError::invalid(
+                "a tenant's id is 1 to 200 letters, digits, '_', '.' or '-', and starts with no '.'",
+            ));
+        }
+        let log_id = settings.log_id.as_deref().or((id != DEFAULT_TENANT).then_some(id));
+        if log_id.is_some_and(|log_id| !is_key_name(log_id) || log_id.len() > MAX_LOG_ID_BYTES) {
+            return Err(LogError::invalid("a log id is 1 to 600 bytes with no space and no '+'"));
+        }
+        // That name is the origin in the notes of a default tenant that has no log id.
+        if log_id == Some(DEFAULT_TENANT) && id != DEFAULT_TENANT {
+            return Err(taken(id));
+        }
+        let TenantSettings { plan, quota, rate_limit, .. } = *settings;
+        let insert = "INSERT INTO custody_log_tenants VALUES ($1, $2, $3, $4, $5, $6, NULL)
+                      ON CONFLICT DO NOTHING";
+        let insert = sql!(insert, id, log_id, plan.name(), quota, rate_limit, Time::now());
+        let audit =
+            Self::audited(actor, "tenant.add", id, json!({ "logId": log_id, "plan": plan }));
+        Ok(self.db.change(insert, audit).await? > 0)
+    }
+}
+
+fn taken(id: &str) -> LogError {
+    LogError::Invalid(format!("the name {id}, or its log id, is taken; choose another"))
+}

@@ -1,0 +1,119 @@
+//! Tenants' tokens, of which only hashes are kept.
+
+use custody_evidence::{Digest, Secret, Time};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{Registry, check_line};
+use crate::{LogError, sql};
+
+/// The label of tokens that their holder made, and of which we were told just the hash.
+const DECLARED: &str = "declared";
+/// So that a slip of the keyboard revokes nothing.
+const SHORTEST_PREFIX: usize = 6;
+
+/// What is known of a token.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all(serialize = "camelCase"))]
+pub struct Token {
+    /// Whose it is.
+    pub tenant_id: String,
+    /// What it is for.
+    pub label: String,
+    /// The SHA-256 of its text.
+    pub token_hash: Digest,
+    /// When it was made.
+    pub created_at: Time,
+    /// Since when it is refused.
+    pub revoked_at: Option<Time>,
+    /// When it was last accepted, to the minute.
+    pub last_used_at: Option<Time>,
+}
+
+impl Registry {
+    /// The tenant's tokens, oldest first, revoked ones included.
+    pub async fn tokens(&self, tenant: &str) -> Result<Vec<Token>, LogError> {
+        self.existing_tenant(tenant).await?;
+        let select =
+            "SELECT * FROM custody_log_tokens WHERE tenant_id = $1 ORDER BY created_at, token_hash";
+        self.db.rows(sql!(select, tenant)).await
+    }
+
+    /// Makes a token. This is the only time that its text is known here.
+    pub async fn mint_token(
+        &self,
+        actor: &str,
+        tenant: &str,
+        label: &str,
+    ) -> Result<Secret, LogError> {
+        check_line("a label", label)?;
+        if label == DECLARED {
+            return Err(LogError::Invalid(format!(
+                "the label {DECLARED:?} is reserved; choose another"
+            )));
+        }
+        self.existing_tenant(tenant).await?;
+        let token = Secret::generate();
+        self.add_token(actor, tenant, label, token.hash()).await?;
+        Ok(token)
+    }
+
+    /// Makes `hashes` the whole set of the tenant's declared tokens. Minted ones are left alone,
+    /// and a token that was revoked stays revoked.
+    pub async fn declare_tokens(
+        &self,
+        actor: &str,
+        tenant: &str,
+        hashes: &[Digest],
+    ) -> Result<(), LogError> {
+        let tokens = self.tokens(tenant).await?;
+        for hash in hashes.iter().filter(|hash| tokens.iter().all(|t| t.token_hash != **hash)) {
+            self.add_token(actor, tenant, DECLARED, *hash).await?;
+        }
+        for token in tokens.iter().filter(|t| t.label == DECLARED && t.revoked_at.is_none()) {
+            if !hashes.contains(&token.token_hash) {
+                self.revoke_tokens(actor, tenant, &token.token_hash.to_string()).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Revokes the tenant's tokens whose hash begins with `prefix`, and returns how many there were.
+    pub async fn revoke_tokens(
+        &self,
+        actor: &str,
+        tenant: &str,
+        prefix: &str,
+    ) -> Result<u64, LogError> {
+        if prefix.len() < SHORTEST_PREFIX || !prefix.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            return Err(LogError::Invalid(format!(
+                "name a token by at least the first {SHORTEST_PREFIX} hex characters of its hash"
+            )));
+        }
+        self.existing_tenant(tenant).await?;
+        // It may be a token itself, pasted in the wrong place, so the trail gets only its start.
+        let detail = json!({ "prefix": prefix.get(..12).unwrap_or(prefix) });
+        let update = "UPDATE custody_log_tokens SET revoked_at = $3
+                      WHERE tenant_id = $1 AND token_hash LIKE $2 AND revoked_at IS NULL";
+        let update = sql!(update, tenant, prefix.to_ascii_lowercase() + "%", Time::now());
+        self.db.change(update, Self::audited(actor, "token.revoke", tenant, detail)).await
+    }
+
+    pub(crate) async fn note_use(&self, tenant: &str, hash: Digest) -> Result<u64, LogError> {
+        let update = "UPDATE custody_log_tokens SET last_used_at = $3 WHERE tenant_id = $1 AND token_hash = $2";
+        self.db.execute(sql!(update, tenant, hash, Time::now())).await
+    }
+
+    async fn add_token(
+        &self,
+        actor: &str,
+        tenant: &str,
+        label: &str,
+        hash: Digest,
+    ) -> Result<u64, LogError> {
+        let insert = "INSERT INTO custody_log_tokens VALUES ($1, $2, $3, $4, NULL, NULL) ON CONFLICT DO NOTHING";
+        let detail = json!({ "label": label, "prefix": hash.short() });
+        let audit = Self::audited(actor, "token.add", tenant, detail);
+        self.db.change(sql!(insert, tenant, hash, label, Time::now()), audit).await
+    }
+}

@@ -1,0 +1,119 @@
+//! Appends by month, from the size at which each tree began each month.
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use super::{Plan, Registry, Tenant};
+use crate::tree::Ledger;
+use crate::{LogError, Month, sql};
+
+/// One tenant's numbers for one month.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Usage {
+    /// The month.
+    pub month: Month,
+    /// The tenant.
+    pub id: String,
+    /// Its log id.
+    pub log_id: Option<String>,
+    /// Its plan today.
+    pub plan: Plan,
+    /// Its monthly allowance today, if it has one.
+    pub quota: Option<u64>,
+    /// The leaves that it appended in the month.
+    pub appends: u64,
+    /// The size of its tree today.
+    pub total_leaves: u64,
+    /// Its tokens that are not revoked.
+    pub live_tokens: u64,
+    /// Whether it is disabled.
+    pub disabled: bool,
+}
+
+#[derive(Deserialize)]
+struct MonthStart {
+    month: Month,
+    first: u64,
+}
+
+impl Registry {
+    /// The tenant's numbers for `month`.
+    pub async fn usage(&self, tenant: Tenant, month: Month) -> Result<Usage, LogError> {
+        let starts = self.month_starts(&tenant.id, month).await?;
+        let total_leaves = self.storage(&tenant.id).await?.size().await?;
+        let end = starts.get(1).map_or(total_leaves, |next| next.first);
+        let start = starts.first().filter(|start| start.month == month);
+        Ok(Usage {
+            month,
+            quota: tenant.allowance(),
+            appends: start.map_or(0, |start| end.saturating_sub(start.first)),
+            total_leaves,
+            live_tokens: tenant.tokens,
+            disabled: tenant.disabled_at.is_some(),
+            plan: tenant.plan,
+            log_id: tenant.log_id,
+            id: tenant.id,
+        })
+    }
+
+    /// Every tenant's numbers for `month`.
+    pub async fn usage_of_all(&self, month: Month) -> Result<Vec<Usage>, LogError> {
+        let mut rows = Vec::new();
+        for tenant in self.tenants().await? {
+            rows.push(self.usage(tenant, month).await?);
+        }
+        Ok(rows)
+    }
+
+    /// The first two months from `month` on in which the tenant appended.
+    async fn month_starts(&self, tenant: &str, month: Month) -> Result<Vec<MonthStart>, LogError> {
+        let select = "SELECT month, first FROM custody_log_months
+                      WHERE tenant_id = $1 AND month >= $2 ORDER BY month LIMIT 2";
+        self.db.rows(sql!(select, tenant, month.to_string())).await
+    }
+}
+
+/// The rows as CSV, with a header.
+pub fn usage_csv(rows: &[Usage]) -> Result<Vec<u8>, csv::Error> {
+    // A spreadsheet would run a cell that starts with one of these.
+    let inert = |text: &str| {
+        if text.starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text.to_owned() }
+    };
+    let header = "month,tenant,log_id,plan,quota,appends,total_leaves,live_tokens,disabled";
+    let mut out = Vec::new();
+    let mut csv = csv::Writer::from_writer(&mut out);
+    csv.write_record(header.split(','))?;
+    for row in rows {
+        let names = (row.month, inert(&row.id), row.log_id.as_deref().map(inert), row.plan);
+        csv.serialize((
+            names,
+            row.quota,
+            row.appends,
+            row.total_leaves,
+            row.live_tokens,
+            row.disabled,
+        ))?;
+    }
+    csv.flush()?;
+    drop(csv);
+    Ok(out)
+}
+
+pub(crate) struct TenantLedger {
+    pub registry: Registry,
+    pub tenant: String,
+}
+
+#[async_trait]
+impl Ledger for TenantLedger {
+    async fn begin(&self, month: Month, size: u64) -> Result<u64, LogError> {
+        let insert = "INSERT INTO custody_log_months VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
+        self.registry
+            .db
+            .execute(sql!(insert, self.tenant.as_str(), month.to_string(), size))
+            .await?;
+        let starts = self.registry.month_starts(&self.tenant, month).await?;
+        Ok(starts.first().map_or(size, |start| start.first))
+    }
+}

@@ -1,0 +1,147 @@
+//! Who may use a tenant, and how often. The registry is asked at most twice a second.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use custody_evidence::Digest;
+use parking_lot::RwLock;
+use tokio::sync::{Mutex, Semaphore};
+
+use super::{Rate, Service, Throttle};
+use crate::LogError;
+use crate::registry::{Tenant, Token};
+use crate::tree::Tree;
+
+/// How late a revocation by another process may take effect.
+const LIFETIME: Duration = Duration::from_millis(500);
+const NOTE_USE: Rate = Rate { interval: Duration::from_secs(60), burst: 1 };
+/// Anybody may read a tree, so its readers must not take every connection from other tenants.
+const READERS: usize = 2;
+
+/// A tenant as this process serves it.
+pub struct Served {
+    pub name: String,
+    pub tree: Tree,
+    pub readers: Semaphore,
+    record: RwLock<Option<Arc<Record>>>,
+    loading: Mutex<()>,
+    appends: Throttle<Option<Digest>>,
+    uses: Throttle<Digest>,
+}
+
+/// What the registry held when it was asked.
+struct Record {
+    asked: Instant,
+    tenant: Tenant,
+    tokens: Vec<Token>,
+}
+
+/// A caller who was let in.
+pub struct Caller {
+    record: Arc<Record>,
+    token: Option<Digest>,
+}
+
+impl Caller {
+    pub fn tenant(&self) -> &Tenant {
+        &self.record.tenant
+    }
+}
+
+impl Served {
+    pub(super) fn new(name: String, tree: Tree) -> Self {
+        let (record, loading, appends, uses) = Default::default();
+        Self { name, tree, readers: Semaphore::new(READERS), record, loading, appends, uses }
+    }
+
+    pub(super) async fn check_enabled(&self, service: &Service) -> Result<(), LogError> {
+        let disabled_at = self.recent_record(service).await?.tenant.disabled_at;
+        disabled_at.map_or(Ok(()), |_| Err(LogError::no_tenant(&self.name)))
+    }
+
+    pub async fn authorize(
+        &self,
+        service: &Service,
+        token: Option<&str>,
+    ) -> Result<Caller, LogError> {
+        let (arrived, token) = (Instant::now(), token.map(Digest::of));
+        let mut record = self.recent_record(service).await?;
+        if self.is_open(service, &record) {
+            return Ok(Caller { record, token: None });
+        }
+        let hash = token.ok_or(LogError::Unauthorized)?;
+        let declared = service.declared.get(&self.name).and_then(|tenant| tenant.token.as_ref());
+        if declared.is_some_and(|token| token.hash() == hash) {
+            return Ok(Caller { record, token });
+        }
+        if !record.accepts(hash) {
+            // It may have been minted a moment ago, by another process.
+            record = self.record_since(service, arrived).await?;
+        }
+        if !record.accepts(hash) {
+            return Err(LogError::Unauthorized);
+        }
+        if self.uses.take(hash, NOTE_USE).is_ok() {
+            let (registry, name) = (service.registry.clone(), self.name.clone());
+            tokio::spawn(async move { registry.note_use(&name, hash).await });
+        }
+        Ok(Caller { record, token })
+    }
+
+    /// Counts one append request, of any number of leaves, against the caller's rate.
+    pub fn count_append(&self, service: &Service, caller: &Caller) -> Result<(), LogError> {
+        let limit = caller.tenant().rate_limit.unwrap_or(service.options.rate_limit);
+        let Some(per_second) = u32::try_from(limit).ok().filter(|limit| *limit > 0) else {
+            return Ok(());
+        };
+        let rate = Rate {
+            interval: Duration::from_secs(1) / per_second,
+            burst: per_second.saturating_mul(2),
+        };
+        self.appends.take(caller.token, rate).map_err(|retry_after| LogError::Limited {
+            reason: format!(
+                "this token is over its {limit} appends a second; slow down, or send batches"
+            ),
+            retry_after,
+        })
+    }
+
+    /// Only a tenant of the server's own options can be open, and only while nothing has a token.
+    fn is_open(&self, service: &Service, record: &Record) -> bool {
+        service.declared.get(&self.name).is_some_and(|tenant| tenant.token.is_none())
+            && service.options.admin_token.is_none()
+            && record.tokens.is_empty()
+    }
+
+    async fn recent_record(&self, service: &Service) -> Result<Arc<Record>, LogError> {
+        let changed = *service.changed.read();
+        let expired = Instant::now().checked_sub(LIFETIME).unwrap_or(changed);
+        self.record_since(service, expired.max(changed)).await
+    }
+
+    /// A record that was asked for after `oldest`. Callers who wait together share one answer.
+    async fn record_since(
+        &self,
+        service: &Service,
+        oldest: Instant,
+    ) -> Result<Arc<Record>, LogError> {
+        let cached = || self.record.read().clone().filter(|record| record.asked > oldest);
+        if let Some(record) = cached() {
+            return Ok(record);
+        }
+        let _loading = self.loading.lock().await;
+        if let Some(record) = cached() {
+            return Ok(record);
+        }
+        let asked = Instant::now();
+        let tenant = service.registry.existing_tenant(&self.name).await?;
+        let tokens = service.registry.tokens(&self.name).await?;
+        Ok(self.record.write().insert(Arc::new(Record { asked, tenant, tokens })).clone())
+    }
+}
+
+impl Record {
+    fn accepts(&self, hash: Digest) -> bool {
+        self.tokens.iter().any(|token| token.token_hash == hash && token.revoked_at.is_none())
+    }
+}

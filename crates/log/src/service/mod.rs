@@ -1,0 +1,240 @@
+//! A running log: its options, and the tenants that it serves.
+
+mod access;
+mod throttle;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::Router;
+use custody_evidence::Secret;
+use custody_evidence::published::{DEFAULT_TENANT, KeyDocument, TenantIndex};
+use custody_plumbing::objects::Bucket;
+use parking_lot::RwLock;
+use tokio::sync::Semaphore;
+use url::Url;
+
+pub(crate) use self::access::{Caller, Served};
+pub(crate) use self::throttle::{Rate, Throttle};
+use crate::publisher::{Publisher, PushWitness, Schedule};
+use crate::registry::{Tenant, TenantLedger, TenantSettings};
+use crate::signer::Signer;
+use crate::tree::{Parts, Tree};
+use crate::{Location, LogError, Registry, api};
+
+/// Who the audit trail says made the tenants that the server's own options name.
+const ACTOR: &str = "server";
+/// Requests for tenants that do not exist get this many database connections between them.
+const LOOKUPS: usize = 2;
+/// How long a start waits to hear what the second host holds.
+const COMPARISON_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// A tenant that the server's options name. It has no quota and no rate limit until it is given one.
+#[derive(Clone, Debug)]
+pub struct DeclaredTenant {
+    /// Its name.
+    pub name: String,
+    /// The id in its heads.
+    pub log_id: Option<String>,
+    /// A token that works beside its minted ones.
+    pub token: Option<Secret>,
+    /// Its log file, if it is not to be beside the default tenant's. Unused on Postgres.
+    pub file: Option<PathBuf>,
+}
+
+/// Everything that can be chosen about a log server.
+pub struct Options {
+    /// Where its data is.
+    pub location: Location,
+    /// What signs its heads.
+    pub signer: Arc<Signer>,
+    /// The default tenant's log id.
+    pub log_id: Option<String>,
+    /// The default tenant's token.
+    pub token: Option<Secret>,
+    /// Further tenants.
+    pub tenants: Vec<DeclaredTenant>,
+    /// Whether leaves' texts are refused.
+    pub hash_only: bool,
+    /// Appends a second for each token, with bursts of twice that. 0 is no limit.
+    pub rate_limit: u64,
+    /// When checkpoints are published.
+    pub schedule: Schedule,
+    /// Second hosts for checkpoints and tiles.
+    pub mirrors: Vec<Bucket>,
+    /// The C2SP witnesses to which checkpoints are pushed.
+    pub witnesses: Vec<PushWitness>,
+    /// The token that opens `/admin`. Without one there is no such page.
+    pub admin_token: Option<Secret>,
+    /// The log's address as tenants see it.
+    pub public_url: Option<Url>,
+    /// The address of a mirror as tenants see it.
+    pub checkpoints_url: Option<Url>,
+    /// Whether a caller's address is the last entry of `X-Forwarded-For`.
+    pub trust_proxy: bool,
+}
+
+impl Options {
+    /// The defaults: one tenant, open to anybody who can reach it.
+    pub fn new(location: Location, signer: Signer) -> Self {
+        Self {
+            location,
+            signer: Arc::new(signer),
+            log_id: None,
+            token: None,
+            tenants: Vec::new(),
+            hash_only: false,
+            rate_limit: 50,
+            schedule: Schedule::default(),
+            mirrors: Vec::new(),
+            witnesses: Vec::new(),
+            admin_token: None,
+            public_url: None,
+            checkpoints_url: None,
+            trust_proxy: false,
+        }
+    }
+}
+
+/// A log server. Serve its [`router`](Self::router), and run [`publish`](Self::publish) beside that.
+pub struct Service {
+    pub(crate) options: Options,
+    pub(crate) registry: Registry,
+    /// The default tenant and those of the options.
+    declared: HashMap<String, DeclaredTenant>,
+    served: RwLock<HashMap<String, Arc<Served>>>,
+    lookups: Semaphore,
+    /// When this process last changed the registry.
+    changed: RwLock<Instant>,
+    publisher: tokio::sync::Mutex<Publisher>,
+}
+
+impl Service {
+    /// Opens the log. A tree that is behind its own published checkpoints starts frozen.
+    pub async fn start(options: Options) -> Result<Arc<Self>, LogError> {
+        if options.tenants.iter().any(|tenant| tenant.name == DEFAULT_TENANT) {
+            return Err(LogError::invalid(
+                "the tenant `default` is the one at the root paths; leave it out",
+            ));
+        }
+        let registry = Registry::open(&options.location).await?;
+        let (log_id, token) = (options.log_id.clone(), options.token.clone());
+        let default = DeclaredTenant { name: DEFAULT_TENANT.to_owned(), log_id, token, file: None };
+        let mut declared = HashMap::new();
+        for tenant in [&default].into_iter().chain(&options.tenants) {
+            let settings = TenantSettings::unlimited(tenant.log_id.clone());
+            registry.ensure_tenant(ACTOR, &tenant.name, &settings).await?;
+            if let Some(file) = &tenant.file {
+                registry.place_file(&tenant.name, file).await?;
+            }
+            registry.storage(&tenant.name).await?;
+            declared.insert(tenant.name.clone(), tenant.clone());
+        }
+        let service = Self {
+            publisher: Publisher::new(&options.witnesses).map_err(LogError::invalid)?.into(),
+            options,
+            registry,
+            declared,
+            served: RwLock::default(),
+            lookups: Semaphore::new(LOOKUPS),
+            changed: RwLock::new(Instant::now()),
+        };
+        let comparison = tokio::time::timeout(COMPARISON_TIMEOUT, Publisher::compare_all(&service));
+        if comparison.await.is_err() {
+            tracing::warn!("serving before every tree has been compared with its checkpoints");
+        }
+        Ok(Arc::new(service))
+    }
+
+    /// The log's HTTP API. It needs `ConnectInfo<SocketAddr>`.
+    pub fn router(self: &Arc<Self>) -> Router {
+        api::router(self.clone())
+    }
+
+    /// Publishes checkpoints as they fall due, for ever.
+    pub async fn publish(&self) {
+        loop {
+            // Each failure has been logged and counted, and the next round tries again.
+            self.publish_with(self.options.schedule).await.ok();
+            tokio::time::sleep(self.options.schedule.tick()).await;
+        }
+    }
+
+    /// Publishes a checkpoint for each tree that has grown, due or not. Returns the first failure.
+    pub async fn publish_now(&self) -> Result<(), LogError> {
+        self.publish_with(Schedule { every: Duration::ZERO, ..self.options.schedule }).await
+    }
+
+    /// Whether anybody may append to the default tenant.
+    pub async fn is_open(&self) -> Result<bool, LogError> {
+        Ok(self.tenant(DEFAULT_TENANT).await?.authorize(self, None).await.is_ok())
+    }
+
+    async fn publish_with(&self, schedule: Schedule) -> Result<(), LogError> {
+        self.publisher.lock().await.round(self, schedule).await
+    }
+
+    /// The tenant of that name, unless it is disabled.
+    pub(crate) async fn tenant(&self, name: &str) -> Result<Arc<Served>, LogError> {
+        let known = self.served.read().get(name).cloned();
+        let served = match known {
+            Some(served) => served,
+            None => {
+                let permit = self.lookups.acquire().await;
+                let tenant = self.registry.existing_tenant(name).await?;
+                drop(permit);
+                self.serve(&tenant).await?
+            }
+        };
+        served.check_enabled(self).await?;
+        Ok(served)
+    }
+
+    /// The running form of a tenant that exists.
+    pub(crate) async fn serve(&self, tenant: &Tenant) -> Result<Arc<Served>, LogError> {
+        let name = &tenant.id;
+        let storage = self.registry.storage(name).await?;
+        let start = || {
+            let ledger = TenantLedger { registry: self.registry.clone(), tenant: name.clone() };
+            let tree = Tree::start(Parts {
+                name: name.clone(),
+                log_id: tenant.log_id.clone(),
+                storage,
+                signer: self.options.signer.clone(),
+                ledger: Some(Box::new(ledger)),
+            });
+            Arc::new(Served::new(name.clone(), tree))
+        };
+        Ok(self.served.write().entry(name.clone()).or_insert_with(start).clone())
+    }
+
+    /// Makes a change that this process made to the registry count from the next request on.
+    pub(crate) fn note_change(&self) {
+        *self.changed.write() = Instant::now();
+    }
+
+    pub(crate) async fn enabled_tenants(&self) -> Result<Vec<Tenant>, LogError> {
+        let mut tenants = self.registry.tenants().await?;
+        tenants.retain(|tenant| tenant.disabled_at.is_none());
+        Ok(tenants)
+    }
+
+    pub(crate) async fn tenant_index(&self) -> Result<TenantIndex, LogError> {
+        let tenants = self.enabled_tenants().await?.into_iter().map(|tenant| tenant.id).collect();
+        Ok(TenantIndex { version: 1, tenants })
+    }
+
+    pub(crate) async fn keys(&self) -> Result<KeyDocument, LogError> {
+        Ok(KeyDocument { log: self.options.log_id.clone(), ..self.options.signer.keys().await? })
+    }
+
+    pub(crate) fn frozen_tenants(&self) -> Vec<String> {
+        let served = self.served.read();
+        let frozen = served.values().filter(|served| served.tree.is_frozen());
+        let mut names: Vec<_> = frozen.map(|served| served.name.clone()).collect();
+        names.sort();
+        names
+    }
+}

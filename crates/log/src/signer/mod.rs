@@ -1,0 +1,134 @@
+//! The log's key: in this process, or behind `custody signer`.
+
+mod server;
+
+use std::time::{Duration, Instant};
+
+use custody_evidence::head::{self, TreeHead};
+use custody_evidence::note::{Note, NoteHead};
+use custody_evidence::published::KeyDocument;
+use custody_evidence::{Envelope, Json, PrivateKey, PublicKey, Secret};
+use custody_log_client::{Endpoint, FetchError};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio::sync::Mutex;
+use url::Url;
+
+pub use self::server::{SignerOptions, router};
+use crate::LogError;
+
+/// Three attempts fit into a client's default timeout.
+const SIGNER_TIMEOUT: Duration = Duration::from_secs(3);
+/// How long a signer's key document is believed, and so how late a rotation shows.
+const KEYS_LIFETIME: Duration = Duration::from_secs(1);
+
+/// A signing key, and the public keys that are published after it.
+#[derive(Clone)]
+pub struct Keyring {
+    /// The key that signs.
+    pub key: PrivateKey,
+    /// Keys that signed before, and any that is about to take over.
+    pub others: Vec<PublicKey>,
+}
+
+impl From<PrivateKey> for Keyring {
+    fn from(key: PrivateKey) -> Self {
+        Self { key, others: Vec::new() }
+    }
+}
+
+impl Keyring {
+    fn document(&self) -> KeyDocument {
+        KeyDocument::new(None, self.key.public(), &self.others)
+    }
+}
+
+/// The body of `POST /sign` and `POST /sign-note`.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct SignRequest {
+    payload_type: String,
+    payload: Json,
+}
+
+/// The answer of `POST /sign-note`.
+#[derive(Serialize, Deserialize)]
+struct NoteAnswer {
+    note: String,
+}
+
+/// Whatever signs a log's heads.
+pub struct Signer(Kind);
+
+enum Kind {
+    Local(Box<Keyring>),
+    Remote(Box<Remote>),
+}
+
+struct Remote {
+    endpoint: Endpoint,
+    token: Option<Secret>,
+    keys: Mutex<Option<(Instant, Result<KeyDocument, LogError>)>>,
+}
+
+impl Signer {
+    /// Signs with a key that this process holds.
+    pub fn local(keyring: impl Into<Keyring>) -> Self {
+        Self(Kind::Local(Box::new(keyring.into())))
+    }
+
+    /// Asks the signer at `url`. It is not contacted yet.
+    pub fn remote(url: Url, token: Option<Secret>) -> Result<Self, FetchError> {
+        let endpoint = Endpoint::new(url, SIGNER_TIMEOUT)?;
+        Ok(Self(Kind::Remote(Box::new(Remote { endpoint, token, keys: Mutex::default() }))))
+    }
+
+    pub(crate) async fn keys(&self) -> Result<KeyDocument, LogError> {
+        match &self.0 {
+            Kind::Local(keyring) => Ok(keyring.document()),
+            Kind::Remote(remote) => remote.keys().await,
+        }
+    }
+
+    /// A remote signature is not checked here: every client does that, and it costs more than the rest of a round.
+    pub(crate) async fn sign_head(&self, head: &TreeHead) -> Result<Envelope, LogError> {
+        match &self.0 {
+            Kind::Local(keyring) => Ok(head.sign(&keyring.key)),
+            Kind::Remote(remote) => remote.ask("sign", head).await,
+        }
+    }
+
+    pub(crate) async fn sign_note(&self, head: &TreeHead) -> Result<Note, LogError> {
+        match &self.0 {
+            Kind::Local(keyring) => Ok(NoteHead::from(head).sign(&keyring.key)),
+            Kind::Remote(remote) => {
+                remote.ask::<NoteAnswer>("sign-note", head).await?.note.parse().map_err(unavailable)
+            }
+        }
+    }
+}
+
+impl Remote {
+    async fn ask<T: DeserializeOwned>(&self, path: &str, head: &TreeHead) -> Result<T, LogError> {
+        let payload_type = head::PAYLOAD_TYPE.to_owned();
+        let request = SignRequest { payload_type, payload: head.to_payload().into() };
+        let ask = |_| self.endpoint.post_json(path, &request, self.token.as_ref());
+        Endpoint::retrying(ask).await.map_err(unavailable)
+    }
+
+    /// Failures are remembered too, so that callers do not queue up to wait for a dead signer.
+    async fn keys(&self) -> Result<KeyDocument, LogError> {
+        let mut cached = self.keys.lock().await;
+        if let Some((at, keys)) = &*cached
+            && at.elapsed() < KEYS_LIFETIME
+        {
+            return keys.clone();
+        }
+        let keys = Endpoint::retrying(|_| self.endpoint.get_json("keys", None)).await;
+        cached.insert((Instant::now(), keys.map_err(unavailable))).1.clone()
+    }
+}
+
+fn unavailable(cause: impl ToString) -> LogError {
+    LogError::Signer(cause.to_string())
+}

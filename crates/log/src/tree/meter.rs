@@ -1,0 +1,55 @@
+//! Counting a tenant's appends by month, without a write for each batch.
+
+use async_trait::async_trait;
+use custody_evidence::Time;
+
+use crate::{LogError, Month};
+
+/// Remembers the size at which a tree began each month. The counts are the differences.
+#[async_trait]
+pub trait Ledger: Send + Sync {
+    /// Notes that `month` began at `size`, unless a size is noted already. Returns the one that holds.
+    async fn begin(&self, month: Month, size: u64) -> Result<u64, LogError>;
+}
+
+pub struct Meter {
+    ledger: Option<Box<dyn Ledger>>,
+    month: Month,
+    month_end: Time,
+    began_at: u64,
+}
+
+impl Meter {
+    pub fn new(ledger: Option<Box<dyn Ledger>>) -> Self {
+        Self { ledger, month: Month::current(), month_end: Time::from_millis(0), began_at: 0 }
+    }
+
+    pub fn is_out_of_date(&self) -> bool {
+        self.ledger.is_some() && Time::now() >= self.month_end
+    }
+
+    pub async fn begin_month(&mut self, size: u64) -> Result<(), LogError> {
+        if let Some(ledger) = &self.ledger {
+            self.month = Month::current();
+            self.began_at = ledger.begin(self.month, size).await?;
+            self.month_end = self.month.end();
+        }
+        Ok(())
+    }
+
+    /// Whether a tree of `size` leaves may take `more` under `quota`.
+    pub fn admit(&self, size: u64, more: u64, quota: Option<u64>) -> Result<(), LogError> {
+        let used = size.saturating_sub(self.began_at);
+        match quota {
+            Some(quota) if more > 0 && used + more > quota => Err(LogError::Limited {
+                reason: format!(
+                    "{used} of the {quota} appends for {} are used, which leaves no room for \
+                     {more} more; move to a larger plan or wait for next month",
+                    self.month
+                ),
+                retry_after: self.month_end.since(Time::now()),
+            }),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! One tenant's tree: a queue in front of its sequencer, and reads that go past both.
+
+mod edge;
+mod meter;
+mod sequencer;
+#[cfg(test)]
+mod tests;
+mod view;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use custody_evidence::Digest;
+use custody_evidence::head::Proof;
+use custody_evidence::merkle::{Inclusion, Nodes};
+use custody_log_client::{Leaf, SignedHead, multiproof};
+use tokio::sync::{mpsc, oneshot};
+
+pub use self::meter::Ledger;
+use self::sequencer::Sequencer;
+use self::view::Recent;
+use crate::LogError;
+use crate::signer::Signer;
+use crate::storage::Storage;
+
+/// The requests that may wait for a sequencer. Later ones wait for a place.
+const QUEUE: usize = 1024;
+
+/// What one caller wants of a round. With no leaves it wants just the head.
+#[derive(Default)]
+pub struct Request {
+    pub leaves: Vec<Leaf>,
+    /// A head that the tree must extend.
+    pub known: Option<SignedHead>,
+    /// From where to look for leaves that are there already.
+    pub retry_from: Option<u64>,
+    /// The most leaves that the tree may take this month.
+    pub quota: Option<u64>,
+}
+
+/// A caller's share of a round.
+pub struct Appended {
+    pub indices: Vec<u64>,
+    /// The [`multiproof`] for the leaves.
+    pub hashes: Vec<Digest>,
+    /// From the known head to the new one.
+    pub consistency: Vec<Digest>,
+    pub head: SignedHead,
+}
+
+impl Appended {
+    /// The ordinary proofs of `leaves`, which are those of the request.
+    pub fn proofs(&self, leaves: impl IntoIterator<Item = Digest>) -> Result<Vec<Proof>, LogError> {
+        let placed = self.indices.iter().copied().zip(leaves);
+        let inclusions = multiproof::verify(placed, &self.hashes, self.head.head.tree())
+            .ok_or_else(|| LogError::storage("the stored hashes do not lead to the tree's root"))?;
+        let proof = |inclusion| Proof { inclusion, tree_head: self.head.envelope.clone() };
+        Ok(inclusions.into_iter().map(proof).collect())
+    }
+}
+
+struct Job {
+    request: Request,
+    answer: oneshot::Sender<Result<Appended, LogError>>,
+}
+
+/// What a tree is made of.
+pub struct Parts {
+    /// The tenant, for metrics and log lines.
+    pub name: String,
+    pub log_id: Option<String>,
+    pub storage: Arc<dyn Storage>,
+    pub signer: Arc<Signer>,
+    pub ledger: Option<Box<dyn Ledger>>,
+}
+
+/// A running tree. Its sequencer ends when this is dropped.
+pub struct Tree {
+    jobs: mpsc::Sender<Job>,
+    storage: Arc<dyn Storage>,
+    frozen: Arc<AtomicBool>,
+}
+
+impl Tree {
+    pub fn start(parts: Parts) -> Self {
+        let (jobs, queue) = mpsc::channel(QUEUE);
+        let tree = Self { jobs, storage: parts.storage.clone(), frozen: Arc::default() };
+        tokio::spawn(Sequencer::new(parts, tree.frozen.clone()).run(queue));
+        tree
+    }
+
+    pub async fn append(&self, request: Request) -> Result<Appended, LogError> {
+        let (answer, answered) = oneshot::channel();
+        // If the job cannot be queued it is dropped, which the wait below notices.
+        self.jobs.send(Job { request, answer }).await.ok();
+        answered.await.map_err(|_| LogError::storage("the sequencer has stopped"))?
+    }
+
+    /// A fresh head, which extends `known`.
+    pub async fn head(&self, known: Option<SignedHead>) -> Result<SignedHead, LogError> {
+        Ok(self.append(Request { known, ..Request::default() }).await?.head)
+    }
+
+    /// Whether the last round found the tree frozen.
+    pub fn is_frozen(&self) -> bool {
+        self.frozen.load(Ordering::Relaxed)
+    }
+
+    pub async fn snapshot(&self) -> Result<Snapshot, LogError> {
+        Snapshot::of(self.storage.clone()).await
+    }
+}
+
+/// A stored tree at one size.
+pub struct Snapshot {
+    storage: Arc<dyn Storage>,
+    size: u64,
+}
+
+impl Snapshot {
+    pub async fn of(storage: Arc<dyn Storage>) -> Result<Self, LogError> {
+        Ok(Self { size: storage.size().await?, storage })
+    }
+
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    /// The tree as it was at `size`, if one is given.
+    pub fn at(self, size: Option<u64>) -> Result<Self, LogError> {
+        match size.unwrap_or(self.size) {
+            size if size <= self.size => Ok(Self { size, ..self }),
+            size => Err(self.out_of_range("size", size)),
+        }
+    }
+
+    pub async fn root(&self) -> Result<Digest, LogError> {
+        self.read(|view| view.root(self.size)).await
+    }
+
+    pub async fn consistency(&self, old: u64) -> Result<Vec<Digest>, LogError> {
+        if old > self.size {
+            return Err(self.out_of_range("old size", old));
+        }
+        self.read(|view| view.consistency(old, self.size)).await
+    }
+
+    pub async fn inclusion(&self, index: u64) -> Result<Inclusion, LogError> {
+        if index >= self.size {
+            return Err(self.out_of_range("index", index));
+        }
+        self.read(|view| view.inclusion(index, self.size)).await
+    }
+
+    /// Up to `limit` hashes of `tier`, from position `since`.
+    pub async fn hashes(&self, tier: u32, since: u64, limit: u64) -> Result<Vec<Digest>, LogError> {
+        let len = crate::storage::tier_len(self.size, tier);
+        if since > len {
+            return Err(self.out_of_range("position", since));
+        }
+        self.storage.hashes(tier, since..len.min(since + limit)).await
+    }
+
+    async fn read<T>(
+        &self,
+        compute: impl Fn(&view::View) -> Result<T, std::convert::Infallible>,
+    ) -> Result<T, LogError> {
+        view::read(&*self.storage, self.size, &Recent::default(), compute).await
+    }
+
+    fn out_of_range(&self, what: &str, value: u64) -> LogError {
+        LogError::Invalid(format!("{what} {value} is beyond a tree of {} leaves", self.size))
+    }
+}

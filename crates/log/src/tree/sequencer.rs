@@ -1,0 +1,305 @@
+//! Takes whatever is waiting as one round: one write, then one signed head, then the answers.
+
+use std::collections::HashMap;
+use std::mem;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
+use std::time::Instant;
+
+use custody_evidence::head::TreeHead;
+use custody_evidence::merkle::Nodes;
+use custody_evidence::{Digest, Time};
+use custody_log_client::{Leaf, SignedHead, multiproof};
+use custody_plumbing::metrics::{counter, durations, gauge};
+use prometheus::{GaugeVec, HistogramVec, IntCounterVec};
+use tokio::sync::mpsc;
+
+use super::edge::Edge;
+use super::meter::Meter;
+use super::{Appended, Job, Parts, Request};
+use crate::LogError;
+use crate::signer::Signer;
+use crate::storage::Storage;
+
+/// A round takes no further request once it has this many leaves.
+const ROUND_LEAVES: usize = 8192;
+/// A retry is looked for among at most this many of the newest leaves.
+const RETRY_WINDOW: u64 = 1 << 20;
+const RETRY_PAGE: u64 = 1 << 14;
+
+static SIZE: LazyLock<GaugeVec> =
+    LazyLock::new(|| gauge("custody_log_tree_size", "Leaves under the newest head.", &["tenant"]));
+static FROZEN: LazyLock<GaugeVec> = LazyLock::new(|| {
+    gauge("custody_log_frozen", "1 while storage lacks a tree that was signed.", &["tenant"])
+});
+static LEAVES: LazyLock<IntCounterVec> = LazyLock::new(|| {
+    counter("custody_log_leaves_total", "Leaves appended by this process.", &["tenant"])
+});
+static ROUNDS: LazyLock<HistogramVec> = LazyLock::new(|| {
+    durations("custody_log_batch_seconds", "Time to store and sign one batch.", &[])
+});
+
+/// Where a leaf is, or will be.
+#[derive(Clone, Copy)]
+enum Slot {
+    Stored(u64),
+    /// Its place among the round's new leaves.
+    New(usize),
+}
+
+impl Slot {
+    fn index(self, first_new: u64) -> u64 {
+        match self {
+            Self::Stored(index) => index,
+            Self::New(offset) => first_new + offset as u64,
+        }
+    }
+}
+
+/// The places of a request's leaves, or why that request alone is refused.
+type Plan = Result<Vec<Slot>, LogError>;
+
+pub struct Sequencer {
+    name: String,
+    log_id: Option<String>,
+    storage: Arc<dyn Storage>,
+    signer: Arc<Signer>,
+    meter: Meter,
+    /// Only ever grows, so every head that this process signs extends the ones before.
+    edge: Edge,
+    /// Whether storage is known to hold the edge.
+    is_checked: bool,
+    frozen: Arc<AtomicBool>,
+    /// A signed tree that storage lacks, until storage has taken note of that itself.
+    lacking: Option<(u64, Digest)>,
+}
+
+impl Sequencer {
+    pub fn new(parts: Parts, frozen: Arc<AtomicBool>) -> Self {
+        let Parts { name, log_id, storage, signer, ledger } = parts;
+        let (meter, edge) = (Meter::new(ledger), Edge::default());
+        Self {
+            name,
+            log_id,
+            storage,
+            signer,
+            meter,
+            edge,
+            is_checked: false,
+            frozen,
+            lacking: None,
+        }
+    }
+
+    pub async fn run(mut self, mut queue: mpsc::Receiver<Job>) {
+        let (size, rounds) =
+            (SIZE.with_label_values(&[&self.name]), ROUNDS.with_label_values(&[""; 0]));
+        self.show_frozen(false);
+        while let Some(job) = queue.recv().await {
+            let started = Instant::now();
+            let (mut count, mut jobs) = (job.request.leaves.len(), vec![job]);
+            while count < ROUND_LEAVES
+                && let Ok(job) = queue.try_recv()
+            {
+                count += job.request.leaves.len();
+                jobs.push(job);
+            }
+            self.answer(jobs).await;
+            self.edge.forget_old();
+            size.set(self.edge.size() as f64);
+            if count > 0 {
+                rounds.observe(started.elapsed().as_secs_f64());
+            }
+        }
+    }
+
+    async fn answer(&mut self, jobs: Vec<Job>) {
+        let (mut requests, answers): (Vec<_>, Vec<_>) =
+            jobs.into_iter().map(|job| (job.request, job.answer)).unzip();
+        match self.round(&mut requests).await {
+            Ok((plans, first_new, head)) => {
+                for ((request, plan), answer) in requests.iter().zip(plans).zip(answers) {
+                    answer.send(self.prove(request, plan, first_new, &head).await).ok();
+                }
+            }
+            Err(error) => {
+                answers.into_iter().for_each(|answer| drop(answer.send(Err(error.clone()))))
+            }
+        }
+    }
+
+    async fn round(
+        &mut self,
+        requests: &mut [Request],
+    ) -> Result<(Vec<Plan>, u64, SignedHead), LogError> {
+        let is_first_of_month = self.meter.is_out_of_date()
+            && requests.iter().any(|request| !request.leaves.is_empty());
+        if !self.is_checked || is_first_of_month || requests.iter().any(|r| self.looks_ahead(r)) {
+            self.refresh().await?;
+        }
+        if is_first_of_month {
+            self.meter.begin_month(self.edge.size()).await?;
+        }
+
+        // Nothing is written until every known head has been compared with the tree.
+        let (mut plans, mut new) = (Vec::with_capacity(requests.len()), Vec::new());
+        for request in requests {
+            plans.push(self.plan(request, &mut new).await?);
+        }
+        let first_new = self.store(new).await?;
+
+        // The leaves are durable. If signing fails now, a retry finds them.
+        let (tree_size, root_hash) = self.edge.tree();
+        let head =
+            TreeHead { tree_size, root_hash, timestamp: Time::now(), log: self.log_id.clone() };
+        let envelope = Arc::new(self.signer.sign_head(&head).await?);
+        Ok((plans, first_new, SignedHead { head, envelope }))
+    }
+
+    /// Whether the request depends on what other writers may have added. A plain append does not:
+    /// storage says where its leaves went.
+    fn looks_ahead(&self, request: &Request) -> bool {
+        request.leaves.is_empty()
+            || request.retry_from.is_some()
+            || request.known.as_ref().is_some_and(|known| known.head.tree_size > self.edge.size())
+    }
+
+    /// Brings the edge up to the stored size. Freezes the tree, or thaws it, as storage calls for.
+    async fn refresh(&mut self) -> Result<(), LogError> {
+        if let Some(lacking) = self.lacking {
+            self.storage.set_frozen(Some(lacking)).await?;
+            self.lacking = None;
+        }
+        let (frozen, size) = tokio::try_join!(self.storage.frozen(), self.storage.size())?;
+        if let Some(lacking) = frozen {
+            let stored = Edge::load(&*self.storage, size).await?;
+            if !stored.begins_with(&*self.storage, lacking).await? {
+                self.is_checked = false;
+                self.show_frozen(true);
+                return Err(LogError::Frozen(lacking.0));
+            }
+            self.storage.set_frozen(None).await?;
+            tracing::info!(tenant = self.name, "the lost leaves are back, and the tree thaws");
+        }
+        let continues = if self.is_checked {
+            self.edge.advance(&*self.storage, size).await?
+        } else {
+            self.edge.reload(&*self.storage, size).await?
+        };
+        if !continues {
+            return Err(self.freeze(self.edge.tree()).await);
+        }
+        self.is_checked = true;
+        self.show_frozen(false);
+        Ok(())
+    }
+
+    async fn freeze(&mut self, lacking: (u64, Digest)) -> LogError {
+        let error = LogError::Frozen(lacking.0);
+        tracing::error!(tenant = self.name, "{error}");
+        self.is_checked = false;
+        self.show_frozen(true);
+        self.lacking = self.storage.set_frozen(Some(lacking)).await.is_err().then_some(lacking);
+        error
+    }
+
+    fn show_frozen(&self, frozen: bool) {
+        self.frozen.store(frozen, Ordering::Relaxed);
+        FROZEN.with_label_values(&[&self.name]).set(f64::from(u8::from(frozen)));
+    }
+
+    /// Moves those of the request's leaves that the tree lacks to `new`. An error ends the round.
+    async fn plan(&mut self, request: &mut Request, new: &mut Vec<Leaf>) -> Result<Plan, LogError> {
+        if let Some(known) = &request.known
+            && !self.edge.begins_with(&*self.storage, known.head.tree()).await?
+        {
+            // Anybody can make up a head. Only our own signature shows that leaves were lost.
+            let keys = self.signer.keys().await?.public_keys();
+            if known.head.log == self.log_id && known.is_signed_by(&keys) {
+                return Err(self.freeze(known.head.tree()).await);
+            }
+            let reason = "`knownHead` is not a head of this log; check the client's URL and keys";
+            return Ok(Err(LogError::Conflict(reason.to_owned())));
+        }
+        let found = match request.retry_from {
+            Some(from) => self.find(&request.leaves, from, new).await?,
+            None => HashMap::new(),
+        };
+        let earlier = |leaf: &Leaf| found.get(&leaf.hash).copied().flatten();
+        let more = request.leaves.iter().filter(|leaf| earlier(leaf).is_none()).count();
+        let size = self.edge.size() + new.len() as u64;
+        let place = |leaf| {
+            earlier(&leaf).unwrap_or_else(|| {
+                new.push(leaf);
+                Slot::New(new.len() - 1)
+            })
+        };
+        let admitted = self.meter.admit(size, more as u64, request.quota);
+        Ok(admitted.map(|()| mem::take(&mut request.leaves).into_iter().map(place).collect()))
+    }
+
+    /// The first place of each of `leaves` from position `from` on, this round's `new` ones included.
+    async fn find(
+        &self,
+        leaves: &[Leaf],
+        from: u64,
+        new: &[Leaf],
+    ) -> Result<HashMap<Digest, Option<Slot>>, LogError> {
+        let mut found: HashMap<_, _> = leaves.iter().map(|leaf| (leaf.hash, None)).collect();
+        let mut note = |hash: &Digest, slot| {
+            if let Some(place) = found.get_mut(hash) {
+                place.get_or_insert(slot);
+            }
+        };
+        let size = self.edge.size();
+        for start in
+            (from.max(size.saturating_sub(RETRY_WINDOW))..size).step_by(RETRY_PAGE as usize)
+        {
+            let page = self.storage.hashes(0, start..size.min(start + RETRY_PAGE)).await?;
+            page.iter().zip(start..).for_each(|(hash, index)| note(hash, Slot::Stored(index)));
+        }
+        new.iter().enumerate().for_each(|(offset, leaf)| note(&leaf.hash, Slot::New(offset)));
+        Ok(found)
+    }
+
+    /// Makes `leaves` durable and part of the edge. Returns the first one's position.
+    async fn store(&mut self, leaves: Vec<Leaf>) -> Result<u64, LogError> {
+        if leaves.is_empty() {
+            return Ok(self.edge.size());
+        }
+        let leaves: Arc<[Leaf]> = leaves.into();
+        // A failed write may have left leaves behind. They are taken in like another writer's.
+        let mut first = self.storage.append(self.edge.end(), leaves.clone()).await?;
+        if first.is_none() {
+            self.is_checked = false;
+            self.refresh().await?;
+            first = self.storage.append(self.edge.end(), leaves.clone()).await?;
+        }
+        let first = first.ok_or_else(|| LogError::storage("the tree changed during an append"))?;
+        if !self.edge.advance(&*self.storage, first).await? {
+            return Err(self.freeze(self.edge.tree()).await);
+        }
+        LEAVES.with_label_values(&[&self.name]).inc_by(leaves.len() as u64);
+        leaves.iter().for_each(|leaf| self.edge.push(leaf.hash));
+        Ok(first)
+    }
+
+    async fn prove(
+        &self,
+        request: &Request,
+        plan: Plan,
+        first_new: u64,
+        head: &SignedHead,
+    ) -> Result<Appended, LogError> {
+        let indices: Vec<_> = plan?.into_iter().map(|slot| slot.index(first_new)).collect();
+        let (old, size) =
+            (request.known.as_ref().map_or(0, |k| k.head.tree_size), self.edge.size());
+        let (hashes, consistency) = self
+            .edge
+            .read(&*self.storage, |view| {
+                Ok((multiproof::prove(view, &indices, size)?, view.consistency(old, size)?))
+            })
+            .await?;
+        Ok(Appended { indices, hashes, consistency, head: head.clone() })
+    }
+}
