@@ -8,6 +8,8 @@ pub mod settings;
 
 mod cedar;
 mod rules;
+mod starter;
 
 pub use cedar::{CedarError, Condition, Decision, Policy, Query, Rule, Warning};
 pub use rules::{Rules, RulesError, Sources};
+pub use starter::starter;

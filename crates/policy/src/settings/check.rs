@@ -1,7 +1,5 @@
 use std::collections::HashSet;
 
-use custody_evidence::capture;
-
 use super::{Mode, Settings};
 
 /// The deepest value that still fits inside a receipt that verifiers will read.
@@ -32,15 +30,31 @@ impl Settings {
             || self.is_financial(tool)
     }
 
+    /// Each tool that the settings name, after the field that names it.
+    pub fn named_tools(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let facts = self.facts.iter().flat_map(|fact| fact.for_tools.iter().chain([&fact.tool]));
+        let approvals =
+            self.approvals.iter().flat_map(|approvals| &approvals.tools).map(|rule| &rule.tool);
+        let operations = self.operations.iter().flat_map(|operations| &operations.tools);
+        let operations = operations.flat_map(|rule| [&rule.tool, &rule.reconcile.tool]);
+        (facts.map(|tool| ("facts", tool)))
+            .chain(self.precommit.iter().map(|tool| ("precommit", tool)))
+            .chain(self.pins.keys().map(|tool| ("pins", tool)))
+            .chain(self.capture.0.keys().map(|tool| ("capture", tool)))
+            .chain(approvals.map(|tool| ("approvals", tool)))
+            .chain(operations.map(|tool| ("operations", tool)))
+            .map(|(field, tool)| (field, tool.as_str()))
+            .filter(|(_, tool)| *tool != "*")
+    }
+
     /// Finds the first contradiction.
     pub fn check(&self) -> Result<(), SettingsError> {
         self.check_upstreams()?;
         self.check_facts()?;
-        if self.mode == Mode::Observe && self.operations.is_some() {
-            return Err(SettingsError::new(
-                "mode",
-                "observe cannot be combined with operations; use enforce",
-            ));
+        // Both would log an authorization for a call that the policy denies, which verifiers refuse.
+        if self.mode == Mode::Observe && (self.operations.is_some() || self.strict) {
+            let problem = "observe cannot be combined with operations or strict; try a new policy as cedar.candidate";
+            return Err(SettingsError::new("mode", problem));
         }
         if !(1..=MAX_DEPTH).contains(&self.limits.max_depth) {
             return Err(SettingsError::new(
@@ -48,7 +62,13 @@ impl Settings {
                 format!("must be between 1 and {MAX_DEPTH}"),
             ));
         }
-        self.check_capture()
+        if self.capture.needs_key() && self.capture_key.is_none() {
+            return Err(SettingsError::new(
+                "capture",
+                "the mode encrypted needs a capture key; name one",
+            ));
+        }
+        Ok(())
     }
 
     fn check_upstreams(&self) -> Result<(), SettingsError> {
@@ -90,22 +110,6 @@ impl Settings {
             }
         }
         Ok(())
-    }
-
-    fn check_capture(&self) -> Result<(), SettingsError> {
-        let encrypts = |rule: &capture::Rule| {
-            [&rule.args, &rule.result, &rule.facts]
-                .into_iter()
-                .flatten()
-                .any(|side| side.mode == capture::Mode::Encrypted)
-        };
-        match self.capture.0.iter().find(|(_, rule)| self.capture_key.is_none() && encrypts(rule)) {
-            Some((tool, _)) => Err(SettingsError::new(
-                format!("capture.{tool}"),
-                "mode encrypted needs a capture key",
-            )),
-            None => Ok(()),
-        }
     }
 
     fn is_financial(&self, tool: &str) -> bool {

@@ -1,0 +1,62 @@
+use custody_evidence::Json;
+
+const HEADER: &str = "\
+// A starter policy. A call is denied unless a rule permits it, and a grant must name the tool too.
+// Tools that claim only to read are permitted: check that claim. For each of the others, write a
+// condition and take the comment marks away.
+";
+
+/// A first policy for some tools, each an MCP definition and whether it is known only to read.
+pub fn starter<'a>(tools: impl Iterator<Item = (&'a Json, bool)>) -> String {
+    tools.fold(HEADER.to_owned(), |text, (definition, reads)| {
+        format!("{text}\n{}", section(definition, reads))
+    })
+}
+
+/// Upstreams wrote these texts, so each is escaped: none may end its comment or its string.
+fn section(definition: &Json, is_known_to_read: bool) -> String {
+    let name = definition["name"].as_str().unwrap_or_default().escape_debug();
+    let summary =
+        definition["description"].as_str().and_then(|text| text.lines().next()).unwrap_or_default();
+    let mut lines = vec![format!("// {name}: {}", summary.replace(char::is_control, " "))];
+    for (argument, schema) in
+        definition["inputSchema"]["properties"].as_object().iter().flat_map(|all| all.iter())
+    {
+        let kind = schema["type"].as_str().unwrap_or("any").escape_debug();
+        lines.push(format!("//   context.args.{}: {kind}", argument.escape_debug()));
+    }
+    let scope = format!("permit (principal, action == Action::\"{name}\", resource)");
+    if is_known_to_read || definition["annotations"]["readOnlyHint"].as_bool() == Some(true) {
+        lines.push(format!("@id(\"{name}\")\n{scope};\n"));
+    } else {
+        lines.push(format!("// @id(\"{name}\")\n// {scope}\n// when {{ false }};\n"));
+    }
+    lines.join("\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use custody_evidence::object;
+
+    use super::*;
+    use crate::Policy;
+
+    #[test]
+    fn only_reads_are_permitted_whatever_an_upstream_writes() {
+        let breakout = "x\", resource);\rpermit (principal, action, resource);\n//";
+        let schema =
+            object! { "properties": object! {}.with(breakout, object! { "type": breakout }) };
+        let write =
+            object! { "name": breakout, "description": breakout, "inputSchema": schema }.into();
+        let read =
+            object! { "name": "read", "annotations": object! { "readOnlyHint": true } }.into();
+        let policy =
+            Policy::compile(&starter([(&write, false), (&read, false)].into_iter())).unwrap();
+        assert_eq!(
+            policy.rules().iter().map(|rule| rule.name().unwrap()).collect::<Vec<_>>(),
+            ["read"]
+        );
+        let policy = Policy::compile(&starter([(&write, true)].into_iter())).unwrap();
+        assert!(policy.rules().len() == 1 && policy.rules()[0].covers(breakout));
+    }
+}
