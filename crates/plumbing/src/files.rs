@@ -118,6 +118,13 @@ pub fn create_dir(path: impl AsRef<Path>) -> Result<(), FileError> {
     sync_dir(parent)
 }
 
+/// Like [`create_dir`], for a directory that only its owner may enter.
+pub fn create_private_dir(path: impl AsRef<Path>) -> Result<(), FileError> {
+    let path = path.as_ref();
+    create_dir(path)?;
+    fs::set_permissions(path, Permissions::from_mode(0o700)).map_err(FileError::at("protect", path))
+}
+
 /// Makes the names in a directory durable: files made, renamed or removed in it.
 pub fn sync_dir(path: impl AsRef<Path>) -> Result<(), FileError> {
     let path = path.as_ref();

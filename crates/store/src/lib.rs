@@ -7,6 +7,8 @@
 //! A gateway writes through [`Store`]. Auditors' tools read through [`Records`]. [`Database`] is
 //! both, and [`Reader`] only reads. The rules are written once, in `tables`, over the two drivers in `sql`.
 
+pub mod remote;
+
 mod batch;
 mod contract;
 mod database;

@@ -1,0 +1,108 @@
+//! Reading a store through the gateway that has it open: one JSON request for each method of [`Records`].
+
+use async_trait::async_trait;
+use custody_evidence::receipt::Summary;
+use custody_evidence::{Envelope, Secret};
+use custody_plumbing::http;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use url::Url;
+use uuid::Uuid;
+
+use crate::{Counts, Entry, Error, Page, Query, Records, Result};
+
+/// Where a gateway takes these requests.
+pub const PATH: &str = "/v1/records";
+/// The most entries in one answer.
+const MAX_ENTRIES: usize = 1000;
+
+/// A call of one method of [`Records`].
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[expect(missing_docs, reason = "each is the method of its name")]
+pub enum Request {
+    Get(Uuid),
+    Page(Box<Query>),
+    InFlight,
+    Leaves { from: u64, limit: usize },
+    NewestHead,
+    Counts,
+}
+
+/// The JSON body that answers `request`.
+pub async fn answer(records: &dyn Records, request: Request) -> Result<Vec<u8>> {
+    fn json(value: impl Serialize) -> Result<Vec<u8>> {
+        serde_json::to_vec(&value).map_err(|error| Error::Damaged(error.to_string()))
+    }
+    match request {
+        Request::Get(id) => json(records.get(id).await?),
+        Request::Page(query) => {
+            json(records.page(&Query { limit: query.limit.min(MAX_ENTRIES), ..*query }).await?)
+        }
+        Request::InFlight => json(records.in_flight().await?),
+        Request::Leaves { from, limit } => {
+            json(records.leaves(from, limit.min(MAX_ENTRIES)).await?)
+        }
+        Request::NewestHead => json(records.newest_head().await?),
+        Request::Counts => json(records.counts().await?),
+    }
+}
+
+/// The store of a gateway elsewhere.
+pub struct Remote {
+    client: reqwest::Client,
+    url: Url,
+    token: Secret,
+}
+
+impl Remote {
+    /// Reads from the gateway at `origin`, showing it `token`.
+    pub fn new(origin: &Url, token: Secret) -> Result<Self> {
+        let client =
+            http::client(None).map_err(unavailable)?.no_proxy().build().map_err(unavailable)?;
+        Ok(Self { client, url: origin.join(PATH).map_err(unavailable)?, token })
+    }
+
+    async fn ask<T: DeserializeOwned>(&self, request: Request) -> Result<T> {
+        let request =
+            self.client.post(self.url.clone()).bearer_auth(self.token.expose()).json(&request);
+        let response = request.send().await.map_err(unavailable)?;
+        let status = response.status();
+        if !status.is_success() {
+            let reason = response.text().await.unwrap_or_default();
+            return Err(Error::Unavailable(format!("the gateway answered {status}: {reason}")));
+        }
+        response.json().await.map_err(unavailable)
+    }
+}
+
+fn unavailable(error: impl std::error::Error + 'static) -> Error {
+    Error::Unavailable(http::describe(&error))
+}
+
+#[async_trait]
+impl Records for Remote {
+    async fn get(&self, id: Uuid) -> Result<Option<Entry>> {
+        self.ask(Request::Get(id)).await
+    }
+
+    async fn page(&self, query: &Query) -> Result<Page> {
+        self.ask(Request::Page(Box::new(query.clone()))).await
+    }
+
+    async fn in_flight(&self) -> Result<Vec<Summary>> {
+        self.ask(Request::InFlight).await
+    }
+
+    async fn leaves(&self, from: u64, limit: usize) -> Result<Vec<Entry>> {
+        self.ask(Request::Leaves { from, limit }).await
+    }
+
+    async fn newest_head(&self) -> Result<Option<Envelope>> {
+        self.ask(Request::NewestHead).await
+    }
+
+    async fn counts(&self) -> Result<Counts> {
+        self.ask(Request::Counts).await
+    }
+}
