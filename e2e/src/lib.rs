@@ -2,18 +2,22 @@
 //!
 //! A helper that cannot do its job panics with the reason, which fails the test that called it.
 
+mod agent;
 mod oracle;
 mod postgres;
 mod programs;
 mod run;
 mod s3;
 mod server;
+mod site;
 mod wait;
 
+pub use agent::{Agent, Answer, REVISION, fetch, message};
 pub use oracle::{Report, assert_python_verifies, python_reports};
 pub use postgres::{Postgres, psql};
 pub use programs::{binary, custody, installed, node, python, repository, vectors};
 pub use run::{Finished, Run};
 pub use s3::S3;
 pub use server::{Server, free_port};
+pub use site::Site;
 pub use wait::{PATIENCE, eventually, wait_until};
