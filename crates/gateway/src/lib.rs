@@ -1,1 +1,22 @@
 //! The call pipeline: checks each tool call, forwards it and leaves a receipt.
+//!
+//! A [`Gateway`] is started from its [`Parts`] and a [`Snapshot`], which a source replaces whenever
+//! settings, policy or [`Grants`] change. The source for a `gateway.json` is in [`standalone`]; this
+//! crate knows nothing of Kubernetes.
+
+mod gateway;
+mod grants;
+mod metrics;
+mod pipeline;
+mod recorder;
+mod routes;
+mod seal;
+mod server;
+mod snapshot;
+mod status;
+mod upkeep;
+
+pub use gateway::{Gateway, Parts, StartError};
+pub use grants::{Authenticator, Caller, Grants, Identity};
+pub use snapshot::{Snapshot, Source};
+pub use status::{ChangedTool, Status, ask_upstreams};

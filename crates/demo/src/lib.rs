@@ -1,0 +1,5 @@
+//! A sample shop, and a tour of Custody in front of it.
+
+mod shop;
+
+pub use shop::Shop;

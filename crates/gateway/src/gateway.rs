@@ -1,0 +1,214 @@
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use custody_evidence::grant::Grant;
+use custody_evidence::statement::Event;
+use custody_evidence::{Digest, Json, PrivateKey, Time, capture, object};
+use custody_log_client::{Log, SignedHead};
+use custody_policy::settings::{Settings, SettingsError};
+use custody_protocol::upstream::{Tool, Upstreams};
+use custody_store::Store;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::grants::{Admission, Held, Lapse, Revocations};
+use crate::pipeline::{Consumed, Rounds};
+use crate::recorder::Recorder;
+use crate::{Caller, Snapshot, Source, Status, upkeep};
+
+/// What a gateway keeps for as long as it runs.
+pub struct Parts {
+    /// The key that signs its receipts.
+    pub key: PrivateKey,
+    /// Where its evidence is kept.
+    pub store: Arc<dyn Store>,
+    /// Where its evidence is logged.
+    pub log: Arc<dyn Log>,
+    /// Where each logged receipt is also written as a file.
+    pub receipts_dir: Option<PathBuf>,
+    /// A source to ask before each request. One that pushes calls [`Gateway::apply`] instead.
+    pub source: Option<Box<dyn Source>>,
+}
+
+/// Why a gateway cannot start.
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    /// The settings contradict each other.
+    #[error(transparent)]
+    Settings(#[from] SettingsError),
+    /// The store cannot be read.
+    #[error(transparent)]
+    Store(#[from] custody_store::Error),
+}
+
+/// Checks tool calls, forwards them, and leaves a receipt for each. Serve it through a front of `custody_protocol`.
+pub struct Gateway {
+    active: ArcSwap<Active>,
+    source: Option<Box<dyn Source>>,
+    /// Fires after each new snapshot, and when the upstreams' tools change.
+    pub(crate) changed: watch::Sender<()>,
+    pub(crate) status: watch::Sender<Status>,
+    pub(crate) upstreams: Upstreams,
+    pub(crate) admission: Admission,
+    pub(crate) revocations: Revocations,
+    pub(crate) consumed: Consumed,
+    pub(crate) rounds: Rounds,
+    pub(crate) recorder: Recorder,
+    tasks: TaskTracker,
+    stop: CancellationToken,
+}
+
+/// A snapshot, with what is derived from its settings.
+#[derive(Clone)]
+pub(crate) struct Active {
+    pub snapshot: Snapshot,
+    /// The receipts' `issuer`.
+    pub issuer: Json,
+    pub capture_key: Option<capture::Key>,
+}
+
+impl Gateway {
+    /// Connects to the upstreams, closes the calls that an earlier run left open, and starts the
+    /// background work. A dead upstream or log does not stop the start.
+    pub async fn start(parts: Parts, snapshot: Snapshot) -> Result<Arc<Self>, StartError> {
+        let Parts { key, store, log, receipts_dir, source } = parts;
+        let active = Active::new(snapshot, key.id())?;
+        if let Some(head) =
+            store.newest_head().await?.and_then(|envelope| SignedHead::read(envelope).ok())
+        {
+            log.remember(head);
+        }
+        let (consumed, rounds, stop) =
+            (Consumed::new(&key), Rounds::new(&key), CancellationToken::new());
+        let (recorder, shipper) =
+            Recorder::new(key, store, log, receipts_dir, stop.clone().cancelled_owned());
+        let gateway = Arc::new(Self {
+            active: ArcSwap::from_pointee(active),
+            changed: watch::Sender::default(),
+            status: watch::Sender::default(),
+            upstreams: Upstreams::default(),
+            admission: Admission::default(),
+            revocations: Revocations::default(),
+            tasks: TaskTracker::new(),
+            source,
+            consumed,
+            rounds,
+            recorder,
+            stop,
+        });
+        let chores = upkeep::begin(&gateway).await?;
+        gateway.tasks.spawn(shipper);
+        gateway.tasks.spawn(gateway.stop.clone().run_until_cancelled_owned(chores));
+        Ok(gateway)
+    }
+
+    /// Puts `snapshot` in force for the next request, or keeps the old one and says why not.
+    /// Connecting to new upstreams and logging what changed follow in the background.
+    pub fn apply(&self, snapshot: Snapshot) -> Result<(), SettingsError> {
+        // Whatever else is wrong with a snapshot, its revocations count.
+        self.revocations.extend(snapshot.grants.revoked().keys().copied());
+        let current = self.active();
+        let active = if Arc::ptr_eq(&current.snapshot.settings, &snapshot.settings) {
+            Active { snapshot, ..Active::clone(&current) }
+        } else {
+            Active::new(snapshot, self.key_id())?
+        };
+        self.active.store(Arc::new(active));
+        self.changed.send_replace(());
+        Ok(())
+    }
+
+    /// The snapshot in force.
+    pub fn snapshot(&self) -> Snapshot {
+        self.active().snapshot.clone()
+    }
+
+    /// How the gateway is doing, now and whenever that changes.
+    pub fn status(&self) -> watch::Receiver<Status> {
+        self.status.subscribe()
+    }
+
+    /// The id of the key that signs receipts.
+    pub fn key_id(&self) -> Digest {
+        self.recorder.key().id()
+    }
+
+    /// The store of its evidence.
+    pub fn store(&self) -> &dyn Store {
+        self.recorder.store()
+    }
+
+    /// Signs a statement of `event` and has it logged, unless it only repeats the last one.
+    pub async fn state(&self, event: Event) -> custody_store::Result<()> {
+        self.recorder.state(event).await
+    }
+
+    /// Logs what is left in the outbox, stops the upstreams and closes the store. Drain the fronts first.
+    pub async fn close(&self) {
+        self.stop.cancel();
+        self.tasks.close();
+        tokio::join!(self.tasks.wait(), self.upstreams.close());
+        self.store().close().await;
+    }
+
+    pub(crate) fn active(&self) -> Arc<Active> {
+        self.active.load_full()
+    }
+
+    /// The snapshot in force, after giving the source a chance to replace it.
+    pub(crate) fn refreshed(&self) -> Arc<Active> {
+        if let Some(source) = &self.source {
+            source.refresh(self);
+        }
+        self.active()
+    }
+
+    pub(crate) fn standing_now(&self, grant: &Grant) -> Result<(), Lapse> {
+        self.revocations.standing(grant, &self.refreshed().snapshot, Time::now())
+    }
+
+    /// The grant under which `caller` calls `tool`: the newest that would allow it, or else the nearest miss.
+    pub(crate) fn grant_for<'a>(
+        &self,
+        caller: &'a Caller,
+        tool: &str,
+        snapshot: &Snapshot,
+        time: Time,
+    ) -> &'a Held {
+        let faults = |held: &&Arc<Held>| {
+            (
+                !held.grant.allows(tool),
+                self.revocations.standing(&held.grant, snapshot, time).is_err(),
+            )
+        };
+        match caller.grants.as_slice() {
+            [only] => only,
+            several => several.iter().min_by_key(faults).expect("a caller has a grant"),
+        }
+    }
+}
+
+impl Active {
+    fn new(snapshot: Snapshot, key: Digest) -> Result<Self, SettingsError> {
+        let settings = &snapshot.settings;
+        settings.check()?;
+        let capture_key = settings.capture_key.as_ref().map(capture::Key::parse).transpose();
+        let capture_key =
+            capture_key.map_err(|error| SettingsError::new("capture key", error.to_string()))?;
+        let issuer =
+            object! { "keyid": key, "kind": "gateway", "version": env!("CARGO_PKG_VERSION") }
+                .with_some("strict", settings.strict.then_some(true));
+        Ok(Self { issuer: issuer.into(), capture_key, snapshot })
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.snapshot.settings
+    }
+
+    /// Whether `tool` is unpinned, or as it was when it was reviewed.
+    pub fn accepts(&self, tool: &Tool) -> bool {
+        self.settings().pins.get(tool.name.as_str()).is_none_or(|pin| *pin == tool.digest)
+    }
+}

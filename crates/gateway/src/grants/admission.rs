@@ -1,0 +1,143 @@
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use custody_evidence::grant::{Credential, Grant, GrantError, Holder};
+use custody_evidence::{Digest, Secret};
+use custody_protocol::{Channel, Presented};
+use parking_lot::RwLock;
+
+use super::caller::Proof;
+use super::table::is_held_by;
+use super::{Caller, Held, Identity};
+use crate::Snapshot;
+
+/// Past this many remembered grant headers, all are forgotten and verified again as they return.
+const REMEMBERED: usize = 16_384;
+
+/// Why a request's credentials are refused.
+#[derive(Debug, thiserror::Error)]
+pub enum Unadmitted {
+    #[error("no grant: send its token, or the grant file in base64url, as `Authorization: Bearer`")]
+    Nothing,
+    #[error(transparent)]
+    Grant(#[from] GrantError),
+    #[error("the token is refused: {0}")]
+    Token(String),
+    #[error(
+        "the grant is bound to a holder, and the request does not show that it comes from them"
+    )]
+    NotHolder,
+    #[error(
+        "the grant names no holder, so anybody who has seen one of its receipts could present it; \
+         issue it with `custody grant`, or set acceptUnboundGrants"
+    )]
+    Unbound,
+    #[error("no grant names this caller as its holder")]
+    NoGrant,
+}
+
+/// Turns what a request presents into a [`Caller`].
+#[derive(Default)]
+pub struct Admission {
+    /// Verified grant headers by their hash: a chain costs several signatures to check.
+    verified: RwLock<HashMap<Digest, Shown>>,
+}
+
+#[derive(Clone)]
+struct Shown {
+    held: Arc<Held>,
+    /// The hash of the secret that came with it.
+    secret: Option<Digest>,
+}
+
+impl Admission {
+    /// Finds the caller's grants. Whether they still stand is not checked.
+    pub async fn admit(
+        &self,
+        presented: Presented<'_>,
+        snapshot: &Snapshot,
+    ) -> Result<Caller, Unadmitted> {
+        let vouched = match presented.bearer.filter(|bearer| is_jwt(bearer)) {
+            Some(token) => Some((identify(token, snapshot).await?, Secret::new(token))),
+            None => None,
+        };
+        let header = presented.grant.or(presented.bearer.filter(|_| vouched.is_none()));
+        let Some(header) = header else {
+            return without_header(vouched, presented.channel, snapshot);
+        };
+        let hash = Digest::of(header);
+        if let listed @ [_, ..] = snapshot.grants.of_token(hash) {
+            return newest_first(Proof::Token, listed.to_vec());
+        }
+        let Shown { held, secret } = self.verify(header, hash, snapshot)?;
+        let proof = match (&held.grant.claims().holder, vouched) {
+            (Some(Holder::TokenHash(expected)), _) if secret == Some(*expected) => Proof::Token,
+            (Some(_), Some((identity, token))) if is_held_by(&held.grant, &identity) => {
+                Proof::Vouched(identity, token)
+            }
+            (Some(_), _) => return Err(Unadmitted::NotHolder),
+            (None, _) if takes_unbound(presented.channel, snapshot) => Proof::Local,
+            (None, _) => return Err(Unadmitted::Unbound),
+        };
+        Ok(Caller { proof, grants: vec![held] })
+    }
+
+    fn verify(&self, header: &str, hash: Digest, snapshot: &Snapshot) -> Result<Shown, GrantError> {
+        if let Some(shown) = self.verified.read().get(&hash) {
+            return Ok(shown.clone());
+        }
+        let credential = Credential::from_header(header)?;
+        let grant = Grant::verify(&credential.envelope, &snapshot.grants.principal_keys)?;
+        let shown = Shown {
+            held: Arc::new(Held::new(grant)),
+            secret: credential.secret.map(|secret| secret.hash()),
+        };
+        let mut verified = self.verified.write();
+        if verified.len() >= REMEMBERED {
+            verified.clear();
+        }
+        verified.insert(hash, shown.clone());
+        Ok(shown)
+    }
+}
+
+/// Neither a token nor base64url has dots.
+fn is_jwt(bearer: &str) -> bool {
+    bearer.contains('.')
+}
+
+async fn identify(token: &str, snapshot: &Snapshot) -> Result<Identity, Unadmitted> {
+    for authenticator in &snapshot.authenticators {
+        if let Some(identity) = authenticator.identify(token).await.map_err(Unadmitted::Token)? {
+            return Ok(identity);
+        }
+    }
+    Err(Unadmitted::Token("its issuer is not one that this gateway trusts".into()))
+}
+
+fn without_header(
+    vouched: Option<(Identity, Secret)>,
+    channel: Channel,
+    snapshot: &Snapshot,
+) -> Result<Caller, Unadmitted> {
+    match (vouched, &snapshot.grants.local) {
+        (Some((identity, token)), _) => {
+            let grants = snapshot.grants.of_identity(&identity);
+            newest_first(Proof::Vouched(identity, token), grants)
+        }
+        (None, Some(local)) if takes_unbound(channel, snapshot) => {
+            newest_first(Proof::Local, vec![local.clone()])
+        }
+        (None, _) => Err(Unadmitted::Nothing),
+    }
+}
+
+fn takes_unbound(channel: Channel, snapshot: &Snapshot) -> bool {
+    channel != Channel::Network || snapshot.settings.identity.accept_unbound_grants
+}
+
+fn newest_first(proof: Proof, mut grants: Vec<Arc<Held>>) -> Result<Caller, Unadmitted> {
+    grants.sort_by_key(|held| (Reverse(held.grant.claims().issued_at), held.grant.digest()));
+    if grants.is_empty() { Err(Unadmitted::NoGrant) } else { Ok(Caller { proof, grants }) }
+}

@@ -1,0 +1,89 @@
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use custody_evidence::{Json, Object, Secret, object};
+
+use super::Held;
+
+/// Somebody whom a JWT's issuer vouches for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Identity {
+    /// A Kubernetes ServiceAccount.
+    ServiceAccount {
+        /// Its namespace.
+        namespace: String,
+        /// Its name.
+        name: String,
+    },
+    /// A user of an OIDC provider.
+    User {
+        /// The user's name.
+        name: String,
+        /// The user's groups.
+        groups: Vec<String>,
+    },
+}
+
+/// Checks the JWTs of one issuer. It runs on every request, so it should remember its answers.
+#[async_trait]
+pub trait Authenticator: Send + Sync {
+    /// Whom `token` stands for, or why it is refused. `None` if it is another issuer's.
+    async fn identify(&self, token: &str) -> Result<Option<Identity>, String>;
+
+    /// The `WWW-Authenticate` value that sends a client to this issuer, if clients can sign in there.
+    fn challenge(&self) -> Option<String> {
+        None
+    }
+}
+
+/// The sender of a request, once authenticated.
+pub struct Caller {
+    pub(crate) proof: Proof,
+    /// The grants that it holds, newest first; never empty.
+    pub(crate) grants: Vec<Arc<Held>>,
+}
+
+/// How a caller showed that it holds its grants.
+pub(crate) enum Proof {
+    /// It knew the token.
+    Token,
+    /// An issuer vouched for it, in this JWT.
+    Vouched(Identity, Secret),
+    /// It showed nothing, and was let in for where it called from.
+    Local,
+}
+
+impl Caller {
+    /// The receipt's `caller`.
+    pub(crate) fn record(&self) -> Object {
+        let provenance = if matches!(self.proof, Proof::Local) { "claimed" } else { "attested" };
+        self.kind_and_id().with("provenance", provenance)
+    }
+
+    /// What Cedar sees as `context.caller`.
+    pub(crate) fn context(&self) -> Json {
+        let groups = match &self.proof {
+            Proof::Vouched(Identity::User { groups, .. }, _) => Some(Json::from_iter(groups)),
+            _ => None,
+        };
+        self.kind_and_id().with_some("groups", groups).into()
+    }
+
+    /// The JWT that an upstream's token exchange takes as its subject.
+    pub(crate) fn subject_token(&self) -> Option<&Secret> {
+        if let Proof::Vouched(_, token) = &self.proof { Some(token) } else { None }
+    }
+
+    fn kind_and_id(&self) -> Object {
+        match &self.proof {
+            Proof::Token => object! { "kind": "token" },
+            Proof::Local => object! { "kind": "local" },
+            Proof::Vouched(Identity::User { name, .. }, _) => {
+                object! { "id": name, "kind": "oidc" }
+            }
+            Proof::Vouched(Identity::ServiceAccount { namespace, name }, _) => {
+                object! { "id": format!("system:serviceaccount:{namespace}:{name}"), "kind": "serviceAccount" }
+            }
+        }
+    }
+}

@@ -1,0 +1,33 @@
+use std::sync::atomic::AtomicBool;
+
+use custody_evidence::Json;
+use custody_evidence::grant::Grant;
+use custody_policy::Query;
+
+/// A verified grant, with the parts that every call under it repeats made once.
+#[derive(Debug)]
+pub struct Held {
+    pub grant: Grant,
+    /// The last link's agent and principal, as shared strings.
+    pub agent: Json,
+    pub principal: Json,
+    pub principal_key: Json,
+    /// What Cedar sees as `context.grant`.
+    pub context: Json,
+    /// Whether the store is known to hold the statement of this grant.
+    pub announced: AtomicBool,
+}
+
+impl Held {
+    pub fn new(grant: Grant) -> Self {
+        let claims = grant.claims();
+        Self {
+            agent: (&claims.agent).into(),
+            principal: (&claims.principal).into(),
+            principal_key: grant.principal_key().into(),
+            context: Query::grant_context(&claims.principal, &claims.scopes),
+            announced: AtomicBool::new(false),
+            grant,
+        }
+    }
+}

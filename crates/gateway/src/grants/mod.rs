@@ -1,0 +1,13 @@
+//! Who is calling, under which grant, and whether that grant still stands.
+
+mod admission;
+mod caller;
+mod held;
+mod standing;
+mod table;
+
+pub(crate) use admission::{Admission, Unadmitted};
+pub use caller::{Authenticator, Caller, Identity};
+pub(crate) use held::Held;
+pub(crate) use standing::{Lapse, Revocations};
+pub use table::Grants;

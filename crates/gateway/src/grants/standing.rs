@@ -1,0 +1,67 @@
+use std::collections::HashSet;
+use std::time::Instant;
+
+use custody_evidence::grant::{Grant, Validity};
+use custody_evidence::{Digest, Time};
+use parking_lot::RwLock;
+
+use crate::Snapshot;
+
+/// Why a grant does not count now. Each text ends the sentence "delegation grant ...".
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Lapse {
+    #[error("has been revoked")]
+    Revoked,
+    #[error("has expired")]
+    Expired,
+    #[error("is not yet valid")]
+    NotYet,
+    #[error("is not served here: it was replaced or deleted, or its key is no longer trusted")]
+    NotServed,
+    #[error("is suspended")]
+    Suspended,
+    #[error(
+        "cannot be checked against the revocation list (the gateway has lost touch with its source)"
+    )]
+    Stale,
+    #[error("{0}")]
+    Halted(String),
+}
+
+impl Lapse {
+    /// Whether the caller is turned away at the door. A stop that may be lifted denies each call
+    /// instead, because clients give up a connection that gets a 403.
+    pub fn shuts_out(&self) -> bool {
+        matches!(self, Self::Revoked | Self::Expired | Self::NotYet | Self::NotServed)
+    }
+}
+
+/// Every revocation that this gateway's store has seen. It only grows.
+#[derive(Default)]
+pub struct Revocations(RwLock<HashSet<Digest>>);
+
+impl Revocations {
+    pub fn extend(&self, digests: impl IntoIterator<Item = Digest>) {
+        self.0.write().extend(digests);
+    }
+
+    /// Whether `grant` counts at `time`, by what `snapshot` says and by what is remembered.
+    pub fn standing(&self, grant: &Grant, snapshot: &Snapshot, time: Time) -> Result<(), Lapse> {
+        let revoked = self.0.read();
+        if grant.links().iter().any(|link| revoked.contains(&link.digest)) {
+            return Err(Lapse::Revoked);
+        }
+        match grant.validity(time) {
+            Validity::NotYet => Err(Lapse::NotYet),
+            Validity::Expired => Err(Lapse::Expired),
+            Validity::InForce if !snapshot.grants.serves(grant) => Err(Lapse::NotServed),
+            Validity::InForce if snapshot.grants.is_suspended(grant) => Err(Lapse::Suspended),
+            Validity::InForce if snapshot.fresh_until.is_some_and(|end| Instant::now() >= end) => {
+                Err(Lapse::Stale)
+            }
+            Validity::InForce => {
+                snapshot.halt.clone().map_or(Ok(()), |reason| Err(Lapse::Halted(reason)))
+            }
+        }
+    }
+}

@@ -1,0 +1,173 @@
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use custody_evidence::grant::{Grant, Holder, Subject};
+use custody_evidence::{Digest, PublicKey};
+
+use super::{Held, Identity};
+
+/// Which grants a gateway serves, and which it has been told to stop.
+#[derive(Clone, Debug, Default)]
+pub struct Grants {
+    pub(super) principal_keys: Vec<PublicKey>,
+    /// Whether a good signature is not enough: some link of the chain must also be listed.
+    only_listed: bool,
+    listed: HashMap<Digest, Arc<Held>>,
+    by_holder: HashMap<HolderKey, Vec<Arc<Held>>>,
+    revoked: HashMap<Digest, Option<String>>,
+    suspended: HashMap<Digest, Option<String>>,
+    /// The grant of a caller who cannot present one: the process at the other end of stdio.
+    pub(super) local: Option<Arc<Held>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum HolderKey {
+    Token(Digest),
+    ServiceAccount(String, String),
+    Subject(Subject),
+}
+
+impl Grants {
+    /// Serves every grant that one of `principal_keys` signed.
+    pub fn signed_by(principal_keys: Vec<PublicKey>) -> Self {
+        Self { principal_keys, ..Self::default() }
+    }
+
+    /// Serves only the grants that are [inserted](Self::insert), and chains delegated from them.
+    pub fn listed(principal_keys: Vec<PublicKey>) -> Self {
+        Self { only_listed: true, ..Self::signed_by(principal_keys) }
+    }
+
+    /// The keys that may sign the first link of a chain.
+    pub fn principal_keys(&self) -> &[PublicKey] {
+        &self.principal_keys
+    }
+
+    /// Changes the trusted keys. A grant whose key is gone is no longer served.
+    pub fn set_principal_keys(&mut self, keys: Vec<PublicKey>) {
+        self.principal_keys = keys;
+    }
+
+    /// Sets the grant of a local caller who presents none.
+    pub fn set_local(&mut self, grant: Grant) {
+        self.local = Some(Arc::new(Held::new(grant)));
+    }
+
+    /// Lists a grant, so that its holder need present only a token.
+    pub fn insert(&mut self, grant: Grant) {
+        if self.listed.contains_key(&grant.digest()) {
+            return;
+        }
+        let held = Arc::new(Held::new(grant));
+        for key in holder_keys(&held.grant) {
+            self.by_holder.entry(key).or_default().push(held.clone());
+        }
+        self.listed.insert(held.grant.digest(), held);
+    }
+
+    /// The listed grant with this digest.
+    pub fn get(&self, digest: &Digest) -> Option<&Grant> {
+        self.listed.get(digest).map(|held| &held.grant)
+    }
+
+    /// Takes a grant off the list.
+    pub fn remove(&mut self, digest: &Digest) {
+        self.suspended.remove(digest);
+        let Some(held) = self.listed.remove(digest) else { return };
+        for key in holder_keys(&held.grant) {
+            let mut others = self.by_holder.remove(&key).unwrap_or_default();
+            others.retain(|other| !Arc::ptr_eq(other, &held));
+            self.by_holder.extend((!others.is_empty()).then_some((key, others)));
+        }
+    }
+
+    /// Stops a grant and all that was delegated from it. A gateway that has seen this never forgets it.
+    pub fn revoke(&mut self, digest: Digest, reason: Option<String>) {
+        self.revoked.insert(digest, reason);
+    }
+
+    /// Stops a grant and all that was delegated from it, until it is resumed or removed.
+    pub fn suspend(&mut self, digest: Digest, reason: Option<String>) {
+        self.suspended.insert(digest, reason);
+    }
+
+    /// Lets a suspended grant go on.
+    pub fn resume(&mut self, digest: &Digest) {
+        self.suspended.remove(digest);
+    }
+
+    /// The suspended digests, each with its reason.
+    pub(crate) fn suspended(&self) -> &HashMap<Digest, Option<String>> {
+        &self.suspended
+    }
+
+    /// The revoked digests, each with its reason.
+    pub(crate) fn revoked(&self) -> &HashMap<Digest, Option<String>> {
+        &self.revoked
+    }
+
+    /// Every grant that is known without being presented.
+    pub(crate) fn known(&self) -> impl Iterator<Item = &Arc<Held>> {
+        self.listed.values().chain(&self.local)
+    }
+
+    pub(super) fn is_suspended(&self, grant: &Grant) -> bool {
+        grant.links().iter().any(|link| self.suspended.contains_key(&link.digest))
+    }
+
+    pub(super) fn serves(&self, grant: &Grant) -> bool {
+        self.principal_keys.iter().any(|key| key.id() == grant.principal_key())
+            && (!self.only_listed || self.lists(grant))
+    }
+
+    /// A link that was issued for a resource ends with that resource, even while its parent is listed.
+    fn lists(&self, grant: &Grant) -> bool {
+        let from =
+            grant.links().iter().rposition(|link| link.claims.resource.is_some()).unwrap_or(0);
+        grant.links()[from..].iter().any(|link| self.listed.contains_key(&link.digest))
+    }
+
+    pub(super) fn of_token(&self, hash: Digest) -> &[Arc<Held>] {
+        self.by_holder.get(&HolderKey::Token(hash)).map_or(&[], Vec::as_slice)
+    }
+
+    pub(super) fn of_identity(&self, identity: &Identity) -> Vec<Arc<Held>> {
+        identity_keys(identity)
+            .iter()
+            .filter_map(|key| self.by_holder.get(key))
+            .flatten()
+            .cloned()
+            .collect()
+    }
+}
+
+/// Whether `grant` names `identity` as its holder.
+pub(super) fn is_held_by(grant: &Grant, identity: &Identity) -> bool {
+    let keys = identity_keys(identity);
+    holder_keys(grant).iter().any(|key| keys.contains(key))
+}
+
+fn holder_keys(grant: &Grant) -> Vec<HolderKey> {
+    match grant.claims().holder.clone() {
+        None => Vec::new(),
+        Some(Holder::TokenHash(hash)) => vec![HolderKey::Token(hash)],
+        Some(Holder::ServiceAccount { namespace, name }) => {
+            vec![HolderKey::ServiceAccount(namespace, name)]
+        }
+        Some(Holder::Subjects(subjects)) => subjects.into_iter().map(HolderKey::Subject).collect(),
+    }
+}
+
+fn identity_keys(identity: &Identity) -> Vec<HolderKey> {
+    match identity.clone() {
+        Identity::ServiceAccount { namespace, name } => {
+            vec![HolderKey::ServiceAccount(namespace, name)]
+        }
+        Identity::User { name, groups } => groups
+            .into_iter()
+            .map(Subject::Group)
+            .chain([Subject::User(name)])
+            .map(HolderKey::Subject)
+            .collect(),
+    }
+}

@@ -1,0 +1,80 @@
+//! The fact ids that upstreams have served to an agent, which its later receipts carry.
+//!
+//! They live in the store, so that any replica knows them. Most deployments never serve one, and
+//! should not pay a query on each call. So a gateway that finds no marker in the store believes for
+//! [`QUIET`] that there are none, and whoever sets the marker waits that long before it answers.
+
+use std::time::{Duration, Instant};
+
+use custody_evidence::{Digest, Json, PrivateKey};
+use custody_store::{Result, Store};
+use parking_lot::Mutex;
+
+use crate::seal::Sealer;
+
+const QUIET: Duration = Duration::from_millis(250);
+/// The store forgets a session, and so the marker, a day after its last write.
+const MARKER_RENEWAL: Duration = Duration::from_secs(60);
+const MARKER: Digest = Digest([0; 32]);
+const MAX_ID_BYTES: usize = 256;
+const MAX_IDS: usize = 1000;
+
+pub struct Consumed {
+    /// A capture rule may keep the ids private, so the store gets them sealed.
+    sealer: Sealer,
+    quiet_until: Mutex<Instant>,
+    marked_at: Mutex<Option<Instant>>,
+}
+
+impl Consumed {
+    pub fn new(key: &PrivateKey) -> Self {
+        Self {
+            sealer: Sealer::new(key, "facts"),
+            quiet_until: Mutex::new(Instant::now()),
+            marked_at: Mutex::new(None),
+        }
+    }
+
+    /// The ids served to a session so far, in order of first sight.
+    pub async fn so_far(
+        &self,
+        store: &dyn Store,
+        session: impl FnOnce() -> Digest,
+    ) -> Result<Vec<String>> {
+        let asked_at = Instant::now();
+        if asked_at < *self.quiet_until.lock() {
+            return Ok(Vec::new());
+        }
+        if store.facts(MARKER).await?.is_empty() {
+            *self.quiet_until.lock() = asked_at + QUIET;
+            return Ok(Vec::new());
+        }
+        Ok(store
+            .facts(session())
+            .await?
+            .iter()
+            .filter_map(|sealed| self.sealer.open(sealed))
+            .collect())
+    }
+
+    /// Adds the ids that a result declares. Once this returns, every replica's next call sees them.
+    pub async fn add(&self, store: &dyn Store, session: Digest, declared: &[Json]) -> Result<()> {
+        let ids = declared
+            .iter()
+            .filter_map(Json::as_str)
+            .filter(|id| id.len() <= MAX_ID_BYTES)
+            .take(MAX_IDS);
+        store.remember_facts(session, ids.map(|id| self.sealer.seal(id)).collect()).await?;
+        let marked_at = *self.marked_at.lock();
+        if marked_at.is_none_or(|at| at.elapsed() > MARKER_RENEWAL) {
+            // Setting the marker anew needs no wait while the last one is certain to be there.
+            let was_there = marked_at.is_some_and(|at| at.elapsed() < 60 * MARKER_RENEWAL);
+            store.remember_facts(MARKER, vec!["in use".into()]).await?;
+            if !was_there {
+                tokio::time::sleep(QUIET).await;
+            }
+            *self.marked_at.lock() = Some(Instant::now());
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,121 @@
+//! Whether a call may go ahead: grant, scope, pin, facts, and then the policy.
+
+use custody_evidence::{Json, Object, object};
+use custody_policy::settings::Mode;
+use custody_policy::{Decision, Policy, Query};
+
+use super::Passage;
+use super::facts::Lookup;
+use crate::metrics;
+
+/// The decision on a call, and what it rested on.
+pub struct Verdict<'a> {
+    pub decision: Decision,
+    /// False in observe mode, for what only the policy decided.
+    pub enforced: bool,
+    /// The facts that were looked up; none if any lookup failed.
+    pub lookups: Vec<Lookup<'a>>,
+    /// What the candidate policy would have decided, if it disagrees.
+    dissent: Option<Decision>,
+}
+
+impl<'a> Passage<'a> {
+    pub(super) async fn decide(&self) -> Verdict<'a> {
+        let refused = |error, enforced| Verdict {
+            decision: Decision::refused(error),
+            enforced,
+            lookups: vec![],
+            dissent: None,
+        };
+        if let Err(error) = self.check_access() {
+            return refused(error, true);
+        }
+        let enforced = self.active.settings().mode == Mode::Enforce;
+        let lookups = match self.look_up_facts().await {
+            Ok(lookups) => lookups,
+            Err(error) => return refused(error.to_string(), enforced),
+        };
+        let facts =
+            Json::Object(lookups.iter().map(|lookup| (&lookup.fact.name, &lookup.value)).collect());
+        let caller = self.caller.context();
+        let query = self.query(&facts, &caller);
+        let rules = &self.active.snapshot.rules;
+        let decision = rules.enforced.decide(&query);
+        let candidate = rules.candidate.as_ref().map(|candidate| candidate.decide(&query));
+        let dissent = candidate.filter(|candidate| candidate.allowed != decision.allowed);
+        self.report(&decision, dissent.as_ref());
+        Verdict { decision, enforced, lookups, dissent }
+    }
+
+    /// The checks that hold in observe mode too. `policy simulate` recognises their texts.
+    fn check_access(&self) -> Result<(), String> {
+        let (name, snapshot) = (&self.call.name, &self.active.snapshot);
+        let standing = self.gateway.revocations.standing(&self.held.grant, snapshot, self.arrived);
+        standing.map_err(|lapse| format!("delegation grant {lapse}"))?;
+        if !self.held.grant.allows(name) {
+            return Err(format!("tool \"{name}\" is not in the delegation scopes"));
+        }
+        if self.tool.as_ref().is_some_and(|tool| !self.active.accepts(tool)) {
+            return Err(format!(
+                "tool \"{name}\" is withheld: its definition differs from the pinned one"
+            ));
+        }
+        Ok(())
+    }
+
+    fn query<'q>(&'q self, facts: &'q Json, caller: &'q Json) -> Query<'q> {
+        let agent = &self.held.grant.claims().agent;
+        Query {
+            agent,
+            tool: &self.call.name,
+            args: &self.args,
+            facts,
+            grant: &self.held.context,
+            caller,
+        }
+    }
+
+    /// Tells the operator. Arguments and error texts may be private, so neither is logged.
+    fn report(&self, decision: &Decision, dissent: Option<&Decision>) {
+        if let Some(dissent) = dissent {
+            metrics::candidate_disagreement(self.tool.as_deref(), dissent.verdict());
+        }
+        if !decision.allowed {
+            let policy = &self.active.snapshot.rules.enforced;
+            let label = |id: &'_ String| {
+                policy.rule(id).and_then(|rule| rule.name()).unwrap_or(id).to_owned()
+            };
+            let rules = decision.reasons.iter().map(label).collect::<Vec<_>>().join(", ");
+            let (tool, errors) = (self.call.name.as_str(), decision.errors.len());
+            tracing::info!(receipt = %self.id, tool, rules, errors, "the policy denies a call");
+        }
+    }
+}
+
+impl Verdict<'_> {
+    /// Why the call stops here, if it does.
+    pub fn refusal(&self) -> Option<String> {
+        (self.enforced && !self.decision.allowed).then(|| self.decision.reason())
+    }
+
+    /// The receipt's `policy`.
+    pub fn record(&self, policy: &Policy, candidate: Option<&Policy>) -> Object {
+        let names: Json =
+            self.decision.reasons.iter().filter_map(|id| policy.rule(id)?.name()).collect();
+        let dissent = self
+            .dissent
+            .as_ref()
+            .zip(candidate)
+            .map(|(dissent, candidate)| summary(dissent, candidate));
+        summary(&self.decision, policy)
+            .with("errors", Json::from_iter(&self.decision.errors))
+            .with("provenance", "observed")
+            .with_some("rules", Some(names).filter(|names| !names.items().is_empty()))
+            .with_some("enforced", (!self.enforced).then_some(false))
+            .with_some("candidate", dissent)
+    }
+}
+
+fn summary(decision: &Decision, policy: &Policy) -> Object {
+    object! { "decision": decision.verdict(), "policyDigest": policy.digest(), "reasons": Json::from_iter(&decision.reasons) }
+}

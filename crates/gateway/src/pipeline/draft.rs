@@ -1,0 +1,119 @@
+//! A receipt in the making. From its first moment it holds nothing that capture withholds.
+
+use custody_evidence::capture::{self, Capture, Salts};
+use custody_evidence::receipt::{self, AUTHORIZATION_TYPE, Bundle, RECEIPT_TYPE, Summary};
+use custody_evidence::{Json, Object, PrivateKey, intent, object};
+use custody_store::{Intent, Receipt};
+
+use super::Passage;
+use super::decide::Verdict;
+use super::execution::Execution;
+use super::facts::Lookup;
+
+pub struct Draft {
+    predicate: Object,
+    summary: Summary,
+    capture: Option<Capture>,
+    salts: Salts,
+}
+
+impl Draft {
+    pub fn new(passage: &Passage<'_>, verdict: &Verdict<'_>, consumed: Vec<String>) -> Self {
+        let mut predicate = predicate(passage, verdict, consumed);
+        let (active, is_offered) = (passage.active, passage.tool.is_some());
+        let mut capture = Capture::new(
+            &active.settings().capture,
+            active.capture_key.as_ref(),
+            &passage.call.name,
+            is_offered,
+        );
+        let lookups: Vec<_> = verdict.lookups.iter().map(for_capture).collect();
+        let salts = capture
+            .as_mut()
+            .map(|capture| capture.call(&mut predicate, &lookups))
+            .unwrap_or_default();
+        let summary = Summary::of(&predicate).expect("the predicate has an id and a time");
+        Self { predicate, summary, capture, salts }
+    }
+
+    /// What is stored before the call goes out, with its authorization if it is to be pre-committed.
+    pub fn intent(&self, precommits: bool, key: &PrivateKey) -> Intent {
+        let authorization = precommits.then(|| {
+            receipt::sign(AUTHORIZATION_TYPE, &intent::authorization(&self.predicate), key)
+        });
+        Intent {
+            summary: self.summary.clone(),
+            predicate: self.predicate.to_compact(),
+            salts: self.salts(),
+            authorization,
+        }
+    }
+
+    pub fn embed_authorization(&mut self, bundle: &Bundle) {
+        self.predicate.insert("authorization", bundle.to_json());
+    }
+
+    /// Adds how the call ended, and signs.
+    pub fn finish(mut self, execution: &Execution, key: &PrivateKey) -> Receipt {
+        self.predicate.insert("execution", execution.record());
+        if let Some(capture) = &mut self.capture {
+            self.salts.0.extend(capture.outcome(&mut self.predicate).0);
+        }
+        Receipt {
+            envelope: receipt::sign(RECEIPT_TYPE, &self.predicate, key),
+            salts: self.salts(),
+            summary: Summary { status: Some(execution.status()), ..self.summary },
+        }
+    }
+
+    fn salts(&self) -> Option<String> {
+        (!self.salts.is_empty()).then(|| Json::encode(&self.salts).to_compact())
+    }
+}
+
+fn for_capture<'a>(lookup: &'a Lookup<'_>) -> capture::Lookup<'a> {
+    capture::Lookup {
+        name: &lookup.fact.name,
+        templates: &lookup.fact.args,
+        result: &lookup.result,
+    }
+}
+
+fn predicate(passage: &Passage<'_>, verdict: &Verdict<'_>, consumed: Vec<String>) -> Object {
+    let Passage { held, active, call, args, .. } = passage;
+    let rules = &active.snapshot.rules;
+    let facts: Object =
+        verdict.lookups.iter().map(|lookup| (&lookup.fact.name, lookup.record())).collect();
+    let model = call.meta["agent-custody/model"].as_str();
+    object! {
+        "agent": object! { "id": &held.agent, "provenance": "attested" },
+        "caller": passage.caller.record(),
+        "consumed": object! { "factIds": consumed, "provenance": "observed" },
+        "delegation": object! { "envelope": held.grant.envelope(), "provenance": "attested" },
+        "facts": facts,
+        "issuer": &active.issuer,
+        "model": object! { "id": model, "provenance": "claimed" },
+        "policy": verdict.record(&rules.enforced, rules.candidate.as_ref()),
+        "principal": object! { "id": &held.principal, "keyid": &held.principal_key, "provenance": "attested" },
+        "receiptId": passage.id,
+        "request": object! { "args": args, "argsDigest": args.digest(), "provenance": "claimed" },
+        "session": object! { "id": Json::Null, "provenance": "claimed", "toolUseId": Json::Null },
+        "timestamp": passage.arrived,
+        "tool": tool(passage),
+    }
+    .with_some("round", round(passage))
+}
+
+fn tool(passage: &Passage<'_>) -> Object {
+    let tool = passage.tool.as_deref();
+    let is_one_of_several = passage.active.settings().upstreams.len() > 1;
+    object! { "name": &passage.call.name, "provenance": "observed" }
+        .with_some("definitionDigest", tool.map(|tool| tool.digest))
+        .with_some("upstream", tool.filter(|_| is_one_of_several).map(|tool| &tool.upstream))
+}
+
+/// The client's answers reach the upstream, so they are evidence too.
+fn round(passage: &Passage<'_>) -> Option<Object> {
+    let responses = passage.call.relay.round.responses.as_ref();
+    Some(object! { "previousReceiptId": passage.previous? }.with_some("responses", responses))
+}

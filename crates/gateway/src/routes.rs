@@ -1,0 +1,55 @@
+//! A gateway's HTTP routes beside MCP.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
+use axum::routing::{get, post};
+use custody_store::remote;
+use serde_json::json;
+
+use crate::Gateway;
+
+impl Gateway {
+    /// `GET /health` and `GET /metrics`, which hold nothing private.
+    pub fn health_routes(self: &Arc<Self>) -> Router {
+        Router::new()
+            .route("/health", get(health))
+            .with_state(self.clone())
+            .merge(custody_plumbing::metrics::router())
+    }
+
+    /// The read API, for [`remote::Remote`]. It checks nobody: serve it behind an authorizer.
+    pub fn read_routes(self: &Arc<Self>) -> Router {
+        Router::new().route(remote::PATH, post(read)).with_state(self.clone())
+    }
+}
+
+async fn health(State(gateway): State<Arc<Gateway>>) -> impl IntoResponse {
+    let keyid = gateway.key_id();
+    match gateway.store().counts().await {
+        // No request depends on a session here, so none is kept.
+        Ok(counts) => (
+            StatusCode::OK,
+            axum::Json(
+                json!({"ok": true, "sessions": 0, "keyid": keyid, "pendingReceipts": counts.unlogged}),
+            ),
+        ),
+        Err(error) => (
+            StatusCode::SERVICE_UNAVAILABLE,
+            axum::Json(json!({"ok": false, "keyid": keyid, "error": error.to_string()})),
+        ),
+    }
+}
+
+async fn read(
+    State(gateway): State<Arc<Gateway>>,
+    axum::Json(request): axum::Json<remote::Request>,
+) -> impl IntoResponse {
+    let answer = remote::answer(gateway.store(), request).await;
+    answer
+        .map(|body| ([("content-type", "application/json")], body))
+        .map_err(|error| (StatusCode::SERVICE_UNAVAILABLE, error.to_string()))
+}

@@ -1,0 +1,45 @@
+use std::sync::Arc;
+use std::time::Instant;
+
+use custody_policy::Rules;
+use custody_policy::settings::Settings;
+
+use crate::{Authenticator, Gateway, Grants};
+
+/// All that a gateway is told, at one moment. A source replaces it whole, and a call keeps the one
+/// that it started with. Parts that did not change should keep their `Arc`.
+#[derive(Clone)]
+pub struct Snapshot {
+    /// Upstreams, facts and the rest.
+    pub settings: Arc<Settings>,
+    /// The compiled policy.
+    pub rules: Arc<Rules>,
+    /// Whose grants count.
+    pub grants: Arc<Grants>,
+    /// Who vouches for callers that present a JWT.
+    pub authenticators: Vec<Arc<dyn Authenticator>>,
+    /// Why every call is denied for now, as the end of the sentence "delegation grant ...".
+    pub halt: Option<String>,
+    /// When this becomes too old to trust, because it could be missing a revocation.
+    pub fresh_until: Option<Instant>,
+}
+
+impl Snapshot {
+    /// A snapshot that takes tokens only, halts nothing and never goes stale.
+    pub fn new(settings: Settings, rules: Rules, grants: Grants) -> Self {
+        Self {
+            settings: Arc::new(settings),
+            rules: Arc::new(rules),
+            grants: Arc::new(grants),
+            authenticators: Vec::new(),
+            halt: None,
+            fresh_until: None,
+        }
+    }
+}
+
+/// A source of snapshots that has to be asked, as files do.
+pub trait Source: Send + Sync {
+    /// [Applies](Gateway::apply) a new snapshot if anything changed. This runs before every request.
+    fn refresh(&self, gateway: &Gateway);
+}

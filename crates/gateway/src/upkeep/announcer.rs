@@ -1,0 +1,119 @@
+//! Keeps the store and the log told of the policy, grants, revocations and suspensions in force.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use custody_evidence::Digest;
+use custody_evidence::statement::{Event, Pause};
+use custody_store::{Result, Revoked};
+use futures_util::future::try_join_all;
+
+use super::ROUND;
+use crate::{Gateway, Grants};
+
+/// How many statements share one sync of the store, and are signed between two yields to the calls.
+const AT_ONCE: usize = 128;
+
+/// What this process has stored already.
+#[derive(Default)]
+pub struct Announcer {
+    policy: Option<Digest>,
+    grants: Arc<Grants>,
+    revoked: HashSet<Digest>,
+    halt: Option<String>,
+}
+
+impl Announcer {
+    pub async fn run(&mut self, gateway: &Gateway) {
+        let mut changed = gateway.changed.subscribe();
+        loop {
+            match self.catch_up(gateway).await {
+                Ok(()) => _ = changed.changed().await,
+                Err(error) => {
+                    tracing::warn!("cannot record a change of policy or grants: {error}");
+                    tokio::time::sleep(ROUND).await;
+                }
+            }
+        }
+    }
+
+    pub async fn catch_up(&mut self, gateway: &Gateway) -> Result<()> {
+        let snapshot = gateway.snapshot();
+        let policy = &snapshot.rules.enforced;
+        if self.policy != Some(policy.digest()) {
+            gateway.state(Event::Policy { text: policy.text().to_owned() }).await?;
+            self.policy = Some(policy.digest());
+        }
+        if self.halt != snapshot.halt {
+            let pause = Pause { reason: snapshot.halt.clone(), ..Pause::default() };
+            gateway
+                .state(if pause.reason.is_some() {
+                    Event::Suspension(pause)
+                } else {
+                    Event::Resumption(pause)
+                })
+                .await?;
+            self.halt = snapshot.halt.clone();
+        }
+        if !Arc::ptr_eq(&self.grants, &snapshot.grants) {
+            self.revocations(gateway, &snapshot.grants).await?;
+            try_join_all(pauses(&self.grants, &snapshot.grants).map(|event| gateway.state(event)))
+                .await?;
+            let unannounced: Vec<_> = snapshot
+                .grants
+                .known()
+                .filter(|held| !held.announced.load(Ordering::Relaxed))
+                .collect();
+            for some in unannounced.chunks(AT_ONCE) {
+                try_join_all(some.iter().map(|held| gateway.recorder.announce_grant(held))).await?;
+            }
+            self.grants = snapshot.grants.clone();
+        }
+        Ok(())
+    }
+
+    async fn revocations(&mut self, gateway: &Gateway, grants: &Grants) -> Result<()> {
+        let new: Vec<_> =
+            grants.revoked().iter().filter(|(digest, _)| !self.revoked.contains(digest)).collect();
+        for some in new.chunks(AT_ONCE) {
+            gateway
+                .store()
+                .revoke(some.iter().map(|(digest, _)| Revoked::Digest(**digest)).collect())
+                .await?;
+            try_join_all(some.iter().map(|(digest, reason)| {
+                let resource = resource(grants, digest);
+                gateway.state(Event::Revocation {
+                    grant_digest: **digest,
+                    resource,
+                    reason: (*reason).clone(),
+                })
+            }))
+            .await?;
+            self.revoked.extend(some.iter().map(|(digest, _)| **digest));
+        }
+        Ok(())
+    }
+}
+
+/// The suspensions and resumptions that lead from `before` to `now`.
+fn pauses<'a>(before: &'a Grants, now: &'a Grants) -> impl Iterator<Item = Event> + 'a {
+    let pause = |digest: &Digest, reason| Pause {
+        grant_digest: Some(*digest),
+        resource: resource(now, digest),
+        reason,
+    };
+    let begun =
+        now.suspended().iter().filter(|(digest, _)| !before.suspended().contains_key(digest));
+    let ended = before
+        .suspended()
+        .keys()
+        .filter(|digest| now.get(digest).is_some() && !now.suspended().contains_key(digest));
+    begun
+        .map(move |(digest, reason)| Event::Suspension(pause(digest, reason.clone())))
+        .chain(ended.map(move |digest| Event::Resumption(pause(digest, None))))
+}
+
+fn resource(grants: &Grants, digest: &Digest) -> Option<String> {
+    grants.get(digest)?.claims().resource.clone()
+}
