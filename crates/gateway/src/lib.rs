@@ -4,6 +4,8 @@
 //! settings, policy or [`Grants`] change. The source for a `gateway.json` is in [`standalone`]; this
 //! crate knows nothing of Kubernetes.
 
+pub mod standalone;
+
 mod gateway;
 mod grants;
 mod metrics;

@@ -1,12 +1,43 @@
 //! Running a gateway, and working on its policy.
 
+mod check;
+mod policy;
+mod revoke;
+mod run;
+mod shop;
+mod tools;
+
+pub mod serve;
+
 use crate::outcome::Outcome;
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Run the sample shop that the demo and the examples call
+    Shop(shop::Args),
+    /// Run a gateway from a gateway.json, over stdio or HTTP
+    Gateway(run::Args),
+    /// Find the mistakes in a gateway.json before a start
+    Check(check::Args),
+    /// Show the tools that a gateway's upstreams offer
+    #[command(subcommand)]
+    Tools(tools::Command),
+    /// Write and test Cedar policies
+    #[command(subcommand)]
+    Policy(policy::Command),
+    /// End a grant, and all that were delegated from it, for good
+    Revoke(revoke::Args),
+}
 
 impl Command {
     pub async fn run(self) -> anyhow::Result<Outcome> {
-        match self {}
+        match self {
+            Self::Shop(args) => args.run().await,
+            Self::Gateway(args) => args.run().await,
+            Self::Check(args) => args.run().await,
+            Self::Tools(command) => command.run().await,
+            Self::Policy(command) => command.run().await,
+            Self::Revoke(args) => args.run(),
+        }
     }
 }

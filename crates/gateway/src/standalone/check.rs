@@ -1,0 +1,174 @@
+//! Finding the mistakes in a config without starting a gateway or writing anything.
+
+use std::collections::HashMap;
+use std::fmt::{self, Display};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use custody_evidence::capture;
+use custody_plumbing::files;
+use custody_policy::settings::{Program, Settings, Transport};
+use custody_store::Location;
+use rustix::fs::{Access, access};
+
+use super::error::{At, ConfigError};
+use super::{Config, LogTarget, revoked};
+use crate::{Status, ask_upstreams};
+
+/// One line of a check.
+#[derive(Debug)]
+pub struct Finding {
+    /// How bad it is.
+    pub level: Level,
+    /// What was found.
+    pub text: String,
+}
+
+/// How bad a finding is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Level {
+    /// All is well.
+    Ok,
+    /// The gateway would start, but may not do what was meant.
+    Warn,
+    /// The gateway would not start, or not serve a tool.
+    Error,
+}
+
+impl Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:5}  {}", format!("{:?}", self.level).to_lowercase(), self.text)
+    }
+}
+
+#[derive(Default)]
+struct Findings(Vec<Finding>);
+
+impl Findings {
+    fn add(&mut self, level: Level, texts: impl IntoIterator<Item = impl Display>) {
+        self.0.extend(texts.into_iter().map(|text| Finding { level, text: text.to_string() }));
+    }
+
+    /// Notes `fine` or the error.
+    fn of<T>(&mut self, fine: impl Display, result: Result<T, ConfigError>) -> Option<T> {
+        match &result {
+            Ok(_) => self.add(Level::Ok, [fine]),
+            Err(error) => self.add(Level::Error, [error]),
+        }
+        result.ok()
+    }
+}
+
+/// Checks the config at `path` and all that it names. With `connect`, also asks the upstreams for their tools.
+pub async fn check(path: &Path, connect: bool) -> Vec<Finding> {
+    let mut findings = Findings::default();
+    let Some(config) = findings.of("the config has the right shape", Config::read(path)) else {
+        return findings.0;
+    };
+    findings.of("the gateway's key is readable", config.key());
+    check_grants(&config, &mut findings);
+    check_evidence(&config, &mut findings);
+    let rules = findings.of("the policy parses and passes its tests", config.rules());
+    let settings = findings
+        .of("the settings agree, and their variables are set", config.settings())
+        .map(Arc::new);
+    settings.iter().for_each(|settings| check_settings(settings, &mut findings));
+    match (rules, settings) {
+        (Some(rules), Some(settings)) if connect => {
+            let status = ask_upstreams(&settings, |all| {
+                Status::survey(all, &settings, &rules, &HashMap::new())
+            })
+            .await;
+            let up = status.upstreams.iter().filter(|upstream| upstream.problem.is_none());
+            findings.add(
+                Level::Ok,
+                up.map(|upstream| {
+                    format!("upstream {} offers {} tools", upstream.name, upstream.tools)
+                }),
+            );
+            findings.add(Level::Error, status.faults());
+            findings.add(Level::Warn, status.warnings);
+        }
+        (rules, _) => {
+            findings.add(Level::Warn, rules.iter().flat_map(|rules| rules.enforced.warnings()))
+        }
+    }
+    findings.0
+}
+
+fn check_grants(config: &Config, findings: &mut Findings) {
+    let list = config
+        .revocation_file()
+        .and_then(|path| findings.of("the revocation list is readable", revoked(&path)));
+    if findings.of("the principals' keys are readable", config.principal_keys()).is_none() {
+        return;
+    }
+    let Some(grant) = config.grant().transpose() else {
+        return findings
+            .add(Level::Warn, ["there is no grantFile, so the gateway cannot serve stdio"]);
+    };
+    let is_revoked = grant
+        .iter()
+        .flat_map(|grant| grant.links())
+        .any(|link| list.iter().flatten().any(|digest| *digest == link.digest));
+    let grant = if is_revoked {
+        Err(ConfigError::new("grantFile", "the grant has been revoked"))
+    } else {
+        grant
+    };
+    findings.of("the grant is signed by a trusted key and in force", grant);
+}
+
+fn check_evidence(config: &Config, findings: &mut Findings) {
+    let mut dirs: Vec<_> =
+        config.receipts_dir().map(|dir| ("receiptsDir", dir)).into_iter().collect();
+    if let Some(Location::Dir(dir)) = findings.of("a store is named", config.store()) {
+        dirs.push(("store", dir));
+    }
+    if let Some(LogTarget::File(path)) = findings.of("a log is named", config.log()) {
+        dirs.push(("logFile", files::parent_of(&path).to_owned()));
+    }
+    for (field, dir) in dirs {
+        findings.of(format!("{field} is writable"), writable(&dir).at(field));
+    }
+    findings.add(Level::Warn, config.warning());
+}
+
+fn check_settings(settings: &Settings, findings: &mut Findings) {
+    if let Some(key) = &settings.capture_key {
+        findings.of("the capture key has 32 bytes", capture::Key::parse(key).at("captureKeyEnv"));
+    }
+    for upstream in &settings.upstreams {
+        if let Transport::Stdio(program) = &upstream.transport {
+            let found = runnable(program).at(format!("upstream {}", upstream.name));
+            findings.of(format!("the command {} exists", program.command), found);
+        }
+    }
+}
+
+/// Whether files can be made in `dir`, or `dir` in its nearest ancestor that exists.
+fn writable(dir: &Path) -> Result<(), String> {
+    let existing = dir.ancestors().find(|ancestor| ancestor.exists()).unwrap_or(Path::new("."));
+    let is_writable = existing.is_dir() && access(existing, Access::WRITE_OK).is_ok();
+    is_writable.then_some(()).ok_or_else(|| {
+        format!("{} is not a directory that this user may write to", existing.display())
+    })
+}
+
+fn runnable(Program { command, env, .. }: &Program) -> Result<(), String> {
+    let path = env
+        .get("PATH")
+        .map(|path| path.expose().into())
+        .or(std::env::var_os("PATH"))
+        .unwrap_or_default();
+    let dirs = if command.contains('/') {
+        vec![PathBuf::new()]
+    } else {
+        std::env::split_paths(&path).collect()
+    };
+    let is_program = |file: PathBuf| file.is_file() && access(file, Access::EXEC_OK).is_ok();
+    dirs.iter()
+        .any(|dir| is_program(dir.join(command)))
+        .then_some(())
+        .ok_or_else(|| format!("{command} is not a program here, or not on PATH"))
+}

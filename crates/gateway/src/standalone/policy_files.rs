@@ -1,0 +1,111 @@
+//! Following the policy, its candidate and its tests on disk.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use custody_evidence::{Digest, Object, Time, object};
+use custody_plumbing::files::{self, FileError};
+use custody_policy::{Rules, RulesError, Sources};
+
+use super::error::{At, ConfigError};
+use super::watched::Watched;
+use crate::Snapshot;
+
+pub struct PolicyFiles {
+    policy: Watched,
+    candidate: Option<Watched>,
+    tests: Option<Watched>,
+    /// Where each reload and each refusal gets a line.
+    journal: Option<PathBuf>,
+}
+
+impl PolicyFiles {
+    pub fn new(
+        policy: PathBuf,
+        candidate: Option<PathBuf>,
+        tests: Option<PathBuf>,
+        journal: Option<PathBuf>,
+    ) -> Self {
+        Self {
+            policy: Watched::new(policy),
+            candidate: candidate.map(Watched::new),
+            tests: tests.map(Watched::new),
+            journal,
+        }
+    }
+
+    pub fn load(&mut self) -> Result<Rules, ConfigError> {
+        self.read_changes();
+        self.compile()
+    }
+
+    /// Puts changed rules into `snapshot`, and says whether it did. Bad ones leave it as it is.
+    pub fn refresh(&mut self, snapshot: &mut Snapshot) -> bool {
+        if !self.read_changes() {
+            return false;
+        }
+        let line = object! {
+            "at": Time::now(),
+            "file": self.policy.path().display().to_string(),
+            "from": snapshot.rules.enforced.digest(),
+            "to": self.policy.content().iter().flatten().next().map(Digest::of),
+        };
+        match self.compile() {
+            Ok(rules) => {
+                let warnings: Vec<_> =
+                    rules.enforced.warnings().iter().map(ToString::to_string).collect();
+                tracing::info!(digest = %rules.enforced.digest(), "policy reloaded");
+                self.note(
+                    line.with("event", "reloaded")
+                        .with_some("warnings", Some(warnings).filter(|all| !all.is_empty())),
+                );
+                snapshot.rules = Arc::new(rules);
+                true
+            }
+            Err(error) => {
+                tracing::error!("POLICY NOT RELOADED, the one in force stays: {error}");
+                self.note(line.with("event", "refused").with("errors", vec![error.to_string()]));
+                false
+            }
+        }
+    }
+
+    fn read_changes(&mut self) -> bool {
+        let files =
+            [&mut self.policy].into_iter().chain(&mut self.candidate).chain(&mut self.tests);
+        files.fold(false, |changed, file| file.refresh() | changed)
+    }
+
+    fn compile(&self) -> Result<Rules, ConfigError> {
+        let sources = Sources {
+            policy: text(&self.policy).at("policyFile")?,
+            candidate: self.candidate.as_ref().map(text).transpose().at("cedar.candidate")?,
+            tests: self.tests.as_ref().map(text).transpose().at("cedar.tests")?,
+        };
+        Rules::compile(&sources).map_err(|error| match error {
+            RulesError::Policy(_) => ConfigError::new("policyFile", error),
+            RulesError::Candidate(_) => ConfigError::new("cedar.candidate", error),
+            RulesError::Tests(_) | RulesError::Failed(_) => ConfigError::new("cedar.tests", error),
+        })
+    }
+
+    fn note(&self, line: Object) {
+        if let Some(Err(error)) =
+            self.journal.as_ref().map(|path| append(path, &format!("{line}\n")))
+        {
+            tracing::warn!("{error}");
+        }
+    }
+}
+
+fn text(file: &Watched) -> Result<String, String> {
+    file.content().clone()?.ok_or_else(|| format!("{} does not exist", file.path().display()))
+}
+
+fn append(path: &Path, line: &str) -> Result<(), FileError> {
+    files::create_dir(files::parent_of(path))?;
+    let file = std::fs::File::options().create(true).append(true).open(path);
+    file.and_then(|mut file| file.write_all(line.as_bytes()))
+        .map_err(FileError::at("append to", path))
+}

@@ -1,0 +1,97 @@
+//! `custody policy`
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::{Context, ensure};
+use custody_gateway::standalone::Config;
+use custody_plumbing::files;
+use custody_policy::{Policy, cases};
+
+use super::tools::Described;
+use crate::outcome::Outcome;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Write a starter policy for the tools that the upstreams offer
+    Init(Init),
+    /// Run a policy's test cases
+    Test(Test),
+}
+
+#[derive(clap::Args)]
+pub struct Init {
+    #[command(flatten)]
+    gateway: Described,
+    /// The file to create, instead of printing
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+pub struct Test {
+    /// The gateway.json that names the policy and its tests
+    #[arg(long, value_name = "FILE", required_unless_present_all = ["policy", "tests"])]
+    config: Option<PathBuf>,
+    /// The Cedar file, instead of the config's
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
+    /// The YAML file of cases, instead of the config's
+    #[arg(long, value_name = "FILE")]
+    tests: Option<PathBuf>,
+}
+
+impl Command {
+    pub async fn run(self) -> anyhow::Result<Outcome> {
+        match self {
+            Self::Init(args) => args.run().await,
+            Self::Test(args) => args.run(),
+        }
+    }
+}
+
+impl Init {
+    async fn run(self) -> anyhow::Result<Outcome> {
+        let tools = self.gateway.tools().await?;
+        let text =
+            custody_policy::starter(tools.iter().map(|tool| (&tool.definition, tool.is_rest_get)));
+        match self.out {
+            Some(path) => {
+                files::create(&path, text)?;
+                writeln!(io::stdout(), "wrote {}", path.display())?;
+            }
+            None => io::stdout().write_all(text.as_bytes())?,
+        }
+        Ok(Outcome::Success)
+    }
+}
+
+impl Test {
+    fn run(self) -> anyhow::Result<Outcome> {
+        let config = self.config.as_deref().map(Config::read).transpose()?;
+        let policy = self
+            .policy
+            .or(config.as_ref().map(Config::policy_file))
+            .context("name the policy with --policy")?;
+        let tests = self.tests.or(config.and_then(|config| config.tests_file()));
+        let tests =
+            tests.context("name the cases with --tests, or with cedar.tests in the config")?;
+        let policy = Policy::compile(&files::read_text(&policy)?)
+            .with_context(|| policy.display().to_string())?;
+        let cases = cases::parse(&files::read_text(&tests)?)
+            .with_context(|| tests.display().to_string())?;
+        ensure!(!cases.is_empty(), "{} has no cases", tests.display());
+        let (mut out, mut failed) = (io::stdout(), 0);
+        for case in &cases {
+            match case.run(&policy) {
+                Ok(()) => writeln!(out, "PASS  {}", case.name)?,
+                Err(failure) => {
+                    failed += 1;
+                    writeln!(out, "FAIL  {}  ({})", case.name, failure.difference)?;
+                }
+            }
+        }
+        writeln!(out, "RESULT: {} OF {} CASES PASS", cases.len() - failed, cases.len())?;
+        Ok((failed == 0).into())
+    }
+}

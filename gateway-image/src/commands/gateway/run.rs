@@ -1,0 +1,76 @@
+//! `custody gateway`
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Context;
+use custody_evidence::grant::Grant;
+use custody_gateway::standalone::{Config, LogTarget};
+use custody_gateway::{Gateway, Parts};
+use custody_log::LocalLog;
+use custody_log_client::{Log, RemoteLog};
+use custody_plumbing::http::shutdown_signal;
+use custody_protocol::Front;
+use custody_store::Database;
+
+use super::serve;
+use crate::outcome::Outcome;
+
+const NO_GRANT: &str = "grantFile: over stdio the gateway serves one grant; name it, or use --http";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The gateway.json
+    #[arg(long, value_name = "FILE")]
+    config: PathBuf,
+    /// Serve many agents over Streamable HTTP at /mcp, instead of one over stdio
+    #[arg(long)]
+    http: bool,
+    /// The address to listen on
+    #[arg(long, default_value = "127.0.0.1")]
+    host: String,
+    /// The port to listen on
+    #[arg(long, default_value_t = 8790)]
+    port: u16,
+    #[command(flatten)]
+    tls: serve::Tls,
+    /// Has no effect: every request is authenticated, so there are no sessions to end
+    #[arg(long, hide = true)]
+    idle_minutes: Option<f64>,
+}
+
+impl Args {
+    pub async fn run(self) -> anyhow::Result<Outcome> {
+        let (config, tls, shutdown) =
+            (Config::read(&self.config)?, self.tls.load()?, shutdown_signal());
+        let local = if self.http { None } else { Some(config.grant()?.context(NO_GRANT)?) };
+        let gateway = start(&config, local).await?;
+        let served = async {
+            if !self.http {
+                return Ok(Front::new(gateway.clone()).serve_stdio(shutdown).await?);
+            }
+            let listener = serve::listen("the gateway", &self.host, self.port).await?;
+            serve::mcp(&gateway, listener, gateway.health_routes(), tls, shutdown).await
+        };
+        let served = served.await;
+        gateway.close().await;
+        served.map(|()| Outcome::Success)
+    }
+}
+
+/// Starts the gateway that `config` describes. `local` is the grant of a caller who presents none.
+pub async fn start(config: &Config, local: Option<Grant>) -> anyhow::Result<Arc<Gateway>> {
+    let (key, location, target) = (config.key()?, config.store()?, config.log()?);
+    let (snapshot, source) = config.snapshot(local)?;
+    config.warning().into_iter().for_each(|warning| tracing::warn!("{warning}"));
+    let log: Arc<dyn Log> = match target {
+        LogTarget::File(path) => {
+            Arc::new(LocalLog::open(&path, key.clone()).await.context("logFile")?)
+        }
+        LogTarget::Remote(options) => Arc::new(RemoteLog::new(*options).context("log")?),
+    };
+    let store = Arc::new(Database::open(&location).await.context("store")?);
+    let parts =
+        Parts { key, store, log, receipts_dir: config.receipts_dir(), source: Some(source) };
+    Ok(Gateway::start(parts, snapshot).await?)
+}
