@@ -1,5 +1,6 @@
 //! Tests that run the real program in a scratch directory, and need nothing else.
 #![cfg(test)]
 
+mod gateway;
 mod program;
 mod scratch;

@@ -1,0 +1,19 @@
+//! A standalone gateway, with a real shop behind it and a real log beside it.
+
+mod calls;
+mod config;
+mod crashes;
+mod facts;
+mod grants;
+mod log_failures;
+mod mock;
+mod policy;
+mod stdio;
+
+use serde_json::{Value, json};
+
+const REFUND: &str = "stripe.refund";
+
+fn refund(amount: i64) -> Value {
+    json!({"customer_id": "cust_123", "amount": amount})
+}
