@@ -2,6 +2,7 @@
 
 mod cli;
 mod commands;
+mod inputs;
 mod outcome;
 
 use std::process::ExitCode;

@@ -6,3 +6,4 @@ pub mod logging;
 pub mod metrics;
 pub mod objects;
 pub mod postgres;
+pub mod text;

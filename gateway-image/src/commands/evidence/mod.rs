@@ -1,12 +1,42 @@
 //! Making keys and grants, and checking what they signed.
 
+mod audit;
+mod delegate;
+mod grant;
+mod keygen;
+mod logs;
+pub mod printing;
+mod reveal;
+pub mod trust;
+mod verify;
+
 use crate::outcome::Outcome;
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Make an Ed25519 key pair
+    Keygen(keygen::Args),
+    /// Sign a grant: which tools an agent may use, and for how long
+    Grant(grant::Args),
+    /// Sign a narrower grant for a sub-agent
+    Delegate(delegate::Args),
+    /// Check a receipt, a directory of receipts, or an export
+    Verify(Box<verify::Args>),
+    /// Check that a log only grew between two receipts or checkpoints
+    Audit(Box<audit::Args>),
+    /// Write a disclosure of what a private receipt withholds
+    Reveal(Box<reveal::Args>),
+}
 
 impl Command {
     pub async fn run(self) -> anyhow::Result<Outcome> {
-        match self {}
+        match self {
+            Self::Keygen(args) => args.run(),
+            Self::Grant(args) => args.run(),
+            Self::Delegate(args) => args.run(),
+            Self::Verify(args) => args.run().await,
+            Self::Audit(args) => args.run().await,
+            Self::Reveal(args) => args.run().await,
+        }
     }
 }

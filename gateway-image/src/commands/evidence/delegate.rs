@@ -1,0 +1,46 @@
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use custody_evidence::Time;
+use custody_evidence::grant::{Claims, Link};
+
+use super::grant::Terms;
+use crate::inputs;
+use crate::outcome::Outcome;
+
+/// The longest chain that the Python verifier takes.
+const PORTABLE_LINKS: usize = 3;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The grant to narrow. It must name the public half of --key as its agent's key
+    #[arg(long, value_name = "FILE")]
+    parent: PathBuf,
+    #[command(flatten)]
+    terms: Terms,
+}
+
+impl Args {
+    pub fn run(self) -> Result<Outcome> {
+        let envelope = inputs::grant(&self.parent)?.envelope;
+        let links = Link::chain(&envelope).with_context(|| inputs::name(&self.parent))?;
+        let parent = Claims::read(&envelope)?;
+        let (start, end) = (Time::now().max(parent.issued_at), parent.expires_at);
+        ensure!(start < end, "{} expired at {end}; ask for a new grant", self.parent.display());
+        let claims = self.terms.claims(&parent.principal, start, end)?;
+        ensure!(
+            claims.expires_at <= end,
+            "--ttl-hours reaches past {end}, when the parent expires"
+        );
+        let outcome = self.terms.write(Claims { parent: Some(envelope), ..claims })?;
+        if links.len() >= PORTABLE_LINKS {
+            writeln!(
+                io::stderr(),
+                "warning: this is the chain's fourth grant. `custody verify` takes it, but the Python \
+                 `agent-custody-verify` stops at three and will reject its receipts"
+            )?;
+        }
+        Ok(outcome)
+    }
+}

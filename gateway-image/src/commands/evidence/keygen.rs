@@ -1,0 +1,43 @@
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use custody_evidence::PrivateKey;
+use custody_plumbing::files;
+
+use crate::outcome::Outcome;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The directory for the two files; it is made if need be
+    #[arg(long, default_value = ".")]
+    dir: PathBuf,
+    /// The files' name: NAME.key is the private key, NAME.pub the public one
+    #[arg(long)]
+    name: String,
+}
+
+impl Args {
+    pub fn run(self) -> Result<Outcome> {
+        ensure!(
+            !self.name.is_empty() && !self.name.contains(std::path::is_separator),
+            "--name must be a file name without a directory; give that with --dir"
+        );
+        let [private, public] =
+            ["key", "pub"].map(|kind| self.dir.join(format!("{}.{kind}", self.name)));
+        for path in [&private, &public] {
+            let path_name = path.display();
+            ensure!(
+                !path.exists(),
+                "{path_name} exists, and a key is never replaced; choose another --name"
+            );
+        }
+        let key = PrivateKey::generate();
+        files::create_dir(&self.dir)?;
+        files::create_private(&private, key.to_pem().expose())?;
+        files::create(&public, key.public().to_pem())?;
+        let (private, public) = (private.display(), public.display());
+        writeln!(io::stdout(), "keyid {}\nprivate {private}\npublic  {public}", key.id())?;
+        Ok(Outcome::Success)
+    }
+}

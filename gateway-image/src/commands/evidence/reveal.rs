@@ -1,0 +1,89 @@
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail, ensure};
+use custody_evidence::Json;
+use custody_evidence::capture::{Opened, Salts, Sources, State};
+use custody_evidence::receipt::Summary;
+use custody_evidence::verify::Verifier;
+use custody_plumbing::files;
+use custody_plumbing::text::printable;
+
+use super::trust::{CaptureArgs, TrustArgs};
+use crate::inputs;
+use crate::outcome::Outcome;
+
+/// Without these, the ciphertexts could have been lifted into the file by anybody.
+const ESSENTIAL: [&str; 3] =
+    ["receipt signature (issuer key)", "receipt payload type", "structural parts in clear"];
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The receipt's file
+    receipt: PathBuf,
+    #[command(flatten)]
+    capture: CaptureArgs,
+    /// Also give the salt of each digest-only value, for whoever holds the value to add it
+    #[arg(long)]
+    include_salts: bool,
+    /// The disclosure to write, readable only by you [default: standard output]
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    trust: TrustArgs,
+}
+
+impl Args {
+    pub async fn run(self) -> Result<Outcome> {
+        let keys = self.capture.read()?;
+        ensure!(
+            !keys.is_empty() || self.include_salts,
+            "give --capture-key-env, --include-salts or both"
+        );
+        let report =
+            Verifier::new(self.trust.read_with_issuer()?).bundle(&inputs::json(&self.receipt)?);
+        if let Some(check) =
+            report.checks.iter().find(|check| !check.ok && ESSENTIAL.contains(&&*check.name))
+        {
+            writeln!(
+                io::stderr(),
+                "{}\nnothing is revealed of a receipt that does not verify",
+                printable(&check.to_string())
+            )?;
+            return Ok(Outcome::Failure);
+        }
+        let predicate = report.predicate().context("the receipt has no predicate")?;
+        let opened = Opened::new(predicate, Sources { keys: &keys, disclosure: None });
+        let opened = opened.context("the receipt's capture note is malformed")?;
+        let id = Summary::of(predicate).context("the receipt's id is not a UUID")?.id;
+        let salts = if self.include_salts { self.salts(id).await? } else { Salts::default() };
+        for (path, state) in &opened.paths {
+            let (given, path) =
+                (salts.get(path).is_some(), printable(&path.to_string()).into_owned());
+            match state {
+                State::Restored { .. } => {}
+                State::Faulty(fault) => bail!("cannot reveal {path}: {fault}"),
+                State::Committed if given => {
+                    writeln!(io::stderr(), "add `value` beside the salt of {path}")?
+                }
+                State::Committed => {
+                    writeln!(io::stderr(), "not revealed, since no key given holds it: {path}")?
+                }
+            }
+        }
+        let disclosure = format!("{}\n", Json::from(opened.disclosure(&salts)));
+        match &self.out {
+            Some(path) => {
+                files::replace_private(path, disclosure)?;
+                writeln!(io::stdout(), "wrote {}", path.display())?;
+            }
+            None => io::stdout().write_all(disclosure.as_bytes())?,
+        }
+        Ok(Outcome::Success)
+    }
+
+    async fn salts(&self, id: uuid::Uuid) -> Result<Salts> {
+        let path = files::parent_of(&self.receipt).join(format!("salts/{id}.json"));
+        inputs::json(&path)?["salts"].decode().with_context(|| inputs::name(&path))
+    }
+}

@@ -1,0 +1,123 @@
+use std::path::PathBuf;
+
+use anyhow::Result;
+use custody_evidence::upstream::Provider;
+use custody_evidence::verify::{Options, Report, Verifier};
+use custody_evidence::{Envelope, Json, Secret, object};
+use custody_plumbing::files;
+
+use super::logs::{LogArgs, Logs};
+use super::printing;
+use super::trust::{CaptureArgs, TrustArgs};
+use crate::inputs;
+use crate::outcome::Outcome;
+
+/// The most of a value that the list of fields shows.
+const VALUE_CHARS: usize = 160;
+
+/// The parts of a predicate that a report lists, each with the member that holds its value.
+const FIELDS: [(&str, &str); 8] = [
+    ("principal", "id"),
+    ("agent", "id"),
+    ("caller", "kind"),
+    ("model", "id"),
+    ("tool", "name"),
+    ("request", "args"),
+    ("policy", "decision"),
+    ("execution", "status"),
+];
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A receipt's file, a directory of them, or what `custody export` wrote
+    path: PathBuf,
+    /// A disclosure of values that the receipt withholds, as `custody reveal` writes
+    #[arg(long, value_name = "FILE")]
+    disclose: Option<PathBuf>,
+    #[command(flatten)]
+    capture: CaptureArgs,
+    /// The variable with the secret of a Stripe webhook
+    #[arg(long, value_name = "VARIABLE")]
+    stripe_secret_env: Option<String>,
+    /// The variable with the secret of a GitHub webhook
+    #[arg(long, value_name = "VARIABLE")]
+    github_secret_env: Option<String>,
+    /// Fail unless a gateway in strict mode issued the receipt
+    #[arg(long)]
+    require_strict: bool,
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    trust: TrustArgs,
+    #[command(flatten)]
+    logs: LogArgs,
+}
+
+impl Args {
+    pub async fn run(self) -> Result<Outcome> {
+        let mut trust = self.trust.read_with_issuer()?;
+        let logs = self.logs.open(&mut trust).await?;
+        let options = Options {
+            provider_secrets: self.provider_secrets()?,
+            capture_keys: self.capture.read()?,
+            log: logs.copy.clone(),
+            require_strict: self.require_strict,
+        };
+        let verifier = Verifier::with_options(trust, options);
+        self.verify_one(&verifier, &logs).await
+    }
+
+    fn provider_secrets(&self) -> Result<Vec<(Provider, Secret)>> {
+        let named = [
+            (Provider::Stripe, &self.stripe_secret_env),
+            (Provider::GitHub, &self.github_secret_env),
+        ];
+        let named =
+            named.into_iter().filter_map(|(provider, name)| Some((provider, name.as_ref()?)));
+        let read = |name| files::required_env(name, "the webhook's secret").map(Secret::new);
+        named.map(|(provider, name)| Ok((provider, read(name)?))).collect()
+    }
+
+    async fn verify_one(&self, verifier: &Verifier, logs: &Logs) -> Result<Outcome> {
+        let bundle = inputs::json(&self.path)?;
+        let disclosure = self.disclose.as_deref().map(inputs::json).transpose()?;
+        let mut report = verifier.disclosed(&bundle, disclosure.as_ref());
+        // A receipt's own head is never countersigned, so a trust file's witnesses alone ask nothing of it.
+        if report.head.is_some() && (logs.has_witnesses() || self.trust.demands_witnesses()) {
+            let head = Envelope::from_json(bundle["treeHead"].clone())?;
+            logs.check_witnessed("tree head covered by a witness", verifier, &head, &mut report)
+                .await?;
+        }
+        if self.json {
+            let checks = Json::encode(&report.checks);
+            printing::json(
+                object! { "ok": report.ok(), "checks": checks, "statement": &report.statement },
+            )?;
+        } else {
+            printing::checks(&report.checks, printing::verified(report.ok()))?;
+            print_fields(&report)?;
+        }
+        Ok(report.ok().into())
+    }
+}
+
+/// Lists what a receipt that verified says, and on whose word.
+fn print_fields(report: &Report) -> Result<()> {
+    let Some(predicate) = report.predicate().filter(|_| report.ok()) else { return Ok(()) };
+    let parts = FIELDS.map(|(part, member)| (format!("{part}.{member}"), &predicate[part], member));
+    let facts = predicate["facts"].as_object().into_iter().flat_map(|facts| facts.iter());
+    let facts = facts.map(|(name, fact)| (format!("facts.{name}"), fact, "value"));
+    printing::line("")?;
+    for (name, part, member) in parts.into_iter().chain(facts) {
+        let value = match &part[member] {
+            Json::Null => continue,
+            Json::String(text) => text.to_string(),
+            other => other.to_compact(),
+        };
+        let provenance = part["provenance"].as_str().unwrap_or_default();
+        let more = if value.chars().count() > VALUE_CHARS { "…" } else { "" };
+        printing::line(format_args!("{name:<18} {provenance:<9} {value:.VALUE_CHARS$}{more}"))?;
+    }
+    Ok(())
+}
