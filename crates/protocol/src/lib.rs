@@ -14,6 +14,8 @@ mod call;
 mod front;
 mod passthrough;
 mod server;
+#[cfg(test)]
+mod tests;
 mod wire;
 
 pub use call::{

@@ -1,0 +1,13 @@
+//! Fronts and upstreams against each other and against small servers, over real sockets and pipes.
+
+mod a2a;
+mod bad_input;
+mod children;
+mod front;
+mod oauth;
+mod openapi;
+mod pairings;
+mod rest;
+mod stdio;
+mod support;
+mod upstreams;

@@ -1,0 +1,172 @@
+use std::sync::Arc;
+
+use custody_evidence::{Digest, Json, Object, Secret, object};
+use parking_lot::Mutex;
+use tokio::sync::{Semaphore, watch};
+use url::Url;
+
+use super::{listen, object, parse};
+use crate::upstream::{Request, Upstreams};
+use crate::{
+    AgentServer, Call, Channel, Front, Limits, Mirrors, Presented, Refusal, RpcError, ToolServer,
+    error_result, text_result,
+};
+
+pub const ODD_RESULT: &str = r#"{"content":[],"structuredContent":{"id":12345678901234567890},"_meta":{"x/y":1},"novel":[1.50]}"#;
+pub const ECHO: &str = r#"{"name":"echo","title":"Echo","novel":1,"outputSchema":{"type":"object"},
+    "inputSchema":{"type":"object","properties":{"region":{"type":"string","x-mcp-header":"Region"}}}}"#;
+
+/// Tools that do what a test needs, and a diary of what happened to them.
+pub struct Tools {
+    pub diary: Mutex<Vec<String>>,
+    /// Each permit lets one call of `wait` end.
+    pub release: Semaphore,
+    extra: Mutex<Vec<Json>>,
+    changed: watch::Sender<()>,
+}
+
+impl Tools {
+    pub fn new() -> Arc<Self> {
+        Arc::new(Self {
+            diary: Mutex::default(),
+            release: Semaphore::new(0),
+            extra: Mutex::default(),
+            changed: watch::Sender::default(),
+        })
+    }
+
+    pub fn count(&self, entry: &str) -> usize {
+        self.diary.lock().iter().filter(|noted| *noted == entry).count()
+    }
+
+    pub fn add(&self, name: &str) {
+        self.extra
+            .lock()
+            .push(object! {"name": name, "inputSchema": object! {"type": "object"}}.into());
+        self.changed.send_replace(());
+    }
+
+    async fn wait(&self, call: &Call) -> Object {
+        call.relay.progress.iter().for_each(|progress| {
+            progress.report(object! {"progress": 1, "message": &call.arguments["tag"]})
+        });
+        let released = call.relay.cancel.run_until_cancelled(self.release.acquire()).await;
+        let entry = released.map_or("cancelled", |permit| {
+            permit.unwrap().forget();
+            "released"
+        });
+        self.diary.lock().push(entry.into());
+        text_result(call.arguments.to_compact())
+    }
+}
+
+impl ToolServer for Tools {
+    type Caller = ();
+
+    const NAME: &'static str = "tools";
+
+    async fn authenticate(&self, presented: Presented<'_>) -> Result<(), Refusal> {
+        match presented.bearer {
+            Some("stranger") => Err(Refusal::forbidden("no such grant")),
+            Some("expired") => Err(Refusal::unauthorized("sign in", "Bearer realm=\"x\"")),
+            _ => Ok(()),
+        }
+    }
+
+    fn tools(&self, (): &()) -> Vec<Json> {
+        let plain = ["wait", "odd", "ask", "large"]
+            .map(|name| object! {"name": name, "inputSchema": object! {"type": "object"}}.into());
+        let list = parse(
+            r#"{"name":"list","inputSchema":{"type":"object"},"outputSchema":{"type":"array"}}"#,
+        );
+        [parse(ECHO), list].into_iter().chain(plain).chain(self.extra.lock().clone()).collect()
+    }
+
+    async fn call(&self, (): &(), call: Call) -> Result<Object, RpcError> {
+        self.diary.lock().push(call.name.to_string());
+        Ok(match (call.name.as_str(), &call.relay.round.responses) {
+            ("echo", _) => text_result(call.arguments.to_compact()).with("sawMeta", call.meta),
+            ("wait", _) => self.wait(&call).await,
+            ("odd", _) => object(ODD_RESULT),
+            ("list", _) => object(r#"{"content":[],"structuredContent":[1]}"#),
+            ("large", _) => text_result("x".repeat(100_000)),
+            ("ask", None) => object(
+                r#"{"resultType":"input_required","requestState":"s1","_meta":{"round":1},
+                    "inputRequests":{"q":{"method":"elicitation/create","params":{"message":"Who?"}}}}"#,
+            ),
+            ("ask", Some(responses)) => text_result(format!(
+                "{} {}",
+                call.relay.round.state.unwrap(),
+                responses["q"]["content"]
+            )),
+            _ => return Err(RpcError::invalid_params("no such tool")),
+        })
+    }
+
+    fn tools_changed(&self) -> Option<watch::Receiver<()>> {
+        Some(self.changed.subscribe())
+    }
+
+    fn mirrors(&self, (): &(), tool: &str) -> Mirrors {
+        if tool == "echo" { Mirrors::of(&parse(ECHO)) } else { Mirrors::default() }
+    }
+
+    fn limits(&self) -> Limits {
+        Limits { max_request_bytes: 10_000, max_depth: 8, ..Limits::default() }
+    }
+}
+
+/// The outline of a gateway. Its caller is the bearer token, and it denies what is `privileged`.
+pub struct Gate(pub Upstreams);
+
+impl ToolServer for Gate {
+    type Caller = String;
+
+    const NAME: &'static str = "gate";
+
+    async fn authenticate(&self, presented: Presented<'_>) -> Result<String, Refusal> {
+        presented.bearer.map(String::from).ok_or_else(|| Refusal::forbidden("no grant"))
+    }
+
+    fn tools(&self, _: &String) -> Vec<Json> {
+        self.0.tools().iter().map(|tool| tool.definition.clone()).collect()
+    }
+
+    async fn call(&self, _: &String, call: Call) -> Result<Object, RpcError> {
+        let tool = self.0.tool(&call.name).unwrap();
+        let mut result = match call.arguments["text"].as_str() {
+            Some(text) if text.contains("privileged") => {
+                error_result("Denied by policy: no (receipt r1)")
+            }
+            _ => tool
+                .call(Request::new(&call.arguments, &call.relay))
+                .await
+                .unwrap_or_else(|error| error_result(format!("Upstream error: {error}"))),
+        };
+        result.child("_meta").insert("agent-custody/receipt", "r1");
+        Ok(result)
+    }
+
+    fn tools_changed(&self) -> Option<watch::Receiver<()>> {
+        Some(self.0.changed())
+    }
+}
+
+impl AgentServer for Gate {
+    fn upstreams(&self) -> &Upstreams {
+        &self.0
+    }
+
+    fn task_tag(&self, caller: &String, task: &str) -> Digest {
+        Digest::of(format!("{caller} {task}"))
+    }
+
+    fn subject_token<'a>(&self, _: &'a String) -> Option<&'a Secret> {
+        None
+    }
+}
+
+/// Serves MCP and returns the endpoint.
+pub async fn serve(server: Arc<impl ToolServer>) -> Url {
+    listen(Front::new(server).router(Channel::Loopback)).await.join("mcp").unwrap()
+}
