@@ -1,0 +1,80 @@
+//! Calls through a gateway with the embedded store and a separate hash-only log, as in a cluster.
+
+mod million;
+mod rig;
+mod sizes;
+mod start;
+mod variants;
+
+use std::io::Write;
+use std::time::Instant;
+
+pub use million::million;
+use rig::Plan;
+pub use rig::Shape;
+pub use sizes::sizes;
+pub use start::start;
+pub use variants::variants;
+
+use crate::rounds::{CONNECTIONS, median};
+use crate::table::Target::{AtLeast, AtMost};
+use crate::table::round;
+use crate::{Bench, process};
+
+/// The standard call beside nginx.
+pub async fn standard(bench: &Bench) -> anyhow::Result<()> {
+    let (rig, nginx, table) = (Plan::new(bench).start(), bench.nginx.load(), &bench.table);
+    let [ours, theirs] = bench.rounds.compare([&rig.load, &nginx], CONNECTIONS).await?;
+    let measured = format!("{} µs; nginx {} µs", round(ours.cpu()), round(theirs.cpu()));
+    table.row(
+        "Call: CPU",
+        measured,
+        ours.ratio(&theirs, |sample| sample.cpu),
+        "x nginx",
+        AtMost(7.0),
+    );
+    let measured =
+        format!("{}/s; nginx {}/s", round(ours.per_second()), round(theirs.per_second()));
+    table.row(
+        "Call: throughput",
+        measured,
+        ours.ratio(&theirs, |sample| sample.per_second),
+        "x nginx",
+        AtLeast(0.24),
+    );
+    table.row(
+        "Call: gateway memory",
+        "peak resident",
+        process::peak_rss(rig.gateway.pid())?,
+        "MB",
+        AtMost(30.0),
+    );
+
+    let [ours, theirs] = bench
+        .rounds
+        .compare([&rig.load, &nginx], 1)
+        .await?
+        .map(|series| series.median(|sample| sample.latency(0.5)));
+    let sync = disk_sync()?;
+    let measured = format!("a sync {sync:.3} ms; nginx {theirs:.3} ms");
+    table.row(
+        "Call: p50 at one connection",
+        measured,
+        ours,
+        "ms",
+        AtMost(3.0 * sync + 3.0 * theirs),
+    );
+    rig.verify().await
+}
+
+/// The median time to append 4 KB to a file and sync it, in milliseconds.
+fn disk_sync() -> anyhow::Result<f64> {
+    let mut file = tempfile::tempfile()?;
+    let time = |_| {
+        let start = Instant::now();
+        file.write_all(&[1; 4096])
+            .and_then(|()| file.sync_data())
+            .map(|()| start.elapsed().as_secs_f64() * 1e3)
+    };
+    Ok(median((0..500).map(time).collect::<Result<Vec<_>, _>>()?))
+}

@@ -1,0 +1,165 @@
+//! A gateway and its log, set up for the standard call or for a variant of it.
+
+use anyhow::{Context, ensure};
+use custody_e2e::{REVISION, Server, Site, message};
+use custody_evidence::receipt::Status;
+use custody_evidence::trust::{Role, Trust};
+use custody_evidence::verify::Verifier;
+use custody_evidence::{PublicKey, Secret};
+use custody_store::{Filter, Location, Order, Query, Reader, Records};
+use serde_json::{Value, json};
+
+use crate::load::{Load, post};
+use crate::{Bench, upstream};
+
+/// How a call looks on the wire.
+#[derive(Clone)]
+pub struct Shape {
+    pub tool: String,
+    pub args: Value,
+    pub front: Front,
+}
+
+#[derive(Clone, Copy)]
+pub enum Front {
+    Modern,
+    Legacy,
+    A2a,
+}
+
+impl Default for Shape {
+    fn default() -> Self {
+        let args = json!({"customer_id": "cust_123", "amount": 2500, "currency": "usd", "reason": "the parcel arrived damaged"});
+        Self { tool: upstream::tool(0), args, front: Front::Modern }
+    }
+}
+
+impl Shape {
+    pub fn request(&self, bearer: &str) -> Vec<u8> {
+        let (authorization, params) =
+            (format!("Bearer {bearer}"), json!({"name": self.tool, "arguments": self.args}));
+        let rpc = |method: &str, params: Value| json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
+        let (path, headers, body) = match self.front {
+            Front::Modern => {
+                let headers = vec![
+                    ("mcp-protocol-version", REVISION),
+                    ("mcp-method", "tools/call"),
+                    ("mcp-name", &*self.tool),
+                ];
+                ("/mcp", headers, message("tools/call", params))
+            }
+            Front::Legacy => {
+                ("/mcp", vec![("mcp-protocol-version", "2025-11-25")], rpc("tools/call", params))
+            }
+            Front::A2a => {
+                let task = json!({"messageId": "m", "role": "ROLE_USER", "parts": [{"text": self.args.to_string()}]});
+                ("/", vec![("a2a-version", "1.0")], rpc("SendMessage", json!({"message": task})))
+            }
+        };
+        let common =
+            [("accept", "application/json, text/event-stream"), ("authorization", &*authorization)];
+        post(path, &[&common, headers.as_slice()].concat(), &body.to_string())
+    }
+}
+
+/// The two rules of the standard call, for one tool.
+pub fn rules(tool: &str) -> String {
+    format!(
+        r#"permit (principal, action == Action::"{tool}", resource) when {{ context.args.amount <= 100000 }};
+        forbid (principal, action == Action::"{tool}", resource) when {{ context.args.customer_id == "cust_999" }};
+        "#
+    )
+}
+
+/// A rig that can still be changed.
+pub struct Plan {
+    pub site: Site,
+    pub shape: Shape,
+    /// Whose calls are sent in turn; the holder of the site's grant by default.
+    pub bearers: Vec<String>,
+    pub env: Vec<(&'static str, String)>,
+}
+
+pub struct Rig {
+    pub site: Site,
+    pub load: Load,
+    pub gateway: Server,
+    store: Location,
+    _log: Server,
+}
+
+impl Plan {
+    pub fn new(bench: &Bench) -> Self {
+        let (mut site, shape) = (Site::default(), Shape::default());
+        site.shop.kill();
+        ["receiptsDir", "revokedGrants"].into_iter().for_each(|key| site.unset(key));
+        site.config["store"] = json!({"dir": "store"});
+        site.config["upstream"] = json!({"url": bench.upstream.url("/mcp")});
+        site.write("policy.cedar", rules(&shape.tool));
+        site.grant(&[&shape.tool]);
+        Self { site, shape, bearers: Vec::new(), env: Vec::new() }
+    }
+
+    pub fn start(self) -> Rig {
+        let Self { mut site, shape, mut bearers, env } = self;
+        let log = Server::start(&mut site.use_remote_log());
+        let front = if matches!(shape.front, Front::A2a) { "--a2a" } else { "--http" };
+        let mut command = site.command(&format!("gateway --config gateway.json {front} --port 0"));
+        let (gateway, _) = site.start(command.envs(env.clone()));
+        bearers.extend(bearers.is_empty().then(|| site.bearer.clone()));
+        let pids = vec![gateway.pid(), log.pid()];
+        let check = |body: &str| {
+            body.contains("succeeded")
+                && body.contains("agent-custody/receipt")
+                && !body.contains("log-pending")
+        };
+        let load = Load::new(
+            gateway.port(),
+            bearers.iter().map(|bearer| shape.request(bearer)).collect(),
+            check,
+            pids,
+        );
+        let store = match env.into_iter().find(|(name, _)| *name == "DATABASE_URL") {
+            Some((_, url)) => Location::Postgres {
+                url: Secret::new(url),
+                schema: Location::DEFAULT_SCHEMA.into(),
+            },
+            None => Location::Dir(site.path("store")),
+        };
+        Rig { site, load, gateway, store, _log: log }
+    }
+}
+
+impl Rig {
+    /// Stops the gateway, and checks that every call has a logged receipt that verifies.
+    pub async fn verify(mut self) -> anyhow::Result<()> {
+        ensure!(self.gateway.terminate().success(), "the gateway did not stop cleanly");
+        let key = |name: &str| {
+            PublicKey::from_pem(&self.site.read(&format!("{name}.pub"))).map(|key| [key])
+        };
+        let trust = Trust::default()
+            .with(Role::Issuer, key("gateway")?)
+            .with(Role::Principal, key("principal")?);
+        let (verifier, store) =
+            (Verifier::new(trust.with(Role::Log, key("log")?)), Reader::open(&self.store).await?);
+        let filter = Filter { status: Some(Status::Executed), ..Filter::receipts() };
+        let mut query = Query { filter, order: Order::OldestFirst, cursor: None, limit: 1000 };
+        let (mut count, mut more) = (0, true);
+        while more {
+            let page = store.page(&query).await?;
+            (query.cursor, more) = (Some(page.cursor), page.more);
+            for entry in page.entries {
+                let report =
+                    verifier.receipt(&entry.into_bundle().context("a receipt is not logged")?);
+                ensure!(report.ok(), "a receipt fails {:?}", report.failing());
+                count += 1;
+            }
+        }
+        ensure!(
+            count == self.load.answered.get(),
+            "{count} receipts for {} calls",
+            self.load.answered.get()
+        );
+        Ok(())
+    }
+}

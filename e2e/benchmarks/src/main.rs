@@ -1,0 +1,93 @@
+//! Custody's benchmarks. Run them through `e2e/bench`.
+//!
+//! Machines are noisy, so each figure is a median over rounds, and each ratio compares rounds that
+//! took turns within one run.
+
+mod calls;
+mod load;
+mod nginx;
+mod process;
+mod rounds;
+mod table;
+mod upstream;
+
+use std::time::Duration;
+
+use clap::{Parser, ValueEnum};
+
+use nginx::Nginx;
+use rounds::Rounds;
+use table::Table;
+use upstream::Upstream;
+
+/// Prints a table of figures against their targets.
+#[derive(Parser)]
+#[command(name = "e2e/bench")]
+struct Args {
+    /// The groups of rows to measure; all by default
+    groups: Vec<Group>,
+    /// How many rounds each median is taken over
+    #[arg(long, default_value_t = 5)]
+    rounds: usize,
+    /// The length of a round, in seconds
+    #[arg(long, default_value_t = 2.0)]
+    seconds: f64,
+    /// What the sizes of the large cases, such as a million calls, are multiplied by
+    #[arg(long, default_value_t = 1.0)]
+    scale: f64,
+    #[arg(long, hide = true)]
+    serve_upstream: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Group {
+    /// The standard call beside nginx
+    Call,
+    /// Other policies, grants, fronts, upstreams and stores beside the standard call
+    Variants,
+    /// Large arguments and results
+    Sizes,
+    /// A stdio gateway's start
+    Start,
+    /// A million calls
+    Million,
+}
+
+/// What every group shares.
+struct Bench {
+    rounds: Rounds,
+    scale: f64,
+    upstream: Upstream,
+    nginx: Nginx,
+    table: Table,
+}
+
+impl Bench {
+    /// The size of a large case.
+    fn scaled(&self, size: u64) -> u64 {
+        (size as f64 * self.scale).ceil() as u64
+    }
+}
+
+// One thread makes the load, which leaves the most to what is measured.
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> anyhow::Result<()> {
+    let args = Args::parse();
+    if args.serve_upstream {
+        return upstream::serve().await;
+    }
+    let upstream = Upstream::start()?;
+    let rounds = Rounds { count: args.rounds, length: Duration::from_secs_f64(args.seconds) };
+    let nginx = Nginx::start(upstream.port())?;
+    let bench = Bench { rounds, scale: args.scale, upstream, nginx, table: Table::start() };
+    for group in if args.groups.is_empty() { Group::value_variants() } else { &args.groups } {
+        match group {
+            Group::Call => calls::standard(&bench).await?,
+            Group::Variants => calls::variants(&bench).await?,
+            Group::Sizes => calls::sizes(&bench).await?,
+            Group::Start => calls::start(&bench)?,
+            Group::Million => calls::million(&bench).await?,
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,51 @@
+//! What the kernel says of a process.
+
+use std::fs;
+use std::time::Duration;
+
+use anyhow::Context;
+
+/// The unit of the times in `/proc`, which is fixed for user space.
+const TICK: Duration = Duration::from_millis(10);
+
+/// The user and system time of these processes and their running children.
+pub fn cpu(pids: &[u32]) -> anyhow::Result<Duration> {
+    pids.iter().map(|pid| Ok(own_cpu(*pid)? + cpu(&children(*pid)?)?)).sum()
+}
+
+fn own_cpu(pid: u32) -> anyhow::Result<Duration> {
+    Ok(TICK * (stat(pid, 14)? + stat(pid, 15)?))
+}
+
+fn children(parent: u32) -> anyhow::Result<Vec<u32>> {
+    let pids = fs::read_dir("/proc")?
+        .flatten()
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    Ok(pids.filter(|pid| stat(*pid, 4).is_ok_and(|its_parent| its_parent == parent)).collect())
+}
+
+/// A field of `/proc/<pid>/stat`, numbered as in proc(5).
+fn stat(pid: u32, field: usize) -> anyhow::Result<u32> {
+    let text = fs::read_to_string(format!("/proc/{pid}/stat"))?;
+    let (_, after_name) = text.rsplit_once(") ").context("a process has a name")?;
+    Ok(after_name.split(' ').nth(field - 3).context("a field is missing")?.parse()?)
+}
+
+/// The resident memory now, in MB.
+pub fn rss(pid: u32) -> anyhow::Result<f64> {
+    megabytes(pid, "VmRSS:")
+}
+
+/// The most resident memory so far, in MB.
+pub fn peak_rss(pid: u32) -> anyhow::Result<f64> {
+    megabytes(pid, "VmHWM:")
+}
+
+fn megabytes(pid: u32, label: &str) -> anyhow::Result<f64> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
+    let value = status
+        .lines()
+        .find_map(|line| line.strip_prefix(label))
+        .context("the process has ended")?;
+    Ok(value.trim_end_matches("kB").trim().parse::<f64>()? * 1024.0 / 1e6)
+}

@@ -1,0 +1,63 @@
+//! Taking turns, and taking medians.
+
+use std::time::Duration;
+
+use crate::load::{Load, Sample};
+
+/// The connections of a throughput or CPU figure.
+pub const CONNECTIONS: usize = 64;
+
+pub struct Rounds {
+    pub count: usize,
+    pub length: Duration,
+}
+
+/// The rounds of one load.
+#[derive(Default)]
+pub struct Series(Vec<Sample>);
+
+impl Rounds {
+    /// Warms each load up, and then runs them in turn, round after round.
+    pub async fn compare<const N: usize>(
+        &self,
+        loads: [&Load; N],
+        connections: usize,
+    ) -> anyhow::Result<[Series; N]> {
+        for load in loads {
+            load.run(connections, self.length / 2).await?;
+        }
+        let mut all = loads.map(|_| Series::default());
+        for _ in 0..self.count {
+            for (load, series) in loads.iter().zip(&mut all) {
+                series.0.push(load.run(connections, self.length).await?);
+            }
+        }
+        Ok(all)
+    }
+}
+
+impl Series {
+    pub fn median(&self, figure: impl Fn(&Sample) -> f64) -> f64 {
+        median(self.0.iter().map(figure))
+    }
+
+    /// CPU for each request, in microseconds.
+    pub fn cpu(&self) -> f64 {
+        self.median(|sample| sample.cpu)
+    }
+
+    pub fn per_second(&self) -> f64 {
+        self.median(|sample| sample.per_second)
+    }
+
+    /// The median of the rounds' ratios to the yardstick's round beside each.
+    pub fn ratio(&self, yardstick: &Self, figure: impl Fn(&Sample) -> f64) -> f64 {
+        median(self.0.iter().zip(&yardstick.0).map(|(ours, theirs)| figure(ours) / figure(theirs)))
+    }
+}
+
+pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+    let mut values: Vec<_> = values.into_iter().collect();
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
