@@ -16,7 +16,7 @@ use tokio_util::task::TaskTracker;
 use crate::grants::{Admission, Held, Lapse, Revocations};
 use crate::pipeline::{Consumed, Rounds};
 use crate::recorder::Recorder;
-use crate::{Caller, Snapshot, Source, Status, upkeep};
+use crate::{Authenticator, Caller, Snapshot, Source, Status, identity, upkeep};
 
 /// What a gateway keeps for as long as it runs.
 pub struct Parts {
@@ -67,6 +67,7 @@ pub(crate) struct Active {
     /// The receipts' `issuer`.
     pub issuer: Json,
     pub capture_key: Option<capture::Key>,
+    oidc: Option<Arc<dyn Authenticator>>,
 }
 
 impl Gateway {
@@ -84,6 +85,7 @@ impl Gateway {
             (Consumed::new(&key), Rounds::new(&key), CancellationToken::new());
         let (recorder, shipper) =
             Recorder::new(key, store, log, receipts_dir, stop.clone().cancelled_owned());
+        recorder.export_to(&active.settings().exports)?;
         let gateway = Arc::new(Self {
             active: ArcSwap::from_pointee(active),
             changed: watch::Sender::default(),
@@ -115,6 +117,9 @@ impl Gateway {
         } else {
             Active::new(snapshot, self.key_id())?
         };
+        if active.settings().exports != current.settings().exports {
+            self.recorder.export_to(&active.settings().exports)?;
+        }
         self.active.store(Arc::new(active));
         self.changed.send_replace(());
         Ok(())
@@ -149,7 +154,7 @@ impl Gateway {
     pub async fn close(&self) {
         self.stop.cancel();
         self.tasks.close();
-        tokio::join!(self.tasks.wait(), self.upstreams.close());
+        tokio::join!(self.tasks.wait(), self.upstreams.close(), self.recorder.finish_exports());
         self.store().close().await;
     }
 
@@ -197,10 +202,17 @@ impl Active {
         let capture_key = settings.capture_key.as_ref().map(capture::Key::parse).transpose();
         let capture_key =
             capture_key.map_err(|error| SettingsError::new("capture key", error.to_string()))?;
+        let oidc = identity::provider(&settings.identity)
+            .map_err(|error| SettingsError::new("oidc", error.to_string()))?;
         let issuer =
             object! { "keyid": key, "kind": "gateway", "version": env!("CARGO_PKG_VERSION") }
                 .with_some("strict", settings.strict.then_some(true));
-        Ok(Self { issuer: issuer.into(), capture_key, snapshot })
+        Ok(Self { issuer: issuer.into(), capture_key, oidc, snapshot })
+    }
+
+    /// Everybody who may vouch for a caller.
+    pub fn authenticators(&self) -> impl Iterator<Item = &Arc<dyn Authenticator>> {
+        self.oidc.iter().chain(&self.snapshot.authenticators)
     }
 
     pub fn settings(&self) -> &Settings {

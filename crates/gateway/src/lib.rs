@@ -4,8 +4,10 @@
 //! settings, policy or [`Grants`] change. The source for a `gateway.json` is in [`standalone`]; this
 //! crate knows nothing of Kubernetes.
 
+pub mod identity;
 pub mod standalone;
 
+mod export;
 mod gateway;
 mod grants;
 mod metrics;

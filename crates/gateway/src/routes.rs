@@ -10,7 +10,7 @@ use axum::routing::{get, post};
 use custody_store::remote;
 use serde_json::json;
 
-use crate::Gateway;
+use crate::{Gateway, identity};
 
 impl Gateway {
     /// `GET /health` and `GET /metrics`, which hold nothing private.
@@ -19,6 +19,17 @@ impl Gateway {
             .route("/health", get(health))
             .with_state(self.clone())
             .merge(custody_plumbing::metrics::router())
+    }
+
+    /// The document that tells an OAuth client where to sign in, while the settings name a provider.
+    pub fn oauth_routes(self: &Arc<Self>) -> Router {
+        let describe = get(async |State(gateway): State<Arc<Self>>| {
+            let document = identity::resource_metadata(&gateway.active().settings().identity);
+            document.map(axum::Json).ok_or(StatusCode::NOT_FOUND)
+        });
+        let with_path = format!("{}/{{*path}}", identity::METADATA_PATH);
+        let routes = Router::new().route(&with_path, describe.clone());
+        routes.route(identity::METADATA_PATH, describe).with_state(self.clone())
     }
 
     /// The read API, for [`remote::Remote`]. It checks nobody: serve it behind an authorizer.

@@ -4,9 +4,10 @@ use custody_evidence::{Json, Object, Time};
 use custody_protocol::{Call, Channel, Limits, Mirrors, Presented, Refusal, RpcError, ToolServer};
 use tokio::sync::watch;
 
+use crate::gateway::Active;
 use crate::grants::Unadmitted;
 use crate::pipeline::Passage;
-use crate::{Caller, Gateway, Snapshot, metrics};
+use crate::{Caller, Gateway, metrics};
 
 impl ToolServer for Gateway {
     type Caller = Caller;
@@ -18,9 +19,9 @@ impl ToolServer for Gateway {
         let snapshot = &active.snapshot;
         let mut caller = self
             .admission
-            .admit(presented, snapshot)
+            .admit(presented, &active)
             .await
-            .map_err(|error| refusal(&error, snapshot))?;
+            .map_err(|error| refusal(&error, &active))?;
         // Stdio has no status to refuse with, so there each call is denied, with a receipt.
         if presented.channel == Channel::Stdio {
             return Ok(caller);
@@ -76,13 +77,10 @@ impl ToolServer for Gateway {
 }
 
 /// A 401 sends the client to sign in, which helps only if it has no good token and there is a place to get one.
-fn refusal(error: &Unadmitted, snapshot: &Snapshot) -> Refusal {
+fn refusal(error: &Unadmitted, active: &Active) -> Refusal {
     metrics::refusal("credential");
     let could_sign_in = matches!(error, Unadmitted::Nothing | Unadmitted::Token(_));
-    let challenge = snapshot
-        .authenticators
-        .iter()
-        .filter(|_| could_sign_in)
-        .find_map(|issuer| issuer.challenge());
+    let challenge =
+        active.authenticators().filter(|_| could_sign_in).find_map(|issuer| issuer.challenge());
     Refusal { reason: error.to_string(), challenge }
 }

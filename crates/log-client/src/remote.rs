@@ -51,8 +51,13 @@ pub struct RemoteLog {
 impl RemoteLog {
     /// Prepares the client. The log is not contacted.
     pub fn new(options: RemoteOptions) -> Result<Self, FetchError> {
+        Self::trusting(options, None)
+    }
+
+    /// As [`Self::new`], but also trusts the PEM certificates in `ca`.
+    pub fn trusting(options: RemoteOptions, ca: Option<&str>) -> Result<Self, FetchError> {
         Ok(Self {
-            reader: LogReader::at(Endpoint::new(options.url, options.timeout)?),
+            reader: LogReader::at(Endpoint::trusting(options.url, options.timeout, ca)?),
             log_id: options.log_id,
             hash_only: options.hash_only,
             token: Mutex::new(options.token),

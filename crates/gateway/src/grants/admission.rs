@@ -11,6 +11,7 @@ use super::caller::Proof;
 use super::table::is_held_by;
 use super::{Caller, Held, Identity};
 use crate::Snapshot;
+use crate::gateway::Active;
 
 /// Past this many remembered grant headers, all are forgotten and verified again as they return.
 const REMEMBERED: usize = 16_384;
@@ -56,10 +57,11 @@ impl Admission {
     pub async fn admit(
         &self,
         presented: Presented<'_>,
-        snapshot: &Snapshot,
+        active: &Active,
     ) -> Result<Caller, Unadmitted> {
+        let snapshot = &active.snapshot;
         let vouched = match presented.bearer.filter(|bearer| is_jwt(bearer)) {
-            Some(token) => Some((identify(token, snapshot).await?, Secret::new(token))),
+            Some(token) => Some((identify(token, active).await?, Secret::new(token))),
             None => None,
         };
         let header = presented.grant.or(presented.bearer.filter(|_| vouched.is_none()));
@@ -107,8 +109,8 @@ fn is_jwt(bearer: &str) -> bool {
     bearer.contains('.')
 }
 
-async fn identify(token: &str, snapshot: &Snapshot) -> Result<Identity, Unadmitted> {
-    for authenticator in &snapshot.authenticators {
+async fn identify(token: &str, active: &Active) -> Result<Identity, Unadmitted> {
+    for authenticator in active.authenticators() {
         if let Some(identity) = authenticator.identify(token).await.map_err(Unadmitted::Token)? {
             return Ok(identity);
         }

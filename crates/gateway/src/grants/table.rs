@@ -1,4 +1,4 @@
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use custody_evidence::grant::{Grant, Holder, Subject};
@@ -15,7 +15,7 @@ pub struct Grants {
     listed: HashMap<Digest, Arc<Held>>,
     by_holder: HashMap<HolderKey, Vec<Arc<Held>>>,
     revoked: HashMap<Digest, Option<String>>,
-    suspended: HashMap<Digest, Option<String>>,
+    suspended: HashSet<Digest>,
     /// The grant of a caller who cannot present one: the process at the other end of stdio.
     pub(super) local: Option<Arc<Held>>,
 }
@@ -86,19 +86,13 @@ impl Grants {
         self.revoked.insert(digest, reason);
     }
 
-    /// Stops a grant and all that was delegated from it, until it is resumed or removed.
-    pub fn suspend(&mut self, digest: Digest, reason: Option<String>) {
-        self.suspended.insert(digest, reason);
-    }
-
-    /// Lets a suspended grant go on.
-    pub fn resume(&mut self, digest: &Digest) {
-        self.suspended.remove(digest);
-    }
-
-    /// The suspended digests, each with its reason.
-    pub(crate) fn suspended(&self) -> &HashMap<Digest, Option<String>> {
-        &self.suspended
+    /// Stops a grant and all that was delegated from it for now, or lets them go on.
+    pub fn set_suspended(&mut self, digest: Digest, suspended: bool) {
+        if suspended {
+            self.suspended.insert(digest);
+        } else {
+            self.suspended.remove(&digest);
+        }
     }
 
     /// The revoked digests, each with its reason.
@@ -112,7 +106,7 @@ impl Grants {
     }
 
     pub(super) fn is_suspended(&self, grant: &Grant) -> bool {
-        grant.links().iter().any(|link| self.suspended.contains_key(&link.digest))
+        grant.links().iter().any(|link| self.suspended.contains(&link.digest))
     }
 
     pub(super) fn serves(&self, grant: &Grant) -> bool {

@@ -108,7 +108,9 @@ impl<'a> Passage<'a> {
         let mut draft = Draft::new(self, &verdict, consumed);
         if let Some(reason) = verdict.refusal() {
             let execution = Execution::Denied(reason);
-            let recorded = recorder.record(draft.finish(&execution, recorder.key())).await?;
+            let recorded = recorder
+                .record(draft.finish(&execution, recorder.key()), self.traceparent())
+                .await?;
             return Ok(self.answer(execution, &recorded));
         }
         let precommits =
@@ -150,7 +152,9 @@ impl<'a> Passage<'a> {
 
     async fn conclude(&self, call: &InFlight, draft: Draft, execution: Execution) -> Object {
         let recorder = &self.gateway.recorder;
-        let recorded = recorder.finish(call, draft.finish(&execution, recorder.key())).await;
+        let recorded = recorder
+            .finish(call, draft.finish(&execution, recorder.key()), self.traceparent())
+            .await;
         if let served @ [_, ..] = execution.served_facts()
             && let Err(error) =
                 self.gateway.consumed.add(recorder.store(), self.session(), served).await
@@ -188,6 +192,10 @@ impl<'a> Passage<'a> {
 
     fn request(&self) -> Request<'_> {
         Request::new(self.args.as_object().expect("the arguments are an object"), &self.call.relay)
+    }
+
+    fn traceparent(&self) -> Option<&str> {
+        self.call.meta["traceparent"].as_str()
     }
 
     fn upstream_meta(&self) -> Object {

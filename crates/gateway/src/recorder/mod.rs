@@ -10,14 +10,17 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use arc_swap::ArcSwap;
 use custody_evidence::head::Proof;
 use custody_evidence::receipt::Bundle;
 use custody_evidence::{Envelope, PrivateKey};
 use custody_log_client::{Leaf, Log};
+use custody_policy::settings::{Exports, SettingsError};
 use custody_store::{InFlight, Intent, Kind, Receipt, Result, Seq, Store};
 use tokio::sync::{mpsc, oneshot};
 use uuid::Uuid;
 
+use crate::export::{Event, Exporters};
 use files::{BundleFile, ReceiptsDir};
 use shipper::{Claim, NotLogged, Parcel, Shared, Shipper};
 
@@ -31,6 +34,7 @@ pub struct Recorder {
     receipts_dir: Option<ReceiptsDir>,
     parcels: mpsc::UnboundedSender<Parcel>,
     shared: Arc<Shared>,
+    exporters: ArcSwap<Exporters>,
 }
 
 /// What became of a receipt.
@@ -65,7 +69,10 @@ impl Recorder {
             receipts_dir: receipts_dir.clone(),
             shared: shared.clone(),
         };
-        (Self { key, store, log, receipts_dir, parcels, shared }, shipper.run(queue, stop))
+        (
+            Self { key, store, log, receipts_dir, parcels, shared, exporters: ArcSwap::default() },
+            shipper.run(queue, stop),
+        )
     }
 
     pub fn key(&self) -> &PrivateKey {
@@ -74,6 +81,17 @@ impl Recorder {
 
     pub fn store(&self) -> &dyn Store {
         &*self.store
+    }
+
+    /// Sends the summaries of all further receipts where `settings` say.
+    pub fn export_to(&self, settings: &Exports) -> Result<(), SettingsError> {
+        self.exporters.store(Arc::new(Exporters::start(settings)?));
+        Ok(())
+    }
+
+    /// Gives the summaries that are queued a few seconds to leave.
+    pub async fn finish_exports(&self) {
+        self.exporters.load_full().finish().await;
     }
 
     /// Stores an intent. If it has an authorization, logs that and returns its bundle, or why there is none.
@@ -108,18 +126,25 @@ impl Recorder {
     }
 
     /// Stores and logs the receipt of a call that had no intent.
-    pub async fn record(&self, receipt: Receipt) -> Result<Recorded> {
+    pub async fn record(&self, receipt: Receipt, traceparent: Option<&str>) -> Result<Recorded> {
         let prepared = self.prepare_receipt(&receipt).await;
+        let export = self.exporters.load().prepare(&receipt.envelope, traceparent);
         let seq = self.store.record(receipt).await?;
-        Ok(self.ship_receipt(seq, prepared).await)
+        Ok(self.ship_receipt(seq, prepared, export).await)
     }
 
     /// Stores and logs the receipt of a call that was begun. If the store fails now, the intent
     /// remains and becomes the call's receipt later.
-    pub async fn finish(&self, call: &InFlight, receipt: Receipt) -> Recorded {
+    pub async fn finish(
+        &self,
+        call: &InFlight,
+        receipt: Receipt,
+        traceparent: Option<&str>,
+    ) -> Recorded {
         let prepared = self.prepare_receipt(&receipt).await;
+        let export = self.exporters.load().prepare(&receipt.envelope, traceparent);
         match self.store.finish(call, receipt).await {
-            Ok(Some(seq)) => return self.ship_receipt(seq, prepared).await,
+            Ok(Some(seq)) => return self.ship_receipt(seq, prepared, export).await,
             Ok(None) => {
                 tracing::error!(receipt = %call.id(), "the call was already closed with an unknown outcome")
             }
@@ -150,7 +175,7 @@ impl Recorder {
         }
     }
 
-    async fn ship_receipt(&self, seq: Seq, prepared: Prepared) -> Recorded {
+    async fn ship_receipt(&self, seq: Seq, prepared: Prepared, export: Option<Event>) -> Recorded {
         let shipped = self.ship(seq, prepared);
         let proof = if self.shared.failing.load(Ordering::Relaxed) {
             tokio::time::timeout(PATIENCE_WITH_A_FAILING_LOG, shipped)
@@ -160,6 +185,7 @@ impl Recorder {
         } else {
             shipped.await.ok()
         };
+        self.exporters.load().offer(export, proof.as_ref().map(|proof| &proof.inclusion));
         Recorded { proof }
     }
 

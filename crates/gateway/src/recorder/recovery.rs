@@ -28,8 +28,10 @@ impl Recorder {
             salts: intent.salts,
         };
         self.save_salts(&receipt).await;
+        let export = self.exporters.load().prepare(&receipt.envelope, None);
         if self.store.finish(&call, receipt).await?.is_some() {
             tracing::warn!(receipt = %call.id(), "closed a call that was interrupted");
+            self.exporters.load().offer(export, None);
             self.shared.wake.notify_one();
         }
         Ok(())

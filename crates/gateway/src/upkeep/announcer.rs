@@ -1,11 +1,11 @@
-//! Keeps the store and the log told of the policy, grants, revocations and suspensions in force.
+//! Keeps the store and the log told of the policy, grants and revocations in force.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use custody_evidence::Digest;
-use custody_evidence::statement::{Event, Pause};
+use custody_evidence::statement::Event;
 use custody_store::{Result, Revoked};
 use futures_util::future::try_join_all;
 
@@ -21,7 +21,6 @@ pub struct Announcer {
     policy: Option<Digest>,
     grants: Arc<Grants>,
     revoked: HashSet<Digest>,
-    halt: Option<String>,
 }
 
 impl Announcer {
@@ -45,21 +44,8 @@ impl Announcer {
             gateway.state(Event::Policy { text: policy.text().to_owned() }).await?;
             self.policy = Some(policy.digest());
         }
-        if self.halt != snapshot.halt {
-            let pause = Pause { reason: snapshot.halt.clone(), ..Pause::default() };
-            gateway
-                .state(if pause.reason.is_some() {
-                    Event::Suspension(pause)
-                } else {
-                    Event::Resumption(pause)
-                })
-                .await?;
-            self.halt = snapshot.halt.clone();
-        }
         if !Arc::ptr_eq(&self.grants, &snapshot.grants) {
             self.revocations(gateway, &snapshot.grants).await?;
-            try_join_all(pauses(&self.grants, &snapshot.grants).map(|event| gateway.state(event)))
-                .await?;
             let unannounced: Vec<_> = snapshot
                 .grants
                 .known()
@@ -94,24 +80,6 @@ impl Announcer {
         }
         Ok(())
     }
-}
-
-/// The suspensions and resumptions that lead from `before` to `now`.
-fn pauses<'a>(before: &'a Grants, now: &'a Grants) -> impl Iterator<Item = Event> + 'a {
-    let pause = |digest: &Digest, reason| Pause {
-        grant_digest: Some(*digest),
-        resource: resource(now, digest),
-        reason,
-    };
-    let begun =
-        now.suspended().iter().filter(|(digest, _)| !before.suspended().contains_key(digest));
-    let ended = before
-        .suspended()
-        .keys()
-        .filter(|digest| now.get(digest).is_some() && !now.suspended().contains_key(digest));
-    begun
-        .map(move |(digest, reason)| Event::Suspension(pause(digest, reason.clone())))
-        .chain(ended.map(move |digest| Event::Resumption(pause(digest, None))))
 }
 
 fn resource(grants: &Grants, digest: &Digest) -> Option<String> {

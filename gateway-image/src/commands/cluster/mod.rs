@@ -1,12 +1,43 @@
 //! Working with Custody's resources, in a cluster or on disk.
 
+mod keys;
+mod pod;
+mod status;
+mod trust;
+
+pub mod stop;
+
+use custody_cluster::Action;
+
 use crate::outcome::Outcome;
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Show Custody's resources in a cluster, what is wrong, and how to mend it
+    Status(status::Args),
+    /// Stop grants, an agent or whole policies until they are resumed
+    Suspend(stop::Suspend),
+    /// End a suspension
+    Resume(stop::Resume),
+    /// Get the public keys that verify a cluster's receipts
+    #[command(subcommand)]
+    Trust(trust::Command),
+    /// Replace the keys that the operator holds
+    #[command(subcommand)]
+    Keys(keys::Command),
+    /// Run the gateway of a CustodyPolicy, as the operator's pods do
+    Pod(pod::Args),
+}
 
 impl Command {
     pub async fn run(self) -> anyhow::Result<Outcome> {
-        match self {}
+        match self {
+            Self::Status(args) => args.run().await,
+            Self::Suspend(args) => args.target.run(Action::Suspend, Some(&args.reason)).await,
+            Self::Resume(args) => args.target.run(Action::Resume, args.reason.as_deref()).await,
+            Self::Trust(command) => command.run().await,
+            Self::Keys(command) => command.run().await,
+            Self::Pod(args) => args.run().await,
+        }
     }
 }

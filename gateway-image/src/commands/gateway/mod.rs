@@ -37,7 +37,7 @@ impl Command {
             Self::Check(args) => args.run().await,
             Self::Tools(command) => command.run().await,
             Self::Policy(command) => command.run().await,
-            Self::Revoke(args) => args.run(),
+            Self::Revoke(args) => args.run().await,
         }
     }
 }

@@ -46,7 +46,10 @@ pub async fn mcp(
     shutdown: impl Future<Output = ()>,
 ) -> anyhow::Result<()> {
     let front = Front::new(gateway.clone());
-    let router = front.router(Channel::of(listener.local_addr()?)).merge(routes);
+    let router = front
+        .router(Channel::of(listener.local_addr()?))
+        .merge(gateway.oauth_routes())
+        .merge(routes);
     front.serve(listener, router, tls, shutdown).await;
     Ok(())
 }

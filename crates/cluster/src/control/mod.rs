@@ -1,0 +1,169 @@
+//! The command line's side of a cluster. It acts with the user's own rights, and needs no operator.
+
+mod confirm;
+mod keys;
+mod overview;
+mod stop;
+mod tunnel;
+
+use std::fmt::Debug;
+use std::path::PathBuf;
+
+use custody_api::{CustodyPolicy, names};
+use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::{DynamicObject, ListParams};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Api, Client, Config, Resource, ResourceExt};
+use serde::de::DeserializeOwned;
+
+pub use confirm::Confirmation;
+pub use overview::{Finding, Overview, Row};
+pub use stop::{Action, Selection, Stopped};
+pub use tunnel::Tunnel;
+
+/// Which cluster and namespace, as `kubectl` takes them.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Cluster")]
+pub struct Scope {
+    /// The namespace [default: that of the context]
+    #[arg(short, long)]
+    namespace: Option<String>,
+    /// The context of the kubeconfig [default: the current one]
+    #[arg(long)]
+    context: Option<String>,
+    /// The kubeconfig file [default: $KUBECONFIG, or ~/.kube/config]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+}
+
+/// Why a command cannot do its work in a cluster.
+#[derive(Debug, thiserror::Error)]
+pub enum ClusterError {
+    /// There is no cluster to talk to.
+    #[error("cannot find a cluster; check that `kubectl get namespaces` works")]
+    Config(#[source] Box<dyn std::error::Error + Send + Sync>),
+    /// The API server said no.
+    #[error("{0}")]
+    Refused(String),
+    /// The API server cannot be reached.
+    #[error("cannot talk to the cluster")]
+    Api(#[source] Box<kube::Error>),
+    /// A resource is not there.
+    #[error("there is no {kind} {name:?} in namespace {namespace}; name another namespace with -n")]
+    NotFound {
+        /// Its kind.
+        kind: String,
+        /// Where it was looked for.
+        namespace: String,
+        /// Its name.
+        name: String,
+    },
+    /// The resources are not in a state that allows the command.
+    #[error("{0}")]
+    Unready(String),
+    /// No local port can be opened.
+    #[error("cannot listen on a local port")]
+    Listen(#[source] std::io::Error),
+}
+
+impl From<kube::Error> for ClusterError {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            // A kind that is unknown gets a bare page, with no details of an object.
+            kube::Error::Api(status) if status.code == 404 && status.details.is_none() => {
+                Self::Refused("Custody is not installed in this cluster".to_owned())
+            }
+            kube::Error::Api(status) => Self::Refused(status.message),
+            other => Self::Api(other.into()),
+        }
+    }
+}
+
+type Result<T, E = ClusterError> = std::result::Result<T, E>;
+
+/// A cluster, and the namespace that is meant when none is named.
+#[derive(Clone)]
+pub struct Cluster {
+    client: Client,
+    namespace: String,
+}
+
+impl Scope {
+    /// Reads the kubeconfig, or in a pod its ServiceAccount.
+    pub async fn connect(&self) -> Result<Cluster> {
+        let config = self.config().await.map_err(ClusterError::Config)?;
+        let namespace = self.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
+        Ok(Cluster { client: Client::try_from(config)?, namespace })
+    }
+
+    async fn config(&self) -> Result<Config, Box<dyn std::error::Error + Send + Sync>> {
+        let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
+        Ok(match (&self.kubeconfig, &self.context) {
+            (Some(file), _) => {
+                Config::from_custom_kubeconfig(Kubeconfig::read_from(file)?, &options).await?
+            }
+            (None, Some(_)) => Config::from_kubeconfig(&options).await?,
+            (None, None) => Config::infer().await?,
+        })
+    }
+}
+
+/// A namespaced object that can be read.
+trait Kind:
+    Resource<Scope = NamespaceResourceScope, DynamicType = ()> + Clone + Debug + DeserializeOwned
+{
+}
+
+impl<K> Kind for K where
+    K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>
+        + Clone
+        + Debug
+        + DeserializeOwned
+{
+}
+
+impl Cluster {
+    /// The namespace that is meant when none is named.
+    pub fn namespace(&self) -> &str {
+        &self.namespace
+    }
+
+    /// The names of the policies in the namespace or `everywhere`, each with its namespace's cluster.
+    pub async fn policies(&self, everywhere: bool) -> Result<Vec<(Self, String)>> {
+        let policies = self.all(&stop::resource::<CustodyPolicy>(), everywhere).await?;
+        let scoped =
+            |it: DynamicObject| (self.within(&it.namespace().unwrap_or_default()), it.name_any());
+        Ok(policies.into_iter().map(scoped).collect())
+    }
+
+    fn within(&self, namespace: &str) -> Self {
+        Self { client: self.client.clone(), namespace: namespace.to_owned() }
+    }
+
+    fn api<K: Kind>(&self, namespace: &str) -> Api<K> {
+        Api::namespaced(self.client.clone(), namespace)
+    }
+
+    async fn get<K: Kind>(&self, namespace: &str, name: &str) -> Result<K> {
+        self.api(namespace).get_opt(name).await?.ok_or_else(|| ClusterError::NotFound {
+            kind: K::kind(&()).into_owned(),
+            namespace: namespace.to_owned(),
+            name: name.to_owned(),
+        })
+    }
+
+    /// A policy's pods whose gateway is running, even if it is not ready or is being replaced.
+    async fn running_gateways(&self, namespace: &str, policy: &str) -> Result<Vec<Pod>> {
+        let selector = names::selector(names::component::GATEWAY, policy);
+        let pods =
+            self.api::<Pod>(namespace).list(&ListParams::default().labels(&selector)).await?;
+        Ok(pods.into_iter().filter(|pod| gateway_container(pod).is_some()).collect())
+    }
+}
+
+fn gateway_container(pod: &Pod) -> Option<&k8s_openapi::api::core::v1::ContainerStatus> {
+    let containers = pod.status.as_ref()?.container_statuses.as_ref()?;
+    let gateway = containers.iter().find(|it| it.name == names::component::GATEWAY)?;
+    gateway.state.as_ref()?.running.as_ref().map(|_| gateway)
+}

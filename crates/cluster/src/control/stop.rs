@@ -1,0 +1,185 @@
+//! Revoking, suspending and resuming: a change of status, which gateways watch for themselves.
+
+use custody_api::{AgentGrant, CustodyPolicy};
+use futures_util::{StreamExt, stream};
+use kube::api::{ApiResource, DynamicObject, ListParams, Patch, PatchParams};
+use kube::{Api, ResourceExt};
+use serde_json::json;
+
+use super::{Cluster, ClusterError, Kind, Result};
+
+const AT_ONCE: usize = 16;
+
+/// What is done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    /// Stop for good.
+    Revoke,
+    /// Stop until further notice.
+    Suspend,
+    /// End a suspension.
+    Resume,
+}
+
+impl Action {
+    /// The word for what has been done.
+    pub fn done(self) -> &'static str {
+        match self {
+            Self::Revoke => "revoked",
+            Self::Suspend => "suspended",
+            Self::Resume => "resumed",
+        }
+    }
+}
+
+/// What it is done to.
+#[derive(Clone, Debug)]
+pub enum Selection {
+    /// The AgentGrants with these names.
+    Grants(Vec<String>),
+    /// Every AgentGrant of an agent.
+    Agent {
+        /// The agent's name.
+        name: String,
+        /// Whether to look in all namespaces.
+        everywhere: bool,
+    },
+    /// One CustodyPolicy.
+    Policy(String),
+    /// Every CustodyPolicy in the cluster.
+    AllPolicies,
+}
+
+/// A resource whose status is changed.
+#[derive(Clone, Debug)]
+pub struct Stopped {
+    /// Its kind.
+    pub kind: String,
+    /// Its namespace.
+    pub namespace: String,
+    /// Its name.
+    pub name: String,
+    /// The namespace and name of the policy whose gateways enforce the change.
+    pub(super) policy: (String, String),
+    /// Why the change was not made.
+    pub failure: Option<String>,
+}
+
+impl Stopped {
+    /// `namespace/name`.
+    pub fn id(&self) -> String {
+        format!("{}/{}", self.namespace, self.name)
+    }
+
+    pub(super) fn is_grant(&self) -> bool {
+        self.kind == "AgentGrant"
+    }
+}
+
+impl Cluster {
+    /// Changes the status of everything in `selection`. One that fails does not spare the others.
+    pub async fn stop(
+        &self,
+        selection: &Selection,
+        action: Action,
+        reason: Option<&str>,
+    ) -> Result<Vec<Stopped>> {
+        let (resource, objects) = self.select(selection).await?;
+        let patch = Patch::Merge(match action {
+            Action::Revoke => json!({"status": {"revoked": true, "reason": reason}}),
+            Action::Suspend => json!({"status": {"suspended": true, "reason": reason}}),
+            Action::Resume => json!({"status": {"suspended": null, "reason": reason}}),
+        });
+        let change = async |object: DynamicObject| {
+            let (namespace, name) = (object.namespace().unwrap_or_default(), object.name_any());
+            let api = self.untyped(&resource, Some(&namespace));
+            let failure = if action != Action::Revoke && object.data["status"]["revoked"] == true {
+                Some("it is revoked, and that cannot be undone".to_owned())
+            } else {
+                let patched = api.patch_status(&name, &PatchParams::default(), &patch).await;
+                patched.err().map(|error| ClusterError::from(error).to_string())
+            };
+            let reference = &object.data["spec"]["policyRef"];
+            let part = |key, own: &str| reference[key].as_str().unwrap_or(own).to_owned();
+            let policy = (part("namespace", &namespace), part("name", &name));
+            Stopped { kind: resource.kind.clone(), namespace, name, policy, failure }
+        };
+        Ok(stream::iter(objects).map(change).buffered(AT_ONCE).collect().await)
+    }
+
+    /// Resources are read untyped, so that one of a newer version can be stopped too.
+    async fn select(&self, selection: &Selection) -> Result<(ApiResource, Vec<DynamicObject>)> {
+        let (grants, policies) = (resource::<AgentGrant>(), resource::<CustodyPolicy>());
+        let (resource, objects, wanted) = match selection {
+            Selection::Grants(names) => return self.named(grants, names).await,
+            Selection::Policy(name) => {
+                return self.named(policies, std::slice::from_ref(name)).await;
+            }
+            Selection::AllPolicies => {
+                (policies.clone(), self.all(&policies, true).await?, "CustodyPolicy".to_owned())
+            }
+            Selection::Agent { name, everywhere } => {
+                let mut objects = self.all(&grants, *everywhere).await?;
+                objects.retain(|grant| {
+                    agent_of(grant).as_ref() == Some(name)
+                        && grant.data["status"]["revoked"] != true
+                });
+                (grants, objects, format!("unrevoked AgentGrant of the agent {name:?}"))
+            }
+        };
+        if objects.is_empty() {
+            return Err(ClusterError::Unready(format!("there is no {wanted}")));
+        }
+        Ok((resource, objects))
+    }
+
+    async fn named(
+        &self,
+        resource: ApiResource,
+        names: &[String],
+    ) -> Result<(ApiResource, Vec<DynamicObject>)> {
+        let (api, mut objects) = (self.untyped(&resource, Some(&self.namespace)), Vec::new());
+        for name in names {
+            objects.push(api.get_opt(name).await?.ok_or_else(|| ClusterError::NotFound {
+                kind: resource.kind.clone(),
+                namespace: self.namespace.clone(),
+                name: name.clone(),
+            })?);
+        }
+        Ok((resource, objects))
+    }
+
+    pub(super) async fn all(
+        &self,
+        resource: &ApiResource,
+        everywhere: bool,
+    ) -> Result<Vec<DynamicObject>> {
+        let api = self.untyped(resource, (!everywhere).then_some(&self.namespace));
+        Ok(api.list(&ListParams::default()).await?.items)
+    }
+
+    pub(super) fn untyped(
+        &self,
+        resource: &ApiResource,
+        namespace: Option<&str>,
+    ) -> Api<DynamicObject> {
+        match namespace {
+            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, resource),
+            None => Api::all_with(self.client.clone(), resource),
+        }
+    }
+}
+
+pub(super) fn resource<K: Kind>() -> ApiResource {
+    ApiResource::erase::<K>(&())
+}
+
+/// From the spec, since a status may be missing or edited.
+pub(super) fn agent_of(grant: &DynamicObject) -> Option<String> {
+    let spec = &grant.data["spec"];
+    let signed = || {
+        let envelope = custody_evidence::Envelope::parse(spec["envelope"].as_str()?).ok()?;
+        Some(custody_evidence::grant::Claims::read(&envelope).ok()?.agent)
+    };
+    spec["agent"].as_str().map(str::to_owned).or_else(signed)
+}

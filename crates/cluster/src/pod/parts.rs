@@ -1,0 +1,79 @@
+//! What a pod keeps for as long as it runs: its key, its store and its log.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use custody_api::contract::Publication;
+use custody_api::{FieldError, Interval};
+use custody_evidence::Secret;
+use custody_gateway::Parts;
+use custody_log_client::{RemoteLog, RemoteOptions};
+use custody_store::{Database, Location};
+
+use super::PodError;
+
+const LOG_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The publication that a pod started with, and its client of the log.
+pub(super) struct Fixtures {
+    started_with: Publication,
+    log: Arc<RemoteLog>,
+}
+
+impl Fixtures {
+    pub async fn open(
+        publication: &Publication,
+        store_dir: &Path,
+    ) -> Result<(Self, Parts), PodError> {
+        let policy = &publication.policy;
+        let location = match publication.postgres_url()? {
+            Some(url) => Location::Postgres {
+                url: url.clone(),
+                schema: format!("custody_{}_{}", policy.namespace, policy.name),
+            },
+            None => Location::Dir(store_dir.to_owned()),
+        };
+        let log = Arc::new(remote_log(publication)?);
+        let parts = Parts {
+            key: publication.gateway_key()?,
+            store: Arc::new(Database::open(&location).await?),
+            log: log.clone(),
+            receipts_dir: None,
+            source: None,
+        };
+        Ok((Self { started_with: publication.clone(), log }, parts))
+    }
+
+    /// Takes over the log's keys and token. False if `latest` needs a new pod, which the operator makes.
+    pub fn follow(&self, latest: &Publication) -> bool {
+        let first = &self.started_with;
+        let (was, now) = (&first.policy.log, &latest.policy.log);
+        let same_log = (&was.url, &was.log_id) == (&now.url, &now.log_id);
+        if same_log {
+            self.log.set_keys(now.keys.clone());
+            self.log.set_token(log_token(latest));
+        }
+        same_log
+            && first.credentials.gateway_key == latest.credentials.gateway_key
+            && first.postgres_url().ok() == latest.postgres_url().ok()
+    }
+}
+
+fn log_token(publication: &Publication) -> Option<Secret> {
+    publication.credentials.log_token.as_ref().map(|token| token.0.clone())
+}
+
+fn remote_log(publication: &Publication) -> Result<RemoteLog, FieldError> {
+    let (log, spec) = (&publication.policy.log, &publication.policy.spec.log);
+    let options = RemoteOptions {
+        url: log.url.parse().map_err(|error| FieldError::new("spec.log.url", error))?,
+        token: log_token(publication),
+        keys: log.keys.clone(),
+        log_id: log.log_id.clone(),
+        hash_only: true,
+        timeout: spec.timeout.as_ref().map_or(LOG_TIMEOUT, Interval::duration),
+    };
+    RemoteLog::trusting(options, log.ca.as_deref())
+        .map_err(|error| FieldError::new("spec.log", error))
+}

@@ -1,0 +1,122 @@
+//! What is exported of a receipt. It holds no argument, result or fact.
+
+use custody_evidence::merkle::Inclusion;
+use custody_evidence::{Json, Object, Time};
+
+/// An agent chooses some texts, and must not be able to fill the queues with them.
+const LONGEST_TEXT: usize = 1024;
+const WITHHELD: &str = "(withheld under the capture rule)";
+
+/// Each field: its name in Splunk, its name in a span if it is there, and its place in a receipt.
+const COPIED: [(&str, Option<&str>, &str); 19] = [
+    ("receipt_id", Some("receipt_id"), "receiptId"),
+    ("issuer_kind", Some("issuer.kind"), "issuer.kind"),
+    ("issuer_keyid", Some("issuer.keyid"), "issuer.keyid"),
+    ("tool", Some("tool"), "tool.name"),
+    ("upstream", Some("upstream"), "tool.upstream"),
+    ("agent", Some("agent"), "agent.id"),
+    ("agent_provenance", Some("agent.provenance"), "agent.provenance"),
+    ("principal", Some("principal"), "principal.id"),
+    ("policy_decision", Some("policy.decision"), "policy.decision"),
+    ("policy_digest", Some("policy.digest"), "policy.policyDigest"),
+    ("policy_reasons", None, "policy.reasons"),
+    (
+        "reconciliation_lookup_tool",
+        Some("reconciliation.lookup_tool"),
+        "reconciliation.lookup.tool",
+    ),
+    ("operation_status", Some("operation.status"), "operation.status"),
+    (
+        "operation_original_receipt_id",
+        Some("operation.original_receipt_id"),
+        "operation.originalReceiptId",
+    ),
+    ("args_digest", None, "request.argsDigest"),
+    (
+        "authorization_leaf_index",
+        Some("authorization.leaf_index"),
+        "authorization.inclusion.leafIndex",
+    ),
+    ("model", Some("model"), "model.id"),
+    ("session", Some("session"), "session.id"),
+    ("status", Some("execution.status"), "execution.status"),
+];
+
+/// One value of an event; null if the receipt has none.
+pub struct Field {
+    pub in_splunk: &'static str,
+    pub in_span: Option<&'static str>,
+    pub value: Json,
+}
+
+/// The summary of one receipt.
+pub struct Event {
+    pub fields: Vec<Field>,
+    pub start: Time,
+    pub end: Time,
+    pub traceparent: Option<String>,
+}
+
+impl Event {
+    pub fn new(receipt: &Object, traceparent: Option<&str>) -> Self {
+        let is_reconciliation = !receipt["reconciliation"].is_null();
+        let copied = COPIED.map(|(in_splunk, in_span, path)| {
+            let value = match in_splunk {
+                "status" if is_reconciliation => "reconciled".into(),
+                // No policy is asked about a reconciliation.
+                _ if is_reconciliation && path.starts_with("policy.") => Json::Null,
+                _ => copy(receipt, path),
+            };
+            (in_splunk, in_span, value)
+        });
+        let reason = Some(copy(receipt, "execution.reason")).filter(|reason| !reason.is_null());
+        let consumed = receipt["consumed"]["factIds"].as_array().map(|ids| ids.len() as u64);
+        let derived = [
+            ("reason", None, reason.unwrap_or_else(|| copy(receipt, "execution.error"))),
+            ("reconciliation", Some("reconciliation"), is_reconciliation.into()),
+            ("consumed_count", Some("consumed.count"), consumed.into()),
+        ];
+        let fields = copied.into_iter().chain(derived);
+        let end = Time::now();
+        Self {
+            fields: fields
+                .map(|(in_splunk, in_span, value)| Field { in_splunk, in_span, value })
+                .collect(),
+            start: receipt["timestamp"].parse_str().unwrap_or(end),
+            end,
+            traceparent: traceparent.map(|text| shorten(text).to_owned()),
+        }
+    }
+
+    /// Adds where the receipt was logged, and ends the event now.
+    pub fn ended(mut self, logged: Option<&Inclusion>) -> Self {
+        let field = |in_splunk, in_span, value: Option<u64>| Field {
+            in_splunk,
+            in_span: Some(in_span),
+            value: value.into(),
+        };
+        self.fields.push(field("log_leaf_index", "log.leaf_index", logged.map(|at| at.leaf_index)));
+        self.fields.push(field("log_tree_size", "log.tree_size", logged.map(|at| at.tree_size)));
+        Self { end: Time::now(), ..self }
+    }
+
+    /// The text of the field that Splunk knows as `name`.
+    pub fn text(&self, name: &str) -> Option<&str> {
+        self.fields.iter().find(|field| field.in_splunk == name)?.value.as_str()
+    }
+}
+
+fn copy(receipt: &Object, path: &str) -> Json {
+    let mut keys = path.split('.');
+    let value = keys.next().and_then(|first| receipt.get(first)?.at(keys));
+    match value {
+        None => Json::Null,
+        // A capture rule has put a commitment in the value's place.
+        Some(value) if value.as_object().is_some() => WITHHELD.into(),
+        Some(value) => value.as_str().map_or_else(|| value.clone(), |text| shorten(text).into()),
+    }
+}
+
+fn shorten(text: &str) -> &str {
+    &text[..text.floor_char_boundary(LONGEST_TEXT)]
+}

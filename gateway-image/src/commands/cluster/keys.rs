@@ -1,0 +1,56 @@
+//! `custody keys`
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use custody_api::KeyRole;
+use custody_cluster::Scope;
+
+use crate::outcome::Outcome;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Have a new key pinned everywhere, then switch to it. The old one still verifies what it signed
+    Rotate(Rotate),
+}
+
+#[derive(clap::Args)]
+pub struct Rotate {
+    /// Which key
+    role: Role,
+    /// The resource that has it
+    name: String,
+    /// How long to wait for the switch
+    #[arg(long, value_name = "SECONDS", default_value_t = 300)]
+    timeout: u64,
+    #[command(flatten)]
+    scope: Scope,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Role {
+    /// A CustodyPolicy's key for receipts
+    Gateway,
+    /// A CustodyPolicy's key for grants
+    Principal,
+    /// A CustodyLog's key
+    Log,
+    /// A Witness's key
+    Witness,
+}
+
+impl Command {
+    pub async fn run(self) -> anyhow::Result<Outcome> {
+        let Self::Rotate(Rotate { role, name, timeout, scope }) = self;
+        let role = match role {
+            Role::Gateway => KeyRole::Gateway,
+            Role::Principal => KeyRole::Principal,
+            Role::Log => KeyRole::Log,
+            Role::Witness => KeyRole::Witness,
+        };
+        let id = scope.connect().await?.rotate(role, &name, Duration::from_secs(timeout)).await?;
+        writeln!(io::stdout(), "the {} key of {name} is now {id}", role.as_str())?;
+        writeln!(io::stdout(), "give your auditors a new trust file: custody trust export")?;
+        Ok(Outcome::Success)
+    }
+}

@@ -1,0 +1,55 @@
+//! `custody pod`
+
+use std::future::pending;
+use std::path::PathBuf;
+
+use custody_api::names::{path, port};
+use custody_cluster::{Admin, Pod, PodOptions};
+use custody_plumbing::http::{self, shutdown_signal};
+
+use crate::commands::gateway::serve;
+use crate::outcome::Outcome;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The CustodyPolicy
+    #[arg(long, value_name = "NAME")]
+    policy: String,
+    /// Its namespace
+    #[arg(long, env = "POD_NAMESPACE")]
+    namespace: String,
+    /// The name under which this replica reports
+    #[arg(long, env = "POD_NAME")]
+    name: String,
+    /// Where the store is, unless the policy names a Postgres database
+    #[arg(long, value_name = "DIR", default_value = path::DATA)]
+    store_dir: PathBuf,
+    /// The address to listen on
+    #[arg(long, default_value = "0.0.0.0")]
+    host: String,
+    #[command(flatten)]
+    tls: serve::Tls,
+}
+
+impl Args {
+    pub async fn run(self) -> anyhow::Result<Outcome> {
+        let Self { policy, namespace, name, store_dir, host, tls } = self;
+        let (tls, admin, mut shutdown) =
+            (tls.load()?, Admin::default(), Box::pin(shutdown_signal()));
+        let probes = serve::listen("the admin API", &host, port::ADMIN).await?;
+        tokio::spawn(http::serve(probes, admin.router(), None, pending()));
+
+        let agents = serve::listen("the gateway", &host, port::GATEWAY).await?;
+        let pod = tokio::select! {
+            started = Pod::start(PodOptions { name, namespace, policy, store_dir }, &admin) => started?,
+            () = &mut shutdown => return Ok(Outcome::Success),
+        };
+        let gateway = pod.gateway.clone();
+        let served = tokio::select! {
+            served = serve::mcp(&gateway, agents, axum::Router::new(), tls, shutdown) => served,
+            () = pod.follow() => Ok(()),
+        };
+        gateway.close().await;
+        served.map(|()| Outcome::Success)
+    }
+}

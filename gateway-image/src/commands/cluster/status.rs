@@ -1,0 +1,50 @@
+//! `custody status`
+
+use std::io::{self, Write};
+
+use custody_cluster::{Overview, Scope};
+
+use crate::outcome::Outcome;
+
+#[derive(clap::Args)]
+#[command(after_help = "Exit status: 0 if nothing needs attention, 1 if something does.")]
+pub struct Args {
+    /// Look in all namespaces
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    scope: Scope,
+}
+
+impl Args {
+    pub async fn run(self) -> anyhow::Result<Outcome> {
+        let overview = self.scope.connect().await?.overview(self.all_namespaces).await?;
+        if self.json {
+            writeln!(io::stdout(), "{}", serde_json::to_string_pretty(&overview)?)?;
+        } else {
+            print(&overview, &mut io::stdout())?;
+        }
+        Ok(overview.findings.is_empty().into())
+    }
+}
+
+fn print(overview: &Overview, out: &mut impl Write) -> io::Result<()> {
+    let Overview { resources, grants, findings } = overview;
+    if resources.is_empty() && grants.is_empty() {
+        return writeln!(out, "There are no Custody resources here. Try -n NAMESPACE, or -A.");
+    }
+    let width = resources.iter().map(|row| row.id.len()).max().unwrap_or_default();
+    for row in resources {
+        writeln!(out, "{:13}  {:width$}  {}: {}", row.kind, row.id, row.state, row.message)?;
+    }
+    let counts: Vec<_> = grants.iter().map(|(state, count)| format!("{count} {state}")).collect();
+    let counts = if counts.is_empty() { "none".to_owned() } else { counts.join(", ") };
+    writeln!(out, "{:13}  {counts}", "AgentGrants")?;
+    for finding in findings {
+        writeln!(out, "\n{}: {}\n  -> {}", finding.resource, finding.problem, finding.remedy)?;
+    }
+    if findings.is_empty() { writeln!(out, "\nNothing needs attention.") } else { Ok(()) }
+}

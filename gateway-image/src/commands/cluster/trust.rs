@@ -1,0 +1,58 @@
+//! `custody trust`
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use custody_cluster::Scope;
+use custody_evidence::Json;
+use custody_plumbing::files;
+
+use crate::outcome::Outcome;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Write a trust file with the public keys of policies, their logs and those logs' witnesses
+    Export(Export),
+}
+
+#[derive(clap::Args)]
+pub struct Export {
+    /// A CustodyPolicy; may be repeated [default: all in the namespace]
+    #[arg(long, value_name = "NAME")]
+    policy: Vec<String>,
+    /// The file to write [default: standard output]
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    /// Also write each key there as ROLE-ID.pub, for other verifiers
+    #[arg(long, value_name = "DIR")]
+    pem_dir: Option<PathBuf>,
+    #[command(flatten)]
+    scope: Scope,
+}
+
+impl Command {
+    pub async fn run(self) -> anyhow::Result<Outcome> {
+        let Self::Export(args) = self;
+        let trust = args.scope.connect().await?.trust(&args.policy).await?;
+        if let Some(dir) = &args.pem_dir {
+            files::create_dir(dir)?;
+            for entry in &trust.keys {
+                let role = Json::encode(&entry.role);
+                let name =
+                    format!("{}-{}.pub", role.as_str().unwrap_or("key"), entry.key.id().short());
+                files::replace(dir.join(name), entry.key.to_pem())?;
+            }
+        }
+        match &args.out {
+            Some(file) => files::replace(file, trust.to_file())?,
+            None => writeln!(io::stdout(), "{}", trust.to_file().trim_end())?,
+        }
+        writeln!(
+            io::stderr(),
+            "{} keys, with the fingerprint {}",
+            trust.keys.len(),
+            trust.fingerprint()
+        )?;
+        Ok(Outcome::Success)
+    }
+}
