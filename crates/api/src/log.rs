@@ -42,6 +42,9 @@ pub struct CustodyLogSpec {
     pub replicas: Option<i32>,
     /// The Ed25519 key, as PEM, that signs heads. One is generated if this is unset. Only the signer gets it.
     pub key_from: Option<SecretValue>,
+    /// How long a new key is announced before it signs, for those who pin it outside this cluster.
+    /// Gateways and witnesses in this cluster are always waited for. Defaults to `0s`.
+    pub key_notice: Option<Interval>,
     /// When and where signed heads are published for witnesses.
     pub checkpoints: Option<Checkpoints>,
     /// The most leaves that each policy may append in a month. Unlimited if unset.
@@ -108,6 +111,9 @@ pub struct CustodyLogStatus {
     /// How many policies append to it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tenants: Option<usize>,
+    /// Their tenants, each as `<namespace>.<policy>`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tenant_names: Vec<String>,
     /// The public keys that sign its heads.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub keys: Vec<KeyStatus>,

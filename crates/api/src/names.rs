@@ -27,8 +27,8 @@ pub mod label {
     pub const KIND: &str = "custody.dev/kind";
     /// That resource's namespace, on an object that lies in another.
     pub const NAMESPACE: &str = "custody.dev/namespace";
-    /// The `container` upstream that a pod runs.
-    pub const UPSTREAM: &str = "custody.dev/upstream";
+    /// The Deployment or StatefulSet that a pod belongs to.
+    pub const WORKLOAD: &str = "custody.dev/workload";
 }
 
 /// Values of [`label::COMPONENT`]. Those of pods also name the container.

@@ -49,6 +49,10 @@ pub struct WitnessSpec {
 #[schemars(transform = one_of(&["ref", "url"]))]
 #[schemars(transform = rule("has(self.url) == has(self.keys)", "url and keys go together"))]
 pub struct WitnessedLog {
+    /// The log's name in the witness's addresses: `/<name>/<tenant>/latest.json`. Defaults to the
+    /// CustodyLog's name, or the host in `url`. Under a new name the witness starts afresh.
+    #[schemars(length(max = 200), pattern(r"^[A-Za-z0-9][A-Za-z0-9_.-]*$"))]
+    pub name: Option<String>,
     /// A CustodyLog in this cluster.
     #[serde(rename = "ref")]
     pub reference: Option<ResourceRef>,
@@ -84,6 +88,9 @@ pub struct WitnessStatus {
     /// How many of the trees that it watches it keeps up with, such as `3/3`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub coverage: Option<String>,
+    /// The ids of the logs' keys that it has pinned.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pinned_keys: Vec<String>,
     /// The public keys that countersign.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub keys: Vec<KeyStatus>,

@@ -26,6 +26,11 @@ impl Interval {
     pub fn duration(&self) -> Duration {
         self.duration
     }
+
+    /// How long it is in seconds, and at least one.
+    pub fn whole_seconds(&self) -> u64 {
+        self.duration.as_secs().max(1)
+    }
 }
 
 impl FromStr for Interval {

@@ -31,6 +31,7 @@
 //! [`says`]: crate::AgentGrant::says
 
 mod admit;
+mod issue;
 mod publication;
 mod report;
 mod settings;
@@ -38,6 +39,7 @@ mod settings;
 mod tests;
 
 pub use admit::*;
+pub use issue::*;
 pub use publication::*;
 pub use report::*;
 pub use settings::*;

@@ -1,5 +1,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
+use custody_evidence::grant::Claims;
 use custody_evidence::{Digest, Envelope, Time};
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde::{Deserialize, Serialize};
@@ -72,12 +73,14 @@ pub struct Tombstone {
 impl Tombstone {
     /// The tombstone of a grant whose status says that it is revoked.
     pub fn of(resource: &AgentGrant, at: Time) -> Self {
-        // Anybody may copy an envelope from a receipt into a status that they can write. That must
-        // not revoke somebody else's grant, so a status counts only if it was signed for this resource.
+        // Anybody may copy an envelope from a receipt into a resource that they can write. That must
+        // not revoke somebody else's grant, so one that was signed for another resource does not count.
         let id = resource.id();
         let own = |envelope: &Envelope| {
-            resource.spec.envelope.is_some()
-                || envelope.payload_json().is_ok_and(|claims| claims["resource"] == id.as_str())
+            Claims::read(envelope).is_ok_and(|claims| match claims.resource {
+                Some(signed_for) => signed_for == id,
+                None => resource.spec.envelope.is_some(),
+            })
         };
         let envelope = resource.envelope().and_then(|text| Envelope::parse(text).ok()).filter(own);
         Self {

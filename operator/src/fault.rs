@@ -1,0 +1,83 @@
+use custody_api::FieldError;
+use custody_api::conditions::reason;
+use custody_plumbing::http::describe;
+
+use crate::kinds::Key;
+
+/// Why a reconciler could not finish. The text becomes the message of `Ready`, so it names the remedy.
+#[derive(Debug, thiserror::Error)]
+pub enum Fault {
+    #[error(transparent)]
+    Missing(FieldError),
+    #[error(transparent)]
+    Invalid(#[from] FieldError),
+    #[error("{0}")]
+    Rejected(String),
+    #[error("{0}")]
+    NotAllowed(String),
+    #[error("{0} exists and was not made for this resource; delete it, or give this resource another name")]
+    NameTaken(Key),
+    #[error("{0}")]
+    MigrationNeeded(String),
+    #[error("{0}")]
+    DataMissing(String),
+    /// Another resource is still being set up.
+    #[error("{0}")]
+    Waiting(String),
+    /// A pod of ours did not answer.
+    #[error("{0}")]
+    Unreachable(String),
+    #[error("{key}: {}", api_message(source))]
+    Api { key: Key, source: Box<kube::Error> },
+    /// Another reconciler has yet to run since the operator started, and will wake this one.
+    #[error("waiting for another resource")]
+    Pending,
+}
+
+impl Fault {
+    /// `field` names `what`, which does not exist.
+    pub fn missing(field: &str, what: impl std::fmt::Display) -> Self {
+        Self::Missing(FieldError::new(field, format!("{what} does not exist")))
+    }
+
+    /// Wraps the API server's refusal of a request about `key`.
+    pub fn api(key: &Key) -> impl FnOnce(kube::Error) -> Self {
+        move |source| Self::Api { key: key.clone(), source: Box::new(source) }
+    }
+
+    /// The reason of `Ready`; none for what passes by itself and is not worth a write.
+    pub fn reason(&self) -> Option<&'static str> {
+        Some(match self {
+            Self::Missing(_) => reason::MISSING_REFERENCE,
+            Self::Invalid(_) => reason::INVALID_SPEC,
+            Self::Rejected(_) => reason::POLICY_REJECTED,
+            Self::NotAllowed(_) => reason::NOT_ALLOWED,
+            Self::NameTaken(_) => reason::NAME_TAKEN,
+            Self::MigrationNeeded(_) => reason::MIGRATION_NEEDED,
+            Self::DataMissing(_) => reason::DATA_MISSING,
+            Self::Waiting(_) | Self::Unreachable(_) => reason::PROGRESSING,
+            Self::Api { source, .. } => match &**source {
+                kube::Error::Api(status) if !matches!(status.code, 409 | 429 | 500..) => reason::API_ERROR,
+                _ => return None,
+            },
+            Self::Pending => return None,
+        })
+    }
+
+    /// Whether this is the API server's answer with the HTTP status `code`.
+    pub fn has_code(&self, code: u16) -> bool {
+        matches!(self, Self::Api { source, .. } if matches!(&**source, kube::Error::Api(status) if status.code == code))
+    }
+
+    /// Whether to try again unasked. For the other faults, the remedy itself wakes the reconciler.
+    pub fn needs_retry(&self) -> bool {
+        matches!(self, Self::Api { .. } | Self::Unreachable(_) | Self::NameTaken(_))
+    }
+}
+
+fn api_message(error: &kube::Error) -> String {
+    match error {
+        kube::Error::Api(status) => status.message.clone(),
+        _ => describe(error),
+    }
+}

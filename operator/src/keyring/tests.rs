@@ -1,0 +1,57 @@
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
+
+use super::*;
+
+fn key(seed: u8) -> PrivateKey {
+    PrivateKey::from_seed(&[seed; 32])
+}
+
+fn day(number: i64) -> Time {
+    Time::from_millis(number * 86_400_000)
+}
+
+fn stored(keyring: &Keyring) -> Secret {
+    let data = keyring.files().into_iter().map(|(name, text)| (name, ByteString(text.into())));
+    Secret { data: Some(data.collect()), ..Secret::default() }
+}
+
+#[test]
+fn a_new_key_is_pinned_before_it_signs_and_the_old_one_is_kept_public() {
+    let mut keyring = Keyring::new(KeyRole::Log, key(1), None, day(0));
+    keyring.request(None, Some("first"), day(1));
+    let next = keyring.next().unwrap();
+    assert_eq!((keyring.active().id(), keyring.pins(day(1))), (key(1).id(), vec![key(1).public(), next]));
+
+    let mut keyring = Keyring::read(KeyRole::Log, &stored(&keyring)).unwrap();
+    keyring.switch(day(2));
+    assert_eq!(keyring.active().public(), next);
+    assert_eq!((keyring.pins(day(2)).len(), keyring.pins(day(4))), (2, vec![next]));
+    assert_eq!(keyring.retired().collect::<Vec<_>>(), [key(1).public()]);
+    assert!(!keyring.files().contains_key(&private_file(&key(1).public())));
+}
+
+#[test]
+fn an_annotation_rotates_once_even_if_it_is_removed_and_put_back() {
+    let mut keyring = Keyring::new(KeyRole::Log, key(1), Some("first"), day(0));
+    for rotation in [Some("first"), None, Some("first")] {
+        keyring.request(None, rotation, day(1));
+        assert_eq!(keyring.next(), None);
+    }
+}
+
+#[test]
+fn a_named_key_is_followed_and_going_back_calls_the_rotation_off() {
+    let mut keyring = Keyring::new(KeyRole::Log, key(1), None, day(0));
+    keyring.request(Some(key(2)), None, day(1));
+    assert_eq!(keyring.next(), Some(key(2).public()));
+    keyring.request(Some(key(1)), None, day(1));
+    assert_eq!((keyring.next(), keyring.status().len()), (None, 1));
+}
+
+#[test]
+fn a_secret_without_its_private_key_is_not_read() {
+    let mut secret = stored(&Keyring::new(KeyRole::Log, key(1), None, day(0)));
+    secret.data.as_mut().unwrap().remove(&private_file(&key(1).public()));
+    assert!(Keyring::read(KeyRole::Log, &secret).is_none());
+}

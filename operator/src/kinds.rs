@@ -1,0 +1,113 @@
+//! The kinds of object that the operator deals with, and the address of one object.
+
+use std::fmt;
+
+use custody_api::names::label;
+use k8s_openapi::api::{apps, core, networking, policy, rbac};
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta};
+use kube::{Api, Client};
+
+/// A kind of object. Each variant has its Kubernetes name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Kind {
+    CustodyPolicy,
+    AgentGrant,
+    CustodyLog,
+    Witness,
+    Secret,
+    ConfigMap,
+    PersistentVolumeClaim,
+    ServiceAccount,
+    Role,
+    RoleBinding,
+    Service,
+    NetworkPolicy,
+    Ingress,
+    HttpRoute,
+    PodDisruptionBudget,
+    Deployment,
+    StatefulSet,
+    Pod,
+}
+
+impl Kind {
+    /// The kinds that have a reconciler.
+    pub const OURS: [Self; 4] = [Self::CustodyPolicy, Self::AgentGrant, Self::CustodyLog, Self::Witness];
+
+    /// Its group, version and names.
+    pub fn resource(self) -> ApiResource {
+        fn of<K: kube::Resource<DynamicType = ()>>() -> ApiResource {
+            ApiResource::erase::<K>(&())
+        }
+        match self {
+            Self::CustodyPolicy => of::<custody_api::CustodyPolicy>(),
+            Self::AgentGrant => of::<custody_api::AgentGrant>(),
+            Self::CustodyLog => of::<custody_api::CustodyLog>(),
+            Self::Witness => of::<custody_api::Witness>(),
+            Self::Secret => of::<core::v1::Secret>(),
+            Self::ConfigMap => of::<core::v1::ConfigMap>(),
+            Self::PersistentVolumeClaim => of::<core::v1::PersistentVolumeClaim>(),
+            Self::ServiceAccount => of::<core::v1::ServiceAccount>(),
+            Self::Role => of::<rbac::v1::Role>(),
+            Self::RoleBinding => of::<rbac::v1::RoleBinding>(),
+            Self::Service => of::<core::v1::Service>(),
+            Self::NetworkPolicy => of::<networking::v1::NetworkPolicy>(),
+            Self::Ingress => of::<networking::v1::Ingress>(),
+            Self::HttpRoute => {
+                ApiResource::from_gvk(&GroupVersionKind::gvk("gateway.networking.k8s.io", "v1", "HTTPRoute"))
+            }
+            Self::PodDisruptionBudget => of::<policy::v1::PodDisruptionBudget>(),
+            Self::Deployment => of::<apps::v1::Deployment>(),
+            Self::StatefulSet => of::<apps::v1::StatefulSet>(),
+            Self::Pod => of::<core::v1::Pod>(),
+        }
+    }
+
+    /// The address of the object `name` of this kind.
+    pub fn key(self, namespace: &str, name: &str) -> Key {
+        Key { kind: self, namespace: namespace.to_owned(), name: name.to_owned() }
+    }
+
+    /// The address of the object with `metadata`.
+    pub fn key_of(self, metadata: &ObjectMeta) -> Key {
+        let ObjectMeta { namespace, name, .. } = metadata;
+        self.key(namespace.as_deref().unwrap_or_default(), name.as_deref().unwrap_or_default())
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.resource().kind)
+    }
+}
+
+/// The address of one object.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Key {
+    pub kind: Kind,
+    pub namespace: String,
+    pub name: String,
+}
+
+impl Key {
+    /// The resource that the operator made the object with `metadata` for, if the operator made it.
+    pub fn owner_of(metadata: &ObjectMeta) -> Option<Self> {
+        let labels = metadata.labels.as_ref()?;
+        labels.get(label::MANAGED_BY).filter(|by| *by == custody_api::names::OPERATOR)?;
+        let kind = labels.get(label::KIND)?;
+        let kind = Kind::OURS.into_iter().find(|ours| ours.to_string() == *kind)?;
+        let namespace = labels.get(label::NAMESPACE).or(metadata.namespace.as_ref())?;
+        Some(kind.key(namespace, labels.get(label::INSTANCE)?))
+    }
+
+    /// The API for objects of its kind in its namespace.
+    pub fn api(&self, client: &Client) -> Api<DynamicObject> {
+        Api::namespaced_with(client.clone(), &self.namespace, &self.kind.resource())
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}/{}", self.kind, self.namespace, self.name)
+    }
+}

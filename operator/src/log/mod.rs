@@ -1,0 +1,137 @@
+//! Reconciles a CustodyLog: a log, its signer, and a tenant for each policy that may append.
+
+mod render;
+mod tenants;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+use custody_api::conditions::{ROTATING, reason};
+use custody_api::names::{self, component, port};
+use custody_api::{CustodyLog, CustodyLogStatus, Interval, KeyRole, ResourceRef, sources};
+use custody_evidence::{PublicKey, Secret};
+use k8s_openapi::api::core::v1::Secret as SecretObject;
+use kube::ResourceExt;
+use kube::core::DeserializeGuard;
+
+use crate::fault::Fault;
+use crate::keyring::{KeyRequest, Keyring, StoredKeyring};
+use crate::kinds::{Key, Kind};
+use crate::runtime::{Cache, Context, Pass, Reconciler, Topic};
+use crate::server::Server;
+use crate::status::Outcome;
+use crate::storage::Data;
+use crate::tokens::Tokens;
+
+const ADMIN_TOKEN: &str = "admin";
+const SIGNER_TOKEN: &str = "signer";
+/// A tree can freeze, or a restore lose a tenant, without any object changing.
+const LOOK_EVERY: Duration = Duration::from_secs(30);
+
+impl Reconciler for CustodyLog {
+    const KIND: Kind = Kind::CustodyLog;
+    type Status = CustodyLogStatus;
+
+    fn cache(context: &Context) -> &Cache<DeserializeGuard<Self>> {
+        &context.logs
+    }
+
+    fn status(&self) -> Option<&CustodyLogStatus> {
+        self.status.as_ref()
+    }
+
+    async fn reconcile(&self, pass: &Pass<'_>, status: &mut CustodyLogStatus) -> Result<Outcome, Fault> {
+        let (spec, metadata) = (&self.spec, &self.metadata);
+        let workload = names::log(&self.name_any());
+        pass.follow(Topic::ClientsOf(pass.owner.key.clone()));
+        let inputs = pass.inputs(&sources(spec)).await?;
+        let server = Server::of(pass, &pass.owner.key, &workload, port::LOG, spec.network.as_ref()).await?;
+        let from = ("spec.keyFrom", &spec.key_from);
+        let request = KeyRequest { role: KeyRole::Log, from, metadata, known: &status.keys, workload: Some(&workload) };
+        let mut keyring = StoredKeyring::load(pass, request).await?;
+        (status.keys, status.url) = (keyring.status(), Some(server.url.clone()));
+        let tokens = pass.tokens(&workload, &[ADMIN_TOKEN.into(), SIGNER_TOKEN.into()]).await?;
+        let data = Data { workload: &workload, component: component::LOG, storage: spec.storage.as_ref(), metadata };
+        data.prepare(pass, &mut keyring).await?;
+
+        let rendered = render::Log { owner: &pass.owner, spec, keyring: &keyring, tokens: &tokens, inputs: &inputs }.render();
+        pass.apply_all(&rendered.manifests).await?;
+        let obstacle = rendered.workloads.iter().find_map(|workload| pass.rollout(workload).obstacle);
+
+        let mut outcome = match obstacle {
+            Some(obstacle) => obstacle,
+            None => tenants::reconcile(pass, self, &server, &tokens, status).await?,
+        };
+        if let Some(awaited) = awaited_by_rotation(pass, self, &keyring, &outcome) {
+            outcome.note(ROTATING, keyring.rotation_note(&awaited));
+        } else {
+            keyring.switch(pass).await?;
+        }
+        outcome.again_within(LOOK_EVERY);
+        Ok(outcome)
+    }
+}
+
+/// Who has yet to learn of the next key, if there is one and anybody has.
+fn awaited_by_rotation(pass: &Pass<'_>, log: &CustodyLog, keyring: &Keyring, outcome: &Outcome) -> Option<String> {
+    let next = keyring.next()?.id().to_string();
+    let key = &pass.owner.key;
+    let policies = pass.context.policies.pick(|policy| {
+        let pins = &policy.status.as_ref()?.log.as_ref()?.pinned_keys;
+        (tenants::appends_to(policy, log, key) && !pins.contains(&next)).then(|| Kind::CustodyPolicy.key_of(&policy.metadata))
+    });
+    let witnesses = pass.context.witnesses.pick(|witness| {
+        let own = Kind::Witness.key_of(&witness.metadata);
+        let watches = witness.spec.logs.iter().flat_map(|log| &log.reference).any(|log| key_of(log, &own) == *key);
+        let pins = &witness.status.as_ref()?.pinned_keys;
+        (watches && !pins.is_empty() && !pins.contains(&next)).then_some(own)
+    });
+    let notice = log.spec.key_notice.as_ref().filter(|notice| keyring.announced_for(pass.now) < Interval::duration(notice));
+    (policies.into_iter().chain(witnesses).min().map(|client| format!("{client} to pin it")))
+        .or_else(|| (outcome.reason != reason::SERVING).then(|| "the signer to announce it".into()))
+        .or_else(|| notice.map(|notice| format!("the keyNotice of {notice} to pass")))
+}
+
+/// The log that `reference` in the resource `client` names.
+pub fn key_of(reference: &ResourceRef, client: &Key) -> Key {
+    Kind::CustodyLog.key(reference.namespace_or(&client.namespace), &reference.name)
+}
+
+/// The id that a log's heads name, or with `tenant` that tenant's.
+fn log_id(log: &Key, tenant: Option<&str>) -> String {
+    [Some(log.namespace.as_str()), Some(&log.name), tenant].into_iter().flatten().collect::<Vec<_>>().join("/")
+}
+
+/// A CustodyLog, as a policy or a witness that names it needs to know it.
+pub struct Referred {
+    pub key: Key,
+    pub resource: CustodyLog,
+    pub server: Server,
+    pub keys: Vec<PublicKey>,
+}
+
+impl Referred {
+    /// The log that `field` names.
+    pub async fn fetch(pass: &Pass<'_>, field: &str, reference: &ResourceRef) -> Result<Self, Fault> {
+        let key = key_of(reference, &pass.owner.key);
+        let resource: CustodyLog = pass.resource(field, &key.namespace, &key.name)?;
+        let keyring = Keyring::of(pass, &key, KeyRole::Log).await?;
+        let keys = keyring.ok_or_else(|| not_set_up(&key))?.pins(pass.now);
+        let server = Server::of(pass, &key, &names::log(&key.name), port::LOG, resource.spec.network.as_ref()).await?;
+        Ok(Self { key, resource, server, keys })
+    }
+
+    /// The log id and the token of `tenant`.
+    pub async fn tenant(&self, pass: &Pass<'_>, tenant: &str) -> Result<(String, Secret), Fault> {
+        let workload = names::log(&self.key.name);
+        let key = Kind::Secret.key(&self.key.namespace, &Tokens::secret_name(&workload));
+        let secret: SecretObject = pass.get(&key).await?.ok_or_else(|| not_set_up(&self.key))?;
+        let token = tenants::token(&Tokens::read(&workload, Some(&secret), &[]), tenant);
+        Ok((log_id(&self.key, Some(tenant)), token))
+    }
+}
+
+fn not_set_up(log: &Key) -> Fault {
+    Fault::Waiting(format!("{log} has no keys yet; see its status"))
+}

@@ -1,0 +1,93 @@
+use custody_api::contract::Inputs;
+use custody_api::names::{self, component, path, port};
+use custody_api::{Checkpoints, CustodyLogSpec, Interval, KeyRole};
+use serde_json::json;
+
+use super::{ADMIN_TOKEN, SIGNER_TOKEN, log_id};
+use crate::keyring::Keyring;
+use crate::render::{Arguments, Mount, Owner, Probes, Rendered, Replicas, Workload, bucket_variables, key_flags};
+use crate::tokens::Tokens;
+
+const PROBES: Probes = Probes { ready: "/health", live: Some("/live"), admin_port: None };
+
+/// All that a log's objects depend on.
+pub struct Log<'a> {
+    pub owner: &'a Owner<'a>,
+    pub spec: &'a CustodyLogSpec,
+    pub keyring: &'a Keyring,
+    pub tokens: &'a Tokens,
+    pub inputs: &'a Inputs,
+}
+
+impl Log<'_> {
+    pub fn render(&self) -> Rendered {
+        let (signer, server) = (self.signer(), self.server());
+        let mut rendered = Rendered::default();
+        rendered.manifests.push(signer.only_from(self.owner, &server.name, true));
+        rendered.add(self.owner, &signer);
+        rendered.add(self.owner, &server);
+        rendered
+    }
+
+    fn signer(&self) -> Workload<'_> {
+        let key = &self.owner.key;
+        let arguments = Arguments::server("signer", port::SIGNER).flag("token-env", "SIGNER_TOKEN").flag("log-id", log_id(key, None));
+        Workload {
+            name: names::signer(&key.name),
+            component: component::SIGNER,
+            // A log that must survive the loss of a pod needs a signer that does.
+            replicas: Replicas::Stateless(Some(self.spec.replicas.unwrap_or(1).min(2))),
+            arguments: key_flags(arguments, self.keyring),
+            env: vec![self.tokens.variable("SIGNER_TOKEN", SIGNER_TOKEN)],
+            port: port::SIGNER,
+            probes: PROBES,
+            mounts: vec![Mount::secret("keys", path::KEYS, &names::key(&key.name, KeyRole::Log))],
+            fingerprint: self.tokens.fingerprint(self.inputs, &self.spec.signer_pod),
+            overrides: self.spec.signer_pod.as_ref(),
+            ..Workload::default()
+        }
+    }
+
+    fn server(&self) -> Workload<'_> {
+        let spec = self.spec;
+        let postgres = spec.storage.as_ref().and_then(|storage| storage.postgres.as_ref());
+        let checkpoints = spec.checkpoints.clone().unwrap_or_default();
+        let mut env = vec![self.tokens.variable("SIGNER_TOKEN", SIGNER_TOKEN), self.tokens.variable("ADMIN_TOKEN", ADMIN_TOKEN)];
+        env.extend(postgres.map(|postgres| json!({"name": "DATABASE_URL", "valueFrom": postgres.url_from})));
+        env.extend(checkpoints.bucket.iter().flat_map(bucket_variables));
+        let (replicas, arguments) = match postgres {
+            Some(_) => (Replicas::Stateless(spec.replicas), self.arguments(&checkpoints).flag("db-env", "DATABASE_URL")),
+            None => (Replicas::OnVolume(spec.replicas), self.arguments(&checkpoints).flag("file", format!("{}/log.jsonl", path::DATA))),
+        };
+        Workload {
+            name: names::log(&self.owner.key.name),
+            component: component::LOG,
+            replicas,
+            arguments,
+            env,
+            port: port::LOG,
+            probes: PROBES,
+            fingerprint: self.tokens.fingerprint(self.inputs, &(postgres, &checkpoints, &spec.pod)),
+            network: spec.network.as_ref(),
+            overrides: spec.pod.as_ref(),
+            ..Workload::default()
+        }
+    }
+
+    fn arguments(&self, checkpoints: &Checkpoints) -> Arguments {
+        let key = &self.owner.key;
+        let signer = names::service_url(false, &names::signer(&key.name), &key.namespace, port::SIGNER);
+        Arguments::server("log", port::LOG)
+            .word("--hash-only")
+            .flag("log-id", log_id(key, None))
+            .flag("signer-url", signer + "/")
+            .flag("signer-token-env", "SIGNER_TOKEN")
+            .flag("admin-token-env", "ADMIN_TOKEN")
+            .flag("checkpoint-every", checkpoints.every.as_ref().map_or(10, Interval::whole_seconds))
+            .flags("checkpoint-heartbeat", checkpoints.heartbeat.as_ref().map(Interval::whole_seconds))
+            .flags("checkpoint-bucket", checkpoints.bucket.as_ref().map(|bucket| &bucket.url))
+            .flags("checkpoints-url", &checkpoints.url)
+            .flags("push-witness", checkpoints.push_to.iter().map(|witness| format!("{}={}", witness.key, witness.url)))
+            .flags("public-url", &self.spec.public_url)
+    }
+}

@@ -1,0 +1,38 @@
+use custody_api::names::port;
+
+/// Runs Custody's gateways, logs and witnesses from their Kubernetes resources.
+#[derive(Clone, Debug, clap::Parser)]
+#[command(name = "custody-operator", version)]
+pub struct Options {
+    /// The image of gateway, log, signer and witness pods.
+    #[arg(long)]
+    pub image: String,
+    /// A Secret to pull that image with, in each namespace that runs it.
+    #[arg(long = "image-pull-secret", value_name = "NAME")]
+    pub image_pull_secrets: Vec<String>,
+    /// The user and group that pods run as. Leave it out where the platform assigns them, as OpenShift does.
+    #[arg(long, value_name = "ID")]
+    pub run_as: Option<i64>,
+    /// Serve only this namespace. Repeat it for several; without it, all are served.
+    #[arg(long = "namespace", value_name = "NAME")]
+    pub namespaces: Vec<String>,
+    /// The namespace that the operator runs in, which holds its Lease.
+    #[arg(long, env = "POD_NAMESPACE", value_name = "NAME")]
+    pub own_namespace: String,
+    /// This replica's name in the Lease.
+    #[arg(long, env = "POD_NAME", value_name = "NAME")]
+    pub identity: String,
+    /// The port of /healthz and /metrics.
+    #[arg(long, default_value_t = port::ADMIN)]
+    pub port: u16,
+}
+
+impl Options {
+    /// What each watch covers: one namespace, or with `None` the whole cluster.
+    pub(crate) fn scopes(&self) -> Vec<Option<&str>> {
+        if self.namespaces.is_empty() {
+            return vec![None];
+        }
+        self.namespaces.iter().map(|namespace| Some(namespace.as_str())).collect()
+    }
+}

@@ -1,0 +1,120 @@
+//! Reads everything that a policy refers to.
+
+use std::collections::BTreeSet;
+
+use custody_api::contract::{Inputs, LogAddress, Published};
+use custody_api::names::{self, port};
+use custody_api::{CustodyPolicy, CustodyPolicySpec, FieldError, LogTarget, ResourceRef, public_keys, sources};
+use custody_evidence::Secret;
+
+use crate::fault::Fault;
+use crate::fetch::Located;
+use crate::log::Referred;
+use crate::runtime::Pass;
+use crate::server::Server;
+use crate::tokens::Tokens;
+
+/// A spec and its rules, not yet validated.
+pub struct Draft {
+    pub generation: i64,
+    pub spec: CustodyPolicySpec,
+    pub cedar: Located,
+    pub candidate: Option<Located>,
+    pub tests: Option<Located>,
+}
+
+/// All else that a spec refers to.
+pub struct Fetched {
+    pub inputs: Inputs,
+    pub tokens: Tokens,
+    pub gateway: Server,
+    pub log: LogAccess,
+    pub grant_namespaces: BTreeSet<String>,
+}
+
+/// How a gateway appends.
+#[derive(Default)]
+pub struct LogAccess {
+    pub address: LogAddress,
+    pub token: Option<Secret>,
+    /// What the tenant is waiting for, if it has not been made yet.
+    pub awaited: Option<String>,
+}
+
+impl Draft {
+    pub async fn fetch(pass: &Pass<'_>, policy: &CustodyPolicy) -> Result<Self, Fault> {
+        let cedar = &policy.spec.cedar;
+        let mut draft = Self {
+            generation: policy.metadata.generation.unwrap_or_default(),
+            spec: policy.spec.clone(),
+            cedar: pass.text("spec.cedar", &cedar.enforced(), ".cedar").await?,
+            candidate: None,
+            tests: None,
+        };
+        if let Some(candidate) = &cedar.candidate {
+            draft.candidate = Some(pass.text("spec.cedar.candidate", candidate, ".cedar").await?);
+        }
+        if let Some(tests) = &cedar.tests {
+            draft.tests = Some(pass.text("spec.cedar.tests", tests, ".yaml").await?);
+        }
+        Ok(draft)
+    }
+
+    pub fn last_good(published: Published) -> Self {
+        let Published { generation, spec, cedar, candidate, .. } = published;
+        let located = |text| Located { place: "the last good policy".into(), text };
+        Self { generation, spec, cedar: located(cedar), candidate: candidate.map(located), tests: None }
+    }
+}
+
+pub async fn fetch(pass: &Pass<'_>, spec: &CustodyPolicySpec) -> Result<Fetched, Fault> {
+    let key = &pass.owner.key;
+    let workload = names::gateway(&key.name);
+    let bridges = spec.upstreams.iter().filter(|upstream| upstream.container.is_some());
+    let bridges: Vec<_> = bridges.map(|upstream| super::bridge_token(&upstream.name)).collect();
+    let sources = sources(spec);
+    let (inputs, tokens, gateway) = tokio::try_join!(
+        pass.inputs(&sources),
+        pass.tokens(&workload, &bridges),
+        Server::of(pass, key, &workload, port::GATEWAY, spec.network.as_ref()),
+    )?;
+    let log = match &spec.log.reference {
+        Some(reference) => log_in_cluster(pass, reference).await?,
+        None => log_elsewhere(&spec.log, &inputs)?,
+    };
+    // Both sides have to ask for it before a gateway may read another namespace's grants.
+    let mut grant_namespaces = BTreeSet::from_iter(pass.context.grants.pick(|grant| {
+        let namespace = grant.metadata.namespace.as_ref().filter(|namespace| **namespace != key.namespace)?;
+        (grant.policy() == (&key.namespace, &key.name) && spec.takes_grants_from(namespace)).then(|| namespace.clone())
+    }));
+    grant_namespaces.insert(key.namespace.clone());
+    Ok(Fetched { inputs, tokens, gateway, log, grant_namespaces })
+}
+
+async fn log_in_cluster(pass: &Pass<'_>, reference: &ResourceRef) -> Result<LogAccess, Fault> {
+    let policy = &pass.owner.key;
+    let log = Referred::fetch(pass, "spec.log.ref", reference).await?;
+    if !log.resource.admits(&policy.namespace) {
+        return Err(Fault::NotAllowed(format!("spec.log.ref: {} does not list {} in its allowedNamespaces", log.key, policy.namespace)));
+    }
+    let tenant = names::tenant(&policy.namespace, &policy.name);
+    let (log_id, token) = log.tenant(pass, &tenant).await?;
+    let exists = log.resource.status.is_some_and(|status| status.tenant_names.contains(&tenant));
+    Ok(LogAccess {
+        address: LogAddress { url: format!("{}/t/{tenant}/", log.server.url), keys: log.keys, log_id: Some(log_id), ca: log.server.ca },
+        token: Some(token),
+        awaited: (!exists).then(|| format!("{} has yet to make this policy's tenant; see its status", log.key)),
+    })
+}
+
+pub(super) fn log_elsewhere(target: &LogTarget, inputs: &Inputs) -> Result<LogAccess, FieldError> {
+    let ca = target.ca_from.as_ref().and_then(|ca| ca.source()).map(|source| inputs.get("spec.log.caFrom", &source));
+    let token = target.token_from.as_ref().map(|token| inputs.get("spec.log.tokenFrom", &token.source()));
+    let address = LogAddress {
+        url: target.url.clone().unwrap_or_default(),
+        keys: public_keys("spec.log.keys", &target.keys)?,
+        log_id: target.log_id.clone(),
+        ca: ca.transpose()?.map(|ca| ca.expose().to_owned()),
+    };
+    Ok(LogAccess { address, token: token.transpose()?.cloned(), awaited: None })
+}

@@ -1,0 +1,76 @@
+use custody_api::names::{self, component, path, port};
+use custody_api::ContainerUpstream;
+use serde_json::json;
+
+use super::validate::Plan;
+use super::{bridge_token, rbac};
+use crate::kinds::Kind;
+use crate::render::{Arguments, Owner, Probes, Rendered, Replicas, Workload, variables};
+
+const BRIDGE_TOKEN: &str = "CUSTODY_BRIDGE_TOKEN";
+
+/// A policy's objects. The gateway is the first of the workloads.
+pub fn render(owner: &Owner, plan: &Plan) -> Rendered {
+    let published = &plan.publication.policy;
+    let object = |kind, name: String, body| owner.owned(kind, &name, component::GATEWAY, body);
+    let mut rendered = Rendered { manifests: rbac::render(owner, published), workloads: Vec::new() };
+    rendered.manifests.extend([
+        // The replicas own its data.
+        object(Kind::ConfigMap, names::reports(&published.name), json!({})),
+        object(Kind::Secret, names::published(&published.name), json!({"data": plan.publication.to_data()})),
+    ]);
+    rendered.add(owner, &gateway(plan));
+    for upstream in &published.spec.upstreams {
+        let Some(container) = &upstream.container else { continue };
+        let bridge = bridge(plan, &upstream.name, container);
+        rendered.manifests.push(bridge.only_from(owner, &names::gateway(&published.name), container.deny_egress));
+        rendered.add(owner, &bridge);
+    }
+    rendered
+}
+
+fn gateway(plan: &Plan) -> Workload<'_> {
+    let published = &plan.publication.policy;
+    let spec = &published.spec;
+    let arguments = Arguments::default().word("pod").flag("policy", &published.name);
+    let (replicas, arguments) = match spec.postgres() {
+        Some(_) => (Replicas::Stateless(spec.replicas), arguments),
+        None => (Replicas::OnVolume(spec.replicas), arguments.flag("store-dir", format!("{}/store", path::DATA))),
+    };
+    let field = |name, path| json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}});
+    // A gateway swaps everything else while it runs.
+    let log = &published.log;
+    let read_at_start = (spec.postgres(), &spec.pod, &plan.publication.credentials.gateway_key, (&log.url, &log.log_id, &log.ca, &spec.log.timeout));
+    Workload {
+        name: names::gateway(&published.name),
+        component: component::GATEWAY,
+        replicas,
+        arguments,
+        env: vec![field("POD_NAME", "metadata.name"), field("POD_NAMESPACE", "metadata.namespace")],
+        port: port::GATEWAY,
+        probes: Probes { ready: "/readyz", live: Some("/healthz"), admin_port: Some(port::ADMIN) },
+        service_account: Some(names::gateway(&published.name)),
+        fingerprint: plan.tokens.fingerprint(&plan.inputs, &read_at_start),
+        network: spec.network.as_ref(),
+        overrides: spec.pod.as_ref(),
+        ..Workload::default()
+    }
+}
+
+fn bridge<'a>(plan: &'a Plan, upstream: &str, container: &'a ContainerUpstream) -> Workload<'a> {
+    let arguments = Arguments::server("bridge", port::BRIDGE).flag("token-env", BRIDGE_TOKEN);
+    let token = plan.tokens.variable(BRIDGE_TOKEN, &bridge_token(upstream));
+    Workload {
+        name: names::upstream(&plan.publication.policy.name, upstream),
+        component: component::UPSTREAM,
+        replicas: Replicas::Stateless(Some(1)),
+        foreign_image: Some(&container.image),
+        arguments: arguments.word("--").words(&container.command).words(&container.args),
+        env: variables(&container.env).filter(|variable| variable["name"] != BRIDGE_TOKEN).chain([token]).collect(),
+        port: port::BRIDGE,
+        probes: Probes { ready: "/health", ..Probes::default() },
+        fingerprint: plan.tokens.fingerprint(&plan.inputs, &(&container.env, &container.pod)),
+        overrides: container.pod.as_ref(),
+        ..Workload::default()
+    }
+}

@@ -1,0 +1,202 @@
+use std::sync::Arc;
+
+use custody_api::conditions::{self, reason};
+use custody_api::contract::Inputs;
+use custody_api::{CustodyPolicySpec, Source, UpstreamStatus, sources};
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
+
+use super::fetch::{Fetched, LogAccess};
+use super::*;
+use crate::fetch::Located;
+use crate::render::Rendered;
+use crate::server::Server;
+use crate::testing::{key, owner, yaml};
+use crate::tokens::Tokens;
+
+const PERMIT: &str = "permit(principal, action, resource);";
+const SPEC: &str = "
+log: {ref: {name: main}}
+cedar: {configMapRef: {name: rules}}
+principalKeyFrom: {secretKeyRef: {name: principal, key: pem}}
+upstreams:
+  - name: payments
+    mcp: {url: 'http://payments', tokenFrom: {secretKeyRef: {name: stripe, key: token}}}
+  - name: files
+    container:
+      image: files:1
+      command: [serve]
+      denyEgress: true
+      env: [{name: KEY, valueFrom: {secretKeyRef: {name: files, key: key}}}]
+";
+const POSTGRES: &str = "store: {postgres: {urlFrom: {secretKeyRef: {name: db, key: uri}}}}\n";
+
+/// Plans [`SPEC`] with more fields. Each Secret holds `<name>-value`, and the `rotated` one something else.
+fn try_plan(fields: &str, cedar: &str, rotated: &str) -> Result<Plan, Fault> {
+    let spec: CustodyPolicySpec = yaml(&format!("{SPEC}{fields}"));
+    let mut inputs = Inputs::default();
+    for source in sources(&spec).values() {
+        let (Source::Secret(at) | Source::ConfigMap(at)) = source;
+        inputs.insert(source, &format!("{}-value{}", at.name, if at.name == rotated { "-2" } else { "" }));
+    }
+    let stored = ["seed", "bridge.files"].map(|name| (name.to_owned(), ByteString(name.into())));
+    let stored = Secret { data: Some(stored.into()), ..Secret::default() };
+    let fetched = Fetched {
+        inputs,
+        tokens: Tokens::read("refunds-gateway", Some(&stored), &[bridge_token("files")]),
+        gateway: Server { url: "http://gateway".into(), ca: None },
+        log: LogAccess::default(),
+        grant_namespaces: ["shop".into(), "team".into()].into(),
+    };
+    let cedar = Located { place: "key policy.cedar of ConfigMap rules".into(), text: cedar.into() };
+    let draft = Draft { generation: 1, spec, cedar, candidate: None, tests: None };
+    validate::validate(&Kind::CustodyPolicy.key("shop", "refunds"), draft, fetched, &key(1), vec![key(2).public()])
+}
+
+fn render_plan(plan: Result<Plan, Fault>) -> Rendered {
+    render::render(&owner(Kind::CustodyPolicy, "refunds"), &plan.unwrap())
+}
+
+fn rendered(fields: &str) -> Rendered {
+    render_plan(try_plan(fields, PERMIT, ""))
+}
+
+fn refusal(fields: &str, cedar: &str) -> String {
+    try_plan(fields, cedar, "").err().unwrap().to_string()
+}
+
+#[test]
+fn a_refusal_says_where_the_mistake_is() {
+    let broken = refusal("", "permit(principal, action, resource);\nforbid(oops);");
+    assert!(broken.starts_with("key policy.cedar of ConfigMap rules: ") && broken.contains("line 2"), "{broken}");
+    for (fields, field) in [
+        ("pins: {a: xyz}", "spec.pins.a: "),
+        ("trustedPrincipalKeys: [key]", "spec.trustedPrincipalKeys[0]: "),
+        ("maxStaleness: 1s", "spec.maxStaleness: "),
+        ("limits: {maxDepth: 0}", "spec.limits"),
+    ] {
+        assert!(refusal(fields, PERMIT).starts_with(field), "{fields}");
+    }
+}
+
+#[test]
+fn a_credential_reaches_only_the_container_that_needs_it() {
+    let plan = try_plan("", PERMIT, "").unwrap();
+    let published: String = plan.publication.to_data().into_values().map(|it| String::from_utf8(it.0).unwrap()).collect();
+    assert!(published.contains("stripe-value"));
+    assert!(!published.contains("files-value") && !published.contains("principal-value"));
+
+    let rendered = render_plan(Ok(plan));
+    let pod = &rendered.template("refunds-files")["spec"];
+    assert_eq!(pod["containers"][0]["env"][0]["valueFrom"]["secretKeyRef"]["name"], "files");
+    assert_eq!(pod["automountServiceAccountToken"], false);
+    assert_eq!(rendered.find(Kind::NetworkPolicy, "refunds-files").unwrap()["spec"]["policyTypes"], json!(["Ingress", "Egress"]));
+}
+
+#[test]
+fn only_pods_that_cannot_swap_a_value_are_replaced_when_it_changes() {
+    let before = rendered(POSTGRES);
+    let replaced = |cedar, rotated| {
+        let after = render_plan(try_plan(POSTGRES, cedar, rotated));
+        ["refunds-gateway", "refunds-files"].map(|name| after.template(name) != before.template(name))
+    };
+    assert_eq!(replaced("", "stripe"), [false, false]);
+    assert_eq!(replaced(PERMIT, "files"), [false, true]);
+    assert_eq!(replaced(PERMIT, "db"), [true, false]);
+}
+
+#[test]
+fn rendering_twice_gives_the_same_text() {
+    let text = || rendered("").manifests.iter().map(|manifest| manifest.body.to_string()).collect::<String>();
+    assert_eq!(text(), text());
+}
+
+#[test]
+fn replicas_are_left_to_an_autoscaler_unless_they_are_set() {
+    let replicas = |fields: &str| rendered(fields).find(Kind::Deployment, "refunds-gateway").unwrap()["spec"].get("replicas").cloned();
+    assert_eq!((replicas(POSTGRES), replicas(&format!("{POSTGRES}replicas: 3"))), (None, Some(3.into())));
+    assert!(rendered(POSTGRES).find(Kind::PodDisruptionBudget, "refunds-gateway").is_some());
+}
+
+#[test]
+fn pods_are_restricted_and_need_no_fixed_user() {
+    let rendered = rendered("");
+    for pod in ["refunds-gateway", "refunds-files"].map(|name| &rendered.template(name)["spec"]) {
+        assert_eq!(
+            pod["securityContext"],
+            json!({"runAsNonRoot": true, "fsGroupChangePolicy": "OnRootMismatch", "seccompProfile": {"type": "RuntimeDefault"}})
+        );
+        assert_eq!(pod["containers"][0]["securityContext"]["readOnlyRootFilesystem"], true);
+    }
+}
+
+#[test]
+fn overrides_reach_the_pod_but_cannot_take_our_labels_or_variables() {
+    let rendered = rendered(
+        "pod: {image: 'mine:2', serviceAccountName: cloud, nodeSelector: {pool: a}, tolerations: [{operator: Exists}],
+               labels: {team: a, custody.dev/workload: other}, env: [{name: POD_NAME, value: x}, {name: HTTPS_PROXY, value: p}]}",
+    );
+    let template = rendered.template("refunds-gateway");
+    let (labels, pod) = (&template["metadata"]["labels"], &template["spec"]);
+    assert_eq!((&labels["team"], &labels["custody.dev/workload"]), (&json!("a"), &json!("refunds-gateway")));
+    assert_eq!((&pod["containers"][0]["image"], &pod["nodeSelector"]["pool"]), (&json!("mine:2"), &json!("a")));
+    assert_eq!(pod["containers"][0]["env"].as_array().unwrap().len(), 3);
+    assert_eq!(rendered.find(Kind::RoleBinding, "refunds-gateway").unwrap()["subjects"][0]["name"], "cloud");
+    assert!(rendered.find(Kind::ServiceAccount, "refunds-gateway").is_none());
+}
+
+#[test]
+fn in_another_namespace_the_gateway_may_read_grants_and_nothing_else() {
+    let rendered = rendered("");
+    let role = rendered.find(Kind::Role, "custody:shop:refunds-gateway").unwrap();
+    assert_eq!(role["metadata"]["namespace"], "team");
+    assert_eq!(role["rules"], json!([{"apiGroups": ["custody.dev"], "resources": ["agentgrants"], "verbs": ["get", "list", "watch"]}]));
+}
+
+#[test]
+fn the_network_section_leads_to_the_gateways_port() {
+    let rendered = rendered(
+        "network: {tlsSecretRef: {name: cert}, allowFromNamespaces: [agents], ingress: {host: a.example}, httpRoute: {parentRefs: [{name: edge}]}}",
+    );
+    let spec = |kind| &rendered.find(kind, "refunds-gateway").unwrap()["spec"];
+    assert!(rendered.arguments("refunds-gateway").ends_with("--tls-cert=/etc/custody/tls/tls.crt --tls-key=/etc/custody/tls/tls.key"));
+    assert_eq!(spec(Kind::Ingress)["rules"][0]["http"]["paths"][0]["backend"]["service"]["port"]["number"], 8790);
+    assert_eq!(spec(Kind::HttpRoute)["rules"][0]["backendRefs"], json!([{"name": "refunds-gateway", "port": 8790}]));
+    let admitted = &spec(Kind::NetworkPolicy)["ingress"][0]["from"][0]["namespaceSelector"]["matchExpressions"][0];
+    assert_eq!(admitted["values"], json!(["agents", "shop", "system"]));
+}
+
+/// The outcome when two pods are ready and `edit` has changed the second one's report.
+fn judge(edit: impl FnOnce(&mut Report)) -> (Outcome, CustodyPolicyStatus) {
+    let plan = try_plan("", PERMIT, "").unwrap();
+    let upstreams = vec![UpstreamStatus { name: "payments".into(), tools: 2, problem: None }];
+    let first = Report { revision: Some(plan.publication.revision()), upstreams, ..Report::default() };
+    let mut second = first.clone();
+    edit(&mut second);
+    let rollout = Rollout { pods: vec![Arc::default(); 2], obstacle: None };
+    let mut status = CustodyPolicyStatus::default();
+    (status::judge(&plan, &[rollout], &[Some(first), Some(second)], &mut status), status)
+}
+
+#[test]
+fn ready_means_that_every_replica_enforces_this_revision() {
+    let (outcome, status) = judge(|_| {});
+    assert_eq!((outcome.reason, status.tools, status.grant_namespaces.len()), (reason::ENFORCED, Some(2), 2));
+    let (outcome, status) = judge(|report| report.revision = Some("older".into()));
+    assert_eq!((outcome.reason, status.enforcing_replicas, status.log), (reason::PROGRESSING, Some(1), None));
+}
+
+#[test]
+fn what_one_replica_notices_becomes_a_condition_and_the_policy_stays_ready() {
+    let (outcome, _) = judge(|report| {
+        report.upstreams[0].problem = Some("refused".into());
+        report.warnings.push("nobody offers refnud".into());
+        report.conflicts.push("a and b both offer read".into());
+        report.stuck_operations.push("42".into());
+        report.changed_tools.push(Default::default());
+    });
+    let kinds: Vec<_> = outcome.notes.iter().map(|(kind, _)| *kind).collect();
+    use conditions::*;
+    assert_eq!(kinds, [UPSTREAM_DOWN, TOOL_CHANGED, TOOL_CONFLICT, RULE_WARNING, OPERATIONS_STUCK]);
+    assert!(outcome.is_ready());
+}

@@ -1,0 +1,71 @@
+//! The ways to a workload: its Service, an Ingress or HTTPRoute, and NetworkPolicies.
+
+use std::collections::BTreeSet;
+
+use custody_api::names::label;
+use custody_api::{HttpRouteOptions, IngressOptions};
+use serde_json::{Value, json};
+
+use super::{Manifest, Owner, Workload, pods_of};
+use crate::kinds::Kind;
+
+impl Workload<'_> {
+    pub(super) fn render_network(&self, owner: &Owner) -> Vec<Manifest> {
+        let network = self.network.cloned().unwrap_or_default();
+        let bodies = [
+            (Kind::Service, Some(self.service())),
+            (Kind::NetworkPolicy, network.allow_from_namespaces.map(|listed| self.only_from_namespaces(owner, &listed))),
+            (Kind::Ingress, network.ingress.map(|options| self.ingress(&options))),
+            (Kind::HttpRoute, network.http_route.map(|options| self.route(&options))),
+        ];
+        let wanted = bodies.into_iter().filter_map(|(kind, body)| Some((kind, body?)));
+        wanted.map(|(kind, body)| owner.owned(kind, &self.name, self.component, body)).collect()
+    }
+
+    /// A NetworkPolicy that admits only the pods of the workload `client`.
+    pub fn only_from(&self, owner: &Owner, client: &str, deny_egress: bool) -> Manifest {
+        let spec = json!({
+            "podSelector": pods_of(&self.name),
+            "policyTypes": if deny_egress { vec!["Ingress", "Egress"] } else { vec!["Ingress"] },
+            "ingress": [{"from": [{"podSelector": pods_of(client)}], "ports": [{"port": self.port}]}],
+        });
+        owner.owned(Kind::NetworkPolicy, &self.name, self.component, json!({"spec": spec}))
+    }
+
+    fn service(&self) -> Value {
+        let port = json!({"name": self.scheme(), "appProtocol": self.scheme(), "port": self.port});
+        json!({"spec": {"selector": {label::WORKLOAD: self.name}, "ports": [port]}})
+    }
+
+    fn only_from_namespaces(&self, owner: &Owner, listed: &[String]) -> Value {
+        // The operator makes tenants on logs, and asks witnesses how they are doing.
+        let implied = [&owner.key.namespace, &owner.options.own_namespace];
+        let namespaces: BTreeSet<_> = listed.iter().chain(implied).collect();
+        let names = json!({"key": "kubernetes.io/metadata.name", "operator": "In", "values": namespaces});
+        json!({"spec": {
+            "podSelector": pods_of(&self.name),
+            "policyTypes": ["Ingress"],
+            "ingress": [{"from": [{"namespaceSelector": {"matchExpressions": [names]}}]}],
+        }})
+    }
+
+    fn ingress(&self, options: &IngressOptions) -> Value {
+        let backend = json!({"service": {"name": self.name, "port": {"number": self.port}}});
+        let paths = json!([{"path": "/", "pathType": "Prefix", "backend": backend}]);
+        let tls = options.tls_secret_name.as_ref().map(|secret| json!([{"hosts": [options.host], "secretName": secret}]));
+        json!({
+            "metadata": {"annotations": options.annotations},
+            "spec": {
+                "ingressClassName": options.class_name,
+                "tls": tls,
+                "rules": [{"host": options.host, "http": {"paths": paths}}],
+            },
+        })
+    }
+
+    fn route(&self, options: &HttpRouteOptions) -> Value {
+        // An upstream's own timeout governs a call, and some implementations default to 15 seconds.
+        let rule = json!({"backendRefs": [{"name": self.name, "port": self.port}], "timeouts": {"request": "0s"}});
+        json!({"spec": {"parentRefs": options.parent_refs, "hostnames": options.hostnames, "rules": [rule]}})
+    }
+}

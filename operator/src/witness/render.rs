@@ -1,0 +1,73 @@
+use custody_api::names::{self, component, path, port};
+use custody_api::{KeyRole, WitnessSpec, WitnessedLog};
+use custody_evidence::{Digest, PublicKey};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::keyring::Keyring;
+use crate::kinds::Kind;
+use crate::render::{Arguments, Mount, Owner, Probes, Rendered, Replicas, Workload, key_flags};
+use crate::server::Server;
+
+const CONFIG_DIRECTORY: &str = "/etc/custody/config";
+const CONFIG_FILE: &str = "witness.json";
+
+/// One log in the witness's configuration file.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Watched {
+    pub name: String,
+    url: String,
+    pub keys: Vec<PublicKey>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ca: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    checkpoints_url: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tenants: Vec<String>,
+}
+
+impl Watched {
+    pub fn new(spec: &WitnessedLog, default_name: &str, server: Server, keys: Vec<PublicKey>) -> Self {
+        Self {
+            name: spec.name.as_deref().unwrap_or(default_name).to_owned(),
+            url: server.url,
+            keys,
+            ca: server.ca,
+            checkpoints_url: spec.checkpoints_url.clone(),
+            tenants: spec.tenants.clone(),
+        }
+    }
+}
+
+pub fn render(owner: &Owner, spec: &WitnessSpec, logs: &[Watched], keyring: &Keyring, fingerprint: &str) -> Rendered {
+    let name = names::witness(&owner.key.name);
+    let config = json!({"logs": logs}).to_string();
+    // The file's name changes with its text, so a new pod can never start with the old one.
+    let file = format!("{}-{CONFIG_FILE}", Digest::of(&config).short());
+    let arguments = Arguments::server("witness", port::WITNESS)
+        .flag("name", format!("{}/{}", owner.key.namespace, owner.key.name))
+        .flag("config", format!("{CONFIG_DIRECTORY}/{file}"))
+        .flag("out", format!("{}/witness", path::DATA))
+        .flag("every", super::round(spec).as_secs());
+    let workload = Workload {
+        name: name.clone(),
+        component: component::WITNESS,
+        replicas: Replicas::OnVolume(None),
+        arguments: key_flags(arguments, keyring),
+        port: port::WITNESS,
+        probes: Probes { ready: "/health", live: Some("/live"), admin_port: None },
+        mounts: vec![
+            Mount::secret("keys", path::KEYS, &names::key(&owner.key.name, KeyRole::Witness)),
+            Mount { name: "config", path: CONFIG_DIRECTORY, source: json!({"configMap": {"name": name}}) },
+        ],
+        fingerprint: fingerprint.to_owned(),
+        network: spec.network.as_ref(),
+        overrides: spec.pod.as_ref(),
+        ..Workload::default()
+    };
+    let mut rendered = Rendered::default();
+    rendered.manifests.push(owner.owned(Kind::ConfigMap, &name, component::WITNESS, json!({"data": {file: config}})));
+    rendered.add(owner, &workload);
+    rendered
+}
