@@ -16,9 +16,7 @@ impl Pass<'_> {
         for manifest in manifests {
             self.apply(manifest).await?;
         }
-        let unwanted = |made: &Key| {
-            manifests.iter().all(|manifest| manifest.key != *made)
-        };
+        let unwanted = |made: &Key| manifests.iter().all(|manifest| manifest.key != *made);
         prune(self.context, &self.owner.key, unwanted).await
     }
 
@@ -26,12 +24,15 @@ impl Pass<'_> {
         let context = self.context;
         let digest = Digest::of(body.to_string());
         let seen = context.made.lock().get(key).cloned();
-        if seen.is_some() && context.applied.lock().get(key).cloned() == seen.clone().map(|seen| (digest, seen)) {
+        if seen.is_some()
+            && context.applied.lock().get(key).cloned() == seen.clone().map(|seen| (digest, seen))
+        {
             return Ok(());
         }
         let api = key.api(&context.client);
         if seen.is_none_or(|seen| seen.owner != self.owner.key)
-            && let Some(existing) = api.get_metadata_opt(&key.name).await.map_err(Fault::api(key))?
+            && let Some(existing) =
+                api.get_metadata_opt(&key.name).await.map_err(Fault::api(key))?
         {
             self.check_own(key, &existing.metadata)?;
         }
@@ -53,9 +54,16 @@ impl Pass<'_> {
 /// Creates an object. Fails if it exists.
 pub async fn create(context: &Context, manifest: &Manifest) -> Result<ObjectMeta, Fault> {
     let Manifest { key, body } = manifest;
-    let object: DynamicObject = serde_json::from_value(body.clone()).expect("a manifest has metadata");
-    let parameters = PostParams { field_manager: Some(names::OPERATOR.into()), ..Default::default() };
-    Ok(key.api(&context.client).create(&parameters, &object).await.map_err(Fault::api(key))?.metadata)
+    let object: DynamicObject =
+        serde_json::from_value(body.clone()).expect("a manifest has metadata");
+    let parameters =
+        PostParams { field_manager: Some(names::OPERATOR.into()), ..Default::default() };
+    Ok(key
+        .api(&context.client)
+        .create(&parameters, &object)
+        .await
+        .map_err(Fault::api(key))?
+        .metadata)
 }
 
 /// Creates an object, and leaves alone one that exists.
@@ -68,13 +76,22 @@ pub async fn create_unless_present(context: &Context, manifest: &Manifest) -> Re
 
 /// Sends a JSON merge patch. With a `metadata.resourceVersion` in it, it is a compare-and-swap.
 pub async fn merge(context: &Context, key: &Key, patch: Value) -> Result<ObjectMeta, Fault> {
-    let parameters = PatchParams { field_manager: Some(names::OPERATOR.into()), ..Default::default() };
+    let parameters =
+        PatchParams { field_manager: Some(names::OPERATOR.into()), ..Default::default() };
     let api = key.api(&context.client);
-    Ok(api.patch_metadata(&key.name, &parameters, &Patch::Merge(patch)).await.map_err(Fault::api(key))?.metadata)
+    Ok(api
+        .patch_metadata(&key.name, &parameters, &Patch::Merge(patch))
+        .await
+        .map_err(Fault::api(key))?
+        .metadata)
 }
 
 /// Deletes the disposable objects that were made for `owner` and are `unwanted`.
-pub async fn prune(context: &Context, owner: &Key, unwanted: impl Fn(&Key) -> bool) -> Result<(), Fault> {
+pub async fn prune(
+    context: &Context,
+    owner: &Key,
+    unwanted: impl Fn(&Key) -> bool,
+) -> Result<(), Fault> {
     let doomed: Vec<Key> = (context.made.lock().iter())
         .filter(|(key, made)| made.disposable && made.owner == *owner && unwanted(key))
         .map(|(key, _)| key.clone())

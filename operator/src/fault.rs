@@ -15,7 +15,9 @@ pub enum Fault {
     Rejected(String),
     #[error("{0}")]
     NotAllowed(String),
-    #[error("{0} exists and was not made for this resource; delete it, or give this resource another name")]
+    #[error(
+        "{0} exists and was not made for this resource; delete it, or give this resource another name"
+    )]
     NameTaken(Key),
     #[error("{0}")]
     MigrationNeeded(String),
@@ -57,7 +59,9 @@ impl Fault {
             Self::DataMissing(_) => reason::DATA_MISSING,
             Self::Waiting(_) | Self::Unreachable(_) => reason::PROGRESSING,
             Self::Api { source, .. } => match &**source {
-                kube::Error::Api(status) if !matches!(status.code, 409 | 429 | 500..) => reason::API_ERROR,
+                kube::Error::Api(status) if !matches!(status.code, 409 | 429 | 500..) => {
+                    reason::API_ERROR
+                }
                 _ => return None,
             },
             Self::Pending => return None,

@@ -18,7 +18,10 @@ impl Pass<'_> {
     /// The object at `key`, fresh from the API server.
     pub async fn get<K>(&self, key: &Key) -> Result<Option<K>, Fault>
     where
-        K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned,
+        K: Resource<DynamicType = (), Scope = NamespaceResourceScope>
+            + Clone
+            + Debug
+            + DeserializeOwned,
     {
         self.follow(Topic::Object(key.clone()));
         let api = Api::<K>::namespaced(self.context.client.clone(), &key.namespace);
@@ -38,17 +41,25 @@ impl Pass<'_> {
         let secret: Secret = self.get(key).await?.ok_or_else(|| Fault::missing(field, key))?;
         // A grant's token is meant to be handed on, for example to a gateway in front of another.
         if Key::owner_of(&secret.metadata).is_some_and(|owner| owner.kind != Kind::AgentGrant) {
-            let problem = format!("{key} holds the operator's own keys or tokens; refer to a Secret of yours");
+            let problem = format!(
+                "{key} holds the operator's own keys or tokens; refer to a Secret of yours"
+            );
             return Err(Fault::NotAllowed(FieldError::new(field, problem).to_string()));
         }
         Ok(secret)
     }
 
     /// The resource of ours that `field` refers to.
-    pub fn resource<R: Reconciler>(&self, field: &str, namespace: &str, name: &str) -> Result<R, Fault> {
+    pub fn resource<R: Reconciler>(
+        &self,
+        field: &str,
+        namespace: &str,
+        name: &str,
+    ) -> Result<R, Fault> {
         let key = R::KIND.key(namespace, name);
         self.follow(Topic::Object(key.clone()));
-        let guarded = R::cache(self.context).get(&key).ok_or_else(|| Fault::missing(field, &key))?;
+        let guarded =
+            R::cache(self.context).get(&key).ok_or_else(|| Fault::missing(field, &key))?;
         let malformed = || FieldError::new(field, format!("{key} is malformed; see its status"));
         guarded.0.clone().map_err(|_| Fault::Missing(malformed()))
     }
@@ -59,12 +70,17 @@ impl Pass<'_> {
         for (field, source) in sources {
             let value = match source {
                 Source::Secret(at) => {
-                    let secret = self.users_secret(field, &self.owner.sibling(Kind::Secret, &at.name)).await?;
+                    let secret = self
+                        .users_secret(field, &self.owner.sibling(Kind::Secret, &at.name))
+                        .await?;
                     text_at(&secret, &at.key).map(str::to_owned)
                 }
                 Source::ConfigMap(at) => self.config_map(field, &at.name).await?.remove(&at.key),
             };
-            inputs.insert(source, &value.ok_or_else(|| Fault::missing(field, format!("a text under {source}")))?);
+            inputs.insert(
+                source,
+                &value.ok_or_else(|| Fault::missing(field, format!("a text under {source}")))?,
+            );
         }
         Ok(inputs)
     }
@@ -72,13 +88,20 @@ impl Pass<'_> {
     /// The text at `field`, and where a user would look for it.
     pub async fn text(&self, field: &str, text: &Text, extension: &str) -> Result<Located, Fault> {
         let Some(reference) = &text.config_map_ref else {
-            return Ok(Located { place: format!("{field}.inline"), text: text.inline.clone().unwrap_or_default() });
+            return Ok(Located {
+                place: format!("{field}.inline"),
+                text: text.inline.clone().unwrap_or_default(),
+            });
         };
         let field = format!("{field}.configMapRef");
         let data = self.config_map(&field, &reference.name).await?;
         let picked = reference.pick(&data, extension);
-        let (key, text) = picked.map_err(|problem| Fault::Missing(FieldError::new(field, problem)))?;
-        Ok(Located { place: format!("key {key} of ConfigMap {}", reference.name), text: text.clone() })
+        let (key, text) =
+            picked.map_err(|problem| Fault::Missing(FieldError::new(field, problem)))?;
+        Ok(Located {
+            place: format!("key {key} of ConfigMap {}", reference.name),
+            text: text.clone(),
+        })
     }
 
     async fn config_map(&self, field: &str, name: &str) -> Result<BTreeMap<String, String>, Fault> {

@@ -32,7 +32,8 @@ pub enum Kind {
 
 impl Kind {
     /// The kinds that have a reconciler.
-    pub const OURS: [Self; 4] = [Self::CustodyPolicy, Self::AgentGrant, Self::CustodyLog, Self::Witness];
+    pub const OURS: [Self; 4] =
+        [Self::CustodyPolicy, Self::AgentGrant, Self::CustodyLog, Self::Witness];
 
     /// Its group, version and names.
     pub fn resource(self) -> ApiResource {
@@ -53,9 +54,11 @@ impl Kind {
             Self::Service => of::<core::v1::Service>(),
             Self::NetworkPolicy => of::<networking::v1::NetworkPolicy>(),
             Self::Ingress => of::<networking::v1::Ingress>(),
-            Self::HttpRoute => {
-                ApiResource::from_gvk(&GroupVersionKind::gvk("gateway.networking.k8s.io", "v1", "HTTPRoute"))
-            }
+            Self::HttpRoute => ApiResource::from_gvk(&GroupVersionKind::gvk(
+                "gateway.networking.k8s.io",
+                "v1",
+                "HTTPRoute",
+            )),
             Self::PodDisruptionBudget => of::<policy::v1::PodDisruptionBudget>(),
             Self::Deployment => of::<apps::v1::Deployment>(),
             Self::StatefulSet => of::<apps::v1::StatefulSet>(),

@@ -18,15 +18,28 @@ use crate::runtime::Context;
 const MEASURE_EVERY: Duration = Duration::from_secs(2);
 
 static PASSES: LazyLock<IntCounterVec> = LazyLock::new(|| {
-    counter("custody_operator_reconciles_total", "Passes over a resource, by how they ended", &["kind", "result"])
+    counter(
+        "custody_operator_reconciles_total",
+        "Passes over a resource, by how they ended",
+        &["kind", "result"],
+    )
 });
-static PASS_SECONDS: LazyLock<HistogramVec> =
-    LazyLock::new(|| durations("custody_operator_reconcile_seconds", "How long a pass took", &["kind"]));
+static PASS_SECONDS: LazyLock<HistogramVec> = LazyLock::new(|| {
+    durations("custody_operator_reconcile_seconds", "How long a pass took", &["kind"])
+});
 static RESOURCE_READY: LazyLock<GaugeVec> = LazyLock::new(|| {
-    gauge("custody_resource_ready", "Whether a policy, log or witness is Ready", &["kind", "namespace", "name"])
+    gauge(
+        "custody_resource_ready",
+        "Whether a policy, log or witness is Ready",
+        &["kind", "namespace", "name"],
+    )
 });
 static POLICY_REJECTED: LazyLock<GaugeVec> = LazyLock::new(|| {
-    gauge("custody_policy_rejected", "Whether a policy's latest edit was refused", &["namespace", "name"])
+    gauge(
+        "custody_policy_rejected",
+        "Whether a policy's latest edit was refused",
+        &["namespace", "name"],
+    )
 });
 static NEXT_EXPIRY: LazyLock<GaugeVec> = LazyLock::new(|| {
     gauge(
@@ -49,7 +62,8 @@ pub fn count_pass(kind: Kind, fault: Option<&Fault>, took: Duration) {
 
 /// Keeps the gauges in step with the cached statuses.
 pub async fn keep_measuring(context: &Context) {
-    let mut series = [&RESOURCE_READY, &POLICY_REJECTED, &NEXT_EXPIRY].map(|gauge| Series::of(gauge));
+    let mut series =
+        [&RESOURCE_READY, &POLICY_REJECTED, &NEXT_EXPIRY].map(|gauge| Series::of(gauge));
     loop {
         let measured = [readiness(context), rejections(context), next_expiries(context)];
         series.iter_mut().zip(measured).for_each(|(series, values)| series.replace(values));
@@ -82,11 +96,20 @@ impl Series {
 fn readiness(context: &Context) -> Values {
     let measure = |kind: Kind, metadata: &ObjectMeta, conditions: &[Condition]| {
         let Key { namespace, name, .. } = kind.key_of(metadata);
-        Some((vec![kind.to_string(), namespace, name], conditions::is_ready(conditions, metadata.generation).into()))
+        Some((
+            vec![kind.to_string(), namespace, name],
+            conditions::is_ready(conditions, metadata.generation).into(),
+        ))
     };
-    let policies = context.policies.pick(|it| measure(Kind::CustodyPolicy, &it.metadata, &it.status.as_ref()?.conditions));
-    let logs = context.logs.pick(|it| measure(Kind::CustodyLog, &it.metadata, &it.status.as_ref()?.conditions));
-    let witnesses = context.witnesses.pick(|it| measure(Kind::Witness, &it.metadata, &it.status.as_ref()?.conditions));
+    let policies = context
+        .policies
+        .pick(|it| measure(Kind::CustodyPolicy, &it.metadata, &it.status.as_ref()?.conditions));
+    let logs = context
+        .logs
+        .pick(|it| measure(Kind::CustodyLog, &it.metadata, &it.status.as_ref()?.conditions));
+    let witnesses = context
+        .witnesses
+        .pick(|it| measure(Kind::Witness, &it.metadata, &it.status.as_ref()?.conditions));
     [policies, logs, witnesses].into_iter().flatten().collect()
 }
 
@@ -94,7 +117,8 @@ fn rejections(context: &Context) -> Values {
     let values = context.policies.pick(|policy| {
         let Key { namespace, name, .. } = Kind::CustodyPolicy.key_of(&policy.metadata);
         let ready = conditions::find(&policy.status.as_ref()?.conditions, READY)?;
-        let rejected = [reason::POLICY_REJECTED, reason::INVALID_SPEC].contains(&ready.reason.as_str());
+        let rejected =
+            [reason::POLICY_REJECTED, reason::INVALID_SPEC].contains(&ready.reason.as_str());
         Some((vec![namespace, name], rejected.into()))
     });
     values.into_iter().collect()
@@ -103,7 +127,8 @@ fn rejections(context: &Context) -> Values {
 fn next_expiries(context: &Context) -> Values {
     let expiries = context.grants.pick(|grant| {
         let status = grant.status.as_ref().filter(|_| !grant.spec.renew)?;
-        conditions::find(&status.conditions, READY).filter(|ready| ready.reason == reason::ACTIVE)?;
+        conditions::find(&status.conditions, READY)
+            .filter(|ready| ready.reason == reason::ACTIVE)?;
         let expiry: Time = status.expires_at.as_ref()?.parse().ok()?;
         let (namespace, policy) = grant.policy();
         Some((vec![namespace.to_owned(), policy.to_owned()], expiry.millis() as f64 / 1000.0))

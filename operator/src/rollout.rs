@@ -36,7 +36,9 @@ impl Pass<'_> {
     pub fn rollout(&self, key: &Key) -> Rollout {
         let context = self.context;
         let counts = match key.kind {
-            Kind::StatefulSet => context.stateful_sets.get(key).as_deref().and_then(Counts::of_stateful_set),
+            Kind::StatefulSet => {
+                context.stateful_sets.get(key).as_deref().and_then(Counts::of_stateful_set)
+            }
             _ => context.deployments.get(key).as_deref().and_then(Counts::of_deployment),
         };
         let applied = context.applied.lock().get(key).and_then(|(_, made)| made.generation);
@@ -80,7 +82,8 @@ impl Counts {
 }
 
 fn obstacle(workload: &Key, counts: Option<Counts>, pods: &[Arc<Pod>]) -> Option<Outcome> {
-    let waiting = |what: String| Some(Outcome::new(reason::PROGRESSING, format!("{workload} {what}")));
+    let waiting =
+        |what: String| Some(Outcome::new(reason::PROGRESSING, format!("{workload} {what}")));
     let Some(Counts { wanted, existing, updated, ready, failure, .. }) = counts else {
         return waiting("is being updated".into());
     };
@@ -92,7 +95,9 @@ fn obstacle(workload: &Key, counts: Option<Counts>, pods: &[Arc<Pod>]) -> Option
     }
     match failure.or_else(|| pods.iter().find_map(|pod| trouble(pod))) {
         Some(trouble) => Some(Outcome::new(reason::POD_FAILING, trouble)),
-        None if existing == 0 => waiting("has no pod yet; if that lasts, its events say why".into()),
+        None if existing == 0 => {
+            waiting("has no pod yet; if that lasts, its events say why".into())
+        }
         None => waiting("is waiting for its pods to be up to date and ready".into()),
     }
 }
@@ -105,21 +110,29 @@ fn has_ended(pod: &Pod) -> bool {
 
 fn trouble(pod: &Pod) -> Option<String> {
     let status = pod.status.as_ref()?;
-    let unschedulable = status.conditions.iter().flatten().find(|it| it.reason.as_deref() == Some("Unschedulable"));
+    let unschedulable =
+        status.conditions.iter().flatten().find(|it| it.reason.as_deref() == Some("Unschedulable"));
     // A new claim is unbound for a moment, which is no trouble.
-    let unschedulable = unschedulable.and_then(|it| it.message.clone()).filter(|why| !why.contains("unbound immediate"));
-    let mut containers = status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
+    let unschedulable = unschedulable
+        .and_then(|it| it.message.clone())
+        .filter(|why| !why.contains("unbound immediate"));
+    let mut containers =
+        status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
     let why = unschedulable.or_else(|| containers.find_map(container_trouble))?;
     Some(format!("pod {}: {why}", pod.name_any()))
 }
 
 fn container_trouble(container: &ContainerStatus) -> Option<String> {
     let states = container.state.iter().chain(&container.last_state);
-    let ended = states.filter_map(|state| state.terminated.as_ref()).find(|ended| ended.exit_code != 0);
+    let ended =
+        states.filter_map(|state| state.terminated.as_ref()).find(|ended| ended.exit_code != 0);
     if let Some(ended) = ended.filter(|_| !container.ready) {
         let last_line = ended.message.as_deref().and_then(|text| text.trim().lines().next_back());
         let why = last_line.or(ended.reason.as_deref()).unwrap_or_default();
-        return Some(format!("container {} ended with status {}: {why}", container.name, ended.exit_code));
+        return Some(format!(
+            "container {} ended with status {}: {why}",
+            container.name, ended.exit_code
+        ));
     }
     let waiting = container.state.as_ref()?.waiting.as_ref()?;
     Some(format!("{}: {}", waiting.reason.as_ref()?, waiting.message.as_ref()?))
@@ -136,7 +149,8 @@ mod tests {
             "{{metadata: {{name: p}}, status: {{containerStatuses: [{{name: log, image: i, imageID: i, restartCount: 1, {container}}}]}}}}"
         ));
         let counts = Counts { wanted, existing, updated, ready, ..Counts::default() };
-        let outcome = obstacle(&Kind::Deployment.key("shop", "main-log"), Some(counts), &[Arc::new(pod)])?;
+        let outcome =
+            obstacle(&Kind::Deployment.key("shop", "main-log"), Some(counts), &[Arc::new(pod)])?;
         Some((outcome.reason, outcome.message))
     }
 

@@ -28,7 +28,13 @@ pub struct Server {
 
 impl Server {
     /// The Service `name` of `resource`.
-    pub async fn of(pass: &Pass<'_>, resource: &Key, name: &str, port: u16, network: Option<&Network>) -> Result<Self, Fault> {
+    pub async fn of(
+        pass: &Pass<'_>,
+        resource: &Key,
+        name: &str,
+        port: u16,
+        network: Option<&Network>,
+    ) -> Result<Self, Fault> {
         let tls = network.and_then(|network| network.tls_secret_ref.as_ref());
         let url = names::service_url(tls.is_some(), name, &resource.namespace, port);
         let Some(tls) = tls else { return Ok(Self { url, ca: None }) };
@@ -37,7 +43,10 @@ impl Server {
         if ["tls.crt", "tls.key"].into_iter().any(|file| text_at(&secret, file).is_none()) {
             return Err(Fault::missing(TLS_FIELD, format!("tls.crt or tls.key in {key}")));
         }
-        Ok(Self { url, ca: text_at(&secret, "ca.crt").filter(|ca| !ca.is_empty()).map(str::to_owned) })
+        Ok(Self {
+            url,
+            ca: text_at(&secret, "ca.crt").filter(|ca| !ca.is_empty()).map(str::to_owned),
+        })
     }
 
     /// A client of this server's JSON API.
@@ -46,9 +55,15 @@ impl Server {
         let http = match known {
             Some(http) => http,
             None => {
-                let unusable = |error: &(dyn std::error::Error + 'static)| FieldError::new(TLS_FIELD, describe(error));
+                let unusable = |error: &(dyn std::error::Error + 'static)| {
+                    FieldError::new(TLS_FIELD, describe(error))
+                };
                 let builder = http::client(self.ca.as_deref()).map_err(|error| unusable(&error))?;
-                let http = builder.no_proxy().timeout(TIMEOUT).build().map_err(|error| unusable(&error))?;
+                let http = builder
+                    .no_proxy()
+                    .timeout(TIMEOUT)
+                    .build()
+                    .map_err(|error| unusable(&error))?;
                 context.clients.lock().insert(self.ca.clone(), http.clone());
                 http
             }
@@ -83,10 +98,15 @@ impl<'a> Client<'a> {
     }
 
     async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, Fault> {
-        let failed = |why: String| Fault::Unreachable(format!("the operator cannot use {} yet: {why}", self.url));
-        let response = request.send().await.map_err(|error| failed(describe(&error.without_url())))?;
+        let failed = |why: String| {
+            Fault::Unreachable(format!("the operator cannot use {} yet: {why}", self.url))
+        };
+        let response =
+            request.send().await.map_err(|error| failed(describe(&error.without_url())))?;
         let status = response.status();
-        let body = http::read_response(response, LARGEST_ANSWER).await.map_err(|error| failed(describe(&error)))?;
+        let body = http::read_response(response, LARGEST_ANSWER)
+            .await
+            .map_err(|error| failed(describe(&error)))?;
         if !status.is_success() {
             return Err(failed(format!("{status} {}", String::from_utf8_lossy(&body))));
         }

@@ -81,7 +81,8 @@ pub async fn write(
         "status": merge_patch(before, &after),
     });
     let key = &pass.owner.key;
-    let parameters = PatchParams { field_manager: Some(names::OPERATOR.into()), ..Default::default() };
+    let parameters =
+        PatchParams { field_manager: Some(names::OPERATOR.into()), ..Default::default() };
     let api = key.api(&pass.context.client);
     let written = match api.patch_status(&key.name, &parameters, &Patch::Merge(patch)).await {
         // The resource has changed or gone, and the news of that brings another pass.
@@ -114,19 +115,23 @@ fn conditions_after(
             reason: reason.to_owned(),
             message: message[..message.floor_char_boundary(LONGEST_MESSAGE)].to_owned(),
             observed_generation: generation,
-            last_transition_time: unchanged.map_or(meta::Time(now.timestamp()), |old| old.last_transition_time.clone()),
+            last_transition_time: unchanged
+                .map_or(meta::Time(now.timestamp()), |old| old.last_transition_time.clone()),
         }
     };
     Some(match result {
         Ok(outcome) => {
             let ready = condition(READY, outcome.is_ready(), outcome.reason, &outcome.message);
-            let notes = outcome.notes.iter().map(|(kind, message)| condition(kind, true, kind, message));
+            let notes =
+                outcome.notes.iter().map(|(kind, message)| condition(kind, true, kind, message));
             std::iter::once(ready).chain(notes).collect()
         }
         // A pass that stopped early has not shown that the other faults are over.
         Err(fault) => {
             let ready = condition(READY, false, fault.reason()?, &fault.to_string());
-            std::iter::once(ready).chain(old.iter().filter(|old| old.type_ != READY).cloned()).collect()
+            std::iter::once(ready)
+                .chain(old.iter().filter(|old| old.type_ != READY).cloned())
+                .collect()
         }
     })
 }
@@ -149,7 +154,11 @@ fn events(kind: Kind, old: &[Condition], new: &[Condition]) -> Vec<Event> {
             secondary: None,
         }
     };
-    new.iter().filter(|new| new.reason != reason::PROGRESSING || old.is_empty()).filter(is_news).map(event).collect()
+    new.iter()
+        .filter(|new| new.reason != reason::PROGRESSING || old.is_empty())
+        .filter(is_news)
+        .map(event)
+        .collect()
 }
 
 /// The JSON merge patch (RFC 7386) that turns `before` into `after`.
@@ -157,10 +166,12 @@ fn merge_patch(before: &Value, after: &Value) -> Value {
     let (Some(before), Some(after)) = (before.as_object(), after.as_object()) else {
         return after.clone();
     };
-    let removed = before.keys().filter(|key| !after.contains_key(*key)).map(|key| (key.clone(), Value::Null));
-    let changed = after.iter().filter(|(key, value)| before.get(*key) != Some(value)).map(|(key, value)| {
-        (key.clone(), merge_patch(before.get(key).unwrap_or(&Value::Null), value))
-    });
+    let removed =
+        before.keys().filter(|key| !after.contains_key(*key)).map(|key| (key.clone(), Value::Null));
+    let changed =
+        after.iter().filter(|(key, value)| before.get(*key) != Some(value)).map(|(key, value)| {
+            (key.clone(), merge_patch(before.get(key).unwrap_or(&Value::Null), value))
+        });
     Value::Object(removed.chain(changed).collect::<Map<_, _>>())
 }
 
@@ -200,6 +211,9 @@ mod tests {
     fn a_patch_names_only_what_changed() {
         let before = json!({"suspended": true, "url": "a", "log": {"url": "b", "logId": "c"}});
         let after = json!({"suspended": true, "tools": 1, "log": {"url": "b"}});
-        assert_eq!(merge_patch(&before, &after), json!({"url": null, "tools": 1, "log": {"logId": null}}));
+        assert_eq!(
+            merge_patch(&before, &after),
+            json!({"url": null, "tools": 1, "log": {"logId": null}})
+        );
     }
 }

@@ -31,7 +31,8 @@ impl Data<'_> {
     pub async fn prepare(&self, pass: &Pass<'_>, keyring: &mut StoredKeyring) -> Result<(), Fault> {
         let on_postgres = self.storage.is_some_and(|storage| storage.postgres.is_some());
         let backend = if on_postgres { POSTGRES } else { VOLUME };
-        let migrated_to = self.metadata.annotations.as_ref().and_then(|all| all.get(annotation::MIGRATED_TO));
+        let migrated_to =
+            self.metadata.annotations.as_ref().and_then(|all| all.get(annotation::MIGRATED_TO));
         check_backend(keyring.backend(), backend, migrated_to.map(String::as_str))?;
         if !on_postgres {
             self.claim(pass, keyring).await?;
@@ -40,7 +41,8 @@ impl Data<'_> {
     }
 
     async fn claim(&self, pass: &Pass<'_>, keyring: &StoredKeyring) -> Result<(), Fault> {
-        let Volume { size, storage_class_name } = self.storage.and_then(|it| it.volume.clone()).unwrap_or_default();
+        let Volume { size, storage_class_name } =
+            self.storage.and_then(|it| it.volume.clone()).unwrap_or_default();
         let key = pass.owner.sibling(Kind::PersistentVolumeClaim, &names::volume(self.workload));
         let resources = json!({"requests": {"storage": size.as_deref().unwrap_or(DEFAULT_SIZE)}});
         let Some(claim) = pass.get::<PersistentVolumeClaim>(&key).await? else {
@@ -51,7 +53,8 @@ impl Data<'_> {
                 )));
             }
             let spec = json!({"accessModes": ["ReadWriteOnce"], "storageClassName": storage_class_name, "resources": resources});
-            let manifest = pass.owner.lasting(key.kind, &key.name, self.component, json!({"spec": spec}));
+            let manifest =
+                pass.owner.lasting(key.kind, &key.name, self.component, json!({"spec": spec}));
             return apply::create(pass.context, &manifest).await.map(drop);
         };
         pass.check_own(&key, &claim.metadata)?;
@@ -67,12 +70,18 @@ impl Data<'_> {
 
 const ASKED_SIZE: &str = "custody.dev/size";
 
-fn check_backend(holding: Option<&str>, wanted: &str, migrated_to: Option<&str>) -> Result<(), Fault> {
+fn check_backend(
+    holding: Option<&str>,
+    wanted: &str,
+    migrated_to: Option<&str>,
+) -> Result<(), Fault> {
     match holding {
-        Some(holding) if holding != wanted && migrated_to != Some(wanted) => Err(Fault::MigrationNeeded(format!(
-            "the data is on the backend {holding}, and the spec asks for {wanted}; change the spec back, or move the data with `custody store migrate` and then annotate this resource with {}={wanted}",
-            annotation::MIGRATED_TO
-        ))),
+        Some(holding) if holding != wanted && migrated_to != Some(wanted) => {
+            Err(Fault::MigrationNeeded(format!(
+                "the data is on the backend {holding}, and the spec asks for {wanted}; change the spec back, or move the data with `custody store migrate` and then annotate this resource with {}={wanted}",
+                annotation::MIGRATED_TO
+            )))
+        }
         _ => Ok(()),
     }
 }
@@ -86,8 +95,13 @@ mod tests {
         assert!(check_backend(None, POSTGRES, None).is_ok());
         assert!(check_backend(Some(VOLUME), VOLUME, None).is_ok());
         assert!(check_backend(Some(VOLUME), POSTGRES, Some(POSTGRES)).is_ok());
-        for (holding, wanted, migrated) in [(VOLUME, POSTGRES, None), (POSTGRES, VOLUME, Some(POSTGRES))] {
-            assert!(matches!(check_backend(Some(holding), wanted, migrated), Err(Fault::MigrationNeeded(_))));
+        for (holding, wanted, migrated) in
+            [(VOLUME, POSTGRES, None), (POSTGRES, VOLUME, Some(POSTGRES))]
+        {
+            assert!(matches!(
+                check_backend(Some(holding), wanted, migrated),
+                Err(Fault::MigrationNeeded(_))
+            ));
         }
     }
 }

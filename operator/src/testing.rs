@@ -20,7 +20,12 @@ pub fn yaml<T: DeserializeOwned>(text: &str) -> T {
 /// The resource `shop/<name>`, under an operator that was given no user to run pods as.
 pub fn owner(kind: Kind, name: &str) -> Owner<'static> {
     static OPTIONS: LazyLock<Options> = LazyLock::new(|| {
-        Options::parse_from(["operator", "--image=custody:1", "--own-namespace=system", "--identity=test"])
+        Options::parse_from([
+            "operator",
+            "--image=custody:1",
+            "--own-namespace=system",
+            "--identity=test",
+        ])
     });
     Owner { key: kind.key("shop", name), uid: "uid".into(), options: &OPTIONS }
 }
@@ -35,7 +40,8 @@ pub fn keyring(role: KeyRole) -> Keyring {
 
 impl Rendered {
     pub fn find(&self, kind: Kind, name: &str) -> Option<&Value> {
-        let found = self.manifests.iter().find(|it| it.key.kind == kind && it.key.name.starts_with(name));
+        let found =
+            self.manifests.iter().find(|it| it.key.kind == kind && it.key.name.starts_with(name));
         found.map(|manifest| &manifest.body)
     }
 
@@ -46,7 +52,9 @@ impl Rendered {
     }
 
     pub fn arguments(&self, name: &str) -> String {
-        let words: Vec<String> = serde_json::from_value(self.template(name)["spec"]["containers"][0]["args"].clone()).unwrap();
+        let words: Vec<String> =
+            serde_json::from_value(self.template(name)["spec"]["containers"][0]["args"].clone())
+                .unwrap();
         words.join(" ")
     }
 }

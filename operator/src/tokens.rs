@@ -34,9 +34,16 @@ impl Tokens {
 
     /// The tokens in `object`, and a fresh one for each of `names` that it lacks.
     pub fn read(workload: &str, object: Option<&SecretObject>, names: &[String]) -> Self {
-        let value = |name: &str| object.and_then(|object| text_at(object, name)).map_or_else(Secret::generate, Secret::new);
+        let value = |name: &str| {
+            object
+                .and_then(|object| text_at(object, name))
+                .map_or_else(Secret::generate, Secret::new)
+        };
         let names = names.iter().map(String::as_str).chain([SEED]);
-        Self { secret: Self::secret_name(workload), values: names.map(|name| (name.to_owned(), value(name))).collect() }
+        Self {
+            secret: Self::secret_name(workload),
+            values: names.map(|name| (name.to_owned(), value(name))).collect(),
+        }
     }
 
     pub fn get(&self, name: &str) -> &Secret {
@@ -69,13 +76,24 @@ impl Pass<'_> {
     pub async fn tokens(&self, workload: &str, names: &[String]) -> Result<Tokens, Fault> {
         let existing = self.own_secret(&Tokens::secret_name(workload)).await?;
         let tokens = Tokens::read(workload, existing.as_ref(), names);
-        let texts: BTreeMap<_, _> = tokens.values.iter().map(|(name, token)| (name, token.expose())).collect();
-        let manifest = self.owner.lasting(Kind::Secret, &tokens.secret, component::KEY, json!({"stringData": texts}));
+        let texts: BTreeMap<_, _> =
+            tokens.values.iter().map(|(name, token)| (name, token.expose())).collect();
+        let manifest = self.owner.lasting(
+            Kind::Secret,
+            &tokens.secret,
+            component::KEY,
+            json!({"stringData": texts}),
+        );
         match existing {
             None => drop(apply::create(self.context, &manifest).await?),
             Some(secret) if texts.keys().any(|name| text_at(&secret, name).is_none()) => {
                 let metadata = json!({"resourceVersion": secret.metadata.resource_version});
-                apply::merge(self.context, &manifest.key, json!({"metadata": metadata, "stringData": texts})).await?;
+                apply::merge(
+                    self.context,
+                    &manifest.key,
+                    json!({"metadata": metadata, "stringData": texts}),
+                )
+                .await?;
             }
             Some(_) => {}
         }

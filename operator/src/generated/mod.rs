@@ -33,14 +33,22 @@ fn tidy(value: &mut Value) {
     let Some(members) = value.as_object_mut() else { return };
     members.retain(|key, member| !member.is_null() && (*member != json!([]) || key == "default"));
     // Rust's number types mean nothing to the API server, which warns of each.
-    if members.get("format").and_then(Value::as_str).is_some_and(|format| format.starts_with("uint")) {
+    if members
+        .get("format")
+        .and_then(Value::as_str)
+        .is_some_and(|format| format.starts_with("uint"))
+    {
         members.insert("format".into(), "int64".into());
         members.entry("maximum").or_insert(u32::MAX.into());
     }
     for (key, member) in members {
         match (key.as_str(), &*member) {
-            ("description", Value::String(text)) => *member = text.split_whitespace().collect::<Vec<_>>().join(" ").into(),
-            ("minimum" | "maximum", Value::Number(bound)) => *member = json!(bound.as_f64().map(|bound| bound as i64)),
+            ("description", Value::String(text)) => {
+                *member = text.split_whitespace().collect::<Vec<_>>().join(" ").into()
+            }
+            ("minimum" | "maximum", Value::Number(bound)) => {
+                *member = json!(bound.as_f64().map(|bound| bound as i64))
+            }
             _ => tidy(member),
         }
     }
@@ -52,16 +60,24 @@ fn assert_current(path: &str, expected: &str) {
         fs::write(&file, expected).unwrap();
     }
     let found = fs::read_to_string(&file).unwrap_or_default().replace("\r\n", "\n");
-    assert!(found == expected, "{path} is stale; run: UPDATE=1 cargo test -p custody-operator generated");
+    assert!(
+        found == expected,
+        "{path} is stale; run: UPDATE=1 cargo test -p custody-operator generated"
+    );
 }
 
 #[test]
 fn the_crds_are_current() {
     for definition in definitions() {
         let name = definition["metadata"]["name"].as_str().unwrap();
-        let text = format!("# Generated from crates/api.\n{}", serde_saphyr::to_string(&definition).unwrap());
+        let text = format!(
+            "# Generated from crates/api.\n{}",
+            serde_saphyr::to_string(&definition).unwrap()
+        );
         assert_eq!(serde_saphyr::from_str::<Value>(&text).unwrap(), definition);
         assert_current(&format!("crds/{name}.yaml"), &text);
+        // A chart cannot read files outside its directory.
+        assert_current(&format!("charts/custody-operator/files/crds/{name}.yaml"), &text);
     }
 }
 
@@ -82,7 +98,11 @@ fn a_crd_fits_client_side_apply_and_has_no_empty_list() {
 fn kubectl_explain_has_a_text_for_every_field() {
     for definition in definitions() {
         let fields = reference::fields(reference::schema(&definition), "");
-        let silent: Vec<_> = fields.iter().filter(|field| field.description.is_empty()).map(|field| &field.path).collect();
+        let silent: Vec<_> = fields
+            .iter()
+            .filter(|field| field.description.is_empty())
+            .map(|field| &field.path)
+            .collect();
         assert!(fields.len() > 20 && silent.is_empty(), "{silent:?}");
     }
 }

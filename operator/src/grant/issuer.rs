@@ -24,12 +24,24 @@ pub struct Issuer {
 }
 
 impl Issuer {
-    pub fn new(whole: &Published, gateway: &Server, key: &PrivateKey, status: &CustodyPolicyStatus) -> Self {
-        let CustodyPolicySpec { grants_from, accept_unbound_grants, public_url, oidc, .. } = whole.spec.clone();
+    pub fn new(
+        whole: &Published,
+        gateway: &Server,
+        key: &PrivateKey,
+        status: &CustodyPolicyStatus,
+    ) -> Self {
+        let CustodyPolicySpec { grants_from, accept_unbound_grants, public_url, oidc, .. } =
+            whole.spec.clone();
         let published = Published {
             namespace: whole.namespace.clone(),
             name: whole.name.clone(),
-            spec: CustodyPolicySpec { grants_from, accept_unbound_grants, public_url, oidc, ..Default::default() },
+            spec: CustodyPolicySpec {
+                grants_from,
+                accept_unbound_grants,
+                public_url,
+                oidc,
+                ..Default::default()
+            },
             operator_keys: whole.operator_keys.clone(),
             principal_keys: whole.principal_keys.clone(),
             ..Published::default()
@@ -46,13 +58,19 @@ impl Issuer {
             return Err(Fault::missing("spec.policyRef", policy));
         }
         let offered = pass.context.issuers.lock().get(&policy).cloned().ok_or(Fault::Pending)?;
-        offered.ok_or_else(|| Fault::Waiting(format!("{policy} cannot sign grants yet; see its status")))
+        offered.ok_or_else(|| {
+            Fault::Waiting(format!("{policy} cannot sign grants yet; see its status"))
+        })
     }
 
     /// Refuses a spec that the gateway would not serve, before anything is made for it.
     pub(super) fn check(&self, grant: &AgentGrant, start: Time) -> Result<(), Fault> {
         if !grant.spec.subjects.is_empty() && self.published.spec.oidc.is_none() {
-            return Err(FieldError::new("spec.subjects", "the policy has no oidc provider to vouch for them").into());
+            return Err(FieldError::new(
+                "spec.subjects",
+                "the policy has no oidc provider to vouch for them",
+            )
+            .into());
         }
         let within = self.published.check_bounds(grant, &grant.claims(start, None)?);
         within.map_err(|refusal| super::refused("spec", refusal))

@@ -34,10 +34,18 @@ impl Reconciler for AgentGrant {
         self.status.as_ref()
     }
 
-    async fn reconcile(&self, pass: &Pass<'_>, status: &mut AgentGrantStatus) -> Result<Outcome, Fault> {
+    async fn reconcile(
+        &self,
+        pass: &Pass<'_>,
+        status: &mut AgentGrantStatus,
+    ) -> Result<Outcome, Fault> {
         if let Some(why) = records::revocation(pass, self) {
             (status.revoked, status.reason) = (Some(true), status.reason.take().or(why));
-            return Ok(stopped(reason::REVOKED, "the grant is revoked for good, and so is its name", status));
+            return Ok(stopped(
+                reason::REVOKED,
+                "the grant is revoked for good, and so is its name",
+                status,
+            ));
         }
         let issuer = Issuer::of(pass, self)?;
         let signed = match &self.spec.envelope {
@@ -49,7 +57,8 @@ impl Reconciler for AgentGrant {
         };
         describe(&signed, &issuer, status);
         let mut outcome = judge(self, &signed.claims, &issuer, status, pass.now);
-        let moments = [signed.claims.issued_at, signed.claims.expires_at].into_iter().chain(signed.renew_at);
+        let moments =
+            [signed.claims.issued_at, signed.claims.expires_at].into_iter().chain(signed.renew_at);
         for moment in moments.filter(|moment| *moment > pass.now) {
             // The work queue cannot hold a delay of years.
             outcome.again_within(moment.since(pass.now).min(Duration::from_secs(24 * 3600)));
@@ -65,7 +74,8 @@ struct Signed {
 }
 
 fn check_offline(grant: &AgentGrant, issuer: &Issuer) -> Result<Signed, Fault> {
-    let chain = issuer.published.admit(grant).map_err(|refusal| refused("spec.envelope", refusal))?;
+    let chain =
+        issuer.published.admit(grant).map_err(|refusal| refused("spec.envelope", refusal))?;
     Ok(Signed { digest: chain.digest(), claims: chain.claims().clone(), renew_at: None })
 }
 
@@ -83,7 +93,13 @@ async fn sign(
         parent => parent.and_then(Result::ok),
     };
     let token = token::reconcile(pass, grant, issuer).await?;
-    let issued = match grant.issue(Terms { key: &issuer.key, start, now: pass.now, token, parent: parent.as_ref() }) {
+    let issued = match grant.issue(Terms {
+        key: &issuer.key,
+        start,
+        now: pass.now,
+        token,
+        parent: parent.as_ref(),
+    }) {
         Ok(issued) => issued,
         Err(IssueError::Invalid(error)) => return Err(error.into()),
         Err(IssueError::Over(end)) => return Ok(Err(expired(end))),
@@ -91,24 +107,42 @@ async fn sign(
     records::began(pass.context, grant, start);
     status.envelope = Some(issued.envelope.to_json().to_compact());
     status.secret_name = token.map(|_| names::grant_secret(&pass.owner.key.name));
-    Ok(Ok(Signed { digest: Digest::of(issued.envelope.payload()), claims: issued.claims, renew_at: issued.renew_at }))
+    Ok(Ok(Signed {
+        digest: Digest::of(issued.envelope.payload()),
+        claims: issued.claims,
+        renew_at: issued.renew_at,
+    }))
 }
 
 /// The signed grant of the `parentRef`, or how the parent's stop stops this one.
-fn parent(pass: &Pass<'_>, grant: &AgentGrant, issuer: &Issuer) -> Result<Option<Result<Envelope, Outcome>>, Fault> {
+fn parent(
+    pass: &Pass<'_>,
+    grant: &AgentGrant,
+    issuer: &Issuer,
+) -> Result<Option<Result<Envelope, Outcome>>, Fault> {
     let Some(reference) = &grant.spec.parent_ref else { return Ok(None) };
-    let parent: AgentGrant = pass.resource("spec.parentRef", &pass.owner.key.namespace, &reference.name)?;
-    let ready = parent.status.as_ref().and_then(|status| conditions::find(&status.conditions, READY));
-    let stop = [reason::REVOKED, reason::SUSPENDED].into_iter().find(|stop| ready.is_some_and(|ready| ready.reason == *stop));
+    let parent: AgentGrant =
+        pass.resource("spec.parentRef", &pass.owner.key.namespace, &reference.name)?;
+    let ready =
+        parent.status.as_ref().and_then(|status| conditions::find(&status.conditions, READY));
+    let stop = [reason::REVOKED, reason::SUSPENDED]
+        .into_iter()
+        .find(|stop| ready.is_some_and(|ready| ready.reason == *stop));
     if let Some(stop) = stop {
-        return Ok(Some(Err(Outcome::new(stop, format!("its parent {} is {}", reference.name, stop.to_lowercase())))));
+        return Ok(Some(Err(Outcome::new(
+            stop,
+            format!("its parent {} is {}", reference.name, stop.to_lowercase()),
+        ))));
     }
     let envelope = match issuer.published.admit(&parent) {
         Ok(chain) => Envelope::from_json(chain.envelope().clone()).ok(),
-        Err(Refusal::OtherPolicy) => return Err(FieldError::new("spec.parentRef", "the parent is for another policy").into()),
+        Err(Refusal::OtherPolicy) => {
+            return Err(FieldError::new("spec.parentRef", "the parent is for another policy").into());
+        }
         Err(_) => None,
     };
-    let unsigned = || Fault::Waiting(format!("its parent {} is not signed; see its status", reference.name));
+    let unsigned =
+        || Fault::Waiting(format!("its parent {} is not signed; see its status", reference.name));
     Ok(Some(Ok(envelope.ok_or_else(unsigned)?)))
 }
 
@@ -119,37 +153,68 @@ fn refused(field: &str, refusal: Refusal) -> Fault {
     }
 }
 
-fn describe(Signed { digest, claims, .. }: &Signed, issuer: &Issuer, status: &mut AgentGrantStatus) {
+fn describe(
+    Signed { digest, claims, .. }: &Signed,
+    issuer: &Issuer,
+    status: &mut AgentGrantStatus,
+) {
     status.digest = Some(digest.to_string());
     status.principal = Some(claims.principal.clone());
     status.agent = Some(claims.agent.clone());
     status.expires_at = Some(claims.expires_at.to_string());
-    let public = issuer.published.spec.public_url.as_ref().filter(|_| matches!(claims.holder, Some(Holder::Subjects(_))));
-    status.url = Some(public.map_or_else(|| issuer.url.clone(), |url| format!("{}/mcp", url.trim_end_matches('/'))));
+    let public = issuer
+        .published
+        .spec
+        .public_url
+        .as_ref()
+        .filter(|_| matches!(claims.holder, Some(Holder::Subjects(_))));
+    status.url = Some(
+        public
+            .map_or_else(|| issuer.url.clone(), |url| format!("{}/mcp", url.trim_end_matches('/'))),
+    );
     let by_account = matches!(claims.holder, Some(Holder::ServiceAccount { .. }));
     status.audience = by_account.then(|| issuer.published.audience());
 }
 
-fn judge(grant: &AgentGrant, claims: &Claims, issuer: &Issuer, status: &AgentGrantStatus, now: Time) -> Outcome {
+fn judge(
+    grant: &AgentGrant,
+    claims: &Claims,
+    issuer: &Issuer,
+    status: &AgentGrantStatus,
+    now: Time,
+) -> Outcome {
     if grant.is_suspended() {
         stopped(reason::SUSPENDED, "calls are refused until `custody resume`", status)
     } else if claims.expires_at <= now {
         expired(claims.expires_at)
     } else if grant.spec.envelope.is_some() && now < claims.issued_at {
         Outcome::new(reason::PROGRESSING, format!("the grant begins at {}", claims.issued_at))
-    } else if !issuer.served.iter().any(|namespace| Some(namespace) == grant.metadata.namespace.as_ref()) {
-        Outcome::new(reason::PROGRESSING, "the grant is signed, and waits for the policy's gateway; see the policy's status")
+    } else if !issuer
+        .served
+        .iter()
+        .any(|namespace| Some(namespace) == grant.metadata.namespace.as_ref())
+    {
+        Outcome::new(
+            reason::PROGRESSING,
+            "the grant is signed, and waits for the policy's gateway; see the policy's status",
+        )
     } else {
         Outcome::new(reason::ACTIVE, "the grant is in force")
     }
 }
 
 fn stopped(reason: &'static str, what: &str, status: &AgentGrantStatus) -> Outcome {
-    Outcome::new(reason, status.reason.as_ref().map_or_else(|| what.to_owned(), |why| format!("{what}: {why}")))
+    Outcome::new(
+        reason,
+        status.reason.as_ref().map_or_else(|| what.to_owned(), |why| format!("{what}: {why}")),
+    )
 }
 
 fn expired(end: Time) -> Outcome {
-    Outcome::new(reason::EXPIRED, format!("the grant ended at {end}; raise its ttl, set renew, or make one with a new name"))
+    Outcome::new(
+        reason::EXPIRED,
+        format!("the grant ended at {end}; raise its ttl, set renew, or make one with a new name"),
+    )
 }
 
 fn policy_of(grant: &AgentGrant) -> Key {

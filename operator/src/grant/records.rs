@@ -7,9 +7,9 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
+use custody_api::AgentGrant;
 use custody_api::contract::Tombstone;
 use custody_api::names::{self, component};
-use custody_api::AgentGrant;
 use custody_evidence::{Digest, Time};
 use parking_lot::Mutex;
 use serde_json::json;
@@ -55,8 +55,15 @@ pub fn revocation(pass: &Pass<'_>, grant: &AgentGrant) -> Option<Option<String>>
     let digest = grant.spec.envelope.as_ref().and_then(|_| Tombstone::of(grant, pass.now).digest);
     let by_digest = || {
         let digest = digest?;
-        let buries = |object: &_| Tombstone::from_config_map(object).is_ok_and(|it| it.digest == Some(digest));
-        context.config_maps.select(|object| Key::owner_of(&object.metadata).as_ref() == Some(&policy) && buries(object)).pop()
+        let buries = |object: &_| {
+            Tombstone::from_config_map(object).is_ok_and(|it| it.digest == Some(digest))
+        };
+        context
+            .config_maps
+            .select(|object| {
+                Key::owner_of(&object.metadata).as_ref() == Some(&policy) && buries(object)
+            })
+            .pop()
     };
     let object = context.config_maps.get(&place).or_else(by_digest)?;
     Some(Tombstone::from_config_map(&object).ok().and_then(|tombstone| tombstone.reason))
@@ -68,7 +75,10 @@ pub fn bury(context: &Context, grant: &AgentGrant) {
     let namespace = grant.metadata.namespace.as_deref().unwrap_or_default();
     // A stranger must not be able to fill another namespace with ConfigMaps.
     let welcome = namespace == policy.namespace
-        || context.policies.get(&policy).is_some_and(|it| it.0.as_ref().is_ok_and(|it| it.spec.takes_grants_from(namespace)));
+        || context
+            .policies
+            .get(&policy)
+            .is_some_and(|it| it.0.as_ref().is_ok_and(|it| it.spec.takes_grants_from(namespace)));
     if welcome {
         keep(context, &policy, Tombstone::of(grant, Time::now()));
     }
@@ -78,7 +88,11 @@ pub fn bury(context: &Context, grant: &AgentGrant) {
 pub fn keep(context: &Context, policy: &Key, tombstone: Tombstone) {
     let place = tombstone_of(policy, &tombstone.grant);
     if context.config_maps.get(&place).is_none() {
-        let record = Record { policy: policy.clone(), component: component::TOMBSTONE, data: tombstone.to_data() };
+        let record = Record {
+            policy: policy.clone(),
+            component: component::TOMBSTONE,
+            data: tombstone.to_data(),
+        };
         context.unwritten.records.lock().entry(place).or_insert(record);
         context.unwritten.urgent.notify_one();
     }
@@ -94,14 +108,30 @@ pub fn start(pass: &Pass<'_>, grant: &AgentGrant) -> Time {
 pub fn began(context: &Context, grant: &AgentGrant, start: Time) {
     if recorded_start(context, grant).is_none() {
         let (place, entry) = ledger_of(grant);
-        let empty = Record { policy: policy_of(grant), component: component::LEDGER, data: BTreeMap::new() };
-        context.unwritten.records.lock().entry(place).or_insert(empty).data.insert(entry, start.to_string());
+        let empty = Record {
+            policy: policy_of(grant),
+            component: component::LEDGER,
+            data: BTreeMap::new(),
+        };
+        context
+            .unwritten
+            .records
+            .lock()
+            .entry(place)
+            .or_insert(empty)
+            .data
+            .insert(entry, start.to_string());
     }
 }
 
 fn recorded_start(context: &Context, grant: &AgentGrant) -> Option<Time> {
     let (place, entry) = ledger_of(grant);
-    let noted = context.unwritten.records.lock().get(&place).and_then(|record| record.data.get(&entry)?.parse().ok());
+    let noted = context
+        .unwritten
+        .records
+        .lock()
+        .get(&place)
+        .and_then(|record| record.data.get(&entry)?.parse().ok());
     noted.or_else(|| context.config_maps.get(&place)?.data.as_ref()?.get(&entry)?.parse().ok())
 }
 
@@ -140,17 +170,26 @@ pub async fn flush(context: &Context) {
     for (place, record) in due {
         match write(context, &place, record).await {
             // Its namespace is gone, and the policy with it.
-            Err(fault) if fault.has_code(404) => drop(context.unwritten.records.lock().remove(&place)),
-            Err(fault) => tracing::warn!(%fault, "cannot write a record of grants, and will try again"),
+            Err(fault) if fault.has_code(404) => {
+                drop(context.unwritten.records.lock().remove(&place))
+            }
+            Err(fault) => {
+                tracing::warn!(%fault, "cannot write a record of grants, and will try again")
+            }
             Ok(()) => {}
         }
     }
 }
 
-async fn write(context: &Context, place: &Key, Record { policy, component, data }: Record) -> Result<(), Fault> {
+async fn write(
+    context: &Context,
+    place: &Key,
+    Record { policy, component, data }: Record,
+) -> Result<(), Fault> {
     if context.config_maps.get(place).is_some() {
         return apply::merge(context, place, json!({"data": data})).await.map(drop);
     }
     let body = json!({"data": data, "immutable": component == component::TOMBSTONE});
-    apply::create_unless_present(context, &Manifest::new(place.clone(), &policy, component, body)).await
+    apply::create_unless_present(context, &Manifest::new(place.clone(), &policy, component, body))
+        .await
 }

@@ -52,8 +52,14 @@ struct Entry {
 
 impl Keyring {
     pub fn new(role: KeyRole, key: PrivateKey, rotation: Option<&str>, now: Time) -> Self {
-        let entry = Entry { public_key: key.public(), state: KeyState::Active, since: now, until: None };
-        let record = Record { version: 1, keys: vec![entry], rotation: rotation.map(str::to_owned), backend: None };
+        let entry =
+            Entry { public_key: key.public(), state: KeyState::Active, since: now, until: None };
+        let record = Record {
+            version: 1,
+            keys: vec![entry],
+            rotation: rotation.map(str::to_owned),
+            backend: None,
+        };
         Self { role, active: key, next: None, record }
     }
 
@@ -77,7 +83,8 @@ impl Keyring {
 
     /// The keys that a new signature may come from.
     pub fn pins(&self, now: Time) -> Vec<PublicKey> {
-        let in_use = |entry: &&Entry| entry.until.is_none_or(|until| now.since(until) < RETIRED_GRACE);
+        let in_use =
+            |entry: &&Entry| entry.until.is_none_or(|until| now.since(until) < RETIRED_GRACE);
         self.record.keys.iter().filter(in_use).map(|entry| entry.public_key).collect()
     }
 
@@ -114,7 +121,12 @@ impl Keyring {
             return;
         }
         self.record.keys.retain(|entry| entry.state != KeyState::Next);
-        let announce = |key: &PrivateKey| Entry { public_key: key.public(), state: KeyState::Next, since: now, until: None };
+        let announce = |key: &PrivateKey| Entry {
+            public_key: key.public(),
+            state: KeyState::Next,
+            since: now,
+            until: None,
+        };
         self.record.keys.extend(wanted.as_ref().map(announce));
         self.next = wanted;
     }

@@ -52,15 +52,23 @@ impl StoredKeyring {
         let key = pass.owner.sibling(Kind::Secret, &names::key(&pass.owner.key.name, request.role));
         let given = request.given(pass).await?;
         let annotations = request.metadata.annotations.as_ref();
-        let rotation = annotations.and_then(|all| all.get(&annotation::rotate(request.role))).map(String::as_str);
+        let rotation = annotations
+            .and_then(|all| all.get(&annotation::rotate(request.role)))
+            .map(String::as_str);
         let Some(secret) = pass.own_secret(&key.name).await? else {
             if given.is_none() {
                 request.refuse_a_second_first_key(pass, &key)?;
             }
-            let keyring = Keyring::new(request.role, given.unwrap_or_else(PrivateKey::generate), rotation, pass.now);
+            let keyring = Keyring::new(
+                request.role,
+                given.unwrap_or_else(PrivateKey::generate),
+                rotation,
+                pass.now,
+            );
             let body = json!({"stringData": keyring.files()});
-            let created = apply::create(pass.context, &pass.owner.lasting(Kind::Secret, &key.name, component::KEY, body));
-            return Ok(Self { keyring, version: created.await?.resource_version, key });
+            let manifest = pass.owner.lasting(Kind::Secret, &key.name, component::KEY, body);
+            let version = apply::create(pass.context, &manifest).await?.resource_version;
+            return Ok(Self { keyring, key, version });
         };
         let keyring = Keyring::read(request.role, &secret).ok_or_else(|| damaged(&key))?;
         let mut stored = Self { keyring, key, version: secret.metadata.resource_version };
@@ -87,7 +95,11 @@ impl StoredKeyring {
         &self.key
     }
 
-    async fn change(&mut self, pass: &Pass<'_>, edit: impl FnOnce(&mut Keyring)) -> Result<(), Fault> {
+    async fn change(
+        &mut self,
+        pass: &Pass<'_>,
+        edit: impl FnOnce(&mut Keyring),
+    ) -> Result<(), Fault> {
         let mut changed = self.keyring.clone();
         edit(&mut changed);
         if changed.record == self.record {
@@ -113,7 +125,9 @@ impl KeyRequest<'_> {
 
     /// A fresh key over old data would look like a forgery to everybody who pinned the old one.
     fn refuse_a_second_first_key(&self, pass: &Pass<'_>, secret: &Key) -> Result<(), Fault> {
-        let claim = self.workload.map(|name| pass.owner.sibling(Kind::PersistentVolumeClaim, &names::volume(name)));
+        let claim = self
+            .workload
+            .map(|name| pass.owner.sibling(Kind::PersistentVolumeClaim, &names::volume(name)));
         let claim = claim.filter(|claim| pass.context.made.lock().contains_key(claim));
         if claim.is_none() && self.known.iter().all(|key| key.role != self.role) {
             return Ok(());
@@ -131,7 +145,8 @@ impl Keyring {
     pub async fn of(pass: &Pass<'_>, owner: &Key, role: KeyRole) -> Result<Option<Self>, Fault> {
         let key = Kind::Secret.key(&owner.namespace, &names::key(&owner.name, role));
         let secret: Option<Secret> = pass.get(&key).await?;
-        let secret = secret.filter(|secret| Key::owner_of(&secret.metadata).as_ref() == Some(owner));
+        let secret =
+            secret.filter(|secret| Key::owner_of(&secret.metadata).as_ref() == Some(owner));
         secret.map(|secret| Self::read(role, &secret).ok_or_else(|| damaged(&key))).transpose()
     }
 
@@ -139,7 +154,8 @@ impl Keyring {
         let record: Record = serde_json::from_str(text_at(secret, RECORD)?).ok()?;
         let private = |state| {
             let public = record.keys.iter().find(|entry| entry.state == state)?.public_key;
-            let key = text_at(secret, &private_file(&public)).and_then(|pem| PrivateKey::from_pem(pem).ok());
+            let key = text_at(secret, &private_file(&public))
+                .and_then(|pem| PrivateKey::from_pem(pem).ok());
             Some(key.filter(|key| key.public() == public))
         };
         let next = match private(KeyState::Next) {
@@ -152,8 +168,13 @@ impl Keyring {
 
     pub(super) fn files(&self) -> BTreeMap<String, String> {
         let private = self.next.iter().chain([&self.active]);
-        let private = private.map(|key| (private_file(&key.public()), key.to_pem().expose().to_owned()));
-        let public = self.record.keys.iter().map(|entry| (public_file(&entry.public_key), entry.public_key.to_pem()));
+        let private =
+            private.map(|key| (private_file(&key.public()), key.to_pem().expose().to_owned()));
+        let public = self
+            .record
+            .keys
+            .iter()
+            .map(|entry| (public_file(&entry.public_key), entry.public_key.to_pem()));
         private.chain(public).chain([(RECORD.to_owned(), json!(self.record).to_string())]).collect()
     }
 }

@@ -21,7 +21,10 @@ fn a_new_key_is_pinned_before_it_signs_and_the_old_one_is_kept_public() {
     let mut keyring = Keyring::new(KeyRole::Log, key(1), None, day(0));
     keyring.request(None, Some("first"), day(1));
     let next = keyring.next().unwrap();
-    assert_eq!((keyring.active().id(), keyring.pins(day(1))), (key(1).id(), vec![key(1).public(), next]));
+    assert_eq!(
+        (keyring.active().id(), keyring.pins(day(1))),
+        (key(1).id(), vec![key(1).public(), next])
+    );
 
     let mut keyring = Keyring::read(KeyRole::Log, &stored(&keyring)).unwrap();
     keyring.switch(day(2));

@@ -41,23 +41,47 @@ impl Reconciler for CustodyLog {
         self.status.as_ref()
     }
 
-    async fn reconcile(&self, pass: &Pass<'_>, status: &mut CustodyLogStatus) -> Result<Outcome, Fault> {
+    async fn reconcile(
+        &self,
+        pass: &Pass<'_>,
+        status: &mut CustodyLogStatus,
+    ) -> Result<Outcome, Fault> {
         let (spec, metadata) = (&self.spec, &self.metadata);
         let workload = names::log(&self.name_any());
         pass.follow(Topic::ClientsOf(pass.owner.key.clone()));
         let inputs = pass.inputs(&sources(spec)).await?;
-        let server = Server::of(pass, &pass.owner.key, &workload, port::LOG, spec.network.as_ref()).await?;
+        let server =
+            Server::of(pass, &pass.owner.key, &workload, port::LOG, spec.network.as_ref()).await?;
         let from = ("spec.keyFrom", &spec.key_from);
-        let request = KeyRequest { role: KeyRole::Log, from, metadata, known: &status.keys, workload: Some(&workload) };
+        let request = KeyRequest {
+            role: KeyRole::Log,
+            from,
+            metadata,
+            known: &status.keys,
+            workload: Some(&workload),
+        };
         let mut keyring = StoredKeyring::load(pass, request).await?;
         (status.keys, status.url) = (keyring.status(), Some(server.url.clone()));
         let tokens = pass.tokens(&workload, &[ADMIN_TOKEN.into(), SIGNER_TOKEN.into()]).await?;
-        let data = Data { workload: &workload, component: component::LOG, storage: spec.storage.as_ref(), metadata };
+        let data = Data {
+            workload: &workload,
+            component: component::LOG,
+            storage: spec.storage.as_ref(),
+            metadata,
+        };
         data.prepare(pass, &mut keyring).await?;
 
-        let rendered = render::Log { owner: &pass.owner, spec, keyring: &keyring, tokens: &tokens, inputs: &inputs }.render();
+        let rendered = render::Log {
+            owner: &pass.owner,
+            spec,
+            keyring: &keyring,
+            tokens: &tokens,
+            inputs: &inputs,
+        }
+        .render();
         pass.apply_all(&rendered.manifests).await?;
-        let obstacle = rendered.workloads.iter().find_map(|workload| pass.rollout(workload).obstacle);
+        let obstacle =
+            rendered.workloads.iter().find_map(|workload| pass.rollout(workload).obstacle);
 
         let mut outcome = match obstacle {
             Some(obstacle) => obstacle,
@@ -74,20 +98,35 @@ impl Reconciler for CustodyLog {
 }
 
 /// Who has yet to learn of the next key, if there is one and anybody has.
-fn awaited_by_rotation(pass: &Pass<'_>, log: &CustodyLog, keyring: &Keyring, outcome: &Outcome) -> Option<String> {
+fn awaited_by_rotation(
+    pass: &Pass<'_>,
+    log: &CustodyLog,
+    keyring: &Keyring,
+    outcome: &Outcome,
+) -> Option<String> {
     let next = keyring.next()?.id().to_string();
     let key = &pass.owner.key;
     let policies = pass.context.policies.pick(|policy| {
         let pins = &policy.status.as_ref()?.log.as_ref()?.pinned_keys;
-        (tenants::appends_to(policy, log, key) && !pins.contains(&next)).then(|| Kind::CustodyPolicy.key_of(&policy.metadata))
+        (tenants::appends_to(policy, log, key) && !pins.contains(&next))
+            .then(|| Kind::CustodyPolicy.key_of(&policy.metadata))
     });
     let witnesses = pass.context.witnesses.pick(|witness| {
         let own = Kind::Witness.key_of(&witness.metadata);
-        let watches = witness.spec.logs.iter().flat_map(|log| &log.reference).any(|log| key_of(log, &own) == *key);
+        let watches = witness
+            .spec
+            .logs
+            .iter()
+            .flat_map(|log| &log.reference)
+            .any(|log| key_of(log, &own) == *key);
         let pins = &witness.status.as_ref()?.pinned_keys;
         (watches && !pins.is_empty() && !pins.contains(&next)).then_some(own)
     });
-    let notice = log.spec.key_notice.as_ref().filter(|notice| keyring.announced_for(pass.now) < Interval::duration(notice));
+    let notice = log
+        .spec
+        .key_notice
+        .as_ref()
+        .filter(|notice| keyring.announced_for(pass.now) < Interval::duration(notice));
     (policies.into_iter().chain(witnesses).min().map(|client| format!("{client} to pin it")))
         .or_else(|| (outcome.reason != reason::SERVING).then(|| "the signer to announce it".into()))
         .or_else(|| notice.map(|notice| format!("the keyNotice of {notice} to pass")))
@@ -100,7 +139,11 @@ pub fn key_of(reference: &ResourceRef, client: &Key) -> Key {
 
 /// The id that a log's heads name, or with `tenant` that tenant's.
 fn log_id(log: &Key, tenant: Option<&str>) -> String {
-    [Some(log.namespace.as_str()), Some(&log.name), tenant].into_iter().flatten().collect::<Vec<_>>().join("/")
+    [Some(log.namespace.as_str()), Some(&log.name), tenant]
+        .into_iter()
+        .flatten()
+        .collect::<Vec<_>>()
+        .join("/")
 }
 
 /// A CustodyLog, as a policy or a witness that names it needs to know it.
@@ -113,12 +156,23 @@ pub struct Referred {
 
 impl Referred {
     /// The log that `field` names.
-    pub async fn fetch(pass: &Pass<'_>, field: &str, reference: &ResourceRef) -> Result<Self, Fault> {
+    pub async fn fetch(
+        pass: &Pass<'_>,
+        field: &str,
+        reference: &ResourceRef,
+    ) -> Result<Self, Fault> {
         let key = key_of(reference, &pass.owner.key);
         let resource: CustodyLog = pass.resource(field, &key.namespace, &key.name)?;
         let keyring = Keyring::of(pass, &key, KeyRole::Log).await?;
         let keys = keyring.ok_or_else(|| not_set_up(&key))?.pins(pass.now);
-        let server = Server::of(pass, &key, &names::log(&key.name), port::LOG, resource.spec.network.as_ref()).await?;
+        let server = Server::of(
+            pass,
+            &key,
+            &names::log(&key.name),
+            port::LOG,
+            resource.spec.network.as_ref(),
+        )
+        .await?;
         Ok(Self { key, resource, server, keys })
     }
 

@@ -5,7 +5,9 @@ use serde_json::json;
 
 use super::{ADMIN_TOKEN, SIGNER_TOKEN, log_id};
 use crate::keyring::Keyring;
-use crate::render::{Arguments, Mount, Owner, Probes, Rendered, Replicas, Workload, bucket_variables, key_flags};
+use crate::render::{
+    Arguments, Mount, Owner, Probes, Rendered, Replicas, Workload, bucket_variables, key_flags,
+};
 use crate::tokens::Tokens;
 
 const PROBES: Probes = Probes { ready: "/health", live: Some("/live"), admin_port: None };
@@ -31,7 +33,9 @@ impl Log<'_> {
 
     fn signer(&self) -> Workload<'_> {
         let key = &self.owner.key;
-        let arguments = Arguments::server("signer", port::SIGNER).flag("token-env", "SIGNER_TOKEN").flag("log-id", log_id(key, None));
+        let arguments = Arguments::server("signer", port::SIGNER)
+            .flag("token-env", "SIGNER_TOKEN")
+            .flag("log-id", log_id(key, None));
         Workload {
             name: names::signer(&key.name),
             component: component::SIGNER,
@@ -52,12 +56,24 @@ impl Log<'_> {
         let spec = self.spec;
         let postgres = spec.storage.as_ref().and_then(|storage| storage.postgres.as_ref());
         let checkpoints = spec.checkpoints.clone().unwrap_or_default();
-        let mut env = vec![self.tokens.variable("SIGNER_TOKEN", SIGNER_TOKEN), self.tokens.variable("ADMIN_TOKEN", ADMIN_TOKEN)];
-        env.extend(postgres.map(|postgres| json!({"name": "DATABASE_URL", "valueFrom": postgres.url_from})));
+        let mut env = vec![
+            self.tokens.variable("SIGNER_TOKEN", SIGNER_TOKEN),
+            self.tokens.variable("ADMIN_TOKEN", ADMIN_TOKEN),
+        ];
+        env.extend(
+            postgres
+                .map(|postgres| json!({"name": "DATABASE_URL", "valueFrom": postgres.url_from})),
+        );
         env.extend(checkpoints.bucket.iter().flat_map(bucket_variables));
         let (replicas, arguments) = match postgres {
-            Some(_) => (Replicas::Stateless(spec.replicas), self.arguments(&checkpoints).flag("db-env", "DATABASE_URL")),
-            None => (Replicas::OnVolume(spec.replicas), self.arguments(&checkpoints).flag("file", format!("{}/log.jsonl", path::DATA))),
+            Some(_) => (
+                Replicas::Stateless(spec.replicas),
+                self.arguments(&checkpoints).flag("db-env", "DATABASE_URL"),
+            ),
+            None => (
+                Replicas::OnVolume(spec.replicas),
+                self.arguments(&checkpoints).flag("file", format!("{}/log.jsonl", path::DATA)),
+            ),
         };
         Workload {
             name: names::log(&self.owner.key.name),
@@ -76,18 +92,31 @@ impl Log<'_> {
 
     fn arguments(&self, checkpoints: &Checkpoints) -> Arguments {
         let key = &self.owner.key;
-        let signer = names::service_url(false, &names::signer(&key.name), &key.namespace, port::SIGNER);
+        let signer =
+            names::service_url(false, &names::signer(&key.name), &key.namespace, port::SIGNER);
         Arguments::server("log", port::LOG)
             .word("--hash-only")
             .flag("log-id", log_id(key, None))
             .flag("signer-url", signer + "/")
             .flag("signer-token-env", "SIGNER_TOKEN")
             .flag("admin-token-env", "ADMIN_TOKEN")
-            .flag("checkpoint-every", checkpoints.every.as_ref().map_or(10, Interval::whole_seconds))
-            .flags("checkpoint-heartbeat", checkpoints.heartbeat.as_ref().map(Interval::whole_seconds))
+            .flag(
+                "checkpoint-every",
+                checkpoints.every.as_ref().map_or(10, Interval::whole_seconds),
+            )
+            .flags(
+                "checkpoint-heartbeat",
+                checkpoints.heartbeat.as_ref().map(Interval::whole_seconds),
+            )
             .flags("checkpoint-bucket", checkpoints.bucket.as_ref().map(|bucket| &bucket.url))
             .flags("checkpoints-url", &checkpoints.url)
-            .flags("push-witness", checkpoints.push_to.iter().map(|witness| format!("{}={}", witness.key, witness.url)))
+            .flags(
+                "push-witness",
+                checkpoints
+                    .push_to
+                    .iter()
+                    .map(|witness| format!("{}={}", witness.key, witness.url)),
+            )
             .flags("public-url", &self.spec.public_url)
     }
 }

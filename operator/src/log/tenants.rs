@@ -40,7 +40,8 @@ pub fn token(tokens: &Tokens, tenant: &str) -> Secret {
 /// Whether `policy` names `log`, which is at `key`, and may.
 pub fn appends_to(policy: &CustodyPolicy, log: &CustodyLog, key: &Key) -> bool {
     let own = Kind::CustodyPolicy.key_of(&policy.metadata);
-    policy.spec.log.reference.as_ref().is_some_and(|named| key_of(named, &own) == *key) && log.admits(&own.namespace)
+    policy.spec.log.reference.as_ref().is_some_and(|named| key_of(named, &own) == *key)
+        && log.admits(&own.namespace)
 }
 
 /// Gives each policy its tenant, and takes the token of each whose namespace is no longer allowed.
@@ -54,13 +55,18 @@ pub async fn reconcile(
 ) -> Result<Outcome, Fault> {
     let key = &pass.owner.key;
     let wanted = BTreeSet::from_iter(pass.context.policies.pick(|policy| {
-        appends_to(policy, log, key).then(|| names::tenant(&policy.namespace().unwrap_or_default(), &policy.name_any()))
+        appends_to(policy, log, key)
+            .then(|| names::tenant(&policy.namespace().unwrap_or_default(), &policy.name_any()))
     }));
     let api = server.client(pass.context)?.with_token(tokens.get(ADMIN_TOKEN));
     let listed: Vec<Listed> = api.get("/admin/tenants").await?;
-    let live = listed.iter().filter(|tenant| tenant.tokens > 0 && tenant.log_id == log_id(key, Some(&tenant.id)));
+    let live = listed
+        .iter()
+        .filter(|tenant| tenant.tokens > 0 && tenant.log_id == log_id(key, Some(&tenant.id)));
     let live: BTreeSet<_> = live.map(|tenant| &tenant.id).collect();
-    let expelled = live.iter().copied().filter(|tenant| tenant.split_once('.').is_some_and(|(namespace, _)| !log.admits(namespace)));
+    let expelled = live.iter().copied().filter(|tenant| {
+        tenant.split_once('.').is_some_and(|(namespace, _)| !log.admits(namespace))
+    });
 
     let admitted = wanted.iter().map(|tenant| (tenant, Some(token(tokens, tenant).hash())));
     let terms: Vec<_> = admitted.chain(expelled.map(|tenant| (tenant, None))).collect();

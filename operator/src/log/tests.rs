@@ -10,7 +10,14 @@ fn rendered(spec: &str) -> Rendered {
     let spec: CustodyLogSpec = yaml(spec);
     let (owner, keyring) = (owner(Kind::CustodyLog, "main"), keyring(KeyRole::Log));
     let tokens = Tokens::read("main-log", None, &[]);
-    render::Log { owner: &owner, spec: &spec, keyring: &keyring, tokens: &tokens, inputs: &Inputs::default() }.render()
+    render::Log {
+        owner: &owner,
+        spec: &spec,
+        keyring: &keyring,
+        tokens: &tokens,
+        inputs: &Inputs::default(),
+    }
+    .render()
 }
 
 #[test]
@@ -19,12 +26,17 @@ fn only_the_signer_gets_the_key_and_only_the_log_reaches_it() {
     assert!(rendered.template("main-signer").to_string().contains("main-log-key"));
     assert!(!rendered.template("main-log").to_string().contains("main-log-key"));
     let policy = &rendered.find(Kind::NetworkPolicy, "main-signer").unwrap()["spec"];
-    assert_eq!(policy["ingress"][0]["from"], json!([{"podSelector": {"matchLabels": {"custody.dev/workload": "main-log"}}}]));
+    assert_eq!(
+        policy["ingress"][0]["from"],
+        json!([{"podSelector": {"matchLabels": {"custody.dev/workload": "main-log"}}}])
+    );
 }
 
 #[test]
 fn postgres_makes_it_a_deployment_with_two_signers_and_no_volume() {
-    let rendered = rendered("{replicas: 3, storage: {postgres: {urlFrom: {secretKeyRef: {name: db-app, key: uri}}}}}");
+    let rendered = rendered(
+        "{replicas: 3, storage: {postgres: {urlFrom: {secretKeyRef: {name: db-app, key: uri}}}}}",
+    );
     assert_eq!(rendered.find(Kind::Deployment, "main-log").unwrap()["spec"]["replicas"], 3);
     assert_eq!(rendered.find(Kind::Deployment, "main-signer").unwrap()["spec"]["replicas"], 2);
     assert!(rendered.arguments("main-log").contains("--db-env=DATABASE_URL"));
@@ -37,7 +49,11 @@ fn checkpoint_settings_reach_the_pod_and_cannot_expand_a_token() {
         "checkpoints: {every: 2m, url: 'https://c.example/$(ADMIN_TOKEN)', bucket: {url: 's3://b/p', endpoint: 'http://s3'}}",
     );
     let arguments = rendered.arguments("main-log");
-    for flag in ["--checkpoint-every=120", "--checkpoint-bucket=s3://b/p", "--checkpoints-url=https://c.example/$$(ADMIN_TOKEN)"] {
+    for flag in [
+        "--checkpoint-every=120",
+        "--checkpoint-bucket=s3://b/p",
+        "--checkpoints-url=https://c.example/$$(ADMIN_TOKEN)",
+    ] {
         assert!(arguments.contains(flag), "{flag} in {arguments}");
     }
     assert!(rendered.template("main-log").to_string().contains("AWS_ALLOW_HTTP"));
@@ -48,5 +64,8 @@ fn each_tenant_has_a_token_of_its_own() {
     let tokens = Tokens::read("main-log", None, &[]);
     assert_eq!(tenants::token(&tokens, "shop.a"), tenants::token(&tokens, "shop.a"));
     assert_ne!(tenants::token(&tokens, "shop.a"), tenants::token(&tokens, "shop.b"));
-    assert_ne!(tenants::token(&tokens, "shop.a"), tenants::token(&Tokens::read("main-log", None, &[]), "shop.a"));
+    assert_ne!(
+        tenants::token(&tokens, "shop.a"),
+        tenants::token(&Tokens::read("main-log", None, &[]), "shop.a")
+    );
 }

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use custody_api::contract::{Inputs, LogAddress, Published};
 use custody_api::names::{self, port};
-use custody_api::{CustodyPolicy, CustodyPolicySpec, FieldError, LogTarget, ResourceRef, public_keys, sources};
+use custody_api::{
+    CustodyPolicy, CustodyPolicySpec, FieldError, LogTarget, ResourceRef, public_keys, sources,
+};
 use custody_evidence::Secret;
 
 use crate::fault::Fault;
@@ -63,7 +65,13 @@ impl Draft {
     pub fn last_good(published: Published) -> Self {
         let Published { generation, spec, cedar, candidate, .. } = published;
         let located = |text| Located { place: "the last good policy".into(), text };
-        Self { generation, spec, cedar: located(cedar), candidate: candidate.map(located), tests: None }
+        Self {
+            generation,
+            spec,
+            cedar: located(cedar),
+            candidate: candidate.map(located),
+            tests: None,
+        }
     }
 }
 
@@ -84,8 +92,10 @@ pub async fn fetch(pass: &Pass<'_>, spec: &CustodyPolicySpec) -> Result<Fetched,
     };
     // Both sides have to ask for it before a gateway may read another namespace's grants.
     let mut grant_namespaces = BTreeSet::from_iter(pass.context.grants.pick(|grant| {
-        let namespace = grant.metadata.namespace.as_ref().filter(|namespace| **namespace != key.namespace)?;
-        (grant.policy() == (&key.namespace, &key.name) && spec.takes_grants_from(namespace)).then(|| namespace.clone())
+        let namespace =
+            grant.metadata.namespace.as_ref().filter(|namespace| **namespace != key.namespace)?;
+        (grant.policy() == (&key.namespace, &key.name) && spec.takes_grants_from(namespace))
+            .then(|| namespace.clone())
     }));
     grant_namespaces.insert(key.namespace.clone());
     Ok(Fetched { inputs, tokens, gateway, log, grant_namespaces })
@@ -95,21 +105,35 @@ async fn log_in_cluster(pass: &Pass<'_>, reference: &ResourceRef) -> Result<LogA
     let policy = &pass.owner.key;
     let log = Referred::fetch(pass, "spec.log.ref", reference).await?;
     if !log.resource.admits(&policy.namespace) {
-        return Err(Fault::NotAllowed(format!("spec.log.ref: {} does not list {} in its allowedNamespaces", log.key, policy.namespace)));
+        return Err(Fault::NotAllowed(format!(
+            "spec.log.ref: {} does not list {} in its allowedNamespaces",
+            log.key, policy.namespace
+        )));
     }
     let tenant = names::tenant(&policy.namespace, &policy.name);
     let (log_id, token) = log.tenant(pass, &tenant).await?;
     let exists = log.resource.status.is_some_and(|status| status.tenant_names.contains(&tenant));
     Ok(LogAccess {
-        address: LogAddress { url: format!("{}/t/{tenant}/", log.server.url), keys: log.keys, log_id: Some(log_id), ca: log.server.ca },
+        address: LogAddress {
+            url: format!("{}/t/{tenant}/", log.server.url),
+            keys: log.keys,
+            log_id: Some(log_id),
+            ca: log.server.ca,
+        },
         token: Some(token),
-        awaited: (!exists).then(|| format!("{} has yet to make this policy's tenant; see its status", log.key)),
+        awaited: (!exists)
+            .then(|| format!("{} has yet to make this policy's tenant; see its status", log.key)),
     })
 }
 
 pub(super) fn log_elsewhere(target: &LogTarget, inputs: &Inputs) -> Result<LogAccess, FieldError> {
-    let ca = target.ca_from.as_ref().and_then(|ca| ca.source()).map(|source| inputs.get("spec.log.caFrom", &source));
-    let token = target.token_from.as_ref().map(|token| inputs.get("spec.log.tokenFrom", &token.source()));
+    let ca = target
+        .ca_from
+        .as_ref()
+        .and_then(|ca| ca.source())
+        .map(|source| inputs.get("spec.log.caFrom", &source));
+    let token =
+        target.token_from.as_ref().map(|token| inputs.get("spec.log.tokenFrom", &token.source()));
     let address = LogAddress {
         url: target.url.clone().unwrap_or_default(),
         keys: public_keys("spec.log.keys", &target.keys)?,

@@ -15,6 +15,7 @@ use kube::ResourceExt;
 use kube::core::DeserializeGuard;
 use serde_json::{Map, Value, json};
 
+use crate::apply;
 use crate::fault::Fault;
 use crate::grant::{self, Issuer};
 use crate::keyring::{KeyRequest, StoredKeyring};
@@ -23,7 +24,6 @@ use crate::rollout::Rollout;
 use crate::runtime::{Cache, Context, Pass, Reconciler};
 use crate::status::Outcome;
 use crate::storage::Data;
-use crate::apply;
 use fetch::Draft;
 use validate::Plan;
 
@@ -39,7 +39,11 @@ impl Reconciler for CustodyPolicy {
         self.status.as_ref()
     }
 
-    async fn reconcile(&self, pass: &Pass<'_>, status: &mut CustodyPolicyStatus) -> Result<Outcome, Fault> {
+    async fn reconcile(
+        &self,
+        pass: &Pass<'_>,
+        status: &mut CustodyPolicyStatus,
+    ) -> Result<Outcome, Fault> {
         let mut keys = Keys::load(pass, self, status).await?;
         status.keys = [keys.gateway.status(), keys.principal.status()].concat();
         let (plan, refusal) = choose(pass, self, &mut keys).await?;
@@ -48,10 +52,14 @@ impl Reconciler for CustodyPolicy {
         rbac::ensure_reader(pass).await?;
         pass.apply_all(&rendered.manifests).await?;
 
-        let rollouts: Vec<_> = rendered.workloads.iter().map(|workload| pass.rollout(workload)).collect();
+        let rollouts: Vec<_> =
+            rendered.workloads.iter().map(|workload| pass.rollout(workload)).collect();
         let reports = collect_reports(pass, &rollouts[0]).await?;
         let mut outcome = status::judge(&plan, &rollouts, &reports, status);
-        grant::offer_issuer(pass, Issuer::new(&plan.publication.policy, &plan.gateway, keys.principal.active(), status));
+        grant::offer_issuer(
+            pass,
+            Issuer::new(&plan.publication.policy, &plan.gateway, keys.principal.active(), status),
+        );
         keys.rotate(pass, &mut outcome).await?;
         if let Some(refusal) = refusal {
             outcome.reason = refusal.reason().unwrap_or(outcome.reason);
@@ -68,11 +76,18 @@ struct Keys {
 }
 
 impl Keys {
-    async fn load(pass: &Pass<'_>, policy: &CustodyPolicy, status: &CustodyPolicyStatus) -> Result<Self, Fault> {
+    async fn load(
+        pass: &Pass<'_>,
+        policy: &CustodyPolicy,
+        status: &CustodyPolicyStatus,
+    ) -> Result<Self, Fault> {
         let workload = names::gateway(&policy.name_any());
         let load = |role, from| {
             let (metadata, known) = (&policy.metadata, &status.keys);
-            StoredKeyring::load(pass, KeyRequest { role, from, metadata, known, workload: Some(&workload) })
+            StoredKeyring::load(
+                pass,
+                KeyRequest { role, from, metadata, known, workload: Some(&workload) },
+            )
         };
         let (gateway, principal) = tokio::try_join!(
             load(KeyRole::Gateway, ("spec.keyFrom", &policy.spec.key_from)),
@@ -85,7 +100,9 @@ impl Keys {
     async fn rotate(&mut self, pass: &Pass<'_>, outcome: &mut Outcome) -> Result<(), Fault> {
         let keyrings = [&mut self.gateway, &mut self.principal];
         if !outcome.is_ready() {
-            let notes = keyrings.iter().filter_map(|keyring| keyring.rotation_note("the policy to be Ready"));
+            let notes = keyrings
+                .iter()
+                .filter_map(|keyring| keyring.rotation_note("the policy to be Ready"));
             outcome.note(custody_api::conditions::ROTATING, notes);
             return Ok(());
         }
@@ -100,7 +117,11 @@ impl Keys {
 ///
 /// A spec and its rules are taken or refused together: old rules were not written for new tools.
 /// The last good one is planned afresh, so that it goes on getting new credentials and pins.
-async fn choose(pass: &Pass<'_>, policy: &CustodyPolicy, keys: &mut Keys) -> Result<(Plan, Option<Fault>), Fault> {
+async fn choose(
+    pass: &Pass<'_>,
+    policy: &CustodyPolicy,
+    keys: &mut Keys,
+) -> Result<(Plan, Option<Fault>), Fault> {
     let refusal = match attempt(pass, policy, keys).await {
         Ok(plan) => return Ok((plan, None)),
         Err(fault) if fault.needs_retry() => return Err(fault),
@@ -108,8 +129,10 @@ async fn choose(pass: &Pass<'_>, policy: &CustodyPolicy, keys: &mut Keys) -> Res
     };
     let published = pass.own_secret(&names::published(&pass.owner.key.name)).await?;
     // One that a deleted policy left behind is about to be collected, and is not this policy's.
-    let published = published.filter(|secret| secret.owner_references().iter().any(|owner| owner.uid == pass.owner.uid));
-    let Some(last_good) = published.and_then(|secret| Publication::from_secret(&secret).ok()) else {
+    let published = published
+        .filter(|secret| secret.owner_references().iter().any(|owner| owner.uid == pass.owner.uid));
+    let Some(last_good) = published.and_then(|secret| Publication::from_secret(&secret).ok())
+    else {
         return Err(refusal);
     };
     match plan(pass, Draft::last_good(last_good.policy), keys).await {
@@ -123,28 +146,44 @@ async fn attempt(pass: &Pass<'_>, policy: &CustodyPolicy, keys: &mut Keys) -> Re
     let plan = plan(pass, Draft::fetch(pass, policy).await?, keys).await?;
     let workload = names::gateway(&pass.owner.key.name);
     let (storage, metadata) = (policy.spec.store.as_ref(), &policy.metadata);
-    Data { workload: &workload, component: component::GATEWAY, storage, metadata }.prepare(pass, &mut keys.gateway).await?;
+    Data { workload: &workload, component: component::GATEWAY, storage, metadata }
+        .prepare(pass, &mut keys.gateway)
+        .await?;
     Ok(plan)
 }
 
 async fn plan(pass: &Pass<'_>, draft: Draft, keys: &Keys) -> Result<Plan, Fault> {
     let fetched = fetch::fetch(pass, &draft.spec).await?;
-    validate::validate(&pass.owner.key, draft, fetched, keys.gateway.active(), keys.principal.pins(pass.now))
+    validate::validate(
+        &pass.owner.key,
+        draft,
+        fetched,
+        keys.gateway.active(),
+        keys.principal.pins(pass.now),
+    )
 }
 
 /// The report of each pod, if it has made one. Those of pods that are gone are removed.
 async fn collect_reports(pass: &Pass<'_>, gateway: &Rollout) -> Result<Vec<Option<Report>>, Fault> {
     let key = pass.owner.sibling(Kind::ConfigMap, &names::reports(&pass.owner.key.name));
     let object = pass.context.config_maps.get(&key).unwrap_or_default();
-    let is_gone = |pod: &&String| pass.context.pods.get(&pass.owner.sibling(Kind::Pod, pod)).is_none();
+    let is_gone =
+        |pod: &&String| pass.context.pods.get(&pass.owner.sibling(Kind::Pod, pod)).is_none();
     let mut reports = Report::all(&object);
     // A report may be the only record of a revocation that was made while the operator was down.
     for tombstone in reports.values().flat_map(|report| &report.revoked) {
         grant::records::keep(pass.context, &pass.owner.key, tombstone.clone());
     }
-    let gone: Map<_, _> = object.data.iter().flat_map(|data| data.keys()).filter(is_gone).map(|pod| (pod.clone(), Value::Null)).collect();
+    let gone: Map<_, _> = object
+        .data
+        .iter()
+        .flat_map(|data| data.keys())
+        .filter(is_gone)
+        .map(|pod| (pod.clone(), Value::Null))
+        .collect();
     if !gone.is_empty() {
-        let patch = json!({"metadata": {"resourceVersion": object.resource_version()}, "data": gone});
+        let patch =
+            json!({"metadata": {"resourceVersion": object.resource_version()}, "data": gone});
         apply::merge(pass.context, &key, patch).await?;
     }
     Ok(gateway.pods.iter().map(|pod| reports.remove(&pod.name_any())).collect())

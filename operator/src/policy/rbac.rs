@@ -14,19 +14,25 @@ pub fn render(owner: &Owner, published: &Published) -> Vec<Manifest> {
     let name = names::gateway(&published.name);
     let chosen = published.spec.pod.as_ref().and_then(|pod| pod.service_account_name.as_ref());
     let account = json!({"kind": "ServiceAccount", "name": chosen.unwrap_or(&name), "namespace": published.namespace});
-    let binding = |role: &str| {
-        json!({"roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": role}, "subjects": [account]})
-    };
+    let binding = |role: &str| json!({"roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": role}, "subjects": [account]});
     let object = |kind, body| owner.owned(kind, &name, component::GATEWAY, body);
-    let mut manifests = Vec::from_iter(chosen.is_none().then(|| object(Kind::ServiceAccount, json!({}))));
+    let mut manifests =
+        Vec::from_iter(chosen.is_none().then(|| object(Kind::ServiceAccount, json!({}))));
     manifests.extend([
         object(Kind::Role, json!({"rules": own_rules(&published.name)})),
         object(Kind::RoleBinding, binding(&name)),
     ]);
-    for namespace in published.grant_namespaces.iter().filter(|namespace| **namespace != published.namespace) {
+    for namespace in
+        published.grant_namespaces.iter().filter(|namespace| **namespace != published.namespace)
+    {
         let role = format!("custody:{}:{name}", published.namespace);
-        let object = |kind: Kind, body| Manifest::new(kind.key(namespace, &role), &owner.key, component::GATEWAY, body);
-        manifests.extend([object(Kind::Role, json!({"rules": [read_grants()]})), object(Kind::RoleBinding, binding(&role))]);
+        let object = |kind: Kind, body| {
+            Manifest::new(kind.key(namespace, &role), &owner.key, component::GATEWAY, body)
+        };
+        manifests.extend([
+            object(Kind::Role, json!({"rules": [read_grants()]})),
+            object(Kind::RoleBinding, binding(&role)),
+        ]);
     }
     manifests
 }
@@ -49,7 +55,8 @@ fn read_grants() -> Value {
 /// Makes the ServiceAccount whose token opens the read API. All policies of a namespace share it.
 pub async fn ensure_reader(pass: &Pass<'_>) -> Result<(), Fault> {
     let body = json!({"automountServiceAccountToken": false});
-    let manifest = pass.owner.lasting(Kind::ServiceAccount, names::READER, component::GATEWAY, body);
+    let manifest =
+        pass.owner.lasting(Kind::ServiceAccount, names::READER, component::GATEWAY, body);
     pass.follow(Topic::Object(manifest.key.clone()));
     if pass.context.made.lock().contains_key(&manifest.key) {
         return Ok(());

@@ -1,5 +1,5 @@
-use custody_api::names::{self, component, path, port};
 use custody_api::ContainerUpstream;
+use custody_api::names::{self, component, path, port};
 use serde_json::json;
 
 use super::validate::Plan;
@@ -13,17 +13,26 @@ const BRIDGE_TOKEN: &str = "CUSTODY_BRIDGE_TOKEN";
 pub fn render(owner: &Owner, plan: &Plan) -> Rendered {
     let published = &plan.publication.policy;
     let object = |kind, name: String, body| owner.owned(kind, &name, component::GATEWAY, body);
-    let mut rendered = Rendered { manifests: rbac::render(owner, published), workloads: Vec::new() };
+    let mut rendered =
+        Rendered { manifests: rbac::render(owner, published), workloads: Vec::new() };
     rendered.manifests.extend([
         // The replicas own its data.
         object(Kind::ConfigMap, names::reports(&published.name), json!({})),
-        object(Kind::Secret, names::published(&published.name), json!({"data": plan.publication.to_data()})),
+        object(
+            Kind::Secret,
+            names::published(&published.name),
+            json!({"data": plan.publication.to_data()}),
+        ),
     ]);
     rendered.add(owner, &gateway(plan));
     for upstream in &published.spec.upstreams {
         let Some(container) = &upstream.container else { continue };
         let bridge = bridge(plan, &upstream.name, container);
-        rendered.manifests.push(bridge.only_from(owner, &names::gateway(&published.name), container.deny_egress));
+        rendered.manifests.push(bridge.only_from(
+            owner,
+            &names::gateway(&published.name),
+            container.deny_egress,
+        ));
         rendered.add(owner, &bridge);
     }
     rendered
@@ -35,12 +44,20 @@ fn gateway(plan: &Plan) -> Workload<'_> {
     let arguments = Arguments::default().word("pod").flag("policy", &published.name);
     let (replicas, arguments) = match spec.postgres() {
         Some(_) => (Replicas::Stateless(spec.replicas), arguments),
-        None => (Replicas::OnVolume(spec.replicas), arguments.flag("store-dir", format!("{}/store", path::DATA))),
+        None => (
+            Replicas::OnVolume(spec.replicas),
+            arguments.flag("store-dir", format!("{}/store", path::DATA)),
+        ),
     };
     let field = |name, path| json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}});
     // A gateway swaps everything else while it runs.
     let log = &published.log;
-    let read_at_start = (spec.postgres(), &spec.pod, &plan.publication.credentials.gateway_key, (&log.url, &log.log_id, &log.ca, &spec.log.timeout));
+    let read_at_start = (
+        spec.postgres(),
+        &spec.pod,
+        &plan.publication.credentials.gateway_key,
+        (&log.url, &log.log_id, &log.ca, &spec.log.timeout),
+    );
     Workload {
         name: names::gateway(&published.name),
         component: component::GATEWAY,
@@ -66,7 +83,10 @@ fn bridge<'a>(plan: &'a Plan, upstream: &str, container: &'a ContainerUpstream) 
         replicas: Replicas::Stateless(Some(1)),
         foreign_image: Some(&container.image),
         arguments: arguments.word("--").words(&container.command).words(&container.args),
-        env: variables(&container.env).filter(|variable| variable["name"] != BRIDGE_TOKEN).chain([token]).collect(),
+        env: variables(&container.env)
+            .filter(|variable| variable["name"] != BRIDGE_TOKEN)
+            .chain([token])
+            .collect(),
         port: port::BRIDGE,
         probes: Probes { ready: "/health", ..Probes::default() },
         fingerprint: plan.tokens.fingerprint(&plan.inputs, &(&container.env, &container.pod)),

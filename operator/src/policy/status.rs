@@ -9,20 +9,36 @@ use crate::rollout::Rollout;
 use crate::status::Outcome;
 
 /// `rollouts` begin with the gateway's, and `reports` has an entry for each of its pods.
-pub fn judge(plan: &Plan, rollouts: &[Rollout], reports: &[Option<Report>], status: &mut CustodyPolicyStatus) -> Outcome {
+pub fn judge(
+    plan: &Plan,
+    rollouts: &[Rollout],
+    reports: &[Option<Report>],
+    status: &mut CustodyPolicyStatus,
+) -> Outcome {
     let published = &plan.publication.policy;
     let revision = plan.publication.revision();
-    let current: Vec<_> = reports.iter().flatten().filter(|report| report.revision.as_ref() == Some(&revision)).collect();
+    let current: Vec<_> = reports
+        .iter()
+        .flatten()
+        .filter(|report| report.revision.as_ref() == Some(&revision))
+        .collect();
     status.url = Some(format!("{}/mcp", plan.gateway.url));
     status.audience = Some(published.audience());
     status.revision = Some(revision);
     status.enforcing_replicas = current.len().try_into().ok();
 
     // A pod that has not reported yet will start with the latest publication, and so holds nothing up.
-    let none_behind = reports.iter().flatten().all(|report| report.revision.is_none() || report.revision == status.revision);
+    let none_behind = reports
+        .iter()
+        .flatten()
+        .all(|report| report.revision.is_none() || report.revision == status.revision);
     if none_behind {
         let pinned_keys = published.log.keys.iter().map(|key| key.id().to_string()).collect();
-        status.log = Some(LogStatus { url: published.log.url.clone(), log_id: published.log.log_id.clone(), pinned_keys });
+        status.log = Some(LogStatus {
+            url: published.log.url.clone(),
+            log_id: published.log.log_id.clone(),
+            pinned_keys,
+        });
     }
     if none_behind && !current.is_empty() {
         status.policy_digest = Some(plan.policy_digest.to_string());
@@ -34,10 +50,19 @@ pub fn judge(plan: &Plan, rollouts: &[Rollout], reports: &[Option<Report>], stat
     outcome
 }
 
-fn readiness(plan: &Plan, rollouts: &[Rollout], reports: &[Option<Report>], current: &[&Report], status: &CustodyPolicyStatus) -> Outcome {
+fn readiness(
+    plan: &Plan,
+    rollouts: &[Rollout],
+    reports: &[Option<Report>],
+    current: &[&Report],
+    status: &CustodyPolicyStatus,
+) -> Outcome {
     if status.suspended == Some(true) {
         let why = status.reason.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
-        return Outcome::new(reason::SUSPENDED, format!("every call is refused until `custody resume`{why}"));
+        return Outcome::new(
+            reason::SUSPENDED,
+            format!("every call is refused until `custody resume`{why}"),
+        );
     }
     if let Some(problem) = reports.iter().flatten().find_map(|report| report.problem.as_ref()) {
         return Outcome::new(reason::POD_FAILING, format!("a gateway says: {problem}"));
@@ -46,24 +71,41 @@ fn readiness(plan: &Plan, rollouts: &[Rollout], reports: &[Option<Report>], curr
         return obstacle;
     }
     let upstreams = &plan.publication.policy.spec.upstreams;
-    let is_bridged = |name| upstreams.iter().any(|upstream| upstream.name == name && upstream.container.is_some());
-    let unreached = status.upstreams.iter().find(|upstream| upstream.problem.is_some() && is_bridged(upstream.name.clone()));
-    let unconfirmed = current.len() < reports.len() || current.iter().any(|report| report.suspended);
+    let is_bridged = |name| {
+        upstreams.iter().any(|upstream| upstream.name == name && upstream.container.is_some())
+    };
+    let unreached = status
+        .upstreams
+        .iter()
+        .find(|upstream| upstream.problem.is_some() && is_bridged(upstream.name.clone()));
+    let unconfirmed =
+        current.len() < reports.len() || current.iter().any(|report| report.suspended);
     let awaited = (plan.awaited.clone())
-        .or_else(|| unconfirmed.then(|| "waiting for every gateway to confirm this revision".into()))
-        .or_else(|| unreached.map(|upstream| format!("the gateway has yet to reach the container of upstream {}", upstream.name)));
+        .or_else(|| {
+            unconfirmed.then(|| "waiting for every gateway to confirm this revision".into())
+        })
+        .or_else(|| {
+            unreached.map(|upstream| {
+                format!("the gateway has yet to reach the container of upstream {}", upstream.name)
+            })
+        });
     match awaited {
         Some(awaited) => Outcome::new(reason::PROGRESSING, awaited),
-        None => Outcome::new(reason::ENFORCED, format!("every gateway enforces policy {}", plan.policy_digest.short())),
+        None => Outcome::new(
+            reason::ENFORCED,
+            format!("every gateway enforces policy {}", plan.policy_digest.short()),
+        ),
     }
 }
 
 /// Where replicas differ, the worse news counts.
 fn record_tools(reports: &[&Report], status: &mut CustodyPolicyStatus) {
-    let mut upstreams: Vec<UpstreamStatus> = reports.iter().flat_map(|report| report.upstreams.clone()).collect();
+    let mut upstreams: Vec<UpstreamStatus> =
+        reports.iter().flat_map(|report| report.upstreams.clone()).collect();
     upstreams.sort_by_key(|upstream| (upstream.name.clone(), upstream.problem.is_none()));
     upstreams.dedup_by_key(|upstream| upstream.name.clone());
-    status.tools = Some(upstreams.iter().map(|upstream| upstream.tools).fold(0, u32::saturating_add));
+    status.tools =
+        Some(upstreams.iter().map(|upstream| upstream.tools).fold(0, u32::saturating_add));
     status.upstreams = upstreams;
     status.changed_tools = reports.iter().flat_map(|report| report.changed_tools.clone()).collect();
     status.changed_tools.sort_by_key(|tool| tool.name.clone());
@@ -71,15 +113,24 @@ fn record_tools(reports: &[&Report], status: &mut CustodyPolicyStatus) {
 }
 
 fn add_notes(outcome: &mut Outcome, reports: &[Option<Report>], status: &CustodyPolicyStatus) {
-    let down = status.upstreams.iter().filter_map(|it| Some(format!("upstream {}: {}", it.name, it.problem.as_ref()?)));
+    let down = status
+        .upstreams
+        .iter()
+        .filter_map(|it| Some(format!("upstream {}: {}", it.name, it.problem.as_ref()?)));
     outcome.note(conditions::UPSTREAM_DOWN, down);
     let changed = status.changed_tools.iter().map(|tool| {
-        format!("{} is withheld; review status.changedTools, then pin {} to accept it", tool.name, tool.found)
+        format!(
+            "{} is withheld; review status.changedTools, then pin {} to accept it",
+            tool.name, tool.found
+        )
     });
     outcome.note(conditions::TOOL_CHANGED, changed);
     let reports = || reports.iter().flatten();
     outcome.note(conditions::TOOL_CONFLICT, reports().flat_map(|report| report.conflicts.clone()));
     outcome.note(conditions::RULE_WARNING, reports().flat_map(|report| report.warnings.clone()));
     let stuck = reports().flat_map(|report| &report.stuck_operations);
-    outcome.note(conditions::OPERATIONS_STUCK, stuck.map(|id| format!("the provider has not settled operation {id}")));
+    outcome.note(
+        conditions::OPERATIONS_STUCK,
+        stuck.map(|id| format!("the provider has not settled operation {id}")),
+    );
 }

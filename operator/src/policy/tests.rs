@@ -37,7 +37,10 @@ fn try_plan(fields: &str, cedar: &str, rotated: &str) -> Result<Plan, Fault> {
     let mut inputs = Inputs::default();
     for source in sources(&spec).values() {
         let (Source::Secret(at) | Source::ConfigMap(at)) = source;
-        inputs.insert(source, &format!("{}-value{}", at.name, if at.name == rotated { "-2" } else { "" }));
+        inputs.insert(
+            source,
+            &format!("{}-value{}", at.name, if at.name == rotated { "-2" } else { "" }),
+        );
     }
     let stored = ["seed", "bridge.files"].map(|name| (name.to_owned(), ByteString(name.into())));
     let stored = Secret { data: Some(stored.into()), ..Secret::default() };
@@ -50,7 +53,13 @@ fn try_plan(fields: &str, cedar: &str, rotated: &str) -> Result<Plan, Fault> {
     };
     let cedar = Located { place: "key policy.cedar of ConfigMap rules".into(), text: cedar.into() };
     let draft = Draft { generation: 1, spec, cedar, candidate: None, tests: None };
-    validate::validate(&Kind::CustodyPolicy.key("shop", "refunds"), draft, fetched, &key(1), vec![key(2).public()])
+    validate::validate(
+        &Kind::CustodyPolicy.key("shop", "refunds"),
+        draft,
+        fetched,
+        &key(1),
+        vec![key(2).public()],
+    )
 }
 
 fn render_plan(plan: Result<Plan, Fault>) -> Rendered {
@@ -68,7 +77,10 @@ fn refusal(fields: &str, cedar: &str) -> String {
 #[test]
 fn a_refusal_says_where_the_mistake_is() {
     let broken = refusal("", "permit(principal, action, resource);\nforbid(oops);");
-    assert!(broken.starts_with("key policy.cedar of ConfigMap rules: ") && broken.contains("line 2"), "{broken}");
+    assert!(
+        broken.starts_with("key policy.cedar of ConfigMap rules: ") && broken.contains("line 2"),
+        "{broken}"
+    );
     for (fields, field) in [
         ("pins: {a: xyz}", "spec.pins.a: "),
         ("trustedPrincipalKeys: [key]", "spec.trustedPrincipalKeys[0]: "),
@@ -82,7 +94,12 @@ fn a_refusal_says_where_the_mistake_is() {
 #[test]
 fn a_credential_reaches_only_the_container_that_needs_it() {
     let plan = try_plan("", PERMIT, "").unwrap();
-    let published: String = plan.publication.to_data().into_values().map(|it| String::from_utf8(it.0).unwrap()).collect();
+    let published: String = plan
+        .publication
+        .to_data()
+        .into_values()
+        .map(|it| String::from_utf8(it.0).unwrap())
+        .collect();
     assert!(published.contains("stripe-value"));
     assert!(!published.contains("files-value") && !published.contains("principal-value"));
 
@@ -90,7 +107,10 @@ fn a_credential_reaches_only_the_container_that_needs_it() {
     let pod = &rendered.template("refunds-files")["spec"];
     assert_eq!(pod["containers"][0]["env"][0]["valueFrom"]["secretKeyRef"]["name"], "files");
     assert_eq!(pod["automountServiceAccountToken"], false);
-    assert_eq!(rendered.find(Kind::NetworkPolicy, "refunds-files").unwrap()["spec"]["policyTypes"], json!(["Ingress", "Egress"]));
+    assert_eq!(
+        rendered.find(Kind::NetworkPolicy, "refunds-files").unwrap()["spec"]["policyTypes"],
+        json!(["Ingress", "Egress"])
+    );
 }
 
 #[test]
@@ -98,7 +118,8 @@ fn only_pods_that_cannot_swap_a_value_are_replaced_when_it_changes() {
     let before = rendered(POSTGRES);
     let replaced = |cedar, rotated| {
         let after = render_plan(try_plan(POSTGRES, cedar, rotated));
-        ["refunds-gateway", "refunds-files"].map(|name| after.template(name) != before.template(name))
+        ["refunds-gateway", "refunds-files"]
+            .map(|name| after.template(name) != before.template(name))
     };
     assert_eq!(replaced("", "stripe"), [false, false]);
     assert_eq!(replaced(PERMIT, "files"), [false, true]);
@@ -107,14 +128,23 @@ fn only_pods_that_cannot_swap_a_value_are_replaced_when_it_changes() {
 
 #[test]
 fn rendering_twice_gives_the_same_text() {
-    let text = || rendered("").manifests.iter().map(|manifest| manifest.body.to_string()).collect::<String>();
+    let text = || {
+        rendered("").manifests.iter().map(|manifest| manifest.body.to_string()).collect::<String>()
+    };
     assert_eq!(text(), text());
 }
 
 #[test]
 fn replicas_are_left_to_an_autoscaler_unless_they_are_set() {
-    let replicas = |fields: &str| rendered(fields).find(Kind::Deployment, "refunds-gateway").unwrap()["spec"].get("replicas").cloned();
-    assert_eq!((replicas(POSTGRES), replicas(&format!("{POSTGRES}replicas: 3"))), (None, Some(3.into())));
+    let replicas = |fields: &str| {
+        rendered(fields).find(Kind::Deployment, "refunds-gateway").unwrap()["spec"]
+            .get("replicas")
+            .cloned()
+    };
+    assert_eq!(
+        (replicas(POSTGRES), replicas(&format!("{POSTGRES}replicas: 3"))),
+        (None, Some(3.into()))
+    );
     assert!(rendered(POSTGRES).find(Kind::PodDisruptionBudget, "refunds-gateway").is_some());
 }
 
@@ -138,10 +168,19 @@ fn overrides_reach_the_pod_but_cannot_take_our_labels_or_variables() {
     );
     let template = rendered.template("refunds-gateway");
     let (labels, pod) = (&template["metadata"]["labels"], &template["spec"]);
-    assert_eq!((&labels["team"], &labels["custody.dev/workload"]), (&json!("a"), &json!("refunds-gateway")));
-    assert_eq!((&pod["containers"][0]["image"], &pod["nodeSelector"]["pool"]), (&json!("mine:2"), &json!("a")));
+    assert_eq!(
+        (&labels["team"], &labels["custody.dev/workload"]),
+        (&json!("a"), &json!("refunds-gateway"))
+    );
+    assert_eq!(
+        (&pod["containers"][0]["image"], &pod["nodeSelector"]["pool"]),
+        (&json!("mine:2"), &json!("a"))
+    );
     assert_eq!(pod["containers"][0]["env"].as_array().unwrap().len(), 3);
-    assert_eq!(rendered.find(Kind::RoleBinding, "refunds-gateway").unwrap()["subjects"][0]["name"], "cloud");
+    assert_eq!(
+        rendered.find(Kind::RoleBinding, "refunds-gateway").unwrap()["subjects"][0]["name"],
+        "cloud"
+    );
     assert!(rendered.find(Kind::ServiceAccount, "refunds-gateway").is_none());
 }
 
@@ -150,7 +189,10 @@ fn in_another_namespace_the_gateway_may_read_grants_and_nothing_else() {
     let rendered = rendered("");
     let role = rendered.find(Kind::Role, "custody:shop:refunds-gateway").unwrap();
     assert_eq!(role["metadata"]["namespace"], "team");
-    assert_eq!(role["rules"], json!([{"apiGroups": ["custody.dev"], "resources": ["agentgrants"], "verbs": ["get", "list", "watch"]}]));
+    assert_eq!(
+        role["rules"],
+        json!([{"apiGroups": ["custody.dev"], "resources": ["agentgrants"], "verbs": ["get", "list", "watch"]}])
+    );
 }
 
 #[test]
@@ -159,10 +201,21 @@ fn the_network_section_leads_to_the_gateways_port() {
         "network: {tlsSecretRef: {name: cert}, allowFromNamespaces: [agents], ingress: {host: a.example}, httpRoute: {parentRefs: [{name: edge}]}}",
     );
     let spec = |kind| &rendered.find(kind, "refunds-gateway").unwrap()["spec"];
-    assert!(rendered.arguments("refunds-gateway").ends_with("--tls-cert=/etc/custody/tls/tls.crt --tls-key=/etc/custody/tls/tls.key"));
-    assert_eq!(spec(Kind::Ingress)["rules"][0]["http"]["paths"][0]["backend"]["service"]["port"]["number"], 8790);
-    assert_eq!(spec(Kind::HttpRoute)["rules"][0]["backendRefs"], json!([{"name": "refunds-gateway", "port": 8790}]));
-    let admitted = &spec(Kind::NetworkPolicy)["ingress"][0]["from"][0]["namespaceSelector"]["matchExpressions"][0];
+    assert!(
+        rendered
+            .arguments("refunds-gateway")
+            .ends_with("--tls-cert=/etc/custody/tls/tls.crt --tls-key=/etc/custody/tls/tls.key")
+    );
+    assert_eq!(
+        spec(Kind::Ingress)["rules"][0]["http"]["paths"][0]["backend"]["service"]["port"]["number"],
+        8790
+    );
+    assert_eq!(
+        spec(Kind::HttpRoute)["rules"][0]["backendRefs"],
+        json!([{"name": "refunds-gateway", "port": 8790}])
+    );
+    let admitted = &spec(Kind::NetworkPolicy)["ingress"][0]["from"][0]["namespaceSelector"]["matchExpressions"]
+        [0];
     assert_eq!(admitted["values"], json!(["agents", "shop", "system"]));
 }
 
@@ -170,7 +223,8 @@ fn the_network_section_leads_to_the_gateways_port() {
 fn judge(edit: impl FnOnce(&mut Report)) -> (Outcome, CustodyPolicyStatus) {
     let plan = try_plan("", PERMIT, "").unwrap();
     let upstreams = vec![UpstreamStatus { name: "payments".into(), tools: 2, problem: None }];
-    let first = Report { revision: Some(plan.publication.revision()), upstreams, ..Report::default() };
+    let first =
+        Report { revision: Some(plan.publication.revision()), upstreams, ..Report::default() };
     let mut second = first.clone();
     edit(&mut second);
     let rollout = Rollout { pods: vec![Arc::default(); 2], obstacle: None };
@@ -181,9 +235,15 @@ fn judge(edit: impl FnOnce(&mut Report)) -> (Outcome, CustodyPolicyStatus) {
 #[test]
 fn ready_means_that_every_replica_enforces_this_revision() {
     let (outcome, status) = judge(|_| {});
-    assert_eq!((outcome.reason, status.tools, status.grant_namespaces.len()), (reason::ENFORCED, Some(2), 2));
+    assert_eq!(
+        (outcome.reason, status.tools, status.grant_namespaces.len()),
+        (reason::ENFORCED, Some(2), 2)
+    );
     let (outcome, status) = judge(|report| report.revision = Some("older".into()));
-    assert_eq!((outcome.reason, status.enforcing_replicas, status.log), (reason::PROGRESSING, Some(1), None));
+    assert_eq!(
+        (outcome.reason, status.enforcing_replicas, status.log),
+        (reason::PROGRESSING, Some(1), None)
+    );
 }
 
 #[test]

@@ -46,7 +46,9 @@ pub fn validate(
     let credentials = Credentials {
         gateway_key: Confidential(gateway_key.to_pem()),
         log_token: log.token.map(Confidential),
-        bridge_tokens: bridged.map(|it| (it.name.clone(), Confidential(tokens.get(&bridge_token(&it.name)).clone()))).collect(),
+        bridge_tokens: bridged
+            .map(|it| (it.name.clone(), Confidential(tokens.get(&bridge_token(&it.name)).clone())))
+            .collect(),
         inputs: needed_by_gateway(&spec, &inputs)?,
     };
     let policy = Published {
@@ -64,7 +66,14 @@ pub fn validate(
     let publication = Publication { policy, credentials };
     let checked = publication.settings()?.check();
     checked.map_err(|error| FieldError::new(format!("spec.{}", error.field), error.problem))?;
-    Ok(Plan { publication, policy_digest: rules.enforced.digest(), inputs, tokens, gateway, awaited: log.awaited })
+    Ok(Plan {
+        publication,
+        policy_digest: rules.enforced.digest(),
+        inputs,
+        tokens,
+        gateway,
+        awaited: log.awaited,
+    })
 }
 
 fn compile(draft: &Draft) -> Result<Rules, Fault> {
@@ -85,7 +94,8 @@ fn compile(draft: &Draft) -> Result<Rules, Fault> {
 
 /// Leaves out the keys, and the values that the kubelet gives to a container.
 fn needed_by_gateway(spec: &CustodyPolicySpec, all: &Inputs) -> Result<Inputs, FieldError> {
-    let mut spec = CustodyPolicySpec { key_from: None, principal_key_from: None, pod: None, ..spec.clone() };
+    let mut spec =
+        CustodyPolicySpec { key_from: None, principal_key_from: None, pod: None, ..spec.clone() };
     spec.upstreams.retain(|upstream| upstream.container.is_none());
     let mut needed = Inputs::default();
     for (field, source) in sources(&spec) {

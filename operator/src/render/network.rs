@@ -14,7 +14,12 @@ impl Workload<'_> {
         let network = self.network.cloned().unwrap_or_default();
         let bodies = [
             (Kind::Service, Some(self.service())),
-            (Kind::NetworkPolicy, network.allow_from_namespaces.map(|listed| self.only_from_namespaces(owner, &listed))),
+            (
+                Kind::NetworkPolicy,
+                network
+                    .allow_from_namespaces
+                    .map(|listed| self.only_from_namespaces(owner, &listed)),
+            ),
             (Kind::Ingress, network.ingress.map(|options| self.ingress(&options))),
             (Kind::HttpRoute, network.http_route.map(|options| self.route(&options))),
         ];
@@ -41,7 +46,8 @@ impl Workload<'_> {
         // The operator makes tenants on logs, and asks witnesses how they are doing.
         let implied = [&owner.key.namespace, &owner.options.own_namespace];
         let namespaces: BTreeSet<_> = listed.iter().chain(implied).collect();
-        let names = json!({"key": "kubernetes.io/metadata.name", "operator": "In", "values": namespaces});
+        let names =
+            json!({"key": "kubernetes.io/metadata.name", "operator": "In", "values": namespaces});
         json!({"spec": {
             "podSelector": pods_of(&self.name),
             "policyTypes": ["Ingress"],
@@ -52,7 +58,10 @@ impl Workload<'_> {
     fn ingress(&self, options: &IngressOptions) -> Value {
         let backend = json!({"service": {"name": self.name, "port": {"number": self.port}}});
         let paths = json!([{"path": "/", "pathType": "Prefix", "backend": backend}]);
-        let tls = options.tls_secret_name.as_ref().map(|secret| json!([{"hosts": [options.host], "secretName": secret}]));
+        let tls = options
+            .tls_secret_name
+            .as_ref()
+            .map(|secret| json!([{"hosts": [options.host], "secretName": secret}]));
         json!({
             "metadata": {"annotations": options.annotations},
             "spec": {

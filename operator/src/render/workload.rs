@@ -86,7 +86,8 @@ impl Workload<'_> {
 
     /// The workload, its Service, and whatever else leads to it or protects it.
     pub fn render(&self, owner: &Owner) -> Vec<Manifest> {
-        let object = |kind, spec| owner.owned(kind, &self.name, self.component, json!({"spec": spec}));
+        let object =
+            |kind, spec| owner.owned(kind, &self.name, self.component, json!({"spec": spec}));
         let shared = json!({"selector": pods_of(&self.name), "template": self.template(owner)});
         let mut manifests = self.render_network(owner);
         match self.replicas {
@@ -99,7 +100,10 @@ impl Workload<'_> {
                 let strategy = json!({"rollingUpdate": {"maxUnavailable": 0, "maxSurge": 1}});
                 let budget = json!({"selector": pods_of(&self.name), "maxUnavailable": 1, "unhealthyPodEvictionPolicy": "AlwaysAllow"});
                 manifests.push(object(Kind::PodDisruptionBudget, budget));
-                manifests.push(object(Kind::Deployment, overlay(shared, json!({"replicas": replicas, "strategy": strategy}))));
+                manifests.push(object(
+                    Kind::Deployment,
+                    overlay(shared, json!({"replicas": replicas, "strategy": strategy})),
+                ));
             }
         }
         manifests
@@ -118,11 +122,13 @@ impl Workload<'_> {
         let overrides = self.overrides.unwrap_or(&defaults);
         let image = overrides.image.as_ref().unwrap_or(&owner.options.image);
         let pull_secrets = overrides.image_pull_secrets.iter().map(|secret| &secret.name);
-        let pull_secrets: std::collections::BTreeSet<_> = pull_secrets.chain(&owner.options.image_pull_secrets).collect();
+        let pull_secrets: std::collections::BTreeSet<_> =
+            pull_secrets.chain(&owner.options.image_pull_secrets).collect();
         let implied = self.implied_mounts();
         let mounts: Vec<_> = implied.iter().chain(&self.mounts).collect();
         let ours = overlay(labels(&owner.key, self.component), json!({label::WORKLOAD: self.name}));
-        let non_empty = |value: Value| Some(value).filter(|value| *value != json!({}) && *value != json!([]));
+        let non_empty =
+            |value: Value| Some(value).filter(|value| *value != json!({}) && *value != json!([]));
         json!({
             "metadata": {
                 "labels": overlay(json!(overrides.labels), ours),
@@ -161,9 +167,16 @@ impl Workload<'_> {
 
     fn container(&self, image: &str, overrides: &PodOverrides, mounts: &[&Mount]) -> Value {
         let tls_file = |name| self.tls_secret().map(|_| format!("{}/{name}", path::TLS));
-        let arguments = self.arguments.clone().flags("tls-cert", tls_file("tls.crt")).flags("tls-key", tls_file("tls.key"));
-        let is_ours = |variable: &Value| self.env.iter().any(|ours| ours["name"] == variable["name"]);
-        let env = variables(&overrides.env).filter(|variable| !is_ours(variable)).chain(self.env.iter().cloned());
+        let arguments = self
+            .arguments
+            .clone()
+            .flags("tls-cert", tls_file("tls.crt"))
+            .flags("tls-key", tls_file("tls.key"));
+        let is_ours =
+            |variable: &Value| self.env.iter().any(|ours| ours["name"] == variable["name"]);
+        let env = variables(&overrides.env)
+            .filter(|variable| !is_ours(variable))
+            .chain(self.env.iter().cloned());
         let own = json!({
             "name": self.component,
             "image": self.foreign_image.unwrap_or(image),
@@ -180,8 +193,10 @@ impl Workload<'_> {
         // The PodMonitor scrapes the ports called metrics, http and https.
         let scraped = self.probes.admin_port.is_none() && self.foreign_image.is_none();
         let main = json!({"name": if scraped { self.scheme() } else { "mcp" }, "containerPort": self.port});
-        let admin = self.probes.admin_port.map(|port| json!({"name": "metrics", "containerPort": port}));
-        let (port, scheme) = self.probes.admin_port.map_or((self.port, self.scheme()), |port| (port, "http"));
+        let admin =
+            self.probes.admin_port.map(|port| json!({"name": "metrics", "containerPort": port}));
+        let (port, scheme) =
+            self.probes.admin_port.map_or((self.port, self.scheme()), |port| (port, "http"));
         let probe = |path: &str, period: u32, failures: u32| {
             let request = json!({"path": path, "port": port, "scheme": scheme.to_uppercase()});
             json!({"httpGet": request, "periodSeconds": period, "timeoutSeconds": 3, "failureThreshold": failures})

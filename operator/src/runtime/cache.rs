@@ -28,7 +28,8 @@ impl<K: Resource<DynamicType = ()> + Clone> Cache<K> {
     /// Notes what `key` is now, and returns what it was.
     pub fn set(&self, key: &Key, object: Option<K>) -> Option<Arc<K>> {
         let before = self.get(key);
-        let event = object.map(Event::Apply).or_else(|| before.as_deref().cloned().map(Event::Delete));
+        let event =
+            object.map(Event::Apply).or_else(|| before.as_deref().cloned().map(Event::Delete));
         if let Some(event) = event {
             self.writer.lock().apply_watcher_event(&event);
         }

@@ -71,14 +71,26 @@ impl Made {
             Some(generation) => format!("{}/{generation}", metadata.uid.as_ref()?),
             None => metadata.resource_version.clone()?,
         };
-        let owned = metadata.owner_references.iter().flatten().any(|to| to.api_version.starts_with(names::GROUP));
-        Some(Self { owner, disposable: owned || elsewhere, generation: metadata.generation, version })
+        let owned = metadata
+            .owner_references
+            .iter()
+            .flatten()
+            .any(|to| to.api_version.starts_with(names::GROUP));
+        Some(Self {
+            owner,
+            disposable: owned || elsewhere,
+            generation: metadata.generation,
+            version,
+        })
     }
 }
 
 impl Context {
     pub fn new(client: Client, options: Options) -> Self {
-        let reporter = Reporter { controller: names::OPERATOR.into(), instance: Some(options.identity.clone()) };
+        let reporter = Reporter {
+            controller: names::OPERATOR.into(),
+            instance: Some(options.identity.clone()),
+        };
         Self {
             recorder: Recorder::new(client.clone(), reporter),
             client,

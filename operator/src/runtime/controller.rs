@@ -94,8 +94,13 @@ impl Controller {
         }
         let started = Instant::now();
         self.context.wakers.unsubscribe(&key);
-        let owner = Owner { key: key.clone(), uid: resource.uid().unwrap_or_default(), options: &self.context.options };
-        let result = self.pass(&Pass { context: &self.context, owner, now: Time::now() }, &resource).await;
+        let owner = Owner {
+            key: key.clone(),
+            uid: resource.uid().unwrap_or_default(),
+            options: &self.context.options,
+        };
+        let result =
+            self.pass(&Pass { context: &self.context, owner, now: Time::now() }, &resource).await;
         metrics::count_pass(R::KIND, result.as_ref().err(), started.elapsed());
 
         let mut memory = self.memory.lock();
@@ -104,7 +109,9 @@ impl Controller {
             Err(fault) if fault.needs_retry() => {
                 tracing::warn!(resource = %key, %fault, "a pass failed and will be retried");
                 *failures += 1;
-                return Action::requeue(SLOWEST_RETRY.min(FIRST_RETRY * 2u32.pow((*failures).min(10))));
+                return Action::requeue(
+                    SLOWEST_RETRY.min(FIRST_RETRY * 2u32.pow((*failures).min(10))),
+                );
             }
             other => other.ok().flatten(),
         };
@@ -127,8 +134,10 @@ impl Controller {
                 (before, to_value(&status), result)
             }
             Err(malformed) => {
-                let raw = key.api(&self.context.client).get(&key.name).await.map_err(Fault::api(key))?;
-                let status = Value::Object(raw.data["status"].as_object().cloned().unwrap_or_default());
+                let raw =
+                    key.api(&self.context.client).get(&key.name).await.map_err(Fault::api(key))?;
+                let status =
+                    Value::Object(raw.data["status"].as_object().cloned().unwrap_or_default());
                 (status.clone(), status, Err(FieldError::new("spec", &malformed.error).into()))
             }
         };
@@ -136,7 +145,8 @@ impl Controller {
             crate::grant::admit_no_issuer(pass);
         }
         if status::write(pass, resource, &before, after, &result).await? {
-            self.memory.lock().entry(key.clone()).or_default().outdated = resource.resource_version();
+            self.memory.lock().entry(key.clone()).or_default().outdated =
+                resource.resource_version();
         }
         result.map(|outcome| outcome.again)
     }
@@ -148,7 +158,9 @@ impl Controller {
         if key.kind == Kind::CustodyPolicy {
             crate::grant::withdraw_issuer(context, key);
             // Owner references do not cross namespaces, so nobody else collects these.
-            if let Err(fault) = apply::prune(context, key, |made| made.namespace != key.namespace).await {
+            if let Err(fault) =
+                apply::prune(context, key, |made| made.namespace != key.namespace).await
+            {
                 tracing::warn!(resource = %key, %fault, "cannot remove a deleted policy's Roles");
             }
         }

@@ -85,7 +85,10 @@ pub async fn run(options: Options) -> Result<(), StartError> {
 }
 
 async fn check_installed(client: &Client, options: &Options) -> Result<(), StartError> {
-    for (kind, scope) in Kind::OURS.into_iter().flat_map(|kind| options.scopes().into_iter().map(move |scope| (kind, scope))) {
+    for (kind, scope) in Kind::OURS
+        .into_iter()
+        .flat_map(|kind| options.scopes().into_iter().map(move |scope| (kind, scope)))
+    {
         let api: Api<DynamicObject> = watch::api(client, scope, &kind.resource());
         let listed = api.list_metadata(&ListParams::default().limit(1)).await;
         listed.map_err(|error| StartError::NotInstalled(kind.resource().plural, error.into()))?;

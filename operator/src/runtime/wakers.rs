@@ -75,7 +75,13 @@ impl Wakers {
 
     /// Wakes all who read `topic`.
     pub fn changed(&self, topic: &Topic) {
-        self.reads.lock().by_topic.get(topic).into_iter().flatten().for_each(|reader| self.wake(reader));
+        self.reads
+            .lock()
+            .by_topic
+            .get(topic)
+            .into_iter()
+            .flatten()
+            .for_each(|reader| self.wake(reader));
     }
 }
 

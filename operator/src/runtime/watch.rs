@@ -101,7 +101,12 @@ impl Watches<'_> {
         self.spawn(kind, api, config, handler);
     }
 
-    fn metadata(&mut self, kind: Kind, config: &watcher::Config, handler: Handler<PartialObjectMeta<DynamicObject>>) {
+    fn metadata(
+        &mut self,
+        kind: Kind,
+        config: &watcher::Config,
+        handler: Handler<PartialObjectMeta<DynamicObject>>,
+    ) {
         self.spawn(kind, api(&self.context.client, self.scope, &kind.resource()), config, handler);
     }
 
@@ -111,7 +116,8 @@ impl Watches<'_> {
     {
         let (listed, listing) = oneshot::channel();
         self.listing.push(listing);
-        let follower = Follower { context: self.context.clone(), kind, handler, versions: HashMap::new() };
+        let follower =
+            Follower { context: self.context.clone(), kind, handler, versions: HashMap::new() };
         tokio::spawn(follower.run(api, config.clone(), listed));
     }
 }
@@ -148,7 +154,9 @@ impl<K: Resource + Clone + Debug + DeserializeOwned + Send + 'static> Follower<K
                 {
                     drop(listed.take());
                 }
-                Err(error) => tracing::warn!(kind = %self.kind, %error, "a watch failed and will be retried"),
+                Err(error) => {
+                    tracing::warn!(kind = %self.kind, %error, "a watch failed and will be retried")
+                }
             }
         }
     }
@@ -185,7 +193,11 @@ fn slim(metadata: &mut ObjectMeta) {
 }
 
 fn is_ledger(metadata: &ObjectMeta) -> bool {
-    metadata.labels.as_ref().and_then(|labels| labels.get(label::COMPONENT)).is_some_and(|part| part == component::LEDGER)
+    metadata
+        .labels
+        .as_ref()
+        .and_then(|labels| labels.get(label::COMPONENT))
+        .is_some_and(|part| part == component::LEDGER)
 }
 
 fn made_changed<K: Resource>(context: &Context, key: &Key, object: Option<K>) -> Option<K> {
@@ -202,12 +214,18 @@ fn made_changed<K: Resource>(context: &Context, key: &Key, object: Option<K>) ->
 fn policy_changed(context: &Context, key: &Key, policy: Option<DeserializeGuard<CustodyPolicy>>) {
     let versions = [context.policies.set(key, policy), context.policies.get(key)];
     let policies = versions.iter().flatten().flat_map(|policy| &policy.0);
-    policies.flat_map(|policy| &policy.spec.log.reference).for_each(|log| client_changed(context, key, log));
+    policies
+        .flat_map(|policy| &policy.spec.log.reference)
+        .for_each(|log| client_changed(context, key, log));
 }
 
 fn witness_changed(context: &Context, key: &Key, witness: Option<DeserializeGuard<Witness>>) {
     let versions = [context.witnesses.set(key, witness), context.witnesses.get(key)];
-    let logs = versions.iter().flatten().flat_map(|witness| &witness.0).flat_map(|witness| &witness.spec.logs);
+    let logs = versions
+        .iter()
+        .flatten()
+        .flat_map(|witness| &witness.0)
+        .flat_map(|witness| &witness.spec.logs);
     logs.flat_map(|log| &log.reference).for_each(|log| client_changed(context, key, log));
 }
 

@@ -9,7 +9,10 @@ use std::time::Duration;
 
 use custody_api::conditions::ROTATING;
 use custody_api::names::{self, component, port};
-use custody_api::{FieldError, Interval, KeyRole, Storage, Witness, WitnessSpec, WitnessStatus, WitnessedLog, public_keys, sources};
+use custody_api::{
+    FieldError, Interval, KeyRole, Storage, Witness, WitnessSpec, WitnessStatus, WitnessedLog,
+    public_keys, sources,
+};
 use kube::ResourceExt;
 use kube::core::DeserializeGuard;
 use reqwest::Url;
@@ -36,22 +39,45 @@ impl Reconciler for Witness {
         self.status.as_ref()
     }
 
-    async fn reconcile(&self, pass: &Pass<'_>, status: &mut WitnessStatus) -> Result<Outcome, Fault> {
+    async fn reconcile(
+        &self,
+        pass: &Pass<'_>,
+        status: &mut WitnessStatus,
+    ) -> Result<Outcome, Fault> {
         let (spec, metadata) = (&self.spec, &self.metadata);
         let workload = names::witness(&self.name_any());
         let inputs = pass.inputs(&sources(spec)).await?;
         let logs = fetch_logs(pass, &spec.logs).await?;
-        let server = Server::of(pass, &pass.owner.key, &workload, port::WITNESS, spec.network.as_ref()).await?;
+        let server =
+            Server::of(pass, &pass.owner.key, &workload, port::WITNESS, spec.network.as_ref())
+                .await?;
         let from = ("spec.keyFrom", &spec.key_from);
-        let request = KeyRequest { role: KeyRole::Witness, from, metadata, known: &status.keys, workload: Some(&workload) };
+        let request = KeyRequest {
+            role: KeyRole::Witness,
+            from,
+            metadata,
+            known: &status.keys,
+            workload: Some(&workload),
+        };
         let mut keyring = StoredKeyring::load(pass, request).await?;
         (status.keys, status.url) = (keyring.status(), Some(server.url.clone()));
         let tokens = pass.tokens(&workload, &[]).await?;
         let storage = Storage { volume: spec.volume.clone(), postgres: None };
-        let data = Data { workload: &workload, component: component::WITNESS, storage: Some(&storage), metadata };
+        let data = Data {
+            workload: &workload,
+            component: component::WITNESS,
+            storage: Some(&storage),
+            metadata,
+        };
         data.prepare(pass, &mut keyring).await?;
 
-        let rendered = render::render(&pass.owner, spec, &logs, &keyring, &tokens.fingerprint(&inputs, &spec.pod));
+        let rendered = render::render(
+            &pass.owner,
+            spec,
+            &logs,
+            &keyring,
+            &tokens.fingerprint(&inputs, &spec.pod),
+        );
         pass.apply_all(&rendered.manifests).await?;
         if let Some(mut obstacle) = pass.rollout(&rendered.workloads[0]).obstacle {
             obstacle.note(ROTATING, keyring.rotation_note("the witness to announce it"));
@@ -59,7 +85,8 @@ impl Reconciler for Witness {
             return Ok(obstacle);
         }
         keyring.switch(pass).await?;
-        status.pinned_keys = logs.iter().flat_map(|log| &log.keys).map(|key| key.id().to_string()).collect();
+        status.pinned_keys =
+            logs.iter().flat_map(|log| &log.keys).map(|key| key.id().to_string()).collect();
         let seen = server.client(pass.context)?.get("/status").await?;
         Ok(status::judge(&seen, round(spec), status))
     }
@@ -92,7 +119,8 @@ async fn fetch_logs(pass: &Pass<'_>, specs: &[WitnessedLog]) -> Result<Vec<Watch
 
 fn elsewhere(field: &str, spec: &WitnessedLog) -> Result<Watched, FieldError> {
     let url = spec.url.clone().unwrap_or_default();
-    let parsed = Url::parse(&url).map_err(|error| FieldError::new(format!("{field}.url"), error))?;
+    let parsed =
+        Url::parse(&url).map_err(|error| FieldError::new(format!("{field}.url"), error))?;
     let keys = public_keys(&format!("{field}.keys"), &spec.keys)?;
     Ok(Watched::new(spec, parsed.host_str().unwrap_or_default(), Server { url, ca: None }, keys))
 }

@@ -28,7 +28,12 @@ pub struct Watched {
 }
 
 impl Watched {
-    pub fn new(spec: &WitnessedLog, default_name: &str, server: Server, keys: Vec<PublicKey>) -> Self {
+    pub fn new(
+        spec: &WitnessedLog,
+        default_name: &str,
+        server: Server,
+        keys: Vec<PublicKey>,
+    ) -> Self {
         Self {
             name: spec.name.as_deref().unwrap_or(default_name).to_owned(),
             url: server.url,
@@ -40,7 +45,13 @@ impl Watched {
     }
 }
 
-pub fn render(owner: &Owner, spec: &WitnessSpec, logs: &[Watched], keyring: &Keyring, fingerprint: &str) -> Rendered {
+pub fn render(
+    owner: &Owner,
+    spec: &WitnessSpec,
+    logs: &[Watched],
+    keyring: &Keyring,
+    fingerprint: &str,
+) -> Rendered {
     let name = names::witness(&owner.key.name);
     let config = json!({"logs": logs}).to_string();
     // The file's name changes with its text, so a new pod can never start with the old one.
@@ -59,7 +70,11 @@ pub fn render(owner: &Owner, spec: &WitnessSpec, logs: &[Watched], keyring: &Key
         probes: Probes { ready: "/health", live: Some("/live"), admin_port: None },
         mounts: vec![
             Mount::secret("keys", path::KEYS, &names::key(&owner.key.name, KeyRole::Witness)),
-            Mount { name: "config", path: CONFIG_DIRECTORY, source: json!({"configMap": {"name": name}}) },
+            Mount {
+                name: "config",
+                path: CONFIG_DIRECTORY,
+                source: json!({"configMap": {"name": name}}),
+            },
         ],
         fingerprint: fingerprint.to_owned(),
         network: spec.network.as_ref(),
@@ -67,7 +82,12 @@ pub fn render(owner: &Owner, spec: &WitnessSpec, logs: &[Watched], keyring: &Key
         ..Workload::default()
     };
     let mut rendered = Rendered::default();
-    rendered.manifests.push(owner.owned(Kind::ConfigMap, &name, component::WITNESS, json!({"data": {file: config}})));
+    rendered.manifests.push(owner.owned(
+        Kind::ConfigMap,
+        &name,
+        component::WITNESS,
+        json!({"data": {file: config}}),
+    ));
     rendered.add(owner, &workload);
     rendered
 }

@@ -4,32 +4,56 @@ use super::*;
 use crate::testing::{key, keyring, owner, yaml};
 
 fn judge(trees: &str) -> (Outcome, Option<String>) {
-    let seen = yaml(&format!("logs: [{{name: main, checkedAt: '2026-10-14T17:18:42Z', tenants: [{trees}]}}]"));
+    let seen = yaml(&format!(
+        "logs: [{{name: main, checkedAt: '2026-10-14T17:18:42Z', tenants: [{trees}]}}]"
+    ));
     let mut status = WitnessStatus::default();
     (status::judge(&seen, Duration::from_secs(10), &mut status), status.coverage)
 }
 
 #[test]
 fn a_growing_log_changes_no_status() {
-    assert_eq!(judge("{tenant: a, witnessedSize: 1, logSize: 1, lagSeconds: 0}"), judge("{tenant: a, witnessedSize: 5, logSize: 9, lagSeconds: 20}"));
+    assert_eq!(
+        judge("{tenant: a, witnessedSize: 1, logSize: 1, lagSeconds: 0}"),
+        judge("{tenant: a, witnessedSize: 5, logSize: 9, lagSeconds: 20}")
+    );
 }
 
 #[test]
 fn an_alarm_ends_readiness_and_lag_only_shows() {
     let (outcome, coverage) = judge("{tenant: a, lagSeconds: 0}, {tenant: b, lagSeconds: 901}");
-    assert_eq!((outcome.reason, outcome.notes[0].0, coverage.as_deref()), (reason::SERVING, LAGGING, Some("1/2")));
+    assert_eq!(
+        (outcome.reason, outcome.notes[0].0, coverage.as_deref()),
+        (reason::SERVING, LAGGING, Some("1/2"))
+    );
     let (outcome, _) = judge("{tenant: a, lagSeconds: 0, alarm: forked}");
-    assert_eq!((outcome.reason, outcome.notes), (reason::ALARM, vec![(ALARM, "main/a: forked".into())]));
+    assert_eq!(
+        (outcome.reason, outcome.notes),
+        (reason::ALARM, vec![(ALARM, "main/a: forked".into())])
+    );
 }
 
 #[test]
 fn a_log_elsewhere_needs_only_its_address_and_keys() {
-    let log = WitnessedLog { url: Some("https://log.example/".into()), keys: vec![key(2).public().to_pem()], ..Default::default() };
+    let log = WitnessedLog {
+        url: Some("https://log.example/".into()),
+        keys: vec![key(2).public().to_pem()],
+        ..Default::default()
+    };
     let watched = elsewhere("spec.logs[0]", &log).unwrap();
-    let rendered = render::render(&owner(Kind::Witness, "audit"), &WitnessSpec::default(), &[watched], &keyring(KeyRole::Witness), "");
-    let data = rendered.find(Kind::ConfigMap, "audit-witness").unwrap()["data"].as_object().unwrap();
+    let rendered = render::render(
+        &owner(Kind::Witness, "audit"),
+        &WitnessSpec::default(),
+        &[watched],
+        &keyring(KeyRole::Witness),
+        "",
+    );
+    let data =
+        rendered.find(Kind::ConfigMap, "audit-witness").unwrap()["data"].as_object().unwrap();
     let (file, text) = data.iter().next().unwrap();
-    assert!(text.as_str().unwrap().starts_with(r#"{"logs":[{"name":"log.example","url":"https://log.example/","keys":["-----BEGIN"#));
+    assert!(text.as_str().unwrap().starts_with(
+        r#"{"logs":[{"name":"log.example","url":"https://log.example/","keys":["-----BEGIN"#
+    ));
     assert!(rendered.arguments("audit-witness").contains(file));
 
     let wrong = WitnessedLog { keys: vec!["key".into()], ..log };

@@ -129,7 +129,10 @@ mod tests {
             assert!(issued.claims.expires_at.millis() - now >= 4 * HOUR - 30_000);
             let due = issued.renew_at.unwrap().millis();
             assert!(due > now);
-            assert_ne!(issue("scopes: [a], ttl: 8h, renew: true", due, None).unwrap().claims, issued.claims);
+            assert_ne!(
+                issue("scopes: [a], ttl: 8h, renew: true", due, None).unwrap().claims,
+                issued.claims
+            );
         }
     }
 

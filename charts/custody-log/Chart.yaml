@@ -1,0 +1,8 @@
+apiVersion: v2
+name: custody-log
+description: A CustodyLog, and optionally the stateless verifier. Needs the custody-operator chart.
+type: application
+version: 0.1.0
+appVersion: 0.1.0
+kubeVersion: ">=1.31.0-0"
+keywords: [mcp, agents, audit, transparency-log]

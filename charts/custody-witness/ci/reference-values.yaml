@@ -1,0 +1,2 @@
+spec:
+  logs: [{ref: {name: main}}]
