@@ -1,0 +1,154 @@
+//! The three hash chains of a run: its [`journal`], the [`spine`] of files that it wrote, and a
+//! range of its producer's [`audit`] log.
+
+pub mod audit;
+pub mod journal;
+pub mod spine;
+
+use custody_evidence::{Json, Object};
+use serde::Serialize;
+
+use crate::check::words;
+use crate::{Input, Limits};
+
+words! {
+    /// Which chain some rows belong to.
+    Kind {
+        /// A run's events.
+        Journal = "journal",
+        /// The files that a run wrote.
+        Spine = "spine",
+        /// Audit events, of which only the links can be checked.
+        AuditLinkage = "audit_linkage",
+    }
+}
+
+impl Kind {
+    /// The kind that is written `word`.
+    pub fn named(word: &str) -> Option<Self> {
+        [Self::Journal, Self::Spine, Self::AuditLinkage]
+            .into_iter()
+            .find(|kind| kind.as_str() == word)
+    }
+
+    fn of(row: &Object) -> Option<Self> {
+        let marks = [
+            ("event_hash", Self::Journal),
+            ("entry_hash", Self::Spine),
+            ("hmac", Self::AuditLinkage),
+            ("prev_hmac", Self::AuditLinkage),
+        ];
+        marks.into_iter().find(|(member, _)| row.get(member).is_some()).map(|(_, kind)| kind)
+    }
+}
+
+/// How far a chain holds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Walk {
+    /// The hash of the last good row.
+    pub head: String,
+    /// The position of the first bad row, and what is wrong with it.
+    pub broken: Option<(usize, String)>,
+}
+
+impl Walk {
+    /// Follows `rows` from `genesis`. Given a row and the hash before it, `step` returns its hash.
+    fn along(
+        rows: &[&Object],
+        genesis: &str,
+        noun: &str,
+        mut step: impl FnMut(usize, &Object, &str) -> Result<String, String>,
+    ) -> Self {
+        let mut head = genesis.to_owned();
+        for (index, row) in rows.iter().enumerate() {
+            match step(index, row, &head) {
+                Ok(hash) => head = hash,
+                Err(fault) => {
+                    return Self {
+                        head,
+                        broken: Some((index, format!("{noun} {index}: {fault}"))),
+                    };
+                }
+            }
+        }
+        Self { head, broken: None }
+    }
+
+    pub(crate) fn intact(&self) -> Result<(), String> {
+        self.broken.as_ref().map_or(Ok(()), |(_, fault)| Err(fault.clone()))
+    }
+
+    pub(crate) fn divergent_index(&self) -> Option<usize> {
+        self.broken.as_ref().map(|(index, _)| *index)
+    }
+}
+
+/// The result of walking rows on their own.
+#[derive(Clone, Debug, Serialize)]
+pub struct Report {
+    /// The chain that the rows were taken for.
+    pub kind: Kind,
+    /// Whether every link holds.
+    pub intact: bool,
+    /// How many rows there are.
+    pub entries: usize,
+    /// The hash of the last good row.
+    pub head: String,
+    /// The position of the first bad row.
+    pub divergent_index: Option<usize>,
+    /// What was found, for people.
+    pub detail: String,
+}
+
+/// Walks rows given as an array or as JSON lines. Without a `kind`, the first row decides.
+pub fn verify(input: Input<'_>, kind: Option<Kind>, limits: &Limits) -> Report {
+    read_and_walk(input, kind, limits).unwrap_or_else(|detail| Report {
+        kind: kind.unwrap_or(Kind::Journal),
+        intact: false,
+        entries: 0,
+        head: String::new(),
+        divergent_index: None,
+        detail,
+    })
+}
+
+fn read_and_walk(input: Input<'_>, kind: Option<Kind>, limits: &Limits) -> Result<Report, String> {
+    let items = input.list(limits.max_chain_entries, |text| Ok(text.lenient(limits)?.json))?;
+    within(items.len(), limits)?;
+    let rows = objects(&items).ok_or("every row must be a JSON object")?;
+    let kind = kind.or_else(|| Kind::of(rows.first()?)).ok_or(
+        "there is no first row with an event_hash, entry_hash or hmac to tell the kind by",
+    )?;
+    let walk = match kind {
+        Kind::Journal => journal::walk(&rows),
+        Kind::Spine => spine::walk(&rows),
+        Kind::AuditLinkage => audit::walk(&rows),
+    };
+    Ok(Report {
+        kind,
+        intact: walk.broken.is_none(),
+        entries: rows.len(),
+        divergent_index: walk.divergent_index(),
+        detail: walk.intact().err().unwrap_or_else(|| format!("{} rows link up", rows.len())),
+        head: walk.head,
+    })
+}
+
+pub(crate) fn within(rows: usize, limits: &Limits) -> Result<(), String> {
+    match limits.max_chain_entries {
+        most if rows > most => Err(format!(
+            "a chain is longer than the limit of {most} rows; check it locally with `custody verify`"
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// The items, if all are objects.
+pub(crate) fn objects(items: &[Json]) -> Option<Vec<&Object>> {
+    items.iter().map(Json::as_object).collect()
+}
+
+/// Whether a member is the text `expected`. One that is missing counts as empty.
+pub(crate) fn states(member: Option<&Json>, expected: &str) -> bool {
+    member.map_or(expected.is_empty(), |stated| stated == expected)
+}

@@ -1,0 +1,82 @@
+//! A gateway receipt's checks, which are the auditor's, in the terms of a verdict.
+
+use custody_evidence::receipt::Summary;
+use custody_evidence::trust::{Role, Trust};
+use custody_evidence::verify::{self, Verifier};
+use custody_evidence::{Json, Object, object};
+
+use super::{Appraisal, Kind};
+use crate::{Checks, KeyTrust, Outcome};
+
+/// Words in a check's name, and the kind of key without which it cannot pass.
+const NEEDED_KEYS: [(&str, Role, &str); 6] = [
+    ("(issuer key)", Role::Issuer, "issuer"),
+    ("(principal key)", Role::Principal, "principal"),
+    ("chain to the principal", Role::Principal, "principal"),
+    ("(human keys)", Role::Approval, "approval"),
+    ("approval was valid", Role::Approval, "approval"),
+    ("tree head signature", Role::Log, "log"),
+];
+
+pub(super) fn appraise(bundle: &Json, trust: &Trust) -> Appraisal {
+    let report = Verifier::new(trust.clone()).bundle(bundle);
+    let mut checks = Checks::default();
+    for check in &report.checks {
+        let (outcome, detail) = judge(check, trust);
+        checks.note(&check.name, outcome, detail);
+    }
+    let summary = report.predicate().and_then(summary);
+    Appraisal {
+        kind: Kind::Gateway,
+        verdict: checks.verdict(),
+        failing_check: checks.failing_name(),
+        divergent_step: None,
+        receipt_sha256: bundle.digest().to_string(),
+        checks,
+        key_trust: summary.as_ref().map(|_| KeyTrust::Pinned),
+        summary: summary.into(),
+        unsigned_fields: unsigned_fields(bundle),
+    }
+}
+
+/// A check that lacked its key says nothing against the receipt.
+fn judge(check: &verify::Check, trust: &Trust) -> (Outcome, String) {
+    let lacking =
+        NEEDED_KEYS.iter().find(|(words, role, _)| check.name.contains(words) && !trust.has(*role));
+    match lacking {
+        _ if check.ok => (Outcome::Ok, check.detail.to_string()),
+        Some((_, _, role)) => {
+            (Outcome::Unverifiable, format!("a gateway receipt embeds no keys; pin its {role} key"))
+        }
+        None => (Outcome::Fail, check.detail.to_string()),
+    }
+}
+
+fn summary(predicate: &Object) -> Option<Object> {
+    let Summary { id, time, agent, principal, tool, status } = Summary::of(predicate)?;
+    Some(object! {
+        "receipt_id": id,
+        "timestamp": time,
+        "agent": agent,
+        "principal": principal,
+        "tool": tool,
+        "status": status.map(|status| status.as_str()),
+        "decision": &predicate["policy"]["decision"],
+        "key_id": &predicate["issuer"]["keyid"],
+    })
+}
+
+/// The receipt's whole envelope is a leaf of the log, so only what lies around it can be added to.
+fn unsigned_fields(bundle: &Json) -> Vec<String> {
+    let blocks = [
+        ("", bundle, ["envelope", "treeHead", "inclusion"]),
+        ("treeHead.", &bundle["treeHead"], ["payload", "payloadType", "signatures"]),
+        ("inclusion.", &bundle["inclusion"], ["leafIndex", "treeSize", "hashes"]),
+    ];
+    let mut found = Vec::new();
+    for (prefix, block, covered) in blocks {
+        let keys = block.as_object().into_iter().flat_map(Object::keys);
+        found.extend(keys.filter(|key| !covered.contains(key)).map(|key| format!("{prefix}{key}")));
+    }
+    found
+}

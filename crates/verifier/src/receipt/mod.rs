@@ -1,0 +1,118 @@
+//! The verdict on a receipt, whether a run's or a gateway's.
+
+mod explain;
+mod gateway;
+
+use custody_evidence::trust::Trust;
+use custody_evidence::{Digest, Json, Object};
+use serde::Serialize;
+
+use crate::check::words;
+use crate::{Checks, Input, KeyTrust, Limits, Outcome, Verdict, run};
+
+words! {
+    /// Who wrote a receipt, and so what it is about.
+    Kind {
+        /// An agent's own record of a whole run.
+        Run = "run",
+        /// A gateway's record of one tool call.
+        Gateway = "gateway",
+    }
+}
+
+impl Kind {
+    /// The kind that `json` claims to be, if any.
+    pub fn of(json: &Json) -> Option<Self> {
+        let marks = [("receipt_type", Self::Run), ("envelope", Self::Gateway)];
+        marks.into_iter().find(|(member, _)| json.get(member).is_some()).map(|(_, kind)| kind)
+    }
+}
+
+/// What was found about one receipt.
+#[derive(Clone, Debug, Serialize)]
+pub struct Appraisal {
+    /// What it was taken for.
+    pub kind: Kind,
+    /// What the checks come to.
+    pub verdict: Verdict,
+    /// The first check that failed.
+    pub failing_check: Option<String>,
+    /// The first row of a run's journal that does not link up.
+    pub divergent_step: Option<usize>,
+    /// The digest that names it; empty if it is over a limit.
+    pub receipt_sha256: String,
+    /// Every check.
+    pub checks: Checks,
+    /// What it says, if it could be read.
+    pub summary: Json,
+    /// Why the signing key was believed, if the signature holds.
+    pub key_trust: Option<KeyTrust>,
+    /// The members that can be edited without changing the verdict.
+    pub unsigned_fields: Vec<String>,
+}
+
+/// Checks a receipt of either kind. A run receipt needs no `trust`, since it embeds a key; a
+/// gateway's does.
+pub fn verify(input: Input<'_>, trust: &Trust, limits: &Limits) -> Appraisal {
+    let read = match input.lenient(limits) {
+        Ok(read) => read,
+        Err(error) => {
+            let text = if let Input::Text(text) = input { text } else { &[] };
+            return Appraisal::unread(
+                Kind::Run,
+                Digest::of(text).to_string(),
+                Outcome::Fail,
+                error.to_string(),
+            );
+        }
+    };
+    match (Kind::of(&read.json), read.repeated_key) {
+        (Some(Kind::Gateway), None) => gateway::appraise(&read.json, trust),
+        (Some(Kind::Gateway), Some(key)) => {
+            let digest = read.json.digest().to_string();
+            Appraisal::unread(
+                Kind::Gateway,
+                digest,
+                Outcome::Fail,
+                format!("the key {key:?} is repeated"),
+            )
+        }
+        (_, repeated_key) => {
+            let mut appraisal = run::appraise(&read.json, trust, limits);
+            // A reader who takes the first of two values sees one that was never hashed.
+            let shadowed = repeated_key
+                .map(|key| format!("all but the last value of a repeated key, such as {key:?}"));
+            appraisal.unsigned_fields.extend(shadowed);
+            appraisal
+        }
+    }
+}
+
+impl Appraisal {
+    /// The verdict on input that got no further than the first check.
+    pub(crate) fn unread(
+        kind: Kind,
+        receipt_sha256: String,
+        outcome: Outcome,
+        detail: String,
+    ) -> Self {
+        let mut checks = Checks::default();
+        checks.note("schema", outcome, detail);
+        Self {
+            kind,
+            verdict: Verdict::Unverifiable,
+            failing_check: Some("schema".into()),
+            divergent_step: None,
+            receipt_sha256,
+            checks,
+            summary: Json::Null,
+            key_trust: None,
+            unsigned_fields: vec![],
+        }
+    }
+
+    /// The members of a tool's result, and of a signed verdict.
+    pub fn to_object(&self) -> Object {
+        Json::encode(self).into_object().unwrap_or_default()
+    }
+}

@@ -1,0 +1,113 @@
+//! What a walk found.
+
+use std::collections::BTreeSet;
+
+use custody_evidence::Json;
+use serde::Serialize;
+
+use crate::check::words;
+
+words! {
+    /// What a chain comes to.
+    Classification {
+        /// Every record is signed, every link authorised, and the root trusted.
+        Verified = "verified",
+        /// A record is forged, missing, or of an unknown root.
+        ProvenanceInvalid = "provenance-invalid",
+        /// The records are genuine, but a hop went beyond its authority.
+        AuthorizationInvalid = "authorization-invalid",
+        /// The chain could not be followed to its end.
+        Unverifiable = "unverifiable",
+    }
+}
+
+/// The result of a walk.
+#[derive(Clone, Debug, Serialize)]
+pub struct Report {
+    /// What it comes to.
+    pub classification: Classification,
+    /// The distinct codes, sorted.
+    pub codes: BTreeSet<&'static str>,
+    /// The codes of failures, in the order of the walk.
+    pub failures: Vec<&'static str>,
+    /// The codes of what could not be checked.
+    pub warnings: Vec<&'static str>,
+    /// How many links were followed.
+    pub depth: usize,
+    /// The records, leaf first.
+    pub walk: Vec<Hop>,
+    /// The first thing that is wrong.
+    pub first_broken_link: Option<BrokenLink>,
+    /// A likely cause.
+    pub note: Option<&'static str>,
+}
+
+/// One record on the walk.
+#[derive(Clone, Debug, Serialize)]
+pub struct Hop {
+    /// Its digest.
+    pub record_sha256: String,
+    /// Who ran.
+    pub subject: String,
+    /// Its distance from the leaf.
+    pub depth: usize,
+    /// Its link to its parent.
+    pub delegation: Json,
+    /// What is wrong with it or its link.
+    pub codes: Vec<&'static str>,
+}
+
+/// A fault, and the record that has it.
+#[derive(Clone, Debug, Serialize)]
+pub struct BrokenLink {
+    /// The record's digest; empty if the walk did not start.
+    pub record_sha256: String,
+    /// The fault's code.
+    pub code: &'static str,
+    /// The fault, for people.
+    pub detail: String,
+}
+
+/// A fault: what it makes of the chain, its code, and its words.
+pub(super) struct Finding(Classification, pub &'static str, String);
+
+pub(super) fn provenance(code: &'static str, detail: &str) -> Finding {
+    Finding(Classification::ProvenanceInvalid, code, detail.into())
+}
+
+pub(super) fn authorization(code: &'static str, detail: &str) -> Finding {
+    Finding(Classification::AuthorizationInvalid, code, detail.into())
+}
+
+pub(super) fn warning(code: &'static str, detail: impl Into<String>) -> Finding {
+    Finding(Classification::Unverifiable, code, detail.into())
+}
+
+impl Report {
+    pub(super) fn empty() -> Self {
+        Self {
+            classification: Classification::Verified,
+            codes: BTreeSet::new(),
+            failures: vec![],
+            warnings: vec![],
+            depth: 0,
+            walk: vec![],
+            first_broken_link: None,
+            note: None,
+        }
+    }
+
+    pub(super) fn add(&mut self, record_sha256: &str, Finding(class, code, detail): Finding) {
+        use Classification::{AuthorizationInvalid, ProvenanceInvalid, Unverifiable};
+        let by_gravity = [ProvenanceInvalid, AuthorizationInvalid, Unverifiable];
+        let is_reached = |it: &Classification| [class, self.classification].contains(it);
+        self.classification = by_gravity.into_iter().find(is_reached).unwrap_or(class);
+        self.codes.insert(code);
+        if class == Unverifiable { &mut self.warnings } else { &mut self.failures }.push(code);
+        self.first_broken_link.get_or_insert(BrokenLink {
+            record_sha256: record_sha256.into(),
+            code,
+            detail,
+        });
+    }
+}
