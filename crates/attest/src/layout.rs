@@ -1,0 +1,54 @@
+//! Indented JSON that loses nothing, unlike a round trip through doubles and Rust strings.
+
+use custody_evidence::Json;
+
+/// The text of a file that holds `value`, each level indented by one more `unit`.
+pub fn indented(value: &Json, unit: &str) -> String {
+    let mut layout = Layout { text: String::new(), unit, depth: 0 };
+    layout.value(value);
+    layout.text + "\n"
+}
+
+struct Layout<'a> {
+    text: String,
+    unit: &'a str,
+    depth: usize,
+}
+
+impl Layout<'_> {
+    fn value(&mut self, value: &Json) {
+        match value {
+            Json::Array(items) if !items.is_empty() => self.block(['[', ']'], items, Self::value),
+            Json::Object(members) if !members.is_empty() => {
+                self.block(['{', '}'], members.iter(), |layout, (key, member)| {
+                    Json::from(key).write_to(&mut layout.text);
+                    layout.text.push_str(": ");
+                    layout.value(member);
+                });
+            }
+            _ => value.write_to(&mut self.text),
+        }
+    }
+
+    fn block<T>(
+        &mut self,
+        [open, close]: [char; 2],
+        items: impl IntoIterator<Item = T>,
+        write: impl Fn(&mut Self, T),
+    ) {
+        self.depth += 1;
+        for (position, item) in items.into_iter().enumerate() {
+            self.text.push(if position == 0 { open } else { ',' });
+            self.new_line();
+            write(self, item);
+        }
+        self.depth -= 1;
+        self.new_line();
+        self.text.push(close);
+    }
+
+    fn new_line(&mut self) {
+        self.text.push('\n');
+        self.text.extend(std::iter::repeat_n(self.unit, self.depth));
+    }
+}

@@ -1,0 +1,243 @@
+//! A session's files, and the lock that lets parallel hooks share them.
+//!
+//! Rows are appended to the journal before the state that counts them is replaced. So the state is
+//! the truth, and bytes beyond the length that it states are those of a hook that was killed.
+
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use custody_evidence::json::DEFAULT_DEPTH;
+use custody_evidence::{Digest, Json, Object, Time};
+use custody_plumbing::files::{self, FileError};
+use serde::{Deserialize, Serialize};
+
+use crate::layout::indented;
+use crate::{Agent, Config, Error, Home, Link, Producer, Session, home, outbox};
+
+const STATE_SUFFIX: &str = ".meta.json";
+const MAX_HASHED_BYTES: u64 = 16 << 20;
+
+/// What a hook learns from its environment and not from its input.
+#[derive(Clone, Debug, Default)]
+pub struct Surroundings {
+    /// `CLAUDE_PROJECT_DIR`
+    pub project: Option<PathBuf>,
+    /// `ANTHROPIC_MODEL`
+    pub model: Option<String>,
+}
+
+/// What a hook did.
+#[derive(Debug, Default)]
+pub struct Hooked {
+    /// Whether it wrote a receipt.
+    pub has_sealed: bool,
+    /// What the agent should show to its user.
+    pub notice: Option<String>,
+}
+
+/// Records the event in `input`. Events of other kinds are ignored.
+pub fn hook(
+    home: &Home,
+    agent: Agent,
+    input: &[u8],
+    around: &Surroundings,
+) -> Result<Hooked, Error> {
+    let (event, _) = Json::parse_like_python(input, DEFAULT_DEPTH)
+        .map_err(|error| Error::Event(error.to_string()))?;
+    let Some(kind) = agent
+        .hooks()
+        .into_iter()
+        .map(|hook| hook.event)
+        .find(|name| event["hook_event_name"] == *name)
+    else {
+        return Ok(Hooked::default());
+    };
+    let id = event["session_id"].as_str().filter(|id| !id.is_empty());
+    let id = id.ok_or_else(|| Error::Event("it has no session_id".into()))?;
+    let mut recorder = Recorder::lock(home, agent, id, || {
+        let root = around.project.as_deref().or(event["cwd"].as_str().map(Path::new));
+        let root = root.filter(|root| root.is_absolute());
+        let root = root.ok_or_else(|| Error::Event("it has no absolute cwd".into()))?;
+        let model =
+            event["model"].as_str().filter(|_| agent == Agent::Codex).or(around.model.as_deref());
+        Ok(Session::new(agent, id, root, model.unwrap_or("unknown")))
+    })?;
+    recorder.record(&event, kind == "Stop")
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct State {
+    session: Session,
+    /// How much of the current segment's journal counts.
+    journal_bytes: u64,
+}
+
+/// The sole writer of one session, for as long as it lives.
+pub struct Recorder<'a> {
+    home: &'a Home,
+    state: State,
+    _lock: File,
+}
+
+impl<'a> Recorder<'a> {
+    /// Every session on record, the one that changed last first. A damaged one is left out and noted.
+    pub fn sessions(home: &Home) -> Result<Vec<Session>, Error> {
+        let mut paths = Vec::new();
+        for agent in Agent::ALL {
+            paths.extend(home::files_in(&home.state(&directory(agent)), STATE_SUFFIX)?);
+        }
+        paths.sort_by_cached_key(|path| fs::metadata(path).and_then(|it| it.modified()).ok());
+        let load = |path: &PathBuf| {
+            home::load::<State>(path).map_err(|error| home.note_error(error)).ok()?
+        };
+        Ok(paths.iter().rev().filter_map(load).map(|state| state.session).collect())
+    }
+
+    /// Takes over a session from [`Recorder::sessions`].
+    pub fn resume(home: &'a Home, session: Session) -> Result<Self, Error> {
+        Self::lock(home, session.agent, &session.id.clone(), || Ok(session))
+    }
+
+    /// Waits for its turn, for as long as the agent lets it: a hook that gave up would lose a call.
+    fn lock(
+        home: &'a Home,
+        agent: Agent,
+        id: &str,
+        begin: impl FnOnce() -> Result<Session, Error>,
+    ) -> Result<Self, Error> {
+        let id = Session::file_id(id);
+        let path = home.state(&directory(agent)).join(format!("{id}{STATE_SUFFIX}"));
+        let lock = home.lock_file(&directory(agent), &format!("{id}.lock"))?;
+        lock.lock().map_err(FileError::at("lock", &path))?;
+        let state = match home::load(&path)? {
+            Some(state) => state,
+            None => State { session: begin()?, journal_bytes: 0 },
+        };
+        Ok(Self { home, state, _lock: lock })
+    }
+
+    /// The session as it is now.
+    pub fn session(&self) -> &Session {
+        &self.state.session
+    }
+
+    /// Writes a receipt if there are rows that none has.
+    pub fn seal_if_needed(&mut self) -> Result<(), Error> {
+        if self.session().unsealed_rows() == 0 {
+            return Ok(());
+        }
+        self.seal(&Config::load(self.home)?)?;
+        self.save()
+    }
+
+    fn record(&mut self, event: &Json, ends_turn: bool) -> Result<Hooked, Error> {
+        if self.session().is_full() {
+            // The hook that filled the segment may have been killed before it sealed.
+            self.seal_if_needed().unwrap_or_else(|error| self.home.note_error(error));
+        }
+        let step = self.state.session.record(event, Producer::CUSTODY, seconds());
+        self.append(&step.rows)?;
+        if !step.seals {
+            return Ok(Hooked::default());
+        }
+        let config = Config::load(self.home)?;
+        self.seal(&config)?;
+        let is_told = ends_turn && self.state.session.takes_notice(seconds());
+        self.save()?;
+        let notice = self.session().sealed.as_ref().filter(|_| is_told).map(|sealed| {
+            let link = Link::new(config.verifier(), sealed);
+            format!("Session receipt: {} · {} · {}", sealed.counts(), sealed.path(), link.url())
+        });
+        Ok(Hooked { has_sealed: true, notice })
+    }
+
+    fn append(&mut self, rows: &[Object]) -> Result<(), Error> {
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let lines: String = rows.iter().map(|row| format!("{row}\n")).collect();
+        let is_new = self.session().segment.rows == rows.len();
+        let start = if is_new { 0 } else { self.state.journal_bytes };
+        let end = start + lines.len() as u64;
+        let path = self.journal_path();
+        let write = |file: File| {
+            file.write_all_at(lines.as_bytes(), start)?;
+            file.set_len(end)?;
+            file.sync_data()
+        };
+        let file = File::options().create(is_new).write(true).truncate(false).open(&path);
+        file.and_then(write).map_err(FileError::at("append to", &path))?;
+        self.state.journal_bytes = end;
+        self.save()
+    }
+
+    /// The session counts as sealed only once the receipt is on disk.
+    fn seal(&mut self, config: &Config) -> Result<(), Error> {
+        let mut session = self.session().clone();
+        let content = |path: &str| content_digest(&self.session().root.join(path));
+        let receipt = session
+            .seal(self.rows()?, content, (Producer::CUSTODY, &self.home.key()?), seconds())
+            .map_err(|error| Error::content(&self.journal_path(), error))?;
+        let text = indented(&receipt, " ");
+        let mut places =
+            vec![self.home.state("receipts").join(format!("{}.json", session.run_id()))];
+        files::replace(&places[0], &text)?;
+        // The copy above is safe, so a project that is read-only or gone does not undo the seal.
+        if let Some(sealed) = session.sealed.as_ref().filter(|_| session.root.is_dir()) {
+            let place = session.root.join(sealed.path());
+            match files::replace(&place, &text) {
+                Ok(()) => places.push(place),
+                Err(error) => self.home.note_error(error),
+            }
+        }
+        if config.log.is_some() {
+            outbox::push(self.home, &receipt, places)?;
+        }
+        self.state.session = session;
+        Ok(())
+    }
+
+    fn rows(&self) -> Result<Vec<Json>, Error> {
+        let path = self.journal_path();
+        let (bytes, segment) = (files::read(&path)?, &self.session().segment);
+        let text = String::from_utf8_lossy(&bytes);
+        let rows: Result<Vec<_>, _> = text.lines().take(segment.rows).map(Json::parse).collect();
+        let is_whole = |rows: &Vec<Json>| {
+            rows.len() == segment.rows
+                && rows.last().is_some_and(|row| row["event_hash"] == *segment.head)
+        };
+        rows.ok()
+            .filter(is_whole)
+            .ok_or_else(|| Error::content(&path, "the journal was changed, so it is not sealed"))
+    }
+
+    fn save(&self) -> Result<(), Error> {
+        home::save(&self.path(STATE_SUFFIX), &self.state)
+    }
+
+    fn journal_path(&self) -> PathBuf {
+        self.path(&format!(".s{}.jsonl", self.session().segment.earlier + 1))
+    }
+
+    fn path(&self, suffix: &str) -> PathBuf {
+        self.home
+            .state(&directory(self.session().agent))
+            .join(format!("{}{suffix}", self.session().id))
+    }
+}
+
+fn directory(agent: Agent) -> String {
+    format!("sessions/{agent}")
+}
+
+fn seconds() -> i64 {
+    Time::now().millis() / 1000
+}
+
+/// Only a regular file is opened: reading a pipe would never end.
+fn content_digest(path: &Path) -> Option<Digest> {
+    fs::metadata(path).ok().filter(|file| file.is_file() && file.len() <= MAX_HASHED_BYTES)?;
+    fs::read(path).ok().map(Digest::of)
+}
