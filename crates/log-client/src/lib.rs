@@ -4,9 +4,12 @@
 //! a [`LogReader`]. The [`witness`], the [`monitor`] and the [`export`] are built on that. What a
 //! log and its clients must agree on is in [`wire`], [`multiproof`] and [`logfile`].
 
+pub mod export;
 pub mod logfile;
+pub mod monitor;
 pub mod multiproof;
 pub mod wire;
+pub mod witness;
 
 mod append;
 mod endpoint;

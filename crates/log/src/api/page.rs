@@ -81,7 +81,7 @@ async fn perform(log: &Service, actor: &str, action: Action) -> Result<Option<Mi
         Action::Disable { tenant } => registry.disable_tenant(actor, &tenant).await?,
         Action::Enable { tenant } => registry.enable_tenant(actor, &tenant).await?,
         Action::Revoke { tenant, hash } => {
-            drop(registry.revoke_tokens(actor, &tenant, &hash).await?)
+            registry.revoke_tokens(actor, &tenant, &hash).await.map(drop)?
         }
         Action::Mint { tenant, label } => {
             let welcome = welcome(log, &registry.existing_tenant(&tenant).await?).await;

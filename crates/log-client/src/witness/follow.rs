@@ -1,0 +1,229 @@
+//! One look at one tree: its newest checkpoint, and then its live head.
+
+use std::fmt;
+use std::time::Duration;
+
+use custody_evidence::published::{Alarm, Checkpoint, Countersigned, WatchedTree};
+use custody_evidence::{Envelope, PublicKey, Time};
+use tokio::sync::OnceCell;
+
+use super::record::{ALARM, Folder, LATEST, STATE, State, WAITING, Waiting};
+use super::{Target, Witness, WitnessError};
+use crate::{CheckpointReader, FetchError, HistoryError, LogReader, SignedHead};
+
+/// Longer than a log believes its signer's key document.
+const KEY_CHANGE_DELAY: Duration = Duration::from_millis(1500);
+
+/// What a witness made of a tree.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// It signed the checkpoint of this size.
+    Countersigned(u64),
+    /// It had signed the checkpoint of this size before.
+    Unchanged(u64),
+    /// It raised the alarm, for this reason.
+    Refused(String),
+    /// It could not look, for this reason.
+    Unavailable(String),
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Countersigned(size) => write!(f, "countersigned at size {size}"),
+            Self::Unchanged(size) => write!(f, "unchanged at size {size}"),
+            Self::Refused(reason) => write!(f, "refused: {reason}"),
+            Self::Unavailable(reason) => write!(f, "unavailable: {reason}"),
+        }
+    }
+}
+
+/// How one look at one tree went.
+#[derive(Debug)]
+pub struct TreeRound {
+    /// What came of this look.
+    pub verdict: Verdict,
+    /// Where the tree stands after it.
+    pub status: WatchedTree,
+}
+
+impl TreeRound {
+    pub(super) async fn unavailable(log: &Folder, tenant: &str, cause: &WitnessError) -> Self {
+        Self::of(&log.within(tenant), tenant, Verdict::Unavailable(cause.to_string()), None).await
+    }
+
+    async fn of(folder: &Folder, tenant: &str, verdict: Verdict, log_size: Option<u64>) -> Self {
+        let witnessed_size = folder.read::<State>(STATE).await.ok().flatten().map(|state| state.tree_size);
+        let waiting = folder.read::<Waiting>(WAITING).await.ok().flatten();
+        let waiting = waiting.filter(|waiting| Some(waiting.tree_size) > witnessed_size);
+        let alarm = match folder.read::<Alarm>(ALARM).await {
+            Ok(alarm) => alarm.map(|alarm| alarm.reason),
+            Err(error) => Some(error.to_string()),
+        };
+        let status = WatchedTree {
+            tenant: tenant.to_owned(),
+            witnessed_size,
+            log_size,
+            lag_seconds: waiting.map_or(0, |waiting| Time::now().since(waiting.since).as_secs()),
+            error: if let Verdict::Unavailable(reason) = &verdict { Some(reason.clone()) } else { None },
+            alarm,
+        };
+        Self { verdict, status }
+    }
+}
+
+/// What ends a look early.
+enum Stop {
+    Alarm(String, Option<Box<Envelope>>),
+    Unavailable(String),
+}
+
+impl Stop {
+    fn alarm(reason: impl Into<String>, envelope: &Envelope) -> Self {
+        Self::Alarm(reason.into(), Some(Box::new(envelope.clone())))
+    }
+}
+
+impl<E: Into<WitnessError>> From<E> for Stop {
+    fn from(error: E) -> Self {
+        Self::Unavailable(error.into().to_string())
+    }
+}
+
+/// A witness's view of one log, for one round.
+pub(super) struct Follower<'a> {
+    witness: &'a Witness,
+    target: &'a Target,
+    log: LogReader,
+    checkpoints: CheckpointReader,
+    folder: Folder,
+    keys: Vec<PublicKey>,
+    later_keys: OnceCell<Vec<PublicKey>>,
+}
+
+impl<'a> Follower<'a> {
+    pub async fn new(
+        witness: &'a Witness,
+        target: &'a Target,
+        log: LogReader,
+        folder: Folder,
+    ) -> Result<Self, FetchError> {
+        let checkpoints = log.checkpoints_host(target.checkpoints_url.clone())?;
+        let keys = if target.keys.is_empty() { log.keys().await?.public_keys() } else { target.keys.clone() };
+        Ok(Self { witness, target, log, checkpoints, folder, keys, later_keys: OnceCell::new() })
+    }
+
+    pub async fn follow(&self, tenant: String) -> TreeRound {
+        let (folder, mut log_size) = (self.folder.within(&tenant), None);
+        let look = async {
+            let (verdict, state) = self.follow_checkpoint(&tenant, &folder).await?;
+            let head = self.live_head(&tenant, &state).await?;
+            log_size = Some(head.head.tree_size);
+            self.wait_for(&folder, &state, &head).await.map(|()| verdict)
+        };
+        let verdict = match look.await {
+            Ok(verdict) => verdict,
+            Err(Stop::Unavailable(reason)) => Verdict::Unavailable(reason),
+            Err(Stop::Alarm(reason, envelope)) => {
+                let (tenant, checkpoint) = (tenant.clone(), envelope.map(|boxed| *boxed));
+                match folder.raise(Alarm { tenant, at: Time::now(), reason: reason.clone(), checkpoint }).await {
+                    Ok(()) => Verdict::Refused(reason),
+                    Err(error) => Verdict::Refused(format!("{reason}; and the alarm was not written: {error}")),
+                }
+            }
+        };
+        TreeRound::of(&folder, &tenant, verdict, log_size).await
+    }
+
+    async fn follow_checkpoint(&self, tenant: &str, folder: &Folder) -> Result<(Verdict, State), Stop> {
+        let checkpoint = self.checkpoints.latest(tenant).await?;
+        let Checkpoint { envelope, .. } =
+            checkpoint.ok_or_else(|| Stop::Unavailable("no checkpoint is published".to_owned()))?;
+        let signed = SignedHead::read(envelope.clone()).map_err(|error| Stop::alarm(error.to_string(), &envelope))?;
+        let keys = self.keys_for(&signed).await?;
+        let keys = keys.ok_or_else(|| Stop::alarm("none of the log's keys signed its checkpoint", &envelope))?;
+        let head = &signed.head;
+        let state = State { tree_size: head.tree_size, root_hash: head.root_hash, log_id: head.log.clone() };
+        let before = folder.read::<State>(STATE).await?;
+        if let Some(before) = &before {
+            self.check_extends(tenant, before, &signed).await?;
+        }
+        self.witness.learn_origin(head, keys, folder);
+
+        let key = &self.witness.settings.key;
+        let copy = folder.read::<Checkpoint>(LATEST).await.ok().flatten();
+        let is_copied = |copy: Checkpoint| {
+            copy.tree_size == state.tree_size && copy.witness.is_some_and(|by| by.keyid == key.id())
+        };
+        if before.as_ref() == Some(&state) && copy.is_some_and(is_copied) {
+            return Ok((Verdict::Unchanged(state.tree_size), state));
+        }
+        // The state is durable before any signature exists, so a restart cannot sign a fork of it.
+        folder.write(STATE, &state).await?;
+        let mut envelope = envelope.signed_only_by(keys);
+        envelope.countersign(key);
+        let witness = Some(Countersigned { keyid: key.id(), at: Time::now() });
+        let copy = Checkpoint { signed_at: None, witness, ..Checkpoint::new(tenant, head, envelope) };
+        folder.write(&format!("{}.json", state.tree_size), &copy).await?;
+        folder.write(LATEST, &copy).await?;
+        Ok((Verdict::Countersigned(state.tree_size), state))
+    }
+
+    /// A log can go wrong behind checkpoints that stand still, so its own head is examined too.
+    async fn live_head(&self, tenant: &str, state: &State) -> Result<SignedHead, Stop> {
+        let signed = match self.log.tenant(tenant).head().await {
+            Err(FetchError::Status { status: 409, message, .. }) => return Err(Stop::Alarm(message, None)),
+            other => other?,
+        };
+        if self.keys_for(&signed).await?.is_none() {
+            return Err(Stop::alarm("none of the log's keys signed its head", &signed.envelope));
+        }
+        self.check_extends(tenant, state, &signed).await.map(|()| signed)
+    }
+
+    async fn check_extends(&self, tenant: &str, before: &State, signed: &SignedHead) -> Result<(), Stop> {
+        if signed.head.log != before.log_id {
+            let [old, new] = [&before.log_id, &signed.head.log].map(|id| id.as_deref().unwrap_or_default());
+            return Err(Stop::alarm(format!("the log id changed from {old:?} to {new:?}"), &signed.envelope));
+        }
+        match self.log.tenant(tenant).prove_extension(before.tree(), signed.head.tree()).await {
+            Ok(()) => Ok(()),
+            Err(HistoryError::Broken(reason)) => Err(Stop::alarm(reason, &signed.envelope)),
+            Err(HistoryError::Unavailable(error)) => Err(error.into()),
+        }
+    }
+
+    /// Leaves that never reach a checkpoint are never witnessed, so waiting too long is an alarm.
+    async fn wait_for(&self, folder: &Folder, state: &State, live: &SignedHead) -> Result<(), Stop> {
+        let (witnessed, tree_size) = (state.tree_size, live.head.tree_size);
+        match folder.read::<Waiting>(WAITING).await?.filter(|waiting| waiting.tree_size > witnessed) {
+            Some(Waiting { tree_size, since, .. }) if Time::now().since(since) > self.target.max_lag() => {
+                let reason = format!(
+                    "checkpoints have stalled at size {witnessed}, though the log has had {tree_size} leaves since {since}"
+                );
+                Err(Stop::alarm(reason, &live.envelope))
+            }
+            None if tree_size > witnessed => {
+                Ok(folder.write(WAITING, &Waiting { version: 1, tree_size, since: Time::now() }).await?)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The log's keys, if one of them signed. Published keys are read once more before saying no,
+    /// since the log may have changed its key during this round.
+    async fn keys_for(&self, signed: &SignedHead) -> Result<Option<&[PublicKey]>, FetchError> {
+        if signed.is_signed_by(&self.keys) {
+            return Ok(Some(&self.keys));
+        }
+        if !self.target.keys.is_empty() {
+            return Ok(None);
+        }
+        let read_again = || async {
+            tokio::time::sleep(KEY_CHANGE_DELAY).await;
+            self.log.keys().await.map(|document| document.public_keys())
+        };
+        let keys = self.later_keys.get_or_try_init(read_again).await?;
+        Ok(signed.is_signed_by(keys).then_some(keys))
+    }
+}
