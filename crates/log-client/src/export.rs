@@ -71,7 +71,9 @@ pub async fn export(
     let mut problems = Vec::new();
     for (kind, other) in heads {
         let problem = fault(other, &signed, &keys, leaves.root_at(other.head.tree_size).await?);
-        problems.extend(problem.map(|problem| format!("the {kind} of size {} {problem}", other.head.tree_size)));
+        problems.extend(
+            problem.map(|problem| format!("the {kind} of size {} {problem}", other.head.tree_size)),
+        );
     }
     leaves.finish(&out.join("log.jsonl"))?;
 
@@ -86,7 +88,8 @@ pub async fn export(
         checkpoints: checkpoints.len(),
         problems,
     };
-    let checkpoints = CheckpointsPage { checkpoints: checkpoints.into_iter().map(Into::into).collect() };
+    let checkpoints =
+        CheckpointsPage { checkpoints: checkpoints.into_iter().map(Into::into).collect() };
     write(out, "checkpoints.json", &checkpoints)?;
     write(out, "head.json", &HeadAnswer { tree_head: signed.envelope })?;
     write(out, "keys.json", &document)?;
@@ -98,7 +101,12 @@ pub async fn export(
     Ok(summary)
 }
 
-fn fault(signed: &SignedHead, head: &SignedHead, keys: &[PublicKey], root: Option<Digest>) -> Option<&'static str> {
+fn fault(
+    signed: &SignedHead,
+    head: &SignedHead,
+    keys: &[PublicKey],
+    root: Option<Digest>,
+) -> Option<&'static str> {
     if !signed.is_signed_by(keys) {
         Some("is signed by none of the log's keys")
     } else if signed.head.log != head.head.log {
@@ -106,7 +114,8 @@ fn fault(signed: &SignedHead, head: &SignedHead, keys: &[PublicKey], root: Optio
     } else if root.is_none() {
         Some("covers more leaves than the log gave")
     } else {
-        (root != Some(signed.head.root_hash)).then_some("has a root to which the leaves do not hash")
+        (root != Some(signed.head.root_hash))
+            .then_some("has a root to which the leaves do not hash")
     }
 }
 
@@ -128,7 +137,10 @@ async fn write_records(log: &LogReader, months: &[String], out: &Path) -> Result
 }
 
 fn write(out: &Path, name: &str, document: &impl Serialize) -> Result<(), FileError> {
-    files::replace(out.join(name), serde_json::to_vec_pretty(document).expect("an export is plain data"))
+    files::replace(
+        out.join(name),
+        serde_json::to_vec_pretty(document).expect("an export is plain data"),
+    )
 }
 
 /// The leaves on their way from the log to a file, one page in memory at a time.
@@ -144,8 +156,16 @@ struct Leaves<'a> {
 impl<'a> Leaves<'a> {
     fn begin(log: &'a LogReader, out: &'a Path, size: u64) -> Result<Self, FileError> {
         files::create_dir(out)?;
-        let file = BufWriter::new(NamedTempFile::new_in(out).map_err(FileError::at("write in", out))?);
-        Ok(Self { log, out, size, page: Vec::new().into_iter(), frontier: Frontier::default(), file })
+        let file =
+            BufWriter::new(NamedTempFile::new_in(out).map_err(FileError::at("write in", out))?);
+        Ok(Self {
+            log,
+            out,
+            size,
+            page: Vec::new().into_iter(),
+            frontier: Frontier::default(),
+            file,
+        })
     }
 
     /// Goes on to `size` leaves and returns their root, if the log has that many under its head.
@@ -153,7 +173,12 @@ impl<'a> Leaves<'a> {
         let mut line = Vec::new();
         while self.frontier.size() < size.min(self.size) {
             if self.page.len() == 0 {
-                self.page = self.log.leaves(self.frontier.size(), MAX_LEAVES_PAGE).await?.leaves.into_iter();
+                self.page = self
+                    .log
+                    .leaves(self.frontier.size(), MAX_LEAVES_PAGE)
+                    .await?
+                    .leaves
+                    .into_iter();
             }
             let Some(hash) = self.page.next() else { break };
             self.frontier.push(hash);

@@ -60,12 +60,17 @@ struct Findings<'a> {
 
 impl Findings<'_> {
     fn add(&mut self, name: &'static str, verdict: Verdict) {
-        let (ok, (Ok(detail) | Err(detail))) = (verdict.is_ok(), verdict);
+        let ok = verdict.is_ok();
+        let (Ok(detail) | Err(detail)) = verdict;
         let check = Check { name: name.into(), ok, detail: detail.into() };
         self.all.push(Finding { tenant: self.tenant.map(str::to_owned), check });
     }
 
-    fn add_head(&mut self, name: &'static str, head: Result<SignedHead, String>) -> Option<SignedHead> {
+    fn add_head(
+        &mut self,
+        name: &'static str,
+        head: Result<SignedHead, String>,
+    ) -> Option<SignedHead> {
         self.add(name, head.clone().map(|signed| format!("size {}", signed.head.tree_size)));
         head.ok()
     }
@@ -78,7 +83,8 @@ impl Monitor {
         let mut findings = Findings { all: &mut all, tenant: None };
         let published = self.log.keys().await.map(|document| document.public_keys()).map_err(text);
         findings.add("key document served", published.clone().map(|keys| ids(&keys)));
-        let keys = if self.keys.is_empty() { published.unwrap_or_default() } else { self.keys.clone() };
+        let keys =
+            if self.keys.is_empty() { published.unwrap_or_default() } else { self.keys.clone() };
 
         let witnesses = self.known_witnesses(&keys).await;
         if !witnesses.is_empty() {
@@ -102,7 +108,9 @@ impl Monitor {
         }
         match self.log.tenants().await.map_err(text)?.map(|index| index.tenants) {
             None => Ok(vec![DEFAULT_TENANT.to_owned()]),
-            Some(names) if !names.is_empty() && names.iter().all(|name| is_tenant_name(name)) => Ok(names),
+            Some(names) if !names.is_empty() && names.iter().all(|name| is_tenant_name(name)) => {
+                Ok(names)
+            }
             Some(_) => Err("it is empty, or holds a bad name".to_owned()),
         }
     }
@@ -115,7 +123,8 @@ impl Monitor {
             let keys = witness.keys().await.map_err(text).and_then(|document| {
                 let keys = document.public_keys();
                 let is_new = keys.iter().all(|key| seen.insert(key.id()));
-                let shared = || format!("{} shares a key with the log or another witness", witness.url());
+                let shared =
+                    || format!("{} shares a key with the log or another witness", witness.url());
                 is_new.then_some(keys).ok_or_else(shared)
             });
             known.push((witness, keys));
@@ -131,7 +140,8 @@ impl Monitor {
         }
         let problems: Vec<_> = verdicts.into_iter().filter_map(Result::err).collect();
         let passed = all - problems.len();
-        let detail = [vec![format!("{passed} of {all}, {needed} needed")], problems].concat().join("; ");
+        let detail =
+            [vec![format!("{passed} of {all}, {needed} needed")], problems].concat().join("; ");
         if passed >= needed { Ok(detail) } else { Err(detail) }
     }
 }
@@ -153,7 +163,8 @@ impl Tree<'_> {
         }
         let note = self.cosigned().await;
         let checkpoint = self.monitor.checkpoints.latest(self.tenant).await.map_err(text);
-        let checkpoint = checkpoint.and_then(|found| self.verified(found, "no checkpoint is published"));
+        let checkpoint =
+            checkpoint.and_then(|found| self.verified(found, "no checkpoint is published"));
         let head = self.log.head().await.map_err(text).and_then(|signed| self.trusted(signed));
 
         let head = findings.add_head("head verifies against the published keys", head);
@@ -166,7 +177,8 @@ impl Tree<'_> {
             findings.add("signed note is cosigned", self.check_note(note, head).await);
         }
         if !witnesses.is_empty() {
-            self.check_witnesses(&countersigned, head.as_ref(), checkpoint.as_ref(), findings).await;
+            self.check_witnesses(&countersigned, head.as_ref(), checkpoint.as_ref(), findings)
+                .await;
             findings.add("witness has raised no alarm", self.no_alarm().await);
         }
     }
@@ -178,7 +190,9 @@ impl Tree<'_> {
         checkpoint: Option<&SignedHead>,
         findings: &mut Findings<'_>,
     ) {
-        let sizes = countersigned.iter().map(|copy| copy.clone().map(|copy| format!("size {}", copy.head.tree_size)));
+        let sizes = countersigned
+            .iter()
+            .map(|copy| copy.clone().map(|copy| format!("size {}", copy.head.tree_size)));
         findings.add("witness has countersigned", self.monitor.enough(sizes.collect()));
         let (Some(head), Some(checkpoint)) = (head, checkpoint) else { return };
         let (mut lags, mut extends) = (Vec::new(), Ok(String::new()));
@@ -199,16 +213,24 @@ impl Tree<'_> {
     }
 
     fn trusted(&self, signed: SignedHead) -> Result<SignedHead, String> {
-        signed.is_signed_by(self.keys).then_some(signed).ok_or_else(|| text("none of the log's keys signed it"))
+        signed
+            .is_signed_by(self.keys)
+            .then_some(signed)
+            .ok_or_else(|| text("none of the log's keys signed it"))
     }
 
-    fn verified(&self, checkpoint: Option<Checkpoint>, otherwise: &str) -> Result<SignedHead, String> {
+    fn verified(
+        &self,
+        checkpoint: Option<Checkpoint>,
+        otherwise: &str,
+    ) -> Result<SignedHead, String> {
         self.trusted(SignedHead::read(checkpoint.ok_or(otherwise)?.envelope).map_err(text)?)
     }
 
     fn keeps_up(&self, checkpoint: &SignedHead, head: &SignedHead) -> Verdict {
         let behind = head.head.tree_size.saturating_sub(checkpoint.head.tree_size);
-        let allowed = if behind == 0 { QUIET_LAG.max(self.monitor.max_lag) } else { self.monitor.max_lag };
+        let allowed =
+            if behind == 0 { QUIET_LAG.max(self.monitor.max_lag) } else { self.monitor.max_lag };
         within(allowed, checkpoint.head.timestamp, behind)
     }
 
@@ -220,7 +242,11 @@ impl Tree<'_> {
     }
 
     async fn extends_tree(&self, older: (u64, Digest), newer: &SignedHead) -> Verdict {
-        self.log.prove_extension(older, newer.head.tree()).await.map(|()| String::new()).map_err(text)
+        self.log
+            .prove_extension(older, newer.head.tree())
+            .await
+            .map(|()| String::new())
+            .map_err(text)
     }
 
     async fn countersigned(
@@ -252,7 +278,9 @@ impl Tree<'_> {
         let mut verdicts = Vec::new();
         for witness in &self.monitor.witnesses {
             match witness.alarm(self.tenant).await {
-                Ok(Some(alarm)) => return Err(format!("{} at {}: {:?}", witness.url(), alarm.at, alarm.reason)),
+                Ok(Some(alarm)) => {
+                    return Err(format!("{} at {}: {:?}", witness.url(), alarm.at, alarm.reason));
+                }
                 other => verdicts.push(other.map(|_| String::new()).map_err(text)),
             }
         }
@@ -277,7 +305,11 @@ impl Tree<'_> {
         }))
     }
 
-    async fn check_note(&self, note: Result<(NoteHead, String), String>, head: &SignedHead) -> Verdict {
+    async fn check_note(
+        &self,
+        note: Result<(NoteHead, String), String>,
+        head: &SignedHead,
+    ) -> Verdict {
         let (note, detail) = note?;
         if note.origin != NoteHead::from(&head.head).origin {
             return Err(format!("its origin is {:?}", note.origin));
@@ -288,7 +320,8 @@ impl Tree<'_> {
 
 fn within(allowed: Duration, signed_at: Time, behind: u64) -> Verdict {
     let age = Time::now().since(signed_at);
-    let detail = format!("{behind} leaves behind, {} s old, {} s allowed", age.as_secs(), allowed.as_secs());
+    let detail =
+        format!("{behind} leaves behind, {} s old, {} s allowed", age.as_secs(), allowed.as_secs());
     if age <= allowed { Ok(detail) } else { Err(detail) }
 }
 

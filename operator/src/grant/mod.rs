@@ -137,7 +137,9 @@ fn parent(
     let envelope = match issuer.published.admit(&parent) {
         Ok(chain) => Envelope::from_json(chain.envelope().clone()).ok(),
         Err(Refusal::OtherPolicy) => {
-            return Err(FieldError::new("spec.parentRef", "the parent is for another policy").into());
+            return Err(
+                FieldError::new("spec.parentRef", "the parent is for another policy").into()
+            );
         }
         Err(_) => None,
     };

@@ -92,7 +92,9 @@ impl Witness {
         let followed = self.followed_origins.lock().get(&head.origin).cloned();
         let signature = self.log_signature(&note, &head.origin, followed.as_ref())?;
         if old > head.tree.0 {
-            return Err(Refusal::Malformed("the old size is larger than the checkpoint's".to_owned()));
+            return Err(Refusal::Malformed(
+                "the old size is larger than the checkpoint's".to_owned(),
+            ));
         }
 
         let _turn = self.cosigning.lock().await;
@@ -102,11 +104,14 @@ impl Witness {
             return Err(Refusal::Conflict(cosigned.0));
         }
         if !merkle::extends(cosigned, head.tree, &proof) {
-            return Err(Refusal::Inconsistent("the checkpoint does not extend the last one cosigned"));
+            return Err(Refusal::Inconsistent(
+                "the checkpoint does not extend the last one cosigned",
+            ));
         }
         if let Some(Origin { folder, .. }) = followed {
             let state = folder.read::<State>(STATE).await?;
-            let differs = |state: State| state.tree_size == head.tree.0 && state.tree() != head.tree;
+            let differs =
+                |state: State| state.tree_size == head.tree.0 && state.tree() != head.tree;
             if state.is_some_and(differs) || folder.get(ALARM).await?.is_some() {
                 return Err(Refusal::Inconsistent("this witness has seen that log misbehave"));
             }
@@ -118,7 +123,12 @@ impl Witness {
     }
 
     /// Keys that the configuration lists for an origin stand in place of any that were learned.
-    fn log_signature(&self, note: &Note, origin: &str, followed: Option<&Origin>) -> Result<Signature, Refusal> {
+    fn log_signature(
+        &self,
+        note: &Note,
+        origin: &str,
+        followed: Option<&Origin>,
+    ) -> Result<Signature, Refusal> {
         let mut keys = self.listed_origins.lock().clone();
         keys.retain(|key| key.name == origin);
         if keys.is_empty() {

@@ -53,7 +53,8 @@ impl TreeRound {
     }
 
     async fn of(folder: &Folder, tenant: &str, verdict: Verdict, log_size: Option<u64>) -> Self {
-        let witnessed_size = folder.read::<State>(STATE).await.ok().flatten().map(|state| state.tree_size);
+        let witnessed_size =
+            folder.read::<State>(STATE).await.ok().flatten().map(|state| state.tree_size);
         let waiting = folder.read::<Waiting>(WAITING).await.ok().flatten();
         let waiting = waiting.filter(|waiting| Some(waiting.tree_size) > witnessed_size);
         let alarm = match folder.read::<Alarm>(ALARM).await {
@@ -65,7 +66,11 @@ impl TreeRound {
             witnessed_size,
             log_size,
             lag_seconds: waiting.map_or(0, |waiting| Time::now().since(waiting.since).as_secs()),
-            error: if let Verdict::Unavailable(reason) = &verdict { Some(reason.clone()) } else { None },
+            error: if let Verdict::Unavailable(reason) = &verdict {
+                Some(reason.clone())
+            } else {
+                None
+            },
             alarm,
         };
         Self { verdict, status }
@@ -109,7 +114,11 @@ impl<'a> Follower<'a> {
         folder: Folder,
     ) -> Result<Self, FetchError> {
         let checkpoints = log.checkpoints_host(target.checkpoints_url.clone())?;
-        let keys = if target.keys.is_empty() { log.keys().await?.public_keys() } else { target.keys.clone() };
+        let keys = if target.keys.is_empty() {
+            log.keys().await?.public_keys()
+        } else {
+            target.keys.clone()
+        };
         Ok(Self { witness, target, log, checkpoints, folder, keys, later_keys: OnceCell::new() })
     }
 
@@ -126,24 +135,40 @@ impl<'a> Follower<'a> {
             Err(Stop::Unavailable(reason)) => Verdict::Unavailable(reason),
             Err(Stop::Alarm(reason, envelope)) => {
                 let (tenant, checkpoint) = (tenant.clone(), envelope.map(|boxed| *boxed));
-                match folder.raise(Alarm { tenant, at: Time::now(), reason: reason.clone(), checkpoint }).await {
+                match folder
+                    .raise(Alarm { tenant, at: Time::now(), reason: reason.clone(), checkpoint })
+                    .await
+                {
                     Ok(()) => Verdict::Refused(reason),
-                    Err(error) => Verdict::Refused(format!("{reason}; and the alarm was not written: {error}")),
+                    Err(error) => Verdict::Refused(format!(
+                        "{reason}; and the alarm was not written: {error}"
+                    )),
                 }
             }
         };
         TreeRound::of(&folder, &tenant, verdict, log_size).await
     }
 
-    async fn follow_checkpoint(&self, tenant: &str, folder: &Folder) -> Result<(Verdict, State), Stop> {
+    async fn follow_checkpoint(
+        &self,
+        tenant: &str,
+        folder: &Folder,
+    ) -> Result<(Verdict, State), Stop> {
         let checkpoint = self.checkpoints.latest(tenant).await?;
         let Checkpoint { envelope, .. } =
             checkpoint.ok_or_else(|| Stop::Unavailable("no checkpoint is published".to_owned()))?;
-        let signed = SignedHead::read(envelope.clone()).map_err(|error| Stop::alarm(error.to_string(), &envelope))?;
+        let signed = SignedHead::read(envelope.clone())
+            .map_err(|error| Stop::alarm(error.to_string(), &envelope))?;
         let keys = self.keys_for(&signed).await?;
-        let keys = keys.ok_or_else(|| Stop::alarm("none of the log's keys signed its checkpoint", &envelope))?;
+        let keys = keys.ok_or_else(|| {
+            Stop::alarm("none of the log's keys signed its checkpoint", &envelope)
+        })?;
         let head = &signed.head;
-        let state = State { tree_size: head.tree_size, root_hash: head.root_hash, log_id: head.log.clone() };
+        let state = State {
+            tree_size: head.tree_size,
+            root_hash: head.root_hash,
+            log_id: head.log.clone(),
+        };
         let before = folder.read::<State>(STATE).await?;
         if let Some(before) = &before {
             self.check_extends(tenant, before, &signed).await?;
@@ -163,7 +188,8 @@ impl<'a> Follower<'a> {
         let mut envelope = envelope.signed_only_by(keys);
         envelope.countersign(key);
         let witness = Some(Countersigned { keyid: key.id(), at: Time::now() });
-        let copy = Checkpoint { signed_at: None, witness, ..Checkpoint::new(tenant, head, envelope) };
+        let copy =
+            Checkpoint { signed_at: None, witness, ..Checkpoint::new(tenant, head, envelope) };
         folder.write(&format!("{}.json", state.tree_size), &copy).await?;
         folder.write(LATEST, &copy).await?;
         Ok((Verdict::Countersigned(state.tree_size), state))
@@ -172,7 +198,9 @@ impl<'a> Follower<'a> {
     /// A log can go wrong behind checkpoints that stand still, so its own head is examined too.
     async fn live_head(&self, tenant: &str, state: &State) -> Result<SignedHead, Stop> {
         let signed = match self.log.tenant(tenant).head().await {
-            Err(FetchError::Status { status: 409, message, .. }) => return Err(Stop::Alarm(message, None)),
+            Err(FetchError::Status { status: 409, message, .. }) => {
+                return Err(Stop::Alarm(message, None));
+            }
             other => other?,
         };
         if self.keys_for(&signed).await?.is_none() {
@@ -181,10 +209,19 @@ impl<'a> Follower<'a> {
         self.check_extends(tenant, state, &signed).await.map(|()| signed)
     }
 
-    async fn check_extends(&self, tenant: &str, before: &State, signed: &SignedHead) -> Result<(), Stop> {
+    async fn check_extends(
+        &self,
+        tenant: &str,
+        before: &State,
+        signed: &SignedHead,
+    ) -> Result<(), Stop> {
         if signed.head.log != before.log_id {
-            let [old, new] = [&before.log_id, &signed.head.log].map(|id| id.as_deref().unwrap_or_default());
-            return Err(Stop::alarm(format!("the log id changed from {old:?} to {new:?}"), &signed.envelope));
+            let [old, new] =
+                [&before.log_id, &signed.head.log].map(|id| id.as_deref().unwrap_or_default());
+            return Err(Stop::alarm(
+                format!("the log id changed from {old:?} to {new:?}"),
+                &signed.envelope,
+            ));
         }
         match self.log.tenant(tenant).prove_extension(before.tree(), signed.head.tree()).await {
             Ok(()) => Ok(()),
@@ -194,18 +231,26 @@ impl<'a> Follower<'a> {
     }
 
     /// Leaves that never reach a checkpoint are never witnessed, so waiting too long is an alarm.
-    async fn wait_for(&self, folder: &Folder, state: &State, live: &SignedHead) -> Result<(), Stop> {
+    async fn wait_for(
+        &self,
+        folder: &Folder,
+        state: &State,
+        live: &SignedHead,
+    ) -> Result<(), Stop> {
         let (witnessed, tree_size) = (state.tree_size, live.head.tree_size);
-        match folder.read::<Waiting>(WAITING).await?.filter(|waiting| waiting.tree_size > witnessed) {
-            Some(Waiting { tree_size, since, .. }) if Time::now().since(since) > self.target.max_lag() => {
+        match folder.read::<Waiting>(WAITING).await?.filter(|waiting| waiting.tree_size > witnessed)
+        {
+            Some(Waiting { tree_size, since, .. })
+                if Time::now().since(since) > self.target.max_lag() =>
+            {
                 let reason = format!(
                     "checkpoints have stalled at size {witnessed}, though the log has had {tree_size} leaves since {since}"
                 );
                 Err(Stop::alarm(reason, &live.envelope))
             }
-            None if tree_size > witnessed => {
-                Ok(folder.write(WAITING, &Waiting { version: 1, tree_size, since: Time::now() }).await?)
-            }
+            None if tree_size > witnessed => Ok(folder
+                .write(WAITING, &Waiting { version: 1, tree_size, since: Time::now() })
+                .await?),
             _ => Ok(()),
         }
     }

@@ -28,8 +28,8 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use url::Url;
 
-pub use self::follow::{TreeRound, Verdict};
 use self::follow::Follower;
+pub use self::follow::{TreeRound, Verdict};
 use self::record::Folder;
 pub use self::server::router;
 use crate::{Endpoint, FetchError, LogReader};
@@ -128,7 +128,9 @@ impl Config {
         let mut names = BTreeSet::new();
         for log in &self.logs {
             let own_name = (self.logs.len() > 1 || !log.name.is_empty()).then_some(&log.name);
-            if let Some(name) = log.tenants.iter().chain(own_name).find(|name| !is_tenant_name(name)) {
+            if let Some(name) =
+                log.tenants.iter().chain(own_name).find(|name| !is_tenant_name(name))
+            {
                 return Err(WitnessError::Invalid(format!(
                     "{name:?} cannot name a log or a tenant; use letters, digits, '_', '.' and '-'"
                 )));
@@ -170,19 +172,31 @@ impl Witness {
     /// Takes the directory, making it if need be.
     pub fn open(settings: Settings) -> Result<Self, WitnessError> {
         if !is_key_name(&settings.name) {
-            return Err(WitnessError::Invalid("a witness's name has no space and no '+'".to_owned()));
+            return Err(WitnessError::Invalid(
+                "a witness's name has no space and no '+'".to_owned(),
+            ));
         }
         let root = Folder::new(Bucket::open(&settings.out.to_string_lossy())?);
         let path = settings.out.join(".lock");
         let lock = File::create(&path).map_err(FileError::at("open", &path))?;
         lock.try_lock().map_err(|error| match error {
             TryLockError::Error(cause) => FileError::at("lock", &path)(cause).into(),
-            TryLockError::WouldBlock => {
-                WitnessError::Invalid(format!("another witness is using {}", settings.out.display()))
-            }
+            TryLockError::WouldBlock => WitnessError::Invalid(format!(
+                "another witness is using {}",
+                settings.out.display()
+            )),
         })?;
         let (following, cosigning, followed_origins, listed_origins, status) = Default::default();
-        Ok(Self { settings, root, _lock: lock, following, cosigning, followed_origins, listed_origins, status })
+        Ok(Self {
+            settings,
+            root,
+            _lock: lock,
+            following,
+            cosigning,
+            followed_origins,
+            listed_origins,
+            status,
+        })
     }
 
     /// The key that checks its C2SP cosignatures.
@@ -229,8 +243,14 @@ impl Witness {
             Ok(prepared) => prepared,
             Err(error) => {
                 let mut trees = Vec::new();
-                let default = (remembered.is_empty() && target.tenants.is_empty()).then(|| DEFAULT_TENANT.to_owned());
-                for tenant in remembered.iter().chain(&target.tenants).chain(&default).collect::<BTreeSet<_>>() {
+                let default = (remembered.is_empty() && target.tenants.is_empty())
+                    .then(|| DEFAULT_TENANT.to_owned());
+                for tenant in remembered
+                    .iter()
+                    .chain(&target.tenants)
+                    .chain(&default)
+                    .collect::<BTreeSet<_>>()
+                {
                     trees.push(TreeRound::unavailable(&folder, tenant, &error).await);
                 }
                 return Round { name: target.name.clone(), error: Some(error.to_string()), trees };
@@ -255,14 +275,17 @@ impl Witness {
         if folder.read(WITNESS_KEYS_PATH).await.ok().flatten().as_ref() != Some(&keys) {
             folder.write(WITNESS_KEYS_PATH, &keys).await?;
         }
-        let endpoint = Endpoint::trusting(target.url.clone(), Endpoint::TIMEOUT, target.ca.as_deref())?;
+        let endpoint =
+            Endpoint::trusting(target.url.clone(), Endpoint::TIMEOUT, target.ca.as_deref())?;
         let log = LogReader::at(endpoint);
         let mut tenants = target.tenants.clone();
         if tenants.is_empty() {
-            tenants = log.tenants().await?.map_or(vec![DEFAULT_TENANT.to_owned()], |index| index.tenants);
+            tenants =
+                log.tenants().await?.map_or(vec![DEFAULT_TENANT.to_owned()], |index| index.tenants);
         }
         if tenants.len() > MAX_TENANTS || !tenants.iter().all(|name| is_tenant_name(name)) {
-            let problem = format!("the log lists more than {MAX_TENANTS} tenants, or one with a bad name");
+            let problem =
+                format!("the log lists more than {MAX_TENANTS} tenants, or one with a bad name");
             return Err(WitnessError::Invalid(problem));
         }
         Ok((Follower::new(self, target, log, folder.clone()).await?, tenants.into_iter().collect()))
@@ -270,7 +293,8 @@ impl Witness {
 
     /// The trees that were followed before, unless the target names the ones to follow.
     fn remembered_tenants(&self, target: &Target) -> BTreeSet<String> {
-        let entries = fs::read_dir(self.settings.out.join(&target.name)).into_iter().flatten().flatten();
+        let entries =
+            fs::read_dir(self.settings.out.join(&target.name)).into_iter().flatten().flatten();
         entries
             .filter(|entry| target.tenants.is_empty() && entry.path().join(record::STATE).exists())
             .filter_map(|entry| entry.file_name().into_string().ok())

@@ -53,7 +53,8 @@ impl Folder {
 
     /// The folder of that name in this one; for no name, this one.
     pub fn within(&self, name: &str) -> Self {
-        let prefix = if name.is_empty() { self.prefix.clone() } else { format!("{}{name}/", self.prefix) };
+        let prefix =
+            if name.is_empty() { self.prefix.clone() } else { format!("{}{name}/", self.prefix) };
         Self { bucket: self.bucket.clone(), prefix }
     }
 
@@ -75,7 +76,11 @@ impl Folder {
         read.transpose().map_err(|error| self.damaged(name, error))
     }
 
-    pub async fn write(&self, name: &str, value: &(impl Serialize + Sync)) -> Result<(), WitnessError> {
+    pub async fn write(
+        &self,
+        name: &str,
+        value: &(impl Serialize + Sync),
+    ) -> Result<(), WitnessError> {
         self.put(name, serde_json::to_vec_pretty(value).expect("a record is plain data")).await
     }
 

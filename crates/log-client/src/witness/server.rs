@@ -62,7 +62,8 @@ async fn add_checkpoint(State(witness): Shared, body: String) -> Result<String, 
 async fn file(State(witness): Shared, Path(path): Path<String>) -> Result<Response, Refusal> {
     let contents = if is_record(&path) { witness.root.get(&path).await? } else { None };
     let Some(contents) = contents else { return Ok(StatusCode::NOT_FOUND.into_response()) };
-    let kind = if path.ends_with(".json") { "application/json" } else { "text/plain; charset=utf-8" };
+    let kind =
+        if path.ends_with(".json") { "application/json" } else { "text/plain; charset=utf-8" };
     Ok(([(CONTENT_TYPE, kind), (CACHE_CONTROL, "no-cache")], contents).into_response())
 }
 
@@ -74,15 +75,24 @@ fn is_record(path: &str) -> bool {
     let Some((folders, name)) = path.rsplit_once('/') else { return false };
     let is_copy = |stem: &str| parse_decimal(stem).is_some() || stem.starts_with("ALARM");
     folders.split('/').chain([name]).all(is_tenant_name)
-        && ([LATEST, STATE, CHECKPOINT].contains(&name) || name.strip_suffix(".json").is_some_and(is_copy))
+        && ([LATEST, STATE, CHECKPOINT].contains(&name)
+            || name.strip_suffix(".json").is_some_and(is_copy))
 }
 
 pub(super) fn measure(status: &WitnessStatus) {
     GAUGES.iter().for_each(GaugeVec::reset);
-    for (log, tree) in status.logs.iter().flat_map(|log| log.tenants.iter().map(move |tree| (log, tree))) {
+    for (log, tree) in
+        status.logs.iter().flat_map(|log| log.tenants.iter().map(move |tree| (log, tree)))
+    {
         let witnessed = tree.witnessed_size.unwrap_or(0);
         let behind = tree.log_size.unwrap_or(0).saturating_sub(witnessed);
-        let values = [witnessed, behind, tree.lag_seconds, tree.alarm.is_some().into(), tree.error.is_none().into()];
+        let values = [
+            witnessed,
+            behind,
+            tree.lag_seconds,
+            tree.alarm.is_some().into(),
+            tree.error.is_none().into(),
+        ];
         for (gauge, value) in GAUGES.iter().zip(values) {
             gauge.with_label_values(&[&log.name, &tree.tenant]).set(value as f64);
         }

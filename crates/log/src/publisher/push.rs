@@ -86,10 +86,12 @@ impl Pusher {
         }
         let outcome = self.push(served, latest).await;
         match &outcome {
-            Ok(_) => { self.cosigned.insert(served.name.clone(), latest.size()); }
+            Ok(_) => {
+                self.cosigned.insert(served.name.clone(), latest.size());
+            }
             Err(PushError::Fetch(FetchError::Network { .. })) => self.silent = Some(Instant::now()),
             Err(_) => {
-                drop(self.refused.insert(served.name.clone(), (latest.size(), Instant::now())))
+                self.refused.insert(served.name.clone(), (latest.size(), Instant::now()));
             }
         }
         let warn = |error| {

@@ -84,7 +84,7 @@ pub enum Location {
 impl Location {
     /// False for a file at which no log has been kept.
     pub fn may_hold_a_log(&self) -> bool {
-        !matches!(self, Self::File(path) if !path.exists())
+        !matches!(self, Self::File(path) if !path.exists() && !beside(path, ".db").exists())
     }
 }
 

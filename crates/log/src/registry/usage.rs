@@ -1,6 +1,7 @@
 //! Appends by month, from the size at which each tree began each month.
 
 use async_trait::async_trait;
+use custody_plumbing::text::cell;
 use serde::{Deserialize, Serialize};
 
 use super::{Plan, Registry, Tenant};
@@ -76,16 +77,12 @@ impl Registry {
 
 /// The rows as CSV, with a header.
 pub fn usage_csv(rows: &[Usage]) -> Result<Vec<u8>, csv::Error> {
-    // A spreadsheet would run a cell that starts with one of these.
-    let inert = |text: &str| {
-        if text.starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text.to_owned() }
-    };
     let header = "month,tenant,log_id,plan,quota,appends,total_leaves,live_tokens,disabled";
     let mut out = Vec::new();
     let mut csv = csv::Writer::from_writer(&mut out);
     csv.write_record(header.split(','))?;
     for row in rows {
-        let names = (row.month, inert(&row.id), row.log_id.as_deref().map(inert), row.plan);
+        let names = (row.month, cell(&row.id), row.log_id.as_deref().map(cell), row.plan);
         csv.serialize((
             names,
             row.quota,

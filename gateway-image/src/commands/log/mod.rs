@@ -1,12 +1,40 @@
 //! Running, witnessing and administering a log.
 
+mod admin;
+mod check;
+mod export;
+mod flags;
+mod serve;
+mod signer;
+mod witness;
+
 use crate::outcome::Outcome;
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Run a Merkle log
+    Log(Box<serve::Args>),
+    /// Hold a log's key, and sign its heads
+    Signer(signer::Args),
+    /// Countersign a log's checkpoints, and raise the alarm if its history changes
+    Witness(Box<witness::Args>),
+    /// Manage a log's tenants and tokens; import, back up, restore or migrate it
+    LogAdmin(admin::Args),
+    /// Check from outside that a log, its checkpoints and its witnesses agree and keep up
+    LogCheck(Box<check::Args>),
+    /// Take a tenant's leaves, heads and keys out of a log, and check that they add up
+    LogExport(export::Args),
+}
 
 impl Command {
     pub async fn run(self) -> anyhow::Result<Outcome> {
-        match self {}
+        match self {
+            Self::Log(args) => args.run().await,
+            Self::Signer(args) => args.run().await,
+            Self::Witness(args) => args.run().await,
+            Self::LogAdmin(args) => args.run().await,
+            Self::LogCheck(args) => args.run().await,
+            Self::LogExport(args) => args.run().await,
+        }
     }
 }

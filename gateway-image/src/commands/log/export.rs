@@ -1,0 +1,68 @@
+use std::path::PathBuf;
+
+use anyhow::Result;
+use custody_evidence::Json;
+use custody_evidence::published::DEFAULT_TENANT;
+use custody_log::Month;
+use custody_log_client::LogReader;
+use custody_log_client::export::export;
+use url::Url;
+
+use super::flags::{secret, tenant};
+use crate::commands::evidence::printing;
+use crate::inputs;
+use crate::outcome::Outcome;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The log's root
+    #[arg(long, value_name = "URL")]
+    log_url: Url,
+    /// Whose tree to export
+    #[arg(long, value_name = "NAME", value_parser = tenant, default_value = DEFAULT_TENANT)]
+    tenant: String,
+    /// The variable that holds the tenant's token
+    #[arg(long, value_name = "NAME")]
+    token_env: Option<String>,
+    /// The directory to write
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// Include this month's usage. May be repeated [default: the present month]
+    #[arg(long, value_name = "YYYY-MM")]
+    month: Vec<Month>,
+    /// Trust this public key of the log, instead of those that it publishes. May be repeated
+    #[arg(long, value_name = "FILE")]
+    log_key: Vec<PathBuf>,
+    /// Print the summary as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub async fn run(self) -> Result<Outcome> {
+        let token = secret(self.token_env.as_deref(), "the tenant's token")?;
+        let log = LogReader::new(self.log_url, token)?.tenant(&self.tenant);
+        let months: Vec<_> = self.month.iter().map(Month::to_string).collect();
+        let summary =
+            export(&log, &inputs::public_keys(&self.log_key)?, &months, &self.out).await?;
+        if self.json {
+            printing::json(Json::encode(&summary))?;
+            return Ok(summary.ok.into());
+        }
+        let (leaves, checkpoints, out) =
+            (summary.tree_size, summary.checkpoints, self.out.display());
+        printing::line(format_args!(
+            "wrote {leaves} leaves and {checkpoints} checkpoints to {out}"
+        ))?;
+        summary
+            .problems
+            .iter()
+            .try_for_each(|problem| printing::line(format_args!("FAIL  {problem}")))?;
+        printing::line(if summary.ok {
+            "RESULT: EXPORT ADDS UP"
+        } else {
+            "RESULT: EXPORT DOES NOT ADD UP"
+        })?;
+        Ok(summary.ok.into())
+    }
+}

@@ -1,0 +1,162 @@
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use clap::{ArgGroup, value_parser};
+use custody_api::names::port;
+use custody_log::signer::Signer;
+use custody_log::{DeclaredTenant, Options, PushWitness, Schedule, Service};
+use custody_plumbing::files;
+use custody_plumbing::http::{serve, shutdown_signal};
+use custody_plumbing::objects::Bucket;
+use serde::Deserialize;
+use url::Url;
+
+use super::flags::{OtherKeys, location, secret};
+use crate::commands::gateway::serve::{Tls, listen};
+use crate::inputs;
+use crate::outcome::Outcome;
+
+#[derive(clap::Args)]
+#[command(group(ArgGroup::new("storage").required(true)), group(ArgGroup::new("signing").required(true)))]
+pub struct Args {
+    /// Keep the log in this file, and its index and tenants beside it
+    #[arg(long, group = "storage")]
+    file: Option<PathBuf>,
+    /// Keep the log in the Postgres database whose URL is in this variable
+    #[arg(long, value_name = "NAME", group = "storage")]
+    db_env: Option<String>,
+    /// Sign heads with this private key
+    #[arg(long, value_name = "FILE", group = "signing")]
+    key: Option<PathBuf>,
+    #[command(flatten)]
+    other_keys: OtherKeys,
+    /// Have the `custody signer` at this address sign heads
+    #[arg(long, value_name = "URL", group = "signing", conflicts_with_all = ["retired_key", "next_key"])]
+    signer_url: Option<Url>,
+    /// The variable that holds the signer's token
+    #[arg(long, value_name = "NAME", conflicts_with = "key")]
+    signer_token_env: Option<String>,
+    /// The address to listen on
+    #[arg(long, default_value = "127.0.0.1")]
+    host: String,
+    /// The port to listen on
+    #[arg(long, default_value_t = port::LOG)]
+    port: u16,
+    #[command(flatten)]
+    tls: Tls,
+    /// The variable that holds the default tenant's token
+    #[arg(long, value_name = "NAME")]
+    token_env: Option<String>,
+    /// The id in the default tenant's heads. It cannot change later
+    #[arg(long, value_name = "ID")]
+    log_id: Option<String>,
+    /// More tenants, as JSON: {"acme": {"file": ..., "tokenEnv": ..., "logId": ...}}
+    #[arg(long, value_name = "FILE")]
+    tenants: Option<PathBuf>,
+    /// Refuse leaves' texts, and take only their hashes
+    #[arg(long)]
+    hash_only: bool,
+    /// Append requests a second for each token of a managed tenant; 0 is no limit
+    #[arg(long, value_name = "N", default_value_t = 50)]
+    rate_limit: u64,
+    /// Copy checkpoints and tiles into this directory, for a second host to serve
+    #[arg(long, value_name = "DIR")]
+    checkpoint_dir: Option<String>,
+    /// Copy checkpoints and tiles to s3://BUCKET/PREFIX, with the AWS_* variables
+    #[arg(long, value_name = "URL")]
+    checkpoint_bucket: Option<String>,
+    /// Publish a checkpoint this often for a tree that has grown
+    #[arg(long, value_name = "SECONDS", default_value_t = 300, value_parser = value_parser!(u64).range(1..))]
+    checkpoint_every: u64,
+    /// Publish a checkpoint this often for a tree that has not
+    #[arg(long, value_name = "SECONDS", default_value_t = 21_600, value_parser = value_parser!(u64).range(1..))]
+    checkpoint_heartbeat: u64,
+    /// Have this C2SP witness cosign each checkpoint. May be repeated
+    #[arg(long, value_name = "VERIFIER-KEY=URL")]
+    push_witness: Vec<PushWitness>,
+    /// Serve /admin, to those who know the token in this variable
+    #[arg(long, value_name = "NAME")]
+    admin_token_env: Option<String>,
+    /// The log's address, for tenants' welcome sheets
+    #[arg(long, value_name = "URL")]
+    public_url: Option<Url>,
+    /// The second host's address, for tenants' welcome sheets
+    #[arg(long, value_name = "URL")]
+    checkpoints_url: Option<Url>,
+    /// Take a caller's address from X-Forwarded-For. Only behind a proxy that sets it
+    #[arg(long)]
+    trust_proxy: bool,
+}
+
+impl Args {
+    pub async fn run(self) -> Result<Outcome> {
+        let (shutdown, tls) = (shutdown_signal(), self.tls.load()?);
+        let log = Service::start(self.options()?).await?;
+        let listener = listen("the log", &self.host, self.port).await?;
+        if !listener.local_addr()?.ip().is_loopback() && log.is_open().await? {
+            tracing::warn!("anybody who can reach this log can append to it; give --token-env");
+        }
+        tokio::select! {
+            () = serve(listener, log.router(), tls, shutdown) => {}
+            () = log.publish() => {}
+        }
+        Ok(Outcome::Success)
+    }
+
+    fn options(&self) -> Result<Options> {
+        let location = location(self.file.as_deref(), self.db_env.as_deref())?;
+        let bucket = self.checkpoint_bucket.as_ref();
+        ensure!(
+            bucket.is_none_or(|url| url.starts_with("s3://")),
+            "--checkpoint-bucket takes s3://BUCKET/PREFIX"
+        );
+        let mirrors = self.checkpoint_dir.iter().chain(bucket).map(|place| Bucket::open(place));
+        Ok(Options {
+            log_id: self.log_id.clone(),
+            token: secret(self.token_env.as_deref(), "the token for appends")?,
+            tenants: self.tenants.as_deref().map(read_tenants).transpose()?.unwrap_or_default(),
+            hash_only: self.hash_only,
+            rate_limit: self.rate_limit,
+            schedule: Schedule {
+                every: Duration::from_secs(self.checkpoint_every),
+                heartbeat: Duration::from_secs(self.checkpoint_heartbeat),
+            },
+            witnesses: self.push_witness.clone(),
+            admin_token: secret(self.admin_token_env.as_deref(), "the admin token")?,
+            public_url: self.public_url.clone(),
+            checkpoints_url: self.checkpoints_url.clone(),
+            trust_proxy: self.trust_proxy,
+            mirrors: mirrors.collect::<Result<_, _>>()?,
+            ..Options::new(location, self.signer()?)
+        })
+    }
+
+    fn signer(&self) -> Result<Signer> {
+        if let Some(key) = &self.key {
+            return Ok(Signer::local(self.other_keys.with(key)?));
+        }
+        let url = self.signer_url.clone().context("give --key or --signer-url")?;
+        Ok(Signer::remote(url, secret(self.signer_token_env.as_deref(), "the signer's token")?)?)
+    }
+}
+
+/// Files are named from the directory of the list.
+fn read_tenants(path: &Path) -> Result<Vec<DeclaredTenant>> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase", deny_unknown_fields)]
+    struct Entry {
+        file: Option<PathBuf>,
+        token_env: Option<String>,
+        log_id: Option<String>,
+    }
+    let entries: BTreeMap<String, Entry> =
+        inputs::json(path)?.decode().with_context(|| inputs::name(path))?;
+    let declare = |(name, entry): (String, Entry)| {
+        let token = secret(entry.token_env.as_deref(), &format!("the token of tenant {name}"))?;
+        let file = entry.file.map(|file| files::parent_of(path).join(file));
+        Ok(DeclaredTenant { name, log_id: entry.log_id, token, file })
+    };
+    entries.into_iter().map(declare).collect()
+}
