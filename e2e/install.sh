@@ -71,3 +71,14 @@ install_modules() {
   install -D --mode 644 "$E2E/peers/$1/package.json" "$CACHE/$1.npm/package.json"
   PATH=$CACHE/node/bin:$PATH npm install --prefix "$CACHE/$1.npm" --loglevel error --no-audit --no-fund
 }
+
+# browser: what peers/browser needs. Chromium has too many parts to unpack into the cache, so if
+# the host has none, this one thing is installed there.
+browser() {
+  node_packages browser
+  command -v chromium >/dev/null && return
+  ((EUID == 0)) || die "chromium is needed on PATH; on Debian, run: sudo apt-get install chromium"
+  say "installing chromium"
+  apt-get -qq update
+  DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 install --no-install-recommends chromium >/dev/null
+}

@@ -83,7 +83,8 @@ impl Provider {
     }
 }
 
-fn verify_stripe(
+/// Checks that `header`, a `Stripe-Signature`, signs `body` and was made at about `time`.
+pub fn verify_stripe(
     secret: &Secret,
     body: &str,
     header: &str,

@@ -19,6 +19,11 @@ impl Month {
         Self(Offset::UTC.to_datetime(Time::now().timestamp()).date().first_of_month())
     }
 
+    /// The month before.
+    pub fn previous(self) -> Self {
+        Self(self.0.saturating_sub(1.month()))
+    }
+
     /// When the next month begins.
     pub fn end(self) -> Time {
         let next = self.0.saturating_add(1.month()).at(0, 0, 0, 0);

@@ -7,3 +7,4 @@ pub mod metrics;
 pub mod objects;
 pub mod postgres;
 pub mod text;
+pub mod throttle;

@@ -1,6 +1,6 @@
 //! `/admin`: who gets in, and the JSON API.
 
-use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,7 +16,8 @@ use axum::{Extension, Json, Router};
 use custody_evidence::encoding::from_base64;
 use custody_evidence::{Digest, Secret};
 use custody_log_client::wire::MAX_APPEND_BYTES;
-use custody_plumbing::http::bearer;
+use custody_plumbing::http::{bearer, client_address, network};
+use custody_plumbing::throttle::{Rate, Throttle};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -24,7 +25,6 @@ use super::extract::{Params, read_json};
 use super::read::{Query, audit_entries};
 use super::{Answer, Log, Welcome, no_route, page};
 use crate::registry::{Plan, Tenant, TenantSettings, Token, usage_csv};
-use crate::service::{Rate, Throttle};
 use crate::{LogError, Service};
 
 const GUESSES: Rate = Rate { interval: Duration::from_secs(60), burst: 5 };
@@ -58,8 +58,7 @@ async fn guard(
     mut request: Request,
     next: Next,
 ) -> Response {
-    let forwarded = forwarded_for(request.headers()).filter(|_| log.options.trust_proxy);
-    let address = forwarded.unwrap_or(peer.ip()).to_canonical();
+    let address = client_address(peer, request.headers(), log.options.trust_proxy);
     let offered = credentials(request.headers());
     let is_wrong =
         offered.as_ref().is_some_and(|(_, token)| Some(token) != log.options.admin_token.as_ref());
@@ -84,20 +83,6 @@ async fn guard(
     }
     response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
     response
-}
-
-/// The last entry is the one that our own proxy wrote.
-fn forwarded_for(headers: &HeaderMap) -> Option<IpAddr> {
-    let last = headers.get_all("x-forwarded-for").iter().next_back()?;
-    last.to_str().ok()?.rsplit(',').next()?.trim().parse().ok()
-}
-
-/// One IPv6 host usually has a whole /64.
-fn network(address: IpAddr) -> IpAddr {
-    match address {
-        IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
-        IpAddr::V4(_) => address,
-    }
 }
 
 fn credentials(headers: &HeaderMap) -> Option<(String, Secret)> {

@@ -4,6 +4,7 @@ use std::fmt;
 
 use custody_evidence::Digest;
 use custody_evidence::published::LOG_KEYS_PATH;
+use serde_json::{Value, json};
 use url::Url;
 
 use crate::registry::Tenant;
@@ -20,35 +21,62 @@ pub struct Welcome<'a> {
     pub keyid: Option<Digest>,
 }
 
-impl fmt::Display for Welcome<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let base = |url: &Url| url.as_str().trim_end_matches('/').to_owned();
-        let (name, log) = (&self.tenant.id, base(self.public_url));
-        let checkpoints = self.checkpoints_url.map_or(format!("{log}/published"), base);
-        let mut settings = serde_json::json!({
-            "url": format!("{log}/t/{name}/"), "tokenEnv": "CUSTODY_LOG_TOKEN", "hashOnly": true,
-        });
-        writeln!(f, "Tenant       {name}, on the {} plan", self.tenant.plan)?;
+impl Welcome<'_> {
+    /// Where the tenant appends.
+    pub fn log_url(&self) -> String {
+        format!("{}/t/{}/", base(self.public_url), self.tenant.id)
+    }
+
+    /// Where the log's public keys are.
+    pub fn keys_url(&self) -> String {
+        format!("{}/{LOG_KEYS_PATH}", base(self.public_url))
+    }
+
+    /// Where the tenant's newest checkpoint is.
+    pub fn checkpoint_url(&self) -> String {
+        let own = format!("{}/published", base(self.public_url));
+        format!("{}/{}/latest.json", self.checkpoints_url.map_or(&*own, base), self.tenant.id)
+    }
+
+    /// The value of `log` in the tenant's `gateway.json`.
+    pub fn settings(&self) -> Value {
+        let mut settings =
+            json!({ "url": self.log_url(), "tokenEnv": "CUSTODY_LOG_TOKEN", "hashOnly": true });
         if let Some(log_id) = &self.tenant.log_id {
             settings["logId"] = log_id.as_str().into();
+        }
+        settings
+    }
+
+    /// The command with which the tenant takes its evidence out.
+    pub fn export_command(&self) -> String {
+        let (log, name) = (base(self.public_url), &self.tenant.id);
+        format!(
+            "custody log-export --log-url {log}/ --tenant={name} --token-env CUSTODY_LOG_TOKEN --out export"
+        )
+    }
+}
+
+fn base(url: &Url) -> &str {
+    url.as_str().trim_end_matches('/')
+}
+
+impl fmt::Display for Welcome<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "Tenant       {}, on the {} plan", self.tenant.id, self.tenant.plan)?;
+        if let Some(log_id) = &self.tenant.log_id {
             writeln!(f, "Log id       {log_id}")?;
         }
-        writeln!(f, "Keys         {log}/{LOG_KEYS_PATH}")?;
+        writeln!(f, "Keys         {}", self.keys_url())?;
         if let Some(keyid) = self.keyid {
             writeln!(f, "Current key  {keyid}")?;
         }
-        writeln!(f, "Checkpoints  {checkpoints}/{name}/latest.json\n")?;
+        writeln!(f, "Checkpoints  {}\n", self.checkpoint_url())?;
         writeln!(f, "Put the token in CUSTODY_LOG_TOKEN, and this in gateway.json:")?;
-        writeln!(f, "  \"log\": {settings}\n")?;
+        writeln!(f, "  \"log\": {}\n", self.settings())?;
         writeln!(f, "Check a receipt:")?;
-        writeln!(
-            f,
-            "  custody verify RECEIPT --issuer-key gateway.pub --log-url {log}/t/{name}/\n"
-        )?;
-        writeln!(f, "Take your evidence with you:")?;
-        writeln!(
-            f,
-            "  custody log-export --log-url {log}/ --tenant={name} --token-env CUSTODY_LOG_TOKEN --out export"
-        )
+        let log = self.log_url();
+        writeln!(f, "  custody verify RECEIPT --issuer-key gateway.pub --log-url {log}\n")?;
+        writeln!(f, "Take your evidence with you:\n  {}", self.export_command())
     }
 }

@@ -55,15 +55,28 @@ impl Registry {
         self.db.change(statements.remove(0), statements).await.map(drop)
     }
 
+    /// The newest `limit` changes to a tenant whose ids are below `before`, newest first.
+    pub async fn audit_before(
+        &self,
+        tenant: &str,
+        before: u64,
+        limit: u64,
+    ) -> Result<Vec<AuditEntry>, LogError> {
+        let select = "SELECT * FROM custody_log_audit WHERE tenant_id = $1 AND id < $2
+                      ORDER BY id DESC LIMIT $3";
+        self.db.rows(sql!(select, tenant, before, limit)).await
+    }
+
     /// The newest `limit` changes, to one tenant or to all, newest first.
     pub async fn audit(
         &self,
         tenant: Option<&str>,
         limit: u64,
     ) -> Result<Vec<AuditEntry>, LogError> {
-        let of_one =
-            "SELECT * FROM custody_log_audit WHERE tenant_id = $2 ORDER BY id DESC LIMIT $1";
-        let of_all = "SELECT * FROM custody_log_audit ORDER BY id DESC LIMIT $1";
-        self.db.rows(tenant.map_or(sql!(of_all, limit), |tenant| sql!(of_one, limit, tenant))).await
+        let of_all = sql!("SELECT * FROM custody_log_audit ORDER BY id DESC LIMIT $1", limit);
+        match tenant {
+            Some(tenant) => self.audit_before(tenant, u64::MAX, limit).await,
+            None => self.db.rows(of_all).await,
+        }
     }
 }

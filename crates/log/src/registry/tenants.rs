@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Registry;
+use super::sql::Statement;
 use crate::{LogError, sql};
 
 const SELECT: &str = "SELECT *, (
@@ -194,11 +195,17 @@ impl Registry {
     /// Moves the tenant to `plan`, whose allowance then applies.
     pub async fn set_plan(&self, actor: &str, id: &str, plan: Plan) -> Result<Tenant, LogError> {
         self.existing_tenant(id).await?;
+        let (update, audit) = Self::plan_change(actor, id, plan);
+        self.db.change(update, audit).await?;
+        self.existing_tenant(id).await
+    }
+
+    /// The statement behind [`Registry::set_plan`] and those that record it, for a larger transaction.
+    pub fn plan_change(actor: &str, id: &str, plan: Plan) -> (Statement, Vec<Statement>) {
         let update = "UPDATE custody_log_tenants SET plan = $2, quota = NULL
                       WHERE id = $1 AND (plan <> $2 OR quota IS NOT NULL)";
         let audit = Self::audited(actor, "tenant.plan", id, json!({ "plan": plan }));
-        self.db.change(sql!(update, id, plan.name()), audit).await?;
-        self.existing_tenant(id).await
+        (sql!(update, id, plan.name()), audit)
     }
 
     /// Stops serving the tenant. Its tree stays.
@@ -220,7 +227,7 @@ impl Registry {
         actor: &str,
         action: &str,
         id: &str,
-        update: super::sql::Statement,
+        update: Statement,
     ) -> Result<(), LogError> {
         self.existing_tenant(id).await?;
         self.db.change(update, Self::audited(actor, action, id, json!({}))).await.map(drop)

@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use custody_evidence::Digest;
+use custody_plumbing::throttle::{Rate, Throttle};
 use parking_lot::RwLock;
 use tokio::sync::{Mutex, Semaphore};
 
-use super::{Rate, Service, Throttle};
+use super::Service;
 use crate::LogError;
 use crate::registry::{Tenant, Token};
 use crate::tree::Tree;

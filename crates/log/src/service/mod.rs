@@ -1,7 +1,6 @@
 //! A running log: its options, and the tenants that it serves.
 
 mod access;
-mod throttle;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -17,7 +16,6 @@ use tokio::sync::Semaphore;
 use url::Url;
 
 pub(crate) use self::access::{Caller, Served};
-pub(crate) use self::throttle::{Rate, Throttle};
 use crate::publisher::{Publisher, PushWitness, Schedule};
 use crate::registry::{Tenant, TenantLedger, TenantSettings};
 use crate::signer::Signer;

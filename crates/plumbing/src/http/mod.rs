@@ -1,5 +1,8 @@
 //! HTTP clients and servers.
 
+pub mod page;
+
+mod address;
 mod body;
 mod client;
 mod pool;
@@ -9,6 +12,7 @@ mod tls;
 use http::HeaderMap;
 use http::header::AUTHORIZATION;
 
+pub use address::{client_address, network};
 pub use body::{BodyError, read_body, read_response};
 pub use client::{USER_AGENT, client, describe};
 pub use pool::{Pool, SendError};

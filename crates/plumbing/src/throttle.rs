@@ -9,7 +9,9 @@ use parking_lot::Mutex;
 /// One use every `interval`, of which `burst` can be saved up.
 #[derive(Clone, Copy)]
 pub struct Rate {
+    /// How long one use takes to come back.
     pub interval: Duration,
+    /// The most uses in a row.
     pub burst: u32,
 }
 
@@ -43,6 +45,11 @@ impl<K: Hash + Eq> Throttle<K> {
         }
         rested.insert(key, after_this);
         Ok(())
+    }
+
+    /// Gives `key` its whole burst back.
+    pub fn forgive(&self, key: &K) {
+        self.0.lock().remove(key);
     }
 }
 
