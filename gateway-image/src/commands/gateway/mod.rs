@@ -1,6 +1,7 @@
 //! Running a gateway, and working on its policy.
 
 mod check;
+mod demo;
 mod policy;
 mod revoke;
 mod run;
@@ -13,6 +14,8 @@ use crate::outcome::Outcome;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// See it work: a gateway, a log and a witness in front of a sample shop
+    Demo(demo::Args),
     /// Run the sample shop that the demo and the examples call
     Shop(shop::Args),
     /// Run a gateway from a gateway.json, over stdio or HTTP
@@ -32,6 +35,7 @@ pub enum Command {
 impl Command {
     pub async fn run(self) -> anyhow::Result<Outcome> {
         match self {
+            Self::Demo(args) => args.run().await,
             Self::Shop(args) => args.run().await,
             Self::Gateway(args) => args.run().await,
             Self::Check(args) => args.run().await,

@@ -3,6 +3,7 @@
 mod calls;
 mod config;
 mod crashes;
+mod demo;
 mod facts;
 mod grants;
 mod log_failures;

@@ -1,0 +1,118 @@
+//! The demo. Each scene does something real, shows what happened, and fails if that was not the right thing.
+
+mod stage;
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use custody_evidence::encoding::base64;
+use custody_evidence::receipt::Bundle;
+use custody_evidence::verify::{Report, Verifier};
+use custody_evidence::{Json, object};
+use custody_log_client::witness::Verdict;
+use custody_plumbing::files;
+use tokio::process::Command;
+
+use stage::Stage;
+
+struct Tour<'a> {
+    program: &'a Path,
+    stage: Stage,
+    out: &'a mut dyn Write,
+}
+
+/// Runs the demo in the empty directory `dir`, and tells its story to `out`. `program` is `custody`.
+pub async fn tour(program: &Path, dir: &Path, out: &mut dyn Write) -> Result<()> {
+    let mut tour = Tour { program, stage: Stage::build(program, dir).await?, out };
+    let played = tour.play().await;
+    tour.stage.strike().await;
+    played
+}
+
+impl Tour<'_> {
+    async fn play(&mut self) -> Result<()> {
+        writeln!(self.out, "A shop, a gateway, a log and a witness are running on this machine.")?;
+        writeln!(self.out, "user_456 has granted support-agent refunds; the policy caps each at 1000.00.")?;
+        let allowed = self.refund("1. The agent refunds 25.00", 2500, true).await?;
+        self.refund("2. The agent tries 5000.00", 500_000, false).await?;
+        self.revoke().await?;
+        self.refund("3. user_456 revokes the grant, and the agent tries 25.00 again", 2500, false).await?;
+        self.witness().await?;
+        let forged = self.tamper(&allowed)?;
+        self.what_next(&allowed, &forged)
+    }
+
+    /// Returns the receipt's file.
+    async fn refund(&mut self, title: &str, cents: u64, should_run: bool) -> Result<PathBuf> {
+        let refunds = |stage: &Stage| stage.shop.ledger()["refunds"].as_u64();
+        let before = refunds(&self.stage);
+        let result = self.stage.call("stripe.refund", &object! { "customer_id": "cust_123", "amount": cents }).await?;
+        let has_run = refunds(&self.stage) != before;
+        let id = result["_meta"]["agent-custody/receipt"].as_str().context("the answer names no receipt")?;
+        let file = self.stage.dir.join(format!("receipts/{id}.json"));
+        let report = self.verify(&file)?;
+
+        let answer = result["content"].items().first().and_then(|item| item["text"].as_str());
+        writeln!(self.out, "\n{title}\n   answer   {}", answer.unwrap_or_default())?;
+        if let [rule, ..] = report.statement["predicate"]["policy"]["rules"].items() {
+            writeln!(self.out, "   rule     {}", rule.as_str().unwrap_or_default())?;
+        }
+        writeln!(self.out, "   shop     {}", if has_run { "made the refund" } else { "never saw the call" })?;
+        writeln!(self.out, "   receipt  {}", verdict(&report))?;
+        ensure!(has_run == should_run && report.ok(), "that is not what should have happened");
+        Ok(file)
+    }
+
+    async fn revoke(&self) -> Result<()> {
+        let mut command = Command::new(self.program);
+        let words = ["revoke", "--config", "gateway.json", "--grant", "grant.json"];
+        let output = command.args(words).current_dir(&self.stage.dir).output().await?;
+        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        Ok(())
+    }
+
+    async fn witness(&mut self) -> Result<()> {
+        writeln!(self.out, "\n4. The witness checks the log, so that its history cannot be rewritten unseen")?;
+        match self.stage.witness().await? {
+            Verdict::Countersigned(size) => Ok(writeln!(self.out, "   witness  countersigned a tree of {size} entries")?),
+            other => bail!("the witness says: {other}"),
+        }
+    }
+
+    /// Returns the forgery's file.
+    fn tamper(&mut self, receipt: &Path) -> Result<PathBuf> {
+        let bundle = Bundle::parse(files::read(receipt)?)?;
+        let payload = str::from_utf8(bundle.envelope.payload())?.replace(r#""amount":2500"#, r#""amount":25"#);
+        let mut forgery = bundle.to_json();
+        *forgery.at_mut(["envelope", "payload"]).context("a bundle has a payload")? = base64(payload).into();
+        let file = self.stage.dir.join("tampered.json");
+        files::create(&file, forgery.to_pretty())?;
+
+        let report = self.verify(&file)?;
+        writeln!(self.out, "\n5. Somebody edits the first receipt to say 0.25\n   receipt  {}", verdict(&report))?;
+        ensure!(!report.ok(), "the forgery was not caught");
+        Ok(file)
+    }
+
+    fn verify(&self, file: &Path) -> Result<Report> {
+        Ok(Verifier::new(self.stage.trust.clone()).bundle(&Json::parse(files::read(file)?)?))
+    }
+
+    fn what_next(&mut self, receipt: &Path, forged: &Path) -> Result<()> {
+        let (custody, dir) = (self.program.display(), self.stage.dir.display());
+        let trust = format!("--trust {dir}/trust.json");
+        writeln!(self.out, "\nThe keys, the policy and the evidence are in {dir}. Try next:")?;
+        writeln!(self.out, "   {custody} verify {} {trust}", receipt.display())?;
+        writeln!(self.out, "   {custody} verify {} {trust}", forged.display())?;
+        writeln!(self.out, "   {custody} review --receipts {dir}/receipts {trust}")?;
+        Ok(writeln!(self.out, "To run it on Kubernetes, follow \"On a cluster\" in README.md.")?)
+    }
+}
+
+fn verdict(report: &Report) -> String {
+    match report.failing().as_slice() {
+        [] => format!("VERIFIED with public keys alone, in {} checks", report.checks.len()),
+        failing => format!("NOT VERIFIED: {} fails", failing.join(", ")),
+    }
+}

@@ -1,0 +1,28 @@
+//! `custody demo`
+
+use std::path::PathBuf;
+use std::{env, fs, io};
+
+use anyhow::ensure;
+
+use crate::outcome::Outcome;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// An empty directory for the keys and the evidence; a new temporary one by default
+    #[arg(long)]
+    dir: Option<PathBuf>,
+}
+
+impl Args {
+    pub async fn run(self) -> anyhow::Result<Outcome> {
+        let dir = match self.dir {
+            Some(dir) => std::path::absolute(dir)?,
+            None => tempfile::Builder::new().prefix("custody-demo-").tempdir()?.keep(),
+        };
+        let is_used = fs::read_dir(&dir).is_ok_and(|mut entries| entries.next().is_some());
+        ensure!(!is_used, "{} is not empty; name another --dir", dir.display());
+        custody_demo::tour(&env::current_exe()?, &dir, &mut io::stdout()).await?;
+        Ok(Outcome::Success)
+    }
+}
