@@ -1,1 +1,4 @@
-//! Tests of the gateway.
+//! A standalone gateway against the reference: its sample configs, and its verifier.
+
+mod guide_vectors;
+mod oracle;
