@@ -33,11 +33,15 @@ pub async fn tour(program: &Path, dir: &Path, out: &mut dyn Write) -> Result<()>
 impl Tour<'_> {
     async fn play(&mut self) -> Result<()> {
         writeln!(self.out, "A shop, a gateway, a log and a witness are running on this machine.")?;
-        writeln!(self.out, "user_456 has granted support-agent refunds; the policy caps each at 1000.00.")?;
+        writeln!(
+            self.out,
+            "user_456 has granted support-agent refunds; the policy caps each at 1000.00."
+        )?;
         let allowed = self.refund("1. The agent refunds 25.00", 2500, true).await?;
         self.refund("2. The agent tries 5000.00", 500_000, false).await?;
         self.revoke().await?;
-        self.refund("3. user_456 revokes the grant, and the agent tries 25.00 again", 2500, false).await?;
+        self.refund("3. user_456 revokes the grant, and the agent tries 25.00 again", 2500, false)
+            .await?;
         self.witness().await?;
         let forged = self.tamper(&allowed)?;
         self.what_next(&allowed, &forged)
@@ -47,9 +51,14 @@ impl Tour<'_> {
     async fn refund(&mut self, title: &str, cents: u64, should_run: bool) -> Result<PathBuf> {
         let refunds = |stage: &Stage| stage.shop.ledger()["refunds"].as_u64();
         let before = refunds(&self.stage);
-        let result = self.stage.call("stripe.refund", &object! { "customer_id": "cust_123", "amount": cents }).await?;
+        let result = self
+            .stage
+            .call("stripe.refund", &object! { "customer_id": "cust_123", "amount": cents })
+            .await?;
         let has_run = refunds(&self.stage) != before;
-        let id = result["_meta"]["agent-custody/receipt"].as_str().context("the answer names no receipt")?;
+        let id = result["_meta"]["agent-custody/receipt"]
+            .as_str()
+            .context("the answer names no receipt")?;
         let file = self.stage.dir.join(format!("receipts/{id}.json"));
         let report = self.verify(&file)?;
 
@@ -58,7 +67,11 @@ impl Tour<'_> {
         if let [rule, ..] = report.statement["predicate"]["policy"]["rules"].items() {
             writeln!(self.out, "   rule     {}", rule.as_str().unwrap_or_default())?;
         }
-        writeln!(self.out, "   shop     {}", if has_run { "made the refund" } else { "never saw the call" })?;
+        writeln!(
+            self.out,
+            "   shop     {}",
+            if has_run { "made the refund" } else { "never saw the call" }
+        )?;
         writeln!(self.out, "   receipt  {}", verdict(&report))?;
         ensure!(has_run == should_run && report.ok(), "that is not what should have happened");
         Ok(file)
@@ -73,9 +86,14 @@ impl Tour<'_> {
     }
 
     async fn witness(&mut self) -> Result<()> {
-        writeln!(self.out, "\n4. The witness checks the log, so that its history cannot be rewritten unseen")?;
+        writeln!(
+            self.out,
+            "\n4. The witness checks the log, so that its history cannot be rewritten unseen"
+        )?;
         match self.stage.witness().await? {
-            Verdict::Countersigned(size) => Ok(writeln!(self.out, "   witness  countersigned a tree of {size} entries")?),
+            Verdict::Countersigned(size) => {
+                Ok(writeln!(self.out, "   witness  countersigned a tree of {size} entries")?)
+            }
             other => bail!("the witness says: {other}"),
         }
     }
@@ -83,14 +101,20 @@ impl Tour<'_> {
     /// Returns the forgery's file.
     fn tamper(&mut self, receipt: &Path) -> Result<PathBuf> {
         let bundle = Bundle::parse(files::read(receipt)?)?;
-        let payload = str::from_utf8(bundle.envelope.payload())?.replace(r#""amount":2500"#, r#""amount":25"#);
+        let payload = str::from_utf8(bundle.envelope.payload())?
+            .replace(r#""amount":2500"#, r#""amount":25"#);
         let mut forgery = bundle.to_json();
-        *forgery.at_mut(["envelope", "payload"]).context("a bundle has a payload")? = base64(payload).into();
+        *forgery.at_mut(["envelope", "payload"]).context("a bundle has a payload")? =
+            base64(payload).into();
         let file = self.stage.dir.join("tampered.json");
         files::create(&file, forgery.to_pretty())?;
 
         let report = self.verify(&file)?;
-        writeln!(self.out, "\n5. Somebody edits the first receipt to say 0.25\n   receipt  {}", verdict(&report))?;
+        writeln!(
+            self.out,
+            "\n5. Somebody edits the first receipt to say 0.25\n   receipt  {}",
+            verdict(&report)
+        )?;
         ensure!(!report.ok(), "the forgery was not caught");
         Ok(file)
     }

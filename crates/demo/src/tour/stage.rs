@@ -37,33 +37,59 @@ pub struct Stage {
 impl Stage {
     /// Sets everything up in `dir`. `program` is `custody`.
     pub async fn build(program: &Path, dir: &Path) -> Result<Self> {
-        let [gateway, principal, log, witness] = ["gateway", "principal", "log", "witness"].map(|name| key(dir, name));
+        let [gateway, principal, log, witness] =
+            ["gateway", "principal", "log", "witness"].map(|name| key(dir, name));
         let (gateway, principal, log, witness) = (gateway?, principal?, log?, witness?);
-        let roles = [(Role::Issuer, &gateway), (Role::Principal, &principal), (Role::Log, &log), (Role::Witness, &witness)];
-        let trust = roles.into_iter().fold(Trust::default(), |trust, (role, key)| trust.with(role, [key.public()]));
+        let roles = [
+            (Role::Issuer, &gateway),
+            (Role::Principal, &principal),
+            (Role::Log, &log),
+            (Role::Witness, &witness),
+        ];
+        let trust = roles
+            .into_iter()
+            .fold(Trust::default(), |trust, (role, key)| trust.with(role, [key.public()]));
         files::create(dir.join("trust.json"), trust.to_file())?;
         files::create(dir.join("policy.cedar"), include_str!("policy.cedar"))?;
         files::create_private(dir.join("grant.json"), grant(&principal)?.expose())?;
 
         let (shop_token, log_token) = (Secret::generate(), Secret::generate());
-        let (shop, (listener, shop_url)) = (Arc::new(Shop::new(Some(shop_token.clone()))), listen().await?);
+        let (shop, (listener, shop_url)) =
+            (Arc::new(Shop::new(Some(shop_token.clone()))), listen().await?);
         tokio::spawn(shop.clone().listen(listener, pending()));
         let options = Options::new(Location::File(dir.join("log/log.jsonl")), Signer::local(log));
-        let log = Service::start(Options { hash_only: true, token: Some(log_token.clone()), ..options }).await?;
+        let log =
+            Service::start(Options { hash_only: true, token: Some(log_token.clone()), ..options })
+                .await?;
         let (listener, log_url) = listen().await?;
         tokio::spawn(http::serve(listener, log.router(), None, pending()));
 
         files::create(dir.join("gateway.json"), config(&shop_url, &log_url))?;
-        let env = [("SHOP_TOKEN", shop_token), ("LOG_TOKEN", log_token), ("RUST_LOG", Secret::new("error"))];
-        let agent = connect(program, dir, env.map(|(name, value)| (name.to_owned(), value)).into()).await;
+        let env = [
+            ("SHOP_TOKEN", shop_token),
+            ("LOG_TOKEN", log_token),
+            ("RUST_LOG", Secret::new("error")),
+        ];
+        let agent =
+            connect(program, dir, env.map(|(name, value)| (name.to_owned(), value)).into()).await;
         let witness = Witness::open(witness::Settings::new(witness, dir.join("witness")))?;
         Ok(Self { dir: dir.to_owned(), shop, trust, log, log_url, witness, agent })
     }
 
     /// Calls a tool through the gateway, as the agent.
     pub async fn call(&self, tool: &str, arguments: &Object) -> Result<Object> {
-        let problem = || self.agent.status().upstreams.pop().and_then(|gateway| gateway.problem).unwrap_or_default();
-        let tool = self.agent.tool(tool).with_context(|| format!("the gateway does not offer {tool}: {}", problem()))?;
+        let problem = || {
+            self.agent
+                .status()
+                .upstreams
+                .pop()
+                .and_then(|gateway| gateway.problem)
+                .unwrap_or_default()
+        };
+        let tool = self
+            .agent
+            .tool(tool)
+            .with_context(|| format!("the gateway does not offer {tool}: {}", problem()))?;
         Ok(tool.call(Request::new(arguments, &Relay::default())).await?)
     }
 
@@ -89,7 +115,13 @@ fn key(dir: &Path, name: &str) -> Result<PrivateKey> {
 
 fn grant(principal: &PrivateKey) -> Result<Secret> {
     let (scopes, now) = (vec!["customer.lookup".into(), "stripe.refund".into()], Time::now());
-    let claims = Claims::new("user_456", "support-agent", scopes, now, now.plus(Duration::from_secs(8 * 3600)));
+    let claims = Claims::new(
+        "user_456",
+        "support-agent",
+        scopes,
+        now,
+        now.plus(Duration::from_secs(8 * 3600)),
+    );
     Ok(Credential::issue(claims, principal)?.to_file())
 }
 
@@ -117,9 +149,16 @@ fn config(shop: &str, log: &str) -> String {
 }
 
 async fn connect(program: &Path, dir: &Path, env: BTreeMap<String, Secret>) -> Upstreams {
-    let args = vec!["gateway".into(), "--config".into(), dir.join("gateway.json").display().to_string()];
+    let args =
+        vec!["gateway".into(), "--config".into(), dir.join("gateway.json").display().to_string()];
     let transport = Transport::Stdio(Program { command: program.display().to_string(), args, env });
-    let gateway = Upstream { name: "gateway".into(), transport, prefix: None, aliases: BTreeMap::new(), timeout: None };
+    let gateway = Upstream {
+        name: "gateway".into(),
+        transport,
+        prefix: None,
+        aliases: BTreeMap::new(),
+        timeout: None,
+    };
     let agent = Upstreams::default();
     agent.configure(&[gateway], Limits::default()).await;
     agent

@@ -5,10 +5,27 @@ use std::fs;
 use custody_e2e::{Run, Site, installed, vectors};
 use serde_json::{Deserializer, Value};
 
-const KEYS: [&str; 10] =
-    ["upstream", "facts", "log", "otel", "splunk", "approvals", "capture", "revokedGrants", "requirePrecommit", "precommit"];
-const VARIABLES: [&str; 7] =
-    ["MEMORY_TOKEN", "STRIPE_BEARER", "DOCS_AGENT_BEARER", "AGENT_CUSTODY_LOG_TOKEN", "OTEL_KEY", "HEC_TOKEN", "AGENT_CUSTODY_CAPTURE_KEY"];
+const KEYS: [&str; 10] = [
+    "upstream",
+    "facts",
+    "log",
+    "otel",
+    "splunk",
+    "approvals",
+    "capture",
+    "revokedGrants",
+    "requirePrecommit",
+    "precommit",
+];
+const VARIABLES: [&str; 7] = [
+    "MEMORY_TOKEN",
+    "STRIPE_BEARER",
+    "DOCS_AGENT_BEARER",
+    "AGENT_CUSTODY_LOG_TOKEN",
+    "OTEL_KEY",
+    "HEC_TOKEN",
+    "AGENT_CUSTODY_CAPTURE_KEY",
+];
 
 fn value_at(text: &str) -> Option<Value> {
     Deserializer::from_str(text).into_iter().next()?.ok()
@@ -16,7 +33,8 @@ fn value_at(text: &str) -> Option<Value> {
 
 /// Each `"key": value` in the guide, but for the sides of a capture rule, one of which is `facts` too.
 fn fragments<'a>(guide: &'a str, key: &'a str) -> Vec<Value> {
-    let values = guide.split(&format!("\"{key}\": ")).skip(1).filter_map(value_at).collect::<Vec<_>>();
+    let values =
+        guide.split(&format!("\"{key}\": ")).skip(1).filter_map(value_at).collect::<Vec<_>>();
     values.into_iter().filter(|value| value.get("mode").is_none()).collect()
 }
 
@@ -36,8 +54,8 @@ fn every_sample_config_loads_as_written() {
     site.principal = site.key("keys/principal");
     site.grant(&["stripe.refund"]);
     for name in ["gateway", "approver", "second-approver"] {
- site.key(&format!("keys/{name}"));
- }
+        site.key(&format!("keys/{name}"));
+    }
 
     for key in KEYS {
         let samples = fragments(&guide, key);
@@ -48,7 +66,7 @@ fn every_sample_config_loads_as_written() {
             if key == "log" {
                 // As the guide says: it replaces the file, and without keys it cannot pre-commit.
                 site.unset("logFile");
-site.unset("precommit");
+                site.unset("precommit");
             }
             if key == "capture" {
                 site.config["captureKeyEnv"] = fragments(&guide, "captureKeyEnv").remove(0);

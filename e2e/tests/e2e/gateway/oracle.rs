@@ -11,7 +11,10 @@ const REFUND: &str = "stripe.refund";
 async fn make_calls(site: &Site) -> usize {
     let (mut gateway, agent) = site.gateway();
     let calls = [
-        (REFUND, json!({"customer_id": "cust_123", "amount": 5, "10": 1e21, "2": [0.1, null, "é\u{1f600}\u{2028}"]})),
+        (
+            REFUND,
+            json!({"customer_id": "cust_123", "amount": 5, "10": 1e21, "2": [0.1, null, "é\u{1f600}\u{2028}"]}),
+        ),
         (REFUND, json!({"customer_id": "cust_123", "amount": -5})),
         (REFUND, json!({"customer_id": "cust_123", "amount": 100_001})),
         (REFUND, json!({"customer_id": "cust_123", "amount": 0.5})),
@@ -24,7 +27,10 @@ async fn make_calls(site: &Site) -> usize {
     let slow = json!({"name": REFUND, "arguments": {"customer_id": "cust_123", "amount": 7, "delay_ms": 600_000}});
     tokio::spawn(async move { agent.request("tools/call", slow).await });
     let is_slow = |request: &Value| request["args"]["amount"] == 7;
-    let request = eventually("the shop has the call", async || site.reached_shop(REFUND).await.pop().filter(is_slow)).await;
+    let request = eventually("the shop has the call", async || {
+        site.reached_shop(REFUND).await.pop().filter(is_slow)
+    })
+    .await;
     gateway.kill();
     let _restarted = site.gateway();
     site.receipt(request["receipt"].as_str().unwrap());
@@ -85,8 +91,14 @@ async fn under_a_chain_of_three() {
         let claims = Site::claims(&[REFUND]);
         let (mut signer, mut last) = (site.principal.clone(), None::<Credential>);
         for agent in ["planner", "support", "refunder"] {
-            let (key, parent) = (PrivateKey::generate(), last.map(|credential| credential.envelope));
-            let link = Claims { agent: agent.into(), agent_key: Some(key.public()), parent, ..claims.clone() };
+            let (key, parent) =
+                (PrivateKey::generate(), last.map(|credential| credential.envelope));
+            let link = Claims {
+                agent: agent.into(),
+                agent_key: Some(key.public()),
+                parent,
+                ..claims.clone()
+            };
             (last, signer) = (Some(Credential::issue(link, &signer).unwrap()), key);
         }
         site.bearer = last.unwrap().to_header().expose().to_owned();
