@@ -28,10 +28,7 @@ pub fn judge(
     status.enforcing_replicas = current.len().try_into().ok();
 
     // A pod that has not reported yet will start with the latest publication, and so holds nothing up.
-    let none_behind = reports
-        .iter()
-        .flatten()
-        .all(|report| report.revision.is_none() || report.revision == status.revision);
+    let none_behind = current.len() == reports.iter().flatten().count();
     if none_behind {
         let pinned_keys = published.log.keys.iter().map(|key| key.id().to_string()).collect();
         status.log = Some(LogStatus {
