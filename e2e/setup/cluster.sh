@@ -3,4 +3,4 @@
 # shellcheck source=e2e/install.sh
 source "$(dirname "$0")/../install.sh"
 
-[[ -n ${CUSTODY_IMAGE-} ]] || "$E2E/local-cluster" install
+conda_packages postgres postgresql=17

@@ -2,6 +2,8 @@
 //!
 //! A helper that cannot do its job panics with the reason, which fails the test that called it.
 
+pub mod cluster;
+
 mod agent;
 mod oracle;
 mod postgres;

@@ -94,10 +94,11 @@ impl Feed {
             Watched::Grants(namespace) => namespaces.contains(namespace),
             _ => true,
         });
-        for namespace in namespaces.iter().cloned() {
+        for namespace in namespaces {
             let watched = Watched::Grants(namespace.clone());
             if !self.watches.contains_key(&watched) {
-                let api = Api::namespaced(self.client.clone(), &namespace);
+                let api = Api::namespaced(self.client.clone(), namespace);
+                let namespace = namespace.clone();
                 let selection = ListParams::default().fields(&names::grants_of(&self.policy));
                 self.add(watched, api, selection, move |it| {
                     Change::Grants(namespace.clone(), Box::new(it))

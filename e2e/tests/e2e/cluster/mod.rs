@@ -1,1 +1,4 @@
-//! Tests of Custody on a real cluster.
+//! Tests of Custody on a real cluster, where Helm has installed the operator.
+
+mod main_job;
+mod shop;
