@@ -58,11 +58,20 @@ pub enum Event {
     Resumption(Pause),
     /// Evidence was removed from the store on purpose.
     Pruning {
-        /// The Merkle hashes of the leaves whose content is gone.
-        leaves: Vec<Digest>,
+        /// The leaves whose content is gone.
+        leaves: Vec<PrunedLeaf>,
         /// Why, such as a retention period. It must not name whoever asked to be forgotten.
         reason: String,
     },
+}
+
+/// What is left of a pruned entry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct PrunedLeaf {
+    /// Its position in the log.
+    pub index: u64,
+    /// Its Merkle hash.
+    pub hash: Digest,
 }
 
 /// What a suspension covers.

@@ -3,6 +3,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use custody_evidence::grant::{Credential, Grant, Validity};
+use custody_evidence::trust::{Role, Trust};
 use custody_evidence::{Json, PrivateKey, PublicKey, Secret, Time};
 use custody_log_client::RemoteOptions;
 use custody_plumbing::files;
@@ -53,6 +54,19 @@ impl Config {
     /// The keys that may sign grants.
     pub fn principal_keys(&self) -> Result<Vec<PublicKey>, ConfigError> {
         self.some_keys(&self.file.trusted_principal_keys, "trustedPrincipalKeys")
+    }
+
+    /// The public keys under which this gateway's own receipts verify.
+    pub fn trust(&self) -> Result<Trust, ConfigError> {
+        let approvers = self.file.approvals.as_ref().map_or(&[][..], |it| &it.trusted_keys);
+        let log = self.file.log.as_ref();
+        let mut trust = Trust::default()
+            .with(Role::Issuer, [self.key()?.public()])
+            .with(Role::Principal, self.principal_keys()?)
+            .with(Role::Approval, self.keys(approvers, "approvals.trustedKeys")?)
+            .with(Role::Log, self.keys(log.map_or(&[], |log| &log.keys), "log.keys")?);
+        trust.log_ids.extend(log.and_then(|log| log.log_id.clone()));
+        Ok(trust)
     }
 
     /// The grant in `grantFile`, if there is one. Its window must hold the present.

@@ -1,0 +1,23 @@
+use std::io;
+
+use custody_plumbing::files::FileError;
+
+/// The result of looking at evidence.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why evidence could not be looked at. Evidence that does not verify is a finding, not an error.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// A store or a gateway failed.
+    #[error(transparent)]
+    Store(#[from] custody_store::Error),
+    /// A file or a directory cannot be read or written.
+    #[error(transparent)]
+    File(#[from] FileError),
+    /// Output cannot be written.
+    #[error(transparent)]
+    Output(#[from] io::Error),
+    /// The input does not allow what was asked; the text says why, and what to do.
+    #[error("{0}")]
+    Unfit(String),
+}

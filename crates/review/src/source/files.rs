@@ -1,0 +1,93 @@
+//! Evidence as files: one bundle in each.
+
+use std::path::{Path, PathBuf};
+use std::{fmt, fs};
+
+use custody_evidence::receipt::{AUTHORIZATION_TYPE, Bundle, RECEIPT_TYPE, Summary};
+use custody_evidence::statement::{Event, Statement};
+use custody_evidence::verify::Report;
+use custody_evidence::{Envelope, Json};
+use custody_plumbing::files::{self, FileError};
+use custody_store::Kind;
+use serde::Serialize;
+use uuid::Uuid;
+
+/// The most bytes in a bundle's file: room for the largest result that a gateway can be set to take.
+const MAX_BYTES: u64 = 1 << 30;
+
+/// A file that holds no evidence.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Unreadable {
+    /// The file.
+    pub file: PathBuf,
+    /// What is wrong with it.
+    pub problem: String,
+}
+
+impl fmt::Display for Unreadable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.file.display(), self.problem)
+    }
+}
+
+/// The `.json` files directly in `dir`, but for hidden ones, which writers use while they write.
+pub(crate) fn json_files(
+    dir: &Path,
+) -> Result<impl Iterator<Item = Result<PathBuf, FileError>>, FileError> {
+    let entries = fs::read_dir(dir).map_err(FileError::at("list", dir))?;
+    let is_json = |path: &PathBuf| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        name.ends_with(".json") && !name.starts_with('.')
+    };
+    let paths = entries
+        .map(move |entry| entry.map(|entry| entry.path()).map_err(FileError::at("list", dir)));
+    Ok(paths.filter(move |path| path.as_ref().map_or(true, is_json)))
+}
+
+/// The bundle in a file. Nothing is verified.
+pub(crate) fn read_bundle(path: &Path) -> Result<Bundle, Unreadable> {
+    let unreadable = |problem: String| Unreadable { file: path.to_owned(), problem };
+    // A pipe or a device would be read for ever.
+    if fs::metadata(path).is_ok_and(|file| !file.is_file() || file.len() > MAX_BYTES) {
+        return Err(unreadable("not a regular file of at most 1 GiB".into()));
+    }
+    let text = files::read_text(path).map_err(|error| unreadable(error.to_string()))?;
+    Bundle::parse(text).map_err(|error| unreadable(error.to_string()))
+}
+
+/// What the statement in `envelope` is about, and what lists show of it.
+pub(crate) fn classify(envelope: &Envelope) -> Option<(Kind, Summary)> {
+    let statement = envelope.payload_json().ok()?;
+    let call = |kind| Some((kind, Summary::of(statement["predicate"].as_object()?)?));
+    match statement["predicateType"].as_str()? {
+        RECEIPT_TYPE => call(Kind::Receipt),
+        AUTHORIZATION_TYPE => call(Kind::Authorization),
+        _ => classify_statement(&statement),
+    }
+}
+
+fn classify_statement(payload: &Json) -> Option<(Kind, Summary)> {
+    let Statement { timestamp: time, event, .. } = Statement::from_payload(payload).ok()?;
+    let kind = match event {
+        Event::Policy { .. } => Kind::Policy,
+        Event::Grant { .. } => Kind::Grant,
+        Event::Revocation { .. } => Kind::Revocation,
+        Event::Suspension(_) | Event::Resumption(_) => Kind::Suspension,
+        Event::Pruning { .. } => Kind::Pruning,
+    };
+    let (agent, principal, tool) = Default::default();
+    Some((kind, Summary { id: Uuid::nil(), time, agent, principal, tool, status: None }))
+}
+
+/// The receipt id that a file's name promises, if it has the form `<id>.json` or `<id>.authorization.json`.
+pub(crate) fn id_in_name(path: &Path) -> Option<Uuid> {
+    path.file_name()?.to_str()?.split('.').next()?.parse().ok()
+}
+
+/// Fails a report whose file is named after another receipt than it holds.
+pub(crate) fn check_name(path: &Path, report: &mut Report) {
+    let held = report.statement["predicate"]["receiptId"].parse_str::<Uuid>();
+    if let Some((named, held)) = id_in_name(path).zip(held).filter(|(named, held)| named != held) {
+        report.add("receipt matches its file name", false, format!("{named}.json holds {held}"));
+    }
+}

@@ -1,0 +1,164 @@
+//! Where evidence is read from.
+
+mod directory;
+pub(crate) mod files;
+
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::sync::Arc;
+
+use custody_evidence::Digest;
+use custody_evidence::receipt::{Bundle, Summary};
+use custody_evidence::statement::{Event, Statement};
+use custody_evidence::verify::{Report, Verifier};
+use custody_store::{Entry, Filter, Kind, Location, Order, Query, Reader, Records};
+
+use self::directory::Directory;
+pub use self::files::Unreadable;
+use crate::Result;
+
+/// How many entries are asked for at a time.
+pub(crate) const PAGE: usize = 1000;
+
+/// A gateway's evidence, wherever it is kept.
+#[derive(Clone)]
+pub struct Source {
+    name: String,
+    store: Arc<dyn Records>,
+    /// The files, if those were asked for. A store beneath them still knows what has no file.
+    files: Option<Arc<Directory>>,
+}
+
+impl Source {
+    /// The evidence in a store, here or behind a gateway.
+    pub fn new(name: impl Into<String>, store: Arc<dyn Records>) -> Self {
+        Self { name: name.into(), store, files: None }
+    }
+
+    /// Opens the store at `location`.
+    pub async fn store(location: &Location) -> Result<Self> {
+        Ok(Self::new(location.to_string(), Arc::new(Reader::open(location).await?)))
+    }
+
+    /// Opens a receipts directory, a store's directory or an export.
+    pub async fn directory(path: &Path) -> Result<Self> {
+        if Location::is_store(path) {
+            return Self::store(&Location::Dir(path.into())).await;
+        }
+        let (files, beneath) = (Arc::new(Directory::open(path)?), path.join("store"));
+        let store: Arc<dyn Records> = match Location::is_store(&beneath) {
+            true => Arc::new(Reader::open(&Location::Dir(beneath)).await?),
+            false => files.clone(),
+        };
+        Ok(Self { name: path.display().to_string(), store, files: Some(files) })
+    }
+
+    /// What to call this source.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Where receipts and authorizations are read.
+    pub fn calls(&self) -> &dyn Records {
+        self.files.as_deref().map_or(&*self.store, |files| files)
+    }
+
+    /// Where everything else is: statements, calls in flight, the outbox.
+    pub fn records(&self) -> &dyn Records {
+        &*self.store
+    }
+
+    /// The files that hold no evidence.
+    pub fn unreadable(&self) -> Vec<Unreadable> {
+        self.files.as_ref().map(|files| files.unreadable()).unwrap_or_default()
+    }
+
+    /// The receipt with this id, logged or not.
+    pub async fn receipt(&self, id: uuid::Uuid) -> Result<Option<Entry>> {
+        match self.calls().get(id).await? {
+            None if self.files.is_some() => {
+                Ok(self.store.get(id).await?.filter(|entry| entry.proof.is_none()))
+            }
+            found => Ok(found),
+        }
+    }
+
+    /// The calls that [`Source::calls`] does not have yet: those in flight, which have no status, and
+    /// those whose file waits for the log.
+    pub async fn open_calls(&self) -> Result<Vec<Summary>> {
+        let mut open = self.store.in_flight().await?;
+        if self.files.is_some() && self.store.counts().await?.unlogged > 0 {
+            let recent = Query {
+                filter: Filter::receipts(),
+                order: Order::NewestFirst,
+                cursor: None,
+                limit: PAGE,
+            };
+            let waiting = self
+                .store
+                .page(&recent)
+                .await?
+                .entries
+                .into_iter()
+                .filter(|entry| entry.proof.is_none());
+            open.extend(waiting.map(|entry| entry.summary));
+        }
+        Ok(open)
+    }
+
+    /// Checks a receipt of this source. `None` while it waits for the log.
+    pub fn verify(&self, verifier: &Verifier, entry: &Entry) -> Option<Report> {
+        let bundle = Bundle { envelope: entry.envelope.clone(), proof: entry.proof.clone()? };
+        let mut report = verifier.receipt(&bundle);
+        if let Some(path) = self.files.as_ref().and_then(|files| files.path_of(entry.seq)) {
+            files::check_name(&path, &mut report);
+        }
+        Some(report)
+    }
+
+    /// The text of the policy with this digest, if the gateway has stated it.
+    pub async fn policy_text(&self, digest: Digest) -> Result<Option<String>> {
+        let (policies, mut found) =
+            (Filter { kind: Some(Kind::Policy), ..Filter::default() }, None);
+        visit(self.records(), policies, Order::NewestFirst, |entries| {
+            found = entries.iter().find_map(|entry| {
+                match Statement::read(&entry.envelope).ok()?.event {
+                    Event::Policy { text } if Digest::of(&text) == digest => Some(text),
+                    _ => None,
+                }
+            });
+            Ok(if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+        })
+        .await?;
+        Ok(found)
+    }
+
+    /// Gives `each` every page of receipts that match `filter`, oldest first.
+    pub async fn each_page(
+        &self,
+        filter: Filter,
+        mut each: impl FnMut(Vec<Entry>) -> Result<()>,
+    ) -> Result<()> {
+        visit(self.calls(), filter, Order::OldestFirst, |entries| {
+            each(entries).map(ControlFlow::Continue)
+        })
+        .await
+    }
+}
+
+/// Gives `each` the pages of `records` that match `filter`, until it breaks off.
+pub(crate) async fn visit(
+    records: &dyn Records,
+    filter: Filter,
+    order: Order,
+    mut each: impl FnMut(Vec<Entry>) -> Result<ControlFlow<()>>,
+) -> Result<()> {
+    let mut query = Query { filter, order, cursor: None, limit: PAGE };
+    loop {
+        let page = records.page(&query).await?;
+        if each(page.entries)?.is_break() || !page.more {
+            return Ok(());
+        }
+        query.cursor = Some(page.cursor);
+    }
+}

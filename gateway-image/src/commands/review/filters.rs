@@ -1,0 +1,67 @@
+//! The flags that select calls.
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use custody_evidence::Time;
+use custody_evidence::receipt::Status;
+use custody_review::period;
+use custody_review::search::Search;
+use custody_store::Filter;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Which calls (all filters must match, exactly)")]
+pub struct FilterArgs {
+    /// The agent's name
+    #[arg(long)]
+    agent: Option<String>,
+    /// The principal's name
+    #[arg(long)]
+    principal: Option<String>,
+    /// The tool's name
+    #[arg(long)]
+    tool: Option<String>,
+    /// How the call ended
+    #[arg(long, value_parser = statuses())]
+    status: Option<Status>,
+    /// The id of a payment, charge or refund in the clear arguments, result or facts
+    #[arg(long, value_name = "ID")]
+    transaction: Option<String>,
+    /// A customer's id in the same
+    #[arg(long, value_name = "ID")]
+    customer: Option<String>,
+    #[command(flatten)]
+    period: PeriodArgs,
+}
+
+#[derive(clap::Args, Clone, Copy)]
+pub struct PeriodArgs {
+    /// The earliest time: 2026-10-01T09:00:00Z, a UTC day such as 2026-10-01, or an age such as 24h
+    #[arg(long, value_name = "TIME", value_parser = period::start)]
+    pub from: Option<Time>,
+    /// The latest time, in the same forms; a day counts to its end
+    #[arg(long, value_name = "TIME", value_parser = period::end)]
+    pub to: Option<Time>,
+}
+
+fn statuses() -> impl TypedValueParser<Value = Status> {
+    let names = PossibleValuesParser::new(Status::ALL.map(Status::as_str));
+    names.try_map(|name| Status::named(&name).ok_or("not a status"))
+}
+
+impl PeriodArgs {
+    pub fn checked(self) -> anyhow::Result<Self> {
+        anyhow::ensure!(
+            self.from.zip(self.to).is_none_or(|(from, to)| from <= to),
+            "--from is after --to"
+        );
+        Ok(self)
+    }
+}
+
+impl FilterArgs {
+    pub fn search(self) -> anyhow::Result<Search> {
+        let Self { agent, principal, tool, status, transaction, customer, period } = self;
+        let PeriodArgs { from, to } = period.checked()?;
+        let filter = Filter { agent, principal, tool, status, from, to, ..Filter::receipts() };
+        Ok(Search { filter, transaction, customer, text: None })
+    }
+}

@@ -1,0 +1,202 @@
+use std::cmp::Reverse;
+use std::io::{self, BufWriter, Stdout, Write};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use custody_plumbing::files;
+use custody_review::Source;
+use custody_review::listing::{Format, Listing};
+use custody_review::search::{Found, Row, Search};
+use custody_store::{Order, Seq};
+use uuid::Uuid;
+
+use super::filters::FilterArgs;
+use super::source::{self, SourceArgs};
+use crate::outcome::Outcome;
+
+const TABLE_ROWS: usize = 50;
+const BATCH: usize = 1000;
+const FOLLOW_EVERY: Duration = Duration::from_millis(500);
+
+type Out = Listing<BufWriter<Stdout>>;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List calls, newest first, with those that are still running or wait for the log
+    #[command(alias = "ls")]
+    List(Box<List>),
+    /// Print a receipt's file, or save several
+    Get(Box<Get>),
+}
+
+#[derive(clap::Args)]
+pub struct List {
+    /// The form of the list. With --follow, JSON is one object a line
+    #[arg(short, long, value_enum, default_value = "table")]
+    output: Output,
+    /// The most calls to list; 0 is all [default: 50 in a table or with --follow, else all]
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+    /// Oldest first, and then each new receipt as it is stored
+    #[arg(short, long)]
+    follow: bool,
+    #[command(flatten)]
+    filters: FilterArgs,
+    #[command(flatten)]
+    source: SourceArgs,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Output {
+    Table,
+    Json,
+    Csv,
+}
+
+#[derive(clap::Args)]
+pub struct Get {
+    /// The receipts' ids
+    #[arg(required = true, value_name = "ID")]
+    ids: Vec<Uuid>,
+    /// Save each as DIR/ID.json
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    source: SourceArgs,
+}
+
+impl Command {
+    pub async fn run(self) -> Result<Outcome> {
+        match self {
+            Self::List(args) => args.run().await,
+            Self::Get(args) => args.run().await,
+        }
+    }
+}
+
+impl List {
+    async fn run(self) -> Result<Outcome> {
+        let (search, opened) = (self.filters.search()?, self.source.open_all().await?);
+        let sources: Vec<_> = opened.iter().map(|opened| &opened.source).collect();
+        let format = match self.output {
+            Output::Table => Format::Table,
+            Output::Json if self.follow => Format::JsonLines,
+            Output::Json => Format::Json,
+            Output::Csv => Format::Csv,
+        };
+        let default_limit = (format == Format::Table || self.follow).then_some(TABLE_ROWS);
+        let limit = self.limit.or(default_limit).filter(|limit| *limit > 0);
+        let mut out = Listing::new(BufWriter::new(io::stdout()), format, sources.len() > 1)?;
+        match limit {
+            _ if self.follow => follow(&search, &sources, limit, &mut out).await?,
+            Some(limit) => list_newest(&search, &sources, limit, &mut out).await?,
+            None => list_all(&search, &sources, &mut out).await?,
+        }
+        if out.finish()? == 0 && format == Format::Table {
+            writeln!(io::stderr(), "no call matches")?;
+        }
+        Ok(Outcome::Success)
+    }
+}
+
+fn labelled(source: &Source, rows: impl IntoIterator<Item = Row>) -> Vec<(&str, Row)> {
+    rows.into_iter().map(|row| (source.name(), row)).collect()
+}
+
+fn rows(found: Found) -> impl Iterator<Item = Row> {
+    found.receipts.into_iter().map(|(row, _)| row)
+}
+
+async fn list_newest(
+    search: &Search,
+    sources: &[&Source],
+    limit: usize,
+    out: &mut Out,
+) -> Result<()> {
+    let mut newest = Vec::new();
+    for source in sources {
+        // Open calls are asked for first, so that one that ends meanwhile is not missed.
+        let mut open = search.open_calls(source).await?;
+        let found = search.next(source, Order::NewestFirst, None, limit.saturating_add(1)).await?;
+        open.retain(|open| found.receipts.iter().all(|(row, _)| row.receipt_id != open.receipt_id));
+        newest.extend(labelled(source, open.into_iter().chain(rows(found))));
+    }
+    newest.sort_by_key(|(_, row)| Reverse(row.timestamp));
+    out.write(&newest[..limit.min(newest.len())])?;
+    if newest.len() > limit {
+        writeln!(io::stderr(), "these are the newest {limit}; --limit 0 lists all")?;
+    }
+    Ok(())
+}
+
+/// One source after another, so that no list has to fit in memory.
+async fn list_all(search: &Search, sources: &[&Source], out: &mut Out) -> Result<()> {
+    for source in sources {
+        let (mut open, mut cursor, mut more) = (search.open_calls(source).await?, None, true);
+        while more {
+            let found = search.next(source, Order::NewestFirst, cursor, BATCH).await?;
+            (cursor, more) = (Some(found.cursor), found.more);
+            open.retain(|open| {
+                found.receipts.iter().all(|(row, _)| row.receipt_id != open.receipt_id)
+            });
+            out.write(&labelled(source, open.drain(..).chain(rows(found))))?;
+        }
+    }
+    Ok(())
+}
+
+async fn follow(
+    search: &Search,
+    sources: &[&Source],
+    limit: Option<usize>,
+    out: &mut Out,
+) -> Result<()> {
+    let mut cursors: Vec<Seq> = Vec::new();
+    for source in sources {
+        cursors.push(match limit {
+            Some(limit) => {
+                search.next(source, Order::NewestFirst, None, limit).await?.cursor.saturating_sub(1)
+            }
+            None => 0,
+        });
+    }
+    loop {
+        let mut is_behind = false;
+        for (source, cursor) in sources.iter().zip(&mut cursors) {
+            let found = search.next(source, Order::OldestFirst, Some(*cursor), BATCH).await?;
+            (*cursor, is_behind) = (found.cursor, is_behind || found.more);
+            out.write(&labelled(source, rows(found)))?;
+        }
+        if !is_behind {
+            tokio::time::sleep(FOLLOW_EVERY).await;
+        }
+    }
+}
+
+impl Get {
+    async fn run(self) -> Result<Outcome> {
+        ensure!(
+            self.ids.len() == 1 || self.out.is_some(),
+            "give --out DIR to save several receipts"
+        );
+        let sources = self.source.open_all().await?;
+        for id in self.ids {
+            let (_, entry) = source::find(&sources, id).await?;
+            let waiting = || {
+                format!("receipt {id} is signed and waits for the log; it has no file until then")
+            };
+            let text = entry.into_bundle().with_context(waiting)?.to_json().to_pretty();
+            match &self.out {
+                Some(dir) => {
+                    let path = dir.join(format!("{id}.json"));
+                    files::create_dir(dir)?;
+                    files::replace(&path, text)?;
+                    writeln!(io::stdout(), "wrote {}", path.display())?;
+                }
+                None => io::stdout().write_all(text.as_bytes())?,
+            }
+        }
+        Ok(Outcome::Success)
+    }
+}

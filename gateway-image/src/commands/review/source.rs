@@ -1,0 +1,185 @@
+//! The flags that say where evidence is read from.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use custody_cluster::{Cluster, Scope, Tunnel};
+use custody_evidence::Secret;
+use custody_evidence::trust::{Role, Trust};
+use custody_gateway::standalone::Config;
+use custody_plumbing::files;
+use custody_plumbing::text::printable;
+use custody_review::Source;
+use custody_store::remote::Remote;
+use custody_store::{Entry, Location};
+use uuid::Uuid;
+
+use crate::commands::evidence::trust::TrustArgs;
+
+const LOCAL: [&str; 3] = ["receipts", "config", "db_env"];
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Where the evidence is [default: the cluster]")]
+pub struct SourceArgs {
+    /// A receipts directory, a store's directory or an export
+    #[arg(long, visible_aliases = ["store", "export"], value_name = "DIR", group = "local")]
+    receipts: Option<PathBuf>,
+    /// A gateway.json, for its store
+    #[arg(long, value_name = "FILE", group = "local")]
+    config: Option<PathBuf>,
+    /// The variable with the URL of a Postgres store
+    #[arg(long, value_name = "VARIABLE", group = "local")]
+    db_env: Option<String>,
+    /// That store's schema
+    #[arg(long, default_value = Location::DEFAULT_SCHEMA, requires = "db_env")]
+    schema: String,
+    /// The CustodyPolicy whose gateway is read [default: every one in the namespace]
+    #[arg(long, value_name = "NAME", conflicts_with_all = LOCAL)]
+    gateway: Option<String>,
+    /// Read the gateways of all namespaces
+    #[arg(short = 'A', long, conflicts_with_all = LOCAL, conflicts_with = "gateway")]
+    all_namespaces: bool,
+    #[command(flatten)]
+    scope: Scope,
+}
+
+/// A source that is open, and where it came from.
+pub struct Opened {
+    pub source: Source,
+    pub origin: Origin,
+}
+
+pub enum Origin {
+    Files,
+    Config(Box<Config>),
+    Cluster { cluster: Cluster, policy: String, _tunnel: Box<Tunnel> },
+}
+
+impl SourceArgs {
+    /// Opens every source that the flags name.
+    pub async fn open_all(&self) -> Result<Vec<Opened>> {
+        if let Some(opened) = self.open_local().await? {
+            return Ok(vec![opened]);
+        }
+        let (gateways, mut opened) = (self.gateways().await?, Vec::new());
+        let several = gateways.len() > 1;
+        for (cluster, policy) in gateways {
+            match Opened::gateway(cluster, policy).await {
+                Ok(source) => opened.push(source),
+                Err(error) if several => writeln!(io::stderr(), "warning: left out: {error:#}")?,
+                Err(error) => return Err(error),
+            }
+        }
+        ensure!(!opened.is_empty(), "no gateway can be read");
+        Ok(opened)
+    }
+
+    /// Opens the one source that the flags must name.
+    pub async fn open(&self) -> Result<Opened> {
+        if let Some(opened) = self.open_local().await? {
+            return Ok(opened);
+        }
+        let mut gateways = self.gateways().await?;
+        if gateways.len() > 1 {
+            let names: Vec<_> =
+                gateways.iter().map(|(cluster, policy)| name(cluster, policy)).collect();
+            bail!("choose one gateway with -n and --gateway: {}", names.join(", "));
+        }
+        let (cluster, policy) = gateways.remove(0);
+        Opened::gateway(cluster, policy).await
+    }
+
+    async fn open_local(&self) -> Result<Option<Opened>> {
+        let (source, origin) = if let Some(dir) = &self.receipts {
+            (Source::directory(dir).await?, Origin::Files)
+        } else if let Some(path) = &self.config {
+            let config = Config::read(path)?;
+            (Source::store(&config.store()?).await?, Origin::Config(Box::new(config)))
+        } else if let Some(variable) = &self.db_env {
+            let url = Secret::new(files::required_env(variable, "the store's Postgres URL")?);
+            (
+                Source::store(&Location::Postgres { url, schema: self.schema.clone() }).await?,
+                Origin::Files,
+            )
+        } else {
+            return Ok(None);
+        };
+        let unreadable = source.unreadable();
+        if !unreadable.is_empty() {
+            writeln!(
+                io::stderr(),
+                "warning: {} file(s) cannot be read as evidence:",
+                unreadable.len()
+            )?;
+        }
+        unreadable
+            .iter()
+            .try_for_each(|file| writeln!(io::stderr(), "  {}", printable(&file.to_string())))?;
+        Ok(Some(Opened { source, origin }))
+    }
+
+    /// At least one policy, each with its namespace's view of the cluster.
+    async fn gateways(&self) -> Result<Vec<(Cluster, String)>> {
+        let cluster = self
+            .scope
+            .connect()
+            .await
+            .context("no source is named with --receipts, --config or --db-env")?;
+        if let Some(policy) = &self.gateway {
+            return Ok(vec![(cluster, policy.clone())]);
+        }
+        let found = cluster.policies(self.all_namespaces).await?;
+        let place = if self.all_namespaces { "the cluster" } else { cluster.namespace() };
+        ensure!(
+            !found.is_empty(),
+            "there is no CustodyPolicy in {place}; name a namespace with -n, or a directory with --receipts"
+        );
+        Ok(found)
+    }
+}
+
+fn name(cluster: &Cluster, policy: &str) -> String {
+    format!("{}/{policy}", cluster.namespace())
+}
+
+impl Opened {
+    async fn gateway(cluster: Cluster, policy: String) -> Result<Self> {
+        let name = name(&cluster, &policy);
+        let tunnel = cluster.tunnel(&policy).await.context(name.clone())?;
+        let source = Source::new(name, Arc::new(Remote::new(&tunnel.url, tunnel.token.clone())?));
+        Ok(Self { source, origin: Origin::Cluster { cluster, policy, _tunnel: Box::new(tunnel) } })
+    }
+
+    /// The keys that `flags` give. Without a gateway's key among them, those of the source itself,
+    /// which is convenient and not independent.
+    pub async fn trust(&self, flags: &TrustArgs) -> Result<Trust> {
+        let given = flags.read()?;
+        let mut own = match &self.origin {
+            Origin::Config(config) if !given.has(Role::Issuer) => config.trust()?,
+            Origin::Cluster { cluster, policy, .. } if !given.has(Role::Issuer) => {
+                cluster.trust(std::slice::from_ref(policy)).await?
+            }
+            _ => return Ok(given),
+        };
+        writeln!(
+            io::stderr(),
+            "note: trusting the keys that {} names; an auditor gives --trust",
+            self.source.name()
+        )?;
+        own.keys.extend(given.keys);
+        Ok(own)
+    }
+}
+
+/// The receipt `id`, from the first of `sources` that has it.
+pub async fn find(sources: &[Opened], id: Uuid) -> Result<(&Opened, Entry)> {
+    for opened in sources {
+        if let Some(entry) = opened.source.receipt(id).await? {
+            return Ok((opened, entry));
+        }
+    }
+    let names: Vec<_> = sources.iter().map(|opened| opened.source.name()).collect();
+    bail!("there is no receipt {id} in {}", names.join(" or "))
+}
