@@ -1,7 +1,10 @@
 //! The gateway as the fronts see it.
 
-use custody_evidence::{Json, Object, Time};
-use custody_protocol::{Call, Channel, Limits, Mirrors, Presented, Refusal, RpcError, ToolServer};
+use custody_evidence::{Digest, Json, Object, Secret, Time, object};
+use custody_protocol::upstream::Upstreams;
+use custody_protocol::{
+    AgentServer, Call, Channel, Limits, Mirrors, Presented, Refusal, RpcError, ToolServer,
+};
 use tokio::sync::watch;
 
 use crate::gateway::Active;
@@ -73,6 +76,33 @@ impl ToolServer for Gateway {
 
     fn limits(&self) -> Limits {
         self.active().settings().limits
+    }
+}
+
+impl AgentServer for Gateway {
+    fn upstreams(&self) -> &Upstreams {
+        &self.upstreams
+    }
+
+    /// A task belongs to an agent and not to one grant, so that it outlives a renewal.
+    fn task_tag(&self, caller: &Caller, task: &str) -> Digest {
+        let grant = &caller.grants[0].grant;
+        let owner = object! {
+            "agent": &grant.claims().agent,
+            "caller": &caller.record()["id"],
+            "principal": &grant.claims().principal,
+            "signer": grant.principal_key(),
+        };
+        // Ed25519 is deterministic, so the hash of a signature that is never shown is a keyed hash.
+        Digest::of(self.recorder.key().sign(format!("custody task: {owner} {task}").as_bytes()))
+    }
+
+    fn public_url(&self) -> Option<String> {
+        self.active().settings().identity.public_url.clone()
+    }
+
+    fn subject_token<'a>(&self, caller: &'a Caller) -> Option<&'a Secret> {
+        caller.subject_token()
     }
 }
 

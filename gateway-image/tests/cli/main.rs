@@ -3,4 +3,5 @@
 
 mod gateway;
 mod program;
+mod relay;
 mod scratch;

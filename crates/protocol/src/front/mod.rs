@@ -25,7 +25,7 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-pub use self::a2a::{Address, AgentServer};
+pub use self::a2a::AgentServer;
 pub(crate) use self::http::json;
 use self::registry::Registry;
 use crate::{RpcError, ToolServer};

@@ -11,7 +11,7 @@ use url::Url;
 use super::support::*;
 use crate::upstream::{CallError, Upstreams};
 use crate::wire::rpc;
-use crate::{Address, Channel, Front};
+use crate::{Channel, Front};
 
 const CARD: &str = r#"{"name":"Docs","novel":1,"signatures":[{}],"securitySchemes":{},"url":"http://docs.invalid/old",
     "supportedInterfaces":[
@@ -54,13 +54,9 @@ async fn agent(card: &'static str) -> (Recorder, Upstreams) {
     (remote, upstreams)
 }
 
-async fn front(upstreams: &Upstreams, public_url: Option<&str>) -> Url {
-    let address = Address {
-        channel: Channel::Loopback,
-        tls: false,
-        public_url: public_url.map(|url| url.parse().unwrap()),
-    };
-    listen(Front::new(Arc::new(Gate(upstreams.clone()))).a2a_router(address)).await
+async fn front(upstreams: &Upstreams, public_url: Option<&'static str>) -> Url {
+    let gate = Gate { upstreams: upstreams.clone(), public_url };
+    listen(Front::new(Arc::new(gate)).a2a_router(Channel::Loopback, false)).await
 }
 
 async fn ask(url: &Url, token: &'static str, method: &str, params: &str) -> Answer {

@@ -19,7 +19,7 @@ async fn pairings() -> Vec<(Agent, Arc<Tools>)> {
         } else {
             Legacy::default().serve(tools.clone()).await
         };
-        let gate = serve(Arc::new(Gate(connect(&[mcp("u", &url)]).await))).await;
+        let gate = serve(Gate::new(connect(&[mcp("u", &url)]).await)).await;
         all.push((Agent::of_both_eras(&gate).await[pairing % 2].clone(), tools));
     }
     all

@@ -1,1 +1,49 @@
-//! Tests of the wire protocols.
+//! The gateway between official clients and servers. Every receipt goes through the outside verifier.
+
+mod a2a;
+mod clients;
+mod conformance;
+mod networks;
+mod patience;
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use custody_e2e::{Agent, Site, assert_python_verifies, eventually, installed, repository};
+use serde_json::{Value, json};
+
+fn peer(path: &str) -> PathBuf {
+    repository("e2e/peers/mcp").join(path)
+}
+
+/// The entry point of one of the published `@modelcontextprotocol` packages.
+fn package(name: &str) -> PathBuf {
+    peer(&format!("node_modules/@modelcontextprotocol/{name}/dist/index.js"))
+}
+
+fn node() -> Command {
+    Command::new(installed("node/bin/node"))
+}
+
+/// An upstream that the gateway starts with Node.
+fn node_upstream(name: &str, args: Value) -> Value {
+    json!({"name": name, "command": installed("node/bin/node"), "args": args})
+}
+
+fn use_upstreams(site: &mut Site, upstreams: Value) {
+    site.unset("upstream");
+    site.config["upstreams"] = upstreams;
+}
+
+/// On a busy machine the gateway may start serving before a child has answered.
+async fn wait_for_tools(agent: &Agent, count: usize) {
+    eventually("the tools are listed", async || (agent.tools().await.len() == count).then_some(()))
+        .await;
+}
+
+#[track_caller]
+fn assert_outsider_verifies(site: &Site, at_least: usize) {
+    let receipts = site.receipt_files();
+    assert!(receipts.len() >= at_least, "only {} receipts", receipts.len());
+    assert_python_verifies(&receipts, &site.key_flags());
+}

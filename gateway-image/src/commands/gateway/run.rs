@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use custody_evidence::grant::Grant;
 use custody_gateway::standalone::{Config, LogTarget};
 use custody_gateway::{Gateway, Parts};
 use custody_log::LocalLog;
 use custody_log_client::{Log, RemoteLog};
 use custody_plumbing::http::shutdown_signal;
+use custody_policy::settings::Transport;
 use custody_protocol::Front;
 use custody_store::Database;
 
@@ -26,6 +27,9 @@ pub struct Args {
     /// Serve many agents over Streamable HTTP at /mcp, instead of one over stdio
     #[arg(long)]
     http: bool,
+    /// Serve as an A2A agent, in front of the config's one a2a upstream
+    #[arg(long, conflicts_with = "http")]
+    a2a: bool,
     /// The address to listen on
     #[arg(long, default_value = "127.0.0.1")]
     host: String,
@@ -43,19 +47,40 @@ impl Args {
     pub async fn run(self) -> anyhow::Result<Outcome> {
         let (config, tls, shutdown) =
             (Config::read(&self.config)?, self.tls.load()?, shutdown_signal());
-        let local = if self.http { None } else { Some(config.grant()?.context(NO_GRANT)?) };
+        let local = match (self.http, self.a2a) {
+            (true, _) => None,
+            (_, true) => {
+                expect_one_agent(&config)?;
+                config.grant()?
+            }
+            _ => Some(config.grant()?.context(NO_GRANT)?),
+        };
         let gateway = start(&config, local).await?;
         let served = async {
-            if !self.http {
+            if !self.http && !self.a2a {
                 return Ok(Front::new(gateway.clone()).serve_stdio(shutdown).await?);
             }
             let listener = serve::listen("the gateway", &self.host, self.port).await?;
+            if self.a2a {
+                return serve::a2a(&gateway, listener, tls, shutdown).await;
+            }
             serve::mcp(&gateway, listener, gateway.health_routes(), tls, shutdown).await
         };
         let served = served.await;
         gateway.close().await;
         served.map(|()| Outcome::Success)
     }
+}
+
+fn expect_one_agent(config: &Config) -> anyhow::Result<()> {
+    let upstreams = config.settings()?.upstreams;
+    let agents =
+        upstreams.iter().filter(|upstream| matches!(upstream.transport, Transport::A2a(_))).count();
+    ensure!(
+        agents == 1,
+        "--a2a needs exactly one `a2a` upstream in the config, which has {agents}"
+    );
+    Ok(())
 }
 
 /// Starts the gateway that `config` describes. `local` is the grant of a caller who presents none.

@@ -3,7 +3,7 @@
 use custody_evidence::{Json, Object, object};
 use http::HeaderMap;
 
-use super::Address;
+use super::{AgentServer, Front};
 use crate::wire::a2a::{self, JSONRPC, Version};
 
 /// What is true only of the agent's own address. A signature covered that address, and the agent's
@@ -19,20 +19,15 @@ const NOT_OURS: [&str; 8] = [
     "securitySchemes",
 ];
 
-impl Address {
+impl<S: AgentServer> Front<S> {
     /// Our address for the client that sent `headers`, without a slash at the end.
-    pub(super) fn seen_by(&self, headers: &HeaderMap) -> String {
+    pub(super) fn address(&self, headers: &HeaderMap, tls: bool) -> String {
         let first = |name: &str| Some(headers.get(name)?.to_str().ok()?.split(',').next()?.trim());
-        let address = self.public_url.as_ref().map_or_else(
-            || {
-                let scheme =
-                    first("x-forwarded-proto").unwrap_or(if self.tls { "https" } else { "http" });
-                let host =
-                    first("x-forwarded-host").or_else(|| first("host")).unwrap_or("localhost");
-                format!("{scheme}://{host}{}", first("x-forwarded-prefix").unwrap_or_default())
-            },
-            ToString::to_string,
-        );
+        let address = self.0.server.public_url().unwrap_or_else(|| {
+            let scheme = first("x-forwarded-proto").unwrap_or(if tls { "https" } else { "http" });
+            let host = first("x-forwarded-host").or_else(|| first("host")).unwrap_or("localhost");
+            format!("{scheme}://{host}{}", first("x-forwarded-prefix").unwrap_or_default())
+        });
         address.trim_end_matches('/').into()
     }
 }

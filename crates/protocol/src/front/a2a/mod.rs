@@ -33,6 +33,9 @@ pub trait AgentServer: ToolServer {
     /// A keyed hash of `caller` and a task's id, the same on every replica and after a restart.
     fn task_tag(&self, caller: &Self::Caller, task: &str) -> Digest;
 
+    /// The address for the card. Without one it is taken from each request's headers.
+    fn public_url(&self) -> Option<String>;
+
     /// The caller's own token, for an upstream that exchanges it.
     fn subject_token<'a>(&self, caller: &'a Self::Caller) -> Option<&'a Secret>;
 }
@@ -66,25 +69,16 @@ struct Visit<S: AgentServer> {
     address: String,
 }
 
-/// How clients reach the A2A front.
-#[derive(Clone)]
-pub struct Address {
-    /// The kind of listener.
-    pub channel: Channel,
-    /// Whether the listener speaks TLS.
-    pub tls: bool,
-    /// The address for the card. Without one it is taken from each request's headers.
-    pub public_url: Option<url::Url>,
-}
-
 impl<S: AgentServer> Front<S> {
     /// The routes of A2A: the card, JSON-RPC at `/`, and the HTTP+JSON binding of version 1.0.
-    pub fn a2a_router(&self, address: Address) -> Router {
-        let (front, at) = (self.clone(), address.clone());
-        let card =
-            get(move |headers: HeaderMap| async move { front.card(&at.seen_by(&headers)).await });
+    /// `channel` and `tls` describe the listener.
+    pub fn a2a_router(&self, channel: Channel, tls: bool) -> Router {
         let front = self.clone();
-        let visit = move |request| async move { front.visit(request, &address).await };
+        let card = get(move |headers: HeaderMap| async move {
+            front.card(&front.address(&headers, tls)).await
+        });
+        let front = self.clone();
+        let visit = move |request| async move { front.visit(request, channel, tls).await };
         Router::new()
             .route(CARD_PATHS[0], card.clone())
             .route(CARD_PATHS[1], card)
@@ -101,7 +95,8 @@ impl<S: AgentServer> Front<S> {
     }
 
     async fn card(&self, address: &str) -> Result<Response, Box<Rejection>> {
-        let card = async { self.agent()?.card().await.map_err(unreachable) }.await;
+        let agent = self.agent().map_err(|error| Rejection::new(StatusCode::NOT_FOUND, error))?;
+        let card = agent.card().await.map_err(unreachable);
         let card = card.map_err(|error| Rejection::new(StatusCode::BAD_GATEWAY, error))?;
         let mut response = json(StatusCode::OK, &card::fronted(card, address));
         // The address may come from the request, so one client's card must not be kept for another.
@@ -115,15 +110,20 @@ impl<S: AgentServer> Front<S> {
         RemoteAgent::among(self.0.server.upstreams()).map_err(RpcError::internal)
     }
 
-    async fn visit(&self, request: Request, address: &Address) -> Result<Response, Box<Rejection>> {
+    async fn visit(
+        &self,
+        request: Request,
+        channel: Channel,
+        tls: bool,
+    ) -> Result<Response, Box<Rejection>> {
         let (head, body) = request.into_parts();
-        let caller = self.0.server.authenticate(presented(&head.headers, address.channel)?).await?;
+        let caller = self.0.server.authenticate(presented(&head.headers, channel)?).await?;
         let (binding, operation) = binding::read(&head, body, self.0.server.limits()).await?;
         let visit = Visit {
             front: self.clone(),
             caller,
             binding: binding.clone(),
-            address: address.seen_by(&head.headers),
+            address: self.address(&head.headers, tls),
         };
         let answer =
             async { visit.answer(binding::check_version(&head).map(|()| operation)?).await };

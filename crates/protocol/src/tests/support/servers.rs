@@ -117,7 +117,16 @@ impl ToolServer for Tools {
 }
 
 /// The outline of a gateway. Its caller is the bearer token, and it denies what is `privileged`.
-pub struct Gate(pub Upstreams);
+pub struct Gate {
+    pub upstreams: Upstreams,
+    pub public_url: Option<&'static str>,
+}
+
+impl Gate {
+    pub fn new(upstreams: Upstreams) -> Arc<Self> {
+        Arc::new(Self { upstreams, public_url: None })
+    }
+}
 
 impl ToolServer for Gate {
     type Caller = String;
@@ -129,11 +138,11 @@ impl ToolServer for Gate {
     }
 
     fn tools(&self, _: &String) -> Vec<Json> {
-        self.0.tools().iter().map(|tool| tool.definition.clone()).collect()
+        self.upstreams.tools().iter().map(|tool| tool.definition.clone()).collect()
     }
 
     async fn call(&self, _: &String, call: Call) -> Result<Object, RpcError> {
-        let tool = self.0.tool(&call.name).unwrap();
+        let tool = self.upstreams.tool(&call.name).unwrap();
         let mut result = match call.arguments["text"].as_str() {
             Some(text) if text.contains("privileged") => {
                 error_result("Denied by policy: no (receipt r1)")
@@ -148,17 +157,21 @@ impl ToolServer for Gate {
     }
 
     fn tools_changed(&self) -> Option<watch::Receiver<()>> {
-        Some(self.0.changed())
+        Some(self.upstreams.changed())
     }
 }
 
 impl AgentServer for Gate {
     fn upstreams(&self) -> &Upstreams {
-        &self.0
+        &self.upstreams
     }
 
     fn task_tag(&self, caller: &String, task: &str) -> Digest {
         Digest::of(format!("{caller} {task}"))
+    }
+
+    fn public_url(&self) -> Option<String> {
+        self.public_url.map(Into::into)
     }
 
     fn subject_token<'a>(&self, _: &'a String) -> Option<&'a Secret> {

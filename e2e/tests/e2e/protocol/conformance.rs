@@ -1,0 +1,70 @@
+//! The official conformance suite, through the gateway to a server on the official SDK.
+
+use std::fs;
+
+use axum::Router;
+use axum::extract::Request;
+use custody_e2e::{Run, Site};
+use custody_plumbing::http::{Pool, read_body, serve};
+use serde_json::json;
+use tokio::net::TcpListener;
+
+use super::*;
+
+/// The suite cannot send a credential, so this stands between it and `gateway` and adds one.
+async fn adding_grant(gateway: String, bearer: String) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}/mcp", listener.local_addr().unwrap());
+    let forward = move |request: Request| async move {
+        let (mut head, body) = request.into_parts();
+        head.uri = gateway.parse().unwrap();
+        head.headers.insert("x-agent-custody-grant", bearer.parse().unwrap());
+        let pool = Pool::new(&head.uri, None).unwrap();
+        pool.send(Request::from_parts(head, read_body(body, usize::MAX).await.unwrap()))
+            .await
+            .unwrap()
+    };
+    tokio::spawn(serve(listener, Router::new().fallback(forward), None, std::future::pending()));
+    url
+}
+
+/// The report of a run that passed.
+fn conforming(url: &str, options: &[&str]) -> String {
+    let mut suite = node();
+    suite.arg(package("conformance")).args(["server", "--url", url]).args(options);
+    // A few of its checks wait only half a second for an answer, which a busy machine can miss.
+    let passed = (0..2).map(|_| suite.finish()).find(|run| run.code == 0);
+    passed.map_or_else(|| suite.ok(), |run| run.stdout)
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_suite_passes_in_both_eras() {
+    let source = fs::read_to_string(peer("fixture.ts")).unwrap();
+    let tools: Vec<_> = source
+        .lines()
+        .filter_map(|line| line.trim().split(':').next())
+        .filter(|name| name.starts_with("test_"))
+        .collect();
+    let mut site = Site::default();
+    site.grant(&tools);
+    use_upstreams(&mut site, json!([node_upstream("fixture", json!([peer("fixture.ts")]))]));
+    let (mut gateway, agent) = site.gateway();
+    wait_for_tools(&agent, tools.len()).await;
+
+    let url = adding_grant(gateway.url("/mcp"), site.bearer.clone()).await;
+    let mut reports = String::new();
+    for revision in ["2026-07-28", "2025-11-25"] {
+        let expected = peer(&format!("expected-failures-{revision}.yaml"));
+        reports += &conforming(
+            &url,
+            &["--requirements", revision, "--expected-failures", expected.to_str().unwrap()],
+        );
+    }
+    // The suite runs these two, but does not count them yet.
+    assert!(
+        reports.contains("✓ http-header-validation")
+            && reports.contains("✓ http-custom-header-server-validation")
+    );
+    assert!(gateway.terminate().success());
+    assert_outsider_verifies(&site, 40);
+}
