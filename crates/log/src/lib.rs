@@ -19,6 +19,8 @@ mod month;
 mod publisher;
 mod service;
 mod storage;
+#[cfg(test)]
+mod testing;
 mod tree;
 
 pub use api::Welcome;

@@ -58,8 +58,8 @@ impl Registry {
         Ok(token)
     }
 
-    /// Makes `hashes` the whole set of the tenant's declared tokens. Minted ones are left alone,
-    /// and a token that was revoked stays revoked.
+    /// Makes `hashes` the whole set of the tenant's declared tokens. One that is left out is forgotten,
+    /// and can be declared again; one that was revoked stays revoked. Minted ones are left alone.
     pub async fn declare_tokens(
         &self,
         actor: &str,
@@ -72,7 +72,11 @@ impl Registry {
         }
         for token in tokens.iter().filter(|t| t.label == DECLARED && t.revoked_at.is_none()) {
             if !hashes.contains(&token.token_hash) {
-                self.revoke_tokens(actor, tenant, &token.token_hash.to_string()).await?;
+                let delete = "DELETE FROM custody_log_tokens
+                              WHERE tenant_id = $1 AND token_hash = $2 AND revoked_at IS NULL";
+                let detail = json!({ "prefix": token.token_hash.short() });
+                let audit = Self::audited(actor, "token.revoke", tenant, detail);
+                self.db.change(sql!(delete, tenant, token.token_hash), audit).await?;
             }
         }
         Ok(())

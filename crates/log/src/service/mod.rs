@@ -106,7 +106,7 @@ pub struct Service {
     lookups: Semaphore,
     /// When this process last changed the registry.
     changed: RwLock<Instant>,
-    publisher: tokio::sync::Mutex<Publisher>,
+    pub(crate) publisher: tokio::sync::Mutex<Publisher>,
 }
 
 impl Service {
@@ -170,7 +170,7 @@ impl Service {
         Ok(self.tenant(DEFAULT_TENANT).await?.authorize(self, None).await.is_ok())
     }
 
-    async fn publish_with(&self, schedule: Schedule) -> Result<(), LogError> {
+    pub(crate) async fn publish_with(&self, schedule: Schedule) -> Result<(), LogError> {
         self.publisher.lock().await.round(self, schedule).await
     }
 

@@ -1,1 +1,227 @@
+use std::fs;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::atomic::AtomicUsize;
 
+use async_trait::async_trait;
+use custody_evidence::head::TreeHead;
+use custody_evidence::{PrivateKey, merkle};
+use custody_log_client::logfile;
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use tempfile::TempDir;
+
+use super::*;
+use crate::storage::Position;
+use crate::storage::file::FileStorage;
+use crate::testing::{leaves, log_file, tree_of};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Fault {
+    Lost,
+    Stored,
+}
+
+/// A file whose next write can be made to fail, and which counts what is asked of it.
+struct Watched {
+    file: FileStorage,
+    fault: Mutex<Option<Fault>>,
+    calls: AtomicUsize,
+}
+
+impl Watched {
+    async fn write<T>(&self, write: impl Future<Output = Result<T, LogError>>) -> Result<T, LogError> {
+        self.calls.fetch_add(1, Ordering::Relaxed);
+        let fault = self.fault.lock().take();
+        match fault {
+            None => return write.await,
+            Some(Fault::Stored) => drop(write.await),
+            Some(Fault::Lost) => {}
+        }
+        Err(LogError::storage("the disk failed"))
+    }
+}
+
+#[async_trait]
+impl Storage for Watched {
+    async fn size(&self) -> Result<u64, LogError> {
+        self.calls.fetch_add(1, Ordering::Relaxed);
+        self.file.size().await
+    }
+
+    async fn hashes(&self, tier: u32, range: Range<u64>) -> Result<Vec<Digest>, LogError> {
+        self.calls.fetch_add(1, Ordering::Relaxed);
+        self.file.hashes(tier, range).await
+    }
+
+    async fn append(&self, at: Position, leaves: Arc<[Leaf]>) -> Result<Option<u64>, LogError> {
+        self.write(self.file.append(at, leaves)).await
+    }
+
+    async fn frozen(&self) -> Result<Option<(u64, Digest)>, LogError> {
+        self.file.frozen().await
+    }
+
+    async fn set_frozen(&self, lacking: Option<(u64, Digest)>) -> Result<(), LogError> {
+        self.write(self.file.set_frozen(lacking)).await
+    }
+}
+
+struct Volume {
+    dir: TempDir,
+    key: PrivateKey,
+}
+
+impl Volume {
+    fn new() -> Self {
+        Self { dir: TempDir::new().unwrap(), key: PrivateKey::generate() }
+    }
+
+    fn path(&self) -> PathBuf {
+        self.dir.path().join("log.jsonl")
+    }
+
+    async fn start(&self) -> (Tree, Arc<Watched>) {
+        let file = FileStorage::open(&self.path()).await.unwrap();
+        let storage = Arc::new(Watched { file, fault: Mutex::default(), calls: 0.into() });
+        let signer = Arc::new(Signer::local(self.key.clone()));
+        let parts = Parts { name: "test".into(), log_id: None, storage: storage.clone(), signer, ledger: None };
+        (Tree::start(parts), storage)
+    }
+
+    fn leaves(&self) -> Vec<Leaf> {
+        logfile::leaves(&self.path()).unwrap().map(Result::unwrap).collect()
+    }
+}
+
+/// Appends the numbered leaves, and checks the answer as a client would.
+async fn append(
+    tree: &Tree,
+    numbers: Range<u64>,
+    known: Option<&SignedHead>,
+    retry_from: Option<u64>,
+) -> Result<Appended, LogError> {
+    let request = Request { leaves: leaves(numbers.clone()), known: known.cloned(), retry_from, quota: None };
+    let appended = tree.append(request).await?;
+    appended.proofs(leaves(numbers).iter().map(|leaf| leaf.hash)).unwrap();
+    let extends = |known: &SignedHead| merkle::extends(known.head.tree(), appended.head.head.tree(), &appended.consistency);
+    assert!(known.is_none_or(extends));
+    Ok(appended)
+}
+
+#[tokio::test]
+async fn what_waits_together_shares_one_write_and_one_head_and_reads_nothing() {
+    let volume = Volume::new();
+    fs::write(volume.path(), log_file(&leaves(0..777))).unwrap();
+    let (tree, storage) = volume.start().await;
+    let mut known = tree.head(None).await.unwrap();
+    for round in 0..40 {
+        storage.calls.store(0, Ordering::Relaxed);
+        let first = 777 + round * 70;
+        let batches = (0..10).map(|n| append(&tree, first + n * 7..first + n * 7 + 7, Some(&known), None));
+        let heads: Vec<_> = join_all(batches).await.into_iter().map(|done| done.unwrap().head).collect();
+        assert!(heads.iter().all(|head| Arc::ptr_eq(&head.envelope, &heads[0].envelope)));
+        assert_eq!(storage.calls.load(Ordering::Relaxed), 1);
+        known = heads[0].clone();
+    }
+    assert_eq!(known.head.tree(), tree_of(&leaves(0..3577)));
+}
+
+#[tokio::test]
+async fn writers_that_share_a_file_sign_one_history() {
+    let volume = Volume::new();
+    let write = async |writer: u64| {
+        let (tree, mut heads) = (volume.start().await.0, Vec::new());
+        for turn in 0..12 {
+            // One batch is long enough that the others skip it by way of tiles.
+            let (first, count) = (writer << 32 | turn << 16, if (writer, turn) == (0, 5) { 9000 } else { 3 });
+            heads.push(append(&tree, first..first + count, heads.last(), None).await.unwrap().head);
+        }
+        heads.push(tree.head(None).await.unwrap());
+        heads
+    };
+    let heads = join_all((0..3).map(write)).await.concat();
+    let stored = volume.leaves();
+    assert_eq!(stored.len(), 9000 + 35 * 3);
+    for signed in heads {
+        assert_eq!(signed.head.tree(), tree_of(&stored[..signed.head.tree_size as usize]));
+    }
+}
+
+#[tokio::test]
+async fn after_a_write_failed_either_way_a_retry_gets_one_place_for_each_leaf() {
+    for (fault, restart) in [Fault::Lost, Fault::Stored].into_iter().flat_map(|f| [(f, false), (f, true)]) {
+        let volume = Volume::new();
+        let (mut tree, storage) = volume.start().await;
+        let known = append(&tree, 0..5, None, None).await.unwrap().head;
+        *storage.fault.lock() = Some(fault);
+        assert!(append(&tree, 5..8, Some(&known), None).await.is_err());
+        if restart {
+            tree = volume.start().await.0;
+        }
+        append(&tree, 100..101, Some(&known), None).await.unwrap();
+        let retried = append(&tree, 5..9, Some(&known), Some(5)).await.unwrap();
+        let expected = if fault == Fault::Stored { [5, 6, 7, 9] } else { [6, 7, 8, 9] };
+        assert_eq!(retried.indices, expected, "{fault:?}");
+        assert_eq!(retried.head.head.tree(), tree_of(&volume.leaves()));
+    }
+}
+
+#[tokio::test]
+async fn a_retry_that_overtakes_nothing_shares_its_first_attempts_place() {
+    let volume = Volume::new();
+    let (tree, _) = volume.start().await;
+    let (first, again) = tokio::join!(append(&tree, 0..2, None, None), append(&tree, 0..2, None, Some(0)));
+    assert_eq!((first.unwrap().indices, again.unwrap().indices), (vec![0, 1], vec![0, 1]));
+    assert_eq!(append(&tree, 0..1, None, None).await.unwrap().indices, [2]);
+}
+
+#[tokio::test]
+async fn a_restored_file_freezes_until_its_leaves_are_back() {
+    for fault in [None, Some(Fault::Lost), Some(Fault::Stored)] {
+        let volume = Volume::new();
+        let known = append(&volume.start().await.0, 0..9, None, None).await.unwrap().head;
+        fs::write(volume.path(), log_file(&leaves(0..4))).unwrap();
+
+        let (tree, storage) = volume.start().await;
+        *storage.fault.lock() = fault;
+        assert_eq!(append(&tree, 50..51, Some(&known), None).await.err(), Some(LogError::Frozen(9)));
+        for tree in [tree, volume.start().await.0] {
+            assert_eq!(append(&tree, 50..51, None, None).await.err(), Some(LogError::Frozen(9)));
+            assert_eq!(tree.head(None).await.err(), Some(LogError::Frozen(9)));
+            assert!(tree.is_frozen());
+        }
+        assert_eq!(volume.leaves(), leaves(0..4));
+
+        let (tree, storage) = volume.start().await;
+        storage.append(Position::Exactly(4), leaves(4..9).into()).await.unwrap();
+        assert_eq!(append(&tree, 50..51, Some(&known), None).await.unwrap().indices, [9]);
+        assert!(!tree.is_frozen());
+    }
+}
+
+#[tokio::test]
+async fn a_file_replaced_under_a_running_writer_freezes_it() {
+    let rewritten = [leaves(0..2), leaves(70..71), leaves(3..9)].concat();
+    for replacement in [leaves(0..4), rewritten, leaves(100..120)] {
+        let volume = Volume::new();
+        let (tree, _) = volume.start().await;
+        append(&tree, 0..9, None, None).await.unwrap();
+        custody_plumbing::files::replace(volume.path(), log_file(&replacement)).unwrap();
+        assert_eq!(append(&tree, 50..51, None, None).await.err(), Some(LogError::Frozen(9)));
+        assert_eq!(volume.leaves(), replacement);
+    }
+}
+
+#[tokio::test]
+async fn nobody_can_freeze_a_tree_with_a_head_that_is_not_its_own() {
+    let volume = Volume::new();
+    let (tree, _) = volume.start().await;
+    let made_up = TreeHead { tree_size: 99, ..tree.head(None).await.unwrap().head };
+    let of_a_neighbour = TreeHead { log: Some("other".into()), ..made_up.clone() };
+    for envelope in [made_up.sign(&PrivateKey::generate()), of_a_neighbour.sign(&volume.key)] {
+        let known = SignedHead::read(envelope).unwrap();
+        assert!(matches!(append(&tree, 0..1, Some(&known), None).await, Err(LogError::Conflict(_))));
+    }
+    assert_eq!(append(&tree, 0..1, None, None).await.unwrap().indices, [0]);
+}
