@@ -51,8 +51,7 @@ impl Registry {
         tenant: &str,
         detail: Value,
     ) -> Result<(), LogError> {
-        let mut statements = Self::audited(actor, action, tenant, detail);
-        self.db.change(statements.remove(0), statements).await.map(drop)
+        self.db.transaction(Self::audited(actor, action, tenant, detail)).await
     }
 
     /// The newest `limit` changes to a tenant whose ids are below `before`, newest first.

@@ -31,7 +31,7 @@ pub use self::policies::Policy;
 use self::sql::Database;
 pub use self::tenants::{Plan, Tenant, TenantSettings};
 pub use self::tokens::Token;
-pub use self::transfer::Transferred;
+pub use self::transfer::{Table, Transferred};
 pub(crate) use self::usage::TenantLedger;
 pub use self::usage::{Usage, usage_csv};
 use crate::LogError;

@@ -137,6 +137,13 @@ impl Database {
         self.change(statement, Vec::new()).await
     }
 
+    /// Runs all the statements, or none.
+    pub async fn transaction(&self, statements: Vec<Statement>) -> Result<(), LogError> {
+        // The counter's one row always changes, and its lock puts such transactions in one order.
+        let first = crate::sql!("UPDATE custody_log_counter SET last_id = last_id");
+        self.change(first, statements).await.map(drop)
+    }
+
     /// Runs `first` and, if that changed any row, `then`, all in one transaction. Returns how many
     /// rows `first` changed.
     pub async fn change(&self, first: Statement, then: Vec<Statement>) -> Result<u64, LogError> {

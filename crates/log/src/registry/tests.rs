@@ -11,7 +11,11 @@ async fn registry(dir: &TempDir, name: &str) -> Registry {
     Registry::open(&Location::File(dir.path().join(name))).await.unwrap()
 }
 
-async fn import(dir: &TempDir, into: &Registry, leaves: &[custody_log_client::Leaf]) -> Result<u64, LogError> {
+async fn import(
+    dir: &TempDir,
+    into: &Registry,
+    leaves: &[custody_log_client::Leaf],
+) -> Result<u64, LogError> {
     let path = dir.path().join("import.jsonl");
     fs::write(&path, log_file(leaves)).unwrap();
     Ok(into.import("me", "acme", &TenantSettings::default(), &path).await?.added)
@@ -21,14 +25,33 @@ async fn import(dir: &TempDir, into: &Registry, leaves: &[custody_log_client::Le
 async fn names_and_log_ids_are_safe_and_belong_to_one_tenant_for_ever() {
     let dir = TempDir::new().unwrap();
     let registry = registry(&dir, "log").await;
-    let with = |log_id: &str| TenantSettings { log_id: Some(log_id.into()), ..TenantSettings::default() };
+    let with =
+        |log_id: &str| TenantSettings { log_id: Some(log_id.into()), ..TenantSettings::default() };
     registry.add_tenant("me", "acme", &with("eu")).await.unwrap();
-    let refused =
-        [("acme", "x"), ("ACME", "x"), ("b", "eu"), ("b", "default"), ("b", "a b"), ("..", "x"), ("a/b", "x"), ("", "x")];
+    let refused = [
+        ("acme", "x"),
+        ("ACME", "x"),
+        ("b", "eu"),
+        ("b", "default"),
+        ("b", "a b"),
+        ("..", "x"),
+        ("a/b", "x"),
+        ("", "x"),
+    ];
     for (id, log_id) in refused {
-        assert!(matches!(registry.add_tenant("me", id, &with(log_id)).await, Err(LogError::Invalid(_))), "{id}");
+        assert!(
+            matches!(registry.add_tenant("me", id, &with(log_id)).await, Err(LogError::Invalid(_))),
+            "{id}"
+        );
     }
-    assert!(registry.set_tenant("me", "acme", &with("us")).await.unwrap_err().to_string().contains("pin"));
+    assert!(
+        registry
+            .set_tenant("me", "acme", &with("us"))
+            .await
+            .unwrap_err()
+            .to_string()
+            .contains("pin")
+    );
     assert_eq!(registry.audit(None, 10).await.unwrap().len(), 1);
 }
 
@@ -55,7 +78,10 @@ async fn an_import_only_ever_extends_a_tree() {
         assert_eq!(import(&dir, &registry, &leaves(numbers)).await, Ok(added));
     }
     for numbers in [1..4, 1..5001, 1..6000] {
-        assert!(matches!(import(&dir, &registry, &leaves(numbers)).await, Err(LogError::Conflict(_))));
+        assert!(matches!(
+            import(&dir, &registry, &leaves(numbers)).await,
+            Err(LogError::Conflict(_))
+        ));
     }
     assert_eq!(registry.tree("acme").await.unwrap(), tree_of(&leaves(0..5000)));
 }
@@ -90,7 +116,10 @@ async fn a_policy_is_published_once_under_its_digest() {
     let registry = registry(&dir, "log").await;
     registry.add_tenant("me", "acme", &TenantSettings::default()).await.unwrap();
     let digest = registry.add_policy("me", "acme", "v1", "permit();").await.unwrap();
-    assert!(matches!(registry.add_policy("me", "acme", "v2", "permit();").await, Err(LogError::Conflict(_))));
+    assert!(matches!(
+        registry.add_policy("me", "acme", "v2", "permit();").await,
+        Err(LogError::Conflict(_))
+    ));
     let listed = registry.policies("acme").await.unwrap();
     assert_eq!((listed[0].digest, listed[0].bytes), (Digest::of("permit();"), 9));
     assert_eq!(registry.remove_policy("me", "other", digest).await, Ok(false));

@@ -30,7 +30,10 @@ struct Watched {
 }
 
 impl Watched {
-    async fn write<T>(&self, write: impl Future<Output = Result<T, LogError>>) -> Result<T, LogError> {
+    async fn write<T>(
+        &self,
+        write: impl Future<Output = Result<T, LogError>>,
+    ) -> Result<T, LogError> {
         self.calls.fetch_add(1, Ordering::Relaxed);
         let fault = self.fault.lock().take();
         match fault {
@@ -85,7 +88,13 @@ impl Volume {
         let file = FileStorage::open(&self.path()).await.unwrap();
         let storage = Arc::new(Watched { file, fault: Mutex::default(), calls: 0.into() });
         let signer = Arc::new(Signer::local(self.key.clone()));
-        let parts = Parts { name: "test".into(), log_id: None, storage: storage.clone(), signer, ledger: None };
+        let parts = Parts {
+            name: "test".into(),
+            log_id: None,
+            storage: storage.clone(),
+            signer,
+            ledger: None,
+        };
         (Tree::start(parts), storage)
     }
 
@@ -101,10 +110,13 @@ async fn append(
     known: Option<&SignedHead>,
     retry_from: Option<u64>,
 ) -> Result<Appended, LogError> {
-    let request = Request { leaves: leaves(numbers.clone()), known: known.cloned(), retry_from, quota: None };
+    let request =
+        Request { leaves: leaves(numbers.clone()), known: known.cloned(), retry_from, quota: None };
     let appended = tree.append(request).await?;
     appended.proofs(leaves(numbers).iter().map(|leaf| leaf.hash)).unwrap();
-    let extends = |known: &SignedHead| merkle::extends(known.head.tree(), appended.head.head.tree(), &appended.consistency);
+    let extends = |known: &SignedHead| {
+        merkle::extends(known.head.tree(), appended.head.head.tree(), &appended.consistency)
+    };
     assert!(known.is_none_or(extends));
     Ok(appended)
 }
@@ -118,8 +130,10 @@ async fn what_waits_together_shares_one_write_and_one_head_and_reads_nothing() {
     for round in 0..40 {
         storage.calls.store(0, Ordering::Relaxed);
         let first = 777 + round * 70;
-        let batches = (0..10).map(|n| append(&tree, first + n * 7..first + n * 7 + 7, Some(&known), None));
-        let heads: Vec<_> = join_all(batches).await.into_iter().map(|done| done.unwrap().head).collect();
+        let batches =
+            (0..10).map(|n| append(&tree, first + n * 7..first + n * 7 + 7, Some(&known), None));
+        let heads: Vec<_> =
+            join_all(batches).await.into_iter().map(|done| done.unwrap().head).collect();
         assert!(heads.iter().all(|head| Arc::ptr_eq(&head.envelope, &heads[0].envelope)));
         assert_eq!(storage.calls.load(Ordering::Relaxed), 1);
         known = heads[0].clone();
@@ -134,7 +148,8 @@ async fn writers_that_share_a_file_sign_one_history() {
         let (tree, mut heads) = (volume.start().await.0, Vec::new());
         for turn in 0..12 {
             // One batch is long enough that the others skip it by way of tiles.
-            let (first, count) = (writer << 32 | turn << 16, if (writer, turn) == (0, 5) { 9000 } else { 3 });
+            let (first, count) =
+                (writer << 32 | turn << 16, if (writer, turn) == (0, 5) { 9000 } else { 3 });
             heads.push(append(&tree, first..first + count, heads.last(), None).await.unwrap().head);
         }
         heads.push(tree.head(None).await.unwrap());
@@ -150,7 +165,9 @@ async fn writers_that_share_a_file_sign_one_history() {
 
 #[tokio::test]
 async fn after_a_write_failed_either_way_a_retry_gets_one_place_for_each_leaf() {
-    for (fault, restart) in [Fault::Lost, Fault::Stored].into_iter().flat_map(|f| [(f, false), (f, true)]) {
+    for (fault, restart) in
+        [Fault::Lost, Fault::Stored].into_iter().flat_map(|f| [(f, false), (f, true)])
+    {
         let volume = Volume::new();
         let (mut tree, storage) = volume.start().await;
         let known = append(&tree, 0..5, None, None).await.unwrap().head;
@@ -171,7 +188,8 @@ async fn after_a_write_failed_either_way_a_retry_gets_one_place_for_each_leaf() 
 async fn a_retry_that_overtakes_nothing_shares_its_first_attempts_place() {
     let volume = Volume::new();
     let (tree, _) = volume.start().await;
-    let (first, again) = tokio::join!(append(&tree, 0..2, None, None), append(&tree, 0..2, None, Some(0)));
+    let (first, again) =
+        tokio::join!(append(&tree, 0..2, None, None), append(&tree, 0..2, None, Some(0)));
     assert_eq!((first.unwrap().indices, again.unwrap().indices), (vec![0, 1], vec![0, 1]));
     assert_eq!(append(&tree, 0..1, None, None).await.unwrap().indices, [2]);
 }
@@ -185,7 +203,10 @@ async fn a_restored_file_freezes_until_its_leaves_are_back() {
 
         let (tree, storage) = volume.start().await;
         *storage.fault.lock() = fault;
-        assert_eq!(append(&tree, 50..51, Some(&known), None).await.err(), Some(LogError::Frozen(9)));
+        assert_eq!(
+            append(&tree, 50..51, Some(&known), None).await.err(),
+            Some(LogError::Frozen(9))
+        );
         for tree in [tree, volume.start().await.0] {
             assert_eq!(append(&tree, 50..51, None, None).await.err(), Some(LogError::Frozen(9)));
             assert_eq!(tree.head(None).await.err(), Some(LogError::Frozen(9)));
@@ -221,7 +242,10 @@ async fn nobody_can_freeze_a_tree_with_a_head_that_is_not_its_own() {
     let of_a_neighbour = TreeHead { log: Some("other".into()), ..made_up.clone() };
     for envelope in [made_up.sign(&PrivateKey::generate()), of_a_neighbour.sign(&volume.key)] {
         let known = SignedHead::read(envelope).unwrap();
-        assert!(matches!(append(&tree, 0..1, Some(&known), None).await, Err(LogError::Conflict(_))));
+        assert!(matches!(
+            append(&tree, 0..1, Some(&known), None).await,
+            Err(LogError::Conflict(_))
+        ));
     }
     assert_eq!(append(&tree, 0..1, None, None).await.unwrap().indices, [0]);
 }

@@ -22,7 +22,10 @@ async fn a_leaf_gets_a_proof_that_can_be_fetched_again() {
     assert_eq!(reader.inclusion(300, 600).await.unwrap(), proofs[299].inclusion);
     assert_eq!(reader.proof(300).await.unwrap().inclusion, proofs[299].inclusion);
     assert_eq!(reader.root(1).await.unwrap(), head.root_hash);
-    assert_eq!(reader.leaves(598, 5).await.unwrap().leaves, [leaves(598..599)[0].hash, leaves(599..600)[0].hash]);
+    assert_eq!(
+        reader.leaves(598, 5).await.unwrap().leaves,
+        [leaves(598..599)[0].hash, leaves(599..600)[0].hash]
+    );
     reader.prove_extension(head.tree(), reader.head().await.unwrap().head.tree()).await.unwrap();
 }
 
@@ -75,7 +78,9 @@ async fn bad_requests_get_their_status_and_a_reason_and_append_nothing() {
 async fn a_hash_only_log_never_stores_a_text() {
     let log = Running::with(|options| options.hash_only = true).await;
     let leaf = [custody_log_client::Leaf::with_text("private".into())];
-    assert!(matches!(log.client().append(&leaf, None).await, Err(AppendError::Refused(why)) if why.contains("hashOnly")));
+    assert!(
+        matches!(log.client().append(&leaf, None).await, Err(AppendError::Refused(why)) if why.contains("hashOnly"))
+    );
     let discreet = RemoteLog::new(RemoteOptions { hash_only: true, ..log.options() }).unwrap();
     discreet.append(&leaf, None).await.unwrap();
     let stored = std::fs::read_to_string(log.dir.path().join("log.jsonl")).unwrap();
@@ -105,7 +110,8 @@ async fn a_quota_refuses_until_next_month_but_not_a_leaf_that_is_already_in() {
     let (url, token) = (log.url.join("t/acme").unwrap(), Some(Secret::new("acme")));
     let client = RemoteLog::new(RemoteOptions { url, token, ..log.options() }).unwrap();
     client.append(&leaves(0..5), None).await.unwrap();
-    let Err(AppendError::Quota { reason, retry_after }) = client.append(&leaves(5..6), None).await else {
+    let Err(AppendError::Quota { reason, retry_after }) = client.append(&leaves(5..6), None).await
+    else {
         panic!("the sixth leaf was taken");
     };
     let month_left = crate::Month::current().end().since(Time::now());
@@ -119,7 +125,8 @@ async fn a_quota_refuses_until_next_month_but_not_a_leaf_that_is_already_in() {
 async fn a_token_over_its_rate_is_told_to_wait_a_second() {
     let log = Running::with(|options| options.rate_limit = 1).await;
     log.put_tenant("acme", json!({})).await;
-    let burst = (0..60).map(|_| log.post("t/acme/append", &json!({"leaf": "x"})).bearer_auth("acme").send());
+    let burst = (0..60)
+        .map(|_| log.post("t/acme/append", &json!({"leaf": "x"})).bearer_auth("acme").send());
     let answers = futures_util::future::try_join_all(burst).await.unwrap();
     let refused = answers.iter().find(|answer| answer.status() == 429).unwrap();
     assert_eq!(refused.headers()["retry-after"], "1");
@@ -132,9 +139,11 @@ async fn a_tenant_whose_flood_is_stuck_on_its_disk_holds_up_no_other() {
     let log = Running::start().await;
     log.put_tenant("flood", json!({"rateLimit": 0})).await;
     assert_eq!(log.append("t/flood/append", "flood").await.0, 200);
-    let lock = std::fs::File::open(log.dir.path().join("log.jsonl.tenants/flood/log.jsonl.lock")).unwrap();
+    let lock =
+        std::fs::File::open(log.dir.path().join("log.jsonl.tenants/flood/log.jsonl.lock")).unwrap();
     lock.lock().unwrap();
-    let writes = (0..100).map(|_| log.post("t/flood/append", &json!({"leaf": "x"})).bearer_auth("flood"));
+    let writes =
+        (0..100).map(|_| log.post("t/flood/append", &json!({"leaf": "x"})).bearer_auth("flood"));
     let reads = (0..100).map(|_| log.get("t/flood/root"));
     let flood: Vec<_> = writes.chain(reads).map(|request| tokio::spawn(send(request))).collect();
     for _ in 0..20 {
@@ -154,9 +163,13 @@ async fn a_signer_signs_its_own_logs_heads_and_nothing_else() {
     let keyring = Keyring { key: key.clone(), others: vec![retired] };
     let (token, log_id) = (Some(Secret::new("shared")), Some("example.com/log".to_owned()));
     let url = serve(signer::router(SignerOptions { keyring, token: token.clone(), log_id })).await;
-    let log = Running::with(|options| options.signer = Signer::remote(url.clone(), token).unwrap().into()).await;
+    let log = Running::with(|options| {
+        options.signer = Signer::remote(url.clone(), token).unwrap().into()
+    })
+    .await;
     assert_eq!(log.reader().keys().await.unwrap().public_keys(), [key.public(), retired]);
-    let client = RemoteLog::new(RemoteOptions { keys: vec![key.public()], ..log.options() }).unwrap();
+    let client =
+        RemoteLog::new(RemoteOptions { keys: vec![key.public()], ..log.options() }).unwrap();
     client.append(&leaves(0..3), None).await.unwrap();
     assert_eq!(client.newest_head().unwrap().head.tree(), tree_of(&leaves(0..3)));
     log.service.publish_now().await.unwrap();
@@ -178,7 +191,8 @@ async fn a_signer_signs_its_own_logs_heads_and_nothing_else() {
 #[tokio::test]
 async fn without_its_signer_a_log_is_unready_and_keeps_the_cause_to_itself() {
     let url = serve(Router::new()).await;
-    let log = Running::with(|options| options.signer = Signer::remote(url, None).unwrap().into()).await;
+    let log =
+        Running::with(|options| options.signer = Signer::remote(url, None).unwrap().into()).await;
     assert_eq!(send(log.get("health")).await.0, 503);
     assert_eq!(send(log.get("live")).await.0, 200);
     let expected = json!({"error": "the log's signer is unavailable; try again"});

@@ -58,7 +58,8 @@ impl Running {
         };
         change(&mut options);
         let service = Service::start(options).await.unwrap();
-        let (url, http) = (serve(service.router()).await, http::client(None).unwrap().build().unwrap());
+        let (url, http) =
+            (serve(service.router()).await, http::client(None).unwrap().build().unwrap());
         Self { dir, key, service, url, http }
     }
 
@@ -76,7 +77,11 @@ impl Running {
 
     /// Makes or changes a tenant whose token is its name.
     async fn put_tenant(&self, name: &str, mut settings: Value) -> (u16, Value) {
-        settings.as_object_mut().unwrap().entry("tokenHashes").or_insert(json!([Secret::new(name).hash()]));
+        settings
+            .as_object_mut()
+            .unwrap()
+            .entry("tokenHashes")
+            .or_insert(json!([Secret::new(name).hash()]));
         let url = self.url.join(&format!("admin/tenants/{name}")).unwrap();
         send(self.http.put(url).json(&settings).bearer_auth(ADMIN)).await
     }

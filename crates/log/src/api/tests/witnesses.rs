@@ -2,11 +2,11 @@
 
 use std::fs;
 
+use custody_evidence::Digest;
 use custody_evidence::encoding::base64;
 use custody_evidence::merkle::Nodes;
 use custody_evidence::note::{NoteHead, VerifierKey};
 use custody_evidence::published::Checkpoint;
-use custody_evidence::Digest;
 use custody_log_client::Log as _;
 use custody_log_client::witness::{self, Config, Settings, Target, Verdict, Witness};
 
@@ -34,18 +34,22 @@ async fn a_witness_follows_the_index_and_remembers_across_a_restart() {
     log.client().append(&leaves(0..3), None).await.unwrap();
     log.service.publish_now().await.unwrap();
     assert_eq!(verdicts(&witness, &target).await, [("default".into(), Verdict::Countersigned(3))]);
-    let copy: Checkpoint = serde_json::from_slice(&fs::read(dir.path().join("default/3.json")).unwrap()).unwrap();
+    let copy: Checkpoint =
+        serde_json::from_slice(&fs::read(dir.path().join("default/3.json")).unwrap()).unwrap();
     assert_eq!(copy.envelope.signers(&[log.key.public(), key.public()]).len(), 2);
 
     drop(witness);
     log.put_tenant("acme", json!({})).await;
     log.service.publish_now().await.unwrap();
     let witness = witness_in(&dir, &key);
-    let expected = [("acme".into(), Verdict::Countersigned(0)), ("default".into(), Verdict::Unchanged(3))];
+    let expected =
+        [("acme".into(), Verdict::Countersigned(0)), ("default".into(), Verdict::Unchanged(3))];
     assert_eq!(verdicts(&witness, &target).await, expected);
 
     fs::write(dir.path().join("default/state.json"), "{").unwrap();
-    assert!(matches!(&verdicts(&witness, &target).await[1].1, Verdict::Unavailable(why) if why.contains("damaged")));
+    assert!(
+        matches!(&verdicts(&witness, &target).await[1].1, Verdict::Unavailable(why) if why.contains("damaged"))
+    );
 }
 
 #[tokio::test]
@@ -53,24 +57,37 @@ async fn another_key_or_log_id_is_one_alarm_that_stays() {
     let (log, dir) = (Running::start().await, TempDir::new().unwrap());
     let renamed = Running::with(|options| options.log_id = None).await;
     let witness = witness_in(&dir, &PrivateKey::generate());
-    let config = |url: &Url, keys| Config { logs: vec![Target { keys, ..Target::new(url.clone()) }], c2sp_logs: vec![] };
+    let config = |url: &Url, keys| Config {
+        logs: vec![Target { keys, ..Target::new(url.clone()) }],
+        c2sp_logs: vec![],
+    };
     log.service.publish_now().await.unwrap();
     renamed.service.publish_now().await.unwrap();
     witness.round(&config(&log.url, vec![])).await;
-    for (keys, words) in [(vec![log.key.public()], "none of the log's keys"), (vec![], "log id changed")] {
+    for (keys, words) in
+        [(vec![log.key.public()], "none of the log's keys"), (vec![], "log id changed")]
+    {
         for _ in 0..2 {
             let round = witness.round(&config(&renamed.url, keys.clone())).await.remove(0);
-            assert!(matches!(&round.trees[0].verdict, Verdict::Refused(why) if why.contains(words)));
+            assert!(
+                matches!(&round.trees[0].verdict, Verdict::Refused(why) if why.contains(words))
+            );
         }
     }
-    let names = fs::read_dir(dir.path().join("default")).unwrap().map(|entry| entry.unwrap().file_name());
+    let names =
+        fs::read_dir(dir.path().join("default")).unwrap().map(|entry| entry.unwrap().file_name());
     assert_eq!(names.filter(|name| name.to_string_lossy().starts_with("ALARM-")).count(), 2);
 
     witness.round(&config(&log.url, vec![])).await;
     fs::write(dir.path().join("default/notes.json"), "{}").unwrap();
     let url = serve(witness::router(witness)).await;
     let get = async |path| send(log.http.get(url.join(path).unwrap())).await;
-    assert!(get("status").await.1["logs"][0]["tenants"][0]["alarm"].as_str().unwrap().contains("log id"));
+    assert!(
+        get("status").await.1["logs"][0]["tenants"][0]["alarm"]
+            .as_str()
+            .unwrap()
+            .contains("log id")
+    );
     assert_eq!(get("default/ALARM.json").await.1["tenant"], "default");
     for path in ["default/notes.json", ".lock", "default/%2e%2e%2fdefault/state.json"] {
         assert_eq!(get(path).await.0, 404, "{path}");
@@ -82,7 +99,8 @@ async fn a_quiet_tree_gets_only_heartbeats_and_a_grown_one_waits_its_turn() {
     for (heartbeat, is_renewed) in [(Duration::from_secs(3600), false), (Duration::ZERO, true)] {
         let schedule = Schedule { every: Duration::from_secs(3600), heartbeat };
         let log = Running::with(|options| options.schedule = schedule).await;
-        let latest = async || log.service.registry.latest_checkpoint("default").await.unwrap().unwrap();
+        let latest =
+            async || log.service.registry.latest_checkpoint("default").await.unwrap().unwrap();
         log.service.publish_now().await.unwrap();
         let first = latest().await;
         // Heads are dated to the millisecond.
@@ -92,7 +110,10 @@ async fn a_quiet_tree_gets_only_heartbeats_and_a_grown_one_waits_its_turn() {
         log.client().append(&leaves(0..1), None).await.unwrap();
         log.service.publish_with(schedule).await.unwrap();
         assert_eq!(latest().await.tree_size, u64::from(is_renewed));
-        assert_eq!(log.reader().checkpoints(None).await.unwrap().len(), 1 + usize::from(is_renewed));
+        assert_eq!(
+            log.reader().checkpoints(None).await.unwrap().len(),
+            1 + usize::from(is_renewed)
+        );
     }
 }
 
@@ -100,9 +121,15 @@ async fn a_quiet_tree_gets_only_heartbeats_and_a_grown_one_waits_its_turn() {
 async fn pushed_checkpoints_keep_their_cosignatures_though_one_witness_is_broken() {
     let dir = TempDir::new().unwrap();
     let witness = witness_in(&dir, &PrivateKey::generate());
-    let good = PushWitness { key: witness.verifier_key(), url: serve(witness::router(witness.clone())).await };
+    let good = PushWitness {
+        key: witness.verifier_key(),
+        url: serve(witness::router(witness.clone())).await,
+    };
     let key = VerifierKey::witness("liar", PrivateKey::generate().public());
-    let liar = PushWitness { key, url: serve(Router::new().fallback(async || "\u{2014} liar AAAAAAAA\n")).await };
+    let liar = PushWitness {
+        key,
+        url: serve(Router::new().fallback(async || "\u{2014} liar AAAAAAAA\n")).await,
+    };
     let log = Running::with(|options| options.witnesses = vec![liar, good.clone()]).await;
     let host = log.reader().checkpoints_host(None).unwrap();
     log.service.publish_now().await.unwrap();
@@ -117,7 +144,8 @@ async fn pushed_checkpoints_keep_their_cosignatures_though_one_witness_is_broken
         assert_eq!((NoteHead::read(&note).unwrap().tree.0, note.signatures.len()), (size, 2));
         assert!(note.signature_of(&good.key).is_some());
         // A restarted log does not know where its witnesses are, and is told.
-        *log.service.publisher.lock().await = Publisher::new(&log.service.options.witnesses).unwrap();
+        *log.service.publisher.lock().await =
+            Publisher::new(&log.service.options.witnesses).unwrap();
     }
 }
 
@@ -130,9 +158,16 @@ async fn add_checkpoint_answers_as_specified_and_of_racing_forks_one_wins() {
     let client = http::client(None).unwrap().build().unwrap();
     let push = async |origin: &str, key: &PrivateKey, old: u64, tree: &[Digest]| {
         let size = tree.len() as u64;
-        let note = NoteHead { origin: origin.into(), tree: (size, tree.root(size).unwrap()) }.sign(key);
-        let proof: String = tree.consistency(old, size).unwrap().iter().map(|hash| base64(hash.0) + "\n").collect();
-        let answer = client.post(url.clone()).body(format!("old {old}\n{proof}\n{note}")).send().await.unwrap();
+        let note =
+            NoteHead { origin: origin.into(), tree: (size, tree.root(size).unwrap()) }.sign(key);
+        let proof: String =
+            tree.consistency(old, size).unwrap().iter().map(|hash| base64(hash.0) + "\n").collect();
+        let answer = client
+            .post(url.clone())
+            .body(format!("old {old}\n{proof}\n{note}"))
+            .send()
+            .await
+            .unwrap();
         (answer.status().as_u16(), answer.text().await.unwrap())
     };
     let tree = |numbers| leaves(numbers).iter().map(|leaf| leaf.hash).collect::<Vec<_>>();
@@ -146,8 +181,11 @@ async fn add_checkpoint_answers_as_specified_and_of_racing_forks_one_wins() {
     assert_eq!(client.post(url.clone()).body("old 3\n").send().await.unwrap().status(), 400);
 
     let forks: Vec<_> = (10..18).map(|n| [tree(0..3), tree(n..n + 1)].concat()).collect();
-    let answers = futures_util::future::join_all(forks.iter().map(|fork| push("log", &log_key, 3, fork))).await;
+    let answers =
+        futures_util::future::join_all(forks.iter().map(|fork| push("log", &log_key, 3, fork)))
+            .await;
     assert_eq!(answers.iter().filter(|(status, _)| *status == 200).count(), 1);
-    let kept = fs::read_to_string(dir.path().join(format!("{}/checkpoint", Digest::of("log")))).unwrap();
+    let kept =
+        fs::read_to_string(dir.path().join(format!("{}/checkpoint", Digest::of("log")))).unwrap();
     assert!(answers.iter().any(|(status, line)| *status == 200 && kept.ends_with(line)));
 }

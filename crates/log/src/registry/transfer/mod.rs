@@ -1,0 +1,149 @@
+//! Bringing leaves in from a file, and copying a whole log: for backup, restore and migration.
+//!
+//! Both only ever add to a tree that is the beginning of the source, so either can be run again
+//! after it was interrupted or the source has grown.
+
+mod extension;
+mod table;
+
+use std::path::Path;
+
+use custody_evidence::Time;
+use custody_log_client::{MAX_BATCH, logfile};
+use serde::Deserialize;
+use serde_json::json;
+
+use self::extension::{Extension, begins_with};
+pub use self::table::Table;
+use super::sql::Database;
+use super::{Registry, Tenant, TenantSettings};
+use crate::{LogError, sql};
+
+const TABLES: [Table; 7] = [
+    Table::growing(
+        "custody_log_tenants",
+        "id",
+        "log_id plan #quota #rate_limit created_at disabled_at",
+    ),
+    Table::changing(
+        "custody_log_tokens",
+        "tenant_id token_hash",
+        "label created_at revoked_at last_used_at",
+    ),
+    Table::growing("custody_log_audit", "#id", "at actor action tenant_id detail"),
+    Table::growing("custody_log_months", "tenant_id month", "#first"),
+    Table::changing("custody_log_policies", "tenant_id digest", "name text created_at created_by"),
+    Table::growing("custody_log_latest", "tenant_id", "#tree_size envelope note"),
+    Table::growing("custody_log_checkpoints", "tenant_id #tree_size", "envelope note"),
+];
+
+/// What came of bringing one tree over.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Transferred {
+    /// Whose tree it is.
+    pub tenant: String,
+    /// The leaves that were new.
+    pub added: u64,
+    /// The leaves of the source.
+    pub total: u64,
+}
+
+/// The extent of an audit trail. Copies of one log began at the same time.
+#[derive(Default, Deserialize)]
+struct Trail {
+    began: Option<Time>,
+    length: u64,
+}
+
+impl Registry {
+    /// Adds, as hashes, those leaves of the log file at `path` that the tenant's tree lacks.
+    /// A tenant that does not exist is made with `settings`.
+    pub async fn import(
+        &self,
+        actor: &str,
+        tenant: &str,
+        settings: &TenantSettings,
+        path: &Path,
+    ) -> Result<Transferred, LogError> {
+        // A damaged file is found out before anything is added.
+        logfile::leaves(path)?.try_for_each(|leaf| leaf.map(drop))?;
+        self.ensure_tenant(actor, tenant, settings).await?;
+        let mut extension = Extension::of(self, tenant).await?;
+        for leaf in logfile::leaves(path)? {
+            extension.push(leaf?.hash.into()).await?;
+        }
+        let done = extension.finish().await?;
+        let detail = json!({ "added": done.added, "total": done.total });
+        self.record(actor, "leaves.import", tenant, detail).await?;
+        Ok(done)
+    }
+
+    /// Makes `target` a copy of this log, which may be serving meanwhile. The target must be new,
+    /// or an earlier copy that has taken no leaves of its own.
+    pub async fn copy_to(&self, target: &Registry) -> Result<Vec<Transferred>, LogError> {
+        self.check_is_ahead_of(target).await?;
+        // Rows go first: a checkpoint without its leaves freezes an unfinished copy, as it should.
+        for table in TABLES {
+            table.copy(&self.db, &target.db).await?;
+        }
+        let count = "UPDATE custody_log_counter SET last_id = (SELECT COALESCE(MAX(id), 0) FROM custody_log_audit)";
+        target.db.execute(sql!(count)).await?;
+        let mut done = Vec::new();
+        for tenant in target.tenants().await? {
+            done.push(self.copy_tree(target, &tenant.id).await?);
+        }
+        Ok(done)
+    }
+
+    /// An old backup must neither drop what the target has signed, nor bring a revoked token back.
+    async fn check_is_ahead_of(&self, target: &Registry) -> Result<(), LogError> {
+        let conflict = |what: String| {
+            LogError::Conflict(format!(
+                "the target has {what} that the source lacks; copy to an empty target"
+            ))
+        };
+        for Tenant { id, log_id, .. } in target.tenants().await? {
+            if self.tenant(&id).await?.is_none_or(|ours| ours.log_id != log_id) {
+                return Err(conflict(format!("a tenant {id}, or a log id for it,")));
+            }
+            let published = target.latest(&id).await?.map(|latest| latest.signed.head.tree());
+            for tree in published.into_iter().chain([target.tree(&id).await?]) {
+                if !begins_with(self.storage(&id).await?, tree).await? {
+                    return Err(conflict(format!("leaves of tenant {id}")));
+                }
+            }
+        }
+        let (ours, theirs) = (self.trail().await?, target.trail().await?);
+        if ours.began == theirs.began && ours.length < theirs.length {
+            return Err(conflict("changes to its tenants".to_owned()));
+        }
+        Ok(())
+    }
+
+    async fn trail(&self) -> Result<Trail, LogError> {
+        let select = "SELECT MIN(at) AS began, COUNT(*) AS length FROM custody_log_audit";
+        Ok(self.db.row(sql!(select)).await?.unwrap_or_default())
+    }
+
+    async fn copy_tree(&self, target: &Registry, tenant: &str) -> Result<Transferred, LogError> {
+        let source = self.storage(tenant).await?;
+        let (size, frozen) = (source.size().await?, source.frozen().await?);
+        let mut extension = Extension::of(target, tenant).await?;
+        if let Database::Sqlite(_) = self.db {
+            for leaf in logfile::leaves(&self.file_of(tenant).await?)?.take(size as usize) {
+                extension.push(leaf?).await?;
+            }
+        } else {
+            for start in (0..size).step_by(MAX_BATCH) {
+                for hash in source.hashes(0, start..size.min(start + MAX_BATCH as u64)).await? {
+                    extension.push(hash.into()).await?;
+                }
+            }
+        }
+        let done = extension.finish().await?;
+        if frozen.is_some() {
+            target.storage(tenant).await?.set_frozen(frozen).await?;
+        }
+        Ok(done)
+    }
+}
