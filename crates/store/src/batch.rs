@@ -6,8 +6,9 @@ use tokio::sync::oneshot;
 use crate::in_flight::Ticket;
 use crate::sql::{Mode, Tx};
 use crate::tables::entries::{self, NewEntry};
-use crate::tables::{Tip, intents, outbox};
-use crate::{Error, InFlight, Intent, Result, Seq};
+use crate::tables::quotas::Tally;
+use crate::tables::{Tip, claims, intents, outbox};
+use crate::{Error, Claims, OverLimit, Quota, Refusal, InFlight, Intent, Result, Seq};
 
 /// Where a write's outcome goes. Nobody may be listening any more.
 pub(crate) type Reply<T> = oneshot::Sender<Result<T>>;
@@ -29,13 +30,15 @@ impl<Request, Outcome: Default> Job<Request, Outcome> {
 pub(crate) struct Begin {
     pub call: InFlight,
     pub intent: Intent,
+    pub claims: Claims,
     pub authorization: Option<NewEntry>,
 }
 
 /// Whatever was waiting when the writer became free.
 #[derive(Default)]
 pub(crate) struct Batch {
-    pub begins: Vec<Job<Begin, ()>>,
+    pub counts: Vec<Job<Vec<Quota>, Option<OverLimit>>>,
+    pub begins: Vec<Job<Begin, Option<Refusal>>>,
     pub authorizations: Vec<Job<(Ticket, Proof), bool>>,
     pub finishes: Vec<Job<(Ticket, NewEntry), Option<Seq>>>,
     pub records: Vec<Job<NewEntry, Seq>>,
@@ -49,7 +52,7 @@ impl Batch {
             + self.authorizations.len()
             + self.finishes.len()
             + self.records.len();
-        match (waiting, self.proofs.len()) {
+        match (waiting, self.proofs.len() + self.counts.len()) {
             (0, 0) => None,
             (0, _) => Some(Mode::Unsynced),
             _ => Some(Mode::Synced),
@@ -58,7 +61,8 @@ impl Batch {
 
     /// Turns away the calls that have not begun.
     pub fn refuse_new_calls(&mut self, error: &Error) {
-        answer(&mut self.begins, Err(error));
+        answer(&mut self.counts, Err(error));
+answer(&mut self.begins, Err(error));
         answer(&mut self.records, Err(error));
     }
 
@@ -67,8 +71,9 @@ impl Batch {
         self.authorize(tx, &tip)?;
         outbox::record(tx, &mut tip, &self.proofs)?;
         self.end(tx, &mut tip)?;
-        self.begin(tx, &mut tip)
-    }
+        self.begin(tx, &mut tip)?;
+self.count(tx)
+}
 
     /// Tells everyone how the transaction went, and empties the batch.
     pub fn answer(&mut self, committed: Result<(), &Error>) {
@@ -76,6 +81,7 @@ impl Batch {
         answer(&mut self.records, committed);
         answer(&mut self.authorizations, committed);
         answer(&mut self.begins, committed);
+answer(&mut self.counts, committed);
         self.proofs.clear();
     }
 
@@ -95,7 +101,11 @@ impl Batch {
         let removed = intents::remove(tx, &tickets)?;
         let mut receipts = Vec::with_capacity(self.finishes.len() + self.records.len());
         for (job, _) in self.finishes.iter_mut().zip(removed).filter(|(_, removed)| *removed) {
-            receipts.push(&job.request.1);
+            let (ticket, receipt) = &job.request;
+            if ticket.has_claims {
+                claims::conclude(tx, &receipt.summary)?;
+            }
+            receipts.push(receipt);
             job.outcome = Some(tip.seq + receipts.len() as u64);
         }
         for job in &mut self.records {
@@ -107,9 +117,12 @@ impl Batch {
 
     fn begin(&mut self, tx: &mut Tx, tip: &mut Tip) -> Result<()> {
         let (mut authorizations, mut admitted) = (Vec::new(), Vec::new());
-        for Begin { call, intent, authorization } in
-            self.begins.iter_mut().map(|job| &mut job.request)
-        {
+        for Job { request, outcome: refusal, .. } in &mut self.begins {
+            let Begin { call, intent, claims, authorization } = request;
+            *refusal = claims::take(tx, &intent.summary, claims)?;
+            if refusal.is_some() {
+                continue;
+            }
             if let Some(entry) = authorization {
                 authorizations.push(&*entry);
                 call.ticket.authorization = Some(tip.seq + authorizations.len() as u64);
@@ -120,6 +133,14 @@ impl Batch {
         }
         entries::append(tx, tip, &authorizations)?;
         intents::insert(tx, tip.owner, &admitted)
+    }
+
+    fn count(&mut self, tx: &mut Tx) -> Result<()> {
+        let mut tally = Tally::default();
+        for job in &mut self.counts {
+            job.outcome = tally.count(tx, &job.request)?;
+        }
+        tally.save(tx)
     }
 }
 

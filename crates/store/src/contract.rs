@@ -5,7 +5,7 @@ use custody_evidence::head::Proof;
 use custody_evidence::receipt::{Bundle, Summary};
 use custody_evidence::{Digest, Envelope, Time};
 
-use crate::{Entry, InFlight, Kind, Records, Result, Seq};
+use crate::{Claims, Entry, Guards, InFlight, Refusal, Kind, Records, Result, Seq};
 
 /// A gateway's evidence and the state that its replicas share.
 ///
@@ -16,12 +16,10 @@ use crate::{Entry, InFlight, Kind, Records, Result, Seq};
 /// Each open store is an *owner* of the intents and unlogged entries that it wrote. An owner lapses
 /// when it closes, when its process dies (SQLite), or when its lease runs out (Postgres).
 #[async_trait]
-pub trait Store: Records {
-    /// Admits a call. Once this returns, the call gets a receipt whatever happens to the process.
-    ///
-    /// Also returns the number of the intent's authorization, if it has one, which is now in the
-    /// outbox. After an error the call must not be forwarded.
-    async fn begin(&self, intent: Intent) -> Result<(InFlight, Option<Seq>)>;
+pub trait Store: Records + Guards {
+    /// Admits a call and takes its claims, or does neither. Once it is admitted, the call gets a
+    /// receipt whatever happens to the process. After an error it must not be forwarded.
+    async fn begin(&self, intent: Intent, claims: Claims) -> Result<Result<Begun, Refusal>>;
 
     /// Records that the call's authorization is in the log, and so that it may be forwarded.
     ///
@@ -70,6 +68,9 @@ pub trait Store: Records {
     /// Finishes what was asked so far and lets this owner lapse. Later writes fail.
     async fn close(&self);
 }
+
+/// An admitted call, and the number of its authorization if it has one, which is now in the outbox.
+pub type Begun = (InFlight, Option<Seq>);
 
 /// A call that is about to be forwarded.
 #[derive(Clone, Debug, PartialEq)]

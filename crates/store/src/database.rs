@@ -1,17 +1,19 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use custody_evidence::Digest;
+use custody_evidence::operation::Status;
+use custody_evidence::{Digest, Time};
+use uuid::Uuid;
 use custody_evidence::head::Proof;
 
 use crate::batch::Begin;
 use crate::in_flight::{Held, Ticket};
 use crate::sql::Mode;
 use crate::tables::entries::{self, NewEntry};
-use crate::tables::{facts, intents, outbox, revocations};
+use crate::tables::{facts, intents, operations, outbox, requests, revocations};
 use crate::writer::Writer;
 use crate::{
-    Error, InFlight, Intent, Kind, Lapsed, Location, Reader, Receipt, Result, Revoked, Seq,
+    Begun, Claims, Guards, Operation, OverLimit, Quota, Refusal, Request, Error, InFlight, Intent, Kind, Lapsed, Location, Reader, Receipt, Result, Revoked, Seq,
     Statement, Store, Unlogged,
 };
 
@@ -59,17 +61,16 @@ impl AsRef<Reader> for Database {
 
 #[async_trait]
 impl Store for Database {
-    async fn begin(&self, mut intent: Intent) -> Result<(InFlight, Option<Seq>)> {
-        let id = intent.summary.id;
-        let call = self.held.take(Ticket { number: 0, id, authorization: None });
+    async fn begin(&self, mut intent: Intent, claims: Claims) -> Result<Result<Begun, Refusal>> {
+        let (id, has_claims) = (intent.summary.id, claims != Claims::default());
+        let call = self.held.take(Ticket { number: 0, id, authorization: None, has_claims });
         let call = call.ok_or_else(|| Error::Unusable(format!("call {id} has begun already")))?;
         let entry = |signed| NewEntry::new(Kind::Authorization, intent.summary.clone(), signed);
         let authorization = intent.authorization.take().map(entry);
-        let request = Begin { call, intent, authorization };
-        let (Begin { call, .. }, ()) =
-            self.writer.submit(|batch| &mut batch.begins, request).await?;
+        let request = Begin { call, intent, claims, authorization };
+        let (Begin { call, .. }, refusal) = self.writer.submit(|it| &mut it.begins, request).await?;
         let authorization = call.ticket.authorization;
-        Ok((call, authorization))
+        Ok(refusal.map_or(Ok((call, authorization)), Err))
     }
 
     async fn authorize(&self, call: &InFlight, proof: Proof) -> Result<bool> {
@@ -136,5 +137,59 @@ impl Store for Database {
         // SQLite folds its write-ahead log into the file only if the writer is the last to leave.
         self.reader.rest();
         self.writer.close().await;
+    }
+}
+
+#[async_trait]
+impl Guards for Database {
+    async fn count_call(&self, quotas: Vec<Quota>) -> Result<Option<OverLimit>> {
+        Ok(self.writer.submit(|batch| &mut batch.counts, quotas).await?.1)
+    }
+
+    async fn open_request(&self, request: Request) -> Result<Option<Request>> {
+        self.writer.transact(Mode::Synced, |tx, _| requests::open(tx, request)).await
+    }
+
+    async fn request(&self, id: Uuid) -> Result<Option<Request>> {
+        self.reader.read(move |tx| requests::get(tx, &id)).await
+    }
+
+    async fn amend_request(&self, amended: Request, sealed: String) -> Result<bool> {
+        self.writer.transact(Mode::Wiping, move |tx, _| requests::amend(tx, &amended, &sealed)).await
+    }
+
+    async fn expire_requests(&self) -> Result<()> {
+        // Wiping is costly, and mostly there is nothing to wipe.
+        if self.reader.read(requests::any_expired).await? {
+            self.writer.transact(Mode::Wiping, |tx, _| requests::expire(tx)).await?;
+        }
+        Ok(())
+    }
+
+    async fn operation(&self, key: Digest) -> Result<Option<Operation>> {
+        self.reader.read(move |tx| operations::get(tx, &key)).await
+    }
+
+    async fn operation_of(&self, receipt: Uuid) -> Result<Option<Operation>> {
+        self.reader.read(move |tx| operations::of(tx, &receipt)).await
+    }
+
+    async fn open_operations(&self, period: (Time, Time), limit: usize) -> Result<Vec<Operation>> {
+        self.reader.read(move |tx| operations::open(tx, period, limit)).await
+    }
+
+    async fn take_operations(&self, period: (Time, Time), pause: Duration) -> Result<Vec<Operation>> {
+        self.writer.transact(Mode::Unsynced, move |tx, _| operations::take(tx, period, pause)).await
+    }
+
+    async fn settle(&self, key: Digest, status: Status, receipt: Receipt) -> Result<Option<Seq>> {
+        let settling = self.writer.transact(Mode::Synced, move |tx, owner| {
+            operations::settle(tx, owner.id, (key, status), &receipt.into())
+        });
+        settling.await
+    }
+
+    async fn close_operation(&self, key: Digest) -> Result<()> {
+        self.writer.transact(Mode::Synced, move |tx, _| operations::close(tx, &key)).await
     }
 }

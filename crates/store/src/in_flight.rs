@@ -20,6 +20,7 @@ pub(crate) struct Ticket {
     pub number: u64,
     pub id: Uuid,
     pub authorization: Option<Seq>,
+    pub has_claims: bool,
 }
 
 impl InFlight {

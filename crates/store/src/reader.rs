@@ -8,7 +8,7 @@ use tokio::sync::Semaphore;
 use uuid::Uuid;
 
 use crate::sql::{Access, Mode, Session, Tx};
-use crate::tables::{entries, intents, outbox, search};
+use crate::tables::{entries, intents, outbox, requests, search};
 use crate::{Counts, Entry, Error, Kind, Location, Page, Query, Records, Result};
 
 const CONNECTIONS: usize = 4;
@@ -81,6 +81,10 @@ impl<T: AsRef<Reader> + Send + Sync> Records for T {
 
     async fn in_flight(&self) -> Result<Vec<Summary>> {
         self.as_ref().read(intents::list).await
+    }
+
+    async fn pending_requests(&self) -> Result<Vec<Summary>> {
+        self.as_ref().read(requests::pending).await
     }
 
     async fn leaves(&self, from: u64, limit: usize) -> Result<Vec<Entry>> {

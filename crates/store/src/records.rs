@@ -24,6 +24,11 @@ pub trait Records: Send + Sync {
     /// The calls that have begun and have no receipt yet, oldest first.
     async fn in_flight(&self) -> Result<Vec<Summary>>;
 
+    /// The requests that wait for a human's approval, oldest first, without their arguments.
+    async fn pending_requests(&self) -> Result<Vec<Summary>> {
+        Ok(Vec::new())
+    }
+
     /// At most `limit` logged entries of all kinds, by leaf index, starting at leaf `from`.
     async fn leaves(&self, from: u64, limit: usize) -> Result<Vec<Entry>>;
 

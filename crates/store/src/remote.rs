@@ -24,6 +24,7 @@ pub enum Request {
     Get(Uuid),
     Page(Box<Query>),
     InFlight,
+    PendingRequests,
     Leaves { from: u64, limit: usize },
     NewestHead,
     Counts,
@@ -40,6 +41,7 @@ pub async fn answer(records: &dyn Records, request: Request) -> Result<Vec<u8>> 
             json(records.page(&Query { limit: query.limit.min(MAX_ENTRIES), ..*query }).await?)
         }
         Request::InFlight => json(records.in_flight().await?),
+Request::PendingRequests => json(records.pending_requests().await?),
         Request::Leaves { from, limit } => {
             json(records.leaves(from, limit.min(MAX_ENTRIES)).await?)
         }
@@ -92,6 +94,10 @@ impl Records for Remote {
 
     async fn in_flight(&self) -> Result<Vec<Summary>> {
         self.ask(Request::InFlight).await
+    }
+
+    async fn pending_requests(&self) -> Result<Vec<Summary>> {
+        self.ask(Request::PendingRequests).await
     }
 
     async fn leaves(&self, from: u64, limit: usize) -> Result<Vec<Entry>> {

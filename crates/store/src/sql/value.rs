@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::vec;
 
 use custody_evidence::receipt::{Status, Summary};
-use custody_evidence::{Digest, Envelope, Time};
+use custody_evidence::{Digest, Envelope, Time, operation};
 use uuid::Uuid;
 
 use crate::{Error, Kind, Result};
@@ -109,6 +109,7 @@ columns! {
     Integer(number) => Kind: Kind::ALL.into_iter().find(|kind| *kind as i64 == number);
     Text(text) => String: Some(text.into_owned());
     Text(name) => Status: Status::named(&name);
+    Text(name) => operation::Status: operation::Status::named(&name);
     Text(text) => Envelope: Envelope::parse(&*text).ok();
     Blob(bytes) => Vec<u8>: Some(bytes.into_owned());
     Blob(bytes) => Uuid: Uuid::from_slice(&bytes).ok();

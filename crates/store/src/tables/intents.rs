@@ -1,23 +1,23 @@
 //! Calls in flight.
 
 use custody_evidence::receipt::Summary;
-use uuid::Uuid;
+
 
 use super::entries;
 use crate::in_flight::{Held, Ticket};
 use crate::sql::{Tx, values};
-use crate::{Entry, Intent, Lapsed, Result, Seq};
+use crate::{Entry, Intent, Lapsed, Result};
 
 /// How many calls one claim takes at most.
 const CLAIM: usize = 1024;
 
 pub(crate) fn insert(tx: &mut Tx, owner: i64, intents: &[(&Ticket, &Intent)]) -> Result<()> {
     tx.execute_all(
-        "INSERT INTO intents VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, 0, ?9, ?10)",
-        intents.iter().map(|(Ticket { number, authorization: seq, .. }, intent)| {
+        "INSERT INTO intents VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, 0, ?9, ?10, ?11)",
+        intents.iter().map(|(Ticket { number, authorization: seq, has_claims, .. }, intent)| {
             let Summary { id, time, agent, principal, tool, .. } = &intent.summary;
             let (salts, predicate) = (intent.salts.as_ref(), &intent.predicate);
-            values![*number, owner, id, *time, agent, principal, tool, *seq, salts, predicate]
+            values![*number, owner, id, *time, agent, principal, tool, *seq, *has_claims, salts, predicate]
         }),
     )?;
     Ok(())
@@ -47,12 +47,12 @@ pub(crate) fn claim(tx: &mut Tx, owner: i64, held: &Held) -> Result<Vec<Lapsed>>
         "UPDATE intents SET owner = ?1 WHERE ticket > 0 AND owner NOT IN (SELECT id FROM owners)",
         &values![owner],
     )?;
-    let mine: Vec<(u64, Uuid, Option<Seq>)> = tx.all(
-        "SELECT ticket, id, authorization_seq FROM intents WHERE owner = ?1 ORDER BY ticket",
+    let mine = tx.all(
+        "SELECT ticket, id, authorization_seq, has_claims FROM intents
+         WHERE owner = ?1 ORDER BY ticket",
         &values![owner],
     )?;
-    let tickets =
-        mine.into_iter().map(|(number, id, seq)| Ticket { number, id, authorization: seq });
+    let tickets = mine.into_iter().map(|(number, id, authorization, has_claims)| Ticket { number, id, authorization, has_claims });
     let mut lapsed = Vec::new();
     for call in tickets.filter_map(|ticket| held.take(ticket)).take(CLAIM) {
         let (summary, predicate, salts, is_authorized): (_, _, _, bool) = tx.one(

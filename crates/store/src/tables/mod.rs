@@ -1,7 +1,11 @@
 //! The store's rules, as functions on a transaction. `schema.sql` has the tables.
 
 pub mod chunks;
+pub mod claims;
 pub mod entries;
+pub mod operations;
+pub mod quotas;
+pub mod requests;
 pub mod facts;
 pub mod intents;
 pub mod outbox;

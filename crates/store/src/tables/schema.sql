@@ -13,6 +13,7 @@ CREATE TABLE intents (
     tool TEXT NOT NULL,
     authorization_seq INTEGER,
     authorized INTEGER NOT NULL,
+    has_claims INTEGER NOT NULL,
     salts TEXT,
     predicate TEXT NOT NULL
 );
@@ -68,3 +69,54 @@ CREATE TABLE revoked_names (name TEXT PRIMARY KEY) WITHOUT ROWID;
 
 CREATE TABLE facts (session BLOB PRIMARY KEY, expires INTEGER NOT NULL, ids TEXT NOT NULL);
 CREATE INDEX facts_by_expiry ON facts (expires);
+
+-- `receipt` is the latest round of the call that spent it.
+CREATE TABLE spent (
+    approval BLOB PRIMARY KEY,
+    receipt BLOB NOT NULL UNIQUE,
+    rounds INTEGER NOT NULL
+) WITHOUT ROWID;
+
+CREATE TABLE requests (
+    id BLOB PRIMARY KEY,
+    time INTEGER NOT NULL,
+    agent TEXT NOT NULL,
+    principal TEXT NOT NULL,
+    tool TEXT NOT NULL,
+    call BLOB NOT NULL UNIQUE,
+    party BLOB NOT NULL,
+    state INTEGER NOT NULL,
+    expires INTEGER NOT NULL,
+    spent_by BLOB UNIQUE,
+    sealed TEXT NOT NULL
+);
+CREATE INDEX requests_by_expiry ON requests (expires);
+CREATE INDEX requests_by_party ON requests (party, state);
+
+CREATE TABLE operations (
+    key BLOB PRIMARY KEY,
+    binding BLOB NOT NULL,
+    receipt BLOB NOT NULL UNIQUE,
+    time INTEGER NOT NULL,
+    budget TEXT NOT NULL,
+    amount INTEGER NOT NULL,
+    is_forgotten_unsent INTEGER NOT NULL,
+    taken INTEGER NOT NULL,
+    settled_by BLOB,
+    settlement_seq INTEGER,
+    settlement TEXT,
+    outcome TEXT,
+    sealed TEXT NOT NULL
+);
+CREATE INDEX open_operations ON operations (time) WHERE outcome IS NULL;
+
+-- One row for each budget, currency and day.
+CREATE TABLE budgets (budget TEXT PRIMARY KEY, used INTEGER NOT NULL) WITHOUT ROWID;
+
+CREATE TABLE quotas (
+    key BLOB PRIMARY KEY,
+    total INTEGER NOT NULL,
+    minute_ends INTEGER NOT NULL,
+    in_minute INTEGER NOT NULL,
+    has_refused INTEGER NOT NULL
+) WITHOUT ROWID;

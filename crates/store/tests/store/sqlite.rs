@@ -5,9 +5,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use custody_evidence::receipt::Status;
-use custody_store::{Database, Error, Location, Options, Records, Store};
+use custody_store::{Claims, Database, Error, Location, Options, Records, Store};
 
-use crate::contract::open;
+use crate::contract::{begin, open};
 use crate::contract::samples::{denial, intent, receipt};
 use crate::place;
 
@@ -19,7 +19,7 @@ fn file(at: &Location) -> PathBuf {
 async fn the_files_as_a_crash_leaves_them_give_up_their_calls_at_once() {
     let ((at, _dir), (copy, _copy_dir)) = (place(), place());
     let store = open(&at).await;
-    let (call, _) = store.begin(intent()).await.unwrap();
+    let (call, _) = begin(&store, intent()).await;
     let mut cp = std::process::Command::new("cp");
     assert!(cp.args(["-R", &at.to_string(), &copy.to_string()]).status().unwrap().success());
     assert_eq!(open(&copy).await.claim_lapsed().await.unwrap()[0].call.id(), call.id());
@@ -29,10 +29,10 @@ async fn the_files_as_a_crash_leaves_them_give_up_their_calls_at_once() {
 async fn a_full_volume_admits_nothing_yet_calls_in_flight_end() {
     let (at, _dir) = place();
     let (roomy, begun) = (open(&at).await, intent());
-    let (call, _) = roomy.begin(begun.clone()).await.unwrap();
+    let (call, _) = begin(&roomy, begun.clone()).await;
     let options = Options { reserve: u64::MAX, ..Options::default() };
     let full = Database::open_with(&at, options).await.unwrap();
-    assert!(matches!(full.begin(intent()).await, Err(Error::Full { .. })));
+    assert!(matches!(full.begin(intent(), Claims::default()).await, Err(Error::Full { .. })));
     assert!(matches!(full.record(denial()).await, Err(Error::Full { .. })));
     full.finish(&call, receipt(&begun.summary, Status::Executed)).await.unwrap().unwrap();
     assert!(full.in_flight().await.unwrap().is_empty());

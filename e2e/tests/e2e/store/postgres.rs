@@ -2,9 +2,9 @@
 
 use custody_e2e::{Postgres, psql};
 use custody_evidence::receipt::Status;
-use custody_store::{Records, Store};
+use custody_store::{Claims, Records, Store};
 
-use super::contract::open;
+use super::contract::{begin, open};
 use super::contract::samples::{denial, intent, logged, precommitted, receipt};
 use super::{place, schema_of};
 
@@ -12,7 +12,7 @@ use super::{place, schema_of};
 async fn an_owner_that_wakes_after_its_lease_forwards_nothing_and_adds_no_second_receipt() {
     let (at, server) = place();
     let (sleeper, heir, begun) = (open(&at).await, open(&at).await, precommitted());
-    let (call, seq) = sleeper.begin(begun.clone()).await.unwrap();
+    let (call, seq) = begin(&sleeper, begun.clone()).await;
     let schema = at.to_string().split(' ').nth(1).unwrap().to_owned();
     let expire = format!(
         "UPDATE \"{schema}\".owners SET expires = 0 WHERE id IN (SELECT owner FROM \"{schema}\".intents)"
@@ -30,9 +30,9 @@ async fn an_owner_that_wakes_after_its_lease_forwards_nothing_and_adds_no_second
 async fn a_store_refuses_while_its_server_is_away_and_carries_on_after_a_crash() {
     let mut server = Postgres::start();
     let (store, begun) = (open(&schema_of(&server, "custody")).await, intent());
-    let (call, _) = store.begin(begun.clone()).await.unwrap();
+    let (call, _) = begin(&store, begun.clone()).await;
     server.crash();
-    assert!(store.begin(intent()).await.is_err());
+    assert!(store.begin(intent(), Claims::default()).await.is_err());
     server.resume();
     let seq = store.finish(&call, receipt(&begun.summary, Status::Executed)).await.unwrap();
     assert_eq!(store.get(call.id()).await.unwrap().map(|entry| entry.seq), seq);

@@ -5,7 +5,7 @@ use custody_store::{Counts, Database, Kind, Reader, Receipt, Records, Seq, Store
 use futures_util::future::{join_all, try_join_all};
 
 use super::samples::{denial, intent, logged, precommitted, receipt};
-use super::{open, place};
+use super::{begin, open, place};
 
 async fn outbox(store: &Database) -> Vec<Seq> {
     store.outbox(0, 1000).await.unwrap().iter().map(|unlogged| unlogged.entry.seq).collect()
@@ -15,7 +15,7 @@ async fn outbox(store: &Database) -> Vec<Seq> {
 async fn a_call_is_in_flight_then_unlogged_then_logged() {
     let (at, _place) = place();
     let (store, intent) = (open(&at).await, intent());
-    let (call, authorization) = store.begin(intent.clone()).await.unwrap();
+    let (call, authorization) = begin(&store, intent.clone()).await;
     assert_eq!(authorization, None);
     assert_eq!(store.in_flight().await.unwrap(), std::slice::from_ref(&intent.summary));
     assert_eq!(store.get(call.id()).await.unwrap(), None);
@@ -45,7 +45,7 @@ async fn the_calls_of_an_owner_are_claimed_once_and_only_when_it_has_lapsed() {
     let (at, _place) = place();
     let (first, second, third) = tokio::join!(open(&at), open(&at), open(&at));
     let intent = intent();
-    let _call = first.begin(intent.clone()).await.unwrap();
+    let _call = begin(&first, intent.clone()).await;
     assert!(first.claim_lapsed().await.unwrap().is_empty());
     assert!(second.claim_lapsed().await.unwrap().is_empty());
 
@@ -59,14 +59,14 @@ async fn the_calls_of_an_owner_are_claimed_once_and_only_when_it_has_lapsed() {
 async fn a_call_that_is_dropped_is_claimed_and_gets_one_receipt() {
     let (at, _place) = place();
     let (store, intent) = (open(&at).await, intent());
-    drop(store.begin(intent.clone()).await.unwrap());
+    drop(begin(&store, intent.clone()).await);
     let call = store.claim_lapsed().await.unwrap().remove(0).call;
     let finish = |status| store.finish(&call, receipt(&intent.summary, status));
     let seqs = try_join_all([Status::Error, Status::Executed].map(finish)).await.unwrap();
     assert_eq!(seqs, [Some(1), None]);
 
     // The next call gets the same place in the table, and is not taken for this one.
-    let _next = store.begin(super::samples::intent()).await.unwrap();
+    let _next = begin(&store, super::samples::intent()).await;
     assert_eq!(finish(Status::Executed).await.unwrap(), None);
     assert_eq!(store.counts().await.unwrap(), Counts { newest: 1, in_flight: 1, unlogged: 1 });
 }
@@ -75,10 +75,10 @@ async fn a_call_that_is_dropped_is_claimed_and_gets_one_receipt() {
 async fn a_claim_says_whether_a_precommitted_call_may_have_gone_out() {
     let (at, _place) = place();
     let (first, second) = (open(&at).await, open(&at).await);
-    let (sent, seq) = first.begin(precommitted()).await.unwrap();
+    let (sent, seq) = begin(&first, precommitted()).await;
     let (_, proof) = logged(0, &[seq.unwrap()]).remove(0);
     assert!(first.authorize(&sent, proof.clone()).await.unwrap());
-    let (unsent, seq) = first.begin(precommitted()).await.unwrap();
+    let (unsent, seq) = begin(&first, precommitted()).await;
     assert_eq!(first.outbox(0, 9).await.unwrap()[0].entry.kind, Kind::Authorization);
     first.record_proofs(logged(1, &[seq.unwrap()]));
     first.close().await;
@@ -114,7 +114,7 @@ async fn racing_owners_number_every_receipt_once() {
     let call = async |store: &Database| {
         let intent = intent();
         let signed = receipt(&intent.summary, Status::Executed);
-        let (call, _) = store.begin(intent).await.unwrap();
+        let (call, _) = begin(store, intent).await;
         let seq = store.finish(&call, signed).await.unwrap().unwrap();
         assert_eq!(store.get(call.id()).await.unwrap().unwrap().seq, seq);
         seq

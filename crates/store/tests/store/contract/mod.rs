@@ -1,13 +1,14 @@
 //! What every backend must do. The parent module's `place` says where to make each store.
 
 mod calls;
+mod guards;
 mod reading;
 pub mod samples;
 mod statements;
 
 use std::time::Duration;
 
-use custody_store::{Database, Location, Options};
+use custody_store::{Begun, Claims, Database, Intent, Store, Location, Options};
 
 use super::place;
 
@@ -15,4 +16,9 @@ use super::place;
 pub async fn open(location: &Location) -> Database {
     let options = Options { lease: Duration::from_secs(600), ..Options::default() };
     Database::open_with(location, options).await.unwrap()
+}
+
+/// Begins a call that claims nothing.
+pub async fn begin(store: &Database, intent: Intent) -> Begun {
+    store.begin(intent, Claims::default()).await.unwrap().unwrap()
 }
