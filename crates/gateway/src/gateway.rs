@@ -13,9 +13,11 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::approvals::{Conditions, Requests};
 use crate::grants::{Admission, Held, Lapse, Revocations};
 use crate::pipeline::{Consumed, Rounds};
 use crate::recorder::Recorder;
+use crate::seal::Sealer;
 use crate::{Authenticator, Caller, Snapshot, Source, Status, identity, upkeep};
 
 /// What a gateway keeps for as long as it runs.
@@ -55,6 +57,9 @@ pub struct Gateway {
     pub(crate) revocations: Revocations,
     pub(crate) consumed: Consumed,
     pub(crate) rounds: Rounds,
+    pub(crate) requests: Requests,
+    /// Seals what the store keeps of financial operations.
+    pub(crate) operations: Sealer,
     pub(crate) recorder: Recorder,
     tasks: TaskTracker,
     stop: CancellationToken,
@@ -67,6 +72,7 @@ pub(crate) struct Active {
     /// The receipts' `issuer`.
     pub issuer: Json,
     pub capture_key: Option<capture::Key>,
+    pub conditions: Arc<Conditions>,
     oidc: Option<Arc<dyn Authenticator>>,
 }
 
@@ -83,6 +89,7 @@ impl Gateway {
         }
         let (consumed, rounds, stop) =
             (Consumed::new(&key), Rounds::new(&key), CancellationToken::new());
+        let (requests, operations) = (Requests::new(&key), Sealer::new(&key, "operations"));
         let (recorder, shipper) =
             Recorder::new(key, store, log, receipts_dir, stop.clone().cancelled_owned());
         recorder.export_to(&active.settings().exports)?;
@@ -97,6 +104,8 @@ impl Gateway {
             source,
             consumed,
             rounds,
+            requests,
+            operations,
             recorder,
             stop,
         });
@@ -207,7 +216,8 @@ impl Active {
         let issuer =
             object! { "keyid": key, "kind": "gateway", "version": env!("CARGO_PKG_VERSION") }
                 .with_some("strict", settings.strict.then_some(true));
-        Ok(Self { issuer: issuer.into(), capture_key, oidc, snapshot })
+        let conditions = Arc::new(Conditions::compile(settings)?);
+        Ok(Self { issuer: issuer.into(), capture_key, conditions, oidc, snapshot })
     }
 
     /// Everybody who may vouch for a caller.

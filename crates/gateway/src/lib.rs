@@ -4,7 +4,9 @@
 //! settings, policy or [`Grants`] change. The source for a `gateway.json` is in [`standalone`]; this
 //! crate knows nothing of Kubernetes.
 
+pub mod approvals;
 pub mod identity;
+pub mod operations;
 pub mod standalone;
 
 mod export;

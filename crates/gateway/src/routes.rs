@@ -10,6 +10,8 @@ use axum::routing::{get, post};
 use custody_store::remote;
 use serde_json::json;
 
+use crate::approvals::{self, Desk, DeskError};
+use crate::operations::{self, ReconcileError};
 use crate::{Gateway, identity};
 
 impl Gateway {
@@ -34,7 +36,17 @@ impl Gateway {
 
     /// The read API, for [`remote::Remote`]. It checks nobody: serve it behind an authorizer.
     pub fn read_routes(self: &Arc<Self>) -> Router {
-        Router::new().route(remote::PATH, post(read)).with_state(self.clone())
+        Router::new()
+            .route(remote::PATH, post(read))
+            .route(approvals::PATH, post(async |state, ask| desk(state, ask, true).await))
+            .route(operations::PATH, post(reconcile))
+            .with_state(self.clone())
+    }
+
+    /// The approvers' desk, which answers only what one of their keys has signed.
+    pub fn approver_routes(self: &Arc<Self>) -> Router {
+        let signed_only = post(async |state, ask| desk(state, ask, false).await);
+        Router::new().route(approvals::PATH, signed_only).with_state(self.clone())
     }
 }
 
@@ -63,4 +75,33 @@ async fn read(
     answer
         .map(|body| ([("content-type", "application/json")], body))
         .map_err(|error| (StatusCode::SERVICE_UNAVAILABLE, error.to_string()))
+}
+
+async fn desk(
+    State(gateway): State<Arc<Gateway>>,
+    axum::Json(ask): axum::Json<approvals::Ask>,
+    may_read: bool,
+) -> impl IntoResponse {
+    let active = gateway.refreshed();
+    let desk = Desk::new(gateway.recorder.key(), active.settings(), gateway.store());
+    async { desk?.answer(ask, may_read).await }.await.map(axum::Json).map_err(|error| {
+        let status = match error {
+            DeskError::Unsigned | DeskError::Untrusted | DeskError::Stale(_) => {
+                StatusCode::FORBIDDEN
+            }
+            DeskError::Store(_) => StatusCode::SERVICE_UNAVAILABLE,
+            _ => StatusCode::CONFLICT,
+        };
+        (status, error.to_string())
+    })
+}
+
+async fn reconcile(
+    State(gateway): State<Arc<Gateway>>,
+    axum::Json(ask): axum::Json<operations::Ask>,
+) -> impl IntoResponse {
+    gateway.operations(ask).await.map(axum::Json).map_err(|error| match error {
+        ReconcileError::Unknown(_) => (StatusCode::NOT_FOUND, error.to_string()),
+        ReconcileError::Store(_) => (StatusCode::SERVICE_UNAVAILABLE, error.to_string()),
+    })
 }

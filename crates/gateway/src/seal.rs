@@ -3,8 +3,10 @@
 use aes_gcm::aead::Aead;
 use aes_gcm::{Aes256Gcm, KeyInit, Nonce};
 use custody_evidence::encoding::{base64url, from_base64url};
-use custody_evidence::{Digest, PrivateKey};
+use custody_evidence::{Digest, Json, PrivateKey};
 use hmac::{Hmac, Mac};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use sha2::Sha256;
 
 const NONCE_BYTES: usize = 12;
@@ -36,6 +38,21 @@ impl Sealer {
             .encrypt(&nonce, text.as_bytes())
             .expect("the text is far below GCM's limit");
         base64url([nonce.as_slice(), &sealed].concat())
+    }
+
+    /// Seals `value` as JSON.
+    pub fn seal_value(&self, value: &impl Serialize) -> String {
+        self.seal(&Json::encode(value).to_compact())
+    }
+
+    /// The value, if this gateway sealed it.
+    pub fn open_value<T: DeserializeOwned>(&self, sealed: &str) -> Option<T> {
+        Json::parse(self.open(sealed)?).ok()?.decode().ok()
+    }
+
+    /// Stands for `digest`, but lets nobody else confirm a guess at what was hashed.
+    pub fn blind(&self, digest: Digest) -> Digest {
+        Digest::of(self.seal(&digest.to_string()))
     }
 
     /// The text, if this gateway sealed it.

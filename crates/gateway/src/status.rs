@@ -19,6 +19,8 @@ pub struct Status {
     pub changed_tools: Vec<ChangedTool>,
     /// Rules that can never match, and settings that name no tool on offer.
     pub warnings: Vec<String>,
+    /// The first receipts of the financial operations that have stayed open for too long.
+    pub stuck_operations: Vec<uuid::Uuid>,
 }
 
 /// A pinned tool whose definition is no longer the reviewed one.
@@ -56,6 +58,7 @@ impl Status {
             changed_tools: tools.iter().filter_map(change).collect(),
             warnings: warnings(settings, rules, knows_all_tools.then_some(&tools)),
             upstreams: health.upstreams,
+            stuck_operations: Vec::new(),
         }
     }
 

@@ -8,7 +8,7 @@ use crate::sql::{Mode, Tx};
 use crate::tables::entries::{self, NewEntry};
 use crate::tables::quotas::Tally;
 use crate::tables::{Tip, claims, intents, outbox};
-use crate::{Error, Claims, OverLimit, Quota, Refusal, InFlight, Intent, Result, Seq};
+use crate::{Claims, Error, InFlight, Intent, OverLimit, Quota, Refusal, Result, Seq};
 
 /// Where a write's outcome goes. Nobody may be listening any more.
 pub(crate) type Reply<T> = oneshot::Sender<Result<T>>;
@@ -62,7 +62,7 @@ impl Batch {
     /// Turns away the calls that have not begun.
     pub fn refuse_new_calls(&mut self, error: &Error) {
         answer(&mut self.counts, Err(error));
-answer(&mut self.begins, Err(error));
+        answer(&mut self.begins, Err(error));
         answer(&mut self.records, Err(error));
     }
 
@@ -72,8 +72,8 @@ answer(&mut self.begins, Err(error));
         outbox::record(tx, &mut tip, &self.proofs)?;
         self.end(tx, &mut tip)?;
         self.begin(tx, &mut tip)?;
-self.count(tx)
-}
+        self.count(tx)
+    }
 
     /// Tells everyone how the transaction went, and empties the batch.
     pub fn answer(&mut self, committed: Result<(), &Error>) {
@@ -81,7 +81,7 @@ self.count(tx)
         answer(&mut self.records, committed);
         answer(&mut self.authorizations, committed);
         answer(&mut self.begins, committed);
-answer(&mut self.counts, committed);
+        answer(&mut self.counts, committed);
         self.proofs.clear();
     }
 

@@ -5,7 +5,7 @@ use custody_evidence::head::Proof;
 use custody_evidence::receipt::{Bundle, Summary};
 use custody_evidence::{Digest, Envelope, Time};
 
-use crate::{Claims, Entry, Guards, InFlight, Refusal, Kind, Records, Result, Seq};
+use crate::{Claims, Entry, Guards, InFlight, Kind, Records, Refusal, Result, Seq};
 
 /// A gateway's evidence and the state that its replicas share.
 ///

@@ -1,10 +1,10 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
+use custody_evidence::head::Proof;
 use custody_evidence::operation::Status;
 use custody_evidence::{Digest, Time};
 use uuid::Uuid;
-use custody_evidence::head::Proof;
 
 use crate::batch::Begin;
 use crate::in_flight::{Held, Ticket};
@@ -13,8 +13,8 @@ use crate::tables::entries::{self, NewEntry};
 use crate::tables::{facts, intents, operations, outbox, requests, revocations};
 use crate::writer::Writer;
 use crate::{
-    Begun, Claims, Guards, Operation, OverLimit, Quota, Refusal, Request, Error, InFlight, Intent, Kind, Lapsed, Location, Reader, Receipt, Result, Revoked, Seq,
-    Statement, Store, Unlogged,
+    Begun, Claims, Error, Guards, InFlight, Intent, Kind, Lapsed, Location, Operation, OverLimit,
+    Quota, Reader, Receipt, Refusal, Request, Result, Revoked, Seq, Statement, Store, Unlogged,
 };
 
 /// How a store guards against a full disk and a dead replica.
@@ -68,7 +68,8 @@ impl Store for Database {
         let entry = |signed| NewEntry::new(Kind::Authorization, intent.summary.clone(), signed);
         let authorization = intent.authorization.take().map(entry);
         let request = Begin { call, intent, claims, authorization };
-        let (Begin { call, .. }, refusal) = self.writer.submit(|it| &mut it.begins, request).await?;
+        let (Begin { call, .. }, refusal) =
+            self.writer.submit(|it| &mut it.begins, request).await?;
         let authorization = call.ticket.authorization;
         Ok(refusal.map_or(Ok((call, authorization)), Err))
     }
@@ -155,7 +156,9 @@ impl Guards for Database {
     }
 
     async fn amend_request(&self, amended: Request, sealed: String) -> Result<bool> {
-        self.writer.transact(Mode::Wiping, move |tx, _| requests::amend(tx, &amended, &sealed)).await
+        self.writer
+            .transact(Mode::Wiping, move |tx, _| requests::amend(tx, &amended, &sealed))
+            .await
     }
 
     async fn expire_requests(&self) -> Result<()> {
@@ -178,7 +181,11 @@ impl Guards for Database {
         self.reader.read(move |tx| operations::open(tx, period, limit)).await
     }
 
-    async fn take_operations(&self, period: (Time, Time), pause: Duration) -> Result<Vec<Operation>> {
+    async fn take_operations(
+        &self,
+        period: (Time, Time),
+        pause: Duration,
+    ) -> Result<Vec<Operation>> {
         self.writer.transact(Mode::Unsynced, move |tx, _| operations::take(tx, period, pause)).await
     }
 

@@ -44,7 +44,11 @@ pub trait Guards: Send + Sync {
 
     /// Some of the open operations begun in `period` that nobody has taken for `pause`, or for a
     /// quarter of their age if that is longer. So replicas share the work, and back off.
-    async fn take_operations(&self, period: (Time, Time), pause: Duration) -> Result<Vec<Operation>>;
+    async fn take_operations(
+        &self,
+        period: (Time, Time),
+        pause: Duration,
+    ) -> Result<Vec<Operation>>;
 
     /// Adds the receipt that gives an open operation its final `status`. `None` if it has one.
     async fn settle(&self, key: Digest, status: Status, receipt: Receipt) -> Result<Option<Seq>>;

@@ -23,10 +23,12 @@ mod sql;
 mod tables;
 mod writer;
 
-pub use contract::{Begun,Intent, Lapsed, Receipt, Revoked, Statement, Store, Unlogged};
+pub use contract::{Begun, Intent, Lapsed, Receipt, Revoked, Statement, Store, Unlogged};
 pub use database::{Database, Options};
 pub use error::{Error, Result};
-pub use guards::{Claims, Guards, Operation, OverLimit, Quota, Refusal, Request, RequestState, Reservation, Spend};
+pub use guards::{
+    Claims, Guards, Operation, OverLimit, Quota, Refusal, Request, RequestState, Reservation, Spend,
+};
 pub use in_flight::InFlight;
 pub use location::Location;
 pub use reader::Reader;

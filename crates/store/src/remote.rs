@@ -41,7 +41,7 @@ pub async fn answer(records: &dyn Records, request: Request) -> Result<Vec<u8>> 
             json(records.page(&Query { limit: query.limit.min(MAX_ENTRIES), ..*query }).await?)
         }
         Request::InFlight => json(records.in_flight().await?),
-Request::PendingRequests => json(records.pending_requests().await?),
+        Request::PendingRequests => json(records.pending_requests().await?),
         Request::Leaves { from, limit } => {
             json(records.leaves(from, limit.min(MAX_ENTRIES)).await?)
         }

@@ -764,6 +764,22 @@ spec:
                       - limit
                       type: object
                     type: array
+                  reconcileAfterSeconds:
+                    description: >-
+                      After how many seconds the gateway first asks the provider about an open
+                      operation. Defaults to 60; 0 leaves that to `custody reconcile`.
+                    format: int64
+                    minimum: 0
+                    nullable: true
+                    type: integer
+                    maximum: 4294967295
+                  stuckAfterSeconds:
+                    description: After how many seconds an open operation counts as stuck. Defaults to 3600.
+                    format: int64
+                    minimum: 0
+                    nullable: true
+                    type: integer
+                    maximum: 4294967295
                   tools:
                     description: The tools. They are always pre-committed.
                     items:

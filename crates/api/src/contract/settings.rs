@@ -238,6 +238,7 @@ impl Field<'_> {
             max_lifetime: seconds_or(&spec.max_lifetime, 3600),
             wait: seconds_or(&spec.wait, 20),
             webhook: self.at("webhookFrom").optional_secret(&spec.webhook_from)?,
+            used_dir: None,
             tools: spec.tools.clone(),
         })
     }

@@ -110,7 +110,7 @@ impl Reporter {
                 })
                 .collect(),
             warnings: status.warnings.iter().cloned().chain(unreadable).collect(),
-            stuck_operations: Vec::new(),
+            stuck_operations: status.stuck_operations.iter().map(ToString::to_string).collect(),
         }
     }
 }

@@ -21,22 +21,15 @@ pub struct Verdict<'a> {
 
 impl<'a> Passage<'a> {
     pub(super) async fn decide(&self) -> Verdict<'a> {
-        let refused = |error, enforced| Verdict {
-            decision: Decision::refused(error),
-            enforced,
-            lookups: vec![],
-            dissent: None,
-        };
         if let Err(error) = self.check_access() {
-            return refused(error, true);
+            return Verdict::refused(error, true);
         }
         let enforced = self.active.settings().mode == Mode::Enforce;
         let lookups = match self.look_up_facts().await {
             Ok(lookups) => lookups,
-            Err(error) => return refused(error.to_string(), enforced),
+            Err(error) => return Verdict::refused(error.to_string(), enforced),
         };
-        let facts =
-            Json::Object(lookups.iter().map(|lookup| (&lookup.fact.name, &lookup.value)).collect());
+        let facts = facts(&lookups);
         let caller = self.caller.context();
         let query = self.query(&facts, &caller);
         let rules = &self.active.snapshot.rules;
@@ -63,7 +56,7 @@ impl<'a> Passage<'a> {
         Ok(())
     }
 
-    fn query<'q>(&'q self, facts: &'q Json, caller: &'q Json) -> Query<'q> {
+    pub(super) fn query<'q>(&'q self, facts: &'q Json, caller: &'q Json) -> Query<'q> {
         let agent = &self.held.grant.claims().agent;
         Query {
             agent,
@@ -92,7 +85,26 @@ impl<'a> Passage<'a> {
     }
 }
 
+fn facts(lookups: &[Lookup<'_>]) -> Json {
+    Json::Object(lookups.iter().map(|lookup| (&lookup.fact.name, &lookup.value)).collect())
+}
+
 impl Verdict<'_> {
+    /// A refusal that came before the policy was asked.
+    pub fn refused(error: String, enforced: bool) -> Self {
+        Self { decision: Decision::refused(error), enforced, lookups: vec![], dissent: None }
+    }
+
+    /// Denies the call, whatever the policy said and in observe mode too.
+    pub fn overrule(&mut self, error: String) {
+        (self.decision, self.enforced, self.dissent) = (Decision::refused(error), true, None);
+    }
+
+    /// What the policy saw as `context.facts`.
+    pub fn facts(&self) -> Json {
+        facts(&self.lookups)
+    }
+
     /// Why the call stops here, if it does.
     pub fn refusal(&self) -> Option<String> {
         (self.enforced && !self.decision.allowed).then(|| self.decision.reason())

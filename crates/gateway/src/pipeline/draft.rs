@@ -9,6 +9,7 @@ use super::Passage;
 use super::decide::Verdict;
 use super::execution::Execution;
 use super::facts::Lookup;
+use super::stakes::Stakes;
 
 pub struct Draft {
     predicate: Object,
@@ -18,22 +19,40 @@ pub struct Draft {
 }
 
 impl Draft {
-    pub fn new(passage: &Passage<'_>, verdict: &Verdict<'_>, consumed: Vec<String>) -> Self {
+    pub(super) fn new(
+        passage: &Passage<'_>,
+        verdict: &Verdict<'_>,
+        stakes: &Stakes<'_>,
+        consumed: Vec<String>,
+    ) -> Self {
         let mut predicate = predicate(passage, verdict, consumed);
+        put(stakes, &mut predicate);
         let (active, is_offered) = (passage.active, passage.tool.is_some());
-        let mut capture = Capture::new(
+        let capture = Capture::new(
             &active.settings().capture,
             active.capture_key.as_ref(),
             &passage.call.name,
             is_offered,
         );
         let lookups: Vec<_> = verdict.lookups.iter().map(for_capture).collect();
-        let salts = capture
-            .as_mut()
-            .map(|capture| capture.call(&mut predicate, &lookups))
-            .unwrap_or_default();
+        Self::of(predicate, capture, &lookups)
+    }
+
+    /// Starts from a `predicate` that has no `execution` yet, and is all in clear.
+    pub fn of(
+        mut predicate: Object,
+        mut capture: Option<Capture>,
+        lookups: &[capture::Lookup<'_>],
+    ) -> Self {
+        let salts = capture.as_mut().map(|it| it.call(&mut predicate, lookups)).unwrap_or_default();
         let summary = Summary::of(&predicate).expect("the predicate has an id and a time");
         Self { predicate, summary, capture, salts }
+    }
+
+    /// Brings the approval and the operation up to date. They stay in clear until [`Draft::finish`].
+    pub(super) fn amended(mut self, stakes: &Stakes<'_>) -> Self {
+        put(stakes, &mut self.predicate);
+        self
     }
 
     /// What is stored before the call goes out, with its authorization if it is to be pre-committed.
@@ -68,6 +87,15 @@ impl Draft {
 
     fn salts(&self) -> Option<String> {
         (!self.salts.is_empty()).then(|| Json::encode(&self.salts).to_compact())
+    }
+}
+
+fn put(stakes: &Stakes<'_>, predicate: &mut Object) {
+    for (name, part) in stakes.parts() {
+        match part {
+            Some(part) => predicate.insert(name, part),
+            None => _ = predicate.remove(name),
+        }
     }
 }
 

@@ -1,17 +1,22 @@
 //! One call, from its arrival to its answer.
 //!
 //! ```text
-//! grant, scope -> facts -> Cedar -> capture the request -> intent stored
+//! limits -> grant, scope -> facts -> Cedar -> approval -> capture the request
+//!   -> one transaction: intent, spent approval, reserved budget
 //!   -> (precommit: authorization logged) -> grant again -> forward
 //!   -> capture the result -> sign -> receipt stored -> logged -> answer
 //! ```
 
+mod approval;
 mod consumed;
 mod decide;
 mod draft;
 mod execution;
 mod facts;
+mod limits;
+mod retry;
 mod rounds;
+mod stakes;
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -25,14 +30,15 @@ use uuid::Uuid;
 
 pub(crate) use consumed::Consumed;
 use decide::Verdict;
-use draft::Draft;
-use execution::Execution;
+pub(crate) use draft::Draft;
+pub(crate) use execution::Execution;
 pub(crate) use rounds::Rounds;
+use stakes::Stakes;
 
 use crate::gateway::Active;
 use crate::grants::Held;
 use crate::recorder::Recorded;
-use crate::{Caller, Gateway, metrics};
+use crate::{Caller, Gateway, metrics, operations};
 
 /// MCP's names have at most 128 characters. A denied name is stored too, so it must be bounded.
 const MAX_NAME_BYTES: usize = 256;
@@ -102,28 +108,57 @@ impl<'a> Passage<'a> {
     /// Fails only while nothing has been forwarded.
     async fn with_evidence(&self) -> custody_store::Result<Object> {
         let recorder = &self.gateway.recorder;
-        recorder.announce_grant(self.held).await?;
-        let verdict = self.decide().await;
+        let mut verdict = match self.count().await? {
+            None => {
+                recorder.announce_grant(self.held).await?;
+                self.decide().await
+            }
+            Some(excess) if excess.is_first => Verdict::refused(excess.reason, true),
+            Some(excess) => {
+                metrics::refusal("limit");
+                return Ok(error_result(format!("Denied by policy: {}", excess.reason)));
+            }
+        };
+        let mut stakes = Stakes::default();
+        let ending = self.weigh(&mut verdict, &mut stakes).await?;
         let consumed = self.gateway.consumed.so_far(recorder.store(), || self.session()).await?;
-        let mut draft = Draft::new(self, &verdict, consumed);
-        if let Some(reason) = verdict.refusal() {
-            let execution = Execution::Denied(reason);
-            let recorded = recorder
-                .record(draft.finish(&execution, recorder.key()), self.traceparent())
-                .await?;
-            return Ok(self.answer(execution, &recorded));
+        let mut draft = Draft::new(self, &verdict, &stakes, consumed);
+        if let Some(execution) = ending {
+            return self.refuse(draft, &stakes, execution).await;
         }
         let precommits =
             verdict.decision.allowed && self.active.settings().precommits(&self.call.name);
-        let (call, authorized) = recorder.begin(draft.intent(precommits, recorder.key())).await?;
-        let execution = self.execute(&verdict, &mut draft, authorized).await;
-        Ok(self.conclude(&call, draft, execution).await)
+        match recorder.begin(draft.intent(precommits, recorder.key()), stakes.claims()).await? {
+            Ok((call, authorized)) => {
+                let execution = self.execute(&verdict, &mut draft, &mut stakes, authorized).await;
+                stakes.conclude(&execution);
+                Ok(self.conclude(&call, draft, &stakes, execution).await)
+            }
+            Err(refusal) => {
+                let execution = self.turn_back(refusal, &mut stakes).await?;
+                self.refuse(draft, &stakes, execution).await
+            }
+        }
+    }
+
+    /// Ends a call that was never begun.
+    async fn refuse(
+        &self,
+        draft: Draft,
+        stakes: &Stakes<'_>,
+        execution: Execution,
+    ) -> custody_store::Result<Object> {
+        let recorder = &self.gateway.recorder;
+        let receipt = draft.amended(stakes).finish(&execution, recorder.key());
+        let recorded = recorder.record(receipt, self.traceparent()).await?;
+        Ok(self.answer(execution, stakes, &recorded))
     }
 
     async fn execute(
         &self,
         verdict: &Verdict<'_>,
         draft: &mut Draft,
+        stakes: &mut Stakes<'a>,
         authorized: Result<Option<Bundle>, String>,
     ) -> Execution {
         match authorized {
@@ -143,17 +178,37 @@ impl<'a> Passage<'a> {
             ));
         }
         let Some(tool) = &self.tool else { return Execution::unoffered() };
-        let observed = verdict.lookups.iter().map(|lookup| (&lookup.fact.name, &lookup.value));
-        let meta = self.upstream_meta().with("agent-custody/observed", Object::from_iter(observed));
-        let request =
-            Request { meta, subject_token: self.caller.subject_token(), ..self.request() };
-        tool.call(request).await.into()
+        if let Err(why) = self.commit_stakes(stakes).await {
+            return Execution::Withheld(why);
+        }
+        let meta = (self.upstream_meta().with("agent-custody/observed", verdict.facts()))
+            .with_some(operations::META_KEY, stakes.for_upstream());
+        let payment = stakes.payment.as_ref();
+        let key = payment.map(|payment| payment.details.record.idempotency_key.to_string());
+        let request = Request {
+            meta,
+            idempotency_key: key.as_deref(),
+            idempotency_header: payment.and_then(|it| it.rule.idempotency_header.as_deref()),
+            subject_token: self.caller.subject_token(),
+            ..self.request()
+        };
+        stakes.ending(tool.call(request).await)
     }
 
-    async fn conclude(&self, call: &InFlight, draft: Draft, execution: Execution) -> Object {
+    async fn conclude(
+        &self,
+        call: &InFlight,
+        draft: Draft,
+        stakes: &Stakes<'_>,
+        execution: Execution,
+    ) -> Object {
         let recorder = &self.gateway.recorder;
         let recorded = recorder
-            .finish(call, draft.finish(&execution, recorder.key()), self.traceparent())
+            .finish(
+                call,
+                draft.amended(stakes).finish(&execution, recorder.key()),
+                self.traceparent(),
+            )
             .await;
         if let served @ [_, ..] = execution.served_facts()
             && let Err(error) =
@@ -161,21 +216,21 @@ impl<'a> Passage<'a> {
         {
             tracing::error!(receipt = %self.id, "later receipts will lack the facts that this call served: {error}");
         }
-        self.answer(execution, &recorded)
+        self.answer(execution, stakes, &recorded)
     }
 
-    fn answer(&self, execution: Execution, recorded: &Recorded) -> Object {
+    fn answer(&self, execution: Execution, stakes: &Stakes<'_>, recorded: &Recorded) -> Object {
         metrics::call(self.tool.as_deref(), execution.status(), self.started.elapsed());
         let is_logged = recorded.proof.is_some();
-        let mut result =
-            if self.active.settings().strict && !is_logged && execution.status().is_forwarded() {
-                error_result(format!(
-                    "The call was forwarded, but the log has not taken its receipt (receipt {})",
-                    self.id
-                ))
-            } else {
-                execution.into_result(self.id)
-            };
+        let must_be_logged = self.active.settings().strict || stakes.payment.is_some();
+        let mut result = if must_be_logged && !is_logged && execution.status().is_forwarded() {
+            error_result(format!(
+                "The call was forwarded, but the log has not taken its receipt (receipt {})",
+                self.id
+            ))
+        } else {
+            stakes.earlier_result().unwrap_or_else(|| execution.into_result(self.id))
+        };
         if custody_protocol::is_unfinished(&result) {
             self.gateway.rounds.suspend(&mut result, self.fingerprint(), self.id);
         }
@@ -184,6 +239,7 @@ impl<'a> Passage<'a> {
             !key.starts_with("agent-custody/") || execution::UPSTREAM_KEYS.contains(&key)
         });
         meta.insert("agent-custody/receipt", self.id);
+        stakes.for_agent().into_iter().for_each(|(key, value)| meta.insert(key, value));
         if !is_logged {
             meta.insert("agent-custody/log-pending", true);
         }

@@ -13,10 +13,10 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 use custody_evidence::head::Proof;
 use custody_evidence::receipt::Bundle;
-use custody_evidence::{Envelope, PrivateKey};
+use custody_evidence::{Digest, Envelope, PrivateKey, operation};
 use custody_log_client::{Leaf, Log};
 use custody_policy::settings::{Exports, SettingsError};
-use custody_store::{InFlight, Intent, Kind, Receipt, Result, Seq, Store};
+use custody_store::{Claims, InFlight, Intent, Kind, Receipt, Refusal, Result, Seq, Store};
 use tokio::sync::{mpsc, oneshot};
 use uuid::Uuid;
 
@@ -36,6 +36,9 @@ pub struct Recorder {
     shared: Arc<Shared>,
     exporters: ArcSwap<Exporters>,
 }
+
+/// An admitted call, with the bundle of its authorization if it has one, or why that was not logged.
+pub type Begun = (InFlight, Result<Option<Bundle>, String>);
 
 /// What became of a receipt.
 #[derive(Default)]
@@ -94,21 +97,21 @@ impl Recorder {
         self.exporters.load_full().finish().await;
     }
 
-    /// Stores an intent. If it has an authorization, logs that and returns its bundle, or why there is none.
-    pub async fn begin(
-        &self,
-        intent: Intent,
-    ) -> Result<(InFlight, Result<Option<Bundle>, String>)> {
+    /// Stores an intent and takes its claims. If it has an authorization, logs that too.
+    pub async fn begin(&self, intent: Intent, claims: Claims) -> Result<Result<Begun, Refusal>> {
         let authorization = intent.authorization.clone();
         let prepared = authorization
             .as_ref()
             .map(|envelope| self.prepare(Kind::Authorization, intent.summary.id, envelope));
-        let (call, seq) = self.store.begin(intent).await?;
+        let (call, seq) = match self.store.begin(intent, claims).await? {
+            Ok(begun) => begun,
+            Err(refusal) => return Ok(Err(refusal)),
+        };
         let (Some(envelope), Some(prepared), Some(seq)) = (authorization, prepared, seq) else {
-            return Ok((call, Ok(None)));
+            return Ok(Ok((call, Ok(None))));
         };
         let authorized = self.authorize(&call, seq, prepared).await;
-        Ok((call, authorized.map(|proof| Some(Bundle { envelope, proof }))))
+        Ok(Ok((call, authorized.map(|proof| Some(Bundle { envelope, proof })))))
     }
 
     async fn authorize(
@@ -153,6 +156,21 @@ impl Recorder {
             }
         }
         Recorded::default()
+    }
+
+    /// Stores and logs the receipt that gives an operation its final status, unless it has one.
+    pub async fn settle(
+        &self,
+        key: Digest,
+        status: operation::Status,
+        receipt: Receipt,
+    ) -> Result<()> {
+        let prepared = self.prepare_receipt(&receipt).await;
+        let export = self.exporters.load().prepare(&receipt.envelope, None);
+        if let Some(seq) = self.store.settle(key, status, receipt).await? {
+            self.ship_receipt(seq, prepared, export).await;
+        }
+        Ok(())
     }
 
     fn prepare(&self, kind: Kind, id: Uuid, envelope: &Envelope) -> Prepared {

@@ -8,25 +8,23 @@ use custody_evidence::{Json, PrivateKey, PublicKey, Secret, Time};
 use custody_log_client::RemoteOptions;
 use custody_plumbing::files;
 use custody_policy::Rules;
-use custody_policy::settings::{Approvals, Exports, Identity, Operations, Settings, Upstream};
+use custody_policy::settings::{Exports, Identity, Settings, Upstream};
 use custody_store::Location;
 
 use super::error::{At, ConfigError};
 use super::exports::{OtelFile, SplunkFile};
-use super::file::{ApprovalsFile, File, LogFile, StoreFile};
+use super::file::{File, LogFile, StoreFile};
 use super::policy_files::PolicyFiles;
 use super::revocation_file::RevocationFile;
 use super::source::FileSource;
 use crate::{Grants, Snapshot, Source};
 
 const LOG_TIMEOUT_MS: u64 = 10_000;
-const APPROVAL_LIFETIME_SECONDS: u64 = 3600;
-const APPROVAL_WAIT_SECONDS: u64 = 30;
 
 /// A `gateway.json` of the right shape. What it names is read part by part, so that each can be checked alone.
 pub struct Config {
     dir: PathBuf,
-    file: File,
+    pub(super) file: File,
 }
 
 /// Where a gateway's evidence is logged.
@@ -87,7 +85,7 @@ impl Config {
     /// The settings, with every variable and file that they name.
     pub fn settings(&self) -> Result<Settings, ConfigError> {
         let file = &self.file;
-        let operations = file.operations.as_ref();
+
         let settings = Settings {
             upstreams: self.upstreams()?,
             facts: file.facts.clone(),
@@ -95,15 +93,8 @@ impl Config {
             mode: file.mode,
             strict: file.strict,
             pins: file.pins.clone(),
-            approvals: file
-                .approvals
-                .as_ref()
-                .map(|approvals| self.approvals(approvals))
-                .transpose()?,
-            operations: operations.map(|file| Operations {
-                budgets: file.budgets.clone(),
-                tools: file.tools.clone(),
-            }),
+            approvals: self.approvals()?,
+            operations: self.operations(),
             capture: file.capture.clone(),
             capture_key: file
                 .capture_key_env
@@ -237,22 +228,6 @@ impl Config {
         }
     }
 
-    fn approvals(&self, file: &ApprovalsFile) -> Result<Approvals, ConfigError> {
-        Ok(Approvals {
-            trusted_keys: self.some_keys(&file.trusted_keys, "approvals.trustedKeys")?,
-            max_lifetime: Duration::from_secs(
-                file.max_lifetime_seconds.unwrap_or(APPROVAL_LIFETIME_SECONDS),
-            ),
-            wait: Duration::from_secs(file.wait_seconds.unwrap_or(APPROVAL_WAIT_SECONDS)),
-            webhook: file
-                .webhook_env
-                .as_ref()
-                .map(|name| secret(name, "approvals.webhookEnv"))
-                .transpose()?,
-            tools: file.tools.clone(),
-        })
-    }
-
     fn policy_files(&self) -> PolicyFiles {
         let store_dir = if let Some(StoreFile::Dir(dir)) = &self.file.store {
             Some(self.path(dir))
@@ -264,7 +239,11 @@ impl Config {
         PolicyFiles::new(self.policy_file(), candidate, self.tests_file(), journal)
     }
 
-    fn some_keys(&self, paths: &[PathBuf], field: &str) -> Result<Vec<PublicKey>, ConfigError> {
+    pub(super) fn some_keys(
+        &self,
+        paths: &[PathBuf],
+        field: &str,
+    ) -> Result<Vec<PublicKey>, ConfigError> {
         if paths.is_empty() {
             Err(ConfigError::new(field, "name at least one .pub file"))
         } else {
@@ -284,7 +263,7 @@ impl Config {
         files::read_text(self.path(path)).at(field)
     }
 
-    fn path(&self, relative: &Path) -> PathBuf {
+    pub(super) fn path(&self, relative: &Path) -> PathBuf {
         self.dir.join(relative)
     }
 }

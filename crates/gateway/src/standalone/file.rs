@@ -104,4 +104,6 @@ pub struct OperationsFile {
     pub database: Option<PathBuf>,
     pub budgets: Vec<Budget>,
     pub tools: Vec<FinancialTool>,
+    pub reconcile_after_seconds: Option<u32>,
+    pub stuck_after_seconds: Option<u32>,
 }

@@ -2,6 +2,7 @@
 
 mod check;
 mod config;
+mod consequential;
 mod error;
 mod exports;
 mod file;

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use custody_store::{Result, Revoked};
 
-use crate::{Gateway, metrics};
+use crate::{Gateway, approvals, metrics, operations};
 use announcer::Announcer;
 use surveyor::Surveyor;
 
@@ -25,7 +25,12 @@ pub async fn begin(gateway: &Arc<Gateway>) -> Result<impl Future<Output = ()> + 
     });
     stored?;
     Ok(async move {
-        tokio::join!(announcer.run(&gateway), surveyor.run(&gateway), make_rounds(&gateway));
+        tokio::join!(
+            announcer.run(&gateway),
+            surveyor.run(&gateway),
+            make_rounds(&gateway),
+            operations::keep_reconciling(&gateway)
+        );
     })
 }
 
@@ -44,7 +49,8 @@ async fn round(gateway: &Gateway) -> Result<()> {
     let oldest =
         gateway.store().outbox(0, 1).await?.first().map(|unlogged| unlogged.entry.summary.time);
     metrics::outbox(gateway.store().counts().await?.unlogged, oldest);
-    gateway.recorder.recover().await
+    gateway.recorder.recover().await?;
+    approvals::tidy(gateway.store()).await
 }
 
 async fn read_revocations(gateway: &Gateway) -> Result<()> {

@@ -55,7 +55,8 @@ impl Surveyor {
             .filter(|tool| self.settings.pins.get(tool.name.as_str()) == Some(&tool.digest));
         self.reviewed
             .extend(as_pinned.map(|tool| (tool.name.to_string(), tool.definition.clone())));
-        let status = Status::survey(&gateway.upstreams, &self.settings, rules, &self.reviewed);
+        let mut status = Status::survey(&gateway.upstreams, &self.settings, rules, &self.reviewed);
+        status.stuck_operations.clone_from(&gateway.status.borrow().stuck_operations);
         metrics::upstreams(&status.upstreams);
         let problems = |status: Status| [status.faults(), status.warnings].concat();
         let earlier = problems(gateway.status.send_replace(status.clone()));

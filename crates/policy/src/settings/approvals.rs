@@ -1,8 +1,18 @@
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
 use std::time::Duration;
 
+pub use custody_evidence::approval::ActionFields;
+use custody_evidence::approval::Requirement;
 use custody_evidence::{PublicKey, Secret};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use super::SettingsError;
+use super::check::repeated;
+use crate::Condition;
+
+const MAX_WAIT: Duration = Duration::from_secs(3600);
 
 /// Which calls need a human's signature, and whose.
 #[derive(Clone, Debug, PartialEq)]
@@ -15,6 +25,8 @@ pub struct Approvals {
     pub wait: Duration,
     /// A Slack-compatible webhook that is told of each request. Its URL is a credential.
     pub webhook: Option<Secret>,
+    /// Where each use is also noted as a file, for gateways that do not share a store.
+    pub used_dir: Option<PathBuf>,
     /// The rules.
     pub tools: Vec<ApprovalRule>,
 }
@@ -36,17 +48,68 @@ pub struct ApprovalRule {
     pub fields: Option<ActionFields>,
 }
 
-/// The arguments that hold an action's amount, currency and beneficiary.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct ActionFields {
-    /// The argument with the amount in minor units. Defaults to `amount`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub amount: Option<String>,
-    /// The argument with the currency. Defaults to `currency`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub currency: Option<String>,
-    /// The argument that names who benefits. Defaults to `beneficiary`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub beneficiary: Option<String>,
+impl ApprovalRule {
+    /// How many approvers must sign.
+    pub fn approvers(&self) -> u8 {
+        self.min_approvers.unwrap_or(1)
+    }
+}
+
+impl Approvals {
+    /// The rule for `tool`: its own, or else that for `"*"`.
+    pub fn rule(&self, tool: &str) -> Option<&ApprovalRule> {
+        [tool, "*"].into_iter().find_map(|name| self.tools.iter().find(|rule| rule.tool == name))
+    }
+
+    /// What is demanded of an approval that needs this many signers.
+    pub fn requirement(&self, approvers: u8) -> Requirement<'_> {
+        Requirement { trusted_keys: &self.trusted_keys, approvers, max_lifetime: self.max_lifetime }
+    }
+
+    /// The compiled `when` of each rule that has one, by the rule's `tool`.
+    pub fn conditions(&self) -> Result<HashMap<String, Condition>, SettingsError> {
+        let mut conditions = HashMap::new();
+        for (position, rule) in self.tools.iter().enumerate() {
+            let Some(text) = &rule.when else { continue };
+            let condition = Condition::compile(text).map_err(|error| {
+                SettingsError::new(format!("approvals.tools[{position}].when"), error.to_string())
+            })?;
+            conditions.insert(rule.tool.clone(), condition);
+        }
+        Ok(conditions)
+    }
+
+    pub(super) fn check(&self) -> Result<(), SettingsError> {
+        let error = |field: &str, problem: &str| {
+            Err(SettingsError::new(format!("approvals.{field}"), problem))
+        };
+        if self.tools.is_empty() {
+            return error("tools", "name at least one tool, or remove approvals");
+        }
+        if let Some(tool) = repeated(self.tools.iter().map(|rule| rule.tool.as_str())) {
+            return error("tools", &format!("{tool} has two rules; join their conditions with ||"));
+        }
+        if self.max_lifetime.as_secs() == 0 {
+            return error("maxLifetime", "must be at least a second");
+        }
+        if self.wait > MAX_WAIT {
+            return error("wait", "must be at most an hour; an agent can call again later");
+        }
+        let is_http = |url: url::Url| matches!(url.scheme(), "http" | "https");
+        if self.webhook.as_ref().is_some_and(|url| !url.expose().trim().parse().is_ok_and(is_http))
+        {
+            return error("webhook", "must be a URL that starts with https://");
+        }
+        let keys: HashSet<_> = self.trusted_keys.iter().map(PublicKey::id).collect();
+        for (position, rule) in self.tools.iter().enumerate() {
+            let field = format!("tools[{position}].minApprovers");
+            if !(1..=2).contains(&rule.approvers()) {
+                return error(&field, "must be 1 or 2");
+            }
+            if keys.len() < rule.approvers().into() {
+                return error(&field, "is more than the distinct keys in trustedKeys; add one");
+            }
+        }
+        self.conditions().map(drop)
+    }
 }

@@ -47,10 +47,24 @@ impl Settings {
             .filter(|(_, tool)| *tool != "*")
     }
 
+    /// Whether receipts of `tool` withhold anything.
+    pub fn is_private(&self, tool: &str) -> bool {
+        custody_evidence::capture::Capture::new(&self.capture, None, tool, true).is_some()
+    }
+
+    /// Whether the upstream of this name is a plain HTTP API.
+    pub fn is_rest(&self, upstream: &str) -> bool {
+        self.upstreams
+            .iter()
+            .any(|it| it.name == upstream && matches!(it.transport, super::Transport::Rest(_)))
+    }
+
     /// Finds the first contradiction.
     pub fn check(&self) -> Result<(), SettingsError> {
         self.check_upstreams()?;
         self.check_facts()?;
+        self.approvals.iter().try_for_each(|approvals| approvals.check())?;
+        self.operations.iter().try_for_each(|operations| operations.check(self))?;
         // Both would log an authorization for a call that the policy denies, which verifiers refuse.
         if self.mode == Mode::Observe && (self.operations.is_some() || self.strict) {
             let problem = "observe cannot be combined with operations or strict; try a new policy as cedar.candidate";
@@ -119,7 +133,7 @@ impl Settings {
             .any(|rule| rule.tool == tool)
     }
 
-    fn marks_as_consequential(&self, tool: &str) -> Option<&'static str> {
+    pub(super) fn marks_as_consequential(&self, tool: &str) -> Option<&'static str> {
         if self.precommit.iter().any(|name| name == tool) {
             Some("precommit")
         } else if self

@@ -1,16 +1,28 @@
 use std::collections::BTreeMap;
+use std::time::Duration;
 
+use custody_evidence::operation::KEY_TEMPLATE;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::check::repeated;
+use super::{Method, Settings, SettingsError, Transport, copied_argument};
+
 /// Calls that move money: each is sent at most once, against a daily budget.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Operations {
     /// The budgets that the tools draw on.
     pub budgets: Vec<Budget>,
     /// The tools. They are always pre-committed.
     pub tools: Vec<FinancialTool>,
+    /// After how many seconds the gateway first asks the provider about an open operation. Defaults
+    /// to 60; 0 leaves that to `custody reconcile`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reconcile_after_seconds: Option<u32>,
+    /// After how many seconds an open operation counts as stuck. Defaults to 3600.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stuck_after_seconds: Option<u32>,
 }
 
 /// An amount that all agents together may spend in one UTC day.
@@ -70,4 +82,126 @@ pub struct Reconcile {
     /// The statuses that mean that the provider is still at work.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pending: Vec<String>,
+}
+
+/// A field, and what is wrong with it.
+type Fault = (&'static str, &'static str);
+
+fn first_fault<const N: usize>(checks: [(bool, Fault); N], at: &str) -> Result<(), SettingsError> {
+    match checks.into_iter().find(|(holds, _)| !holds) {
+        Some((_, (field, problem))) => Err(SettingsError::new(format!("{at}.{field}"), problem)),
+        None => Ok(()),
+    }
+}
+
+impl Operations {
+    /// The rule for `tool`, and its budget.
+    pub fn rule(&self, tool: &str) -> Option<(&FinancialTool, &Budget)> {
+        let rule = self.tools.iter().find(|rule| rule.tool == tool)?;
+        Some((rule, self.budgets.iter().find(|budget| budget.id == rule.budget)?))
+    }
+
+    /// When an open operation is first reconciled unasked, if ever.
+    pub fn reconcile_after(&self) -> Option<Duration> {
+        let seconds = self.reconcile_after_seconds.unwrap_or(60);
+        (seconds > 0).then(|| Duration::from_secs(seconds.into()))
+    }
+
+    /// When an open operation counts as stuck.
+    pub fn stuck_after(&self) -> Duration {
+        Duration::from_secs(self.stuck_after_seconds.unwrap_or(3600).into())
+    }
+
+    pub(super) fn check(&self, settings: &Settings) -> Result<(), SettingsError> {
+        let ids = self.budgets.iter().map(|budget| budget.id.as_str());
+        let tools = self.tools.iter().map(|rule| rule.tool.as_str());
+        let checks = [
+            (!self.tools.is_empty(), ("tools", "name at least one tool, or remove operations")),
+            (repeated(ids).is_none(), ("budgets", "two have the same id; rename one")),
+            (repeated(tools).is_none(), ("tools", "a tool is listed twice; remove one")),
+        ];
+        first_fault(checks, "operations")?;
+        for (position, budget) in self.budgets.iter().enumerate() {
+            budget.check(&format!("operations.budgets[{position}]"))?;
+        }
+        for (position, rule) in self.tools.iter().enumerate() {
+            let at = format!("operations.tools[{position}]");
+            rule.check(self, settings, &at)?;
+            rule.reconcile.check(settings, &format!("{at}.reconcile"))?;
+        }
+        Ok(())
+    }
+}
+
+impl Budget {
+    fn check(&self, at: &str) -> Result<(), SettingsError> {
+        let is_code =
+            self.currency.len() == 3 && self.currency.bytes().all(|c| c.is_ascii_uppercase());
+        let checks = [
+            ((1..=128).contains(&self.id.chars().count()), ("id", "must have 1 to 128 characters")),
+            (is_code, ("currency", "must be three capitals, such as USD")),
+            (self.limit >= 0, ("limit", "must be 0 or more, in minor units")),
+        ];
+        first_fault(checks, at)
+    }
+}
+
+impl FinancialTool {
+    fn check(&self, all: &Operations, settings: &Settings, at: &str) -> Result<(), SettingsError> {
+        let is_token = |name: &String| {
+            !name.is_empty()
+                && name.bytes().all(|c| c.is_ascii_alphanumeric() || b"-_".contains(&c))
+        };
+        let names_argument =
+            |text: &String| copied_argument(text).is_some_and(|key| !key.is_empty());
+        let is_a2a = settings.upstreams.iter().any(|upstream| {
+            matches!(&upstream.transport, Transport::A2a(a2a) if self.tool == format!("{}.send", a2a.prefix))
+        });
+        let checks = [
+            (self.tool != "*", ("tool", "name each tool; \"*\" is not allowed here")),
+            (!is_a2a, ("tool", "an A2A agent cannot be given an idempotency key")),
+            (all.rule(&self.tool).is_some(), ("budget", "must be the id of one of the budgets")),
+            (self.id_from.as_ref().is_none_or(names_argument), ("idFrom", "must be $args.<key>")),
+            (
+                self.idempotency_header.as_ref().is_none_or(is_token),
+                ("idempotencyHeader", "must be a header's name, such as Idempotency-Key"),
+            ),
+        ];
+        first_fault(checks, at)
+    }
+}
+
+impl Reconcile {
+    fn check(&self, settings: &Settings, at: &str) -> Result<(), SettingsError> {
+        let writes = settings.upstreams.iter().any(|upstream| match &upstream.transport {
+            Transport::Rest(rest) => {
+                rest.tools.iter().any(|it| it.name == self.tool && it.method != Method::Get)
+            }
+            _ => false,
+        });
+        let reads = !writes && settings.marks_as_consequential(&self.tool).is_none();
+        let is_known = |text: &String| !text.starts_with('$') || text == KEY_TEMPLATE;
+        let statuses = self.confirmed.iter().chain(&self.failed).chain(&self.pending);
+        let checks = [
+            (
+                reads,
+                ("tool", "must only read: a GET that is not in precommit, approvals or operations"),
+            ),
+            (
+                self.args.values().all(is_known),
+                ("args", "the only template is $operation.idempotencyKey"),
+            ),
+            (!self.status_path.is_empty(), ("statusPath", "must be a dotted path, such as status")),
+            (
+                !self.confirmed.is_empty(),
+                ("confirmed", "name at least one of the provider's statuses"),
+            ),
+            (!self.failed.is_empty(), ("failed", "name at least one of the provider's statuses")),
+            (
+                repeated(statuses.map(String::as_str)).is_none(),
+                ("confirmed", "a status may be in only one of confirmed, failed and pending"),
+            ),
+        ];
+        first_fault(checks, at)
+    }
 }

@@ -15,8 +15,10 @@ pub struct Request<'a> {
     pub arguments: &'a Object,
     /// The `_meta` for an MCP upstream.
     pub meta: Object,
-    /// The value of a REST tool's `idempotencyHeader`.
+    /// The idempotency key for a REST upstream.
     pub idempotency_key: Option<&'a str>,
+    /// Its header, in place of the tool's `idempotencyHeader` or else `Idempotency-Key`.
+    pub idempotency_header: Option<&'a str>,
     /// The caller's own token. It goes only to the token endpoint of an upstream that exchanges it.
     pub subject_token: Option<&'a Secret>,
     /// Progress, cancellation and rounds.
@@ -26,7 +28,14 @@ pub struct Request<'a> {
 impl<'a> Request<'a> {
     /// A request with nothing but arguments and side channels.
     pub fn new(arguments: &'a Object, relay: &'a Relay) -> Self {
-        Self { arguments, meta: Object::new(), idempotency_key: None, subject_token: None, relay }
+        Self {
+            arguments,
+            meta: Object::new(),
+            idempotency_key: None,
+            idempotency_header: None,
+            subject_token: None,
+            relay,
+        }
     }
 }
 

@@ -2,7 +2,6 @@
 
 use custody_evidence::receipt::Summary;
 
-
 use super::entries;
 use crate::in_flight::{Held, Ticket};
 use crate::sql::{Tx, values};
@@ -17,7 +16,19 @@ pub(crate) fn insert(tx: &mut Tx, owner: i64, intents: &[(&Ticket, &Intent)]) ->
         intents.iter().map(|(Ticket { number, authorization: seq, has_claims, .. }, intent)| {
             let Summary { id, time, agent, principal, tool, .. } = &intent.summary;
             let (salts, predicate) = (intent.salts.as_ref(), &intent.predicate);
-            values![*number, owner, id, *time, agent, principal, tool, *seq, *has_claims, salts, predicate]
+            values![
+                *number,
+                owner,
+                id,
+                *time,
+                agent,
+                principal,
+                tool,
+                *seq,
+                *has_claims,
+                salts,
+                predicate
+            ]
         }),
     )?;
     Ok(())
@@ -52,7 +63,12 @@ pub(crate) fn claim(tx: &mut Tx, owner: i64, held: &Held) -> Result<Vec<Lapsed>>
          WHERE owner = ?1 ORDER BY ticket",
         &values![owner],
     )?;
-    let tickets = mine.into_iter().map(|(number, id, authorization, has_claims)| Ticket { number, id, authorization, has_claims });
+    let tickets = mine.into_iter().map(|(number, id, authorization, has_claims)| Ticket {
+        number,
+        id,
+        authorization,
+        has_claims,
+    });
     let mut lapsed = Vec::new();
     for call in tickets.filter_map(|ticket| held.take(ticket)).take(CLAIM) {
         let (summary, predicate, salts, is_authorized): (_, _, _, bool) = tx.one(

@@ -3,13 +3,13 @@
 pub mod chunks;
 pub mod claims;
 pub mod entries;
-pub mod operations;
-pub mod quotas;
-pub mod requests;
 pub mod facts;
 pub mod intents;
+pub mod operations;
 pub mod outbox;
 pub mod owners;
+pub mod quotas;
+pub mod requests;
 pub mod revocations;
 pub mod search;
 

@@ -43,7 +43,11 @@ pub(crate) fn open(tx: &mut Tx, (from, to): (Time, Time), limit: usize) -> Resul
     tx.all(&sql, &values![from, to, limit])
 }
 
-pub(crate) fn take(tx: &mut Tx, (from, to): (Time, Time), pause: Duration) -> Result<Vec<Operation>> {
+pub(crate) fn take(
+    tx: &mut Tx,
+    (from, to): (Time, Time),
+    pause: Duration,
+) -> Result<Vec<Operation>> {
     let now = Time::now();
     let sql = format!(
         "{SELECT} WHERE {OPEN_IN_PERIOD} AND taken <= ?3 AND taken + (taken - time) / 4 <= ?4
@@ -85,7 +89,10 @@ pub(crate) fn reserve(tx: &mut Tx, call: &Summary, new: &Reservation) -> Result<
 pub(crate) fn cancel(tx: &mut Tx, receipt: &Uuid) -> Result<()> {
     let Some(Operation { key, .. }) = of(tx, receipt)? else { return Ok(()) };
     end(tx, &key, Status::Failed)?;
-    tx.execute("DELETE FROM operations WHERE key = ?1 AND is_forgotten_unsent = 1", &values![&key])?;
+    tx.execute(
+        "DELETE FROM operations WHERE key = ?1 AND is_forgotten_unsent = 1",
+        &values![&key],
+    )?;
     Ok(())
 }
 
@@ -105,7 +112,8 @@ pub(crate) fn settle(
 }
 
 pub(crate) fn close(tx: &mut Tx, key: &Digest) -> Result<()> {
-    let logged = "SELECT settlement FROM operations JOIN proofs ON seq = settlement_seq WHERE key = ?1";
+    let logged =
+        "SELECT settlement FROM operations JOIN proofs ON seq = settlement_seq WHERE key = ?1";
     tx.optional(logged, &values![key])?.map_or(Ok(()), |status| end(tx, key, status))
 }
 
@@ -116,7 +124,10 @@ fn end(tx: &mut Tx, key: &Digest, status: Status) -> Result<()> {
         &values![key, status.as_str()],
     )?;
     if let Some((budget, amount)) = ended.filter(|_| status == Status::Failed) {
-        tx.execute("UPDATE budgets SET used = used - ?2 WHERE budget = ?1", &values![budget, amount])?;
+        tx.execute(
+            "UPDATE budgets SET used = used - ?2 WHERE budget = ?1",
+            &values![budget, amount],
+        )?;
     }
     Ok(())
 }

@@ -25,7 +25,8 @@ impl Counter {
         let sql = "SELECT total, minute_ends, in_minute, has_refused FROM quotas WHERE key = ?1";
         let (total, ends, count, has_refused) =
             tx.optional(sql, &values![key])?.unwrap_or((0, now, 0, false));
-        let (minute_ends, in_minute) = if ends <= now { (now.plus(MINUTE), 0) } else { (ends, count) };
+        let (minute_ends, in_minute) =
+            if ends <= now { (now.plus(MINUTE), 0) } else { (ends, count) };
         Ok(Self { total, minute_ends, in_minute, has_refused, is_changed: false })
     }
 

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use custody_evidence::receipt::Status;
 use custody_store::{Claims, Database, Error, Location, Options, Records, Store};
 
-use crate::contract::{begin, open};
 use crate::contract::samples::{denial, intent, receipt};
+use crate::contract::{begin, open};
 use crate::place;
 
 fn file(at: &Location) -> PathBuf {

@@ -4,8 +4,8 @@ use custody_e2e::{Postgres, psql};
 use custody_evidence::receipt::Status;
 use custody_store::{Claims, Records, Store};
 
-use super::contract::{begin, open};
 use super::contract::samples::{denial, intent, logged, precommitted, receipt};
+use super::contract::{begin, open};
 use super::{place, schema_of};
 
 #[tokio::test]

@@ -1,12 +1,26 @@
 //! Human approvals and financial operations.
 
+mod approvals;
+mod reconcile;
+mod sign;
+mod target;
+
 use crate::outcome::Outcome;
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Read and decide the calls that wait for a human
+    #[command(subcommand)]
+    Approvals(approvals::Command),
+    /// Ask the provider what became of a financial operation, and record its answer
+    Reconcile(reconcile::Args),
+}
 
 impl Command {
     pub async fn run(self) -> anyhow::Result<Outcome> {
-        match self {}
+        match self {
+            Self::Approvals(command) => command.run().await,
+            Self::Reconcile(args) => args.run().await,
+        }
     }
 }

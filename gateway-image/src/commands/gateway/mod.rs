@@ -10,6 +10,8 @@ mod tools;
 
 pub mod serve;
 
+pub use run::start;
+
 use crate::outcome::Outcome;
 
 #[derive(clap::Subcommand)]

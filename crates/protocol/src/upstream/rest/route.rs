@@ -116,9 +116,12 @@ impl Route {
         let uri = endpoint.at(&format!("{base}{path}{separator}{}", query.0.join("&")))?;
 
         let mut outgoing = Outgoing::new(self.method.clone(), uri, JSON);
-        outgoing.headers.extend(
-            self.idempotency_header.clone().zip(request.idempotency_key.map(headers::encode)),
-        );
+        if let Some(key) = request.idempotency_key {
+            let asked = request.idempotency_header.and_then(|name| name.parse().ok());
+            let name = asked.or_else(|| self.idempotency_header.clone());
+            let name = name.unwrap_or(HeaderName::from_static("idempotency-key"));
+            outgoing.headers.insert(name, headers::encode(key));
+        }
         Ok(
             match self
                 .body

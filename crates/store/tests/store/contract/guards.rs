@@ -7,7 +7,8 @@ use custody_evidence::operation::{self, BudgetPeriod};
 use custody_evidence::receipt::Status;
 use custody_evidence::{Digest, Time};
 use custody_store::{
-    Claims, Database, Guards, Quota, Records, Refusal, Request, RequestState, Reservation, Spend, Store,
+    Claims, Database, Guards, Quota, Records, Refusal, Request, RequestState, Reservation, Spend,
+    Store,
 };
 use futures_util::future::{join_all, try_join_all};
 use uuid::Uuid;
@@ -38,7 +39,14 @@ fn payment(name: &str, amount: i64) -> Claims {
 
 fn request(call: &str) -> Request {
     let (call, party, expires) = (Digest::of(call), Digest::of("party"), Time::now().plus(HOUR));
-    Request { summary: summary(), call, party, state: RequestState::Pending, expires, sealed: "call".into() }
+    Request {
+        summary: summary(),
+        call,
+        party,
+        state: RequestState::Pending,
+        expires,
+        sealed: "call".into(),
+    }
 }
 
 /// Makes a whole call, and returns its receipt's id.
@@ -69,7 +77,8 @@ async fn racing_calls_spend_an_approval_once_and_never_exceed_a_budget() {
 async fn claims_are_taken_whole_and_given_back_only_if_the_call_was_not_sent() {
     let (at, _place) = place();
     let (store, id) = (open(&at).await, Uuid::new_v4());
-    let both = |name, amount| Claims { operation: payment(name, amount).operation, ..approval(id, None) };
+    let both =
+        |name, amount| Claims { operation: payment(name, amount).operation, ..approval(id, None) };
     assert_eq!(call(&store, both("a", 101), Status::Executed).await, Err(Refusal::OverBudget));
     call(&store, both("a", 100), Status::Withheld).await.unwrap();
     call(&store, both("derived", 100), Status::Withheld).await.unwrap();
@@ -81,7 +90,10 @@ async fn claims_are_taken_whole_and_given_back_only_if_the_call_was_not_sent() {
         panic!("an operation was begun twice");
     };
     assert_eq!(unsent.outcome, Some(operation::Status::Failed));
-    assert_eq!(call(&store, payment("c", i64::MAX), Status::Executed).await, Err(Refusal::OverBudget));
+    assert_eq!(
+        call(&store, payment("c", i64::MAX), Status::Executed).await,
+        Err(Refusal::OverBudget)
+    );
 }
 
 #[tokio::test]

@@ -8,7 +8,7 @@ mod statements;
 
 use std::time::Duration;
 
-use custody_store::{Begun, Claims, Database, Intent, Store, Location, Options};
+use custody_store::{Begun, Claims, Database, Intent, Location, Options, Store};
 
 use super::place;
 

@@ -1,0 +1,199 @@
+//! Asking the provider what became of an operation, and recording its answer.
+
+use std::time::Duration;
+
+use custody_evidence::capture::Capture;
+use custody_evidence::operation::{Reconciliation, Record, Status, Unsettled};
+use custody_evidence::receipt::Bundle;
+use custody_evidence::{Json, Time, object};
+use custody_protocol::Relay;
+use custody_protocol::upstream::Request;
+use custody_store::{Entry, Operation};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::{Details, key_of, provider_of, status_of};
+use crate::Gateway;
+use crate::gateway::Active;
+use crate::pipeline::{Draft, Execution};
+
+/// Where a gateway's read API takes an [`Ask`].
+pub const PATH: &str = "/v1/operations";
+
+/// The most operations in one list.
+const MAX_LISTED: usize = 1000;
+/// How long a receipt is given to get from the outbox into the log.
+const LOGGING: (u32, Duration) = (50, Duration::from_millis(100));
+
+/// What an operator wants of a gateway's operations. Each is answered with [`Report`]s.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Ask {
+    /// List the open ones.
+    Open,
+    /// Reconcile the one with this id, or whose first receipt has it.
+    Reconcile(Uuid),
+}
+
+/// Where an operation stands.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    /// The receipt of its first call.
+    pub original_receipt_id: Uuid,
+    /// When that call arrived.
+    pub time: Time,
+    /// How far the money has got.
+    pub status: Status,
+    /// The receipt that holds its outcome so far.
+    pub receipt_id: Uuid,
+    /// Why this attempt left it open.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub problem: Option<String>,
+}
+
+/// Why nothing can be said of an operation.
+#[derive(Debug, thiserror::Error)]
+pub enum ReconcileError {
+    /// The store has never seen it.
+    #[error("there is no operation {0}; give its id, or that of its first receipt")]
+    Unknown(Uuid),
+    /// The store failed.
+    #[error(transparent)]
+    Store(#[from] custody_store::Error),
+}
+
+/// Why an operation stays open. No text quotes the provider, whose words may be private.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Open {
+    #[error("the call that began it has not ended")]
+    Submitting,
+    #[error("receipt {0} is not in the log yet")]
+    Unlogged(Uuid),
+    #[error("it was begun under another gateway key; reconcile it with that key")]
+    OtherKey,
+    #[error(
+        "the provider of {0} is not reachable, or is not the one that the operation was sent to"
+    )]
+    OtherProvider(String),
+    #[error("{0} is not on offer, differs from its pin, or is a REST tool that is not a GET")]
+    NoReadTool(String),
+    #[error("the provider did not answer the read")]
+    NoAnswer,
+    #[error(transparent)]
+    Unsettled(#[from] Unsettled),
+    #[error(transparent)]
+    Store(#[from] custody_store::Error),
+}
+
+impl Gateway {
+    /// Lists or reconciles operations. One that is settled already is only reported.
+    pub async fn operations(&self, ask: Ask) -> Result<Vec<Report>, ReconcileError> {
+        let Ask::Reconcile(id) = ask else {
+            let ever = (Time::from_millis(0), Time::from_millis(i64::MAX));
+            let open = self.store().open_operations(ever, MAX_LISTED).await?;
+            let reports = open.iter().map(|operation| self.report(operation, None));
+            return futures_util::future::try_join_all(reports).await;
+        };
+        // The process that began it may have died, and left it to this one to write the receipt.
+        self.recorder.recover().await?;
+        let problem = self.reconcile(&self.find_operation(id).await?).await.err();
+        Ok(vec![self.report(&self.find_operation(id).await?, problem).await?])
+    }
+
+    pub(super) async fn reconcile(&self, operation: &Operation) -> Result<(), Open> {
+        if operation.outcome.is_some() {
+            return Ok(());
+        }
+        if operation.settled_by.is_none() {
+            self.settle(operation).await?;
+        }
+        // Another replica may have settled it first. Either way, no budget is freed without evidence.
+        if let Some(receipt) =
+            self.store().operation(operation.key).await?.and_then(|it| it.settled_by)
+        {
+            self.logged(receipt).await?;
+        }
+        Ok(self.store().close_operation(operation.key).await?)
+    }
+
+    async fn settle(&self, operation: &Operation) -> Result<(), Open> {
+        let details: Details =
+            self.operations.open_value(&operation.sealed).ok_or(Open::OtherKey)?;
+        let original = self.logged(operation.receipt).await?;
+        let (active, id) = (self.active(), Uuid::new_v4());
+        let result = self.read_provider(&active, &details, id).await?;
+        let status = details.lookup.settlement(&result, details.record.idempotency_key)?;
+        let reconciliation = Reconciliation {
+            original: &original,
+            operation: &Record { status, ..details.record },
+            lookup: &details.lookup,
+            result: &result,
+            policy_digest: active.snapshot.rules.enforced.digest(),
+        };
+        let capture = [&details.tool, &details.lookup.tool].into_iter().find_map(|tool| {
+            Capture::new(&active.settings().capture, active.capture_key.as_ref(), tool, true)
+        });
+        let draft = Draft::of(reconciliation.predicate(id, Time::now()).0, capture, &[]);
+        let receipt = draft.finish(&Execution::Answered(result), self.recorder.key());
+        Ok(self.recorder.settle(operation.key, status, receipt).await?)
+    }
+
+    async fn read_provider(
+        &self,
+        active: &Active,
+        details: &Details,
+        id: Uuid,
+    ) -> Result<Json, Open> {
+        let (settings, name) = (active.settings(), &details.lookup.tool);
+        let paying = self.upstreams.tool(&details.tool);
+        if paying.and_then(|tool| provider_of(settings, &tool)) != Some(details.provider) {
+            return Err(Open::OtherProvider(details.tool.clone()));
+        }
+        let tool = self.upstreams.tool(name).filter(|tool| {
+            active.accepts(tool) && (tool.is_rest_get || !settings.is_rest(&tool.upstream))
+        });
+        let tool = tool.ok_or_else(|| Open::NoReadTool(name.clone()))?;
+        let (args, relay) =
+            (details.lookup.args.as_object().cloned().unwrap_or_default(), Relay::default());
+        let request = Request {
+            meta: object! { "agent-custody/receipt": id },
+            ..Request::new(&args, &relay)
+        };
+        tool.call(request).await.map(Json::from).map_err(|_| Open::NoAnswer)
+    }
+
+    async fn logged(&self, receipt: Uuid) -> Result<Bundle, Open> {
+        let (attempts, pause) = LOGGING;
+        for _ in 0..attempts {
+            match self.store().get(receipt).await?.map(Entry::into_bundle) {
+                None => return Err(Open::Submitting),
+                Some(None) => tokio::time::sleep(pause).await,
+                Some(Some(bundle)) => return Ok(bundle),
+            }
+        }
+        Err(Open::Unlogged(receipt))
+    }
+
+    async fn find_operation(&self, id: Uuid) -> Result<Operation, ReconcileError> {
+        match self.store().operation(key_of(id)).await? {
+            Some(operation) => Ok(operation),
+            None => self.store().operation_of(id).await?.ok_or(ReconcileError::Unknown(id)),
+        }
+    }
+
+    async fn report(
+        &self,
+        operation: &Operation,
+        problem: Option<Open>,
+    ) -> Result<Report, ReconcileError> {
+        let original = self.store().get(operation.receipt).await?;
+        Ok(Report {
+            original_receipt_id: operation.receipt,
+            time: operation.time,
+            status: status_of(operation, original.as_ref()),
+            receipt_id: operation.outcome.and(operation.settled_by).unwrap_or(operation.receipt),
+            problem: problem.map(|problem| problem.to_string()),
+        })
+    }
+}

@@ -1,0 +1,66 @@
+//! Reconciling open operations unasked, and telling which are stuck.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use custody_evidence::Time;
+use custody_plumbing::metrics;
+use custody_policy::settings::Operations;
+use custody_store::Result;
+use futures_util::future::join_all;
+use prometheus::GaugeVec;
+
+use crate::Gateway;
+
+const ROUND: Duration = Duration::from_secs(2);
+/// A provider that never got a request has no record of it, and a missing record settles nothing. So
+/// after this long an operation is left to `custody reconcile`, and no longer raises an alert.
+const GIVE_UP: Duration = Duration::from_secs(7 * 24 * 3600);
+const MAX_STUCK: usize = 1000;
+
+static STUCK: LazyLock<GaugeVec> = LazyLock::new(|| {
+    let help = "Financial operations that have stayed open for too long.";
+    metrics::gauge("custody_gateway_operations_stuck", help, &[])
+});
+
+/// Never ends.
+pub async fn keep_reconciling(gateway: &Gateway) {
+    loop {
+        tokio::time::sleep(ROUND).await;
+        if let Err(error) = round(gateway, gateway.active().settings().operations.as_ref()).await {
+            tracing::warn!("cannot reconcile operations: {error}");
+        }
+    }
+}
+
+async fn round(gateway: &Gateway, settings: Option<&Operations>) -> Result<()> {
+    let (store, now) = (gateway.store(), Time::now());
+    let stuck = match settings {
+        Some(it) => {
+            store
+                .open_operations((now.minus(GIVE_UP), now.minus(it.stuck_after())), MAX_STUCK)
+                .await?
+        }
+        None => Vec::new(),
+    };
+    let stuck: Vec<_> = stuck.iter().map(|operation| operation.receipt).collect();
+    STUCK.with_label_values::<&str>(&[]).set(stuck.len() as f64);
+    gateway.status.send_if_modified(|status| {
+        std::mem::replace(&mut status.stuck_operations, stuck) != status.stuck_operations
+    });
+
+    let Some(pause) = settings.and_then(Operations::reconcile_after) else { return Ok(()) };
+    while Time::now() < now.plus(10 * ROUND) {
+        let due = store.take_operations((now.minus(GIVE_UP), now), pause).await?;
+        if due.is_empty() {
+            break;
+        }
+        let outcomes = join_all(due.iter().map(|operation| gateway.reconcile(operation))).await;
+        for (operation, outcome) in due.iter().zip(outcomes) {
+            if let Err(why) = outcome {
+                tracing::info!(receipt = %operation.receipt, "an operation stays open: {why}");
+            }
+        }
+    }
+    Ok(())
+}

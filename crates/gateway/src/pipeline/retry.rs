@@ -1,0 +1,95 @@
+//! A financial operation that has been begun before. It is never sent again.
+
+use custody_evidence::operation::{Record, Status};
+use custody_evidence::{Json, Object, capture, object};
+use custody_protocol::{error_result, text_result};
+use custody_store::{Entry, Filter, Kind, Operation, Order, Query, Result};
+
+use super::Passage;
+use crate::operations::{self, Details, Payment};
+
+/// What a retry is told.
+pub struct Retry {
+    /// The operation as it stands.
+    pub record: Record,
+    /// The result that the operation has had.
+    pub result: Object,
+    /// Where that result is on record.
+    pub meta: Object,
+}
+
+impl Passage<'_> {
+    /// `None` if `earlier` has the id of `payment` but is not the same call.
+    pub(super) async fn retry(
+        &self,
+        payment: &Payment<'_>,
+        earlier: &Operation,
+    ) -> Result<Option<Retry>> {
+        let details = self.gateway.operations.open_value::<Details>(&earlier.sealed);
+        let Some(details) = details.filter(|_| earlier.binding == payment.reservation.binding)
+        else {
+            return Ok(None);
+        };
+        let store = self.gateway.store();
+        let original = store.get(earlier.receipt).await?;
+        let record =
+            Record { status: operations::status_of(earlier, original.as_ref()), ..details.record };
+        let settled_by = earlier.outcome.and(earlier.settled_by);
+        let settlement = match settled_by {
+            Some(id) => store.get(id).await?,
+            None => None,
+        };
+        let meta = object! {
+            "agent-custody/receipt": settled_by.unwrap_or(earlier.receipt),
+            "agent-custody/retry-receipt": self.id,
+        };
+        let authorization = match original {
+            Some(_) => None,
+            None => self.authorization_of(earlier).await?,
+        };
+        Ok(Some(Retry {
+            result: result(&record, original.as_ref(), settlement.as_ref()),
+            meta: meta.with_some("agent-custody/authorization", authorization),
+            record,
+        }))
+    }
+
+    async fn authorization_of(&self, operation: &Operation) -> Result<Option<Json>> {
+        let filter = Filter {
+            kind: Some(Kind::Authorization),
+            id: Some(operation.receipt),
+            ..Filter::default()
+        };
+        let query = Query { filter, order: Order::NewestFirst, cursor: None, limit: 1 };
+        let entry = self.gateway.store().page(&query).await?.entries.pop();
+        Ok(entry.and_then(Entry::into_bundle).map(|bundle| bundle.to_json()))
+    }
+}
+
+/// The provider's answer if a receipt shows it, and otherwise the status in words. Results are kept
+/// nowhere else, so that one that is private or erased is really gone.
+fn result(record: &Record, original: Option<&Entry>, settlement: Option<&Entry>) -> Object {
+    let shown = |receipt: Option<&Entry>| {
+        let result =
+            operations::predicate_of(receipt?)["execution"]["result"].clone().into_object()?;
+        result.get(capture::REST).is_none().then(|| without_meta(result))
+    };
+    let first = shown(original);
+    let said =
+        format!("The operation was not sent again. Its status is {}.", record.status.as_str());
+    match record.status {
+        Status::Confirmed => {
+            let first = first.filter(|result| result["isError"].as_bool() != Some(true));
+            first.or_else(|| shown(settlement)).unwrap_or_else(|| text_result(said))
+        }
+        Status::Pending => first.unwrap_or_else(|| text_result(said)),
+        Status::Unknown | Status::Submitted => first.unwrap_or_else(|| error_result(said)),
+        Status::Failed => error_result(said),
+    }
+}
+
+/// An upstream's `_meta` is about the first receipt, and may be a commitment.
+fn without_meta(mut result: Object) -> Object {
+    result.remove("_meta");
+    result
+}

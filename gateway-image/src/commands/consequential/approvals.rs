@@ -1,0 +1,223 @@
+//! `custody approvals`
+
+use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use custody_evidence::{Json, PrivateKey, Time};
+use custody_gateway::approvals::{self, Action, Answer, Ask, Client, Desk, DeskError, Pending};
+use custody_plumbing::text::{self, printable};
+use custody_store::{Database, Reader, Store};
+use url::Url;
+
+use super::sign;
+use super::target::{Reached, Target};
+use crate::inputs;
+use crate::outcome::Outcome;
+
+const PRIVATE: &str = "(private; pass --key to see them)";
+/// The characters of a call's arguments that a list shows.
+const PREVIEW: usize = 60;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List the calls that wait
+    List {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        desk: DeskArgs,
+    },
+    /// Show one call exactly
+    Show {
+        /// The request's id, or its start
+        id: String,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        desk: DeskArgs,
+    },
+    /// Show one call and sign it, here, with your key
+    Approve {
+        /// The request's id, or its start
+        id: String,
+        /// For how long the approval can be used [default: as long as the gateway allows]
+        #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
+        lifetime_seconds: Option<u32>,
+        /// Do not ask on a terminal before signing
+        #[arg(short, long)]
+        yes: bool,
+        #[command(flatten)]
+        desk: DeskArgs,
+    },
+    /// Refuse one call, and for an hour every call just like it
+    Deny {
+        /// The request's id, or its start
+        id: String,
+        /// What the agent is told
+        #[arg(long)]
+        reason: Option<String>,
+        #[command(flatten)]
+        desk: DeskArgs,
+    },
+    /// Sign an approval ahead of a call, for an agent that sends it in _meta
+    Sign(sign::Args),
+}
+
+#[derive(clap::Args)]
+pub struct DeskArgs {
+    /// Your private key, which stays on this machine
+    #[arg(long, value_name = "FILE", env = "CUSTODY_APPROVER_KEY")]
+    key: Option<PathBuf>,
+    #[command(flatten)]
+    target: Target,
+    /// The address of a gateway that runs with --http elsewhere
+    #[arg(long, conflicts_with_all = ["config", "gateway"])]
+    url: Option<Url>,
+}
+
+impl Command {
+    pub async fn run(self) -> Result<Outcome> {
+        let mut out = io::stdout();
+        match self {
+            Self::Sign(args) => return args.run(),
+            Self::List { json, desk } => {
+                let Answer { pending, now } =
+                    desk.open().await?.ask(Action::List(String::new())).await?;
+                write!(
+                    out,
+                    "{}",
+                    if json { Json::encode(&pending).to_pretty() } else { table(&pending, now) }
+                )?;
+            }
+            Self::Show { id, json, desk } => {
+                let (request, _) = desk.open().await?.find(&id).await?;
+                write!(
+                    out,
+                    "{}",
+                    if json { Json::encode(&request).to_pretty() } else { describe(&request) }
+                )?;
+            }
+            Self::Approve { id, lifetime_seconds, yes, desk } => {
+                let lifetime = lifetime_seconds.map(|seconds| Duration::from_secs(seconds.into()));
+                return desk.open().await?.approve(&id, lifetime, yes).await;
+            }
+            Self::Deny { id, reason, desk } => {
+                let visit = desk.open().await?;
+                let (request, _) = visit.find(&id).await?;
+                visit.ask(Action::Deny(request.id, reason)).await?;
+                writeln!(out, "denied {}", request.id)?;
+            }
+        }
+        Ok(Outcome::Success)
+    }
+}
+
+impl DeskArgs {
+    async fn open(self) -> Result<Visit> {
+        let key = self.key.as_deref().map(inputs::private_key).transpose()?;
+        let gateway = match self.url {
+            Some(url) => Reached::Remote(Client::new(url, None), None),
+            None => self.target.reach().await?,
+        };
+        Ok(Visit { key, gateway })
+    }
+}
+
+/// Somebody at a gateway's desk.
+struct Visit {
+    key: Option<PrivateKey>,
+    gateway: Reached,
+}
+
+impl Visit {
+    async fn ask(&self, action: Action) -> Result<Answer> {
+        let ask = Ask::new(action, self.key.as_ref());
+        let config = match &self.gateway {
+            Reached::Remote(client, _) => return Ok(client.post(approvals::PATH, &ask).await?),
+            Reached::Local(config) => config,
+        };
+        let (key, settings, location) = (config.key()?, config.desk_settings()?, config.store()?);
+        // Made by an approver, a store would belong to the wrong user.
+        Reader::open(&location).await?;
+        let store = Database::open(&location).await?;
+        let answer = Desk::new(&key, &settings, &store)?.answer(ask, true).await;
+        store.close().await;
+        Ok(answer?)
+    }
+
+    /// The one pending request whose id starts with `id`, and how far the gateway's clock is behind.
+    async fn find(&self, id: &str) -> Result<(Pending, Duration)> {
+        ensure!(id.len() >= 4, "give at least four characters of the request's id");
+        let Answer { mut pending, now } = self.ask(Action::List(id.to_lowercase())).await?;
+        match pending.len() {
+            0 => bail!("no request {id} is pending; it may have been decided, or have expired"),
+            1 => Ok((pending.remove(0), Time::now().since(now))),
+            count => bail!("{count} requests start with {id}; give more of the id"),
+        }
+    }
+
+    async fn approve(&self, id: &str, lifetime: Option<Duration>, yes: bool) -> Result<Outcome> {
+        let key = self.key.as_ref().context(DeskError::Unsigned)?;
+        let ((request, lag), mut out) = (self.find(id).await?, io::stdout());
+        write!(out, "{}", describe(&request))?;
+        if !yes && io::stdin().is_terminal() && !confirm()? {
+            return Ok(Outcome::Failure);
+        }
+        let approval = request.sign(key, Time::now().minus(lag), lifetime)?;
+        let is_enough = self.ask(Action::Approve(request.id, approval)).await?.pending.is_empty();
+        let outcome = if is_enough { "approved" } else { "one more approver must approve" };
+        writeln!(out, "{outcome} {}", request.id)?;
+        Ok(Outcome::Success)
+    }
+}
+
+fn confirm() -> io::Result<bool> {
+    write!(io::stderr(), "Approve exactly this call? [y/N] ")?;
+    let line = io::stdin().lines().next().transpose()?.unwrap_or_default();
+    Ok(matches!(line.trim().to_lowercase().as_str(), "y" | "yes"))
+}
+
+fn describe(request: &Pending) -> String {
+    let signers: String =
+        request.approved_by.iter().map(|key| format!(", by {}", key.short())).collect();
+    let args = request.args.as_ref().map_or(PRIVATE.into(), Json::to_pretty);
+    let facts = [
+        ("Request", request.id.to_string()),
+        ("Asked", format!("{}, expires {}", request.requested_at, request.expires_at)),
+        (
+            "Approvals",
+            format!("{} of {}{signers}", request.approved_by.len(), request.required_approvers),
+        ),
+        ("Principal", request.principal.clone()),
+        ("Agent", request.agent.clone()),
+        ("Tool", request.tool.clone()),
+    ];
+    let facts = facts.iter().map(|(name, value)| format!("{name:<10} {}\n", printable(value)));
+    let args = args.lines().map(|line| format!("  {}\n", printable(line)));
+    facts.chain(["Arguments\n".to_owned()]).chain(args).collect()
+}
+
+fn table(pending: &[Pending], now: Time) -> String {
+    if pending.is_empty() {
+        return "No call waits for approval.\n".into();
+    }
+    let row = |request: &Pending| {
+        let args = request.args.as_ref().map_or(PRIVATE.into(), Json::to_compact);
+        let cut = args.char_indices().nth(PREVIEW).map(|(at, _)| format!("{}…", &args[..at]));
+        [
+            request.id.to_string()[..8].to_owned(),
+            format!("{}m", now.since(request.requested_at).as_secs() / 60),
+            format!("{}/{}", request.approved_by.len(), request.required_approvers),
+            request.agent.clone(),
+            request.tool.clone(),
+            cut.unwrap_or(args),
+        ]
+    };
+    let heading = ["ID", "AGE", "SIGNED", "AGENT", "TOOL", "ARGUMENTS"].map(String::from);
+    let rows: Vec<_> = [heading].into_iter().chain(pending.iter().map(row)).collect();
+    text::columns(&rows)
+}

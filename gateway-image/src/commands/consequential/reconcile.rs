@@ -1,0 +1,47 @@
+//! `custody reconcile`
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use custody_evidence::Json;
+use custody_gateway::operations::{self, Ask, Report};
+use uuid::Uuid;
+
+use super::target::{Reached, Target};
+use crate::commands::gateway::start;
+use crate::outcome::Outcome;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The operation's id, or that of its first receipt
+    #[arg(long, value_name = "UUID", required_unless_present = "list")]
+    operation: Option<Uuid>,
+    /// List the open operations instead, one JSON object a line
+    #[arg(long, conflicts_with = "operation")]
+    list: bool,
+    #[command(flatten)]
+    target: Target,
+}
+
+impl Args {
+    pub async fn run(self) -> Result<Outcome> {
+        let ask = self.operation.map_or(Ask::Open, Ask::Reconcile);
+        let (reports, receipts): (Vec<Report>, _) = match &self.target.reach().await? {
+            Reached::Remote(client, _) => (client.post(operations::PATH, &ask).await?, None),
+            Reached::Local(config) => {
+                let gateway = start(config, None).await?;
+                let reports = gateway.operations(ask).await;
+                gateway.close().await;
+                (reports?, config.receipts_dir())
+            }
+        };
+        for report in &reports {
+            let file = receipts.as_ref().map(|dir| dir.join(format!("{}.json", report.receipt_id)));
+            let file = file.filter(|file| file.exists()).map(|file| file.display().to_string());
+            let line = Json::encode(report).into_object().unwrap_or_default();
+            let line = line.with_some("operation", self.operation).with_some("receipt", file);
+            writeln!(io::stdout(), "{}", line.to_compact())?;
+        }
+        Ok((self.list || reports.iter().all(|report| !report.status.is_open())).into())
+    }
+}

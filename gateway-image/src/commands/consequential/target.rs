@@ -1,0 +1,50 @@
+//! The flags that say which gateway is meant.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+use custody_cluster::{Scope, Tunnel};
+use custody_gateway::approvals::Client;
+use custody_gateway::standalone::Config;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Which gateway [default: the one in the cluster's namespace]")]
+pub struct Target {
+    /// The gateway.json of a gateway on this machine
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The CustodyPolicy whose gateway is meant
+    #[arg(long, value_name = "NAME", conflicts_with = "config")]
+    gateway: Option<String>,
+    #[command(flatten)]
+    scope: Scope,
+}
+
+/// The way to a gateway.
+pub enum Reached {
+    Local(Box<Config>),
+    Remote(Client, #[expect(dead_code, reason = "held so that it stays open")] Option<Box<Tunnel>>),
+}
+
+impl Target {
+    pub async fn reach(&self) -> Result<Reached> {
+        if let Some(path) = &self.config {
+            return Ok(Reached::Local(Config::read(path)?.into()));
+        }
+        let cluster = self.scope.connect().await.context("no gateway is named with --config")?;
+        let names = match &self.gateway {
+            Some(name) => vec![name.clone()],
+            None => cluster.policies(false).await?.into_iter().map(|(_, name)| name).collect(),
+        };
+        let tunnel = match names.as_slice() {
+            [only] => cluster.tunnel(only).await?,
+            [] => bail!(
+                "there is no CustodyPolicy in {}; name a namespace with -n",
+                cluster.namespace()
+            ),
+            _ => bail!("choose one with --gateway: {}", names.join(", ")),
+        };
+        let client = Client::new(tunnel.url.clone(), Some(tunnel.token.clone()));
+        Ok(Reached::Remote(client, Some(tunnel.into())))
+    }
+}
