@@ -2,7 +2,9 @@
 //!
 //! A [`Pod`] is a gateway that the API server keeps current. A [`Cluster`] is the command line's
 //! way in: it stops grants, shows what is wrong, exports keys and opens a [`Tunnel`] to a gateway's
-//! evidence.
+//! evidence. [`dev`] serves the same manifests from a directory, with no cluster.
+
+pub mod dev;
 
 mod control;
 mod pod;

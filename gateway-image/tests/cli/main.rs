@@ -1,6 +1,7 @@
 //! Tests that run the real program in a scratch directory, and need nothing else.
 #![cfg(test)]
 
+mod dev;
 mod gateway;
 mod program;
 mod relay;

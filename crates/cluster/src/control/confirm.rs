@@ -65,7 +65,7 @@ impl Cluster {
         changes: &[&Stopped],
         action: Action,
     ) -> Result<BTreeMap<String, bool>> {
-        let pods = self.running_gateways(namespace, policy).await?;
+        let pods = self.running_pods(namespace, names::component::GATEWAY, policy).await?;
         if pods.is_empty() {
             return Ok(BTreeMap::new());
         }

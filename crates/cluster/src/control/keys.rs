@@ -58,11 +58,8 @@ impl Cluster {
         let (namespace, name) = (reference.namespace_or(&self.namespace), &reference.name);
         let log = self.get::<CustodyLog>(namespace, name).await?;
         add_held(trust, &log, &log.status.clone().unwrap_or_default().keys)?;
-        for witness in self.api::<Witness>(namespace).list(&ListParams::default()).await? {
-            let mut watched = witness.spec.logs.iter().filter_map(|log| log.reference.as_ref());
-            if watched.any(|it| it.name == *name && it.namespace_or(namespace) == namespace) {
-                add_held(trust, &witness, &witness.status.clone().unwrap_or_default().keys)?;
-            }
+        for (witness, _) in self.within(namespace).witnesses_of(name).await? {
+            add_held(trust, &witness, &witness.status.clone().unwrap_or_default().keys)?;
         }
         Ok(())
     }

@@ -9,9 +9,9 @@ mod tunnel;
 use std::fmt::Debug;
 use std::path::PathBuf;
 
-use custody_api::{CustodyPolicy, names};
+use custody_api::{CustodyPolicy, ResourceRef, Witness, names};
 use k8s_openapi::NamespaceResourceScope;
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
 use kube::api::{DynamicObject, ListParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config, Resource, ResourceExt};
@@ -20,7 +20,7 @@ use serde::de::DeserializeOwned;
 pub use confirm::Confirmation;
 pub use overview::{Finding, Overview, Row};
 pub use stop::{Action, Selection, Stopped};
-pub use tunnel::Tunnel;
+pub use tunnel::{LogTunnels, Tunnel};
 
 /// Which cluster and namespace, as `kubectl` takes them.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -153,17 +153,30 @@ impl Cluster {
         })
     }
 
-    /// A policy's pods whose gateway is running, even if it is not ready or is being replaced.
-    async fn running_gateways(&self, namespace: &str, policy: &str) -> Result<Vec<Pod>> {
-        let selector = names::selector(names::component::GATEWAY, policy);
-        let pods =
-            self.api::<Pod>(namespace).list(&ListParams::default().labels(&selector)).await?;
-        Ok(pods.into_iter().filter(|pod| gateway_container(pod).is_some()).collect())
+    /// The pods of a resource whose `component` is running, even if it is not ready or is being replaced.
+    async fn running_pods(&self, namespace: &str, component: &str, name: &str) -> Result<Vec<Pod>> {
+        let selection = ListParams::default().labels(&names::selector(component, name));
+        let pods = self.api::<Pod>(namespace).list(&selection).await?;
+        Ok(pods.into_iter().filter(|pod| running_container(pod, component).is_some()).collect())
+    }
+
+    /// The witnesses beside the CustodyLog `log` that watch it, each with its name for that log.
+    async fn witnesses_of(&self, log: &str) -> Result<Vec<(Witness, String)>> {
+        let home = &self.namespace;
+        let witnesses = self.api::<Witness>(home).list(&ListParams::default()).await?;
+        let named = |witness: Witness| {
+            let is_it = |to: &ResourceRef| to.name == log && to.namespace_or(home) == home;
+            let watched =
+                witness.spec.logs.iter().find(|it| it.reference.as_ref().is_some_and(is_it))?;
+            let name = watched.name.clone().unwrap_or_else(|| log.to_owned());
+            Some((witness, name))
+        };
+        Ok(witnesses.into_iter().filter_map(named).collect())
     }
 }
 
-fn gateway_container(pod: &Pod) -> Option<&k8s_openapi::api::core::v1::ContainerStatus> {
+fn running_container<'a>(pod: &'a Pod, name: &str) -> Option<&'a ContainerStatus> {
     let containers = pod.status.as_ref()?.container_statuses.as_ref()?;
-    let gateway = containers.iter().find(|it| it.name == names::component::GATEWAY)?;
-    gateway.state.as_ref()?.running.as_ref().map(|_| gateway)
+    let container = containers.iter().find(|container| container.name == name)?;
+    container.state.as_ref()?.running.as_ref().map(|_| container)
 }

@@ -1,21 +1,22 @@
-//! Reaching a gateway's read API from outside the cluster.
+//! Reaching pods from outside the cluster, by forwarded ports.
 //!
-//! Two rights are needed, and the API server checks and audits both: to forward a port of the pod,
-//! and to ask for a token of the ServiceAccount that the gateway lets read.
+//! A gateway's read API needs two rights, and the API server checks and audits both: to forward a
+//! port of the pod, and to ask for a token of the ServiceAccount that the gateway lets read.
 
-use custody_api::{CustodyPolicy, names};
+use custody_api::names::{self, component, port};
+use custody_api::{CustodyPolicy, Network};
 use custody_evidence::Secret;
 use custody_plumbing::http::describe;
 use k8s_openapi::api::authentication::v1::{TokenRequest, TokenRequestSpec};
 use k8s_openapi::api::core::v1::{Pod, ServiceAccount};
-use kube::api::PostParams;
-use kube::{Api, ResourceExt};
+use kube::ResourceExt;
+use kube::api::{Portforwarder, PostParams};
 use tokio::io::copy_bidirectional;
 use tokio::net::{TcpListener, TcpStream};
 use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
-use super::{Cluster, ClusterError, Result, gateway_container};
+use super::{Cluster, ClusterError, Result, running_container};
 
 /// Long enough to export years of evidence, or for a working day with the console.
 const TOKEN_SECONDS: i64 = 8 * 3600;
@@ -29,28 +30,64 @@ pub struct Tunnel {
     _relay: AbortOnDropHandle<()>,
 }
 
+/// The addresses of a policy's log and of that log's witnesses, for as long as this is kept.
+/// What the user may not reach, and what serves TLS under its own name, is left out.
+#[derive(Default)]
+pub struct LogTunnels {
+    /// The policy's tenant.
+    pub tenant: String,
+    /// The tenant's address on the log.
+    pub log: Option<Url>,
+    /// Where each witness serves its copies of the log's checkpoints.
+    pub witnesses: Vec<Url>,
+    relays: Vec<AbortOnDropHandle<()>>,
+}
+
+/// A port of any ready pod of one resource.
+#[derive(Clone)]
+struct Route {
+    cluster: Cluster,
+    component: &'static str,
+    name: String,
+    port: u16,
+}
+
 impl Cluster {
     /// Opens a tunnel to a gateway of `policy`. All its replicas share one store.
     pub async fn tunnel(&self, policy: &str) -> Result<Tunnel> {
         self.get::<CustodyPolicy>(&self.namespace, policy).await?;
         let token = self.reader_token(policy).await?;
-        // Trying once now turns a missing right into its own error, instead of a broken connection.
-        let pod = self.ready_gateway(policy).await?;
-        self.pods().portforward(&pod, &[names::port::ADMIN]).await.map_err(|error| {
-            let cause = describe(&error);
-            ClusterError::Refused(format!("cannot forward a port of pod {pod}, which needs the right pods/portforward: {cause}"))
-        })?.abort();
+        let (url, relay) = self.route(component::GATEWAY, policy, port::ADMIN).listen().await?;
+        Ok(Tunnel { url, token, _relay: relay })
+    }
 
-        let listener = TcpListener::bind("127.0.0.1:0").await.map_err(ClusterError::Listen)?;
-        let address = listener.local_addr().map_err(ClusterError::Listen)?;
-        let url = format!("http://{address}/").parse().expect("a socket address makes a URL");
-        let (cluster, policy) = (self.clone(), policy.to_owned());
-        let relay = tokio::spawn(async move {
-            while let Ok((connection, _)) = listener.accept().await {
-                tokio::spawn(cluster.clone().relay(policy.clone(), connection));
+    /// Opens tunnels to the log of `policy` and to its witnesses.
+    pub async fn log_tunnels(&self, policy: &str) -> Result<LogTunnels> {
+        let target = self.get::<CustodyPolicy>(&self.namespace, policy).await?.spec.log;
+        let mut tunnels =
+            LogTunnels { tenant: names::tenant(&self.namespace, policy), ..LogTunnels::default() };
+        let Some(reference) = target.reference else {
+            tunnels.log = target.url.and_then(|url| url.parse().ok());
+            return Ok(tunnels);
+        };
+        let home = self.within(reference.namespace_or(&self.namespace));
+        let is_plain = |network: &Option<Network>| {
+            network.as_ref().is_none_or(|it| it.tls_secret_ref.is_none())
+        };
+        let log = home.get::<custody_api::CustodyLog>(&home.namespace, &reference.name).await;
+        if log.is_ok_and(|log| is_plain(&log.spec.network)) {
+            let path = format!("t/{}/", tunnels.tenant);
+            tunnels.log =
+                tunnels.open(home.route(component::LOG, &reference.name, port::LOG), &path).await;
+        }
+        for (witness, directory) in home.witnesses_of(&reference.name).await.unwrap_or_default() {
+            if is_plain(&witness.spec.network) {
+                let route = home.route(component::WITNESS, &witness.name_any(), port::WITNESS);
+                let url = tunnels.open(route, &format!("{directory}/")).await;
+                tunnels.witnesses.extend(url);
             }
-        });
-        Ok(Tunnel { url, token, _relay: AbortOnDropHandle::new(relay) })
+        }
+        Ok(tunnels)
     }
 
     async fn reader_token(&self, policy: &str) -> Result<Secret> {
@@ -66,27 +103,42 @@ impl Cluster {
         Ok(Secret::new(answer.status.map(|status| status.token).unwrap_or_default()))
     }
 
-    async fn ready_gateway(&self, policy: &str) -> Result<String> {
-        let pods = self.running_gateways(&self.namespace, policy).await?;
-        let ready = pods.iter().filter(|pod| gateway_container(pod).is_some_and(|it| it.ready));
-        let staying = ready.min_by_key(|pod| pod.metadata.deletion_timestamp.is_some());
-        staying.map(Pod::name_any).ok_or_else(|| {
-            let namespace = &self.namespace;
-            ClusterError::Unready(format!(
-                "no gateway of CustodyPolicy {policy} is ready; `custody status -n {namespace}` says why"
-            ))
-        })
+    fn route(&self, component: &'static str, name: &str, port: u16) -> Route {
+        Route { cluster: self.clone(), component, name: name.to_owned(), port }
+    }
+}
+
+impl LogTunnels {
+    async fn open(&mut self, route: Route, path: &str) -> Option<Url> {
+        let opened = route.listen().await;
+        let (url, relay) =
+            opened.inspect_err(|error| tracing::warn!("{}", describe(error))).ok()?;
+        self.relays.push(relay);
+        url.join(path).ok()
+    }
+}
+
+impl Route {
+    /// Returns the local address, and the task that serves it.
+    async fn listen(self) -> Result<(Url, AbortOnDropHandle<()>)> {
+        // Trying once now turns a missing right into its own error, instead of a broken connection.
+        self.forward().await?.abort();
+        let listener = TcpListener::bind("127.0.0.1:0").await.map_err(ClusterError::Listen)?;
+        let address = listener.local_addr().map_err(ClusterError::Listen)?;
+        let relay = tokio::spawn(async move {
+            while let Ok((connection, _)) = listener.accept().await {
+                tokio::spawn(self.clone().relay(connection));
+            }
+        });
+        let url = format!("http://{address}/").parse().expect("a socket address makes a URL");
+        Ok((url, AbortOnDropHandle::new(relay)))
     }
 
-    /// Each connection looks for a pod anew, so a tunnel outlives a rolling update.
-    async fn relay(self, policy: String, mut connection: TcpStream) {
-        let opened = async {
-            let pod = self.ready_gateway(&policy).await?;
-            Ok::<_, ClusterError>(self.pods().portforward(&pod, &[names::port::ADMIN]).await?)
-        };
-        match opened.await {
+    async fn relay(self, mut connection: TcpStream) {
+        match self.forward().await {
             Ok(mut forwarder) => {
-                if let Some(mut stream) = forwarder.take_stream(names::port::ADMIN) {
+                if let Some(mut stream) = forwarder.take_stream(self.port) {
+                    connection.set_nodelay(true).ok();
                     copy_bidirectional(&mut connection, &mut stream).await.ok();
                 }
                 forwarder.abort();
@@ -95,7 +147,21 @@ impl Cluster {
         }
     }
 
-    fn pods(&self) -> Api<Pod> {
-        self.api(&self.namespace)
+    /// Looks for a pod each time, so that a tunnel outlives a rolling update.
+    async fn forward(&self) -> Result<Portforwarder> {
+        let Self { cluster, component, name, port } = self;
+        let namespace = &cluster.namespace;
+        let pods = cluster.running_pods(namespace, component, name).await?;
+        let ready =
+            pods.iter().filter(|pod| running_container(pod, component).is_some_and(|it| it.ready));
+        let staying = ready.min_by_key(|pod| pod.metadata.deletion_timestamp.is_some());
+        let pod = staying.map(Pod::name_any).ok_or_else(|| {
+            let advice = format!("`custody status -n {namespace}` says why");
+            ClusterError::Unready(format!("no {component} pod of {name} is ready; {advice}"))
+        })?;
+        cluster.api::<Pod>(namespace).portforward(&pod, &[*port]).await.map_err(|error| {
+            let problem = format!("cannot forward a port of pod {pod}: {}", describe(&error));
+            ClusterError::Refused(format!("{problem}; this needs the right pods/portforward"))
+        })
     }
 }

@@ -8,6 +8,8 @@
 
 mod feed;
 mod roster;
+#[cfg(test)]
+mod tests;
 mod view;
 mod watch;
 

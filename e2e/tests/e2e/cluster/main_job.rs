@@ -64,8 +64,8 @@ async fn assert_witnessed(namespace: &Namespace, receipt: &Path) {
         namespace.get(object)["status"]["url"].as_str().unwrap().trim_end_matches('/').to_owned()
     };
     let name = &namespace.name;
-    let latest = namespace
-        .reach(&format!("{}/{name}.main/{name}.refunds/latest.json", url("witness/audit")));
+    let latest =
+        namespace.reach(&format!("{}/main/{name}.refunds/latest.json", url("witness/audit")));
     let size = Bundle::parse(fs::read(receipt).unwrap()).unwrap().proof.inclusion.tree_size;
     let checkpoint = eventually("the witness covers the receipts", async || {
         serde_json::from_str::<Checkpoint>(&fetch(&latest).await)

@@ -1,5 +1,6 @@
 //! Working with Custody's resources, in a cluster or on disk.
 
+mod dev;
 mod keys;
 mod pod;
 mod status;
@@ -13,6 +14,8 @@ use crate::outcome::Outcome;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Serve a directory of manifests on this machine, with no cluster
+    Dev(dev::Args),
     /// Show Custody's resources in a cluster, what is wrong, and how to mend it
     Status(status::Args),
     /// Stop grants, an agent or whole policies until they are resumed
@@ -32,6 +35,7 @@ pub enum Command {
 impl Command {
     pub async fn run(self) -> anyhow::Result<Outcome> {
         match self {
+            Self::Dev(args) => args.run().await,
             Self::Status(args) => args.run().await,
             Self::Suspend(args) => args.target.run(Action::Suspend, Some(&args.reason)).await,
             Self::Resume(args) => args.target.run(Action::Resume, args.reason.as_deref()).await,

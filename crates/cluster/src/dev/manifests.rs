@@ -1,0 +1,164 @@
+//! Reading manifests as `kubectl apply -f` would, and looking things up in them.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use custody_api::contract::Inputs;
+use custody_api::{
+    AgentGrant, CustodyLog, CustodyPolicy, FieldError, Source, Text, Witness, names, sources,
+};
+use custody_plumbing::files::{self, FileError};
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::ResourceExt;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::DevError;
+
+/// The text of each manifest file, by its path.
+pub type Texts = BTreeMap<PathBuf, String>;
+
+/// The values of a Secret or a ConfigMap, by its namespace and name.
+type Stored = BTreeMap<(String, String), BTreeMap<String, String>>;
+
+/// The objects that a gateway needs. Those of other kinds are for a cluster, and are left aside.
+#[derive(Default)]
+pub struct Manifests {
+    pub policies: Vec<CustodyPolicy>,
+    pub grants: Vec<AgentGrant>,
+    secrets: Stored,
+    config_maps: Stored,
+}
+
+/// Reads each of `paths`, and of a directory its `.yaml`, `.yml` and `.json` files.
+pub fn read(paths: &[PathBuf]) -> Result<Texts, FileError> {
+    let is_manifest = |file: &PathBuf| {
+        let is_hidden =
+            file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+        !is_hidden
+            && file.extension().is_some_and(|end| end == "yaml" || end == "yml" || end == "json")
+    };
+    let mut found = Vec::new();
+    for path in paths {
+        if path.is_dir() {
+            let entries = fs::read_dir(path).map_err(FileError::at("list", path))?;
+            found.extend(entries.flatten().map(|entry| entry.path()).filter(is_manifest));
+        } else {
+            found.push(path.clone());
+        }
+    }
+    found.into_iter().map(|file| Ok((file.clone(), files::read_text(file)?))).collect()
+}
+
+impl Manifests {
+    pub fn parse(texts: &Texts) -> Result<Self, DevError> {
+        let mut manifests = Self::default();
+        for (file, text) in texts {
+            let documents =
+                serde_saphyr::from_multiple(text).map_err(|error| wrong(file, error))?;
+            for document in documents {
+                manifests.add(document).map_err(|problem| wrong(file, problem))?;
+            }
+        }
+        Ok(manifests)
+    }
+
+    fn add(&mut self, mut object: Value) -> Result<(), String> {
+        if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
+            metadata.entry("namespace").or_insert("default".into());
+        }
+        // `kubectl apply` leaves a status out too.
+        object.as_object_mut().map(|members| members.remove("status"));
+        let group = object["apiVersion"].as_str().and_then(|version| version.split('/').next());
+        match (group.unwrap_or_default(), object["kind"].as_str().unwrap_or_default()) {
+            ("v1", "List") => {
+                let mut items = object["items"].as_array().into_iter().flatten();
+                items.try_for_each(|item| self.add(item.clone()))?;
+            }
+            ("v1", "ConfigMap") => {
+                let map: ConfigMap = typed(&object)?;
+                self.config_maps.insert(key(&map), map.data.unwrap_or_default());
+            }
+            ("v1", "Secret") => {
+                let secret: Secret = typed(&object)?;
+                let decoded = secret.data.iter().flatten();
+                let decoded = decoded
+                    .map(|(key, bytes)| (key.clone(), String::from_utf8_lossy(&bytes.0).into()));
+                self.secrets.insert(
+                    key(&secret),
+                    decoded.chain(secret.string_data.clone().unwrap_or_default()).collect(),
+                );
+            }
+            (names::GROUP, "CustodyPolicy") => self.policies.push(typed(&object)?),
+            (names::GROUP, "AgentGrant") => self.grants.push(typed(&object)?),
+            (names::GROUP, "CustodyLog") => drop(typed::<CustodyLog>(&object)?),
+            (names::GROUP, "Witness") => drop(typed::<Witness>(&object)?),
+            (names::GROUP, kind) => {
+                return Err(format!(
+                    "{kind:?} is none of CustodyPolicy, AgentGrant, CustodyLog and Witness"
+                ));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// The values that `policy` refers to and that the manifests have.
+    pub fn inputs(&self, policy: &CustodyPolicy) -> Inputs {
+        let mut inputs = Inputs::default();
+        for source in sources(&policy.spec).values() {
+            let (objects, at) = match source {
+                Source::Secret(at) => (&self.secrets, at),
+                Source::ConfigMap(at) => (&self.config_maps, at),
+            };
+            let object = objects.get(&(key(policy).0, at.name.clone()));
+            if let Some(value) = object.and_then(|values| values.get(&at.key)) {
+                inputs.insert(source, value);
+            }
+        }
+        inputs
+    }
+
+    /// The text that `field` of `policy` holds or names.
+    pub fn text(
+        &self,
+        policy: &CustodyPolicy,
+        field: &str,
+        text: &Text,
+        extension: &str,
+    ) -> Result<String, FieldError> {
+        let Some(reference) = &text.config_map_ref else {
+            return text
+                .inline
+                .clone()
+                .ok_or_else(|| FieldError::new(field, "set inline or configMapRef"));
+        };
+        let name = &reference.name;
+        let data = self.config_maps.get(&(key(policy).0, name.clone()));
+        let data = data.ok_or_else(|| {
+            FieldError::new(field, format!("no manifest holds the ConfigMap {name}"))
+        })?;
+        let (_, text) =
+            reference.pick(data, extension).map_err(|error| FieldError::new(field, error))?;
+        Ok(text.clone())
+    }
+}
+
+fn key(object: &impl ResourceExt) -> (String, String) {
+    (object.namespace().unwrap_or_default(), object.name_any())
+}
+
+fn typed<K: DeserializeOwned>(object: &Value) -> Result<K, String> {
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let (kind, name) = (text(&object["kind"]), text(&object["metadata"]["name"]));
+    // The name becomes that of a directory.
+    if name.is_empty() || name.starts_with('.') || name.contains('/') {
+        return Err(format!("{kind} {name:?}: metadata.name must be a name such as support-agent"));
+    }
+    serde_path_to_error::deserialize(object).map_err(|error| format!("{kind} {name}: {error}"))
+}
+
+fn wrong(file: &Path, problem: impl std::fmt::Display) -> DevError {
+    DevError::Manifests(format!("{}: {problem}", file.display()))
+}

@@ -1,0 +1,86 @@
+//! `custody dev`
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Context;
+use custody_cluster::dev::{Dev, Options};
+use custody_gateway::{Gateway, Parts};
+use custody_log::LocalLog;
+use custody_plumbing::http::shutdown_signal;
+use custody_store::{Database, Location};
+
+use crate::commands::gateway::serve;
+use crate::outcome::Outcome;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A manifest, or a directory of them, as for kubectl apply; may be repeated
+    #[arg(short, long, value_name = "PATH", required = true)]
+    filename: Vec<PathBuf>,
+    /// The CustodyPolicy to serve, if there are several
+    #[arg(long, value_name = "NAME")]
+    policy: Option<String>,
+    /// Reach an upstream at another address than its manifest says; may be repeated
+    #[arg(long, value_name = "NAME=URL", value_parser = name_and_url)]
+    upstream: Vec<(String, String)>,
+    /// Where keys, tokens and receipts are kept
+    #[arg(long, value_name = "DIR", default_value = ".custody")]
+    state: PathBuf,
+    /// The port to listen on, on 127.0.0.1
+    #[arg(long, default_value_t = 8790)]
+    port: u16,
+}
+
+fn name_and_url(text: &str) -> Result<(String, String), &'static str> {
+    let (name, url) = text.split_once('=').ok_or("write it as payments=http://127.0.0.1:8080")?;
+    Ok((name.to_owned(), url.to_owned()))
+}
+
+impl Args {
+    pub async fn run(self) -> anyhow::Result<Outcome> {
+        let shutdown = shutdown_signal();
+        let listener = serve::listen("the gateway", "127.0.0.1", self.port).await?;
+        let options = Options {
+            paths: self.filename,
+            policy: self.policy,
+            upstreams: self.upstream.into_iter().collect(),
+            url: format!("http://{}/mcp", listener.local_addr()?),
+        };
+        let (dev, snapshot) = Dev::load(options, self.state)?;
+        let (state, dir) = (&dev.state, &dev.state.dir);
+        let log = LocalLog::open(&dir.join("log.jsonl"), state.log_key.clone()).await;
+        let store = Database::open(&Location::Dir(dir.join("store"))).await;
+        let parts = Parts {
+            key: state.gateway_key.clone(),
+            log: Arc::new(log.context("cannot open the log")?),
+            store: Arc::new(store.context("cannot open the store")?),
+            receipts_dir: Some(dir.join("receipts")),
+            source: None,
+        };
+        let gateway = Gateway::start(parts, snapshot).await?;
+        introduce(&dev, &mut io::stdout())?;
+        let served = tokio::select! {
+            served = serve::mcp(&gateway, listener, gateway.health_routes(), None, shutdown) => served,
+            () = dev.follow(&gateway) => Ok(()),
+        };
+        gateway.close().await;
+        served.map(|()| Outcome::Success)
+    }
+}
+
+fn introduce(dev: &Dev, out: &mut impl Write) -> io::Result<()> {
+    for (grant, config) in &dev.grants {
+        match config {
+            Some(file) => writeln!(out, "AgentGrant {grant}: connect with {}", file.display())?,
+            None => writeln!(out, "AgentGrant {grant}: its holder brings their own credential")?,
+        }
+    }
+    let dir = dev.state.dir.display();
+    writeln!(
+        out,
+        "To check a receipt: custody verify --trust {dir}/trust.json {dir}/receipts/ID.json"
+    )?;
+    writeln!(out, "Edits to the manifests take effect as you save them. Stop with Ctrl-C.")
+}

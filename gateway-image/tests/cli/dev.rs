@@ -1,0 +1,85 @@
+//! `custody dev`, with the manifests that the cluster tests apply.
+
+use std::fs;
+
+use custody_e2e::{Agent, Server, eventually, repository};
+use serde_json::{Value, json};
+
+use crate::scratch::Scratch;
+
+fn example() -> Scratch {
+    let scratch = Scratch::new();
+    for file in fs::read_dir(repository("examples/refunds")).unwrap().flatten() {
+        fs::copy(file.path(), scratch.path(file.file_name().to_str().unwrap())).unwrap();
+    }
+    scratch
+}
+
+fn start(scratch: &Scratch, shop: &Server) -> (Server, Agent) {
+    let line = format!("dev -f . --port 0 --upstream payments={}", shop.url(""));
+    let mut dev = Server::spawn(&mut scratch.command(&line));
+    dev.wait_for_output("Ctrl-C");
+    let config = scratch.read(".custody/grants/support-agent/mcp.json");
+    let config = &serde_json::from_str::<Value>(&config).unwrap()["mcpServers"]["refunds"];
+    let token = config["headers"]["Authorization"].as_str().unwrap().strip_prefix("Bearer ");
+    (dev, Agent::new(config["url"].as_str().unwrap(), token.unwrap()))
+}
+
+#[tokio::test]
+async fn the_example_is_served_and_its_edits_take_effect() {
+    let scratch = example();
+    let shop =
+        Server::start(scratch.command("shop --port 0 --token-env T").env("T", "not-a-real-key"));
+    // As an editor on Windows would save it.
+    let rules = format!("\u{feff}{}", scratch.read("rules.yaml").replace('\n', "\r\n"));
+    scratch.write("rules.yaml", &rules);
+    let (mut dev, agent) = start(&scratch, &shop);
+    let refund = async || {
+        agent.call("stripe.refund", json!({"customer_id": "cust_123", "amount": 900})).await
+    };
+
+    assert_eq!(agent.tools().await, ["stripe.refund"]);
+    let answer = refund().await;
+    assert!(!answer.is_error(), "{answer:?}");
+    scratch.ok(&format!(
+        "verify --trust .custody/trust.json .custody/receipts/{}.json",
+        answer.receipt()
+    ));
+
+    scratch.write("rules.yaml", rules.replace("<= 100000", "<= <="));
+    dev.wait_for_output("line 6");
+    assert!(!refund().await.is_error());
+    scratch.write("rules.yaml", rules.replace("100000", "500"));
+    eventually("the new limit holds", async || refund().await.is_error().then_some(())).await;
+    fs::remove_file(scratch.path("grant.yaml")).unwrap();
+    eventually("the grant is gone", async || agent.refusal().await).await;
+    assert!(dev.terminate().success());
+}
+
+#[test]
+fn a_mistake_is_named_with_its_place() {
+    for (file, from, to, words) in [
+        (
+            "grant.yaml",
+            "scopes",
+            "scope",
+            "grant.yaml: AgentGrant support-agent: spec.scope: unknown field",
+        ),
+        ("grant.yaml", "kind: AgentGrant", "kind: Grant", "is none of CustodyPolicy"),
+        ("grant.yaml", "  name: support-agent", "  name: ../x", "metadata.name"),
+        ("grant.yaml", "ttl: 8h", "parentRef: {name: support-agent}", "spec.parentRef"),
+        ("policy.yaml", "key: token", "key: other", "key other of Secret shop does not exist"),
+        (
+            "policy.yaml",
+            "name: refund-rules",
+            "name: other",
+            "no manifest holds the ConfigMap other",
+        ),
+        ("log.yaml", "spec:", "spec: [", "log.yaml: "),
+    ] {
+        let scratch = example();
+        scratch.write(file, scratch.read(file).replace(from, to));
+        let run = scratch.run("dev -f . --port 0");
+        assert!(run.code == 2 && run.stderr.contains(words), "{words}: {run:?}");
+    }
+}
