@@ -1,0 +1,78 @@
+//! Evidence that leaves a log: exports, migration and backups.
+
+use custody_e2e::{Postgres, Run, Site, assert_python_verifies, custody, eventually, python_reports};
+use serde_json::json;
+
+use super::rig::{Rig, assert_one_history, leaves};
+
+#[tokio::test]
+async fn an_export_of_a_postgres_tenant_verifies_its_receipts_with_no_server() {
+    let (postgres, mut rig, mut site) = (Postgres::start(), Rig::new(), Site::default());
+    rig.use_database(&postgres.database("log"));
+    rig.admin("tenant add acme");
+    let token = rig.admin("token add acme --label fleet");
+    rig.env.push(("ACME".into(), token.clone()));
+    let log = rig.start("--hash-only --checkpoint-every 1");
+    site.unset("logFile");
+    site.write("log.pub", rig.key.public().to_pem());
+    let url = log.url("/t/acme/");
+    site.config["log"] = json!({"url": url, "tokenEnv": "ACME", "hashOnly": true, "keys": ["log.pub"], "logId": "acme"});
+    let (gateway, agent) = site.start(site.gateway_command().env("ACME", token));
+    for amount in [500, 900_000] {
+        site.receipt(agent.call("stripe.refund", json!({"customer_id": "cust_123", "amount": amount})).await.receipt());
+    }
+    let tenant = rig.reader().tenant("acme");
+    eventually("a checkpoint", async || tenant.checkpoints(Some(1)).await.unwrap().pop()).await;
+
+    let export = |token| rig.command(&format!("log-export --log-url {} --tenant acme --token-env {token} --out export", rig.url())).finish();
+    assert!(export("TOKEN").stderr.contains("401"));
+    assert!(export("ACME").stdout.ends_with("RESULT: EXPORT ADDS UP\n"));
+    assert!(std::fs::read_to_string(rig.path("export/audit.json")).unwrap().contains("token.add"));
+    drop((gateway, log, postgres));
+
+    let flags = |file: &str| [site.key_flags(), vec!["--log".into(), rig.path(file).display().to_string()]].concat();
+    assert_python_verifies(&site.receipt_files(), &flags("export/log.jsonl"));
+    for receipt in site.receipt_files() {
+        custody().arg("verify").arg(receipt).args(flags("export/log.jsonl")).ok();
+    }
+    let reversed: Vec<_> = std::fs::read_to_string(rig.path("export/log.jsonl")).unwrap().lines().rev().map(|line| format!("{line}\n")).collect();
+    std::fs::write(rig.path("reversed.jsonl"), reversed.concat()).unwrap();
+    assert!(python_reports(&site.receipt_files(), &flags("reversed.jsonl")).iter().all(|report| !report.ok));
+}
+
+#[tokio::test]
+async fn a_serving_log_moves_to_postgres_and_back_to_a_file_with_its_tenants() {
+    let (postgres, mut rig) = (Postgres::start(), Rig::new());
+    let database = postgres.database("log");
+    rig.env.push(("TARGET".into(), database.clone()));
+    let (mut log, mut writer) = (rig.start(""), rig.writer());
+    rig.admin("tenant add acme");
+    let token = rig.admin("token add acme --label fleet");
+    let mut tenant = rig.writer_to(&log.url("/t/acme/"), &token);
+    tenant.append(&leaves(0..3)).await;
+    writer.append(&leaves(0..5000)).await;
+    assert!(rig.admin("migrate --to-db-env TARGET").contains("default: added 5000 of 5000"));
+    writer.append(&leaves(5000..5010)).await;
+    log.terminate();
+    assert!(rig.admin("migrate --to-db-env TARGET").contains("default: added 10 of 5010"));
+    let records = |rig: &Rig| ["usage", "audit", "tenant list"].map(|line| rig.admin(line));
+    let before = records(&rig);
+
+    rig.use_database(&database);
+    assert_eq!(records(&rig), before);
+    let log = rig.start("");
+    writer.append(&leaves(5010..5020)).await;
+    tenant.append(&leaves(3..4)).await;
+    rig.admin("tenant plan acme team");
+    let stale = rig.command("log-admin --file volume/log.jsonl migrate --to-db-env TARGET").finish();
+    assert!(stale.code == 2 && stale.stderr.contains("that the source lacks"), "{stale:?}");
+    rig.admin("backup --to backup");
+    drop(log);
+
+    rig.storage = "--file restored/log.jsonl".to_owned();
+    rig.admin("restore --from backup");
+    let _log = rig.start("");
+    tenant.append(&leaves(4..5)).await;
+    assert_eq!(tenant.placed.last().unwrap().0, 4);
+    assert_eq!(assert_one_history(&rig.reader(), &[&writer]).await, 5020);
+}
