@@ -43,7 +43,6 @@ fn a_wrong_start_names_the_cause() {
         ("log --file l --key log.key --token-env UNSET_TOKEN", "UNSET_TOKEN"),
         ("log --file l --key log.key --tenants tenants.json", "tokenenv"),
         ("log --file l --key log.key --tenants shared.json", "a file of its own"),
-        ("log --file l --key log.key --log-id late", "cannot become"),
         ("log --file l --key log.key --checkpoint-every 0", "--checkpoint-every"),
         ("log --file l --key log.key --push-witness nobody", "VERIFIER-KEY=URL"),
         ("log --file l --signer-url signer:8790", "http://"),
@@ -84,6 +83,21 @@ async fn tenants_of_a_list_and_of_log_admin_are_served_and_survive_a_restore() {
     dir.ok("log-admin --file new/log restore --from backup");
     let restored = start(&mut dir.command("log --file new/log --key log.key --port 0"));
     assert_eq!(append(&client(restored.url("/t/acme/"), &token, vec![]), "second").await, 1);
+}
+
+#[tokio::test]
+async fn an_imported_log_takes_its_id_at_the_first_start_and_keeps_its_id_and_key() {
+    let dir = with_keys(&["log", "other"]);
+    dir.write("old.jsonl", "\"a leaf\"\n");
+    dir.ok("log-admin --file log import --file old.jsonl");
+    let log = start(&mut dir.command("log --file log --key log.key --log-id mine --port 0"));
+    let reader = LogReader::new(log.url("/").parse().unwrap(), None).unwrap();
+    let first = eventually("a checkpoint", async || reader.checkpoints(None).await.unwrap().pop()).await;
+    assert_eq!((first.head.tree_size, first.head.log.as_deref()), (1, Some("mine")));
+    drop(log);
+    assert!(dir.run("log --file log --key log.key --log-id yours").stderr.contains("cannot become"));
+    assert!(dir.run("log --file log --key other.key").stderr.contains("--retired-key"));
+    start(&mut dir.command("log --file log --key other.key --retired-key log.pub --port 0"));
 }
 
 #[tokio::test]

@@ -8,7 +8,7 @@ use custody_log_client::wire::{
 };
 use custody_log_client::{Leaf, MAX_BATCH, SignedHead};
 
-use super::extract::{Authorized, read_json};
+use super::extract::{Authorized, parse, read};
 use super::{Answer, Log};
 use crate::tree::{Appended, Request};
 use crate::{LogError, Service};
@@ -22,9 +22,9 @@ pub async fn single(
     request: extract::Request,
 ) -> Answer<ProofAnswer> {
     // The body is read first even for a refusal, so that the caller keeps its connection.
-    let entry = read_json(request, MAX_APPEND_BYTES).await?;
+    let body = read(request, MAX_APPEND_BYTES).await?;
     served.count_append(&log, &caller)?;
-    let leaf = admit(&log, entry, 0)?;
+    let leaf = admit(&log, parse(&body)?, 0)?;
     let (hash, quota) = (leaf.hash, caller.tenant().allowance());
     let appended =
         served.tree.append(Request { leaves: vec![leaf], quota, ..Request::default() }).await?;
@@ -38,8 +38,9 @@ pub async fn batch(
     request: extract::Request,
 ) -> Answer<BatchAnswer> {
     let limit = if log.options.hash_only { MAX_HASH_BATCH_BYTES } else { MAX_BATCH_BYTES };
-    let BatchRequest { leaves, known_head, retry_from } = read_json(request, limit).await?;
+    let body = read(request, limit).await?;
     served.count_append(&log, &caller)?;
+    let BatchRequest { leaves, known_head, retry_from } = parse(&body)?;
     if leaves.len() > MAX_BATCH {
         let reason = format!("a batch holds at most {MAX_BATCH} leaves");
         return Err(LogError::TooLarge { reason, leaf: None });

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::body::Bytes;
 use axum::extract::{FromRequestParts, Query, Request};
 use axum::http::request::Parts;
 use custody_evidence::published::DEFAULT_TENANT;
@@ -57,17 +58,21 @@ pub fn limit(asked: Option<u64>, default: u64, most: u64) -> Result<u64, LogErro
     limit.ok_or_else(|| LogError::Invalid(format!("`limit` must be between 1 and {most}")))
 }
 
-/// A JSON body of at most `limit` bytes. No body reads as `{}`.
+/// A JSON body of at most `limit` bytes.
 pub async fn read_json<T: DeserializeOwned>(request: Request, limit: usize) -> Result<T, LogError> {
+    parse(&read(request, limit).await?)
+}
+
+pub async fn read(request: Request, limit: usize) -> Result<Bytes, LogError> {
     let body = tokio::time::timeout(BODY_TIMEOUT, read_body(request.into_body(), limit)).await;
-    let body = match body.map_err(|_| LogError::invalid("the body took too long to arrive"))? {
-        Ok(body) => body,
-        Err(error @ BodyError::TooLarge(_)) => {
-            return Err(LogError::TooLarge { reason: error.to_string(), leaf: None });
-        }
-        Err(error) => return Err(LogError::invalid(error)),
-    };
-    serde_json::from_slice(if body.is_empty() { b"{}" } else { &body }).map_err(|error| {
-        LogError::Invalid(format!("the body is not what this route takes: {error}"))
+    body.map_err(|_| LogError::invalid("the body took too long to arrive"))?.map_err(|error| match error {
+        BodyError::TooLarge(_) => LogError::TooLarge { reason: error.to_string(), leaf: None },
+        BodyError::Broken(_) => LogError::invalid(error),
     })
+}
+
+/// No body reads as `{}`.
+pub fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, LogError> {
+    serde_json::from_slice(if body.is_empty() { b"{}" } else { body })
+        .map_err(|error| LogError::Invalid(format!("the body is not what this route takes: {error}")))
 }

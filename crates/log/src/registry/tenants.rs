@@ -158,7 +158,14 @@ impl Registry {
         id: &str,
         settings: &TenantSettings,
     ) -> Result<Tenant, LogError> {
-        self.insert_tenant(actor, id, settings).await?;
+        if !self.insert_tenant(actor, id, settings).await? && settings.log_id.is_some() {
+            // An import can make the default tenant before any server has said what it is called.
+            let name = "UPDATE custody_log_tenants SET log_id = $2 WHERE id = $1 AND log_id IS NULL
+                        AND NOT EXISTS (SELECT 1 FROM custody_log_latest WHERE tenant_id = $1)
+                        AND NOT EXISTS (SELECT 1 FROM custody_log_months WHERE tenant_id = $1)";
+            let audit = Self::audited(actor, "tenant.update", id, json!({ "logId": settings.log_id }));
+            self.db.change(sql!(name, id, settings.log_id.clone()), audit).await?;
+        }
         let tenant = self.tenant(id).await?.ok_or_else(|| taken(id))?;
         match &settings.log_id {
             Some(wanted) if tenant.log_id.as_ref() != Some(wanted) => {

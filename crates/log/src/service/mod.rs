@@ -139,6 +139,7 @@ impl Service {
             lookups: Semaphore::new(LOOKUPS),
             changed: RwLock::new(Instant::now()),
         };
+        service.check_keys().await?;
         let comparison = tokio::time::timeout(COMPARISON_TIMEOUT, Publisher::compare_all(&service));
         if comparison.await.is_err() {
             tracing::warn!("serving before every tree has been compared with its checkpoints");
@@ -168,6 +169,19 @@ impl Service {
     /// Whether anybody may append to the default tenant.
     pub async fn is_open(&self) -> Result<bool, LogError> {
         Ok(self.tenant(DEFAULT_TENANT).await?.authorize(self, None).await.is_ok())
+    }
+
+    /// A new key in place of a lost one would quietly disown all that was signed before.
+    async fn check_keys(&self) -> Result<(), LogError> {
+        let Some(latest) = self.registry.latest(DEFAULT_TENANT).await? else { return Ok(()) };
+        match self.keys().await {
+            Ok(keys) if !latest.signed.is_signed_by(&keys.public_keys()) => Err(LogError::invalid(
+                "another key signed this log's last checkpoint; use that key, or if it is being \
+                 replaced, give its public half as --retired-key",
+            )),
+            // The signer may start after the log does, and the log is unready until then.
+            _ => Ok(()),
+        }
     }
 
     pub(crate) async fn publish_with(&self, schedule: Schedule) -> Result<(), LogError> {
