@@ -46,7 +46,8 @@ fn leaf(number: u64) -> Value {
 }
 
 fn load(server: &Server, path: &str, body: &Value) -> Load {
-    let has_proof = |answer: &str| answer.contains("\"hashes\"") && answer.contains("\"signatures\"");
+    let has_proof =
+        |answer: &str| answer.contains("\"hashes\"") && answer.contains("\"signatures\"");
     let request = post(path, &AUTHORIZATION, &body.to_string());
     Load::new(server.port(), vec![request], has_proof, vec![server.pid()])
 }
@@ -58,7 +59,11 @@ fn batches(server: &Server, size: u64) -> Load {
 /// A row for the rate of leaves in `ours`, against the rate of requests in `nginx`.
 fn rate_row(bench: &Bench, name: &str, leaves_each: u64, [ours, nginx]: [&Series; 2], least: f64) {
     let each = leaves_each as f64;
-    let measured = format!("{} leaves/s; nginx {}/s", round(ours.per_second() * each), round(nginx.per_second()));
+    let measured = format!(
+        "{} leaves/s; nginx {}/s",
+        round(ours.per_second() * each),
+        round(nginx.per_second())
+    );
     let ratio = ours.ratio(nginx, |sample| sample.per_second) * each;
     bench.table.row(name, measured, ratio, "x nginx", AtLeast(least));
 }
@@ -74,7 +79,8 @@ async fn on_a_file(bench: &Bench) -> anyhow::Result<()> {
     let log = Log::new(None)?;
     let server = log.start();
     let (batched, single) = (batches(&server, BATCH), load(&server, "/append", &leaf(0)));
-    let [many, one, nginx] = bench.rounds.compare([&batched, &single, &bench.nginx.load()], CONNECTIONS).await?;
+    let [many, one, nginx] =
+        bench.rounds.compare([&batched, &single, &bench.nginx.load()], CONNECTIONS).await?;
     rate_row(bench, "Log: batched appends", BATCH, [&many, &nginx], 1.6);
     rate_row(bench, "Log: single appends", 1, [&one, &nginx], 0.33);
     let p99 = one.median(|sample| sample.latency(0.99));
@@ -82,11 +88,20 @@ async fn on_a_file(bench: &Bench) -> anyhow::Result<()> {
 
     let [alone] = bench.rounds.compare([&batched], 1).await?;
     let measured = format!("p50 {} ms", round(alone.median(|sample| sample.latency(0.5))));
-    bench.table.row("Log: CPU for a batch that comes alone", measured, alone.cpu(), "µs", Target::None);
+    bench.table.row(
+        "Log: CPU for a batch that comes alone",
+        measured,
+        alone.cpu(),
+        "µs",
+        Target::None,
+    );
 
     let root: Value = serde_json::from_str(&custody_e2e::fetch(&server.url("/root")).await)?;
     let answered = batched.answered.get() * BATCH + single.answered.get();
-    anyhow::ensure!(root["treeSize"] == answered, "{answered} leaves were acknowledged, but the log has {root}");
+    anyhow::ensure!(
+        root["treeSize"] == answered,
+        "{answered} leaves were acknowledged, but the log has {root}"
+    );
     Ok(())
 }
 
@@ -94,7 +109,8 @@ async fn on_postgres(bench: &Bench) -> anyhow::Result<()> {
     let postgres = Postgres::start();
     let log = Log::new(Some(postgres.database("log")))?;
     let server = log.start();
-    let [ours, nginx] = bench.rounds.compare([&batches(&server, BATCH), &bench.nginx.load()], CONNECTIONS).await?;
+    let [ours, nginx] =
+        bench.rounds.compare([&batches(&server, BATCH), &bench.nginx.load()], CONNECTIONS).await?;
     rate_row(bench, "Log on Postgres: batched appends", BATCH, [&ours, &nginx], 0.33);
     Ok(())
 }
@@ -117,9 +133,18 @@ async fn when_large(bench: &Bench) -> anyhow::Result<()> {
 
     let empty = Log::new(None)?;
     let other = empty.start();
-    let [ours, theirs] = bench.rounds.compare([&batches(&server, BATCH), &batches(&other, BATCH)], CONNECTIONS).await?;
+    let [ours, theirs] = bench
+        .rounds
+        .compare([&batches(&server, BATCH), &batches(&other, BATCH)], CONNECTIONS)
+        .await?;
     let ratio = ours.ratio(&theirs, |sample| sample.per_second);
     bench.table.row("Large log: appends", &at, ratio, "x a new log", AtLeast(0.8));
-    bench.table.row("Large log: memory", "peak resident", process::peak_rss(server.pid())?, "MB", AtMost(64.0));
+    bench.table.row(
+        "Large log: memory",
+        "peak resident",
+        process::peak_rss(server.pid())?,
+        "MB",
+        AtMost(64.0),
+    );
     Ok(())
 }

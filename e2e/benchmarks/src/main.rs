@@ -5,6 +5,7 @@
 
 mod calls;
 mod load;
+mod log;
 mod nginx;
 mod process;
 mod rounds;
@@ -51,6 +52,8 @@ enum Group {
     Start,
     /// A million calls
     Million,
+    /// Appends to the log, on both backends and at ten million leaves
+    Log,
 }
 
 /// What every group shares.
@@ -87,6 +90,7 @@ async fn main() -> anyhow::Result<()> {
             Group::Sizes => calls::sizes(&bench).await?,
             Group::Start => calls::start(&bench)?,
             Group::Million => calls::million(&bench).await?,
+            Group::Log => log::rows(&bench).await?,
         }
     }
     Ok(())

@@ -65,14 +65,17 @@ pub async fn read_json<T: DeserializeOwned>(request: Request, limit: usize) -> R
 
 pub async fn read(request: Request, limit: usize) -> Result<Bytes, LogError> {
     let body = tokio::time::timeout(BODY_TIMEOUT, read_body(request.into_body(), limit)).await;
-    body.map_err(|_| LogError::invalid("the body took too long to arrive"))?.map_err(|error| match error {
-        BodyError::TooLarge(_) => LogError::TooLarge { reason: error.to_string(), leaf: None },
-        BodyError::Broken(_) => LogError::invalid(error),
+    body.map_err(|_| LogError::invalid("the body took too long to arrive"))?.map_err(|error| {
+        match error {
+            BodyError::TooLarge(_) => LogError::TooLarge { reason: error.to_string(), leaf: None },
+            BodyError::Broken(_) => LogError::invalid(error),
+        }
     })
 }
 
 /// No body reads as `{}`.
 pub fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, LogError> {
-    serde_json::from_slice(if body.is_empty() { b"{}" } else { body })
-        .map_err(|error| LogError::Invalid(format!("the body is not what this route takes: {error}")))
+    serde_json::from_slice(if body.is_empty() { b"{}" } else { body }).map_err(|error| {
+        LogError::Invalid(format!("the body is not what this route takes: {error}"))
+    })
 }

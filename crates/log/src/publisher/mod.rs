@@ -118,6 +118,7 @@ impl Publisher {
     }
 
     async fn publish_all(&mut self, log: &Service, schedule: Schedule) -> Result<(), LogError> {
+        log.registry.set_scope(log.options.signer.keys().await?.log).await?;
         let mut stored = log.registry.latest_of_all().await?;
         let mut published = Vec::new();
         for tenant in log.enabled_tenants().await? {

@@ -40,9 +40,10 @@ use crate::storage::file::{FileStorage, beside, lock_file};
 use crate::storage::postgres::PostgresStorage;
 use crate::tree::Snapshot;
 
-/// Times are text, which sorts as they do. Numbers in `id` columns are given by the writer, since
-/// the two databases have no common way to generate them.
-const SCHEMA: &[&str] = &["
+/// Times are text, which sorts as they do. Audit ids come from a counter, since the two
+/// databases have no common way to generate them.
+const SCHEMA: &[&str] = &[
+    "
     CREATE TABLE custody_log_tenants (
         id TEXT PRIMARY KEY, log_id TEXT UNIQUE, plan TEXT NOT NULL, quota BIGINT,
         rate_limit BIGINT, created_at TEXT NOT NULL, disabled_at TEXT);
@@ -70,7 +71,12 @@ const SCHEMA: &[&str] = &["
     CREATE TABLE custody_log_policies (
         tenant_id TEXT NOT NULL, digest TEXT NOT NULL, name TEXT NOT NULL, text TEXT NOT NULL,
         created_at TEXT NOT NULL, created_by TEXT NOT NULL, PRIMARY KEY (tenant_id, digest));
-"];
+",
+    "
+    CREATE TABLE custody_log_signer (scope TEXT);
+    INSERT INTO custody_log_signer VALUES (NULL);
+",
+];
 
 /// Where a log keeps its trees and its registry.
 #[derive(Clone, Debug)]

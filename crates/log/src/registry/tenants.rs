@@ -11,6 +11,7 @@ use serde_json::json;
 
 use super::Registry;
 use super::sql::Statement;
+use crate::signer::is_within;
 use crate::{LogError, sql};
 
 const SELECT: &str = "SELECT *, (
@@ -102,7 +103,7 @@ impl Tenant {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct TenantSettings {
-    /// By default the tenant's name. It never changes, since verifiers pin it.
+    /// By default the tenant's name, beneath the signer's `--log-id` if it has one. It never changes, since verifiers pin it.
     pub log_id: Option<String>,
     /// See [`Tenant::plan`].
     pub plan: Plan,
@@ -163,7 +164,8 @@ impl Registry {
             let name = "UPDATE custody_log_tenants SET log_id = $2 WHERE id = $1 AND log_id IS NULL
                         AND NOT EXISTS (SELECT 1 FROM custody_log_latest WHERE tenant_id = $1)
                         AND NOT EXISTS (SELECT 1 FROM custody_log_months WHERE tenant_id = $1)";
-            let audit = Self::audited(actor, "tenant.update", id, json!({ "logId": settings.log_id }));
+            let audit =
+                Self::audited(actor, "tenant.update", id, json!({ "logId": settings.log_id }));
             self.db.change(sql!(name, id, settings.log_id.clone()), audit).await?;
         }
         let tenant = self.tenant(id).await?.ok_or_else(|| taken(id))?;
@@ -240,6 +242,41 @@ impl Registry {
         self.db.change(update, Self::audited(actor, action, id, json!({}))).await.map(drop)
     }
 
+    /// Notes the id outside of which the signer signs nothing, so that every program that makes a
+    /// tenant gives it a log id that works.
+    pub(crate) async fn set_scope(&self, scope: Option<String>) -> Result<(), LogError> {
+        if self.scope().await? != scope {
+            self.db.execute(sql!("UPDATE custody_log_signer SET scope = $1", scope)).await?;
+        }
+        Ok(())
+    }
+
+    async fn scope(&self) -> Result<Option<String>, LogError> {
+        #[derive(Deserialize)]
+        struct Row {
+            scope: Option<String>,
+        }
+        let row: Option<Row> = self.db.row(sql!("SELECT scope FROM custody_log_signer")).await?;
+        Ok(row.and_then(|row| row.scope))
+    }
+
+    async fn choose_log_id(
+        &self,
+        id: &str,
+        wanted: Option<String>,
+    ) -> Result<Option<String>, LogError> {
+        if id == DEFAULT_TENANT || self.tenant(id).await?.is_some() {
+            return Ok(wanted);
+        }
+        match (self.scope().await?, wanted) {
+            (Some(scope), Some(wanted)) if !is_within(&scope, &wanted) => Err(LogError::Invalid(
+                format!("this log's signer signs only log ids that begin with {scope}/"),
+            )),
+            (Some(scope), None) => Ok(Some(format!("{scope}/{id}"))),
+            (_, wanted) => Ok(wanted.or(Some(id.to_owned()))),
+        }
+    }
+
     async fn insert_tenant(
         &self,
         actor: &str,
@@ -251,7 +288,8 @@ impl Registry {
                 "a tenant's id is 1 to 200 letters, digits, '_', '.' or '-', and starts with no '.'",
             ));
         }
-        let log_id = settings.log_id.as_deref().or((id != DEFAULT_TENANT).then_some(id));
+        let log_id = self.choose_log_id(id, settings.log_id.clone()).await?;
+        let log_id = log_id.as_deref();
         if log_id.is_some_and(|log_id| !is_key_name(log_id) || log_id.len() > MAX_LOG_ID_BYTES) {
             return Err(LogError::invalid("a log id is 1 to 600 bytes with no space and no '+'"));
         }

@@ -129,6 +129,11 @@ impl Remote {
     }
 }
 
+/// Whether `log_id` is `scope`, or beneath it as `scope/tenant` is.
+pub(crate) fn is_within(scope: &str, log_id: &str) -> bool {
+    log_id.strip_prefix(scope).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
 fn unavailable(cause: impl ToString) -> LogError {
     LogError::Signer(cause.to_string())
 }

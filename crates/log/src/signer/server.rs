@@ -15,7 +15,7 @@ use custody_plumbing::metrics::{self, counter};
 use prometheus::IntCounterVec;
 use serde_json::json;
 
-use super::{Keyring, NoteAnswer, SignRequest};
+use super::{Keyring, NoteAnswer, SignRequest, is_within};
 use crate::LogError;
 use crate::api::{no_route, read_json};
 
@@ -86,10 +86,7 @@ impl SignerOptions {
     }
 
     fn is_own(&self, log: Option<&str>) -> bool {
-        let is_beneath = |own: &str| {
-            let rest = log.and_then(|log| log.strip_prefix(own));
-            rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-        };
+        let is_beneath = |own: &str| log.is_some_and(|log| is_within(own, log));
         log.is_none_or(is_key_name) && self.log_id.as_deref().is_none_or(is_beneath)
     }
 }

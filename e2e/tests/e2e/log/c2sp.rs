@@ -35,14 +35,19 @@ fn path(tile: &Tile) -> String {
 pub async fn assert_tiles_match_their_note(bucket: &Bucket, rig: &Rig) -> u64 {
     let note = Note::from_bytes(&bucket.get("default/checkpoint").await.unwrap().unwrap()).unwrap();
     let key = VerifierKey::log("example.com/log", rig.key.public()).to_string();
-    let (verified, _) = note.verify(&VerifierList::new(vec![Box::new(StandardVerifier::new(&key).unwrap())])).unwrap();
+    let (verified, _) = note
+        .verify(&VerifierList::new(vec![Box::new(StandardVerifier::new(&key).unwrap())]))
+        .unwrap();
     let checkpoint = Checkpoint::from_bytes(note.text()).unwrap();
     assert_eq!((verified.len(), checkpoint.origin()), (1, "example.com/log"));
 
     let (size, root, mut tiles) = (checkpoint.size(), *checkpoint.hash(), HashMap::new());
     for tile in Tile::new_tiles(HEIGHT, 0, size) {
         let hashes = bucket.get(&format!("default/{}", path(&tile))).await.unwrap();
-        tiles.insert(path(&tile), hashes.unwrap_or_else(|| panic!("{} is missing", path(&tile))).to_vec());
+        tiles.insert(
+            path(&tile),
+            hashes.unwrap_or_else(|| panic!("{} is missing", path(&tile))).to_vec(),
+        );
     }
     let tiles = Tiles(tiles);
     let reader = TileHashReader::new(size, root, &tiles);
@@ -66,8 +71,11 @@ async fn notes_and_tiles_from_postgres_in_a_bucket_pass_an_independent_implement
         writer.append(&leaves(numbers.clone())).await;
         let name = format!("default/{}.json", numbers.end);
         eventually("the checkpoint is published", async || bucket.get(&name).await.unwrap()).await;
-        let is_current = async || (assert_tiles_match_their_note(&bucket, &rig).await == numbers.end).then_some(());
-        eventually("a note is published", async || bucket.get("default/checkpoint").await.unwrap()).await;
+        let is_current = async || {
+            (assert_tiles_match_their_note(&bucket, &rig).await == numbers.end).then_some(())
+        };
+        eventually("a note is published", async || bucket.get("default/checkpoint").await.unwrap())
+            .await;
         eventually("it is the newest note", is_current).await;
     }
 
@@ -77,9 +85,16 @@ async fn notes_and_tiles_from_postgres_in_a_bucket_pass_an_independent_implement
     let http = custody_plumbing::http::client(None).unwrap().build().unwrap();
     for name in ["tile/0/100", "tile/0/257.p/208", "tile/1/000", "tile/2/000.p/1"] {
         let served = http.get(log.url(&format!("/published/default/{name}"))).send().await.unwrap();
-        assert_eq!(Some(served.bytes().await.unwrap()), bucket.get(&format!("default/{name}")).await.unwrap());
+        assert_eq!(
+            Some(served.bytes().await.unwrap()),
+            bucket.get(&format!("default/{name}")).await.unwrap()
+        );
     }
     let changed = Note::from_bytes(note.replace("66000", "66001").as_bytes()).unwrap();
     let key = VerifierKey::log("example.com/log", rig.key.public()).to_string();
-    assert!(changed.verify(&VerifierList::new(vec![Box::new(StandardVerifier::new(&key).unwrap())])).is_err());
+    assert!(
+        changed
+            .verify(&VerifierList::new(vec![Box::new(StandardVerifier::new(&key).unwrap())]))
+            .is_err()
+    );
 }

@@ -58,7 +58,12 @@ impl Cable {
     }
 }
 
-async fn carry(mut client: TcpStream, port: u16, protocol: Protocol, armed: Armed) -> io::Result<()> {
+async fn carry(
+    mut client: TcpStream,
+    port: u16,
+    protocol: Protocol,
+    armed: Armed,
+) -> io::Result<()> {
     let mut server = TcpStream::connect(("127.0.0.1", port)).await?;
     client.set_nodelay(true).and(server.set_nodelay(true))?;
     let (mut up, mut down) = (vec![0; 1 << 16], vec![0; 1 << 16]);
@@ -87,7 +92,12 @@ async fn carry(mut client: TcpStream, port: u16, protocol: Protocol, armed: Arme
 }
 
 fn puts(bytes: &[u8]) -> Vec<String> {
-    String::from_utf8_lossy(bytes).lines().take(1).filter(|line| line.starts_with("PUT ")).map(Into::into).collect()
+    String::from_utf8_lossy(bytes)
+        .lines()
+        .take(1)
+        .filter(|line| line.starts_with("PUT "))
+        .map(Into::into)
+        .collect()
 }
 
 /// As much of a client's side of the Postgres protocol as shows which statements it runs.
@@ -108,12 +118,17 @@ impl Session {
         while let [kind, a, b, c, d, rest @ ..] = self.unread.as_slice()
             && let Some(body) = rest.get(..u32::from_be_bytes([*a, *b, *c, *d]) as usize - 4)
         {
-            let mut texts = body.split(|byte| *byte == 0).map(|text| String::from_utf8_lossy(text).into_owned());
-            let (first, second) = (texts.next().unwrap_or_default(), texts.next().unwrap_or_default());
+            let mut texts = body
+                .split(|byte| *byte == 0)
+                .map(|text| String::from_utf8_lossy(text).into_owned());
+            let (first, second) =
+                (texts.next().unwrap_or_default(), texts.next().unwrap_or_default());
             match kind {
                 b'P' => drop(self.prepared.insert(first, second)),
                 b'B' => run.extend(self.prepared.get(&second).cloned()),
-                b'Q' if first.starts_with("START") || first.starts_with("BEGIN") => self.in_transaction = true,
+                b'Q' if first.starts_with("START") || first.starts_with("BEGIN") => {
+                    self.in_transaction = true
+                }
                 b'Q' if first == "COMMIT" || first == "ROLLBACK" => self.in_transaction = false,
                 _ => {}
             }

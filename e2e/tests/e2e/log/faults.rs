@@ -16,14 +16,23 @@ const KILLS: usize = 50;
 
 /// Keeps four writers busy, spread over `urls`, while `disturb` runs. It is given a way to wait
 /// until some of them have been answered again.
-async fn under_load(rig: &Rig, urls: &[String], strict: bool, disturb: impl AsyncFnOnce(&Progress)) -> Vec<Writer> {
+async fn under_load(
+    rig: &Rig,
+    urls: &[String],
+    strict: bool,
+    disturb: impl AsyncFnOnce(&Progress),
+) -> Vec<Writer> {
     let (progress, is_over) = (Progress::default(), Cell::new(false));
     let write = async |number: usize| {
         let mut writer = rig.writer_to(&urls[number % urls.len()], TOKEN);
         for turn in (0..).take_while(|_| !is_over.get()) {
             let first = (number as u64) << 40 | turn << 8;
             let batch = leaves(first..first + 1 + turn % 30);
-            if strict { writer.try_append(&batch, None).await.unwrap() } else { writer.append(&batch).await }
+            if strict {
+                writer.try_append(&batch, None).await.unwrap()
+            } else {
+                writer.append(&batch).await
+            }
             progress.0[number].set(progress.0[number].get() + 1);
         }
         writer
@@ -41,7 +50,10 @@ struct Progress([Cell<u64>; 4]);
 impl Progress {
     async fn of(&self, writer: usize) {
         let before = self.0[writer].get();
-        eventually("the writer is answered", async || (self.0[writer].get() > before + 1).then_some(())).await;
+        eventually("the writer is answered", async || {
+            (self.0[writer].get() > before + 1).then_some(())
+        })
+        .await;
     }
 }
 
@@ -85,7 +97,10 @@ async fn a_rolling_update_fails_no_append_and_a_postgres_crash_loses_none() {
     let mut server = rig.start_on(0, "");
 
     // Stands in for a Service: new connections go to the newest replica.
-    let (front, newest) = (TcpListener::bind(("127.0.0.1", rig.port)).await.unwrap(), Arc::new(Mutex::new(server.port())));
+    let (front, newest) = (
+        TcpListener::bind(("127.0.0.1", rig.port)).await.unwrap(),
+        Arc::new(Mutex::new(server.port())),
+    );
     let target = newest.clone();
     tokio::spawn(async move {
         while let Ok((mut client, _)) = front.accept().await {
@@ -117,17 +132,27 @@ async fn a_rolling_update_fails_no_append_and_a_postgres_crash_loses_none() {
 }
 
 async fn checkpoint_reaches(log: &LogReader, size: usize) {
-    let is_there = async || log.checkpoints(None).await.ok()?.last().filter(|last| last.head.tree_size == size as u64).map(drop);
+    let is_there = async || {
+        log.checkpoints(None)
+            .await
+            .ok()?
+            .last()
+            .filter(|last| last.head.tree_size == size as u64)
+            .map(drop)
+    };
     eventually("the tree has a checkpoint", is_there).await;
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn each_write_to_postgres_fails_both_ways() {
     let postgres = Postgres::start();
-    let tree_writes = ["trees VALUES ($1, 0)", "months", "leaves", "nodes", "latest", "checkpoints"];
+    let tree_writes =
+        ["trees VALUES ($1, 0)", "months", "leaves", "nodes", "latest", "checkpoints"];
     let writes = tree_writes.map(|table| format!("INSERT INTO custody_log_{table}"));
     let scenario = async |way: Way| {
-        let cable = Cable::to(&postgres.database(&format!("{way:?}").to_lowercase()), Protocol::Postgres).await;
+        let cable =
+            Cable::to(&postgres.database(&format!("{way:?}").to_lowercase()), Protocol::Postgres)
+                .await;
         let mut rig = Rig::new();
         rig.use_database(&cable.url);
         let _log = rig.start("--checkpoint-every 1");
@@ -141,11 +166,18 @@ async fn each_write_to_postgres_fails_both_ways() {
             for batch in [0..3, 3..4096, 4096..4100] {
                 writer.append(&leaves(batch)).await;
             }
-            let reader = LogReader::new(url.parse().unwrap(), Some(custody_evidence::Secret::new(token.trim()))).unwrap();
+            let reader = LogReader::new(
+                url.parse().unwrap(),
+                Some(custody_evidence::Secret::new(token.trim())),
+            )
+            .unwrap();
             checkpoint_reaches(&reader, 4100).await;
             assert!(cable.has_broken(), "{write} was never run");
             assert_eq!(assert_one_history(&reader, &[&writer]).await, 4100, "{write}, {way:?}");
-            assert!(rig.admin("usage").contains(&format!("t{number},free,10000,4100,4100,")), "{write}, {way:?}");
+            assert!(
+                rig.admin("usage").contains(&format!("t{number},free,10000,4100,4100,")),
+                "{write}, {way:?}"
+            );
         }
     };
     join_all(BOTH_WAYS.map(scenario)).await;
@@ -155,7 +187,9 @@ async fn each_write_to_postgres_fails_both_ways() {
 async fn a_change_and_its_audit_entry_are_made_together_and_a_freeze_is_not_forgotten() {
     let postgres = Postgres::start();
     for way in BOTH_WAYS {
-        let cable = Cable::to(&postgres.database(&format!("{way:?}").to_lowercase()), Protocol::Postgres).await;
+        let cable =
+            Cable::to(&postgres.database(&format!("{way:?}").to_lowercase()), Protocol::Postgres)
+                .await;
         let mut rig = Rig::new();
         let ahead = {
             let (_log, mut writer) = (rig.start(""), rig.writer());
@@ -165,9 +199,27 @@ async fn a_change_and_its_audit_entry_are_made_together_and_a_freeze_is_not_forg
         rig.use_database(&cable.url);
         rig.admin("tenant add acme");
         for (write, line, list, sign, action) in [
-            ("INSERT INTO custody_log_tenants", "tenant add other", "tenant list", "other", "tenant.add  other"),
-            ("INSERT INTO custody_log_tokens", "token add acme --label one", "token list acme", "one", "token.add"),
-            ("INSERT INTO custody_log_audit", "tenant plan acme team", "tenant list", "team", "tenant.plan"),
+            (
+                "INSERT INTO custody_log_tenants",
+                "tenant add other",
+                "tenant list",
+                "other",
+                "tenant.add  other",
+            ),
+            (
+                "INSERT INTO custody_log_tokens",
+                "token add acme --label one",
+                "token list acme",
+                "one",
+                "token.add",
+            ),
+            (
+                "INSERT INTO custody_log_audit",
+                "tenant plan acme team",
+                "tenant list",
+                "team",
+                "tenant.plan",
+            ),
         ] {
             cable.arm(write, way);
             assert_eq!(rig.command(&format!("log-admin {} {line}", rig.storage)).finish().code, 2);
@@ -179,7 +231,10 @@ async fn a_change_and_its_audit_entry_are_made_together_and_a_freeze_is_not_forg
         cable.arm("SET frozen_size", way);
         for writer in [&ahead, &rig.writer()] {
             let outcome = writer.log.append(&leaves(9..10), None).await;
-            assert!(matches!(&outcome, Err(AppendError::Refused(why)) if why.contains("frozen")), "{outcome:?}");
+            assert!(
+                matches!(&outcome, Err(AppendError::Refused(why)) if why.contains("frozen")),
+                "{outcome:?}"
+            );
         }
         assert!(cable.has_broken());
     }
@@ -193,15 +248,26 @@ async fn each_write_to_the_bucket_fails_both_ways_and_what_it_names_is_always_th
     let cable = Cable::to(endpoint, Protocol::Http).await;
     endpoint.clone_from(&cable.url);
     let (bucket, mut writer) = (s3.bucket("s3://evidence/faults"), rig.writer());
-    let writes = ["agent-custody-log.json", "custody-tenants.json", "/tile/", "0.checkpoint", "0.json", "/checkpoint ", "latest.json"];
-    for (turn, (write, way)) in (0..).zip(writes.into_iter().flat_map(|write| BOTH_WAYS.map(|way| (write, way)))) {
+    let writes = [
+        "agent-custody-log.json",
+        "custody-tenants.json",
+        "/tile/",
+        "0.checkpoint",
+        "0.json",
+        "/checkpoint ",
+        "latest.json",
+    ];
+    for (turn, (write, way)) in
+        (0..).zip(writes.into_iter().flat_map(|write| BOTH_WAYS.map(|way| (write, way))))
+    {
         cable.arm(write, way);
         let _log = rig.start("--checkpoint-every 1 --checkpoint-bucket s3://evidence/faults");
         let size = (turn + 1) * 100;
         writer.append(&leaves(size - 100..size)).await;
         eventually("the bucket catches up", async || {
             bucket.get("default/checkpoint").await.unwrap()?;
-            (assert_tiles_match_their_note(&bucket, &rig).await == size && cable.has_broken()).then_some(())
+            (assert_tiles_match_their_note(&bucket, &rig).await == size && cable.has_broken())
+                .then_some(())
         })
         .await;
         assert_eq!(assert_one_history(&rig.reader(), &[&writer]).await as u64, size);

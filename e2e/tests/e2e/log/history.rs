@@ -17,7 +17,9 @@ use super::rig::{Rig, Writer, assert_one_history, leaves};
 async fn host(bucket: Bucket) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}/", listener.local_addr().unwrap());
-    let object = async move |uri: Uri| bucket.get(&uri.path()[1..]).await.unwrap().ok_or(StatusCode::NOT_FOUND);
+    let object = async move |uri: Uri| {
+        bucket.get(&uri.path()[1..]).await.unwrap().ok_or(StatusCode::NOT_FOUND)
+    };
     tokio::spawn(serve(listener, Router::new().fallback(object), None, std::future::pending()));
     url
 }
@@ -42,8 +44,11 @@ impl Watched {
     async fn start(&mut self, name: &str, leaves: &[Leaf], every: u64) -> Server {
         self.rig.use_database(&self.postgres.database(name));
         self.rig.import(leaves);
-        let log = self.rig.start(&format!("--checkpoint-every {every} --checkpoint-bucket s3://evidence/{name}"));
-        let (bucket, latest) = (self.s3.bucket("s3://evidence"), format!("{name}/default/latest.json"));
+        let log = self
+            .rig
+            .start(&format!("--checkpoint-every {every} --checkpoint-bucket s3://evidence/{name}"));
+        let (bucket, latest) =
+            (self.s3.bucket("s3://evidence"), format!("{name}/default/latest.json"));
         eventually("a checkpoint is published", async || bucket.get(&latest).await.unwrap()).await;
         log
     }
@@ -53,12 +58,19 @@ impl Watched {
     }
 
     fn witness(&self, name: &str, out: &str, flags: &str) -> Finished {
-        self.rig.command(&format!("witness --key witness.key --out {out} --once {} {flags}", self.urls(name))).finish()
+        self.rig
+            .command(&format!(
+                "witness --key witness.key --out {out} --once {} {flags}",
+                self.urls(name)
+            ))
+            .finish()
     }
 
     async fn check(&self, name: &str, out: &str, flags: &str) -> Finished {
         let witness = host(Bucket::open(self.rig.path(out).to_str().unwrap()).unwrap()).await;
-        self.rig.command(&format!("log-check {} --witness-url {witness} {flags}", self.urls(name))).finish()
+        self.rig
+            .command(&format!("log-check {} --witness-url {witness} {flags}", self.urls(name)))
+            .finish()
     }
 }
 
@@ -71,37 +83,64 @@ fn assert_fails(run: &Finished, words: &str) {
 async fn a_rewritten_a_shortened_a_forked_and_a_stalled_log_raise_the_alarm_and_fail_the_check() {
     let mut watched = Watched::new().await;
     let cases = [
-        ("rewritten", [leaves(0..4), leaves(99..100), leaves(5..10)].concat(), "two different roots"),
+        (
+            "rewritten",
+            [leaves(0..4), leaves(99..100), leaves(5..10)].concat(),
+            "two different roots",
+        ),
         ("shortened", leaves(0..7), "shrank"),
         ("forked", [leaves(0..8), leaves(50..60)].concat(), "does not extend"),
     ];
     let honest = watched.start("honest", &leaves(0..10), 1).await;
     for (name, ..) in &cases {
-        assert_eq!(watched.witness("honest", name, "").stdout, "default: countersigned at size 10\n");
+        assert_eq!(
+            watched.witness("honest", name, "").stdout,
+            "default: countersigned at size 10\n"
+        );
         let healthy = watched.check("honest", name, "").await;
-        assert!(healthy.code == 0 && healthy.stdout.ends_with("RESULT: LOG HEALTHY\n"), "{healthy:?}");
+        assert!(
+            healthy.code == 0 && healthy.stdout.ends_with("RESULT: LOG HEALTHY\n"),
+            "{healthy:?}"
+        );
     }
     drop(honest);
 
     for (name, leaves, reason) in cases {
         let _log = watched.start(name, &leaves, 1).await;
         // The monitor needs no alarm to see it: neither if the second host was changed too, nor if not.
-        assert_fails(&watched.check(name, name, "").await, "FAIL  default: head extends what was witnessed");
-        assert_fails(&watched.check("honest", name, "").await, "FAIL  default: head extends the checkpoint");
+        assert_fails(
+            &watched.check(name, name, "").await,
+            "FAIL  default: head extends what was witnessed",
+        );
+        assert_fails(
+            &watched.check("honest", name, "").await,
+            "FAIL  default: head extends the checkpoint",
+        );
         for checkpoints in [name, "honest"] {
             assert_fails(&watched.witness(checkpoints, name, ""), reason);
         }
-        let read = |file| fs::read_to_string(watched.rig.path(&format!("{name}/default/{file}"))).unwrap();
-        assert!(read("ALARM.json").contains(reason) && read("state.json").contains("\"treeSize\": 10"));
-        assert_fails(&watched.check(name, name, "").await, "FAIL  default: witness has raised no alarm");
+        let read =
+            |file| fs::read_to_string(watched.rig.path(&format!("{name}/default/{file}"))).unwrap();
+        assert!(
+            read("ALARM.json").contains(reason) && read("state.json").contains("\"treeSize\": 10")
+        );
+        assert_fails(
+            &watched.check(name, name, "").await,
+            "FAIL  default: witness has raised no alarm",
+        );
     }
 
     let _log = watched.start("stalled", &leaves(0..10), 3600).await;
     watched.rig.writer().append(&leaves(10..11)).await;
     assert_eq!(watched.witness("stalled", "stalled", "--max-lag 1").code, 0);
     assert_eq!(watched.check("stalled", "stalled", "").await.code, 0);
-    let alarmed = async || Some(watched.witness("stalled", "stalled", "--max-lag 1")).filter(|run| run.code != 0);
-    assert_fails(&eventually("the witness loses patience", alarmed).await, "checkpoints have stalled");
+    let alarmed = async || {
+        Some(watched.witness("stalled", "stalled", "--max-lag 1")).filter(|run| run.code != 0)
+    };
+    assert_fails(
+        &eventually("the witness loses patience", alarmed).await,
+        "checkpoints have stalled",
+    );
     let check = watched.check("stalled", "stalled", "--max-lag 1").await;
     assert_fails(&check, "FAIL  default: checkpoint keeps up with the head");
     assert_fails(&check, "FAIL  default: witness has raised no alarm");
@@ -109,14 +148,19 @@ async fn a_rewritten_a_shortened_a_forked_and_a_stalled_log_raise_the_alarm_and_
 
 async fn assert_frozen(rig: &Rig, writer: &Writer) {
     let outcome = writer.log.append(&leaves(77..78), None).await;
-    assert!(matches!(&outcome, Err(AppendError::Refused(why)) if why.contains("frozen")), "{outcome:?}");
+    assert!(
+        matches!(&outcome, Err(AppendError::Refused(why)) if why.contains("frozen")),
+        "{outcome:?}"
+    );
     assert!(fetch(&format!("{}health", rig.url())).await.contains(r#""frozen":["default"]"#));
 }
 
 #[tokio::test]
 async fn a_volume_restored_from_an_old_copy_freezes_and_an_export_thaws_it() {
     let rig = Rig::new();
-    let copy = |from: &str, to: &str| Command::new("cp").arg("-a").arg(rig.path(from)).arg(rig.path(to)).ok();
+    let copy = |from: &str, to: &str| {
+        Command::new("cp").arg("-a").arg(rig.path(from)).arg(rig.path(to)).ok()
+    };
     let (log, mut writer) = (rig.start(""), rig.writer());
     writer.append(&leaves(0..4)).await;
     drop(log);
@@ -155,5 +199,9 @@ async fn a_restored_database_freezes_by_its_bucket_alone_and_under_a_running_rep
     assert_frozen(&watched.rig, &watched.rig.writer()).await;
     assert_fails(&watched.witness("current", "witness", ""), "frozen");
     assert_fails(&watched.check("current", "witness", "").await, "frozen");
-    assert!(fetch(&format!("{}current/default/latest.json", watched.host)).await.contains("\"treeSize\": 9"));
+    assert!(
+        fetch(&format!("{}current/default/latest.json", watched.host))
+            .await
+            .contains("\"treeSize\": 9")
+    );
 }

@@ -1,6 +1,8 @@
 //! Evidence that leaves a log: exports, migration and backups.
 
-use custody_e2e::{Postgres, Run, Site, assert_python_verifies, custody, eventually, python_reports};
+use custody_e2e::{
+    Postgres, Run, Site, assert_python_verifies, custody, eventually, python_reports,
+};
 use serde_json::json;
 
 use super::rig::{Rig, assert_one_history, leaves};
@@ -19,25 +21,47 @@ async fn an_export_of_a_postgres_tenant_verifies_its_receipts_with_no_server() {
     site.config["log"] = json!({"url": url, "tokenEnv": "ACME", "hashOnly": true, "keys": ["log.pub"], "logId": "acme"});
     let (gateway, agent) = site.start(site.gateway_command().env("ACME", token));
     for amount in [500, 900_000] {
-        site.receipt(agent.call("stripe.refund", json!({"customer_id": "cust_123", "amount": amount})).await.receipt());
+        site.receipt(
+            agent
+                .call("stripe.refund", json!({"customer_id": "cust_123", "amount": amount}))
+                .await
+                .receipt(),
+        );
     }
     let tenant = rig.reader().tenant("acme");
     eventually("a checkpoint", async || tenant.checkpoints(Some(1)).await.unwrap().pop()).await;
 
-    let export = |token| rig.command(&format!("log-export --log-url {} --tenant acme --token-env {token} --out export", rig.url())).finish();
+    let export = |token| {
+        rig.command(&format!(
+            "log-export --log-url {} --tenant acme --token-env {token} --out export",
+            rig.url()
+        ))
+        .finish()
+    };
     assert!(export("TOKEN").stderr.contains("401"));
     assert!(export("ACME").stdout.ends_with("RESULT: EXPORT ADDS UP\n"));
     assert!(std::fs::read_to_string(rig.path("export/audit.json")).unwrap().contains("token.add"));
     drop((gateway, log, postgres));
 
-    let flags = |file: &str| [site.key_flags(), vec!["--log".into(), rig.path(file).display().to_string()]].concat();
+    let flags = |file: &str| {
+        [site.key_flags(), vec!["--log".into(), rig.path(file).display().to_string()]].concat()
+    };
     assert_python_verifies(&site.receipt_files(), &flags("export/log.jsonl"));
     for receipt in site.receipt_files() {
         custody().arg("verify").arg(receipt).args(flags("export/log.jsonl")).ok();
     }
-    let reversed: Vec<_> = std::fs::read_to_string(rig.path("export/log.jsonl")).unwrap().lines().rev().map(|line| format!("{line}\n")).collect();
+    let reversed: Vec<_> = std::fs::read_to_string(rig.path("export/log.jsonl"))
+        .unwrap()
+        .lines()
+        .rev()
+        .map(|line| format!("{line}\n"))
+        .collect();
     std::fs::write(rig.path("reversed.jsonl"), reversed.concat()).unwrap();
-    assert!(python_reports(&site.receipt_files(), &flags("reversed.jsonl")).iter().all(|report| !report.ok));
+    assert!(
+        python_reports(&site.receipt_files(), &flags("reversed.jsonl"))
+            .iter()
+            .all(|report| !report.ok)
+    );
 }
 
 #[tokio::test]
@@ -64,7 +88,8 @@ async fn a_serving_log_moves_to_postgres_and_back_to_a_file_with_its_tenants() {
     writer.append(&leaves(5010..5020)).await;
     tenant.append(&leaves(3..4)).await;
     rig.admin("tenant plan acme team");
-    let stale = rig.command("log-admin --file volume/log.jsonl migrate --to-db-env TARGET").finish();
+    let stale =
+        rig.command("log-admin --file volume/log.jsonl migrate --to-db-env TARGET").finish();
     assert!(stale.code == 2 && stale.stderr.contains("that the source lacks"), "{stale:?}");
     rig.admin("backup --to backup");
     drop(log);

@@ -113,9 +113,15 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub async fn try_append(&mut self, leaves: &[Leaf], retry_from: Option<u64>) -> Result<(), AppendError> {
+    pub async fn try_append(
+        &mut self,
+        leaves: &[Leaf],
+        retry_from: Option<u64>,
+    ) -> Result<(), AppendError> {
         let proofs = self.log.append(leaves, retry_from).await?;
-        self.placed.extend(proofs.iter().zip(leaves).map(|(proof, leaf)| (proof.inclusion.leaf_index, leaf.hash)));
+        self.placed.extend(
+            proofs.iter().zip(leaves).map(|(proof, leaf)| (proof.inclusion.leaf_index, leaf.hash)),
+        );
         self.heads.push(TreeHead::read(&proofs[0].tree_head).unwrap());
         Ok(())
     }
@@ -123,13 +129,15 @@ impl Writer {
     /// Tries again for as long as the log is down, as a gateway does. A refusal fails the test.
     pub async fn append(&mut self, leaves: &[Leaf]) {
         let (from, mut retry_from) = (self.heads.last().map_or(0, |head| head.tree_size), None);
-        eventually("the log takes the leaves", async || match self.try_append(leaves, retry_from).await {
-            Ok(()) => Some(()),
-            Err(AppendError::Down(_)) => {
-                retry_from = Some(from);
-                None
+        eventually("the log takes the leaves", async || {
+            match self.try_append(leaves, retry_from).await {
+                Ok(()) => Some(()),
+                Err(AppendError::Down(_)) => {
+                    retry_from = Some(from);
+                    None
+                }
+                Err(error) => panic!("{error}"),
             }
-            Err(error) => panic!("{error}"),
         })
         .await;
     }
@@ -151,7 +159,9 @@ pub async fn assert_one_history(log: &LogReader, writers: &[&Writer]) -> usize {
     heads.sort_by_key(|head| head.tree_size);
     let mut tree = Frontier::default();
     for head in heads {
-        stored[tree.size() as usize..head.tree_size as usize].iter().for_each(|leaf| tree.push(*leaf));
+        stored[tree.size() as usize..head.tree_size as usize]
+            .iter()
+            .for_each(|leaf| tree.push(*leaf));
         assert_eq!(head.root_hash, tree.root(), "the head of size {}", head.tree_size);
     }
     stored.len()

@@ -173,6 +173,9 @@ async fn a_signer_signs_its_own_logs_heads_and_nothing_else() {
     client.append(&leaves(0..3), None).await.unwrap();
     assert_eq!(client.newest_head().unwrap().head.tree(), tree_of(&leaves(0..3)));
     log.service.publish_now().await.unwrap();
+    assert_eq!(log.put_tenant("acme", json!({"logId": "acme"})).await.0, 400);
+    assert_eq!(log.put_tenant("acme", json!({})).await.1["logId"], "example.com/log/acme");
+    assert_eq!(log.append("t/acme/append", "acme").await.0, 200);
 
     let sign = async |token: &str, kind: &str, log_id: &str| {
         let payload = json!({"treeSize": 1, "rootHash": Digest::of(""), "timestamp": Time::now(), "log": log_id, "grant": 1});
