@@ -98,6 +98,8 @@ pub mod grant_key {
     pub const TOKEN: &str = "token";
     /// Both, as MCP clients read them.
     pub const MCP_JSON: &str = "mcp.json";
+    /// The authority behind the gateway's certificate, if its TLS Secret names one.
+    pub const CA: &str = "ca.crt";
 }
 
 /// Selects the objects of one `component` that serve the resource `name`.

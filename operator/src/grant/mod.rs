@@ -16,6 +16,7 @@ use custody_evidence::{Digest, Envelope, Time};
 use kube::core::DeserializeGuard;
 
 pub use issuer::{Issuer, admit_no_issuer, offer_issuer, withdraw_issuer};
+pub use token::KnownToken;
 
 use crate::fault::Fault;
 use crate::kinds::{Key, Kind};

@@ -15,7 +15,7 @@ use serde_json::Value;
 use super::cache::Cache;
 use super::wakers::{Topic, Wakers};
 use crate::Options;
-use crate::grant::Issuer;
+use crate::grant::{Issuer, KnownToken};
 use crate::grant::records::Unwritten;
 use crate::kinds::Key;
 use crate::render::Owner;
@@ -44,6 +44,7 @@ pub struct Context {
     /// By policy, once it has had a pass: how to sign its grants, unless it was never published.
     pub issuers: Mutex<HashMap<Key, Option<Arc<Issuer>>>>,
     pub unwritten: Unwritten,
+    pub grant_tokens: Mutex<HashMap<Key, KnownToken>>,
     /// The terms that each tenant of each log was last given.
     pub tenants: Mutex<HashMap<(Key, String), Value>>,
     /// HTTP clients, by the authority that they trust. Making one reads all public roots.
@@ -107,7 +108,7 @@ impl Context {
             made: Mutex::default(),
             applied: Mutex::default(),
             issuers: Mutex::default(),
-            unwritten: Unwritten::default(),
+            unwritten: Unwritten::default(), grant_tokens: Mutex::default(),
             tenants: Mutex::default(),
             clients: Mutex::default(),
         }
