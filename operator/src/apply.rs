@@ -16,11 +16,14 @@ impl Pass<'_> {
         for manifest in manifests {
             self.apply(manifest).await?;
         }
-        let unwanted = |made: &Key| manifests.iter().all(|manifest| manifest.key != *made);
+        let unwanted = |key: &Key, made: &Made| {
+            made.disposable && key.namespace == self.owner.key.namespace && manifests.iter().all(|manifest| manifest.key != *key)
+        };
         prune(self.context, &self.owner.key, unwanted).await
     }
 
-    async fn apply(&self, Manifest { key, body }: &Manifest) -> Result<(), Fault> {
+    /// Applies one manifest, unless the object is as this very manifest last left it.
+    pub async fn apply(&self, Manifest { key, body }: &Manifest) -> Result<(), Fault> {
         let context = self.context;
         let digest = Digest::of(body.to_string());
         let seen = context.made.lock().get(key).cloned();
@@ -86,14 +89,14 @@ pub async fn merge(context: &Context, key: &Key, patch: Value) -> Result<ObjectM
         .metadata)
 }
 
-/// Deletes the disposable objects that were made for `owner` and are `unwanted`.
+/// Deletes the objects that were made for `owner` and are `unwanted`.
 pub async fn prune(
     context: &Context,
     owner: &Key,
-    unwanted: impl Fn(&Key) -> bool,
+    unwanted: impl Fn(&Key, &Made) -> bool,
 ) -> Result<(), Fault> {
     let doomed: Vec<Key> = (context.made.lock().iter())
-        .filter(|(key, made)| made.disposable && made.owner == *owner && unwanted(key))
+        .filter(|(key, made)| made.owner == *owner && unwanted(key, made))
         .map(|(key, _)| key.clone())
         .collect();
     for key in doomed {

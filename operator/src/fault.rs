@@ -2,7 +2,7 @@ use custody_api::FieldError;
 use custody_api::conditions::reason;
 use custody_plumbing::http::describe;
 
-use crate::kinds::Key;
+use crate::kinds::{Key, Kind};
 
 /// Why a reconciler could not finish. The text becomes the message of `Ready`, so it names the remedy.
 #[derive(Debug, thiserror::Error)]
@@ -29,7 +29,7 @@ pub enum Fault {
     /// A pod of ours did not answer.
     #[error("{0}")]
     Unreachable(String),
-    #[error("{key}: {}", api_message(source))]
+    #[error("{key}: {}", api_message(key, source))]
     Api { key: Key, source: Box<kube::Error> },
     /// Another reconciler has yet to run since the operator started, and will wake this one.
     #[error("waiting for another resource")]
@@ -79,8 +79,11 @@ impl Fault {
     }
 }
 
-fn api_message(error: &kube::Error) -> String {
+fn api_message(key: &Key, error: &kube::Error) -> String {
     match error {
+        kube::Error::Api(status) if status.code == 404 && key.kind == Kind::HttpRoute => {
+            "the cluster has no Gateway API; install its CRDs, or remove spec.network.httpRoute".into()
+        }
         kube::Error::Api(status) => status.message.clone(),
         _ => describe(error),
     }

@@ -16,6 +16,8 @@ pub const TOOL_CHANGED: &str = "ToolChanged";
 pub const RULE_WARNING: &str = "RuleWarning";
 /// Financial operations have stayed open for too long.
 pub const OPERATIONS_STUCK: &str = "OperationsStuck";
+/// The gateway could not be given the right to read another namespace's grants.
+pub const NAMESPACE_UNSERVED: &str = "NamespaceUnserved";
 /// A new key is being pinned, and signs nothing yet.
 pub const ROTATING: &str = "Rotating";
 /// A log showed a witness two histories.

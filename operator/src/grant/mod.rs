@@ -50,7 +50,11 @@ impl Reconciler for AgentGrant {
         }
         let issuer = Issuer::of(pass, self)?;
         let signed = match &self.spec.envelope {
-            Some(_) => check_offline(self, &issuer)?,
+            Some(_) => {
+                token::reconcile(pass, self, &issuer).await?;
+                (status.envelope, status.secret_name) = (None, None);
+                check_offline(self, &issuer)?
+            }
             None => match sign(pass, self, &issuer, status).await? {
                 Ok(signed) => signed,
                 Err(stopped) => return Ok(stopped),

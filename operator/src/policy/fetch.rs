@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use custody_api::contract::{Inputs, LogAddress, Published};
+use custody_api::contract::{Inputs, LogAddress, Publication, Published};
 use custody_api::names::{self, port};
 use custody_api::{
     CustodyPolicy, CustodyPolicySpec, FieldError, LogTarget, ResourceRef, public_keys, sources,
 };
 use custody_evidence::Secret;
+use kube::ResourceExt;
 
 use crate::fault::Fault;
 use crate::fetch::Located;
@@ -84,7 +85,7 @@ pub async fn fetch(pass: &Pass<'_>, spec: &CustodyPolicySpec) -> Result<Fetched,
     let (inputs, tokens, gateway) = tokio::try_join!(
         pass.inputs(&sources),
         pass.tokens(&workload, &bridges),
-        Server::of(pass, key, &workload, port::GATEWAY, spec.network.as_ref()),
+        gateway(pass, spec),
     )?;
     let log = match &spec.log.reference {
         Some(reference) => log_in_cluster(pass, reference).await?,
@@ -99,6 +100,19 @@ pub async fn fetch(pass: &Pass<'_>, spec: &CustodyPolicySpec) -> Result<Fetched,
     }));
     grant_namespaces.insert(key.namespace.clone());
     Ok(Fetched { inputs, tokens, gateway, log, grant_namespaces })
+}
+
+pub async fn gateway(pass: &Pass<'_>, spec: &CustodyPolicySpec) -> Result<Server, Fault> {
+    let key = &pass.owner.key;
+    Server::of(pass, key, &names::gateway(&key.name), port::GATEWAY, spec.network.as_ref()).await
+}
+
+/// What this policy's gateways were last told.
+pub async fn last_published(pass: &Pass<'_>) -> Result<Option<Published>, Fault> {
+    let secret = pass.own_secret(&names::published(&pass.owner.key.name)).await?;
+    // One that a deleted policy left behind is about to be collected, and is not this policy's.
+    let secret = secret.filter(|it| it.owner_references().iter().any(|owner| owner.uid == pass.owner.uid));
+    Ok(secret.and_then(|secret| Some(Publication::from_secret(&secret).ok()?.policy)))
 }
 
 async fn log_in_cluster(pass: &Pass<'_>, reference: &ResourceRef) -> Result<LogAccess, Fault> {

@@ -8,7 +8,7 @@ mod status;
 mod tests;
 mod validate;
 
-use custody_api::contract::{Publication, Report};
+use custody_api::contract::Report;
 use custody_api::names::{self, component};
 use custody_api::{CustodyPolicy, CustodyPolicyStatus, KeyRole};
 use kube::ResourceExt;
@@ -19,7 +19,7 @@ use crate::apply;
 use crate::fault::Fault;
 use crate::grant::{self, Issuer};
 use crate::keyring::{KeyRequest, StoredKeyring};
-use crate::kinds::Kind;
+use crate::kinds::{Key, Kind};
 use crate::rollout::Rollout;
 use crate::runtime::{Cache, Context, Pass, Reconciler};
 use crate::status::Outcome;
@@ -39,6 +39,11 @@ impl Reconciler for CustodyPolicy {
         self.status.as_ref()
     }
 
+    async fn forget(context: &Context, key: &Key) {
+        grant::withdraw_issuer(context, key);
+        rbac::leave_other_namespaces(context, key, &Default::default()).await;
+    }
+
     async fn reconcile(
         &self,
         pass: &Pass<'_>,
@@ -46,27 +51,42 @@ impl Reconciler for CustodyPolicy {
     ) -> Result<Outcome, Fault> {
         let mut keys = Keys::load(pass, self, status).await?;
         status.keys = [keys.gateway.status(), keys.principal.status()].concat();
-        let (plan, refusal) = choose(pass, self, &mut keys).await?;
-
-        let rendered = render::render(&pass.owner, &plan);
-        rbac::ensure_reader(pass).await?;
-        pass.apply_all(&rendered.manifests).await?;
-
-        let rollouts: Vec<_> =
-            rendered.workloads.iter().map(|workload| pass.rollout(workload)).collect();
-        let reports = collect_reports(pass, &rollouts[0]).await?;
-        let mut outcome = status::judge(&plan, &rollouts, &reports, status);
-        grant::offer_issuer(
-            pass,
-            Issuer::new(&plan.publication.policy, &plan.gateway, keys.principal.active(), status),
-        );
-        keys.rotate(pass, &mut outcome).await?;
-        if let Some(refusal) = refusal {
-            outcome.reason = refusal.reason().unwrap_or(outcome.reason);
-            outcome.message = format!("{refusal}. The last good policy stays in force");
+        let result = enforce(pass, self, &mut keys, status).await;
+        if result.is_err() {
+            // The gateways go on serving what was last published, so its grants must go on being renewed.
+            offer_last_good(pass, &keys, status).await.ok();
         }
-        Ok(outcome)
+        result
     }
+}
+
+async fn enforce(pass: &Pass<'_>, policy: &CustodyPolicy, keys: &mut Keys, status: &mut CustodyPolicyStatus) -> Result<Outcome, Fault> {
+    let (plan, refusal) = choose(pass, policy, keys).await?;
+    let published = &plan.publication.policy;
+
+    let rendered = render::render(&pass.owner, &plan);
+    let unserved = rbac::reach_other_namespaces(pass, published).await;
+    rbac::ensure_reader(pass).await?;
+    pass.apply_all(&rendered.manifests).await?;
+
+    let rollouts: Vec<_> = rendered.workloads.iter().map(|workload| pass.rollout(workload)).collect();
+    let reports = collect_reports(pass, &rollouts[0]).await?;
+    let mut outcome = status::judge(&plan, &rollouts, &reports, status);
+    status::note_unserved(&unserved, status, &mut outcome);
+    grant::offer_issuer(pass, Issuer::new(published, &plan.gateway, keys.principal.active(), status));
+    keys.rotate(pass, &mut outcome).await?;
+    if let Some(refusal) = refusal {
+        outcome.reason = refusal.reason().unwrap_or(outcome.reason);
+        outcome.message = format!("{refusal}. The last good policy stays in force");
+    }
+    Ok(outcome)
+}
+
+async fn offer_last_good(pass: &Pass<'_>, keys: &Keys, status: &CustodyPolicyStatus) -> Result<(), Fault> {
+    let Some(published) = fetch::last_published(pass).await? else { return Ok(()) };
+    let gateway = fetch::gateway(pass, &published.spec).await?;
+    grant::offer_issuer(pass, Issuer::new(&published, &gateway, keys.principal.active(), status));
+    Ok(())
 }
 
 /// A policy's two keyrings.
@@ -127,15 +147,10 @@ async fn choose(
         Err(fault) if fault.needs_retry() => return Err(fault),
         Err(fault) => fault,
     };
-    let published = pass.own_secret(&names::published(&pass.owner.key.name)).await?;
-    // One that a deleted policy left behind is about to be collected, and is not this policy's.
-    let published = published
-        .filter(|secret| secret.owner_references().iter().any(|owner| owner.uid == pass.owner.uid));
-    let Some(last_good) = published.and_then(|secret| Publication::from_secret(&secret).ok())
-    else {
+    let Some(last_good) = fetch::last_published(pass).await? else {
         return Err(refusal);
     };
-    match plan(pass, Draft::last_good(last_good.policy), keys).await {
+    match plan(pass, Draft::last_good(last_good), keys).await {
         Ok(plan) => Ok((plan, Some(refusal))),
         Err(fault) if fault.needs_retry() => Err(fault),
         Err(_) => Err(refusal),

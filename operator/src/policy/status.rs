@@ -1,10 +1,14 @@
 //! Turns the replicas' reports into a status.
 
+use std::collections::BTreeMap;
+use std::time::Duration;
+
 use custody_api::conditions::{self, reason};
 use custody_api::contract::Report;
 use custody_api::{CustodyPolicyStatus, LogStatus, UpstreamStatus};
 
 use super::validate::Plan;
+use crate::fault::Fault;
 use crate::rollout::Rollout;
 use crate::status::Outcome;
 
@@ -45,6 +49,15 @@ pub fn judge(
     let mut outcome = readiness(plan, rollouts, reports, &current, status);
     add_notes(&mut outcome, reports, status);
     outcome
+}
+
+/// Says which other namespaces the gateway could not be let into, and why.
+pub fn note_unserved(unserved: &BTreeMap<String, Fault>, status: &mut CustodyPolicyStatus, outcome: &mut Outcome) {
+    status.grant_namespaces.retain(|namespace| !unserved.contains_key(namespace));
+    outcome.note(conditions::NAMESPACE_UNSERVED, unserved.values().map(Fault::to_string));
+    if !unserved.is_empty() {
+        outcome.again_within(Duration::from_secs(30));
+    }
 }
 
 fn readiness(

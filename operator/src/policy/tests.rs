@@ -186,8 +186,8 @@ fn overrides_reach_the_pod_but_cannot_take_our_labels_or_variables() {
 
 #[test]
 fn in_another_namespace_the_gateway_may_read_grants_and_nothing_else() {
-    let rendered = rendered("");
-    let role = rendered.find(Kind::Role, "custody:shop:refunds-gateway").unwrap();
+    let published = try_plan("", PERMIT, "").unwrap().publication.policy;
+    let role = &rbac::render_elsewhere(&owner(Kind::CustodyPolicy, "refunds"), &published)[0].body;
     assert_eq!(role["metadata"]["namespace"], "team");
     assert_eq!(
         role["rules"],

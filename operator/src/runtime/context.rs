@@ -67,7 +67,7 @@ impl Made {
     /// Reads an object's `metadata`, if the operator made it.
     pub fn of(metadata: &ObjectMeta) -> Option<Self> {
         let owner = Key::owner_of(metadata)?;
-        let elsewhere = metadata.namespace.as_ref() != Some(&owner.namespace);
+        
         let version = match metadata.generation {
             Some(generation) => format!("{}/{generation}", metadata.uid.as_ref()?),
             None => metadata.resource_version.clone()?,
@@ -79,7 +79,7 @@ impl Made {
             .any(|to| to.api_version.starts_with(names::GROUP));
         Some(Self {
             owner,
-            disposable: owned || elsewhere,
+            disposable: owned,
             generation: metadata.generation,
             version,
         })

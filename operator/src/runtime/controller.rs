@@ -23,7 +23,7 @@ use crate::fault::Fault;
 use crate::kinds::{Key, Kind};
 use crate::render::Owner;
 use crate::status::{self, Outcome};
-use crate::{apply, metrics};
+use crate::metrics;
 
 const CONCURRENT_PASSES: u16 = 16;
 const FIRST_RETRY: Duration = Duration::from_millis(100);
@@ -45,6 +45,11 @@ pub trait Reconciler: Resource<DynamicType = ()> + Clone + Debug + Send + Sync +
         pass: &Pass<'_>,
         status: &mut Self::Status,
     ) -> impl Future<Output = Result<Outcome, Fault>> + Send;
+
+    /// Clears up after a resource that is gone, where owner references cannot.
+    fn forget(_: &Context, _: &Key) -> impl Future<Output = ()> + Send {
+        async {}
+    }
 }
 
 /// What is remembered of a resource between its passes.
@@ -79,7 +84,9 @@ pub async fn run<R: Reconciler>(context: &Arc<Context>) {
     while let Some(result) = passes.next().await {
         if let Err(controller::Error::ObjectNotFound(gone)) = result {
             let key = R::KIND.key(gone.namespace.as_deref().unwrap_or_default(), &gone.name);
-            controller.forget(&key).await;
+            controller.memory.lock().remove(&key);
+ context.wakers.unsubscribe(&key);
+ R::forget(context, &key).await;
         }
     }
 }
@@ -149,21 +156,6 @@ impl Controller {
                 resource.resource_version();
         }
         result.map(|outcome| outcome.again)
-    }
-
-    async fn forget(&self, key: &Key) {
-        let context = &self.context;
-        self.memory.lock().remove(key);
-        context.wakers.unsubscribe(key);
-        if key.kind == Kind::CustodyPolicy {
-            crate::grant::withdraw_issuer(context, key);
-            // Owner references do not cross namespaces, so nobody else collects these.
-            if let Err(fault) =
-                apply::prune(context, key, |made| made.namespace != key.namespace).await
-            {
-                tracing::warn!(resource = %key, %fault, "cannot remove a deleted policy's Roles");
-            }
-        }
     }
 }
 

@@ -9,6 +9,7 @@ mod watch;
 use std::net::Ipv4Addr;
 use std::pin::pin;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use axum::routing::get;
 use custody_api::{AgentGrant, CustodyLog, CustodyPolicy, Witness, names};
@@ -25,6 +26,8 @@ pub use wakers::Topic;
 
 use crate::kinds::Kind;
 use crate::{Options, grant, metrics};
+
+const INSTALL_PATIENCE: Duration = Duration::from_secs(15);
 
 /// Why the operator stopped.
 #[derive(Debug, thiserror::Error)]
@@ -50,7 +53,14 @@ pub enum StartError {
 pub async fn run(options: Options) -> Result<(), StartError> {
     let mut shutdown = pin!(http::shutdown_signal());
     let client = Client::try_default().await.map_err(|error| StartError::Connect(error.into()))?;
-    check_installed(&client, &options).await?;
+    // Helm makes the CRDs and this pod together, and either can be first.
+    let deadline = Instant::now() + INSTALL_PATIENCE;
+    while let Err(error) = check_installed(&client, &options).await {
+        if Instant::now() > deadline {
+            return Err(error);
+        }
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
     let listener = match TcpListener::bind((std::net::Ipv6Addr::UNSPECIFIED, options.port)).await {
         Ok(dual_stack) => dual_stack,
         Err(_) => TcpListener::bind((Ipv4Addr::UNSPECIFIED, options.port)).await?,
