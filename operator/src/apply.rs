@@ -17,7 +17,9 @@ impl Pass<'_> {
             self.apply(manifest).await?;
         }
         let unwanted = |key: &Key, made: &Made| {
-            made.disposable && key.namespace == self.owner.key.namespace && manifests.iter().all(|manifest| manifest.key != *key)
+            made.disposable
+                && key.namespace == self.owner.key.namespace
+                && manifests.iter().all(|manifest| manifest.key != *key)
         };
         prune(self.context, &self.owner.key, unwanted).await
     }

@@ -82,7 +82,8 @@ impl Fault {
 fn api_message(key: &Key, error: &kube::Error) -> String {
     match error {
         kube::Error::Api(status) if status.code == 404 && key.kind == Kind::HttpRoute => {
-            "the cluster has no Gateway API; install its CRDs, or remove spec.network.httpRoute".into()
+            "the cluster has no Gateway API; install its CRDs, or remove spec.network.httpRoute"
+                .into()
         }
         kube::Error::Api(status) => status.message.clone(),
         _ => describe(error),

@@ -61,7 +61,9 @@ pub fn revocation(pass: &Pass<'_>, grant: &AgentGrant) -> Option<Option<String>>
         context
             .config_maps
             .select(|object| {
-                object.metadata.namespace.as_ref() == Some(&policy.namespace) && Key::owner_of(&object.metadata).as_ref() == Some(&policy) && buries(object)
+                object.metadata.namespace.as_ref() == Some(&policy.namespace)
+                    && Key::owner_of(&object.metadata).as_ref() == Some(&policy)
+                    && buries(object)
             })
             .pop()
     };

@@ -28,7 +28,11 @@ pub struct KnownToken {
 }
 
 /// The hash of the grant's token, if it needs one. Deleting the Secret brings a new token.
-pub async fn reconcile(pass: &Pass<'_>, grant: &AgentGrant, issuer: &Issuer) -> Result<Option<Digest>, Fault> {
+pub async fn reconcile(
+    pass: &Pass<'_>,
+    grant: &AgentGrant,
+    issuer: &Issuer,
+) -> Result<Option<Digest>, Fault> {
     let context = pass.context;
     let key = pass.owner.sibling(Kind::Secret, &names::grant_secret(&pass.owner.key.name));
     pass.follow(Topic::Object(key.clone()));
@@ -51,7 +55,10 @@ pub async fn reconcile(pass: &Pass<'_>, grant: &AgentGrant, issuer: &Issuer) -> 
         Some(created) => created,
         None => secret.mend().await?,
     };
-    context.grant_tokens.lock().insert(key, KnownToken { hash: token.hash(), made: Made::of(&metadata), terms });
+    context
+        .grant_tokens
+        .lock()
+        .insert(key, KnownToken { hash: token.hash(), made: Made::of(&metadata), terms });
     Ok(Some(token.hash()))
 }
 
@@ -78,8 +85,10 @@ impl GrantSecret<'_> {
         };
         let fresh = Secret::generate();
         // The token of an earlier grant of this name ended with that grant.
-        let inherited = secret.owner_references().iter().any(|owner| owner.uid != self.pass.owner.uid);
-        let kept = text_at(&secret, grant_key::TOKEN).filter(|token| !inherited && token.len() == fresh.expose().len());
+        let inherited =
+            secret.owner_references().iter().any(|owner| owner.uid != self.pass.owner.uid);
+        let kept = text_at(&secret, grant_key::TOKEN)
+            .filter(|token| !inherited && token.len() == fresh.expose().len());
         let token = kept.map_or(fresh, Secret::new);
         if self.contents(&token).iter().all(|(name, text)| text_at(&secret, name) == Some(text)) {
             return Ok((token, secret.metadata));

@@ -111,7 +111,8 @@ pub async fn gateway(pass: &Pass<'_>, spec: &CustodyPolicySpec) -> Result<Server
 pub async fn last_published(pass: &Pass<'_>) -> Result<Option<Published>, Fault> {
     let secret = pass.own_secret(&names::published(&pass.owner.key.name)).await?;
     // One that a deleted policy left behind is about to be collected, and is not this policy's.
-    let secret = secret.filter(|it| it.owner_references().iter().any(|owner| owner.uid == pass.owner.uid));
+    let secret =
+        secret.filter(|it| it.owner_references().iter().any(|owner| owner.uid == pass.owner.uid));
     Ok(secret.and_then(|secret| Some(Publication::from_secret(&secret).ok()?.policy)))
 }
 

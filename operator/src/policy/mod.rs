@@ -60,7 +60,12 @@ impl Reconciler for CustodyPolicy {
     }
 }
 
-async fn enforce(pass: &Pass<'_>, policy: &CustodyPolicy, keys: &mut Keys, status: &mut CustodyPolicyStatus) -> Result<Outcome, Fault> {
+async fn enforce(
+    pass: &Pass<'_>,
+    policy: &CustodyPolicy,
+    keys: &mut Keys,
+    status: &mut CustodyPolicyStatus,
+) -> Result<Outcome, Fault> {
     let (plan, refusal) = choose(pass, policy, keys).await?;
     let published = &plan.publication.policy;
 
@@ -69,11 +74,15 @@ async fn enforce(pass: &Pass<'_>, policy: &CustodyPolicy, keys: &mut Keys, statu
     rbac::ensure_reader(pass).await?;
     pass.apply_all(&rendered.manifests).await?;
 
-    let rollouts: Vec<_> = rendered.workloads.iter().map(|workload| pass.rollout(workload)).collect();
+    let rollouts: Vec<_> =
+        rendered.workloads.iter().map(|workload| pass.rollout(workload)).collect();
     let reports = collect_reports(pass, &rollouts[0]).await?;
     let mut outcome = status::judge(&plan, &rollouts, &reports, status);
     status::note_unserved(&unserved, status, &mut outcome);
-    grant::offer_issuer(pass, Issuer::new(published, &plan.gateway, keys.principal.active(), status));
+    grant::offer_issuer(
+        pass,
+        Issuer::new(published, &plan.gateway, keys.principal.active(), status),
+    );
     keys.rotate(pass, &mut outcome).await?;
     if let Some(refusal) = refusal {
         outcome.reason = refusal.reason().unwrap_or(outcome.reason);
@@ -82,7 +91,11 @@ async fn enforce(pass: &Pass<'_>, policy: &CustodyPolicy, keys: &mut Keys, statu
     Ok(outcome)
 }
 
-async fn offer_last_good(pass: &Pass<'_>, keys: &Keys, status: &CustodyPolicyStatus) -> Result<(), Fault> {
+async fn offer_last_good(
+    pass: &Pass<'_>,
+    keys: &Keys,
+    status: &CustodyPolicyStatus,
+) -> Result<(), Fault> {
     let Some(published) = fetch::last_published(pass).await? else { return Ok(()) };
     let gateway = fetch::gateway(pass, &published.spec).await?;
     grant::offer_issuer(pass, Issuer::new(&published, &gateway, keys.principal.active(), status));

@@ -16,7 +16,8 @@ use crate::runtime::{Context, Made, Pass, Topic};
 pub fn render(owner: &Owner, published: &Published) -> Vec<Manifest> {
     let name = names::gateway(&published.name);
     let object = |kind, body| owner.owned(kind, &name, component::GATEWAY, body);
-    let account = chosen_account(published).is_none().then(|| object(Kind::ServiceAccount, json!({})));
+    let account =
+        chosen_account(published).is_none().then(|| object(Kind::ServiceAccount, json!({})));
     let rights = [
         object(Kind::Role, json!({"rules": own_rules(&published.name)})),
         object(Kind::RoleBinding, binding(published, &name)),
@@ -27,17 +28,26 @@ pub fn render(owner: &Owner, published: &Published) -> Vec<Manifest> {
 /// Its rights in the other namespaces whose grants it serves.
 pub fn render_elsewhere(owner: &Owner, published: &Published) -> Vec<Manifest> {
     let role = format!("custody:{}:{}", published.namespace, names::gateway(&published.name));
-    let others = published.grant_namespaces.iter().filter(|namespace| **namespace != published.namespace);
+    let others =
+        published.grant_namespaces.iter().filter(|namespace| **namespace != published.namespace);
     let rights = |namespace| {
-        [(Kind::Role, json!({"rules": [read_grants()]})), (Kind::RoleBinding, binding(published, &role))]
-            .map(|(kind, body)| Manifest::new(kind.key(namespace, &role), &owner.key, component::GATEWAY, body))
+        [
+            (Kind::Role, json!({"rules": [read_grants()]})),
+            (Kind::RoleBinding, binding(published, &role)),
+        ]
+        .map(|(kind, body)| {
+            Manifest::new(kind.key(namespace, &role), &owner.key, component::GATEWAY, body)
+        })
     };
     others.map(String::as_str).flat_map(rights).collect()
 }
 
 /// Applies those rights, and returns why not for each namespace where that failed. What another
 /// team does in its namespace must never hold up this policy.
-pub async fn reach_other_namespaces(pass: &Pass<'_>, published: &Published) -> BTreeMap<String, Fault> {
+pub async fn reach_other_namespaces(
+    pass: &Pass<'_>,
+    published: &Published,
+) -> BTreeMap<String, Fault> {
     let mut failed = BTreeMap::new();
     for manifest in render_elsewhere(&pass.owner, published) {
         if let Err(fault) = pass.apply(&manifest).await {
@@ -51,7 +61,9 @@ pub async fn reach_other_namespaces(pass: &Pass<'_>, published: &Published) -> B
 /// Removes the rights of `policy` in all other namespaces but `kept`. Owner references cannot.
 pub async fn leave_other_namespaces(context: &Context, policy: &Key, kept: &BTreeSet<String>) {
     let unwanted = |key: &Key, _: &Made| {
-        matches!(key.kind, Kind::Role | Kind::RoleBinding) && key.namespace != policy.namespace && !kept.contains(&key.namespace)
+        matches!(key.kind, Kind::Role | Kind::RoleBinding)
+            && key.namespace != policy.namespace
+            && !kept.contains(&key.namespace)
     };
     if let Err(fault) = apply::prune(context, policy, unwanted).await {
         tracing::warn!(resource = %policy, %fault, "cannot remove a gateway's rights in another namespace");

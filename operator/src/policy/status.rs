@@ -52,7 +52,11 @@ pub fn judge(
 }
 
 /// Says which other namespaces the gateway could not be let into, and why.
-pub fn note_unserved(unserved: &BTreeMap<String, Fault>, status: &mut CustodyPolicyStatus, outcome: &mut Outcome) {
+pub fn note_unserved(
+    unserved: &BTreeMap<String, Fault>,
+    status: &mut CustodyPolicyStatus,
+    outcome: &mut Outcome,
+) {
     status.grant_namespaces.retain(|namespace| !unserved.contains_key(namespace));
     outcome.note(conditions::NAMESPACE_UNSERVED, unserved.values().map(Fault::to_string));
     if !unserved.is_empty() {

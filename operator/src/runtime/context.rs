@@ -15,8 +15,8 @@ use serde_json::Value;
 use super::cache::Cache;
 use super::wakers::{Topic, Wakers};
 use crate::Options;
-use crate::grant::{Issuer, KnownToken};
 use crate::grant::records::Unwritten;
+use crate::grant::{Issuer, KnownToken};
 use crate::kinds::Key;
 use crate::render::Owner;
 
@@ -67,7 +67,7 @@ impl Made {
     /// Reads an object's `metadata`, if the operator made it.
     pub fn of(metadata: &ObjectMeta) -> Option<Self> {
         let owner = Key::owner_of(metadata)?;
-        
+
         let version = match metadata.generation {
             Some(generation) => format!("{}/{generation}", metadata.uid.as_ref()?),
             None => metadata.resource_version.clone()?,
@@ -77,12 +77,7 @@ impl Made {
             .iter()
             .flatten()
             .any(|to| to.api_version.starts_with(names::GROUP));
-        Some(Self {
-            owner,
-            disposable: owned,
-            generation: metadata.generation,
-            version,
-        })
+        Some(Self { owner, disposable: owned, generation: metadata.generation, version })
     }
 }
 
@@ -108,7 +103,8 @@ impl Context {
             made: Mutex::default(),
             applied: Mutex::default(),
             issuers: Mutex::default(),
-            unwritten: Unwritten::default(), grant_tokens: Mutex::default(),
+            unwritten: Unwritten::default(),
+            grant_tokens: Mutex::default(),
             tenants: Mutex::default(),
             clients: Mutex::default(),
         }

@@ -21,9 +21,9 @@ use super::cache::Cache;
 use super::{Context, Pass};
 use crate::fault::Fault;
 use crate::kinds::{Key, Kind};
+use crate::metrics;
 use crate::render::Owner;
 use crate::status::{self, Outcome};
-use crate::metrics;
 
 const CONCURRENT_PASSES: u16 = 16;
 const FIRST_RETRY: Duration = Duration::from_millis(100);
@@ -85,8 +85,8 @@ pub async fn run<R: Reconciler>(context: &Arc<Context>) {
         if let Err(controller::Error::ObjectNotFound(gone)) = result {
             let key = R::KIND.key(gone.namespace.as_deref().unwrap_or_default(), &gone.name);
             controller.memory.lock().remove(&key);
- context.wakers.unsubscribe(&key);
- R::forget(context, &key).await;
+            context.wakers.unsubscribe(&key);
+            R::forget(context, &key).await;
         }
     }
 }

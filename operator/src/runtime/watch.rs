@@ -205,7 +205,8 @@ fn made_changed<K: Resource>(context: &Context, key: &Key, object: Option<K>) ->
         Some(made) => drop(context.made.lock().insert(key.clone(), made)),
         None => {
             context.made.lock().remove(key);
-            context.applied.lock().remove(key); context.grant_tokens.lock().remove(key);
+            context.applied.lock().remove(key);
+            context.grant_tokens.lock().remove(key);
         }
     }
     object
