@@ -1,4 +1,4 @@
-"""An agent on the official SDK that speaks A2A 1.0 and 0.3, and answers each task with its text."""
+"""An agent on the official SDK for A2A 1.0, which answers each task with its text."""
 
 import uvicorn
 from a2a.helpers import new_task_from_user_message, new_text_part
@@ -34,11 +34,10 @@ card = AgentCard(
     capabilities=AgentCapabilities(streaming=True),
     supported_interfaces=[
         AgentInterface(
-            url="http://agent.invalid/rpc", protocol_binding="JSONRPC", protocol_version=version
+            url="http://agent.invalid/rpc", protocol_binding="JSONRPC", protocol_version="1.0"
         )
-        for version in ("1.0", "0.3")
     ],
 )
 handler = DefaultRequestHandler(Echo(), InMemoryTaskStore(), card)
-routes = create_jsonrpc_routes(handler, "/rpc", enable_v0_3_compat=True)
+routes = create_jsonrpc_routes(handler, "/rpc")
 uvicorn.run(Starlette(routes=[*routes, *create_agent_card_routes(card)]), port=0)

@@ -1,4 +1,4 @@
-"""Sends two tasks to the agent at a URL, plainly and as a stream, over each binding given."""
+"""Sends two tasks to the agent at a URL, plainly and as a stream, over both HTTP bindings."""
 
 import asyncio
 import json
@@ -27,7 +27,7 @@ async def delegate(url: str, binding: str, streaming: bool, text: str) -> None:
     print(json.dumps({"events": len(events), "receipt": receipt, "task": MessageToDict(task)}))
 
 
-for binding in sys.argv[2:]:
+for binding in ("JSONRPC", "HTTP+JSON"):
     for streaming in (False, True):
         for text in ("summary", "privileged"):
             asyncio.run(delegate(sys.argv[1], binding, streaming, text))

@@ -224,16 +224,16 @@ async fn a_task_is_visible_only_to_its_maker_on_any_replica() {
 }
 
 #[tokio::test]
-async fn a_version_that_the_agent_does_not_speak_is_refused() {
-    let (_remote, upstreams) = agent(r#"{"url":"http://docs.invalid/"}"#).await;
+async fn a_client_of_the_other_version_is_translated_for() {
+    let (remote, upstreams) = agent(r#"{"url":"http://docs.invalid/"}"#).await;
     let url = front(&upstreams, None).await;
-    assert_eq!(ask(&url, "alice", "SendMessage", &message("hi")).await.error().await.1, -32009);
+    let answer = ask(&url, "alice", "SendMessage", &message("hi")).await.last().await;
+    assert_eq!(answer["result"]["message"]["metadata"]["agent-custody/receipt"], "r1");
     assert_eq!(
-        ask(&url.join("?A2A-Version=2.0").unwrap(), "alice", "message/send", &message("hi"))
-            .await
-            .error()
-            .await
-            .1,
-        -32009
+        remote.last().json()["params"]["message"]["parts"],
+        parse(r#"[{"text":"hi","kind":"text"}]"#)
     );
+    assert_eq!(ask(&url, "alice", "GetExtendedAgentCard", "{}").await.error().await.1, -32004);
+    let future = url.join("?A2A-Version=2.0").unwrap();
+    assert_eq!(ask(&future, "alice", "message/send", &message("hi")).await.error().await.1, -32009);
 }

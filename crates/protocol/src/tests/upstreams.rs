@@ -43,6 +43,7 @@ async fn every_page_is_listed_until_a_cursor_repeats() {
     .await;
     let upstreams = connect(&[mcp("u", &server.url)]).await;
     assert_eq!(names(&upstreams), ["a", "b", "c"]);
+    assert_eq!(upstreams.tool("a").unwrap().definition["inputSchema"]["type"], "object");
     assert_eq!(upstreams.status().conflicts, []);
 }
 
@@ -171,4 +172,14 @@ async fn a_rotated_secret_is_used_at_once_and_drops_no_call() {
         refused,
         Err(CallError::NotSent("the upstream answered 403 Forbidden: no such grant".into()))
     );
+}
+
+#[tokio::test]
+async fn a_session_is_ended_when_its_upstream_is_closed_or_removed() {
+    let legacy = Legacy::default();
+    let settings = [mcp("u", &legacy.serve(Tools::new()).await)];
+    let (closed, emptied) = (connect(&settings).await, connect(&settings).await);
+    closed.close().await;
+    emptied.configure(&[], Limits::default()).await;
+    until("no session is left", || legacy.sessions.lock().is_empty()).await;
 }

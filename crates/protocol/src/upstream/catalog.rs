@@ -35,7 +35,10 @@ impl Tool {
     pub(super) fn new(backend: &Arc<Backend>, listed: &Json) -> Option<Self> {
         let own_name = listed["name"].as_str()?;
         let name = backend.exposed_name(own_name);
-        let definition = Json::from(listed.as_object()?.clone().with("name", &name));
+        let mut definition = listed.as_object()?.clone().with("name", &name);
+        // Clients reject the whole list, every upstream's tools, over one schema that lacks this.
+        definition.child("inputSchema").insert("type", "object");
+        let definition = Json::from(definition);
         Some(Self {
             name,
             digest: definition.digest(),

@@ -27,7 +27,7 @@ fn assert_delegations(site: &Site, output: &str) {
     }
 }
 
-async fn delegate_to(agent: &str, bindings: &[&str]) {
+async fn delegate_to(agent: &str) {
     let agent = Server::start(&mut python(agent));
     let mut site = Site::default();
     site.grant(&["docs.send"]);
@@ -40,18 +40,18 @@ async fn delegate_to(agent: &str, bindings: &[&str]) {
         site.start(&mut site.command("gateway --config gateway.json --a2a --port 0"));
     assert!(fetch(&gateway.url("/health")).await.contains(r#""agent":"Echo""#));
 
-    assert_delegations(&site, &python("a2a/client.py").arg(gateway.url("")).args(bindings).ok());
+    assert_delegations(&site, &python("a2a/client.py").arg(gateway.url("")).ok());
     assert_delegations(&site, &python("a2a-0.3/client.py").arg(gateway.url("")).ok());
     assert!(agent.output().contains("task: summary") && !agent.output().contains("privileged"));
-    assert_outsider_verifies(&site, 4 * (bindings.len() + 1));
+    assert_outsider_verifies(&site, 12);
 }
 
 #[tokio::test]
 async fn clients_of_both_versions_delegate_to_a_1_0_agent() {
-    delegate_to("a2a/agent.py", &["JSONRPC", "HTTP+JSON"]).await;
+    delegate_to("a2a/agent.py").await;
 }
 
 #[tokio::test]
 async fn clients_of_both_versions_delegate_to_a_0_3_agent() {
-    delegate_to("a2a-0.3/agent.py", &["JSONRPC"]).await;
+    delegate_to("a2a-0.3/agent.py").await;
 }

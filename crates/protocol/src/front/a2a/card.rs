@@ -4,7 +4,7 @@ use custody_evidence::{Json, Object, object};
 use http::HeaderMap;
 
 use super::{AgentServer, Front};
-use crate::wire::a2a::{self, JSONRPC, Version};
+use crate::wire::a2a::{JSONRPC, Version};
 
 /// What is true only of the agent's own address. A signature covered that address, and the agent's
 /// way of signing in is the gateway's business.
@@ -28,29 +28,29 @@ impl<S: AgentServer> Front<S> {
             let host = first("x-forwarded-host").or_else(|| first("host")).unwrap_or("localhost");
             format!("{scheme}://{host}{}", first("x-forwarded-prefix").unwrap_or_default())
         });
-        address.trim_end_matches('/').into()
+        address.trim_end_matches('/').trim_end_matches("/mcp").into()
     }
 }
 
+/// A card that clients of either version can read, since we translate where the agent does not.
 pub fn fronted(card: Json, address: &str) -> Object {
-    let speaks = |version| a2a::interfaces(&card).any(|(offered, _)| offered == version);
-    let (v1, v03) = (speaks(Version::V1), speaks(Version::V03));
-    let lists_interfaces = card.get("supportedInterfaces").is_some();
     let mut card = card.into_object().unwrap_or_default();
     card.retain(|key, _| !NOT_OURS.contains(&key));
-
-    let root = format!("{address}/");
-    if lists_interfaces {
-        let served = [
-            (v1, JSONRPC, Version::V1),
-            (v1, "HTTP+JSON", Version::V1),
-            (v03, JSONRPC, Version::V03),
-        ];
-        let interfaces = served.into_iter().filter(|(spoken, ..)| *spoken).map(|(_, binding, version)| {
-            let url = if binding == JSONRPC { root.as_str() } else { address };
-            object! {"url": url, "protocolBinding": binding, "protocolVersion": version.number()}
-        });
-        card.insert("supportedInterfaces", interfaces.collect::<Json>());
+    // Version 1.0 leaves out empty lists, and 0.3 insists on these.
+    for key in ["skills", "defaultInputModes", "defaultOutputModes"] {
+        if card.get(key).is_none() {
+            card.insert(key, Json::Array(Vec::new()));
+        }
     }
-    if v03 { card.with("url", root).with("preferredTransport", JSONRPC) } else { card }
+    let root = format!("{address}/");
+    let served = [
+        (&*root, JSONRPC, Version::V1),
+        (address, "HTTP+JSON", Version::V1),
+        (&root, JSONRPC, Version::V03),
+    ];
+    let interfaces = served.map(|(url, binding, version)| object! {"url": url, "protocolBinding": binding, "protocolVersion": version.number()});
+    card.with("supportedInterfaces", Json::from_iter(interfaces))
+        .with("url", root)
+        .with("preferredTransport", JSONRPC)
+        .with("protocolVersion", "0.3.0")
 }

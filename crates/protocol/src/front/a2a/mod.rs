@@ -10,10 +10,11 @@ mod tasks;
 
 use axum::Router;
 use axum::extract::Request;
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use custody_evidence::{Digest, Json, Object, Secret};
 use futures_util::{StreamExt, stream};
+use http::header::CACHE_CONTROL;
 use http::{HeaderMap, StatusCode};
 
 use self::binding::{Binding, Operation};
@@ -98,12 +99,9 @@ impl<S: AgentServer> Front<S> {
         let agent = self.agent().map_err(|error| Rejection::new(StatusCode::NOT_FOUND, error))?;
         let card = agent.card().await.map_err(unreachable);
         let card = card.map_err(|error| Rejection::new(StatusCode::BAD_GATEWAY, error))?;
-        let mut response = json(StatusCode::OK, &card::fronted(card, address));
         // The address may come from the request, so one client's card must not be kept for another.
-        response
-            .headers_mut()
-            .insert(http::header::CACHE_CONTROL, http::HeaderValue::from_static("no-store"));
-        Ok(response)
+        Ok(([(CACHE_CONTROL, "no-store")], json(StatusCode::OK, &card::fronted(card, address)))
+            .into_response())
     }
 
     fn agent(&self) -> Result<RemoteAgent, RpcError> {
@@ -125,9 +123,11 @@ impl<S: AgentServer> Front<S> {
             binding: binding.clone(),
             address: self.address(&head.headers, tls),
         };
-        let answer =
-            async { visit.answer(binding::check_version(&head).map(|()| operation)?).await };
-        Ok(answer.await.unwrap_or_else(|error| binding.answer(Err(error))))
+        let answer = match binding::check_version(&head) {
+            Ok(()) => visit.answer(operation).await,
+            Err(error) => Err(error),
+        };
+        Ok(answer.unwrap_or_else(|error| binding.answer(Err(error))))
     }
 }
 
@@ -135,12 +135,10 @@ impl<S: AgentServer> Visit<S> {
     async fn answer(self, Operation { method, params }: Operation) -> Result<Response, RpcError> {
         let agent = self.front.agent()?;
         if let Some(sending) = Sending::of(&method) {
-            check_offered(&agent, sending.version).await?;
             return self.delegate(agent.send_tool, sending, params).await;
         }
         match FORWARDED.into_iter().find(|(name, ..)| *name == method) {
             Some((method, version, task_param)) => {
-                check_offered(&agent, version).await?;
                 self.forward(&agent, method, version, task_param, params).await
             }
             None if method == "ListTasks" => Err(RpcError::new(
@@ -181,23 +179,6 @@ impl<S: AgentServer> Visit<S> {
         Ok(binding.stream(events.map(move |event: Result<Json, _>| {
             Ok(self.ownership().tag(event.map_err(unreachable)?))
         })))
-    }
-}
-
-/// Messages are relayed as they are, so a client has to speak a version that the agent does.
-async fn check_offered(agent: &RemoteAgent, version: Version) -> Result<(), RpcError> {
-    match agent.card().await {
-        Ok(card) if a2a::interfaces(&card).all(|(offered, _)| offered != version) => {
-            Err(RpcError::new(
-                a2a::UNSUPPORTED_VERSION,
-                format!(
-                    "the agent does not speak A2A {}; its card lists what it does",
-                    version.number()
-                ),
-            ))
-        }
-        // An agent that is down fails the request itself, and a delegation then has its receipt.
-        _ => Ok(()),
     }
 }
 

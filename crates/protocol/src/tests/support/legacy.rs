@@ -6,7 +6,7 @@ use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 use axum::routing::any;
 use custody_evidence::Json;
-use http::StatusCode;
+use http::{Method, StatusCode};
 use parking_lot::Mutex;
 use tower::ServiceExt;
 use url::Url;
@@ -39,6 +39,9 @@ impl Legacy {
             }
             Some(session) if !self.sessions.lock().iter().any(|known| known == session) => {
                 return StatusCode::NOT_FOUND.into_response();
+            }
+            Some(session) if head.method == Method::DELETE => {
+                self.sessions.lock().retain(|known| known != session)
             }
             _ => assert!(message["params"]["_meta"].get(meta::VERSION).is_none()),
         }

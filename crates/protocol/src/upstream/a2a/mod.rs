@@ -1,22 +1,23 @@
 //! Another agent, as two tools: `<prefix>.send` and `<prefix>.card`.
 
 mod remote;
+mod results;
 mod send;
 
 use custody_evidence::{Json, Object, object};
 use custody_policy::settings::A2a;
 use http::{HeaderValue, Method, StatusCode, Uri};
 use parking_lot::Mutex;
-use url::{Position, Url};
+use url::Position;
 
 pub use self::remote::RemoteAgent;
-use self::send::Results;
+use self::results::Results;
 use super::endpoint::{Acting, Endpoint, Outgoing};
 use super::request::{CallError, Request, parse_json};
-use crate::wire::a2a::{self, CARD_PATHS, Version};
+use crate::wire::a2a::{self, CARD_PATHS, Sending, Version, translate};
 use crate::wire::headers::{EVENTS, JSON};
 use crate::wire::rpc;
-use crate::{Limits, json_result};
+use crate::{Limits, RpcError, json_result};
 
 pub struct Agent {
     endpoint: Endpoint,
@@ -105,33 +106,51 @@ impl Agent {
         CARD_PATHS.iter().map(|path| self.endpoint.at(&format!("{base}{path}"))).collect()
     }
 
-    /// Sends a JSON-RPC request to the card's interface for `version`.
-    ///
-    /// Only its path is taken from the card. Cards often name a host that is right only for others,
-    /// and the agent's credential must not follow one elsewhere.
+    /// Sends a JSON-RPC request of `version`, translated if the agent speaks only the other one.
     pub async fn post(
         &self,
         version: Version,
         method: &str,
-        params: Object,
+        mut params: Object,
         streams: bool,
         acting: Acting<'_>,
     ) -> Result<Results, CallError> {
-        let card = self.card().await?;
-        let address = a2a::interfaces(&card)
-            .find(|(offered, _)| *offered == version)
-            .map(|(_, address)| address);
-        let address = address.and_then(|address| {
-            Url::options().base_url(Some(&self.endpoint.url)).parse(address).ok()
-        });
-        let address = address.ok_or_else(|| {
-            CallError::NotSent(format!("the agent does not speak A2A {}", version.number()))
-        })?;
-        let uri = self.endpoint.at(&address[Position::BeforePath..Position::AfterQuery])?;
+        let (spoken, uri) = self.interface(version).await?;
+        let method = match spoken == version {
+            true => method,
+            false => translate::request(method, &mut params, spoken)
+                .ok_or_else(|| untranslatable(spoken))?,
+        };
         let body = rpc::request(1, method, params).to_exact();
         let mut outgoing = Outgoing::new(Method::POST, uri, if streams { EVENTS } else { JSON })
             .with_body(JSON, body);
-        outgoing.headers.insert(a2a::VERSION, HeaderValue::from_static(version.number()));
-        Ok(Results::new(self.endpoint.send(outgoing, acting).await?, self.endpoint.limits))
+        outgoing.headers.insert(a2a::VERSION, HeaderValue::from_static(spoken.number()));
+        let results =
+            Results::new(self.endpoint.send(outgoing, acting).await?, self.endpoint.limits);
+        let wrapped = streams || Sending::of(method).is_some();
+        Ok(if spoken == version { results } else { results.translated(wrapped, version) })
     }
+
+    /// The card's interface for `version`, or else another.
+    ///
+    /// Only its path is taken from the card. Cards often name a host that is right only for others,
+    /// and the agent's credential must not follow one elsewhere.
+    async fn interface(&self, version: Version) -> Result<(Version, Uri), CallError> {
+        let card = self.card().await?;
+        let nearest = a2a::interfaces(&card).min_by_key(|(offered, _)| *offered != version);
+        let (spoken, address) = nearest
+            .and_then(|(spoken, address)| Some((spoken, self.endpoint.url.join(address).ok()?)))
+            .ok_or_else(|| {
+                CallError::NotSent("the address in its agent card is not a URL".into())
+            })?;
+        Ok((spoken, self.endpoint.at(&address[Position::BeforePath..Position::AfterQuery])?))
+    }
+}
+
+fn untranslatable(spoken: Version) -> RpcError {
+    let message = format!(
+        "push notifications and the extended card need the agent's own version of A2A, {}",
+        spoken.number()
+    );
+    RpcError::new(a2a::UNSUPPORTED_OPERATION, message)
 }

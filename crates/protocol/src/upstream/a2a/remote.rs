@@ -5,7 +5,7 @@ use smol_str::SmolStr;
 use tokio::time::timeout;
 
 use super::Agent;
-use super::send::Results;
+use super::results::Results;
 use crate::upstream::backend::Backend;
 use crate::upstream::endpoint::Acting;
 use crate::upstream::{CallError, Upstreams};

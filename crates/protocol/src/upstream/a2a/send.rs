@@ -1,18 +1,12 @@
 //! Delegating a task, and following it to its end.
 
-use axum::body::Body;
 use custody_evidence::{Json, Object, object};
-use custody_plumbing::http::read_body;
-use http::Response;
 
 use super::Agent;
 use crate::upstream::endpoint::Acting;
-use crate::upstream::request::{CallError, Request, parse_message};
+use crate::upstream::{CallError, Request};
 use crate::wire::a2a::{self, Kind, Sending, Version};
-use crate::wire::headers::{self, EVENTS};
-use crate::wire::rpc::{Message, REFUSED};
-use crate::wire::sse::Events;
-use crate::{Limits, RpcError, error_result, json_result};
+use crate::{error_result, json_result};
 
 pub fn schema() -> Object {
     let field = |kind: &str, description: &str| object! {"type": kind, "description": description};
@@ -126,69 +120,4 @@ fn add_artifact(task: &mut Object, update: &Object) {
         },
     }
     task.insert("artifacts", artifacts);
-}
-
-/// Reads the JSON-RPC results of an answer, whose total size is bounded.
-pub struct Results {
-    source: Option<Source>,
-    limits: Limits,
-    bytes: usize,
-}
-
-enum Source {
-    Single(Response<Body>),
-    Stream(Events),
-}
-
-impl Results {
-    pub(super) fn new(response: Response<Body>, limits: Limits) -> Self {
-        let source = match response.status().is_success()
-            && headers::has_type(response.headers(), EVENTS)
-        {
-            true => {
-                Source::Stream(Events::new(response.into_body(), limits.max_result_bytes as usize))
-            }
-            false => Source::Single(response),
-        };
-        Self { source: Some(source), limits, bytes: 0 }
-    }
-
-    /// The next result. Nothing follows an error.
-    pub async fn next(&mut self) -> Result<Option<Json>, CallError> {
-        let limit = self.limits.max_result_bytes as usize;
-        match self.source.take() {
-            None => Ok(None),
-            Some(Source::Single(response)) => {
-                let status = response.status();
-                let body = read_body(response.into_body(), limit).await?;
-                match self.result(&body) {
-                    outcome @ Err(CallError::Rpc(_)) => outcome,
-                    outcome if status.is_success() => outcome,
-                    _ => Err(RpcError::new(REFUSED, format!("the agent answered {status}"))
-                        .with_data(&*String::from_utf8_lossy(&body))
-                        .into()),
-                }
-            }
-            Some(Source::Stream(mut events)) => {
-                let Some(data) = events.next().await? else { return Ok(None) };
-                self.bytes += data.len();
-                if self.bytes > limit {
-                    return Err(CallError::TooLarge(limit));
-                }
-                let result = self.result(&data)?;
-                // A 0.3 agent marks its last event, and need not close the stream.
-                if result.as_ref().is_none_or(|event| event["final"].as_bool() != Some(true)) {
-                    self.source = Some(Source::Stream(events));
-                }
-                Ok(result)
-            }
-        }
-    }
-
-    fn result(&self, bytes: &[u8]) -> Result<Option<Json>, CallError> {
-        match parse_message(bytes, self.limits)? {
-            Message::Response { outcome, .. } => Ok(Some(outcome?)),
-            _ => Err(CallError::unreadable("it is not a JSON-RPC response")),
-        }
-    }
 }

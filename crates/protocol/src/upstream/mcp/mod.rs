@@ -112,8 +112,9 @@ impl Client {
     }
 
     pub async fn close(&self) {
-        if let Self::Stdio(stdio) = self {
-            stdio.stop().await;
+        match self {
+            Self::Stdio(stdio) => stdio.stop().await,
+            Self::Http(http) => http.close().await,
         }
     }
 }

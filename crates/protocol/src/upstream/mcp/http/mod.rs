@@ -22,6 +22,7 @@ use crate::upstream::oauth::MAX_SUBJECTS;
 use crate::wire::mcp;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
+const FAREWELL_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Http {
     endpoint: Arc<Endpoint>,
@@ -104,6 +105,13 @@ impl Http {
             ))
         };
         timeout(HANDSHAKE_TIMEOUT, handshake).await.map_err(|_| silent())?
+    }
+
+    pub async fn close(&self) {
+        let session = self.sessions.lock().remove(&None);
+        if let Some(farewell) = session.and_then(|session| session.end()) {
+            timeout(FAREWELL_TIMEOUT, farewell).await.ok();
+        }
     }
 
     /// Holds a stream open on which the server announces changes, whenever it offers one.

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Body;
-use custody_evidence::{Json, Object, Secret};
+use custody_evidence::{Json, Object};
 use http::{HeaderName, HeaderValue, Method, Response, StatusCode};
 use tokio::runtime::Handle;
 use tokio::sync::Notify;
+use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -30,7 +31,7 @@ pub struct Session {
     stale: Arc<Notify>,
     terms: Terms,
     id: Option<HeaderValue>,
-    /// Fires when another session has taken this one's place.
+    /// Fires when the session is over, or another has taken its place.
     pub retired: CancellationToken,
 }
 
@@ -67,6 +68,12 @@ impl Drop for Awaited<'_> {
     }
 }
 
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.end();
+    }
+}
+
 impl Session {
     /// Probes with `server/discover`, and falls back to `initialize`.
     pub async fn open(
@@ -86,7 +93,10 @@ impl Session {
         let status = response.status();
         let discovered = session.read(response, &discover, id).await.map_err(CallError::from);
         match discovered.map(|result| Terms::discovered(&result)) {
-            Ok(Some(terms)) => return Ok(Self { terms, ..session }),
+            Ok(Some(terms)) => {
+                session.terms = terms;
+                return Ok(session);
+            }
             // These say nothing of the era, and a guess would stick.
             Err(error) if matches!(status.as_u16(), 401 | 403 | 429 | 502..) => return Err(error),
             Err(CallError::Rpc(error))
@@ -168,18 +178,30 @@ impl Session {
         self.endpoint.send(outgoing, acting).await
     }
 
-    /// Sends a notification or a response in the background.
+    /// Sends a notification or a response.
     fn tell(&self, message: &Object, acting: Acting<'_>) {
-        let outgoing = self.outgoing(Method::POST).with_body(JSON, message.to_compact());
-        let (endpoint, subject) = (self.endpoint.clone(), self.endpoint.subject(acting).cloned());
-        if let Ok(runtime) = Handle::try_current() {
-            runtime.spawn(timeout(NOTIFY_TIMEOUT, async move {
-                let acting = subject
-                    .as_ref()
-                    .map_or(Acting::AsGateway, |token: &Secret| Acting::ForCaller(Some(token)));
-                endpoint.send(outgoing, acting).await.is_ok()
-            }));
+        self.send_in_background(
+            self.outgoing(Method::POST).with_body(JSON, message.to_compact()),
+            acting,
+        );
+    }
+
+    /// Lets the server forget the session. Some keep each one for ever otherwise.
+    pub fn end(&self) -> Option<JoinHandle<()>> {
+        if self.id.is_none() || self.retired.is_cancelled() {
+            return None;
         }
+        self.retired.cancel();
+        self.send_in_background(self.outgoing(Method::DELETE), Acting::AsGateway)
+    }
+
+    fn send_in_background(&self, outgoing: Outgoing, acting: Acting<'_>) -> Option<JoinHandle<()>> {
+        let (endpoint, subject) = (self.endpoint.clone(), self.endpoint.subject(acting).cloned());
+        Some(Handle::try_current().ok()?.spawn(async move {
+            let acting =
+                subject.as_ref().map_or(Acting::AsGateway, |token| Acting::ForCaller(Some(token)));
+            timeout(NOTIFY_TIMEOUT, endpoint.send(outgoing, acting)).await.ok();
+        }))
     }
 
     async fn read(

@@ -1,5 +1,7 @@
 //! A2A's names, in versions 1.0 and 0.3.
 
+pub mod translate;
+
 use custody_evidence::{Json, Object, object};
 use http::HeaderName;
 use uuid::Uuid;
@@ -59,11 +61,13 @@ impl Version {
         }
     }
 
+    /// The one of two things that belongs to this version.
+    pub fn choose<T>(self, v1: T, v03: T) -> T {
+        if self == Self::V1 { v1 } else { v03 }
+    }
+
     pub fn number(self) -> &'static str {
-        match self {
-            Self::V1 => "1.0",
-            Self::V03 => "0.3",
-        }
+        self.choose("1.0", "0.3")
     }
 
     /// A task as the result of sending a message.
@@ -139,22 +143,25 @@ pub enum Kind {
 }
 
 impl Kind {
-    /// With the member that wraps it in 1.0, and its `kind` in 0.3.
-    const ALL: [(Self, &str, &str); 4] = [
-        (Self::Task, "task", "task"),
-        (Self::Message, "message", "message"),
-        (Self::Status, "statusUpdate", "status-update"),
-        (Self::Artifact, "artifactUpdate", "artifact-update"),
-    ];
+    const ALL: [Self; 4] = [Self::Task, Self::Message, Self::Status, Self::Artifact];
+
+    /// The member that wraps it in 1.0, and its `kind` in 0.3.
+    fn names(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Task => ("task", "task"),
+            Self::Message => ("message", "message"),
+            Self::Status => ("statusUpdate", "status-update"),
+            Self::Artifact => ("artifactUpdate", "artifact-update"),
+        }
+    }
 }
 
 /// The task, message or update in a result of either version.
 pub fn payload(result: &mut Json) -> Option<(Kind, &mut Object)> {
     let result = result.as_object_mut()?;
-    if let Some((kind, ..)) = Kind::ALL.into_iter().find(|(.., name)| result["kind"] == *name) {
+    if let Some(kind) = Kind::ALL.into_iter().find(|kind| result["kind"] == kind.names().1) {
         return Some((kind, result));
     }
-    let (kind, member, _) =
-        Kind::ALL.into_iter().find(|(_, member, _)| result.get(member).is_some())?;
-    Some((kind, result.get_mut(member)?.as_object_mut()?))
+    let kind = Kind::ALL.into_iter().find(|kind| result.get(kind.names().0).is_some())?;
+    Some((kind, result.get_mut(kind.names().0)?.as_object_mut()?))
 }
