@@ -21,5 +21,5 @@ pub use programs::{binary, custody, installed, node, python, repository, vectors
 pub use run::{Finished, Run};
 pub use s3::S3;
 pub use server::{Server, free_port};
-pub use site::Site;
+pub use site::{LOG_TOKEN, SHOP_TOKEN, Site};
 pub use wait::{PATIENCE, eventually, wait_until};

@@ -20,7 +20,12 @@ pub struct Postgres {
 impl Postgres {
     /// Makes a database cluster and starts its server. Needs `conda_packages postgres`.
     pub fn start() -> Self {
-        let dir = TempDir::new().expect("a temporary directory can be made");
+        Self::start_in(&std::env::temp_dir())
+    }
+
+    /// As [`Self::start`], with the data below `parent`.
+    pub fn start_in(parent: &Path) -> Self {
+        let dir = TempDir::new_in(parent).expect("a temporary directory can be made");
         let mut postgres = Self { server: None, dir, port: free_port() };
         let options = ["--auth=trust", "--no-sync", "--no-locale", "--encoding=UTF8"];
         postgres.program("initdb").args(options).args(["--username", USER]).ok();
@@ -39,6 +44,11 @@ impl Postgres {
         format!("postgres://{USER}@127.0.0.1:{}/{database}", self.port)
     }
 
+    /// The port that it listens on.
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
     /// The data directory.
     pub fn dir(&self) -> &Path {
         self.dir.path()
@@ -46,7 +56,9 @@ impl Postgres {
 
     /// Ends the server without a clean shutdown.
     pub fn crash(&mut self) {
-        if let Some(mut server) = self.server.take() {
+        if let Some(mut server) = self.server.take()
+            && server.is_running()
+        {
             server.signal(Signal::QUIT);
             server.wait();
         }
@@ -59,6 +71,13 @@ impl Postgres {
         let mut server = Server::spawn(&mut command);
         server.wait_for_output("ready to accept connections");
         self.server = Some(server);
+    }
+
+    /// Starts the server again if it has ended, as it does when its disk is full.
+    pub fn keep_running(&mut self) {
+        if !self.server.as_mut().is_some_and(Server::is_running) {
+            self.resume();
+        }
     }
 
     fn program(&self, name: &str) -> Command {

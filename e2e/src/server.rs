@@ -72,6 +72,11 @@ impl Server {
         self.wait_for(&format!("it prints {text:?}"), |output| output.contains(text).then_some(()));
     }
 
+    /// Whether it has not ended yet.
+    pub fn is_running(&mut self) -> bool {
+        matches!(self.child.try_wait(), Ok(None))
+    }
+
     /// Sends it a signal.
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).expect("the program can be signalled");
@@ -91,7 +96,7 @@ impl Server {
     /// Ends it and its children at once, as a power cut would.
     pub fn kill(&mut self) {
         // Once a process has been waited for, its id may be somebody else's.
-        if let Ok(None) = self.child.try_wait() {
+        if self.is_running() {
             kill_process_group(Pid::from_child(&self.child), Signal::KILL).ok();
             self.child.wait().ok();
         }

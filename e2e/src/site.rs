@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use custody_evidence::grant::{Claims, Credential};
 use custody_evidence::receipt::Bundle;
+use custody_evidence::trust::{Role, Trust};
 use custody_evidence::{PrivateKey, Time};
 use custody_plumbing::files;
 use serde_json::{Value, json};
@@ -22,8 +23,10 @@ const POLICY: &str = r#"permit (principal, action, resource);
 @id("refund-limit") forbid (principal, action == Action::"stripe.refund", resource)
 when { context.args.amount > 100000 };
 "#;
-const SHOP_TOKEN: &str = "shop-token";
-const LOG_TOKEN: &str = "log-token";
+/// What a site's shop wants as its bearer token.
+pub const SHOP_TOKEN: &str = "shop-token";
+/// What a site's log wants as its bearer token.
+pub const LOG_TOKEN: &str = "log-token";
 
 /// Keys (`gateway`, `principal`, `log`), `grant.json` for the shop's lookup and refund,
 /// `policy.cedar`, and a config that a test may change before it starts a gateway.
@@ -180,6 +183,17 @@ impl Site {
         flags
             .flat_map(|(flag, file)| [flag.to_owned(), self.path(file).display().to_string()])
             .collect()
+    }
+
+    /// The same keys, for a verifier in this process.
+    pub fn trust(&self) -> Trust {
+        let log = self.config.get("log").map(|_| (Role::Log, "log.pub"));
+        let roles = [(Role::Issuer, "gateway.pub"), (Role::Principal, "principal.pub")]
+            .into_iter()
+            .chain(log);
+        roles.fold(Trust::default(), |trust, (role, file)| {
+            trust.with(role, self.read(file).parse().ok())
+        })
     }
 
     /// Checks that there are `count` receipts and that `custody verify` passes each.

@@ -2,10 +2,9 @@
 
 use anyhow::{Context, ensure};
 use custody_e2e::{REVISION, Server, Site, message};
+use custody_evidence::Secret;
 use custody_evidence::receipt::Status;
-use custody_evidence::trust::{Role, Trust};
 use custody_evidence::verify::Verifier;
-use custody_evidence::{PublicKey, Secret};
 use custody_store::{Filter, Location, Order, Query, Reader, Records};
 use serde_json::{Value, json};
 
@@ -134,14 +133,8 @@ impl Rig {
     /// Stops the gateway, and checks that every call has a logged receipt that verifies.
     pub async fn verify(mut self) -> anyhow::Result<()> {
         ensure!(self.gateway.terminate().success(), "the gateway did not stop cleanly");
-        let key = |name: &str| {
-            PublicKey::from_pem(&self.site.read(&format!("{name}.pub"))).map(|key| [key])
-        };
-        let trust = Trust::default()
-            .with(Role::Issuer, key("gateway")?)
-            .with(Role::Principal, key("principal")?);
         let (verifier, store) =
-            (Verifier::new(trust.with(Role::Log, key("log")?)), Reader::open(&self.store).await?);
+            (Verifier::new(self.site.trust()), Reader::open(&self.store).await?);
         let filter = Filter { status: Some(Status::Executed), ..Filter::receipts() };
         let mut query = Query { filter, order: Order::OldestFirst, cursor: None, limit: 1000 };
         let (mut count, mut more) = (0, true);
