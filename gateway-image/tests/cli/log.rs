@@ -23,7 +23,8 @@ fn start(command: &mut Command) -> Server {
 fn client(url: String, token: &str, keys: Vec<PublicKey>) -> RemoteLog {
     let (url, token) = (url.parse().unwrap(), Some(Secret::new(token.trim())));
     let timeout = custody_e2e::PATIENCE;
-    RemoteLog::new(RemoteOptions { url, token, keys, log_id: None, hash_only: true, timeout }).unwrap()
+    RemoteLog::new(RemoteOptions { url, token, keys, log_id: None, hash_only: true, timeout })
+        .unwrap()
 }
 
 async fn append(log: &RemoteLog, text: &str) -> u64 {
@@ -61,7 +62,10 @@ fn a_wrong_start_names_the_cause() {
 async fn tenants_of_a_list_and_of_log_admin_are_served_and_survive_a_restore() {
     let dir = with_keys(&["log"]);
     dir.write("tenants.json", "\u{feff}{\"eu\": {\"file\": \"eu.jsonl\", \"tokenEnv\": \"EU\", \"logId\": \"acme-eu\"}}\r\n");
-    let log = start(dir.command("log --file data/log --key log.key --port 0 --tenants tenants.json").env("EU", "eu"));
+    let log = start(
+        dir.command("log --file data/log --key log.key --port 0 --tenants tenants.json")
+            .env("EU", "eu"),
+    );
     let admin = |line: &str| dir.ok(&format!("log-admin --file data/log {line}"));
     let listed = client(log.url("/t/eu/"), "eu", vec![]);
     append(&listed, "first").await;
@@ -70,7 +74,8 @@ async fn tenants_of_a_list_and_of_log_admin_are_served_and_survive_a_restore() {
 
     admin("tenant add acme");
     assert!(admin("tenant plan acme team").contains("team"));
-    let (token, spare) = (admin("token add acme --label fleet"), admin("token add acme --label spare"));
+    let (token, spare) =
+        (admin("token add acme --label fleet"), admin("token add acme --label spare"));
     append(&client(log.url("/t/acme/"), &token, vec![]), "first").await;
     admin(&format!("token revoke acme {}", Digest::of(spare.trim()).short()));
     let revoked = client(log.url("/t/acme/"), &spare, vec![]);
@@ -92,10 +97,13 @@ async fn an_imported_log_takes_its_id_at_the_first_start_and_keeps_its_id_and_ke
     dir.ok("log-admin --file log import --file old.jsonl");
     let log = start(&mut dir.command("log --file log --key log.key --log-id mine --port 0"));
     let reader = LogReader::new(log.url("/").parse().unwrap(), None).unwrap();
-    let first = eventually("a checkpoint", async || reader.checkpoints(None).await.unwrap().pop()).await;
+    let first =
+        eventually("a checkpoint", async || reader.checkpoints(None).await.unwrap().pop()).await;
     assert_eq!((first.head.tree_size, first.head.log.as_deref()), (1, Some("mine")));
     drop(log);
-    assert!(dir.run("log --file log --key log.key --log-id yours").stderr.contains("cannot become"));
+    assert!(
+        dir.run("log --file log --key log.key --log-id yours").stderr.contains("cannot become")
+    );
     assert!(dir.run("log --file log --key other.key").stderr.contains("--retired-key"));
     start(&mut dir.command("log --file log --key other.key --retired-key log.pub --port 0"));
 }
@@ -111,26 +119,39 @@ async fn the_logs_and_the_witnesss_keys_rotate_under_a_running_log() {
     };
 
     let mut signing = signer("--key old.key --next-key new.pub");
-    let line = format!("log --file log --signer-url {} --port 0 --checkpoint-every 1", signing.url("/"));
+    let line =
+        format!("log --file log --signer-url {} --port 0 --checkpoint-every 1", signing.url("/"));
     let log = start(&mut dir.command(&line));
     let gateway = client(log.url("/"), "", keys.to_vec());
     append(&gateway, "before").await;
     let before = gateway.newest_head().unwrap();
-    eventually("it is witnessed", async || witness("--key w-old.key", &log).contains("size 1").then_some(())).await;
+    eventually("it is witnessed", async || {
+        witness("--key w-old.key", &log).contains("size 1").then_some(())
+    })
+    .await;
 
     assert!(signing.terminate().success());
     let _signing = signer("--key new.key --retired-key old.pub");
     assert_eq!(append(&gateway, "after").await, 1);
     assert!(gateway.newest_head().unwrap().is_signed_by(&keys[1..]));
     let rotated = "--key w-new.key --retired-key w-old.pub";
-    eventually("it is witnessed", async || witness(rotated, &log).contains("size 2").then_some(())).await;
+    eventually("it is witnessed", async || witness(rotated, &log).contains("size 2").then_some(()))
+        .await;
 
     let reader = LogReader::new(log.url("/").parse().unwrap(), None).unwrap();
     assert!(before.is_signed_by(&reader.keys().await.unwrap().public_keys()));
     assert!(!dir.path("witness/default/ALARM.json").exists());
-    assert_eq!(dir.read("witness/.well-known/agent-custody-witness.json").matches("keyid").count(), 2);
-    assert!(dir.ok(&format!("log-export --log-url {} --out export", log.url("/"))).contains("EXPORT ADDS UP"));
-    assert!(fetch(&log.url("/metrics")).await.contains("custody_log_tree_size{tenant=\"default\"} 2"));
+    assert_eq!(
+        dir.read("witness/.well-known/agent-custody-witness.json").matches("keyid").count(),
+        2
+    );
+    assert!(
+        dir.ok(&format!("log-export --log-url {} --out export", log.url("/")))
+            .contains("EXPORT ADDS UP")
+    );
+    assert!(
+        fetch(&log.url("/metrics")).await.contains("custody_log_tree_size{tenant=\"default\"} 2")
+    );
 }
 
 #[tokio::test]
@@ -139,18 +160,26 @@ async fn log_check_demands_a_quorum_of_distinct_witnesses() {
     let log_port = free_port();
     let witness = |name: &str| {
         let flags = format!("--log-url http://127.0.0.1:{log_port} --port 0 --every 1");
-        start(&mut dir.command(&format!("witness --key {name}.key --name {name} --out {name} {flags}")))
+        start(
+            &mut dir
+                .command(&format!("witness --key {name}.key --name {name} --out {name} {flags}")),
+        )
     };
     let mut witnesses = ["a", "b", "c"].map(witness);
     let (mut pushes, mut demands) = (String::new(), String::new());
     for witness in &witnesses {
-        let health: serde_json::Value = serde_json::from_str(&fetch(&witness.url("/health")).await).unwrap();
+        let health: serde_json::Value =
+            serde_json::from_str(&fetch(&witness.url("/health")).await).unwrap();
         let (key, url) = (health["verifierKey"].as_str().unwrap(), witness.url("/"));
         pushes += &format!(" --push-witness {key}={url}");
         demands += &format!(" --witness-url {url} --cosigner {key}");
     }
-    let log = start(&mut dir.command(&format!("log --file log --key log.key --port {log_port} --checkpoint-every 1{pushes}")));
-    let check = |flags: &str| dir.command(&format!("log-check --log-url {} {flags}", log.url("/"))).finish();
+    let log = start(&mut dir.command(&format!(
+        "log --file log --key log.key --port {log_port} --checkpoint-every 1{pushes}"
+    )));
+    let check = |flags: &str| {
+        dir.command(&format!("log-check --log-url {} {flags}", log.url("/"))).finish()
+    };
     eventually("all three agree", async || (check(&demands).code == 0).then_some(())).await;
 
     witnesses[2].kill();

@@ -3,6 +3,7 @@
 
 mod dev;
 mod gateway;
+mod log;
 mod program;
 mod relay;
 mod scratch;

@@ -1,1 +1,8 @@
 //! Tests of the log, the signer and the witness.
+
+mod c2sp;
+mod cable;
+mod faults;
+mod history;
+mod moving;
+mod rig;
