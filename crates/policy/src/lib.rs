@@ -4,6 +4,7 @@
 //! enforced policy and perhaps a candidate, accepted only if the policy's [`cases`] pass.
 
 pub mod cases;
+pub mod presets;
 pub mod settings;
 
 mod cedar;

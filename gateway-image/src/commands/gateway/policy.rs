@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, ensure};
 use custody_gateway::standalone::Config;
 use custody_plumbing::files;
+use custody_policy::presets::Preset;
 use custody_policy::{Policy, cases};
 
 use super::tools::Described;
@@ -20,9 +21,13 @@ pub enum Command {
 }
 
 #[derive(clap::Args)]
+#[command(mut_arg("config", |config| config.required(false).required_unless_present("preset")))]
 pub struct Init {
     #[command(flatten)]
-    gateway: Described,
+    gateway: Option<Described>,
+    /// Write a fragment of a CustodyPolicy, around the starter if there is a --config
+    #[arg(long, value_name = "development|standard|regulated|hipaa", value_parser = Preset::named)]
+    preset: Option<Preset>,
     /// The file to create, instead of printing
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
@@ -52,9 +57,17 @@ impl Command {
 
 impl Init {
     async fn run(self) -> anyhow::Result<Outcome> {
-        let tools = self.gateway.tools().await?;
-        let text =
-            custody_policy::starter(tools.iter().map(|tool| (&tool.definition, tool.is_rest_get)));
+        let mut starter = None;
+        if let Some(gateway) = self.gateway {
+            let tools = gateway.tools().await?;
+            let tools = tools.iter().map(|tool| (&tool.definition, tool.is_rest_get));
+            starter = Some(custody_policy::starter(tools));
+        }
+        let text = match (self.preset, starter) {
+            (Some(preset), Some(starter)) => preset.with_rules(&starter),
+            (Some(preset), None) => preset.yaml.to_owned(),
+            (None, starter) => starter.unwrap_or_default(),
+        };
         match self.out {
             Some(path) => {
                 files::create(&path, text)?;

@@ -1,0 +1,3 @@
+spec:
+  # The rules' decisions are recorded, and calls go ahead. Grants are still enforced.
+  mode: observe

@@ -1,0 +1,3 @@
+spec:
+  # A call that the rules deny is not forwarded.
+  mode: enforce
