@@ -18,6 +18,12 @@ verifier:
   replicas: 1
   # The Secret and key with the Ed25519 key (PEM) that signs verdicts. Without one, they are unsigned.
   keyFrom: {}
+  # The origin under which people reach it, for links and signed verdicts. Defaults to its Service's.
+  publicUrl: ""
+  # Count the rate by X-Forwarded-For. Only behind a proxy that sets it.
+  trustProxy: false
+  # Any of maxBodyBytes, maxChainEntries, maxTraceRecords, maxDepth and requestsPerMinute.
+  limits: {}
   # The user of its pods. `auto` is 65532, or none on OpenShift, which assigns its own.
   runAs: auto
   resources:

@@ -39,6 +39,13 @@ spec:
             - verifier
             - --host=0.0.0.0
             - --port=8794
+            - {{ .publicUrl | default (printf "http://%s.%s.svc:8794" $name $.Release.Namespace) | print "--public-url=" | quote }}
+            {{- if .trustProxy }}
+            - --trust-proxy
+            {{- end }}
+            {{- range $limit, $value := .limits }}
+            - --{{ kebabcase $limit }}={{ int64 $value }}
+            {{- end }}
             {{- if .keyFrom.secretKeyRef }}
             - --key=/etc/custody/keys/verifier.key
             {{- end }}

@@ -10,7 +10,7 @@ use crate::{Error, Home, home};
 
 const FILE: &str = "attest.json";
 /// Where `custody verifier` listens unless told otherwise.
-const LOCAL_VERIFIER: &str = "http://127.0.0.1:8797";
+const LOCAL_VERIFIER: &str = "http://127.0.0.1:8794";
 
 /// A user's choices.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -95,9 +95,11 @@ impl<'a> Recorder<'a> {
         Ok(paths.iter().rev().filter_map(load).map(|state| state.session).collect())
     }
 
-    /// Takes over a session from [`Recorder::sessions`].
-    pub fn resume(home: &'a Home, session: Session) -> Result<Self, Error> {
-        Self::lock(home, session.agent, &session.id.clone(), || Ok(session))
+    /// Seals a session from [`Recorder::sessions`] if it has rows that no receipt has, and returns it.
+    pub fn seal_now(home: &'a Home, session: Session) -> Result<Session, Error> {
+        let mut recorder = Self::lock(home, session.agent, &session.id.clone(), || Ok(session))?;
+        recorder.seal_if_needed()?;
+        Ok(recorder.state.session)
     }
 
     /// Waits for its turn, for as long as the agent lets it: a hook that gave up would lose a call.
@@ -118,13 +120,11 @@ impl<'a> Recorder<'a> {
         Ok(Self { home, state, _lock: lock })
     }
 
-    /// The session as it is now.
-    pub fn session(&self) -> &Session {
+    fn session(&self) -> &Session {
         &self.state.session
     }
 
-    /// Writes a receipt if there are rows that none has.
-    pub fn seal_if_needed(&mut self) -> Result<(), Error> {
+    fn seal_if_needed(&mut self) -> Result<(), Error> {
         if self.session().unsealed_rows() == 0 {
             return Ok(());
         }

@@ -2,6 +2,7 @@
 
 mod explain;
 mod gateway;
+mod logged;
 
 use custody_evidence::trust::Trust;
 use custody_evidence::{Digest, Json, Object};

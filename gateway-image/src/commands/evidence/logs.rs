@@ -11,7 +11,7 @@ use custody_evidence::{Digest, Envelope};
 use custody_log_client::{LogReader, WitnessReader, logfile};
 use url::Url;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default, PartialEq)]
 #[command(next_help_heading = "The log")]
 pub struct LogArgs {
     /// A copy of the log, as a gateway's logFile or `custody log-export` has it

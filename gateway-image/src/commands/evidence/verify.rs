@@ -9,6 +9,7 @@ use custody_plumbing::files;
 use super::logs::{LogArgs, Logs};
 use super::printing;
 use super::trust::{CaptureArgs, TrustArgs};
+use crate::commands::verifier::run_receipt;
 use crate::inputs;
 use crate::outcome::Outcome;
 
@@ -29,7 +30,7 @@ const FIELDS: [(&str, &str); 8] = [
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A receipt's file, a directory of them, or what `custody export` wrote
+    /// A gateway or run receipt's file, a directory of them, or what `custody export` wrote
     path: PathBuf,
     /// A disclosure of values that the receipt withholds, as `custody reveal` writes
     #[arg(long, value_name = "FILE")]
@@ -56,6 +57,9 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self) -> Result<Outcome> {
+        if run_receipt::is_at(&self.path) {
+            return self.verify_run();
+        }
         let mut trust = self.trust.read_with_issuer()?;
         let logs = self.logs.open(&mut trust).await?;
         let options = Options {
@@ -66,6 +70,16 @@ impl Args {
         };
         let verifier = Verifier::with_options(trust, options);
         self.verify_one(&verifier, &logs).await
+    }
+
+    /// A demand that a run receipt cannot meet is refused, so that it never passes unchecked.
+    fn verify_run(&self) -> Result<Outcome> {
+        let asks_more = self.require_strict || self.logs != LogArgs::default();
+        anyhow::ensure!(
+            !asks_more,
+            "this is a run receipt; --require-strict, --log and the URLs of logs and witnesses apply to a gateway's"
+        );
+        run_receipt::verify(&self.path, &self.trust, self.json)
     }
 
     fn provider_secrets(&self) -> Result<Vec<(Provider, Secret)>> {

@@ -1,12 +1,34 @@
 //! Run receipts, TRACE records and the stateless verifier.
 
+mod attest;
+pub mod run_receipt;
+mod serve;
+mod trace;
+mod verdict;
+
 use crate::outcome::Outcome;
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Run the stateless verifier: MCP tools and a paste form
+    Verifier(serve::Args),
+    /// Check a verdict that a verifier signed
+    Verdict(verdict::Args),
+    /// Record Claude Code and Codex sessions as signed run receipts
+    #[command(subcommand)]
+    Attest(Box<attest::Command>),
+    /// Make and check TRACE Trust Records
+    #[command(subcommand)]
+    Trace(Box<trace::Command>),
+}
 
 impl Command {
     pub async fn run(self) -> anyhow::Result<Outcome> {
-        match self {}
+        match self {
+            Self::Verifier(args) => args.run().await,
+            Self::Verdict(args) => args.run(),
+            Self::Attest(command) => command.run().await,
+            Self::Trace(command) => command.run(),
+        }
     }
 }

@@ -1,0 +1,135 @@
+//! The two pages. Templates escape all that they are given, and no script runs but our own file.
+
+use std::sync::Arc;
+
+use askama::Template;
+use axum::Router;
+use axum::extract::State;
+use axum::http::header;
+use axum::response::{Html, IntoResponse, Response};
+use axum::routing::get;
+use custody_evidence::encoding::{base64, base64url};
+use custody_evidence::{Digest, Json, Object};
+use custody_plumbing::http::page::STYLESHEET;
+use custody_verifier::receipt::Appraisal;
+use custody_verifier::{Outcome, Verdict};
+
+use crate::definitions::TOOLS;
+use crate::{Options, Service};
+
+/// A longer receipt makes an address that some proxies refuse.
+const MAX_LINKED_BYTES: usize = 6 << 10;
+/// As strict as the console's, but `connect-src` lets the reader's browser, never this server, load a receipt named by `?from=`.
+const CONTENT_POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; img-src data:; connect-src https:; \
+                              form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+
+#[derive(Template)]
+#[template(path = "about.html")]
+struct About<'a> {
+    options: &'a Options,
+    keys_url: String,
+    tools: Vec<&'static str>,
+}
+
+/// The paste form, and below it the answer to what was pasted.
+#[derive(Clone, Default, Template)]
+#[template(path = "verify.html")]
+pub struct Form {
+    /// The digest in the page's address.
+    pub expected: Option<Digest>,
+    /// Why nothing was checked.
+    pub problem: Option<String>,
+    pub receipt: String,
+    pub trusted_keys: String,
+    pub answer: Option<Answer>,
+}
+
+#[derive(Clone)]
+pub struct Answer {
+    appraisal: Appraisal,
+    /// Whether the address names another receipt.
+    is_other: bool,
+    summary: Vec<(String, String)>,
+    /// The address that shows this verdict to anybody.
+    link: Option<String>,
+    /// The signed verdict's file, in base64.
+    signed: Option<String>,
+}
+
+pub fn routes(service: Arc<Service>) -> Router {
+    let about = async |State(service): State<Arc<Service>>| {
+        let tools = TOOLS.iter().map(|tool| tool.name).collect();
+        page(&About { options: &service.options, keys_url: service.keys_url(), tools })
+    };
+    let asset = |content_type, text| get(([(header::CONTENT_TYPE, content_type)], text));
+    Router::new()
+        .route("/", get(about))
+        .route("/assets/style.css", asset("text/css", STYLESHEET))
+        .route("/assets/verify.js", asset("text/javascript", include_str!("../assets/verify.js")))
+        .with_state(service)
+}
+
+impl Form {
+    /// This form with what was sent, so that it can be mended and sent again.
+    pub fn filled(self, receipt: &[u8], trusted_keys: &Json) -> Self {
+        let trusted_keys = if trusted_keys.is_null() { String::new() } else { plain(trusted_keys) };
+        Self { receipt: String::from_utf8_lossy(receipt).into_owned(), trusted_keys, ..self }
+    }
+
+    /// This form with the verdict, of which `result` is the JSON form.
+    pub fn answered(self, appraisal: Appraisal, result: &Object) -> Self {
+        let stated = appraisal.summary.as_object().into_iter().flat_map(Object::iter);
+        let stated = stated.filter(|(_, value)| !value.is_null());
+        // A link carries no keys, so it would show another verdict than one that was given some.
+        let fits = self.receipt.len() <= MAX_LINKED_BYTES && self.trusted_keys.is_empty();
+        let link = |page| format!("{page}?r={}", base64url(&self.receipt));
+        let answer = Answer {
+            is_other: self
+                .expected
+                .is_some_and(|digest| digest.to_string() != appraisal.receipt_sha256),
+            summary: stated.map(|(key, value)| (key.replace('_', " "), plain(value))).collect(),
+            link: result["verify_url"].as_str().filter(|_| fits).map(link),
+            signed: result["signed_verdict"].as_object().map(|signed| base64(signed.to_compact())),
+            appraisal,
+        };
+        Self { answer: Some(answer), ..self }
+    }
+
+    pub fn into_page(self) -> Response {
+        page(&self)
+    }
+}
+
+impl Answer {
+    fn verdict_class(&self) -> &'static str {
+        match self.appraisal.verdict {
+            Verdict::Valid => "ok",
+            Verdict::Invalid => "bad",
+            Verdict::Unverifiable => "warn",
+        }
+    }
+
+    fn outcome_class(&self, outcome: &Outcome) -> &'static str {
+        match outcome {
+            Outcome::Ok => "ok",
+            Outcome::Fail => "bad",
+            Outcome::Unverifiable => "warn",
+            Outcome::Skipped => "muted",
+        }
+    }
+}
+
+fn plain(value: &Json) -> String {
+    value.as_str().map_or_else(|| value.to_compact(), str::to_owned)
+}
+
+fn page(template: &impl Template) -> Response {
+    let headers = [
+        (header::CONTENT_SECURITY_POLICY, CONTENT_POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        // A link can hold a whole receipt.
+        (header::REFERRER_POLICY, "no-referrer"),
+        (header::CACHE_CONTROL, "no-store"),
+    ];
+    (headers, Html(template.render().expect("a page's values can be displayed"))).into_response()
+}

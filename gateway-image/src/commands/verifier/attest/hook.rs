@@ -1,0 +1,54 @@
+//! `custody attest hook`
+
+use std::env;
+use std::io::{self, Read, Write};
+use std::time::Duration;
+
+use custody_attest::{Agent, Config, Home, Surroundings, outbox};
+use custody_evidence::object;
+
+use crate::outcome::Outcome;
+
+/// Less than the three seconds that Codex gives to its last hook.
+const LOG_PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Who sends the event: claude-code or codex
+    #[arg(long)]
+    agent: Agent,
+}
+
+impl Args {
+    /// Always succeeds: an agent takes another exit status as an order to stop or to retry.
+    pub async fn run(self) -> Outcome {
+        match Home::from_env() {
+            Ok(home) => self
+                .record(&home)
+                .await
+                .unwrap_or_else(|error| home.note_error(format_args!("{error:#}"))),
+            Err(error) => tracing::error!("{error}"),
+        }
+        Outcome::Success
+    }
+
+    async fn record(&self, home: &Home) -> anyhow::Result<()> {
+        let mut input = Vec::new();
+        io::stdin().read_to_end(&mut input)?;
+        let variable = |name| env::var(name).ok().filter(|value| !value.is_empty());
+        let around = Surroundings {
+            project: variable("CLAUDE_PROJECT_DIR").map(Into::into),
+            model: variable("ANTHROPIC_MODEL"),
+        };
+        let hooked = custody_attest::hook(home, self.agent, &input, &around)?;
+        if let Some(notice) = hooked.notice {
+            writeln!(io::stdout(), "{}", object! { "systemMessage": notice })?;
+        }
+        if hooked.has_sealed
+            && let Some(log) = Config::load(home)?.log
+        {
+            outbox::flush(home, &log, LOG_PATIENCE).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,51 @@
+//! `custody attest`
+
+mod hook;
+mod install;
+mod sessions;
+
+use std::path::PathBuf;
+
+use super::run_receipt;
+use crate::commands::evidence::trust::TrustArgs;
+use crate::outcome::Outcome;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Register the hooks, and make a signing key
+    Init(install::Init),
+    /// Record one event from standard input. The agent runs this
+    Hook(hook::Args),
+    /// Write the latest session's receipt now, and send waiting seals to the log
+    Seal(sessions::Choice),
+    /// Show the hooks, the key and the latest sessions
+    Status,
+    /// Print the address at which the latest receipt can be checked, and a line for a pull request
+    Link(sessions::Link),
+    /// Check a run receipt. Pin its signer with --issuer-key; with --log-key, it must be in that log
+    Verify {
+        /// The receipt's file
+        file: PathBuf,
+        /// Print the report as JSON
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        trust: Box<TrustArgs>,
+    },
+    /// Remove the hooks. The key and the receipts stay
+    Uninstall(install::Scope),
+}
+
+impl Command {
+    pub async fn run(self) -> anyhow::Result<Outcome> {
+        match self {
+            Self::Init(args) => args.run(),
+            Self::Hook(args) => Ok(args.run().await),
+            Self::Seal(choice) => choice.seal().await,
+            Self::Status => sessions::status(),
+            Self::Link(args) => args.run(),
+            Self::Verify { file, json, trust } => run_receipt::verify(&file, &trust, json),
+            Self::Uninstall(scope) => scope.uninstall(),
+        }
+    }
+}

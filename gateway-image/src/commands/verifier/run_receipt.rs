@@ -1,0 +1,45 @@
+//! Checking a run receipt's file, for `custody verify` and `custody attest verify`.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use custody_attest::outbox;
+use custody_evidence::Json;
+use custody_evidence::json::DEFAULT_DEPTH;
+use custody_evidence::trust::Role;
+use custody_plumbing::files;
+use custody_verifier::receipt::{self, Kind};
+use custody_verifier::{Input, Limits, Verdict};
+
+use crate::commands::evidence::printing;
+use crate::commands::evidence::trust::TrustArgs;
+use crate::outcome::Outcome;
+
+/// Whether `path` is a file that claims to be a run receipt.
+pub fn is_at(path: &Path) -> bool {
+    // An export can be far larger than memory.
+    let is_small = path.metadata().is_ok_and(|file| file.is_file() && file.len() < 256 << 20);
+    let text = is_small.then(|| files::read(path).ok()).flatten().unwrap_or_default();
+    Json::parse_like_python(&text, DEFAULT_DEPTH)
+        .is_ok_and(|(json, _)| Kind::of(&json) == Some(Kind::Run))
+}
+
+/// Prints the report. With a log's key, the proof beside the receipt must hold too.
+pub fn verify(path: &Path, keys: &TrustArgs, as_json: bool) -> Result<Outcome> {
+    ensure!(!keys.demands_witnesses(), "witnesses cannot be checked for a run receipt");
+    let trust = keys.read()?;
+    let trust = if trust.keys.is_empty() { trust } else { keys.read_with_issuer()? };
+    let text = files::read(path)?;
+    let mut appraisal = receipt::verify(Input::Text(&text), &trust, &Limits::LOCAL);
+    if trust.has(Role::Log) {
+        let proof = files::read_text_if_present(outbox::proof_path(path))?;
+        appraisal.check_logged(Input::Text(&text), proof.as_deref(), &trust);
+    }
+    let is_valid = appraisal.verdict == Verdict::Valid;
+    if as_json {
+        printing::json(appraisal.to_object().with("ok", is_valid))?;
+    } else {
+        appraisal.to_string().lines().try_for_each(printing::line)?;
+    }
+    Ok(is_valid.into())
+}

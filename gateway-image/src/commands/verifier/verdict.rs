@@ -1,0 +1,58 @@
+//! `custody verdict`
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use custody_evidence::trust::{Role, Trust};
+use custody_plumbing::files;
+use custody_verifier::{Input, Limits, pins, receipt, verdict};
+
+use crate::commands::evidence::printing;
+use crate::inputs;
+use crate::outcome::Outcome;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The signed verdict, or the whole result of `verify_receipt`
+    file: PathBuf,
+    /// The verifier's keys.json, or its public key
+    #[arg(long, value_name = "FILE")]
+    keys: PathBuf,
+    /// The receipt that the verdict must be about
+    #[arg(long, value_name = "FILE")]
+    receipt: Option<PathBuf>,
+}
+
+impl Args {
+    /// Succeeds only for a genuine verdict that says `valid`.
+    pub fn run(self) -> Result<Outcome> {
+        let trust = pins::read(&files::read_text(&self.keys)?.into())
+            .with_context(|| inputs::name(&self.keys))?;
+        let json = inputs::json(&self.file)?;
+        let statement = match verdict::open(
+            json.get("signed_verdict").unwrap_or(&json),
+            &trust.keys_at(Role::Issuer, None),
+        ) {
+            Ok(statement) => statement,
+            Err(fault) => return Ok(printing::line(fault).map(|()| Outcome::Failure)?),
+        };
+        let word = |key| statement[key].as_str().unwrap_or_default();
+        let (verifier, digest) = (word("verifier"), word("receipt_sha256"));
+        printing::line(format_args!(
+            "{verifier} found the receipt sha256:{digest} {}",
+            word("verdict")
+        ))?;
+        if let Some(key_trust) = statement["key_trust"].as_str() {
+            printing::line(format_args!("the receipt's key was {key_trust}"))?;
+        }
+        if let Some(path) = &self.receipt
+            && receipt::verify(Input::Text(&files::read(path)?), &Trust::default(), &Limits::LOCAL)
+                .receipt_sha256
+                != digest
+        {
+            printing::line(format_args!("{} is another receipt", path.display()))?;
+            return Ok(Outcome::Failure);
+        }
+        Ok((word("verdict") == "valid").into())
+    }
+}
