@@ -11,6 +11,7 @@ mod process;
 mod rounds;
 mod table;
 mod upstream;
+mod verifier;
 
 use std::time::Duration;
 
@@ -20,6 +21,10 @@ use nginx::Nginx;
 use rounds::Rounds;
 use table::Table;
 use upstream::Upstream;
+
+/// The allocator of `custody`, since some rows time its libraries in this process.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Prints a table of figures against their targets.
 #[derive(Parser)]
@@ -54,6 +59,8 @@ enum Group {
     Million,
     /// Appends to the log, on both backends and at ten million leaves
     Log,
+    /// A long run receipt, and a coding agent's hook
+    Verifier,
 }
 
 /// What every group shares.
@@ -91,6 +98,7 @@ async fn main() -> anyhow::Result<()> {
             Group::Start => calls::start(&bench)?,
             Group::Million => calls::million(&bench).await?,
             Group::Log => log::rows(&bench).await?,
+            Group::Verifier => verifier::rows(&bench)?,
         }
     }
     Ok(())
