@@ -22,7 +22,7 @@ use crate::{Authenticator, Caller, Snapshot, Source, Status, identity, upkeep};
 
 /// What a gateway keeps for as long as it runs.
 pub struct Parts {
-    /// The key that signs its receipts.
+    /// Its own key. It seals what rests in the store, and signs unless a snapshot names another.
     pub key: PrivateKey,
     /// Where its evidence is kept.
     pub store: Arc<dyn Store>,
@@ -48,6 +48,8 @@ pub enum StartError {
 /// Checks tool calls, forwards them, and leaves a receipt for each. Serve it through a front of `custody_protocol`.
 pub struct Gateway {
     active: ArcSwap<Active>,
+    /// [`Parts::key`], which no rotation changes.
+    pub(crate) own_key: Arc<PrivateKey>,
     source: Option<Box<dyn Source>>,
     /// Fires after each new snapshot, and when the upstreams' tools change.
     pub(crate) changed: watch::Sender<()>,
@@ -69,6 +71,8 @@ pub struct Gateway {
 #[derive(Clone)]
 pub(crate) struct Active {
     pub snapshot: Snapshot,
+    /// The key that signs all the statements of a call.
+    pub key: Arc<PrivateKey>,
     /// The receipts' `issuer`.
     pub issuer: Json,
     pub capture_key: Option<capture::Key>,
@@ -81,7 +85,8 @@ impl Gateway {
     /// background work. A dead upstream or log does not stop the start.
     pub async fn start(parts: Parts, snapshot: Snapshot) -> Result<Arc<Self>, StartError> {
         let Parts { key, store, log, receipts_dir, source } = parts;
-        let active = Active::new(snapshot, key.id())?;
+        let key = Arc::new(key);
+        let active = Active::new(snapshot, &key)?;
         if let Some(head) =
             store.newest_head().await?.and_then(|envelope| SignedHead::read(envelope).ok())
         {
@@ -91,10 +96,11 @@ impl Gateway {
             (Consumed::new(&key), Rounds::new(&key), CancellationToken::new());
         let (requests, operations) = (Requests::new(&key), Sealer::new(&key, "operations"));
         let (recorder, shipper) =
-            Recorder::new(key, store, log, receipts_dir, stop.clone().cancelled_owned());
+            Recorder::new(active.key.clone(), store, log, receipts_dir, stop.clone().cancelled_owned());
         recorder.export_to(&active.settings().exports)?;
         let gateway = Arc::new(Self {
             active: ArcSwap::from_pointee(active),
+            own_key: key,
             changed: watch::Sender::default(),
             status: watch::Sender::default(),
             upstreams: Upstreams::default(),
@@ -121,13 +127,17 @@ impl Gateway {
         // Whatever else is wrong with a snapshot, its revocations count.
         self.revocations.extend(snapshot.grants.revoked().keys().copied());
         let current = self.active();
-        let active = if Arc::ptr_eq(&current.snapshot.settings, &snapshot.settings) {
+        let same_key = snapshot.signing_key.as_ref().unwrap_or(&self.own_key).id() == current.key.id();
+        let active = if same_key && Arc::ptr_eq(&current.snapshot.settings, &snapshot.settings) {
             Active { snapshot, ..Active::clone(&current) }
         } else {
-            Active::new(snapshot, self.key_id())?
+            Active::new(snapshot, &self.own_key)?
         };
         if active.settings().exports != current.settings().exports {
             self.recorder.export_to(&active.settings().exports)?;
+        }
+        if !same_key {
+            self.recorder.sign_with(active.key.clone());
         }
         self.active.store(Arc::new(active));
         self.changed.send_replace(());
@@ -146,7 +156,7 @@ impl Gateway {
 
     /// The id of the key that signs receipts.
     pub fn key_id(&self) -> Digest {
-        self.recorder.key().id()
+        self.active().key.id()
     }
 
     /// The store of its evidence.
@@ -205,7 +215,8 @@ impl Gateway {
 }
 
 impl Active {
-    fn new(snapshot: Snapshot, key: Digest) -> Result<Self, SettingsError> {
+    fn new(snapshot: Snapshot, own_key: &Arc<PrivateKey>) -> Result<Self, SettingsError> {
+        let key = snapshot.signing_key.as_ref().unwrap_or(own_key).clone();
         let settings = &snapshot.settings;
         settings.check()?;
         let capture_key = settings.capture_key.as_ref().map(capture::Key::parse).transpose();
@@ -214,10 +225,10 @@ impl Active {
         let oidc = identity::provider(&settings.identity)
             .map_err(|error| SettingsError::new("oidc", error.to_string()))?;
         let issuer =
-            object! { "keyid": key, "kind": "gateway", "version": env!("CARGO_PKG_VERSION") }
+            object! { "keyid": key.id(), "kind": "gateway", "version": env!("CARGO_PKG_VERSION") }
                 .with_some("strict", settings.strict.then_some(true));
         let conditions = Arc::new(Conditions::compile(settings)?);
-        Ok(Self { issuer: issuer.into(), capture_key, conditions, oidc, snapshot })
+        Ok(Self { key, issuer: issuer.into(), capture_key, conditions, oidc, snapshot })
     }
 
     /// Everybody who may vouch for a caller.

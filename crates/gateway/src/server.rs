@@ -94,7 +94,7 @@ impl AgentServer for Gateway {
             "signer": grant.principal_key(),
         };
         // Ed25519 is deterministic, so the hash of a signature that is never shown is a keyed hash.
-        Digest::of(self.recorder.key().sign(format!("custody task: {owner} {task}").as_bytes()))
+        Digest::of(self.own_key.sign(format!("custody task: {owner} {task}").as_bytes()))
     }
 
     fn public_url(&self) -> Option<String> {

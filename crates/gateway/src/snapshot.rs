@@ -1,6 +1,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use custody_evidence::PrivateKey;
 use custody_policy::Rules;
 use custody_policy::settings::Settings;
 
@@ -16,6 +17,8 @@ pub struct Snapshot {
     pub rules: Arc<Rules>,
     /// Whose grants count.
     pub grants: Arc<Grants>,
+    /// The key that signs from now on, if not the gateway's own. Thus a source rotates it.
+    pub signing_key: Option<Arc<PrivateKey>>,
     /// Who vouches for callers that present a JWT.
     pub authenticators: Vec<Arc<dyn Authenticator>>,
     /// Why every call is denied for now, as the end of the sentence "delegation grant ...".
@@ -31,6 +34,7 @@ impl Snapshot {
             settings: Arc::new(settings),
             rules: Arc::new(rules),
             grants: Arc::new(grants),
+            signing_key: None,
             authenticators: Vec::new(),
             halt: None,
             fresh_until: None,

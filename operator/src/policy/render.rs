@@ -55,7 +55,7 @@ fn gateway(plan: &Plan) -> Workload<'_> {
     let read_at_start = (
         spec.postgres(),
         &spec.pod,
-        &plan.publication.credentials.gateway_key,
+        &plan.publication.credentials.sealing_secret,
         (&log.url, &log.log_id, &log.ca, &spec.log.timeout),
     );
     Workload {

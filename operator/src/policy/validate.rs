@@ -45,6 +45,7 @@ pub fn validate(
     let bridged = spec.upstreams.iter().filter(|upstream| upstream.container.is_some());
     let credentials = Credentials {
         gateway_key: Confidential(gateway_key.to_pem()),
+        sealing_secret: Confidential(tokens.derive("sealing")),
         log_token: log.token.map(Confidential),
         bridge_tokens: bridged
             .map(|it| (it.name.clone(), Confidential(tokens.get(&bridge_token(&it.name)).clone())))

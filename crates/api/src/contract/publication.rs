@@ -67,6 +67,8 @@ pub struct LogAddress {
 pub struct Credentials {
     /// The key that signs receipts, as PEM.
     pub gateway_key: Confidential,
+    /// What the gateway seals its store with. Unlike the key above, it is never rotated.
+    pub sealing_secret: Confidential,
     /// The token to append with.
     pub log_token: Option<Confidential>,
     /// The tokens of the bridges in front of `container` upstreams, by upstream.
@@ -135,7 +137,7 @@ impl Publication {
         )
     }
 
-    /// The key that signs receipts. When it is rotated, the operator replaces the pods.
+    /// The key that signs receipts.
     pub fn gateway_key(&self) -> Result<PrivateKey, FieldError> {
         PrivateKey::from_pem(self.credentials.gateway_key.0.expose())
             .map_err(|error| FieldError::new("spec.keyFrom", error))

@@ -137,6 +137,7 @@ impl Dev {
             settings: Arc::new(settings),
             rules: Arc::new(rules),
             grants: self.roster(&manifests.grants, published)?.table().clone(),
+            signing_key: None,
             authenticators: Vec::new(),
             halt: None,
             fresh_until: None,

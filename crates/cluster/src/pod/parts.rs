@@ -1,4 +1,4 @@
-//! What a pod keeps for as long as it runs: its key, its store and its log.
+//! What a pod keeps for as long as it runs: its sealing key, its store and its log.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use custody_api::contract::Publication;
 use custody_api::{FieldError, Interval};
-use custody_evidence::Secret;
+use custody_evidence::{PrivateKey, Secret};
 use custody_gateway::Parts;
 use custody_log_client::{RemoteLog, RemoteOptions};
 use custody_store::{Database, Location};
@@ -36,7 +36,7 @@ impl Fixtures {
         };
         let log = Arc::new(remote_log(publication)?);
         let parts = Parts {
-            key: publication.gateway_key()?,
+            key: PrivateKey::from_seed(&publication.credentials.sealing_secret.0.hash().0),
             store: Arc::new(Database::open(&location).await?),
             log: log.clone(),
             receipts_dir: None,
@@ -55,7 +55,7 @@ impl Fixtures {
             self.log.set_token(log_token(latest));
         }
         same_log
-            && first.credentials.gateway_key == latest.credentials.gateway_key
+            && first.credentials.sealing_secret == latest.credentials.sealing_secret
             && first.postgres_url().ok() == latest.postgres_url().ok()
     }
 }

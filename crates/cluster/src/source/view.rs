@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use custody_api::AgentGrant;
 use custody_api::contract::{Publication, Report, Tombstone};
+use custody_evidence::PrivateKey;
 use custody_evidence::statement::Pause;
 use custody_gateway::Snapshot;
 use custody_policy::settings::Settings;
@@ -39,6 +40,7 @@ struct Accepted {
     revision: String,
     settings: Arc<Settings>,
     rules: Arc<Rules>,
+    key: Arc<PrivateKey>,
 }
 
 /// What a replica has to record and to report. It is cheap to clone and to compare.
@@ -121,12 +123,13 @@ impl View {
 
     /// What the gateway should enforce, once that is known.
     pub fn snapshot(&self) -> Option<Snapshot> {
-        let Accepted { settings, rules, .. } = self.accepted.as_ref()?;
+        let Accepted { settings, rules, key, .. } = self.accepted.as_ref()?;
         let halt = "is suspended, with every other grant of this policy";
         Some(Snapshot {
             settings: settings.clone(),
             rules: rules.clone(),
             grants: self.roster.table().clone(),
+            signing_key: Some(key.clone()),
             authenticators: Vec::new(),
             halt: self.suspension.as_ref().map(|_| halt.to_owned()),
             fresh_until: self.current_at()?.checked_add(self.max_staleness()),
@@ -181,6 +184,7 @@ impl View {
             tests: None,
         };
         let rules = Arc::new(Rules::compile(&sources).map_err(|error| error.to_string())?);
+        let key = Arc::new(publication.gateway_key().map_err(|error| error.to_string())?);
 
         let namespaces = &policy.grant_namespaces;
         self.roster.retain(|id| id.split_once('/').is_some_and(|(ns, _)| namespaces.contains(ns)));
@@ -192,7 +196,7 @@ impl View {
             self.accepted.take().map(|old| old.settings).filter(|old| **old == settings);
         let settings = unchanged.unwrap_or_else(|| Arc::new(settings));
         let revision = publication.revision();
-        self.accepted = Some(Accepted { publication, revision, settings, rules });
+        self.accepted = Some(Accepted { publication, revision, settings, rules, key });
         Ok(())
     }
 

@@ -58,7 +58,8 @@ impl<'a> Payment<'a> {
         let (id, amount) = (id(rule, order)?, amount(rule, budget, order.args)?);
         let provider = provider_of(settings, order.tool).ok_or(Invalid::Provider)?;
         let identity = Identity {
-            issuer_keyid: gateway.key_id(),
+            // A retry after a rotation must get the same idempotency key.
+            issuer_keyid: gateway.own_key.id(),
             provider_digest: provider,
             tool: &rule.tool,
             principal: order.principal,

@@ -121,6 +121,8 @@ impl Gateway {
         let details: Details =
             self.operations.open_value(&operation.sealed).ok_or(Open::OtherKey)?;
         let original = self.logged(operation.receipt).await?;
+        // Verifiers want both receipts from one key.
+        let key = self.recorder.signer_of(&original.envelope).ok_or(Open::OtherKey)?;
         let (active, id) = (self.active(), Uuid::new_v4());
         let result = self.read_provider(&active, &details, id).await?;
         let status = details.lookup.settlement(&result, details.record.idempotency_key)?;
@@ -135,7 +137,7 @@ impl Gateway {
             Capture::new(&active.settings().capture, active.capture_key.as_ref(), tool, true)
         });
         let draft = Draft::of(reconciliation.predicate(id, Time::now()).0, capture, &[]);
-        let receipt = draft.finish(&Execution::Answered(result), self.recorder.key());
+        let receipt = draft.finish(&Execution::Answered(result), &key);
         Ok(self.recorder.settle(operation.key, status, receipt).await?)
     }
 

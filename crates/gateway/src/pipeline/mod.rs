@@ -128,7 +128,7 @@ impl<'a> Passage<'a> {
         }
         let precommits =
             verdict.decision.allowed && self.active.settings().precommits(&self.call.name);
-        match recorder.begin(draft.intent(precommits, recorder.key()), stakes.claims()).await? {
+        match recorder.begin(draft.intent(precommits, &self.active.key), stakes.claims()).await? {
             Ok((call, authorized)) => {
                 let execution = self.execute(&verdict, &mut draft, &mut stakes, authorized).await;
                 stakes.conclude(&execution);
@@ -149,7 +149,7 @@ impl<'a> Passage<'a> {
         execution: Execution,
     ) -> custody_store::Result<Object> {
         let recorder = &self.gateway.recorder;
-        let receipt = draft.amended(stakes).finish(&execution, recorder.key());
+        let receipt = draft.amended(stakes).finish(&execution, &self.active.key);
         let recorded = recorder.record(receipt, self.traceparent()).await?;
         Ok(self.answer(execution, stakes, &recorded))
     }
@@ -206,7 +206,7 @@ impl<'a> Passage<'a> {
         let recorded = recorder
             .finish(
                 call,
-                draft.amended(stakes).finish(&execution, recorder.key()),
+                draft.amended(stakes).finish(&execution, &self.active.key),
                 self.traceparent(),
             )
             .await;

@@ -17,6 +17,7 @@ use custody_evidence::{Digest, Envelope, PrivateKey, operation};
 use custody_log_client::{Leaf, Log};
 use custody_policy::settings::{Exports, SettingsError};
 use custody_store::{Claims, InFlight, Intent, Kind, Receipt, Refusal, Result, Seq, Store};
+use parking_lot::RwLock;
 use tokio::sync::{mpsc, oneshot};
 use uuid::Uuid;
 
@@ -28,7 +29,8 @@ use shipper::{Claim, NotLogged, Parcel, Shared, Shipper};
 const PATIENCE_WITH_A_FAILING_LOG: Duration = Duration::from_millis(250);
 
 pub struct Recorder {
-    key: PrivateKey,
+    /// Every key that this process has signed with, the current one last.
+    keys: RwLock<Vec<Arc<PrivateKey>>>,
     store: Arc<dyn Store>,
     log: Arc<dyn Log>,
     receipts_dir: Option<ReceiptsDir>,
@@ -57,7 +59,7 @@ struct Prepared {
 impl Recorder {
     /// The recorder, and the task that must run beside it until `stop`.
     pub fn new(
-        key: PrivateKey,
+        key: Arc<PrivateKey>,
         store: Arc<dyn Store>,
         log: Arc<dyn Log>,
         receipts_dir: Option<PathBuf>,
@@ -73,13 +75,23 @@ impl Recorder {
             shared: shared.clone(),
         };
         (
-            Self { key, store, log, receipts_dir, parcels, shared, exporters: ArcSwap::default() },
+            Self { keys: RwLock::new(vec![key]), store, log, receipts_dir, parcels, shared, exporters: ArcSwap::default() },
             shipper.run(queue, stop),
         )
     }
 
-    pub fn key(&self) -> &PrivateKey {
-        &self.key
+    /// Signs with `key` from now on.
+    pub fn sign_with(&self, key: Arc<PrivateKey>) {
+        self.keys.write().push(key);
+    }
+
+    /// The key that signed `envelope`, if this process has had it.
+    pub fn signer_of(&self, envelope: &Envelope) -> Option<Arc<PrivateKey>> {
+        self.keys.read().iter().rfind(|key| envelope.is_signed_by(&key.public())).cloned()
+    }
+
+    fn key(&self) -> Arc<PrivateKey> {
+        self.keys.read().last().expect("a recorder starts with a key").clone()
     }
 
     pub fn store(&self) -> &dyn Store {

@@ -21,10 +21,11 @@ impl Recorder {
             || Error::Damaged(format!("the intent of call {} is not a predicate", call.id()));
         let predicate =
             Json::parse(&intent.predicate).ok().and_then(Json::into_object).ok_or_else(damaged)?;
-        let predicate = intent::abandoned(predicate, authorized.as_ref(), self.key.id());
+        let key = self.key();
+        let predicate = intent::abandoned(predicate, authorized.as_ref(), key.id());
         let receipt = Receipt {
             summary: Summary::of(&predicate).ok_or_else(damaged)?,
-            envelope: receipt::sign(RECEIPT_TYPE, &predicate, &self.key),
+            envelope: receipt::sign(RECEIPT_TYPE, &predicate, &key),
             salts: intent.salts,
         };
         self.save_salts(&receipt).await;

@@ -14,7 +14,7 @@ impl Recorder {
     pub async fn state(&self, event: Event) -> Result<()> {
         let (kind, key, value) = matter(&event);
         let statement = Statement::now(event);
-        let (time, envelope) = (statement.timestamp, statement.sign(&self.key));
+        let (time, envelope) = (statement.timestamp, statement.sign(&self.key()));
         if self
             .store
             .state(custody_store::Statement { kind, key, value, time, envelope })

@@ -2,11 +2,14 @@ use std::convert::Infallible;
 use std::future;
 use std::net::SocketAddr;
 use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use axum::extract::ConnectInfo;
 use axum::response::Response;
-use http::Request;
+use http::header::CONNECTION;
+use http::{HeaderValue, Request};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -24,6 +27,9 @@ use super::ServerTls;
 const HEADER_TIMEOUT: Duration = Duration::from_secs(95);
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
+/// A request that crosses the closing of its kept connection is lost, and its client cannot tell
+/// whether it ran. So for this long before we close any, each answer asks its client to leave.
+const FAREWELL: Duration = Duration::from_secs(2);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 /// Serves an axum `Router`, or any such service, until `shutdown`. Then it waits up to 20 seconds
@@ -39,7 +45,16 @@ pub async fn serve<S>(
         + Send
         + 'static,
 {
-    let connections = GracefulShutdown::new();
+    let (connections, is_leaving) = (GracefulShutdown::new(), Arc::new(AtomicBool::new(false)));
+    // Only over a network is there another replica for the clients to go to.
+    let has_peers = listener.local_addr().is_ok_and(|address| !address.ip().is_loopback());
+    let leaving = is_leaving.clone();
+    let service = service.map_response(move |mut response: Response| {
+        if leaving.load(Ordering::Relaxed) {
+            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        response
+    });
     let mut shutdown = pin!(shutdown);
     loop {
         let accepted = tokio::select! {
@@ -67,6 +82,10 @@ pub async fn serve<S>(
         };
     }
     drop(listener);
+    is_leaving.store(true, Ordering::Relaxed);
+    if has_peers && connections.count() > 0 {
+        sleep(FAREWELL).await;
+    }
     if timeout(DRAIN_TIMEOUT, connections.shutdown()).await.is_err() {
         tracing::warn!("some requests are still open {DRAIN_TIMEOUT:?} after the signal to stop");
     }
