@@ -95,8 +95,13 @@ impl Gateway {
         let (consumed, rounds, stop) =
             (Consumed::new(&key), Rounds::new(&key), CancellationToken::new());
         let (requests, operations) = (Requests::new(&key), Sealer::new(&key, "operations"));
-        let (recorder, shipper) =
-            Recorder::new(active.key.clone(), store, log, receipts_dir, stop.clone().cancelled_owned());
+        let (recorder, shipper) = Recorder::new(
+            active.key.clone(),
+            store,
+            log,
+            receipts_dir,
+            stop.clone().cancelled_owned(),
+        );
         recorder.export_to(&active.settings().exports)?;
         let gateway = Arc::new(Self {
             active: ArcSwap::from_pointee(active),
@@ -127,7 +132,8 @@ impl Gateway {
         // Whatever else is wrong with a snapshot, its revocations count.
         self.revocations.extend(snapshot.grants.revoked().keys().copied());
         let current = self.active();
-        let same_key = snapshot.signing_key.as_ref().unwrap_or(&self.own_key).id() == current.key.id();
+        let same_key =
+            snapshot.signing_key.as_ref().unwrap_or(&self.own_key).id() == current.key.id();
         let active = if same_key && Arc::ptr_eq(&current.snapshot.settings, &snapshot.settings) {
             Active { snapshot, ..Active::clone(&current) }
         } else {

@@ -39,7 +39,13 @@ fn publication() -> Publication {
     let gateway_key = Confidential(key(0).to_pem());
     Publication {
         policy,
-        credentials: Credentials { sealing_secret: gateway_key.clone(), gateway_key, log_token: None, bridge_tokens, inputs },
+        credentials: Credentials {
+            sealing_secret: gateway_key.clone(),
+            gateway_key,
+            log_token: None,
+            bridge_tokens,
+            inputs,
+        },
     }
 }
 

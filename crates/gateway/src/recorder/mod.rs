@@ -75,7 +75,15 @@ impl Recorder {
             shared: shared.clone(),
         };
         (
-            Self { keys: RwLock::new(vec![key]), store, log, receipts_dir, parcels, shared, exporters: ArcSwap::default() },
+            Self {
+                keys: RwLock::new(vec![key]),
+                store,
+                log,
+                receipts_dir,
+                parcels,
+                shared,
+                exporters: ArcSwap::default(),
+            },
             shipper.run(queue, stop),
         )
     }
