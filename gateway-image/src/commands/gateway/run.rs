@@ -95,6 +95,7 @@ pub async fn start(config: &Config, local: Option<Grant>) -> anyhow::Result<Arc<
         LogTarget::Remote(options) => Arc::new(RemoteLog::new(*options).context("log")?),
     };
     let store = Arc::new(Database::open(&location).await.context("store")?);
+    config.claim_operations(&location)?;
     let parts =
         Parts { key, store, log, receipts_dir: config.receipts_dir(), source: Some(source) };
     Ok(Gateway::start(parts, snapshot).await?)

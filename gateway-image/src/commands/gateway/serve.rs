@@ -55,6 +55,7 @@ pub async fn mcp(
         .router(channel)
         .merge(front.a2a_router(channel, tls.is_some()))
         .merge(gateway.oauth_routes())
+        .merge(gateway.approver_routes())
         .merge(routes);
     front.serve(listener, router, tls, shutdown).await;
     Ok(())
