@@ -39,7 +39,7 @@ const APPEND: &str = "
             SELECT substring(hashes FROM (($3::bigint - 1 - first) * 32 + 1)::int FOR 32)
             FROM custody_log_leaves WHERE tenant_id = $1 AND first < $3
             ORDER BY first DESC LIMIT 1) END
-        RETURNING size - length($2) / 32 AS first)
+        RETURNING size - length($2::bytea) / 32 AS first)
     INSERT INTO custody_log_leaves SELECT $1, first, $2 FROM grown
     RETURNING first, CASE WHEN current_setting('synchronous_commit') = 'off'
         THEN set_config('synchronous_commit', 'on', true) END";
@@ -111,8 +111,8 @@ impl PostgresStorage {
         };
         let roots: Vec<_> = below.chunks(TILE_WIDTH as usize).map(root).collect();
         let insert = "INSERT INTO custody_log_nodes
-                      SELECT $1, $2, $3::bigint + n, substring($4::bytea FROM n * 32 + 1 FOR 32)
-                      FROM generate_series(0, length($4) / 32 - 1) AS n ON CONFLICT DO NOTHING";
+                      SELECT $1::text, $2::bigint, $3::bigint + n, substring($4::bytea FROM n * 32 + 1 FOR 32)
+                      FROM generate_series(0, length($4::bytea) / 32 - 1) AS n ON CONFLICT DO NOTHING";
         let packed = pack(roots.iter().copied());
         self.query(insert, &[&i64::from(tier), &(range.start as i64), &packed]).await?;
         Ok(roots)
