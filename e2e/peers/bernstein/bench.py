@@ -1,3 +1,4 @@
+# mypy: disable-error-code="import-untyped"
 """Times the loaded bernstein package on a receipt of many rows, which it first writes.
 
 Usage: bench.py ROWS PRIVATE_KEY FILE

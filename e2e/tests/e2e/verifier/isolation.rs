@@ -1,0 +1,46 @@
+//! The checking code cannot store or fetch anything.
+
+use std::process::Command;
+
+use custody_e2e::{Run, repository};
+
+/// What the two crates may link: each was looked at, and works only on memory. A new one belongs
+/// here once the same is known of it.
+const COMPUTING: &str = "aes-gcm base64 const-hex custody-evidence custody-verifier ed25519-dalek hmac jiff minicbor p256 \
+                         p384 percent-encoding rand ryu-js schemars serde serde_json serde_path_to_error sha2 smol_str \
+                         subtle thiserror uuid";
+/// What a library for files or networks is built on, should one come in through another.
+const TALKING: &str =
+    "async-io curl hyper mio nix polling reqwest rustix socket2 tempfile tokio ureq";
+
+fn dependencies(arguments: &str) -> Vec<String> {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo
+        .args("tree --offline --edges normal,no-proc-macro --prefix none".split(' '))
+        .args(arguments.split(' '));
+    let tree = cargo.current_dir(repository("")).ok();
+    tree.lines().filter_map(|line| line.split_whitespace().next()).map(str::to_owned).collect()
+}
+
+#[test]
+fn the_checks_link_nothing_that_does_io() {
+    let is_in = |list: &str, name: &str| list.split_whitespace().any(|listed| listed == name);
+    for name in dependencies("--package custody-verifier --package custody-evidence --depth 1") {
+        assert!(is_in(COMPUTING, &name), "{name} is not known to be free of I/O");
+    }
+    let all = dependencies("--package custody-verifier");
+    assert!(all.len() > 20 && !all.iter().any(|name| is_in(TALKING, name)), "{all:?}");
+}
+
+#[test]
+fn the_checks_use_no_io_of_the_standard_library() {
+    let mut grep = Command::new("grep");
+    grep.args([
+        "-rnE",
+        r"std::(\{.*)?\b(fs|net|process|os)\b",
+        "crates/verifier/src",
+        "crates/evidence/src",
+    ]);
+    let found = grep.current_dir(repository("")).finish();
+    assert_eq!((found.code, found.stdout.as_str()), (1, ""));
+}
