@@ -104,6 +104,7 @@ async fn a_mistake_is_named() {
     for (document, operation, words) in [
         (DOCUMENT, "shwo", r#"operation "shwo": the document has no such operationId"#),
         (DOCUMENT, "outside", "bundle it into one file"),
+        ("a:\n\tb: 1", "show", "line 2"),
         ("swagger: '2.0'", "show", "Swagger 2"),
         ("{\"openapi\":", "show", "line 1"),
     ] {

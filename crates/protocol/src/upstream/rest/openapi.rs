@@ -49,7 +49,9 @@ impl Document {
         let text = text.trim_start_matches('\u{feff}');
         let root = match text.trim_start().starts_with('{') {
             true => Json::parse(text).map_err(|error| error.to_string())?,
-            false => serde_saphyr::from_str(text).map_err(|error| error.to_string())?,
+            // The first line has the place and the cause. An excerpt follows, which a status has no room for.
+            false => serde_saphyr::from_str(text)
+                .map_err(|error| error.to_string().lines().take(1).collect::<String>())?,
         };
         match root.get("openapi") {
             Some(_) => Ok(Self(root)),
