@@ -4,3 +4,4 @@
 source "$(dirname "$0")/../install.sh"
 
 conda_packages postgres postgresql=17
+debian_packages lua lua5.1

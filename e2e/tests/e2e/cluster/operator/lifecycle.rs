@@ -1,0 +1,71 @@
+//! Deleting one of our resources deletes no evidence and no key.
+
+use custody_e2e::cluster::Namespace;
+use custody_e2e::{Run, wait_until};
+use serde_json::{Value, json};
+
+use super::super::shop::*;
+use super::{exists, resource};
+
+const RESOURCES: &str = "custodylog/main custodypolicy/refunds witness/audit agentgrant/support-agent";
+
+/// The keys of the first three resources, and the end of the grant.
+fn lasting(namespace: &Namespace) -> Vec<(Value, Value)> {
+    let items = namespace.get(RESOURCES)["items"].take();
+    let of = |item: &Value| (item["status"]["keys"].clone(), item["status"]["expiresAt"].clone());
+    items.as_array().unwrap().iter().map(of).collect()
+}
+
+#[tokio::test]
+async fn each_kind_made_anew_adopts_its_keys_and_its_evidence() {
+    let namespace = Namespace::new("anew");
+    namespace.apply_examples(&["refunds/witness.yaml"]);
+    let agent = open(&namespace, json!({})).await;
+    let first = refund(&agent, 7).await;
+    namespace.wait_ready(RESOURCES);
+    let (before, token) = (lasting(&namespace), namespace.secret("support-agent-grant", "token"));
+
+    namespace.kubectl(&format!("delete {RESOURCES}")).ok();
+    wait_until("their pods are gone", || (!exists(&namespace, "pods -l app.kubernetes.io/name=custody")).then_some(()));
+    namespace.apply_examples(&["refunds/witness.yaml"]);
+    let second = refund(&open(&namespace, json!({})).await, 8).await;
+    namespace.wait_ready(RESOURCES);
+
+    assert_eq!(lasting(&namespace), before);
+    assert_ne!(namespace.secret("support-agent-grant", "token"), token);
+    let files = verify(&namespace, &[first.receipt(), second.receipt()]);
+    let log = namespace.reach(namespace.get(POLICY)["status"]["log"]["url"].as_str().unwrap());
+    let mut audit = namespace.offline(&format!("audit --trust trust.json --log-url {log}"));
+    audit.arg("--older").arg(&files[0]).arg("--newer").arg(&files[1]).ok();
+}
+
+#[test]
+fn a_log_never_begins_anew_by_itself() {
+    let namespace = Namespace::new("no-fresh-start");
+    let log = "custodylog/main";
+    namespace.kubectl("create secret generic db --from-literal=uri=postgres://db").ok();
+    namespace.apply(&resource("CustodyLog", "main", "replicas: 0"));
+    wait_until("it is set up", || exists(&namespace, "statefulset/main-log").then_some(()));
+
+    let postgres = json!({"postgres": {"urlFrom": {"secretKeyRef": {"name": "db", "key": "uri"}}}});
+    namespace.patch(log, &json!({"spec": {"storage": postgres}}));
+    assert!(namespace.wait_for_reason(log, "MigrationNeeded").contains("custody.dev/migrated-to=postgres"));
+    assert!(!exists(&namespace, "deployment/main-log"));
+    namespace.patch(log, &json!({"spec": {"storage": null}}));
+
+    let mut backup = namespace.get("secret/main-log-key");
+    namespace.kubectl("delete secret/main-log-key").ok();
+    assert!(namespace.wait_for_reason(log, "DataMissing").contains("main-log-key is gone"));
+    backup["metadata"]["resourceVersion"].take();
+    namespace.kubectl("create -f -").input(backup.to_string()).ok();
+    namespace.wait_for_reason(log, "Progressing");
+
+    namespace.kubectl("delete pvc/main-log-data").ok();
+    assert!(namespace.wait_for_reason(log, "DataMissing").contains("main-log-data is gone"));
+    assert!(!exists(&namespace, "pvc/main-log-data"));
+
+    namespace.patch(log, &json!({"metadata": {"annotations": {"custody.dev/migrated-to": "postgres"}}, "spec": {"storage": postgres}}));
+    wait_until("the backend has changed", || {
+        (exists(&namespace, "deployment/main-log") && !exists(&namespace, "statefulset/main-log")).then_some(())
+    });
+}
