@@ -24,6 +24,7 @@ use crate::rollout::Rollout;
 use crate::runtime::{Cache, Context, Pass, Reconciler};
 use crate::status::Outcome;
 use crate::storage::Data;
+use crate::tokens::Tokens;
 use fetch::Draft;
 use validate::Plan;
 
@@ -126,6 +127,12 @@ impl Keys {
             load(KeyRole::Gateway, ("spec.keyFrom", &policy.spec.key_from)),
             load(KeyRole::Principal, ("spec.principalKeyFrom", &policy.spec.principal_key_from)),
         )?;
+        let tokens = Tokens::secret_name(&workload);
+        if gateway.backend().is_some() && pass.own_secret(&tokens).await?.is_none() {
+            return Err(Fault::DataMissing(format!(
+                "Secret {tokens} is gone; without it the store's open operations could be sent twice, so restore it"
+            )));
+        }
         Ok(Self { gateway, principal })
     }
 

@@ -15,6 +15,7 @@ use kube::runtime::reflector::ObjectRef;
 use kube::{Resource, ResourceExt};
 use parking_lot::Mutex;
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::cache::Cache;
@@ -30,7 +31,9 @@ const FIRST_RETRY: Duration = Duration::from_millis(100);
 const SLOWEST_RETRY: Duration = Duration::from_secs(30);
 
 /// One of our resources, and how to make it so.
-pub trait Reconciler: Resource<DynamicType = ()> + Clone + Debug + Send + Sync + 'static {
+pub trait Reconciler:
+    Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static
+{
     const KIND: Kind;
     type Status: Clone + Default + Serialize + Send;
 
@@ -145,7 +148,10 @@ impl Controller {
                     key.api(&self.context.client).get(&key.name).await.map_err(Fault::api(key))?;
                 let status =
                     Value::Object(raw.data["status"].as_object().cloned().unwrap_or_default());
-                (status.clone(), status, Err(FieldError::new("spec", &malformed.error).into()))
+                // The watch has only the error's text, which does not say where it is.
+                let located = serde_path_to_error::deserialize::<_, R>(to_value(&raw)).err();
+                let field = located.map_or("spec".into(), |error| error.path().to_string());
+                (status.clone(), status, Err(FieldError::new(field, &malformed.error).into()))
             }
         };
         if result.as_ref().is_err_and(|fault| fault.reason().is_some()) {
@@ -159,6 +165,6 @@ impl Controller {
     }
 }
 
-fn to_value(status: &impl Serialize) -> Value {
-    serde_json::to_value(status).expect("a status has only strings as keys")
+fn to_value(part: &impl Serialize) -> Value {
+    serde_json::to_value(part).expect("a resource has only strings as keys")
 }

@@ -27,7 +27,7 @@ pub fn judge(
     let trees = seen.logs.iter().flat_map(|log| {
         log.tenants.iter().map(move |tree| (format!("{}/{}", log.name, tree.tenant), tree))
     });
-    let trees: Vec<_> = trees.collect();
+    let trees: Vec<_> = trees.filter(|(_, tree)| !is_unused(tree)).collect();
     let tolerated = TOLERATED_LAG.max(round * 3).as_secs();
     let lag = |tree: &WatchedTree| {
         let behind = || {
@@ -63,6 +63,11 @@ pub fn judge(
     );
     outcome.again_within(round.clamp(Duration::from_secs(2), Duration::from_secs(30)));
     outcome
+}
+
+/// Every log has a default tree, and the operator's logs never use it.
+fn is_unused(tree: &WatchedTree) -> bool {
+    tree.tenant == published::DEFAULT_TENANT && tree.log_size == Some(0) && tree.alarm.is_none()
 }
 
 /// Only the witness can call off its alarm, so it stays while the witness cannot be asked.

@@ -14,7 +14,9 @@ struct Release(PathBuf);
 
 impl Release {
     fn upgrade(&self, flags: &str) -> std::process::Command {
-        let mut command = helm(&format!("upgrade --install custody charts/custody-operator -n {OPERATOR_NAMESPACE} --wait {flags} -f"));
+        let mut command = helm(&format!(
+            "upgrade --install custody charts/custody-operator -n {OPERATOR_NAMESPACE} --wait {flags} -f"
+        ));
         command.arg(&self.0);
         command
     }
@@ -36,12 +38,17 @@ fn leader() -> String {
         let holder = in_system("get lease/custody-operator -o jsonpath={.spec.holderIdentity}");
         let pods: Value = serde_json::from_str(&in_system("get pods -o json")).unwrap();
         let mut pods = pods["items"].as_array()?.iter().map(|pod| &pod["metadata"]);
-        pods.any(|pod| pod["name"] == holder && pod["deletionTimestamp"].is_null()).then_some(holder)
+        pods.any(|pod| pod["name"] == holder && pod["deletionTimestamp"].is_null())
+            .then_some(holder)
     })
 }
 
 fn assert_served(namespace: &Namespace, grant: &str) {
-    namespace.apply(&resource("AgentGrant", grant, "policyRef: {name: none}, principal: u, agent: a, scopes: [t]"));
+    namespace.apply(&resource(
+        "AgentGrant",
+        grant,
+        "policyRef: {name: none}, principal: u, agent: a, scopes: [t]",
+    ));
     namespace.wait_for_reason(&format!("agentgrant/{grant}"), "MissingReference");
 }
 
@@ -50,31 +57,50 @@ fn an_upgrade_brings_crds_and_settings_and_an_uninstall_takes_no_data() {
     let namespace = Namespace::alone("upgrade");
     let outside = namespace.sibling("unlisted");
     let release = Release(namespace.path("values.yaml"));
-    fs::write(&release.0, helm(&format!("get values custody -n {OPERATOR_NAMESPACE} -o yaml")).ok()).unwrap();
+    fs::write(
+        &release.0,
+        helm(&format!("get values custody -n {OPERATOR_NAMESPACE} -o yaml")).ok(),
+    )
+    .unwrap();
 
     // As if an older chart had installed it.
     let older = json!({"spec": {"names": {"shortNames": ["old"]}}});
-    kubectl(&format!("patch crd/custodylogs.custody.dev --field-manager=helm --type=merge -p {older}")).ok();
-    release.upgrade(&format!("--force-conflicts --set replicas=2,namespaces={{{}}}", namespace.name)).ok();
-    assert_eq!(kubectl("get crd/custodylogs.custody.dev -o jsonpath={.spec.names.shortNames}").ok(), r#"["clog"]"#);
+    kubectl(&format!(
+        "patch crd/custodylogs.custody.dev --field-manager=helm --type=merge -p {older}"
+    ))
+    .ok();
+    release
+        .upgrade(&format!("--force-conflicts --set replicas=2,namespaces={{{}}}", namespace.name))
+        .ok();
+    assert_eq!(
+        kubectl("get crd/custodylogs.custody.dev -o jsonpath={.spec.names.shortNames}").ok(),
+        r#"["clog"]"#
+    );
 
-    wait_until("the old replica is gone", || (in_system("get pods -o name").lines().count() == 2).then_some(()));
+    wait_until("the old replica is gone", || {
+        (in_system("get pods -o name").lines().count() == 2).then_some(())
+    });
     outside.apply(&resource("CustodyLog", "main", "replicas: 0"));
     namespace.apply(&resource("CustodyLog", "main", "replicas: 0"));
-    wait_until("the listed namespace is served", || exists(&namespace, "statefulset/main-log").then_some(()));
+    wait_until("the listed namespace is served", || {
+        exists(&namespace, "statefulset/main-log").then_some(())
+    });
     assert_eq!(outside.get("custodylog/main")["status"], Value::Null);
     let operator = format!("--as=system:serviceaccount:{OPERATOR_NAMESPACE}:custody-operator");
     assert_eq!(outside.kubectl(&format!("auth can-i get secrets {operator}")).finish().code, 1);
 
     let first = leader();
-    let has_led = |pod: &str| in_system(&format!("logs {pod}")).contains("this replica is the leader");
+    let has_led =
+        |pod: &str| in_system(&format!("logs {pod}")).contains("this replica is the leader");
     assert_eq!(in_system("get pods -o name").lines().filter(|pod| has_led(pod)).count(), 1);
     in_system(&format!("delete pod/{first}"));
     assert_ne!(leader(), first);
     assert_served(&namespace, "after-failover");
 
     helm(&format!("uninstall custody -n {OPERATOR_NAMESPACE} --wait")).ok();
-    namespace.kubectl("get custodylog/main statefulset/main-log secret/main-log-key pvc/main-log-data").ok();
+    namespace
+        .kubectl("get custodylog/main statefulset/main-log secret/main-log-key pvc/main-log-data")
+        .ok();
     drop(release);
     assert_served(&outside, "after-reinstall");
 }

@@ -10,11 +10,15 @@ const GRANT: &str = "policyRef: {name: p}, principal: u, agent: a, scopes: [t]";
 #[test]
 fn a_mistake_is_refused_when_it_is_applied_in_plain_words() {
     let namespace = Namespace::new("mistakes");
-    let policy = |from: &str, to: &str| resource("CustodyPolicy", "p", &SMALL_POLICY.replacen(from, to, 1));
+    let policy =
+        |from: &str, to: &str| resource("CustodyPolicy", "p", &SMALL_POLICY.replacen(from, to, 1));
     let policy_with = |more: &str| policy("log:", &format!("{more}, log:"));
     let grant = |more: &str| resource("AgentGrant", "g", &format!("{GRANT}, {more}"));
     let mistakes = [
-        (policy("mcp:", "a2a: {url: 'http://a'}, mcp:"), "set exactly one of: mcp, rest, a2a, container"),
+        (
+            policy("mcp:", "a2a: {url: 'http://a'}, mcp:"),
+            "set exactly one of: mcp, rest, a2a, container",
+        ),
         (policy("http://shop", "http://user:password@shop"), "no user name or password"),
         (policy("[{name: a,", "[{name: a, mcp: {url: 'http://b'}}, {name: a,"), "Duplicate value"),
         (policy("ref: {name: main}", "url: 'https://log'"), "url and keys go together"),
@@ -29,7 +33,10 @@ fn a_mistake_is_refused_when_it_is_applied_in_plain_words() {
         (grant("serviceAccountRef: {name: s}, subjects: [{user: u}]"), "at most one of"),
         (grant("envelope: '{}'"), "set only policyRef beside it"),
         (resource("AgentGrant", "g", "policyRef: {name: p}"), "set principal, agent and scopes"),
-        (resource("AgentGrant", "g", "policyRef: {name: p}, envelope: '{\"holderSecret\": 1}'"), "remove holderSecret"),
+        (
+            resource("AgentGrant", "g", "policyRef: {name: p}, envelope: '{\"holderSecret\": 1}'"),
+            "remove holderSecret",
+        ),
         (resource("CustodyLog", "l", "replicas: 2"), "needs storage.postgres"),
         (resource("Witness", "w", "logs: [{}]"), "set exactly one of: ref, url"),
     ];
@@ -38,7 +45,7 @@ fn a_mistake_is_refused_when_it_is_applied_in_plain_words() {
         assert!(run.code != 0 && run.stderr.contains(words), "{manifest}{run:?}");
     }
     let explained = namespace.kubectl("explain agentgrant.spec.renew").ok();
-    assert!(explained.contains("The token stays"), "{explained}");
+    assert!(explained.contains("Sign the grant again"), "{explained}");
 }
 
 #[test]
@@ -61,10 +68,17 @@ fn each_role_may_do_its_job_and_no_other() {
         ("custody-auditor", "y----y-"),
         ("admin", "yyyyyyy"),
     ] {
-        namespace.kubectl(&format!("create rolebinding {role} --clusterrole={role} --user={role}")).ok();
-        let may = |deed| namespace.kubectl(&format!("auth can-i {deed} --as={role}")).finish().code == 0;
+        namespace
+            .kubectl(&format!("create rolebinding {role} --clusterrole={role} --user={role}"))
+            .ok();
+        let may =
+            |deed| namespace.kubectl(&format!("auth can-i {deed} --as={role}")).finish().code == 0;
         wait_until("the binding counts", || may(deeds[0]).then_some(()));
-        assert_eq!(String::from_iter(deeds.map(|deed| if may(deed) { 'y' } else { '-' })), allowed, "{role}");
+        assert_eq!(
+            String::from_iter(deeds.map(|deed| if may(deed) { 'y' } else { '-' })),
+            allowed,
+            "{role}"
+        );
     }
 }
 
@@ -73,15 +87,24 @@ fn only_someone_who_may_read_secrets_may_write_a_spec() {
     let namespace = Namespace::new("authority");
     namespace.kubectl("create role writer --verb=get,create,patch --resource=custodypolicies").ok();
     namespace.kubectl("create rolebinding writer --role=writer --user=writer").ok();
-    namespace.kubectl("create rolebinding admin --clusterrole=custody-policy-admin --user=admin").ok();
+    namespace
+        .kubectl("create rolebinding admin --clusterrole=custody-policy-admin --user=admin")
+        .ok();
     let create = |flags: &str| {
-        namespace.kubectl(&format!("create -f - {flags}")).input(resource("CustodyPolicy", "p", SMALL_POLICY)).finish()
+        namespace
+            .kubectl(&format!("create -f - {flags}"))
+            .input(resource("CustodyPolicy", "p", SMALL_POLICY))
+            .finish()
     };
     let is_refused = |stderr: &str| stderr.contains("only someone who may get those Secrets");
-    wait_until("the writer is refused", || is_refused(&create("--as=writer --dry-run=server").stderr).then_some(()));
+    wait_until("the writer is refused", || {
+        is_refused(&create("--as=writer --dry-run=server").stderr).then_some(())
+    });
     wait_until("the admin is let in", || (create("--as=admin").code == 0).then_some(()));
 
-    let edit = namespace.kubectl(r#"patch custodypolicy/p --as=writer --type=merge -p {"spec":{"strict":true}}"#).finish();
+    let edit = namespace
+        .kubectl(r#"patch custodypolicy/p --as=writer --type=merge -p {"spec":{"strict":true}}"#)
+        .finish();
     assert!(is_refused(&edit.stderr), "{edit:?}");
     namespace.kubectl("label custodypolicy/p --as=writer team=payments").ok();
 }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use custody_e2e::cluster::{Namespace, kubectl};
+use custody_e2e::cluster::{Namespace, image, kubectl};
 use custody_e2e::{Run, installed, repository};
 use serde_json::Value;
 
@@ -13,27 +13,55 @@ use super::{SMALL_POLICY, helm, resource, wait_for_field};
 fn a_witness_needs_only_the_address_and_the_key_of_a_log() {
     let namespace = Namespace::new("log-chart");
     let elsewhere = namespace.sibling("witness-chart");
-    helm(&format!("install main charts/custody-log -n {} --set spec.checkpoints.every=1s", namespace.name)).ok();
+    helm(&format!(
+        "install main charts/custody-log -n {} --set spec.checkpoints.every=1s",
+        namespace.name
+    ))
+    .ok();
     namespace.apply(&resource("CustodyPolicy", "refunds", &format!("{SMALL_POLICY}, replicas: 0")));
     namespace.wait_ready("custodylog/main");
     let status = namespace.get("custodylog/main")["status"].take();
     fs::write(elsewhere.path("log.pub"), status["keys"][0]["publicKey"].as_str().unwrap()).unwrap();
 
     let values = format!("spec.every=1s,spec.logs[0].url={}", status["url"].as_str().unwrap());
-    helm(&format!("install audit charts/custody-witness -n {} --set {values} --set-file", elsewhere.name))
-        .arg(format!("spec.logs[0].keys[0]={}", elsewhere.path("log.pub").display()))
-        .ok();
+    helm(&format!(
+        "install audit charts/custody-witness -n {} --set {values} --set-file",
+        elsewhere.name
+    ))
+    .arg(format!("spec.logs[0].keys[0]={}", elsewhere.path("log.pub").display()))
+    .ok();
     wait_for_field(&elsewhere, "witness/audit", "/status/coverage", |coverage| coverage == "1/1");
     assert_eq!(elsewhere.readiness("witness/audit")["status"], "True");
 
     helm(&format!("uninstall main -n {}", namespace.name)).ok();
-    assert!(super::wait_for_condition(&elsewhere, "witness/audit", "Lagging").starts_with("main-log."));
+    assert!(
+        super::wait_for_condition(&elsewhere, "witness/audit", "Lagging").starts_with("main-log.")
+    );
     namespace.kubectl("get secret/main-log-key pvc/main-log-data").ok();
 }
 
 #[test]
+fn the_log_chart_can_run_the_verifier() {
+    let namespace = Namespace::new("verifier");
+    namespace.offline("keygen --dir . --name verifier").ok();
+    namespace.kubectl("create secret generic verifier --from-file=pem=verifier.key").ok();
+    let image = image();
+    let (repository, tag) = image.rsplit_once(':').unwrap();
+    let values = format!(
+        "spec: {{replicas: 0}}\nverifier: {{enabled: true, publicUrl: 'https://verify.example', image: {{repository: {repository}, tag: '{tag}'}}, keyFrom: {{secretKeyRef: {{name: verifier, key: pem}}}}}}"
+    );
+    helm(&format!("install main charts/custody-log -n {} -f -", namespace.name)).input(values).ok();
+    namespace.kubectl("rollout status deployment/main-verifier").ok();
+    let form =
+        format!("/api/v1/namespaces/{}/services/main-verifier:8794/proxy/verify", namespace.name);
+    assert!(namespace.kubectl(&format!("get --raw {form}")).ok().contains("<form"));
+}
+
+#[test]
 fn a_misspelt_value_is_refused() {
-    for (chart, value) in [("operator", "replica=2"), ("log", "verifier.enable=true"), ("witness", "logs[0].url=a")] {
+    for (chart, value) in
+        [("operator", "replica=2"), ("log", "verifier.enable=true"), ("witness", "logs[0].url=a")]
+    {
         let run = helm(&format!("template charts/custody-{chart} --set {value}")).finish();
         assert!(run.code != 0 && run.stderr.contains("schema"), "{run:?}");
     }
@@ -42,7 +70,9 @@ fn a_misspelt_value_is_refused() {
 #[test]
 fn on_openshift_no_user_is_fixed() {
     let fixes_a_user = |flags: &str| {
-        let text = helm(&format!("template charts/custody-operator --set crds.install=false {flags}")).ok();
+        let text =
+            helm(&format!("template charts/custody-operator --set crds.install=false {flags}"))
+                .ok();
         text.contains("runAsUser") || text.contains("--run-as")
     };
     assert!(fixes_a_user("") && !fixes_a_user("--api-versions security.openshift.io/v1"));
@@ -62,7 +92,9 @@ fn the_api_server_keeps_each_crd_as_it_is_so_gitops_sees_no_drift() {
     for file in fs::read_dir(repository("crds")).unwrap() {
         let read = |mode: &str| {
             let mut command = kubectl(&format!("{mode} -o json -f"));
-            serde_json::from_str::<Value>(&command.arg(file.as_ref().unwrap().path()).ok()).unwrap()["spec"].take()
+            serde_json::from_str::<Value>(&command.arg(file.as_ref().unwrap().path()).ok()).unwrap()
+                ["spec"]
+                .take()
         };
         let (written, stored) = (read("patch --local --type=merge -p {}"), read("get"));
         assert!(written["versions"] == stored["versions"], "{}", written["names"]);
@@ -77,11 +109,14 @@ fn argo_cd_reads_health_from_the_ready_condition_of_this_generation() {
     let empty = "{apiVersion: v1, kind: ConfigMap, metadata: {name: argocd-cm}}";
     let patched = kubectl(patch).current_dir(repository("")).input(format!("---\n{empty}")).ok();
     let scripts = serde_json::from_str::<Value>(&patched).unwrap()["data"].take();
-    let scripts: Vec<_> = scripts.as_object().unwrap().values().map(|script| script.as_str().unwrap()).collect();
+    let scripts: Vec<_> =
+        scripts.as_object().unwrap().values().map(|script| script.as_str().unwrap()).collect();
     assert_eq!(scripts, [scripts[0]; 4]);
 
     let ready = |generation, status, reason| {
-        format!("{{conditions = {{{{type = 'Ready', observedGeneration = {generation}, status = '{status}', reason = '{reason}'}}}}}}")
+        format!(
+            "{{conditions = {{{{type = 'Ready', observedGeneration = {generation}, status = '{status}', reason = '{reason}'}}}}}}"
+        )
     };
     for (status, health) in [
         ("nil".to_owned(), "Progressing"),
@@ -94,6 +129,10 @@ fn argo_cd_reads_health_from_the_ready_condition_of_this_generation() {
             "obj = {{metadata = {{generation = 2}}, status = {status}}}\nio.write((function()\n{}\nend)().status)",
             scripts[0]
         );
-        assert_eq!(Command::new(installed("lua/usr/bin/lua5.1")).arg("-").input(program).ok(), health, "{status}");
+        assert_eq!(
+            Command::new(installed("lua/usr/bin/lua5.1")).arg("-").input(program).ok(),
+            health,
+            "{status}"
+        );
     }
 }

@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 use super::super::shop::*;
 use super::{exists, resource};
 
-const RESOURCES: &str = "custodylog/main custodypolicy/refunds witness/audit agentgrant/support-agent";
+const RESOURCES: &str =
+    "custodylog/main custodypolicy/refunds witness/audit agentgrant/support-agent";
 
 /// The keys of the first three resources, and the end of the grant.
 fn lasting(namespace: &Namespace) -> Vec<(Value, Value)> {
@@ -26,7 +27,9 @@ async fn each_kind_made_anew_adopts_its_keys_and_its_evidence() {
     let (before, token) = (lasting(&namespace), namespace.secret("support-agent-grant", "token"));
 
     namespace.kubectl(&format!("delete {RESOURCES}")).ok();
-    wait_until("their pods are gone", || (!exists(&namespace, "pods -l app.kubernetes.io/name=custody")).then_some(()));
+    wait_until("their pods are gone", || {
+        (!exists(&namespace, "pods -l app.kubernetes.io/name=custody")).then_some(())
+    });
     namespace.apply_examples(&["refunds/witness.yaml"]);
     let second = refund(&open(&namespace, json!({})).await, 8).await;
     namespace.wait_ready(RESOURCES);
@@ -36,7 +39,12 @@ async fn each_kind_made_anew_adopts_its_keys_and_its_evidence() {
     let files = verify(&namespace, &[first.receipt(), second.receipt()]);
     let log = namespace.reach(namespace.get(POLICY)["status"]["log"]["url"].as_str().unwrap());
     let mut audit = namespace.offline(&format!("audit --trust trust.json --log-url {log}"));
-    audit.arg("--older").arg(&files[0]).arg("--newer").arg(&files[1]).ok();
+    let report = audit.arg("--older").arg(&files[0]).arg("--newer").arg(&files[1]).finish().stdout;
+    assert!(report.contains("PASS  newer log extends older log"), "{report}");
+
+    namespace.kubectl("delete secret/refunds-gateway-tokens").ok();
+    assert!(namespace.wait_for_reason(POLICY, "DataMissing").contains("refunds-gateway-tokens"));
+    assert!(!exists(&namespace, "secret/refunds-gateway-tokens"));
 }
 
 #[test]
@@ -49,7 +57,11 @@ fn a_log_never_begins_anew_by_itself() {
 
     let postgres = json!({"postgres": {"urlFrom": {"secretKeyRef": {"name": "db", "key": "uri"}}}});
     namespace.patch(log, &json!({"spec": {"storage": postgres}}));
-    assert!(namespace.wait_for_reason(log, "MigrationNeeded").contains("custody.dev/migrated-to=postgres"));
+    assert!(
+        namespace
+            .wait_for_reason(log, "MigrationNeeded")
+            .contains("custody.dev/migrated-to=postgres")
+    );
     assert!(!exists(&namespace, "deployment/main-log"));
     namespace.patch(log, &json!({"spec": {"storage": null}}));
 
@@ -66,6 +78,7 @@ fn a_log_never_begins_anew_by_itself() {
 
     namespace.patch(log, &json!({"metadata": {"annotations": {"custody.dev/migrated-to": "postgres"}}, "spec": {"storage": postgres}}));
     wait_until("the backend has changed", || {
-        (exists(&namespace, "deployment/main-log") && !exists(&namespace, "statefulset/main-log")).then_some(())
+        (exists(&namespace, "deployment/main-log") && !exists(&namespace, "statefulset/main-log"))
+            .then_some(())
     });
 }

@@ -14,12 +14,13 @@ use serde_json::Value;
 
 /// The manifest of one of our resources, with `spec` as YAML on one line.
 pub fn resource(kind: &str, name: &str, spec: &str) -> String {
-    format!("apiVersion: custody.dev/v1alpha1\nkind: {kind}\nmetadata: {{name: {name}}}\nspec: {{{spec}}}\n")
+    format!(
+        "apiVersion: custody.dev/v1alpha1\nkind: {kind}\nmetadata: {{name: {name}}}\nspec: {{{spec}}}\n"
+    )
 }
 
 /// The least that a policy must say.
-pub const SMALL_POLICY: &str =
-    "log: {ref: {name: main}}, cedar: {inline: ''}, upstreams: [{name: a, mcp: {url: 'http://shop:8080/mcp'}}]";
+pub const SMALL_POLICY: &str = "log: {ref: {name: main}}, cedar: {inline: ''}, upstreams: [{name: a, mcp: {url: 'http://shop:8080/mcp'}}]";
 
 /// `helm` with the words of `line`, in the repository.
 pub fn helm(line: &str) -> Command {
@@ -44,7 +45,12 @@ pub fn exists(namespace: &Namespace, object: &str) -> bool {
 
 /// Waits until the value at `pointer` in an object passes `test`.
 #[track_caller]
-fn wait_for_field(namespace: &Namespace, object: &str, pointer: &str, test: impl Fn(&Value) -> bool) {
+fn wait_for_field(
+    namespace: &Namespace,
+    object: &str,
+    pointer: &str,
+    test: impl Fn(&Value) -> bool,
+) {
     wait_until(&format!("{pointer} of {object} is as expected"), || {
         test(namespace.get(object).pointer(pointer).unwrap_or(&Value::Null)).then_some(())
     });

@@ -12,25 +12,48 @@ const GATEWAY: &str = "statefulset/refunds-gateway";
 #[tokio::test]
 async fn only_our_fields_are_ours_and_each_edit_reaches_the_pods() {
     let namespace = Namespace::new("fields");
-    let network = json!({"ingress": {"host": "refunds.example"}, "allowFromNamespaces": ["agents"]});
+    let network =
+        json!({"ingress": {"host": "refunds.example"}, "allowFromNamespaces": ["agents"]});
     open(&namespace, json!({"network": network, "pod": {"labels": {"team": "payments"}}})).await;
-    assert!(exists(&namespace, "ingress/refunds-gateway") && exists(&namespace, "networkpolicy/refunds-gateway"));
+    assert!(
+        exists(&namespace, "ingress/refunds-gateway")
+            && exists(&namespace, "networkpolicy/refunds-gateway")
+    );
     assert!(exists(&namespace, "pods -l team=payments"));
 
     namespace.kubectl("annotate service/refunds-gateway mesh.example/injected=yes").ok();
-    namespace.patch("service/refunds-gateway", &json!({"spec": {"selector": {"custody.dev/workload": "other"}}}));
-    wait_for_field(&namespace, "service/refunds-gateway", "/spec/selector/custody.dev~1workload", |it| it == "refunds-gateway");
+    namespace.patch(
+        "service/refunds-gateway",
+        &json!({"spec": {"selector": {"custody.dev/workload": "other"}}}),
+    );
+    wait_for_field(
+        &namespace,
+        "service/refunds-gateway",
+        "/spec/selector/custody.dev~1workload",
+        |it| it == "refunds-gateway",
+    );
     namespace.kubectl("delete rolebinding/refunds-gateway").ok();
-    wait_until("the RoleBinding is back", || exists(&namespace, "rolebinding/refunds-gateway").then_some(()));
+    wait_until("the RoleBinding is back", || {
+        exists(&namespace, "rolebinding/refunds-gateway").then_some(())
+    });
 
     namespace.kubectl(&format!("rollout restart {GATEWAY}")).ok();
     apply_policy(&namespace, json!({}));
     namespace.wait_ready(POLICY);
-    assert!(!exists(&namespace, "pods -l team=payments"), "Ready came before the edit had reached the pod");
-    assert!(!exists(&namespace, "ingress/refunds-gateway") && !exists(&namespace, "networkpolicy/refunds-gateway"));
+    assert!(
+        !exists(&namespace, "pods -l team=payments"),
+        "Ready came before the edit had reached the pod"
+    );
+    assert!(
+        !exists(&namespace, "ingress/refunds-gateway")
+            && !exists(&namespace, "networkpolicy/refunds-gateway")
+    );
     let annotations = &namespace.get(GATEWAY)["spec"]["template"]["metadata"]["annotations"];
     assert!(annotations["kubectl.kubernetes.io/restartedAt"].is_string());
-    assert_eq!(namespace.get("service/refunds-gateway")["metadata"]["annotations"]["mesh.example/injected"], "yes");
+    assert_eq!(
+        namespace.get("service/refunds-gateway")["metadata"]["annotations"]["mesh.example/injected"],
+        "yes"
+    );
 
     let typo = "permit (principal, action == Action::\"stripe.refnud\", resource);";
     namespace.patch("configmap/refund-rules", &json!({"data": {"policy.cedar": typo}}));
@@ -44,7 +67,9 @@ async fn only_our_fields_are_ours_and_each_edit_reaches_the_pods() {
 #[test]
 fn a_wrong_resource_says_why_and_holds_up_no_other() {
     let namespace = Namespace::new("wrong");
-    let policy = |name, more: &str| resource("CustodyPolicy", name, &format!("{SMALL_POLICY}, replicas: 0, {more}"));
+    let policy = |name, more: &str| {
+        resource("CustodyPolicy", name, &format!("{SMALL_POLICY}, replicas: 0, {more}"))
+    };
     let stolen = "captureKeyFrom: {secretKeyRef: {name: main-log-tokens, key: admin}}";
     let no_database = "storage: {postgres: {urlFrom: {secretKeyRef: {name: db, key: uri}}}}";
     namespace.kubectl("create service clusterip taken-gateway --tcp=80").ok();
@@ -59,8 +84,12 @@ fn a_wrong_resource_says_why_and_holds_up_no_other() {
     ];
     namespace.apply(&manifests.join("---\n"));
     for (object, reason, words) in [
-        ("custodypolicy/malformed", "InvalidSpec", "expected a string"),
-        ("custodypolicy/taken", "NameTaken", "taken-gateway exists and was not made for this resource"),
+        ("custodypolicy/malformed", "InvalidSpec", "spec.pod.tolerations[0].key: "),
+        (
+            "custodypolicy/taken",
+            "NameTaken",
+            "taken-gateway exists and was not made for this resource",
+        ),
         ("custodypolicy/thief", "NotAllowed", "spec.captureKeyFrom: "),
         ("custodypolicy/keyless", "InvalidSpec", "spec.keyFrom: not an Ed25519 private key"),
         ("custodypolicy/routed", "ApiError", "the cluster has no Gateway API"),
@@ -74,7 +103,12 @@ fn a_wrong_resource_says_why_and_holds_up_no_other() {
     namespace.kubectl("delete service/taken-gateway").ok();
     namespace.apply(&policy("malformed", ""));
     for object in ["custodypolicy/taken", "custodypolicy/malformed"] {
-        wait_until("the mended policy goes on", || namespace.readiness(object)["message"].as_str()?.contains("scaled to zero").then_some(()));
+        wait_until("the mended policy goes on", || {
+            namespace.readiness(object)["message"]
+                .as_str()?
+                .contains("scaled to zero")
+                .then_some(())
+        });
     }
 }
 
@@ -85,14 +119,20 @@ async fn a_shared_log_serves_a_namespace_only_while_it_lists_it() {
     evidence.apply_examples(&["refunds/log.yaml"]);
     namespace.apply_examples(&SURROUNDINGS[1..]);
     let grants_from = json!([{"namespaces": [team.name], "scopes": ["*"]}]);
-    apply_policy(&namespace, json!({"log": {"ref": {"name": "main", "namespace": evidence.name}}, "grantsFrom": grants_from}));
+    apply_policy(
+        &namespace,
+        json!({"log": {"ref": {"name": "main", "namespace": evidence.name}}, "grantsFrom": grants_from}),
+    );
     assert!(namespace.wait_for_reason(POLICY, "NotAllowed").contains("allowedNamespaces"));
 
     evidence.patch("custodylog/main", &json!({"spec": {"allowedNamespaces": [namespace.name]}}));
     let agent = ready_agent(&namespace, "support-agent").await;
     let role = format!("role/custody:{}:refunds-gateway", namespace.name);
     assert!(!exists(&team, &role));
-    team.apply(&grant("visitor", json!({"policyRef": {"name": "refunds", "namespace": namespace.name}})));
+    team.apply(&grant(
+        "visitor",
+        json!({"policyRef": {"name": "refunds", "namespace": namespace.name}}),
+    ));
     team.wait_ready("agentgrant/visitor");
     assert!(exists(&team, &role));
 
