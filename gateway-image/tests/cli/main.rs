@@ -7,3 +7,4 @@ mod log;
 mod program;
 mod relay;
 mod scratch;
+mod verifier;

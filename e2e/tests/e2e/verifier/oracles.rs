@@ -108,7 +108,7 @@ async fn agentrust_trace_accepts_our_trust_records() {
                 .receipt(),
         );
     }
-    let mut export = site.command("trace export receipts --key gateway.key --out records --gateway-url https://gateway.example");
+    let mut export = site.command("trace export --receipts receipts --key gateway.key --out records --gateway-url https://gateway.example");
     let listing = export.args(site.key_flags()).ok();
     let records =
         listing.lines().filter_map(|line| line.split(' ').next()).map(|path| site.path(path));

@@ -28,7 +28,7 @@ impl Command {
             Self::Verifier(args) => args.run().await,
             Self::Verdict(args) => args.run(),
             Self::Attest(command) => command.run().await,
-            Self::Trace(command) => command.run(),
+            Self::Trace(command) => command.run().await,
         }
     }
 }

@@ -17,9 +17,8 @@ use crate::outcome::Outcome;
 
 /// Whether `path` is a file that claims to be a run receipt.
 pub fn is_at(path: &Path) -> bool {
-    // An export can be far larger than memory.
-    let is_small = path.metadata().is_ok_and(|file| file.is_file() && file.len() < 256 << 20);
-    let text = is_small.then(|| files::read(path).ok()).flatten().unwrap_or_default();
+    // A pipe can be read only once.
+    let text = path.is_file().then(|| files::read(path).ok()).flatten().unwrap_or_default();
     Json::parse_like_python(&text, DEFAULT_DEPTH)
         .is_ok_and(|(json, _)| Kind::of(&json) == Some(Kind::Run))
 }

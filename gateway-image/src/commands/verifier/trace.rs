@@ -1,18 +1,20 @@
 //! `custody trace`
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use custody_evidence::receipt::{AUTHORIZATION_TYPE, Bundle};
+use custody_evidence::trust::Role;
 use custody_evidence::verify::Verifier;
 use custody_evidence::{Digest, Time};
-use custody_plumbing::files::{self, FileError};
+use custody_plumbing::files;
+use custody_review::period;
+use custody_store::{Entry, Filter};
 use custody_verifier::trace::export::{Declared, Exported, Exporter};
 use custody_verifier::{Input, Limits, Verdict, trace};
 
 use crate::commands::evidence::printing;
 use crate::commands::evidence::trust::TrustArgs;
+use crate::commands::review::source::SourceArgs;
 use crate::inputs;
 use crate::outcome::Outcome;
 
@@ -31,9 +33,6 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct Export {
-    /// Receipts' files, or directories of them
-    #[arg(required = true)]
-    receipts: Vec<PathBuf>,
     /// The private key that signs the records: the gateway's, or another that your readers pin
     #[arg(long, value_name = "FILE")]
     key: PathBuf,
@@ -61,14 +60,25 @@ pub struct Export {
     /// SHA-256 of the gateway's program or image [default: that of this program]
     #[arg(long, value_name = "HEX")]
     gateway_digest: Option<Digest>,
+    /// Only this agent's calls
+    #[arg(long)]
+    agent: Option<String>,
+    /// Only calls from this time on: 2026-10-01T09:00:00Z, a UTC day, or an age such as 24h
+    #[arg(long, value_name = "TIME", value_parser = period::start)]
+    from: Option<Time>,
+    /// Only calls up to this time, in the same forms
+    #[arg(long, value_name = "TIME", value_parser = period::end)]
+    to: Option<Time>,
+    #[command(flatten)]
+    source: SourceArgs,
     #[command(flatten)]
     trust: TrustArgs,
 }
 
 impl Command {
-    pub fn run(self) -> Result<Outcome> {
+    pub async fn run(self) -> Result<Outcome> {
         match self {
-            Self::Export(args) => args.run(),
+            Self::Export(args) => args.run().await,
             Self::Verify { file, trust } => {
                 let report =
                     trace::verify(Input::Text(&files::read(file)?), &trust.read()?, &Limits::LOCAL);
@@ -84,41 +94,37 @@ impl Command {
 
 impl Export {
     /// Writes nothing unless every receipt verifies: a record that left one out would look complete.
-    fn run(self) -> Result<Outcome> {
-        let (key, verifier) =
-            (inputs::private_key(&self.key)?, Verifier::new(self.trust.read_with_issuer()?));
+    async fn run(self) -> Result<Outcome> {
+        let (key, opened) = (inputs::private_key(&self.key)?, self.source.open().await?);
+        let trust = opened.trust(&self.trust).await?;
+        ensure!(
+            trust.has(Role::Issuer),
+            "give the gateway's public key with --issuer-key, or a trust file with --trust"
+        );
+        let verifier = Verifier::new(trust);
         let mut exporter = Exporter::new(&verifier);
-        for path in self.files()? {
-            let bundle = Bundle::parse(files::read(&path)?).with_context(|| inputs::name(&path))?;
-            if is_authorization(&bundle) {
-                continue;
-            }
-            if let Err(fault) = exporter.add(bundle) {
-                printing::line(format_args!("{}: {fault}; nothing was exported", path.display()))?;
-                return Ok(Outcome::Failure);
-            }
+        let mut faults: Vec<_> =
+            opened.source.unreadable().iter().map(ToString::to_string).collect();
+        let filter = Filter {
+            agent: self.agent.clone(),
+            from: self.from,
+            to: self.to,
+            ..Filter::receipts()
+        };
+        let add_page = |entries: Vec<Entry>| {
+            faults.extend(entries.into_iter().filter_map(|entry| add(&mut exporter, entry).err()));
+            Ok(())
+        };
+        opened.source.each_page(filter, add_page).await?;
+        if !faults.is_empty() {
+            faults.iter().try_for_each(printing::line)?;
+            printing::line("nothing was exported")?;
+            return Ok(Outcome::Failure);
         }
         let records = exporter.finish(&self.declared()?, &key, Time::now())?;
-        ensure!(
-            !records.is_empty(),
-            "there are no receipts there; name their files or the directory that holds them"
-        );
+        ensure!(!records.is_empty(), "{} has no such receipts", opened.source.name());
         records.iter().try_for_each(|record| write(record, &self.out))?;
         Ok(Outcome::Success)
-    }
-
-    fn files(&self) -> Result<Vec<PathBuf>> {
-        let (directories, mut paths): (Vec<_>, Vec<_>) =
-            self.receipts.iter().cloned().partition(|path| path.is_dir());
-        for directory in directories {
-            for entry in fs::read_dir(&directory).map_err(FileError::at("list", &directory))? {
-                paths.extend(
-                    Some(entry?.path())
-                        .filter(|path| path.extension().is_some_and(|it| it == "json")),
-                );
-            }
-        }
-        Ok(paths)
     }
 
     fn declared(&self) -> Result<Declared> {
@@ -143,12 +149,12 @@ impl Export {
     }
 }
 
-/// An authorization lies beside its receipt, which holds it too.
-fn is_authorization(bundle: &Bundle) -> bool {
-    bundle
-        .envelope
-        .payload_json()
-        .is_ok_and(|statement| statement["predicateType"] == AUTHORIZATION_TYPE)
+fn add(exporter: &mut Exporter<'_>, entry: Entry) -> Result<(), String> {
+    let id = entry.summary.id;
+    let bundle = entry
+        .into_bundle()
+        .ok_or_else(|| format!("receipt {id}: it is not in the log yet; try again"))?;
+    exporter.add(bundle).map_err(|fault| format!("receipt {id}: {fault}"))
 }
 
 fn write(

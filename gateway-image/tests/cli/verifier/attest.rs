@@ -1,0 +1,173 @@
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
+
+use custody_e2e::{Run, Server, free_port};
+use serde_json::Value;
+
+use super::{RECEIPT, SIGNER, attest, event, hook, run_receipt};
+use crate::scratch::Scratch;
+
+const SETTINGS: &str = "home/.claude/settings.json";
+
+#[test]
+fn the_command_that_init_registers_records_a_session() {
+    let desk = Scratch::new();
+    assert!(attest(&desk, "init --dry-run").ok().contains("PostToolUseFailure"));
+    assert!(!desk.path("home").exists());
+    attest(&desk, "init --verifier-url https://verify.example").ok();
+    assert_eq!(attest(&desk, "init").ok().matches("needs no change").count(), 2);
+    assert_eq!(
+        fs::metadata(desk.path(SIGNER).with_extension("key")).unwrap().permissions().mode() & 0o777,
+        0o600
+    );
+
+    let settings: Value = serde_json::from_str(&desk.read(SETTINGS)).unwrap();
+    let said = ["PostToolUse", "Stop"].map(|name| {
+        let command = settings["hooks"][name][0]["hooks"][0]["command"].as_str().unwrap();
+        let mut shell = Command::new("sh");
+        shell.args(["-c", command]).env_clear().env("HOME", desk.path("home"));
+        shell.input(event(&desk, name, "t1")).ok()
+    });
+    assert_eq!(said[0], "");
+    let notice: Value = serde_json::from_str(&said[1]).unwrap();
+    assert!(notice["systemMessage"].as_str().unwrap().contains("https://verify.example/verify/"));
+    assert!(attest(&desk, "status").ok().contains("claude-code s · 1 tool call"));
+
+    attest(&desk, "uninstall").ok();
+    assert_eq!(
+        (desk.read(SETTINGS), desk.read("home/.codex/hooks.json")),
+        ("{}\n".into(), "{}\n".into())
+    );
+}
+
+#[test]
+fn one_broken_settings_file_leaves_the_other_untouched_too() {
+    let desk = Scratch::new();
+    fs::create_dir(desk.path(".codex")).unwrap();
+    desk.write(".codex/hooks.json", "{oops");
+    let run = attest(&desk, "init --project").finish();
+    assert!(run.code == 2 && run.stderr.contains("hooks.json"), "{run:?}");
+    assert!(!desk.path(".claude").exists() && desk.read(".codex/hooks.json") == "{oops");
+}
+
+#[test]
+fn parallel_hooks_lose_no_call() {
+    let desk = Scratch::new();
+    let start = |(id, name): (usize, &str)| {
+        let mut command = attest(&desk, "hook --agent claude-code");
+        command
+            .input(event(&desk, name, &format!("call-{id}")))
+            .stdout(std::process::Stdio::null())
+            .spawn()
+            .unwrap()
+    };
+    let names = ["PostToolUse", "PostToolUse", "PostToolUse", "Stop"].into_iter().cycle().take(32);
+    let hooks: Vec<_> = names.enumerate().map(start).collect();
+    hooks.into_iter().for_each(|mut hook| assert!(hook.wait().unwrap().success()));
+    attest(&desk, "seal").ok();
+    assert_eq!(desk.read(RECEIPT).matches("\"call-").count(), 24);
+    assert!(
+        desk.ok(&format!("verify {RECEIPT} --issuer-key {SIGNER}"))
+            .contains("one of the pinned keys")
+    );
+    assert!(attest(&desk, "status").ok().contains("errors    none"));
+}
+
+#[test]
+fn a_hook_succeeds_in_silence_whatever_it_is_given() {
+    let desk = Scratch::new();
+    for input in [
+        "",
+        "PRIVATE",
+        "[]",
+        &"[".repeat(9999),
+        r#"{"hook_event_name":"Stop"}"#,
+        r#"{"hook_event_name":"New"}"#,
+    ] {
+        let run = attest(&desk, "hook --agent codex").input(input).finish();
+        assert_eq!((run.code, run.stdout.as_str(), run.stderr.as_str()), (0, "", ""));
+    }
+    let errors = desk.read("home/.local/state/custody/attest/attest.log");
+    assert!(errors.contains("no session_id") && !errors.contains("PRIVATE"), "{errors}");
+}
+
+#[test]
+fn both_verify_commands_take_a_run_receipt() {
+    let desk = Scratch::new();
+    desk.write("edited.json", run_receipt(&desk).replace("Read", "Bash"));
+    desk.ok("keygen --dir . --name other");
+    for command in ["verify", "attest verify"] {
+        let report = desk.ok(&format!("{command} {RECEIPT}"));
+        assert!(
+            report.starts_with("valid sha256:") && report.contains("only embedded"),
+            "{report}"
+        );
+        assert!(report.contains("does not cover: created_at, journal.events[].index"), "{report}");
+        let edited = desk.run(&format!("{command} edited.json"));
+        assert!(
+            edited.code == 1 && edited.stdout.starts_with("invalid (journal_chain at step 1)"),
+            "{edited:?}"
+        );
+        assert_eq!(desk.run(&format!("{command} {RECEIPT} --issuer-key other.pub")).code, 1);
+        assert_eq!(desk.run(&format!("{command} missing.json --issuer-key other.pub")).code, 2);
+    }
+    assert_eq!(desk.run(&format!("verify {RECEIPT} --require-strict")).code, 2);
+}
+
+#[test]
+fn a_link_names_the_receipt_and_its_place_on_github() {
+    let desk = Scratch::new();
+    assert_eq!(attest(&desk, "link").finish().code, 1);
+    run_receipt(&desk);
+    let git =
+        |line: &str| Command::new("git").current_dir(desk.path("")).args(line.split(' ')).ok();
+    git("init --quiet --initial-branch topic");
+    git("remote add origin https://me:token@github.com/acme/app.git");
+    let report: Value =
+        serde_json::from_str(&desk.ok(&format!("verify {RECEIPT} --json"))).unwrap();
+    let source = "https%3A%2F%2Fraw.githubusercontent.com%2Facme%2Fapp%2Ftopic%2F.custody%2Freceipts%2Fs.json";
+    let url = format!(
+        "http://127.0.0.1:8794/verify/{}?from={source}",
+        report["receipt_sha256"].as_str().unwrap()
+    );
+    assert_eq!(
+        attest(&desk, "link").ok(),
+        format!("{url}\nSession receipt: [verify]({url}) · 1 tool call · 0 files · signed\n")
+    );
+}
+
+#[test]
+fn each_seal_reaches_the_log_even_if_it_was_down() {
+    let (desk, port) = (Scratch::new(), free_port());
+    desk.ok("keygen --dir . --name log");
+    desk.write("token", "log-token\r\n");
+    attest(
+        &desk,
+        &format!(
+            "init --log-url http://127.0.0.1:{port}/ --log-key log.pub --log-token-file token"
+        ),
+    )
+    .ok();
+    let verify =
+        || desk.run(&format!("attest verify {RECEIPT} --issuer-key {SIGNER} --log-key log.pub"));
+    run_receipt(&desk);
+    assert!(attest(&desk, "status").ok().contains("seals waiting: 1"));
+    assert!(verify().stdout.starts_with("invalid (log_inclusion)"));
+
+    let mut log = desk.command(&format!(
+        "log --file log.jsonl --key log.key --token-env T --hash-only --port {port}"
+    ));
+    let _log = Server::start(log.env("T", "log-token"));
+    attest(&desk, "seal").ok();
+    assert_eq!(verify().code, 0);
+    let first_proof = desk.read(".custody/receipts/s.proof");
+
+    hook(&desk, "PostToolUse");
+    hook(&desk, "SessionEnd");
+    // A hook gives the log little time, which a busy machine may use up.
+    attest(&desk, "seal").ok();
+    assert_eq!(verify().code, 0);
+    desk.write(".custody/receipts/s.proof", first_proof);
+    assert!(verify().stdout.contains("another seal"));
+}
