@@ -2,7 +2,12 @@
 
 #[path = "../../../../crates/store/tests/store/contract/mod.rs"]
 mod contract;
+mod approvals;
+mod bank;
+mod limits;
+mod operations;
 mod plumbing;
+mod replicas;
 mod postgres;
 
 use std::sync::{Arc, Mutex, Weak};
