@@ -11,4 +11,4 @@ mod pod;
 mod source;
 
 pub use control::*;
-pub use pod::{Admin, Pod, PodError, PodOptions};
+pub use pod::{Admin, Pod, PodError, PodOptions, own_store, schema};

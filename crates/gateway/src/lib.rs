@@ -21,6 +21,7 @@ mod server;
 mod snapshot;
 mod status;
 mod upkeep;
+mod vetting;
 
 pub use gateway::{Gateway, Parts, StartError};
 pub use grants::{Authenticator, Caller, Grants, Identity};

@@ -118,6 +118,9 @@ pub trait Log: Send + Sync {
         retry_from: Option<u64>,
     ) -> Result<Vec<Proof>, AppendError>;
 
+    /// How many leaves the log has now.
+    async fn size(&self) -> Result<u64, AppendError>;
+
     /// The largest head that was verified or remembered.
     fn newest_head(&self) -> Option<SignedHead>;
 

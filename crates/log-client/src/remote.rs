@@ -232,6 +232,11 @@ impl Log for RemoteLog {
         Ok(proofs)
     }
 
+    async fn size(&self) -> Result<u64, AppendError> {
+        self.prepare().await?;
+        Ok(self.trusted(self.reader.head().await?.envelope)?.head.tree_size)
+    }
+
     fn newest_head(&self) -> Option<SignedHead> {
         self.newest.get().or_else(|| self.remembered.lock().clone())
     }

@@ -54,6 +54,10 @@ impl Log for LocalLog {
         Ok(proofs)
     }
 
+    async fn size(&self) -> Result<u64, AppendError> {
+        Ok(self.tree.head(None).await?.head.tree_size)
+    }
+
     fn newest_head(&self) -> Option<SignedHead> {
         self.newest.get()
     }

@@ -68,6 +68,10 @@ impl Batch {
 
     pub fn write(&mut self, tx: &mut Tx, owner: i64) -> Result<()> {
         let mut tip = Tip::read(tx, owner)?;
+        tip.standing.is_writable()?;
+        if let Err(error) = tip.standing.admits() {
+            self.refuse_new_calls(&error);
+        }
         self.authorize(tx, &tip)?;
         outbox::record(tx, &mut tip, &self.proofs)?;
         self.end(tx, &mut tip)?;

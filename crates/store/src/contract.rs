@@ -5,7 +5,7 @@ use custody_evidence::head::Proof;
 use custody_evidence::receipt::{Bundle, Summary};
 use custody_evidence::{Digest, Envelope, Time};
 
-use crate::{Claims, Entry, Guards, InFlight, Kind, Records, Refusal, Result, Seq};
+use crate::{Claims, Entry, Guards, InFlight, Kind, LogUse, Records, Refusal, Result, Seq};
 
 /// A gateway's evidence and the state that its replicas share.
 ///
@@ -17,6 +17,10 @@ use crate::{Claims, Entry, Guards, InFlight, Kind, Records, Refusal, Result, Seq
 /// when it closes, when its process dies (SQLite), or when its lease runs out (Postgres).
 #[async_trait]
 pub trait Store: Records + Guards {
+    /// Whether the store is fit to serve beside a log of this size, which is `None` if the log does
+    /// not answer. Ask before anything is appended, and with a size that was fetched beforehand.
+    async fn vet(&self, log: Option<(u64, LogUse)>) -> Result<()>;
+
     /// Admits a call and takes its claims, or does neither. Once it is admitted, the call gets a
     /// receipt whatever happens to the process. After an error it must not be forwarded.
     async fn begin(&self, intent: Intent, claims: Claims) -> Result<Result<Begun, Refusal>>;

@@ -13,8 +13,9 @@ use crate::tables::entries::{self, NewEntry};
 use crate::tables::{facts, intents, operations, outbox, requests, revocations};
 use crate::writer::Writer;
 use crate::{
-    Begun, Claims, Error, Guards, InFlight, Intent, Kind, Lapsed, Location, Operation, OverLimit,
-    Quota, Reader, Receipt, Refusal, Request, Result, Revoked, Seq, Statement, Store, Unlogged,
+    Begun, Claims, Error, Guards, InFlight, Intent, Kind, Lapsed, Location, LogUse, Operation,
+    OverLimit, Quota, Reader, Receipt, Refusal, Request, Result, Revoked, Seq, Statement, Store,
+    Unlogged, upkeep,
 };
 
 /// How a store guards against a full disk and a dead replica.
@@ -61,6 +62,10 @@ impl AsRef<Reader> for Database {
 
 #[async_trait]
 impl Store for Database {
+    async fn vet(&self, log: Option<(u64, LogUse)>) -> Result<()> {
+        self.writer.transact(Mode::Synced, move |tx, _| upkeep::vet(tx, log)).await
+    }
+
     async fn begin(&self, mut intent: Intent, claims: Claims) -> Result<Result<Begun, Refusal>> {
         let (id, has_claims) = (intent.summary.id, claims != Claims::default());
         let call = self.held.take(Ticket { number: 0, id, authorization: None, has_claims });

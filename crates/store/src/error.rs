@@ -20,6 +20,15 @@ pub enum Error {
     /// The store cannot be used as it is; the text says why, and what to do.
     #[error("{0}")]
     Unusable(String),
+    /// The store has lost its latest writes.
+    #[error(
+        "the evidence store is {leaves} leaves behind its log, so it may have forgotten spent \
+         approvals and budgets. Restore a newer backup, or accept the loss with `custody store recover`"
+    )]
+    Behind {
+        /// How many leaves of the log it does not know.
+        leaves: u64,
+    },
     /// Something that was stored cannot be read.
     #[error("the evidence store is damaged: {0}")]
     Damaged(String),

@@ -74,6 +74,8 @@ pub enum Spend {
     Approval {
         /// Its id.
         id: Uuid,
+        /// When it was signed.
+        issued_at: Time,
         /// The request that it answers.
         request: Option<Uuid>,
     },

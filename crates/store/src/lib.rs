@@ -8,6 +8,7 @@
 //! both, and [`Reader`] only reads. The rules are written once, in `tables`, over the two drivers in `sql`.
 
 pub mod remote;
+pub mod upkeep;
 
 mod batch;
 mod contract;
@@ -33,3 +34,5 @@ pub use in_flight::InFlight;
 pub use location::Location;
 pub use reader::Reader;
 pub use records::{Counts, Entry, Filter, Kind, Order, Page, Query, Records, Seq};
+pub use upkeep::LogUse;
+pub(crate) use upkeep::Standing;

@@ -70,6 +70,11 @@ impl Kind {
         Self::Suspension,
         Self::Pruning,
     ];
+
+    /// Whether this is a receipt or an authorization.
+    pub fn is_of_a_call(self) -> bool {
+        matches!(self, Self::Receipt | Self::Authorization)
+    }
 }
 
 /// A signed statement in a store.

@@ -38,10 +38,12 @@ impl Room {
         Self { dir, reserve, free: u64::MAX, measured: None }
     }
 
-    /// Whether new calls may be admitted.
-    pub fn check(&mut self, in_flight: usize) -> Result<()> {
+    /// Whether new calls may be admitted. Pruning frees room inside the database's file rather than
+    /// on the volume: `spare` says how much. Half of the reserve must still be really free.
+    pub fn check(&mut self, in_flight: usize, spare: impl FnOnce() -> Result<u64>) -> Result<()> {
         self.measure();
-        if self.free < self.reserve.saturating_add(in_flight as u64 * PER_CALL) {
+        let needed = self.reserve.saturating_add(in_flight as u64 * PER_CALL);
+        if self.free < self.reserve / 2 || (self.free < needed && spare()? < needed) {
             return Err(Error::Full { free_mib: self.free >> 20 });
         }
         Ok(())

@@ -12,6 +12,7 @@ use crate::batch::{Batch, Job, Reply};
 use crate::in_flight::Held;
 use crate::room::Room;
 use crate::sql::{Access, Mode, Session, Tx};
+use crate::tables::marks;
 use crate::tables::owners::{self, Owner};
 use crate::{Error, Location, Options, Result};
 
@@ -76,7 +77,11 @@ impl Writer {
     ) -> Result<T> {
         let task = |reply: Reply<T>| -> Task {
             Box::new(move |Worker { session, owner, .. }| {
-                reply.send(session.transact(mode, |tx| work(tx, owner))).ok();
+                let outcome = session.transact(mode, |tx| {
+                    marks::standing(tx)?.is_writable()?;
+                    work(tx, owner)
+                });
+                reply.send(outcome).ok();
             })
         };
         self.ask(|waiting, reply| waiting.tasks.push(task(reply))).await
@@ -173,7 +178,8 @@ impl Worker {
     }
 
     fn commit(&mut self, batch: &mut Batch) {
-        if let Err(full) = self.room.check(self.held.count()) {
+        let spare = || self.session.transact(Mode::Snapshot, |tx| tx.spare_bytes());
+        if let Err(full) = self.room.check(self.held.count(), spare) {
             batch.refuse_new_calls(&full);
         }
         let Some(mode) = batch.mode() else { return };

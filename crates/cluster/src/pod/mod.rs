@@ -5,6 +5,7 @@ mod admin;
 mod parts;
 mod reporter;
 mod scribe;
+mod storage;
 
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
@@ -23,6 +24,7 @@ use crate::source::{Feed, Standing, View};
 pub use admin::Admin;
 use parts::Fixtures;
 use reporter::Reporter;
+pub use storage::{own_store, schema};
 
 static CURRENT_AT: LazyLock<GaugeVec> = LazyLock::new(|| {
     let help = "Until when the gateway's watches are known to have missed nothing.";
@@ -88,6 +90,7 @@ impl Pod {
             (Feed::start(client.clone(), namespace, policy), View::default());
         let publication = first_publication(&mut feed, &mut view).await?;
         let (fixtures, parts) = Fixtures::open(&publication, &options.store_dir).await?;
+        storage::wait_until_fit(&parts, &publication, &client, &options).await;
         for tombstone in parts.store.revoked().await? {
             if let Revoked::Name(grant) = tombstone {
                 view.revoke(Tombstone { grant, digest: None, reason: None, at: Time::now() });

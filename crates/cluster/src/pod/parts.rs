@@ -9,7 +9,7 @@ use custody_api::{FieldError, Interval};
 use custody_evidence::{PrivateKey, Secret};
 use custody_gateway::Parts;
 use custody_log_client::{RemoteLog, RemoteOptions};
-use custody_store::{Database, Location};
+use custody_store::Database;
 
 use super::PodError;
 
@@ -26,14 +26,7 @@ impl Fixtures {
         publication: &Publication,
         store_dir: &Path,
     ) -> Result<(Self, Parts), PodError> {
-        let policy = &publication.policy;
-        let location = match publication.postgres_url()? {
-            Some(url) => Location::Postgres {
-                url: url.clone(),
-                schema: format!("custody_{}_{}", policy.namespace, policy.name),
-            },
-            None => Location::Dir(store_dir.to_owned()),
-        };
+        let location = super::storage::location(publication, store_dir)?;
         let log = Arc::new(remote_log(publication)?);
         let parts = Parts {
             key: PrivateKey::from_seed(&publication.credentials.sealing_secret.0.hash().0),

@@ -174,7 +174,11 @@ impl Stakes<'_> {
     ) -> Option<Execution> {
         match &self.approval.as_ref()?.1.verdict {
             Ok(approval) => {
-                self.spend = Some(Spend::Approval { id: approval.approval_id, request })
+                self.spend = Some(Spend::Approval {
+                    id: approval.approval_id,
+                    issued_at: approval.issued_at,
+                    request,
+                })
             }
             Err(why) => verdict.overrule(format!("approval rejected: {why}{more}")),
         }

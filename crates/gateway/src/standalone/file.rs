@@ -99,7 +99,7 @@ pub struct ApprovalsFile {
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct OperationsFile {
     pub database: Option<PathBuf>,
     pub budgets: Vec<Budget>,

@@ -16,7 +16,7 @@ pub(crate) use value::{Decode, Row, Value, values};
 use crate::{Error, Location, Result};
 
 /// The steps that make the tables, in SQLite's spelling. Steps are only ever added at the end.
-const SCHEMA: [&str; 1] = [include_str!("../tables/schema.sql")];
+pub(crate) const SCHEMA: [&str; 1] = [include_str!("../tables/schema.sql")];
 
 /// What a connection is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,6 +56,11 @@ pub(crate) trait Connection: Send {
         params: &[Value<'_>],
         each: &mut dyn FnMut(Row) -> Result<ControlFlow<()>>,
     ) -> Result<()>;
+
+    /// The bytes in the database's own files that new rows can take.
+    fn spare_bytes(&mut self) -> Result<u64> {
+        Ok(0)
+    }
 
     /// Whether the server is known to have hung up.
     fn is_closed(&mut self) -> bool {

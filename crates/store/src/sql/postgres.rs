@@ -97,8 +97,7 @@ async fn enter(client: &mut Client, schema: &str, access: Access, lock: i64) -> 
             if version < SCHEMA.len() {
                 migrate(client, &name, lock).await?;
             }
-            // A writer that has stopped in the middle of its turn must not hold up the others.
-            Ok(client.batch_execute("SET idle_in_transaction_session_timeout = '10s'").await?)
+            Ok(())
         }
     }
 }
@@ -126,7 +125,12 @@ fn identifier(name: &str) -> String {
 
 impl Connection for Postgres {
     fn begin(&mut self, mode: Mode) -> Result<()> {
-        let turn = format!("BEGIN; SELECT pg_advisory_xact_lock({})", self.lock);
+        // A writer that has stopped in the middle of its turn must not hold up the others.
+        let turn = format!(
+            "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '10s';
+             SELECT pg_advisory_xact_lock({})",
+            self.lock
+        );
         let sql = match mode {
             Mode::Snapshot => "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY".to_owned(),
             Mode::Unsynced => format!("{turn}; SET LOCAL synchronous_commit = off"),
@@ -154,16 +158,15 @@ impl Connection for Postgres {
         each: &mut dyn FnMut(Row) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
         let statement = self.prepared(sql)?;
-        self.driver.wait(async {
-            let mut rows = pin!(self.client.query_raw(&statement, params.iter()).await?);
-            while let Some(row) = rows.try_next().await? {
-                let columns = (0..row.len()).map(|index| column(&row, index));
-                if each(Row::new(columns.collect::<Result<_>>()?))?.is_break() {
-                    break;
-                }
+        let mut rows = pin!(self.driver.wait(self.client.query_raw(&statement, params.iter()))?);
+        // `each` runs outside the driver, so it may take its time and use another connection.
+        while let Some(row) = self.driver.wait(rows.try_next())? {
+            let columns = (0..row.len()).map(|index| column(&row, index));
+            if each(Row::new(columns.collect::<Result<_>>()?))?.is_break() {
+                break;
             }
-            Ok::<_, Error>(())
-        })
+        }
+        Ok(())
     }
 
     fn is_closed(&mut self) -> bool {

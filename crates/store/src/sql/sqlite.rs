@@ -135,6 +135,12 @@ impl Connection for Sqlite {
         Ok(())
     }
 
+    fn spare_bytes(&mut self) -> Result<u64> {
+        let number =
+            |name| self.connection.pragma_query_value(None, name, |row| row.get::<_, i64>(0));
+        Ok((number("freelist_count")? * number("page_size")?).unsigned_abs())
+    }
+
     fn execute_each(&mut self, sql: &str, rows: &[&[Value<'_>]]) -> Result<Vec<u64>> {
         let mut statement = self.connection.prepare_cached(sql)?;
         let execute = |params: &&[Value<'_>]| {

@@ -7,7 +7,7 @@ use custody_evidence::receipt::{Status, Summary};
 use custody_evidence::{Digest, Envelope, Time, operation};
 use uuid::Uuid;
 
-use crate::{Error, Kind, Result};
+use crate::{Error, Kind, Result, Standing};
 
 /// A parameter or a column.
 #[derive(Clone, Debug, PartialEq)]
@@ -16,6 +16,17 @@ pub(crate) enum Value<'a> {
     Integer(i64),
     Text(Cow<'a, str>),
     Blob(Cow<'a, [u8]>),
+}
+
+impl Value<'_> {
+    /// The bytes of a text or a blob.
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Text(text) => text.len(),
+            Self::Blob(bytes) => bytes.len(),
+            Self::Null | Self::Integer(_) => 0,
+        }
+    }
 }
 
 /// An array of parameters.
@@ -72,12 +83,11 @@ impl Row {
 
     /// The bytes of text and blobs that are left.
     pub fn size(&self) -> usize {
-        let size = |value: &Value<'_>| match value {
-            Value::Text(text) => text.len(),
-            Value::Blob(bytes) => bytes.len(),
-            Value::Null | Value::Integer(_) => 0,
-        };
-        self.0.as_slice().iter().map(size).sum()
+        self.0.as_slice().iter().map(Value::size).sum()
+    }
+
+    pub fn into_columns(self) -> Vec<Value<'static>> {
+        self.0.collect()
     }
 }
 
@@ -107,6 +117,7 @@ columns! {
     Integer(number) => bool: Some(number != 0);
     Integer(millis) => Time: Some(Time::from_millis(millis));
     Integer(number) => Kind: Kind::ALL.into_iter().find(|kind| *kind as i64 == number);
+    Integer(number) => Standing: Standing::ALL.into_iter().find(|it| *it as i64 == number);
     Text(text) => String: Some(text.into_owned());
     Text(name) => Status: Status::named(&name);
     Text(name) => operation::Status: operation::Status::named(&name);

@@ -1,9 +1,10 @@
 //! What a call takes when it begins, and gives back if it is never sent.
 
+use custody_evidence::Time;
 use custody_evidence::receipt::{Status, Summary};
 use uuid::Uuid;
 
-use super::operations;
+use super::{marks, operations};
 use crate::sql::{Tx, values};
 use crate::{Claims, Refusal, Result, Spend};
 
@@ -38,7 +39,10 @@ pub(crate) fn conclude(tx: &mut Tx, receipt: &Summary) -> Result<()> {
 
 fn spend(tx: &mut Tx, spend: &Spend, call: &Uuid) -> Result<bool> {
     match spend {
-        Spend::Approval { id, request } => {
+        Spend::Approval { id, issued_at, request } => {
+            if marks::get(tx, marks::RECOVERED_AT)?.is_some_and(|time: Time| *issued_at <= time) {
+                return Ok(false);
+            }
             let insert = "INSERT INTO spent VALUES (?1, ?2, 1) ON CONFLICT DO NOTHING";
             let is_first = tx.execute(insert, &values![id, call])? == 1;
             if let Some(request) = request {

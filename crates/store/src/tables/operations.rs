@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use custody_evidence::operation::{BudgetPeriod, Status};
+use custody_evidence::operation::{self, BudgetPeriod, Status};
 use custody_evidence::receipt::Summary;
 use custody_evidence::{Digest, Time};
 use uuid::Uuid;
 
-use super::Tip;
 use super::entries::{self, NewEntry};
+use super::{Tip, marks};
 use crate::sql::{Decode, Row, Tx, values};
 use crate::{Operation, Refusal, Reservation, Result, Seq};
 
@@ -67,7 +67,8 @@ pub(crate) fn check(tx: &mut Tx, new: &Reservation) -> Result<Option<Refusal>> {
     let select = "SELECT used FROM budgets WHERE budget = ?1";
     let used: i64 = tx.optional(select, &values![account(&new.budget)])?.unwrap_or(0);
     let fits = used.checked_add(new.amount).is_some_and(|total| total <= new.limit);
-    Ok((!fits).then_some(Refusal::OverBudget))
+    let closed = marks::get(tx, marks::BUDGETS_CLOSED_AT)?.map(operation::period);
+    Ok((!fits || closed.as_ref() == Some(&new.budget.period)).then_some(Refusal::OverBudget))
 }
 
 pub(crate) fn reserve(tx: &mut Tx, call: &Summary, new: &Reservation) -> Result<()> {

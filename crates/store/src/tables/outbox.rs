@@ -1,5 +1,6 @@
 //! Entries on their way to the log, and the proofs that they come back with.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use custody_evidence::Envelope;
@@ -15,23 +16,31 @@ pub(crate) fn record(tx: &mut Tx, tip: &mut Tip, proofs: &[(Seq, Proof)]) -> Res
     let Some((first, last)) = seqs.clone().min().zip(seqs.max()) else {
         return Ok(());
     };
+    // A proof can come twice, or after its entry has been pruned.
+    let range = values![first, last];
+    let unlogged = tx.all("SELECT seq FROM outbox WHERE seq BETWEEN ?1 AND ?2", &range)?;
+    let mut unlogged: HashSet<Seq> = unlogged.into_iter().collect();
+    let proofs: Vec<_> = proofs.iter().filter(|(seq, _)| unlogged.remove(seq)).collect();
+    if proofs.is_empty() {
+        return Ok(());
+    }
     let (mut heads, mut rows) = (Vec::new(), Vec::with_capacity(proofs.len()));
     for batch in proofs.chunk_by(|(_, a), (_, b)| Arc::ptr_eq(&a.tree_head, &b.tree_head)) {
-        let (_, Proof { inclusion, tree_head }) = &batch[0];
+        let (_, Proof { inclusion, tree_head }) = batch[0];
         tip.head += 1;
         tip.log_size = inclusion.tree_size;
-        heads.push(values![tip.head, inclusion.tree_size, &**tree_head]);
+        heads.push(values![tip.head, inclusion.tree_size, batch.len(), &**tree_head]);
         rows.extend(batch.iter().map(|(seq, Proof { inclusion, .. })| {
             let path: Vec<_> = inclusion.hashes.iter().map(|hash| hash.0).collect();
             values![*seq, inclusion.leaf_index, tip.head, path.into_flattened()]
         }));
     }
-    tx.execute_all("INSERT INTO heads VALUES (?1, ?2, ?3)", heads)?;
-    tx.execute_all("INSERT INTO proofs VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO NOTHING", rows)?;
+    tx.execute_all("INSERT INTO heads VALUES (?1, ?2, ?3, ?4)", heads)?;
+    tx.execute_all("INSERT INTO proofs VALUES (?1, ?2, ?3, ?4)", rows)?;
     tx.execute(
         "DELETE FROM outbox WHERE seq BETWEEN ?1 AND ?2
          AND EXISTS (SELECT 1 FROM proofs WHERE proofs.seq = outbox.seq)",
-        &values![first, last],
+        &range,
     )?;
     Ok(())
 }
@@ -50,6 +59,11 @@ pub(crate) fn of(tx: &mut Tx, owner: i64, after: Seq, limit: usize) -> Result<Ve
     load.add(tx, &format!("WHERE e.seq IN (SELECT seq {mine}) ORDER BY e.seq"), &params)?;
     let entries = load.entries.into_iter().zip(sizes);
     Ok(entries.map(|(entry, log_size)| Unlogged { entry, log_size }).collect())
+}
+
+pub(crate) fn holds(tx: &mut Tx, envelope: &Envelope) -> Result<bool> {
+    let sql = "SELECT COUNT(*) FROM bodies WHERE seq IN (SELECT seq FROM outbox) AND payload = ?1";
+    tx.one(sql, &values![envelope.payload()])
 }
 
 /// Replicas record their batches in nearly the log's order, so the largest head is a recent one.

@@ -1,6 +1,8 @@
 -- Times are milliseconds since 1970. Every table that a call writes to has an ascending integer key,
 -- so a batch of calls touches only the last pages of each.
 
+CREATE TABLE marks (name TEXT PRIMARY KEY, value INTEGER NOT NULL) WITHOUT ROWID;
+
 CREATE TABLE owners (id INTEGER PRIMARY KEY, expires INTEGER);
 
 CREATE TABLE intents (
@@ -46,7 +48,13 @@ CREATE TABLE chunks (
 
 CREATE TABLE outbox (seq INTEGER PRIMARY KEY, owner INTEGER NOT NULL, log_size INTEGER NOT NULL);
 
-CREATE TABLE heads (head INTEGER PRIMARY KEY, tree_size INTEGER NOT NULL, envelope TEXT NOT NULL);
+-- `uses` counts the proofs under a head.
+CREATE TABLE heads (
+    head INTEGER PRIMARY KEY,
+    tree_size INTEGER NOT NULL,
+    uses INTEGER NOT NULL,
+    envelope TEXT NOT NULL
+);
 
 CREATE TABLE proofs (
     seq INTEGER PRIMARY KEY,

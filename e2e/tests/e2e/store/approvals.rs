@@ -65,9 +65,16 @@ async fn an_unmodified_agent_is_told_to_wait_and_its_retry_spends_the_approval_o
         assert_eq!(request_of(&agent.call(REFUND, args.clone()).await), id);
         assert_eq!(pending(&bank).iter().map(|it| &it["args"]).collect::<Vec<_>>(), [&args]);
         for shown in [bank.ok("approvals list"), bank.ok(&format!("approvals show {}", &id[..8]))] {
-            assert!(shown.contains("support-agent") && !shown.contains(['\u{1b}', '\u{202e}']), "{shown}");
+            assert!(
+                shown.contains("support-agent") && !shown.contains(['\u{1b}', '\u{202e}']),
+                "{shown}"
+            );
         }
-        assert!(bank.run(&format!("approvals approve {id} --key gateway.key")).stderr.contains("trustedKeys"));
+        assert!(
+            bank.run(&format!("approvals approve {id} --key gateway.key"))
+                .stderr
+                .contains("trustedKeys")
+        );
         assert!(bank.ok(&format!("approvals approve {id} --key alice.key")).contains("60000"));
         assert!(pending(&bank).is_empty());
 
@@ -137,10 +144,14 @@ async fn a_webhook_hears_of_each_request_once_and_private_arguments_reach_only_a
     let first = agent.call(REFUND, args.clone()).await;
     let id = request_of(&first);
     agent.call(REFUND, args.clone()).await;
-    let text = eventually("the webhook is called", async || heard.lock().unwrap().first().cloned()).await;
+    let text =
+        eventually("the webhook is called", async || heard.lock().unwrap().first().cloned()).await;
     assert!(text["text"].as_str().unwrap().contains(id) && !text.to_string().contains("MARKER"));
     let is_counted = |metrics: &String| metrics.contains("custody_gateway_approvals_pending 1");
-    eventually("it is counted", async || Some(fetch(&gateway.url("/metrics")).await).filter(is_counted)).await;
+    eventually("it is counted", async || {
+        Some(fetch(&gateway.url("/metrics")).await).filter(is_counted)
+    })
+    .await;
 
     assert!(!bank.ok(&format!("approvals show {id}")).contains("MARKER"));
     assert!(bank.ok(&format!("approvals approve {id} --key alice.key")).contains("MARKER"));

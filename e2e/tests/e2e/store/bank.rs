@@ -102,6 +102,23 @@ impl Bank {
         command
     }
 
+    pub fn location(&self) -> Location {
+        match (&self.postgres, self.config["store"]["postgres"]["schema"].as_str()) {
+            (Some(server), Some(schema)) => super::schema_of(server, schema),
+            _ => Location::Dir(self.path("receipts/store")),
+        }
+    }
+
+    /// Loses the store, as with its disk.
+    pub fn forget_store(&mut self) {
+        match self.postgres {
+            Some(_) => {
+                self.config["store"]["postgres"]["schema"] = Uuid::new_v4().to_string().into()
+            }
+            None => std::fs::remove_dir_all(self.path("receipts/store")).unwrap(),
+        }
+    }
+
     /// Runs a command on this site's config.
     pub fn run(&self, line: &str) -> Finished {
         self.command(&format!("{line} --config gateway.json")).finish()
@@ -119,7 +136,8 @@ impl Bank {
     /// An approval of a refund, signed ahead of the call.
     pub fn sign(&self, flags: &str, args: &Value) -> Value {
         self.write("args.json", args.to_string());
-        let call = format!("--principal user_456 --agent support-agent --tool {REFUND} --args args.json");
+        let call =
+            format!("--principal user_456 --agent support-agent --tool {REFUND} --args args.json");
         serde_json::from_str(&self.command(&format!("approvals sign {call} {flags}")).ok()).unwrap()
     }
 
@@ -135,7 +153,7 @@ impl Bank {
             flags.extend(["--approval-key".to_owned(), self.path(name).display().to_string()]);
         }
         let files = self.receipt_files();
-assert_python_verifies(&files, &flags);
+        assert_python_verifies(&files, &flags);
         let key = |name: &str| PublicKey::from_pem(&self.read(&format!("{name}.pub"))).unwrap();
         let trust = Trust::default()
             .with(Role::Issuer, [key("gateway")])

@@ -32,6 +32,9 @@ async fn a_limit_by_the_minute_says_when_to_try_again() {
     limit(&mut bank, Some(1), None);
     let (_gateway, agent) = bank.gateway();
     let answers = join_all([1, 2].map(|amount| agent.call(REFUND, refund(amount)))).await;
-    assert_refused(answers.iter().find(|answer| answer.is_error()).unwrap(), "a minute; try again at");
+    assert_refused(
+        answers.iter().find(|answer| answer.is_error()).unwrap(),
+        "a minute; try again at",
+    );
     assert_eq!(bank.refunds_sent().await, 1);
 }

@@ -1,14 +1,15 @@
 //! Tests of the store, approvals and budgets.
 
-#[path = "../../../../crates/store/tests/store/contract/mod.rs"]
-mod contract;
 mod approvals;
 mod bank;
+#[path = "../../../../crates/store/tests/store/contract/mod.rs"]
+mod contract;
 mod limits;
 mod operations;
 mod plumbing;
-mod replicas;
 mod postgres;
+mod replicas;
+mod retention;
 
 use std::sync::{Arc, Mutex, Weak};
 

@@ -21,14 +21,16 @@ fn over_rest(bank: &mut Bank, url: &str) {
         {"name": "refund.status", "path": "/v1/refunds/{key}"},
     ]);
     let headers = json!({"authorization": "SHOP_BEARER"});
-    bank.config["upstream"] = json!({"rest": {"baseUrl": url, "headerEnv": headers, "tools": tools}});
+    bank.config["upstream"] =
+        json!({"rest": {"baseUrl": url, "headerEnv": headers, "tools": tools}});
 }
 
 /// Starts a refund that the shop makes at once and never answers, and returns its receipt's id.
 async fn start_unanswered(bank: &Bank, agent: Agent, id: Uuid, args: &Value) -> String {
     let call = params(args, json!({OPERATION: id}));
     tokio::spawn(async move { agent.request("tools/call", call).await });
-    let request = eventually("the shop has it", async || bank.reached_shop(REFUND).await.pop()).await;
+    let request =
+        eventually("the shop has it", async || bank.reached_shop(REFUND).await.pop()).await;
     request["receipt"].as_str().unwrap().to_owned()
 }
 
@@ -158,7 +160,10 @@ async fn open_operations_are_reconciled_unasked_and_stuck_ones_are_counted() {
     });
     assert!(open.contains(stuck.receipt()));
     let is_counted = |metrics: &String| metrics.contains("custody_gateway_operations_stuck 1");
-    eventually("one is stuck", async || Some(fetch(&gateway.url("/metrics")).await).filter(is_counted)).await;
+    eventually("one is stuck", async || {
+        Some(fetch(&gateway.url("/metrics")).await).filter(is_counted)
+    })
+    .await;
     bank.assert_verifies();
 }
 

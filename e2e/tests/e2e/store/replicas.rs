@@ -28,7 +28,10 @@ fn race(replicas: &[(Server, Agent)], call: impl Fn() -> Value) -> Vec<JoinHandl
 /// Kills and replaces two replicas, each once the shop has seen so many refunds.
 async fn kill_two(bank: &Bank, replicas: &mut [(Server, Agent)], after: [usize; 2]) {
     for (replica, count) in replicas.iter_mut().zip(after) {
-        eventually("refunds reach the shop", async || (bank.refunds_sent().await >= count).then_some(())).await;
+        eventually("refunds reach the shop", async || {
+            (bank.refunds_sent().await >= count).then_some(())
+        })
+        .await;
         replica.0.kill();
         *replica = bank.gateway();
     }
@@ -83,7 +86,8 @@ async fn a_budget_is_never_exceeded_and_each_lost_response_is_one_charge() {
     join_all(calls).await;
     let retry = async || pay(&replicas[2].1, lost, &lost_args).await;
     let is_confirmed = |meta: &Value| meta[OPERATION]["status"] == "confirmed";
-    eventually("it is reconciled", async || is_confirmed(&retry().await.0["_meta"]).then_some(())).await;
+    eventually("it is reconciled", async || is_confirmed(&retry().await.0["_meta"]).then_some(()))
+        .await;
 
     // What the dead replicas reserved and never sent is free again, and this takes it.
     join_all(race(&replicas, fresh)).await;

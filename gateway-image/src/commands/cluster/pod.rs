@@ -8,6 +8,7 @@ use custody_cluster::{Admin, Pod, PodOptions};
 use custody_plumbing::http::{self, shutdown_signal};
 
 use crate::commands::gateway::serve;
+use crate::commands::upkeep::archive::Archiving;
 use crate::outcome::Outcome;
 
 #[derive(clap::Args)]
@@ -29,25 +30,29 @@ pub struct Args {
     host: String,
     #[command(flatten)]
     tls: serve::Tls,
+    #[command(flatten)]
+    archiving: Archiving,
 }
 
 impl Args {
     pub async fn run(self) -> anyhow::Result<Outcome> {
-        let Self { policy, namespace, name, store_dir, host, tls } = self;
+        let Self { policy, namespace, name, store_dir, host, tls, archiving } = self;
         let (tls, admin, mut shutdown) =
             (tls.load()?, Admin::default(), Box::pin(shutdown_signal()));
         let probes = serve::listen("the admin API", &host, port::ADMIN).await?;
         tokio::spawn(http::serve(probes, admin.router(), None, pending()));
 
         let agents = serve::listen("the gateway", &host, port::GATEWAY).await?;
+        let options = PodOptions { name, namespace, policy, store_dir };
         let pod = tokio::select! {
-            started = Pod::start(PodOptions { name, namespace, policy, store_dir }, &admin) => started?,
+            started = Pod::start(options.clone(), &admin) => started?,
             () = &mut shutdown => return Ok(Outcome::Success),
         };
         let gateway = pod.gateway.clone();
         let served = tokio::select! {
             served = serve::mcp(&gateway, agents, axum::Router::new(), tls, shutdown) => served,
             () = pod.follow() => Ok(()),
+            () = archiving.keep_up(&options.namespace, &options.policy, &options.store_dir) => Ok(()),
         };
         gateway.close().await;
         served.map(|()| Outcome::Success)

@@ -12,7 +12,7 @@ use custody_log_client::{Log, RemoteLog};
 use custody_plumbing::http::shutdown_signal;
 use custody_policy::settings::Transport;
 use custody_protocol::Front;
-use custody_store::Database;
+use custody_store::{Database, LogUse};
 
 use super::serve;
 use crate::outcome::Outcome;
@@ -98,5 +98,6 @@ pub async fn start(config: &Config, local: Option<Grant>) -> anyhow::Result<Arc<
     config.claim_operations(&location)?;
     let parts =
         Parts { key, store, log, receipts_dir: config.receipts_dir(), source: Some(source) };
+    parts.vet(LogUse::Shared).await?;
     Ok(Gateway::start(parts, snapshot).await?)
 }

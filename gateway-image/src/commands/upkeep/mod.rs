@@ -1,12 +1,42 @@
-//! Keeping evidence for years: pruning, backups and migrations.
+//! Keeping evidence for years: archives, pruning, backups and migrations.
+
+mod backup;
+mod log;
+mod place;
+mod prune;
+mod store;
+
+pub mod archive;
 
 use crate::outcome::Outcome;
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Copy new evidence to a bucket, and prune what is old once it has been read back
+    Archive(archive::Args),
+    /// Write an archive's evidence out as a receipts directory
+    Unarchive(archive::Extract),
+    /// Remove the evidence of calls, by date, receipt or customer, and leave a signed tombstone
+    Prune(prune::Args),
+    /// Back up a store or a log while it serves
+    Backup(backup::Backup),
+    /// Fill an empty store or log from a backup
+    Restore(backup::Restore),
+    /// Move a store to Postgres, or recover one that is behind its log
+    #[command(subcommand)]
+    Store(store::Command),
+}
 
 impl Command {
     pub async fn run(self) -> anyhow::Result<Outcome> {
-        match self {}
+        match self {
+            Self::Archive(args) => args.run().await?,
+            Self::Unarchive(args) => return args.run().await,
+            Self::Prune(args) => return args.run().await,
+            Self::Backup(args) => args.run().await?,
+            Self::Restore(args) => args.run().await?,
+            Self::Store(command) => command.run().await?,
+        }
+        Ok(Outcome::Success)
     }
 }

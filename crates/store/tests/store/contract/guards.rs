@@ -19,7 +19,10 @@ use super::{open, place};
 const HOUR: Duration = Duration::from_secs(3600);
 
 fn approval(id: Uuid, request: Option<Uuid>) -> Claims {
-    Claims { approval: Some(Spend::Approval { id, request }), operation: None }
+    Claims {
+        approval: Some(Spend::Approval { id, issued_at: Time::now(), request }),
+        operation: None,
+    }
 }
 
 /// A payment out of a budget of 100.

@@ -1,0 +1,115 @@
+//! Taking a store's rows out, and putting them into an empty one.
+
+use std::ops::ControlFlow;
+
+use crate::sql::{Access, Mode, Session, Tx, Value};
+use crate::tables::{marks, search};
+use crate::{Error, Location, Result, Standing};
+
+/// Every table but `owners`: whoever opens the copy takes over the work in it.
+pub(super) const TABLES: [&str; 17] = [
+    "entries",
+    "bodies",
+    "proofs",
+    "heads",
+    "chunks",
+    "outbox",
+    "intents",
+    "stated",
+    "revoked_digests",
+    "revoked_names",
+    "facts",
+    "spent",
+    "requests",
+    "operations",
+    "budgets",
+    "quotas",
+    "marks",
+];
+
+/// About how many bytes go into the target at a time.
+const BATCH_BYTES: usize = 4 << 20;
+
+pub(super) type Columns = Vec<Value<'static>>;
+
+/// Gives `each` the rows of `table` that meet `condition`.
+pub(super) fn rows(
+    tx: &mut Tx,
+    table: &str,
+    condition: &str,
+    mut each: impl FnMut(Columns) -> Result<()>,
+) -> Result<()> {
+    // A copy's standing is its own.
+    let own = if table == "marks" { "name <> 'standing'" } else { "TRUE" };
+    let sql = format!("SELECT * FROM {table} WHERE {own} AND {condition}");
+    tx.scan(&sql, &[], &mut |row| each(row.into_columns()).map(ControlFlow::Continue))
+}
+
+/// A store that is being filled. It cannot serve until that is finished, and may be begun again.
+pub(super) struct Target {
+    session: Session,
+    table: &'static str,
+    waiting: Vec<Columns>,
+    bytes: usize,
+}
+
+impl Target {
+    pub fn begin(location: &Location) -> Result<Self> {
+        let mut session = Session::new(location, Access::Write);
+        session.transact(Mode::Synced, |tx| {
+            if marks::standing(tx)? != Standing::Filling && search::newest(tx)? > 0 {
+                let problem = "it holds evidence already; choose an empty place, or move that away";
+                return Err(Error::Unusable(problem.into()).naming(location));
+            }
+            for table in TABLES {
+                tx.execute(&format!("DELETE FROM {table}"), &[])?;
+            }
+            marks::set_standing(tx, Standing::Filling)
+        })?;
+        Ok(Self { session, table: TABLES[0], waiting: Vec::new(), bytes: 0 })
+    }
+
+    pub fn add(&mut self, table: &'static str, row: Columns) -> Result<()> {
+        if table != self.table || self.bytes >= BATCH_BYTES {
+            self.flush()?;
+        }
+        self.table = table;
+        self.bytes += row.iter().map(|value| size_of::<Value<'_>>() + value.size()).sum::<usize>();
+        self.waiting.push(row);
+        Ok(())
+    }
+
+    /// Returns how many entries the store now has.
+    pub fn finish(mut self, standing: Standing) -> Result<u64> {
+        self.flush()?;
+        self.session.transact(Mode::Synced, |tx| {
+            marks::set_standing(tx, standing)?;
+            tx.one("SELECT COUNT(*) FROM entries", &[])
+        })
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        let rows = std::mem::take(&mut self.waiting);
+        self.bytes = 0;
+        let Some(first) = rows.first() else { return Ok(()) };
+        if rows.iter().any(|row| row.len() != first.len()) {
+            return Err(Error::Damaged(format!("the rows of {} differ in length", self.table)));
+        }
+        let slots: Vec<_> = (1..=first.len()).map(|slot| format!("?{slot}")).collect();
+        let sql = format!("INSERT INTO {} VALUES ({})", self.table, slots.join(", "));
+        self.session.transact(Mode::Unsynced, |tx| tx.execute_all(&sql, rows)).map(drop)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_table_is_left_behind() {
+        let created =
+            crate::sql::SCHEMA.iter().flat_map(|step| step.split("CREATE TABLE ").skip(1));
+        let names = created.filter_map(|rest| rest.split(' ').next());
+        assert_eq!(names.filter(|name| !TABLES.contains(name)).collect::<Vec<_>>(), ["owners"]);
+    }
+}

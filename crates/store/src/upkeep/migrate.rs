@@ -1,0 +1,111 @@
+//! Moving a store while it serves. What can no longer change is copied first. Then the store stops
+//! admitting calls, those in flight end, the rest is copied, and it never takes a write again, so
+//! that no approval or budget can be spent in both places.
+
+use std::time::{Duration, Instant};
+
+use super::blocking;
+use super::copy::{self, TABLES, Target};
+use crate::sql::{Access, Mode, Session, Tx, values};
+use crate::tables::owners::Owner;
+use crate::tables::{marks, search};
+use crate::{Error, Kind, Location, Options, Reader, Result, Seq, Standing};
+
+/// How much of the tables that only grow is final.
+#[derive(Clone, Copy)]
+struct Settled {
+    /// The last entry before the first that has no proof.
+    seq: Seq,
+    newest: Seq,
+    head: u64,
+}
+
+impl Settled {
+    fn read(tx: &mut Tx) -> Result<Self> {
+        let newest = search::newest(tx)?;
+        let unlogged: Option<Seq> = tx.one("SELECT MIN(seq) FROM outbox", &[])?;
+        let head = tx.one("SELECT COALESCE(MAX(head), 0) FROM heads", &[])?;
+        Ok(Self { seq: unlogged.map_or(newest, |seq| seq - 1), newest, head })
+    }
+
+    fn condition(self, table: &str) -> String {
+        match table {
+            "entries" | "bodies" | "proofs" => format!("seq <= {}", self.seq),
+            "heads" => format!("head <= {}", self.head),
+            _ => "FALSE".into(),
+        }
+    }
+}
+
+/// Moves the store at `from` to the empty place `to`, and returns how many entries it holds. Gives
+/// up, and leaves `from` serving, if its calls take longer than `patience` to end.
+pub async fn migrate(from: &Location, to: &Location, patience: Duration) -> Result<u64> {
+    Reader::open(from).await?;
+    let (from, to) = (from.clone(), to.clone());
+    blocking(move || {
+        let mut source = Session::new(&from, Access::Write);
+        let before = source.transact(Mode::Snapshot, marks::standing)?;
+        let at_target =
+            Session::new(&to, Access::Write).transact(Mode::Snapshot, marks::standing)?;
+        let resumed = match (before, at_target) {
+            // An earlier run was cut short.
+            (Standing::Draining, _) | (Standing::Moved, Standing::Filling) => Standing::Serving,
+            _ => before.is_writable().map(|()| before)?,
+        };
+        let mut target = Target::begin(&to)?;
+        let settled = source.transact(Mode::Snapshot, |tx| {
+            let settled = Settled::read(tx)?;
+            copy_where(tx, &mut target, |table| settled.condition(table)).map(|()| settled)
+        })?;
+        let copied = drain(&mut source, &from, patience).and_then(|()| {
+            source.transact(Mode::Snapshot, |tx| copy_rest(tx, &mut target, settled))
+        });
+        match copied {
+            Ok(()) => target.finish(resumed),
+            // The copy cannot serve, so the original may again.
+            Err(error) => {
+                source.transact(Mode::Synced, |tx| marks::set_standing(tx, resumed)).and(Err(error))
+            }
+        }
+    })
+    .await
+}
+
+fn drain(source: &mut Session, location: &Location, patience: Duration) -> Result<()> {
+    let deadline = Instant::now() + patience;
+    loop {
+        let working: u64 = source.transact(Mode::Synced, |tx| {
+            // The calls of a dead gateway are copied as they are, and closed by the next one.
+            Owner::new(location, Options::default().lease)?.expire_others(tx)?;
+            let working =
+                tx.one("SELECT COUNT(*) FROM intents WHERE owner IN (SELECT id FROM owners)", &[])?;
+            marks::set_standing(
+                tx,
+                if working == 0 { Standing::Moved } else { Standing::Draining },
+            )?;
+            Ok(working)
+        })?;
+        if working == 0 {
+            return Ok(());
+        }
+        if deadline <= Instant::now() {
+            return Err(Error::Unusable(format!(
+                "{working} call(s) did not end in time; try again, or wait longer"
+            )));
+        }
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
+
+fn copy_rest(tx: &mut Tx, target: &mut Target, settled: Settled) -> Result<()> {
+    let prunings = "SELECT COUNT(*) FROM entries WHERE seq > ?1 AND kind = ?2";
+    if tx.one(prunings, &values![settled.newest, Kind::Pruning])? {
+        return Err(Error::Unusable("the store was pruned while it was copied; try again".into()));
+    }
+    copy_where(tx, target, |table| format!("NOT ({})", settled.condition(table)))
+}
+
+fn copy_where(tx: &mut Tx, target: &mut Target, condition: impl Fn(&str) -> String) -> Result<()> {
+    let copy = |table| copy::rows(tx, table, &condition(table), |row| target.add(table, row));
+    TABLES.into_iter().try_for_each(copy)
+}

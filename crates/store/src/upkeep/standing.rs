@@ -1,0 +1,151 @@
+//! Whether a store may serve, and how one that has lost its latest writes is made safe again.
+
+use custody_evidence::Time;
+
+use crate::sql::{Mode, Tx, values};
+use crate::tables::entries::{self, NewEntry};
+use crate::tables::{Tip, marks, outbox, search};
+use crate::{Database, Entry, Error, Kind, Result};
+
+/// Where a store is in its life.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Standing {
+    /// All is well.
+    #[default]
+    Serving = 0,
+    /// It came from a backup, and has not been compared with its log.
+    Restored = 1,
+    /// Somebody has accepted that it lacks some of its log's leaves.
+    Recovered = 2,
+    /// A restore or a migration is filling it.
+    Filling = 3,
+    /// A migration is waiting for its calls to end.
+    Draining = 4,
+    /// It has been migrated, and takes no more writes.
+    Moved = 5,
+}
+
+/// Who appends to a store's log.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LogUse {
+    /// Only its gateways, so a leaf that it does not know is one that it has lost.
+    Exclusive,
+    /// Others may too, so unknown leaves mean something only after a restore.
+    Shared,
+}
+
+/// What becomes of today's budgets in a recovery.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Budgets {
+    /// They count as used up, since some of today's spending may have been forgotten.
+    Close,
+    /// They go on from what the store remembers.
+    Keep,
+}
+
+impl Standing {
+    pub(crate) const ALL: [Self; 6] = [
+        Self::Serving,
+        Self::Restored,
+        Self::Recovered,
+        Self::Filling,
+        Self::Draining,
+        Self::Moved,
+    ];
+
+    /// Whether new calls may begin.
+    pub(crate) fn admits(self) -> Result<()> {
+        let problem = match self {
+            Self::Serving | Self::Recovered => return Ok(()),
+            Self::Restored => {
+                "was restored from a backup, and cannot serve until its log answers and they have been compared"
+            }
+            Self::Filling => {
+                "is being restored or migrated into; if that has stopped, run it again"
+            }
+            Self::Draining => "is being migrated; if that has stopped, run it again",
+            Self::Moved => "has been migrated; point the gateway at the new one",
+        };
+        Err(Error::Unusable(format!("the evidence store {problem}")))
+    }
+
+    /// Whether anything at all may be written.
+    pub(crate) fn is_writable(self) -> Result<()> {
+        if matches!(self, Self::Filling | Self::Moved) { self.admits() } else { Ok(()) }
+    }
+}
+
+/// See [`crate::Store::vet`].
+pub(crate) fn vet(tx: &mut Tx, log: Option<(u64, LogUse)>) -> Result<()> {
+    let standing = marks::standing(tx)?;
+    let Some((size, usage)) = log else { return standing.admits() };
+    let unknown = size.saturating_sub(marks::known_log_size(tx)?);
+    let lost = match (standing, usage) {
+        (Standing::Restored, _) => unknown,
+        // Entries in the outbox may be in the log already.
+        (Standing::Serving, LogUse::Exclusive) => {
+            unknown.saturating_sub(tx.one("SELECT COUNT(*) FROM outbox", &[])?)
+        }
+        (Standing::Recovered, _) => marks::raise(tx, marks::LOG_FLOOR, size).map(|()| 0)?,
+        _ => return standing.admits(),
+    };
+    if lost > 0 {
+        return Err(Error::Behind { leaves: lost });
+    }
+    if standing != Standing::Serving {
+        marks::set_standing(tx, Standing::Serving)?;
+    }
+    Ok(())
+}
+
+impl Database {
+    /// How much of the log this store knows of. What it has lost starts at this leaf.
+    pub async fn known_log_size(&self) -> Result<u64> {
+        self.reader.read(marks::known_log_size).await
+    }
+
+    /// Takes back logged entries that were lost and have a copy elsewhere. Returns how many were new.
+    pub async fn adopt(&self, copies: Vec<Entry>) -> Result<usize> {
+        let adopting = self.writer.transact(Mode::Synced, |tx, owner| {
+            let mut tip = Tip::read(tx, owner.id)?;
+            let adopted = copies.into_iter().map(|copy| adopt(tx, &mut tip, copy).map(usize::from));
+            adopted.sum()
+        });
+        adopting.await
+    }
+
+    /// Lets a store that is behind its log serve again. It may have forgotten that approvals were
+    /// spent, so it will take none that was signed before now.
+    pub async fn recover(&self, budgets: Budgets) -> Result<()> {
+        let recovering = self.writer.transact(Mode::Synced, move |tx, _| {
+            let now = Time::now();
+            marks::set(tx, marks::RECOVERED_AT, now)?;
+            let closed_at = if budgets == Budgets::Close { now } else { Time::from_millis(0) };
+            marks::set(tx, marks::BUDGETS_CLOSED_AT, closed_at)?;
+            tx.execute("DELETE FROM requests", &[])?;
+            // No call may go on to a round that it may have had already.
+            tx.execute("UPDATE spent SET receipt = approval", &[])?;
+            marks::set_standing(tx, Standing::Recovered)
+        });
+        recovering.await
+    }
+}
+
+fn adopt(tx: &mut Tx, tip: &mut Tip, copy: Entry) -> Result<bool> {
+    let Entry { kind, summary, envelope, proof: Some(proof), .. } = copy else { return Ok(false) };
+    let leaf = proof.inclusion.leaf_index;
+    let is_known = tx
+        .one::<bool>("SELECT COUNT(*) FROM proofs WHERE leaf_index = ?1", &values![leaf])?
+        || outbox::holds(tx, &envelope)?
+        || (kind == Kind::Receipt && search::find(tx, kind, summary.id)?.is_some());
+    if is_known {
+        return Ok(false);
+    }
+    if kind == Kind::Receipt {
+        // The call was in flight when the backup was made, and must not get a second receipt.
+        tx.execute("DELETE FROM intents WHERE id = ?1", &values![&summary.id])?;
+    }
+    let seq = entries::append(tx, tip, &[&NewEntry::new(kind, summary, envelope)])?;
+    outbox::record(tx, tip, &[(seq, proof)])?;
+    Ok(true)
+}

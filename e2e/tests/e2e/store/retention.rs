@@ -1,0 +1,226 @@
+//! The procedures of docs/retention.md, run as they are written.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::process::Command;
+
+use custody_e2e::{Run, S3, Server, assert_python_verifies, binary, eventually, repository};
+use custody_evidence::statement::{Event, Statement};
+use custody_store::{Filter, Kind, Location, Order, Query, Reader, Records};
+use serde_json::json;
+use uuid::Uuid;
+
+use super::bank::{APPROVAL, Bank, OPERATION, REFUND, assert_refused, params, pay, refund};
+
+/// The first shell block under a heading, to be run in the bank's directory.
+fn procedure(bank: &Bank, heading: &str) -> Command {
+    let page = fs::read_to_string(repository("docs/retention.md")).unwrap();
+    let (_, section) = page.split_once(&format!("\n## {heading}\n")).unwrap();
+    let script = section.split("```sh\n").nth(1).unwrap().split("```").next().unwrap();
+    let path = format!("{}:{}", binary("custody").parent().unwrap().display(), env!("PATH"));
+    let (like, mut bash) = (bank.command(""), Command::new("bash"));
+    bash.envs(like.get_envs().filter_map(|(name, value)| Some((name, value?)))).env("PATH", path);
+    bash.args(["-euc", script]).current_dir(bank.path(""));
+    bash
+}
+
+/// Checks that each leaf is in the store or under one of its tombstones, and counts the latter.
+async fn pruned_leaves(bank: &Bank) -> usize {
+    let store = Reader::open(&bank.location()).await.unwrap();
+    let query =
+        Query { filter: Filter::default(), order: Order::OldestFirst, cursor: None, limit: 999 };
+    let entries = eventually("all is logged", async || {
+        let entries = store.page(&query).await.unwrap().entries;
+        entries.iter().all(|entry| entry.proof.is_some()).then_some(entries)
+    })
+    .await;
+    let mut leaves: BTreeSet<_> =
+        entries.iter().map(|it| it.proof.as_ref().unwrap().inclusion.leaf_index).collect();
+    for entry in entries.iter().filter(|entry| entry.kind == Kind::Pruning) {
+        let Event::Pruning { leaves: gone, .. } = Statement::read(&entry.envelope).unwrap().event
+        else {
+            panic!()
+        };
+        assert!(gone.iter().all(|leaf| leaves.insert(leaf.index)));
+    }
+    assert!(leaves.iter().copied().eq(0..leaves.len() as u64), "{leaves:?}");
+    leaves.len() - entries.len()
+}
+
+fn mentions(bank: &Bank, text: &str) -> String {
+    Command::new("grep").args(["-rl", text]).arg(bank.path("")).finish().stdout
+}
+
+#[tokio::test]
+async fn an_erasure_leaves_no_trace_of_the_customer_and_a_tombstone_for_each_leaf() {
+    for mut bank in Bank::on_both() {
+        bank.set_budget(100);
+        let (_gateway, agent) = bank.gateway();
+        let (id, args) =
+            (Uuid::new_v4(), json!({"customer_id": "cust_999", "amount": 5, "currency": "USD"}));
+        let erased = pay(&agent, id, &args).await;
+        let other = agent.call("customer.lookup", json!({"customer_id": "cust_123"})).await;
+        let open = bank.run("prune --customer cust_999");
+        assert!(open.code == 1 && open.stderr.contains(erased.receipt()), "{open:?}");
+
+        bank.ok(&format!("reconcile --operation {id}"));
+        assert!(procedure(&bank, "Prune").ok().contains("pruned 3 leaf(s)"));
+        assert_eq!(pruned_leaves(&bank).await, 3);
+        assert_eq!(mentions(&bank, "cust_999"), "");
+        assert_eq!(
+            bank.receipt_files(),
+            [bank.path(&format!("receipts/{}.json", other.receipt()))]
+        );
+        assert!(!pay(&agent, id, &args).await.is_error());
+        assert_eq!(bank.refunds_sent().await, 1);
+
+        assert_eq!(bank.run(&format!("prune --receipt {id}")).code, 1);
+        bank.ok(&format!("prune --receipt {}", other.receipt()));
+        assert_eq!(pruned_leaves(&bank).await, 4);
+        let mut flags = bank.key_flags();
+        flags.extend(["--log".into(), bank.path("log.jsonl").display().to_string()]);
+        assert_python_verifies(&bank.receipt_files(), &flags);
+    }
+}
+
+#[tokio::test]
+async fn the_guides_prune_needs_the_key_for_a_store_and_then_goes_by_date() {
+    let bank = Bank::on_sqlite();
+    let (_gateway, agent) = bank.gateway();
+    agent.call(REFUND, refund(5)).await;
+    let line = "prune --log log.jsonl --before 2999-01-01T00:00:00Z --receipts receipts";
+    assert!(bank.command(line).finish().stderr.contains("--key"));
+    assert_eq!(bank.receipt_files().len(), 1);
+    let said = bank.command(line).args(["--key", "gateway.key"]).ok();
+    assert!(
+        said.contains("pruned 1 leaf(s)") && said.contains("removed 1 bundle file(s)"),
+        "{said}"
+    );
+    assert_eq!(pruned_leaves(&bank).await, 1);
+}
+
+#[tokio::test]
+async fn retention_prunes_only_what_the_bucket_gives_back() {
+    let (s3, mut bank) = (S3::start().await, Bank::on_postgres());
+    bank.config["capture"] = json!({"*": {"args": {"mode": "digest"}}});
+    let (_gateway, agent) = bank.gateway();
+    let receipt = agent.call(REFUND, refund(5)).await.receipt().to_owned();
+    let salts = bank.read(&format!("receipts/salts/{receipt}.json"));
+    assert_eq!(pruned_leaves(&bank).await, 0);
+    let archive = |retain: &str| {
+        let mut command = procedure(&bank, "Archive and retain");
+        command.envs(s3.env()).env("RETAIN", retain);
+        command
+    };
+    assert!(
+        archive("90d").ok().contains("archived 3 entries to s3://evidence/refunds, and pruned 0")
+    );
+    assert_eq!(archive("0d").env("AWS_SECRET_ACCESS_KEY", "wrong").finish().code, 2);
+    assert_eq!(pruned_leaves(&bank).await, 0);
+
+    let bucket = s3.bucket("s3://evidence/refunds");
+    bucket.put(&bucket.list("v1/entries").await.unwrap()[0], "rot").await.unwrap();
+    fs::remove_dir_all(bank.path("recovered")).unwrap();
+    let said = archive("0d").finish().stdout;
+    assert!(said.contains("pruned 1") && said.contains("1 object(s) could not be read"), "{said}");
+    assert_eq!((pruned_leaves(&bank).await, bank.receipt_files().len()), (1, 0));
+    assert_python_verifies(&[bank.path(&format!("recovered/{receipt}.json"))], &bank.key_flags());
+    assert!(!bank.path("recovered/salts").exists());
+    bank.command("unarchive --bucket s3://evidence/refunds --out all --with-salts")
+        .envs(s3.env())
+        .finish();
+    let parse = |text: &str| serde_json::from_str::<serde_json::Value>(text).unwrap();
+    assert_eq!(parse(&bank.read(&format!("all/salts/{receipt}.json"))), parse(&salts));
+}
+
+#[tokio::test]
+async fn a_store_restored_behind_its_log_serves_only_once_recovered_and_spends_nothing_twice() {
+    for mut bank in Bank::on_both() {
+        bank.require_approval(json!({}));
+        bank.set_budget(100);
+        let approved = |bank: &Bank| {
+            let approval = bank.sign("--key alice.key", &refund(5));
+            params(&refund(5), json!({APPROVAL: approval, OPERATION: Uuid::new_v4()}))
+        };
+        let (mut gateway, agent) = bank.gateway();
+        let (remembered, forgotten) = (approved(&bank), approved(&bank));
+        assert!(!agent.call_with(remembered).await.is_error());
+        assert_eq!(pruned_leaves(&bank).await, 0);
+        procedure(&bank, "Back up").ok();
+        let lost = agent.call_with(forgotten.clone()).await;
+        gateway.terminate();
+        assert!(procedure(&bank, "Restore").finish().stderr.contains("holds evidence already"));
+
+        bank.forget_store();
+        procedure(&bank, "Restore").ok();
+        assert!(bank.run("gateway").stderr.contains("2 leaves behind its log"));
+        assert!(procedure(&bank, "Recover").ok().contains("took back 2 entries"));
+        let (_gateway, agent) = bank.gateway();
+        assert_refused(&agent.call_with(approved(&bank)).await, "exceeds what is left");
+        bank.ok("store recover --keep-budgets");
+        assert_refused(&agent.call_with(forgotten).await, "already been used");
+        assert!(!agent.call_with(approved(&bank)).await.is_error());
+        let store = Reader::open(&bank.location()).await.unwrap();
+        assert!(store.get(lost.receipt().parse().unwrap()).await.unwrap().is_some());
+        assert_eq!((bank.refunds_sent().await, pruned_leaves(&bank).await), (3, 0));
+    }
+}
+
+#[tokio::test]
+async fn a_whole_backup_serves_at_once_and_a_damaged_one_never() {
+    let mut bank = Bank::on_sqlite();
+    let (mut gateway, agent) = bank.gateway();
+    agent.call(REFUND, refund(5)).await;
+    gateway.terminate();
+    let backup = bank.ok("backup --to -");
+    bank.forget_store();
+    let restore =
+        |text: &str| bank.command("restore --from - --config gateway.json").input(text).finish();
+    for (text, cause) in [
+        (&backup[..backup.len() / 2], "cut short"),
+        (&backup.replace("support-agent", "another-agent"), "altered"),
+        ("{}", "not the header"),
+    ] {
+        assert!(restore(text).stderr.contains(cause), "{cause}");
+        assert!(bank.run("gateway").stderr.contains("run it again"));
+    }
+    assert_eq!(restore(&format!("\u{feff}{}", backup.replace('\n', "\r\n"))).code, 0);
+    let (_gateway, agent) = bank.gateway();
+    assert!(!agent.call(REFUND, refund(5)).await.is_error());
+    assert_eq!(pruned_leaves(&bank).await, 0);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_migration_waits_for_calls_in_flight_and_the_old_store_never_serves_again() {
+    let (mut bank, server) = (Bank::on_sqlite(), super::place().1);
+    let _log = Server::start(&mut bank.use_remote_log());
+    let url = server.database("migrated");
+    bank.set_budget(100);
+    let (mut old, agent) = bank.gateway();
+    let id = Uuid::new_v4();
+    let first = pay(&agent, id, &refund(50)).await;
+    let (caller, mut args) = (agent.clone(), refund(40));
+    args["delay_ms"] = 3000.into();
+    let in_flight = tokio::spawn(async move { pay(&caller, Uuid::new_v4(), &args).await });
+    eventually("the shop has it", async || (bank.refunds_sent().await == 2).then_some(())).await;
+    procedure(&bank, "Migrate to Postgres").env("DATABASE_URL", &url).ok();
+    let in_flight = in_flight.await.unwrap();
+
+    assert_refused(&pay(&agent, Uuid::new_v4(), &refund(1)).await, "has been migrated");
+    let again = procedure(&bank, "Migrate to Postgres")
+        .env("DATABASE_URL", server.database("twice"))
+        .finish();
+    assert!(again.stderr.contains("has been migrated"), "{again:?}");
+    old.terminate();
+
+    bank.config["store"] = json!({"postgres": {"urlEnv": "DATABASE_URL"}});
+    let (_new, agent) = bank.start(bank.gateway_command().env("DATABASE_URL", &url));
+    assert_eq!(pay(&agent, id, &refund(50)).await.text(), first.text());
+    assert_refused(&pay(&agent, Uuid::new_v4(), &refund(11)).await, "exceeds what is left");
+    assert!(!pay(&agent, Uuid::new_v4(), &refund(10)).await.is_error());
+    let at =
+        Location::Postgres { url: custody_evidence::Secret::new(url), schema: "custody".into() };
+    let moved =
+        Reader::open(&at).await.unwrap().get(in_flight.receipt().parse().unwrap()).await.unwrap();
+    assert_eq!(moved.unwrap().summary.status.unwrap().as_str(), "executed");
+}

@@ -1,0 +1,180 @@
+//! `custody archive`, `custody unarchive`, and the same work in a gateway's pod.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use custody_evidence::receipt::{AUTHORIZATION_TYPE, Bundle};
+use custody_evidence::{Json, Time};
+use custody_plumbing::objects::Bucket;
+use custody_plumbing::{files, metrics};
+use custody_review::period;
+use custody_store::Store;
+use custody_store::upkeep::{Archive, Pruner, Segment};
+
+use uuid::Uuid;
+
+use super::place::{Place, PlaceArgs};
+use super::prune::remove_files;
+use crate::outcome::Outcome;
+
+const DAY: Duration = Duration::from_secs(86_400);
+/// How often a pod archives, and how soon it tries again.
+const INTERVAL: Duration = Duration::from_secs(900);
+const RETRY: Duration = Duration::from_secs(60);
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Archiving {
+    /// The archive: s3://BUCKET/PREFIX, reached with the AWS_* variables, or a directory
+    #[arg(long, value_name = "URL", visible_alias = "bucket")]
+    archive: Option<String>,
+    /// Keep calls in the store for only this many days, such as 90d
+    #[arg(long, value_name = "DAYS", requires = "archive", value_parser = days)]
+    retain: Option<Duration>,
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    archiving: Archiving,
+    #[command(flatten)]
+    place: PlaceArgs,
+}
+
+fn days(text: &str) -> Result<Duration, &'static str> {
+    let days = text.strip_suffix('d').and_then(|number| number.parse::<u32>().ok());
+    days.map(|days| DAY * days).ok_or("give a whole number of days, such as 90d")
+}
+
+impl Args {
+    pub async fn run(self) -> Result<()> {
+        let done = self.archiving.run(&self.place.find().await?).await?;
+        Ok(writeln!(io::stdout(), "{done}")?)
+    }
+}
+
+impl Archiving {
+    /// Archives a pod's store every so often, if it has an archive. Never ends.
+    pub async fn keep_up(&self, namespace: &str, policy: &str, store_dir: &Path) {
+        let help = "When the gateway last brought its archive up to date.";
+        let archived_at = metrics::gauge("custody_gateway_archive_timestamp_seconds", help, &[]);
+        while self.archive.is_some() {
+            let gauge = archived_at.with_label_values::<&str>(&[]);
+            let round =
+                async { self.run(&Place::of_pod(namespace, policy, store_dir).await?).await };
+            let pause = match round.await {
+                Ok(done) => {
+                    tracing::info!("{done}");
+                    gauge.set(Time::now().millis() as f64 / 1000.0);
+                    INTERVAL
+                }
+                Err(error) => {
+                    tracing::error!("cannot archive: {error:#}");
+                    RETRY
+                }
+            };
+            tokio::time::sleep(pause).await;
+        }
+        std::future::pending().await
+    }
+
+    async fn run(&self, place: &Place) -> Result<String> {
+        let url = self.archive.as_ref().context("name the archive with --bucket")?;
+        let (archive, store) = (Archive(Bucket::open(url)?), place.open().await?);
+        let mut done = format!("archived {} entries to {url}", archive.update(&store).await?);
+        if let Some(age) = self.retain {
+            let reason = format!("archived, and kept for {} days", age.as_secs() / DAY.as_secs());
+            let pruner = Pruner { store: &store, key: place.key()?, reason: &reason };
+            let gone = |id| {
+                let mut dirs = place.receipts_dir.iter();
+                Ok(dirs.try_for_each(|dir| remove_files(dir, id).map(drop))?)
+            };
+            let pruned = archive.retain(&pruner, Time::now().minus(age), gone).await?;
+            done += &format!(", and pruned {}", pruned.leaves);
+        }
+        store.close().await;
+        Ok(done)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Extract {
+    /// The archive: s3://BUCKET/PREFIX, reached with the AWS_* variables, or a directory
+    #[arg(long, value_name = "URL", visible_alias = "archive")]
+    bucket: String,
+    /// The directory to write
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// Only what is from this time or day on
+    #[arg(long, value_parser = period::start)]
+    from: Option<Time>,
+    /// Only what is from up to this time or day
+    #[arg(long, value_parser = period::end)]
+    to: Option<Time>,
+    /// Also write the salts of private receipts, which are as sensitive as their values
+    #[arg(long)]
+    with_salts: bool,
+}
+
+impl Extract {
+    pub async fn run(self) -> Result<Outcome> {
+        let archive = Archive(Bucket::open(&self.bucket)?);
+        let (segments, mut written, mut failures) = (archive.segments().await?, 0, 0);
+        ensure!(!segments.is_empty(), "there is no archive at {}", self.bucket);
+        files::create_dir(&self.out)?;
+        for segment in &segments {
+            match self.extract(&archive, segment).await {
+                Ok(count) => written += count,
+                Err(error) => {
+                    failures += 1;
+                    writeln!(io::stderr(), "warning: {error:#}")?;
+                }
+            }
+        }
+        let out = self.out.display();
+        writeln!(
+            io::stdout(),
+            "wrote {written} bundles to {out}; {failures} object(s) could not be read"
+        )?;
+        Ok((failures == 0).into())
+    }
+
+    async fn extract(&self, archive: &Archive, segment: &Segment) -> Result<usize> {
+        let mut written = 0;
+        for bundle in archive.bundles(segment).await? {
+            let statement = bundle.envelope.payload_json()?;
+            let is_in_period = |time: Time| {
+                self.from.is_none_or(|from| from <= time) && self.to.is_none_or(|to| time <= to)
+            };
+            if statement["predicate"]["timestamp"].parse_str().is_none_or(is_in_period) {
+                let path = self.out.join(file_name(&bundle, &statement));
+                std::fs::write(&path, bundle.to_json().to_pretty())
+                    .map_err(files::FileError::at("write", &path))?;
+                written += 1;
+            }
+        }
+        let salts = if self.with_salts { archive.salts(segment).await? } else { Vec::new() };
+        for file in salts {
+            let name =
+                format!("{}.json", file["receiptId"].parse_str::<Uuid>().unwrap_or_default());
+            if self.out.join(&name).exists() {
+                files::create_private_dir(self.out.join("salts"))?;
+                files::replace_private(self.out.join("salts").join(name), file.to_compact())?;
+            }
+        }
+        Ok(written)
+    }
+}
+
+fn file_name(bundle: &Bundle, statement: &Json) -> String {
+    match statement["predicate"]["receiptId"].parse_str::<Uuid>() {
+        Some(id) if statement["predicateType"] == AUTHORIZATION_TYPE => {
+            format!("{id}.authorization.json")
+        }
+        Some(id) => format!("{id}.json"),
+        None => format!("leaf-{}.statement.json", bundle.proof.inclusion.leaf_index),
+    }
+}

@@ -1,0 +1,76 @@
+//! `custody backup` and `custody restore`
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use custody_plumbing::files::{self, FileError};
+use custody_store::upkeep;
+
+use super::log::LogPlace;
+use super::place::PlaceArgs;
+
+const STANDARD_STREAM: &str = "-";
+
+#[derive(clap::Args)]
+pub struct Backup {
+    /// For a store, a file or - for standard output. For a log, a directory
+    #[arg(long, value_name = "PATH")]
+    to: PathBuf,
+    #[command(flatten)]
+    place: PlaceArgs,
+    #[command(flatten)]
+    log: LogPlace,
+}
+
+#[derive(clap::Args)]
+pub struct Restore {
+    /// For a store, a file or - for standard input. For a log, a directory
+    #[arg(long, value_name = "PATH")]
+    from: PathBuf,
+    #[command(flatten)]
+    place: PlaceArgs,
+    #[command(flatten)]
+    log: LogPlace,
+}
+
+impl Backup {
+    pub async fn run(self) -> Result<()> {
+        if self.log.is_named() {
+            return self.log.admin("backup", "--to", self.to).await;
+        }
+        let (place, to) = (self.place.find().await?, self.to.as_path());
+        let entries = if to == Path::new(STANDARD_STREAM) {
+            upkeep::back_up(place.location()?, io::stdout()).await?
+        } else {
+            // It holds salts, so only its owner may read it; and it replaces an older one only when whole.
+            let dir = files::parent_of(to);
+            let draft =
+                tempfile::NamedTempFile::new_in(dir).map_err(FileError::at("write in", dir))?;
+            let entries = upkeep::back_up(place.location()?, draft.reopen()?).await?;
+            draft.as_file().sync_all().map_err(FileError::at("write", to))?;
+            draft.persist(to).with_context(|| to.display().to_string())?;
+            files::sync_dir(dir).map(|()| entries)?
+        };
+        Ok(writeln!(io::stderr(), "backed up {entries} entries of {}", place.location()?)?)
+    }
+}
+
+impl Restore {
+    pub async fn run(self) -> Result<()> {
+        if self.log.is_named() {
+            return self.log.admin("restore", "--from", self.from).await;
+        }
+        let (place, from) = (self.place.find().await?, self.from.as_path());
+        let location = place.location()?;
+        let entries = if from == Path::new(STANDARD_STREAM) {
+            upkeep::restore(io::stdin(), location).await?
+        } else {
+            upkeep::restore(File::open(from).map_err(FileError::at("read", from))?, location)
+                .await?
+        };
+        let next = "A gateway compares it with its log before it serves";
+        Ok(writeln!(io::stdout(), "restored {entries} entries to {location}. {next}")?)
+    }
+}
