@@ -1,9 +1,10 @@
 //! DSSE envelopes: a typed payload and signatures over both.
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use sha2::Digest as _;
 use smol_str::SmolStr;
 
-use crate::encoding::{base64, from_base64};
+use crate::encoding::{base64, base64_pieces, from_base64};
 use crate::json::ParseError;
 use crate::{Digest, Json, Object, PrivateKey, PublicKey, merkle, object};
 
@@ -158,7 +159,17 @@ impl Envelope {
 
     /// The Merkle hash of [`Envelope::leaf`].
     pub fn leaf_hash(&self) -> Digest {
-        merkle::leaf_hash(self.leaf().as_bytes())
+        if !self.extra.is_empty() {
+            return merkle::leaf_hash(self.leaf().as_bytes());
+        }
+        // `payload` then sorts first, and base64 needs no escapes, so a large one is never copied.
+        let others =
+            object! { "payloadType": &self.payload_type, "signatures": self.signatures.clone() };
+        let mut hasher = merkle::leaf_hasher().chain_update(r#"{"payload":""#);
+        base64_pieces(&self.payload, |piece| hasher.update(piece));
+        Digest(
+            hasher.chain_update("\",").chain_update(&others.to_canonical()[1..]).finalize().into(),
+        )
     }
 
     fn entry_of(&self, key: &PublicKey) -> Option<&Json> {
@@ -212,6 +223,15 @@ mod tests {
         assert!(!envelope.is_signed_by(&PrivateKey::generate().public()));
         assert!(!changed(&envelope, "payloadType", "text/b").is_signed_by(&key.public()));
         assert!(!changed(&envelope, "payload", &base64(r#"{"n":2}"#)).is_signed_by(&key.public()));
+    }
+
+    #[test]
+    fn the_leaf_hash_is_that_of_the_leaf_whatever_the_size() {
+        for size in [0, 1, 3071, 3072, 3073, 10_000] {
+            let envelope =
+                Envelope::sign_bytes("text/\"a\"", vec![0xfb; size], &PrivateKey::generate());
+            assert_eq!(envelope.leaf_hash(), merkle::leaf_hash(envelope.leaf().as_bytes()));
+        }
     }
 
     #[test]

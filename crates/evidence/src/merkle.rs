@@ -4,12 +4,18 @@ use std::convert::Infallible;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest as _, Sha256};
 
 use crate::Digest;
 
 /// The hash of a leaf's bytes.
 pub fn leaf_hash(leaf: &[u8]) -> Digest {
-    Digest::of_parts(&[&[0], leaf])
+    Digest(leaf_hasher().chain_update(leaf).finalize().into())
+}
+
+/// For a leaf that comes in pieces.
+pub(crate) fn leaf_hasher() -> Sha256 {
+    Sha256::new_with_prefix([0])
 }
 
 /// The hash of an interior node.

@@ -6,7 +6,7 @@ use uuid::Uuid;
 
 use crate::dsse::EnvelopeError;
 use crate::head::Proof;
-use crate::json::ParseError;
+use crate::json::{ParseError, Style};
 use crate::merkle::Inclusion;
 use crate::{Envelope, Json, Object, PrivateKey, Time, object};
 
@@ -78,13 +78,15 @@ pub fn sign_statement(
     predicate: &Object,
     key: &PrivateKey,
 ) -> Envelope {
-    let statement = object! {
-        "_type": STATEMENT_TYPE,
-        "predicate": predicate,
-        "predicateType": predicate_type,
-        "subject": vec![subject],
-    };
-    Envelope::sign(PAYLOAD_TYPE, &statement, key)
+    // Written in canonical order by hand, so that a predicate with a large result is not cloned.
+    let mut statement = String::with_capacity(4096);
+    statement.extend([r#"{"_type":""#, STATEMENT_TYPE, r#"","predicate":"#]);
+    predicate.write_as(&mut statement, Style::EXACT);
+    statement.push(',');
+    statement.push_str(
+        &object! { "predicateType": predicate_type, "subject": vec![subject] }.to_exact()[1..],
+    );
+    Envelope::sign_bytes(PAYLOAD_TYPE, statement.into_bytes(), key)
 }
 
 /// What a list of receipts shows of each, and filters by.

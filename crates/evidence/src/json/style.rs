@@ -35,7 +35,7 @@ impl Style {
     /// The form that a gateway hashes.
     pub(super) const CANONICAL: Self = Self::new(Keys::IndexesThenUtf16, Numbers::Doubles);
     /// The form that a gateway signs.
-    pub(super) const EXACT: Self = Self::new(Keys::IndexesThenUtf16, Numbers::Exact);
+    pub(crate) const EXACT: Self = Self::new(Keys::IndexesThenUtf16, Numbers::Exact);
 
     /// RFC 8785. Integers beyond 2^53, for which it has no form, keep their digits, so that two of
     /// them never share a digest.
@@ -57,7 +57,11 @@ impl Style {
 impl Keys {
     /// Keys that compare equal stay in the order in which they were read.
     pub(super) fn order(self, a: &str, b: &str) -> Ordering {
-        let by_utf16 = || a.encode_utf16().cmp(b.encode_utf16());
+        // Most keys differ in their first letter, which then settles it.
+        let by_utf16 = || match (a.bytes().next(), b.bytes().next()) {
+            (Some(a @ ..0x80), Some(b @ ..0x80)) if a != b => a.cmp(&b),
+            _ => a.encode_utf16().cmp(b.encode_utf16()),
+        };
         match self {
             Self::AsRead => Ordering::Equal,
             Self::IndexesThenAsRead => rank(a).cmp(&rank(b)),
