@@ -9,7 +9,7 @@ use custody_evidence::json::DEFAULT_DEPTH;
 use custody_evidence::trust::Role;
 use custody_plumbing::files;
 use custody_verifier::receipt::{self, Kind};
-use custody_verifier::{Input, Limits, Verdict};
+use custody_verifier::{Input, Limits, Verdict, run};
 
 use crate::commands::evidence::printing;
 use crate::commands::evidence::trust::TrustArgs;
@@ -19,8 +19,11 @@ use crate::outcome::Outcome;
 pub fn is_at(path: &Path) -> bool {
     // A pipe can be read only once.
     let text = path.is_file().then(|| files::read(path).ok()).flatten().unwrap_or_default();
-    Json::parse_like_python(&text, DEFAULT_DEPTH)
-        .is_ok_and(|(json, _)| Kind::of(&json) == Some(Kind::Run))
+    match Json::parse_like_python(&text, DEFAULT_DEPTH) {
+        Ok((json, _)) => Kind::of(&json) == Some(Kind::Run),
+        // A damaged one is told what is wrong with it, and not asked for a gateway's key.
+        Err(_) => String::from_utf8_lossy(&text).contains(run::RECEIPT_TYPE),
+    }
 }
 
 /// Prints the report. With a log's key, the proof beside the receipt must hold too.

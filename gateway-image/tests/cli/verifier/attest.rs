@@ -112,6 +112,8 @@ fn both_verify_commands_take_a_run_receipt() {
         assert_eq!(desk.run(&format!("{command} {RECEIPT} --issuer-key other.pub")).code, 1);
         assert_eq!(desk.run(&format!("{command} missing.json --issuer-key other.pub")).code, 2);
     }
+    desk.write("cut.json", &desk.read(RECEIPT)[..300]);
+    assert!(desk.run("verify cut.json").stdout.starts_with("unverifiable (schema)"));
     assert_eq!(desk.run(&format!("verify {RECEIPT} --require-strict")).code, 2);
 }
 
