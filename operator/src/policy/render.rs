@@ -5,7 +5,7 @@ use serde_json::json;
 use super::validate::Plan;
 use super::{bridge_token, rbac};
 use crate::kinds::Kind;
-use crate::render::{Arguments, Owner, Probes, Rendered, Replicas, Workload, variables};
+use crate::render::{Arguments, Owner, Probes, Rendered, Replicas, Workload, bucket_variables, variables};
 
 const BRIDGE_TOKEN: &str = "CUSTODY_BRIDGE_TOKEN";
 
@@ -41,7 +41,10 @@ pub fn render(owner: &Owner, plan: &Plan) -> Rendered {
 fn gateway(plan: &Plan) -> Workload<'_> {
     let published = &plan.publication.policy;
     let spec = &published.spec;
-    let arguments = Arguments::default().word("pod").flag("policy", &published.name);
+    let archive = spec.archive.as_ref();
+    let arguments = Arguments::default().word("pod").flag("policy", &published.name)
+        .flags("archive", archive.map(|archive| &archive.bucket.url))
+        .flags("retain", archive.and_then(|archive| archive.retain.as_ref()));
     let (replicas, arguments) = match spec.postgres() {
         Some(_) => (Replicas::Stateless(spec.replicas), arguments),
         None => (
@@ -50,11 +53,12 @@ fn gateway(plan: &Plan) -> Workload<'_> {
         ),
     };
     let field = |name, path| json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}});
+    let mut env = vec![field("POD_NAME", "metadata.name"), field("POD_NAMESPACE", "metadata.namespace")];
+    env.extend(archive.into_iter().flat_map(|archive| bucket_variables(&archive.bucket)));
     // A gateway swaps everything else while it runs.
     let log = &published.log;
     let read_at_start = (
-        spec.postgres(),
-        &spec.pod,
+        spec.postgres(), archive, &spec.pod,
         &plan.publication.credentials.sealing_secret,
         (&log.url, &log.log_id, &log.ca, &spec.log.timeout),
     );
@@ -63,7 +67,7 @@ fn gateway(plan: &Plan) -> Workload<'_> {
         component: component::GATEWAY,
         replicas,
         arguments,
-        env: vec![field("POD_NAME", "metadata.name"), field("POD_NAMESPACE", "metadata.namespace")],
+        env,
         port: port::GATEWAY,
         probes: Probes { ready: "/readyz", live: Some("/healthz"), admin_port: Some(port::ADMIN) },
         service_account: Some(names::gateway(&published.name)),

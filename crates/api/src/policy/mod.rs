@@ -19,7 +19,7 @@ pub use upstream::*;
 
 use crate::common::schema::{NAME_RULE, http_url, keyed_by, one_of, rule};
 use crate::{
-    ConfigMapRef, Interval, Network, PodOverrides, ResourceRef, SecretValue, Storage, StoredValue,
+    Bucket, ConfigMapRef, Interval, Network, PodOverrides, ResourceRef, SecretValue, Storage, StoredValue,
     Text,
 };
 
@@ -118,6 +118,8 @@ pub struct CustodyPolicySpec {
     pub principal_key_from: Option<SecretValue>,
     /// Where receipts are kept. Defaults to a volume.
     pub store: Option<Storage>,
+    /// A bucket that the store is copied to, for years of evidence.
+    pub archive: Option<ArchiveSpec>,
     /// The number of gateway pods. Leave it unset for one, or for an autoscaler to decide.
     #[schemars(range(min = 0))]
     pub replicas: Option<i32>,
@@ -207,6 +209,18 @@ pub struct ApprovalsSpec {
     pub wait: Option<Interval>,
     /// The URL of a Slack-compatible webhook that is told of each request.
     pub webhook_from: Option<SecretValue>,
+}
+
+/// Where receipts are kept for the long term.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ArchiveSpec {
+    /// The place in the bucket. Give each policy a prefix of its own.
+    pub bucket: Bucket,
+    /// How many days the store keeps a call, such as `90d`. A call is pruned only once it has been
+    /// read back from the archive. Unset, nothing is pruned.
+    #[schemars(length(max = 8), transform = rule("self.matches('^[0-9]{1,5}d$')", "must be a number of days such as 90d"))]
+    pub retain: Option<String>,
 }
 
 /// The bounds within which other namespaces may write grants.

@@ -1,7 +1,9 @@
 //! Deleting one of our resources deletes no evidence and no key.
 
+use std::fs;
+
 use custody_e2e::cluster::Namespace;
-use custody_e2e::{Run, wait_until};
+use custody_e2e::{Run, eventually, wait_until};
 use serde_json::{Value, json};
 
 use super::super::shop::*;
@@ -81,4 +83,34 @@ fn a_log_never_begins_anew_by_itself() {
         (exists(&namespace, "deployment/main-log") && !exists(&namespace, "statefulset/main-log"))
             .then_some(())
     });
+}
+
+#[tokio::test]
+async fn a_log_that_is_made_to_forget_freezes_and_its_witness_raises_the_alarm() {
+    let namespace = Namespace::new("alarm");
+    namespace.offline("keygen --dir . --name log").ok();
+    namespace.kubectl("create secret generic mine --from-file=pem=log.key").ok();
+    let log = resource("CustodyLog", "main", "keyFrom: {secretKeyRef: {name: mine, key: pem}}, checkpoints: {every: 1s}");
+    namespace.apply(&log);
+    namespace.apply(&resource("Witness", "audit", "logs: [{ref: {name: main}}], every: 1s"));
+    namespace.apply_examples(&SURROUNDINGS[1..]);
+    apply_policy(&namespace, json!({}));
+    let agent = ready_agent(&namespace, "support-agent").await;
+    let key = namespace.get("custodylog/main")["status"]["keys"][0]["publicKey"].take();
+    assert_eq!(key, fs::read_to_string(namespace.path("log.pub")).unwrap());
+    let seen = format!("get --raw /api/v1/namespaces/{0}/services/audit-witness:8789/proxy/main/{0}.refunds/latest.json", namespace.name);
+    wait_until("the witness has signed for some leaves", || {
+        let latest: Value = serde_json::from_str(&namespace.kubectl(&seen).finish().stdout).ok()?;
+        (latest["treeSize"].as_u64()? > 0).then_some(())
+    });
+
+    namespace.kubectl("delete custodylog/main secret/main-log-key pvc/main-log-data").ok();
+    namespace.apply(&log);
+    assert!(namespace.wait_for_reason("witness/audit", "Alarm").contains(".refunds"));
+    eventually("the gateway shows the log a head that it has lost", async || {
+        assert!(refund(&agent, 1).await.is_error());
+        (namespace.readiness("custodylog/main")["reason"] == "DataMissing").then_some(())
+    })
+    .await;
+    assert!(namespace.kubectl("events --for witness/audit --types=Warning").ok().contains("Alarm"));
 }

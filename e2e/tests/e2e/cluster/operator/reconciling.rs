@@ -55,12 +55,26 @@ async fn only_our_fields_are_ours_and_each_edit_reaches_the_pods() {
         "yes"
     );
 
+    assert_findings_become_conditions(&namespace);
+}
+
+fn assert_findings_become_conditions(namespace: &Namespace) {
+    let pin = |digest: &Value| json!({"spec": {"pins": {"stripe.refund": digest}}});
+    namespace.patch(POLICY, &pin(&"0".repeat(64).into()));
+    assert!(wait_for_condition(namespace, POLICY, "ToolChanged").starts_with("stripe.refund is withheld"));
+    namespace.patch(POLICY, &pin(&namespace.get(POLICY)["status"]["changedTools"][0]["found"]));
+    wait_for_field(namespace, POLICY, "/status/changedTools", Value::is_null);
+    let upstream = |name| json!({"name": name, "mcp": {"url": "http://shop:8080/mcp", "tokenFrom": {"secretKeyRef": {"name": "shop", "key": "token"}}}});
+    namespace.patch(POLICY, &json!({"spec": {"pins": null, "upstreams": [upstream("one"), upstream("two")]}}));
+    let conflict = wait_for_condition(namespace, POLICY, "ToolConflict");
+    assert!(conflict.contains("one") && conflict.contains("two"), "{conflict}");
+
     let typo = "permit (principal, action == Action::\"stripe.refnud\", resource);";
     namespace.patch("configmap/refund-rules", &json!({"data": {"policy.cedar": typo}}));
-    assert!(wait_for_condition(&namespace, POLICY, "RuleWarning").contains("stripe.refnud"));
+    assert!(wait_for_condition(namespace, POLICY, "RuleWarning").contains("stripe.refnud"));
     namespace.kubectl("delete service/shop").ok();
     namespace.patch(POLICY, &json!({"spec": {"facts": null, "upstreams": [{"name": "gone", "mcp": {"url": "http://shop:8080/mcp"}}]}}));
-    assert!(wait_for_condition(&namespace, POLICY, "UpstreamDown").starts_with("upstream gone: "));
+    assert!(wait_for_condition(namespace, POLICY, "UpstreamDown").starts_with("upstream gone: "));
     assert!(namespace.kubectl("events --types=Warning").ok().contains("RuleWarning"));
 }
 
