@@ -10,8 +10,8 @@ COPY . .
 # that flag from the build's own macros, which cannot be static.
 RUN RUSTFLAGS="-C target-feature=+crt-static" cargo build --locked --release \
       --target host-tuple --package custody --package custody-operator \
-    && mkdir /programs \
-    && cp target/*/release/custody target/*/release/custody-operator /programs
+    && mkdir target/programs \
+    && cp target/*/release/custody target/*/release/custody-operator target/programs
 
 FROM ${BASE_IMAGE} AS base
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
@@ -20,9 +20,9 @@ ENV PATH=/usr/local/bin:/usr/bin:/bin
 USER 65532:65532
 
 FROM base AS operator
-COPY --from=build /programs/custody-operator /usr/local/bin/
+COPY --from=build /source/target/programs/custody-operator /usr/local/bin/
 ENTRYPOINT ["/usr/local/bin/custody-operator"]
 
 FROM base AS gateway
-COPY --from=build /programs/custody /usr/local/bin/
+COPY --from=build /source/target/programs/custody /usr/local/bin/
 ENTRYPOINT ["/usr/local/bin/custody"]
