@@ -38,6 +38,8 @@ userRoles:
   aggregate: true
 
 monitoring:
+  # The namespace of Prometheus. Without it, the NetworkPolicies keep it from the signers.
+  namespace: ""
   # Labels by which the Prometheus Operator selects the PodMonitors and rules.
   labels: {}
   podMonitors: false

@@ -19,6 +19,9 @@ pub struct Options {
     /// The namespace that the operator runs in, which holds its Lease.
     #[arg(long, env = "POD_NAMESPACE", value_name = "NAME")]
     pub own_namespace: String,
+    /// The namespace of Prometheus, which NetworkPolicies then admit wherever there are metrics.
+    #[arg(long, value_name = "NAME")]
+    pub monitoring_namespace: Option<String>,
     /// This replica's name in the Lease.
     #[arg(long, env = "POD_NAME", value_name = "NAME")]
     pub identity: String,

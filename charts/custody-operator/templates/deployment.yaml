@@ -48,6 +48,9 @@ spec:
             {{- range .Values.imagePullSecrets }}
             - "--image-pull-secret={{ . }}"
             {{- end }}
+            {{- with .Values.monitoring.namespace }}
+            - "--monitoring-namespace={{ . }}"
+            {{- end }}
             {{- range .Values.namespaces }}
             - "--namespace={{ . }}"
             {{- end }}

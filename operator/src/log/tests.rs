@@ -33,6 +33,16 @@ fn only_the_signer_gets_the_key_and_only_the_log_reaches_it() {
 }
 
 #[test]
+fn prometheus_is_let_through_to_the_signer_only_if_its_namespace_is_known() {
+    let mut owner = owner(Kind::CustodyLog, "main");
+    let signer = crate::render::Workload::default();
+    assert!(!signer.only_from(&owner, "main-log", true).body.to_string().contains("namespaceSelector"));
+    let options = crate::Options { monitoring_namespace: Some("metrics".into()), ..owner.options.clone() };
+    owner.options = &options;
+    assert!(signer.only_from(&owner, "main-log", true).body.to_string().contains(r#"["metrics"]"#));
+}
+
+#[test]
 fn postgres_makes_it_a_deployment_with_two_signers_and_no_volume() {
     let rendered = rendered(
         "{replicas: 3, storage: {postgres: {urlFrom: {secretKeyRef: {name: db-app, key: uri}}}}}",

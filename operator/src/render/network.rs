@@ -27,12 +27,15 @@ impl Workload<'_> {
         wanted.map(|(kind, body)| owner.owned(kind, &self.name, self.component, body)).collect()
     }
 
-    /// A NetworkPolicy that admits only the pods of the workload `client`.
+    /// A NetworkPolicy that admits only the pods of the workload `client`, and Prometheus to ours.
     pub fn only_from(&self, owner: &Owner, client: &str, deny_egress: bool) -> Manifest {
+        let scraper = owner.options.monitoring_namespace.as_ref().filter(|_| self.foreign_image.is_none());
+        let mut peers = vec![json!({"podSelector": pods_of(client)})];
+        peers.extend(scraper.map(|namespace| in_namespaces([namespace])));
         let spec = json!({
             "podSelector": pods_of(&self.name),
             "policyTypes": if deny_egress { vec!["Ingress", "Egress"] } else { vec!["Ingress"] },
-            "ingress": [{"from": [{"podSelector": pods_of(client)}], "ports": [{"port": self.port}]}],
+            "ingress": [{"from": peers, "ports": [{"port": self.port}]}],
         });
         owner.owned(Kind::NetworkPolicy, &self.name, self.component, json!({"spec": spec}))
     }
@@ -45,13 +48,11 @@ impl Workload<'_> {
     fn only_from_namespaces(&self, owner: &Owner, listed: &[String]) -> Value {
         // The operator makes tenants on logs, and asks witnesses how they are doing.
         let implied = [&owner.key.namespace, &owner.options.own_namespace];
-        let namespaces: BTreeSet<_> = listed.iter().chain(implied).collect();
-        let names =
-            json!({"key": "kubernetes.io/metadata.name", "operator": "In", "values": namespaces});
+        let peer = in_namespaces(listed.iter().chain(implied).chain(&owner.options.monitoring_namespace));
         json!({"spec": {
             "podSelector": pods_of(&self.name),
             "policyTypes": ["Ingress"],
-            "ingress": [{"from": [{"namespaceSelector": {"matchExpressions": [names]}}]}],
+            "ingress": [{"from": [peer]}],
         }})
     }
 
@@ -77,4 +78,10 @@ impl Workload<'_> {
         let rule = json!({"backendRefs": [{"name": self.name, "port": self.port}], "timeouts": {"request": "0s"}});
         json!({"spec": {"parentRefs": options.parent_refs, "hostnames": options.hostnames, "rules": [rule]}})
     }
+}
+
+fn in_namespaces<'a>(names: impl IntoIterator<Item = &'a String>) -> Value {
+    let names = BTreeSet::from_iter(names);
+    let named = json!({"key": "kubernetes.io/metadata.name", "operator": "In", "values": names});
+    json!({"namespaceSelector": {"matchExpressions": [named]}})
 }

@@ -12,8 +12,8 @@ pub struct Network {
     /// Serve HTTPS with the `tls.crt` and `tls.key` of this Secret, as cert-manager writes them. A
     /// renewed certificate is picked up without a restart.
     pub tls_secret_ref: Option<LocalRef>,
-    /// Make a NetworkPolicy that admits only this namespace and those listed.
-    /// List Prometheus's too. Unset, anybody may connect; requests are authenticated either way.
+    /// Make a NetworkPolicy that admits only this namespace, the operator's, Prometheus's and those
+    /// listed. Unset, anybody may connect; requests are authenticated either way.
     pub allow_from_namespaces: Option<Vec<String>>,
     /// Make an Ingress.
     pub ingress: Option<IngressOptions>,

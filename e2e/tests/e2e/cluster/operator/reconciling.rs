@@ -126,6 +126,21 @@ fn a_wrong_resource_says_why_and_holds_up_no_other() {
     }
 }
 
+#[test]
+fn an_autoscalers_number_of_replicas_survives_an_edit() {
+    let namespace = Namespace::new("scaled");
+    namespace.kubectl("create secret generic db --from-literal=uri=none").ok();
+    let storage = "storage: {postgres: {urlFrom: {secretKeyRef: {name: db, key: uri}}}}";
+    namespace.apply(&resource("CustodyLog", "main", storage));
+    wait_until("there is a Deployment", || exists(&namespace, "deployment/main-log").then_some(()));
+    // An autoscaler writes through the same subresource.
+    namespace.kubectl("scale deployment/main-log --replicas=0").ok();
+    namespace.patch("custodylog/main", &json!({"spec": {"pod": {"labels": {"team": "audit"}}}}));
+    wait_for_field(&namespace, "deployment/main-log", "/spec/template/metadata/labels/team", |team| team == "audit");
+    assert_eq!(namespace.get("deployment/main-log")["spec"]["replicas"], 0);
+    assert!(exists(&namespace, "poddisruptionbudget/main-log"));
+}
+
 #[tokio::test]
 async fn a_shared_log_serves_a_namespace_only_while_it_lists_it() {
     let namespace = Namespace::new("tenant");
