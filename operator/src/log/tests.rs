@@ -36,8 +36,11 @@ fn only_the_signer_gets_the_key_and_only_the_log_reaches_it() {
 fn prometheus_is_let_through_to_the_signer_only_if_its_namespace_is_known() {
     let mut owner = owner(Kind::CustodyLog, "main");
     let signer = crate::render::Workload::default();
-    assert!(!signer.only_from(&owner, "main-log", true).body.to_string().contains("namespaceSelector"));
-    let options = crate::Options { monitoring_namespace: Some("metrics".into()), ..owner.options.clone() };
+    assert!(
+        !signer.only_from(&owner, "main-log", true).body.to_string().contains("namespaceSelector")
+    );
+    let options =
+        crate::Options { monitoring_namespace: Some("metrics".into()), ..owner.options.clone() };
     owner.options = &options;
     assert!(signer.only_from(&owner, "main-log", true).body.to_string().contains(r#"["metrics"]"#));
 }

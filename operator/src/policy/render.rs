@@ -5,7 +5,9 @@ use serde_json::json;
 use super::validate::Plan;
 use super::{bridge_token, rbac};
 use crate::kinds::Kind;
-use crate::render::{Arguments, Owner, Probes, Rendered, Replicas, Workload, bucket_variables, variables};
+use crate::render::{
+    Arguments, Owner, Probes, Rendered, Replicas, Workload, bucket_variables, variables,
+};
 
 const BRIDGE_TOKEN: &str = "CUSTODY_BRIDGE_TOKEN";
 
@@ -42,7 +44,9 @@ fn gateway(plan: &Plan) -> Workload<'_> {
     let published = &plan.publication.policy;
     let spec = &published.spec;
     let archive = spec.archive.as_ref();
-    let arguments = Arguments::default().word("pod").flag("policy", &published.name)
+    let arguments = Arguments::default()
+        .word("pod")
+        .flag("policy", &published.name)
         .flags("archive", archive.map(|archive| &archive.bucket.url))
         .flags("retain", archive.and_then(|archive| archive.retain.as_ref()));
     let (replicas, arguments) = match spec.postgres() {
@@ -53,12 +57,15 @@ fn gateway(plan: &Plan) -> Workload<'_> {
         ),
     };
     let field = |name, path| json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}});
-    let mut env = vec![field("POD_NAME", "metadata.name"), field("POD_NAMESPACE", "metadata.namespace")];
+    let mut env =
+        vec![field("POD_NAME", "metadata.name"), field("POD_NAMESPACE", "metadata.namespace")];
     env.extend(archive.into_iter().flat_map(|archive| bucket_variables(&archive.bucket)));
     // A gateway swaps everything else while it runs.
     let log = &published.log;
     let read_at_start = (
-        spec.postgres(), archive, &spec.pod,
+        spec.postgres(),
+        archive,
+        &spec.pod,
         &plan.publication.credentials.sealing_secret,
         (&log.url, &log.log_id, &log.ca, &spec.log.timeout),
     );

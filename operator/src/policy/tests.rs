@@ -130,7 +130,9 @@ fn only_pods_that_cannot_swap_a_value_are_replaced_when_it_changes() {
 fn an_archive_reaches_the_pod_and_new_credentials_for_it_replace_the_pod() {
     let secret = |key| format!("{{secretKeyRef: {{name: s3, key: {key}}}}}");
     let (id, key) = (secret("id"), secret("key"));
-    let fields = format!("archive: {{retain: 90d, bucket: {{url: 's3://b/p', accessKeyIdFrom: {id}, secretAccessKeyFrom: {key}}}}}");
+    let fields = format!(
+        "archive: {{retain: 90d, bucket: {{url: 's3://b/p', accessKeyIdFrom: {id}, secretAccessKeyFrom: {key}}}}}"
+    );
     let (before, after) = (rendered(&fields), render_plan(try_plan(&fields, PERMIT, "s3")));
     assert!(before.arguments("refunds-gateway").contains("--archive=s3://b/p --retain=90d"));
     assert!(before.template("refunds-gateway").to_string().contains("AWS_SECRET_ACCESS_KEY"));

@@ -95,8 +95,13 @@ fn compile(draft: &Draft) -> Result<Rules, Fault> {
 
 /// Leaves out the keys, and the values that the kubelet gives to a container.
 fn needed_by_gateway(spec: &CustodyPolicySpec, all: &Inputs) -> Result<Inputs, FieldError> {
-    let mut spec =
-        CustodyPolicySpec { key_from: None, principal_key_from: None, archive: None, pod: None, ..spec.clone() };
+    let mut spec = CustodyPolicySpec {
+        key_from: None,
+        principal_key_from: None,
+        archive: None,
+        pod: None,
+        ..spec.clone()
+    };
     spec.upstreams.retain(|upstream| upstream.container.is_none());
     let mut needed = Inputs::default();
     for (field, source) in sources(&spec) {

@@ -29,7 +29,8 @@ impl Workload<'_> {
 
     /// A NetworkPolicy that admits only the pods of the workload `client`, and Prometheus to ours.
     pub fn only_from(&self, owner: &Owner, client: &str, deny_egress: bool) -> Manifest {
-        let scraper = owner.options.monitoring_namespace.as_ref().filter(|_| self.foreign_image.is_none());
+        let scraper =
+            owner.options.monitoring_namespace.as_ref().filter(|_| self.foreign_image.is_none());
         let mut peers = vec![json!({"podSelector": pods_of(client)})];
         peers.extend(scraper.map(|namespace| in_namespaces([namespace])));
         let spec = json!({
@@ -48,7 +49,8 @@ impl Workload<'_> {
     fn only_from_namespaces(&self, owner: &Owner, listed: &[String]) -> Value {
         // The operator makes tenants on logs, and asks witnesses how they are doing.
         let implied = [&owner.key.namespace, &owner.options.own_namespace];
-        let peer = in_namespaces(listed.iter().chain(implied).chain(&owner.options.monitoring_namespace));
+        let peer =
+            in_namespaces(listed.iter().chain(implied).chain(&owner.options.monitoring_namespace));
         json!({"spec": {
             "podSelector": pods_of(&self.name),
             "policyTypes": ["Ingress"],

@@ -157,6 +157,99 @@ spec:
                 - tools
                 - trustedKeys
                 type: object
+              archive:
+                description: A bucket that the store is copied to, for years of evidence.
+                nullable: true
+                properties:
+                  bucket:
+                    description: The place in the bucket. Give each policy a prefix of its own.
+                    properties:
+                      accessKeyIdFrom:
+                        description: The access key's id. Without one, the pod's own identity is used.
+                        nullable: true
+                        properties:
+                          secretKeyRef:
+                            description: The Secret, in this namespace, and its key.
+                            properties:
+                              key:
+                                description: The key.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                              name:
+                                description: The object's name.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                        required:
+                        - secretKeyRef
+                        type: object
+                      endpoint:
+                        description: The address of a server other than AWS.
+                        maxLength: 2048
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be an http:// or https:// address with no user name or password in it
+                          rule: self.matches('^https?://[^/@ ]+([/?].*)?$')
+                      region:
+                        description: The region. Defaults to `us-east-1`.
+                        nullable: true
+                        type: string
+                      secretAccessKeyFrom:
+                        description: The access key's secret.
+                        nullable: true
+                        properties:
+                          secretKeyRef:
+                            description: The Secret, in this namespace, and its key.
+                            properties:
+                              key:
+                                description: The key.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                              name:
+                                description: The object's name.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                        required:
+                        - secretKeyRef
+                        type: object
+                      url:
+                        description: The bucket and a prefix, as `s3://bucket/prefix`.
+                        maxLength: 1024
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must start with s3://
+                          rule: self.startsWith('s3://')
+                    required:
+                    - url
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set accessKeyIdFrom and secretAccessKeyFrom together
+                      rule: has(self.accessKeyIdFrom) == has(self.secretAccessKeyFrom)
+                  retain:
+                    description: >-
+                      How many days the store keeps a call, such as `90d`. A call is pruned only once
+                      it has been read back from the archive. Unset, nothing is pruned.
+                    maxLength: 8
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a number of days such as 90d
+                      rule: self.matches('^[0-9]{1,5}d$')
+                required:
+                - bucket
+                type: object
               capture:
                 additionalProperties:
                   description: >-
@@ -627,8 +720,9 @@ spec:
                 properties:
                   allowFromNamespaces:
                     description: >-
-                      Make a NetworkPolicy that admits only this namespace and those listed. List
-                      Prometheus's too. Unset, anybody may connect; requests are authenticated either way.
+                      Make a NetworkPolicy that admits only this namespace, the operator's,
+                      Prometheus's and those listed. Unset, anybody may connect; requests are authenticated
+                      either way.
                     items:
                       type: string
                     nullable: true

@@ -19,8 +19,8 @@ pub use upstream::*;
 
 use crate::common::schema::{NAME_RULE, http_url, keyed_by, one_of, rule};
 use crate::{
-    Bucket, ConfigMapRef, Interval, Network, PodOverrides, ResourceRef, SecretValue, Storage, StoredValue,
-    Text,
+    Bucket, ConfigMapRef, Interval, Network, PodOverrides, ResourceRef, SecretValue, Storage,
+    StoredValue, Text,
 };
 
 /// The tools behind one gateway, and the rules for calling them.

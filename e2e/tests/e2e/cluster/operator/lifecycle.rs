@@ -90,7 +90,11 @@ async fn a_log_that_is_made_to_forget_freezes_and_its_witness_raises_the_alarm()
     let namespace = Namespace::new("alarm");
     namespace.offline("keygen --dir . --name log").ok();
     namespace.kubectl("create secret generic mine --from-file=pem=log.key").ok();
-    let log = resource("CustodyLog", "main", "keyFrom: {secretKeyRef: {name: mine, key: pem}}, checkpoints: {every: 1s}");
+    let log = resource(
+        "CustodyLog",
+        "main",
+        "keyFrom: {secretKeyRef: {name: mine, key: pem}}, checkpoints: {every: 1s}",
+    );
     namespace.apply(&log);
     namespace.apply(&resource("Witness", "audit", "logs: [{ref: {name: main}}], every: 1s"));
     namespace.apply_examples(&SURROUNDINGS[1..]);
@@ -98,7 +102,10 @@ async fn a_log_that_is_made_to_forget_freezes_and_its_witness_raises_the_alarm()
     let agent = ready_agent(&namespace, "support-agent").await;
     let key = namespace.get("custodylog/main")["status"]["keys"][0]["publicKey"].take();
     assert_eq!(key, fs::read_to_string(namespace.path("log.pub")).unwrap());
-    let seen = format!("get --raw /api/v1/namespaces/{0}/services/audit-witness:8789/proxy/main/{0}.refunds/latest.json", namespace.name);
+    let seen = format!(
+        "get --raw /api/v1/namespaces/{0}/services/audit-witness:8789/proxy/main/{0}.refunds/latest.json",
+        namespace.name
+    );
     wait_until("the witness has signed for some leaves", || {
         let latest: Value = serde_json::from_str(&namespace.kubectl(&seen).finish().stdout).ok()?;
         (latest["treeSize"].as_u64()? > 0).then_some(())

@@ -61,11 +61,17 @@ async fn only_our_fields_are_ours_and_each_edit_reaches_the_pods() {
 fn assert_findings_become_conditions(namespace: &Namespace) {
     let pin = |digest: &Value| json!({"spec": {"pins": {"stripe.refund": digest}}});
     namespace.patch(POLICY, &pin(&"0".repeat(64).into()));
-    assert!(wait_for_condition(namespace, POLICY, "ToolChanged").starts_with("stripe.refund is withheld"));
+    assert!(
+        wait_for_condition(namespace, POLICY, "ToolChanged")
+            .starts_with("stripe.refund is withheld")
+    );
     namespace.patch(POLICY, &pin(&namespace.get(POLICY)["status"]["changedTools"][0]["found"]));
     wait_for_field(namespace, POLICY, "/status/changedTools", Value::is_null);
     let upstream = |name| json!({"name": name, "mcp": {"url": "http://shop:8080/mcp", "tokenFrom": {"secretKeyRef": {"name": "shop", "key": "token"}}}});
-    namespace.patch(POLICY, &json!({"spec": {"pins": null, "upstreams": [upstream("one"), upstream("two")]}}));
+    namespace.patch(
+        POLICY,
+        &json!({"spec": {"pins": null, "upstreams": [upstream("one"), upstream("two")]}}),
+    );
     let conflict = wait_for_condition(namespace, POLICY, "ToolConflict");
     assert!(conflict.contains("one") && conflict.contains("two"), "{conflict}");
 
@@ -136,7 +142,12 @@ fn an_autoscalers_number_of_replicas_survives_an_edit() {
     // An autoscaler writes through the same subresource.
     namespace.kubectl("scale deployment/main-log --replicas=0").ok();
     namespace.patch("custodylog/main", &json!({"spec": {"pod": {"labels": {"team": "audit"}}}}));
-    wait_for_field(&namespace, "deployment/main-log", "/spec/template/metadata/labels/team", |team| team == "audit");
+    wait_for_field(
+        &namespace,
+        "deployment/main-log",
+        "/spec/template/metadata/labels/team",
+        |team| team == "audit",
+    );
     assert_eq!(namespace.get("deployment/main-log")["spec"]["replicas"], 0);
     assert!(exists(&namespace, "poddisruptionbudget/main-log"));
 }
