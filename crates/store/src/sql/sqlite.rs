@@ -66,7 +66,9 @@ fn open_to_write(dir: &Path) -> Result<rusqlite::Connection> {
     if version(&connection)? < SCHEMA.len() {
         migrate(dir, &mut connection)?;
     }
-    connection.execute_batch("PRAGMA journal_size_limit = 16777216")?;
+    // `FAST` blanks a deleted intent in the pages that are written anyway.
+    connection
+        .execute_batch("PRAGMA journal_size_limit = 16777216; PRAGMA secure_delete = FAST")?;
     Ok(connection)
 }
 
@@ -116,7 +118,8 @@ impl Connection for Sqlite {
             let synchronous = if mode == Mode::Unsynced { "NORMAL" } else { "FULL" };
             self.connection.pragma_update(None, "synchronous", synchronous)?;
             if mode == Mode::Wiping || self.mode == Mode::Wiping {
-                self.connection.pragma_update(None, "secure_delete", mode == Mode::Wiping)?;
+                let blanking = if mode == Mode::Wiping { "ON" } else { "FAST" };
+                self.connection.pragma_update(None, "secure_delete", blanking)?;
             }
             self.mode = mode;
         }

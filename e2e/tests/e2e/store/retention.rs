@@ -55,7 +55,7 @@ fn mentions(bank: &Bank, text: &str) -> String {
 async fn an_erasure_leaves_no_trace_of_the_customer_and_a_tombstone_for_each_leaf() {
     for mut bank in Bank::on_both() {
         bank.set_budget(100);
-        let (_gateway, agent) = bank.gateway();
+        let (mut gateway, agent) = bank.gateway();
         let (id, args) =
             (Uuid::new_v4(), json!({"customer_id": "cust_999", "amount": 5, "currency": "USD"}));
         let erased = pay(&agent, id, &args).await;
@@ -66,20 +66,26 @@ async fn an_erasure_leaves_no_trace_of_the_customer_and_a_tombstone_for_each_lea
         bank.ok(&format!("reconcile --operation {id}"));
         assert!(procedure(&bank, "Prune").ok().contains("pruned 3 leaf(s)"));
         assert_eq!(pruned_leaves(&bank).await, 3);
-        assert_eq!(mentions(&bank, "cust_999"), "");
+
         assert_eq!(
             bank.receipt_files(),
             [bank.path(&format!("receipts/{}.json", other.receipt()))]
         );
-        assert!(!pay(&agent, id, &args).await.is_error());
+        let retry = pay(&agent, id, &args).await;
+        assert!(retry.text().contains("Its status is confirmed"));
         assert_eq!(bank.refunds_sent().await, 1);
 
         assert_eq!(bank.run(&format!("prune --receipt {id}")).code, 1);
-        bank.ok(&format!("prune --receipt {}", other.receipt()));
-        assert_eq!(pruned_leaves(&bank).await, 4);
+
         let mut flags = bank.key_flags();
         flags.extend(["--log".into(), bank.path("log.jsonl").display().to_string()]);
         assert_python_verifies(&bank.receipt_files(), &flags);
+
+        let retried = retry.0["_meta"]["agent-custody/retry-receipt"].as_str().unwrap();
+        bank.ok(&format!("prune --receipt {retried}"));
+        assert_eq!(pruned_leaves(&bank).await, 4);
+        gateway.terminate();
+        assert_eq!(mentions(&bank, "cust_999"), "");
     }
 }
 
@@ -188,6 +194,13 @@ async fn a_whole_backup_serves_at_once_and_a_damaged_one_never() {
     let (_gateway, agent) = bank.gateway();
     assert!(!agent.call(REFUND, refund(5)).await.is_error());
     assert_eq!(pruned_leaves(&bank).await, 0);
+
+    bank.command("backup --log-file log.jsonl --to log.backup").ok();
+    assert!(
+        bank.command("restore --log-file new/log.jsonl --from log.backup")
+            .ok()
+            .contains("added 4 of 4")
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]

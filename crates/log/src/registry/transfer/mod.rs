@@ -9,6 +9,7 @@ mod table;
 use std::path::Path;
 
 use custody_evidence::Time;
+use custody_evidence::published::DEFAULT_TENANT;
 use custody_log_client::{MAX_BATCH, logfile};
 use serde::Deserialize;
 use serde_json::json;
@@ -81,6 +82,10 @@ impl Registry {
     /// Makes `target` a copy of this log, which may be serving meanwhile. The target must be new,
     /// or an earlier copy that has taken no leaves of its own.
     pub async fn copy_to(&self, target: &Registry) -> Result<Vec<Transferred>, LogError> {
+        // A gateway's own log file has a tree, but no server has ever named its tenant.
+        if self.tenants().await?.is_empty() {
+            self.ensure_tenant("copy", DEFAULT_TENANT, &TenantSettings::default()).await?;
+        }
         self.check_is_ahead_of(target).await?;
         // Rows go first: a checkpoint without its leaves freezes an unfinished copy, as it should.
         for table in TABLES {
