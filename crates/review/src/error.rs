@@ -14,6 +14,9 @@ pub enum Error {
     /// A file or a directory cannot be read or written.
     #[error(transparent)]
     File(#[from] FileError),
+    /// A log or a witness failed.
+    #[error(transparent)]
+    Fetch(#[from] custody_log_client::FetchError),
     /// Output cannot be written.
     #[error(transparent)]
     Output(#[from] io::Error),

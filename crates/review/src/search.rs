@@ -145,15 +145,16 @@ impl Row {
     pub fn of(entry: &Entry) -> Self {
         let statement = entry.envelope.payload_json().unwrap_or_default();
         let leaf_index = entry.proof.as_ref().map(|proof| proof.inclusion.leaf_index);
+        Self::new(entry.summary.clone(), &statement["predicate"], leaf_index)
+    }
+
+    pub(crate) fn new(summary: Summary, predicate: &Json, leaf_index: Option<u64>) -> Self {
         Self {
             state: if leaf_index.is_some() { State::Logged } else { State::Pending },
-            outcome: statement["predicate"]["execution"]["outcome"].as_str().map(str::to_owned),
+            outcome: predicate["execution"]["outcome"].as_str().map(str::to_owned),
             leaf_index,
-            identifiers: statement["predicate"]
-                .as_object()
-                .map(Identifiers::of)
-                .unwrap_or_default(),
-            ..Self::open(entry.summary.clone())
+            identifiers: predicate.as_object().map(Identifiers::of).unwrap_or_default(),
+            ..Self::open(summary)
         }
     }
 

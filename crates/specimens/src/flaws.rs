@@ -65,7 +65,7 @@ pub const FLAWS: &[Flaw] = &[
     ("reconciliation links the original operation", Reconciled, Predicate("operation.budget.id", OTHER)),
     ("reconciliation lookup matches authorization", Reconciled, Predicate("reconciliation.lookup.tool", OTHER)),
     ("reconciliation lookup args match request", Reconciled, Predicate("request.args.key", OTHER)),
-    ("reconciliation logged after original", Reconciled, Within(ORIGINAL, &Head("log", OTHER))),
+    ("reconciliation logged after original", ReconciledAlone, Within(ORIGINAL, &Head("log", OTHER))),
     ("reconciliation records a terminal provider outcome", Reconciled, Predicate("operation.status", r#""pending""#)),
     ("reconciliation provider status", Reconciled, Predicate("operation.status", r#""failed""#)),
     ("strict mode in force", Approved, Predicate("issuer.strict", "false")),

@@ -1,3 +1,5 @@
+use std::fs;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -76,6 +78,30 @@ impl World {
             .with(Role::Approval, self.approvers.iter().map(PrivateKey::public));
         trust.log_ids.push(LOG_ID.into());
         trust
+    }
+
+    /// Writes the public keys, `trust.json` and `log.jsonl` into `dir`, and gives the flags that name
+    /// the keys and the log's id, which either verifier takes.
+    pub fn publish(&self, dir: &Path) -> Vec<String> {
+        let write = |name: &str, text: String| {
+            fs::write(dir.join(name), text).expect("the file is written");
+            dir.join(name).display().to_string()
+        };
+        let line = |leaf: &Digest| format!("{}\n", object! { "hash": *leaf });
+        write("log.jsonl", self.leaves.iter().map(line).collect());
+        write("trust.json", self.trust().to_file());
+        let keys = [
+            ("issuer", "gateway", &self.gateway),
+            ("principal", "principal", &self.principal),
+            ("log", "log", &self.log),
+            ("upstream", "upstream", &self.upstream),
+            ("approval", "first-approver", &self.approvers[0]),
+            ("approval", "second-approver", &self.approvers[1]),
+        ];
+        let flag = |(role, name, key): (&str, &str, &PrivateKey)| {
+            format!("--{role}-key={}", write(&format!("{name}.pub"), key.public().to_pem()))
+        };
+        keys.into_iter().map(flag).chain([format!("--log-id={LOG_ID}")]).collect()
     }
 
     /// The provider's secret, and a copy of the log as it is now.

@@ -90,6 +90,11 @@ pub(super) fn make(
     commitment.with("sha256", salt.commit(value)).into()
 }
 
+/// Whether `json` has the form of a commitment. Only a receipt's note says whether it is one.
+pub fn is_commitment(json: &Json) -> bool {
+    hash_in(json).is_some()
+}
+
 /// The hash in `json`, if that is a commitment with exactly the members of its form.
 pub(super) fn hash_in(json: &Json) -> Option<Digest> {
     let members = json.as_object()?.len();

@@ -12,7 +12,7 @@ mod path;
 mod rules;
 mod withhold;
 
-pub use commitment::{Salt, Salts};
+pub use commitment::{Salt, Salts, is_commitment};
 pub use key::{Key, KeyError};
 pub use open::{Fault, Opened, Sources, State};
 pub use path::Path;

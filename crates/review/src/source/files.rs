@@ -6,7 +6,7 @@ use std::{fmt, fs};
 use custody_evidence::receipt::{AUTHORIZATION_TYPE, Bundle, RECEIPT_TYPE, Summary};
 use custody_evidence::statement::{Event, Statement};
 use custody_evidence::verify::Report;
-use custody_evidence::{Envelope, Json};
+use custody_evidence::Json;
 use custody_plumbing::files::{self, FileError};
 use custody_store::Kind;
 use serde::Serialize;
@@ -55,14 +55,13 @@ pub(crate) fn read_bundle(path: &Path) -> Result<Bundle, Unreadable> {
     Bundle::parse(text).map_err(|error| unreadable(error.to_string()))
 }
 
-/// What the statement in `envelope` is about, and what lists show of it.
-pub(crate) fn classify(envelope: &Envelope) -> Option<(Kind, Summary)> {
-    let statement = envelope.payload_json().ok()?;
+/// What a signed `statement` is about, and what lists show of it.
+pub(crate) fn classify(statement: &Json) -> Option<(Kind, Summary)> {
     let call = |kind| Some((kind, Summary::of(statement["predicate"].as_object()?)?));
     match statement["predicateType"].as_str()? {
         RECEIPT_TYPE => call(Kind::Receipt),
         AUTHORIZATION_TYPE => call(Kind::Authorization),
-        _ => classify_statement(&statement),
+        _ => classify_statement(statement),
     }
 }
 

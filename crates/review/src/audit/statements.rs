@@ -1,0 +1,91 @@
+//! What an export's statements establish: which grants were revoked when, and which leaves pruned.
+
+use std::collections::{HashMap, HashSet};
+use std::fs;
+use std::path::Path;
+use std::time::Duration;
+
+use custody_evidence::head::TreeHead;
+use custody_evidence::receipt::Status;
+use custody_evidence::statement::{Event, PrunedLeaf, Statement};
+use custody_evidence::verify::{Report, Verifier};
+use custody_evidence::{Digest, Time};
+use custody_plumbing::files::{self, FileError};
+
+use super::{Audit, Finding, Problem};
+use crate::Result;
+use crate::export::layout;
+use crate::source::files::{json_files, read_bundle};
+
+/// Each replica enforces a revocation within this time of the first.
+const GRACE: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub(super) struct Statements {
+    revoked: HashMap<Digest, Time>,
+    pub pruned: HashSet<PrunedLeaf>,
+    policies: HashSet<Digest>,
+}
+
+impl Statements {
+    /// Reads those that verify, in the log of `newer`. A finding is noted here only for one outside
+    /// `first_leaf..newer`, since the others are checked with the leaves.
+    pub fn read(dir: &Path, verifier: &Verifier, first_leaf: u64, newer: &TreeHead, audit: &mut Audit) -> Result<Self> {
+        let mut statements = Self::default();
+        for path in json_files(&dir.join(layout::STATEMENTS))? {
+            let path = path?;
+            let name = path.strip_prefix(dir).unwrap_or(&path).display();
+            let Ok(bundle) = read_bundle(&path) else { continue };
+            let mut report = verifier.statement(&bundle);
+            let is_ours = report.head.as_ref().is_none_or(|head| head.log == newer.log);
+            report.add("statement is in this export's log", is_ours, "");
+            let statement = report.passes("statement payload", Statement::read(&bundle.envelope));
+            if !(first_leaf..newer.tree_size).contains(&bundle.proof.inclusion.leaf_index) {
+                audit.note(Finding::unless_ok(name, &report));
+            }
+            statement.filter(|_| report.ok()).into_iter().for_each(|statement| statements.add(statement));
+        }
+        Ok(statements)
+    }
+
+    fn add(&mut self, Statement { timestamp, event, .. }: Statement) {
+        match event {
+            Event::Policy { text } => _ = self.policies.insert(Digest::of(text)),
+            Event::Pruning { leaves, .. } => self.pruned.extend(leaves),
+            Event::Revocation { grant_digest, .. } => {
+                let since = self.revoked.entry(grant_digest).or_insert(timestamp);
+                *since = timestamp.min(*since);
+            }
+            _ => {}
+        }
+    }
+
+    /// The finding on a call that went out although a link of its grant had been revoked.
+    pub fn after_revocation(&self, name: &str, report: &Report) -> Option<Finding> {
+        let predicate = report.predicate().filter(|predicate| predicate.get("reconciliation").is_none())?;
+        Status::named(predicate["execution"]["status"].as_str()?).filter(|status| status.is_forwarded())?;
+        let links = report.grant.as_ref()?.links().iter();
+        let (since, grant) = links.filter_map(|link| Some((*self.revoked.get(&link.digest)?, link.digest))).min()?;
+        let time = predicate["timestamp"].parse_str().filter(|time: &Time| *time > since.plus(GRACE))?;
+        let detail = format!("the call of {time} was forwarded, and grant {} was revoked at {since}", grant.short());
+        Some(Finding::new(Problem::AfterRevocation, name, detail))
+    }
+
+    /// Checks that the readable copies of the policies are those that were logged.
+    pub fn check_policy_texts(&self, dir: &Path, audit: &mut Audit) -> Result<()> {
+        let (policies, mut missing) = (dir.join(layout::POLICIES), self.policies.clone());
+        let name = |file: &str| format!("{}/{file}", layout::POLICIES);
+        for entry in fs::read_dir(&policies).into_iter().flatten() {
+            let file = entry.map_err(FileError::at("list", &policies))?.file_name().to_string_lossy().into_owned();
+            let Some(stem) = file.strip_suffix(".cedar") else { continue };
+            match stem.parse().ok().and_then(|digest| missing.take(&digest)) {
+                Some(digest) if digest == Digest::of(files::read(policies.join(&file))?) => {}
+                Some(_) => audit.note([Finding::new(Problem::Altered, name(&file), "it is not the text that was logged")]),
+                None => audit.note([Finding::new(Problem::Added, name(&file), "no statement here has this policy")]),
+            }
+        }
+        let removed = |digest| Finding::new(Problem::Removed, name(&format!("{digest}.cedar")), "a statement here has this policy");
+        audit.note(missing.into_iter().map(removed));
+        Ok(())
+    }
+}

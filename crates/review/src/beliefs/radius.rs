@@ -1,0 +1,108 @@
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use custody_evidence::capture::{Key, Opened, Sources};
+use custody_evidence::receipt::Status;
+use custody_evidence::{Json, Time};
+use custody_store::{Entry, Filter};
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::{Ledger, Standing};
+use crate::{Result, Source};
+
+/// A call, and the facts that its agent had been shown by then.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Use {
+    /// Its receipt.
+    pub receipt_id: Uuid,
+    /// When it arrived.
+    pub timestamp: Time,
+    /// Its tool.
+    pub tool: String,
+    /// How it ended.
+    pub status: Option<Status>,
+    /// The facts' ids.
+    pub consumed: Vec<String>,
+    /// Whether the receipt withholds them.
+    pub consumed_withheld: bool,
+}
+
+impl Use {
+    /// Reads a receipt, opening what `keys` can.
+    pub fn of(entry: &Entry, keys: &[Key]) -> Self {
+        let statement = entry.envelope.payload_json().unwrap_or_default();
+        let opened = statement["predicate"].as_object().and_then(|p| Opened::new(p, Sources { keys, disclosure: None }));
+        let consumed = opened.as_ref().and_then(|opened| opened.predicate["consumed"]["factIds"].decode().ok());
+        Self {
+            receipt_id: entry.summary.id,
+            timestamp: entry.summary.time,
+            tool: entry.summary.tool.clone(),
+            status: entry.summary.status,
+            consumed: consumed.unwrap_or_default(),
+            consumed_withheld: opened.is_none_or(|opened| opened.hides(&["consumed"])),
+        }
+    }
+}
+
+/// The calls of a source that were shown any fact, or may have been.
+#[derive(Debug, Default)]
+pub struct Uses {
+    calls: Vec<Use>,
+    by_fact: HashMap<String, Vec<usize>>,
+}
+
+/// All that may rest on some facts.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Radius {
+    /// The calls that were shown one of them, or a fact derived from them.
+    pub receipts: Vec<Use>,
+    /// The facts that those calls wrote.
+    pub derived_facts: Vec<Json>,
+    /// The derived facts that are still believed.
+    pub still_believed: Vec<Json>,
+    /// Later calls that withhold what they were shown. With any, the radius is incomplete.
+    pub withheld: Vec<Use>,
+}
+
+impl Uses {
+    /// Reads every receipt of `source`.
+    pub async fn read(source: &Source, keys: &[Key]) -> Result<Self> {
+        let mut uses = Self::default();
+        let add = |entries: Vec<Entry>| {
+            let calls = entries.par_iter().map(|entry| Use::of(entry, keys));
+            uses.calls.par_extend(calls.filter(|call| call.consumed_withheld || !call.consumed.is_empty()));
+            Ok(())
+        };
+        source.each_page(Filter::receipts(), add).await?;
+        for (position, call) in uses.calls.iter().enumerate() {
+            call.consumed.iter().for_each(|id| uses.by_fact.entry(id.clone()).or_default().push(position));
+        }
+        Ok(uses)
+    }
+
+    /// Follows the facts `seeds` to the calls that were shown them, those to the facts that they wrote, and so on.
+    pub fn radius(&self, ledger: &Ledger, seeds: &[String], now: Time) -> Radius {
+        let (mut reached, mut seen) = (Vec::from_iter(seeds), HashSet::<_>::from_iter(seeds));
+        let (mut calls, mut next) = (BTreeSet::new(), 0);
+        while let Some(fact) = reached.get(next) {
+            for position in self.by_fact.get(*fact).into_iter().flatten().filter(|position| calls.insert(**position)) {
+                let written = ledger.written_by(&self.calls[*position].receipt_id.to_string());
+                reached.extend(written.iter().filter(|id| seen.insert(id)));
+            }
+            next += 1;
+        }
+        let derived = &reached[seeds.len()..];
+        let believed = derived.iter().filter(|id| ledger.standing(id, now) == Some(Standing::Believed));
+        let since = seeds.iter().map(|id| ledger.asserted(id)).min();
+        let may_have_seen = |call: &&Use| call.consumed_withheld && since.is_some_and(|since| since <= Some(call.timestamp));
+        Radius {
+            receipts: calls.into_iter().map(|position| self.calls[position].clone()).collect(),
+            derived_facts: derived.iter().filter_map(|id| ledger.fact(id)).collect(),
+            still_believed: believed.filter_map(|id| ledger.fact(id)).collect(),
+            withheld: self.calls.iter().filter(may_have_seen).cloned().collect(),
+        }
+    }
+}

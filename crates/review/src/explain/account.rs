@@ -1,0 +1,144 @@
+use custody_evidence::grant::Link;
+use custody_evidence::receipt::{Bundle, Status};
+use custody_evidence::trust::Role;
+use custody_evidence::verify::{Report, Verifier};
+use custody_evidence::{Digest, Envelope, Json, Object, capture};
+use custody_policy::{Policy, Rule};
+
+use super::Pack;
+use crate::replay::{self, Replay};
+
+/// What is known of a receipt's soundness.
+#[derive(Clone, Debug)]
+pub enum Checked {
+    /// No gateway's key was given.
+    Unchecked,
+    /// It has no proof yet.
+    Pending,
+    /// The checks were run.
+    Report(Box<Report>),
+}
+
+/// A rule that bore on a decision.
+#[derive(Clone, Debug)]
+pub struct Ground {
+    /// Its `@id` with its position, or only that.
+    pub label: String,
+    /// Its Cedar text.
+    pub text: String,
+    /// Whether it decided. Otherwise it is a `permit` for this tool that did not match.
+    pub decided: bool,
+    /// The values that it read, by their paths.
+    pub values: Object,
+}
+
+/// A pack, read.
+pub struct Account<'a> {
+    /// What was read.
+    pub pack: &'a Pack,
+    /// Whether a ledger went into it.
+    pub with_ledger: bool,
+    /// Whether the receipt verifies.
+    pub checked: Checked,
+    /// What the receipt says, whether it verifies or not.
+    pub predicate: Object,
+    /// Its grant's chain, from the principal down; empty if that is broken.
+    pub links: Vec<Link>,
+    /// The rules behind the decision, if the policy's text is at hand.
+    pub grounds: Vec<Ground>,
+}
+
+impl Checked {
+    /// Runs the checks on a pack's `receipt`.
+    pub fn of(receipt: &Json, verifier: &Verifier) -> Self {
+        if !verifier.trust().has(Role::Issuer) {
+            Self::Unchecked
+        } else if receipt.get("inclusion").is_none() {
+            Self::Pending
+        } else {
+            Self::Report(Box::new(verifier.bundle(receipt)))
+        }
+    }
+
+    /// The report, if there is one.
+    pub fn report(&self) -> Option<&Report> {
+        if let Self::Report(report) = self { Some(report) } else { None }
+    }
+
+    /// Whether the receipt verified.
+    pub fn is_verified(&self) -> bool {
+        self.report().is_some_and(Report::ok)
+    }
+}
+
+impl<'a> Account<'a> {
+    /// Reads `pack`.
+    pub fn new(pack: &'a Pack, with_ledger: bool, checked: Checked) -> Self {
+        let unverified = || {
+            let statement = Envelope::from_json(pack.receipt["envelope"].clone()).ok()?.payload_json().ok()?;
+            statement["predicate"].as_object().cloned()
+        };
+        let predicate = checked.report().and_then(Report::predicate).cloned().or_else(unverified).unwrap_or_default();
+        let grant = Envelope::from_json(predicate["delegation"]["envelope"].clone()).ok();
+        let links = grant.and_then(|grant| Link::chain(&grant).ok()).unwrap_or_default();
+        let grounds = grounds(pack.policy_text.as_deref(), &predicate, &links).unwrap_or_default();
+        Self { pack, with_ledger, checked, predicate, links, grounds }
+    }
+
+    /// The text at a dotted `path` of the predicate, or the JSON there; empty if there is nothing.
+    pub fn text(&self, path: &str) -> String {
+        let mut keys = path.split('.');
+        match keys.next().and_then(|part| self.predicate.get(part)?.at(keys)) {
+            None | Some(Json::Null) => String::new(),
+            Some(value) => plain(value),
+        }
+    }
+
+    /// How the call ended.
+    pub fn status(&self) -> Option<Status> {
+        Status::named(&self.text("execution.status"))
+    }
+
+    /// The receipt with its proof, once it is logged.
+    pub fn bundle(&self) -> Option<Bundle> {
+        Bundle::from_json(&self.pack.receipt).ok()
+    }
+}
+
+/// A value for people: a string bare, and each commitment as a word.
+pub(crate) fn plain(value: &Json) -> String {
+    match without_commitments(value) {
+        Json::String(text) => text.to_string(),
+        other => other.to_compact(),
+    }
+}
+
+/// `value` with `(withheld)` or `(encrypted)` in place of each commitment.
+pub(crate) fn without_commitments(value: &Json) -> Json {
+    let Some(object) = value.as_object() else { return value.clone() };
+    match value["$custody"].as_str().filter(|_| capture::is_commitment(value)) {
+        Some(form) => format!("({form})").into(),
+        None => Json::Object(object.iter().map(|(key, member)| (key.clone(), without_commitments(member))).collect()),
+    }
+}
+
+fn grounds(text: Option<&str>, predicate: &Object, links: &[Link]) -> Option<Vec<Ground>> {
+    let decision = &predicate["policy"];
+    let text = text.filter(|text| decision["policyDigest"] == Json::from(Digest::of(text)));
+    let was_asked = replay::refusal(predicate).is_none() && predicate.get("reconciliation").is_none();
+    let policy = Policy::compile(text.filter(|_| was_asked)?).ok()?;
+    let replay = Replay::new(predicate, &links.last()?.claims);
+    let query = replay.query();
+    let failed = decision["errors"].items().iter().filter_map(|error| Some(error.as_str()?.split_once(':')?.0));
+    let deciding: Vec<_> = decision["reasons"].items().iter().filter_map(Json::as_str).chain(failed).collect();
+    // Withheld errors may mean that the policy was never asked, so then no permit is blamed.
+    let nothing_matched = deciding.is_empty() && decision["errors"].as_array().is_some();
+    let bears = |rule: &&Rule| deciding.contains(&rule.id()) || (nothing_matched && rule.permits() && rule.covers(query.tool));
+    let ground = |rule: &Rule| Ground {
+        label: rule.name().map_or_else(|| rule.id().to_owned(), |name| format!("{name} ({})", rule.id())),
+        text: rule.text(),
+        decided: !nothing_matched,
+        values: rule.values_read(&query),
+    };
+    Some(policy.rules().iter().filter(bears).map(ground).collect())
+}

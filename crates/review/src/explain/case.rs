@@ -1,0 +1,126 @@
+use custody_evidence::trust::{Role, Trust};
+use custody_evidence::verify::{Check, Report, Verifier};
+use custody_evidence::{Json, Time};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::pack::VERSION;
+use super::{Account, Answer, Checked, Pack};
+
+/// One call's evidence in one file. It holds public keys only, and nothing that capture withholds.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Case {
+    version: String,
+    /// When it was made.
+    pub generated_at: Option<Time>,
+    /// The call.
+    pub receipt_id: Uuid,
+    /// Whether a ledger went into it.
+    pub with_ledger: bool,
+    /// The evidence.
+    pub pack: Pack,
+    /// The keys that its maker trusted.
+    pub keys: Trust,
+    /// The ten answers under those keys.
+    pub explanation: Vec<Answer>,
+    /// What its maker found.
+    pub verification: Verification,
+}
+
+/// The checks on a case.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Verification {
+    /// Whether all passed.
+    pub ok: bool,
+    /// Whether every cited receipt is there, and no later call withholds what it was shown.
+    pub complete: bool,
+    /// Whose keys were used: `bundled`, `independent` or `none`.
+    pub trust: String,
+    /// The checks.
+    pub checks: Vec<Check>,
+}
+
+/// What a reader finds in a case.
+#[derive(Debug, Serialize)]
+pub struct CaseCheck {
+    /// The checks.
+    #[serde(flatten)]
+    pub verification: Verification,
+    /// The ten answers, rebuilt from the signed receipt. Trust these, and not the file's.
+    pub answers: Vec<Answer>,
+}
+
+impl Case {
+    /// The case of `pack`, under `keys`.
+    pub fn new(pack: Pack, with_ledger: bool, keys: Trust) -> Self {
+        let CaseCheck { verification, answers } = CaseCheck::of(&pack, with_ledger, &keys, "bundled", Report::default());
+        Self {
+            version: VERSION.into(),
+            generated_at: pack.generated_at,
+            receipt_id: pack.receipt_id,
+            with_ledger,
+            pack,
+            keys,
+            explanation: answers,
+            verification,
+        }
+    }
+
+    /// The pack, read under the bundled keys.
+    pub fn account(&self) -> Account<'_> {
+        Account::new(&self.pack, self.with_ledger, Checked::of(&self.pack.receipt, &Verifier::new(self.keys.clone())))
+    }
+
+    /// The text of the JSON form.
+    pub fn to_json(&self) -> String {
+        Json::encode(self).to_pretty()
+    }
+
+    /// Reads the JSON form, and records whether it is one.
+    pub(crate) fn parse(text: &str, report: &mut Report) -> Option<Self> {
+        let json = Json::parse(text).map_err(|error| error.to_string());
+        report.passes("case file structure", json.and_then(|json| json.decode().map_err(|error| error.to_string())))
+    }
+
+    /// Adds this case's checks to `report`. `independent` keys replace all the bundled ones.
+    pub(crate) fn check(&self, independent: Option<&Trust>, mut report: Report) -> CaseCheck {
+        let is_honest = *self == Self::new(self.pack.clone(), self.with_ledger, self.keys.clone());
+        let name = "ten answers match the signed receipt and the unsigned ledger snapshot";
+        report.require(name, is_honest, "the file says something else than its evidence does");
+        let (keys, whose) = independent.map_or((&self.keys, "bundled"), |keys| (keys, "independent"));
+        CaseCheck::of(&self.pack, self.with_ledger, keys, whose, report)
+    }
+}
+
+impl CaseCheck {
+    /// Adds to `report` the checks on the receipts in `pack`.
+    pub fn of(pack: &Pack, with_ledger: bool, keys: &Trust, whose: &str, mut report: Report) -> Self {
+        let (verifier, own_id) = (Verifier::new(keys.clone()), pack.receipt_id.to_string());
+        let has_keys = report.require("issuer public keys supplied", keys.has(Role::Issuer), "give --trust or --issuer-key");
+        for (id, bundle) in [(&own_id, &pack.receipt)].into_iter().chain(&pack.receipts).filter(|_| has_keys) {
+            let checked = verifier.bundle(bundle);
+            report.add(format!("receipt {id} verifies"), checked.ok(), checked.failing().join(", "));
+            if let Some(predicate) = checked.predicate() {
+                report.add(format!("receipt {id} matches its id"), predicate["receiptId"] == **id, "");
+            }
+        }
+        let missing: Vec<_> = pack.cited().into_iter().filter(|id| !pack.receipts.contains_key(id)).collect();
+        let has_all = report.add("all cited receipts included", missing.is_empty(), missing.join(", "));
+        let cite_it = pack.written.iter().all(|fact| fact["source"]["receiptId"] == *own_id);
+        report.add("written beliefs cite this receipt", cite_it, "");
+        let verification = Verification {
+            ok: report.ok(),
+            complete: has_all && pack.downstream.withheld.is_empty(),
+            trust: if has_keys { whose } else { "none" }.to_owned(),
+            checks: report.checks,
+        };
+        Self { verification, answers: Account::new(pack, with_ledger, Checked::of(&pack.receipt, &verifier)).answers() }
+    }
+
+    /// The outcome for a file that is no case.
+    pub(crate) fn failed(report: Report) -> Self {
+        let verification = Verification { ok: false, complete: false, trust: "none".into(), checks: report.checks };
+        Self { verification, answers: Vec::new() }
+    }
+}

@@ -1,0 +1,135 @@
+use std::collections::{BTreeMap, BTreeSet};
+
+use custody_evidence::capture::Key;
+use custody_evidence::receipt::{self, PAYLOAD_TYPE};
+use custody_evidence::verify::Report;
+use custody_evidence::{Envelope, Json, PrivateKey, PublicKey, Time, object};
+use custody_store::Entry;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::beliefs::{Ledger, Radius, Standing, Use, Uses, id_of};
+use crate::{Result, Source};
+
+const PREDICATE_TYPE: &str = "https://agent-custody.dev/action-pack/v0.1";
+pub(super) const VERSION: &str = "0.1";
+
+/// A ledger, with the calls that were shown its facts.
+pub struct Memory {
+    /// The facts.
+    pub ledger: Ledger,
+    /// The calls.
+    pub uses: Uses,
+}
+
+/// A receipt and all that bears on it. Only the receipts in it are signed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Pack {
+    version: String,
+    /// When it was gathered.
+    pub generated_at: Option<Time>,
+    /// The call.
+    pub receipt_id: Uuid,
+    /// Its bundle; only the envelope while it waits for the log.
+    pub receipt: Json,
+    /// The policy that decided. It counts only if it hashes to the receipt's `policyDigest`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub policy_text: Option<String>,
+    /// What the agent had been shown.
+    pub consumed: Consumed,
+    /// Whether the receipt withholds that.
+    pub consumed_withheld: bool,
+    /// The facts that the call wrote.
+    pub written: Vec<Json>,
+    /// How each fact named here stands.
+    pub status: BTreeMap<String, Standing>,
+    /// What may rest on the written facts.
+    pub downstream: Radius,
+    /// The other receipts that are cited.
+    pub receipts: BTreeMap<String, Json>,
+    /// Those that the source does not have.
+    pub missing_receipts: Vec<String>,
+}
+
+/// The facts that an agent had been shown.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Consumed {
+    /// Those in the ledger.
+    pub facts: Vec<Json>,
+    /// The ids of the others.
+    pub unknown: Vec<String>,
+}
+
+impl Pack {
+    /// Gathers the pack of the receipt in `entry`. `keys` open only the list of consumed facts.
+    pub async fn gather(source: &Source, entry: &Entry, memory: Option<&Memory>, keys: &[Key]) -> Result<Self> {
+        let statement = entry.envelope.payload_json().unwrap_or_default();
+        let policy_text = match statement["predicate"]["policy"]["policyDigest"].parse_str() {
+            Some(digest) => source.policy_text(digest).await?,
+            None => None,
+        };
+        let Use { consumed, consumed_withheld, .. } = Use::of(entry, keys);
+        let unlogged = || object! { "envelope": &entry.envelope }.into();
+        let mut pack = Self {
+            version: VERSION.into(),
+            generated_at: Some(Time::now()),
+            receipt_id: entry.summary.id,
+            receipt: entry.clone().into_bundle().map_or_else(unlogged, |bundle| bundle.to_json()),
+            policy_text,
+            consumed: Consumed { facts: Vec::new(), unknown: consumed },
+            consumed_withheld,
+            ..Self::default()
+        };
+        memory.into_iter().for_each(|memory| pack.recall(memory));
+        for id in pack.cited() {
+            let found = match id.parse() {
+                Ok(id) => source.receipt(id).await?.and_then(Entry::into_bundle),
+                Err(_) => None,
+            };
+            match found {
+                Some(bundle) => _ = pack.receipts.insert(id, bundle.to_json()),
+                None => pack.missing_receipts.push(id),
+            }
+        }
+        Ok(pack)
+    }
+
+    fn recall(&mut self, Memory { ledger, uses }: &Memory) {
+        let (now, written) = (Time::now(), ledger.written_by(&self.receipt_id.to_string()));
+        self.consumed.facts = self.consumed.unknown.iter().filter_map(|id| ledger.fact(id)).collect();
+        self.consumed.unknown.retain(|id| ledger.fact(id).is_none());
+        self.written = written.iter().filter_map(|id| ledger.fact(id)).collect();
+        self.downstream = uses.radius(ledger, written, now);
+        let named = self.consumed.facts.iter().chain(&self.written).chain(&self.downstream.derived_facts);
+        self.status = named.map(id_of).filter_map(|id| Some((id.to_owned(), ledger.standing(id, now)?))).collect();
+    }
+
+    /// The other receipts on which the answers rest: where consumed facts came from, and later calls.
+    pub(super) fn cited(&self) -> BTreeSet<String> {
+        let sources = self.consumed.facts.iter().filter_map(|fact| fact["source"]["receiptId"].as_str());
+        let later = self.downstream.receipts.iter().map(|call| call.receipt_id.to_string());
+        sources.map(str::to_owned).chain(later).filter(|id| *id != self.receipt_id.to_string()).collect()
+    }
+
+    /// Signs this pack, as the word of whoever gathered it.
+    pub fn sign(&self, key: &PrivateKey) -> Envelope {
+        let pack = Json::encode(self).into_object().unwrap_or_default();
+        let name = format!("action-pack:{}", self.receipt_id);
+        let subject = object! { "digest": object! { "sha256": pack.digest() }, "name": name };
+        receipt::sign_statement(PREDICATE_TYPE, subject, &pack, key)
+    }
+
+    /// The pack in `envelope`, if it is one and one of `keys` signed it.
+    pub fn open(envelope: &Envelope, keys: &[PublicKey], report: &mut Report) -> Option<Self> {
+        let signed = envelope.signer(keys).is_some();
+        report.require("pack signature", signed, "none of the given keys signed it").then_some(())?;
+        let statement = envelope.payload_json().unwrap_or_default();
+        let digest = Json::from(statement["predicate"].digest());
+        let is_pack = envelope.payload_type() == PAYLOAD_TYPE
+            && statement["predicateType"] == PREDICATE_TYPE
+            && matches!(statement["subject"].items(), [subject] if subject["digest"]["sha256"] == digest);
+        let pack = is_pack.then(|| statement["predicate"].decode::<Self>().map_err(|error| error.to_string()));
+        report.passes("pack structure", pack.unwrap_or_else(|| Err("it is not an action pack".into())))
+    }
+}

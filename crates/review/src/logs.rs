@@ -1,0 +1,103 @@
+//! What an auditor asks of a log and its witnesses.
+
+use custody_evidence::head::TreeHead;
+use custody_evidence::merkle::Nodes;
+use custody_evidence::published::KeyDocument;
+use custody_evidence::trust::{Role, Trust, TrustedKey};
+use custody_evidence::verify::{History, LogCopy, Report, Verifier};
+use custody_evidence::{Digest, Envelope};
+use custody_log_client::{LogReader, WitnessReader};
+
+use crate::{Error, Result};
+
+/// The most leaf hashes that a log gives at once.
+const LEAVES_PAGE: u64 = 10_000;
+
+/// A log and its witnesses, as far as they can be reached.
+#[derive(Default)]
+pub struct Logs {
+    /// A copy of the log's leaves.
+    pub copy: Option<LogCopy>,
+    /// The log itself.
+    pub reader: Option<LogReader>,
+    /// Its witnesses.
+    pub witnesses: Vec<WitnessReader>,
+    /// The name under which they know the tree.
+    pub tenant: String,
+}
+
+impl Logs {
+    /// Adds the keys that the log and the witnesses publish, in the roles for which `trust` pins none.
+    pub async fn add_published_keys(&self, trust: &mut Trust) -> Result<()> {
+        if let Some(reader) = self.reader.as_ref().filter(|_| !trust.has(Role::Log)) {
+            adopt(trust, Role::Log, None, &reader.keys().await?);
+        }
+        if !trust.has(Role::Witness) {
+            for witness in &self.witnesses {
+                adopt(trust, Role::Witness, Some(witness.url().as_str()), &witness.keys().await?);
+            }
+        }
+        Ok(())
+    }
+
+    /// Checks that `newer` extends `older`.
+    pub async fn history(&self, verifier: &Verifier, older: &Envelope, newer: &Envelope) -> Result<Report> {
+        let size = |head| TreeHead::read(head).map_or(0, |head| head.tree_size);
+        let proof = self.consistency(size(older), size(newer)).await?;
+        let proof = proof.as_deref().ok_or("the log does not have as many leaves as the newer head");
+        Ok(verifier.history(&History { older, newer, proof }))
+    }
+
+    /// A consistency proof from the copy, or else from the log. `None` if that is smaller than `new`.
+    pub(crate) async fn consistency(&self, old: u64, new: u64) -> Result<Option<Vec<Digest>>> {
+        match (&self.copy, &self.reader) {
+            _ if old == 0 || old >= new => Ok(Some(Vec::new())),
+            (Some(copy), _) => Ok(copy.consistency_at(old, new)),
+            (None, Some(reader)) => match reader.consistency(old, new).await {
+                Err(error) if error.status() == Some(400) => Ok(None),
+                answer => Ok(Some(answer?)),
+            },
+            (None, None) => Err(Error::Unfit("a consistency proof is needed; give --log or --log-url".into())),
+        }
+    }
+
+    /// The hashes of some leaves from `first` on; none if the log does not tell.
+    pub(crate) async fn leaves(&self, first: u64) -> Vec<Digest> {
+        match (&self.copy, &self.reader) {
+            (Some(copy), _) => (first..copy.size().min(first + LEAVES_PAGE)).flat_map(|index| copy.node(0, index)).collect(),
+            (None, Some(reader)) => reader.leaves(first, LEAVES_PAGE).await.map(|page| page.leaves).unwrap_or_default(),
+            (None, None) => Vec::new(),
+        }
+    }
+
+    /// Adds the check `name`: enough witnesses have countersigned `head`, or a head that extends it.
+    /// A witness that cannot be reached has not, since a quorum is there to outlast some of them.
+    pub async fn check_witnessed(&self, name: &'static str, verifier: &Verifier, head: &Envelope, report: &mut Report) -> Result<()> {
+        let Ok(read) = TreeHead::read(head) else { return Ok(()) };
+        let mut copies = vec![head.clone()];
+        for witness in &self.witnesses {
+            if let Ok(Some(alarm)) = witness.alarm(&self.tenant).await {
+                report.add("witness has raised no alarm", false, format!("{}: {}", witness.url(), alarm.reason));
+            }
+            let published = match witness.at(&self.tenant, read.tree_size).await {
+                Ok(None) => witness.latest(&self.tenant).await,
+                exact => exact,
+            };
+            match published {
+                Ok(Some(copy)) if self.history(verifier, head, &copy.envelope).await?.ok() => copies.push(copy.envelope),
+                Ok(_) => tracing::warn!("{} has countersigned no head of tenant {} that covers this one", witness.url(), self.tenant),
+                Err(error) => tracing::warn!("{error}"),
+            }
+        }
+        verifier.check_witnessed(name, &read, &copies, report);
+        Ok(())
+    }
+}
+
+fn adopt(trust: &mut Trust, role: Role, name: Option<&str>, published: &KeyDocument) {
+    trust.keys.extend(published.keys.iter().map(|entry| TrustedKey {
+        name: name.map(str::to_owned),
+        valid_to: entry.valid_to,
+        ..TrustedKey::new(role, entry.public_key_pem)
+    }));
+}

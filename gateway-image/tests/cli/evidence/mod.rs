@@ -1,0 +1,5 @@
+//! Keys, grants, and the commands that check receipts.
+
+mod grants;
+mod privacy;
+mod verifying;
