@@ -2,3 +2,5 @@
 # Installs what the tests of the auditor's tools need.
 # shellcheck source=e2e/install.sh
 source "$(dirname "$0")/../install.sh"
+
+browser

@@ -3,10 +3,11 @@
 //! Everything here reads a [`Source`]: a receipts directory, a store, an export or a gateway in a
 //! cluster. [`search`] finds calls in one, [`explain`] answers ten questions about a call, and
 //! [`simulate`] replays them all under another policy. An [`export`] takes a period offline, where
-//! an [`audit`] accounts for every leaf of the log.
+//! an [`audit`] accounts for every leaf of the log. The [`console`] shows it all as pages.
 
 pub mod audit;
 pub mod beliefs;
+pub mod console;
 pub mod explain;
 pub mod export;
 pub mod listing;

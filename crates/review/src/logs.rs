@@ -41,10 +41,16 @@ impl Logs {
     }
 
     /// Checks that `newer` extends `older`.
-    pub async fn history(&self, verifier: &Verifier, older: &Envelope, newer: &Envelope) -> Result<Report> {
+    pub async fn history(
+        &self,
+        verifier: &Verifier,
+        older: &Envelope,
+        newer: &Envelope,
+    ) -> Result<Report> {
         let size = |head| TreeHead::read(head).map_or(0, |head| head.tree_size);
         let proof = self.consistency(size(older), size(newer)).await?;
-        let proof = proof.as_deref().ok_or("the log does not have as many leaves as the newer head");
+        let proof =
+            proof.as_deref().ok_or("the log does not have as many leaves as the newer head");
         Ok(verifier.history(&History { older, newer, proof }))
     }
 
@@ -57,35 +63,57 @@ impl Logs {
                 Err(error) if error.status() == Some(400) => Ok(None),
                 answer => Ok(Some(answer?)),
             },
-            (None, None) => Err(Error::Unfit("a consistency proof is needed; give --log or --log-url".into())),
+            (None, None) => {
+                Err(Error::Unfit("a consistency proof is needed; give --log or --log-url".into()))
+            }
         }
     }
 
     /// The hashes of some leaves from `first` on; none if the log does not tell.
     pub(crate) async fn leaves(&self, first: u64) -> Vec<Digest> {
         match (&self.copy, &self.reader) {
-            (Some(copy), _) => (first..copy.size().min(first + LEAVES_PAGE)).flat_map(|index| copy.node(0, index)).collect(),
-            (None, Some(reader)) => reader.leaves(first, LEAVES_PAGE).await.map(|page| page.leaves).unwrap_or_default(),
+            (Some(copy), _) => (first..copy.size().min(first + LEAVES_PAGE))
+                .flat_map(|index| copy.node(0, index))
+                .collect(),
+            (None, Some(reader)) => {
+                reader.leaves(first, LEAVES_PAGE).await.map(|page| page.leaves).unwrap_or_default()
+            }
             (None, None) => Vec::new(),
         }
     }
 
     /// Adds the check `name`: enough witnesses have countersigned `head`, or a head that extends it.
     /// A witness that cannot be reached has not, since a quorum is there to outlast some of them.
-    pub async fn check_witnessed(&self, name: &'static str, verifier: &Verifier, head: &Envelope, report: &mut Report) -> Result<()> {
+    pub async fn check_witnessed(
+        &self,
+        name: &'static str,
+        verifier: &Verifier,
+        head: &Envelope,
+        report: &mut Report,
+    ) -> Result<()> {
         let Ok(read) = TreeHead::read(head) else { return Ok(()) };
         let mut copies = vec![head.clone()];
         for witness in &self.witnesses {
             if let Ok(Some(alarm)) = witness.alarm(&self.tenant).await {
-                report.add("witness has raised no alarm", false, format!("{}: {}", witness.url(), alarm.reason));
+                report.add(
+                    "witness has raised no alarm",
+                    false,
+                    format!("{}: {}", witness.url(), alarm.reason),
+                );
             }
             let published = match witness.at(&self.tenant, read.tree_size).await {
                 Ok(None) => witness.latest(&self.tenant).await,
                 exact => exact,
             };
             match published {
-                Ok(Some(copy)) if self.history(verifier, head, &copy.envelope).await?.ok() => copies.push(copy.envelope),
-                Ok(_) => tracing::warn!("{} has countersigned no head of tenant {} that covers this one", witness.url(), self.tenant),
+                Ok(Some(copy)) if self.history(verifier, head, &copy.envelope).await?.ok() => {
+                    copies.push(copy.envelope)
+                }
+                Ok(_) => tracing::warn!(
+                    "{} has countersigned no head of tenant {} that covers this one",
+                    witness.url(),
+                    self.tenant
+                ),
                 Err(error) => tracing::warn!("{error}"),
             }
         }

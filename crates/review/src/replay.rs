@@ -5,7 +5,8 @@ use custody_evidence::{Json, Object};
 use custody_policy::Query;
 
 /// The beginnings of the errors with which a gateway refuses a call before it asks Cedar.
-const REFUSALS: [&str; 5] = ["delegation grant ", "tool \"", "fact argument \"", "fact \"", "approval rejected"];
+const REFUSALS: [&str; 5] =
+    ["delegation grant ", "tool \"", "fact argument \"", "fact \"", "approval rejected"];
 
 pub struct Replay<'a> {
     predicate: &'a Object,

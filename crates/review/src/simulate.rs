@@ -118,12 +118,14 @@ impl Proposal<'_> {
         let mut unfinished = BTreeMap::new();
         let authorizations = Filter { kind: Some(Kind::Authorization), ..filter.clone() };
         let note = |entries: Vec<Entry>| {
-            unfinished.extend(entries.into_iter().map(|entry| (entry.summary.id, entry.summary.tool)));
+            unfinished
+                .extend(entries.into_iter().map(|entry| (entry.summary.id, entry.summary.tool)));
             Ok(())
         };
         source.each_page(authorizations, note).await?;
         let replay = |entries: Vec<Entry>| {
-            let replayed: Vec<_> = entries.par_iter().map(|entry| self.replay(source, entry)).collect();
+            let replayed: Vec<_> =
+                entries.par_iter().map(|entry| self.replay(source, entry)).collect();
             for (entry, replayed) in entries.into_iter().zip(replayed) {
                 unfinished.remove(&entry.summary.id);
                 simulation.add(entry.summary.id, entry.summary.tool, replayed);
@@ -132,7 +134,11 @@ impl Proposal<'_> {
         };
         source.each_page(Filter { kind: Some(Kind::Receipt), ..filter }, replay).await?;
         for (id, tool) in unfinished {
-            simulation.add(id, tool, Replayed::Skipped("it has an authorization and no receipt".into()));
+            simulation.add(
+                id,
+                tool,
+                Replayed::Skipped("it has an authorization and no receipt".into()),
+            );
         }
         simulation.groups = groups(&simulation.changes, self.policy);
         simulation.complete = simulation.skipped.is_empty() && simulation.unreadable.is_empty();
@@ -141,7 +147,9 @@ impl Proposal<'_> {
 
     fn replay(&self, source: &Source, entry: &Entry) -> Replayed {
         let report = match (self.disclosures.get(&entry.summary.id), entry.clone().into_bundle()) {
-            (Some(disclosure), Some(bundle)) => Some(self.verifier.disclosed(&bundle.to_json(), Some(disclosure))),
+            (Some(disclosure), Some(bundle)) => {
+                Some(self.verifier.disclosed(&bundle.to_json(), Some(disclosure)))
+            }
             _ => source.verify(self.verifier, entry),
         };
         let report = report.ok_or_else(|| "its receipt waits for the log".to_owned());
@@ -150,7 +158,8 @@ impl Proposal<'_> {
 
     fn decide(&self, report: &Report) -> Result<Replayed, String> {
         let predicate = report.predicate().filter(|_| report.ok());
-        let predicate = predicate.ok_or_else(|| format!("it does not verify: {}", report.failing().join(", ")))?;
+        let predicate = predicate
+            .ok_or_else(|| format!("it does not verify: {}", report.failing().join(", ")))?;
         if predicate.get("reconciliation").is_some() {
             return Ok(Replayed::Reconciliation);
         }
@@ -161,11 +170,16 @@ impl Proposal<'_> {
             return Err(format!("it was refused before the policy was asked: {refusal}"));
         }
         if predicate["caller"]["kind"] == "oidc" && self.policy.text().contains("groups") {
-            return Err("the policy may read its caller's groups, which receipts do not record".into());
+            return Err(
+                "the policy may read its caller's groups, which receipts do not record".into()
+            );
         }
         let grant = report.grant.as_ref().ok_or("it was made under no grant")?;
         Ok(Replayed::Decided {
-            digest: predicate["policy"]["policyDigest"].as_str().ok_or("no policy decided on it")?.to_owned(),
+            digest: predicate["policy"]["policyDigest"]
+                .as_str()
+                .ok_or("no policy decided on it")?
+                .to_owned(),
             previous: recorded(predicate),
             proposed: self.policy.decide(&Replay::new(predicate, grant.claims()).query()),
         })
@@ -181,19 +195,32 @@ fn is_input(path: &Path) -> bool {
 
 fn recorded(predicate: &Object) -> Decision {
     let texts = |name| predicate["policy"][name].decode().unwrap_or_default();
-    Decision { allowed: predicate["policy"]["decision"] == "allow", reasons: texts("reasons"), errors: texts("errors") }
+    Decision {
+        allowed: predicate["policy"]["decision"] == "allow",
+        reasons: texts("reasons"),
+        errors: texts("errors"),
+    }
 }
 
 fn groups(changes: &[Change], policy: &Policy) -> Vec<Group> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for Change { receipt_id, tool, previous, proposed } in changes {
-        let name = |id: &String| policy.rule(id).and_then(|rule| rule.name()).unwrap_or(id).to_owned();
-        let causes: Vec<_> = proposed.reasons.iter().map(name).chain(proposed.errors.clone()).collect();
-        let cause = if causes.is_empty() { "no permit policy matched".to_owned() } else { causes.join("; ") };
+        let name =
+            |id: &String| policy.rule(id).and_then(|rule| rule.name()).unwrap_or(id).to_owned();
+        let causes: Vec<_> =
+            proposed.reasons.iter().map(name).chain(proposed.errors.clone()).collect();
+        let cause = if causes.is_empty() {
+            "no permit policy matched".to_owned()
+        } else {
+            causes.join("; ")
+        };
         let reason = format!("{} -> {}: {cause}", previous.decision, proposed.decision);
         groups.entry((tool.clone(), reason)).or_default().push(*receipt_id);
     }
-    groups.into_iter().map(|((tool, reason), receipt_ids)| Group { tool, reason, receipt_ids }).collect()
+    groups
+        .into_iter()
+        .map(|((tool, reason), receipt_ids)| Group { tool, reason, receipt_ids })
+        .collect()
 }
 
 impl From<Decision> for Verdict {
@@ -232,7 +259,12 @@ impl Simulation {
                 if previous.allowed == proposed.allowed {
                     self.unchanged += 1;
                 } else {
-                    self.changes.push(Change { receipt_id, tool, previous: previous.into(), proposed: proposed.into() });
+                    self.changes.push(Change {
+                        receipt_id,
+                        tool,
+                        previous: previous.into(),
+                        proposed: proposed.into(),
+                    });
                 }
             }
         }

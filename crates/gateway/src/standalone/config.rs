@@ -67,6 +67,11 @@ impl Config {
         Ok(trust)
     }
 
+    /// The address of the log, unless that is a file.
+    pub fn log_url(&self) -> Option<url::Url> {
+        self.file.log.as_ref().map(|log| log.url.clone())
+    }
+
     /// The grant in `grantFile`, if there is one. Its window must hold the present.
     pub fn grant(&self) -> Result<Option<Grant>, ConfigError> {
         let Some(path) = &self.file.grant_file else { return Ok(None) };

@@ -23,20 +23,41 @@ use crate::source::files::{json_files, read_bundle};
 use crate::{Error, Result};
 
 /// Checks the export in `dir`, which must cover its own period and the `demanded` one.
-pub fn export(dir: &Path, verifier: &Verifier, demanded: Period, progress: Progress<'_>) -> Result<Audit> {
+pub fn export(
+    dir: &Path,
+    verifier: &Verifier,
+    demanded: Period,
+    progress: Progress<'_>,
+) -> Result<Audit> {
     let manifest: Manifest = read_json(&dir.join(layout::MANIFEST))?;
     if manifest.version != layout::VERSION {
-        return Err(Error::Unfit(format!("the export is of version {}; use a newer custody", manifest.version)));
+        return Err(Error::Unfit(format!(
+            "the export is of version {}; use a newer custody",
+            manifest.version
+        )));
     }
     let mut audit = Audit::default();
-    let Some((older, newer)) = check_checkpoints(dir, verifier, &mut audit)? else { return Ok(audit) };
+    let Some((older, newer)) = check_checkpoints(dir, verifier, &mut audit)? else {
+        return Ok(audit);
+    };
     (audit.from, audit.to) = (older.as_ref().map(|older| older.timestamp), Some(newer.timestamp));
     let starts_in_time = match &older {
-        Some(older) => manifest.from.is_some() && [manifest.from, demanded.from].into_iter().flatten().all(|from| older.timestamp < from),
+        Some(older) => {
+            manifest.from.is_some()
+                && [manifest.from, demanded.from]
+                    .into_iter()
+                    .flatten()
+                    .all(|from| older.timestamp < from)
+        }
         None => manifest.first_leaf == 0,
     };
-    let spans = starts_in_time && demanded.to.unwrap_or(manifest.to).max(manifest.to) <= newer.timestamp;
-    audit.report.require("checkpoints span the period", spans, "calls of the period may lie outside them");
+    let spans =
+        starts_in_time && demanded.to.unwrap_or(manifest.to).max(manifest.to) <= newer.timestamp;
+    audit.report.require(
+        "checkpoints span the period",
+        spans,
+        "calls of the period may lie outside them",
+    );
 
     let statements = Statements::read(dir, verifier, manifest.first_leaf, &newer, &mut audit)?;
     let mut walk = Walk::new(dir, &manifest, older, newer);
@@ -54,26 +75,45 @@ fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
 }
 
 /// The older head, if there is one, and the newer. `None` unless a trusted key signed both.
-fn check_checkpoints(dir: &Path, verifier: &Verifier, audit: &mut Audit) -> Result<Option<(Option<TreeHead>, TreeHead)>> {
+fn check_checkpoints(
+    dir: &Path,
+    verifier: &Verifier,
+    audit: &mut Audit,
+) -> Result<Option<(Option<TreeHead>, TreeHead)>> {
     let dir = dir.join(layout::CHECKPOINTS);
-    let read = |name| read_json::<Checkpoint>(&dir.join(name)).map(|checkpoint| checkpoint.envelope);
+    let read =
+        |name| read_json::<Checkpoint>(&dir.join(name)).map(|checkpoint| checkpoint.envelope);
     let older = dir.join(layout::OLDER).exists().then(|| read(layout::OLDER)).transpose()?;
-    let older = older.map(|older| verifier.check_head("older tree head signature", &older, &mut audit.report));
+    let older = older
+        .map(|older| verifier.check_head("older tree head signature", &older, &mut audit.report));
     let envelope = read(layout::NEWER)?;
     let newer = verifier.check_head("newer tree head signature", &envelope, &mut audit.report);
     let Some(newer) = newer.filter(|_| audit.report.ok()) else { return Ok(None) };
     let (older, expected) = (older.flatten(), &verifier.trust().log_ids);
     let is_expected = older.as_ref().is_none_or(|older| older.log == newer.log)
         && (expected.is_empty() || newer.log.as_ref().is_some_and(|id| expected.contains(id)));
-    audit.report.add("tree heads name the expected log", is_expected, newer.log.clone().unwrap_or_default());
+    audit.report.add(
+        "tree heads name the expected log",
+        is_expected,
+        newer.log.clone().unwrap_or_default(),
+    );
 
     let mut copies: Vec<Envelope> = Vec::new();
     for path in json_files(&dir)? {
         let Ok(copy) = read_json::<Checkpoint>(&path?) else { continue };
-        let extends = verifier.history(&History { older: &envelope, newer: &copy.envelope, proof: Ok(&copy.proof) });
+        let extends = verifier.history(&History {
+            older: &envelope,
+            newer: &copy.envelope,
+            proof: Ok(&copy.proof),
+        });
         copies.extend(extends.ok().then_some(copy.envelope));
     }
-    verifier.check_witnessed("newer tree head covered by a witness", &newer, &copies, &mut audit.report);
+    verifier.check_witnessed(
+        "newer tree head covered by a witness",
+        &newer,
+        &copies,
+        &mut audit.report,
+    );
     Ok(Some((older, newer)))
 }
 
@@ -102,23 +142,49 @@ impl Walk {
         let (first, tree) = (manifest.first_leaf, manifest.frontier());
         let summary = File::open(dir.join(layout::SUMMARY)).map(BufReader::new).ok();
         let passed_older = older.is_none();
-        let mut walk = Self { first, next: first, older, newer, tree, passed_older, listed: HashSet::new(), summary };
+        let mut walk = Self {
+            first,
+            next: first,
+            older,
+            newer,
+            tree,
+            passed_older,
+            listed: HashSet::new(),
+            summary,
+        };
         walk.expect_in_summary(&csv_line(CSV_COLUMNS));
         walk
     }
 
-    fn run(&mut self, accountant: &Accountant<'_>, audit: &mut Audit, progress: Progress<'_>) -> Result<()> {
+    fn run(
+        &mut self,
+        accountant: &Accountant<'_>,
+        audit: &mut Audit,
+        progress: Progress<'_>,
+    ) -> Result<()> {
         let path = accountant.dir.join(layout::LEAVES);
-        let mut lines = BufReader::new(File::open(&path).map_err(FileError::at("read", &path))?).split(b'\n');
+        let mut lines =
+            BufReader::new(File::open(&path).map_err(FileError::at("read", &path))?).split(b'\n');
         loop {
-            let batch = lines.by_ref().take(BATCH).collect::<Result<Vec<_>, _>>().map_err(FileError::at("read", &path))?;
+            let batch = lines
+                .by_ref()
+                .take(BATCH)
+                .collect::<Result<Vec<_>, _>>()
+                .map_err(FileError::at("read", &path))?;
             if batch.is_empty() {
                 self.skip_to(self.newer.tree_size, audit);
                 return Ok(());
             }
             // A line that cannot be read leaves a gap, which is reported as such.
-            let leaves = batch.par_iter().filter_map(|line| serde_json::from_slice::<Leaf>(line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line)).ok());
-            for (accounted, leaf) in leaves.map(|leaf| (accountant.account(&leaf), leaf)).collect::<Vec<_>>() {
+            let leaves = batch.par_iter().filter_map(|line| {
+                serde_json::from_slice::<Leaf>(
+                    line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line),
+                )
+                .ok()
+            });
+            for (accounted, leaf) in
+                leaves.map(|leaf| (accountant.account(&leaf), leaf)).collect::<Vec<_>>()
+            {
                 if (self.next..self.newer.tree_size).contains(&leaf.index) {
                     self.add(&leaf, accounted, audit);
                 }
@@ -130,13 +196,26 @@ impl Walk {
     fn skip_to(&mut self, index: u64, audit: &mut Audit) {
         if self.next < index {
             let last = index - 1;
-            let subject = if last == self.next { format!("leaf {last}") } else { format!("leaves {} to {last}", self.next) };
-            audit.note([Finding::new(Problem::Unaccounted, subject, format!("{} leaves it out", layout::LEAVES))]);
+            let subject = if last == self.next {
+                format!("leaf {last}")
+            } else {
+                format!("leaves {} to {last}", self.next)
+            };
+            audit.note([Finding::new(
+                Problem::Unaccounted,
+                subject,
+                format!("{} leaves it out", layout::LEAVES),
+            )]);
             (self.next, self.tree) = (index, None);
         }
     }
 
-    fn add(&mut self, leaf: &Leaf, (accounted, finding): (Option<Accounted>, Option<Finding>), audit: &mut Audit) {
+    fn add(
+        &mut self,
+        leaf: &Leaf,
+        (accounted, finding): (Option<Accounted>, Option<Finding>),
+        audit: &mut Audit,
+    ) {
         self.skip_to(leaf.index, audit);
         self.next += 1;
         self.listed.extend(leaf.file.as_deref().map(short_hash));
@@ -144,7 +223,12 @@ impl Walk {
             (Some(tree), Some(hash)) => tree.push(hash),
             _ => self.tree = None,
         }
-        if let Some((older, tree)) = self.older.as_ref().zip(self.tree.as_ref()).filter(|(older, _)| older.tree_size == self.next) {
+        if let Some((older, tree)) = self
+            .older
+            .as_ref()
+            .zip(self.tree.as_ref())
+            .filter(|(older, _)| older.tree_size == self.next)
+        {
             self.passed_older = tree.root() == older.root_hash;
         }
         match accounted {
@@ -161,7 +245,10 @@ impl Walk {
     /// A spreadsheet that saves the file again may change its line ends and add a byte order mark.
     fn expect_in_summary(&mut self, row: &[u8]) {
         let mut line = Vec::new();
-        let is_there = self.summary.as_mut().is_some_and(|summary| summary.read_until(b'\n', &mut line).is_ok());
+        let is_there = self
+            .summary
+            .as_mut()
+            .is_some_and(|summary| summary.read_until(b'\n', &mut line).is_ok());
         let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
         if !is_there || line.trim_ascii_end() != row.trim_ascii_end() {
             self.summary = None;
@@ -172,15 +259,27 @@ impl Walk {
         for folder in [layout::RECEIPTS, layout::STATEMENTS] {
             for path in json_files(&dir.join(folder))? {
                 let path = path?;
-                let name = format!("{folder}/{}", path.file_name().unwrap_or_default().to_string_lossy());
+                let name =
+                    format!("{folder}/{}", path.file_name().unwrap_or_default().to_string_lossy());
                 if self.listed.contains(&short_hash(&name)) {
                     continue;
                 }
                 let is_between = |index| (self.first..self.newer.tree_size).contains(&index);
                 audit.note(match read_bundle(&path) {
-                    Err(unreadable) => Some(Finding::new(Problem::Unreadable, name, unreadable.problem)),
-                    Ok(bundle) if folder == layout::STATEMENTS && !is_between(bundle.proof.inclusion.leaf_index) => None,
-                    Ok(_) => Some(Finding::new(Problem::Added, name, "it is not among the leaves between the checkpoints")),
+                    Err(unreadable) => {
+                        Some(Finding::new(Problem::Unreadable, name, unreadable.problem))
+                    }
+                    Ok(bundle)
+                        if folder == layout::STATEMENTS
+                            && !is_between(bundle.proof.inclusion.leaf_index) =>
+                    {
+                        None
+                    }
+                    Ok(_) => Some(Finding::new(
+                        Problem::Added,
+                        name,
+                        "it is not among the leaves between the checkpoints",
+                    )),
                 });
             }
         }
@@ -189,17 +288,32 @@ impl Walk {
 
     fn conclude(self, audit: &mut Audit) {
         use Problem::{Added, AfterRevocation, Altered, Removed, Unaccounted};
-        let adds_up = self.passed_older && self.tree.is_some_and(|tree| (tree.size(), tree.root()) == self.newer.tree());
+        let adds_up = self.passed_older
+            && self.tree.is_some_and(|tree| (tree.size(), tree.root()) == self.newer.tree());
         let leaves = format!("leaves {} to {}", self.first, self.newer.tree_size.saturating_sub(1));
         audit.report.add("leaves hash to the checkpoints", adds_up, leaves);
-        audit.demand_none("every leaf is accounted for", &[Removed, Unaccounted], format!("{} pruned", audit.pruned));
+        audit.demand_none(
+            "every leaf is accounted for",
+            &[Removed, Unaccounted],
+            format!("{} pruned", audit.pruned),
+        );
         audit.demand_none("nothing was added or altered", &[Added, Altered], String::new());
         audit.demand_sound_files();
-        audit.demand_none("no call after its grant's revocation", &[AfterRevocation], String::new());
+        audit.demand_none(
+            "no call after its grant's revocation",
+            &[AfterRevocation],
+            String::new(),
+        );
         // Any of those findings makes the summary differ too, and says more.
         if audit.counts.keys().all(|problem| *problem == AfterRevocation) {
-            let is_whole = self.summary.is_some_and(|rest| rest.bytes().all(|byte| byte.is_ok_and(|byte| byte.is_ascii_whitespace())));
-            audit.report.require("summary matches the receipts", is_whole, "summary.csv is missing or was changed");
+            let is_whole = self.summary.is_some_and(|rest| {
+                rest.bytes().all(|byte| byte.is_ok_and(|byte| byte.is_ascii_whitespace()))
+            });
+            audit.report.require(
+                "summary matches the receipts",
+                is_whole,
+                "summary.csv is missing or was changed",
+            );
         }
     }
 }

@@ -102,7 +102,12 @@ impl Audit {
     }
 
     /// Records the check `name`: that there is no finding of these kinds.
-    pub(super) fn demand_none(&mut self, name: &'static str, problems: &[Problem], if_none: String) {
+    pub(super) fn demand_none(
+        &mut self,
+        name: &'static str,
+        problems: &[Problem],
+        if_none: String,
+    ) {
         match problems.iter().filter_map(|problem| self.counts.get(problem)).sum::<u64>() {
             0 => self.report.add(name, true, if_none),
             found => self.report.add(name, false, format!("{found} finding(s)")),
@@ -111,6 +116,10 @@ impl Audit {
 
     pub(super) fn demand_sound_files(&mut self) {
         self.demand_none("every file is readable", &[Problem::Unreadable], String::new());
-        self.demand_none("every receipt verifies", &[Problem::Failed], format!("{} receipts", self.receipts));
+        self.demand_none(
+            "every receipt verifies",
+            &[Problem::Failed],
+            format!("{} receipts", self.receipts),
+        );
     }
 }

@@ -13,12 +13,17 @@ use crate::{Error, Result, Source};
 pub fn directory(dir: &Path, verifier: &Verifier, progress: Progress<'_>) -> Result<Audit> {
     let mut paths = files::json_files(dir)?.collect::<Result<Vec<_>, _>>()?;
     if paths.is_empty() {
-        return Err(Error::Unfit(format!("{} holds no receipts, no store and no export", dir.display())));
+        return Err(Error::Unfit(format!(
+            "{} holds no receipts, no store and no export",
+            dir.display()
+        )));
     }
     paths.sort_unstable();
     let (mut audit, mut done) = (Audit::default(), 0);
     for batch in paths.chunks(BATCH) {
-        for (is_receipt, finding) in batch.par_iter().map(|path| check_file(path, verifier)).collect::<Vec<_>>() {
+        for (is_receipt, finding) in
+            batch.par_iter().map(|path| check_file(path, verifier)).collect::<Vec<_>>()
+        {
             audit.receipts += u64::from(is_receipt);
             audit.note(finding);
         }
@@ -37,23 +42,30 @@ fn check_file(path: &Path, verifier: &Verifier) -> (bool, Option<Finding>) {
             files::check_name(path, &mut report);
             (report.statement["predicateType"] == RECEIPT_TYPE, Finding::unless_ok(name, &report))
         }
-        Err(unreadable) => (false, Some(Finding::new(Problem::Unreadable, name, unreadable.problem))),
+        Err(unreadable) => {
+            (false, Some(Finding::new(Problem::Unreadable, name, unreadable.problem)))
+        }
     }
 }
 
 /// Checks a receipt in full, and any other statement for its signature and its proof. The file's name
 /// says which is expected, but cannot spare a receipt its checks.
 pub(super) fn check_bundle(bundle: &Bundle, path: &Path, verifier: &Verifier) -> Report {
-    let has_kind_in_name = path.file_stem().is_some_and(|stem| stem.as_encoded_bytes().contains(&b'.'));
+    let has_kind_in_name =
+        path.file_stem().is_some_and(|stem| stem.as_encoded_bytes().contains(&b'.'));
     let statement = has_kind_in_name.then(|| verifier.statement(bundle));
-    statement.filter(|report| report.statement["predicateType"] != RECEIPT_TYPE).unwrap_or_else(|| verifier.receipt(bundle))
+    statement
+        .filter(|report| report.statement["predicateType"] != RECEIPT_TYPE)
+        .unwrap_or_else(|| verifier.receipt(bundle))
 }
 
 /// Checks every logged receipt in a store.
 pub async fn store(source: &Source, verifier: &Verifier, progress: Progress<'_>) -> Result<Audit> {
     let (mut audit, total) = (Audit::default(), source.calls().counts().await?.newest);
     let check = |entries: Vec<Entry>| {
-        let finding = |entry: &Entry| Some(Finding::unless_ok(entry.summary.id, &source.verify(verifier, entry)?));
+        let finding = |entry: &Entry| {
+            Some(Finding::unless_ok(entry.summary.id, &source.verify(verifier, entry)?))
+        };
         let checked: Vec<_> = entries.par_iter().filter_map(finding).collect();
         audit.receipts += checked.len() as u64;
         audit.pending += (entries.len() - checked.len()) as u64;

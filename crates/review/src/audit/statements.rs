@@ -30,7 +30,13 @@ pub(super) struct Statements {
 impl Statements {
     /// Reads those that verify, in the log of `newer`. A finding is noted here only for one outside
     /// `first_leaf..newer`, since the others are checked with the leaves.
-    pub fn read(dir: &Path, verifier: &Verifier, first_leaf: u64, newer: &TreeHead, audit: &mut Audit) -> Result<Self> {
+    pub fn read(
+        dir: &Path,
+        verifier: &Verifier,
+        first_leaf: u64,
+        newer: &TreeHead,
+        audit: &mut Audit,
+    ) -> Result<Self> {
         let mut statements = Self::default();
         for path in json_files(&dir.join(layout::STATEMENTS))? {
             let path = path?;
@@ -43,7 +49,10 @@ impl Statements {
             if !(first_leaf..newer.tree_size).contains(&bundle.proof.inclusion.leaf_index) {
                 audit.note(Finding::unless_ok(name, &report));
             }
-            statement.filter(|_| report.ok()).into_iter().for_each(|statement| statements.add(statement));
+            statement
+                .filter(|_| report.ok())
+                .into_iter()
+                .for_each(|statement| statements.add(statement));
         }
         Ok(statements)
     }
@@ -62,12 +71,19 @@ impl Statements {
 
     /// The finding on a call that went out although a link of its grant had been revoked.
     pub fn after_revocation(&self, name: &str, report: &Report) -> Option<Finding> {
-        let predicate = report.predicate().filter(|predicate| predicate.get("reconciliation").is_none())?;
-        Status::named(predicate["execution"]["status"].as_str()?).filter(|status| status.is_forwarded())?;
+        let predicate =
+            report.predicate().filter(|predicate| predicate.get("reconciliation").is_none())?;
+        Status::named(predicate["execution"]["status"].as_str()?)
+            .filter(|status| status.is_forwarded())?;
         let links = report.grant.as_ref()?.links().iter();
-        let (since, grant) = links.filter_map(|link| Some((*self.revoked.get(&link.digest)?, link.digest))).min()?;
-        let time = predicate["timestamp"].parse_str().filter(|time: &Time| *time > since.plus(GRACE))?;
-        let detail = format!("the call of {time} was forwarded, and grant {} was revoked at {since}", grant.short());
+        let (since, grant) =
+            links.filter_map(|link| Some((*self.revoked.get(&link.digest)?, link.digest))).min()?;
+        let time =
+            predicate["timestamp"].parse_str().filter(|time: &Time| *time > since.plus(GRACE))?;
+        let detail = format!(
+            "the call of {time} was forwarded, and grant {} was revoked at {since}",
+            grant.short()
+        );
         Some(Finding::new(Problem::AfterRevocation, name, detail))
     }
 
@@ -76,15 +92,33 @@ impl Statements {
         let (policies, mut missing) = (dir.join(layout::POLICIES), self.policies.clone());
         let name = |file: &str| format!("{}/{file}", layout::POLICIES);
         for entry in fs::read_dir(&policies).into_iter().flatten() {
-            let file = entry.map_err(FileError::at("list", &policies))?.file_name().to_string_lossy().into_owned();
+            let file = entry
+                .map_err(FileError::at("list", &policies))?
+                .file_name()
+                .to_string_lossy()
+                .into_owned();
             let Some(stem) = file.strip_suffix(".cedar") else { continue };
             match stem.parse().ok().and_then(|digest| missing.take(&digest)) {
                 Some(digest) if digest == Digest::of(files::read(policies.join(&file))?) => {}
-                Some(_) => audit.note([Finding::new(Problem::Altered, name(&file), "it is not the text that was logged")]),
-                None => audit.note([Finding::new(Problem::Added, name(&file), "no statement here has this policy")]),
+                Some(_) => audit.note([Finding::new(
+                    Problem::Altered,
+                    name(&file),
+                    "it is not the text that was logged",
+                )]),
+                None => audit.note([Finding::new(
+                    Problem::Added,
+                    name(&file),
+                    "no statement here has this policy",
+                )]),
             }
         }
-        let removed = |digest| Finding::new(Problem::Removed, name(&format!("{digest}.cedar")), "a statement here has this policy");
+        let removed = |digest| {
+            Finding::new(
+                Problem::Removed,
+                name(&format!("{digest}.cedar")),
+                "a statement here has this policy",
+            )
+        };
         audit.note(missing.into_iter().map(removed));
         Ok(())
     }

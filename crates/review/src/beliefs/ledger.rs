@@ -64,8 +64,13 @@ impl Ledger {
     /// Reads the file at `path`.
     pub fn read(path: &Path) -> Result<Self> {
         let name = path.to_string_lossy();
-        if name.starts_with("postgres") && name.contains("://") || name.ends_with(".sqlite") || name.ends_with(".db") {
-            return Err(Error::Unfit("--ledger takes the JSONL form of a ledger, not a database".into()));
+        if name.starts_with("postgres") && name.contains("://")
+            || name.ends_with(".sqlite")
+            || name.ends_with(".db")
+        {
+            return Err(Error::Unfit(
+                "--ledger takes the JSONL form of a ledger, not a database".into(),
+            ));
         }
         Ok(Self::parse(&files::read_text(path)?))
     }
@@ -74,17 +79,25 @@ impl Ledger {
     pub fn parse(text: &str) -> Self {
         let mut ledger = Self::default();
         for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()) {
-            let applied = Json::parse(line).map_err(|error| error.fault.to_string()).and_then(|event| ledger.apply(event));
-            ledger.unreadable.extend(applied.err().map(|problem| format!("line {number}: {problem}")));
+            let applied = Json::parse(line)
+                .map_err(|error| error.fault.to_string())
+                .and_then(|event| ledger.apply(event));
+            ledger
+                .unreadable
+                .extend(applied.err().map(|problem| format!("line {number}: {problem}")));
         }
         ledger
     }
 
     fn apply(&mut self, event: Json) -> Result<(), String> {
-        let id = |json: &Json| json["factId"].as_str().map(str::to_owned).ok_or("the event names no factId");
+        let id = |json: &Json| {
+            json["factId"].as_str().map(str::to_owned).ok_or("the event names no factId")
+        };
         match event["kind"].as_str().ok_or("the event has no kind")? {
             "assert" => self.assert(id(&event["fact"])?, &event),
-            "retract" => self.beliefs.entry(id(&event)?).or_default().retraction = Some(event.clone()),
+            "retract" => {
+                self.beliefs.entry(id(&event)?).or_default().retraction = Some(event.clone())
+            }
             "forget" => self.beliefs.entry(id(&event)?).or_default().forgotten = true,
             _ => {}
         }
@@ -127,9 +140,13 @@ impl Ledger {
 
     /// How a fact stands at `now`.
     pub fn standing(&self, id: &str, now: Time) -> Option<Standing> {
-        let has_begun = |belief: &Belief| belief.fact["validFrom"].parse_str().is_none_or(|from: Time| from <= now);
+        let has_begun = |belief: &Belief| {
+            belief.fact["validFrom"].parse_str().is_none_or(|from: Time| from <= now)
+        };
         let stands = |id: &String| {
-            self.beliefs.get(id).is_some_and(|later| later.retraction.is_none() && !later.forgotten && has_begun(later))
+            self.beliefs.get(id).is_some_and(|later| {
+                later.retraction.is_none() && !later.forgotten && has_begun(later)
+            })
         };
         let belief = self.beliefs.get(id).filter(|belief| !belief.fact.is_null())?;
         Some(if belief.forgotten {
@@ -138,7 +155,9 @@ impl Ledger {
             Standing::Retracted
         } else if belief.successors.iter().any(stands) {
             Standing::Superseded
-        } else if has_begun(belief) && belief.fact["validTo"].parse_str().is_none_or(|to: Time| now < to) {
+        } else if has_begun(belief)
+            && belief.fact["validTo"].parse_str().is_none_or(|to: Time| now < to)
+        {
             Standing::Believed
         } else {
             Standing::Expired

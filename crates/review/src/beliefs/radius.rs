@@ -33,8 +33,12 @@ impl Use {
     /// Reads a receipt, opening what `keys` can.
     pub fn of(entry: &Entry, keys: &[Key]) -> Self {
         let statement = entry.envelope.payload_json().unwrap_or_default();
-        let opened = statement["predicate"].as_object().and_then(|p| Opened::new(p, Sources { keys, disclosure: None }));
-        let consumed = opened.as_ref().and_then(|opened| opened.predicate["consumed"]["factIds"].decode().ok());
+        let opened = statement["predicate"]
+            .as_object()
+            .and_then(|p| Opened::new(p, Sources { keys, disclosure: None }));
+        let consumed = opened
+            .as_ref()
+            .and_then(|opened| opened.predicate["consumed"]["factIds"].decode().ok());
         Self {
             receipt_id: entry.summary.id,
             timestamp: entry.summary.time,
@@ -73,12 +77,16 @@ impl Uses {
         let mut uses = Self::default();
         let add = |entries: Vec<Entry>| {
             let calls = entries.par_iter().map(|entry| Use::of(entry, keys));
-            uses.calls.par_extend(calls.filter(|call| call.consumed_withheld || !call.consumed.is_empty()));
+            uses.calls.par_extend(
+                calls.filter(|call| call.consumed_withheld || !call.consumed.is_empty()),
+            );
             Ok(())
         };
         source.each_page(Filter::receipts(), add).await?;
         for (position, call) in uses.calls.iter().enumerate() {
-            call.consumed.iter().for_each(|id| uses.by_fact.entry(id.clone()).or_default().push(position));
+            call.consumed
+                .iter()
+                .for_each(|id| uses.by_fact.entry(id.clone()).or_default().push(position));
         }
         Ok(uses)
     }
@@ -88,16 +96,25 @@ impl Uses {
         let (mut reached, mut seen) = (Vec::from_iter(seeds), HashSet::<_>::from_iter(seeds));
         let (mut calls, mut next) = (BTreeSet::new(), 0);
         while let Some(fact) = reached.get(next) {
-            for position in self.by_fact.get(*fact).into_iter().flatten().filter(|position| calls.insert(**position)) {
+            for position in self
+                .by_fact
+                .get(*fact)
+                .into_iter()
+                .flatten()
+                .filter(|position| calls.insert(**position))
+            {
                 let written = ledger.written_by(&self.calls[*position].receipt_id.to_string());
                 reached.extend(written.iter().filter(|id| seen.insert(id)));
             }
             next += 1;
         }
         let derived = &reached[seeds.len()..];
-        let believed = derived.iter().filter(|id| ledger.standing(id, now) == Some(Standing::Believed));
+        let believed =
+            derived.iter().filter(|id| ledger.standing(id, now) == Some(Standing::Believed));
         let since = seeds.iter().map(|id| ledger.asserted(id)).min();
-        let may_have_seen = |call: &&Use| call.consumed_withheld && since.is_some_and(|since| since <= Some(call.timestamp));
+        let may_have_seen = |call: &&Use| {
+            call.consumed_withheld && since.is_some_and(|since| since <= Some(call.timestamp))
+        };
         Radius {
             receipts: calls.into_iter().map(|position| self.calls[position].clone()).collect(),
             derived_facts: derived.iter().filter_map(|id| ledger.fact(id)).collect(),

@@ -75,10 +75,16 @@ impl<'a> Account<'a> {
     /// Reads `pack`.
     pub fn new(pack: &'a Pack, with_ledger: bool, checked: Checked) -> Self {
         let unverified = || {
-            let statement = Envelope::from_json(pack.receipt["envelope"].clone()).ok()?.payload_json().ok()?;
+            let statement =
+                Envelope::from_json(pack.receipt["envelope"].clone()).ok()?.payload_json().ok()?;
             statement["predicate"].as_object().cloned()
         };
-        let predicate = checked.report().and_then(Report::predicate).cloned().or_else(unverified).unwrap_or_default();
+        let predicate = checked
+            .report()
+            .and_then(Report::predicate)
+            .cloned()
+            .or_else(unverified)
+            .unwrap_or_default();
         let grant = Envelope::from_json(predicate["delegation"]["envelope"].clone()).ok();
         let links = grant.and_then(|grant| Link::chain(&grant).ok()).unwrap_or_default();
         let grounds = grounds(pack.policy_text.as_deref(), &predicate, &links).unwrap_or_default();
@@ -118,24 +124,36 @@ pub(crate) fn without_commitments(value: &Json) -> Json {
     let Some(object) = value.as_object() else { return value.clone() };
     match value["$custody"].as_str().filter(|_| capture::is_commitment(value)) {
         Some(form) => format!("({form})").into(),
-        None => Json::Object(object.iter().map(|(key, member)| (key.clone(), without_commitments(member))).collect()),
+        None => Json::Object(
+            object.iter().map(|(key, member)| (key.clone(), without_commitments(member))).collect(),
+        ),
     }
 }
 
 fn grounds(text: Option<&str>, predicate: &Object, links: &[Link]) -> Option<Vec<Ground>> {
     let decision = &predicate["policy"];
     let text = text.filter(|text| decision["policyDigest"] == Json::from(Digest::of(text)));
-    let was_asked = replay::refusal(predicate).is_none() && predicate.get("reconciliation").is_none();
+    let was_asked =
+        replay::refusal(predicate).is_none() && predicate.get("reconciliation").is_none();
     let policy = Policy::compile(text.filter(|_| was_asked)?).ok()?;
     let replay = Replay::new(predicate, &links.last()?.claims);
     let query = replay.query();
-    let failed = decision["errors"].items().iter().filter_map(|error| Some(error.as_str()?.split_once(':')?.0));
-    let deciding: Vec<_> = decision["reasons"].items().iter().filter_map(Json::as_str).chain(failed).collect();
+    let failed = decision["errors"]
+        .items()
+        .iter()
+        .filter_map(|error| Some(error.as_str()?.split_once(':')?.0));
+    let deciding: Vec<_> =
+        decision["reasons"].items().iter().filter_map(Json::as_str).chain(failed).collect();
     // Withheld errors may mean that the policy was never asked, so then no permit is blamed.
     let nothing_matched = deciding.is_empty() && decision["errors"].as_array().is_some();
-    let bears = |rule: &&Rule| deciding.contains(&rule.id()) || (nothing_matched && rule.permits() && rule.covers(query.tool));
+    let bears = |rule: &&Rule| {
+        deciding.contains(&rule.id())
+            || (nothing_matched && rule.permits() && rule.covers(query.tool))
+    };
     let ground = |rule: &Rule| Ground {
-        label: rule.name().map_or_else(|| rule.id().to_owned(), |name| format!("{name} ({})", rule.id())),
+        label: rule
+            .name()
+            .map_or_else(|| rule.id().to_owned(), |name| format!("{name} ({})", rule.id())),
         text: rule.text(),
         decided: !nothing_matched,
         values: rule.values_read(&query),

@@ -89,13 +89,21 @@ impl Account<'_> {
     fn authority(&self) -> String {
         let principal = or(self.text("principal.id"), "nobody named");
         let (Some(root), Some(last)) = (self.links.first(), self.links.last()) else {
-            return format!("{principal} ({}), with no valid grant", self.text("principal.provenance"));
+            return format!(
+                "{principal} ({}), with no valid grant",
+                self.text("principal.provenance")
+            );
         };
-        let delegators = self.links[..self.links.len() - 1].iter().map(|link| link.claims.agent.clone());
-        let approvers = self.list_at("approval", "approverKeyids").into_iter().map(|id| format!("{id:.12}"));
+        let delegators =
+            self.links[..self.links.len() - 1].iter().map(|link| link.claims.agent.clone());
+        let approvers =
+            self.list_at("approval", "approverKeyids").into_iter().map(|id| format!("{id:.12}"));
         clauses([
             format!("{principal}, by a grant signed with key {:.12}", self.text("principal.keyid")),
-            listed("the cluster vouched for that, not the person, as AgentGrant ", root.claims.resource.clone()),
+            listed(
+                "the cluster vouched for that, not the person, as AgentGrant ",
+                root.claims.resource.clone(),
+            ),
             listed("delegated through ", delegators),
             format!("valid from {} until {}", last.claims.issued_at, last.claims.expires_at),
             listed("approved with key ", approvers),
@@ -109,17 +117,34 @@ impl Account<'_> {
             decision => format!("policy {:.12} said {decision}", self.text("policy.policyDigest")),
         };
         let reasons = listed(" by ", self.list_at("policy", "reasons"));
-        clauses([listed("scopes ", scopes), decision + &reasons, listed("errors: ", self.list_at("policy", "errors"))])
+        clauses([
+            listed("scopes ", scopes),
+            decision + &reasons,
+            listed("errors: ", self.list_at("policy", "errors")),
+        ])
     }
 
     fn seen(&self) -> String {
         let facts = self.predicate["facts"].as_object().into_iter().flat_map(Object::iter);
-        let facts = facts.map(|(name, fact)| format!("{name} from {} = {}", plain(&fact["tool"]), plain(&fact["value"])));
+        let facts = facts.map(|(name, fact)| {
+            format!("{name} from {} = {}", plain(&fact["tool"]), plain(&fact["value"]))
+        });
         let consumed = &self.pack.consumed;
-        let beliefs = consumed.facts.iter().map(|fact| self.with_standing(fact)).chain(consumed.unknown.clone());
-        let withheld = self.pack.consumed_withheld.then(|| "which beliefs it had been shown is withheld".to_owned());
-        let parts = [listed("the gateway looked up ", facts), listed("it had been shown ", beliefs)];
-        or(clauses(parts.into_iter().chain(withheld)), "no facts were looked up, and no beliefs shown")
+        let beliefs = consumed
+            .facts
+            .iter()
+            .map(|fact| self.with_standing(fact))
+            .chain(consumed.unknown.clone());
+        let withheld = self
+            .pack
+            .consumed_withheld
+            .then(|| "which beliefs it had been shown is withheld".to_owned());
+        let parts =
+            [listed("the gateway looked up ", facts), listed("it had been shown ", beliefs)];
+        or(
+            clauses(parts.into_iter().chain(withheld)),
+            "no facts were looked up, and no beliefs shown",
+        )
     }
 
     fn deed(&self) -> String {
@@ -141,15 +166,23 @@ impl Account<'_> {
     pub fn cause(&self) -> String {
         let named = self.list_at("policy", "rules").into_iter();
         let rules = or(listed("", named), &listed("", self.list_at("policy", "reasons")));
-        let refusal = or(listed("", self.list_at("policy", "errors")), &listed("forbidden by ", [rules.clone()]));
+        let refusal = or(
+            listed("", self.list_at("policy", "errors")),
+            &listed("forbidden by ", [rules.clone()]),
+        );
         let refusal = or(refusal, "no permit policy matched");
         let is_observed = self.predicate["policy"]["enforced"].as_bool() == Some(false);
         match (self.text("policy.decision").as_str(), self.status()) {
             _ if self.predicate.get("reconciliation").is_some() => rules,
             ("", _) => "no policy was asked".to_owned(),
-            ("allow", Some(Status::Withheld)) => format!("permitted by {rules}, but not sent{}", self.after(": ", "execution.reason")),
+            ("allow", Some(Status::Withheld)) => format!(
+                "permitted by {rules}, but not sent{}",
+                self.after(": ", "execution.reason")
+            ),
             ("allow", _) => format!("permitted by {rules}"),
-            _ if is_observed => format!("observe mode let it through; it would have been denied: {refusal}"),
+            _ if is_observed => {
+                format!("observe mode let it through; it would have been denied: {refusal}")
+            }
             _ => format!("denied: {refusal}"),
         }
     }
@@ -157,26 +190,44 @@ impl Account<'_> {
     fn why(&self) -> String {
         let explained = |ground: &Ground| {
             let text = ground.text.split_whitespace().collect::<Vec<_>>().join(" ");
-            let values = ground.values.iter().map(|(path, value)| format!("{path} = {}", super::account::without_commitments(value)));
+            let values = ground.values.iter().map(|(path, value)| {
+                format!("{path} = {}", super::account::without_commitments(value))
+            });
             let verb = if ground.decided { "is" } else { "did not match:" };
             format!("{} {verb} `{text}`{}", ground.label, listed(" and read ", values))
         };
-        let grounds = self.grounds.iter().filter(|_| self.predicate["policy"]["decision"] == "deny");
+        let grounds =
+            self.grounds.iter().filter(|_| self.predicate["policy"]["decision"] == "deny");
         clauses([self.cause()].into_iter().chain(grounds.map(explained)))
     }
 
     fn evidence(&self) -> String {
         let place = |bundle: &Bundle| {
-            let signers = bundle.proof.tree_head.signatures().iter().map(|entry| format!("{:.12}", plain(&entry["keyid"])));
+            let signers = bundle
+                .proof
+                .tree_head
+                .signatures()
+                .iter()
+                .map(|entry| format!("{:.12}", plain(&entry["keyid"])));
             let inclusion = &bundle.proof.inclusion;
-            format!("leaf {} of {}{}", inclusion.leaf_index, inclusion.tree_size, listed(", under a head signed with key ", signers))
+            format!(
+                "leaf {} of {}{}",
+                inclusion.leaf_index,
+                inclusion.tree_size,
+                listed(", under a head signed with key ", signers)
+            )
         };
-        let upstream = match (self.text("execution.upstream.provider"), self.text("execution.upstream")) {
-            (_, evidence) if evidence.is_empty() => String::new(),
-            (provider, _) => format!("the upstream's own {}", or(provider, "signature")),
-        };
+        let upstream =
+            match (self.text("execution.upstream.provider"), self.text("execution.upstream")) {
+                (_, evidence) if evidence.is_empty() => String::new(),
+                (provider, _) => format!("the upstream's own {}", or(provider, "signature")),
+            };
         clauses([
-            format!("receipt {}, signed with key {:.12}", self.text("receiptId"), self.text("issuer.keyid")),
+            format!(
+                "receipt {}, signed with key {:.12}",
+                self.text("receiptId"),
+                self.text("issuer.keyid")
+            ),
             self.bundle().as_ref().map_or_else(|| "not in the log yet".to_owned(), place),
             self.after("authorized beforehand at leaf ", "authorization.inclusion.leafIndex"),
             upstream,
@@ -187,7 +238,9 @@ impl Account<'_> {
         match &self.checked {
             Checked::Unchecked => "not checked; give --trust or --issuer-key".to_owned(),
             Checked::Pending => "not yet: the receipt waits for the log".to_owned(),
-            Checked::Report(report) if report.ok() => format!("VERIFIED, {} checks", report.checks.len()),
+            Checked::Report(report) if report.ok() => {
+                format!("VERIFIED, {} checks", report.checks.len())
+            }
             Checked::Report(report) => format!("NOT VERIFIED: {}", report.failing().join(", ")),
         }
     }
@@ -209,9 +262,13 @@ impl Account<'_> {
             return NO_LEDGER.to_owned();
         }
         let downstream = &self.pack.downstream;
-        let calls = downstream.receipts.iter().map(|call| format!("{} ({})", call.tool, call.receipt_id));
+        let calls =
+            downstream.receipts.iter().map(|call| format!("{} ({})", call.tool, call.receipt_id));
         clauses([
-            or(listed("it wrote ", self.pack.written.iter().map(describe)), "no: it wrote no beliefs"),
+            or(
+                listed("it wrote ", self.pack.written.iter().map(describe)),
+                "no: it wrote no beliefs",
+            ),
             listed("later calls were shown them: ", calls),
             listed("and wrote ", downstream.derived_facts.iter().map(describe)),
             self.incomplete(),
@@ -222,8 +279,20 @@ impl Account<'_> {
         if !self.with_ledger {
             return NO_LEDGER.to_owned();
         }
-        let is_believed = |fact: &&Json| self.pack.status.get(id_of(fact)) == Some(&Standing::Believed);
-        let believed = self.pack.written.iter().filter(is_believed).chain(&self.pack.downstream.still_believed);
-        clauses([or(listed("still believed: ", believed.map(describe)), "no belief that rests on it still stands"), self.incomplete()])
+        let is_believed =
+            |fact: &&Json| self.pack.status.get(id_of(fact)) == Some(&Standing::Believed);
+        let believed = self
+            .pack
+            .written
+            .iter()
+            .filter(is_believed)
+            .chain(&self.pack.downstream.still_believed);
+        clauses([
+            or(
+                listed("still believed: ", believed.map(describe)),
+                "no belief that rests on it still stands",
+            ),
+            self.incomplete(),
+        ])
     }
 }

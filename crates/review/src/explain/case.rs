@@ -54,7 +54,10 @@ pub struct CaseCheck {
 impl Case {
     /// The case of `pack`, under `keys`.
     pub fn new(pack: Pack, with_ledger: bool, keys: Trust) -> Self {
-        let CaseCheck { verification, answers } = CaseCheck::of(&pack, with_ledger, &keys, "bundled", Report::default());
+        // The answers must be those of the pack as its reader will find it, with numbers respelled.
+        let pack = Json::encode(&pack).decode().unwrap_or(pack);
+        let CaseCheck { verification, answers } =
+            CaseCheck::of(&pack, with_ledger, &keys, "bundled", Report::default());
         Self {
             version: VERSION.into(),
             generated_at: pack.generated_at,
@@ -69,7 +72,11 @@ impl Case {
 
     /// The pack, read under the bundled keys.
     pub fn account(&self) -> Account<'_> {
-        Account::new(&self.pack, self.with_ledger, Checked::of(&self.pack.receipt, &Verifier::new(self.keys.clone())))
+        Account::new(
+            &self.pack,
+            self.with_ledger,
+            Checked::of(&self.pack.receipt, &Verifier::new(self.keys.clone())),
+        )
     }
 
     /// The text of the JSON form.
@@ -80,7 +87,10 @@ impl Case {
     /// Reads the JSON form, and records whether it is one.
     pub(crate) fn parse(text: &str, report: &mut Report) -> Option<Self> {
         let json = Json::parse(text).map_err(|error| error.to_string());
-        report.passes("case file structure", json.and_then(|json| json.decode().map_err(|error| error.to_string())))
+        report.passes(
+            "case file structure",
+            json.and_then(|json| json.decode().map_err(|error| error.to_string())),
+        )
     }
 
     /// Adds this case's checks to `report`. `independent` keys replace all the bundled ones.
@@ -88,25 +98,48 @@ impl Case {
         let is_honest = *self == Self::new(self.pack.clone(), self.with_ledger, self.keys.clone());
         let name = "ten answers match the signed receipt and the unsigned ledger snapshot";
         report.require(name, is_honest, "the file says something else than its evidence does");
-        let (keys, whose) = independent.map_or((&self.keys, "bundled"), |keys| (keys, "independent"));
+        let (keys, whose) =
+            independent.map_or((&self.keys, "bundled"), |keys| (keys, "independent"));
         CaseCheck::of(&self.pack, self.with_ledger, keys, whose, report)
     }
 }
 
 impl CaseCheck {
     /// Adds to `report` the checks on the receipts in `pack`.
-    pub fn of(pack: &Pack, with_ledger: bool, keys: &Trust, whose: &str, mut report: Report) -> Self {
+    pub fn of(
+        pack: &Pack,
+        with_ledger: bool,
+        keys: &Trust,
+        whose: &str,
+        mut report: Report,
+    ) -> Self {
         let (verifier, own_id) = (Verifier::new(keys.clone()), pack.receipt_id.to_string());
-        let has_keys = report.require("issuer public keys supplied", keys.has(Role::Issuer), "give --trust or --issuer-key");
-        for (id, bundle) in [(&own_id, &pack.receipt)].into_iter().chain(&pack.receipts).filter(|_| has_keys) {
+        let has_keys = report.require(
+            "issuer public keys supplied",
+            keys.has(Role::Issuer),
+            "give --trust or --issuer-key",
+        );
+        for (id, bundle) in
+            [(&own_id, &pack.receipt)].into_iter().chain(&pack.receipts).filter(|_| has_keys)
+        {
             let checked = verifier.bundle(bundle);
-            report.add(format!("receipt {id} verifies"), checked.ok(), checked.failing().join(", "));
+            report.add(
+                format!("receipt {id} verifies"),
+                checked.ok(),
+                checked.failing().join(", "),
+            );
             if let Some(predicate) = checked.predicate() {
-                report.add(format!("receipt {id} matches its id"), predicate["receiptId"] == **id, "");
+                report.add(
+                    format!("receipt {id} matches its id"),
+                    predicate["receiptId"] == **id,
+                    "",
+                );
             }
         }
-        let missing: Vec<_> = pack.cited().into_iter().filter(|id| !pack.receipts.contains_key(id)).collect();
-        let has_all = report.add("all cited receipts included", missing.is_empty(), missing.join(", "));
+        let missing: Vec<_> =
+            pack.cited().into_iter().filter(|id| !pack.receipts.contains_key(id)).collect();
+        let has_all =
+            report.add("all cited receipts included", missing.is_empty(), missing.join(", "));
         let cite_it = pack.written.iter().all(|fact| fact["source"]["receiptId"] == *own_id);
         report.add("written beliefs cite this receipt", cite_it, "");
         let verification = Verification {
@@ -115,12 +148,21 @@ impl CaseCheck {
             trust: if has_keys { whose } else { "none" }.to_owned(),
             checks: report.checks,
         };
-        Self { verification, answers: Account::new(pack, with_ledger, Checked::of(&pack.receipt, &verifier)).answers() }
+        Self {
+            verification,
+            answers: Account::new(pack, with_ledger, Checked::of(&pack.receipt, &verifier))
+                .answers(),
+        }
     }
 
     /// The outcome for a file that is no case.
     pub(crate) fn failed(report: Report) -> Self {
-        let verification = Verification { ok: false, complete: false, trust: "none".into(), checks: report.checks };
+        let verification = Verification {
+            ok: false,
+            complete: false,
+            trust: "none".into(),
+            checks: report.checks,
+        };
         Self { verification, answers: Vec::new() }
     }
 }

@@ -9,6 +9,7 @@ mod case;
 mod pack;
 
 pub use account::{Account, Checked, Ground};
+pub(crate) use account::{plain, without_commitments};
 pub use answers::Answer;
 pub use case::{Case, CaseCheck};
 pub use pack::{Memory, Pack};

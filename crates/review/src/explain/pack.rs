@@ -63,7 +63,12 @@ pub struct Consumed {
 
 impl Pack {
     /// Gathers the pack of the receipt in `entry`. `keys` open only the list of consumed facts.
-    pub async fn gather(source: &Source, entry: &Entry, memory: Option<&Memory>, keys: &[Key]) -> Result<Self> {
+    pub async fn gather(
+        source: &Source,
+        entry: &Entry,
+        memory: Option<&Memory>,
+        keys: &[Key],
+    ) -> Result<Self> {
         let statement = entry.envelope.payload_json().unwrap_or_default();
         let policy_text = match statement["predicate"]["policy"]["policyDigest"].parse_str() {
             Some(digest) => source.policy_text(digest).await?,
@@ -97,19 +102,29 @@ impl Pack {
 
     fn recall(&mut self, Memory { ledger, uses }: &Memory) {
         let (now, written) = (Time::now(), ledger.written_by(&self.receipt_id.to_string()));
-        self.consumed.facts = self.consumed.unknown.iter().filter_map(|id| ledger.fact(id)).collect();
+        self.consumed.facts =
+            self.consumed.unknown.iter().filter_map(|id| ledger.fact(id)).collect();
         self.consumed.unknown.retain(|id| ledger.fact(id).is_none());
         self.written = written.iter().filter_map(|id| ledger.fact(id)).collect();
         self.downstream = uses.radius(ledger, written, now);
-        let named = self.consumed.facts.iter().chain(&self.written).chain(&self.downstream.derived_facts);
-        self.status = named.map(id_of).filter_map(|id| Some((id.to_owned(), ledger.standing(id, now)?))).collect();
+        let named =
+            self.consumed.facts.iter().chain(&self.written).chain(&self.downstream.derived_facts);
+        self.status = named
+            .map(id_of)
+            .filter_map(|id| Some((id.to_owned(), ledger.standing(id, now)?)))
+            .collect();
     }
 
     /// The other receipts on which the answers rest: where consumed facts came from, and later calls.
     pub(super) fn cited(&self) -> BTreeSet<String> {
-        let sources = self.consumed.facts.iter().filter_map(|fact| fact["source"]["receiptId"].as_str());
+        let sources =
+            self.consumed.facts.iter().filter_map(|fact| fact["source"]["receiptId"].as_str());
         let later = self.downstream.receipts.iter().map(|call| call.receipt_id.to_string());
-        sources.map(str::to_owned).chain(later).filter(|id| *id != self.receipt_id.to_string()).collect()
+        sources
+            .map(str::to_owned)
+            .chain(later)
+            .filter(|id| *id != self.receipt_id.to_string())
+            .collect()
     }
 
     /// Signs this pack, as the word of whoever gathered it.
@@ -123,13 +138,19 @@ impl Pack {
     /// The pack in `envelope`, if it is one and one of `keys` signed it.
     pub fn open(envelope: &Envelope, keys: &[PublicKey], report: &mut Report) -> Option<Self> {
         let signed = envelope.signer(keys).is_some();
-        report.require("pack signature", signed, "none of the given keys signed it").then_some(())?;
+        report
+            .require("pack signature", signed, "none of the given keys signed it")
+            .then_some(())?;
         let statement = envelope.payload_json().unwrap_or_default();
         let digest = Json::from(statement["predicate"].digest());
         let is_pack = envelope.payload_type() == PAYLOAD_TYPE
             && statement["predicateType"] == PREDICATE_TYPE
             && matches!(statement["subject"].items(), [subject] if subject["digest"]["sha256"] == digest);
-        let pack = is_pack.then(|| statement["predicate"].decode::<Self>().map_err(|error| error.to_string()));
-        report.passes("pack structure", pack.unwrap_or_else(|| Err("it is not an action pack".into())))
+        let pack = is_pack
+            .then(|| statement["predicate"].decode::<Self>().map_err(|error| error.to_string()));
+        report.passes(
+            "pack structure",
+            pack.unwrap_or_else(|| Err("it is not an action pack".into())),
+        )
     }
 }

@@ -37,23 +37,36 @@ fn read_head(envelope: impl Into<Arc<Envelope>>) -> Result<SignedHead> {
 impl Bounds {
     pub async fn find(records: &dyn Records, logs: &Logs, period: Period) -> Result<Self> {
         let newest = records.newest_head().await?;
-        let newest = read_head(newest.ok_or_else(|| Error::Unfit("nothing has been logged yet".into()))?)?;
+        let newest =
+            read_head(newest.ok_or_else(|| Error::Unfit("nothing has been logged yet".into()))?)?;
         let size = newest.head.tree_size;
         let older = match period.from {
             Some(from) => around(records, size, |head| head.timestamp < from).await?.0,
             None => None,
         };
-        let older = older.map(|proof| Ok::<_, Error>((read_head(proof.tree_head)?, proof.inclusion))).transpose()?;
+        let older = older
+            .map(|proof| Ok::<_, Error>((read_head(proof.tree_head)?, proof.inclusion)))
+            .transpose()?;
         let seen = witnessed_heads(logs).await?;
         let newer = match period.to.filter(|to| *to < Time::now()) {
             Some(to) => head_after(records, logs, newest, to).await?,
-            None => seen.iter().filter(|seen| seen.head.tree_size <= size).min_by_key(|seen| seen.head.tree_size).cloned().unwrap_or(newest),
+            None => seen
+                .iter()
+                .filter(|seen| seen.head.tree_size <= size)
+                .min_by_key(|seen| seen.head.tree_size)
+                .cloned()
+                .unwrap_or(newest),
         };
-        let needed = newer.head.tree_size.max(older.as_ref().map_or(0, |(older, _)| older.head.tree_size));
+        let needed =
+            newer.head.tree_size.max(older.as_ref().map_or(0, |(older, _)| older.head.tree_size));
         let mut witnessed = Vec::new();
-        for SignedHead { head, envelope } in seen.iter().filter(|seen| seen.head.tree_size >= needed) {
+        for SignedHead { head, envelope } in
+            seen.iter().filter(|seen| seen.head.tree_size >= needed)
+        {
             let proof = logs.consistency(newer.head.tree_size, head.tree_size).await?;
-            witnessed.extend(proof.map(|proof| Checkpoint { envelope: Envelope::clone(envelope), proof }));
+            witnessed.extend(
+                proof.map(|proof| Checkpoint { envelope: Envelope::clone(envelope), proof }),
+            );
         }
         if !logs.witnesses.is_empty() && (witnessed.is_empty() || newer.head.tree_size < needed) {
             let most = seen.iter().map(|seen| seen.head.tree_size).max().unwrap_or(0);
@@ -62,12 +75,21 @@ impl Bounds {
                  try again after their next round, or pass --unwitnessed"
             )));
         }
-        Ok(Self { older, later_leaves: size.saturating_sub(newer.head.tree_size), newer, witnessed })
+        Ok(Self {
+            older,
+            later_leaves: size.saturating_sub(newer.head.tree_size),
+            newer,
+            witnessed,
+        })
     }
 }
 
 /// The proofs on either side of the point at which heads stop being `early`.
-async fn around(records: &dyn Records, size: u64, early: impl Fn(&TreeHead) -> bool) -> Result<(Option<Proof>, Option<Proof>)> {
+async fn around(
+    records: &dyn Records,
+    size: u64,
+    early: impl Fn(&TreeHead) -> bool,
+) -> Result<(Option<Proof>, Option<Proof>)> {
     let (mut low, mut high, mut before, mut after) = (0, size, None, None);
     while low < high {
         let middle = low.midpoint(high);
@@ -82,14 +104,26 @@ async fn around(records: &dyn Records, size: u64, early: impl Fn(&TreeHead) -> b
 }
 
 /// A head that was signed after `to`, if there is one, and covers every call that arrived by then.
-async fn head_after(records: &dyn Records, logs: &Logs, newest: SignedHead, to: Time) -> Result<SignedHead> {
+async fn head_after(
+    records: &dyn Records,
+    logs: &Logs,
+    newest: SignedHead,
+    to: Time,
+) -> Result<SignedHead> {
     let filter = Filter { to: Some(to), ..Filter::default() };
-    let last = records.page(&Query { filter, order: Order::NewestFirst, cursor: None, limit: PAGE }).await?.entries;
+    let last = records
+        .page(&Query { filter, order: Order::NewestFirst, cursor: None, limit: PAGE })
+        .await?
+        .entries;
     let running = records.in_flight().await?.iter().any(|call| call.time <= to);
-    let proofs = last.into_iter().map(|entry| entry.proof).collect::<Option<Vec<_>>>().filter(|_| !running);
-    let unfinished = || Error::Unfit("calls of this period are still running or wait for the log; try again when `custody receipts list` shows none".into());
+    let proofs =
+        last.into_iter().map(|entry| entry.proof).collect::<Option<Vec<_>>>().filter(|_| !running);
+    let unfinished = || {
+        Error::Unfit("calls of this period are still running or wait for the log; try again when `custody receipts list` shows none".into())
+    };
     let proofs = proofs.ok_or_else(unfinished)?;
-    let Some(after) = around(records, newest.head.tree_size, |head| head.timestamp <= to).await?.1 else {
+    let Some(after) = around(records, newest.head.tree_size, |head| head.timestamp <= to).await?.1
+    else {
         // Nothing was logged since, so only the log itself can say that it is still that size.
         let fresh = match &logs.reader {
             Some(reader) => Some(reader.head().await?),
@@ -97,7 +131,9 @@ async fn head_after(records: &dyn Records, logs: &Logs, newest: SignedHead, to: 
         };
         return Ok(fresh.filter(|fresh| fresh.head.tree() == newest.head.tree()).unwrap_or(newest));
     };
-    let latest = proofs.into_iter().fold(after, |a, b| if b.inclusion.tree_size > a.inclusion.tree_size { b } else { a });
+    let latest = proofs
+        .into_iter()
+        .fold(after, |a, b| if b.inclusion.tree_size > a.inclusion.tree_size { b } else { a });
     read_head(latest.tree_head)
 }
 
@@ -106,7 +142,9 @@ async fn witnessed_heads(logs: &Logs) -> Result<Vec<SignedHead>> {
     let mut heads = Vec::new();
     for witness in &logs.witnesses {
         match witness.latest(&logs.tenant).await {
-            Ok(latest) => heads.extend(latest.map(|checkpoint| read_head(checkpoint.envelope)).transpose()?),
+            Ok(latest) => {
+                heads.extend(latest.map(|checkpoint| read_head(checkpoint.envelope)).transpose()?)
+            }
             Err(error) => tracing::warn!("{error}"),
         }
     }

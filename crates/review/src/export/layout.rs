@@ -53,7 +53,8 @@ pub struct Manifest {
 impl Manifest {
     /// The tree's edge before the first leaf, if there are as many peaks as that takes.
     pub fn frontier(&self) -> Option<Frontier> {
-        (self.peaks.len() == self.first_leaf.count_ones() as usize).then(|| Frontier::of(self, self.first_leaf).ok())?
+        (self.peaks.len() == self.first_leaf.count_ones() as usize)
+            .then(|| Frontier::of(self, self.first_leaf).ok())?
     }
 }
 
@@ -70,7 +71,8 @@ pub fn peaks_before(inclusion: &Inclusion) -> Vec<Digest> {
     let (index, last) = (inclusion.leaf_index, inclusion.tree_size.saturating_sub(1));
     let has_sibling = |level: &u32| index >> level & 1 == 1 || index >> level != last >> level;
     let path = (0..u64::BITS).filter(has_sibling).zip(&inclusion.hashes);
-    let mut peaks: Vec<_> = path.filter(|(level, _)| index >> level & 1 == 1).map(|(_, hash)| *hash).collect();
+    let mut peaks: Vec<_> =
+        path.filter(|(level, _)| index >> level & 1 == 1).map(|(_, hash)| *hash).collect();
     peaks.reverse();
     peaks
 }
@@ -100,7 +102,10 @@ pub fn file_of(kind: Kind, id: Uuid, leaf_index: u64) -> String {
     match kind {
         Kind::Receipt => format!("{RECEIPTS}/{id}.json"),
         Kind::Authorization => format!("{RECEIPTS}/{id}.authorization.json"),
-        _ => format!("{STATEMENTS}/{leaf_index}.{}.json", Json::encode(&kind).as_str().unwrap_or_default()),
+        _ => format!(
+            "{STATEMENTS}/{leaf_index}.{}.json",
+            Json::encode(&kind).as_str().unwrap_or_default()
+        ),
     }
 }
 
@@ -111,10 +116,20 @@ mod tests {
     #[test]
     fn any_inclusion_proof_gives_the_edge_before_its_leaf() {
         let leaves: Vec<_> = (0..20).map(|byte| Digest::of([byte])).collect();
-        for (size, first_leaf) in (1..=20).flat_map(|size| (0..size).map(move |index| (size, index))) {
+        for (size, first_leaf) in
+            (1..=20).flat_map(|size| (0..size).map(move |index| (size, index)))
+        {
             let peaks = peaks_before(&leaves[..].inclusion(first_leaf, size).unwrap());
             let (now, source) = (Time::now(), String::new());
-            let manifest = Manifest { version: VERSION, source, created_at: now, from: None, to: now, first_leaf, peaks };
+            let manifest = Manifest {
+                version: VERSION,
+                source,
+                created_at: now,
+                from: None,
+                to: now,
+                first_leaf,
+                peaks,
+            };
             assert_eq!(manifest.frontier(), Frontier::of(&leaves[..], first_leaf).ok());
         }
     }

@@ -39,9 +39,18 @@ pub struct Exported {
 }
 
 /// Writes the evidence of `period` into `out`, which must be new or empty.
-pub async fn write(source: &Source, logs: &Logs, period: Period, out: &Path, progress: Progress<'_>) -> Result<Exported> {
+pub async fn write(
+    source: &Source,
+    logs: &Logs,
+    period: Period,
+    out: &Path,
+    progress: Progress<'_>,
+) -> Result<Exported> {
     if fs::read_dir(out).is_ok_and(|mut entries| entries.next().is_some()) {
-        return Err(Error::Unfit(format!("{} is not empty; export into a new directory", out.display())));
+        return Err(Error::Unfit(format!(
+            "{} is not empty; export into a new directory",
+            out.display()
+        )));
     }
     let records = source.records();
     let bounds = Bounds::find(records, logs, period).await?;
@@ -56,11 +65,24 @@ pub async fn write(source: &Source, logs: &Logs, period: Period, out: &Path, pro
         from: period.from,
         to: period.to.map_or(signed, |to| to.min(signed)),
         first_leaf: bounds.older.as_ref().map_or(0, |(_, inclusion)| inclusion.leaf_index),
-        peaks: bounds.older.as_ref().map(|(_, inclusion)| layout::peaks_before(inclusion)).unwrap_or_default(),
+        peaks: bounds
+            .older
+            .as_ref()
+            .map(|(_, inclusion)| layout::peaks_before(inclusion))
+            .unwrap_or_default(),
     };
-    let (leaves, witnesses) = (manifest.first_leaf..bounds.newer.head.tree_size, bounds.witnessed.len());
+    let (leaves, witnesses) =
+        (manifest.first_leaf..bounds.newer.head.tree_size, bounds.witnessed.len());
     let pruned = write_context(records, &leaves, out).await?;
-    let tally = Exported { leaves, receipts: 0, pruned: 0, unaccounted: 0, later_leaves: bounds.later_leaves, witnesses, to: manifest.to };
+    let tally = Exported {
+        leaves,
+        receipts: 0,
+        pruned: 0,
+        unaccounted: 0,
+        later_leaves: bounds.later_leaves,
+        witnesses,
+        to: manifest.to,
+    };
     let mut lister = Lister { out, logs, pruned, fetched: None, tally };
     lister.write_leaves(records, progress).await?;
     write_checkpoints(bounds, &out.join(layout::CHECKPOINTS))?;
@@ -73,23 +95,42 @@ fn write_json(path: &Path, value: &impl Serialize) -> Result<(), FileError> {
 }
 
 fn write_checkpoints(bounds: Bounds, dir: &Path) -> Result<(), FileError> {
-    let own = bounds.older.map(|(head, _)| (layout::OLDER, head)).into_iter().chain([(layout::NEWER, bounds.newer)]);
+    let own = bounds
+        .older
+        .map(|(head, _)| (layout::OLDER, head))
+        .into_iter()
+        .chain([(layout::NEWER, bounds.newer)]);
     for (name, head) in own {
-        write_json(&dir.join(name), &Checkpoint { envelope: Envelope::clone(&head.envelope), proof: Vec::new() })?;
+        write_json(
+            &dir.join(name),
+            &Checkpoint { envelope: Envelope::clone(&head.envelope), proof: Vec::new() },
+        )?;
     }
-    (1..).zip(&bounds.witnessed).try_for_each(|(number, seen)| write_json(&dir.join(format!("witness-{number}.json")), seen))
+    (1..).zip(&bounds.witnessed).try_for_each(|(number, seen)| {
+        write_json(&dir.join(format!("witness-{number}.json")), seen)
+    })
 }
 
 /// Writes the statements from outside `leaves` that bear on them: the rules that were already in
 /// force, and the tombstones of later prunings. Gives the hashes of the pruned leaves.
-async fn write_context(records: &dyn Records, leaves: &Range<u64>, out: &Path) -> Result<HashMap<u64, Digest>> {
+async fn write_context(
+    records: &dyn Records,
+    leaves: &Range<u64>,
+    out: &Path,
+) -> Result<HashMap<u64, Digest>> {
     let mut pruned = HashMap::new();
     for kind in [Kind::Policy, Kind::Grant, Kind::Revocation, Kind::Suspension, Kind::Pruning] {
         let each = |entries: Vec<Entry>| {
             for (index, entry) in entries.into_iter().filter_map(placed) {
                 let known = pruned.len();
-                if let Ok(Statement { event: Event::Pruning { leaves: gone, .. }, .. }) = Statement::read(&entry.envelope) {
-                    pruned.extend(gone.iter().filter(|leaf| leaves.contains(&leaf.index)).map(|leaf| (leaf.index, leaf.hash)));
+                if let Ok(Statement { event: Event::Pruning { leaves: gone, .. }, .. }) =
+                    Statement::read(&entry.envelope)
+                {
+                    pruned.extend(
+                        gone.iter()
+                            .filter(|leaf| leaves.contains(&leaf.index))
+                            .map(|leaf| (leaf.index, leaf.hash)),
+                    );
                 }
                 if pruned.len() > known || (index < leaves.start && kind != Kind::Pruning) {
                     write_entry(index, entry, out)?;
@@ -97,7 +138,8 @@ async fn write_context(records: &dyn Records, leaves: &Range<u64>, out: &Path) -
             }
             Ok(ControlFlow::Continue(()))
         };
-        visit(records, Filter { kind: Some(kind), ..Filter::default() }, Order::OldestFirst, each).await?;
+        visit(records, Filter { kind: Some(kind), ..Filter::default() }, Order::OldestFirst, each)
+            .await?;
     }
     Ok(pruned)
 }
@@ -109,15 +151,22 @@ fn placed(entry: Entry) -> Option<(u64, Entry)> {
 /// Writes an entry's file, and gives its leaf and, for a receipt, its line of the summary.
 /// A million files are not synced one by one: a copy that a crash cut short does not verify.
 fn write_entry(index: u64, entry: Entry, out: &Path) -> Result<(Leaf, Option<Vec<u8>>), FileError> {
-    let write = |name: &str, text: String| fs::write(out.join(name), text).map_err(FileError::at("write", &out.join(name)));
+    let write = |name: &str, text: String| {
+        fs::write(out.join(name), text).map_err(FileError::at("write", &out.join(name)))
+    };
     if entry.kind == Kind::Policy
-        && let Ok(Statement { event: Event::Policy { text }, .. }) = Statement::read(&entry.envelope)
+        && let Ok(Statement { event: Event::Policy { text }, .. }) =
+            Statement::read(&entry.envelope)
     {
         write(&format!("{}/{}.cedar", layout::POLICIES, Digest::of(&text)), text)?;
     }
     let row = (entry.kind == Kind::Receipt).then(|| csv_line(csv_cells(&Row::of(&entry))));
-    let (hash, file) = (entry.envelope.leaf_hash(), layout::file_of(entry.kind, entry.summary.id, index));
-    write(&file, entry.into_bundle().map(|bundle| bundle.to_json().to_compact()).unwrap_or_default())?;
+    let (hash, file) =
+        (entry.envelope.leaf_hash(), layout::file_of(entry.kind, entry.summary.id, index));
+    write(
+        &file,
+        entry.into_bundle().map(|bundle| bundle.to_json().to_compact()).unwrap_or_default(),
+    )?;
     Ok((Leaf { index, hash: Some(hash), file: Some(file) }, row))
 }
 
@@ -133,7 +182,11 @@ struct Lister<'a> {
 
 impl Lister<'_> {
     async fn write_leaves(&mut self, records: &dyn Records, progress: Progress<'_>) -> Result<()> {
-        let create = |name| File::create(self.out.join(name)).map(BufWriter::new).map_err(FileError::at("write", &self.out.join(name)));
+        let create = |name| {
+            File::create(self.out.join(name))
+                .map(BufWriter::new)
+                .map_err(FileError::at("write", &self.out.join(name)))
+        };
         let (mut list, mut summary) = (create(layout::LEAVES)?, create(layout::SUMMARY)?);
         summary.write_all(&csv_line(CSV_COLUMNS))?;
         let Range { start, end } = self.tally.leaves;
@@ -143,7 +196,8 @@ impl Lister<'_> {
             let mut page: Vec<_> = page.filter(|(index, _)| (next..end).contains(index)).collect();
             page.dedup_by_key(|(index, _)| *index);
             let until = page.last().map_or(end, |(index, _)| index + 1);
-            let written = page.into_par_iter().map(|(index, entry)| write_entry(index, entry, self.out));
+            let written =
+                page.into_par_iter().map(|(index, entry)| write_entry(index, entry, self.out));
             let mut written = written.collect::<Result<Vec<_>, _>>()?.into_iter().peekable();
             for index in next..until {
                 let (leaf, row) = match written.next_if(|(leaf, _)| leaf.index == index) {
@@ -168,10 +222,15 @@ impl Lister<'_> {
         } else {
             self.tally.unaccounted += 1;
             // A log that gave nothing is not asked again.
-            if self.fetched.as_ref().is_none_or(|(first, hashes)| !hashes.is_empty() && index - first >= hashes.len() as u64) {
+            if self.fetched.as_ref().is_none_or(|(first, hashes)| {
+                !hashes.is_empty() && index - first >= hashes.len() as u64
+            }) {
                 self.fetched = Some((index, self.logs.leaves(index).await));
             }
-            hash = self.fetched.as_ref().and_then(|(first, hashes)| hashes.get((index - first) as usize).copied());
+            hash = self
+                .fetched
+                .as_ref()
+                .and_then(|(first, hashes)| hashes.get((index - first) as usize).copied());
         }
         Leaf { index, hash, file: None }
     }

@@ -48,7 +48,9 @@ struct File {
 impl File {
     fn read(path: PathBuf) -> Result<Self, Unreadable> {
         let bundle = files::read_bundle(&path)?;
-        let Some((kind, summary)) = files::classify(&bundle.envelope.payload_json().unwrap_or_default()) else {
+        let Some((kind, summary)) =
+            files::classify(&bundle.envelope.payload_json().unwrap_or_default())
+        else {
             return Err(Unreadable {
                 file: path,
                 problem: "it holds neither a receipt nor a gateway's statement".into(),

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 
+use custody_evidence::Json;
 use custody_evidence::receipt::{AUTHORIZATION_TYPE, Bundle, RECEIPT_TYPE, Summary};
 use custody_evidence::statement::{Event, Statement};
 use custody_evidence::verify::Report;
-use custody_evidence::Json;
 use custody_plumbing::files::{self, FileError};
 use custody_store::Kind;
 use serde::Serialize;

@@ -1,14 +1,37 @@
-//! The evidence formats, against the reference's samples and its Python verifier.
+//! The evidence formats, and the commands on them, against the reference's samples and its Python verifier.
 
 mod canonical;
-mod verdicts;
+mod grants;
+mod markers;
+mod privacy;
 mod vectors;
+mod verdicts;
+mod verifying;
 
-use custody_e2e::{Run, python};
+use custody_e2e::{Finished, Run, Site, python};
 use custody_evidence::{Json, Object};
 
 /// The answer of `evidence_formats.py` to the job `name`.
 fn ask_python(name: &str, job: Object) -> Json {
     let job = job.with("job", name).to_compact();
     Json::parse(python("python/evidence_formats.py").input(job).ok()).unwrap()
+}
+
+/// `custody` with the words of a line, in a site.
+pub trait Shell {
+    fn run(&self, line: &str) -> Finished;
+
+    /// The output of a command that must succeed.
+    #[track_caller]
+    fn ok(&self, line: &str) -> String;
+}
+
+impl Shell for Site {
+    fn run(&self, line: &str) -> Finished {
+        self.command(line).finish()
+    }
+
+    fn ok(&self, line: &str) -> String {
+        self.command(line).ok()
+    }
 }

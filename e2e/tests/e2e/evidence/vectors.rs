@@ -7,7 +7,8 @@ use custody_evidence::dsse::pre_authentication_encoding;
 use custody_evidence::merkle::{self, Inclusion, Nodes};
 use custody_evidence::{Digest, Envelope, Json, PublicKey};
 
-const KEYS: &str = "--issuer-key gateway.pub --principal-key principal.pub --upstream-key upstream.pub";
+const KEYS: &str =
+    "--issuer-key gateway.pub --principal-key principal.pub --upstream-key upstream.pub";
 
 fn sample(name: &str) -> Json {
     Json::parse(fs::read(vectors(&format!("custody/{name}"))).unwrap()).unwrap()
@@ -67,7 +68,13 @@ fn the_references_receipt_passes_the_same_checks_in_the_same_order() {
     let mut verify = custody();
     let ours = verify.args(line.split(' ')).current_dir(vectors("custody/gateway-executed")).ok();
     let verdicts = |report: &Json| -> Vec<_> {
-        cases(&report["checks"]).iter().map(|check| (check["name"].clone(), check["ok"].clone())).collect()
+        cases(&report["checks"])
+            .iter()
+            .map(|check| (check["name"].clone(), check["ok"].clone()))
+            .collect()
     };
-    assert_eq!(verdicts(&Json::parse(ours).unwrap()), verdicts(&sample("gateway-executed/oracle-report.json")));
+    assert_eq!(
+        verdicts(&Json::parse(ours).unwrap()),
+        verdicts(&sample("gateway-executed/oracle-report.json"))
+    );
 }

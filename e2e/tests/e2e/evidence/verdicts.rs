@@ -14,8 +14,12 @@ fn both(world: &World, bundles: &[Json], options: Options) -> Vec<Verdicts> {
     let trust = world.trust();
     let roles = [Role::Issuer, Role::Principal, Role::Approval, Role::Upstream, Role::Log];
     let pems = |role| Json::encode(&trust.keys_at(role, None));
-    let keys: Object = roles.map(|role| (format!("{role:?}").to_lowercase(), pems(role))).into_iter().collect();
-    let log = options.log.as_ref().map(|_| Json::from_iter(world.leaves.iter().map(|leaf| object! { "hash": *leaf })));
+    let keys: Object =
+        roles.map(|role| (format!("{role:?}").to_lowercase(), pems(role))).into_iter().collect();
+    let log = options
+        .log
+        .as_ref()
+        .map(|_| Json::from_iter(world.leaves.iter().map(|leaf| object! { "hash": *leaf })));
     let job = object! {
         "bundles": bundles.to_vec(),
         "keys": keys,
@@ -28,7 +32,8 @@ fn both(world: &World, bundles: &[Json], options: Options) -> Vec<Verdicts> {
     assert_eq!(theirs.len(), bundles.len());
     let verifier = Verifier::with_options(trust, options);
     let ours = bundles.iter().map(|bundle| {
-        let mut failing: Vec<_> = verifier.bundle(bundle).failing().into_iter().map(str::to_owned).collect();
+        let mut failing: Vec<_> =
+            verifier.bundle(bundle).failing().into_iter().map(str::to_owned).collect();
         failing.sort();
         failing
     });
@@ -48,7 +53,10 @@ fn every_kind_of_receipt_passes_both() {
 fn each_flaw_fails_the_same_checks_in_both() {
     for require_strict in [false, true] {
         let mut world = World::default();
-        let flaws: Vec<_> = FLAWS.iter().filter(|(check, ..)| check.starts_with("strict") == require_strict).collect();
+        let flaws: Vec<_> = FLAWS
+            .iter()
+            .filter(|(check, ..)| check.starts_with("strict") == require_strict)
+            .collect();
         let mut bundles = Vec::new();
         for (_, kind, edit) in &flaws {
             let sound = world.specimen(*kind).to_json();
@@ -65,7 +73,9 @@ fn each_flaw_fails_the_same_checks_in_both() {
 /// The dotted paths of the members of `value`, three levels deep.
 fn paths(value: &Json, prefix: &str, found: &mut Vec<String>) {
     let members = value.as_object().into_iter().flat_map(Object::iter);
-    for (key, member) in members.filter(|(key, _)| !key.contains('.') && prefix.matches('.').count() < 3) {
+    for (key, member) in
+        members.filter(|(key, _)| !key.contains('.') && prefix.matches('.').count() < 3)
+    {
         found.push(format!("{prefix}{key}"));
         paths(member, &format!("{prefix}{key}."), found);
     }
@@ -85,7 +95,9 @@ fn with_any_field_missing_or_mistyped_the_verdict_is_the_same() {
     }
     let world = World::default();
     let verdicts = both(&world, &bundles, Options { log: None, ..world.options() });
-    let differ = |(_, (ours, theirs)): &(_, Verdicts)| ours.is_empty() != theirs.as_ref().is_some_and(Vec::is_empty);
+    let differ = |(_, (ours, theirs)): &(_, Verdicts)| {
+        ours.is_empty() != theirs.as_ref().is_some_and(Vec::is_empty)
+    };
     let different: Vec<_> = edits.into_iter().zip(verdicts).filter(differ).collect();
     assert!(bundles.len() > 500 && different.is_empty(), "{different:#?}");
 }
@@ -93,7 +105,11 @@ fn with_any_field_missing_or_mistyped_the_verdict_is_the_same() {
 #[test]
 fn another_cipher_library_opens_what_we_encrypt() {
     let statement = World::default().specimen(Kind::Encrypted).envelope.payload_json().unwrap();
-    let values = ask_python("decrypt", object! { "key": CAPTURE_KEY, "predicate": &statement["predicate"] });
-    assert_eq!(values["request.args.$rest"], Json::from(object! { "currency": "USD", "note": MARKER }));
+    let values =
+        ask_python("decrypt", object! { "key": CAPTURE_KEY, "predicate": &statement["predicate"] });
+    assert_eq!(
+        values["request.args.$rest"],
+        Json::from(object! { "currency": "USD", "note": MARKER })
+    );
     assert_eq!(values["model.id"], MARKER);
 }

@@ -1,1 +1,47 @@
-//! Tests of the auditor's tools.
+//! The auditor's commands and pages, on the evidence of a real gateway.
+
+mod browser;
+mod explaining;
+mod exporting;
+mod finding;
+
+use custody_e2e::{Agent, Site};
+use serde_json::json;
+
+use crate::evidence::Shell;
+
+const REFUND: &str = "stripe.refund";
+/// Text that would do harm as markup, in a terminal and in a spreadsheet.
+const HOSTILE: &str = "=1+1\u{1b}[2J</script><img src=x onerror=alert(1)>";
+
+/// A site that looks the customer up before each refund, and has its `trust.json`.
+fn shop() -> Site {
+    let mut site = Site::default();
+    let args = json!({"customer_id": "$args.customer_id"});
+    site.config["facts"] = json!([{"name": "customer", "tool": "customer.lookup", "args": args, "forTools": [REFUND]}]);
+    site.write("trust.json", site.trust().to_file());
+    site
+}
+
+/// Asks for a refund, which the policy denies above 100000, and gives its receipt's id.
+async fn refund(agent: &Agent, customer: &str, amount: u32) -> String {
+    agent
+        .call(REFUND, json!({"customer_id": customer, "amount": amount}))
+        .await
+        .receipt()
+        .to_owned()
+}
+
+#[track_caller]
+fn assert_holds(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "no {part:?} in:\n{text}");
+    }
+}
+
+#[track_caller]
+fn assert_ends(site: &Site, line: &str, code: i32, parts: &[&str]) {
+    let run = site.run(line);
+    assert_eq!(run.code, code, "{line}: {}{}", run.stdout, run.stderr);
+    assert_holds(&(run.stdout + &run.stderr), parts);
+}

@@ -5,7 +5,7 @@ use custody_evidence::trust::Role;
 use custody_evidence::verify::Verifier;
 use custody_evidence::{Envelope, Json, object};
 
-use super::logs::LogArgs;
+use super::logs::{Addresses, LogArgs};
 use super::printing;
 use super::trust::TrustArgs;
 use crate::inputs;
@@ -32,7 +32,8 @@ impl Args {
     pub async fn run(self) -> Result<Outcome> {
         let (older, newer) = (head_in(&self.older)?, head_in(&self.newer)?);
         let mut trust = self.trust.read()?;
-        let logs = self.logs.open(&mut trust).await?;
+        let logs = self.logs.open(Addresses::default())?;
+        logs.add_published_keys(&mut trust).await?;
         ensure!(
             trust.has(Role::Log) || trust.has(Role::Issuer),
             "say who signs the heads: --log-key, --log-url, --trust, or --issuer-key for a gateway's own log"

@@ -1,10 +1,11 @@
 //! Making keys and grants, and checking what they signed.
 
 mod audit;
+pub mod bulk;
 mod delegate;
 mod grant;
 mod keygen;
-mod logs;
+pub mod logs;
 pub mod printing;
 mod reveal;
 pub mod trust;

@@ -8,8 +8,10 @@ use custody_evidence::receipt::Summary;
 use custody_evidence::verify::Verifier;
 use custody_plumbing::files;
 use custody_plumbing::text::printable;
+use custody_store::Reader;
 
 use super::trust::{CaptureArgs, TrustArgs};
+use crate::commands::review::source::LocalArgs;
 use crate::inputs;
 use crate::outcome::Outcome;
 
@@ -29,6 +31,11 @@ pub struct Args {
     /// The disclosure to write, readable only by you [default: standard output]
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
+    #[command(
+        flatten,
+        next_help_heading = "The store with the salts [default: salts/ beside the receipt]"
+    )]
+    store: LocalArgs,
     #[command(flatten)]
     trust: TrustArgs,
 }
@@ -83,6 +90,12 @@ impl Args {
     }
 
     async fn salts(&self, id: uuid::Uuid) -> Result<Salts> {
+        if let Some(location) = self.store.store()? {
+            let salts = Reader::open(&location).await?.salts(id).await?;
+            let salts =
+                salts.with_context(|| format!("{location} has no salts of receipt {id}"))?;
+            return Ok(Json::parse(salts)?.decode()?);
+        }
         let path = files::parent_of(&self.receipt).join(format!("salts/{id}.json"));
         inputs::json(&path)?["salts"].decode().with_context(|| inputs::name(&path))
     }

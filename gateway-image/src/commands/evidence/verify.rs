@@ -1,14 +1,17 @@
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use custody_evidence::upstream::Provider;
 use custody_evidence::verify::{Options, Report, Verifier};
 use custody_evidence::{Envelope, Json, Secret, object};
 use custody_plumbing::files;
+use custody_review::Logs;
 
-use super::logs::{LogArgs, Logs};
+use super::bulk;
+use super::logs::{Addresses, LogArgs};
 use super::printing;
 use super::trust::{CaptureArgs, TrustArgs};
+use crate::commands::review::filters::PeriodArgs;
 use crate::commands::verifier::run_receipt;
 use crate::inputs;
 use crate::outcome::Outcome;
@@ -49,6 +52,8 @@ pub struct Args {
     /// Print the report as JSON
     #[arg(long)]
     json: bool,
+    #[command(flatten, next_help_heading = "The period that an export must cover")]
+    period: PeriodArgs,
     #[command(flatten)]
     trust: TrustArgs,
     #[command(flatten)]
@@ -61,7 +66,8 @@ impl Args {
             return self.verify_run();
         }
         let mut trust = self.trust.read_with_issuer()?;
-        let logs = self.logs.open(&mut trust).await?;
+        let logs = self.logs.open(Addresses::default())?;
+        logs.add_published_keys(&mut trust).await?;
         let options = Options {
             provider_secrets: self.provider_secrets()?,
             capture_keys: self.capture.read()?,
@@ -69,7 +75,26 @@ impl Args {
             require_strict: self.require_strict,
         };
         let verifier = Verifier::with_options(trust, options);
-        self.verify_one(&verifier, &logs).await
+        let (period, is_export) =
+            (self.period.period()?, custody_review::export::is_export(&self.path));
+        ensure!(
+            is_export || period.from.or(period.to).is_none(),
+            "--from and --to apply only to an export"
+        );
+        if !self.path.is_dir() {
+            return self.verify_one(&verifier, &logs).await;
+        }
+        ensure!(self.disclose.is_none(), "--disclose is for one receipt; name its file");
+        ensure!(
+            is_export || !self.demands_witnesses(&logs),
+            "a plain directory holds no countersignatures; make an export with `custody export`"
+        );
+        bulk::verify(&self.path, &verifier, period, self.json).await
+    }
+
+    /// A receipt's own head is never countersigned, so a trust file's witnesses alone ask nothing of it.
+    fn demands_witnesses(&self, logs: &Logs) -> bool {
+        !logs.witnesses.is_empty() || self.trust.demands_witnesses()
     }
 
     /// A demand that a run receipt cannot meet is refused, so that it never passes unchecked.
@@ -97,8 +122,7 @@ impl Args {
         let bundle = inputs::json(&self.path)?;
         let disclosure = self.disclose.as_deref().map(inputs::json).transpose()?;
         let mut report = verifier.disclosed(&bundle, disclosure.as_ref());
-        // A receipt's own head is never countersigned, so a trust file's witnesses alone ask nothing of it.
-        if report.head.is_some() && (logs.has_witnesses() || self.trust.demands_witnesses()) {
+        if report.head.is_some() && self.demands_witnesses(logs) {
             let head = Envelope::from_json(bundle["treeHead"].clone())?;
             logs.check_witnessed("tree head covered by a witness", verifier, &head, &mut report)
                 .await?;

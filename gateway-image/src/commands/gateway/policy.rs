@@ -10,6 +10,7 @@ use custody_policy::presets::Preset;
 use custody_policy::{Policy, cases};
 
 use super::tools::Described;
+use crate::commands::review::simulate;
 use crate::outcome::Outcome;
 
 #[derive(clap::Subcommand)]
@@ -18,6 +19,8 @@ pub enum Command {
     Init(Init),
     /// Run a policy's test cases
     Test(Test),
+    /// Replay the recorded calls under another policy
+    Simulate(Box<simulate::Args>),
 }
 
 #[derive(clap::Args)]
@@ -51,6 +54,7 @@ impl Command {
         match self {
             Self::Init(args) => args.run().await,
             Self::Test(args) => args.run(),
+            Self::Simulate(args) => args.run().await,
         }
     }
 }

@@ -3,6 +3,7 @@
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use custody_evidence::Time;
 use custody_evidence::receipt::Status;
+use custody_review::export::Period;
 use custody_review::period;
 use custody_review::search::Search;
 use custody_store::Filter;
@@ -36,10 +37,10 @@ pub struct FilterArgs {
 pub struct PeriodArgs {
     /// The earliest time: 2026-10-01T09:00:00Z, a UTC day such as 2026-10-01, or an age such as 24h
     #[arg(long, value_name = "TIME", value_parser = period::start)]
-    pub from: Option<Time>,
+    from: Option<Time>,
     /// The latest time, in the same forms; a day counts to its end
     #[arg(long, value_name = "TIME", value_parser = period::end)]
-    pub to: Option<Time>,
+    to: Option<Time>,
 }
 
 fn statuses() -> impl TypedValueParser<Value = Status> {
@@ -48,19 +49,17 @@ fn statuses() -> impl TypedValueParser<Value = Status> {
 }
 
 impl PeriodArgs {
-    pub fn checked(self) -> anyhow::Result<Self> {
-        anyhow::ensure!(
-            self.from.zip(self.to).is_none_or(|(from, to)| from <= to),
-            "--from is after --to"
-        );
-        Ok(self)
+    pub fn period(self) -> anyhow::Result<Period> {
+        let Self { from, to } = self;
+        anyhow::ensure!(from.zip(to).is_none_or(|(from, to)| from <= to), "--from is after --to");
+        Ok(Period { from, to })
     }
 }
 
 impl FilterArgs {
     pub fn search(self) -> anyhow::Result<Search> {
         let Self { agent, principal, tool, status, transaction, customer, period } = self;
-        let PeriodArgs { from, to } = period.checked()?;
+        let Period { from, to } = period.period()?;
         let filter = Filter { agent, principal, tool, status, from, to, ..Filter::receipts() };
         Ok(Search { filter, transaction, customer, text: None })
     }

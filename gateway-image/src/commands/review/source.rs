@@ -5,17 +5,18 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use custody_cluster::{Cluster, Scope, Tunnel};
+use custody_cluster::{Cluster, LogTunnels, Scope, Tunnel};
 use custody_evidence::Secret;
 use custody_evidence::trust::{Role, Trust};
 use custody_gateway::standalone::Config;
 use custody_plumbing::files;
 use custody_plumbing::text::printable;
-use custody_review::Source;
+use custody_review::{Logs, Source};
 use custody_store::remote::Remote;
 use custody_store::{Entry, Location};
 use uuid::Uuid;
 
+use crate::commands::evidence::logs::{Addresses, LogArgs};
 use crate::commands::evidence::trust::TrustArgs;
 
 const LOCAL: [&str; 3] = ["receipts", "config", "db_env"];
@@ -23,6 +24,21 @@ const LOCAL: [&str; 3] = ["receipts", "config", "db_env"];
 #[derive(clap::Args)]
 #[command(next_help_heading = "Where the evidence is [default: the cluster]")]
 pub struct SourceArgs {
+    #[command(flatten)]
+    local: LocalArgs,
+    /// The CustodyPolicy whose gateway is read [default: every one in the namespace]
+    #[arg(long, value_name = "NAME", conflicts_with_all = LOCAL)]
+    gateway: Option<String>,
+    /// Read the gateways of all namespaces
+    #[arg(short = 'A', long, conflicts_with_all = LOCAL, conflicts_with = "gateway")]
+    all_namespaces: bool,
+    #[command(flatten)]
+    scope: Scope,
+}
+
+/// The sources that need no cluster.
+#[derive(clap::Args)]
+pub struct LocalArgs {
     /// A receipts directory, a store's directory or an export
     #[arg(long, visible_aliases = ["store", "export"], value_name = "DIR", group = "local")]
     receipts: Option<PathBuf>,
@@ -35,14 +51,21 @@ pub struct SourceArgs {
     /// That store's schema
     #[arg(long, default_value = Location::DEFAULT_SCHEMA, requires = "db_env")]
     schema: String,
-    /// The CustodyPolicy whose gateway is read [default: every one in the namespace]
-    #[arg(long, value_name = "NAME", conflicts_with_all = LOCAL)]
-    gateway: Option<String>,
-    /// Read the gateways of all namespaces
-    #[arg(short = 'A', long, conflicts_with_all = LOCAL, conflicts_with = "gateway")]
-    all_namespaces: bool,
-    #[command(flatten)]
-    scope: Scope,
+}
+
+impl LocalArgs {
+    /// The store that is named, if one is.
+    pub fn store(&self) -> Result<Option<Location>> {
+        if let Some(variable) = &self.db_env {
+            let url = Secret::new(files::required_env(variable, "the store's Postgres URL")?);
+            return Ok(Some(Location::Postgres { url, schema: self.schema.clone() }));
+        }
+        if let Some(path) = &self.config {
+            return Ok(Some(Config::read(path)?.store()?));
+        }
+        let mut places = self.receipts.iter().flat_map(|dir| [dir.clone(), dir.join("store")]);
+        Ok(places.find(|dir| Location::is_store(dir)).map(Location::Dir))
+    }
 }
 
 /// A source that is open, and where it came from.
@@ -92,20 +115,13 @@ impl SourceArgs {
     }
 
     async fn open_local(&self) -> Result<Option<Opened>> {
-        let (source, origin) = if let Some(dir) = &self.receipts {
-            (Source::directory(dir).await?, Origin::Files)
-        } else if let Some(path) = &self.config {
-            let config = Config::read(path)?;
-            (Source::store(&config.store()?).await?, Origin::Config(Box::new(config)))
-        } else if let Some(variable) = &self.db_env {
-            let url = Secret::new(files::required_env(variable, "the store's Postgres URL")?);
-            (
-                Source::store(&Location::Postgres { url, schema: self.schema.clone() }).await?,
-                Origin::Files,
-            )
-        } else {
-            return Ok(None);
+        let source = match (&self.local.receipts, self.local.store()?) {
+            (Some(dir), _) => Source::directory(dir).await?,
+            (None, Some(location)) => Source::store(&location).await?,
+            (None, None) => return Ok(None),
         };
+        let config = self.local.config.as_deref().map(Config::read).transpose()?;
+        let origin = config.map_or(Origin::Files, |config| Origin::Config(Box::new(config)));
         let unreadable = source.unreadable();
         if !unreadable.is_empty() {
             writeln!(
@@ -150,6 +166,18 @@ impl Opened {
         let tunnel = cluster.tunnel(&policy).await.context(name.clone())?;
         let source = Source::new(name, Arc::new(Remote::new(&tunnel.url, tunnel.token.clone())?));
         Ok(Self { source, origin: Origin::Cluster { cluster, policy, _tunnel: Box::new(tunnel) } })
+    }
+
+    /// The log and the witnesses that `flags` or else the source name, and the tunnels to keep open.
+    pub async fn logs(&self, flags: &LogArgs) -> Result<(Logs, LogTunnels)> {
+        let (tunnels, log) = match &self.origin {
+            Origin::Files => (LogTunnels::default(), None),
+            Origin::Config(config) => (LogTunnels::default(), config.log_url()),
+            Origin::Cluster { cluster, policy, .. } => (cluster.log_tunnels(policy).await?, None),
+        };
+        let known =
+            Addresses { log: log.or(tunnels.log.clone()), witnesses: tunnels.witnesses.clone() };
+        Ok((flags.open(known)?, tunnels))
     }
 
     /// The keys that `flags` give. Without a gateway's key among them, those of the source itself,

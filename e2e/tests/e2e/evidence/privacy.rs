@@ -1,6 +1,5 @@
 //! Private evidence through a real gateway.
 
-
 use custody_e2e::{Run, Site};
 use custody_specimens::CAPTURE_KEY;
 use serde_json::{Value, json};
@@ -32,12 +31,16 @@ async fn refund(site: &Site, key: &str) -> String {
 async fn old_and_new_capture_keys_verify_and_reveal_their_receipts() {
     let site = private_site("encrypted");
     let receipts = [refund(&site, CAPTURE_KEY).await, refund(&site, NEW_KEY).await];
-    let run = |line: String| site.command(&line).env("OLD", CAPTURE_KEY).env("NEW", NEW_KEY).finish();
+    let run =
+        |line: String| site.command(&line).env("OLD", CAPTURE_KEY).env("NEW", NEW_KEY).finish();
     let both = "--capture-key-env NEW --capture-key-env OLD";
     for receipt in &receipts {
         let committed = run(format!("verify {receipt} {KEYS}"));
         assert!(committed.code == 0 && committed.stdout.contains("committed, not recomputed"));
-        assert_eq!(run(format!("reveal {receipt} --issuer-key gateway.pub {both} --out shown.json")).code, 0);
+        assert_eq!(
+            run(format!("reveal {receipt} --issuer-key gateway.pub {both} --out shown.json")).code,
+            0
+        );
         for opener in [both, "--disclose shown.json"] {
             let opened = run(format!("verify {receipt} {KEYS} {opener}"));
             assert!(opened.code == 0 && opened.stdout.contains("cust_123"), "{opened:?}");
@@ -54,6 +57,9 @@ async fn a_digest_is_disclosed_by_its_salt_and_whoever_holds_the_value() {
     let site = private_site("digest");
     let receipt = refund(&site, CAPTURE_KEY).await;
     let salts = site.command(&format!("reveal {receipt} {KEYS} --include-salts")).ok();
+    let mut stored =
+        site.command(&format!("reveal {receipt} {KEYS} --include-salts --config gateway.json"));
+    assert_eq!(stored.ok(), salts);
     let salts: Value = serde_json::from_str(&salts).unwrap();
     let mut disclosure = json!({"receiptId": salts["receiptId"], "request": salts["request"]});
     for (customer, code) in [(None, 1), (Some("cust_999"), 1), (Some("cust_123"), 0)] {
@@ -61,7 +67,9 @@ async fn a_digest_is_disclosed_by_its_salt_and_whoever_holds_the_value() {
             disclosure["request"]["args"]["$rest"]["value"] = json!({"customer_id": customer});
         }
         site.write("shown.json", disclosure.to_string());
-        assert_eq!(site.command(&format!("verify {receipt} {KEYS} --disclose shown.json")).finish().code, code);
+        assert_eq!(
+            site.command(&format!("verify {receipt} {KEYS} --disclose shown.json")).finish().code,
+            code
+        );
     }
 }
-

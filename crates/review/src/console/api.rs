@@ -1,0 +1,199 @@
+//! The console's JSON API.
+
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::{Path, Query, State};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use custody_evidence::{Digest, Json};
+use custody_gateway::standalone::{self, Level};
+use custody_store::Order;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::editing::Shared;
+use super::server::Refusal;
+use super::workbench::{envelope_in, hazard, inspect};
+use crate::Error;
+use crate::search::Search;
+use crate::source::PAGE;
+
+const LISTED: usize = 100;
+const HEALTH_PATIENCE: Duration = Duration::from_secs(3);
+
+/// A refusal as `{"error": ...}`.
+pub(super) struct Failure(pub Refusal);
+
+type Reply = Result<axum::Json<Value>, Failure>;
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        Self(refusal)
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self(error.into())
+    }
+}
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        let Refusal(status, error) = self.0;
+        (status, axum::Json(json!({"error": error}))).into_response()
+    }
+}
+
+#[derive(Deserialize)]
+struct Proposed {
+    text: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Replacement {
+    text: String,
+    expect_digest: Digest,
+    #[serde(default)]
+    confirm: bool,
+}
+
+#[derive(Deserialize)]
+struct Checking {
+    #[serde(default)]
+    connect: bool,
+}
+
+#[derive(Deserialize)]
+struct Listing {
+    limit: Option<usize>,
+}
+
+/// A grant file, as an object or as its text.
+#[derive(Deserialize)]
+struct Named {
+    grant: Json,
+}
+
+impl Named {
+    fn text(&self) -> String {
+        self.grant.as_str().map_or_else(|| self.grant.to_compact(), str::to_owned)
+    }
+}
+
+pub(super) fn routes() -> Router<Shared> {
+    Router::new()
+        .route("/overview", get(overview))
+        .route("/policy", get(policy).put(replace))
+        .route("/policy/validate", post(validate))
+        .route("/policy/simulate", post(simulate))
+        .route("/check", post(check))
+        .route("/receipts", get(receipts))
+        .route("/receipts/{id}", get(receipt))
+        .route("/grants/inspect", post(inspect_grant))
+        .route("/grants/revoke", post(revoke))
+        .route("/revocations", get(revocations))
+        .route("/audit", get(journal))
+}
+
+async fn overview(State((served, workbench)): State<Shared>) -> Reply {
+    let counts = served.console.source.records().counts().await.map_err(Error::from)?;
+    let gateway = match &workbench.gateway_url {
+        Some(url) => Some(
+            health(url)
+                .await
+                .unwrap_or_else(|| json!({"ok": false, "error": "it does not answer"})),
+        ),
+        None => None,
+    };
+    let (digest, revoked) = (Digest::of(workbench.policy_text()?), workbench.revoked()?.len());
+    Ok(json!({"policyDigest": digest, "revocations": revoked, "store": counts, "gateway": gateway})
+        .into())
+}
+
+async fn health(gateway: &url::Url) -> Option<Value> {
+    let client =
+        custody_plumbing::http::client(None).ok()?.timeout(HEALTH_PATIENCE).build().ok()?;
+    client.get(gateway.join("/health").ok()?).send().await.ok()?.json().await.ok()
+}
+
+async fn policy(State((_, workbench)): State<Shared>) -> Reply {
+    let text = workbench.policy_text()?;
+    Ok(json!({"digest": Digest::of(&text), "text": text}).into())
+}
+
+async fn replace(
+    State((_, workbench)): State<Shared>,
+    axum::Json(body): axum::Json<Replacement>,
+) -> Reply {
+    Ok(json!({"digest": workbench.save(&body.text, body.expect_digest, body.confirm)?}).into())
+}
+
+async fn validate(
+    State((_, workbench)): State<Shared>,
+    axum::Json(body): axum::Json<Proposed>,
+) -> axum::Json<Value> {
+    axum::Json(match workbench.validate(&body.text) {
+        Ok(rules) => {
+            json!({"ok": true, "errors": [], "warnings": Vec::from_iter(hazard(&rules.enforced))})
+        }
+        Err(Refusal(_, error)) => json!({"ok": false, "errors": [error], "warnings": []}),
+    })
+}
+
+async fn simulate(
+    State((served, workbench)): State<Shared>,
+    axum::Json(body): axum::Json<Proposed>,
+) -> Reply {
+    let simulation = workbench.simulate(&served.console, &body.text).await?;
+    Ok(json!(simulation).into())
+}
+
+async fn check(
+    State((_, workbench)): State<Shared>,
+    axum::Json(body): axum::Json<Checking>,
+) -> axum::Json<Value> {
+    let findings = standalone::check(&workbench.config, body.connect).await;
+    let ok = findings.iter().all(|finding| finding.level != Level::Error);
+    json!({"ok": ok, "findings": Vec::from_iter(findings.iter().map(ToString::to_string))}).into()
+}
+
+async fn receipts(State((served, _)): State<Shared>, Query(listing): Query<Listing>) -> Reply {
+    let (everything, limit) = (Search::default(), listing.limit.unwrap_or(LISTED).clamp(1, PAGE));
+    let found = everything.next(&served.console.source, Order::NewestFirst, None, limit).await?;
+    Ok(json!({"receipts": Vec::from_iter(found.receipts.iter().map(|(row, _)| row))}).into())
+}
+
+async fn receipt(State((served, _)): State<Shared>, Path(id): Path<String>) -> Reply {
+    let entry = served.entry(&id).await?;
+    let case = served.console.case(&entry).await?;
+    Ok(json!(case).into())
+}
+
+async fn inspect_grant(
+    State((served, workbench)): State<Shared>,
+    axum::Json(body): axum::Json<Named>,
+) -> Reply {
+    let envelope = envelope_in(&body.text())?;
+    let mut found = json!(inspect(&envelope, &workbench.revoked()?)?);
+    found["trusted"] = served.console.verifier.grant(&envelope.to_json()).is_ok().into();
+    Ok(found.into())
+}
+
+async fn revoke(
+    State((_, workbench)): State<Shared>,
+    axum::Json(body): axum::Json<Named>,
+) -> Reply {
+    let (digest, is_new) = workbench.revoke(&body.text())?;
+    Ok(json!({"digest": digest, "alreadyRevoked": !is_new}).into())
+}
+
+async fn revocations(State((_, workbench)): State<Shared>) -> Reply {
+    Ok(json!({"digests": workbench.revoked()?}).into())
+}
+
+async fn journal(State((_, workbench)): State<Shared>) -> Reply {
+    Ok(json!({"entries": workbench.journal()?}).into())
+}

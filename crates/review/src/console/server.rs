@@ -1,0 +1,131 @@
+//! The pages over HTTP.
+
+use std::sync::Arc;
+
+use axum::extract::{Path, Query, RawQuery, State};
+use axum::http::{StatusCode, header};
+use axum::response::{Html, IntoResponse, Redirect, Response};
+use axum::routing::get;
+use axum::{Router, middleware};
+use custody_plumbing::http::page;
+use custody_store::Entry;
+use uuid::Uuid;
+
+use super::form::Form;
+use super::view::{Frame, Message, STYLE, render};
+use super::{Console, Workbench, api, case_page, editing, gate};
+use crate::Error;
+
+/// What a request needs.
+pub(super) struct Served {
+    pub console: Console,
+    is_editable: bool,
+}
+
+/// Why a request is not answered as it asked.
+#[derive(Debug)]
+pub(super) struct Refusal(pub StatusCode, pub String);
+
+pub(super) type Answer<T> = Result<T, Refusal>;
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        let status = if matches!(error, Error::Unfit(_)) {
+            StatusCode::BAD_REQUEST
+        } else {
+            StatusCode::SERVICE_UNAVAILABLE
+        };
+        Self(status, error.to_string())
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let frame = Frame { title: "Custody", root: "/", is_static: false, is_editable: false };
+        let heading = self.0.canonical_reason().unwrap_or_default();
+        let asks_token = self.0 == StatusCode::UNAUTHORIZED;
+        (self.0, Html(render(&Message { frame, heading, text: &self.1, asks_token })))
+            .into_response()
+    }
+}
+
+impl Served {
+    pub fn frame(&self) -> Frame<'_> {
+        Frame {
+            title: &self.console.title,
+            root: "/",
+            is_static: false,
+            is_editable: self.is_editable,
+        }
+    }
+
+    pub async fn entry(&self, id: &str) -> Answer<Entry> {
+        let missing = || Refusal(StatusCode::NOT_FOUND, format!("There is no receipt {id} here."));
+        self.console.source.receipt(id.parse().map_err(|_| missing())?).await?.ok_or_else(missing)
+    }
+}
+
+impl Console {
+    /// The read-only pages, which ask for no login. `on_loopback` they answer only to a local name,
+    /// so that no web site can reach them by pointing a name of its own at this machine.
+    pub fn router(self, on_loopback: bool) -> Router {
+        let pages = pages(Arc::new(Served { console: self, is_editable: false }));
+        finish(if on_loopback {
+            pages.layer(middleware::from_fn(gate::local_names_only))
+        } else {
+            pages
+        })
+    }
+
+    /// The same pages with policy editing, revocation and their API, all behind the workbench's token.
+    pub fn editing_router(self, workbench: Workbench) -> Router {
+        let (served, workbench) =
+            (Arc::new(Served { console: self, is_editable: true }), Arc::new(workbench));
+        let editing = editing::routes()
+            .nest("/api", api::routes())
+            .with_state((served.clone(), workbench.clone()));
+        finish(gate::guard(pages(served).merge(editing), workbench.token.clone()))
+    }
+}
+
+fn pages(served: Arc<Served>) -> Router {
+    Router::new().route("/", get(index)).route("/r/{name}", get(receipt)).with_state(served)
+}
+
+fn finish(router: Router) -> Router {
+    router
+        .route("/style.css", get(async || ([(header::CONTENT_TYPE, "text/css")], STYLE.as_str())))
+        .route("/healthz", get(async || "ok\n"))
+        .layer(middleware::map_response(page::harden))
+}
+
+async fn index(
+    State(served): State<Arc<Served>>,
+    RawQuery(raw): RawQuery,
+    Query(form): Query<Form>,
+) -> Answer<Response> {
+    let console = &served.console;
+    if let Ok(id) = form.q.trim().parse::<Uuid>()
+        && console.source.receipt(id).await?.is_some()
+    {
+        return Ok(Redirect::to(&served.frame().receipt(id)).into_response());
+    }
+    let form = if raw.is_some() { form } else { Form::of(&console.search) };
+    Ok(Html(console.index(served.frame(), &form).await?).into_response())
+}
+
+async fn receipt(State(served): State<Arc<Served>>, Path(name): Path<String>) -> Answer<Response> {
+    let (id, form) = name.split_once('.').unwrap_or((name.as_str(), "html"));
+    let (console, entry) = (&served.console, served.entry(id).await?);
+    let file = |media_type: &'static str, text: String| {
+        ([(header::CONTENT_TYPE, media_type), (header::CONTENT_DISPOSITION, "attachment")], text)
+            .into_response()
+    };
+    Ok(match form {
+        "html" => Html(console.receipt_page(served.frame(), &entry).await?).into_response(),
+        "json" => file("application/json", console.case(&entry).await?.pack.receipt.to_pretty()),
+        "case.json" => file("application/json", console.case(&entry).await?.to_json()),
+        "case.html" => file("text/html; charset=utf-8", case_page(&console.case(&entry).await?)),
+        _ => StatusCode::NOT_FOUND.into_response(),
+    })
+}

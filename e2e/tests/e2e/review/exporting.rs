@@ -1,0 +1,226 @@
+use std::fs;
+use std::time::Duration;
+
+use custody_e2e::{Run, Server, assert_python_verifies, binary, repository, wait_until};
+use custody_evidence::receipt::Bundle;
+use custody_evidence::statement::{Event, PrunedLeaf, Statement};
+use custody_evidence::trust::Role;
+use custody_evidence::{Digest, Time};
+use custody_specimens::{Edit, Kind, World};
+
+use super::*;
+
+const VERIFY: &str = "verify export --trust trust.json";
+
+/// A receipts directory that is filled by hand, a minute apart.
+struct History {
+    site: Site,
+    world: World,
+}
+
+impl History {
+    fn new() -> Self {
+        let (site, world) = (Site::default(), World::default());
+        fs::create_dir(site.path("receipts")).unwrap();
+        Self { site, world }
+    }
+
+    fn save(&mut self, name: &str, bundle: &Bundle) {
+        self.site.write(&format!("receipts/{name}.json"), bundle.to_json().to_compact());
+        self.world.now = self.world.now.plus(Duration::from_secs(60));
+    }
+
+    /// Gives the receipt's file, as both the directory and an export name it.
+    fn call(&mut self, kind: Kind) -> String {
+        let bundle = self.world.specimen(kind);
+        let id = bundle.envelope.payload_json().unwrap()["predicate"]["receiptId"]
+            .as_str()
+            .unwrap()
+            .to_owned();
+        self.save(&id, &bundle);
+        format!("receipts/{id}.json")
+    }
+
+    fn state(&mut self, event: Event) {
+        let statement = Statement { timestamp: self.world.now, ..Statement::now(event) };
+        let bundle = self.world.append(statement.sign(&self.world.gateway));
+        self.save(&format!("{}.statement", self.world.leaves.len()), &bundle);
+    }
+
+    fn export(&self, flags: &str) -> i32 {
+        self.world.publish(&self.site.path(""));
+        _ = fs::remove_dir_all(self.site.path("export"));
+        self.site
+            .run(&format!("export --receipts receipts --log log.jsonl --out export {flags}"))
+            .code
+    }
+}
+
+#[test]
+fn a_removed_added_or_altered_receipt_is_named() {
+    let mut history = History::new();
+    history.state(Event::Policy { text: "// rules".into() });
+    let files = [Kind::Executed; 9].map(|kind| history.call(kind));
+    let (outside, inside) = (&files[0], &files[4]);
+    let exported = format!("export/{inside}");
+    let bundle = custody_specimens::json(&history.site.read(inside));
+    let signed_again = history.world.edited(&bundle, &Edit::Predicate("model.id", r#""other""#));
+    let (site, period) = (&history.site, "--from 2026-10-01T09:04:00Z --to 2026-10-01T09:06:30Z");
+    let after = |change: &dyn Fn(), findings: &[&str]| {
+        assert_eq!(history.export(period), 0);
+        assert_ends(
+            site,
+            VERIFY,
+            0,
+            &[
+                "5 receipts",
+                "from 2026-10-01T09:03:00.000Z to 2026-10-01T09:07:00.000Z",
+                "AND COMPLETE",
+            ],
+        );
+        change();
+        assert_ends(site, VERIFY, 1, findings);
+    };
+    let remove = || fs::remove_file(site.path(&exported)).unwrap();
+    let rewrite =
+        |name: &str, change: &dyn Fn(String) -> String| site.write(name, change(site.read(name)));
+    let hash = Bundle::from_json(&bundle).unwrap().envelope.leaf_hash().to_string();
+
+    after(&remove, &[&format!("REMOVED     {inside}")]);
+    after(
+        &|| site.write(&format!("export/{outside}"), site.read(outside)),
+        &[&format!("ADDED       {outside}")],
+    );
+    after(
+        &|| site.write(&exported, signed_again.to_compact()),
+        &[&format!("ALTERED     {inside}")],
+    );
+    after(&|| rewrite(&exported, &|text| text[..99].into()), &[&format!("UNREADABLE  {inside}")]);
+    after(
+        &|| rewrite("export/summary.csv", &|text| text.replace("executed", "denied")),
+        &["FAIL  summary matches"],
+    );
+    after(
+        &|| site.write(&format!("export/policies/{}.cedar", Digest::of("// rules")), ""),
+        &["ALTERED     policies/"],
+    );
+    after(
+        &|| fs::remove_file(site.path("export/checkpoints/older.json")).unwrap(),
+        &["FAIL  checkpoints span"],
+    );
+    let covered_up = || {
+        remove();
+        rewrite("export/leaves.jsonl", &|text| {
+            text.split_inclusive('\n').filter(|line| !line.contains(&hash)).collect()
+        });
+    };
+    after(&covered_up, &["UNACCOUNTED leaf 5", "FAIL  leaves hash to the checkpoints"]);
+
+    assert_eq!(history.export(period), 0);
+    for demand in ["--from 2026-10-01T09:03:00Z", "--to 2026-10-01T09:08:00Z"] {
+        assert_ends(site, &format!("{VERIFY} {demand}"), 1, &["FAIL  checkpoints span the period"]);
+    }
+    assert_ends(
+        site,
+        &format!("{VERIFY} --witness-key upstream.pub"),
+        1,
+        &["FAIL  newer tree head covered by a witness"],
+    );
+}
+
+#[test]
+fn a_receipt_that_the_store_lost_needs_a_tombstone() {
+    let mut history = History::new();
+    let files = [Kind::Executed; 3].map(|kind| history.call(kind));
+    fs::remove_file(history.site.path(&files[1])).unwrap();
+    assert_eq!(history.export(""), 1);
+    assert_ends(
+        &history.site,
+        VERIFY,
+        1,
+        &["UNACCOUNTED leaf 1", "PASS  leaves hash to the checkpoints"],
+    );
+    let leaves = vec![PrunedLeaf { index: 1, hash: history.world.leaves[1] }];
+    history.state(Event::Pruning { leaves, reason: "erasure".into() });
+    assert_eq!(history.export("--to 2026-10-01T09:01:30Z"), 0);
+    assert_ends(&history.site, VERIFY, 0, &["1 pruned"]);
+}
+
+#[test]
+fn a_call_after_its_grants_revocation_is_named_and_a_denial_is_not() {
+    let mut history = History::new();
+    history.call(Kind::Executed);
+    let grant_digest = Digest::of(history.world.grant.payload());
+    history.state(Event::Revocation { grant_digest, resource: None, reason: None });
+    history.call(Kind::Denied);
+    assert_eq!(history.export(""), 0);
+    assert_ends(&history.site, VERIFY, 0, &["PASS  no call after its grant's revocation"]);
+    let late = history.call(Kind::Executed);
+    assert_eq!(history.export("--from 2026-10-01T09:03:00Z"), 0);
+    assert_ends(&history.site, VERIFY, 1, &[&format!("REVOKED     {late}")]);
+}
+
+/// The script under a heading of `docs/auditing.md`.
+fn procedure(heading: &str) -> String {
+    let page = fs::read_to_string(repository("docs/auditing.md")).unwrap();
+    let script = page
+        .split_once(heading)
+        .and_then(|(_, rest)| rest.split_once("```sh\n")?.1.split_once("```"));
+    script.unwrap().0.to_owned()
+}
+
+#[tokio::test]
+async fn the_documented_export_of_a_quarter_is_witnessed_and_complete() {
+    let mut site = shop();
+    site.config["precommit"] = json!([REFUND]);
+    let log = Server::start(site.use_remote_log().args(["--checkpoint-every", "1"]));
+    let witness_key = site.key("witness").public();
+    site.write("trust.json", site.trust().with(Role::Witness, [witness_key]).to_file());
+    let watch = format!(
+        "witness --key witness.key --out witness --every 1 --port 0 --log-url {}",
+        log.url("/")
+    );
+    let witness = Server::start_after(&mut site.command(&watch), "listens");
+    let (_gateway, agent) = site.gateway();
+    let (earlier, _) = (refund(&agent, "cust_123", 1).await, refund(&agent, "cust_123", 2).await);
+    let from = Time::now().plus(Duration::from_millis(1));
+    wait_until("the period has begun", || (Time::now() > from).then_some(()));
+    let within = [refund(&agent, "cust_123", 3).await, refund(&agent, "cust_123", 100_001).await];
+    let to = Time::now();
+
+    let path = format!(
+        "{}:{}",
+        binary("custody").parent().unwrap().display(),
+        std::env::var("PATH").unwrap()
+    );
+    let output = wait_until("the witness has caught up", || {
+        let mut shell = std::process::Command::new("sh");
+        shell
+            .args(["-ec", &procedure("## Export a quarter")])
+            .current_dir(site.path(""))
+            .env("PATH", &path);
+        let run = shell
+            .env("FROM", from.to_string())
+            .env("TO", to.to_string())
+            .env("WITNESS", witness.url("/"))
+            .finish();
+        assert!(run.code == 0 || run.stderr.contains("try again"), "{run:?}");
+        (run.code == 0).then_some(run.stdout)
+    });
+    assert_holds(
+        &output,
+        &["PASS  newer tree head covered by a witness", "RESULT: VERIFIED AND COMPLETE"],
+    );
+    assert!(!site.read("quarter/summary.csv").contains(&earlier));
+    assert_python_verifies(
+        &within.each_ref().map(|id| site.path(&format!("quarter/receipts/{id}.json"))),
+        &site.key_flags(),
+    );
+    let asked = format!("--log-url {} --witness-url {}", log.url("/"), witness.url("/"));
+    assert_ends(
+        &site,
+        &format!("verify receipts/{earlier}.json --trust trust.json {asked}"),
+        0,
+        &["PASS  tree head covered by a witness"],
+    );
+}

@@ -1,0 +1,92 @@
+//! `custody verify DIR`
+
+use std::path::Path;
+
+use anyhow::Result;
+use custody_evidence::Json;
+use custody_evidence::verify::Verifier;
+use custody_review::Source;
+use custody_review::audit::{self, Audit};
+use custody_review::export::{self, Period};
+use custody_store::Location;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use super::printing;
+use crate::outcome::Outcome;
+
+/// A progress bar on standard error, if that is a terminal. It goes when the function is dropped.
+pub fn progress(doing: &'static str) -> impl Fn(u64, u64) + Sync {
+    let style =
+        ProgressStyle::with_template("{msg} {wide_bar} {human_pos}/{human_len}, {eta} left");
+    let bar = ProgressBar::no_length().with_style(style.expect("the template is valid"));
+    let bar = bar.with_message(doing).with_finish(ProgressFinish::AndClear);
+    move |done, total| {
+        bar.set_length(total);
+        bar.set_position(done);
+    }
+}
+
+pub async fn verify(
+    dir: &Path,
+    verifier: &Verifier,
+    period: Period,
+    json: bool,
+) -> Result<Outcome> {
+    let (is_export, progress) = (export::is_export(dir), progress("verifying"));
+    let audit = if is_export {
+        audit::export(dir, verifier, period, &progress)?
+    } else if Location::is_store(dir) {
+        audit::store(&Source::directory(dir).await?, verifier, &progress).await?
+    } else {
+        audit::directory(dir, verifier, &progress)?
+    };
+    drop(progress);
+    let (ok, fingerprint) = (audit.ok(), verifier.trust().fingerprint());
+    if json {
+        let report = Json::encode(&audit).into_object().unwrap_or_default();
+        printing::json(
+            report
+                .with("ok", ok)
+                .with("complete", ok && is_export)
+                .with("fingerprint", fingerprint),
+        )?;
+    } else {
+        print_findings(&audit)?;
+        audit.report.checks.iter().try_for_each(printing::line)?;
+        printing::line(format_args!("trust fingerprint {fingerprint}"))?;
+        print_scope(&audit, verifier)?;
+        let result = if ok && is_export { "VERIFIED AND COMPLETE" } else { printing::verified(ok) };
+        printing::line(format_args!("RESULT: {result}"))?;
+    }
+    Ok(ok.into())
+}
+
+fn print_findings(audit: &Audit) -> Result<()> {
+    audit.findings.iter().try_for_each(printing::line)?;
+    let unnamed = audit.counts.values().sum::<u64>() - audit.findings.len() as u64;
+    if unnamed > 0 {
+        printing::line(format_args!("and {unnamed} more"))?;
+    }
+    Ok(())
+}
+
+/// Says what the result does and does not cover.
+fn print_scope(audit: &Audit, verifier: &Verifier) -> Result<()> {
+    if audit.pending > 0 {
+        printing::line(format_args!(
+            "{} receipt(s) wait for the log, and were not checked",
+            audit.pending
+        ))?;
+    }
+    if let Some(to) = audit.to {
+        let from =
+            audit.from.map_or_else(|| "the log's first leaf".to_owned(), |from| from.to_string());
+        printing::line(format_args!("covers what was logged from {from} to {to}"))?;
+        if verifier.trust().quorum() == 0 {
+            printing::line(
+                "no witness is demanded, so the checkpoints are the word of the log alone",
+            )?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,85 @@
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use custody_evidence::{Json, Time};
+use custody_review::beliefs::{Radius, Use, describe};
+use custody_review::explain::Memory;
+
+use super::explain;
+use super::source::SourceArgs;
+use crate::commands::evidence::printing;
+use crate::commands::evidence::trust::CaptureArgs;
+use crate::outcome::Outcome;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A memory server's JSONL ledger
+    #[arg(long, value_name = "FILE")]
+    ledger: PathBuf,
+    /// The id of the fact that turned out wrong
+    #[arg(long, value_name = "ID")]
+    fact: String,
+    #[command(flatten)]
+    capture: CaptureArgs,
+    /// Print the answer as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    source: SourceArgs,
+}
+
+impl Args {
+    pub async fn run(self) -> Result<Outcome> {
+        let opened = self.source.open().await?;
+        let memory =
+            explain::memory(Some(&self.ledger), &opened.source, &self.capture.read()?).await?;
+        let Memory { ledger, uses } = memory.context("a ledger is needed")?;
+        let Some(fact) = ledger.fact(&self.fact) else {
+            printing::line(format_args!("{} has no fact {}", self.ledger.display(), self.fact))?;
+            return Ok(Outcome::Failure);
+        };
+        let radius = uses.radius(&ledger, std::slice::from_ref(&self.fact), Time::now());
+        let complete = radius.withheld.is_empty()
+            && ledger.unreadable.is_empty()
+            && opened.source.unreadable().is_empty();
+        if self.json {
+            let answer =
+                Json::encode(&radius).into_object().unwrap_or_default().with("complete", complete);
+            printing::json(
+                answer.with("fact", fact).with("retraction", ledger.retraction(&self.fact)),
+            )?;
+        } else {
+            let standing =
+                ledger.standing(&self.fact, Time::now()).map(|standing| standing.to_string());
+            printing::line(format_args!(
+                "fact {}, {}",
+                describe(&fact),
+                standing.unwrap_or_default()
+            ))?;
+            print(&radius)?;
+            printing::line(if complete { "RESULT: COMPLETE" } else { "RESULT: INCOMPLETE" })?;
+        }
+        Ok(Outcome::Success)
+    }
+}
+
+fn print(radius: &Radius) -> Result<()> {
+    let calls = |calls: &[Use]| {
+        Vec::from_iter(
+            calls
+                .iter()
+                .map(|call| format!("{}  {}  {}", call.timestamp, call.receipt_id, call.tool)),
+        )
+    };
+    let facts = |facts: &[Json]| Vec::from_iter(facts.iter().map(describe));
+    for (heading, lines) in [
+        ("call(s) were shown it, or something derived from it", calls(&radius.receipts)),
+        ("belief(s) were derived", facts(&radius.derived_facts)),
+        ("of them are still believed", facts(&radius.still_believed)),
+        ("later call(s) withhold what they were shown", calls(&radius.withheld)),
+    ] {
+        printing::line(format_args!("{} {heading}", lines.len()))?;
+        lines.iter().try_for_each(|line| printing::line(format_args!("  {line}")))?;
+    }
+    Ok(())
+}

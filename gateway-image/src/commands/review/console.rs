@@ -1,0 +1,93 @@
+//! `custody console`
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use custody_evidence::Secret;
+use custody_evidence::verify::Verifier;
+use custody_gateway::standalone::Config;
+use custody_plumbing::{files, http};
+use custody_review::Source;
+use custody_review::console::{Console, Workbench};
+use custody_review::search::Search;
+use url::Url;
+
+use crate::commands::evidence::logs::{Addresses, LogArgs};
+use crate::commands::evidence::printing;
+use crate::commands::gateway::serve::{Tls, listen};
+use crate::outcome::Outcome;
+
+/// Wrong guesses are not throttled, so the token must be beyond guessing.
+const SHORTEST_TOKEN: usize = 16;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The gateway.json of a gateway that has run at least once
+    #[arg(long, value_name = "FILE")]
+    config: PathBuf,
+    /// The variable with the token that opens the console
+    #[arg(long, value_name = "VARIABLE", default_value = "CONSOLE_TOKEN")]
+    token_env: String,
+    /// A file with the token instead
+    #[arg(long, value_name = "FILE", conflicts_with = "token_env")]
+    token_file: Option<PathBuf>,
+    /// The gateway's address, whose health the API then reports
+    #[arg(long, value_name = "URL")]
+    gateway_url: Option<Url>,
+    /// Where the journal of changes is kept [default: beside the config]
+    #[arg(long, value_name = "DIR")]
+    state_dir: Option<PathBuf>,
+    /// The address to serve on
+    #[arg(long, default_value = "127.0.0.1")]
+    host: String,
+    /// The port; 0 takes any
+    #[arg(long, default_value_t = 8795)]
+    port: u16,
+    #[command(flatten)]
+    tls: Tls,
+    #[command(flatten)]
+    logs: LogArgs,
+}
+
+impl Args {
+    pub async fn run(self) -> Result<Outcome> {
+        let token = match &self.token_file {
+            Some(path) => files::read_text(path)?.trim().to_owned(),
+            None => files::required_env(
+                &self.token_env,
+                "a token for the console, as from `openssl rand -hex 32`",
+            )?,
+        };
+        ensure!(
+            token.len() >= SHORTEST_TOKEN,
+            "the console's token needs at least {SHORTEST_TOKEN} characters"
+        );
+        let (config, tls) = (Config::read(&self.config)?, self.tls.load()?);
+        let mut trust = config.trust()?;
+        let logs = self.logs.open(Addresses { log: config.log_url(), witnesses: Vec::new() })?;
+        if let Err(error) = logs.add_published_keys(&mut trust).await {
+            tracing::warn!("{error}");
+        }
+        let console = Console {
+            title: self.config.display().to_string(),
+            source: Source::store(&config.store()?).await?,
+            verifier: Verifier::new(trust),
+            logs,
+            memory: None,
+            search: Search::default(),
+        };
+        let state_dir = self.state_dir.unwrap_or_else(|| files::parent_of(&self.config).to_owned());
+        let workbench = Workbench {
+            config: self.config,
+            token: Secret::new(token),
+            state_dir,
+            gateway_url: self.gateway_url,
+        };
+        let listener = listen("the console", &self.host, self.port).await?;
+        let scheme = if tls.is_some() { "https" } else { "http" };
+        printing::line(format_args!("open {scheme}://{}/", listener.local_addr()?))?;
+        http::serve(listener, console.editing_router(workbench), tls, http::shutdown_signal())
+            .await;
+        Ok(Outcome::Success)
+    }
+}

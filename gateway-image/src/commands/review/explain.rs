@@ -1,0 +1,126 @@
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use custody_evidence::capture::Key;
+use custody_evidence::trust::Role;
+use custody_evidence::verify::{Options, Report, Verifier};
+use custody_evidence::{Envelope, Json, object};
+use custody_plumbing::files;
+use custody_plumbing::text::printable;
+use custody_review::Source;
+use custody_review::beliefs::{Ledger, Uses};
+use custody_review::explain::{Account, CaseCheck, Checked, Memory, Pack};
+use uuid::Uuid;
+
+use super::source::{self, SourceArgs};
+use crate::commands::evidence::printing;
+use crate::commands::evidence::trust::{CaptureArgs, TrustArgs};
+use crate::inputs;
+use crate::outcome::Outcome;
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("what").required(true))]
+pub struct Args {
+    /// The receipt's id
+    #[arg(group = "what")]
+    id: Option<Uuid>,
+    /// The same, as a flag
+    #[arg(long, value_name = "ID", group = "what")]
+    receipt: Option<Uuid>,
+    /// A memory server's JSONL ledger, to answer what depended on the call
+    #[arg(long, value_name = "FILE")]
+    ledger: Option<PathBuf>,
+    #[command(flatten)]
+    capture: CaptureArgs,
+    /// Print the pack and its verification as JSON
+    #[arg(long)]
+    json: bool,
+    /// Also write the pack here, signed with --sign
+    #[arg(long, value_name = "FILE", requires = "sign")]
+    out: Option<PathBuf>,
+    /// The private key that signs the pack
+    #[arg(long, value_name = "FILE", requires = "out")]
+    sign: Option<PathBuf>,
+    /// Check a signed pack instead, and with a gateway's key its receipts too
+    #[arg(long, value_name = "FILE", group = "what", requires = "key")]
+    verify: Option<PathBuf>,
+    /// A public key that may have signed that pack
+    #[arg(long, value_name = "FILE", requires = "verify")]
+    key: Vec<PathBuf>,
+    #[command(flatten)]
+    source: SourceArgs,
+    #[command(flatten)]
+    trust: TrustArgs,
+}
+
+/// Reads a ledger, naming its unreadable lines, and the calls of `source` that were shown its facts.
+pub async fn memory(
+    ledger: Option<&Path>,
+    source: &Source,
+    keys: &[Key],
+) -> Result<Option<Memory>> {
+    let Some(path) = ledger else { return Ok(None) };
+    let ledger = Ledger::read(path)?;
+    for problem in &ledger.unreadable {
+        writeln!(io::stderr(), "warning: {}: {}", path.display(), printable(problem))?;
+    }
+    Ok(Some(Memory { ledger, uses: Uses::read(source, keys).await? }))
+}
+
+impl Args {
+    pub async fn run(self) -> Result<Outcome> {
+        match &self.verify {
+            Some(path) => self.verify_pack(path),
+            None => self.explain(self.id.or(self.receipt).context("name a receipt")?).await,
+        }
+    }
+
+    async fn explain(&self, id: Uuid) -> Result<Outcome> {
+        let (sources, capture_keys) = (self.source.open_all().await?, self.capture.read()?);
+        let (opened, entry) = source::find(&sources, id).await?;
+        let memory = memory(self.ledger.as_deref(), &opened.source, &capture_keys).await?;
+        let pack = Pack::gather(&opened.source, &entry, memory.as_ref(), &capture_keys).await?;
+        let options = Options { capture_keys, ..Options::default() };
+        let verifier = Verifier::with_options(opened.trust(&self.trust).await?, options);
+        let account = Account::new(&pack, memory.is_some(), Checked::of(&pack.receipt, &verifier));
+        if let Some((out, key)) = self.out.as_ref().zip(self.sign.as_ref()) {
+            files::replace(out, pack.sign(&inputs::private_key(key)?).to_json().to_pretty())?;
+        }
+        let holds = account.checked.is_verified() || matches!(account.checked, Checked::Unchecked);
+        if self.json {
+            let verdict = |report: &Report| object! { "ok": report.ok(), "checks": Json::encode(&report.checks) };
+            let (answers, verification) =
+                (Json::encode(&account.answers()), account.checked.report().map(verdict));
+            printing::json(
+                object! { "pack": Json::encode(&pack), "answers": answers, "verification": verification },
+            )?;
+        } else {
+            account.answers().iter().try_for_each(printing::line)?;
+            pack.missing_receipts.iter().try_for_each(|id| {
+                printing::line(format_args!("MISSING: the cited receipt {id}"))
+            })?;
+        }
+        Ok((holds && pack.missing_receipts.is_empty()).into())
+    }
+
+    fn verify_pack(&self, path: &Path) -> Result<Outcome> {
+        let envelope =
+            Envelope::from_json(inputs::json(path)?).with_context(|| inputs::name(path))?;
+        let (mut report, trust) = (Report::default(), self.trust.read()?);
+        let pack = Pack::open(&envelope, &inputs::public_keys(&self.key)?, &mut report);
+        let (ok, checks) = match pack.filter(|_| trust.has(Role::Issuer)) {
+            Some(pack) => {
+                let found = CaseCheck::of(&pack, true, &trust, "independent", report).verification;
+                (found.ok, found.checks)
+            }
+            None => (report.ok(), report.checks),
+        };
+        if self.json {
+            printing::json(object! { "ok": ok, "checks": Json::encode(&checks) })?;
+        } else {
+            printing::checks(&checks, printing::verified(ok))?;
+        }
+        Ok(ok.into())
+    }
+}

@@ -1,0 +1,55 @@
+use std::path::PathBuf;
+
+use anyhow::Result;
+use custody_review::export::{self, Exported};
+
+use super::filters::PeriodArgs;
+use super::source::SourceArgs;
+use crate::commands::evidence::logs::LogArgs;
+use crate::commands::evidence::{bulk, printing};
+use crate::outcome::Outcome;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The directory to write; it must be new or empty
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    #[command(flatten)]
+    period: PeriodArgs,
+    /// Leave out the witnesses, and so do not wait for them
+    #[arg(long, conflicts_with = "witness_url")]
+    unwitnessed: bool,
+    #[command(flatten)]
+    source: SourceArgs,
+    #[command(flatten)]
+    logs: LogArgs,
+}
+
+impl Args {
+    pub async fn run(self) -> Result<Outcome> {
+        let (period, opened) = (self.period.period()?, self.source.open().await?);
+        let (mut logs, _tunnels) = opened.logs(&self.logs).await?;
+        logs.witnesses.retain(|_| !self.unwitnessed);
+        let exported =
+            export::write(&opened.source, &logs, period, &self.out, &bulk::progress("exporting"))
+                .await?;
+        let Exported { leaves, receipts, pruned, unaccounted, later_leaves, witnesses, to } =
+            exported;
+        let (out, count) = (self.out.display(), leaves.end.saturating_sub(leaves.start));
+        printing::line(format_args!(
+            "wrote {out}: {receipts} receipt(s) among {count} leaves, {pruned} pruned, {witnesses} witness(es)"
+        ))?;
+        if period.to != Some(to) {
+            printing::line(format_args!(
+                "it ends at {to}, with the last head that proves it; {later_leaves} leaves came later"
+            ))?;
+        }
+        if unaccounted > 0 {
+            printing::line(format_args!(
+                "INCOMPLETE: the source has nothing on {unaccounted} of the leaves"
+            ))?;
+        }
+        printing::line(format_args!("check it with: custody verify {out} --trust trust.json"))?;
+        Ok((unaccounted == 0).into())
+    }
+}
