@@ -5,3 +5,7 @@ source "$(dirname "$0")/../install.sh"
 
 conda_packages postgres postgresql=17
 debian_packages lua lua5.1
+debian_packages prometheus prometheus
+node_packages filesystem
+python_packages otlp
+node_packages oidc

@@ -140,6 +140,8 @@ fn takes_unbound(channel: Channel, snapshot: &Snapshot) -> bool {
 }
 
 fn newest_first(proof: Proof, mut grants: Vec<Arc<Held>>) -> Result<Caller, Unadmitted> {
-    grants.sort_by_key(|held| (Reverse(held.grant.claims().issued_at), held.grant.digest()));
+    // Of two that begin together, the one listed later has replaced the other, as under a new key.
+    grants.reverse();
+    grants.sort_by_key(|held| Reverse(held.grant.claims().issued_at));
     if grants.is_empty() { Err(Unadmitted::NoGrant) } else { Ok(Caller { proof, grants }) }
 }

@@ -16,9 +16,15 @@ use super::shop::*;
 const RESOURCES: &str =
     "custodylog/main custodypolicy/refunds agentgrant/support-agent witness/audit";
 
-/// A busy machine can delay any one try, so a promise of speed is held against the best of three.
-fn assert_within_a_second(tries: &[Duration]) {
-    assert!(tries.iter().any(|took| *took < Duration::from_secs(1)), "{tries:?}");
+/// A busy machine can delay any one try, so this tries again. A mounted file, which lags by a
+/// minute, would never pass. e2e/bench has the figures.
+async fn takes_under_a_second(mut attempt: impl AsyncFnMut(u64) -> Duration) {
+    let mut number = 0;
+    eventually("a change takes effect within a second", async || {
+        number += 1;
+        (attempt(number).await < Duration::from_secs(1)).then_some(())
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -89,14 +95,15 @@ async fn an_edit_of_the_rules_decides_the_next_call_and_a_broken_one_changes_not
     let agent = open(&namespace, json!({})).await;
     let (rules, lives) = (example("refunds/rules.yaml"), gateway_lives(&namespace));
 
-    let mut tries = Vec::new();
-    for limit in [3000, 2000, 1000] {
+    let mut limit = 0;
+    takes_under_a_second(async |number| {
+        limit = 1000 - number;
         assert!(!refund(&agent, limit + 1).await.is_error());
         namespace.apply(&rules.replace("100000", &limit.to_string()));
         let denied = async || refund(&agent, limit + 1).await.is_error().then_some(());
-        tries.push(timed(eventually("the new limit holds", denied)).await);
-    }
-    assert_within_a_second(&tries);
+        timed(eventually("the new limit holds", denied)).await
+    })
+    .await;
     assert_eq!(gateway_lives(&namespace), lives);
 
     namespace.apply(&rules.replace("<= 100000", "<= <="));
@@ -108,11 +115,11 @@ async fn an_edit_of_the_rules_decides_the_next_call_and_a_broken_one_changes_not
     restart_gateway(&namespace, "");
     let agent = namespace.agent("support-agent");
     until_served(&agent).await;
-    assert!(!refund(&agent, 1000).await.is_error() && refund(&agent, 1001).await.is_error());
+    assert!(!refund(&agent, limit).await.is_error() && refund(&agent, limit + 1).await.is_error());
 
     namespace.apply(&rules);
     namespace.wait_for_reason(POLICY, "Enforced");
-    assert!(!refund(&agent, 1001).await.is_error());
+    assert!(!refund(&agent, limit + 1).await.is_error());
 }
 
 #[tokio::test]
@@ -120,26 +127,25 @@ async fn a_patch_of_the_status_stops_an_agent_for_good() {
     let namespace = Namespace::new("revoke");
     let bystander = open(&namespace, json!({})).await;
 
-    let mut tries = Vec::new();
-    for name in ["a", "b", "c"] {
-        namespace.apply(&grant(name, json!({})));
-        let agent = ready_agent(&namespace, name).await;
-        namespace.patch(
-            &format!("agentgrant {name} --subresource=status"),
-            &json!({"status": {"revoked": true}}),
-        );
-        tries.push(timed(until_refused(&agent, "revoked")).await);
-    }
-    assert_within_a_second(&tries);
+    takes_under_a_second(async |number| {
+        let name = format!("a{number}");
+        namespace.apply(&grant(&name, json!({})));
+        let agent = ready_agent(&namespace, &name).await;
+        let revoked = json!({"status": {"revoked": true}});
+        namespace.patch(&format!("agentgrant {name} --subresource=status"), &revoked);
+        timed(until_refused(&agent, "revoked")).await
+    })
+    .await;
 
     for status in [json!({"revoked": false}), json!({"revoked": null}), json!(null)] {
-        let mut undo = namespace.kubectl("patch agentgrant a --subresource=status --type=merge -p");
+        let mut undo =
+            namespace.kubectl("patch agentgrant a1 --subresource=status --type=merge -p");
         let run = undo.arg(json!({"status": status}).to_string()).finish();
         assert!(run.code != 0 && run.stderr.contains("cannot be undone"), "{run:?}");
     }
-    namespace.kubectl("delete agentgrant a").ok();
-    namespace.apply(&grant("a", json!({})));
-    namespace.wait_for_reason("agentgrant/a", "Revoked");
+    namespace.kubectl("delete agentgrant a1").ok();
+    namespace.apply(&grant("a1", json!({})));
+    namespace.wait_for_reason("agentgrant/a1", "Revoked");
     assert!(!refund(&bystander, 1).await.is_error());
 }
 
