@@ -69,6 +69,13 @@ pub trait Store: Records + Guards {
     /// The fact ids that `session` has been served, in order of first sight. Costs a query.
     async fn facts(&self, session: Digest) -> Result<Vec<String>>;
 
+    /// Keeps a note for a minute, in place of any other under `key`. Beyond 64 notes, a sender's oldest
+    /// are dropped. Syncs nothing, since a note is for a process that is running now.
+    async fn leave_note(&self, key: Digest, sender: Digest, sealed: String) -> Result<()>;
+
+    /// Removes and returns the note under `key`. Costs only a query if there is none.
+    async fn take_note(&self, key: Digest) -> Result<Option<String>>;
+
     /// Finishes what was asked so far and lets this owner lapse. Later writes fail.
     async fn close(&self);
 }

@@ -10,7 +10,7 @@ use crate::batch::Begin;
 use crate::in_flight::{Held, Ticket};
 use crate::sql::Mode;
 use crate::tables::entries::{self, NewEntry};
-use crate::tables::{facts, intents, operations, outbox, requests, revocations};
+use crate::tables::{facts, intents, notes, operations, outbox, requests, revocations};
 use crate::writer::Writer;
 use crate::{
     Begun, Claims, Error, Guards, InFlight, Intent, Kind, Lapsed, Location, LogUse, Operation,
@@ -137,6 +137,19 @@ impl Store for Database {
 
     async fn facts(&self, session: Digest) -> Result<Vec<String>> {
         self.reader.read(move |tx| facts::list(tx, &session)).await
+    }
+
+    async fn leave_note(&self, key: Digest, sender: Digest, sealed: String) -> Result<()> {
+        self.writer
+            .transact(Mode::Unsynced, move |tx, _| notes::leave(tx, &key, &sender, &sealed))
+            .await
+    }
+
+    async fn take_note(&self, key: Digest) -> Result<Option<String>> {
+        if self.reader.read(move |tx| notes::get(tx, &key)).await?.is_none() {
+            return Ok(None);
+        }
+        self.writer.transact(Mode::Unsynced, move |tx, _| notes::take(tx, &key)).await
     }
 
     async fn close(&self) {

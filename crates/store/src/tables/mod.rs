@@ -6,6 +6,7 @@ pub mod entries;
 pub mod facts;
 pub mod intents;
 pub mod marks;
+pub mod notes;
 pub mod operations;
 pub mod outbox;
 pub mod owners;

@@ -78,6 +78,15 @@ CREATE TABLE revoked_names (name TEXT PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE facts (session BLOB PRIMARY KEY, expires INTEGER NOT NULL, ids TEXT NOT NULL);
 CREATE INDEX facts_by_expiry ON facts (expires);
 
+CREATE TABLE notes (
+    key BLOB PRIMARY KEY,
+    sender BLOB NOT NULL,
+    expires INTEGER NOT NULL,
+    sealed TEXT NOT NULL
+);
+CREATE INDEX notes_by_expiry ON notes (expires);
+CREATE INDEX notes_by_sender ON notes (sender, expires);
+
 -- `receipt` is the latest round of the call that spent it.
 CREATE TABLE spent (
     approval BLOB PRIMARY KEY,

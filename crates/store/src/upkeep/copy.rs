@@ -6,7 +6,8 @@ use crate::sql::{Access, Mode, Session, Tx, Value};
 use crate::tables::{marks, search};
 use crate::{Error, Location, Result, Standing};
 
-/// Every table but `owners`: whoever opens the copy takes over the work in it.
+/// Every table but `owners` and `notes`, which are about running processes: whoever opens the copy
+/// takes over the work in it.
 pub(super) const TABLES: [&str; 17] = [
     "entries",
     "bodies",
@@ -110,6 +111,7 @@ mod tests {
         let created =
             crate::sql::SCHEMA.iter().flat_map(|step| step.split("CREATE TABLE ").skip(1));
         let names = created.filter_map(|rest| rest.split(' ').next());
-        assert_eq!(names.filter(|name| !TABLES.contains(name)).collect::<Vec<_>>(), ["owners"]);
+        let left: Vec<_> = names.filter(|name| !TABLES.contains(name)).collect();
+        assert_eq!(left, ["owners", "notes"]);
     }
 }

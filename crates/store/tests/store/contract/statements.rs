@@ -43,3 +43,25 @@ async fn fact_ids_are_per_session_in_order_of_first_sight_and_bounded() {
     store.remember_facts(session, (0..1200).map(|n| n.to_string()).collect()).await.unwrap();
     assert_eq!(store.facts(session).await.unwrap().len(), 1000);
 }
+
+#[tokio::test]
+async fn a_note_is_taken_once_and_a_sender_crowds_out_only_its_own() {
+    let (at, _place) = place();
+    let (first, second) = (open(&at).await, open(&at).await);
+    let leave = async |key: &str, sender: &str, text: &str| {
+        first.leave_note(Digest::of(key), Digest::of(sender), text.into()).await.unwrap();
+    };
+    let take = async |key: &str| second.take_note(Digest::of(key)).await.unwrap();
+    leave("key", "ada", "old").await;
+    leave("key", "ada", "new").await;
+    let keys: Vec<_> = (0..70).map(|n| n.to_string()).collect();
+    for key in &keys {
+        leave(key, "bob", "").await;
+    }
+    assert_eq!([take("key").await, take("key").await], [Some("new".into()), None]);
+    let mut kept = Vec::new();
+    for key in &keys {
+        kept.extend(take(key).await.map(|_| key.as_str()));
+    }
+    assert_eq!((kept.len(), kept.last()), (64, Some(&"69")));
+}
