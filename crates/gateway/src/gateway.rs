@@ -59,6 +59,8 @@ pub struct Gateway {
     pub(crate) revocations: Revocations,
     pub(crate) consumed: Consumed,
     pub(crate) rounds: Rounds,
+    /// Seals what replicas pass to each other through the store.
+    pub(crate) notes: Sealer,
     pub(crate) requests: Requests,
     /// Seals what the store keeps of financial operations.
     pub(crate) operations: Sealer,
@@ -105,6 +107,7 @@ impl Gateway {
         recorder.export_to(&active.settings().exports)?;
         let gateway = Arc::new(Self {
             active: ArcSwap::from_pointee(active),
+            notes: Sealer::new(&key, "notes"),
             own_key: key,
             changed: watch::Sender::default(),
             status: watch::Sender::default(),

@@ -12,6 +12,9 @@ use crate::grants::Unadmitted;
 use crate::pipeline::Passage;
 use crate::{Caller, Gateway, metrics};
 
+/// Room for a form or a sampled text, while one caller's notes stay a small part of the store.
+const MAX_NOTE_BYTES: usize = 256 << 10;
+
 impl ToolServer for Gateway {
     type Caller = Caller;
 
@@ -74,6 +77,25 @@ impl ToolServer for Gateway {
         Some(self.changed.subscribe())
     }
 
+    async fn leave_note(&self, caller: &Caller, topic: &str, note: Object) -> Result<(), String> {
+        let text = note.to_compact();
+        if text.len() > MAX_NOTE_BYTES {
+            return Err(format!("only up to {MAX_NOTE_BYTES} bytes are passed on to another"));
+        }
+        let sender = self.notes.blind(owner(caller).digest());
+        let (key, sealed) = (self.note_key(caller, topic), self.notes.seal(&text));
+        self.store().leave_note(key, sender, sealed).await.map_err(|error| {
+            tracing::warn!("cannot pass a client's message on to the other replicas: {error}");
+            "the store cannot pass it on to another; send it again".to_owned()
+        })
+    }
+
+    /// A store that fails is asked again at the next look.
+    async fn take_note(&self, caller: &Caller, topic: &str) -> Option<Object> {
+        let sealed = self.store().take_note(self.note_key(caller, topic)).await.ok()??;
+        Json::parse(self.notes.open(&sealed)?).ok()?.into_object()
+    }
+
     fn limits(&self) -> Limits {
         self.active().settings().limits
     }
@@ -84,15 +106,8 @@ impl AgentServer for Gateway {
         &self.upstreams
     }
 
-    /// A task belongs to an agent and not to one grant, so that it outlives a renewal.
     fn task_tag(&self, caller: &Caller, task: &str) -> Digest {
-        let grant = &caller.grants[0].grant;
-        let owner = object! {
-            "agent": &grant.claims().agent,
-            "caller": &caller.record()["id"],
-            "principal": &grant.claims().principal,
-            "signer": grant.principal_key(),
-        };
+        let owner = owner(caller);
         // Ed25519 is deterministic, so the hash of a signature that is never shown is a keyed hash.
         Digest::of(self.own_key.sign(format!("custody task: {owner} {task}").as_bytes()))
     }
@@ -103,6 +118,23 @@ impl AgentServer for Gateway {
 
     fn subject_token<'a>(&self, caller: &'a Caller) -> Option<&'a Secret> {
         caller.subject_token()
+    }
+}
+
+impl Gateway {
+    fn note_key(&self, caller: &Caller, topic: &str) -> Digest {
+        self.notes.blind(owner(caller).with("topic", topic).digest())
+    }
+}
+
+/// Tasks and notes belong to an agent and not to one grant, so that they outlive a renewal.
+fn owner(caller: &Caller) -> Object {
+    let grant = &caller.grants[0].grant;
+    object! {
+        "agent": &grant.claims().agent,
+        "caller": &caller.record()["id"],
+        "principal": &grant.claims().principal,
+        "signer": grant.principal_key(),
     }
 }
 

@@ -22,7 +22,7 @@ pub use call::{
     Call, Progress, Relay, Round, error_result, is_unfinished, json_result, text_result,
 };
 pub use custody_policy::settings::Limits;
-pub use front::{AgentServer, Front};
+pub use front::{AgentServer, Front, Ownership};
 pub use passthrough::{Bridge, Connector};
 pub use server::{Channel, Presented, Refusal, ToolServer};
 pub use wire::headers::Mirrors;

@@ -46,6 +46,26 @@ pub trait ToolServer: Send + Sync + 'static {
         Mirrors::default()
     }
 
+    /// Keeps `note` for a little while, where any replica can [take](Self::take_note) it for the same
+    /// caller and `topic`. An error says why not, in words for the caller.
+    fn leave_note(
+        &self,
+        _caller: &Self::Caller,
+        _topic: &str,
+        _note: Object,
+    ) -> impl Future<Output = Result<(), String>> + Send {
+        async { Err("there is no other to pass it to".into()) }
+    }
+
+    /// Removes and returns the note that was left on `topic`.
+    fn take_note(
+        &self,
+        _caller: &Self::Caller,
+        _topic: &str,
+    ) -> impl Future<Output = Option<Object>> + Send {
+        async { None }
+    }
+
     /// The limits in force now.
     fn limits(&self) -> Limits {
         Limits::default()

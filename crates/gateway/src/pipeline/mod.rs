@@ -24,7 +24,7 @@ use std::time::Instant;
 use custody_evidence::receipt::Bundle;
 use custody_evidence::{Digest, Json, Object, Time, object};
 use custody_protocol::upstream::{Request, Tool};
-use custody_protocol::{Call, RpcError, error_result};
+use custody_protocol::{AgentServer, Call, Ownership, RpcError, error_result};
 use custody_store::InFlight;
 use uuid::Uuid;
 
@@ -68,7 +68,7 @@ impl<'a> Passage<'a> {
         gateway: &'a Gateway,
         active: &'a Active,
         caller: &'a Caller,
-        mut call: Call,
+        call: Call,
     ) -> Result<Self, RpcError> {
         if call.name.len() > MAX_NAME_BYTES {
             return Err(RpcError::invalid_params(format!(
@@ -79,7 +79,7 @@ impl<'a> Passage<'a> {
         let mut passage = Self {
             held: gateway.grant_for(caller, &call.name, &active.snapshot, arrived),
             tool: gateway.upstreams.tool(&call.name),
-            args: std::mem::take(&mut call.arguments).into(),
+            args: Json::Null,
             id: Uuid::new_v4(),
             previous: None,
             started: Instant::now(),
@@ -89,6 +89,12 @@ impl<'a> Passage<'a> {
             call,
             arrived,
         };
+        let arguments = std::mem::take(&mut passage.call.arguments);
+        let arguments = match passage.ownership() {
+            Some(ownership) => ownership.admit(arguments)?,
+            None => arguments,
+        };
+        passage.args = arguments.into();
         let mut round = std::mem::take(&mut passage.call.relay.round);
         let resumed = gateway.rounds.resume(&mut round, || passage.fingerprint());
         passage.previous = resumed.map_err(|error| RpcError::invalid_params(error.to_string()))?;
@@ -234,6 +240,9 @@ impl<'a> Passage<'a> {
         if custody_protocol::is_unfinished(&result) {
             self.gateway.rounds.suspend(&mut result, self.fingerprint(), self.id);
         }
+        if let Some(ownership) = self.ownership() {
+            ownership.hand_over(&mut result);
+        }
         let meta = result.child("_meta");
         meta.retain(|key, _| {
             !key.starts_with("agent-custody/") || execution::UPSTREAM_KEYS.contains(&key)
@@ -244,6 +253,14 @@ impl<'a> Passage<'a> {
             meta.insert("agent-custody/log-pending", true);
         }
         result
+    }
+
+    /// Keeps an A2A agent's tasks to their makers. A call outside the grant is left to be denied.
+    fn ownership(&self) -> Option<Ownership<impl Fn(&str) -> Digest + use<'a>>> {
+        let (gateway, caller) = (self.gateway, self.caller);
+        let tool = self.tool.as_ref()?;
+        (tool.delegates() && self.held.grant.allows(&tool.name))
+            .then_some(Ownership(move |task: &str| gateway.task_tag(caller, task)))
     }
 
     fn request(&self) -> Request<'_> {

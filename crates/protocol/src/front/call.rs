@@ -7,6 +7,7 @@ use tokio::sync::mpsc;
 use super::dispatch::Peer;
 use super::era::Era;
 use super::exchange::{BACKLOG, Exchange};
+use super::notes::Awaited;
 use super::{Front, legacy};
 use crate::wire::mcp::{self, meta};
 use crate::wire::rpc::{self, Request};
@@ -43,13 +44,14 @@ impl<S: ToolServer> Front<S> {
 
         let cancel = call.relay.cancel.clone();
         let registered = self.cancellable(peer, &id, &cancel);
+        let awaited = (era == Era::Legacy).then(|| Awaited::of(peer, &id)).flatten();
         // Over stdio a cancelled request gets no response. Over HTTP its POST has to end somehow.
         let silenced = peer.headers.is_none().then(|| cancel.clone());
         let (front, running) = (self.clone(), self.0.calls.token());
         let work = async move {
             let outcome = match era {
                 Era::Modern => front.0.server.call(&caller, call).await,
-                Era::Legacy => Box::pin(front.call_in_rounds(&caller, call, client)).await,
+                Era::Legacy => Box::pin(front.call_legacy(&caller, call, client, awaited)).await,
             };
             drop((registered, running));
             let response = rpc::response(id, outcome.map(|result| era.finish(result, S::NAME)));

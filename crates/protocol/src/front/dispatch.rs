@@ -1,6 +1,7 @@
 //! What each message is answered with, whatever carried it.
 
 use custody_evidence::{Json, Object, object};
+use futures_util::future::BoxFuture;
 use http::HeaderMap;
 use smol_str::SmolStr;
 use tokio_util::sync::CancellationToken;
@@ -32,6 +33,8 @@ impl Peer<'_> {
 pub enum Reply {
     /// The message needs no answer.
     Accepted,
+    /// The message may be about a call on another replica. It is passed on when this is run.
+    Stray(BoxFuture<'static, Result<(), RpcError>>),
     /// The request was turned away. Modern HTTP says so in its status too.
     Rejected {
         id: Json,
@@ -46,11 +49,6 @@ pub enum Reply {
 
 impl<S: ToolServer> Front<S> {
     pub(super) fn dispatch(&self, caller: S::Caller, message: Message, peer: &Peer<'_>) -> Reply {
-        let rejected = |problem: &str| Reply::Rejected {
-            id: Json::Null,
-            error: RpcError::invalid_request(problem),
-            era: Era::Modern,
-        };
         match message {
             Message::Request(request) => {
                 let (id, era) = (request.id.clone(), Era::of(&request, peer.headers));
@@ -59,23 +57,33 @@ impl<S: ToolServer> Front<S> {
                     .unwrap_or_else(|error| Reply::Rejected { id, error, era })
             }
             Message::Notification { method, .. } if !method.starts_with("notifications/") => {
-                rejected("this method is a request and needs an `id`; nothing was run")
+                let problem = "this method is a request and needs an `id`; nothing was run";
+                let error = RpcError::invalid_request(problem);
+                Reply::Rejected { id: Json::Null, error, era: Era::Modern }
             }
-            Message::Notification { method, params } => {
-                let owner = peer.owner().filter(|_| method == mcp::CANCELLED);
-                let request =
-                    owner.and_then(|owner| self.0.cancellable.take(owner, &params["requestId"]));
-                request.iter().for_each(CancellationToken::cancel);
-                Reply::Accepted
+            Message::Notification { method, params } if method == mcp::CANCELLED => {
+                self.cancel(caller, &params["requestId"], peer)
             }
+            Message::Notification { .. } => Reply::Accepted,
             Message::Response { id, outcome } => {
-                match peer.owner().and_then(|owner| self.0.questions.take(owner, &id)) {
-                    Some(asker) => drop(asker.send(outcome)),
-                    None if peer.headers.is_some() => return rejected(legacy::NOBODY_ASKED),
-                    None => {}
-                }
+                let Some(asker) = peer.owner().and_then(|owner| self.0.questions.take(owner, &id))
+                else {
+                    return self.pass_answer(caller, id, outcome);
+                };
+                asker.send(outcome).ok();
                 Reply::Accepted
             }
+        }
+    }
+
+    fn cancel(&self, caller: S::Caller, id: &Json, peer: &Peer<'_>) -> Reply {
+        let Some((session, owner)) = peer.session.zip(peer.owner()) else { return Reply::Accepted };
+        match self.0.cancellable.take(owner, id) {
+            Some(request) => {
+                request.cancel();
+                Reply::Accepted
+            }
+            None => self.pass_cancellation(caller, session, id),
         }
     }
 

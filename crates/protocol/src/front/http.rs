@@ -114,6 +114,10 @@ impl<S: ToolServer> Front<S> {
         };
         Ok(match reply {
             Reply::Accepted => StatusCode::ACCEPTED.into_response(),
+            Reply::Stray(passing) => {
+                passing.await.map_err(|error| Rejection::new(StatusCode::BAD_REQUEST, error))?;
+                StatusCode::ACCEPTED.into_response()
+            }
             Reply::Rejected { id, error, era } => {
                 json(status_of(&error, era), &rpc::failure(id, error))
             }

@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use super::Front;
+use super::notes::Awaited;
 use super::registry::Owner;
 use crate::wire::{mcp, rpc};
 use crate::{Call, Relay, Round, RpcError, ToolServer, error_result, is_unfinished};
@@ -17,9 +18,6 @@ use crate::{Call, Relay, Round, RpcError, ToolServer, error_result, is_unfinishe
 const MAX_ROUNDS: usize = 16;
 /// A person may have to answer.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(600);
-
-pub const NOBODY_ASKED: &str = "no call on this replica waits for that response; with several replicas, \
-    answering a tool's questions takes MCP 2026-07-28 or session affinity";
 
 /// The result of `initialize`, and a new session id.
 ///
@@ -75,8 +73,26 @@ pub struct Client {
 }
 
 impl<S: ToolServer> Front<S> {
+    /// Runs a call, and meanwhile looks out for its cancellation on other replicas.
+    pub(super) async fn call_legacy(
+        &self,
+        caller: &S::Caller,
+        call: Call,
+        client: Option<Client>,
+        awaited: Option<Awaited>,
+    ) -> Result<Object, RpcError> {
+        let Some((awaited, session)) = awaited.zip(call.session.clone()) else {
+            return self.call_in_rounds(caller, call, client).await;
+        };
+        tokio::select! {
+            biased;
+            outcome = self.call_in_rounds(caller, call, client) => outcome,
+            never = self.heed_cancellations(caller, &session, awaited) => match never {},
+        }
+    }
+
     /// Runs the rounds that a modern client would run by itself.
-    pub(super) async fn call_in_rounds(
+    async fn call_in_rounds(
         &self,
         caller: &S::Caller,
         call: Call,
@@ -91,7 +107,7 @@ impl<S: ToolServer> Front<S> {
             }
             let next = match rounds {
                 MAX_ROUNDS => Err(format!("it was still asking after {MAX_ROUNDS} rounds")),
-                _ => self.next_round(&result, &call.relay, client.as_ref()).await,
+                _ => self.next_round(caller, &result, &call.relay, client.as_ref()).await,
             };
             rounds += 1;
             round = match next {
@@ -108,6 +124,7 @@ impl<S: ToolServer> Front<S> {
 
     async fn next_round(
         &self,
+        caller: &S::Caller,
         result: &Object,
         relay: &Relay,
         client: Option<&Client>,
@@ -123,7 +140,8 @@ impl<S: ToolServer> Front<S> {
                 return Err(format!("this client does not offer {}", question["method"]));
             };
             let params = question["params"].as_object().cloned().unwrap_or_default();
-            responses.insert(key.clone(), self.ask(client, method, params, &relay.cancel).await?);
+            let answer = self.ask(caller, client, method, params, &relay.cancel).await?;
+            responses.insert(key.clone(), answer);
         }
         Ok(Round {
             state: result["requestState"].as_str().map(Into::into),
@@ -133,6 +151,7 @@ impl<S: ToolServer> Front<S> {
 
     async fn ask(
         &self,
+        caller: &S::Caller,
         client: &Client,
         method: &str,
         params: Object,
@@ -141,9 +160,11 @@ impl<S: ToolServer> Front<S> {
         let id = Json::from(Uuid::new_v4());
         let (asker, answer) = oneshot::channel();
         let _registered = self.0.questions.insert(client.owner, &id, asker);
-        client.messages.send(rpc::request(id, method, params)).await.ok();
+        client.messages.send(rpc::request(&id, method, params)).await.ok();
+        let declined = |error: RpcError| format!("the client answered {method} with {error}");
         tokio::select! {
-            Ok(outcome) = answer => outcome.map_err(|error| format!("the client answered {method} with {error}")),
+            Ok(outcome) = answer => outcome.map_err(declined),
+            outcome = self.answer_from_afar(caller, &id) => outcome.map_err(declined),
             () = tokio::time::sleep(ANSWER_TIMEOUT) => Err(format!("the client did not answer {method}")),
             () = client.messages.closed() => Err("the client has left".into()),
             () = cancel.cancelled() => Err("the call was cancelled".into()),

@@ -10,6 +10,7 @@ mod era;
 mod exchange;
 mod http;
 mod legacy;
+mod notes;
 mod registry;
 mod stdio;
 mod subscription;
@@ -25,7 +26,7 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-pub use self::a2a::AgentServer;
+pub use self::a2a::{AgentServer, Ownership};
 pub(crate) use self::http::json;
 use self::registry::Registry;
 use crate::{RpcError, ToolServer};

@@ -81,7 +81,8 @@ impl<S: ToolServer> Front<S> {
         let response = match message {
             Err(error) => rpc::failure(rpc::salvage_id(&bytes), error),
             Ok(message) => match self.reply(message, connection).await {
-                Reply::Accepted => return,
+                // All the calls of this connection run here.
+                Reply::Accepted | Reply::Stray(_) => return,
                 Reply::Running(exchange) => return connection.relay(exchange),
                 Reply::Rejected { id, error, .. } => rpc::failure(id, error),
                 Reply::Answer(response) => response,

@@ -70,7 +70,7 @@ async fn malformed_messages_are_refused() {
         ),
         (r#"{"jsonrpc":"2.0","id":1,"method":"tools/call"}"#, 200, -32602, "`name`"),
         (r#"{"jsonrpc":"2.0","id":1,"method":"Tools/Call"}"#, 200, -32601, "unknown method"),
-        (r#"{"jsonrpc":"2.0","id":1,"result":{}}"#, 400, -32600, "no call on this replica"),
+        (r#"{"jsonrpc":"2.0","id":1,"result":{}}"#, 400, -32600, "no question was asked"),
         (&with_arguments("[1]"), 200, -32602, "`arguments` must be an object"),
     ])
     .await;

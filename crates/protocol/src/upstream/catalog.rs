@@ -51,6 +51,12 @@ impl Tool {
         })
     }
 
+    /// Whether it is the `<prefix>.send` of an A2A agent, whose arguments and results pass through
+    /// [`Ownership`](crate::Ownership).
+    pub fn delegates(&self) -> bool {
+        self.backend.agent().is_some() && !self.own_name.ends_with(".card")
+    }
+
     /// Calls the tool, within its upstream's timeout. A call that may have run is never sent again.
     ///
     /// The result is the upstream's own, less what MCP adds to every result.

@@ -1,14 +1,19 @@
 //! A standalone gateway, with a real shop behind it and a real log beside it.
 
+mod attestations;
 mod calls;
 mod config;
 mod crashes;
+mod credentials;
+mod delegation;
 mod demo;
 mod facts;
 mod grants;
 mod log_failures;
 mod mock;
 mod policy;
+mod recorder;
+mod replicas;
 mod stdio;
 
 use serde_json::{Value, json};

@@ -24,21 +24,14 @@ impl<S: AgentServer> Visit<S> {
         sending: Sending,
         params: Object,
     ) -> Result<Response, RpcError> {
-        let call = call(tool, sending, self.ownership().untag_request(params, None)?)?;
+        let call = call(tool, sending, params)?;
         let binding = self.binding.clone();
         let running = self.front.0.calls.token();
         let work = async move {
             let context = call.arguments.get("contextId").cloned();
             let result = self.front.0.server.call(&self.caller, call).await;
             drop(running);
-            let outcomes = result
-                .map_or_else(|error| vec![Err(error)], |result| outcomes(result, sending, context));
-            Some(
-                outcomes
-                    .into_iter()
-                    .map(|outcome| Ok(self.ownership().tag(outcome?)))
-                    .collect::<Vec<Outcome>>(),
-            )
+            Some(result.map_or_else(|error| vec![Err(error)], |it| outcomes(it, sending, context)))
         };
         let mut outcomes = Exchange::new(work, None, None).into_stream().flat_map(stream::iter);
         if sending.streams {
@@ -61,15 +54,13 @@ fn call(name: SmolStr, sending: Sending, mut params: Object) -> Result<Call, Rpc
     let (meta, metadata): (Vec<_>, Vec<_>) = rpc::take_object(&mut params, "metadata")?
         .into_iter()
         .partition(|(key, _)| key.starts_with(OUR_KEYS));
-    let arguments = object! {"text": a2a::text_of(&message), "method": sending.method()}
-        .with_some("taskId", message.get("taskId"))
-        .with_some("contextId", message.get("contextId"))
+    let arguments = object! {"method": sending.method()}
         .with_some("configuration", params.remove("configuration"))
         .with_some("metadata", (!metadata.is_empty()).then(|| Object::from_distinct(metadata)))
         .with("message", message);
     Ok(Call {
         name,
-        arguments: strict::exact_integers(arguments)?,
+        arguments: strict::exact_integers(a2a::spell_out(arguments))?,
         meta: Object::from_distinct(meta),
         ..Call::default()
     })

@@ -18,7 +18,7 @@ use http::header::CACHE_CONTROL;
 use http::{HeaderMap, StatusCode};
 
 use self::binding::{Binding, Operation};
-use self::tasks::Ownership;
+pub use self::tasks::Ownership;
 use super::Front;
 use super::http::{Rejection, json, presented};
 use crate::upstream::{CallError, RemoteAgent, Upstreams};
@@ -27,6 +27,9 @@ use crate::wire::rpc::METHOD_NOT_FOUND;
 use crate::{Channel, RpcError, ToolServer};
 
 /// What the A2A front needs beyond tools.
+///
+/// The server's [`call`](ToolServer::call) must put each tool that
+/// [delegates](crate::upstream::Tool::delegates) through an [`Ownership`], whichever front calls it.
 pub trait AgentServer: ToolServer {
     /// The upstreams, of which exactly one is an A2A agent.
     fn upstreams(&self) -> &Upstreams;

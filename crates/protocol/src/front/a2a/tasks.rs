@@ -3,10 +3,12 @@
 //! The remote agent sees one client, the gateway, and would show any task to anybody. So a caller
 //! gets each task's id with a tag appended that only they can present. That needs no shared state.
 
+use std::mem;
+
 use custody_evidence::{Digest, Json, Object, Secret};
 
 use crate::RpcError;
-use crate::wire::a2a::TASK_NOT_FOUND;
+use crate::wire::a2a::{self, TASK_NOT_FOUND, is_spelling};
 
 const SEPARATOR: char = '.';
 const TAG_LENGTH: usize = 32;
@@ -15,8 +17,30 @@ const TAG_LENGTH: usize = 32;
 pub struct Ownership<F>(pub F);
 
 impl<F: Fn(&str) -> Digest> Ownership<F> {
-    /// Tags every task id in a result.
-    pub fn tag(&self, mut result: Json) -> Json {
+    /// Makes a caller's arguments for the send tool into those to check, send and record: with the
+    /// agent's own task ids, and with the text and the ids of their `message` spelled out.
+    pub fn admit(&self, arguments: Object) -> Result<Object, RpcError> {
+        self.untag_request(arguments, None).map(a2a::spell_out)
+    }
+
+    /// Tags every task id in a result of the send tool.
+    pub fn hand_over(&self, result: &mut Object) {
+        if result["isError"].as_bool() == Some(true) {
+            return;
+        }
+        if let Some(Json::Array(content)) = result.get_mut("content")
+            && let Some(text) = content.first_mut().and_then(|item| item.at_mut(["text"]))
+            && let Ok(outcome) = Json::parse(text.as_str().unwrap_or_default())
+        {
+            *text = self.tag(outcome).to_compact().into();
+        }
+        if let Some(events) = result.get_mut("_meta").and_then(|meta| meta.at_mut([a2a::STREAM])) {
+            *events = self.tag(mem::take(events));
+        }
+    }
+
+    /// Tags every task id in a result of the agent.
+    pub(super) fn tag(&self, mut result: Json) -> Json {
         each_task_id(&mut result, &mut |id| {
             *id = self.tagged(id.as_str().unwrap_or_default()).into()
         });
@@ -24,12 +48,17 @@ impl<F: Fn(&str) -> Digest> Ownership<F> {
     }
 
     /// Turns the task ids of a request back into the agent's own. `required` is a param that holds one.
-    pub fn untag_request(
+    pub(super) fn untag_request(
         &self,
         mut params: Object,
         required: Option<&str>,
     ) -> Result<Object, RpcError> {
-        let not_found = || RpcError::new(TASK_NOT_FOUND, "task not found");
+        let not_found = || {
+            RpcError::new(
+                TASK_NOT_FOUND,
+                "task not found: give its id as this gateway returned it to you",
+            )
+        };
         let named = required.map(|key| {
             params.remove(key).and_then(|id| Some((key, self.untagged(&id)?))).ok_or_else(not_found)
         });
@@ -61,14 +90,18 @@ fn each_task_id(value: &mut Json, visit: &mut impl FnMut(&mut Json)) {
         Json::Object(members) => {
             let is_task = members["status"].as_object().is_some();
             for (key, member) in members.iter_mut() {
-                // Agents also read `task_id`, and some read any case.
-                match (key.replace('_', "").to_uppercase().to_lowercase().as_str(), member) {
-                    ("metadata" | "parts", _) | (_, Json::Null) => {}
-                    (_, Json::String(text)) if text.is_empty() => {}
-                    ("referencetaskids", Json::Array(ids)) => ids.iter_mut().for_each(&mut *visit),
-                    ("taskid" | "referencetaskids", id) => visit(id),
-                    ("id", id) if is_task => visit(id),
-                    (_, other) => each_task_id(other, visit),
+                let is = |name| is_spelling(key, name);
+                match member {
+                    Json::Null => {}
+                    Json::String(text) if text.is_empty() => {}
+                    _ if is("metadata") || is("parts") => {}
+                    Json::Array(ids) if is("referenceTaskIds") => {
+                        ids.iter_mut().for_each(&mut *visit);
+                    }
+                    id if is("taskId") || is("referenceTaskIds") || is_task && is("id") => {
+                        visit(id)
+                    }
+                    other => each_task_id(other, visit),
                 }
             }
         }

@@ -8,8 +8,8 @@ use url::Url;
 use super::{listen, object, parse};
 use crate::upstream::{Request, Upstreams};
 use crate::{
-    AgentServer, Call, Channel, Front, Limits, Mirrors, Presented, Refusal, RpcError, ToolServer,
-    error_result, text_result,
+    AgentServer, Call, Channel, Front, Limits, Mirrors, Ownership, Presented, Refusal, RpcError,
+    ToolServer, error_result, text_result,
 };
 
 pub const ODD_RESULT: &str = r#"{"content":[],"structuredContent":{"id":12345678901234567890},"_meta":{"x/y":1},"novel":[1.50]}"#;
@@ -141,8 +141,12 @@ impl ToolServer for Gate {
         self.upstreams.tools().iter().map(|tool| tool.definition.clone()).collect()
     }
 
-    async fn call(&self, _: &String, call: Call) -> Result<Object, RpcError> {
+    async fn call(&self, caller: &String, mut call: Call) -> Result<Object, RpcError> {
         let tool = self.upstreams.tool(&call.name).unwrap();
+        let ownership = Ownership(|task: &str| self.task_tag(caller, task));
+        if tool.delegates() {
+            call.arguments = ownership.admit(call.arguments)?;
+        }
         let mut result = match call.arguments["text"].as_str() {
             Some(text) if text.contains("privileged") => {
                 error_result("Denied by policy: no (receipt r1)")
@@ -152,6 +156,9 @@ impl ToolServer for Gate {
                 .await
                 .unwrap_or_else(|error| error_result(format!("Upstream error: {error}"))),
         };
+        if tool.delegates() {
+            ownership.hand_over(&mut result);
+        }
         result.child("_meta").insert("agent-custody/receipt", "r1");
         Ok(result)
     }

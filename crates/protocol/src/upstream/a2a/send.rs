@@ -81,8 +81,11 @@ fn message(arguments: &Object, version: Version) -> Result<Object, CallError> {
         (None, Some(text @ Json::String(_))) => version.message("user", text),
         _ => return Err(invalid("give the task as the string `text`, or as the object `message`")),
     };
-    for key in ["taskId", "contextId"] {
-        message = message.with_some(key, arguments.get(key));
+    for key in a2a::IDS {
+        if let Some(id) = arguments.get(key) {
+            message.retain(|other, _| !a2a::is_spelling(other, key));
+            message.insert(key, id);
+        }
     }
     Ok(message)
 }

@@ -94,17 +94,41 @@ impl Version {
     }
 }
 
-/// The text parts of a message, joined by line breaks. Some agents read keys in any case, so we do.
+/// The ids that the send tool takes beside a message, as well as in it.
+pub const IDS: [&str; 2] = ["taskId", "contextId"];
+
+/// Whether an agent may take `key` for `name`. They also read `task_id`, and some read any case.
+pub fn is_spelling(key: &str, name: &str) -> bool {
+    let letters = key.chars().filter(|letter| *letter != '_').flat_map(char::to_uppercase);
+    letters.eq(name.chars().flat_map(char::to_uppercase))
+}
+
+/// The members that an agent may read as `name`.
+fn members<'a>(value: &'a Json, name: &'static str) -> impl Iterator<Item = &'a Json> {
+    let all = value.as_object().into_iter().flat_map(Object::iter);
+    all.filter(move |(key, member)| is_spelling(key, name) && !member.is_null())
+        .map(|(_, member)| member)
+}
+
+/// The text parts of a message, joined by line breaks.
 pub fn text_of(message: &Json) -> String {
-    fn member<'a>(value: &'a Json, name: &str) -> Option<&'a Json> {
-        value
-            .as_object()?
-            .iter()
-            .find(|(key, _)| key.to_uppercase() == name)
-            .map(|(_, found)| found)
+    let parts = members(message, "parts").flat_map(Json::items);
+    let texts = parts.flat_map(|part| members(part, "text")).filter_map(Json::as_str);
+    texts.collect::<Vec<_>>().join("\n")
+}
+
+/// Adds to the send tool's arguments the text and the ids that only their `message` states, so that
+/// a rule on `text` holds however the task is given.
+pub fn spell_out(mut arguments: Object) -> Object {
+    let Some(message) = arguments.get("message") else { return arguments };
+    let ids = IDS.into_iter().filter_map(|key| Some((key, members(message, key).next()?.clone())));
+    let stated: Vec<_> = ids.chain([("text", Json::from(text_of(message)))]).collect();
+    for (key, value) in stated {
+        if arguments[key].is_null() {
+            arguments.insert(key, value);
+        }
     }
-    let parts = member(message, "PARTS").map(Json::items).unwrap_or_default();
-    parts.iter().filter_map(|part| member(part, "TEXT")?.as_str()).collect::<Vec<_>>().join("\n")
+    arguments
 }
 
 /// The JSON-RPC addresses in an agent card, with the version that each speaks.
