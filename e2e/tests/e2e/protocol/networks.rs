@@ -89,6 +89,12 @@ async fn upstreams_are_reached_through_the_proxy_and_trusted_by_their_own_ca() {
     let tunnel = "CONNECT tools.invalid:443 HTTP/1.1";
     assert_eq!(*seen.lock().unwrap(), [tunnel, tunnel, "GET http://shop.invalid/ledger HTTP/1.1"]);
     assert_outsider_verifies(&site, 3);
+
+    // A private CA is trusted beside the host's roots, not in their place.
+    certify(&site, "other");
+    site.write("ca.crt", site.read("other.crt"));
+    let (_gateway, agent) = site.start(command.env("SSL_CERT_FILE", site.path("tools.crt")));
+    assert_eq!(agent.call("proxied", json!({})).await.text(), "Not Found");
 }
 
 #[tokio::test]
