@@ -7,6 +7,7 @@ mod calls;
 mod load;
 mod log;
 mod nginx;
+mod operator;
 mod process;
 mod rounds;
 mod table;
@@ -43,6 +44,8 @@ struct Args {
     scale: f64,
     #[arg(long, hide = true)]
     serve_upstream: bool,
+    #[arg(long, hide = true)]
+    in_cluster: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -61,6 +64,8 @@ enum Group {
     Log,
     /// A long run receipt, and a coding agent's hook
     Verifier,
+    /// Revocations, edits and thousands of grants, on a real cluster
+    Operator,
 }
 
 /// What every group shares.
@@ -86,6 +91,9 @@ async fn main() -> anyhow::Result<()> {
     if args.serve_upstream {
         return upstream::serve().await;
     }
+    if args.in_cluster {
+        return operator::measure(&Table::CONTINUED, args.scale).await;
+    }
     let upstream = Upstream::start()?;
     let rounds = Rounds { count: args.rounds, length: Duration::from_secs_f64(args.seconds) };
     let nginx = Nginx::start(upstream.port())?;
@@ -99,6 +107,7 @@ async fn main() -> anyhow::Result<()> {
             Group::Million => calls::million(&bench).await?,
             Group::Log => log::rows(&bench).await?,
             Group::Verifier => verifier::rows(&bench)?,
+            Group::Operator => operator::on_cluster(args.scale)?,
         }
     }
     Ok(())

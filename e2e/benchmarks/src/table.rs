@@ -14,6 +14,9 @@ pub enum Target {
 }
 
 impl Table {
+    /// The table that the parent process has started.
+    pub const CONTINUED: Self = Self(());
+
     pub fn start() -> Self {
         println!("| Row | Measured | Figure | Target | Met |\n|---|---|---|---|---|");
         Self(())
