@@ -5,6 +5,7 @@ pub mod http;
 pub mod logging;
 pub mod metrics;
 pub mod objects;
+pub mod oidc;
 pub mod postgres;
 pub mod text;
 pub mod throttle;

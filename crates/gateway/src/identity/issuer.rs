@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use custody_evidence::{Digest, Json, Time};
+use custody_plumbing::oidc::{JwtError, KeySet};
 use jsonwebtoken::errors::ErrorKind;
-use jsonwebtoken::jwk::{Jwk, PublicKeyUse};
-use jsonwebtoken::{AlgorithmFamily, DecodingKey, TokenData, Validation, dangerous};
+use jsonwebtoken::{TokenData, dangerous};
 use parking_lot::RwLock;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
@@ -22,7 +22,6 @@ const TRUSTED_FOR: Duration = Duration::from_secs(300);
 /// Anybody can send a token with an unknown key id, so that must not cause a fetch each time.
 const FETCH_PAUSE: Duration = Duration::from_secs(5);
 const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
-const CLOCK_SKEW_SECONDS: u64 = 10;
 const MOST_REMEMBERED: usize = 10_000;
 
 /// What an issuer publishes.
@@ -67,8 +66,7 @@ pub struct Issuer {
 }
 
 struct Keys {
-    issuer: String,
-    by_id: Vec<(Option<String>, DecodingKey)>,
+    set: KeySet,
     fetched: Instant,
 }
 
@@ -107,20 +105,11 @@ impl Issuer {
             return Ok(None);
         }
         let keys = self.keys_for(header.kid.as_deref()).await.ok_or(TokenError::NoKeys)?;
-        if claims["iss"] != keys.issuer.as_str() {
+        if claims["iss"] != keys.set.issuer.as_str() {
             return Ok(None);
         }
-        let key = keys.find(header.kid.as_deref()).ok_or(TokenError::UnknownKey)?;
-
-        let mut rules = Validation::new(header.alg);
-        // The key decides on the algorithm, not the token.
-        rules.algorithms = key.family().algorithms().to_vec();
-        rules.set_required_spec_claims(&["exp", "iss", "aud"]);
-        rules.set_issuer(&[&keys.issuer]);
-        rules.set_audience(&self.audiences);
-        (rules.leeway, rules.validate_nbf) = (CLOCK_SKEW_SECONDS, true);
-        let decoded = jsonwebtoken::decode::<Json>(token, key, &rules);
-        let claims = decoded.map_err(|error| self.explain(error))?.claims;
+        let claims: Json =
+            keys.set.verify(token, &self.audiences).map_err(|error| self.explain(error))?;
 
         let who = self.naming.read(&claims)?;
         let seconds_left = claims["exp"].as_i64().unwrap_or_default() - Time::now().millis() / 1000;
@@ -133,7 +122,8 @@ impl Issuer {
         Ok(Some(who))
     }
 
-    fn explain(&self, error: jsonwebtoken::errors::Error) -> TokenError {
+    fn explain(&self, error: JwtError) -> TokenError {
+        let JwtError::Invalid(error) = error else { return TokenError::UnknownKey };
         match error.kind() {
             ErrorKind::InvalidAudience => TokenError::Audience(self.audiences[0].clone()),
             ErrorKind::ExpiredSignature => TokenError::Expired,
@@ -143,7 +133,7 @@ impl Issuer {
 
     /// Fetches the keys if they are old or lack `id`. An issuer that is down leaves the old ones.
     async fn keys_for(&self, id: Option<&str>) -> Option<Arc<Keys>> {
-        let known = self.keys.read().clone().filter(|keys| keys.find(id).is_some());
+        let known = self.keys.read().clone().filter(|keys| keys.set.find(id).is_some());
         let mut last_attempt = match known {
             Some(keys) if keys.fetched.elapsed() < TRUSTED_FOR => return Some(keys),
             Some(keys) => match self.last_attempt.try_lock() {
@@ -180,23 +170,8 @@ impl Authenticator for Issuer {
 }
 
 impl Keys {
-    /// Leaves out what is not a public signing key of a kind that we know.
-    fn read(published: PublishedKeys) -> Self {
-        let usable = |json: &Json| {
-            let jwk: Jwk = json.decode().ok()?;
-            let key = DecodingKey::from_jwk(&jwk).ok()?;
-            let signs = jwk.common.public_key_use != Some(PublicKeyUse::Encryption);
-            (signs && key.family() != AlgorithmFamily::Hmac).then_some((jwk.common.key_id, key))
-        };
-        let by_id = published.jwks["keys"].items().iter().filter_map(usable).collect();
-        Self { issuer: published.issuer, by_id, fetched: Instant::now() }
-    }
-
-    fn find(&self, id: Option<&str>) -> Option<&DecodingKey> {
-        match (&self.by_id[..], id) {
-            ([(_, only)], None) => Some(only),
-            (keys, _) => keys.iter().find(|(known, _)| known.as_deref() == id).map(|(_, key)| key),
-        }
+    fn read(PublishedKeys { issuer, jwks }: PublishedKeys) -> Self {
+        Self { set: KeySet::new(issuer, &serde_json::json!(jwks)), fetched: Instant::now() }
     }
 }
 

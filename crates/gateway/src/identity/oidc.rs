@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use custody_evidence::{Json, object};
-use custody_plumbing::http::{client, describe, read_response};
+use custody_plumbing::http::client;
+use custody_plumbing::oidc::{Provider, read_json};
 use custody_policy::settings::Identity;
 use url::Url;
 
@@ -14,8 +15,6 @@ use crate::Authenticator;
 
 /// Where a gateway describes itself to OAuth clients. They may add the path of its URL.
 pub const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
-
-const LARGEST_DOCUMENT: usize = 1 << 20;
 
 /// The document at [`METADATA_PATH`], if users can sign in.
 pub fn resource_metadata(settings: &Identity) -> Option<Json> {
@@ -68,16 +67,6 @@ struct Discovery {
     metadata_url: Option<String>,
 }
 
-impl Discovery {
-    async fn get(&self, url: &str) -> Result<Json, String> {
-        let response = self.client.get(url).send().await.and_then(|sent| sent.error_for_status());
-        let response = response.map_err(|error| describe(&error))?;
-        let body = read_response(response, LARGEST_DOCUMENT).await;
-        Json::parse(body.map_err(|error| format!("{url}: {error}"))?)
-            .map_err(|error| format!("{url}: {error}"))
-    }
-}
-
 #[async_trait]
 impl KeySource for Discovery {
     fn name(&self) -> Option<&str> {
@@ -92,15 +81,9 @@ impl KeySource for Discovery {
     }
 
     async fn fetch(&self) -> Result<PublishedKeys, String> {
-        let url = format!("{}/.well-known/openid-configuration", self.issuer.trim_end_matches('/'));
-        let document = self.get(&url).await?;
-        if document["issuer"] != *self.issuer {
-            let named = document["issuer"].to_compact();
-            return Err(format!(
-                "{url} names the issuer {named}; oidc.issuer must be exactly that"
-            ));
-        }
-        let keys = document["jwks_uri"].as_str().ok_or_else(|| format!("{url} has no jwks_uri"))?;
-        Ok(PublishedKeys { issuer: self.issuer.clone(), jwks: self.get(keys).await? })
+        let provider = Provider::discover(&self.client, &self.issuer).await;
+        let Provider { issuer, jwks_uri, .. } = provider.map_err(|error| error.to_string())?;
+        let jwks = read_json(self.client.get(jwks_uri)).await.map_err(|error| error.to_string())?;
+        Ok(PublishedKeys { issuer, jwks })
     }
 }
