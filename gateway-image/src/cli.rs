@@ -32,6 +32,8 @@ enum Command {
     Upkeep(commands::upkeep::Command),
     #[command(flatten)]
     Log(commands::log::Command),
+    /// Run the portal in which a log's tenants manage their keys, members and plan
+    Portal(Box<commands::portal::serve::Args>),
     #[command(flatten)]
     Verifier(commands::verifier::Command),
     /// Print a shell's completion script
@@ -51,6 +53,7 @@ impl Cli {
             Command::Review(command) => command.run().await,
             Command::Upkeep(command) => command.run().await,
             Command::Log(command) => command.run().await,
+            Command::Portal(args) => args.run().await,
             Command::Verifier(command) => command.run().await,
             Command::Completions(args) => args.run(),
         }

@@ -41,6 +41,8 @@ pub mod component {
     pub const LOG: &str = "log";
     /// A log's signer.
     pub const SIGNER: &str = "signer";
+    /// A log's portal.
+    pub const PORTAL: &str = "portal";
     /// A witness.
     pub const WITNESS: &str = "witness";
     /// A Secret with a private key.
@@ -74,6 +76,8 @@ pub mod port {
     pub const SIGNER: u16 = 8788;
     /// A witness's API.
     pub const WITNESS: u16 = 8789;
+    /// A log's portal.
+    pub const PORTAL: u16 = 8792;
     /// The bridge in front of a `container` upstream.
     pub const BRIDGE: u16 = 8793;
     /// `/healthz`, `/readyz` and `/metrics` of a gateway and of the operator.
@@ -168,6 +172,11 @@ pub fn log(log: &str) -> String {
 /// The Deployment and Service of a log's signer.
 pub fn signer(log: &str) -> String {
     format!("{log}-signer")
+}
+
+/// The Deployment and Service of a log's portal.
+pub fn portal(log: &str) -> String {
+    format!("{log}-portal")
 }
 
 /// A witness's StatefulSet and Service.

@@ -8,6 +8,7 @@ mod evidence;
 mod gateway;
 mod log;
 mod observability;
+mod portal;
 mod protocol;
 mod review;
 mod store;

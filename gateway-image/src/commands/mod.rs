@@ -6,6 +6,7 @@ pub mod consequential;
 pub mod evidence;
 pub mod gateway;
 pub mod log;
+pub mod portal;
 pub mod relay;
 pub mod review;
 pub mod upkeep;

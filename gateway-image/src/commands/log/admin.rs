@@ -6,9 +6,11 @@ use clap::Subcommand;
 use custody_evidence::published::DEFAULT_TENANT;
 use custody_log::registry::{Plan, TenantSettings, Transferred, usage_csv};
 use custody_log::{Location, Month, Registry};
+use custody_portal::{Accounts, copy_accounts};
 
 use super::flags::location;
 use crate::commands::evidence::printing::line;
+use crate::commands::portal::{sso, user};
 use crate::outcome::Outcome;
 
 /// A backup is a whole log, with this file at its root, so `custody log --file` can serve it.
@@ -34,6 +36,12 @@ enum Command {
     /// Mint, list and revoke a tenant's tokens
     #[command(subcommand)]
     Token(TokenCommand),
+    /// Set, show and remove a tenant's single sign-on in the portal
+    #[command(subcommand)]
+    Sso(sso::Command),
+    /// List, invite and remove the portal's users, and reset their second factor
+    #[command(subcommand)]
+    User(user::Command),
     /// List the changes that were made, newest first
     Audit {
         /// Only those to this tenant
@@ -136,6 +144,8 @@ impl Command {
         match self {
             Self::Tenant(command) => command.run(registry, actor).await?,
             Self::Token(command) => command.run(registry, actor).await?,
+            Self::Sso(command) => command.run(&Accounts::open(registry.clone()).await?, actor).await?,
+            Self::User(command) => command.run(&Accounts::open(registry.clone()).await?, actor).await?,
             Self::Audit { tenant, limit } => {
                 for entry in registry.audit(tenant.as_deref(), limit).await? {
                     let (at, who, what) = (entry.at, entry.actor, entry.action);
@@ -159,15 +169,15 @@ impl Command {
             }
             Self::Backup { to } => {
                 let backup = Registry::open(&Location::File(to.join(BACKUP_FILE))).await?;
-                report(&registry.copy_to(&backup).await?)?;
+                copy(registry, &backup).await?;
             }
             Self::Restore { from } => {
                 let backup = existing(&Location::File(from.join(BACKUP_FILE))).await?;
-                report(&backup.copy_to(registry).await?)?;
+                copy(&backup, registry).await?;
             }
             Self::Migrate { to_db_env } => {
                 let target = Registry::open(&location(None, Some(&to_db_env))?).await?;
-                report(&registry.copy_to(&target).await?)?;
+                copy(registry, &target).await?;
             }
         }
         Ok(())
@@ -240,6 +250,12 @@ async fn existing(location: &Location) -> Result<Registry> {
 fn actor() -> String {
     let user = env::var("USER").unwrap_or_else(|_| rustix::process::getuid().as_raw().to_string());
     format!("cli:{user}@{}", rustix::system::uname().nodename().to_string_lossy())
+}
+
+async fn copy(source: &Registry, target: &Registry) -> Result<()> {
+    let trees = source.copy_to(target).await?;
+    copy_accounts(source, target).await?;
+    report(&trees)
 }
 
 fn report(trees: &[Transferred]) -> Result<()> {

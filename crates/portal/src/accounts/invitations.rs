@@ -1,0 +1,140 @@
+//! Invitations. The portal sends no mail, so a secret code stands in for a verified address.
+
+use std::time::Duration;
+
+use custody_evidence::{Digest, Secret, Time};
+use custody_log::registry::sql::Statement;
+use custody_log::{Registry, sql};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{Accounts, Actor, User, chain};
+use crate::{Email, PortalError, Result, Role};
+
+const LIFETIME: Duration = Duration::from_hours(7 * 24);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all(serialize = "camelCase"))]
+pub struct Invitation {
+    #[serde(skip_serializing)]
+    pub tenant_id: String,
+    pub email: Email,
+    pub role: Role,
+    pub invited_by: String,
+    pub expires_at: Time,
+    #[serde(skip_serializing)]
+    code_hash: Digest,
+}
+
+impl Invitation {
+    pub(super) fn deletion(&self) -> Statement {
+        sql!("DELETE FROM custody_portal_invitations WHERE code_hash = $1", self.code_hash)
+    }
+}
+
+impl User {
+    /// The statement that deletes the invitations that this account made.
+    pub(super) fn withdraw_invitations(&self) -> Statement {
+        let delete =
+            "DELETE FROM custody_portal_invitations WHERE tenant_id = $1 AND invited_by = $2";
+        sql!(delete, self.tenant_id.as_deref(), self.actor())
+    }
+}
+
+impl Accounts {
+    /// The tenant's invitations that can still be accepted.
+    pub(crate) async fn invitations(&self, tenant: &str) -> Result<Vec<Invitation>> {
+        let select = "SELECT * FROM custody_portal_invitations
+                      WHERE tenant_id = $1 AND expires_at > $2 ORDER BY email";
+        Ok(self.db().rows(sql!(select, tenant, Time::now())).await?)
+    }
+
+    pub(super) async fn invitation(
+        &self,
+        tenant: &str,
+        email: &Email,
+    ) -> Result<Option<Invitation>> {
+        Ok(self.invitations(tenant).await?.into_iter().find(|open| open.email == *email))
+    }
+
+    pub(crate) async fn invitation_with(&self, code: &Secret) -> Result<Invitation> {
+        let select =
+            "SELECT * FROM custody_portal_invitations WHERE code_hash = $1 AND expires_at > $2";
+        self.db().row(sql!(select, code.hash(), Time::now())).await?.ok_or_else(no_invitation)
+    }
+
+    /// Invites somebody on behalf of the log's operator, and returns the path of their link.
+    pub async fn invite_as_operator(
+        &self,
+        actor: &str,
+        tenant: &str,
+        email: &Email,
+        role: Role,
+    ) -> Result<String> {
+        self.registry.existing_tenant(tenant).await?;
+        self.invite(&Actor { name: actor.to_owned(), tenant, role: Role::Owner }, email, role).await
+    }
+
+    /// Replaces any earlier invitation of this address, and returns the path of the link.
+    pub(crate) async fn invite(&self, by: &Actor<'_>, email: &Email, role: Role) -> Result<String> {
+        let code = Secret::generate();
+        self.amend(by.tenant, || async {
+            let earlier = self.invitation(by.tenant, email).await?;
+            by.role.require(earlier.map_or(role, |earlier| earlier.role.max(role)))?;
+            self.require_no_member(by.tenant, email).await?;
+            let upsert = "INSERT INTO custody_portal_invitations VALUES ($1, $2, $3, $4, $5, $6)
+                          ON CONFLICT (tenant_id, email) DO UPDATE
+                          SET role = $3, code_hash = $4, invited_by = $5, expires_at = $6";
+            let (email, expiry) = (email.as_str(), Time::now().plus(LIFETIME));
+            let upsert =
+                sql!(upsert, by.tenant, email, role.name(), code.hash(), &*by.name, expiry);
+            let detail = json!({ "email": email, "role": role });
+            Ok(chain((upsert, Registry::audited(&by.name, "invite.add", by.tenant, detail))))
+        })
+        .await?;
+        Ok(format!("/join?code={}", code.expose()))
+    }
+
+    /// Withdraws an invitation, and says whether there was one.
+    pub(crate) async fn uninvite(&self, by: &Actor<'_>, email: &Email) -> Result<bool> {
+        let Some(invitation) = self.invitation(by.tenant, email).await? else { return Ok(false) };
+        by.role.require(invitation.role)?;
+        let audit =
+            Registry::audited(&by.name, "invite.remove", by.tenant, json!({ "email": email }));
+        Ok(self.db().change(invitation.deletion(), audit).await? > 0)
+    }
+
+    /// Makes `user` a member of `tenant`, if `code` is that of the invitation to their address.
+    pub(crate) async fn accept(&self, user: &User, tenant: &str, code: &Secret) -> Result<Role> {
+        user.require_no_tenant()?;
+        self.registry.tenant(tenant).await?.ok_or_else(no_invitation)?;
+        let invitation = self.invitation(tenant, &user.email).await?.ok_or_else(no_invitation)?;
+        if invitation.code_hash != code.hash() {
+            let reason =
+                "your address is not verified; open the link that came with the invitation";
+            return Err(PortalError::Forbidden(reason.into()));
+        }
+        self.require_passwords_allowed(tenant).await?;
+        self.amend(tenant, || async {
+            let invitation = self.invitation_with(code).await?;
+            self.require_no_member(tenant, &user.email).await?;
+            let mut statements = chain(user.joining(tenant, invitation.role));
+            statements.push(invitation.deletion());
+            Ok(statements)
+        })
+        .await?;
+        Ok(invitation.role)
+    }
+
+    async fn require_no_member(&self, tenant: &str, email: &Email) -> Result<()> {
+        if self.members(tenant).await?.iter().any(|member| member.email == *email) {
+            return Err(PortalError::Conflict(format!("{email} is a member already")));
+        }
+        Ok(())
+    }
+}
+
+fn no_invitation() -> PortalError {
+    let reason = "there is no such invitation; it may be used, withdrawn or over 7 days old";
+    PortalError::NotFound(reason.into())
+}

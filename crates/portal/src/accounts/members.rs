@@ -1,0 +1,61 @@
+//! A tenant's members. Nobody grants, changes or removes a role above their own, and an owner remains.
+
+use custody_log::{Registry, sql};
+use serde_json::json;
+
+use super::{Accounts, User, chain};
+use crate::{PortalError, Result, Role};
+
+/// Somebody who changes a tenant's members.
+pub struct Actor<'a> {
+    /// Their name in the audit trail.
+    pub name: String,
+    pub tenant: &'a str,
+    pub role: Role,
+}
+
+impl Accounts {
+    pub(crate) async fn members(&self, tenant: &str) -> Result<Vec<User>> {
+        let select = "SELECT * FROM custody_portal_users WHERE tenant_id = $1 ORDER BY email";
+        Ok(self.db().rows(sql!(select, tenant)).await?)
+    }
+
+    pub(crate) async fn set_role(&self, by: &Actor<'_>, id: &str, role: Role) -> Result<()> {
+        self.amend(by.tenant, || async {
+            let member = self.changeable(by, id, Some(role)).await?;
+            if member.role == Some(role) {
+                return Ok(Vec::new());
+            }
+            let update = "UPDATE custody_portal_users SET role = $2 WHERE id = $1";
+            let mut statements = vec![sql!(update, id, role.name())];
+            // Their invitations would otherwise be a way back to the role that they lose.
+            statements.extend((member.role > Some(role)).then(|| member.withdraw_invitations()));
+            let detail = json!({ "email": member.email, "from": member.role, "role": role });
+            statements.extend(Registry::audited(&by.name, "member.role", by.tenant, detail));
+            Ok(statements)
+        })
+        .await
+    }
+
+    /// Deletes a member's account, so that they can be invited anew, here or elsewhere.
+    pub(crate) async fn remove_member(&self, by: &Actor<'_>, id: &str) -> Result<()> {
+        let decide =
+            || async { Ok(chain(self.changeable(by, id, None).await?.deletion(&by.name))) };
+        self.amend(by.tenant, decide).await
+    }
+
+    /// The member `id`, if `by` may leave them with the role `after`.
+    async fn changeable(&self, by: &Actor<'_>, id: &str, after: Option<Role>) -> Result<User> {
+        let members = self.members(by.tenant).await?;
+        let owners = members.iter().filter(|member| member.role == Some(Role::Owner)).count();
+        let member = members.into_iter().find(|member| member.id == id);
+        let member =
+            member.ok_or_else(|| PortalError::NotFound("there is no such member".into()))?;
+        member.role.max(after).into_iter().try_for_each(|highest| by.role.require(highest))?;
+        if member.role == Some(Role::Owner) && after != member.role && owners == 1 {
+            let reason = "a tenant needs an owner; make somebody else one first";
+            return Err(PortalError::Conflict(reason.into()));
+        }
+        Ok(member)
+    }
+}

@@ -1,0 +1,125 @@
+//! The second factor: time-based codes, and recovery codes. Each works once.
+
+use custody_evidence::{Digest, Secret, Time};
+use custody_log::registry::sql::Statement;
+use custody_log::sql;
+use totp_rs::{Builder, Totp};
+
+use super::{Accounts, Session, User};
+use crate::{PortalError, Result};
+
+const RECOVERY_CODES: usize = 10;
+
+impl User {
+    pub(super) fn forget_recovery_codes(&self) -> Statement {
+        sql!("DELETE FROM custody_portal_recovery_codes WHERE user_id = $1", &*self.id)
+    }
+
+    /// Six digits every 30 seconds, of which the one before and the one after also count.
+    fn totp(&self, secret: totp_rs::Secret) -> Result<Totp> {
+        let named =
+            Builder::new().with_issuer(Some("Custody")).with_account_name(self.email.as_str());
+        named.with_secret(secret).with_skew(1).build().map_err(PortalError::internal)
+    }
+
+    /// The time step that `code` is right for, if it is right now.
+    fn step_of(&self, code: &str) -> Result<Option<u64>> {
+        let Some(secret) = &self.totp_secret else { return Ok(None) };
+        let secret = totp_rs::Secret::try_from_base32(secret.expose());
+        Ok(self.totp(secret.map_err(PortalError::internal)?)?.check_current(&bare(code)))
+    }
+
+    /// New recovery codes, and the statements that put them in place of the old ones.
+    fn recovery_codes(&self) -> (Vec<String>, Vec<Statement>) {
+        // 80 bits are beyond guessing, so a fast hash is enough to store them.
+        let group = || format!("{:05x}", rand::random::<u32>() >> 12);
+        let code = |_| [group(), group(), group(), group()].join("-");
+        let codes: Vec<_> = (0..RECOVERY_CODES).map(code).collect();
+        let insert = "INSERT INTO custody_portal_recovery_codes VALUES ($1, $2)";
+        let inserts = codes.iter().map(|code| sql!(insert, &*self.id, Digest::of(bare(code))));
+        let statements = [self.forget_recovery_codes()].into_iter().chain(inserts).collect();
+        (codes, statements)
+    }
+}
+
+/// A code without the spaces, hyphens and capitals with which it may be typed.
+fn bare(code: &str) -> String {
+    code.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect()
+}
+
+impl Accounts {
+    /// Gives the account a secret, which counts once [`Self::enable_mfa`] has seen a code of it.
+    pub(crate) async fn set_up_mfa(&self, user: &User) -> Result<Totp> {
+        let totp = user.totp(totp_rs::Secret::new_stack(rand::random()))?;
+        let update =
+            "UPDATE custody_portal_users SET totp_secret = $2 WHERE id = $1 AND totp_since IS NULL";
+        match self.db().execute(sql!(update, &*user.id, totp.secret().to_base32())).await? {
+            0 => Err(PortalError::Conflict("two-step sign-in is on already".into())),
+            _ => Ok(totp),
+        }
+    }
+
+    /// Turns the second factor on, ends the account's other sessions and returns its recovery codes.
+    pub(crate) async fn enable_mfa(&self, session: &Session, code: &str) -> Result<Vec<String>> {
+        let user = &session.user;
+        let not_begun = || PortalError::Conflict("no set-up is under way; start again".into());
+        let secret = user.totp_secret.as_ref().filter(|_| !user.has_mfa()).ok_or_else(not_begun)?;
+        let wrong = || PortalError::invalid("that code is wrong; check your device's clock");
+        let step = user.step_of(code)?.ok_or_else(wrong)?;
+        let update = "UPDATE custody_portal_users SET totp_since = $3, totp_step = $4
+                      WHERE id = $1 AND totp_secret = $2 AND totp_since IS NULL";
+        let update = sql!(update, &*user.id, Secret::expose(secret), Time::now(), step);
+        let (codes, mut then) = user.recovery_codes();
+        then.push(user.end_sessions(Some(session)));
+        then.extend(user.audited(&user.actor(), "mfa.enable"));
+        (self.db().change(update, then).await? > 0).then_some(codes).ok_or_else(not_begun)
+    }
+
+    /// Uses up a time-based code or a recovery code, and says whether it was good.
+    pub(crate) async fn spend_code(&self, user: &User, code: &str) -> Result<bool> {
+        let timed = "UPDATE custody_portal_users SET totp_step = $2
+                     WHERE id = $1 AND totp_step < $2 AND totp_since IS NOT NULL";
+        let saved =
+            "DELETE FROM custody_portal_recovery_codes WHERE user_id = $1 AND code_hash = $2";
+        let (spend, audit) = match user.step_of(code)? {
+            Some(step) => (sql!(timed, &*user.id, step), Vec::new()),
+            None => (
+                sql!(saved, &*user.id, Digest::of(bare(code))),
+                user.audited(&user.actor(), "mfa.recover"),
+            ),
+        };
+        Ok(self.db().change(spend, audit).await? > 0)
+    }
+
+    pub(crate) async fn renew_recovery_codes(&self, user: &User) -> Result<Vec<String>> {
+        // It changes nothing, but locks the account, so that two renewals do not leave two sets.
+        let lock = "UPDATE custody_portal_users SET totp_step = totp_step WHERE id = $1";
+        let (codes, mut then) = user.recovery_codes();
+        then.extend(user.audited(&user.actor(), "mfa.renew"));
+        self.db().change(sql!(lock, &*user.id), then).await?;
+        Ok(codes)
+    }
+
+    pub(crate) async fn disable_mfa(&self, session: &Session) -> Result<()> {
+        let user = &session.user;
+        self.clear_mfa(user, Some(session), user.audited(&user.actor(), "mfa.disable")).await
+    }
+
+    /// Turns the second factor off for somebody who has lost it, and signs them out everywhere.
+    pub async fn reset_mfa(&self, actor: &str, user: &User) -> Result<()> {
+        self.clear_mfa(user, None, user.audited(actor, "mfa.reset")).await
+    }
+
+    async fn clear_mfa(
+        &self,
+        user: &User,
+        kept: Option<&Session>,
+        mut audit: Vec<Statement>,
+    ) -> Result<()> {
+        let update = "UPDATE custody_portal_users
+                      SET totp_secret = NULL, totp_since = NULL, totp_step = 0 WHERE id = $1";
+        audit.extend([user.forget_recovery_codes(), user.end_sessions(kept)]);
+        self.db().change(sql!(update, &*user.id), audit).await?;
+        Ok(())
+    }
+}

@@ -1,0 +1,86 @@
+//! Who is signed in. A cookie names a row here, so a session can be ended before it expires.
+
+use std::time::Duration;
+
+use custody_evidence::{Digest, Secret, Time};
+use custody_log::registry::sql::Statement;
+use custody_log::sql;
+use serde::Deserialize;
+
+use super::{Accounts, User};
+use crate::{PortalError, Result};
+
+/// How somebody showed who they are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Method {
+    Password,
+    Sso,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Session {
+    id_hash: Digest,
+    pub method: Method,
+    #[serde(flatten)]
+    pub user: User,
+}
+
+impl User {
+    /// The statement that ends this account's sessions.
+    pub(super) fn end_sessions(&self, except: Option<&Session>) -> Statement {
+        let kept = except.map(|session| session.id_hash.to_string()).unwrap_or_default();
+        let delete = "DELETE FROM custody_portal_sessions WHERE user_id = $1 AND id_hash <> $2";
+        sql!(delete, &*self.id, kept)
+    }
+}
+
+impl Accounts {
+    /// Starts a session and returns its id.
+    pub(crate) async fn start_session(
+        &self,
+        user: &User,
+        method: Method,
+        lifetime: Duration,
+    ) -> Result<Secret> {
+        let method = match method {
+            Method::Sso => "sso",
+            Method::Password => {
+                if let Some(tenant) = &user.tenant_id {
+                    self.require_passwords_allowed(tenant).await?;
+                }
+                "password"
+            }
+        };
+        let (id, now) = (Secret::generate(), Time::now());
+        let insert = "INSERT INTO custody_portal_sessions VALUES ($1, $2, $3, $4)";
+        let insert = sql!(insert, id.hash(), &*user.id, method, now.plus(lifetime));
+        let sweep = sql!("DELETE FROM custody_portal_sessions WHERE expires_at < $1", now);
+        self.db().change(insert, vec![sweep]).await?;
+        Ok(id)
+    }
+
+    /// The session of this id, with its account as it is now.
+    pub(crate) async fn session(&self, id: &Secret) -> Result<Option<Session>> {
+        let select = "SELECT u.*, s.id_hash, s.method FROM custody_portal_sessions s
+                      JOIN custody_portal_users u ON u.id = s.user_id
+                      LEFT JOIN custody_portal_sso o ON o.tenant_id = u.tenant_id
+                      WHERE s.id_hash = $1 AND s.expires_at > $2
+                      AND (s.method = 'sso' OR COALESCE(o.enforced, 0) = 0)";
+        Ok(self.db().row(sql!(select, id.hash(), Time::now())).await?)
+    }
+
+    pub(crate) async fn end_session(&self, session: &Session) -> Result<()> {
+        let delete = "DELETE FROM custody_portal_sessions WHERE id_hash = $1";
+        self.db().execute(sql!(delete, session.id_hash)).await?;
+        Ok(())
+    }
+
+    pub(super) async fn require_passwords_allowed(&self, tenant: &str) -> Result<()> {
+        if self.sso(tenant).await?.is_some_and(|sso| sso.enforced) {
+            let reason = "this tenant requires single sign-on; sign in that way";
+            return Err(PortalError::Forbidden(reason.into()));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,227 @@
+//! A tenant's identity provider, and which account an identity from it signs in to.
+//!
+//! A provider is believed about its own tenant alone: no query here looks at another's accounts.
+
+use custody_evidence::{Secret, Time};
+use custody_log::registry::sql::Statement;
+use custody_log::{Registry, sql};
+use serde::Deserialize;
+use serde_json::json;
+use uuid::Uuid;
+
+use super::{Accounts, User, chain};
+use crate::{Email, PortalError, Result, Role, oidc};
+
+/// A tenant's single sign-on.
+#[derive(Clone, Debug)]
+pub struct Sso {
+    /// The OpenID Connect issuer, exactly as its tokens spell it.
+    pub issuer: String,
+    /// The portal's client id there.
+    pub client_id: String,
+    /// Its client secret.
+    pub client_secret: Secret,
+    /// The email domains that may sign in. Each belongs to one tenant.
+    pub domains: Vec<String>,
+    /// The role of somebody who signs in for the first time, uninvited.
+    pub default_role: Role,
+    /// Whether passwords are refused.
+    pub enforced: bool,
+}
+
+/// What a provider says of somebody.
+#[derive(Clone, Debug)]
+pub struct Identity {
+    pub subject: String,
+    pub email: Email,
+    /// `None` if the provider does not say.
+    pub email_verified: Option<bool>,
+    pub name: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Row {
+    tenant_id: String,
+    issuer: String,
+    client_id: String,
+    client_secret: Secret,
+    default_role: Role,
+    enforced: u8,
+    domain: String,
+}
+
+const SELECT: &str =
+    "SELECT * FROM custody_portal_sso JOIN custody_portal_domains USING (tenant_id)";
+
+impl Accounts {
+    /// The tenant's single sign-on, if it has any.
+    pub async fn sso(&self, tenant: &str) -> Result<Option<Sso>> {
+        if self.registry.tenant(tenant).await?.is_none() {
+            return Ok(None);
+        }
+        let select = sql!(format!("{SELECT} WHERE tenant_id = $1 ORDER BY domain"), tenant);
+        let rows: Vec<Row> = self.db().rows(select).await?;
+        let domains = rows.iter().map(|row| row.domain.clone()).collect();
+        Ok(rows.into_iter().next().map(|row| Sso {
+            issuer: row.issuer,
+            client_id: row.client_id,
+            client_secret: row.client_secret,
+            domains,
+            default_role: row.default_role,
+            enforced: row.enforced != 0,
+        }))
+    }
+
+    /// The tenant whose provider answers for addresses at `domain`.
+    pub(crate) async fn tenant_of_domain(&self, domain: &str) -> Result<Option<String>> {
+        let select = sql!(format!("{SELECT} WHERE domain = $1"), domain);
+        Ok(self.db().row(select).await?.map(|row: Row| row.tenant_id))
+    }
+
+    /// Sets or replaces the tenant's single sign-on. A new issuer ends the old one's sessions.
+    pub async fn set_sso(&self, actor: &str, tenant: &str, sso: &Sso) -> Result<()> {
+        self.registry.existing_tenant(tenant).await?;
+        oidc::secure_url(&sso.issuer).map_err(PortalError::Invalid)?;
+        let domains = self.free_domains(tenant, &sso.domains).await?;
+        let Sso { issuer, client_id, default_role, enforced, .. } = sso;
+        let mut statements = forget_provider(tenant, issuer);
+        let insert = "INSERT INTO custody_portal_sso VALUES ($1, $2, $3, $4, $5, $6)";
+        let (secret, role) = (sso.client_secret.expose(), default_role.name());
+        statements.push(sql!(
+            insert,
+            tenant,
+            &**issuer,
+            &**client_id,
+            secret,
+            role,
+            u64::from(*enforced)
+        ));
+        let insert = "INSERT INTO custody_portal_domains VALUES ($1, $2)";
+        statements.extend(domains.iter().map(|domain| sql!(insert, &**domain, tenant)));
+        let detail = json!({ "issuer": issuer, "domains": domains, "defaultRole": role, "enforced": enforced });
+        statements.extend(Registry::audited(actor, "sso.set", tenant, detail));
+        self.amend(tenant, || async { Ok(statements.clone()) }).await
+    }
+
+    /// Takes single sign-on away, with the sessions that came by it. The members stay.
+    pub async fn remove_sso(&self, actor: &str, tenant: &str) -> Result<()> {
+        self.existing_sso(tenant).await?;
+        let mut statements = forget_provider(tenant, "");
+        statements.extend(Registry::audited(actor, "sso.remove", tenant, json!({})));
+        self.amend(tenant, || async { Ok(statements.clone()) }).await
+    }
+
+    /// Like [`Self::sso`], where having none is an error.
+    pub async fn existing_sso(&self, tenant: &str) -> Result<Sso> {
+        let none = || PortalError::NotFound("that tenant has no single sign-on".into());
+        self.sso(tenant).await?.ok_or_else(none)
+    }
+
+    /// The domains in the spelling of [`Email`], if no other tenant has one of them.
+    async fn free_domains(&self, tenant: &str, wanted: &[String]) -> Result<Vec<String>> {
+        let mut domains = Vec::new();
+        for text in wanted {
+            let malformed =
+                |_| PortalError::Invalid(format!("{text:?} is not a domain such as example.com"));
+            let address: Email = format!("a@{}", text.trim()).parse().map_err(malformed)?;
+            let domain = address.domain().to_owned();
+            if let Some(other) = self.tenant_of_domain(&domain).await?.filter(|it| it != tenant) {
+                return Err(PortalError::Conflict(format!("{domain} belongs to tenant {other}")));
+            }
+            domains.push(domain);
+        }
+        domains.sort();
+        domains.dedup();
+        let none = || PortalError::invalid("single sign-on needs at least one email domain");
+        (!domains.is_empty()).then_some(domains).ok_or_else(none)
+    }
+
+    /// The tenant's member who has this identity, who is linked or made if there is none.
+    /// `present` is the account that the browser is signed in to already.
+    pub(crate) async fn admit(
+        &self,
+        tenant: &str,
+        sso: &Sso,
+        identity: &Identity,
+        present: Option<&User>,
+    ) -> Result<User> {
+        let refuse = |reason| PortalError::Forbidden(format!("{} {reason}", identity.email));
+        if !sso.domains.iter().any(|domain| domain == identity.email.domain()) {
+            return Err(refuse("is not at one of this tenant's domains"));
+        }
+        if identity.email_verified == Some(false) {
+            return Err(refuse("is not verified; verify it with your identity provider"));
+        }
+        let is_bound = |member: &User| member.issuer.as_ref() == Some(&sso.issuer);
+        let is_it =
+            |member: &User| is_bound(member) && member.subject.as_ref() == Some(&identity.subject);
+        self.amend(tenant, || async {
+            let members = self.members(tenant).await?;
+            if members.iter().any(is_it) {
+                return Ok(Vec::new());
+            }
+            let Some(member) = members.iter().find(|member| member.email == identity.email) else {
+                return self.enrolment(tenant, sso, identity).await;
+            };
+            if is_bound(member) {
+                return Err(refuse(
+                    "belongs to another identity here; an admin can remove that member",
+                ));
+            }
+            member.linking(sso, identity, present.is_some_and(|present| present.id == member.id))
+        })
+        .await?;
+        let member = self.members(tenant).await?.into_iter().find(is_it);
+        member.ok_or_else(|| PortalError::Conflict("your account has just been removed".into()))
+    }
+
+    /// The statements that make an account for an identity that is new to the tenant.
+    async fn enrolment(&self, tenant: &str, sso: &Sso, who: &Identity) -> Result<Vec<Statement>> {
+        let invitation = self.invitation(tenant, &who.email).await?;
+        let invitation = invitation.filter(|_| who.email_verified == Some(true));
+        let role = invitation.as_ref().map_or(sso.default_role, |invitation| invitation.role);
+        let (id, email) = (Uuid::new_v4().to_string(), who.email.as_str());
+        let insert = "INSERT INTO custody_portal_users
+                      (id, email, name, tenant_id, role, issuer, subject, created_at)
+                      VALUES ($1, $2, $3, $4, $5, $6, $7, $8)";
+        let (name, issuer, now) = (who.name.as_deref().unwrap_or(email), &*sso.issuer, Time::now());
+        let insert = sql!(insert, id, email, name, tenant, role.name(), issuer, &*who.subject, now);
+        let detail = json!({ "email": email, "role": role, "issuer": issuer });
+        let mut then = Registry::audited(&format!("portal:{email}"), "member.join", tenant, detail);
+        then.extend(invitation.map(|invitation| invitation.deletion()));
+        Ok(chain((insert, then)))
+    }
+}
+
+impl User {
+    /// The statements that bind this account to `who`, who has its address. `is_present` says that
+    /// they have also signed in to it.
+    fn linking(&self, sso: &Sso, who: &Identity, is_present: bool) -> Result<Vec<Statement>> {
+        let link = "UPDATE custody_portal_users SET issuer = $2, subject = $3 WHERE id = $1";
+        let link = sql!(link, &*self.id, &*sso.issuer, &*who.subject);
+        let mut then = self.audited(&self.actor(), "sso.link");
+        if !is_present {
+            if who.email_verified != Some(true) {
+                let reason =
+                    "your address has an account; sign in to it, and link it under Account";
+                return Err(PortalError::Forbidden(reason.into()));
+            }
+            // Whoever invited this address could have chosen the password, and would then share
+            // every role that its real holder is given.
+            let forget = "UPDATE custody_portal_users SET password = NULL WHERE id = $1";
+            then.extend([sql!(forget, &*self.id), self.end_sessions(None)]);
+        }
+        Ok(chain((link, then)))
+    }
+}
+
+/// The statements that delete the settings, and end the sessions of every issuer but `kept`.
+fn forget_provider(tenant: &str, kept: &str) -> Vec<Statement> {
+    let end_sessions = "DELETE FROM custody_portal_sessions WHERE method = 'sso' AND user_id IN (
+                        SELECT id FROM custody_portal_users WHERE tenant_id = $1 AND issuer <> $2)";
+    vec![
+        sql!(end_sessions, tenant, kept),
+        sql!("DELETE FROM custody_portal_sso WHERE tenant_id = $1", tenant),
+        sql!("DELETE FROM custody_portal_domains WHERE tenant_id = $1", tenant),
+    ]
+}

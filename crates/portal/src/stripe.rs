@@ -1,0 +1,135 @@
+//! Stripe: the two pages that we send an owner to, and the events that come back.
+
+use custody_evidence::upstream::{UpstreamError, verify_stripe};
+use custody_evidence::{Secret, Time};
+use custody_plumbing::http::describe;
+use reqwest::Client;
+use serde::Deserialize;
+use serde_json::Value;
+use url::Url;
+
+use crate::accounts::{Standing, Subscription};
+use crate::{Email, PortalError, Result};
+
+/// The key in a subscription's metadata that names its tenant. A payer can choose a session's
+/// `client_reference_id` through a payment link, but only we can set this.
+const TENANT_KEY: &str = "custody_tenant";
+
+/// A Stripe account that sells the team plan.
+#[derive(Clone, Debug)]
+pub struct Stripe {
+    /// The address of Stripe's API.
+    pub url: Url,
+    /// A secret or restricted API key.
+    pub key: Secret,
+    /// The signing secret of the webhook endpoint.
+    pub webhook_secret: Secret,
+    /// The id of the team plan's recurring price.
+    pub team_price: String,
+}
+
+/// Who is to pay.
+pub enum Payer<'a> {
+    Customer(&'a str),
+    New(&'a Email),
+}
+
+#[derive(Deserialize)]
+pub struct Event {
+    pub id: String,
+    #[serde(rename = "type")]
+    kind: String,
+    created: i64,
+    data: Value,
+}
+
+impl Stripe {
+    /// The address of a Checkout page for the team plan.
+    pub(crate) async fn checkout(
+        &self,
+        client: &Client,
+        tenant: &str,
+        payer: Payer<'_>,
+        back: &Url,
+    ) -> Result<String> {
+        let payer = match payer {
+            Payer::Customer(id) => ("customer", id),
+            Payer::New(email) => ("customer_email", email.as_str()),
+        };
+        let form = [
+            ("mode", "subscription"),
+            ("line_items[0][price]", &self.team_price),
+            ("line_items[0][quantity]", "1"),
+            ("client_reference_id", tenant),
+            (&format!("metadata[{TENANT_KEY}]"), tenant),
+            (&format!("subscription_data[metadata][{TENANT_KEY}]"), tenant),
+            ("success_url", back.as_str()),
+            ("cancel_url", back.as_str()),
+            payer,
+        ];
+        self.session(client, "v1/checkout/sessions", &form).await
+    }
+
+    /// The address of the page on which a customer changes their card or cancels.
+    pub(crate) async fn customer_portal(
+        &self,
+        client: &Client,
+        customer: &str,
+        back: &Url,
+    ) -> Result<String> {
+        let form = [("customer", customer), ("return_url", back.as_str())];
+        self.session(client, "v1/billing_portal/sessions", &form).await
+    }
+
+    async fn session(&self, client: &Client, path: &str, form: &[(&str, &str)]) -> Result<String> {
+        let failed = |cause| PortalError::Remote("Stripe", cause);
+        let url = self.url.join(path).map_err(PortalError::internal)?;
+        let request = client.post(url).bearer_auth(self.key.expose()).form(form);
+        let answer = async { request.send().await?.json::<Value>().await };
+        let answer = answer.await.map_err(|error| failed(describe(&error)))?;
+        let url = answer["url"].as_str().map(str::to_owned);
+        url.ok_or_else(|| failed(answer["error"]["message"].to_string()))
+    }
+
+    /// The event in a delivery, if Stripe signed it within the last five minutes.
+    pub(crate) fn event(&self, body: &str, signature: &str) -> Result<Event> {
+        verify_stripe(&self.webhook_secret, body, signature, Time::now()).map_err(|error| {
+            PortalError::invalid(match error {
+                UpstreamError::Stale => "the Stripe-Signature is over five minutes old",
+                _ => "the Stripe-Signature does not match the body and the webhook secret",
+            })
+        })?;
+        serde_json::from_str(body)
+            .map_err(|error| PortalError::Invalid(format!("bad event: {error}")))
+    }
+}
+
+impl Event {
+    /// What it says of a subscription that was bought here, if anything.
+    pub fn subscription(&self) -> Option<Subscription> {
+        let object = &self.data["object"];
+        let (id, standing) = match &*self.kind {
+            "checkout.session.completed" if object["payment_status"] == "paid" => {
+                (&object["subscription"], Standing::Paid)
+            }
+            "customer.subscription.deleted" => (&object["id"], Standing::Ended),
+            kind if kind.starts_with("customer.subscription.") => {
+                let standing = match object["status"].as_str()? {
+                    // While a payment is past due Stripe is still retrying it.
+                    "active" | "trialing" | "past_due" => Standing::Paid,
+                    "canceled" | "incomplete_expired" => Standing::Ended,
+                    _ => Standing::Unpaid,
+                };
+                (&object["id"], standing)
+            }
+            _ => return None,
+        };
+        Some(Subscription {
+            id: id.as_str()?.to_owned(),
+            tenant_id: object["metadata"][TENANT_KEY].as_str()?.to_owned(),
+            customer: object["customer"].as_str()?.to_owned(),
+            standing,
+            as_of: self.created,
+        })
+    }
+}

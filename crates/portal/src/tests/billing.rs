@@ -1,0 +1,115 @@
+use custody_evidence::Time;
+use custody_log::registry::Plan;
+use hmac::{Hmac, KeyInit, Mac};
+
+use super::*;
+
+fn event(created: u64, tenant: &str, subscription: &str, status: &str) -> Value {
+    let kind = if status == "canceled" { "deleted" } else { "updated" };
+    json!({
+        "id": format!("evt_{created}_{status}"), "type": format!("customer.subscription.{kind}"),
+        "created": created,
+        "data": {"object": {
+            "id": subscription, "customer": "cus_1", "status": status,
+            "metadata": {"custody_tenant": tenant},
+        }},
+    })
+}
+
+impl World {
+    async fn deliver_signed(&self, event: &Value, secret: &str, age: i64) -> Reply {
+        let time = Time::now().millis() / 1000 - age;
+        let mac = Hmac::<sha2::Sha256>::new_from_slice(secret.as_bytes()).unwrap();
+        let mac =
+            const_hex::encode(mac.chain_update(format!("{time}.{event}")).finalize().into_bytes());
+        let request = Request::post("/stripe/webhook")
+            .header(CONTENT_TYPE, "application/json; charset=utf-8")
+            .header("stripe-signature", format!("t={time},v1={mac}"));
+        self.visitor().send(request, event.to_string()).await
+    }
+
+    async fn deliver(&self, event: &Value) {
+        assert_eq!(
+            self.deliver_signed(event, WEBHOOK_SECRET, 0).await.ok(),
+            json!({"received": true})
+        );
+    }
+
+    async fn plan(&self, tenant: &str) -> Plan {
+        self.accounts.registry().existing_tenant(tenant).await.unwrap().plan
+    }
+}
+
+#[tokio::test]
+async fn only_a_fresh_signed_event_of_ours_moves_the_plan() {
+    let world = World::with_stripe().await;
+    let mut owner = world.owner("acme").await;
+    let (paid, before) = (event(100, "acme", "sub_1", "active"), world.dump().await);
+    assert_eq!(world.deliver_signed(&paid, "whsec_other", 0).await.status, 400);
+    assert_eq!(world.deliver_signed(&paid, WEBHOOK_SECRET, 600).await.status, 400);
+    assert_eq!(owner.post("/stripe/webhook", paid.clone()).await.status, 400);
+    world.deliver(&event(100, "nobody", "sub_0", "active")).await;
+    let by_payment_link = json!({
+        "id": "evt_0", "type": "checkout.session.completed", "created": 100,
+        "data": {"object": {
+            "client_reference_id": "acme", "payment_status": "paid", "subscription": "sub_0",
+            "customer": "cus_0", "metadata": {},
+        }},
+    });
+    world.deliver(&by_payment_link).await;
+    assert_eq!(owner.post("/api/billing-portal", json!({})).await.status, 409);
+    assert_eq!(world.dump().await, before);
+
+    world.deliver(&paid).await;
+    let overview = owner.get("/api/overview").await.ok();
+    assert_eq!((&overview["plan"], &overview["quota"]), (&json!("team"), &json!(1_000_000)));
+    assert_eq!(overview["audit"][0]["actor"], "stripe:evt_100_active");
+    assert_eq!(owner.post("/api/checkout", json!({})).await.status, 409);
+}
+
+#[tokio::test]
+async fn replayed_and_older_events_change_nothing() {
+    let world = World::with_stripe().await;
+    world.owner("acme").await;
+    let mut past = Vec::new();
+    for (created, status, plan) in [
+        (100, "incomplete", Plan::Free),
+        (100, "active", Plan::Team),
+        (200, "past_due", Plan::Team),
+        (300, "unpaid", Plan::Free),
+        (400, "active", Plan::Team),
+        (400, "canceled", Plan::Free),
+    ] {
+        past.push(event(created, "acme", "sub_1", status));
+        world.deliver(past.last().unwrap()).await;
+        assert_eq!(world.plan("acme").await, plan, "{created} {status}");
+        let settled = world.dump().await;
+        for old in past.iter().chain([&event(created - 1, "acme", "sub_1", "trialing")]) {
+            world.deliver(old).await;
+        }
+        assert_eq!(world.dump().await, settled, "{created} {status}");
+    }
+}
+
+#[tokio::test]
+async fn events_that_arrive_together_end_as_they_would_in_order() {
+    let world = World::with_stripe().await;
+    world.owner("acme").await;
+    let [ended, bought, begun] =
+        [("sub_1", "canceled"), ("sub_2", "active"), ("sub_2", "incomplete")]
+            .map(|(subscription, status)| event(200, "acme", subscription, status));
+    world.deliver(&event(100, "acme", "sub_1", "active")).await;
+    tokio::join!(world.deliver(&bought), world.deliver(&begun), world.deliver(&ended));
+    assert_eq!(world.plan("acme").await, Plan::Team);
+}
+
+#[tokio::test]
+async fn a_plan_that_the_operator_gave_is_left_alone() {
+    let world = World::with_stripe().await;
+    world.owner("acme").await;
+    world.accounts.registry().set_plan("test", "acme", Plan::Enterprise).await.unwrap();
+    for (created, status) in [(100, "active"), (200, "canceled")] {
+        world.deliver(&event(created, "acme", "sub_1", status)).await;
+        assert_eq!(world.plan("acme").await, Plan::Enterprise);
+    }
+}

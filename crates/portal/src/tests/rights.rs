@@ -1,0 +1,246 @@
+//! Every route against every kind of caller, and against another tenant.
+
+use std::collections::BTreeSet;
+
+use super::*;
+use crate::Role::{Admin, Owner, Readonly, Reviewer};
+use crate::accounts::{Identity, Standing, Subscription};
+use crate::web::routes;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Rank {
+    Stranger,
+    WithoutTenant,
+    Member(Role),
+}
+use Rank::{Member, Stranger, WithoutTenant};
+
+/// The least that a caller must be. It is written apart from the routes, so that a slip there shows.
+const RIGHTS: &[(&str, Rank)] = &[
+    ("GET /health", Stranger),
+    ("GET /login", Stranger),
+    ("GET /register", Stranger),
+    ("GET /join", Stranger),
+    ("GET /auth/sso", Stranger),
+    ("GET /auth/sso/{tenant}", Stranger),
+    ("GET /auth/sso/{tenant}/callback", Stranger),
+    ("GET /assets/style.css", Stranger),
+    ("GET /assets/portal.css", Stranger),
+    ("GET /assets/portal.js", Stranger),
+    ("POST /auth/sso/{tenant}/callback", Stranger),
+    ("POST /api/register", Stranger),
+    ("POST /api/login", Stranger),
+    ("POST /api/login/mfa", Stranger),
+    ("POST /api/login/sso", Stranger),
+    ("POST /stripe/webhook", Stranger),
+    ("GET /account", WithoutTenant),
+    ("GET /api/me", WithoutTenant),
+    ("POST /api/onboard", WithoutTenant),
+    ("POST /api/password", WithoutTenant),
+    ("POST /api/mfa/setup", WithoutTenant),
+    ("POST /api/mfa/enable", WithoutTenant),
+    ("POST /api/mfa/disable", WithoutTenant),
+    ("POST /api/mfa/recovery", WithoutTenant),
+    ("POST /api/invites/accept", WithoutTenant),
+    ("GET /", Member(Readonly)),
+    ("GET /keys", Member(Readonly)),
+    ("GET /members", Member(Readonly)),
+    ("GET /policies", Member(Readonly)),
+    ("GET /activity", Member(Readonly)),
+    ("GET /api/overview", Member(Readonly)),
+    ("GET /api/audit", Member(Readonly)),
+    ("GET /api/keys", Member(Readonly)),
+    ("GET /api/members", Member(Readonly)),
+    ("GET /api/policies", Member(Readonly)),
+    ("GET /api/policies/{id}", Member(Readonly)),
+    ("POST /api/policies", Member(Reviewer)),
+    ("POST /api/policies/{id}/remove", Member(Reviewer)),
+    ("POST /api/keys", Member(Admin)),
+    ("POST /api/keys/{prefix}/revoke", Member(Admin)),
+    ("POST /api/members", Member(Admin)),
+    ("POST /api/members/{id}/role", Member(Admin)),
+    ("POST /api/members/{id}/remove", Member(Admin)),
+    ("POST /api/invites/remove", Member(Admin)),
+    ("POST /api/checkout", Member(Owner)),
+    ("POST /api/billing-portal", Member(Owner)),
+    // Last, since it ends the callers' sessions.
+    ("POST /api/logout", Stranger),
+];
+
+/// Things of one tenant for a request to name. Their texts hold `<tenant>-private`.
+struct Targets {
+    tenant: &'static str,
+    key: String,
+    policy: String,
+    member: String,
+    invited: String,
+}
+
+impl Targets {
+    async fn new(world: &World, tenant: &'static str) -> Self {
+        let (accounts, registry) = (&world.accounts, world.accounts.registry());
+        let mark = format!("{tenant}-private-{}", rand::random::<u32>());
+        let email = |who| format!("{who}-{mark}@{tenant}.example").parse().unwrap();
+        let invited = email("invited");
+        accounts.invite_as_operator("test", tenant, &invited, Readonly).await.unwrap();
+        let sso = accounts.existing_sso(tenant).await.unwrap();
+        let identity = Identity {
+            subject: mark.clone(),
+            email: email("member"),
+            email_verified: None,
+            name: None,
+        };
+        Self {
+            tenant,
+            key: registry.mint_token("test", tenant, &mark).await.unwrap().hash().short(),
+            policy: registry.add_policy("test", tenant, &mark, &mark).await.unwrap().to_string(),
+            member: accounts.admit(tenant, &sso, &identity, None).await.unwrap().id,
+            invited: invited.to_string(),
+        }
+    }
+
+    /// Uses `route` on these things, and names their tenant wherever a handler might look for one.
+    async fn request(&self, caller: &mut Visitor, route: &str) -> Reply {
+        let (method, path) = route.split_once(' ').unwrap();
+        let id = if path.contains("members") { &self.member } else { &self.policy };
+        let path = path
+            .replace("{tenant}", self.tenant)
+            .replace("{prefix}", &self.key)
+            .replace("{id}", id);
+        let path = format!("{path}?tenant={}&digest={}", self.tenant, self.policy);
+        let email = if route == "POST /api/members" { "new@example.com" } else { &self.invited };
+        let body = json!({
+            "tenant": self.tenant, "email": email, "role": "reviewer", "label": "new", "name": "new",
+            "text": Secret::generate().expose(),
+        });
+        if method == "GET" { caller.get(&path).await } else { caller.post(&path, body).await }
+    }
+}
+
+/// Gives `tenant` single sign-on and a past subscription, and returns one caller of each rank.
+async fn callers(world: &World, tenant: &str) -> Vec<(Rank, Visitor)> {
+    let mut alone = world.visitor();
+    alone
+        .post("/api/register", registration(&format!("{tenant}@example.com"), Value::Null))
+        .await
+        .ok();
+    let owner = world.owner(tenant).await;
+    let mut callers =
+        vec![(Stranger, world.visitor()), (WithoutTenant, alone), (Member(Owner), owner)];
+    for role in [Readonly, Reviewer, Admin] {
+        callers.push((
+            Member(role),
+            world.member(tenant, &format!("{role}@{tenant}.example"), role).await,
+        ));
+    }
+    world.set_sso(tenant, |_| {}).await;
+    let (id, customer) = (format!("sub_{tenant}"), format!("cus_{tenant}-private"));
+    let past = Subscription {
+        id,
+        tenant_id: tenant.into(),
+        customer,
+        standing: Standing::Ended,
+        as_of: 1,
+    };
+    world.accounts.note_subscription("test", &past).await.unwrap();
+    callers
+}
+
+#[test]
+fn the_table_has_every_route() {
+    let routes = routes::api().into_iter().chain(routes::pages());
+    let served: BTreeSet<_> =
+        routes.map(|route| format!("{} {}", route.method, route.path)).collect();
+    assert_eq!(served, RIGHTS.iter().map(|(route, _)| route.to_string()).collect());
+}
+
+#[tokio::test]
+async fn no_role_exceeds_its_rights_and_each_has_its_own() {
+    let world = World::with_stripe().await;
+    let mut callers = callers(&world, "alpha").await;
+    let mut targets = Targets::new(&world, "alpha").await;
+    for &(route, least) in RIGHTS {
+        for (rank, caller) in &mut callers {
+            let before = if *rank < least { world.dump().await } else { Vec::new() };
+            let reply = targets.request(caller, route).await;
+            let case = format!("{route} as {rank:?}: {}", reply.text);
+            if *rank < least {
+                let expected = match rank {
+                    Stranger => 401,
+                    WithoutTenant if !route.contains("/api/") => 303,
+                    _ => 403,
+                };
+                assert_eq!(reply.status, expected, "{case}");
+                assert!(!reply.text.contains("alpha"), "{case}");
+                assert_eq!(world.dump().await, before, "{case}");
+            } else if let Member(_) = least {
+                assert_eq!(reply.status, 200, "{case}");
+                if route.ends_with("remove") || route.ends_with("revoke") {
+                    targets = Targets::new(&world, "alpha").await;
+                }
+            } else {
+                assert_ne!(reply.json["error"], "sign in first", "{case}");
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn no_tenant_reads_or_changes_anothers_data() {
+    let world = World::with_stripe().await;
+    let mut outsiders = callers(&world, "alpha").await;
+    callers(&world, "beta").await;
+    let targets = Targets::new(&world, "beta").await;
+    let members = world.accounts.members("beta").await.unwrap();
+    let mut secrets: Vec<_> = members.into_iter().map(|member| member.id).collect();
+    secrets
+        .extend(["beta-private", "@beta.example", &targets.key, &targets.policy].map(String::from));
+    let tells = |text: &str| secrets.iter().any(|secret| text.contains(secret));
+    let rows_of_beta = async || {
+        let rows = world.dump().await.into_iter();
+        rows.filter(|row| row.contains(r#""beta""#) || tells(row)).collect::<Vec<_>>()
+    };
+    let before = rows_of_beta().await;
+    assert!(before.len() > 30, "{before:?}");
+    for &(route, _) in RIGHTS {
+        for (rank, caller) in &mut outsiders {
+            let reply = targets.request(caller, route).await;
+            assert!(!tells(&reply.text), "{route} as {rank:?}: {}", reply.text);
+        }
+        assert_eq!(rows_of_beta().await, before, "{route}");
+    }
+}
+
+#[tokio::test]
+async fn every_write_needs_json_of_a_bounded_size_and_every_answer_has_the_policy() {
+    let world = World::with_stripe().await;
+    let mut owner = world.owner("alpha").await;
+    let before = world.dump().await;
+    for (route, _) in RIGHTS {
+        let (method, path) = route.split_once(' ').unwrap();
+        let path = path.replace(['{', '}'], "");
+        if method == "GET" {
+            let policy = &owner.get(&path).await.headers["content-security-policy"];
+            let policy = policy.to_str().unwrap();
+            assert!(
+                policy.starts_with("default-src 'none'") && !policy.contains("unsafe"),
+                "{route}"
+            );
+            continue;
+        }
+        let limit = if path == "/stripe/webhook" { 1 << 20 } else { 64 << 10 };
+        for (media_type, body, status) in [
+            ("text/plain", "{}".to_owned(), 400),
+            ("text/plain; application/json", "{}".to_owned(), 400),
+            ("application/x-www-form-urlencoded", "label=x".to_owned(), 400),
+            ("application/json", String::new(), 400),
+            ("application/json", "[]".to_owned(), 400),
+            ("application/json", " ".repeat(limit - 1) + "{}", 413),
+        ] {
+            let reply =
+                owner.send(Request::post(&path).header(CONTENT_TYPE, media_type), body).await;
+            assert_eq!(reply.refusal(), (status, ""), "{route} {media_type}");
+        }
+    }
+    assert_eq!(world.dump().await, before);
+}

@@ -1,0 +1,92 @@
+//! The caller's own account: who they are, their password and their second factor.
+
+use axum::extract::State;
+use axum::{Extension, Json};
+use custody_evidence::encoding::base64;
+use custody_log::Month;
+use qrcode::QrCode;
+use qrcode::render::svg;
+use serde_json::json;
+
+use super::extract::Fields;
+use super::limits::Counted;
+use super::{Answer, App, Portal};
+use crate::accounts::Session;
+use crate::error::Blame;
+use crate::{PortalError, Result, User, input};
+
+type Caller = Extension<Session>;
+
+pub async fn me(State(portal): App, Extension(Session { user, .. }): Caller) -> Answer {
+    let (mut usage, mut billing) = (None, false);
+    if let Some(member) = portal.member(&user).await? {
+        billing = portal.accounts.customer(&member.tenant.id).await?.is_some();
+        usage = Some(portal.registry().usage(member.tenant, Month::current()).await?);
+    }
+    let usage = json!(usage);
+    Ok(Json(json!({
+        "id": user.id,
+        "email": user.email,
+        "name": user.name,
+        "tenant": user.tenant_id,
+        "role": user.role,
+        "logId": usage["logId"],
+        "plan": usage["plan"],
+        "used": usage["appends"],
+        "quota": usage["quota"],
+        "disabled": usage["disabled"],
+        "billing": billing,
+        "mfa": user.has_mfa(),
+    })))
+}
+
+pub async fn change_password(
+    State(portal): App,
+    Extension(session): Caller,
+    fields: Fields,
+) -> Answer {
+    let (current, new) =
+        (fields.secret("current")?, fields.checked("password", input::new_password)?);
+    let change = portal.accounts.change_password(&session, current, new);
+    portal.limits.guess(Counted::PasswordsFor(session.user.email.clone()), change).await?;
+    Ok(Json(json!({ "ok": true })))
+}
+
+pub async fn set_up_mfa(State(portal): App, Extension(session): Caller) -> Answer {
+    let totp = portal.accounts.set_up_mfa(&session.user).await?;
+    let uri = totp.to_url().map_err(PortalError::internal)?;
+    let code = QrCode::new(&uri).map_err(PortalError::internal)?;
+    let picture = code.render::<svg::Color>().module_dimensions(4, 4).build();
+    let qr = format!("data:image/svg+xml;base64,{}", base64(picture));
+    Ok(Json(json!({ "secret": totp.secret().to_base32(), "uri": uri, "qr": qr })))
+}
+
+pub async fn enable_mfa(State(portal): App, Extension(session): Caller, fields: Fields) -> Answer {
+    let codes = portal.accounts.enable_mfa(&session, fields.text("code")?).await.at("code")?;
+    Ok(Json(json!({ "mfa": true, "recoveryCodes": codes })))
+}
+
+pub async fn disable_mfa(State(portal): App, Extension(session): Caller, fields: Fields) -> Answer {
+    portal.confirm(&session.user, &fields).await?;
+    portal.accounts.disable_mfa(&session).await?;
+    Ok(Json(json!({ "mfa": false })))
+}
+
+pub async fn renew_recovery_codes(
+    State(portal): App,
+    Extension(Session { user, .. }): Caller,
+    fields: Fields,
+) -> Answer {
+    portal.confirm(&user, &fields).await?;
+    Ok(Json(json!({ "recoveryCodes": portal.accounts.renew_recovery_codes(&user).await? })))
+}
+
+impl Portal {
+    /// A session alone must not be enough to weaken the second factor.
+    async fn confirm(&self, user: &User, fields: &Fields) -> Result<()> {
+        if !user.has_mfa() {
+            return Err(PortalError::Conflict("two-step sign-in is off".into()));
+        }
+        self.spend_code(user, fields).await
+    }
+}

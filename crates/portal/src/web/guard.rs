@@ -1,0 +1,105 @@
+//! What is checked before any handler runs: the session, the role, and that a write is JSON.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::extract::{Request, State};
+use axum::http::header::CONTENT_TYPE;
+use axum::http::{HeaderMap, Method};
+use axum::middleware::Next;
+use axum::response::Response;
+use custody_log::registry::Tenant;
+use custody_plumbing::http::{BodyError, read_body};
+use serde_json::{Map, Value};
+
+use super::Portal;
+use super::cookies::SESSION;
+use crate::accounts::Actor;
+use crate::{PortalError, Result, Role, User};
+
+const LARGEST_BODY: usize = 64 << 10;
+/// An event holds a whole subscription, which is not ours to keep small.
+const LARGEST_EVENT: usize = 1 << 20;
+const BODY_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Who may use a route.
+#[derive(Clone, Copy)]
+pub enum Access {
+    Anyone,
+    /// Anyone, since the handler checks Stripe's signature.
+    Stripe,
+    /// Somebody who is signed in. The handler can extract their `Session`.
+    Account,
+    /// A member with at least this role. The handler can extract the [`Member`].
+    Member(Role),
+}
+
+/// The caller in their tenant. Handlers take the tenant from here, and never from the request.
+#[derive(Clone)]
+pub struct Member {
+    pub user: User,
+    pub tenant: Tenant,
+    pub role: Role,
+}
+
+impl Member {
+    pub fn actor(&self) -> Actor<'_> {
+        Actor { name: self.user.actor(), tenant: &self.tenant.id, role: self.role }
+    }
+
+    /// A disabled tenant can still read, revoke and cancel, but adds nothing.
+    pub fn require_enabled(&self) -> Result<()> {
+        let refusal = "this tenant is disabled; ask the log's operator";
+        self.tenant.disabled_at.map_or(Ok(()), |_| Err(PortalError::Forbidden(refusal.into())))
+    }
+}
+
+impl Portal {
+    pub(super) async fn member(&self, user: &User) -> Result<Option<Member>> {
+        let Some((tenant, role)) = user.tenant_id.as_ref().zip(user.role) else { return Ok(None) };
+        let tenant = self.registry().existing_tenant(tenant).await?;
+        Ok(Some(Member { user: user.clone(), tenant, role }))
+    }
+}
+
+pub async fn guard(
+    State((portal, access, method)): State<(Arc<Portal>, Access, Method)>,
+    request: Request,
+    next: Next,
+) -> Result<Response> {
+    let (mut parts, mut body) = request.into_parts();
+    if let Access::Account | Access::Member(_) = access {
+        let session = portal.session(SESSION, &parts.headers).await?;
+        let session = session.ok_or_else(|| PortalError::Unauthorized("sign in first".into()))?;
+        if let Access::Member(needed) = access {
+            let member = portal.member(&session.user).await?.ok_or(PortalError::NoTenant)?;
+            member.role.require(needed)?;
+            parts.extensions.insert(member);
+        }
+        parts.extensions.insert(session);
+    }
+    if !method.is_safe() {
+        let limit = if let Access::Stripe = access { LARGEST_EVENT } else { LARGEST_BODY };
+        body = json_body(&parts.headers, body, limit).await?;
+    }
+    Ok(next.run(Request::from_parts(parts, body)).await)
+}
+
+/// Another site's page cannot send this media type without a preflight, which we never allow.
+async fn json_body(headers: &HeaderMap, body: Body, limit: usize) -> Result<Body> {
+    let media_type =
+        headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
+    if !media_type.is_some_and(|name| name.trim().eq_ignore_ascii_case("application/json")) {
+        return Err(PortalError::invalid("a write needs `Content-Type: application/json`"));
+    }
+    let read = tokio::time::timeout(BODY_TIMEOUT, read_body(body, limit)).await;
+    let bytes = match read.map_err(|_| PortalError::invalid("the body took too long to arrive"))? {
+        Err(BodyError::TooLarge(limit)) => return Err(PortalError::TooLarge(limit)),
+        other => other.map_err(PortalError::invalid)?,
+    };
+    serde_json::from_slice::<Map<String, Value>>(&bytes).map_err(|error| {
+        PortalError::Invalid(format!("the body must be a JSON object: {error}"))
+    })?;
+    Ok(bytes.into())
+}

@@ -1,0 +1,112 @@
+//! The web application. Pages are rendered here and only read; every write is a JSON request.
+
+mod account;
+mod answer;
+mod billing;
+mod chart;
+mod cookies;
+mod extract;
+mod guard;
+mod limits;
+mod members;
+mod pages;
+mod register;
+pub(crate) mod routes;
+mod sign_in;
+mod sso;
+mod tenant;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::State;
+use axum::{Json, Router};
+use custody_evidence::Secret;
+use custody_log::registry::Tenant;
+use custody_log::{Registry, Welcome};
+use custody_plumbing::http::client;
+use serde_json::Value;
+use url::Url;
+
+use self::cookies::Cookies;
+use self::limits::Limits;
+use crate::{Accounts, PortalError, Result, Stripe};
+
+const SHORTEST_SECRET: usize = 32;
+const REMOTE_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// How a portal is run.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// Signs cookies. It has at least 32 characters.
+    pub secret: Secret,
+    /// The portal's address as browsers see it. It has no path.
+    pub portal_url: Url,
+    /// The log's address as tenants see it.
+    pub public_url: Url,
+    /// The address of a second host with the log's checkpoints.
+    pub checkpoints_url: Option<Url>,
+    /// Whether somebody without an invitation may register and make a tenant.
+    pub open_registration: bool,
+    /// Whether `X-Forwarded-For` comes from a proxy of ours.
+    pub trust_proxy: bool,
+    /// Where the team plan is sold.
+    pub stripe: Option<Stripe>,
+}
+
+/// The portal of one log.
+pub struct Portal {
+    accounts: Accounts,
+    options: Options,
+    cookies: Cookies,
+    limits: Limits,
+    client: reqwest::Client,
+}
+
+type App = State<Arc<Portal>>;
+type Answer = Result<Json<Value>>;
+
+impl Portal {
+    /// A portal over the tenants in `registry`.
+    pub async fn open(registry: Registry, options: Options) -> Result<Self> {
+        if options.secret.expose().chars().count() < SHORTEST_SECRET {
+            return Err(PortalError::Invalid(format!(
+                "the portal's secret needs {SHORTEST_SECRET} characters or more; \
+                 `openssl rand -hex 32` makes one"
+            )));
+        }
+        let url = &options.portal_url;
+        if url.as_str() != url.origin().ascii_serialization() + "/" {
+            return Err(PortalError::invalid(
+                "the portal's URL is a scheme and a host with no path, such as https://portal.example.com",
+            ));
+        }
+        let client = client(None).map_err(PortalError::internal)?.timeout(REMOTE_TIMEOUT);
+        Ok(Self {
+            accounts: Accounts::open(registry).await?,
+            cookies: Cookies::new(&options.secret, url.scheme() == "https")?,
+            limits: Limits::default(),
+            client: client.build().map_err(PortalError::internal)?,
+            options,
+        })
+    }
+
+    /// Its pages and its API. Requests must carry their `ConnectInfo<SocketAddr>`.
+    pub fn router(self) -> Router {
+        routes::router(Arc::new(self))
+    }
+
+    fn registry(&self) -> &Registry {
+        self.accounts.registry()
+    }
+
+    /// The whole address of one of our paths.
+    fn link(&self, path: &str) -> String {
+        self.options.portal_url.origin().ascii_serialization() + path
+    }
+
+    fn welcome<'a>(&'a self, tenant: &'a Tenant) -> Welcome<'a> {
+        let Options { public_url, checkpoints_url, .. } = &self.options;
+        Welcome { tenant, public_url, checkpoints_url: checkpoints_url.as_ref(), keyid: None }
+    }
+}

@@ -1,0 +1,211 @@
+//! The pages. They offer only what the caller's role allows, but it is the API that enforces it.
+
+use askama::Template;
+use axum::Extension;
+use axum::extract::State;
+use axum::http::HeaderMap;
+use axum::response::{Html, IntoResponse, Redirect, Response};
+use custody_evidence::{Secret, Time};
+use custody_log::registry::{Plan, Policy};
+use serde::Deserialize;
+
+use super::App;
+use super::chart::Chart;
+use super::cookies::{CHALLENGE, SESSION};
+use super::extract::Params;
+use super::guard::Member;
+use super::tenant::{Key, Overview, Paging, Trail};
+use crate::accounts::{Invitation, Session};
+use crate::{PortalError, Result, Role, User};
+
+type Caller = Extension<Member>;
+type Page = Result<Response>;
+
+fn render(page: impl Template) -> Page {
+    Ok(Html(page.render().map_err(PortalError::internal)?).into_response())
+}
+
+/// A time to the minute.
+fn when(time: &Time) -> String {
+    time.timestamp().strftime("%F %R UTC").to_string()
+}
+
+/// A number with its thousands apart.
+fn count(number: &u64) -> String {
+    match number / 1000 {
+        0 => number.to_string(),
+        thousands => format!("{},{:03}", count(&thousands), number % 1000),
+    }
+}
+
+pub async fn overview(
+    State(portal): App,
+    Extension(Member { user, tenant, role }): Caller,
+) -> Page {
+    #[derive(Template)]
+    #[template(path = "overview.html")]
+    struct View<'a> {
+        user: User,
+        role: Role,
+        disabled: bool,
+        it: &'a Overview,
+        chart: Chart<'a>,
+    }
+    let it = &portal.overview(&tenant).await?;
+    let (disabled, chart) = (tenant.disabled_at.is_some(), Chart::new(&it.months, it.quota));
+    render(View { user, role, disabled, it, chart })
+}
+
+pub async fn keys(State(portal): App, Extension(Member { user, tenant, role }): Caller) -> Page {
+    #[derive(Template)]
+    #[template(path = "keys.html")]
+    struct View {
+        user: User,
+        role: Role,
+        keys: Vec<Key>,
+    }
+    render(View { user, role, keys: portal.keys(&tenant.id).await? })
+}
+
+pub async fn members(State(portal): App, Extension(Member { user, tenant, role }): Caller) -> Page {
+    #[derive(Template)]
+    #[template(path = "members.html")]
+    struct View {
+        user: User,
+        /// The roles that the caller may give and take.
+        managed: Vec<Role>,
+        members: Vec<User>,
+        invitations: Vec<Invitation>,
+    }
+    render(View {
+        user,
+        managed: Role::ALL.into_iter().filter(|other| role >= Role::Admin.max(*other)).collect(),
+        members: portal.accounts.members(&tenant.id).await?,
+        invitations: portal.accounts.invitations(&tenant.id).await?,
+    })
+}
+
+pub async fn policies(
+    State(portal): App,
+    Extension(Member { user, tenant, role }): Caller,
+) -> Page {
+    #[derive(Template)]
+    #[template(path = "policies.html")]
+    struct View {
+        user: User,
+        role: Role,
+        policies: Vec<Policy>,
+    }
+    render(View { user, role, policies: portal.registry().policies(&tenant.id).await? })
+}
+
+pub async fn activity(
+    State(portal): App,
+    Extension(Member { user, tenant, .. }): Caller,
+    Params(paging): Params<Paging>,
+) -> Page {
+    #[derive(Template)]
+    #[template(path = "activity.html")]
+    struct View {
+        user: User,
+        trail: Trail,
+    }
+    render(View { user, trail: portal.trail(&tenant.id, paging).await? })
+}
+
+pub async fn account(
+    State(portal): App,
+    Extension(Session { user, .. }): Extension<Session>,
+) -> Page {
+    #[derive(Template)]
+    #[template(path = "account.html")]
+    struct View {
+        user: User,
+        open_registration: bool,
+        /// The issuer of the tenant's single sign-on.
+        issuer: Option<String>,
+    }
+    let sso = portal.accounts.sso(user.tenant_id.as_deref().unwrap_or_default()).await?;
+    let open_registration = portal.options.open_registration;
+    render(View { user, open_registration, issuer: sso.map(|sso| sso.issuer) })
+}
+
+pub async fn login(State(portal): App, headers: HeaderMap) -> Page {
+    #[derive(Template)]
+    #[template(path = "login.html")]
+    struct View {
+        wants_code: bool,
+        open_registration: bool,
+    }
+    if portal.session(SESSION, &headers).await?.is_some() {
+        return Ok(Redirect::to("/").into_response());
+    }
+    let wants_code = portal.session(CHALLENGE, &headers).await?.is_some();
+    render(View { wants_code, open_registration: portal.options.open_registration })
+}
+
+pub async fn register(State(portal): App) -> Page {
+    #[derive(Template)]
+    #[template(path = "register.html")]
+    struct View;
+    portal.require_open()?;
+    render(View)
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Link {
+    code: String,
+    state: String,
+}
+
+pub async fn join(State(portal): App, headers: HeaderMap, Params(link): Params<Link>) -> Page {
+    #[derive(Template)]
+    #[template(path = "join.html")]
+    struct View {
+        code: String,
+        invitation: Invitation,
+        is_signed_in: bool,
+        /// Whether the tenant has single sign-on, and if so whether it allows nothing else.
+        sso_enforced: Option<bool>,
+    }
+    let invitation = portal.accounts.invitation_with(&Secret::new(&link.code)).await?;
+    let session = portal.session(SESSION, &headers).await?;
+    let is_signed_in = session.is_some_and(|session| session.user.email == invitation.email);
+    let sso_enforced = portal.accounts.sso(&invitation.tenant_id).await?.map(|sso| sso.enforced);
+    render(View { code: link.code, invitation, is_signed_in, sso_enforced })
+}
+
+pub async fn callback(Params(link): Params<Link>) -> Page {
+    #[derive(Template)]
+    #[template(path = "callback.html")]
+    struct View {
+        link: Link,
+    }
+    if link.code.is_empty() {
+        // Whoever writes the link writes its `error_description`, so we do not show that as ours.
+        return Err(PortalError::Forbidden("your identity provider did not sign you in".into()));
+    }
+    render(View { link })
+}
+
+/// Turns the error of a page's route into a page.
+pub async fn show_errors(mut response: Response) -> Page {
+    #[derive(Template)]
+    #[template(path = "error.html")]
+    struct View {
+        message: String,
+        /// A link from another site comes without our strict cookies, and so would a redirect. If
+        /// this page moves on by itself, they are sent.
+        to_login: bool,
+    }
+    match response.extensions_mut().remove() {
+        None => Ok(response),
+        Some(PortalError::NoTenant) => Ok(Redirect::to("/account").into_response()),
+        Some(error) => {
+            let to_login = matches!(error, PortalError::Unauthorized(_));
+            let page = render(View { message: error.public_text(), to_login })?;
+            Ok((response.status(), page).into_response())
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! Signing in and out.
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::HeaderMap;
+use axum::response::{AppendHeaders, IntoResponse};
+use custody_evidence::Secret;
+use serde_json::{Value, json};
+
+use super::cookies::{CHALLENGE, Cookie, SESSION, SetCookie};
+use super::extract::{Address, Fields};
+use super::limits::Counted;
+use super::{App, Portal};
+use crate::accounts::{Method, Session};
+use crate::error::Blame;
+use crate::{Email, PortalError, Result, User};
+
+impl Portal {
+    /// The session that the request's `cookie` names.
+    pub(super) async fn session(
+        &self,
+        cookie: Cookie,
+        headers: &HeaderMap,
+    ) -> Result<Option<Session>> {
+        let Some(id) = self.cookies.get::<Secret>(cookie, headers) else { return Ok(None) };
+        self.accounts.session(&id).await
+    }
+
+    pub(super) async fn start(&self, cookie: Cookie, user: &User, by: Method) -> Result<SetCookie> {
+        let id = self.accounts.start_session(user, by, cookie.lifetime).await?;
+        self.cookies.set(cookie, id.expose())
+    }
+
+    /// Signs in somebody who has passed the first step, or asks them for the second.
+    pub(super) async fn admit(&self, user: &User, by: Method) -> Result<(Vec<SetCookie>, Value)> {
+        Ok(if user.has_mfa() {
+            let cookies = vec![self.start(CHALLENGE, user, by).await?, self.cookies.clear(SESSION)];
+            (cookies, json!({ "mfa": true }))
+        } else {
+            (vec![self.start(SESSION, user, by).await?], json!({ "email": user.email }))
+        })
+    }
+
+    /// Uses up the one-time code in `fields`, or refuses.
+    pub(super) async fn spend_code(&self, user: &User, fields: &Fields) -> Result<()> {
+        let wrong = || PortalError::Unauthorized("that code is wrong, or has been used".into());
+        let check = async {
+            let is_good = self.accounts.spend_code(user, fields.text("code")?).await?;
+            is_good.then_some(()).ok_or_else(wrong)
+        };
+        self.limits.guess(Counted::CodesFor(user.id.clone()), check).await.at("code")
+    }
+}
+
+pub async fn password(
+    State(portal): App,
+    Address(address): Address,
+    fields: Fields,
+) -> Result<impl IntoResponse> {
+    let (email, password): (Email, _) = (fields.parsed("email")?, fields.secret("password")?);
+    portal.limits.take(&Counted::LoginsFrom(address))?;
+    let check = portal.accounts.authenticate(&email, password);
+    let user =
+        portal.limits.guess(Counted::PasswordsFor(email.clone()), check).await.at("password")?;
+    let (cookies, answer) = portal.admit(&user, Method::Password).await?;
+    Ok((AppendHeaders(cookies), Json(answer)))
+}
+
+pub async fn code(
+    State(portal): App,
+    headers: HeaderMap,
+    fields: Fields,
+) -> Result<impl IntoResponse> {
+    let late = || PortalError::Unauthorized("this sign-in has expired; start again".into());
+    let challenge = portal.session(CHALLENGE, &headers).await?.ok_or_else(late)?;
+    let user = &challenge.user;
+    portal.spend_code(user, &fields).await?;
+    portal.accounts.end_session(&challenge).await?;
+    let cookies =
+        [portal.start(SESSION, user, challenge.method).await?, portal.cookies.clear(CHALLENGE)];
+    Ok((AppendHeaders(cookies), Json(json!({ "email": user.email }))))
+}
+
+pub async fn sign_out(State(portal): App, headers: HeaderMap) -> Result<impl IntoResponse> {
+    let cookies = [SESSION, CHALLENGE];
+    for cookie in cookies {
+        if let Some(session) = portal.session(cookie, &headers).await? {
+            portal.accounts.end_session(&session).await?;
+        }
+    }
+    Ok((
+        AppendHeaders(cookies.map(|cookie| portal.cookies.clear(cookie))),
+        Json(json!({ "ok": true })),
+    ))
+}

@@ -1,0 +1,74 @@
+//! `custody log-admin sso`
+
+use anyhow::Result;
+use custody_portal::{Accounts, Role, Sso};
+
+use super::serve::secret;
+use crate::commands::evidence::printing::line;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Let a tenant's people sign in through its OpenID Connect provider
+    Set(Settings),
+    /// Print a tenant's settings, without the secret
+    Show { tenant: String },
+    /// Take a tenant's single sign-on away. Its members stay
+    Remove { tenant: String },
+}
+
+#[derive(clap::Args)]
+pub struct Settings {
+    tenant: String,
+    /// The email domains that may sign in. Check that the tenant owns them
+    #[arg(long, value_name = "A,B", value_delimiter = ',', required = true)]
+    domains: Vec<String>,
+    /// The role of somebody who signs in uninvited: readonly, reviewer, admin or owner
+    #[arg(long, value_name = "ROLE", default_value_t = Role::Readonly)]
+    default_role: Role,
+    /// Refuse the passwords of this tenant's members
+    #[arg(long)]
+    enforce: bool,
+    /// The provider's issuer URL. SAML is not built in: put a broker such as Dex or Keycloak between
+    #[arg(long, value_name = "URL")]
+    oidc_issuer: String,
+    /// The portal's client id there
+    #[arg(long, value_name = "ID")]
+    oidc_client_id: String,
+    /// The variable that holds the client secret, which is read now and stored
+    #[arg(long, value_name = "NAME")]
+    oidc_secret_env: String,
+}
+
+impl Command {
+    pub async fn run(self, accounts: &Accounts, actor: &str) -> Result<()> {
+        match self {
+            Self::Set(settings) => {
+                let sso = Sso {
+                    issuer: settings.oidc_issuer,
+                    client_id: settings.oidc_client_id,
+                    client_secret: secret(&settings.oidc_secret_env, "the client secret")?,
+                    domains: settings.domains,
+                    default_role: settings.default_role,
+                    enforced: settings.enforce,
+                };
+                accounts.set_sso(actor, &settings.tenant, &sso).await?;
+                show(accounts, &settings.tenant).await
+            }
+            Self::Show { tenant } => show(accounts, &tenant).await,
+            Self::Remove { tenant } => {
+                accounts.remove_sso(actor, &tenant).await?;
+                Ok(line(format_args!("{tenant} has no single sign-on now"))?)
+            }
+        }
+    }
+}
+
+async fn show(accounts: &Accounts, tenant: &str) -> Result<()> {
+    let sso = accounts.existing_sso(tenant).await?;
+    line(format_args!("issuer        {}", sso.issuer))?;
+    line(format_args!("client id     {}", sso.client_id))?;
+    line(format_args!("domains       {}", sso.domains.join(",")))?;
+    line(format_args!("default role  {}", sso.default_role))?;
+    line(format_args!("passwords     {}", if sso.enforced { "refused" } else { "allowed" }))?;
+    Ok(line(format_args!("redirect URI  <portal URL>/auth/sso/{tenant}/callback"))?)
+}
