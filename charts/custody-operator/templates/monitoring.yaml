@@ -28,6 +28,7 @@ spec:
   {{- end }}
   selector:
     matchLabels: {app.kubernetes.io/managed-by: custody-operator}
+    matchExpressions: [{key: app.kubernetes.io/component, operator: NotIn, values: [portal]}]
   podMetricsEndpoints:
     - {port: metrics}
     - {port: http}

@@ -31,6 +31,10 @@ use crate::{Bucket, Interval, KeyStatus, Network, PodOverrides, SecretValue, Sto
     "!has(self.replicas) || self.replicas <= 1 || (has(self.storage) && has(self.storage.postgres))",
     "more than one replica needs storage.postgres",
 ))]
+#[schemars(transform = rule(
+    "!has(self.portal) || (has(self.publicUrl) && has(self.storage) && has(self.storage.postgres))",
+    "a portal needs publicUrl and storage.postgres",
+))]
 pub struct CustodyLogSpec {
     /// The other namespaces whose policies may append. `"*"` is all.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -62,6 +66,41 @@ pub struct CustodyLogSpec {
     pub pod: Option<PodOverrides>,
     /// Changes to the signer's pods.
     pub signer_pod: Option<PodOverrides>,
+    /// Run a portal in which tenants from outside the cluster manage their keys, members and plan.
+    pub portal: Option<Portal>,
+}
+
+/// The tenants' portal.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Portal {
+    /// The address under which browsers reach it: a scheme and a host, with no path.
+    #[schemars(transform = http_url)]
+    pub url: String,
+    /// Let anybody register and make a tenant. Otherwise an account needs an invitation.
+    #[serde(default)]
+    pub open_registration: bool,
+    /// Count sign-in attempts by the last address in `X-Forwarded-For`. Defaults to true if
+    /// `network` makes an Ingress or an HTTPRoute.
+    pub trust_proxy: Option<bool>,
+    /// Sell the team plan through Stripe.
+    pub stripe: Option<Stripe>,
+    /// How the portal is reached.
+    pub network: Option<Network>,
+    /// Changes to the portal's pod.
+    pub pod: Option<PodOverrides>,
+}
+
+/// A Stripe account that sells the team plan.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Stripe {
+    /// An API key that may make Checkout and customer portal sessions.
+    pub key_from: SecretValue,
+    /// The signing secret of the webhook that points to `<url>/stripe/webhook`.
+    pub webhook_secret_from: SecretValue,
+    /// The id of the team plan's recurring price.
+    pub team_price: String,
 }
 
 /// When and where signed heads are published.

@@ -25,6 +25,7 @@ use crate::storage::Data;
 use crate::tokens::Tokens;
 
 const ADMIN_TOKEN: &str = "admin";
+const PORTAL_SECRET: &str = "portal";
 const SIGNER_TOKEN: &str = "signer";
 /// A tree can freeze, or a restore lose a tenant, without any object changing.
 const LOOK_EVERY: Duration = Duration::from_secs(30);
@@ -62,7 +63,9 @@ impl Reconciler for CustodyLog {
         };
         let mut keyring = StoredKeyring::load(pass, request).await?;
         (status.keys, status.url) = (keyring.status(), Some(server.url.clone()));
-        let tokens = pass.tokens(&workload, &[ADMIN_TOKEN.into(), SIGNER_TOKEN.into()]).await?;
+        let tokens = pass
+            .tokens(&workload, &[ADMIN_TOKEN, SIGNER_TOKEN, PORTAL_SECRET].map(Into::into))
+            .await?;
         let data = Data {
             workload: &workload,
             component: component::LOG,
@@ -91,6 +94,12 @@ impl Reconciler for CustodyLog {
             outcome.note(ROTATING, keyring.rotation_note(&awaited));
         } else {
             keyring.switch(pass).await?;
+        }
+        if spec.portal.is_some() && outcome.reason == reason::SERVING {
+            let portal = pass.owner.sibling(Kind::Deployment, &names::portal(&self.name_any()));
+            if let Some(obstacle) = pass.rollout(&portal).obstacle {
+                (outcome.reason, outcome.message) = (obstacle.reason, obstacle.message);
+            }
         }
         outcome.again_within(LOOK_EVERY);
         Ok(outcome)

@@ -1,9 +1,9 @@
 use custody_api::contract::Inputs;
 use custody_api::names::{self, component, path, port};
-use custody_api::{Checkpoints, CustodyLogSpec, Interval, KeyRole};
-use serde_json::json;
+use custody_api::{Checkpoints, CustodyLogSpec, Interval, KeyRole, Portal};
+use serde_json::{Value, json};
 
-use super::{ADMIN_TOKEN, SIGNER_TOKEN, log_id};
+use super::{ADMIN_TOKEN, PORTAL_SECRET, SIGNER_TOKEN, log_id};
 use crate::keyring::Keyring;
 use crate::render::{
     Arguments, Mount, Owner, Probes, Rendered, Replicas, Workload, bucket_variables, key_flags,
@@ -28,6 +28,9 @@ impl Log<'_> {
         rendered.manifests.push(signer.only_from(self.owner, &server.name, true));
         rendered.add(self.owner, &signer);
         rendered.add(self.owner, &server);
+        // Not among the workloads: the log serves its policies whether or not the portal is up.
+        let portal = self.spec.portal.iter().map(|portal| self.portal(portal));
+        rendered.manifests.extend(portal.flat_map(|portal| portal.render(self.owner)));
         rendered
     }
 
@@ -60,10 +63,7 @@ impl Log<'_> {
             self.tokens.variable("SIGNER_TOKEN", SIGNER_TOKEN),
             self.tokens.variable("ADMIN_TOKEN", ADMIN_TOKEN),
         ];
-        env.extend(
-            postgres
-                .map(|postgres| json!({"name": "DATABASE_URL", "valueFrom": postgres.url_from})),
-        );
+        env.extend(self.database_variable());
         env.extend(checkpoints.bucket.iter().flat_map(bucket_variables));
         let (replicas, arguments) = match postgres {
             Some(_) => (
@@ -86,6 +86,48 @@ impl Log<'_> {
             fingerprint: self.tokens.fingerprint(self.inputs, &(postgres, &checkpoints, &spec.pod)),
             network: spec.network.as_ref(),
             overrides: spec.pod.as_ref(),
+            ..Workload::default()
+        }
+    }
+
+    fn database_variable(&self) -> Option<Value> {
+        let postgres = self.spec.storage.as_ref()?.postgres.as_ref()?;
+        Some(json!({"name": "DATABASE_URL", "valueFrom": postgres.url_from}))
+    }
+
+    fn portal<'a>(&self, portal: &'a Portal) -> Workload<'a> {
+        let (spec, network) = (self.spec, portal.network.as_ref());
+        let is_proxied = network.is_some_and(|it| it.ingress.is_some() || it.http_route.is_some());
+        let mut env = vec![self.tokens.variable("PORTAL_SECRET", PORTAL_SECRET)];
+        env.extend(self.database_variable());
+        let mut arguments = Arguments::server("portal", port::PORTAL)
+            .flag("db-env", "DATABASE_URL")
+            .flag("secret-env", "PORTAL_SECRET")
+            .flag("portal-url", &portal.url)
+            .flags("public-url", &spec.public_url)
+            .flags("checkpoints-url", spec.checkpoints.iter().flat_map(|it| &it.url))
+            .words(portal.open_registration.then_some("--open-registration"))
+            .words(portal.trust_proxy.unwrap_or(is_proxied).then_some("--trust-proxy"));
+        if let Some(stripe) = &portal.stripe {
+            env.push(json!({"name": "STRIPE_KEY", "valueFrom": stripe.key_from}));
+            env.push(json!({"name": "STRIPE_WEBHOOK", "valueFrom": stripe.webhook_secret_from}));
+            arguments = arguments
+                .flag("stripe-key-env", "STRIPE_KEY")
+                .flag("stripe-webhook-env", "STRIPE_WEBHOOK")
+                .flag("stripe-price-team", &stripe.team_price);
+        }
+        Workload {
+            name: names::portal(&self.owner.key.name),
+            component: component::PORTAL,
+            // One, because it counts sign-in attempts in memory.
+            replicas: Replicas::Stateless(Some(1)),
+            arguments,
+            env,
+            port: port::PORTAL,
+            probes: Probes { live: None, ..PROBES },
+            fingerprint: self.tokens.fingerprint(self.inputs, &(&spec.storage, portal)),
+            network,
+            overrides: portal.pod.as_ref(),
             ..Workload::default()
         }
     }

@@ -82,3 +82,28 @@ fn each_tenant_has_a_token_of_its_own() {
         tenants::token(&Tokens::read("main-log", None, &[]), "shop.a")
     );
 }
+
+#[test]
+fn a_portal_runs_only_when_asked_for_and_alone_gets_stripes_secrets() {
+    assert!(rendered("{}").find(Kind::Deployment, "main-portal").is_none());
+    let hosted = |portal: &str| {
+        let storage = "{postgres: {urlFrom: {secretKeyRef: {name: db, key: uri}}}}";
+        rendered(&format!(
+            "{{storage: {storage}, publicUrl: 'https://log.example', portal: {{url: 'https://p.example', {portal}}}}}"
+        ))
+    };
+    let plain = hosted("").arguments("main-portal");
+    assert!(!plain.contains("--open-registration") && !plain.contains("--trust-proxy"), "{plain}");
+
+    let full = hosted(
+        "openRegistration: true, network: {ingress: {host: p.example}}, stripe: {teamPrice: price_1, \
+         keyFrom: {secretKeyRef: {name: billing, key: a}}, webhookSecretFrom: {secretKeyRef: {name: billing, key: b}}}",
+    );
+    for flag in ["--open-registration", "--trust-proxy", "--stripe-price-team=price_1"] {
+        assert!(full.arguments("main-portal").contains(flag), "{flag}");
+    }
+    assert!(full.find(Kind::Ingress, "main-portal").is_some());
+    let [portal, log] = ["main-portal", "main-log"].map(|name| full.template(name).to_string());
+    assert!(portal.contains("billing") && !log.contains("billing"));
+    assert!(!portal.contains("ADMIN_TOKEN") && !portal.contains("SIGNER_TOKEN"));
+}

@@ -453,6 +453,318 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
                 type: object
+              portal:
+                description: >-
+                  Run a portal in which tenants from outside the cluster manage their keys,
+                  members and plan.
+                nullable: true
+                properties:
+                  network:
+                    description: How the portal is reached.
+                    nullable: true
+                    properties:
+                      allowFromNamespaces:
+                        description: >-
+                          Make a NetworkPolicy that admits only this namespace and those listed. List
+                          Prometheus's too. Unset, anybody may connect; requests are authenticated either way.
+                        items:
+                          type: string
+                        nullable: true
+                        type: array
+                      httpRoute:
+                        description: Make a Gateway API HTTPRoute.
+                        nullable: true
+                        properties:
+                          hostnames:
+                            description: The host names. Defaults to the listener's.
+                            items:
+                              type: string
+                            type: array
+                          parentRefs:
+                            description: The Gateways to attach to.
+                            items:
+                              description: A Gateway of the Gateway API.
+                              properties:
+                                name:
+                                  description: Its name.
+                                  type: string
+                                namespace:
+                                  description: Its namespace. Defaults to this resource's.
+                                  nullable: true
+                                  type: string
+                                sectionName:
+                                  description: One of its listeners. Defaults to all.
+                                  nullable: true
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            minItems: 1
+                            type: array
+                        required:
+                        - parentRefs
+                        type: object
+                      ingress:
+                        description: Make an Ingress.
+                        nullable: true
+                        properties:
+                          annotations:
+                            additionalProperties:
+                              type: string
+                            description: Annotations for the ingress controller or cert-manager.
+                            type: object
+                          className:
+                            description: The IngressClass. Defaults to the cluster's.
+                            nullable: true
+                            type: string
+                          host:
+                            description: The host name.
+                            type: string
+                          tlsSecretName:
+                            description: The Secret with the certificate for `host`.
+                            nullable: true
+                            type: string
+                        required:
+                        - host
+                        type: object
+                      tlsSecretRef:
+                        description: >-
+                          Serve HTTPS with the `tls.crt` and `tls.key` of this Secret, as cert-manager
+                          writes them. A renewed certificate is picked up without a restart.
+                        nullable: true
+                        properties:
+                          name:
+                            description: Its name.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                        required:
+                        - name
+                        type: object
+                    type: object
+                  openRegistration:
+                    default: false
+                    description: >-
+                      Let anybody register and make a tenant. Otherwise an account needs an
+                      invitation.
+                    type: boolean
+                  pod:
+                    description: Changes to the portal's pod.
+                    nullable: true
+                    properties:
+                      affinity:
+                        description: Affinity, as in a Pod.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: More annotations.
+                        type: object
+                      env:
+                        description: More environment variables, such as `HTTPS_PROXY` or `OTEL_*`.
+                        items:
+                          description: An environment variable.
+                          properties:
+                            name:
+                              description: Its name.
+                              type: string
+                            value:
+                              description: Its value.
+                              nullable: true
+                              type: string
+                            valueFrom:
+                              description: Where its value is kept. When that changes, the pods are replaced.
+                              nullable: true
+                              properties:
+                                configMapKeyRef:
+                                  description: A ConfigMap in this namespace, and its key.
+                                  nullable: true
+                                  properties:
+                                    key:
+                                      description: The key.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                    name:
+                                      description: The object's name.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                                secretKeyRef:
+                                  description: A Secret in this namespace, and its key.
+                                  nullable: true
+                                  properties:
+                                    key:
+                                      description: The key.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                    name:
+                                      description: The object's name.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                              type: object
+                              x-kubernetes-validations:
+                              - message: "set exactly one of: secretKeyRef, configMapKeyRef"
+                                rule: "(has(self.secretKeyRef) ? 1 : 0) + (has(self.configMapKeyRef) ? 1 : 0) == 1"
+                          required:
+                          - name
+                          type: object
+                          x-kubernetes-validations:
+                          - message: "set exactly one of: value, valueFrom"
+                            rule: "(has(self.value) ? 1 : 0) + (has(self.valueFrom) ? 1 : 0) == 1"
+                        maxItems: 128
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - name
+                        x-kubernetes-list-type: map
+                      image:
+                        description: The Custody image. Defaults to the one that the operator was installed with.
+                        nullable: true
+                        type: string
+                      imagePullSecrets:
+                        description: Secrets to pull images with.
+                        items:
+                          description: An object in this namespace.
+                          properties:
+                            name:
+                              description: Its name.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        type: array
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: More labels.
+                        type: object
+                      nodeSelector:
+                        additionalProperties:
+                          type: string
+                        description: Labels that the node must have.
+                        type: object
+                      priorityClassName:
+                        description: The PriorityClass.
+                        nullable: true
+                        type: string
+                      resources:
+                        description: >-
+                          Requests and limits, as in a container. Defaults to small requests and no
+                          limits.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      securityContext:
+                        description: >-
+                          Fields of a Pod's security context, such as `runAsUser` or `fsGroup`, over the
+                          defaults.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      serviceAccountName:
+                        description: >-
+                          An existing ServiceAccount to run as, for example one that is bound to a cloud
+                          role.
+                        nullable: true
+                        type: string
+                      tolerations:
+                        description: Tolerations, as in a Pod.
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                      topologySpreadConstraints:
+                        description: Topology spread constraints, as in a Pod.
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                    type: object
+                  stripe:
+                    description: Sell the team plan through Stripe.
+                    nullable: true
+                    properties:
+                      keyFrom:
+                        description: An API key that may make Checkout and customer portal sessions.
+                        properties:
+                          secretKeyRef:
+                            description: The Secret, in this namespace, and its key.
+                            properties:
+                              key:
+                                description: The key.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                              name:
+                                description: The object's name.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                        required:
+                        - secretKeyRef
+                        type: object
+                      teamPrice:
+                        description: The id of the team plan's recurring price.
+                        type: string
+                      webhookSecretFrom:
+                        description: The signing secret of the webhook that points to `<url>/stripe/webhook`.
+                        properties:
+                          secretKeyRef:
+                            description: The Secret, in this namespace, and its key.
+                            properties:
+                              key:
+                                description: The key.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                              name:
+                                description: The object's name.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                        required:
+                        - secretKeyRef
+                        type: object
+                    required:
+                    - keyFrom
+                    - teamPrice
+                    - webhookSecretFrom
+                    type: object
+                  trustProxy:
+                    description: >-
+                      Count sign-in attempts by the last address in `X-Forwarded-For`. Defaults to
+                      true if `network` makes an Ingress or an HTTPRoute.
+                    nullable: true
+                    type: boolean
+                  url:
+                    description: "The address under which browsers reach it: a scheme and a host, with no path."
+                    maxLength: 2048
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be an http:// or https:// address with no user name or password in it
+                      rule: self.matches('^https?://[^/@ ]+([/?].*)?$')
+                required:
+                - url
+                type: object
               publicUrl:
                 description: The address under which the log is reached from outside the cluster.
                 maxLength: 2048
@@ -680,6 +992,8 @@ spec:
             x-kubernetes-validations:
             - message: more than one replica needs storage.postgres
               rule: "!has(self.replicas) || self.replicas <= 1 || (has(self.storage) && has(self.storage.postgres))"
+            - message: a portal needs publicUrl and storage.postgres
+              rule: "!has(self.portal) || (has(self.publicUrl) && has(self.storage) && has(self.storage.postgres))"
           status:
             description: Where the log is, and its public keys.
             nullable: true

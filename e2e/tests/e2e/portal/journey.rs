@@ -36,7 +36,10 @@ async fn a_browser_registers_turns_on_totp_signs_on_and_mints_a_key_that_a_gatew
     assert!(browser.wait().success());
     let saw: Value = serde_json::from_str(after(&browser.output(), "saw ")).unwrap();
     let size = head["treeSize"].to_string();
-    assert_eq!((&saw["used"], &saw["size"], &saw["root"]), (&json!(size), &json!(size), &head["rootHash"]));
+    assert_eq!(
+        (&saw["used"], &saw["size"], &saw["root"]),
+        (&json!(size), &json!(size), &head["rootHash"])
+    );
 
     let command = saw["command"].as_str().unwrap().strip_prefix("custody ").unwrap();
     let export = |key: &str| site.command(command).env("CUSTODY_LOG_TOKEN", key).finish().code;
@@ -79,7 +82,10 @@ fn assert_the_operator_manages(hosted: &Hosted) {
     assert!(hosted.admin("user list").contains("ada@acme.example  acme  owner  two-step on"));
     hosted.admin("user mfa-reset ada@acme.example");
     hosted.admin("user remove bob@acme.example");
-    assert_eq!(hosted.admin("user list"), "ada@acme.example  acme  owner  two-step off  Ada  Acme\n");
+    assert_eq!(
+        hosted.admin("user list"),
+        "ada@acme.example  acme  owner  two-step off  Ada  Acme\n"
+    );
     hosted.admin("sso remove acme");
     assert_eq!(hosted.admin_command("sso show acme").finish().code, 2);
     let trail = hosted.admin("audit --tenant acme");

@@ -33,7 +33,8 @@ impl Hosted {
     }
 
     fn portal_command(&self, flags: &str) -> Command {
-        let mut command = self.command(&format!("portal --db-env DB --secret-env SECRET --port 0 {flags}"));
+        let mut command =
+            self.command(&format!("portal --db-env DB --secret-env SECRET --port 0 {flags}"));
         command.env("SECRET", "s".repeat(32));
         command
     }

@@ -13,15 +13,18 @@ async fn an_invited_owner_manages_members_and_buys_and_cancels_the_team_plan() {
         "--public-url https://log.example --stripe-key-env KEY --stripe-webhook-env HOOK \
          --stripe-price-team price_team --stripe-url",
     );
-    let portal = start_portal(portal.arg(stripe.url("/")).env("KEY", "sk_test").env("HOOK", "whsec_test"));
+    let portal =
+        start_portal(portal.arg(stripe.url("/")).env("KEY", "sk_test").env("HOOK", "whsec_test"));
     hosted.admin("tenant add acme");
     let url = portal.url("");
-    let link = hosted.admin(&format!("user invite acme ada@acme.example --role owner --portal-url {url}"));
+    let link =
+        hosted.admin(&format!("user invite acme ada@acme.example --role owner --portal-url {url}"));
 
     let output = node("portal/team.ts").args([&url, link.trim()]).ok();
     let digest = Digest::of("permit (principal, action, resource);\r\n");
     assert_eq!(after(&output, "published "), digest.to_string());
-    let bought: Value = serde_json::from_str(after(&stripe.output(), "/v1/checkout/sessions ")).unwrap();
+    let bought: Value =
+        serde_json::from_str(after(&stripe.output(), "/v1/checkout/sessions ")).unwrap();
     assert_eq!(bought["mode"], "subscription");
     assert_eq!(bought["line_items"], json!([{"price": "price_team", "quantity": 1}]));
     // Seven events came, the newest first and the first three twice.
@@ -57,7 +60,8 @@ fn settings_that_would_be_unsafe_or_half_done_are_refused_with_their_remedy() {
         ("--portal-url https://example.com/portal", &*"s".repeat(32), "no path"),
         ("--stripe-key-env SECRET", &*"s".repeat(32), "--stripe-webhook-env"),
     ] {
-        let mut portal = hosted.portal_command(&format!("--public-url https://log.example {flags}"));
+        let mut portal =
+            hosted.portal_command(&format!("--public-url https://log.example {flags}"));
         let ended = portal.env("SECRET", secret).finish();
         assert!(ended.code == 2 && ended.stderr.contains(remedy), "{flags}: {ended:?}");
     }

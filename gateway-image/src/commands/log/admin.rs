@@ -144,8 +144,12 @@ impl Command {
         match self {
             Self::Tenant(command) => command.run(registry, actor).await?,
             Self::Token(command) => command.run(registry, actor).await?,
-            Self::Sso(command) => command.run(&Accounts::open(registry.clone()).await?, actor).await?,
-            Self::User(command) => command.run(&Accounts::open(registry.clone()).await?, actor).await?,
+            Self::Sso(command) => {
+                command.run(&Accounts::open(registry.clone()).await?, actor).await?
+            }
+            Self::User(command) => {
+                command.run(&Accounts::open(registry.clone()).await?, actor).await?
+            }
             Self::Audit { tenant, limit } => {
                 for entry in registry.audit(tenant.as_deref(), limit).await? {
                     let (at, who, what) = (entry.at, entry.actor, entry.action);

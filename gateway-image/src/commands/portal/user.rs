@@ -73,7 +73,8 @@ impl Which {
 
 fn describe(user: &User) -> String {
     let User { email, name, .. } = user;
-    let (tenant, role) = (user.tenant_id.as_deref().unwrap_or("-"), user.role.map_or("-", Role::name));
+    let (tenant, role) =
+        (user.tenant_id.as_deref().unwrap_or("-"), user.role.map_or("-", Role::name));
     let (mfa, company) = (if user.has_mfa() { "on" } else { "off" }, user.company.as_deref());
     format!("{email}  {tenant}  {role}  two-step {mfa}  {name}  {}", company.unwrap_or("-"))
 }
