@@ -45,6 +45,17 @@ pub(crate) fn seal(tx: &mut Tx, chunk: u64) -> Result<()> {
     Ok(())
 }
 
+/// Forgets those chunks of the entries `removed` in which none is left.
+pub(crate) fn drop_empty(tx: &mut Tx, removed: impl Iterator<Item = Seq>) -> Result<()> {
+    let chunks: HashSet<_> = removed.map(of).collect();
+    tx.execute_all(
+        "DELETE FROM chunks WHERE chunk = ?1
+         AND NOT EXISTS (SELECT 1 FROM entries WHERE seq BETWEEN ?2 AND ?3)",
+        chunks.into_iter().map(|it| values![it, *span(it).start(), *span(it).end()]),
+    )?;
+    Ok(())
+}
+
 /// Those of the complete chunks in `range` that may hold a match, in ascending order.
 pub(crate) fn matching(
     tx: &mut Tx,

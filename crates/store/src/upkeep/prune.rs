@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use crate::sql::{Mode, Tx, values};
 use crate::tables::entries::{self, NewEntry};
-use crate::tables::{Tip, marks, operations};
+use crate::tables::{Tip, chunks, marks, operations};
 use crate::{Database, Entry, Filter, Kind, Order, Query, Records, Result, Seq};
 
 /// The most leaves under one tombstone, which also bounds how long calls wait.
@@ -142,6 +142,7 @@ fn bury(
     tx.execute_all("DELETE FROM proofs WHERE seq = ?1", seqs())?;
     tx.execute_all("DELETE FROM bodies WHERE seq = ?1", seqs())?;
     let removed = tx.execute_all("DELETE FROM entries WHERE seq = ?1", seqs())?;
+    chunks::drop_empty(tx, doomed.iter().map(|it| it.seq))?;
     let gone = doomed.into_iter().zip(removed).filter(|(_, rows)| *rows == 1);
     let leaves: Vec<_> = gone.map(|(it, _)| it.leaf).collect();
     let count = leaves.len() as u64;

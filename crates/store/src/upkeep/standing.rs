@@ -13,7 +13,7 @@ pub(crate) enum Standing {
     /// All is well.
     #[default]
     Serving = 0,
-    /// It came from a backup, and has not been compared with its log.
+    /// It came from a backup or was found behind its log, and must be compared with that.
     Restored = 1,
     /// Somebody has accepted that it lacks some of its log's leaves.
     Recovered = 2,
@@ -57,9 +57,7 @@ impl Standing {
     pub(crate) fn admits(self) -> Result<()> {
         let problem = match self {
             Self::Serving | Self::Recovered => return Ok(()),
-            Self::Restored => {
-                "was restored from a backup, and cannot serve until its log answers and they have been compared"
-            }
+            Self::Restored => "may be behind its log, and cannot serve until the log answers",
             Self::Filling => {
                 "is being restored or migrated into; if that has stopped, run it again"
             }
@@ -90,6 +88,9 @@ pub(crate) fn vet(tx: &mut Tx, log: Option<(u64, LogUse)>) -> Result<()> {
         _ => return standing.admits(),
     };
     if lost > 0 {
+        // Kept in spite of the error, or the store would pass the next time that its log is silent.
+        marks::set_standing(tx, Standing::Restored)?;
+        tx.commit()?;
         return Err(Error::Behind { leaves: lost });
     }
     if standing != Standing::Serving {

@@ -5,6 +5,7 @@ mod guards;
 mod reading;
 pub mod samples;
 mod statements;
+mod upkeep;
 
 use std::time::Duration;
 

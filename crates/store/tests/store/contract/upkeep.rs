@@ -1,0 +1,60 @@
+//! Pruning, and a store that is behind its log.
+
+use custody_evidence::receipt::Status;
+use custody_evidence::{PrivateKey, Time};
+use custody_store::upkeep::{Budgets, Pruner};
+use custody_store::{Claims, Error, Filter, Kind, LogUse, Order, Query, Receipt, Records, Store};
+use futures_util::future::try_join_all;
+
+use super::samples::{denial, intent, logged, precommitted, receipt, summary};
+use super::{begin, open, place};
+
+#[tokio::test]
+async fn a_store_found_behind_its_own_log_admits_nothing_until_it_is_recovered() {
+    let (at, _place) = place();
+    let store = open(&at).await;
+    try_join_all((0..3).map(|_| store.record(denial()))).await.unwrap();
+    store.record_proofs(logged(0, &[1, 2]));
+    let vet = |size| store.vet(Some((size, LogUse::Exclusive)));
+    vet(3).await.unwrap();
+    store.vet(Some((9, LogUse::Shared))).await.unwrap();
+
+    assert!(matches!(vet(9).await, Err(Error::Behind { leaves: 6 })));
+    assert!(store.vet(None).await.is_err());
+    assert!(open(&at).await.begin(intent(), Claims::default()).await.is_err());
+
+    store.recover(Budgets::Close).await.unwrap();
+    for _ in 0..2 {
+        vet(9).await.unwrap();
+    }
+    begin(&store, intent()).await;
+    assert!(vet(20).await.is_err());
+}
+
+#[tokio::test]
+async fn pruning_spares_open_calls_and_leaves_the_rest_to_be_found() {
+    let (at, _place) = place();
+    let store = open(&at).await;
+    let old = Receipt { summary: summary(), ..denial() };
+    let seqs = try_join_all((0..2100).map(|_| store.record(old.clone()))).await.unwrap();
+    let (in_flight, authorization) = begin(&store, precommitted()).await;
+    let unlogged = denial();
+    store.record(unlogged.clone()).await.unwrap();
+    let mut recent = receipt(&summary(), Status::Denied);
+    recent.summary.time = Time::from_millis(4_000_000_000_000);
+    let last = [authorization.unwrap(), store.record(recent.clone()).await.unwrap()];
+    store.record_proofs(logged(0, &[&seqs[..], &last].concat()));
+    assert_eq!(store.outbox(0, 9).await.unwrap().len(), 1);
+
+    let pruner = Pruner { store: &store, key: &PrivateKey::generate(), reason: "old" };
+    let pruned = pruner.before(recent.summary.time).await.unwrap();
+    assert_eq!(pruned.leaves, 2100);
+    assert_eq!(pruned.kept, [in_flight.id(), unlogged.summary.id].into());
+    assert!(store.get(recent.summary.id).await.unwrap().unwrap().proof.is_some());
+    let query =
+        Query { filter: Filter::default(), order: Order::OldestFirst, cursor: None, limit: 99 };
+    let kinds: Vec<_> =
+        store.page(&query).await.unwrap().entries.iter().map(|it| it.kind).collect();
+    assert_eq!(kinds[..3], [Kind::Authorization, Kind::Receipt, Kind::Receipt]);
+    assert_eq!(kinds[3..], [Kind::Pruning; 3]);
+}
