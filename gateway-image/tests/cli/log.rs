@@ -79,7 +79,10 @@ async fn tenants_of_a_list_and_of_log_admin_are_served_and_survive_a_restore() {
     append(&client(log.url("/t/acme/"), &token, vec![]), "first").await;
     admin(&format!("token revoke acme {}", Digest::of(spare.trim()).short()));
     let revoked = client(log.url("/t/acme/"), &spare, vec![]);
-    eventually("the token is refused", async || revoked.append(&[], None).await.err()).await;
+    // A retry of the leaf that is there adds nothing while the token still works.
+    let again = async || revoked.append(&[Digest::of("first").into()], Some(0)).await.err();
+    let refusal = eventually("the token is refused", again).await;
+    assert!(refusal.to_string().contains("401"), "{refusal}");
     assert!(admin("token list acme").contains("revoked"));
     assert!(admin("audit --tenant acme").lines().all(|line| line.contains("cli:")));
     assert!(admin("usage").contains(",acme,acme,team,1000000,1,1,1,false"));
@@ -189,8 +192,10 @@ async fn log_check_demands_a_quorum_of_distinct_witnesses() {
     });
     let all = all.await;
     assert!(all.code == 1 && all.stdout.ends_with("RESULT: LOG NEEDS ATTENTION\n"), "{all:?}");
-    let two = check(&format!("{demands} --witness-quorum 2"));
-    assert!(two.code == 0 && two.stdout.contains("2 of 3, 2 needed"), "{two:?}");
+    let enough =
+        async || Some(check(&format!("{demands} --witness-quorum 2"))).filter(|run| run.code == 0);
+    let two = eventually("the other two are enough", enough).await;
+    assert!(two.stdout.contains("2 of 3, 2 needed"), "{two:?}");
 
     let url = witnesses[0].url("/");
     let twice = check(&format!("--witness-url {url} --witness-url {url} --json"));

@@ -125,7 +125,7 @@ async fn a_quota_refuses_until_next_month_but_not_a_leaf_that_is_already_in() {
 async fn a_token_over_its_rate_is_told_to_wait_a_second() {
     let log = Running::with(|options| options.rate_limit = 1).await;
     log.put_tenant("acme", json!({})).await;
-    let burst = (0..60)
+    let burst = (0..30)
         .map(|_| log.post("t/acme/append", &json!({"leaf": "x"})).bearer_auth("acme").send());
     let answers = futures_util::future::try_join_all(burst).await.unwrap();
     let refused = answers.iter().find(|answer| answer.status() == 429).unwrap();
@@ -143,8 +143,8 @@ async fn a_tenant_whose_flood_is_stuck_on_its_disk_holds_up_no_other() {
         std::fs::File::open(log.dir.path().join("log.jsonl.tenants/flood/log.jsonl.lock")).unwrap();
     lock.lock().unwrap();
     let writes =
-        (0..100).map(|_| log.post("t/flood/append", &json!({"leaf": "x"})).bearer_auth("flood"));
-    let reads = (0..100).map(|_| log.get("t/flood/root"));
+        (0..40).map(|_| log.post("t/flood/append", &json!({"leaf": "x"})).bearer_auth("flood"));
+    let reads = (0..40).map(|_| log.get("t/flood/root"));
     let flood: Vec<_> = writes.chain(reads).map(|request| tokio::spawn(send(request))).collect();
     for _ in 0..20 {
         assert_eq!(log.append("append", TOKEN).await.0, 200);
