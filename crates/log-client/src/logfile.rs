@@ -51,6 +51,12 @@ pub fn parse_line(line: &[u8]) -> Result<Option<Leaf>, LineError> {
     })
 }
 
+/// Whether a line that is no leaf can be one that a crash cut short. A whole file with bare
+/// carriage returns for line ends cannot.
+pub fn may_be_torn(line: &[u8]) -> bool {
+    !line.ends_with(b"\n") && !line.contains(&b'\r')
+}
+
 /// Adds the line for `leaf` to `out`.
 pub fn write_line(leaf: &Leaf, out: &mut Vec<u8>) {
     let written = match &leaf.text {
@@ -94,8 +100,9 @@ impl Leaves {
                     self.index += 1;
                     return Ok(Some(leaf));
                 }
-                _ if !line.ends_with(b"\n") => return Ok(None),
+                Ok(None) if line.is_empty() => return Ok(None),
                 Ok(None) => {}
+                Err(_) if may_be_torn(&line) => return Ok(None),
                 Err(cause) => {
                     return Err(LogFileError::Line {
                         path: self.path.clone(),
@@ -135,5 +142,7 @@ mod tests {
         }
         std::fs::write(&path, format!("{lines}[1]\n")).unwrap();
         assert!(read_hashes(&path).unwrap_err().to_string().contains("leaf 2 is damaged"));
+        std::fs::write(&path, lines.replace('\n', "")).unwrap();
+        assert!(read_hashes(&path).unwrap_err().to_string().contains("leaf 0 is damaged"));
     }
 }

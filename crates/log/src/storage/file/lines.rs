@@ -113,7 +113,7 @@ impl Lines {
         let is_whole = line.ends_with(b"\n");
         let leaf = match logfile::parse_line(line) {
             Ok(leaf) => leaf,
-            Err(_) if !is_whole => return self.set_aside(line),
+            Err(_) if logfile::may_be_torn(line) => return self.set_aside(line),
             Err(cause) => {
                 let (path, index) = (self.path.clone(), self.size());
                 return Err(LogFileError::Line { path, index, cause }.into());
