@@ -3,12 +3,13 @@
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
-use custody_evidence::head::TreeHead;
 use custody_evidence::note::{Note, NoteHead, Signature, VerifierKey, parse_decimal, parse_hash};
 use custody_evidence::{Digest, PublicKey, Time, merkle};
+use tokio::sync::OwnedMutexGuard;
 
 use super::record::{ALARM, Folder, STATE, State};
 use super::{Witness, WitnessError};
+use crate::{HistoryError, LogReader};
 
 pub const CHECKPOINT: &str = "checkpoint";
 const MAX_PROOF_LINES: usize = 63;
@@ -16,8 +17,9 @@ const MAX_PROOF_LINES: usize = 63;
 /// A tree that the witness follows, and whose pushes it therefore takes.
 #[derive(Clone)]
 pub struct Origin {
-    keys: Vec<PublicKey>,
-    folder: Folder,
+    pub keys: Vec<PublicKey>,
+    pub folder: Folder,
+    pub log: LogReader,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -32,7 +34,7 @@ pub enum Refusal {
     Conflict(u64),
     #[error("{0}")]
     Inconsistent(&'static str),
-    #[error("the witness cannot use its directory")]
+    #[error("the witness cannot read its records or reach that log; try again")]
     Broken(#[from] WitnessError),
 }
 
@@ -77,14 +79,43 @@ impl Push {
 }
 
 impl Witness {
-    /// The first tree to show an origin keeps it, so one log cannot take over another's.
-    pub(super) fn learn_origin(&self, head: &TreeHead, keys: &[PublicKey], folder: &Folder) {
-        let mut origins = self.followed_origins.lock();
-        let new = || Origin { keys: Vec::new(), folder: folder.clone() };
-        let origin = origins.entry(NoteHead::from(head).origin).or_insert_with(new);
-        if origin.folder.is(folder) {
-            origin.keys = keys.to_vec();
+    /// Takes the origin's pushes from now on, and says whether the origin is this tree's. The first
+    /// tree to show one keeps it, and a listed one needs a listed key, so no log takes over another's.
+    pub(super) fn learn_origin(&self, name: &str, origin: Origin) -> bool {
+        let listed = self.listed_keys(name);
+        if !listed.is_empty() && !listed.iter().any(|listed| origin.keys.contains(&listed.key)) {
+            return false;
         }
+        let mut origins = self.followed_origins.lock();
+        let is_own = origins.get(name).is_none_or(|known| known.folder.is(&origin.folder));
+        if is_own {
+            origins.insert(name.to_owned(), origin);
+        }
+        is_own
+    }
+
+    /// Whoever signs for an origin holds its turn from comparing until the new state is stored.
+    pub(super) async fn turn_of(&self, origin: &str) -> OwnedMutexGuard<()> {
+        let turn = self.turns.lock().entry(origin.to_owned()).or_default().clone();
+        turn.lock_owned().await
+    }
+
+    /// The last tree that was cosigned for `origin`, which at first is the empty one.
+    pub(super) async fn last_cosigned(&self, origin: &str) -> Result<(u64, Digest), WitnessError> {
+        let folder = self.folder_of(origin);
+        let Some(text) = folder.get(CHECKPOINT).await? else {
+            return Ok((0, merkle::empty_root()));
+        };
+        let head = String::from_utf8_lossy(&text).parse().and_then(|note| NoteHead::read(&note));
+        head.map(|head| head.tree).map_err(|error| folder.damaged(CHECKPOINT, error))
+    }
+
+    fn folder_of(&self, origin: &str) -> Folder {
+        self.root.within(&Digest::of(origin).to_string())
+    }
+
+    fn listed_keys(&self, origin: &str) -> Vec<VerifierKey> {
+        self.listed_origins.lock().iter().filter(|key| key.name == origin).cloned().collect()
     }
 
     pub(super) async fn add_checkpoint(&self, body: &str) -> Result<Signature, Refusal> {
@@ -97,9 +128,8 @@ impl Witness {
             ));
         }
 
-        let _turn = self.cosigning.lock().await;
-        let folder = self.root.within(&Digest::of(&head.origin).to_string());
-        let cosigned = last_cosigned(&folder).await?;
+        let _turn = self.turn_of(&head.origin).await;
+        let cosigned = self.last_cosigned(&head.origin).await?;
         if old != cosigned.0 {
             return Err(Refusal::Conflict(cosigned.0));
         }
@@ -108,17 +138,12 @@ impl Witness {
                 "the checkpoint does not extend the last one cosigned",
             ));
         }
-        if let Some(Origin { folder, .. }) = followed {
-            let state = folder.read::<State>(STATE).await?;
-            let differs =
-                |state: State| state.tree_size == head.tree.0 && state.tree() != head.tree;
-            if state.is_some_and(differs) || folder.get(ALARM).await?.is_some() {
-                return Err(Refusal::Inconsistent("this witness has seen that log misbehave"));
-            }
+        if let Some(followed) = followed {
+            followed.admit(head.tree).await?;
         }
         let cosignature = note.cosignature(&self.settings.name, &self.settings.key, Time::now());
         let kept = Note { text: note.text, signatures: vec![signature, cosignature.clone()] };
-        folder.put(CHECKPOINT, kept.to_string()).await?;
+        self.folder_of(&head.origin).put(CHECKPOINT, kept.to_string()).await?;
         Ok(cosignature)
     }
 
@@ -129,8 +154,7 @@ impl Witness {
         origin: &str,
         followed: Option<&Origin>,
     ) -> Result<Signature, Refusal> {
-        let mut keys = self.listed_origins.lock().clone();
-        keys.retain(|key| key.name == origin);
+        let mut keys = self.listed_keys(origin);
         if keys.is_empty() {
             let learned = &followed.ok_or(Refusal::UnknownOrigin)?.keys;
             keys.extend(learned.iter().map(|key| VerifierKey::log(origin, *key)));
@@ -139,8 +163,23 @@ impl Witness {
     }
 }
 
-async fn last_cosigned(folder: &Folder) -> Result<(u64, Digest), WitnessError> {
-    let Some(text) = folder.get(CHECKPOINT).await? else { return Ok((0, merkle::empty_root())) };
-    let head = String::from_utf8_lossy(&text).parse().and_then(|note| NoteHead::read(&note));
-    head.map(|head| head.tree).map_err(|error| folder.damaged(CHECKPOINT, error))
+impl Origin {
+    /// One key signs both what is fetched and what is pushed, so the two must be one history.
+    async fn admit(&self, pushed: (u64, Digest)) -> Result<(), Refusal> {
+        if self.folder.get(ALARM).await?.is_some() {
+            return Err(Refusal::Inconsistent("this witness has seen that log misbehave"));
+        }
+        let Some(state) = self.folder.read::<State>(STATE).await? else { return Ok(()) };
+        let [older, newer] = by_size(state.tree(), pushed);
+        self.log.prove_extension(older, newer).await.map_err(|error| match error {
+            HistoryError::Broken(_) => {
+                Refusal::Inconsistent("this witness has signed another history of that log")
+            }
+            HistoryError::Unavailable(cause) => WitnessError::from(cause).into(),
+        })
+    }
+}
+
+pub fn by_size(one: (u64, Digest), other: (u64, Digest)) -> [(u64, Digest); 2] {
+    [one.min(other), one.max(other)]
 }

@@ -3,10 +3,12 @@
 use std::fmt;
 use std::time::Duration;
 
+use custody_evidence::note::NoteHead;
 use custody_evidence::published::{Alarm, Checkpoint, Countersigned, WatchedTree};
 use custody_evidence::{Envelope, PublicKey, Time};
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, OwnedMutexGuard};
 
+use super::cosign::{Origin, by_size};
 use super::record::{ALARM, Folder, LATEST, STATE, State, WAITING, Waiting};
 use super::{Target, Witness, WitnessError};
 use crate::{CheckpointReader, FetchError, HistoryError, LogReader, SignedHead};
@@ -169,11 +171,11 @@ impl<'a> Follower<'a> {
             root_hash: head.root_hash,
             log_id: head.log.clone(),
         };
+        let _turn = self.agree_with_pushes(tenant, &signed, keys).await?;
         let before = folder.read::<State>(STATE).await?;
         if let Some(before) = &before {
             self.check_extends(tenant, before, &signed).await?;
         }
-        self.witness.learn_origin(head, keys, folder);
 
         let key = &self.witness.settings.key;
         let copy = folder.read::<Checkpoint>(LATEST).await.ok().flatten();
@@ -193,6 +195,30 @@ impl<'a> Follower<'a> {
         folder.write(&format!("{}.json", state.tree_size), &copy).await?;
         folder.write(LATEST, &copy).await?;
         Ok((Verdict::Countersigned(state.tree_size), state))
+    }
+
+    /// Holds the head to what the log has pushed, and keeps further pushes waiting meanwhile.
+    async fn agree_with_pushes(
+        &self,
+        tenant: &str,
+        signed: &SignedHead,
+        keys: &[PublicKey],
+    ) -> Result<Option<OwnedMutexGuard<()>>, Stop> {
+        let (NoteHead { origin, tree }, log) = ((&signed.head).into(), self.log.tenant(tenant));
+        let followed =
+            Origin { keys: keys.to_vec(), folder: self.folder.within(tenant), log: log.clone() };
+        if !self.witness.learn_origin(&origin, followed) {
+            return Ok(None);
+        }
+        let turn = self.witness.turn_of(&origin).await;
+        let [older, newer] = by_size(self.witness.last_cosigned(&origin).await?, tree);
+        match log.prove_extension(older, newer).await {
+            Ok(()) => Ok(Some(turn)),
+            Err(HistoryError::Unavailable(error)) => Err(error.into()),
+            Err(HistoryError::Broken(reason)) => {
+                Err(Stop::alarm(format!("it pushed another history: {reason}"), &signed.envelope))
+            }
+        }
     }
 
     /// A log can go wrong behind checkpoints that stand still, so its own head is examined too.

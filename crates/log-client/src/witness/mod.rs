@@ -12,6 +12,7 @@ mod server;
 use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, File, TryLockError};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use custody_evidence::note::{VerifierKey, is_key_name};
@@ -160,9 +161,8 @@ pub struct Witness {
     settings: Settings,
     root: Folder,
     _lock: File,
-    /// Rounds take turns, and so do pushes: each compares and then stores.
     following: tokio::sync::Mutex<()>,
-    cosigning: tokio::sync::Mutex<()>,
+    turns: Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>,
     followed_origins: Mutex<HashMap<String, cosign::Origin>>,
     listed_origins: Mutex<Vec<VerifierKey>>,
     status: Mutex<WitnessStatus>,
@@ -186,13 +186,13 @@ impl Witness {
                 settings.out.display()
             )),
         })?;
-        let (following, cosigning, followed_origins, listed_origins, status) = Default::default();
+        let (following, turns, followed_origins, listed_origins, status) = Default::default();
         Ok(Self {
             settings,
             root,
             _lock: lock,
             following,
-            cosigning,
+            turns,
             followed_origins,
             listed_origins,
             status,

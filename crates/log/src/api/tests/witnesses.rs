@@ -12,7 +12,7 @@ use custody_log_client::witness::{self, Config, Settings, Target, Verdict, Witne
 
 use super::*;
 use crate::publisher::Publisher;
-use crate::testing::leaves;
+use crate::testing::{leaves, tree_of};
 use crate::{PushWitness, Schedule};
 
 fn witness_in(dir: &TempDir, key: &PrivateKey) -> Arc<Witness> {
@@ -188,4 +188,32 @@ async fn add_checkpoint_answers_as_specified_and_of_racing_forks_one_wins() {
     let kept =
         fs::read_to_string(dir.path().join(format!("{}/checkpoint", Digest::of("log")))).unwrap();
     assert!(answers.iter().any(|(status, line)| *status == 200 && kept.ends_with(line)));
+}
+
+#[tokio::test]
+async fn a_witness_signs_no_fork_whether_it_is_pushed_before_or_after_the_other_is_fetched() {
+    for is_pushed_first in [false, true] {
+        let (log, dir) = (Running::start().await, TempDir::new().unwrap());
+        let witness = witness_in(&dir, &PrivateKey::generate());
+        witness.accept(&[VerifierKey::log("example.com/log", log.key.public())]);
+        let url = serve(witness::router(witness.clone())).await.join("add-checkpoint").unwrap();
+        log.client().append(&leaves(0..2), None).await.unwrap();
+        log.service.publish_now().await.unwrap();
+        log.client().append(&leaves(2..3), None).await.unwrap();
+        let fork = NoteHead { origin: "example.com/log".into(), tree: tree_of(&leaves(7..10)) };
+        let push = send(log.http.post(url).body(format!("old 0\n\n{}", fork.sign(&log.key))));
+        let target = Target::new(log.url.clone());
+        if is_pushed_first {
+            assert_eq!(push.await.0, 200);
+            let verdict = verdicts(&witness, &target).await.remove(0).1;
+            assert!(
+                matches!(&verdict, Verdict::Refused(why) if why.contains("pushed")),
+                "{verdict}"
+            );
+            assert!(!dir.path().join("default/latest.json").exists());
+        } else {
+            assert_eq!(verdicts(&witness, &target).await[0].1, Verdict::Countersigned(2));
+            assert_eq!(push.await.0, 422);
+        }
+    }
 }
