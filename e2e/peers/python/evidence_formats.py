@@ -36,7 +36,9 @@ def decrypt(job: dict[str, Any]) -> dict[str, Any]:
 
 def failing(job: dict[str, Any]) -> list[list[str] | None]:
     """The failing checks of each bundle; None where the verifier itself raises."""
-    keys = {role: [verify.load_public_key(pem) for pem in pems] for role, pems in job["keys"].items()}
+    keys = {
+        role: [verify.load_public_key(pem) for pem in pems] for role, pems in job["keys"].items()
+    }
     trust = verify.Trust(**keys, provider_secrets={"stripe": job["stripe"]})
     demands = {"log": job["log"], "log_id": job["logId"], "require_strict": job["strict"]}
 
@@ -50,4 +52,7 @@ def failing(job: dict[str, Any]) -> list[list[str] | None]:
 
 
 asked = json.load(sys.stdin)
-json.dump({"canonical": canonical, "decrypt": decrypt, "failing": failing}[asked["job"]](asked), sys.stdout)
+json.dump(
+    {"canonical": canonical, "decrypt": decrypt, "failing": failing}[asked["job"]](asked),
+    sys.stdout,
+)
