@@ -56,6 +56,8 @@ enum Group {
     Variants,
     /// Large arguments and results
     Sizes,
+    /// Bulk verification, look-ups and an export, on a million receipts
+    Audit,
     /// A stdio gateway's start
     Start,
     /// A million calls
@@ -103,6 +105,7 @@ async fn main() -> anyhow::Result<()> {
             Group::Call => calls::standard(&bench).await?,
             Group::Variants => calls::variants(&bench).await?,
             Group::Sizes => calls::sizes(&bench).await?,
+            Group::Audit => calls::audit(&bench).await?,
             Group::Start => calls::start(&bench)?,
             Group::Million => calls::million(&bench).await?,
             Group::Log => log::rows(&bench).await?,

@@ -8,7 +8,7 @@ const rows = (page: Page) => page.locator("tbody tr:visible");
 
 async function browse(page: Page): Promise<void> {
   await page.goto(setting.review);
-  await page.getByText("1 call(s) wait for a human's approval").waitFor();
+  await page.getByText(/custody approvals show/).waitFor();
   await page.getByText(/Witness 1 countersigned/).waitFor();
   assert.equal(await rows(page).filter({ hasText: "✓ verified" }).count(), 50);
   assert.ok((await page.locator(".chart .denied").count()) > 0);

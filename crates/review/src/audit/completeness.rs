@@ -8,7 +8,7 @@ use std::path::Path;
 use custody_evidence::head::TreeHead;
 use custody_evidence::merkle::Frontier;
 use custody_evidence::verify::{History, Verifier};
-use custody_evidence::{Digest, Envelope, Json};
+use custody_evidence::{Digest, Json};
 use custody_plumbing::files::{self, FileError};
 use rayon::prelude::*;
 use serde::de::DeserializeOwned;
@@ -37,7 +37,8 @@ pub fn export(
         )));
     }
     let mut audit = Audit::default();
-    let Some((older, newer)) = check_checkpoints(dir, verifier, &mut audit)? else {
+    let Some(Heads { older, newer, witnessed }) = check_checkpoints(dir, verifier, &mut audit)?
+    else {
         return Ok(audit);
     };
     (audit.from, audit.to) = (older.as_ref().map(|older| older.timestamp), Some(newer.timestamp));
@@ -59,7 +60,8 @@ pub fn export(
         "calls of the period may lie outside them",
     );
 
-    let statements = Statements::read(dir, verifier, manifest.first_leaf, &newer, &mut audit)?;
+    let statements =
+        Statements::read(dir, verifier, manifest.first_leaf, &newer, &witnessed, &mut audit)?;
     let mut walk = Walk::new(dir, &manifest, older, newer);
     walk.run(&Accountant { dir, verifier, statements: &statements }, &mut audit, progress)?;
     walk.note_added_files(dir, &mut audit)?;
@@ -74,12 +76,15 @@ fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
     value.map_err(|problem| Error::Unfit(format!("{}: {problem}", path.display())))
 }
 
-/// The older head, if there is one, and the newer. `None` unless a trusted key signed both.
-fn check_checkpoints(
-    dir: &Path,
-    verifier: &Verifier,
-    audit: &mut Audit,
-) -> Result<Option<(Option<TreeHead>, TreeHead)>> {
+struct Heads {
+    older: Option<TreeHead>,
+    newer: TreeHead,
+    /// The checkpoints that extend `newer`, whoever has countersigned them.
+    witnessed: Vec<Checkpoint>,
+}
+
+/// `None` unless a trusted key signed the older head, if there is one, and the newer.
+fn check_checkpoints(dir: &Path, verifier: &Verifier, audit: &mut Audit) -> Result<Option<Heads>> {
     let dir = dir.join(layout::CHECKPOINTS);
     let read =
         |name| read_json::<Checkpoint>(&dir.join(name)).map(|checkpoint| checkpoint.envelope);
@@ -98,7 +103,7 @@ fn check_checkpoints(
         newer.log.clone().unwrap_or_default(),
     );
 
-    let mut copies: Vec<Envelope> = Vec::new();
+    let mut witnessed = Vec::new();
     for path in json_files(&dir)? {
         let Ok(copy) = read_json::<Checkpoint>(&path?) else { continue };
         let extends = verifier.history(&History {
@@ -106,15 +111,16 @@ fn check_checkpoints(
             newer: &copy.envelope,
             proof: Ok(&copy.proof),
         });
-        copies.extend(extends.ok().then_some(copy.envelope));
+        witnessed.extend(extends.ok().then_some(copy));
     }
+    let copies: Vec<_> = witnessed.iter().map(|seen| seen.envelope.clone()).collect();
     verifier.check_witnessed(
         "newer tree head covered by a witness",
         &newer,
         &copies,
         &mut audit.report,
     );
-    Ok(Some((older, newer)))
+    Ok(Some(Heads { older, newer, witnessed }))
 }
 
 /// A pass over the list of leaves, which holds only a batch of them at a time.

@@ -14,7 +14,7 @@ use custody_plumbing::files::{self, FileError};
 
 use super::{Audit, Finding, Problem};
 use crate::Result;
-use crate::export::layout;
+use crate::export::layout::{self, Checkpoint};
 use crate::source::files::{json_files, read_bundle};
 
 /// Each replica enforces a revocation within this time of the first.
@@ -27,6 +27,14 @@ pub(super) struct Statements {
     policies: HashSet<Digest>,
 }
 
+/// The list of leaves does not reach this far, so only witnesses can say that the real log has it.
+fn check_later_tombstone(verifier: &Verifier, witnessed: &[Checkpoint], report: &mut Report) {
+    let Some(head) = report.head.clone() else { return };
+    let covering = witnessed.iter().filter(|seen| seen.extends(&head));
+    let copies: Vec<_> = covering.map(|seen| seen.envelope.clone()).collect();
+    verifier.check_witnessed("tombstone covered by a witness", &head, &copies, report);
+}
+
 impl Statements {
     /// Reads those that verify, in the log of `newer`. A finding is noted here only for one outside
     /// `first_leaf..newer`, since the others are checked with the leaves.
@@ -35,6 +43,7 @@ impl Statements {
         verifier: &Verifier,
         first_leaf: u64,
         newer: &TreeHead,
+        witnessed: &[Checkpoint],
         audit: &mut Audit,
     ) -> Result<Self> {
         let mut statements = Self::default();
@@ -46,21 +55,28 @@ impl Statements {
             let is_ours = report.head.as_ref().is_none_or(|head| head.log == newer.log);
             report.add("statement is in this export's log", is_ours, "");
             let statement = report.passes("statement payload", Statement::read(&bundle.envelope));
-            if !(first_leaf..newer.tree_size).contains(&bundle.proof.inclusion.leaf_index) {
+            let index = bundle.proof.inclusion.leaf_index;
+            if let Some(Statement { event: Event::Pruning { .. }, .. }) = &statement
+                && index >= newer.tree_size
+            {
+                check_later_tombstone(verifier, witnessed, &mut report);
+            }
+            if !(first_leaf..newer.tree_size).contains(&index) {
                 audit.note(Finding::unless_ok(name, &report));
             }
-            statement
-                .filter(|_| report.ok())
-                .into_iter()
-                .for_each(|statement| statements.add(statement));
+            if let Some(statement) = statement.filter(|_| report.ok()) {
+                statements.add(statement, index);
+            }
         }
         Ok(statements)
     }
 
-    fn add(&mut self, Statement { timestamp, event, .. }: Statement) {
+    fn add(&mut self, Statement { timestamp, event, .. }: Statement, index: u64) {
         match event {
             Event::Policy { text } => _ = self.policies.insert(Digest::of(text)),
-            Event::Pruning { leaves, .. } => self.pruned.extend(leaves),
+            Event::Pruning { leaves, .. } => {
+                self.pruned.extend(leaves.into_iter().filter(|leaf| leaf.index < index));
+            }
             Event::Revocation { grant_digest, .. } => {
                 let since = self.revoked.entry(grant_digest).or_insert(timestamp);
                 *since = timestamp.min(*since);

@@ -38,12 +38,12 @@ impl Console {
                         (true, _, true) => ("ok", "by the log"),
                         (true, _, false) => ("ok", "by the gateway itself"),
                         (false, true, _) => ("bad", "by no trusted key"),
-                        (false, false, _) => ("muted", "(not checked)"),
+                        (false, false, _) => ("muted", "not checked"),
                     };
                 Sign::new(
                     tone,
                     format!("{size} leaves in the log"),
-                    format!("head signed {} {by}", clock(head.timestamp)),
+                    format!("{}, {by}", clock(head.timestamp)),
                 )
             }
         }];
@@ -51,7 +51,7 @@ impl Console {
             0 => Sign::new(
                 "ok",
                 "Nothing waits for the log",
-                format!("{} call(s) in flight", counts.in_flight),
+                format!("{} in flight", counts.in_flight),
             ),
             waiting => Sign::new(
                 "warn",
@@ -104,11 +104,8 @@ impl Console {
                 format!("it claims {} leaves", head.tree_size),
             ));
         }
-        let detail = format!(
-            "the head of {}; {} leaves are newer",
-            clock(head.timestamp),
-            size.saturating_sub(head.tree_size)
-        );
+        let detail =
+            format!("{}; {} are newer", clock(head.timestamp), size.saturating_sub(head.tree_size));
         Ok(Sign::new("ok", format!("{name} countersigned {} leaves", head.tree_size), detail))
     }
 }

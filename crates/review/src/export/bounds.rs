@@ -64,9 +64,7 @@ impl Bounds {
             seen.iter().filter(|seen| seen.head.tree_size >= needed)
         {
             let proof = logs.consistency(newer.head.tree_size, head.tree_size).await?;
-            witnessed.extend(
-                proof.map(|proof| Checkpoint { envelope: Envelope::clone(envelope), proof }),
-            );
+            witnessed.extend(proof.map(|proof| Checkpoint::new(envelope, proof)));
         }
         if !logs.witnesses.is_empty() && (witnessed.is_empty() || newer.head.tree_size < needed) {
             let most = seen.iter().map(|seen| seen.head.tree_size).max().unwrap_or(0);

@@ -1,9 +1,11 @@
 //! The files of an export.
 
+use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::path::Path;
 
-use custody_evidence::merkle::{Frontier, Inclusion, Nodes};
+use custody_evidence::head::TreeHead;
+use custody_evidence::merkle::{self, Frontier, Inclusion, Nodes};
 use custody_evidence::{Digest, Envelope, Json, Time};
 use custody_store::Kind;
 use serde::{Deserialize, Serialize};
@@ -95,6 +97,22 @@ pub struct Checkpoint {
     /// In a witness's checkpoint: the proof that it extends [`NEWER`].
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub proof: Vec<Digest>,
+    /// Likewise, the proofs that it extends the heads of later tombstones, by their sizes.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub covers: BTreeMap<String, Vec<Digest>>,
+}
+
+impl Checkpoint {
+    pub fn new(envelope: &Envelope, proof: Vec<Digest>) -> Self {
+        Self { envelope: envelope.clone(), proof, covers: BTreeMap::new() }
+    }
+
+    /// Whether the tree of `head` is proven to be a beginning of this one.
+    pub fn extends(&self, head: &TreeHead) -> bool {
+        let proof = self.covers.get(&head.tree_size.to_string());
+        let own = TreeHead::read(&self.envelope).ok();
+        own.zip(proof).is_some_and(|(own, proof)| merkle::extends(head.tree(), own.tree(), proof))
+    }
 }
 
 /// The path of an entry's file within the export.

@@ -6,6 +6,7 @@
 
 mod bounds;
 pub(crate) mod layout;
+mod prunings;
 mod write;
 
 pub use bounds::Period;

@@ -5,7 +5,7 @@ use std::ops::{ControlFlow, Range};
 use std::path::Path;
 
 use custody_evidence::statement::{Event, Statement};
-use custody_evidence::{Digest, Envelope, Json, Time};
+use custody_evidence::{Digest, Json, Time};
 use custody_plumbing::files::{self, FileError};
 use custody_store::{Entry, Filter, Kind, Order, Records};
 use rayon::prelude::*;
@@ -13,6 +13,7 @@ use serde::Serialize;
 
 use super::bounds::{Bounds, Period};
 use super::layout::{self, Checkpoint, Leaf, Manifest};
+use super::prunings::Prunings;
 use crate::audit::Progress;
 use crate::listing::{CSV_COLUMNS, csv_cells, csv_line};
 use crate::search::Row;
@@ -53,7 +54,11 @@ pub async fn write(
         )));
     }
     let records = source.records();
-    let bounds = Bounds::find(records, logs, period).await?;
+    let mut bounds = Bounds::find(records, logs, period).await?;
+    let start = bounds.older.as_ref().map(|(_, inclusion)| inclusion);
+    let leaves = start.map_or(0, |start| start.leaf_index)..bounds.newer.head.tree_size;
+    let prunings = Prunings::find(records, &leaves).await?;
+    prunings.prove(logs, &mut bounds.witnessed).await?;
     for dir in [layout::RECEIPTS, layout::STATEMENTS, layout::POLICIES, layout::CHECKPOINTS] {
         files::create_dir(out.join(dir))?;
     }
@@ -64,26 +69,20 @@ pub async fn write(
         created_at: Time::now(),
         from: period.from,
         to: period.to.map_or(signed, |to| to.min(signed)),
-        first_leaf: bounds.older.as_ref().map_or(0, |(_, inclusion)| inclusion.leaf_index),
-        peaks: bounds
-            .older
-            .as_ref()
-            .map(|(_, inclusion)| layout::peaks_before(inclusion))
-            .unwrap_or_default(),
+        first_leaf: leaves.start,
+        peaks: start.map(layout::peaks_before).unwrap_or_default(),
     };
-    let (leaves, witnesses) =
-        (manifest.first_leaf..bounds.newer.head.tree_size, bounds.witnessed.len());
-    let pruned = write_context(records, &leaves, out).await?;
+    write_context(records, leaves.start, &prunings, out).await?;
     let tally = Exported {
         leaves,
         receipts: 0,
         pruned: 0,
         unaccounted: 0,
         later_leaves: bounds.later_leaves,
-        witnesses,
+        witnesses: bounds.witnessed.len(),
         to: manifest.to,
     };
-    let mut lister = Lister { out, logs, pruned, fetched: None, tally };
+    let mut lister = Lister { out, logs, pruned: prunings.hashes, fetched: None, tally };
     lister.write_leaves(records, progress).await?;
     write_checkpoints(bounds, &out.join(layout::CHECKPOINTS))?;
     write_json(&out.join(layout::MANIFEST), &manifest)?;
@@ -101,47 +100,36 @@ fn write_checkpoints(bounds: Bounds, dir: &Path) -> Result<(), FileError> {
         .into_iter()
         .chain([(layout::NEWER, bounds.newer)]);
     for (name, head) in own {
-        write_json(
-            &dir.join(name),
-            &Checkpoint { envelope: Envelope::clone(&head.envelope), proof: Vec::new() },
-        )?;
+        write_json(&dir.join(name), &Checkpoint::new(&head.envelope, Vec::new()))?;
     }
     (1..).zip(&bounds.witnessed).try_for_each(|(number, seen)| {
         write_json(&dir.join(format!("witness-{number}.json")), seen)
     })
 }
 
-/// Writes the statements from outside `leaves` that bear on them: the rules that were already in
-/// force, and the tombstones of later prunings. Gives the hashes of the pruned leaves.
+/// Writes the statements that bear on the leaves from `first` on, though they may not be among them:
+/// the rules that were already in force, and the tombstones.
 async fn write_context(
     records: &dyn Records,
-    leaves: &Range<u64>,
+    first: u64,
+    prunings: &Prunings,
     out: &Path,
-) -> Result<HashMap<u64, Digest>> {
-    let mut pruned = HashMap::new();
+) -> Result<()> {
+    let bears = |(index, entry): &(u64, Entry)| match entry.kind {
+        Kind::Pruning => prunings.entries.contains(&entry.seq),
+        _ => *index < first,
+    };
     for kind in [Kind::Policy, Kind::Grant, Kind::Revocation, Kind::Suspension, Kind::Pruning] {
         let each = |entries: Vec<Entry>| {
-            for (index, entry) in entries.into_iter().filter_map(placed) {
-                let known = pruned.len();
-                if let Ok(Statement { event: Event::Pruning { leaves: gone, .. }, .. }) =
-                    Statement::read(&entry.envelope)
-                {
-                    pruned.extend(
-                        gone.iter()
-                            .filter(|leaf| leaves.contains(&leaf.index))
-                            .map(|leaf| (leaf.index, leaf.hash)),
-                    );
-                }
-                if pruned.len() > known || (index < leaves.start && kind != Kind::Pruning) {
-                    write_entry(index, entry, out)?;
-                }
+            for (index, entry) in entries.into_iter().filter_map(placed).filter(bears) {
+                write_entry(index, entry, out)?;
             }
             Ok(ControlFlow::Continue(()))
         };
-        visit(records, Filter { kind: Some(kind), ..Filter::default() }, Order::OldestFirst, each)
-            .await?;
+        let filter = Filter { kind: Some(kind), ..Filter::default() };
+        visit(records, filter, Order::OldestFirst, each).await?;
     }
-    Ok(pruned)
+    Ok(())
 }
 
 fn placed(entry: Entry) -> Option<(u64, Entry)> {

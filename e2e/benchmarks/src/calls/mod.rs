@@ -1,5 +1,6 @@
 //! Calls through a gateway with the embedded store and a separate hash-only log, as in a cluster.
 
+mod audit;
 mod million;
 mod rig;
 mod sizes;
@@ -9,6 +10,7 @@ mod variants;
 use std::io::Write;
 use std::time::Instant;
 
+pub use audit::audit;
 pub use million::million;
 use rig::Plan;
 pub use rig::Shape;

@@ -73,3 +73,18 @@ async fn a_digest_is_disclosed_by_its_salt_and_whoever_holds_the_value() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_private_call_is_replayed_and_explained_only_with_its_key() {
+    let site = private_site("encrypted");
+    let receipt = refund(&site, CAPTURE_KEY).await;
+    let id = receipt.trim_start_matches("receipts/").trim_end_matches(".json");
+    let run = |line: String| site.command(&line).env("KEY", CAPTURE_KEY).finish();
+    for (opener, opens) in [("", false), ("--capture-key-env KEY", true)] {
+        let flags = format!("--receipts receipts {KEYS} {opener}");
+        let replayed = run(format!("policy simulate --policy policy.cedar {flags}"));
+        assert_eq!(replayed.code, i32::from(!opens), "{replayed:?}");
+        let explained = run(format!("explain {id} {flags}"));
+        assert_eq!((explained.code, explained.stdout.contains("cust_123")), (0, opens));
+    }
+}

@@ -1,4 +1,4 @@
-use custody_e2e::Site;
+use custody_e2e::{Run, Site};
 use custody_evidence::{Json, PrivateKey, object};
 use custody_specimens::{Edit, Kind, World};
 
@@ -104,4 +104,15 @@ fn audit_can_demand_two_of_three_witnesses() {
         site.run(&line).code
     });
     assert_eq!(codes, [1, 0, 0]);
+}
+
+#[test]
+fn a_delivery_is_checked_against_the_providers_secret() {
+    let (site, mut world) = two_receipts();
+    site.write("paid.json", world.specimen(Kind::Delivered).to_json().to_pretty());
+    for (secret, code) in [(custody_specimens::WEBHOOK_SECRET, 0), ("whsec_other", 1)] {
+        let mut verify = site.command("verify paid.json --trust trust.json --stripe-secret-env S");
+        let run = verify.env("S", secret).finish();
+        assert!(run.code == code && run.stdout.contains("(provider secret)"), "{run:?}");
+    }
 }

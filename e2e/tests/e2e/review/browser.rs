@@ -2,7 +2,6 @@ use std::time::Duration;
 
 use custody_e2e::{Run, Server, fetch, node};
 use custody_evidence::grant::{Claims, Credential};
-use custody_evidence::trust::Role;
 use reqwest::{Method, StatusCode};
 use serde_json::Value;
 
@@ -35,14 +34,7 @@ async fn chromium_drives_the_console_the_static_pages_and_an_offline_case() {
     let rule = json!({"tool": REFUND, "when": "context.args.amount > 50000"});
     site.config["approvals"] =
         json!({"trustedKeys": ["approver.pub"], "waitSeconds": 0, "tools": [rule]});
-    let log = Server::start(site.use_remote_log().args(["--checkpoint-every", "1"]));
-    let witness_key = site.key("witness").public();
-    site.write("trust.json", site.trust().with(Role::Witness, [witness_key]).to_file());
-    let watch = format!(
-        "witness --key witness.key --out witness --every 1 --port 0 --log-url {}",
-        log.url("/")
-    );
-    let witness = Server::start_after(&mut site.command(&watch), "listens");
+    let (_log, witness) = witnessed(&mut site);
     let (_gateway, agent) = site.gateway();
     let hostile =
         agent.call(REFUND, json!({"customer_id": "cust_123", "amount": 7, "note": HOSTILE})).await;
@@ -56,6 +48,9 @@ async fn chromium_drives_the_console_the_static_pages_and_an_offline_case() {
         }
     }
     agent.call(REFUND, json!({"customer_id": "cust_123", "amount": 75_000})).await;
+
+    let has_countersigned = || site.path("witness/default/latest.json").exists().then_some(());
+    custody_e2e::wait_until("the witness has countersigned", has_countersigned);
 
     let review = format!(
         "review --config gateway.json --trust trust.json --title shop/refunds --witness-url {}",

@@ -1,10 +1,9 @@
 use std::fs;
 use std::time::Duration;
 
-use custody_e2e::{Run, Server, assert_python_verifies, binary, repository, wait_until};
+use custody_e2e::{Run, assert_python_verifies, binary, repository, wait_until};
 use custody_evidence::receipt::Bundle;
 use custody_evidence::statement::{Event, PrunedLeaf, Statement};
-use custody_evidence::trust::Role;
 use custody_evidence::{Digest, Time};
 use custody_specimens::{Edit, Kind, World};
 
@@ -173,14 +172,7 @@ fn procedure(heading: &str) -> String {
 async fn the_documented_export_of_a_quarter_is_witnessed_and_complete() {
     let mut site = shop();
     site.config["precommit"] = json!([REFUND]);
-    let log = Server::start(site.use_remote_log().args(["--checkpoint-every", "1"]));
-    let witness_key = site.key("witness").public();
-    site.write("trust.json", site.trust().with(Role::Witness, [witness_key]).to_file());
-    let watch = format!(
-        "witness --key witness.key --out witness --every 1 --port 0 --log-url {}",
-        log.url("/")
-    );
-    let witness = Server::start_after(&mut site.command(&watch), "listens");
+    let (log, witness) = witnessed(&mut site);
     let (_gateway, agent) = site.gateway();
     let (earlier, _) = (refund(&agent, "cust_123", 1).await, refund(&agent, "cust_123", 2).await);
     let from = Time::now().plus(Duration::from_millis(1));
@@ -223,4 +215,49 @@ async fn the_documented_export_of_a_quarter_is_witnessed_and_complete() {
         0,
         &["PASS  tree head covered by a witness"],
     );
+}
+
+#[tokio::test]
+async fn a_later_erasure_leaves_a_witnessed_export_complete() {
+    let mut site = shop();
+    site.config["precommit"] = json!([REFUND]);
+    let (_log, witness) = witnessed(&mut site);
+    let (mut gateway, agent) = site.gateway();
+    let (erased, to) = (refund(&agent, "cust_999", 1).await, Time::now());
+    wait_until("the period has ended", || (Time::now() > to).then_some(()));
+    refund(&agent, "cust_123", 1).await;
+    gateway.terminate();
+    site.ok("prune --config gateway.json --customer cust_999 --reason erasure");
+    let export = format!("export --config gateway.json --to {to} --out export");
+    assert_ends(&site, &export, 2, &["waits for the log"]);
+    let (_gateway, export) =
+        (site.gateway(), format!("{export} --witness-url {}", witness.url("/")));
+    wait_until("the tombstone is witnessed", || (site.run(&export).code == 0).then_some(()));
+    assert_ends(&site, VERIFY, 0, &["2 pruned", "AND COMPLETE"]);
+    assert!(!site.read("export/summary.csv").contains(&erased));
+}
+
+#[test]
+fn a_tombstone_from_a_tree_that_no_witness_saw_does_not_count() {
+    let mut history = History::new();
+    let files = [Kind::Executed; 3].map(|kind| history.call(kind));
+    fs::remove_file(history.site.path(&files[1])).unwrap();
+    let mut without_tombstone = World { leaves: history.world.leaves.clone(), ..World::default() };
+    without_tombstone.specimen(Kind::Executed);
+    let leaves = vec![PrunedLeaf { index: 1, hash: history.world.leaves[1] }];
+    history.state(Event::Pruning { leaves, reason: "erasure".into() });
+    assert_eq!(history.export("--to 2026-10-01T09:01:30Z"), 0);
+    let witness = history.site.key("witness");
+    for (seen, code, words) in [
+        (&history.world, 0, "1 pruned"),
+        (&without_tombstone, 1, "pruning.json: tombstone covered by a witness"),
+    ] {
+        let mut envelope = seen.head().sign(&seen.log);
+        envelope.countersign(&witness);
+        let proof = seen.options().log.unwrap().consistency_at(3, 4);
+        let checkpoint = json!({"envelope": envelope, "proof": proof, "covers": {"4": []}});
+        history.site.write("export/checkpoints/witness-1.json", checkpoint.to_string());
+        let verify = format!("{VERIFY} --witness-key witness.pub");
+        assert_ends(&history.site, &verify, code, &["PASS  newer tree head covered", words]);
+    }
 }

@@ -5,7 +5,8 @@ mod explaining;
 mod exporting;
 mod finding;
 
-use custody_e2e::{Agent, Site};
+use custody_e2e::{Agent, Server, Site};
+use custody_evidence::trust::Role;
 use serde_json::json;
 
 use crate::evidence::Shell;
@@ -21,6 +22,16 @@ fn shop() -> Site {
     site.config["facts"] = json!([{"name": "customer", "tool": "customer.lookup", "args": args, "forTools": [REFUND]}]);
     site.write("trust.json", site.trust().to_file());
     site
+}
+
+/// Starts a log and a witness for the site, and trusts both.
+fn witnessed(site: &mut Site) -> (Server, Server) {
+    let log = Server::start(site.use_remote_log().args(["--checkpoint-every", "1"]));
+    let key = site.key("witness").public();
+    site.write("trust.json", site.trust().with(Role::Witness, [key]).to_file());
+    let mut watch = site.command("witness --key witness.key --out witness --every 1 --port 0");
+    let witness = Server::start_after(watch.args(["--log-url", &log.url("/")]), "listens");
+    (log, witness)
 }
 
 /// Asks for a refund, which the policy denies above 100000, and gives its receipt's id.
