@@ -68,7 +68,7 @@ impl Timeline {
             slots[((row.timestamp.millis() - start) / step) as usize][class_of(row)] += 1;
             counts[class_of(row)] += 1;
         }
-        let used = (((last - start) / step) as usize + 1).max(2 * SLOTS_PER_TICK);
+        let used = (((last - start) / step) as usize + 1).max(SLOTS_PER_TICK);
         let (pitch, tallest) =
             (WIDTH / used, slots.iter().map(|slot| slot.iter().sum::<usize>()).max().unwrap_or(1));
         let time_of = |slot: usize| Time::from_millis(start + step * slot as i64);
