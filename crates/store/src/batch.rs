@@ -1,5 +1,7 @@
 //! The writes of the call path, which share a transaction and so a sync.
 
+use std::sync::Arc;
+
 use custody_evidence::head::Proof;
 use tokio::sync::oneshot;
 
@@ -40,7 +42,7 @@ pub(crate) struct Batch {
     pub counts: Vec<Job<Vec<Quota>, Option<OverLimit>>>,
     pub begins: Vec<Job<Begin, Option<Refusal>>>,
     pub authorizations: Vec<Job<(Ticket, Proof), bool>>,
-    pub finishes: Vec<Job<(Ticket, NewEntry), Option<Seq>>>,
+    pub finishes: Vec<Job<(Ticket, Arc<NewEntry>), Option<Seq>>>,
     pub records: Vec<Job<NewEntry, Seq>>,
     pub proofs: Vec<(Seq, Proof)>,
 }
@@ -109,7 +111,7 @@ impl Batch {
             if ticket.has_claims {
                 claims::conclude(tx, &receipt.summary)?;
             }
-            receipts.push(receipt);
+            receipts.push(&**receipt);
             job.outcome = Some(tip.seq + receipts.len() as u64);
         }
         for job in &mut self.records {

@@ -33,7 +33,7 @@ pub trait Store: Records + Guards {
     /// Replaces a call's intent with its receipt, which joins the outbox.
     ///
     /// `None` if the call has a receipt already, which [`Records::get`] returns; this one is then
-    /// discarded. After an error it is safe to try again. Never refused for lack of room.
+    /// discarded. It waits out a short outage of the database, and is never refused for lack of room.
     async fn finish(&self, call: &InFlight, receipt: Receipt) -> Result<Option<Seq>>;
 
     /// Adds to the outbox the receipt of a call that had no intent, because it was not forwarded.

@@ -1,9 +1,11 @@
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use custody_evidence::head::Proof;
 use custody_evidence::operation::Status;
 use custody_evidence::{Digest, Time};
+use tokio::time::sleep;
 use uuid::Uuid;
 
 use crate::batch::Begin;
@@ -17,6 +19,10 @@ use crate::{
     OverLimit, Quota, Reader, Receipt, Refusal, Request, Result, Revoked, Seq, Statement, Store,
     Unlogged, upkeep,
 };
+
+/// How long a call's outcome, which exists nowhere else, waits for a database that is away.
+const FAILOVER: Duration = Duration::from_secs(30);
+const RETRY: Duration = Duration::from_millis(500);
 
 /// How a store guards against a full disk and a dead replica.
 #[derive(Clone, Copy, Debug)]
@@ -84,7 +90,13 @@ impl Store for Database {
     }
 
     async fn finish(&self, call: &InFlight, receipt: Receipt) -> Result<Option<Seq>> {
-        Ok(self.writer.submit(|batch| &mut batch.finishes, (call.ticket, receipt.into())).await?.1)
+        let (entry, start) = (Arc::new(NewEntry::from(receipt)), Instant::now());
+        loop {
+            match self.writer.submit(|it| &mut it.finishes, (call.ticket, entry.clone())).await {
+                Err(Error::Unavailable(_)) if start.elapsed() < FAILOVER => sleep(RETRY).await,
+                outcome => return Ok(outcome?.1),
+            }
+        }
     }
 
     async fn record(&self, receipt: Receipt) -> Result<Seq> {

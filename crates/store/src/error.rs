@@ -46,7 +46,7 @@ impl Error {
     }
 
     pub(crate) fn closed() -> Self {
-        Self::Unavailable("it has been closed".into())
+        Self::Unusable("the evidence store has been closed".into())
     }
 
     /// Says which store is meant.

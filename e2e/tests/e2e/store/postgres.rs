@@ -33,8 +33,13 @@ async fn a_store_refuses_while_its_server_is_away_and_carries_on_after_a_crash()
     let (call, _) = begin(&store, begun.clone()).await;
     server.crash();
     assert!(store.begin(intent(), Claims::default()).await.is_err());
-    server.resume();
-    let seq = store.finish(&call, receipt(&begun.summary, Status::Executed)).await.unwrap();
+    // The outcome of a call in flight waits for the server.
+    let finishing = store.finish(&call, receipt(&begun.summary, Status::Executed));
+    let resuming = async {
+        assert!(store.record(denial()).await.is_err());
+        server.resume();
+    };
+    let seq = tokio::join!(finishing, resuming).0.unwrap();
     assert_eq!(store.get(call.id()).await.unwrap().map(|entry| entry.seq), seq);
 
     // Connections that broke while idle cost no call.
