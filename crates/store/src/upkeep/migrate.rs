@@ -45,12 +45,11 @@ pub async fn migrate(from: &Location, to: &Location, patience: Duration) -> Resu
     blocking(move || {
         let mut source = Session::new(&from, Access::Write);
         let before = source.transact(Mode::Snapshot, marks::standing)?;
-        let at_target =
-            Session::new(&to, Access::Write).transact(Mode::Snapshot, marks::standing)?;
-        let resumed = match (before, at_target) {
+        let resumed = match before {
             // An earlier run was cut short.
-            (Standing::Draining, _) | (Standing::Moved, Standing::Filling) => Standing::Serving,
-            _ => before.is_writable().map(|()| before)?,
+            Standing::Draining => Standing::Serving,
+            Standing::Moved if is_filling(&to)? => Standing::Serving,
+            _ => before.admits().map(|()| before)?,
         };
         let mut target = Target::begin(&to)?;
         let settled = source.transact(Mode::Snapshot, |tx| {
@@ -69,6 +68,11 @@ pub async fn migrate(from: &Location, to: &Location, patience: Duration) -> Resu
         }
     })
     .await
+}
+
+fn is_filling(location: &Location) -> Result<bool> {
+    let standing = Session::new(location, Access::Write).transact(Mode::Snapshot, marks::standing);
+    Ok(standing? == Standing::Filling)
 }
 
 fn drain(source: &mut Session, location: &Location, patience: Duration) -> Result<()> {

@@ -100,12 +100,8 @@ pub(crate) fn vet(tx: &mut Tx, log: Option<(u64, LogUse)>) -> Result<()> {
 }
 
 impl Database {
-    /// How much of the log this store knows of. What it has lost starts at this leaf.
-    pub async fn known_log_size(&self) -> Result<u64> {
-        self.reader.read(marks::known_log_size).await
-    }
-
     /// Takes back logged entries that were lost and have a copy elsewhere. Returns how many were new.
+    /// The caller has checked that they are this store's, and were not pruned on purpose.
     pub async fn adopt(&self, copies: Vec<Entry>) -> Result<usize> {
         let adopting = self.writer.transact(Mode::Synced, |tx, owner| {
             let mut tip = Tip::read(tx, owner.id)?;

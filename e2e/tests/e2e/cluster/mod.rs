@@ -8,4 +8,5 @@ mod operator;
 mod plugin;
 mod shop;
 mod upgrade;
+mod upkeep;
 mod without_operator;

@@ -237,3 +237,33 @@ async fn a_migration_waits_for_calls_in_flight_and_the_old_store_never_serves_ag
         Reader::open(&at).await.unwrap().get(in_flight.receipt().parse().unwrap()).await.unwrap();
     assert_eq!(moved.unwrap().summary.status.unwrap().as_str(), "executed");
 }
+
+#[tokio::test]
+async fn a_later_recovery_takes_back_what_was_lost_and_nothing_foreign_or_erased() {
+    let (mut bank, stranger) = (Bank::on_sqlite(), Bank::on_sqlite());
+    stranger.gateway().1.call(REFUND, refund(1)).await;
+    let (mut gateway, agent) = bank.gateway();
+    let erased = agent.call(REFUND, refund(1)).await;
+    assert_eq!(pruned_leaves(&bank).await, 0);
+    procedure(&bank, "Back up").ok();
+    agent.call(REFUND, refund(2)).await;
+    gateway.terminate();
+    bank.forget_store();
+    fs::rename(bank.path("receipts"), bank.path("elsewhere")).unwrap();
+    procedure(&bank, "Restore").ok();
+    let migration =
+        procedure(&bank, "Migrate to Postgres").env("DATABASE_URL", "never read").finish();
+    assert!(migration.stderr.contains("may be behind its log"), "{migration:?}");
+    assert!(procedure(&bank, "Recover").ok().contains("took back 0"));
+    let (_gateway, agent) = bank.gateway();
+    agent.call(REFUND, refund(3)).await;
+    bank.ok(&format!("prune --receipt {}", erased.receipt()));
+
+    let foreign = bank.ok(&format!("store recover --from {}", stranger.path("receipts").display()));
+    assert!(
+        foreign.contains("took back 0") && foreign.contains("left 1 of another key"),
+        "{foreign}"
+    );
+    assert!(bank.ok("store recover --from elsewhere").contains("took back 1"));
+    assert_eq!(pruned_leaves(&bank).await, 1);
+}

@@ -1,16 +1,23 @@
 //! `custody store`
 
+use std::collections::HashSet;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
+use custody_evidence::head::{Proof, TreeHead};
+use custody_evidence::statement::{Event, Statement};
+use custody_evidence::{Digest, PrivateKey, PublicKey};
 use custody_review::Source;
 use custody_store::upkeep::{self, Budgets};
-use custody_store::{Database, Location, Store};
+use custody_store::{Database, Entry, Filter, Kind, Location, Order, Query, Records, Store};
 
 use super::log::LogPlace;
 use super::place::{self, PlaceArgs};
+use crate::inputs;
+
+const PAGE: usize = 500;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -42,6 +49,9 @@ pub struct Recover {
     /// A receipts directory or an export from which to take back what was lost [default: receiptsDir]
     #[arg(long, value_name = "DIR")]
     from: Option<PathBuf>,
+    /// Another public key with which this gateway has signed; may be repeated
+    #[arg(long, value_name = "FILE")]
+    issuer_key: Vec<PathBuf>,
     /// Go on with today's budgets as the store remembers them, instead of treating them as used up
     #[arg(long)]
     keep_budgets: bool,
@@ -78,12 +88,9 @@ impl Recover {
         let (place, mut out) = (self.place.find().await?, io::stdout());
         let store = place.open().await?;
         if let Some(dir) = self.from.as_ref().or(place.receipts_dir.as_ref()) {
-            writeln!(
-                out,
-                "took back {} entries from {}",
-                take_back(&store, dir).await?,
-                dir.display()
-            )?;
+            let mut keys = inputs::public_keys(&self.issuer_key)?;
+            keys.extend(place.key.as_ref().map(PrivateKey::public));
+            writeln!(out, "{}", take_back(&store, dir, &keys).await?)?;
         }
         store.recover(if self.keep_budgets { Budgets::Keep } else { Budgets::Close }).await?;
         store.close().await;
@@ -98,15 +105,57 @@ impl Recover {
     }
 }
 
-async fn take_back(store: &Database, dir: &Path) -> Result<usize> {
-    let (source, mut adopted) = (Source::directory(dir).await?, 0);
-    let mut next = store.known_log_size().await?;
-    loop {
-        let entries = source.calls().leaves(next, 500).await?;
-        let Some(last) = entries.last().and_then(|entry| entry.proof.as_ref()) else {
-            return Ok(adopted);
+/// Adopts the entries in `dir` that the store has lost, and says what came of it.
+async fn take_back(store: &Database, dir: &Path, keys: &[PublicKey]) -> Result<String> {
+    let source = Source::directory(dir).await?;
+    let log =
+        store.newest_head().await?.and_then(|head| TreeHead::read(&head).ok()).map(|head| head.log);
+    let is_ours = |entry: &Entry| {
+        let is_proven = |proof: &Proof| {
+            TreeHead::read(&proof.tree_head).is_ok_and(|head| {
+                log.as_ref().is_none_or(|log| *log == head.log)
+                    && head.includes(&entry.envelope.leaf_hash(), &proof.inclusion)
+            })
         };
+        entry.envelope.signer(keys).is_some() && entry.proof.as_ref().is_some_and(is_proven)
+    };
+    let mut pruned = HashSet::new();
+    for records in [store as &dyn Records, source.calls()] {
+        add_pruned(records, &mut pruned).await?;
+    }
+    let (mut next, mut adopted, mut foreign) = (0, 0, 0);
+    loop {
+        let entries = source.calls().leaves(next, PAGE).await?;
+        let Some(last) = entries.last().and_then(|entry| entry.proof.as_ref()) else { break };
         next = last.inclusion.leaf_index + 1;
-        adopted += store.adopt(entries).await?;
+        let (mut ours, others): (Vec<_>, Vec<_>) = entries.into_iter().partition(is_ours);
+        ours.retain(|entry| !pruned.contains(&entry.envelope.leaf_hash()));
+        adopted += store.adopt(ours).await?;
+        foreign += others.len();
+    }
+    let done = format!("took back {adopted} entries from {}", dir.display());
+    Ok(match foreign {
+        0 => done,
+        _ => format!(
+            "{done}, and left {foreign} of another key or log; name earlier keys with --issuer-key"
+        ),
+    })
+}
+
+/// What was removed on purpose must stay removed.
+async fn add_pruned(records: &dyn Records, pruned: &mut HashSet<Digest>) -> Result<()> {
+    let filter = Filter { kind: Some(Kind::Pruning), ..Filter::default() };
+    let mut query = Query { filter, order: Order::OldestFirst, cursor: None, limit: PAGE };
+    loop {
+        let page = records.page(&query).await?;
+        for entry in &page.entries {
+            if let Event::Pruning { leaves, .. } = Statement::read(&entry.envelope)?.event {
+                pruned.extend(leaves.iter().map(|leaf| leaf.hash));
+            }
+        }
+        query.cursor = Some(page.cursor);
+        if !page.more {
+            return Ok(());
+        }
     }
 }
