@@ -9,3 +9,4 @@ debian_packages prometheus prometheus
 node_packages filesystem
 python_packages otlp
 node_packages oidc
+conda_packages seaweedfs seaweedfs=4.18

@@ -31,6 +31,10 @@ pub struct WitnessSpec {
     /// The logs to watch.
     #[schemars(length(min = 1, max = 32))]
     pub logs: Vec<WitnessedLog>,
+    /// The verifier keys, as `origin+id+key`, of other logs whose C2SP `add-checkpoint` it takes. It
+    /// takes that of the logs that it watches anyway.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub c2sp_logs: Vec<String>,
     /// How often to look for new checkpoints. Defaults to `10s`.
     pub every: Option<Interval>,
     /// The Ed25519 key, as PEM, that countersigns. One is generated if this is unset.
@@ -66,6 +70,9 @@ pub struct WitnessedLog {
     /// Where its checkpoints are published. Defaults to the log itself.
     #[schemars(transform = http_url)]
     pub checkpoints_url: Option<String>,
+    /// How long leaves may wait for a checkpoint before the alarm is raised; after half of that, the
+    /// witness is `Lagging`. Defaults to `15m`, or to four of a CustodyLog's checkpoint intervals.
+    pub max_lag: Option<Interval>,
     /// The tenants to watch. Defaults to all that the log lists, new ones included.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tenants: Vec<String>,
@@ -88,6 +95,9 @@ pub struct WitnessStatus {
     /// How many of the trees that it watches it keeps up with, such as `3/3`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub coverage: Option<String>,
+    /// Its key as a C2SP log names it, for example in a CustodyLog's `checkpoints.pushTo`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verifier_key: Option<String>,
     /// The ids of the logs' keys that it has pinned.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pinned_keys: Vec<String>,

@@ -11,15 +11,16 @@ use custody_api::conditions::ROTATING;
 use custody_api::names::{self, component, port};
 use custody_api::{
     FieldError, Interval, KeyRole, Storage, Witness, WitnessSpec, WitnessStatus, WitnessedLog,
-    public_keys, sources,
+    check_verifier_keys, public_keys, sources,
 };
+use custody_evidence::note::VerifierKey;
 use kube::ResourceExt;
 use kube::core::DeserializeGuard;
 use reqwest::Url;
 
 use crate::fault::Fault;
 use crate::keyring::{KeyRequest, StoredKeyring};
-use crate::kinds::Kind;
+use crate::kinds::{Key, Kind};
 use crate::log::Referred;
 use crate::runtime::{Cache, Context, Pass, Reconciler};
 use crate::server::Server;
@@ -47,6 +48,7 @@ impl Reconciler for Witness {
         let (spec, metadata) = (&self.spec, &self.metadata);
         let workload = names::witness(&self.name_any());
         let inputs = pass.inputs(&sources(spec)).await?;
+        check_verifier_keys(&spec.c2sp_logs, |index| format!("spec.c2spLogs[{index}]"))?;
         let logs = fetch_logs(pass, &spec.logs).await?;
         let server =
             Server::of(pass, &pass.owner.key, &workload, port::WITNESS, spec.network.as_ref())
@@ -61,6 +63,8 @@ impl Reconciler for Witness {
         };
         let mut keyring = StoredKeyring::load(pass, request).await?;
         (status.keys, status.url) = (keyring.status(), Some(server.url.clone()));
+        let verifier_key = VerifierKey::witness(&c2sp_name(&pass.owner.key), keyring.active().public());
+        status.verifier_key = Some(verifier_key.to_string());
         let tokens = pass.tokens(&workload, &[]).await?;
         let storage = Storage { volume: spec.volume.clone(), postgres: None };
         let data = Data {
@@ -88,8 +92,13 @@ impl Reconciler for Witness {
         status.pinned_keys =
             logs.iter().flat_map(|log| &log.keys).map(|key| key.id().to_string()).collect();
         let seen = server.client(pass.context)?.get("/status").await?;
-        Ok(status::judge(&seen, round(spec), status))
+        Ok(status::judge(&seen, &logs, round(spec), status))
     }
+}
+
+/// The name in its C2SP cosignatures.
+fn c2sp_name(witness: &Key) -> String {
+    format!("{}/{}", witness.namespace, witness.name)
 }
 
 /// The time between two looks at the logs.
@@ -104,7 +113,8 @@ async fn fetch_logs(pass: &Pass<'_>, specs: &[WitnessedLog]) -> Result<Vec<Watch
         let log = match &spec.reference {
             Some(reference) => {
                 let log = Referred::fetch(pass, &format!("{field}.ref"), reference).await?;
-                Watched::new(spec, &reference.name, log.server, log.keys)
+                let every = log.resource.spec.checkpoints.and_then(|checkpoints| checkpoints.every);
+                Watched::new(spec, &reference.name, log.server, log.keys, every.as_ref())
             }
             None => elsewhere(&field, spec)?,
         };
@@ -122,5 +132,5 @@ fn elsewhere(field: &str, spec: &WitnessedLog) -> Result<Watched, FieldError> {
     let parsed =
         Url::parse(&url).map_err(|error| FieldError::new(format!("{field}.url"), error))?;
     let keys = public_keys(&format!("{field}.keys"), &spec.keys)?;
-    Ok(Watched::new(spec, parsed.host_str().unwrap_or_default(), Server { url, ca: None }, keys))
+    Ok(Watched::new(spec, parsed.host_str().unwrap_or_default(), Server { url, ca: None }, keys, None))
 }

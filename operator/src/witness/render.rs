@@ -1,5 +1,5 @@
 use custody_api::names::{self, component, path, port};
-use custody_api::{KeyRole, WitnessSpec, WitnessedLog};
+use custody_api::{Interval, KeyRole, WitnessSpec, WitnessedLog};
 use custody_evidence::{Digest, PublicKey};
 use serde::Serialize;
 use serde_json::json;
@@ -9,6 +9,7 @@ use crate::kinds::Kind;
 use crate::render::{Arguments, Mount, Owner, Probes, Rendered, Replicas, Workload, key_flags};
 use crate::server::Server;
 
+const MAX_LAG_SECONDS: u64 = 900;
 const CONFIG_DIRECTORY: &str = "/etc/custody/config";
 const CONFIG_FILE: &str = "witness.json";
 
@@ -25,6 +26,7 @@ pub struct Watched {
     checkpoints_url: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tenants: Vec<String>,
+ pub max_lag_seconds: u64,
 }
 
 impl Watched {
@@ -33,8 +35,11 @@ impl Watched {
         default_name: &str,
         server: Server,
         keys: Vec<PublicKey>,
+        checkpoint_every: Option<&Interval>,
     ) -> Self {
+        let usual = checkpoint_every.map_or(0, |every| 4 * every.whole_seconds()).max(MAX_LAG_SECONDS);
         Self {
+            max_lag_seconds: spec.max_lag.as_ref().map_or(usual, Interval::whole_seconds),
             name: spec.name.as_deref().unwrap_or(default_name).to_owned(),
             url: server.url,
             keys,
@@ -53,11 +58,11 @@ pub fn render(
     fingerprint: &str,
 ) -> Rendered {
     let name = names::witness(&owner.key.name);
-    let config = json!({"logs": logs}).to_string();
+    let config = json!({"logs": logs, "c2spLogs": spec.c2sp_logs}).to_string();
     // The file's name changes with its text, so a new pod can never start with the old one.
     let file = format!("{}-{CONFIG_FILE}", Digest::of(&config).short());
     let arguments = Arguments::server("witness", port::WITNESS)
-        .flag("name", format!("{}/{}", owner.key.namespace, owner.key.name))
+        .flag("name", super::c2sp_name(&owner.key))
         .flag("config", format!("{CONFIG_DIRECTORY}/{file}"))
         .flag("out", format!("{}/witness", path::DATA))
         .flag("every", super::round(spec).as_secs());

@@ -5,15 +5,14 @@ use std::time::Duration;
 
 use custody_api::WitnessStatus;
 use custody_api::conditions::{self, ALARM, LAGGING, reason};
-use custody_evidence::published::{self, WatchedTree};
+use custody_evidence::published::{self, WatchedLog, WatchedTree};
 
+use super::render::Watched;
 use crate::status::Outcome;
-
-/// Leaves wait for the log's next checkpoint, which a log run elsewhere makes every five minutes.
-const TOLERATED_LAG: Duration = Duration::from_secs(900);
 
 pub fn judge(
     seen: &published::WitnessStatus,
+    configured: &[Watched],
     round: Duration,
     status: &mut WitnessStatus,
 ) -> Outcome {
@@ -24,26 +23,11 @@ pub fn judge(
         outcome.again_within(Duration::from_secs(1));
         return outcome;
     }
-    let trees = seen.logs.iter().flat_map(|log| {
-        log.tenants.iter().map(move |tree| (format!("{}/{}", log.name, tree.tenant), tree))
-    });
-    let trees: Vec<_> = trees.filter(|(_, tree)| !is_unused(tree)).collect();
-    let tolerated = TOLERATED_LAG.max(round * 3).as_secs();
-    let lag = |tree: &WatchedTree| {
-        let behind = || {
-            (tree.lag_seconds > tolerated)
-                .then(|| format!("leaves have waited over {tolerated} s for a checkpoint"))
-        };
-        tree.error.clone().or_else(behind)
-    };
-    let covered =
-        trees.iter().filter(|(_, tree)| tree.alarm.is_none() && lag(tree).is_none()).count();
+    let trees: Vec<_> = seen.logs.iter().flat_map(|log| trees_of(log, configured)).collect();
+    let covered = trees.iter().filter(|tree| tree.alarm.is_none() && tree.lag.is_none()).count();
     status.coverage = Some(format!("{covered}/{}", trees.len()));
 
-    let alarms: Vec<_> = trees
-        .iter()
-        .filter_map(|(name, tree)| Some(format!("{name}: {}", tree.alarm.as_ref()?)))
-        .collect();
+    let alarms: Vec<_> = trees.iter().filter_map(|tree| tree.alarm.clone()).collect();
     let mut outcome = match alarms.first() {
         Some(first) => Outcome::new(
             reason::ALARM,
@@ -56,13 +40,26 @@ pub fn judge(
     outcome.note(ALARM, alarms);
     let unreadable =
         seen.logs.iter().filter_map(|log| Some(format!("{}: {}", log.name, log.error.as_ref()?)));
-    outcome.note(
-        LAGGING,
-        unreadable
-            .chain(trees.iter().filter_map(|(name, tree)| Some(format!("{name}: {}", lag(tree)?)))),
-    );
+    outcome.note(LAGGING, unreadable.chain(trees.into_iter().filter_map(|tree| tree.lag)));
     outcome.again_within(round.clamp(Duration::from_secs(2), Duration::from_secs(30)));
     outcome
+}
+
+/// What is wrong with one tree, as sentences that name it.
+struct Troubles {
+    alarm: Option<String>,
+    lag: Option<String>,
+}
+
+fn trees_of(log: &WatchedLog, configured: &[Watched]) -> Vec<Troubles> {
+    let own = configured.iter().find(|configured| configured.name == log.name);
+    let tolerated = own.map_or(u64::MAX, |own| own.max_lag_seconds / 2);
+    let troubles = |tree: &WatchedTree| {
+        let named = |trouble: &String| format!("{}/{}: {trouble}", log.name, tree.tenant);
+        let behind = (tree.lag_seconds > tolerated).then(|| format!("leaves have waited over {tolerated} s for a checkpoint"));
+        Troubles { alarm: tree.alarm.as_ref().map(named), lag: tree.error.as_ref().or(behind.as_ref()).map(named) }
+    };
+    log.tenants.iter().filter(|tree| !is_unused(tree)).map(troubles).collect()
 }
 
 /// Every log has a default tree, and the operator's logs never use it.

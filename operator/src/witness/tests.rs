@@ -3,12 +3,23 @@ use custody_api::conditions::{ALARM, LAGGING, reason};
 use super::*;
 use crate::testing::{key, keyring, owner, yaml};
 
+fn watched(checkpoint_every: Option<&str>) -> Watched {
+    let every: Option<Interval> = checkpoint_every.map(|every| every.parse().unwrap());
+    let server = Server { url: "http://log".into(), ca: None };
+    Watched::new(&WitnessedLog::default(), "main", server, Vec::new(), every.as_ref())
+}
+
+#[test]
+fn a_log_with_rare_checkpoints_is_given_time_for_them() {
+    assert_eq!([Some("10s"), Some("1h")].map(|every| watched(every).max_lag_seconds), [900, 4 * 3600]);
+}
+
 fn judge(trees: &str) -> (Outcome, Option<String>) {
     let seen = yaml(&format!(
         "logs: [{{name: main, checkedAt: '2026-10-14T17:18:42Z', tenants: [{trees}]}}]"
     ));
     let mut status = WitnessStatus::default();
-    (status::judge(&seen, Duration::from_secs(10), &mut status), status.coverage)
+    (status::judge(&seen, &[watched(None)], Duration::from_secs(10), &mut status), status.coverage)
 }
 
 #[test]

@@ -43,6 +43,13 @@ spec:
           spec:
             description: What the witness watches, and how it is run.
             properties:
+              c2spLogs:
+                description: >-
+                  The verifier keys, as `origin+id+key`, of other logs whose C2SP
+                  `add-checkpoint` it takes. It takes that of the logs that it watches anyway.
+                items:
+                  type: string
+                type: array
               every:
                 description: How often to look for new checkpoints. Defaults to `10s`.
                 maxLength: 32
@@ -96,6 +103,19 @@ spec:
                         type: string
                       minItems: 1
                       type: array
+                    maxLag:
+                      description: >-
+                        How long leaves may wait for a checkpoint before the alarm is raised; after
+                        half of that, the witness is `Lagging`. Defaults to `15m`, or to four of a
+                        CustodyLog's checkpoint intervals.
+                      maxLength: 32
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a length of time such as 90s, 1h30m or 30d
+                        rule: >-
+                          self != '' &&
+                          self.matches('^([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?([0-9]{1,9}ms)?$')
                     name:
                       description: "The log's name in the witness's addresses: `/<name>/<tenant>/latest.json`. Defaults to the CustodyLog's name, or the host in `url`. Under a new name the witness starts afresh."
                       maxLength: 200
@@ -501,6 +521,12 @@ spec:
                 type: array
               url:
                 description: The witness's address inside the cluster.
+                nullable: true
+                type: string
+              verifierKey:
+                description: >-
+                  Its key as a C2SP log names it, for example in a CustodyLog's
+                  `checkpoints.pushTo`.
                 nullable: true
                 type: string
             type: object

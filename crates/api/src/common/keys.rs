@@ -1,4 +1,5 @@
 use custody_evidence::PublicKey;
+use custody_evidence::note::VerifierKey;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -67,4 +68,14 @@ pub fn public_keys(field: &str, texts: &[String]) -> Result<Vec<PublicKey>, Fiel
             .map_err(|error| FieldError::new(format!("{field}[{index}]"), error))
     };
     texts.iter().enumerate().map(read).collect()
+}
+
+/// Checks C2SP verifier keys. `field` gives the path of the one at an index.
+pub fn check_verifier_keys<'a>(
+    texts: impl IntoIterator<Item = &'a String>,
+    field: impl Fn(usize) -> String,
+) -> Result<(), FieldError> {
+    texts.into_iter().enumerate().try_for_each(|(index, text)| {
+        text.parse::<VerifierKey>().map(drop).map_err(|error| FieldError::new(field(index), error))
+    })
 }

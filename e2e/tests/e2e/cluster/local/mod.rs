@@ -2,6 +2,7 @@
 //! Only `e2e/local-cluster` shares its network in that way.
 
 mod container;
+mod keeping;
 mod load;
 mod monitoring;
 mod outage;

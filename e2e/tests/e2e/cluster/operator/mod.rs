@@ -4,6 +4,7 @@ mod admission;
 mod charts;
 mod lifecycle;
 mod local;
+mod logs;
 mod reconciling;
 
 use std::process::Command;

@@ -1,6 +1,6 @@
 //! Living beside other controllers, and with resources that are wrong.
 
-use custody_e2e::cluster::Namespace;
+use custody_e2e::cluster::{Namespace, OPERATOR_NAMESPACE, kubectl};
 use custody_e2e::{Run, wait_until};
 use serde_json::{Value, json};
 
@@ -175,6 +175,8 @@ async fn a_shared_log_serves_a_namespace_only_while_it_lists_it() {
     ));
     team.wait_ready("agentgrant/visitor");
     assert!(exists(&team, &role));
+    let metrics = operator_metrics(&format!("custody_grant_next_expiry_timestamp_seconds{{namespace=\"{}\"", namespace.name));
+    assert!(!metrics.contains("visitor") && !metrics.contains("support-agent"), "a grant has a series");
 
     evidence.patch("custodylog/main", &json!({"spec": {"allowedNamespaces": null}}));
     wait_for_field(&evidence, "custodylog/main", "/status/tenants", |tenants| tenants == 0);
@@ -182,4 +184,13 @@ async fn a_shared_log_serves_a_namespace_only_while_it_lists_it() {
     assert!(answer.text().contains("the log did not commit"), "{answer:?}");
     namespace.kubectl(&format!("delete {POLICY}")).ok();
     wait_until("the Role in the other namespace is gone", || (!exists(&team, &role)).then_some(()));
+}
+
+/// The operator's metrics, once they have `series`.
+fn operator_metrics(series: &str) -> String {
+    wait_until(&format!("the operator has {series}"), || {
+        let pods = kubectl(&format!("get pods -n {OPERATOR_NAMESPACE} -o jsonpath={{.items[*].metadata.name}}")).ok();
+        let scrape = |pod| kubectl(&format!("get --raw /api/v1/namespaces/{OPERATOR_NAMESPACE}/pods/{pod}:9090/proxy/metrics")).finish().stdout;
+        pods.split(' ').map(scrape).find(|metrics| metrics.contains(series))
+    })
 }
