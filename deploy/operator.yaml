@@ -26,6 +26,10 @@ rules:
   - apiGroups: [custody.dev]
     resources: [custodypolicies, agentgrants, custodylogs, witnesses]
     verbs: [get, list, watch]
+  # To label a grant whose token it has replaced.
+  - apiGroups: [custody.dev]
+    resources: [agentgrants]
+    verbs: [patch]
   - apiGroups: [custody.dev]
     resources: [custodypolicies/status, agentgrants/status, custodylogs/status, witnesses/status]
     verbs: [patch]

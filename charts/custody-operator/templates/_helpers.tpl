@@ -32,6 +32,10 @@ custody-operator:{{ .Release.Namespace }}
 - apiGroups: [custody.dev]
   resources: [custodypolicies, agentgrants, custodylogs, witnesses]
   verbs: [get, list, watch]
+# To label a grant whose token it has replaced.
+- apiGroups: [custody.dev]
+  resources: [agentgrants]
+  verbs: [patch]
 - apiGroups: [custody.dev]
   resources: [custodypolicies/status, agentgrants/status, custodylogs/status, witnesses/status]
   verbs: [patch]

@@ -29,6 +29,14 @@ pub mod label {
     pub const NAMESPACE: &str = "custody.dev/namespace";
     /// The Deployment or StatefulSet that a pod belongs to.
     pub const WORKLOAD: &str = "custody.dev/workload";
+    /// On an AgentGrant whose token has been replaced: which one counts. Unlike the status, it is
+    /// out of a revoker's reach.
+    pub const TOKEN: &str = "custody.dev/token";
+
+    /// The value of [`TOKEN`] for the token with `hash`.
+    pub fn token(hash: &custody_evidence::Digest) -> String {
+        hash.to_string()[..32].to_owned()
+    }
 }
 
 /// Values of [`label::COMPONENT`]. Those of pods also name the container.

@@ -10,7 +10,7 @@ use std::time::Duration;
 use custody_api::AgentGrant;
 use custody_api::contract::Tombstone;
 use custody_api::names::{self, component};
-use custody_evidence::{Digest, Time};
+use custody_evidence::{Digest, Envelope, Time};
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::Notify;
@@ -52,7 +52,7 @@ pub fn revocation(pass: &Pass<'_>, grant: &AgentGrant) -> Option<Option<String>>
         return Some(None);
     }
     // A principal's envelope is the same under any name.
-    let digest = grant.spec.envelope.as_ref().and_then(|_| Tombstone::of(grant, pass.now).digest);
+    let digest = grant.spec.envelope.as_ref().and_then(|text| Some(Digest::of(Envelope::parse(text).ok()?.payload())));
     let by_digest = || {
         let digest = digest?;
         let buries = |object: &_| {
@@ -126,7 +126,8 @@ pub fn began(context: &Context, grant: &AgentGrant, start: Time) {
     }
 }
 
-fn recorded_start(context: &Context, grant: &AgentGrant) -> Option<Time> {
+/// When a grant of this name was first signed for, if one has been.
+pub fn recorded_start(context: &Context, grant: &AgentGrant) -> Option<Time> {
     let (place, entry) = ledger_of(grant);
     let noted = context
         .unwritten

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use custody_api::AgentGrant;
-use custody_api::names::{self, component, grant_key};
+use custody_api::names::{self, component, grant_key, label};
 use custody_evidence::{Digest, Secret};
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
 use serde_json::json;
 
-use super::Issuer;
+use super::{Issuer, records};
 use crate::apply;
 use crate::fault::Fault;
 use crate::fetch::text_at;
@@ -25,6 +25,8 @@ pub struct KnownToken {
     made: Option<Made>,
     /// Stands for all else that is written in it.
     terms: Digest,
+    /// Whether a grant of this name has had another token.
+    has_predecessor: bool,
 }
 
 /// The hash of the grant's token, if it needs one. Deleting the Secret brings a new token.
@@ -45,21 +47,43 @@ pub async fn reconcile(
     }
     let terms = Digest::of(json!([pass.owner.uid, issuer.url, issuer.ca]).to_string());
     let known = context.grant_tokens.lock().get(&key).cloned();
-    if let Some(known) = known.as_ref().filter(|known| known.made == made && known.terms == terms) {
-        return Ok(Some(known.hash));
-    }
-    let secret = GrantSecret { pass, issuer, key: &key };
-    // Most passes that know of no Secret are a grant's first, so asking first would only cost time.
-    let created = if made.is_none() && known.is_none() { secret.create().await? } else { None };
-    let (token, metadata) = match created {
-        Some(created) => created,
-        None => secret.mend().await?,
+    let current = match known {
+        Some(known) if known.made == made && known.terms == terms => known,
+        earlier => {
+            let secret = GrantSecret { pass, issuer, key: &key };
+            // Most passes that know of no Secret are a grant's first, so asking first would only cost time.
+            let created = if made.is_none() && earlier.is_none() { secret.create().await? } else { None };
+            let stored = match created {
+                Some(created) => created,
+                None => secret.mend().await?,
+            };
+            let has_predecessor = (stored.is_new && records::recorded_start(context, grant).is_some())
+                || earlier.is_some_and(|earlier| earlier.has_predecessor || earlier.hash != stored.hash);
+            let current = KnownToken { hash: stored.hash, made: Made::of(&stored.metadata), terms, has_predecessor };
+            context.grant_tokens.lock().insert(key, current.clone());
+            current
+        }
     };
-    context
-        .grant_tokens
-        .lock()
-        .insert(key, KnownToken { hash: token.hash(), made: Made::of(&metadata), terms });
-    Ok(Some(token.hash()))
+    disown_earlier_tokens(pass, grant, &current).await?;
+    Ok(Some(current.hash))
+}
+
+/// Labels the grant with its token, so that no status can bring an earlier one back. A name's first
+/// token needs no label, which saves most grants a write.
+async fn disown_earlier_tokens(pass: &Pass<'_>, grant: &AgentGrant, token: &KnownToken) -> Result<(), Fault> {
+    let wanted = label::token(&token.hash);
+    if grant.labels().get(label::TOKEN).map_or(token.has_predecessor, |found| *found != wanted) {
+        let patch = json!({"metadata": {"labels": {label::TOKEN: wanted}}});
+        apply::merge(pass.context, &pass.owner.key, patch).await?;
+    }
+    Ok(())
+}
+
+/// A token in its Secret.
+struct Stored {
+    hash: Digest,
+    is_new: bool,
+    metadata: ObjectMeta,
 }
 
 struct GrantSecret<'a> {
@@ -70,16 +94,16 @@ struct GrantSecret<'a> {
 
 impl GrantSecret<'_> {
     /// Makes the Secret with a fresh token, unless it exists.
-    async fn create(&self) -> Result<Option<(Secret, ObjectMeta)>, Fault> {
+    async fn create(&self) -> Result<Option<Stored>, Fault> {
         let token = Secret::generate();
         match apply::create(self.pass.context, &self.manifest(&token)).await {
             Err(fault) if fault.has_code(409) => Ok(None),
-            created => Ok(Some((token, created?))),
+            created => Ok(Some(Stored { hash: token.hash(), is_new: true, metadata: created? })),
         }
     }
 
     /// Keeps the token in the Secret, and brings the rest up to date.
-    async fn mend(&self) -> Result<(Secret, ObjectMeta), Fault> {
+    async fn mend(&self) -> Result<Stored, Fault> {
         let Some(secret) = self.pass.own_secret(&self.key.name).await? else {
             return self.create().await?.ok_or(Fault::Pending);
         };
@@ -90,12 +114,13 @@ impl GrantSecret<'_> {
         let kept = text_at(&secret, grant_key::TOKEN)
             .filter(|token| !inherited && token.len() == fresh.expose().len());
         let token = kept.map_or(fresh, Secret::new);
+ let (hash, is_new) = (token.hash(), kept.is_none());
         if self.contents(&token).iter().all(|(name, text)| text_at(&secret, name) == Some(text)) {
-            return Ok((token, secret.metadata));
+            return Ok(Stored { hash, is_new, metadata: secret.metadata });
         }
         let mut patch = self.manifest(&token).body;
         patch["metadata"]["resourceVersion"] = json!(secret.resource_version());
-        Ok((token, apply::merge(self.pass.context, self.key, patch).await?))
+        Ok(Stored { hash, is_new, metadata: apply::merge(self.pass.context, self.key, patch).await? })
     }
 
     fn manifest(&self, token: &Secret) -> Manifest {

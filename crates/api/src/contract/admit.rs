@@ -1,7 +1,9 @@
 use custody_evidence::Envelope;
-use custody_evidence::grant::{Claims, Grant, GrantError};
+use custody_evidence::grant::{Claims, Grant, GrantError, Holder};
+use kube::ResourceExt;
 
 use super::{Published, lists};
+use crate::names::label;
 use crate::{AgentGrant, CustodyPolicySpec, GrantsFrom};
 
 /// Why a gateway does not serve an AgentGrant.
@@ -39,7 +41,7 @@ impl Published {
         let offline = resource.spec.envelope.is_some();
         let keys = if offline { &self.principal_keys } else { &self.operator_keys };
         let grant = Grant::verify(&envelope.map_err(GrantError::from)?, keys)?;
-        if !offline && !resource.says(grant.claims()) {
+        if !offline && !self.says(resource, grant.claims()) {
             return Err(Refusal::Superseded);
         }
         if grant.claims().holder.is_none() && !self.spec.accept_unbound_grants {
@@ -47,6 +49,17 @@ impl Published {
         }
         self.check_bounds(resource, grant.claims())?;
         Ok(grant)
+    }
+
+    /// As [`AgentGrant::says`], and no agent key or token in `claims` has been withdrawn since.
+    pub fn says(&self, resource: &AgentGrant, claims: &Claims) -> bool {
+        let key_stands = resource.spec.agent_key.is_some()
+            || claims.agent_key.is_none_or(|key| self.operator_keys.contains(&key));
+        let token_stands = match (&claims.holder, resource.labels().get(label::TOKEN)) {
+            (Some(Holder::TokenHash(hash)), Some(current)) => label::token(hash) == *current,
+            _ => true,
+        };
+        key_stands && token_stands && resource.says(claims)
     }
 
     /// Whether the namespace of `resource` may grant `claims`.

@@ -74,12 +74,13 @@ impl Tombstone {
     /// The tombstone of a grant whose status says that it is revoked.
     pub fn of(resource: &AgentGrant, at: Time) -> Self {
         // Anybody may copy an envelope from a receipt into a resource that they can write. That must
-        // not revoke somebody else's grant, so one that was signed for another resource does not count.
+        // not revoke somebody else's grant, so it counts only if it was signed for this resource,
+        // or is named in the policy's own namespace.
         let id = resource.id();
         let own = |envelope: &Envelope| {
             Claims::read(envelope).is_ok_and(|claims| match claims.resource {
                 Some(signed_for) => signed_for == id,
-                None => resource.spec.envelope.is_some(),
+                None => resource.spec.envelope.is_some() && resource.own_namespace() == resource.policy().0,
             })
         };
         let envelope = resource.envelope().and_then(|text| Envelope::parse(text).ok()).filter(own);

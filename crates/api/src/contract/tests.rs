@@ -1,8 +1,10 @@
+use custody_evidence::grant::Claims;
 use custody_evidence::{Digest, PrivateKey, Secret, Time};
 use custody_policy::settings::Transport;
 use k8s_openapi::api::core::v1::Secret as SecretObject;
 
 use super::*;
+use crate::names::label;
 use crate::{AgentGrant, AgentGrantStatus, CustodyPolicySpec, sources};
 
 const SPEC: &str = "
@@ -159,4 +161,33 @@ fn another_namespace_grants_only_within_its_bounds() {
     ] {
         assert!(refusal(&signed(namespace, "a", fields)).contains(excess), "{excess}");
     }
+}
+
+#[test]
+fn removing_an_agent_key_supersedes_the_grant_that_named_it() {
+    let fields = format!("principal: ada, scopes: [read], agentKey: {:?}", key(9).public().to_pem());
+    let mut grant = signed("shop", "a", &fields);
+    assert!(publication().policy.admit(&grant).is_ok());
+    grant.spec.agent_key = None;
+    assert!(refusal(&grant).contains("does not say"));
+}
+
+#[test]
+fn a_status_cannot_bring_back_a_token_that_was_replaced() {
+    let mut grant = signed("shop", "a", "principal: ada, scopes: [read]");
+    for (token, is_admitted) in [("token", true), ("newer", false)] {
+        grant.metadata.labels = Some([(label::TOKEN.into(), label::token(&Digest::of(token)))].into());
+        assert_eq!(publication().policy.admit(&grant).is_ok(), is_admitted);
+    }
+}
+
+#[test]
+fn another_namespace_cannot_bury_an_envelope_that_it_has_only_seen() {
+    let buried = |namespace| {
+        let mut grant = signed(namespace, "a", "principal: ada, scopes: [read]");
+        let claims = Claims { resource: None, ..grant.claims(Time::now(), None).unwrap() };
+        grant.spec.envelope = Some(claims.sign(&key(2)).unwrap().to_json().to_compact());
+        Tombstone::of(&grant, Time::now()).digest.is_some()
+    };
+    assert!(buried("shop") && !buried("team"));
 }

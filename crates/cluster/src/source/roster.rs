@@ -168,7 +168,7 @@ impl Roster {
             old.digest() != current.digest()
                 && old.claims().expires_at > Time::now()
                 && old.claims().holder == current.claims().holder
-                && resource.says(old.claims())
+                && self.policy.says(resource, old.claims())
                 && self.policy.check_bounds(resource, old.claims()).is_ok()
         });
         earlier.push(current);

@@ -178,12 +178,25 @@ async fn a_shared_log_serves_a_namespace_only_while_it_lists_it() {
     let metrics = operator_metrics(&format!("custody_grant_next_expiry_timestamp_seconds{{namespace=\"{}\"", namespace.name));
     assert!(!metrics.contains("visitor") && !metrics.contains("support-agent"), "a grant has a series");
 
+    assert_a_deleted_token_is_replaced(&team, "visitor").await;
+
     evidence.patch("custodylog/main", &json!({"spec": {"allowedNamespaces": null}}));
     wait_for_field(&evidence, "custodylog/main", "/status/tenants", |tenants| tenants == 0);
     let answer = refund(&agent, 1).await;
     assert!(answer.text().contains("the log did not commit"), "{answer:?}");
     namespace.kubectl(&format!("delete {POLICY}")).ok();
     wait_until("the Role in the other namespace is gone", || (!exists(&team, &role)).then_some(()));
+}
+
+async fn assert_a_deleted_token_is_replaced(namespace: &Namespace, grant: &str) {
+    let (object, old) = (format!("agentgrant/{grant}"), namespace.agent(grant));
+    let before = namespace.get(&object);
+    assert_eq!(before["metadata"]["labels"], Value::Null);
+    namespace.kubectl(&format!("delete secret/{grant}-grant")).ok();
+    wait_for_field(namespace, &object, "/status/digest", |digest| *digest != before["status"]["digest"]);
+    assert!(namespace.get(&object)["metadata"]["labels"]["custody.dev/token"].is_string());
+    until_served(&namespace.agent(grant)).await;
+    assert!(try_refund(&old, 1).await.is_err());
 }
 
 /// The operator's metrics, once they have `series`.
