@@ -465,8 +465,9 @@ spec:
                     properties:
                       allowFromNamespaces:
                         description: >-
-                          Make a NetworkPolicy that admits only this namespace and those listed. List
-                          Prometheus's too. Unset, anybody may connect; requests are authenticated either way.
+                          Make a NetworkPolicy that admits only this namespace, the operator's,
+                          Prometheus's and those listed. Unset, anybody may connect; requests are authenticated
+                          either way.
                         items:
                           type: string
                         nullable: true

@@ -52,7 +52,11 @@ pub fn revocation(pass: &Pass<'_>, grant: &AgentGrant) -> Option<Option<String>>
         return Some(None);
     }
     // A principal's envelope is the same under any name.
-    let digest = grant.spec.envelope.as_ref().and_then(|text| Some(Digest::of(Envelope::parse(text).ok()?.payload())));
+    let digest = grant
+        .spec
+        .envelope
+        .as_ref()
+        .and_then(|text| Some(Digest::of(Envelope::parse(text).ok()?.payload())));
     let by_digest = || {
         let digest = digest?;
         let buries = |object: &_| {

@@ -52,14 +52,22 @@ pub async fn reconcile(
         earlier => {
             let secret = GrantSecret { pass, issuer, key: &key };
             // Most passes that know of no Secret are a grant's first, so asking first would only cost time.
-            let created = if made.is_none() && earlier.is_none() { secret.create().await? } else { None };
+            let created =
+                if made.is_none() && earlier.is_none() { secret.create().await? } else { None };
             let stored = match created {
                 Some(created) => created,
                 None => secret.mend().await?,
             };
-            let has_predecessor = (stored.is_new && records::recorded_start(context, grant).is_some())
-                || earlier.is_some_and(|earlier| earlier.has_predecessor || earlier.hash != stored.hash);
-            let current = KnownToken { hash: stored.hash, made: Made::of(&stored.metadata), terms, has_predecessor };
+            let has_predecessor = (stored.is_new
+                && records::recorded_start(context, grant).is_some())
+                || earlier
+                    .is_some_and(|earlier| earlier.has_predecessor || earlier.hash != stored.hash);
+            let current = KnownToken {
+                hash: stored.hash,
+                made: Made::of(&stored.metadata),
+                terms,
+                has_predecessor,
+            };
             context.grant_tokens.lock().insert(key, current.clone());
             current
         }
@@ -70,7 +78,11 @@ pub async fn reconcile(
 
 /// Labels the grant with its token, so that no status can bring an earlier one back. A name's first
 /// token needs no label, which saves most grants a write.
-async fn disown_earlier_tokens(pass: &Pass<'_>, grant: &AgentGrant, token: &KnownToken) -> Result<(), Fault> {
+async fn disown_earlier_tokens(
+    pass: &Pass<'_>,
+    grant: &AgentGrant,
+    token: &KnownToken,
+) -> Result<(), Fault> {
     let wanted = label::token(&token.hash);
     if grant.labels().get(label::TOKEN).map_or(token.has_predecessor, |found| *found != wanted) {
         let patch = json!({"metadata": {"labels": {label::TOKEN: wanted}}});
@@ -114,13 +126,17 @@ impl GrantSecret<'_> {
         let kept = text_at(&secret, grant_key::TOKEN)
             .filter(|token| !inherited && token.len() == fresh.expose().len());
         let token = kept.map_or(fresh, Secret::new);
- let (hash, is_new) = (token.hash(), kept.is_none());
+        let (hash, is_new) = (token.hash(), kept.is_none());
         if self.contents(&token).iter().all(|(name, text)| text_at(&secret, name) == Some(text)) {
             return Ok(Stored { hash, is_new, metadata: secret.metadata });
         }
         let mut patch = self.manifest(&token).body;
         patch["metadata"]["resourceVersion"] = json!(secret.resource_version());
-        Ok(Stored { hash, is_new, metadata: apply::merge(self.pass.context, self.key, patch).await? })
+        Ok(Stored {
+            hash,
+            is_new,
+            metadata: apply::merge(self.pass.context, self.key, patch).await?,
+        })
     }
 
     fn manifest(&self, token: &Secret) -> Manifest {

@@ -9,7 +9,9 @@ use std::time::Duration;
 
 use custody_api::conditions::{ROTATING, reason};
 use custody_api::names::{self, component, port};
-use custody_api::{CustodyLog, CustodyLogStatus, Interval, KeyRole, ResourceRef, check_verifier_keys, sources};
+use custody_api::{
+    CustodyLog, CustodyLogStatus, Interval, KeyRole, ResourceRef, check_verifier_keys, sources,
+};
 use custody_evidence::{PublicKey, Secret};
 use k8s_openapi::api::core::v1::Secret as SecretObject;
 use kube::ResourceExt;
@@ -51,7 +53,9 @@ impl Reconciler for CustodyLog {
         let workload = names::log(&self.name_any());
         pass.follow(Topic::ClientsOf(pass.owner.key.clone()));
         let pushed_to = spec.checkpoints.iter().flat_map(|checkpoints| &checkpoints.push_to);
-        check_verifier_keys(pushed_to.map(|witness| &witness.key), |index| format!("spec.checkpoints.pushTo[{index}].key"))?;
+        check_verifier_keys(pushed_to.map(|witness| &witness.key), |index| {
+            format!("spec.checkpoints.pushTo[{index}].key")
+        })?;
         let inputs = pass.inputs(&sources(spec)).await?;
         let server =
             Server::of(pass, &pass.owner.key, &workload, port::LOG, spec.network.as_ref()).await?;

@@ -63,7 +63,8 @@ impl Reconciler for Witness {
         };
         let mut keyring = StoredKeyring::load(pass, request).await?;
         (status.keys, status.url) = (keyring.status(), Some(server.url.clone()));
-        let verifier_key = VerifierKey::witness(&c2sp_name(&pass.owner.key), keyring.active().public());
+        let verifier_key =
+            VerifierKey::witness(&c2sp_name(&pass.owner.key), keyring.active().public());
         status.verifier_key = Some(verifier_key.to_string());
         let tokens = pass.tokens(&workload, &[]).await?;
         let storage = Storage { volume: spec.volume.clone(), postgres: None };
@@ -132,5 +133,11 @@ fn elsewhere(field: &str, spec: &WitnessedLog) -> Result<Watched, FieldError> {
     let parsed =
         Url::parse(&url).map_err(|error| FieldError::new(format!("{field}.url"), error))?;
     let keys = public_keys(&format!("{field}.keys"), &spec.keys)?;
-    Ok(Watched::new(spec, parsed.host_str().unwrap_or_default(), Server { url, ca: None }, keys, None))
+    Ok(Watched::new(
+        spec,
+        parsed.host_str().unwrap_or_default(),
+        Server { url, ca: None },
+        keys,
+        None,
+    ))
 }

@@ -26,7 +26,7 @@ pub struct Watched {
     checkpoints_url: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tenants: Vec<String>,
- pub max_lag_seconds: u64,
+    pub max_lag_seconds: u64,
 }
 
 impl Watched {
@@ -37,7 +37,8 @@ impl Watched {
         keys: Vec<PublicKey>,
         checkpoint_every: Option<&Interval>,
     ) -> Self {
-        let usual = checkpoint_every.map_or(0, |every| 4 * every.whole_seconds()).max(MAX_LAG_SECONDS);
+        let usual =
+            checkpoint_every.map_or(0, |every| 4 * every.whole_seconds()).max(MAX_LAG_SECONDS);
         Self {
             max_lag_seconds: spec.max_lag.as_ref().map_or(usual, Interval::whole_seconds),
             name: spec.name.as_deref().unwrap_or(default_name).to_owned(),

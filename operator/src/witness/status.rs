@@ -56,8 +56,12 @@ fn trees_of(log: &WatchedLog, configured: &[Watched]) -> Vec<Troubles> {
     let tolerated = own.map_or(u64::MAX, |own| own.max_lag_seconds / 2);
     let troubles = |tree: &WatchedTree| {
         let named = |trouble: &String| format!("{}/{}: {trouble}", log.name, tree.tenant);
-        let behind = (tree.lag_seconds > tolerated).then(|| format!("leaves have waited over {tolerated} s for a checkpoint"));
-        Troubles { alarm: tree.alarm.as_ref().map(named), lag: tree.error.as_ref().or(behind.as_ref()).map(named) }
+        let behind = (tree.lag_seconds > tolerated)
+            .then(|| format!("leaves have waited over {tolerated} s for a checkpoint"));
+        Troubles {
+            alarm: tree.alarm.as_ref().map(named),
+            lag: tree.error.as_ref().or(behind.as_ref()).map(named),
+        }
     };
     log.tenants.iter().filter(|tree| !is_unused(tree)).map(troubles).collect()
 }

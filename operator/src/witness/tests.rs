@@ -11,7 +11,10 @@ fn watched(checkpoint_every: Option<&str>) -> Watched {
 
 #[test]
 fn a_log_with_rare_checkpoints_is_given_time_for_them() {
-    assert_eq!([Some("10s"), Some("1h")].map(|every| watched(every).max_lag_seconds), [900, 4 * 3600]);
+    assert_eq!(
+        [Some("10s"), Some("1h")].map(|every| watched(every).max_lag_seconds),
+        [900, 4 * 3600]
+    );
 }
 
 fn judge(trees: &str) -> (Outcome, Option<String>) {

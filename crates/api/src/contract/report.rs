@@ -80,7 +80,10 @@ impl Tombstone {
         let own = |envelope: &Envelope| {
             Claims::read(envelope).is_ok_and(|claims| match claims.resource {
                 Some(signed_for) => signed_for == id,
-                None => resource.spec.envelope.is_some() && resource.own_namespace() == resource.policy().0,
+                None => {
+                    resource.spec.envelope.is_some()
+                        && resource.own_namespace() == resource.policy().0
+                }
             })
         };
         let envelope = resource.envelope().and_then(|text| Envelope::parse(text).ok()).filter(own);

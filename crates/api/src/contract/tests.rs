@@ -165,7 +165,8 @@ fn another_namespace_grants_only_within_its_bounds() {
 
 #[test]
 fn removing_an_agent_key_supersedes_the_grant_that_named_it() {
-    let fields = format!("principal: ada, scopes: [read], agentKey: {:?}", key(9).public().to_pem());
+    let fields =
+        format!("principal: ada, scopes: [read], agentKey: {:?}", key(9).public().to_pem());
     let mut grant = signed("shop", "a", &fields);
     assert!(publication().policy.admit(&grant).is_ok());
     grant.spec.agent_key = None;
@@ -176,7 +177,8 @@ fn removing_an_agent_key_supersedes_the_grant_that_named_it() {
 fn a_status_cannot_bring_back_a_token_that_was_replaced() {
     let mut grant = signed("shop", "a", "principal: ada, scopes: [read]");
     for (token, is_admitted) in [("token", true), ("newer", false)] {
-        grant.metadata.labels = Some([(label::TOKEN.into(), label::token(&Digest::of(token)))].into());
+        grant.metadata.labels =
+            Some([(label::TOKEN.into(), label::token(&Digest::of(token)))].into());
         assert_eq!(publication().policy.admit(&grant).is_ok(), is_admitted);
     }
 }

@@ -175,8 +175,14 @@ async fn a_shared_log_serves_a_namespace_only_while_it_lists_it() {
     ));
     team.wait_ready("agentgrant/visitor");
     assert!(exists(&team, &role));
-    let metrics = operator_metrics(&format!("custody_grant_next_expiry_timestamp_seconds{{namespace=\"{}\"", namespace.name));
-    assert!(!metrics.contains("visitor") && !metrics.contains("support-agent"), "a grant has a series");
+    let metrics = operator_metrics(&format!(
+        "custody_grant_next_expiry_timestamp_seconds{{namespace=\"{}\"",
+        namespace.name
+    ));
+    assert!(
+        !metrics.contains("visitor") && !metrics.contains("support-agent"),
+        "a grant has a series"
+    );
 
     assert_a_deleted_token_is_replaced(&team, "visitor").await;
 
@@ -193,7 +199,9 @@ async fn assert_a_deleted_token_is_replaced(namespace: &Namespace, grant: &str) 
     let before = namespace.get(&object);
     assert_eq!(before["metadata"]["labels"], Value::Null);
     namespace.kubectl(&format!("delete secret/{grant}-grant")).ok();
-    wait_for_field(namespace, &object, "/status/digest", |digest| *digest != before["status"]["digest"]);
+    wait_for_field(namespace, &object, "/status/digest", |digest| {
+        *digest != before["status"]["digest"]
+    });
     assert!(namespace.get(&object)["metadata"]["labels"]["custody.dev/token"].is_string());
     until_served(&namespace.agent(grant)).await;
     assert!(try_refund(&old, 1).await.is_err());
@@ -202,8 +210,17 @@ async fn assert_a_deleted_token_is_replaced(namespace: &Namespace, grant: &str) 
 /// The operator's metrics, once they have `series`.
 fn operator_metrics(series: &str) -> String {
     wait_until(&format!("the operator has {series}"), || {
-        let pods = kubectl(&format!("get pods -n {OPERATOR_NAMESPACE} -o jsonpath={{.items[*].metadata.name}}")).ok();
-        let scrape = |pod| kubectl(&format!("get --raw /api/v1/namespaces/{OPERATOR_NAMESPACE}/pods/{pod}:9090/proxy/metrics")).finish().stdout;
+        let pods = kubectl(&format!(
+            "get pods -n {OPERATOR_NAMESPACE} -o jsonpath={{.items[*].metadata.name}}"
+        ))
+        .ok();
+        let scrape = |pod| {
+            kubectl(&format!(
+                "get --raw /api/v1/namespaces/{OPERATOR_NAMESPACE}/pods/{pod}:9090/proxy/metrics"
+            ))
+            .finish()
+            .stdout
+        };
         pods.split(' ').map(scrape).find(|metrics| metrics.contains(series))
     })
 }
