@@ -48,7 +48,7 @@ impl Data<'_> {
         let Some(claim) = pass.get::<PersistentVolumeClaim>(&key).await? else {
             if keyring.backend() == Some(VOLUME) {
                 return Err(Fault::DataMissing(format!(
-                    "{key} is gone, and an empty one would begin a second history; restore it, or to begin anew delete this resource and {}",
+                    "{key} is gone, and an empty one would begin a second history; restore it, or make a claim with its name and labels to restore a backup into, or to begin anew delete this resource and {}",
                     keyring.secret()
                 )));
             }
