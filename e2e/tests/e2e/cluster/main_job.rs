@@ -62,6 +62,18 @@ async fn an_agents_calls_leave_receipts_that_others_can_verify() {
         assert!(!shown.contains(&namespace.secret(secret, "token")), "{secret}");
     }
     assert_witnessed(&namespace, &files[1]).await;
+
+    assert!(namespace.custody(&format!("explain {}", ids[1])).ok().contains("VERIFIED, "));
+    namespace.custody("export --out case").ok();
+    let verdict = namespace.offline("verify case --trust trust.json").ok();
+    assert!(verdict.contains("VERIFIED AND COMPLETE"), "{verdict}");
+    let backup = "exec refunds-gateway-0 -- custody backup --policy refunds --to -";
+    let backup = namespace.kubectl(backup).finish();
+    assert!(
+        backup.stderr.starts_with("backed up") && !backup.stdout.is_empty(),
+        "{}",
+        backup.stderr
+    );
 }
 
 /// The witness countersigns a head that extends the receipt's.
