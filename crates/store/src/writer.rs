@@ -23,6 +23,10 @@ type Task = Box<dyn FnOnce(&mut Worker) + Send>;
 struct Waiting {
     batch: Batch,
     tasks: Vec<Task>,
+    /// Whether the thread should take this as soon as it is free.
+    is_due: bool,
+    /// Whether a [`Leader`] is going to make it due.
+    has_leader: bool,
     is_closed: bool,
     /// Dropped when the thread has ended.
     watchers: Vec<oneshot::Sender<()>>,
@@ -61,12 +65,24 @@ impl Writer {
         list: impl FnOnce(&mut Batch) -> &mut Vec<Job<Request, Outcome>>,
         request: Request,
     ) -> Result<(Request, Outcome)> {
-        self.ask(|waiting, reply| list(&mut waiting.batch).push(Job::new(request, reply))).await
+        let (reply, answer) = oneshot::channel();
+        if let Some(_leader) = self.join(|batch| list(batch).push(Job::new(request, reply))) {
+            tokio::task::yield_now().await;
+        }
+        answer.await.map_err(|_| Error::closed())?
     }
 
     /// Adds to the next batch without waiting for it.
     pub fn leave(&self, add: impl FnOnce(&mut Batch)) {
-        self.send(|waiting| add(&mut waiting.batch));
+        drop(self.join(add));
+    }
+
+    fn join(&self, add: impl FnOnce(&mut Batch)) -> Option<Leader<'_>> {
+        let mut waiting = self.0.waiting.lock();
+        if !waiting.is_closed {
+            add(&mut waiting.batch);
+        }
+        (!std::mem::replace(&mut waiting.has_leader, true)).then(|| Leader(self))
     }
 
     /// Runs `work` in a transaction of its own, after everything that was asked before.
@@ -84,7 +100,9 @@ impl Writer {
                 reply.send(outcome).ok();
             })
         };
-        self.ask(|waiting, reply| waiting.tasks.push(task(reply))).await
+        let (reply, answer) = oneshot::channel();
+        self.send(|waiting| waiting.tasks.push(task(reply)));
+        answer.await.map_err(|_| Error::closed())?
     }
 
     pub async fn close(&self) {
@@ -96,19 +114,24 @@ impl Writer {
         has_ended.await.ok();
     }
 
-    async fn ask<T>(&self, add: impl FnOnce(&mut Waiting, Reply<T>)) -> Result<T> {
-        let (reply, answer) = oneshot::channel();
-        self.send(|waiting| add(waiting, reply));
-        answer.await.map_err(|_| Error::closed())?
-    }
-
     fn send(&self, add: impl FnOnce(&mut Waiting)) {
         let mut waiting = self.0.waiting.lock();
         if !waiting.is_closed {
             add(&mut waiting);
         }
+        waiting.is_due = true;
         drop(waiting);
         self.0.arrived.notify_one();
+    }
+}
+
+/// The first to join a batch. It lets the tasks that are already runnable add their writes before
+/// it wakes the thread, because a sync costs as much CPU as a whole call. With none, that takes no time.
+struct Leader<'a>(&'a Writer);
+
+impl Drop for Leader<'_> {
+    fn drop(&mut self) {
+        self.0.send(|_| ());
     }
 }
 
@@ -122,9 +145,8 @@ impl Queue {
     /// Waits until there is work or `deadline` has come, and trades it for the empty `spare`.
     fn take(&self, spare: &mut Waiting, deadline: Instant) {
         let mut waiting = self.waiting.lock();
-        let is_idle =
-            |it: &mut Waiting| it.batch.mode().is_none() && it.tasks.is_empty() && !it.is_closed;
-        self.arrived.wait_while_until(&mut waiting, is_idle, deadline);
+        self.arrived.wait_while_until(&mut waiting, |it| !it.is_due, deadline);
+        (spare.is_due, spare.has_leader) = (false, false);
         std::mem::swap(&mut *waiting, spare);
         waiting.is_closed = spare.is_closed;
     }

@@ -22,7 +22,8 @@ const MAX_IDS: usize = 1000;
 pub struct Consumed {
     /// A capture rule may keep the ids private, so the store gets them sealed.
     sealer: Sealer,
-    quiet_until: Mutex<Instant>,
+    /// `None` once the marker has been seen.
+    quiet_until: tokio::sync::Mutex<Option<Instant>>,
     marked_at: Mutex<Option<Instant>>,
 }
 
@@ -30,7 +31,7 @@ impl Consumed {
     pub fn new(key: &PrivateKey) -> Self {
         Self {
             sealer: Sealer::new(key, "facts"),
-            quiet_until: Mutex::new(Instant::now()),
+            quiet_until: Some(Instant::now()).into(),
             marked_at: Mutex::new(None),
         }
     }
@@ -41,12 +42,7 @@ impl Consumed {
         store: &dyn Store,
         session: impl FnOnce() -> Digest,
     ) -> Result<Vec<String>> {
-        let asked_at = Instant::now();
-        if asked_at < *self.quiet_until.lock() {
-            return Ok(Vec::new());
-        }
-        if store.facts(MARKER).await?.is_empty() {
-            *self.quiet_until.lock() = asked_at + QUIET;
+        if !self.any_are_served(store).await? {
             return Ok(Vec::new());
         }
         Ok(store
@@ -55,6 +51,16 @@ impl Consumed {
             .iter()
             .filter_map(|sealed| self.sealer.open(sealed))
             .collect())
+    }
+
+    /// One call looks for the marker while the others wait for its answer. Once seen, it is believed.
+    async fn any_are_served(&self, store: &dyn Store) -> Result<bool> {
+        let mut quiet_until = self.quiet_until.lock().await;
+        let asked_at = Instant::now();
+        if quiet_until.is_some_and(|end| asked_at >= end) {
+            *quiet_until = store.facts(MARKER).await?.is_empty().then_some(asked_at + QUIET);
+        }
+        Ok(quiet_until.is_none())
     }
 
     /// Adds the ids that a result declares. Once this returns, every replica's next call sees them.

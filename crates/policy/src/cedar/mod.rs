@@ -35,6 +35,8 @@ pub struct Policy {
 #[derive(Debug)]
 pub struct Rule {
     cedar: cedar_policy::Policy,
+    /// Kept, because Cedar runs its parser to look an annotation up.
+    name: Option<String>,
     /// The tools that its scope names; `None` for any.
     tools: Option<Vec<String>>,
     reads: Vec<Read>,
@@ -155,7 +157,12 @@ impl Rule {
             ActionConstraint::Eq(action) => Some(tool(&action).into_iter().collect()),
             ActionConstraint::In(actions) => Some(actions.iter().filter_map(tool).collect()),
         };
-        Self { reads: reads::of(&cedar), tools, cedar }
+        Self {
+            name: cedar.annotation("id").map(str::to_owned),
+            reads: reads::of(&cedar),
+            tools,
+            cedar,
+        }
     }
 
     /// `policy0`, `policy1` and so on, in file order.
@@ -165,7 +172,7 @@ impl Rule {
 
     /// The name that its `@id` annotation gives it.
     pub fn name(&self) -> Option<&str> {
-        self.cedar.annotation("id")
+        self.name.as_deref()
     }
 
     /// Its text.
