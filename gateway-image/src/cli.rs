@@ -42,7 +42,6 @@ enum Command {
 
 impl Cli {
     /// Runs the chosen command to its end.
-    #[tokio::main]
     pub async fn run(self) -> anyhow::Result<Outcome> {
         match self.command {
             Command::Gateway(command) => command.run().await,

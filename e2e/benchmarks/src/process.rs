@@ -36,6 +36,11 @@ pub fn rss(pid: u32) -> anyhow::Result<f64> {
     megabytes(pid, "VmRSS:")
 }
 
+/// The part of that which is not the program's own file, in MB.
+pub fn anonymous_rss(pid: u32) -> anyhow::Result<f64> {
+    megabytes(pid, "RssAnon:")
+}
+
 /// The most resident memory so far, in MB.
 pub fn peak_rss(pid: u32) -> anyhow::Result<f64> {
     megabytes(pid, "VmHWM:")

@@ -46,7 +46,10 @@ pub async fn standard(bench: &Bench) -> anyhow::Result<()> {
     );
     table.row(
         "Call: gateway memory",
-        "peak resident",
+        format!(
+            "peak resident; {} MB is not file-backed",
+            round(process::anonymous_rss(rig.gateway.pid())?)
+        ),
         process::peak_rss(rig.gateway.pid())?,
         "MB",
         AtMost(30.0),
