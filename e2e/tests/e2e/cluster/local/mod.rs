@@ -6,6 +6,7 @@ mod keeping;
 mod load;
 mod monitoring;
 mod outage;
+mod portal;
 mod relay;
 mod rolling;
 mod sso;

@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 
+use custody_e2e::Postgres;
 use custody_e2e::cluster::TEST_HOST;
 use tokio::io::copy_bidirectional;
 use tokio::net::{TcpListener, TcpStream};
@@ -24,6 +25,14 @@ impl Relay {
             }
         });
         Self { address, is_silent }
+    }
+
+    /// A relay to `postgres`, and the URL under which pods reach its first database.
+    pub async fn to_postgres(postgres: &Postgres) -> (Self, String) {
+        let url: reqwest::Url = postgres.url("postgres").parse().unwrap();
+        let relay = Self::to(format!("127.0.0.1:{}", url.port().unwrap())).await;
+        let uri = format!("postgres://{}@{}/postgres", url.username(), relay.address);
+        (relay, uri)
     }
 
     /// While it is silent, connections stay open and carry nothing.

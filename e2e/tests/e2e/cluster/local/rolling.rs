@@ -20,9 +20,7 @@ fn strs(ids: &[String]) -> Vec<&str> {
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn gateways_and_logs_on_postgres_are_replaced_under_load() {
     let (namespace, postgres) = (Namespace::new("rolling"), Postgres::start());
-    let url: reqwest::Url = postgres.url("postgres").parse().unwrap();
-    let relay = Relay::to(format!("127.0.0.1:{}", url.port().unwrap())).await;
-    let uri = format!("postgres://{}@{}/postgres", url.username(), relay.address);
+    let (_relay, uri) = Relay::to_postgres(&postgres).await;
     namespace.kubectl(&format!("create secret generic db-app --from-literal uri={uri}")).ok();
     let storage =
         json!({"postgres": {"urlFrom": {"secretKeyRef": {"name": "db-app", "key": "uri"}}}});
