@@ -7,7 +7,7 @@ use ed25519_dalek::pkcs8::spki::der::pem::LineEnding;
 use ed25519_dalek::pkcs8::{
     DecodePrivateKey, DecodePublicKey, EncodePrivateKey, EncodePublicKey, KeypairBytes,
 };
-use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
+use ed25519_dalek::{Signature, Signer, SigningKey, Verifier, VerifyingKey};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::{Digest, Secret};
@@ -32,6 +32,8 @@ pub enum KeyError {
 pub struct PublicKey {
     key: VerifyingKey,
     id: Digest,
+    /// A key of small order, for which anybody can make signatures. Asked once, not for each of them.
+    is_weak: bool,
 }
 
 /// A key that signs.
@@ -44,7 +46,7 @@ pub struct PrivateKey {
 impl PublicKey {
     fn new(key: VerifyingKey) -> Self {
         let spki = key.to_public_key_der().expect("an Ed25519 key has a DER form");
-        Self { key, id: Digest::of(spki.as_bytes()) }
+        Self { key, id: Digest::of(spki.as_bytes()), is_weak: key.is_weak() }
     }
 
     /// Reads the text of a `.pub` file.
@@ -77,7 +79,7 @@ impl PublicKey {
     /// Whether `signature` is this key's over `message`.
     pub fn verifies(&self, message: &[u8], signature: &[u8]) -> bool {
         Signature::from_slice(signature)
-            .is_ok_and(|signature| self.key.verify_strict(message, &signature).is_ok())
+            .is_ok_and(|signature| !self.is_weak && self.key.verify(message, &signature).is_ok())
     }
 }
 
@@ -182,6 +184,16 @@ mod tests {
         assert_eq!(
             const_hex::encode(der),
             format!("302e020100300506032b657004220420{}", "07".repeat(32))
+        );
+    }
+
+    #[test]
+    fn a_weak_key_verifies_nothing() {
+        let mut identity = [0; 32];
+        identity[0] = 1;
+        let fits_any_message = [identity, [0; 32]].concat();
+        assert!(
+            !PublicKey::from_bytes(&identity).unwrap().verifies(b"anything", &fits_any_message)
         );
     }
 

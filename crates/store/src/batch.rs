@@ -36,13 +36,16 @@ pub(crate) struct Begin {
     pub authorization: Option<NewEntry>,
 }
 
+/// A call, and the receipt that ends it.
+pub(crate) type Finish = (Ticket, Arc<NewEntry>);
+
 /// Whatever was waiting when the writer became free.
 #[derive(Default)]
 pub(crate) struct Batch {
     pub counts: Vec<Job<Vec<Quota>, Option<OverLimit>>>,
     pub begins: Vec<Job<Begin, Option<Refusal>>>,
     pub authorizations: Vec<Job<(Ticket, Proof), bool>>,
-    pub finishes: Vec<Job<(Ticket, Arc<NewEntry>), Option<Seq>>>,
+    pub finishes: Vec<Job<Finish, Option<Seq>>>,
     pub records: Vec<Job<NewEntry, Seq>>,
     pub proofs: Vec<(Seq, Proof)>,
 }
