@@ -84,7 +84,7 @@ async fn a_cancellation_on_another_replica_stops_only_the_call_that_it_means() {
             tokio::spawn(async move { next(&mut client.call(&url, REFUND, refund).await).await });
         let has_it = async || (site.reached_shop(REFUND).await.len() > earlier).then_some(());
         eventually("the shop has the call", has_it).await;
-        call
+        async move || call.await.unwrap()
     };
 
     // From before the call, from another agent, and from another session.
@@ -92,12 +92,12 @@ async fn a_cancellation_on_another_replica_stops_only_the_call_that_it_means() {
     let spared = start(2500).await;
     stranger.cancel(&there).await;
     Legacy::open(&there, &client.bearer).await.cancel(&there).await;
-    let spared = spared.await.unwrap();
+    let spared = spared().await;
     assert_ne!(spared["result"]["isError"], true, "{spared}");
 
     let doomed = start(60_000).await;
     client.cancel(&there).await;
-    let doomed = doomed.await.unwrap();
+    let doomed = doomed().await;
     assert!(text(&doomed).contains("the caller cancelled the call"), "{doomed}");
     let receipt = doomed["result"]["_meta"]["agent-custody/receipt"].as_str().unwrap();
     assert_eq!(site.receipt(receipt)["execution"]["outcome"], "unknown");

@@ -108,3 +108,24 @@ fn only_someone_who_may_read_secrets_may_write_a_spec() {
     assert!(is_refused(&edit.stderr), "{edit:?}");
     namespace.kubectl("label custodypolicy/p --as=writer team=payments").ok();
 }
+
+#[test]
+fn whoever_may_suspend_a_policy_cannot_change_the_keys_that_auditors_trust() {
+    let namespace = Namespace::new("trusted-keys");
+    namespace
+        .kubectl("create rolebinding revoker --clusterrole=custody-revoker --user=revoker")
+        .ok();
+    namespace.apply(&resource("CustodyPolicy", "p", SMALL_POLICY));
+    let patch = |status: &str| {
+        let flags = "--as=revoker --subresource=status --type=merge";
+        namespace
+            .kubectl(&format!(r#"patch custodypolicy/p {flags} -p {{"status":{status}}}"#))
+            .finish()
+    };
+    wait_until("the revoker may suspend", || {
+        (patch(r#"{"suspended":true}"#).code == 0).then_some(())
+    });
+    let key = r#"{"role":"gateway","state":"Active","id":"a","publicKey":"b","since":"c"}"#;
+    let planted = patch(&format!(r#"{{"keys":[{key}]}}"#));
+    assert!(planted.stderr.contains("are the operator's to write"), "{planted:?}");
+}
