@@ -51,7 +51,7 @@ impl PublicKey {
 
     /// Reads the text of a `.pub` file.
     pub fn from_pem(text: &str) -> Result<Self, KeyError> {
-        VerifyingKey::from_public_key_pem(trim(text))
+        VerifyingKey::from_public_key_pem(&trim(text))
             .map(Self::new)
             .map_err(|_| KeyError::NotPublic)
     }
@@ -100,7 +100,7 @@ impl PrivateKey {
 
     /// Reads the text of a `.key` file.
     pub fn from_pem(text: &str) -> Result<Self, KeyError> {
-        SigningKey::from_pkcs8_pem(trim(text)).map(Self::new).map_err(|_| KeyError::NotPrivate)
+        SigningKey::from_pkcs8_pem(&trim(text)).map(Self::new).map_err(|_| KeyError::NotPrivate)
     }
 
     /// The text of a `.key` file.
@@ -128,9 +128,13 @@ impl PrivateKey {
     }
 }
 
-/// Editors add byte order marks and blank lines, which the PEM reader refuses.
-fn trim(text: &str) -> &str {
-    text.trim_start_matches('\u{feff}').trim()
+/// Editors add byte order marks, blank lines and spaces, which the PEM reader refuses.
+fn trim(text: &str) -> String {
+    text.trim_start_matches('\u{feff}')
+        .trim()
+        .lines()
+        .flat_map(|line| [line.trim(), "\n"])
+        .collect()
 }
 
 impl FromStr for PublicKey {
@@ -172,7 +176,7 @@ mod tests {
     #[test]
     fn key_files_read_back_however_they_were_saved() {
         let key = PrivateKey::generate();
-        let saved = |pem: &str| format!("\u{feff}{}\r\n\r\n", pem.replace('\n', "\r\n"));
+        let saved = |pem: &str| format!("\u{feff}{}\r\n\r\n", pem.replace('\n', " \r\n"));
         assert_eq!(PrivateKey::from_pem(&saved(key.to_pem().expose())).unwrap().id(), key.id());
         assert_eq!(PublicKey::from_pem(&saved(&key.public().to_pem())).unwrap(), key.public());
     }
