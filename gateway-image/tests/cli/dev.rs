@@ -83,3 +83,12 @@ fn a_mistake_is_named_with_its_place() {
         assert!(run.code == 2 && run.stderr.contains(words), "{words}: {run:?}");
     }
 }
+
+#[test]
+fn the_tools_of_a_policy_on_disk_are_listed_and_give_a_starter() {
+    let scratch = example();
+    assert!(scratch.ok("tools list -f .").contains("stripe.refund"));
+    assert!(scratch.ok("policy init -f .").contains(r#"Action::"customer.lookup""#));
+    assert!(!scratch.path(".custody").exists());
+    assert!(scratch.run("tools list").stderr.contains("--config"));
+}

@@ -5,26 +5,21 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Context;
-use custody_cluster::dev::{Dev, Options};
+use custody_cluster::dev::Dev;
 use custody_gateway::{Gateway, Parts};
 use custody_log::LocalLog;
 use custody_plumbing::http::shutdown_signal;
 use custody_store::{Database, Location};
 
+use super::manifests::ManifestArgs;
 use crate::commands::gateway::serve;
 use crate::outcome::Outcome;
 
 #[derive(clap::Args)]
+#[command(mut_arg("filename", |filename| filename.required(true)))]
 pub struct Args {
-    /// A manifest, or a directory of them, as for kubectl apply; may be repeated
-    #[arg(short, long, value_name = "PATH", required = true)]
-    filename: Vec<PathBuf>,
-    /// The CustodyPolicy to serve, if there are several
-    #[arg(long, value_name = "NAME")]
-    policy: Option<String>,
-    /// Reach an upstream at another address than its manifest says; may be repeated
-    #[arg(long, value_name = "NAME=URL", value_parser = name_and_url)]
-    upstream: Vec<(String, String)>,
+    #[command(flatten)]
+    manifests: ManifestArgs,
     /// Where keys, tokens and receipts are kept
     #[arg(long, value_name = "DIR", default_value = ".custody")]
     state: PathBuf,
@@ -33,21 +28,11 @@ pub struct Args {
     port: u16,
 }
 
-fn name_and_url(text: &str) -> Result<(String, String), &'static str> {
-    let (name, url) = text.split_once('=').ok_or("write it as payments=http://127.0.0.1:8080")?;
-    Ok((name.to_owned(), url.to_owned()))
-}
-
 impl Args {
     pub async fn run(self) -> anyhow::Result<Outcome> {
         let shutdown = shutdown_signal();
         let listener = serve::listen("the gateway", "127.0.0.1", self.port).await?;
-        let options = Options {
-            paths: self.filename,
-            policy: self.policy,
-            upstreams: self.upstream.into_iter().collect(),
-            url: format!("http://{}/mcp", listener.local_addr()?),
-        };
+        let options = self.manifests.options(format!("http://{}/mcp", listener.local_addr()?));
         let (dev, snapshot) = Dev::load(options, self.state)?;
         let (state, dir) = (&dev.state, &dev.state.dir);
         let log = LocalLog::open(&dir.join("log.jsonl"), state.log_key.clone()).await;

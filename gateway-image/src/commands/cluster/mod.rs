@@ -6,6 +6,7 @@ mod pod;
 mod status;
 mod trust;
 
+pub mod manifests;
 pub mod stop;
 
 use custody_cluster::Action;

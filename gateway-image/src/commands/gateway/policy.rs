@@ -24,11 +24,10 @@ pub enum Command {
 }
 
 #[derive(clap::Args)]
-#[command(mut_arg("config", |config| config.required(false).required_unless_present("preset")))]
 pub struct Init {
     #[command(flatten)]
-    gateway: Option<Described>,
-    /// Write a fragment of a CustodyPolicy, around the starter if there is a --config
+    gateway: Described,
+    /// Write a fragment of a CustodyPolicy, around the starter if --config or -f is given
     #[arg(long, value_name = "development|standard|regulated|hipaa", value_parser = Preset::named)]
     preset: Option<Preset>,
     /// The file to create, instead of printing
@@ -62,8 +61,8 @@ impl Command {
 impl Init {
     async fn run(self) -> anyhow::Result<Outcome> {
         let mut starter = None;
-        if let Some(gateway) = self.gateway {
-            let tools = gateway.tools().await?;
+        if self.gateway.is_given() || self.preset.is_none() {
+            let tools = self.gateway.tools().await?;
             let tools = tools.iter().map(|tool| (&tool.definition, tool.is_rest_get));
             starter = Some(custody_policy::starter(tools));
         }

@@ -10,6 +10,7 @@ use custody_gateway::ask_upstreams;
 use custody_gateway::standalone::Config;
 use custody_protocol::upstream::Tool;
 
+use crate::commands::cluster::manifests::ManifestArgs;
 use crate::outcome::Outcome;
 
 #[derive(clap::Subcommand)]
@@ -28,8 +29,10 @@ pub enum Command {
 #[derive(clap::Args)]
 pub struct Described {
     /// The gateway.json
-    #[arg(long, value_name = "FILE")]
-    config: PathBuf,
+    #[arg(long, value_name = "FILE", conflicts_with = "filename")]
+    config: Option<PathBuf>,
+    #[command(flatten)]
+    manifests: ManifestArgs,
 }
 
 impl Command {
@@ -54,9 +57,19 @@ impl Command {
 }
 
 impl Described {
+    pub fn is_given(&self) -> bool {
+        self.config.is_some() || self.manifests.are_given()
+    }
+
     /// The tools that the upstreams offer now. A list with one upstream's missing would mislead, so that is an error.
     pub async fn tools(&self) -> anyhow::Result<Vec<Arc<Tool>>> {
-        let settings = Config::read(&self.config)?.settings()?;
+        let settings = match &self.config {
+            Some(path) => Arc::new(Config::read(path)?.settings()?),
+            None if self.manifests.are_given() => self.manifests.settings()?,
+            None => {
+                bail!("name a gateway.json with --config, or a CustodyPolicy's manifests with -f")
+            }
+        };
         let (tools, status) =
             ask_upstreams(&settings, |upstreams| (upstreams.tools(), upstreams.status())).await;
         if let Some((name, problem)) =
