@@ -21,8 +21,9 @@ pub enum Location {
 }
 
 impl Location {
-    /// The schema of a store that names none.
-    pub const DEFAULT_SCHEMA: &str = "custody";
+    /// The schema of a store that names none. It must not be a likely name for a role: Postgres looks
+    /// first in the schema that is named like the role, which would hide the tables of a log beside it.
+    pub const DEFAULT_SCHEMA: &str = "custody_store";
 
     /// Whether `dir` holds a store.
     pub fn is_store(dir: &Path) -> bool {
