@@ -136,17 +136,23 @@ impl Rig {
         Ok(())
     }
 
-    /// One watch, since listing thousands of grants again and again would slow what is measured.
+    /// It watches, since listing thousands of grants again and again would slow what is measured.
     async fn until_ready(&self, count: usize) -> anyhow::Result<()> {
-        let mut events = self
-            .client
-            .get(self.proxy.url(&self.grants("?watch&resourceVersion=0")))
-            .send()
-            .await?;
-        let (mut ready, mut unread) = (HashSet::new(), Vec::new());
+        let mut ready = HashSet::new();
+        // The API server ends a watch that falls behind.
         while ready.len() < count {
-            let chunk = tokio::time::timeout(PATIENCE, events.chunk()).await??;
-            unread.extend(chunk.context("the watch ended")?);
+            self.watch_ready(&mut ready, count).await?;
+        }
+        Ok(())
+    }
+
+    async fn watch_ready(&self, ready: &mut HashSet<String>, count: usize) -> anyhow::Result<()> {
+        let url = self.proxy.url(&self.grants("?watch&resourceVersion=0"));
+        let (mut events, mut unread) = (self.client.get(url).send().await?, Vec::new());
+        while ready.len() < count
+            && let Some(chunk) = tokio::time::timeout(PATIENCE, events.chunk()).await??
+        {
+            unread.extend(chunk);
             let whole = unread.iter().rposition(|byte| *byte == b'\n').map_or(0, |at| at + 1);
             for event in serde_json::Deserializer::from_slice(unread.drain(..whole).as_slice())
                 .into_iter::<Value>()
