@@ -264,19 +264,19 @@ impl<'a> Follower<'a> {
         live: &SignedHead,
     ) -> Result<(), Stop> {
         let (witnessed, tree_size) = (state.tree_size, live.head.tree_size);
+        // An alarm is never taken back, so a wall clock that jumps must not raise one.
+        let now = self.witness.opened.0.plus(self.witness.opened.1.elapsed());
         match folder.read::<Waiting>(WAITING).await?.filter(|waiting| waiting.tree_size > witnessed)
         {
-            Some(Waiting { tree_size, since, .. })
-                if Time::now().since(since) > self.target.max_lag() =>
-            {
+            Some(Waiting { tree_size, since, .. }) if now.since(since) > self.target.max_lag() => {
                 let reason = format!(
                     "checkpoints have stalled at size {witnessed}, though the log has had {tree_size} leaves since {since}"
                 );
                 Err(Stop::alarm(reason, &live.envelope))
             }
-            None if tree_size > witnessed => Ok(folder
-                .write(WAITING, &Waiting { version: 1, tree_size, since: Time::now() })
-                .await?),
+            None if tree_size > witnessed => {
+                Ok(folder.write(WAITING, &Waiting { version: 1, tree_size, since: now }).await?)
+            }
             _ => Ok(()),
         }
     }

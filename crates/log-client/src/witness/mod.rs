@@ -13,7 +13,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, File, TryLockError};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use custody_evidence::note::{VerifierKey, is_key_name};
 use custody_evidence::published::{
@@ -161,6 +161,8 @@ pub struct Witness {
     settings: Settings,
     root: Folder,
     _lock: File,
+    /// When it started, by the wall clock and by one that does not jump.
+    opened: (Time, Instant),
     following: tokio::sync::Mutex<()>,
     turns: Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>,
     followed_origins: Mutex<HashMap<String, cosign::Origin>>,
@@ -189,6 +191,7 @@ impl Witness {
         let (following, turns, followed_origins, listed_origins, status) = Default::default();
         Ok(Self {
             settings,
+            opened: (Time::now(), Instant::now()),
             root,
             _lock: lock,
             following,
