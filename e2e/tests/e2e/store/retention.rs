@@ -231,8 +231,10 @@ async fn a_migration_waits_for_calls_in_flight_and_the_old_store_never_serves_ag
     assert_eq!(pay(&agent, id, &refund(50)).await.text(), first.text());
     assert_refused(&pay(&agent, Uuid::new_v4(), &refund(11)).await, "exceeds what is left");
     assert!(!pay(&agent, Uuid::new_v4(), &refund(10)).await.is_error());
-    let at =
-        Location::Postgres { url: custody_evidence::Secret::new(url), schema: "custody".into() };
+    let at = Location::Postgres {
+        url: custody_evidence::Secret::new(url),
+        schema: Location::DEFAULT_SCHEMA.into(),
+    };
     let moved =
         Reader::open(&at).await.unwrap().get(in_flight.receipt().parse().unwrap()).await.unwrap();
     assert_eq!(moved.unwrap().summary.status.unwrap().as_str(), "executed");
