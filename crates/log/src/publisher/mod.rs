@@ -204,7 +204,9 @@ impl Publisher {
 }
 
 async fn is_due(served: &Served, latest: &Published, schedule: Schedule) -> Result<bool, LogError> {
-    let age = Time::now().since(latest.signed.head.timestamp);
+    // One signed while a clock was ahead would otherwise look new until that time came.
+    let (now, signed) = (Time::now(), latest.signed.head.timestamp);
+    let age = now.since(signed).max(signed.since(now));
     Ok(age >= schedule.heartbeat
         || (age >= schedule.every && served.tree.snapshot().await?.size() != latest.size()))
 }
