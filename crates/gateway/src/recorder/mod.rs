@@ -37,6 +37,8 @@ pub struct Recorder {
     parcels: mpsc::UnboundedSender<Parcel>,
     shared: Arc<Shared>,
     exporters: ArcSwap<Exporters>,
+    /// Held during a recovery, so that a second one does not return while the first has calls open.
+    recovering: tokio::sync::Mutex<()>,
 }
 
 /// An admitted call, with the bundle of its authorization if it has one, or why that was not logged.
@@ -83,6 +85,7 @@ impl Recorder {
                 parcels,
                 shared,
                 exporters: ArcSwap::default(),
+                recovering: tokio::sync::Mutex::default(),
             },
             shipper.run(queue, stop),
         )

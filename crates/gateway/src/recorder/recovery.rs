@@ -9,6 +9,7 @@ use super::Recorder;
 impl Recorder {
     /// Gives a receipt to every call that nobody is working on.
     pub async fn recover(&self) -> Result<()> {
+        let _turn = self.recovering.lock().await;
         let lapsed = self.store.claim_lapsed().await?;
         let outcomes =
             futures_util::future::join_all(lapsed.into_iter().map(|lapsed| self.close(lapsed)))
