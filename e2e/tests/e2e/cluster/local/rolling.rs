@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use axum::http::HeaderMap;
 use custody_e2e::cluster::{Namespace, TEST_HOST};
-use custody_e2e::{Postgres, Run, wait_until};
+use custody_e2e::{Postgres, Run, repository, wait_until};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
@@ -64,8 +64,10 @@ async fn every_key_is_rotated_under_load() {
     namespace.wait_ready("witness/audit");
 
     let (load, lives) = (Load::start(&agent), gateway_lives(&namespace));
-    for key in ["gateway refunds", "principal refunds", "log main", "witness audit"] {
-        namespace.custody(&format!("keys rotate {key}")).ok();
+    let manual = std::fs::read_to_string(repository("docs/operations.md")).unwrap();
+    let commands = manual.lines().filter_map(|line| line.strip_prefix("kubectl custody "));
+    for command in commands.filter(|command| command.starts_with("keys rotate ")) {
+        namespace.custody(command.split('#').next().unwrap()).ok();
     }
     let ids = load.finish().await;
     assert_eq!(gateway_lives(&namespace), lives);
