@@ -4,17 +4,10 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
+use custody_e2e::{Finished, Run};
 use tempfile::TempDir;
 
 pub struct Scratch(TempDir);
-
-/// How a run ended.
-#[derive(Debug)]
-pub struct Run {
-    pub code: i32,
-    pub stdout: String,
-    pub stderr: String,
-}
 
 impl Scratch {
     pub fn new() -> Self {
@@ -40,21 +33,13 @@ impl Scratch {
         command
     }
 
-    pub fn run(&self, line: &str) -> Run {
-        let output = self.command(line).output().unwrap();
-        let text = |bytes| String::from_utf8(bytes).unwrap();
-        Run {
-            code: output.status.code().unwrap(),
-            stdout: text(output.stdout),
-            stderr: text(output.stderr),
-        }
+    pub fn run(&self, line: &str) -> Finished {
+        self.command(line).finish()
     }
 
     /// Runs a command that must succeed, and returns its output.
     #[track_caller]
     pub fn ok(&self, line: &str) -> String {
-        let run = self.run(line);
-        assert_eq!(run.code, 0, "custody {line}\n{}{}", run.stdout, run.stderr);
-        run.stdout
+        self.command(line).ok()
     }
 }
