@@ -83,7 +83,7 @@ fn the_crds_are_current() {
 
 #[test]
 fn the_reference_is_current() {
-    assert_current("docs/reference.md", &reference::page(&definitions()));
+    assert_current("docs/reference/resources.md", &reference::page(&definitions()));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! docs/reference.md, from the CRDs.
+//! docs/reference/resources.md, from the CRDs.
 
 use serde_json::Value;
 
