@@ -16,6 +16,8 @@ pub fn init() {
     let filter = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into());
     let logger =
         tracing_subscriber::fmt().with_env_filter(filter.from_env_lossy()).with_writer(io::stderr);
+    // Otherwise a line that cannot be written is reported on stderr, which panics if that is closed.
+    let logger = logger.log_internal_errors(false);
     let in_a_pod = || env::var_os("KUBERNETES_SERVICE_HOST").is_some();
     if env::var_os(FORMAT_VARIABLE).map_or_else(in_a_pod, |format| format == "json") {
         logger.json().flatten_event(true).with_span_list(false).init();
