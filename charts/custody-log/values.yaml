@@ -16,7 +16,7 @@ verifier:
     tag: ""
   imagePullSecrets: []
   replicas: 1
-  # The Secret and key with the Ed25519 key (PEM) that signs verdicts. Without one, they are unsigned.
+  # The Ed25519 key (PEM) that signs verdicts, as {secretKeyRef: {name: NAME, key: KEY}}. Without one, they are unsigned.
   keyFrom: {}
   # The origin under which people reach it, for links and signed verdicts. Defaults to its Service's.
   publicUrl: ""

@@ -3,6 +3,7 @@
 //! A helper that cannot do its job panics with the reason, which fails the test that called it.
 
 pub mod cluster;
+pub mod manual;
 
 mod agent;
 mod oracle;

@@ -1,13 +1,21 @@
 //! The list of commands. Each one's flags and work live in `commands`.
 
-use clap::{Parser, Subcommand};
+#[cfg(test)]
+mod tests;
 
-use crate::commands;
+use std::env;
+use std::path::Path;
+
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
 use crate::outcome::Outcome;
+use crate::{commands, help};
+
+pub const NAME: &str = "custody";
 
 /// A chain of custody for AI agents' tool calls.
 #[derive(Parser)]
-#[command(name = "custody", version, arg_required_else_help = true)]
+#[command(name = NAME, version, arg_required_else_help = true)]
 #[command(after_help = "Exit status: 0 done or verified, 1 not verified, 2 could not run.")]
 pub struct Cli {
     #[command(subcommand)]
@@ -40,7 +48,24 @@ enum Command {
     Completions(commands::completions::Args),
 }
 
+/// Every command and flag, with its help.
+pub fn definition() -> clap::Command {
+    help::finish(Cli::command())
+}
+
+/// Whether the program was started under this name.
+pub fn is_linked_as(name: &str) -> bool {
+    env::args_os().next().is_some_and(|path| Path::new(&path).ends_with(name))
+}
+
 impl Cli {
+    /// Reads the command line, or ends the program with its help or with what is wrong.
+    pub fn read() -> Self {
+        let name = if is_linked_as("kubectl-custody") { "kubectl custody" } else { NAME };
+        let matches = definition().bin_name(name).get_matches();
+        Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+    }
+
     /// Runs the chosen command to its end.
     pub async fn run(self) -> anyhow::Result<Outcome> {
         match self.command {

@@ -2,19 +2,25 @@
 
 mod cli;
 mod commands;
+mod help;
 mod inputs;
+mod listening;
 mod outcome;
+mod printing;
 
+use std::env;
 use std::process::ExitCode;
-
-use clap::Parser;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     custody_plumbing::logging::init();
-    let cli = cli::Cli::parse();
+    if cli::is_linked_as("kubectl_complete-custody") {
+        let words = env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
+        return outcome::exit_code(commands::completions::for_kubectl(&Vec::from_iter(words)));
+    }
+    let cli = cli::Cli::read();
     outcome::exit_code(runtime().and_then(|runtime| runtime.block_on(cli.run())))
 }
 

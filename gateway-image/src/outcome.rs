@@ -1,14 +1,16 @@
-//! How a command ends: 0 verified, 1 not verified, 2 could not run.
+//! How a command ends: 0 done or verified, 1 not verified, 2 could not run.
 
-use std::io;
+use std::io::Write;
 use std::process::ExitCode;
+
+use crate::printing;
 
 /// The answer of a command that was able to run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
     /// The work is done, or what was checked holds.
     Success,
-    /// What was checked does not hold.
+    /// What was checked does not hold. The command's help says when, with [`crate::help::exits_1_if`].
     Failure,
 }
 
@@ -23,15 +25,27 @@ pub fn exit_code(result: anyhow::Result<Outcome>) -> ExitCode {
     match result {
         Ok(Outcome::Success) => ExitCode::SUCCESS,
         Ok(Outcome::Failure) => ExitCode::from(1),
-        Err(error) if reader_has_gone(&error) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {error:#}");
+            writeln!(printing::stderr(), "error: {}", describe(&error)).ok();
             ExitCode::from(2)
         }
     }
 }
 
-/// `custody ... | head` closes our output early, and that is no fault.
-fn reader_has_gone(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<io::Error>().is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
+/// Many libraries' errors quote their cause and also return it. Each is said once.
+fn describe(error: &anyhow::Error) -> String {
+    error.chain().skip(1).map(ToString::to_string).fold(error.to_string(), |said, cause| {
+        if said.contains(&cause) { said } else { format!("{said}: {cause}") }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cause_that_its_error_quotes_is_not_repeated() {
+        let error = anyhow::anyhow!("refused").context("cannot connect (refused)").context("log");
+        assert_eq!(describe(&error), "log: cannot connect (refused)");
+    }
 }

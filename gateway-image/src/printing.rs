@@ -1,4 +1,7 @@
-//! Reports on standard output.
+//! What commands print.
+//!
+//! A reader that leaves early, as `head` does, is no fault, and it must neither cut a command's work
+//! short nor change its exit status. So what nobody reads any more is dropped, and the command goes on.
 
 use std::io::{self, Write};
 
@@ -6,9 +9,34 @@ use custody_evidence::Json;
 use custody_evidence::verify::Check;
 use custody_plumbing::text::printable;
 
+/// Standard output, for what was asked for.
+pub fn stdout() -> impl Write {
+    Unheeded(io::stdout())
+}
+
+/// Standard error, for errors, warnings and notes.
+pub fn stderr() -> impl Write {
+    Unheeded(io::stderr())
+}
+
 /// Prints a line that may quote evidence.
 pub fn line(text: impl ToString) -> io::Result<()> {
-    write(&format!("{}\n", printable(&text.to_string())))
+    writeln!(stdout(), "{}", printable(&text.to_string()))
+}
+
+/// As [`line`], on standard error.
+pub fn note(text: impl ToString) -> io::Result<()> {
+    writeln!(stderr(), "{}", printable(&text.to_string()))
+}
+
+/// Says what went wrong without stopping the command.
+pub fn warning(text: impl ToString) -> io::Result<()> {
+    note(format_args!("warning: {}", text.to_string()))
+}
+
+/// Prints the contents of a file or a table as they are.
+pub fn text(text: impl AsRef<[u8]>) -> io::Result<()> {
+    stdout().write_all(text.as_ref())
 }
 
 /// Prints each check, then the result.
@@ -24,13 +52,26 @@ pub fn verified(ok: bool) -> &'static str {
 
 /// Prints the answer to `--json`.
 pub fn json(value: impl Into<Json>) -> io::Result<()> {
-    write(&value.into().to_pretty())
+    text(value.into().to_pretty())
 }
 
-/// A reader that leaves early must not turn a failed check into exit status 0.
-fn write(text: &str) -> io::Result<()> {
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+/// `written`, or `otherwise` if the reader has gone.
+pub fn unless_closed<T>(written: io::Result<T>, otherwise: T) -> io::Result<T> {
+    match written {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(otherwise),
         written => written,
+    }
+}
+
+/// A stream that takes all that it is given, also once its reader has gone.
+struct Unheeded<W>(W);
+
+impl<W: Write> Write for Unheeded<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        unless_closed(self.0.write(bytes), bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        unless_closed(self.0.flush(), ())
     }
 }

@@ -1,19 +1,20 @@
 use custody_api::names::port;
 
-/// Runs Custody's gateways, logs and witnesses from their Kubernetes resources.
+/// Run Custody's gateways, logs and witnesses from their Kubernetes resources.
 #[derive(Clone, Debug, clap::Parser)]
 #[command(name = "custody-operator", version)]
+#[command(after_help = "Exit status: 0 done, 2 could not run.")]
 pub struct Options {
     /// The image of gateway, log, signer and witness pods.
-    #[arg(long)]
+    #[arg(long, value_name = "NAME")]
     pub image: String,
-    /// A Secret to pull that image with, in each namespace that runs it.
+    /// A Secret to pull that image with, in each namespace that runs it; may be repeated.
     #[arg(long = "image-pull-secret", value_name = "NAME")]
     pub image_pull_secrets: Vec<String>,
-    /// The user and group that pods run as. Leave it out where the platform assigns them, as OpenShift does.
+    /// The user and group that pods run as. Leave it out where the platform assigns them.
     #[arg(long, value_name = "ID")]
     pub run_as: Option<i64>,
-    /// Serve only this namespace. Repeat it for several; without it, all are served.
+    /// Serve only this namespace; may be repeated [default: all].
     #[arg(long = "namespace", value_name = "NAME")]
     pub namespaces: Vec<String>,
     /// The namespace that the operator runs in, which holds its Lease.

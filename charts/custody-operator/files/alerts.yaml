@@ -1,4 +1,4 @@
-# Each alert has an entry under its name in docs/monitoring.md.
+# Each alert has an entry under its name in docs/runbook.md.
 groups:
   - name: custody
     rules:

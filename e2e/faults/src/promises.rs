@@ -1,4 +1,4 @@
-//! What must be true after any run of faults. The numbers are those of docs/architecture.md.
+//! What must be true after any run of faults. The numbers are those of docs/concepts.md.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 

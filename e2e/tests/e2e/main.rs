@@ -7,6 +7,7 @@ mod cluster;
 mod evidence;
 mod gateway;
 mod log;
+mod manual;
 mod observability;
 mod portal;
 mod protocol;

@@ -4,6 +4,7 @@
 mod dev;
 mod gateway;
 mod log;
+mod manual;
 mod program;
 mod relay;
 mod scratch;

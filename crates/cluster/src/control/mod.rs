@@ -27,10 +27,10 @@ pub use tunnel::{LogTunnels, Tunnel};
 #[command(next_help_heading = "Cluster")]
 pub struct Scope {
     /// The namespace [default: that of the context]
-    #[arg(short, long)]
+    #[arg(short, long, value_name = "NAME")]
     namespace: Option<String>,
     /// The context of the kubeconfig [default: the current one]
-    #[arg(long)]
+    #[arg(long, value_name = "NAME")]
     context: Option<String>,
     /// The kubeconfig file [default: $KUBECONFIG, or ~/.kube/config]
     #[arg(long, value_name = "FILE")]
@@ -41,8 +41,8 @@ pub struct Scope {
 #[derive(Debug, thiserror::Error)]
 pub enum ClusterError {
     /// There is no cluster to talk to.
-    #[error("cannot find a cluster; check that `kubectl get namespaces` works")]
-    Config(#[source] Box<dyn std::error::Error + Send + Sync>),
+    #[error("cannot find a cluster: {0}; check that `kubectl get namespaces` works")]
+    Config(Box<dyn std::error::Error + Send + Sync>),
     /// The API server said no.
     #[error("{0}")]
     Refused(String),

@@ -130,7 +130,10 @@ impl Tour<'_> {
         writeln!(self.out, "   {custody} verify {} {trust}", receipt.display())?;
         writeln!(self.out, "   {custody} verify {} {trust}", forged.display())?;
         writeln!(self.out, "   {custody} review --receipts {dir}/receipts {trust}")?;
-        Ok(writeln!(self.out, "To run it on Kubernetes, follow \"On a cluster\" in README.md.")?)
+        Ok(writeln!(
+            self.out,
+            "To set up your own, here or on Kubernetes, follow docs/quickstart.md."
+        )?)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Looking after a gateway's store from inside its pod, as docs/retention.md says.
+//! Looking after a gateway's store from inside its pod, as docs/operations.md says.
 
 use std::process::Command;
 

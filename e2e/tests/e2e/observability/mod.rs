@@ -13,11 +13,8 @@ fn each_alert_fires_when_it_should_and_has_a_runbook_entry() {
     promtool.args(["test", "rules"]).arg(repository(CASES)).ok();
 
     let read = |path| fs::read_to_string(repository(path)).unwrap();
-    let (rules, cases, runbook) = (
-        read("charts/custody-operator/files/alerts.yaml"),
-        read(CASES),
-        read("docs/monitoring.md"),
-    );
+    let (rules, cases, runbook) =
+        (read("charts/custody-operator/files/alerts.yaml"), read(CASES), read("docs/runbook.md"));
     let alerts: Vec<_> =
         rules.lines().filter_map(|line| line.trim().strip_prefix("- alert: ")).collect();
     assert!(!alerts.is_empty());

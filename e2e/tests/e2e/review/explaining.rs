@@ -125,7 +125,7 @@ fn a_wrong_fact_is_followed_through_calls_and_the_beliefs_that_they_wrote() {
     assert_ends(&site, &format!("blast --fact f7 {sources}"), 1, &["no fact f7"]);
 
     site.write("ledger.jsonl", ledger + "{\"kind\": \"ass");
-    assert_ends(&site, &format!("blast --fact f1 {sources}"), 0, &["line 6", "RESULT: INCOMPLETE"]);
+    assert_ends(&site, &format!("blast --fact f1 {sources}"), 1, &["line 6", "RESULT: INCOMPLETE"]);
     std::fs::remove_file(site.path(&format!("receipts/{wrote}.json"))).unwrap();
     assert_ends(&site, &format!("explain {derived} {sources}"), 1, &["MISSING", &wrote]);
 }

@@ -1,7 +1,8 @@
 use std::fs;
 use std::time::Duration;
 
-use custody_e2e::{Run, assert_python_verifies, binary, repository, wait_until};
+use custody_e2e::manual::{self, Page};
+use custody_e2e::{Run, assert_python_verifies, wait_until};
 use custody_evidence::receipt::Bundle;
 use custody_evidence::statement::{Event, PrunedLeaf, Statement};
 use custody_evidence::{Digest, Time};
@@ -159,15 +160,6 @@ fn a_call_after_its_grants_revocation_is_named_and_a_denial_is_not() {
     assert_ends(&history.site, VERIFY, 1, &[&format!("REVOKED     {late}")]);
 }
 
-/// The script under a heading of `docs/auditing.md`.
-fn procedure(heading: &str) -> String {
-    let page = fs::read_to_string(repository("docs/auditing.md")).unwrap();
-    let script = page
-        .split_once(heading)
-        .and_then(|(_, rest)| rest.split_once("```sh\n")?.1.split_once("```"));
-    script.unwrap().0.to_owned()
-}
-
 #[tokio::test]
 async fn the_documented_export_of_a_quarter_is_witnessed_and_complete() {
     let mut site = shop();
@@ -180,17 +172,10 @@ async fn the_documented_export_of_a_quarter_is_witnessed_and_complete() {
     let within = [refund(&agent, "cust_123", 3).await, refund(&agent, "cust_123", 100_001).await];
     let to = Time::now();
 
-    let path = format!(
-        "{}:{}",
-        binary("custody").parent().unwrap().display(),
-        std::env::var("PATH").unwrap()
-    );
+    let page = Page::read("docs/auditing.md");
     let output = wait_until("the witness has caught up", || {
-        let mut shell = std::process::Command::new("sh");
-        shell
-            .args(["-ec", &procedure("## Export a quarter")])
-            .current_dir(site.path(""))
-            .env("PATH", &path);
+        let mut shell = manual::shell();
+        shell.args(["-ec", &page.script("Export a quarter").text]).current_dir(site.path(""));
         let run = shell
             .env("FROM", from.to_string())
             .env("TO", to.to_string())

@@ -1,10 +1,11 @@
-//! The procedures of docs/retention.md, run as they are written.
+//! The procedures of docs/operations.md, run as they are written.
 
 use std::collections::BTreeSet;
 use std::fs;
 use std::process::Command;
 
-use custody_e2e::{Run, S3, Server, assert_python_verifies, binary, eventually, repository};
+use custody_e2e::manual::{self, Page};
+use custody_e2e::{Run, S3, Server, assert_python_verifies, eventually};
 use custody_evidence::statement::{Event, Statement};
 use custody_store::{Filter, Kind, Location, Order, Query, Reader, Records};
 use serde_json::json;
@@ -12,16 +13,13 @@ use uuid::Uuid;
 
 use super::bank::{APPROVAL, Bank, OPERATION, REFUND, assert_refused, params, pay, refund};
 
-/// The first shell block under a heading, to be run in the bank's directory.
+/// The commands under a heading, to be run in the bank's directory.
 fn procedure(bank: &Bank, heading: &str) -> Command {
-    let page = fs::read_to_string(repository("docs/retention.md")).unwrap();
-    let (_, section) = page.split_once(&format!("\n## {heading}\n")).unwrap();
-    let script = section.split("```sh\n").nth(1).unwrap().split("```").next().unwrap();
-    let path = format!("{}:{}", binary("custody").parent().unwrap().display(), env!("PATH"));
-    let (like, mut bash) = (bank.command(""), Command::new("bash"));
-    bash.envs(like.get_envs().filter_map(|(name, value)| Some((name, value?)))).env("PATH", path);
-    bash.args(["-euc", script]).current_dir(bank.path(""));
-    bash
+    let (like, mut shell) = (bank.command(""), manual::shell());
+    shell.envs(like.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    shell.args(["-euc", &Page::read("docs/operations.md").script(heading).text]);
+    shell.current_dir(bank.path(""));
+    shell
 }
 
 /// Checks that each leaf is in the store or under one of its tombstones, and counts the latter.
@@ -132,7 +130,7 @@ async fn retention_prunes_only_what_the_bucket_gives_back() {
     assert_eq!((pruned_leaves(&bank).await, bank.receipt_files().len()), (1, 0));
     assert_python_verifies(&[bank.path(&format!("recovered/{receipt}.json"))], &bank.key_flags());
     assert!(!bank.path("recovered/salts").exists());
-    bank.command("unarchive --bucket s3://evidence/refunds --out all --with-salts")
+    bank.command("unarchive --bucket s3://evidence/refunds --out all --include-salts")
         .envs(s3.env())
         .finish();
     let parse = |text: &str| serde_json::from_str::<serde_json::Value>(text).unwrap();

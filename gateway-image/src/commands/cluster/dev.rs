@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Context;
+use custody_api::names::port;
 use custody_cluster::dev::Dev;
 use custody_gateway::{Gateway, Parts};
 use custody_log::LocalLog;
@@ -13,7 +14,9 @@ use custody_store::{Database, Location};
 
 use super::manifests::ManifestArgs;
 use crate::commands::gateway::serve;
+use crate::listening::listen;
 use crate::outcome::Outcome;
+use crate::printing;
 
 #[derive(clap::Args)]
 #[command(mut_arg("filename", |filename| filename.required(true)))]
@@ -22,18 +25,18 @@ pub struct Args {
     manifests: ManifestArgs,
     /// Where keys, tokens and receipts are kept
     #[arg(long, value_name = "DIR", default_value = ".custody")]
-    state: PathBuf,
-    /// The port to listen on, on 127.0.0.1
-    #[arg(long, default_value_t = 8790)]
+    state_dir: PathBuf,
+    /// The port to listen on, on 127.0.0.1; 0 takes any
+    #[arg(long, default_value_t = port::GATEWAY)]
     port: u16,
 }
 
 impl Args {
     pub async fn run(self) -> anyhow::Result<Outcome> {
         let shutdown = shutdown_signal();
-        let listener = serve::listen("the gateway", "127.0.0.1", self.port).await?;
+        let listener = listen("the gateway", "127.0.0.1", self.port).await?;
         let options = self.manifests.options(format!("http://{}/mcp", listener.local_addr()?));
-        let (dev, snapshot) = Dev::load(options, self.state)?;
+        let (dev, snapshot) = Dev::load(options, self.state_dir)?;
         let (state, dir) = (&dev.state, &dev.state.dir);
         let log = LocalLog::open(&dir.join("log.jsonl"), state.log_key.clone()).await;
         let store = Database::open(&Location::Dir(dir.join("store"))).await;
@@ -45,7 +48,7 @@ impl Args {
             source: None,
         };
         let gateway = Gateway::start(parts, snapshot).await?;
-        introduce(&dev, &mut io::stdout())?;
+        introduce(&dev, &mut printing::stdout())?;
         let served = tokio::select! {
             served = serve::mcp(&gateway, listener, gateway.health_routes(), None, shutdown) => served,
             () = dev.follow(&gateway) => Ok(()),

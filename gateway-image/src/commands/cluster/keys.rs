@@ -1,16 +1,16 @@
 //! `custody keys`
 
-use std::io::{self, Write};
 use std::time::Duration;
 
 use custody_api::KeyRole;
 use custody_cluster::Scope;
 
 use crate::outcome::Outcome;
+use crate::printing;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Have a new key pinned everywhere, then switch to it. The old one still verifies what it signed
+    /// Have a new key pinned everywhere, then switch to it; old receipts still verify
     Rotate(Rotate),
 }
 
@@ -49,8 +49,8 @@ impl Command {
             Role::Witness => KeyRole::Witness,
         };
         let id = scope.connect().await?.rotate(role, &name, Duration::from_secs(timeout)).await?;
-        writeln!(io::stdout(), "the {} key of {name} is now {id}", role.as_str())?;
-        writeln!(io::stdout(), "give your auditors a new trust file: custody trust export")?;
+        printing::line(format_args!("the {} key of {name} is now {id}", role.as_str()))?;
+        printing::line("give your auditors a new trust file: custody trust export")?;
         Ok(Outcome::Success)
     }
 }

@@ -12,7 +12,7 @@ pub struct ManifestArgs {
     #[arg(short, long, value_name = "PATH")]
     filename: Vec<PathBuf>,
     /// The CustodyPolicy to use, if there are several
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", visible_alias = "gateway")]
     policy: Option<String>,
     /// Reach an upstream at another address than its manifest says; may be repeated
     #[arg(long, value_name = "NAME=URL", value_parser = name_and_url)]

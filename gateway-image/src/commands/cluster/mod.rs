@@ -11,6 +11,7 @@ pub mod stop;
 
 use custody_cluster::Action;
 
+use crate::help::exits_1_if;
 use crate::outcome::Outcome;
 
 #[derive(clap::Subcommand)]
@@ -18,10 +19,13 @@ pub enum Command {
     /// Serve a directory of manifests on this machine, with no cluster
     Dev(dev::Args),
     /// Show Custody's resources in a cluster, what is wrong, and how to mend it
+    #[command(after_help = exits_1_if("something needs attention"))]
     Status(status::Args),
     /// Stop grants, an agent or whole policies until they are resumed
+    #[command(after_help = exits_1_if("a change failed or a replica has not confirmed it"))]
     Suspend(stop::Suspend),
     /// End a suspension
+    #[command(after_help = exits_1_if("a change failed or a replica has not confirmed it"))]
     Resume(stop::Resume),
     /// Get the public keys that verify a cluster's receipts
     #[command(subcommand)]

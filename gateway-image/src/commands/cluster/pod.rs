@@ -9,27 +9,28 @@ use custody_plumbing::http::{self, shutdown_signal};
 
 use crate::commands::gateway::serve;
 use crate::commands::upkeep::archive::Archiving;
+use crate::listening::{Tls, listen};
 use crate::outcome::Outcome;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The CustodyPolicy
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", visible_alias = "gateway")]
     policy: String,
     /// Its namespace
-    #[arg(long, env = "POD_NAMESPACE")]
+    #[arg(long, value_name = "NAME", env = "POD_NAMESPACE")]
     namespace: String,
     /// The name under which this replica reports
-    #[arg(long, env = "POD_NAME")]
+    #[arg(long, value_name = "NAME", env = "POD_NAME")]
     name: String,
     /// Where the store is, unless the policy names a Postgres database
     #[arg(long, value_name = "DIR", default_value = path::DATA)]
     store_dir: PathBuf,
     /// The address to listen on
-    #[arg(long, default_value = "0.0.0.0")]
+    #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0")]
     host: String,
     #[command(flatten)]
-    tls: serve::Tls,
+    tls: Tls,
     #[command(flatten)]
     archiving: Archiving,
 }
@@ -39,10 +40,10 @@ impl Args {
         let Self { policy, namespace, name, store_dir, host, tls, archiving } = self;
         let (tls, admin, mut shutdown) =
             (tls.load()?, Admin::default(), Box::pin(shutdown_signal()));
-        let probes = serve::listen("the admin API", &host, port::ADMIN).await?;
+        let probes = listen("the admin API", &host, port::ADMIN).await?;
         tokio::spawn(http::serve(probes, admin.router(), None, pending()));
 
-        let agents = serve::listen("the gateway", &host, port::GATEWAY).await?;
+        let agents = listen("the gateway", &host, port::GATEWAY).await?;
         let options = PodOptions { name, namespace, policy, store_dir };
         let pod = tokio::select! {
             started = Pod::start(options.clone(), &admin) => started?,

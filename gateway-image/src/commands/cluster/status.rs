@@ -3,16 +3,17 @@
 use std::io::{self, Write};
 
 use custody_cluster::{Overview, Scope};
+use custody_evidence::Json;
 
 use crate::outcome::Outcome;
+use crate::printing;
 
 #[derive(clap::Args)]
-#[command(after_help = "Exit status: 0 if nothing needs attention, 1 if something does.")]
 pub struct Args {
     /// Look in all namespaces
     #[arg(short = 'A', long)]
     all_namespaces: bool,
-    /// Print JSON
+    /// Print the report as JSON
     #[arg(long)]
     json: bool,
     #[command(flatten)]
@@ -23,9 +24,9 @@ impl Args {
     pub async fn run(self) -> anyhow::Result<Outcome> {
         let overview = self.scope.connect().await?.overview(self.all_namespaces).await?;
         if self.json {
-            writeln!(io::stdout(), "{}", serde_json::to_string_pretty(&overview)?)?;
+            printing::json(Json::encode(&overview))?;
         } else {
-            print(&overview, &mut io::stdout())?;
+            print(&overview, &mut printing::stdout())?;
         }
         Ok(overview.findings.is_empty().into())
     }

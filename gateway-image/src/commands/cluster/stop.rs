@@ -1,17 +1,17 @@
 //! `custody suspend` and `custody resume`, and `custody revoke` in a cluster.
 
-use std::io::{self, Write};
 use std::time::Duration;
 
 use anyhow::bail;
 use custody_cluster::{Action, Confirmation, Scope, Selection};
 
 use crate::outcome::Outcome;
+use crate::printing;
 
 #[derive(clap::Args)]
 pub struct Suspend {
     /// Why; it goes into the signed statement in the log
-    #[arg(long)]
+    #[arg(long, value_name = "TEXT")]
     pub reason: String,
     #[command(flatten)]
     pub target: Target,
@@ -20,7 +20,7 @@ pub struct Suspend {
 #[derive(clap::Args)]
 pub struct Resume {
     /// Why; it goes into the signed statement in the log
-    #[arg(long)]
+    #[arg(long, value_name = "TEXT")]
     pub reason: Option<String>,
     #[command(flatten)]
     pub target: Target,
@@ -36,7 +36,7 @@ pub struct Target {
     #[arg(long, value_name = "NAME")]
     agent: Option<String>,
     /// This CustodyPolicy, and so every call through its gateway
-    #[arg(long, value_name = "NAME", conflicts_with_all = ["agent", "all_namespaces"])]
+    #[arg(long, value_name = "NAME", visible_alias = "gateway", conflicts_with_all = ["agent", "all_namespaces"])]
     policy: Option<String>,
     /// With --agent, look in all namespaces. Alone, every CustodyPolicy in the cluster
     #[arg(short = 'A', long)]
@@ -54,18 +54,16 @@ impl Target {
         let selection = self.selection(action)?;
         let cluster = self.scope.connect().await?;
         let changes = cluster.stop(&selection, action, reason).await?;
-        // Somebody who pipes this into `head` still wants to know whether it worked.
-        let say = |line: String| writeln!(io::stdout(), "{line}").ok();
         for change in &changes {
             let (kind, id, done) = (&change.kind, change.id(), action.done());
-            say(match &change.failure {
+            printing::line(match &change.failure {
                 None => format!("{kind} {id} {done}"),
                 Some(failure) => format!("{kind} {id} NOT {done}: {failure}"),
-            });
+            })?;
         }
         let answers = cluster.confirm(&changes, action, Duration::from_secs(self.timeout)).await;
         for answer in &answers {
-            say(format!("CustodyPolicy {}: {}", answer.policy, describe(answer)));
+            printing::line(format_args!("CustodyPolicy {}: {}", answer.policy, describe(answer)))?;
         }
         let all_made = changes.iter().all(|change| change.failure.is_none());
         Ok((all_made && answers.iter().all(Confirmation::is_complete)).into())

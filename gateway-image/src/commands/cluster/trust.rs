@@ -1,6 +1,5 @@
 //! `custody trust`
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 
 use custody_cluster::Scope;
@@ -8,17 +7,18 @@ use custody_evidence::Json;
 use custody_plumbing::files;
 
 use crate::outcome::Outcome;
+use crate::printing;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Write a trust file with the public keys of policies, their logs and those logs' witnesses
+    /// Write a trust file with the public keys of policies, their logs and their witnesses
     Export(Export),
 }
 
 #[derive(clap::Args)]
 pub struct Export {
     /// A CustodyPolicy; may be repeated [default: all in the namespace]
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", visible_alias = "gateway")]
     policy: Vec<String>,
     /// The file to write [default: standard output]
     #[arg(long, value_name = "FILE")]
@@ -45,14 +45,13 @@ impl Command {
         }
         match &args.out {
             Some(file) => files::replace(file, trust.to_file())?,
-            None => writeln!(io::stdout(), "{}", trust.to_file().trim_end())?,
+            None => printing::text(trust.to_file())?,
         }
-        writeln!(
-            io::stderr(),
+        printing::note(format_args!(
             "{} keys, with the fingerprint {}",
             trust.keys.len(),
             trust.fingerprint()
-        )?;
+        ))?;
         Ok(Outcome::Success)
     }
 }

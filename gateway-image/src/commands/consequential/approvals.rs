@@ -13,8 +13,9 @@ use url::Url;
 
 use super::sign;
 use super::target::{Reached, Target};
-use crate::inputs;
+use crate::help::exits_1_if;
 use crate::outcome::Outcome;
+use crate::{inputs, printing};
 
 const PRIVATE: &str = "(private; pass --key to see them)";
 /// The characters of a call's arguments that a list shows.
@@ -24,7 +25,7 @@ const PREVIEW: usize = 60;
 pub enum Command {
     /// List the calls that wait
     List {
-        /// Print JSON
+        /// Print the answer as JSON
         #[arg(long)]
         json: bool,
         #[command(flatten)]
@@ -34,19 +35,20 @@ pub enum Command {
     Show {
         /// The request's id, or its start
         id: String,
-        /// Print JSON
+        /// Print the answer as JSON
         #[arg(long)]
         json: bool,
         #[command(flatten)]
         desk: DeskArgs,
     },
     /// Show one call and sign it, here, with your key
+    #[command(after_help = exits_1_if("you answer no"))]
     Approve {
         /// The request's id, or its start
         id: String,
         /// For how long the approval can be used [default: as long as the gateway allows]
-        #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
-        lifetime_seconds: Option<u32>,
+        #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u32).range(1..))]
+        lifetime: Option<u32>,
         /// Do not ask on a terminal before signing
         #[arg(short, long)]
         yes: bool,
@@ -58,7 +60,7 @@ pub enum Command {
         /// The request's id, or its start
         id: String,
         /// What the agent is told
-        #[arg(long)]
+        #[arg(long, value_name = "TEXT")]
         reason: Option<String>,
         #[command(flatten)]
         desk: DeskArgs,
@@ -75,41 +77,40 @@ pub struct DeskArgs {
     #[command(flatten)]
     target: Target,
     /// The address of a gateway that runs with --http elsewhere
-    #[arg(long, conflicts_with_all = ["config", "gateway"])]
+    #[arg(long, value_name = "URL", conflicts_with_all = ["config", "gateway"])]
     url: Option<Url>,
 }
 
 impl Command {
     pub async fn run(self) -> Result<Outcome> {
-        let mut out = io::stdout();
         match self {
             Self::Sign(args) => return args.run(),
             Self::List { json, desk } => {
                 let Answer { pending, now } =
                     desk.open().await?.ask(Action::List(String::new())).await?;
-                write!(
-                    out,
-                    "{}",
-                    if json { Json::encode(&pending).to_pretty() } else { table(&pending, now) }
-                )?;
+                printing::text(if json {
+                    Json::encode(&pending).to_pretty()
+                } else {
+                    table(&pending, now)
+                })?;
             }
             Self::Show { id, json, desk } => {
                 let (request, _) = desk.open().await?.find(&id).await?;
-                write!(
-                    out,
-                    "{}",
-                    if json { Json::encode(&request).to_pretty() } else { describe(&request) }
-                )?;
+                printing::text(if json {
+                    Json::encode(&request).to_pretty()
+                } else {
+                    describe(&request)
+                })?;
             }
-            Self::Approve { id, lifetime_seconds, yes, desk } => {
-                let lifetime = lifetime_seconds.map(|seconds| Duration::from_secs(seconds.into()));
+            Self::Approve { id, lifetime, yes, desk } => {
+                let lifetime = lifetime.map(|seconds| Duration::from_secs(seconds.into()));
                 return desk.open().await?.approve(&id, lifetime, yes).await;
             }
             Self::Deny { id, reason, desk } => {
                 let visit = desk.open().await?;
                 let (request, _) = visit.find(&id).await?;
                 visit.ask(Action::Deny(request.id, reason)).await?;
-                writeln!(out, "denied {}", request.id)?;
+                printing::line(format_args!("denied {}", request.id))?;
             }
         }
         Ok(Outcome::Success)
@@ -162,21 +163,21 @@ impl Visit {
 
     async fn approve(&self, id: &str, lifetime: Option<Duration>, yes: bool) -> Result<Outcome> {
         let key = self.key.as_ref().context(DeskError::Unsigned)?;
-        let ((request, lag), mut out) = (self.find(id).await?, io::stdout());
-        write!(out, "{}", describe(&request))?;
+        let (request, lag) = self.find(id).await?;
+        printing::text(describe(&request))?;
         if !yes && io::stdin().is_terminal() && !confirm()? {
             return Ok(Outcome::Failure);
         }
         let approval = request.sign(key, Time::now().minus(lag), lifetime)?;
         let is_enough = self.ask(Action::Approve(request.id, approval)).await?.pending.is_empty();
         let outcome = if is_enough { "approved" } else { "one more approver must approve" };
-        writeln!(out, "{outcome} {}", request.id)?;
+        printing::line(format_args!("{outcome} {}", request.id))?;
         Ok(Outcome::Success)
     }
 }
 
 fn confirm() -> io::Result<bool> {
-    write!(io::stderr(), "Approve exactly this call? [y/N] ")?;
+    write!(printing::stderr(), "Approve exactly this call? [y/N] ")?;
     let line = io::stdin().lines().next().transpose()?.unwrap_or_default();
     Ok(matches!(line.trim().to_lowercase().as_str(), "y" | "yes"))
 }

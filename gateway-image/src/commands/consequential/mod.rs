@@ -5,6 +5,7 @@ mod reconcile;
 mod sign;
 mod target;
 
+use crate::help::exits_1_if;
 use crate::outcome::Outcome;
 
 #[derive(clap::Subcommand)]
@@ -13,6 +14,7 @@ pub enum Command {
     #[command(subcommand)]
     Approvals(approvals::Command),
     /// Ask the provider what became of a financial operation, and record its answer
+    #[command(after_help = exits_1_if("the operation stays open"))]
     Reconcile(reconcile::Args),
 }
 

@@ -1,6 +1,6 @@
 //! `custody reconcile`
 
-use std::io::{self, Write};
+use std::io::Write;
 
 use anyhow::Result;
 use custody_evidence::Json;
@@ -10,11 +10,12 @@ use uuid::Uuid;
 use super::target::{Reached, Target};
 use crate::commands::gateway::start;
 use crate::outcome::Outcome;
+use crate::printing;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The operation's id, or that of its first receipt
-    #[arg(long, value_name = "UUID", required_unless_present = "list")]
+    #[arg(long, value_name = "ID", required_unless_present = "list")]
     operation: Option<Uuid>,
     /// List the open operations instead, one JSON object a line
     #[arg(long, conflicts_with = "operation")]
@@ -40,7 +41,7 @@ impl Args {
             let file = file.filter(|file| file.exists()).map(|file| file.display().to_string());
             let line = Json::encode(report).into_object().unwrap_or_default();
             let line = line.with_some("operation", self.operation).with_some("receipt", file);
-            writeln!(io::stdout(), "{}", line.to_compact())?;
+            writeln!(printing::stdout(), "{}", line.to_compact())?;
         }
         Ok((self.list || reports.iter().all(|report| !report.status.is_open())).into())
     }

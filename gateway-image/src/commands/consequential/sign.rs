@@ -1,6 +1,5 @@
 //! `custody approvals sign`
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -9,8 +8,8 @@ use custody_evidence::approval::{ActionFields, Approval, Call};
 use custody_evidence::{Envelope, Time};
 use custody_plumbing::files;
 
-use crate::inputs;
 use crate::outcome::Outcome;
+use crate::{inputs, printing};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,13 +17,13 @@ pub struct Args {
     #[arg(long, value_name = "FILE", env = "CUSTODY_APPROVER_KEY")]
     key: PathBuf,
     /// The principal of the agent's grant
-    #[arg(long)]
+    #[arg(long, value_name = "NAME")]
     principal: String,
     /// The agent that will call
-    #[arg(long)]
+    #[arg(long, value_name = "NAME")]
     agent: String,
     /// The tool
-    #[arg(long)]
+    #[arg(long, value_name = "NAME")]
     tool: String,
     /// A JSON file with the call's exact arguments
     #[arg(long, value_name = "FILE")]
@@ -39,10 +38,10 @@ pub struct Args {
     #[arg(long, value_name = "NAME")]
     beneficiary_field: Option<String>,
     /// For how long the approval can be used
-    #[arg(long, default_value_t = 900, value_parser = clap::value_parser!(u32).range(1..))]
-    lifetime_seconds: u32,
+    #[arg(long, value_name = "SECONDS", default_value_t = 900, value_parser = clap::value_parser!(u32).range(1..))]
+    lifetime: u32,
     /// Add your signature to a first approver's file, after checking that it is for this call
-    #[arg(long, value_name = "FILE", conflicts_with = "lifetime_seconds")]
+    #[arg(long, value_name = "FILE", conflicts_with = "lifetime")]
     countersign: Option<PathBuf>,
     /// Where to write the approval [default: standard output]
     #[arg(long, value_name = "FILE")]
@@ -52,7 +51,11 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<Outcome> {
         let (key, args) = (inputs::private_key(&self.key)?, inputs::json(&self.args)?);
-        ensure!(args.as_object().is_some(), "{}: expected a JSON object", self.args.display());
+        ensure!(
+            args.as_object().is_some(),
+            "{}: expected a JSON object of the call's arguments",
+            self.args.display()
+        );
         let fields = ActionFields {
             amount: self.amount_field,
             currency: self.currency_field,
@@ -62,7 +65,7 @@ impl Args {
         let call = Call { principal, agent, tool, args: &args, fields: Some(&fields) };
         let envelope = match &self.countersign {
             None => {
-                let lifetime = Duration::from_secs(self.lifetime_seconds.into());
+                let lifetime = Duration::from_secs(self.lifetime.into());
                 Approval::of(&call, Time::now(), lifetime)?.sign(&key)
             }
             Some(path) => {
@@ -77,7 +80,7 @@ impl Args {
         let text = envelope.to_json().to_pretty();
         match &self.out {
             Some(path) => files::replace_private(path, text)?,
-            None => writeln!(io::stdout(), "{}", text.trim_end())?,
+            None => printing::text(text)?,
         }
         Ok(Outcome::Success)
     }

@@ -6,10 +6,9 @@ use custody_evidence::verify::Verifier;
 use custody_evidence::{Envelope, Json, object};
 
 use super::logs::{Addresses, LogArgs};
-use super::printing;
 use super::trust::TrustArgs;
-use crate::inputs;
 use crate::outcome::Outcome;
+use crate::{inputs, printing};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -1,4 +1,3 @@
-use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
@@ -6,8 +5,8 @@ use custody_evidence::Time;
 use custody_evidence::grant::{Claims, Link};
 
 use super::grant::Terms;
-use crate::inputs;
 use crate::outcome::Outcome;
+use crate::{inputs, printing};
 
 /// The longest chain that the Python verifier takes.
 const PORTABLE_LINKS: usize = 3;
@@ -35,10 +34,9 @@ impl Args {
         );
         let outcome = self.terms.write(Claims { parent: Some(envelope), ..claims })?;
         if links.len() >= PORTABLE_LINKS {
-            writeln!(
-                io::stderr(),
+            printing::note(
                 "warning: this is the chain's fourth grant. `custody verify` takes it, but the Python \
-                 `agent-custody-verify` stops at three and will reject its receipts"
+                 `agent-custody-verify` stops at three and will reject its receipts",
             )?;
         }
         Ok(outcome)

@@ -1,4 +1,3 @@
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -7,8 +6,8 @@ use custody_evidence::Time;
 use custody_evidence::grant::{Claims, Credential, Holder, Limits};
 use custody_plumbing::files;
 
-use crate::inputs;
 use crate::outcome::Outcome;
+use crate::{inputs, printing};
 
 const DEFAULT_TTL: Duration = Duration::from_hours(24);
 /// Beyond this, a year would need more than the format's four digits.
@@ -17,7 +16,7 @@ const MAX_HOURS: f64 = 1000.0 * 365.0 * 24.0;
 #[derive(clap::Args)]
 pub struct Args {
     /// On whose authority the agent acts
-    #[arg(long)]
+    #[arg(long, value_name = "NAME")]
     principal: String,
     #[command(flatten)]
     terms: Terms,
@@ -30,10 +29,10 @@ pub struct Terms {
     #[arg(long, value_name = "FILE")]
     key: PathBuf,
     /// Who acts
-    #[arg(long)]
+    #[arg(long, value_name = "NAME")]
     agent: String,
     /// The exact names of the tools that it may call, with commas between them
-    #[arg(long, required = true, value_delimiter = ',', value_parser = scope)]
+    #[arg(long, value_name = "TOOL", required = true, value_delimiter = ',', value_parser = scope)]
     scopes: Vec<String>,
     /// For how long, such as 8 or 0.5 [default: 24, or until the parent expires]
     #[arg(long = "ttl-hours", value_name = "HOURS", value_parser = hours)]
@@ -84,7 +83,7 @@ impl Terms {
             None => Credential::issue(claims, &key)?,
         };
         files::replace_private(&self.out, credential.to_file().expose())?;
-        writeln!(io::stdout(), "wrote {}", self.out.display())?;
+        printing::line(format_args!("wrote {}", self.out.display()))?;
         Ok(Outcome::Success)
     }
 }

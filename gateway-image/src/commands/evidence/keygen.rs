@@ -1,4 +1,3 @@
-use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
@@ -6,14 +5,15 @@ use custody_evidence::PrivateKey;
 use custody_plumbing::files;
 
 use crate::outcome::Outcome;
+use crate::printing;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The directory for the two files; it is made if need be
-    #[arg(long, default_value = ".")]
+    #[arg(long, value_name = "DIR", default_value = ".")]
     dir: PathBuf,
     /// The files' name: NAME.key is the private key, NAME.pub the public one
-    #[arg(long)]
+    #[arg(long, value_name = "NAME")]
     name: String,
 }
 
@@ -37,7 +37,7 @@ impl Args {
         files::create_private(&private, key.to_pem().expose())?;
         files::create(&public, key.public().to_pem())?;
         let (private, public) = (private.display(), public.display());
-        writeln!(io::stdout(), "keyid {}\nprivate {private}\npublic  {public}", key.id())?;
+        printing::text(format!("keyid {}\nprivate {private}\npublic  {public}\n", key.id()))?;
         Ok(Outcome::Success)
     }
 }

@@ -22,7 +22,7 @@ pub struct LogArgs {
     #[arg(long, value_name = "URL")]
     witness_url: Vec<Url>,
     /// The tenant whose checkpoints the witnesses are asked for [default: the one in --log-url]
-    #[arg(long)]
+    #[arg(long, value_name = "NAME")]
     tenant: Option<String>,
 }
 

@@ -6,12 +6,13 @@ mod delegate;
 mod grant;
 mod keygen;
 pub mod logs;
-pub mod printing;
 mod reveal;
 pub mod trust;
 mod verify;
 
+use crate::help::exits_1_if;
 use crate::outcome::Outcome;
+use crate::printing;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -22,10 +23,13 @@ pub enum Command {
     /// Sign a narrower grant for a sub-agent
     Delegate(delegate::Args),
     /// Check a receipt, a directory of receipts, or an export
+    #[command(after_help = exits_1_if("the evidence does not verify"))]
     Verify(Box<verify::Args>),
     /// Check that a log only grew between two receipts or checkpoints
+    #[command(after_help = exits_1_if("the newer head does not extend the older"))]
     Audit(Box<audit::Args>),
     /// Write a disclosure of what a private receipt withholds
+    #[command(after_help = exits_1_if("the receipt does not verify"))]
     Reveal(Box<reveal::Args>),
 }
 

@@ -1,4 +1,3 @@
-use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -12,8 +11,8 @@ use custody_store::Reader;
 
 use super::trust::{CaptureArgs, TrustArgs};
 use crate::commands::review::source::LocalArgs;
-use crate::inputs;
 use crate::outcome::Outcome;
+use crate::{inputs, printing};
 
 /// Without these, the ciphertexts could have been lifted into the file by anybody.
 const ESSENTIAL: [&str; 3] =
@@ -22,6 +21,7 @@ const ESSENTIAL: [&str; 3] =
 #[derive(clap::Args)]
 pub struct Args {
     /// The receipt's file
+    #[arg(value_name = "FILE")]
     receipt: PathBuf,
     #[command(flatten)]
     capture: CaptureArgs,
@@ -52,11 +52,8 @@ impl Args {
         if let Some(check) =
             report.checks.iter().find(|check| !check.ok && ESSENTIAL.contains(&&*check.name))
         {
-            writeln!(
-                io::stderr(),
-                "{}\nnothing is revealed of a receipt that does not verify",
-                printable(&check.to_string())
-            )?;
+            printing::note(check)?;
+            printing::note("nothing is revealed of a receipt that does not verify")?;
             return Ok(Outcome::Failure);
         }
         let predicate = report.predicate().context("the receipt has no predicate")?;
@@ -65,26 +62,26 @@ impl Args {
         let id = Summary::of(predicate).context("the receipt's id is not a UUID")?.id;
         let salts = if self.include_salts { self.salts(id).await? } else { Salts::default() };
         for (path, state) in &opened.paths {
-            let (given, path) =
-                (salts.get(path).is_some(), printable(&path.to_string()).into_owned());
             match state {
                 State::Restored { .. } => {}
-                State::Faulty(fault) => bail!("cannot reveal {path}: {fault}"),
-                State::Committed if given => {
-                    writeln!(io::stderr(), "add `value` beside the salt of {path}")?
+                State::Faulty(fault) => {
+                    bail!("cannot reveal {}: {fault}", printable(&path.to_string()))
                 }
-                State::Committed => {
-                    writeln!(io::stderr(), "not revealed, since no key given holds it: {path}")?
+                State::Committed if salts.get(path).is_some() => {
+                    printing::note(format_args!("add `value` beside the salt of {path}"))?
                 }
+                State::Committed => printing::note(format_args!(
+                    "not revealed, since no key given holds it: {path}"
+                ))?,
             }
         }
         let disclosure = format!("{}\n", Json::from(opened.disclosure(&salts)));
         match &self.out {
             Some(path) => {
                 files::replace_private(path, disclosure)?;
-                writeln!(io::stdout(), "wrote {}", path.display())?;
+                printing::line(format_args!("wrote {}", path.display()))?;
             }
-            None => io::stdout().write_all(disclosure.as_bytes())?,
+            None => printing::text(disclosure)?,
         }
         Ok(Outcome::Success)
     }

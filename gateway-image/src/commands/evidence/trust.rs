@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use custody_evidence::capture;
 use custody_evidence::trust::{Role, Trust};
-use custody_evidence::{Secret, capture};
 use custody_plumbing::files;
 
 use crate::inputs;
 
-#[derive(clap::Args, Default)]
+#[derive(clap::Args)]
 #[command(next_help_heading = "Whom to trust (key flags may be repeated)")]
 pub struct TrustArgs {
     /// A trust file, as `custody trust export` writes; key flags add to it
@@ -37,7 +37,7 @@ pub struct TrustArgs {
     #[arg(long, value_name = "FILE")]
     witness_key: Vec<PathBuf>,
     /// How many of the witnesses must have countersigned [default: 1]
-    #[arg(long, value_name = "K")]
+    #[arg(long, value_name = "N")]
     witness_quorum: Option<usize>,
 }
 
@@ -67,12 +67,7 @@ impl TrustArgs {
 
     /// Like [`TrustArgs::read`], for a command that can do nothing without a gateway's key.
     pub fn read_with_issuer(&self) -> Result<Trust> {
-        let trust = self.read()?;
-        ensure!(
-            trust.has(Role::Issuer),
-            "give the gateway's public key with --issuer-key, or a trust file with --trust"
-        );
-        Ok(trust)
+        with_issuer(self.read()?)
     }
 
     /// Whether a flag demands witnesses, as opposed to a trust file that merely lists them.
@@ -81,9 +76,18 @@ impl TrustArgs {
     }
 }
 
-#[derive(clap::Args, Default)]
+/// `trust`, which must have a gateway's key.
+pub fn with_issuer(trust: Trust) -> Result<Trust> {
+    ensure!(
+        trust.has(Role::Issuer),
+        "give the gateway's public key with --issuer-key, or a trust file with --trust"
+    );
+    Ok(trust)
+}
+
+#[derive(clap::Args)]
 pub struct CaptureArgs {
-    /// The variable with a capture key, to open encrypted values. Repeat it for retired keys
+    /// The variable that holds a capture key, to open encrypted values; may be repeated
     #[arg(long, value_name = "VARIABLE")]
     capture_key_env: Vec<String>,
 }
@@ -91,7 +95,7 @@ pub struct CaptureArgs {
 impl CaptureArgs {
     pub fn read(&self) -> Result<Vec<capture::Key>> {
         let read = |name: &String| {
-            let text = Secret::new(files::required_env(name, "the capture key")?);
+            let text = inputs::secret(name, "the capture key")?;
             capture::Key::parse(&text).with_context(|| format!("the variable {name}"))
         };
         self.capture_key_env.iter().map(read).collect()

@@ -1,11 +1,13 @@
 //! `custody check`
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::PathBuf;
 
 use custody_gateway::standalone::{Level, check};
+use custody_plumbing::files;
 
 use crate::outcome::Outcome;
+use crate::printing;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -19,8 +21,10 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self) -> anyhow::Result<Outcome> {
+        // A config that is not there has no mistakes to find.
+        files::read(&self.config)?;
         let findings = check(&self.config, self.connect).await;
-        findings.iter().try_for_each(|finding| writeln!(io::stdout(), "{finding}"))?;
+        findings.iter().try_for_each(|finding| writeln!(printing::stdout(), "{finding}"))?;
         Ok(findings.iter().all(|finding| finding.level != Level::Error).into())
     }
 }

@@ -1,16 +1,17 @@
 //! `custody demo`
 
 use std::path::PathBuf;
-use std::{env, fs, io};
+use std::{env, fs};
 
 use anyhow::ensure;
 
 use crate::outcome::Outcome;
+use crate::printing;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// An empty directory for the keys and the evidence; a new temporary one by default
-    #[arg(long)]
+    /// An empty directory for the keys and the evidence [default: a new temporary one]
+    #[arg(long, value_name = "DIR")]
     dir: Option<PathBuf>,
 }
 
@@ -22,7 +23,7 @@ impl Args {
         };
         let is_used = fs::read_dir(&dir).is_ok_and(|mut entries| entries.next().is_some());
         ensure!(!is_used, "{} is not empty; name another --dir", dir.display());
-        custody_demo::tour(&env::current_exe()?, &dir, &mut io::stdout()).await?;
+        custody_demo::tour(&env::current_exe()?, &dir, &mut printing::stdout()).await?;
         Ok(Outcome::Success)
     }
 }

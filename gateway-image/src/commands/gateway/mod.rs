@@ -12,17 +12,19 @@ pub mod serve;
 
 pub use run::start;
 
+use crate::help::exits_1_if;
 use crate::outcome::Outcome;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// See it work: a gateway, a log and a witness in front of a sample shop
+    /// Watch a gateway, a log and a witness in front of a sample shop
     Demo(demo::Args),
     /// Run the sample shop that the demo and the examples call
     Shop(shop::Args),
     /// Run a gateway from a gateway.json, over stdio or HTTP
     Gateway(run::Args),
     /// Find the mistakes in a gateway.json before a start
+    #[command(after_help = exits_1_if("the config has an error"))]
     Check(check::Args),
     /// Show the tools that a gateway's upstreams offer
     #[command(subcommand)]
@@ -31,6 +33,7 @@ pub enum Command {
     #[command(subcommand)]
     Policy(policy::Command),
     /// End a grant, and all that were delegated from it, for good
+    #[command(after_help = exits_1_if("a change failed or a replica has not confirmed it"))]
     Revoke(revoke::Args),
 }
 

@@ -1,25 +1,29 @@
 //! `custody policy`
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
 use custody_gateway::standalone::Config;
 use custody_plumbing::files;
-use custody_policy::presets::Preset;
-use custody_policy::{Policy, cases};
+use custody_policy::cases;
+use custody_policy::presets::{PRESETS, Preset};
 
 use super::tools::Described;
 use crate::commands::review::simulate;
+use crate::help::{exits_1_if, one_of};
 use crate::outcome::Outcome;
+use crate::{inputs, printing};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Write a starter policy for the tools that the upstreams offer
     Init(Init),
     /// Run a policy's test cases
+    #[command(after_help = exits_1_if("a case fails"))]
     Test(Test),
     /// Replay the recorded calls under another policy
+    #[command(after_help = exits_1_if("a call could not be replayed"))]
     Simulate(Box<simulate::Args>),
 }
 
@@ -28,9 +32,9 @@ pub struct Init {
     #[command(flatten)]
     gateway: Described,
     /// Write a fragment of a CustodyPolicy, around the starter if --config or -f is given
-    #[arg(long, value_name = "development|standard|regulated|hipaa", value_parser = Preset::named)]
+    #[arg(long, value_parser = one_of(PRESETS, |preset| preset.name))]
     preset: Option<Preset>,
-    /// The file to create, instead of printing
+    /// The file to create [default: standard output]
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
 }
@@ -74,9 +78,9 @@ impl Init {
         match self.out {
             Some(path) => {
                 files::create(&path, text)?;
-                writeln!(io::stdout(), "wrote {}", path.display())?;
+                printing::line(format_args!("wrote {}", path.display()))?;
             }
-            None => io::stdout().write_all(text.as_bytes())?,
+            None => printing::text(text)?,
         }
         Ok(Outcome::Success)
     }
@@ -92,12 +96,11 @@ impl Test {
         let tests = self.tests.or(config.and_then(|config| config.tests_file()));
         let tests =
             tests.context("name the cases with --tests, or with cedar.tests in the config")?;
-        let policy = Policy::compile(&files::read_text(&policy)?)
-            .with_context(|| policy.display().to_string())?;
-        let cases = cases::parse(&files::read_text(&tests)?)
-            .with_context(|| tests.display().to_string())?;
-        ensure!(!cases.is_empty(), "{} has no cases", tests.display());
-        let (mut out, mut failed) = (io::stdout(), 0);
+        let policy = inputs::policy(&policy)?;
+        let cases =
+            cases::parse(&files::read_text(&tests)?).with_context(|| inputs::name(&tests))?;
+        ensure!(!cases.is_empty(), "{} has no cases; list one or more", tests.display());
+        let (mut out, mut failed) = (printing::stdout(), 0);
         for case in &cases {
             match case.run(&policy) {
                 Ok(()) => writeln!(out, "PASS  {}", case.name)?,

@@ -1,17 +1,16 @@
 //! `custody revoke`
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::Context;
 use custody_cluster::Action;
 use custody_evidence::Digest;
-use custody_evidence::grant::{Claims, Credential};
+use custody_evidence::grant::Claims;
 use custody_gateway::standalone::{self, Config};
-use custody_plumbing::files;
 
 use crate::commands::cluster::stop::Target;
 use crate::outcome::Outcome;
+use crate::{inputs, printing};
 
 #[derive(clap::Args)]
 #[command(mut_arg("policy", |arg| arg.hide(true)))]
@@ -24,7 +23,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE", requires = "config")]
     grant: Option<PathBuf>,
     /// Why; it goes into the signed statement in the log
-    #[arg(long, required_unless_present_any = ["config", "grant"])]
+    #[arg(long, value_name = "TEXT", required_unless_present_any = ["config", "grant"])]
     reason: Option<String>,
     #[command(flatten)]
     target: Target,
@@ -37,12 +36,11 @@ impl Args {
         };
         let list = Config::read(&config)?.revocation_file();
         let list = list.context(r#"revokedGrants: add "revokedGrants": "revoked.json" to the config, and restart the gateway"#)?;
-        let about = || grant.display().to_string();
-        let envelope = Credential::parse(files::read(&grant)?).with_context(about)?.envelope;
-        let (agent, digest) =
-            (Claims::read(&envelope).with_context(about)?.agent, Digest::of(envelope.payload()));
+        let envelope = inputs::grant(&grant)?.envelope;
+        let agent = Claims::read(&envelope).with_context(|| inputs::name(&grant))?.agent;
+        let digest = Digest::of(envelope.payload());
         let verb = if standalone::revoke(&list, digest)? { "revoked" } else { "already revoked" };
-        writeln!(io::stdout(), "{verb} {digest}, the grant of {agent:?}")?;
+        printing::line(format_args!("{verb} {digest}, the grant of {agent:?}"))?;
         Ok(Outcome::Success)
     }
 }

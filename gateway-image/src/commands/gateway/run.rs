@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
+use custody_api::names::port;
 use custody_evidence::grant::Grant;
 use custody_gateway::standalone::{Config, LogTarget};
 use custody_gateway::{Gateway, Parts};
@@ -15,11 +16,13 @@ use custody_protocol::Front;
 use custody_store::{Database, LogUse};
 
 use super::serve;
+use crate::listening::{Address, Tls, default_port};
 use crate::outcome::Outcome;
 
 const NO_GRANT: &str = "grantFile: over stdio the gateway serves one grant; name it, or use --http";
 
 #[derive(clap::Args)]
+#[command(mut_arg("port", default_port(port::GATEWAY)))]
 pub struct Args {
     /// The gateway.json
     #[arg(long, value_name = "FILE")]
@@ -30,16 +33,12 @@ pub struct Args {
     /// Serve as an A2A agent, in front of the config's one a2a upstream
     #[arg(long, conflicts_with = "http")]
     a2a: bool,
-    /// The address to listen on
-    #[arg(long, default_value = "127.0.0.1")]
-    host: String,
-    /// The port to listen on
-    #[arg(long, default_value_t = 8790)]
-    port: u16,
     #[command(flatten)]
-    tls: serve::Tls,
+    address: Address,
+    #[command(flatten)]
+    tls: Tls,
     /// Has no effect: every request is authenticated, so there are no sessions to end
-    #[arg(long, hide = true)]
+    #[arg(long, value_name = "N", hide = true)]
     idle_minutes: Option<f64>,
 }
 
@@ -60,7 +59,7 @@ impl Args {
             if !self.http && !self.a2a {
                 return Ok(Front::new(gateway.clone()).serve_stdio(shutdown).await?);
             }
-            let listener = serve::listen("the gateway", &self.host, self.port).await?;
+            let listener = self.address.listen("the gateway").await?;
             if self.a2a {
                 return serve::a2a(&gateway, listener, tls, shutdown).await;
             }

@@ -3,24 +3,20 @@
 use std::sync::Arc;
 
 use custody_demo::Shop;
-use custody_evidence::Secret;
-use custody_plumbing::files::required_env;
 use custody_plumbing::http::shutdown_signal;
 use custody_protocol::Front;
 
-use super::serve::listen;
+use crate::inputs;
+use crate::listening::{Address, default_port};
 use crate::outcome::Outcome;
 
 #[derive(clap::Args)]
+#[command(mut_arg("port", default_port(8080)))]
 pub struct Args {
-    /// The address to listen on
-    #[arg(long, default_value = "127.0.0.1")]
-    host: String,
-    /// The port to listen on
-    #[arg(long, default_value_t = 8080)]
-    port: u16,
+    #[command(flatten)]
+    address: Address,
     /// The variable that holds the bearer token which requests must carry
-    #[arg(long, value_name = "VAR")]
+    #[arg(long, value_name = "VARIABLE")]
     token_env: Option<String>,
     /// Speak MCP on stdin and stdout instead
     #[arg(long)]
@@ -29,13 +25,12 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self) -> anyhow::Result<Outcome> {
-        let token =
-            self.token_env.map(|name| required_env(&name, "the shop's token")).transpose()?;
-        let (shop, shutdown) = (Arc::new(Shop::new(token.map(Secret::new))), shutdown_signal());
+        let token = inputs::optional_secret(self.token_env.as_deref(), "the shop's token")?;
+        let (shop, shutdown) = (Arc::new(Shop::new(token)), shutdown_signal());
         if self.stdio {
             Front::new(shop).serve_stdio(shutdown).await?;
         } else {
-            shop.listen(listen("the shop", &self.host, self.port).await?, shutdown).await;
+            shop.listen(self.address.listen("the shop").await?, shutdown).await;
         }
         Ok(Outcome::Success)
     }

@@ -1,6 +1,5 @@
 //! `custody tools`
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -8,10 +7,12 @@ use anyhow::bail;
 use custody_evidence::{Json, object};
 use custody_gateway::ask_upstreams;
 use custody_gateway::standalone::Config;
+use custody_plumbing::text;
 use custody_protocol::upstream::Tool;
 
 use crate::commands::cluster::manifests::ManifestArgs;
 use crate::outcome::Outcome;
+use crate::printing;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -38,19 +39,17 @@ pub struct Described {
 impl Command {
     pub async fn run(self) -> anyhow::Result<Outcome> {
         let Self::List { gateway, json } = self;
-        let (tools, mut out) = (gateway.tools().await?, io::stdout());
+        let tools = gateway.tools().await?;
         if json {
             let entry = |tool: &Arc<Tool>| object! { "upstream": &tool.upstream, "digest": tool.digest, "definition": &tool.definition };
-            out.write_all(Json::from_iter(tools.iter().map(entry)).to_pretty().as_bytes())?;
-            return Ok(Outcome::Success);
-        }
-        let width =
-            |text: fn(&Tool) -> &str| tools.iter().map(|tool| text(tool).len()).fold(8, usize::max);
-        let (names, upstreams) = (width(|tool| &tool.name), width(|tool| &tool.upstream));
-        writeln!(out, "{:names$}  {:upstreams$}  DIGEST", "TOOL", "UPSTREAM")?;
-        for tool in &tools {
-            let name = tool.name.escape_debug().to_string();
-            writeln!(out, "{name:names$}  {:upstreams$}  {}", tool.upstream, tool.digest)?;
+            printing::json(Json::from_iter(tools.iter().map(entry)))?;
+        } else {
+            let row = |tool: &Arc<Tool>| {
+                [tool.name.to_string(), tool.upstream.to_string(), tool.digest.to_string()]
+            };
+            let heading = ["TOOL", "UPSTREAM", "DIGEST"].map(String::from);
+            let rows: Vec<_> = [heading].into_iter().chain(tools.iter().map(row)).collect();
+            printing::text(text::columns(&rows))?;
         }
         Ok(Outcome::Success)
     }

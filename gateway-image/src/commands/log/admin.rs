@@ -9,9 +9,10 @@ use custody_log::{Location, Month, Registry};
 use custody_portal::{Accounts, copy_accounts};
 
 use super::flags::location;
-use crate::commands::evidence::printing::line;
 use crate::commands::portal::{sso, user};
+use crate::help::one_of;
 use crate::outcome::Outcome;
+use crate::printing::line;
 
 /// A backup is a whole log, with this file at its root, so `custody log --file` can serve it.
 const BACKUP_FILE: &str = "log.jsonl";
@@ -19,17 +20,17 @@ const BACKUP_FILE: &str = "log.jsonl";
 #[derive(clap::Args)]
 pub struct Args {
     /// The log's file, as given to `custody log`
-    #[arg(long)]
-    file: Option<PathBuf>,
+    #[arg(long, value_name = "FILE")]
+    pub file: Option<PathBuf>,
     /// The variable that holds the log's Postgres URL
-    #[arg(long, value_name = "NAME", global = true)]
-    db_env: Option<String>,
+    #[arg(long, value_name = "VARIABLE", global = true)]
+    pub db_env: Option<String>,
     #[command(subcommand)]
-    command: Command,
+    pub command: Command,
 }
 
 #[derive(Subcommand)]
-enum Command {
+pub enum Command {
     /// Add, list and change tenants
     #[command(subcommand)]
     Tenant(TenantCommand),
@@ -45,25 +46,25 @@ enum Command {
     /// List the changes that were made, newest first
     Audit {
         /// Only those to this tenant
-        #[arg(long)]
+        #[arg(long, value_name = "NAME")]
         tenant: Option<String>,
-        /// How many
-        #[arg(long, default_value_t = 200)]
+        /// The most entries to list
+        #[arg(long, value_name = "N", default_value_t = 200)]
         limit: u64,
     },
     /// Print each tenant's appends in a month, as CSV
     Usage {
-        /// [default: the present month]
+        /// The month, in UTC [default: the present one]
         #[arg(long, value_name = "YYYY-MM")]
         month: Option<Month>,
     },
     /// Add, as hashes, the leaves of a log file that a tenant's tree lacks
     Import {
         /// The log file, or the log.jsonl of an export
-        #[arg(long)]
+        #[arg(long, value_name = "FILE")]
         file: PathBuf,
         /// The tenant, which is made if need be
-        #[arg(long, default_value = DEFAULT_TENANT)]
+        #[arg(long, value_name = "NAME", default_value = DEFAULT_TENANT)]
         tenant: String,
         /// The log id that the tenant must have
         #[arg(long, value_name = "ID")]
@@ -84,16 +85,17 @@ enum Command {
     /// Copy the whole log to Postgres while it serves. Run again, it adds what is new
     Migrate {
         /// The variable that holds the target's URL
-        #[arg(long, value_name = "NAME")]
+        #[arg(long, value_name = "VARIABLE")]
         to_db_env: String,
     },
 }
 
 #[derive(Subcommand)]
-enum TenantCommand {
+pub enum TenantCommand {
     /// Make a tenant, on the free plan
     Add {
-        /// Its name, as in /t/<id>/
+        /// Its name, as in /t/TENANT/
+        #[arg(value_name = "TENANT")]
         id: String,
         /// The id in its heads [default: its name]
         #[arg(long, value_name = "ID")]
@@ -102,26 +104,50 @@ enum TenantCommand {
     /// List every tenant
     List,
     /// Stop serving a tenant. Its tree stays
-    Disable { id: String },
+    Disable {
+        /// The tenant's name
+        #[arg(value_name = "TENANT")]
+        id: String,
+    },
     /// Serve a disabled tenant again
-    Enable { id: String },
-    /// Move a tenant to the plan free, team or enterprise
-    Plan { id: String, plan: Plan },
+    Enable {
+        /// The tenant's name
+        #[arg(value_name = "TENANT")]
+        id: String,
+    },
+    /// Move a tenant to another plan
+    Plan {
+        /// The tenant's name
+        #[arg(value_name = "TENANT")]
+        id: String,
+        /// The plan, which sets its quota
+        #[arg(value_parser = one_of(Plan::ALL, Plan::name))]
+        plan: Plan,
+    },
 }
 
 #[derive(Subcommand)]
-enum TokenCommand {
+pub enum TokenCommand {
     /// Mint a token and print it, this once
     Add {
+        /// The tenant's name
         tenant: String,
         /// What it is for
         #[arg(long, value_name = "TEXT")]
         label: String,
     },
     /// List a tenant's tokens by their hashes
-    List { tenant: String },
+    List {
+        /// The tenant's name
+        tenant: String,
+    },
     /// Revoke the tokens whose hash begins with PREFIX
-    Revoke { tenant: String, prefix: String },
+    Revoke {
+        /// The tenant's name
+        tenant: String,
+        /// Six or more characters of a hash that `token list` shows
+        prefix: String,
+    },
 }
 
 impl Args {
@@ -246,7 +272,7 @@ impl TokenCommand {
 /// A mistyped path must not pass for an empty log.
 async fn existing(location: &Location) -> Result<Registry> {
     if let Location::File(path) = location {
-        ensure!(location.may_hold_a_log(), "there is no log at {}", path.display());
+        ensure!(location.may_hold_a_log(), "there is no log at {}; check the path", path.display());
     }
     Ok(Registry::open(location).await?)
 }

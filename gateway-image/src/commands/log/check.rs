@@ -10,9 +10,8 @@ use custody_log_client::{LogReader, WitnessReader};
 use url::Url;
 
 use super::flags::tenant;
-use crate::commands::evidence::printing;
-use crate::inputs;
 use crate::outcome::Outcome;
+use crate::{inputs, printing};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,19 +21,19 @@ pub struct Args {
     /// Where the log's checkpoints are served [default: the log's /published/]
     #[arg(long, value_name = "URL")]
     checkpoints_url: Option<Url>,
-    /// Trust this public key of the log, instead of those that it publishes. May be repeated
+    /// Trust this public key of the log, instead of those that it publishes; may be repeated
     #[arg(long, value_name = "FILE")]
     log_key: Vec<PathBuf>,
-    /// Where a witness's directory is served. May be repeated
+    /// Where a witness's directory is served; may be repeated
     #[arg(long, value_name = "URL")]
     witness_url: Vec<Url>,
-    /// A C2SP witness whose cosignature the log's signed note must carry. May be repeated
+    /// A C2SP witness whose cosignature the log's signed note must carry; may be repeated
     #[arg(long, value_name = "VERIFIER-KEY")]
     cosigner: Vec<VerifierKey>,
     /// How many of the witnesses, and how many of the cosigners, are enough [default: all]
-    #[arg(long, value_name = "K")]
+    #[arg(long, value_name = "N")]
     witness_quorum: Option<NonZeroUsize>,
-    /// Check this tenant. May be repeated [default: all that the log lists]
+    /// Check this tenant; may be repeated [default: all that the log lists]
     #[arg(long, value_name = "NAME", value_parser = tenant)]
     tenant: Vec<String>,
     /// How far checkpoints may lag behind the log, and witnesses behind the checkpoints

@@ -8,10 +8,9 @@ use custody_log_client::LogReader;
 use custody_log_client::export::export;
 use url::Url;
 
-use super::flags::{secret, tenant};
-use crate::commands::evidence::printing;
-use crate::inputs;
+use super::flags::tenant;
 use crate::outcome::Outcome;
+use crate::{inputs, printing};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,15 +21,15 @@ pub struct Args {
     #[arg(long, value_name = "NAME", value_parser = tenant, default_value = DEFAULT_TENANT)]
     tenant: String,
     /// The variable that holds the tenant's token
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "VARIABLE")]
     token_env: Option<String>,
     /// The directory to write
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// Include this month's usage. May be repeated [default: the present month]
+    /// Include this month's usage; may be repeated [default: the present month]
     #[arg(long, value_name = "YYYY-MM")]
     month: Vec<Month>,
-    /// Trust this public key of the log, instead of those that it publishes. May be repeated
+    /// Trust this public key of the log, instead of those that it publishes; may be repeated
     #[arg(long, value_name = "FILE")]
     log_key: Vec<PathBuf>,
     /// Print the summary as JSON
@@ -40,7 +39,7 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self) -> Result<Outcome> {
-        let token = secret(self.token_env.as_deref(), "the tenant's token")?;
+        let token = inputs::optional_secret(self.token_env.as_deref(), "the tenant's token")?;
         let log = LogReader::new(self.log_url, token)?.tenant(&self.tenant);
         let months: Vec<_> = self.month.iter().map(Month::to_string).collect();
         let summary =

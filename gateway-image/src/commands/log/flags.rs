@@ -3,21 +3,20 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
+use custody_evidence::PublicKey;
 use custody_evidence::published::is_tenant_name;
-use custody_evidence::{PublicKey, Secret};
 use custody_log::Location;
 use custody_log::signer::Keyring;
-use custody_plumbing::files::required_env;
 
 use crate::inputs;
 
 /// The public keys that are published beside `--key`.
 #[derive(clap::Args)]
 pub struct OtherKeys {
-    /// Also publish this public key, which signed before. May be repeated
+    /// Also publish this public key, which signed before; may be repeated
     #[arg(long, value_name = "FILE", requires = "key")]
     retired_key: Vec<PathBuf>,
-    /// Also publish this public key, which is about to take over
+    /// Also publish this public key, which is about to take over; may be repeated
     #[arg(long, value_name = "FILE", requires = "key")]
     next_key: Vec<PathBuf>,
 }
@@ -32,14 +31,9 @@ impl OtherKeys {
     }
 }
 
-/// The secret in the variable that a `--*-env` flag names, if the flag was given.
-pub fn secret(variable: Option<&str>, purpose: &str) -> Result<Option<Secret>> {
-    Ok(variable.map(|name| required_env(name, purpose)).transpose()?.map(Secret::new))
-}
-
 /// The log that `--file` or `--db-env` names.
 pub fn location(file: Option<&Path>, db_env: Option<&str>) -> Result<Location> {
-    match (file, secret(db_env, "the Postgres URL")?) {
+    match (file, inputs::optional_secret(db_env, "the Postgres URL")?) {
         (Some(file), None) => Ok(Location::File(file.to_owned())),
         (None, Some(url)) => Ok(Location::Postgres(url)),
         _ => bail!("say where the log is, with either --file or --db-env"),

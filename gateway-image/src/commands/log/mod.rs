@@ -1,6 +1,6 @@
 //! Running, witnessing and administering a log.
 
-mod admin;
+pub mod admin;
 mod check;
 mod export;
 mod flags;
@@ -8,6 +8,7 @@ mod serve;
 mod signer;
 mod witness;
 
+use crate::help::exits_1_if;
 use crate::outcome::Outcome;
 
 #[derive(clap::Subcommand)]
@@ -17,12 +18,15 @@ pub enum Command {
     /// Hold a log's key, and sign its heads
     Signer(signer::Args),
     /// Countersign a log's checkpoints, and raise the alarm if its history changes
+    #[command(after_help = exits_1_if("--once refuses a tree"))]
     Witness(Box<witness::Args>),
     /// Manage a log's tenants and tokens; import, back up, restore or migrate it
     LogAdmin(admin::Args),
-    /// Check from outside that a log, its checkpoints and its witnesses agree and keep up
+    /// Check from outside that a log and its witnesses agree and keep up
+    #[command(after_help = exits_1_if("a check fails"))]
     LogCheck(Box<check::Args>),
     /// Take a tenant's leaves, heads and keys out of a log, and check that they add up
+    #[command(after_help = exits_1_if("the export does not add up"))]
     LogExport(export::Args),
 }
 

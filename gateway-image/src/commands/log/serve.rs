@@ -13,19 +13,20 @@ use custody_plumbing::objects::Bucket;
 use serde::Deserialize;
 use url::Url;
 
-use super::flags::{OtherKeys, location, secret};
-use crate::commands::gateway::serve::{Tls, listen};
+use super::flags::{OtherKeys, location};
 use crate::inputs;
+use crate::listening::{Address, Tls, default_port};
 use crate::outcome::Outcome;
 
 #[derive(clap::Args)]
 #[command(group(ArgGroup::new("storage").required(true)), group(ArgGroup::new("signing").required(true)))]
+#[command(mut_arg("port", default_port(port::LOG)))]
 pub struct Args {
     /// Keep the log in this file, and its index and tenants beside it
-    #[arg(long, group = "storage")]
+    #[arg(long, value_name = "FILE", group = "storage")]
     file: Option<PathBuf>,
     /// Keep the log in the Postgres database whose URL is in this variable
-    #[arg(long, value_name = "NAME", group = "storage")]
+    #[arg(long, value_name = "VARIABLE", group = "storage")]
     db_env: Option<String>,
     /// Sign heads with this private key
     #[arg(long, value_name = "FILE", group = "signing")]
@@ -36,18 +37,14 @@ pub struct Args {
     #[arg(long, value_name = "URL", group = "signing", conflicts_with_all = ["retired_key", "next_key"])]
     signer_url: Option<Url>,
     /// The variable that holds the signer's token
-    #[arg(long, value_name = "NAME", conflicts_with = "key")]
+    #[arg(long, value_name = "VARIABLE", conflicts_with = "key")]
     signer_token_env: Option<String>,
-    /// The address to listen on
-    #[arg(long, default_value = "127.0.0.1")]
-    host: String,
-    /// The port to listen on
-    #[arg(long, default_value_t = port::LOG)]
-    port: u16,
+    #[command(flatten)]
+    address: Address,
     #[command(flatten)]
     tls: Tls,
     /// The variable that holds the default tenant's token
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "VARIABLE")]
     token_env: Option<String>,
     /// The id in the default tenant's heads. It cannot change later
     #[arg(long, value_name = "ID")]
@@ -73,11 +70,11 @@ pub struct Args {
     /// Publish a checkpoint this often for a tree that has not
     #[arg(long, value_name = "SECONDS", default_value_t = 21_600, value_parser = value_parser!(u64).range(1..))]
     checkpoint_heartbeat: u64,
-    /// Have this C2SP witness cosign each checkpoint. May be repeated
+    /// Have this C2SP witness cosign each checkpoint; may be repeated
     #[arg(long, value_name = "VERIFIER-KEY=URL")]
     push_witness: Vec<PushWitness>,
     /// Serve /admin, to those who know the token in this variable
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "VARIABLE")]
     admin_token_env: Option<String>,
     /// The log's address, for tenants' welcome sheets
     #[arg(long, value_name = "URL")]
@@ -94,7 +91,7 @@ impl Args {
     pub async fn run(self) -> Result<Outcome> {
         let (shutdown, tls) = (shutdown_signal(), self.tls.load()?);
         let log = Service::start(self.options()?).await?;
-        let listener = listen("the log", &self.host, self.port).await?;
+        let listener = self.address.listen("the log").await?;
         if !listener.local_addr()?.ip().is_loopback() && log.is_open().await? {
             tracing::warn!("anybody who can reach this log can append to it; give --token-env");
         }
@@ -115,7 +112,7 @@ impl Args {
         let mirrors = self.checkpoint_dir.iter().chain(bucket).map(|place| Bucket::open(place));
         Ok(Options {
             log_id: self.log_id.clone(),
-            token: secret(self.token_env.as_deref(), "the token for appends")?,
+            token: inputs::optional_secret(self.token_env.as_deref(), "the token for appends")?,
             tenants: self.tenants.as_deref().map(read_tenants).transpose()?.unwrap_or_default(),
             hash_only: self.hash_only,
             rate_limit: self.rate_limit,
@@ -124,7 +121,10 @@ impl Args {
                 heartbeat: Duration::from_secs(self.checkpoint_heartbeat),
             },
             witnesses: self.push_witness.clone(),
-            admin_token: secret(self.admin_token_env.as_deref(), "the admin token")?,
+            admin_token: inputs::optional_secret(
+                self.admin_token_env.as_deref(),
+                "the admin token",
+            )?,
             public_url: self.public_url.clone(),
             checkpoints_url: self.checkpoints_url.clone(),
             trust_proxy: self.trust_proxy,
@@ -138,7 +138,10 @@ impl Args {
             return Ok(Signer::local(self.other_keys.with(key)?));
         }
         let url = self.signer_url.clone().context("give --key or --signer-url")?;
-        Ok(Signer::remote(url, secret(self.signer_token_env.as_deref(), "the signer's token")?)?)
+        Ok(Signer::remote(
+            url,
+            inputs::optional_secret(self.signer_token_env.as_deref(), "the signer's token")?,
+        )?)
     }
 }
 
@@ -154,7 +157,10 @@ fn read_tenants(path: &Path) -> Result<Vec<DeclaredTenant>> {
     let entries: BTreeMap<String, Entry> =
         inputs::json(path)?.decode().with_context(|| inputs::name(path))?;
     let declare = |(name, entry): (String, Entry)| {
-        let token = secret(entry.token_env.as_deref(), &format!("the token of tenant {name}"))?;
+        let token = inputs::optional_secret(
+            entry.token_env.as_deref(),
+            &format!("the token of tenant {name}"),
+        )?;
         let file = entry.file.map(|file| files::parent_of(path).join(file));
         Ok(DeclaredTenant { name, log_id: entry.log_id, token, file })
     };

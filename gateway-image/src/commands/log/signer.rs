@@ -4,11 +4,13 @@ use anyhow::{Result, ensure};
 use custody_log::signer::{SignerOptions, router};
 use custody_plumbing::http::{serve, shutdown_signal};
 
-use super::flags::{OtherKeys, secret};
-use crate::commands::gateway::serve::{Tls, listen};
+use super::flags::OtherKeys;
+use crate::inputs;
+use crate::listening::{Address, Tls, default_port};
 use crate::outcome::Outcome;
 
 #[derive(clap::Args)]
+#[command(mut_arg("port", default_port(8790)))]
 pub struct Args {
     /// The log's private key
     #[arg(long, value_name = "FILE")]
@@ -16,17 +18,13 @@ pub struct Args {
     #[command(flatten)]
     other_keys: OtherKeys,
     /// The variable that holds the token that the log must present
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "VARIABLE")]
     token_env: Option<String>,
     /// Sign only heads whose log id is this, or this followed by a slash and more
     #[arg(long, value_name = "ID")]
     log_id: Option<String>,
-    /// The address to listen on
-    #[arg(long, default_value = "127.0.0.1")]
-    host: String,
-    /// The port to listen on
-    #[arg(long, default_value_t = 8790)]
-    port: u16,
+    #[command(flatten)]
+    address: Address,
     #[command(flatten)]
     tls: Tls,
 }
@@ -35,8 +33,9 @@ impl Args {
     pub async fn run(self) -> Result<Outcome> {
         let (shutdown, tls) = (shutdown_signal(), self.tls.load()?);
         let keyring = self.other_keys.with(&self.key)?;
-        let token = secret(self.token_env.as_deref(), "the token that the log presents")?;
-        let listener = listen("the signer", &self.host, self.port).await?;
+        let token =
+            inputs::optional_secret(self.token_env.as_deref(), "the token that the log presents")?;
+        let listener = self.address.listen("the signer").await?;
         ensure!(
             token.is_some() || listener.local_addr()?.ip().is_loopback(),
             "anybody who could reach this signer could sign a second history; give --token-env"

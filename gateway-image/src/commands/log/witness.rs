@@ -12,10 +12,9 @@ use custody_plumbing::http::{serve, shutdown_signal};
 use url::Url;
 
 use super::flags::{OtherKeys, tenant};
-use crate::commands::evidence::printing;
-use crate::commands::gateway::serve::{Tls, listen};
-use crate::inputs;
+use crate::listening::{Tls, listen};
 use crate::outcome::Outcome;
+use crate::{inputs, printing};
 
 #[derive(clap::Args)]
 #[command(group(ArgGroup::new("logs").required(true).multiple(true)))]
@@ -34,32 +33,32 @@ pub struct Args {
     /// Where the log's checkpoints are served [default: the log's /published/]
     #[arg(long, value_name = "URL", requires = "log_url")]
     checkpoints_url: Option<Url>,
-    /// Trust this public key of the log, instead of those that it publishes. May be repeated
+    /// Trust this public key of the log, instead of those that it publishes; may be repeated
     #[arg(long, value_name = "FILE", requires = "log_url")]
     log_key: Vec<PathBuf>,
-    /// Follow this tenant. May be repeated [default: all that the log lists]
+    /// Follow this tenant; may be repeated [default: all that the log lists]
     #[arg(long, value_name = "NAME", value_parser = tenant, requires = "log_url")]
     tenant: Vec<String>,
     /// Raise the alarm when leaves go this long without a checkpoint [default: 900]
     #[arg(long, value_name = "SECONDS", requires = "log_url")]
     max_lag: Option<u64>,
-    /// Cosign what this C2SP log pushes to /add-checkpoint. May be repeated
+    /// Cosign what this C2SP log pushes to /add-checkpoint; may be repeated
     #[arg(long, value_name = "VERIFIER-KEY", group = "logs", requires = "port")]
     c2sp_log: Vec<VerifierKey>,
     /// A JSON file that lists several logs. It is read again for each round
     #[arg(long, value_name = "FILE", group = "logs", conflicts_with_all = ["log_url", "c2sp_log"])]
     config: Option<PathBuf>,
     /// The name on its C2SP cosignatures
-    #[arg(long, default_value = Settings::DEFAULT_NAME)]
+    #[arg(long, value_name = "NAME", default_value = Settings::DEFAULT_NAME)]
     name: String,
     /// The pause between rounds
     #[arg(long, value_name = "SECONDS", default_value_t = 300, value_parser = value_parser!(u64).range(1..))]
     every: u64,
-    /// Do one round, print how it went, and exit 1 if it refused a tree
+    /// Do one round, and print how it went
     #[arg(long, conflicts_with = "port")]
     once: bool,
     /// The address to listen on
-    #[arg(long, default_value = "127.0.0.1", requires = "port")]
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1", requires = "port")]
     host: String,
     /// Serve the directory, /status, /metrics and /add-checkpoint on this port
     #[arg(long)]

@@ -4,23 +4,23 @@ use std::net::SocketAddr;
 
 use anyhow::{Result, ensure};
 use custody_api::names::port;
-use custody_evidence::Secret;
 use custody_log::{Location, Registry};
-use custody_plumbing::files::required_env;
 use custody_plumbing::http::{serve, shutdown_signal};
 use custody_portal::{Options, Portal, Stripe};
 use url::Url;
 
-use crate::commands::gateway::serve::{Tls, listen};
+use crate::inputs::secret;
+use crate::listening::{Address, Tls, default_port};
 use crate::outcome::Outcome;
 
 #[derive(clap::Args)]
+#[command(mut_arg("port", default_port(port::PORTAL)))]
 pub struct Args {
     /// The variable that holds the log's Postgres URL
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "VARIABLE")]
     db_env: String,
     /// The variable that holds the secret, of 32 characters or more, that signs cookies
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "VARIABLE")]
     secret_env: String,
     /// The log's address as tenants see it
     #[arg(long, value_name = "URL")]
@@ -37,12 +37,8 @@ pub struct Args {
     /// Take a caller's address from X-Forwarded-For. Only behind a proxy that sets it
     #[arg(long, requires = "portal_url")]
     trust_proxy: bool,
-    /// The address to listen on
-    #[arg(long, default_value = "127.0.0.1")]
-    host: String,
-    /// The port to listen on
-    #[arg(long, default_value_t = port::PORTAL)]
-    port: u16,
+    #[command(flatten)]
+    address: Address,
     #[command(flatten)]
     tls: Tls,
     #[command(flatten)]
@@ -53,10 +49,10 @@ pub struct Args {
 #[group(requires_all = ["stripe_key_env", "stripe_webhook_env", "stripe_price_team"])]
 struct StripeArgs {
     /// The variable that holds a Stripe API key. With it, owners can buy the team plan
-    #[arg(long, value_name = "NAME", required = false)]
+    #[arg(long, value_name = "VARIABLE", required = false)]
     stripe_key_env: String,
     /// The variable that holds the signing secret of Stripe's webhook
-    #[arg(long, value_name = "NAME", required = false)]
+    #[arg(long, value_name = "VARIABLE", required = false)]
     stripe_webhook_env: String,
     /// The team plan's price in Stripe
     #[arg(long, value_name = "ID", required = false)]
@@ -70,11 +66,11 @@ impl Args {
     pub async fn run(self) -> Result<Outcome> {
         let database = Location::Postgres(secret(&self.db_env, "the Postgres URL")?);
         let (shutdown, tls) = (shutdown_signal(), self.tls.load()?);
-        let listener = listen("the portal", &self.host, self.port).await?;
+        let listener = self.address.listen("the portal").await?;
         let address = listener.local_addr()?;
         let options = Options {
             secret: secret(&self.secret_env, "the portal's secret")?,
-            portal_url: self.portal_url.map_or_else(|| own_url(address, tls.is_some()), Ok)?,
+            portal_url: self.portal_url.map_or_else(|| own_url(address, &self.tls), Ok)?,
             public_url: self.public_url,
             checkpoints_url: self.checkpoints_url,
             open_registration: self.open_registration,
@@ -98,12 +94,8 @@ impl StripeArgs {
     }
 }
 
-pub(super) fn secret(variable: &str, purpose: &str) -> Result<Secret> {
-    Ok(Secret::new(required_env(variable, purpose)?))
-}
-
 /// Links and the cookies' `Secure` flag follow from the URL, so it is guessed only where it is sure.
-fn own_url(address: SocketAddr, has_tls: bool) -> Result<Url> {
+fn own_url(address: SocketAddr, tls: &Tls) -> Result<Url> {
     ensure!(address.ip().is_loopback(), "give --portal-url, the address that browsers use");
-    Ok(format!("{}://{address}", if has_tls { "https" } else { "http" }).parse()?)
+    Ok(format!("{}://{address}", tls.scheme()).parse()?)
 }

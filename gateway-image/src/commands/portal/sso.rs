@@ -3,27 +3,35 @@
 use anyhow::Result;
 use custody_portal::{Accounts, Role, Sso};
 
-use super::serve::secret;
-use crate::commands::evidence::printing::line;
+use crate::help::one_of;
+use crate::inputs::secret;
+use crate::printing::line;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Let a tenant's people sign in through its OpenID Connect provider
     Set(Settings),
     /// Print a tenant's settings, without the secret
-    Show { tenant: String },
+    Show {
+        /// The tenant's name
+        tenant: String,
+    },
     /// Take a tenant's single sign-on away. Its members stay
-    Remove { tenant: String },
+    Remove {
+        /// The tenant's name
+        tenant: String,
+    },
 }
 
 #[derive(clap::Args)]
 pub struct Settings {
+    /// The tenant's name
     tenant: String,
-    /// The email domains that may sign in. Check that the tenant owns them
-    #[arg(long, value_name = "A,B", value_delimiter = ',', required = true)]
+    /// The email domains that may sign in, with commas between them. Check that the tenant owns them
+    #[arg(long, value_name = "DOMAIN", value_delimiter = ',', required = true)]
     domains: Vec<String>,
-    /// The role of somebody who signs in uninvited: readonly, reviewer, admin or owner
-    #[arg(long, value_name = "ROLE", default_value_t = Role::Readonly)]
+    /// The role of somebody who signs in uninvited
+    #[arg(long, value_name = "ROLE", default_value_t = Role::Readonly, value_parser = one_of(Role::ALL, Role::name))]
     default_role: Role,
     /// Refuse the passwords of this tenant's members
     #[arg(long)]
@@ -35,7 +43,7 @@ pub struct Settings {
     #[arg(long, value_name = "ID")]
     oidc_client_id: String,
     /// The variable that holds the client secret, which is read now and stored
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "VARIABLE")]
     oidc_secret_env: String,
 }
 

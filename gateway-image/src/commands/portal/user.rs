@@ -4,7 +4,8 @@ use anyhow::{Result, bail};
 use custody_portal::{Accounts, Email, Role, User};
 use url::Url;
 
-use crate::commands::evidence::printing::line;
+use crate::help::one_of;
+use crate::printing::line;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -12,10 +13,12 @@ pub enum Command {
     List,
     /// Print a link with which somebody joins a tenant. It works once, for 7 days
     Invite {
+        /// The tenant's name
         tenant: String,
+        /// The address of the person to invite
         email: Email,
-        /// readonly, reviewer, admin or owner
-        #[arg(long)]
+        /// What they may do there
+        #[arg(long, value_parser = one_of(Role::ALL, Role::name))]
         role: Role,
         /// The portal's address as browsers see it
         #[arg(long, value_name = "URL")]
@@ -29,9 +32,10 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct Which {
+    /// The account's address
     email: Email,
     /// The account's tenant, if the address has several accounts. Empty for the one without
-    #[arg(long)]
+    #[arg(long, value_name = "NAME")]
     tenant: Option<String>,
 }
 

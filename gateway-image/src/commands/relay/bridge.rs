@@ -1,4 +1,5 @@
-use std::net::IpAddr;
+//! `custody bridge`
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{env, fs};
@@ -6,27 +7,24 @@ use std::{env, fs};
 use anyhow::Context;
 use custody_api::names::port;
 use custody_evidence::Secret;
-use custody_plumbing::files::required_env;
 use custody_plumbing::http::shutdown_signal;
 use custody_policy::settings::Program;
 use custody_protocol::{Bridge, Channel, Front};
-use tokio::net::TcpListener;
 
+use crate::inputs;
+use crate::listening::{Address, default_port};
 use crate::outcome::Outcome;
 
 #[derive(clap::Args)]
+#[command(mut_arg("port", default_port(port::BRIDGE)))]
 pub struct Args {
-    /// The address to listen on
-    #[arg(long, default_value = "127.0.0.1")]
-    host: IpAddr,
-    /// The port to listen on
-    #[arg(long, default_value_t = port::BRIDGE)]
-    port: u16,
+    #[command(flatten)]
+    address: Address,
     /// The variable that holds the token. The server gets every variable but this one
-    #[arg(long, value_name = "NAME", default_value = "CUSTODY_BRIDGE_TOKEN")]
+    #[arg(long, value_name = "VARIABLE", default_value = "CUSTODY_BRIDGE_TOKEN")]
     token_env: String,
-    /// Only copy this program to PATH, from where another container can run it
-    #[arg(long, value_name = "PATH", exclusive = true)]
+    /// Only copy this program to this file, from where another container can run it
+    #[arg(long, value_name = "FILE", exclusive = true)]
     install: Option<PathBuf>,
     /// The server's command and arguments
     #[arg(last = true, required = true, value_name = "COMMAND")]
@@ -39,17 +37,14 @@ impl Args {
             return install(path)
                 .with_context(|| format!("cannot copy the program to {}", path.display()));
         }
-        let token = Secret::new(required_env(&self.token_env, "the bridge's token")?.trim());
+        let token = inputs::secret(&self.token_env, "the bridge's token")?;
         let shutdown = shutdown_signal();
-        let listener = TcpListener::bind((self.host, self.port))
-            .await
-            .with_context(|| format!("cannot listen on port {} of {}", self.port, self.host))?;
+        let listener = self.address.listen("the bridge").await?;
         let address = listener.local_addr()?;
 
         let bridge = Arc::new(Bridge::start(self.program()?, token).await);
         let front = Front::new(bridge.clone());
         let router = front.router(Channel::of(address)).merge(bridge.health());
-        tracing::info!("the bridge is listening on http://{address}/mcp");
         front.serve(listener, router, None, shutdown).await;
         bridge.close().await;
         Ok(Outcome::Success)

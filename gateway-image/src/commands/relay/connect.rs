@@ -14,13 +14,13 @@ use crate::outcome::Outcome;
 #[derive(clap::Args)]
 pub struct Args {
     /// The gateway's MCP endpoint, such as https://gateway.example.com/mcp
-    #[arg(long)]
+    #[arg(long, value_name = "URL")]
     url: Url,
     /// A file that holds a token or a grant. It is read again for every request
-    #[arg(long, value_name = "PATH")]
+    #[arg(long, value_name = "FILE")]
     token_file: PathBuf,
     /// PEM certificates to trust beside the public roots
-    #[arg(long, value_name = "PATH")]
+    #[arg(long, value_name = "FILE")]
     ca_file: Option<PathBuf>,
 }
 

@@ -7,9 +7,9 @@ use custody_review::explain::Memory;
 
 use super::explain;
 use super::source::SourceArgs;
-use crate::commands::evidence::printing;
 use crate::commands::evidence::trust::CaptureArgs;
 use crate::outcome::Outcome;
+use crate::printing;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -59,7 +59,7 @@ impl Args {
             print(&radius)?;
             printing::line(if complete { "RESULT: COMPLETE" } else { "RESULT: INCOMPLETE" })?;
         }
-        Ok(Outcome::Success)
+        Ok(complete.into())
     }
 }
 

@@ -13,19 +13,20 @@ use custody_review::search::Search;
 use url::Url;
 
 use crate::commands::evidence::logs::{Addresses, LogArgs};
-use crate::commands::evidence::printing;
-use crate::commands::gateway::serve::{Tls, listen};
+use crate::listening::{Address, Tls, default_port};
 use crate::outcome::Outcome;
+use crate::printing;
 
 /// Wrong guesses are not throttled, so the token must be beyond guessing.
 const SHORTEST_TOKEN: usize = 16;
 
 #[derive(clap::Args)]
+#[command(mut_arg("port", default_port(8795)))]
 pub struct Args {
     /// The gateway.json of a gateway that has run at least once
     #[arg(long, value_name = "FILE")]
     config: PathBuf,
-    /// The variable with the token that opens the console
+    /// The variable that holds the token that opens the console
     #[arg(long, value_name = "VARIABLE", default_value = "CONSOLE_TOKEN")]
     token_env: String,
     /// A file with the token instead
@@ -37,12 +38,8 @@ pub struct Args {
     /// Where the journal of changes is kept [default: beside the config]
     #[arg(long, value_name = "DIR")]
     state_dir: Option<PathBuf>,
-    /// The address to serve on
-    #[arg(long, default_value = "127.0.0.1")]
-    host: String,
-    /// The port; 0 takes any
-    #[arg(long, default_value_t = 8795)]
-    port: u16,
+    #[command(flatten)]
+    address: Address,
     #[command(flatten)]
     tls: Tls,
     #[command(flatten)]
@@ -60,7 +57,7 @@ impl Args {
         };
         ensure!(
             token.len() >= SHORTEST_TOKEN,
-            "the console's token needs at least {SHORTEST_TOKEN} characters"
+            "the console's token needs at least {SHORTEST_TOKEN} characters; make one with `openssl rand -hex 32`"
         );
         let (config, tls) = (Config::read(&self.config)?, self.tls.load()?);
         let mut trust = config.trust()?;
@@ -83,8 +80,8 @@ impl Args {
             state_dir,
             gateway_url: self.gateway_url,
         };
-        let listener = listen("the console", &self.host, self.port).await?;
-        let scheme = if tls.is_some() { "https" } else { "http" };
+        let listener = self.address.listen("the console").await?;
+        let scheme = self.tls.scheme();
         printing::line(format_args!("open {scheme}://{}/", listener.local_addr()?))?;
         http::serve(listener, console.editing_router(workbench), tls, http::shutdown_signal())
             .await;

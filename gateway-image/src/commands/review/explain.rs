@@ -1,4 +1,3 @@
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -7,17 +6,15 @@ use custody_evidence::trust::Role;
 use custody_evidence::verify::{Options, Report, Verifier};
 use custody_evidence::{Envelope, Json, object};
 use custody_plumbing::files;
-use custody_plumbing::text::printable;
 use custody_review::Source;
 use custody_review::beliefs::{Ledger, Uses};
 use custody_review::explain::{Account, CaseCheck, Checked, Memory, Pack};
 use uuid::Uuid;
 
 use super::source::{self, SourceArgs};
-use crate::commands::evidence::printing;
 use crate::commands::evidence::trust::{CaptureArgs, TrustArgs};
-use crate::inputs;
 use crate::outcome::Outcome;
+use crate::{inputs, printing};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("what").required(true))]
@@ -45,7 +42,7 @@ pub struct Args {
     /// Check a signed pack instead, and with a gateway's key its receipts too
     #[arg(long, value_name = "FILE", group = "what", requires = "key")]
     verify: Option<PathBuf>,
-    /// A public key that may have signed that pack
+    /// A public key that may have signed that pack; may be repeated
     #[arg(long, value_name = "FILE", requires = "verify")]
     key: Vec<PathBuf>,
     #[command(flatten)]
@@ -63,7 +60,7 @@ pub async fn memory(
     let Some(path) = ledger else { return Ok(None) };
     let ledger = Ledger::read(path)?;
     for problem in &ledger.unreadable {
-        writeln!(io::stderr(), "warning: {}: {}", path.display(), printable(problem))?;
+        printing::warning(format_args!("{}: {problem}", path.display()))?;
     }
     Ok(Some(Memory { ledger, uses: Uses::read(source, keys).await? }))
 }

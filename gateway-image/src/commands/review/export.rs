@@ -5,9 +5,10 @@ use custody_review::export::{self, Exported};
 
 use super::filters::PeriodArgs;
 use super::source::SourceArgs;
+use crate::commands::evidence::bulk;
 use crate::commands::evidence::logs::LogArgs;
-use crate::commands::evidence::{bulk, printing};
 use crate::outcome::Outcome;
+use crate::printing;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -1,6 +1,5 @@
 //! The flags that select calls.
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use custody_evidence::Time;
 use custody_evidence::receipt::Status;
 use custody_review::export::Period;
@@ -8,20 +7,22 @@ use custody_review::period;
 use custody_review::search::Search;
 use custody_store::Filter;
 
+use crate::help::one_of;
+
 #[derive(clap::Args)]
 #[command(next_help_heading = "Which calls (all filters must match, exactly)")]
 pub struct FilterArgs {
     /// The agent's name
-    #[arg(long)]
+    #[arg(long, value_name = "NAME")]
     agent: Option<String>,
     /// The principal's name
-    #[arg(long)]
+    #[arg(long, value_name = "NAME")]
     principal: Option<String>,
     /// The tool's name
-    #[arg(long)]
+    #[arg(long, value_name = "NAME")]
     tool: Option<String>,
     /// How the call ended
-    #[arg(long, value_parser = statuses())]
+    #[arg(long, value_parser = one_of(Status::ALL, Status::as_str))]
     status: Option<Status>,
     /// The id of a payment, charge or refund in the clear arguments, result or facts
     #[arg(long, value_name = "ID")]
@@ -43,15 +44,13 @@ pub struct PeriodArgs {
     to: Option<Time>,
 }
 
-fn statuses() -> impl TypedValueParser<Value = Status> {
-    let names = PossibleValuesParser::new(Status::ALL.map(Status::as_str));
-    names.try_map(|name| Status::named(&name).ok_or("not a status"))
-}
-
 impl PeriodArgs {
     pub fn period(self) -> anyhow::Result<Period> {
         let Self { from, to } = self;
-        anyhow::ensure!(from.zip(to).is_none_or(|(from, to)| from <= to), "--from is after --to");
+        anyhow::ensure!(
+            from.zip(to).is_none_or(|(from, to)| from <= to),
+            "--from is after --to; swap them"
+        );
         Ok(Period { from, to })
     }
 }

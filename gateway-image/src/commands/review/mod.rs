@@ -10,6 +10,7 @@ mod receipts;
 pub mod simulate;
 pub mod source;
 
+use crate::help::exits_1_if;
 use crate::outcome::Outcome;
 
 #[derive(clap::Subcommand)]
@@ -18,14 +19,18 @@ pub enum Command {
     #[command(subcommand)]
     Receipts(Box<receipts::Command>),
     /// Answer ten questions about one call
+    #[command(after_help = exits_1_if("the evidence does not verify or a cited receipt is missing"))]
     Explain(Box<explain::Args>),
     /// Find the calls and beliefs that may rest on one fact
+    #[command(after_help = exits_1_if("the ledger has no such fact or the answer is incomplete"))]
     Blast(Box<blast::Args>),
     /// Browse calls as pages, and make or check case files
+    #[command(after_help = exits_1_if("a case does not verify"))]
     Review(Box<pages::Args>),
-    /// The same pages for a standalone gateway, with policy editing and revocation
+    /// Browse a standalone gateway's calls, edit its policy and revoke its grants
     Console(Box<console::Args>),
     /// Write a period's evidence, with the proof that it is complete
+    #[command(after_help = exits_1_if("a leaf is unaccounted for"))]
     Export(Box<export::Args>),
 }
 

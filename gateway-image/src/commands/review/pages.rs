@@ -14,12 +14,14 @@ use super::explain;
 use super::filters::FilterArgs;
 use super::source::SourceArgs;
 use crate::commands::evidence::logs::LogArgs;
-use crate::commands::evidence::printing;
 use crate::commands::evidence::trust::TrustArgs;
-use crate::commands::gateway::serve::listen;
+use crate::listening::{Address, default_port};
 use crate::outcome::Outcome;
+use crate::printing;
 
 #[derive(clap::Args)]
+#[command(mut_arg("host", |host| host.help("The address to listen on. The pages ask for no login")))]
+#[command(mut_arg("port", default_port(8791)))]
 pub struct Args {
     /// Write the pages into this directory instead of serving them; with --case, write this file
     #[arg(long, value_name = "PATH")]
@@ -37,14 +39,10 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     ledger: Option<PathBuf>,
     /// What the pages are called [default: the source's name]
-    #[arg(long)]
+    #[arg(long, value_name = "TEXT")]
     title: Option<String>,
-    /// The address to serve on. The pages ask for no login
-    #[arg(long, default_value = "127.0.0.1")]
-    host: String,
-    /// The port; 0 takes any
-    #[arg(long, default_value_t = 8791)]
-    port: u16,
+    #[command(flatten)]
+    address: Address,
     #[command(flatten)]
     filters: FilterArgs,
     #[command(flatten)]
@@ -80,11 +78,9 @@ impl Args {
         };
         match (self.out, self.case) {
             (Some(out), Some(id)) => {
-                let entry = console
-                    .source
-                    .receipt(id)
-                    .await?
-                    .with_context(|| format!("there is no receipt {id}"))?;
+                let entry = console.source.receipt(id).await?.with_context(|| {
+                    format!("there is no receipt {id}; see `custody receipts list`")
+                })?;
                 let case = console.case(&entry).await?;
                 files::replace(
                     &out,
@@ -105,7 +101,7 @@ impl Args {
                 ))?;
             }
             (None, _) => {
-                let listener = listen("the review console", &self.host, self.port).await?;
+                let listener = self.address.listen("the review console").await?;
                 let address = listener.local_addr()?;
                 if !address.ip().is_loopback() {
                     tracing::warn!(

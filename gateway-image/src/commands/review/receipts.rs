@@ -1,5 +1,5 @@
 use std::cmp::Reverse;
-use std::io::{self, BufWriter, Stdout, Write};
+use std::io::{self, BufWriter, Stdout};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -14,6 +14,7 @@ use uuid::Uuid;
 use super::filters::FilterArgs;
 use super::source::{self, SourceArgs};
 use crate::outcome::Outcome;
+use crate::printing;
 
 const TABLE_ROWS: usize = 50;
 const BATCH: usize = 1000;
@@ -33,8 +34,11 @@ pub enum Command {
 #[derive(clap::Args)]
 pub struct List {
     /// The form of the list. With --follow, JSON is one object a line
-    #[arg(short, long, value_enum, default_value = "table")]
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     output: Output,
+    /// The same as --output json
+    #[arg(long, conflicts_with = "output")]
+    json: bool,
     /// The most calls to list; 0 is all [default: 50 in a table or with --follow, else all]
     #[arg(long, value_name = "N")]
     limit: Option<usize>,
@@ -69,7 +73,10 @@ pub struct Get {
 impl Command {
     pub async fn run(self) -> Result<Outcome> {
         match self {
-            Self::List(args) => args.run().await,
+            // A list may have no end, so here a reader that leaves does end the command.
+            Self::List(args) => args.run().await.or_else(|error| {
+                Ok(printing::unless_closed(Err(error.downcast()?), Outcome::Success)?)
+            }),
             Self::Get(args) => args.run().await,
         }
     }
@@ -79,7 +86,7 @@ impl List {
     async fn run(self) -> Result<Outcome> {
         let (search, opened) = (self.filters.search()?, self.source.open_all().await?);
         let sources: Vec<_> = opened.iter().map(|opened| &opened.source).collect();
-        let format = match self.output {
+        let format = match if self.json { Output::Json } else { self.output } {
             Output::Table => Format::Table,
             Output::Json if self.follow => Format::JsonLines,
             Output::Json => Format::Json,
@@ -94,7 +101,7 @@ impl List {
             None => list_all(&search, &sources, &mut out).await?,
         }
         if out.finish()? == 0 && format == Format::Table {
-            writeln!(io::stderr(), "no call matches")?;
+            printing::note("no call matches")?;
         }
         Ok(Outcome::Success)
     }
@@ -125,7 +132,7 @@ async fn list_newest(
     newest.sort_by_key(|(_, row)| Reverse(row.timestamp));
     out.write(&newest[..limit.min(newest.len())])?;
     if newest.len() > limit {
-        writeln!(io::stderr(), "these are the newest {limit}; --limit 0 lists all")?;
+        printing::note(format_args!("these are the newest {limit}; --limit 0 lists all"))?;
     }
     Ok(())
 }
@@ -192,9 +199,9 @@ impl Get {
                     let path = dir.join(format!("{id}.json"));
                     files::create_dir(dir)?;
                     files::replace(&path, text)?;
-                    writeln!(io::stdout(), "wrote {}", path.display())?;
+                    printing::line(format_args!("wrote {}", path.display()))?;
                 }
-                None => io::stdout().write_all(text.as_bytes())?,
+                None => printing::text(text)?,
             }
         }
         Ok(Outcome::Success)

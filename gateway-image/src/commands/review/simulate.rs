@@ -7,17 +7,15 @@ use custody_evidence::Json;
 use custody_evidence::trust::Role;
 use custody_evidence::verify::{Options, Verifier};
 use custody_plumbing::files;
-use custody_policy::Policy;
 use custody_review::export::Period;
 use custody_review::simulate::{Proposal, Simulation};
 use custody_store::Filter;
 
 use super::filters::PeriodArgs;
 use super::source::SourceArgs;
-use crate::commands::evidence::printing;
 use crate::commands::evidence::trust::{CaptureArgs, TrustArgs};
-use crate::inputs;
 use crate::outcome::Outcome;
+use crate::{inputs, printing};
 
 /// The most receipts that the text lists under one heading. The JSON has all.
 const LISTED: usize = 20;
@@ -48,8 +46,7 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self) -> Result<Outcome> {
-        let policy = Policy::compile(&files::read_text(&self.policy)?)
-            .with_context(|| inputs::name(&self.policy))?;
+        let policy = inputs::policy(&self.policy)?;
         let disclosure = |path: &PathBuf| {
             let json = inputs::json(path)?;
             let id = json["receiptId"]

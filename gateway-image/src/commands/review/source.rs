@@ -1,16 +1,12 @@
 //! The flags that say where evidence is read from.
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use custody_cluster::{Cluster, LogTunnels, Scope, Tunnel};
-use custody_evidence::Secret;
 use custody_evidence::trust::{Role, Trust};
 use custody_gateway::standalone::Config;
-use custody_plumbing::files;
-use custody_plumbing::text::printable;
 use custody_review::{Logs, Source};
 use custody_store::remote::Remote;
 use custody_store::{Entry, Location};
@@ -18,6 +14,7 @@ use uuid::Uuid;
 
 use crate::commands::evidence::logs::{Addresses, LogArgs};
 use crate::commands::evidence::trust::TrustArgs;
+use crate::{inputs, printing};
 
 const LOCAL: [&str; 3] = ["receipts", "config", "db_env"];
 
@@ -45,11 +42,11 @@ pub struct LocalArgs {
     /// A gateway.json, for its store
     #[arg(long, value_name = "FILE", group = "local")]
     config: Option<PathBuf>,
-    /// The variable with the URL of a Postgres store
+    /// The variable that holds the URL of a Postgres store
     #[arg(long, value_name = "VARIABLE", group = "local")]
     db_env: Option<String>,
     /// That store's schema
-    #[arg(long, default_value = Location::DEFAULT_SCHEMA, requires = "db_env")]
+    #[arg(long, value_name = "NAME", default_value = Location::DEFAULT_SCHEMA, requires = "db_env")]
     schema: String,
 }
 
@@ -57,8 +54,7 @@ impl LocalArgs {
     /// The store that is named, if one is.
     pub fn store(&self) -> Result<Option<Location>> {
         if let Some(variable) = &self.db_env {
-            let url = Secret::new(files::required_env(variable, "the store's Postgres URL")?);
-            return Ok(Some(Location::Postgres { url, schema: self.schema.clone() }));
+            return inputs::postgres_store(variable, &self.schema).map(Some);
         }
         if let Some(path) = &self.config {
             return Ok(Some(Config::read(path)?.store()?));
@@ -91,11 +87,11 @@ impl SourceArgs {
         for (cluster, policy) in gateways {
             match Opened::gateway(cluster, policy).await {
                 Ok(source) => opened.push(source),
-                Err(error) if several => writeln!(io::stderr(), "warning: left out: {error:#}")?,
+                Err(error) if several => printing::warning(format_args!("left out: {error:#}"))?,
                 Err(error) => return Err(error),
             }
         }
-        ensure!(!opened.is_empty(), "no gateway can be read");
+        ensure!(!opened.is_empty(), "no gateway can be read; see `custody status`");
         Ok(opened)
     }
 
@@ -124,15 +120,12 @@ impl SourceArgs {
         let origin = config.map_or(Origin::Files, |config| Origin::Config(Box::new(config)));
         let unreadable = source.unreadable();
         if !unreadable.is_empty() {
-            writeln!(
-                io::stderr(),
-                "warning: {} file(s) cannot be read as evidence:",
+            printing::warning(format_args!(
+                "{} file(s) cannot be read as evidence:",
                 unreadable.len()
-            )?;
+            ))?;
         }
-        unreadable
-            .iter()
-            .try_for_each(|file| writeln!(io::stderr(), "  {}", printable(&file.to_string())))?;
+        unreadable.iter().try_for_each(|file| printing::note(format_args!("  {file}")))?;
         Ok(Some(Opened { source, origin }))
     }
 
@@ -191,11 +184,10 @@ impl Opened {
             }
             _ => return Ok(given),
         };
-        writeln!(
-            io::stderr(),
+        printing::note(format_args!(
             "note: trusting the keys that {} names; an auditor gives --trust",
             self.source.name()
-        )?;
+        ))?;
         own.keys.extend(given.keys);
         Ok(own)
     }
@@ -209,5 +201,5 @@ pub async fn find(sources: &[Opened], id: Uuid) -> Result<(&Opened, Entry)> {
         }
     }
     let names: Vec<_> = sources.iter().map(|opened| opened.source.name()).collect();
-    bail!("there is no receipt {id} in {}", names.join(" or "))
+    bail!("there is no receipt {id} in {}; see `custody receipts list`", names.join(" or "))
 }

@@ -1,8 +1,6 @@
 //! `custody archive`, `custody unarchive`, and the same work in a gateway's pod.
 
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -10,15 +8,16 @@ use custody_evidence::receipt::{AUTHORIZATION_TYPE, Bundle};
 use custody_evidence::{Json, Time};
 use custody_plumbing::objects::Bucket;
 use custody_plumbing::{files, metrics};
-use custody_review::period;
+use custody_review::export::Period;
 use custody_store::Store;
 use custody_store::upkeep::{Archive, Pruner, Segment};
-
 use uuid::Uuid;
 
 use super::place::{Place, PlaceArgs};
 use super::prune::remove_files;
+use crate::commands::review::filters::PeriodArgs;
 use crate::outcome::Outcome;
+use crate::printing;
 
 const DAY: Duration = Duration::from_secs(86_400);
 /// How often a pod archives, and how soon it tries again.
@@ -29,7 +28,7 @@ const RETRY: Duration = Duration::from_secs(60);
 #[group(skip)]
 pub struct Archiving {
     /// The archive: s3://BUCKET/PREFIX, reached with the AWS_* variables, or a directory
-    #[arg(long, value_name = "URL", visible_alias = "bucket")]
+    #[arg(long = "bucket", value_name = "URL", visible_alias = "archive")]
     archive: Option<String>,
     /// Keep calls in the store for only this many days, such as 90d
     #[arg(long, value_name = "DAYS", requires = "archive", value_parser = days)]
@@ -52,7 +51,7 @@ fn days(text: &str) -> Result<Duration, &'static str> {
 impl Args {
     pub async fn run(self) -> Result<()> {
         let done = self.archiving.run(&self.place.find().await?).await?;
-        Ok(writeln!(io::stdout(), "{done}")?)
+        Ok(printing::line(done)?)
     }
 }
 
@@ -108,46 +107,45 @@ pub struct Extract {
     /// The directory to write
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// Only what is from this time or day on
-    #[arg(long, value_parser = period::start)]
-    from: Option<Time>,
-    /// Only what is from up to this time or day
-    #[arg(long, value_parser = period::end)]
-    to: Option<Time>,
+    #[command(flatten)]
+    period: PeriodArgs,
     /// Also write the salts of private receipts, which are as sensitive as their values
     #[arg(long)]
-    with_salts: bool,
+    include_salts: bool,
 }
 
 impl Extract {
     pub async fn run(self) -> Result<Outcome> {
-        let archive = Archive(Bucket::open(&self.bucket)?);
+        let (period, archive) = (self.period.period()?, Archive(Bucket::open(&self.bucket)?));
         let (segments, mut written, mut failures) = (archive.segments().await?, 0, 0);
-        ensure!(!segments.is_empty(), "there is no archive at {}", self.bucket);
+        ensure!(
+            !segments.is_empty(),
+            "there is no archive at {}; give the --bucket that `custody archive` had",
+            self.bucket
+        );
         files::create_dir(&self.out)?;
         for segment in &segments {
-            match self.extract(&archive, segment).await {
+            match self.extract(&archive, segment, period).await {
                 Ok(count) => written += count,
                 Err(error) => {
                     failures += 1;
-                    writeln!(io::stderr(), "warning: {error:#}")?;
+                    printing::warning(format_args!("{error:#}"))?;
                 }
             }
         }
         let out = self.out.display();
-        writeln!(
-            io::stdout(),
+        printing::line(format_args!(
             "wrote {written} bundles to {out}; {failures} object(s) could not be read"
-        )?;
+        ))?;
         Ok((failures == 0).into())
     }
 
-    async fn extract(&self, archive: &Archive, segment: &Segment) -> Result<usize> {
+    async fn extract(&self, archive: &Archive, segment: &Segment, period: Period) -> Result<usize> {
         let mut written = 0;
         for bundle in archive.bundles(segment).await? {
             let statement = bundle.envelope.payload_json()?;
             let is_in_period = |time: Time| {
-                self.from.is_none_or(|from| from <= time) && self.to.is_none_or(|to| time <= to)
+                period.from.is_none_or(|from| from <= time) && period.to.is_none_or(|to| time <= to)
             };
             if statement["predicate"]["timestamp"].parse_str().is_none_or(is_in_period) {
                 let path = self.out.join(file_name(&bundle, &statement));
@@ -156,7 +154,7 @@ impl Extract {
                 written += 1;
             }
         }
-        let salts = if self.with_salts { archive.salts(segment).await? } else { Vec::new() };
+        let salts = if self.include_salts { archive.salts(segment).await? } else { Vec::new() };
         for file in salts {
             let name =
                 format!("{}.json", file["receiptId"].parse_str::<Uuid>().unwrap_or_default());

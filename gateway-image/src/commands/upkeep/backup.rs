@@ -1,7 +1,7 @@
 //! `custody backup` and `custody restore`
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -10,6 +10,8 @@ use custody_store::upkeep;
 
 use super::log::LogPlace;
 use super::place::PlaceArgs;
+use crate::commands::log::admin;
+use crate::printing;
 
 const STANDARD_STREAM: &str = "-";
 
@@ -38,10 +40,11 @@ pub struct Restore {
 impl Backup {
     pub async fn run(self) -> Result<()> {
         if self.log.is_named() {
-            return self.log.admin("backup", "--to", self.to).await;
+            return self.log.admin(admin::Command::Backup { to: self.to }).await;
         }
         let (place, to) = (self.place.find().await?, self.to.as_path());
         let entries = if to == Path::new(STANDARD_STREAM) {
+            // Half a backup is none, so here a reader that leaves is an error.
             upkeep::back_up(place.location()?, io::stdout()).await?
         } else {
             // It holds salts, so only its owner may read it; and it replaces an older one only when whole.
@@ -53,14 +56,14 @@ impl Backup {
             draft.persist(to).with_context(|| to.display().to_string())?;
             files::sync_dir(dir).map(|()| entries)?
         };
-        Ok(writeln!(io::stderr(), "backed up {entries} entries of {}", place.location()?)?)
+        Ok(printing::note(format_args!("backed up {entries} entries of {}", place.location()?))?)
     }
 }
 
 impl Restore {
     pub async fn run(self) -> Result<()> {
         if self.log.is_named() {
-            return self.log.admin("restore", "--from", self.from).await;
+            return self.log.admin(admin::Command::Restore { from: self.from }).await;
         }
         let (place, from) = (self.place.find().await?, self.from.as_path());
         let location = place.location()?;
@@ -71,6 +74,6 @@ impl Restore {
                 .await?
         };
         let next = "A gateway compares it with its log before it serves";
-        Ok(writeln!(io::stdout(), "restored {entries} entries to {location}. {next}")?)
+        Ok(printing::line(format_args!("restored {entries} entries to {location}. {next}"))?)
     }
 }

@@ -8,6 +8,7 @@ mod store;
 
 pub mod archive;
 
+use crate::help::exits_1_if;
 use crate::outcome::Outcome;
 
 #[derive(clap::Subcommand)]
@@ -15,8 +16,10 @@ pub enum Command {
     /// Copy new evidence to a bucket, and prune what is old once it has been read back
     Archive(archive::Args),
     /// Write an archive's evidence out as a receipts directory
+    #[command(after_help = exits_1_if("an object cannot be read"))]
     Unarchive(archive::Extract),
-    /// Remove the evidence of calls, by date, receipt or customer, and leave a signed tombstone
+    /// Remove calls by date, receipt or customer, and leave a signed tombstone
+    #[command(after_help = exits_1_if("a call that was named is not found or has to stay"))]
     Prune(prune::Args),
     /// Back up a store or a log while it serves
     Backup(backup::Backup),

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use custody_api::names::path;
-use custody_evidence::{PrivateKey, Secret};
+use custody_evidence::PrivateKey;
 use custody_gateway::standalone::{Config, LogTarget};
 use custody_plumbing::files;
 use custody_store::{Database, Location, Reader};
@@ -18,7 +18,7 @@ pub struct PlaceArgs {
     #[arg(long, value_name = "FILE", group = "place")]
     config: Option<PathBuf>,
     /// That of this CustodyPolicy, when run in one of its gateway's pods
-    #[arg(long, value_name = "NAME", group = "place")]
+    #[arg(long, value_name = "NAME", visible_alias = "gateway", group = "place")]
     policy: Option<String>,
     /// The one in this directory
     #[arg(long, value_name = "DIR", group = "place")]
@@ -27,7 +27,7 @@ pub struct PlaceArgs {
     #[arg(long, value_name = "VARIABLE", group = "place")]
     db_env: Option<String>,
     /// That store's schema
-    #[arg(long, default_value = Location::DEFAULT_SCHEMA, requires = "db_env")]
+    #[arg(long, value_name = "NAME", default_value = Location::DEFAULT_SCHEMA, requires = "db_env")]
     schema: String,
     /// The gateway's private key, which signs tombstones [default: the config's or the policy's]
     #[arg(long, value_name = "FILE")]
@@ -45,11 +45,6 @@ pub struct Place {
     pub schema: Option<String>,
 }
 
-pub fn postgres(variable: &str, schema: &str) -> Result<Location> {
-    let url = Secret::new(files::required_env(variable, "the store's Postgres URL")?);
-    Ok(Location::Postgres { url, schema: schema.to_owned() })
-}
-
 impl PlaceArgs {
     pub async fn find(&self) -> Result<Place> {
         let mut place = if let Some(path) = &self.config {
@@ -59,7 +54,8 @@ impl PlaceArgs {
                 files::required_env("POD_NAMESPACE", "the namespace; a gateway's pod has it")?;
             Place::of_pod(&namespace, policy, &Path::new(path::DATA).join("store")).await?
         } else {
-            let postgres = self.db_env.as_ref().map(|variable| postgres(variable, &self.schema));
+            let postgres =
+                self.db_env.as_ref().map(|variable| inputs::postgres_store(variable, &self.schema));
             let store = postgres.transpose()?.or(self.store.clone().map(Location::Dir));
             Place { store, ..Place::default() }
         };

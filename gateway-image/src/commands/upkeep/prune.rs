@@ -16,6 +16,7 @@ use uuid::Uuid;
 
 use super::place::{Place, PlaceArgs};
 use crate::outcome::Outcome;
+use crate::printing;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("which").required(true))]
@@ -30,7 +31,7 @@ pub struct Args {
     #[arg(long, value_name = "ID", group = "which")]
     customer: Option<String>,
     /// What the tombstone says. It is kept for ever, so it must name nobody
-    #[arg(long)]
+    #[arg(long, value_name = "TEXT")]
     reason: Option<String>,
     /// Only list the receipts that would go
     #[arg(long)]
@@ -47,7 +48,7 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self) -> Result<Outcome> {
-        let (place, mut out) = (self.place().await?, io::stdout());
+        let (place, mut out) = (self.place().await?, printing::stdout());
         // By date the store finds its own, which may be more than would fit in memory here.
         let is_searched = self.before.is_none() || self.dry_run;
         let mut ids = HashSet::new();
@@ -74,13 +75,13 @@ impl Args {
         ids.retain(|id| !pruned.kept.contains(id));
         self.prune_files(&place, &ids, &pruned.kept)?;
 
-        let mut err = io::stderr();
-        unknown.iter().try_for_each(|id| writeln!(err, "warning: no receipt {id} was found"))?;
+        unknown
+            .iter()
+            .try_for_each(|id| printing::warning(format_args!("no receipt {id} was found")))?;
         for id in &pruned.kept {
-            writeln!(
-                err,
+            printing::note(format_args!(
                 "kept {id}: it is in flight, waits for the log, or is an open operation"
-            )?;
+            ))?;
         }
         // An erasure that is not whole has failed; what is old can go the next time.
         Ok((self.before.is_some() || (unknown.is_empty() && pruned.kept.is_empty())).into())
@@ -160,10 +161,9 @@ impl Args {
             place.log_file.as_ref().map(|path| custody_log::prune(path, is_doomed)).transpose()?;
         if log.is_some() || place.receipts_dir.is_some() {
             let custody_log::Pruned { pruned, kept } = log.unwrap_or_default();
-            writeln!(
-                io::stdout(),
+            printing::line(format_args!(
                 "pruned {pruned} leaf(s), kept {kept}, removed {removed} bundle file(s)"
-            )?;
+            ))?;
         }
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! `custody store`
 
 use std::collections::HashSet;
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -14,8 +14,9 @@ use custody_store::upkeep::{self, Budgets};
 use custody_store::{Database, Entry, Filter, Kind, Location, Order, Query, Records, Store};
 
 use super::log::LogPlace;
-use super::place::{self, PlaceArgs};
-use crate::inputs;
+use super::place::PlaceArgs;
+use crate::commands::log::admin;
+use crate::{inputs, printing};
 
 const PAGE: usize = 500;
 
@@ -29,15 +30,15 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct Migrate {
-    /// The variable with the URL of the Postgres database to move to
+    /// The variable that holds the URL of the Postgres database to move to
     #[arg(long, value_name = "VARIABLE")]
     to_db_env: String,
-    /// The store's schema there [default: the policy's, or custody]
+    /// The store's schema there [default: the policy's, or custody_store]
     #[arg(long, value_name = "NAME")]
     to_schema: Option<String>,
     /// How long the calls in flight may take to end
-    #[arg(long, default_value_t = 120)]
-    wait_seconds: u64,
+    #[arg(long, value_name = "SECONDS", default_value_t = 120)]
+    timeout: u64,
     #[command(flatten)]
     place: PlaceArgs,
     #[command(flatten)]
@@ -71,21 +72,22 @@ impl Command {
 impl Migrate {
     async fn run(self) -> Result<()> {
         if self.log.is_named() {
-            return self.log.admin("migrate", "--to-db-env", self.to_db_env).await;
+            return self.log.admin(admin::Command::Migrate { to_db_env: self.to_db_env }).await;
         }
         let place = self.place.find().await?;
         let schema = self.to_schema.as_deref().or(place.schema.as_deref());
-        let to = place::postgres(&self.to_db_env, schema.unwrap_or(Location::DEFAULT_SCHEMA))?;
-        let patience = Duration::from_secs(self.wait_seconds);
+        let to =
+            inputs::postgres_store(&self.to_db_env, schema.unwrap_or(Location::DEFAULT_SCHEMA))?;
+        let patience = Duration::from_secs(self.timeout);
         let entries = upkeep::migrate(place.location()?, &to, patience).await?;
         let next = "The old store now refuses every call: point the gateway at the new one";
-        Ok(writeln!(io::stdout(), "moved {entries} entries to {to}. {next}")?)
+        Ok(printing::line(format_args!("moved {entries} entries to {to}. {next}"))?)
     }
 }
 
 impl Recover {
     async fn run(self) -> Result<()> {
-        let (place, mut out) = (self.place.find().await?, io::stdout());
+        let (place, mut out) = (self.place.find().await?, printing::stdout());
         let store = place.open().await?;
         if let Some(dir) = self.from.as_ref().or(place.receipts_dir.as_ref()) {
             let mut keys = inputs::public_keys(&self.issuer_key)?;

@@ -6,6 +6,7 @@ mod serve;
 mod trace;
 mod verdict;
 
+use crate::help::exits_1_if;
 use crate::outcome::Outcome;
 
 #[derive(clap::Subcommand)]
@@ -13,6 +14,7 @@ pub enum Command {
     /// Run the stateless verifier: MCP tools and a paste form
     Verifier(serve::Args),
     /// Check a verdict that a verifier signed
+    #[command(after_help = exits_1_if("the verdict is forged, about another receipt or not `valid`"))]
     Verdict(verdict::Args),
     /// Record Claude Code and Codex sessions as signed run receipts
     #[command(subcommand)]

@@ -11,9 +11,9 @@ use custody_plumbing::files;
 use custody_verifier::receipt::{self, Kind};
 use custody_verifier::{Input, Limits, Verdict, run};
 
-use crate::commands::evidence::printing;
-use crate::commands::evidence::trust::TrustArgs;
+use crate::commands::evidence::trust::{TrustArgs, with_issuer};
 use crate::outcome::Outcome;
+use crate::printing;
 
 /// Whether `path` is a file that claims to be a run receipt.
 pub fn is_at(path: &Path) -> bool {
@@ -28,9 +28,12 @@ pub fn is_at(path: &Path) -> bool {
 
 /// Prints the report. With a log's key, the proof beside the receipt must hold too.
 pub fn verify(path: &Path, keys: &TrustArgs, as_json: bool) -> Result<Outcome> {
-    ensure!(!keys.demands_witnesses(), "witnesses cannot be checked for a run receipt");
+    ensure!(
+        !keys.demands_witnesses(),
+        "witnesses cannot be checked for a run receipt; leave out --witness-key and --witness-quorum"
+    );
     let trust = keys.read()?;
-    let trust = if trust.keys.is_empty() { trust } else { keys.read_with_issuer()? };
+    let trust = if trust.keys.is_empty() { trust } else { with_issuer(trust)? };
     let text = files::read(path)?;
     let mut appraisal = receipt::verify(Input::Text(&text), &trust, &Limits::LOCAL);
     if trust.has(Role::Log) {

@@ -7,18 +7,15 @@ use custody_verifier::Limits;
 use custody_verifier_server::{Options, serve};
 use url::Url;
 
-use crate::commands::gateway::serve::{Tls, listen};
 use crate::inputs;
+use crate::listening::{Address, Tls, default_port};
 use crate::outcome::Outcome;
 
 #[derive(clap::Args)]
+#[command(mut_arg("port", default_port(8794)))]
 pub struct Args {
-    /// The address to listen on
-    #[arg(long, default_value = "127.0.0.1")]
-    host: String,
-    /// The port to listen on; 0 is any
-    #[arg(long, default_value_t = 8794)]
-    port: u16,
+    #[command(flatten)]
+    address: Address,
     /// The private key that signs verdicts. Without one they are unsigned
     #[arg(long, value_name = "FILE")]
     key: Option<PathBuf>,
@@ -30,8 +27,8 @@ pub struct Args {
     trust_proxy: bool,
     #[command(flatten)]
     tls: Tls,
-    /// The largest request body
-    #[arg(long, value_name = "BYTES", default_value_t = 1 << 20, help_heading = "Limits")]
+    /// The most bytes in a request
+    #[arg(long, value_name = "N", default_value_t = 1 << 20, help_heading = "Limits")]
     max_body_bytes: u32,
     /// The most rows in one chain
     #[arg(long, value_name = "N", default_value_t = Limits::HOSTED.max_chain_entries, help_heading = "Limits")]
@@ -42,7 +39,7 @@ pub struct Args {
     /// The most levels of arrays and objects
     #[arg(long, value_name = "N", default_value_t = Limits::HOSTED.max_depth as u8, help_heading = "Limits")]
     max_depth: u8,
-    /// The most checks for one address in a minute; 0 is any number
+    /// The most checks for one address in a minute; 0 is no limit
     #[arg(long, value_name = "N", default_value_t = 60, help_heading = "Limits")]
     requests_per_minute: u32,
 }
@@ -52,8 +49,8 @@ impl Args {
         let (key, tls) =
             (self.key.as_deref().map(inputs::private_key).transpose()?, self.tls.load()?);
         let shutdown = shutdown_signal();
-        let listener = listen("the verifier", &self.host, self.port).await?;
-        let scheme = if tls.is_some() { "https" } else { "http" };
+        let listener = self.address.listen("the verifier").await?;
+        let scheme = self.tls.scheme();
         let options = Options {
             base_url: self.public_url.unwrap_or(format!("{scheme}://{}", listener.local_addr()?)),
             key,

@@ -3,26 +3,28 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use custody_evidence::trust::Role;
 use custody_evidence::verify::Verifier;
 use custody_evidence::{Digest, Time};
 use custody_plumbing::files;
-use custody_review::period;
+use custody_review::export::Period;
 use custody_store::{Entry, Filter};
 use custody_verifier::trace::export::{Declared, Exported, Exporter};
 use custody_verifier::{Input, Limits, Verdict, trace};
 
-use crate::commands::evidence::printing;
-use crate::commands::evidence::trust::TrustArgs;
+use crate::commands::evidence::trust::{TrustArgs, with_issuer};
+use crate::commands::review::filters::PeriodArgs;
 use crate::commands::review::source::SourceArgs;
-use crate::inputs;
+use crate::help::exits_1_if;
 use crate::outcome::Outcome;
+use crate::{inputs, printing};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Verify gateway receipts, and sign a Trust Record for each agent, principal and policy among them
+    /// Verify receipts, and sign a Trust Record for each agent, principal and policy among them
+    #[command(after_help = exits_1_if("a receipt does not verify"))]
     Export(Box<Export>),
     /// Check a Trust Record
+    #[command(after_help = exits_1_if("the record does not verify"))]
     Verify {
         /// The record's file
         file: PathBuf,
@@ -43,7 +45,7 @@ pub struct Export {
     #[arg(long, value_name = "URL")]
     gateway_url: url::Url,
     /// Who keeps the receipts [default: the gateway's URL]
-    #[arg(long, value_name = "URI")]
+    #[arg(long, value_name = "URL")]
     resolver: Option<String>,
     /// The SPIFFE trust domain of agents whose names are not such URIs [default: the gateway's host]
     #[arg(long, value_name = "DOMAIN")]
@@ -55,20 +57,16 @@ pub struct Export {
     #[arg(long, value_name = "NAME", default_value = "unknown")]
     model_id: String,
     /// How sensitive the data is
-    #[arg(long, value_name = "CLASS", default_value = "confidential")]
+    #[arg(long, value_name = "NAME", default_value = "confidential")]
     data_class: String,
     /// SHA-256 of the gateway's program or image [default: that of this program]
-    #[arg(long, value_name = "HEX")]
+    #[arg(long, value_name = "DIGEST")]
     gateway_digest: Option<Digest>,
     /// Only this agent's calls
-    #[arg(long)]
+    #[arg(long, value_name = "NAME")]
     agent: Option<String>,
-    /// Only calls from this time on: 2026-10-01T09:00:00Z, a UTC day, or an age such as 24h
-    #[arg(long, value_name = "TIME", value_parser = period::start)]
-    from: Option<Time>,
-    /// Only calls up to this time, in the same forms
-    #[arg(long, value_name = "TIME", value_parser = period::end)]
-    to: Option<Time>,
+    #[command(flatten)]
+    period: PeriodArgs,
     #[command(flatten)]
     source: SourceArgs,
     #[command(flatten)]
@@ -95,22 +93,13 @@ impl Command {
 impl Export {
     /// Writes nothing unless every receipt verifies: a record that left one out would look complete.
     async fn run(self) -> Result<Outcome> {
+        let Period { from, to } = self.period.period()?;
         let (key, opened) = (inputs::private_key(&self.key)?, self.source.open().await?);
-        let trust = opened.trust(&self.trust).await?;
-        ensure!(
-            trust.has(Role::Issuer),
-            "give the gateway's public key with --issuer-key, or a trust file with --trust"
-        );
-        let verifier = Verifier::new(trust);
+        let verifier = Verifier::new(with_issuer(opened.trust(&self.trust).await?)?);
         let mut exporter = Exporter::new(&verifier);
         let mut faults: Vec<_> =
             opened.source.unreadable().iter().map(ToString::to_string).collect();
-        let filter = Filter {
-            agent: self.agent.clone(),
-            from: self.from,
-            to: self.to,
-            ..Filter::receipts()
-        };
+        let filter = Filter { agent: self.agent.clone(), from, to, ..Filter::receipts() };
         let add_page = |entries: Vec<Entry>| {
             faults.extend(entries.into_iter().filter_map(|entry| add(&mut exporter, entry).err()));
             Ok(())
@@ -122,7 +111,11 @@ impl Export {
             return Ok(Outcome::Failure);
         }
         let records = exporter.finish(&self.declared()?, &key, Time::now())?;
-        ensure!(!records.is_empty(), "{} has no such receipts", opened.source.name());
+        ensure!(
+            !records.is_empty(),
+            "{} has no such receipts; widen --from, --to or --agent",
+            opened.source.name()
+        );
         records.iter().try_for_each(|record| write(record, &self.out))?;
         Ok(Outcome::Success)
     }

@@ -7,9 +7,8 @@ use custody_evidence::trust::{Role, Trust};
 use custody_plumbing::files;
 use custody_verifier::{Input, Limits, pins, receipt, verdict};
 
-use crate::commands::evidence::printing;
-use crate::inputs;
 use crate::outcome::Outcome;
+use crate::{inputs, printing};
 
 #[derive(clap::Args)]
 pub struct Args {

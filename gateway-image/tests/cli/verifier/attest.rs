@@ -120,7 +120,7 @@ fn both_verify_commands_take_a_run_receipt() {
 #[test]
 fn a_link_names_the_receipt_and_its_place_on_github() {
     let desk = Scratch::new();
-    assert_eq!(attest(&desk, "link").finish().code, 1);
+    assert_eq!(attest(&desk, "link").finish().code, 2);
     run_receipt(&desk);
     let git =
         |line: &str| Command::new("git").current_dir(desk.path("")).args(line.split(' ')).ok();

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use axum::http::HeaderMap;
 use custody_e2e::cluster::{Namespace, TEST_HOST};
-use custody_e2e::{Postgres, Run, repository, wait_until};
+use custody_e2e::manual::Page;
+use custody_e2e::{Postgres, Run, wait_until};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
@@ -64,9 +65,8 @@ async fn every_key_is_rotated_under_load() {
     namespace.wait_ready("witness/audit");
 
     let (load, lives) = (Load::start(&agent), gateway_lives(&namespace));
-    let manual = std::fs::read_to_string(repository("docs/operations.md")).unwrap();
-    let commands = manual.lines().filter_map(|line| line.strip_prefix("kubectl custody "));
-    for command in commands.filter(|command| command.starts_with("keys rotate ")) {
+    for line in Page::read("docs/operations.md").script("Rotate keys").commands() {
+        let command = line.strip_prefix("kubectl custody ").unwrap();
         namespace.custody(command.split('#').next().unwrap()).ok();
     }
     let ids = load.finish().await;

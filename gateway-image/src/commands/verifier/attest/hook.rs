@@ -7,15 +7,17 @@ use std::time::Duration;
 use custody_attest::{Agent, Config, Home, Surroundings, outbox};
 use custody_evidence::object;
 
+use crate::help::one_of;
 use crate::outcome::Outcome;
+use crate::printing;
 
 /// Less than the three seconds that Codex gives to its last hook.
 const LOG_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Who sends the event: claude-code or codex
-    #[arg(long)]
+    /// Who sends the event
+    #[arg(long, value_name = "NAME", value_parser = one_of(Agent::ALL, Agent::as_str))]
     agent: Agent,
 }
 
@@ -42,7 +44,7 @@ impl Args {
         };
         let hooked = custody_attest::hook(home, self.agent, &input, &around)?;
         if let Some(notice) = hooked.notice {
-            writeln!(io::stdout(), "{}", object! { "systemMessage": notice })?;
+            writeln!(printing::stdout(), "{}", object! { "systemMessage": notice })?;
         }
         if hooked.has_sealed
             && let Some(log) = Config::load(home)?.log

@@ -1,6 +1,6 @@
 //! `custody attest init` and `uninstall`
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::PathBuf;
 use std::{env, path};
 
@@ -10,16 +10,16 @@ use custody_attest::{Agent, Config, Error, Home, LogConfig};
 use custody_plumbing::files;
 use url::Url;
 
-use crate::inputs;
 use crate::outcome::Outcome;
+use crate::{inputs, printing};
 
 /// Which settings files are meant.
 #[derive(clap::Args)]
 pub struct Scope {
-    /// Claude Code. With neither agent named, both are meant
+    /// Only the settings of Claude Code
     #[arg(long)]
     claude_code: bool,
-    /// Codex
+    /// Only the settings of Codex
     #[arg(long)]
     codex: bool,
     /// Your settings for all projects. This is the default
@@ -66,7 +66,7 @@ impl Init {
         }
         config.save(&home)?;
         home.key()?;
-        let mut out = io::stdout();
+        let mut out = printing::stdout();
         writeln!(out, "readers of your receipts pin {}", home.public_key_file().display())?;
         if files.iter().any(|file| file.agent == Agent::Codex) {
             writeln!(
@@ -123,7 +123,7 @@ impl Scope {
                 },
             };
         }
-        io::stdout().write_all(report.as_bytes())?;
+        printing::text(report)?;
         Ok(files)
     }
 

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 
 use super::run_receipt;
 use crate::commands::evidence::trust::TrustArgs;
+use crate::help::exits_1_if;
 use crate::outcome::Outcome;
 
 #[derive(clap::Subcommand)]
@@ -15,14 +16,16 @@ pub enum Command {
     /// Register the hooks, and make a signing key
     Init(install::Init),
     /// Record one event from standard input. The agent runs this
+    #[command(after_help = "Exit status: 0 always, since an agent takes any other as an order.")]
     Hook(hook::Args),
     /// Write the latest session's receipt now, and send waiting seals to the log
     Seal(sessions::Choice),
     /// Show the hooks, the key and the latest sessions
     Status,
-    /// Print the address at which the latest receipt can be checked, and a line for a pull request
+    /// Print where the latest receipt can be checked, and a line for a pull request
     Link(sessions::Link),
-    /// Check a run receipt. Pin its signer with --issuer-key; with --log-key, it must be in that log
+    /// Check a run receipt: its signer with --issuer-key, and its place in a log with --log-key
+    #[command(after_help = exits_1_if("the receipt does not verify"))]
     Verify {
         /// The receipt's file
         file: PathBuf,

@@ -3,24 +3,25 @@
 use std::env;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use custody_attest::settings::SettingsFile;
 use custody_attest::{Agent, Config, Home, Recorder, Session, outbox};
 use url::Url;
 
-use crate::commands::evidence::printing::line;
+use crate::help::one_of;
 use crate::outcome::Outcome;
+use crate::printing::line;
 
 const LOG_PATIENCE: Duration = Duration::from_secs(15);
 const LISTED_SESSIONS: usize = 10;
 
-/// Which session is meant: by default the latest in this project, or else the latest of all.
+/// Which session is meant.
 #[derive(clap::Args)]
 pub struct Choice {
-    /// Only a session of claude-code, or of codex
-    #[arg(long)]
+    /// Only a session of this agent
+    #[arg(long, value_name = "NAME", value_parser = one_of(Agent::ALL, Agent::as_str))]
     agent: Option<Agent>,
-    /// The session with this id
+    /// The session with this id [default: the latest in this project, or else the latest of all]
     #[arg(long, value_name = "ID")]
     session: Option<String>,
 }
@@ -44,10 +45,9 @@ impl Choice {
 
     pub async fn seal(self) -> Result<Outcome> {
         let home = Home::from_env()?;
-        let Some(session) = self.find(&home)? else {
-            line("no such session is on record; see `custody attest status`")?;
-            return Ok(Outcome::Failure);
-        };
+        let session = self.find(&home)?;
+        let session =
+            session.context("no such session is on record; see `custody attest status`")?;
         line(describe(&Recorder::seal_now(&home, session)?))?;
         if let Some(log) = Config::load(&home)?.log {
             outbox::flush(&home, &log, LOG_PATIENCE).await?;
@@ -61,12 +61,10 @@ impl Link {
     pub fn run(self) -> Result<Outcome> {
         let home = Home::from_env()?;
         let session = self.choice.find(&home)?;
-        let Some((session, sealed)) =
-            session.as_ref().and_then(|it| Some((it, it.sealed.as_ref()?)))
-        else {
-            line("nothing is sealed yet; finish a turn, or run `custody attest seal`")?;
-            return Ok(Outcome::Failure);
-        };
+        let (session, sealed) = session
+            .as_ref()
+            .and_then(|it| Some((it, it.sealed.as_ref()?)))
+            .context("nothing is sealed yet; finish a turn, or run `custody attest seal`")?;
         let mut config = Config::load(&home)?;
         config.verifier_url = self.verifier_url.or(config.verifier_url);
         let link = custody_attest::Link::new(config.verifier(), sealed).with_source(&session.root);
