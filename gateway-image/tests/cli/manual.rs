@@ -30,6 +30,24 @@ fn the_other_pages_go_on_from_the_quickstart_as_they_are_written() {
     pages.iter().for_each(|page| Session::after_quickstart().follow(page, &[]));
 }
 
+fn follow(page: &str) {
+    let scratch = Scratch::new();
+    scratch.write("page.md", page);
+    Session::after_quickstart().follow(&Page::at(&scratch.path("page.md")), &[]);
+}
+
+#[test]
+#[should_panic(expected = "page.md:1: `custody verify receipts` exits 2")]
+fn a_stale_command_is_named() {
+    follow("```sh\ncustody verify receipts\n```\n");
+}
+
+#[test]
+#[should_panic(expected = "page.md:4: \"refunded\" is not in")]
+fn a_stale_output_is_named() {
+    follow("```sh\ncustody --version\n```\n```text\ncustody … refunded\n```\n");
+}
+
 #[test]
 fn every_relative_link_and_anchor_resolves() {
     let (mut broken, mut count) = (Vec::new(), 0);

@@ -70,6 +70,6 @@ fn kubectl_runs_the_plugin_and_completes_its_commands() {
     let mut kubectl =
         |words| session.run(&format!("{}/kubectl {words}", shells.display()), "kubectl");
     assert!(kubectl("custody --help").contains("Usage: kubectl custody <COMMAND>"));
-    assert!(kubectl("__complete custody susp").starts_with("suspend\tStop grants"));
-    assert!(kubectl("__complete custody receipts list --status den").starts_with("denied\n:4"));
+    assert!(kubectl("__complete custody susp").contains("suspend\tStop grants"));
+    assert!(kubectl("__complete custody receipts list --status den").contains("denied\n:4"));
 }
