@@ -150,13 +150,13 @@ fn invocations(line: &str) -> Vec<Vec<String>> {
         command[..at]
             .last()
             .is_none_or(leads_to_it)
-            .then(|| command[at..].iter().map(sample).collect())
+            .then(|| command[at..].iter().map(|word| sample(word)).collect())
     };
     words.split(is_operator).filter_map(arguments).collect()
 }
 
 /// A value of the right form for a word that the reader fills in.
-fn sample(word: &String) -> String {
+fn sample(word: &str) -> String {
     let value = match word.trim_start_matches('$') {
         "ID" => "0a7e3b52-6c1d-4f0e-9a55-3d2b8c7e4f10",
         "FROM" | "TO" => "2026-10-01",
