@@ -21,7 +21,7 @@ spec:
       containers:
         - name: shop
           image: custody:0.1.0
-          args: [shop, --host, 0.0.0.0, --port, "8080", --token-env, TOKEN]
+          args: [shop, --host, "::", --port, "8080", --token-env, TOKEN]
           env:
             - name: TOKEN
               valueFrom:

@@ -37,7 +37,7 @@ spec:
           image: "{{ .image.repository }}:{{ .image.tag | default $.Chart.AppVersion }}"
           args:
             - verifier
-            - --host=0.0.0.0
+            - "--host=::"
             - --port=8794
             - {{ .publicUrl | default (printf "http://%s.%s.svc:8794" $name $.Release.Namespace) | print "--public-url=" | quote }}
             {{- if .trustProxy }}
@@ -77,6 +77,7 @@ metadata:
   labels: {{ $labels }}
 spec:
   selector: {{ $labels }}
+  ipFamilyPolicy: PreferDualStack
   ports:
     - {name: http, port: 8794}
 ---

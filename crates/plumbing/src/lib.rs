@@ -4,6 +4,7 @@ pub mod files;
 pub mod http;
 pub mod logging;
 pub mod metrics;
+pub mod net;
 pub mod objects;
 pub mod oidc;
 pub mod postgres;

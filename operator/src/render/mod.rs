@@ -4,6 +4,7 @@ mod network;
 mod workload;
 
 use custody_api::names::{self, label};
+use custody_plumbing::net::EVERY_ADDRESS;
 use serde_json::{Value, json};
 
 pub use workload::{Mount, Probes, Replicas, Workload, bucket_variables, key_flags, variables};
@@ -124,7 +125,12 @@ pub struct Arguments(Vec<String>);
 impl Arguments {
     /// `custody <command>`, listening on `port` of every address.
     pub fn server(command: &str, port: u16) -> Self {
-        Self::default().word(command).flag("host", "0.0.0.0").flag("port", port)
+        Self::listener(command).flag("port", port)
+    }
+
+    /// `custody <command>`, listening on its own ports of every address.
+    pub fn listener(command: &str) -> Self {
+        Self::default().word(command).flag("host", EVERY_ADDRESS)
     }
 
     pub fn word(mut self, word: impl ToString) -> Self {

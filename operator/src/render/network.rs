@@ -43,7 +43,11 @@ impl Workload<'_> {
 
     fn service(&self) -> Value {
         let port = json!({"name": self.scheme(), "appProtocol": self.scheme(), "port": self.port});
-        json!({"spec": {"selector": {label::WORKLOAD: self.name}, "ports": [port]}})
+        json!({"spec": {
+            "selector": {label::WORKLOAD: self.name},
+            "ipFamilyPolicy": "PreferDualStack",
+            "ports": [port],
+        }})
     }
 
     fn only_from_namespaces(&self, owner: &Owner, listed: &[String]) -> Value {

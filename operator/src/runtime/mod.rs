@@ -6,18 +6,16 @@ mod controller;
 mod wakers;
 mod watch;
 
-use std::net::Ipv4Addr;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::routing::get;
 use custody_api::{AgentGrant, CustodyLog, CustodyPolicy, Witness, names};
-use custody_plumbing::http;
+use custody_plumbing::{http, net};
 use kube::api::{DynamicObject, ListParams};
 use kube::{Api, Client};
 use kube_lease_manager::{LeaseManagerBuilder, LeaseManagerError};
-use tokio::net::TcpListener;
 
 pub use cache::Cache;
 pub use context::{Context, Made, Pass};
@@ -61,10 +59,7 @@ pub async fn run(options: Options) -> Result<(), StartError> {
         }
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
-    let listener = match TcpListener::bind((std::net::Ipv6Addr::UNSPECIFIED, options.port)).await {
-        Ok(dual_stack) => dual_stack,
-        Err(_) => TcpListener::bind((Ipv4Addr::UNSPECIFIED, options.port)).await?,
-    };
+    let listener = net::listen(net::EVERY_ADDRESS, options.port).await?;
     let router = custody_plumbing::metrics::router().route("/healthz", get(async || "ok"));
     tokio::spawn(http::serve(listener, router, None, std::future::pending()));
 
