@@ -101,22 +101,22 @@ fn readiness(context: &Context) -> Values {
             conditions::is_ready(conditions, metadata.generation).into(),
         ))
     };
-    let policies = context
-        .policies
-        .pick(|it| measure(Kind::CustodyPolicy, &it.metadata, &it.status.as_ref()?.conditions));
-    let logs = context
-        .logs
-        .pick(|it| measure(Kind::CustodyLog, &it.metadata, &it.status.as_ref()?.conditions));
+    let policies = context.policies.pick(|it| {
+        measure(Kind::CustodyPolicy, &it.metadata, &it.status.as_ref()?.observed.conditions)
+    });
+    let logs = context.logs.pick(|it| {
+        measure(Kind::CustodyLog, &it.metadata, &it.status.as_ref()?.observed.conditions)
+    });
     let witnesses = context
         .witnesses
-        .pick(|it| measure(Kind::Witness, &it.metadata, &it.status.as_ref()?.conditions));
+        .pick(|it| measure(Kind::Witness, &it.metadata, &it.status.as_ref()?.observed.conditions));
     [policies, logs, witnesses].into_iter().flatten().collect()
 }
 
 fn rejections(context: &Context) -> Values {
     let values = context.policies.pick(|policy| {
         let Key { namespace, name, .. } = Kind::CustodyPolicy.key_of(&policy.metadata);
-        let ready = conditions::find(&policy.status.as_ref()?.conditions, READY)?;
+        let ready = conditions::find(&policy.status.as_ref()?.observed.conditions, READY)?;
         let rejected =
             [reason::POLICY_REJECTED, reason::INVALID_SPEC].contains(&ready.reason.as_str());
         Some((vec![namespace, name], rejected.into()))

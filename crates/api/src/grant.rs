@@ -4,13 +4,12 @@ use std::time::Duration;
 
 use custody_evidence::grant::{Claims, Holder, Limits, Subject};
 use custody_evidence::{Digest, PublicKey, Time};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::common::schema::{at_most_one_of, keyed_by, one_of, rule};
-use crate::{FieldError, Interval, LocalRef, ResourceRef};
+use crate::common::schema::{at_most_one_of, one_of, rule};
+use crate::{FieldError, Interval, LocalRef, Observed, ResourceRef};
 
 const DEFAULT_TTL: Duration = Duration::from_secs(24 * 3600);
 
@@ -105,7 +104,7 @@ pub struct GrantSubject {
     pub group: Option<String>,
 }
 
-/// The signed grant, and the switches that stop it.
+/// The signed grant, and the switches that stop it. It is `Ready` while it is signed, in force and served.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct AgentGrantStatus {
@@ -119,13 +118,9 @@ pub struct AgentGrantStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 1024))]
     pub reason: Option<String>,
-    /// The generation of the spec that this status describes.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub observed_generation: Option<i64>,
-    /// `Ready` is true while the grant is signed, in force and served.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(transform = keyed_by("type"))]
-    pub conditions: Vec<Condition>,
+    /// The generation and its conditions.
+    #[serde(flatten)]
+    pub observed: Observed,
     /// The grant as the operator signed it. It is no credential.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub envelope: Option<String>,

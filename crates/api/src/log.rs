@@ -1,12 +1,11 @@
 //! CustodyLog: a Merkle log that gateways append to.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::common::schema::{NAME_RULE, http_url, keyed_by, rule};
-use crate::{Bucket, Interval, KeyStatus, Network, PodOverrides, SecretValue, Storage};
+use crate::common::schema::{NAME_RULE, http_url, rule};
+use crate::{Bucket, Interval, KeyStatus, Network, Observed, PodOverrides, SecretValue, Storage};
 
 /// How the log is run. Every field is optional.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -133,17 +132,13 @@ pub struct PushWitness {
     pub key: String,
 }
 
-/// Where the log is, and its public keys.
+/// Where the log is, and its public keys. It is `Ready` when the log and its signer run this generation.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct CustodyLogStatus {
-    /// The generation of the spec that this status describes.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub observed_generation: Option<i64>,
-    /// `Ready` is true when the log and its signer run this generation.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(transform = keyed_by("type"))]
-    pub conditions: Vec<Condition>,
+    /// The generation and its conditions.
+    #[serde(flatten)]
+    pub observed: Observed,
     /// The log's address inside the cluster.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,

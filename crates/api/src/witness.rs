@@ -1,12 +1,13 @@
 //! Witness: a second party that countersigns a log's checkpoints.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::common::schema::{NAME_RULE, http_url, keyed_by, one_of, rule};
-use crate::{Interval, KeyStatus, Network, PodOverrides, ResourceRef, SecretValue, Volume};
+use crate::common::schema::{NAME_RULE, http_url, one_of, rule};
+use crate::{
+    Interval, KeyStatus, Network, Observed, PodOverrides, ResourceRef, SecretValue, Volume,
+};
 
 /// What the witness watches, and how it is run.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -78,17 +79,13 @@ pub struct WitnessedLog {
     pub tenants: Vec<String>,
 }
 
-/// What the witness has seen.
+/// What the witness has seen. The conditions `Alarm` and `Lagging` name a fault.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct WitnessStatus {
-    /// The generation of the spec that this status describes.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub observed_generation: Option<i64>,
-    /// `Ready` is true when the witness runs this generation. `Alarm` and `Lagging` name a fault.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(transform = keyed_by("type"))]
-    pub conditions: Vec<Condition>,
+    /// The generation and its conditions.
+    #[serde(flatten)]
+    pub observed: Observed,
     /// The witness's address inside the cluster.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,

@@ -3,8 +3,10 @@
 //! Nothing is taken on trust from its status, which every revoker may write, but the two stops.
 
 mod issuer;
+mod ledger;
 pub mod records;
 mod token;
+pub mod tombstone;
 
 use std::time::Duration;
 
@@ -25,14 +27,9 @@ use crate::status::Outcome;
 
 impl Reconciler for AgentGrant {
     const KIND: Kind = Kind::AgentGrant;
-    type Status = AgentGrantStatus;
 
     fn cache(context: &Context) -> &Cache<DeserializeGuard<Self>> {
         &context.grants
-    }
-
-    fn status(&self) -> Option<&AgentGrantStatus> {
-        self.status.as_ref()
     }
 
     async fn reconcile(
@@ -40,7 +37,7 @@ impl Reconciler for AgentGrant {
         pass: &Pass<'_>,
         status: &mut AgentGrantStatus,
     ) -> Result<Outcome, Fault> {
-        if let Some(why) = records::revocation(pass, self) {
+        if let Some(why) = tombstone::revocation(pass, self) {
             (status.revoked, status.reason) = (Some(true), status.reason.take().or(why));
             return Ok(stopped(
                 reason::REVOKED,
@@ -91,7 +88,7 @@ async fn sign(
     issuer: &Issuer,
     status: &mut AgentGrantStatus,
 ) -> Result<Result<Signed, Outcome>, Fault> {
-    let start = records::start(pass, grant);
+    let start = ledger::start(pass, grant);
     issuer.check(grant, start)?;
     let parent = match parent(pass, grant, issuer)? {
         Some(Err(stopped)) => return Ok(Err(stopped)),
@@ -109,7 +106,7 @@ async fn sign(
         Err(IssueError::Invalid(error)) => return Err(error.into()),
         Err(IssueError::Over(end)) => return Ok(Err(expired(end))),
     };
-    records::began(pass.context, grant, start);
+    ledger::began(pass.context, grant, start);
     status.envelope = Some(issued.envelope.to_json().to_compact());
     status.secret_name = token.map(|_| names::grant_secret(&pass.owner.key.name));
     Ok(Ok(Signed {
@@ -128,8 +125,10 @@ fn parent(
     let Some(reference) = &grant.spec.parent_ref else { return Ok(None) };
     let parent: AgentGrant =
         pass.resource("spec.parentRef", &pass.owner.key.namespace, &reference.name)?;
-    let ready =
-        parent.status.as_ref().and_then(|status| conditions::find(&status.conditions, READY));
+    let ready = parent
+        .status
+        .as_ref()
+        .and_then(|status| conditions::find(&status.observed.conditions, READY));
     let stop = [reason::REVOKED, reason::SUSPENDED]
         .into_iter()
         .find(|stop| ready.is_some_and(|ready| ready.reason == *stop));

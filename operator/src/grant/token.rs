@@ -9,7 +9,7 @@ use kube::ResourceExt;
 use kube::api::ObjectMeta;
 use serde_json::json;
 
-use super::{Issuer, records};
+use super::{Issuer, ledger};
 use crate::apply;
 use crate::fault::Fault;
 use crate::fetch::text_at;
@@ -59,7 +59,7 @@ pub async fn reconcile(
                 None => secret.mend().await?,
             };
             let has_predecessor = (stored.is_new
-                && records::recorded_start(context, grant).is_some())
+                && ledger::recorded_start(context, grant).is_some())
                 || earlier
                     .is_some_and(|earlier| earlier.has_predecessor || earlier.hash != stored.hash);
             let current = KnownToken {

@@ -1,5 +1,6 @@
 //! Reconciles a CustodyLog: a log, its signer, and a tenant for each policy that may append.
 
+mod referred;
 mod render;
 mod tenants;
 #[cfg(test)]
@@ -12,10 +13,10 @@ use custody_api::names::{self, component, port};
 use custody_api::{
     CustodyLog, CustodyLogStatus, Interval, KeyRole, ResourceRef, check_verifier_keys, sources,
 };
-use custody_evidence::{PublicKey, Secret};
-use k8s_openapi::api::core::v1::Secret as SecretObject;
 use kube::ResourceExt;
 use kube::core::DeserializeGuard;
+
+pub use referred::Referred;
 
 use crate::fault::Fault;
 use crate::keyring::{KeyRequest, Keyring, StoredKeyring};
@@ -24,7 +25,6 @@ use crate::runtime::{Cache, Context, Pass, Reconciler, Topic};
 use crate::server::Server;
 use crate::status::Outcome;
 use crate::storage::Data;
-use crate::tokens::Tokens;
 
 const ADMIN_TOKEN: &str = "admin";
 const PORTAL_SECRET: &str = "portal";
@@ -34,14 +34,9 @@ const LOOK_EVERY: Duration = Duration::from_secs(30);
 
 impl Reconciler for CustodyLog {
     const KIND: Kind = Kind::CustodyLog;
-    type Status = CustodyLogStatus;
 
     fn cache(context: &Context) -> &Cache<DeserializeGuard<Self>> {
         &context.logs
-    }
-
-    fn status(&self) -> Option<&CustodyLogStatus> {
-        self.status.as_ref()
     }
 
     async fn reconcile(
@@ -159,48 +154,4 @@ fn log_id(log: &Key, tenant: Option<&str>) -> String {
         .flatten()
         .collect::<Vec<_>>()
         .join("/")
-}
-
-/// A CustodyLog, as a policy or a witness that names it needs to know it.
-pub struct Referred {
-    pub key: Key,
-    pub resource: CustodyLog,
-    pub server: Server,
-    pub keys: Vec<PublicKey>,
-}
-
-impl Referred {
-    /// The log that `field` names.
-    pub async fn fetch(
-        pass: &Pass<'_>,
-        field: &str,
-        reference: &ResourceRef,
-    ) -> Result<Self, Fault> {
-        let key = key_of(reference, &pass.owner.key);
-        let resource: CustodyLog = pass.resource(field, &key.namespace, &key.name)?;
-        let keyring = Keyring::of(pass, &key, KeyRole::Log).await?;
-        let keys = keyring.ok_or_else(|| not_set_up(&key))?.pins(pass.now);
-        let server = Server::of(
-            pass,
-            &key,
-            &names::log(&key.name),
-            port::LOG,
-            resource.spec.network.as_ref(),
-        )
-        .await?;
-        Ok(Self { key, resource, server, keys })
-    }
-
-    /// The log id and the token of `tenant`.
-    pub async fn tenant(&self, pass: &Pass<'_>, tenant: &str) -> Result<(String, Secret), Fault> {
-        let workload = names::log(&self.key.name);
-        let key = Kind::Secret.key(&self.key.namespace, &Tokens::secret_name(&workload));
-        let secret: SecretObject = pass.get(&key).await?.ok_or_else(|| not_set_up(&self.key))?;
-        let token = tenants::token(&Tokens::read(&workload, Some(&secret), &[]), tenant);
-        Ok((log_id(&self.key, Some(tenant)), token))
-    }
-}
-
-fn not_set_up(log: &Key) -> Fault {
-    Fault::Waiting(format!("{log} has no keys yet; see its status"))
 }

@@ -1,6 +1,7 @@
 //! Reconciles a CustodyPolicy: what its gateways are told, the pods themselves, and what they say back.
 
 mod fetch;
+mod keys;
 mod rbac;
 mod render;
 mod status;
@@ -10,7 +11,7 @@ mod validate;
 
 use custody_api::contract::Report;
 use custody_api::names::{self, component};
-use custody_api::{CustodyPolicy, CustodyPolicyStatus, KeyRole};
+use custody_api::{CustodyPolicy, CustodyPolicyStatus};
 use kube::ResourceExt;
 use kube::core::DeserializeGuard;
 use serde_json::{Map, Value, json};
@@ -18,26 +19,20 @@ use serde_json::{Map, Value, json};
 use crate::apply;
 use crate::fault::Fault;
 use crate::grant::{self, Issuer};
-use crate::keyring::{KeyRequest, StoredKeyring};
 use crate::kinds::{Key, Kind};
 use crate::rollout::Rollout;
 use crate::runtime::{Cache, Context, Pass, Reconciler};
 use crate::status::Outcome;
 use crate::storage::Data;
-use crate::tokens::Tokens;
 use fetch::Draft;
+use keys::Keys;
 use validate::Plan;
 
 impl Reconciler for CustodyPolicy {
     const KIND: Kind = Kind::CustodyPolicy;
-    type Status = CustodyPolicyStatus;
 
     fn cache(context: &Context) -> &Cache<DeserializeGuard<Self>> {
         &context.policies
-    }
-
-    fn status(&self) -> Option<&CustodyPolicyStatus> {
-        self.status.as_ref()
     }
 
     async fn forget(context: &Context, key: &Key) {
@@ -103,56 +98,6 @@ async fn offer_last_good(
     Ok(())
 }
 
-/// A policy's two keyrings.
-struct Keys {
-    gateway: StoredKeyring,
-    principal: StoredKeyring,
-}
-
-impl Keys {
-    async fn load(
-        pass: &Pass<'_>,
-        policy: &CustodyPolicy,
-        status: &CustodyPolicyStatus,
-    ) -> Result<Self, Fault> {
-        let workload = names::gateway(&policy.name_any());
-        let load = |role, from| {
-            let (metadata, known) = (&policy.metadata, &status.keys);
-            StoredKeyring::load(
-                pass,
-                KeyRequest { role, from, metadata, known, workload: Some(&workload) },
-            )
-        };
-        let (gateway, principal) = tokio::try_join!(
-            load(KeyRole::Gateway, ("spec.keyFrom", &policy.spec.key_from)),
-            load(KeyRole::Principal, ("spec.principalKeyFrom", &policy.spec.principal_key_from)),
-        )?;
-        let tokens = Tokens::secret_name(&workload);
-        if gateway.backend().is_some() && pass.own_secret(&tokens).await?.is_none() {
-            return Err(Fault::DataMissing(format!(
-                "Secret {tokens} is gone; without it the store's open operations could be sent twice, so restore it"
-            )));
-        }
-        Ok(Self { gateway, principal })
-    }
-
-    /// Lets each next key take over, once every replica trusts it and the status shows it.
-    async fn rotate(&mut self, pass: &Pass<'_>, outcome: &mut Outcome) -> Result<(), Fault> {
-        let keyrings = [&mut self.gateway, &mut self.principal];
-        if !outcome.is_ready() {
-            let notes = keyrings
-                .iter()
-                .filter_map(|keyring| keyring.rotation_note("the policy to be Ready"));
-            outcome.note(custody_api::conditions::ROTATING, notes);
-            return Ok(());
-        }
-        for keyring in keyrings {
-            keyring.switch(pass).await?;
-        }
-        Ok(())
-    }
-}
-
 /// The plan for this generation; or else for the last good one, with why this one is refused.
 ///
 /// A spec and its rules are taken or refused together: old rules were not written for new tools.
@@ -207,7 +152,7 @@ async fn collect_reports(pass: &Pass<'_>, gateway: &Rollout) -> Result<Vec<Optio
     let mut reports = Report::all(&object);
     // A report may be the only record of a revocation that was made while the operator was down.
     for tombstone in reports.values().flat_map(|report| &report.revoked) {
-        grant::records::keep(pass.context, &pass.owner.key, tombstone.clone());
+        grant::tombstone::keep(pass.context, &pass.owner.key, tombstone.clone());
     }
     let gone: Map<_, _> = object
         .data

@@ -10,6 +10,7 @@ use custody_api::FieldError;
 use custody_evidence::Time;
 use futures_util::{StreamExt, stream};
 use kube::core::DeserializeGuard;
+use kube::core::object::HasStatus;
 use kube::runtime::controller::{self, Action};
 use kube::runtime::reflector::ObjectRef;
 use kube::{Resource, ResourceExt};
@@ -32,14 +33,18 @@ const SLOWEST_RETRY: Duration = Duration::from_secs(30);
 
 /// One of our resources, and how to make it so.
 pub trait Reconciler:
-    Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static
+    Resource<DynamicType = ()>
+    + HasStatus<Status: Clone + Default + Serialize + Send>
+    + Clone
+    + Debug
+    + DeserializeOwned
+    + Send
+    + Sync
+    + 'static
 {
     const KIND: Kind;
-    type Status: Clone + Default + Serialize + Send;
 
     fn cache(context: &Context) -> &Cache<DeserializeGuard<Self>>;
-
-    fn status(&self) -> Option<&Self::Status>;
 
     /// Makes the resource so, and updates `status` but for its conditions. What it has set by the
     /// time of a fault is written too.

@@ -3,6 +3,7 @@
 mod cache;
 mod context;
 mod controller;
+mod follower;
 mod wakers;
 mod watch;
 

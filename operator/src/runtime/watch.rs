@@ -3,24 +3,21 @@
 //! Of Secrets and ConfigMaps that are not ours only the metadata is watched, and only each one's
 //! name and version are kept. Those that a resource refers to are read when they are needed.
 
-use std::collections::HashMap;
 use std::fmt::Debug;
-use std::pin::pin;
 use std::sync::Arc;
 
-use custody_api::names::{self, component, label};
+use custody_api::names::{self, label};
 use custody_api::{AgentGrant, CustodyPolicy, ResourceRef, Witness};
-use futures_util::StreamExt;
-use kube::api::{ApiResource, DynamicObject, ObjectMeta};
+use kube::api::{ApiResource, DynamicObject};
 use kube::core::{DeserializeGuard, NamespaceResourceScope, PartialObjectMeta};
-use kube::runtime::WatchStreamExt;
-use kube::runtime::watcher::{self, Event, watcher};
+use kube::runtime::watcher;
 use kube::{Api, Client, Resource};
 use serde::de::DeserializeOwned;
 use tokio::sync::oneshot;
 
+use super::follower::{Follower, Handler};
 use super::{Context, Made, Topic};
-use crate::grant::records;
+use crate::grant::tombstone;
 use crate::kinds::{Key, Kind};
 
 /// The kinds that the operator makes and needs only the metadata of.
@@ -78,9 +75,6 @@ where
     }
 }
 
-/// Takes note of an object, or of its deletion.
-type Handler<K> = fn(&Context, &Key, Option<K>);
-
 struct Watches<'a> {
     context: &'a Arc<Context>,
     scope: Option<&'a str>,
@@ -116,88 +110,9 @@ impl Watches<'_> {
     {
         let (listed, listing) = oneshot::channel();
         self.listing.push(listing);
-        let follower =
-            Follower { context: self.context.clone(), kind, handler, versions: HashMap::new() };
+        let follower = Follower::new(self.context.clone(), kind, handler);
         tokio::spawn(follower.run(api, config.clone(), listed));
     }
-}
-
-/// Turns one watch's events, and its lists after a lost connection, into changes.
-struct Follower<K> {
-    context: Arc<Context>,
-    kind: Kind,
-    handler: Handler<K>,
-    versions: HashMap<Key, Option<String>>,
-}
-
-impl<K: Resource + Clone + Debug + DeserializeOwned + Send + 'static> Follower<K> {
-    async fn run(mut self, api: Api<K>, config: watcher::Config, listed: oneshot::Sender<()>) {
-        let mut listed = Some(listed);
-        let mut unlisted = HashMap::new();
-        let mut events = pin!(watcher(api, config).default_backoff());
-        while let Some(event) = events.next().await {
-            match event {
-                Ok(Event::Init) => unlisted = self.versions.clone(),
-                Ok(Event::InitApply(object) | Event::Apply(object)) => {
-                    let key = self.kind.key_of(object.meta());
-                    unlisted.remove(&key);
-                    self.note(key, Some(object));
-                }
-                Ok(Event::Delete(object)) => self.note(self.kind.key_of(object.meta()), None),
-                Ok(Event::InitDone) => {
-                    std::mem::take(&mut unlisted).into_keys().for_each(|key| self.note(key, None));
-                    drop(listed.take());
-                }
-                // The Gateway API is optional, and may be installed later.
-                Err(watcher::Error::InitialListFailed(kube::Error::Api(status)))
-                    if self.kind == Kind::HttpRoute && status.code == 404 =>
-                {
-                    drop(listed.take());
-                }
-                Err(error) => {
-                    tracing::warn!(kind = %self.kind, %error, "a watch failed and will be retried")
-                }
-            }
-        }
-    }
-
-    fn note(&mut self, key: Key, mut object: Option<K>) {
-        if let Some(metadata) = object.as_mut().map(K::meta_mut) {
-            let version = metadata.resource_version.clone();
-            if self.versions.insert(key.clone(), version.clone()) == Some(version) {
-                return;
-            }
-            slim(metadata);
-        } else {
-            self.versions.remove(&key);
-        }
-        let before = self.context.made.lock().get(&key).map(|made| made.owner.clone());
-        let owner = object.as_ref().and_then(|object| Key::owner_of(object.meta())).or(before);
-        let quiet = object.as_ref().is_some_and(|object| is_ledger(object.meta()));
-        (self.handler)(&self.context, &key, object);
-
-        // Only now, so that whoever is woken finds the change in the cache.
-        let wakers = &self.context.wakers;
-        wakers.wake(&key);
-        owner.iter().filter(|_| !quiet).for_each(|owner| wakers.wake(owner));
-        wakers.changed(&Topic::Object(key));
-    }
-}
-
-/// Drops the two largest parts of most objects, which nobody here reads.
-fn slim(metadata: &mut ObjectMeta) {
-    metadata.managed_fields = None;
-    if let Some(annotations) = &mut metadata.annotations {
-        annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
-    }
-}
-
-fn is_ledger(metadata: &ObjectMeta) -> bool {
-    metadata
-        .labels
-        .as_ref()
-        .and_then(|labels| labels.get(label::COMPONENT))
-        .is_some_and(|part| part == component::LEDGER)
 }
 
 fn made_changed<K: Resource>(context: &Context, key: &Key, object: Option<K>) -> Option<K> {
@@ -238,7 +153,7 @@ fn grant_changed(context: &Context, key: &Key, grant: Option<DeserializeGuard<Ag
     let versions = [context.grants.set(key, grant), context.grants.get(key)];
     let [before, after] = versions.each_ref().map(|version| version.as_ref()?.0.as_ref().ok());
     // The grant may be deleted before its pass comes, and this may be the only sight of the revocation.
-    after.filter(|grant| grant.is_revoked()).inspect(|grant| records::bury(context, grant));
+    after.filter(|grant| grant.is_revoked()).inspect(|grant| tombstone::bury(context, grant));
     // A policy has to know which other namespaces have grants for it.
     if let (Some(grant), None) | (None, Some(grant)) = (before, after)
         && let (namespace, name) = grant.policy()

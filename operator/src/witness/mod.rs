@@ -30,14 +30,9 @@ use render::Watched;
 
 impl Reconciler for Witness {
     const KIND: Kind = Kind::Witness;
-    type Status = WitnessStatus;
 
     fn cache(context: &Context) -> &Cache<DeserializeGuard<Self>> {
         &context.witnesses
-    }
-
-    fn status(&self) -> Option<&WitnessStatus> {
-        self.status.as_ref()
     }
 
     async fn reconcile(

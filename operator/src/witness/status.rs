@@ -75,6 +75,6 @@ fn is_unused(tree: &WatchedTree) -> bool {
 pub fn keep_alarm(status: &WitnessStatus, outcome: &mut Outcome) {
     outcome.note(
         ALARM,
-        conditions::find(&status.conditions, ALARM).map(|alarm| alarm.message.clone()),
+        conditions::find(&status.observed.conditions, ALARM).map(|alarm| alarm.message.clone()),
     );
 }

@@ -3,6 +3,7 @@
 mod interval;
 mod keys;
 mod network;
+mod observed;
 mod pod;
 mod references;
 pub(crate) mod schema;
@@ -11,6 +12,7 @@ mod storage;
 pub use interval::*;
 pub use keys::*;
 pub use network::*;
+pub use observed::*;
 pub use pod::*;
 pub use references::*;
 pub use storage::*;

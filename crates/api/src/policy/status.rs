@@ -1,11 +1,9 @@
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::KeyStatus;
-use crate::common::schema::keyed_by;
+use crate::{KeyStatus, Observed};
 
-/// What the gateways enforce, and what they have noticed.
+/// What the gateways enforce, and what they have noticed. It is `Ready` when every replica enforces this generation.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct CustodyPolicyStatus {
@@ -16,13 +14,9 @@ pub struct CustodyPolicyStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 1024))]
     pub reason: Option<String>,
-    /// The generation of the spec that this status describes.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub observed_generation: Option<i64>,
-    /// `Ready` is true when every replica enforces this generation. The others name a fault.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(transform = keyed_by("type"))]
-    pub conditions: Vec<Condition>,
+    /// The generation and its conditions.
+    #[serde(flatten)]
+    pub observed: Observed,
     /// The gateway's MCP address inside the cluster.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,

@@ -272,7 +272,7 @@ fn trimmed(mut resource: AgentGrant) -> AgentGrant {
     resource.metadata.managed_fields = None;
     resource.metadata.annotations = None;
     if let Some(status) = &mut resource.status {
-        status.conditions = Vec::new();
+        status.observed.conditions = Vec::new();
     }
     resource
 }

@@ -1,0 +1,18 @@
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::schema::keyed_by;
+
+/// The part that every status has.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Observed {
+    /// The generation of the spec that this status describes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// `Ready` is true when this generation is in effect. Any other appears only while its cause lasts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(transform = keyed_by("type"))]
+    pub conditions: Vec<Condition>,
+}
