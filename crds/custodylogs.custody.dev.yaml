@@ -996,11 +996,13 @@ spec:
             - message: a portal needs publicUrl and storage.postgres
               rule: "!has(self.portal) || (has(self.publicUrl) && has(self.storage) && has(self.storage.postgres))"
           status:
-            description: Where the log is, and its public keys.
+            description: >-
+              Where the log is, and its public keys. It is `Ready` when the log and its
+              signer run this generation.
             nullable: true
             properties:
               conditions:
-                description: "`Ready` is true when the log and its signer run this generation."
+                description: "`Ready` is true when this generation is in effect. Any other appears only while its cause lasts."
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API

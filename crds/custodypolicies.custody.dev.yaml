@@ -2258,7 +2258,9 @@ spec:
             - message: oidc needs publicUrl, the address under which clients reach the gateway
               rule: "!has(self.oidc) || has(self.publicUrl)"
           status:
-            description: What the gateways enforce, and what they have noticed.
+            description: >-
+              What the gateways enforce, and what they have noticed. It is `Ready` when every
+              replica enforces this generation.
             nullable: true
             properties:
               audience:
@@ -2290,7 +2292,7 @@ spec:
                   type: object
                 type: array
               conditions:
-                description: "`Ready` is true when every replica enforces this generation. The others name a fault."
+                description: "`Ready` is true when this generation is in effect. Any other appears only while its cause lasts."
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API

@@ -410,11 +410,11 @@ spec:
             - logs
             type: object
           status:
-            description: What the witness has seen.
+            description: What the witness has seen. The conditions `Alarm` and `Lagging` name a fault.
             nullable: true
             properties:
               conditions:
-                description: "`Ready` is true when the witness runs this generation. `Alarm` and `Lagging` name a fault."
+                description: "`Ready` is true when this generation is in effect. Any other appears only while its cause lasts."
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API

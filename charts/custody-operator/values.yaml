@@ -1,4 +1,4 @@
-# The operator's image. No image is published: build both from the Dockerfile.
+# The operator's image. A released chart names released images; otherwise build both from the Dockerfile.
 image:
   repository: custody-operator
   # Defaults to the chart's appVersion.
@@ -29,7 +29,8 @@ crds:
   # `helm upgrade` upgrades them, and `helm uninstall` keeps them.
   install: true
 admissionPolicy:
-  # Only someone who may read a namespace's Secrets may write the spec of a policy, log or witness there.
+  # Only someone who may read a namespace's Secrets may write the spec of a policy, log or witness there,
+  # and a revoked grant cannot be deleted before the operator has recorded that.
   install: true
 userRoles:
   # The ClusterRoles custody-viewer, -grant-author, -revoker, -policy-admin and -auditor.

@@ -44,6 +44,16 @@ pub fn kubectl(line: &str) -> Command {
     command
 }
 
+/// Sets the number of the operator's replicas. For none, it waits until they are gone.
+#[track_caller]
+pub fn scale_operator(replicas: u32) {
+    let in_system = |line: &str| kubectl(&format!("--namespace {OPERATOR_NAMESPACE} {line}")).ok();
+    in_system(&format!("scale deployment/custody-operator --replicas={replicas}"));
+    wait_until("the operator is gone", || {
+        (replicas > 0 || in_system("get pods -o name").is_empty()).then_some(())
+    });
+}
+
 /// The image with the `custody` program.
 pub fn image() -> String {
     env::var("CUSTODY_IMAGE").expect("e2e/with-cluster starts these tests")

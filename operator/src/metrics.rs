@@ -127,7 +127,7 @@ fn rejections(context: &Context) -> Values {
 fn next_expiries(context: &Context) -> Values {
     let expiries = context.grants.pick(|grant| {
         let status = grant.status.as_ref().filter(|_| !grant.spec.renew)?;
-        conditions::find(&status.conditions, READY)
+        conditions::find(&status.observed.conditions, READY)
             .filter(|ready| ready.reason == reason::ACTIVE)?;
         let expiry: Time = status.expires_at.as_ref()?.parse().ok()?;
         let (namespace, policy) = grant.policy();

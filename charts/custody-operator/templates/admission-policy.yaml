@@ -30,12 +30,44 @@ spec:
       message: status.keys and status.log are the operator's to write; patch only the fields that you mean to change
       reason: Forbidden
 ---
+# With the operator and the gateways down, a grant's status is the only record of its revocation. A
+# finalizer would have to be on every grant beforehand, and would hold up all of them.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: custody-revocation
+  labels: {{- include "custody.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [custody.dev]
+        apiVersions: ["*"]
+        operations: [DELETE]
+        resources: [agentgrants]
+  variables:
+    - name: unrecorded
+      expression: oldObject.?status.?revoked.orValue(false) && !oldObject.?status.?revocationRecorded.orValue(false)
+    # The tombstone would be deleted with it.
+    - name: goesWithItsPolicy
+      expression: >-
+        has(namespaceObject.metadata.deletionTimestamp) &&
+        oldObject.spec.policyRef.?namespace.orValue(request.namespace) == request.namespace
+  validations:
+    - expression: "!variables.unrecorded || variables.goesWithItsPolicy"
+      message: >-
+        the operator has yet to record that this grant is revoked, so applying it again could bring it back; try again
+        once the operator runs, or accept that by setting status.revocationRecorded to true
+      reason: Forbidden
+{{- range list "custody-authority" "custody-revocation" }}
+---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
-  name: custody-authority
-  labels: {{- include "custody.labels" . | nindent 4 }}
+  name: {{ . }}
+  labels: {{- include "custody.labels" $ | nindent 4 }}
 spec:
-  policyName: custody-authority
+  policyName: {{ . }}
   validationActions: [Deny]
+{{- end }}
 {{- end }}

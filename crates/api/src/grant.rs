@@ -111,6 +111,10 @@ pub struct AgentGrantStatus {
     /// Set this to stop the grant for good. It outlives the resource: the name stays revoked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revoked: Option<bool>,
+    /// Whether the operator has written the revocation where it outlives the resource. Until then, a
+    /// revoked grant cannot be deleted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revocation_recorded: Option<bool>,
     /// Set this to stop the grant, and clear it to go on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub suspended: Option<bool>,

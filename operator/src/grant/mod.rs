@@ -37,8 +37,11 @@ impl Reconciler for AgentGrant {
         pass: &Pass<'_>,
         status: &mut AgentGrantStatus,
     ) -> Result<Outcome, Fault> {
+        status.revocation_recorded = None;
         if let Some(why) = tombstone::revocation(pass, self) {
             (status.revoked, status.reason) = (Some(true), status.reason.take().or(why));
+            tombstone::write(pass.context, self).await?;
+            status.revocation_recorded = Some(true);
             return Ok(stopped(
                 reason::REVOKED,
                 "the grant is revoked for good, and so is its name",

@@ -5,8 +5,9 @@ use custody_api::contract::Tombstone;
 use custody_api::names::{self, component};
 use custody_evidence::{Digest, Envelope, Time};
 
-use super::policy_of;
-use super::records::Record;
+use super::records::{self, Record};
+use super::{ledger, policy_of};
+use crate::fault::Fault;
 use crate::kinds::{Key, Kind};
 use crate::runtime::{Context, Pass, Topic};
 
@@ -16,11 +17,7 @@ pub fn revocation(pass: &Pass<'_>, grant: &AgentGrant) -> Option<Option<String>>
     let policy = policy_of(grant);
     let place = place_of(&policy, &grant.id());
     pass.follow(Topic::Object(place.clone()));
-    if grant.is_revoked() {
-        bury(context, grant);
-        return Some(None);
-    }
-    if context.unwritten.records.lock().contains_key(&place) {
+    if grant.is_revoked() || context.unwritten.records.lock().contains_key(&place) {
         return Some(None);
     }
     // A principal's envelope is the same under any name.
@@ -47,12 +44,25 @@ pub fn revocation(pass: &Pass<'_>, grant: &AgentGrant) -> Option<Option<String>>
     Some(Tombstone::from_config_map(&object).ok().and_then(|tombstone| tombstone.reason))
 }
 
+/// Notes that `grant` is revoked, and returns once the API server has the tombstone, if one is due.
+pub async fn write(context: &Context, grant: &AgentGrant) -> Result<(), Fault> {
+    bury(context, grant);
+    let place = place_of(&policy_of(grant), &grant.id());
+    let unwritten = context.unwritten.records.lock().get(&place).cloned();
+    match unwritten {
+        Some(record) => records::write(context, &place, record).await,
+        None => Ok(()),
+    }
+}
+
 /// Notes that `grant` is revoked.
 pub fn bury(context: &Context, grant: &AgentGrant) {
     let policy = policy_of(grant);
     let namespace = grant.metadata.namespace.as_deref().unwrap_or_default();
-    // A stranger must not be able to fill another namespace with ConfigMaps.
+    // A stranger must not be able to fill another namespace with ConfigMaps. A grant that was once
+    // signed is none, though its policy may be gone for now.
     let welcome = namespace == policy.namespace
+        || ledger::recorded_start(context, grant).is_some()
         || context
             .policies
             .get(&policy)

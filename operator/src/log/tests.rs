@@ -5,6 +5,7 @@ use serde_json::json;
 use super::*;
 use crate::render::Rendered;
 use crate::testing::{keyring, owner, yaml};
+use crate::tokens::Tokens;
 
 fn rendered(spec: &str) -> Rendered {
     let spec: CustodyLogSpec = yaml(spec);

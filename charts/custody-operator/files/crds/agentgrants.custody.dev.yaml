@@ -218,7 +218,9 @@ spec:
             - message: an envelope says everything itself; set only policyRef beside it
               rule: "!has(self.envelope) || !(has(self.principal) || has(self.agent) || has(self.scopes) || has(self.ttl) || has(self.renew) || has(self.serviceAccountRef) || has(self.subjects) || has(self.parentRef) || has(self.agentKey) || has(self.limits))"
           status:
-            description: The signed grant, and the switches that stop it.
+            description: >-
+              The signed grant, and the switches that stop it. It is `Ready` while it is
+              signed, in force and served.
             nullable: true
             properties:
               agent:
@@ -230,7 +232,7 @@ spec:
                 nullable: true
                 type: string
               conditions:
-                description: "`Ready` is true while the grant is signed, in force and served."
+                description: "`Ready` is true when this generation is in effect. Any other appears only while its cause lasts."
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -306,6 +308,12 @@ spec:
                 maxLength: 1024
                 nullable: true
                 type: string
+              revocationRecorded:
+                description: >-
+                  Whether the operator has written the revocation where it outlives the resource.
+                  Until then, a revoked grant cannot be deleted.
+                nullable: true
+                type: boolean
               revoked:
                 description: "Set this to stop the grant for good. It outlives the resource: the name stays revoked."
                 nullable: true

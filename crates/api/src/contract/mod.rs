@@ -22,7 +22,9 @@
 //!
 //! **Stopping needs no operator.** A gateway that sees `status.revoked` keeps the grant's name and
 //! digest in its store. The operator adds a tombstone without an owner, from the status or from a
-//! gateway's report, and never signs that name again. Either record is enough.
+//! gateway's report, and never signs that name again. Either record is enough. Since all of them
+//! may be down, the chart's admission policy keeps a revoked grant until the operator has written
+//! the tombstone and said so in `status.revocationRecorded`.
 //!
 //! **Each replica reports** under its pod's name in the ConfigMap [`names::reports`], by merge patch,
 //! whenever its [`Report`] changes and never otherwise. A policy is `Ready` when every replica

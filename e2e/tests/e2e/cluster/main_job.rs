@@ -155,6 +155,7 @@ async fn a_patch_of_the_status_stops_an_agent_for_good() {
         let run = undo.arg(json!({"status": status}).to_string()).finish();
         assert!(run.code != 0 && run.stderr.contains("cannot be undone"), "{run:?}");
     }
+    namespace.wait_for_reason("agentgrant/a1", "Revoked");
     namespace.kubectl("delete agentgrant a1").ok();
     namespace.apply(&grant("a1", json!({})));
     namespace.wait_for_reason("agentgrant/a1", "Revoked");

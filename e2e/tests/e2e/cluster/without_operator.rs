@@ -1,7 +1,7 @@
 //! What must hold while the operator is down. These tests run alone, and so sort last.
 
-use custody_e2e::cluster::{Namespace, OPERATOR_NAMESPACE, kubectl};
-use custody_e2e::{Agent, Run};
+use custody_e2e::cluster::{Namespace, kubectl, scale_operator};
+use custody_e2e::{Agent, Run, wait_until};
 use serde_json::json;
 
 use super::shop::*;
@@ -11,18 +11,14 @@ struct Outage;
 
 impl Outage {
     fn begin() -> Self {
-        kubectl(&format!("-n {OPERATOR_NAMESPACE} scale deployment/custody-operator --replicas=0"))
-            .ok();
-        kubectl(&format!("-n {OPERATOR_NAMESPACE} wait pods --all --for=delete --timeout=120s"))
-            .ok();
+        scale_operator(0);
         Self
     }
 }
 
 impl Drop for Outage {
     fn drop(&mut self) {
-        kubectl(&format!("-n {OPERATOR_NAMESPACE} scale deployment/custody-operator --replicas=1"))
-            .finish();
+        scale_operator(1);
     }
 }
 
@@ -45,6 +41,8 @@ async fn a_revocation_outlives_its_resource_and_its_pod_with_no_operator_to_see_
     assert!(agent.refusal().await.unwrap().contains("revoked"));
 
     // As a restore from a backup would bring it back: signed, and not revoked.
+    let waiver = json!({"status": {"revocationRecorded": true}});
+    namespace.patch("agentgrant support-agent --subresource=status", &waiver);
     namespace.kubectl("delete agentgrant support-agent").ok();
     namespace.apply_examples(&["refunds/grant.yaml"]);
     namespace.patch("agentgrant support-agent --subresource=status", &backup);
@@ -60,4 +58,46 @@ async fn a_revocation_outlives_its_resource_and_its_pod_with_no_operator_to_see_
         namespace.get("configmaps -l app.kubernetes.io/component=tombstone")["items"],
         json!([])
     );
+}
+
+#[tokio::test]
+async fn a_revocation_that_nobody_has_seen_cannot_be_deleted() {
+    let namespace = Namespace::alone("unseen");
+    let [team, doomed] = ["unseen-team", "unseen-doomed"].map(|name| namespace.sibling(name));
+    let bounds = json!([{"namespaces": [team.name], "scopes": ["*"]}]);
+    open(&namespace, json!({"grantsFrom": bounds})).await;
+    let foreign =
+        grant("foreign", json!({"policyRef": {"name": "refunds", "namespace": namespace.name}}));
+    team.apply(&foreign);
+    team.wait_ready("agentgrant/foreign");
+    namespace.apply(&grant("unrevoked", json!({})));
+    doomed.apply(&grant("local", json!({})));
+
+    let outage = Outage::begin();
+    namespace.kubectl("delete custodypolicy/refunds --cascade=foreground").ok();
+    let revoked = json!({"status": {"revoked": true}});
+    for (place, name) in [(&namespace, "support-agent"), (&team, "foreign"), (&doomed, "local")] {
+        place.patch(&format!("agentgrant {name} --subresource=status"), &revoked);
+        let run = place.kubectl(&format!("delete agentgrant {name}")).finish();
+        assert!(run.code != 0 && run.stderr.contains("yet to record"), "{run:?}");
+    }
+    namespace.kubectl("delete agentgrant unrevoked").ok();
+    // A namespace waits for the operator only if the tombstone is due in another.
+    kubectl(&format!("delete namespace {} --wait=false", team.name)).ok();
+    kubectl(&format!("delete namespace {} --timeout=120s", doomed.name)).ok();
+    wait_until("the team's namespace says what holds it", || {
+        let status = kubectl(&format!("get namespace {} -o jsonpath={{.status}}", team.name)).ok();
+        status.contains("yet to record").then_some(())
+    });
+
+    drop(outage);
+    namespace.wait_for_reason("agentgrant/support-agent", "Revoked");
+    namespace.kubectl("delete agentgrant support-agent").ok();
+    kubectl(&format!("wait namespace/{} --for=delete --timeout=120s", team.name)).ok();
+    kubectl(&format!("create namespace {}", team.name)).ok();
+    team.apply(&foreign);
+    namespace.apply_examples(&["refunds/grant.yaml"]);
+    apply_policy(&namespace, json!({"grantsFrom": bounds}));
+    team.wait_for_reason("agentgrant/foreign", "Revoked");
+    namespace.wait_for_reason("agentgrant/support-agent", "Revoked");
 }
