@@ -1,20 +1,24 @@
 //! What must be true after any run of faults. The numbers are those of docs/concepts.md.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fs;
+use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
-use custody_e2e::{LOG_TOKEN, SHOP_TOKEN, assert_python_verifies, eventually};
+use anyhow::{Context, Result, bail, ensure};
+use custody_e2e::{eventually, fetch, python_reports};
+use custody_evidence::Digest;
 use custody_evidence::head::TreeHead;
 use custody_evidence::merkle::Frontier;
 use custody_evidence::receipt::{Bundle, Status};
+use custody_evidence::trust::{Role, Trust};
 use custody_evidence::verify::Verifier;
-use custody_evidence::{Digest, Json, Secret};
 use custody_log_client::LogReader;
-use custody_store::{Entry, Filter, Kind, Order, Query, Reader, Records};
+use custody_store::{Entry, Filter, Kind, Order, Query};
 use serde_json::Value;
+use tempfile::TempDir;
 
 use crate::traffic::Calls;
-use crate::world::World;
+use crate::world::{Sources, World};
 
 /// The Python verifier gets every receipt of an interrupted call, and one in this many of the others.
 const PYTHON_SAMPLE: usize = 20;
@@ -28,46 +32,35 @@ struct Evidence {
     reached: Vec<Value>,
 }
 
-pub async fn check(world: &mut World, calls: &Calls) -> Result<()> {
-    let evidence = Evidence::gather(world).await?;
-    evidence.covers_every_call(calls).context("1. No call without evidence")?;
-    evidence.shows_what_ran(calls).context("2. What was checked is what ran")?;
-    evidence.holds_no_secret(world, calls).context("3. Evidence is not a credential")?;
-    let after_revocation =
-        evidence.shows_no_revoked_call(calls).context("4. Revoked stays revoked")?;
-    let heads = evidence.has_one_history(world).await.context("5. One history")?;
-    let by_python = evidence.verifies(world).context("7. Others can check us")?;
-
-    let mut statuses = BTreeMap::new();
-    for status in evidence.entries.iter().filter_map(|entry| entry.summary.status) {
-        *statuses.entry(status.as_str()).or_insert(0) += 1;
+/// Prints a line for each promise, and fails if any is broken.
+pub async fn check(world: &mut impl World, calls: &Calls) -> Result<()> {
+    let sources = world.sources().await?;
+    let evidence = Evidence::gather(world, &sources).await?;
+    let mut verdicts = vec![
+        ("1. No call without evidence", evidence.covers_every_call(calls)),
+        ("2. What was checked is what ran", evidence.shows_what_ran(calls)),
+        ("3. Evidence is not a credential", evidence.holds_no_secret(world, calls)),
+        ("4. Revoked stays revoked", evidence.shows_no_revoked_call(calls)),
+        ("5. One history", evidence.has_one_history(&sources).await),
+    ];
+    if let Some(kept) = world.kept() {
+        verdicts.push(("6. Deleting deletes no evidence and no key", kept.check(&sources).await));
     }
-    let unknown = evidence
-        .receipts
-        .values()
-        .filter(|receipt| receipt["execution"]["outcome"] == "unknown")
-        .count();
-    let lossy_cuts: usize = world.disks.iter().map(|disk| disk.lossy_cuts).sum();
-    println!(
-        "  calls: {} sent, {} reached the shop, {after_revocation} under revoked grants",
-        calls.sent.len(),
-        evidence.reached.len()
-    );
-    println!(
-        "  receipts: {}; {unknown} of unknown outcome; {by_python} also checked by Python",
-        crate::listed(&statuses)
-    );
-    println!(
-        "  log: {} leaves under {heads} heads; {lossy_cuts} power cuts lost unsynced writes",
-        evidence.entries.len()
-    );
-    println!("  promises 1, 2, 3, 4, 5 and 7 hold");
+    verdicts.push(("7. Others can check us", evidence.verifies(&sources.trust)));
+    for (promise, verdict) in &verdicts {
+        match verdict {
+            Ok(checked) => println!("  holds   {promise}: {checked}"),
+            Err(breach) => println!("  BROKEN  {promise}: {breach:#}"),
+        }
+    }
+    ensure!(verdicts.iter().all(|(_, verdict)| verdict.is_ok()), "a promise is broken");
     Ok(())
 }
 
+// Each check returns a line that says how much it has looked at.
 impl Evidence {
-    async fn gather(world: &mut World) -> Result<Self> {
-        let store = Reader::open(&world.store).await?;
+    async fn gather(world: &mut impl World, sources: &Sources) -> Result<Self> {
+        let store = &sources.store;
         eventually("every call has a logged receipt", async || {
             world.keep_running();
             store.counts().await.ok().filter(|counts| counts.in_flight + counts.unlogged == 0)
@@ -95,11 +88,8 @@ impl Evidence {
                 entry.summary.id
             );
         }
-        let reached = [
-            world.site.reached_shop("customer.lookup").await,
-            world.site.reached_shop("stripe.refund").await,
-        ];
-        Ok(Self { entries, receipts, reached: reached.concat() })
+        let mut ledger: Value = serde_json::from_str(&fetch(&sources.ledger).await)?;
+        Ok(Self { entries, receipts, reached: serde_json::from_value(ledger["requests"].take())? })
     }
 
     fn receipt(&self, id: &Value) -> Result<&Value> {
@@ -108,7 +98,7 @@ impl Evidence {
             .with_context(|| format!("{id} has no receipt"))
     }
 
-    fn covers_every_call(&self, calls: &Calls) -> Result<()> {
+    fn covers_every_call(&self, calls: &Calls) -> Result<String> {
         for request in &self.reached {
             let status = self.receipt(&request["receipt"])?["execution"]["status"]
                 .as_str()
@@ -136,16 +126,26 @@ impl Evidence {
                 "{answer:?} but {execution}"
             );
         }
-        Ok(())
+        Ok(format!("{} calls sent; receipts: {}", calls.sent.len(), self.outcomes()))
     }
 
-    fn shows_what_ran(&self, calls: &Calls) -> Result<()> {
+    fn outcomes(&self) -> String {
+        let mut counts = BTreeMap::new();
+        for execution in self.receipts.values().map(|receipt| &receipt["execution"]) {
+            let is_unknown = execution["outcome"] == "unknown";
+            let status = execution["status"].as_str().unwrap_or_default();
+            *counts.entry(if is_unknown { "of unknown outcome" } else { status }).or_insert(0) += 1;
+        }
+        crate::listed(&counts)
+    }
+
+    fn shows_what_ran(&self, calls: &Calls) -> Result<String> {
         let mut sent: HashMap<_, _> =
             calls.sent.iter().map(|sent| (&sent.args["note"], sent)).collect();
         for request in &self.reached {
             let sent = sent
                 .remove(&request["args"]["note"])
-                .with_context(|| format!("{request} arrived twice"))?;
+                .with_context(|| format!("{request} arrived twice, or was never sent"))?;
             let receipt = self.receipt(&request["receipt"])?;
             ensure!(
                 request["tool"] == sent.tool && receipt["tool"]["name"] == sent.tool,
@@ -164,32 +164,32 @@ impl Evidence {
                 "{request} was not pre-committed"
             );
         }
-        Ok(())
+        Ok(format!("{} calls reached the shop", self.reached.len()))
     }
 
-    fn holds_no_secret(&self, world: &World, calls: &Calls) -> Result<()> {
-        let secrets: Vec<_> =
-            calls.secrets.iter().map(Secret::expose).chain([SHOP_TOKEN, LOG_TOKEN]).collect();
+    fn holds_no_secret(&self, world: &impl World, calls: &Calls) -> Result<String> {
+        let secrets = [world.secrets(), calls.secrets.clone()].concat();
         let statements = self
             .entries
             .iter()
             .map(|entry| String::from_utf8_lossy(entry.envelope.payload()).into_owned());
-        for text in statements.chain(world.processes.iter().map(|process| process.printed())) {
-            ensure!(
-                !secrets.iter().any(|secret| text.contains(secret)),
-                "a secret is in: {text:.300}"
-            );
-            ensure!(
-                !text.contains("panicked at"),
-                "a process panicked: {}",
-                &text[text.find("panicked at").unwrap_or(0)..]
-            );
+        let mut bytes = 0;
+        for text in statements.chain(world.shown()) {
+            let line_with = |words: &str| {
+                text.contains(words).then(|| text.lines().find(|line| line.contains(words)))?
+            };
+            if let Some(line) = secrets.iter().find_map(|secret| line_with(secret)) {
+                bail!("a secret is in: {line:.300}");
+            }
+            if let Some(at) = text.find("panicked at") {
+                bail!("a process {:.1000}", &text[at..]);
+            }
+            bytes += text.len();
         }
-        Ok(())
+        Ok(format!("none of {} secrets is in {} kB of text", secrets.len(), bytes / 1000))
     }
 
-    /// Returns how many calls were tried under revoked grants.
-    fn shows_no_revoked_call(&self, calls: &Calls) -> Result<usize> {
+    fn shows_no_revoked_call(&self, calls: &Calls) -> Result<String> {
         let revoked: HashSet<_> = calls
             .sent
             .iter()
@@ -198,13 +198,14 @@ impl Evidence {
             .collect();
         let slipped =
             self.reached.iter().find(|request| revoked.contains(&request["args"]["note"]));
-        ensure!(slipped.is_none(), "a call ran after its grant was revoked: {slipped:?}");
-        Ok(revoked.len())
+        if let Some(request) = slipped {
+            bail!("a call ran after its grant was revoked: {request}");
+        }
+        Ok(format!("{} calls were tried under revoked grants", revoked.len()))
     }
 
-    /// Returns how many distinct heads were checked.
-    async fn has_one_history(&self, world: &World) -> Result<usize> {
-        let leaves = leaves(world).await?;
+    async fn has_one_history(&self, sources: &Sources) -> Result<String> {
+        let leaves = leaves(&sources.log).await?;
         let mut tree = Frontier::default();
         let roots: Vec<_> = leaves.iter().map(|leaf| (tree.push(*leaf), tree.root()).1).collect();
         let mut heads = HashSet::new();
@@ -229,53 +230,41 @@ impl Evidence {
             leaves.len(),
             self.entries.len()
         );
-
-        let witnessed = |name: &str| {
-            Json::parse(
-                std::fs::read(world.site.path(&format!("witness-disk/out/default/{name}"))).ok()?,
-            )
-            .ok()
-        };
-        let is_current = || {
-            witnessed("latest.json")
-                .is_some_and(|latest| latest["treeSize"].as_u64() == Some(leaves.len() as u64))
-        };
-        eventually("the witness has seen it all", async || {
-            (witnessed("ALARM.json").is_some() || is_current()).then_some(())
-        })
-        .await;
-        ensure!(
-            witnessed("ALARM.json").is_none(),
-            "the witness raised an alarm: {}",
-            witnessed("ALARM.json").unwrap_or_default()
-        );
-        Ok(heads.len())
+        is_witnessed(sources, tree.root()).await?;
+        Ok(format!("{} leaves under {} heads, all witnessed", leaves.len(), heads.len()))
     }
 
-    /// Returns how many receipts the Python verifier checked.
-    fn verifies(&self, world: &World) -> Result<usize> {
-        let (verifier, mut files) = (Verifier::new(world.site.trust()), Vec::new());
-        for (number, entry) in
-            self.entries.iter().filter(|entry| entry.kind == Kind::Receipt).enumerate()
-        {
+    fn verifies(&self, trust: &Trust) -> Result<String> {
+        let (verifier, directory) = (Verifier::new(trust.clone()), TempDir::new()?);
+        let receipts = self.entries.iter().filter(|entry| entry.kind == Kind::Receipt);
+        let mut files = Vec::new();
+        for (number, entry) in receipts.enumerate() {
             let bundle: Bundle = entry.clone().into_bundle().context("a receipt is not logged")?;
             let report = verifier.receipt(&bundle);
             ensure!(report.ok(), "{} fails {:?}", entry.summary.id, report.failing());
             if number % PYTHON_SAMPLE == 0
                 || matches!(entry.summary.status, Some(Status::Error | Status::Withheld))
             {
-                files.push(world.site.path(&format!("{}.json", entry.summary.id)));
-                std::fs::write(&files[files.len() - 1], bundle.to_json().to_compact())?;
+                let file = directory.path().join(format!("{}.json", entry.summary.id));
+                fs::write(&file, bundle.to_json().to_compact())?;
+                files.push(file);
             }
         }
-        assert_python_verifies(&files, &world.site.key_flags());
-        Ok(files.len())
+        let reports = python_reports(&files, &key_flags(trust, directory.path())?);
+        ensure!(!files.is_empty() && reports.len() == files.len(), "Python has checked too few");
+        for (file, report) in files.iter().zip(reports) {
+            ensure!(report.ok, "in Python, {} fails {:?}", file.display(), report.failing());
+        }
+        Ok(format!(
+            "{} receipts verify, {} of them in Python too",
+            self.receipts.len(),
+            files.len()
+        ))
     }
 }
 
-async fn leaves(world: &World) -> Result<Vec<Digest>> {
-    let (log, mut leaves) =
-        (LogReader::new(world.log_url.parse()?, Some(Secret::new(LOG_TOKEN)))?, Vec::new());
+async fn leaves(log: &LogReader) -> Result<Vec<Digest>> {
+    let mut leaves = Vec::new();
     loop {
         let page = log.leaves(leaves.len() as u64, 10_000).await?;
         leaves.extend(page.leaves);
@@ -283,4 +272,32 @@ async fn leaves(world: &World) -> Result<Vec<Digest>> {
             return Ok(leaves);
         }
     }
+}
+
+/// Waits until the witness has countersigned `root`, and fails if it has raised its alarm.
+async fn is_witnessed(Sources { witness, tenant, .. }: &Sources, root: Digest) -> Result<()> {
+    let alarm = eventually("the witness has seen it all", async || {
+        let (latest, alarm) =
+            (witness.latest(tenant).await.ok()?, witness.alarm(tenant).await.ok()?);
+        (alarm.is_some() || latest?.root_hash == root).then_some(alarm)
+    });
+    match alarm.await {
+        Some(alarm) => bail!("the witness raised an alarm: {}", alarm.reason),
+        None => Ok(()),
+    }
+}
+
+/// Writes the keys that the Python verifier takes into `directory`, and returns its flags for them.
+fn key_flags(trust: &Trust, directory: &Path) -> Result<Vec<String>> {
+    let mut flags = Vec::new();
+    for (role, name) in
+        [(Role::Issuer, "issuer"), (Role::Principal, "principal"), (Role::Log, "log")]
+    {
+        for trusted in trust.in_role(role) {
+            let file = directory.join(format!("{}.pub", flags.len()));
+            fs::write(&file, trusted.key.to_pem())?;
+            flags.push(format!("--{name}-key={}", file.display()));
+        }
+    }
+    Ok(flags)
 }

@@ -1,24 +1,21 @@
 //! Agents that keep calling, and remember what they sent and were told.
 
+use std::fmt::Debug;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
-use custody_e2e::{Agent, Answer, Site, eventually};
-use custody_evidence::grant::{Claims, Credential};
-use custody_evidence::{Digest, Secret};
+use custody_e2e::{Agent, Answer, eventually};
 use parking_lot::Mutex;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
-use tokio::task::JoinHandle;
-
-use crate::world::World;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
 
 const AGENTS: usize = 8;
-/// Keeps a long run within what the shop's ledger holds.
-const PAUSE: Duration = Duration::from_millis(60);
-const DAY: Duration = Duration::from_secs(86_400);
+/// The address of a pod or a Service that is gone may never answer.
+const TIMEOUT: Duration = Duration::from_secs(20);
 
 /// One call, as its agent knows it. `args.note` is its serial number.
 pub struct Sent {
@@ -32,17 +29,19 @@ pub struct Sent {
 /// All that the agents did, and the secrets that they held.
 pub struct Calls {
     pub sent: Vec<Sent>,
-    pub secrets: Vec<Secret>,
-}
-
-pub struct Traffic {
-    shared: Arc<Shared>,
-    agents: Vec<JoinHandle<()>>,
+    pub secrets: Vec<String>,
 }
 
 #[derive(Default)]
+pub struct Traffic(Arc<Shared>);
+
+/// Names the holder of a grant.
+#[derive(Clone, Copy)]
+pub struct HolderId(usize);
+
+#[derive(Default)]
 struct Shared {
-    /// The first is never revoked, and the last is the next to be.
+    /// The first makes most calls, so its grant must last.
     holders: Mutex<Vec<Holder>>,
     sent: Mutex<Vec<Sent>>,
     serial: AtomicU64,
@@ -51,68 +50,62 @@ struct Shared {
 
 #[derive(Clone)]
 struct Holder {
-    credential: Credential,
+    secret: String,
     /// A client of each gateway.
     clients: Vec<Agent>,
     is_revoked: bool,
 }
 
 impl Traffic {
-    pub fn start(world: &World, random: &mut StdRng) -> anyhow::Result<Self> {
-        let holders = Mutex::new(vec![Holder::new(world)?, Holder::new(world)?]);
-        let shared = Arc::new(Shared { holders, ..Shared::default() });
-        let agents = (0..AGENTS)
-            .map(|_| tokio::spawn(shared.clone().keep_calling(StdRng::from_rng(random))))
-            .collect();
-        Ok(Self { shared, agents })
+    /// Lets the agents call through `clients` too, which present `secret`.
+    pub fn add(&self, clients: Vec<Agent>, secret: &str, is_revoked: bool) -> HolderId {
+        let mut holders = self.0.holders.lock();
+        holders.push(Holder { secret: secret.to_owned(), clients, is_revoked });
+        HolderId(holders.len() - 1)
     }
 
-    /// Revokes one grant, which agents go on trying, and issues the next.
-    pub fn revoke(&self, world: &mut World) -> anyhow::Result<()> {
-        let next = Holder::new(world)?;
-        let mut holders = self.shared.holders.lock();
-        if let Some(last) = holders.last_mut() {
-            world.revoke(Digest::of(last.credential.envelope.payload()));
-            last.is_revoked = true;
-        }
-        holders.push(next);
-        Ok(())
+    /// Notes that no further call of a holder may run. The agents go on trying.
+    pub fn revoked(&self, holder: HolderId) {
+        self.0.holders.lock()[holder.0].is_revoked = true;
     }
 
-    /// Waits until each gateway makes a pre-committed refund and has it logged.
-    pub async fn flows_again(&self, world: &mut World, what: &str) {
-        let holder = self.shared.holders.lock()[0].clone();
-        for gateway in 0..holder.clients.len() {
-            eventually(what, async || {
-                world.keep_running();
-                let answer = self
-                    .shared
-                    .call(&holder, gateway, "stripe.refund", json!({"amount": 1}))
-                    .await?;
+    pub fn start(&self, pause: Duration, random: &mut StdRng) -> JoinSet<()> {
+        (0..AGENTS).map(|_| self.0.clone().keep_calling(pause, StdRng::from_rng(random))).collect()
+    }
+
+    /// Waits until each gateway makes a pre-committed refund under each grant in force, and has it logged.
+    pub async fn flows_again(&self, faults: &[impl Debug], mut keep_running: impl FnMut()) {
+        for (holder, gateway) in self.routes(false) {
+            eventually(&format!("calls flow after {faults:?}"), async || {
+                keep_running();
+                let answer = self.0.refund(&holder, gateway).await?;
                 (!answer.is_error() && !answer.is_log_pending()).then_some(())
             })
             .await;
         }
     }
 
-    pub async fn stop(self) -> anyhow::Result<Calls> {
-        self.shared.is_over.store(true, SeqCst);
-        for agent in self.agents {
-            agent.await?;
+    /// Stops the agents, and tries each revoked grant once more.
+    pub async fn stop(&self, agents: JoinSet<()>) -> Calls {
+        self.0.is_over.store(true, SeqCst);
+        agents.join_all().await;
+        for (holder, gateway) in self.routes(true) {
+            self.0.refund(&holder, gateway).await;
         }
-        let secrets = self
-            .shared
-            .holders
-            .lock()
-            .iter()
-            .filter_map(|holder| holder.credential.secret.clone())
-            .collect();
-        Ok(Calls { sent: std::mem::take(&mut self.shared.sent.lock()), secrets })
+        let secrets = self.0.holders.lock().iter().map(|holder| holder.secret.clone()).collect();
+        Calls { sent: std::mem::take(&mut self.0.sent.lock()), secrets }
+    }
+
+    /// Each gateway of each holder whose grant `is_revoked`, or is not.
+    fn routes(&self, is_revoked: bool) -> Vec<(Holder, usize)> {
+        let holders = self.0.holders.lock();
+        let wanted = holders.iter().filter(|holder| holder.is_revoked == is_revoked);
+        wanted.flat_map(|it| (0..it.clients.len()).map(|gateway| (it.clone(), gateway))).collect()
     }
 }
 
 impl Shared {
-    async fn keep_calling(self: Arc<Self>, mut random: StdRng) {
+    async fn keep_calling(self: Arc<Self>, pause: Duration, mut random: StdRng) {
         while !self.is_over.load(SeqCst) {
             let holder = self.pick_holder(&mut random);
             let (tool, args) = match random.random_range(0..10) {
@@ -125,7 +118,7 @@ impl Shared {
                 _ => ("stripe.refund", json!({"amount": 100_001})),
             };
             self.call(&holder, random.random_range(0..holder.clients.len()), tool, args).await;
-            tokio::time::sleep(PAUSE).await;
+            tokio::time::sleep(pause).await;
         }
     }
 
@@ -133,6 +126,10 @@ impl Shared {
         let holders = self.holders.lock();
         let among = if random.random_ratio(1, 4) { holders.len() } else { 1 };
         holders[random.random_range(0..among)].clone()
+    }
+
+    async fn refund(&self, holder: &Holder, gateway: usize) -> Option<Answer> {
+        self.call(holder, gateway, "stripe.refund", json!({"amount": 1})).await
     }
 
     async fn call(
@@ -144,11 +141,12 @@ impl Shared {
     ) -> Option<Answer> {
         (args["customer_id"], args["note"]) =
             (json!("cust_123"), json!(self.serial.fetch_add(1, SeqCst)));
-        let response = holder.clients[gateway]
-            .request("tools/call", json!({"name": tool, "arguments": args}))
-            .await;
-        let answer = response
+        let request =
+            holder.clients[gateway].request("tools/call", json!({"name": tool, "arguments": args}));
+        let answer = timeout(TIMEOUT, request)
+            .await
             .ok()
+            .and_then(Result::ok)
             .map(|(_, mut body)| body["result"].take())
             .filter(Value::is_object)
             .map(Answer);
@@ -159,24 +157,5 @@ impl Shared {
             answer: answer.clone(),
         });
         answer
-    }
-}
-
-impl Holder {
-    /// Its grant is in force on any skewed clock.
-    fn new(world: &World) -> anyhow::Result<Self> {
-        let claims = Site::claims(&["customer.lookup", "stripe.refund"]);
-        let claims = Claims {
-            issued_at: claims.issued_at.minus(DAY),
-            expires_at: claims.expires_at.plus(DAY),
-            ..claims
-        };
-        let credential = Credential::issue(claims, &world.site.principal)?;
-        let clients = world
-            .gateway_urls
-            .iter()
-            .map(|url| Agent::new(url, credential.to_header().expose()))
-            .collect();
-        Ok(Self { credential, clients, is_revoked: false })
     }
 }

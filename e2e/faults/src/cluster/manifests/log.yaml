@@ -1,0 +1,5 @@
+apiVersion: custody.dev/v1alpha1
+kind: CustodyLog
+metadata: {name: main}
+spec:
+  checkpoints: {every: 1s}
