@@ -1,28 +1,33 @@
 //! Upgrading, confining and uninstalling the one operator. No other test can run meanwhile.
 
 use std::fs;
-use std::path::PathBuf;
+use std::process::Command;
 
 use custody_e2e::cluster::{Namespace, OPERATOR_NAMESPACE, kubectl};
 use custody_e2e::{Run, wait_until};
 use serde_json::{Value, json};
 
-use super::operator::{exists, helm, resource};
+use super::operator::{exists, helm, helm_with_package, resource};
 
 /// Installs the release with the values that it had, whatever has become of the test.
-struct Release(PathBuf);
+struct Release<'a>(&'a Namespace);
 
-impl Release {
-    fn upgrade(&self, flags: &str) -> std::process::Command {
-        let mut command = helm(&format!(
-            "upgrade --install custody charts/custody-operator -n {OPERATOR_NAMESPACE} --wait {flags} -f"
-        ));
-        command.arg(&self.0);
-        command
+impl<'a> Release<'a> {
+    fn remember(namespace: &'a Namespace) -> Self {
+        let values = helm(&format!("get values custody -n {OPERATOR_NAMESPACE} -o yaml")).ok();
+        fs::write(namespace.path("values.yaml"), values).unwrap();
+        Self(namespace)
+    }
+
+    fn upgrade(&self, flags: &str) -> Command {
+        let line = format!(
+            "upgrade --install -n {OPERATOR_NAMESPACE} --wait -f values.yaml {flags} custody"
+        );
+        helm_with_package(self.0, "custody-operator", &line)
     }
 }
 
-impl Drop for Release {
+impl Drop for Release<'_> {
     fn drop(&mut self) {
         self.upgrade("").finish();
     }
@@ -56,12 +61,7 @@ fn assert_served(namespace: &Namespace, grant: &str) {
 fn an_upgrade_brings_crds_and_settings_and_an_uninstall_takes_no_data() {
     let namespace = Namespace::alone("upgrade");
     let outside = namespace.sibling("unlisted");
-    let release = Release(namespace.path("values.yaml"));
-    fs::write(
-        &release.0,
-        helm(&format!("get values custody -n {OPERATOR_NAMESPACE} -o yaml")).ok(),
-    )
-    .unwrap();
+    let release = Release::remember(&namespace);
 
     // As if an older chart had installed it.
     let older = json!({"spec": {"names": {"shortNames": ["old"]}}});

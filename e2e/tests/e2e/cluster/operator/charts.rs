@@ -6,30 +6,25 @@ use std::process::Command;
 use custody_e2e::cluster::{Namespace, image, kubectl};
 use custody_e2e::{Run, installed, repository};
 use serde_json::Value;
+use tempfile::TempDir;
 
-use super::{SMALL_POLICY, helm, resource, wait_for_field};
+use super::{SMALL_POLICY, helm, helm_with_package, resource, wait_for_field};
 
 #[test]
 fn a_witness_needs_only_the_address_and_the_key_of_a_log() {
     let namespace = Namespace::new("log-chart");
     let elsewhere = namespace.sibling("witness-chart");
-    helm(&format!(
-        "install main charts/custody-log -n {} --set spec.checkpoints.every=1s",
-        namespace.name
-    ))
-    .ok();
+    let install = format!("install -n {} --set spec.checkpoints.every=1s main", namespace.name);
+    helm_with_package(&namespace, "custody-log", &install).ok();
     namespace.apply(&resource("CustodyPolicy", "refunds", &format!("{SMALL_POLICY}, replicas: 0")));
     namespace.wait_ready("custodylog/main");
     let status = namespace.get("custodylog/main")["status"].take();
     fs::write(elsewhere.path("log.pub"), status["keys"][0]["publicKey"].as_str().unwrap()).unwrap();
 
     let values = format!("spec.every=1s,spec.logs[0].url={}", status["url"].as_str().unwrap());
-    helm(&format!(
-        "install audit charts/custody-witness -n {} --set {values} --set-file",
-        elsewhere.name
-    ))
-    .arg(format!("spec.logs[0].keys[0]={}", elsewhere.path("log.pub").display()))
-    .ok();
+    let key = "spec.logs[0].keys[0]=log.pub";
+    let install = format!("install -n {} --set {values} --set-file {key} audit", elsewhere.name);
+    helm_with_package(&elsewhere, "custody-witness", &install).ok();
     wait_for_field(&elsewhere, "witness/audit", "/status/coverage", |coverage| coverage == "1/1");
     assert_eq!(elsewhere.readiness("witness/audit")["status"], "True");
 
@@ -50,11 +45,39 @@ fn the_log_chart_can_run_the_verifier() {
     let values = format!(
         "spec: {{replicas: 0}}\nverifier: {{enabled: true, publicUrl: 'https://verify.example', image: {{repository: {repository}, tag: '{tag}'}}, keyFrom: {{secretKeyRef: {{name: verifier, key: pem}}}}}}"
     );
-    helm(&format!("install main charts/custody-log -n {} -f -", namespace.name)).input(values).ok();
+    let install = format!("install -n {} -f - main", namespace.name);
+    helm_with_package(&namespace, "custody-log", &install).input(values).ok();
     namespace.kubectl("rollout status deployment/main-verifier").ok();
     let form =
         format!("/api/v1/namespaces/{}/services/main-verifier:8794/proxy/verify", namespace.name);
     assert!(namespace.kubectl(&format!("get --raw {form}")).ok().contains("<form"));
+}
+
+#[test]
+fn released_charts_stand_alone_and_name_the_released_images() {
+    let (dist, version) = (TempDir::new().unwrap(), env!("CARGO_PKG_VERSION"));
+    let mut release = Command::new(repository("deploy/release"));
+    release.args(["charts", "registry.example/us"]).arg(dist.path()).ok();
+    for (chart, flags, images, definitions) in [
+        ("operator", "", 2, 4),
+        ("log", "--set verifier.enabled=true", 1, 0),
+        ("witness", "--set spec.logs[0].ref.name=main", 0, 0),
+    ] {
+        let package = format!("custody-{chart}-{version}.tgz");
+        let files = Command::new("tar").args(["-tvf", &package]).current_dir(&dist).ok();
+        assert!(files.lines().all(|file| file.starts_with('-')), "not only plain files: {files}");
+        let text = helm(&format!("template {package} {flags}")).current_dir(&dist).ok();
+        assert_eq!(text.matches("registry.example/us/custody").count(), images, "{chart}");
+        assert_eq!(text.matches("kind: CustomResourceDefinition").count(), definitions, "{chart}");
+        let of_source = helm(&format!("template charts/custody-{chart} {flags}")).ok();
+        assert!(text.replace("registry.example/us/", "") == of_source, "{chart} lacks something");
+    }
+}
+
+#[test]
+fn a_tag_of_another_version_is_not_released() {
+    let run = Command::new(repository("deploy/release")).args(["check", "v999.0.0"]).finish();
+    assert!(run.code == 1 && run.stderr.contains("Cargo.toml"), "{run:?}");
 }
 
 #[test]

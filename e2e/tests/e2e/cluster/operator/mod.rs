@@ -30,6 +30,15 @@ pub fn helm(line: &str) -> Command {
     command
 }
 
+/// `helm` with the words of `line`, in the test's directory, where nothing of the repository is but
+/// the package of `chart`. That is its last argument.
+pub fn helm_with_package(namespace: &Namespace, chart: &str, line: &str) -> Command {
+    helm(&format!("package charts/{chart} --destination")).arg(namespace.path("")).ok();
+    let mut command = helm(&format!("{line} {chart}-{}.tgz", env!("CARGO_PKG_VERSION")));
+    command.current_dir(namespace.path(""));
+    command
+}
+
 /// Waits until an object has the condition `kind`, and returns its message.
 #[track_caller]
 fn wait_for_condition(namespace: &Namespace, object: &str, kind: &str) -> String {
