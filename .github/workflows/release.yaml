@@ -1,3 +1,7 @@
+# Publishes a tag vX.Y.Z: both images for amd64 and arm64, the charts, and the custody program.
+#
+# The repository's variable RELEASE_REGISTRY (host/path) says where images and charts go. GitHub's own
+# registry takes the workflow's token; for another, set the secrets RELEASE_USERNAME and RELEASE_PASSWORD.
 name: Release
 
 on:
@@ -5,38 +9,118 @@ on:
     tags: ["v*"]
 
 permissions:
-  contents: write
-  packages: write
+  contents: read
+
+concurrency: release-${{ github.ref_name }}
+
+defaults:
+  run:
+    shell: bash
+
+env:
+  REGISTRY: ${{ vars.RELEASE_REGISTRY }}
 
 jobs:
-  release:
+  check:
     runs-on: ubuntu-24.04
-    env:
-      GH_TOKEN: ${{ github.token }}
+    timeout-minutes: 5
+    outputs:
+      version: ${{ steps.check.outputs.version }}
+      host: ${{ steps.check.outputs.host }}
     steps:
       - uses: actions/checkout@v4
-      - name: Check the tag and sign in
+      - id: check
         run: |
-          grep --quiet --line-regexp --fixed-strings "version = \"${GITHUB_REF_NAME#v}\"" Cargo.toml
-          echo "VERSION=${GITHUB_REF_NAME#v}" >> "$GITHUB_ENV"
-          echo "REGISTRY=${RELEASE_REGISTRY:?set the variable RELEASE_REGISTRY to host/path}" >> "$GITHUB_ENV"
-          docker login "${RELEASE_REGISTRY%%/*}" --username "$GITHUB_ACTOR" --password-stdin <<< "$GH_TOKEN"
-          helm registry login "${RELEASE_REGISTRY%%/*}" --username "$GITHUB_ACTOR" --password-stdin <<< "$GH_TOKEN"
-        env:
-          RELEASE_REGISTRY: ${{ vars.RELEASE_REGISTRY }}
-      - name: Publish the images
+          : "${REGISTRY:?set the variable RELEASE_REGISTRY to host/path}"
+          deploy/release check "$GITHUB_REF_NAME"
+          printf '%s\n' "version=${GITHUB_REF_NAME#v}" "host=${REGISTRY%%/*}" >>"$GITHUB_OUTPUT"
+
+  test:
+    needs: check
+    uses: ./.github/workflows/ci.yaml
+
+  # Each on a machine of its own kind: under emulation a release build takes hours.
+  build:
+    needs: [check, test]
+    strategy:
+      matrix:
+        include:
+          - {arch: amd64, runner: ubuntu-24.04}
+          - {arch: arm64, runner: ubuntu-24.04-arm}
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 90
+    permissions:
+      contents: read
+      packages: write
+    env:
+      ARCH: ${{ matrix.arch }}
+      VERSION: ${{ needs.check.outputs.version }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: docker/login-action@v3
+        with:
+          registry: ${{ needs.check.outputs.host }}
+          username: ${{ secrets.RELEASE_USERNAME || github.actor }}
+          password: ${{ secrets.RELEASE_PASSWORD || github.token }}
+      - name: Build, try and push the images
         run: |
-          docker build --target operator --tag "$REGISTRY/custody-operator:$VERSION" --push .
-          docker build --target gateway --tag "$REGISTRY/custody:$VERSION" --push .
-      - name: Publish the charts
+          for pair in operator=custody-operator gateway=custody; do
+            image=$REGISTRY/${pair#*=}:$VERSION-$ARCH
+            docker build --target "${pair%=*}" --tag "$image" \
+              --label "org.opencontainers.image.source=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" \
+              --label "org.opencontainers.image.revision=$GITHUB_SHA" \
+              --label "org.opencontainers.image.version=$VERSION" .
+            docker run --rm "$image" --version
+            docker push "$image"
+          done
+      # The image's program is static, so it runs on any Linux.
+      - name: Archive the program
         run: |
-          yq --inplace '.image.repository = strenv(REGISTRY) + "/custody-operator"
-            | .gatewayImage.repository = strenv(REGISTRY) + "/custody"' charts/custody-operator/values.yaml
-          helm package charts/* --version "$VERSION" --app-version "$VERSION" --destination dist
+          docker cp "$(docker create "$REGISTRY/custody:$VERSION-$ARCH"):/usr/local/bin/custody" "$RUNNER_TEMP"
+          deploy/release program "$RUNNER_TEMP/custody" "$ARCH" dist
+      - uses: actions/upload-artifact@v4
+        with:
+          name: program-${{ matrix.arch }}
+          path: dist
+          if-no-files-found: error
+
+  # Nothing has the version's own name until both builds have passed.
+  publish:
+    needs: [check, build]
+    runs-on: ubuntu-24.04
+    timeout-minutes: 15
+    permissions:
+      contents: write
+      packages: write
+    env:
+      VERSION: ${{ needs.check.outputs.version }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: azure/setup-helm@v4
+      - uses: actions/download-artifact@v4
+        with:
+          pattern: program-*
+          merge-multiple: true
+          path: dist
+      # Helm reads Docker's credentials too.
+      - uses: docker/login-action@v3
+        with:
+          registry: ${{ needs.check.outputs.host }}
+          username: ${{ secrets.RELEASE_USERNAME || github.actor }}
+          password: ${{ secrets.RELEASE_PASSWORD || github.token }}
+      - name: Package the charts
+        run: |
+          deploy/release charts "$REGISTRY" dist
+          deploy/release checksums dist
+      - name: Publish the images and the charts
+        run: |
+          for image in "$REGISTRY"/{custody-operator,custody}:"$VERSION"; do
+            docker buildx imagetools create --tag "$image" "$image"-{amd64,arm64}
+          done
           for chart in dist/*.tgz; do helm push "$chart" "oci://$REGISTRY/charts"; done
-      - name: Publish the program
+      - name: Publish the release
+        env:
+          GH_TOKEN: ${{ github.token }}
         run: |
-          # The image's program is static, so it runs on any Linux.
-          docker cp "$(docker create "$REGISTRY/custody:$VERSION"):/usr/local/bin/custody" dist/custody-linux-amd64
-          (cd dist && sha256sum -- * > SHA256SUMS)
-          gh release create "$GITHUB_REF_NAME" --generate-notes dist/*
+          deploy/release notes | gh release create "$GITHUB_REF_NAME" dist/* --verify-tag --notes-file - \
+            --title "Custody $VERSION" --prerelease=${{ contains(github.ref_name, '-') }}
