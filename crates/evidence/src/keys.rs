@@ -25,6 +25,9 @@ pub enum KeyError {
         "not an Ed25519 public key in PEM (BEGIN PUBLIC KEY); use the .pub file that `custody keygen` made"
     )]
     NotPublic,
+    /// One key was expected.
+    #[error("it holds several keys; give each in a file of its own")]
+    Several,
 }
 
 /// A key that checks signatures. It serializes as its PEM text.
@@ -51,9 +54,8 @@ impl PublicKey {
 
     /// Reads the text of a `.pub` file.
     pub fn from_pem(text: &str) -> Result<Self, KeyError> {
-        VerifyingKey::from_public_key_pem(&trim(text))
-            .map(Self::new)
-            .map_err(|_| KeyError::NotPublic)
+        let key = VerifyingKey::from_public_key_der(&der(text, "PUBLIC KEY")?);
+        key.map(Self::new).map_err(|_| KeyError::NotPublic)
     }
 
     /// Reads the raw 32 bytes.
@@ -100,7 +102,9 @@ impl PrivateKey {
 
     /// Reads the text of a `.key` file.
     pub fn from_pem(text: &str) -> Result<Self, KeyError> {
-        SigningKey::from_pkcs8_pem(&trim(text)).map(Self::new).map_err(|_| KeyError::NotPrivate)
+        SigningKey::from_pkcs8_der(&der(text, "PRIVATE KEY")?)
+            .map(Self::new)
+            .map_err(|_| KeyError::NotPrivate)
     }
 
     /// The text of a `.key` file.
@@ -128,13 +132,17 @@ impl PrivateKey {
     }
 }
 
-/// Editors add byte order marks, blank lines and spaces, which the PEM reader refuses.
-fn trim(text: &str) -> String {
-    text.trim_start_matches('\u{feff}')
-        .trim()
-        .lines()
-        .flat_map(|line| [line.trim(), "\n"])
-        .collect()
+/// The bytes of the PEM block `label`; none if it is missing or damaged. A PEM reader would refuse
+/// the text that OpenSSL prints after it, and the lines as editors, mail and JSON strings leave them.
+fn der(text: &str, label: &str) -> Result<Vec<u8>, KeyError> {
+    let (begin, end) = (format!("-----BEGIN {label}-----"), format!("-----END {label}-----"));
+    let mut blocks = text.split(&begin).skip(1);
+    let body = blocks.next().and_then(|block| block.split_once(&end)).unwrap_or_default().0;
+    if blocks.next().is_some() {
+        return Err(KeyError::Several);
+    }
+    let digits: String = body.split("\\n").flat_map(str::split_whitespace).collect();
+    Ok(crate::encoding::from_base64(digits).unwrap_or_default())
 }
 
 impl FromStr for PublicKey {
@@ -176,9 +184,14 @@ mod tests {
     #[test]
     fn key_files_read_back_however_they_were_saved() {
         let key = PrivateKey::generate();
-        let saved = |pem: &str| format!("\u{feff}{}\r\n\r\n", pem.replace('\n', " \r\n"));
-        assert_eq!(PrivateKey::from_pem(&saved(key.to_pem().expose())).unwrap().id(), key.id());
-        assert_eq!(PublicKey::from_pem(&saved(&key.public().to_pem())).unwrap(), key.public());
+        let (private, public) = (key.to_pem(), key.public().to_pem());
+        for line_end in [" \r\n", "\n\n", "\r", " ", "\\n", "\n    "] {
+            let saved =
+                |pem: &str| format!("\u{feff}# ours\n{}pub:\n", pem.replace('\n', line_end));
+            assert_eq!(PrivateKey::from_pem(&saved(private.expose())).unwrap().id(), key.id());
+            assert_eq!(PublicKey::from_pem(&saved(&public)).unwrap(), key.public());
+        }
+        assert!(matches!(PublicKey::from_pem(&public.repeat(2)), Err(KeyError::Several)));
     }
 
     #[test]
