@@ -9,7 +9,7 @@ pub const DEFAULT_DEPTH: usize = 256;
 
 /// Why some bytes are not acceptable JSON, and where.
 #[derive(Debug, thiserror::Error)]
-#[error("{fault} at line {line}, column {column}")]
+#[error("{fault} at line {line}, column {column}{hint}")]
 pub struct ParseError {
     /// What is wrong.
     pub fault: Fault,
@@ -17,6 +17,7 @@ pub struct ParseError {
     pub line: usize,
     /// The byte within the line, from 1.
     pub column: usize,
+    hint: &'static str,
 }
 
 /// The kinds of [`ParseError`].
@@ -77,7 +78,25 @@ fn parse(
 
 fn locate(bytes: &[u8], offset: usize, fault: Fault) -> ParseError {
     let lines = || bytes[..offset].rsplit(|byte| *byte == b'\n');
-    ParseError { fault, line: lines().count(), column: lines().next().map_or(0, <[u8]>::len) + 1 }
+    let hint = if let Fault::Expected(_) = fault { hint(bytes.split_at(offset)) } else { "" };
+    let column = lines().next().map_or(0, <[u8]>::len) + 1;
+    ParseError { fault, line: lines().count(), column, hint }
+}
+
+/// The habit that most likely left a fault between `before` and `after`.
+fn hint((before, after): (&[u8], &[u8])) -> &'static str {
+    match (before.trim_ascii_end(), after) {
+        ([] | [0xef, 0xbb, 0xbf], []) => "; the text is empty",
+        (_, []) => "; the text is cut short",
+        ([.., b','], [b'}' | b']', ..]) => "; remove the comma before it",
+        (_, [b'#', ..] | [b'/', b'/' | b'*', ..]) => "; JSON has no comments",
+        (_, [b'`', ..]) => "; remove the Markdown fence",
+        // The second is “ or ”.
+        (_, [b'\'', ..] | [0xe2, 0x80, 0x9c | 0x9d, ..]) => "; use straight double quotes",
+        (_, [0xc2, 0xa0, ..]) => "; replace the no-break space with a plain one",
+        (_, [b'\\', ..]) => "; write a backslash as two",
+        _ => "",
+    }
 }
 
 struct Parser<'a> {

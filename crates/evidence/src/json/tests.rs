@@ -85,9 +85,25 @@ fn an_error_says_where() {
     let error = Json::parse("{\n  \"a\": 1,\n}").unwrap_err();
     assert_eq!(
         error.to_string(),
-        "invalid JSON: expected a key in double quotes at line 3, column 1"
+        "invalid JSON: expected a key in double quotes at line 3, column 1; remove the comma before it"
     );
     assert_eq!(fault("1e999"), Fault::NumberTooLarge);
+}
+
+#[test]
+fn an_error_names_the_habit_behind_it() {
+    for (text, hint) in [
+        ("\u{feff}\n", "is empty"),
+        ("{\"a\": [1", "cut short"),
+        ("{\n// note\n}", "no comments"),
+        ("```json\n{}\n```", "Markdown"),
+        ("{“a”: 1}", "straight"),
+        ("{\"a\":\u{a0}1}", "no-break"),
+        (r#""C:\keys""#, "backslash"),
+    ] {
+        let error = Json::parse(text).unwrap_err().to_string();
+        assert!(error.contains(hint), "{error}");
+    }
 }
 
 #[test]
