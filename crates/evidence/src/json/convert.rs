@@ -1,6 +1,8 @@
 //! Between [`Json`] and Rust's own types.
 
-use serde::de::DeserializeOwned;
+use std::fmt;
+
+use serde::de::{DeserializeOwned, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 use smol_str::SmolStr;
@@ -135,6 +137,48 @@ impl Serialize for Json {
 
 impl<'de> Deserialize<'de> for Json {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Value::deserialize(deserializer).map(Self::from)
+        deserializer.deserialize_any(AnyValue)
+    }
+}
+
+/// Not `Value`'s own visitor, which takes an object with one reserved key for the JSON text in it.
+struct AnyValue;
+
+macro_rules! visit_scalars {
+    ($($method:ident($type:ty)),*) => {$(
+        fn $method<E>(self, value: $type) -> Result<Json, E> {
+            Ok(Value::from(value).into())
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for AnyValue {
+    type Value = Json;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a JSON value")
+    }
+
+    visit_scalars!(visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64));
+
+    fn visit_unit<E>(self) -> Result<Json, E> {
+        Ok(Json::Null)
+    }
+
+    fn visit_none<E>(self) -> Result<Json, E> {
+        Ok(Json::Null)
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Json, E> {
+        Ok(text.into())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Json, A::Error> {
+        std::iter::from_fn(|| items.next_element::<Json>().transpose()).collect()
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Json, A::Error> {
+        let members = std::iter::from_fn(|| members.next_entry::<SmolStr, Json>().transpose());
+        members.collect::<Result<_, _>>().map(Json::Object)
     }
 }
