@@ -6,6 +6,9 @@ use jiff::fmt::temporal::DateTimePrinter;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+/// In seconds since 1970. A zone can put a time before it, which has no form with a four-digit year.
+const YEAR_ZERO: i64 = -62_167_219_200;
+
 /// An instant, written `2026-10-14T17:18:42.214Z`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Time(Timestamp);
@@ -72,7 +75,7 @@ impl FromStr for Time {
             matches!(text.as_bytes().get(10..17), Some([b'T', _, _, b':', _, _, b':']));
         text.parse()
             .ok()
-            .filter(|_| has_seconds)
+            .filter(|time: &Timestamp| has_seconds && time.as_second() >= YEAR_ZERO)
             .map(Self)
             .ok_or_else(|| TimeError(text.to_owned()))
     }
