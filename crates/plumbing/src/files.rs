@@ -4,13 +4,15 @@
 //! of the old content or the whole of the new. Missing parent directories are made. All of it blocks.
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
+/// The most that is read whole: room for a receipt of the largest result that a gateway can take.
+const MAX_BYTES: u64 = 1 << 30;
 /// Narrowed by the umask, as for any new file.
 const ANYONE: u32 = 0o666;
 const OWNER_ONLY: u32 = 0o600;
@@ -53,10 +55,22 @@ pub fn required_env(name: &str, purpose: &str) -> Result<String, EnvError> {
     }
 }
 
-/// A file's bytes, as they are.
+/// A file's bytes, as they are, unless there is over 1 GiB of them.
 pub fn read(path: impl AsRef<Path>) -> Result<Vec<u8>, FileError> {
     let path = path.as_ref();
-    fs::read(path).map_err(FileError::at("read", path))
+    File::open(path).and_then(read_whole).map_err(FileError::at("read", path))
+}
+
+fn read_whole(file: File) -> io::Result<Vec<u8>> {
+    // A pipe states no size.
+    let (stated, mut bytes) = (file.metadata()?.len(), Vec::new());
+    if stated <= MAX_BYTES {
+        bytes.try_reserve_exact(stated as usize)?;
+        if file.take(MAX_BYTES + 1).read_to_end(&mut bytes)? as u64 <= MAX_BYTES {
+            return Ok(bytes);
+        }
+    }
+    Err(io::Error::new(io::ErrorKind::FileTooLarge, "it is larger than the limit of 1 GiB"))
 }
 
 /// A UTF-8 file's text, without a byte order mark.
