@@ -7,6 +7,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use axum::routing::{get, post};
+use custody_plumbing::http::{ORDINARY_BODY_BYTES, limit_bodies};
 use custody_store::remote;
 use serde_json::json;
 
@@ -36,17 +37,18 @@ impl Gateway {
 
     /// The read API, for [`remote::Remote`]. It checks nobody: serve it behind an authorizer.
     pub fn read_routes(self: &Arc<Self>) -> Router {
-        Router::new()
+        let routes = Router::new()
             .route(remote::PATH, post(read))
             .route(approvals::PATH, post(async |state, ask| desk(state, ask, true).await))
-            .route(operations::PATH, post(reconcile))
-            .with_state(self.clone())
+            .route(operations::PATH, post(reconcile));
+        limit_bodies(routes, ORDINARY_BODY_BYTES).with_state(self.clone())
     }
 
     /// The approvers' desk, which answers only what one of their keys has signed.
     pub fn approver_routes(self: &Arc<Self>) -> Router {
         let signed_only = post(async |state, ask| desk(state, ask, false).await);
-        Router::new().route(approvals::PATH, signed_only).with_state(self.clone())
+        limit_bodies(Router::new().route(approvals::PATH, signed_only), ORDINARY_BODY_BYTES)
+            .with_state(self.clone())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use custody_evidence::upstream::{UpstreamError, verify_stripe};
 use custody_evidence::{Secret, Time};
-use custody_plumbing::http::describe;
+use custody_plumbing::http::{ORDINARY_BODY_BYTES, describe, read_response};
 use reqwest::Client;
 use serde::Deserialize;
 use serde_json::Value;
@@ -85,8 +85,11 @@ impl Stripe {
         let failed = |cause| PortalError::Remote("Stripe", cause);
         let url = self.url.join(path).map_err(PortalError::internal)?;
         let request = client.post(url).bearer_auth(self.key.expose()).form(form);
-        let answer = async { request.send().await?.json::<Value>().await };
-        let answer = answer.await.map_err(|error| failed(describe(&error)))?;
+        let response = request.send().await.map_err(|error| failed(describe(&error)))?;
+        let body = read_response(response, ORDINARY_BODY_BYTES).await;
+        let body = body.map_err(|error| failed(error.to_string()))?;
+        let answer: Value =
+            serde_json::from_slice(&body).map_err(|error| failed(error.to_string()))?;
         let url = answer["url"].as_str().map(str::to_owned);
         url.ok_or_else(|| failed(answer["error"]["message"].to_string()))
     }

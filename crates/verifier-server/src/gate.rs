@@ -10,7 +10,7 @@ use axum::http::header::RETRY_AFTER;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use custody_evidence::{Json, Object, object};
-use custody_plumbing::http::{BodyError, client_address, network, read_body};
+use custody_plumbing::http::{BodyError, client_address, network, read_request};
 use custody_plumbing::throttle::Rate;
 
 use crate::{Service, json};
@@ -18,8 +18,6 @@ use crate::{Service, json};
 const MINUTE: Duration = Duration::from_secs(60);
 const TOO_LARGE: i64 = -32001;
 const INVALID_REQUEST: i64 = -32600;
-/// A sender may not hold a buffer for ever by never finishing.
-const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Why a request is turned away.
 #[derive(Debug, thiserror::Error)]
@@ -69,15 +67,12 @@ impl Service {
     /// Counts the request against its sender's rate, and reads its body.
     pub async fn admit(&self, head: &Parts, body: Body) -> Result<Bytes, TurnedAway> {
         self.count(head)?;
-        let reading = read_body(body, self.options.max_body_bytes as usize);
-        match tokio::time::timeout(BODY_TIMEOUT, reading).await {
-            Ok(Ok(bytes)) => Ok(bytes),
-            Ok(Err(BodyError::TooLarge(limit))) => Err(TurnedAway::TooLarge(limit)),
-            Ok(Err(broken)) => Err(TurnedAway::Malformed(broken.to_string())),
-            Err(_) => Err(TurnedAway::Malformed(format!(
-                "the body did not arrive within {BODY_TIMEOUT:?}"
-            ))),
-        }
+        read_request(body, self.options.max_body_bytes as usize).await.map_err(
+            |error| match error {
+                BodyError::TooLarge(limit) => TurnedAway::TooLarge(limit),
+                BodyError::Broken(_) => TurnedAway::Malformed(error.to_string()),
+            },
+        )
     }
 
     fn count(&self, head: &Parts) -> Result<(), TurnedAway> {

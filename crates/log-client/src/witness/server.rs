@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use axum::extract::{DefaultBodyLimit, Path, State};
+use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
@@ -10,6 +10,7 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use custody_evidence::note::parse_decimal;
 use custody_evidence::published::{WITNESS_KEYS_PATH, WitnessStatus, is_tenant_name};
+use custody_plumbing::http::limit_bodies;
 use custody_plumbing::metrics::{self, gauge};
 use prometheus::GaugeVec;
 use serde_json::json;
@@ -45,7 +46,10 @@ pub fn router(witness: Arc<Witness>) -> Router {
         .route("/health", health.clone())
         .route("/live", health)
         .route("/status", get(async |State(witness): Shared| Json(witness.status.lock().clone())))
-        .route("/add-checkpoint", post(add_checkpoint).layer(DefaultBodyLimit::max(MAX_PUSH_BYTES)))
+        .merge(limit_bodies(
+            Router::new().route("/add-checkpoint", post(add_checkpoint)),
+            MAX_PUSH_BYTES,
+        ))
         .route(&format!("/{WITNESS_KEYS_PATH}"), keys)
         .route("/{*path}", get(file))
         .with_state(witness)

@@ -16,7 +16,7 @@ use axum::{Extension, Json, Router};
 use custody_evidence::encoding::from_base64;
 use custody_evidence::{Digest, Secret};
 use custody_log_client::wire::MAX_APPEND_BYTES;
-use custody_plumbing::http::{bearer, client_address, network};
+use custody_plumbing::http::{bearer, client_address, limit_bodies, network};
 use custody_plumbing::throttle::{Rate, Throttle};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -34,9 +34,9 @@ const GUESSES: Rate = Rate { interval: Duration::from_secs(60), burst: 5 };
 pub struct Actor(pub String);
 
 pub fn router(service: Arc<Service>) -> Router<Arc<Service>> {
-    Router::new()
-        .route("/admin", get(page::show).post(page::act))
-        .route("/admin/", get(page::show).post(page::act))
+    let page = get(page::show).post(page::act);
+    let pages = Router::new().route("/admin", page.clone()).route("/admin/", page);
+    limit_bodies(pages, MAX_APPEND_BYTES)
         .route("/admin/info", get(info))
         .route("/admin/tenants", get(tenants).post(add_tenant))
         .route("/admin/tenants/{id}", put(set_tenant))

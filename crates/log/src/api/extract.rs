@@ -1,19 +1,16 @@
 //! Reading requests. Every failure is a [`LogError`], so that it is answered like any other.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::body::Bytes;
 use axum::extract::{FromRequestParts, Query, Request};
 use axum::http::request::Parts;
 use custody_evidence::published::DEFAULT_TENANT;
-use custody_plumbing::http::{BodyError, bearer, read_body};
+use custody_plumbing::http::{BodyError, bearer, read_request};
 use serde::de::DeserializeOwned;
 
 use crate::service::{Caller, Served};
 use crate::{LogError, Service};
-
-const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The tenant that the path names, for a route that anybody may use.
 pub struct Open(pub Arc<Served>);
@@ -64,12 +61,9 @@ pub async fn read_json<T: DeserializeOwned>(request: Request, limit: usize) -> R
 }
 
 pub async fn read(request: Request, limit: usize) -> Result<Bytes, LogError> {
-    let body = tokio::time::timeout(BODY_TIMEOUT, read_body(request.into_body(), limit)).await;
-    body.map_err(|_| LogError::invalid("the body took too long to arrive"))?.map_err(|error| {
-        match error {
-            BodyError::TooLarge(_) => LogError::TooLarge { reason: error.to_string(), leaf: None },
-            BodyError::Broken(_) => LogError::invalid(error),
-        }
+    read_request(request.into_body(), limit).await.map_err(|error| match error {
+        BodyError::TooLarge(_) => LogError::TooLarge { reason: error.to_string(), leaf: None },
+        BodyError::Broken(_) => LogError::invalid(error),
     })
 }
 

@@ -6,6 +6,7 @@ mod address;
 mod body;
 mod client;
 mod pool;
+mod request;
 mod server;
 mod tls;
 
@@ -16,6 +17,7 @@ pub use address::{client_address, network};
 pub use body::{BodyError, read_body, read_response};
 pub use client::{USER_AGENT, client, describe};
 pub use pool::{Pool, SendError};
+pub use request::{ORDINARY_BODY_BYTES, limit_bodies, read_request, read_upload};
 pub use server::{serve, shutdown_signal};
 pub use tls::{ServerTls, TlsError, client_tls};
 

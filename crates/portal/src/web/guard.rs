@@ -1,7 +1,6 @@
 //! What is checked before any handler runs: the session, the role, and that a write is JSON.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::{Request, State};
@@ -10,7 +9,7 @@ use axum::http::{HeaderMap, Method};
 use axum::middleware::Next;
 use axum::response::Response;
 use custody_log::registry::Tenant;
-use custody_plumbing::http::{BodyError, read_body};
+use custody_plumbing::http::{BodyError, read_request};
 use serde_json::{Map, Value};
 
 use super::Portal;
@@ -21,7 +20,6 @@ use crate::{PortalError, Result, Role, User};
 const LARGEST_BODY: usize = 64 << 10;
 /// An event holds a whole subscription, which is not ours to keep small.
 const LARGEST_EVENT: usize = 1 << 20;
-const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Who may use a route.
 #[derive(Clone, Copy)]
@@ -93,8 +91,7 @@ async fn json_body(headers: &HeaderMap, body: Body, limit: usize) -> Result<Body
     if !media_type.is_some_and(|name| name.trim().eq_ignore_ascii_case("application/json")) {
         return Err(PortalError::invalid("a write needs `Content-Type: application/json`"));
     }
-    let read = tokio::time::timeout(BODY_TIMEOUT, read_body(body, limit)).await;
-    let bytes = match read.map_err(|_| PortalError::invalid("the body took too long to arrive"))? {
+    let bytes = match read_request(body, limit).await {
         Err(BodyError::TooLarge(limit)) => return Err(PortalError::TooLarge(limit)),
         other => other.map_err(PortalError::invalid)?,
     };

@@ -8,11 +8,10 @@ use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 use axum::routing::any;
 use custody_evidence::{Json, Object};
-use custody_plumbing::http::{BodyError, bearer, read_body};
+use custody_plumbing::http::{BodyError, bearer, read_upload};
 use futures_util::{StreamExt, stream};
 use http::header::{ACCEPT, ALLOW, CONTENT_TYPE, ORIGIN, WWW_AUTHENTICATE};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
-use http_body_util::BodyExt;
 use tokio::time::timeout;
 use url::{Host, Url};
 
@@ -30,9 +29,6 @@ const MAX_SESSION_LENGTH: usize = 128;
 
 /// A call that takes longer than this is answered as a stream, which keeps proxies from giving up.
 const QUIET: Duration = Duration::from_secs(2);
-
-/// How long the rest of an oversized request is read and thrown away.
-const LINGER: Duration = Duration::from_secs(5);
 
 /// A request that is turned away before its method is looked at.
 pub struct Rejection {
@@ -163,7 +159,7 @@ fn accepts_events(all: &HeaderMap) -> bool {
 /// Reads a JSON body within `limits`, and turns it into a `T`.
 pub async fn read_json<T>(
     all: &HeaderMap,
-    mut body: Body,
+    body: Body,
     limits: Limits,
     convert: impl FnOnce(Json) -> Result<T, RpcError>,
 ) -> Result<T, Box<Rejection>> {
@@ -173,14 +169,9 @@ pub async fn read_json<T>(
             "send Content-Type: application/json",
         ));
     }
-    let bytes = match read_body(&mut body, limits.max_request_bytes as usize).await {
+    let bytes = match read_upload(body, limits.max_request_bytes as usize).await {
         Ok(bytes) => bytes,
         Err(BodyError::TooLarge(_)) => {
-            // A connection that is closed on a client in mid-upload is reset, and the answer lost.
-            tokio::spawn(timeout(
-                LINGER,
-                async move { while let Some(Ok(_)) = body.frame().await {} },
-            ));
             return Err(Rejection::new(StatusCode::PAYLOAD_TOO_LARGE, strict::too_large(limits)));
         }
         Err(broken) => return Err(Rejection::refused(StatusCode::BAD_REQUEST, broken.to_string())),

@@ -7,7 +7,7 @@ use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum::routing::get;
 use axum::{Router, middleware};
-use custody_plumbing::http::page;
+use custody_plumbing::http::{ORDINARY_BODY_BYTES, limit_bodies, page};
 use custody_store::Entry;
 use uuid::Uuid;
 
@@ -93,7 +93,7 @@ fn pages(served: Arc<Served>) -> Router {
 }
 
 fn finish(router: Router) -> Router {
-    router
+    limit_bodies(router, ORDINARY_BODY_BYTES)
         .route("/style.css", get(async || ([(header::CONTENT_TYPE, "text/css")], STYLE.as_str())))
         .route("/healthz", get(async || "ok\n"))
         .layer(middleware::map_response(page::harden))
