@@ -4,11 +4,12 @@ mod context;
 mod lint;
 mod parse;
 mod reads;
+mod size;
 #[cfg(test)]
 mod tests;
 
 use std::collections::HashMap;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use cedar_policy::{
     ActionConstraint, AuthorizationError, Authorizer, Effect, Entities, EntityId, EntityTypeName,
@@ -27,7 +28,8 @@ pub struct Policy {
     digest: Digest,
     rules: Vec<Rule>,
     /// The rules that can apply to each tool that some rule names, so that a call pays for no others.
-    by_tool: HashMap<String, Slice>,
+    /// Each is made when first asked for, since all of them together repeat the rules for any tool.
+    by_tool: HashMap<String, OnceLock<Slice>>,
     other_tools: Slice,
 }
 
@@ -80,12 +82,8 @@ impl Policy {
     /// Compiles a Cedar file. An empty one denies every call.
     pub fn compile(text: &str) -> Result<Self, CedarError> {
         let rules: Vec<_> = parse::rules(text)?.into_iter().map(Rule::new).collect();
-        let mut by_tool = HashMap::new();
-        for tool in rules.iter().flat_map(|rule| rule.tools.iter().flatten()) {
-            by_tool
-                .entry(tool.clone())
-                .or_insert_with(|| Slice::of(rules.iter().filter(|rule| rule.covers(tool))));
-        }
+        let tools = rules.iter().flat_map(|rule| rule.tools.iter().flatten());
+        let by_tool = tools.map(|tool| (tool.clone(), OnceLock::new())).collect();
         let other_tools = Slice::of(rules.iter().filter(|rule| rule.tools.is_none()));
         Ok(Self { text: text.to_owned(), digest: Digest::of(text), rules, by_tool, other_tools })
     }
@@ -114,7 +112,10 @@ impl Policy {
     pub fn decide(&self, query: &Query<'_>) -> Decision {
         static ENGINE: LazyLock<(Authorizer, Entities)> =
             LazyLock::new(|| (Authorizer::new(), Entities::empty()));
-        let slice = self.by_tool.get(query.tool).unwrap_or(&self.other_tools);
+        let slice = self.by_tool.get(query.tool).map_or(&self.other_tools, |slice| {
+            slice
+                .get_or_init(|| Slice::of(self.rules.iter().filter(|rule| rule.covers(query.tool))))
+        });
         let response =
             ENGINE.0.is_authorized(&query.request(&slice.selection), &slice.rules, &ENGINE.1);
         let mut reasons: Vec<_> =

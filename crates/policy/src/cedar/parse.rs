@@ -1,8 +1,7 @@
 use cedar_policy::{Expression, ParseErrors, Policy, PolicyId, PolicySet};
 use miette::Diagnostic;
 
-/// Deeper expressions could overflow the stack of whoever compiles or evaluates them.
-const MAX_DEPTH: usize = 128;
+use super::size::{self, MAX_DEPTH};
 
 /// Cedar text that cannot be used.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -19,6 +18,7 @@ pub struct CedarError {
 /// The rules of a Cedar file, in order.
 pub fn rules(text: &str) -> Result<Vec<Policy>, CedarError> {
     let text = text.trim_start_matches('\u{feff}');
+    check_size(text)?;
     let set = PolicySet::from_str_with_depth_limit(text, MAX_DEPTH)
         .map_err(|errors| first_error(text, &errors))?;
     if let Some(template) = set.templates().next() {
@@ -34,22 +34,43 @@ pub fn rules(text: &str) -> Result<Vec<Policy>, CedarError> {
 
 /// Checks that `text` is one expression, so that it cannot break out of the rule that it is put in.
 pub fn expression(text: &str) -> Result<(), CedarError> {
+    check_size(text)?;
     Expression::parse_with_depth_limit(text, MAX_DEPTH)
         .map(drop)
         .map_err(|errors| first_error(text, &errors))
 }
 
+fn check_size(text: &str) -> Result<(), CedarError> {
+    size::excess(text)
+        .map_or(Ok(()), |(offset, problem)| Err(CedarError::at(text, offset, problem)))
+}
+
 fn first_error(text: &str, errors: &ParseErrors) -> CedarError {
     let label = errors.labels().and_then(|mut labels| labels.next());
+    let (offset, message) = (label.as_ref().map_or(0, |label| label.offset()), errors.to_string());
     let hints = [
         label.as_ref().and_then(|label| label.label()).map(str::to_owned),
         errors.help().map(|help| help.to_string()),
+        own_hint(&message, text.get(offset..).and_then(|rest| rest.chars().next())),
     ];
-    let message = hints
-        .into_iter()
-        .flatten()
-        .fold(errors.to_string(), |message, hint| format!("{message}; {hint}"));
-    CedarError::at(text, label.map_or(0, |label| label.offset()), message)
+    let message =
+        hints.into_iter().flatten().fold(message, |message, hint| format!("{message}; {hint}"));
+    CedarError::at(text, offset, message)
+}
+
+/// What Cedar leaves unsaid of two common mistakes.
+fn own_hint(message: &str, found: Option<char>) -> Option<String> {
+    if message.starts_with("expression depth") {
+        return Some(
+            "each `||` and `&&` is a level, so write many alternatives as [a, b].contains(x)"
+                .into(),
+        );
+    }
+    Some(match found.filter(|_| message == "invalid token")? {
+        quote @ ('\'' | '‘' | '’' | '“' | '”') => format!("write \" in place of {quote}"),
+        '#' => "a comment begins with //".into(),
+        other => format!("Cedar has no use for {other:?} here"),
+    })
 }
 
 impl CedarError {

@@ -106,6 +106,21 @@ fn an_error_says_where() {
 }
 
 #[test]
+fn habits_from_other_languages_and_word_processors_are_named() {
+    let alternatives = ["true"; 200].join(" || ");
+    for (condition, hint) in [
+        ("“a” == 1", "write \" in place of “"),
+        ("'a' == 1", "write \" in place of '"),
+        ("true # always", "a comment begins with //"),
+        ("\u{200b}true", "'\\u{200b}'"),
+        (&alternatives, "[a, b].contains(x)"),
+    ] {
+        let error = Condition::compile(condition).unwrap_err();
+        assert!(error.message.contains(hint), "{error}");
+    }
+}
+
+#[test]
 fn deep_nesting_is_refused_without_a_crash() {
     let nested = format!("{}true{}", "(".repeat(5000), ")".repeat(5000));
     assert!(
