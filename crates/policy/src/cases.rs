@@ -5,12 +5,8 @@ use std::fmt;
 use custody_evidence::{Json, object};
 use serde::Deserialize;
 
+use crate::yaml::{self, YamlError};
 use crate::{Decision, Policy, Query};
-
-/// Text that is not a list of cases.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct CasesError(String);
 
 /// One call and its expected decision.
 #[derive(Debug, Deserialize)]
@@ -74,10 +70,9 @@ impl fmt::Display for Failure {
     }
 }
 
-/// Reads a YAML list of cases.
-pub fn parse(yaml: &str) -> Result<Vec<Case>, CasesError> {
-    // The library's full message quotes the text over several lines, too much for a condition.
-    serde_saphyr::from_str(yaml).map_err(|error| CasesError(error.without_snippet().to_string()))
+/// Reads a YAML list of cases, or several with `---` between them.
+pub fn parse(text: &str) -> Result<Vec<Case>, YamlError> {
+    Ok(yaml::documents::<Vec<_>>(text)?.into_iter().flatten().collect())
 }
 
 impl Case {

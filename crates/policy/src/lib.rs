@@ -6,6 +6,7 @@
 pub mod cases;
 pub mod presets;
 pub mod settings;
+pub mod yaml;
 
 mod cedar;
 mod rules;

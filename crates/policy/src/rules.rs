@@ -1,4 +1,5 @@
-use crate::cases::{self, CasesError, Failure};
+use crate::cases::{self, Failure};
+use crate::yaml::YamlError;
 use crate::{CedarError, Policy};
 
 /// The texts that make up a gateway's rules.
@@ -32,7 +33,7 @@ pub enum RulesError {
     Candidate(CedarError),
     /// The tests do not parse.
     #[error("the policy's tests do not parse: {0}")]
-    Tests(CasesError),
+    Tests(YamlError),
     /// A test fails.
     #[error("the policy fails its test {0}")]
     Failed(Failure),
@@ -85,6 +86,7 @@ mod tests {
             compile(&case(101, "small")).unwrap_err(),
             r#"the policy fails its test "a" expects allow and gets deny (no permit policy matched)"#
         );
+        assert!(compile(&format!("{}\n---\n{}", case(100, "small"), case(101, "small"))).is_err());
         assert!(compile(&case(100, "large")).unwrap_err().contains("expects rule large"));
     }
 

@@ -9,8 +9,9 @@ use custody_api::{
     AgentGrant, CustodyLog, CustodyPolicy, FieldError, Source, Text, Witness, names, sources,
 };
 use custody_plumbing::files::{self, FileError};
+use custody_policy::yaml;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use kube::ResourceExt;
+use kube::{Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -55,9 +56,7 @@ impl Manifests {
     pub fn parse(texts: &Texts) -> Result<Self, DevError> {
         let mut manifests = Self::default();
         for (file, text) in texts {
-            let documents =
-                serde_saphyr::from_multiple(text).map_err(|error| wrong(file, error))?;
-            for document in documents {
+            for document in yaml::manifests(text).map_err(|error| wrong(file, error))? {
                 manifests.add(document).map_err(|problem| wrong(file, problem))?;
             }
         }
@@ -65,13 +64,20 @@ impl Manifests {
     }
 
     fn add(&mut self, mut object: Value) -> Result<(), String> {
-        if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
-            metadata.entry("namespace").or_insert("default".into());
+        if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut)
+            && metadata.get("namespace").is_none_or(|name| name.is_null() || name == "")
+        {
+            metadata.insert("namespace".into(), "default".into());
         }
         // `kubectl apply` leaves a status out too.
         object.as_object_mut().map(|members| members.remove("status"));
-        let group = object["apiVersion"].as_str().and_then(|version| version.split('/').next());
-        match (group.unwrap_or_default(), object["kind"].as_str().unwrap_or_default()) {
+        let [version, kind] = ["apiVersion", "kind"].map(|key| object[key].as_str());
+        let (version, kind) = (version.unwrap_or_default(), kind.unwrap_or_default());
+        match (version.split('/').next().unwrap_or_default(), kind) {
+            // Left aside, a resource with a slip in this line would be missing without a word.
+            (_, "CustodyPolicy" | "AgentGrant") if version != AgentGrant::api_version(&()) => {
+                return Err(format!("{kind}: apiVersion must be {}", AgentGrant::api_version(&())));
+            }
             ("v1", "List") => {
                 let mut items = object["items"].as_array().into_iter().flatten();
                 items.try_for_each(|item| self.add(item.clone()))?;
@@ -81,6 +87,13 @@ impl Manifests {
                 self.config_maps.insert(key(&map), map.data.unwrap_or_default());
             }
             ("v1", "Secret") => {
+                // `base64` wraps its output, and the API server reads past the line breaks.
+                let data = object.get_mut("data").and_then(Value::as_object_mut);
+                for value in data.into_iter().flat_map(|data| data.values_mut()) {
+                    if let Value::String(text) = value {
+                        text.retain(|character| !matches!(character, '\r' | '\n'));
+                    }
+                }
                 let secret: Secret = typed(&object)?;
                 let decoded = secret.data.iter().flatten();
                 let decoded = decoded
@@ -90,8 +103,8 @@ impl Manifests {
                     decoded.chain(secret.string_data.clone().unwrap_or_default()).collect(),
                 );
             }
-            (names::GROUP, "CustodyPolicy") => self.policies.push(typed(&object)?),
-            (names::GROUP, "AgentGrant") => self.grants.push(typed(&object)?),
+            (names::GROUP, "CustodyPolicy") => apply(&mut self.policies, typed(&object)?),
+            (names::GROUP, "AgentGrant") => apply(&mut self.grants, typed(&object)?),
             (names::GROUP, "CustodyLog") => drop(typed::<CustodyLog>(&object)?),
             (names::GROUP, "Witness") => drop(typed::<Witness>(&object)?),
             (names::GROUP, kind) => {
@@ -145,6 +158,13 @@ impl Manifests {
     }
 }
 
+/// Of two objects with one name, the later replaces the earlier.
+fn apply<K: ResourceExt>(objects: &mut Vec<K>, object: K) {
+    let name = key(&object);
+    objects.retain(|earlier| key(earlier) != name);
+    objects.push(object);
+}
+
 fn key(object: &impl ResourceExt) -> (String, String) {
     (object.namespace().unwrap_or_default(), object.name_any())
 }
@@ -161,4 +181,35 @@ fn typed<K: DeserializeOwned>(object: &Value) -> Result<K, String> {
 
 fn wrong(file: &Path, problem: impl std::fmt::Display) -> DevError {
     DevError::Manifests(format!("{}: {problem}", file.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const GRANT: &str = "apiVersion: custody.dev/v1alpha1\nkind: AgentGrant\nmetadata: {name: a, namespace: }\n\
+        spec: {policyRef: {name: p}, principal: u, agent: first, scopes: [t], ttl: 1h}\n";
+
+    fn parse(text: String) -> Result<Manifests, DevError> {
+        Manifests::parse(&[("all.yaml".into(), text)].into())
+    }
+
+    #[test]
+    fn what_kubectl_applies_is_read_alike() {
+        let secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\ndata:\n  k: |\n    YWJj\n    ZGVm\n";
+        let again = GRANT.replace("first", "second");
+        let read = parse(format!("{GRANT}---\n{secret}---\n{again}")).unwrap();
+        let [grant] = &read.grants[..] else { panic!("{} grants", read.grants.len()) };
+        assert_eq!(key(grant), ("default".into(), "a".into()));
+        assert_eq!(serde_json::to_value(grant).unwrap()["spec"]["agent"], "second");
+        assert_eq!(read.secrets[&("default".into(), "s".into())]["k"], "abcdef");
+    }
+
+    #[test]
+    fn a_slip_in_the_api_version_is_named() {
+        for (right, wrong) in [("apiVersion", "apiversion"), (".dev", ".io"), ("v1alpha1", "v1")] {
+            let error = parse(GRANT.replace(right, wrong)).err().unwrap().to_string();
+            assert!(error.contains("apiVersion must be custody.dev/v1alpha1"), "{error}");
+        }
+    }
 }

@@ -54,7 +54,8 @@ async fn api(url: &Url, document: &str, operations: &[&str]) -> Upstreams {
 #[tokio::test]
 async fn chosen_operations_become_tools_however_the_file_was_saved() {
     let (_socket, url) = closed_port();
-    let as_json = serde_saphyr::from_str::<custody_evidence::Json>(DOCUMENT).unwrap().to_pretty();
+    let as_json =
+        custody_policy::yaml::documents::<custody_evidence::Json>(DOCUMENT).unwrap()[0].to_pretty();
     let members = r##"{"name":{"type":"string"},"mother":{"$ref":"#/$defs/Pet"}}"##;
     let schema = format!(
         r#"{{"type":"object","required":["pet-id","name"],"properties":{{"pet-id":{{"type":"integer","description":"Its id"}},{},
@@ -111,4 +112,25 @@ async fn a_mistake_is_named() {
         let found = problem(&api(&url, document, &[operation]).await);
         assert!(found.contains(words), "{found}");
     }
+}
+
+#[tokio::test]
+async fn parts_that_repeat_are_read_once_and_names_that_look_alike_stay_apart() {
+    let all_of = |name| format!("{{allOf: [{}]}}", format!("{{$ref: '#/{name}'}},").repeat(200));
+    let document = format!(
+        "openapi: 3.1.0\nA: {}\nB: {}\nC: {}\n\
+         D: {{required: [x, x], properties: {{x: {{$ref: '#/a/b'}}, y: {{$ref: '#/a_b'}}}}}}\n\
+         a: {{b: {{enum: [NO]}}}}\na_b: {{type: integer}}\n\
+         paths: {{/: {{put: {{operationId: t, requestBody: {{content: {{application/json: {{schema: {}}}}}}}}}}}}}",
+        all_of("B"),
+        all_of("C"),
+        all_of("D"),
+        all_of("A"),
+    );
+    let (_socket, url) = closed_port();
+    let upstreams = api(&url, &document, &["t"]).await;
+    let schema = r##"{"type":"object","required":["x"],
+        "properties":{"x":{"$ref":"#/$defs/a_b"},"y":{"$ref":"#/$defs/a_b_"}},
+        "$defs":{"a_b":{"enum":["NO"]},"a_b_":{"type":"integer"}}}"##;
+    assert_eq!(upstreams.tool("t").unwrap().definition["inputSchema"], parse(schema));
 }

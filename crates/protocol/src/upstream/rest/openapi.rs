@@ -1,9 +1,10 @@
 //! Operations of an OpenAPI 3 document, as routes.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use custody_evidence::{Json, Object, object};
 use custody_policy::settings::OpenApi;
+use custody_policy::yaml;
 use http::Method;
 use percent_encoding::percent_decode_str;
 
@@ -34,13 +35,23 @@ struct Document(Json);
 #[derive(Default)]
 struct Input {
     properties: Object,
-    required: Vec<Json>,
+    required: Vec<String>,
+    /// The schemas whose members are in, by address. Each is read once, however often it is named.
+    gathered: HashSet<*const Json>,
 }
 
 impl Input {
     fn add(&mut self, name: &str, schema: Json, required: bool) {
         self.properties.insert(name, schema);
-        self.required.extend(required.then(|| name.into()));
+        if required {
+            self.require(name);
+        }
+    }
+
+    fn require(&mut self, name: &str) {
+        if !self.required.iter().any(|known| known == name) {
+            self.required.push(name.into());
+        }
     }
 }
 
@@ -49,9 +60,9 @@ impl Document {
         let text = text.trim_start_matches('\u{feff}');
         let root = match text.trim_start().starts_with('{') {
             true => Json::parse(text).map_err(|error| error.to_string())?,
-            // The first line has the place and the cause. An excerpt follows, which a status has no room for.
-            false => serde_saphyr::from_str(text)
-                .map_err(|error| error.to_string().lines().take(1).collect::<String>())?,
+            false => {
+                yaml::documents(text).map_err(|error| error.to_string())?.pop().unwrap_or_default()
+            }
         };
         match root.get("openapi") {
             Some(_) => Ok(Self(root)),
@@ -143,7 +154,7 @@ impl Document {
             return Ok(Payload { media_type, argument: Some(BODY) });
         }
         members.properties.into_iter().for_each(|(name, schema)| input.add(&name, schema, false));
-        input.required.extend(members.required);
+        members.required.iter().for_each(|name| input.require(name));
         Ok(Payload { media_type, argument: None })
     }
 
@@ -155,13 +166,18 @@ impl Document {
         if !is_object || schema.get("oneOf").or(schema.get("anyOf")).is_some() || depth > 4 {
             return Ok(false);
         }
+        if !members.gathered.insert(schema) {
+            return Ok(true);
+        }
         for (name, property) in schema["properties"].as_object().into_iter().flat_map(Object::iter)
         {
             members.properties.insert(name.clone(), property);
         }
-        for name in schema["required"].items() {
-            members.required.extend((!members.required.contains(name)).then(|| name.clone()));
-        }
+        schema["required"]
+            .items()
+            .iter()
+            .filter_map(Json::as_str)
+            .for_each(|name| members.require(name));
         schema["allOf"]
             .items()
             .iter()
@@ -169,7 +185,7 @@ impl Document {
     }
 
     /// The input schema, with everything that it refers to copied under `$defs`, once each.
-    fn self_contained(&self, Input { properties, required }: Input) -> Result<Object, String> {
+    fn self_contained(&self, Input { properties, required, .. }: Input) -> Result<Object, String> {
         let mut references = References::default();
         let mut properties = Json::from(properties);
         references.rewrite(&mut properties);
@@ -213,6 +229,7 @@ impl Document {
 #[derive(Default)]
 struct References {
     names: HashMap<String, String>,
+    taken: HashSet<String>,
     unread: Vec<(String, String)>,
 }
 
@@ -236,7 +253,10 @@ impl References {
         self.names.entry(pointer.into()).or_insert_with(|| {
             let short =
                 pointer.trim_start_matches("#/components/schemas/").trim_start_matches("#/");
-            let name = short.replace(['/', '~', '%'], "_");
+            let mut name = short.replace(['/', '~', '%'], "_");
+            while !self.taken.insert(name.clone()) {
+                name.push('_');
+            }
             self.unread.push((pointer.into(), name.clone()));
             name
         })
