@@ -149,8 +149,12 @@ pub fn salvage_id(message: &[u8]) -> Json {
     const END: usize = 256;
     let head = String::from_utf8_lossy(&message[..message.len().min(END)]);
     let tail = String::from_utf8_lossy(&message[message.len().saturating_sub(END)..]);
-    let before = head.match_indices(['{', '[']).nth(1).map(|(at, _)| format!("{}0}}", &head[..at]));
-    let after = tail.rfind(r#""id""#).map(|at| format!("{{{}", &tail[at..]));
+    let before =
+        head.match_indices(['{', '[']).nth(1).map(|(at, _)| format!("{}null}}", &head[..at]));
+    let after = tail
+        .rfind(r#""id""#)
+        .filter(|at| !tail[..*at].ends_with('\\'))
+        .map(|at| format!("{{{}", &tail[at..]));
     [before, after, Some(head.into_owned())]
         .into_iter()
         .find_map(|end| Json::parse(end?).ok()?.into_object()?.remove("id").filter(is_id))
