@@ -49,12 +49,20 @@ pub struct TreeRound {
     pub status: WatchedTree,
 }
 
-impl TreeRound {
-    pub(super) async fn unavailable(log: &Folder, tenant: &str, cause: &WitnessError) -> Self {
-        Self::of(&log.within(tenant), tenant, Verdict::Unavailable(cause.to_string()), None).await
+impl Witness {
+    /// An alarm is never taken back, so a wall clock that jumps must not raise one.
+    fn steady_now(&self) -> Time {
+        self.opened.0.plus(self.opened.1.elapsed())
     }
 
-    async fn of(folder: &Folder, tenant: &str, verdict: Verdict, log_size: Option<u64>) -> Self {
+    /// The `verdict` on the tree whose records are in `folder`, with where it stands.
+    pub(super) async fn conclude(
+        &self,
+        folder: &Folder,
+        tenant: &str,
+        verdict: Verdict,
+        log_size: Option<u64>,
+    ) -> TreeRound {
         let witnessed_size =
             folder.read::<State>(STATE).await.ok().flatten().map(|state| state.tree_size);
         let waiting = folder.read::<Waiting>(WAITING).await.ok().flatten();
@@ -67,7 +75,8 @@ impl TreeRound {
             tenant: tenant.to_owned(),
             witnessed_size,
             log_size,
-            lag_seconds: waiting.map_or(0, |waiting| Time::now().since(waiting.since).as_secs()),
+            lag_seconds: waiting
+                .map_or(0, |waiting| self.steady_now().since(waiting.since).as_secs()),
             error: if let Verdict::Unavailable(reason) = &verdict {
                 Some(reason.clone())
             } else {
@@ -75,7 +84,7 @@ impl TreeRound {
             },
             alarm,
         };
-        Self { verdict, status }
+        TreeRound { verdict, status }
     }
 }
 
@@ -148,7 +157,7 @@ impl<'a> Follower<'a> {
                 }
             }
         };
-        TreeRound::of(&folder, &tenant, verdict, log_size).await
+        self.witness.conclude(&folder, &tenant, verdict, log_size).await
     }
 
     async fn follow_checkpoint(
@@ -264,8 +273,7 @@ impl<'a> Follower<'a> {
         live: &SignedHead,
     ) -> Result<(), Stop> {
         let (witnessed, tree_size) = (state.tree_size, live.head.tree_size);
-        // An alarm is never taken back, so a wall clock that jumps must not raise one.
-        let now = self.witness.opened.0.plus(self.witness.opened.1.elapsed());
+        let now = self.witness.steady_now();
         match folder.read::<Waiting>(WAITING).await?.filter(|waiting| waiting.tree_size > witnessed)
         {
             Some(Waiting { tree_size, since, .. }) if now.since(since) > self.target.max_lag() => {
@@ -296,5 +304,44 @@ impl<'a> Follower<'a> {
         };
         let keys = self.later_keys.get_or_try_init(read_again).await?;
         Ok(signed.is_signed_by(keys).then_some(keys))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use custody_evidence::head::TreeHead;
+    use custody_evidence::{PrivateKey, merkle};
+
+    use super::super::Settings;
+    use super::*;
+
+    /// Whether a leaf that the witness has waited for since `since` is an alarm, and its lag in hours.
+    async fn is_stalled(witness: &Witness, since: Time) -> (bool, u64) {
+        let (key, folder) = (&witness.settings.key, &witness.root);
+        // With its keys pinned, the log is never asked.
+        let target = Target {
+            keys: vec![key.public()],
+            ..Target::new("http://log.invalid".parse().unwrap())
+        };
+        let log = LogReader::new(target.url.clone(), None).unwrap();
+        let follower = Follower::new(witness, &target, log, folder.clone()).await.unwrap();
+        let root_hash = merkle::empty_root();
+        let live = TreeHead { tree_size: 1, root_hash, timestamp: since, log: None }.sign(key);
+        let state = State { tree_size: 0, root_hash, log_id: None };
+        folder.write(WAITING, &Waiting { version: 1, tree_size: 1, since }).await.unwrap();
+        let outcome = follower.wait_for(folder, &state, &SignedHead::read(live).unwrap()).await;
+        let round = witness.conclude(folder, "default", Verdict::Unchanged(0), Some(1)).await;
+        (matches!(outcome, Err(Stop::Alarm(..))), round.status.lag_seconds / 3600)
+    }
+
+    #[tokio::test]
+    async fn hours_of_waiting_are_an_alarm_and_a_clock_that_leaps_by_hours_is_none() {
+        let dir = tempfile::tempdir().unwrap();
+        let mut witness = Witness::open(Settings::new(PrivateKey::generate(), dir.path())).unwrap();
+        let earlier = witness.opened.0.minus(Duration::from_hours(5));
+        assert_eq!(is_stalled(&witness, earlier).await, (true, 5));
+        // It opened a moment ago, and the wall clock has leapt five hours since.
+        witness.opened.0 = earlier;
+        assert_eq!(is_stalled(&witness, earlier).await, (false, 0));
     }
 }

@@ -254,7 +254,8 @@ impl Witness {
                     .chain(&default)
                     .collect::<BTreeSet<_>>()
                 {
-                    trees.push(TreeRound::unavailable(&folder, tenant, &error).await);
+                    let verdict = Verdict::Unavailable(error.to_string());
+                    trees.push(self.conclude(&folder.within(tenant), tenant, verdict, None).await);
                 }
                 return Round { name: target.name.clone(), error: Some(error.to_string()), trees };
             }

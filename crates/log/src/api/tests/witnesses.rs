@@ -2,11 +2,11 @@
 
 use std::fs;
 
-use custody_evidence::Digest;
 use custody_evidence::encoding::base64;
 use custody_evidence::merkle::Nodes;
 use custody_evidence::note::{NoteHead, VerifierKey};
 use custody_evidence::published::Checkpoint;
+use custody_evidence::{Digest, Time};
 use custody_log_client::Log as _;
 use custody_log_client::witness::{self, Config, Settings, Target, Verdict, Witness};
 
@@ -115,6 +115,22 @@ async fn a_quiet_tree_gets_only_heartbeats_and_a_grown_one_waits_its_turn() {
             1 + usize::from(is_renewed)
         );
     }
+}
+
+#[tokio::test]
+async fn publishing_goes_on_after_the_clock_has_been_ahead() {
+    let log = Running::start().await;
+    let latest = async || log.service.registry.latest("default").await.unwrap().unwrap();
+    log.service.publish_now().await.unwrap();
+    let mut ahead = latest().await;
+    ahead.signed.head.timestamp = Time::now().plus(Duration::from_hours(1));
+    ahead.signed.envelope = Arc::new(ahead.signed.head.sign(&log.key));
+    log.service.registry.save_checkpoint(&ahead).await.unwrap();
+
+    log.client().append(&leaves(0..1), None).await.unwrap();
+    log.service.publish_with(Schedule::default()).await.unwrap();
+    let head = latest().await.signed.head;
+    assert!(head.tree_size == 1 && head.timestamp < ahead.signed.head.timestamp, "{head:?}");
 }
 
 #[tokio::test]
