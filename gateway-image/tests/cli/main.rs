@@ -3,6 +3,7 @@
 
 mod dev;
 mod gateway;
+mod limits;
 mod log;
 mod manual;
 mod program;

@@ -1,0 +1,55 @@
+//! Each stated limit, tried on the real program under a memory cap.
+
+mod files;
+mod gateway;
+mod services;
+mod wire;
+
+use std::process::Command;
+
+const CAP_KIB: usize = 512 << 10;
+
+/// A limit of size, nesting or rate.
+struct Limit<'a> {
+    of: &'a str,
+    most: usize,
+    /// A size far past the limit.
+    far: usize,
+    /// Words in the answer to an input that is within the limit, and to one that is past it.
+    taken: &'a str,
+    refused: &'a str,
+    /// Gives the program an input of this size, and returns its answer.
+    attempt: &'a dyn Fn(usize) -> String,
+}
+
+/// The size within the limit comes last, which also shows that a server has outlived the others.
+fn assert_all_hold(limits: &[Limit<'_>]) {
+    let mut faults = Vec::new();
+    for &Limit { of, most, far, taken, refused, attempt } in limits {
+        for (size, words) in [(far, refused), (most + 1, refused), (most, taken)] {
+            let answer = attempt(size);
+            if !answer.contains(words) || (size == most && answer.contains(refused)) {
+                faults.push(format!("{of} at {size}: expected {words:?} in {answer:.600}"));
+            }
+        }
+    }
+    assert!(faults.is_empty(), "{}", faults.join("\n\n"));
+}
+
+/// `command`, for which an allocation fails once it holds more than the cap.
+fn capped(command: &Command) -> Command {
+    let mut shell = Command::new("sh");
+    shell.args(["-c", &format!(r#"ulimit -d {CAP_KIB} && exec "$0" "$@""#)]);
+    shell.arg(command.get_program()).args(command.get_args());
+    shell.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    shell.current_dir(command.get_current_dir().unwrap());
+    shell
+}
+
+fn nested(levels: usize) -> String {
+    "[".repeat(levels) + &"]".repeat(levels)
+}
+
+fn list(item: &str, count: usize) -> String {
+    format!("[{}]", vec![item; count].join(","))
+}
