@@ -27,6 +27,9 @@ pub use api::Welcome;
 pub use error::LogError;
 pub use local::LocalLog;
 pub use month::Month;
+// Public only for the fuzz targets.
+#[doc(hidden)]
+pub use publisher::Tile;
 pub use publisher::{PushWitness, Schedule};
 pub use registry::{Location, Registry};
 pub use service::{DeclaredTenant, Options, Service};

@@ -9,6 +9,9 @@
 //! earlier one. Nothing here knows of grants or receipts.
 
 pub mod upstream;
+// Public only for the fuzz targets.
+#[doc(hidden)]
+pub mod wire;
 
 mod call;
 mod front;
@@ -16,7 +19,6 @@ mod passthrough;
 mod server;
 #[cfg(test)]
 mod tests;
-mod wire;
 
 pub use call::{
     Call, Progress, Relay, Round, error_result, is_unfinished, json_result, text_result,

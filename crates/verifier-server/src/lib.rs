@@ -83,6 +83,12 @@ pub async fn serve(
     front.serve(listener, router, tls, shutdown).await;
 }
 
+/// The form alone, for the fuzz targets.
+#[doc(hidden)]
+pub fn form_router(options: Options) -> Router {
+    form::routes(Arc::new(Service { senders: Throttle::default(), options }))
+}
+
 impl Service {
     fn keys_url(&self) -> String {
         format!("{}{}", self.options.base_url, verdict::KEYS_PATH)

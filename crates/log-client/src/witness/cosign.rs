@@ -55,15 +55,18 @@ impl IntoResponse for Refusal {
     }
 }
 
-struct Push {
+/// The body of a request.
+pub struct Push {
     old: u64,
     proof: Vec<Digest>,
-    note: Note,
+    /// The checkpoint.
+    pub note: Note,
     head: NoteHead,
 }
 
 impl Push {
-    fn parse(body: &str) -> Result<Self, Refusal> {
+    /// No signature is checked.
+    pub fn parse(body: &str) -> Result<Self, Refusal> {
         let malformed = |problem: &str| Refusal::Malformed(problem.to_owned());
         let (preamble, note) = body.split_once("\n\n").ok_or_else(|| malformed("no empty line"))?;
         let mut lines = preamble.split('\n');

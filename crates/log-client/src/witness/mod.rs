@@ -29,6 +29,9 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use url::Url;
 
+// Public only for the fuzz targets.
+#[doc(hidden)]
+pub use self::cosign::Push;
 use self::follow::Follower;
 pub use self::follow::{TreeRound, Verdict};
 use self::record::Folder;

@@ -15,7 +15,7 @@ const TIERS: u32 = 8;
 /// The first `width` hashes of the `index`th tile of a tier. It displays as its path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tile {
-    pub tier: u32,
+    pub(crate) tier: u32,
     index: u64,
     width: u64,
 }
@@ -55,7 +55,7 @@ impl Tile {
         self.index * TILE_WIDTH..self.index * TILE_WIDTH + self.width
     }
 
-    pub async fn read(self, tree: &Snapshot) -> Result<Vec<u8>, LogError> {
+    pub(crate) async fn read(self, tree: &Snapshot) -> Result<Vec<u8>, LogError> {
         Ok(pack(tree.hashes(self.tier, self.range().start, self.width).await?))
     }
 }

@@ -10,7 +10,9 @@ mod endpoint;
 mod mcp;
 mod oauth;
 mod request;
-mod rest;
+// Public only for the fuzz targets.
+#[doc(hidden)]
+pub mod rest;
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;

@@ -101,7 +101,8 @@ fn value(random: &mut StdRng, depth: u8) -> String {
 
 #[test]
 fn both_write_the_same_text() {
-    let mut random = StdRng::seed_from_u64(0x0c05_70d1);
+    let seed = std::env::var("PROPTEST_RNG_SEED").map_or(1, |seed| seed.parse().unwrap());
+    let mut random = StdRng::seed_from_u64(seed);
     let texts: Vec<_> = (0..TEXTS).map(|_| value(&mut random, 3)).collect();
     let theirs = ask_python("canonical", object! { "texts": texts.clone() });
     assert_eq!(theirs.items().len(), TEXTS);

@@ -1,7 +1,7 @@
 //! A plain HTTP API, as tools.
 
-mod openapi;
-mod route;
+pub mod openapi;
+pub mod route;
 
 use custody_evidence::{Json, Object, object};
 use custody_policy::settings::Rest;

@@ -213,7 +213,7 @@ impl Template {
         self.parts.iter().map(|(_, name)| name.as_str())
     }
 
-    fn fill(&self, arguments: &Object) -> Result<String, String> {
+    pub fn fill(&self, arguments: &Object) -> Result<String, String> {
         let mut path = String::new();
         for (before, name) in &self.parts {
             let value = arguments.get(name).map(text).filter(|value| !value.is_empty());

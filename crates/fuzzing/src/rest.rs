@@ -1,0 +1,59 @@
+//! OpenAPI documents, and the path templates of REST tools.
+
+use custody_evidence::{Json, Object};
+use custody_policy::settings::OpenApi;
+use custody_protocol::upstream::rest::openapi;
+use custody_protocol::upstream::rest::route::Template;
+use url::Url;
+
+const DOCUMENT: &str = r##"{"openapi":"3.1.0","paths":{"/pets/{id}":{
+"parameters":[{"$ref":"#/components/parameters/Id"}],
+"put":{"operationId":"t","parameters":[{"name":"tag","in":"query","required":true,"style":"deepObject"}],
+"requestBody":{"content":{"application/json":{"schema":{"allOf":[{"$ref":"#/components/schemas/Pet"}]}}}}}}},
+"components":{"parameters":{"Id":{"name":"id","in":"path","schema":{"$ref":"#/components/schemas/Pet/properties/a~1b"}}},
+"schemas":{"Pet":{"required":["name"],"properties":{"name":{},"a/b":{"type":"integer"},"mother":{"$ref":"#/components/schemas/Pet"}}}}}}"##;
+const YAML: &str = "openapi: 3.0.3\npaths:\n  /a:\n    get:\n      operationId: t\n      \
+                    parameters: [&p {name: a, in: query}, *p]\n";
+
+pub fn seeds() -> Vec<Vec<u8>> {
+    crate::bytes_of([DOCUMENT, YAML, "/pets/{id}/%2e{b}?view={c}\n.a/b?c#d"])
+}
+
+pub fn check(input: &[u8]) -> bool {
+    let text = &*String::from_utf8_lossy(input);
+    let settings = OpenApi { document: text.into(), operations: vec!["t".into()] };
+    let routes = openapi::routes(&settings).unwrap_or_default();
+    routes.iter().for_each(|route| is_a_schema(&route.definition["inputSchema"]));
+    let template = text.split_once('\n').and_then(|(path, value)| keeps_its_route(path, value));
+    !routes.is_empty() || template.is_some()
+}
+
+/// Clients refuse a whole list of tools over one schema that repeats a name or refers to nothing.
+fn is_a_schema(schema: &Json) {
+    let required = schema["required"].items();
+    assert!(required.iter().all(|name| name.as_str().is_some()), "{schema}");
+    assert!((0..required.len()).all(|at| !required[..at].contains(&required[at])), "{schema}");
+    refers_within(schema, &schema["$defs"]);
+}
+
+fn refers_within(schema: &Json, definitions: &Json) {
+    if let Some(pointer) = schema["$ref"].as_str() {
+        let name = pointer.strip_prefix("#/$defs/");
+        assert!(name.and_then(|name| definitions.get(name)).is_some(), "{pointer}");
+    }
+    let members = schema.as_object().into_iter().flat_map(Object::iter).map(|(_, member)| member);
+    members.chain(schema.items()).for_each(|inner| refers_within(inner, definitions));
+}
+
+/// To a server, no argument makes more or fewer segments or parameters than a plain word does.
+fn keeps_its_route(path: &str, value: &str) -> Option<()> {
+    let template = Template::parse(path).ok()?;
+    let shape = |value: &str| {
+        let path = template.fill(&template.names().map(|name| (name, value)).collect()).ok()?;
+        let url = Url::parse(&format!("http://api.example/base{path}")).expect("it is an address");
+        assert!(url.path().starts_with("/base/") && url.fragment().is_none(), "{url}");
+        Some((url.path().matches('/').count(), url.query().map(|it| it.matches('&').count())))
+    };
+    assert_eq!(shape(value)?, shape("word")?);
+    Some(())
+}
