@@ -118,6 +118,15 @@ fn both_verify_commands_take_a_run_receipt() {
 }
 
 #[test]
+fn an_oversized_event_is_noted_and_does_not_stop_the_agent() {
+    let desk = Scratch::new();
+    attest(&desk, "hook --agent codex").input(vec![b' '; (64 << 20) + 1]).ok();
+    let status = attest(&desk, "status").ok();
+    let errors = status.lines().find_map(|line| line.strip_prefix("errors")).unwrap().trim();
+    assert!(fs::read_to_string(errors).unwrap().contains("more than 64 MiB"));
+}
+
+#[test]
 fn a_link_names_the_receipt_and_its_place_on_github() {
     let desk = Scratch::new();
     assert_eq!(attest(&desk, "link").finish().code, 2);

@@ -4,6 +4,7 @@ use std::env;
 use std::io::{self, Read, Write};
 use std::time::Duration;
 
+use anyhow::ensure;
 use custody_attest::{Agent, Config, Home, Surroundings, outbox};
 use custody_evidence::object;
 
@@ -13,6 +14,7 @@ use crate::printing;
 
 /// Less than the three seconds that Codex gives to its last hook.
 const LOG_PATIENCE: Duration = Duration::from_secs(2);
+const MAX_EVENT_BYTES: u64 = 64 << 20;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,7 +38,8 @@ impl Args {
 
     async fn record(&self, home: &Home) -> anyhow::Result<()> {
         let mut input = Vec::new();
-        io::stdin().read_to_end(&mut input)?;
+        let size = io::stdin().take(MAX_EVENT_BYTES + 1).read_to_end(&mut input)? as u64;
+        ensure!(size <= MAX_EVENT_BYTES, "an event of more than 64 MiB is not recorded");
         let variable = |name| env::var(name).ok().filter(|value| !value.is_empty());
         let around = Surroundings {
             project: variable("CLAUDE_PROJECT_DIR").map(Into::into),
