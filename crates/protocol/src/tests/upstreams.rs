@@ -48,6 +48,26 @@ async fn every_page_is_listed_until_a_cursor_repeats() {
 }
 
 #[tokio::test]
+async fn a_list_of_tools_that_never_ends_is_refused_and_not_cut_short() {
+    let server = Recorder::start(|seen| match seen.json()["method"].as_str() {
+        Some(DISCOVER) => seen.reply(r#"{"supportedVersions":["2026-07-28"]}"#),
+        _ => seen.reply(&format!(
+            r#"{{"tools":[{{"name":"a"}}],"nextCursor":"{}"}}"#,
+            seen.json()["id"]
+        )),
+    })
+    .await;
+    let small = Limits { max_result_bytes: 1000, ..Limits::default() };
+    for (limits, words) in
+        [(small, "limit of 1000 bytes"), (Limits::default(), "limit of 1000 pages")]
+    {
+        let upstreams = connect_within(&[mcp("u", &server.url)], limits).await;
+        until(words, || problem(&upstreams).contains(words)).await;
+        assert!(names(&upstreams).is_empty());
+    }
+}
+
+#[tokio::test]
 async fn a_forgotten_session_is_opened_again_and_the_call_runs_once() {
     let (tools, legacy) = (Tools::new(), Legacy::default());
     let upstreams = connect(&[mcp("u", &legacy.serve(tools.clone()).await)]).await;
@@ -75,7 +95,7 @@ async fn a_call_that_may_have_run_is_never_sent_again() {
 #[tokio::test]
 async fn a_stream_that_the_server_closed_is_resumed() {
     let server = scripted(|seen| match seen.headers.get("last-event-id") {
-        None => events(format!("id: {}\r\ndata:\r\n\r\n", seen.json()["id"])),
+        None => events(format!("\u{feff}id: {}\r\ndata:\r\n\r\n", seen.json()["id"])),
         Some(id) => events(format!(
             "data: {{\"jsonrpc\":\"2.0\",\ndata: \"id\":{},\"result\":{{\"ok\":1}}}}\n\n",
             id.to_str().unwrap()

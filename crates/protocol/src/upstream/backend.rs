@@ -148,7 +148,7 @@ impl Backend {
 
     async fn refresh(&self, publish: impl Fn()) -> bool {
         let listed = match &self.link {
-            Ok(link) => match timeout(LISTING_TIMEOUT, link.list()).await {
+            Ok(link) => match timeout(LISTING_TIMEOUT, link.list(self.limits)).await {
                 Ok(listed) => listed.map_err(CallError::cause),
                 Err(_) => Err(format!("it did not list its tools within {LISTING_TIMEOUT:?}")),
             },
@@ -180,9 +180,9 @@ impl Backend {
 }
 
 impl Link {
-    async fn list(&self) -> Result<Vec<Json>, CallError> {
+    async fn list(&self, limits: Limits) -> Result<Vec<Json>, CallError> {
         match self {
-            Self::Mcp(client) => client.list().await,
+            Self::Mcp(client) => client.list(limits).await,
             Self::Rest(api) => Ok(api.list()),
             Self::A2a(agent) => agent.list().await,
         }

@@ -66,6 +66,8 @@ impl Events {
                 Ok(None) => return Ok(None),
                 Err(error) => return Err(BodyError::Broken(describe(&error))),
             };
+            // A stream may begin with a byte order mark.
+            let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
             if let Some(more) = line.strip_prefix(b"data:") {
                 data.extend_from_slice(more.trim_ascii());
                 data.extend((!data.is_empty()).then_some(b'\n'));

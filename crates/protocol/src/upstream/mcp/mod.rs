@@ -42,17 +42,26 @@ impl Client {
         Ok(Self::Http(Box::new(Http::new(endpoint, limits, stale)?)))
     }
 
-    /// Connects if need be, and follows every page of the list.
-    pub async fn list(&self) -> Result<Vec<Json>, CallError> {
+    /// Connects if need be, and follows every page of the list. Together they count as one answer.
+    pub async fn list(&self, limits: Limits) -> Result<Vec<Json>, CallError> {
         if let Self::Stdio(stdio) = self {
             stdio.start().await?;
         }
         let (mut tools, mut seen) = (Vec::new(), HashSet::new());
-        let mut cursor = None;
-        while seen.len() < MAX_PAGES {
+        let (mut cursor, mut bytes, limit) = (None, 0, limits.max_result_bytes as usize);
+        loop {
+            if seen.len() == MAX_PAGES {
+                let problem =
+                    format!("its list of tools goes on past the limit of {MAX_PAGES} pages");
+                return Err(CallError::NotSent(problem));
+            }
             let mut page = self
                 .request(&Ask::new(mcp::LIST, Object::new().with_some("cursor", cursor)))
                 .await?;
+            bytes += page.to_compact().len();
+            if bytes > limit {
+                return Err(CallError::TooLarge(limit));
+            }
             let Some(Json::Array(listed)) = page.remove("tools") else {
                 return Err(CallError::unreadable("the result of tools/list has no `tools`"));
             };
