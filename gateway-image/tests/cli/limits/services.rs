@@ -172,16 +172,21 @@ fn a_verifier_holds_to_its_limits() {
                 call("verify_receipt", format!(r#"{{"receipt":"","trusted_keys":{keys}}}"#), 0)
             },
         },
-        Limit {
-            of: "requests in a minute",
-            most: 1,
-            far: 200,
-            taken: "200 OK",
-            refused: "more than 1 requests in a minute",
-            attempt: &|count| {
-                let verifier = start(&scratch, "verifier --port 0 --requests-per-minute 1");
-                (0..count).map(|_| send(&verifier, "POST /verify", "", "{}", 0)).last().unwrap()
-            },
-        },
     ]);
+}
+
+#[test]
+fn a_verifier_holds_to_its_rate() {
+    let scratch = Scratch::new();
+    assert_all_hold(&[Limit {
+        of: "requests in a minute",
+        most: 1,
+        far: 200,
+        taken: "200 OK",
+        refused: "more than 1 requests in a minute",
+        attempt: &|count| {
+            let verifier = start(&scratch, "verifier --port 0 --requests-per-minute 1");
+            (0..count).map(|_| send(&verifier, "POST /verify", "", "{}", 0)).collect()
+        },
+    }]);
 }
