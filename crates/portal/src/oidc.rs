@@ -2,11 +2,12 @@
 
 use custody_evidence::encoding::base64url;
 use custody_evidence::{Digest, Secret};
+use custody_plumbing::http::is_local_host;
 use custody_plumbing::oidc::{KeySet, Provider, read_json};
 use reqwest::Client;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use url::{Host, Url, form_urlencoded};
+use url::{Url, form_urlencoded};
 
 use crate::accounts::Identity;
 use crate::{PortalError, Result, Sso, input};
@@ -138,11 +139,9 @@ impl Claims {
 
 /// An address to which secrets may be sent.
 pub fn secure_url(text: &str) -> Result<Url, String> {
-    let is_secure = |url: &Url| match (url.scheme(), url.host()) {
-        ("https", _) | ("http", Some(Host::Domain("localhost"))) => true,
-        ("http", Some(Host::Ipv4(address))) => address.is_loopback(),
-        ("http", Some(Host::Ipv6(address))) => address.is_loopback(),
-        _ => false,
+    let is_secure = |url: &Url| match url.scheme() {
+        "http" => url.host_str().is_some_and(is_local_host),
+        scheme => scheme == "https",
     };
     Url::parse(text).ok().filter(is_secure).ok_or_else(|| format!("{text:?} is not an https URL"))
 }

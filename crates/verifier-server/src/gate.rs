@@ -9,15 +9,15 @@ use axum::http::StatusCode;
 use axum::http::header::RETRY_AFTER;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
-use custody_evidence::{Json, Object, object};
+use custody_evidence::object;
 use custody_plumbing::http::{BodyError, client_address, network, read_request};
 use custody_plumbing::throttle::Rate;
+use custody_protocol::RpcError;
 
 use crate::{Service, json};
 
 const MINUTE: Duration = Duration::from_secs(60);
 const TOO_LARGE: i64 = -32001;
-const INVALID_REQUEST: i64 = -32600;
 
 /// Why a request is turned away.
 #[derive(Debug, thiserror::Error)]
@@ -52,15 +52,10 @@ impl IntoResponse for TurnedAway {
     fn into_response(self) -> Response {
         self.answer(json(&match self {
             Self::TooOften(_) => object! { "error": "rate_limited", "message": self.to_string() },
-            Self::TooLarge(_) => rpc_error(TOO_LARGE, &self),
-            Self::Malformed(_) => rpc_error(INVALID_REQUEST, &self),
+            Self::TooLarge(_) => RpcError::new(TOO_LARGE, self.to_string()).into_response(),
+            Self::Malformed(_) => RpcError::invalid_request(self.to_string()).into_response(),
         }))
     }
-}
-
-/// The answer to a message whose id is not known.
-pub fn rpc_error(code: i64, message: &impl ToString) -> Object {
-    object! { "jsonrpc": "2.0", "id": Json::Null, "error": object! { "code": code, "message": message.to_string() } }
 }
 
 impl Service {

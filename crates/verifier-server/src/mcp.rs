@@ -10,13 +10,13 @@ use axum::http::{HeaderValue, Method};
 use axum::middleware::Next;
 use axum::response::Response;
 use custody_evidence::Json;
+use custody_protocol::RpcError;
 
-use crate::gate::{TurnedAway, rpc_error};
+use crate::gate::TurnedAway;
 use crate::request_log::Seen;
 use crate::{Service, json};
 
 const SESSION: &str = "mcp-session-id";
-const PARSE_ERROR: i64 = -32700;
 
 pub async fn around(
     State(service): State<Arc<Service>>,
@@ -32,7 +32,7 @@ pub async fn around(
     let body = service.admit(&head, body).await?;
     let seen = match Json::parse_to_depth(&body, service.options.limits.max_depth) {
         Ok(message) => Seen::message(&message),
-        Err(error) => return Ok(json(&rpc_error(PARSE_ERROR, &error))),
+        Err(error) => return Ok(json(&RpcError::unparsable(error.to_string()).into_response())),
     };
     let (mut head, answer) = front.run(Request::from_parts(head, body.into())).await.into_parts();
     let answer = to_bytes(answer, usize::MAX).await.unwrap_or_default();

@@ -22,3 +22,9 @@ pub fn network(address: IpAddr) -> IpAddr {
         IpAddr::V4(_) => address,
     }
 }
+
+/// Whether `host`, as a URL writes it, can only mean this machine.
+pub fn is_local_host(host: &str) -> bool {
+    host == "localhost"
+        || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+}

@@ -11,9 +11,9 @@ mod server;
 mod tls;
 
 use http::HeaderMap;
-use http::header::AUTHORIZATION;
+use http::header::{AUTHORIZATION, CONTENT_TYPE};
 
-pub use address::{client_address, network};
+pub use address::{client_address, is_local_host, network};
 pub use body::{BodyError, read_body, read_response};
 pub use client::{USER_AGENT, client, describe};
 pub use pool::{Pool, SendError};
@@ -25,4 +25,10 @@ pub use tls::{ServerTls, TlsError, client_tls};
 pub fn bearer(headers: &HeaderMap) -> Option<&str> {
     let (scheme, token) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}
+
+/// Whether the body is of `media_type`, in any case and with any parameters.
+pub fn has_type(headers: &HeaderMap, media_type: &str) -> bool {
+    let found = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
+    found.is_some_and(|found| found.trim().eq_ignore_ascii_case(media_type))
 }

@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use axum::body::Body;
 use axum::extract::{Request, State};
-use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderMap, Method};
 use axum::middleware::Next;
 use axum::response::Response;
 use custody_log::registry::Tenant;
-use custody_plumbing::http::{BodyError, read_request};
+use custody_plumbing::http::{BodyError, has_type, read_request};
 use serde_json::{Map, Value};
 
 use super::Portal;
@@ -86,9 +85,7 @@ pub async fn guard(
 
 /// Another site's page cannot send this media type without a preflight, which we never allow.
 async fn json_body(headers: &HeaderMap, body: Body, limit: usize) -> Result<Body> {
-    let media_type =
-        headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
-    if !media_type.is_some_and(|name| name.trim().eq_ignore_ascii_case("application/json")) {
+    if !has_type(headers, "application/json") {
         return Err(PortalError::invalid("a write needs `Content-Type: application/json`"));
     }
     let bytes = match read_request(body, limit).await {

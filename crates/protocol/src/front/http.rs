@@ -8,12 +8,12 @@ use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 use axum::routing::any;
 use custody_evidence::{Json, Object};
-use custody_plumbing::http::{BodyError, bearer, read_upload};
+use custody_plumbing::http::{BodyError, bearer, is_local_host, read_upload};
 use futures_util::{StreamExt, stream};
 use http::header::{ACCEPT, ALLOW, CONTENT_TYPE, ORIGIN, WWW_AUTHENTICATE};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use tokio::time::timeout;
-use url::{Host, Url};
+use url::Url;
 
 use super::Front;
 use super::dispatch::{Peer, Reply};
@@ -141,12 +141,7 @@ pub fn presented(all: &HeaderMap, channel: Channel) -> Result<Presented<'_>, Box
 
 fn is_local(origin: &HeaderValue) -> bool {
     let origin = origin.to_str().ok().and_then(|origin| Url::parse(origin).ok());
-    match origin.as_ref().and_then(Url::host) {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
-    }
+    origin.as_ref().and_then(Url::host_str).is_some_and(is_local_host)
 }
 
 fn accepts_events(all: &HeaderMap) -> bool {

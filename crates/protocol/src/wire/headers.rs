@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use custody_evidence::encoding::{base64, from_base64};
 use custody_evidence::{Json, Object};
-use http::header::CONTENT_TYPE;
+pub use custody_plumbing::http::has_type;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use smol_str::SmolStr;
 
@@ -22,13 +22,6 @@ pub const EVENTS: &str = "text/event-stream";
 
 pub fn text<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<&'a str> {
     headers.get(name)?.to_str().ok()
-}
-
-/// Whether the body is of `media_type`, in any case and with any parameters.
-pub fn has_type(headers: &HeaderMap, media_type: &str) -> bool {
-    text(headers, &CONTENT_TYPE)
-        .and_then(|value| value.split(';').next())
-        .is_some_and(|found| found.trim().eq_ignore_ascii_case(media_type))
 }
 
 /// Any text as a header value: itself where that is safe, otherwise `=?base64?…?=`.

@@ -3,7 +3,7 @@
 use custody_evidence::{Json, Object, object};
 use smol_str::SmolStr;
 
-pub const PARSE_ERROR: i64 = -32700;
+const PARSE_ERROR: i64 = -32700;
 pub const INVALID_REQUEST: i64 = -32600;
 pub const METHOD_NOT_FOUND: i64 = -32601;
 pub const INVALID_PARAMS: i64 = -32602;
@@ -39,7 +39,18 @@ impl RpcError {
         Self::new(INTERNAL_ERROR, message)
     }
 
-    pub(crate) fn invalid_request(message: impl Into<String>) -> Self {
+    /// The text is not JSON.
+    pub fn unparsable(message: impl Into<String>) -> Self {
+        Self::new(PARSE_ERROR, message)
+    }
+
+    /// The response to a message whose id is not known.
+    pub fn into_response(self) -> Object {
+        failure(Json::Null, self)
+    }
+
+    /// The message is not one that can be taken.
+    pub fn invalid_request(message: impl Into<String>) -> Self {
         Self::new(INVALID_REQUEST, message)
     }
 

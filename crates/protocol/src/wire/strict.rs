@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use custody_evidence::{Json, Object};
 
-use super::rpc::{PARSE_ERROR, RpcError};
+use super::rpc::RpcError;
 use crate::Limits;
 
 /// Up to this many keys, comparing each with each is faster than hashing.
@@ -13,7 +13,7 @@ const FEW: usize = 16;
 /// Parses a message within `limits`, refusing keys that repeat, even in another case.
 pub fn parse(bytes: &[u8], limits: Limits) -> Result<Json, RpcError> {
     let json = Json::parse_to_depth(bytes, limits.max_depth.into())
-        .map_err(|error| RpcError::new(PARSE_ERROR, error.to_string()))?;
+        .map_err(|error| RpcError::unparsable(error.to_string()))?;
     match lookalike_keys(&json) {
         None => Ok(json),
         Some((one, other)) => Err(RpcError::invalid_request(format!(

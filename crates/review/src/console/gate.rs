@@ -1,6 +1,5 @@
 //! Who may ask.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
@@ -11,7 +10,7 @@ use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::post;
 use axum::{Form, Router};
 use custody_evidence::Secret;
-use custody_plumbing::http::bearer;
+use custody_plumbing::http::{bearer, is_local_host};
 use serde::Deserialize;
 
 use super::api::Failure;
@@ -36,11 +35,7 @@ fn text(headers: &HeaderMap, name: header::HeaderName) -> &str {
 
 pub async fn local_names_only(request: Request, next: Next) -> Response {
     let authority = text(request.headers(), header::HOST).parse::<Authority>();
-    let is_local = |host: &str| {
-        host == "localhost"
-            || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
-    };
-    if authority.is_ok_and(|authority| is_local(authority.host())) {
+    if authority.is_ok_and(|authority| is_local_host(authority.host())) {
         return next.run(request).await;
     }
     Refusal(
