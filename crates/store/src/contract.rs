@@ -45,7 +45,7 @@ pub trait Store: Records + Guards {
     /// Takes entries out of the outbox. An entry keeps the first proof that it gets.
     ///
     /// Returns at once and syncs nothing: if the proofs are lost, the entries are just logged again.
-    /// Later writes, and [`Store::outbox`], come after it.
+    /// They are written within milliseconds, and [`Store::outbox`] comes after them.
     fn record_proofs(&self, proofs: Vec<(Seq, Proof)>);
 
     /// This owner's entries that have no proof and follow `after`, oldest first, at most `limit`.

@@ -110,7 +110,7 @@ impl Store for Database {
     }
 
     fn record_proofs(&self, proofs: Vec<(Seq, Proof)>) {
-        self.writer.leave(|batch| batch.proofs.extend(proofs));
+        self.writer.leave(proofs);
     }
 
     async fn outbox(&self, after: Seq, limit: usize) -> Result<Vec<Unlogged>> {

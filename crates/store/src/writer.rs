@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use custody_evidence::head::Proof;
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::oneshot;
 
@@ -14,7 +15,10 @@ use crate::room::Room;
 use crate::sql::{Access, Mode, Session, Tx};
 use crate::tables::marks;
 use crate::tables::owners::{self, Owner};
-use crate::{Error, Location, Options, Result};
+use crate::{Error, Location, Options, Result, Seq};
+
+/// Nobody waits for a proof to be stored, so those of several batches are written together.
+const PROOF_DELAY: Duration = Duration::from_millis(2);
 
 /// A write that is rare enough to have a transaction of its own.
 type Task = Box<dyn FnOnce(&mut Worker) + Send>;
@@ -23,6 +27,9 @@ type Task = Box<dyn FnOnce(&mut Worker) + Send>;
 struct Waiting {
     batch: Batch,
     tasks: Vec<Task>,
+    proofs: Vec<(Seq, Proof)>,
+    /// When the oldest of those must be written.
+    proofs_due: Option<Instant>,
     /// Whether the thread should take this as soon as it is free.
     is_due: bool,
     /// Whether a [`Leader`] is going to make it due.
@@ -72,9 +79,15 @@ impl Writer {
         answer.await.map_err(|_| Error::closed())?
     }
 
-    /// Adds to the next batch without waiting for it.
-    pub fn leave(&self, add: impl FnOnce(&mut Batch)) {
-        drop(self.join(add));
+    /// Has `proofs` written in a moment, and before any later [`Writer::transact`].
+    pub fn leave(&self, proofs: Vec<(Seq, Proof)>) {
+        let mut waiting = self.0.waiting.lock();
+        waiting.proofs.extend(proofs);
+        if waiting.proofs_due.is_none() {
+            waiting.proofs_due = Some(Instant::now() + PROOF_DELAY);
+            drop(waiting);
+            self.0.arrived.notify_one();
+        }
     }
 
     fn join(&self, add: impl FnOnce(&mut Batch)) -> Option<Leader<'_>> {
@@ -145,10 +158,23 @@ impl Queue {
     /// Waits until there is work or `deadline` has come, and trades it for the empty `spare`.
     fn take(&self, spare: &mut Waiting, deadline: Instant) {
         let mut waiting = self.waiting.lock();
-        self.arrived.wait_while_until(&mut waiting, |it| !it.is_due, deadline);
+        while !waiting.is_due {
+            let until = waiting.proofs_due.map_or(deadline, |due| due.min(deadline));
+            if self.arrived.wait_until(&mut waiting, until).timed_out() {
+                break;
+            }
+        }
         (spare.is_due, spare.has_leader) = (false, false);
         std::mem::swap(&mut *waiting, spare);
         waiting.is_closed = spare.is_closed;
+        let must_follow_proofs = spare.is_closed || !spare.tasks.is_empty();
+        if must_follow_proofs || spare.proofs_due.is_some_and(|due| due <= Instant::now()) {
+            spare.batch.proofs.append(&mut spare.proofs);
+        } else {
+            std::mem::swap(&mut waiting.proofs, &mut spare.proofs);
+            waiting.proofs_due = spare.proofs_due;
+        }
+        spare.proofs_due = None;
     }
 }
 
