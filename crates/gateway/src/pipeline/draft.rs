@@ -73,16 +73,18 @@ impl Draft {
     }
 
     /// Adds how the call ended, and signs.
-    pub fn finish(mut self, execution: &Execution, key: &PrivateKey) -> Receipt {
-        self.predicate.insert("execution", execution.record());
+    pub fn finish(mut self, execution: &mut Execution, key: &PrivateKey) -> Receipt {
+        let status = Some(execution.status());
+        // Capture rewrites what it is lent.
+        let mut copy = self.capture.is_some().then(|| execution.clone());
+        let execution = copy.as_mut().unwrap_or(execution);
+        self.predicate.insert("execution", execution.lend());
         if let Some(capture) = &mut self.capture {
             self.salts.0.extend(capture.outcome(&mut self.predicate).0);
         }
-        Receipt {
-            envelope: receipt::sign(RECEIPT_TYPE, &self.predicate, key),
-            salts: self.salts(),
-            summary: Summary { status: Some(execution.status()), ..self.summary },
-        }
+        let envelope = receipt::sign(RECEIPT_TYPE, &self.predicate, key);
+        execution.take_back(self.predicate.child("execution"));
+        Receipt { envelope, salts: self.salts(), summary: Summary { status, ..self.summary } }
     }
 
     fn salts(&self) -> Option<String> {

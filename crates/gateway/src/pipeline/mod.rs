@@ -152,10 +152,10 @@ impl<'a> Passage<'a> {
         &self,
         draft: Draft,
         stakes: &Stakes<'_>,
-        execution: Execution,
+        mut execution: Execution,
     ) -> custody_store::Result<Object> {
         let recorder = &self.gateway.recorder;
-        let receipt = draft.amended(stakes).finish(&execution, &self.active.key);
+        let receipt = draft.amended(stakes).finish(&mut execution, &self.active.key);
         let recorded = recorder.record(receipt, self.traceparent()).await?;
         Ok(self.answer(execution, stakes, &recorded))
     }
@@ -206,16 +206,11 @@ impl<'a> Passage<'a> {
         call: &InFlight,
         draft: Draft,
         stakes: &Stakes<'_>,
-        execution: Execution,
+        mut execution: Execution,
     ) -> Object {
         let recorder = &self.gateway.recorder;
-        let recorded = recorder
-            .finish(
-                call,
-                draft.amended(stakes).finish(&execution, &self.active.key),
-                self.traceparent(),
-            )
-            .await;
+        let receipt = draft.amended(stakes).finish(&mut execution, &self.active.key);
+        let recorded = recorder.finish(call, receipt, self.traceparent()).await;
         if let served @ [_, ..] = execution.served_facts()
             && let Err(error) =
                 self.gateway.consumed.add(recorder.store(), self.session(), served).await
