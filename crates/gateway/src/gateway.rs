@@ -199,7 +199,10 @@ impl Gateway {
     }
 
     pub(crate) fn standing_now(&self, grant: &Grant) -> Result<(), Lapse> {
-        self.revocations.standing(grant, &self.refreshed().snapshot, Time::now())
+        if let Some(source) = &self.source {
+            source.refresh_grants(self);
+        }
+        self.revocations.standing(grant, &self.active().snapshot, Time::now())
     }
 
     /// The grant under which `caller` calls `tool`: the newest that would allow it, or else the nearest miss.

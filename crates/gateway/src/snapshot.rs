@@ -46,4 +46,7 @@ impl Snapshot {
 pub trait Source: Send + Sync {
     /// [Applies](Gateway::apply) a new snapshot if anything changed. This runs before every request.
     fn refresh(&self, gateway: &Gateway);
+
+    /// The same for grants alone. This runs before a call is forwarded, whose rules are settled by then.
+    fn refresh_grants(&self, gateway: &Gateway);
 }

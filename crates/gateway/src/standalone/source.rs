@@ -11,16 +11,24 @@ impl FileSource {
     pub fn new(policy: PolicyFiles, revocations: Option<RevocationFile>) -> Self {
         Self(Mutex::new((policy, revocations)))
     }
-}
 
-impl Source for FileSource {
-    fn refresh(&self, gateway: &Gateway) {
+    fn update(&self, gateway: &Gateway, with_rules: bool) {
         let (policy, revocations) = &mut *self.0.lock();
         let mut snapshot = gateway.snapshot();
-        let changed = policy.refresh(&mut snapshot)
+        let changed = (with_rules && policy.refresh(&mut snapshot))
             | revocations.as_mut().is_some_and(|file| file.refresh(&mut snapshot));
         if changed && let Err(error) = gateway.apply(snapshot) {
             tracing::error!("a change was not applied: {error}");
         }
+    }
+}
+
+impl Source for FileSource {
+    fn refresh(&self, gateway: &Gateway) {
+        self.update(gateway, true);
+    }
+
+    fn refresh_grants(&self, gateway: &Gateway) {
+        self.update(gateway, false);
     }
 }
