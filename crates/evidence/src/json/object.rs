@@ -114,10 +114,19 @@ impl Object {
 pub(super) fn repeated_key(members: &[(SmolStr, Json)]) -> Option<&SmolStr> {
     let mut keys = members.iter().map(|(key, _)| key);
     if members.len() <= FEW {
-        return keys
-            .enumerate()
-            .find(|(i, key)| members[..*i].iter().any(|(seen, _)| seen == *key))
-            .map(|(_, key)| key);
+        // Most keys differ from all before them in length or last letter, and need no comparing.
+        let mut shapes = 0_u64;
+        let mut may_repeat = |key: &str| {
+            let last = key.as_bytes().last().map_or(0, |byte| usize::from(*byte));
+            let shape = 1 << ((5 * key.len() + last) % 64);
+            let earlier = shapes;
+            shapes |= shape;
+            earlier == shapes
+        };
+        let repeats = |(at, key): &(usize, &SmolStr)| {
+            may_repeat(key) && members[..*at].iter().any(|(seen, _)| seen == *key)
+        };
+        return keys.enumerate().find(repeats).map(|(_, key)| key);
     }
     let mut seen = HashSet::with_capacity(members.len());
     keys.find(|key| !seen.insert(*key))

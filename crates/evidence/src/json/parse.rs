@@ -69,7 +69,14 @@ fn parse(
     let text = str::from_utf8(bytes)
         .map_err(|error| locate(bytes, error.valid_up_to(), Fault::NotUtf8))?;
     let rest = text.trim_start_matches('\u{feff}');
-    let mut parser = Parser { rest, depth: 0, max_depth, like_python, repeated: None };
+    let mut parser = Parser {
+        rest,
+        depth: 0,
+        max_depth,
+        like_python,
+        repeated: None,
+        members: Vec::with_capacity(16),
+    };
     match parser.document() {
         Ok(value) => Ok((value, parser.repeated)),
         Err(fault) => Err(locate(bytes, bytes.len() - parser.rest.len(), fault)),
@@ -105,86 +112,118 @@ struct Parser<'a> {
     max_depth: usize,
     like_python: bool,
     repeated: Option<SmolStr>,
+    /// The members of all open objects. Each object then takes one allocation, of its own size.
+    members: Vec<(SmolStr, Json)>,
 }
 
 impl<'a> Parser<'a> {
     fn document(&mut self) -> Result<Json, Fault> {
-        let value = self.value()?;
-        if self.next_token().is_some() {
-            Err(Fault::Expected("the end of the text"))
-        } else {
-            Ok(value)
-        }
-    }
-
-    fn value(&mut self) -> Result<Json, Fault> {
+        let mut document = Json::Null;
+        self.value(|_, value| document = value)?;
         match self.next_token() {
-            Some(b'{') => self.object(),
-            Some(b'[') => self.list("]", "`,` or `]`", Self::value).map(Json::Array),
-            Some(b'"') => self.string(),
-            Some(b'-' | b'0'..=b'9') => self.number(),
-            _ if self.eat("true") => Ok(Json::Bool(true)),
-            _ if self.eat("false") => Ok(Json::Bool(false)),
-            _ if self.eat("null") => Ok(Json::Null),
-            _ => Err(Fault::Expected("a value")),
+            Some(_) => Err(Fault::Expected("the end of the text")),
+            None => Ok(document),
         }
     }
 
-    fn object(&mut self) -> Result<Json, Fault> {
-        let members = self.list("}", "`,` or `}`", Self::member)?;
+    /// Gives the next value to `keep`. Handing it back through a `Result` would copy it several
+    /// times, and that takes as long as all the rest.
+    #[inline(always)]
+    fn value(&mut self, keep: impl FnOnce(&mut Self, Json)) -> Result<(), Fault> {
+        match self.next_token() {
+            Some(b'{') => self.object().map(|object| keep(self, Json::Object(object)))?,
+            Some(b'[') => self.array().map(|items| keep(self, Json::Array(items)))?,
+            Some(b'"') => match self.plain_string() {
+                Some(text) => keep(self, Json::String(SmolStr::new(text))),
+                None => self.escaped_string().map(|text| keep(self, text))?,
+            },
+            Some(b'-' | b'0'..=b'9') => self.number().map(|it| keep(self, Json::Number(it)))?,
+            _ if self.eat("true") => keep(self, Json::Bool(true)),
+            _ if self.eat("false") => keep(self, Json::Bool(false)),
+            _ if self.eat("null") => keep(self, Json::Null),
+            _ => return Err(Fault::Expected("a value")),
+        }
+        Ok(())
+    }
+
+    fn array(&mut self) -> Result<Vec<Json>, Fault> {
+        let mut items = Vec::new();
+        self.list("]", "`,` or `]`", |parser| parser.value(|_, item| items.push(item)))?;
+        Ok(items)
+    }
+
+    fn object(&mut self) -> Result<Object, Fault> {
+        let first = self.members.len();
+        self.list("}", "`,` or `}`", Self::member)?;
+        let members = self.members.split_off(first);
         match repeated_key(&members) {
             Some(key) if self.like_python => {
                 self.repeated.get_or_insert_with(|| key.clone());
-                Ok(Json::Object(members.into_iter().collect()))
+                Ok(members.into_iter().collect())
             }
             Some(key) => Err(Fault::DuplicateKey(key.clone())),
-            None => Ok(Json::Object(Object::from_distinct(members))),
+            None => Ok(Object::from_distinct(members)),
         }
     }
 
-    fn member(&mut self) -> Result<(SmolStr, Json), Fault> {
+    fn member(&mut self) -> Result<(), Fault> {
         if self.next_token() != Some(b'"') {
             return Err(Fault::Expected("a key in double quotes"));
         }
-        let Json::String(key) = self.string()? else {
-            return Err(Fault::Expected("a key without a lone surrogate"));
+        let escaped;
+        let key = match self.plain_string() {
+            Some(key) => key,
+            None => {
+                escaped = self.escaped_string()?;
+                escaped.as_str().ok_or(Fault::Expected("a key without a lone surrogate"))?
+            }
         };
+        let key = SmolStr::new(key);
         if !self.eat_token(":") {
             return Err(Fault::Expected("`:`"));
         }
-        Ok((key, self.value()?))
+        self.value(
+            #[inline(always)]
+            |parser, value| parser.members.push((key, value)),
+        )
     }
 
     /// Reads from an opening bracket to its `close`.
-    fn list<T>(
+    #[inline]
+    fn list(
         &mut self,
         close: &str,
         expected: &'static str,
-        item: impl Fn(&mut Self) -> Result<T, Fault>,
-    ) -> Result<Vec<T>, Fault> {
+        mut read_item: impl FnMut(&mut Self) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
         if self.depth == self.max_depth {
             return Err(Fault::TooDeep(self.max_depth));
         }
         self.depth += 1;
         self.take(1);
-        let mut items = Vec::new();
+        let mut is_first = true;
         while !self.eat_token(close) {
-            if !items.is_empty() && !self.eat(",") {
+            if !std::mem::take(&mut is_first) && !self.eat(",") {
                 return Err(Fault::Expected(expected));
             }
-            items.push(item(self)?);
+            read_item(self)?;
         }
         self.depth -= 1;
-        Ok(items)
+        Ok(())
     }
 
-    fn string(&mut self) -> Result<Json, Fault> {
+    /// Reads a string, unless it has an escape.
+    #[inline(always)]
+    fn plain_string(&mut self) -> Option<&'a str> {
+        let content = &self.rest[1..];
+        let (plain, rest) = content.split_at(plain_prefix(content));
+        self.rest = rest.strip_prefix('"')?;
+        Some(plain)
+    }
+
+    fn escaped_string(&mut self) -> Result<Json, Fault> {
         self.take(1);
-        let plain = self.take(plain_prefix(self.rest));
-        if self.eat("\"") {
-            return Ok(Json::String(SmolStr::new(plain)));
-        }
-        let mut text = String::from(plain);
+        let mut text = String::from(self.take(plain_prefix(self.rest)));
         // All that precedes `text`, once a lone surrogate has shown that this is no Rust string.
         let mut units = Vec::new();
         while !self.eat("\"") {
@@ -229,7 +268,8 @@ impl<'a> Parser<'a> {
         Ok(character.ok_or(first))
     }
 
-    fn number(&mut self) -> Result<Json, Fault> {
+    #[inline]
+    fn number(&mut self) -> Result<Number, Fault> {
         let start = self.rest;
         self.eat("-");
         if !self.eat("0") {
@@ -244,7 +284,7 @@ impl<'a> Parser<'a> {
         }
         let read =
             if self.like_python { Number::from_python_literal } else { Number::from_literal };
-        read(&start[..start.len() - self.rest.len()]).map(Json::Number).ok_or(Fault::NumberTooLarge)
+        read(&start[..start.len() - self.rest.len()]).ok_or(Fault::NumberTooLarge)
     }
 
     fn digits(&mut self) -> Result<(), Fault> {

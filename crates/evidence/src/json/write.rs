@@ -6,6 +6,8 @@ use super::style::{Keys, Numbers};
 use super::{Json, Number, Object, Style};
 use crate::Digest;
 
+const DELETE: u8 = 0x7f;
+
 /// Gives a type the text forms of the value that it stands for.
 macro_rules! text_forms {
     ($type:ty, $write:ident) => {
@@ -154,10 +156,21 @@ fn write_python_float(out: &mut String, value: f64) {
     write!(out, "{first}{point}{rest}e{exponent:+03}").expect("a String takes any text");
 }
 
+#[inline]
 fn write_string(out: &mut String, text: &str, style: Style) {
     out.push('"');
-    write_text(out, text, style);
+    if stands_for_itself(text) {
+        out.push_str(text);
+    } else {
+        write_text(out, text, style);
+    }
     out.push('"');
+}
+
+/// Whether `text` is short, and needs no escape in any style. Most keys, names and hashes are.
+fn stands_for_itself(text: &str) -> bool {
+    let is_plain = |byte: u8| !is_special(byte) & (byte < DELETE);
+    text.len() <= 128 && text.bytes().fold(true, |all, byte| all & is_plain(byte))
 }
 
 fn write_units(out: &mut String, units: &[u16], style: Style) {
@@ -172,7 +185,6 @@ fn write_units(out: &mut String, units: &[u16], style: Style) {
 }
 
 fn write_text(out: &mut String, text: &str, style: Style) {
-    const DELETE: u8 = 0x7f;
     if !style.ascii || text.bytes().fold(0, u8::max) < DELETE {
         return write_escaped(out, text);
     }
@@ -207,12 +219,22 @@ fn write_unit(out: &mut String, unit: u16) {
     write!(out, "\\u{unit:04x}").expect("a String takes any text");
 }
 
+fn is_special(byte: u8) -> bool {
+    (byte < 0x20) | (byte == b'"') | (byte == b'\\')
+}
+
 /// The length of the leading text that stands for itself inside a JSON string.
+#[inline]
 pub(super) fn plain_prefix(text: &str) -> usize {
-    let special = |byte: u8| (byte < 0x20) | (byte == b'"') | (byte == b'\\');
-    // With no early exit inside a block, the compiler tests sixteen bytes at once.
-    let is_plain =
-        |block: &&[u8; 16]| !block.iter().fold(false, |found, byte| found | special(*byte));
-    let skipped = 16 * text.as_bytes().as_chunks().0.iter().take_while(is_plain).count();
-    skipped + text.as_bytes()[skipped..].iter().take_while(|byte| !special(**byte)).count()
+    let (blocks, tail) = text.as_bytes().as_chunks::<16>();
+    for (number, block) in blocks.iter().enumerate() {
+        // With no early exit inside a block, the compiler tests its bytes at once.
+        let mut marks = *block;
+        marks.iter_mut().for_each(|byte| *byte = if is_special(*byte) { 0xff } else { 0 });
+        let marks = u128::from_le_bytes(marks);
+        if marks != 0 {
+            return 16 * number + marks.trailing_zeros() as usize / 8;
+        }
+    }
+    16 * blocks.len() + tail.iter().take_while(|byte| !is_special(**byte)).count()
 }
