@@ -176,7 +176,11 @@ impl<'a> Recorder<'a> {
     /// The session counts as sealed only once the receipt is on disk.
     fn seal(&mut self, config: &Config) -> Result<(), Error> {
         let mut session = self.session().clone();
-        let content = |path: &str| content_digest(&self.session().root.join(path));
+        let content = |path: &str| {
+            files::read_regular(&self.session().root.join(path), MAX_HASHED_BYTES)
+                .ok()
+                .map(Digest::of)
+        };
         let receipt = session
             .seal(self.rows()?, content, (Producer::CUSTODY, &self.home.key()?), seconds())
             .map_err(|error| Error::content(&self.journal_path(), error))?;
@@ -234,10 +238,4 @@ fn directory(agent: Agent) -> String {
 
 fn seconds() -> i64 {
     Time::now().millis() / 1000
-}
-
-/// Only a regular file is opened: reading a pipe would never end.
-fn content_digest(path: &Path) -> Option<Digest> {
-    fs::metadata(path).ok().filter(|file| file.is_file() && file.len() <= MAX_HASHED_BYTES)?;
-    fs::read(path).ok().map(Digest::of)
 }

@@ -73,6 +73,21 @@ fn read_whole(file: File) -> io::Result<Vec<u8>> {
     Err(io::Error::new(io::ErrorKind::FileTooLarge, "it is larger than the limit of 1 GiB"))
 }
 
+/// The bytes of a file that somebody else may have put there. A pipe or a device would be read for ever.
+pub fn read_regular(path: &Path, most_bytes: u64) -> Result<Vec<u8>, FileError> {
+    let read = || {
+        let about = fs::metadata(path)?;
+        if !about.is_file() || about.len() > most_bytes {
+            let problem = format!("it is not a regular file of at most {} MiB", most_bytes >> 20);
+            return Err(io::Error::new(io::ErrorKind::InvalidData, problem));
+        }
+        let mut bytes = Vec::with_capacity(about.len() as usize);
+        File::open(path)?.take(about.len()).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    };
+    read().map_err(FileError::at("read", path))
+}
+
 /// A UTF-8 file's text, without a byte order mark.
 pub fn read_text(path: impl AsRef<Path>) -> Result<String, FileError> {
     let path = path.as_ref();

@@ -47,11 +47,8 @@ pub(crate) fn json_files(
 /// The bundle in a file. Nothing is verified.
 pub(crate) fn read_bundle(path: &Path) -> Result<Bundle, Unreadable> {
     let unreadable = |problem: String| Unreadable { file: path.to_owned(), problem };
-    // A pipe or a device would be read for ever.
-    if fs::metadata(path).is_ok_and(|file| !file.is_file() || file.len() > MAX_BYTES) {
-        return Err(unreadable("not a regular file of at most 1 GiB".into()));
-    }
-    let text = files::read_text(path).map_err(|error| unreadable(error.to_string()))?;
+    let text =
+        files::read_regular(path, MAX_BYTES).map_err(|error| unreadable(error.to_string()))?;
     Bundle::parse(text).map_err(|error| unreadable(error.to_string()))
 }
 
