@@ -123,9 +123,7 @@ impl Envelope {
     /// Whether `key` signed. Only the first entry that names it counts, so that padding an envelope
     /// with entries buys no work.
     pub fn is_signed_by(&self, key: &PublicKey) -> bool {
-        self.entry_of(key)
-            .and_then(|entry| from_base64(entry["sig"].as_str()?).ok())
-            .is_some_and(|signature| key.verifies(&self.signed_bytes(), &signature))
+        self.signature_of(key).is_some_and(|it| key.verifies(&self.signed_bytes(), &it))
     }
 
     /// The id of the first of `trusted` that signed.
@@ -135,9 +133,19 @@ impl Envelope {
 
     /// The distinct ids of those of `trusted` that signed.
     pub fn signers(&self, trusted: &[PublicKey]) -> Vec<Digest> {
+        self.signers_by(trusted, PublicKey::verifies)
+    }
+
+    /// The same, where `verifies` says whether a key has made a signature over a message.
+    pub(crate) fn signers_by(
+        &self,
+        trusted: &[PublicKey],
+        verifies: impl Fn(&PublicKey, &[u8], &[u8]) -> bool,
+    ) -> Vec<Digest> {
         let mut ids = Vec::new();
         for key in trusted {
-            if !ids.contains(&key.id()) && self.is_signed_by(key) {
+            let is_good = |signature: Vec<u8>| verifies(key, &self.signed_bytes(), &signature);
+            if !ids.contains(&key.id()) && self.signature_of(key).is_some_and(is_good) {
                 ids.push(key.id());
             }
         }
@@ -172,9 +180,10 @@ impl Envelope {
         )
     }
 
-    fn entry_of(&self, key: &PublicKey) -> Option<&Json> {
+    fn signature_of(&self, key: &PublicKey) -> Option<Vec<u8>> {
         let keyid = Json::from(key.id());
-        self.signatures.iter().find(|entry| entry["keyid"] == keyid)
+        let entry = self.signatures.iter().find(|entry| entry["keyid"] == keyid)?;
+        from_base64(entry["sig"].as_str()?).ok()
     }
 
     fn signed_bytes(&self) -> Vec<u8> {

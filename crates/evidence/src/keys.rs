@@ -2,12 +2,15 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
+use aws_lc_rs::signature::Ed25519KeyPair;
+use curve25519_dalek::EdwardsPoint;
 use ed25519_dalek::pkcs8::spki::der::pem::LineEnding;
 use ed25519_dalek::pkcs8::{
     DecodePrivateKey, DecodePublicKey, EncodePrivateKey, EncodePublicKey, KeypairBytes,
 };
-use ed25519_dalek::{Signature, Signer, SigningKey, Verifier, VerifyingKey};
+use ed25519_dalek::{Signature, SigningKey, Verifier, VerifyingKey};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::{Digest, Secret};
@@ -43,6 +46,8 @@ pub struct PublicKey {
 #[derive(Clone)]
 pub struct PrivateKey {
     key: SigningKey,
+    /// The same key. AWS-LC makes the same signatures in half the time, and each call needs one.
+    signer: Arc<Ed25519KeyPair>,
     public: PublicKey,
 }
 
@@ -78,6 +83,11 @@ impl PublicKey {
         self.id
     }
 
+    /// The key as a point of the curve, unless anybody can sign for it.
+    pub(crate) fn point(&self) -> Option<EdwardsPoint> {
+        (!self.is_weak).then(|| self.key.to_edwards())
+    }
+
     /// Whether `signature` is this key's over `message`.
     pub fn verifies(&self, message: &[u8], signature: &[u8]) -> bool {
         Signature::from_slice(signature)
@@ -87,7 +97,9 @@ impl PublicKey {
 
 impl PrivateKey {
     fn new(key: SigningKey) -> Self {
-        Self { public: PublicKey::new(key.verifying_key()), key }
+        let signer =
+            Ed25519KeyPair::from_seed_unchecked(key.as_bytes()).expect("any 32 bytes are a seed");
+        Self { public: PublicKey::new(key.verifying_key()), signer: Arc::new(signer), key }
     }
 
     /// A fresh random key.
@@ -128,7 +140,7 @@ impl PrivateKey {
 
     /// Signs `message` as it is.
     pub fn sign(&self, message: &[u8]) -> [u8; 64] {
-        self.key.sign(message).to_bytes()
+        self.signer.sign(message).as_ref().try_into().expect("an Ed25519 signature has 64 bytes")
     }
 }
 

@@ -1,9 +1,9 @@
 //! Public keys as JSON Web Keys.
 
+use aws_lc_rs::signature::{ECDSA_P256_SHA256_FIXED, ECDSA_P384_SHA384_FIXED, UnparsedPublicKey};
 use custody_evidence::encoding::{base64url, from_base64url};
 use custody_evidence::json::Style;
 use custody_evidence::{Digest, Json, Object, PublicKey, object};
-use p256::ecdsa::signature::Verifier;
 
 /// The JWK of `key`, with only the members that define it.
 pub fn of(key: &PublicKey) -> Object {
@@ -50,20 +50,16 @@ fn decoded(text: &Json) -> Option<Vec<u8>> {
 
 /// Whether `signature` is the key's over `message`; `None` for a kind of key that is not supported.
 pub(crate) fn verifies(jwk: &Json, message: &[u8], signature: &[u8]) -> Option<bool> {
-    macro_rules! ecdsa {
-        ($curve:ident) => {
-            point(jwk)
-                .and_then(|point| $curve::ecdsa::VerifyingKey::from_sec1_bytes(&point).ok())
-                .zip($curve::ecdsa::Signature::from_slice(signature).ok())
-                .is_some_and(|(key, signature)| key.verify(message, &signature).is_ok())
-        };
-    }
+    let ecdsa = |algorithm| {
+        let key = point(jwk).map(|point| UnparsedPublicKey::new(algorithm, point));
+        key.is_some_and(|key| key.verify(message, signature).is_ok())
+    };
     match (jwk["kty"].as_str()?, jwk["crv"].as_str()?) {
         ("OKP", "Ed25519") => {
             Some(ed25519(jwk).is_some_and(|key| key.verifies(message, signature)))
         }
-        ("EC", "P-256") => Some(ecdsa!(p256)),
-        ("EC", "P-384") => Some(ecdsa!(p384)),
+        ("EC", "P-256") => Some(ecdsa(&ECDSA_P256_SHA256_FIXED)),
+        ("EC", "P-384") => Some(ecdsa(&ECDSA_P384_SHA384_FIXED)),
         _ => None,
     }
 }

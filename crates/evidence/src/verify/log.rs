@@ -54,10 +54,10 @@ impl Verifier {
     }
 
     pub(super) fn trusted_head(&self, envelope: &Envelope) -> Option<TrustedHead> {
-        self.heads.get_or(envelope.to_json().digest(), || {
+        self.heads.get_or(envelope.leaf_hash(), || {
             let head = TreeHead::read(envelope).ok()?;
-            let keys = self.trust.keys_at(self.head_role().0, Some(head.timestamp));
-            Some(TrustedHead { head, signer: envelope.signer(&keys)? })
+            let signers = self.signers(envelope, self.head_role().0, Some(head.timestamp));
+            Some(TrustedHead { head, signer: *signers.first()? })
         })
     }
 

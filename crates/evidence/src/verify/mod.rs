@@ -5,6 +5,7 @@
 
 mod approval;
 mod authorization;
+mod busy_keys;
 mod call;
 mod delegation;
 mod history;
@@ -20,6 +21,7 @@ pub use history::History;
 pub use log::LogCopy;
 pub use report::{Check, Report};
 
+use self::busy_keys::BusyKeys;
 use self::log::{Placement, TrustedHead};
 use self::memo::Memo;
 use crate::capture::{self, Opened, Sources};
@@ -47,6 +49,7 @@ pub struct Options {
 pub struct Verifier {
     trust: Trust,
     options: Options,
+    busy_keys: BusyKeys,
     grants: Memo<Result<Arc<Grant>, String>>,
     heads: Memo<Option<TrustedHead>>,
 }
@@ -98,7 +101,8 @@ impl Verifier {
 
     /// A verifier with `options`.
     pub fn with_options(trust: Trust, options: Options) -> Self {
-        Self { trust, options, grants: Memo::default(), heads: Memo::default() }
+        let busy_keys = BusyKeys::among(trust.keys.iter().map(|entry| entry.key));
+        Self { trust, options, busy_keys, grants: Memo::default(), heads: Memo::default() }
     }
 
     /// Whom this verifier believes.
@@ -138,8 +142,15 @@ impl Verifier {
     fn read_signed(&self, envelope: &Envelope) -> (Json, Vec<Digest>) {
         let statement = envelope.payload_json().unwrap_or_default();
         let time = statement["predicate"]["timestamp"].parse_str();
-        let signers = envelope.signers(&self.trust.keys_at(Role::Issuer, time));
+        let signers = self.signers(envelope, Role::Issuer, time);
         (statement, signers)
+    }
+
+    /// The keys that signed `envelope`, of those trusted in `role` at `time`.
+    fn signers(&self, envelope: &Envelope, role: Role, time: Option<Time>) -> Vec<Digest> {
+        envelope.signers_by(&self.trust.keys_at(role, time), |key, message, signature| {
+            self.busy_keys.verifies(key, message, signature)
+        })
     }
 
     fn check_receipt(

@@ -3,7 +3,7 @@ use std::sync::{Arc, LazyLock};
 use std::{fmt, fs};
 
 use parking_lot::Mutex;
-use rustls::crypto::{CryptoProvider, ring};
+use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::{ClientHello, ResolvesServerCert};
@@ -11,12 +11,8 @@ use rustls::sign::CertifiedKey;
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 use tokio_rustls::TlsAcceptor;
 
-#[expect(
-    deprecated,
-    reason = "the alternative, aws-lc, needs a C++ toolchain and minutes to build"
-)]
 static PROVIDER: LazyLock<Arc<CryptoProvider>> =
-    LazyLock::new(|| Arc::new(ring::default_provider()));
+    LazyLock::new(|| Arc::new(aws_lc_rs::default_provider()));
 
 /// Empty on a host without a CA bundle, where plain HTTP and private CAs must still work.
 static HOST_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {

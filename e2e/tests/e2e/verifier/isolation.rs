@@ -6,9 +6,9 @@ use custody_e2e::{Run, repository};
 
 /// What the two crates may link: each was looked at, and works only on memory. A new one belongs
 /// here once the same is known of it.
-const COMPUTING: &str = "aes-gcm base64 const-hex custody-evidence custody-verifier ed25519-dalek hmac jiff minicbor p256 \
-                         p384 percent-encoding rand ryu-js schemars serde serde_json serde_path_to_error sha2 smol_str \
-                         subtle thiserror uuid";
+const COMPUTING: &str = "aes-gcm aws-lc-rs base64 const-hex curve25519-dalek custody-evidence custody-verifier \
+                         ed25519-dalek hmac jiff minicbor percent-encoding rand ryu-js schemars serde serde_json \
+                         serde_path_to_error sha2 smol_str subtle thiserror uuid";
 /// What a library for files or networks is built on, should one come in through another.
 const TALKING: &str =
     "async-io curl hyper mio nix polling reqwest rustix socket2 tempfile tokio ureq";
