@@ -50,8 +50,9 @@ impl Status {
             let pin = settings.pins.get(tool.name.as_str()).filter(|pin| **pin != tool.digest)?;
             Some(describe_change(tool, pin, reviewed.get(tool.name.as_str())))
         };
-        // While an upstream is down, nobody knows which tools exist.
-        let knows_all_tools = health.upstreams.iter().all(|upstream| upstream.problem.is_none());
+        // While an upstream is down, or after all were closed, nobody knows which tools exist.
+        let up = health.upstreams.iter().filter(|upstream| upstream.problem.is_none());
+        let knows_all_tools = up.count() == settings.upstreams.len();
         Self {
             settings: settings.clone(),
             conflicts: health.conflicts.iter().map(ToString::to_string).collect(),
