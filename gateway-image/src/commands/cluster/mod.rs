@@ -15,6 +15,7 @@ use crate::help::exits_1_if;
 use crate::outcome::Outcome;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Serve a directory of manifests on this machine, with no cluster
     Dev(dev::Args),

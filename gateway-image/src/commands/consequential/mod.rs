@@ -9,6 +9,7 @@ use crate::help::exits_1_if;
 use crate::outcome::Outcome;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Read and decide the calls that wait for a human
     #[command(subcommand)]

@@ -15,6 +15,7 @@ use crate::outcome::Outcome;
 use crate::printing;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Make an Ed25519 key pair
     Keygen(keygen::Args),

@@ -16,6 +16,7 @@ use crate::help::exits_1_if;
 use crate::outcome::Outcome;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Watch a gateway, a log and a witness in front of a sample shop
     Demo(demo::Args),

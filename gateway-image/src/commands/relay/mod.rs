@@ -6,6 +6,7 @@ mod connect;
 use crate::outcome::Outcome;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Serve a stdio MCP server over HTTP, to a gateway that holds the token
     Bridge(bridge::Args),

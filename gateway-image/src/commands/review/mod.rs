@@ -14,6 +14,7 @@ use crate::help::exits_1_if;
 use crate::outcome::Outcome;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// List calls, and fetch their receipts
     #[command(subcommand)]

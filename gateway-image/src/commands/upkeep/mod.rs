@@ -12,6 +12,7 @@ use crate::help::exits_1_if;
 use crate::outcome::Outcome;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Copy new evidence to a bucket, and prune what is old once it has been read back
     Archive(archive::Args),

@@ -10,6 +10,7 @@ use crate::help::exits_1_if;
 use crate::outcome::Outcome;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Run the stateless verifier: MCP tools and a paste form
     Verifier(serve::Args),
