@@ -56,11 +56,9 @@ enum Group {
     Variants,
     /// Large arguments and results
     Sizes,
-    /// Bulk verification, look-ups and an export, on a million receipts
-    Audit,
     /// A stdio gateway's start
     Start,
-    /// A million calls
+    /// A million calls, and then bulk verification, look-ups and an export of their receipts
     Million,
     /// Appends to the log, on both backends and at ten million leaves
     Log,
@@ -105,7 +103,6 @@ async fn main() -> anyhow::Result<()> {
             Group::Call => calls::standard(&bench).await?,
             Group::Variants => calls::variants(&bench).await?,
             Group::Sizes => calls::sizes(&bench).await?,
-            Group::Audit => calls::audit(&bench).await?,
             Group::Start => calls::start(&bench)?,
             Group::Million => calls::million(&bench).await?,
             Group::Log => log::rows(&bench).await?,

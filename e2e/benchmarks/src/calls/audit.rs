@@ -8,8 +8,8 @@ use anyhow::{Context, ensure};
 use custody_e2e::{Run, python};
 use serde_json::Value;
 
-use super::rig::{Plan, Rig};
-use crate::rounds::{CONNECTIONS, median};
+use super::rig::Rig;
+use crate::rounds::median;
 use crate::table::{Target, round};
 use crate::{Bench, process};
 
@@ -17,58 +17,76 @@ use crate::{Bench, process};
 const REPEATS: usize = 5;
 const KEYS: &str = "--issuer-key gateway.pub --principal-key principal.pub --log-key log.pub";
 
-pub async fn audit(bench: &Bench) -> anyhow::Result<()> {
-    let (rig, calls) = (Plan::new(bench).start(), bench.scaled(1_000_000));
-    fill(bench, &rig, calls / 20).await?;
-    let (small, _) = export_and_verify(&rig)?;
-    bulk(bench, &rig)?;
+/// What a store with a tenth of the receipts gave.
+pub struct Small {
+    export: Cost,
+    receipt: Value,
+}
+
+/// What one or more commands took.
+#[derive(Clone, Copy)]
+struct Cost {
+    seconds: f64,
+    cpu: f64,
+    /// The most that one of them was seen to hold, in MB.
+    memory: f64,
+}
+
+pub fn small(bench: &Bench, rig: &Rig) -> anyhow::Result<Small> {
+    let export = export_and_verify(rig)?;
+    bulk(bench, rig)?;
     let listed = rig.site.command("receipts list --config gateway.json -o json --limit 1").ok();
-    let early = serde_json::from_str::<Value>(&listed)?[0].take();
-    fill(bench, &rig, calls).await?;
-    look_ups(bench, &rig, &early)?;
-
-    let ((large, memory), receipts) = (export_and_verify(&rig)?, rig.load.answered.get());
-    let name = format!("Audit: export and verify {receipts} receipts");
-    let measured =
-        format!("{} µs a receipt; {} µs on a twentieth", round(large * 1e6), round(small * 1e6));
-    bench.table.row(&name, measured, large / small, "x the time a receipt", Target::AtMost(1.5));
-    bench.table.row(
-        "Audit: their memory",
-        "the larger of the two",
-        memory,
-        "MB",
-        Target::AtMost(200.0),
-    );
-    Ok(())
+    Ok(Small { export, receipt: serde_json::from_str::<Value>(&listed)?[0].take() })
 }
 
-async fn fill(bench: &Bench, rig: &Rig, calls: u64) -> anyhow::Result<()> {
-    while rig.load.answered.get() < calls {
-        rig.load.run(CONNECTIONS, bench.rounds.length).await?;
+pub fn large(bench: &Bench, rig: &Rig, small: &Small) -> anyhow::Result<()> {
+    look_ups(bench, rig, &small.receipt)?;
+    let (large, small) = (export_and_verify(rig)?, small.export);
+    let name = format!("Audit: export and verify {} receipts", rig.load.answered.get());
+    for (what, large, small) in
+        [("time", large.seconds, small.seconds), ("CPU", large.cpu, small.cpu)]
+    {
+        let measured =
+            format!("{} µs a receipt; {} µs on a tenth", round(large * 1e6), round(small * 1e6));
+        bench.table.row(
+            &format!("{name}: {what}"),
+            measured,
+            large / small,
+            "x a tenth's",
+            Target::AtMost(1.5),
+        );
     }
+    let name = format!("{name}: memory");
+    bench.table.row(&name, "the larger of the two", large.memory, "MB", Target::AtMost(200.0));
     Ok(())
 }
 
-/// Runs a command that must succeed, and gives its seconds and the most memory that it was seen to hold.
-fn watch(command: &mut Command) -> anyhow::Result<(f64, f64)> {
-    let (start, mut memory) = (Instant::now(), 0.0_f64);
+/// Runs a command that must succeed.
+fn watch(command: &mut Command) -> anyhow::Result<Cost> {
+    let (start, cpu_before, mut memory) = (Instant::now(), process::cpu_of_ended()?, 0.0_f64);
     let mut child = command.stdout(Stdio::null()).spawn()?;
     loop {
         if let Some(status) = child.try_wait()? {
             ensure!(status.success(), "{command:?} failed");
-            return Ok((start.elapsed().as_secs_f64(), memory));
+            let cpu = (process::cpu_of_ended()? - cpu_before).as_secs_f64();
+            return Ok(Cost { seconds: start.elapsed().as_secs_f64(), cpu, memory });
         }
         memory = memory.max(process::rss(child.id()).unwrap_or(0.0));
         std::thread::sleep(Duration::from_millis(5));
     }
 }
 
-/// The seconds for each receipt, and the memory.
-fn export_and_verify(rig: &Rig) -> anyhow::Result<(f64, f64)> {
+/// The cost for each receipt.
+fn export_and_verify(rig: &Rig) -> anyhow::Result<Cost> {
     _ = fs::remove_dir_all(rig.site.path("export"));
     let export = watch(&mut rig.site.command("export --config gateway.json --out export"))?;
     let verify = watch(&mut rig.site.command(&format!("verify export {KEYS}")))?;
-    Ok(((export.0 + verify.0) / rig.load.answered.get() as f64, export.1.max(verify.1)))
+    let receipts = rig.load.answered.get() as f64;
+    Ok(Cost {
+        seconds: (export.seconds + verify.seconds) / receipts,
+        cpu: (export.cpu + verify.cpu) / receipts,
+        memory: export.memory.max(verify.memory),
+    })
 }
 
 fn bulk(bench: &Bench, rig: &Rig) -> anyhow::Result<()> {
@@ -79,7 +97,8 @@ fn bulk(bench: &Bench, rig: &Rig) -> anyhow::Result<()> {
             .map(|name| rig.site.path(name));
         let theirs: f64 = python("python/time_verifier.py").args(paths).ok().trim().parse()?;
         let mut verify = rig.site.command(&format!("verify export/receipts {KEYS}"));
-        pairs.push((watch(verify.env("RAYON_NUM_THREADS", "1"))?.0 / receipts as f64, theirs));
+        pairs
+            .push((watch(verify.env("RAYON_NUM_THREADS", "1"))?.seconds / receipts as f64, theirs));
     }
     let of = |figure: fn(&(f64, f64)) -> f64| median(pairs.iter().map(figure));
     let measured =

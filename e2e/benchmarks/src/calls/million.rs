@@ -1,5 +1,6 @@
-//! Whether a gateway stays as small and as fast after a million calls.
+//! Whether a gateway stays as small and as fast after a million calls, and their audit as quick.
 
+use super::audit;
 use super::rig::{Plan, Rig};
 use crate::rounds::CONNECTIONS;
 use crate::table::{Target, round};
@@ -8,6 +9,7 @@ use crate::{Bench, process};
 pub async fn million(bench: &Bench) -> anyhow::Result<()> {
     let (rig, calls) = (Plan::new(bench).start(), bench.scaled(1_000_000));
     let early = memory_after(bench, &rig, calls / 10).await?;
+    let small = audit::small(bench, &rig)?;
     let late = memory_after(bench, &rig, calls).await?;
     let measured = format!("{} MB after a tenth of them", round(early));
     bench.table.row(
@@ -17,6 +19,7 @@ pub async fn million(bench: &Bench) -> anyhow::Result<()> {
         "MB",
         Target::AtMost(30.0),
     );
+    audit::large(bench, &rig, &small)?;
 
     let fresh = Plan::new(bench).start();
     let [ours, theirs] = bench.rounds.compare([&rig.load, &fresh.load], CONNECTIONS).await?;

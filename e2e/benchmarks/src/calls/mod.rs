@@ -10,7 +10,6 @@ mod variants;
 use std::io::Write;
 use std::time::Instant;
 
-pub use audit::audit;
 pub use million::million;
 use rig::Plan;
 pub use rig::Shape;
