@@ -6,10 +6,7 @@ ARG BASE_IMAGE=scratch
 FROM ${BUILD_IMAGE} AS build
 WORKDIR /source
 COPY . .
-# Static, because `custody bridge` is copied into other people's images. Naming the target keeps
-# that flag from the build's own macros, which cannot be static.
-RUN RUSTFLAGS="-C target-feature=+crt-static" cargo build --locked --release \
-      --target host-tuple --package custody --package custody-operator \
+RUN cargo build --locked --release --config .cargo/static.toml --package custody --package custody-operator \
     && mkdir target/programs \
     && cp target/*/release/custody target/*/release/custody-operator target/programs
 
