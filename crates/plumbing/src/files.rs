@@ -81,7 +81,8 @@ pub fn read_regular(path: &Path, most_bytes: u64) -> Result<Vec<u8>, FileError> 
             let problem = format!("it is not a regular file of at most {} MiB", most_bytes >> 20);
             return Err(io::Error::new(io::ErrorKind::InvalidData, problem));
         }
-        let mut bytes = Vec::with_capacity(about.len() as usize);
+        let mut bytes = Vec::new();
+        bytes.try_reserve_exact(about.len() as usize)?;
         File::open(path)?.take(about.len()).read_to_end(&mut bytes)?;
         Ok(bytes)
     };
