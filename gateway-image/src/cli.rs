@@ -50,8 +50,10 @@ enum Command {
 }
 
 /// Every command and flag, with its help.
-pub fn definition() -> clap::Command {
-    help::finish(Cli::command())
+pub fn definition(name: &'static str) -> clap::Command {
+    let mut root = Cli::command().bin_name(name);
+    root.build();
+    help::finish(root)
 }
 
 /// Whether the program was started under this name.
@@ -63,7 +65,9 @@ impl Cli {
     /// Reads the command line, or ends the program with its help or with what is wrong.
     pub fn read() -> Self {
         let name = if is_linked_as("kubectl-custody") { "kubectl custody" } else { NAME };
-        let matches = definition().bin_name(name).get_matches();
+        // Only help and mistakes need the whole definition, which costs time and memory.
+        let matches =
+            Self::command().try_get_matches().unwrap_or_else(|_| definition(name).get_matches());
         Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
     }
 

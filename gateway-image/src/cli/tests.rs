@@ -6,7 +6,7 @@ use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, Command, CommandFactory};
 use custody_e2e::manual::Page;
 
-use super::definition;
+use super::{NAME, definition};
 use crate::help::TOPICS;
 
 /// What a flag's value may be called, unless its possible values are listed.
@@ -34,7 +34,7 @@ fn commands() -> Vec<(String, Command)> {
         found.push((path, command.clone()));
     }
     let mut found = Vec::new();
-    for mut root in [definition(), custody_operator::Options::command()] {
+    for mut root in [definition(NAME), custody_operator::Options::command()] {
         root.build();
         walk(root.get_name().to_owned(), &root, &mut found);
     }
@@ -67,7 +67,7 @@ fn assert_each_arg(rule: impl Fn(&Arg) -> bool) {
 #[test]
 fn the_first_page_lists_every_command_once() {
     let mut listed: Vec<_> = TOPICS.iter().flat_map(|(_, names)| names.iter().copied()).collect();
-    let root = definition();
+    let root = definition(NAME);
     let mut defined: Vec<_> = root.get_subcommands().map(Command::get_name).collect();
     listed.sort_unstable();
     defined.sort_unstable();
@@ -170,7 +170,7 @@ fn sample(word: &str) -> String {
 
 #[test]
 fn every_command_in_the_manual_parses() {
-    let (mut root, mut faults, mut count) = (definition(), Vec::new(), 0);
+    let (mut root, mut faults, mut count) = (definition(NAME), Vec::new(), 0);
     let mut parse = |place: &str, words: Vec<String>, is_whole: bool| {
         count += 1;
         let Err(error) = root.try_get_matches_from_mut(&words) else { return };

@@ -23,7 +23,7 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<Outcome> {
         let mut out = printing::stdout();
-        clap_complete::generate(self.shell, &mut cli::definition(), cli::NAME, &mut out);
+        clap_complete::generate(self.shell, &mut cli::definition(cli::NAME), cli::NAME, &mut out);
         printing::text(match self.shell {
             Shell::Bash => "complete -F _custody -o bashdefault -o default kubectl-custody\n",
             Shell::Zsh => "compdef _custody kubectl-custody\n",
@@ -37,8 +37,7 @@ impl Args {
 /// Answers kubectl, which passes the words after `kubectl custody`. The last is still being typed.
 pub fn for_kubectl(words: &[String]) -> Result<Outcome> {
     let (typed, before) = words.split_last().map_or(("", words), |(last, rest)| (last, rest));
-    let mut root = cli::definition();
-    root.build();
+    let root = cli::definition(cli::NAME);
     let (command, mut wanting) = place_after(&root, before);
     let mut typed = typed;
     if let Some((flag, value)) = typed.split_once('=').filter(|_| wanting.is_none()) {
