@@ -69,6 +69,7 @@ fn the_first_page_lists_every_command_once() {
     let mut listed: Vec<_> = TOPICS.iter().flat_map(|(_, names)| names.iter().copied()).collect();
     let root = definition(NAME);
     let mut defined: Vec<_> = root.get_subcommands().map(Command::get_name).collect();
+    defined.retain(|name| *name != "help");
     listed.sort_unstable();
     defined.sort_unstable();
     assert_eq!(listed, defined);

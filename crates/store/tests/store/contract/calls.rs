@@ -97,6 +97,7 @@ async fn an_outbox_is_its_owners_until_that_lapses() {
         store.record(denial()).await.unwrap();
     }
     first.record_proofs(logged(40, &[3]));
+    assert_eq!(outbox(&first).await, [1, 4]);
     first.record(denial()).await.unwrap();
     assert_eq!((outbox(&first).await, outbox(&second).await), (vec![1, 4, 5], vec![2]));
 
