@@ -148,7 +148,12 @@ impl PrivateKey {
 /// the text that OpenSSL prints after it, and the lines as editors, mail and JSON strings leave them.
 fn der(text: &str, label: &str) -> Result<Vec<u8>, KeyError> {
     let (begin, end) = (format!("-----BEGIN {label}-----"), format!("-----END {label}-----"));
-    let mut blocks = text.split(&begin).skip(1);
+    let mut blocks = text.split(&begin);
+    // A block begins its line. One inside a trust file has a role and a window, which would be lost.
+    let before = blocks.next().unwrap_or_default().trim_end_matches([' ', '\t', '\u{feff}']);
+    if !before.is_empty() && !before.ends_with(['\n', '\r']) {
+        return Ok(Vec::new());
+    }
     let body = blocks.next().and_then(|block| block.split_once(&end)).unwrap_or_default().0;
     if blocks.next().is_some() {
         return Err(KeyError::Several);
@@ -204,6 +209,7 @@ mod tests {
             assert_eq!(PublicKey::from_pem(&saved(&public)).unwrap(), key.public());
         }
         assert!(matches!(PublicKey::from_pem(&public.repeat(2)), Err(KeyError::Several)));
+        assert!(PublicKey::from_pem(&format!(r#"{{"publicKeyPem": {public:?}}}"#)).is_err());
     }
 
     #[test]
