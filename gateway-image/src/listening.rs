@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow};
 use clap::Arg;
 use custody_plumbing::http::ServerTls;
+use custody_plumbing::net;
 use tokio::net::TcpListener;
 
 /// Where a server listens. Each command sets its own port with [`default_port`].
 #[derive(clap::Args)]
 pub struct Address {
-    /// The address to listen on
+    /// The address to listen on; :: is every address
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1")]
     host: String,
     /// The port to listen on; 0 takes any
@@ -31,7 +32,7 @@ pub fn default_port(port: u16) -> impl FnOnce(Arg) -> Arg {
 
 /// Binds an address, and says which it got: port 0 asks for any.
 pub async fn listen(who: &str, host: &str, port: u16) -> Result<TcpListener> {
-    let listener = TcpListener::bind((host, port)).await.map_err(|cause| {
+    let listener = net::listen(host, port).await.map_err(|cause| {
         anyhow!("cannot listen on {host}:{port}: {cause}; choose another --host or --port")
     })?;
     tracing::info!("{who} listens on {}", listener.local_addr()?);

@@ -44,7 +44,8 @@ fn gateway(plan: &Plan) -> Workload<'_> {
     let published = &plan.publication.policy;
     let spec = &published.spec;
     let archive = spec.archive.as_ref();
-    let arguments = Arguments::listener("pod")
+    let arguments = Arguments::default()
+        .word("pod")
         .flag("policy", &published.name)
         .flags("archive", archive.map(|archive| &archive.bucket.url))
         .flags("retain", archive.and_then(|archive| archive.retain.as_ref()));

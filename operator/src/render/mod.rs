@@ -125,12 +125,7 @@ pub struct Arguments(Vec<String>);
 impl Arguments {
     /// `custody <command>`, listening on `port` of every address.
     pub fn server(command: &str, port: u16) -> Self {
-        Self::listener(command).flag("port", port)
-    }
-
-    /// `custody <command>`, listening on its own ports of every address.
-    pub fn listener(command: &str) -> Self {
-        Self::default().word(command).flag("host", EVERY_ADDRESS)
+        Self::default().word(command).flag("host", EVERY_ADDRESS).flag("port", port)
     }
 
     pub fn word(mut self, word: impl ToString) -> Self {

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use custody_api::names::{path, port};
 use custody_cluster::{Admin, Pod, PodOptions};
 use custody_plumbing::http::{self, shutdown_signal};
+use custody_plumbing::net::EVERY_ADDRESS;
 
 use crate::commands::gateway::serve;
 use crate::commands::upkeep::archive::Archiving;
@@ -27,7 +28,7 @@ pub struct Args {
     #[arg(long, value_name = "DIR", default_value = path::DATA)]
     store_dir: PathBuf,
     /// The address to listen on
-    #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0")]
+    #[arg(long, value_name = "ADDRESS", default_value = EVERY_ADDRESS)]
     host: String,
     #[command(flatten)]
     tls: Tls,
