@@ -97,13 +97,8 @@ impl Gateway {
         let (consumed, rounds, stop) =
             (Consumed::new(&key), Rounds::new(&key), CancellationToken::new());
         let (requests, operations) = (Requests::new(&key), Sealer::new(&key, "operations"));
-        let (recorder, shipper) = Recorder::new(
-            active.key.clone(),
-            store,
-            log,
-            receipts_dir,
-            stop.clone().cancelled_owned(),
-        );
+        let (recorder, shipper) =
+            Recorder::new(active.keys(), store, log, receipts_dir, stop.clone().cancelled_owned());
         recorder.export_to(&active.settings().exports)?;
         let gateway = Arc::new(Self {
             active: ArcSwap::from_pointee(active),
@@ -145,9 +140,7 @@ impl Gateway {
         if active.settings().exports != current.settings().exports {
             self.recorder.export_to(&active.settings().exports)?;
         }
-        if !same_key {
-            self.recorder.sign_with(active.key.clone());
-        }
+        self.recorder.set_keys(active.keys());
         self.active.store(Arc::new(active));
         self.changed.send_replace(());
         Ok(())
@@ -241,6 +234,11 @@ impl Active {
                 .with_some("strict", settings.strict.then_some(true));
         let conditions = Arc::new(Conditions::compile(settings)?);
         Ok(Self { key, issuer: issuer.into(), capture_key, conditions, oidc, snapshot })
+    }
+
+    /// The retired keys, and then the one that signs.
+    fn keys(&self) -> Vec<Arc<PrivateKey>> {
+        self.snapshot.retired_keys.iter().chain([&self.key]).cloned().collect()
     }
 
     /// Everybody who may vouch for a caller.

@@ -19,6 +19,9 @@ pub struct Snapshot {
     pub grants: Arc<Grants>,
     /// The key that signs from now on, if not the gateway's own. Thus a source rotates it.
     pub signing_key: Option<Arc<PrivateKey>>,
+    /// Keys that signed before it. They sign only the end of what they began: an interrupted call,
+    /// or an open operation.
+    pub retired_keys: Vec<Arc<PrivateKey>>,
     /// Who vouches for callers that present a JWT.
     pub authenticators: Vec<Arc<dyn Authenticator>>,
     /// Why every call is denied for now, as the end of the sentence "delegation grant ...".
@@ -35,6 +38,7 @@ impl Snapshot {
             rules: Arc::new(rules),
             grants: Arc::new(grants),
             signing_key: None,
+            retired_keys: Vec::new(),
             authenticators: Vec::new(),
             halt: None,
             fresh_until: None,

@@ -3,6 +3,9 @@
 //! A new key is first `Next`: it is announced and pinned, and signs nothing. When the reconciler has
 //! seen that everybody knows it, it becomes `Active`. The old one is then `Retired`: its private half
 //! is dropped, and its public half is kept for good, so that what it signed still verifies.
+//!
+//! A gateway's private key lingers before it is dropped, since only the key that began a call or a
+//! payment can sign its end.
 
 mod stored;
 #[cfg(test)]
@@ -19,12 +22,16 @@ pub use stored::{KeyRequest, StoredKeyring};
 /// How long those who check new signatures still accept a retired key. Its last pods are long gone by then.
 const RETIRED_GRACE: Duration = Duration::from_secs(24 * 3600);
 
+/// How long a gateway's retired key is kept. A gateway gives up on an open operation after seven days.
+const LINGER: Duration = Duration::from_secs(8 * 24 * 3600);
+
 /// The keys of one role.
 #[derive(Clone, Debug)]
 pub struct Keyring {
     role: KeyRole,
     active: PrivateKey,
     next: Option<PrivateKey>,
+    lingering: Vec<PrivateKey>,
     record: Record,
 }
 
@@ -60,7 +67,7 @@ impl Keyring {
             rotation: rotation.map(str::to_owned),
             backend: None,
         };
-        Self { role, active: key, next: None, record }
+        Self { role, active: key, next: None, lingering: Vec::new(), record }
     }
 
     pub fn active(&self) -> &PrivateKey {
@@ -79,6 +86,16 @@ impl Keyring {
 
     pub fn retired(&self) -> impl Iterator<Item = PublicKey> {
         self.entries(KeyState::Retired).map(|entry| entry.public_key)
+    }
+
+    /// The retired keys whose private halves are still kept.
+    pub fn lingering(&self) -> &[PrivateKey] {
+        &self.lingering
+    }
+
+    /// How long until the first of them is dropped.
+    pub fn next_drop(&self, now: Time) -> Option<Duration> {
+        self.lingering.iter().map(|key| self.record.time_left(key, now)).min()
     }
 
     /// The keys that a new signature may come from.
@@ -134,7 +151,8 @@ impl Keyring {
     /// Lets the next key take over.
     fn switch(&mut self, now: Time) {
         let Some(next) = self.next.take() else { return };
-        self.active = next;
+        let retired = std::mem::replace(&mut self.active, next);
+        self.lingering.extend((self.role == KeyRole::Gateway).then_some(retired));
         for entry in &mut self.record.keys {
             match entry.state {
                 KeyState::Active => (entry.state, entry.until) = (KeyState::Retired, Some(now)),
@@ -144,8 +162,22 @@ impl Keyring {
         }
     }
 
+    /// Drops the private keys that have lingered long enough.
+    fn expire(&mut self, now: Time) {
+        self.lingering.retain(|key| !self.record.time_left(key, now).is_zero());
+    }
+
     fn entries(&self, state: KeyState) -> impl Iterator<Item = &Entry> {
         self.record.keys.iter().filter(move |entry| entry.state == state)
+    }
+}
+
+impl Record {
+    /// How much longer the retired `key` lingers. One that `keyFrom` names may have been retired twice.
+    fn time_left(&self, key: &PrivateKey, now: Time) -> Duration {
+        let own = self.keys.iter().filter(|entry| entry.public_key == key.public());
+        let retired = own.filter_map(|entry| entry.until).max();
+        retired.map_or(Duration::ZERO, |retired| LINGER.saturating_sub(now.since(retired)))
     }
 }
 

@@ -10,7 +10,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::api::ObjectMeta;
 use serde_json::{Map, Value, json};
 
-use super::{Keyring, Record, private_file, public_file};
+use super::{Entry, Keyring, Record, private_file, public_file};
 use crate::apply;
 use crate::fault::Fault;
 use crate::fetch::text_at;
@@ -72,7 +72,11 @@ impl StoredKeyring {
         };
         let keyring = Keyring::read(request.role, &secret).ok_or_else(|| damaged(&key))?;
         let mut stored = Self { keyring, key, version: secret.metadata.resource_version };
-        stored.change(pass, |keyring| keyring.request(given, rotation, pass.now)).await?;
+        let bring_up_to_date = |keyring: &mut Keyring| {
+            keyring.request(given, rotation, pass.now);
+            keyring.expire(pass.now);
+        };
+        stored.change(pass, bring_up_to_date).await?;
         Ok(stored)
     }
 
@@ -102,11 +106,12 @@ impl StoredKeyring {
     ) -> Result<(), Fault> {
         let mut changed = self.keyring.clone();
         edit(&mut changed);
-        if changed.record == self.record {
+        let (before, files) = (self.files(), changed.files());
+        if files == before {
+            self.keyring = changed;
             return Ok(());
         }
-        let files = changed.files();
-        let dropped = self.files().into_keys().filter(|name| !files.contains_key(name));
+        let dropped = before.into_keys().filter(|name| !files.contains_key(name));
         let dropped: Map<_, _> = dropped.map(|name| (name, Value::Null)).collect();
         let patch = json!({"metadata": {"resourceVersion": self.version}, "data": dropped, "stringData": files});
         self.version = apply::merge(pass.context, &self.key, patch).await?.resource_version;
@@ -152,22 +157,23 @@ impl Keyring {
 
     pub(super) fn read(role: KeyRole, secret: &Secret) -> Option<Self> {
         let record: Record = serde_json::from_str(text_at(secret, RECORD)?).ok()?;
-        let private = |state| {
-            let public = record.keys.iter().find(|entry| entry.state == state)?.public_key;
-            let key = text_at(secret, &private_file(&public))
-                .and_then(|pem| PrivateKey::from_pem(pem).ok());
-            Some(key.filter(|key| key.public() == public))
+        let in_state = |state| record.keys.iter().filter(move |entry| entry.state == state);
+        let private = |entry: &Entry| {
+            let key = PrivateKey::from_pem(text_at(secret, &private_file(&entry.public_key))?);
+            key.ok().filter(|key| key.public() == entry.public_key)
         };
-        let next = match private(KeyState::Next) {
-            Some(announced) => Some(announced?),
+        let next = match in_state(KeyState::Next).next() {
+            Some(announced) => Some(private(announced)?),
             None => None,
         };
-        let active = private(KeyState::Active)??;
-        (record.version == 1).then_some(Self { role, active, next, record })
+        let active = private(in_state(KeyState::Active).next()?)?;
+        let lingers = |_: &_| role == KeyRole::Gateway;
+        let lingering = in_state(KeyState::Retired).filter(lingers).filter_map(private).collect();
+        (record.version == 1).then_some(Self { role, active, next, lingering, record })
     }
 
     pub(super) fn files(&self) -> BTreeMap<String, String> {
-        let private = self.next.iter().chain([&self.active]);
+        let private = self.next.iter().chain([&self.active]).chain(&self.lingering);
         let private =
             private.map(|key| (private_file(&key.public()), key.to_pem().expose().to_owned()));
         let public = self

@@ -35,6 +35,25 @@ fn a_new_key_is_pinned_before_it_signs_and_the_old_one_is_kept_public() {
 }
 
 #[test]
+fn a_gateways_retired_key_lingers_for_eight_days() {
+    let mut keyring = Keyring::new(KeyRole::Gateway, key(1), None, day(0));
+    for (seed, number) in [(2, 1), (3, 5)] {
+        keyring.request(Some(key(seed)), None, day(number));
+        keyring.switch(day(number));
+    }
+    for (number, kept, days_left) in
+        [(8, &[1, 2][..], Some(1)), (9, &[2], Some(4)), (13, &[], None)]
+    {
+        keyring.expire(day(number));
+        keyring = Keyring::read(KeyRole::Gateway, &stored(&keyring)).unwrap();
+        let lingering: Vec<_> = keyring.lingering().iter().map(PrivateKey::id).collect();
+        assert_eq!(lingering, Vec::from_iter(kept.iter().map(|seed| key(*seed).id())));
+        assert_eq!(keyring.next_drop(day(number)).map(|left| left.as_secs() / 86_400), days_left);
+    }
+    assert_eq!((keyring.active().id(), keyring.retired().count()), (key(3).id(), 2));
+}
+
+#[test]
 fn an_annotation_rotates_once_even_if_it_is_removed_and_put_back() {
     let mut keyring = Keyring::new(KeyRole::Log, key(1), Some("first"), day(0));
     for rotation in [Some("first"), None, Some("first")] {

@@ -45,6 +45,9 @@ impl Keys {
 
     /// Lets each next key take over, once every replica trusts it and the status shows it.
     pub async fn rotate(&mut self, pass: &Pass<'_>, outcome: &mut Outcome) -> Result<(), Fault> {
+        if let Some(delay) = self.gateway.next_drop(pass.now) {
+            outcome.again_within(delay);
+        }
         let keyrings = [&mut self.gateway, &mut self.principal];
         if !outcome.is_ready() {
             let notes = keyrings

@@ -138,7 +138,7 @@ async fn plan(pass: &Pass<'_>, draft: Draft, keys: &Keys) -> Result<Plan, Fault>
         &pass.owner.key,
         draft,
         fetched,
-        keys.gateway.active(),
+        &keys.gateway,
         keys.principal.pins(pass.now),
     )
 }

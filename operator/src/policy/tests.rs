@@ -2,13 +2,15 @@ use std::sync::Arc;
 
 use custody_api::conditions::{self, reason};
 use custody_api::contract::Inputs;
-use custody_api::{CustodyPolicySpec, Source, UpstreamStatus, sources};
+use custody_api::{CustodyPolicySpec, KeyRole, Source, UpstreamStatus, sources};
+use custody_evidence::Time;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 
 use super::fetch::{Fetched, LogAccess};
 use super::*;
 use crate::fetch::Located;
+use crate::keyring::Keyring;
 use crate::render::Rendered;
 use crate::server::Server;
 use crate::testing::{key, owner, yaml};
@@ -57,7 +59,7 @@ fn try_plan(fields: &str, cedar: &str, rotated: &str) -> Result<Plan, Fault> {
         &Kind::CustodyPolicy.key("shop", "refunds"),
         draft,
         fetched,
-        &key(1),
+        &Keyring::new(KeyRole::Gateway, key(1), None, Time::from_millis(0)),
         vec![key(2).public()],
     )
 }

@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use custody_api::contract::{Confidential, Credentials, Inputs, Publication, Published};
 use custody_api::{CustodyPolicySpec, FieldError, public_keys, sources};
-use custody_evidence::{Digest, PrivateKey, PublicKey};
+use custody_evidence::{Digest, PublicKey};
 use custody_policy::{Rules, RulesError, Sources};
 
 use super::bridge_token;
 use super::fetch::{Draft, Fetched};
 use crate::fault::Fault;
+use crate::keyring::Keyring;
 use crate::kinds::Key;
 use crate::server::Server;
 use crate::tokens::Tokens;
@@ -33,7 +34,7 @@ pub fn validate(
     key: &Key,
     draft: Draft,
     fetched: Fetched,
-    gateway_key: &PrivateKey,
+    gateway_keys: &Keyring,
     operator_keys: Vec<PublicKey>,
 ) -> Result<Plan, Fault> {
     let rules = compile(&draft)?;
@@ -44,7 +45,12 @@ pub fn validate(
     }
     let bridged = spec.upstreams.iter().filter(|upstream| upstream.container.is_some());
     let credentials = Credentials {
-        gateway_key: Confidential(gateway_key.to_pem()),
+        gateway_key: Confidential(gateway_keys.active().to_pem()),
+        retired_keys: gateway_keys
+            .lingering()
+            .iter()
+            .map(|key| Confidential(key.to_pem()))
+            .collect(),
         sealing_secret: Confidential(tokens.derive("sealing")),
         log_token: log.token.map(Confidential),
         bridge_tokens: bridged

@@ -67,7 +67,10 @@ pub struct LogAddress {
 pub struct Credentials {
     /// The key that signs receipts, as PEM.
     pub gateway_key: Confidential,
-    /// What the gateway seals its store with. Unlike the key above, it is never rotated.
+    /// The keys that signed before it, for as long as what they began may be open.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub retired_keys: Vec<Confidential>,
+    /// What the gateway seals its store with. Unlike the keys above, it is never rotated.
     pub sealing_secret: Confidential,
     /// The token to append with.
     pub log_token: Option<Confidential>,
@@ -80,6 +83,13 @@ pub struct Credentials {
 /// A [`Secret`] that can be written into a publication.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 pub struct Confidential(pub Secret);
+
+impl Confidential {
+    fn to_key(&self) -> Result<PrivateKey, FieldError> {
+        PrivateKey::from_pem(self.0.expose())
+            .map_err(|error| FieldError::new("spec.keyFrom", error))
+    }
+}
 
 impl Serialize for Confidential {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -139,8 +149,12 @@ impl Publication {
 
     /// The key that signs receipts.
     pub fn gateway_key(&self) -> Result<PrivateKey, FieldError> {
-        PrivateKey::from_pem(self.credentials.gateway_key.0.expose())
-            .map_err(|error| FieldError::new("spec.keyFrom", error))
+        self.credentials.gateway_key.to_key()
+    }
+
+    /// The keys that signed before it, and are still needed.
+    pub fn retired_keys(&self) -> Result<Vec<PrivateKey>, FieldError> {
+        self.credentials.retired_keys.iter().map(Confidential::to_key).collect()
     }
 
     /// The URL of the store's database, unless that is on the volume. When it changes, the operator

@@ -44,6 +44,7 @@ fn publication() -> Publication {
         credentials: Credentials {
             sealing_secret: gateway_key.clone(),
             gateway_key,
+            retired_keys: Vec::new(),
             log_token: None,
             bridge_tokens,
             inputs,

@@ -138,6 +138,7 @@ impl Dev {
             rules: Arc::new(rules),
             grants: self.roster(&manifests.grants, published)?.table().clone(),
             signing_key: None,
+            retired_keys: Vec::new(),
             authenticators: Vec::new(),
             halt: None,
             fresh_until: None,

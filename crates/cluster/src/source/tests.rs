@@ -35,6 +35,7 @@ fn publication(cedar: &str) -> Change {
     };
     let credentials = Credentials {
         gateway_key: Confidential(key().to_pem()),
+        retired_keys: Vec::new(),
         sealing_secret: Confidential(key().to_pem()),
         log_token: None,
         bridge_tokens: Default::default(),

@@ -41,6 +41,7 @@ struct Accepted {
     settings: Arc<Settings>,
     rules: Arc<Rules>,
     key: Arc<PrivateKey>,
+    retired_keys: Vec<Arc<PrivateKey>>,
 }
 
 /// What a replica has to record and to report. It is cheap to clone and to compare.
@@ -123,13 +124,14 @@ impl View {
 
     /// What the gateway should enforce, once that is known.
     pub fn snapshot(&self) -> Option<Snapshot> {
-        let Accepted { settings, rules, key, .. } = self.accepted.as_ref()?;
+        let Accepted { settings, rules, key, retired_keys, .. } = self.accepted.as_ref()?;
         let halt = "is suspended, with every other grant of this policy";
         Some(Snapshot {
             settings: settings.clone(),
             rules: rules.clone(),
             grants: self.roster.table().clone(),
             signing_key: Some(key.clone()),
+            retired_keys: retired_keys.clone(),
             authenticators: Vec::new(),
             halt: self.suspension.as_ref().map(|_| halt.to_owned()),
             fresh_until: self.current_at()?.checked_add(self.max_staleness()),
@@ -185,6 +187,8 @@ impl View {
         };
         let rules = Arc::new(Rules::compile(&sources).map_err(|error| error.to_string())?);
         let key = Arc::new(publication.gateway_key().map_err(|error| error.to_string())?);
+        let retired_keys = publication.retired_keys().map_err(|error| error.to_string())?;
+        let retired_keys = retired_keys.into_iter().map(Arc::new).collect();
 
         let namespaces = &policy.grant_namespaces;
         self.roster.retain(|id| id.split_once('/').is_some_and(|(ns, _)| namespaces.contains(ns)));
@@ -196,7 +200,8 @@ impl View {
             self.accepted.take().map(|old| old.settings).filter(|old| **old == settings);
         let settings = unchanged.unwrap_or_else(|| Arc::new(settings));
         let revision = publication.revision();
-        self.accepted = Some(Accepted { publication, revision, settings, rules, key });
+        self.accepted =
+            Some(Accepted { publication, revision, settings, rules, key, retired_keys });
         Ok(())
     }
 

@@ -29,7 +29,7 @@ use shipper::{Claim, NotLogged, Parcel, Shared, Shipper};
 const PATIENCE_WITH_A_FAILING_LOG: Duration = Duration::from_millis(250);
 
 pub struct Recorder {
-    /// Every key that this process has signed with, the current one last.
+    /// The retired keys that are still held, and then the current one.
     keys: RwLock<Vec<Arc<PrivateKey>>>,
     store: Arc<dyn Store>,
     log: Arc<dyn Log>,
@@ -61,7 +61,7 @@ struct Prepared {
 impl Recorder {
     /// The recorder, and the task that must run beside it until `stop`.
     pub fn new(
-        key: Arc<PrivateKey>,
+        keys: Vec<Arc<PrivateKey>>,
         store: Arc<dyn Store>,
         log: Arc<dyn Log>,
         receipts_dir: Option<PathBuf>,
@@ -78,7 +78,7 @@ impl Recorder {
         };
         (
             Self {
-                keys: RwLock::new(vec![key]),
+                keys: RwLock::new(keys),
                 store,
                 log,
                 receipts_dir,
@@ -91,12 +91,12 @@ impl Recorder {
         )
     }
 
-    /// Signs with `key` from now on.
-    pub fn sign_with(&self, key: Arc<PrivateKey>) {
-        self.keys.write().push(key);
+    /// Signs with the last of `keys` from now on.
+    pub fn set_keys(&self, keys: Vec<Arc<PrivateKey>>) {
+        *self.keys.write() = keys;
     }
 
-    /// The key that signed `envelope`, if this process has had it.
+    /// The key that signed `envelope`, if it is still held.
     pub fn signer_of(&self, envelope: &Envelope) -> Option<Arc<PrivateKey>> {
         self.keys.read().iter().rfind(|key| envelope.is_signed_by(&key.public())).cloned()
     }

@@ -22,7 +22,9 @@ impl Recorder {
             || Error::Damaged(format!("the intent of call {} is not a predicate", call.id()));
         let predicate =
             Json::parse(&intent.predicate).ok().and_then(Json::into_object).ok_or_else(damaged)?;
-        let key = self.key();
+        // Verifiers want a receipt from the key of its authorization.
+        let signer = authorized.as_ref().and_then(|bundle| self.signer_of(&bundle.envelope));
+        let key = signer.unwrap_or_else(|| self.key());
         let predicate = intent::abandoned(predicate, authorized.as_ref(), key.id());
         let receipt = Receipt {
             summary: Summary::of(&predicate).ok_or_else(damaged)?,

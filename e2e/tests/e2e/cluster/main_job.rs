@@ -163,7 +163,7 @@ async fn a_patch_of_the_status_stops_an_agent_for_good() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
-async fn a_gateway_killed_in_mid_call_comes_back_with_its_receipt() {
+async fn a_gateway_killed_in_mid_call_comes_back_with_its_receipt_even_after_a_rotation() {
     let namespace = Namespace::new("killed");
     let agent = open(&namespace, json!({})).await;
     let arguments = json!({"customer_id": "cust_123", "amount": 777, "delay_ms": 600_000});
@@ -174,6 +174,7 @@ async fn a_gateway_killed_in_mid_call_comes_back_with_its_receipt() {
         refunds_seen(&namespace).contains(&777).then_some(())
     });
 
+    namespace.custody("keys rotate gateway refunds").ok();
     // After one second of grace the kubelet kills it, with the call still open.
     restart_gateway(&namespace, "--grace-period=1");
     let found =
@@ -181,4 +182,5 @@ async fn a_gateway_killed_in_mid_call_comes_back_with_its_receipt() {
     let receipt = predicate(&verify(&namespace, &[found["receiptId"].as_str().unwrap()])[0]);
     assert_eq!(receipt["request"]["args"]["amount"], 777);
     assert!(receipt["execution"]["error"].as_str().unwrap().contains("unknown"), "{receipt}");
+    assert!(receipt["authorization"].is_object(), "{receipt}");
 }

@@ -1,6 +1,14 @@
 //! Calls that move money.
 
-use custody_e2e::{Agent, Answer, eventually, fetch, free_port, wait_until};
+use std::sync::Arc;
+
+use custody_e2e::{Agent, Answer, Server, eventually, fetch, free_port, wait_until};
+use custody_evidence::PrivateKey;
+use custody_gateway::operations::Ask;
+use custody_gateway::standalone::Config;
+use custody_gateway::{Gateway, Parts, Snapshot};
+use custody_log::LocalLog;
+use custody_store::Database;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
@@ -92,6 +100,48 @@ async fn a_response_lost_in_a_crash_is_reconciled_with_one_charge_under_private_
     let mut grep = std::process::Command::new("grep");
     grep.args(["-r", "-e", "cust_123", "-e", &id.to_string()]).arg(bank.path(""));
     assert_eq!(grep.status().unwrap().code(), Some(1));
+    bank.assert_verifies();
+}
+
+/// The gateway of `bank`, as a pod starts after a rotation: it seals as before, and signs with a new key.
+async fn rotated_gateway(bank: &Bank) -> Arc<Gateway> {
+    let config = Config::read(&bank.path("gateway.json")).unwrap();
+    let (key, (snapshot, _)) = (config.key().unwrap(), config.snapshot(None).unwrap());
+    let snapshot = Snapshot {
+        signing_key: Some(Arc::new(PrivateKey::generate())),
+        retired_keys: vec![Arc::new(key.clone())],
+        ..snapshot
+    };
+    let parts = Parts {
+        store: Arc::new(Database::open(&bank.location()).await.unwrap()),
+        log: Arc::new(LocalLog::open(&bank.path("log.jsonl"), key.clone()).await.unwrap()),
+        receipts_dir: config.receipts_dir(),
+        source: None,
+        key,
+    };
+    Gateway::start(parts, snapshot).await.unwrap()
+}
+
+#[tokio::test]
+async fn a_retired_key_ends_the_call_and_settles_the_operation_that_it_began() {
+    let mut bank = Bank::on_sqlite();
+    bank.set_budget(100);
+    // The second gateway runs in this process, whose variables hold no token.
+    let shop = Server::start(&mut bank.command("shop --port 0"));
+    bank.config["upstream"] = json!({"url": shop.url("/mcp")});
+    bank.shop = shop;
+    let (id, mut args) = (Uuid::new_v4(), refund(60));
+    args["delay_ms"] = 600_000.into();
+    let (mut first, agent) = bank.gateway();
+    let receipt = start_unanswered(&bank, agent, id, &args).await;
+    first.kill();
+
+    let gateway = rotated_gateway(&bank).await;
+    let report = gateway.operations(Ask::Reconcile(id)).await.unwrap().remove(0);
+    assert_eq!((report.status.as_str(), report.problem), ("confirmed", None));
+    gateway.close().await;
+    assert!(bank.receipt(&receipt)["authorization"].is_object());
+    assert_eq!(bank.receipt_files().len(), 2);
     bank.assert_verifies();
 }
 
