@@ -22,7 +22,7 @@ use rand::{RngExt, SeedableRng};
 use cluster::Cluster;
 use host::{Backend, Host};
 use traffic::Traffic;
-use world::World;
+use world::{Strike, World};
 
 /// Strikes a running Custody with faults, and checks the promises.
 #[derive(Parser)]
@@ -76,12 +76,12 @@ async fn soak<W: World>(mut world: W, traffic: &Traffic, args: &Args) -> anyhow:
     while !plan.is_empty() {
         let together = plan.split_off(plan.len().saturating_sub(random.random_range(1..=2)));
         let struck = Instant::now();
-        for &fault in &together {
-            *counts.entry(W::kind(fault)).or_insert(0) += 1;
-            world.strike(fault, traffic)?;
+        for fault in &together {
+            *counts.entry(fault.kind()).or_insert(0) += 1;
+            fault.strike(&mut world, traffic)?;
             tokio::time::sleep(Duration::from_millis(random.random_range(20..400))).await;
         }
-        together.iter().for_each(|&fault| world.mend(fault));
+        together.iter().for_each(|fault| fault.mend(&world));
         world.recover(&together, traffic).await?;
         if args.verbose {
             println!("  {:5.1} s  {together:?}", struck.elapsed().as_secs_f32());
@@ -97,7 +97,7 @@ async fn soak<W: World>(mut world: W, traffic: &Traffic, args: &Args) -> anyhow:
 fn plan<W: World>(world: &W, faults: usize, random: &mut StdRng) -> Vec<W::Fault> {
     let mut plan = Vec::new();
     while plan.len() < faults {
-        let mut all = world.faults(random);
+        let mut all = W::Fault::all(world, random);
         all.shuffle(random);
         plan.extend(all);
     }

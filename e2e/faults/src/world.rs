@@ -14,22 +14,12 @@ use rand::rngs::StdRng;
 use crate::kept::Kept;
 use crate::traffic::Traffic;
 
-/// Gateways, a log with its signer, a witness and a shop, and the ways in which they can be hurt.
-pub trait World {
-    type Fault: Copy + Debug;
+/// Gateways, a log with its signer, a witness and a shop.
+pub trait World: Sized {
+    type Fault: Strike<Self>;
 
     /// How long an agent rests between two calls.
     const PAUSE: Duration;
-
-    /// Every possible fault, once.
-    fn faults(&self, random: &mut StdRng) -> Vec<Self::Fault>;
-
-    /// What a fault is counted as.
-    fn kind(fault: Self::Fault) -> &'static str;
-
-    fn strike(&mut self, fault: Self::Fault, traffic: &Traffic) -> Result<()>;
-
-    fn mend(&mut self, fault: Self::Fault);
 
     /// Waits until all is well after the mended `faults`, and calls flow again.
     async fn recover(&mut self, faults: &[Self::Fault], traffic: &Traffic) -> Result<()>;
@@ -52,6 +42,19 @@ pub trait World {
 
     /// A line to show that the faults did harm.
     fn harm(&self) -> String;
+}
+
+/// A fault that can strike the world `W`.
+pub trait Strike<W>: Copy + Debug {
+    /// Every possible one, once.
+    fn all(world: &W, random: &mut StdRng) -> Vec<Self>;
+
+    /// What it is counted as.
+    fn kind(self) -> &'static str;
+
+    fn strike(self, world: &mut W, traffic: &Traffic) -> Result<()>;
+
+    fn mend(self, world: &W);
 }
 
 /// Where the keys and the evidence are read, by ways that no fault cuts.

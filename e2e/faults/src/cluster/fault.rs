@@ -10,6 +10,7 @@ use rand::rngs::StdRng;
 use super::Cluster;
 use super::pods::{OPERATOR, PARTS};
 use crate::traffic::Traffic;
+use crate::world::Strike;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Fault {
@@ -52,8 +53,8 @@ impl Resource {
     }
 }
 
-impl Fault {
-    pub fn all(random: &mut StdRng) -> Vec<Self> {
+impl Strike<Cluster> for Fault {
+    fn all(_: &Cluster, random: &mut StdRng) -> Vec<Self> {
         let mut all = vec![Self::DeleteGrant, Self::Revoke, Self::RevokeUnseen];
         all.extend(PARTS.map(Self::Kill));
         all.extend(
@@ -62,7 +63,7 @@ impl Fault {
         all
     }
 
-    pub fn kind(self) -> &'static str {
+    fn kind(self) -> &'static str {
         match self {
             Self::Kill(OPERATOR) => "kills of the operator",
             Self::Kill(_) => "kills of other pods",
@@ -73,7 +74,7 @@ impl Fault {
         }
     }
 
-    pub fn strike(self, cluster: &mut Cluster, traffic: &Traffic) -> Result<()> {
+    fn strike(self, cluster: &mut Cluster, traffic: &Traffic) -> Result<()> {
         let Cluster { namespace, pods, grants, .. } = cluster;
         match self {
             Self::Kill(part) => pods.kill(part),
@@ -94,7 +95,7 @@ impl Fault {
     }
 
     /// Kubernetes and the operator see to the rest.
-    pub fn mend(self, cluster: &Cluster) {
+    fn mend(self, cluster: &Cluster) {
         match self {
             Self::Delete { resource, at_once } => {
                 if !at_once {

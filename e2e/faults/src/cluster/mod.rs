@@ -19,7 +19,6 @@ use custody_evidence::{Digest, Secret};
 use custody_log_client::{LogReader, WitnessReader};
 use custody_store::remote::Remote;
 use k8s_openapi::api::core::v1::Secret as SecretObject;
-use rand::rngs::StdRng;
 use serde_json::Value;
 
 use crate::kept::Kept;
@@ -107,22 +106,6 @@ impl World for Cluster {
 
     /// A fault takes seconds here, and the cluster needs the processors.
     const PAUSE: Duration = Duration::from_millis(400);
-
-    fn faults(&self, random: &mut StdRng) -> Vec<Fault> {
-        Fault::all(random)
-    }
-
-    fn kind(fault: Fault) -> &'static str {
-        fault.kind()
-    }
-
-    fn strike(&mut self, fault: Fault, traffic: &Traffic) -> Result<()> {
-        fault.strike(self, traffic)
-    }
-
-    fn mend(&mut self, fault: Fault) {
-        fault.mend(self);
-    }
 
     async fn recover(&mut self, faults: &[Fault], traffic: &Traffic) -> Result<()> {
         wait_until(&format!("all is well after {faults:?}"), || {

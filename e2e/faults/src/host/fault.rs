@@ -6,6 +6,7 @@ use rand::rngs::StdRng;
 use super::link::State;
 use super::{DATA, Host};
 use crate::traffic::Traffic;
+use crate::world::Strike;
 
 /// The furthest that a clock is off, in seconds.
 const SKEW: i64 = 6 * 3600;
@@ -23,8 +24,8 @@ pub enum Fault {
     Revoke,
 }
 
-impl Fault {
-    pub fn all(host: &Host, random: &mut StdRng) -> Vec<Self> {
+impl Strike<Host> for Fault {
+    fn all(host: &Host, random: &mut StdRng) -> Vec<Self> {
         let mut all = vec![Self::Revoke];
         for process in 0..host.processes.len() {
             all.extend([
@@ -48,7 +49,7 @@ impl Fault {
         all
     }
 
-    pub fn kind(self) -> &'static str {
+    fn kind(self) -> &'static str {
         match self {
             Self::Kill(_) => "kills",
             Self::SkewClock(..) => "skewed clocks",
@@ -60,7 +61,7 @@ impl Fault {
         }
     }
 
-    pub fn strike(self, host: &mut Host, traffic: &Traffic) -> anyhow::Result<()> {
+    fn strike(self, host: &mut Host, traffic: &Traffic) -> anyhow::Result<()> {
         match self {
             Self::Kill(process) => host.processes[process].kill(),
             Self::SkewClock(process, seconds) => host.processes[process].set_clock(seconds),
@@ -84,7 +85,7 @@ impl Fault {
     }
 
     /// Whatever died is started again by [`crate::world::World::keep_running`].
-    pub fn mend(self, host: &Host) {
+    fn mend(self, host: &Host) {
         match self {
             Self::SkewClock(process, _) => host.processes[process].set_clock(0),
             Self::CutLink(link, _) => host.links[link].set(State::Up),

@@ -16,7 +16,6 @@ use custody_evidence::published::DEFAULT_TENANT;
 use custody_evidence::{Digest, Secret};
 use custody_log_client::{LogReader, WitnessReader};
 use custody_store::{Entry, Filter, Kind, Location, Order, Query, Reader, Records};
-use rand::rngs::StdRng;
 use serde_json::json;
 
 use crate::traffic::{HolderId, Traffic};
@@ -62,22 +61,6 @@ impl World for Host {
 
     /// Keeps a long run within what the shop's ledger holds.
     const PAUSE: Duration = Duration::from_millis(60);
-
-    fn faults(&self, random: &mut StdRng) -> Vec<Fault> {
-        Fault::all(self, random)
-    }
-
-    fn kind(fault: Fault) -> &'static str {
-        fault.kind()
-    }
-
-    fn strike(&mut self, fault: Fault, traffic: &Traffic) -> Result<()> {
-        fault.strike(self, traffic)
-    }
-
-    fn mend(&mut self, fault: Fault) {
-        fault.mend(self);
-    }
 
     async fn recover(&mut self, faults: &[Fault], traffic: &Traffic) -> Result<()> {
         traffic.flows_again(faults, || self.keep_running()).await;
