@@ -11,8 +11,7 @@ use kube::ResourceExt;
 use kube::api::ListParams;
 use tokio::time::{Instant, sleep};
 
-use super::stop::resource;
-use super::{Action, Cluster, Result, Stopped};
+use super::{Action, Cluster, Result, Stopped, resource};
 
 const PAUSE: Duration = Duration::from_millis(100);
 

@@ -1,9 +1,10 @@
 //! The command line's side of a cluster. It acts with the user's own rights, and needs no operator.
 
 mod confirm;
-mod keys;
 mod overview;
+mod rotate;
 mod stop;
+mod trust;
 mod tunnel;
 
 use std::fmt::Debug;
@@ -12,7 +13,7 @@ use std::path::PathBuf;
 use custody_api::{CustodyPolicy, ResourceRef, Witness, names};
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
-use kube::api::{DynamicObject, ListParams};
+use kube::api::{ApiResource, DynamicObject, ListParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
@@ -131,7 +132,7 @@ impl Cluster {
 
     /// The names of the policies in the namespace or `everywhere`, each with its namespace's cluster.
     pub async fn policies(&self, everywhere: bool) -> Result<Vec<(Self, String)>> {
-        let policies = self.all(&stop::resource::<CustodyPolicy>(), everywhere).await?;
+        let policies = self.all(&resource::<CustodyPolicy>(), everywhere).await?;
         let scoped =
             |it: DynamicObject| (self.within(&it.namespace().unwrap_or_default()), it.name_any());
         Ok(policies.into_iter().map(scoped).collect())
@@ -143,6 +144,18 @@ impl Cluster {
 
     fn api<K: Kind>(&self, namespace: &str) -> Api<K> {
         Api::namespaced(self.client.clone(), namespace)
+    }
+
+    async fn all(&self, resource: &ApiResource, everywhere: bool) -> Result<Vec<DynamicObject>> {
+        let api = self.untyped(resource, (!everywhere).then_some(&self.namespace));
+        Ok(api.list(&ListParams::default()).await?.items)
+    }
+
+    fn untyped(&self, resource: &ApiResource, namespace: Option<&str>) -> Api<DynamicObject> {
+        match namespace {
+            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, resource),
+            None => Api::all_with(self.client.clone(), resource),
+        }
     }
 
     async fn get<K: Kind>(&self, namespace: &str, name: &str) -> Result<K> {
@@ -175,8 +188,20 @@ impl Cluster {
     }
 }
 
+fn resource<K: Kind>() -> ApiResource {
+    ApiResource::erase::<K>(&())
+}
+
 fn running_container<'a>(pod: &'a Pod, name: &str) -> Option<&'a ContainerStatus> {
     let containers = pod.status.as_ref()?.container_statuses.as_ref()?;
     let container = containers.iter().find(|container| container.name == name)?;
     container.state.as_ref()?.running.as_ref().map(|_| container)
+}
+
+fn id(object: &impl ResourceExt) -> String {
+    format!("{}/{}", object.namespace().unwrap_or_default(), object.name_any())
+}
+
+fn unusable(object: &impl ResourceExt, problem: impl std::fmt::Display) -> ClusterError {
+    ClusterError::Unready(format!("{}: {problem}", id(object)))
 }

@@ -9,8 +9,7 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde::{Deserialize, Serialize};
 
-use super::stop::resource;
-use super::{Cluster, Result};
+use super::{Cluster, Result, resource};
 
 /// The state of a resource that the operator has not answered.
 const UNSEEN: &str = "Unseen";

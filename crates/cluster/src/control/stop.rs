@@ -2,11 +2,11 @@
 
 use custody_api::{AgentGrant, CustodyPolicy};
 use futures_util::{StreamExt, stream};
-use kube::api::{ApiResource, DynamicObject, ListParams, Patch, PatchParams};
-use kube::{Api, ResourceExt};
+use kube::ResourceExt;
+use kube::api::{ApiResource, DynamicObject, Patch, PatchParams};
 use serde_json::json;
 
-use super::{Cluster, ClusterError, Kind, Result};
+use super::{Cluster, ClusterError, Result, resource};
 
 const AT_ONCE: usize = 16;
 
@@ -148,34 +148,10 @@ impl Cluster {
         }
         Ok((resource, objects))
     }
-
-    pub(super) async fn all(
-        &self,
-        resource: &ApiResource,
-        everywhere: bool,
-    ) -> Result<Vec<DynamicObject>> {
-        let api = self.untyped(resource, (!everywhere).then_some(&self.namespace));
-        Ok(api.list(&ListParams::default()).await?.items)
-    }
-
-    pub(super) fn untyped(
-        &self,
-        resource: &ApiResource,
-        namespace: Option<&str>,
-    ) -> Api<DynamicObject> {
-        match namespace {
-            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, resource),
-            None => Api::all_with(self.client.clone(), resource),
-        }
-    }
-}
-
-pub(super) fn resource<K: Kind>() -> ApiResource {
-    ApiResource::erase::<K>(&())
 }
 
 /// From the spec, since a status may be missing or edited.
-pub(super) fn agent_of(grant: &DynamicObject) -> Option<String> {
+fn agent_of(grant: &DynamicObject) -> Option<String> {
     let spec = &grant.data["spec"];
     let signed = || {
         let envelope = custody_evidence::Envelope::parse(spec["envelope"].as_str()?).ok()?;

@@ -1,6 +1,7 @@
 //! A gateway for manifests on disk. This plays the operator's part: it resolves references, signs
 //! grants and hands out tokens.
 
+mod grants;
 mod manifests;
 mod state;
 
@@ -9,19 +10,17 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use custody_api::contract::{self, Containers, Published, Terms};
-use custody_api::{AgentGrant, AgentGrantStatus, CustodyPolicy, FieldError, public_keys};
-use custody_evidence::grant::MAX_LINKS;
+use custody_api::contract::{self, Containers, Published};
+use custody_api::{CustodyPolicy, FieldError, public_keys};
+use custody_evidence::Time;
 use custody_evidence::keys::KeyError;
 use custody_evidence::trust::{Role, Trust};
-use custody_evidence::{Envelope, Time};
 use custody_gateway::{Gateway, Snapshot};
 use custody_plumbing::files::FileError;
 use custody_plumbing::http::describe;
 use custody_policy::{Rules, Sources};
 use kube::ResourceExt;
 
-use crate::source::Roster;
 use manifests::{Manifests, Texts};
 pub use state::State;
 
@@ -177,71 +176,6 @@ impl Dev {
             address.ok_or_else(problem)?.clone_from(url);
         }
         Ok(policy)
-    }
-
-    fn roster(&mut self, all: &[AgentGrant], published: Published) -> Result<Roster, DevError> {
-        let (mut roster, mut served) = (Roster::default(), BTreeMap::new());
-        roster.set_policy(published.clone());
-        for grant in
-            all.iter().filter(|grant| grant.policy() == (&published.namespace, &published.name))
-        {
-            let (signed, name) = (self.signed(grant, all, MAX_LINKS)?, grant.name_any());
-            published.admit(&signed).map_err(blame(grant))?;
-            let config = signed
-                .needs_token()
-                .then(|| self.state.write_client_config(&name, &published.name, &self.options.url));
-            served.insert(name, config.transpose()?);
-            roster.apply(signed);
-        }
-        self.grants = served;
-        Ok(roster)
-    }
-
-    /// `grant` as the operator would leave it, if its ancestors are at most `links` long.
-    fn signed(
-        &mut self,
-        grant: &AgentGrant,
-        all: &[AgentGrant],
-        links: usize,
-    ) -> Result<AgentGrant, DevError> {
-        let mut grant = grant.clone();
-        if grant.spec.envelope.is_some() {
-            return Ok(grant);
-        }
-        // There are no ServiceAccounts here, so a token takes the place of one.
-        grant.spec.service_account_ref = None;
-        let parent = match &grant.spec.parent_ref {
-            None => None,
-            Some(parent) => {
-                let found = all
-                    .iter()
-                    .find(|it| it.name_any() == parent.name && it.namespace() == grant.namespace());
-                let problem =
-                    "spec.parentRef: no manifest holds that grant, or the chain is too long";
-                let parent = self.signed(
-                    found.filter(|_| links > 1).ok_or(problem).map_err(blame(&grant))?,
-                    all,
-                    links - 1,
-                )?;
-                Some(
-                    Envelope::parse(parent.envelope().unwrap_or_default())
-                        .map_err(blame(&parent))?,
-                )
-            }
-        };
-        let token = grant.needs_token().then(|| self.state.token(&grant.name_any())).transpose()?;
-        let terms = Terms {
-            key: &self.state.principal_key,
-            start: self.started,
-            now: Time::now(),
-            token: token.map(|token| token.hash()),
-            parent: parent.as_ref(),
-        };
-        let issued = grant.issue(terms).map_err(blame(&grant))?;
-        self.renew_at = self.renew_at.into_iter().chain(issued.renew_at).min();
-        let envelope = Some(issued.envelope.to_json().to_compact());
-        grant.status = Some(AgentGrantStatus { envelope, ..AgentGrantStatus::default() });
-        Ok(grant)
     }
 }
 
