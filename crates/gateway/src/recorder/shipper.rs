@@ -110,6 +110,10 @@ impl Shipper {
         loop {
             tokio::select! {
                 1.. = parcels.recv_many(&mut batch, MAX_BATCH) => {
+                    // The calls that one commit has released are all runnable, and can share an append.
+                    tokio::task::yield_now().await;
+                    let room = MAX_BATCH - batch.len();
+                    batch.extend(std::iter::from_fn(|| parcels.try_recv().ok()).take(room));
                     let was_failing = self.shared.failing.load(Ordering::Relaxed);
                     if self.ship(std::mem::take(&mut batch), None).await && was_failing {
                         self.shared.wake.notify_one();
