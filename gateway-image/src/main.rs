@@ -28,5 +28,8 @@ fn main() -> ExitCode {
 /// workers that compete with them only pass calls from cache to cache.
 fn runtime() -> anyhow::Result<tokio::runtime::Runtime> {
     let workers = std::thread::available_parallelism()?.get().div_ceil(2);
-    Ok(tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?)
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    // A task that yields is resumed after this many others have run. Tokio's own number would cut
+    // the store's batches short, as a call takes several turns.
+    Ok(builder.worker_threads(workers).event_interval(300).enable_all().build()?)
 }

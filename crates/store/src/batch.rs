@@ -51,13 +51,14 @@ pub(crate) struct Batch {
 }
 
 impl Batch {
+    /// How many of its writes need a sync.
+    pub fn synced_writes(&self) -> usize {
+        self.begins.len() + self.authorizations.len() + self.finishes.len() + self.records.len()
+    }
+
     /// The transaction that this batch needs, if any.
     pub fn mode(&self) -> Option<Mode> {
-        let waiting = self.begins.len()
-            + self.authorizations.len()
-            + self.finishes.len()
-            + self.records.len();
-        match (waiting, self.proofs.len() + self.counts.len()) {
+        match (self.synced_writes(), self.proofs.len() + self.counts.len()) {
             (0, 0) => None,
             (0, _) => Some(Mode::Unsynced),
             _ => Some(Mode::Synced),

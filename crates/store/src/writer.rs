@@ -20,6 +20,9 @@ use crate::{Error, Location, Options, Result, Seq};
 /// Nobody waits for a proof to be stored, so those of several batches are written together.
 const PROOF_DELAY: Duration = Duration::from_millis(2);
 
+/// A larger batch saves little more, and leaves the runtime idle while it is synced.
+const FULL_ENOUGH: usize = 32;
+
 /// A write that is rare enough to have a transaction of its own.
 type Task = Box<dyn FnOnce(&mut Worker) + Send>;
 
@@ -74,9 +77,21 @@ impl Writer {
     ) -> Result<(Request, Outcome)> {
         let (reply, answer) = oneshot::channel();
         if let Some(_leader) = self.join(|batch| list(batch).push(Job::new(request, reply))) {
-            tokio::task::yield_now().await;
+            self.let_others_join().await;
         }
         answer.await.map_err(|_| Error::closed())?
+    }
+
+    /// Gives way to the runnable tasks for as long as they add to the batch.
+    async fn let_others_join(&self) {
+        let mut size = 1;
+        while size < FULL_ENOUGH {
+            tokio::task::yield_now().await;
+            let before = std::mem::replace(&mut size, self.0.waiting.lock().batch.synced_writes());
+            if size <= before {
+                break;
+            }
+        }
     }
 
     /// Has `proofs` written in a moment, and before any later [`Writer::transact`].
