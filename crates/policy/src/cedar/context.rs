@@ -6,6 +6,9 @@ use custody_evidence::Json;
 
 use super::reads::Selection;
 
+/// The most values inside one that a rule takes whole. Cedar needs some 300 bytes for each.
+pub const MAX_VALUES: usize = 65_536;
+
 const DISTINCT: &str = "the keys of an object are distinct";
 
 /// The context, with as much of each part as `selection` reads.
@@ -28,6 +31,18 @@ pub fn fits(json: &Json) -> bool {
     }
 }
 
+/// Whether `json` holds more than [`MAX_VALUES`].
+pub fn is_too_large(json: &Json) -> bool {
+    fn spend(json: &Json, budget: usize) -> Option<usize> {
+        let spend_on = |budget: usize, inner| spend(inner, budget.checked_sub(1)?);
+        match json {
+            Json::Object(object) => object.iter().map(|(_, it)| it).try_fold(budget, spend_on),
+            _ => json.items().iter().try_fold(budget, spend_on),
+        }
+    }
+    spend(json, MAX_VALUES).is_none()
+}
+
 fn select(json: &Json, selection: &Selection) -> RestrictedExpression {
     match json {
         // Rules only ask whether this is there, so any value will do.
@@ -46,12 +61,16 @@ fn select(json: &Json, selection: &Selection) -> RestrictedExpression {
 }
 
 fn whole(json: &Json) -> RestrictedExpression {
+    if is_too_large(json) { RestrictedExpression::new_unknown("value") } else { convert(json) }
+}
+
+fn convert(json: &Json) -> RestrictedExpression {
     match json {
         Json::Bool(value) => RestrictedExpression::new_bool(*value),
         Json::String(text) => RestrictedExpression::new_string(text.to_string()),
-        Json::Array(items) => RestrictedExpression::new_set(items.iter().map(whole)),
+        Json::Array(items) => RestrictedExpression::new_set(items.iter().map(convert)),
         Json::Object(object) => {
-            let members = object.iter().map(|(key, member)| (key.to_string(), whole(member)));
+            let members = object.iter().map(|(key, member)| (key.to_string(), convert(member)));
             RestrictedExpression::new_record(members).expect(DISTINCT)
         }
         // Cedar has no null and no fraction. Any stand-in value would make `!=` true, and leaving it

@@ -136,12 +136,18 @@ impl Policy {
             return format!("{id}: {}", error.inner());
         };
         let values = self.rule(id).map(|rule| rule.values_read(query)).unwrap_or_default();
-        let paths: Vec<_> = values
-            .iter()
-            .filter(|(_, value)| !context::fits(value))
-            .map(|(path, _)| &**path)
-            .collect();
-        let culprit = if paths.is_empty() { "the context".to_owned() } else { paths.join(" or ") };
+        let culprits = |is_at_fault: fn(&Json) -> bool| {
+            let at_fault = values.iter().filter(|(_, value)| is_at_fault(value));
+            let paths: Vec<_> = at_fault.map(|(path, _)| &**path).collect();
+            (!paths.is_empty()).then(|| paths.join(" or "))
+        };
+        if let Some(culprit) = culprits(context::is_too_large) {
+            let limit = context::MAX_VALUES;
+            return format!(
+                "{id}: {culprit} holds more than the limit of {limit} values that a rule can read"
+            );
+        }
+        let culprit = culprits(|value| !context::fits(value)).unwrap_or("the context".to_owned());
         format!(
             "{id}: {culprit} holds a null, a fraction or another value that Cedar cannot represent"
         )

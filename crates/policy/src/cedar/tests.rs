@@ -88,6 +88,17 @@ fn a_null_or_fraction_that_no_rule_uses_is_harmless() {
 }
 
 #[test]
+fn a_value_beyond_the_limit_denies_only_where_a_rule_reads_it() {
+    let args = |count| format!(r#"{{"amount":2,"list":[{}]}}"#, vec!["1"; count].join(","));
+    let (within, beyond) = (args(context::MAX_VALUES), args(context::MAX_VALUES + 1));
+    assert!(when("!context.args.list.contains(2)", &within).allowed);
+    assert!(when("context.args.amount == 2", &beyond).allowed);
+    let decision = when("!context.args.list.contains(2)", &beyond);
+    assert!(!decision.allowed);
+    assert!(decision.errors[0].contains("context.args.list holds more than the limit of 65536"));
+}
+
+#[test]
 fn cedars_reserved_forms_stay_plain_data() {
     let args = r#"{"who":{"__entity":{"type":"Agent","id":"support"}}}"#;
     assert!(!when("context.args.who == principal", args).allowed);
