@@ -6,6 +6,7 @@
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::thread;
 
 use custody_evidence::json::DEFAULT_DEPTH;
 use custody_evidence::{Digest, Json, Object, Time};
@@ -185,22 +186,34 @@ impl<'a> Recorder<'a> {
             .seal(self.rows()?, content, (Producer::CUSTODY, &self.home.key()?), seconds())
             .map_err(|error| Error::content(&self.journal_path(), error))?;
         let text = indented(&receipt, " ");
-        let mut places =
-            vec![self.home.state("receipts").join(format!("{}.json", session.run_id()))];
-        files::replace(&places[0], &text)?;
-        // The copy above is safe, so a project that is read-only or gone does not undo the seal.
-        if let Some(sealed) = session.sealed.as_ref().filter(|_| session.root.is_dir()) {
-            let place = session.root.join(sealed.path());
-            match files::replace(&place, &text) {
-                Ok(()) => places.push(place),
-                Err(error) => self.home.note_error(error),
-            }
-        }
+        let own = self.home.state("receipts").join(format!("{}.json", session.run_id()));
+        let sealed = session.sealed.as_ref().filter(|_| session.root.is_dir());
+        let in_project = sealed.map(|sealed| session.root.join(sealed.path()));
+        let places = self.write_copies(&text, own, in_project)?;
         if config.log.is_some() {
             outbox::push(self.home, &receipt, places)?;
         }
         self.state.session = session;
         Ok(())
+    }
+
+    /// Writes both copies at once, since the agent waits. Returns the places that were written.
+    fn write_copies(
+        &self,
+        text: &str,
+        own: PathBuf,
+        in_project: Option<PathBuf>,
+    ) -> Result<Vec<PathBuf>, Error> {
+        thread::scope(|scope| {
+            let copying = in_project
+                .map(|place| scope.spawn(|| files::replace(&place, text).map(|()| place)));
+            files::replace(&own, text)?;
+            let copied =
+                copying.map(|thread| thread.join().expect("writing a file does not panic"));
+            // Our own copy is safe, so a project that is read-only or gone does not undo the seal.
+            let copied = copied.and_then(|it| it.map_err(|error| self.home.note_error(error)).ok());
+            Ok([own].into_iter().chain(copied).collect())
+        })
     }
 
     fn rows(&self) -> Result<Vec<Json>, Error> {
