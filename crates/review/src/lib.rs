@@ -16,6 +16,7 @@ pub mod search;
 pub mod simulate;
 
 mod error;
+mod file_threads;
 mod logs;
 mod replay;
 mod source;

@@ -20,7 +20,7 @@ use crate::export::Period;
 use crate::export::layout::{self, Checkpoint, Leaf, Manifest};
 use crate::listing::{CSV_COLUMNS, csv_line};
 use crate::source::files::{json_files, read_bundle};
-use crate::{Error, Result};
+use crate::{Error, Result, file_threads};
 
 /// Checks the export in `dir`, which must cover its own period and the `demanded` one.
 pub fn export(
@@ -188,9 +188,8 @@ impl Walk {
                 )
                 .ok()
             });
-            for (accounted, leaf) in
-                leaves.map(|leaf| (accountant.account(&leaf), leaf)).collect::<Vec<_>>()
-            {
+            let accounted = leaves.map(|leaf| (accountant.account(&leaf), leaf));
+            for (accounted, leaf) in file_threads::run(|| accounted.collect::<Vec<_>>()) {
                 if (self.next..self.newer.tree_size).contains(&leaf.index) {
                     self.add(&leaf, accounted, audit);
                 }

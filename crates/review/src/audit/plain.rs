@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::{Audit, BATCH, Finding, Problem, Progress};
 use crate::source::files;
-use crate::{Error, Result, Source};
+use crate::{Error, Result, Source, file_threads};
 
 /// Checks every `.json` file in a receipts directory.
 pub fn directory(dir: &Path, verifier: &Verifier, progress: Progress<'_>) -> Result<Audit> {
@@ -21,9 +21,8 @@ pub fn directory(dir: &Path, verifier: &Verifier, progress: Progress<'_>) -> Res
     paths.sort_unstable();
     let (mut audit, mut done) = (Audit::default(), 0);
     for batch in paths.chunks(BATCH) {
-        for (is_receipt, finding) in
-            batch.par_iter().map(|path| check_file(path, verifier)).collect::<Vec<_>>()
-        {
+        let checked = batch.par_iter().map(|path| check_file(path, verifier));
+        for (is_receipt, finding) in file_threads::run(|| checked.collect::<Vec<_>>()) {
             audit.receipts += u64::from(is_receipt);
             audit.note(finding);
         }

@@ -15,6 +15,7 @@ use uuid::Uuid;
 
 use super::files::{self, Unreadable};
 use crate::export::layout;
+use crate::file_threads;
 
 /// The coarsest time stamps that a file system keeps.
 const CLOCK_GRAIN: Duration = Duration::from_secs(2);
@@ -94,7 +95,8 @@ impl Directory {
             }
         }
         let (mut found, mut unreadable) = (Vec::new(), BTreeMap::new());
-        for read in paths.into_par_iter().map(File::read).collect::<Vec<_>>() {
+        for read in file_threads::run(|| paths.into_par_iter().map(File::read).collect::<Vec<_>>())
+        {
             match read {
                 Ok(file) => found.push(file),
                 Err(problem) => _ = unreadable.insert(problem.file.clone(), problem),
