@@ -22,6 +22,7 @@ pub struct Load {
     pub pids: Vec<u32>,
     /// How many requests have been answered so far.
     pub answered: Cell<u64>,
+    sent: Cell<usize>,
 }
 
 /// What one round measured.
@@ -44,7 +45,7 @@ pub fn post(path: &str, headers: &[(&str, &str)], body: &str) -> Vec<u8> {
 
 impl Load {
     pub fn new(port: u16, requests: Vec<Vec<u8>>, check: fn(&str) -> bool, pids: Vec<u32>) -> Self {
-        Self { port, requests, check, pids, answered: Cell::new(0) }
+        Self { port, requests, check, pids, answered: Cell::new(0), sent: Cell::new(0) }
     }
 
     /// Keeps `connections` busy for `length`. One wrong answer fails the run.
@@ -53,10 +54,7 @@ impl Load {
             try_join_all((0..connections).map(|_| TcpStream::connect(("127.0.0.1", self.port))))
                 .await?;
         let (cpu_before, start) = (process::cpu(&self.pids)?, Instant::now());
-        let drivers = streams
-            .into_iter()
-            .enumerate()
-            .map(|(n, stream)| self.drive(stream, n, start + length));
+        let drivers = streams.into_iter().map(|stream| self.drive(stream, start + length));
         let mut latencies = try_join_all(drivers).await?.concat();
         let (elapsed, cpu) = (start.elapsed(), process::cpu(&self.pids)? - cpu_before);
         latencies.sort_by(f32::total_cmp);
@@ -68,17 +66,12 @@ impl Load {
         })
     }
 
-    async fn drive(
-        &self,
-        mut stream: TcpStream,
-        offset: usize,
-        end: Instant,
-    ) -> anyhow::Result<Vec<f32>> {
+    async fn drive(&self, mut stream: TcpStream, end: Instant) -> anyhow::Result<Vec<f32>> {
         stream.set_nodelay(true)?;
         let (mut buffer, mut latencies, mut sent_at) =
             (Vec::with_capacity(8192), Vec::new(), Instant::now());
         while sent_at < end {
-            let turn = (self.answered.get() as usize + offset) % self.requests.len();
+            let turn = self.sent.replace(self.sent.get() + 1) % self.requests.len();
             stream.write_all(&self.requests[turn]).await?;
             let body = read_answer(&mut stream, &mut buffer).await?;
             ensure!((self.check)(body), "a wrong answer: {:.600}", body);

@@ -24,7 +24,11 @@ impl Rounds {
         connections: usize,
     ) -> anyhow::Result<[Series; N]> {
         for load in loads {
-            load.run(connections, self.length / 2).await?;
+            // A grant's first call also verifies and logs the grant.
+            let warm = load.answered.get() + load.requests.len() as u64;
+            while load.answered.get() < warm {
+                load.run(connections, self.length / 2).await?;
+            }
         }
         let mut all = loads.map(|_| Series::default());
         for _ in 0..self.count {

@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
-use custody_e2e::{Run, python};
+use custody_e2e::{Run, binary, python};
 use serde_json::Value;
 
 use super::rig::Rig;
@@ -96,9 +96,10 @@ fn bulk(bench: &Bench, rig: &Rig) -> anyhow::Result<()> {
         let paths = ["export/receipts", "gateway.pub", "principal.pub", "log.pub"]
             .map(|name| rig.site.path(name));
         let theirs: f64 = python("python/time_verifier.py").args(paths).ok().trim().parse()?;
-        let mut verify = rig.site.command(&format!("verify export/receipts {KEYS}"));
-        pairs
-            .push((watch(verify.env("RAYON_NUM_THREADS", "1"))?.seconds / receipts as f64, theirs));
+        let mut verify = Command::new("taskset");
+        verify.args(["--cpu-list", "0"]).arg(binary("custody")).current_dir(rig.site.path(""));
+        verify.args(["verify", "export/receipts"]).args(KEYS.split(' '));
+        pairs.push((watch(&mut verify)?.seconds / receipts as f64, theirs));
     }
     let of = |figure: fn(&(f64, f64)) -> f64| median(pairs.iter().map(figure));
     let measured =
