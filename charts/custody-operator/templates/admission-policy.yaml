@@ -45,6 +45,12 @@ spec:
         apiVersions: ["*"]
         operations: [DELETE]
         resources: [agentgrants]
+    {{- with .Values.namespaces }}
+    # Elsewhere the operator records nothing.
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: In, values: {{ toJson . }}}
+    {{- end }}
   variables:
     - name: unrecorded
       expression: oldObject.?status.?revoked.orValue(false) && !oldObject.?status.?revocationRecorded.orValue(false)

@@ -37,7 +37,6 @@ impl Reconciler for AgentGrant {
         pass: &Pass<'_>,
         status: &mut AgentGrantStatus,
     ) -> Result<Outcome, Fault> {
-        status.revocation_recorded = None;
         if let Some(why) = tombstone::revocation(pass, self) {
             (status.revoked, status.reason) = (Some(true), status.reason.take().or(why));
             tombstone::write(pass.context, self).await?;
@@ -48,6 +47,8 @@ impl Reconciler for AgentGrant {
                 status,
             ));
         }
+        // Only now, so that a revoker's waiver outlasts a tombstone that cannot be written.
+        status.revocation_recorded = None;
         let issuer = Issuer::of(pass, self)?;
         let signed = match &self.spec.envelope {
             Some(_) => {
