@@ -16,7 +16,7 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use crate::Bench;
-use crate::rounds::median;
+use crate::rounds::{median, race};
 use crate::table::{Target, round};
 
 const ROWS: usize = 2000;
@@ -52,13 +52,12 @@ fn long_receipt(bench: &Bench) -> anyhow::Result<()> {
     drop(asks);
     oracle.wait()?;
 
-    let of = |figure: fn(&(f64, f64)) -> f64| median(pairs.iter().map(figure));
-    let measured =
-        format!("{} ms; bernstein {} ms", round(of(|it| it.0 * 1e3)), round(of(|it| it.1 * 1e3)));
+    let [ours, theirs, ratio] = race(&pairs);
+    let measured = format!("{} ms; bernstein {} ms", round(ours * 1e3), round(theirs * 1e3));
     bench.table.row(
         "Verifier: the 2,000-row receipt",
         measured,
-        of(|it| it.1 / it.0),
+        ratio,
         "x bernstein",
         Target::AtLeast(5.0),
     );

@@ -9,7 +9,7 @@ use custody_e2e::{Run, binary, python};
 use serde_json::Value;
 
 use super::rig::Rig;
-use crate::rounds::median;
+use crate::rounds::{median, race};
 use crate::table::{Target, round};
 use crate::{Bench, process};
 
@@ -101,13 +101,12 @@ fn bulk(bench: &Bench, rig: &Rig) -> anyhow::Result<()> {
         verify.args(["verify", "export/receipts"]).args(KEYS.split(' '));
         pairs.push((watch(&mut verify)?.seconds / receipts as f64, theirs));
     }
-    let of = |figure: fn(&(f64, f64)) -> f64| median(pairs.iter().map(figure));
-    let measured =
-        format!("{} µs; Python {} µs", round(of(|it| it.0 * 1e6)), round(of(|it| it.1 * 1e6)));
+    let [ours, theirs, ratio] = race(&pairs);
+    let measured = format!("{} µs; Python {} µs", round(ours * 1e6), round(theirs * 1e6));
     bench.table.row(
         "Audit: bulk `verify`, per core",
         measured,
-        of(|it| it.1 / it.0),
+        ratio,
         "x Python",
         Target::AtLeast(10.0),
     );
