@@ -13,10 +13,9 @@ pub fn cpu(pids: &[u32]) -> anyhow::Result<Duration> {
     pids.iter().map(|pid| Ok(own_cpu(*pid)? + cpu(&children(*pid)?)?)).sum()
 }
 
-/// The user and system time of the children that this process has waited for.
-pub fn cpu_of_ended() -> anyhow::Result<Duration> {
-    let pid = std::process::id();
-    Ok(TICK * (stat(pid, 16)? + stat(pid, 17)?))
+/// The user time of the children that this process has waited for.
+pub fn user_time_of_ended() -> anyhow::Result<Duration> {
+    Ok(TICK * stat(std::process::id(), 16)?)
 }
 
 fn own_cpu(pid: u32) -> anyhow::Result<Duration> {

@@ -27,6 +27,7 @@ pub struct Small {
 #[derive(Clone, Copy)]
 struct Cost {
     seconds: f64,
+    /// In user space: the kernel's part depends on whether the files are cached.
     cpu: f64,
     /// The most that one of them was seen to hold, in MB.
     memory: f64,
@@ -44,7 +45,7 @@ pub fn large(bench: &Bench, rig: &Rig, small: &Small) -> anyhow::Result<()> {
     let (large, small) = (export_and_verify(rig)?, small.export);
     let name = format!("Audit: export and verify {} receipts", rig.load.answered.get());
     for (what, large, small) in
-        [("time", large.seconds, small.seconds), ("CPU", large.cpu, small.cpu)]
+        [("time", large.seconds, small.seconds), ("CPU outside the kernel", large.cpu, small.cpu)]
     {
         let measured =
             format!("{} µs a receipt; {} µs on a tenth", round(large * 1e6), round(small * 1e6));
@@ -63,12 +64,12 @@ pub fn large(bench: &Bench, rig: &Rig, small: &Small) -> anyhow::Result<()> {
 
 /// Runs a command that must succeed.
 fn watch(command: &mut Command) -> anyhow::Result<Cost> {
-    let (start, cpu_before, mut memory) = (Instant::now(), process::cpu_of_ended()?, 0.0_f64);
+    let (start, cpu_before, mut memory) = (Instant::now(), process::user_time_of_ended()?, 0.0_f64);
     let mut child = command.stdout(Stdio::null()).spawn()?;
     loop {
         if let Some(status) = child.try_wait()? {
             ensure!(status.success(), "{command:?} failed");
-            let cpu = (process::cpu_of_ended()? - cpu_before).as_secs_f64();
+            let cpu = (process::user_time_of_ended()? - cpu_before).as_secs_f64();
             return Ok(Cost { seconds: start.elapsed().as_secs_f64(), cpu, memory });
         }
         memory = memory.max(process::rss(child.id()).unwrap_or(0.0));
