@@ -41,12 +41,6 @@ impl Rounds {
 }
 
 impl Series {
-    /// The medians of our times and of the yardstick's, and how many times faster we were in a round.
-    pub fn race(pairs: &[(f64, f64)]) -> [f64; 3] {
-        let of = |figure: fn(&(f64, f64)) -> f64| median(pairs.iter().map(figure));
-        [of(|it| it.0), of(|it| it.1), of(|it| it.1 / it.0)]
-    }
-
     pub fn median(&self, figure: impl Fn(&Sample) -> f64) -> f64 {
         median(self.0.iter().map(figure))
     }
@@ -70,4 +64,10 @@ pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
     let mut values: Vec<_> = values.into_iter().collect();
     values.sort_by(f64::total_cmp);
     values[values.len() / 2]
+}
+
+/// The medians of our times and of the yardstick's, and how many times faster we were in a round.
+pub fn race(pairs: &[(f64, f64)]) -> [f64; 3] {
+    let of = |figure: fn(&(f64, f64)) -> f64| median(pairs.iter().map(figure));
+    [of(|it| it.0), of(|it| it.1), of(|it| it.1 / it.0)]
 }
