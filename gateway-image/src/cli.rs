@@ -51,9 +51,10 @@ enum Command {
 
 /// Every command and flag, with its help.
 pub fn definition(name: &'static str) -> clap::Command {
-    let mut root = Cli::command().bin_name(name);
+    let outline = Cli::command().bin_name(name);
+    let mut root = outline.clone();
     root.build();
-    help::finish(root)
+    help::finish(root.mut_subcommands(|command| help::describe_as_in(&outline, command)))
 }
 
 /// Whether the program was started under this name.

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use clap::builder::{PossibleValuesParser, StyledStr, TypedValueParser};
+use clap::builder::{PossibleValuesParser, Resettable, StyledStr, TypedValueParser};
 use clap::{Arg, Command, ValueHint};
 
 /// The commands as the first page lists them.
@@ -33,6 +33,14 @@ pub fn one_of<T: Copy + Send + Sync + 'static, const N: usize>(
 ) -> impl TypedValueParser<Value = T> {
     PossibleValuesParser::new(all.map(name))
         .try_map(move |given| all.into_iter().find(|it| name(*it) == given).ok_or("not listed"))
+}
+
+/// Gives `command` its own description back. Building a deferred command puts the comment of some
+/// group of its flags in that place.
+pub fn describe_as_in(outline: &Command, command: Command) -> Command {
+    let Some(own) = outline.find_subcommand(command.get_name()) else { return command };
+    let text = |text: Option<&StyledStr>| Resettable::from(text.cloned());
+    command.about(text(own.get_about())).long_about(text(own.get_long_about()))
 }
 
 /// Adds to the derived definition what no single command should have to repeat.

@@ -76,6 +76,13 @@ fn the_first_page_lists_every_command_once() {
 }
 
 #[test]
+fn no_two_commands_are_described_alike() {
+    let (root, mut seen) = (definition(NAME), BTreeSet::new());
+    let abouts = root.get_subcommands().map(|it| it.get_about().unwrap_or_default().to_string());
+    assert_none(abouts.filter(|about| !seen.insert(about.clone())));
+}
+
+#[test]
 fn a_command_says_in_one_line_what_it_does_and_ends_with_its_exit_statuses() {
     assert_none(commands().into_iter().filter_map(|(path, command)| {
         let about = command.get_about().unwrap_or_default().to_string();
