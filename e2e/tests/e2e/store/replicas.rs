@@ -25,13 +25,13 @@ fn race(replicas: &[(Server, Agent)], call: impl Fn() -> Value) -> Vec<JoinHandl
     replicas.iter().cycle().take(CALLS).map(start).collect()
 }
 
-/// Kills and replaces two replicas, each once the shop has seen so many refunds.
-async fn kill_two(bank: &Bank, replicas: &mut [(Server, Agent)], after: [usize; 2]) {
-    for (replica, count) in replicas.iter_mut().zip(after) {
-        eventually("refunds reach the shop", async || {
-            (bank.refunds_sent().await >= count).then_some(())
-        })
-        .await;
+/// Kills and replaces two replicas, once the shop has seen so many refunds.
+async fn kill_two(bank: &Bank, replicas: &mut [(Server, Agent)], count: usize) {
+    eventually("refunds reach the shop", async || {
+        (bank.refunds_sent().await >= count).then_some(())
+    })
+    .await;
+    for replica in &mut replicas[..2] {
         replica.0.kill();
         *replica = bank.gateway();
     }
@@ -54,7 +54,7 @@ async fn one_approval_is_spent_once() {
     let approval = bank.sign("--key alice.key", &args);
     let signed = || params(&args, json!({APPROVAL: approval}));
     let calls = race(&replicas, signed);
-    kill_two(&bank, &mut replicas, [1, 1]).await;
+    kill_two(&bank, &mut replicas, 1).await;
     join_all(calls.into_iter().chain(race(&replicas, signed))).await;
     assert_eq!(accounted_for(&bank).await.len(), 1);
 
@@ -82,7 +82,8 @@ async fn a_budget_is_never_exceeded_and_each_lost_response_is_one_charge() {
 
     let fresh = || params(&slow_refund(10, 200), json!({OPERATION: Uuid::new_v4()}));
     let calls = race(&replicas, fresh);
-    kill_two(&bank, &mut replicas, [5, 10]).await;
+    // The first to die may have reserved all the rest of the budget, so no more need arrive after it.
+    kill_two(&bank, &mut replicas, 10).await;
     join_all(calls).await;
     let retry = async || pay(&replicas[2].1, lost, &lost_args).await;
     let is_confirmed = |meta: &Value| meta[OPERATION]["status"] == "confirmed";
