@@ -13,6 +13,7 @@ use custody_evidence::{Digest, Json, Object, Time};
 use custody_plumbing::files::{self, FileError};
 use serde::{Deserialize, Serialize};
 
+use crate::layout::indented;
 use crate::{Agent, Config, Error, Home, Link, Producer, Session, home, outbox};
 
 const STATE_SUFFIX: &str = ".meta.json";
@@ -181,9 +182,10 @@ impl<'a> Recorder<'a> {
                 .ok()
                 .map(Digest::of)
         };
-        let (receipt, text) = session
+        let receipt = session
             .seal(self.rows()?, content, (Producer::CUSTODY, &self.home.key()?), seconds())
             .map_err(|error| Error::content(&self.journal_path(), error))?;
+        let text = indented(&receipt, " ");
         let own = self.home.state("receipts").join(format!("{}.json", session.run_id()));
         let sealed = session.sealed.as_ref().filter(|_| session.root.is_dir());
         let in_project = sealed.map(|sealed| session.root.join(sealed.path()));

@@ -1,7 +1,5 @@
 //! Turning a segment's rows into a signed run receipt.
 
-use std::thread;
-
 use custody_evidence::encoding::base64url;
 use custody_evidence::{Digest, Json, Object, PrivateKey, object};
 use custody_verifier::chain::spine;
@@ -9,7 +7,6 @@ use custody_verifier::run::{self, NotARunReceipt};
 use serde::{Deserialize, Serialize};
 
 use crate::Session;
-use crate::layout::indented;
 
 /// The program that a receipt names as its maker.
 #[derive(Clone, Copy, Debug)]
@@ -54,14 +51,13 @@ impl Sealed {
 
 impl Session {
     /// Signs the current segment, whose journal is `rows`. `content` hashes a file of the project.
-    /// Returns the receipt, and the text of its file.
     pub fn seal(
         &mut self,
         rows: Vec<Json>,
         content: impl Fn(&str) -> Option<Digest>,
         (producer, key): (Producer, &PrivateKey),
         now: i64,
-    ) -> Result<(Json, String), NotARunReceipt> {
+    ) -> Result<Json, NotARunReceipt> {
         let (run_id, segment) = (self.run_id(), &self.segment);
         let draft = object! {
             "receipt_type": run::RECEIPT_TYPE,
@@ -75,15 +71,10 @@ impl Session {
         let key_hash = Digest::of(base64url(key.public().as_bytes())).to_string();
         let key_name = format!("{}-{}", producer.name, &key_hash[..8]);
         let receipt = run::sign(draft, &format!("session-receipt-{run_id}"), &key_name, key)?;
-        // Each writes the whole receipt out, while the agent waits.
-        let (text, digest) = thread::scope(|scope| {
-            let digest = scope.spawn(|| run::digest(&receipt));
-            (indented(&receipt, " "), digest.join().expect("hashing does not panic"))
-        });
         let (tool_calls, files) = (segment.tool_calls, segment.files.len());
-        self.sealed = Some(Sealed { run_id, digest, tool_calls, files });
+        self.sealed = Some(Sealed { run_id, digest: run::digest(&receipt), tool_calls, files });
         self.segment.sealed_rows = self.segment.rows;
-        Ok((receipt, text))
+        Ok(receipt)
     }
 
     /// The spine is made anew at each seal, since it holds the files as they are now.

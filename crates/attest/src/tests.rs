@@ -128,7 +128,7 @@ fn a_full_segment_is_sealed_and_the_next_names_it() {
         }
     }
     assert_eq!(rows.len(), 2000);
-    let (first, _) = session.seal(rows, |_| None, (Producer::CUSTODY, &key), 0).unwrap();
+    let first = session.seal(rows, |_| None, (Producer::CUSTODY, &key), 0).unwrap();
     let opening = &session.record(&call, Producer::CUSTODY, 0).rows[0];
     assert_eq!(session.run_id(), "s-s2");
     assert_eq!(

@@ -205,8 +205,7 @@ fn hook_input(input: &Json, expected: &Json) {
         let step = session.record(event, producer, now);
         rows.extend(step.rows.into_iter().map(Json::from));
         if step.seals {
-            (receipt, _) =
-                session.seal(rows.clone(), content, (producer, &test_key()), now).unwrap();
+            receipt = session.seal(rows.clone(), content, (producer, &test_key()), now).unwrap();
         }
     }
     assert_eq!(receipt.to_compact(), expected.to_compact());
