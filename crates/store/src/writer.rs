@@ -179,17 +179,16 @@ impl Queue {
                 break;
             }
         }
-        (spare.is_due, spare.has_leader) = (false, false);
-        std::mem::swap(&mut *waiting, spare);
-        waiting.is_closed = spare.is_closed;
-        let must_follow_proofs = spare.is_closed || !spare.tasks.is_empty();
-        if must_follow_proofs || spare.proofs_due.is_some_and(|due| due <= Instant::now()) {
-            spare.batch.proofs.append(&mut spare.proofs);
-        } else {
-            std::mem::swap(&mut waiting.proofs, &mut spare.proofs);
-            waiting.proofs_due = spare.proofs_due;
+        let must_follow_proofs = waiting.is_closed || !waiting.tasks.is_empty();
+        std::mem::swap(&mut waiting.batch, &mut spare.batch);
+        if must_follow_proofs || waiting.proofs_due.is_some_and(|due| due <= Instant::now()) {
+            spare.batch.proofs.append(&mut waiting.proofs);
+            waiting.proofs_due = None;
         }
-        spare.proofs_due = None;
+        spare.tasks.append(&mut waiting.tasks);
+        spare.watchers.append(&mut waiting.watchers);
+        spare.is_closed = waiting.is_closed;
+        (waiting.is_due, waiting.has_leader) = (false, false);
     }
 }
 
