@@ -12,7 +12,7 @@ use tempfile::NamedTempFile;
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
 /// The most that is read whole: room for a receipt of the largest result that a gateway can take.
-const MAX_BYTES: u64 = 1 << 30;
+pub const MAX_BYTES: u64 = 1 << 30;
 /// Narrowed by the umask, as for any new file.
 const ANYONE: u32 = 0o666;
 const OWNER_ONLY: u32 = 0o600;

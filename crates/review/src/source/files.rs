@@ -12,9 +12,6 @@ use custody_store::Kind;
 use serde::Serialize;
 use uuid::Uuid;
 
-/// The most bytes in a bundle's file: room for the largest result that a gateway can be set to take.
-const MAX_BYTES: u64 = 1 << 30;
-
 /// A file that holds no evidence.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Unreadable {
@@ -47,8 +44,8 @@ pub(crate) fn json_files(
 /// The bundle in a file. Nothing is verified.
 pub(crate) fn read_bundle(path: &Path) -> Result<Bundle, Unreadable> {
     let unreadable = |problem: String| Unreadable { file: path.to_owned(), problem };
-    let text =
-        files::read_regular(path, MAX_BYTES).map_err(|error| unreadable(error.to_string()))?;
+    let text = files::read_regular(path, files::MAX_BYTES)
+        .map_err(|error| unreadable(error.to_string()))?;
     Bundle::parse(text).map_err(|error| unreadable(error.to_string()))
 }
 
