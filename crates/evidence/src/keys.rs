@@ -46,7 +46,7 @@ pub struct PublicKey {
 #[derive(Clone)]
 pub struct PrivateKey {
     key: SigningKey,
-    /// The same key. AWS-LC makes the same signatures in half the time, and each call needs one.
+    /// The same key. AWS-LC makes the same signatures in two thirds of the time, and each call needs one.
     signer: Arc<Ed25519KeyPair>,
     public: PublicKey,
 }

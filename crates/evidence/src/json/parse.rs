@@ -127,7 +127,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Gives the next value to `keep`. Handing it back through a `Result` would copy it several
-    /// times, and that takes as long as all the rest.
+    /// times, and that slows a parse by almost half.
     #[inline(always)]
     fn value(&mut self, keep: impl FnOnce(&mut Self, Json)) -> Result<(), Fault> {
         match self.next_token() {
