@@ -77,7 +77,7 @@ impl Site {
 
     /// Replaces a file, by rename.
     pub fn write(&self, name: &str, text: impl AsRef<[u8]>) {
-        files::replace(self.path(name), text).expect("the file is written");
+        files::public::replace(self.path(name), text).expect("the file is written");
     }
 
     /// A file's text.

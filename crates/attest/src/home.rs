@@ -41,7 +41,7 @@ impl Home {
         let path = self.config("attest.key");
         if !path.exists() {
             // Of several hooks that race here one wins, and all go on with its key.
-            match files::create_private(&path, PrivateKey::generate().to_pem().expose()) {
+            match files::create(&path, PrivateKey::generate().to_pem().expose()) {
                 Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error.into()),
                 _ => {}
             }
@@ -50,7 +50,7 @@ impl Home {
             .map_err(|error| Error::content(&path, error))?;
         let public = key.public().to_pem();
         if files::read_text_if_present(self.public_key_file())?.as_ref() != Some(&public) {
-            files::replace(self.public_key_file(), public)?;
+            files::public::replace(self.public_key_file(), public)?;
         }
         Ok(key)
     }
@@ -58,7 +58,7 @@ impl Home {
     /// Appends a line to [`Home::error_file`], or to standard error if that fails too.
     pub fn note_error(&self, error: impl fmt::Display) {
         let line = format!("{} {error}\n", Time::now());
-        let open = |()| File::options().create(true).append(true).open(self.error_file());
+        let open = |()| files::options().create(true).append(true).open(self.error_file());
         if self
             .make_state("")
             .and_then(open)
@@ -81,7 +81,7 @@ impl Home {
     /// process that holds it, so none is ever stale.
     pub(crate) fn lock_file(&self, directory: &str, name: &str) -> Result<File, FileError> {
         let path = self.state(directory).join(name);
-        let open = |()| File::options().create(true).append(true).open(&path);
+        let open = |()| files::options().create(true).append(true).open(&path);
         self.make_state(directory).and_then(open).map_err(FileError::at("open", &path))
     }
 
@@ -113,7 +113,7 @@ pub fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, Error> {
 /// Durably replaces one of our own files.
 pub fn save(path: &Path, content: &impl Serialize) -> Result<(), Error> {
     let text = serde_json::to_string_pretty(&Versioned { version: VERSION, content });
-    Ok(files::replace_private(path, text.map_err(|error| Error::content(path, error))? + "\n")?)
+    Ok(files::replace(path, text.map_err(|error| Error::content(path, error))? + "\n")?)
 }
 
 /// The files in a directory whose names end in `suffix`, sorted. A missing directory has none.

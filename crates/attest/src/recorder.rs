@@ -168,7 +168,7 @@ impl<'a> Recorder<'a> {
             file.set_len(end)?;
             file.sync_data()
         };
-        let file = File::options().create(is_new).write(true).truncate(false).open(&path);
+        let file = files::options().create(is_new).write(true).truncate(false).open(&path);
         file.and_then(write).map_err(FileError::at("append to", &path))?;
         self.state.journal_bytes = end;
         self.save()

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use custody_evidence::{Json, Object, Time, object};
-use custody_plumbing::files::{self, FileError};
+use custody_plumbing::files;
 
 use crate::layout::indented;
 use crate::{Agent, Error, Home};
@@ -153,17 +153,12 @@ impl Change {
     pub fn apply(&self) -> Result<Option<PathBuf>, Error> {
         // A link into a repository of dotfiles stays a link.
         let Ok(target) = fs::canonicalize(&self.path) else {
-            files::create(&self.path, &self.text)?;
+            files::public::create(&self.path, &self.text)?;
             return Ok(None);
         };
-        let permissions =
-            fs::metadata(&target).map_err(FileError::at("read", &target))?.permissions();
         let backup = self.path.with_added_extension(format!("bak-{}", Time::now().millis()));
-        // Settings can hold secrets, so nothing is readable by more people than before, even briefly.
-        files::create_private(&backup, files::read(&target)?)?;
-        files::replace_private(&target, &self.text)?;
-        fs::set_permissions(&target, permissions)
-            .map_err(FileError::at("set the mode of", &target))?;
+        files::create(&backup, files::read(&target)?)?;
+        files::public::replace(&target, &self.text)?;
         Ok(Some(backup))
     }
 }

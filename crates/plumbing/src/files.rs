@@ -2,10 +2,14 @@
 //!
 //! Every write goes to a temporary file that is synced and then renamed, so a reader sees the whole
 //! of the old content or the whole of the new. Missing parent directories are made. All of it blocks.
+//!
+//! What is made here is for its owner alone, whatever the umask, since most of it is evidence or a
+//! secret. [`public`] has the exceptions. A directory that exists keeps its mode: it may be a
+//! volume's root, which belongs to somebody else.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
@@ -13,9 +17,17 @@ use tempfile::NamedTempFile;
 const BYTE_ORDER_MARK: char = '\u{feff}';
 /// The most that is read whole: room for a receipt of the largest result that a gateway can take.
 pub const MAX_BYTES: u64 = 1 << 30;
-/// Narrowed by the umask, as for any new file.
-const ANYONE: u32 = 0o666;
-const OWNER_ONLY: u32 = 0o600;
+/// How the name of a file begins while it is being written.
+pub(crate) const TEMPORARY_PREFIX: &str = ".tmp";
+const PRIVATE: Modes = Modes { file: 0o600, dir: 0o700 };
+const PUBLIC: Modes = Modes { file: 0o666, dir: 0o777 };
+
+/// The modes of new files and directories, which the umask narrows.
+#[derive(Clone, Copy)]
+struct Modes {
+    file: u32,
+    dir: u32,
+}
 
 /// A file operation that failed.
 #[derive(Debug, thiserror::Error)]
@@ -113,46 +125,91 @@ pub fn read_text_if_present(path: impl AsRef<Path>) -> Result<Option<String>, Fi
 
 /// Durably puts `contents` at `path`, in place of whatever was there.
 pub fn replace(path: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> Result<(), FileError> {
-    write(path.as_ref(), contents.as_ref(), ANYONE, NamedTempFile::persist)
-}
-
-/// Like [`replace`], for a file that only its owner may read.
-pub fn replace_private(
-    path: impl AsRef<Path>,
-    contents: impl AsRef<[u8]>,
-) -> Result<(), FileError> {
-    write(path.as_ref(), contents.as_ref(), OWNER_ONLY, NamedTempFile::persist)
+    write(path.as_ref(), contents.as_ref(), PRIVATE, NamedTempFile::persist)
 }
 
 /// Durably makes a new file. Of several who race, one wins; the others get `AlreadyExists`.
 pub fn create(path: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> Result<(), FileError> {
-    write(path.as_ref(), contents.as_ref(), ANYONE, NamedTempFile::persist_noclobber)
-}
-
-/// Like [`create`], for a file that only its owner may read.
-pub fn create_private(path: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> Result<(), FileError> {
-    write(path.as_ref(), contents.as_ref(), OWNER_ONLY, NamedTempFile::persist_noclobber)
+    write(path.as_ref(), contents.as_ref(), PRIVATE, NamedTempFile::persist_noclobber)
 }
 
 /// Durably makes a directory and its missing parents.
 pub fn create_dir(path: impl AsRef<Path>) -> Result<(), FileError> {
-    let path = path.as_ref();
-    if path.is_dir() {
-        return Ok(());
-    }
-    let parent = parent_of(path);
-    if parent != path {
-        create_dir(parent)?;
-    }
-    fs::create_dir_all(path).map_err(FileError::at("create the directory", path))?;
-    sync_dir(parent)
+    make_dir(path.as_ref(), PRIVATE)
 }
 
-/// Like [`create_dir`], for a directory that only its owner may enter.
-pub fn create_private_dir(path: impl AsRef<Path>) -> Result<(), FileError> {
-    let path = path.as_ref();
-    create_dir(path)?;
-    fs::set_permissions(path, Permissions::from_mode(0o700)).map_err(FileError::at("protect", path))
+/// Durably makes an empty file for SQLite, unless there is one. SQLite would let anybody read a
+/// database that it made itself, and it gives its side files the database's mode.
+pub fn create_database(path: &Path) -> Result<(), FileError> {
+    // Closing any handle on the file would release the locks of this process's other connections.
+    if path.exists() {
+        return Ok(());
+    }
+    create_dir(parent_of(path))?;
+    match options().write(true).create_new(true).open(path).map(drop) {
+        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
+            Err(FileError::at("create", path)(error))
+        }
+        _ => sync_dir(parent_of(path)),
+    }
+}
+
+/// In place of `File::options`, for a file that is appended to, locked or written in place.
+pub fn options() -> OpenOptions {
+    let mut options = File::options();
+    options.mode(PRIVATE.file);
+    options
+}
+
+/// In place of `File::create`. A file that is there is removed, so that its mode is not inherited.
+pub fn open_new(path: &Path) -> Result<File, FileError> {
+    let open = || options().write(true).create_new(true).open(path);
+    let opened = match open() {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+            fs::remove_file(path).and_then(|()| open())
+        }
+        other => other,
+    };
+    opened.map_err(FileError::at("write", path))
+}
+
+/// In place of `fs::write`, for files that are too many to sync and can be written again.
+pub fn write_unsynced(path: &Path, contents: impl AsRef<[u8]>) -> Result<(), FileError> {
+    open_new(path)?.write_all(contents.as_ref()).map_err(FileError::at("write", path))
+}
+
+/// Files that other users may read as far as the umask allows: public keys, what a log or a witness
+/// publishes, and the settings that people edit themselves.
+pub mod public {
+    use std::fs;
+    use std::path::Path;
+
+    use tempfile::NamedTempFile;
+
+    use super::{FileError, PRIVATE, PUBLIC, make_dir, write};
+
+    /// Like [`super::replace`], but a file that is there keeps the mode that its owner gave it.
+    pub fn replace(path: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> Result<(), FileError> {
+        let (path, contents) = (path.as_ref(), contents.as_ref());
+        let Ok(old) = fs::metadata(path) else {
+            return write(path, contents, PUBLIC, NamedTempFile::persist);
+        };
+        // The new file is never readable by more people than the old one, even briefly.
+        write(path, contents, PRIVATE, |file, path| {
+            file.as_file().set_permissions(old.permissions())?;
+            file.persist(path).map_err(std::io::Error::from)
+        })
+    }
+
+    /// Like [`super::create`].
+    pub fn create(path: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> Result<(), FileError> {
+        write(path.as_ref(), contents.as_ref(), PUBLIC, NamedTempFile::persist_noclobber)
+    }
+
+    /// Like [`super::create_dir`].
+    pub fn create_dir(path: impl AsRef<Path>) -> Result<(), FileError> {
+        make_dir(path.as_ref(), PUBLIC)
+    }
 }
 
 /// Makes the names in a directory durable: files made, renamed or removed in it.
@@ -166,23 +223,39 @@ pub fn parent_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-fn write<'a>(
+fn make_dir(path: &Path, modes: Modes) -> Result<(), FileError> {
+    if path.is_dir() {
+        return Ok(());
+    }
+    let parent = parent_of(path);
+    if parent != path {
+        make_dir(parent, modes)?;
+    }
+    // Being recursive, it accepts a directory that another process has made meanwhile.
+    let made = DirBuilder::new().recursive(true).mode(modes.dir).create(path);
+    made.map_err(FileError::at("create the directory", path))?;
+    sync_dir(parent)
+}
+
+fn write<'a, E: Into<io::Error>>(
     path: &'a Path,
     contents: &[u8],
-    mode: u32,
-    rename: fn(NamedTempFile, &'a Path) -> Result<File, tempfile::PersistError>,
+    modes: Modes,
+    rename: impl FnOnce(NamedTempFile, &'a Path) -> Result<File, E>,
 ) -> Result<(), FileError> {
     let dir = parent_of(path);
-    create_dir(dir)?;
-    write_temporary(dir, contents, mode)
-        .and_then(|file| Ok(rename(file, path)?))
+    make_dir(dir, modes)?;
+    write_temporary(dir, contents, modes.file)
+        .and_then(|file| rename(file, path).map_err(Into::into))
         .map_err(FileError::at("write", path))?;
     sync_dir(dir)
 }
 
 fn write_temporary(dir: &Path, contents: &[u8], mode: u32) -> io::Result<NamedTempFile> {
-    let mut file =
-        tempfile::Builder::new().permissions(Permissions::from_mode(mode)).tempfile_in(dir)?;
+    let mut file = tempfile::Builder::new()
+        .prefix(TEMPORARY_PREFIX)
+        .permissions(Permissions::from_mode(mode))
+        .tempfile_in(dir)?;
     file.write_all(contents)?;
     file.as_file().sync_all()?;
     Ok(file)
@@ -191,6 +264,26 @@ fn write_temporary(dir: &Path, contents: &[u8], mode: u32) -> io::Result<NamedTe
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn mode(path: &Path) -> u32 {
+        fs::metadata(path).unwrap().permissions().mode() & 0o777
+    }
+
+    #[test]
+    fn only_a_public_file_keeps_the_mode_of_the_one_that_it_replaces() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("new/file");
+        replace(&path, "first").unwrap();
+        assert_eq!((mode(parent_of(&path)), mode(&path)), (0o700, 0o600));
+        let mode_after = |write: fn(&Path) -> Result<(), FileError>| {
+            fs::set_permissions(&path, Permissions::from_mode(0o664)).unwrap();
+            write(&path).unwrap();
+            mode(&path)
+        };
+        assert_eq!(mode_after(|path| public::replace(path, "text")), 0o664);
+        assert_eq!(mode_after(|path| replace(path, "text")), 0o600);
+        assert_eq!(mode_after(|path| write_unsynced(path, "text")), 0o600);
+    }
 
     #[test]
     fn text_loses_its_byte_order_mark_and_errors_name_the_path() {
@@ -208,10 +301,10 @@ mod tests {
     fn a_created_file_is_private_never_overwritten_and_leaves_nothing_behind() {
         let dir = tempfile::tempdir().unwrap();
         let path = dir.path().join("key");
-        create_private(&path, "first").unwrap();
+        create(&path, "first").unwrap();
         assert_eq!(create(&path, "second").unwrap_err().kind(), io::ErrorKind::AlreadyExists);
         assert_eq!(read_text(&path).unwrap(), "first");
-        assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
+        assert_eq!(mode(&path), 0o600);
         assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 1);
     }
 }

@@ -32,17 +32,34 @@ pub struct BucketError {
     problem: String,
 }
 
+impl BucketError {
+    fn new(bucket: &str, problem: impl fmt::Display) -> Self {
+        Self { bucket: bucket.to_owned(), problem: problem.to_string() }
+    }
+}
+
 /// The objects under one prefix. Names are paths with `/`. It displays as its URL.
 #[derive(Clone, Debug)]
 pub struct Bucket {
     url: String,
     objects: Arc<dyn ObjectStore>,
+    /// Set for a private directory, in which the library would make files that anybody can read.
+    private_dir: Option<Arc<LocalFileSystem>>,
 }
 
 impl Bucket {
-    /// Opens `s3://BUCKET/PREFIX` with the process's `AWS_*` variables, or else a directory.
+    /// Opens `s3://BUCKET/PREFIX` with the process's `AWS_*` variables, or else a directory
+    /// whose files are private.
     pub fn open(url: &str) -> Result<Self, BucketError> {
         Self::open_with(url, std::env::vars().filter(|(name, _)| name.starts_with("AWS_")))
+    }
+
+    /// Like [`Bucket::open`], for what is published: other users may read a directory's files.
+    pub fn open_public(url: &str) -> Result<Self, BucketError> {
+        if let Some(path) = directory_of(url) {
+            files::public::create_dir(path).map_err(|error| BucketError::new(url, error))?;
+        }
+        Ok(Self { private_dir: None, ..Self::open(url)? })
     }
 
     /// Like [`Bucket::open`], with these variables: `AWS_ACCESS_KEY_ID`, `AWS_SECRET_ACCESS_KEY`,
@@ -51,20 +68,28 @@ impl Bucket {
         url: &str,
         variables: impl IntoIterator<Item = (String, String)>,
     ) -> Result<Self, BucketError> {
-        let objects = match url.split_once("://") {
-            Some(("s3", place)) => s3(place, variables),
-            Some(("file", path)) => directory(path),
-            Some(_) => Err("expected s3://BUCKET/PREFIX or a directory".into()),
-            None => directory(url),
+        let failed = |problem| BucketError::new(url, problem);
+        if let Some(path) = directory_of(url) {
+            let dir = directory(path).map_err(failed)?;
+            return Ok(Self { url: url.to_owned(), objects: dir.clone(), private_dir: Some(dir) });
+        }
+        let objects = match url.strip_prefix("s3://") {
+            Some(place) => s3(place, variables),
+            None => Err("expected s3://BUCKET/PREFIX or a directory".into()),
         };
-        let failed = |problem| BucketError { bucket: url.to_owned(), problem };
-        Ok(Self { url: url.to_owned(), objects: objects.map_err(|e| failed(e.to_string()))? })
+        Ok(Self { url: url.to_owned(), objects: objects.map_err(failed)?, private_dir: None })
     }
 
     /// Durably stores an object, in place of any of that name.
     pub async fn put(&self, name: &str, contents: impl Into<Bytes>) -> Result<(), BucketError> {
-        let stored = self.objects.put(&name.into(), contents.into().into()).await;
-        stored.map(drop).map_err(|error| self.failed(&error))
+        let contents: Bytes = contents.into();
+        let Some(dir) = &self.private_dir else {
+            let stored = self.objects.put(&name.into(), contents.into()).await;
+            return stored.map(drop).map_err(|error| self.failed(&error));
+        };
+        let path = dir.path_to_filesystem(&name.into()).map_err(|error| self.failed(&error))?;
+        let written = tokio::task::spawn_blocking(move || files::replace(path, contents)).await;
+        written.map_err(|error| self.failed(&error))?.map_err(|error| self.failed(&error))
     }
 
     /// An object's contents, if there is one of that name.
@@ -79,12 +104,15 @@ impl Bucket {
     pub async fn list(&self, folder: &str) -> Result<Vec<String>, BucketError> {
         let names = self.objects.list(Some(&folder.into())).map_ok(|o| o.location.to_string());
         let mut names: Vec<_> = names.try_collect().await.map_err(|error| self.failed(&error))?;
+        // A crash can leave a file half written.
+        let unfinished = format!("/{}", files::TEMPORARY_PREFIX);
+        names.retain(|name: &String| !name.contains(&unfinished));
         names.sort();
         Ok(names)
     }
 
-    fn failed(&self, error: &object_store::Error) -> BucketError {
-        BucketError { bucket: self.url.clone(), problem: error.to_string() }
+    fn failed(&self, error: &impl fmt::Display) -> BucketError {
+        BucketError::new(&self.url, error)
     }
 }
 
@@ -94,14 +122,21 @@ impl fmt::Display for Bucket {
     }
 }
 
-type Opened = Result<Arc<dyn ObjectStore>, Box<dyn std::error::Error>>;
+type Opened<Store> = Result<Arc<Store>, Box<dyn std::error::Error>>;
 
-fn directory(path: &str) -> Opened {
+fn directory_of(url: &str) -> Option<&str> {
+    url.strip_prefix("file://").or((!url.contains("://")).then_some(url))
+}
+
+fn directory(path: &str) -> Opened<LocalFileSystem> {
     files::create_dir(path)?;
     Ok(Arc::new(LocalFileSystem::new_with_prefix(path)?.with_fsync(true)))
 }
 
-fn s3(place: &str, variables: impl IntoIterator<Item = (String, String)>) -> Opened {
+fn s3(
+    place: &str,
+    variables: impl IntoIterator<Item = (String, String)>,
+) -> Opened<dyn ObjectStore> {
     let (bucket, prefix) = place.split_once('/').unwrap_or((place, ""));
     // Callers try again on their own schedule, and should hear of an outage soon.
     let retry = RetryConfig {

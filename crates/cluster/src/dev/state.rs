@@ -24,7 +24,6 @@ impl State {
     /// Opens `dir`, and makes what is not there yet.
     pub fn open(dir: PathBuf) -> Result<Self, DevError> {
         if !dir.exists() {
-            files::create_private_dir(&dir)?;
             files::create(dir.join(".gitignore"), "*\n")?;
         }
         let key = |name: &str| {
@@ -39,7 +38,6 @@ impl State {
 
     /// The token of a grant, which is the same in every run.
     pub(super) fn token(&self, grant: &str) -> Result<Secret, DevError> {
-        files::create_dir(self.dir.join("grants").join(grant))?;
         kept(self.dir.join("grants").join(grant).join("token"), Secret::generate)
     }
 
@@ -54,7 +52,7 @@ impl State {
         let config =
             json!({"mcpServers": {policy: {"type": "http", "url": url, "headers": headers}}});
         let file = self.dir.join("grants").join(grant).join("mcp.json");
-        files::replace_private(&file, format!("{config:#}\n"))?;
+        files::replace(&file, format!("{config:#}\n"))?;
         Ok(file)
     }
 
@@ -64,13 +62,13 @@ impl State {
             .with(Role::Issuer, [self.gateway_key.public()])
             .with(Role::Principal, [self.principal_key.public()])
             .with(Role::Log, [self.log_key.public()]);
-        Ok(files::replace(self.dir.join("trust.json"), trust.to_file())?)
+        Ok(files::public::replace(self.dir.join("trust.json"), trust.to_file())?)
     }
 }
 
 fn kept(file: PathBuf, make: impl Fn() -> Secret) -> Result<Secret, DevError> {
     if !file.exists() {
-        files::create_private(&file, make().expose())?;
+        files::create(&file, make().expose())?;
     }
     Ok(Secret::new(files::read_text(file)?.trim()))
 }

@@ -51,7 +51,7 @@ impl Stage {
             .fold(Trust::default(), |trust, (role, key)| trust.with(role, [key.public()]));
         files::create(dir.join("trust.json"), trust.to_file())?;
         files::create(dir.join("policy.cedar"), include_str!("policy.cedar"))?;
-        files::create_private(dir.join("grant.json"), grant(&principal)?.expose())?;
+        files::create(dir.join("grant.json"), grant(&principal)?.expose())?;
 
         let (shop_token, log_token) = (Secret::generate(), Secret::generate());
         let (shop, (listener, shop_url)) =
@@ -108,8 +108,8 @@ impl Stage {
 
 fn key(dir: &Path, name: &str) -> Result<PrivateKey> {
     let key = PrivateKey::generate();
-    files::create_private(dir.join(format!("keys/{name}.key")), key.to_pem().expose())?;
-    files::create(dir.join(format!("keys/{name}.pub")), key.public().to_pem())?;
+    files::create(dir.join(format!("keys/{name}.key")), key.to_pem().expose())?;
+    files::public::create(dir.join(format!("keys/{name}.pub")), key.public().to_pem())?;
     Ok(key)
 }
 

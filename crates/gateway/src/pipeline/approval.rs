@@ -110,7 +110,7 @@ impl<'a> Passage<'a> {
         let path = dir.join(format!("{}.json", Digest::of(id.to_string())));
         let text = serde_json::json!({"approvalId": id, "receiptId": self.id, "consumedAt": now});
         let created = tokio::task::spawn_blocking(move || {
-            files::create_private(&path, text.to_string()).map(|()| path)
+            files::create(&path, text.to_string()).map(|()| path)
         });
         let why = match created.await.expect("writing a file does not panic") {
             Ok(path) => return Ok(Some(path)),

@@ -29,15 +29,11 @@ impl ReceiptsDir {
         Some(BundleFile { path: self.0.join(name), envelope: envelope.clone() })
     }
 
-    /// Writes `salts/<id>.json`, for the owner alone.
+    /// Writes `salts/<id>.json`.
     pub async fn write_salts(&self, id: Uuid, salts: &str) -> Result<(), FileError> {
         let text = format!("{{\"receiptId\":\"{id}\",\"salts\":{salts}}}\n");
-        let dir = self.0.join("salts");
-        blocking(move || {
-            files::create_private_dir(&dir)?;
-            files::replace_private(dir.join(format!("{id}.json")), text)
-        })
-        .await
+        let path = self.0.join(format!("salts/{id}.json"));
+        blocking(move || files::replace(path, text)).await
     }
 }
 

@@ -34,7 +34,7 @@ impl Config {
         };
         let (path, text) =
             (self.path(path), format!("Custody keeps these operations in {store}\n"));
-        match files::create_private(&path, &text) {
+        match files::create(&path, &text) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
             created => return created.at(field),
         }

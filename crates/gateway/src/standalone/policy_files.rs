@@ -105,7 +105,7 @@ fn text(file: &Watched) -> Result<String, String> {
 
 fn append(path: &Path, line: &str) -> Result<(), FileError> {
     files::create_dir(files::parent_of(path))?;
-    let file = std::fs::File::options().create(true).append(true).open(path);
+    let file = files::options().create(true).append(true).open(path);
     file.and_then(|mut file| file.write_all(line.as_bytes()))
         .map_err(FileError::at("append to", path))
 }

@@ -53,7 +53,7 @@ pub fn revoked(path: &Path) -> Result<Vec<Digest>, ConfigError> {
 pub fn revoke(path: &Path, digest: Digest) -> Result<bool, ConfigError> {
     // The file is replaced, so the lock that keeps two revocations from losing one is on its directory.
     let dir = files::parent_of(path);
-    files::create_dir(dir).at(FIELD)?;
+    files::public::create_dir(dir).at(FIELD)?;
     let _lock = File::open(dir)
         .and_then(|dir| dir.lock().map(|()| dir))
         .map_err(FileError::at("lock", dir))
@@ -63,7 +63,7 @@ pub fn revoke(path: &Path, digest: Digest) -> Result<bool, ConfigError> {
         return Ok(false);
     }
     digests.push(digest);
-    files::replace(path, Json::from(digests).to_pretty()).at(FIELD)?;
+    files::public::replace(path, Json::from(digests).to_pretty()).at(FIELD)?;
     Ok(true)
 }
 

@@ -181,7 +181,7 @@ impl Witness {
                 "a witness's name has no space and no '+'".to_owned(),
             ));
         }
-        let root = Folder::new(Bucket::open(&settings.out.to_string_lossy())?);
+        let root = Folder::new(Bucket::open_public(&settings.out.to_string_lossy())?);
         let path = settings.out.join(".lock");
         let lock = File::create(&path).map_err(FileError::at("open", &path))?;
         lock.try_lock().map_err(|error| match error {

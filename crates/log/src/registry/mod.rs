@@ -22,7 +22,7 @@ use std::sync::Arc;
 
 use custody_evidence::published::DEFAULT_TENANT;
 use custody_evidence::{Digest, Secret};
-use custody_plumbing::files::{self, FileError};
+use custody_plumbing::files::FileError;
 use parking_lot::Mutex;
 
 pub use self::audit::AuditEntry;
@@ -109,10 +109,7 @@ impl Registry {
     /// Opens the log at `location`, making its tables if they are missing.
     pub async fn open(location: &Location) -> Result<Self, LogError> {
         let (db, file) = match location {
-            Location::File(path) => {
-                files::create_dir(files::parent_of(path))?;
-                (Database::sqlite(&beside(path, ".db"))?, path.as_path())
-            }
+            Location::File(path) => (Database::sqlite(&beside(path, ".db"))?, path.as_path()),
             Location::Postgres(url) => (Database::postgres(url.expose()).await?, Path::new("")),
         };
         db.migrate("log registry", SCHEMA).await?;

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use custody_evidence::{Digest, Time};
+use custody_plumbing::files;
 use custody_plumbing::postgres::{Postgres, migrate};
 use deadpool_postgres::Pool;
 use rusqlite::types::ValueRef;
@@ -80,6 +81,7 @@ pub enum Database {
 
 impl Database {
     pub(super) fn sqlite(path: &Path) -> Result<Self, LogError> {
+        files::create_database(path)?;
         let open = || {
             let connection = Connection::open(path)?;
             connection.busy_timeout(BUSY_TIMEOUT)?;

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use custody_plumbing::files::{self, FileError};
+use custody_plumbing::files;
 use custody_store::Order;
 
 use super::view::{Frame, STYLE};
@@ -22,9 +22,7 @@ impl Console {
             )));
         }
         files::create_dir(out.join("r"))?;
-        let write = |name: String, text: &str| {
-            fs::write(out.join(&name), text).map_err(FileError::at("write", &out.join(&name)))
-        };
+        let write = |name: String, text: &str| files::write_unsynced(&out.join(name), text);
         let frame = Frame { title: &self.title, root: "../", is_static: true, is_editable: false };
         let (mut lines, mut cursor, mut more) = (Vec::new(), None, true);
         while more {

@@ -1,7 +1,6 @@
 //! The two files of a standalone gateway that its console may change: the policy and the revocations.
 
 use std::collections::HashMap;
-use std::fs::OpenOptions;
 use std::io::Write;
 use std::path::PathBuf;
 
@@ -107,7 +106,7 @@ impl Workbench {
         if let Some(hazard) = hazard(&rules.enforced).filter(|_| !confirmed) {
             return Err(bad(format!("{hazard}; confirm to save it")));
         }
-        files::replace(self.read_config()?.policy_file(), text).map_err(broken)?;
+        files::public::replace(self.read_config()?.policy_file(), text).map_err(broken)?;
         let digest = Digest::of(text);
         self.note(object! { "action": "policy.save", "digest": digest, "previous": expected })
             .map(|()| digest)
@@ -153,7 +152,7 @@ impl Workbench {
         let path = self.state_dir.join(JOURNAL);
         files::create_dir(&self.state_dir).map_err(broken)?;
         let append = || {
-            let mut file = OpenOptions::new().create(true).append(true).open(&path)?;
+            let mut file = files::options().create(true).append(true).open(&path)?;
             file.write_all(format!("{}\n", change.with("at", Time::now())).as_bytes())?;
             file.sync_data()
         };

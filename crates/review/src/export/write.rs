@@ -1,5 +1,5 @@
 use std::collections::HashMap;
-use std::fs::{self, File};
+use std::fs;
 use std::io::{BufWriter, Write};
 use std::ops::{ControlFlow, Range};
 use std::path::Path;
@@ -139,9 +139,7 @@ fn placed(entry: Entry) -> Option<(u64, Entry)> {
 /// Writes an entry's file, and gives its leaf and, for a receipt, its line of the summary.
 /// A million files are not synced one by one: a copy that a crash cut short does not verify.
 fn write_entry(index: u64, entry: Entry, out: &Path) -> Result<(Leaf, Option<Vec<u8>>), FileError> {
-    let write = |name: &str, text: String| {
-        fs::write(out.join(name), text).map_err(FileError::at("write", &out.join(name)))
-    };
+    let write = |name: &str, text: String| files::write_unsynced(&out.join(name), text);
     if entry.kind == Kind::Policy
         && let Ok(Statement { event: Event::Policy { text }, .. }) =
             Statement::read(&entry.envelope)
@@ -170,11 +168,7 @@ struct Lister<'a> {
 
 impl Lister<'_> {
     async fn write_leaves(&mut self, records: &dyn Records, progress: Progress<'_>) -> Result<()> {
-        let create = |name| {
-            File::create(self.out.join(name))
-                .map(BufWriter::new)
-                .map_err(FileError::at("write", &self.out.join(name)))
-        };
+        let create = |name| files::open_new(&self.out.join(name)).map(BufWriter::new);
         let (mut list, mut summary) = (create(layout::LEAVES)?, create(layout::SUMMARY)?);
         summary.write_all(&csv_line(CSV_COLUMNS))?;
         let Range { start, end } = self.tally.leaves;

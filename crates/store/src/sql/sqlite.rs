@@ -1,8 +1,6 @@
 //! SQLite: one file in the store's directory, with a write-ahead log.
 
-use std::fs::OpenOptions;
 use std::ops::ControlFlow;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::time::Duration;
 
@@ -61,7 +59,7 @@ fn open_to_read(dir: &Path) -> Result<rusqlite::Connection> {
 }
 
 fn open_to_write(dir: &Path) -> Result<rusqlite::Connection> {
-    create_privately(dir)?;
+    files::create_database(&dir.join(FILE))?;
     let mut connection = open(dir, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
     if version(&connection)? < SCHEMA.len() {
         migrate(dir, &mut connection)?;
@@ -70,22 +68,6 @@ fn open_to_write(dir: &Path) -> Result<rusqlite::Connection> {
     connection
         .execute_batch("PRAGMA journal_size_limit = 16777216; PRAGMA secure_delete = FAST")?;
     Ok(connection)
-}
-
-/// The file holds salts. SQLite gives its side files the same permissions.
-fn create_privately(dir: &Path) -> Result<()> {
-    let path = dir.join(FILE);
-    // Closing any handle on the file would release the locks of this process's other connections.
-    if path.exists() {
-        return Ok(());
-    }
-    files::create_dir(dir)?;
-    match OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path).map(drop) {
-        Err(error) if error.kind() != std::io::ErrorKind::AlreadyExists => {
-            Err(FileError::at("create", &path)(error).into())
-        }
-        _ => Ok(files::sync_dir(dir)?),
-    }
 }
 
 fn migrate(dir: &Path, connection: &mut rusqlite::Connection) -> Result<()> {

@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use custody_plumbing::files::FileError;
+use custody_plumbing::files::{self, FileError};
 use uuid::Uuid;
 
 use crate::sql::{Tx, values};
@@ -33,7 +33,7 @@ impl Owner {
         let sign_of_life = match location {
             Location::Dir(store) => {
                 let dir = store.join("owners");
-                let file = hold(&dir, id).map_err(FileError::at("lock a file in", &dir))?;
+                let file = hold(&dir, id)?;
                 SignOfLife::Lock { dir, _file: file }
             }
             Location::Postgres { .. } => {
@@ -107,10 +107,10 @@ fn lock_file(dir: &Path, id: i64) -> PathBuf {
     dir.join(format!("{id:016x}"))
 }
 
-fn hold(dir: &Path, id: i64) -> std::io::Result<File> {
-    fs::create_dir_all(dir)?;
-    let file = File::create(lock_file(dir, id))?;
-    file.lock()?;
+fn hold(dir: &Path, id: i64) -> Result<File, FileError> {
+    files::create_dir(dir)?;
+    let file = files::open_new(&lock_file(dir, id))?;
+    file.lock().map_err(FileError::at("lock a file in", dir))?;
     Ok(file)
 }
 

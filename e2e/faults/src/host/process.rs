@@ -64,7 +64,8 @@ impl Process {
 
     /// Puts its wall clock this many seconds ahead.
     pub fn set_clock(&self, seconds: i64) {
-        files::replace(&self.clock, format!("{seconds:+}\n")).expect("the clock's file is written");
+        files::public::replace(&self.clock, format!("{seconds:+}\n"))
+            .expect("the clock's file is written");
     }
 
     pub fn printed(&self) -> String {

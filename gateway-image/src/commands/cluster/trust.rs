@@ -35,16 +35,16 @@ impl Command {
         let Self::Export(args) = self;
         let trust = args.scope.connect().await?.trust(&args.policy).await?;
         if let Some(dir) = &args.pem_dir {
-            files::create_dir(dir)?;
+            files::public::create_dir(dir)?;
             for entry in &trust.keys {
                 let role = Json::encode(&entry.role);
                 let name =
                     format!("{}-{}.pub", role.as_str().unwrap_or("key"), entry.key.id().short());
-                files::replace(dir.join(name), entry.key.to_pem())?;
+                files::public::replace(dir.join(name), entry.key.to_pem())?;
             }
         }
         match &args.out {
-            Some(file) => files::replace(file, trust.to_file())?,
+            Some(file) => files::public::replace(file, trust.to_file())?,
             None => printing::text(trust.to_file())?,
         }
         printing::note(format_args!(

@@ -79,7 +79,7 @@ impl Args {
         };
         let text = envelope.to_json().to_pretty();
         match &self.out {
-            Some(path) => files::replace_private(path, text)?,
+            Some(path) => files::replace(path, text)?,
             None => printing::text(text)?,
         }
         Ok(Outcome::Success)

@@ -82,7 +82,7 @@ impl Terms {
             Some(_) => Credential { envelope: claims.sign(&key)?, secret: None },
             None => Credential::issue(claims, &key)?,
         };
-        files::replace_private(&self.out, credential.to_file().expose())?;
+        files::replace(&self.out, credential.to_file().expose())?;
         printing::line(format_args!("wrote {}", self.out.display()))?;
         Ok(Outcome::Success)
     }

@@ -34,8 +34,8 @@ impl Args {
         }
         let key = PrivateKey::generate();
         files::create_dir(&self.dir)?;
-        files::create_private(&private, key.to_pem().expose())?;
-        files::create(&public, key.public().to_pem())?;
+        files::create(&private, key.to_pem().expose())?;
+        files::public::create(&public, key.public().to_pem())?;
         let (private, public) = (private.display(), public.display());
         printing::text(format!("keyid {}\nprivate {private}\npublic  {public}\n", key.id()))?;
         Ok(Outcome::Success)

@@ -78,7 +78,7 @@ impl Args {
         let disclosure = format!("{}\n", Json::from(opened.disclosure(&salts)));
         match &self.out {
             Some(path) => {
-                files::replace_private(path, disclosure)?;
+                files::replace(path, disclosure)?;
                 printing::line(format_args!("wrote {}", path.display()))?;
             }
             None => printing::text(disclosure)?,

@@ -1,5 +1,6 @@
 //! `custody demo`
 
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::{env, fs};
 
@@ -19,7 +20,11 @@ impl Args {
     pub async fn run(self) -> anyhow::Result<Outcome> {
         let dir = match self.dir {
             Some(dir) => std::path::absolute(dir)?,
-            None => tempfile::Builder::new().prefix("custody-demo-").tempdir()?.keep(),
+            None => tempfile::Builder::new()
+                .prefix("custody-demo-")
+                .permissions(PermissionsExt::from_mode(0o700))
+                .tempdir()?
+                .keep(),
         };
         let is_used = fs::read_dir(&dir).is_ok_and(|mut entries| entries.next().is_some());
         ensure!(!is_used, "{} is not empty; name another --dir", dir.display());

@@ -77,7 +77,7 @@ impl Init {
         };
         match self.out {
             Some(path) => {
-                files::create(&path, text)?;
+                files::public::create(&path, text)?;
                 printing::line(format_args!("wrote {}", path.display()))?;
             }
             None => printing::text(text)?,

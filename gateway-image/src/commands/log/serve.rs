@@ -109,7 +109,8 @@ impl Args {
             bucket.is_none_or(|url| url.starts_with("s3://")),
             "--checkpoint-bucket takes s3://BUCKET/PREFIX"
         );
-        let mirrors = self.checkpoint_dir.iter().chain(bucket).map(|place| Bucket::open(place));
+        let mirrors =
+            self.checkpoint_dir.iter().chain(bucket).map(|place| Bucket::open_public(place));
         Ok(Options {
             log_id: self.log_id.clone(),
             token: inputs::optional_secret(self.token_env.as_deref(), "the token for appends")?,

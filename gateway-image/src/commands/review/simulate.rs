@@ -69,7 +69,7 @@ impl Args {
         let simulation =
             proposal.run(&opened.source, Filter { from, to, ..Filter::default() }).await?;
         if let Some(path) = &self.out {
-            files::replace_private(path, Json::encode(&simulation).to_pretty())?;
+            files::replace(path, Json::encode(&simulation).to_pretty())?;
         }
         if self.json {
             printing::json(Json::encode(&simulation))?;

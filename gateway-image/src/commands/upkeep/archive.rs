@@ -149,8 +149,7 @@ impl Extract {
             };
             if statement["predicate"]["timestamp"].parse_str().is_none_or(is_in_period) {
                 let path = self.out.join(file_name(&bundle, &statement));
-                std::fs::write(&path, bundle.to_json().to_pretty())
-                    .map_err(files::FileError::at("write", &path))?;
+                files::write_unsynced(&path, bundle.to_json().to_pretty())?;
                 written += 1;
             }
         }
@@ -159,8 +158,7 @@ impl Extract {
             let name =
                 format!("{}.json", file["receiptId"].parse_str::<Uuid>().unwrap_or_default());
             if self.out.join(&name).exists() {
-                files::create_private_dir(self.out.join("salts"))?;
-                files::replace_private(self.out.join("salts").join(name), file.to_compact())?;
+                files::replace(self.out.join("salts").join(name), file.to_compact())?;
             }
         }
         Ok(written)

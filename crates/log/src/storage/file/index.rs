@@ -137,7 +137,7 @@ impl Index {
             files::create_dir(&self.dir)?;
             let path = self.tier_path(self.tiers.len() as u32);
             let file =
-                File::options().read(true).write(true).create(true).truncate(false).open(&path);
+                files::options().read(true).write(true).create(true).truncate(false).open(&path);
             let file = file.map_err(FileError::at("open", &path))?;
             self.tiers.push(Tier { path, file, pending: Vec::new() });
         }

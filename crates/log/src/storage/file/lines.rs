@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
 use std::ops::Range;
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use custody_evidence::Digest;
@@ -42,7 +42,7 @@ impl Lines {
             )));
         }
         // Leaves may hold whole receipts.
-        let file = File::options().read(true).append(true).create(true).mode(0o600).open(path);
+        let file = files::options().read(true).append(true).create(true).open(path);
         let file = file.map_err(FileError::at("open", path))?;
         files::sync_dir(files::parent_of(path))?;
         let inode = file.metadata().map_err(FileError::at("read", path))?.ino();
@@ -130,7 +130,7 @@ impl Lines {
     fn set_aside(&mut self, torn: &[u8]) -> Result<(), LogError> {
         let aside = beside(&self.path, ".torn");
         let earlier = if aside.exists() { files::read(&aside)? } else { Vec::new() };
-        files::replace_private(&aside, [&earlier, torn, b"\n"].concat())?;
+        files::replace(&aside, [&earlier, torn, b"\n"].concat())?;
         tracing::warn!("moved an unfinished last line to {}", aside.display());
         Ok(self.file.set_len(self.read).map_err(FileError::at("truncate", &self.path))?)
     }

@@ -36,7 +36,7 @@ pub fn beside(path: &Path, suffix: &str) -> PathBuf {
 /// Opens a file that exists only to be locked.
 pub fn lock_file(path: &Path) -> Result<File, FileError> {
     files::create_dir(files::parent_of(path))?;
-    File::options().create(true).append(true).open(path).map_err(FileError::at("open", path))
+    files::options().create(true).append(true).open(path).map_err(FileError::at("open", path))
 }
 
 /// The content of `<file>.frozen`.

@@ -1,6 +1,6 @@
 //! Taking leaves' texts out of a log file. Their hashes stay, so the tree does not change.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
@@ -28,7 +28,7 @@ pub fn prune(path: &Path, mut doomed: impl FnMut(&str) -> bool) -> Result<Pruned
 
     let draft = beside(path, ".pruning");
     let failed = || FileError::at("write", &draft);
-    let file = File::create(&draft).map_err(failed())?;
+    let file = files::open_new(&draft)?;
     file.set_permissions(permissions).map_err(failed())?;
     let (mut out, mut line, mut counts) = (BufWriter::new(&file), Vec::new(), Pruned::default());
     for leaf in logfile::leaves(path)? {
