@@ -8,6 +8,7 @@ mod convert;
 mod number;
 mod object;
 mod parse;
+mod size;
 mod style;
 #[cfg(test)]
 mod tests;
@@ -21,6 +22,7 @@ pub use convert::ShapeError;
 pub use number::Number;
 pub use object::Object;
 pub use parse::{DEFAULT_DEPTH, Fault, ParseError};
+pub use size::Size;
 pub use style::Style;
 
 /// A JSON value. Strings are shared, so a clone costs little however long they are.

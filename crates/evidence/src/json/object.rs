@@ -1,5 +1,7 @@
 use std::collections::{HashMap, HashSet};
+use std::fmt;
 use std::ops::Index;
+use std::sync::Arc;
 
 use smol_str::SmolStr;
 
@@ -9,19 +11,40 @@ use super::{Json, NULL};
 const FEW: usize = 16;
 
 /// An object's members in the order they were written. Keys are distinct; a look-up is a scan.
-#[derive(Clone, Debug, Default)]
-pub struct Object(Vec<(SmolStr, Json)>);
+#[derive(Clone, Default)]
+pub struct Object(Members);
+
+#[derive(Clone)]
+enum Members {
+    Owned(Vec<(SmolStr, Json)>),
+    /// Copied only when one of its clones is changed.
+    Shared(Arc<Vec<(SmolStr, Json)>>),
+}
+
+impl Default for Members {
+    fn default() -> Self {
+        Self::Owned(Vec::new())
+    }
+}
 
 impl Object {
     /// An empty object.
     pub const fn new() -> Self {
-        Self(Vec::new())
+        Self(Members::Owned(Vec::new()))
     }
 
     /// From members whose keys the caller knows to be distinct.
     pub fn from_distinct(members: Vec<(SmolStr, Json)>) -> Self {
         debug_assert_eq!(repeated_key(&members), None);
-        Self(members)
+        Self(Members::Owned(members))
+    }
+
+    /// The same object, whose clones cost nothing however much it holds.
+    pub fn shared(self) -> Self {
+        match self.0 {
+            Members::Owned(members) => Self(Members::Shared(Arc::new(members))),
+            Members::Shared(_) => self,
+        }
     }
 
     #[doc(hidden)]
@@ -31,22 +54,22 @@ impl Object {
 
     /// The number of members.
     pub fn len(&self) -> usize {
-        self.0.len()
+        self.members().len()
     }
 
     /// Whether there are no members.
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.members().is_empty()
     }
 
     /// The member `key`.
     pub fn get(&self, key: &str) -> Option<&Json> {
-        self.0.iter().find(|(name, _)| name == key).map(|(_, value)| value)
+        self.members().iter().find(|(name, _)| name == key).map(|(_, value)| value)
     }
 
     /// The member `key`, for changing.
     pub fn get_mut(&mut self, key: &str) -> Option<&mut Json> {
-        self.0.iter_mut().find(|(name, _)| name == key).map(|(_, value)| value)
+        self.members_mut().iter_mut().find(|(name, _)| name == key).map(|(_, value)| value)
     }
 
     /// Sets a member, in its old place if it has one.
@@ -54,7 +77,7 @@ impl Object {
         let key = key.into();
         match self.get_mut(&key) {
             Some(slot) => *slot = value.into(),
-            None => self.0.push((key, value.into())),
+            None => self.members_mut().push((key, value.into())),
         }
     }
 
@@ -82,32 +105,48 @@ impl Object {
 
     /// Takes a member out.
     pub fn remove(&mut self, key: &str) -> Option<Json> {
-        let position = self.0.iter().position(|(name, _)| name == key)?;
-        Some(self.0.remove(position).1)
+        let position = self.members().iter().position(|(name, _)| name == key)?;
+        Some(self.members_mut().remove(position).1)
     }
 
     /// Keeps only the members that `keep` accepts.
     pub fn retain(&mut self, mut keep: impl FnMut(&str, &Json) -> bool) {
-        self.0.retain(|(key, value)| keep(key, value));
+        self.members_mut().retain(|(key, value)| keep(key, value));
     }
 
     /// The members in order.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&SmolStr, &Json)> {
-        self.0.iter().map(|(key, value)| (key, value))
+        self.members().iter().map(|(key, value)| (key, value))
     }
 
     /// The members in order, for changing their values.
     pub fn iter_mut(&mut self) -> impl Iterator<Item = (&SmolStr, &mut Json)> {
-        self.0.iter_mut().map(|(key, value)| (&*key, value))
+        self.members_mut().iter_mut().map(|(key, value)| (&*key, value))
     }
 
     /// The keys in order.
     pub fn keys(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().map(|(key, _)| key.as_str())
+        self.members().iter().map(|(key, _)| key.as_str())
     }
 
     pub(super) fn members(&self) -> &[(SmolStr, Json)] {
-        &self.0
+        match &self.0 {
+            Members::Owned(members) => members,
+            Members::Shared(members) => members,
+        }
+    }
+
+    fn members_mut(&mut self) -> &mut Vec<(SmolStr, Json)> {
+        match &mut self.0 {
+            Members::Owned(members) => members,
+            Members::Shared(members) => Arc::make_mut(members),
+        }
+    }
+}
+
+impl fmt::Debug for Object {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.iter()).finish()
     }
 }
 
@@ -166,7 +205,7 @@ impl<K: Into<SmolStr>, V: Into<Json>> FromIterator<(K, V)> for Object {
             members.retain(|(key, _)| seen.insert(key.clone()));
             members.reverse();
         }
-        Self(members)
+        Self(Members::Owned(members))
     }
 }
 
@@ -175,6 +214,9 @@ impl IntoIterator for Object {
     type IntoIter = std::vec::IntoIter<(SmolStr, Json)>;
 
     fn into_iter(self) -> Self::IntoIter {
-        self.0.into_iter()
+        match self.0 {
+            Members::Owned(members) => members.into_iter(),
+            Members::Shared(members) => Arc::unwrap_or_clone(members).into_iter(),
+        }
     }
 }

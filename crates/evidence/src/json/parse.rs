@@ -148,7 +148,11 @@ impl<'a> Parser<'a> {
 
     fn array(&mut self) -> Result<Vec<Json>, Fault> {
         let mut items = Vec::new();
-        self.list("]", "`,` or `]`", |parser| parser.value(|_, item| items.push(item)))?;
+        self.list("]", "`,` or `]`", |parser| {
+            // A vector would begin with room for four, which quadruples the cost of `[[0],[0],...]`.
+            items.reserve_exact(usize::from(items.is_empty()));
+            parser.value(|_, item| items.push(item))
+        })?;
         Ok(items)
     }
 
