@@ -9,6 +9,7 @@ mod key;
 mod layout;
 mod open;
 mod path;
+mod refusal;
 mod rules;
 mod withhold;
 

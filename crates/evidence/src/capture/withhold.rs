@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use super::commitment::{self, Salt, Salts};
 use super::layout::{self, Layout, Treatment};
 use super::rules::Resolved;
-use super::{Key, Mode, Path, REST, Rules};
+use super::{Key, Mode, Path, REST, Rules, Side, refusal};
 use crate::{Json, Object, object, upstream};
 
 /// What a private receipt calls a tool that no upstream offers, since the agent chose that text.
@@ -23,6 +23,8 @@ pub struct Lookup<'a> {
 /// A private rule, being applied to one call: [`Capture::call`], then [`Capture::outcome`].
 pub struct Capture {
     rule: Resolved,
+    /// False if the tool has no rule, and values are withheld only for their size.
+    is_private: bool,
     offered: bool,
     /// Decided once, since the receipt must repeat the authorization's form.
     shows_approval: Option<bool>,
@@ -30,8 +32,11 @@ pub struct Capture {
 }
 
 /// The commitments of one call, in the order in which they were made.
+#[derive(Default)]
 struct Commitments {
     key: Option<Key>,
+    /// Whether a large value is left out instead of being encrypted.
+    is_refusal: bool,
     receipt_id: Json,
     entries: Vec<Entry>,
     unsaved: Salts,
@@ -39,7 +44,7 @@ struct Commitments {
 
 struct Entry {
     path: Path,
-    value: Json,
+    value: Option<Json>,
     salt: Salt,
     commitment: Json,
 }
@@ -49,13 +54,24 @@ impl Capture {
     /// an upstream has a tool of that name. Without a `key`, `encrypted` withholds as `digest` does.
     pub fn new(rules: &Rules, key: Option<&Key>, tool: &str, offered: bool) -> Option<Self> {
         let rule = rules.resolve(tool, offered)?;
-        let made = Commitments {
-            key: key.cloned(),
-            receipt_id: Json::Null,
-            entries: Vec::new(),
-            unsaved: Salts::default(),
-        };
-        Some(Self { rule, offered, shows_approval: None, made })
+        let made = Commitments { key: key.cloned(), ..Commitments::default() };
+        Some(Self { rule, is_private: true, offered, shows_approval: None, made })
+    }
+
+    /// The capture of a refused call, whose `predicate` is still in clear. Beside what the tool's
+    /// `own` capture withholds, it withholds whatever is large.
+    pub fn of_refusal(own: Option<Self>, predicate: &Object) -> Self {
+        let clear = || Side { mode: Mode::Clear, clear: Vec::new() };
+        let mut capture = own.unwrap_or_else(|| Self {
+            rule: Resolved { args: clear(), result: clear(), facts: clear() },
+            is_private: false,
+            offered: true,
+            shows_approval: None,
+            made: Commitments::default(),
+        });
+        capture.made.is_refusal = true;
+        refusal::restrict(&mut capture.rule, predicate);
+        capture
     }
 
     /// Withholds from a predicate that has no `execution` yet, and salts `request.argsDigest`.
@@ -66,8 +82,10 @@ impl Capture {
             predicate.child("tool").insert("name", UNKNOWN_TOOL);
         }
         self.request(predicate.child("request"));
-        for (name, fact) in predicate.child("facts").iter_mut() {
-            self.fact(name, fact, lookups.iter().find(|lookup| lookup.name == name));
+        if self.rule.mode() != Mode::Clear {
+            for (name, fact) in predicate.child("facts").iter_mut() {
+                self.fact(name, fact, lookups.iter().find(|lookup| lookup.name == name));
+            }
         }
         self.everything_else(predicate)
     }
@@ -148,15 +166,32 @@ impl Capture {
     }
 
     fn everything_else(&mut self, predicate: &mut Object) -> Salts {
-        let mode = self.rule.mode();
+        let mode = self.rule.mode().max(Mode::Digest);
+        if self.is_private {
+            self.private_parts(predicate, mode);
+        }
+        if self.made.is_refusal {
+            self.large_parts(predicate, mode);
+        }
+        self.made.note(predicate, mode);
+        std::mem::take(&mut self.made.unsaved)
+    }
+
+    fn large_parts(&mut self, predicate: &mut Object, mode: Mode) {
+        for path in refusal::OTHER_PARTS.map(Path::new) {
+            if let Some(part) = path.get_mut(predicate).filter(|part| refusal::is_large(part)) {
+                self.made.whole(part, path, mode);
+            }
+        }
+    }
+
+    fn private_parts(&mut self, predicate: &mut Object, mode: Mode) {
         self.approval(predicate);
         if let Some(operation) = predicate.get_mut("operation") {
             let shows = |field: &str, _: &Json| layout::OPERATION.contains(&field);
             self.made.split(operation, &Path::new(&["operation"]), mode, shows);
         }
         self.made.members(predicate, &Path::default(), layout::PREDICATE, mode);
-        self.made.note(predicate, mode);
-        std::mem::take(&mut self.made.unsaved)
     }
 
     /// An approval holds the action's fields and an unsalted digest of all arguments.
@@ -176,18 +211,21 @@ impl Commitments {
     /// Puts a commitment in place of the value in `slot`, unless that was done before.
     fn whole(&mut self, slot: &mut Json, path: Path, mode: Mode) -> Salt {
         if let Some(made) = self.entries.iter().find(|made| made.path == path) {
-            if *slot == made.commitment || *slot == made.value {
+            if *slot == made.commitment || made.value.as_ref() == Some(slot) {
                 *slot = made.commitment.clone();
                 return made.salt;
             }
             self.entries.retain(|made| made.path != path);
         }
-        let (salt, key) = (Salt::generate(), self.key.as_ref().filter(|_| mode == Mode::Encrypted));
+        let encrypts = mode == Mode::Encrypted && !(self.is_refusal && refusal::is_large(slot));
+        let (salt, key) = (Salt::generate(), self.key.as_ref().filter(|_| encrypts));
         if key.is_none() {
             self.unsaved.insert(&path, salt);
         }
         let commitment = commitment::make(slot, salt, &path, &self.receipt_id, key);
-        let value = std::mem::replace(slot, commitment.clone());
+        // Only these parts are ever put back in clear, and the others can be large.
+        let may_return = path.is_within(&["approval"]) || path.is_within(&["operation"]);
+        let value = Some(std::mem::replace(slot, commitment.clone())).filter(|_| may_return);
         self.entries.push(Entry { path, value, salt, commitment });
         salt
     }
