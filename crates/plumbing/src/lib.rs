@@ -1,6 +1,7 @@
 //! What every Custody process needs from its host: HTTP, TLS, durable files, Postgres, metrics.
 
 pub mod files;
+pub mod host;
 pub mod http;
 pub mod logging;
 pub mod metrics;

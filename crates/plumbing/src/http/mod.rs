@@ -5,19 +5,22 @@ pub mod page;
 mod address;
 mod body;
 mod client;
+mod connections;
 mod pool;
 mod request;
 mod server;
+mod socket;
 mod tls;
 
 use http::HeaderMap;
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 
 pub use address::{client_address, is_local_host, network};
-pub use body::{BodyError, read_body, read_response};
+pub use body::{BodyError, read_body, read_metered, read_response};
 pub use client::{USER_AGENT, client, describe};
+pub use connections::Connection;
 pub use pool::{Pool, SendError};
-pub use request::{ORDINARY_BODY_BYTES, limit_bodies, read_request, read_upload};
+pub use request::{ORDINARY_BODY_BYTES, discard, limit_bodies, read_request, read_upload};
 pub use server::{serve, shutdown_signal};
 pub use tls::{ServerTls, TlsError, client_tls};
 

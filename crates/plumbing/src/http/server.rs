@@ -8,8 +8,10 @@ use std::time::Duration;
 
 use axum::extract::ConnectInfo;
 use axum::response::Response;
+use futures_util::TryFutureExt;
 use http::header::CONNECTION;
 use http::{HeaderValue, Request};
+use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -22,6 +24,8 @@ use tokio::time::{sleep, timeout};
 use tower::{Service, ServiceExt};
 
 use super::ServerTls;
+use super::connections::{Connection, Connections};
+use super::socket::Socket;
 
 /// This also ends idle connections, so it outlasts the minute for which load balancers keep theirs.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(95);
@@ -33,7 +37,8 @@ const FAREWELL: Duration = Duration::from_secs(2);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 /// Serves an axum `Router`, or any such service, until `shutdown`. Then it waits up to 20 seconds
-/// for the requests in flight. Handlers can extract `ConnectInfo<SocketAddr>`.
+/// for the requests in flight. Handlers can extract `ConnectInfo<SocketAddr>`, and the extension
+/// [`Connection`].
 pub async fn serve<S>(
     listener: TcpListener,
     service: S,
@@ -55,10 +60,14 @@ pub async fn serve<S>(
         }
         response
     });
-    let mut shutdown = pin!(shutdown);
+    let (mut shutdown, mut open) = (pin!(shutdown), Connections::default());
     loop {
         let accepted = tokio::select! {
             accepted = listener.accept() => accepted,
+            () = open.grown() => {
+                open.trim();
+                continue;
+            }
             () = &mut shutdown => break,
         };
         let (stream, peer) = match accepted {
@@ -66,20 +75,24 @@ pub async fn serve<S>(
             Err(error) => {
                 // Mostly a lack of file descriptors, which passes as connections close.
                 tracing::warn!("cannot accept a connection: {error}");
+                open.trim();
                 sleep(ACCEPT_PAUSE).await;
                 continue;
             }
         };
         stream.set_nodelay(true).ok();
         let (service, watcher) = (service.clone(), connections.watcher());
-        match tls.clone() {
-            None => tokio::spawn(converse(stream, peer, service, watcher)),
+        let connection = open.new_connection();
+        let (stream, handle) = (Socket::new(stream, connection.clone()), connection.clone());
+        let task = match tls.clone() {
+            None => tokio::spawn(converse(stream, peer, handle, service, watcher)),
             Some(ServerTls(acceptor)) => tokio::spawn(async move {
                 if let Ok(Ok(stream)) = timeout(HANDSHAKE_TIMEOUT, acceptor.accept(stream)).await {
-                    converse(stream, peer, service, watcher).await;
+                    converse(stream, peer, handle, service, watcher).await;
                 }
             }),
         };
+        open.add(connection, task.abort_handle());
     }
     drop(listener);
     is_leaving.store(true, Ordering::Relaxed);
@@ -91,14 +104,26 @@ pub async fn serve<S>(
     }
 }
 
-async fn converse<I, S>(stream: I, peer: SocketAddr, service: S, watcher: Watcher)
-where
+async fn converse<I, S>(
+    stream: I,
+    peer: SocketAddr,
+    connection: Connection,
+    service: S,
+    watcher: Watcher,
+) where
     I: AsyncRead + AsyncWrite + Unpin + 'static,
     S: Service<Request<Incoming>, Response = Response, Error = Infallible> + Clone,
 {
     let service = service_fn(move |mut request: Request<Incoming>| {
         request.extensions_mut().insert(ConnectInfo(peer));
-        service.clone().oneshot(request)
+        request.extensions_mut().insert(connection.clone());
+        let busy = connection.begin_request();
+        // The closure keeps the guard for as long as the body lives, and changes nothing of it.
+        let hold = move |_: &_| _ = &busy;
+        service
+            .clone()
+            .oneshot(request)
+            .map_ok(|response| response.map(|body| body.inspect_err(hold)))
     });
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())

@@ -1,0 +1,180 @@
+//! A bound on the connections that no request is being served on. Anybody can open them, before any
+//! credential is checked, and each takes a descriptor and a buffer.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+
+use tokio::sync::Notify;
+use tokio::task::AbortHandle;
+
+use crate::host;
+
+/// What a connection takes while it has read nothing: its task, and hyper's two buffers.
+const BASE_BYTES: usize = 24 << 10;
+/// hyper's read buffer grows with a message up to this size, and stays so.
+const BUFFER_BYTES: usize = 408 << 10;
+/// The connections are counted again each time that they may have grown by this much.
+const TRIM_EVERY_BYTES: usize = 2 << 20;
+
+/// One connection of a server. Each request has its own as an extension.
+#[derive(Clone)]
+pub struct Connection(Arc<State>);
+
+#[derive(Default)]
+struct State {
+    is_busy: AtomicBool,
+    is_writing: AtomicBool,
+    was_served: AtomicBool,
+    /// The bytes that were read since the last response, and the most that this has been.
+    read: AtomicUsize,
+    most_read: AtomicUsize,
+    growth: Arc<Growth>,
+}
+
+#[derive(Default)]
+struct Growth {
+    bytes: AtomicUsize,
+    is_due: Notify,
+}
+
+/// Keeps a connection from being closed for the sake of others, until it is dropped.
+pub(super) struct Busy(Connection);
+
+impl Drop for Busy {
+    fn drop(&mut self) {
+        let state = &self.0.0;
+        state.most_read.fetch_max(state.read.swap(0, Relaxed), Relaxed);
+        state.was_served.store(true, Relaxed);
+        state.is_busy.store(false, Relaxed);
+    }
+}
+
+impl Connection {
+    /// Says whether the current request would lose anything if its connection were closed to make
+    /// room for others. Each request begins as one that would.
+    pub fn set_busy(&self, is_busy: bool) {
+        self.0.is_busy.store(is_busy, Relaxed);
+    }
+
+    pub(super) fn begin_request(&self) -> Busy {
+        self.set_busy(true);
+        Busy(self.clone())
+    }
+
+    pub(super) fn set_writing(&self, is_writing: bool) {
+        self.0.is_writing.store(is_writing, Relaxed);
+    }
+
+    pub(super) fn has_read(&self, bytes: usize) {
+        // A small message fits in the buffer that the connection began with.
+        if self.0.read.fetch_add(bytes, Relaxed) + bytes > BASE_BYTES / 3 {
+            self.0.growth.add(bytes);
+        }
+    }
+
+    fn is_idle(&self) -> bool {
+        !self.0.is_busy.load(Relaxed) && !self.0.is_writing.load(Relaxed)
+    }
+
+    fn bytes(&self) -> usize {
+        BASE_BYTES + self.0.most_read.load(Relaxed).min(BUFFER_BYTES).max(self.0.read.load(Relaxed))
+    }
+}
+
+impl Growth {
+    fn add(&self, bytes: usize) {
+        if self.bytes.fetch_add(bytes, Relaxed) + bytes > TRIM_EVERY_BYTES {
+            self.bytes.store(0, Relaxed);
+            self.is_due.notify_one();
+        }
+    }
+}
+
+/// The connections of one listener, oldest first.
+pub(super) struct Connections {
+    open: Vec<(Connection, AbortHandle)>,
+    growth: Arc<Growth>,
+    most: usize,
+    most_idle_bytes: usize,
+}
+
+impl Default for Connections {
+    /// Half of the descriptors are left for upstreams and files.
+    fn default() -> Self {
+        let memory = host::memory_limit().unwrap_or(host::DEFAULT_MEMORY);
+        let (most, most_idle_bytes) = (host::file_limit() / 2, memory / 8);
+        Self { open: Vec::new(), growth: Arc::default(), most, most_idle_bytes }
+    }
+}
+
+impl Connections {
+    pub fn new_connection(&self) -> Connection {
+        Connection(Arc::new(State { growth: self.growth.clone(), ..State::default() }))
+    }
+
+    /// Adds a connection, and the task that serves it.
+    pub fn add(&mut self, connection: Connection, task: AbortHandle) {
+        self.growth.add(BASE_BYTES);
+        self.open.push((connection, task));
+    }
+
+    /// Resolves when it is time to [`trim`](Self::trim).
+    pub async fn grown(&self) {
+        self.growth.is_due.notified().await;
+    }
+
+    /// Closes idle connections until the rest are within bounds: first those that never finished a
+    /// request, then the largest, then the oldest.
+    pub fn trim(&mut self) {
+        self.open.retain(|(_, task)| !task.is_finished());
+        let idle = self.open.iter().filter(|(connection, _)| connection.is_idle());
+        let mut idle: Vec<_> = idle.map(|(it, task)| (it, it.bytes(), task)).collect();
+        let (mut count, mut bytes) = (self.open.len(), idle.iter().map(|it| it.1).sum::<usize>());
+        let is_within = |count, bytes| count <= self.most && bytes <= self.most_idle_bytes;
+        if is_within(count, bytes) {
+            return;
+        }
+        idle.sort_by_cached_key(|(connection, size, _)| {
+            (connection.0.was_served.load(Relaxed), Reverse(size / (2 * BASE_BYTES)))
+        });
+        for (_, size, task) in idle {
+            task.abort();
+            (count, bytes) = (count - 1, bytes - size);
+            if is_within(count, bytes) {
+                break;
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn idle_strangers_are_closed_first_and_a_request_never() {
+        let mut connections = Connections { most: 4, ..Connections::default() };
+        let mut add = || {
+            let connection = connections.new_connection();
+            let task = tokio::spawn(std::future::pending::<()>());
+            connections.add(connection.clone(), task.abort_handle());
+            (connection, task)
+        };
+        let [busy, served, old, new, large, writing] = [(); 6].map(|()| add());
+        let _request = busy.0.begin_request();
+        drop(served.0.begin_request());
+        large.0.has_read(100_000);
+        writing.0.set_writing(true);
+        connections.trim();
+        assert!(large.1.await.unwrap_err().is_cancelled());
+        assert!(old.1.await.unwrap_err().is_cancelled());
+        assert!([&busy, &served, &new, &writing].iter().all(|(_, task)| !task.is_finished()));
+
+        connections.most_idle_bytes = 0;
+        connections.trim();
+        assert!(served.1.await.is_err() && new.1.await.is_err());
+        assert!(!busy.1.is_finished() && !writing.1.is_finished());
+    }
+}
