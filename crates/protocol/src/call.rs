@@ -1,8 +1,12 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use custody_evidence::{Json, Object, object};
 use smol_str::SmolStr;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
+use crate::budget::{self, Reservation};
 use crate::wire::{mcp, rpc};
 
 /// A `tools/call` request. The front has refused duplicate keys and unsafe integers.
@@ -45,16 +49,47 @@ pub struct Round {
 /// Carries progress to the client of one call.
 #[derive(Clone)]
 pub struct Progress {
-    pub(crate) token: Json,
-    pub(crate) messages: mpsc::Sender<Object>,
+    token: Json,
+    messages: mpsc::Sender<Object>,
+    reservation: Reservation,
+    backlog: Arc<Backlog>,
+}
+
+/// The memory for the reports that wait for the client.
+#[derive(Default)]
+struct Backlog {
+    largest_report: AtomicUsize,
+    reserved: AtomicUsize,
 }
 
 impl Progress {
+    pub(crate) fn new(
+        token: Json,
+        messages: mpsc::Sender<Object>,
+        reservation: Reservation,
+    ) -> Self {
+        Self { token, messages, reservation, backlog: Arc::default() }
+    }
+
     /// Sends the params of a `notifications/progress`, under the client's own token.
     /// A client that reads too slowly misses reports instead of holding up the call.
     pub fn report(&self, params: Object) {
         let params = params.with("progressToken", &self.token);
-        self.messages.try_send(rpc::notification(mcp::PROGRESS, params)).ok();
+        let report = rpc::notification(mcp::PROGRESS, params);
+        if self.has_room_for(budget::cost(report.size())) {
+            self.messages.try_send(report).ok();
+        }
+    }
+
+    fn has_room_for(&self, cost: usize) -> bool {
+        let Backlog { largest_report, reserved } = &*self.backlog;
+        let waiting = self.messages.max_capacity() - self.messages.capacity();
+        let needed = (waiting + 1) * largest_report.fetch_max(cost, Ordering::Relaxed).max(cost);
+        let more = needed.saturating_sub(reserved.load(Ordering::Relaxed));
+        self.reservation
+            .try_keep(more)
+            .map(|()| reserved.fetch_add(more, Ordering::Relaxed))
+            .is_ok()
     }
 }
 

@@ -8,6 +8,7 @@
 //! and writes the result in the client's own revision of MCP: "modern" is 2026-07-28, "legacy" any
 //! earlier one. Nothing here knows of grants or receipts.
 
+pub mod budget;
 pub mod secrets;
 pub mod upstream;
 // Public only for the fuzz targets.

@@ -3,6 +3,7 @@ use std::net::SocketAddr;
 use custody_evidence::{Json, Object};
 use tokio::sync::watch;
 
+use crate::budget::Reservation;
 use crate::{Call, Limits, Mirrors, RpcError};
 
 /// What a front serves. There are no sessions at this level: every request is authenticated anew.
@@ -22,6 +23,11 @@ pub trait ToolServer: Send + Sync + 'static {
         presented: Presented<'_>,
     ) -> impl Future<Output = Result<Self::Caller, Refusal>> + Send;
 
+    /// An empty reservation, to which the memory of one request of `caller` is charged.
+    fn reservation(&self, _caller: &Self::Caller) -> Reservation {
+        Reservation::default()
+    }
+
     /// The MCP definitions of the tools that `caller` may see, in a stable order.
     fn tools(&self, caller: &Self::Caller) -> Vec<Json>;
 
@@ -29,6 +35,7 @@ pub trait ToolServer: Send + Sync + 'static {
     /// an [`RpcError`] is for a request that makes no sense.
     ///
     /// The future is always run to its end, whatever the client does, and shutdown waits for it.
+    /// The request's reservation is the [current](Reservation::current) one meanwhile.
     fn call(
         &self,
         caller: &Self::Caller,

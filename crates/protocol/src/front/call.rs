@@ -29,6 +29,8 @@ impl<S: ToolServer> Front<S> {
         if !S::TAKES_LONG_INTEGERS {
             call.arguments = strict::exact_integers(call.arguments)?;
         }
+        call.arguments = call.arguments.shared();
+        call.meta = call.meta.shared();
         if let (Era::Modern, Some(headers)) = (era, peer.headers) {
             self.0.server.mirrors(&caller, &call.name).check(&call.arguments, headers)?;
         }
@@ -38,7 +40,7 @@ impl<S: ToolServer> Front<S> {
         let (messages, interim) = wanted.then(|| mpsc::channel(BACKLOG)).unzip();
         call.relay.progress = progress_token
             .zip(messages.clone())
-            .map(|(token, messages)| Progress { token, messages });
+            .map(|(token, messages)| Progress::new(token, messages, peer.reservation.clone()));
         let client =
             messages.and_then(|messages| Some(legacy::Client { messages, owner: peer.owner()? }));
 
@@ -48,6 +50,7 @@ impl<S: ToolServer> Front<S> {
         // Over stdio a cancelled request gets no response. Over HTTP its POST has to end somehow.
         let silenced = peer.headers.is_none().then(|| cancel.clone());
         let (front, running) = (self.clone(), self.0.calls.token());
+        let reservation = peer.reservation.clone();
         let work = async move {
             let outcome = match era {
                 Era::Modern => front.0.server.call(&caller, call).await,
@@ -55,8 +58,10 @@ impl<S: ToolServer> Front<S> {
             };
             drop((registered, running));
             let response = rpc::response(id, outcome.map(|result| era.finish(result, S::NAME)));
+            reservation.shrink_to_answer(response.size());
             silenced.is_none_or(|cancel| !cancel.is_cancelled()).then_some(response)
         };
+        let work = peer.reservation.clone().scope(work);
         // To a legacy client a lost connection is not a cancellation.
         Ok(Exchange::new(work, interim, (era == Era::Modern).then_some(cancel)))
     }
@@ -102,5 +107,5 @@ fn round(mut params: Object) -> Result<Round, RpcError> {
         }
     };
     let responses = rpc::take_object(&mut params, "inputResponses")?;
-    Ok(Round { state, responses: (!responses.is_empty()).then(|| responses.into()) })
+    Ok(Round { state, responses: (!responses.is_empty()).then(|| responses.shared().into()) })
 }

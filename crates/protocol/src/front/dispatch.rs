@@ -10,6 +10,7 @@ use super::era::Era;
 use super::exchange::Exchange;
 use super::registry::{Owner, Registered};
 use super::{Front, legacy};
+use crate::budget::Reservation;
 use crate::wire::mcp;
 use crate::wire::rpc::{self, METHOD_NOT_FOUND, Message, Request};
 use crate::{Presented, RpcError, ToolServer};
@@ -22,6 +23,8 @@ pub struct Peer<'a> {
     pub headers: Option<&'a HeaderMap>,
     /// Whether it can be sent messages ahead of a response.
     pub streams: bool,
+    /// The memory of this message.
+    pub reservation: &'a Reservation,
 }
 
 impl Peer<'_> {
@@ -45,6 +48,8 @@ pub enum Reply {
     /// The answer to `initialize`, and the session that it opens.
     Opened(Object, SmolStr),
     Running(Exchange),
+    /// Notifications, for as long as the client stays. Ending them loses nothing.
+    Subscribed(Exchange),
 }
 
 impl<S: ToolServer> Front<S> {
@@ -96,7 +101,7 @@ impl<S: ToolServer> Front<S> {
     ) -> Result<Reply, RpcError> {
         let result = match (request.method.as_str(), era) {
             (mcp::CALL, _) => return self.call(caller, request, era, peer).map(Reply::Running),
-            (mcp::LISTEN, Era::Modern) => return Ok(Reply::Running(self.subscribe(&caller, request, peer))),
+            (mcp::LISTEN, Era::Modern) => return Ok(Reply::Subscribed(self.subscribe(&caller, request, peer))),
             (mcp::INITIALIZE, Era::Legacy) => {
                 let (result, session) = legacy::initialize(&request.params, S::NAME, self.capabilities());
                 return Ok(Reply::Opened(rpc::response(request.id, Ok(result)), session));

@@ -5,7 +5,7 @@ use std::task::{Context, Poll, ready};
 
 use custody_evidence::Object;
 use futures_util::future::BoxFuture;
-use futures_util::{Stream, stream};
+use futures_util::{FutureExt, Stream, stream};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -15,7 +15,7 @@ pub const BACKLOG: usize = 256;
 
 /// The work for one request, and the messages that it sends on the way.
 ///
-/// Whoever answers the client also drives the work, so a call needs no task of its own. If they
+/// Whoever answers the client also drives the work, so most calls need no task of their own. If they
 /// drop it because the client has left, the work moves to a task and still runs to its end.
 pub struct Exchange<T: Send + 'static = Object> {
     work: Option<BoxFuture<'static, Option<T>>>,
@@ -31,7 +31,13 @@ impl<T: Send> Exchange<T> {
         interim: Option<mpsc::Receiver<T>>,
         cancel_on_drop: Option<CancellationToken>,
     ) -> Self {
-        Self { work: Some(Box::pin(work)), interim, response: None, cancel_on_drop }
+        let work: BoxFuture<'static, _> = match interim {
+            None => Box::pin(work),
+            // These messages can fill the socket of a client that does not read. Nobody would then
+            // drive the work, which may hold a turn that other calls wait for.
+            Some(_) => Box::pin(tokio::spawn(work).map(|ended| ended.ok().flatten())),
+        };
+        Self { work: Some(work), interim, response: None, cancel_on_drop }
     }
 
     /// The next message for the client; the response comes last. Safe to cancel.

@@ -8,21 +8,24 @@ use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 use axum::routing::any;
 use custody_evidence::{Json, Object};
-use custody_plumbing::http::{BodyError, bearer, is_local_host, read_upload};
+use custody_plumbing::http::{Connection, bearer, is_local_host};
 use futures_util::{StreamExt, stream};
-use http::header::{ACCEPT, ALLOW, CONTENT_TYPE, ORIGIN, WWW_AUTHENTICATE};
+use http::header::{ACCEPT, ALLOW, CONTENT_TYPE, ORIGIN, RETRY_AFTER, WWW_AUTHENTICATE};
+use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use tokio::time::timeout;
 use url::Url;
 
 use super::Front;
+use super::body::{hold_until_written, read_message};
 use super::dispatch::{Peer, Reply};
 use super::era::Era;
 use super::exchange::Exchange;
+use crate::budget::Overload;
 use crate::wire::headers::{self, EVENTS, JSON};
-use crate::wire::rpc::{self, METHOD_NOT_FOUND, Message, REFUSED};
-use crate::wire::{mcp, sse, strict};
-use crate::{Channel, Limits, Presented, Refusal, RpcError, ToolServer};
+use crate::wire::rpc::{self, METHOD_NOT_FOUND, REFUSED};
+use crate::wire::{mcp, sse};
+use crate::{Channel, Presented, Refusal, RpcError, ToolServer};
 
 const GRANT: HeaderName = HeaderName::from_static("x-agent-custody-grant");
 const MAX_SESSION_LENGTH: usize = 128;
@@ -43,7 +46,7 @@ impl Rejection {
         Box::new(Self { status, id: Json::Null, error, challenge: None })
     }
 
-    fn refused(status: StatusCode, reason: impl Into<String>) -> Box<Self> {
+    pub fn refused(status: StatusCode, reason: impl Into<String>) -> Box<Self> {
         Self::new(status, RpcError::new(REFUSED, reason))
     }
 }
@@ -53,6 +56,12 @@ impl From<Refusal> for Box<Rejection> {
         let status =
             if challenge.is_some() { StatusCode::UNAUTHORIZED } else { StatusCode::FORBIDDEN };
         Box::new(Rejection { challenge, ..*Rejection::refused(status, reason) })
+    }
+}
+
+impl From<Overload> for Box<Rejection> {
+    fn from(overload: Overload) -> Self {
+        Rejection::new(StatusCode::SERVICE_UNAVAILABLE, overload.into())
     }
 }
 
@@ -86,19 +95,22 @@ impl<S: ToolServer> Front<S> {
                 "unknown session; initialize again",
             ));
         }
+        let reservation = &self.0.server.reservation(&caller);
         let peer = Peer {
             presented,
             session,
             headers: Some(&head.headers),
             streams: accepts_events(&head.headers),
+            reservation,
         };
         let reply = match head.method {
             Method::POST => {
-                let message = read_message(&head.headers, body, self.0.server.limits()).await?;
+                let limits = self.0.server.limits();
+                let message = read_message(&head.headers, body, limits, reservation).await?;
                 self.dispatch(caller, message, &peer)
             }
             Method::GET if session.is_some() && self.0.server.tools_changed().is_some() => {
-                return Ok(sse::respond(self.notifications(&caller, &peer).into_stream()));
+                return Ok(notify(&head, self.notifications(&caller, &peer)));
             }
             // A session holds nothing here, so there is nothing to end.
             Method::DELETE if session.is_some() => return Ok(StatusCode::OK.into_response()),
@@ -108,7 +120,7 @@ impl<S: ToolServer> Front<S> {
                 return Ok(([(ALLOW, "POST")], rejection).into_response());
             }
         };
-        Ok(match reply {
+        let response = match reply {
             Reply::Accepted => StatusCode::ACCEPTED.into_response(),
             Reply::Stray(passing) => {
                 passing.await.map_err(|error| Rejection::new(StatusCode::BAD_REQUEST, error))?;
@@ -117,15 +129,26 @@ impl<S: ToolServer> Front<S> {
             Reply::Rejected { id, error, era } => {
                 json(status_of(&error, era), &rpc::failure(id, error))
             }
-            Reply::Answer(response) => json(StatusCode::OK, &response),
+            Reply::Answer(response) => {
+                reservation.try_keep(response.size().bytes)?;
+                json(StatusCode::OK, &response)
+            }
             Reply::Opened(response, session) => {
                 ([(headers::SESSION, session.as_str())], json(StatusCode::OK, &response))
                     .into_response()
             }
+            Reply::Subscribed(exchange) if peer.streams => return Ok(notify(&head, exchange)),
             Reply::Running(exchange) if peer.streams => answer_or_stream(exchange).await,
-            Reply::Running(exchange) => answer(exchange).await,
-        })
+            Reply::Running(exchange) | Reply::Subscribed(exchange) => answer(exchange).await,
+        };
+        Ok(hold_until_written(response, reservation))
     }
+}
+
+/// A stream of notifications takes no part of the budget. It counts among the idle connections.
+fn notify(head: &Parts, notifications: Exchange) -> Response {
+    head.extensions.get::<Connection>().iter().for_each(|connection| connection.set_busy(false));
+    sse::respond(notifications.into_stream())
 }
 
 /// The credentials of a request, unless a web page on another host sent it.
@@ -149,42 +172,6 @@ fn accepts_events(all: &HeaderMap) -> bool {
     ranges
         .flat_map(|value| value.split([',', ';']))
         .any(|range| range.trim().eq_ignore_ascii_case(EVENTS))
-}
-
-/// Reads a JSON body within `limits`, and turns it into a `T`.
-pub async fn read_json<T>(
-    all: &HeaderMap,
-    body: Body,
-    limits: Limits,
-    convert: impl FnOnce(Json) -> Result<T, RpcError>,
-) -> Result<T, Box<Rejection>> {
-    if !headers::has_type(all, JSON) && !headers::has_type(all, "application/a2a+json") {
-        return Err(Rejection::refused(
-            StatusCode::UNSUPPORTED_MEDIA_TYPE,
-            "send Content-Type: application/json",
-        ));
-    }
-    let bytes = match read_upload(body, limits.max_request_bytes as usize).await {
-        Ok(bytes) => bytes,
-        Err(BodyError::TooLarge(_)) => {
-            return Err(Rejection::new(StatusCode::PAYLOAD_TOO_LARGE, strict::too_large(limits)));
-        }
-        Err(broken) => return Err(Rejection::refused(StatusCode::BAD_REQUEST, broken.to_string())),
-    };
-    strict::parse(&bytes, limits).and_then(convert).map_err(|error| {
-        Box::new(Rejection {
-            id: rpc::salvage_id(&bytes),
-            ..*Rejection::new(StatusCode::BAD_REQUEST, error)
-        })
-    })
-}
-
-pub async fn read_message(
-    all: &HeaderMap,
-    body: Body,
-    limits: Limits,
-) -> Result<Message, Box<Rejection>> {
-    read_json(all, body, limits, Message::try_from).await
 }
 
 fn status_of(error: &RpcError, era: Era) -> StatusCode {
@@ -213,9 +200,14 @@ async fn answer(mut exchange: Exchange) -> Response {
     }
 }
 
+/// A response of `status`, unless `body` tells of an [`Overload`], which has its own.
 pub fn json(status: StatusCode, body: &Object) -> Response {
     let mut response = Response::new(Body::from(body.to_compact()));
     *response.status_mut() = status;
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(JSON));
+    if let Some((status, seconds)) = Overload::read(&body["error"]) {
+        *response.status_mut() = status;
+        response.headers_mut().extend(seconds.map(|seconds| (RETRY_AFTER, seconds.into())));
+    }
     response
 }

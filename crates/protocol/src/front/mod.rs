@@ -4,6 +4,7 @@
 //! through an [`exchange`]. No request depends on an earlier one having reached this process.
 
 mod a2a;
+mod body;
 mod call;
 mod dispatch;
 mod era;

@@ -3,23 +3,29 @@
 use std::io::{self, Read};
 use std::pin::pin;
 use std::thread;
+use std::time::Duration;
 
 use bytes::Bytes;
-use custody_evidence::Json;
+use custody_evidence::{Json, Object};
 use futures_util::stream;
 use smol_str::{SmolStr, ToSmolStr};
 use tokio::io::{AsyncBufRead, AsyncWrite};
 use tokio::sync::mpsc;
+use tokio::time::sleep;
 use tokio_util::io::StreamReader;
 use uuid::Uuid;
 
 use super::Front;
 use super::dispatch::{Peer, Reply};
-use super::exchange::{BACKLOG, Exchange};
+use super::exchange::Exchange;
+use crate::budget::Reservation;
 use crate::wire::lines::{self, Line};
 use crate::wire::rpc::{self, Message, REFUSED};
 use crate::wire::strict;
 use crate::{Channel, Presented, RpcError, ToolServer};
+
+/// How long the client has to read its answers once the last call has ended.
+const LAST_ANSWERS_TIMEOUT: Duration = Duration::from_secs(30);
 
 const PRESENTED: Presented<'static> =
     Presented { bearer: None, grant: None, channel: Channel::Stdio };
@@ -43,7 +49,8 @@ impl<S: ToolServer> Front<S> {
         output: impl AsyncWrite + Unpin,
         shutdown: impl Future<Output = ()>,
     ) -> io::Result<()> {
-        let (sender, messages) = mpsc::channel(BACKLOG);
+        // An answer waits with its call, where its memory is counted, and not in this queue.
+        let (sender, messages) = mpsc::channel(1);
         let reading = async {
             let mut connection = Connection {
                 output: sender,
@@ -58,49 +65,77 @@ impl<S: ToolServer> Front<S> {
                     () = &mut shutdown => Ok(None),
                 };
                 match line {
-                    Ok(Some(line)) => self.receive(line, &mut connection).await,
+                    Ok(Some(line)) => tokio::select! {
+                        biased;
+                        () = self.receive(line, &mut connection) => {}
+                        // It may be waiting for a client that does not read.
+                        () = &mut shutdown => break Ok(()),
+                    },
                     other => break other.map(drop),
                 }
             };
             self.finish_calls().await;
             outcome
         };
-        // A failed write means that the client has left, which is how a connection ends.
-        tokio::join!(reading, lines::write_all(messages, output)).0
+        let writing = async {
+            let ended = async {
+                self.0.stopping.cancelled().await;
+                self.0.calls.wait().await;
+                sleep(LAST_ANSWERS_TIMEOUT).await;
+            };
+            // A failed write means that the client has left, which is how a connection ends.
+            tokio::select! {
+                _ = lines::write_all(messages, output) => {}
+                () = ended => {}
+            }
+        };
+        tokio::join!(reading, writing).0
     }
 
     async fn receive(&self, line: Line, connection: &mut Connection) {
-        let limits = self.0.server.limits();
-        let (message, bytes) = match line {
-            Line::Whole(bytes) if bytes.trim_ascii().is_empty() => return,
-            Line::Whole(bytes) => {
-                (strict::parse(&bytes, limits).and_then(Message::try_from), bytes)
+        if matches!(&line, Line::Whole(bytes) if bytes.trim_ascii().is_empty()) {
+            return;
+        }
+        let caller = self.0.server.authenticate(PRESENTED).await;
+        let reservation =
+            caller.as_ref().map(|it| self.0.server.reservation(it)).unwrap_or_default();
+        let reply = match (self.parse(line, &reservation).await, caller) {
+            (Err(response), _) => Reply::Answer(response),
+            (Ok(message), Ok(caller)) => {
+                self.dispatch(caller, message, &connection.peer(&reservation))
             }
-            Line::TooLong(ends) => (Err(strict::too_large(limits)), ends),
+            (Ok(Message::Request(request)), Err(refusal)) => refuse(request.id, refusal.reason),
+            (Ok(_), Err(_)) => Reply::Accepted,
         };
-        let response = match message {
-            Err(error) => rpc::failure(rpc::salvage_id(&bytes), error),
-            Ok(message) => match self.reply(message, connection).await {
-                // All the calls of this connection run here.
-                Reply::Accepted | Reply::Stray(_) => return,
-                Reply::Running(exchange) => return connection.relay(exchange),
-                Reply::Rejected { id, error, .. } => rpc::failure(id, error),
-                Reply::Answer(response) => response,
-                Reply::Opened(response, session) => {
-                    self.open(session, connection).await;
-                    response
-                }
-            },
+        let response = match reply {
+            // All the calls of this connection run here.
+            Reply::Accepted | Reply::Stray(_) => return,
+            Reply::Running(exchange) | Reply::Subscribed(exchange) => {
+                return connection.relay(exchange, reservation);
+            }
+            Reply::Rejected { id, error, .. } => rpc::failure(id, error),
+            Reply::Answer(response) => response,
+            Reply::Opened(response, session) => {
+                self.open(session, connection).await;
+                response
+            }
         };
         lines::send(&connection.output, &response).await;
     }
 
-    async fn reply(&self, message: Message, connection: &Connection) -> Reply {
-        match (self.0.server.authenticate(PRESENTED).await, message) {
-            (Ok(caller), message) => self.dispatch(caller, message, &connection.peer()),
-            (Err(refusal), Message::Request(request)) => refuse(request.id, refusal.reason),
-            (Err(_), _) => Reply::Accepted,
-        }
+    /// The message, once there is memory for it, or else the response that refuses it.
+    async fn parse(&self, line: Line, reservation: &Reservation) -> Result<Message, Object> {
+        let limits = self.0.server.limits();
+        let (message, bytes) = match line {
+            Line::Whole(bytes) => {
+                let admitted = reservation.admit_parsed(&bytes).await.map_err(RpcError::from);
+                (admitted.and_then(|()| strict::parse(&bytes, limits)), bytes)
+            }
+            Line::TooLong(ends) => (Err(strict::too_large(limits)), ends),
+        };
+        message
+            .and_then(Message::try_from)
+            .map_err(|error| rpc::failure(rpc::salvage_id(&bytes), error))
     }
 
     /// A second `initialize` changes nothing: the connection stays one session.
@@ -109,7 +144,8 @@ impl<S: ToolServer> Front<S> {
             && let Ok(caller) = self.0.server.authenticate(PRESENTED).await
         {
             (connection.session, connection.initialized) = (session, true);
-            connection.relay(self.notifications(&caller, &connection.peer()));
+            let free = Reservation::default();
+            connection.relay(self.notifications(&caller, &connection.peer(&free)), free);
         }
     }
 }
@@ -119,16 +155,18 @@ fn refuse(id: Json, reason: String) -> Reply {
 }
 
 impl Connection {
-    fn peer(&self) -> Peer<'_> {
-        Peer { presented: PRESENTED, session: Some(&self.session), headers: None, streams: true }
+    fn peer<'a>(&'a self, reservation: &'a Reservation) -> Peer<'a> {
+        let session = Some(self.session.as_str());
+        Peer { presented: PRESENTED, session, headers: None, streams: true, reservation }
     }
 
-    fn relay(&self, mut exchange: Exchange) {
+    fn relay(&self, mut exchange: Exchange, reservation: Reservation) {
         let output = self.output.clone();
         tokio::spawn(async move {
             while let Some(message) = exchange.next().await {
                 lines::send(&output, &message).await;
             }
+            drop(reservation);
         });
     }
 }

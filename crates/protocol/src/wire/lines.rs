@@ -6,9 +6,12 @@ use custody_evidence::Object;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc;
 
+use crate::budget::{self, Reservation};
+
 /// How much of each end of an overlong line is kept.
 const KEPT: usize = 1024;
-const SKIP_STEP: u64 = 64 << 10;
+/// How much is read before the line is charged to the current reservation again.
+const STEP: u64 = 16 << 10;
 
 pub enum Line {
     /// Without its line break.
@@ -23,7 +26,17 @@ pub async fn read(
     limit: usize,
 ) -> io::Result<Option<Line>> {
     let mut line = Vec::new();
-    if (&mut *input).take(limit as u64 + 2).read_until(b'\n', &mut line).await? == 0 {
+    while !line.ends_with(b"\n") && line.len() < limit + 2 {
+        if !line.is_empty() {
+            let cost = budget::cost_of_text(line.len());
+            Reservation::current().cover(cost).await.map_err(io::Error::other)?;
+        }
+        let step = STEP.min((limit + 2 - line.len()) as u64);
+        if (&mut *input).take(step).read_until(b'\n', &mut line).await? == 0 {
+            break;
+        }
+    }
+    if line.is_empty() {
         return Ok(None);
     }
     let ended = line.pop_if(|byte| *byte == b'\n').is_some();
@@ -35,7 +48,7 @@ pub async fn read(
         if line.len() > 2 * KEPT {
             line.drain(KEPT..line.len() - KEPT);
         }
-        if (&mut *input).take(SKIP_STEP).read_until(b'\n', &mut line).await? == 0 {
+        if (&mut *input).take(STEP).read_until(b'\n', &mut line).await? == 0 {
             break;
         }
     }

@@ -17,6 +17,7 @@ use tokio_util::io::StreamReader;
 
 use super::headers::EVENTS;
 use super::lines::{self, Line};
+use crate::budget::{self, Reservation};
 
 /// Well within the 30 or 60 seconds after which proxies give up on a silent response.
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
@@ -70,6 +71,9 @@ impl Events {
             let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
             if let Some(more) = line.strip_prefix(b"data:") {
                 data.extend_from_slice(more.trim_ascii());
+                let cost = budget::cost_of_text(data.len());
+                let covered = Reservation::current().cover(cost).await;
+                covered.map_err(|overload| BodyError::Broken(overload.to_string()))?;
                 data.extend((!data.is_empty()).then_some(b'\n'));
             } else if let Some(id) = line.strip_prefix(b"id:") {
                 self.last_id = HeaderValue::from_bytes(id.trim_ascii()).ok();

@@ -10,7 +10,9 @@ use percent_encoding::percent_decode_str;
 use smol_str::SmolStr;
 use url::form_urlencoded;
 
-use crate::front::http::{Rejection, json, read_json, read_message};
+use crate::budget::Reservation;
+use crate::front::body::{read_json, read_message};
+use crate::front::http::{Rejection, json};
 use crate::wire::a2a::{self, Version};
 use crate::wire::rpc::{self, INTERNAL_ERROR, Message, REFUSED};
 use crate::wire::{headers, sse};
@@ -34,10 +36,10 @@ pub async fn read(
     body: Body,
     limits: Limits,
 ) -> Result<(Binding, Operation), Box<Rejection>> {
-    let invalid = RpcError::invalid_request;
+    let (invalid, reservation) = (RpcError::invalid_request, &Reservation::current());
     let method = match head.uri.path() {
         "/" => {
-            return match read_message(&head.headers, body, limits).await? {
+            return match read_message(&head.headers, body, limits, reservation).await? {
                 Message::Request(rpc::Request { id, method, params }) => {
                     Ok((Binding::JsonRpc { id }, Operation { method, params }))
                 }
@@ -53,7 +55,7 @@ pub async fn read(
     };
     let object =
         |json: Json| json.into_object().ok_or_else(|| invalid("the body must be an object"));
-    let params = read_json(&head.headers, body, limits, object).await?;
+    let params = read_json(&head.headers, body, limits, reservation, object).await?;
     Ok((Binding::HttpJson, Operation { method: method.into(), params }))
 }
 
