@@ -20,6 +20,7 @@ fn main() -> ExitCode {
         let words = env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
         return outcome::exit_code(commands::completions::for_kubectl(&Vec::from_iter(words)));
     }
+    custody_plumbing::host::raise_file_limit();
     let cli = cli::Cli::read();
     outcome::exit_code(runtime().and_then(|runtime| runtime.block_on(cli.run())))
 }

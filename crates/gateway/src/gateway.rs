@@ -15,6 +15,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::approvals::{Conditions, Requests};
 use crate::grants::{Admission, Held, Lapse, Revocations};
+use crate::isolation::Isolation;
 use crate::pipeline::{Consumed, Rounds};
 use crate::recorder::Recorder;
 use crate::seal::Sealer;
@@ -56,6 +57,7 @@ pub struct Gateway {
     pub(crate) status: watch::Sender<Status>,
     pub(crate) upstreams: Upstreams,
     pub(crate) admission: Admission,
+    pub(crate) isolation: Isolation,
     pub(crate) revocations: Revocations,
     pub(crate) consumed: Consumed,
     pub(crate) rounds: Rounds,
@@ -101,6 +103,7 @@ impl Gateway {
             Recorder::new(active.keys(), store, log, receipts_dir, stop.clone().cancelled_owned());
         recorder.export_to(&active.settings().exports)?;
         let gateway = Arc::new(Self {
+            isolation: Isolation::new(active.settings().limits),
             active: ArcSwap::from_pointee(active),
             notes: Sealer::new(&key, "notes"),
             own_key: key,
@@ -140,6 +143,7 @@ impl Gateway {
         if active.settings().exports != current.settings().exports {
             self.recorder.export_to(&active.settings().exports)?;
         }
+        self.isolation.apply(active.settings().limits);
         self.recorder.set_keys(active.keys());
         self.active.store(Arc::new(active));
         self.changed.send_replace(());

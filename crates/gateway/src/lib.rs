@@ -12,6 +12,7 @@ pub mod standalone;
 mod export;
 mod gateway;
 mod grants;
+mod isolation;
 mod metrics;
 mod pipeline;
 mod recorder;

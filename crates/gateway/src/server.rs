@@ -1,6 +1,7 @@
 //! The gateway as the fronts see it.
 
 use custody_evidence::{Digest, Json, Object, Secret, Time, object};
+use custody_protocol::budget::Reservation;
 use custody_protocol::upstream::Upstreams;
 use custody_protocol::{
     AgentServer, Call, Channel, Limits, Mirrors, Presented, Refusal, RpcError, ToolServer,
@@ -49,6 +50,10 @@ impl ToolServer for Gateway {
         }
     }
 
+    fn reservation(&self, caller: &Caller) -> Reservation {
+        self.isolation.memory.reservation(caller.account())
+    }
+
     fn tools(&self, caller: &Caller) -> Vec<Json> {
         let active = self.active();
         let is_granted = |name| caller.grants.iter().any(|held| held.grant.allows(name));
@@ -61,6 +66,8 @@ impl ToolServer for Gateway {
     }
 
     async fn call(&self, caller: &Caller, call: Call) -> Result<Object, RpcError> {
+        let admitted = self.isolation.writes.admit(caller.account(), None).await;
+        admitted.inspect_err(|_| metrics::refusal("disk"))?;
         Ok(Passage::new(self, &self.active(), caller, call)?.run().await)
     }
 

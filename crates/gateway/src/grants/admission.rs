@@ -13,8 +13,9 @@ use super::{Caller, Held, Identity};
 use crate::Snapshot;
 use crate::gateway::Active;
 
-/// Past this many remembered grant headers, all are forgotten and verified again as they return.
-const REMEMBERED: usize = 16_384;
+/// Past this many bytes of remembered grant headers, all are forgotten and verified again as they
+/// return. A verified grant takes about four times its header.
+const REMEMBERED_BYTES: usize = 8 << 20;
 
 /// Why a request's credentials are refused.
 #[derive(Debug, thiserror::Error)]
@@ -42,7 +43,13 @@ pub enum Unadmitted {
 #[derive(Default)]
 pub struct Admission {
     /// Verified grant headers by their hash: a chain costs several signatures to check.
-    verified: RwLock<HashMap<Digest, Shown>>,
+    verified: RwLock<Verified>,
+}
+
+#[derive(Default)]
+struct Verified {
+    by_hash: HashMap<Digest, Shown>,
+    bytes: usize,
 }
 
 #[derive(Clone)]
@@ -86,7 +93,7 @@ impl Admission {
     }
 
     fn verify(&self, header: &str, hash: Digest, snapshot: &Snapshot) -> Result<Shown, GrantError> {
-        if let Some(shown) = self.verified.read().get(&hash) {
+        if let Some(shown) = self.verified.read().by_hash.get(&hash) {
             return Ok(shown.clone());
         }
         let credential = Credential::from_header(header)?;
@@ -96,10 +103,11 @@ impl Admission {
             secret: credential.secret.map(|secret| secret.hash()),
         };
         let mut verified = self.verified.write();
-        if verified.len() >= REMEMBERED {
-            verified.clear();
+        if verified.bytes >= REMEMBERED_BYTES {
+            *verified = Verified::default();
         }
-        verified.insert(hash, shown.clone());
+        verified.bytes += header.len();
+        verified.by_hash.insert(hash, shown.clone());
         Ok(shown)
     }
 }

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use custody_evidence::{Json, Object, Secret, object};
+use custody_evidence::{Digest, Json, Object, Secret, object};
 
 use super::Held;
 
@@ -58,6 +58,14 @@ impl Caller {
     pub(crate) fn record(&self) -> Object {
         let provenance = if matches!(self.proof, Proof::Local) { "claimed" } else { "attested" };
         self.kind_and_id().with("provenance", provenance)
+    }
+
+    /// Whose share of the gateway its requests take.
+    pub(crate) fn account(&self) -> Digest {
+        match &self.proof {
+            Proof::Vouched(..) => self.kind_and_id().digest(),
+            Proof::Token | Proof::Local => self.grants[0].root,
+        }
     }
 
     /// What Cedar sees as `context.caller`.

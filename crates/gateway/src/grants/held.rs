@@ -1,7 +1,7 @@
 use std::sync::atomic::AtomicBool;
 
-use custody_evidence::Json;
 use custody_evidence::grant::Grant;
+use custody_evidence::{Digest, Json};
 use custody_policy::Query;
 
 /// A verified grant, with the parts that every call under it repeats made once.
@@ -14,6 +14,8 @@ pub struct Held {
     pub principal_key: Json,
     /// What Cedar sees as `context.grant`.
     pub context: Json,
+    /// Stands for the first grant of its chain, through renewals if that is a resource.
+    pub root: Digest,
     /// Whether the store is known to hold the statement of this grant.
     pub announced: AtomicBool,
 }
@@ -21,7 +23,9 @@ pub struct Held {
 impl Held {
     pub fn new(grant: Grant) -> Self {
         let claims = grant.claims();
+        let root = &grant.links()[0];
         Self {
+            root: root.claims.resource.as_ref().map_or(root.digest, Digest::of),
             agent: (&claims.agent).into(),
             principal: (&claims.principal).into(),
             principal_key: grant.principal_key().into(),

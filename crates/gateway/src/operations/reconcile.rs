@@ -137,7 +137,7 @@ impl Gateway {
             Capture::new(&active.settings().capture, active.capture_key.as_ref(), tool, true)
         });
         let draft = Draft::of(reconciliation.predicate(id, Time::now()).0, capture, &[]);
-        let receipt = draft.finish(&mut Execution::Answered(result), &key);
+        let receipt = draft.finish(&Execution::Answered(result), &key);
         Ok(self.recorder.settle(operation.key, status, receipt).await?)
     }
 

@@ -137,6 +137,7 @@ impl<'a> Passage<'a> {
         let draft = self.gateway.requests.draft(approvals, summary, keys, &self.args);
         let request = self.gateway.store().open_request(draft).await?;
         if let Some(Request { summary, .. }) = request.as_ref().filter(|it| it.summary.id == id) {
+            self.charge(self.args.size().bytes, false);
             tracing::info!(request = %id, tool = summary.tool, "a call waits for approval");
             let args = (!self.active.settings().is_private(&summary.tool)).then_some(&self.args);
             approvals.webhook.iter().for_each(|url| approvals::announce(url, summary, args));

@@ -23,7 +23,8 @@ impl Draft {
         passage: &Passage<'_>,
         verdict: &Verdict<'_>,
         stakes: &Stakes<'_>,
-        consumed: Vec<String>,
+        consumed: &[String],
+        is_refused: bool,
     ) -> Self {
         let mut predicate = predicate(passage, verdict, consumed);
         put(stakes, &mut predicate);
@@ -34,6 +35,8 @@ impl Draft {
             &passage.call.name,
             is_offered,
         );
+        let capture =
+            if is_refused { Some(Capture::of_refusal(capture, &predicate)) } else { capture };
         let lookups: Vec<_> = verdict.lookups.iter().map(for_capture).collect();
         Self::of(predicate, capture, &lookups)
     }
@@ -73,17 +76,13 @@ impl Draft {
     }
 
     /// Adds how the call ended, and signs.
-    pub fn finish(mut self, execution: &mut Execution, key: &PrivateKey) -> Receipt {
+    pub fn finish(mut self, execution: &Execution, key: &PrivateKey) -> Receipt {
         let status = Some(execution.status());
-        // Capture rewrites what it is lent.
-        let mut copy = self.capture.is_some().then(|| execution.clone());
-        let execution = copy.as_mut().unwrap_or(execution);
-        self.predicate.insert("execution", execution.lend());
+        self.predicate.insert("execution", execution.record());
         if let Some(capture) = &mut self.capture {
             self.salts.0.extend(capture.outcome(&mut self.predicate).0);
         }
         let envelope = receipt::sign(RECEIPT_TYPE, &self.predicate, key);
-        execution.take_back(self.predicate.child("execution"));
         Receipt { envelope, salts: self.salts(), summary: Summary { status, ..self.summary } }
     }
 
@@ -109,7 +108,7 @@ fn for_capture<'a>(lookup: &'a Lookup<'_>) -> capture::Lookup<'a> {
     }
 }
 
-fn predicate(passage: &Passage<'_>, verdict: &Verdict<'_>, consumed: Vec<String>) -> Object {
+fn predicate(passage: &Passage<'_>, verdict: &Verdict<'_>, consumed: &[String]) -> Object {
     let Passage { held, active, call, args, .. } = passage;
     let rules = &active.snapshot.rules;
     let facts: Object =
@@ -118,7 +117,7 @@ fn predicate(passage: &Passage<'_>, verdict: &Verdict<'_>, consumed: Vec<String>
     object! {
         "agent": object! { "id": &held.agent, "provenance": "attested" },
         "caller": passage.caller.record(),
-        "consumed": object! { "factIds": consumed, "provenance": "observed" },
+        "consumed": object! { "factIds": Json::from_iter(consumed), "provenance": "observed" },
         "delegation": object! { "envelope": held.grant.envelope(), "provenance": "attested" },
         "facts": facts,
         "issuer": &active.issuer,

@@ -10,7 +10,6 @@ const FACTS_KEY: &str = "agent-custody/facts";
 /// The only keys of ours that an upstream's result may carry to the agent.
 pub const UPSTREAM_KEYS: [&str; 3] = [FACTS_KEY, upstream::META_KEY, "agent-custody/a2a-stream"];
 
-#[derive(Clone)]
 pub enum Execution {
     Denied(String),
     Withheld(String),
@@ -29,7 +28,7 @@ impl From<Result<Object, CallError>> for Execution {
     fn from(answer: Result<Object, CallError>) -> Self {
         match answer {
             Ok(result) if is_unfinished(&result) => Self::Unfinished(result),
-            Ok(result) => Self::Answered(result.into()),
+            Ok(result) => Self::Answered(result.shared().into()),
             Err(error) => Self::Broken {
                 unknown: matches!(error, CallError::Unknown(_)),
                 error: error.to_string(),
@@ -53,33 +52,21 @@ impl Execution {
         }
     }
 
-    /// The receipt's `execution`. The result moves into it until [`Execution::take_back`], since a
-    /// copy of many small values takes five times the memory of their text.
-    pub fn lend(&mut self) -> Object {
+    /// The receipt's `execution`.
+    pub fn record(&self) -> Object {
         let status = self.status();
         let details = match self {
-            Self::Denied(reason) | Self::Withheld(reason) => object! { "reason": &*reason },
-            Self::Answered(result) => {
-                let (digest, evidence) =
-                    (result.digest(), upstream::evidence(result).map(Json::from));
-                object! { "result": std::mem::take(result), "resultDigest": digest }
-                    .with_some("upstream", evidence)
-            }
+            Self::Denied(reason) | Self::Withheld(reason) => object! { "reason": reason },
+            Self::Answered(result) => object! { "result": result, "resultDigest": result.digest() }
+                .with_some("upstream", upstream::evidence(result)),
             Self::Unfinished(_) => {
                 object! { "error": "the upstream asked for input, so the call has not ended", "outcome": "inputRequired" }
             }
             Self::Broken { error, unknown } => {
-                object! { "error": &*error }.with_some("outcome", unknown.then_some("unknown"))
+                object! { "error": error }.with_some("outcome", unknown.then_some("unknown"))
             }
         };
         details.with("provenance", "observed").with("status", status.as_str())
-    }
-
-    /// Undoes [`Execution::lend`].
-    pub fn take_back(&mut self, record: &mut Object) {
-        if let Self::Answered(result) = self {
-            *result = record.remove("result").unwrap_or_default();
-        }
     }
 
     /// The ids of the facts that the upstream says it served.

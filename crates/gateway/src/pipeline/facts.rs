@@ -1,8 +1,10 @@
 //! What the gateway reads for itself before it asks the policy.
 
+use custody_evidence::json::Size;
 use custody_evidence::{Json, Object, object};
 use custody_policy::settings::{Fact, copied_argument};
 use custody_protocol::Relay;
+use custody_protocol::budget::{self, Overload, Reservation};
 use custody_protocol::upstream::Request;
 
 use super::Passage;
@@ -39,6 +41,7 @@ impl<'a> Passage<'a> {
             let failed =
                 |why| FactError::Failed { name: fact.name.clone(), tool: fact.tool.clone(), why };
             let result = self.fetch(&fact.tool, &args).await.map_err(failed)?;
+            reserve_for_value(&result).await.map_err(|error| failed(error.to_string()))?;
             lookups.push(Lookup { fact, args, value: value_of(&result), result });
         }
         Ok(lookups)
@@ -89,6 +92,13 @@ fn arguments(fact: &Fact, call: &Json) -> Result<Object, FactError> {
         }),
     };
     fact.args.iter().map(|(key, template)| Ok((key, fill(key, template)?))).collect()
+}
+
+async fn reserve_for_value(result: &Json) -> Result<(), Overload> {
+    /// The policy, the upstream's `_meta` and the receipt each get the value.
+    const COPIES: usize = 3;
+    let text = first_text(result).and_then(Json::as_str).unwrap_or_default();
+    Reservation::current().keep(COPIES * budget::cost(Size::of_json_text(text.as_bytes()))).await
 }
 
 /// The first text item, as JSON if it is that.

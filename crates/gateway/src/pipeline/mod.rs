@@ -37,6 +37,7 @@ use stakes::Stakes;
 
 use crate::gateway::Active;
 use crate::grants::Held;
+use crate::isolation::Place;
 use crate::recorder::Recorded;
 use crate::{Caller, Gateway, metrics, operations};
 
@@ -56,6 +57,8 @@ pub(crate) struct Passage<'a> {
     args: Json,
     /// `None` if no upstream offers the tool.
     tool: Option<Arc<Tool>>,
+    /// Its place among the calls that wait for the tool's upstream.
+    _place: Option<Place<'a>>,
     id: Uuid,
     arrived: Time,
     started: Instant,
@@ -76,9 +79,14 @@ impl<'a> Passage<'a> {
             )));
         }
         let arrived = Time::now();
+        let held = gateway.grant_for(caller, &call.name, &active.snapshot, arrived);
+        let tool = gateway.upstreams.tool(&call.name);
+        let granted = tool.as_ref().filter(|tool| held.grant.allows(&tool.name));
+        let place = granted.map(|it| gateway.isolation.calls.enter(&it.upstream, caller.account()));
         let mut passage = Self {
-            held: gateway.grant_for(caller, &call.name, &active.snapshot, arrived),
-            tool: gateway.upstreams.tool(&call.name),
+            _place: place.transpose().inspect_err(|_| metrics::refusal("upstream"))?,
+            held,
+            tool,
             args: Json::Null,
             id: Uuid::new_v4(),
             previous: None,
@@ -94,7 +102,7 @@ impl<'a> Passage<'a> {
             Some(ownership) => ownership.admit(arguments)?,
             None => arguments,
         };
-        passage.args = arguments.into();
+        passage.args = arguments.shared().into();
         let mut round = std::mem::take(&mut passage.call.relay.round);
         let resumed = gateway.rounds.resume(&mut round, || passage.fingerprint());
         passage.previous = resumed.map_err(|error| RpcError::invalid_params(error.to_string()))?;
@@ -128,10 +136,10 @@ impl<'a> Passage<'a> {
         let mut stakes = Stakes::default();
         let ending = self.weigh(&mut verdict, &mut stakes).await?;
         let consumed = self.gateway.consumed.so_far(recorder.store(), || self.session()).await?;
-        let mut draft = Draft::new(self, &verdict, &stakes, consumed);
         if let Some(execution) = ending {
-            return self.refuse(draft, &stakes, execution).await;
+            return self.refuse(&verdict, &stakes, &consumed, execution).await;
         }
+        let mut draft = Draft::new(self, &verdict, &stakes, &consumed, false);
         let precommits =
             verdict.decision.allowed && self.active.settings().precommits(&self.call.name);
         match recorder.begin(draft.intent(precommits, &self.active.key), stakes.claims()).await? {
@@ -142,7 +150,7 @@ impl<'a> Passage<'a> {
             }
             Err(refusal) => {
                 let execution = self.turn_back(refusal, &mut stakes).await?;
-                self.refuse(draft, &stakes, execution).await
+                self.refuse(&verdict, &stakes, &consumed, execution).await
             }
         }
     }
@@ -150,12 +158,15 @@ impl<'a> Passage<'a> {
     /// Ends a call that was never begun.
     async fn refuse(
         &self,
-        draft: Draft,
+        verdict: &Verdict<'_>,
         stakes: &Stakes<'_>,
-        mut execution: Execution,
+        consumed: &[String],
+        execution: Execution,
     ) -> custody_store::Result<Object> {
         let recorder = &self.gateway.recorder;
-        let receipt = draft.amended(stakes).finish(&mut execution, &self.active.key);
+        let draft = Draft::new(self, verdict, stakes, consumed, true);
+        let receipt = draft.finish(&execution, &self.active.key);
+        self.charge(receipt.envelope.payload().len(), true);
         let recorded = recorder.record(receipt, self.traceparent()).await?;
         Ok(self.answer(execution, stakes, &recorded))
     }
@@ -206,10 +217,11 @@ impl<'a> Passage<'a> {
         call: &InFlight,
         draft: Draft,
         stakes: &Stakes<'_>,
-        mut execution: Execution,
+        execution: Execution,
     ) -> Object {
         let recorder = &self.gateway.recorder;
-        let receipt = draft.amended(stakes).finish(&mut execution, &self.active.key);
+        let receipt = draft.amended(stakes).finish(&execution, &self.active.key);
+        self.charge(receipt.envelope.payload().len(), false);
         let recorded = recorder.finish(call, receipt, self.traceparent()).await;
         if let served @ [_, ..] = execution.served_facts()
             && let Err(error) =
@@ -218,6 +230,12 @@ impl<'a> Passage<'a> {
             tracing::error!(receipt = %self.id, "later receipts will lack the facts that this call served: {error}");
         }
         self.answer(execution, stakes, &recorded)
+    }
+
+    /// Counts what the call stores against its caller's share of the disk.
+    fn charge(&self, bytes: usize, is_refused: bool) {
+        let (account, volume) = (self.caller.account(), None);
+        self.gateway.isolation.writes.charge(account, bytes, is_refused, volume);
     }
 
     fn answer(&self, execution: Execution, stakes: &Stakes<'_>, recorded: &Recorded) -> Object {

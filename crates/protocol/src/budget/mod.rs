@@ -45,13 +45,13 @@ pub(crate) fn cost_of_text(bytes: usize) -> usize {
 #[derive(Clone)]
 pub struct Budget(Arc<Mutex<State>>);
 
-#[derive(Default)]
 struct State {
     ledger: Ledger,
     /// What each request is charged at the least.
     request_bytes: usize,
     /// In the order of their arrival.
     waiting: Vec<Waiter>,
+    on_refusal: fn(),
 }
 
 struct Waiter {
@@ -62,11 +62,11 @@ struct Waiter {
 }
 
 impl Budget {
-    /// A budget of `bytes`.
-    pub fn new(bytes: usize) -> Self {
-        let budget = Self(Arc::default());
-        budget.resize(bytes);
-        budget
+    /// A budget that calls `on_refusal` whenever it has no room. It is empty until it is resized.
+    pub fn new(on_refusal: fn()) -> Self {
+        let (ledger, waiting) = (Ledger::default(), Vec::new());
+        let state = State { ledger, request_bytes: REQUEST_BYTES, waiting, on_refusal };
+        Self(Arc::new(Mutex::new(state)))
     }
 
     /// Changes the size. What is held beyond it stays until its requests end.

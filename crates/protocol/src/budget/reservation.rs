@@ -132,6 +132,7 @@ impl Held {
         let mut state = self.budget.0.lock();
         let largest = state.ledger.largest();
         if total > largest {
+            (state.on_refusal)();
             return Err(Overload::too_large(format!(
                 "it needs about {} MiB of memory, and one call may take {} MiB; raise {SETTING}",
                 total.div_ceil(1 << 20),
@@ -154,6 +155,7 @@ impl Held {
     }
 
     fn refusal(&self, state: &State) -> Overload {
+        (state.on_refusal)();
         let own = state.ledger.held_by(self.account);
         if own > state.ledger.held(self.id) {
             let reason = format!(

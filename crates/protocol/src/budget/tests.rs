@@ -7,6 +7,12 @@ use crate::RpcError;
 
 const MIB: usize = 1 << 20;
 
+fn budget() -> Budget {
+    let budget = Budget::new(|| ());
+    budget.resize(64 * MIB);
+    budget
+}
+
 async fn admitted(budget: &Budget, account: &str, bytes: usize) -> Reservation {
     let reservation = budget.reservation(Digest::of(account));
     reservation.admit(bytes).now_or_never().unwrap().unwrap();
@@ -20,7 +26,7 @@ fn status(overload: Overload) -> u64 {
 
 #[tokio::test]
 async fn a_request_waits_for_its_own_account_while_another_passes() {
-    let budget = Budget::new(64 * MIB);
+    let budget = budget();
     let first = admitted(&budget, "a", 15 * MIB).await;
     let second = budget.reservation(Digest::of("a"));
     let mut waiting = pin!(second.admit(15 * MIB));
@@ -33,7 +39,7 @@ async fn a_request_waits_for_its_own_account_while_another_passes() {
 
 #[tokio::test]
 async fn the_overflow_goes_to_the_account_that_holds_least() {
-    let budget = Budget::new(64 * MIB);
+    let budget = budget();
     let [first, second] =
         [admitted(&budget, "a", MIB).await, admitted(&budget, "a", 9 * MIB).await];
     let other = admitted(&budget, "b", MIB).await;
@@ -46,7 +52,7 @@ async fn the_overflow_goes_to_the_account_that_holds_least() {
 
 #[tokio::test]
 async fn a_refusal_says_whose_fault_it_is() {
-    let budget = Budget::new(64 * MIB);
+    let budget = budget();
     let _full = admitted(&budget, "a", 15 * MIB).await;
     let ask = |account, bytes| budget.reservation(Digest::of(account)).try_keep(bytes).unwrap_err();
     assert_eq!((status(ask("a", 9 * MIB)), status(ask("b", 9 * MIB))), (429, 503));
@@ -57,7 +63,7 @@ async fn a_refusal_says_whose_fault_it_is() {
 
 #[tokio::test]
 async fn one_account_cannot_fill_the_queue() {
-    let budget = Budget::new(64 * MIB);
+    let budget = budget();
     let _full = [admitted(&budget, "a", 15 * MIB).await, admitted(&budget, "b", 8 * MIB).await];
     let queue = |account| {
         let reservation = budget.reservation(Digest::of(account));
@@ -71,7 +77,7 @@ async fn one_account_cannot_fill_the_queue() {
 
 #[tokio::test]
 async fn everything_is_given_back_when_requests_end_or_give_up() {
-    let budget = Budget::new(64 * MIB);
+    let budget = budget();
     let (first, second) = (admitted(&budget, "a", MIB).await, admitted(&budget, "b", MIB).await);
     first.cover(30 * MIB).await.unwrap();
     assert!(second.cover(30 * MIB).now_or_never().is_none());

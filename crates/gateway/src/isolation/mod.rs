@@ -1,0 +1,66 @@
+//! Keeping any one caller from taking the memory, the connections or the disk that the others need.
+//!
+//! Each is shared among accounts. An account is a user or a ServiceAccount, or else a grant together
+//! with all that is delegated from it, since its holder can delegate as many grants as it likes.
+
+mod upstream_calls;
+mod writes;
+
+use custody_plumbing::host;
+use custody_protocol::Limits;
+use custody_protocol::budget::Budget;
+
+pub use upstream_calls::{Place, UpstreamCalls};
+pub use writes::Writes;
+
+use crate::metrics;
+
+pub struct Isolation {
+    pub memory: Budget,
+    pub calls: UpstreamCalls,
+    pub writes: Writes,
+}
+
+impl Isolation {
+    pub fn new(limits: Limits) -> Self {
+        let isolation = Self {
+            memory: Budget::new(|| metrics::refusal("memory")),
+            calls: UpstreamCalls::default(),
+            writes: Writes::default(),
+        };
+        isolation.apply(limits);
+        isolation
+    }
+
+    pub fn apply(&self, limits: Limits) {
+        self.memory.resize(bytes_in_flight(limits, host::memory_limit()));
+        // Fewer than the budget admits, so that a grant with a stuck upstream can still call the others.
+        self.calls.resize(self.memory.most_requests() / 4 * 3);
+    }
+}
+
+/// Half of the memory is for calls. The rest is for the program, idle connections, background work,
+/// and the copies that last only a moment.
+fn bytes_in_flight(limits: Limits, memory_limit: Option<usize>) -> usize {
+    /// Without a limit, the budget grows with the largest message, so that a raised one fits too.
+    const MESSAGES: usize = 16;
+    let largest = limits.max_result_bytes.max(limits.max_request_bytes) as usize;
+    memory_limit.map_or((host::DEFAULT_MEMORY / 2).max(MESSAGES * largest), |limit| limit / 2)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_budget_follows_the_setting_then_the_cgroup_then_the_largest_message() {
+        let mib = |limits, cgroup: Option<usize>| {
+            bytes_in_flight(limits, cgroup.map(|it| it << 20)) >> 20
+        };
+        let large = Limits { max_result_bytes: 64 << 20, ..Limits::default() };
+        assert_eq!(
+            [mib(Limits::default(), None), mib(large, None), mib(large, Some(300))],
+            [256, 1024, 150]
+        );
+    }
+}
