@@ -1747,6 +1747,15 @@ spec:
                       - command
                       - image
                       type: object
+                    maxSessions:
+                      description: >-
+                        How many callers may have a session or process at once. Defaults to 500
+                        sessions, or to one process for each 128 MiB of the pod's memory limit, from 4 to 32.
+                      format: int64
+                      minimum: 1
+                      nullable: true
+                      type: integer
+                      maximum: 4294967295
                     mcp:
                       description: An MCP server over Streamable HTTP.
                       nullable: true
@@ -1929,6 +1938,13 @@ spec:
                         rule: self.matches('^[A-Za-z0-9]([A-Za-z0-9_.-]*[A-Za-z0-9])?$')
                     prefix:
                       description: Text put before the name of each tool that has no alias.
+                      nullable: true
+                      type: string
+                    protocol:
+                      description: An era of MCP.
+                      enum:
+                      - legacy
+                      - modern
                       nullable: true
                       type: string
                     rest:
@@ -2223,6 +2239,23 @@ spec:
                       x-kubernetes-validations:
                       - message: describe the API in tools or in openapi
                         rule: has(self.tools) || has(self.openapi)
+                    sessionIdle:
+                      description: How long a caller's session or process lasts without a call. Defaults to `30m`.
+                      maxLength: 32
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a length of time such as 90s, 1h30m or 30d
+                        rule: >-
+                          self != '' &&
+                          self.matches('^([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?([0-9]{1,9}ms)?$')
+                    sessions:
+                      description: Whether callers share what an upstream remembers.
+                      enum:
+                      - perCaller
+                      - shared
+                      nullable: true
+                      type: string
                     timeout:
                       description: How long a call may take. Each kind of upstream has its own default.
                       maxLength: 32

@@ -1,5 +1,5 @@
-use custody_api::ContainerUpstream;
 use custody_api::names::{self, component, path, port};
+use custody_api::{ContainerUpstream, Interval, UpstreamSpec};
 use serde_json::json;
 
 use super::validate::Plan;
@@ -29,7 +29,7 @@ pub fn render(owner: &Owner, plan: &Plan) -> Rendered {
     rendered.add(owner, &gateway(plan));
     for upstream in &published.spec.upstreams {
         let Some(container) = &upstream.container else { continue };
-        let bridge = bridge(plan, &upstream.name, container);
+        let bridge = bridge(plan, upstream, container);
         rendered.manifests.push(bridge.only_from(
             owner,
             &names::gateway(&published.name),
@@ -85,11 +85,19 @@ fn gateway(plan: &Plan) -> Workload<'_> {
     }
 }
 
-fn bridge<'a>(plan: &'a Plan, upstream: &str, container: &'a ContainerUpstream) -> Workload<'a> {
-    let arguments = Arguments::server("bridge", port::BRIDGE).flag("token-env", BRIDGE_TOKEN);
-    let token = plan.tokens.variable(BRIDGE_TOKEN, &bridge_token(upstream));
+fn bridge<'a>(
+    plan: &'a Plan,
+    upstream: &UpstreamSpec,
+    container: &'a ContainerUpstream,
+) -> Workload<'a> {
+    let arguments = Arguments::server("bridge", port::BRIDGE)
+        .flag("token-env", BRIDGE_TOKEN)
+        .flags("max-sessions", upstream.max_sessions)
+        .flags("session-idle", upstream.session_idle.as_ref().map(Interval::whole_seconds))
+        .flags("protocol", upstream.protocol.map(|protocol| protocol.as_str()));
+    let token = plan.tokens.variable(BRIDGE_TOKEN, &bridge_token(&upstream.name));
     Workload {
-        name: names::upstream(&plan.publication.policy.name, upstream),
+        name: names::upstream(&plan.publication.policy.name, &upstream.name),
         component: component::UPSTREAM,
         replicas: Replicas::Stateless(Some(1)),
         foreign_image: Some(&container.image),

@@ -3,8 +3,8 @@ use std::time::Duration;
 
 use custody_evidence::Secret;
 use custody_policy::settings::{
-    A2a, Approvals, Endpoint, Exports, Identity, OAuth, OpenApi, Otel, Program, Rest, Settings,
-    Splunk, Transport, Upstream,
+    A2a, Approvals, Endpoint, Exports, Identity, OAuth, OpenApi, Otel, Program, Rest, Sessions,
+    Settings, Splunk, Transport, Upstream,
 };
 use url::Url;
 
@@ -124,13 +124,23 @@ impl Field<'_> {
             }
             _ => return Err(self.error("set exactly one of: mcp, rest, a2a, container")),
         };
-        Ok(Upstream {
+        let is_bridged = spec.container.is_some() && matches!(transport, Transport::Mcp(_));
+        let upstream = Upstream {
             name: spec.name.clone(),
             transport,
             prefix: spec.prefix.clone(),
             aliases: spec.aliases.clone(),
             timeout: spec.timeout.as_ref().map(Interval::duration),
-        })
+            sessions: Sessions {
+                mode: spec.sessions.unwrap_or_default(),
+                max: spec.max_sessions,
+                idle: spec.session_idle.as_ref().map(Interval::duration),
+            },
+            // It is the bridge that speaks to a container's server.
+            protocol: spec.protocol.filter(|_| !is_bridged),
+        };
+        upstream.check_sessions().map_err(|problem| self.error(problem))?;
+        Ok(upstream)
     }
 
     fn endpoint(

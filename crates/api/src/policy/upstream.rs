@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
+use std::num::NonZeroU32;
 
-use custody_policy::settings::{OAuthFlow, RestTool};
+use custody_policy::settings::{OAuthFlow, Protocol, RestTool, SessionMode};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -9,7 +10,7 @@ use crate::{Interval, PodOverrides, SecretValue, StoredValue, Variable};
 
 /// A server whose tools the gateway offers.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schemars(transform = one_of(&["mcp", "rest", "a2a", "container"]))]
 pub struct UpstreamSpec {
     /// Its name on receipts, in metrics and in the status.
@@ -33,6 +34,14 @@ pub struct UpstreamSpec {
     pub aliases: BTreeMap<String, String>,
     /// How long a call may take. Each kind of upstream has its own default.
     pub timeout: Option<Interval>,
+    /// `perCaller`, the default, gives each principal and caller its own MCP session, process or A2A contexts. `shared` has them share.
+    pub sessions: Option<SessionMode>,
+    /// How many callers may have a session or process at once. Defaults to 500 sessions, or to one process for each 128 MiB of the pod's memory limit, from 4 to 32.
+    pub max_sessions: Option<NonZeroU32>,
+    /// How long a caller's session or process lasts without a call. Defaults to `30m`.
+    pub session_idle: Option<Interval>,
+    /// The era of MCP to speak to the server. By default the server is asked.
+    pub protocol: Option<Protocol>,
 }
 
 /// What it takes to be let in by an HTTP upstream.

@@ -152,13 +152,7 @@ async fn connect(program: &Path, dir: &Path, env: BTreeMap<String, Secret>) -> U
     let args =
         vec!["gateway".into(), "--config".into(), dir.join("gateway.json").display().to_string()];
     let transport = Transport::Stdio(Program { command: program.display().to_string(), args, env });
-    let gateway = Upstream {
-        name: "gateway".into(),
-        transport,
-        prefix: None,
-        aliases: BTreeMap::new(),
-        timeout: None,
-    };
+    let gateway = Upstream::new("gateway", transport);
     let agent = Upstreams::default();
     agent.configure(&[gateway], Limits::default()).await;
     agent

@@ -1,12 +1,14 @@
 //! An upstream as `gateway.json` spells it.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use custody_evidence::Secret;
 use custody_policy::settings::{
-    A2a, Endpoint, OAuth, OAuthFlow, OpenApi, Program, Rest, RestTool, Transport, Upstream,
+    A2a, Endpoint, OAuth, OAuthFlow, OpenApi, Program, Protocol, Rest, RestTool, SessionMode,
+    Sessions, Transport, Upstream,
 };
 use serde::Deserialize;
 use url::Url;
@@ -40,6 +42,11 @@ pub struct UpstreamFile {
     #[serde(default)]
     aliases: BTreeMap<String, String>,
     timeout_ms: Option<u64>,
+    #[serde(default)]
+    sessions: SessionMode,
+    max_sessions: Option<NonZeroU32>,
+    session_idle_ms: Option<u64>,
+    protocol: Option<Protocol>,
 }
 
 #[derive(Deserialize)]
@@ -101,13 +108,21 @@ impl UpstreamFile {
             .as_ref()
             .map(|rest| rest.timeout_ms)
             .or(self.a2a.as_ref().map(|a2a| a2a.timeout_ms));
-        Ok(Upstream {
+        let upstream = Upstream {
             name,
             transport: self.transport(config, field)?,
             prefix: self.prefix.clone(),
             aliases: self.aliases.clone(),
             timeout: inner_timeout.flatten().or(self.timeout_ms).map(Duration::from_millis),
-        })
+            sessions: Sessions {
+                mode: self.sessions,
+                max: self.max_sessions,
+                idle: self.session_idle_ms.map(Duration::from_millis),
+            },
+            protocol: self.protocol,
+        };
+        upstream.check_sessions().map_err(|problem| ConfigError::new(field, problem))?;
+        Ok(upstream)
     }
 
     fn transport(&self, config: &Config, field: &str) -> Result<Transport, ConfigError> {

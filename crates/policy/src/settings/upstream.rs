@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 use custody_evidence::Secret;
@@ -19,6 +20,91 @@ pub struct Upstream {
     pub aliases: BTreeMap<String, String>,
     /// How long a call may take. Each transport has its own default.
     pub timeout: Option<Duration>,
+    /// How its callers are kept apart.
+    pub sessions: Sessions,
+    /// The era of MCP to speak to it. By default it is asked.
+    pub protocol: Option<Protocol>,
+}
+
+impl Upstream {
+    /// An upstream with the defaults.
+    pub fn new(name: impl Into<String>, transport: Transport) -> Self {
+        Self {
+            name: name.into(),
+            transport,
+            prefix: None,
+            aliases: BTreeMap::new(),
+            timeout: None,
+            sessions: Sessions::default(),
+            protocol: None,
+        }
+    }
+
+    /// Its [`timeout`](Self::timeout), or its transport's default.
+    pub fn call_timeout(&self) -> Duration {
+        self.timeout.unwrap_or(Duration::from_secs(match self.transport {
+            Transport::Stdio(_) | Transport::Mcp(_) => 600,
+            Transport::Rest(_) => 30,
+            Transport::A2a(_) => 120,
+        }))
+    }
+
+    /// Refuses settings for sessions that could have no effect.
+    pub fn check_sessions(&self) -> Result<(), &'static str> {
+        let is_mcp = matches!(self.transport, Transport::Stdio(_) | Transport::Mcp(_));
+        let Sessions { max, idle, .. } = self.sessions;
+        if !is_mcp && (self.protocol.is_some() || max.is_some() || idle.is_some()) {
+            Err(
+                "only an MCP server has a protocol, a number of sessions or an idle time; remove them",
+            )
+        } else if idle.is_some_and(|idle| idle < Duration::from_secs(1)) {
+            Err("a session's idle time must be at least a second")
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// How the callers of an upstream that keeps state are kept apart.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Sessions {
+    /// Whether they are.
+    pub mode: SessionMode,
+    /// How many callers may have a session or process at once. Each transport has its own default.
+    pub max: Option<NonZeroU32>,
+    /// How long one lasts without a call, in place of the default.
+    pub idle: Option<Duration>,
+}
+
+/// Whether callers share what an upstream remembers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum SessionMode {
+    /// Each principal and caller has its own MCP session, process or A2A contexts.
+    #[default]
+    PerCaller,
+    /// All callers share them.
+    Shared,
+}
+
+/// An era of MCP.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Protocol {
+    /// The revisions up to 2025-11-25, which have sessions.
+    Legacy,
+    /// The revision 2026-07-28.
+    Modern,
+}
+
+impl Protocol {
+    /// As settings and flags spell it.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Legacy => "legacy",
+            Self::Modern => "modern",
+        }
+    }
 }
 
 /// The kinds of upstream.

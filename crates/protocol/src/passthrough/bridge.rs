@@ -4,16 +4,20 @@ use axum::Router;
 use axum::response::Response;
 use axum::routing::get;
 use custody_evidence::{Json, Object, Secret, object};
-use custody_policy::settings::{Program, Transport};
+use custody_policy::settings::{Program, Protocol, Sessions, Transport, Upstream};
 use http::StatusCode;
 use tokio::sync::watch;
 
 use super::LIMITS;
 use crate::front::json;
-use crate::upstream::Upstreams;
+use crate::upstream::{Party, Upstreams};
+use crate::wire::mcp::{self, meta};
 use crate::{Call, Limits, Presented, Refusal, RpcError, ToolServer};
 
 /// Serves the tools of a stdio MCP server to whoever holds a token.
+///
+/// A gateway names the party of each call, and each party gets a process of its own. So all replicas
+/// of the gateway reach the same one. Calls that name none share a process.
 pub struct Bridge {
     upstreams: Upstreams,
     token: Secret,
@@ -21,14 +25,15 @@ pub struct Bridge {
 
 impl Bridge {
     /// Starts `program`, and starts it again whenever it ends.
-    pub async fn start(program: Program, token: Secret) -> Self {
+    pub async fn start(
+        program: Program,
+        sessions: Sessions,
+        protocol: Option<Protocol>,
+        token: Secret,
+    ) -> Self {
+        let server = super::upstream(&program.command.clone(), Transport::Stdio(program));
         let upstreams = Upstreams::default();
-        upstreams
-            .configure(
-                &super::upstream(&program.command.clone(), Transport::Stdio(program)),
-                LIMITS,
-            )
-            .await;
+        upstreams.configure(&[Upstream { sessions, protocol, ..server }], LIMITS).await;
         Self { upstreams, token }
     }
 
@@ -55,7 +60,7 @@ impl Bridge {
 impl ToolServer for Bridge {
     type Caller = ();
 
-    const NAME: &'static str = "custody-bridge";
+    const NAME: &'static str = mcp::BRIDGE;
 
     async fn authenticate(&self, presented: Presented<'_>) -> Result<(), Refusal> {
         match presented.bearer.map(Secret::new) {
@@ -68,8 +73,14 @@ impl ToolServer for Bridge {
         super::definitions(&self.upstreams)
     }
 
-    async fn call(&self, (): &(), call: Call) -> Result<Object, RpcError> {
-        super::forward(&self.upstreams, call).await
+    async fn call(&self, (): &(), mut call: Call) -> Result<Object, RpcError> {
+        let unreadable = || RpcError::new(mcp::NOT_SENT, "the bridge cannot read the call's party");
+        let named = call.meta.remove(meta::PARTY);
+        let party =
+            named.map(|party| Party::from_json(&party).ok_or_else(unreadable)).transpose()?;
+        // A gateway's only caller need not be ours.
+        let party = party.map(|party| Party { is_alone: false, ..party });
+        super::forward(&self.upstreams, call, party).await
     }
 
     fn tools_changed(&self) -> Option<watch::Receiver<()>> {

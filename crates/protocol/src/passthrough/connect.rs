@@ -62,7 +62,7 @@ impl Connector {
         let endpoint =
             Endpoint { url: self.url.clone(), headers, oauth: None, ca: self.ca.clone() };
         self.upstreams
-            .configure(&super::upstream("gateway", Transport::Mcp(endpoint)), LIMITS)
+            .configure(&[super::upstream("gateway", Transport::Mcp(endpoint))], LIMITS)
             .await;
         *current = Some(token);
         Ok(())
@@ -91,7 +91,7 @@ impl ToolServer for Connector {
     }
 
     async fn call(&self, (): &(), call: Call) -> Result<Object, RpcError> {
-        super::forward(&self.upstreams, call).await
+        super::forward(&self.upstreams, call, None).await
     }
 
     fn tools_changed(&self) -> Option<watch::Receiver<()>> {

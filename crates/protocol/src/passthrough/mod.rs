@@ -3,7 +3,6 @@
 mod bridge;
 mod connect;
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use custody_evidence::{Json, Object};
@@ -11,8 +10,8 @@ use custody_policy::settings::{Transport, Upstream};
 
 pub use self::bridge::Bridge;
 pub use self::connect::Connector;
-use crate::upstream::{CallError, Request, Upstreams};
-use crate::wire::mcp::OUTCOME_UNKNOWN;
+use crate::upstream::{CallError, Party, Request, Upstreams};
+use crate::wire::mcp::{NOT_SENT, OUTCOME_UNKNOWN};
 use crate::{Call, Limits, RpcError};
 
 /// The gateway's limits are the ones that count, so these only keep memory bounded.
@@ -20,14 +19,8 @@ const LIMITS: Limits =
     Limits { max_request_bytes: 256 << 20, max_result_bytes: 256 << 20, max_depth: 200 };
 
 /// An upstream without a timeout: whoever calls through us has one, and cancels.
-fn upstream(name: &str, transport: Transport) -> [Upstream; 1] {
-    [Upstream {
-        name: name.into(),
-        transport,
-        prefix: None,
-        aliases: BTreeMap::new(),
-        timeout: Some(Duration::MAX),
-    }]
+fn upstream(name: &str, transport: Transport) -> Upstream {
+    Upstream { timeout: Some(Duration::MAX), ..Upstream::new(name, transport) }
 }
 
 fn definitions(upstreams: &Upstreams) -> Vec<Json> {
@@ -39,13 +32,18 @@ fn problem(upstreams: &Upstreams) -> Option<String> {
 }
 
 /// A tool that is not listed is passed on too: refusing it is for the other end, which keeps a record.
-async fn forward(upstreams: &Upstreams, call: Call) -> Result<Object, RpcError> {
+async fn forward(
+    upstreams: &Upstreams,
+    call: Call,
+    party: Option<Party>,
+) -> Result<Object, RpcError> {
     let tool = upstreams.tool(&call.name).or_else(|| upstreams.unlisted(&call.name));
     let tool = tool.ok_or_else(|| RpcError::internal("the server is stopping"))?;
-    let request = Request { meta: call.meta, ..Request::new(&call.arguments, &call.relay) };
+    let request = Request { meta: call.meta, party, ..Request::new(&call.arguments, &call.relay) };
     tool.call(request).await.map_err(|error| match error {
         CallError::Rpc(error) => error,
         CallError::Unknown(cause) => RpcError::new(OUTCOME_UNKNOWN, cause),
+        CallError::NotSent(cause) => RpcError::new(NOT_SENT, cause),
         other => RpcError::internal(other.to_string()),
     })
 }

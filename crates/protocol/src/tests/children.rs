@@ -21,10 +21,10 @@ while read -r line; do
     *notifications/cancelled*) cancelled=$((cancelled + 1)) ;;
   esac
 done"#;
-const NO_SUCH_METHOD: &str =
+pub const NO_SUCH_METHOD: &str =
     r#"echo '{"jsonrpc":"2.0","id":'$id',"error":{"code":-32601,"message":"no"}}'"#;
 
-fn child(on_probe: &str, on_call: &str) -> Upstream {
+pub fn child(on_probe: &str, on_call: &str) -> Upstream {
     let env = [("ON_PROBE", on_probe), ("ON_CALL", on_call)]
         .map(|(name, value)| (name.into(), Secret::new(value)));
     upstream(
@@ -37,13 +37,13 @@ fn child(on_probe: &str, on_call: &str) -> Upstream {
     )
 }
 
-async fn running(settings: Upstream, limits: Limits) -> Upstreams {
+pub async fn running(settings: Upstream, limits: Limits) -> Upstreams {
     let upstreams = connect_within(&[settings], limits).await;
     until("the child serves", || problem(&upstreams).is_empty()).await;
     upstreams
 }
 
-fn is_alive(pid: u64) -> bool {
+pub fn is_alive(pid: u64) -> bool {
     let state = std::process::Command::new("sh")
         .arg("-c")
         .arg(format!("kill -0 {pid} && ! grep -q ') Z' /proc/{pid}/stat"))
@@ -120,9 +120,25 @@ async fn a_call_that_is_given_up_is_cancelled_and_an_unchanged_child_is_kept() {
     let on_call = r#"case $line in *hang*) ;; *) answer "{\"cancelled\":${cancelled:-0}}" ;; esac"#;
     let settings = child(NO_SUCH_METHOD, on_call);
     let upstreams = running(settings.clone(), Limits::default()).await;
+    call(&upstreams, "t", "{}").await.unwrap();
     assert!(
         futures_util::FutureExt::now_or_never(call(&upstreams, "t", r#"{"hang":1}"#)).is_none()
     );
     upstreams.configure(&[settings], Limits::default()).await;
     assert_eq!(call(&upstreams, "t", "{}").await.unwrap()["cancelled"].as_u64(), Some(1));
+}
+
+#[tokio::test]
+async fn a_child_that_stops_reading_is_ended_and_started_again() {
+    let on_call = r#"answer "{\"pid\":$$}"; case $line in *deaf*) sleep 600 ;; esac"#;
+    let timeout = Some(std::time::Duration::from_secs(3));
+    let settings = Upstream { timeout, ..child(NO_SUCH_METHOD, on_call) };
+    let upstreams = running(settings, Limits::default()).await;
+    let deaf = call(&upstreams, "t", r#"{"deaf":1}"#).await.unwrap()["pid"].as_u64().unwrap();
+    let large = format!(r#"{{"text":"{}"}}"#, "x".repeat(2 << 20));
+    call(&upstreams, "t", &large).await.unwrap_err();
+    until("it is gone", || !is_alive(deaf)).await;
+    while call(&upstreams, "t", "{}").await.is_err() {
+        tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+    }
 }

@@ -8,6 +8,7 @@ mod oauth;
 mod openapi;
 mod pairings;
 mod rest;
+mod sessions;
 mod stdio;
 mod support;
 mod upstreams;

@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::a2a::Agent;
-use super::mcp::Client;
+use super::mcp::{Client, Directory};
 use super::rest::Api;
 use super::{CallError, Request, Tool};
 use crate::Limits;
@@ -49,14 +49,19 @@ pub struct Listing {
 
 impl Backend {
     /// Until it has listed its own tools, it offers those of the backend that it replaces.
-    pub fn new(settings: Upstream, limits: Limits, replaces: Option<&Self>) -> Arc<Self> {
+    pub fn new(
+        settings: Upstream,
+        limits: Limits,
+        directory: Option<Arc<dyn Directory>>,
+        replaces: Option<&Self>,
+    ) -> Arc<Self> {
         let stale = Arc::new(Notify::new());
         let link = match &settings.transport {
             Transport::Stdio(program) => {
-                Ok(Link::Mcp(Client::stdio(&settings.name, program, limits, stale.clone())))
+                Ok(Link::Mcp(Client::stdio(&settings, program, limits, stale.clone())))
             }
             Transport::Mcp(endpoint) => {
-                Client::http(endpoint, limits, stale.clone()).map(Link::Mcp)
+                Client::http(&settings, endpoint, limits, stale.clone(), directory).map(Link::Mcp)
             }
             Transport::Rest(rest) => Api::new(rest, limits).map(Link::Rest),
             Transport::A2a(a2a) => Agent::new(a2a, limits).map(Arc::new).map(Link::A2a),
@@ -81,14 +86,6 @@ impl Backend {
         }
     }
 
-    pub fn timeout(&self) -> Duration {
-        self.settings.timeout.unwrap_or(Duration::from_secs(match self.settings.transport {
-            Transport::Stdio(_) | Transport::Mcp(_) => 600,
-            Transport::Rest(_) => 30,
-            Transport::A2a(_) => 120,
-        }))
-    }
-
     pub fn agent(&self) -> Option<&Arc<Agent>> {
         if let Ok(Link::A2a(agent)) = &self.link { Some(agent) } else { None }
     }
@@ -105,7 +102,7 @@ impl Backend {
                 "the caller cancelled the call before it was sent".into(),
             ));
         }
-        let limit = self.timeout();
+        let limit = self.settings.call_timeout();
         let outcome =
             match timeout(limit, cancel.run_until_cancelled(link.call(tool, request))).await {
                 Ok(Some(outcome)) => outcome,
@@ -124,11 +121,11 @@ impl Backend {
         }
     }
 
-    /// Keeps the listing fresh for ever, and calls `publish` when it has changed.
+    /// Keeps the listing fresh for ever, and calls `publish` when it has changed. Ends idle sessions.
     pub async fn supervise(self: Arc<Self>, publish: impl Fn()) {
-        let announcements = async {
+        let expiring = async {
             match &self.link {
-                Ok(Link::Mcp(client)) => client.listen().await,
+                Ok(Link::Mcp(client)) => client.expire_sessions().await,
                 _ => pending().await,
             }
         };
@@ -143,7 +140,7 @@ impl Backend {
                 backoff.wait().await;
             }
         };
-        tokio::join!(announcements, refreshing);
+        tokio::join!(expiring, refreshing);
     }
 
     async fn refresh(&self, publish: impl Fn()) -> bool {

@@ -9,6 +9,7 @@ mod catalog;
 mod endpoint;
 mod mcp;
 mod oauth;
+mod party;
 mod request;
 // Public only for the fuzz targets.
 #[doc(hidden)]
@@ -30,6 +31,8 @@ pub(crate) use self::a2a::RemoteAgent;
 use self::backend::Backend;
 use self::catalog::Catalog;
 pub use self::catalog::{Conflict, Health, Status, Tool};
+pub use self::mcp::{Claim, Directory, Swept};
+pub use self::party::Party;
 pub use self::request::{CallError, Request};
 use crate::Limits;
 
@@ -46,6 +49,7 @@ struct Shared {
     catalog: ArcSwap<Catalog>,
     changed: watch::Sender<()>,
     configuring: tokio::sync::Mutex<()>,
+    directory: Option<Arc<dyn Directory>>,
 }
 
 /// A backend is looked after while it is a member, and lives on while a call holds one of its tools.
@@ -56,6 +60,11 @@ struct Member {
 }
 
 impl Upstreams {
+    /// An empty set, whose callers' sessions are the same for every replica that uses `directory`.
+    pub fn with_directory(directory: Arc<dyn Directory>) -> Self {
+        Self(Arc::new(Shared { directory: Some(directory), ..Shared::default() }))
+    }
+
     /// Makes `settings` the set. Unchanged upstreams keep their connections and children, and calls
     /// in flight end on the upstream where they began. Whatever fails shows in [`status`](Self::status).
     pub async fn configure(&self, settings: &[Upstream], limits: Limits) {
@@ -70,8 +79,9 @@ impl Upstreams {
                 same.clone()
             }
             previous => {
+                let replaces = previous.map(|member| &*member.backend);
                 let backend =
-                    Backend::new(upstream.clone(), limits, previous.map(|member| &*member.backend));
+                    Backend::new(upstream.clone(), limits, self.0.directory.clone(), replaces);
                 fresh.push(backend.clone());
                 self.supervise(backend)
             }

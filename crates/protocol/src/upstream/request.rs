@@ -6,6 +6,7 @@ use std::time::Duration;
 use custody_evidence::{Json, Object, Secret};
 use custody_plumbing::http::{BodyError, SendError};
 
+use super::Party;
 use crate::wire::rpc::Message;
 use crate::{Limits, Relay, RpcError};
 
@@ -21,6 +22,8 @@ pub struct Request<'a> {
     pub idempotency_header: Option<&'a str>,
     /// The caller's own token. It goes only to the token endpoint of an upstream that exchanges it.
     pub subject_token: Option<&'a Secret>,
+    /// Whose session the call belongs in. Calls without a party share one.
+    pub party: Option<Party>,
     /// Progress, cancellation and rounds.
     pub relay: &'a Relay,
 }
@@ -34,6 +37,7 @@ impl<'a> Request<'a> {
             idempotency_key: None,
             idempotency_header: None,
             subject_token: None,
+            party: None,
             relay,
         }
     }

@@ -22,6 +22,11 @@ pub const HEADER_MISMATCH: i64 = -32020;
 pub const UNSUPPORTED_VERSION: i64 = -32022;
 /// Our own: a relay lost its upstream after it had passed the call on.
 pub const OUTCOME_UNKNOWN: i64 = 1001;
+/// Our own: a bridge did not pass the call on.
+pub const NOT_SENT: i64 = 1002;
+
+/// The name under which `custody bridge` introduces itself.
+pub const BRIDGE: &str = "custody-bridge";
 
 /// Keys of `_meta`.
 pub mod meta {
@@ -32,6 +37,8 @@ pub mod meta {
     pub const SERVER: &str = "io.modelcontextprotocol/serverInfo";
     pub const SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
     pub const PROGRESS_TOKEN: &str = "progressToken";
+    /// Our own: tells a bridge whose process a call is for.
+    pub const PARTY: &str = "agent-custody/party";
 }
 
 /// What a server may ask a client for in the middle of a call: the capability, and its method.

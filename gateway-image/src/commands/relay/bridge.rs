@@ -1,14 +1,17 @@
 //! `custody bridge`
 
+use std::num::{NonZeroU32, NonZeroU64};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 use std::{env, fs};
 
 use anyhow::Context;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use custody_api::names::port;
 use custody_evidence::Secret;
 use custody_plumbing::http::shutdown_signal;
-use custody_policy::settings::Program;
+use custody_policy::settings::{Program, Protocol, Sessions};
 use custody_protocol::{Bridge, Channel, Front};
 
 use crate::inputs;
@@ -23,6 +26,15 @@ pub struct Args {
     /// The variable that holds the token. The server gets every variable but this one
     #[arg(long, value_name = "VARIABLE", default_value = "CUSTODY_BRIDGE_TOKEN")]
     token_env: String,
+    /// How many of a gateway's callers may have a process at once. By default, as memory allows, up to 32
+    #[arg(long, value_name = "N")]
+    max_sessions: Option<NonZeroU32>,
+    /// End a caller's process after this long without a call. By default, 30 minutes
+    #[arg(long, value_name = "SECONDS")]
+    session_idle: Option<NonZeroU64>,
+    /// The era of MCP to speak to the server. By default the server is asked
+    #[arg(long, value_name = "ERA", value_parser = protocol())]
+    protocol: Option<Protocol>,
     /// Only copy this program to this file, from where another container can run it
     #[arg(long, value_name = "FILE", exclusive = true)]
     install: Option<PathBuf>,
@@ -42,7 +54,9 @@ impl Args {
         let listener = self.address.listen("the bridge").await?;
         let address = listener.local_addr()?;
 
-        let bridge = Arc::new(Bridge::start(self.program()?, token).await);
+        let idle = self.session_idle.map(|seconds| Duration::from_secs(seconds.get()));
+        let sessions = Sessions { max: self.max_sessions, idle, ..Sessions::default() };
+        let bridge = Arc::new(Bridge::start(self.program()?, sessions, self.protocol, token).await);
         let front = Front::new(bridge.clone());
         let router = front.router(Channel::of(address)).merge(bridge.health());
         front.serve(listener, router, None, shutdown).await;
@@ -61,6 +75,12 @@ impl Args {
             .collect();
         Ok(Program { command: command.clone(), args: args.to_vec(), env })
     }
+}
+
+fn protocol() -> impl TypedValueParser<Value = Protocol> {
+    let (legacy, modern) = (Protocol::Legacy, Protocol::Modern);
+    PossibleValuesParser::new([legacy.as_str(), modern.as_str()])
+        .map(move |name| if name == legacy.as_str() { legacy } else { modern })
 }
 
 fn install(path: &Path) -> anyhow::Result<Outcome> {

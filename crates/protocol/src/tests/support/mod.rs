@@ -65,7 +65,7 @@ pub fn endpoint(url: &Url) -> Endpoint {
 }
 
 pub fn upstream(name: &str, transport: Transport) -> Upstream {
-    Upstream { name: name.into(), transport, prefix: None, aliases: BTreeMap::new(), timeout: None }
+    Upstream::new(name, transport)
 }
 
 pub fn mcp(name: &str, url: &Url) -> Upstream {

@@ -62,7 +62,7 @@ impl RemoteAgent {
         &self,
         work: impl Future<Output = Result<T, CallError>>,
     ) -> Result<T, CallError> {
-        let limit = self.backend.timeout();
+        let limit = self.backend.settings.call_timeout();
         timeout(limit, work).await.map_err(|_| CallError::timed_out(limit))?
     }
 }

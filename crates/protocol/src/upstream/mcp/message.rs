@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use custody_evidence::{Json, Object, object};
 
 use crate::upstream::endpoint::Acting;
-use crate::upstream::{CallError, Request, Tool};
+use crate::upstream::{CallError, Party, Request, Tool};
 use crate::wire::mcp::{self, meta};
 use crate::wire::rpc::{self, METHOD_NOT_FOUND};
 use crate::{Progress, RpcError};
@@ -23,12 +23,15 @@ pub fn next_id() -> u64 {
 pub struct Terms {
     pub version: &'static str,
     pub announces_changes: bool,
+    /// Whether the server is `custody bridge`, which is told the party of each call.
+    pub is_bridge: bool,
 }
 
 impl Terms {
     /// Before anything is settled: for `server/discover`, and for `initialize`.
-    pub const PROBE: Self = Self { version: mcp::MODERN, announces_changes: false };
-    pub const OFFER: Self = Self { version: mcp::LEGACY[0], announces_changes: false };
+    pub const PROBE: Self =
+        Self { version: mcp::MODERN, announces_changes: false, is_bridge: false };
+    pub const OFFER: Self = Self { version: mcp::LEGACY[0], ..Self::PROBE };
 
     pub fn is_modern(self) -> bool {
         self.version == mcp::MODERN
@@ -52,13 +55,30 @@ impl Terms {
         }
     }
 
+    /// As much of a result of `initialize` as [`initialized`](Self::initialized) needs of a server
+    /// that is no bridge.
+    pub fn to_object(self) -> Object {
+        let tools = object! {"listChanged": self.announces_changes};
+        object! {"protocolVersion": self.version, "capabilities": object! {"tools": tools}}
+    }
+
     fn new(version: &'static str, result: &Json) -> Self {
+        let servers = [&result["serverInfo"], &result["_meta"][meta::SERVER]];
         Self {
             version,
             announces_changes: result["capabilities"]["tools"]["listChanged"].as_bool()
                 == Some(true),
+            is_bridge: servers.iter().any(|server| server["name"] == mcp::BRIDGE),
         }
     }
+}
+
+/// The error for a server that fails the probe, where falling back is ruled out.
+pub fn not_modern() -> CallError {
+    CallError::NotSent(format!(
+        "it does not speak MCP {}; remove `protocol: modern` from the upstream",
+        mcp::MODERN
+    ))
 }
 
 /// A request that can be written for either era.
@@ -66,23 +86,24 @@ pub struct Ask<'a> {
     pub method: &'static str,
     params: Object,
     pub call: Option<(&'a Tool, &'a Request<'a>)>,
+    party: Option<Party>,
 }
 
 impl<'a> Ask<'a> {
     pub fn new(method: &'static str, params: Object) -> Self {
-        Self { method, params, call: None }
+        Self { method, params, call: None, party: None }
     }
 
-    pub fn call(tool: &'a Tool, request: &'a Request<'a>) -> Self {
-        Self { method: mcp::CALL, params: Object::new(), call: Some((tool, request)) }
+    pub fn call(tool: &'a Tool, request: &'a Request<'a>, party: Option<Party>) -> Self {
+        Self { method: mcp::CALL, params: Object::new(), call: Some((tool, request)), party }
     }
 
     pub fn discover() -> Self {
         Self::new(mcp::DISCOVER, Object::new())
     }
 
-    /// We offer no capability. A legacy server would put its questions to the session, which all
-    /// callers share, and its call would be tied to this replica while somebody answered.
+    /// We offer no capability. A legacy server would put its questions to the session, and its
+    /// call would be tied to this replica while somebody answered.
     pub fn initialize() -> Self {
         let params = object! {
             "protocolVersion": Terms::OFFER.version,
@@ -123,6 +144,9 @@ impl<'a> Ask<'a> {
             params.insert("name", &tool.own_name);
             keys =
                 meta.clone().with_some(meta::PROGRESS_TOKEN, relay.progress.as_ref().map(|_| id));
+            if let Some(party) = self.party.filter(|_| terms.is_bridge) {
+                keys.insert(Object::key(meta::PARTY), party.to_object());
+            }
             if terms.is_modern() {
                 capabilities = relay.capabilities.clone();
                 params = params

@@ -1,21 +1,26 @@
 //! An MCP client for either era, over [`http`] or to a [`child`].
 
 mod child;
+mod connection;
 mod http;
 mod message;
-mod process;
+mod sessions;
 
 use std::collections::HashSet;
-use std::future::pending;
+use std::convert::Infallible;
 use std::sync::Arc;
 
 use custody_evidence::{Json, Object};
-use custody_policy::settings::{self, Program};
+use custody_policy::settings::{Endpoint, Program, Upstream};
 use tokio::sync::Notify;
 
-use self::child::Stdio;
-use self::http::Http;
+use self::child::Launcher;
+use self::connection::{Failure, Server};
+use self::http::Dialer;
 use self::message::Ask;
+use self::sessions::Sessions;
+pub use self::sessions::{Claim, Directory, Swept};
+use super::endpoint::Acting;
 use super::{CallError, Request, Tool};
 use crate::Limits;
 use crate::wire::mcp::{self, meta};
@@ -23,30 +28,33 @@ use crate::wire::mcp::{self, meta};
 /// An upstream that invents a new cursor for every page is not followed for ever.
 const MAX_PAGES: usize = 1000;
 
-pub enum Client {
-    Stdio(Box<Stdio>),
-    Http(Box<Http>),
-}
+pub struct Client(Arc<Sessions>);
 
 impl Client {
-    /// `stale` is notified when the tools may have changed, or the child has ended.
-    pub fn stdio(name: &str, program: &Program, limits: Limits, stale: Arc<Notify>) -> Self {
-        Self::Stdio(Box::new(Stdio::new(name, program, limits, stale)))
+    /// `stale` is notified when the tools may have changed, or a child has ended.
+    pub fn stdio(
+        settings: &Upstream,
+        program: &Program,
+        limits: Limits,
+        stale: Arc<Notify>,
+    ) -> Self {
+        let server = Server::Stdio(Launcher::new(settings, program, limits, stale));
+        Self(Arc::new(Sessions::new(settings, server, None)))
     }
 
     pub fn http(
-        endpoint: &settings::Endpoint,
+        settings: &Upstream,
+        endpoint: &Endpoint,
         limits: Limits,
         stale: Arc<Notify>,
+        directory: Option<Arc<dyn Directory>>,
     ) -> Result<Self, String> {
-        Ok(Self::Http(Box::new(Http::new(endpoint, limits, stale)?)))
+        let server = Server::Http(Dialer::new(endpoint, limits, stale)?);
+        Ok(Self(Arc::new(Sessions::new(settings, server, directory))))
     }
 
     /// Connects if need be, and follows every page of the list. Together they count as one answer.
     pub async fn list(&self, limits: Limits) -> Result<Vec<Json>, CallError> {
-        if let Self::Stdio(stdio) = self {
-            stdio.start().await?;
-        }
         let (mut tools, mut seen) = (Vec::new(), HashSet::new());
         let (mut cursor, mut bytes, limit) = (None, 0, limits.max_result_bytes as usize);
         loop {
@@ -78,8 +86,9 @@ impl Client {
     }
 
     pub async fn call(&self, tool: &Tool, request: Request<'_>) -> Result<Object, CallError> {
+        let party = self.0.party(request.party, Acting::ForCaller(request.subject_token));
         let mut result =
-            self.request(&Ask::call(tool, &request)).await.map_err(|error| match error {
+            self.request(&Ask::call(tool, &request, party)).await.map_err(|error| match error {
                 CallError::Rpc(error) if error.code == mcp::OUTCOME_UNKNOWN => {
                     CallError::Unknown(error.message)
                 }
@@ -103,27 +112,41 @@ impl Client {
         Ok(result)
     }
 
+    /// Sends a request, and sends it once more if the server turned it away for a stale session.
     async fn request(&self, ask: &Ask<'_>) -> Result<Object, CallError> {
-        let result = match self {
-            Self::Stdio(stdio) => stdio.request(ask).await,
-            Self::Http(http) => http.request(ask).await,
-        };
-        result?.into_object().ok_or_else(|| CallError::unreadable("the result is not an object"))
+        let mut first_try = true;
+        loop {
+            let in_use = match ask.call {
+                Some((_, request)) => self.0.for_call(request.party, ask.acting()).await?,
+                None => Box::pin(self.0.for_listing()).await?,
+            };
+            let error = match in_use.connection.request(ask).await {
+                Ok(Json::Object(result)) => return Ok(result),
+                Ok(_) => return Err(CallError::unreadable("the result is not an object")),
+                // A server that has changed era can refuse a listing in any number of ways.
+                Err(Failure::Other(error @ CallError::Rpc(_))) if ask.method == mcp::LIST => error,
+                Err(Failure::Other(CallError::Rpc(error)))
+                    if error.code == mcp::NOT_SENT && in_use.connection.terms().is_bridge =>
+                {
+                    return Err(CallError::NotSent(error.message));
+                }
+                Err(Failure::Stale(error)) => error.before_call(),
+                Err(Failure::Other(error)) => return Err(error),
+            };
+            let Some(remote) = in_use.connection.remote() else { return Err(error) };
+            remote.retire();
+            if !remote.was_joined && !std::mem::take(&mut first_try) {
+                return Err(error);
+            }
+        }
     }
 
-    /// Waits for announcements of changed tools, for ever.
-    pub async fn listen(&self) {
-        match self {
-            // A child's announcements arrive among its answers.
-            Self::Stdio(_) => pending().await,
-            Self::Http(http) => http.listen().await,
-        }
+    /// Ends idle sessions, for ever.
+    pub async fn expire_sessions(&self) -> Infallible {
+        self.0.expire().await
     }
 
     pub async fn close(&self) {
-        match self {
-            Self::Stdio(stdio) => stdio.stop().await,
-            Self::Http(http) => http.close().await,
-        }
+        self.0.close().await;
     }
 }

@@ -1,131 +1,158 @@
-//! MCP over Streamable HTTP: finding out the server's era, and keeping a session with it.
+//! MCP over Streamable HTTP: opening a session, or joining one that another replica opened.
 
 mod session;
 
-use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use custody_evidence::{Digest, Json, Secret};
-use custody_policy::settings;
-use parking_lot::Mutex;
+use custody_evidence::{Json, object};
+use custody_policy::settings::{self, OAuthFlow, Protocol};
+use http::HeaderValue;
 use tokio::sync::Notify;
 use tokio::time::timeout;
+use tokio_util::task::AbortOnDropHandle;
 
-use self::session::{Failure, Session};
-use super::message::Ask;
+use self::session::Session;
+use super::connection::Failure;
+use super::message::{Ask, Terms};
 use crate::Limits;
 use crate::upstream::CallError;
-use crate::upstream::backend::Backoff;
 use crate::upstream::endpoint::{Acting, Endpoint};
-use crate::upstream::oauth::MAX_SUBJECTS;
-use crate::wire::mcp;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
 const FAREWELL_TIMEOUT: Duration = Duration::from_secs(1);
+const TICKET_VERSION: u64 = 1;
 
-pub struct Http {
+/// Opens sessions with one server.
+pub struct Dialer {
     endpoint: Arc<Endpoint>,
     stale: Arc<Notify>,
-    /// One for everybody, unless the server sees each caller as themselves: it then ties a session
-    /// to its user. Such sessions are kept by the hash of the caller's token.
-    sessions: Mutex<HashMap<Option<Digest>, Arc<Session>>>,
-    connecting: tokio::sync::Mutex<()>,
-    connected: Notify,
+    /// Whether the server sees each caller as themselves. It then ties a session to its user.
+    pub acts_as_caller: bool,
 }
 
-impl Http {
+/// A session, and the task that answers what the server sends outside any call.
+pub struct Remote {
+    session: Arc<Session>,
+    /// Whether it was joined and not opened, so that the server may have forgotten it long ago.
+    pub was_joined: bool,
+    /// Whether other replicas may be using it. This one then leaves it open when it lets go.
+    is_shared: AtomicBool,
+    _listener: AbortOnDropHandle<()>,
+}
+
+impl Dialer {
     pub fn new(
-        endpoint: &settings::Endpoint,
+        settings: &settings::Endpoint,
         limits: Limits,
         stale: Arc<Notify>,
     ) -> Result<Self, String> {
+        let flow = settings.oauth.as_ref().map(|oauth| oauth.flow);
         Ok(Self {
-            endpoint: Arc::new(Endpoint::new(endpoint, limits)?),
+            endpoint: Arc::new(Endpoint::new(settings, limits)?),
             stale,
-            sessions: Mutex::default(),
-            connecting: tokio::sync::Mutex::default(),
-            connected: Notify::new(),
+            acts_as_caller: flow == Some(OAuthFlow::TokenExchange),
         })
     }
 
-    /// Sends a request, and sends it once more if the server turned it away for a stale session.
-    pub async fn request(&self, ask: &Ask<'_>) -> Result<Json, CallError> {
-        let owner = self.endpoint.subject(ask.acting()).map(Secret::hash);
-        let mut first_try = true;
-        loop {
-            let session = match self.session(owner) {
-                Some(session) => session,
-                None => Box::pin(self.connect(owner, ask.acting()))
-                    .await
-                    .map_err(CallError::before_call)?,
-            };
-            let error = match session.request(ask).await {
-                Ok(result) => return Ok(result),
-                // A server that has changed era can refuse a listing in any number of ways.
-                Err(Failure::Other(error @ CallError::Rpc(_))) if ask.method == mcp::LIST => error,
-                Err(Failure::Stale(error)) => error.before_call(),
-                Err(Failure::Other(error)) => return Err(error),
-            };
-            self.sessions.lock().retain(|_, kept| !Arc::ptr_eq(kept, &session));
-            session.retired.cancel();
-            if !std::mem::take(&mut first_try) {
-                return Err(error);
+    pub async fn open(
+        &self,
+        protocol: Option<Protocol>,
+        acting: Acting<'_>,
+    ) -> Result<Remote, Failure> {
+        let mut session = self.session(Terms::PROBE, None);
+        let handshake = timeout(HANDSHAKE_TIMEOUT, session.handshake(protocol, acting)).await;
+        let silent = format!("it did not answer the handshake within {HANDSHAKE_TIMEOUT:?}");
+        session.act(acting);
+        match handshake.unwrap_or_else(|_| Err(CallError::NotSent(silent).into())) {
+            Ok(()) => Ok(Remote::new(session, false)),
+            Err(failure) => {
+                session.end();
+                Err(failure)
             }
         }
     }
 
-    fn session(&self, owner: Option<Digest>) -> Option<Arc<Session>> {
-        self.sessions.lock().get(&owner).cloned()
+    /// Takes up the session that `ticket` describes, which needs no request.
+    pub fn join(&self, ticket: &str, acting: Acting<'_>) -> Result<Remote, CallError> {
+        let unreadable = || {
+            CallError::NotSent(
+                "another version of Custody opened this caller's session; finish the upgrade"
+                    .into(),
+            )
+        };
+        let ticket = Json::parse(ticket).ok().filter(|it| it["v"].as_u64() == Some(TICKET_VERSION));
+        let ticket = ticket.ok_or_else(unreadable)?;
+        let id = ticket["id"].parse_str::<HeaderValue>().ok_or_else(unreadable)?;
+        let session = self.session(Terms::initialized(&ticket["terms"])?, Some(id));
+        session.act(acting);
+        Ok(Remote::new(session, true))
     }
 
-    async fn connect(
-        &self,
-        owner: Option<Digest>,
-        acting: Acting<'_>,
-    ) -> Result<Arc<Session>, CallError> {
-        let handshake = async {
-            let _alone = self.connecting.lock().await;
-            if let Some(session) = self.session(owner) {
-                return Ok(session);
-            }
-            let session =
-                Arc::new(Session::open(self.endpoint.clone(), self.stale.clone(), acting).await?);
-            let mut sessions = self.sessions.lock();
-            if sessions.len() > MAX_SUBJECTS {
-                sessions.retain(|owner, _| owner.is_none());
-            }
-            sessions.insert(owner, session.clone());
-            self.connected.notify_one();
-            Ok(session)
-        };
-        let silent = || {
-            CallError::NotSent(format!(
-                "it did not answer the handshake within {HANDSHAKE_TIMEOUT:?}"
-            ))
-        };
-        timeout(HANDSHAKE_TIMEOUT, handshake).await.map_err(|_| silent())?
+    fn session(&self, terms: Terms, id: Option<HeaderValue>) -> Session {
+        Session::new(self.endpoint.clone(), self.stale.clone(), terms, id)
+    }
+}
+
+impl Remote {
+    fn new(session: Session, was_joined: bool) -> Self {
+        let session = Arc::new(session);
+        let listener = AbortOnDropHandle::new(tokio::spawn(session.clone().keep_listening()));
+        Self { session, was_joined, is_shared: was_joined.into(), _listener: listener }
+    }
+
+    pub async fn request(&self, ask: &Ask<'_>) -> Result<Json, Failure> {
+        self.session.request(ask).await
+    }
+
+    pub fn terms(&self) -> Terms {
+        self.session.terms
+    }
+
+    /// A bridge keeps its callers apart by itself.
+    pub fn keeps_state(&self) -> bool {
+        self.session.id.is_some() && !self.terms().is_bridge
+    }
+
+    pub fn is_open(&self) -> bool {
+        !self.session.retired.is_cancelled()
+    }
+
+    /// Gives up a session that the server no longer knows.
+    pub fn retire(&self) {
+        self.session.retired.cancel();
+    }
+
+    /// What another replica needs to [join](Dialer::join) this session, if it keeps state.
+    pub fn ticket(&self) -> Option<String> {
+        let id = self.session.id.as_ref().filter(|_| self.keeps_state())?.to_str().ok()?;
+        Some(
+            object! {"v": TICKET_VERSION, "id": id, "terms": self.terms().to_object()}.to_compact(),
+        )
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.is_shared.load(Ordering::Relaxed)
+    }
+
+    pub fn set_shared(&self, is_shared: bool) {
+        self.is_shared.store(is_shared, Ordering::Relaxed);
     }
 
     pub async fn close(&self) {
-        let session = self.sessions.lock().remove(&None);
-        if let Some(farewell) = session.and_then(|session| session.end()) {
+        if !self.is_shared()
+            && let Some(farewell) = self.session.end()
+        {
             timeout(FAREWELL_TIMEOUT, farewell).await.ok();
         }
     }
+}
 
-    /// Holds a stream open on which the server announces changes, whenever it offers one.
-    pub async fn listen(&self) {
-        let mut backoff = Backoff::default();
-        loop {
-            let Some(session) = self.session(None) else {
-                self.connected.notified().await;
-                continue;
-            };
-            session.retired.run_until_cancelled(session.listen()).await;
-            // The server may have gone, or come back with other tools.
-            self.stale.notify_one();
-            backoff.wait().await;
+impl Drop for Remote {
+    fn drop(&mut self) {
+        if !self.is_shared() {
+            self.session.end();
         }
     }
 }

@@ -5,15 +5,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Body;
-use custody_evidence::{Json, Object};
+use custody_evidence::{Json, Object, Secret};
+use custody_policy::settings::Protocol;
 use http::{HeaderName, HeaderValue, Method, Response, StatusCode};
+use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use crate::upstream::backend::Backoff;
 use crate::upstream::endpoint::{Acting, Endpoint, Outgoing};
+use crate::upstream::mcp::connection::Failure;
 use crate::upstream::mcp::message::{self, Ask, Terms};
 use crate::upstream::request::{CallError, parse_message};
 use crate::wire::headers::{self, EVENTS, JSON};
@@ -25,32 +29,18 @@ const EITHER: &str = "application/json, text/event-stream";
 const LAST_EVENT: HeaderName = HeaderName::from_static("last-event-id");
 const NOTIFY_TIMEOUT: Duration = Duration::from_secs(10);
 const RESUME_PAUSE: Duration = Duration::from_millis(500);
+/// A server that pings gives up on a session within seconds, so its stream must not stay vacant.
+const TAKEOVER_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct Session {
     endpoint: Arc<Endpoint>,
     stale: Arc<Notify>,
-    terms: Terms,
-    id: Option<HeaderValue>,
-    /// Fires when the session is over, or another has taken its place.
+    pub terms: Terms,
+    pub id: Option<HeaderValue>,
+    /// The latest token of the caller whose session this is, if the server sees them as themselves.
+    subject: Mutex<Option<Secret>>,
+    /// Fires when the session is over.
     pub retired: CancellationToken,
-}
-
-pub enum Failure {
-    /// Turned away unread: the server has forgotten the session, or speaks another era.
-    Stale(CallError),
-    Other(CallError),
-}
-
-impl From<CallError> for Failure {
-    fn from(error: CallError) -> Self {
-        Self::Other(error)
-    }
-}
-
-impl From<Failure> for CallError {
-    fn from((Failure::Stale(error) | Failure::Other(error)): Failure) -> Self {
-        error
-    }
 }
 
 /// Tells a legacy server when a call is given up. To a modern one the closed connection says so.
@@ -68,57 +58,75 @@ impl Drop for Awaited<'_> {
     }
 }
 
-impl Drop for Session {
-    fn drop(&mut self) {
-        self.end();
-    }
-}
-
 impl Session {
-    /// Probes with `server/discover`, and falls back to `initialize`.
-    pub async fn open(
+    pub fn new(
         endpoint: Arc<Endpoint>,
         stale: Arc<Notify>,
+        terms: Terms,
+        id: Option<HeaderValue>,
+    ) -> Self {
+        let (subject, retired) = (Mutex::default(), CancellationToken::new());
+        Self { endpoint, stale, terms, id, subject, retired }
+    }
+
+    /// Probes with `server/discover` and falls back to `initialize`, unless `protocol` pins one.
+    pub async fn handshake(
+        &mut self,
+        protocol: Option<Protocol>,
         acting: Acting<'_>,
-    ) -> Result<Self, CallError> {
-        let mut session = Self {
-            endpoint,
-            stale,
-            terms: Terms::PROBE,
-            id: None,
-            retired: CancellationToken::new(),
-        };
+    ) -> Result<(), Failure> {
+        if protocol != Some(Protocol::Legacy)
+            && let Some(terms) = self.discover(acting).await?
+        {
+            self.terms = terms;
+            return Ok(());
+        }
+        if protocol == Some(Protocol::Modern) {
+            return Err(message::not_modern().into());
+        }
+        self.initialize(acting).await
+    }
+
+    async fn discover(&self, acting: Acting<'_>) -> Result<Option<Terms>, CallError> {
         let (id, discover) = (message::next_id(), Ask::discover());
-        let response = session.post(&discover, id, acting).await?;
+        let response = self.post(&discover, id, acting).await?;
         let status = response.status();
-        let discovered = session.read(response, &discover, id).await.map_err(CallError::from);
-        match discovered.map(|result| Terms::discovered(&result)) {
-            Ok(Some(terms)) => {
-                session.terms = terms;
-                return Ok(session);
-            }
-            // These say nothing of the era, and a guess would stick.
-            Err(error) if matches!(status.as_u16(), 401 | 403 | 429 | 502..) => return Err(error),
+        match self.read(response, &discover, id).await.map_err(CallError::from) {
+            Ok(result) => Ok(Terms::discovered(&result)),
+            Err(error) if hides_era(status) => Err(error),
             Err(CallError::Rpc(error))
                 if mcp::is_modern_error(error.code) && error.code != mcp::UNSUPPORTED_VERSION =>
             {
-                return Err(error.into());
+                Err(error.into())
             }
-            _ => session.terms = Terms::OFFER,
+            Err(_) => Ok(None),
         }
+    }
 
+    async fn initialize(&mut self, acting: Acting<'_>) -> Result<(), Failure> {
+        self.terms = Terms::OFFER;
         let (id, initialize) = (message::next_id(), Ask::initialize());
-        let response = session.post(&initialize, id, acting).await?;
-        session.id = response.headers().get(headers::SESSION).cloned();
-        session.terms = Terms::initialized(&session.read(response, &initialize, id).await?)?;
+        let response = self.post(&initialize, id, acting).await?;
+        let failure = if hides_era(response.status()) { Failure::Other } else { Failure::Stale };
+        self.id = response.headers().get(headers::SESSION).cloned();
+        let result = self.read(response, &initialize, id).await.map_err(CallError::from);
+        self.terms = result.and_then(|result| Terms::initialized(&result)).map_err(failure)?;
         let initialized =
-            session.outgoing(Method::POST).with_body(JSON, message::initialized().to_compact());
-        session.endpoint.send(initialized, acting).await?;
-        Ok(session)
+            self.outgoing(Method::POST).with_body(JSON, message::initialized().to_compact());
+        self.endpoint.send(initialized, acting).await?;
+        Ok(())
+    }
+
+    /// Notes on whose behalf the session is kept, for the requests that belong to no call.
+    pub fn act(&self, acting: Acting<'_>) {
+        if let Some(token) = self.endpoint.subject(acting).filter(|_| self.id.is_some()) {
+            *self.subject.lock() = Some(token.clone());
+        }
     }
 
     pub async fn request(&self, ask: &Ask<'_>) -> Result<Json, Failure> {
         let (id, acting) = (message::next_id(), ask.acting());
+        self.act(acting);
         let is_legacy_call = ask.call.is_some() && !self.terms.is_modern();
         let mut awaited = Awaited { session: self, acting, id: is_legacy_call.then_some(id) };
         let outcome = match self.post(ask, id, acting).await {
@@ -129,13 +137,28 @@ impl Session {
         outcome
     }
 
-    /// Reads announcements until their stream ends. Never returns if the server offers none.
-    pub async fn listen(&self) {
-        if self.terms.announces_changes {
-            let (id, listen) = (message::next_id(), Ask::listen());
+    /// Holds a stream open on which the server announces changes and pings, whenever it offers one.
+    pub async fn keep_listening(self: Arc<Self>) {
+        if !self.terms.announces_changes && self.id.is_none() {
+            return;
+        }
+        let mut backoff = Backoff::default();
+        while self.retired.run_until_cancelled(self.listen()).await.is_some() {
+            // The server may have gone, or come back with other tools.
+            self.stale.notify_one();
+            backoff.wait().await;
+        }
+    }
+
+    /// Reads the stream until it ends. Never returns if the server offers none.
+    async fn listen(&self) {
+        let (id, listen) = (message::next_id(), Ask::listen());
+        loop {
+            let subject = self.subject.lock().clone();
+            let acting = acting_for(subject.as_ref());
             let opened = match self.terms.is_modern() {
-                true => self.post(&listen, id, Acting::AsGateway).await,
-                false => self.endpoint.send(self.outgoing(Method::GET), Acting::AsGateway).await,
+                true => self.post(&listen, id, acting).await,
+                false => self.endpoint.send(self.outgoing(Method::GET), acting).await,
             };
             let Ok(response) = opened else { return };
             if headers::has_type(response.headers(), EVENTS) {
@@ -144,11 +167,15 @@ impl Session {
                 self.follow(&mut self.events(response), &listen, id).await.ok();
                 return;
             }
-            if response.status().is_server_error() {
-                return;
+            let status = response.status();
+            drop(response);
+            match status {
+                // A session has one stream, and another replica holds it for now.
+                StatusCode::CONFLICT => sleep(TAKEOVER_PAUSE).await,
+                _ if status.is_server_error() => return,
+                _ => pending().await,
             }
         }
-        pending().await
     }
 
     fn outgoing(&self, method: Method) -> Outgoing {
@@ -196,11 +223,12 @@ impl Session {
     }
 
     fn send_in_background(&self, outgoing: Outgoing, acting: Acting<'_>) -> Option<JoinHandle<()>> {
-        let (endpoint, subject) = (self.endpoint.clone(), self.endpoint.subject(acting).cloned());
+        let subject = self.endpoint.subject(acting).cloned();
+        let (endpoint, subject) =
+            (self.endpoint.clone(), subject.or_else(|| self.subject.lock().clone()));
         Some(Handle::try_current().ok()?.spawn(async move {
-            let acting =
-                subject.as_ref().map_or(Acting::AsGateway, |token| Acting::ForCaller(Some(token)));
-            timeout(NOTIFY_TIMEOUT, endpoint.send(outgoing, acting)).await.ok();
+            let sending = endpoint.send(outgoing, acting_for(subject.as_ref()));
+            timeout(NOTIFY_TIMEOUT, sending).await.ok();
         }))
     }
 
@@ -318,4 +346,13 @@ impl Session {
         }
         Ok(None)
     }
+}
+
+/// Whether an answer of this status says nothing of the server's era, so that a guess would stick.
+fn hides_era(status: StatusCode) -> bool {
+    matches!(status.as_u16(), 401 | 403 | 429 | 502..)
+}
+
+fn acting_for(subject: Option<&Secret>) -> Acting<'_> {
+    subject.map_or(Acting::AsGateway, |token| Acting::ForCaller(Some(token)))
 }

@@ -1,21 +1,27 @@
 //! MCP to a child, over its standard input and output.
 
+mod input;
+mod process;
+
 use std::collections::HashMap;
+use std::io::ErrorKind;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use custody_evidence::Json;
-use custody_policy::settings::Program;
+use custody_policy::settings::{Program, Protocol, Upstream};
 use parking_lot::Mutex;
 use tokio::io::BufReader;
-use tokio::process::{ChildStdin, ChildStdout};
-use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::process::ChildStdout;
+use tokio::sync::{Notify, oneshot};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use self::input::{Input, Writer};
+use self::process::Process;
 use super::message::{self, Ask, Terms};
-use super::process::Process;
 use crate::upstream::request::{CallError, parse_message};
 use crate::wire::lines::{self, Line};
 use crate::wire::mcp::{self, meta};
@@ -26,78 +32,105 @@ use crate::{Limits, Progress};
 const PROBE_PATIENCE: Duration = Duration::from_secs(5);
 /// What a child wrote before it exited is still read for this long.
 const LAST_WORDS: Duration = Duration::from_millis(250);
-const QUEUE: usize = 1024;
+/// Long enough for a child that first has to download itself.
+const START_TIMEOUT: Duration = Duration::from_secs(55);
+/// A child that works on one call at a time reads nothing meanwhile, so a write gets as long as a
+/// call does, within these bounds.
+const SHORTEST_WRITE_TIMEOUT: Duration = Duration::from_secs(1);
+const LONGEST_WRITE_TIMEOUT: Duration = Duration::from_secs(3600);
+const MAX_CHILDREN: usize = 32;
 
-pub struct Stdio {
+/// How many callers get a child of one upstream, unless its settings say.
+pub fn default_max() -> usize {
+    MAX_CHILDREN
+}
+
+/// Starts children of one program.
+pub struct Launcher {
     name: String,
     program: Program,
     limits: Limits,
+    write_timeout: Duration,
     stale: Arc<Notify>,
-    running: Mutex<Option<(Arc<Child>, Terms)>>,
+    /// Whether the last child was a legacy server. The next is then spared the probe, which can be slow.
+    is_legacy: AtomicBool,
 }
 
-impl Stdio {
-    pub fn new(name: &str, program: &Program, limits: Limits, stale: Arc<Notify>) -> Self {
+impl Launcher {
+    pub fn new(settings: &Upstream, program: &Program, limits: Limits, stale: Arc<Notify>) -> Self {
         Self {
-            name: name.into(),
+            name: settings.name.clone(),
             program: program.clone(),
+            write_timeout: settings
+                .call_timeout()
+                .clamp(SHORTEST_WRITE_TIMEOUT, LONGEST_WRITE_TIMEOUT),
+            is_legacy: AtomicBool::new(false),
             limits,
             stale,
-            running: Mutex::default(),
         }
     }
 
-    fn running(&self) -> Option<(Arc<Child>, Terms)> {
-        self.running.lock().clone().filter(|(child, _)| child.pipe.is_open())
+    pub async fn start(&self, protocol: Option<Protocol>) -> Result<Child, CallError> {
+        let known = self.is_legacy.load(Ordering::Relaxed).then_some(Protocol::Legacy);
+        let silent = format!("its process did not answer within {START_TIMEOUT:?}");
+        let started = timeout(START_TIMEOUT, self.handshake(protocol.or(known))).await;
+        let started = started.unwrap_or(Err(CallError::NotSent(silent)));
+        let is_legacy = started.as_ref().is_ok_and(|child| !child.terms.is_modern());
+        self.is_legacy.store(is_legacy, Ordering::Relaxed);
+        started
     }
 
-    /// Starts the child unless it runs. Calls never do, so they cannot defeat the backoff.
-    pub async fn start(&self) -> Result<(), CallError> {
-        if self.running().is_some() {
-            return Ok(());
-        }
-        let mut child = Child::start(self)?;
-        let mut terms = child.handshake().await;
-        if terms.is_err() && !child.pipe.is_open() {
+    async fn handshake(&self, protocol: Option<Protocol>) -> Result<Child, CallError> {
+        let mut child = self.spawn()?;
+        let mut terms = match protocol {
+            Some(Protocol::Legacy) => child.initialize().await,
+            Some(Protocol::Modern) => child.discover().await.ok_or_else(message::not_modern),
+            None => child.negotiate().await,
+        };
+        if protocol.is_none() && terms.is_err() && !child.is_running() {
             // Some legacy servers exit when the first message is not `initialize`.
-            child = Child::start(self)?;
+            child = self.spawn()?;
             terms = child.initialize().await;
         }
         let terms = terms?;
         if terms.is_modern() && terms.announces_changes {
             child.pipe.input.send(Ask::listen().write(message::next_id(), terms)).await.ok();
         }
-        *self.running.lock() = Some((Arc::new(child), terms));
-        Ok(())
+        Ok(Child { terms, ..child })
     }
 
-    pub async fn request(&self, ask: &Ask<'_>) -> Result<Json, CallError> {
-        let (child, terms) = self.running().ok_or_else(not_running)?;
-        child.request(ask, terms).await
-    }
-
-    pub async fn stop(&self) {
-        let running = self.running.lock().take();
-        if let Some((child, _)) = running {
-            child.pipe.stop.cancel();
-            child.pipe.gone.cancelled().await;
-        }
+    fn spawn(&self) -> Result<Child, CallError> {
+        let (process, stdin, stdout) = Process::start(&self.program).map_err(|error| {
+            CallError::NotSent(format!("cannot start {:?}: {error}", self.program.command))
+        })?;
+        let (input, writer) = input::queue(stdin, self.write_timeout);
+        let pipe = Arc::new(Pipe {
+            input,
+            waiting: Mutex::new(Some(HashMap::new())),
+            stale: self.stale.clone(),
+            limits: self.limits,
+            stop: CancellationToken::new(),
+            gone: CancellationToken::new(),
+        });
+        tokio::spawn(pipe.clone().run(self.name.clone(), process, writer, stdout));
+        Ok(Child { terms: Terms::PROBE, _stop: pipe.stop.clone().drop_guard(), pipe })
     }
 }
 
-fn not_running() -> CallError {
+pub fn not_running() -> CallError {
     CallError::NotSent("the upstream's process is not running; it is being started again".into())
 }
 
 /// One run of the program, which ends when this is dropped.
-struct Child {
+pub struct Child {
+    pub terms: Terms,
     pipe: Arc<Pipe>,
     _stop: DropGuard,
 }
 
 /// What callers share with the task that talks to the child.
 struct Pipe {
-    input: mpsc::Sender<String>,
+    input: Input,
     /// `None` once the child has ended.
     waiting: Mutex<Option<HashMap<u64, Waiter>>>,
     stale: Arc<Notify>,
@@ -121,33 +154,27 @@ struct Awaited<'a> {
 impl Drop for Awaited<'_> {
     fn drop(&mut self) {
         if self.pipe.take(self.id).is_some() && self.is_call {
-            self.pipe.input.try_send(message::cancelled(self.id).to_compact()).ok();
+            self.pipe.input.notify(&message::cancelled(self.id));
         }
     }
 }
 
 impl Child {
-    fn start(stdio: &Stdio) -> Result<Self, CallError> {
-        let (process, stdin, stdout) = Process::start(&stdio.program).map_err(|error| {
-            CallError::NotSent(format!("cannot start {:?}: {error}", stdio.program.command))
-        })?;
-        let (input, queue) = mpsc::channel(QUEUE);
-        let pipe = Arc::new(Pipe {
-            input,
-            waiting: Mutex::new(Some(HashMap::new())),
-            stale: stdio.stale.clone(),
-            limits: stdio.limits,
-            stop: CancellationToken::new(),
-            gone: CancellationToken::new(),
-        });
-        tokio::spawn(pipe.clone().run(stdio.name.clone(), process, queue, stdin, stdout));
-        Ok(Self { _stop: pipe.stop.clone().drop_guard(), pipe })
+    pub fn is_running(&self) -> bool {
+        self.pipe.waiting.lock().is_some()
     }
 
-    async fn handshake(&self) -> Result<Terms, CallError> {
-        let discover = Ask::discover();
-        let mut probe =
-            pin!(async { Terms::discovered(&self.request(&discover, Terms::PROBE).await.ok()?) });
+    pub async fn request(&self, ask: &Ask<'_>) -> Result<Json, CallError> {
+        self.exchange(ask, self.terms).await
+    }
+
+    pub async fn stop(&self) {
+        self.pipe.stop.cancel();
+        self.pipe.gone.cancelled().await;
+    }
+
+    async fn negotiate(&self) -> Result<Terms, CallError> {
+        let mut probe = pin!(self.discover());
         match timeout(PROBE_PATIENCE, &mut probe).await {
             Ok(Some(terms)) => Ok(terms),
             Ok(None) => self.initialize().await,
@@ -159,13 +186,17 @@ impl Child {
         }
     }
 
+    async fn discover(&self) -> Option<Terms> {
+        Terms::discovered(&self.exchange(&Ask::discover(), Terms::PROBE).await.ok()?)
+    }
+
     async fn initialize(&self) -> Result<Terms, CallError> {
-        let terms = Terms::initialized(&self.request(&Ask::initialize(), Terms::OFFER).await?)?;
-        lines::send(&self.pipe.input, &message::initialized()).await;
+        let terms = Terms::initialized(&self.exchange(&Ask::initialize(), Terms::OFFER).await?)?;
+        self.pipe.input.notify(&message::initialized());
         Ok(terms)
     }
 
-    async fn request(&self, ask: &Ask<'_>, terms: Terms) -> Result<Json, CallError> {
+    async fn exchange(&self, ask: &Ask<'_>, terms: Terms) -> Result<Json, CallError> {
         let id = message::next_id();
         let (answer, answered) = oneshot::channel();
         let waiter = Waiter { answer, progress: ask.progress().cloned() };
@@ -181,10 +212,6 @@ impl Child {
 }
 
 impl Pipe {
-    fn is_open(&self) -> bool {
-        self.waiting.lock().is_some()
-    }
-
     fn take(&self, id: u64) -> Option<Waiter> {
         self.waiting.lock().as_mut()?.remove(&id)
     }
@@ -193,8 +220,7 @@ impl Pipe {
         self: Arc<Self>,
         name: String,
         mut process: Process,
-        queue: mpsc::Receiver<String>,
-        stdin: ChildStdin,
+        writer: Writer,
         stdout: ChildStdout,
     ) {
         let _gone = self.gone.clone().drop_guard();
@@ -202,7 +228,11 @@ impl Pipe {
             // A grandchild may hold the pipes open, so their end alone would not tell.
             tokio::select! {
                 () = process.exited() => {}
-                _ = lines::write_all(queue, stdin) => {}
+                written = writer.run() => {
+                    if written.is_err_and(|error| error.kind() == ErrorKind::TimedOut) {
+                        tracing::warn!(upstream = name, "stopping a process that does not read its input");
+                    }
+                }
             }
             sleep(LAST_WORDS).await;
         };
@@ -250,9 +280,7 @@ impl Pipe {
     fn receive(&self, message: Message) {
         match message {
             Message::Response { id, outcome } => self.settle(&id, outcome.map_err(Into::into)),
-            Message::Request(request) => {
-                drop(self.input.try_send(message::answer(request).to_compact()))
-            }
+            Message::Request(request) => self.input.notify(&message::answer(request)),
             Message::Notification { method, .. } if method == mcp::TOOLS_CHANGED => {
                 self.stale.notify_one()
             }

@@ -5,15 +5,16 @@ use std::time::Duration;
 use std::{env, io};
 
 use custody_policy::settings::Program;
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, waitpgid};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 const INHERITED: [&str; 8] =
     ["PATH", "HOME", "TMPDIR", "TEMP", "TMP", "LANG", "LC_ALL", "NODE_OPTIONS"];
 
 /// How long a child gets to end by itself, and then again after SIGTERM.
 const GRACE: Duration = Duration::from_secs(1);
+const REAP_PAUSE: Duration = Duration::from_millis(10);
 
 /// Kills the child's whole process group when dropped: `npx` and shells start the real server below them.
 pub struct Process {
@@ -50,12 +51,27 @@ impl Process {
                 self.signal(signal);
             }
         }
-        self.child.wait().await
+        let status = self.child.wait().await;
+        self.signal(Signal::KILL);
+        if let Some(group) = self.group.take() {
+            timeout(GRACE, reap(group)).await.ok();
+        }
+        status
     }
 
     fn signal(&self, signal: Signal) {
         if let Some(group) = self.group {
             kill_process_group(group, signal).ok();
+        }
+    }
+}
+
+/// Collects the orphans of a killed group. They become our children when we are a container's first
+/// process, as a bridge is, and would otherwise pile up as zombies with each session that ends.
+async fn reap(group: Pid) {
+    while let Ok(reaped) = waitpgid(group, WaitOptions::NOHANG) {
+        if reaped.is_none() {
+            sleep(REAP_PAUSE).await;
         }
     }
 }

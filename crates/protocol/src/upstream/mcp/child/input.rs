@@ -1,0 +1,69 @@
+//! The queue in front of a child's standard input, which a child that has stopped reading cannot swell.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use custody_evidence::Object;
+use tokio::io::AsyncWriteExt;
+use tokio::process::ChildStdin;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::time::timeout;
+
+/// Requests wait outside a queue that holds this much. A larger request goes through alone.
+const MAX_BYTES: usize = 1 << 20;
+const MAX_MESSAGES: usize = 1024;
+/// Cancellations and answers to pings cannot wait for room, so only small ones are taken.
+const MAX_NOTICE_BYTES: usize = 1024;
+
+type Queued = (String, Option<OwnedSemaphorePermit>);
+
+pub struct Input {
+    queue: mpsc::Sender<Queued>,
+    room: Arc<Semaphore>,
+}
+
+/// The end of the queue that writes.
+pub struct Writer {
+    queue: mpsc::Receiver<Queued>,
+    stdin: ChildStdin,
+    deadline: Duration,
+}
+
+/// The child has ended, and the message was not written.
+pub struct Closed;
+
+/// The child must take in each message within `deadline`.
+pub fn queue(stdin: ChildStdin, deadline: Duration) -> (Input, Writer) {
+    let (sender, receiver) = mpsc::channel(MAX_MESSAGES);
+    let input = Input { queue: sender, room: Arc::new(Semaphore::new(MAX_BYTES)) };
+    (input, Writer { queue: receiver, stdin, deadline })
+}
+
+impl Input {
+    /// Waits for room in the queue.
+    pub async fn send(&self, message: String) -> Result<(), Closed> {
+        let bytes = message.len().min(MAX_BYTES) as u32;
+        let room = self.room.clone().acquire_many_owned(bytes).await.map_err(|_| Closed)?;
+        self.queue.send((message, Some(room))).await.map_err(|_| Closed)
+    }
+
+    /// Queues a small message if that can be done at once.
+    pub fn notify(&self, message: &Object) {
+        let message = message.to_compact();
+        if message.len() <= MAX_NOTICE_BYTES {
+            self.queue.try_send((message, None)).ok();
+        }
+    }
+}
+
+impl Writer {
+    /// Writes each message as a line, until one fails or takes too long.
+    pub async fn run(mut self) -> io::Result<()> {
+        while let Some((mut line, _room)) = self.queue.recv().await {
+            line.push('\n');
+            timeout(self.deadline, self.stdin.write_all(line.as_bytes())).await??;
+        }
+        Ok(())
+    }
+}
