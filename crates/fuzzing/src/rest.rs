@@ -3,7 +3,7 @@
 use custody_evidence::{Json, Object};
 use custody_policy::settings::OpenApi;
 use custody_protocol::upstream::rest::openapi;
-use custody_protocol::upstream::rest::route::Template;
+use custody_protocol::upstream::rest::template::Template;
 use url::Url;
 
 const DOCUMENT: &str = r##"{"openapi":"3.1.0","paths":{"/pets/{id}":{

@@ -2,12 +2,17 @@ use std::error::Error;
 use std::time::Duration;
 use std::{env, iter};
 
+use http::header::ACCEPT_ENCODING;
+use http::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::{ClientBuilder, NoProxy, Proxy, redirect};
 
 use super::{TlsError, client_tls};
 
 /// How we introduce ourselves.
 pub const USER_AGENT: &str = concat!("custody/", env!("CARGO_PKG_VERSION"));
+/// Without this header, HTTP lets a server answer in any content coding.
+pub const NO_COMPRESSION: (HeaderName, HeaderValue) =
+    (ACCEPT_ENCODING, HeaderValue::from_static("identity"));
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Node and uvicorn close a connection after five idle seconds. A request that meets that moment is
@@ -22,6 +27,7 @@ pub fn client(ca: Option<&str>) -> Result<ClientBuilder, TlsError> {
         .tls_backend_preconfigured(client_tls(ca)?)
         .redirect(redirect::Policy::none())
         .user_agent(USER_AGENT)
+        .default_headers(HeaderMap::from_iter([NO_COMPRESSION]))
         .connect_timeout(CONNECT_TIMEOUT)
         .pool_idle_timeout(IDLE_TIMEOUT)
         .no_proxy();

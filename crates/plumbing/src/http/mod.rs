@@ -17,7 +17,7 @@ use http::header::{AUTHORIZATION, CONTENT_TYPE};
 
 pub use address::{client_address, is_local_host, network};
 pub use body::{BodyError, read_body, read_metered, read_response};
-pub use client::{USER_AGENT, client, describe};
+pub use client::{NO_COMPRESSION, USER_AGENT, client, describe};
 pub use connections::Connection;
 pub use pool::{Pool, SendError};
 pub use request::{ORDINARY_BODY_BYTES, discard, limit_bodies, read_request, read_upload};

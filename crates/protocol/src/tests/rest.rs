@@ -1,13 +1,23 @@
 //! REST upstreams with declared tools.
 
-use custody_evidence::Secret;
+use std::io;
+
+use async_compression::tokio::bufread::{DeflateEncoder, GzipEncoder, ZlibEncoder};
+use async_compression::tokio::write;
+use axum::body::Body;
+use custody_evidence::encoding::base64;
+use custody_evidence::{Json, Secret};
 use custody_policy::settings::{Endpoint, Rest, Transport};
-use http::StatusCode;
+use futures_util::{StreamExt, stream};
+use http::{Response, StatusCode};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use url::Url;
 
 use super::support::*;
 use crate::Relay;
 use crate::upstream::{CallError, Request, Upstreams};
+use crate::wire::compression::decompress;
+use crate::wire::sse::Events;
 
 const TOOLS: &str = r#"[
     {"name":"get", "path":"/customers/{id}"},
@@ -102,4 +112,111 @@ async fn the_idempotency_key_goes_in_its_header() {
 async fn a_refused_connection_means_not_sent() {
     let (_socket, url) = closed_port();
     assert!(matches!(call(&api(&url).await, "poke", "{}").await, Err(CallError::NotSent(_))));
+}
+
+/// The outcome of a call that is answered with `body` under one header.
+async fn answered(header: (&'static str, &'static str), body: &[u8]) -> Result<Json, CallError> {
+    let body = body.to_vec();
+    let server = Recorder::start(move |_| ([header], body.clone())).await;
+    let outcome = call(&api(&server.url).await, "poke", "{}").await;
+    assert_eq!(server.last().headers["accept-encoding"], "identity");
+    outcome
+}
+
+#[tokio::test]
+async fn text_is_read_in_its_charset() {
+    for (content_type, body, expected) in [
+        ("text/plain; charset=ISO-8859-1", &b"Gr\xfc\xdfe\x80"[..], "Grüße\u{80}"),
+        ("Text/CSV;header;Charset=\"windows-1252\"", b"\x80", "€"),
+        ("text/html; charset=Shift_JIS", b"\x93\xfa", "日"),
+        ("text/plain; charset=us-ascii", "é".as_bytes(), "é"),
+        ("text/plain; charset=utf-16", b"\0a\0\xe9", "aé"),
+        ("text/plain; charset=utf-16", b"a\0\xe9\0", "aé"),
+        ("application/json", b"\xef\xbb\xbf{}", "{}"),
+        ("application/problem+json", b"\xff\xfe{\0}\0", "{}"),
+        ("text/plain", b"\xff\xfe\0\0\xe9\0\0\0", "é"),
+        ("application/xml", b"<?xml encoding='latin1'?>\xe9", "<?xml encoding='latin1'?>é"),
+        ("application/octet-stream", "é\n".as_bytes(), "é\n"),
+    ] {
+        let result = answered(("content-type", content_type), body).await.unwrap();
+        assert_eq!(text_of(&result), expected, "{content_type}");
+    }
+}
+
+#[tokio::test]
+async fn what_is_not_text_keeps_its_bytes() {
+    let (bytes, data) = (b"\x89\0\xff", base64(b"\x89\0\xff"));
+    let item = |kind, media| format!(r#"{{"type":"{kind}","data":"{data}","mimeType":"{media}"}}"#);
+    let resource = |media| {
+        let content =
+            format!(r#""uri":"custody:response-body","mimeType":"{media}","blob":"{data}""#);
+        format!(r#"{{"type":"resource","resource":{{{content}}}}}"#)
+    };
+    for (content_type, expected) in [
+        ("image/png; charset=ISO-8859-1", item("image", "image/png")),
+        ("audio/ogg", item("audio", "audio/ogg")),
+        ("application/pdf", resource("application/pdf")),
+        ("text/plain; charset=utf-8", resource("text/plain")),
+        ("text/plain; charset=unheard-of", resource("text/plain")),
+        ("", resource("application/octet-stream")),
+    ] {
+        let result = answered(("content-type", content_type), bytes).await.unwrap();
+        assert_eq!(result, parse(&format!(r#"{{"content":[{expected}]}}"#)));
+    }
+}
+
+async fn compressed(mut encoder: impl AsyncReadExt + Unpin) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    encoder.read_to_end(&mut bytes).await.unwrap();
+    bytes
+}
+
+#[tokio::test]
+async fn a_compressed_answer_is_read_whole_or_fails() {
+    let plain = &b"in stock"[..];
+    let gzip = compressed(GzipEncoder::new(plain)).await;
+    let zlib = compressed(ZlibEncoder::new(plain)).await;
+    for (coding, body, expected) in [
+        ("gzip", gzip.clone(), "in stock"),
+        ("X-GZIP", gzip.repeat(2), "in stockin stock"),
+        ("deflate", compressed(DeflateEncoder::new(plain)).await, "in stock"),
+        ("deflate, gzip", compressed(GzipEncoder::new(&zlib[..])).await, "in stock"),
+        ("gzip", Vec::new(), r#"{"status":200}"#),
+    ] {
+        assert_eq!(
+            text_of(&answered(("content-encoding", coding), &body).await.unwrap()),
+            expected
+        );
+    }
+    let mut wrong_checksum = gzip.clone();
+    wrong_checksum[gzip.len() - 5] ^= 1;
+    for (coding, body) in [
+        ("gzip", &gzip[..gzip.len() - 1]),
+        ("gzip", &wrong_checksum),
+        ("gzip", plain),
+        ("deflate", &zlib[..zlib.len() - 6]),
+        ("br", plain),
+        ("gzip, gzip, gzip", &gzip),
+    ] {
+        let outcome = answered(("content-encoding", coding), body).await;
+        assert!(matches!(outcome, Err(CallError::Unknown(_))), "{coding}: {outcome:?}");
+    }
+}
+
+#[tokio::test]
+async fn the_limit_on_a_result_applies_after_decompression() {
+    let megabyte = compressed(GzipEncoder::new(&vec![b'a'; 1 << 20][..])).await;
+    let outcome = answered(("content-encoding", "gzip"), &megabyte.repeat(1000)).await;
+    assert_eq!(outcome, Err(CallError::TooLarge(16 << 20)));
+}
+
+#[tokio::test]
+async fn a_compressed_event_is_read_while_its_stream_stays_open() {
+    let mut encoder = write::GzipEncoder::new(Vec::new());
+    encoder.write_all(b"data: first\n\n").await.unwrap();
+    encoder.flush().await.unwrap();
+    let chunks = stream::iter([io::Result::Ok(encoder.into_inner())]).chain(stream::pending());
+    let response = Response::builder().header("content-encoding", "gzip");
+    let body = decompress(response.body(Body::from_stream(chunks)).unwrap()).into_body();
+    assert_eq!(Events::new(body, 100).next().await.unwrap().unwrap(), b"first");
 }

@@ -3,7 +3,7 @@
 use axum::body::Body;
 use bytes::Bytes;
 use custody_evidence::Secret;
-use custody_plumbing::http::{Pool, USER_AGENT, read_body};
+use custody_plumbing::http::{NO_COMPRESSION, Pool, USER_AGENT, read_body};
 use custody_policy::settings;
 use http::header::{self, AUTHORIZATION};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode, Uri};
@@ -12,6 +12,7 @@ use url::{Position, Url};
 use super::CallError;
 use super::oauth::Tokens;
 use crate::Limits;
+use crate::wire::compression::decompress;
 
 pub struct Endpoint {
     pub url: Url,
@@ -69,8 +70,10 @@ impl Endpoint {
             .parse()
             .map_err(|error| format!("its URL is not usable: {error}"))?;
         let ca = settings.ca.as_deref();
-        let mut headers =
-            HeaderMap::from_iter([(header::USER_AGENT, HeaderValue::from_static(USER_AGENT))]);
+        let mut headers = HeaderMap::from_iter([
+            (header::USER_AGENT, HeaderValue::from_static(USER_AGENT)),
+            NO_COMPRESSION,
+        ]);
         for (name, value) in &settings.headers {
             let key =
                 HeaderName::try_from(name).map_err(|_| format!("{name:?} is not a header name"))?;
@@ -144,7 +147,7 @@ impl Endpoint {
         let mut request = http::Request::new(body);
         (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) =
             (method, uri, headers);
-        Ok(self.pool.send(request).await?)
+        Ok(decompress(self.pool.send(request).await?))
     }
 
     pub async fn read(&self, body: Body) -> Result<Bytes, CallError> {

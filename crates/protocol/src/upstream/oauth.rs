@@ -4,16 +4,18 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::body::Body;
 use custody_evidence::{Digest, Json, Secret};
-use custody_plumbing::http::{client, describe, read_response};
+use custody_plumbing::http::{client, describe, read_body};
 use custody_policy::settings::{OAuth, OAuthFlow};
-use http::HeaderValue;
+use http::{HeaderValue, Response};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use url::form_urlencoded::byte_serialize;
 
 use super::CallError;
 use super::endpoint::{Acting, secret_header};
+use crate::wire::compression::decompress;
 
 const EXCHANGE: &str = "urn:ietf:params:oauth:grant-type:token-exchange";
 const ACCESS_TOKEN: &str = "urn:ietf:params:oauth:token-type:access_token";
@@ -111,7 +113,8 @@ impl Tokens {
         let response =
             request.form(&form).send().await.map_err(|error| describe(&error.without_url()))?;
         let status = response.status();
-        let body = read_response(response, MAX_ANSWER).await.map_err(|error| error.to_string())?;
+        let body = decompress(Response::from(response).map(Body::new)).into_body();
+        let body = read_body(body, MAX_ANSWER).await.map_err(|error| error.to_string())?;
         let answer = Json::parse(body).unwrap_or_default();
         let header = answer["access_token"]
             .as_str()

@@ -1,6 +1,7 @@
 //! The formats that fronts and upstreams share.
 
 pub mod a2a;
+pub(crate) mod compression;
 pub mod headers;
 pub mod lines;
 pub mod mcp;

@@ -1,16 +1,28 @@
 //! A plain HTTP API, as tools.
 
+mod charset;
+mod error;
+mod fields;
+mod format;
+mod lookalikes;
+mod media;
 pub mod openapi;
+mod response;
 pub mod route;
+mod shape;
+pub mod template;
 
-use custody_evidence::{Json, Object, object};
+use custody_evidence::{Json, Object};
 use custody_policy::settings::Rest;
 use http::Method;
+use smol_str::SmolStr;
 
+pub use self::error::ArgumentError;
+pub use self::lookalikes::Lookalikes;
 use self::route::Route;
 use super::endpoint::{Acting, Endpoint};
 use super::{CallError, Request};
-use crate::{Limits, text_result};
+use crate::Limits;
 
 pub struct Api {
     endpoint: Box<Endpoint>,
@@ -41,6 +53,16 @@ impl Api {
         self.route(tool).is_some_and(|route| route.method == Method::GET)
     }
 
+    /// See [`Tool::lookalikes`](super::Tool::lookalikes).
+    pub fn lookalikes(
+        &self,
+        tool: &str,
+        arguments: &Object,
+        matters: &dyn Fn(&[SmolStr]) -> bool,
+    ) -> Result<Lookalikes, ArgumentError> {
+        self.route(tool).map_or(Ok(Lookalikes::default()), |it| it.lookalikes(arguments, matters))
+    }
+
     /// Any answer is a result. A redirect is not followed, so it is a failed one.
     pub async fn call(&self, tool: &str, request: Request<'_>) -> Result<Object, CallError> {
         let route = self
@@ -49,12 +71,7 @@ impl Api {
         let outgoing = route.request(&self.endpoint, &request)?;
         let response =
             self.endpoint.send(outgoing, Acting::ForCaller(request.subject_token)).await?;
-        let status = response.status();
-        let body = self.endpoint.read(response.into_body()).await?;
-        let result = match body.is_empty() {
-            true => text_result(object! {"status": u32::from(status.as_u16())}.to_compact()),
-            false => text_result(&*String::from_utf8_lossy(&body)),
-        };
-        Ok(result.with_some("isError", (!status.is_success()).then_some(true)))
+        let (head, body) = response.into_parts();
+        Ok(response::result(&head, &self.endpoint.read(body).await?))
     }
 }

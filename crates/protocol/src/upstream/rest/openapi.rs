@@ -1,14 +1,18 @@
 //! Operations of an OpenAPI 3 document, as routes.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use custody_evidence::{Json, Object, object};
 use custody_policy::settings::OpenApi;
 use custody_policy::yaml;
-use http::Method;
+use http::{HeaderValue, Method};
 use percent_encoding::percent_decode_str;
 
-use super::route::{FORM, Parameter, Payload, Route, Style, Template};
+use super::fields::{Field, Fields};
+use super::format::{Format, Media, Style, Styled};
+use super::media::{MediaKind, kind_of};
+use super::route::{Content, Payload, Route};
+use super::template::Template;
 use crate::wire::headers::JSON;
 
 const METHODS: [(&str, Method); 5] = [
@@ -18,8 +22,18 @@ const METHODS: [(&str, Method); 5] = [
     ("patch", Method::PATCH),
     ("delete", Method::DELETE),
 ];
-/// The argument for a body whose members cannot be arguments themselves.
-const BODY: &str = "body";
+/// The argument for a body whose members cannot be arguments themselves, and its name if a
+/// parameter has the first.
+const BODY: [&str; 2] = ["body", "requestBody"];
+/// The styles that OpenAPI allows in each place. The first is the default.
+const PATH_STYLES: [(&str, Style); 3] =
+    [("simple", Style::Simple), ("label", Style::Label), ("matrix", Style::Matrix)];
+const QUERY_STYLES: [(&str, Style); 4] = [
+    ("form", Style::Form),
+    ("spaceDelimited", Style::SpaceDelimited),
+    ("pipeDelimited", Style::PipeDelimited),
+    ("deepObject", Style::DeepObject),
+];
 const MAX_REFERENCE_CHAIN: usize = 16;
 
 pub fn routes(settings: &OpenApi) -> Result<Vec<Route>, String> {
@@ -74,14 +88,22 @@ impl Document {
         let (path, item, method, operation) =
             self.find(id).ok_or("the document has no such operationId")?;
         let mut input = Input::default();
-        let (mut query, mut idempotency_header) = (Vec::new(), None);
+        let (mut template, mut query) = (Template::parse(path)?, Fields::default());
+        let mut idempotency_header = None;
         for parameter in self.parameters(item, operation)? {
             let name = parameter["name"].as_str().ok_or("a parameter has no name")?;
             match parameter["in"].as_str() {
-                Some("path") => input.add(name, described(parameter), true),
+                Some("path") => {
+                    input.add(name, described(parameter), true);
+                    template.set_format(name, parameter_format(parameter, &PATH_STYLES));
+                }
                 Some("query") => {
                     input.add(name, described(parameter), is_true(&parameter["required"]));
-                    query.push(Parameter { name: name.into(), style: style(parameter) });
+                    let format = parameter_format(parameter, &QUERY_STYLES);
+                    query.declared.push(Field { name: name.into(), format });
+                }
+                Some("querystring") => {
+                    return Err("a `querystring` parameter is not supported; declare each of its members as a `query` parameter".into());
                 }
                 Some("header") if name.eq_ignore_ascii_case("idempotency-key") => {
                     idempotency_header = name.parse().ok()
@@ -102,10 +124,12 @@ impl Document {
         Ok(Route {
             definition,
             method,
-            path: Template::parse(path)?,
-            query: Some(query),
+            path: template,
+            query,
             body,
+            accept: self.accept(operation),
             idempotency_header,
+            is_typed: true,
         })
     }
 
@@ -138,24 +162,45 @@ impl Document {
     /// The members of an object body become arguments, so that a policy reads `context.args.amount`.
     fn payload(&self, body: &Json, input: &mut Input) -> Result<Payload, String> {
         let body = self.resolve(body)?;
-        let offered = |wanted: &'static str| {
-            let mut content = body["content"].as_object()?.iter();
-            content
-                .find(|(media_type, _)| media_type.split(';').next() == Some(wanted))
-                .map(|(_, media)| (wanted, &media["schema"]))
-        };
-        let (media_type, schema) = offered(JSON)
-            .or_else(|| offered(FORM))
-            .ok_or("its body is neither JSON nor a URL-encoded form")?;
+        let (content_type, kind, media) = preferred(&body["content"]).ok_or(
+            "its body is multipart, or has no media type; only JSON, URL-encoded forms, text and binary bodies can be sent",
+        )?;
         let mut members = Input::default();
-        let is_plain = self.gather(schema, &mut members, 0)?;
-        if !is_plain || members.properties.keys().any(|name| input.properties.get(name).is_some()) {
-            input.add(BODY, schema_or_any(schema).into(), is_true(&body["required"]));
-            return Ok(Payload { media_type, argument: Some(BODY) });
+        let is_plain = self.gather(&media["schema"], &mut members, 0)?;
+        let (content, schema) = match kind {
+            MediaKind::Json => (Content::Json, schema_or_any(&media["schema"])),
+            MediaKind::Form => {
+                let fields = form_fields(&members.properties, &media["encoding"]);
+                (Content::Form(fields), schema_or_any(&media["schema"]))
+            }
+            MediaKind::Text => (Content::Text, object! {"type": "string"}),
+            _ => (Content::Binary, object! {"type": "string", "contentEncoding": "base64"}),
+        };
+        let is_taken = |name: &str| input.properties.get(name).is_some();
+        let has_members = is_plain && matches!(content, Content::Json | Content::Form(_));
+        if !has_members || members.properties.keys().any(is_taken) {
+            let argument = BODY[usize::from(is_taken(BODY[0]))];
+            input.add(argument, schema.into(), is_true(&body["required"]));
+            return Ok(Payload { content_type, content, argument: Some(argument) });
         }
         members.properties.into_iter().for_each(|(name, schema)| input.add(&name, schema, false));
         members.required.iter().for_each(|name| input.require(name));
-        Ok(Payload { media_type, argument: None })
+        Ok(Payload { content_type, content, argument: None })
+    }
+
+    /// The media types of the operation's successful responses, unless plain JSON is among them.
+    fn accept(&self, operation: &Json) -> Option<HeaderValue> {
+        let responses = operation["responses"].as_object()?.iter();
+        let successes = responses.filter(|(status, _)| status.starts_with('2'));
+        let contents =
+            successes.filter_map(|(_, it)| self.resolve(it).ok()?["content"].as_object());
+        let offered = BTreeSet::from_iter(contents.flat_map(Object::keys));
+        if offered.is_empty() || offered.iter().any(|it| it.split(';').next() == Some(JSON)) {
+            return None;
+        }
+        // Errors tend to be JSON whatever a success is.
+        let accepted = Vec::from_iter(offered.into_iter().chain(["application/json;q=0.5"]));
+        accepted.join(", ").try_into().ok()
     }
 
     /// Collects the members of an object schema, through `allOf`. False for any other kind of schema.
@@ -272,18 +317,76 @@ fn schema_or_any(schema: &Json) -> Object {
 }
 
 fn described(parameter: &Json) -> Json {
-    schema_or_any(&parameter["schema"])
-        .with_some("description", parameter.get("description"))
-        .into()
+    let holder = only_content(parameter).map_or(parameter, |(_, media)| media);
+    schema_or_any(&holder["schema"]).with_some("description", parameter.get("description")).into()
 }
 
-fn style(parameter: &Json) -> Style {
-    match (parameter["style"].as_str(), parameter["explode"].as_bool()) {
-        _ if parameter.get("content").is_some() => Style::Json,
-        (Some("deepObject"), _) => Style::Bracketed,
-        (Some("spaceDelimited"), None | Some(false)) => Style::Joined("%20"),
-        (Some("pipeDelimited"), None | Some(false)) => Style::Joined("%7C"),
-        (_, Some(false)) => Style::Joined(","),
-        _ => Style::Repeated,
+fn only_content(parameter: &Json) -> Option<(&str, &Json)> {
+    parameter["content"].as_object()?.iter().next().map(|(name, media)| (name.as_str(), media))
+}
+
+/// Of a body's media types, the one in which a rule sees most of what is sent.
+fn preferred(content: &Json) -> Option<(HeaderValue, MediaKind, &Json)> {
+    let offered = content.as_object()?.iter().filter_map(|(name, media)| {
+        let name = match name.as_str() {
+            "*/*" | "application/*" if media["schema"]["format"] != "binary" => JSON,
+            "application/*+json" => JSON,
+            "text/*" => "text/plain",
+            range if range.contains('*') => "application/octet-stream",
+            name => name,
+        };
+        let (essence, kind) = (name.split(';').next()?.trim(), kind_of(&name.parse().ok()?));
+        // Whatever charset the document names, we write UTF-8.
+        let content_type = match kind {
+            MediaKind::Text => format!("{essence}; charset=utf-8"),
+            _ if name.to_ascii_lowercase().contains("charset") => essence.into(),
+            _ => name.into(),
+        };
+        Some(((kind, essence != JSON), (content_type.try_into().ok()?, kind, media)))
+    });
+    let sendable = offered.filter(|((kind, _), _)| *kind != MediaKind::Multipart);
+    sendable.min_by_key(|(rank, _)| *rank).map(|(_, choice)| choice)
+}
+
+fn parameter_format(parameter: &Json, styles: &[(&str, Style)]) -> Format {
+    match only_content(parameter) {
+        Some((media_type, _)) => Format::Whole(media(media_type)),
+        None => styled(parameter, styles),
     }
+}
+
+fn form_fields(properties: &Object, encodings: &Json) -> Fields {
+    let field = |name: &str| {
+        let encoding = &encodings[name];
+        let has_style =
+            ["style", "explode", "allowReserved"].iter().any(|it| encoding.get(it).is_some());
+        let format = match has_style {
+            true => styled(encoding, &QUERY_STYLES),
+            false => Format::PerItem(encoding["contentType"].as_str().map_or(Media::Text, media)),
+        };
+        Field { name: name.into(), format }
+    };
+    let encoded = encodings.as_object().into_iter().flat_map(Object::keys);
+    let names = BTreeSet::from_iter(properties.keys().chain(encoded));
+    Fields {
+        declared: names.into_iter().map(field).collect(),
+        others: Some(Format::PerItem(Media::Text)),
+    }
+}
+
+/// The format that a parameter or an encoding asks for. A style that is not allowed there counts as none.
+fn styled(source: &Json, styles: &[(&str, Style)]) -> Format {
+    let (_, style) =
+        *styles.iter().find(|(name, _)| source["style"] == *name).unwrap_or(&styles[0]);
+    Format::Styled(Styled {
+        style,
+        explode: source["explode"].as_bool().unwrap_or(style == Style::Form),
+        // In a path it would let a value add segments.
+        allow_reserved: is_true(&source["allowReserved"]) && styles == QUERY_STYLES,
+    })
+}
+
+fn media(media_type: &str) -> Media {
+    let is_json = media_type.parse().is_ok_and(|it| kind_of(&it) == MediaKind::Json);
+    if is_json { Media::Json } else { Media::Text }
 }

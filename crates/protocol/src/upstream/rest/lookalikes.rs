@@ -1,0 +1,293 @@
+//! The other arguments that an upstream may take a call's arguments for.
+//!
+//! A URL or form carries `1` and `"1"` alike. Where an OpenAPI schema names one type, the other is
+//! refused. Where nothing does, both are ordinary, so the caller is told of the other value and
+//! decides whether the difference matters.
+
+use custody_evidence::{Json, Object};
+use percent_encoding::percent_decode_str;
+use smol_str::SmolStr;
+
+use super::error::{ArgumentError, Problem};
+use super::fields::Fields;
+use super::format::{Format, Media, Styled};
+use super::route::{Content, Payload, Route};
+use super::shape::{Kind, Shape};
+
+/// As deep as arguments may be nested at all.
+const MAX_KEY_DEPTH: usize = 200;
+
+/// Keys that lead from the arguments to a value.
+pub type Path = Vec<SmolStr>;
+
+/// How a call's arguments may look to its upstream.
+#[derive(Debug, Default, PartialEq)]
+pub struct Lookalikes {
+    /// The values that are not sent at all.
+    pub omitted: Vec<Path>,
+    /// For a place in the arguments, the other values there that the upstream may read.
+    pub alternatives: Vec<(Path, Vec<Json>)>,
+}
+
+struct Search<'a> {
+    found: Lookalikes,
+    matters: &'a dyn Fn(&[SmolStr]) -> bool,
+}
+
+impl Route {
+    /// Checks the types of `arguments`, and finds the lookalikes at each place that `matters`.
+    pub(super) fn lookalikes(
+        &self,
+        arguments: &Object,
+        matters: &dyn Fn(&[SmolStr]) -> bool,
+    ) -> Result<Lookalikes, ArgumentError> {
+        let (mut search, shape) = (Search { found: Lookalikes::default(), matters }, self.shape());
+        for (name, value) in arguments.iter() {
+            let path = vec![name.clone()];
+            let outcome = match (self.path.format(name), self.query.format(name), &self.body) {
+                (Some(format), ..) => search.value(path, value, format, &shape.member(name)),
+                (_, Some(_), _) => search.field(&[], name, value, &self.query, &shape),
+                (.., Some(Payload { content: Content::Form(fields), argument: None, .. })) => {
+                    search.field(&[], name, value, fields, &shape)
+                }
+                (
+                    ..,
+                    Some(Payload { content: Content::Form(fields), argument: Some(body), .. }),
+                ) if name == body => {
+                    let shape = shape.member(name);
+                    let mut members = value.as_object().into_iter().flat_map(Object::iter);
+                    members.try_for_each(|(key, it)| search.field(&path, key, it, fields, &shape))
+                }
+                (.., Some(payload)) if payload.argument.is_none_or(|body| name == body) => Ok(()),
+                _ => {
+                    search.omit(path);
+                    Ok(())
+                }
+            };
+            outcome.map_err(|problem| problem.of(name))?;
+        }
+        Ok(search.found)
+    }
+}
+
+impl Search<'_> {
+    fn omit(&mut self, path: Path) {
+        if (self.matters)(&path) {
+            self.found.omitted.push(path);
+        }
+    }
+
+    /// Looks at the member `name` of a query or form, which is the object at `parent`.
+    fn field(
+        &mut self,
+        parent: &[SmolStr],
+        name: &SmolStr,
+        value: &Json,
+        fields: &Fields,
+        shape: &Shape,
+    ) -> Result<(), Problem> {
+        let Some(format) = fields.format(name) else { return Ok(()) };
+        if let Some((keys, nested)) = as_nested(name, value) {
+            let path = [parent, &keys].concat();
+            if (self.matters)(&path) {
+                self.push(path, retypings(&nested, &Shape::any()).into_iter().chain([nested]));
+            }
+        }
+        self.value(
+            [parent, std::slice::from_ref(name)].concat(),
+            value,
+            format,
+            &shape.member(name),
+        )
+    }
+
+    fn value(
+        &mut self,
+        path: Path,
+        value: &Json,
+        format: Format,
+        shape: &Shape,
+    ) -> Result<(), Problem> {
+        if format.omits(value) {
+            self.omit(path);
+            return Ok(());
+        }
+        expect_types(value, format, shape)?;
+        if (self.matters)(&path) {
+            self.add_alternatives(path, value, format, shape);
+        }
+        Ok(())
+    }
+
+    fn add_alternatives(&mut self, path: Path, value: &Json, format: Format, shape: &Shape) {
+        let mut others = match format {
+            Format::Whole(Media::Json) => return,
+            Format::Whole(Media::Text) => return self.push(path, retyped(value, shape)),
+            Format::PerItem(_) => vec![value.clone()],
+            Format::Styled(styled) => reread(styled, value, shape),
+        };
+        if let Json::Object(members) = value {
+            // An object that is not styled is sent as JSON, so its members keep their types.
+            others.retain(|other| other != value);
+            match format {
+                Format::Styled(_) => self.add_members(&path, members, shape),
+                _ => others.extend(retyped(value, shape)),
+            }
+        }
+        others.extend(regrouped(value, shape));
+        if format != Format::PerItem(Media::Json) {
+            others.extend(others.iter().flat_map(|it| retypings(it, shape)).collect::<Vec<_>>());
+        }
+        self.push(path, others.into_iter().filter(|other| other != value));
+    }
+
+    /// Each member is a place of its own, so that any mix of their lookalikes is considered.
+    fn add_members(&mut self, path: &[SmolStr], members: &Object, shape: &Shape) {
+        for (key, member) in members.iter() {
+            let path = [path, std::slice::from_ref(key)].concat();
+            match member {
+                _ if !(self.matters)(&path) => {}
+                Json::Object(inner) => self.add_members(&path, inner, &shape.member(key)),
+                _ => self.push(path, retypings(member, &shape.member(key))),
+            }
+        }
+    }
+
+    fn push(&mut self, path: Path, values: impl IntoIterator<Item = Json>) {
+        let values = distinct(values);
+        if !values.is_empty() {
+            self.found.alternatives.push((path, values));
+        }
+    }
+}
+
+/// There are never more than a handful.
+fn distinct(values: impl IntoIterator<Item = Json>) -> Vec<Json> {
+    values.into_iter().fold(Vec::new(), |mut kept, value| {
+        kept.extend((!kept.contains(&value)).then_some(value));
+        kept
+    })
+}
+
+/// Checks the type of each value that is sent as bare text. JSON carries its own types.
+fn expect_types(value: &Json, format: Format, shape: &Shape) -> Result<(), Problem> {
+    let kind = Kind::of(value);
+    if format != Format::Whole(Media::Json) && !shape.allows(kind) {
+        return Err(Problem::Type { found: kind.description(), expected: shape.description() });
+    }
+    match (format, value) {
+        (Format::PerItem(media), Json::Array(items)) => {
+            let shape = shape.items();
+            items.iter().try_for_each(|item| expect_types(item, Format::Whole(media), &shape))
+        }
+        (Format::Styled(_), Json::Array(items)) => {
+            let shape = shape.items();
+            items.iter().try_for_each(|item| expect_types(item, format, &shape))
+        }
+        (Format::Styled(_), Json::Object(members)) => {
+            members.iter().try_for_each(|(key, it)| expect_types(it, format, &shape.member(key)))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The value of another type that has the same text.
+fn retyped(value: &Json, shape: &Shape) -> Option<Json> {
+    let other = match value {
+        Json::String(text) => Json::parse(text.as_str()).ok().filter(|it| it.as_str().is_none())?,
+        _ => value.to_exact().into(),
+    };
+    shape.allows(Kind::of(&other)).then_some(other)
+}
+
+/// `value` with its scalars retyped: the strings, the others, and all of them.
+fn retypings(value: &Json, shape: &Shape) -> Vec<Json> {
+    let retyping = |(strings, others)| {
+        let is_wanted = |scalar: &Json| if scalar.as_str().is_some() { strings } else { others };
+        map_scalars(value, shape, &|it, shape| retyped(it, shape).filter(|_| is_wanted(it)))
+    };
+    let choices = [(true, false), (false, true), (true, true)];
+    choices.into_iter().map(retyping).filter(|other| other != value).collect()
+}
+
+/// `value` with each scalar in it replaced by what `change` makes of it, if anything.
+fn map_scalars(
+    value: &Json,
+    shape: &Shape,
+    change: &dyn Fn(&Json, &Shape) -> Option<Json>,
+) -> Json {
+    match value {
+        Json::Array(items) => {
+            let shape = shape.items();
+            items.iter().map(|item| map_scalars(item, &shape, change)).collect()
+        }
+        Json::Object(members) => {
+            let changed = members
+                .iter()
+                .map(|(key, it)| (key.clone(), map_scalars(it, &shape.member(key), change)));
+            Json::Object(changed.collect())
+        }
+        scalar => change(scalar, shape).unwrap_or_else(|| scalar.clone()),
+    }
+}
+
+/// The only item of an array, or an array of only this value.
+fn regrouped(value: &Json, shape: &Shape) -> Option<Json> {
+    let other = match value.as_array() {
+        Some([only]) => only.clone(),
+        Some(_) => return None,
+        None => vec![value].into(),
+    };
+    shape.allows(Kind::of(&other)).then_some(other)
+}
+
+/// What a server makes of `value` if it decodes first and splits then, as most do.
+fn reread(styled: Styled, value: &Json, shape: &Shape) -> Vec<Json> {
+    let value = map_scalars(value, shape, &|scalar, _| {
+        let text = scalar.as_str().filter(|_| styled.allow_reserved)?;
+        Some(Json::from(&*percent_decode_str(text).decode_utf8_lossy()))
+    });
+    let Some(delimiter) = styled.delimiter() else { return vec![value] };
+    let text = |scalar| Media::Text.text(scalar).unwrap_or_default().into_owned();
+    let parts: Vec<_> = match &value {
+        Json::Array(items) => items.iter().map(text).collect(),
+        Json::Object(members) => {
+            let between = if styled.explode { '=' } else { delimiter };
+            members.iter().map(|(key, member)| format!("{key}{between}{}", text(member))).collect()
+        }
+        scalar => vec![text(scalar)],
+    };
+    let joined = parts.join(delimiter.encode_utf8(&mut [0; 4]));
+    let parts: Vec<_> = joined.split(delimiter).collect();
+    let members: Object = match styled.explode {
+        true => parts.iter().filter_map(|part| part.split_once('=')).collect(),
+        false => parts.as_chunks().0.iter().map(|[key, member]| (*key, *member)).collect(),
+    };
+    let readings = [Json::from(&joined), parts.into(), members.into()];
+    let fits =
+        |it: &Json| shape.allows(Kind::of(it)) && it.as_object().is_none_or(|it| !it.is_empty());
+    // The parts are all text now. Where the schema has other types, the server has those.
+    let as_expected =
+        |text: &Json, shape: &Shape| retyped(text, shape).filter(|_| !shape.allows(Kind::String));
+    let readings =
+        readings.iter().filter(|it| fits(it)).map(|it| map_scalars(it, shape, &as_expected));
+    readings.chain([value]).collect()
+}
+
+/// Where many servers put the value of a name with brackets: `a[b]` in an object, `a[]` in an array.
+fn as_nested(name: &str, value: &Json) -> Option<(Path, Json)> {
+    let is_index = |key: &str| key.bytes().all(|byte| byte.is_ascii_digit());
+    let (first, rest) = name.split_once('[')?;
+    let keys: Vec<_> =
+        rest.split('[').map(|key| key.trim_end_matches(']')).take(MAX_KEY_DEPTH).collect();
+    let (outer, inner) =
+        keys.split_at(keys.iter().position(|key| is_index(key)).unwrap_or(keys.len()));
+    let wrap = |value: Json, key: &&str| match value {
+        // A parameter named `a[]` repeats its name for each item of its own array.
+        Json::Array(_) if key.is_empty() => value,
+        _ if is_index(key) => vec![value].into(),
+        _ => Object::new().with(*key, value).into(),
+    };
+    let path = [first].iter().chain(outer).map(SmolStr::new).collect();
+    Some((path, inner.iter().rev().fold(value.clone(), wrap)))
+}
