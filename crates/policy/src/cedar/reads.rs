@@ -4,8 +4,11 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use cedar_policy::PrincipalConstraint;
 use cedar_policy::pst::{BinaryOp, Clause, Expr, Literal, Var};
 use smol_str::SmolStr;
+
+use super::{AGENT, Policy, Query, Rule};
 
 /// One mention of `context.<path>`.
 #[derive(Clone, Debug, PartialEq)]
@@ -28,6 +31,30 @@ pub enum Usage {
 impl Read {
     pub fn takes_value(&self) -> bool {
         self.usage != Usage::Presence
+    }
+}
+
+impl Policy {
+    /// Whether a rule for the agent and the tool of `query` reads `context.<path>`, a part of it, or
+    /// a value that holds it.
+    pub fn reads(&self, query: &Query<'_>, path: &[&str]) -> bool {
+        let applies = |rule: &&Rule| rule.covers(query.tool) && rule.may_be_for(query.agent);
+        let reaches = |read: &Read| {
+            let overlaps = read.path.iter().zip(path).all(|(key, wanted)| key == wanted);
+            overlaps && (read.takes_value() || read.path.len() >= path.len())
+        };
+        self.rules.iter().filter(applies).flat_map(|rule| &rule.reads).any(reaches)
+    }
+}
+
+impl Rule {
+    fn may_be_for(&self, agent: &str) -> bool {
+        match self.cedar.principal_constraint() {
+            PrincipalConstraint::Eq(named) => {
+                named.type_name() == &*AGENT && named.id().unescaped() == agent
+            }
+            _ => true,
+        }
     }
 }
 
@@ -131,5 +158,36 @@ impl Selection {
             end.whole |= read.takes_value();
         }
         root
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use custody_evidence::Json;
+
+    use super::*;
+
+    #[test]
+    fn a_value_is_read_by_the_conditions_that_reach_it_and_not_by_any_mention() {
+        let (any, none) = ("principal, action, resource", &Json::Null);
+        let in_ops = r#"context.caller.groups.contains("ops")"#;
+        let query =
+            Query { agent: "a", tool: "t", args: none, facts: none, grant: none, caller: none };
+        for (scope, condition, is_read) in [
+            (any, in_ops, true),
+            (any, "context.caller has groups", true),
+            (any, r#"context["caller"]["gr\u{6f}ups"].isEmpty()"#, true),
+            (any, r#"context.caller == {kind: "oidc"}"#, true),
+            (any, "true // groups\n", false),
+            (any, r#"context.args.groups == "groups""#, false),
+            (any, r#"context has caller && context.caller.id == "ann""#, false),
+            (r#"principal, action == Action::"other", resource"#, in_ops, false),
+            (r#"principal == Agent::"other", action, resource"#, in_ops, false),
+            (r#"principal == Agent::"a", action == Action::"t", resource"#, in_ops, true),
+        ] {
+            let text = format!("permit ({scope}) when {{ {condition} }};");
+            let policy = Policy::compile(&text).unwrap();
+            assert_eq!(policy.reads(&query, &["caller", "groups"]), is_read, "{text}");
+        }
     }
 }
