@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use custody_evidence::{Digest, Object, Time, object};
+use custody_evidence::{Digest, Json, Object, Time, object};
 use custody_plumbing::files::{self, FileError};
 use custody_policy::{Rules, RulesError, Sources};
 
@@ -38,6 +38,21 @@ impl PolicyFiles {
     pub fn load(&mut self) -> Result<Rules, ConfigError> {
         self.read_changes();
         self.compile()
+    }
+
+    /// The rules that a reload would give if the policy's file held `policy`.
+    pub fn load_with(&mut self, policy: &str) -> Result<Rules, ConfigError> {
+        self.read_changes();
+        self.compile_with(policy.to_owned())
+    }
+
+    /// Why a gateway has refused, at `since` or later, to reload the policy with this digest.
+    pub fn refusal(&self, digest: Digest, since: Time) -> Option<String> {
+        let journal = files::read_text(self.journal.as_ref()?).ok()?;
+        let last = Json::parse(journal.lines().last()?).ok()?;
+        let is_ours =
+            last["to"].parse_str() == Some(digest) && last["at"].parse_str() >= Some(since);
+        last["errors"].items().first()?.as_str().filter(|_| is_ours).map(str::to_owned)
     }
 
     /// Puts changed rules into `snapshot`, and says whether it did. Bad ones leave it as it is.
@@ -78,8 +93,12 @@ impl PolicyFiles {
     }
 
     fn compile(&self) -> Result<Rules, ConfigError> {
+        self.compile_with(text(&self.policy).at("policyFile")?)
+    }
+
+    fn compile_with(&self, policy: String) -> Result<Rules, ConfigError> {
         let sources = Sources {
-            policy: text(&self.policy).at("policyFile")?,
+            policy,
             candidate: self.candidate.as_ref().map(text).transpose().at("cedar.candidate")?,
             tests: self.tests.as_ref().map(text).transpose().at("cedar.tests")?,
         };
