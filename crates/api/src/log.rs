@@ -148,6 +148,9 @@ pub struct CustodyLogStatus {
     /// Their tenants, each as `<namespace>.<policy>`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tenant_names: Vec<String>,
+    /// The Witnesses in this cluster that name it, each as `<namespace>/<name>`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub witnesses: Vec<String>,
     /// The public keys that sign its heads.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub keys: Vec<KeyStatus>,

@@ -11,7 +11,8 @@ use std::time::Duration;
 use custody_api::conditions::{ROTATING, reason};
 use custody_api::names::{self, component, port};
 use custody_api::{
-    CustodyLog, CustodyLogStatus, Interval, KeyRole, ResourceRef, check_verifier_keys, sources,
+    CustodyLog, CustodyLogStatus, Interval, KeyRole, ResourceRef, Witness, check_verifier_keys,
+    sources,
 };
 use kube::ResourceExt;
 use kube::core::DeserializeGuard;
@@ -47,6 +48,7 @@ impl Reconciler for CustodyLog {
         let (spec, metadata) = (&self.spec, &self.metadata);
         let workload = names::log(&self.name_any());
         pass.follow(Topic::ClientsOf(pass.owner.key.clone()));
+        status.witnesses = witnesses_of(pass);
         let pushed_to = spec.checkpoints.iter().flat_map(|checkpoints| &checkpoints.push_to);
         check_verifier_keys(pushed_to.map(|witness| &witness.key), |index| {
             format!("spec.checkpoints.pushTo[{index}].key")
@@ -107,6 +109,21 @@ impl Reconciler for CustodyLog {
     }
 }
 
+/// An auditor who may not list the Witnesses of all namespaces learns of them from the log's status.
+fn witnesses_of(pass: &Pass<'_>) -> Vec<String> {
+    let mut ids = pass.context.witnesses.pick(|witness| {
+        let Key { namespace, name, .. } = Kind::Witness.key_of(&witness.metadata);
+        watches(witness, &pass.owner.key).then(|| format!("{namespace}/{name}"))
+    });
+    ids.sort();
+    ids
+}
+
+fn watches(witness: &Witness, log: &Key) -> bool {
+    let own = Kind::Witness.key_of(&witness.metadata);
+    witness.spec.logs.iter().flat_map(|it| &it.reference).any(|it| key_of(it, &own) == *log)
+}
+
 /// Who has yet to learn of the next key, if there is one and anybody has.
 fn awaited_by_rotation(
     pass: &Pass<'_>,
@@ -123,14 +140,8 @@ fn awaited_by_rotation(
     });
     let witnesses = pass.context.witnesses.pick(|witness| {
         let own = Kind::Witness.key_of(&witness.metadata);
-        let watches = witness
-            .spec
-            .logs
-            .iter()
-            .flat_map(|log| &log.reference)
-            .any(|log| key_of(log, &own) == *key);
         let pins = &witness.status.as_ref()?.pinned_keys;
-        (watches && !pins.is_empty() && !pins.contains(&next)).then_some(own)
+        (watches(witness, key) && !pins.is_empty() && !pins.contains(&next)).then_some(own)
     });
     let notice = log
         .spec

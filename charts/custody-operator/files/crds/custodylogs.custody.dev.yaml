@@ -1114,6 +1114,11 @@ spec:
                 description: The log's address inside the cluster.
                 nullable: true
                 type: string
+              witnesses:
+                description: The Witnesses in this cluster that name it, each as `<namespace>/<name>`.
+                items:
+                  type: string
+                type: array
             type: object
         required:
         - spec
