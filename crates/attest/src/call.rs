@@ -6,16 +6,15 @@ use std::path::{Component, Path, PathBuf};
 use custody_evidence::json::Style;
 use custody_evidence::{Digest, Json, Object, object};
 
-use crate::Agent;
+use crate::{Agent, outcome};
 
 const MAX_COMMAND_HEAD: usize = 32;
-const PATCH_MARKS: [&str; 3] = ["*** Add File: ", "*** Update File: ", "*** Delete File: "];
 
 /// A tool call, reduced to what may be published.
 pub struct ToolCall {
     /// The members of its row.
     pub row: Object,
-    /// The files in the project that it wrote, relative to the root.
+    /// The files in the project that it wrote, relative to the root. One that failed has none.
     pub written: Vec<String>,
 }
 
@@ -25,7 +24,7 @@ impl ToolCall {
         let (tool, input) = (event["tool_name"].as_str().unwrap_or_default(), &event["tool_input"]);
         let has_failed = event["hook_event_name"] == "PostToolUseFailure";
         let response = event.get("tool_response").unwrap_or(&event["tool_output"]);
-        let flags = [&event["tool_output_is_error"], &response["is_error"], &response["isError"]];
+        let ok = outcome::succeeded(agent, event, response);
         let command = input["command"].as_str().filter(|_| matches!(tool, "Bash" | "shell"));
         let mut row = object! {
             "event": "tool_call",
@@ -33,7 +32,7 @@ impl ToolCall {
             "tool_use_id": event["tool_use_id"].as_str().unwrap_or_default(),
             "input_sha256": hash(input),
             "output_sha256": hash(if has_failed { &event["error"] } else { response }),
-            "ok": !has_failed && !flags.contains(&&Json::Bool(true)),
+            "ok": ok,
         }
         .with_some("agent_id", event["agent_id"].as_str())
         .with_some("agent_type", event["agent_type"].as_str())
@@ -45,7 +44,8 @@ impl ToolCall {
             written_paths(agent, tool, input).into_iter().map(|path| resolved(&cwd.join(path)));
         let paths: Vec<_> = paths.filter(|path| seen.insert(path.clone())).collect();
         add_paths(&mut row, &paths, root);
-        Self { row, written: paths.iter().filter_map(|path| inside(root, path)).collect() }
+        let written = paths.iter().filter(|_| ok != Some(false));
+        Self { row, written: written.filter_map(|path| inside(root, path)).collect() }
     }
 }
 
@@ -96,13 +96,32 @@ fn written_paths<'a>(agent: Agent, tool: &str, input: &'a Json) -> Vec<&'a str> 
         (Agent::Codex, "apply_patch" | "write_file") => {
             let members =
                 input.as_object().into_iter().flat_map(Object::iter).map(|(_, value)| value);
-            let lines = members.chain([input]).filter_map(Json::as_str).flat_map(str::lines);
-            let patched = lines
-                .filter_map(|line| PATCH_MARKS.iter().find_map(|mark| line.strip_prefix(mark)));
-            patched.map(str::trim).chain(input["path"].as_str()).collect()
+            let texts = members.chain([input]).filter_map(Json::as_str);
+            texts.flat_map(patched_paths).chain(input["path"].as_str()).collect()
         }
         _ => vec![],
     }
+}
+
+/// The files that a patch in Codex's format adds, changes, moves or deletes.
+fn patched_paths(patch: &str) -> Vec<&str> {
+    let (mut paths, mut is_in_update) = (Vec::new(), false);
+    for line in patch.lines() {
+        // Codex accepts an indented header, but in an update a leading space marks a line of context.
+        let line = if is_in_update { line } else { line.trim_start() };
+        match line.split_once(": ") {
+            Some(("*** Add File" | "*** Delete File", path)) => {
+                is_in_update = false;
+                paths.push(path.trim());
+            }
+            Some(("*** Update File" | "*** Move to", path)) => {
+                is_in_update = true;
+                paths.push(path.trim());
+            }
+            _ => {}
+        }
+    }
+    paths
 }
 
 fn add_paths(row: &mut Object, paths: &[PathBuf], root: &Path) {
@@ -158,6 +177,20 @@ mod tests {
             assert_eq!(command_head(command).as_deref(), head, "{command}");
         }
         assert_eq!(command_head(&"é".repeat(40)), Some("é".repeat(32)));
+    }
+
+    #[test]
+    fn a_patch_writes_every_file_that_it_names_unless_it_failed() {
+        let patch = "*** Begin Patch\n  *** Add File: new\n+*** Add File: text\n\
+                     *** Update File: old\n*** Move to: moved\n@@\n *** Delete File: context\n-a\n+b\n\
+                     *** Delete File: gone\n*** End Patch\n";
+        let written = |response: &str| {
+            let input = object! { "command": patch };
+            let event = object! { "tool_name": "apply_patch", "tool_input": input, "tool_response": response };
+            ToolCall::of(&event.into(), Agent::Codex, Path::new("/srv/app")).written
+        };
+        assert_eq!(written("Exit code: 0"), ["new", "old", "moved", "gone"]);
+        assert!(written("Exit code: 1").is_empty());
     }
 
     #[test]

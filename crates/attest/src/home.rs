@@ -1,8 +1,7 @@
 //! Where a user's key, configuration and sessions are kept.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::{env, fmt};
 
@@ -58,13 +57,8 @@ impl Home {
     /// Appends a line to [`Home::error_file`], or to standard error if that fails too.
     pub fn note_error(&self, error: impl fmt::Display) {
         let line = format!("{} {error}\n", Time::now());
-        let open = |()| files::options().create(true).append(true).open(self.error_file());
-        if self
-            .make_state("")
-            .and_then(open)
-            .and_then(|mut file| file.write_all(line.as_bytes()))
-            .is_err()
-        {
+        let file = open_to_append(&self.error_file());
+        if !file.is_ok_and(|mut file| file.write_all(line.as_bytes()).is_ok()) {
             eprint!("{line}");
         }
     }
@@ -80,15 +74,13 @@ impl Home {
     /// Opens the lock file `name` in the state's directory `directory`. A lock on it ends with the
     /// process that holds it, so none is ever stale.
     pub(crate) fn lock_file(&self, directory: &str, name: &str) -> Result<File, FileError> {
-        let path = self.state(directory).join(name);
-        let open = |()| files::options().create(true).append(true).open(&path);
-        self.make_state(directory).and_then(open).map_err(FileError::at("open", &path))
+        open_to_append(&self.state(directory).join(name))
     }
+}
 
-    /// Sessions name the user's projects, so others may not look.
-    fn make_state(&self, directory: &str) -> std::io::Result<()> {
-        DirBuilder::new().recursive(true).mode(0o700).create(self.state(directory))
-    }
+fn open_to_append(path: &Path) -> Result<File, FileError> {
+    files::create_dir(files::parent_of(path))?;
+    files::options().create(true).append(true).open(path).map_err(FileError::at("open", path))
 }
 
 #[derive(Serialize, Deserialize)]

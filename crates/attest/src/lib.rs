@@ -18,6 +18,7 @@ mod error;
 mod home;
 mod layout;
 mod link;
+mod outcome;
 mod recorder;
 mod seal;
 mod session;
