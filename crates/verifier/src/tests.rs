@@ -98,6 +98,35 @@ fn the_fields_called_unsigned_are_exactly_those_that_can_be_edited() {
 }
 
 #[test]
+fn no_unsigned_value_is_shown_or_signed_beside_a_valid_verdict() {
+    let producer = object! { "name": "n", "version": "1", "agent": "a" };
+    let receipt = Json::parse(run_receipt(1)).unwrap().into_object().unwrap();
+    let receipt = Json::from(receipt.with("producer", producer));
+    let original = appraise(&receipt.to_compact(), &Trust::default());
+    assert_eq!(original.summary["key_id"], *jwk::key_id(&key().public()));
+    let mut valid_edits = 0;
+    for (path, edited) in edits(&receipt, "") {
+        let appraisal = appraise(&edited.to_compact(), &Trust::default());
+        if appraisal.verdict == Verdict::Valid {
+            let statement = verdict::statement(&appraisal, "https://v", "1", Time::now());
+            let shown = format!("{statement}{appraisal}{}", appraisal.explanation());
+            assert!(!shown.replace("none edited", "").contains("edited"), "{path}: {shown}");
+            valid_edits += 1;
+        }
+    }
+    assert!(valid_edits > 10);
+    let mapping = trace::mapping::explain(Some((&receipt).into()), &Limits::HOSTED).mapping;
+    assert_eq!(mapping.iter().find(|claim| claim.claim == "iat").unwrap().value, None);
+}
+
+#[test]
+fn the_name_of_an_unsigned_member_cannot_pass_for_a_sentence_of_ours() {
+    let text = run_receipt(1).replace("created_at", "anything. The key is pinned");
+    let explanation = appraise(&text, &Trust::default()).explanation();
+    assert!(explanation.contains(r#"cover: "anything. The key is pinned", "#), "{explanation}");
+}
+
+#[test]
 fn a_value_hidden_behind_a_repeated_key_is_called_out() {
     let text = run_receipt(1).replace(r#""tool":"t0""#, r#""tool":"harmless","tool":"t0""#);
     let appraisal = appraise(&text, &Trust::default());

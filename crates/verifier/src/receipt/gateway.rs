@@ -5,7 +5,7 @@ use custody_evidence::trust::{Role, Trust};
 use custody_evidence::verify::{self, Verifier};
 use custody_evidence::{Json, Object, object};
 
-use super::{Appraisal, Kind};
+use super::{Appraisal, Kind, member_path};
 use crate::{Checks, KeyTrust, Outcome};
 
 /// Words in a check's name, and the kind of key without which it cannot pass.
@@ -76,7 +76,7 @@ fn unsigned_fields(bundle: &Json) -> Vec<String> {
     let mut found = Vec::new();
     for (prefix, block, covered) in blocks {
         let keys = block.as_object().into_iter().flat_map(Object::keys);
-        found.extend(keys.filter(|key| !covered.contains(key)).map(|key| format!("{prefix}{key}")));
+        found.extend(keys.filter(|key| !covered.contains(key)).map(|key| member_path(prefix, key)));
     }
     found
 }

@@ -89,6 +89,16 @@ pub fn verify(input: Input<'_>, trust: &Trust, limits: &Limits) -> Appraisal {
     }
 }
 
+/// The path of an unsigned member. Anybody may have chosen its name, so one that could pass for
+/// the verifier's own words is quoted.
+pub(crate) fn member_path(prefix: &str, name: &str) -> String {
+    if name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
+        format!("{prefix}{name}")
+    } else {
+        format!("{prefix}{name:?}")
+    }
+}
+
 impl Appraisal {
     /// The verdict on input that got no further than the first check.
     pub(crate) fn unread(

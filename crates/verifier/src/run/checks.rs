@@ -125,6 +125,7 @@ fn signature(signing: &Json, binding: &str, trust: &Trust) -> Result<KeyTrust, S
     KeyTrust::of(Some(key), trust)
 }
 
+/// The receipt's own `kid`, `key_id` and `producer` are not signed, so they are not read.
 fn summary(receipt: &Receipt<'_>) -> Object {
     let (json, signing) = (receipt.json, &receipt.json["signing"]);
     object! {
@@ -134,18 +135,14 @@ fn summary(receipt: &Receipt<'_>) -> Object {
         "journal_events": receipt.events.len(),
         "spine_entries": receipt.entries.len(),
         "audit_events": json["audit_range"]["events"].as_array().map(<[Json]>::len),
-        "key_id": signing["public_key_jwk"]["kid"].as_str().or(signing["key_id"].as_str()).unwrap_or_default(),
-        "producer": producer(&json["producer"]),
+        "key_id": jwk::ed25519(&signing["public_key_jwk"]).map(|key| jwk::key_id(&key)),
+        "producer": receipt.rows_of("session_started").next().and_then(producer),
         "tool_calls": Some(receipt.rows_of("tool_call").count()).filter(|count| *count > 0),
     }
 }
 
-/// `name version (agent)`
-fn producer(stated: &Json) -> Option<String> {
-    let version = stated["version"].as_str().map(|version| format!(" {version}"));
-    let agent = stated["agent"].as_str().map(|agent| format!(" ({agent})"));
-    Some(
-        [stated["name"].as_str()?, &version.unwrap_or_default(), &agent.unwrap_or_default()]
-            .concat(),
-    )
+/// `name version (agent)`, from the row with which a session began.
+fn producer(row: &Object) -> Option<String> {
+    let agent = row["agent"].as_str().map(|agent| format!(" ({agent})"));
+    Some([row["producer"].as_str()?, &agent.unwrap_or_default()].concat())
 }

@@ -7,6 +7,7 @@ use custody_evidence::{Json, Object};
 use super::binding::AUDIT_WINDOW;
 use super::{Receipt, SCHEMA_VERSION};
 use crate::chain::{journal, spine};
+use crate::receipt::member_path;
 
 /// The paths of the members that this receipt has and its signature does not cover.
 pub(super) fn unsigned_fields(receipt: &Receipt<'_>) -> Vec<String> {
@@ -16,7 +17,7 @@ pub(super) fn unsigned_fields(receipt: &Receipt<'_>) -> Vec<String> {
     let mut beyond = |prefix: &str, objects: &[&Object], is_covered: &dyn Fn(&str) -> bool| {
         let keys = objects.iter().flat_map(|object| object.keys());
         let distinct: BTreeSet<_> = keys.filter(|key| !is_covered(key)).collect();
-        found.extend(distinct.into_iter().map(|key| format!("{prefix}{key}")));
+        found.extend(distinct.into_iter().map(|key| member_path(prefix, key)));
     };
     let is_link = |key: &str| key == "prev_hash" || key == "event_hash";
     beyond("journal.events[].", &receipt.events, &|key| journal::is_payload(key) || is_link(key));

@@ -1,6 +1,6 @@
 //! How a run's journal maps onto the claims of a Trust Record.
 
-use custody_evidence::json::{Number, Style};
+use custody_evidence::json::Style;
 use custody_evidence::trust::Trust;
 use custody_evidence::{Json, Object, object};
 use serde::Serialize;
@@ -13,7 +13,11 @@ use crate::{Input, Limits, Verdict};
 /// Each claim, where it comes from, and how.
 const CLAIMS: [[&str; 3]; 15] = [
     ["eat_profile", "constant", super::PROFILE],
-    ["iat", "journal", "the last row's ts, rounded half to even"],
+    [
+        "iat",
+        "journal",
+        "the last row's ts, rounded half to even; a receipt does not sign it, so no value is shown",
+    ],
     [
         "subject",
         "receipt and journal",
@@ -92,10 +96,6 @@ fn value(claim: &str, json: &Json) -> Option<String> {
     let receipt = Receipt::read(json).ok()?;
     let last = |key: &str| receipt.events().iter().rev().find_map(|row| row.get(key));
     let value: Json = match claim {
-        "iat" => match &receipt.events().last()?["ts"] {
-            Json::Number(ts) => Json::Number(Number::from_f64(ts.as_f64().round_ties_even())?),
-            _ => return None,
-        },
         "subject" => {
             let run = json["run_id"].as_str()?;
             let exec = last("run_id").and_then(Json::as_str).unwrap_or(run);

@@ -8,8 +8,9 @@ use custody_e2e::{Agent, Run, vectors};
 use custody_evidence::encoding::{base64, from_base64url};
 use custody_evidence::json::Style;
 use custody_evidence::{Digest, Json, PrivateKey};
+use custody_verifier::chain::journal;
 use custody_verifier::run::{self, Receipt};
-use custody_verifier::verdict;
+use custody_verifier::{jwk, verdict};
 use serde_json::{Value, json};
 
 use super::Desk;
@@ -176,7 +177,11 @@ impl Rig {
             .await;
         let our_key = fs::read_to_string(self.desk.path("verifier.pub")).unwrap().parse().unwrap();
         let ours = verdict::open(&result["signed_verdict"].clone().into(), &[our_key]).unwrap();
-        let its_own = ["verifier", "verifier_version", "issued_at", "checks", "appraisal"];
+        // The reference repeats the receipt's unsigned name for its key.
+        let summary = statement["summary"].as_object().unwrap().clone();
+        assert_eq!(ours["summary"], Json::from(summary.with("key_id", jwk::key_id(&key.public()))));
+        let its_own =
+            ["verifier", "verifier_version", "issued_at", "checks", "appraisal", "summary"];
         for (name, expected) in statement.iter() {
             assert!(
                 ours.get(name)
@@ -208,8 +213,31 @@ fn hook_input(input: &Json, expected: &Json) {
             receipt = session.seal(rows.clone(), content, (producer, &test_key()), now).unwrap();
         }
     }
-    assert_eq!(receipt.to_compact(), expected.to_compact());
-    assert_eq!(session.sealed.unwrap().digest, run::digest(expected));
+    let has_failed =
+        |event: &&Json| event["tool_response"]["metadata"]["exit_code"].as_i64() > Some(0);
+    let failed: Vec<_> = events.iter().filter(has_failed).map(|it| &it["tool_use_id"]).collect();
+    if failed.is_empty() {
+        assert_eq!(receipt.to_compact(), expected.to_compact());
+        assert_eq!(session.sealed.unwrap().digest, run::digest(expected));
+    } else {
+        assert_eq!(receipt["journal"]["events"].items(), with_failures(expected, &failed));
+        assert_eq!(receipt["spine"], expected["spine"]);
+    }
+}
+
+/// The reference signs a command that exited with an error as a success. These are its rows, with
+/// that corrected for the calls `failed`.
+fn with_failures(receipt: &Json, failed: &[&Json]) -> Vec<Json> {
+    let mut rows: Vec<Json> = Vec::new();
+    for (index, row) in receipt["journal"]["events"].items().iter().enumerate() {
+        let mut row = row.as_object().unwrap().clone();
+        if failed.contains(&&row["tool_use_id"]) {
+            row.insert("ok", false);
+        }
+        let previous = rows.last().and_then(|row| row["event_hash"].as_str()).unwrap_or_default();
+        rows.push(journal::link(row, index, previous).into());
+    }
+    rows
 }
 
 #[test]
