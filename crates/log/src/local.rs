@@ -30,6 +30,7 @@ impl LocalLog {
             storage: Arc::new(FileStorage::open(path).await?),
             signer: Arc::new(Signer::local(key)),
             ledger: None,
+            published: None,
         });
         Ok(Self { tree, key: public, newest: NewestHead::default() })
     }

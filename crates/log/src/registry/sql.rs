@@ -19,6 +19,7 @@ use tokio::sync::Mutex;
 use tokio_postgres::types::{ToSql, Type};
 
 use crate::LogError;
+use crate::storage::postgres::{SCHEMA, refuse_foreign_log};
 
 /// One connection is the publisher's, and each busy tenant uses one at a time to append.
 const POOL_SIZE: usize = 16;
@@ -96,7 +97,8 @@ impl Database {
     pub(super) async fn postgres(url: &str) -> Result<Self, LogError> {
         let postgres = Postgres::from_url(url)?;
         let mut client = postgres.connect().await?;
-        migrate(&mut client, "log trees", crate::storage::postgres::SCHEMA).await?;
+        refuse_foreign_log(&client).await?;
+        migrate(&mut client, "log trees", SCHEMA).await?;
         Ok(Self::Postgres(postgres.pool(POOL_SIZE)))
     }
 
@@ -137,6 +139,18 @@ impl Database {
     /// Runs a statement and returns how many rows it changed.
     pub async fn execute(&self, statement: Statement) -> Result<u64, LogError> {
         self.change(statement, Vec::new()).await
+    }
+
+    /// Rewrites `tables`, so that the values that they once held are gone from the database's files.
+    pub async fn vacuum(&self, tables: &[&str]) -> Result<(), LogError> {
+        match self {
+            Self::Sqlite(shared) => blocking(shared, |db| Ok(db.execute_batch("VACUUM")?)).await,
+            Self::Postgres(pool) => {
+                // The planner's statistics hold samples of the values.
+                let vacuum = format!("VACUUM (FULL, ANALYZE) {}", tables.join(", "));
+                Ok(pool.get().await?.batch_execute(&vacuum).await?)
+            }
+        }
     }
 
     /// Runs all the statements, or none.

@@ -207,6 +207,10 @@ impl Service {
     /// The running form of a tenant that exists.
     pub(crate) async fn serve(&self, tenant: &Tenant) -> Result<Arc<Served>, LogError> {
         let name = &tenant.id;
+        if let Some(served) = self.served.read().get(name) {
+            return Ok(served.clone());
+        }
+        let published = self.registry.latest(name).await?.map(|latest| latest.signed.head.tree());
         let storage = self.registry.storage(name).await?;
         let start = || {
             let ledger = TenantLedger { registry: self.registry.clone(), tenant: name.clone() };
@@ -216,6 +220,7 @@ impl Service {
                 storage,
                 signer: self.options.signer.clone(),
                 ledger: Some(Box::new(ledger)),
+                published,
             });
             Arc::new(Served::new(name.clone(), tree))
         };

@@ -12,8 +12,8 @@ use custody_evidence::Digest;
 use custody_evidence::merkle::Nodes;
 use custody_log_client::Leaf;
 use deadpool_postgres::Pool;
-use tokio_postgres::Row;
 use tokio_postgres::types::ToSql;
+use tokio_postgres::{Client, Row};
 
 use super::{Position, Storage, TILE_HEIGHT, TILE_WIDTH, pack, unpack};
 use crate::LogError;
@@ -54,6 +54,19 @@ const LEAVES: &str = "
 
 /// Tier 1 is brought up to date once in this many leaves, so that no reader has much of it to make.
 const SUMMARY_EVERY: u64 = 16 * TILE_WIDTH;
+
+/// agent-custody keeps its trees in `log_leaves`. Trees that began empty beside them would be a
+/// second history under the same key and ids. An empty table counts, as its server may be running.
+pub async fn refuse_foreign_log(client: &Client) -> Result<(), LogError> {
+    if client.query_one("SELECT to_regclass('log_leaves') IS NULL", &[]).await?.try_get(0)? {
+        return Ok(());
+    }
+    Err(LogError::invalid(
+        "this database holds an agent-custody log in the table log_leaves, and a new log beside it \
+         would sign a second history; stop that log, and bring each tenant's leaves into another \
+         database with `custody log-admin import`, as \"Coming from agent-custody\" in the manual shows",
+    ))
+}
 
 pub struct PostgresStorage {
     pool: Pool,

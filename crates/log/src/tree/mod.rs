@@ -72,6 +72,8 @@ pub struct Parts {
     pub storage: Arc<dyn Storage>,
     pub signer: Arc<Signer>,
     pub ledger: Option<Box<dyn Ledger>>,
+    /// The size and root of its newest checkpoint. Nothing is signed unless storage holds that tree.
+    pub published: Option<(u64, Digest)>,
 }
 
 /// A running tree. Its sequencer ends when this is dropped.

@@ -72,11 +72,13 @@ pub struct Sequencer {
     frozen: Arc<AtomicBool>,
     /// A signed tree that storage lacks, until storage has taken note of that itself.
     lacking: Option<(u64, Digest)>,
+    /// The tree of the newest checkpoint, until storage has been compared with it.
+    published: Option<(u64, Digest)>,
 }
 
 impl Sequencer {
     pub fn new(parts: Parts, frozen: Arc<AtomicBool>) -> Self {
-        let Parts { name, log_id, storage, signer, ledger } = parts;
+        let Parts { name, log_id, storage, signer, ledger, published } = parts;
         let (meter, edge) = (Meter::new(ledger), Edge::default());
         Self {
             name,
@@ -88,6 +90,7 @@ impl Sequencer {
             is_checked: false,
             frozen,
             lacking: None,
+            published,
         }
     }
 
@@ -189,6 +192,12 @@ impl Sequencer {
         if !continues {
             return Err(self.freeze(self.edge.tree()).await);
         }
+        if let Some(published) = self.published
+            && !self.edge.begins_with(&*self.storage, published).await?
+        {
+            return Err(self.freeze(published).await);
+        }
+        self.published = None;
         self.is_checked = true;
         self.show_frozen(false);
         Ok(())

@@ -89,6 +89,7 @@ impl Volume {
         let storage = Arc::new(Watched { file, fault: Mutex::default(), calls: 0.into() });
         let signer = Arc::new(Signer::local(self.key.clone()));
         let parts = Parts {
+            published: None,
             name: "test".into(),
             log_id: None,
             storage: storage.clone(),

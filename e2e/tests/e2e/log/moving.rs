@@ -1,7 +1,7 @@
 //! Evidence that leaves a log: exports, migration and backups.
 
 use custody_e2e::{
-    Postgres, Run, Site, assert_python_verifies, custody, eventually, python_reports,
+    Postgres, Run, Site, assert_python_verifies, custody, eventually, psql, python_reports,
 };
 use serde_json::json;
 
@@ -100,4 +100,41 @@ async fn a_serving_log_moves_to_postgres_and_back_to_a_file_with_its_tenants() {
     tenant.append(&leaves(4..5)).await;
     assert_eq!(tenant.placed.last().unwrap().0, 4);
     assert_eq!(assert_one_history(&rig.reader(), &[&writer]).await, 5020);
+}
+
+#[tokio::test]
+async fn no_command_begins_a_log_beside_one_of_agent_custodys_whose_leaves_can_be_imported() {
+    let (postgres, mut rig) = (Postgres::start(), Rig::new());
+    let (theirs, history) = (postgres.database("theirs"), leaves(0..3));
+    psql(&theirs, "CREATE TABLE log_leaves (tenant_id TEXT, seq BIGINT, leaf_hash BYTEA)");
+    for (index, leaf) in history.iter().enumerate() {
+        let row = format!("'default', {index}, decode('{}', 'hex')", leaf.hash);
+        psql(&theirs, &format!("INSERT INTO log_leaves VALUES ({row})"));
+    }
+    rig.env.push(("THEIRS".into(), theirs.clone()));
+    rig.admin("tenant add acme");
+    for line in [
+        "log --db-env THEIRS --key log.key --port 0",
+        "log-admin --db-env THEIRS tenant add acme",
+        "log-admin --db-env THEIRS restore --from volume",
+        "log-admin --file volume/log.jsonl migrate --to-db-env THEIRS",
+        "backup --log-db-env THEIRS --to backup",
+        "portal --db-env THEIRS --secret-env THEIRS --public-url https://log.example --port 0",
+    ] {
+        let run = rig.command(line).finish();
+        assert!(run.code == 2 && run.stderr.contains("log_leaves"), "{line}: {run:?}");
+    }
+    assert_eq!(
+        psql(&theirs, "SELECT count(*) FROM pg_tables WHERE tablename LIKE 'custody%'"),
+        "0"
+    );
+
+    let select = "SELECT json_build_object('hash', encode(leaf_hash, 'hex')) FROM log_leaves \
+                  WHERE tenant_id = 'default' ORDER BY seq";
+    std::fs::write(rig.path("default.jsonl"), psql(&theirs, select) + "\n").unwrap();
+    rig.use_database(&postgres.database("ours"));
+    rig.admin("import --file default.jsonl --log-id example.com/log");
+    let _log = rig.start("");
+    let hashes: Vec<_> = history.iter().map(|leaf| leaf.hash).collect();
+    assert_eq!(rig.reader().leaves(0, 10).await.unwrap().leaves, hashes);
 }

@@ -201,3 +201,22 @@ async fn without_its_signer_a_log_is_unready_and_keeps_the_cause_to_itself() {
     let expected = json!({"error": "the log's signer is unavailable; try again"});
     assert_eq!(log.append("append", TOKEN).await, (503, expected));
 }
+
+#[tokio::test]
+async fn a_tenant_that_was_not_compared_at_the_start_signs_no_second_history() {
+    let log = Running::start().await;
+    log.put_tenant("acme", json!({})).await;
+    assert_eq!(log.append("t/acme/append", "acme").await.0, 200);
+    log.service.publish_now().await.unwrap();
+    log.service.registry.disable_tenant("test", "acme").await.unwrap();
+    std::fs::remove_dir_all(log.dir.path().join("log.jsonl.tenants")).unwrap();
+
+    let restarted = Running::with(|options| {
+        options.location = log.service.options.location.clone();
+        options.signer = log.service.options.signer.clone();
+    });
+    let restarted = restarted.await;
+    restarted.put_tenant("acme", json!({})).await;
+    let (status, answer) = restarted.append("t/acme/append", "acme").await;
+    assert!(status == 409 && answer["error"].as_str().unwrap().contains("frozen"), "{answer}");
+}
