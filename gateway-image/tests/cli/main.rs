@@ -6,6 +6,7 @@ mod gateway;
 mod limits;
 mod log;
 mod manual;
+mod modes;
 mod program;
 mod relay;
 mod scratch;
