@@ -14,6 +14,7 @@ mod input;
 mod oidc;
 mod passwords;
 mod role;
+mod sealing;
 mod stripe;
 #[cfg(test)]
 mod tests;

@@ -69,9 +69,14 @@ impl RelyingParty<'_> {
     }
 
     /// Trades the code that the browser brought back for the identity of its user.
-    pub async fn identify(&self, attempt: &Attempt, code: &str) -> Result<Identity> {
+    pub async fn identify(
+        &self,
+        attempt: &Attempt,
+        code: &str,
+        secret: &Secret,
+    ) -> Result<Identity> {
         let provider = self.discover().await?;
-        let tokens = self.redeem(&provider, attempt, code).await?;
+        let tokens = self.redeem(&provider, attempt, code, secret).await?;
         let jwks = read_json(self.client.get(endpoint(Some(&provider.jwks_uri))?)).await;
         let keys = KeySet::new(provider.issuer, &jwks.map_err(failed)?);
         let mut claims = check(&keys, &tokens.id_token, &self.sso.client_id, &attempt.nonce)?;
@@ -90,8 +95,14 @@ impl RelyingParty<'_> {
         Provider::discover(self.client, &self.sso.issuer).await.map_err(failed)
     }
 
-    async fn redeem(&self, provider: &Provider, attempt: &Attempt, code: &str) -> Result<Tokens> {
-        let (id, secret) = (&*self.sso.client_id, self.sso.client_secret.expose());
+    async fn redeem(
+        &self,
+        provider: &Provider,
+        attempt: &Attempt,
+        code: &str,
+        secret: &Secret,
+    ) -> Result<Tokens> {
+        let (id, secret) = (&*self.sso.client_id, secret.expose());
         let mut request = self.client.post(endpoint(provider.token_endpoint.as_deref())?);
         let mut form = vec![
             ("grant_type", "authorization_code"),

@@ -3,12 +3,13 @@
 use custody_evidence::upstream::{UpstreamError, verify_stripe};
 use custody_evidence::{Secret, Time};
 use custody_plumbing::http::{ORDINARY_BODY_BYTES, describe, read_response};
-use reqwest::Client;
+use reqwest::{Client, RequestBuilder};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::Url;
 
-use crate::accounts::{Standing, Subscription};
+use crate::accounts::{Checkout, Standing, Subscription};
 use crate::{Email, PortalError, Result};
 
 /// The key in a subscription's metadata that names its tenant. A payer can choose a session's
@@ -34,6 +35,15 @@ pub enum Payer<'a> {
     New(&'a Email),
 }
 
+/// What has become of a Checkout session.
+#[derive(Deserialize)]
+#[serde(tag = "status", rename_all = "lowercase")]
+pub enum CheckoutStatus {
+    Open,
+    Complete { subscription: Option<String> },
+    Expired,
+}
+
 #[derive(Deserialize)]
 pub struct Event {
     pub id: String,
@@ -44,14 +54,14 @@ pub struct Event {
 }
 
 impl Stripe {
-    /// The address of a Checkout page for the team plan.
+    /// A new Checkout session for the team plan.
     pub(crate) async fn checkout(
         &self,
         client: &Client,
         tenant: &str,
         payer: Payer<'_>,
         back: &Url,
-    ) -> Result<String> {
+    ) -> Result<Checkout> {
         let payer = match payer {
             Payer::Customer(id) => ("customer", id),
             Payer::New(email) => ("customer_email", email.as_str()),
@@ -67,7 +77,21 @@ impl Stripe {
             ("cancel_url", back.as_str()),
             payer,
         ];
-        self.session(client, "v1/checkout/sessions", &form).await
+        read(self.send(client.post(self.endpoint("v1/checkout/sessions")?).form(&form)).await?)
+    }
+
+    pub(crate) async fn checkout_status(
+        &self,
+        client: &Client,
+        id: &str,
+    ) -> Result<CheckoutStatus> {
+        let url = self.endpoint(&format!("v1/checkout/sessions/{id}"))?;
+        let answer = self.send(client.get(url)).await?;
+        // It was made in test mode, or with another account's key.
+        if answer["error"]["code"] == "resource_missing" {
+            return Ok(CheckoutStatus::Expired);
+        }
+        read(answer)
     }
 
     /// The address of the page on which a customer changes their card or cancels.
@@ -77,21 +101,24 @@ impl Stripe {
         customer: &str,
         back: &Url,
     ) -> Result<String> {
+        #[derive(Deserialize)]
+        struct Session {
+            url: String,
+        }
         let form = [("customer", customer), ("return_url", back.as_str())];
-        self.session(client, "v1/billing_portal/sessions", &form).await
+        let request = client.post(self.endpoint("v1/billing_portal/sessions")?).form(&form);
+        read(self.send(request).await?).map(|session: Session| session.url)
     }
 
-    async fn session(&self, client: &Client, path: &str, form: &[(&str, &str)]) -> Result<String> {
-        let failed = |cause| PortalError::Remote("Stripe", cause);
-        let url = self.url.join(path).map_err(PortalError::internal)?;
-        let request = client.post(url).bearer_auth(self.key.expose()).form(form);
-        let response = request.send().await.map_err(|error| failed(describe(&error)))?;
-        let body = read_response(response, ORDINARY_BODY_BYTES).await;
-        let body = body.map_err(|error| failed(error.to_string()))?;
-        let answer: Value =
-            serde_json::from_slice(&body).map_err(|error| failed(error.to_string()))?;
-        let url = answer["url"].as_str().map(str::to_owned);
-        url.ok_or_else(|| failed(answer["error"]["message"].to_string()))
+    fn endpoint(&self, path: &str) -> Result<Url> {
+        self.url.join(path).map_err(PortalError::internal)
+    }
+
+    async fn send(&self, request: RequestBuilder) -> Result<Value> {
+        let response = request.bearer_auth(self.key.expose()).send().await;
+        let response = response.map_err(|error| failed(describe(&error)))?;
+        let body = read_response(response, ORDINARY_BODY_BYTES).await.map_err(failed)?;
+        serde_json::from_slice(&body).map_err(failed)
     }
 
     /// The event in a delivery, if Stripe signed it within the last five minutes.
@@ -105,6 +132,18 @@ impl Stripe {
         serde_json::from_str(body)
             .map_err(|error| PortalError::Invalid(format!("bad event: {error}")))
     }
+}
+
+/// The object in one of Stripe's answers, or the error in it.
+fn read<T: DeserializeOwned>(answer: Value) -> Result<T> {
+    match answer.get("error") {
+        Some(error) => Err(failed(&error["message"])),
+        None => serde_json::from_value(answer).map_err(failed),
+    }
+}
+
+fn failed(cause: impl ToString) -> PortalError {
+    PortalError::Remote("Stripe", cause.to_string())
 }
 
 impl Event {

@@ -52,6 +52,10 @@ await inBrowser(async (open) => {
 
   // Stripe is another site, so this also shows that the session outlives the way back.
   await follow(owner, "Overview");
+  const overview = owner.url();
+  await submit(owner, "Upgrade to the team plan");
+  await see(owner, "Pay");
+  await owner.goto(overview);
   await submit(owner, "Upgrade to the team plan");
   await submit(owner, "Pay");
   await see(owner, "0 of 1,000,000 this month");

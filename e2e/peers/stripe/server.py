@@ -80,6 +80,9 @@ def deliver(webhook: str) -> None:
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
+        if self.path == "/v1/checkout/sessions/cs_1":
+            session = {"status": "complete", "subscription": "sub_1"} if events else {}
+            return self.answer(200, json.dumps({"status": "open"} | session))
         self.answer(
             200, f"<!doctype html><form method=post><button>{self.path[1:]}</button></form>"
         )
@@ -98,7 +101,8 @@ class Handler(BaseHTTPRequestHandler):
         except ValidationError as error:
             return self.answer(400, json.dumps({"error": {"message": str(error)}}))
         print(self.path, json.dumps(sessions[page], sort_keys=True))
-        self.answer(200, json.dumps({"url": f"http://localhost:{server.server_port}{page}"}))
+        url = f"http://localhost:{server.server_port}{page}"
+        self.answer(200, json.dumps({"id": "cs_1", "url": url}))
 
     def answer(self, status: int, body: str, location: str | None = None) -> None:
         self.send_response(status)

@@ -33,11 +33,11 @@ impl Invitation {
 }
 
 impl User {
-    /// The statement that deletes the invitations that this account made.
+    /// The statement that deletes the invitations that this account made, and any to its address.
     pub(super) fn withdraw_invitations(&self) -> Statement {
-        let delete =
-            "DELETE FROM custody_portal_invitations WHERE tenant_id = $1 AND invited_by = $2";
-        sql!(delete, self.tenant_id.as_deref(), self.actor())
+        let delete = "DELETE FROM custody_portal_invitations
+                      WHERE tenant_id = $1 AND (invited_by = $2 OR email = $3)";
+        sql!(delete, self.tenant_id.as_deref(), self.actor(), self.email.as_str())
     }
 }
 
@@ -72,13 +72,19 @@ impl Accounts {
         role: Role,
     ) -> Result<String> {
         self.registry.existing_tenant(tenant).await?;
-        self.invite(&Actor { name: actor.to_owned(), tenant, role: Role::Owner }, email, role).await
+        self.invite(
+            &Actor { name: actor.to_owned(), user_id: None, tenant, role: Role::Owner },
+            email,
+            role,
+        )
+        .await
     }
 
     /// Replaces any earlier invitation of this address, and returns the path of the link.
     pub(crate) async fn invite(&self, by: &Actor<'_>, email: &Email, role: Role) -> Result<String> {
         let code = Secret::generate();
         self.amend(by.tenant, || async {
+            self.require_unchanged(by).await?;
             let earlier = self.invitation(by.tenant, email).await?;
             by.role.require(earlier.map_or(role, |earlier| earlier.role.max(role)))?;
             self.require_no_member(by.tenant, email).await?;

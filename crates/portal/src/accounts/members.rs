@@ -3,6 +3,7 @@
 use custody_log::{Registry, sql};
 use serde_json::json;
 
+use super::sessions::account_changed;
 use super::{Accounts, User, chain};
 use crate::{PortalError, Result, Role};
 
@@ -10,6 +11,8 @@ use crate::{PortalError, Result, Role};
 pub struct Actor<'a> {
     /// Their name in the audit trail.
     pub name: String,
+    /// Their account. The log's operator has none.
+    pub user_id: Option<&'a str>,
     pub tenant: &'a str,
     pub role: Role,
 }
@@ -44,6 +47,13 @@ impl Accounts {
         self.amend(by.tenant, decide).await
     }
 
+    /// Refuses somebody who was removed, or given another role, after their request was let in.
+    pub(super) async fn require_unchanged(&self, by: &Actor<'_>) -> Result<()> {
+        let Some(id) = by.user_id else { return Ok(()) };
+        let role = self.user(id).await?.and_then(|user| user.role);
+        (role == Some(by.role)).then_some(()).ok_or_else(account_changed)
+    }
+
     /// The member `id`, if `by` may leave them with the role `after`.
     async fn changeable(&self, by: &Actor<'_>, id: &str, after: Option<Role>) -> Result<User> {
         let members = self.members(by.tenant).await?;
@@ -56,6 +66,6 @@ impl Accounts {
             let reason = "a tenant needs an owner; make somebody else one first";
             return Err(PortalError::Conflict(reason.into()));
         }
-        Ok(member)
+        self.require_unchanged(by).await.map(|()| member)
     }
 }

@@ -5,10 +5,13 @@ use custody_log::registry::sql::Statement;
 use custody_log::sql;
 use totp_rs::{Builder, Totp};
 
+use super::secrets::Owner;
 use super::{Accounts, Session, User};
+use crate::sealing::OpeningKey;
 use crate::{PortalError, Result};
 
 const RECOVERY_CODES: usize = 10;
+const TOTP_DIGITS: usize = 6;
 
 impl User {
     pub(super) fn forget_recovery_codes(&self) -> Statement {
@@ -22,11 +25,22 @@ impl User {
         named.with_secret(secret).with_skew(1).build().map_err(PortalError::internal)
     }
 
+    fn totp_context(&self) -> String {
+        Owner::User { id: self.id.clone() }.context()
+    }
+
     /// The time step that `code` is right for, if it is right now.
-    fn step_of(&self, code: &str) -> Result<Option<u64>> {
-        let Some(secret) = &self.totp_secret else { return Ok(None) };
+    fn step_of(&self, code: &str, key: &OpeningKey) -> Result<Option<u64>> {
+        let code = bare(code);
+        // A recovery code must work even if the secret cannot be opened.
+        let stored = self.totp_secret.as_ref().filter(|_| code.len() == TOTP_DIGITS);
+        let Some(stored) = stored else { return Ok(None) };
+        let unreadable = "this code cannot be checked, because the portal's secret has changed; \
+                          use a recovery code, or ask the log's operator";
+        let secret = key.open(&self.totp_context(), stored);
+        let secret = secret.ok_or_else(|| PortalError::Conflict(unreadable.into()))?;
         let secret = totp_rs::Secret::try_from_base32(secret.expose());
-        Ok(self.totp(secret.map_err(PortalError::internal)?)?.check_current(&bare(code)))
+        Ok(self.totp(secret.map_err(PortalError::internal)?)?.check_current(&code))
     }
 
     /// New recovery codes, and the statements that put them in place of the old ones.
@@ -49,23 +63,30 @@ fn bare(code: &str) -> String {
 
 impl Accounts {
     /// Gives the account a secret, which counts once [`Self::enable_mfa`] has seen a code of it.
-    pub(crate) async fn set_up_mfa(&self, user: &User) -> Result<Totp> {
+    pub(crate) async fn set_up_mfa(&self, user: &User, key: &OpeningKey) -> Result<Totp> {
         let totp = user.totp(totp_rs::Secret::new_stack(rand::random()))?;
         let update =
             "UPDATE custody_portal_users SET totp_secret = $2 WHERE id = $1 AND totp_since IS NULL";
-        match self.db().execute(sql!(update, &*user.id, totp.secret().to_base32())).await? {
+        let sealed =
+            key.public.seal(&user.totp_context(), &Secret::new(totp.secret().to_base32()))?;
+        match self.db().execute(sql!(update, &*user.id, sealed)).await? {
             0 => Err(PortalError::Conflict("two-step sign-in is on already".into())),
             _ => Ok(totp),
         }
     }
 
     /// Turns the second factor on, ends the account's other sessions and returns its recovery codes.
-    pub(crate) async fn enable_mfa(&self, session: &Session, code: &str) -> Result<Vec<String>> {
+    pub(crate) async fn enable_mfa(
+        &self,
+        session: &Session,
+        code: &str,
+        key: &OpeningKey,
+    ) -> Result<Vec<String>> {
         let user = &session.user;
         let not_begun = || PortalError::Conflict("no set-up is under way; start again".into());
         let secret = user.totp_secret.as_ref().filter(|_| !user.has_mfa()).ok_or_else(not_begun)?;
         let wrong = || PortalError::invalid("that code is wrong; check your device's clock");
-        let step = user.step_of(code)?.ok_or_else(wrong)?;
+        let step = user.step_of(code, key)?.ok_or_else(wrong)?;
         let update = "UPDATE custody_portal_users SET totp_since = $3, totp_step = $4
                       WHERE id = $1 AND totp_secret = $2 AND totp_since IS NULL";
         let update = sql!(update, &*user.id, Secret::expose(secret), Time::now(), step);
@@ -76,12 +97,17 @@ impl Accounts {
     }
 
     /// Uses up a time-based code or a recovery code, and says whether it was good.
-    pub(crate) async fn spend_code(&self, user: &User, code: &str) -> Result<bool> {
+    pub(crate) async fn spend_code(
+        &self,
+        user: &User,
+        code: &str,
+        key: &OpeningKey,
+    ) -> Result<bool> {
         let timed = "UPDATE custody_portal_users SET totp_step = $2
                      WHERE id = $1 AND totp_step < $2 AND totp_since IS NOT NULL";
         let saved =
             "DELETE FROM custody_portal_recovery_codes WHERE user_id = $1 AND code_hash = $2";
-        let (spend, audit) = match user.step_of(code)? {
+        let (spend, audit) = match user.step_of(code, key)? {
             Some(step) => (sql!(timed, &*user.id, step), Vec::new()),
             None => (
                 sql!(saved, &*user.id, Digest::of(bare(code))),

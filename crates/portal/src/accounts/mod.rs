@@ -1,9 +1,11 @@
 //! Who may sign in, and as what. A change to a tenant goes into the log's audit trail in the same
 //! transaction.
 
+mod checkouts;
 mod invitations;
 mod members;
 mod mfa;
+mod secrets;
 mod sessions;
 mod sso;
 mod subscriptions;
@@ -14,6 +16,7 @@ use custody_log::registry::sql::{Database, Statement};
 use custody_log::{Registry, sql};
 use serde::Deserialize;
 
+pub(crate) use self::checkouts::Checkout;
 pub(crate) use self::invitations::Invitation;
 pub(crate) use self::members::Actor;
 pub(crate) use self::sessions::{Method, Session};
@@ -28,7 +31,8 @@ const COMPONENT: &str = "portal";
 
 /// An address is unique among the accounts with a password, and within a tenant. So an identity
 /// from single sign-on can have an account beside a stranger's that claims the same address.
-const SCHEMA: &[&str] = &["
+const SCHEMA: &[&str] = &[
+    "
     CREATE TABLE custody_portal_users (
         id TEXT PRIMARY KEY, email TEXT NOT NULL, name TEXT NOT NULL, company TEXT, password TEXT,
         tenant_id TEXT, role TEXT, issuer TEXT, subject TEXT, totp_secret TEXT, totp_since TEXT,
@@ -53,7 +57,15 @@ const SCHEMA: &[&str] = &["
         id TEXT PRIMARY KEY, tenant_id TEXT NOT NULL, customer TEXT NOT NULL,
         standing TEXT NOT NULL, as_of BIGINT NOT NULL);
     CREATE TABLE custody_portal_revisions (tenant_id TEXT PRIMARY KEY, revision BIGINT NOT NULL);
-"];
+",
+    "
+    CREATE TABLE custody_portal_key (id BIGINT PRIMARY KEY, public_key TEXT NOT NULL);
+    CREATE TABLE custody_portal_checkouts (
+        tenant_id TEXT PRIMARY KEY, id TEXT NOT NULL, url TEXT NOT NULL);
+    DELETE FROM custody_portal_invitations
+        WHERE (tenant_id, email) IN (SELECT tenant_id, email FROM custody_portal_users);
+",
+];
 
 /// Each failed attempt means that somebody else's succeeded.
 const ATTEMPTS: usize = 20;

@@ -18,6 +18,22 @@ pub enum Method {
     Sso,
 }
 
+impl Method {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Password => "password",
+            Self::Sso => "sso",
+        }
+    }
+
+    /// The statement that ends the sessions that the tenant's members began in this way.
+    pub(super) fn end_sessions_of(self, tenant: &str) -> Statement {
+        let delete = "DELETE FROM custody_portal_sessions WHERE method = $1
+                      AND user_id IN (SELECT id FROM custody_portal_users WHERE tenant_id = $2)";
+        sql!(delete, self.name(), tenant)
+    }
+}
+
 #[derive(Clone, Debug, Deserialize)]
 pub struct Session {
     id_hash: Digest,
@@ -33,6 +49,23 @@ impl User {
         let delete = "DELETE FROM custody_portal_sessions WHERE user_id = $1 AND id_hash <> $2";
         sql!(delete, &*self.id, kept)
     }
+
+    /// A statement that locks this account if what `method` checked of it is still so. Checking a
+    /// password or asking a provider takes a while, in which the account's sessions may be ended.
+    fn lock_if_unchanged(&self, method: Method) -> Statement {
+        let (credential, value) = match method {
+            Method::Password => ("password = $3", self.password.as_ref().map(Secret::expose)),
+            Method::Sso => (
+                "tenant_id IN (SELECT tenant_id FROM custody_portal_sso WHERE issuer = $3)",
+                self.issuer.as_deref(),
+            ),
+        };
+        let lock = format!(
+            "UPDATE custody_portal_users SET totp_step = totp_step
+             WHERE id = $1 AND totp_since IS NOT DISTINCT FROM $2 AND {credential}"
+        );
+        sql!(lock, &*self.id, self.totp_since, value)
+    }
 }
 
 impl Accounts {
@@ -43,21 +76,17 @@ impl Accounts {
         method: Method,
         lifetime: Duration,
     ) -> Result<Secret> {
-        let method = match method {
-            Method::Sso => "sso",
-            Method::Password => {
-                if let Some(tenant) = &user.tenant_id {
-                    self.require_passwords_allowed(tenant).await?;
-                }
-                "password"
-            }
-        };
+        if let (Method::Password, Some(tenant)) = (method, &user.tenant_id) {
+            self.require_passwords_allowed(tenant).await?;
+        }
         let (id, now) = (Secret::generate(), Time::now());
         let insert = "INSERT INTO custody_portal_sessions VALUES ($1, $2, $3, $4)";
-        let insert = sql!(insert, id.hash(), &*user.id, method, now.plus(lifetime));
+        let insert = sql!(insert, id.hash(), &*user.id, method.name(), now.plus(lifetime));
         let sweep = sql!("DELETE FROM custody_portal_sessions WHERE expires_at < $1", now);
-        self.db().change(insert, vec![sweep]).await?;
-        Ok(id)
+        match self.db().change(user.lock_if_unchanged(method), vec![insert, sweep]).await? {
+            0 => Err(account_changed()),
+            _ => Ok(id),
+        }
     }
 
     /// The session of this id, with its account as it is now.
@@ -83,4 +112,8 @@ impl Accounts {
         }
         Ok(())
     }
+}
+
+pub(super) fn account_changed() -> PortalError {
+    PortalError::Unauthorized("this account has just been changed; sign in again".into())
 }

@@ -9,7 +9,9 @@ use serde::Deserialize;
 use serde_json::json;
 use uuid::Uuid;
 
-use super::{Accounts, User, chain};
+use super::secrets::Owner;
+use super::{Accounts, Invitation, Method, User, chain};
+use crate::sealing::OpeningKey;
 use crate::{Email, PortalError, Result, Role, oidc};
 
 /// A tenant's single sign-on.
@@ -19,14 +21,25 @@ pub struct Sso {
     pub issuer: String,
     /// The portal's client id there.
     pub client_id: String,
-    /// Its client secret.
-    pub client_secret: Secret,
     /// The email domains that may sign in. Each belongs to one tenant.
     pub domains: Vec<String>,
     /// The role of somebody who signs in for the first time, uninvited.
     pub default_role: Role,
     /// Whether passwords are refused.
     pub enforced: bool,
+}
+
+impl Sso {
+    fn secret_context(&self, tenant: &str) -> String {
+        let (issuer, client_id) = (self.issuer.clone(), self.client_id.clone());
+        Owner::Client { tenant_id: tenant.to_owned(), issuer, client_id }.context()
+    }
+
+    /// Whether everybody whom `earlier` let in would be let in by these settings too.
+    fn admits_all_of(&self, earlier: &Self) -> bool {
+        (&self.issuer, &self.client_id) == (&earlier.issuer, &earlier.client_id)
+            && earlier.domains.iter().all(|domain| self.domains.contains(domain))
+    }
 }
 
 /// What a provider says of somebody.
@@ -65,7 +78,6 @@ impl Accounts {
         Ok(rows.into_iter().next().map(|row| Sso {
             issuer: row.issuer,
             client_id: row.client_id,
-            client_secret: row.client_secret,
             domains,
             default_role: row.default_role,
             enforced: row.enforced != 0,
@@ -78,37 +90,76 @@ impl Accounts {
         Ok(self.db().row(select).await?.map(|row: Row| row.tenant_id))
     }
 
-    /// Sets or replaces the tenant's single sign-on. A new issuer ends the old one's sessions.
-    pub async fn set_sso(&self, actor: &str, tenant: &str, sso: &Sso) -> Result<()> {
+    /// The client secret that goes with the tenant's settings `sso`.
+    pub(crate) async fn client_secret(
+        &self,
+        tenant: &str,
+        sso: &Sso,
+        key: &OpeningKey,
+    ) -> Result<Secret> {
+        let row = self.db().row(sql!(format!("{SELECT} WHERE tenant_id = $1"), tenant)).await?;
+        let secret =
+            row.and_then(|row: Row| key.open(&sso.secret_context(tenant), &row.client_secret));
+        secret.ok_or_else(|| {
+            PortalError::Internal(format!(
+                "the client secret of tenant {tenant} was sealed under another secret, or for other \
+                 settings; give that secret with --old-secret-env, or run `log-admin sso set` again"
+            ))
+        })
+    }
+
+    /// Sets or replaces the tenant's single sign-on, and ends the sessions that it would not have
+    /// let begin. `portal_secret` is needed only if no portal has run on this database.
+    pub async fn set_sso(
+        &self,
+        actor: &str,
+        tenant: &str,
+        sso: &Sso,
+        client_secret: &Secret,
+        portal_secret: Option<&Secret>,
+    ) -> Result<()> {
         self.registry.existing_tenant(tenant).await?;
         oidc::secure_url(&sso.issuer).map_err(PortalError::Invalid)?;
-        let domains = self.free_domains(tenant, &sso.domains).await?;
-        let Sso { issuer, client_id, default_role, enforced, .. } = sso;
-        let mut statements = forget_provider(tenant, issuer);
+        let sso = &Sso { domains: self.free_domains(tenant, &sso.domains).await?, ..sso.clone() };
+        let key = self.sealing_key(portal_secret).await?;
+        let sealed = key.seal(&sso.secret_context(tenant), client_secret)?;
+        let Sso { issuer, client_id, domains, default_role, enforced } = sso;
         let insert = "INSERT INTO custody_portal_sso VALUES ($1, $2, $3, $4, $5, $6)";
-        let (secret, role) = (sso.client_secret.expose(), default_role.name());
-        statements.push(sql!(
-            insert,
-            tenant,
-            &**issuer,
-            &**client_id,
-            secret,
-            role,
-            u64::from(*enforced)
-        ));
+        let (role, flag) = (default_role.name(), u64::from(*enforced));
+        let mut then = vec![sql!(insert, tenant, &**issuer, &**client_id, sealed, role, flag)];
         let insert = "INSERT INTO custody_portal_domains VALUES ($1, $2)";
-        statements.extend(domains.iter().map(|domain| sql!(insert, &**domain, tenant)));
+        then.extend(domains.iter().map(|domain| sql!(insert, &**domain, tenant)));
         let detail = json!({ "issuer": issuer, "domains": domains, "defaultRole": role, "enforced": enforced });
-        statements.extend(Registry::audited(actor, "sso.set", tenant, detail));
-        self.amend(tenant, || async { Ok(statements.clone()) }).await
+        then.extend(Registry::audited(actor, "sso.set", tenant, detail));
+        self.replace_sso(tenant, Some(sso), &then).await
     }
 
     /// Takes single sign-on away, with the sessions that came by it. The members stay.
     pub async fn remove_sso(&self, actor: &str, tenant: &str) -> Result<()> {
         self.existing_sso(tenant).await?;
-        let mut statements = forget_provider(tenant, "");
-        statements.extend(Registry::audited(actor, "sso.remove", tenant, json!({})));
-        self.amend(tenant, || async { Ok(statements.clone()) }).await
+        self.replace_sso(tenant, None, &Registry::audited(actor, "sso.remove", tenant, json!({})))
+            .await
+    }
+
+    /// Deletes the tenant's settings and the sessions that must not outlive them, and runs `then`.
+    async fn replace_sso(&self, tenant: &str, new: Option<&Sso>, then: &[Statement]) -> Result<()> {
+        self.amend(tenant, || async {
+            let old = self.sso(tenant).await?;
+            let mut statements = vec![
+                sql!("DELETE FROM custody_portal_sso WHERE tenant_id = $1", tenant),
+                sql!("DELETE FROM custody_portal_domains WHERE tenant_id = $1", tenant),
+            ];
+            if !new.zip(old.as_ref()).is_some_and(|(new, old)| new.admits_all_of(old)) {
+                statements.push(Method::Sso.end_sessions_of(tenant));
+            }
+            // A session that began just as enforcement did must not come to life when that ends.
+            if old.iter().chain(new).any(|sso| sso.enforced) {
+                statements.push(Method::Password.end_sessions_of(tenant));
+            }
+            statements.extend_from_slice(then);
+            Ok(statements)
+        })
+        .await
     }
 
     /// Like [`Self::sso`], where having none is an error.
@@ -158,7 +209,9 @@ impl Accounts {
         self.amend(tenant, || async {
             let members = self.members(tenant).await?;
             if members.iter().any(is_it) {
-                return Ok(Vec::new());
+                // A member whose address has changed may have been invited under the new one.
+                let invitation = self.invitation(tenant, &identity.email).await?;
+                return Ok(invitation.iter().map(Invitation::deletion).collect());
             }
             let Some(member) = members.iter().find(|member| member.email == identity.email) else {
                 return self.enrolment(tenant, sso, identity).await;
@@ -178,8 +231,9 @@ impl Accounts {
     /// The statements that make an account for an identity that is new to the tenant.
     async fn enrolment(&self, tenant: &str, sso: &Sso, who: &Identity) -> Result<Vec<Statement>> {
         let invitation = self.invitation(tenant, &who.email).await?;
-        let invitation = invitation.filter(|_| who.email_verified == Some(true));
-        let role = invitation.as_ref().map_or(sso.default_role, |invitation| invitation.role);
+        // The invitation ends even if it gives no role, or its link would outlive the membership.
+        let taken_up = invitation.as_ref().filter(|_| who.email_verified == Some(true));
+        let role = taken_up.map_or(sso.default_role, |invitation| invitation.role);
         let (id, email) = (Uuid::new_v4().to_string(), who.email.as_str());
         let insert = "INSERT INTO custody_portal_users
                       (id, email, name, tenant_id, role, issuer, subject, created_at)
@@ -213,15 +267,4 @@ impl User {
         }
         Ok(chain((link, then)))
     }
-}
-
-/// The statements that delete the settings, and end the sessions of every issuer but `kept`.
-fn forget_provider(tenant: &str, kept: &str) -> Vec<Statement> {
-    let end_sessions = "DELETE FROM custody_portal_sessions WHERE method = 'sso' AND user_id IN (
-                        SELECT id FROM custody_portal_users WHERE tenant_id = $1 AND issuer <> $2)";
-    vec![
-        sql!(end_sessions, tenant, kept),
-        sql!("DELETE FROM custody_portal_sso WHERE tenant_id = $1", tenant),
-        sql!("DELETE FROM custody_portal_domains WHERE tenant_id = $1", tenant),
-    ]
 }

@@ -7,7 +7,7 @@ use custody_log::{Registry, sql};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Accounts, chain};
+use super::{Accounts, Checkout, chain};
 use crate::Result;
 
 /// How a subscription stands. Stripe's times are whole seconds, within which the later variant wins.
@@ -31,7 +31,7 @@ pub struct Subscription {
 
 impl Accounts {
     /// The tenant's subscriptions, the latest to change first.
-    async fn subscriptions(&self, tenant: &str) -> Result<Vec<Subscription>> {
+    pub(crate) async fn subscriptions(&self, tenant: &str) -> Result<Vec<Subscription>> {
         let select =
             "SELECT * FROM custody_portal_subscriptions WHERE tenant_id = $1 ORDER BY as_of DESC";
         Ok(self.db().rows(sql!(select, tenant)).await?)
@@ -70,6 +70,7 @@ impl Accounts {
             let is_paid = |it: &Subscription| it.standing == Standing::Paid;
             let paid_before = known.iter().any(is_paid);
             let pays = known.iter().filter(|old| old.id != news.id).chain([news]).any(is_paid);
+            statements.extend((pays && !paid_before).then(|| Checkout::deletion(&tenant.id)));
             let plan = match (paid_before, pays, tenant.plan) {
                 (false, true, Plan::Free) => Plan::Team,
                 (true, false, Plan::Team) => Plan::Free,

@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::{Accounts, COMPONENT};
 use crate::{PortalError, Result};
 
-const TABLES: [Table; 6] = [
+const TABLES: [Table; 8] = [
     Table::changing(
         "custody_portal_users",
         "id",
@@ -31,6 +31,8 @@ const TABLES: [Table; 6] = [
     ),
     Table::changing("custody_portal_domains", "domain", "tenant_id"),
     Table::growing("custody_portal_subscriptions", "id", "tenant_id customer standing #as_of"),
+    Table::changing("custody_portal_checkouts", "tenant_id", "id url"),
+    Table::growing("custody_portal_key", "#id", "public_key"),
 ];
 
 /// Replaces the target's accounts with the source's, if that has any tables of the portal's.
@@ -42,7 +44,7 @@ pub async fn copy_accounts(source: &Registry, target: &Registry) -> Result<()> {
     }
     let source = Accounts::open(source.clone()).await?;
     let target = Accounts::open(target.clone()).await?;
-    // Nothing else in a log's files is secret, so they are made with the usual permissions.
+    // The target may be an earlier backup that others can read.
     if let Database::Sqlite(connection) = target.db()
         && let Some(path) = connection.lock().await.path()
     {
@@ -53,5 +55,6 @@ pub async fn copy_accounts(source: &Registry, target: &Registry) -> Result<()> {
     for table in TABLES {
         table.copy(source.db(), target.db()).await?;
     }
-    Ok(())
+    target.seal_clear_secrets().await?;
+    target.erase_old_values().await
 }

@@ -8,7 +8,8 @@ use serde::Deserialize;
 use serde_json::json;
 use uuid::Uuid;
 
-use super::{Accounts, Session};
+use super::sessions::account_changed;
+use super::{Accounts, Session, chain};
 use crate::error::Blame;
 use crate::{Email, PortalError, Result, Role, passwords};
 
@@ -119,9 +120,11 @@ impl Accounts {
 
     /// Deletes an account, even a tenant's last owner: that is for the log's operator to decide.
     pub async fn remove_user(&self, actor: &str, user: &User) -> Result<()> {
-        let (delete, then) = user.deletion(actor);
-        self.db().change(delete, then).await?;
-        Ok(())
+        let statements = chain(user.deletion(actor));
+        match &user.tenant_id {
+            Some(tenant) => self.amend(tenant, || async { Ok(statements.clone()) }).await,
+            None => Ok(self.db().transaction(statements).await?),
+        }
     }
 
     /// The account that this address and password sign in to.
@@ -145,12 +148,13 @@ impl Accounts {
         if !passwords::matches(current, user.password.clone()).await? {
             return Err(PortalError::invalid("that is not your present password").at("current"));
         }
-        let update = "UPDATE custody_portal_users SET password = $2 WHERE id = $1";
-        let update = sql!(update, &*user.id, passwords::hash(new).await?);
+        let update =
+            "UPDATE custody_portal_users SET password = $2 WHERE id = $1 AND password = $3";
+        let checked = user.password.as_ref().map(Secret::expose);
+        let update = sql!(update, &*user.id, passwords::hash(new).await?, checked);
         let mut then = user.audited(&user.actor(), "password.change");
         then.push(user.end_sessions(Some(session)));
-        self.db().change(update, then).await?;
-        Ok(())
+        (self.db().change(update, then).await? > 0).then_some(()).ok_or_else(account_changed)
     }
 
     /// Makes a tenant on the free plan, of which `user` is the owner.

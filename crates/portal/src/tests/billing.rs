@@ -113,3 +113,41 @@ async fn a_plan_that_the_operator_gave_is_left_alone() {
         assert_eq!(world.plan("acme").await, Plan::Enterprise);
     }
 }
+
+impl Visitor {
+    async fn checkout(&mut self) -> Reply {
+        self.post("/api/checkout", json!({})).await
+    }
+}
+
+#[tokio::test]
+async fn a_tenant_has_one_page_to_pay_on_until_stripe_says_that_it_has_expired() {
+    let stripe = FakeStripe::default();
+    let world = World::with_billing_at(&stripe).await;
+    let mut owner = world.owner("acme").await;
+    let mut other = world.member("acme", "other@acme.example", Role::Owner).await;
+    let (first, second) = tokio::join!(owner.checkout(), other.checkout());
+    let page = first.string("url");
+    assert_eq!(second.string("url"), page);
+    assert_eq!(owner.checkout().await.string("url"), page);
+    stripe.answer_with(json!({"error": {"message": "try again later"}}));
+    assert_eq!(owner.checkout().await.string("url"), page);
+    stripe.answer_with(json!({"status": "expired"}));
+    assert_ne!(owner.checkout().await.string("url"), page);
+}
+
+#[tokio::test]
+async fn an_owner_who_has_paid_cannot_pay_again_until_the_subscription_has_ended() {
+    let stripe = FakeStripe::default();
+    let world = World::with_billing_at(&stripe).await;
+    let mut owner = world.owner("acme").await;
+    let page = owner.checkout().await.string("url");
+    stripe.answer_with(json!({"status": "complete", "subscription": "sub_1"}));
+    assert_eq!(owner.checkout().await.status, 409, "before the webhook");
+    for (created, status) in [(100, "incomplete"), (200, "active"), (300, "unpaid")] {
+        world.deliver(&event(created, "acme", "sub_1", status)).await;
+        assert_eq!(owner.checkout().await.status, 409, "{status}");
+    }
+    world.deliver(&event(400, "acme", "sub_1", "canceled")).await;
+    assert_ne!(owner.checkout().await.string("url"), page);
+}

@@ -125,3 +125,17 @@ async fn a_copy_has_the_accounts_and_loses_those_that_were_removed() {
     copy_accounts(&plain, target).await.unwrap();
     copy.visitor().login("owner@acme.example", PASSWORD).await.ok();
 }
+
+#[tokio::test]
+async fn a_request_whose_body_comes_after_its_senders_removal_is_refused() {
+    let world = World::new().await;
+    let mut owner = world.owner("acme").await;
+    let mut admin = world.member("acme", "admin@example.com", Admin).await;
+    let id = admin.id().await;
+    let body = Body::from_stream(futures_util::stream::once(async move {
+        assert_eq!(owner.remove(&id).await, 200);
+        serde_json::to_vec(&json!({"label": "late"}))
+    }));
+    let request = Request::post("/api/keys").header(CONTENT_TYPE, "application/json");
+    assert_eq!(admin.send(request, body).await.status, 401);
+}

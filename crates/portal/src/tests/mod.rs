@@ -4,8 +4,10 @@ mod billing;
 mod input;
 mod members;
 mod rights;
+mod secrets;
 mod sign_in;
 mod sso;
+mod stripe;
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -22,9 +24,11 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tower::ServiceExt;
 
+use self::stripe::FakeStripe;
 use crate::{Accounts, Options, Portal, Role, Sso, Stripe};
 
 const PASSWORD: &str = "correct horse battery";
+const CLIENT_SECRET: &str = "the-released-client-secret";
 const WEBHOOK_SECRET: &str = "whsec_test";
 
 struct World {
@@ -64,14 +68,13 @@ impl World {
         Self { dir, accounts: Accounts::open(registry).await.unwrap(), router }
     }
 
-    /// With billing, against a Stripe that answers everything with one address.
     async fn with_stripe() -> Self {
-        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let url = format!("http://{}", listener.local_addr().unwrap()).parse().unwrap();
-        let stripe =
-            Router::new().fallback(axum::Json(json!({"url": "https://stripe.example/pay"})));
-        tokio::spawn(custody_plumbing::http::serve(listener, stripe, None, std::future::pending()));
+        Self::with_billing_at(&FakeStripe::default()).await
+    }
+
+    async fn with_billing_at(stripe: &FakeStripe) -> Self {
         let (key, webhook_secret) = (Secret::new("sk_test"), Secret::new(WEBHOOK_SECRET));
+        let url = stripe.serve().await;
         let stripe = Stripe { url, key, webhook_secret, team_price: "price_team".into() };
         Self::with(|options| options.stripe = Some(stripe)).await
     }
@@ -102,13 +105,15 @@ impl World {
             // Nothing can listen on port 0, so a sign-in that gets this far fails at once.
             issuer: format!("http://127.0.0.1:0/{tenant}"),
             client_id: "portal".into(),
-            client_secret: Secret::generate(),
             domains: vec![format!("{tenant}.example")],
             default_role: Role::Readonly,
             enforced: false,
         };
         change(&mut sso);
-        self.accounts.set_sso("test", tenant, &sso).await.unwrap();
+        self.accounts
+            .set_sso("test", tenant, &sso, &Secret::new(CLIENT_SECRET), None)
+            .await
+            .unwrap();
         sso
     }
 
@@ -132,6 +137,7 @@ impl World {
 fn options() -> Options {
     Options {
         secret: Secret::generate(),
+        old_secret: None,
         portal_url: "https://portal.example".parse().unwrap(),
         public_url: "https://log.example".parse().unwrap(),
         checkpoints_url: None,
@@ -159,12 +165,12 @@ impl Visitor {
             .await
     }
 
-    async fn send(&mut self, request: request::Builder, body: String) -> Reply {
+    async fn send(&mut self, request: request::Builder, body: impl Into<Body>) -> Reply {
         let cookies: Vec<_> =
             self.cookies.iter().map(|(name, it)| format!("{name}={it}")).collect();
         let request =
             request.header(COOKIE, cookies.join("; ")).extension(ConnectInfo(self.address));
-        let response = self.router.clone().oneshot(request.body(Body::from(body)).unwrap()).await;
+        let response = self.router.clone().oneshot(request.body(body.into()).unwrap()).await;
         let (parts, body) = response.unwrap().into_parts();
         for line in parts.headers.get_all(SET_COOKIE) {
             let pair = line.to_str().unwrap().split(';').next().unwrap();

@@ -118,7 +118,12 @@ async fn settings_need_https_and_domains_of_their_own() {
         ("https://idp.example", "@beta.example", "not a domain"),
     ] {
         let sso = Sso { issuer: issuer.into(), domains: vec![domain.into()], ..good.clone() };
-        let error = world.accounts.set_sso("test", "beta", &sso).await.unwrap_err().to_string();
+        let error = world
+            .accounts
+            .set_sso("test", "beta", &sso, &Secret::generate(), None)
+            .await
+            .unwrap_err()
+            .to_string();
         assert!(error.contains(cause), "{error}");
     }
     let found = world.visitor().get("/auth/sso?email=Ada@alpha.example").await;
@@ -134,4 +139,70 @@ async fn whoever_took_an_invitation_in_anothers_name_loses_the_account_when_it_i
     world.admit("acme", identity("1", "boss@acme.example", Some(true))).await.unwrap();
     assert!(!impostor.is_signed_in().await);
     assert_eq!(impostor.login("boss@acme.example", PASSWORD).await.status, 401);
+}
+
+#[tokio::test]
+async fn an_invitation_ends_when_its_addressee_joins_by_single_sign_on() {
+    let world = World::new().await;
+    let mut owner = world.owner("acme").await;
+    world.set_sso("acme", |_| {}).await;
+    let invite = json!({"email": "bob@acme.example", "role": "admin"});
+    let link = owner.post("/api/members", invite).await.string("link");
+    let bob = world.admit("acme", identity("1", "bob@acme.example", None)).await.unwrap();
+    assert_eq!(owner.get("/api/members").await.ok()["invites"], json!([]));
+
+    owner.post(&format!("/api/members/{}/remove", bob.id), json!({})).await.ok();
+    assert_eq!(world.visitor().join(&link).await.status, 404);
+    let back = world.admit("acme", identity("1", "bob@acme.example", Some(true))).await.unwrap();
+    assert_eq!(back.role, Some(Role::Readonly));
+}
+
+#[tokio::test]
+async fn a_password_session_that_enforcement_ended_stays_ended() {
+    let world = World::new().await;
+    let (mut owner, mut stranger) = (world.owner("acme").await, world.owner("beta").await);
+    world.set_sso("acme", |sso| sso.enforced = true).await;
+    world.set_sso("acme", |_| {}).await;
+    assert!(!owner.is_signed_in().await);
+
+    // As in a database of version 1, where enforcement only hid the session.
+    owner.login("owner@acme.example", PASSWORD).await.ok();
+    world.run("UPDATE custody_portal_sso SET enforced = 1").await;
+    world.accounts.remove_sso("test", "acme").await.unwrap();
+    assert!(!owner.is_signed_in().await && stranger.is_signed_in().await);
+}
+
+#[tokio::test]
+async fn sessions_end_with_the_provider_client_or_domain_that_they_came_by() {
+    let world = World::new().await;
+    world.owner("acme").await;
+    let survives = async |change: fn(&mut Sso)| {
+        world.set_sso("acme", |_| {}).await;
+        let bob = world.admit("acme", identity("1", "bob@acme.example", None)).await.unwrap();
+        let session = world.accounts.start_session(&bob, Method::Sso, Duration::from_hours(1));
+        let session = session.await.unwrap();
+        world.set_sso("acme", change).await;
+        world.accounts.session(&session).await.unwrap().is_some()
+    };
+    assert!(survives(|sso| sso.enforced = true).await);
+    assert!(survives(|sso| sso.domains.push("more.example".into())).await);
+    assert!(!survives(|sso| sso.domains = vec!["other.example".into()]).await);
+    assert!(!survives(|sso| sso.client_id = "other".into()).await);
+    assert!(!survives(|sso| sso.issuer = "https://other.example".into()).await);
+}
+
+#[tokio::test]
+async fn a_sign_in_that_a_change_overtook_starts_no_session() {
+    let world = World::new().await;
+    let mut owner = world.owner("acme").await;
+    let ada = world.accounts.users().await.unwrap().remove(0);
+    world.set_sso("acme", |_| {}).await;
+    let bob = world.admit("acme", identity("1", "bob@acme.example", None)).await.unwrap();
+    let change = json!({"current": PASSWORD, "password": "another long one"});
+    owner.post("/api/password", change).await.ok();
+    world.accounts.remove_sso("test", "acme").await.unwrap();
+    for (user, method) in [(ada, Method::Password), (bob, Method::Sso)] {
+        let session = world.accounts.start_session(&user, method, Duration::from_hours(1)).await;
+        assert!(matches!(session, Err(PortalError::Unauthorized(_))), "{method:?}");
+    }
 }

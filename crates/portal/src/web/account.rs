@@ -53,7 +53,7 @@ pub async fn change_password(
 }
 
 pub async fn set_up_mfa(State(portal): App, Extension(session): Caller) -> Answer {
-    let totp = portal.accounts.set_up_mfa(&session.user).await?;
+    let totp = portal.accounts.set_up_mfa(&session.user, &portal.key).await?;
     let uri = totp.to_url().map_err(PortalError::internal)?;
     let code = QrCode::new(&uri).map_err(PortalError::internal)?;
     let picture = code.render::<svg::Color>().module_dimensions(4, 4).build();
@@ -62,7 +62,8 @@ pub async fn set_up_mfa(State(portal): App, Extension(session): Caller) -> Answe
 }
 
 pub async fn enable_mfa(State(portal): App, Extension(session): Caller, fields: Fields) -> Answer {
-    let codes = portal.accounts.enable_mfa(&session, fields.text("code")?).await.at("code")?;
+    let codes =
+        portal.accounts.enable_mfa(&session, fields.text("code")?, &portal.key).await.at("code")?;
     Ok(Json(json!({ "mfa": true, "recoveryCodes": codes })))
 }
 

@@ -8,12 +8,33 @@ use serde_json::json;
 
 use super::guard::Member;
 use super::{Answer, App, Portal};
-use crate::stripe::Payer;
+use crate::accounts::Checkout;
+use crate::stripe::{CheckoutStatus, Payer};
 use crate::{PortalError, Result, Stripe};
 
 impl Portal {
     fn stripe(&self) -> Result<&Stripe> {
         self.options.stripe.as_ref().ok_or(PortalError::NoBilling)
+    }
+
+    /// Whether the tenant is to go back to `checkout`. One that has paid there is refused until
+    /// the webhook has told of its subscription.
+    async fn can_resume(&self, tenant: &str, checkout: &Checkout) -> Result<bool> {
+        match self.stripe()?.checkout_status(&self.client, &checkout.id).await {
+            Ok(CheckoutStatus::Open) => Ok(true),
+            Ok(CheckoutStatus::Expired) => Ok(false),
+            Ok(CheckoutStatus::Complete { subscription }) => {
+                let known = self.accounts.subscriptions(tenant).await?;
+                let is_known = known.iter().any(|it| Some(&it.id) == subscription.as_ref());
+                let reason = "this tenant has paid; its plan changes when Stripe confirms that";
+                is_known.then_some(false).ok_or_else(|| PortalError::Conflict(reason.into()))
+            }
+            // Whatever became of it, the same page cannot take a second payment.
+            Err(error) => {
+                tracing::warn!("cannot read a Checkout session: {error}");
+                Ok(true)
+            }
+        }
     }
 }
 
@@ -23,11 +44,19 @@ pub async fn checkout(State(portal): App, Extension(member): Extension<Member>) 
     if tenant.plan != Plan::Free {
         return Err(PortalError::Conflict(format!("this tenant is on the {} plan", tenant.plan)));
     }
+    let old = portal.accounts.checkout(&tenant.id).await?;
+    if let Some(old) = &old
+        && portal.can_resume(&tenant.id, old).await?
+    {
+        return Ok(Json(json!({ "url": old.url })));
+    }
+    portal.accounts.require_no_subscription(&tenant.id).await?;
     let customer = portal.accounts.customer(&tenant.id).await?;
     let payer = customer.as_deref().map_or(Payer::New(&member.user.email), Payer::Customer);
-    let url =
+    let new =
         stripe.checkout(&portal.client, &tenant.id, payer, &portal.options.portal_url).await?;
-    Ok(Json(json!({ "url": url })))
+    let checkout = portal.accounts.replace_checkout(&tenant.id, old.as_ref(), &new).await?;
+    Ok(Json(json!({ "url": checkout.url })))
 }
 
 pub async fn customer_portal(State(portal): App, Extension(member): Extension<Member>) -> Answer {

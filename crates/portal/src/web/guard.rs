@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use axum::body::Body;
 use axum::extract::{Request, State};
+use axum::http::request::Parts;
 use axum::http::{HeaderMap, Method};
 use axum::middleware::Next;
 use axum::response::Response;
@@ -42,7 +43,12 @@ pub struct Member {
 
 impl Member {
     pub fn actor(&self) -> Actor<'_> {
-        Actor { name: self.user.actor(), tenant: &self.tenant.id, role: self.role }
+        Actor {
+            name: self.user.actor(),
+            user_id: Some(&self.user.id),
+            tenant: &self.tenant.id,
+            role: self.role,
+        }
     }
 
     /// A disabled tenant can still read, revoke and cancel, but adds nothing.
@@ -58,6 +64,22 @@ impl Portal {
         let tenant = self.registry().existing_tenant(tenant).await?;
         Ok(Some(Member { user: user.clone(), tenant, role }))
     }
+
+    /// Refuses a caller who lacks `access`, and adds what is known of any other to the request.
+    async fn authorize(&self, access: Access, request: &mut Parts) -> Result<()> {
+        if let Access::Anyone | Access::Stripe = access {
+            return Ok(());
+        }
+        let session = self.session(SESSION, &request.headers).await?;
+        let session = session.ok_or_else(|| PortalError::Unauthorized("sign in first".into()))?;
+        if let Access::Member(needed) = access {
+            let member = self.member(&session.user).await?.ok_or(PortalError::NoTenant)?;
+            member.role.require(needed)?;
+            request.extensions.insert(member);
+        }
+        request.extensions.insert(session);
+        Ok(())
+    }
 }
 
 pub async fn guard(
@@ -66,19 +88,12 @@ pub async fn guard(
     next: Next,
 ) -> Result<Response> {
     let (mut parts, mut body) = request.into_parts();
-    if let Access::Account | Access::Member(_) = access {
-        let session = portal.session(SESSION, &parts.headers).await?;
-        let session = session.ok_or_else(|| PortalError::Unauthorized("sign in first".into()))?;
-        if let Access::Member(needed) = access {
-            let member = portal.member(&session.user).await?.ok_or(PortalError::NoTenant)?;
-            member.role.require(needed)?;
-            parts.extensions.insert(member);
-        }
-        parts.extensions.insert(session);
-    }
+    portal.authorize(access, &mut parts).await?;
     if !method.is_safe() {
         let limit = if let Access::Stripe = access { LARGEST_EVENT } else { LARGEST_BODY };
         body = json_body(&parts.headers, body, limit).await?;
+        // A caller can hold the body back until after their removal.
+        portal.authorize(access, &mut parts).await?;
     }
     Ok(next.run(Request::from_parts(parts, body)).await)
 }

@@ -30,16 +30,18 @@ use url::Url;
 
 use self::cookies::Cookies;
 use self::limits::Limits;
+use crate::sealing::OpeningKey;
 use crate::{Accounts, PortalError, Result, Stripe};
 
-const SHORTEST_SECRET: usize = 32;
 const REMOTE_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// How a portal is run.
 #[derive(Clone, Debug)]
 pub struct Options {
-    /// Signs cookies. It has at least 32 characters.
+    /// Signs cookies and seals stored secrets. It has at least 32 characters.
     pub secret: Secret,
+    /// The secret that it replaces. What that one sealed is sealed again at the start.
+    pub old_secret: Option<Secret>,
     /// The portal's address as browsers see it. It has no path.
     pub portal_url: Url,
     /// The log's address as tenants see it.
@@ -58,6 +60,7 @@ pub struct Options {
 pub struct Portal {
     accounts: Accounts,
     options: Options,
+    key: OpeningKey,
     cookies: Cookies,
     limits: Limits,
     client: reqwest::Client,
@@ -69,12 +72,8 @@ type Answer = Result<Json<Value>>;
 impl Portal {
     /// A portal over the tenants in `registry`.
     pub async fn open(registry: Registry, options: Options) -> Result<Self> {
-        if options.secret.expose().chars().count() < SHORTEST_SECRET {
-            return Err(PortalError::Invalid(format!(
-                "the portal's secret needs {SHORTEST_SECRET} characters or more; \
-                 `openssl rand -hex 32` makes one"
-            )));
-        }
+        let key = OpeningKey::derive(&options.secret)?;
+        let old_key = options.old_secret.as_ref().map(OpeningKey::derive).transpose()?;
         let url = &options.portal_url;
         if url.as_str() != url.origin().ascii_serialization() + "/" {
             return Err(PortalError::invalid(
@@ -82,8 +81,17 @@ impl Portal {
             ));
         }
         let client = client(None).map_err(PortalError::internal)?.timeout(REMOTE_TIMEOUT);
+        let accounts = Accounts::open(registry).await?;
+        // Passwords and recovery codes still work, so this is no reason to turn everybody away.
+        if let count @ 1.. = accounts.use_key(&key, old_key.as_ref()).await? {
+            tracing::error!(
+                "{count} stored secret(s) were sealed under another secret, so those authenticators \
+                 and identity providers cannot sign anybody in; give it with --old-secret-env"
+            );
+        }
         Ok(Self {
-            accounts: Accounts::open(registry).await?,
+            accounts,
+            key,
             cookies: Cookies::new(&options.secret, url.scheme() == "https")?,
             limits: Limits::default(),
             client: client.build().map_err(PortalError::internal)?,

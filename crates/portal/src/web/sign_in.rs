@@ -45,7 +45,7 @@ impl Portal {
     pub(super) async fn spend_code(&self, user: &User, fields: &Fields) -> Result<()> {
         let wrong = || PortalError::Unauthorized("that code is wrong, or has been used".into());
         let check = async {
-            let is_good = self.accounts.spend_code(user, fields.text("code")?).await?;
+            let is_good = self.accounts.spend_code(user, fields.text("code")?, &self.key).await?;
             is_good.then_some(()).ok_or_else(wrong)
         };
         self.limits.guess(Counted::CodesFor(user.id.clone()), check).await.at("code")

@@ -80,8 +80,11 @@ pub async fn finish(
             )
         })?;
     let sso = portal.accounts.existing_sso(&tenant).await?;
-    let identity =
-        portal.relying_party(&tenant, &sso).identify(&attempt, fields.text("code")?).await?;
+    let secret = portal.accounts.client_secret(&tenant, &sso, &portal.key).await?;
+    let identity = portal
+        .relying_party(&tenant, &sso)
+        .identify(&attempt, fields.text("code")?, &secret)
+        .await?;
     let present = portal.session(SESSION, &headers).await?.map(|session| session.user);
     let user = portal.accounts.admit(&tenant, &sso, &identity, present.as_ref()).await?;
     let (mut cookies, answer) = portal.admit(&user, Method::Sso).await?;

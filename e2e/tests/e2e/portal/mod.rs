@@ -2,6 +2,7 @@
 
 mod journey;
 mod team;
+mod upgrade;
 
 use std::process::Command;
 

@@ -25,6 +25,11 @@ async fn an_invited_owner_manages_members_and_buys_and_cancels_the_team_plan() {
     assert_eq!(after(&output, "published "), digest.to_string());
     let bought: Value =
         serde_json::from_str(after(&stripe.output(), "/v1/checkout/sessions ")).unwrap();
+    // The owner left Checkout and came again.
+    assert_eq!(
+        stripe.output().lines().filter(|it| it.starts_with("/v1/checkout/sessions ")).count(),
+        1
+    );
     assert_eq!(bought["mode"], "subscription");
     assert_eq!(bought["line_items"], json!([{"price": "price_team", "quantity": 1}]));
     // Seven events came, the newest first and the first three twice.

@@ -19,9 +19,12 @@ pub struct Args {
     /// The variable that holds the log's Postgres URL
     #[arg(long, value_name = "VARIABLE")]
     db_env: String,
-    /// The variable that holds the secret, of 32 characters or more, that signs cookies
+    /// The variable that holds the secret, of 32 characters or more, that signs cookies and seals stored secrets
     #[arg(long, value_name = "VARIABLE")]
     secret_env: String,
+    /// The variable that holds the secret before this one, if it is set. What that sealed is sealed again
+    #[arg(long, value_name = "VARIABLE", default_value = "OLD_PORTAL_SECRET")]
+    old_secret_env: String,
     /// The log's address as tenants see it
     #[arg(long, value_name = "URL")]
     public_url: Url,
@@ -70,6 +73,7 @@ impl Args {
         let address = listener.local_addr()?;
         let options = Options {
             secret: secret(&self.secret_env, "the portal's secret")?,
+            old_secret: secret(&self.old_secret_env, "the portal's old secret").ok(),
             portal_url: self.portal_url.map_or_else(|| own_url(address, &self.tls), Ok)?,
             public_url: self.public_url,
             checkpoints_url: self.checkpoints_url,

@@ -42,9 +42,12 @@ pub struct Settings {
     /// The portal's client id there
     #[arg(long, value_name = "ID")]
     oidc_client_id: String,
-    /// The variable that holds the client secret, which is read now and stored
+    /// The variable that holds the client secret, which is read now and stored sealed
     #[arg(long, value_name = "VARIABLE")]
     oidc_secret_env: String,
+    /// The variable that holds the portal's secret. It is needed only before the portal's first start
+    #[arg(long, value_name = "VARIABLE", default_value = "PORTAL_SECRET")]
+    secret_env: String,
 }
 
 impl Command {
@@ -54,12 +57,15 @@ impl Command {
                 let sso = Sso {
                     issuer: settings.oidc_issuer,
                     client_id: settings.oidc_client_id,
-                    client_secret: secret(&settings.oidc_secret_env, "the client secret")?,
                     domains: settings.domains,
                     default_role: settings.default_role,
                     enforced: settings.enforce,
                 };
-                accounts.set_sso(actor, &settings.tenant, &sso).await?;
+                let client_secret = secret(&settings.oidc_secret_env, "the client secret")?;
+                let portal_secret = secret(&settings.secret_env, "the portal's secret").ok();
+                accounts
+                    .set_sso(actor, &settings.tenant, &sso, &client_secret, portal_secret.as_ref())
+                    .await?;
                 show(accounts, &settings.tenant).await
             }
             Self::Show { tenant } => show(accounts, &tenant).await,
