@@ -1,13 +1,13 @@
 //! A database in which version 1 of the portal stored its secrets in clear.
 
-use custody_e2e::psql;
+use custody_e2e::{fetch, psql};
 
 use super::{Hosted, start_portal};
 
 const VERSION_1: &str = include_str!("../../../../crates/portal/src/tests/version-1.sql");
 
-#[test]
-fn secrets_are_sealed_and_gone_from_the_tables_files_and_follow_a_new_portal_secret() {
+#[tokio::test]
+async fn secrets_are_sealed_and_gone_from_the_tables_files_and_follow_a_new_portal_secret() {
     let hosted = Hosted::new();
     let url = hosted.postgres.url("postgres");
     hosted.admin("tenant add acme");
@@ -26,14 +26,20 @@ fn secrets_are_sealed_and_gone_from_the_tables_files_and_follow_a_new_portal_sec
     };
     assert_eq!(clear_in_files(), [true, true]);
 
-    let portal = || hosted.portal_command("--public-url https://log.example");
-    drop(start_portal(&mut portal()));
+    let output_of_start = async |secret: &str, old_secret: &str| {
+        let mut command = hosted.portal_command("--public-url https://log.example");
+        let mut portal =
+            start_portal(command.env("SECRET", secret).env("OLD_PORTAL_SECRET", old_secret));
+        fetch(&portal.url("/health")).await;
+        portal.terminate();
+        portal.output()
+    };
+    let (old, new) = ("o".repeat(32), "n".repeat(32));
+    output_of_start(&old, "").await;
     assert_eq!(clear_in_files(), [false, false]);
 
-    let (old, new) = ("s".repeat(32), "n".repeat(32));
     for (old, is_unreadable) in [("", true), (&*old, false), ("", false)] {
-        let output =
-            start_portal(portal().env("SECRET", &new).env("OLD_PORTAL_SECRET", old)).output();
+        let output = output_of_start(&new, old).await;
         assert_eq!(output.contains("2 stored secret(s)"), is_unreadable, "{output}");
     }
 }
