@@ -90,6 +90,10 @@ impl Envelope {
         (std::mem::take(&mut self.payload), self.to_json().to_exact())
     }
 
+    pub(crate) fn replace_payload(&mut self, payload: Vec<u8>) -> Vec<u8> {
+        std::mem::replace(&mut self.payload, payload)
+    }
+
     /// Undoes [`Envelope::split`].
     pub fn join(payload: Vec<u8>, rest: &str) -> Result<Self, EnvelopeError> {
         Ok(Self { payload, ..Self::parse(rest)? })

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use uuid::Uuid;
 
 use crate::dsse::EnvelopeError;
+use crate::encoding::{base64, base64_pieces};
 use crate::head::Proof;
 use crate::json::{ParseError, Style};
 use crate::merkle::Inclusion;
@@ -169,6 +170,20 @@ impl Bundle {
         let inclusion =
             object! { "leafIndex": *leaf_index, "treeSize": *tree_size, "hashes": hashes.clone() };
         object! { "envelope": &self.envelope, "treeHead": &*self.proof.tree_head, "inclusion": inclusion }.into()
+    }
+
+    /// The text that `write` makes of [`Bundle::to_json`], without the copies of a large payload
+    /// that this would take.
+    pub fn into_text(self, write: impl FnOnce(&Json) -> String) -> Vec<u8> {
+        let (mut envelope, marker) = (self.envelope, Uuid::new_v4());
+        let payload = envelope.replace_payload(marker.as_bytes().into());
+        let text = write(&Self { envelope, proof: self.proof }.to_json());
+        let (before, after) = text.split_once(&base64(marker)).expect("the text has the payload");
+        let mut out = Vec::with_capacity(text.len() + payload.len().div_ceil(3) * 4);
+        out.extend(before.as_bytes());
+        base64_pieces(&payload, |piece| out.extend(piece));
+        out.extend(after.as_bytes());
+        out
     }
 }
 

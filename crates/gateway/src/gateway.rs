@@ -8,7 +8,7 @@ use custody_evidence::{Digest, Json, PrivateKey, Time, capture, object};
 use custody_log_client::{Log, SignedHead};
 use custody_policy::settings::{Settings, SettingsError};
 use custody_protocol::upstream::{Tool, Upstreams};
-use custody_store::Store;
+use custody_store::{LogUse, Store};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -29,6 +29,8 @@ pub struct Parts {
     pub store: Arc<dyn Store>,
     /// Where its evidence is logged.
     pub log: Arc<dyn Log>,
+    /// Whether others may append to that log too.
+    pub log_use: LogUse,
     /// Where each logged receipt is also written as a file.
     pub receipts_dir: Option<PathBuf>,
     /// A source to ask before each request. One that pushes calls [`Gateway::apply`] instead.
@@ -55,6 +57,7 @@ pub struct Gateway {
     /// Fires after each new snapshot, and when the upstreams' tools change.
     pub(crate) changed: watch::Sender<()>,
     pub(crate) status: watch::Sender<Status>,
+    pub(crate) store_problem: watch::Sender<Option<String>>,
     pub(crate) upstreams: Upstreams,
     pub(crate) admission: Admission,
     pub(crate) isolation: Isolation,
@@ -88,7 +91,8 @@ impl Gateway {
     /// Connects to the upstreams, closes the calls that an earlier run left open, and starts the
     /// background work. A dead upstream or log does not stop the start.
     pub async fn start(parts: Parts, snapshot: Snapshot) -> Result<Arc<Self>, StartError> {
-        let Parts { key, store, log, receipts_dir, source } = parts;
+        let vetter = parts.vetter();
+        let Parts { key, store, log, receipts_dir, source, .. } = parts;
         let key = Arc::new(key);
         let active = Active::new(snapshot, &key)?;
         if let Some(head) =
@@ -100,7 +104,7 @@ impl Gateway {
             (Consumed::new(&key), Rounds::new(&key), CancellationToken::new());
         let (requests, operations) = (Requests::new(&key), Sealer::new(&key, "operations"));
         let (recorder, shipper) =
-            Recorder::new(active.keys(), store, log, receipts_dir, stop.clone().cancelled_owned());
+            Recorder::new(active.keys(), vetter, receipts_dir, stop.clone().cancelled_owned());
         recorder.export_to(&active.settings().exports)?;
         let gateway = Arc::new(Self {
             isolation: Isolation::new(active.settings().limits),
@@ -109,6 +113,7 @@ impl Gateway {
             own_key: key,
             changed: watch::Sender::default(),
             status: watch::Sender::default(),
+            store_problem: watch::Sender::default(),
             upstreams: Upstreams::default(),
             admission: Admission::default(),
             revocations: Revocations::default(),
@@ -160,6 +165,11 @@ impl Gateway {
         self.status.subscribe()
     }
 
+    /// Why its store admits no calls, if that is so: now and whenever it changes.
+    pub fn store_problem(&self) -> watch::Receiver<Option<String>> {
+        self.store_problem.subscribe()
+    }
+
     /// The id of the key that signs receipts.
     pub fn key_id(&self) -> Digest {
         self.active().key.id()
@@ -175,11 +185,15 @@ impl Gateway {
         self.recorder.state(event).await
     }
 
-    /// Logs what is left in the outbox, stops the upstreams and closes the store. Drain the fronts first.
+    /// Stores and logs what is left, stops the upstreams and closes the store. Drain the fronts first.
     pub async fn close(&self) {
-        self.stop.cancel();
-        self.tasks.close();
-        tokio::join!(self.tasks.wait(), self.upstreams.close(), self.recorder.finish_exports());
+        let record = async {
+            self.recorder.store_outcomes().await;
+            self.stop.cancel();
+            self.tasks.close();
+            tokio::join!(self.tasks.wait(), self.recorder.finish_exports());
+        };
+        tokio::join!(record, self.upstreams.close());
         self.store().close().await;
     }
 

@@ -31,11 +31,7 @@ static OUTBOX: LazyLock<GaugeVec> = LazyLock::new(|| {
     gauge("custody_gateway_outbox_receipts", "Stored entries that the log has not taken.", &[])
 });
 static OUTBOX_AGE: LazyLock<GaugeVec> = LazyLock::new(|| {
-    gauge(
-        "custody_gateway_outbox_oldest_seconds",
-        "Age of this replica's oldest unlogged entry.",
-        &[],
-    )
+    gauge("custody_gateway_outbox_oldest_seconds", "Age of the oldest unlogged entry.", &[])
 });
 
 pub fn call(tool: Option<&Tool>, status: Status, took: Duration) {

@@ -54,7 +54,8 @@ impl Gateway {
 
 async fn health(State(gateway): State<Arc<Gateway>>) -> impl IntoResponse {
     let keyid = gateway.key_id();
-    match gateway.store().counts().await {
+    let counts = gateway.store().counts().await.map_err(|error| error.to_string());
+    match gateway.store_problem.borrow().clone().map_or(counts, Err) {
         // No request depends on a session here, so none is kept.
         Ok(counts) => (
             StatusCode::OK,
@@ -64,7 +65,7 @@ async fn health(State(gateway): State<Arc<Gateway>>) -> impl IntoResponse {
         ),
         Err(error) => (
             StatusCode::SERVICE_UNAVAILABLE,
-            axum::Json(json!({"ok": false, "keyid": keyid, "error": error.to_string()})),
+            axum::Json(json!({"ok": false, "keyid": keyid, "error": error})),
         ),
     }
 }

@@ -8,6 +8,8 @@ use custody_evidence::head::{HeadError, Proof, TreeHead};
 use custody_evidence::{Digest, Envelope, PublicKey, merkle};
 use parking_lot::Mutex;
 
+use crate::Endpoint;
+
 /// The most leaves that one append takes.
 pub const MAX_BATCH: usize = 4096;
 
@@ -106,6 +108,11 @@ pub enum AppendError {
 pub trait Log: Send + Sync {
     /// Whether leaves should come with their text.
     fn wants_text(&self) -> bool;
+
+    /// How long a call waits for an append.
+    fn timeout(&self) -> Duration {
+        Endpoint::TIMEOUT
+    }
 
     /// Appends up to [`MAX_BATCH`] leaves durably, and returns a verified proof for each, in order.
     /// The proofs share one head, unless the log has no batch append or the texts need several requests.

@@ -31,7 +31,7 @@ pub struct RemoteOptions {
     pub log_id: Option<String>,
     /// Whether to keep the leaves' texts from the log.
     pub hash_only: bool,
-    /// The time allowed for each of the three attempts.
+    /// The time allowed for each of the three attempts. A call waits for only this long in all.
     pub timeout: Duration,
 }
 
@@ -40,6 +40,7 @@ pub struct RemoteLog {
     reader: LogReader,
     log_id: Option<String>,
     hash_only: bool,
+    timeout: Duration,
     token: Mutex<Option<Secret>>,
     keys: Mutex<Arc<[PublicKey]>>,
     newest: NewestHead,
@@ -60,6 +61,7 @@ impl RemoteLog {
             reader: LogReader::at(Endpoint::trusting(options.url, options.timeout, ca)?),
             log_id: options.log_id,
             hash_only: options.hash_only,
+            timeout: options.timeout,
             token: Mutex::new(options.token),
             keys: Mutex::new(options.keys.into()),
             newest: NewestHead::default(),
@@ -214,6 +216,10 @@ impl RemoteLog {
 impl Log for RemoteLog {
     fn wants_text(&self) -> bool {
         !self.hash_only
+    }
+
+    fn timeout(&self) -> Duration {
+        self.timeout
     }
 
     async fn append(

@@ -11,7 +11,8 @@ use crate::{Claims, Entry, Guards, InFlight, Kind, LogUse, Records, Refusal, Res
 ///
 /// Any number of processes may use one store. Each method is atomic, and all of them, in all
 /// processes, take effect in one order. A write is synced to disk when it returns, unless its comment
-/// says otherwise; concurrent writes share the sync. Dropping a write's future does not undo it.
+/// says otherwise; concurrent writes share the sync. A write whose future is dropped, or which
+/// fails with [`Error::Unavailable`](crate::Error::Unavailable), may or may not be kept.
 ///
 /// Each open store is an *owner* of the intents and unlogged entries that it wrote. An owner lapses
 /// when it closes, when its process dies (SQLite), or when its lease runs out (Postgres).
@@ -20,6 +21,13 @@ pub trait Store: Records + Guards {
     /// Whether the store is fit to serve beside a log of this size, which is `None` if the log does
     /// not answer. Ask before anything is appended, and with a size that was fetched beforehand.
     async fn vet(&self, log: Option<(u64, LogUse)>) -> Result<()>;
+
+    /// Whether [`Store::vet`] has been given the log's size since the store last connected to its
+    /// database, which may have been another copy of it.
+    fn is_compared(&self) -> bool;
+
+    /// How often this process has found that the store had lost commits.
+    fn losses(&self) -> u64;
 
     /// Admits a call and takes its claims, or does neither. Once it is admitted, the call gets a
     /// receipt whatever happens to the process. After an error it must not be forwarded.
@@ -33,7 +41,8 @@ pub trait Store: Records + Guards {
     /// Replaces a call's intent with its receipt, which joins the outbox.
     ///
     /// `None` if the call has a receipt already, which [`Records::get`] returns; this one is then
-    /// discarded. It waits out a short outage of the database, and is never refused for lack of room.
+    /// discarded. It is never refused for lack of room. The outcome exists nowhere else, so this
+    /// keeps trying for as long as the database is away: the caller sets the deadline.
     async fn finish(&self, call: &InFlight, receipt: Receipt) -> Result<Option<Seq>>;
 
     /// Adds to the outbox the receipt of a call that had no intent, because it was not forwarded.
@@ -48,18 +57,26 @@ pub trait Store: Records + Guards {
     /// They are written within milliseconds, and [`Store::outbox`] comes after them.
     fn record_proofs(&self, proofs: Vec<(Seq, Proof)>);
 
-    /// This owner's entries that have no proof and follow `after`, oldest first, at most `limit`.
-    /// From 0, it first adopts those of lapsed owners. Those whose append is under way are included.
+    /// This owner's entries that have no proof and follow `after`, oldest first, at most `limit`,
+    /// and fewer if they are large. From 0, it first adopts those of lapsed owners. Those whose
+    /// append is under way are included.
     async fn outbox(&self, after: Seq, limit: usize) -> Result<Vec<Unlogged>>;
 
+    /// The time of the oldest entry that has no proof, whoever owns it.
+    async fn oldest_unlogged(&self) -> Result<Option<Time>>;
+
     /// Takes over the calls of lapsed owners, and this owner's calls whose [`InFlight`] was dropped.
-    /// Each still needs [`Store::finish`]. Meant to be called at the start and every few seconds.
+    /// It returns a page of bounded size, and nothing from a store that is behind its log. Each call
+    /// still needs [`Store::finish`]. Meant to be called at the start and every few seconds.
     async fn claim_lapsed(&self) -> Result<Vec<Lapsed>>;
+
+    /// Whether [`Store::claim_lapsed`] may find a call that [is unsent](Lapsed::is_unsent).
+    fn has_unsent_calls(&self) -> bool;
 
     /// Keeps tombstones for ever. Those already kept are ignored.
     async fn revoke(&self, tombstones: Vec<Revoked>) -> Result<()>;
 
-    /// Every tombstone.
+    /// Every tombstone. Those that this process has seen and the store has lost are stored again.
     async fn revoked(&self) -> Result<Vec<Revoked>>;
 
     /// Adds to the fact ids that `session` has been served. The first 1,000 distinct ones are kept
@@ -130,6 +147,8 @@ pub struct Unlogged {
     pub entry: Entry,
     /// A size that the log had before the entry was stored: if it was appended, then no earlier.
     pub log_size: u64,
+    /// Whether no other entry followed it.
+    pub is_last: bool,
 }
 
 /// A call that nobody is working on, and that has no receipt.
@@ -137,11 +156,13 @@ pub struct Unlogged {
 pub struct Lapsed {
     /// The right to finish it.
     pub call: InFlight,
-    /// As it was begun.
+    /// As it was begun, but without an authorization that is in `authorized`.
     pub intent: Intent,
     /// Its authorization, if [`Store::authorize`] succeeded. A call that was begun with an
     /// authorization and has none here was certainly not forwarded.
     pub authorized: Option<Bundle>,
+    /// Whether [`Store::begin`] failed for it in this process, so that it was not forwarded.
+    pub is_unsent: bool,
 }
 
 /// A tombstone.

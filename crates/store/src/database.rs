@@ -1,28 +1,31 @@
+use std::collections::HashSet;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use custody_evidence::head::Proof;
 use custody_evidence::operation::Status;
 use custody_evidence::{Digest, Time};
+use parking_lot::Mutex;
 use tokio::time::sleep;
 use uuid::Uuid;
 
-use crate::batch::Begin;
 use crate::in_flight::{Held, Ticket};
 use crate::sql::Mode;
 use crate::tables::entries::{self, NewEntry};
 use crate::tables::{facts, intents, notes, operations, outbox, requests, revocations};
-use crate::writer::Writer;
+use crate::writer::{Admission, Begin, Finish, Writer};
 use crate::{
     Begun, Claims, Error, Guards, InFlight, Intent, Kind, Lapsed, Location, LogUse, Operation,
-    OverLimit, Quota, Reader, Receipt, Refusal, Request, Result, Revoked, Seq, Statement, Store,
-    Unlogged, upkeep,
+    OverLimit, Quota, Reader, Receipt, Refusal, Request, Result, Revoked, Seq, Standing, Statement,
+    Store, Unlogged,
 };
 
-/// How long a call's outcome, which exists nowhere else, waits for a database that is away.
-const FAILOVER: Duration = Duration::from_secs(30);
-const RETRY: Duration = Duration::from_millis(500);
+/// The pause before a write is tried again.
+const RETRY: Duration = Duration::from_millis(250);
+/// How long a call with claims waits to hear that the store lost nothing while it was disconnected.
+const CONFIRMATION_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// How a store guards against a full disk and a dead replica.
 #[derive(Clone, Copy, Debug)]
@@ -44,6 +47,8 @@ pub struct Database {
     pub(crate) writer: Writer,
     pub(crate) reader: Reader,
     held: Held,
+    /// Every tombstone that this process has written or read.
+    tombstones: Mutex<HashSet<Revoked>>,
 }
 
 impl Database {
@@ -56,7 +61,18 @@ impl Database {
     pub async fn open_with(location: &Location, options: Options) -> Result<Self> {
         let held = Held::default();
         let writer = Writer::start(location, options, held.clone()).await?;
-        Ok(Self { writer, reader: Reader::new(location), held })
+        Ok(Self { writer, reader: Reader::new(location), held, tombstones: Mutex::default() })
+    }
+
+    /// Remembers the tombstones that are `stored`, and returns the known ones that are not.
+    fn note_tombstones(&self, stored: &[Revoked]) -> Vec<Revoked> {
+        let mut known = self.tombstones.lock();
+        known.extend(stored.iter().cloned());
+        if known.len() == stored.len() {
+            return Vec::new();
+        }
+        let stored: HashSet<_> = stored.iter().collect();
+        known.iter().filter(|tombstone| !stored.contains(tombstone)).cloned().collect()
     }
 }
 
@@ -69,7 +85,15 @@ impl AsRef<Reader> for Database {
 #[async_trait]
 impl Store for Database {
     async fn vet(&self, log: Option<(u64, LogUse)>) -> Result<()> {
-        self.writer.transact(Mode::Synced, move |tx, _| upkeep::vet(tx, log)).await
+        self.writer.take_turn(Mode::Synced, move |tx, turn| turn.continuity.vet(tx, log)).await?
+    }
+
+    fn is_compared(&self) -> bool {
+        self.writer.findings.is_compared.load(Ordering::Relaxed)
+    }
+
+    fn losses(&self) -> u64 {
+        self.writer.findings.losses.load(Ordering::Relaxed)
     }
 
     async fn begin(&self, mut intent: Intent, claims: Claims) -> Result<Result<Begun, Refusal>> {
@@ -78,35 +102,55 @@ impl Store for Database {
         let call = call.ok_or_else(|| Error::Unusable(format!("call {id} has begun already")))?;
         let entry = |signed| NewEntry::new(Kind::Authorization, intent.summary.clone(), signed);
         let authorization = intent.authorization.take().map(entry);
-        let request = Begin { call, intent, claims, authorization };
-        let (Begin { call, .. }, refusal) =
-            self.writer.submit(|it| &mut it.begins, request).await?;
-        let authorization = call.ticket.authorization;
-        Ok(refusal.map_or(Ok((call, authorization)), Err))
+        let bytes = intent.predicate.len() + authorization.as_ref().map_or(0, NewEntry::size);
+        let mut request = Begin { call, intent, claims, authorization };
+        let start = Instant::now();
+        loop {
+            request = match self.writer.submit(|batch| &mut batch.begins, request, bytes).await? {
+                (Begin { mut call, .. }, Admission::Admitted) => {
+                    call.is_unsent = false;
+                    let authorization = call.ticket.authorization;
+                    return Ok(Ok((call, authorization)));
+                }
+                (_, Admission::Refused(refusal)) => return Ok(Err(refusal)),
+                (request, Admission::Postponed) if start.elapsed() < CONFIRMATION_TIMEOUT => {
+                    request
+                }
+                (_, Admission::Postponed) => return Err(Error::unconfirmed()),
+            };
+            sleep(RETRY).await;
+        }
     }
 
     async fn authorize(&self, call: &InFlight, proof: Proof) -> Result<bool> {
-        Ok(self.writer.submit(|batch| &mut batch.authorizations, (call.ticket, proof)).await?.1)
+        Ok(self.writer.submit(|batch| &mut batch.authorizations, (call.ticket, proof), 0).await?.1)
     }
 
     async fn finish(&self, call: &InFlight, receipt: Receipt) -> Result<Option<Seq>> {
-        let (entry, start) = (Arc::new(NewEntry::from(receipt)), Instant::now());
+        let (receipt, mut is_retry) = (Arc::new(NewEntry::from(receipt)), false);
         loop {
-            match self.writer.submit(|it| &mut it.finishes, (call.ticket, entry.clone())).await {
-                Err(Error::Unavailable(_)) if start.elapsed() < FAILOVER => sleep(RETRY).await,
+            let request = Finish { ticket: call.ticket, receipt: receipt.clone(), is_retry };
+            match self.writer.submit(|batch| &mut batch.finishes, request, receipt.size()).await {
+                Err(Error::Unavailable(_)) => sleep(RETRY).await,
                 outcome => return Ok(outcome?.1),
             }
+            is_retry = true;
         }
     }
 
     async fn record(&self, receipt: Receipt) -> Result<Seq> {
-        Ok(self.writer.submit(|batch| &mut batch.records, receipt.into()).await?.1)
+        let receipt = NewEntry::from(receipt);
+        let bytes = receipt.size();
+        Ok(self.writer.submit(|batch| &mut batch.records, receipt, bytes).await?.1)
     }
 
     async fn state(&self, statement: Statement) -> Result<Option<Seq>> {
-        self.writer
-            .transact(Mode::Synced, |tx, owner| entries::state(tx, owner.id, statement))
-            .await
+        let Statement { kind, key, value, time, envelope } = statement;
+        let entry = NewEntry::at(time, kind, envelope);
+        let stating = self.writer.transact_idempotent(Mode::Synced, move |tx, tip| {
+            entries::state(tx, tip, (&key, &value), &entry)
+        });
+        stating.await
     }
 
     fn record_proofs(&self, proofs: Vec<(Seq, Proof)>) {
@@ -125,26 +169,47 @@ impl Store for Database {
         self.reader.read(move |tx| outbox::of(tx, owner, after, limit)).await
     }
 
+    async fn oldest_unlogged(&self) -> Result<Option<Time>> {
+        self.reader.read(outbox::oldest).await
+    }
+
     async fn claim_lapsed(&self) -> Result<Vec<Lapsed>> {
         let held = self.held.clone();
         // Synced, because a claim is what keeps the former owner from forwarding.
-        let claiming = self.writer.transact(Mode::Synced, move |tx, owner| {
-            owner.expire_others(tx)?;
-            intents::claim(tx, owner.id, &held)
+        let claiming = self.writer.take_turn(Mode::Synced, move |tx, turn| {
+            // Its intents may be of calls that have ended, whose receipts a recovery takes back.
+            if matches!(turn.tip.standing, Standing::Restored | Standing::Behind) {
+                return Ok(Vec::new());
+            }
+            turn.owner.expire_others(tx)?;
+            intents::claim(tx, turn.owner.id, &held)
         });
         claiming.await
     }
 
+    fn has_unsent_calls(&self) -> bool {
+        self.held.has_unsent()
+    }
+
     async fn revoke(&self, tombstones: Vec<Revoked>) -> Result<()> {
-        self.writer.transact(Mode::Synced, move |tx, _| revocations::add(tx, &tombstones)).await
+        self.tombstones.lock().extend(tombstones.iter().cloned());
+        let add = move |tx: &mut _, _: &mut _| revocations::add(tx, &tombstones);
+        self.writer.transact_idempotent(Mode::Synced, add).await
     }
 
     async fn revoked(&self) -> Result<Vec<Revoked>> {
-        self.reader.read(revocations::list).await
+        let mut stored = self.reader.read(revocations::list).await?;
+        let lost = self.note_tombstones(&stored);
+        if !lost.is_empty() {
+            self.revoke(lost.clone()).await?;
+        }
+        stored.extend(lost);
+        Ok(stored)
     }
 
     async fn remember_facts(&self, session: Digest, ids: Vec<String>) -> Result<()> {
-        self.writer.transact(Mode::Synced, move |tx, _| facts::remember(tx, &session, ids)).await
+        let remember = move |tx: &mut _, _: &mut _| facts::remember(tx, &session, ids.clone());
+        self.writer.transact_idempotent(Mode::Synced, remember).await
     }
 
     async fn facts(&self, session: Digest) -> Result<Vec<String>> {
@@ -153,7 +218,9 @@ impl Store for Database {
 
     async fn leave_note(&self, key: Digest, sender: Digest, sealed: String) -> Result<()> {
         self.writer
-            .transact(Mode::Unsynced, move |tx, _| notes::leave(tx, &key, &sender, &sealed))
+            .transact_idempotent(Mode::Unsynced, move |tx, _| {
+                notes::leave(tx, &key, &sender, &sealed)
+            })
             .await
     }
 
@@ -174,11 +241,13 @@ impl Store for Database {
 #[async_trait]
 impl Guards for Database {
     async fn count_call(&self, quotas: Vec<Quota>) -> Result<Option<OverLimit>> {
-        Ok(self.writer.submit(|batch| &mut batch.counts, quotas).await?.1)
+        Ok(self.writer.submit(|batch| &mut batch.counts, quotas, 0).await?.1)
     }
 
     async fn open_request(&self, request: Request) -> Result<Option<Request>> {
-        self.writer.transact(Mode::Synced, |tx, _| requests::open(tx, request)).await
+        self.writer
+            .transact_idempotent(Mode::Synced, move |tx, _| requests::open(tx, &request))
+            .await
     }
 
     async fn request(&self, id: Uuid) -> Result<Option<Request>> {
@@ -187,7 +256,7 @@ impl Guards for Database {
 
     async fn amend_request(&self, amended: Request, sealed: String) -> Result<bool> {
         self.writer
-            .transact(Mode::Wiping, move |tx, _| requests::amend(tx, &amended, &sealed))
+            .transact_idempotent(Mode::Wiping, move |tx, _| requests::amend(tx, &amended, &sealed))
             .await
     }
 
@@ -220,13 +289,16 @@ impl Guards for Database {
     }
 
     async fn settle(&self, key: Digest, status: Status, receipt: Receipt) -> Result<Option<Seq>> {
-        let settling = self.writer.transact(Mode::Synced, move |tx, owner| {
-            operations::settle(tx, owner.id, (key, status), &receipt.into())
+        let receipt = NewEntry::from(receipt);
+        let settling = self.writer.transact_idempotent(Mode::Synced, move |tx, tip| {
+            operations::settle(tx, tip, (key, status), &receipt)
         });
         settling.await
     }
 
     async fn close_operation(&self, key: Digest) -> Result<()> {
-        self.writer.transact(Mode::Synced, move |tx, _| operations::close(tx, &key)).await
+        self.writer
+            .transact_idempotent(Mode::Synced, move |tx, _| operations::close(tx, &key))
+            .await
     }
 }

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use custody_plumbing::files::FileError;
 
 /// The result of asking a store.
@@ -43,6 +45,23 @@ impl From<FileError> for Error {
 impl Error {
     pub(crate) fn no_store() -> Self {
         Self::Unusable("there is no evidence store here; a gateway makes one when it starts".into())
+    }
+
+    /// It may come back, as when a restore is under way, so an empty one is not made in its place.
+    pub(crate) fn gone() -> Self {
+        Self::Unavailable("it has been removed while in use; restore it from a backup".into())
+    }
+
+    pub(crate) fn timed_out(limit: Duration) -> Self {
+        Self::Unavailable(format!("it did not answer within {} seconds", limit.as_secs()))
+    }
+
+    pub(crate) fn unconfirmed() -> Self {
+        Self::Unavailable(
+            "its connection broke, and approvals and budgets wait until the other replicas and \
+             the log have confirmed that it lost nothing; try again in a moment"
+                .into(),
+        )
     }
 
     pub(crate) fn closed() -> Self {

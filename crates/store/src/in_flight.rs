@@ -11,6 +11,8 @@ use crate::Seq;
 #[derive(Debug)]
 pub struct InFlight {
     pub(crate) ticket: Ticket,
+    /// Whether its intent may be stored although `begin` never said so, so that it was not forwarded.
+    pub(crate) is_unsent: bool,
     held: Held,
 }
 
@@ -32,22 +34,45 @@ impl InFlight {
 
 impl Drop for InFlight {
     fn drop(&mut self) {
-        self.held.0.lock().remove(&self.ticket.id);
+        let mut calls = self.held.0.lock();
+        calls.held.remove(&self.ticket.id);
+        calls.unsent.extend(self.is_unsent.then_some(self.ticket.id));
     }
 }
 
 /// The calls that some task of this process is still working on.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Held(Arc<Mutex<HashSet<Uuid>>>);
+pub(crate) struct Held(Arc<Mutex<Calls>>);
+
+#[derive(Debug, Default)]
+struct Calls {
+    held: HashSet<Uuid>,
+    /// The dropped calls that were [unsent](InFlight::is_unsent).
+    unsent: HashSet<Uuid>,
+}
 
 impl Held {
     /// `None` if another task holds the call.
     pub fn take(&self, ticket: Ticket) -> Option<InFlight> {
-        let is_free = self.0.lock().insert(ticket.id);
-        is_free.then(|| InFlight { ticket, held: self.clone() })
+        let mut calls = self.0.lock();
+        let is_free = calls.held.insert(ticket.id);
+        is_free.then(|| {
+            let is_unsent = calls.unsent.remove(&ticket.id);
+            InFlight { ticket, is_unsent, held: self.clone() }
+        })
+    }
+
+    /// Forgets the unsent calls that have no intent among `stored`.
+    pub fn forget_all_but(&self, stored: impl Iterator<Item = Uuid>) {
+        let unsent = &mut self.0.lock().unsent;
+        *unsent = stored.filter(|id| unsent.contains(id)).collect();
+    }
+
+    pub fn has_unsent(&self) -> bool {
+        !self.0.lock().unsent.is_empty()
     }
 
     pub fn count(&self) -> usize {
-        self.0.lock().len()
+        self.0.lock().held.len()
     }
 }

@@ -10,7 +10,6 @@
 pub mod remote;
 pub mod upkeep;
 
-mod batch;
 mod contract;
 mod database;
 mod error;

@@ -1,4 +1,5 @@
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use custody_evidence::Envelope;
@@ -12,6 +13,8 @@ use crate::tables::{entries, intents, outbox, requests, search};
 use crate::{Counts, Entry, Error, Kind, Location, Page, Query, Records, Result};
 
 const CONNECTIONS: usize = 4;
+/// How long a read may take, its wait for a connection included.
+const READ_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A store that is opened only to be read. It holds up no gateway, and changes nothing.
 #[derive(Clone)]
@@ -31,8 +34,8 @@ impl Reader {
 
     /// The salts of a receipt's commitments, as JSON. They are as private as the values themselves.
     pub async fn salts(&self, id: Uuid) -> Result<Option<String>> {
-        self.read(move |tx| match search::find(tx, Kind::Receipt, id)? {
-            Some(receipt) => entries::salts(tx, receipt.seq),
+        self.read(move |tx| match search::receipt_seq(tx, id)? {
+            Some(seq) => entries::salts(tx, seq),
             None => Ok(None),
         })
         .await
@@ -48,12 +51,21 @@ impl Reader {
         &self,
         work: impl FnOnce(&mut Tx) -> Result<T> + Send + 'static,
     ) -> Result<T> {
+        let outcome = tokio::time::timeout(READ_TIMEOUT, self.read_in_turn(work)).await;
+        outcome.map_err(|_| Error::timed_out(READ_TIMEOUT))?
+    }
+
+    async fn read_in_turn<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Tx) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let turn = self.turns.clone().acquire_owned().await;
         let Self { location, idle, .. } = self.clone();
         let reading = tokio::task::spawn_blocking(move || {
             let session = idle.lock().pop();
             let mut session = session.unwrap_or_else(|| Session::new(&location, Access::Read));
             let outcome = session.transact(Mode::Snapshot, work);
+            session.release_buffers();
             idle.lock().push(session);
             drop(turn);
             outcome

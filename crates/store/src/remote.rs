@@ -1,5 +1,7 @@
 //! Reading a store through the gateway that has it open: one JSON request for each method of [`Records`].
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use custody_evidence::receipt::Summary;
 use custody_evidence::{Envelope, Secret};
@@ -15,6 +17,8 @@ use crate::{Counts, Entry, Error, Page, Query, Records, Result};
 pub const PATH: &str = "/v1/records";
 /// The most entries in one answer.
 const MAX_ENTRIES: usize = 1000;
+/// Longer than a gateway gives its own store.
+const TIMEOUT: Duration = Duration::from_secs(90);
 
 /// A call of one method of [`Records`].
 #[derive(Serialize, Deserialize)]
@@ -60,8 +64,8 @@ pub struct Remote {
 impl Remote {
     /// Reads from the gateway at `origin`, showing it `token`.
     pub fn new(origin: &Url, token: Secret) -> Result<Self> {
-        let client =
-            http::client(None).map_err(unavailable)?.no_proxy().build().map_err(unavailable)?;
+        let builder = http::client(None).map_err(unavailable)?.no_proxy().timeout(TIMEOUT);
+        let client = builder.build().map_err(unavailable)?;
         Ok(Self { client, url: origin.join(PATH).map_err(unavailable)?, token })
     }
 

@@ -90,7 +90,7 @@ impl Pod {
             (Feed::start(client.clone(), namespace, policy), View::default());
         let publication = first_publication(&mut feed, &mut view).await?;
         let (fixtures, parts) = Fixtures::open(&publication, &options.store_dir).await?;
-        storage::wait_until_fit(&parts, &publication, &client, &options).await;
+        storage::wait_until_fit(&parts, &client, &options).await;
         for tombstone in parts.store.revoked().await? {
             if let Revoked::Name(grant) = tombstone {
                 view.revoke(Tombstone { grant, digest: None, reason: None, at: Time::now() });

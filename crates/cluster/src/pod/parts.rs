@@ -9,7 +9,7 @@ use custody_api::{FieldError, Interval};
 use custody_evidence::{PrivateKey, Secret};
 use custody_gateway::Parts;
 use custody_log_client::{RemoteLog, RemoteOptions};
-use custody_store::Database;
+use custody_store::{Database, LogUse};
 
 use super::PodError;
 
@@ -28,10 +28,13 @@ impl Fixtures {
     ) -> Result<(Self, Parts), PodError> {
         let location = super::storage::location(publication, store_dir)?;
         let log = Arc::new(remote_log(publication)?);
+        // A CustodyLog gives each policy a tree of its own.
+        let is_ours = publication.policy.spec.log.reference.is_some();
         let parts = Parts {
             key: PrivateKey::from_seed(&publication.credentials.sealing_secret.0.hash().0),
             store: Arc::new(Database::open(&location).await?),
             log: log.clone(),
+            log_use: if is_ours { LogUse::Exclusive } else { LogUse::Shared },
             receipts_dir: None,
             source: None,
         };

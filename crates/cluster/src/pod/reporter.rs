@@ -33,11 +33,13 @@ impl Reporter {
     /// Writes the report whenever the one in the cluster differs from it, and never otherwise.
     pub async fn run(self, mut standing: watch::Receiver<Standing>) {
         let (mut status, mut scribe, mut was_failing) = (self.gateway.status(), None, false);
+        let mut store_problem = self.gateway.store_problem();
         loop {
             let now = standing.borrow_and_update().clone();
             // A stop is confirmed after it is in the store, but also if the store is failing.
             let recorded = self.record(&mut scribe, &now).await;
-            let report = self.report(&now, &status.borrow_and_update());
+            let mut report = self.report(&now, &status.borrow_and_update());
+            report.problem = store_problem.borrow_and_update().clone().or(report.problem);
             let is_known = now.reports.get(&self.options.name) == Some(&report);
             let written = if is_known { Ok(()) } else { self.write(&report).await };
             let result = recorded.and(written);
@@ -48,6 +50,8 @@ impl Reporter {
             tokio::select! {
                 _ = standing.changed() => {}
                 _ = status.changed() => {}
+                // A store that has lost writes must be told of the stops again.
+                _ = store_problem.changed() => scribe = None,
                 () = sleep(RETRY), if was_failing => {}
             }
         }

@@ -7,7 +7,7 @@ use custody_api::contract::{Publication, Report};
 use custody_api::names;
 use custody_evidence::PrivateKey;
 use custody_gateway::Parts;
-use custody_store::{Location, LogUse};
+use custody_store::Location;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::api::{Patch, PatchParams};
 use kube::{Api, Client};
@@ -49,18 +49,10 @@ pub(super) fn location(publication: &Publication, store_dir: &Path) -> Result<Lo
 
 /// Waits until the store may serve, and says in the policy's status why it may not. The pod stays up
 /// meanwhile, since restoring and recovering are done in it.
-pub(super) async fn wait_until_fit(
-    parts: &Parts,
-    publication: &Publication,
-    client: &Client,
-    options: &PodOptions,
-) {
-    // A CustodyLog gives each policy a tree of its own.
-    let is_ours = publication.policy.spec.log.reference.is_some();
-    let usage = if is_ours { LogUse::Exclusive } else { LogUse::Shared };
+pub(super) async fn wait_until_fit(parts: &Parts, client: &Client, options: &PodOptions) {
     let reports = Api::<ConfigMap>::namespaced(client.clone(), &options.namespace);
     let mut said = None;
-    while let Err(error) = parts.vet(usage).await {
+    while let Err(error) = parts.vet().await {
         let problem = Some(error.to_string());
         if said != problem {
             tracing::error!("{error}");

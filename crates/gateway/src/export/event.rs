@@ -100,6 +100,12 @@ impl Event {
         Self { end: Time::now(), ..self }
     }
 
+    /// The bytes of its texts. The rest has the same size in every event.
+    pub fn text_bytes(&self) -> usize {
+        let values = self.fields.iter().flat_map(|it| it.value.items().iter().chain([&it.value]));
+        values.filter_map(Json::as_str).chain(self.traceparent.as_deref()).map(str::len).sum()
+    }
+
     /// The text of the field that Splunk knows as `name`.
     pub fn text(&self, name: &str) -> Option<&str> {
         self.fields.iter().find(|field| field.in_splunk == name)?.value.as_str()

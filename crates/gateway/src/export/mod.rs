@@ -18,16 +18,21 @@ use custody_plumbing::http::{self, describe};
 use custody_plumbing::metrics;
 use custody_policy::settings::{Exports, SettingsError};
 use prometheus::IntCounterVec;
-use tokio::sync::mpsc;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::recorder::outline::Omitted;
 pub use event::Event;
 
 const QUEUE_LENGTH: usize = 8192;
+/// The most bytes of text in the events of one queue, those that are being sent included.
+const QUEUE_BYTES: usize = 4 << 20;
 const BATCH_LENGTH: usize = 512;
 const TIMEOUT: Duration = Duration::from_secs(5);
+/// Bounds a batch whatever its transport does. A gRPC timeout, for one, ends with the answer's head.
+const BATCH_TIMEOUT: Duration = Duration::from_secs(60);
 
 static EVENTS: LazyLock<IntCounterVec> = LazyLock::new(|| {
     let help =
@@ -43,10 +48,27 @@ trait Destination: Send + Sync + 'static {
     fn send(&self, events: &[Arc<Event>]) -> impl Future<Output = Result<(), String>> + Send;
 }
 
+/// An event, and its share of its queue's bytes.
+type Queued = (Arc<Event>, OwnedSemaphorePermit);
+
+struct Queue {
+    name: &'static str,
+    events: mpsc::Sender<Queued>,
+    room: Arc<Semaphore>,
+}
+
+impl Queue {
+    /// `None` if it is full.
+    fn push(&self, event: &Arc<Event>) -> Option<()> {
+        let room = self.room.clone().try_acquire_many_owned(event.text_bytes().try_into().ok()?);
+        self.events.try_send((event.clone(), room.ok()?)).ok()
+    }
+}
+
 /// The running exporters. When this is dropped, they send what is queued and end.
 #[derive(Default)]
 pub struct Exporters {
-    queues: Vec<(&'static str, mpsc::Sender<Arc<Event>>)>,
+    queues: Vec<Queue>,
     tasks: TaskTracker,
     closing: CancellationToken,
 }
@@ -65,23 +87,24 @@ impl Exporters {
     }
 
     fn add<D: Destination>(&mut self, destination: D) {
-        let (sender, receiver) = mpsc::channel(QUEUE_LENGTH);
-        self.queues.push((D::NAME, sender));
+        let (events, receiver) = mpsc::channel(QUEUE_LENGTH);
+        self.queues.push(Queue { name: D::NAME, events, room: Semaphore::new(QUEUE_BYTES).into() });
         self.tasks.spawn(deliver(destination, receiver, self.closing.clone()));
     }
 
     /// The summary of a receipt, if anybody wants it.
     pub fn prepare(&self, receipt: &Envelope, traceparent: Option<&str>) -> Option<Event> {
         self.queues.first()?;
-        Some(Event::new(receipt.payload_json().ok()?["predicate"].as_object()?, traceparent))
+        let statement = Omitted::default().parse(str::from_utf8(receipt.payload()).ok()?, 3)?;
+        Some(Event::new(statement["predicate"].as_object()?, traceparent))
     }
 
     /// Queues a summary, once its receipt is stored and perhaps `logged`. Never waits.
     pub fn offer(&self, event: Option<Event>, logged: Option<&Inclusion>) {
         let Some(event) = event.map(|event| Arc::new(event.ended(logged))) else { return };
-        for (name, queue) in &self.queues {
-            if queue.try_send(event.clone()).is_err() {
-                EVENTS.with_label_values(&[name, "dropped"]).inc();
+        for queue in &self.queues {
+            if queue.push(&event).is_none() {
+                EVENTS.with_label_values(&[queue.name, "dropped"]).inc();
             }
         }
     }
@@ -96,7 +119,7 @@ impl Exporters {
 
 async fn deliver<D: Destination>(
     destination: D,
-    mut queue: mpsc::Receiver<Arc<Event>>,
+    mut queue: mpsc::Receiver<Queued>,
     closing: CancellationToken,
 ) {
     let (mut batch, mut was_failing) = (Vec::new(), false);
@@ -108,7 +131,9 @@ async fn deliver<D: Destination>(
         if batch.is_empty() {
             return;
         }
-        let result = destination.send(&batch).await;
+        let events: Vec<_> = batch.iter().map(|(event, _)| event.clone()).collect();
+        let result = timeout(BATCH_TIMEOUT, destination.send(&events)).await;
+        let result = result.unwrap_or_else(|_| Err("the collector does not answer".into()));
         match (&result, was_failing) {
             (Err(error), false) => tracing::warn!("{} export fails: {error}", D::NAME),
             (Ok(()), true) => tracing::info!("{} export works again", D::NAME),

@@ -111,3 +111,14 @@ async fn a_collector_that_hangs_loses_its_own_events_and_holds_up_no_other() {
     assert_eq!(EVENTS.with_label_values(&["otlp", "dropped"]).get(), 1);
     assert_eq!(requests.recv().await.unwrap().2.lines().count(), BATCH_LENGTH);
 }
+
+#[test]
+fn a_queue_of_long_texts_is_full_before_it_is_long() {
+    let (events, _receiver) = mpsc::channel(QUEUE_LENGTH);
+    let queue = Queue { name: "test", events, room: Semaphore::new(QUEUE_BYTES).into() };
+    let long = "x".repeat(5000);
+    let event = Event::new(&receipt(object! {"status": "error", "error": &long}), Some(&long));
+    let event = Arc::new(event);
+    let taken = std::iter::from_fn(|| queue.push(&event)).count();
+    assert!((1500..2048).contains(&taken), "{taken}");
+}

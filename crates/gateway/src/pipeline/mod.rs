@@ -21,7 +21,7 @@ mod stakes;
 use std::sync::Arc;
 use std::time::Instant;
 
-use custody_evidence::receipt::Bundle;
+use custody_evidence::receipt::{Bundle, Status};
 use custody_evidence::{Digest, Json, Object, Time, object};
 use custody_protocol::upstream::{Request, Tool};
 use custody_protocol::{AgentServer, Call, Ownership, RpcError, error_result};
@@ -38,7 +38,7 @@ use stakes::Stakes;
 use crate::gateway::Active;
 use crate::grants::Held;
 use crate::isolation::Place;
-use crate::recorder::Recorded;
+use crate::recorder::{NotStored, Recorded};
 use crate::{Caller, Gateway, metrics, operations};
 
 /// MCP's names have at most 128 characters. A denied name is stored too, so it must be bounded.
@@ -146,7 +146,7 @@ impl<'a> Passage<'a> {
             Ok((call, authorized)) => {
                 let execution = self.execute(&verdict, &mut draft, &mut stakes, authorized).await;
                 stakes.conclude(&execution);
-                Ok(self.conclude(&call, draft, &stakes, execution).await)
+                Ok(self.conclude(call, draft, &stakes, execution).await)
             }
             Err(refusal) => {
                 let execution = self.turn_back(refusal, &mut stakes).await?;
@@ -214,7 +214,7 @@ impl<'a> Passage<'a> {
 
     async fn conclude(
         &self,
-        call: &InFlight,
+        call: InFlight,
         draft: Draft,
         stakes: &Stakes<'_>,
         execution: Execution,
@@ -222,7 +222,10 @@ impl<'a> Passage<'a> {
         let recorder = &self.gateway.recorder;
         let receipt = draft.amended(stakes).finish(&execution, &self.active.key);
         self.charge(receipt.envelope.payload().len(), false);
-        let recorded = recorder.finish(call, receipt, self.traceparent()).await;
+        let recorded = match recorder.finish(call, receipt, self.traceparent()).await {
+            Err(why) if execution.status().is_forwarded() => return self.answer_unstored(why),
+            recorded => recorded.unwrap_or_default(),
+        };
         if let served @ [_, ..] = execution.served_facts()
             && let Err(error) =
                 self.gateway.consumed.add(recorder.store(), self.session(), served).await
@@ -236,6 +239,15 @@ impl<'a> Passage<'a> {
     fn charge(&self, bytes: usize, is_refused: bool) {
         let (account, volume) = (self.caller.account(), None);
         self.gateway.isolation.writes.charge(account, bytes, is_refused, volume);
+    }
+
+    /// The call's receipt may come to say that its outcome is unknown, so the agent is told no more.
+    fn answer_unstored(&self, why: NotStored) -> Object {
+        metrics::call(self.tool.as_deref(), Status::Error, self.started.elapsed());
+        let id = self.id;
+        let text = format!("The call was forwarded and may have run, but {why} (receipt {id})");
+        let meta = object! { "agent-custody/receipt": id, "agent-custody/log-pending": true };
+        error_result(text).with("_meta", meta)
     }
 
     fn answer(&self, execution: Execution, stakes: &Stakes<'_>, recorded: &Recorded) -> Object {

@@ -2,12 +2,15 @@
 
 use std::path::PathBuf;
 
-use custody_evidence::Envelope;
 use custody_evidence::head::Proof;
 use custody_evidence::receipt::Bundle;
+use custody_evidence::{Envelope, Json};
 use custody_plumbing::files::{self, FileError};
-use custody_store::Kind;
+use custody_store::{Error, Filter, Kind, Order, Query, Seq, Store};
 use uuid::Uuid;
+
+/// A larger entry is not copied for its file, but read back from the store.
+const MAX_COPIED_BYTES: usize = 64 << 10;
 
 #[derive(Clone)]
 pub struct ReceiptsDir(pub PathBuf);
@@ -15,7 +18,9 @@ pub struct ReceiptsDir(pub PathBuf);
 /// A bundle's file, but for the proof.
 pub struct BundleFile {
     path: PathBuf,
-    envelope: Envelope,
+    id: Uuid,
+    /// `None` if it is large.
+    envelope: Option<Envelope>,
 }
 
 impl ReceiptsDir {
@@ -26,7 +31,8 @@ impl ReceiptsDir {
             Kind::Authorization => format!("{id}.authorization.json"),
             _ => return None,
         };
-        Some(BundleFile { path: self.0.join(name), envelope: envelope.clone() })
+        let envelope = (envelope.payload().len() <= MAX_COPIED_BYTES).then(|| envelope.clone());
+        Some(BundleFile { path: self.0.join(name), id, envelope })
     }
 
     /// Writes `salts/<id>.json`.
@@ -37,12 +43,37 @@ impl ReceiptsDir {
     }
 }
 
+impl BundleFile {
+    /// The bytes that it holds.
+    pub fn size(&self) -> usize {
+        self.envelope.as_ref().map_or(0, |envelope| envelope.payload().len())
+    }
+
+    pub fn is_large(&self) -> bool {
+        self.envelope.is_none()
+    }
+
+    /// Writes the file of a large entry, which is number `seq` in `store`.
+    pub async fn write_from(self, store: &dyn Store, seq: Seq, proof: Proof) -> Result<(), Error> {
+        let filter = Filter { id: Some(self.id), ..Filter::default() };
+        let query = Query { filter, order: Order::NewestFirst, cursor: Some(seq + 1), limit: 1 };
+        let entry = store.page(&query).await?.entries.pop().filter(|entry| entry.seq == seq);
+        let lost = || Error::Damaged(format!("entry {seq} of call {} is missing", self.id));
+        let envelope = Some(entry.ok_or_else(lost)?.envelope);
+        Ok(write_bundles(vec![(Self { envelope, ..self }, proof)]).await?)
+    }
+}
+
+/// Writes the files that are not large.
 pub async fn write_bundles(bundles: Vec<(BundleFile, Proof)>) -> Result<(), FileError> {
     if bundles.is_empty() {
         return Ok(());
     }
-    let write = |(BundleFile { path, envelope }, proof)| {
-        files::replace(path, Bundle { envelope, proof }.to_json().to_pretty())
+    let write = |(BundleFile { path, envelope, .. }, proof)| match envelope {
+        Some(envelope) => {
+            files::replace(path, Bundle { envelope, proof }.into_text(Json::to_pretty))
+        }
+        None => Ok(()),
     };
     blocking(move || bundles.into_iter().try_for_each(write)).await
 }

@@ -1,42 +1,70 @@
-//! Receipts for the calls that a gateway did not live to finish.
+//! Receipts for the calls that a gateway did not live to finish, or could not begin.
+
+use std::time::Duration;
 
 use custody_evidence::receipt::{self, RECEIPT_TYPE, Summary};
 use custody_evidence::{Json, intent};
-use custody_store::{Error, Lapsed, Receipt, Result};
+use custody_store::{Error, InFlight, Lapsed, Receipt, Result};
+use futures_util::future::try_join_all;
+use tokio::time::timeout;
 
 use super::Recorder;
+use super::outline::Omitted;
+
+/// How long a page of receipts waits for the store. Their intents stay, so they can be made again.
+const STORE_TIMEOUT: Duration = Duration::from_secs(30);
 
 impl Recorder {
-    /// Gives a receipt to every call that nobody is working on.
+    /// Gives a receipt to every call that nobody is working on, a page at a time.
     pub async fn recover(&self) -> Result<()> {
         let _turn = self.recovering.lock().await;
-        let lapsed = self.store.claim_lapsed().await?;
-        let outcomes =
-            futures_util::future::join_all(lapsed.into_iter().map(|lapsed| self.close(lapsed)))
-                .await;
-        outcomes.into_iter().collect()
+        // Held to the end, so that they are not claimed again and keep no other call waiting.
+        let mut damaged = Vec::new();
+        loop {
+            let page = self.store.claim_lapsed().await?;
+            if page.is_empty() {
+                break;
+            }
+            let mut closing = Vec::new();
+            for lapsed in page {
+                match self.receipt_for(&lapsed) {
+                    Some(receipt) => closing.push(self.close(lapsed.call, receipt)),
+                    None => damaged.push(lapsed.call),
+                }
+            }
+            let closed = timeout(STORE_TIMEOUT, try_join_all(closing)).await;
+            closed.map_err(|_| Error::Unavailable("it takes no receipts".into()))??;
+        }
+        damaged.first().map_or(Ok(()), |call| {
+            Err(Error::Damaged(format!("the intent of call {} is not a predicate", call.id())))
+        })
     }
 
-    async fn close(&self, Lapsed { call, intent, authorized }: Lapsed) -> Result<()> {
-        let damaged =
-            || Error::Damaged(format!("the intent of call {} is not a predicate", call.id()));
-        let predicate =
-            Json::parse(&intent.predicate).ok().and_then(Json::into_object).ok_or_else(damaged)?;
+    fn receipt_for(&self, lapsed: &Lapsed) -> Option<Receipt> {
+        let Lapsed { intent, authorized, is_unsent, .. } = lapsed;
+        let mut omitted = Omitted::default();
+        let predicate = omitted.parse(&intent.predicate, 2).and_then(Json::into_object)?;
         // Verifiers want a receipt from the key of its authorization.
         let signer = authorized.as_ref().and_then(|bundle| self.signer_of(&bundle.envelope));
         let key = signer.unwrap_or_else(|| self.key());
-        let predicate = intent::abandoned(predicate, authorized.as_ref(), key.id());
-        let receipt = Receipt {
-            summary: Summary::of(&predicate).ok_or_else(damaged)?,
-            envelope: receipt::sign(RECEIPT_TYPE, &predicate, &key),
-            salts: intent.salts,
+        let predicate = match is_unsent {
+            true => intent::unconfirmed(predicate, key.id()),
+            false => intent::abandoned(predicate, authorized.as_ref(), key.id()),
         };
+        Some(Receipt {
+            summary: Summary::of(&predicate)?,
+            envelope: omitted.restore(receipt::sign(RECEIPT_TYPE, &predicate, &key), &key),
+            salts: intent.salts.clone(),
+        })
+    }
+
+    async fn close(&self, call: InFlight, receipt: Receipt) -> Result<()> {
         self.save_salts(&receipt).await;
         let export = self.exporters.load().prepare(&receipt.envelope, None);
         if self.store.finish(&call, receipt).await?.is_some() {
             tracing::warn!(receipt = %call.id(), "closed a call that was interrupted");
             self.exporters.load().offer(export, None);
-            self.shared.wake.notify_one();
+            self.shipper.wake.notify_one();
         }
         Ok(())
     }

@@ -1,224 +1,232 @@
-//! The one task that talks to the log. It appends whatever is waiting as one batch, and between
-//! batches works through the store's outbox.
+//! The one task that talks to the log. It appends whatever is waiting as one batch.
+//!
+//! A parcel is queued only while somebody waits for it. Otherwise its entry is left to the outbox, so
+//! a slow log cannot make the queue grow.
 
-use std::collections::HashSet;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use custody_evidence::Envelope;
 use custody_evidence::head::Proof;
-use custody_evidence::{Digest, Envelope};
+use custody_log_client::wire::MAX_APPEND_BYTES;
 use custody_log_client::{AppendError, Leaf, Log, MAX_BATCH};
-use custody_store::{Seq, Store, Unlogged};
-use parking_lot::Mutex;
+use custody_store::{Kind, Seq, Store};
 use tokio::sync::{Notify, mpsc, oneshot};
-use tokio::time::Instant;
+use tokio::time::{sleep, timeout};
+use uuid::Uuid;
 
-use super::files::{BundleFile, ReceiptsDir};
+use super::files::{self, BundleFile, ReceiptsDir};
+use super::outbox;
+use super::parcel::{Claims, NotLogged, Parcel, Prepared};
+use crate::vetting::Vetter;
 
-const OUTBOX_PAGE: usize = 512;
-/// The pause between passes over the outbox. It doubles, up to the longest, while they fail.
-const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+/// A batch takes no further parcel once it holds this many bytes.
+const BATCH_BYTES: usize = 4 << 20;
+/// How long a gateway that is stopping goes on with its outbox.
+const STOP_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Why an entry is still in the outbox.
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum NotLogged {
-    #[error(transparent)]
-    Log(#[from] AppendError),
-    #[error("{0}")]
-    File(String),
-    #[error("the gateway is stopping")]
-    Stopping,
-}
-
-/// What the shipper and its callers both see.
-#[derive(Default)]
-pub struct Shared {
-    /// Leaves that a call will hand in itself. The outbox lists them too, and must leave them alone.
-    live: Mutex<HashSet<Digest>>,
-    /// Whether the last append failed.
-    pub failing: AtomicBool,
-    /// Asks for a pass over the outbox now.
-    pub wake: Notify,
-}
-
-/// A leaf that is kept from the outbox pass for as long as this lives. Take it before storing the entry.
-pub struct Claim {
-    hash: Digest,
-    shared: Arc<Shared>,
-}
-
-impl Claim {
-    pub fn new(hash: Digest, shared: &Arc<Shared>) -> Self {
-        shared.live.lock().insert(hash);
-        Self { hash, shared: shared.clone() }
-    }
-}
-
-impl Drop for Claim {
-    fn drop(&mut self) {
-        self.shared.live.lock().remove(&self.hash);
-    }
-}
-
-/// A stored entry on its way to the log.
-pub struct Parcel {
-    pub seq: Seq,
-    pub leaf: Leaf,
-    pub file: Option<BundleFile>,
-    pub waiter: Option<(Claim, oneshot::Sender<Result<Proof, NotLogged>>)>,
-}
-
-impl Parcel {
-    fn settle(self, outcome: Result<Proof, NotLogged>) {
-        if let Some((_claim, waiter)) = self.waiter {
-            waiter.send(outcome).ok();
-        }
-    }
-}
+/// A logged entry whose file is too large to be written between two appends.
+type LargeFile = (BundleFile, Parcel, Proof);
 
 pub struct Shipper {
-    pub store: Arc<dyn Store>,
-    pub log: Arc<dyn Log>,
+    pub vetter: Vetter,
     pub receipts_dir: Option<ReceiptsDir>,
-    pub shared: Arc<Shared>,
-}
-
-/// The leaf of `envelope`, in the form that `log` takes.
-pub fn leaf_for(log: &dyn Log, envelope: &Envelope) -> Leaf {
-    if log.wants_text() { Leaf::with_text(envelope.leaf()) } else { envelope.leaf_hash().into() }
-}
-
-/// How far a pass over the outbox has come.
-enum Pass {
-    At(Seq),
-    Done,
-    Failed,
+    pub claims: Arc<Claims>,
+    /// Asks for a pass over the outbox.
+    pub wake: Notify,
+    /// Whether the last append has failed or is overdue.
+    is_down: AtomicBool,
+    parcels: mpsc::UnboundedSender<Parcel>,
+    large_files: mpsc::Sender<LargeFile>,
 }
 
 impl Shipper {
-    /// Runs until `stop`, and then tries once to empty the outbox.
-    pub async fn run(
-        self,
-        mut parcels: mpsc::UnboundedReceiver<Parcel>,
+    /// The shipper, and the task that must run beside it. After `stop` that tries to empty the outbox.
+    pub fn new(
+        vetter: Vetter,
+        receipts_dir: Option<ReceiptsDir>,
         stop: impl Future<Output = ()>,
-    ) {
-        let (mut cursor, mut pause, mut batch) = (0, SHORTEST_PAUSE, Vec::new());
-        let next_page = tokio::time::sleep(Duration::ZERO);
-        tokio::pin!(next_page, stop);
-        loop {
+    ) -> (Arc<Self>, impl Future<Output = ()>) {
+        let (parcels, queue) = mpsc::unbounded_channel();
+        let (large_files, unwritten) = mpsc::channel(MAX_BATCH);
+        let shipper = Arc::new(Self {
+            vetter,
+            receipts_dir,
+            claims: Arc::default(),
+            wake: Notify::new(),
+            is_down: AtomicBool::new(false),
+            parcels,
+            large_files,
+        });
+        (shipper.clone(), async move {
             tokio::select! {
-                1.. = parcels.recv_many(&mut batch, MAX_BATCH) => {
-                    // The calls that one commit has released are all runnable, and can share an append.
-                    tokio::task::yield_now().await;
-                    let room = MAX_BATCH - batch.len();
-                    batch.extend(std::iter::from_fn(|| parcels.try_recv().ok()).take(room));
-                    let was_failing = self.shared.failing.load(Ordering::Relaxed);
-                    if self.ship(std::mem::take(&mut batch), None).await && was_failing {
-                        self.shared.wake.notify_one();
-                    }
+                () = shipper.ship_parcels(queue) => {}
+                () = shipper.write_large_files(unwritten) => {}
+                () = outbox::keep_empty(&shipper, stop, STOP_TIMEOUT) => {}
+            }
+        })
+    }
+
+    pub fn store(&self) -> &dyn Store {
+        &*self.vetter.store
+    }
+
+    fn log(&self) -> &dyn Log {
+        &*self.vetter.log
+    }
+
+    pub fn is_down(&self) -> bool {
+        self.is_down.load(Ordering::Relaxed)
+    }
+
+    /// The leaf of `envelope`, in the form that the log takes. No log gets the text of a large one.
+    pub fn leaf(&self, envelope: &Envelope) -> Leaf {
+        if self.log().wants_text() && envelope.payload().len() <= MAX_APPEND_BYTES {
+            return Leaf::with_text(envelope.leaf());
+        }
+        envelope.leaf_hash().into()
+    }
+
+    pub fn prepare(&self, leaf: Leaf, kind: Kind, id: Uuid, envelope: &Envelope) -> Prepared {
+        let file = self.receipts_dir.as_ref().and_then(|dir| dir.file(kind, id, envelope));
+        Prepared { _claim: self.claims.take(leaf.hash), leaf, file }
+    }
+
+    /// Has a stored entry logged, and waits for that no longer than the log's timeout.
+    pub async fn ship(&self, seq: Seq, entry: Prepared) -> Result<Proof, NotLogged> {
+        let outcome = timeout(self.log().timeout(), self.send(seq, entry, None)).await;
+        outcome.unwrap_or(Err(NotLogged::TimedOut))
+    }
+
+    /// Queues a stored entry at once.
+    pub fn send(
+        &self,
+        seq: Seq,
+        entry: Prepared,
+        retry_from: Option<u64>,
+    ) -> impl Future<Output = Result<Proof, NotLogged>> + use<> {
+        let (waiter, outcome) = oneshot::channel();
+        self.parcels.send(Parcel { seq, entry, retry_from, waiter }).ok();
+        async { outcome.await.unwrap_or(Err(NotLogged::Stopping)) }
+    }
+
+    async fn ship_parcels(&self, mut queue: mpsc::UnboundedReceiver<Parcel>) {
+        while let Some(first) = queue.recv().await {
+            // The calls that one commit has released are all runnable, and can share an append.
+            tokio::task::yield_now().await;
+            let mut appending = pin!(self.append(take_batch(first, &mut queue)));
+            let refuse_when_overdue = async {
+                sleep(self.log().timeout()).await;
+                self.note_failure(&NotLogged::TimedOut);
+                while let Some(parcel) = queue.recv().await {
+                    parcel.settle(Err(NotLogged::TimedOut));
                 }
-                () = self.shared.wake.notified() => next_page.as_mut().reset(Instant::now()),
-                () = &mut next_page => {
-                    let wait;
-                    (cursor, wait, pause) = match self.ship_outbox_page(cursor).await {
-                        Pass::At(seq) => (seq, Duration::ZERO, pause),
-                        Pass::Done => (0, SHORTEST_PAUSE, SHORTEST_PAUSE),
-                        Pass::Failed => (0, pause, LONGEST_PAUSE.min(pause * 2)),
-                    };
-                    next_page.as_mut().reset(Instant::now() + wait);
-                }
-                () = &mut stop => break,
+            };
+            // An overdue append goes on, since a log without batches may need long for many leaves.
+            tokio::select! {
+                biased;
+                () = &mut appending => {}
+                () = refuse_when_overdue => {}
             }
         }
-        drop(parcels);
-        self.empty_outbox().await;
     }
 
-    async fn empty_outbox(&self) {
-        let mut cursor = 0;
-        while let Pass::At(seq) = self.ship_outbox_page(cursor).await {
-            cursor = seq;
-        }
-    }
-
-    async fn ship_outbox_page(&self, after: Seq) -> Pass {
-        let page = match self.store.outbox(after, OUTBOX_PAGE).await {
-            Ok(page) => page,
-            Err(error) => {
-                tracing::warn!("cannot read the outbox: {error}");
-                return Pass::Failed;
-            }
-        };
-        let is_last = page.len() < OUTBOX_PAGE;
-        let cursor = page.last().map_or(after, |unlogged| unlogged.entry.seq);
-        let retry_from = page.iter().map(|unlogged| unlogged.log_size).min();
-        let mut parcels: Vec<_> = page.into_iter().map(|unlogged| self.parcel(unlogged)).collect();
-        parcels.retain(|parcel| !self.shared.live.lock().contains(&parcel.leaf.hash));
-        let all_logged = self.ship(parcels, retry_from).await;
-        match (all_logged, is_last) {
-            (true, true) => Pass::Done,
-            // One leaf that the log refuses must not keep those behind it waiting.
-            (_, false) if !self.shared.failing.load(Ordering::Relaxed) => Pass::At(cursor),
-            _ => Pass::Failed,
-        }
-    }
-
-    fn parcel(&self, Unlogged { entry, .. }: Unlogged) -> Parcel {
-        let leaf = leaf_for(&*self.log, &entry.envelope);
-        let file = self
-            .receipts_dir
-            .as_ref()
-            .and_then(|dir| dir.file(entry.kind, entry.summary.id, &entry.envelope));
-        Parcel { seq: entry.seq, leaf, file, waiter: None }
-    }
-
-    /// Appends `parcels` and tells their waiters. True if all are now logged.
-    async fn ship(&self, mut parcels: Vec<Parcel>, mut retry_from: Option<u64>) -> bool {
-        let size_before = self.log.newest_head().map_or(0, |signed| signed.head.tree_size);
-        let mut all_logged = true;
+    /// Appends `parcels` and tells their waiters.
+    async fn append(&self, mut parcels: Vec<Parcel>) {
+        let size_before = self.log().newest_head().map_or(0, |signed| signed.head.tree_size);
+        let mut retry_from = parcels.iter().filter_map(|parcel| parcel.retry_from).min();
         while !parcels.is_empty() {
-            let leaves: Vec<_> = parcels.iter().map(|parcel| parcel.leaf.clone()).collect();
-            let error = match self.log.append(&leaves, retry_from).await {
-                Ok(proofs) => return self.deliver(parcels, proofs).await && all_logged,
+            let leaves: Vec<_> = parcels.iter().map(|parcel| parcel.entry.leaf.clone()).collect();
+            let appended = async {
+                self.vetter.before_append().await?;
+                self.log().append(&leaves, retry_from).await
+            };
+            let error = match appended.await {
+                Ok(proofs) => return self.deliver(parcels, proofs).await,
                 Err(error) => error,
             };
-            tracing::warn!("receipts wait in the outbox: {error}");
             let refused = match error {
                 AppendError::Leaf { position, .. } if position < parcels.len() => {
+                    tracing::warn!("a receipt waits in the outbox: {error}");
                     position..position + 1
                 }
                 _ => {
-                    self.shared.failing.store(true, Ordering::Relaxed);
+                    self.note_failure(&error);
                     0..parcels.len()
                 }
             };
             parcels.drain(refused).for_each(|parcel| parcel.settle(Err(error.clone().into())));
-            (all_logged, retry_from) = (false, retry_from.or(Some(size_before)));
+            retry_from = retry_from.or(Some(size_before));
         }
-        all_logged
+    }
+
+    pub fn note_failure(&self, cause: &impl std::fmt::Display) {
+        tracing::warn!("receipts wait in the outbox: {cause}");
+        self.is_down.store(true, Ordering::Relaxed);
+    }
+
+    pub fn note_success(&self) {
+        if self.is_down.swap(false, Ordering::Relaxed) {
+            self.wake.notify_one();
+        }
     }
 
     /// An entry whose file cannot be written stays in the outbox, so that a later pass writes it.
-    async fn deliver(&self, mut parcels: Vec<Parcel>, proofs: Vec<Proof>) -> bool {
-        self.shared.failing.store(false, Ordering::Relaxed);
-        let files = parcels
-            .iter_mut()
-            .zip(&proofs)
-            .filter_map(|(parcel, proof)| Some((parcel.file.take()?, proof.clone())));
-        let written = super::files::write_bundles(files.collect()).await;
-        if let Err(error) = written {
-            tracing::error!("{error}");
-            parcels
-                .into_iter()
-                .for_each(|parcel| parcel.settle(Err(NotLogged::File(error.to_string()))));
-            return false;
+    async fn deliver(&self, parcels: Vec<Parcel>, proofs: Vec<Proof>) {
+        self.note_success();
+        let (mut logged, mut bundles) = (Vec::with_capacity(parcels.len()), Vec::new());
+        for (mut parcel, proof) in parcels.into_iter().zip(proofs) {
+            match parcel.entry.file.take() {
+                Some(file) if file.is_large() => self.queue_large_file((file, parcel, proof)),
+                file => {
+                    bundles.extend(file.map(|file| (file, proof.clone())));
+                    logged.push((parcel, proof));
+                }
+            }
         }
-        self.store.record_proofs(
-            parcels.iter().map(|parcel| parcel.seq).zip(proofs.iter().cloned()).collect(),
-        );
-        parcels.into_iter().zip(proofs).for_each(|(parcel, proof)| parcel.settle(Ok(proof)));
-        true
+        let written = files::write_bundles(bundles).await;
+        self.conclude(logged, written.map_err(|error| error.to_string()));
     }
+
+    fn queue_large_file(&self, file: LargeFile) {
+        if let Err(refused) = self.large_files.try_send(file) {
+            let (_, parcel, _) = refused.into_inner();
+            parcel.settle(Err(NotLogged::File("too many files wait to be written".into())));
+        }
+    }
+
+    /// Reads each entry back from the store, so that only one is in memory at a time.
+    async fn write_large_files(&self, mut unwritten: mpsc::Receiver<LargeFile>) {
+        while let Some((file, parcel, proof)) = unwritten.recv().await {
+            let written = file.write_from(self.store(), parcel.seq, proof.clone()).await;
+            self.conclude(vec![(parcel, proof)], written.map_err(|error| error.to_string()));
+        }
+    }
+
+    fn conclude(&self, logged: Vec<(Parcel, Proof)>, written: Result<(), String>) {
+        match &written {
+            Ok(()) => self.store().record_proofs(
+                logged.iter().map(|(parcel, proof)| (parcel.seq, proof.clone())).collect(),
+            ),
+            Err(error) => tracing::error!("{error}"),
+        }
+        for (parcel, proof) in logged {
+            parcel.settle(written.clone().map(|()| proof).map_err(NotLogged::File));
+        }
+    }
+}
+
+fn take_batch(first: Parcel, queue: &mut mpsc::UnboundedReceiver<Parcel>) -> Vec<Parcel> {
+    let (mut batch, mut bytes) = (Vec::new(), 0);
+    let waiting = std::iter::once(first).chain(std::iter::from_fn(|| queue.try_recv().ok()));
+    for parcel in waiting.filter(|parcel| !parcel.waiter.is_closed()) {
+        bytes += parcel.size();
+        batch.push(parcel);
+        if bytes >= BATCH_BYTES || batch.len() == MAX_BATCH {
+            break;
+        }
+    }
+    batch
 }

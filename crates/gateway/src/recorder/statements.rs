@@ -21,7 +21,7 @@ impl Recorder {
             .await?
             .is_some()
         {
-            self.shared.wake.notify_one();
+            self.shipper.wake.notify_one();
         }
         Ok(())
     }

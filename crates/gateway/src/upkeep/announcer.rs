@@ -21,6 +21,8 @@ pub struct Announcer {
     policy: Option<Digest>,
     grants: Arc<Grants>,
     revoked: HashSet<Digest>,
+    /// How often the store had lost writes when all this was stored.
+    losses: u64,
 }
 
 impl Announcer {
@@ -39,6 +41,11 @@ impl Announcer {
 
     pub async fn catch_up(&mut self, gateway: &Gateway) -> Result<()> {
         let snapshot = gateway.snapshot();
+        let losses = gateway.store().losses();
+        if losses != self.losses {
+            *self = Self { losses, ..Self::default() };
+            snapshot.grants.known().for_each(|held| held.announced.store(false, Ordering::Relaxed));
+        }
         let policy = &snapshot.rules.enforced;
         if self.policy != Some(policy.digest()) {
             gateway.state(Event::Policy { text: policy.text().to_owned() }).await?;

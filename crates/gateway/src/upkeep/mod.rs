@@ -1,6 +1,7 @@
 //! What a gateway does besides answering calls. None of it can hold up a call or a new snapshot.
 
 mod announcer;
+mod fitness;
 mod surveyor;
 
 use std::sync::Arc;
@@ -29,6 +30,8 @@ pub async fn begin(gateway: &Arc<Gateway>) -> Result<impl Future<Output = ()> + 
             announcer.run(&gateway),
             surveyor.run(&gateway),
             make_rounds(&gateway),
+            keep_recovering(&gateway),
+            fitness::keep_vetting(&gateway),
             operations::keep_reconciling(&gateway)
         );
     })
@@ -44,12 +47,20 @@ async fn make_rounds(gateway: &Gateway) {
     }
 }
 
+/// Apart from the rounds, so that a long recovery delays no revocation.
+async fn keep_recovering(gateway: &Gateway) {
+    loop {
+        if let Err(error) = gateway.recorder.recover().await {
+            tracing::warn!("cannot close the calls that were interrupted: {error}");
+        }
+        tokio::time::sleep(ROUND).await;
+    }
+}
+
 async fn round(gateway: &Gateway) -> Result<()> {
     read_revocations(gateway).await?;
-    let oldest =
-        gateway.store().outbox(0, 1).await?.first().map(|unlogged| unlogged.entry.summary.time);
+    let oldest = gateway.store().oldest_unlogged().await?;
     metrics::outbox(gateway.store().counts().await?.unlogged, oldest);
-    gateway.recorder.recover().await?;
     approvals::tidy(gateway.store()).await
 }
 

@@ -25,6 +25,8 @@ pub(crate) enum Access {
     Read,
     /// Writing, after making the store or bringing it up to date.
     Write,
+    /// Writing again, after the connection was lost. A store that is gone is not made anew.
+    Resume,
 }
 
 /// What a transaction promises.
@@ -62,16 +64,25 @@ pub(crate) trait Connection: Send {
         Ok(0)
     }
 
-    /// Whether the server is known to have hung up.
-    fn is_closed(&mut self) -> bool {
+    /// Whether it has read a large row, and keeps a buffer of that size for as long as it is open.
+    fn has_large_buffers(&self) -> bool {
         false
     }
+
+    /// Whether the server is known to have hung up, or the file to have been replaced.
+    fn is_closed(&mut self) -> bool;
 }
 
 /// A connection inside a transaction.
 pub(crate) type Tx = dyn Connection;
 
 impl Tx {
+    /// Commits, and begins another transaction.
+    pub fn restart(&mut self, mode: Mode) -> Result<()> {
+        self.commit()?;
+        self.begin(mode)
+    }
+
     /// Runs a statement and returns how many rows it changed.
     pub fn execute(&mut self, sql: &str, params: &[Value<'_>]) -> Result<u64> {
         Ok(self.execute_each(sql, &[params])?.iter().sum())
@@ -113,11 +124,13 @@ pub(crate) struct Session {
     location: Location,
     access: Access,
     connection: Option<Box<dyn Connection>>,
+    /// Whether [`Session::transact_noting_reconnection`] has yet to tell of a new connection.
+    has_reconnected: bool,
 }
 
 impl Session {
     pub fn new(location: &Location, access: Access) -> Self {
-        Self { location: location.clone(), access, connection: None }
+        Self { location: location.clone(), access, connection: None, has_reconnected: false }
     }
 
     /// Runs `work` in a transaction. If it fails the connection is dropped, which rolls it back.
@@ -126,21 +139,51 @@ impl Session {
         mode: Mode,
         work: impl FnOnce(&mut Tx) -> Result<T>,
     ) -> Result<T> {
-        let open = self.connection.take().and_then(|mut it| (!it.is_closed()).then_some(it));
-        let mut connection = open.map_or_else(|| self.connect(), Ok)?;
-        connection.begin(mode)?;
+        let mut connection = self.begin(mode)?;
         let outcome = work(connection.as_mut())?;
-        connection.commit()?;
-        self.connection = Some(connection);
-        Ok(outcome)
+        self.commit(connection).map(|()| outcome)
     }
 
-    fn connect(&self) -> Result<Box<dyn Connection>> {
-        Ok(match &self.location {
+    /// Like [`Session::transact`], and tells `work` whether a connection was lost since its last turn.
+    pub fn transact_noting_reconnection<T>(
+        &mut self,
+        mode: Mode,
+        work: impl FnOnce(&mut Tx, bool) -> Result<T>,
+    ) -> Result<T> {
+        let mut connection = self.begin(mode)?;
+        let outcome = work(connection.as_mut(), std::mem::take(&mut self.has_reconnected))?;
+        self.commit(connection).map(|()| outcome)
+    }
+
+    /// Closes the connection if it would otherwise keep the memory of a large row.
+    pub fn release_buffers(&mut self) {
+        self.connection.take_if(|connection| connection.has_large_buffers());
+    }
+
+    fn begin(&mut self, mode: Mode) -> Result<Box<dyn Connection>> {
+        let open = self.connection.take().and_then(|mut it| (!it.is_closed()).then_some(it));
+        let mut connection = open.map_or_else(|| self.connect(), Ok)?;
+        connection.begin(mode).map(|()| connection)
+    }
+
+    fn commit(&mut self, mut connection: Box<dyn Connection>) -> Result<()> {
+        connection.commit()?;
+        self.connection = Some(connection);
+        Ok(())
+    }
+
+    fn connect(&mut self) -> Result<Box<dyn Connection>> {
+        let connection: Box<dyn Connection> = match &self.location {
             Location::Dir(dir) => Box::new(Sqlite::connect(dir, self.access)?),
             Location::Postgres { url, schema } => {
                 Box::new(Postgres::connect(url, schema, self.access)?)
             }
-        })
+        };
+        match self.access {
+            Access::Read => {}
+            Access::Write => self.access = Access::Resume,
+            Access::Resume => self.has_reconnected = true,
+        }
+        Ok(connection)
     }
 }

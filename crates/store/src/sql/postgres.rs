@@ -22,6 +22,7 @@ const COMPONENT: &str = "store";
 const MAX_NAME: usize = 63;
 /// How long one exchange with the server may take.
 const PATIENCE: Duration = Duration::from_secs(30);
+const LARGE_ROW_BYTES: usize = 1 << 20;
 
 /// Every statement has an index to use, and must not keep a plan made while its table was empty.
 const SETTINGS: &str = "SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off;
@@ -38,6 +39,7 @@ pub(crate) struct Postgres {
     statements: HashMap<String, Statement>,
     /// The key of the lock by which this store's writers take turns.
     lock: i64,
+    largest_row: usize,
     driver: Driver,
 }
 
@@ -73,7 +75,7 @@ impl Postgres {
         let lock = driver.wait(client.query_one(key, &[&schema]))?.try_get(0)?;
         let entered = driver.wait(enter(&mut client, schema, access, lock));
         entered.map_err(|error| error.naming(format_args!("schema {schema} of {server}")))?;
-        Ok(Self { client, statements: HashMap::new(), lock, driver })
+        Ok(Self { client, statements: HashMap::new(), lock, largest_row: 0, driver })
     }
 
     fn prepared(&mut self, sql: &str) -> Result<Statement> {
@@ -93,7 +95,8 @@ async fn enter(client: &mut Client, schema: &str, access: Access, lock: i64) -> 
     match access {
         Access::Read if version == 0 => Err(Error::no_store()),
         Access::Read => Ok(client.batch_execute("SET default_transaction_read_only = on").await?),
-        Access::Write => {
+        Access::Resume if version == 0 => Err(Error::gone()),
+        Access::Write | Access::Resume => {
             if version < SCHEMA.len() {
                 migrate(client, &name, lock).await?;
             }
@@ -161,12 +164,18 @@ impl Connection for Postgres {
         let mut rows = pin!(self.driver.wait(self.client.query_raw(&statement, params.iter()))?);
         // `each` runs outside the driver, so it may take its time and use another connection.
         while let Some(row) = self.driver.wait(rows.try_next())? {
-            let columns = (0..row.len()).map(|index| column(&row, index));
-            if each(Row::new(columns.collect::<Result<_>>()?))?.is_break() {
+            let columns = (0..row.len()).map(move |index| column(&row, index));
+            let row = Row::new(columns.collect::<Result<_>>()?);
+            self.largest_row = self.largest_row.max(row.size());
+            if each(row)?.is_break() {
                 break;
             }
         }
         Ok(())
+    }
+
+    fn has_large_buffers(&self) -> bool {
+        self.largest_row > LARGE_ROW_BYTES
     }
 
     fn is_closed(&mut self) -> bool {
@@ -198,7 +207,10 @@ impl ToSql for Value<'_> {
             Self::Null => Ok(IsNull::Yes),
             Self::Integer(number) => number.to_sql_checked(column, out),
             // Postgres refuses a NUL, and a name that an agent chose must not fail others' calls.
-            Self::Text(text) => text.replace('\0', "\u{fffd}").to_sql_checked(column, out),
+            Self::Text(text) if text.contains('\0') => {
+                text.replace('\0', "\u{fffd}").to_sql_checked(column, out)
+            }
+            Self::Text(text) => text.as_ref().to_sql_checked(column, out),
             Self::Blob(bytes) => (&bytes[..]).to_sql_checked(column, out),
         }
     }

@@ -1,7 +1,8 @@
 //! SQLite: one file in the store's directory, with a write-ahead log.
 
 use std::ops::ControlFlow;
-use std::path::Path;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use custody_plumbing::files::{self, FileError};
@@ -19,17 +20,29 @@ const PATIENCE: Duration = Duration::from_secs(30);
 pub(crate) struct Sqlite {
     connection: rusqlite::Connection,
     mode: Mode,
+    path: PathBuf,
+    /// Which file was opened. A connection would go on using it after it was moved or removed.
+    file: Option<FileId>,
+}
+
+/// A device and an inode.
+type FileId = (u64, u64);
+
+fn file_id(path: &Path) -> Option<FileId> {
+    path.metadata().ok().map(|file| (file.dev(), file.ino()))
 }
 
 impl Sqlite {
     pub fn connect(dir: &Path, access: Access) -> Result<Self> {
+        let path = dir.join(FILE);
         let opened = match access {
             Access::Read => open_to_read(dir),
-            Access::Write => open_to_write(dir),
+            Access::Resume if !path.exists() => Err(Error::gone()),
+            Access::Write | Access::Resume => open_to_write(dir),
         };
         let connection = opened.map_err(|error| error.naming(dir.display()))?;
         connection.set_prepared_statement_cache_capacity(64);
-        Ok(Self { connection, mode: Mode::Snapshot })
+        Ok(Self { connection, mode: Mode::Snapshot, file: file_id(&path), path })
     }
 
     fn run(&self, sql: &str) -> Result<()> {
@@ -124,6 +137,10 @@ impl Connection for Sqlite {
         let number =
             |name| self.connection.pragma_query_value(None, name, |row| row.get::<_, i64>(0));
         Ok((number("freelist_count")? * number("page_size")?).unsigned_abs())
+    }
+
+    fn is_closed(&mut self) -> bool {
+        file_id(&self.path) != self.file
     }
 
     fn execute_each(&mut self, sql: &str, rows: &[&[Value<'_>]]) -> Result<Vec<u64>> {

@@ -10,12 +10,9 @@ use custody_evidence::receipt::Summary;
 use custody_evidence::{Digest, Envelope, Time};
 use uuid::Uuid;
 
-use super::{Tip, chunks};
+use super::{PageBudget, Tip, chunks};
 use crate::sql::{Row, Tx, Value, values};
-use crate::{Entry, Error, Kind, Receipt, Result, Seq, Statement};
-
-/// A load stops once it holds this many bytes.
-const LOAD_BYTES: usize = 16 << 20;
+use crate::{Entry, Error, Kind, Receipt, Result, Seq};
 
 /// An entry that is ready to be written.
 pub(crate) struct NewEntry {
@@ -38,6 +35,17 @@ impl NewEntry {
         let summary = Summary { id: Uuid::nil(), time, agent, principal, tool, status: None };
         Self::new(kind, summary, envelope)
     }
+
+    /// About how many bytes it takes.
+    pub fn size(&self) -> usize {
+        self.payload.len() + self.salts.as_ref().map_or(0, String::len)
+    }
+
+    /// Whether entry `seq` is this one. Their signatures tell.
+    pub fn is_stored_at(&self, tx: &mut Tx, seq: Seq) -> Result<bool> {
+        let sql = "SELECT COUNT(*) FROM bodies WHERE seq = ?1 AND envelope = ?2";
+        tx.one(sql, &values![seq, &self.envelope])
+    }
 }
 
 impl From<Receipt> for NewEntry {
@@ -49,9 +57,7 @@ impl From<Receipt> for NewEntry {
 /// Adds entries to the store and its outbox, and returns the number of the first.
 pub(crate) fn append(tx: &mut Tx, tip: &mut Tip, entries: &[&NewEntry]) -> Result<Seq> {
     let first = tip.seq + 1;
-    if entries.is_empty() {
-        return Ok(first);
-    }
+    let Some(last) = entries.last() else { return Ok(first) };
     tx.execute_all(
         "INSERT INTO entries VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)",
         (first..).zip(entries).map(|(seq, entry)| {
@@ -70,6 +76,7 @@ pub(crate) fn append(tx: &mut Tx, tip: &mut Tip, entries: &[&NewEntry]) -> Resul
         &values![first, tip.owner, tip.log_size],
     )?;
     tip.seq += entries.len() as u64;
+    tip.newest = Some((last.summary.id, last.summary.time));
     for chunk in chunks::of(first)..chunks::of(tip.seq + 1) {
         chunks::seal(tx, chunk)?;
     }
@@ -77,23 +84,26 @@ pub(crate) fn append(tx: &mut Tx, tip: &mut Tip, entries: &[&NewEntry]) -> Resul
 }
 
 /// Adds a statement unless it is a repeat.
-pub(crate) fn state(tx: &mut Tx, owner: i64, statement: Statement) -> Result<Option<Seq>> {
-    let Statement { kind, key, value, time, envelope } = statement;
+pub(crate) fn state(
+    tx: &mut Tx,
+    tip: &mut Tip,
+    (key, value): (&str, &str),
+    entry: &NewEntry,
+) -> Result<Option<Seq>> {
     let changed = tx.execute(
         "INSERT INTO stated VALUES (?1, ?2, ?3)
          ON CONFLICT (kind, key) DO UPDATE SET value = ?3 WHERE stated.value <> ?3",
-        &values![kind, key, value],
+        &values![entry.kind, key, value],
     )?;
     if changed == 0 {
         return Ok(None);
     }
-    let mut tip = Tip::read(tx, owner)?;
-    append(tx, &mut tip, &[&NewEntry::at(time, kind, envelope)]).map(Some)
+    append(tx, tip, &[entry]).map(Some)
 }
 
 pub(crate) fn get(tx: &mut Tx, seq: Seq) -> Result<Option<Entry>> {
     let mut load = Load::default();
-    load.add(tx, "WHERE e.seq = ?1", &values![seq])?;
+    load.add(tx, "WHERE e.seq = ?1", &values![seq], 1)?;
     Ok(load.entries.pop())
 }
 
@@ -103,8 +113,7 @@ pub(crate) fn salts(tx: &mut Tx, seq: Seq) -> Result<Option<String>> {
 
 pub(crate) fn leaves(tx: &mut Tx, from: u64, limit: usize) -> Result<Vec<Entry>> {
     let mut load = Load::default();
-    let clause = "WHERE p.leaf_index >= ?1 ORDER BY p.leaf_index LIMIT ?2";
-    load.add(tx, clause, &values![from, limit])?;
+    load.add(tx, "WHERE p.leaf_index >= ?1 ORDER BY p.leaf_index", &values![from], limit)?;
     Ok(load.entries)
 }
 
@@ -113,31 +122,52 @@ pub(crate) fn leaves(tx: &mut Tx, from: u64, limit: usize) -> Result<Vec<Entry>>
 pub(crate) struct Load {
     pub entries: Vec<Entry>,
     heads: HashMap<u64, Arc<Envelope>>,
-    bytes: usize,
+    budget: PageBudget,
 }
 
 impl Load {
-    /// Adds the entries that `clause` selects, from the entries `e` and their proofs `p`.
-    pub fn add(&mut self, tx: &mut Tx, clause: &str, params: &[Value<'_>]) -> Result<()> {
+    /// Adds those that fit of the first `limit` entries that `clause` selects, from the entries `e`
+    /// and their proofs `p`.
+    pub fn add(
+        &mut self,
+        tx: &mut Tx,
+        clause: &str,
+        params: &[Value<'_>],
+        mut limit: usize,
+    ) -> Result<()> {
+        let from = format!(
+            "FROM entries e JOIN bodies b ON b.seq = e.seq LEFT JOIN proofs p ON p.seq = e.seq
+             LEFT JOIN heads h ON h.head = p.head {clause} LIMIT ?{}",
+            params.len() + 1
+        );
+        let limited_to = |limit: usize| [params, &values![limit]].concat();
+        // The sizes come first, because Postgres sends every row that a query asks for.
+        if limit > 1 || !self.entries.is_empty() {
+            let sql = format!(
+                "SELECT CAST(octet_length(payload) + COALESCE(octet_length(salts), 0) AS BIGINT) {from}"
+            );
+            let sizes = tx.all(&sql, &limited_to(limit))?;
+            limit = sizes.into_iter().take_while(|size| self.budget.takes(*size)).count();
+        }
+        if limit == 0 {
+            return Ok(());
+        }
         let sql = format!(
             "SELECT e.seq, kind, id, time, agent, principal, tool, status, payload, b.envelope,
-                    p.head, leaf_index, tree_size, hashes, h.envelope
-             FROM entries e JOIN bodies b ON b.seq = e.seq
-             LEFT JOIN proofs p ON p.seq = e.seq LEFT JOIN heads h ON h.head = p.head {clause}"
+                    p.head, leaf_index, tree_size, hashes, h.envelope {from}"
         );
-        tx.scan(&sql, params, &mut |mut row| {
-            self.bytes += row.size();
+        tx.scan(&sql, &limited_to(limit), &mut |mut row| {
             let (seq, kind, summary, payload, rest): (_, _, _, _, String) = row.read()?;
             let damaged = |error| Error::Damaged(format!("entry {seq}: {error}"));
             let envelope = Envelope::join(payload, &rest).map_err(damaged)?;
             let proof = self.proof(&mut row)?;
             self.entries.push(Entry { seq, kind, summary, envelope, proof });
-            Ok(if self.is_full() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+            Ok(ControlFlow::Continue(()))
         })
     }
 
     pub fn is_full(&self) -> bool {
-        self.bytes >= LOAD_BYTES
+        self.budget.is_full()
     }
 
     fn proof(&mut self, row: &mut Row) -> Result<Option<Proof>> {

@@ -2,10 +2,10 @@
 
 use custody_evidence::receipt::Summary;
 
-use super::entries;
+use super::{PageBudget, entries};
 use crate::in_flight::{Held, Ticket};
 use crate::sql::{Tx, values};
-use crate::{Entry, Intent, Lapsed, Result};
+use crate::{Entry, InFlight, Intent, Lapsed, Result};
 
 /// How many calls one claim takes at most.
 const CLAIM: usize = 1024;
@@ -43,6 +43,14 @@ pub(crate) fn authorize(tx: &mut Tx, owner: i64, tickets: &[&Ticket]) -> Result<
     Ok(changed.into_iter().map(|rows| rows == 1).collect())
 }
 
+/// Whether a call of `owner` is free to go out. `None` if `owner` has no such intent.
+pub(crate) fn is_authorized(tx: &mut Tx, owner: i64, ticket: &Ticket) -> Result<Option<bool>> {
+    tx.optional(
+        "SELECT authorized FROM intents WHERE ticket = ?1 AND id = ?2 AND owner = ?3",
+        &values![ticket.number, &ticket.id, owner],
+    )
+}
+
 /// Removes intents, and says of each whether it was there: whoever removes it writes the receipt.
 pub(crate) fn remove(tx: &mut Tx, tickets: &[&Ticket]) -> Result<Vec<bool>> {
     let changed = tx.execute_all(
@@ -52,37 +60,40 @@ pub(crate) fn remove(tx: &mut Tx, tickets: &[&Ticket]) -> Result<Vec<bool>> {
     Ok(changed.into_iter().map(|rows| rows == 1).collect())
 }
 
-/// Takes the calls that have no owner, and those of `owner` that no task holds.
+/// Takes a page of the calls that have no owner, and of those of `owner` that no task holds.
 pub(crate) fn claim(tx: &mut Tx, owner: i64, held: &Held) -> Result<Vec<Lapsed>> {
-    tx.execute(
-        "UPDATE intents SET owner = ?1 WHERE ticket > 0 AND owner NOT IN (SELECT id FROM owners)",
+    let rows: Vec<(_, _, _, _, u64)> = tx.all(
+        "SELECT ticket, id, authorization_seq, has_claims, CAST(octet_length(predicate) AS BIGINT)
+         FROM intents WHERE owner = ?1 OR owner NOT IN (SELECT id FROM owners) ORDER BY ticket",
         &values![owner],
     )?;
-    let mine = tx.all(
-        "SELECT ticket, id, authorization_seq, has_claims FROM intents
-         WHERE owner = ?1 ORDER BY ticket",
-        &values![owner],
-    )?;
-    let tickets = mine.into_iter().map(|(number, id, authorization, has_claims)| Ticket {
-        number,
-        id,
-        authorization,
-        has_claims,
+    held.forget_all_but(rows.iter().map(|(_, id, ..)| *id));
+    let free = rows.into_iter().filter_map(|(number, id, authorization, has_claims, bytes)| {
+        Some((held.take(Ticket { number, id, authorization, has_claims })?, bytes))
     });
-    let mut lapsed = Vec::new();
-    for call in tickets.filter_map(|ticket| held.take(ticket)).take(CLAIM) {
-        let (summary, predicate, salts, is_authorized): (_, _, _, bool) = tx.one(
-            "SELECT id, time, agent, principal, tool, NULL, predicate, salts, authorized
-             FROM intents WHERE ticket = ?1",
-            &values![call.ticket.number],
-        )?;
-        let entry = call.ticket.authorization.map_or(Ok(None), |seq| entries::get(tx, seq))?;
-        let authorization = entry.as_ref().map(|entry| entry.envelope.clone());
-        let authorized = entry.filter(|_| is_authorized).and_then(Entry::into_bundle);
-        let intent = Intent { summary, predicate, salts, authorization };
-        lapsed.push(Lapsed { call, intent, authorized });
-    }
-    Ok(lapsed)
+    let mut budget = PageBudget::default();
+    let page = free.take(CLAIM).take_while(|(_, bytes)| budget.takes(*bytes));
+    page.map(|(call, _)| take_over(tx, owner, call)).collect()
+}
+
+fn take_over(tx: &mut Tx, owner: i64, call: InFlight) -> Result<Lapsed> {
+    // One row at a time, because SQLite keeps in memory every page that a statement has changed.
+    tx.execute(
+        "UPDATE intents SET owner = ?2 WHERE ticket = ?1 AND owner <> ?2",
+        &values![call.ticket.number, owner],
+    )?;
+    let (summary, predicate, salts, is_authorized): (_, _, _, bool) = tx.one(
+        "SELECT id, time, agent, principal, tool, NULL, predicate, salts, authorized
+         FROM intents WHERE ticket = ?1",
+        &values![call.ticket.number],
+    )?;
+    let entry = call.ticket.authorization.map_or(Ok(None), |seq| entries::get(tx, seq))?;
+    let (authorization, authorized) = match entry {
+        Some(entry) if is_authorized => (None, Entry::into_bundle(entry)),
+        entry => (entry.map(|entry| entry.envelope), None),
+    };
+    let intent = Intent { summary, predicate, salts, authorization };
+    Ok(Lapsed { is_unsent: call.is_unsent, call, intent, authorized })
 }
 
 pub(crate) fn list(tx: &mut Tx) -> Result<Vec<Summary>> {

@@ -9,6 +9,8 @@ const STANDING: &str = "standing";
 pub(crate) const LOG_FLOOR: &str = "log floor";
 /// The last recovery. Approvals from before it may have been spent.
 pub(crate) const RECOVERED_AT: &str = "recovered at";
+/// How many commits have spent an approval or a budget. Those add no entry whose loss would show.
+pub(crate) const CLAIMS: &str = "claims";
 /// A time in the day whose spending is not known.
 pub(crate) const BUDGETS_CLOSED_AT: &str = "budgets closed at";
 /// Followed by a bucket's URL: the last entry that has been archived there.

@@ -15,31 +15,86 @@ pub mod requests;
 pub mod revocations;
 pub mod search;
 
-use crate::sql::Tx;
-use crate::{Result, Standing};
+use custody_evidence::Time;
+use uuid::Uuid;
+
+use crate::sql::{Tx, values};
+use crate::{Result, Seq, Standing};
+
+/// A page of entries or of intents holds at most this many bytes, unless it is a single larger one.
+pub(crate) const PAGE_BYTES: u64 = 4 << 20;
+
+/// An entry's id and time, which tell it from another entry that was given the same number.
+pub(crate) type Fingerprint = (Uuid, Time);
 
 /// Where each growing table ends. A transaction reads it once and keeps it up to date.
+#[derive(Clone, Copy)]
 pub(crate) struct Tip {
     /// The owner that is writing.
     pub owner: i64,
     pub seq: u64,
+    /// Of the entry `seq`.
+    pub newest: Option<Fingerprint>,
     pub ticket: u64,
     pub head: u64,
     /// A size that the log has had.
     pub log_size: u64,
     pub standing: Standing,
+    /// See [`marks::CLAIMS`].
+    pub claims: u64,
+    /// See [`marks::RECOVERED_AT`].
+    pub recovered_at: Option<Time>,
 }
 
 impl Tip {
     pub fn read(tx: &mut Tx, owner: i64) -> Result<Self> {
-        let (seq, ticket, head, log_size, standing) = tx.one(
-            "SELECT COALESCE((SELECT MAX(seq) FROM entries), 0),
+        Ok(Self::read_with_entry(tx, owner, 0)?.0)
+    }
+
+    /// The tip and the fingerprint of entry `seq`, in one query.
+    pub fn read_with_entry(
+        tx: &mut Tx,
+        owner: i64,
+        seq: Seq,
+    ) -> Result<(Self, Option<Fingerprint>)> {
+        let (ends, (standing, claims, recovered_at), newest, asked) = tx.one(
+            "SELECT COALESCE(newest.seq, 0),
                     COALESCE((SELECT MAX(ticket) FROM intents), 0),
                     COALESCE((SELECT MAX(head) FROM heads), 0),
                     COALESCE((SELECT tree_size FROM heads ORDER BY head DESC LIMIT 1), 0),
-                    COALESCE((SELECT value FROM marks WHERE name = 'standing'), 0)",
-            &[],
+                    COALESCE((SELECT value FROM marks WHERE name = 'standing'), 0),
+                    COALESCE((SELECT value FROM marks WHERE name = 'claims'), 0),
+                    (SELECT value FROM marks WHERE name = 'recovered at'),
+                    newest.id, newest.time, asked.id, asked.time
+             FROM (SELECT 1) AS one
+             LEFT JOIN entries newest ON newest.seq = (SELECT MAX(seq) FROM entries)
+             LEFT JOIN entries asked ON asked.seq = ?1",
+            &values![seq],
         )?;
-        Ok(Self { owner, seq, ticket, head, log_size, standing })
+        let fingerprint = |(id, time): (Option<Uuid>, Option<Time>)| id.zip(time);
+        let ((seq, ticket, head, log_size), newest) = (ends, fingerprint(newest));
+        let tip =
+            Self { owner, seq, newest, ticket, head, log_size, standing, claims, recovered_at };
+        Ok((tip, fingerprint(asked)))
+    }
+}
+
+/// Counts the bytes of a page.
+#[derive(Default)]
+pub(crate) struct PageBudget {
+    bytes: u64,
+    is_full: bool,
+}
+
+impl PageBudget {
+    /// Whether the page takes an item of `bytes`. It always takes the first, and none after a refusal.
+    pub fn takes(&mut self, bytes: u64) -> bool {
+        self.is_full |= self.bytes > 0 && self.bytes + bytes > PAGE_BYTES;
+        self.bytes += bytes;
+        !self.is_full
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.is_full
     }
 }

@@ -97,19 +97,24 @@ pub(crate) fn cancel(tx: &mut Tx, receipt: &Uuid) -> Result<()> {
     Ok(())
 }
 
+/// Returns the receipt's number, also if an earlier attempt has stored this very receipt.
 pub(crate) fn settle(
     tx: &mut Tx,
-    owner: i64,
+    tip: &mut Tip,
     (key, status): (Digest, Status),
     receipt: &NewEntry,
 ) -> Result<Option<Seq>> {
-    let mut tip = Tip::read(tx, owner)?;
+    let id = &receipt.summary.id;
     let changed = tx.execute(
         "UPDATE operations SET settled_by = ?2, settlement_seq = ?3, settlement = ?4
          WHERE key = ?1 AND outcome IS NULL AND settled_by IS NULL",
-        &values![&key, &receipt.summary.id, tip.seq + 1, status.as_str()],
+        &values![&key, id, tip.seq + 1, status.as_str()],
     )?;
-    (changed == 1).then(|| entries::append(tx, &mut tip, &[receipt])).transpose()
+    if changed == 1 {
+        return entries::append(tx, tip, &[receipt]).map(Some);
+    }
+    let earlier = "SELECT settlement_seq FROM operations WHERE key = ?1 AND settled_by = ?2";
+    tx.optional(earlier, &values![&key, id])
 }
 
 pub(crate) fn close(tx: &mut Tx, key: &Digest) -> Result<()> {

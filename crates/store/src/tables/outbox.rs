@@ -1,15 +1,15 @@
 //! Entries on their way to the log, and the proofs that they come back with.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use custody_evidence::Envelope;
 use custody_evidence::head::Proof;
+use custody_evidence::{Envelope, Time};
 
 use super::Tip;
 use super::entries::Load;
 use crate::sql::{Tx, values};
-use crate::{Result, Seq, Unlogged};
+use crate::{Entry, Result, Seq, Unlogged};
 
 pub(crate) fn record(tx: &mut Tx, tip: &mut Tip, proofs: &[(Seq, Proof)]) -> Result<()> {
     let seqs = proofs.iter().map(|(seq, _)| *seq);
@@ -52,13 +52,25 @@ pub(crate) fn adopt(tx: &mut Tx, owner: i64) -> Result<()> {
 }
 
 pub(crate) fn of(tx: &mut Tx, owner: i64, after: Seq, limit: usize) -> Result<Vec<Unlogged>> {
-    let params = values![owner, after, limit];
+    // One more than is wanted shows whether any follow.
+    let params = values![owner, after, limit.saturating_add(1)];
     let mine = "FROM outbox WHERE owner = ?1 AND seq > ?2 ORDER BY seq LIMIT ?3";
-    let sizes = tx.all(&format!("SELECT log_size {mine}"), &params)?;
+    let rows: Vec<(Seq, u64)> = tx.all(&format!("SELECT seq, log_size {mine}"), &params)?;
+    let Some((last, _)) = rows.last().copied() else { return Ok(Vec::new()) };
     let mut load = Load::default();
-    load.add(tx, &format!("WHERE e.seq IN (SELECT seq {mine}) ORDER BY e.seq"), &params)?;
-    let entries = load.entries.into_iter().zip(sizes);
-    Ok(entries.map(|(entry, log_size)| Unlogged { entry, log_size }).collect())
+    load.add(tx, &format!("WHERE e.seq IN (SELECT seq {mine}) ORDER BY e.seq"), &params, limit)?;
+    let log_sizes: HashMap<_, _> = rows.into_iter().collect();
+    let unlogged = |entry: Entry| Unlogged {
+        log_size: log_sizes[&entry.seq],
+        is_last: entry.seq == last,
+        entry,
+    };
+    Ok(load.entries.into_iter().map(unlogged).collect())
+}
+
+/// The time of the first entry that has no proof.
+pub(crate) fn oldest(tx: &mut Tx) -> Result<Option<Time>> {
+    tx.optional("SELECT time FROM entries WHERE seq = (SELECT MIN(seq) FROM outbox)", &[])
 }
 
 pub(crate) fn holds(tx: &mut Tx, envelope: &Envelope) -> Result<bool> {

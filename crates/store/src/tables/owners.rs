@@ -13,6 +13,10 @@ use crate::{Location, Result};
 
 /// Leases go by the server's clock, since those of replicas may disagree.
 const NOW: &str = "CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000 AS BIGINT)";
+const SERVER_START: &str = "CAST(EXTRACT(EPOCH FROM pg_postmaster_start_time()) * 1000 AS BIGINT)";
+
+/// An owner, and when its lease runs out.
+pub(crate) type Lease = (i64, i64);
 
 /// This process, as an owner.
 pub(crate) struct Owner {
@@ -44,7 +48,34 @@ impl Owner {
         Ok(Self { id, sign_of_life })
     }
 
-    /// How often [`Owner::renew`] must be called after the first time, if at all.
+    /// Makes this owner known to the others.
+    pub fn join(&mut self, tx: &mut Tx) -> Result<()> {
+        if let SignOfLife::Lease { length, judges_from, .. } = &mut self.sign_of_life {
+            // Leases that ran out while the server was down may be those of living replicas.
+            let outage = format!(
+                "SELECT COUNT(*) FROM owners WHERE expires < {NOW} AND {NOW} - {SERVER_START} < ?1"
+            );
+            if tx.one(&outage, &values![length.as_millis() as u64])? {
+                *judges_from = Instant::now() + *length;
+            }
+        }
+        self.renew(tx)
+    }
+
+    /// Makes this owner known again, to what may be another copy of the store.
+    pub fn rejoin(&mut self, tx: &mut Tx) -> Result<()> {
+        if let SignOfLife::Lock { dir, _file: file } = &mut self.sign_of_life {
+            *file = hold(dir, self.id)?;
+        }
+        self.renew(tx)
+    }
+
+    pub fn leases_of_others(&self, tx: &mut Tx) -> Result<Vec<Lease>> {
+        let sql = "SELECT id, expires FROM owners WHERE id <> ?1 AND expires IS NOT NULL";
+        tx.all(sql, &values![self.id])
+    }
+
+    /// How often [`Owner::renew`] must be called, if at all.
     pub fn renewal_interval(&self) -> Option<Duration> {
         match self.sign_of_life {
             SignOfLife::Lock { .. } => None,
@@ -54,7 +85,8 @@ impl Owner {
 
     pub fn renew(&mut self, tx: &mut Tx) -> Result<()> {
         let SignOfLife::Lease { length, renewed, judges_from } = &mut self.sign_of_life else {
-            return tx.execute("INSERT INTO owners VALUES (?1, NULL)", &values![self.id]).map(drop);
+            let insert = "INSERT INTO owners VALUES (?1, NULL) ON CONFLICT DO NOTHING";
+            return tx.execute(insert, &values![self.id]).map(drop);
         };
         let upsert = format!(
             "INSERT INTO owners VALUES (?1, {NOW} + ?2)

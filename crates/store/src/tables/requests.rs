@@ -28,8 +28,8 @@ fn select(by: &str) -> String {
     )
 }
 
-pub(crate) fn open(tx: &mut Tx, request: Request) -> Result<Option<Request>> {
-    let Request { summary, call, party, state, expires, sealed } = &request;
+pub(crate) fn open(tx: &mut Tx, request: &Request) -> Result<Option<Request>> {
+    let Request { summary, call, party, state, expires, sealed } = request;
     if let Some(standing) = tx.optional(&select("call"), &values![Time::now(), call])? {
         return Ok(Some(standing));
     }
@@ -43,7 +43,7 @@ pub(crate) fn open(tx: &mut Tx, request: Request) -> Result<Option<Request>> {
         "INSERT INTO requests VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, NULL, ?10)",
         &values![id, *time, agent, principal, tool, call, party, *state as i64, *expires, sealed],
     )?;
-    Ok(Some(request))
+    Ok(Some(request.clone()))
 }
 
 pub(crate) fn get(tx: &mut Tx, id: &Uuid) -> Result<Option<Request>> {
@@ -55,11 +55,12 @@ pub(crate) fn pending(tx: &mut Tx) -> Result<Vec<Summary>> {
     tx.all(&sql, &values![Time::now()])
 }
 
+/// Also succeeds if an earlier attempt has stored this very amendment.
 pub(crate) fn amend(tx: &mut Tx, amended: &Request, was: &str) -> Result<bool> {
     let Request { summary, state, expires, sealed, .. } = amended;
     let changed = tx.execute(
         "UPDATE requests SET state = ?3, expires = ?4, sealed = ?5
-         WHERE id = ?1 AND state = 0 AND sealed = ?2",
+         WHERE id = ?1 AND (state = 0 AND sealed = ?2 OR state = ?3 AND sealed = ?5)",
         &values![&summary.id, was, *state as i64, *expires, sealed],
     )?;
     Ok(changed == 1)

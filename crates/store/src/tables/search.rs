@@ -1,6 +1,6 @@
 //! Pages of entries.
 
-use std::ops::RangeInclusive;
+use std::ops::{ControlFlow, RangeInclusive};
 
 use uuid::Uuid;
 
@@ -23,6 +23,17 @@ pub(crate) fn find(tx: &mut Tx, kind: Kind, id: Uuid) -> Result<Option<Entry>> {
     Ok(page(tx, &query)?.entries.pop())
 }
 
+/// The number of the receipt of the call `id`, without reading the receipt.
+pub(crate) fn receipt_seq(tx: &mut Tx, id: Uuid) -> Result<Option<Seq>> {
+    let filter = Filter { id: Some(id), ..Filter::receipts() };
+    let query = Query { filter, order: Order::NewestFirst, cursor: None, limit: 1 };
+    let newest = newest(tx)?;
+    search(tx, &query, 1..=newest, newest, |tx, clause, params| {
+        let seq = tx.optional(&format!("SELECT seq FROM entries e {clause} LIMIT 1"), params)?;
+        Ok(seq.map_or(ControlFlow::Continue(()), ControlFlow::Break))
+    })
+}
+
 pub(crate) fn page(tx: &mut Tx, query: &Query) -> Result<Page> {
     let newest = newest(tx)?;
     let (range, end) = match (query.order, query.cursor) {
@@ -35,6 +46,24 @@ pub(crate) fn page(tx: &mut Tx, query: &Query) -> Result<Page> {
     };
     let limit = query.limit.max(1);
     let mut load = Load::default();
+    let full = search(tx, query, range, newest, |tx, clause, params| {
+        load.add(tx, clause, params, limit - load.entries.len())?;
+        let is_full = load.entries.len() == limit || load.is_full();
+        Ok(if is_full { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+    })?;
+    let cursor = full.and(load.entries.last()).map_or(end, |entry| entry.seq);
+    Ok(Page { entries: load.entries, cursor, more: full.is_some() })
+}
+
+/// For each chunk of `range` that may hold a match, gives `read` the clause that selects its matches
+/// and the parameters of that, until `read` has a result.
+fn search<T>(
+    tx: &mut Tx,
+    query: &Query,
+    range: RangeInclusive<Seq>,
+    newest: Seq,
+    mut read: impl FnMut(&mut Tx, &str, &[Value<'_>]) -> Result<ControlFlow<T>>,
+) -> Result<Option<T>> {
     let open = chunks::of(newest + 1);
     for stride in strides(&range, query.order) {
         let mut candidates = chunks::matching(tx, &query.filter, stride.clone())?;
@@ -42,15 +71,13 @@ pub(crate) fn page(tx: &mut Tx, query: &Query) -> Result<Page> {
         for chunk in in_order(candidates, query.order) {
             let span = chunks::span(chunk);
             let (first, last) = (*span.start().max(range.start()), *span.end().min(range.end()));
-            let mut params = Vec::from(values![first, last, limit - load.entries.len()]);
-            load.add(tx, &clause(query, &mut params), &params)?;
-            if load.entries.len() == limit || load.is_full() {
-                let cursor = load.entries.last().map_or(end, |entry| entry.seq);
-                return Ok(Page { entries: load.entries, cursor, more: true });
+            let mut params = Vec::from(values![first, last]);
+            if let ControlFlow::Break(result) = read(tx, &clause(query, &mut params), &params)? {
+                return Ok(Some(result));
             }
         }
     }
-    Ok(Page { entries: load.entries, cursor: end, more: false })
+    Ok(None)
 }
 
 fn strides(range: &RangeInclusive<Seq>, order: Order) -> Vec<RangeInclusive<u64>> {
@@ -66,7 +93,7 @@ fn in_order<T>(mut ascending: Vec<T>, order: Order) -> Vec<T> {
     ascending
 }
 
-/// Selects the matches between entries `?1` and `?2`, at most `?3`. Adds to `params` what it needs.
+/// Selects the matches between entries `?1` and `?2`. Adds to `params` what it needs.
 fn clause<'a>(query: &'a Query, params: &mut Vec<Value<'a>>) -> String {
     let filter = &query.filter;
     let tests: [(_, Value<'_>); 8] = [
@@ -85,5 +112,5 @@ fn clause<'a>(query: &'a Query, params: &mut Vec<Value<'a>>) -> String {
         clause += &format!(" AND {test} ?{}", params.len());
     }
     let direction = if query.order == Order::NewestFirst { "DESC" } else { "ASC" };
-    format!("{clause} ORDER BY e.seq {direction} LIMIT ?3")
+    format!("{clause} ORDER BY e.seq {direction}")
 }

@@ -7,11 +7,13 @@
 use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
+use bytes::Bytes;
 use custody_evidence::receipt::Bundle;
 use custody_evidence::{Digest, Json, Time, object};
 use custody_plumbing::objects::{Bucket, BucketError};
 use uuid::Uuid;
 
+use super::prune::Doomed;
 use super::{Pruned, Pruner};
 use crate::sql::Mode;
 use crate::tables::{entries, marks};
@@ -30,14 +32,26 @@ pub struct Archive(pub Bucket);
 pub struct Segment(String);
 
 impl Segment {
-    fn new(seqs: RangeInclusive<Seq>, text: &str) -> Self {
+    fn new(seqs: RangeInclusive<Seq>, text: &[u8]) -> Self {
         Self(format!("{:020}-{:020}-{}.jsonl", seqs.start(), seqs.end(), Digest::of(text).short()))
+    }
+
+    /// Whether `text` is what the object was named after.
+    fn holds(&self, text: &[u8]) -> bool {
+        self.seqs().is_some_and(|seqs| Self::new(seqs, text).0 == self.0)
     }
 
     fn seqs(&self) -> Option<RangeInclusive<Seq>> {
         let mut numbers = self.0.split('-').map(str::parse);
         Some(numbers.next()?.ok()?..=numbers.next()?.ok()?)
     }
+}
+
+/// What the archive holds of one entry. Each text ends in a newline.
+struct Line {
+    seq: Seq,
+    bundle: Vec<u8>,
+    salts: Option<Vec<u8>>,
 }
 
 impl Archive {
@@ -57,10 +71,10 @@ impl Archive {
             };
             let page = store.page(&query).await?;
             let logged: Vec<_> =
-                page.entries.iter().take_while(|entry| entry.proof.is_some()).collect();
+                page.entries.into_iter().take_while(|entry| entry.proof.is_some()).collect();
             let Some(last) = logged.last().map(|entry| entry.seq) else { return Ok(added) };
-            self.put(store, &logged).await?;
             added += logged.len() as u64;
+            self.put(lines(store, logged).await?).await?;
             let name = mark.clone();
             store
                 .writer
@@ -89,11 +103,12 @@ impl Archive {
                 if segments.is_none() {
                     segments = Some(self.segments().await?);
                 }
-                self.secure(pruner.store, segments.as_deref().unwrap_or_default(), &page.entries)
-                    .await?;
-                pruner.remove(&page.entries, &mut pruned).await?;
-                let ids = page.entries.iter().map(|entry| entry.summary.id);
-                ids.filter(|id| !pruned.kept.contains(id)).try_for_each(&mut gone)?;
+                let ids: Vec<_> = page.entries.iter().map(|entry| entry.summary.id).collect();
+                let doomed = Doomed::among(&page.entries, &mut pruned);
+                let lines = lines(pruner.store, page.entries).await?;
+                self.secure(segments.as_deref().unwrap_or_default(), lines).await?;
+                pruner.remove(doomed, &mut pruned).await?;
+                ids.into_iter().filter(|id| !pruned.kept.contains(id)).try_for_each(&mut gone)?;
             }
             query.cursor = Some(page.cursor);
             if !page.more {
@@ -115,9 +130,8 @@ impl Archive {
     /// The bundles in one object.
     pub async fn bundles(&self, segment: &Segment) -> Result<Vec<Bundle>> {
         let text = self.text(ENTRIES, segment).await?;
-        let is_whole = segment.seqs().is_some_and(|seqs| Segment::new(seqs, &text).0 == segment.0);
-        let bundles = text.lines().map(|line| Bundle::parse(line).ok()).collect::<Option<_>>();
-        bundles.filter(|_| is_whole).ok_or_else(|| {
+        let bundles = split(&text).map(|line| Bundle::parse(line).ok()).collect::<Option<_>>();
+        bundles.filter(|_| segment.holds(&text)).ok_or_else(|| {
             Error::Unusable(format!("{ENTRIES}/{} is not as it was archived", segment.0))
         })
     }
@@ -126,47 +140,37 @@ impl Archive {
     pub async fn salts(&self, segment: &Segment) -> Result<Vec<Json>> {
         let text = self.text(SALTS, segment).await?;
         let damaged = |error| Error::Unusable(format!("{SALTS}/{}: {error}", segment.0));
-        text.lines().map(|line| Json::parse(line).map_err(damaged)).collect()
+        split(&text).map(|line| Json::parse(line).map_err(damaged)).collect()
     }
 
-    /// Makes sure that the bucket gives back all of `entries`.
-    async fn secure(
-        &self,
-        store: &Database,
-        segments: &[Segment],
-        entries: &[Entry],
-    ) -> Result<()> {
+    /// Makes sure that the bucket gives back all of `lines`.
+    async fn secure(&self, segments: &[Segment], mut lines: Vec<Line>) -> Result<()> {
         let is_wanted = |segment: &&Segment| {
-            segment.seqs().is_some_and(|seqs| entries.iter().any(|entry| seqs.contains(&entry.seq)))
+            segment.seqs().is_some_and(|seqs| lines.iter().any(|line| seqs.contains(&line.seq)))
         };
         let mut found = HashSet::new();
         for segment in segments.iter().filter(is_wanted) {
             let text = self.text(ENTRIES, segment).await?;
             // A damaged object cannot be extracted, so none of its lines count.
-            if segment.seqs().is_some_and(|seqs| Segment::new(seqs, &text).0 == segment.0) {
-                found.extend(
-                    text.lines().chain(self.text(SALTS, segment).await?.lines()).map(Digest::of),
-                );
+            if segment.holds(&text) {
+                let salts = self.text(SALTS, segment).await?;
+                found.extend(split(&text).chain(split(&salts)).map(Digest::of));
             }
         }
-        let all: Vec<_> = entries.iter().collect();
-        let lines = all.iter().zip(lines(store, &all).await?);
-        let is_missing = |line: &String| !found.contains(&Digest::of(line));
-        let missing =
-            lines.filter(|(_, (bundle, salts))| is_missing(bundle) || salts.iter().any(is_missing));
-        self.put(store, &missing.map(|(entry, _)| *entry).collect::<Vec<_>>()).await
+        let is_missing = |text: &Vec<u8>| !found.contains(&Digest::of(text));
+        lines.retain(|line| is_missing(&line.bundle) || line.salts.iter().any(is_missing));
+        self.put(lines).await
     }
 
-    /// Stores `entries` as one object, and reads it back.
-    async fn put(&self, store: &Database, entries: &[&Entry]) -> Result<()> {
-        let Some((first, last)) = entries.first().zip(entries.last()) else { return Ok(()) };
-        let (mut bundles, mut all_salts) = (String::new(), String::new());
-        for (bundle, salts) in lines(store, entries).await? {
-            bundles.extend([&bundle, "\n"]);
-            all_salts.extend(salts.iter().flat_map(|salts| [salts, "\n"]));
-        }
-        let segment = Segment::new(first.seq..=last.seq, &bundles);
-        for (folder, text) in [(SALTS, all_salts), (ENTRIES, bundles)] {
+    /// Stores `lines` as one object, and reads it back.
+    async fn put(&self, lines: Vec<Line>) -> Result<()> {
+        let Some((first, last)) = lines.first().zip(lines.last()) else { return Ok(()) };
+        let seqs = first.seq..=last.seq;
+        let (bundles, salts): (Vec<_>, Vec<_>) =
+            lines.into_iter().map(|line| (line.bundle, line.salts.unwrap_or_default())).unzip();
+        let bundles = join(bundles);
+        let segment = Segment::new(seqs, &bundles);
+        for (folder, text) in [(SALTS, join(salts)), (ENTRIES, bundles)] {
             if text.is_empty() {
                 continue;
             }
@@ -182,24 +186,34 @@ impl Archive {
         Ok(())
     }
 
-    async fn text(&self, folder: &str, segment: &Segment) -> Result<String> {
-        let bytes = self.0.get(&format!("{folder}/{}", segment.0)).await?.unwrap_or_default();
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    async fn text(&self, folder: &str, segment: &Segment) -> Result<Bytes> {
+        Ok(self.0.get(&format!("{folder}/{}", segment.0)).await?.unwrap_or_default())
     }
 }
 
-/// Each logged entry's line, and that of its salts.
-async fn lines(store: &Database, entries: &[&Entry]) -> Result<Vec<(String, Option<String>)>> {
+/// The lines of `text`, each with its newline.
+fn split(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    text.split_inclusive(|byte| *byte == b'\n')
+}
+
+/// A lone line may be large, so it is not copied.
+fn join(mut lines: Vec<Vec<u8>>) -> Vec<u8> {
+    if lines.len() == 1 { lines.remove(0) } else { lines.concat() }
+}
+
+/// The lines of logged entries.
+async fn lines(store: &Database, entries: Vec<Entry>) -> Result<Vec<Line>> {
     let seqs: Vec<_> = entries.iter().map(|entry| entry.seq).collect();
     let read = move |tx: &mut _| seqs.into_iter().map(|seq| entries::salts(tx, seq)).collect();
     let salts: Vec<_> = store.reader.read(read).await?;
-    let line = |(entry, salts): (&&Entry, Option<String>)| {
-        let bundle = Entry::clone(entry).into_bundle().map(|bundle| bundle.to_json().to_exact());
+    let write = |json: &Json| json.to_exact() + "\n";
+    let line = |(entry, salts): (Entry, Option<String>)| {
         let salts = salts.map(|text| Json::parse(&text).unwrap_or_else(|_| text.into()));
         let file = salts.map(|salts| object! { "receiptId": entry.summary.id, "salts": salts });
-        (bundle.unwrap_or_default(), file.map(|file| file.to_exact()))
+        let salts = file.map(|file| write(&file.into()).into_bytes());
+        Some(Line { seq: entry.seq, bundle: entry.into_bundle()?.into_text(write), salts })
     };
-    Ok(entries.iter().zip(salts).map(line).collect())
+    Ok(entries.into_iter().zip(salts).filter_map(line).collect())
 }
 
 impl From<BucketError> for Error {

@@ -13,7 +13,7 @@ pub use migrate::migrate;
 pub use prune::{Pruned, Pruner};
 pub use standing::{Budgets, LogUse};
 
-pub(crate) use standing::{Standing, vet};
+pub(crate) use standing::{Comparison, Standing, compare};
 
 use crate::{Error, Result};
 

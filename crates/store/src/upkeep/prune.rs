@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use crate::sql::{Mode, Tx, values};
 use crate::tables::entries::{self, NewEntry};
-use crate::tables::{Tip, chunks, marks, operations};
+use crate::tables::{PAGE_BYTES, Tip, chunks, marks, operations};
 use crate::{Database, Entry, Filter, Kind, Order, Query, Records, Result, Seq};
 
 /// The most leaves under one tombstone, which also bounds how long calls wait.
@@ -34,10 +34,29 @@ pub struct Pruner<'a> {
     pub reason: &'a str,
 }
 
-struct Doomed {
+/// An entry that is to be removed.
+pub(super) struct Doomed {
     seq: Seq,
     id: Uuid,
     leaf: PrunedLeaf,
+}
+
+impl Doomed {
+    /// The logged entries of calls. The calls of those that are not logged are noted as kept.
+    pub(super) fn among(entries: &[Entry], pruned: &mut Pruned) -> Vec<Self> {
+        let mut doomed = Vec::new();
+        for entry in entries.iter().filter(|entry| entry.kind.is_of_a_call()) {
+            let (seq, id, hash) = (entry.seq, entry.summary.id, entry.envelope.leaf_hash());
+            match &entry.proof {
+                Some(proof) => {
+                    let leaf = PrunedLeaf { index: proof.inclusion.leaf_index, hash };
+                    doomed.push(Self { seq, id, leaf });
+                }
+                None => _ = pruned.kept.insert(id),
+            }
+        }
+        doomed
+    }
 }
 
 impl Pruner<'_> {
@@ -46,7 +65,7 @@ impl Pruner<'_> {
         let (mut pruned, mut query) = (Pruned::default(), Self::older_than(time));
         loop {
             let page = self.store.page(&query).await?;
-            self.remove(&page.entries, &mut pruned).await?;
+            self.remove(Doomed::among(&page.entries, &mut pruned), &mut pruned).await?;
             query.cursor = Some(page.cursor);
             if !page.more {
                 return Ok(pruned);
@@ -61,19 +80,23 @@ impl Pruner<'_> {
             let operation = self.store.reader.read(move |tx| operations::of(tx, &id)).await?;
             ids.extend(operation.and_then(|operation| operation.settled_by));
         }
-        let (mut pruned, mut entries) = (Pruned::default(), Vec::new());
+        let (mut pruned, mut doomed, mut bytes) = (Pruned::default(), Vec::new(), 0);
         for id in ids.iter() {
             let filter = Filter { id: Some(*id), ..Filter::default() };
             let query = Query { filter, order: Order::NewestFirst, cursor: None, limit: 1 };
             // One at a time, since a page holds only one entry that is very large.
             let last = self.store.page(&query).await?;
             let first = self.store.page(&Query { cursor: Some(last.cursor), ..query }).await?;
-            entries.extend(first.entries.into_iter().chain(last.entries));
-            if entries.len() >= BATCH {
-                self.remove(&std::mem::take(&mut entries), &mut pruned).await?;
+            let entries: Vec<_> = first.entries.into_iter().chain(last.entries).collect();
+            doomed.extend(Doomed::among(&entries, &mut pruned));
+            bytes += entries.iter().map(|it| it.envelope.payload().len() as u64).sum::<u64>();
+            // Wiping takes time in proportion to the bytes, and calls wait for it.
+            if doomed.len() >= BATCH || bytes >= PAGE_BYTES {
+                self.remove(std::mem::take(&mut doomed), &mut pruned).await?;
+                bytes = 0;
             }
         }
-        self.remove(&entries, &mut pruned).await?;
+        self.remove(doomed, &mut pruned).await?;
         Ok(pruned)
     }
 
@@ -82,19 +105,7 @@ impl Pruner<'_> {
         Query { filter, order: Order::OldestFirst, cursor: None, limit: BATCH }
     }
 
-    pub(super) async fn remove(&self, entries: &[Entry], pruned: &mut Pruned) -> Result<()> {
-        let mut doomed = Vec::new();
-        for entry in entries.iter().filter(|entry| entry.kind.is_of_a_call()) {
-            let (seq, id, hash) = (entry.seq, entry.summary.id, entry.envelope.leaf_hash());
-            match &entry.proof {
-                Some(proof) => doomed.push(Doomed {
-                    seq,
-                    id,
-                    leaf: PrunedLeaf { index: proof.inclusion.leaf_index, hash },
-                }),
-                None => _ = pruned.kept.insert(id),
-            }
-        }
+    pub(super) async fn remove(&self, doomed: Vec<Doomed>, pruned: &mut Pruned) -> Result<()> {
         if doomed.is_empty() {
             return Ok(());
         }

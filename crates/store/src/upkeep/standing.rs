@@ -5,7 +5,7 @@ use custody_evidence::Time;
 use crate::sql::{Mode, Tx, values};
 use crate::tables::entries::{self, NewEntry};
 use crate::tables::{Tip, marks, outbox, search};
-use crate::{Database, Entry, Error, Kind, Result};
+use crate::{Database, Entry, Error, Kind, Result, Seq};
 
 /// Where a store is in its life.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -23,6 +23,8 @@ pub(crate) enum Standing {
     Draining = 4,
     /// It has been migrated, and takes no more writes.
     Moved = 5,
+    /// It lost commits while it served. Its log may not show that, so only a recovery ends this.
+    Behind = 6,
 }
 
 /// Who appends to a store's log.
@@ -44,13 +46,14 @@ pub enum Budgets {
 }
 
 impl Standing {
-    pub(crate) const ALL: [Self; 6] = [
+    pub(crate) const ALL: [Self; 7] = [
         Self::Serving,
         Self::Restored,
         Self::Recovered,
         Self::Filling,
         Self::Draining,
         Self::Moved,
+        Self::Behind,
     ];
 
     /// Whether new calls may begin.
@@ -63,6 +66,11 @@ impl Standing {
             }
             Self::Draining => "is being migrated; if that has stopped, run it again",
             Self::Moved => "has been migrated; point the gateway at the new one",
+            Self::Behind => {
+                "has lost its latest writes and is behind its log, so it may have forgotten spent \
+                 approvals and budgets. Restore a newer backup, or accept the loss with \
+                 `custody store recover`"
+            }
         };
         Err(Error::Unusable(format!("the evidence store {problem}")))
     }
@@ -73,30 +81,42 @@ impl Standing {
     }
 }
 
-/// See [`crate::Store::vet`].
-pub(crate) fn vet(tx: &mut Tx, log: Option<(u64, LogUse)>) -> Result<()> {
+/// What a store is compared with.
+pub(crate) struct Comparison {
+    /// The size of the log.
+    pub size: u64,
+    pub usage: LogUse,
+    /// Who compares.
+    pub owner: i64,
+    /// If that owner has served since this entry, it has appended none of the later ones.
+    pub unsent_after: Option<Seq>,
+}
+
+/// Compares a store with its log, and stores the verdict that it returns.
+pub(crate) fn compare(tx: &mut Tx, comparison: Comparison) -> Result<Result<()>> {
+    let Comparison { size, usage, owner, unsent_after } = comparison;
     let standing = marks::standing(tx)?;
-    let Some((size, usage)) = log else { return standing.admits() };
     let unknown = size.saturating_sub(marks::known_log_size(tx)?);
     let lost = match (standing, usage) {
         (Standing::Restored, _) => unknown,
-        // Entries in the outbox may be in the log already.
         (Standing::Serving, LogUse::Exclusive) => {
-            unknown.saturating_sub(tx.one("SELECT COUNT(*) FROM outbox", &[])?)
+            // Entries in the outbox may be in the log already.
+            let sent = "SELECT COUNT(*) FROM outbox WHERE owner <> ?1 OR seq <= ?2";
+            unknown.saturating_sub(tx.one(sent, &values![owner, unsent_after.unwrap_or(Seq::MAX)])?)
         }
         (Standing::Recovered, _) => marks::raise(tx, marks::LOG_FLOOR, size).map(|()| 0)?,
-        _ => return standing.admits(),
+        _ => return Ok(standing.admits()),
     };
-    if lost > 0 {
-        // Kept in spite of the error, or the store would pass the next time that its log is silent.
-        marks::set_standing(tx, Standing::Restored)?;
-        tx.commit()?;
-        return Err(Error::Behind { leaves: lost });
+    let verdict = match lost {
+        0 => Standing::Serving,
+        // The receipts of the calls in flight are about to be logged, which will hide the gap.
+        _ if standing == Standing::Serving && unsent_after.is_some() => Standing::Behind,
+        _ => Standing::Restored,
+    };
+    if verdict != standing {
+        marks::set_standing(tx, verdict)?;
     }
-    if standing != Standing::Serving {
-        marks::set_standing(tx, Standing::Serving)?;
-    }
-    Ok(())
+    Ok(if lost > 0 { Err(Error::Behind { leaves: lost }) } else { Ok(()) })
 }
 
 impl Database {
@@ -134,7 +154,7 @@ fn adopt(tx: &mut Tx, tip: &mut Tip, copy: Entry) -> Result<bool> {
     let is_known = tx
         .one::<bool>("SELECT COUNT(*) FROM proofs WHERE leaf_index = ?1", &values![leaf])?
         || outbox::holds(tx, &envelope)?
-        || (kind == Kind::Receipt && search::find(tx, kind, summary.id)?.is_some());
+        || (kind == Kind::Receipt && search::receipt_seq(tx, summary.id)?.is_some());
     if is_known {
         return Ok(false);
     }

@@ -8,7 +8,7 @@ use custody_gateway::operations::Ask;
 use custody_gateway::standalone::Config;
 use custody_gateway::{Gateway, Parts, Snapshot};
 use custody_log::LocalLog;
-use custody_store::Database;
+use custody_store::{Database, LogUse};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
@@ -115,6 +115,7 @@ async fn rotated_gateway(bank: &Bank) -> Arc<Gateway> {
     let parts = Parts {
         store: Arc::new(Database::open(&bank.location()).await.unwrap()),
         log: Arc::new(LocalLog::open(&bank.path("log.jsonl"), key.clone()).await.unwrap()),
+        log_use: LogUse::Shared,
         receipts_dir: config.receipts_dir(),
         source: None,
         key,

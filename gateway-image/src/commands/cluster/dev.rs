@@ -10,7 +10,7 @@ use custody_cluster::dev::Dev;
 use custody_gateway::{Gateway, Parts};
 use custody_log::LocalLog;
 use custody_plumbing::http::shutdown_signal;
-use custody_store::{Database, Location};
+use custody_store::{Database, Location, LogUse};
 
 use super::manifests::ManifestArgs;
 use crate::commands::gateway::serve;
@@ -43,6 +43,7 @@ impl Args {
         let parts = Parts {
             key: state.gateway_key.clone(),
             log: Arc::new(log.context("cannot open the log")?),
+            log_use: LogUse::Shared,
             store: Arc::new(store.context("cannot open the store")?),
             receipts_dir: Some(dir.join("receipts")),
             source: None,

@@ -95,8 +95,8 @@ pub async fn start(config: &Config, local: Option<Grant>) -> anyhow::Result<Arc<
     };
     let store = Arc::new(Database::open(&location).await.context("store")?);
     config.claim_operations(&location)?;
-    let parts =
-        Parts { key, store, log, receipts_dir: config.receipts_dir(), source: Some(source) };
-    parts.vet(LogUse::Shared).await?;
+    let (receipts_dir, source) = (config.receipts_dir(), Some(source));
+    let parts = Parts { key, store, log, log_use: LogUse::Shared, receipts_dir, source };
+    parts.vet().await?;
     Ok(Gateway::start(parts, snapshot).await?)
 }

@@ -86,7 +86,7 @@ async fn a_page_of_large_receipts_is_cut_short_and_none_is_lost() {
     let (at, _place) = place();
     let store = open(&at).await;
     let envelope =
-        custody_evidence::Envelope::join(vec![7; 9 << 20], &envelope("").split().1).unwrap();
+        custody_evidence::Envelope::join(vec![7; 3 << 19], &envelope("").split().1).unwrap();
     for _ in 0..3 {
         store.record(Receipt { envelope: envelope.clone(), ..denial() }).await.unwrap();
     }

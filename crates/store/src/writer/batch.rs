@@ -5,15 +5,16 @@ use std::sync::Arc;
 use custody_evidence::head::Proof;
 use tokio::sync::oneshot;
 
+use super::Turn;
 use crate::in_flight::Ticket;
 use crate::sql::{Mode, Tx};
 use crate::tables::entries::{self, NewEntry};
 use crate::tables::quotas::Tally;
-use crate::tables::{Tip, claims, intents, outbox};
+use crate::tables::{Tip, claims, intents, marks, outbox, search};
 use crate::{Claims, Error, InFlight, Intent, OverLimit, Quota, Refusal, Result, Seq};
 
 /// Where a write's outcome goes. Nobody may be listening any more.
-pub(crate) type Reply<T> = oneshot::Sender<Result<T>>;
+type Reply<T> = oneshot::Sender<Result<T>>;
 
 /// A write, and its outcome while that is not yet safe to tell.
 pub(crate) struct Job<Request, Outcome> {
@@ -27,6 +28,10 @@ impl<Request, Outcome: Default> Job<Request, Outcome> {
     pub fn new(request: Request, reply: Reply<(Request, Outcome)>) -> Self {
         Self { request, outcome: Outcome::default(), reply }
     }
+
+    fn is_awaited(&self) -> bool {
+        !self.reply.is_closed()
+    }
 }
 
 pub(crate) struct Begin {
@@ -36,18 +41,35 @@ pub(crate) struct Begin {
     pub authorization: Option<NewEntry>,
 }
 
+/// What became of a [`Begin`].
+#[derive(Default)]
+pub(crate) enum Admission {
+    /// Nothing was written, because the call has claims and the store may have lost earlier ones.
+    #[default]
+    Postponed,
+    Admitted,
+    Refused(Refusal),
+}
+
 /// A call, and the receipt that ends it.
-pub(crate) type Finish = (Ticket, Arc<NewEntry>);
+pub(crate) struct Finish {
+    pub ticket: Ticket,
+    pub receipt: Arc<NewEntry>,
+    /// Whether an earlier attempt may have stored it.
+    pub is_retry: bool,
+}
 
 /// Whatever was waiting when the writer became free.
 #[derive(Default)]
 pub(crate) struct Batch {
     pub counts: Vec<Job<Vec<Quota>, Option<OverLimit>>>,
-    pub begins: Vec<Job<Begin, Option<Refusal>>>,
+    pub begins: Vec<Job<Begin, Admission>>,
     pub authorizations: Vec<Job<(Ticket, Proof), bool>>,
     pub finishes: Vec<Job<Finish, Option<Seq>>>,
     pub records: Vec<Job<NewEntry, Seq>>,
     pub proofs: Vec<(Seq, Proof)>,
+    /// The size of its intents and entries.
+    pub bytes: usize,
 }
 
 impl Batch {
@@ -72,17 +94,45 @@ impl Batch {
         answer(&mut self.records, Err(error));
     }
 
-    pub fn write(&mut self, tx: &mut Tx, owner: i64) -> Result<()> {
-        let mut tip = Tip::read(tx, owner)?;
-        tip.standing.is_writable()?;
+    /// Forgets the jobs that nobody waits for any more.
+    pub fn discard_abandoned(&mut self) {
+        self.counts.retain(Job::is_awaited);
+        self.begins.retain(Job::is_awaited);
+        self.authorizations.retain(Job::is_awaited);
+        self.finishes.retain(Job::is_awaited);
+        self.records.retain(Job::is_awaited);
+    }
+
+    pub fn write(&mut self, tx: &mut Tx, turn: &mut Turn<'_>) -> Result<()> {
+        let Turn { owner, continuity, tip } = turn;
         if let Err(error) = tip.standing.admits() {
             self.refuse_new_calls(&error);
         }
-        self.authorize(tx, &tip)?;
-        outbox::record(tx, &mut tip, &self.proofs)?;
-        self.end(tx, &mut tip)?;
-        self.begin(tx, &mut tip)?;
+        self.authorize(tx, tip)?;
+        continuity.drop_stale(tx, &mut self.proofs)?;
+        outbox::record(tx, tip, &self.proofs)?;
+        self.end(tx, tip)?;
+        let has_claims = self.begins.iter().any(|job| job.request.call.ticket.has_claims);
+        let allows_claims = has_claims && continuity.is_confirmed(tx, owner)?;
+        self.begin(tx, tip, allows_claims)?;
         self.count(tx)
+    }
+
+    /// Whether what [`Batch::write`] wrote was committed. It is all there or none is, so one write
+    /// tells. A batch that only ends calls says no, because those are tried again anyway.
+    pub fn is_stored(&self, tx: &mut Tx, owner: i64) -> Result<bool> {
+        let is_admitted = |job: &&Job<_, _>| matches!(job.outcome, Admission::Admitted);
+        if let Some(Job { request: Begin { call, .. }, .. }) = self.begins.iter().find(is_admitted)
+        {
+            return Ok(intents::is_authorized(tx, owner, &call.ticket)?.is_some());
+        }
+        if let Some(job) = self.records.first() {
+            return Ok(search::receipt_seq(tx, job.request.summary.id)?.is_some());
+        }
+        match self.authorizations.iter().find(|job| job.outcome) {
+            Some(job) => Ok(intents::is_authorized(tx, owner, &job.request.0)? == Some(true)),
+            None => Ok(false),
+        }
     }
 
     /// Tells everyone how the transaction went, and empties the batch.
@@ -93,6 +143,7 @@ impl Batch {
         answer(&mut self.begins, committed);
         answer(&mut self.counts, committed);
         self.proofs.clear();
+        self.bytes = 0;
     }
 
     fn authorize(&mut self, tx: &mut Tx, tip: &Tip) -> Result<()> {
@@ -107,15 +158,27 @@ impl Batch {
     }
 
     fn end(&mut self, tx: &mut Tx, tip: &mut Tip) -> Result<()> {
-        let tickets: Vec<_> = self.finishes.iter().map(|job| &job.request.0).collect();
+        let tickets: Vec<_> = self.finishes.iter().map(|job| &job.request.ticket).collect();
         let removed = intents::remove(tx, &tickets)?;
-        let mut receipts = Vec::with_capacity(self.finishes.len() + self.records.len());
-        for (job, _) in self.finishes.iter_mut().zip(removed).filter(|(_, removed)| *removed) {
-            let (ticket, receipt) = &job.request;
+        let mut receipts: Vec<&NewEntry> =
+            Vec::with_capacity(self.finishes.len() + self.records.len());
+        for (job, had_intent) in self.finishes.iter_mut().zip(removed) {
+            let Finish { ticket, receipt, is_retry } = &job.request;
+            // A call that has neither an intent nor a receipt lost its intent in a restore or a
+            // failover. It gets its receipt all the same.
+            if !had_intent {
+                if receipts.iter().any(|other| other.summary.id == ticket.id) {
+                    continue;
+                }
+                if let Some(seq) = search::receipt_seq(tx, ticket.id)? {
+                    job.outcome = (*is_retry && receipt.is_stored_at(tx, seq)?).then_some(seq);
+                    continue;
+                }
+            }
             if ticket.has_claims {
                 claims::conclude(tx, &receipt.summary)?;
             }
-            receipts.push(&**receipt);
+            receipts.push(receipt);
             job.outcome = Some(tip.seq + receipts.len() as u64);
         }
         for job in &mut self.records {
@@ -125,14 +188,18 @@ impl Batch {
         entries::append(tx, tip, &receipts).map(drop)
     }
 
-    fn begin(&mut self, tx: &mut Tx, tip: &mut Tip) -> Result<()> {
+    fn begin(&mut self, tx: &mut Tx, tip: &mut Tip, allows_claims: bool) -> Result<()> {
         let (mut authorizations, mut admitted) = (Vec::new(), Vec::new());
-        for Job { request, outcome: refusal, .. } in &mut self.begins {
+        for Job { request, outcome, .. } in &mut self.begins {
             let Begin { call, intent, claims, authorization } = request;
-            *refusal = claims::take(tx, &intent.summary, claims)?;
-            if refusal.is_some() {
+            if call.ticket.has_claims && !allows_claims {
                 continue;
             }
+            if let Some(refusal) = claims::take(tx, &intent.summary, claims)? {
+                *outcome = Admission::Refused(refusal);
+                continue;
+            }
+            (*outcome, call.is_unsent) = (Admission::Admitted, true);
             if let Some(entry) = authorization {
                 authorizations.push(&*entry);
                 call.ticket.authorization = Some(tip.seq + authorizations.len() as u64);
@@ -140,6 +207,10 @@ impl Batch {
             tip.ticket += 1;
             call.ticket.number = tip.ticket;
             admitted.push((&call.ticket, &*intent));
+        }
+        if admitted.iter().any(|(ticket, _)| ticket.has_claims) {
+            tip.claims += 1;
+            marks::set(tx, marks::CLAIMS, tip.claims)?;
         }
         entries::append(tx, tip, &authorizations)?;
         intents::insert(tx, tip.owner, &admitted)

@@ -1,0 +1,150 @@
+//! The one thread that writes. It takes whatever is waiting and commits it together, so a lone call
+//! waits for no timer and many calls share a sync.
+
+mod batch;
+mod continuity;
+mod queue;
+mod worker;
+
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use custody_evidence::head::Proof;
+use tokio::sync::oneshot;
+use tokio::time::timeout;
+
+pub(crate) use batch::{Admission, Begin, Finish};
+use batch::{Batch, Job};
+pub(crate) use continuity::Findings;
+use queue::{Queue, Task};
+pub(crate) use worker::Turn;
+use worker::Worker;
+
+use crate::in_flight::Held;
+use crate::sql::{Mode, Tx};
+use crate::tables::Tip;
+use crate::tables::owners::Owner;
+use crate::{Error, Location, Options, Result, Seq};
+
+/// A larger batch saves little more, and leaves the runtime idle while it is synced.
+const FULL_ENOUGH: usize = 32;
+
+/// How long a write that a call may be waiting for can take, its time in the queue included.
+const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
+/// The same for other work, such as pruning a page of entries.
+const TASK_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// The way to the thread. Dropping it lets the thread finish and end.
+pub(crate) struct Writer {
+    queue: Arc<Queue>,
+    pub findings: Arc<Findings>,
+}
+
+impl Writer {
+    pub async fn start(location: &Location, options: Options, held: Held) -> Result<Self> {
+        let writer = Self { queue: Arc::default(), findings: Arc::default() };
+        let (queue, findings) = (writer.queue.clone(), writer.findings.clone());
+        let (location, (started, is_started)) = (location.clone(), oneshot::channel());
+        let run = move || match Worker::new(&location, options, held, findings) {
+            Ok(worker) => {
+                started.send(Ok(())).ok();
+                worker.run(&queue);
+            }
+            Err(error) => drop(started.send(Err(error))),
+        };
+        let spawned = thread::Builder::new().name("store".into()).spawn(run);
+        spawned.map_err(|error| Error::Unavailable(error.to_string()))?;
+        is_started.await.map_err(|_| Error::closed())??;
+        Ok(writer)
+    }
+
+    /// Adds a job of `bytes` to a batch's `list`, and waits until that is committed.
+    pub async fn submit<Request, Outcome: Default>(
+        &self,
+        list: impl FnOnce(&mut Batch) -> &mut Vec<Job<Request, Outcome>>,
+        request: Request,
+        bytes: usize,
+    ) -> Result<(Request, Outcome)> {
+        let (reply, answer) = oneshot::channel();
+        let add = |batch: &mut Batch| list(batch).push(Job::new(request, reply));
+        if let Some(_leader) = self.queue.join(bytes, add) {
+            self.let_others_join().await;
+        }
+        self.wait(WRITE_TIMEOUT, async { answer.await.map_err(|_| Error::closed())? }).await
+    }
+
+    /// Gives way to the runnable tasks for as long as they add to the batch.
+    async fn let_others_join(&self) {
+        let mut size = 1;
+        while size < FULL_ENOUGH {
+            tokio::task::yield_now().await;
+            let before = std::mem::replace(&mut size, self.queue.synced_writes());
+            if size <= before {
+                break;
+            }
+        }
+    }
+
+    /// Has `proofs` written in a moment, and before any later [`Writer::transact`].
+    pub fn leave(&self, proofs: Vec<(Seq, Proof)>) {
+        self.queue.add_proofs(proofs);
+    }
+
+    /// Runs `work` in a transaction of its own.
+    pub async fn transact<T: Send + 'static>(
+        &self,
+        mode: Mode,
+        work: impl FnOnce(&mut Tx, &Owner) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.take_turn(mode, |tx, turn| work(tx, turn.owner)).await
+    }
+
+    /// Like [`Writer::transact`], for work that needs more than the owner.
+    pub async fn take_turn<T: Send + 'static>(
+        &self,
+        mode: Mode,
+        work: impl FnOnce(&mut Tx, &mut Turn<'_>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.run(TASK_TIMEOUT, move |worker| worker.write(mode, work)).await
+    }
+
+    /// Like [`Writer::transact`], but if the reply to the commit is lost, `work` runs once more. It
+    /// must then recognize its own earlier write, and give the same outcome.
+    pub async fn transact_idempotent<T: Send + 'static>(
+        &self,
+        mode: Mode,
+        work: impl Fn(&mut Tx, &mut Tip) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.run(WRITE_TIMEOUT, move |worker| worker.write_idempotent(mode, work)).await
+    }
+
+    async fn run<T: Send + 'static>(
+        &self,
+        limit: Duration,
+        work: impl FnOnce(&mut Worker) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (task, outcome) = Task::new(work);
+        self.queue.add_task(task);
+        self.wait(limit, outcome).await
+    }
+
+    async fn wait<T>(&self, limit: Duration, reply: impl Future<Output = Result<T>>) -> Result<T> {
+        let outcome = timeout(limit, reply).await;
+        outcome.unwrap_or_else(|_| {
+            // Otherwise the queue would grow for as long as the database hangs.
+            self.queue.discard_abandoned();
+            Err(Error::timed_out(limit))
+        })
+    }
+
+    pub async fn close(&self) {
+        timeout(WRITE_TIMEOUT, self.queue.close()).await.ok();
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        drop(self.queue.close());
+    }
+}
