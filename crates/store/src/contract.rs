@@ -1,11 +1,16 @@
 //! What a gateway needs from its store.
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use custody_evidence::head::Proof;
 use custody_evidence::receipt::{Bundle, Summary};
 use custody_evidence::{Digest, Envelope, Time};
 
-use crate::{Claims, Entry, Guards, InFlight, Kind, LogUse, Records, Refusal, Result, Seq};
+use crate::{
+    Claims, Entry, Guards, InFlight, Kind, LogUse, Records, Refusal, Result, Seq, SessionClaim,
+    SweptSessions,
+};
 
 /// A gateway's evidence and the state that its replicas share.
 ///
@@ -92,6 +97,19 @@ pub trait Store: Records + Guards {
 
     /// Removes and returns the note under `key`. Costs only a query if there is none.
     async fn take_note(&self, key: Digest) -> Result<Option<String>>;
+
+    /// Does what `claim` asks, and returns the session that is then kept under its key. The store does
+    /// not look into the text. Syncs nothing: a session that is lost is only opened anew.
+    async fn claim_session(&self, claim: SessionClaim) -> Result<Option<String>>;
+
+    /// Keeps the sessions under the keys `used` for `lifetime` from now, and then removes those of
+    /// `upstream` whose time is up.
+    async fn sweep_sessions(
+        &self,
+        upstream: Digest,
+        used: Vec<Digest>,
+        lifetime: Duration,
+    ) -> Result<SweptSessions>;
 
     /// Finishes what was asked so far and lets this owner lapse. Later writes fail.
     async fn close(&self);

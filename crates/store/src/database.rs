@@ -14,12 +14,12 @@ use uuid::Uuid;
 use crate::in_flight::{Held, Ticket};
 use crate::sql::Mode;
 use crate::tables::entries::{self, NewEntry};
-use crate::tables::{facts, intents, notes, operations, outbox, requests, revocations};
+use crate::tables::{facts, intents, notes, operations, outbox, requests, revocations, sessions};
 use crate::writer::{Admission, Begin, Finish, Writer};
 use crate::{
     Begun, Claims, Error, Guards, InFlight, Intent, Kind, Lapsed, Location, LogUse, Operation,
-    OverLimit, Quota, Reader, Receipt, Refusal, Request, Result, Revoked, Seq, Standing, Statement,
-    Store, Unlogged,
+    OverLimit, Quota, Reader, Receipt, Refusal, Request, Result, Revoked, Seq, SessionClaim,
+    Standing, Statement, Store, SweptSessions, Unlogged,
 };
 
 /// The pause before a write is tried again.
@@ -229,6 +229,21 @@ impl Store for Database {
             return Ok(None);
         }
         self.writer.transact(Mode::Unsynced, move |tx, _| notes::take(tx, &key)).await
+    }
+
+    async fn claim_session(&self, claim: SessionClaim) -> Result<Option<String>> {
+        self.writer.transact(Mode::Unsynced, move |tx, _| sessions::claim(tx, &claim)).await
+    }
+
+    async fn sweep_sessions(
+        &self,
+        upstream: Digest,
+        used: Vec<Digest>,
+        lifetime: Duration,
+    ) -> Result<SweptSessions> {
+        self.writer
+            .transact(Mode::Unsynced, move |tx, _| sessions::sweep(tx, &upstream, &used, lifetime))
+            .await
     }
 
     async fn close(&self) {

@@ -16,7 +16,8 @@ pub(crate) use value::{Decode, Row, Value, values};
 use crate::{Error, Location, Result};
 
 /// The steps that make the tables, in SQLite's spelling. Steps are only ever added at the end.
-pub(crate) const SCHEMA: [&str; 1] = [include_str!("../tables/schema.sql")];
+pub(crate) const SCHEMA: [&str; 2] =
+    [include_str!("../tables/schema.sql"), include_str!("../tables/sessions.sql")];
 
 /// What a connection is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -14,6 +14,7 @@ pub mod quotas;
 pub mod requests;
 pub mod revocations;
 pub mod search;
+pub mod sessions;
 
 use custody_evidence::Time;
 use uuid::Uuid;

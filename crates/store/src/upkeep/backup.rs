@@ -9,17 +9,17 @@ use serde::{Deserialize, Serialize};
 
 use super::blocking;
 use super::copy::{self, TABLES, Target};
-use crate::sql::{Access, Mode, SCHEMA, Session, Value};
+use crate::sql::{Access, Mode, Session, Value};
 use crate::tables::marks;
 use crate::{Error, Location, Result, Standing};
+
+/// Changes when a table that a backup holds does.
+const VERSION: usize = 1;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 enum Line {
-    /// The version is that of the tables.
-    CustodyStoreBackup {
-        version: usize,
-    },
+    CustodyStoreBackup { version: usize },
     Row(String, Vec<Cell>),
     End(Digest),
 }
@@ -83,7 +83,7 @@ pub async fn back_up(store: &Location, out: impl Write + Send + 'static) -> Resu
             if marks::standing(tx)? == Standing::Filling {
                 Standing::Filling.admits()?;
             }
-            let mut hash = write(&Line::CustodyStoreBackup { version: SCHEMA.len() })?;
+            let mut hash = write(&Line::CustodyStoreBackup { version: VERSION })?;
             for table in TABLES {
                 copy::rows(tx, table, "TRUE", |row| {
                     entries += u64::from(table == "entries");
@@ -112,7 +112,7 @@ pub async fn restore(backup: impl Read + Send + 'static, store: &Location) -> Re
             let text = text.map_err(|error| bad(&format!("cannot be read: {error}")))?;
             let text = text.trim_start_matches('\u{feff}');
             match (serde_json::from_str(text), &mut target) {
-                (Ok(Line::CustodyStoreBackup { version }), None) if version == SCHEMA.len() => {
+                (Ok(Line::CustodyStoreBackup { version }), None) if version == VERSION => {
                     target = Some(Target::begin(&store)?);
                 }
                 (Ok(Line::CustodyStoreBackup { .. }), None) => {

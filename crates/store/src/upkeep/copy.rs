@@ -6,8 +6,8 @@ use crate::sql::{Access, Mode, Session, Tx, Value};
 use crate::tables::{marks, search};
 use crate::{Error, Location, Result, Standing};
 
-/// Every table but `owners` and `notes`, which are about running processes: whoever opens the copy
-/// takes over the work in it.
+/// Every table but `owners`, `notes` and `sessions`, which are about running processes: whoever opens
+/// the copy takes over the work in it.
 pub(super) const TABLES: [&str; 17] = [
     "entries",
     "bodies",
@@ -112,6 +112,6 @@ mod tests {
             crate::sql::SCHEMA.iter().flat_map(|step| step.split("CREATE TABLE ").skip(1));
         let names = created.filter_map(|rest| rest.split(' ').next());
         let left: Vec<_> = names.filter(|name| !TABLES.contains(name)).collect();
-        assert_eq!(left, ["owners", "notes"]);
+        assert_eq!(left, ["owners", "notes", "sessions"]);
     }
 }

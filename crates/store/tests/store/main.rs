@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod contract;
+mod migration;
 mod sqlite;
 
 use custody_store::Location;

@@ -4,6 +4,7 @@ mod calls;
 mod guards;
 mod reading;
 pub mod samples;
+mod sessions;
 mod statements;
 mod upkeep;
 

@@ -1,0 +1,70 @@
+//! The sessions that callers have at upstreams.
+
+use std::time::Duration;
+
+use custody_evidence::{Digest, Time};
+
+use crate::Result;
+use crate::sql::{Tx, values};
+
+/// Nobody sweeps an upstream that has left the settings, so its rows go this long after their time.
+const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// A replica's request for the session of one caller at one upstream.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SessionClaim {
+    /// Names the upstream.
+    pub upstream: Digest,
+    /// Names the caller at that upstream.
+    pub key: Digest,
+    /// A session to remove, if it is the one that is kept.
+    pub stale: Option<String>,
+    /// A session to keep, unless one is kept already.
+    pub offered: Option<String>,
+    /// How long from now the session is kept.
+    pub lifetime: Duration,
+}
+
+/// The sessions of an upstream after a sweep.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SweptSessions {
+    /// Those that are kept.
+    pub live: Vec<String>,
+    /// Those that this sweep removed.
+    pub expired: Vec<String>,
+}
+
+const RENEW: &str = "UPDATE sessions SET expires = ?2 WHERE key = ?1";
+
+pub(crate) fn claim(tx: &mut Tx, claim: &SessionClaim) -> Result<Option<String>> {
+    let SessionClaim { upstream, key, stale, offered, lifetime } = claim;
+    let expires = Time::now().plus(*lifetime);
+    if let Some(stale) = stale {
+        tx.execute("DELETE FROM sessions WHERE key = ?1 AND sealed = ?2", &values![key, stale])?;
+    }
+    if let Some(offered) = offered {
+        tx.execute(
+            "INSERT INTO sessions VALUES (?1, ?2, ?3, ?4) ON CONFLICT (key) DO NOTHING",
+            &values![key, upstream, expires, offered],
+        )?;
+    }
+    tx.optional(&format!("{RENEW} RETURNING sealed"), &values![key, expires])
+}
+
+pub(crate) fn sweep(
+    tx: &mut Tx,
+    upstream: &Digest,
+    used: &[Digest],
+    lifetime: Duration,
+) -> Result<SweptSessions> {
+    let now = Time::now();
+    tx.execute_all(RENEW, used.iter().map(|key| values![key, now.plus(lifetime)]))?;
+    let expired = tx.all(
+        "DELETE FROM sessions WHERE upstream = ?1 AND expires <= ?2 RETURNING sealed",
+        &values![upstream, now],
+    )?;
+    let abandoned = now.millis() - ABANDONED_AFTER.as_millis() as i64;
+    tx.execute("DELETE FROM sessions WHERE expires <= ?1", &values![abandoned])?;
+    let live = tx.all("SELECT sealed FROM sessions WHERE upstream = ?1", &values![upstream])?;
+    Ok(SweptSessions { live, expired })
+}
