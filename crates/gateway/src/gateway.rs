@@ -19,6 +19,7 @@ use crate::isolation::Isolation;
 use crate::pipeline::{Consumed, Rounds};
 use crate::recorder::Recorder;
 use crate::seal::Sealer;
+use crate::sessions::StoredSessions;
 use crate::{Authenticator, Caller, Snapshot, Source, Status, identity, upkeep};
 
 /// What a gateway keeps for as long as it runs.
@@ -66,6 +67,8 @@ pub struct Gateway {
     pub(crate) rounds: Rounds,
     /// Seals what replicas pass to each other through the store.
     pub(crate) notes: Sealer,
+    /// Makes the tags that tie A2A ids to their callers.
+    pub(crate) owners: Sealer,
     pub(crate) requests: Requests,
     /// Seals what the store keeps of financial operations.
     pub(crate) operations: Sealer,
@@ -103,6 +106,7 @@ impl Gateway {
         let (consumed, rounds, stop) =
             (Consumed::new(&key), Rounds::new(&key), CancellationToken::new());
         let (requests, operations) = (Requests::new(&key), Sealer::new(&key, "operations"));
+        let upstreams = Upstreams::with_directory(StoredSessions::new(store.clone(), &key));
         let (recorder, shipper) =
             Recorder::new(active.keys(), vetter, receipts_dir, stop.clone().cancelled_owned());
         recorder.export_to(&active.settings().exports)?;
@@ -110,15 +114,16 @@ impl Gateway {
             isolation: Isolation::new(active.settings().limits),
             active: ArcSwap::from_pointee(active),
             notes: Sealer::new(&key, "notes"),
+            owners: Sealer::new(&key, "owners"),
             own_key: key,
             changed: watch::Sender::default(),
             status: watch::Sender::default(),
             store_problem: watch::Sender::default(),
-            upstreams: Upstreams::default(),
             admission: Admission::default(),
             revocations: Revocations::default(),
             tasks: TaskTracker::new(),
             source,
+            upstreams,
             consumed,
             rounds,
             requests,

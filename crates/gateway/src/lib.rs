@@ -19,6 +19,7 @@ mod recorder;
 mod routes;
 mod seal;
 mod server;
+mod sessions;
 mod snapshot;
 mod status;
 mod upkeep;

@@ -2,7 +2,7 @@
 
 use custody_evidence::{Digest, Json, Object, Secret, Time, object};
 use custody_protocol::budget::Reservation;
-use custody_protocol::upstream::Upstreams;
+use custody_protocol::upstream::{Party, Upstreams};
 use custody_protocol::{
     AgentServer, Call, Channel, Limits, Mirrors, Presented, Refusal, RpcError, ToolServer,
 };
@@ -89,7 +89,7 @@ impl ToolServer for Gateway {
         if text.len() > MAX_NOTE_BYTES {
             return Err(format!("only up to {MAX_NOTE_BYTES} bytes are passed on to another"));
         }
-        let sender = self.notes.blind(owner(caller).digest());
+        let sender = self.notes.blind(owner(caller));
         let (key, sealed) = (self.note_key(caller, topic), self.notes.seal(&text));
         self.store().leave_note(key, sender, sealed).await.map_err(|error| {
             tracing::warn!("cannot pass a client's message on to the other replicas: {error}");
@@ -113,10 +113,9 @@ impl AgentServer for Gateway {
         &self.upstreams
     }
 
-    fn task_tag(&self, caller: &Caller, task: &str) -> Digest {
-        let owner = owner(caller);
-        // Ed25519 is deterministic, so the hash of a signature that is never shown is a keyed hash.
-        Digest::of(self.own_key.sign(format!("custody task: {owner} {task}").as_bytes()))
+    fn owner_hash(&self, caller: &Caller, tool: &str, text: &str) -> Digest {
+        let held = self.grant_for(caller, tool, &self.active().snapshot, Time::now());
+        self.party_hash(caller.party(held), text)
     }
 
     fn public_url(&self) -> Option<String> {
@@ -129,20 +128,18 @@ impl AgentServer for Gateway {
 }
 
 impl Gateway {
+    pub(crate) fn party_hash(&self, party: Party, text: &str) -> Digest {
+        self.owners.blind(Digest::of(format!("{} {text}", party.id)))
+    }
+
     fn note_key(&self, caller: &Caller, topic: &str) -> Digest {
-        self.notes.blind(owner(caller).with("topic", topic).digest())
+        self.notes.blind(object! { "owner": owner(caller), "topic": topic }.digest())
     }
 }
 
-/// Tasks and notes belong to an agent and not to one grant, so that they outlive a renewal.
-fn owner(caller: &Caller) -> Object {
-    let grant = &caller.grants[0].grant;
-    object! {
-        "agent": &grant.claims().agent,
-        "caller": &caller.record()["id"],
-        "principal": &grant.claims().principal,
-        "signer": grant.principal_key(),
-    }
+/// Notes belong to a party and not to one grant, so that they outlive a renewal.
+fn owner(caller: &Caller) -> Digest {
+    caller.party(&caller.grants[0]).id
 }
 
 /// A 401 sends the client to sign in, which helps only if it has no good token and there is a place to get one.

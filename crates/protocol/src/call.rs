@@ -20,6 +20,10 @@ pub struct Call {
     pub meta: Object,
     /// The id of a legacy client's session, or of a stdio connection. The client can choose it.
     pub session: Option<SmolStr>,
+    /// Whether the client speaks a legacy revision of MCP.
+    pub is_legacy: bool,
+    /// Whether it came over stdio, where a server has no other client.
+    pub is_over_stdio: bool,
     /// What passes between the client and the upstream.
     pub relay: Relay,
 }

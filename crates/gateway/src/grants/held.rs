@@ -4,6 +4,8 @@ use custody_evidence::grant::Grant;
 use custody_evidence::{Digest, Json};
 use custody_policy::Query;
 
+use super::party::Parties;
+
 /// A verified grant, with the parts that every call under it repeats made once.
 #[derive(Debug)]
 pub struct Held {
@@ -16,6 +18,7 @@ pub struct Held {
     pub context: Json,
     /// Stands for the first grant of its chain, through renewals if that is a resource.
     pub root: Digest,
+    pub(super) parties: Parties,
     /// Whether the store is known to hold the statement of this grant.
     pub announced: AtomicBool,
 }
@@ -30,6 +33,7 @@ impl Held {
             principal: (&claims.principal).into(),
             principal_key: grant.principal_key().into(),
             context: Query::grant_context(&claims.principal, &claims.scopes),
+            parties: Parties::of(&grant),
             announced: AtomicBool::new(false),
             grant,
         }

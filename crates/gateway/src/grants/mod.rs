@@ -3,6 +3,7 @@
 mod admission;
 mod caller;
 mod held;
+mod party;
 mod standing;
 mod table;
 

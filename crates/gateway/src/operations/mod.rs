@@ -28,6 +28,9 @@ pub(crate) struct Details {
     pub lookup: Lookup,
     pub tool: String,
     pub provider: Digest,
+    /// In whose session at the provider it was sent. Those that version 0.1 began name none.
+    #[serde(default)]
+    pub party: Json,
 }
 
 /// Capture withholds an operation's id, so the store knows it by its hash. That hash takes no key:

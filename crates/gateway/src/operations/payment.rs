@@ -5,7 +5,7 @@ use custody_evidence::operation::{
 };
 use custody_evidence::{Digest, Json, Time, object};
 use custody_policy::settings::{Budget, FinancialTool, Reconcile, Settings, copied_argument};
-use custody_protocol::upstream::Tool;
+use custody_protocol::upstream::{Party, Tool};
 use custody_store::Reservation;
 use uuid::Uuid;
 
@@ -17,6 +17,7 @@ pub struct Order<'a> {
     pub tool: &'a Tool,
     pub principal: &'a str,
     pub agent: &'a str,
+    pub party: Party,
     pub args: &'a Json,
     /// What the agent sent as the operation's id.
     pub id: &'a Json,
@@ -82,7 +83,8 @@ impl<'a> Payment<'a> {
             budget: period.clone(),
             lookup_digest: lookup.digest(),
         };
-        let details = Details { record, lookup, tool: rule.tool.clone(), provider };
+        let party = order.party.to_object().into();
+        let details = Details { record, lookup, tool: rule.tool.clone(), provider, party };
         let reservation = Reservation {
             key: key_of(id),
             binding: gateway.operations.blind(binding.digest()),

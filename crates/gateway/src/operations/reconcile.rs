@@ -7,7 +7,7 @@ use custody_evidence::operation::{Reconciliation, Record, Status, Unsettled};
 use custody_evidence::receipt::Bundle;
 use custody_evidence::{Json, Time, object};
 use custody_protocol::Relay;
-use custody_protocol::upstream::Request;
+use custody_protocol::upstream::{Party, Request};
 use custody_store::{Entry, Operation};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -160,6 +160,7 @@ impl Gateway {
             (details.lookup.args.as_object().cloned().unwrap_or_default(), Relay::default());
         let request = Request {
             meta: object! { "agent-custody/receipt": id },
+            party: Party::from_json(&details.party),
             ..Request::new(&args, &relay)
         };
         tool.call(request).await.map(Json::from).map_err(|_| Open::NoAnswer)

@@ -54,7 +54,8 @@ impl<'a> Passage<'a> {
         }
         let (relay, meta, subject_token) =
             (Relay::default(), self.upstream_meta(), self.caller.subject_token());
-        let request = Request { meta, subject_token, ..Request::new(args, &relay) };
+        let party = Some(self.upstream_party());
+        let request = Request { meta, subject_token, party, ..Request::new(args, &relay) };
         let result = tool.call(request).await.map_err(|error| error.to_string())?;
         if custody_protocol::is_unfinished(&result) {
             return Err("it asked for input".into());

@@ -23,8 +23,8 @@ use std::time::Instant;
 
 use custody_evidence::receipt::{Bundle, Status};
 use custody_evidence::{Digest, Json, Object, Time, object};
-use custody_protocol::upstream::{Request, Tool};
-use custody_protocol::{AgentServer, Call, Ownership, RpcError, error_result};
+use custody_protocol::upstream::{Party, Request, Tool};
+use custody_protocol::{Call, Ownership, RpcError, error_result};
 use custody_store::InFlight;
 use uuid::Uuid;
 
@@ -59,6 +59,8 @@ pub(crate) struct Passage<'a> {
     tool: Option<Arc<Tool>>,
     /// Its place among the calls that wait for the tool's upstream.
     _place: Option<Place<'a>>,
+    /// Keeps an A2A agent's tasks and contexts to their makers.
+    ownership: Option<Ownership<'a>>,
     id: Uuid,
     arrived: Time,
     started: Instant,
@@ -87,6 +89,7 @@ impl<'a> Passage<'a> {
             _place: place.transpose().inspect_err(|_| metrics::refusal("upstream"))?,
             held,
             tool,
+            ownership: None,
             args: Json::Null,
             id: Uuid::new_v4(),
             previous: None,
@@ -98,7 +101,8 @@ impl<'a> Passage<'a> {
             arrived,
         };
         let arguments = std::mem::take(&mut passage.call.arguments);
-        let arguments = match passage.ownership() {
+        passage.ownership = passage.ownership();
+        let arguments = match &mut passage.ownership {
             Some(ownership) => ownership.admit(arguments)?,
             None => arguments,
         };
@@ -265,7 +269,7 @@ impl<'a> Passage<'a> {
         if custody_protocol::is_unfinished(&result) {
             self.gateway.rounds.suspend(&mut result, self.fingerprint(), self.id);
         }
-        if let Some(ownership) = self.ownership() {
+        if let Some(ownership) = &self.ownership {
             ownership.hand_over(&mut result);
         }
         let meta = result.child("_meta");
@@ -280,16 +284,25 @@ impl<'a> Passage<'a> {
         result
     }
 
-    /// Keeps an A2A agent's tasks to their makers. A call outside the grant is left to be denied.
-    fn ownership(&self) -> Option<Ownership<impl Fn(&str) -> Digest + use<'a>>> {
-        let (gateway, caller) = (self.gateway, self.caller);
+    /// A call outside the grant has none, and is left to be denied.
+    fn ownership(&self) -> Option<Ownership<'a>> {
+        let (gateway, caller, held) = (self.gateway, self.caller, self.held);
         let tool = self.tool.as_ref()?;
-        (tool.delegates() && self.held.grant.allows(&tool.name))
-            .then_some(Ownership(move |task: &str| gateway.task_tag(caller, task)))
+        tool.ownership(move |text| gateway.party_hash(caller.party(held), text))
+            .filter(|_| held.grant.allows(&tool.name))
     }
 
     fn request(&self) -> Request<'_> {
-        Request::new(self.args.as_object().expect("the arguments are an object"), &self.call.relay)
+        let arguments = self.args.as_object().expect("the arguments are an object");
+        Request { party: Some(self.upstream_party()), ..Request::new(arguments, &self.call.relay) }
+    }
+
+    /// Whose session at an upstream the call, its lookups and its reconciliation use.
+    fn upstream_party(&self) -> Party {
+        let Call { session, is_legacy, is_over_stdio, relay, .. } = &self.call;
+        // Only a modern upstream's questions reach the client, so one that can be asked stays modern.
+        let prefers_legacy = *is_legacy && session.is_some() && relay.capabilities.is_empty();
+        Party { is_alone: *is_over_stdio, prefers_legacy, ..self.caller.party(self.held) }
     }
 
     fn traceparent(&self) -> Option<&str> {

@@ -106,6 +106,7 @@ impl<'a> Passage<'a> {
             tool,
             principal: &claims.principal,
             agent: &claims.agent,
+            party: self.upstream_party(),
             args: &self.args,
             id: &self.call.meta[operations::META_KEY],
             receipt: self.id,

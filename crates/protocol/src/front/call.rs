@@ -90,10 +90,16 @@ fn read(mut params: Object, era: Era, peer: &Peer<'_>) -> Result<(Call, Option<J
         meta.insert("traceparent", trace);
     }
     let relay = Relay { round, capabilities, ..Relay::default() };
-    Ok((
-        Call { name, arguments, meta, session: peer.session.map(Into::into), relay },
-        progress_token,
-    ))
+    let call = Call {
+        name,
+        arguments,
+        meta,
+        session: peer.session.map(Into::into),
+        is_legacy: era == Era::Legacy,
+        is_over_stdio: peer.headers.is_none(),
+        relay,
+    };
+    Ok((call, progress_token))
 }
 
 fn round(mut params: Object) -> Result<Round, RpcError> {

@@ -186,5 +186,6 @@ fn repeat(call: &Call, round: Round) -> Call {
             progress: progress.clone(),
             cancel: cancel.clone(),
         },
+        ..*call
     }
 }

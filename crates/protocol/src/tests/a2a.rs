@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::response::{IntoResponse, Response};
 use custody_evidence::Json;
-use custody_policy::settings::{A2a, Transport};
+use custody_policy::settings::{A2a, SessionMode, Sessions, Transport, Upstream};
 use http::{Method, StatusCode};
 use url::Url;
 
@@ -33,6 +33,10 @@ fn respond(card: &'static str, seen: &Seen) -> Response {
             r#"{"jsonrpc":"2.0","id":1,"error":{"code":-32005,"message":"no"}}"#.into_response()
         }
         _ if seen.body.contains("crash") => (StatusCode::BAD_GATEWAY, "oops").into_response(),
+        Some("SendMessage") if seen.body.contains("contextId") => {
+            let context = seen.json()["params"]["message"]["contextId"].to_compact();
+            seen.reply(&format!(r#"{{"task":{}}}"#, TASK.replace(r#""c1""#, &context)))
+        }
         Some("SendMessage") => seen.reply(&format!(r#"{{"task":{TASK}}}"#)),
         Some("message/send") => seen.reply(r#"{"kind":"message","parts":[]}"#),
         Some("SendStreamingMessage" | "SubscribeToTask") => {
@@ -46,12 +50,12 @@ fn respond(card: &'static str, seen: &Seen) -> Response {
 
 async fn agent(card: &'static str) -> (Recorder, Upstreams) {
     let remote = Recorder::start(move |seen| respond(card, seen)).await;
-    let upstreams = connect(&[upstream(
-        "u",
-        Transport::A2a(A2a { endpoint: endpoint(&remote.url), prefix: "docs".into() }),
-    )])
-    .await;
+    let upstreams = connect(&[settings("u", &remote)]).await;
     (remote, upstreams)
+}
+
+fn settings(name: &str, remote: &Recorder) -> Upstream {
+    upstream(name, Transport::A2a(A2a { endpoint: endpoint(&remote.url), prefix: "docs".into() }))
 }
 
 async fn front(upstreams: &Upstreams, public_url: Option<&'static str>) -> Url {
@@ -236,4 +240,74 @@ async fn a_client_of_the_other_version_is_translated_for() {
     assert_eq!(ask(&url, "alice", "GetExtendedAgentCard", "{}").await.error().await.1, -32004);
     let future = url.join("?A2A-Version=2.0").unwrap();
     assert_eq!(ask(&future, "alice", "message/send", &message("hi")).await.error().await.1, -32009);
+}
+
+/// Sends a message with these `members`, and returns the task.
+async fn send(url: &Url, token: &'static str, members: &str) -> Json {
+    let answer = ask(url, token, "SendMessage", &format!(r#"{{"message":{{{members}}}}}"#)).await;
+    answer.last().await["result"]["task"].clone()
+}
+
+fn context_seen(remote: &Recorder) -> Json {
+    remote.last().json()["params"]["message"]["contextId"].clone()
+}
+
+#[tokio::test]
+async fn a_context_can_be_continued_only_by_its_maker_on_any_replica() {
+    let (remote, upstreams) = agent(CARD).await;
+    let task = send(&front(&upstreams, None).await, "alice", "").await;
+    let (url, id) = (front(&upstreams, None).await, &task["contextId"]);
+    assert_eq!(send(&url, "alice", &format!(r#""contextId":{id}"#)).await["contextId"], *id);
+    assert_eq!(context_seen(&remote), "c1");
+    let asked = ask(&url, "alice", "GetTask", &format!(r#"{{"id":{}}}"#, task["id"])).await;
+    assert_eq!(asked.last().await["result"]["contextId"], *id);
+
+    let requests = remote.all().len();
+    for (method, members) in [
+        ("SendMessage", format!(r#""contextId":{id}"#)),
+        ("message/send", format!(r#""context_id":{id}"#)),
+        ("message/send", r#""contextId":["c1"]"#.into()),
+    ] {
+        let refused = ask(&url, "bob", method, &format!(r#"{{"message":{{{members}}}}}"#)).await;
+        assert_eq!(refused.error().await.1, -32001, "{members}");
+    }
+    assert_eq!(remote.all().len(), requests);
+    for key in ["contextId", "context_id", "ContextID"] {
+        send(&url, "bob", &format!(r#""{key}":"c1""#)).await;
+        assert!(!remote.last().body.contains(r#""c1""#), "{key}");
+    }
+}
+
+#[tokio::test]
+async fn a_context_that_a_caller_names_is_its_own_and_keeps_that_name() {
+    let (remote, upstreams) = agent(CARD).await;
+    let url = front(&upstreams, None).await;
+    let mut seen = Vec::new();
+    for caller in ["alice", "bob", "alice"] {
+        assert_eq!(send(&url, caller, r#""contextId":"chat""#).await["contextId"], "chat");
+        seen.push(context_seen(&remote).parse_str::<uuid::Uuid>().unwrap());
+    }
+    assert!(seen[0] != seen[1] && seen[0] == seen[2]);
+    send(&url, "alice", r#""contextId":"""#).await;
+    assert_eq!(context_seen(&remote), Json::Null);
+}
+
+#[tokio::test]
+async fn shared_sessions_share_contexts_but_not_tasks() {
+    let remote = Recorder::start(|seen| respond(CARD, seen)).await;
+    let sessions = Sessions { mode: SessionMode::Shared, ..Sessions::default() };
+    let url = front(&connect(&[Upstream { sessions, ..settings("u", &remote) }]).await, None).await;
+    let task = send(&url, "alice", "").await;
+    assert!(task["contextId"] == "c1" && task["id"] != "t1");
+    send(&url, "bob", r#""contextId":"c1""#).await;
+    assert_eq!(context_seen(&remote), "c1");
+}
+
+#[tokio::test]
+async fn an_id_from_one_agent_opens_nothing_at_another() {
+    let (remote, upstreams) = agent(CARD).await;
+    let task = send(&front(&upstreams, None).await, "alice", "").await;
+    let other = front(&connect(&[settings("other", &remote)]).await, None).await;
+    let refused = ask(&other, "alice", "GetTask", &format!(r#"{{"id":{}}}"#, task["id"])).await;
+    assert_eq!(refused.error().await.1, -32001);
 }

@@ -10,7 +10,7 @@ use smol_str::SmolStr;
 
 use super::backend::Backend;
 use super::{CallError, Request};
-use crate::Mirrors;
+use crate::{Mirrors, Ownership};
 
 /// A tool that can be called.
 pub struct Tool {
@@ -51,10 +51,14 @@ impl Tool {
         })
     }
 
-    /// Whether it is the `<prefix>.send` of an A2A agent, whose arguments and results pass through
-    /// [`Ownership`](crate::Ownership).
-    pub fn delegates(&self) -> bool {
-        self.backend.agent().is_some() && !self.own_name.ends_with(".card")
+    /// What the arguments and the result must pass through, if it is the `<prefix>.send` of an A2A
+    /// agent. `hash` is the caller's [`owner_hash`](crate::AgentServer::owner_hash).
+    pub fn ownership<'a>(
+        &self,
+        hash: impl Fn(&str) -> Digest + Send + Sync + 'a,
+    ) -> Option<Ownership<'a>> {
+        let delegates = self.backend.agent().is_some() && !self.own_name.ends_with(".card");
+        delegates.then(|| Ownership::new(&self.backend.settings, hash))
     }
 
     /// Calls the tool, within its upstream's timeout. A call that may have run is never sent again.

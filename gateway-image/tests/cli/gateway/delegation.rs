@@ -50,12 +50,15 @@ async fn a_rule_on_the_text_holds_however_the_task_is_given() {
 
     let message = json!({"parts": [{"text": "a"}, {"text": "b"}], "contextId": "c"});
     let allowed = agent.call(SEND, json!({"message": message})).await;
+    let message = sent(&remote).remove(0);
+    let own = &message["contextId"];
     assert_eq!(
         site.receipt(allowed.receipt())["request"]["args"],
-        json!({"message": message, "text": "a\nb", "contextId": "c"})
+        json!({"message": message, "text": "a\nb", "contextId": "c", "agentContextId": own})
     );
-    agent.call(SEND, json!({"message": {"context_id": "closed"}, "contextId": "open"})).await;
-    assert_eq!(sent(&remote), [message, json!({"contextId": "open"})]);
+    agent.call(SEND, json!({"message": {"context_id": "closed"}, "contextId": "c"})).await;
+    agent.call(SEND, json!({"message": {}, "agentContextId": "closed"})).await;
+    assert_eq!(sent(&remote)[1..], [json!({"contextId": own}), json!({})]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

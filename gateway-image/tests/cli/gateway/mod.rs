@@ -14,6 +14,7 @@ mod mock;
 mod policy;
 mod recorder;
 mod replicas;
+mod sessions;
 mod stdio;
 
 use serde_json::{Value, json};

@@ -6,7 +6,9 @@
 mod binding;
 mod card;
 mod delegation;
-mod tasks;
+mod ownership;
+
+use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::Request;
@@ -18,7 +20,7 @@ use http::header::CACHE_CONTROL;
 use http::{HeaderMap, StatusCode};
 
 use self::binding::{Binding, Operation};
-pub use self::tasks::Ownership;
+pub use self::ownership::Ownership;
 use super::Front;
 use super::http::{Rejection, json, presented};
 use crate::upstream::{CallError, RemoteAgent, Upstreams};
@@ -28,14 +30,15 @@ use crate::{Channel, RpcError, ToolServer};
 
 /// What the A2A front needs beyond tools.
 ///
-/// The server's [`call`](ToolServer::call) must put each tool that
-/// [delegates](crate::upstream::Tool::delegates) through an [`Ownership`], whichever front calls it.
+/// The server's [`call`](ToolServer::call) must put each call through its tool's
+/// [`ownership`](crate::upstream::Tool::ownership), whichever front makes it.
 pub trait AgentServer: ToolServer {
     /// The upstreams, of which exactly one is an A2A agent.
     fn upstreams(&self) -> &Upstreams;
 
-    /// A keyed hash of `caller` and a task's id, the same on every replica and after a restart.
-    fn task_tag(&self, caller: &Self::Caller, task: &str) -> Digest;
+    /// A keyed hash of `text` and of whom `caller` acts as when it calls `tool`. It is the same on
+    /// every replica and after a restart.
+    fn owner_hash(&self, caller: &Self::Caller, tool: &str, text: &str) -> Digest;
 
     /// The address for the card. Without one it is taken from each request's headers.
     fn public_url(&self) -> Option<String>;
@@ -152,10 +155,6 @@ impl<S: AgentServer> Visit<S> {
         }
     }
 
-    fn ownership(&self) -> Ownership<impl Fn(&str) -> Digest> {
-        Ownership(|task: &str| self.front.0.server.task_tag(&self.caller, task))
-    }
-
     async fn forward(
         self,
         agent: &RemoteAgent,
@@ -164,24 +163,30 @@ impl<S: AgentServer> Visit<S> {
         task_param: Option<&str>,
         params: Object,
     ) -> Result<Response, RpcError> {
-        let params = self.ownership().untag_request(params, task_param)?;
+        let (server, tool) = (self.front.0.server.clone(), agent.send_tool.clone());
+        let caller = Arc::new(self.caller);
+        let owner = caller.clone();
+        let ownership =
+            Ownership::new(agent.settings(), move |text| server.owner_hash(&owner, &tool, text));
+        let params = ownership.untag_request(params, task_param)?;
         let streams = matches!(method, "SubscribeToTask" | "tasks/resubscribe");
-        let subject = self.front.0.server.subject_token(&self.caller);
+        let subject = self.front.0.server.subject_token(&caller);
         let (first, rest) =
             agent.forward(version, method, params, streams, subject).await.map_err(unreachable)?;
         if task_param.is_none() {
             return Ok(self.binding.answer(Ok(card::fronted(first, &self.address).into())));
         }
         if !streams {
-            return Ok(self.binding.answer(Ok(self.ownership().tag(first))));
+            return Ok(self.binding.answer(Ok(ownership.tag(first))));
         }
         let rest =
             stream::unfold(rest, async |mut rest| Some((rest.next().await.transpose()?, rest)));
         let (binding, stopping) = (self.binding.clone(), self.front.0.stopping.clone());
         let events = stream::iter([Ok(first)]).chain(rest).take_until(stopping.cancelled_owned());
-        Ok(binding.stream(events.map(move |event: Result<Json, _>| {
-            Ok(self.ownership().tag(event.map_err(unreachable)?))
-        })))
+        Ok(binding.stream(
+            events
+                .map(move |event: Result<Json, _>| Ok(ownership.tag(event.map_err(unreachable)?))),
+        ))
     }
 }
 

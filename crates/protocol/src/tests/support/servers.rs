@@ -8,8 +8,8 @@ use url::Url;
 use super::{listen, object, parse};
 use crate::upstream::{Request, Upstreams};
 use crate::{
-    AgentServer, Call, Channel, Front, Limits, Mirrors, Ownership, Presented, Refusal, RpcError,
-    ToolServer, error_result, text_result,
+    AgentServer, Call, Channel, Front, Limits, Mirrors, Presented, Refusal, RpcError, ToolServer,
+    error_result, text_result,
 };
 
 pub const ODD_RESULT: &str = r#"{"content":[],"structuredContent":{"id":12345678901234567890},"_meta":{"x/y":1},"novel":[1.50]}"#;
@@ -143,8 +143,8 @@ impl ToolServer for Gate {
 
     async fn call(&self, caller: &String, mut call: Call) -> Result<Object, RpcError> {
         let tool = self.upstreams.tool(&call.name).unwrap();
-        let ownership = Ownership(|task: &str| self.task_tag(caller, task));
-        if tool.delegates() {
+        let mut ownership = tool.ownership(|text| self.owner_hash(caller, &tool.name, text));
+        if let Some(ownership) = &mut ownership {
             call.arguments = ownership.admit(call.arguments)?;
         }
         let mut result = match call.arguments["text"].as_str() {
@@ -156,7 +156,7 @@ impl ToolServer for Gate {
                 .await
                 .unwrap_or_else(|error| error_result(format!("Upstream error: {error}"))),
         };
-        if tool.delegates() {
+        if let Some(ownership) = &ownership {
             ownership.hand_over(&mut result);
         }
         result.child("_meta").insert("agent-custody/receipt", "r1");
@@ -173,8 +173,8 @@ impl AgentServer for Gate {
         &self.upstreams
     }
 
-    fn task_tag(&self, caller: &String, task: &str) -> Digest {
-        Digest::of(format!("{caller} {task}"))
+    fn owner_hash(&self, caller: &String, _: &str, text: &str) -> Digest {
+        Digest::of(format!("{caller} {text}"))
     }
 
     fn public_url(&self) -> Option<String> {

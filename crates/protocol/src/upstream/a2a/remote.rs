@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use custody_evidence::{Json, Object, Secret};
+use custody_policy::settings::Upstream;
 use smol_str::SmolStr;
 use tokio::time::timeout;
 
@@ -35,6 +36,10 @@ impl RemoteAgent {
         })
     }
 
+    pub fn settings(&self) -> &Upstream {
+        &self.backend.settings
+    }
+
     pub async fn card(&self) -> Result<Json, CallError> {
         self.in_time(self.agent.card()).await
     }
@@ -62,7 +67,7 @@ impl RemoteAgent {
         &self,
         work: impl Future<Output = Result<T, CallError>>,
     ) -> Result<T, CallError> {
-        let limit = self.backend.settings.call_timeout();
+        let limit = self.settings().call_timeout();
         timeout(limit, work).await.map_err(|_| CallError::timed_out(limit))?
     }
 }

@@ -87,7 +87,7 @@ fn message(arguments: &Object, version: Version) -> Result<Object, CallError> {
             message.insert(key, id);
         }
     }
-    Ok(message)
+    Ok(message.with_some("contextId", arguments.get(a2a::AGENT_CONTEXT)))
 }
 
 /// What a plain send would have answered: the task with every update applied, or else the message.

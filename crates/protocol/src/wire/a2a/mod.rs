@@ -97,6 +97,10 @@ impl Version {
 /// The ids that the send tool takes beside a message, as well as in it.
 pub const IDS: [&str; 2] = ["taskId", "contextId"];
 
+/// The argument that holds what the agent is sent in place of a `contextId` that the caller made up.
+/// Only the gateway sets it.
+pub const AGENT_CONTEXT: &str = "agentContextId";
+
 /// Whether an agent may take `key` for `name`. They also read `task_id`, and some read any case.
 pub fn is_spelling(key: &str, name: &str) -> bool {
     let letters = key.chars().filter(|letter| *letter != '_').flat_map(char::to_uppercase);
@@ -115,6 +119,13 @@ pub fn text_of(message: &Json) -> String {
     let parts = members(message, "parts").flat_map(Json::items);
     let texts = parts.flat_map(|part| members(part, "text")).filter_map(Json::as_str);
     texts.collect::<Vec<_>>().join("\n")
+}
+
+/// The context that the send tool's arguments name, beside their `message` or else in it.
+pub fn context_of(arguments: &Object) -> Option<&Json> {
+    let mut ids =
+        [&arguments["contextId"]].into_iter().chain(members(&arguments["message"], "contextId"));
+    ids.find(|id| id.as_str().is_some_and(|id| !id.is_empty()))
 }
 
 /// Adds to the send tool's arguments the text and the ids that only their `message` states, so that

@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use custody_evidence::Json;
+use custody_plumbing::host;
 use custody_policy::settings::{Program, Protocol, Upstream};
 use parking_lot::Mutex;
 use tokio::io::BufReader;
@@ -38,11 +39,16 @@ const START_TIMEOUT: Duration = Duration::from_secs(55);
 /// call does, within these bounds.
 const SHORTEST_WRITE_TIMEOUT: Duration = Duration::from_secs(1);
 const LONGEST_WRITE_TIMEOUT: Duration = Duration::from_secs(3600);
-const MAX_CHILDREN: usize = 32;
+/// A server on Node or Python takes 50 to 100 MB, and the gateway needs its own share too.
+const MEMORY_PER_CHILD: usize = 128 << 20;
+const FEWEST_CHILDREN: usize = 4;
+const MOST_CHILDREN: usize = 32;
 
-/// How many callers get a child of one upstream, unless its settings say.
+/// How many callers get a child of one upstream, unless its settings say. Children count against
+/// this process's memory limit.
 pub fn default_max() -> usize {
-    MAX_CHILDREN
+    let affordable = host::memory_limit().map_or(MOST_CHILDREN, |limit| limit / MEMORY_PER_CHILD);
+    affordable.clamp(FEWEST_CHILDREN, MOST_CHILDREN)
 }
 
 /// Starts children of one program.
