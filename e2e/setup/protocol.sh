@@ -6,3 +6,4 @@ source "$(dirname "$0")/../install.sh"
 node_packages mcp
 python_packages a2a
 python_packages a2a-0.3
+python_packages openapi

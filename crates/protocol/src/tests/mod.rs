@@ -4,6 +4,7 @@ mod a2a;
 mod bad_input;
 mod children;
 mod front;
+mod masking;
 mod oauth;
 mod openapi;
 mod pairings;

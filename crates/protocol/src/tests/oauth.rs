@@ -31,7 +31,7 @@ async fn issuer() -> Recorder {
     .await
 }
 
-fn protected(url: &Url, issuer: &Recorder, flow: OAuthFlow) -> Endpoint {
+pub fn protected(url: &Url, issuer: &Recorder, flow: OAuthFlow) -> Endpoint {
     let oauth = OAuth {
         token_url: issuer.url.clone(),
         client_id: "id".into(),
@@ -43,7 +43,7 @@ fn protected(url: &Url, issuer: &Recorder, flow: OAuthFlow) -> Endpoint {
     Endpoint { oauth: Some(oauth), ..endpoint(url) }
 }
 
-async fn api(endpoint: Endpoint) -> Upstreams {
+pub async fn api(endpoint: Endpoint) -> Upstreams {
     let tools = parse(r#"[{"name":"echo","path":"/"}]"#).decode().unwrap();
     connect(&[upstream("api", Transport::Rest(Rest { endpoint, tools, openapi: None }))]).await
 }

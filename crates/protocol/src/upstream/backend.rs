@@ -13,10 +13,12 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::a2a::Agent;
+use super::masking::mask_outcome;
 use super::mcp::{Client, Directory};
 use super::rest::Api;
 use super::{CallError, Request, Tool};
 use crate::Limits;
+use crate::secrets::{self, Credentials, Registration};
 
 /// Tools are listed again this often, since not every upstream announces changes.
 const REFRESH: Duration = Duration::from_secs(30);
@@ -33,6 +35,7 @@ pub struct Backend {
     listing: Mutex<Listing>,
     /// Asks for the tools to be listed again now.
     stale: Arc<Notify>,
+    _credentials: Registration,
 }
 
 enum Link {
@@ -55,6 +58,7 @@ impl Backend {
         directory: Option<Arc<dyn Directory>>,
         replaces: Option<&Self>,
     ) -> Arc<Self> {
+        let _credentials = secrets::register(Credentials::of_upstream(&settings));
         let stale = Arc::new(Notify::new());
         let link = match &settings.transport {
             Transport::Stdio(program) => {
@@ -69,7 +73,8 @@ impl Backend {
         let tools = replaces.map(|old| old.listing().tools).unwrap_or_default();
         let listing =
             Mutex::new(Listing { tools, problem: Some("it has not answered yet".into()) });
-        Arc::new(Self { settings, limits, tried: CancellationToken::new(), link, listing, stale })
+        let tried = CancellationToken::new();
+        Arc::new(Self { settings, limits, tried, link, listing, stale, _credentials })
     }
 
     pub fn listing(&self) -> Listing {
@@ -91,10 +96,20 @@ impl Backend {
     }
 
     pub fn is_rest_get(&self, tool: &str) -> bool {
-        matches!(&self.link, Ok(Link::Rest(api)) if api.is_get(tool))
+        self.api().is_some_and(|api| api.is_get(tool))
+    }
+
+    pub fn api(&self) -> Option<&Api> {
+        if let Ok(Link::Rest(api)) = &self.link { Some(api) } else { None }
     }
 
     pub async fn call(&self, tool: &Tool, request: Request<'_>) -> Result<Object, CallError> {
+        let secrets = request.secrets_to_mask();
+        let outcome = self.call_in_time(tool, request).await;
+        mask_outcome(outcome, &secrets.matcher())
+    }
+
+    async fn call_in_time(&self, tool: &Tool, request: Request<'_>) -> Result<Object, CallError> {
         let link = self.link.as_ref().map_err(|problem| CallError::NotSent(problem.clone()))?;
         let cancel = &request.relay.cancel;
         if cancel.is_cancelled() {
@@ -151,10 +166,16 @@ impl Backend {
             },
             Err(problem) => Err(problem.clone()),
         };
-        let old = self.listing();
+        let (old, known) = (self.listing(), secrets::known());
         let new = match listed {
-            Ok(tools) => Listing { tools: tools.into(), problem: None },
-            Err(problem) => Listing { tools: old.tools.clone(), problem: Some(problem) },
+            Ok(mut tools) => {
+                tools.iter_mut().for_each(|tool| _ = known.mask_json(tool));
+                Listing { tools: tools.into(), problem: None }
+            }
+            Err(mut problem) => {
+                known.mask_text(&mut problem);
+                Listing { tools: old.tools.clone(), problem: Some(problem) }
+            }
         };
         let healthy = new.problem.is_none();
         if new != old {

@@ -7,6 +7,7 @@ mod a2a;
 mod backend;
 mod catalog;
 mod endpoint;
+mod masking;
 mod mcp;
 mod oauth;
 mod party;
@@ -34,6 +35,7 @@ pub use self::catalog::{Conflict, Health, Status, Tool};
 pub use self::mcp::{Claim, Directory, Swept};
 pub use self::party::Party;
 pub use self::request::{CallError, Request};
+pub use self::rest::{ArgumentError, Lookalikes};
 use crate::Limits;
 
 /// How long a new upstream may take to list its tools before the others are served without it.

@@ -15,12 +15,14 @@ use url::form_urlencoded::byte_serialize;
 
 use super::CallError;
 use super::endpoint::{Acting, secret_header};
+use crate::secrets::{Registration, register_token};
 use crate::wire::compression::decompress;
 
 const EXCHANGE: &str = "urn:ietf:params:oauth:grant-type:token-exchange";
 const ACCESS_TOKEN: &str = "urn:ietf:params:oauth:token-type:access_token";
 const TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_ANSWER: usize = 256 << 10;
+const MAX_ERROR_CODE: usize = 60;
 /// In seconds, for a token that comes without `expires_in`, and at most.
 const ASSUMED_LIFETIME: u64 = 300;
 const MAX_LIFETIME: u64 = 24 * 3600;
@@ -40,6 +42,7 @@ pub struct Tokens {
 struct Token {
     header: HeaderValue,
     renew_at: Instant,
+    _registration: Registration,
 }
 
 impl Tokens {
@@ -116,16 +119,18 @@ impl Tokens {
         let body = decompress(Response::from(response).map(Body::new)).into_body();
         let body = read_body(body, MAX_ANSWER).await.map_err(|error| error.to_string())?;
         let answer = Json::parse(body).unwrap_or_default();
-        let header = answer["access_token"]
-            .as_str()
-            .and_then(|token| secret_header(&format!("Bearer {token}")));
-        let Some(header) = header.filter(|_| status.is_success()) else {
-            // Only the code is shown: a description may quote the token that we sent.
-            let code = answer["error"].as_str().unwrap_or("no access_token");
-            return Err(format!("the token endpoint answered {status}: {code:.60}"));
+        let token = answer["access_token"].as_str().filter(|_| status.is_success());
+        let header = token.and_then(|token| secret_header(&format!("Bearer {token}")));
+        let Some((token, header)) = token.zip(header) else {
+            // Only the code is shown. Anything else may quote a credential, and a cut could hide
+            // that from masking.
+            let code = answer["error"].as_str().filter(|code| code.len() <= MAX_ERROR_CODE);
+            let code = code.unwrap_or("no access_token");
+            return Err(format!("the token endpoint answered {status}: {code}"));
         };
         let seconds = answer["expires_in"].as_u64().or_else(|| answer["expires_in"].parse_str());
         let lifetime = Duration::from_secs(seconds.unwrap_or(ASSUMED_LIFETIME).min(MAX_LIFETIME));
-        Ok(Token { header, renew_at: asked + lifetime * 4 / 5 })
+        let _registration = register_token(token, subject);
+        Ok(Token { header, renew_at: asked + lifetime * 4 / 5, _registration })
     }
 }

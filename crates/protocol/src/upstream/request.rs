@@ -7,6 +7,7 @@ use custody_evidence::{Json, Object, Secret};
 use custody_plumbing::http::{BodyError, SendError};
 
 use super::Party;
+use crate::secrets::Matcher;
 use crate::wire::rpc::Message;
 use crate::{Limits, Relay, RpcError};
 
@@ -22,6 +23,8 @@ pub struct Request<'a> {
     pub idempotency_header: Option<&'a str>,
     /// The caller's own token. It goes only to the token endpoint of an upstream that exchanges it.
     pub subject_token: Option<&'a Secret>,
+    /// All that the caller authenticated with, to be masked in the answer like the gateway's own secrets.
+    pub caller_secrets: Option<&'a Matcher>,
     /// Whose session the call belongs in. Calls without a party share one.
     pub party: Option<Party>,
     /// Progress, cancellation and rounds.
@@ -37,6 +40,7 @@ impl<'a> Request<'a> {
             idempotency_key: None,
             idempotency_header: None,
             subject_token: None,
+            caller_secrets: None,
             party: None,
             relay,
         }

@@ -4,6 +4,7 @@ mod a2a;
 mod clients;
 mod conformance;
 mod networks;
+mod openapi;
 mod patience;
 
 use std::path::PathBuf;

@@ -12,6 +12,7 @@ use custody_api::names::port;
 use custody_evidence::Secret;
 use custody_plumbing::http::shutdown_signal;
 use custody_policy::settings::{Program, Protocol, Sessions};
+use custody_protocol::secrets::{self, Credentials};
 use custody_protocol::{Bridge, Channel, Front};
 
 use crate::inputs;
@@ -26,6 +27,10 @@ pub struct Args {
     /// The variable that holds the token. The server gets every variable but this one
     #[arg(long, value_name = "VARIABLE", default_value = "CUSTODY_BRIDGE_TOKEN")]
     token_env: String,
+    /// A variable of the server that holds a secret, to be masked in what the server says. One with a
+    /// name such as API_KEY is masked anyway
+    #[arg(long, value_name = "VARIABLE")]
+    secret_env: Vec<String>,
     /// How many of a gateway's callers may have a process at once. By default, as memory allows, up to 32
     #[arg(long, value_name = "N")]
     max_sessions: Option<NonZeroU32>,
@@ -56,12 +61,21 @@ impl Args {
 
         let idle = self.session_idle.map(|seconds| Duration::from_secs(seconds.get()));
         let sessions = Sessions { max: self.max_sessions, idle, ..Sessions::default() };
-        let bridge = Arc::new(Bridge::start(self.program()?, sessions, self.protocol, token).await);
+        let program = self.program()?;
+        let _secrets = secrets::register(self.credentials(&program));
+        let bridge = Arc::new(Bridge::start(program, sessions, self.protocol, token).await);
         let front = Front::new(bridge.clone());
         let router = front.router(Channel::of(address)).merge(bridge.health());
         front.serve(listener, router, None, shutdown).await;
         bridge.close().await;
         Ok(Outcome::Success)
+    }
+
+    fn credentials(&self, program: &Program) -> Credentials {
+        let mut credentials = Credentials::default();
+        let named = program.env.iter().filter(|(name, _)| self.secret_env.contains(name));
+        named.for_each(|(name, value)| credentials.add_confidential(name, value));
+        credentials
     }
 
     fn program(&self) -> anyhow::Result<Program> {

@@ -14,6 +14,7 @@ pub use self::remote::RemoteAgent;
 use self::results::Results;
 use super::endpoint::{Acting, Endpoint, Outgoing};
 use super::request::{CallError, Request, parse_json};
+use crate::secrets::CallerSecrets;
 use crate::wire::a2a::{self, CARD_PATHS, Sending, Version, translate};
 use crate::wire::headers::{EVENTS, JSON};
 use crate::wire::rpc;
@@ -125,8 +126,10 @@ impl Agent {
         let mut outgoing = Outgoing::new(Method::POST, uri, if streams { EVENTS } else { JSON })
             .with_body(JSON, body);
         outgoing.headers.insert(a2a::VERSION, HeaderValue::from_static(spoken.number()));
-        let results =
-            Results::new(self.endpoint.send(outgoing, acting).await?, self.endpoint.limits);
+        let secrets = CallerSecrets::new(None, self.endpoint.subject(acting));
+        let response = self.endpoint.send(outgoing, acting).await;
+        let response = response.map_err(|error| error.masked(&secrets.matcher()))?;
+        let results = Results::new(response, self.endpoint.limits, secrets);
         let wrapped = streams || Sending::of(method).is_some();
         Ok(if spoken == version { results } else { results.translated(wrapped, version) })
     }

@@ -3,6 +3,7 @@ use custody_evidence::Json;
 use custody_plumbing::http::read_body;
 use http::Response;
 
+use crate::secrets::CallerSecrets;
 use crate::upstream::request::{CallError, parse_message};
 use crate::wire::a2a::{Version, translate};
 use crate::wire::headers::{self, EVENTS};
@@ -14,6 +15,7 @@ use crate::{Limits, RpcError};
 pub struct Results {
     source: Option<Source>,
     limits: Limits,
+    secrets: CallerSecrets,
     bytes: usize,
     translation: Option<(bool, Version)>,
 }
@@ -24,7 +26,7 @@ enum Source {
 }
 
 impl Results {
-    pub(super) fn new(response: Response<Body>, limits: Limits) -> Self {
+    pub(super) fn new(response: Response<Body>, limits: Limits, secrets: CallerSecrets) -> Self {
         let source = match response.status().is_success()
             && headers::has_type(response.headers(), EVENTS)
         {
@@ -33,7 +35,7 @@ impl Results {
             }
             false => Source::Single(response),
         };
-        Self { source: Some(source), limits, bytes: 0, translation: None }
+        Self { source: Some(source), limits, secrets, bytes: 0, translation: None }
     }
 
     /// Has each result put through [`translate::result`].
@@ -41,9 +43,12 @@ impl Results {
         Self { translation: Some((wrapped, to)), ..self }
     }
 
-    /// The next result. Nothing follows an error.
+    /// The next result, with credentials masked. Nothing follows an error.
     pub async fn next(&mut self) -> Result<Option<Json>, CallError> {
-        Ok(match (self.read().await?, self.translation) {
+        let (outcome, matcher) = (self.read().await, self.secrets.matcher());
+        let mut result = outcome.map_err(|error| error.masked(&matcher))?;
+        result.iter_mut().for_each(|result| _ = matcher.mask_json(result));
+        Ok(match (result, self.translation) {
             (Some(result), Some((wrapped, to))) => Some(translate::result(result, wrapped, to)),
             (result, _) => result,
         })

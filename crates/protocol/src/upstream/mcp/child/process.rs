@@ -7,7 +7,10 @@ use std::{env, io};
 use custody_policy::settings::Program;
 use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, waitpgid};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
+use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
+
+use crate::secrets::relay_log;
 
 const INHERITED: [&str; 8] =
     ["PATH", "HOME", "TMPDIR", "TEMP", "TMP", "LANG", "LC_ALL", "NODE_OPTIONS"];
@@ -20,10 +23,11 @@ const REAP_PAUSE: Duration = Duration::from_millis(10);
 pub struct Process {
     child: Child,
     group: Option<Pid>,
+    log: JoinHandle<()>,
 }
 
 impl Process {
-    /// The child writes its log straight to our standard error, so no pipe can fill up.
+    /// The child's log goes to our standard error, with credentials masked.
     pub fn start(program: &Program) -> io::Result<(Self, ChildStdin, ChildStdout)> {
         let mut child = Command::new(&program.command)
             .args(&program.args)
@@ -32,12 +36,15 @@ impl Process {
             .envs(program.env.iter().map(|(name, value)| (name, value.expose())))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
             .process_group(0)
             .spawn()?;
         let (input, output) =
             child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
         let group = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
-        Ok((Self { child, group }, input, output))
+        let log = child.stderr.take().ok_or(io::ErrorKind::BrokenPipe)?;
+        let log = tokio::spawn(relay_log(log, tokio::io::stderr()));
+        Ok((Self { child, group, log }, input, output))
     }
 
     pub async fn exited(&mut self) {
@@ -56,6 +63,8 @@ impl Process {
         if let Some(group) = self.group.take() {
             timeout(GRACE, reap(group)).await.ok();
         }
+        // Its last lines often say why it ended.
+        timeout(GRACE, &mut self.log).await.ok();
         status
     }
 

@@ -1,0 +1,84 @@
+//! What `openapi-core` reads from a request is what the agent gave.
+
+use custody_e2e::{Server, Site, python};
+use serde_json::{Map, Value, json};
+
+use super::assert_outsider_verifies;
+
+/// Where a value goes, its style, whether it is exploded, and the kinds of value that this allows.
+const STYLES: [(&str, &str, bool, &[&str]); 14] = [
+    ("path", "simple", false, &["string", "array", "object"]),
+    ("path", "simple", true, &["string", "array", "object"]),
+    ("path", "label", false, &["string", "array", "object"]),
+    ("path", "label", true, &["string", "array", "object"]),
+    ("path", "matrix", false, &["string", "array", "object"]),
+    ("path", "matrix", true, &["string", "array", "object"]),
+    ("query", "form", false, &["string", "array", "object"]),
+    ("query", "form", true, &["string", "array"]),
+    ("query", "spaceDelimited", false, &["array", "object"]),
+    ("query", "pipeDelimited", false, &["array", "object"]),
+    ("query", "deepObject", true, &["object"]),
+    ("body", "form", false, &["string", "array", "object"]),
+    ("body", "form", true, &["string", "array"]),
+    ("body", "deepObject", true, &["object"]),
+];
+
+/// A schema, and a value for it.
+fn sample(kind: &str) -> (Value, Value) {
+    let members = json!({"size": {"type": "integer"}, "town": {"type": "string"}});
+    match kind {
+        "string" => (json!({"type": kind}), json!("Köln & 100% +more?")),
+        "array" => (json!({"type": kind, "items": {"type": "string"}}), json!(["a&b", "ü", "+"])),
+        _ => (json!({"type": kind, "properties": members}), json!({"size": 7, "town": "Köln"})),
+    }
+}
+
+fn operation(id: &str, place: &str, style: &str, explode: bool, schema: &Value) -> Value {
+    let mut operation = json!({"operationId": id, "responses": {"200": {"description": ""}}});
+    if place == "body" {
+        operation["requestBody"] = json!({"content": {"application/x-www-form-urlencoded": {
+            "schema": {"type": "object", "properties": {"p": schema}},
+            "encoding": {"p": {"style": style, "explode": explode}},
+        }}});
+    } else {
+        operation["parameters"] = json!([
+            {"name": "p", "in": place, "required": true, "style": style, "explode": explode, "schema": schema},
+        ]);
+    }
+    json!({"post": operation})
+}
+
+#[tokio::test]
+async fn every_style_is_read_back_as_the_value_that_was_given() {
+    let (mut paths, mut calls) = (Map::new(), Vec::new());
+    for (place, style, explode, kinds) in STYLES {
+        for kind in kinds {
+            let (id, (schema, value)) = (format!("{place}-{style}-{explode}-{kind}"), sample(kind));
+            let path = if place == "path" { format!("/{id}/{{p}}") } else { format!("/{id}") };
+            paths.insert(path, operation(&id, place, style, explode, &schema));
+            calls.push((id, json!({"p": value})));
+        }
+    }
+    let mut site = Site::default();
+    let info = json!({"title": "styles", "version": "1"});
+    site.write("api.json", json!({"openapi": "3.1.0", "info": info, "paths": paths}).to_string());
+    let server = Server::start(python("openapi/server.py").arg(site.path("api.json")));
+    let operations: Vec<_> = calls.iter().map(|(id, _)| id.as_str()).collect();
+    site.grant(&operations);
+    site.config["upstream"] = json!({"rest": {
+        "baseUrl": server.url(""),
+        "openapi": {"file": "api.json", "operations": operations},
+    }});
+
+    let (_gateway, agent) = site.gateway();
+    let mut misread = Vec::new();
+    for (id, arguments) in &calls {
+        let answer = agent.call(id, arguments.clone()).await;
+        site.receipt(answer.receipt());
+        if serde_json::from_str::<Value>(answer.text()).ok().as_ref() != Some(arguments) {
+            misread.push(format!("{id}: {}", answer.text()));
+        }
+    }
+    assert!(misread.is_empty(), "{misread:#?}");
+    assert_outsider_verifies(&site, calls.len());
+}
