@@ -9,7 +9,7 @@ use tokio::sync::Semaphore;
 use uuid::Uuid;
 
 use crate::sql::{Access, Mode, Session, Tx};
-use crate::tables::{entries, intents, outbox, requests, search};
+use crate::tables::{entries, intents, outbox, owners, requests, search};
 use crate::{Counts, Entry, Error, Kind, Location, Page, Query, Records, Result};
 
 const CONNECTIONS: usize = 4;
@@ -39,6 +39,12 @@ impl Reader {
             None => Ok(None),
         })
         .await
+    }
+
+    /// Whether a living process, such as a gateway, has the store open for writing.
+    pub async fn is_in_use(&self) -> Result<bool> {
+        let location = self.location.clone();
+        self.read(move |tx| owners::any_alive(tx, &location)).await
     }
 
     pub(crate) fn new(location: &Location) -> Self {

@@ -11,6 +11,8 @@ use uuid::Uuid;
 use crate::sql::{Tx, values};
 use crate::{Location, Result};
 
+/// The directory of the lock files, within a store's.
+const LOCKS: &str = "owners";
 /// Leases go by the server's clock, since those of replicas may disagree.
 const NOW: &str = "CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000 AS BIGINT)";
 const SERVER_START: &str = "CAST(EXTRACT(EPOCH FROM pg_postmaster_start_time()) * 1000 AS BIGINT)";
@@ -36,7 +38,7 @@ impl Owner {
         let id = (Uuid::new_v4().as_u64_pair().0 >> 1) as i64;
         let sign_of_life = match location {
             Location::Dir(store) => {
-                let dir = store.join("owners");
+                let dir = store.join(LOCKS);
                 let file = hold(&dir, id)?;
                 SignOfLife::Lock { dir, _file: file }
             }
@@ -129,6 +131,16 @@ impl Drop for Owner {
             fs::remove_file(lock_file(dir, self.id)).ok();
         }
     }
+}
+
+/// Whether any owner shows a sign of life.
+pub(crate) fn any_alive(tx: &mut Tx, location: &Location) -> Result<bool> {
+    let Location::Dir(store) = location else {
+        let sql = format!("SELECT COUNT(*) FROM owners WHERE expires >= {NOW}");
+        return Ok(tx.one::<u64>(&sql, &[])? > 0);
+    };
+    let ids: Vec<i64> = tx.all("SELECT id FROM owners", &[])?;
+    Ok(ids.into_iter().any(|id| !is_dead(&store.join(LOCKS), id)))
 }
 
 pub(crate) fn remove(tx: &mut Tx, id: i64) -> Result<()> {
