@@ -6,11 +6,12 @@ mod rotate;
 mod stop;
 mod trust;
 mod tunnel;
+mod witnesses;
 
 use std::fmt::Debug;
 use std::path::PathBuf;
 
-use custody_api::{CustodyPolicy, ResourceRef, Witness, names};
+use custody_api::{CustodyPolicy, names};
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
 use kube::api::{ApiResource, DynamicObject, ListParams};
@@ -171,20 +172,6 @@ impl Cluster {
         let selection = ListParams::default().labels(&names::selector(component, name));
         let pods = self.api::<Pod>(namespace).list(&selection).await?;
         Ok(pods.into_iter().filter(|pod| running_container(pod, component).is_some()).collect())
-    }
-
-    /// The witnesses beside the CustodyLog `log` that watch it, each with its name for that log.
-    async fn witnesses_of(&self, log: &str) -> Result<Vec<(Witness, String)>> {
-        let home = &self.namespace;
-        let witnesses = self.api::<Witness>(home).list(&ListParams::default()).await?;
-        let named = |witness: Witness| {
-            let is_it = |to: &ResourceRef| to.name == log && to.namespace_or(home) == home;
-            let watched =
-                witness.spec.logs.iter().find(|it| it.reference.as_ref().is_some_and(is_it))?;
-            let name = watched.name.clone().unwrap_or_else(|| log.to_owned());
-            Some((witness, name))
-        };
-        Ok(witnesses.into_iter().filter_map(named).collect())
     }
 }
 

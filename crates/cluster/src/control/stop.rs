@@ -1,12 +1,16 @@
 //! Revoking, suspending and resuming: a change of status, which gateways watch for themselves.
 
+use std::collections::HashSet;
+
+use custody_api::conditions::{self, reason};
 use custody_api::{AgentGrant, CustodyPolicy};
 use futures_util::{StreamExt, stream};
 use kube::ResourceExt;
 use kube::api::{ApiResource, DynamicObject, Patch, PatchParams};
+use serde::Deserialize;
 use serde_json::json;
 
-use super::{Cluster, ClusterError, Result, resource};
+use super::{Cluster, ClusterError, Result, id, resource};
 
 const AT_ONCE: usize = 16;
 
@@ -61,6 +65,8 @@ pub struct Stopped {
     pub name: String,
     /// The namespace and name of the policy whose gateways enforce the change.
     pub(super) policy: (String, String),
+    /// The agent of an AgentGrant.
+    agent: Option<String>,
     /// Why the change was not made.
     pub failure: Option<String>,
 }
@@ -69,6 +75,11 @@ impl Stopped {
     /// `namespace/name`.
     pub fn id(&self) -> String {
         format!("{}/{}", self.namespace, self.name)
+    }
+
+    /// The policy whose gateways enforce the change, as `namespace/name`.
+    pub fn policy_id(&self) -> String {
+        format!("{}/{}", self.policy.0, self.policy.1)
     }
 
     pub(super) fn is_grant(&self) -> bool {
@@ -99,12 +110,36 @@ impl Cluster {
                 let patched = api.patch_status(&name, &PatchParams::default(), &patch).await;
                 patched.err().map(|error| ClusterError::from(error).to_string())
             };
-            let reference = &object.data["spec"]["policyRef"];
-            let part = |key, own: &str| reference[key].as_str().unwrap_or(own).to_owned();
-            let policy = (part("namespace", &namespace), part("name", &name));
-            Stopped { kind: resource.kind.clone(), namespace, name, policy, failure }
+            let (policy, agent) = (policy_of(&object), agent_of(&object));
+            Stopped { kind: resource.kind.clone(), namespace, name, policy, agent, failure }
         };
         Ok(stream::iter(objects).map(change).buffered(AT_ONCE).collect().await)
+    }
+
+    /// The AgentGrants under which the agents of `changes` can still call the same gateways, each as
+    /// the agent's name and `namespace/name`. It looks as far as the user may.
+    pub async fn grants_left(&self, changes: &[Stopped]) -> Result<Vec<(String, String)>> {
+        if !changes.iter().any(Stopped::is_grant) {
+            return Ok(Vec::new());
+        }
+        let grants = match self.all(&resource::<AgentGrant>(), true).await {
+            Err(ClusterError::Refused(_)) => self.all(&resource::<AgentGrant>(), false).await?,
+            everywhere => everywhere?,
+        };
+        let stopped: HashSet<_> =
+            changes.iter().filter_map(|it| Some((it.agent.clone()?, it.policy.clone()))).collect();
+        let left = |grant: &DynamicObject| {
+            let (agent, status) = (agent_of(grant)?, &grant.data["status"]);
+            let conditions = Vec::deserialize(&status["conditions"]).unwrap_or_default();
+            let ready = conditions::find(&conditions, conditions::READY);
+            let has_ended = status["revoked"] == true
+                || status["suspended"] == true
+                || ready
+                    .is_some_and(|it| [reason::EXPIRED, reason::REVOKED].contains(&&*it.reason));
+            (!has_ended && stopped.contains(&(agent.clone(), policy_of(grant))))
+                .then(|| (agent, id(grant)))
+        };
+        Ok(grants.iter().filter_map(left).collect())
     }
 
     /// Resources are read untyped, so that one of a newer version can be stopped too.
@@ -148,6 +183,13 @@ impl Cluster {
         }
         Ok((resource, objects))
     }
+}
+
+/// The namespace and name of the policy that a grant names, or that `object` is.
+fn policy_of(object: &DynamicObject) -> (String, String) {
+    let reference = &object.data["spec"]["policyRef"];
+    let part = |key, own: String| reference[key].as_str().map_or(own, str::to_owned);
+    (part("namespace", object.namespace().unwrap_or_default()), part("name", object.name_any()))
 }
 
 /// From the spec, since a status may be missing or edited.

@@ -43,12 +43,24 @@ impl Cluster {
         }
         trust.log_ids.extend(status.log.and_then(|log| log.log_id));
 
-        let Some(reference) = &spec.log.reference else { return Ok(()) };
-        let (namespace, name) = (reference.namespace_or(&self.namespace), &reference.name);
-        let log = self.get::<CustodyLog>(namespace, name).await?;
-        add_held(trust, &log, &log.status.clone().unwrap_or_default().keys)?;
-        for (witness, _) in self.within(namespace).witnesses_of(name).await? {
-            add_held(trust, &witness, &witness.status.clone().unwrap_or_default().keys)?;
+        let mut log = None;
+        if let Some(reference) = &spec.log.reference {
+            let namespace = reference.namespace_or(&self.namespace);
+            let log = log.insert(self.get::<CustodyLog>(namespace, &reference.name).await?);
+            add_held(trust, log, &log.status.clone().unwrap_or_default().keys)?;
+        }
+        let witnesses = self.witnesses_of(policy, log.as_ref()).await?;
+        for (witness, _) in witnesses.found {
+            // Anybody may make a Witness of their own, so one that is not ready must stop no audit.
+            let keys = witness.status.clone().unwrap_or_default().keys;
+            if let Err(error) = add_held(trust, &witness, &keys) {
+                tracing::warn!("left out the Witness {error}");
+            }
+        }
+        for witness in witnesses.hidden {
+            tracing::warn!(
+                "left out the Witness {witness}, which you may not read; get its key from its owner"
+            );
         }
         Ok(())
     }

@@ -4,7 +4,7 @@
 //! port of the pod, and to ask for a token of the ServiceAccount that the gateway lets read.
 
 use custody_api::names::{self, component, port};
-use custody_api::{CustodyPolicy, Network};
+use custody_api::{CustodyLog, CustodyPolicy, Network};
 use custody_evidence::Secret;
 use custody_plumbing::http::describe;
 use k8s_openapi::api::authentication::v1::{TokenRequest, TokenRequestSpec};
@@ -16,7 +16,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
-use super::{Cluster, ClusterError, Result, running_container};
+use super::{Cluster, ClusterError, Result, id, running_container};
 
 /// Long enough to export years of evidence, or for a working day with the console.
 const TOKEN_SECONDS: i64 = 8 * 3600;
@@ -31,7 +31,7 @@ pub struct Tunnel {
 }
 
 /// The addresses of a policy's log and of that log's witnesses, for as long as this is kept.
-/// What the user may not reach, and what serves TLS under its own name, is left out.
+/// What the user may not reach, and what serves TLS under its own name, has none.
 #[derive(Default)]
 pub struct LogTunnels {
     /// The policy's tenant.
@@ -40,6 +40,8 @@ pub struct LogTunnels {
     pub log: Option<Url>,
     /// Where each witness serves its copies of the log's checkpoints.
     pub witnesses: Vec<Url>,
+    /// The witnesses that have no address here, as `namespace/name`.
+    pub unreachable: Vec<String>,
     relays: Vec<AbortOnDropHandle<()>>,
 }
 
@@ -63,28 +65,35 @@ impl Cluster {
 
     /// Opens tunnels to the log of `policy` and to its witnesses.
     pub async fn log_tunnels(&self, policy: &str) -> Result<LogTunnels> {
-        let target = self.get::<CustodyPolicy>(&self.namespace, policy).await?.spec.log;
         let mut tunnels =
             LogTunnels { tenant: names::tenant(&self.namespace, policy), ..LogTunnels::default() };
-        let Some(reference) = target.reference else {
-            tunnels.log = target.url.and_then(|url| url.parse().ok());
-            return Ok(tunnels);
-        };
-        let home = self.within(reference.namespace_or(&self.namespace));
+        let policy = self.get::<CustodyPolicy>(&self.namespace, policy).await?;
         let is_plain = |network: &Option<Network>| {
             network.as_ref().is_none_or(|it| it.tls_secret_ref.is_none())
         };
-        let log = home.get::<custody_api::CustodyLog>(&home.namespace, &reference.name).await;
-        if log.is_ok_and(|log| is_plain(&log.spec.network)) {
-            let path = format!("t/{}/", tunnels.tenant);
-            tunnels.log =
-                tunnels.open(home.route(component::LOG, &reference.name, port::LOG), &path).await;
+        tunnels.log = policy.spec.log.url.as_ref().and_then(|url| url.parse().ok());
+        let mut log = None;
+        if let Some(reference) = &policy.spec.log.reference {
+            let home = self.within(reference.namespace_or(&self.namespace));
+            let found = home.get::<CustodyLog>(&home.namespace, &reference.name).await;
+            log = found.inspect_err(|error| tracing::warn!("{}", describe(error))).ok();
+            if log.as_ref().is_some_and(|log| is_plain(&log.spec.network)) {
+                let route = home.route(component::LOG, &reference.name, port::LOG);
+                tunnels.log = tunnels.open(route, &format!("t/{}/", tunnels.tenant)).await;
+            }
         }
-        for (witness, directory) in home.witnesses_of(&reference.name).await.unwrap_or_default() {
-            if is_plain(&witness.spec.network) {
-                let route = home.route(component::WITNESS, &witness.name_any(), port::WITNESS);
-                let url = tunnels.open(route, &format!("{directory}/")).await;
-                tunnels.witnesses.extend(url);
+        let witnesses = self.witnesses_of(&policy, log.as_ref()).await?;
+        tunnels.unreachable = witnesses.hidden;
+        for (witness, directory) in witnesses.found {
+            let home = self.within(&witness.namespace().unwrap_or_default());
+            let route = home.route(component::WITNESS, &witness.name_any(), port::WITNESS);
+            let url = match is_plain(&witness.spec.network) {
+                true => tunnels.open(route, &format!("{directory}/")).await,
+                false => None,
+            };
+            match url {
+                Some(url) => tunnels.witnesses.push(url),
+                None => tunnels.unreachable.push(id(&witness)),
             }
         }
         Ok(tunnels)

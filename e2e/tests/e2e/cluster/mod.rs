@@ -10,3 +10,4 @@ mod shop;
 mod upgrade;
 mod upkeep;
 mod without_operator;
+mod witnesses;

@@ -15,13 +15,13 @@ use serde_json::json;
 use super::shop::*;
 
 /// `kubectl custody` as a ServiceAccount that has one of the chart's roles in the namespace.
-struct User<'a> {
+pub struct User<'a> {
     namespace: &'a Namespace,
     role: &'static str,
 }
 
 impl<'a> User<'a> {
-    fn new(namespace: &'a Namespace, role: &'static str) -> Self {
+    pub fn new(namespace: &'a Namespace, role: &'static str) -> Self {
         let account = format!("--serviceaccount {}:{role}", namespace.name);
         namespace.kubectl(&format!("create serviceaccount {role}")).ok();
         namespace
@@ -37,7 +37,7 @@ impl<'a> User<'a> {
         Self { namespace, role }
     }
 
-    fn custody(&self, line: &str) -> Command {
+    pub fn custody(&self, line: &str) -> Command {
         let path = format!("{}:{}", self.namespace.path("").display(), env::var("PATH").unwrap());
         let mut command = kubectl(&format!("custody {line}"));
         command.env("PATH", path).env("KUBECONFIG", self.namespace.path(self.role));
@@ -63,7 +63,10 @@ async fn each_stop_is_confirmed_before_the_command_returns_and_is_logged_with_it
         revoker.custody(&format!("resume {what} --reason fine-{why}")).ok();
         assert!(!refund(&agent, 6).await.is_error());
     }
-    revoker.custody("revoke support-agent --reason leaked").ok();
+    namespace.apply(&grant("spare", json!({"agent": "support-agent"})));
+    let printed = revoker.custody("revoke support-agent --reason leaked").ok();
+    let left = format!("can still call under AgentGrant {}/spare", namespace.name);
+    assert!(printed.contains(&left) && printed.matches("can still").count() == 1, "{printed}");
     assert!(agent.refusal().await.unwrap().contains("revoked"));
     assert_eq!(revoker.custody("resume support-agent").finish().code, 1);
     assert!(revoker.custody("revoke nobody --reason x").finish().stderr.contains("no AgentGrant"));

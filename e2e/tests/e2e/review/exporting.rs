@@ -75,7 +75,7 @@ fn a_removed_added_or_altered_receipt_is_named() {
             &[
                 "5 receipts",
                 "from 2026-10-01T09:03:00.000Z to 2026-10-01T09:07:00.000Z",
-                "AND COMPLETE",
+                "AND COMPLETE, BUT UNWITNESSED",
             ],
         );
         change();
@@ -186,7 +186,7 @@ async fn the_documented_export_of_a_quarter_is_witnessed_and_complete() {
     });
     assert_holds(
         &output,
-        &["PASS  newer tree head covered by a witness", "RESULT: VERIFIED AND COMPLETE"],
+        &["PASS  newer tree head covered by a witness", "RESULT: VERIFIED AND COMPLETE\n"],
     );
     assert!(!site.read("quarter/summary.csv").contains(&earlier));
     assert_python_verifies(

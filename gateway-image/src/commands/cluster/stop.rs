@@ -1,9 +1,10 @@
 //! `custody suspend` and `custody resume`, and `custody revoke` in a cluster.
 
+use std::io;
 use std::time::Duration;
 
 use anyhow::bail;
-use custody_cluster::{Action, Confirmation, Scope, Selection};
+use custody_cluster::{Action, Cluster, Confirmation, Scope, Selection, Stopped};
 
 use crate::outcome::Outcome;
 use crate::printing;
@@ -54,16 +55,21 @@ impl Target {
         let selection = self.selection(action)?;
         let cluster = self.scope.connect().await?;
         let changes = cluster.stop(&selection, action, reason).await?;
+        let answers = cluster.confirm(&changes, action, Duration::from_secs(self.timeout)).await;
         for change in &changes {
             let (kind, id, done) = (&change.kind, change.id(), action.done());
+            let confirms = |it: &Confirmation| it.policy == change.policy_id() && it.is_complete();
             printing::line(match &change.failure {
-                None => format!("{kind} {id} {done}"),
+                None if answers.iter().any(confirms) => format!("{kind} {id} {done}"),
+                None => format!("{kind} {id} is marked as {done}, but that is NOT CONFIRMED"),
                 Some(failure) => format!("{kind} {id} NOT {done}: {failure}"),
             })?;
         }
-        let answers = cluster.confirm(&changes, action, Duration::from_secs(self.timeout)).await;
         for answer in &answers {
             printing::line(format_args!("CustodyPolicy {}: {}", answer.policy, describe(answer)))?;
+        }
+        if action != Action::Resume {
+            print_grants_left(&cluster, &changes).await?;
         }
         let all_made = changes.iter().all(|change| change.failure.is_none());
         Ok((all_made && answers.iter().all(Confirmation::is_complete)).into())
@@ -81,6 +87,20 @@ impl Target {
             _ if everywhere => Selection::AllPolicies,
             _ => bail!("name an AgentGrant, an --agent or a --policy, or use -A for every policy"),
         })
+    }
+}
+
+/// Whoever stops one grant may well think that they have stopped its agent.
+async fn print_grants_left(cluster: &Cluster, changes: &[Stopped]) -> io::Result<()> {
+    match cluster.grants_left(changes).await {
+        Ok(left) => left.iter().try_for_each(|(agent, grant)| {
+            printing::line(format_args!(
+                "the agent {agent:?} can still call under AgentGrant {grant}"
+            ))
+        }),
+        Err(error) => {
+            printing::warning(format_args!("cannot look for the agent's other grants: {error}"))
+        }
     }
 }
 

@@ -1,9 +1,11 @@
 //! `custody trust`
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use custody_cluster::Scope;
 use custody_evidence::Json;
+use custody_evidence::trust::Role;
 use custody_plumbing::files;
 
 use crate::outcome::Outcome;
@@ -52,6 +54,12 @@ impl Command {
             trust.keys.len(),
             trust.fingerprint()
         ))?;
+        let witnesses = trust.in_role(Role::Witness).filter_map(|entry| entry.name.as_deref());
+        let witnesses = Vec::from_iter(BTreeSet::from_iter(witnesses));
+        match witnesses.is_empty() {
+            true => printing::warning("it has no witness, so what it verifies is UNWITNESSED")?,
+            false => printing::note(format_args!("witnesses: {}", witnesses.join(", ")))?,
+        }
         Ok(Outcome::Success)
     }
 }

@@ -42,20 +42,26 @@ pub async fn verify(
     };
     drop(progress);
     let (ok, fingerprint) = (audit.ok(), verifier.trust().fingerprint());
+    let is_witnessed = ok && is_export && verifier.trust().quorum() > 0;
     if json {
         let report = Json::encode(&audit).into_object().unwrap_or_default();
         printing::json(
             report
                 .with("ok", ok)
                 .with("complete", ok && is_export)
+                .with("witnessed", is_witnessed)
                 .with("fingerprint", fingerprint),
         )?;
     } else {
         print_findings(&audit)?;
         audit.report.checks.iter().try_for_each(printing::line)?;
         printing::line(format_args!("trust fingerprint {fingerprint}"))?;
-        print_scope(&audit, verifier)?;
-        let result = if ok && is_export { "VERIFIED AND COMPLETE" } else { printing::verified(ok) };
+        print_scope(&audit, is_export)?;
+        let result = match ok && is_export {
+            true if is_witnessed => "VERIFIED AND COMPLETE",
+            true => "VERIFIED AND COMPLETE, BUT UNWITNESSED: the log alone vouches for that",
+            false => printing::verified(ok),
+        };
         printing::line(format_args!("RESULT: {result}"))?;
     }
     Ok(ok.into())
@@ -71,7 +77,7 @@ fn print_findings(audit: &Audit) -> Result<()> {
 }
 
 /// Says what the result does and does not cover.
-fn print_scope(audit: &Audit, verifier: &Verifier) -> Result<()> {
+fn print_scope(audit: &Audit, is_export: bool) -> Result<()> {
     if audit.pending > 0 {
         printing::line(format_args!(
             "{} receipt(s) wait for the log, and were not checked",
@@ -82,11 +88,11 @@ fn print_scope(audit: &Audit, verifier: &Verifier) -> Result<()> {
         let from =
             audit.from.map_or_else(|| "the log's first leaf".to_owned(), |from| from.to_string());
         printing::line(format_args!("covers what was logged from {from} to {to}"))?;
-        if verifier.trust().quorum() == 0 {
-            printing::line(
-                "no witness is demanded, so the checkpoints are the word of the log alone",
-            )?;
-        }
+    }
+    if !is_export {
+        printing::line(
+            "covers the receipts that are here; only an export proves that they are all",
+        )?;
     }
     Ok(())
 }

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use custody_review::export::{self, Exported};
 
 use super::filters::PeriodArgs;
@@ -29,8 +29,14 @@ pub struct Args {
 impl Args {
     pub async fn run(self) -> Result<Outcome> {
         let (period, opened) = (self.period.period()?, self.source.open().await?);
-        let (mut logs, _tunnels) = opened.logs(&self.logs).await?;
+        let (mut logs, tunnels) = opened.logs(&self.logs).await?;
         logs.witnesses.retain(|_| !self.unwitnessed);
+        ensure!(
+            self.unwitnessed || !logs.witnesses.is_empty() || tunnels.unreachable.is_empty(),
+            "the log is watched by the Witness {}, which cannot be reached with your rights; give \
+             its address with --witness-url, or pass --unwitnessed",
+            tunnels.unreachable.join(", ")
+        );
         let exported =
             export::write(&opened.source, &logs, period, &self.out, &bulk::progress("exporting"))
                 .await?;
@@ -44,6 +50,11 @@ impl Args {
             printing::line(format_args!(
                 "it ends at {to}, with the last head that proves it; {later_leaves} leaves came later"
             ))?;
+        }
+        if witnesses == 0 {
+            printing::line(
+                "UNWITNESSED: only the log vouches that it is complete; --witness-url names a witness",
+            )?;
         }
         if unaccounted > 0 {
             printing::line(format_args!(
