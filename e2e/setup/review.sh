@@ -4,3 +4,4 @@
 source "$(dirname "$0")/../install.sh"
 
 browser
+conda_packages postgres postgresql=17

@@ -24,3 +24,9 @@ pub enum Error {
     #[error("{0}")]
     Unfit(String),
 }
+
+impl Error {
+    pub(crate) fn unfit(problem: impl ToString) -> Self {
+        Self::Unfit(problem.to_string())
+    }
+}

@@ -14,6 +14,7 @@ pub mod listing;
 pub mod period;
 pub mod search;
 pub mod simulate;
+pub mod standalone;
 
 mod error;
 mod file_threads;

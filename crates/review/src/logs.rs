@@ -1,23 +1,31 @@
 //! What an auditor asks of a log and its witnesses.
 
+use std::path::PathBuf;
+use std::time::Duration;
+
 use custody_evidence::head::TreeHead;
 use custody_evidence::merkle::Nodes;
 use custody_evidence::published::KeyDocument;
 use custody_evidence::trust::{Role, Trust, TrustedKey};
 use custody_evidence::verify::{History, LogCopy, Report, Verifier};
 use custody_evidence::{Digest, Envelope};
-use custody_log_client::{LogReader, WitnessReader};
+use custody_log_client::{LogReader, WitnessReader, logfile};
+use tokio::time::timeout;
 
 use crate::{Error, Result};
 
 /// The most leaf hashes that a log gives at once.
 const LEAVES_PAGE: u64 = 10_000;
+/// A log or a witness that is down must not hold up a page.
+pub(crate) const PAGE_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// A log and its witnesses, as far as they can be reached.
 #[derive(Default)]
 pub struct Logs {
     /// A copy of the log's leaves.
     pub copy: Option<LogCopy>,
+    /// The file of a gateway's own log, which may still grow.
+    pub file: Option<PathBuf>,
     /// The log itself.
     pub reader: Option<LogReader>,
     /// Its witnesses.
@@ -38,6 +46,24 @@ impl Logs {
             }
         }
         Ok(())
+    }
+
+    /// The most leaves that the log is said to have, by those that answer in time.
+    pub(crate) async fn size(&self) -> u64 {
+        let in_file = self.file.as_ref().and_then(|file| logfile::read_hashes(file).ok());
+        let in_file = in_file.map_or(0, |hashes| hashes.len() as u64);
+        let mut size = self.copy.as_ref().map_or(0, LogCopy::size).max(in_file);
+        let asking = async {
+            if let Some(reader) = &self.reader {
+                size = size.max(reader.head().await.map_or(0, |own| own.head.tree_size));
+            }
+            for witness in &self.witnesses {
+                let seen = witness.latest(&self.tenant).await.ok().flatten();
+                size = size.max(seen.map_or(0, |seen| seen.tree_size));
+            }
+        };
+        timeout(PAGE_TIMEOUT, asking).await.ok();
+        size
     }
 
     /// Checks that `newer` extends `older`.

@@ -4,10 +4,6 @@ use custody_evidence::grant::Claims;
 use custody_evidence::{Json, Object};
 use custody_policy::Query;
 
-/// The beginnings of the errors with which a gateway refuses a call before it asks Cedar.
-const REFUSALS: [&str; 5] =
-    ["delegation grant ", "tool \"", "fact argument \"", "fact \"", "approval rejected"];
-
 pub struct Replay<'a> {
     predicate: &'a Object,
     facts: Json,
@@ -44,5 +40,11 @@ impl<'a> Replay<'a> {
 /// Why the call never reached Cedar, if it did not.
 pub fn refusal(predicate: &Object) -> Option<&str> {
     let mut errors = predicate["policy"]["errors"].items().iter().filter_map(Json::as_str);
-    errors.find(|error| REFUSALS.iter().any(|start| error.starts_with(start)))
+    errors.find(|error| !is_of_a_rule(error))
+}
+
+/// Cedar's own errors begin with the id of their rule, as in `policy3: ...`.
+fn is_of_a_rule(error: &str) -> bool {
+    let position = error.split_once(':').and_then(|(id, _)| id.strip_prefix("policy"));
+    position.is_some_and(|position| position.parse::<usize>().is_ok())
 }

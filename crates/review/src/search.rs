@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 use uuid::Uuid;
 
-use crate::source::PAGE;
+use crate::source::{PAGE, index};
 use crate::{Result, Source};
 
 const TRANSACTION_FIELDS: [&str; 5] =
@@ -92,7 +92,7 @@ pub enum State {
     Logged,
 }
 
-/// A call as lists show it. Nothing in it is verified.
+/// A call as lists show it. The values are its receipt's own, whose signature is not checked.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Row {
@@ -116,6 +116,9 @@ pub struct Row {
     /// The receipt's place in the log.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub leaf_index: Option<u64>,
+    /// Whether the store lists the receipt under other values than these, which were signed.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub index_altered: bool,
     /// What the call names.
     #[serde(flatten)]
     pub identifiers: Identifiers,
@@ -137,6 +140,7 @@ impl Row {
             state,
             outcome,
             leaf_index,
+            index_altered: false,
             identifiers,
         }
     }
@@ -145,7 +149,10 @@ impl Row {
     pub fn of(entry: &Entry) -> Self {
         let statement = entry.envelope.payload_json().unwrap_or_default();
         let leaf_index = entry.proof.as_ref().map(|proof| proof.inclusion.leaf_index);
-        Self::new(entry.summary.clone(), &statement["predicate"], leaf_index)
+        Self {
+            index_altered: !index::agrees(entry, &statement),
+            ..Self::new(index::summary(entry, &statement), &statement["predicate"], leaf_index)
+        }
     }
 
     pub(crate) fn new(summary: Summary, predicate: &Json, leaf_index: Option<u64>) -> Self {
@@ -156,6 +163,12 @@ impl Row {
             identifiers: predicate.as_object().map(Identifiers::of).unwrap_or_default(),
             ..Self::open(summary)
         }
+    }
+
+    fn summary(&self) -> Summary {
+        let Self { receipt_id: id, timestamp: time, agent, principal, tool, status, .. } =
+            self.clone();
+        Summary { id, time, agent, principal, tool, status }
     }
 
     /// The status as a word.
@@ -170,6 +183,7 @@ impl Row {
             (self.outcome.as_deref() == Some("inputRequired"), "input required"),
             (self.state == State::Pending, "log pending"),
             (self.identifiers.partial, "partially indexed"),
+            (self.index_altered, "altered in the store's index"),
         ];
         remarks.into_iter().filter_map(|(applies, remark)| applies.then_some(remark)).collect()
     }
@@ -256,6 +270,9 @@ impl Search {
             return None;
         }
         let row = Row::of(entry);
+        if row.index_altered && !self.filter.matches(Kind::Receipt, &row.summary()) {
+            return None;
+        }
         let Identifiers { transactions, customers, partial } = &row.identifiers;
         let names = |wanted: &Option<String>, found: &BTreeSet<String>| {
             wanted.as_ref().is_none_or(|id| *partial || found.contains(id))

@@ -11,7 +11,9 @@ use rayon::prelude::*;
 use serde::Serialize;
 use uuid::Uuid;
 
+use crate::audit::Inventory;
 use crate::replay::{self, Replay};
+use crate::source::index;
 use crate::{Result, Source, Unreadable};
 
 /// What a simulation is given.
@@ -44,7 +46,7 @@ pub struct Simulation {
     pub unchanged: u64,
     /// The receipts of provider reads, on which no policy decides.
     pub reconciliations: u64,
-    /// Whether nothing was skipped or unreadable.
+    /// Whether nothing was skipped, unreadable or missing.
     pub complete: bool,
     /// The calls that get another decision.
     pub changes: Vec<Change>,
@@ -54,6 +56,8 @@ pub struct Simulation {
     pub groups: Vec<Group>,
     /// The files that hold no evidence.
     pub unreadable: Vec<Unreadable>,
+    /// Whether the source has all that was logged.
+    pub inventory: Inventory,
 }
 
 /// A call that gets another decision.
@@ -114,7 +118,8 @@ enum Replayed {
 impl Proposal<'_> {
     /// Replays the calls of `source` that match `filter`.
     pub async fn run(&self, source: &Source, filter: Filter) -> Result<Simulation> {
-        let mut simulation = Simulation::new(self.policy.digest(), source.unreadable());
+        let inventory = Inventory::take(source, self.verifier, filter.from, 0).await?;
+        let mut simulation = Simulation::new(self.policy.digest(), source.unreadable(), inventory);
         let mut unfinished = BTreeMap::new();
         let authorizations = Filter { kind: Some(Kind::Authorization), ..filter.clone() };
         let note = |entries: Vec<Entry>| {
@@ -128,7 +133,14 @@ impl Proposal<'_> {
                 entries.par_iter().map(|entry| self.replay(source, entry)).collect();
             for (entry, replayed) in entries.into_iter().zip(replayed) {
                 unfinished.remove(&entry.summary.id);
-                simulation.add(entry.summary.id, entry.summary.tool, replayed);
+                // Only the index of a receipt that verified is known to say what was signed.
+                let call = match replayed {
+                    Replayed::Skipped(_) => {
+                        index::summary(&entry, &entry.envelope.payload_json().unwrap_or_default())
+                    }
+                    _ => entry.summary,
+                };
+                simulation.add(call.id, call.tool, replayed);
             }
             Ok(())
         };
@@ -141,14 +153,18 @@ impl Proposal<'_> {
             );
         }
         simulation.groups = groups(&simulation.changes, self.policy);
-        simulation.complete = simulation.skipped.is_empty() && simulation.unreadable.is_empty();
+        simulation.complete = simulation.skipped.is_empty()
+            && simulation.unreadable.is_empty()
+            && simulation.inventory.is_intact();
         Ok(simulation)
     }
 
     fn replay(&self, source: &Source, entry: &Entry) -> Replayed {
         let report = match (self.disclosures.get(&entry.summary.id), entry.clone().into_bundle()) {
             (Some(disclosure), Some(bundle)) => {
-                Some(self.verifier.disclosed(&bundle.to_json(), Some(disclosure)))
+                let mut report = self.verifier.disclosed(&bundle.to_json(), Some(disclosure));
+                source.check_filing(entry, &mut report);
+                Some(report)
             }
             _ => source.verify(self.verifier, entry),
         };
@@ -164,24 +180,27 @@ impl Proposal<'_> {
             return Ok(Replayed::Reconciliation);
         }
         if let Some(path) = report.hidden.iter().find(|path| is_input(path)) {
-            return Err(format!("{path} is withheld; give the capture key or a disclosure"));
+            return Err(format!(
+                "{path} is withheld: it is private and needs the capture key or a disclosure, or it \
+                 was too large to keep for a refused call"
+            ));
         }
         if let Some(refusal) = replay::refusal(predicate) {
             return Err(format!("it was refused before the policy was asked: {refusal}"));
         }
-        if predicate["caller"]["kind"] == "oidc" && self.policy.text().contains("groups") {
-            return Err(
-                "the policy may read its caller's groups, which receipts do not record".into()
-            );
-        }
         let grant = report.grant.as_ref().ok_or("it was made under no grant")?;
+        let replay = Replay::new(predicate, grant.claims());
+        let query = replay.query();
+        if query.caller["kind"] == "oidc" && self.policy.reads(&query, &["caller", "groups"]) {
+            return Err("a rule reads its caller's groups, which receipts do not record".into());
+        }
         Ok(Replayed::Decided {
             digest: predicate["policy"]["policyDigest"]
                 .as_str()
                 .ok_or("no policy decided on it")?
                 .to_owned(),
             previous: recorded(predicate),
-            proposed: self.policy.decide(&Replay::new(predicate, grant.claims()).query()),
+            proposed: self.policy.decide(&query),
         })
     }
 }
@@ -230,7 +249,7 @@ impl From<Decision> for Verdict {
 }
 
 impl Simulation {
-    fn new(policy_digest: Digest, unreadable: Vec<Unreadable>) -> Self {
+    fn new(policy_digest: Digest, unreadable: Vec<Unreadable>, inventory: Inventory) -> Self {
         Self {
             run_id: Uuid::new_v4(),
             timestamp: Time::now(),
@@ -245,6 +264,7 @@ impl Simulation {
             skipped: Vec::new(),
             groups: Vec::new(),
             unreadable,
+            inventory,
         }
     }
 

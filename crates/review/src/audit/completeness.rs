@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
+use std::ops::Range;
 use std::path::Path;
 
 use custody_evidence::head::TreeHead;
@@ -68,6 +69,13 @@ pub fn export(
     statements.check_policy_texts(dir, &mut audit)?;
     walk.conclude(&mut audit);
     Ok(audit)
+}
+
+/// The leaves that the export in `dir` claims to cover.
+pub(super) fn span(dir: &Path) -> Result<Range<u64>> {
+    let manifest: Manifest = read_json(&dir.join(layout::MANIFEST))?;
+    let newer: Checkpoint = read_json(&dir.join(layout::CHECKPOINTS).join(layout::NEWER))?;
+    Ok(manifest.first_leaf..TreeHead::read(&newer.envelope).map_err(Error::unfit)?.tree_size)
 }
 
 fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
@@ -200,15 +208,9 @@ impl Walk {
 
     fn skip_to(&mut self, index: u64, audit: &mut Audit) {
         if self.next < index {
-            let last = index - 1;
-            let subject = if last == self.next {
-                format!("leaf {last}")
-            } else {
-                format!("leaves {} to {last}", self.next)
-            };
             audit.note([Finding::new(
                 Problem::Unaccounted,
-                subject,
+                Finding::leaves(&(self.next..index)),
                 format!("{} leaves it out", layout::LEAVES),
             )]);
             (self.next, self.tree) = (index, None);

@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Range;
 
 use custody_evidence::Time;
 use custody_evidence::verify::{Check, Report};
@@ -42,6 +43,14 @@ pub struct Finding {
 impl Finding {
     pub(super) fn new(problem: Problem, subject: impl ToString, detail: impl ToString) -> Self {
         Self { problem, subject: subject.to_string(), detail: detail.to_string() }
+    }
+
+    /// The subject of a finding about some leaves in a row.
+    pub(super) fn leaves(leaves: &Range<u64>) -> String {
+        match leaves.end - 1 {
+            last if last == leaves.start => format!("leaf {last}"),
+            last => format!("leaves {} to {last}", leaves.start),
+        }
     }
 
     pub(super) fn unless_ok(subject: impl ToString, report: &Report) -> Option<Self> {

@@ -1,15 +1,19 @@
 //! Checking evidence in bulk, offline and on every core.
 //!
 //! [`directory`] and [`store`] check each receipt that is there. [`export`] also proves that none is missing.
+//! An [`Inventory`] looks for missing leaves in any source.
 
 mod completeness;
 mod findings;
+mod inventory;
 mod leaves;
 mod plain;
+mod ranges;
 mod statements;
 
 pub use completeness::export;
 pub use findings::{Audit, Finding, Problem};
+pub use inventory::Inventory;
 pub use plain::{directory, store};
 
 /// Is told now and then how much is done, and of how much.

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{Ledger, Standing};
+use crate::source::index;
 use crate::{Result, Source};
 
 /// A call, and the facts that its agent had been shown by then.
@@ -39,11 +40,12 @@ impl Use {
         let consumed = opened
             .as_ref()
             .and_then(|opened| opened.predicate["consumed"]["factIds"].decode().ok());
+        let call = index::summary(entry, &statement);
         Self {
-            receipt_id: entry.summary.id,
-            timestamp: entry.summary.time,
-            tool: entry.summary.tool.clone(),
-            status: entry.summary.status,
+            receipt_id: call.id,
+            timestamp: call.time,
+            tool: call.tool,
+            status: call.status,
             consumed: consumed.unwrap_or_default(),
             consumed_withheld: opened.is_none_or(|opened| opened.hides(&["consumed"])),
         }

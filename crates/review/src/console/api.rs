@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::extract::{Path, Query, State};
+use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use custody_evidence::{Digest, Json};
@@ -12,12 +13,14 @@ use custody_store::Order;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::Workbench;
 use super::editing::Shared;
+use super::grants::envelope_in;
 use super::server::Refusal;
-use super::workbench::{envelope_in, hazard, inspect};
 use crate::Error;
 use crate::search::Search;
 use crate::source::PAGE;
+use crate::standalone::{Confirmation, Gateway, Revocations, Revoked};
 
 const LISTED: usize = 100;
 const HEALTH_PATIENCE: Duration = Duration::from_secs(3);
@@ -75,6 +78,8 @@ struct Listing {
 #[derive(Deserialize)]
 struct Named {
     grant: Json,
+    #[serde(default)]
+    confirm: bool,
 }
 
 impl Named {
@@ -108,7 +113,8 @@ async fn overview(State((served, workbench)): State<Shared>) -> Reply {
         ),
         None => None,
     };
-    let (digest, revoked) = (Digest::of(workbench.policy_text()?), workbench.revoked()?.len());
+    let digest = Digest::of(workbench.policy_text()?);
+    let revoked = revocations_of(&workbench).await?.listed.len();
     Ok(json!({"policyDigest": digest, "revocations": revoked, "store": counts, "gateway": gateway})
         .into())
 }
@@ -128,19 +134,26 @@ async fn replace(
     State((_, workbench)): State<Shared>,
     axum::Json(body): axum::Json<Replacement>,
 ) -> Reply {
-    Ok(json!({"digest": workbench.save(&body.text, body.expect_digest, body.confirm)?}).into())
+    let (digest, answer) = workbench.save(&body.text, body.expect_digest, body.confirm).await?;
+    if matches!(answer, Confirmation::Refused(_)) {
+        return Err(
+            Refusal(StatusCode::CONFLICT, format!("the file was written, but {answer}")).into()
+        );
+    }
+    let confirmed = answer == Confirmation::Confirmed;
+    Ok(json!({"digest": digest, "confirmed": confirmed, "gateway": answer.to_string()}).into())
 }
 
 async fn validate(
     State((_, workbench)): State<Shared>,
     axum::Json(body): axum::Json<Proposed>,
-) -> axum::Json<Value> {
-    axum::Json(match workbench.validate(&body.text) {
+) -> Reply {
+    Ok(axum::Json(match workbench.validate(&body.text) {
         Ok(rules) => {
-            json!({"ok": true, "errors": [], "warnings": Vec::from_iter(hazard(&rules.enforced))})
+            json!({"ok": true, "errors": [], "warnings": workbench.warnings(&rules.enforced).await?})
         }
         Err(Refusal(_, error)) => json!({"ok": false, "errors": [error], "warnings": []}),
-    })
+    }))
 }
 
 async fn simulate(
@@ -177,7 +190,7 @@ async fn inspect_grant(
     axum::Json(body): axum::Json<Named>,
 ) -> Reply {
     let envelope = envelope_in(&body.text())?;
-    let mut found = json!(inspect(&envelope, &workbench.revoked()?)?);
+    let mut found = json!(revocations_of(&workbench).await?.state_of(&envelope)?);
     found["trusted"] = served.console.verifier.grant(&envelope.to_json()).is_ok().into();
     Ok(found.into())
 }
@@ -186,12 +199,26 @@ async fn revoke(
     State((_, workbench)): State<Shared>,
     axum::Json(body): axum::Json<Named>,
 ) -> Reply {
-    let (digest, is_new) = workbench.revoke(&body.text())?;
-    Ok(json!({"digest": digest, "alreadyRevoked": !is_new}).into())
+    let selection = workbench.select_grant(&body.text(), body.confirm).await?;
+    let Revoked { added, confirmation, remaining } = workbench.revoke(&selection).await?;
+    Ok(json!({
+        "digest": selection.digests[0],
+        "alreadyRevoked": added.is_empty() && confirmation.is_in_effect(),
+        "confirmed": confirmation == Confirmation::Confirmed,
+        "gateway": confirmation.to_string(),
+        "otherGrants": Vec::from_iter(remaining.iter().map(|grant| grant.digest)),
+    })
+    .into())
 }
 
 async fn revocations(State((_, workbench)): State<Shared>) -> Reply {
-    Ok(json!({"digests": workbench.revoked()?}).into())
+    let Revocations { listed, in_effect } = revocations_of(&workbench).await?;
+    let unconfirmed = Vec::from_iter(listed.iter().filter(|digest| !in_effect.contains(digest)));
+    Ok(json!({"digests": listed, "unconfirmed": unconfirmed}).into())
+}
+
+async fn revocations_of(workbench: &Workbench) -> Result<Revocations, Refusal> {
+    Ok(Gateway(&workbench.read_config()?).revocations().await?)
 }
 
 async fn journal(State((_, workbench)): State<Shared>) -> Reply {

@@ -5,18 +5,21 @@ use std::sync::Arc;
 use askama::Template;
 use axum::extract::State;
 use axum::http::StatusCode;
-use axum::response::{Html, Redirect};
+use axum::response::Html;
 use axum::routing::get;
 use axum::{Form, Router};
 use custody_evidence::{Digest, Json};
 use serde::Deserialize;
 
 use super::Workbench;
+use super::grants::Selection;
 use super::server::{Answer, Refusal, Served};
 use super::view::{Frame, Sign, clock, render};
-use super::workbench::{Inspected, hazard};
+use super::workbench::hazard;
 use crate::explain::plain;
 use crate::simulate::Simulation;
+use crate::source::PAGE;
+use crate::standalone::{Confirmation, GrantState, Revoked};
 
 pub(super) type Shared = (Arc<Served>, Arc<Workbench>);
 
@@ -28,6 +31,7 @@ struct PolicyPage<'a> {
     /// Of the file as it was when the editing began.
     digest: Digest,
     outcome: Option<Sign>,
+    warnings: Vec<String>,
     simulation: Option<Simulation>,
     asks_confirmation: bool,
 }
@@ -36,7 +40,12 @@ struct PolicyPage<'a> {
 #[template(path = "grants.html")]
 struct GrantsPage<'a> {
     frame: Frame<'a>,
-    grants: Vec<Inspected>,
+    outcome: Option<Sign>,
+    /// A digest that matched no grant, and may be listed anyway.
+    unknown: Option<String>,
+    /// An agent that has lost one grant, and holds others.
+    still_served: Option<String>,
+    grants: Vec<GrantState>,
     changes: Vec<Json>,
 }
 
@@ -57,9 +66,13 @@ enum Action {
     Confirm,
 }
 
-#[derive(Deserialize)]
+/// Names one grant, or else an agent.
+#[derive(Default, Deserialize)]
+#[serde(default)]
 struct Revocation {
     grant: String,
+    agent: Option<String>,
+    confirm: bool,
 }
 
 pub(super) fn routes() -> Router<Shared> {
@@ -70,7 +83,15 @@ pub(super) fn routes() -> Router<Shared> {
 
 impl<'a> PolicyPage<'a> {
     fn new(frame: Frame<'a>, text: String, digest: Digest) -> Self {
-        Self { frame, text, digest, outcome: None, simulation: None, asks_confirmation: false }
+        Self {
+            frame,
+            text,
+            digest,
+            outcome: None,
+            warnings: Vec::new(),
+            simulation: None,
+            asks_confirmation: false,
+        }
     }
 
     async fn apply(
@@ -79,29 +100,62 @@ impl<'a> PolicyPage<'a> {
         served: &Served,
         workbench: &Workbench,
     ) -> Answer<Sign> {
-        let hazard = hazard(&workbench.validate(&self.text)?.enforced);
+        let policy = workbench.validate(&self.text)?.enforced;
+        self.warnings = workbench.warnings(&policy).await?;
+        let tone = if self.warnings.is_empty() { "ok" } else { "warn" };
         match action {
             Action::Validate => {}
             Action::Simulate => {
                 self.simulation = Some(workbench.simulate(&served.console, &self.text).await?)
             }
-            Action::Save if hazard.is_some() => self.asks_confirmation = true,
+            Action::Save if hazard(&policy).is_some() => self.asks_confirmation = true,
             Action::Save | Action::Confirm => {
-                self.digest = workbench.save(&self.text, self.digest, action == Action::Confirm)?;
-                return Ok(Sign::new(
-                    "ok",
-                    "Saved",
-                    "The gateway decides its next call under this policy.",
-                ));
+                let answer;
+                (self.digest, answer) =
+                    workbench.save(&self.text, self.digest, action == Action::Confirm).await?;
+                let (tone, text) = match answer {
+                    Confirmation::Confirmed => (tone, "Saved"),
+                    Confirmation::NotRunning => ("warn", "Written, and not in force yet"),
+                    _ => ("bad", "Written, but NOT confirmed"),
+                };
+                return Ok(Sign::new(tone, text, sentence(&answer)));
             }
         }
-        Ok(match hazard {
-            Some(hazard) => {
-                Sign::new("warn", "Valid, and not saved", format!("Note that {hazard}."))
-            }
-            None => Sign::new("ok", "Valid, and not saved", ""),
+        Ok(match self.warnings.len() {
+            0 => Sign::new(tone, "Valid, and not saved", ""),
+            count => Sign::new(tone, format!("{count} warning(s), and not saved"), ""),
         })
     }
+}
+
+impl<'a> GrantsPage<'a> {
+    async fn read(frame: Frame<'a>, workbench: &Workbench) -> Answer<Self> {
+        let (mut grants, changes) = (workbench.grants().await?, workbench.journal()?);
+        grants.truncate(PAGE);
+        Ok(Self { frame, outcome: None, unknown: None, still_served: None, grants, changes })
+    }
+
+    fn report(&mut self, selection: Selection, revoked: &Revoked) {
+        let (count, others) = (selection.digests.len(), revoked.remaining.len());
+        let (tone, text) = match &selection.agent {
+            _ if !revoked.confirmation.is_in_effect() => {
+                ("bad", "Listed, but NOT confirmed".into())
+            }
+            None => ("warn", "The digest is listed, and no grant under it will be served".into()),
+            Some(agent) if others > 0 => {
+                ("warn", format!("{agent} lost this grant, and can still call under {others} more"))
+            }
+            Some(agent) => ("ok", format!("Revoked {count} grant(s) of {agent}")),
+        };
+        self.outcome = Some(Sign::new(tone, text, sentence(&revoked.confirmation)));
+        self.still_served = selection.agent.filter(|_| others > 0);
+    }
+}
+
+fn sentence(answer: &Confirmation) -> String {
+    let mut text = format!("{answer}.");
+    text[..1].make_ascii_uppercase();
+    text
 }
 
 async fn policy(State((served, workbench)): State<Shared>) -> Answer<Html<String>> {
@@ -127,13 +181,30 @@ async fn edit(
 }
 
 async fn grants(State((served, workbench)): State<Shared>) -> Answer<Html<String>> {
-    let grants = workbench.grants(&served.console).await?;
-    Ok(Html(render(&GrantsPage { frame: served.frame(), grants, changes: workbench.journal()? })))
+    Ok(Html(render(&GrantsPage::read(served.frame(), &workbench).await?)))
 }
 
 async fn revoke(
-    State((_, workbench)): State<Shared>,
+    State((served, workbench)): State<Shared>,
     Form(form): Form<Revocation>,
-) -> Answer<Redirect> {
-    workbench.revoke(&form.grant).map(|_| Redirect::to("/grants"))
+) -> Answer<(StatusCode, Html<String>)> {
+    let revoking = async {
+        let selection = match &form.agent {
+            Some(agent) => workbench.select_agent(agent).await?,
+            None => workbench.select_grant(&form.grant, form.confirm).await?,
+        };
+        workbench.revoke(&selection).await.map(|revoked| (selection, revoked))
+    };
+    let outcome = revoking.await;
+    let (mut page, mut status) =
+        (GrantsPage::read(served.frame(), &workbench).await?, StatusCode::OK);
+    match outcome {
+        Ok((selection, revoked)) => page.report(selection, &revoked),
+        Err(Refusal(refusal, why)) => {
+            let is_unknown_digest = refusal == StatusCode::NOT_FOUND && form.agent.is_none();
+            page.unknown = is_unknown_digest.then_some(form.grant);
+            (page.outcome, status) = (Some(Sign::new("bad", "Nothing was changed", why)), refusal);
+        }
+    }
+    Ok((status, Html(render(&page))))
 }

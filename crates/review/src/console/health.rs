@@ -1,7 +1,6 @@
 //! The state of the log and its witnesses, as the list shows it.
 
-use std::time::Duration;
-
+use custody_evidence::Envelope;
 use custody_evidence::head::TreeHead;
 use custody_evidence::trust::Role;
 use custody_evidence::verify::Report;
@@ -10,12 +9,10 @@ use custody_log_client::{FetchError, WitnessReader};
 use super::Console;
 use super::view::{Sign, clock};
 use crate::Result;
-
-/// A log or a witness that is down must not hold up the page.
-const PATIENCE: Duration = Duration::from_secs(3);
+use crate::logs::PAGE_TIMEOUT;
 
 async fn ask(who: &str, question: impl Future<Output = Result<Sign, FetchError>>) -> Sign {
-    match tokio::time::timeout(PATIENCE, question).await {
+    match tokio::time::timeout(PAGE_TIMEOUT, question).await {
         Ok(Ok(sign)) => sign,
         Ok(Err(error)) => Sign::new("warn", format!("{who} cannot be reached"), error),
         Err(_) => Sign::new("warn", format!("{who} does not answer"), ""),
@@ -28,11 +25,11 @@ impl Console {
         let (newest, counts) = (records.newest_head().await?, records.counts().await?);
         let head = newest.as_ref().and_then(|envelope| TreeHead::read(envelope).ok());
         let size = head.as_ref().map_or(0, |head| head.tree_size);
-        let mut signs = vec![match newest.zip(head) {
+        let mut signs = vec![match newest.as_ref().zip(head) {
             None => Sign::new("muted", "Nothing is logged yet", ""),
             Some((envelope, head)) => {
                 let is_trusted =
-                    self.verifier.check_head("", &envelope, &mut Report::default()).is_some();
+                    self.verifier.check_head("", envelope, &mut Report::default()).is_some();
                 let (tone, by) =
                     match (is_trusted, self.has_keys(), self.verifier.trust().has(Role::Log)) {
                         (true, _, true) => ("ok", "by the log"),
@@ -61,17 +58,21 @@ impl Console {
         });
         if let Some(log) = &self.logs.reader {
             let answers = async {
-                let own = log.head().await?.head.tree_size;
-                Ok::<_, FetchError>(match own >= size {
-                    true => Sign::new("ok", "The log answers", format!("it has {own} leaves")),
-                    false => Sign::new("bad", "The log has lost leaves", format!("it has {own}")),
+                let own = log.head().await?;
+                let detail = format!("it has {} leaves", own.head.tree_size);
+                Ok::<_, FetchError>(match own.head.tree_size >= size {
+                    true => {
+                        let sign = Sign::new("ok", "The log answers", detail);
+                        self.if_consistent(sign, newest.as_ref(), &own.envelope).await
+                    }
+                    false => Sign::new("bad", "The log has lost leaves", detail),
                 })
             };
             signs.push(ask("The log", answers).await);
         }
         for (number, witness) in (1..).zip(&self.logs.witnesses) {
             let name = format!("Witness {number}");
-            signs.push(ask(&name, self.witness_sign(&name, witness, size)).await);
+            signs.push(ask(&name, self.witness_sign(&name, witness, newest.as_ref())).await);
         }
         if self.logs.witnesses.is_empty() {
             signs.push(Sign::new("muted", "No witness is named", "--witness-url names one"));
@@ -83,7 +84,7 @@ impl Console {
         &self,
         name: &str,
         witness: &WitnessReader,
-        size: u64,
+        newest: Option<&Envelope>,
     ) -> Result<Sign, FetchError> {
         if let Some(alarm) = witness.alarm(&self.logs.tenant).await? {
             return Ok(Sign::new("bad", format!("{name} has raised an alarm"), alarm.reason));
@@ -104,8 +105,31 @@ impl Console {
                 format!("it claims {} leaves", head.tree_size),
             ));
         }
-        let detail =
-            format!("{}; {} are newer", clock(head.timestamp), size.saturating_sub(head.tree_size));
-        Ok(Sign::new("ok", format!("{name} countersigned {} leaves", head.tree_size), detail))
+        let newer = newest.map_or(0, size_of_tree).saturating_sub(head.tree_size);
+        let detail = format!("{}; {newer} are newer", clock(head.timestamp));
+        let sign =
+            Sign::new("ok", format!("{name} countersigned {} leaves", head.tree_size), detail);
+        Ok(self.if_consistent(sign, newest, &envelope).await)
     }
+
+    /// Keeps `sign` green only if the head of another party is of the same history as the source's.
+    async fn if_consistent(&self, sign: Sign, own: Option<&Envelope>, other: &Envelope) -> Sign {
+        let Some(own) = own else { return Sign { tone: "muted", ..sign } };
+        let mut heads = [own, other];
+        heads.sort_by_key(|head| size_of_tree(head));
+        let (tone, remark) = match self.logs.history(&self.verifier, heads[0], heads[1]).await {
+            Ok(report) if report.ok() => return sign,
+            Ok(report) if self.has_keys() => (
+                "bad",
+                format!("it does not agree with this evidence: {}", report.failing().join(", ")),
+            ),
+            Ok(_) => ("muted", "not checked".to_owned()),
+            Err(error) => ("muted", format!("not compared with this evidence: {error}")),
+        };
+        Sign::new(tone, sign.text, format!("{}; {remark}", sign.detail))
+    }
+}
+
+fn size_of_tree(head: &Envelope) -> u64 {
+    TreeHead::read(head).map_or(0, |head| head.tree_size)
 }

@@ -5,18 +5,20 @@ use custody_evidence::Json;
 use custody_evidence::receipt::{Status, Summary};
 use custody_store::{Entry, Order};
 use rayon::prelude::*;
+use uuid::Uuid;
 
 use super::Console;
+use super::completeness::Completeness;
 use super::form::Form;
 use super::timeline::Timeline;
 use super::view::{Frame, Sign, clock, render, tone};
 use crate::explain::Checked;
-use crate::search::{Found, Row};
+use crate::search::{Found, Row, Search};
 use crate::{Result, Unreadable};
 
-/// How many calls a page lists, and checks.
+/// How many calls a page lists.
 const LISTED: usize = 50;
-/// How many its chart counts.
+/// How many it checks, and its chart counts.
 const CHARTED: usize = 2000;
 /// How many transactions and customers a line names.
 const NAMED: usize = 3;
@@ -30,8 +32,11 @@ struct Index<'a> {
     timeline: Timeline,
     /// Whether the chart leaves out older calls.
     is_partial: bool,
+    /// How many calls the chart leaves out because they do not verify.
+    failed: usize,
     lines: Vec<Line>,
     older: Option<String>,
+    completeness: Completeness,
     signs: Vec<Sign>,
     requests: Vec<Summary>,
     unreadable: Vec<Unreadable>,
@@ -40,10 +45,15 @@ struct Index<'a> {
 pub(super) struct Line {
     row: Row,
     verdict: Sign,
-    has_page: bool,
+    /// The id under which the source has the receipt, if it has one yet.
+    page: Option<Uuid>,
 }
 
 impl Line {
+    fn tone(&self) -> &'static str {
+        if self.verdict.tone == "ok" { tone(self.row.status) } else { "muted" }
+    }
+
     fn names(&self) -> String {
         let ids = &self.row.identifiers;
         Vec::from_iter(
@@ -53,80 +63,99 @@ impl Line {
     }
 }
 
-impl Console {
-    pub(super) fn checked(&self, entry: &Entry) -> Checked {
-        match self.has_keys().then(|| self.source.verify(&self.verifier, entry)) {
-            None => Checked::Unchecked,
-            Some(None) => Checked::Pending,
-            Some(Some(report)) => Checked::Report(Box::new(report)),
-        }
+impl Index<'_> {
+    /// Charts `lines`, and lists the first `listed` of them.
+    fn show(&mut self, mut lines: Vec<Line>, listed: usize) {
+        let sound = lines.iter().filter(|line| !line.verdict.is_failure());
+        self.timeline = Timeline::of(sound.map(|line| &line.row));
+        self.failed = lines.len() - self.timeline.total();
+        lines.truncate(listed);
+        self.lines = lines;
     }
 
+    fn finish(mut self) -> String {
+        let has_failure = self.failed > 0
+            || !self.unreadable.is_empty()
+            || !self.completeness.lines.is_empty()
+            || self.signs.iter().chain([&self.completeness.sign]).any(Sign::is_failure);
+        if has_failure {
+            self.signs.iter_mut().chain([&mut self.completeness.sign]).for_each(Sign::mute);
+        }
+        render(&self)
+    }
+}
+
+impl Console {
     pub(super) fn lines(&self, receipts: &[(Row, Entry)]) -> Vec<Line> {
         let line = |(row, entry): &(Row, Entry)| Line {
             row: row.clone(),
             verdict: Sign::of(&self.checked(entry)),
-            has_page: true,
+            page: Some(entry.summary.id),
         };
         receipts.par_iter().map(line).collect()
     }
 
     /// One page of the calls that `form` selects.
-    pub(super) async fn index(&self, frame: Frame<'_>, form: &Form) -> Result<String> {
-        let search = match form.search() {
-            Ok(search) => search,
-            Err(error) => {
-                return Ok(render(&Index {
-                    problem: Some(error.to_string()),
-                    ..self.blank(frame, form).await?
-                }));
-            }
-        };
-        let mut open = if form.cursor().is_none() {
-            search.open_calls(&self.source).await?
-        } else {
-            Vec::new()
-        };
+    pub(super) async fn index(
+        &self,
+        frame: Frame<'_>,
+        form: &Form,
+        completeness: impl Future<Output = Result<Completeness>>,
+    ) -> Result<String> {
+        let mut index = self.blank(frame, form, completeness).await?;
+        match form.search() {
+            Ok(search) => self.fill(&mut index, &search).await?,
+            Err(error) => index.problem = Some(error.to_string()),
+        }
+        Ok(index.finish())
+    }
+
+    async fn fill(&self, index: &mut Index<'_>, search: &Search) -> Result<()> {
+        let cursor = index.form.cursor();
+        let mut open =
+            if cursor.is_none() { search.open_calls(&self.source).await? } else { Vec::new() };
         let Found { receipts, more, .. } =
-            search.next(&self.source, Order::NewestFirst, form.cursor(), CHARTED).await?;
+            search.next(&self.source, Order::NewestFirst, cursor, CHARTED).await?;
         open.retain(|open| receipts.iter().all(|(row, _)| row.receipt_id != open.receipt_id));
-        let timeline =
-            Timeline::of(&Vec::from_iter(open.iter().chain(receipts.iter().map(|(row, _)| row))));
-        let (listed, unlisted) = receipts.split_at(LISTED.min(receipts.len()));
-        let older =
-            listed.last().filter(|_| !unlisted.is_empty()).map(|(_, entry)| form.beyond(entry.seq));
+        let last_listed = receipts.get(LISTED - 1).filter(|_| receipts.len() > LISTED);
+        index.older = last_listed.map(|(_, entry)| index.form.beyond(entry.seq));
+        index.is_partial = more;
+        let listed = open.len() + LISTED;
         let open = open.into_iter().map(|row| Line {
-            has_page: row.status.is_some(),
+            page: row.status.map(|_| row.receipt_id),
             verdict: Sign::of(&Checked::Pending),
             row,
         });
-        let lines = open.chain(self.lines(listed)).collect();
-        Ok(render(&Index {
-            timeline,
-            is_partial: more,
-            lines,
-            older,
-            ..self.blank(frame, form).await?
-        }))
+        index.show(open.chain(self.lines(&receipts)).collect(), listed);
+        Ok(())
     }
 
     /// The page of a static export, which lists all its `lines`.
     pub(super) async fn whole_index(&self, frame: Frame<'_>, lines: Vec<Line>) -> Result<String> {
-        let (timeline, form) =
-            (Timeline::of(&Vec::from_iter(lines.iter().map(|line| &line.row))), Form::default());
-        Ok(render(&Index { timeline, lines, ..self.blank(frame, &form).await? }))
+        let form = Form::default();
+        let mut index = self.blank(frame, &form, async { Ok(self.completeness().await) }).await?;
+        index.show(lines, usize::MAX);
+        Ok(index.finish())
     }
 
-    async fn blank<'a>(&self, frame: Frame<'a>, form: &'a Form) -> Result<Index<'a>> {
+    async fn blank<'a>(
+        &self,
+        frame: Frame<'a>,
+        form: &'a Form,
+        completeness: impl Future<Output = Result<Completeness>>,
+    ) -> Result<Index<'a>> {
+        let (completeness, signs) = tokio::try_join!(completeness, self.signs())?;
         Ok(Index {
             frame,
             form,
             problem: None,
             timeline: Timeline::default(),
             is_partial: false,
+            failed: 0,
             lines: Vec::new(),
             older: None,
-            signs: self.signs().await?,
+            completeness,
+            signs,
             requests: self.source.records().pending_requests().await?,
             unreadable: self.source.unreadable(),
         })

@@ -6,9 +6,12 @@
 
 mod api;
 mod call;
+mod case_page;
+mod completeness;
 mod editing;
 mod form;
 mod gate;
+mod grants;
 mod health;
 mod index;
 mod server;
@@ -21,10 +24,10 @@ use custody_evidence::trust::Role;
 use custody_evidence::verify::Verifier;
 use custody_store::Entry;
 
-pub use call::{case_page, check_case};
+pub use case_page::{case_page, check_case};
 pub use workbench::Workbench;
 
-use crate::explain::{Case, Memory, Pack};
+use crate::explain::{Case, Checked, Memory, Pack};
 use crate::search::Search;
 use crate::{Error, Logs, Result, Source};
 
@@ -58,6 +61,10 @@ impl Console {
 
     async fn pack(&self, entry: &Entry) -> Result<Pack> {
         Pack::gather(&self.source, entry, self.memory.as_ref(), &[]).await
+    }
+
+    fn checked(&self, entry: &Entry) -> Checked {
+        Checked::in_source(&self.source, entry, &self.verifier)
     }
 
     fn has_keys(&self) -> bool {

@@ -11,6 +11,7 @@ use custody_plumbing::http::{ORDINARY_BODY_BYTES, limit_bodies, page};
 use custody_store::Entry;
 use uuid::Uuid;
 
+use super::completeness::Cache;
 use super::form::Form;
 use super::view::{Frame, Message, STYLE, render};
 use super::{Console, Workbench, api, case_page, editing, gate};
@@ -18,7 +19,8 @@ use crate::Error;
 
 /// What a request needs.
 pub(super) struct Served {
-    pub console: Console,
+    pub console: Arc<Console>,
+    completeness: Cache,
     is_editable: bool,
 }
 
@@ -50,6 +52,10 @@ impl IntoResponse for Refusal {
 }
 
 impl Served {
+    fn new(console: Console, is_editable: bool) -> Arc<Self> {
+        Arc::new(Self { console: Arc::new(console), completeness: Cache::default(), is_editable })
+    }
+
     pub fn frame(&self) -> Frame<'_> {
         Frame {
             title: &self.console.title,
@@ -69,7 +75,7 @@ impl Console {
     /// The read-only pages, which ask for no login. `on_loopback` they answer only to a local name,
     /// so that no web site can reach them by pointing a name of its own at this machine.
     pub fn router(self, on_loopback: bool) -> Router {
-        let pages = pages(Arc::new(Served { console: self, is_editable: false }));
+        let pages = pages(Served::new(self, false));
         finish(if on_loopback {
             pages.layer(middleware::from_fn(gate::local_names_only))
         } else {
@@ -79,8 +85,7 @@ impl Console {
 
     /// The same pages with policy editing, revocation and their API, all behind the workbench's token.
     pub fn editing_router(self, workbench: Workbench) -> Router {
-        let (served, workbench) =
-            (Arc::new(Served { console: self, is_editable: true }), Arc::new(workbench));
+        let (served, workbench) = (Served::new(self, true), Arc::new(workbench));
         let editing = editing::routes()
             .nest("/api", api::routes())
             .with_state((served.clone(), workbench.clone()));
@@ -111,7 +116,8 @@ async fn index(
         return Ok(Redirect::to(&served.frame().receipt(id)).into_response());
     }
     let form = if raw.is_some() { form } else { Form::of(&console.search) };
-    Ok(Html(console.index(served.frame(), &form).await?).into_response())
+    let completeness = served.completeness.get(console);
+    Ok(Html(console.index(served.frame(), &form, completeness).await?).into_response())
 }
 
 async fn receipt(State(served): State<Arc<Served>>, Path(name): Path<String>) -> Answer<Response> {

@@ -51,7 +51,8 @@ fn class_of(row: &Row) -> usize {
 }
 
 impl Timeline {
-    pub fn of(rows: &[&Row]) -> Self {
+    pub fn of<'a>(rows: impl Iterator<Item = &'a Row>) -> Self {
+        let rows: Vec<_> = rows.collect();
         let times = || rows.iter().map(|row| row.timestamp.millis());
         let (Some(first), Some(last)) = (times().min(), times().max()) else {
             return Self::default();
@@ -64,7 +65,7 @@ impl Timeline {
             .unwrap_or(least);
         let start = first - first.rem_euclid(step);
         let (mut slots, mut counts) = ([[0; CLASSES.len()]; SLOTS], [0; CLASSES.len()]);
-        for row in rows {
+        for row in &rows {
             slots[((row.timestamp.millis() - start) / step) as usize][class_of(row)] += 1;
             counts[class_of(row)] += 1;
         }

@@ -34,6 +34,7 @@ impl Frame<'_> {
 }
 
 /// A verdict in a few words. It has a mark as well as a colour, for those who cannot tell colours apart.
+#[derive(Clone)]
 pub struct Sign {
     /// The class: `ok`, `warn`, `bad` or `muted`.
     pub tone: &'static str,
@@ -52,6 +53,17 @@ impl Sign {
             Checked::Pending => Self::new("warn", "not logged yet", ""),
             Checked::Report(report) if report.ok() => Self::new("ok", "verified", ""),
             Checked::Report(_) => Self::new("bad", "NOT VERIFIED", ""),
+        }
+    }
+
+    pub fn is_failure(&self) -> bool {
+        self.tone == "bad"
+    }
+
+    /// Takes the green off a sign that stands beside a failure.
+    pub fn mute(&mut self) {
+        if self.tone == "ok" {
+            self.tone = "muted";
         }
     }
 

@@ -5,20 +5,19 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use axum::http::StatusCode;
-use custody_evidence::grant::{Credential, Link};
-use custody_evidence::statement::{Event, Statement};
-use custody_evidence::{Digest, Envelope, Json, Object, Secret, Time, object};
-use custody_gateway::standalone::{self, Config};
+use custody_evidence::{Digest, Json, Object, Secret, Time, object};
+use custody_gateway::ask_upstreams;
+use custody_gateway::standalone::Config;
 use custody_plumbing::files::{self, FileError};
-use custody_policy::{Policy, Rules, Sources};
-use custody_store::{Filter, Kind, Order, Query};
+use custody_policy::{Policy, Rules};
+use custody_store::Filter;
 use parking_lot::Mutex;
-use serde::Serialize;
 
 use super::Console;
 use super::server::{Answer, Refusal};
 use crate::simulate::{Proposal, Simulation};
 use crate::source::PAGE;
+use crate::standalone::{Confirmation, Gateway};
 
 const JOURNAL: &str = "console-audit.jsonl";
 
@@ -34,20 +33,7 @@ pub struct Workbench {
     pub gateway_url: Option<url::Url>,
 }
 
-/// A grant, as the console shows it.
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Inspected {
-    pub digest: Digest,
-    pub principal: String,
-    pub agent: String,
-    pub scopes: Vec<String>,
-    pub issued_at: Time,
-    pub expires_at: Time,
-    pub revoked: bool,
-}
-
-fn bad(error: impl ToString) -> Refusal {
+pub(super) fn bad(error: impl ToString) -> Refusal {
     Refusal(StatusCode::BAD_REQUEST, error.to_string())
 }
 
@@ -67,7 +53,7 @@ pub(super) fn hazard(policy: &Policy) -> Option<&'static str> {
 }
 
 impl Workbench {
-    fn read_config(&self) -> Answer<Config> {
+    pub(super) fn read_config(&self) -> Answer<Config> {
         Config::read(&self.config).map_err(broken)
     }
 
@@ -75,11 +61,18 @@ impl Workbench {
         files::read_text(self.read_config()?.policy_file()).map_err(broken)
     }
 
-    /// Compiles `text`, and runs the gateway's test cases on it, as the gateway would.
+    /// Compiles `text` with the gateway's candidate, and runs its test cases, as the gateway would.
     pub(super) fn validate(&self, text: &str) -> Answer<Rules> {
-        let tests =
-            self.read_config()?.tests_file().map(files::read_text).transpose().map_err(broken)?;
-        Rules::compile(&Sources { policy: text.to_owned(), candidate: None, tests }).map_err(bad)
+        self.read_config()?.rules_with(text).map_err(bad)
+    }
+
+    /// What `custody check --connect` would say of `policy`, after its hazard.
+    pub(super) async fn warnings(&self, policy: &Policy) -> Answer<Vec<String>> {
+        let config = self.read_config()?;
+        let of_rules = compare_with_tools(&config, policy).await.unwrap_or_else(|why| {
+            vec![format!("the rules were not compared with the upstreams' tools: {why}")]
+        });
+        Ok(hazard(policy).map(str::to_owned).into_iter().chain(of_rules).collect())
     }
 
     pub(super) async fn simulate(&self, console: &Console, text: &str) -> Answer<Simulation> {
@@ -92,8 +85,19 @@ impl Workbench {
         Ok(proposal.run(&console.source, Filter::default()).await?)
     }
 
-    /// Replaces the policy, if its file still has the `expected` digest.
-    pub(super) fn save(&self, text: &str, expected: Digest, confirmed: bool) -> Answer<Digest> {
+    /// Replaces the policy, if its file still has the `expected` digest, and waits for the gateway.
+    pub(super) async fn save(
+        &self,
+        text: &str,
+        expected: Digest,
+        confirmed: bool,
+    ) -> Answer<(Digest, Confirmation)> {
+        let (config, since) = (self.read_config()?, Time::now());
+        let digest = self.write_policy(text, expected, confirmed)?;
+        Ok((digest, Gateway(&config).confirm_policy(digest, since).await))
+    }
+
+    fn write_policy(&self, text: &str, expected: Digest, confirmed: bool) -> Answer<Digest> {
         static TURN: Mutex<()> = Mutex::new(());
         let rules = self.validate(text)?;
         let _turn = TURN.lock();
@@ -112,43 +116,7 @@ impl Workbench {
             .map(|()| digest)
     }
 
-    pub(super) fn revoked(&self) -> Answer<Vec<Digest>> {
-        let list = self.read_config()?.revocation_file().filter(|list| list.exists());
-        list.map_or(Ok(Vec::new()), |list| standalone::revoked(&list).map_err(broken))
-    }
-
-    /// Revokes the grant whose file or digest is `grant`. Says its digest, and whether that was news.
-    pub(super) fn revoke(&self, grant: &str) -> Answer<(Digest, bool)> {
-        let digest = match grant.trim().parse() {
-            Ok(digest) => digest,
-            Err(_) => inspect(&envelope_in(grant)?, &[])?.digest,
-        };
-        let list = self.read_config()?.revocation_file();
-        let list = list.ok_or_else(|| {
-            bad(r#"add "revokedGrants": "revoked.json" to the config, and restart the gateway"#)
-        })?;
-        let is_new = standalone::revoke(&list, digest).map_err(broken)?;
-        if is_new {
-            self.note(object! { "action": "grant.revoke", "digest": digest })?;
-        }
-        Ok((digest, is_new))
-    }
-
-    /// The grants that the gateway has most recently begun to serve.
-    pub(super) async fn grants(&self, console: &Console) -> Answer<Vec<Inspected>> {
-        let filter = Filter { kind: Some(Kind::Grant), ..Filter::default() };
-        let query = Query { filter, order: Order::NewestFirst, cursor: None, limit: PAGE };
-        let (page, revoked) =
-            (console.source.records().page(&query).await.map_err(broken)?, self.revoked()?);
-        let grant =
-            |entry: &custody_store::Entry| match Statement::read(&entry.envelope).ok()?.event {
-                Event::Grant { envelope } => inspect(&envelope, &revoked).ok(),
-                _ => None,
-            };
-        Ok(page.entries.iter().filter_map(grant).collect())
-    }
-
-    fn note(&self, change: Object) -> Answer<()> {
+    pub(super) fn note(&self, change: Object) -> Answer<()> {
         let path = self.state_dir.join(JOURNAL);
         files::create_dir(&self.state_dir).map_err(broken)?;
         let append = || {
@@ -168,22 +136,17 @@ impl Workbench {
     }
 }
 
-pub(super) fn envelope_in(grant_file: &str) -> Answer<Envelope> {
-    Ok(Credential::parse(grant_file).map_err(bad)?.envelope)
-}
-
-pub(super) fn inspect(envelope: &Envelope, revoked: &[Digest]) -> Answer<Inspected> {
-    let mut links = Link::chain(envelope).map_err(bad)?;
-    let revoked = links.iter().any(|link| revoked.contains(&link.digest));
-    let Link { digest, claims } = links.pop().ok_or_else(|| bad("the grant is empty"))?;
-    let (principal, agent, scopes) = (claims.principal, claims.agent, claims.scopes);
-    Ok(Inspected {
-        digest,
-        principal,
-        agent,
-        scopes,
-        issued_at: claims.issued_at,
-        expires_at: claims.expires_at,
-        revoked,
-    })
+/// What is wrong with each rule of `policy`, or why the tools on offer are not known.
+async fn compare_with_tools(config: &Config, policy: &Policy) -> Result<Vec<String>, String> {
+    let settings = config.settings().map_err(|error| error.to_string())?;
+    let (health, tools) = ask_upstreams(&settings, |all| (all.status(), all.tools())).await;
+    for upstream in &health.upstreams {
+        if let Some(problem) = &upstream.problem {
+            return Err(format!("upstream {} is down: {problem}", upstream.name));
+        }
+    }
+    let schemas: Vec<_> =
+        tools.iter().map(|tool| (tool.name.as_str(), &tool.definition["inputSchema"])).collect();
+    let warnings = policy.warnings_for(&schemas, &settings.facts);
+    Ok(warnings.iter().filter(|warning| warning.rule.is_some()).map(ToString::to_string).collect())
 }

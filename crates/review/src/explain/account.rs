@@ -4,8 +4,10 @@ use custody_evidence::trust::Role;
 use custody_evidence::verify::{Report, Verifier};
 use custody_evidence::{Digest, Envelope, Json, Object, capture};
 use custody_policy::{Policy, Rule};
+use custody_store::Entry;
 
 use super::Pack;
+use crate::Source;
 use crate::replay::{self, Replay};
 
 /// What is known of a receipt's soundness.
@@ -60,6 +62,15 @@ impl Checked {
         }
     }
 
+    /// Runs the checks on a receipt of `source`, and on how the source has filed it.
+    pub fn in_source(source: &Source, entry: &Entry, verifier: &Verifier) -> Self {
+        match verifier.trust().has(Role::Issuer).then(|| source.verify(verifier, entry)) {
+            None => Self::Unchecked,
+            Some(None) => Self::Pending,
+            Some(Some(report)) => Self::Report(Box::new(report)),
+        }
+    }
+
     /// The report, if there is one.
     pub fn report(&self) -> Option<&Report> {
         if let Self::Report(report) = self { Some(report) } else { None }
@@ -68,6 +79,11 @@ impl Checked {
     /// Whether the receipt verified.
     pub fn is_verified(&self) -> bool {
         self.report().is_some_and(Report::ok)
+    }
+
+    /// Whether a check failed.
+    pub fn has_failed(&self) -> bool {
+        self.report().is_some_and(|report| !report.ok())
     }
 }
 
@@ -103,6 +119,18 @@ impl<'a> Account<'a> {
     /// How the call ended.
     pub fn status(&self) -> Option<Status> {
         Status::named(&self.text("execution.status"))
+    }
+
+    /// Why some of the values that are shown are withheld, if any are.
+    pub fn withheld_note(&self) -> Option<&'static str> {
+        let withholds = match self.checked.report() {
+            Some(report) => !report.hidden.is_empty(),
+            None => !self.predicate["capture"]["withheld"].items().is_empty(),
+        };
+        withholds.then_some(
+            "A withheld value is private, or was too large to keep for a refused call. \
+             The receipt has only a commitment to it.",
+        )
     }
 
     /// The receipt with its proof, once it is logged.

@@ -1,4 +1,7 @@
 //! The ten answers.
+//!
+//! A case file stores them, and is checked by working them out again. So their wording for a receipt
+//! that a released version could issue is part of that format.
 
 use std::fmt;
 
@@ -10,6 +13,8 @@ use super::account::plain;
 use super::{Account, Checked, Ground};
 use crate::beliefs::{Standing, describe, id_of};
 
+/// The label of the answer that says whether the evidence verifies.
+pub(super) const VERDICT: &str = "CAN I VERIFY IT";
 const NO_LEDGER: &str = "unknown without a ledger";
 /// The most characters of one value in an answer. The receipt has the rest.
 const VALUE_CHARS: usize = 300;
@@ -59,7 +64,7 @@ impl Account<'_> {
             ("WHAT IT DID", self.deed()),
             ("WHY", self.why()),
             ("WHAT EVIDENCE", self.evidence()),
-            ("CAN I VERIFY IT", self.verdict()),
+            (VERDICT, self.verdict()),
             ("DID ANYTHING DEPEND ON THIS", self.dependents()),
             ("WHAT NEEDS REVERSAL", self.reversal()),
         ];

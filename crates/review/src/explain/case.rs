@@ -4,8 +4,9 @@ use custody_evidence::{Json, Time};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::answers::VERDICT;
 use super::pack::VERSION;
-use super::{Account, Answer, Checked, Pack};
+use super::{Account, Answer, Checked, Pack, consistency};
 
 /// One call's evidence in one file. It holds public keys only, and nothing that capture withholds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -70,13 +71,26 @@ impl Case {
         }
     }
 
-    /// The pack, read under the bundled keys.
-    pub fn account(&self) -> Account<'_> {
-        Account::new(
-            &self.pack,
-            self.with_ledger,
-            Checked::of(&self.pack.receipt, &Verifier::new(self.keys.clone())),
-        )
+    /// The pack, read under the bundled keys by a verifier that runs only the checks that it `knows`.
+    /// A later version may run more than the one that made the case, and any that fails is kept.
+    pub(crate) fn account(&self, mut knows: impl FnMut(&Check) -> bool) -> Account<'_> {
+        let mut checked = Checked::of(&self.pack.receipt, &Verifier::new(self.keys.clone()));
+        if let Checked::Report(report) = &mut checked {
+            report.checks.retain(|check| !check.ok || knows(check));
+        }
+        Account::new(&self.pack, self.with_ledger, checked)
+    }
+
+    /// This case as its evidence says that its maker must have written it.
+    fn rebuilt(&self) -> Self {
+        let verdict = self.explanation.iter().find(|answer| answer.label == VERDICT);
+        let count = verdict.and_then(|it| it.text.split(' ').find_map(|word| word.parse().ok()));
+        let mut counted = 0..count.unwrap_or(usize::MAX);
+        let mut case = Self::new(self.pack.clone(), self.with_ledger, self.keys.clone());
+        if case.verification.ok {
+            case.explanation = self.account(|_| counted.next().is_some()).answers();
+        }
+        case
     }
 
     /// The text of the JSON form.
@@ -95,7 +109,7 @@ impl Case {
 
     /// Adds this case's checks to `report`. `independent` keys replace all the bundled ones.
     pub(crate) fn check(&self, independent: Option<&Trust>, mut report: Report) -> CaseCheck {
-        let is_honest = *self == Self::new(self.pack.clone(), self.with_ledger, self.keys.clone());
+        let is_honest = *self == self.rebuilt();
         let name = "ten answers match the signed receipt and the unsigned ledger snapshot";
         report.require(name, is_honest, "the file says something else than its evidence does");
         let (keys, whose) =
@@ -142,17 +156,20 @@ impl CaseCheck {
             report.add("all cited receipts included", missing.is_empty(), missing.join(", "));
         let cite_it = pack.written.iter().all(|fact| fact["source"]["receiptId"] == *own_id);
         report.add("written beliefs cite this receipt", cite_it, "");
+        consistency::check(pack, &mut report);
+        let checked = Checked::of(&pack.receipt, &verifier);
+        // A sound receipt in a file that fails must not be answered with "verified".
+        let checked = match checked.is_verified() && !report.ok() {
+            true => Checked::Report(Box::new(report.clone())),
+            false => checked,
+        };
         let verification = Verification {
             ok: report.ok(),
             complete: has_all && pack.downstream.withheld.is_empty(),
             trust: if has_keys { whose } else { "none" }.to_owned(),
             checks: report.checks,
         };
-        Self {
-            verification,
-            answers: Account::new(pack, with_ledger, Checked::of(&pack.receipt, &verifier))
-                .answers(),
-        }
+        Self { verification, answers: Account::new(pack, with_ledger, checked).answers() }
     }
 
     /// The outcome for a file that is no case.

@@ -6,6 +6,7 @@
 mod account;
 mod answers;
 mod case;
+mod consistency;
 mod pack;
 
 pub use account::{Account, Checked, Ground};

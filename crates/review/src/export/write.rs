@@ -17,6 +17,7 @@ use super::prunings::Prunings;
 use crate::audit::Progress;
 use crate::listing::{CSV_COLUMNS, csv_cells, csv_line};
 use crate::search::Row;
+use crate::source::files::classify;
 use crate::source::{PAGE, visit};
 use crate::{Error, Logs, Result, Source};
 
@@ -146,9 +147,12 @@ fn write_entry(index: u64, entry: Entry, out: &Path) -> Result<(Leaf, Option<Vec
     {
         write(&format!("{}/{}.cedar", layout::POLICIES, Digest::of(&text)), text)?;
     }
-    let row = (entry.kind == Kind::Receipt).then(|| csv_line(csv_cells(&Row::of(&entry))));
-    let (hash, file) =
-        (entry.envelope.leaf_hash(), layout::file_of(entry.kind, entry.summary.id, index));
+    let statement = entry.envelope.payload_json().unwrap_or_default();
+    let (kind, summary) =
+        classify(&statement).unwrap_or_else(|| (entry.kind, entry.summary.clone()));
+    let (hash, file) = (entry.envelope.leaf_hash(), layout::file_of(kind, summary.id, index));
+    let row = (kind == Kind::Receipt)
+        .then(|| csv_line(csv_cells(&Row::new(summary, &statement["predicate"], Some(index)))));
     write(
         &file,
         entry.into_bundle().map(|bundle| bundle.to_json().to_compact()).unwrap_or_default(),

@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use custody_evidence::Envelope;
+use custody_evidence::head::Proof;
 use custody_evidence::receipt::Summary;
 use custody_plumbing::files::FileError;
 use custody_store::{Counts, Entry, Kind, Order, Page, Query, Records, Result, Seq};
@@ -23,6 +24,7 @@ const CLOCK_GRAIN: Duration = Duration::from_secs(2);
 /// The files are indexed once, and again only those that are new. Their content stays on disk.
 pub struct Directory {
     dirs: Vec<PathBuf>,
+    export: Option<PathBuf>,
     index: RwLock<Index>,
 }
 
@@ -33,6 +35,8 @@ struct Index {
     /// The positions of `files`, by their leaves.
     by_leaf: Vec<usize>,
     known: HashSet<PathBuf>,
+    /// The proof under the largest head. It is kept, so that the removal of its file leaves a gap.
+    newest_proof: Option<Proof>,
     /// When the directories were last listed.
     listed: Option<SystemTime>,
     unreadable: BTreeMap<PathBuf, Unreadable>,
@@ -70,11 +74,12 @@ impl File {
 
 impl Directory {
     pub fn open(path: &Path) -> Result<Self, FileError> {
-        let dirs = match layout::is_export(path) {
-            true => vec![path.join(layout::RECEIPTS), path.join(layout::STATEMENTS)],
-            false => vec![path.to_owned()],
+        let export = layout::is_export(path).then(|| path.to_owned());
+        let dirs = match export {
+            Some(_) => vec![path.join(layout::RECEIPTS), path.join(layout::STATEMENTS)],
+            None => vec![path.to_owned()],
         };
-        let directory = Self { dirs, index: RwLock::default() };
+        let directory = Self { dirs, export, index: RwLock::default() };
         directory.refresh()?;
         Ok(directory)
     }
@@ -102,6 +107,12 @@ impl Directory {
                 Err(problem) => _ = unreadable.insert(problem.file.clone(), problem),
             }
         }
+        let known_size = index.newest_proof.as_ref().map_or(0, |proof| proof.inclusion.tree_size);
+        let newest = found.iter().filter(|file| file.tree_size > known_size);
+        let newest = newest.max_by_key(|file| file.tree_size);
+        if let Some(bundle) = newest.and_then(|file| files::read_bundle(&file.path).ok()) {
+            index.newest_proof = Some(bundle.proof);
+        }
         found.sort_by_key(|file| (file.summary.time, file.leaf_index));
         index.known.extend(found.iter().map(|file| file.path.clone()));
         index.files.extend(found);
@@ -115,6 +126,10 @@ impl Directory {
     fn is_unchanged_since(&self, listed: SystemTime) -> bool {
         let changed = |dir: &PathBuf| dir.metadata().and_then(|dir| dir.modified());
         self.dirs.iter().all(|dir| changed(dir).is_ok_and(|changed| changed + CLOCK_GRAIN < listed))
+    }
+
+    pub fn export(&self) -> Option<&Path> {
+        self.export.as_deref()
     }
 
     pub fn unreadable(&self) -> Vec<Unreadable> {
@@ -186,11 +201,7 @@ impl Records for Directory {
 
     async fn newest_head(&self) -> Result<Option<Envelope>> {
         let index = self.index.read();
-        let newest = index.files.iter().enumerate().max_by_key(|(_, file)| file.tree_size);
-        Ok(newest
-            .and_then(load)
-            .and_then(|entry| entry.proof)
-            .map(|proof| (*proof.tree_head).clone()))
+        Ok(index.newest_proof.as_ref().map(|proof| (*proof.tree_head).clone()))
     }
 
     async fn counts(&self) -> Result<Counts> {

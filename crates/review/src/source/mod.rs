@@ -2,6 +2,7 @@
 
 mod directory;
 pub(crate) mod files;
+pub(crate) mod index;
 
 use std::ops::ControlFlow;
 use std::path::Path;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 use custody_evidence::Digest;
 use custody_evidence::receipt::{Bundle, Summary};
 use custody_evidence::statement::{Event, Statement};
+use custody_evidence::trust::Role;
 use custody_evidence::verify::{Report, Verifier};
 use custody_store::{Entry, Filter, Kind, Location, Order, Query, Reader, Records};
 
@@ -27,12 +29,13 @@ pub struct Source {
     store: Arc<dyn Records>,
     /// The files, if those were asked for. A store beneath them still knows what has no file.
     files: Option<Arc<Directory>>,
+    has_store: bool,
 }
 
 impl Source {
     /// The evidence in a store, here or behind a gateway.
     pub fn new(name: impl Into<String>, store: Arc<dyn Records>) -> Self {
-        Self { name: name.into(), store, files: None }
+        Self { name: name.into(), store, files: None, has_store: true }
     }
 
     /// Opens the store at `location`.
@@ -46,11 +49,12 @@ impl Source {
             return Self::store(&Location::Dir(path.into())).await;
         }
         let (files, beneath) = (Arc::new(Directory::open(path)?), path.join("store"));
-        let store: Arc<dyn Records> = match Location::is_store(&beneath) {
+        let has_store = Location::is_store(&beneath);
+        let store: Arc<dyn Records> = match has_store {
             true => Arc::new(Reader::open(&Location::Dir(beneath)).await?),
             false => files.clone(),
         };
-        Ok(Self { name: path.display().to_string(), store, files: Some(files) })
+        Ok(Self { name: path.display().to_string(), store, files: Some(files), has_store })
     }
 
     /// What to call this source.
@@ -66,6 +70,16 @@ impl Source {
     /// Where everything else is: statements, calls in flight, the outbox.
     pub fn records(&self) -> &dyn Records {
         &*self.store
+    }
+
+    /// The directory of the export that this is, if it is one.
+    pub(crate) fn export(&self) -> Option<&Path> {
+        self.files.as_ref()?.export()
+    }
+
+    /// Whether this is a receipts directory alone. Gateways keep their statements only in the store.
+    pub(crate) fn lacks_statements(&self) -> bool {
+        !self.has_store && self.export().is_none()
     }
 
     /// The files that hold no evidence.
@@ -106,14 +120,23 @@ impl Source {
         Ok(open)
     }
 
-    /// Checks a receipt of this source. `None` while it waits for the log.
+    /// Checks a receipt of this source. `None` if it waits for the log, and is sound so far.
     pub fn verify(&self, verifier: &Verifier, entry: &Entry) -> Option<Report> {
-        let bundle = Bundle { envelope: entry.envelope.clone(), proof: entry.proof.clone()? };
+        let Some(proof) = entry.proof.clone() else {
+            return Some(check_unlogged(verifier, entry)).filter(|report| !report.ok());
+        };
+        let bundle = Bundle { envelope: entry.envelope.clone(), proof };
         let mut report = verifier.receipt(&bundle);
-        if let Some(path) = self.files.as_ref().and_then(|files| files.path_of(entry.seq)) {
-            files::check_name(&path, &mut report);
-        }
+        self.check_filing(entry, &mut report);
         Some(report)
+    }
+
+    /// Fails the `report` on a receipt that this source has under another name or other values.
+    pub(crate) fn check_filing(&self, entry: &Entry, report: &mut Report) {
+        index::check(entry, report);
+        if let Some(path) = self.files.as_ref().and_then(|files| files.path_of(entry.seq)) {
+            files::check_name(&path, report);
+        }
     }
 
     /// The text of the policy with this digest, if the gateway has stated it.
@@ -144,6 +167,17 @@ impl Source {
         })
         .await
     }
+}
+
+/// Checks as much as can be checked of an entry that has no proof yet.
+pub(crate) fn check_unlogged(verifier: &Verifier, entry: &Entry) -> Report {
+    let mut report = Report::default();
+    report.statement = entry.envelope.payload_json().unwrap_or_default();
+    let time = report.statement["predicate"]["timestamp"].parse_str();
+    let signer = entry.envelope.signer(&verifier.trust().keys_at(Role::Issuer, time));
+    report.require("receipt signature (issuer key)", signer.is_some(), "no trusted key signed it");
+    index::check(entry, &mut report);
+    report
 }
 
 /// Gives `each` the pages of `records` that match `filter`, until it breaks off.

@@ -2,18 +2,11 @@ use std::time::Duration;
 
 use custody_e2e::{Run, Server, fetch, node};
 use custody_evidence::grant::{Claims, Credential};
+use custody_evidence::trust::Trust;
 use reqwest::{Method, StatusCode};
 use serde_json::Value;
 
 use super::*;
-
-const TOKEN: &str = "a-token-that-is-long-enough";
-
-fn console(site: &Site) -> Server {
-    Server::start(
-        site.command("console --config gateway.json --port 0").env("CONSOLE_TOKEN", TOKEN),
-    )
-}
 
 /// Makes `grant.json` a grant that a planner delegated.
 fn delegate(site: &mut Site) {
@@ -35,9 +28,10 @@ async fn chromium_drives_the_console_the_static_pages_and_an_offline_case() {
     site.config["approvals"] =
         json!({"trustedKeys": ["approver.pub"], "waitSeconds": 0, "tools": [rule]});
     let (_log, witness) = witnessed(&mut site);
-    let (_gateway, agent) = site.gateway();
-    let hostile =
-        agent.call(REFUND, json!({"customer_id": "cust_123", "amount": 7, "note": HOSTILE})).await;
+    let (gateway, agent) = site.gateway();
+    let hostile = agent
+        .call(REFUND, json!({"customer_id": "cust_123", "amount": 4242, "note": HOSTILE}))
+        .await;
     for number in 1..=56 {
         // The pauses give the chart more than one bar.
         tokio::time::sleep(Duration::from_millis(number * number % 7 * 60)).await;
@@ -48,6 +42,10 @@ async fn chromium_drives_the_console_the_static_pages_and_an_offline_case() {
         }
     }
     agent.call(REFUND, json!({"customer_id": "cust_123", "amount": 75_000})).await;
+
+    site.grant(&[REFUND]);
+    let second = Agent::new(gateway.url("/mcp"), &site.bearer);
+    refund(&second, "cust_123", 1).await;
 
     let has_countersigned = || site.path("witness/default/latest.json").exists().then_some(());
     custody_e2e::wait_until("the witness has countersigned", has_countersigned);
@@ -62,15 +60,16 @@ async fn chromium_drives_the_console_the_static_pages_and_an_offline_case() {
     let setting = json!({
         "review": pages.url("/"), "console": editor.url("/"), "token": TOKEN,
         "directory": site.path(""), "hostile": hostile.receipt(),
+        "fingerprint": Trust::parse(site.read("trust.json")).unwrap().fingerprint(),
     });
     node("browser/review.ts").arg(setting.to_string()).ok();
     site.ok("review --verify-case downloaded.case.html --trust trust.json");
     assert!(
         site.read("policy.cedar").contains("> 1000 ") && !site.read("policy.cedar").contains('\r')
     );
-    let refusal =
-        custody_e2e::eventually("the revocation holds", async || agent.refusal().await).await;
-    assert!(refusal.contains("revoked"), "{refusal}");
+    for agent in [agent, second] {
+        assert_eq!(agent.refusal().await.unwrap(), "delegation grant has been revoked");
+    }
 }
 
 #[tokio::test]

@@ -46,9 +46,7 @@ async fn a_case_file_fails_once_its_page_or_its_answers_are_changed() {
     let (_gateway, agent) = site.gateway();
     let args = json!({"customer_id": "cust_123", "amount": 4321, "note": HOSTILE});
     let id = agent.call(REFUND, args).await.receipt().to_owned();
-    for (file, failure) in
-        [("case.html", "FAIL  page is exactly"), ("case.json", "FAIL  ten answers match")]
-    {
+    for file in ["case.html", "case.json"] {
         site.ok(&format!("review --receipts receipts --trust trust.json --case {id} --out {file}"));
         let (check, text) = (format!("review --verify-case {file}"), site.read(file));
         assert_ends(&site, &format!("{check} --trust trust.json"), 0, &["WHAT IT DID", "4321"]);
@@ -56,7 +54,7 @@ async fn a_case_file_fails_once_its_page_or_its_answers_are_changed() {
         site.write(file, format!("\u{feff}{}", text.replace('\n', "\r\n")));
         assert_ends(&site, &check, 0, &["the file's own keys"]);
         site.write(file, text.replace(":4321,", ":1,").replace(": 4321,", ": 1,"));
-        assert_ends(&site, &check, 1, &[failure, "4321"]);
+        assert_ends(&site, &check, 1, &["FAIL  ten answers match", "4321"]);
     }
     assert_ends(&site, "review --verify-case trust.json", 1, &["FAIL  case file structure"]);
 }
@@ -81,6 +79,26 @@ async fn a_simulation_groups_the_changes_and_says_what_it_could_not_replay() {
     assert_eq!(serde_json::from_str::<Value>(&site.read("report.json")).unwrap()["groups"], groups);
     agent.call("refund.status", json!({})).await;
     assert_ends(&site, simulate, 1, &["refused before the policy was asked", "RESULT: INCOMPLETE"]);
+}
+
+#[test]
+fn a_signed_in_callers_receipt_is_skipped_only_if_a_rule_reads_the_groups() {
+    let (site, mut world) = (Site::default(), World::default());
+    let caller =
+        custody_specimens::json(r#"{"id": "ann", "kind": "oidc", "provenance": "attested"}"#);
+    let call = world.call(REFUND, &custody_specimens::json("{}")).with("caller", caller);
+    let bundle = world.issue(&call.with("execution", World::executed(World::result(""))));
+    std::fs::create_dir(site.path("receipts")).unwrap();
+    site.write("receipts/call.json", bundle.to_json().to_pretty());
+    site.write("trust.json", world.trust().to_file());
+    let simulate = "policy simulate --policy new.cedar --receipts receipts --trust trust.json";
+    site.write("new.cedar", "// No groups here.\npermit (principal, action, resource);");
+    assert_ends(&site, simulate, 0, &["1 of 1 call(s) replayed", "RESULT: COMPLETE\n"]);
+    site.write(
+        "new.cedar",
+        "permit (principal, action, resource) when { context.caller has groups };",
+    );
+    assert_ends(&site, simulate, 1, &["reads its caller's groups"]);
 }
 
 #[test]

@@ -1,9 +1,11 @@
 //! The auditor's commands and pages, on the evidence of a real gateway.
 
 mod browser;
+mod confirming;
 mod explaining;
 mod exporting;
 mod finding;
+mod tampering;
 
 use custody_e2e::{Agent, Server, Site};
 use custody_evidence::trust::Role;
@@ -14,6 +16,7 @@ use crate::evidence::Shell;
 const REFUND: &str = "stripe.refund";
 /// Text that would do harm as markup, in a terminal and in a spreadsheet.
 const HOSTILE: &str = "=1+1\u{1b}[2J</script><img src=x onerror=alert(1)>";
+const TOKEN: &str = "a-token-that-is-long-enough";
 
 /// A site that looks the customer up before each refund, and has its `trust.json`.
 fn shop() -> Site {
@@ -32,6 +35,12 @@ fn witnessed(site: &mut Site) -> (Server, Server) {
     let mut watch = site.command("witness --key witness.key --out witness --every 1 --port 0");
     let witness = Server::start_after(watch.args(["--log-url", &log.url("/")]), "listens");
     (log, witness)
+}
+
+fn console(site: &Site) -> Server {
+    Server::start(
+        site.command("console --config gateway.json --port 0").env("CONSOLE_TOKEN", TOKEN),
+    )
 }
 
 /// Asks for a refund, which the policy denies above 100000, and gives its receipt's id.

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use custody_evidence::published::DEFAULT_TENANT;
 use custody_evidence::verify::LogCopy;
+use custody_gateway::standalone::{Config, LogTarget};
 use custody_log_client::{LogReader, WitnessReader, logfile};
 use custody_review::Logs;
 use url::Url;
@@ -30,7 +31,16 @@ pub struct LogArgs {
 #[derive(Default)]
 pub struct Addresses {
     pub log: Option<Url>,
+    pub log_file: Option<PathBuf>,
     pub witnesses: Vec<Url>,
+}
+
+impl Addresses {
+    /// Where a standalone gateway logs.
+    pub fn of(config: &Config) -> Self {
+        let log_file = if let Ok(LogTarget::File(path)) = config.log() { Some(path) } else { None };
+        Self { log: config.log_url(), log_file, witnesses: Vec::new() }
+    }
 }
 
 impl LogArgs {
@@ -43,6 +53,7 @@ impl LogArgs {
         Ok(Logs {
             tenant: self.tenant.as_deref().or(in_url).unwrap_or(DEFAULT_TENANT).to_owned(),
             copy: self.log.as_ref().map(logfile::read_hashes).transpose()?.map(LogCopy::from_iter),
+            file: known.log_file,
             reader: url.map(|url| LogReader::new(url, None)).transpose()?,
             witnesses: witnesses.into_iter().map(WitnessReader::new).collect::<Result<_, _>>()?,
         })

@@ -6,7 +6,8 @@ use anyhow::Context;
 use custody_cluster::Action;
 use custody_evidence::Digest;
 use custody_evidence::grant::Claims;
-use custody_gateway::standalone::{self, Config};
+use custody_gateway::standalone::Config;
+use custody_review::standalone::{Gateway, Revoked};
 
 use crate::commands::cluster::stop::Target;
 use crate::outcome::Outcome;
@@ -34,13 +35,25 @@ impl Args {
         let Some((config, grant)) = self.config.zip(self.grant) else {
             return self.target.run(Action::Revoke, self.reason.as_deref()).await;
         };
-        let list = Config::read(&config)?.revocation_file();
-        let list = list.context(r#"revokedGrants: add "revokedGrants": "revoked.json" to the config, and restart the gateway"#)?;
-        let envelope = inputs::grant(&grant)?.envelope;
+        let (config, envelope) = (Config::read(&config)?, inputs::grant(&grant)?.envelope);
         let agent = Claims::read(&envelope).with_context(|| inputs::name(&grant))?.agent;
-        let digest = Digest::of(envelope.payload());
-        let verb = if standalone::revoke(&list, digest)? { "revoked" } else { "already revoked" };
-        printing::line(format_args!("{verb} {digest}, the grant of {agent:?}"))?;
-        Ok(Outcome::Success)
+        let (gateway, digest) = (Gateway(&config), Digest::of(envelope.payload()));
+        gateway.expect_own(&envelope).await?;
+        let Revoked { added, confirmation, remaining } =
+            gateway.revoke(&[digest], Some(&agent)).await?;
+        let verb = match (confirmation.is_in_effect(), added.is_empty()) {
+            (true, false) => "revoked",
+            (true, true) => "already revoked",
+            (false, _) => "NOT CONFIRMED: listed",
+        };
+        printing::line(format_args!("{verb} {digest}, a grant of {agent:?}"))?;
+        printing::line(&confirmation)?;
+        for other in remaining {
+            printing::line(format_args!(
+                "{agent:?} can still call under the grant {}",
+                other.digest
+            ))?;
+        }
+        Ok(confirmation.is_in_effect().into())
     }
 }

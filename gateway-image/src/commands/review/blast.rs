@@ -1,13 +1,15 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use custody_evidence::verify::Verifier;
 use custody_evidence::{Json, Time};
+use custody_review::audit::Inventory;
 use custody_review::beliefs::{Radius, Use, describe};
 use custody_review::explain::Memory;
 
-use super::explain;
 use super::source::SourceArgs;
-use crate::commands::evidence::trust::CaptureArgs;
+use super::{explain, inventory};
+use crate::commands::evidence::trust::{CaptureArgs, TrustArgs};
 use crate::outcome::Outcome;
 use crate::printing;
 
@@ -26,6 +28,8 @@ pub struct Args {
     json: bool,
     #[command(flatten)]
     source: SourceArgs,
+    #[command(flatten)]
+    trust: TrustArgs,
 }
 
 impl Args {
@@ -39,12 +43,18 @@ impl Args {
             return Ok(Outcome::Failure);
         };
         let radius = uses.radius(&ledger, std::slice::from_ref(&self.fact), Time::now());
+        let verifier = Verifier::new(opened.trust(&self.trust).await?);
+        let inventory = Inventory::take(&opened.source, &verifier, None, 0).await?;
         let complete = radius.withheld.is_empty()
+            && inventory.is_intact()
             && ledger.unreadable.is_empty()
             && opened.source.unreadable().is_empty();
         if self.json {
-            let answer =
-                Json::encode(&radius).into_object().unwrap_or_default().with("complete", complete);
+            let answer = Json::encode(&radius)
+                .into_object()
+                .unwrap_or_default()
+                .with("complete", complete)
+                .with("inventory", Json::encode(&inventory));
             printing::json(
                 answer.with("fact", fact).with("retraction", ledger.retraction(&self.fact)),
             )?;
@@ -57,7 +67,7 @@ impl Args {
                 standing.unwrap_or_default()
             ))?;
             print(&radius)?;
-            printing::line(if complete { "RESULT: COMPLETE" } else { "RESULT: INCOMPLETE" })?;
+            inventory::print_result(&inventory, complete)?;
         }
         Ok(complete.into())
     }

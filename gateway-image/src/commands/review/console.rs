@@ -61,7 +61,7 @@ impl Args {
         );
         let (config, tls) = (Config::read(&self.config)?, self.tls.load()?);
         let mut trust = config.trust()?;
-        let logs = self.logs.open(Addresses { log: config.log_url(), witnesses: Vec::new() })?;
+        let logs = self.logs.open(Addresses::of(&config))?;
         if let Err(error) = logs.add_published_keys(&mut trust).await {
             tracing::warn!("{error}");
         }

@@ -80,7 +80,8 @@ impl Args {
         let pack = Pack::gather(&opened.source, &entry, memory.as_ref(), &capture_keys).await?;
         let options = Options { capture_keys, ..Options::default() };
         let verifier = Verifier::with_options(opened.trust(&self.trust).await?, options);
-        let account = Account::new(&pack, memory.is_some(), Checked::of(&pack.receipt, &verifier));
+        let checked = Checked::in_source(&opened.source, &entry, &verifier);
+        let account = Account::new(&pack, memory.is_some(), checked);
         if let Some((out, key)) = self.out.as_ref().zip(self.sign.as_ref()) {
             files::replace(out, pack.sign(&inputs::private_key(key)?).to_json().to_pretty())?;
         }
@@ -94,6 +95,7 @@ impl Args {
             )?;
         } else {
             account.answers().iter().try_for_each(printing::line)?;
+            account.withheld_note().into_iter().try_for_each(printing::note)?;
             pack.missing_receipts.iter().try_for_each(|id| {
                 printing::line(format_args!("MISSING: the cited receipt {id}"))
             })?;
@@ -106,7 +108,8 @@ impl Args {
             Envelope::from_json(inputs::json(path)?).with_context(|| inputs::name(path))?;
         let (mut report, trust) = (Report::default(), self.trust.read()?);
         let pack = Pack::open(&envelope, &inputs::public_keys(&self.key)?, &mut report);
-        let (ok, checks) = match pack.filter(|_| trust.has(Role::Issuer)) {
+        let checks_receipts = trust.has(Role::Issuer);
+        let (ok, checks) = match pack.filter(|_| checks_receipts) {
             Some(pack) => {
                 let found = CaseCheck::of(&pack, true, &trust, "independent", report).verification;
                 (found.ok, found.checks)
@@ -114,7 +117,15 @@ impl Args {
             None => (report.ok(), report.checks),
         };
         if self.json {
-            printing::json(object! { "ok": ok, "checks": Json::encode(&checks) })?;
+            let checks = Json::encode(&checks);
+            printing::json(
+                object! { "ok": ok, "checks": checks, "receiptsChecked": checks_receipts },
+            )?;
+        } else if ok && !checks_receipts {
+            printing::checks(
+                &checks,
+                "VERIFIED, but only the pack's own signature; give --trust to check its receipts",
+            )?;
         } else {
             printing::checks(&checks, printing::verified(ok))?;
         }

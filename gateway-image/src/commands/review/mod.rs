@@ -5,6 +5,7 @@ mod console;
 mod explain;
 mod export;
 pub mod filters;
+mod inventory;
 mod pages;
 mod receipts;
 pub mod simulate;

@@ -130,12 +130,13 @@ fn verify_case(path: &Path, trust: &Trust, json: bool) -> Result<Outcome> {
         printing::json(Json::encode(&found))?;
     } else {
         found.answers.iter().try_for_each(printing::line)?;
-        if verification.trust == "bundled" {
-            printing::line(
-                "these are the file's own keys; give --trust to check it against yours",
-            )?;
-        }
-        printing::checks(&verification.checks, printing::verified(verification.ok))?;
+        let result = match verification.ok && verification.trust == "bundled" {
+            true => {
+                "VERIFIED, but only under the file's own keys; give --trust to check it against yours"
+            }
+            false => printing::verified(verification.ok),
+        };
+        printing::checks(&verification.checks, result)?;
     }
     Ok(verification.ok.into())
 }

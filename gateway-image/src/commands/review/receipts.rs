@@ -190,6 +190,8 @@ impl Get {
         let sources = self.source.open_all().await?;
         for id in self.ids {
             let (_, entry) = source::find(&sources, id).await?;
+            let signed = Row::of(&entry).receipt_id;
+            ensure!(signed == id, "the store's index was altered: it has receipt {signed} as {id}");
             let waiting = || {
                 format!("receipt {id} is signed and waits for the log; it has no file until then")
             };

@@ -105,7 +105,7 @@ fn print(simulation: &Simulation) -> Result<()> {
                 .map(|call| format!("{}  {}: {}", call.receipt_id, call.tool, call.reason)),
         )?;
     }
-    Ok(printing::line(if simulation.complete { "RESULT: COMPLETE" } else { "RESULT: INCOMPLETE" })?)
+    super::inventory::print_result(&simulation.inventory, simulation.complete)
 }
 
 fn print_some(lines: impl ExactSizeIterator<Item = String>) -> Result<()> {

@@ -163,13 +163,15 @@ impl Opened {
 
     /// The log and the witnesses that `flags` or else the source name, and the tunnels to keep open.
     pub async fn logs(&self, flags: &LogArgs) -> Result<(Logs, LogTunnels)> {
-        let (tunnels, log) = match &self.origin {
-            Origin::Files => (LogTunnels::default(), None),
-            Origin::Config(config) => (LogTunnels::default(), config.log_url()),
-            Origin::Cluster { cluster, policy, .. } => (cluster.log_tunnels(policy).await?, None),
+        let (tunnels, known) = match &self.origin {
+            Origin::Files => Default::default(),
+            Origin::Config(config) => (LogTunnels::default(), Addresses::of(config)),
+            Origin::Cluster { cluster, policy, .. } => {
+                let tunnels = cluster.log_tunnels(policy).await?;
+                let (log, witnesses) = (tunnels.log.clone(), tunnels.witnesses.clone());
+                (tunnels, Addresses { log, log_file: None, witnesses })
+            }
         };
-        let known =
-            Addresses { log: log.or(tunnels.log.clone()), witnesses: tunnels.witnesses.clone() };
         Ok((flags.open(known)?, tunnels))
     }
 
