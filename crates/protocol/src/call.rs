@@ -1,5 +1,5 @@
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use custody_evidence::{Json, Object, object};
 use smol_str::SmolStr;
@@ -7,6 +7,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use crate::budget::{self, Reservation};
+use crate::secrets::CallerSecrets;
 use crate::wire::{mcp, rpc};
 
 /// A `tools/call` request. The front has refused duplicate keys and unsafe integers.
@@ -57,6 +58,8 @@ pub struct Progress {
     messages: mpsc::Sender<Object>,
     reservation: Reservation,
     backlog: Arc<Backlog>,
+    /// Set once the call goes to an upstream, whose reports may quote credentials.
+    pub(crate) secrets: OnceLock<CallerSecrets>,
 }
 
 /// The memory for the reports that wait for the client.
@@ -72,12 +75,15 @@ impl Progress {
         messages: mpsc::Sender<Object>,
         reservation: Reservation,
     ) -> Self {
-        Self { token, messages, reservation, backlog: Arc::default() }
+        Self { token, messages, reservation, backlog: Arc::default(), secrets: OnceLock::new() }
     }
 
     /// Sends the params of a `notifications/progress`, under the client's own token.
     /// A client that reads too slowly misses reports instead of holding up the call.
-    pub fn report(&self, params: Object) {
+    pub fn report(&self, mut params: Object) {
+        if let Some(secrets) = self.secrets.get() {
+            secrets.matcher().mask_object(&mut params);
+        }
         let params = params.with("progressToken", &self.token);
         let report = rpc::notification(mcp::PROGRESS, params);
         if self.has_room_for(budget::cost(report.size())) {

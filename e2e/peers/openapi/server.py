@@ -13,7 +13,11 @@ api = OpenAPI.from_file_path(sys.argv[1])
 
 @Request.application
 def serve(request: Request) -> Response:
-    read = api.unmarshal_request(WerkzeugOpenAPIRequest(request))
+    wrapped = WerkzeugOpenAPIRequest(request)
+    # openapi-core looks a label or matrix value up under its name as a URI template has it.
+    segment = request.path.rpartition("/")[2]
+    wrapped.parameters.path = dict.fromkeys(["p", ".p", ".p*", ";p", ";p*"], segment)
+    read = api.unmarshal_request(wrapped)
     errors = [f"{error}: {error.__cause__}" for error in read.errors]
     values = {**read.parameters.path, **read.parameters.query, **(read.body or {})}
     return Response(

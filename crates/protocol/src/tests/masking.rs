@@ -7,7 +7,7 @@ use axum::response::IntoResponse;
 use custody_evidence::encoding::base64;
 use custody_evidence::{Digest, Json, Secret, upstream};
 use custody_policy::settings::{A2a, Endpoint, OAuthFlow, Transport};
-use http::StatusCode;
+use http::{Method, StatusCode};
 use url::Url;
 
 use super::oauth::{api, protected};
@@ -67,7 +67,7 @@ async fn an_mcp_servers_list_progress_result_and_error_are_masked() {
     let [progress, answer] = &Agent::modern(&url).send(CALL, params).await.all().await[..] else {
         panic!()
     };
-    assert_eq!(progress["method"], "notifications/progress");
+    assert_eq!(progress["params"]["message"], "Bearer [REDACTED]");
     assert_eq!(answer["result"]["Bearer [REDACTED]"], Json::from(1));
     assert_eq!(answer["result"]["_meta"].get(upstream::META_KEY), None);
 }
@@ -101,6 +101,8 @@ async fn what_the_a2a_front_passes_on_is_masked() {
     let gate = Front::new(Arc::new(Gate { upstreams, public_url: None }));
     let url = listen(gate.a2a_router(Channel::Loopback, false)).await;
 
+    let card = request(Method::GET, &url.join(".well-known/agent-card.json").unwrap());
+    assert_eq!(Answer::to(card).await.last().await["name"], "Bearer [REDACTED]");
     let ask = async |method, params: &str| {
         let message = rpc::request(1, method, object(params)).to_compact();
         let result =

@@ -6,7 +6,9 @@ use serde_json::{Map, Value, json};
 use super::assert_outsider_verifies;
 
 /// Where a value goes, its style, whether it is exploded, and the kinds of value that this allows.
-const STYLES: [(&str, &str, bool, &[&str]); 14] = [
+///
+/// `spaceDelimited` is missing because `openapi-core` looks for `%20` in text that it has decoded.
+const STYLES: [(&str, &str, bool, &[&str]); 13] = [
     ("path", "simple", false, &["string", "array", "object"]),
     ("path", "simple", true, &["string", "array", "object"]),
     ("path", "label", false, &["string", "array", "object"]),
@@ -15,7 +17,6 @@ const STYLES: [(&str, &str, bool, &[&str]); 14] = [
     ("path", "matrix", true, &["string", "array", "object"]),
     ("query", "form", false, &["string", "array", "object"]),
     ("query", "form", true, &["string", "array"]),
-    ("query", "spaceDelimited", false, &["array", "object"]),
     ("query", "pipeDelimited", false, &["array", "object"]),
     ("query", "deepObject", true, &["object"]),
     ("body", "form", false, &["string", "array", "object"]),

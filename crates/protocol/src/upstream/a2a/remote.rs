@@ -7,6 +7,7 @@ use tokio::time::timeout;
 
 use super::Agent;
 use super::results::Results;
+use crate::secrets;
 use crate::upstream::backend::Backend;
 use crate::upstream::endpoint::Acting;
 use crate::upstream::{CallError, Upstreams};
@@ -41,7 +42,9 @@ impl RemoteAgent {
     }
 
     pub async fn card(&self) -> Result<Json, CallError> {
-        self.in_time(self.agent.card()).await
+        let mut card = self.in_time(self.agent.card()).await?;
+        secrets::known().mask_json(&mut card);
+        Ok(card)
     }
 
     /// Sends a request on, and returns its first result with the means to read any others.
@@ -68,6 +71,7 @@ impl RemoteAgent {
         work: impl Future<Output = Result<T, CallError>>,
     ) -> Result<T, CallError> {
         let limit = self.settings().call_timeout();
-        timeout(limit, work).await.map_err(|_| CallError::timed_out(limit))?
+        let outcome = timeout(limit, work).await.map_err(|_| CallError::timed_out(limit))?;
+        outcome.map_err(|error| error.masked(&secrets::known()))
     }
 }
