@@ -5,14 +5,13 @@ use std::iter;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use custody_evidence::encoding::{base64, base64url, from_base64};
 use custody_evidence::{Json, Object, Secret};
-use memchr::memmem::Finder;
 use percent_encoding::percent_encode;
 use smol_str::{SmolStr, format_smolstr};
 
 use super::escapes::Escapes;
+use super::searcher::Searcher;
 use crate::wire::NOT_UNRESERVED;
 
 /// What stands in the place of a secret.
@@ -22,8 +21,6 @@ pub const MASK: &str = "[REDACTED]";
 pub(super) const SHORTEST_SECRET: usize = 6;
 /// How many levels of escapes are undone, as for a URL in JSON that is quoted in JSON.
 const ESCAPE_LEVELS: usize = 4;
-/// A DFA is the fastest automaton, but takes up to a kilobyte for each byte of its patterns.
-const MAX_DFA_PATTERN_BYTES: usize = 8 << 10;
 /// The members in which MCP and A2A carry binary content, as base64.
 const BINARY_MEMBERS: [&str; 4] = ["data", "blob", "bytes", "raw"];
 
@@ -39,14 +36,9 @@ struct Group {
     /// Each secret, and what undoing escapes makes of it.
     secrets: Vec<Vec<u8>>,
     shortest: usize,
-    build: fn(BTreeSet<Vec<u8>>) -> Searcher,
+    build: fn(Vec<Vec<u8>>) -> Searcher,
     /// Built for the first text that is long enough to hold a secret.
     searcher: OnceLock<Searcher>,
-}
-
-enum Searcher {
-    Separate(Vec<Finder<'static>>),
-    Automaton(AhoCorasick),
 }
 
 impl Matcher {
@@ -57,12 +49,12 @@ impl Matcher {
 
     /// For any number of secrets that many requests share. It is slower to make, and reads a text once.
     pub fn compiled<'a>(secrets: impl IntoIterator<Item = &'a Secret>) -> Self {
-        Self::of(secrets, Searcher::automaton)
+        Self::of(secrets, Searcher::fastest)
     }
 
     fn of<'a>(
         secrets: impl IntoIterator<Item = &'a Secret>,
-        build: fn(BTreeSet<Vec<u8>>) -> Searcher,
+        build: fn(Vec<Vec<u8>>) -> Searcher,
     ) -> Self {
         // Undoing a text's escapes also undoes what merely looks like one inside a secret.
         let levels = |secret: &Secret| {
@@ -200,39 +192,10 @@ impl Matcher {
 
 impl Group {
     fn searcher(&self) -> &Searcher {
-        self.searcher
-            .get_or_init(|| (self.build)(self.secrets.iter().flat_map(|it| patterns(it)).collect()))
-    }
-}
-
-impl Searcher {
-    fn separate(patterns: BTreeSet<Vec<u8>>) -> Self {
-        Self::Separate(patterns.iter().map(|pattern| Finder::new(pattern).into_owned()).collect())
-    }
-
-    fn automaton(patterns: BTreeSet<Vec<u8>>) -> Self {
-        let kind = match patterns.iter().map(Vec::len).sum() {
-            0..=MAX_DFA_PATTERN_BYTES => AhoCorasickKind::DFA,
-            _ => AhoCorasickKind::ContiguousNFA,
-        };
-        let mut builder = AhoCorasick::builder();
-        builder.match_kind(MatchKind::LeftmostLongest).kind(Some(kind));
-        // Building fails only if there are too many states to number.
-        builder.build(&patterns).map_or_else(|_| Self::separate(patterns), Self::Automaton)
-    }
-
-    fn find(&self, text: &[u8], found: &mut Vec<Range<usize>>) {
-        match self {
-            Self::Automaton(automaton) => {
-                found.extend(automaton.find_iter(text).map(|it| it.range()))
-            }
-            Self::Separate(finders) => {
-                for finder in finders {
-                    let length = finder.needle().len();
-                    found.extend(finder.find_iter(text).map(|start| start..start + length));
-                }
-            }
-        }
+        self.searcher.get_or_init(|| {
+            let distinct: BTreeSet<_> = self.secrets.iter().flat_map(|it| patterns(it)).collect();
+            (self.build)(distinct.into_iter().collect())
+        })
     }
 }
 
@@ -267,7 +230,9 @@ mod tests {
     /// Checks that both kinds of matcher make `expected` of `text`.
     fn check(secret: &str, text: &str, expected: &str) {
         let secrets = [Secret::new(secret)];
-        for matcher in [Matcher::new(&secrets), Matcher::compiled(&secrets)] {
+        let others: Vec<_> =
+            (0..9).map(|n| Secret::new(format!("secrets-{n}-with-a-longer-end"))).collect();
+        for matcher in [Matcher::new(&secrets), Matcher::compiled(others.iter().chain(&secrets))] {
             let mut masked = text.to_owned();
             assert_eq!(matcher.mask_text(&mut masked), text != expected, "{text}");
             assert_eq!(masked, expected);
@@ -326,6 +291,15 @@ mod tests {
             let text = format!("a\n{}{line_break}{}\nb", &encoded[..76], &encoded[76..]);
             check(&secret, &text, "a\n[REDACTED]\nb");
         }
+    }
+
+    #[test]
+    fn each_of_many_secrets_with_one_beginning_is_found() {
+        let secret = |n: usize| format!("sk_live_{}{n}.", "x".repeat(n));
+        let secrets: Vec<_> = (0..40).map(secret).map(Secret::new).collect();
+        let mut text: String = (0..41).map(|n| format!("{} é", secret(n))).collect();
+        assert!(Matcher::compiled(&secrets).mask_text(&mut text));
+        assert_eq!(text, format!("{}{} é", "[REDACTED] é".repeat(40), secret(40)));
     }
 
     #[test]

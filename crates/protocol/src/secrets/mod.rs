@@ -8,6 +8,7 @@ mod escapes;
 mod log;
 mod matcher;
 mod registry;
+mod searcher;
 
 pub use self::credentials::Credentials;
 pub(crate) use self::log::relay_log;
