@@ -12,6 +12,8 @@ pub const UPSTREAM_DOWN: &str = "UpstreamDown";
 pub const TOOL_CONFLICT: &str = "ToolConflict";
 /// A pinned tool is withheld, because its definition changed.
 pub const TOOL_CHANGED: &str = "ToolChanged";
+/// A guard names a tool that no upstream offers, so the spec is not in force.
+pub const UNKNOWN_TOOL: &str = "UnknownTool";
 /// A rule or a scope can never match.
 pub const RULE_WARNING: &str = "RuleWarning";
 /// Financial operations have stayed open for too long.
@@ -53,6 +55,8 @@ pub mod reason {
     pub const POD_FAILING: &str = "PodFailing";
     /// The API server refused a request of the operator, or did not answer.
     pub const API_ERROR: &str = "ApiError";
+    /// The operator has a bug.
+    pub const INTERNAL_ERROR: &str = "InternalError";
     /// A grant has been stopped for good.
     pub const REVOKED: &str = "Revoked";
     /// A grant or policy has been stopped until further notice.

@@ -16,6 +16,7 @@ pub mod keys;
 pub mod merkle;
 pub mod note;
 pub mod operation;
+pub mod pattern;
 pub mod published;
 pub mod receipt;
 pub mod statement;

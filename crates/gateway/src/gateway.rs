@@ -7,20 +7,22 @@ use custody_evidence::statement::Event;
 use custody_evidence::{Digest, Json, PrivateKey, Time, capture, object};
 use custody_log_client::{Log, SignedHead};
 use custody_policy::settings::{Settings, SettingsError};
-use custody_protocol::upstream::{Tool, Upstreams};
+use custody_protocol::upstream::Upstreams;
 use custody_store::{LogUse, Store};
+use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::approvals::{Conditions, Requests};
 use crate::grants::{Admission, Held, Lapse, Revocations};
+use crate::guards::{Choice, Offers, Pins, Selection};
 use crate::isolation::Isolation;
 use crate::pipeline::{Consumed, Rounds};
 use crate::recorder::Recorder;
 use crate::seal::Sealer;
 use crate::sessions::StoredSessions;
-use crate::{Authenticator, Caller, Snapshot, Source, Status, identity, upkeep};
+use crate::{Authenticator, Caller, Snapshot, Source, Status, UnknownTools, identity, upkeep};
 
 /// What a gateway keeps for as long as it runs.
 pub struct Parts {
@@ -44,6 +46,9 @@ pub enum StartError {
     /// The settings contradict each other.
     #[error(transparent)]
     Settings(#[from] SettingsError),
+    /// A guard names a tool that does not exist.
+    #[error(transparent)]
+    UnknownTools(#[from] UnknownTools),
     /// The store cannot be read.
     #[error(transparent)]
     Store(#[from] custody_store::Error),
@@ -52,6 +57,8 @@ pub enum StartError {
 /// Checks tool calls, forwards them, and leaves a receipt for each. Serve it through a front of `custody_protocol`.
 pub struct Gateway {
     active: ArcSwap<Active>,
+    /// Locked while `active` is replaced.
+    selection: Mutex<Selection>,
     /// [`Parts::key`], which no rotation changes.
     pub(crate) own_key: Arc<PrivateKey>,
     source: Option<Box<dyn Source>>,
@@ -60,6 +67,8 @@ pub struct Gateway {
     pub(crate) status: watch::Sender<Status>,
     pub(crate) store_problem: watch::Sender<Option<String>>,
     pub(crate) upstreams: Upstreams,
+    /// The new upstreams of settings that are not in force yet. They are only asked for their tools.
+    pub(crate) trial: Upstreams,
     pub(crate) admission: Admission,
     pub(crate) isolation: Isolation,
     pub(crate) revocations: Revocations,
@@ -81,6 +90,8 @@ pub struct Gateway {
 #[derive(Clone)]
 pub(crate) struct Active {
     pub snapshot: Snapshot,
+    /// Whether each guard is known to match a tool. If not, the snapshot halts every call.
+    pub is_confirmed: bool,
     /// The key that signs all the statements of a call.
     pub key: Arc<PrivateKey>,
     /// The receipts' `issuer`.
@@ -92,12 +103,29 @@ pub(crate) struct Active {
 
 impl Gateway {
     /// Connects to the upstreams, closes the calls that an earlier run left open, and starts the
-    /// background work. A dead upstream or log does not stop the start.
+    /// background work. A dead upstream or log does not stop the start, but a guard that certainly
+    /// matches no tool does.
     pub async fn start(parts: Parts, snapshot: Snapshot) -> Result<Arc<Self>, StartError> {
+        let gateway = Self::start_even_if_refused(parts, snapshot).await?;
+        let refusal = gateway.status.borrow().refusal.clone();
+        if let Some(refusal) = refusal.filter(UnknownTools::is_certain) {
+            gateway.close().await;
+            return Err(refusal.into());
+        }
+        Ok(gateway)
+    }
+
+    /// As [`Self::start`], but a guard that matches no tool shows only in the [`Status`]. The gateway
+    /// then keeps to the snapshot's fallback, or denies every call.
+    pub async fn start_even_if_refused(
+        parts: Parts,
+        snapshot: Snapshot,
+    ) -> Result<Arc<Self>, StartError> {
         let vetter = parts.vetter();
         let Parts { key, store, log, receipts_dir, source, .. } = parts;
         let key = Arc::new(key);
-        let active = Active::new(snapshot, &key)?;
+        let selection = Selection { requested: snapshot, offers: Offers::default() };
+        let active = Active::new(Choice::of(&selection.requested, &selection.offers, None), &key)?;
         if let Some(head) =
             store.newest_head().await?.and_then(|envelope| SignedHead::read(envelope).ok())
         {
@@ -113,6 +141,8 @@ impl Gateway {
         let gateway = Arc::new(Self {
             isolation: Isolation::new(active.settings().limits),
             active: ArcSwap::from_pointee(active),
+            selection: Mutex::new(selection),
+            trial: Upstreams::default(),
             notes: Sealer::new(&key, "notes"),
             owners: Sealer::new(&key, "owners"),
             own_key: key,
@@ -139,16 +169,43 @@ impl Gateway {
 
     /// Puts `snapshot` in force for the next request, or keeps the old one and says why not.
     /// Connecting to new upstreams and logging what changed follow in the background.
+    ///
+    /// Settings with a guard for a tool that has never been seen wait, with their rules, until an
+    /// upstream offers it. The [`Status`] says so.
     pub fn apply(&self, snapshot: Snapshot) -> Result<(), SettingsError> {
         // Whatever else is wrong with a snapshot, its revocations count.
         self.revocations.extend(snapshot.grants.revoked().keys().copied());
-        let current = self.active();
+        let mut selection = self.selection.lock();
+        let choice = Choice::of(&snapshot, &selection.offers, Some(&self.active()));
+        let known = [&choice.snapshot.settings, &selection.requested.settings];
+        if !known.into_iter().any(|settings| Arc::ptr_eq(settings, &snapshot.settings)) {
+            // Whatever else is wrong with settings that have to wait is said now.
+            Active::new(Choice { snapshot: snapshot.clone(), is_confirmed: false }, &self.own_key)?;
+        }
+        self.activate(choice)?;
+        selection.requested = snapshot;
+        Ok(())
+    }
+
+    /// Chooses anew what is in force, now that `offers` are known.
+    pub(crate) fn reconsider(&self, offers: Offers) -> Result<(), SettingsError> {
+        let (mut selection, current) = (self.selection.lock(), self.active());
+        selection.offers = offers;
+        let choice = Choice::of(&selection.requested, &selection.offers, Some(&current));
+        let is_same = choice.is_confirmed == current.is_confirmed
+            && Arc::ptr_eq(&choice.snapshot.settings, &current.snapshot.settings);
+        if is_same { Ok(()) } else { self.activate(choice) }
+    }
+
+    fn activate(&self, choice: Choice) -> Result<(), SettingsError> {
+        let (current, snapshot) = (self.active(), &choice.snapshot);
         let same_key =
             snapshot.signing_key.as_ref().unwrap_or(&self.own_key).id() == current.key.id();
         let active = if same_key && Arc::ptr_eq(&current.snapshot.settings, &snapshot.settings) {
-            Active { snapshot, ..Active::clone(&current) }
+            let Choice { snapshot, is_confirmed } = choice;
+            Active { snapshot, is_confirmed, ..Active::clone(&current) }
         } else {
-            Active::new(snapshot, &self.own_key)?
+            Active::new(choice, &self.own_key)?
         };
         if active.settings().exports != current.settings().exports {
             self.recorder.export_to(&active.settings().exports)?;
@@ -163,6 +220,16 @@ impl Gateway {
     /// The snapshot in force.
     pub fn snapshot(&self) -> Snapshot {
         self.active().snapshot.clone()
+    }
+
+    /// The snapshot that was last applied. Its settings and rules may not be in force.
+    pub fn requested(&self) -> Snapshot {
+        self.selection.lock().requested.clone()
+    }
+
+    /// Whether there are settings to serve calls under.
+    pub fn is_serving(&self) -> bool {
+        self.active().is_confirmed
     }
 
     /// How the gateway is doing, now and whenever that changes.
@@ -198,12 +265,16 @@ impl Gateway {
             self.tasks.close();
             tokio::join!(self.tasks.wait(), self.recorder.finish_exports());
         };
-        tokio::join!(record, self.upstreams.close());
+        tokio::join!(record, self.trial.close(), self.upstreams.close());
         self.store().close().await;
     }
 
     pub(crate) fn active(&self) -> Arc<Active> {
         self.active.load_full()
+    }
+
+    pub(crate) fn pins<'a>(&self, active: &'a Active) -> Pins<'a> {
+        Pins::new(active.settings(), &self.upstreams)
     }
 
     /// The snapshot in force, after giving the source a chance to replace it.
@@ -243,7 +314,8 @@ impl Gateway {
 }
 
 impl Active {
-    fn new(snapshot: Snapshot, own_key: &Arc<PrivateKey>) -> Result<Self, SettingsError> {
+    fn new(choice: Choice, own_key: &Arc<PrivateKey>) -> Result<Self, SettingsError> {
+        let Choice { snapshot, is_confirmed } = choice;
         let key = snapshot.signing_key.as_ref().unwrap_or(own_key).clone();
         let settings = &snapshot.settings;
         settings.check()?;
@@ -256,7 +328,15 @@ impl Active {
             object! { "keyid": key.id(), "kind": "gateway", "version": env!("CARGO_PKG_VERSION") }
                 .with_some("strict", settings.strict.then_some(true));
         let conditions = Arc::new(Conditions::compile(settings)?);
-        Ok(Self { key, issuer: issuer.into(), capture_key, conditions, oidc, snapshot })
+        Ok(Self {
+            key,
+            issuer: issuer.into(),
+            capture_key,
+            conditions,
+            oidc,
+            snapshot,
+            is_confirmed,
+        })
     }
 
     /// The retired keys, and then the one that signs.
@@ -273,8 +353,12 @@ impl Active {
         &self.snapshot.settings
     }
 
-    /// Whether `tool` is unpinned, or as it was when it was reviewed.
-    pub fn accepts(&self, tool: &Tool) -> bool {
-        self.settings().pins.get(tool.name.as_str()).is_none_or(|pin| *pin == tool.digest)
+    /// The capture of a call to `tool`. Rules that may have missed their tool are not relied on.
+    pub fn capture(&self, tool: &str, is_offered: bool) -> Option<capture::Capture> {
+        let rules = &self.settings().capture;
+        let strictest =
+            (!self.is_confirmed && !rules.0.is_empty()).then(capture::Rules::withholding_all);
+        let rules = strictest.as_ref().unwrap_or(rules);
+        capture::Capture::new(rules, self.capture_key.as_ref(), tool, is_offered)
     }
 }

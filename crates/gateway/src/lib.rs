@@ -12,6 +12,7 @@ pub mod standalone;
 mod export;
 mod gateway;
 mod grants;
+mod guards;
 mod isolation;
 mod metrics;
 mod pipeline;
@@ -27,5 +28,6 @@ mod vetting;
 
 pub use gateway::{Gateway, Parts, StartError};
 pub use grants::{Authenticator, Caller, Grants, Identity};
+pub use guards::{Fallback, UnknownTools, pin_of};
 pub use snapshot::{Snapshot, Source};
 pub use status::{ChangedTool, Status, ask_upstreams};

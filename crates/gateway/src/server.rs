@@ -9,7 +9,7 @@ use custody_protocol::{
 use tokio::sync::watch;
 
 use crate::gateway::Active;
-use crate::grants::Unadmitted;
+use crate::grants::{Leaks, Unadmitted};
 use crate::pipeline::Passage;
 use crate::{Caller, Gateway, metrics};
 
@@ -57,10 +57,10 @@ impl ToolServer for Gateway {
     fn tools(&self, caller: &Caller) -> Vec<Json> {
         let active = self.active();
         let is_granted = |name| caller.grants.iter().any(|held| held.grant.allows(name));
-        let tools = self.upstreams.tools();
+        let (tools, pins) = (self.upstreams.tools(), self.pins(&active));
         tools
             .iter()
-            .filter(|tool| is_granted(&tool.name) && active.accepts(tool))
+            .filter(|tool| is_granted(&tool.name) && pins.accept(tool))
             .map(|tool| tool.definition.clone())
             .collect()
     }
@@ -116,6 +116,10 @@ impl AgentServer for Gateway {
     fn owner_hash(&self, caller: &Caller, tool: &str, text: &str) -> Digest {
         let held = self.grant_for(caller, tool, &self.active().snapshot, Time::now());
         self.party_hash(caller.party(held), text)
+    }
+
+    fn mask_credentials(&self, caller: &Caller, params: &mut Object) -> bool {
+        Leaks { admission: &self.admission, active: &self.active(), caller }.mask_object(params)
     }
 
     fn public_url(&self) -> Option<String> {

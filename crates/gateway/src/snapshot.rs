@@ -5,7 +5,7 @@ use custody_evidence::PrivateKey;
 use custody_policy::Rules;
 use custody_policy::settings::Settings;
 
-use crate::{Authenticator, Gateway, Grants};
+use crate::{Authenticator, Fallback, Gateway, Grants};
 
 /// All that a gateway is told, at one moment. A source replaces it whole, and a call keeps the one
 /// that it started with. Parts that did not change should keep their `Arc`.
@@ -15,6 +15,8 @@ pub struct Snapshot {
     pub settings: Arc<Settings>,
     /// The compiled policy.
     pub rules: Arc<Rules>,
+    /// What to keep to while a guard of `settings` matches no tool, if not what is in force now.
+    pub fallback: Option<Fallback>,
     /// Whose grants count.
     pub grants: Arc<Grants>,
     /// The key that signs from now on, if not the gateway's own. Thus a source rotates it.
@@ -37,6 +39,7 @@ impl Snapshot {
             settings: Arc::new(settings),
             rules: Arc::new(rules),
             grants: Arc::new(grants),
+            fallback: None,
             signing_key: None,
             retired_keys: Vec::new(),
             authenticators: Vec::new(),

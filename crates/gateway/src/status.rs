@@ -3,14 +3,21 @@ use std::sync::Arc;
 
 use custody_evidence::{Digest, Json};
 use custody_policy::Rules;
-use custody_policy::settings::Settings;
+use custody_policy::settings::{Guard, Settings};
 use custody_protocol::upstream::{Health, Tool, Upstreams};
+
+use crate::UnknownTools;
+use crate::guards::{Mismatch, Pins};
 
 /// How a gateway's settings and policy fit the tools that its upstreams really offer.
 #[derive(Clone, Debug, Default)]
 pub struct Status {
     /// The settings that the upstreams have been brought in line with.
     pub settings: Arc<Settings>,
+    /// The settings that the source had asked for. They are the same unless there is a `refusal`.
+    pub requested: Arc<Settings>,
+    /// Why those are not in force.
+    pub refusal: Option<UnknownTools>,
     /// Each upstream, and what is wrong with it.
     pub upstreams: Vec<Health>,
     /// Tools that two upstreams offer, each with the remedy.
@@ -46,15 +53,17 @@ impl Status {
         reviewed: &HashMap<String, Json>,
     ) -> Self {
         let (health, tools) = (upstreams.status(), upstreams.tools());
+        let pins = Pins::new(settings, upstreams);
         let change = |tool: &Arc<Tool>| {
-            let pin = settings.pins.get(tool.name.as_str()).filter(|pin| **pin != tool.digest)?;
-            Some(describe_change(tool, pin, reviewed.get(tool.name.as_str())))
+            Some(describe_change(tool, pins.mismatch(tool)?, reviewed.get(tool.name.as_str())))
         };
         // While an upstream is down, or after all were closed, nobody knows which tools exist.
         let up = health.upstreams.iter().filter(|upstream| upstream.problem.is_none());
         let knows_all_tools = up.count() == settings.upstreams.len();
         Self {
             settings: settings.clone(),
+            requested: settings.clone(),
+            refusal: None,
             conflicts: health.conflicts.iter().map(ToString::to_string).collect(),
             changed_tools: tools.iter().filter_map(change).collect(),
             warnings: warnings(settings, rules, knows_all_tools.then_some(&tools)),
@@ -101,22 +110,25 @@ fn warnings(settings: &Settings, rules: &Rules, tools: Option<&[Arc<Tool>]>) -> 
         .candidate
         .iter()
         .flat_map(|candidate| candidate.warnings_for(&schemas, &settings.facts));
-    let unoffered =
-        settings.named_tools().filter(|(_, name)| schemas.iter().all(|(tool, _)| tool != name));
+    let names: Vec<_> = schemas.iter().map(|(name, _)| name).collect();
+    // A lookup that cannot be made denies the call, so it need not be refused as a guard is.
+    let lookups = settings.facts.iter().map(|it| Guard { field: "facts", tool: it.tool.clone() });
+    let named = settings.guards().into_iter().chain(lookups);
     of_policy
         .chain(of_candidate.map(|warning| format!("candidate: {warning}")))
-        .chain(unoffered.map(|(field, name)| {
-            format!("{field} names the tool {name:?}, which no upstream offers")
-        }))
+        .chain(named.filter_map(|guard| Some(guard.missing_from(&names)?.to_string())))
         .collect()
 }
 
-fn describe_change(tool: &Tool, pin: &Digest, reviewed: Option<&Json>) -> ChangedTool {
+fn describe_change(tool: &Tool, pin: Mismatch<'_>, reviewed: Option<&Json>) -> ChangedTool {
     /// Enough to recognise a change by, in a condition's message.
     const SHOWN: usize = 200;
     let show = |value: &Json| value.to_compact().chars().take(SHOWN).collect::<String>();
-    let now = &tool.definition;
-    let difference = match reviewed.filter(|reviewed| reviewed.digest() == *pin) {
+    let (now, Mismatch { key, pinned, found }) = (&tool.definition, pin);
+    let difference = match reviewed.filter(|reviewed| reviewed.digest() == pinned) {
+        _ if key != tool.name => {
+            format!("one of the tools that match {key:?} was changed, added or removed")
+        }
         Some(was) => {
             let fields: BTreeSet<_> =
                 [was, now].into_iter().filter_map(Json::as_object).flat_map(|o| o.keys()).collect();
@@ -130,5 +142,5 @@ fn describe_change(tool: &Tool, pin: &Digest, reviewed: Option<&Json>) -> Change
         }
         None => format!("it is now {}", show(now)),
     };
-    ChangedTool { name: tool.name.to_string(), pinned: *pin, found: tool.digest, difference }
+    ChangedTool { name: tool.name.to_string(), pinned, found, difference }
 }

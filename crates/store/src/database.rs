@@ -14,12 +14,14 @@ use uuid::Uuid;
 use crate::in_flight::{Held, Ticket};
 use crate::sql::Mode;
 use crate::tables::entries::{self, NewEntry};
-use crate::tables::{facts, intents, notes, operations, outbox, requests, revocations, sessions};
+use crate::tables::{
+    facts, intents, notes, offers, operations, outbox, requests, revocations, sessions,
+};
 use crate::writer::{Admission, Begin, Finish, Writer};
 use crate::{
-    Begun, Claims, Error, Guards, InFlight, Intent, Kind, Lapsed, Location, LogUse, Operation,
-    OverLimit, Quota, Reader, Receipt, Refusal, Request, Result, Revoked, Seq, SessionClaim,
-    Standing, Statement, Store, SweptSessions, Unlogged,
+    Begun, Claims, Error, Guards, InFlight, Intent, Kind, Lapsed, Location, LogUse, Offer,
+    Operation, OverLimit, Quota, Reader, Receipt, Refusal, Request, Result, Revoked, Seq,
+    SessionClaim, Standing, Statement, Store, SweptSessions, Unlogged,
 };
 
 /// The pause before a write is tried again.
@@ -315,5 +317,13 @@ impl Guards for Database {
         self.writer
             .transact_idempotent(Mode::Synced, move |tx, _| operations::close(tx, &key))
             .await
+    }
+
+    async fn add_offers(&self, offers: Vec<Offer>) -> Result<()> {
+        self.writer.transact_idempotent(Mode::Synced, move |tx, _| offers::add(tx, &offers)).await
+    }
+
+    async fn offers(&self) -> Result<Vec<Offer>> {
+        self.reader.offers().await
     }
 }

@@ -10,7 +10,7 @@ use custody_evidence::receipt::Summary;
 use custody_evidence::{Digest, Time};
 use uuid::Uuid;
 
-use crate::{Receipt, Result, Seq};
+use crate::{Offer, Receipt, Result, Seq};
 
 /// Part of every [`Store`](crate::Store), with the same promises. Text that is called sealed means
 /// nothing to the store.
@@ -55,6 +55,12 @@ pub trait Guards: Send + Sync {
 
     /// Closes an operation whose settling receipt is in the log, and frees its amount if it failed.
     async fn close_operation(&self, key: Digest) -> Result<()>;
+
+    /// Remembers for ever that these tools were on offer. Those already kept are ignored.
+    async fn add_offers(&self, offers: Vec<Offer>) -> Result<()>;
+
+    /// Every tool that was ever on offer.
+    async fn offers(&self) -> Result<Vec<Offer>>;
 }
 
 /// What a call takes as it begins, all or nothing. If its receipt then says `withheld`, the approval

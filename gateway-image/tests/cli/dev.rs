@@ -92,3 +92,47 @@ fn the_tools_of_a_policy_on_disk_are_listed_and_give_a_starter() {
     assert!(!scratch.path(".custody").exists());
     assert!(scratch.run("tools list").stderr.contains("--config"));
 }
+
+#[tokio::test]
+async fn an_edit_with_a_wrong_guard_is_refused_whole_but_holds_back_no_stop() {
+    let scratch = example();
+    let shop =
+        Server::start(scratch.command("shop --port 0 --token-env T").env("T", "not-a-real-key"));
+    let (mut dev, agent) = start(&scratch, &shop);
+    let (policy, rules) = (scratch.read("policy.yaml"), scratch.read("rules.yaml"));
+    let refund = async |amount: i64| {
+        agent.call("stripe.refund", json!({"customer_id": "cust_123", "amount": amount})).await
+    };
+
+    // The tool is renamed, and its guards are not.
+    let renamed = "    - name: payments\n      prefix: shop_\n";
+    scratch.write("policy.yaml", policy.replace("    - name: payments\n", renamed));
+    dev.wait_for_output(r#"precommit names the tool "stripe.refund", which no upstream offers"#);
+    assert!(!refund(900).await.is_error());
+
+    // An upstream comes together with its guard.
+    let upstream = format!(
+        "  upstreams:\n    - {{name: more, prefix: more_, mcp: {{url: '{}', tokenFrom: {{secretKeyRef: {{name: shop, key: token}}}}}}}}\n",
+        shop.url("/mcp")
+    );
+    let policy = policy.replace("  upstreams:\n", &upstream);
+    let guarding = |tool| policy.replace("precommit: [", &format!("precommit: [{tool}, "));
+    scratch.write("policy.yaml", guarding("more_stripe.refnud"));
+    dev.wait_for_output(r#"(the nearest is "more_stripe.refund")"#);
+    scratch.write("rules.yaml", rules.replace("100000", "500"));
+    scratch.write(
+        "grant.yaml",
+        scratch.read("grant.yaml").replace("[stripe.refund", "[customer.lookup, stripe.refund"),
+    );
+    eventually("the grant follows", async || (agent.tools().await.len() == 2).then_some(())).await;
+    assert!(!refund(900).await.is_error(), "the new rules came without their settings");
+
+    scratch.write("policy.yaml", guarding("more_stripe.*"));
+    eventually("the new limit holds", async || refund(900).await.is_error().then_some(())).await;
+    assert!(!refund(400).await.is_error());
+
+    scratch.write("policy.yaml", guarding("nothing_*"));
+    dev.wait_for_output(r#"the pattern "nothing_*", which matches no tool"#);
+    fs::remove_file(scratch.path("grant.yaml")).unwrap();
+    eventually("the grant is gone", async || agent.refusal().await).await;
+}

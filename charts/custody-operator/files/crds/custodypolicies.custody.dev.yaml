@@ -68,7 +68,7 @@ spec:
                   tools:
                     description: The rules.
                     items:
-                      description: The approval that calls of one tool need.
+                      description: The approval that calls of a tool need.
                       properties:
                         fields:
                           description: The arguments that hold the action's fields, where they have other names.
@@ -95,7 +95,9 @@ spec:
                           nullable: true
                           type: integer
                         tool:
-                          description: The tool, or `"*"` for every tool without a rule of its own.
+                          description: >-
+                            The tool, or a pattern such as `write_*`. Every rule that matches a tool
+                            applies to it; `"*"` alone covers the tools that no other rule matches.
                           type: string
                         when:
                           description: >-
@@ -315,8 +317,9 @@ spec:
                       type: object
                   type: object
                 description: >-
-                  What receipts keep private, by tool name. `"*"` covers every tool without a
-                  rule of its own.
+                  What receipts keep private, by tool name or pattern. A receipt shows only what
+                  every matching rule shows; `"*"` alone covers the tools that no other rule
+                  matches.
                 nullable: true
                 type: object
               captureKeyFrom:
@@ -452,7 +455,7 @@ spec:
                         text is a constant.
                       type: object
                     forTools:
-                      description: The tools whose calls need this fact.
+                      description: The tools whose calls need this fact, by name or by a pattern such as `write_*`.
                       items:
                         type: string
                       type: array
@@ -943,7 +946,9 @@ spec:
                           - tool
                           type: object
                         tool:
-                          description: The tool's name.
+                          description: >-
+                            The tool's name, or a pattern such as `pay_*`. A rule with the name wins over
+                            one with a pattern.
                           type: string
                       required:
                       - budget
@@ -1009,7 +1014,7 @@ spec:
               pins:
                 additionalProperties:
                   type: string
-                description: "The reviewed definitions of tools: a digest from `custody tools list` by tool name. A tool whose definition differs is withheld."
+                description: "The reviewed definitions of tools: a digest from `custody tools list` by tool name. A tool whose definition differs is withheld. A pattern pins all the tools that it matches together."
                 type: object
               pod:
                 description: Changes to the gateway's pods.
@@ -1126,7 +1131,8 @@ spec:
                   resources:
                     description: >-
                       Requests and limits, as in a container. Defaults to small requests and no
-                      limits.
+                      limits, but a gateway requests and is limited to 512Mi of memory unless this names an
+                      amount of memory.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   securityContext:
@@ -1155,7 +1161,9 @@ spec:
                     type: array
                 type: object
               precommit:
-                description: The tools whose authorization is in the log before they run. `"*"` is all.
+                description: >-
+                  The tools whose authorization is in the log before they run, by name or by a
+                  pattern such as `write_*`.
                 items:
                   type: string
                 type: array
@@ -1715,7 +1723,8 @@ spec:
                             resources:
                               description: >-
                                 Requests and limits, as in a container. Defaults to small requests and no
-                                limits.
+                                limits, but a gateway requests and is limited to 512Mi of memory unless this names an
+                                amount of memory.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             securityContext:

@@ -361,7 +361,8 @@ spec:
                   resources:
                     description: >-
                       Requests and limits, as in a container. Defaults to small requests and no
-                      limits.
+                      limits, but a gateway requests and is limited to 512Mi of memory unless this names an
+                      amount of memory.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   securityContext:

@@ -30,7 +30,8 @@ pub struct PodOverrides {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 128), transform = keyed_by("name"))]
     pub env: Vec<Variable>,
-    /// Requests and limits, as in a container. Defaults to small requests and no limits.
+    /// Requests and limits, as in a container. Defaults to small requests and no limits, but a
+    /// gateway requests and is limited to 512Mi of memory unless this names an amount of memory.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "any_object")]
     pub resources: Option<ResourceRequirements>,

@@ -15,6 +15,9 @@
 //! and no others; a rotated Secret is thus one more atomic swap. It is a Secret, not a ConfigMap, so
 //! that whoever may edit the Cedar text cannot also send a credential to another address.
 //!
+//! Only a gateway can tell whether a guard's tool exists. So after an edit of the guards, the Secret
+//! also holds the last enforced publication as a fallback, until a replica reports that it has taken the edit.
+//!
 //! **A grant's status is not trusted**, since whoever may revoke may write all of it. The gateway
 //! serves a grant only if [`Published::admit`] passes: the envelope is signed for this very resource,
 //! says what its spec says now, and names its holder. In a delegated chain, each link that has a

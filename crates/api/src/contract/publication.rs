@@ -9,8 +9,13 @@ use serde::{Deserialize, Serialize, Serializer};
 use super::{Containers, DocumentError, read, settings, write};
 use crate::{CustodyPolicySpec, FieldError, Source, names};
 
-const POLICY: &str = "policy.json";
-const CREDENTIALS: &str = "credentials.json";
+/// Where a Secret has the two parts of a publication.
+type Keys = [&'static str; 2];
+
+const LATEST: Keys = ["policy.json", "credentials.json"];
+const FALLBACK: Keys = ["fallback-policy.json", "fallback-credentials.json"];
+/// The API server's limit on the values of a Secret.
+const MAX_SECRET_BYTES: usize = 1 << 20;
 
 /// Everything that the operator tells a policy's gateways.
 #[derive(Clone, Debug)]
@@ -118,17 +123,38 @@ impl Inputs {
 impl Publication {
     /// Reads the Secret [`names::published`].
     pub fn from_secret(secret: &SecretObject) -> Result<Self, DocumentError> {
-        let text = |key| Some(secret.data.as_ref()?.get(key)?.0.as_slice());
-        Ok(Self {
-            policy: read(POLICY, text(POLICY))?,
-            credentials: read(CREDENTIALS, text(CREDENTIALS))?,
-        })
+        Self::read(secret, LATEST)
+    }
+
+    /// The earlier publication in that Secret, for a gateway that refuses the latest one's guards.
+    pub fn fallback_in(secret: &SecretObject) -> Option<Self> {
+        Self::read(secret, FALLBACK).ok()
     }
 
     /// The data of that Secret.
     pub fn to_data(&self) -> BTreeMap<String, ByteString> {
-        let documents = [(POLICY, write(&self.policy)), (CREDENTIALS, write(&self.credentials))];
-        documents.map(|(key, text)| (key.to_owned(), ByteString(text.into_bytes()))).into()
+        self.write(LATEST).into()
+    }
+
+    /// The same with a `fallback`, unless the two would not fit into a Secret.
+    pub fn to_data_with(&self, fallback: Option<&Self>) -> BTreeMap<String, ByteString> {
+        let mut both = self.to_data();
+        both.extend(fallback.into_iter().flat_map(|fallback| fallback.write(FALLBACK)));
+        let size: usize = both.values().map(|document| document.0.len()).sum();
+        if size <= MAX_SECRET_BYTES { both } else { self.to_data() }
+    }
+
+    fn read(secret: &SecretObject, [policy, credentials]: Keys) -> Result<Self, DocumentError> {
+        let text = |key| Some(secret.data.as_ref()?.get(key)?.0.as_slice());
+        Ok(Self {
+            policy: read(policy, text(policy))?,
+            credentials: read(credentials, text(credentials))?,
+        })
+    }
+
+    fn write(&self, [policy, credentials]: Keys) -> [(String, ByteString); 2] {
+        let documents = [(policy, write(&self.policy)), (credentials, write(&self.credentials))];
+        documents.map(|(key, text)| (key.to_owned(), ByteString(text.into_bytes())))
     }
 
     /// Names this publication. The key in it keeps the hash from giving away a weak password.

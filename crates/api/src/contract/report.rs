@@ -15,8 +15,10 @@ const TOMBSTONE: &str = "tombstone.json";
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Report {
-    /// The [`super::Publication::revision`] in force, once the grants of all its namespaces are listed.
+    /// The [`super::Publication::revision`] that it has taken in, once the grants of all its namespaces are listed.
     pub revision: Option<String>,
+    /// Why it enforces only the grants and keys of that revision, and not its settings and rules.
+    pub unknown_tools: Option<UnknownTools>,
     /// Why the replica does not serve, or refuses the latest publication.
     pub problem: Option<String>,
     /// Whether it refuses all calls, because the policy is suspended.
@@ -39,7 +41,24 @@ pub struct Report {
     pub stuck_operations: Vec<String>,
 }
 
+/// Guards that match no tool.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct UnknownTools {
+    /// Which they are, and the remedy.
+    pub message: String,
+    /// Whether every upstream has listed its tools, so that waiting will not help.
+    pub is_certain: bool,
+    /// Whether the replica has no earlier settings to keep to, and so denies every call.
+    pub denies_all: bool,
+}
+
 impl Report {
+    /// Whether all of `revision` is in force.
+    pub fn enforces(&self, revision: &str) -> bool {
+        self.revision.as_deref() == Some(revision) && self.unknown_tools.is_none()
+    }
+
     /// The text under the pod's name in the ConfigMap [`crate::names::reports`].
     pub fn to_text(&self) -> String {
         write(self)

@@ -67,7 +67,7 @@ pub struct CustodyPolicySpec {
     /// Reads that the gateway makes before the rules decide.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub facts: Vec<Fact>,
-    /// The tools whose authorization is in the log before they run. `"*"` is all.
+    /// The tools whose authorization is in the log before they run, by name or by a pattern such as `write_*`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub precommit: Vec<String>,
     /// `enforce`, or `observe` to record the rules' decisions and forward the call anyway.
@@ -77,14 +77,15 @@ pub struct CustodyPolicySpec {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub strict: bool,
     /// The reviewed definitions of tools: a digest from `custody tools list` by tool name. A tool
-    /// whose definition differs is withheld.
+    /// whose definition differs is withheld. A pattern pins all the tools that it matches together.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub pins: BTreeMap<String, String>,
     /// Which calls need a human's signature.
     pub approvals: Option<ApprovalsSpec>,
     /// Which calls move money, and against which budgets.
     pub operations: Option<Operations>,
-    /// What receipts keep private, by tool name. `"*"` covers every tool without a rule of its own.
+    /// What receipts keep private, by tool name or pattern. A receipt shows only what every matching
+    /// rule shows; `"*"` alone covers the tools that no other rule matches.
     pub capture: Option<capture::Rules>,
     /// The key of the capture mode `encrypted`: 32 bytes as hex or base64. Keep old keys: each
     /// opens the receipts made under it.

@@ -97,12 +97,16 @@ impl Dev {
             return Ok(());
         }
         (self.texts, self.renew_at) = (texts, None);
-        let (mut snapshot, before) = (self.snapshot()?, gateway.snapshot());
+        let (mut snapshot, before) = (self.snapshot()?, gateway.requested());
         if snapshot.settings == before.settings {
             snapshot.settings = before.settings;
         }
+        let settings = snapshot.settings.clone();
         gateway.apply(snapshot).map_err(|error| DevError::Manifests(error.to_string()))?;
-        tracing::info!("reloaded the manifests");
+        // Otherwise the gateway says what became of them, once it has asked the upstreams.
+        if Arc::ptr_eq(&settings, &gateway.snapshot().settings) {
+            tracing::info!("reloaded the manifests");
+        }
         Ok(())
     }
 
@@ -136,6 +140,7 @@ impl Dev {
             settings: Arc::new(settings),
             rules: Arc::new(rules),
             grants: self.roster(&manifests.grants, published)?.table().clone(),
+            fallback: None,
             signing_key: None,
             retired_keys: Vec::new(),
             authenticators: Vec::new(),

@@ -20,7 +20,7 @@ use kube::{Api, Client};
 use prometheus::GaugeVec;
 use tokio::sync::watch;
 
-use crate::source::{Feed, Standing, View};
+use crate::source::{Change, Feed, Standing, View};
 pub use admin::Admin;
 use parts::Fixtures;
 use reporter::Reporter;
@@ -103,7 +103,8 @@ impl Pod {
                 None => advance(&mut feed, &mut view).await,
             }
         };
-        let gateway = Gateway::start(parts, snapshot).await?;
+        // A pod that ended over a wrong guard could not report it, nor take the edit that mends it.
+        let gateway = Gateway::start_even_if_refused(parts, snapshot).await?;
         let readers = accounts::issuer(&client, names::reader_audience(namespace, policy));
         let mut pod = Self { gateway, options, client, feed, view, fixtures, service_accounts };
         // Connecting to the upstreams took time, in which a grant may have been revoked.
@@ -123,7 +124,11 @@ impl Pod {
         };
         let enforce = async {
             loop {
-                advance(&mut self.feed, &mut self.view).await;
+                let change = self.feed.next().await;
+                if self.gateway.is_serving() {
+                    self.view.note_in_force(&self.gateway.snapshot().settings);
+                }
+                take_in(change, &mut self.feed, &mut self.view);
                 let now = self.enforce();
                 standing.send_if_modified(|before| std::mem::replace(before, now) != *before);
             }
@@ -171,7 +176,11 @@ async fn first_publication(feed: &mut Feed, view: &mut View) -> Result<Publicati
 }
 
 async fn advance(feed: &mut Feed, view: &mut View) {
-    view.update(feed.next().await);
+    take_in(feed.next().await, feed, view);
+}
+
+fn take_in(change: Change, feed: &mut Feed, view: &mut View) {
+    view.update(change);
     feed.waiting().for_each(|change| view.update(change));
     if let Some(publication) = view.publication() {
         feed.adjust(&publication.policy.grant_namespaces, view.max_staleness());

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use custody_api::contract::Report;
+use custody_api::contract::{Report, UnknownTools};
 use custody_api::{ChangedTool, UpstreamStatus, names};
 use custody_gateway::{Gateway, Status};
 use custody_plumbing::http::describe;
@@ -77,8 +77,9 @@ impl Reporter {
     }
 
     fn report(&self, standing: &Standing, status: &Status) -> Report {
-        let upstreams_are_current =
-            Arc::ptr_eq(&status.settings, &self.gateway.snapshot().settings);
+        let status_is_current = Arc::ptr_eq(&status.settings, &self.gateway.snapshot().settings)
+            && Arc::ptr_eq(&status.requested, &self.gateway.requested().settings)
+            && (status.refusal.is_some() || Arc::ptr_eq(&status.settings, &status.requested));
         let unrecorded =
             standing.revoked.values().filter(|it| !standing.entombed.contains(&it.grant));
         let unreadable = standing.forbidden.iter().map(|namespace| {
@@ -87,7 +88,12 @@ impl Reporter {
             )
         });
         Report {
-            revision: standing.revision.clone().filter(|_| upstreams_are_current),
+            revision: standing.revision.clone().filter(|_| status_is_current),
+            unknown_tools: status.refusal.as_ref().map(|refusal| UnknownTools {
+                message: refusal.to_string(),
+                is_certain: refusal.is_certain(),
+                denies_all: !self.gateway.is_serving(),
+            }),
             problem: standing.problem.clone(),
             suspended: standing.suspension.is_some(),
             suspended_grants: standing.suspended.keys().cloned().collect(),

@@ -8,7 +8,7 @@ use custody_api::AgentGrant;
 use custody_api::contract::{Publication, Report, Tombstone};
 use custody_evidence::PrivateKey;
 use custody_evidence::statement::Pause;
-use custody_gateway::Snapshot;
+use custody_gateway::{Fallback, Snapshot};
 use custody_policy::settings::Settings;
 use custody_policy::{Rules, Sources};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
@@ -22,6 +22,8 @@ use super::{Change, Event, Roster, Watched};
 #[derive(Default)]
 pub struct View {
     accepted: Option<Accepted>,
+    /// The newest generation that has been in force here. No fallback may lead behind it.
+    enforced_generation: i64,
     /// Why the latest publication is not the accepted one.
     refusal: Option<String>,
     suspension: Option<Pause>,
@@ -40,6 +42,8 @@ struct Accepted {
     revision: String,
     settings: Arc<Settings>,
     rules: Arc<Rules>,
+    /// What was in force before this edit, after the generation that it is of.
+    fallback: Option<(i64, Fallback)>,
     key: Arc<PrivateKey>,
     retired_keys: Vec<Arc<PrivateKey>>,
 }
@@ -100,6 +104,15 @@ impl View {
         self.roster.revoke(tombstone);
     }
 
+    /// Notes that the gateway runs under `settings`.
+    pub fn note_in_force(&mut self, settings: &Arc<Settings>) {
+        if let Some(accepted) = &self.accepted
+            && Arc::ptr_eq(&accepted.settings, settings)
+        {
+            self.enforced_generation = accepted.publication.policy.generation;
+        }
+    }
+
     /// The last good publication.
     pub fn publication(&self) -> Option<&Publication> {
         self.accepted.as_ref().map(|accepted| &accepted.publication)
@@ -124,11 +137,14 @@ impl View {
 
     /// What the gateway should enforce, once that is known.
     pub fn snapshot(&self) -> Option<Snapshot> {
-        let Accepted { settings, rules, key, retired_keys, .. } = self.accepted.as_ref()?;
+        let Accepted { settings, rules, fallback, key, retired_keys, .. } =
+            self.accepted.as_ref()?;
+        let fallback = fallback.as_ref().filter(|it| it.0 >= self.enforced_generation);
         let halt = "is suspended, with every other grant of this policy";
         Some(Snapshot {
             settings: settings.clone(),
             rules: rules.clone(),
+            fallback: fallback.map(|(_, fallback)| fallback.clone()),
             grants: self.roster.table().clone(),
             signing_key: Some(key.clone()),
             retired_keys: retired_keys.clone(),
@@ -178,14 +194,11 @@ impl View {
         let publication = Publication::from_secret(secret)
             .map_err(|error| format!("Secret {} cannot be used: {error}", secret.name_any()))?;
         let policy = &publication.policy;
-        let settings = publication.settings().map_err(|error| error.to_string())?;
-        settings.check().map_err(|error| error.to_string())?;
-        let sources = Sources {
-            policy: policy.cedar.clone(),
-            candidate: policy.candidate.clone(),
-            tests: None,
-        };
-        let rules = Arc::new(Rules::compile(&sources).map_err(|error| error.to_string())?);
+        let (settings, rules) = self.compile(&publication)?;
+        let fallback = Publication::fallback_in(secret).and_then(|earlier| {
+            let (settings, rules) = self.compile(&earlier).ok()?;
+            Some((earlier.policy.generation, Fallback { settings, rules }))
+        });
         let key = Arc::new(publication.gateway_key().map_err(|error| error.to_string())?);
         let retired_keys = publication.retired_keys().map_err(|error| error.to_string())?;
         let retired_keys = retired_keys.into_iter().map(Arc::new).collect();
@@ -195,14 +208,27 @@ impl View {
         self.roster.set_policy(policy.clone());
         self.forbidden.retain(|namespace| namespaces.contains(namespace));
         self.current.retain(|it, _| !matches!(it, Watched::Grants(ns) if !namespaces.contains(ns)));
-        // The gateway leaves its upstreams alone while the settings keep their `Arc`.
-        let unchanged =
-            self.accepted.take().map(|old| old.settings).filter(|old| **old == settings);
-        let settings = unchanged.unwrap_or_else(|| Arc::new(settings));
         let revision = publication.revision();
         self.accepted =
-            Some(Accepted { publication, revision, settings, rules, key, retired_keys });
+            Some(Accepted { publication, revision, settings, rules, fallback, key, retired_keys });
         Ok(())
+    }
+
+    fn compile(&self, publication: &Publication) -> Result<(Arc<Settings>, Arc<Rules>), String> {
+        let settings = publication.settings().map_err(|error| error.to_string())?;
+        settings.check().map_err(|error| error.to_string())?;
+        let sources = Sources {
+            policy: publication.policy.cedar.clone(),
+            candidate: publication.policy.candidate.clone(),
+            tests: None,
+        };
+        let rules = Rules::compile(&sources).map_err(|error| error.to_string())?;
+        // The gateway leaves its upstreams alone while the settings keep their `Arc`.
+        let mut known = self.accepted.iter().flat_map(|old| {
+            [&old.settings].into_iter().chain(old.fallback.iter().map(|(_, it)| &it.settings))
+        });
+        let unchanged = known.find(|old| ***old == settings).cloned();
+        Ok((unchanged.unwrap_or_else(|| Arc::new(settings)), Arc::new(rules)))
     }
 
     fn read_policy(&mut self, policy: &DynamicObject) {

@@ -3,7 +3,9 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// Capture rules by tool name. `"*"` covers every tool without a rule of its own.
+use crate::pattern;
+
+/// Capture rules by tool name or pattern. `"*"` covers every tool that no other rule matches.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub struct Rules(pub BTreeMap<String, Rule>);
@@ -57,20 +59,25 @@ pub(super) struct Resolved {
 }
 
 impl Rules {
+    /// Rules under which a receipt shows none of any call's values.
+    pub fn withholding_all() -> Self {
+        let args = Some(Side { mode: Mode::Digest, clear: Vec::new() });
+        Self([(pattern::ALL.to_owned(), Rule { args, ..Rule::default() })].into())
+    }
+
     /// Whether any side is `encrypted`, and so needs a capture key.
     pub fn needs_key(&self) -> bool {
         self.0.values().any(|rule| rule.mode() == Mode::Encrypted)
     }
 
-    /// The rule for a call, unless it keeps nothing private. The agent chose a name that no upstream
-    /// offers, so a rule left behind for that name must not show what the wildcard hides.
+    /// The rule for a call, unless it keeps nothing private. It shows only what every matching rule
+    /// shows. The agent chose a name that no upstream offers, so a rule that matches such a name must
+    /// not show what the default hides.
     pub(super) fn resolve(&self, tool: &str, offered: bool) -> Option<Resolved> {
-        let rule = |name| self.0.get(name).map(Rule::resolve);
-        let resolved = match (rule(tool), offered) {
-            (Some(own), true) => own,
-            (Some(own), false) => rule("*").into_iter().fold(own, Resolved::stricter),
-            (None, _) => rule("*")?,
-        };
+        let rules = self.0.iter().map(|(pattern, rule)| (pattern.as_str(), rule));
+        let default = self.0.get(pattern::ALL).filter(|_| !offered);
+        let matching = pattern::select(rules, tool).into_iter().chain(default);
+        let resolved = matching.map(Rule::resolve).reduce(Resolved::stricter)?;
         (resolved.mode() != Mode::Clear).then_some(resolved)
     }
 }

@@ -4,7 +4,7 @@ use crate::encoding::{base64url, from_base64url};
 use crate::{Envelope, Json, PrivateKey, Secret};
 
 /// The unsigned member of a grant file that holds the secret.
-pub(super) const SECRET_FIELD: &str = "holderSecret";
+pub const SECRET_FIELD: &str = "holderSecret";
 
 /// A grant file: the envelope, and apart from it the secret of its holder.
 #[derive(Clone, Debug)]

@@ -12,7 +12,7 @@ mod tests;
 
 pub use chain::{Grant, Link, MAX_LINKS, Validity};
 pub use claims::{Claims, Holder, Limits, Subject};
-pub use credential::Credential;
+pub use credential::{Credential, SECRET_FIELD};
 
 use crate::dsse::EnvelopeError;
 

@@ -150,7 +150,7 @@ impl<'a> Desk<'a> {
         let Contents::Waiting { args, approval } = self.requests.open(request)? else {
             return None;
         };
-        let (call, rule) = (request.summary.clone(), self.approvals.rule(&request.summary.tool)?);
+        let (call, terms) = (request.summary.clone(), self.approvals.terms(&request.summary.tool)?);
         let is_open = |envelope: &Envelope| {
             Approval::read(envelope).is_ok_and(|approval| approval.covers(Time::now()).is_ok())
         };
@@ -164,8 +164,8 @@ impl<'a> Desk<'a> {
             agent: call.agent,
             tool: call.tool,
             args: Some(args),
-            fields: rule.fields.clone(),
-            required_approvers: rule.approvers(),
+            fields: terms.fields.cloned(),
+            required_approvers: terms.approvers,
             approved_by: signers.collect(),
             approval,
             max_lifetime_seconds: self.approvals.max_lifetime.as_secs(),

@@ -1,9 +1,10 @@
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use custody_evidence::grant::{Credential, Grant, GrantError, Holder};
 use custody_evidence::{Digest, Secret};
+use custody_protocol::secrets::Matcher;
 use custody_protocol::{Channel, Presented};
 use parking_lot::RwLock;
 
@@ -37,6 +38,11 @@ pub enum Unadmitted {
     Unbound,
     #[error("no grant names this caller as its holder")]
     NoGrant,
+    #[error(
+        "no grant names this user, and the token does not list all their groups; \
+         have the provider put fewer groups into it, or grant to the user"
+    )]
+    UnknownGroups,
 }
 
 /// Turns what a request presents into a [`Caller`].
@@ -48,6 +54,8 @@ pub struct Admission {
 
 #[derive(Default)]
 struct Verified {
+    /// The hashes of the secrets that those grants are bound to.
+    holders: HashSet<Digest>,
     by_hash: HashMap<Digest, Shown>,
     bytes: usize,
 }
@@ -55,8 +63,8 @@ struct Verified {
 #[derive(Clone)]
 struct Shown {
     held: Arc<Held>,
-    /// The hash of the secret that came with it.
-    secret: Option<Digest>,
+    /// The secret that came with it, if that is the one that the grant is bound to.
+    secret: Option<Secret>,
 }
 
 impl Admission {
@@ -71,25 +79,59 @@ impl Admission {
             Some(token) => Some((identify(token, active).await?, Secret::new(token))),
             None => None,
         };
-        let header = presented.grant.or(presented.bearer.filter(|_| vouched.is_none()));
-        let Some(header) = header else {
-            return without_header(vouched, presented.channel, snapshot);
+        // With its signature, a JWT can be put together again from what is no secret.
+        let parts = |(_, jwt): &(_, Secret)| {
+            [jwt.clone(), Secret::new(jwt.expose().rsplit('.').next().unwrap_or_default())]
         };
+        let mut secrets: Vec<_> = vouched.iter().flat_map(parts).collect();
+        let header = presented.grant.or(presented.bearer.filter(|_| vouched.is_none()));
+        let (proof, mut grants) = match header {
+            Some(header) => {
+                self.with_header(header, vouched, presented.channel, snapshot, &mut secrets)?
+            }
+            None => without_header(vouched, presented.channel, snapshot)?,
+        };
+        // Of two that begin together, the one listed later has replaced the other, as under a new key.
+        grants.reverse();
+        grants.sort_by_key(|held| Reverse(held.grant.claims().issued_at));
+        let local = snapshot.grants.local_secret.iter().filter(|local| !secrets.contains(local));
+        Ok(Caller { proof, grants, secrets: Matcher::new(secrets.iter().chain(local)) })
+    }
+
+    /// Whether a grant that was presented lately is bound to the secret with this hash.
+    pub(super) fn has_seen_secret(&self, hash: Digest) -> bool {
+        self.verified.read().holders.contains(&hash)
+    }
+
+    /// Adds what is secret in `header` to `secrets`.
+    fn with_header(
+        &self,
+        header: &str,
+        vouched: Option<(Identity, Secret)>,
+        channel: Channel,
+        snapshot: &Snapshot,
+        secrets: &mut Vec<Secret>,
+    ) -> Result<(Proof, Vec<Arc<Held>>), Unadmitted> {
         let hash = Digest::of(header);
         if let listed @ [_, ..] = snapshot.grants.of_token(hash) {
-            return newest_first(Proof::Token, listed.to_vec());
+            secrets.push(Secret::new(header));
+            return Ok((Proof::Token, listed.to_vec()));
         }
         let Shown { held, secret } = self.verify(header, hash, snapshot)?;
         let proof = match (&held.grant.claims().holder, vouched) {
-            (Some(Holder::TokenHash(expected)), _) if secret == Some(*expected) => Proof::Token,
+            _ if secret.is_some() => Proof::Token,
             (Some(_), Some((identity, token))) if is_held_by(&held.grant, &identity) => {
                 Proof::Vouched(identity, token)
             }
+            (Some(Holder::Subjects(_)), Some((identity, _))) if identity.has_unknown_groups() => {
+                return Err(Unadmitted::UnknownGroups);
+            }
             (Some(_), _) => return Err(Unadmitted::NotHolder),
-            (None, _) if takes_unbound(presented.channel, snapshot) => Proof::Local,
+            (None, _) if takes_unbound(channel, snapshot) => Proof::Local,
             (None, _) => return Err(Unadmitted::Unbound),
         };
-        Ok(Caller { proof, grants: vec![held] })
+        secrets.extend(secret);
+        Ok((proof, vec![held]))
     }
 
     fn verify(&self, header: &str, hash: Digest, snapshot: &Snapshot) -> Result<Shown, GrantError> {
@@ -98,14 +140,14 @@ impl Admission {
         }
         let credential = Credential::from_header(header)?;
         let grant = Grant::verify(&credential.envelope, &snapshot.grants.principal_keys)?;
-        let shown = Shown {
-            held: Arc::new(Held::new(grant)),
-            secret: credential.secret.map(|secret| secret.hash()),
-        };
+        let is_holders = |it: &Secret| grant.claims().holder == Some(Holder::TokenHash(it.hash()));
+        let secret = credential.secret.filter(is_holders);
+        let shown = Shown { held: Arc::new(Held::new(grant)), secret };
         let mut verified = self.verified.write();
         if verified.bytes >= REMEMBERED_BYTES {
             *verified = Verified::default();
         }
+        verified.holders.extend(shown.held.token_hashes());
         verified.bytes += header.len();
         verified.by_hash.insert(hash, shown.clone());
         Ok(shown)
@@ -130,14 +172,15 @@ fn without_header(
     vouched: Option<(Identity, Secret)>,
     channel: Channel,
     snapshot: &Snapshot,
-) -> Result<Caller, Unadmitted> {
+) -> Result<(Proof, Vec<Arc<Held>>), Unadmitted> {
     match (vouched, &snapshot.grants.local) {
-        (Some((identity, token)), _) => {
-            let grants = snapshot.grants.of_identity(&identity);
-            newest_first(Proof::Vouched(identity, token), grants)
-        }
+        (Some((identity, token)), _) => match snapshot.grants.of_identity(&identity) {
+            grants if !grants.is_empty() => Ok((Proof::Vouched(identity, token), grants)),
+            _ if identity.has_unknown_groups() => Err(Unadmitted::UnknownGroups),
+            _ => Err(Unadmitted::NoGrant),
+        },
         (None, Some(local)) if takes_unbound(channel, snapshot) => {
-            newest_first(Proof::Local, vec![local.clone()])
+            Ok((Proof::Local, vec![local.clone()]))
         }
         (None, _) => Err(Unadmitted::Nothing),
     }
@@ -145,11 +188,4 @@ fn without_header(
 
 fn takes_unbound(channel: Channel, snapshot: &Snapshot) -> bool {
     channel != Channel::Network || snapshot.settings.identity.accept_unbound_grants
-}
-
-fn newest_first(proof: Proof, mut grants: Vec<Arc<Held>>) -> Result<Caller, Unadmitted> {
-    // Of two that begin together, the one listed later has replaced the other, as under a new key.
-    grants.reverse();
-    grants.sort_by_key(|held| Reverse(held.grant.claims().issued_at));
-    if grants.is_empty() { Err(Unadmitted::NoGrant) } else { Ok(Caller { proof, grants }) }
 }

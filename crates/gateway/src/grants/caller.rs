@@ -2,8 +2,10 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use custody_evidence::{Digest, Json, Object, Secret, object};
+use custody_protocol::secrets::Matcher;
 
 use super::Held;
+use crate::identity::Groups;
 
 /// Somebody whom a JWT's issuer vouches for.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,8 +22,14 @@ pub enum Identity {
         /// The user's name.
         name: String,
         /// The user's groups.
-        groups: Vec<String>,
+        groups: Groups,
     },
+}
+
+impl Identity {
+    pub(crate) fn has_unknown_groups(&self) -> bool {
+        matches!(self, Self::User { groups, .. } if !groups.is_complete)
+    }
 }
 
 /// Checks the JWTs of one issuer. It runs on every request, so it should remember its answers.
@@ -29,6 +37,9 @@ pub enum Identity {
 pub trait Authenticator: Send + Sync {
     /// Whom `token` stands for, or why it is refused. `None` if it is another issuer's.
     async fn identify(&self, token: &str) -> Result<Option<Identity>, String>;
+
+    /// Whether `token` says that it is from this issuer and for this gateway. Nothing is verified.
+    fn is_addressed_by(&self, token: &str) -> bool;
 
     /// The `WWW-Authenticate` value that sends a client to this issuer, if clients can sign in there.
     fn challenge(&self) -> Option<String> {
@@ -41,6 +52,8 @@ pub struct Caller {
     pub(crate) proof: Proof,
     /// The grants that it holds, newest first; never empty.
     pub(crate) grants: Vec<Arc<Held>>,
+    /// Finds its own credential.
+    pub(crate) secrets: Matcher,
 }
 
 /// How a caller showed that it holds its grants.
@@ -71,10 +84,19 @@ impl Caller {
     /// What Cedar sees as `context.caller`.
     pub(crate) fn context(&self) -> Json {
         let groups = match &self.proof {
-            Proof::Vouched(Identity::User { groups, .. }, _) => Some(Json::from_iter(groups)),
-            _ => None,
+            Proof::Vouched(Identity::User { groups, .. }, _) if groups.is_complete => {
+                Some(Json::from_iter(&groups.listed))
+            }
+            _ => self.unknown_groups(),
         };
         self.kind_and_id().with_some("groups", groups).into()
+    }
+
+    /// Null, if it is a user whose groups are unknown. A rule that uses a null ends in an error,
+    /// whereas an empty set would lift every `forbid` on a group.
+    pub(crate) fn unknown_groups(&self) -> Option<Json> {
+        matches!(&self.proof, Proof::Vouched(identity, _) if identity.has_unknown_groups())
+            .then_some(Json::Null)
     }
 
     /// The JWT that an upstream's token exchange takes as its subject.

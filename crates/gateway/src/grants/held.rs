@@ -1,6 +1,6 @@
 use std::sync::atomic::AtomicBool;
 
-use custody_evidence::grant::Grant;
+use custody_evidence::grant::{Grant, Holder};
 use custody_evidence::{Digest, Json};
 use custody_policy::Query;
 
@@ -24,6 +24,14 @@ pub struct Held {
 }
 
 impl Held {
+    /// The hashes of the tokens that hold the links of its chain.
+    pub fn token_hashes(&self) -> impl Iterator<Item = Digest> {
+        self.grant.links().iter().filter_map(|link| match link.claims.holder {
+            Some(Holder::TokenHash(hash)) => Some(hash),
+            _ => None,
+        })
+    }
+
     pub fn new(grant: Grant) -> Self {
         let claims = grant.claims();
         let root = &grant.links()[0];

@@ -71,7 +71,7 @@ mod tests {
 
     fn party(claims: &Claims, signer: &PrivateKey, root: &PrivateKey, proof: Proof) -> Party {
         let grant = Grant::verify(&claims.sign(signer).unwrap(), &[root.public()]).unwrap();
-        Caller { proof, grants: Vec::new() }.party(&Held::new(grant))
+        Caller { proof, grants: Vec::new(), secrets: Default::default() }.party(&Held::new(grant))
     }
 
     fn user(name: &str, token: &str) -> Proof {

@@ -2,7 +2,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use custody_evidence::grant::{Grant, Holder, Subject};
-use custody_evidence::{Digest, PublicKey};
+use custody_evidence::{Digest, PublicKey, Secret};
 
 use super::{Held, Identity};
 
@@ -18,6 +18,8 @@ pub struct Grants {
     suspended: HashSet<Digest>,
     /// The grant of a caller who cannot present one: the process at the other end of stdio.
     pub(super) local: Option<Arc<Held>>,
+    /// The secret of the gateway's own grant file, which a local caller has but does not show.
+    pub(super) local_secret: Option<Secret>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -51,6 +53,11 @@ impl Grants {
     /// Sets the grant of a local caller who presents none.
     pub fn set_local(&mut self, grant: Grant) {
         self.local = Some(Arc::new(Held::new(grant)));
+    }
+
+    /// Names a holder's secret that no call may contain, though its holder does not present it.
+    pub fn set_local_secret(&mut self, secret: Secret) {
+        self.local_secret = Some(secret);
     }
 
     /// Lists a grant, so that its holder need present only a token.
@@ -158,6 +165,7 @@ fn identity_keys(identity: &Identity) -> Vec<HolderKey> {
             vec![HolderKey::ServiceAccount(namespace, name)]
         }
         Identity::User { name, groups } => groups
+            .listed
             .into_iter()
             .map(Subject::Group)
             .chain([Subject::User(name)])

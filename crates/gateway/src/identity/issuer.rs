@@ -13,7 +13,7 @@ use parking_lot::RwLock;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 
-use super::TokenError;
+use super::{Groups, TokenError};
 use crate::{Authenticator, Identity};
 
 /// How long keys, and a token checked against them, are believed. A key that its issuer withdraws
@@ -164,6 +164,14 @@ impl Authenticator for Issuer {
         }
     }
 
+    fn is_addressed_by(&self, token: &str) -> bool {
+        dangerous::insecure_decode(token).is_ok_and(|TokenData::<Json> { claims, .. }| {
+            let mut audiences = claims["aud"].items().iter().chain([&claims["aud"]]);
+            self.source.name().is_none_or(|name| claims["iss"] == name)
+                && audiences.any(|named| self.audiences.iter().any(|ours| named == ours.as_str()))
+        })
+    }
+
     fn challenge(&self) -> Option<String> {
         self.source.challenge()
     }
@@ -193,11 +201,9 @@ impl Naming {
                         .get("email_verified")
                         .is_some_and(|said| said.as_bool() != Some(true));
                 let user = claims[&**name].as_str().filter(|user| !user.is_empty() && !unverified);
-                let groups = &claims[&**groups];
-                let groups = groups.items().iter().chain([groups]).filter_map(Json::as_str);
                 Ok(Identity::User {
                     name: user.ok_or_else(|| TokenError::Nameless(name.clone()))?.to_owned(),
-                    groups: groups.map(str::to_owned).collect(),
+                    groups: Groups::read(claims, groups),
                 })
             }
         }

@@ -2,6 +2,7 @@
 //!
 //! Tokens are checked here against their issuer's published keys, so a call waits on no other server.
 
+mod groups;
 mod issuer;
 mod oidc;
 #[cfg(test)]
@@ -9,6 +10,7 @@ mod tests;
 
 use custody_plumbing::http::TlsError;
 
+pub use groups::Groups;
 pub use issuer::{Issuer, KeySource, PublishedKeys};
 pub(crate) use oidc::{METADATA_PATH, provider, resource_metadata};
 

@@ -98,7 +98,8 @@ async fn a_user_is_named_by_the_chosen_claims_but_not_by_an_unverified_address()
     let naming = Naming::User { name: "email".into(), groups: "roles".into() };
     let issuer = Issuer::new(Source::default(), vec!["us".into()], naming);
     let claims = claims().with("email", "ada@example.com").with("roles", "support");
-    let ada = Identity::User { name: "ada@example.com".into(), groups: vec!["support".into()] };
+    let groups = Groups { listed: vec!["support".into()], is_complete: true };
+    let ada = Identity::User { name: "ada@example.com".into(), groups };
     assert_eq!(issuer.identify(&token("k1", claims.clone(), &key(1))).await, Ok(Some(ada)));
     let unverified = token("k1", claims.with("email_verified", false), &key(1));
     assert!(issuer.identify(&unverified).await.unwrap_err().contains("email"));

@@ -62,7 +62,7 @@ impl<'a> Payment<'a> {
             // A retry after a rotation must get the same idempotency key.
             issuer_keyid: gateway.own_key.id(),
             provider_digest: provider,
-            tool: &rule.tool,
+            tool: &order.tool.name,
             principal: order.principal,
             agent: order.agent,
             id,
@@ -84,7 +84,8 @@ impl<'a> Payment<'a> {
             lookup_digest: lookup.digest(),
         };
         let party = order.party.to_object().into();
-        let details = Details { record, lookup, tool: rule.tool.clone(), provider, party };
+        let details =
+            Details { record, lookup, tool: order.tool.name.to_string(), provider, party };
         let reservation = Reservation {
             key: key_of(id),
             binding: gateway.operations.blind(binding.digest()),
@@ -117,7 +118,7 @@ fn id(rule: &FinancialTool, order: &Order<'_>) -> Result<Uuid, Invalid> {
     let value = &order.args[argument];
     let text = value.as_str().map(str::to_owned).or_else(|| Some(value.as_i64()?.to_string()));
     let text = text.filter(|text| !text.is_empty()).ok_or(Invalid::IdArgument(argument.into()))?;
-    let hash = object! { "tool": &rule.tool, "value": text }.digest().0;
+    let hash = object! { "tool": &order.tool.name, "value": text }.digest().0;
     Ok(uuid::Builder::from_random_bytes(std::array::from_fn(|at| hash[at])).into_uuid())
 }
 

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use custody_evidence::capture::Capture;
 use custody_evidence::operation::{Reconciliation, Record, Status, Unsettled};
 use custody_evidence::receipt::Bundle;
 use custody_evidence::{Json, Time, object};
@@ -133,9 +132,9 @@ impl Gateway {
             result: &result,
             policy_digest: active.snapshot.rules.enforced.digest(),
         };
-        let capture = [&details.tool, &details.lookup.tool].into_iter().find_map(|tool| {
-            Capture::new(&active.settings().capture, active.capture_key.as_ref(), tool, true)
-        });
+        let capture = [&details.tool, &details.lookup.tool]
+            .into_iter()
+            .find_map(|tool| active.capture(tool, true));
         let draft = Draft::of(reconciliation.predicate(id, Time::now()).0, capture, &[]);
         let receipt = draft.finish(&Execution::Answered(result), &key);
         Ok(self.recorder.settle(operation.key, status, receipt).await?)
@@ -153,7 +152,8 @@ impl Gateway {
             return Err(Open::OtherProvider(details.tool.clone()));
         }
         let tool = self.upstreams.tool(name).filter(|tool| {
-            active.accepts(tool) && (tool.is_rest_get || !settings.is_rest(&tool.upstream))
+            self.pins(active).accept(tool)
+                && (tool.is_rest_get || !settings.is_rest(&tool.upstream))
         });
         let tool = tool.ok_or_else(|| Open::NoReadTool(name.clone()))?;
         let (args, relay) =

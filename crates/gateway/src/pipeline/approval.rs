@@ -7,7 +7,7 @@ use custody_evidence::approval::{Approval, ApprovalError, Call, Record};
 use custody_evidence::receipt::Summary;
 use custody_evidence::{Digest, Json, Time};
 use custody_plumbing::files;
-use custody_policy::settings::{ApprovalRule, Approvals};
+use custody_policy::settings::{ApprovalTerms, Approvals};
 use custody_store::{Request, RequestState, Result};
 use tokio::time::Instant;
 use uuid::Uuid;
@@ -20,11 +20,11 @@ const META_KEY: &str = "agent-custody/approval";
 /// How often a waiting call looks whether it has been decided, which may happen in another process.
 const POLL: Duration = Duration::from_millis(250);
 
-/// The rule that demands an approval of this call.
+/// The approval that this call needs.
 #[derive(Clone, Copy)]
 pub struct Demand<'a> {
     pub approvals: &'a Approvals,
-    rule: &'a ApprovalRule,
+    terms: ApprovalTerms<'a>,
 }
 
 /// What came of asking a human.
@@ -39,10 +39,11 @@ pub enum Asked {
 impl<'a> Passage<'a> {
     pub(super) fn demand(&self, verdict: &Verdict<'_>) -> Option<Demand<'a>> {
         let approvals = self.active.settings().approvals.as_ref()?;
-        let rule = approvals.rule(&self.call.name)?;
+        let terms = approvals.terms(&self.call.name)?;
         let (facts, caller) = (verdict.facts(), self.caller.context());
-        let applies = self.active.conditions.demand_approval(rule, &self.query(&facts, &caller));
-        applies.then_some(Demand { approvals, rule })
+        let (rules, query) = (approvals.rules(&self.call.name), self.query(&facts, &caller));
+        let applies = rules.iter().any(|rule| self.active.conditions.demand_approval(rule, &query));
+        applies.then_some(Demand { approvals, terms })
     }
 
     pub(super) fn presented_approval(&self) -> Option<&Json> {
@@ -55,7 +56,7 @@ impl<'a> Passage<'a> {
         envelope: Option<&Json>,
         time: Time,
     ) -> Record {
-        let requirement = demand.approvals.requirement(demand.rule.approvers());
+        let requirement = demand.approvals.requirement(demand.terms.approvers);
         requirement.check(envelope, &self.as_approved(demand), time)
     }
 
@@ -167,7 +168,7 @@ impl<'a> Passage<'a> {
             agent: &claims.agent,
             tool: &self.call.name,
             args: &self.args,
-            fields: demand.rule.fields.as_ref(),
+            fields: demand.terms.fields,
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Whether a call may go ahead: grant, scope, pin, facts, and then the policy.
+//! Whether a call may go ahead: grant, credentials, scope, pin, facts, and then the policy.
 
 use custody_evidence::{Json, Object, object};
 use custody_policy::settings::Mode;
@@ -45,10 +45,15 @@ impl<'a> Passage<'a> {
         let (name, snapshot) = (&self.call.name, &self.active.snapshot);
         let standing = self.gateway.revocations.standing(&self.held.grant, snapshot, self.arrived);
         standing.map_err(|lapse| format!("delegation grant {lapse}"))?;
+        if self.held_credential {
+            return Err(format!(
+                "tool \"{name}\" was not called: the request holds a credential for this gateway; leave it out"
+            ));
+        }
         if !self.held.grant.allows(name) {
             return Err(format!("tool \"{name}\" is not in the delegation scopes"));
         }
-        if self.tool.as_ref().is_some_and(|tool| !self.active.accepts(tool)) {
+        if self.tool.as_ref().is_some_and(|tool| !self.gateway.pins(self.active).accept(tool)) {
             return Err(format!(
                 "tool \"{name}\" is withheld: its definition differs from the pinned one"
             ));

@@ -28,13 +28,7 @@ impl Draft {
     ) -> Self {
         let mut predicate = predicate(passage, verdict, consumed);
         put(stakes, &mut predicate);
-        let (active, is_offered) = (passage.active, passage.tool.is_some());
-        let capture = Capture::new(
-            &active.settings().capture,
-            active.capture_key.as_ref(),
-            &passage.call.name,
-            is_offered,
-        );
+        let capture = passage.active.capture(&passage.call.name, passage.tool.is_some());
         let capture =
             if is_refused { Some(Capture::of_refusal(capture, &predicate)) } else { capture };
         let lookups: Vec<_> = verdict.lookups.iter().map(for_capture).collect();
@@ -116,7 +110,7 @@ fn predicate(passage: &Passage<'_>, verdict: &Verdict<'_>, consumed: &[String]) 
     let model = call.meta["agent-custody/model"].as_str();
     object! {
         "agent": object! { "id": &held.agent, "provenance": "attested" },
-        "caller": passage.caller.record(),
+        "caller": passage.caller.record().with_some("groups", passage.caller.unknown_groups()),
         "consumed": object! { "factIds": Json::from_iter(consumed), "provenance": "observed" },
         "delegation": object! { "envelope": held.grant.envelope(), "provenance": "attested" },
         "facts": facts,

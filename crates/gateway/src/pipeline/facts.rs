@@ -31,7 +31,7 @@ pub enum FactError {
 impl<'a> Passage<'a> {
     /// Fetches the facts of this call's tool, in the order in which they are configured.
     pub(super) async fn look_up_facts(&self) -> Result<Vec<Lookup<'a>>, FactError> {
-        let is_wanted = |fact: &&Fact| fact.for_tools.iter().any(|tool| *tool == self.call.name);
+        let is_wanted = |fact: &&Fact| fact.is_for(&self.call.name);
         let mut lookups = Vec::new();
         for fact in self.active.settings().facts.iter().filter(is_wanted) {
             let args = match arguments(fact, &self.args) {
@@ -49,7 +49,7 @@ impl<'a> Passage<'a> {
 
     async fn fetch(&self, name: &str, args: &Object) -> Result<Json, String> {
         let tool = self.gateway.upstreams.tool(name).ok_or("no upstream offers that tool")?;
-        if !self.active.accepts(&tool) {
+        if !self.gateway.pins(self.active).accept(&tool) {
             return Err("its definition differs from the pinned one".into());
         }
         let (relay, meta, subject_token) =

@@ -36,7 +36,7 @@ pub(crate) use rounds::Rounds;
 use stakes::Stakes;
 
 use crate::gateway::Active;
-use crate::grants::Held;
+use crate::grants::{Held, Leaks};
 use crate::isolation::Place;
 use crate::recorder::{NotStored, Recorded};
 use crate::{Caller, Gateway, metrics, operations};
@@ -55,6 +55,8 @@ pub(crate) struct Passage<'a> {
     call: Call,
     /// The one value that the policy, the upstream and the receipt see.
     args: Json,
+    /// Whether the request held a credential for this gateway, which is masked by now.
+    held_credential: bool,
     /// `None` if no upstream offers the tool.
     tool: Option<Arc<Tool>>,
     /// Its place among the calls that wait for the tool's upstream.
@@ -73,16 +75,22 @@ impl<'a> Passage<'a> {
         gateway: &'a Gateway,
         active: &'a Active,
         caller: &'a Caller,
-        call: Call,
+        mut call: Call,
     ) -> Result<Self, RpcError> {
         if call.name.len() > MAX_NAME_BYTES {
             return Err(RpcError::invalid_params(format!(
                 "a tool's name has at most {MAX_NAME_BYTES} bytes"
             )));
         }
+        let held_credential =
+            Leaks { admission: &gateway.admission, active, caller }.mask_call(&mut call);
         let arrived = Time::now();
         let held = gateway.grant_for(caller, &call.name, &active.snapshot, arrived);
-        let tool = gateway.upstreams.tool(&call.name);
+        // Under a name from before an edit, a tool would miss the guards that were renamed with it.
+        let tool = gateway
+            .upstreams
+            .tool(&call.name)
+            .filter(|tool| tool.is_named_as_in(&active.settings().upstreams));
         let granted = tool.as_ref().filter(|tool| held.grant.allows(&tool.name));
         let place = granted.map(|it| gateway.isolation.calls.enter(&it.upstream, caller.account()));
         let mut passage = Self {
@@ -91,6 +99,7 @@ impl<'a> Passage<'a> {
             tool,
             ownership: None,
             args: Json::Null,
+            held_credential,
             id: Uuid::new_v4(),
             previous: None,
             started: Instant::now(),

@@ -4,16 +4,20 @@ use std::collections::HashMap;
 use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use custody_evidence::capture;
 use custody_plumbing::files;
 use custody_policy::settings::{Program, Settings, Transport};
-use custody_store::Location;
+use custody_store::{Location, Reader};
 use rustix::fs::{Access, access};
 
 use super::error::{At, ConfigError};
 use super::{Config, LogTarget, revoked};
+use crate::guards::Offers;
 use crate::{Status, ask_upstreams};
+
+const STORE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// One line of a check.
 #[derive(Debug)]
@@ -75,8 +79,9 @@ pub async fn check(path: &Path, connect: bool) -> Vec<Finding> {
     settings.iter().for_each(|settings| check_settings(settings, &mut findings));
     match (rules, settings) {
         (Some(rules), Some(settings)) if connect => {
-            let status = ask_upstreams(&settings, |all| {
-                Status::survey(all, &settings, &rules, &HashMap::new())
+            let seen = seen_tools(&config).await;
+            let (status, offers) = ask_upstreams(&settings, |all| {
+                (Status::survey(all, &settings, &rules, &HashMap::new()), seen.with(all))
             })
             .await;
             let up = status.upstreams.iter().filter(|upstream| upstream.problem.is_none());
@@ -87,13 +92,45 @@ pub async fn check(path: &Path, connect: bool) -> Vec<Finding> {
                 }),
             );
             findings.add(Level::Error, status.faults());
-            findings.add(Level::Warn, status.warnings);
+            let unknown = offers.check(&settings, &status.upstreams).err().map(|it| it.to_string());
+            let is_new = |warning: &&String| unknown.iter().all(|it| !it.contains(*warning));
+            findings.add(Level::Warn, status.warnings.iter().filter(is_new));
+            findings.add(Level::Error, unknown);
         }
-        (rules, _) => {
-            findings.add(Level::Warn, rules.iter().flat_map(|rules| rules.enforced.warnings()))
+        (rules, settings) => {
+            findings.add(Level::Warn, rules.iter().flat_map(|rules| rules.enforced.warnings()));
+            if let Some(settings) = settings {
+                check_guards_offline(&config, &settings, &mut findings).await;
+            }
         }
     }
     findings.0
+}
+
+/// A REST upstream's tools are in the config, and the store knows those that it has seen.
+async fn check_guards_offline(config: &Config, settings: &Settings, findings: &mut Findings) {
+    if settings.guards().is_empty() {
+        return;
+    }
+    let (mut described, seen) = (settings.clone(), seen_tools(config).await);
+    described.upstreams.retain(|upstream| settings.is_rest(&upstream.name));
+    let checked =
+        ask_upstreams(&described, |rest| seen.with(rest).check(settings, &rest.status().upstreams));
+    match checked.await {
+        Ok(()) => {}
+        Err(unknown) if unknown.is_certain() => findings.add(Level::Error, [unknown]),
+        Err(_) => findings.add(
+            Level::Warn,
+            ["the tools that the settings guard were not all found without asking the upstreams; use --connect"],
+        ),
+    }
+}
+
+/// A store that does not exist yet, or does not answer, has seen nothing.
+async fn seen_tools(config: &Config) -> Offers {
+    let read = async { Reader::open(&config.store().ok()?).await.ok()?.offers().await.ok() };
+    let offers = tokio::time::timeout(STORE_TIMEOUT, read).await.ok().flatten();
+    Offers(offers.into_iter().flatten().collect())
 }
 
 fn check_grants(config: &Config, findings: &mut Findings) {

@@ -144,6 +144,7 @@ impl Config {
     ) -> Result<(Snapshot, Box<dyn Source>), ConfigError> {
         let mut grants = Grants::signed_by(self.principal_keys()?);
         local.into_iter().for_each(|grant| grants.set_local(grant));
+        self.grant_secret().into_iter().for_each(|secret| grants.set_local_secret(secret));
         let mut policy = self.policy_files();
         let mut snapshot = Snapshot::new(self.settings()?, policy.load()?, grants);
         let mut revocations = self.revocation_file().map(RevocationFile::new);
@@ -201,6 +202,10 @@ impl Config {
         (self.file.log.is_some() && !self.precommits()).then_some(
             "precommit is empty, so while the log is unreachable calls still run, and their receipts wait in the store",
         )
+    }
+
+    fn grant_secret(&self) -> Option<Secret> {
+        Credential::parse(self.text(self.file.grant_file.as_ref()?, "grantFile").ok()?).ok()?.secret
     }
 
     fn precommits(&self) -> bool {

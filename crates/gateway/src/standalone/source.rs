@@ -14,7 +14,7 @@ impl FileSource {
 
     fn update(&self, gateway: &Gateway, with_rules: bool) {
         let (policy, revocations) = &mut *self.0.lock();
-        let mut snapshot = gateway.snapshot();
+        let mut snapshot = gateway.requested();
         let changed = (with_rules && policy.refresh(&mut snapshot))
             | revocations.as_mut().is_some_and(|file| file.refresh(&mut snapshot));
         if changed && let Err(error) = gateway.apply(snapshot) {

@@ -2,6 +2,7 @@
 
 mod announcer;
 mod fitness;
+mod seen;
 mod surveyor;
 
 use std::sync::Arc;
@@ -19,7 +20,7 @@ const ROUND: Duration = Duration::from_secs(2);
 /// Does what must precede the first call, and returns the rest of the work, which never ends.
 pub async fn begin(gateway: &Arc<Gateway>) -> Result<impl Future<Output = ()> + use<>> {
     let gateway = gateway.clone();
-    let (mut announcer, mut surveyor) = (Announcer::default(), Surveyor::default());
+    let (mut announcer, mut surveyor) = (Announcer::default(), Surveyor::new(&gateway).await?);
     let ((), stored) = tokio::join!(surveyor.catch_up(&gateway), async {
         announcer.catch_up(&gateway).await?;
         read_revocations(&gateway).await

@@ -78,9 +78,7 @@ fn fault(read: &Read, tool: &str, schema: &Json, facts: &[Fact]) -> Option<Strin
             argument_fault(keys, read.usage, schema).map(|fault| format!("{tool} {fault}"))
         }
         ["facts", name, ..] => {
-            let fetched = facts
-                .iter()
-                .any(|fact| fact.name == *name && fact.for_tools.iter().any(|name| name == tool));
+            let fetched = facts.iter().any(|fact| fact.name == *name && fact.is_for(tool));
             (!fetched).then(|| format!("no fact {name:?} is looked up for {tool}"))
         }
         [] | ["facts" | "grant" | "caller"] | ["grant", "principal" | "scopes"] => None,

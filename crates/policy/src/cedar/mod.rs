@@ -63,7 +63,7 @@ pub struct Query<'a> {
     pub facts: &'a Json,
     /// `context.grant`: `{principal, scopes}`.
     pub grant: &'a Json,
-    /// `context.caller`: `{kind, id?, groups?}`.
+    /// `context.caller`: `{kind, id?, groups?}`. Groups that are unknown are null.
     pub caller: &'a Json,
 }
 
@@ -148,6 +148,11 @@ impl Policy {
             );
         }
         let culprit = culprits(|value| !context::fits(value)).unwrap_or("the context".to_owned());
+        if culprit == "context.caller.groups" {
+            return format!(
+                "{id}: {culprit} is unknown, because the caller's token does not list them"
+            );
+        }
         format!(
             "{id}: {culprit} holds a null, a fraction or another value that Cedar cannot represent"
         )

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 pub use custody_evidence::approval::ActionFields;
 use custody_evidence::approval::Requirement;
-use custody_evidence::{PublicKey, Secret};
+use custody_evidence::{PublicKey, Secret, pattern};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -31,11 +31,12 @@ pub struct Approvals {
     pub tools: Vec<ApprovalRule>,
 }
 
-/// The approval that calls of one tool need.
+/// The approval that calls of a tool need.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct ApprovalRule {
-    /// The tool, or `"*"` for every tool without a rule of its own.
+    /// The tool, or a pattern such as `write_*`. Every rule that matches a tool applies to it; `"*"`
+    /// alone covers the tools that no other rule matches.
     pub tool: String,
     /// How many approvers must sign: 1, the default, or 2.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -48,6 +49,15 @@ pub struct ApprovalRule {
     pub fields: Option<ActionFields>,
 }
 
+/// What the rules that match one tool demand together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ApprovalTerms<'a> {
+    /// How many approvers must sign: the most that any of the rules asks for.
+    pub approvers: u8,
+    /// The `fields` of the tool's own rule, or else of the first rule that has them.
+    pub fields: Option<&'a ActionFields>,
+}
+
 impl ApprovalRule {
     /// How many approvers must sign.
     pub fn approvers(&self) -> u8 {
@@ -56,9 +66,19 @@ impl ApprovalRule {
 }
 
 impl Approvals {
-    /// The rule for `tool`: its own, or else that for `"*"`.
-    pub fn rule(&self, tool: &str) -> Option<&ApprovalRule> {
-        [tool, "*"].into_iter().find_map(|name| self.tools.iter().find(|rule| rule.tool == name))
+    /// The rules that apply to `tool`.
+    pub fn rules(&self, tool: &str) -> Vec<&ApprovalRule> {
+        pattern::select(self.tools.iter().map(|rule| (rule.tool.as_str(), rule)), tool)
+    }
+
+    /// What an approval of a call of `tool` must be like, if any rule applies to it.
+    pub fn terms(&self, tool: &str) -> Option<ApprovalTerms<'_>> {
+        let mut rules = self.rules(tool);
+        rules.sort_by_key(|rule| rule.tool != tool);
+        Some(ApprovalTerms {
+            approvers: rules.iter().map(|rule| rule.approvers()).max()?,
+            fields: rules.iter().find_map(|rule| rule.fields.as_ref()),
+        })
     }
 
     /// What is demanded of an approval that needs this many signers.

@@ -1,5 +1,7 @@
 use std::collections::HashSet;
 
+use custody_evidence::pattern;
+
 use super::{Mode, Settings};
 
 /// The deepest value that still fits inside a receipt that verifiers will read.
@@ -26,25 +28,8 @@ impl Settings {
     /// Whether a call of `tool` waits for the log before it is forwarded.
     pub fn precommits(&self, tool: &str) -> bool {
         self.strict
-            || self.precommit.iter().any(|name| name == tool || name == "*")
-            || self.is_financial(tool)
-    }
-
-    /// Each tool that the settings name, after the field that names it.
-    pub fn named_tools(&self) -> impl Iterator<Item = (&'static str, &str)> {
-        let facts = self.facts.iter().flat_map(|fact| fact.for_tools.iter().chain([&fact.tool]));
-        let approvals =
-            self.approvals.iter().flat_map(|approvals| &approvals.tools).map(|rule| &rule.tool);
-        let operations = self.operations.iter().flat_map(|operations| &operations.tools);
-        let operations = operations.flat_map(|rule| [&rule.tool, &rule.reconcile.tool]);
-        (facts.map(|tool| ("facts", tool)))
-            .chain(self.precommit.iter().map(|tool| ("precommit", tool)))
-            .chain(self.pins.keys().map(|tool| ("pins", tool)))
-            .chain(self.capture.0.keys().map(|tool| ("capture", tool)))
-            .chain(approvals.map(|tool| ("approvals", tool)))
-            .chain(operations.map(|tool| ("operations", tool)))
-            .map(|(field, tool)| (field, tool.as_str()))
-            .filter(|(_, tool)| *tool != "*")
+            || self.precommit.iter().any(|name| pattern::matches(name, tool))
+            || self.operations.as_ref().is_some_and(|operations| operations.rule(tool).is_some())
     }
 
     /// Whether receipts of `tool` withhold anything.
@@ -108,7 +93,7 @@ impl Settings {
             let earlier = self.facts[..position].iter().filter(|other| other.name == fact.name);
             if let Some(tool) = earlier
                 .flat_map(|other| &other.for_tools)
-                .find(|tool| fact.for_tools.contains(tool))
+                .find(|tool| fact.for_tools.iter().any(|own| pattern::overlap(own, tool)))
             {
                 return error(
                     "name",
@@ -126,26 +111,15 @@ impl Settings {
         Ok(())
     }
 
-    fn is_financial(&self, tool: &str) -> bool {
-        self.operations
-            .iter()
-            .flat_map(|operations| &operations.tools)
-            .any(|rule| rule.tool == tool)
-    }
-
+    /// The list that singles `tool` out as one with an effect. `"*"` singles out none.
     pub(super) fn marks_as_consequential(&self, tool: &str) -> Option<&'static str> {
-        if self.precommit.iter().any(|name| name == tool) {
-            Some("precommit")
-        } else if self
-            .approvals
-            .iter()
-            .flat_map(|approvals| &approvals.tools)
-            .any(|rule| rule.tool == tool)
-        {
-            Some("approvals")
-        } else {
-            self.is_financial(tool).then_some("operations")
-        }
+        let approvals = self.approvals.iter().flat_map(|approvals| &approvals.tools);
+        let operations = self.operations.iter().flat_map(|operations| &operations.tools);
+        (self.precommit.iter().map(|name| ("precommit", name)))
+            .chain(approvals.map(|rule| ("approvals", &rule.tool)))
+            .chain(operations.map(|rule| ("operations", &rule.tool)))
+            .find(|(_, name)| *name != pattern::ALL && pattern::matches(name, tool))
+            .map(|(list, _)| list)
     }
 }
 

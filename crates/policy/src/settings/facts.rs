@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 
+use custody_evidence::pattern;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -14,11 +15,18 @@ pub struct Fact {
     /// Its arguments. `$args.<key>` copies an argument of the agent's call; any other text is a constant.
     #[serde(default)]
     pub args: BTreeMap<String, String>,
-    /// The tools whose calls need this fact.
+    /// The tools whose calls need this fact, by name or by a pattern such as `write_*`.
     pub for_tools: Vec<String>,
     /// Skip the lookup, instead of denying the call, when an argument to copy is absent.
     #[serde(default)]
     pub optional: bool,
+}
+
+impl Fact {
+    /// Whether calls of `tool` need this fact.
+    pub fn is_for(&self, tool: &str) -> bool {
+        self.for_tools.iter().any(|name| pattern::matches(name, tool))
+    }
 }
 
 /// The argument that a template such as `$args.customer_id` copies; none for a constant.

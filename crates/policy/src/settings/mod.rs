@@ -7,7 +7,9 @@ mod approvals;
 mod check;
 mod exports;
 mod facts;
+mod guards;
 mod identity;
+mod naming;
 mod operations;
 mod upstream;
 
@@ -21,6 +23,7 @@ pub use approvals::*;
 pub use check::SettingsError;
 pub use exports::*;
 pub use facts::*;
+pub use guards::*;
 pub use identity::*;
 pub use operations::*;
 pub use upstream::*;
@@ -32,13 +35,13 @@ pub struct Settings {
     pub upstreams: Vec<Upstream>,
     /// What the gateway looks up before it asks the policy.
     pub facts: Vec<Fact>,
-    /// The tools whose authorization is logged before they run; `"*"` is all.
+    /// The tools whose authorization is logged before they run, by name or pattern.
     pub precommit: Vec<String>,
     /// Whether the policy's decisions are enforced.
     pub mode: Mode,
     /// Pre-commit every call, and answer only once its receipt is in the log.
     pub strict: bool,
-    /// The reviewed definitions of tools, as digests by name. A tool that differs is withheld.
+    /// The reviewed definitions of tools, as digests by name or pattern. A tool that differs is withheld.
     pub pins: BTreeMap<String, Digest>,
     /// Which calls need a human.
     pub approvals: Option<Approvals>,

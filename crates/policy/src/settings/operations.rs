@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use custody_evidence::operation::KEY_TEMPLATE;
+use custody_evidence::pattern;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -41,7 +42,7 @@ pub struct Budget {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct FinancialTool {
-    /// The tool's name.
+    /// The tool's name, or a pattern such as `pay_*`. A rule with the name wins over one with a pattern.
     pub tool: String,
     /// The id of the budget that it draws on.
     pub budget: String,
@@ -97,8 +98,21 @@ fn first_fault<const N: usize>(checks: [(bool, Fault); N], at: &str) -> Result<(
 impl Operations {
     /// The rule for `tool`, and its budget.
     pub fn rule(&self, tool: &str) -> Option<(&FinancialTool, &Budget)> {
-        let rule = self.tools.iter().find(|rule| rule.tool == tool)?;
-        Some((rule, self.budgets.iter().find(|budget| budget.id == rule.budget)?))
+        let rules = pattern::select(self.tools.iter().map(|rule| (rule.tool.as_str(), rule)), tool);
+        let rule = rules.into_iter().min_by_key(|rule| pattern::has_wildcard(&rule.tool))?;
+        Some((rule, self.budget(rule)?))
+    }
+
+    fn budget(&self, rule: &FinancialTool) -> Option<&Budget> {
+        self.budgets.iter().find(|budget| budget.id == rule.budget)
+    }
+
+    /// A call draws on one budget, so it must be clear which of two patterns is meant.
+    fn has_rival(&self, rule: &FinancialTool) -> bool {
+        let is_pattern = |name: &str| name != pattern::ALL && pattern::has_wildcard(name);
+        let mut others = self.tools.iter().filter(|other| other.tool != rule.tool);
+        is_pattern(&rule.tool)
+            && others.any(|it| is_pattern(&it.tool) && pattern::overlap(&it.tool, &rule.tool))
     }
 
     /// When an open operation is first reconciled unasked, if ever.
@@ -158,9 +172,12 @@ impl FinancialTool {
             matches!(&upstream.transport, Transport::A2a(a2a) if self.tool == format!("{}.send", a2a.prefix))
         });
         let checks = [
-            (self.tool != "*", ("tool", "name each tool; \"*\" is not allowed here")),
+            (
+                !all.has_rival(self),
+                ("tool", "a tool could match this pattern and another; narrow one"),
+            ),
             (!is_a2a, ("tool", "an A2A agent cannot be given an idempotency key")),
-            (all.rule(&self.tool).is_some(), ("budget", "must be the id of one of the budgets")),
+            (all.budget(self).is_some(), ("budget", "must be the id of one of the budgets")),
             (self.id_from.as_ref().is_none_or(names_argument), ("idFrom", "must be $args.<key>")),
             (
                 self.idempotency_header.as_ref().is_none_or(is_token),

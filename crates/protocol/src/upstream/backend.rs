@@ -7,7 +7,7 @@ use std::time::Duration;
 use custody_evidence::{Json, Object};
 use custody_policy::settings::{Transport, Upstream};
 use parking_lot::Mutex;
-use smol_str::{SmolStr, format_smolstr};
+use smol_str::SmolStr;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -83,12 +83,7 @@ impl Backend {
 
     /// The name under which agents see the tool that the upstream calls `own_name`.
     pub fn exposed_name(&self, own_name: &str) -> SmolStr {
-        match self.settings.aliases.get(own_name) {
-            Some(alias) => alias.into(),
-            None => {
-                format_smolstr!("{}{own_name}", self.settings.prefix.as_deref().unwrap_or_default())
-            }
-        }
+        self.settings.exposed_name(own_name).into()
     }
 
     pub fn agent(&self) -> Option<&Arc<Agent>> {

@@ -6,6 +6,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use custody_evidence::{Digest, Json, Object};
+use custody_policy::settings::Upstream;
 use smol_str::SmolStr;
 
 use super::backend::Backend;
@@ -26,7 +27,8 @@ pub struct Tool {
     pub is_rest_get: bool,
     /// The arguments that travel in headers too.
     pub mirrors: Mirrors,
-    pub(super) own_name: SmolStr,
+    /// The name that its upstream gave it.
+    pub own_name: SmolStr,
     pub(super) backend: Arc<Backend>,
 }
 
@@ -59,6 +61,11 @@ impl Tool {
     ) -> Option<Ownership<'a>> {
         let delegates = self.backend.agent().is_some() && !self.own_name.ends_with(".card");
         delegates.then(|| Ownership::new(&self.backend.settings, hash))
+    }
+
+    /// Whether it has the name that `upstreams` give it. After an edit, it takes a moment until it has.
+    pub fn is_named_as_in(&self, upstreams: &[Upstream]) -> bool {
+        self.backend.settings.is_named_as_in(upstreams)
     }
 
     /// Calls the tool, within its upstream's timeout. A call that may have run is never sent again.

@@ -7,6 +7,7 @@ pub mod facts;
 pub mod intents;
 pub mod marks;
 pub mod notes;
+pub mod offers;
 pub mod operations;
 pub mod outbox;
 pub mod owners;

@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::bail;
-use custody_evidence::{Json, object};
-use custody_gateway::ask_upstreams;
+use anyhow::{bail, ensure};
+use custody_evidence::{Json, object, pattern};
 use custody_gateway::standalone::Config;
+use custody_gateway::{ask_upstreams, pin_of};
 use custody_plumbing::text;
 use custody_protocol::upstream::Tool;
 
@@ -18,6 +18,8 @@ use crate::printing;
 pub enum Command {
     /// Connect to the upstreams and list their tools, each with the digest that pins it
     List {
+        /// Only the tools that match this, such as 'write_*', and the digest that pins them together
+        pattern: Option<String>,
         #[command(flatten)]
         gateway: Described,
         /// Print the whole definitions as JSON
@@ -38,8 +40,13 @@ pub struct Described {
 
 impl Command {
     pub async fn run(self) -> anyhow::Result<Outcome> {
-        let Self::List { gateway, json } = self;
-        let tools = gateway.tools().await?;
+        let Self::List { pattern, gateway, json } = self;
+        let mut tools = gateway.tools().await?;
+        tools.retain(|tool| pattern.as_ref().is_none_or(|it| pattern::matches(it, &tool.name)));
+        ensure!(
+            pattern.is_none() || !tools.is_empty(),
+            "no tool matches the pattern; leave it out to see all"
+        );
         if json {
             let entry = |tool: &Arc<Tool>| object! { "upstream": &tool.upstream, "digest": tool.digest, "definition": &tool.definition };
             printing::json(Json::from_iter(tools.iter().map(entry)))?;
@@ -48,7 +55,11 @@ impl Command {
                 [tool.name.to_string(), tool.upstream.to_string(), tool.digest.to_string()]
             };
             let heading = ["TOOL", "UPSTREAM", "DIGEST"].map(String::from);
-            let rows: Vec<_> = [heading].into_iter().chain(tools.iter().map(row)).collect();
+            let together = pattern.filter(|it| pattern::has_wildcard(it));
+            let together =
+                together.map(|it| [it.clone(), String::new(), pin_of(&it, &tools).to_string()]);
+            let rows: Vec<_> =
+                [heading].into_iter().chain(tools.iter().map(row)).chain(together).collect();
             printing::text(text::columns(&rows))?;
         }
         Ok(Outcome::Success)

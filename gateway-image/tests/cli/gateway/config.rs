@@ -59,18 +59,11 @@ fn a_mistake_stops_the_start_and_fails_the_check_with_its_field_and_remedy() {
 
 #[test]
 fn check_writes_nothing_and_with_connect_compares_the_policy_with_the_tools() {
-    let mut site = Site::default();
+    let site = Site::default();
     site.write("policy.cedar", r#"permit (principal, action == Action::"stripe.refund", resource) when { context.args.amout < 5 };"#);
-    site.config["precommit"] = json!(["stripe.refnud"]);
     assert!(!site.command("check --config gateway.json").ok().contains("warn"));
     let report = site.command("check --config gateway.json --connect").ok();
     assert!(report.contains(r#"warn   policy0 reads context.args.amout, but stripe.refund declares no argument "amout""#), "{report}");
-    assert!(
-        report.contains(
-            r#"warn   precommit names the tool "stripe.refnud", which no upstream offers"#
-        ),
-        "{report}"
-    );
     assert!(!site.path("receipts").exists() && !site.path("log.jsonl").exists());
 }
 

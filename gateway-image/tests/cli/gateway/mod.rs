@@ -9,6 +9,8 @@ mod delegation;
 mod demo;
 mod facts;
 mod grants;
+mod guards;
+mod leaks;
 mod log_failures;
 mod mock;
 mod policy;

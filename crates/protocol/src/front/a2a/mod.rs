@@ -40,6 +40,11 @@ pub trait AgentServer: ToolServer {
     /// every replica and after a restart.
     fn owner_hash(&self, caller: &Self::Caller, tool: &str, text: &str) -> Digest;
 
+    /// Masks the server's own credentials in `params`, and says whether there were any.
+    fn mask_credentials(&self, _caller: &Self::Caller, _params: &mut Object) -> bool {
+        false
+    }
+
     /// The address for the card. Without one it is taken from each request's headers.
     fn public_url(&self) -> Option<String>;
 
@@ -161,8 +166,13 @@ impl<S: AgentServer> Visit<S> {
         method: &str,
         version: Version,
         task_param: Option<&str>,
-        params: Object,
+        mut params: Object,
     ) -> Result<Response, RpcError> {
+        if self.front.0.server.mask_credentials(&self.caller, &mut params) {
+            return Err(RpcError::invalid_params(
+                "the request holds a credential for this gateway, which the agent must not get; leave it out",
+            ));
+        }
         let (server, tool) = (self.front.0.server.clone(), agent.send_tool.clone());
         let caller = Arc::new(self.caller);
         let owner = caller.clone();

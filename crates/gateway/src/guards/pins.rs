@@ -1,0 +1,65 @@
+//! Comparing the tools on offer with their reviewed definitions.
+
+use std::sync::Arc;
+
+use custody_evidence::{Digest, Json, pattern};
+use custody_policy::settings::Settings;
+use custody_protocol::upstream::{Tool, Upstreams};
+
+/// The pins of some settings, beside what the upstreams offer now.
+pub struct Pins<'a> {
+    settings: &'a Settings,
+    groups: Vec<Group<'a>>,
+}
+
+/// The tools that a pattern pins together.
+struct Group<'a> {
+    pattern: &'a str,
+    pinned: Digest,
+    found: Digest,
+}
+
+/// A pin that does not hold.
+pub struct Mismatch<'a> {
+    /// The tool's name, or a pattern that matches it.
+    pub key: &'a str,
+    pub pinned: Digest,
+    pub found: Digest,
+}
+
+/// The digest that pins together those of `tools` that `pattern` matches. It changes when one of
+/// them is changed, added or removed. For a single tool, it is that tool's own.
+pub fn pin_of(pattern: &str, tools: &[Arc<Tool>]) -> Digest {
+    let matching = tools.iter().filter(|tool| pattern::matches(pattern, &tool.name));
+    match matching.map(|tool| tool.digest).collect::<Vec<_>>()[..] {
+        [only] => only,
+        ref several => Json::from_iter(several.iter().copied()).digest(),
+    }
+}
+
+impl<'a> Pins<'a> {
+    pub fn new(settings: &'a Settings, upstreams: &Upstreams) -> Self {
+        let patterns = settings.pins.iter().filter(|(key, _)| pattern::has_wildcard(key));
+        let groups = patterns.map(|(pattern, pinned)| Group {
+            pattern,
+            pinned: *pinned,
+            found: pin_of(pattern, &upstreams.tools()),
+        });
+        Self { settings, groups: groups.collect() }
+    }
+
+    /// Whether `tool` is unpinned, or as it was when it was reviewed.
+    pub fn accept(&self, tool: &Tool) -> bool {
+        self.mismatch(tool).is_none()
+    }
+
+    /// The first of the pins that match `tool` that does not hold.
+    pub fn mismatch(&self, tool: &Tool) -> Option<Mismatch<'a>> {
+        let own = self.settings.pins.get_key_value(tool.name.as_str());
+        let own = own.map(|(key, pinned)| Mismatch { key, pinned: *pinned, found: tool.digest });
+        let groups = self.groups.iter().filter(|group| pattern::matches(group.pattern, &tool.name));
+        let groups =
+            groups.map(|it| Mismatch { key: it.pattern, pinned: it.pinned, found: it.found });
+        own.into_iter().chain(groups).find(|pin| pin.pinned != pin.found)
+    }
+}
