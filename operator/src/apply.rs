@@ -11,19 +11,6 @@ use crate::render::Manifest;
 use crate::runtime::{Context, Made, Pass};
 
 impl Pass<'_> {
-    /// Applies `manifests` in order, and deletes what was made for this resource and is not among them.
-    pub async fn apply_all(&self, manifests: &[Manifest]) -> Result<(), Fault> {
-        for manifest in manifests {
-            self.apply(manifest).await?;
-        }
-        let unwanted = |key: &Key, made: &Made| {
-            made.disposable
-                && key.namespace == self.owner.key.namespace
-                && manifests.iter().all(|manifest| manifest.key != *key)
-        };
-        prune(self.context, &self.owner.key, unwanted).await
-    }
-
     /// Applies one manifest, unless the object is as this very manifest last left it.
     pub async fn apply(&self, Manifest { key, body }: &Manifest) -> Result<(), Fault> {
         let context = self.context;

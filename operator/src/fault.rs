@@ -31,6 +31,10 @@ pub enum Fault {
     Unreachable(String),
     #[error("{key}: {}", api_message(key, source))]
     Api { key: Key, source: Box<kube::Error> },
+    #[error(
+        "the operator has hit a bug on this resource and will try again; its log has the details"
+    )]
+    Panicked,
     /// Another reconciler has yet to run since the operator started, and will wake this one.
     #[error("waiting for another resource")]
     Pending,
@@ -64,6 +68,7 @@ impl Fault {
                 }
                 _ => return None,
             },
+            Self::Panicked => reason::INTERNAL_ERROR,
             Self::Pending => return None,
         })
     }
@@ -75,7 +80,10 @@ impl Fault {
 
     /// Whether to try again unasked. For the other faults, the remedy itself wakes the reconciler.
     pub fn needs_retry(&self) -> bool {
-        matches!(self, Self::Api { .. } | Self::Unreachable(_) | Self::NameTaken(_))
+        matches!(
+            self,
+            Self::Api { .. } | Self::Unreachable(_) | Self::NameTaken(_) | Self::Panicked
+        )
     }
 }
 

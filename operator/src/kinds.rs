@@ -35,6 +35,11 @@ impl Kind {
     pub const OURS: [Self; 4] =
         [Self::CustodyPolicy, Self::AgentGrant, Self::CustodyLog, Self::Witness];
 
+    /// Whether it runs pods.
+    pub fn is_workload(self) -> bool {
+        matches!(self, Self::Deployment | Self::StatefulSet)
+    }
+
     /// Its group, version and names.
     pub fn resource(self) -> ApiResource {
         fn of<K: kube::Resource<DynamicType = ()>>() -> ApiResource {

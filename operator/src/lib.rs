@@ -9,6 +9,7 @@
 //! reconciler lists what it watches.
 
 mod apply;
+mod deploy;
 mod fault;
 mod fetch;
 #[cfg(test)]
@@ -33,3 +34,12 @@ mod witness;
 
 pub use options::Options;
 pub use runtime::{StartError, run};
+
+/// What is wrong with this build, if a panic would end it. The Dockerfile refuses such a build.
+pub const PANIC_WARNING: Option<&str> = if cfg!(panic = "unwind") {
+    None
+} else {
+    Some(
+        "this build aborts on a panic, so a bug on one resource stops all; build with --profile operator",
+    )
+};

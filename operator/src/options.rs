@@ -2,7 +2,7 @@ use custody_api::names::port;
 
 /// Run Custody's gateways, logs and witnesses from their Kubernetes resources.
 #[derive(Clone, Debug, clap::Parser)]
-#[command(name = "custody-operator", version)]
+#[command(name = "custody-operator", version, before_help = crate::PANIC_WARNING)]
 #[command(after_help = "Exit status: 0 done, 2 could not run.")]
 pub struct Options {
     /// The image of gateway, log, signer and witness pods.

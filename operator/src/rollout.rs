@@ -54,6 +54,15 @@ impl Pass<'_> {
     }
 }
 
+impl Rollout {
+    /// Whether some pod serves, be it of an earlier template.
+    pub fn is_serving(&self) -> bool {
+        let statuses = self.pods.iter().filter_map(|pod| pod.status.as_ref());
+        let mut containers = statuses.flat_map(|status| status.container_statuses.iter().flatten());
+        containers.any(|container| container.ready)
+    }
+}
+
 impl Counts {
     fn of_deployment(deployment: &Deployment) -> Option<Self> {
         let status = deployment.status.as_ref()?;

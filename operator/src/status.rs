@@ -19,6 +19,8 @@ use crate::runtime::Pass;
 
 /// The longest message, in characters. An Event's note may have 1024 bytes.
 const LONGEST_MESSAGE: usize = 1000;
+/// How soon a step that failed is tried again.
+pub const RETRY: Duration = Duration::from_secs(10);
 
 /// How a resource stands after a pass.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -49,6 +51,17 @@ impl Outcome {
         if !sentences.is_empty() {
             self.notes.push((kind, sentences.join("; ")));
         }
+    }
+
+    /// Makes `fault`, which the pass went on in spite of, the reason of `Ready`.
+    pub fn despite(mut self, fault: Option<Fault>) -> Result<Self, Fault> {
+        let Some(fault) = fault else { return Ok(self) };
+        let Some(reason) = fault.reason() else { return Err(fault) };
+        (self.reason, self.message) = (reason, fault.to_string());
+        if fault.needs_retry() {
+            self.again_within(RETRY);
+        }
+        Ok(self)
     }
 
     /// Asks for a pass within `delay`.

@@ -19,13 +19,15 @@ use kube::core::DeserializeGuard;
 
 pub use referred::Referred;
 
+use crate::deploy::Deployed;
 use crate::fault::Fault;
 use crate::keyring::{KeyRequest, Keyring, StoredKeyring};
 use crate::kinds::{Key, Kind};
 use crate::runtime::{Cache, Context, Pass, Reconciler, Topic};
 use crate::server::Server;
-use crate::status::Outcome;
+use crate::status::{Outcome, RETRY};
 use crate::storage::Data;
+use crate::tokens::Tokens;
 
 const ADMIN_TOKEN: &str = "admin";
 const PORTAL_SECRET: &str = "portal";
@@ -53,7 +55,6 @@ impl Reconciler for CustodyLog {
         check_verifier_keys(pushed_to.map(|witness| &witness.key), |index| {
             format!("spec.checkpoints.pushTo[{index}].key")
         })?;
-        let inputs = pass.inputs(&sources(spec)).await?;
         let server =
             Server::of(pass, &pass.owner.key, &workload, port::LOG, spec.network.as_ref()).await?;
         let from = ("spec.keyFrom", &spec.key_from);
@@ -69,29 +70,22 @@ impl Reconciler for CustodyLog {
         let tokens = pass
             .tokens(&workload, &[ADMIN_TOKEN, SIGNER_TOKEN, PORTAL_SECRET].map(Into::into))
             .await?;
-        let data = Data {
-            workload: &workload,
-            component: component::LOG,
-            storage: spec.storage.as_ref(),
-            metadata,
+        let (obstacle, fault) = match deploy(pass, self, &mut keyring, &tokens).await {
+            Ok(deployed) => (deployed.obstacle(), deployed.fault),
+            Err(fault) => (Some(Outcome::new(reason::PROGRESSING, "")), Some(fault)),
         };
-        data.prepare(pass, &mut keyring).await?;
 
-        let rendered = render::Log {
-            owner: &pass.owner,
-            spec,
-            keyring: &keyring,
-            tokens: &tokens,
-            inputs: &inputs,
-        }
-        .render();
-        pass.apply_all(&rendered.manifests).await?;
-        let obstacle =
-            rendered.workloads.iter().find_map(|workload| pass.rollout(workload).obstacle);
-
+        let tenants = tenants::reconcile(pass, self, &server, &tokens, status);
         let mut outcome = match obstacle {
-            Some(obstacle) => obstacle,
-            None => tenants::reconcile(pass, self, &server, &tokens, status).await?,
+            None => tenants.await?,
+            // A tenant must get or lose its token even while the pods that serve are outdated.
+            Some(mut obstacle) => {
+                let pods = pass.rollout(&pass.owner.sibling(Kind::Deployment, &workload));
+                if pods.is_serving() && tenants.await.is_err() {
+                    obstacle.again_within(RETRY);
+                }
+                obstacle
+            }
         };
         if let Some(awaited) = awaited_by_rotation(pass, self, &keyring, &outcome) {
             outcome.note(ROTATING, keyring.rotation_note(&awaited));
@@ -105,7 +99,7 @@ impl Reconciler for CustodyLog {
             }
         }
         outcome.again_within(LOOK_EVERY);
-        Ok(outcome)
+        outcome.despite(fault)
     }
 }
 
@@ -122,6 +116,23 @@ fn witnesses_of(pass: &Pass<'_>) -> Vec<String> {
 fn watches(witness: &Witness, log: &Key) -> bool {
     let own = Kind::Witness.key_of(&witness.metadata);
     witness.spec.logs.iter().flat_map(|it| &it.reference).any(|it| key_of(it, &own) == *log)
+}
+
+async fn deploy(
+    pass: &Pass<'_>,
+    CustodyLog { spec, metadata, .. }: &CustodyLog,
+    keyring: &mut StoredKeyring,
+    tokens: &Tokens,
+) -> Result<Deployed, Fault> {
+    let inputs = &pass.inputs(&sources(spec)).await?;
+    let rendered = render::Log { owner: &pass.owner, spec, keyring, tokens, inputs }.render();
+    let data = Data {
+        workload: &names::log(&pass.owner.key.name),
+        component: component::LOG,
+        storage: spec.storage.as_ref(),
+        metadata,
+    };
+    Ok(pass.deploy(&rendered, &data, keyring).await)
 }
 
 /// Who has yet to learn of the next key, if there is one and anybody has.

@@ -1,6 +1,7 @@
 //! Reads everything that a policy refers to.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use custody_api::contract::{Inputs, LogAddress, Publication, Published};
 use custody_api::names::{self, port};
@@ -8,16 +9,19 @@ use custody_api::{
     CustodyPolicy, CustodyPolicySpec, FieldError, LogTarget, ResourceRef, public_keys, sources,
 };
 use custody_evidence::Secret;
+use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
 
 use crate::fault::Fault;
 use crate::fetch::Located;
+use crate::kinds::Kind;
 use crate::log::Referred;
 use crate::runtime::Pass;
 use crate::server::Server;
 use crate::tokens::Tokens;
 
 /// A spec and its rules, not yet validated.
+#[derive(Clone)]
 pub struct Draft {
     pub generation: i64,
     pub spec: CustodyPolicySpec,
@@ -33,6 +37,13 @@ pub struct Fetched {
     pub gateway: Server,
     pub log: LogAccess,
     pub grant_namespaces: BTreeSet<String>,
+}
+
+/// What a policy's gateways were last told.
+pub struct LastPublished {
+    pub latest: Publication,
+    /// What they keep to if they refuse that.
+    pub fallback: Option<Publication>,
 }
 
 /// How a gateway appends.
@@ -107,13 +118,21 @@ pub async fn gateway(pass: &Pass<'_>, spec: &CustodyPolicySpec) -> Result<Server
     Server::of(pass, key, &names::gateway(&key.name), port::GATEWAY, spec.network.as_ref()).await
 }
 
-/// What this policy's gateways were last told.
-pub async fn last_published(pass: &Pass<'_>) -> Result<Option<Published>, Fault> {
+/// The ConfigMap in which the gateways report.
+pub fn reports(pass: &Pass<'_>) -> Arc<ConfigMap> {
+    let key = pass.owner.sibling(Kind::ConfigMap, &names::reports(&pass.owner.key.name));
+    pass.context.config_maps.get(&key).unwrap_or_default()
+}
+
+pub async fn last_published(pass: &Pass<'_>) -> Result<Option<LastPublished>, Fault> {
     let secret = pass.own_secret(&names::published(&pass.owner.key.name)).await?;
     // One that a deleted policy left behind is about to be collected, and is not this policy's.
     let secret =
         secret.filter(|it| it.owner_references().iter().any(|owner| owner.uid == pass.owner.uid));
-    Ok(secret.and_then(|secret| Some(Publication::from_secret(&secret).ok()?.policy)))
+    Ok(secret.and_then(|secret| {
+        let latest = Publication::from_secret(&secret).ok()?;
+        Some(LastPublished { latest, fallback: Publication::fallback_in(&secret) })
+    }))
 }
 
 async fn log_in_cluster(pass: &Pass<'_>, reference: &ResourceRef) -> Result<LogAccess, Fault> {

@@ -44,15 +44,20 @@ impl Keys {
     }
 
     /// Lets each next key take over, once every replica trusts it and the status shows it.
-    pub async fn rotate(&mut self, pass: &Pass<'_>, outcome: &mut Outcome) -> Result<(), Fault> {
+    pub async fn rotate(
+        &mut self,
+        pass: &Pass<'_>,
+        is_known_to_all: bool,
+        outcome: &mut Outcome,
+    ) -> Result<(), Fault> {
         if let Some(delay) = self.gateway.next_drop(pass.now) {
             outcome.again_within(delay);
         }
         let keyrings = [&mut self.gateway, &mut self.principal];
-        if !outcome.is_ready() {
+        if !is_known_to_all {
             let notes = keyrings
                 .iter()
-                .filter_map(|keyring| keyring.rotation_note("the policy to be Ready"));
+                .filter_map(|keyring| keyring.rotation_note("every gateway to confirm it"));
             outcome.note(ROTATING, notes);
             return Ok(());
         }

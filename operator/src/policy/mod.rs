@@ -1,5 +1,6 @@
 //! Reconciles a CustodyPolicy: what its gateways are told, the pods themselves, and what they say back.
 
+mod choose;
 mod fetch;
 mod keys;
 mod rbac;
@@ -17,6 +18,7 @@ use kube::core::DeserializeGuard;
 use serde_json::{Map, Value, json};
 
 use crate::apply;
+use crate::deploy::Deployed;
 use crate::fault::Fault;
 use crate::grant::{self, Issuer};
 use crate::kinds::{Key, Kind};
@@ -24,9 +26,8 @@ use crate::rollout::Rollout;
 use crate::runtime::{Cache, Context, Pass, Reconciler};
 use crate::status::Outcome;
 use crate::storage::Data;
-use fetch::Draft;
+use choose::Refusal;
 use keys::Keys;
-use validate::Plan;
 
 impl Reconciler for CustodyPolicy {
     const KIND: Kind = Kind::CustodyPolicy;
@@ -62,16 +63,24 @@ async fn enforce(
     keys: &mut Keys,
     status: &mut CustodyPolicyStatus,
 ) -> Result<Outcome, Fault> {
-    let (plan, refusal) = choose(pass, policy, keys).await?;
+    let last = fetch::last_published(pass).await?;
+    let (plan, refusal) = choose::choose(pass, policy, keys, last.as_ref()).await?;
+    let fallback = choose::fallback(pass, &plan, last.as_ref(), keys).await;
     let published = &plan.publication.policy;
-
-    let rendered = render::render(&pass.owner, &plan);
+    // The rules go out first, whatever becomes of the pods and their volume.
+    pass.apply(&render::publication(&pass.owner, &plan, fallback.as_ref())).await?;
     let unserved = rbac::reach_other_namespaces(pass, published).await;
-    rbac::ensure_reader(pass).await?;
-    pass.apply_all(&rendered.manifests).await?;
 
-    let rollouts: Vec<_> =
-        rendered.workloads.iter().map(|workload| pass.rollout(workload)).collect();
+    let rendered = render::render(&pass.owner, &plan, fallback.as_ref());
+    let data = Data {
+        workload: &names::gateway(&published.name),
+        component: component::GATEWAY,
+        storage: published.spec.store.as_ref(),
+        metadata: &policy.metadata,
+    };
+    let Deployed { rollouts, fault } = pass.deploy(&rendered, &data, &mut keys.gateway).await;
+    let fault = fault.or(rbac::ensure_reader(pass).await.err());
+
     let reports = collect_reports(pass, &rollouts[0]).await?;
     let mut outcome = status::judge(&plan, &rollouts, &reports, status);
     status::note_unserved(&unserved, status, &mut outcome);
@@ -79,10 +88,11 @@ async fn enforce(
         pass,
         Issuer::new(published, &plan.gateway, keys.principal.active(), status),
     );
-    keys.rotate(pass, &mut outcome).await?;
-    if let Some(refusal) = refusal {
-        outcome.reason = refusal.reason().unwrap_or(outcome.reason);
-        outcome.message = format!("{refusal}. The last good policy stays in force");
+    keys.rotate(pass, status::is_known_to_all(&plan, &reports), &mut outcome).await?;
+    let mut outcome = outcome.despite(fault)?;
+    if let Some(Refusal { fault, outcome: instead }) = refusal {
+        outcome.reason = fault.reason().unwrap_or(outcome.reason);
+        outcome.message = format!("{fault}. {instead}");
     }
     Ok(outcome)
 }
@@ -92,61 +102,16 @@ async fn offer_last_good(
     keys: &Keys,
     status: &CustodyPolicyStatus,
 ) -> Result<(), Fault> {
-    let Some(published) = fetch::last_published(pass).await? else { return Ok(()) };
+    let Some(last) = fetch::last_published(pass).await? else { return Ok(()) };
+    let published = last.latest.policy;
     let gateway = fetch::gateway(pass, &published.spec).await?;
     grant::offer_issuer(pass, Issuer::new(&published, &gateway, keys.principal.active(), status));
     Ok(())
 }
 
-/// The plan for this generation; or else for the last good one, with why this one is refused.
-///
-/// A spec and its rules are taken or refused together: old rules were not written for new tools.
-/// The last good one is planned afresh, so that it goes on getting new credentials and pins.
-async fn choose(
-    pass: &Pass<'_>,
-    policy: &CustodyPolicy,
-    keys: &mut Keys,
-) -> Result<(Plan, Option<Fault>), Fault> {
-    let refusal = match attempt(pass, policy, keys).await {
-        Ok(plan) => return Ok((plan, None)),
-        Err(fault) if fault.needs_retry() => return Err(fault),
-        Err(fault) => fault,
-    };
-    let Some(last_good) = fetch::last_published(pass).await? else {
-        return Err(refusal);
-    };
-    match plan(pass, Draft::last_good(last_good), keys).await {
-        Ok(plan) => Ok((plan, Some(refusal))),
-        Err(fault) if fault.needs_retry() => Err(fault),
-        Err(_) => Err(refusal),
-    }
-}
-
-async fn attempt(pass: &Pass<'_>, policy: &CustodyPolicy, keys: &mut Keys) -> Result<Plan, Fault> {
-    let plan = plan(pass, Draft::fetch(pass, policy).await?, keys).await?;
-    let workload = names::gateway(&pass.owner.key.name);
-    let (storage, metadata) = (policy.spec.store.as_ref(), &policy.metadata);
-    Data { workload: &workload, component: component::GATEWAY, storage, metadata }
-        .prepare(pass, &mut keys.gateway)
-        .await?;
-    Ok(plan)
-}
-
-async fn plan(pass: &Pass<'_>, draft: Draft, keys: &Keys) -> Result<Plan, Fault> {
-    let fetched = fetch::fetch(pass, &draft.spec).await?;
-    validate::validate(
-        &pass.owner.key,
-        draft,
-        fetched,
-        &keys.gateway,
-        keys.principal.pins(pass.now),
-    )
-}
-
 /// The report of each pod, if it has made one. Those of pods that are gone are removed.
 async fn collect_reports(pass: &Pass<'_>, gateway: &Rollout) -> Result<Vec<Option<Report>>, Fault> {
-    let key = pass.owner.sibling(Kind::ConfigMap, &names::reports(&pass.owner.key.name));
-    let object = pass.context.config_maps.get(&key).unwrap_or_default();
+    let object = fetch::reports(pass);
     let is_gone =
         |pod: &&String| pass.context.pods.get(&pass.owner.sibling(Kind::Pod, pod)).is_none();
     let mut reports = Report::all(&object);
@@ -164,7 +129,7 @@ async fn collect_reports(pass: &Pass<'_>, gateway: &Rollout) -> Result<Vec<Optio
     if !gone.is_empty() {
         let patch =
             json!({"metadata": {"resourceVersion": object.resource_version()}, "data": gone});
-        apply::merge(pass.context, &key, patch).await?;
+        apply::merge(pass.context, &Kind::ConfigMap.key_of(&object.metadata), patch).await?;
     }
     Ok(gateway.pods.iter().map(|pod| reports.remove(&pod.name_any())).collect())
 }

@@ -1,3 +1,4 @@
+use custody_api::contract::Publication;
 use custody_api::names::{self, component, path, port};
 use custody_api::{ContainerUpstream, Interval, UpstreamSpec};
 use serde_json::json;
@@ -6,25 +7,40 @@ use super::validate::Plan;
 use super::{bridge_token, rbac};
 use crate::kinds::Kind;
 use crate::render::{
-    Arguments, Owner, Probes, Rendered, Replicas, Workload, bucket_variables, variables,
+    Arguments, Manifest, Owner, Probes, Rendered, Replicas, Workload, bucket_variables, variables,
 };
 
 const BRIDGE_TOKEN: &str = "CUSTODY_BRIDGE_TOKEN";
+/// A gateway sizes its budget for calls in flight by its limit, and may use all of that under load.
+/// A bridge gets no limit, since what its children need is not ours to know.
+const GATEWAY_MEMORY: &str = "512Mi";
+
+/// The Secret that tells the gateways all.
+pub fn publication(owner: &Owner, plan: &Plan, fallback: Option<&Publication>) -> Manifest {
+    let name = names::published(&plan.publication.policy.name);
+    let body = json!({"data": plan.publication.to_data_with(fallback)});
+    owner.owned(Kind::Secret, &name, component::GATEWAY, body)
+}
 
 /// A policy's objects. The gateway is the first of the workloads.
-pub fn render(owner: &Owner, plan: &Plan) -> Rendered {
+pub fn render(owner: &Owner, plan: &Plan, fallback: Option<&Publication>) -> Rendered {
     let published = &plan.publication.policy;
-    let object = |kind, name: String, body| owner.owned(kind, &name, component::GATEWAY, body);
-    let mut rendered =
-        Rendered { manifests: rbac::render(owner, published), workloads: Vec::new() };
+    let earlier = fallback.iter().flat_map(|fallback| &fallback.policy.spec.upstreams);
+    let bridged = earlier.filter(|upstream| upstream.container.is_some());
+    let mut rendered = Rendered {
+        manifests: rbac::render(owner, published),
+        workloads: Vec::new(),
+        kept: bridged.map(|upstream| names::upstream(&published.name, &upstream.name)).collect(),
+    };
     rendered.manifests.extend([
         // The replicas own its data.
-        object(Kind::ConfigMap, names::reports(&published.name), json!({})),
-        object(
-            Kind::Secret,
-            names::published(&published.name),
-            json!({"data": plan.publication.to_data()}),
+        owner.owned(
+            Kind::ConfigMap,
+            &names::reports(&published.name),
+            component::GATEWAY,
+            json!({}),
         ),
+        publication(owner, plan, fallback),
     ]);
     rendered.add(owner, &gateway(plan));
     for upstream in &published.spec.upstreams {
@@ -80,6 +96,7 @@ fn gateway(plan: &Plan) -> Workload<'_> {
         service_account: Some(names::gateway(&published.name)),
         fingerprint: plan.tokens.fingerprint(&plan.inputs, &read_at_start),
         network: spec.network.as_ref(),
+        memory: Some(GATEWAY_MEMORY),
         overrides: spec.pod.as_ref(),
         ..Workload::default()
     }

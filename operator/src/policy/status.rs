@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use custody_api::conditions::{self, reason};
-use custody_api::contract::Report;
+use custody_api::contract::{Report, UnknownTools};
 use custody_api::{CustodyPolicyStatus, LogStatus, UpstreamStatus};
 
 use super::validate::Plan;
@@ -21,15 +21,12 @@ pub fn judge(
 ) -> Outcome {
     let published = &plan.publication.policy;
     let revision = plan.publication.revision();
-    let current: Vec<_> = reports
-        .iter()
-        .flatten()
-        .filter(|report| report.revision.as_ref() == Some(&revision))
-        .collect();
+    let current = at_revision(reports, &revision);
+    let enforcing = current.iter().filter(|report| report.enforces(&revision)).count();
     status.url = Some(format!("{}/mcp", plan.gateway.url));
     status.audience = Some(published.audience());
     status.revision = Some(revision);
-    status.enforcing_replicas = current.len().try_into().ok();
+    status.enforcing_replicas = enforcing.try_into().ok();
 
     // A pod that has not reported yet will start with the latest publication, and so holds nothing up.
     let none_behind = current.len() == reports.iter().flatten().count();
@@ -42,13 +39,27 @@ pub fn judge(
         });
     }
     if none_behind && !current.is_empty() {
-        status.policy_digest = Some(plan.policy_digest.to_string());
+        if enforcing == current.len() {
+            status.policy_digest = Some(plan.policy_digest.to_string());
+        }
         status.grant_namespaces = published.grant_namespaces.iter().cloned().collect();
         record_tools(&current, status);
     }
     let mut outcome = readiness(plan, rollouts, reports, &current, status);
     add_notes(&mut outcome, reports, status);
+    let unknown = current.iter().filter_map(|report| report.unknown_tools.as_ref());
+    outcome.note(conditions::UNKNOWN_TOOL, unknown.map(|unknown| unknown.message.clone()));
     outcome
+}
+
+/// Whether every gateway that has reported has the keys of `plan`. Any other will start with them.
+pub fn is_known_to_all(plan: &Plan, reports: &[Option<Report>]) -> bool {
+    let current = at_revision(reports, &plan.publication.revision());
+    !current.is_empty() && current.len() == reports.iter().flatten().count()
+}
+
+fn at_revision<'a>(reports: &'a [Option<Report>], revision: &str) -> Vec<&'a Report> {
+    reports.iter().flatten().filter(|report| report.revision.as_deref() == Some(revision)).collect()
 }
 
 /// Says which other namespaces the gateway could not be let into, and why.
@@ -81,8 +92,13 @@ fn readiness(
     if let Some(problem) = reports.iter().flatten().find_map(|report| report.problem.as_ref()) {
         return Outcome::new(reason::POD_FAILING, format!("a gateway says: {problem}"));
     }
-    if let Some(obstacle) = rollouts.iter().find_map(|rollout| rollout.obstacle.clone()) {
-        return obstacle;
+    let unknown = current.iter().filter_map(|report| report.unknown_tools.as_ref());
+    let unknown = unknown.max_by_key(|unknown| unknown.is_certain);
+    // A pod that cannot start may be why an upstream does not answer.
+    let obstacle = rollouts.iter().find_map(|rollout| rollout.obstacle.clone());
+    let obstacle = obstacle.filter(|_| unknown.is_none_or(|unknown| !unknown.is_certain));
+    if let Some(outcome) = obstacle.or_else(|| unknown.map(refused)) {
+        return outcome;
     }
     let upstreams = &plan.publication.policy.spec.upstreams;
     let is_bridged = |name| {
@@ -110,6 +126,13 @@ fn readiness(
             format!("every gateway enforces policy {}", plan.policy_digest.short()),
         ),
     }
+}
+
+fn refused(UnknownTools { message, is_certain, denies_all }: &UnknownTools) -> Outcome {
+    let reason = if *is_certain { reason::INVALID_SPEC } else { reason::PROGRESSING };
+    let instead =
+        if *denies_all { "Every call is denied" } else { "The last good policy stays in force" };
+    Outcome::new(reason, format!("{message}. {instead}"))
 }
 
 /// Where replicas differ, the worse news counts.

@@ -1,13 +1,14 @@
 use std::sync::Arc;
 
 use custody_api::conditions::{self, reason};
-use custody_api::contract::Inputs;
+use custody_api::contract::{Inputs, Publication, UnknownTools};
 use custody_api::{CustodyPolicySpec, KeyRole, Source, UpstreamStatus, sources};
 use custody_evidence::Time;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 
-use super::fetch::{Fetched, LogAccess};
+use super::fetch::{Draft, Fetched, LastPublished, LogAccess};
+use super::validate::Plan;
 use super::*;
 use crate::fetch::Located;
 use crate::keyring::Keyring;
@@ -65,7 +66,7 @@ fn try_plan(fields: &str, cedar: &str, rotated: &str) -> Result<Plan, Fault> {
 }
 
 fn render_plan(plan: Result<Plan, Fault>) -> Rendered {
-    render::render(&owner(Kind::CustodyPolicy, "refunds"), &plan.unwrap())
+    render::render(&owner(Kind::CustodyPolicy, "refunds"), &plan.unwrap(), None)
 }
 
 fn rendered(fields: &str) -> Rendered {
@@ -274,4 +275,54 @@ fn what_one_replica_notices_becomes_a_condition_and_the_policy_stays_ready() {
     use conditions::*;
     assert_eq!(kinds, [UPSTREAM_DOWN, TOOL_CHANGED, TOOL_CONFLICT, RULE_WARNING, OPERATIONS_STUCK]);
     assert!(outcome.is_ready());
+}
+
+#[test]
+fn a_guard_that_one_replica_finds_no_tool_for_keeps_the_policy_from_being_ready() {
+    for (is_certain, expected) in [(true, reason::INVALID_SPEC), (false, reason::PROGRESSING)] {
+        let unknown = UnknownTools { message: "no refnud".into(), is_certain, denies_all: false };
+        let (outcome, status) = judge(|report| report.unknown_tools = Some(unknown));
+        assert_eq!(outcome.reason, expected);
+        assert_eq!(outcome.notes, [(conditions::UNKNOWN_TOOL, "no refnud".into())]);
+        assert_eq!((status.enforcing_replicas, status.policy_digest), (Some(1), None));
+    }
+}
+
+#[test]
+fn the_last_enforced_spec_is_published_beside_new_guards_until_a_gateway_takes_them() {
+    let guarding =
+        |tool| try_plan(&format!("precommit: [{tool}]"), PERMIT, "").unwrap().publication;
+    let [good, wrong, next] = ["good", "wrong", "next"].map(guarding);
+    let fallback = |new: &Publication, latest: &Publication, earlier, enforced: &Publication| {
+        let last = LastPublished {
+            latest: latest.clone(),
+            fallback: Option::<&Publication>::cloned(earlier),
+        };
+        let report = Report { revision: Some(enforced.revision()), ..Report::default() };
+        choose::last_enforced(new, &last, &[report]).map(|it| it.policy.spec.precommit[0].clone())
+    };
+    assert_eq!(fallback(&wrong, &good, None, &good).unwrap(), "good");
+    assert_eq!(fallback(&next, &wrong, Some(&good), &good).unwrap(), "good");
+    assert_eq!(fallback(&wrong, &next, Some(&good), &next).unwrap(), "next");
+    assert_eq!(fallback(&next, &next, Some(&good), &next), None);
+    assert_eq!(fallback(&good, &wrong, Some(&good), &next), None);
+}
+
+#[test]
+fn a_gateway_has_a_memory_limit_unless_its_user_chose_the_memory_and_a_bridge_has_none() {
+    let resources = |fields, name| {
+        rendered(fields).template(name)["spec"]["containers"][0]["resources"].clone()
+    };
+    for (fields, expected) in [
+        ("", "{requests: {cpu: 10m, memory: 512Mi}, limits: {memory: 512Mi}}"),
+        (
+            "pod: {resources: {requests: {cpu: 500m}}}",
+            "{requests: {cpu: 500m, memory: 512Mi}, limits: {memory: 512Mi}}",
+        ),
+        ("pod: {resources: {requests: {memory: 1Gi}}}", "{requests: {memory: 1Gi}}"),
+        ("pod: {resources: {limits: {memory: 128Mi}}}", "{limits: {memory: 128Mi}}"),
+    ] {
+        assert_eq!(resources(fields, "refunds-gateway"), yaml::<Value>(expected), "{fields}");
+    }
+    assert_eq!(resources("", "refunds-files")["limits"], Value::Null);
 }

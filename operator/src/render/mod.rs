@@ -25,6 +25,8 @@ pub struct Rendered {
     pub manifests: Vec<Manifest>,
     /// The Deployments and StatefulSets among them.
     pub workloads: Vec<Key>,
+    /// The names of objects that are not among them, but are still in use.
+    pub kept: Vec<String>,
 }
 
 impl Rendered {

@@ -31,6 +31,8 @@ pub struct Workload<'a> {
     pub service_account: Option<String>,
     /// Changes when something that the pods read only at their start does.
     pub fingerprint: String,
+    /// The memory that is both its request and its limit, unless the overrides name either.
+    pub memory: Option<&'a str>,
     pub network: Option<&'a Network>,
     pub overrides: Option<&'a PodOverrides>,
 }
@@ -186,7 +188,7 @@ impl Workload<'_> {
             "lifecycle": {"preStop": {"sleep": {"seconds": UNROUTE_SECONDS}}},
             "volumeMounts": mounts.iter().map(|mount| json!({"name": mount.name, "mountPath": mount.path})).collect::<Value>(),
         });
-        overlay(overlay(own, self.ports_and_probes()), container_basics(overrides))
+        overlay(overlay(own, self.ports_and_probes()), container_basics(overrides, self.memory))
     }
 
     fn ports_and_probes(&self) -> Value {
@@ -220,13 +222,24 @@ fn installer(image: &str, overrides: &PodOverrides) -> Value {
         "args": ["bridge", "--install", PROGRAM],
         "volumeMounts": [{"name": "program", "mountPath": PROGRAM_DIRECTORY}],
     });
-    overlay(own, container_basics(overrides))
+    overlay(own, container_basics(overrides, None))
 }
 
-fn container_basics(overrides: &PodOverrides) -> Value {
+fn resources(overrides: &PodOverrides, memory: Option<&str>) -> Value {
     let small = json!({"requests": {"cpu": "10m", "memory": "32Mi"}});
+    let chosen = json!(overrides.resources);
+    let names_memory = ["requests", "limits"].iter().any(|side| !chosen[side]["memory"].is_null());
+    let mut resources = if chosen.is_null() { small } else { chosen };
+    if let Some(memory) = memory.filter(|_| !names_memory) {
+        resources["requests"]["memory"] = memory.into();
+        resources["limits"]["memory"] = memory.into();
+    }
+    resources
+}
+
+fn container_basics(overrides: &PodOverrides, memory: Option<&str>) -> Value {
     json!({
-        "resources": overrides.resources.as_ref().map_or(small, |resources| json!(resources)),
+        "resources": resources(overrides, memory),
         // So that a status can quote why the container ended.
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "securityContext": {

@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 use std::convert::Infallible;
 use std::fmt::Debug;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use custody_api::FieldError;
 use custody_evidence::Time;
-use futures_util::{StreamExt, stream};
+use futures_util::{FutureExt, StreamExt, stream};
 use kube::core::DeserializeGuard;
 use kube::core::object::HasStatus;
 use kube::runtime::controller::{self, Action};
@@ -145,7 +146,7 @@ impl Controller {
             Ok(resource) => {
                 let mut status = resource.status().cloned().unwrap_or_default();
                 let before = to_value(&status);
-                let result = resource.reconcile(pass, &mut status).await;
+                let result = contain(resource.reconcile(pass, &mut status)).await;
                 (before, to_value(&status), result)
             }
             Err(malformed) => {
@@ -170,6 +171,24 @@ impl Controller {
     }
 }
 
+/// Makes a panic the fault of one resource, which would otherwise stay `Ready` while it is not
+/// reconciled. This needs a build that unwinds; see [`crate::PANIC_WARNING`].
+async fn contain<T>(pass: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+    AssertUnwindSafe(pass).catch_unwind().await.unwrap_or(Err(Fault::Panicked))
+}
+
 fn to_value(part: &impl Serialize) -> Value {
     serde_json::to_value(part).expect("a resource has only strings as keys")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_panic_becomes_a_fault_that_is_shown_and_retried() {
+        let fault = contain::<()>(async { panic!("a bug") }).await.unwrap_err();
+        assert_eq!(fault.reason(), Some(custody_api::conditions::reason::INTERNAL_ERROR));
+        assert!(fault.needs_retry());
+    }
 }

@@ -7,7 +7,7 @@ mod tests;
 
 use std::time::Duration;
 
-use custody_api::conditions::ROTATING;
+use custody_api::conditions::{ROTATING, reason};
 use custody_api::names::{self, component, port};
 use custody_api::{
     FieldError, Interval, KeyRole, Storage, Witness, WitnessSpec, WitnessStatus, WitnessedLog,
@@ -69,8 +69,6 @@ impl Reconciler for Witness {
             storage: Some(&storage),
             metadata,
         };
-        data.prepare(pass, &mut keyring).await?;
-
         let rendered = render::render(
             &pass.owner,
             spec,
@@ -78,17 +76,20 @@ impl Reconciler for Witness {
             &keyring,
             &tokens.fingerprint(&inputs, &spec.pod),
         );
-        pass.apply_all(&rendered.manifests).await?;
-        if let Some(mut obstacle) = pass.rollout(&rendered.workloads[0]).obstacle {
+        let deployed = pass.deploy(&rendered, &data, &mut keyring).await;
+        if let Some(mut obstacle) = deployed.obstacle() {
             obstacle.note(ROTATING, keyring.rotation_note("the witness to announce it"));
             status::keep_alarm(status, &mut obstacle);
-            return Ok(obstacle);
+            return obstacle.despite(deployed.fault);
         }
         keyring.switch(pass).await?;
         status.pinned_keys =
             logs.iter().flat_map(|log| &log.keys).map(|key| key.id().to_string()).collect();
         let seen = server.client(pass.context)?.get("/status").await?;
-        Ok(status::judge(&seen, &logs, round(spec), status))
+        let outcome = status::judge(&seen, &logs, round(spec), status);
+        // An alarm is the worse news.
+        let is_alarmed = outcome.reason == reason::ALARM;
+        outcome.despite(deployed.fault.filter(|_| !is_alarmed))
     }
 }
 

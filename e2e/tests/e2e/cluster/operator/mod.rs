@@ -2,6 +2,7 @@
 
 mod admission;
 mod charts;
+mod edits;
 mod lifecycle;
 mod local;
 mod logs;
