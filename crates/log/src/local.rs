@@ -47,8 +47,12 @@ impl Log for LocalLog {
         leaves: &[Leaf],
         retry_from: Option<u64>,
     ) -> Result<Vec<Proof>, AppendError> {
-        let request =
-            Request { leaves: leaves.to_vec(), known: self.newest.get(), retry_from, quota: None };
+        let request = Request {
+            leaves: leaves.to_vec(),
+            known: self.newest.get(),
+            retry_from,
+            ..Request::default()
+        };
         let appended = self.tree.append(request).await?;
         let proofs = appended.proofs(leaves.iter().map(|leaf| leaf.hash))?;
         self.newest.advance(appended.head);

@@ -1,6 +1,7 @@
 //! Appending one leaf, or a batch.
 
 use axum::Json;
+use axum::body::HttpBody;
 use axum::extract::{self, State};
 use custody_evidence::head::Proof;
 use custody_log_client::wire::{
@@ -21,13 +22,16 @@ pub async fn single(
     Authorized(served, caller): Authorized,
     request: extract::Request,
 ) -> Answer<ProofAnswer> {
+    let _reservation = Some(served.room.reserve(length(&request, MAX_APPEND_BYTES)).await?);
     // The body is read first even for a refusal, so that the caller keeps its connection.
     let body = read(request, MAX_APPEND_BYTES).await?;
     served.count_append(&log, &caller)?;
     let leaf = admit(&log, parse(&body)?, 0)?;
     let (hash, quota) = (leaf.hash, caller.tenant().allowance());
-    let appended =
-        served.tree.append(Request { leaves: vec![leaf], quota, ..Request::default() }).await?;
+    let appended = served
+        .tree
+        .append(Request { leaves: vec![leaf], quota, _reservation, ..Request::default() })
+        .await?;
     let Proof { inclusion, tree_head } = appended.proofs([hash])?.remove(0);
     Ok(Json(ProofAnswer { inclusion, tree_head }))
 }
@@ -38,9 +42,11 @@ pub async fn batch(
     request: extract::Request,
 ) -> Answer<BatchAnswer> {
     let limit = if log.options.hash_only { MAX_HASH_BATCH_BYTES } else { MAX_BATCH_BYTES };
+    let _reservation = Some(served.room.reserve(length(&request, limit)).await?);
     let body = read(request, limit).await?;
     served.count_append(&log, &caller)?;
     let BatchRequest { leaves, known_head, retry_from } = parse(&body)?;
+    drop(body);
     if leaves.len() > MAX_BATCH {
         let reason = format!("a batch holds at most {MAX_BATCH} leaves");
         return Err(LogError::TooLarge { reason, leaf: None });
@@ -51,9 +57,16 @@ pub async fn batch(
         known: known_head.map(SignedHead::read).transpose().map_err(LogError::invalid)?,
         retry_from,
         quota: caller.tenant().allowance(),
+        _reservation,
     };
     let Appended { indices, hashes, consistency, head } = served.tree.append(request).await?;
     Ok(Json(BatchAnswer { indices, hashes, consistency, tree_head: head.envelope }))
+}
+
+/// The most of a body that will be read.
+fn length(request: &extract::Request, limit: usize) -> usize {
+    let stated = request.body().size_hint().upper().and_then(|length| length.try_into().ok());
+    stated.unwrap_or(limit).min(limit)
 }
 
 fn admit(log: &Service, entry: AppendRequest, place: usize) -> Result<Leaf, LogError> {

@@ -24,6 +24,7 @@ use custody_evidence::published::DEFAULT_TENANT;
 use custody_evidence::{Digest, Secret};
 use custody_plumbing::files::FileError;
 use parking_lot::Mutex;
+use tokio::time::timeout;
 
 pub use self::audit::AuditEntry;
 pub(crate) use self::checkpoints::Published;
@@ -37,7 +38,7 @@ pub use self::usage::{Usage, usage_csv};
 use crate::LogError;
 use crate::storage::Storage;
 use crate::storage::file::{FileStorage, beside, lock_file};
-use crate::storage::postgres::PostgresStorage;
+use crate::storage::postgres::{PostgresStorage, QUERY_TIMEOUT, in_time};
 use crate::tree::Snapshot;
 
 /// Times are text, which sorts as they do. Audit ids come from a counter, since the two
@@ -185,12 +186,24 @@ impl Registry {
             }
             Database::Postgres(pool) => {
                 let mut client = pool.get().await?;
-                let transaction = client.transaction().await?;
                 let lock = "SELECT pg_try_advisory_xact_lock(hashtext('custody log publisher'))";
-                if transaction.query_one(lock, &[]).await?.try_get(0)? {
-                    work.await;
-                }
-                transaction.commit().await?;
+                let turn = async {
+                    let begin = async {
+                        let transaction = client.transaction().await?;
+                        let is_ours: bool = transaction.query_one(lock, &[]).await?.try_get(0)?;
+                        Ok((transaction, is_ours))
+                    };
+                    match timeout(QUERY_TIMEOUT, begin).await? {
+                        Ok((transaction, is_ours)) => {
+                            if is_ours {
+                                work.await;
+                            }
+                            timeout(QUERY_TIMEOUT, transaction.commit()).await
+                        }
+                        Err(error) => Ok(Err(error)),
+                    }
+                };
+                in_time(turn.await, client)?;
             }
         }
         Ok(())

@@ -10,16 +10,17 @@ use std::time::Duration;
 use custody_evidence::{Digest, Time};
 use custody_plumbing::files;
 use custody_plumbing::postgres::{Postgres, migrate};
-use deadpool_postgres::Pool;
+use deadpool_postgres::{Object, Pool};
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, TransactionBehavior, params_from_iter};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use tokio::sync::Mutex;
+use tokio::time::timeout;
 use tokio_postgres::types::{ToSql, Type};
 
 use crate::LogError;
-use crate::storage::postgres::{SCHEMA, refuse_foreign_log};
+use crate::storage::postgres::{QUERY_TIMEOUT, SCHEMA, in_time, refuse_foreign_log};
 
 /// One connection is the publisher's, and each busy tenant uses one at a time to append.
 const POOL_SIZE: usize = 16;
@@ -122,8 +123,11 @@ impl Database {
             Self::Sqlite(shared) => blocking(shared, move |db| sqlite_rows(db, &query)).await?,
             Self::Postgres(pool) => {
                 let client = pool.get().await?;
-                let prepared = client.prepare_cached(&query.text).await?;
-                let rows = client.query(&prepared, &postgres_params(&query)).await?;
+                let read = async {
+                    let prepared = client.prepare_cached(&query.text).await?;
+                    client.query(&prepared, &postgres_params(&query)).await
+                };
+                let rows = in_time(timeout(QUERY_TIMEOUT, read).await, client)?;
                 rows.iter().map(postgres_row).collect::<Result<_, _>>()?
             }
         };
@@ -169,14 +173,8 @@ impl Database {
             }
             Self::Postgres(pool) => {
                 let mut client = pool.get().await?;
-                let transaction = client.transaction().await?;
-                let changed = transaction.execute(&first.text, &postgres_params(&first)).await?;
-                for next in then.iter().filter(|_| changed > 0) {
-                    let prepared = transaction.prepare_cached(&next.text).await?;
-                    transaction.execute(&prepared, &postgres_params(next)).await?;
-                }
-                transaction.commit().await?;
-                Ok(changed)
+                let change = postgres_change(&mut client, &first, &then);
+                in_time(timeout(QUERY_TIMEOUT, change).await, client)
             }
         }
     }
@@ -253,6 +251,20 @@ fn sqlite_change(
     then.iter().filter(|_| changed > 0).try_for_each(|next| run(next).map(drop))?;
     transaction.commit()?;
     Ok(changed as u64)
+}
+
+async fn postgres_change(
+    client: &mut Object,
+    first: &Statement,
+    then: &[Statement],
+) -> Result<u64, tokio_postgres::Error> {
+    let transaction = client.transaction().await?;
+    let changed = transaction.execute(&first.text, &postgres_params(first)).await?;
+    for next in then.iter().filter(|_| changed > 0) {
+        let prepared = transaction.prepare_cached(&next.text).await?;
+        transaction.execute(&prepared, &postgres_params(next)).await?;
+    }
+    transaction.commit().await.map(|()| changed)
 }
 
 fn postgres_params(statement: &Statement) -> Vec<&(dyn ToSql + Sync)> {

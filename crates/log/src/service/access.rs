@@ -11,7 +11,7 @@ use tokio::sync::{Mutex, Semaphore};
 use super::Service;
 use crate::LogError;
 use crate::registry::{Tenant, Token};
-use crate::tree::Tree;
+use crate::tree::{Room, Tree};
 
 /// How late a revocation by another process may take effect.
 const LIFETIME: Duration = Duration::from_millis(500);
@@ -23,6 +23,7 @@ const READERS: usize = 2;
 pub struct Served {
     pub name: String,
     pub tree: Tree,
+    pub room: Room,
     pub readers: Semaphore,
     record: RwLock<Option<Arc<Record>>>,
     loading: Mutex<()>,
@@ -50,9 +51,9 @@ impl Caller {
 }
 
 impl Served {
-    pub(super) fn new(name: String, tree: Tree) -> Self {
+    pub(super) fn new(name: String, tree: Tree, room: Room) -> Self {
         let (record, loading, appends, uses) = Default::default();
-        Self { name, tree, readers: Semaphore::new(READERS), record, loading, appends, uses }
+        Self { name, tree, room, readers: Semaphore::new(READERS), record, loading, appends, uses }
     }
 
     pub(super) async fn check_enabled(&self, service: &Service) -> Result<(), LogError> {

@@ -19,7 +19,7 @@ pub(crate) use self::access::{Caller, Served};
 use crate::publisher::{Publisher, PushWitness, Schedule};
 use crate::registry::{Tenant, TenantLedger, TenantSettings};
 use crate::signer::Signer;
-use crate::tree::{Parts, Tree};
+use crate::tree::{Parts, Room, TotalRoom, Tree};
 use crate::{Location, LogError, Registry, api};
 
 /// Who the audit trail says made the tenants that the server's own options name.
@@ -104,6 +104,7 @@ pub struct Service {
     declared: HashMap<String, DeclaredTenant>,
     served: RwLock<HashMap<String, Arc<Served>>>,
     lookups: Semaphore,
+    room: TotalRoom,
     /// When this process last changed the registry.
     changed: RwLock<Instant>,
     pub(crate) publisher: tokio::sync::Mutex<Publisher>,
@@ -137,6 +138,7 @@ impl Service {
             declared,
             served: RwLock::default(),
             lookups: Semaphore::new(LOOKUPS),
+            room: TotalRoom::default(),
             changed: RwLock::new(Instant::now()),
         };
         service.check_keys().await?;
@@ -222,7 +224,7 @@ impl Service {
                 ledger: Some(Box::new(ledger)),
                 published,
             });
-            Arc::new(Served::new(name.clone(), tree))
+            Arc::new(Served::new(name.clone(), tree, Room::within(&self.room)))
         };
         Ok(self.served.write().entry(name.clone()).or_insert_with(start).clone())
     }

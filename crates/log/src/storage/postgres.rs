@@ -6,12 +6,15 @@
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use custody_evidence::Digest;
 use custody_evidence::merkle::Nodes;
 use custody_log_client::Leaf;
-use deadpool_postgres::Pool;
+use deadpool_postgres::{Object, Pool};
+use tokio::time::error::Elapsed;
+use tokio::time::timeout;
 use tokio_postgres::types::ToSql;
 use tokio_postgres::{Client, Row};
 
@@ -68,6 +71,22 @@ pub async fn refuse_foreign_log(client: &Client) -> Result<(), LogError> {
     ))
 }
 
+/// How long the server may take to answer. Keep-alives do not end a wait for one that has frozen.
+pub const QUERY_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// The outcome of work on `client` that was given [`QUERY_TIMEOUT`]. A connection that is still
+/// waiting for an answer does not go back to its pool.
+pub fn in_time<T>(
+    outcome: Result<Result<T, tokio_postgres::Error>, Elapsed>,
+    client: Object,
+) -> Result<T, LogError> {
+    let Ok(answer) = outcome else {
+        drop(Object::take(client));
+        return Err(LogError::storage("Postgres does not answer"));
+    };
+    Ok(answer?)
+}
+
 pub struct PostgresStorage {
     pool: Pool,
     tenant: String,
@@ -84,9 +103,10 @@ impl PostgresStorage {
     /// Runs a statement whose `$1` is the tenant.
     async fn query(&self, sql: &str, rest: &[&(dyn ToSql + Sync)]) -> Result<Vec<Row>, LogError> {
         let client = self.pool.get().await?;
-        let statement = client.prepare_cached(sql).await?;
         let tenant: &(dyn ToSql + Sync) = &self.tenant;
-        Ok(client.query(&statement, &[&[tenant], rest].concat()).await?)
+        let params = [&[tenant], rest].concat();
+        let query = async { client.query(&client.prepare_cached(sql).await?, &params).await };
+        in_time(timeout(QUERY_TIMEOUT, query).await, client)
     }
 
     async fn leaves(&self, range: Range<u64>) -> Result<Vec<Digest>, LogError> {

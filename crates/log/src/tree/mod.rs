@@ -2,6 +2,7 @@
 
 mod edge;
 mod meter;
+mod room;
 mod sequencer;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,7 @@ use custody_log_client::{Leaf, SignedHead, multiproof};
 use tokio::sync::{mpsc, oneshot};
 
 pub use self::meter::Ledger;
+pub use self::room::{Reservation, Room, TotalRoom};
 use self::sequencer::Sequencer;
 use self::view::Recent;
 use crate::LogError;
@@ -36,6 +38,8 @@ pub struct Request {
     pub retry_from: Option<u64>,
     /// The most leaves that the tree may take this month.
     pub quota: Option<u64>,
+    /// The room for its leaves. It is held here because a request stays queued if its caller leaves.
+    pub _reservation: Option<Reservation>,
 }
 
 /// A caller's share of a round.

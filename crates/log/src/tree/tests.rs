@@ -111,8 +111,12 @@ async fn append(
     known: Option<&SignedHead>,
     retry_from: Option<u64>,
 ) -> Result<Appended, LogError> {
-    let request =
-        Request { leaves: leaves(numbers.clone()), known: known.cloned(), retry_from, quota: None };
+    let request = Request {
+        leaves: leaves(numbers.clone()),
+        known: known.cloned(),
+        retry_from,
+        ..Request::default()
+    };
     let appended = tree.append(request).await?;
     appended.proofs(leaves(numbers).iter().map(|leaf| leaf.hash)).unwrap();
     let extends = |known: &SignedHead| {
