@@ -1,5 +1,8 @@
 //! DSSE envelopes: a typed payload and signatures over both.
 
+use base64::display::Base64Display;
+use base64::engine::general_purpose::STANDARD;
+use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use sha2::Digest as _;
 use smol_str::SmolStr;
@@ -207,9 +210,16 @@ impl From<&Envelope> for Json {
     }
 }
 
+/// The same as [`Envelope::to_json`], without a copy of the payload.
 impl Serialize for Envelope {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.to_json().serialize(serializer)
+        let payload = Base64Display::new(&self.payload, &STANDARD);
+        let mut map = serializer.serialize_map(Some(3 + self.extra.len()))?;
+        map.serialize_entry("payload", &format_args!("{payload}"))?;
+        map.serialize_entry("payloadType", self.payload_type())?;
+        map.serialize_entry("signatures", &self.signatures)?;
+        self.extra.iter().try_for_each(|(key, value)| map.serialize_entry(&key, value))?;
+        map.end()
     }
 }
 
@@ -265,6 +275,7 @@ mod tests {
         let key = PrivateKey::generate();
         let envelope = Envelope::sign("text/a", &object! {}, &key);
         let annotated = changed(&envelope, "note", "hello");
+        assert_eq!(serde_json::to_string(&annotated).unwrap(), annotated.to_json().to_compact());
         assert_ne!(annotated.leaf_hash(), envelope.leaf_hash());
         assert_eq!(annotated.signed_only_by(&[key.public()]), envelope);
     }

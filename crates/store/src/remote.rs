@@ -3,11 +3,14 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use custody_evidence::receipt::Summary;
 use custody_evidence::{Envelope, Secret};
 use custody_plumbing::http;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::timeout;
 use url::Url;
 use uuid::Uuid;
 
@@ -19,6 +22,11 @@ pub const PATH: &str = "/v1/records";
 const MAX_ENTRIES: usize = 1000;
 /// Longer than a gateway gives its own store.
 const TIMEOUT: Duration = Duration::from_secs(90);
+
+/// One for each answer that is being made, and for each large one until it has been sent.
+static TURNS: Semaphore = Semaphore::const_new(2);
+const TURN_TIMEOUT: Duration = Duration::from_secs(20);
+const LARGE_ANSWER_BYTES: usize = 256 << 10;
 
 /// A call of one method of [`Records`].
 #[derive(Serialize, Deserialize)]
@@ -34,8 +42,28 @@ pub enum Request {
     Counts,
 }
 
-/// The JSON body that answers `request`.
-pub async fn answer(records: &dyn Records, request: Request) -> Result<Vec<u8>> {
+/// A body, and its turn if it is large.
+struct Answer {
+    body: Vec<u8>,
+    _turn: Option<SemaphorePermit<'static>>,
+}
+
+impl AsRef<[u8]> for Answer {
+    fn as_ref(&self) -> &[u8] {
+        &self.body
+    }
+}
+
+/// The JSON body that answers `request`. Only a few large ones exist at a time, however many ask.
+pub async fn answer(records: &dyn Records, request: Request) -> Result<Bytes> {
+    let turn = timeout(TURN_TIMEOUT, TURNS.acquire()).await;
+    let turn = turn.map_err(|_| Error::Unavailable("others are reading it; try again".into()))?;
+    let body = read(records, request).await?;
+    let _turn = turn.ok().filter(|_| body.len() > LARGE_ANSWER_BYTES);
+    Ok(Bytes::from_owner(Answer { body, _turn }))
+}
+
+async fn read(records: &dyn Records, request: Request) -> Result<Vec<u8>> {
     fn json(value: impl Serialize) -> Result<Vec<u8>> {
         serde_json::to_vec(&value).map_err(|error| Error::Damaged(error.to_string()))
     }
