@@ -91,6 +91,9 @@ impl Recorder {
     /// Gives the store a last chance to take the outcomes that only this process knows.
     pub async fn store_outcomes(&self) {
         self.outcomes.storing.close();
+        if let calls @ 1.. = self.outcomes.storing.len() {
+            tracing::info!("waiting for the store to take the outcomes of {calls} call(s)");
+        }
         let storing = async {
             self.outcomes.storing.wait().await;
             if self.store.has_unsent_calls() { self.recover().await } else { Ok(()) }

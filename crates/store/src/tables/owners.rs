@@ -66,8 +66,12 @@ impl Owner {
 
     /// Makes this owner known again, to what may be another copy of the store.
     pub fn rejoin(&mut self, tx: &mut Tx) -> Result<()> {
-        if let SignOfLife::Lock { dir, _file: file } = &mut self.sign_of_life {
-            *file = hold(dir, self.id)?;
+        match &mut self.sign_of_life {
+            SignOfLife::Lock { dir, _file: file } => *file = hold(dir, self.id)?,
+            // An older copy has older leases, whose owners may well be alive.
+            SignOfLife::Lease { length, judges_from, .. } => {
+                *judges_from = Instant::now() + *length
+            }
         }
         self.renew(tx)
     }

@@ -34,6 +34,8 @@ const FULL_ENOUGH: usize = 32;
 const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
 /// The same for other work, such as pruning a page of entries.
 const TASK_TIMEOUT: Duration = Duration::from_secs(120);
+/// How long closing waits for what is queued. If it gives up, the owner lapses by itself.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The way to the thread. Dropping it lets the thread finish and end.
 pub(crate) struct Writer {
@@ -139,7 +141,7 @@ impl Writer {
     }
 
     pub async fn close(&self) {
-        timeout(WRITE_TIMEOUT, self.queue.close()).await.ok();
+        timeout(CLOSE_TIMEOUT, self.queue.close()).await.ok();
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Way {
@@ -23,38 +24,65 @@ pub enum Protocol {
     Http,
 }
 
-type Armed = Arc<Mutex<Option<(String, Way)>>>;
+/// The write at which a connection breaks.
+struct Trap {
+    words: String,
+    way: Way,
+    cuts_all: bool,
+}
+
+#[derive(Default)]
+struct State {
+    trap: Mutex<Option<Trap>>,
+    is_cut: watch::Sender<bool>,
+}
 
 /// It needs a runtime with a worker thread, since tests block while the program uses it.
 pub struct Cable {
     /// The server's URL, with this cable's port in place of its own.
     pub url: String,
-    armed: Armed,
+    state: Arc<State>,
 }
 
 impl Cable {
     pub async fn to(url: &str, protocol: Protocol) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let mut url = reqwest::Url::parse(url).unwrap();
-        let (port, armed) = (url.port().unwrap(), Armed::default());
+        let (port, state) = (url.port().unwrap(), Arc::<State>::default());
         url.set_port(Some(listener.local_addr().unwrap().port())).unwrap();
         url.set_query((protocol == Protocol::Postgres).then_some("sslmode=disable"));
-        let shared = armed.clone();
+        let shared = state.clone();
         tokio::spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
-                tokio::spawn(carry(client, port, protocol, shared.clone()));
+                let (state, mut is_cut) = (shared.clone(), shared.is_cut.subscribe());
+                tokio::spawn(async move {
+                    tokio::select! {
+                        biased;
+                        _ = is_cut.wait_for(|is_cut| *is_cut) => {}
+                        _ = carry(client, port, protocol, &state) => {}
+                    }
+                });
             }
         });
-        Self { url: url.as_str().trim_end_matches('/').to_owned(), armed }
+        Self { url: url.as_str().trim_end_matches('/').to_owned(), state }
     }
 
     /// Breaks the next SQL statement or `PUT` that holds `words`.
     pub fn arm(&self, words: &str, way: Way) {
-        *self.armed.lock().unwrap() = Some((words.to_owned(), way));
+        *self.state.trap.lock().unwrap() = Some(Trap { words: words.into(), way, cuts_all: false });
+    }
+
+    /// As [`Cable::arm`], but every connection then breaks, until [`Cable::mend`].
+    pub fn arm_cut(&self, words: &str, way: Way) {
+        *self.state.trap.lock().unwrap() = Some(Trap { words: words.into(), way, cuts_all: true });
+    }
+
+    pub fn mend(&self) {
+        self.state.is_cut.send_replace(false);
     }
 
     pub fn has_broken(&self) -> bool {
-        self.armed.lock().unwrap().is_none()
+        self.state.trap.lock().unwrap().is_none()
     }
 }
 
@@ -62,21 +90,21 @@ async fn carry(
     mut client: TcpStream,
     port: u16,
     protocol: Protocol,
-    armed: Armed,
+    state: &State,
 ) -> io::Result<()> {
     let mut server = TcpStream::connect(("127.0.0.1", port)).await?;
     client.set_nodelay(true).and(server.set_nodelay(true))?;
     let (mut up, mut down) = (vec![0; 1 << 16], vec![0; 1 << 16]);
-    let (mut session, mut is_doomed) = (Session::default(), false);
-    loop {
+    let (mut session, mut sprung) = (Session::default(), None);
+    let cuts_all = loop {
         tokio::select! {
             read = client.read(&mut up) => {
                 let bytes = match read? { 0 => return Ok(()), count => &up[..count] };
                 let requests = if protocol == Protocol::Postgres { session.statements(bytes) } else { puts(bytes) };
-                let matches = |(words, _): &mut (String, Way)| requests.iter().any(|text| text.contains(&**words));
-                match armed.lock().unwrap().take_if(matches) {
-                    Some((_, Way::Lost)) => return Ok(()),
-                    Some((_, Way::Stored)) => is_doomed = true,
+                let matches = |trap: &mut Trap| requests.iter().any(|text| text.contains(&trap.words));
+                match state.trap.lock().unwrap().take_if(matches) {
+                    Some(Trap { way: Way::Lost, cuts_all, .. }) => break cuts_all,
+                    Some(Trap { way: Way::Stored, cuts_all, .. }) => sprung = Some(cuts_all),
                     None => {}
                 }
                 server.write_all(bytes).await?;
@@ -84,11 +112,13 @@ async fn carry(
             read = server.read(&mut down) => match read? {
                 0 => return Ok(()),
                 // Within a transaction it is the answer to COMMIT that says the write was made.
-                _ if is_doomed && !session.in_transaction => return Ok(()),
+                _ if sprung.is_some() && !session.in_transaction => break sprung == Some(true),
                 count => client.write_all(&down[..count]).await?,
             }
         }
-    }
+    };
+    state.is_cut.send_modify(|is_cut| *is_cut |= cuts_all);
+    Ok(())
 }
 
 fn puts(bytes: &[u8]) -> Vec<String> {

@@ -1,7 +1,7 @@
 //! Tests of the log, the signer and the witness.
 
 mod c2sp;
-mod cable;
+pub mod cable;
 mod faults;
 mod history;
 mod moving;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use custody_e2e::{Agent, Answer, Finished, Postgres, Run, Server, Site, assert_python_verifies};
 use custody_evidence::trust::{Role, Trust};
 use custody_evidence::verify::Verifier;
-use custody_evidence::{Json, PublicKey};
+use custody_evidence::{Json, PublicKey, Secret};
 use custody_store::Location;
 use serde_json::{Value, json};
 use uuid::Uuid;
@@ -19,7 +19,8 @@ pub const OPERATION: &str = "agent-custody/operation";
 /// A [`Site`] with the approvers `alice` and `bob`.
 pub struct Bank {
     site: Site,
-    postgres: Option<Arc<Postgres>>,
+    database_url: Option<String>,
+    _postgres: Option<Arc<Postgres>>,
 }
 
 impl Deref for Bank {
@@ -59,14 +60,23 @@ impl Bank {
         let site = Site::default();
         site.key("alice");
         site.key("bob");
-        Self { site, postgres: None }
+        Self { site, database_url: None, _postgres: None }
     }
 
     pub fn on_postgres() -> Self {
         let mut bank = Self::on_sqlite();
         let (Location::Postgres { schema, .. }, server) = super::place() else { unreachable!() };
-        bank.config["store"] = json!({"postgres": {"urlEnv": "DATABASE", "schema": schema}});
-        Self { postgres: Some(server), ..bank }
+        bank.use_database(server.url("postgres"), &schema);
+        Self { _postgres: Some(server), ..bank }
+    }
+
+    pub fn use_database(&mut self, url: String, schema: &str) {
+        self.config["store"] = json!({"postgres": {"urlEnv": "DATABASE", "schema": schema}});
+        self.database_url = Some(url);
+    }
+
+    pub fn database_url(&self) -> String {
+        self.database_url.clone().unwrap()
     }
 
     pub fn on_both() -> [Self; 2] {
@@ -98,20 +108,22 @@ impl Bank {
 
     pub fn command(&self, line: &str) -> Command {
         let mut command = self.site.command(line);
-        command.envs(self.postgres.iter().map(|server| ("DATABASE", server.url("postgres"))));
+        command.envs(self.database_url.iter().map(|url| ("DATABASE", url)));
         command
     }
 
     pub fn location(&self) -> Location {
-        match (&self.postgres, self.config["store"]["postgres"]["schema"].as_str()) {
-            (Some(server), Some(schema)) => super::schema_of(server, schema),
+        match (&self.database_url, self.config["store"]["postgres"]["schema"].as_str()) {
+            (Some(url), Some(schema)) => {
+                Location::Postgres { url: Secret::new(url), schema: schema.into() }
+            }
             _ => Location::Dir(self.path("receipts/store")),
         }
     }
 
     /// Loses the store, as with its disk.
     pub fn forget_store(&mut self) {
-        match self.postgres {
+        match self.database_url {
             Some(_) => {
                 self.config["store"]["postgres"]["schema"] = Uuid::new_v4().to_string().into()
             }

@@ -57,3 +57,25 @@ async fn a_gateway_that_is_asked_to_stop_finishes_its_calls() {
     assert!(gateway.wait().success());
     assert_eq!(site.receipt(&id)["execution"]["status"], "executed");
 }
+
+#[tokio::test]
+async fn large_calls_get_their_receipts_after_a_kill_and_leave_only_hashes_in_the_log_file() {
+    let site = Site::default();
+    let (mut gateway, agent) = site.gateway();
+    let padding = vec!["x".repeat(1000); 1500];
+    let args = json!({"customer_id": "cust_123", "amount": 1, "delay_ms": 600_000, "pad": padding});
+    for count in 1..=3 {
+        let (agent, params) = (agent.clone(), json!({"name": REFUND, "arguments": args}));
+        tokio::spawn(async move { drop(agent.request("tools/call", params).await) });
+        let has_it = async || (site.reached_shop(REFUND).await.len() == count).then_some(());
+        eventually("the shop has the call", has_it).await;
+    }
+    gateway.kill();
+    let _restarted = site.gateway();
+    for request in site.reached_shop(REFUND).await {
+        let receipt = site.receipt(request["receipt"].as_str().unwrap());
+        assert!(receipt["request"]["args"] == args && receipt["execution"]["outcome"] == "unknown");
+    }
+    site.assert_receipts_verify(3);
+    assert!(site.read("log.jsonl").len() < 100_000);
+}

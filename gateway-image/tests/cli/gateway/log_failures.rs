@@ -1,5 +1,7 @@
 //! What ordinary and pre-committed calls do while the log is down, slow, out of quota or refusing.
 
+use std::time::{Duration, Instant};
+
 use axum::http::StatusCode;
 use custody_e2e::{Agent, Server, Site, fetch};
 use serde_json::{Value, json};
@@ -119,4 +121,28 @@ async fn strict_precommits_every_call() {
     log.kill();
     assert!(lookup().await.text().starts_with("Not executed"));
     site.assert_receipts_verify(1);
+}
+
+#[tokio::test]
+async fn a_call_waits_one_timeout_for_a_log_that_begins_to_hang_and_the_next_ones_do_not() {
+    const TIMEOUT: Duration = Duration::from_secs(5);
+    let (mut site, mut log) = site_with_remote_log();
+    site.config["log"]["timeoutMs"] = (TIMEOUT.as_millis() as u64).into();
+    let (log, (mut gateway, agent)) = (Server::start(&mut log), site.gateway());
+    let lookup = async || {
+        let start = Instant::now();
+        (agent.call("customer.lookup", json!({"customer_id": "cust_123"})).await, start.elapsed())
+    };
+    site.receipt(lookup().await.0.receipt());
+    log.signal(rustix::process::Signal::STOP);
+    let (first, waited) = lookup().await;
+    assert!(first.is_log_pending() && waited < 2 * TIMEOUT, "{waited:?}");
+    gateway.wait_for_output("the log did not answer in time");
+    let (second, waited) = lookup().await;
+    assert!(second.is_log_pending() && waited < TIMEOUT, "{waited:?}");
+
+    log.signal(rustix::process::Signal::CONT);
+    [first, second].iter().for_each(|answer| drop(site.receipt(answer.receipt())));
+    assert!(!lookup().await.0.is_log_pending());
+    site.assert_receipts_verify(4);
 }

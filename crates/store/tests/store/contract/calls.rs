@@ -1,10 +1,10 @@
 //! From intent to receipt to proof, with several owners.
 
 use custody_evidence::receipt::Status;
-use custody_store::{Counts, Database, Kind, Reader, Receipt, Records, Seq, Store};
+use custody_store::{Counts, Database, Intent, Kind, Reader, Receipt, Records, Seq, Store};
 use futures_util::future::{join_all, try_join_all};
 
-use super::samples::{denial, intent, logged, precommitted, receipt};
+use super::samples::{denial, intent, large_denial, logged, precommitted, receipt};
 use super::{begin, open, place};
 
 async fn outbox(store: &Database) -> Vec<Seq> {
@@ -133,4 +133,28 @@ async fn odd_names_fail_no_call() {
     odd.summary.tool = format!("\0'; --\u{1f600}{}", "x".repeat(100_000));
     store.record(odd.clone()).await.unwrap();
     assert_eq!(store.get(odd.summary.id).await.unwrap().unwrap().envelope, odd.envelope);
+}
+
+#[tokio::test]
+async fn large_calls_are_claimed_a_page_at_a_time() {
+    let (at, _place) = place();
+    let (dead, heir) = (open(&at).await, open(&at).await);
+    for _ in 0..3 {
+        begin(&dead, Intent { predicate: "x".repeat(3 << 19), ..intent() }).await;
+    }
+    dead.close().await;
+    let mut pages = Vec::new();
+    for _ in 0..3 {
+        pages.push(heir.claim_lapsed().await.unwrap());
+    }
+    assert_eq!(pages.iter().map(Vec::len).collect::<Vec<_>>(), [2, 1, 0]);
+}
+
+#[tokio::test]
+async fn a_small_write_overtakes_the_large_ones_that_came_before_it() {
+    let (at, _place) = place();
+    let store = open(&at).await;
+    let receipts: Vec<_> = (0..6).map(|_| large_denial(2 << 20)).chain([denial()]).collect();
+    let seqs = try_join_all(receipts.into_iter().map(|it| store.record(it))).await.unwrap();
+    assert_eq!(seqs, [2, 3, 4, 5, 6, 7, 1]);
 }

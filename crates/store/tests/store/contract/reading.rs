@@ -5,7 +5,7 @@ use custody_evidence::receipt::{Status, Summary};
 use custody_store::{Filter, Kind, Order, Query, Reader, Receipt, Records, Seq, Store};
 use futures_util::future::try_join_all;
 
-use super::samples::{denial, envelope, logged, summary};
+use super::samples::{denial, envelope, large_denial, logged, summary};
 use super::{open, place};
 
 async fn every_page(records: &dyn Records, filter: &Filter, order: Order) -> Vec<Seq> {
@@ -85,11 +85,13 @@ async fn a_follower_sees_each_entry_once() {
 async fn a_page_of_large_receipts_is_cut_short_and_none_is_lost() {
     let (at, _place) = place();
     let store = open(&at).await;
-    let envelope =
-        custody_evidence::Envelope::join(vec![7; 3 << 19], &envelope("").split().1).unwrap();
-    for _ in 0..3 {
-        store.record(Receipt { envelope: envelope.clone(), ..denial() }).await.unwrap();
+    for bytes in [3 << 19, 3 << 19, 5 << 20] {
+        store.record(large_denial(bytes)).await.unwrap();
     }
+    let outbox = async |after| -> Vec<_> {
+        store.outbox(after, 9).await.unwrap().iter().map(|it| (it.entry.seq, it.is_last)).collect()
+    };
+    assert_eq!([outbox(0).await, outbox(2).await], [vec![(1, false), (2, false)], vec![(3, true)]]);
     let query =
         Query { filter: Filter::receipts(), order: Order::OldestFirst, cursor: None, limit: 9 };
     assert_eq!(store.page(&query).await.unwrap().entries.len(), 2);

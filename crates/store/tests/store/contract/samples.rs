@@ -15,6 +15,14 @@ pub fn envelope(text: &str) -> Envelope {
     Envelope::sign("text/sample", &object! { "text": text }, &KEY)
 }
 
+/// A receipt of a denial with a payload of `bytes`.
+pub fn large_denial(bytes: usize) -> Receipt {
+    Receipt {
+        envelope: Envelope::join(vec![7; bytes], &envelope("").split().1).unwrap(),
+        ..denial()
+    }
+}
+
 pub fn summary() -> Summary {
     let [agent, principal, tool] = ["agent", "user", "refund"].map(String::from);
     Summary { id: Uuid::new_v4(), time: Time::now(), agent, principal, tool, status: None }

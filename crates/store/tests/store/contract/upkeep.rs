@@ -58,3 +58,18 @@ async fn pruning_spares_open_calls_and_leaves_the_rest_to_be_found() {
     assert_eq!(kinds[..3], [Kind::Authorization, Kind::Receipt, Kind::Receipt]);
     assert_eq!(kinds[3..], [Kind::Pruning; 3]);
 }
+
+#[tokio::test]
+async fn a_store_that_started_without_its_log_is_compared_when_that_answers() {
+    let (at, _place) = place();
+    let store = open(&at).await;
+    store.vet(None).await.unwrap();
+    try_join_all((0..3).map(|_| store.record(denial()))).await.unwrap();
+    assert!(!store.is_compared());
+    let vet = || store.vet(Some((2, LogUse::Exclusive)));
+    assert!(matches!(vet().await, Err(Error::Behind { leaves: 2 })));
+
+    // Its later receipts are logged, and that does not make up for the earlier ones.
+    store.record_proofs(logged(2, &[1, 2, 3]));
+    assert!(vet().await.is_err() && store.begin(intent(), Claims::default()).await.is_err());
+}

@@ -1,5 +1,7 @@
 //! What is particular to a store on Postgres.
 
+mod outages;
+
 use custody_e2e::{Postgres, psql};
 use custody_evidence::receipt::Status;
 use custody_store::{Claims, Records, Store};

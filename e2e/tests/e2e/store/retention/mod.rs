@@ -1,5 +1,7 @@
 //! The procedures of docs/operations.md, run as they are written.
 
+mod rollbacks;
+
 use std::collections::BTreeSet;
 use std::fs;
 use std::process::Command;
