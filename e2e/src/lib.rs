@@ -3,6 +3,7 @@
 //! A helper that cannot do its job panics with the reason, which fails the test that called it.
 
 pub mod cluster;
+pub mod flood;
 pub mod manual;
 
 mod agent;
@@ -19,8 +20,8 @@ pub use agent::{Agent, Answer, REVISION, fetch, message};
 pub use oracle::{Report, assert_python_verifies, python_reports};
 pub use postgres::{Postgres, psql};
 pub use programs::{binary, custody, installed, node, python, repository, vectors};
-pub use run::{Finished, Run};
+pub use run::{Finished, Run, after_shell};
 pub use s3::S3;
-pub use server::{Server, free_port};
+pub use server::{Server, free_port, megabytes};
 pub use site::{LOG_TOKEN, SHOP_TOKEN, Site};
 pub use wait::{PATIENCE, eventually, wait_until};

@@ -49,3 +49,13 @@ impl Run for Command {
         stdout
     }
 }
+
+/// `command`, run by a shell that has first run `script`, such as a `ulimit`.
+pub fn after_shell(script: &str, command: &Command) -> Command {
+    let mut shell = Command::new("sh");
+    shell.args(["-c", &format!(r#"{script} && exec "$0" "$@""#)]);
+    shell.arg(command.get_program()).args(command.get_args());
+    shell.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    command.get_current_dir().into_iter().for_each(|dir| _ = shell.current_dir(dir));
+    shell
+}

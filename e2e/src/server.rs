@@ -134,3 +134,10 @@ pub fn free_port() -> u16 {
     let address = TcpListener::bind((LOOPBACK, 0)).and_then(|listener| listener.local_addr());
     address.expect("a loopback port is free").port()
 }
+
+/// A field of a running process's memory in `/proc/PID/status`, such as `VmRSS`, in MB.
+pub fn megabytes(pid: u32, field: &str) -> Option<f64> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    let value = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'))?;
+    Some(value.trim_end_matches("kB").trim().parse::<f64>().ok()? * 1024.0 / 1e6)
+}

@@ -56,6 +56,8 @@ enum Group {
     Variants,
     /// Large arguments and results
     Sizes,
+    /// A quiet agent beside a hostile one, under a cap of 512 MiB. It needs root
+    Hostile,
     /// A stdio gateway's start
     Start,
     /// A million calls, and then bulk verification, look-ups and an export of their receipts
@@ -103,6 +105,7 @@ async fn main() -> anyhow::Result<()> {
             Group::Call => calls::standard(&bench).await?,
             Group::Variants => calls::variants(&bench).await?,
             Group::Sizes => calls::sizes(&bench).await?,
+            Group::Hostile => calls::hostile(&bench).await?,
             Group::Start => calls::start(&bench)?,
             Group::Million => calls::million(&bench).await?,
             Group::Log => log::rows(&bench).await?,

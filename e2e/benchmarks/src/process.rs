@@ -38,24 +38,19 @@ fn stat(pid: u32, field: usize) -> anyhow::Result<u32> {
 
 /// The resident memory now, in MB.
 pub fn rss(pid: u32) -> anyhow::Result<f64> {
-    megabytes(pid, "VmRSS:")
+    megabytes(pid, "VmRSS")
 }
 
 /// The part of that which is not the program's own file, in MB.
 pub fn anonymous_rss(pid: u32) -> anyhow::Result<f64> {
-    megabytes(pid, "RssAnon:")
+    megabytes(pid, "RssAnon")
 }
 
 /// The most resident memory so far, in MB.
 pub fn peak_rss(pid: u32) -> anyhow::Result<f64> {
-    megabytes(pid, "VmHWM:")
+    megabytes(pid, "VmHWM")
 }
 
-fn megabytes(pid: u32, label: &str) -> anyhow::Result<f64> {
-    let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
-    let value = status
-        .lines()
-        .find_map(|line| line.strip_prefix(label))
-        .context("the process has ended")?;
-    Ok(value.trim_end_matches("kB").trim().parse::<f64>()? * 1024.0 / 1e6)
+fn megabytes(pid: u32, field: &str) -> anyhow::Result<f64> {
+    custody_e2e::megabytes(pid, field).context("the process has ended")
 }

@@ -6,6 +6,7 @@
 
 mod cluster;
 mod host;
+mod isolation;
 mod kept;
 mod promises;
 mod traffic;

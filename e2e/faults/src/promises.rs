@@ -17,6 +17,7 @@ use custody_store::{Entry, Filter, Kind, Order, Query};
 use serde_json::Value;
 use tempfile::TempDir;
 
+use crate::isolation;
 use crate::traffic::Calls;
 use crate::world::{Sources, World};
 
@@ -47,6 +48,10 @@ pub async fn check(world: &mut impl World, calls: &Calls) -> Result<()> {
         verdicts.push(("6. Deleting deletes no evidence and no key", kept.check(&sources).await));
     }
     verdicts.push(("7. Others can check us", evidence.verifies(&sources.trust)));
+    if let Some(target) = world.capped_gateway() {
+        verdicts
+            .push(("8. Callers are kept apart", isolation::check(target, &*sources.store).await));
+    }
     for (promise, verdict) in &verdicts {
         match verdict {
             Ok(checked) => println!("  holds   {promise}: {checked}"),

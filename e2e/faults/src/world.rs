@@ -5,6 +5,7 @@ use std::fmt::Debug;
 use std::time::Duration;
 
 use anyhow::Result;
+use custody_e2e::flood::Target;
 use custody_evidence::Digest;
 use custody_evidence::trust::Trust;
 use custody_log_client::{LogReader, WitnessReader};
@@ -37,6 +38,11 @@ pub trait World: Sized {
 
     /// What there was before resources were deleted, in a world that has any.
     fn kept(&self) -> Option<&Kept> {
+        None
+    }
+
+    /// One more gateway on the same store and log, under a memory cap, in a world that can have one.
+    fn capped_gateway(&mut self) -> Option<Target> {
         None
     }
 

@@ -9,6 +9,7 @@ mod writes;
 use custody_plumbing::host;
 use custody_protocol::Limits;
 use custody_protocol::budget::Budget;
+use prometheus::PullingGauge;
 
 pub use upstream_calls::{Place, UpstreamCalls};
 pub use writes::Writes;
@@ -29,7 +30,20 @@ impl Isolation {
             writes: Writes::default(),
         };
         isolation.apply(limits);
+        isolation.report_usage();
         isolation
+    }
+
+    fn report_usage(&self) {
+        let report = |name, help, pick: fn((usize, usize)) -> usize| {
+            let memory = self.memory.clone();
+            let gauge =
+                PullingGauge::new(name, help, Box::new(move || pick(memory.usage()) as f64));
+            // Only in a test does a process have a second gateway, which then goes unreported.
+            gauge.and_then(|gauge| prometheus::register(Box::new(gauge))).ok();
+        };
+        report("custody_gateway_bytes_in_flight", "Memory that requests have reserved.", |it| it.0);
+        report("custody_gateway_max_bytes_in_flight", "The budget for that memory.", |it| it.1);
     }
 
     pub fn apply(&self, limits: Limits) {

@@ -1,6 +1,7 @@
 //! Calls through a gateway with the embedded store and a separate hash-only log, as in a cluster.
 
 mod audit;
+mod hostile;
 mod million;
 mod rig;
 mod sizes;
@@ -10,6 +11,7 @@ mod variants;
 use std::io::Write;
 use std::time::Instant;
 
+pub use hostile::hostile;
 pub use million::million;
 use rig::Plan;
 pub use rig::Shape;

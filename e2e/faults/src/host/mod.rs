@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Result;
+use custody_e2e::flood::Target;
 use custody_e2e::{Agent, LOG_TOKEN, Postgres, SHOP_TOKEN, Site, eventually};
 use custody_evidence::grant::{Claims, Credential};
 use custody_evidence::published::DEFAULT_TENANT;
@@ -90,6 +91,14 @@ impl World for Host {
 
     fn shown(&self) -> Vec<String> {
         self.processes.iter().map(Process::printed).collect()
+    }
+
+    /// The other gateways are stopped, since they would take the same files for their own settings.
+    fn capped_gateway(&mut self) -> Option<Target> {
+        self.processes.retain(|process| !process.name.starts_with("gateway"));
+        Some(Target::start(&mut self.site, |command| {
+            _ = command.env("DATABASE_URL", &self.database_url)
+        }))
     }
 
     fn harm(&self) -> String {

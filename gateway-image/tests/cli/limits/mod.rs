@@ -2,6 +2,7 @@
 
 mod files;
 mod gateway;
+mod isolation;
 mod services;
 mod wire;
 
@@ -38,12 +39,7 @@ fn assert_all_hold(limits: &[Limit<'_>]) {
 
 /// `command`, for which an allocation fails once it holds more than the cap.
 fn capped(command: &Command) -> Command {
-    let mut shell = Command::new("sh");
-    shell.args(["-c", &format!(r#"ulimit -d {CAP_KIB} && exec "$0" "$@""#)]);
-    shell.arg(command.get_program()).args(command.get_args());
-    shell.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    shell.current_dir(command.get_current_dir().unwrap());
-    shell
+    custody_e2e::after_shell(&format!("ulimit -d {CAP_KIB}"), command)
 }
 
 fn nested(levels: usize) -> String {
