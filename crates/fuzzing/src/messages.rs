@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 use axum::Router;
 use axum::http::{HeaderMap, HeaderValue, Request};
 use custody_evidence::{Digest, Json, Object, object};
+use custody_policy::settings::{Program, Transport, Upstream};
 use custody_protocol::wire::a2a::{self, Version, translate};
 use custody_protocol::wire::lines::{self, Line};
 use custody_protocol::wire::{headers, mcp, rpc, sse};
@@ -142,7 +143,10 @@ fn front(input: &[u8], message: &Json) -> bool {
 /// No task is named without its tag, and the text that a policy saw is the text that is sent.
 fn delegation(request: &Json) {
     let Some(params) = request["params"].as_object() else { return };
-    let Ok(admitted) = Ownership(|id: &str| Digest::of(id)).admit(params.clone()) else { return };
+    let program = Program { command: "agent".into(), args: Vec::new(), env: Default::default() };
+    let upstream = Upstream::new("agent", Transport::Stdio(program));
+    let mut ownership = Ownership::new(&upstream, |id| Digest::of(id));
+    let Ok(admitted) = ownership.admit(params.clone()) else { return };
     assert!(admitted["taskId"].is_null() || admitted["taskId"] == "");
     for version in [Version::V1, Version::V03] {
         let mut sent = admitted.clone();

@@ -48,10 +48,7 @@ impl Kind {
 
 impl<'a> Ownership<'a> {
     /// `hash` is keyed, and differs for each caller.
-    pub(crate) fn new(
-        upstream: &Upstream,
-        hash: impl Fn(&str) -> Digest + Send + Sync + 'a,
-    ) -> Self {
+    pub fn new(upstream: &Upstream, hash: impl Fn(&str) -> Digest + Send + Sync + 'a) -> Self {
         Self {
             hash: Box::new(hash),
             upstream: upstream.name.clone(),
