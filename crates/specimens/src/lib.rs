@@ -4,6 +4,7 @@
 //! way to break one for each check. What cannot be made is a bug in a test, and panics.
 
 mod edit;
+mod faulty_store;
 mod flaws;
 mod kinds;
 #[cfg(test)]
@@ -11,6 +12,7 @@ mod tests;
 mod world;
 
 pub use edit::Edit;
+pub use faulty_store::FaultyStore;
 pub use flaws::{FLAWS, Flaw};
 pub use kinds::{Kind, MARKER};
 pub use world::{CAPTURE_KEY, LOG_ID, WEBHOOK_SECRET, World};
