@@ -66,7 +66,7 @@ impl ToolServer for Gateway {
     }
 
     async fn call(&self, caller: &Caller, call: Call) -> Result<Object, RpcError> {
-        let admitted = self.isolation.writes.admit(caller.account(), None).await;
+        let admitted = self.isolation.writes.admit(caller.account(), self.store().volume()).await;
         admitted.inspect_err(|_| metrics::refusal("disk"))?;
         Ok(Passage::new(self, &self.active(), caller, call)?.run().await)
     }

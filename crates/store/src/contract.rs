@@ -9,7 +9,7 @@ use custody_evidence::{Digest, Envelope, Time};
 
 use crate::{
     Claims, Entry, Guards, InFlight, Kind, LogUse, Records, Refusal, Result, Seq, SessionClaim,
-    SweptSessions,
+    SweptSessions, Volume,
 };
 
 /// A gateway's evidence and the state that its replicas share.
@@ -33,6 +33,9 @@ pub trait Store: Records + Guards {
 
     /// How often this process has found that the store had lost commits.
     fn losses(&self) -> u64;
+
+    /// The space on the store's volume at the latest write. `None` on Postgres, which does not tell.
+    fn volume(&self) -> Option<Volume>;
 
     /// Admits a call and takes its claims, or does neither. Once it is admitted, the call gets a
     /// receipt whatever happens to the process. After an error it must not be forwarded.

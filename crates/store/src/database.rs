@@ -21,7 +21,7 @@ use crate::writer::{Admission, Begin, Finish, Writer};
 use crate::{
     Begun, Claims, Error, Guards, InFlight, Intent, Kind, Lapsed, Location, LogUse, Offer,
     Operation, OverLimit, Quota, Reader, Receipt, Refusal, Request, Result, Revoked, Seq,
-    SessionClaim, Standing, Statement, Store, SweptSessions, Unlogged,
+    SessionClaim, Standing, Statement, Store, SweptSessions, Unlogged, Volume,
 };
 
 /// The pause before a write is tried again.
@@ -96,6 +96,10 @@ impl Store for Database {
 
     fn losses(&self) -> u64 {
         self.writer.findings.losses.load(Ordering::Relaxed)
+    }
+
+    fn volume(&self) -> Option<Volume> {
+        *self.writer.findings.volume.lock()
     }
 
     async fn begin(&self, mut intent: Intent, claims: Claims) -> Result<Result<Begun, Refusal>> {

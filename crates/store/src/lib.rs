@@ -33,6 +33,7 @@ pub use in_flight::InFlight;
 pub use location::Location;
 pub use reader::Reader;
 pub use records::{Counts, Entry, Filter, Kind, Order, Page, Query, Records, Seq};
+pub use room::Volume;
 pub use tables::offers::Offer;
 pub use tables::sessions::{SessionClaim, SweptSessions};
 pub use upkeep::LogUse;

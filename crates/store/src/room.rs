@@ -13,6 +13,8 @@ use crate::{Error, Location, Result};
 const PER_CALL: u64 = 256 << 10;
 /// Too short for a gateway to write through the reserve.
 const FRESH: Duration = Duration::from_millis(10);
+/// The spare room costs a query, so it is looked up less often while the volume has enough.
+const SPARE_FRESH: Duration = Duration::from_secs(1);
 
 static FREE: LazyLock<GaugeVec> = LazyLock::new(|| {
     metrics::gauge("custody_store_free_bytes", "Free room on the evidence store's volume.", &[])
@@ -21,12 +23,25 @@ static CAPACITY: LazyLock<GaugeVec> = LazyLock::new(|| {
     metrics::gauge("custody_store_capacity_bytes", "Size of the evidence store's volume.", &[])
 });
 
+/// The space on a store's volume, in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Volume {
+    /// What can still be stored before new calls are refused.
+    pub available: u64,
+    /// The size of the volume.
+    pub capacity: u64,
+}
+
 /// The free room on a store's volume. Postgres does not tell its own.
 pub(crate) struct Room {
     dir: Option<PathBuf>,
     reserve: u64,
     free: u64,
+    capacity: Option<u64>,
+    /// What pruning has freed inside the database's file, when that was last looked up.
+    spare: u64,
     measured: Option<Instant>,
+    spare_measured: Option<Instant>,
 }
 
 impl Room {
@@ -35,18 +50,39 @@ impl Room {
             Location::Dir(dir) => Some(dir.clone()),
             Location::Postgres { .. } => None,
         };
-        Self { dir, reserve, free: u64::MAX, measured: None }
+        Self {
+            dir,
+            reserve,
+            free: u64::MAX,
+            capacity: None,
+            spare: 0,
+            measured: None,
+            spare_measured: None,
+        }
     }
 
     /// Whether new calls may be admitted. Pruning frees room inside the database's file rather than
     /// on the volume: `spare` says how much. Half of the reserve must still be really free.
     pub fn check(&mut self, in_flight: usize, spare: impl FnOnce() -> Result<u64>) -> Result<()> {
         self.measure();
+        if self.capacity.is_none() {
+            return Ok(());
+        }
         let needed = self.reserve.saturating_add(in_flight as u64 * PER_CALL);
-        if self.free < self.reserve / 2 || (self.free < needed && spare()? < needed) {
+        if self.free < needed || self.spare_measured.is_none_or(|then| then.elapsed() > SPARE_FRESH)
+        {
+            (self.spare, self.spare_measured) = (spare()?, Some(Instant::now()));
+        }
+        if self.free < self.reserve / 2 || self.free.max(self.spare) < needed {
             return Err(Error::Full { free_mib: self.free >> 20 });
         }
         Ok(())
+    }
+
+    pub fn volume(&self) -> Option<Volume> {
+        let beyond_reserve = |bytes: u64| bytes.saturating_sub(self.reserve);
+        let available = beyond_reserve(self.free) + beyond_reserve(self.spare);
+        self.capacity.map(|capacity| Volume { available, capacity })
     }
 
     pub fn measure(&mut self) {
@@ -59,8 +95,8 @@ impl Room {
         if let Some(volume) = rustix::fs::statvfs(dir).ok().filter(|volume| volume.f_blocks > 0) {
             self.free = volume.f_bavail.saturating_mul(volume.f_frsize);
             FREE.with_label_values::<&str>(&[]).set(self.free as f64);
-            let capacity = volume.f_blocks as f64 * volume.f_frsize as f64;
-            CAPACITY.with_label_values::<&str>(&[]).set(capacity);
+            let capacity = *self.capacity.insert(volume.f_blocks.saturating_mul(volume.f_frsize));
+            CAPACITY.with_label_values::<&str>(&[]).set(capacity as f64);
         }
     }
 }

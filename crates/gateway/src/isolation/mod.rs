@@ -58,6 +58,9 @@ impl Isolation {
 fn bytes_in_flight(limits: Limits, memory_limit: Option<usize>) -> usize {
     /// Without a limit, the budget grows with the largest message, so that a raised one fits too.
     const MESSAGES: usize = 16;
+    if let Some(bytes) = limits.max_bytes_in_flight {
+        return usize::try_from(bytes).unwrap_or(usize::MAX);
+    }
     let largest = limits.max_result_bytes.max(limits.max_request_bytes) as usize;
     memory_limit.map_or((host::DEFAULT_MEMORY / 2).max(MESSAGES * largest), |limit| limit / 2)
 }
@@ -72,6 +75,8 @@ mod tests {
             bytes_in_flight(limits, cgroup.map(|it| it << 20)) >> 20
         };
         let large = Limits { max_result_bytes: 64 << 20, ..Limits::default() };
+        let set = Limits { max_bytes_in_flight: Some(40 << 20), ..large };
+        assert_eq!(mib(set, Some(300)), 40);
         assert_eq!(
             [mib(Limits::default(), None), mib(large, None), mib(large, Some(300))],
             [256, 1024, 150]

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use custody_evidence::Digest;
 use custody_protocol::budget::Overload;
+use custody_store::Volume;
 use parking_lot::Mutex;
 
 const PERIOD: Duration = Duration::from_secs(3600);
@@ -23,12 +24,6 @@ const LEAST_ALLOWANCE: u64 = 1 << 20;
 const ASSUMED_ROOM: u64 = 10 << 30;
 /// A call is delayed for at most this long, and is then refused.
 const LONGEST_DELAY: Duration = Duration::from_secs(1);
-
-#[derive(Clone, Copy)]
-pub struct Volume {
-    pub available: u64,
-    pub capacity: u64,
-}
 
 #[derive(Default)]
 pub struct Writes(Mutex<HashMap<Digest, Debt>>);

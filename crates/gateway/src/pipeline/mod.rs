@@ -250,7 +250,7 @@ impl<'a> Passage<'a> {
 
     /// Counts what the call stores against its caller's share of the disk.
     fn charge(&self, bytes: usize, is_refused: bool) {
-        let (account, volume) = (self.caller.account(), None);
+        let (account, volume) = (self.caller.account(), self.gateway.store().volume());
         self.gateway.isolation.writes.charge(account, bytes, is_refused, volume);
     }
 

@@ -6,6 +6,8 @@ use super::{Mode, Settings};
 
 /// The deepest value that still fits inside a receipt that verifiers will read.
 const MAX_DEPTH: u8 = 200;
+/// A smaller memory budget would admit hardly any calls at once.
+const MIN_BYTES_IN_FLIGHT: u64 = 16 << 20;
 
 /// Settings that contradict each other.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -59,6 +61,14 @@ impl Settings {
             return Err(SettingsError::new(
                 "limits.maxDepth",
                 format!("must be between 1 and {MAX_DEPTH}"),
+            ));
+        }
+        if self.limits.max_bytes_in_flight.is_some_and(|bytes| bytes < MIN_BYTES_IN_FLIGHT) {
+            return Err(SettingsError::new(
+                "limits.maxBytesInFlight",
+                format!(
+                    "is a number of bytes, and must be at least {MIN_BYTES_IN_FLIGHT} (16 MiB)"
+                ),
             ));
         }
         if self.capture.needs_key() && self.capture_key.is_none() {

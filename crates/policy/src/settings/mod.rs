@@ -80,10 +80,20 @@ pub struct Limits {
     pub max_result_bytes: u32,
     /// How many levels of arrays and objects a message may have. Defaults to 64; at most 200.
     pub max_depth: u8,
+    /// How much memory all calls in flight may take together, in bytes. It must be at least 16 MiB.
+    /// Defaults to half of the container's memory limit. Without such a limit, it defaults to 256 MiB
+    /// or to 16 times the largest message, whichever is more.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_bytes_in_flight: Option<u64>,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { max_request_bytes: 4 << 20, max_result_bytes: 16 << 20, max_depth: 64 }
+        Self {
+            max_request_bytes: 4 << 20,
+            max_result_bytes: 16 << 20,
+            max_depth: 64,
+            max_bytes_in_flight: None,
+        }
     }
 }

@@ -15,8 +15,12 @@ use crate::wire::mcp::{NOT_SENT, OUTCOME_UNKNOWN};
 use crate::{Call, Limits, RpcError};
 
 /// The gateway's limits are the ones that count, so these only keep memory bounded.
-const LIMITS: Limits =
-    Limits { max_request_bytes: 256 << 20, max_result_bytes: 256 << 20, max_depth: 200 };
+const LIMITS: Limits = Limits {
+    max_request_bytes: 256 << 20,
+    max_result_bytes: 256 << 20,
+    max_depth: 200,
+    max_bytes_in_flight: None,
+};
 
 /// An upstream without a timeout: whoever calls through us has one, and cancels.
 fn upstream(name: &str, transport: Transport) -> Upstream {

@@ -16,7 +16,7 @@ use super::a2a::Agent;
 use super::masking::mask_outcome;
 use super::mcp::{Client, Directory};
 use super::rest::Api;
-use super::{CallError, Request, Tool};
+use super::{CallError, Request, Tool, answer};
 use crate::Limits;
 use crate::secrets::{self, Credentials, Registration};
 
@@ -101,7 +101,9 @@ impl Backend {
     pub async fn call(&self, tool: &Tool, request: Request<'_>) -> Result<Object, CallError> {
         let secrets = request.secrets_to_mask();
         let outcome = self.call_in_time(tool, request).await;
-        mask_outcome(outcome, &secrets.matcher())
+        let result = mask_outcome(outcome, &secrets.matcher())?;
+        answer::keep(result.size()).await?;
+        Ok(result)
     }
 
     async fn call_in_time(&self, tool: &Tool, request: Request<'_>) -> Result<Object, CallError> {

@@ -3,14 +3,14 @@
 use axum::body::Body;
 use bytes::Bytes;
 use custody_evidence::Secret;
-use custody_plumbing::http::{NO_COMPRESSION, Pool, USER_AGENT, read_body};
+use custody_plumbing::http::{NO_COMPRESSION, Pool, USER_AGENT};
 use custody_policy::settings;
 use http::header::{self, AUTHORIZATION};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode, Uri};
 use url::{Position, Url};
 
-use super::CallError;
 use super::oauth::Tokens;
+use super::{CallError, answer};
 use crate::Limits;
 use crate::wire::compression::decompress;
 
@@ -151,7 +151,7 @@ impl Endpoint {
     }
 
     pub async fn read(&self, body: Body) -> Result<Bytes, CallError> {
-        Ok(read_body(body, self.limits.max_result_bytes as usize).await?)
+        answer::read(body, self.limits).await
     }
 }
 

@@ -4,6 +4,7 @@
 //! of tools fresh, and the lists are merged into a catalog that calls read without a lock.
 
 mod a2a;
+mod answer;
 mod backend;
 mod catalog;
 mod endpoint;

@@ -3,13 +3,13 @@
 use std::fmt::Display;
 use std::time::Duration;
 
-use custody_evidence::{Json, Object, Secret};
+use custody_evidence::{Object, Secret};
 use custody_plumbing::http::{BodyError, SendError};
 
 use super::Party;
+use crate::budget::Overload;
 use crate::secrets::Matcher;
-use crate::wire::rpc::Message;
-use crate::{Limits, Relay, RpcError};
+use crate::{Relay, RpcError};
 
 /// A call on its way to an upstream.
 pub struct Request<'a> {
@@ -110,11 +110,9 @@ impl From<BodyError> for CallError {
     }
 }
 
-pub fn parse_json(bytes: &[u8], limits: Limits) -> Result<Json, CallError> {
-    Json::parse_to_depth(bytes, limits.max_depth.into()).map_err(CallError::unreadable)
-}
-
-pub fn parse_message(bytes: &[u8], limits: Limits) -> Result<Message, CallError> {
-    Message::try_from(parse_json(bytes, limits)?)
-        .map_err(|error| CallError::unreadable(error.message))
+/// What was being read may not have been the answer yet, so nothing is known of the outcome.
+impl From<Overload> for CallError {
+    fn from(overload: Overload) -> Self {
+        Self::Unknown(format!("the answer was dropped: {overload}"))
+    }
 }

@@ -12,12 +12,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use custody_evidence::head::{Proof, TreeHead};
+use parking_lot::Mutex;
 
 use crate::sql::{Mode, Tx};
 use crate::tables::owners::{Lease, Owner};
 use crate::tables::{Fingerprint, Tip, entries, marks};
 use crate::upkeep::{self, Comparison};
-use crate::{LogUse, Result, Seq, Standing};
+use crate::{LogUse, Result, Seq, Standing, Volume};
 
 /// What the writer has found, for other threads to read.
 #[derive(Default)]
@@ -26,6 +27,8 @@ pub(crate) struct Findings {
     pub losses: AtomicU64,
     /// See [`crate::Store::is_compared`].
     pub is_compared: AtomicBool,
+    /// See [`crate::Store::volume`].
+    pub volume: Mutex<Option<Volume>>,
 }
 
 pub(crate) struct Continuity {

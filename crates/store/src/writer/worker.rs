@@ -26,6 +26,7 @@ pub(super) struct Worker {
     continuity: Continuity,
     room: Room,
     held: Held,
+    findings: Arc<Findings>,
 }
 
 impl Worker {
@@ -43,7 +44,8 @@ impl Worker {
         })?;
         let mut room = Room::new(location, options.reserve);
         room.measure();
-        Ok(Self { session, owner, continuity: Continuity::new(tip, findings), room, held })
+        let continuity = Continuity::new(tip, findings.clone());
+        Ok(Self { session, owner, continuity, room, held, findings })
     }
 
     pub fn run(mut self, queue: &Queue) {
@@ -130,6 +132,7 @@ impl Worker {
         if let Err(full) = self.room.check(self.held.count(), spare) {
             batch.refuse_new_calls(&full);
         }
+        *self.findings.volume.lock() = self.room.volume();
         let committed = batch.mode().map_or(Ok(()), |mode| self.write_batch(mode, batch));
         if let Err(error) = &committed {
             tracing::error!(%error, "cannot write evidence");

@@ -104,7 +104,7 @@ async fn a_message_is_charged_by_its_parsed_size() {
     ] {
         let answer = rig.greedy.call(tool, arguments).await;
         assert!(
-            answer.is_error() && answer.text().contains("the tool ran"),
+            answer.is_error() && answer.text().contains("outcome unknown"),
             "{:.300}",
             answer.text()
         );

@@ -10,7 +10,7 @@ use percent_encoding::percent_decode_str;
 use smol_str::SmolStr;
 use url::form_urlencoded;
 
-use crate::budget::Reservation;
+use crate::budget::{Overload, Reservation};
 use crate::front::body::{read_json, read_message};
 use crate::front::http::{Rejection, json};
 use crate::wire::a2a::{self, Version};
@@ -35,8 +35,9 @@ pub async fn read(
     head: &Parts,
     body: Body,
     limits: Limits,
+    reservation: &Reservation,
 ) -> Result<(Binding, Operation), Box<Rejection>> {
-    let (invalid, reservation) = (RpcError::invalid_request, &Reservation::current());
+    let invalid = RpcError::invalid_request;
     let method = match head.uri.path() {
         "/" => {
             return match read_message(&head.headers, body, limits, reservation).await? {
@@ -51,7 +52,10 @@ pub async fn read(
         }
         "/message:send" => "SendMessage",
         "/message:stream" => "SendStreamingMessage",
-        _ => return Ok((Binding::HttpJson, about_task(head))),
+        _ => {
+            reservation.admit(0).await?;
+            return Ok((Binding::HttpJson, about_task(head)));
+        }
     };
     let object =
         |json: Json| json.into_object().ok_or_else(|| invalid("the body must be an object"));
@@ -125,6 +129,10 @@ impl Binding {
 
 /// The HTTP status of an error, and its name in `google.rpc.Status`.
 fn status_of(error: &RpcError) -> (StatusCode, &'static str) {
+    if let Some((status, _)) = Overload::read(&error.clone().into_object().into()) {
+        let is_busy = status == StatusCode::SERVICE_UNAVAILABLE;
+        return (status, if is_busy { "UNAVAILABLE" } else { "RESOURCE_EXHAUSTED" });
+    }
     match error.code {
         a2a::TASK_NOT_FOUND => (StatusCode::NOT_FOUND, "NOT_FOUND"),
         INTERNAL_ERROR | REFUSED => (StatusCode::INTERNAL_SERVER_ERROR, "INTERNAL"),

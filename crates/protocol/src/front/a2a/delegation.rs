@@ -25,14 +25,18 @@ impl<S: AgentServer> Visit<S> {
         params: Object,
     ) -> Result<Response, RpcError> {
         let call = call(tool, sending, params)?;
-        let binding = self.binding.clone();
+        let (binding, reservation) = (self.binding.clone(), self.reservation.clone());
         let running = self.front.0.calls.token();
         let work = async move {
             let context = call.arguments.get("contextId").cloned();
             let result = self.front.0.server.call(&self.caller, call).await;
             drop(running);
-            Some(result.map_or_else(|error| vec![Err(error)], |it| outcomes(it, sending, context)))
+            let outcomes =
+                result.map_or_else(|error| vec![Err(error)], |it| outcomes(it, sending, context));
+            self.reservation.shrink_to_answer(outcomes.iter().flatten().map(Json::size).sum());
+            Some(outcomes)
         };
+        let work = reservation.scope(work);
         let mut outcomes = Exchange::new(work, None, None).into_stream().flat_map(stream::iter);
         if sending.streams {
             return Ok(binding.stream(outcomes));

@@ -22,7 +22,9 @@ use http::{HeaderMap, StatusCode};
 use self::binding::{Binding, Operation};
 pub use self::ownership::Ownership;
 use super::Front;
+use super::body::hold_until_written;
 use super::http::{Rejection, json, presented};
+use crate::budget::Reservation;
 use crate::upstream::{CallError, RemoteAgent, Upstreams};
 use crate::wire::a2a::{self, CARD_PATHS, Sending, Version};
 use crate::wire::rpc::METHOD_NOT_FOUND;
@@ -77,6 +79,7 @@ struct Visit<S: AgentServer> {
     front: Front<S>,
     caller: S::Caller,
     binding: Binding,
+    reservation: Reservation,
     /// Our own address, as the client reaches it.
     address: String,
 }
@@ -127,18 +130,21 @@ impl<S: AgentServer> Front<S> {
     ) -> Result<Response, Box<Rejection>> {
         let (head, body) = request.into_parts();
         let caller = self.0.server.authenticate(presented(&head.headers, channel)?).await?;
-        let (binding, operation) = binding::read(&head, body, self.0.server.limits()).await?;
+        let (limits, reservation) = (self.0.server.limits(), self.0.server.reservation(&caller));
+        let (binding, operation) = binding::read(&head, body, limits, &reservation).await?;
         let visit = Visit {
             front: self.clone(),
             caller,
             binding: binding.clone(),
+            reservation: reservation.clone(),
             address: self.address(&head.headers, tls),
         };
         let answer = match binding::check_version(&head) {
-            Ok(()) => visit.answer(operation).await,
+            Ok(()) => reservation.clone().scope(visit.answer(operation)).await,
             Err(error) => Err(error),
         };
-        Ok(answer.unwrap_or_else(|error| binding.answer(Err(error))))
+        let response = answer.unwrap_or_else(|error| binding.answer(Err(error)));
+        Ok(hold_until_written(response, &reservation))
     }
 }
 
@@ -189,8 +195,12 @@ impl<S: AgentServer> Visit<S> {
         if !streams {
             return Ok(self.binding.answer(Ok(ownership.tag(first))));
         }
-        let rest =
-            stream::unfold(rest, async |mut rest| Some((rest.next().await.transpose()?, rest)));
+        self.reservation.shrink_to_answer(first.size());
+        let rest = stream::unfold((rest, self.reservation), async |(mut rest, reservation)| {
+            let event = reservation.clone().scope(rest.next()).await.transpose()?;
+            reservation.shrink_to_answer(event.as_ref().map(Json::size).unwrap_or_default());
+            Some((event, (rest, reservation)))
+        });
         let (binding, stopping) = (self.binding.clone(), self.front.0.stopping.clone());
         let events = stream::iter([Ok(first)]).chain(rest).take_until(stopping.cancelled_owned());
         Ok(binding.stream(

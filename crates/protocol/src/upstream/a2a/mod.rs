@@ -13,7 +13,7 @@ use url::Position;
 pub use self::remote::RemoteAgent;
 use self::results::Results;
 use super::endpoint::{Acting, Endpoint, Outgoing};
-use super::request::{CallError, Request, parse_json};
+use super::{CallError, Request, answer};
 use crate::secrets::CallerSecrets;
 use crate::wire::a2a::{self, CARD_PATHS, Sending, Version, translate};
 use crate::wire::headers::{EVENTS, JSON};
@@ -78,10 +78,8 @@ impl Agent {
                 .await?;
             status = response.status();
             if status.is_success() {
-                let card = parse_json(
-                    &self.endpoint.read(response.into_body()).await?,
-                    self.endpoint.limits,
-                )?;
+                let body = self.endpoint.read(response.into_body()).await?;
+                let card = answer::parse_json(&body, self.endpoint.limits).await?;
                 if a2a::interfaces(&card).next().is_none() {
                     return Err(CallError::NotSent(
                         "its agent card names no JSON-RPC interface of A2A 1.0 or 0.3".into(),

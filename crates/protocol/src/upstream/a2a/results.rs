@@ -1,10 +1,9 @@
 use axum::body::Body;
 use custody_evidence::Json;
-use custody_plumbing::http::read_body;
 use http::Response;
 
 use crate::secrets::CallerSecrets;
-use crate::upstream::request::{CallError, parse_message};
+use crate::upstream::{CallError, answer};
 use crate::wire::a2a::{Version, translate};
 use crate::wire::headers::{self, EVENTS};
 use crate::wire::rpc::{Message, REFUSED};
@@ -60,8 +59,8 @@ impl Results {
             None => Ok(None),
             Some(Source::Single(response)) => {
                 let status = response.status();
-                let body = read_body(response.into_body(), limit).await?;
-                match self.result(&body) {
+                let body = answer::read(response.into_body(), self.limits).await?;
+                match parse_result(&body, self.limits).await {
                     outcome @ Err(CallError::Rpc(_)) => outcome,
                     outcome if status.is_success() => outcome,
                     _ => Err(RpcError::new(REFUSED, format!("the agent answered {status}"))
@@ -75,7 +74,7 @@ impl Results {
                 if self.bytes > limit {
                     return Err(CallError::TooLarge(limit));
                 }
-                let result = self.result(&data)?;
+                let result = parse_result(&data, self.limits).await?;
                 // A 0.3 agent marks its last event, and need not close the stream.
                 if result.as_ref().is_none_or(|event| event["final"].as_bool() != Some(true)) {
                     self.source = Some(Source::Stream(events));
@@ -84,11 +83,11 @@ impl Results {
             }
         }
     }
+}
 
-    fn result(&self, bytes: &[u8]) -> Result<Option<Json>, CallError> {
-        match parse_message(bytes, self.limits)? {
-            Message::Response { outcome, .. } => Ok(Some(outcome?)),
-            _ => Err(CallError::unreadable("it is not a JSON-RPC response")),
-        }
+async fn parse_result(bytes: &[u8], limits: Limits) -> Result<Option<Json>, CallError> {
+    match answer::parse_message(bytes, limits).await? {
+        Message::Response { outcome, .. } => Ok(Some(outcome?)),
+        _ => Err(CallError::unreadable("it is not a JSON-RPC response")),
     }
 }

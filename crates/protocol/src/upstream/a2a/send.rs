@@ -4,7 +4,7 @@ use custody_evidence::{Json, Object, object};
 
 use super::Agent;
 use crate::upstream::endpoint::Acting;
-use crate::upstream::{CallError, Request};
+use crate::upstream::{CallError, Request, answer};
 use crate::wire::a2a::{self, Kind, Sending, Version};
 use crate::{error_result, json_result};
 
@@ -50,7 +50,10 @@ impl Agent {
         let mut events = Vec::new();
         loop {
             match results.next().await {
-                Ok(Some(event)) => events.push(event),
+                Ok(Some(event)) => {
+                    answer::keep(event.size()).await?;
+                    events.push(event);
+                }
                 Ok(None) => break,
                 Err(CallError::Rpc(error)) => {
                     return Ok(error_result(error.into_object().to_compact()));

@@ -23,7 +23,9 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use self::input::{Input, Writer};
 use self::process::Process;
 use super::message::{self, Ask, Terms};
-use crate::upstream::request::{CallError, parse_message};
+use crate::budget::Reservation;
+use crate::upstream::CallError;
+use crate::upstream::answer::parse_message;
 use crate::wire::lines::{self, Line};
 use crate::wire::mcp::{self, meta};
 use crate::wire::rpc::{self, Message};
@@ -39,6 +41,8 @@ const START_TIMEOUT: Duration = Duration::from_secs(55);
 /// call does, within these bounds.
 const SHORTEST_WRITE_TIMEOUT: Duration = Duration::from_secs(1);
 const LONGEST_WRITE_TIMEOUT: Duration = Duration::from_secs(3600);
+/// A longer line is parsed only once its call has room for it in the memory budget.
+const LARGE_LINE_BYTES: usize = 64 << 10;
 /// A server on Node or Python takes 50 to 100 MB, and the gateway needs its own share too.
 const MEMORY_PER_CHILD: usize = 128 << 20;
 const FEWEST_CHILDREN: usize = 4;
@@ -148,6 +152,7 @@ struct Pipe {
 struct Waiter {
     answer: oneshot::Sender<Result<Json, CallError>>,
     progress: Option<Progress>,
+    reservation: Reservation,
 }
 
 /// Tells the child when a call is given up before its answer.
@@ -205,7 +210,8 @@ impl Child {
     async fn exchange(&self, ask: &Ask<'_>, terms: Terms) -> Result<Json, CallError> {
         let id = message::next_id();
         let (answer, answered) = oneshot::channel();
-        let waiter = Waiter { answer, progress: ask.progress().cloned() };
+        let (progress, reservation) = (ask.progress().cloned(), Reservation::current());
+        let waiter = Waiter { answer, progress, reservation };
         self.pipe.waiting.lock().as_mut().ok_or_else(not_running)?.insert(id, waiter);
         let _awaited = Awaited { pipe: &self.pipe, id, is_call: ask.call.is_some() };
         if self.pipe.input.send(ask.write(id, terms)).await.is_err() && ask.call.is_some() {
@@ -267,7 +273,10 @@ impl Pipe {
         while let Ok(Some(line)) = lines::read(&mut stdout, limit).await {
             let (message, bytes) = match line {
                 Line::Whole(bytes) if bytes.trim_ascii().is_empty() => continue,
-                Line::Whole(bytes) => (parse_message(&bytes, self.limits), bytes),
+                Line::Whole(bytes) => match self.reservation_for(&bytes) {
+                    Some(it) => (it.scope(parse_message(&bytes, self.limits)).await, bytes),
+                    None => continue,
+                },
                 Line::TooLong(ends) => (Err(CallError::TooLarge(limit)), ends),
             };
             match message {
@@ -281,6 +290,13 @@ impl Pipe {
                 },
             }
         }
+    }
+
+    /// The reservation that pays for parsing `line`. `None` for a large answer that nobody waits for.
+    fn reservation_for(&self, line: &[u8]) -> Option<Reservation> {
+        let id = (line.len() > LARGE_LINE_BYTES).then(|| rpc::salvage_id(line).as_u64()).flatten();
+        let Some(id) = id else { return Some(Reservation::default()) };
+        Some(self.waiting.lock().as_ref()?.get(&id)?.reservation.clone())
     }
 
     fn receive(&self, message: Message) {

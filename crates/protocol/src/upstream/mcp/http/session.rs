@@ -15,11 +15,12 @@ use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use crate::upstream::CallError;
+use crate::upstream::answer::parse_message;
 use crate::upstream::backend::Backoff;
 use crate::upstream::endpoint::{Acting, Endpoint, Outgoing};
 use crate::upstream::mcp::connection::Failure;
 use crate::upstream::mcp::message::{self, Ask, Terms};
-use crate::upstream::request::{CallError, parse_message};
 use crate::wire::headers::{self, EVENTS, JSON};
 use crate::wire::mcp::{self, meta};
 use crate::wire::rpc::{Message, REFUSED};
@@ -245,7 +246,7 @@ impl Session {
             return Ok(Box::pin(self.read_stream(response, ask, id)).await?);
         }
         let body = self.endpoint.read(response.into_body()).await?;
-        match parse_message(&body, self.endpoint.limits)? {
+        match parse_message(&body, self.endpoint.limits).await? {
             Message::Response { outcome: Err(error), .. } => Err(CallError::Rpc(error).into()),
             Message::Response { id: answered, outcome: Ok(result) }
                 if answered.as_u64() == Some(id) =>
@@ -259,7 +260,7 @@ impl Session {
     async fn refusal(&self, response: Response<Body>, id: u64) -> Failure {
         let status = response.status();
         let body = self.endpoint.read(response.into_body()).await.unwrap_or_default();
-        let (error, is_ours) = match parse_message(&body, self.endpoint.limits) {
+        let (error, is_ours) = match parse_message(&body, self.endpoint.limits).await {
             Ok(Message::Response { id: answered, outcome }) => {
                 (outcome.err(), answered.as_u64() == Some(id))
             }
@@ -326,7 +327,7 @@ impl Session {
         id: u64,
     ) -> Result<Option<Json>, CallError> {
         while let Some(data) = events.next().await? {
-            match parse_message(&data, self.endpoint.limits)? {
+            match parse_message(&data, self.endpoint.limits).await? {
                 Message::Response { id: answered, outcome } if answered.as_u64() == Some(id) => {
                     return Ok(Some(outcome?));
                 }
