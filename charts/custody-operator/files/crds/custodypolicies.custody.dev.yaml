@@ -547,6 +547,16 @@ spec:
                 description: The largest input that the gateway takes.
                 nullable: true
                 properties:
+                  maxBytesInFlight:
+                    description: >-
+                      How much memory all calls in flight may take together, in bytes. It must be at
+                      least 16 MiB. Defaults to half of the container's memory limit. Without such a
+                      limit, it defaults to 256 MiB or to 16 times the largest message, whichever is more.
+                    format: int64
+                    minimum: 0
+                    nullable: true
+                    type: integer
+                    maximum: 4294967295
                   maxDepth:
                     default: 64
                     description: >-
