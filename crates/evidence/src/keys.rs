@@ -128,6 +128,11 @@ impl PrivateKey {
         )
     }
 
+    /// The secret bytes, as input for a key derivation function.
+    pub fn seed(&self) -> &[u8; 32] {
+        self.key.as_bytes()
+    }
+
     /// The key that checks this one's signatures.
     pub fn public(&self) -> PublicKey {
         self.public

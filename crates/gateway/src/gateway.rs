@@ -20,14 +20,16 @@ use crate::guards::{Choice, Offers, Pins, Selection};
 use crate::isolation::Isolation;
 use crate::pipeline::{Consumed, Rounds};
 use crate::recorder::Recorder;
-use crate::seal::Sealer;
+use crate::seal::{Purpose, Sealer, SealingSecret};
 use crate::sessions::StoredSessions;
 use crate::{Authenticator, Caller, Snapshot, Source, Status, UnknownTools, identity, upkeep};
 
 /// What a gateway keeps for as long as it runs.
 pub struct Parts {
-    /// Its own key. It seals what rests in the store, and signs unless a snapshot names another.
+    /// Its own key, which signs unless a snapshot names another.
     pub key: PrivateKey,
+    /// Seals what it keeps in the store or hands to clients.
+    pub sealing_secret: SealingSecret,
     /// Where its evidence is kept.
     pub store: Arc<dyn Store>,
     /// Where its evidence is logged.
@@ -61,6 +63,7 @@ pub struct Gateway {
     selection: Mutex<Selection>,
     /// [`Parts::key`], which no rotation changes.
     pub(crate) own_key: Arc<PrivateKey>,
+    pub(crate) sealing_secret: SealingSecret,
     source: Option<Box<dyn Source>>,
     /// Fires after each new snapshot, and when the upstreams' tools change.
     pub(crate) changed: watch::Sender<()>,
@@ -122,7 +125,7 @@ impl Gateway {
         snapshot: Snapshot,
     ) -> Result<Arc<Self>, StartError> {
         let vetter = parts.vetter();
-        let Parts { key, store, log, receipts_dir, source, .. } = parts;
+        let Parts { key, sealing_secret: secret, store, log, receipts_dir, source, .. } = parts;
         let key = Arc::new(key);
         let selection = Selection { requested: snapshot, offers: Offers::default() };
         let active = Active::new(Choice::of(&selection.requested, &selection.offers, None), &key)?;
@@ -132,9 +135,10 @@ impl Gateway {
             log.remember(head);
         }
         let (consumed, rounds, stop) =
-            (Consumed::new(&key), Rounds::new(&key), CancellationToken::new());
-        let (requests, operations) = (Requests::new(&key), Sealer::new(&key, "operations"));
-        let upstreams = Upstreams::with_directory(StoredSessions::new(store.clone(), &key));
+            (Consumed::new(&secret), Rounds::new(&secret), CancellationToken::new());
+        let (requests, operations) =
+            (Requests::new(&secret), Sealer::new(&secret, Purpose::Operations));
+        let upstreams = Upstreams::with_directory(StoredSessions::new(store.clone(), &secret));
         let (recorder, shipper) =
             Recorder::new(active.keys(), vetter, receipts_dir, stop.clone().cancelled_owned());
         recorder.export_to(&active.settings().exports)?;
@@ -143,8 +147,9 @@ impl Gateway {
             active: ArcSwap::from_pointee(active),
             selection: Mutex::new(selection),
             trial: Upstreams::default(),
-            notes: Sealer::new(&key, "notes"),
-            owners: Sealer::new(&key, "owners"),
+            notes: Sealer::new(&secret, Purpose::Notes),
+            owners: Sealer::new(&secret, Purpose::Owners),
+            sealing_secret: secret,
             own_key: key,
             changed: watch::Sender::default(),
             status: watch::Sender::default(),

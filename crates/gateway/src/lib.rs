@@ -29,5 +29,6 @@ mod vetting;
 pub use gateway::{Gateway, Parts, StartError};
 pub use grants::{Authenticator, Caller, Grants, Identity};
 pub use guards::{Fallback, UnknownTools, pin_of};
+pub use seal::SealingSecret;
 pub use snapshot::{Snapshot, Source};
 pub use status::{ChangedTool, Status, ask_upstreams};

@@ -86,7 +86,7 @@ async fn desk(
     may_read: bool,
 ) -> impl IntoResponse {
     let active = gateway.refreshed();
-    let desk = Desk::new(&gateway.own_key, active.settings(), gateway.store());
+    let desk = Desk::new(&gateway.sealing_secret, active.settings(), gateway.store());
     async { desk?.answer(ask, may_read).await }.await.map(axum::Json).map_err(|error| {
         let status = match error {
             DeskError::Unsigned | DeskError::Untrusted | DeskError::Stale(_) => {

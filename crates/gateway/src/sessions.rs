@@ -1,14 +1,14 @@
-//! The store as the directory in which replicas find each caller's session at an upstream.
+//! Keeps each caller's session at an upstream in the store, so that every replica uses the same one.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use custody_evidence::{Digest, PrivateKey};
+use custody_evidence::Digest;
 use custody_protocol::upstream::{Claim, Directory, Swept};
 use custody_store::{SessionClaim, Store};
 use futures_util::future::BoxFuture;
 
-use crate::seal::Sealer;
+use crate::seal::{Purpose, Sealer, SealingSecret};
 
 pub struct StoredSessions {
     store: Arc<dyn Store>,
@@ -16,8 +16,8 @@ pub struct StoredSessions {
 }
 
 impl StoredSessions {
-    pub fn new(store: Arc<dyn Store>, key: &PrivateKey) -> Arc<Self> {
-        Arc::new(Self { store, sealer: Sealer::new(key, "sessions") })
+    pub fn new(store: Arc<dyn Store>, secret: &SealingSecret) -> Arc<Self> {
+        Arc::new(Self { store, sealer: Sealer::new(secret, Purpose::Sessions) })
     }
 
     /// A ticket is sealed with its key, so that one moved to another caller's row does not open.

@@ -15,7 +15,7 @@ use crate::in_flight::{Held, Ticket};
 use crate::sql::Mode;
 use crate::tables::entries::{self, NewEntry};
 use crate::tables::{
-    facts, intents, notes, offers, operations, outbox, requests, revocations, sessions,
+    facts, intents, notes, offers, operations, outbox, requests, revocations, secrets, sessions,
 };
 use crate::writer::{Admission, Begin, Finish, Writer};
 use crate::{
@@ -329,5 +329,13 @@ impl Guards for Database {
 
     async fn offers(&self) -> Result<Vec<Offer>> {
         self.reader.offers().await
+    }
+
+    async fn add_wrapped_secrets(&self, wrapped: Vec<String>) -> Result<()> {
+        self.writer.transact_idempotent(Mode::Synced, move |tx, _| secrets::add(tx, &wrapped)).await
+    }
+
+    async fn wrapped_secrets(&self) -> Result<Vec<String>> {
+        self.reader.read(secrets::list).await
     }
 }

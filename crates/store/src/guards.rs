@@ -61,6 +61,12 @@ pub trait Guards: Send + Sync {
 
     /// Every tool that was ever on offer.
     async fn offers(&self) -> Result<Vec<Offer>>;
+
+    /// Keeps encrypted copies of the gateway's sealing secret for ever.
+    async fn add_wrapped_secrets(&self, wrapped: Vec<String>) -> Result<()>;
+
+    /// Those copies, in the order in which they were added.
+    async fn wrapped_secrets(&self) -> Result<Vec<String>>;
 }
 
 /// What a call takes as it begins, all or nothing. If its receipt then says `withheld`, the approval
@@ -145,6 +151,8 @@ pub struct Request {
     pub summary: Summary,
     /// What identical calls share.
     pub call: Digest,
+    /// What an earlier version stored as `call`. It is only looked for, and never stored.
+    pub former_call: Option<Digest>,
     /// What the requests of one caller share.
     pub party: Digest,
     /// How far it has got.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use custody_api::contract::Publication;
 use custody_api::{FieldError, Interval};
 use custody_evidence::{PrivateKey, Secret};
-use custody_gateway::Parts;
+use custody_gateway::{Parts, SealingSecret};
 use custody_log_client::{RemoteLog, RemoteOptions};
 use custody_store::{Database, LogUse};
 
@@ -30,8 +30,12 @@ impl Fixtures {
         let log = Arc::new(remote_log(publication)?);
         // A CustodyLog gives each policy a tree of its own.
         let is_ours = publication.policy.spec.log.reference.is_some();
+        // This key signs nothing. Its id goes into idempotency keys, which must outlive a rotation.
+        let secret = &publication.credentials.sealing_secret.0;
+        let key = PrivateKey::from_seed(&secret.hash().0);
         let parts = Parts {
-            key: PrivateKey::from_seed(&publication.credentials.sealing_secret.0.hash().0),
+            sealing_secret: SealingSecret::new(secret, &key),
+            key,
             store: Arc::new(Database::open(&location).await?),
             log: log.clone(),
             log_use: if is_ours { LogUse::Exclusive } else { LogUse::Shared },

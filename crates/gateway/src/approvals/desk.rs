@@ -1,12 +1,13 @@
 //! Where approvers read and decide requests.
 
 use custody_evidence::approval::{Approval, ApprovalError};
-use custody_evidence::{Digest, Envelope, PrivateKey, Time};
+use custody_evidence::{Digest, Envelope, Time};
 use custody_policy::settings::{Approvals, Settings};
 use custody_store::{Request, RequestState, Store};
 use uuid::Uuid;
 
 use super::{Action, Answer, Ask, Contents, Pending, Requests};
+use crate::SealingSecret;
 
 /// The most requests in one answer.
 const MAX_LISTED: usize = 500;
@@ -56,14 +57,14 @@ pub struct Desk<'a> {
 }
 
 impl<'a> Desk<'a> {
-    /// The desk of the gateway that has this key, these settings and this store.
+    /// The desk of the gateway that has this secret, these settings and this store.
     pub fn new(
-        key: &PrivateKey,
+        secret: &SealingSecret,
         settings: &'a Settings,
         store: &'a dyn Store,
     ) -> Result<Self, DeskError> {
         let approvals = settings.approvals.as_ref().ok_or(DeskError::NoRules)?;
-        Ok(Self { settings, approvals, store, requests: Requests::new(key) })
+        Ok(Self { settings, approvals, store, requests: Requests::new(secret) })
     }
 
     /// Acts for an approver. Somebody else who `may_read` the gateway's receipts can list the

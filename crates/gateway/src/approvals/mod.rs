@@ -1,6 +1,6 @@
 //! Calls that need a human's signature.
 //!
-//! A call that brings no approval becomes a request in the store, sealed under the gateway's key. An
+//! A call that brings no approval becomes a request in the store, sealed by the gateway. An
 //! approver reads it at the [`Desk`] and hands in a signed approval, which the next identical call spends.
 
 mod client;

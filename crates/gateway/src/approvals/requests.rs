@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use custody_evidence::receipt::Summary;
-use custody_evidence::{Digest, Envelope, Json, PrivateKey, Time};
+use custody_evidence::{Digest, Envelope, Json, Time};
 use custody_policy::settings::Approvals;
 use custody_store::{Request, RequestState};
 use serde::{Deserialize, Serialize};
 
-use crate::seal::Sealer;
+use crate::seal::{Purpose, Sealer, SealingSecret};
 
 /// The least time that a human has to decide, and for which a denial stands.
 const LIFETIME: Duration = Duration::from_secs(3600);
@@ -31,8 +31,8 @@ pub enum Contents {
 pub struct Requests(Sealer);
 
 impl Requests {
-    pub fn new(key: &PrivateKey) -> Self {
-        Self(Sealer::new(key, "approval requests"))
+    pub fn new(secret: &SealingSecret) -> Self {
+        Self(Sealer::new(secret, Purpose::ApprovalRequests))
     }
 
     /// A new request for the call with this `fingerprint`.
@@ -45,6 +45,7 @@ impl Requests {
     ) -> Request {
         Request {
             call: self.0.blind(fingerprint),
+            former_call: self.0.blind_v1(fingerprint),
             party,
             state: RequestState::Pending,
             expires: summary.time.plus(approvals.max_lifetime.max(LIFETIME)),
@@ -53,7 +54,7 @@ impl Requests {
         }
     }
 
-    /// `None` if the request was made under another gateway key.
+    /// `None` if the request was sealed under another secret.
     pub fn open(&self, request: &Request) -> Option<Contents> {
         self.0.open_value(&request.sealed)
     }

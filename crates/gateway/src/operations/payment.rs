@@ -6,7 +6,7 @@ use custody_evidence::operation::{
 use custody_evidence::{Digest, Json, Time, object};
 use custody_policy::settings::{Budget, FinancialTool, Reconcile, Settings, copied_argument};
 use custody_protocol::upstream::{Party, Tool};
-use custody_store::Reservation;
+use custody_store::{Operation, Reservation};
 use uuid::Uuid;
 
 use super::{Details, META_KEY, key_of, provider_of};
@@ -47,6 +47,8 @@ pub struct Payment<'a> {
     pub rule: &'a FinancialTool,
     pub details: Details,
     pub reservation: Reservation,
+    /// The reservation's `binding` before it was blinded.
+    binding: Digest,
 }
 
 impl<'a> Payment<'a> {
@@ -69,7 +71,8 @@ impl<'a> Payment<'a> {
         };
         let idempotency_key = identity.idempotency_key();
         let lookup = lookup(&rule.reconcile, idempotency_key);
-        let binding = object! { "args": order.args, "budget": &budget.id, "key": idempotency_key };
+        let binding =
+            object! { "args": order.args, "budget": &budget.id, "key": idempotency_key }.digest();
         let period = BudgetPeriod {
             id: budget.id.clone(),
             currency: budget.currency.clone(),
@@ -88,7 +91,7 @@ impl<'a> Payment<'a> {
             Details { record, lookup, tool: order.tool.name.to_string(), provider, party };
         let reservation = Reservation {
             key: key_of(id),
-            binding: gateway.operations.blind(binding.digest()),
+            binding: gateway.operations.blind(binding),
             budget: period,
             amount,
             limit: budget.limit,
@@ -96,7 +99,13 @@ impl<'a> Payment<'a> {
             is_forgotten_unsent: rule.id_from.is_some(),
             sealed: gateway.operations.seal_value(&details),
         };
-        Ok(Self { rule, details, reservation })
+        Ok(Self { rule, details, reservation, binding })
+    }
+
+    /// Whether this is the very call that began `earlier`.
+    pub fn repeats(&self, earlier: &Operation, gateway: &Gateway) -> bool {
+        earlier.binding == self.reservation.binding
+            || Some(earlier.binding) == gateway.operations.blind_v1(self.binding)
     }
 
     /// The status after the provider's `result`, or none. Only a reconciliation makes it final.

@@ -6,11 +6,11 @@
 
 use std::time::{Duration, Instant};
 
-use custody_evidence::{Digest, Json, PrivateKey};
+use custody_evidence::{Digest, Json};
 use custody_store::{Result, Store};
 use parking_lot::Mutex;
 
-use crate::seal::Sealer;
+use crate::seal::{Purpose, Sealer, SealingSecret};
 
 const QUIET: Duration = Duration::from_millis(250);
 /// The store forgets a session, and so the marker, a day after its last write.
@@ -28,9 +28,9 @@ pub struct Consumed {
 }
 
 impl Consumed {
-    pub fn new(key: &PrivateKey) -> Self {
+    pub fn new(secret: &SealingSecret) -> Self {
         Self {
-            sealer: Sealer::new(key, "facts"),
+            sealer: Sealer::new(secret, Purpose::Facts),
             quiet_until: Some(Instant::now()).into(),
             marked_at: Mutex::new(None),
         }
@@ -45,12 +45,7 @@ impl Consumed {
         if !self.any_are_served(store).await? {
             return Ok(Vec::new());
         }
-        Ok(store
-            .facts(session())
-            .await?
-            .iter()
-            .filter_map(|sealed| self.sealer.open(sealed))
-            .collect())
+        Ok(self.sealer.open_distinct(&store.facts(session()).await?))
     }
 
     /// One call looks for the marker while the others wait for its answer. Once seen, it is believed.

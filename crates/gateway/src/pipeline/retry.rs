@@ -26,8 +26,7 @@ impl Passage<'_> {
         earlier: &Operation,
     ) -> Result<Option<Retry>> {
         let details = self.gateway.operations.open_value::<Details>(&earlier.sealed);
-        let Some(details) = details.filter(|_| earlier.binding == payment.reservation.binding)
-        else {
+        let Some(details) = details.filter(|_| payment.repeats(earlier, self.gateway)) else {
             return Ok(None);
         };
         let store = self.gateway.store();

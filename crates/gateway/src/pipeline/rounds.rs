@@ -5,11 +5,11 @@
 
 use std::time::Duration;
 
-use custody_evidence::{Digest, Json, Object, PrivateKey, Time, object};
+use custody_evidence::{Digest, Json, Object, Time, object};
 use custody_protocol::Round;
 use uuid::Uuid;
 
-use crate::seal::Sealer;
+use crate::seal::{Purpose, Sealer, SealingSecret};
 
 /// How long a person may take to answer.
 const LIFETIME: Duration = Duration::from_secs(3600);
@@ -24,8 +24,8 @@ pub struct Rounds(Sealer);
 pub struct ForeignState;
 
 impl Rounds {
-    pub fn new(key: &PrivateKey) -> Self {
-        Self(Sealer::new(key, "rounds"))
+    pub fn new(secret: &SealingSecret) -> Self {
+        Self(Sealer::new(secret, Purpose::Rounds))
     }
 
     /// Puts our state around the upstream's in a `result` that asks for input.

@@ -9,7 +9,7 @@ use custody_log_client::RemoteOptions;
 use custody_plumbing::files;
 use custody_policy::Rules;
 use custody_policy::settings::{Exports, Identity, Settings, Upstream};
-use custody_store::Location;
+use custody_store::{Location, Store};
 
 use super::error::{At, ConfigError};
 use super::exports::{OtelFile, SplunkFile};
@@ -17,7 +17,7 @@ use super::file::{File, LogFile, StoreFile};
 use super::policy_files::PolicyFiles;
 use super::revocation_file::RevocationFile;
 use super::source::FileSource;
-use crate::{Grants, Snapshot, Source};
+use crate::{Grants, SealingSecret, Snapshot, Source};
 
 const LOG_TIMEOUT_MS: u64 = 10_000;
 
@@ -47,6 +47,12 @@ impl Config {
     pub fn key(&self) -> Result<PrivateKey, ConfigError> {
         let field = "identity.keyFile";
         PrivateKey::from_pem(&self.text(&self.file.identity.key_file, field)?).at(field)
+    }
+
+    /// The secret that this gateway seals with, which is kept in its `store`.
+    pub async fn sealing_secret(&self, store: &dyn Store) -> Result<SealingSecret, ConfigError> {
+        let key_file = self.path(&self.file.identity.key_file);
+        SealingSecret::load(store, &self.key()?, files::parent_of(&key_file)).await.at("store")
     }
 
     /// The keys that may sign grants.

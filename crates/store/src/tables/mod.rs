@@ -15,6 +15,7 @@ pub mod quotas;
 pub mod requests;
 pub mod revocations;
 pub mod search;
+pub mod secrets;
 pub mod sessions;
 
 use custody_evidence::Time;

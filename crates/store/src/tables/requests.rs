@@ -17,7 +17,7 @@ impl Decode for Request {
     fn decode(row: &mut Row) -> Result<Self> {
         let (summary, call, party, is_decided, expires, sealed) = row.read()?;
         let state = if is_decided { RequestState::Decided } else { RequestState::Pending };
-        Ok(Self { summary, call, party, state, expires, sealed })
+        Ok(Self { summary, call, former_call: None, party, state, expires, sealed })
     }
 }
 
@@ -29,9 +29,11 @@ fn select(by: &str) -> String {
 }
 
 pub(crate) fn open(tx: &mut Tx, request: &Request) -> Result<Option<Request>> {
-    let Request { summary, call, party, state, expires, sealed } = request;
-    if let Some(standing) = tx.optional(&select("call"), &values![Time::now(), call])? {
-        return Ok(Some(standing));
+    let Request { summary, call, former_call, party, state, expires, sealed } = request;
+    for call in [call].into_iter().chain(former_call) {
+        if let Some(existing) = tx.optional(&select("call"), &values![Time::now(), call])? {
+            return Ok(Some(existing));
+        }
     }
     tx.execute("DELETE FROM requests WHERE call = ?1", &values![call])?;
     let count = "SELECT COUNT(*) FROM requests WHERE party = ?1 AND state = 0";
@@ -43,7 +45,7 @@ pub(crate) fn open(tx: &mut Tx, request: &Request) -> Result<Option<Request>> {
         "INSERT INTO requests VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, NULL, ?10)",
         &values![id, *time, agent, principal, tool, call, party, *state as i64, *expires, sealed],
     )?;
-    Ok(Some(request.clone()))
+    Ok(Some(Request { former_call: None, ..request.clone() }))
 }
 
 pub(crate) fn get(tx: &mut Tx, id: &Uuid) -> Result<Option<Request>> {

@@ -112,8 +112,10 @@ async fn rotated_gateway(bank: &Bank) -> Arc<Gateway> {
         retired_keys: vec![Arc::new(key.clone())],
         ..snapshot
     };
+    let store = Arc::new(Database::open(&bank.location()).await.unwrap());
     let parts = Parts {
-        store: Arc::new(Database::open(&bank.location()).await.unwrap()),
+        sealing_secret: config.sealing_secret(&*store).await.unwrap(),
+        store,
         log: Arc::new(LocalLog::open(&bank.path("log.jsonl"), key.clone()).await.unwrap()),
         log_use: LogUse::Shared,
         receipts_dir: config.receipts_dir(),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use custody_api::names::port;
 use custody_cluster::dev::Dev;
-use custody_gateway::{Gateway, Parts};
+use custody_gateway::{Gateway, Parts, SealingSecret};
 use custody_log::LocalLog;
 use custody_plumbing::http::shutdown_signal;
 use custody_store::{Database, Location, LogUse};
@@ -40,11 +40,13 @@ impl Args {
         let (state, dir) = (&dev.state, &dev.state.dir);
         let log = LocalLog::open(&dir.join("log.jsonl"), state.log_key.clone()).await;
         let store = Database::open(&Location::Dir(dir.join("store"))).await;
+        let store = store.context("cannot open the store")?;
         let parts = Parts {
+            sealing_secret: SealingSecret::load(&store, &state.gateway_key, dir).await?,
             key: state.gateway_key.clone(),
             log: Arc::new(log.context("cannot open the log")?),
             log_use: LogUse::Shared,
-            store: Arc::new(store.context("cannot open the store")?),
+            store: Arc::new(store),
             receipts_dir: Some(dir.join("receipts")),
             source: None,
         };

@@ -141,11 +141,12 @@ impl Visit {
             Reached::Remote(client, _) => return Ok(client.post(approvals::PATH, &ask).await?),
             Reached::Local(config) => config,
         };
-        let (key, settings, location) = (config.key()?, config.desk_settings()?, config.store()?);
+        let (settings, location) = (config.desk_settings()?, config.store()?);
         // Made by an approver, a store would belong to the wrong user.
         Reader::open(&location).await?;
         let store = Database::open(&location).await?;
-        let answer = Desk::new(&key, &settings, &store)?.answer(ask, true).await;
+        let secret = config.sealing_secret(&store).await?;
+        let answer = Desk::new(&secret, &settings, &store)?.answer(ask, true).await;
         store.close().await;
         Ok(answer?)
     }

@@ -96,7 +96,9 @@ pub async fn start(config: &Config, local: Option<Grant>) -> anyhow::Result<Arc<
     let store = Arc::new(Database::open(&location).await.context("store")?);
     config.claim_operations(&location)?;
     let (receipts_dir, source) = (config.receipts_dir(), Some(source));
-    let parts = Parts { key, store, log, log_use: LogUse::Shared, receipts_dir, source };
+    let sealing_secret = config.sealing_secret(&*store).await?;
+    let parts =
+        Parts { key, sealing_secret, store, log, log_use: LogUse::Shared, receipts_dir, source };
     parts.vet().await?;
     Ok(Gateway::start(parts, snapshot).await?)
 }

@@ -43,6 +43,7 @@ fn payment(name: &str, amount: i64) -> Claims {
 fn request(call: &str) -> Request {
     let (call, party, expires) = (Digest::of(call), Digest::of("party"), Time::now().plus(HOUR));
     Request {
+        former_call: None,
         summary: summary(),
         call,
         party,

@@ -107,8 +107,10 @@ async fn gateway_with_its_own_log(bank: &Bank, url: &str) -> Arc<Gateway> {
     let config = Config::read(&bank.path("pod.json")).unwrap();
     let (key, (snapshot, _)) = (config.key().unwrap(), config.snapshot(None).unwrap());
     let location = Location::Postgres { url: Secret::new(url), schema: "custody".into() };
+    let store = Arc::new(Database::open(&location).await.unwrap());
     let parts = Parts {
-        store: Arc::new(Database::open(&location).await.unwrap()),
+        sealing_secret: config.sealing_secret(&*store).await.unwrap(),
+        store,
         log: Arc::new(LocalLog::open(&bank.path("log.jsonl"), key.clone()).await.unwrap()),
         log_use: LogUse::Exclusive,
         receipts_dir: None,
