@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use custody_log::LogError;
+use custody_web::oidc::SignInError;
 
 /// Why the portal did not do something.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -72,6 +73,15 @@ pub(crate) trait Blame<T> {
 impl<T, E: Into<PortalError>> Blame<T> for Result<T, E> {
     fn at(self, field: &'static str) -> Result<T, PortalError> {
         self.map_err(|error| error.into().at(field))
+    }
+}
+
+impl From<SignInError> for PortalError {
+    fn from(error: SignInError) -> Self {
+        match error {
+            SignInError::Provider(cause) => Self::Remote("the identity provider", cause),
+            SignInError::IdToken(_) => Self::Unauthorized(error.to_string()),
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! web (routes -> guard -> handlers, pages) -> accounts -> the log's registry
-//!        '-> oidc, stripe
+//!        '-> stripe
 //! ```
 //!
 //! [`Portal`] is the web application. [`Accounts`] holds its rules and its tables, which live in
@@ -11,7 +11,6 @@
 mod accounts;
 mod error;
 mod input;
-mod oidc;
 mod passwords;
 mod role;
 mod sealing;

@@ -29,6 +29,7 @@ use custody_plumbing::throttle::Throttle;
 use custody_protocol::{Channel, Front};
 use custody_verifier::receipt::Appraisal;
 use custody_verifier::{Limits, verdict};
+use custody_web::{ConnectSrc, security_headers};
 use tokio::net::TcpListener;
 
 const VERSION: &str = concat!("v", env!("CARGO_PKG_VERSION"));
@@ -66,14 +67,15 @@ pub async fn serve(
     let front = Front::new(Arc::new(tools::Tools(service.clone())));
     let keys =
         verdict::keys_document(service.options.key.as_ref().map(PrivateKey::public).as_ref());
+    let pages = page::routes(service.clone()).merge(form::routes(service.clone()));
     let router = Router::new()
         .route(
             verdict::KEYS_PATH,
             get(async move || ([("access-control-allow-origin", "*")], json(&keys))),
         )
         .route("/health", get("ok\n"))
-        .merge(page::routes(service.clone()))
-        .merge(form::routes(service.clone()))
+        // The reader's browser, and never this server, loads the receipt that `?from=` names.
+        .merge(security_headers(pages, ConnectSrc::AnyHttps))
         .merge(
             front
                 .router(Channel::Network)

@@ -5,23 +5,19 @@ use std::sync::Arc;
 use askama::Template;
 use axum::Router;
 use axum::extract::State;
-use axum::http::header;
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::get;
 use custody_evidence::encoding::{base64, base64url};
 use custody_evidence::{Digest, Json, Object};
-use custody_plumbing::http::page::STYLESHEET;
 use custody_verifier::receipt::Appraisal;
 use custody_verifier::{Outcome, Verdict};
+use custody_web::{render, script, stylesheet};
 
 use crate::definitions::TOOLS;
 use crate::{Options, Service};
 
 /// A longer receipt makes an address that some proxies refuse.
 const MAX_LINKED_BYTES: usize = 6 << 10;
-/// As strict as the console's, but `connect-src` lets the reader's browser, never this server, load a receipt named by `?from=`.
-const CONTENT_POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; img-src data:; connect-src https:; \
-                              form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
 #[derive(Template)]
 #[template(path = "about.html")]
@@ -59,13 +55,12 @@ pub struct Answer {
 pub fn routes(service: Arc<Service>) -> Router {
     let about = async |State(service): State<Arc<Service>>| {
         let tools = TOOLS.iter().map(|tool| tool.name).collect();
-        page(&About { options: &service.options, keys_url: service.keys_url(), tools })
+        Html(render(&About { options: &service.options, keys_url: service.keys_url(), tools }))
     };
-    let asset = |content_type, text| get(([(header::CONTENT_TYPE, content_type)], text));
     Router::new()
         .route("/", get(about))
-        .route("/assets/style.css", asset("text/css", STYLESHEET))
-        .route("/assets/verify.js", asset("text/javascript", include_str!("../assets/verify.js")))
+        .route("/style.css", get(stylesheet))
+        .route("/assets/verify.js", get(async || script(include_str!("../assets/verify.js"))))
         .with_state(service)
 }
 
@@ -96,7 +91,7 @@ impl Form {
     }
 
     pub fn into_page(self) -> Response {
-        page(&self)
+        Html(render(&self)).into_response()
     }
 }
 
@@ -121,15 +116,4 @@ impl Answer {
 
 fn plain(value: &Json) -> String {
     value.as_str().map_or_else(|| value.to_compact(), str::to_owned)
-}
-
-fn page(template: &impl Template) -> Response {
-    let headers = [
-        (header::CONTENT_SECURITY_POLICY, CONTENT_POLICY),
-        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-        // A link can hold a whole receipt.
-        (header::REFERRER_POLICY, "no-referrer"),
-        (header::CACHE_CONTROL, "no-store"),
-    ];
-    (headers, Html(template.render().expect("a page's values can be displayed"))).into_response()
 }

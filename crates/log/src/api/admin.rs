@@ -5,11 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::{ConnectInfo, Path, Request, State};
-use axum::http::header::{
-    AUTHORIZATION, CACHE_CONTROL, CONTENT_TYPE, HOST, ORIGIN, WWW_AUTHENTICATE,
-};
-use axum::http::{HeaderMap, HeaderValue, StatusCode};
-use axum::middleware::{self, Next};
+use axum::http::HeaderMap;
+use axum::http::header::{AUTHORIZATION, CONTENT_TYPE, WWW_AUTHENTICATE};
+use axum::middleware::{Next, from_fn_with_state, map_response_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get, post, put};
 use axum::{Extension, Json, Router};
@@ -18,6 +16,7 @@ use custody_evidence::{Digest, Secret};
 use custody_log_client::wire::MAX_APPEND_BYTES;
 use custody_plumbing::http::{bearer, client_address, limit_bodies, network};
 use custody_plumbing::throttle::{Rate, Throttle};
+use custody_web::{ConnectSrc, check_csrf, error_pages, security_headers, stylesheet};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -34,9 +33,11 @@ const GUESSES: Rate = Rate { interval: Duration::from_secs(60), burst: 5 };
 pub struct Actor(pub String);
 
 pub fn router(service: Arc<Service>) -> Router<Arc<Service>> {
-    let page = get(page::show).post(page::act);
+    let page =
+        get(page::show).post(page::act).layer(map_response_with_state("/admin/", error_pages));
     let pages = Router::new().route("/admin", page.clone()).route("/admin/", page);
-    limit_bodies(pages, MAX_APPEND_BYTES)
+    let routes = limit_bodies(pages, MAX_APPEND_BYTES)
+        .route("/admin/style.css", get(stylesheet))
         .route("/admin/info", get(info))
         .route("/admin/tenants", get(tenants).post(add_tenant))
         .route("/admin/tenants/{id}", put(set_tenant))
@@ -49,7 +50,8 @@ pub fn router(service: Arc<Service>) -> Router<Arc<Service>> {
         .route("/admin/usage.csv", get(usage_as_csv))
         .route("/admin/audit", get(audit))
         .route("/admin/{*other}", any(no_route))
-        .route_layer(middleware::from_fn_with_state((service, Arc::default()), guard))
+        .route_layer(from_fn_with_state((service, Arc::default()), guard));
+    security_headers(routes, ConnectSrc::SameOrigin)
 }
 
 async fn guard(
@@ -71,17 +73,15 @@ async fn guard(
         return ([(WWW_AUTHENTICATE, r#"Basic realm="Custody log""#)], LogError::Unauthorized)
             .into_response();
     };
-    let is_change = !request.method().is_safe();
-    if is_change && is_from_another_site(request.headers()) {
-        let error = json!({ "error": "another site's page may not make changes here" });
-        return (StatusCode::FORBIDDEN, Json(error)).into_response();
+    if let Err(error) = check_csrf(request.method(), request.headers(), None) {
+        return error.into_response();
     }
+    let is_change = !request.method().is_safe();
     request.extensions_mut().insert(Actor(format!("admin:{user}@{address}")));
-    let mut response = next.run(request).await;
+    let response = next.run(request).await;
     if is_change {
         log.note_change();
     }
-    response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
     response
 }
 
@@ -95,18 +95,6 @@ fn credentials(headers: &HeaderMap) -> Option<(String, Secret)> {
     // Somebody will paste the token into both fields, and tenants read the trail.
     let user = if user.contains(password) { "browser" } else { user };
     Some((user.chars().take(64).collect(), Secret::new(password)))
-}
-
-/// A browser sends a remembered password with any site's form.
-fn is_from_another_site(headers: &HeaderMap) -> bool {
-    let text = |name: &str| headers.get(name).and_then(|value| value.to_str().ok());
-    match (text("sec-fetch-site"), text(ORIGIN.as_str())) {
-        (Some(site), _) => site != "same-origin",
-        (None, Some(origin)) => {
-            origin.split_once("://").map(|(_, host)| host) != text(HOST.as_str())
-        }
-        (None, None) => false,
-    }
 }
 
 async fn current_key(log: &Service) -> Option<Digest> {

@@ -17,10 +17,11 @@ use axum::http::header::RETRY_AFTER;
 use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
 use custody_evidence::published::{DEFAULT_TENANT, LOG_KEYS_PATH, TENANT_INDEX_PATH};
 use custody_log_client::wire::ErrorAnswer;
 use custody_plumbing::metrics::{self, counter};
+use custody_web::HttpError;
 use prometheus::IntCounterVec;
 use serde_json::{Value, json};
 
@@ -115,7 +116,8 @@ impl IntoResponse for LogError {
             self.to_string()
         };
         let leaf = if let Self::TooLarge { leaf, .. } = self { leaf } else { None };
-        let mut response = (status, Json(ErrorAnswer { error, leaf })).into_response();
+        let for_pages = Extension(HttpError(status, error.clone()));
+        let mut response = (status, for_pages, Json(ErrorAnswer { error, leaf })).into_response();
         if let Self::Limited { retry_after, .. } = self {
             let seconds = (retry_after.as_secs_f64().ceil() as u64).max(1);
             response.headers_mut().insert(RETRY_AFTER, seconds.into());

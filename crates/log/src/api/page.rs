@@ -3,8 +3,7 @@
 use askama::Template;
 use axum::extract::State;
 use axum::http::StatusCode;
-use axum::http::header::{CONTENT_SECURITY_POLICY, LOCATION};
-use axum::response::{Html, IntoResponse, Response};
+use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum::{Extension, Form};
 use custody_evidence::Secret;
 use serde::Deserialize;
@@ -16,8 +15,6 @@ use super::read::Query;
 use crate::registry::{AuditEntry, Plan, TenantSettings, Token, Usage};
 use crate::{LogError, Month, Service};
 
-const POLICY: &str =
-    "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; frame-ancestors 'none'";
 const ACTIVITY_ROWS: u64 = 50;
 
 #[derive(Template)]
@@ -59,7 +56,7 @@ pub async fn act(
     Form(action): Form<Action>,
 ) -> Result<Response, LogError> {
     match perform(&log, &actor, action).await {
-        Ok(None) => Ok((StatusCode::SEE_OTHER, [(LOCATION, "/admin")]).into_response()),
+        Ok(None) => Ok(Redirect::to("/admin").into_response()),
         Ok(minted) => render(&log, Month::current(), minted, None).await,
         Err(error @ (LogError::Invalid(_) | LogError::NotFound(_))) => {
             let page = render(&log, Month::current(), None, Some(error.to_string())).await?;
@@ -105,6 +102,5 @@ async fn render(
     }
     let activity = log.registry.audit(None, ACTIVITY_ROWS).await?;
     let page = Page { month, tenants, frozen: log.frozen_tenants(), activity, minted, error };
-    let html = Html(page.render().map_err(LogError::storage)?);
-    Ok(([(CONTENT_SECURITY_POLICY, POLICY)], html).into_response())
+    Ok(Html(custody_web::render(&page)).into_response())
 }

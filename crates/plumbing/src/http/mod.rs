@@ -1,7 +1,5 @@
 //! HTTP clients and servers.
 
-pub mod page;
-
 mod address;
 mod body;
 mod client;

@@ -5,6 +5,7 @@
 use custody_evidence::{Secret, Time};
 use custody_log::registry::sql::Statement;
 use custody_log::{Registry, sql};
+use custody_web::oidc::{Claims, secure_url};
 use serde::Deserialize;
 use serde_json::json;
 use uuid::Uuid;
@@ -12,7 +13,7 @@ use uuid::Uuid;
 use super::secrets::Owner;
 use super::{Accounts, Invitation, Method, User, chain};
 use crate::sealing::OpeningKey;
-use crate::{Email, PortalError, Result, Role, oidc};
+use crate::{Email, PortalError, Result, Role, input};
 
 /// A tenant's single sign-on.
 #[derive(Clone, Debug)]
@@ -50,6 +51,22 @@ pub struct Identity {
     /// `None` if the provider does not say.
     pub email_verified: Option<bool>,
     pub name: Option<String>,
+}
+
+impl TryFrom<Claims> for Identity {
+    type Error = PortalError;
+
+    fn try_from(claims: Claims) -> Result<Self> {
+        let lacks = |claim| PortalError::Forbidden(format!("your provider gave no usable {claim}"));
+        let email = claims.email.as_ref().and_then(|text| text.parse().ok());
+        let has_subject = (1..=255).contains(&claims.sub.len()) && !claims.sub.contains('\0');
+        Ok(Self {
+            email_verified: claims.email_verified(),
+            subject: has_subject.then_some(claims.sub).ok_or_else(|| lacks("subject"))?,
+            email: email.ok_or_else(|| lacks("email address"))?,
+            name: claims.name.and_then(|name| input::line(&name).ok().map(str::to_owned)),
+        })
+    }
 }
 
 #[derive(Deserialize)]
@@ -119,7 +136,7 @@ impl Accounts {
         portal_secret: Option<&Secret>,
     ) -> Result<()> {
         self.registry.existing_tenant(tenant).await?;
-        oidc::secure_url(&sso.issuer).map_err(PortalError::Invalid)?;
+        secure_url(&sso.issuer).map_err(PortalError::Invalid)?;
         let sso = &Sso { domains: self.free_domains(tenant, &sso.domains).await?, ..sso.clone() };
         let key = self.sealing_key(portal_secret).await?;
         let sealed = key.seal(&sso.secret_context(tenant), client_secret)?;

@@ -24,8 +24,7 @@ const RIGHTS: &[(&str, Rank)] = &[
     ("GET /auth/sso", Stranger),
     ("GET /auth/sso/{tenant}", Stranger),
     ("GET /auth/sso/{tenant}/callback", Stranger),
-    ("GET /assets/style.css", Stranger),
-    ("GET /assets/portal.css", Stranger),
+    ("GET /style.css", Stranger),
     ("GET /assets/portal.js", Stranger),
     ("POST /auth/sso/{tenant}/callback", Stranger),
     ("POST /api/register", Stranger),
@@ -243,4 +242,16 @@ async fn every_write_needs_json_of_a_bounded_size_and_every_answer_has_the_polic
         }
     }
     assert_eq!(world.dump().await, before);
+}
+
+#[tokio::test]
+async fn a_write_from_a_page_of_another_origin_is_refused() {
+    let world = World::new().await;
+    let mut owner = world.owner("alpha").await;
+    for (origin, status) in [("https://blog.portal.example", 403), ("https://portal.example", 200)]
+    {
+        let request = Request::post("/api/keys").header(CONTENT_TYPE, "application/json");
+        let reply = owner.send(request.header("origin", origin), r#"{"label": "new"}"#).await;
+        assert_eq!(reply.status, status, "{origin}");
+    }
 }

@@ -31,7 +31,7 @@ async fn the_cookie_is_strict_and_signed_and_dies_with_its_session() {
     let world = World::new().await;
     let (mut elsewhere, mut ada) = (world.owner("acme").await, world.visitor());
     let cookie = &ada.login(EMAIL, PASSWORD).await.headers[SET_COOKIE];
-    assert!(cookie.to_str().unwrap().ends_with("; HttpOnly; SameSite=Strict; Secure"));
+    assert!(cookie.to_str().unwrap().contains("; HttpOnly; SameSite=Strict; Secure"));
 
     let registry = world.accounts.registry().clone();
     let mut under_another_secret = ada.clone();

@@ -1,4 +1,4 @@
-//! What is checked before any handler runs: the session, the role, and that a write is JSON.
+//! What is checked before any handler runs: the session, the role, and a write's body and origin.
 
 use std::sync::Arc;
 
@@ -10,10 +10,11 @@ use axum::middleware::Next;
 use axum::response::Response;
 use custody_log::registry::Tenant;
 use custody_plumbing::http::{BodyError, has_type, read_request};
+use custody_web::check_csrf;
 use serde_json::{Map, Value};
 
 use super::Portal;
-use super::cookies::SESSION;
+use super::sign_in::SESSION;
 use crate::accounts::Actor;
 use crate::{PortalError, Result, Role, User};
 
@@ -92,13 +93,14 @@ pub async fn guard(
     if !method.is_safe() {
         let limit = if let Access::Stripe = access { LARGEST_EVENT } else { LARGEST_BODY };
         body = json_body(&parts.headers, body, limit).await?;
+        check_csrf(&method, &parts.headers, Some(&portal.options.portal_url))
+            .map_err(|error| PortalError::Forbidden(error.1))?;
         // A caller can hold the body back until after their removal.
         portal.authorize(access, &mut parts).await?;
     }
     Ok(next.run(Request::from_parts(parts, body)).await)
 }
 
-/// Another site's page cannot send this media type without a preflight, which we never allow.
 async fn json_body(headers: &HeaderMap, body: Body, limit: usize) -> Result<Body> {
     if !has_type(headers, "application/json") {
         return Err(PortalError::invalid("a write needs `Content-Type: application/json`"));

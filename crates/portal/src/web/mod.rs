@@ -4,7 +4,6 @@ mod account;
 mod answer;
 mod billing;
 mod chart;
-mod cookies;
 mod extract;
 mod guard;
 mod limits;
@@ -25,10 +24,10 @@ use custody_evidence::Secret;
 use custody_log::registry::Tenant;
 use custody_log::{Registry, Welcome};
 use custody_plumbing::http::client;
+use custody_web::SignedCookies;
 use serde_json::Value;
 use url::Url;
 
-use self::cookies::Cookies;
 use self::limits::Limits;
 use crate::sealing::OpeningKey;
 use crate::{Accounts, PortalError, Result, Stripe};
@@ -61,7 +60,7 @@ pub struct Portal {
     accounts: Accounts,
     options: Options,
     key: OpeningKey,
-    cookies: Cookies,
+    cookies: SignedCookies,
     limits: Limits,
     client: reqwest::Client,
 }
@@ -92,7 +91,8 @@ impl Portal {
         Ok(Self {
             accounts,
             key,
-            cookies: Cookies::new(&options.secret, url.scheme() == "https")?,
+            cookies: SignedCookies::new(&options.secret, url.scheme() == "https")
+                .map_err(PortalError::internal)?,
             limits: Limits::default(),
             client: client.build().map_err(PortalError::internal)?,
             options,

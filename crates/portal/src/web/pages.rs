@@ -7,13 +7,14 @@ use axum::http::HeaderMap;
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use custody_evidence::{Secret, Time};
 use custody_log::registry::{Plan, Policy};
+use custody_web::HttpError;
 use serde::Deserialize;
 
 use super::App;
 use super::chart::Chart;
-use super::cookies::{CHALLENGE, SESSION};
 use super::extract::Params;
 use super::guard::Member;
+use super::sign_in::{CHALLENGE, SESSION};
 use super::tenant::{Key, Overview, Paging, Trail};
 use crate::accounts::{Invitation, Session};
 use crate::{PortalError, Result, Role, User};
@@ -22,7 +23,7 @@ type Caller = Extension<Member>;
 type Page = Result<Response>;
 
 fn render(page: impl Template) -> Page {
-    Ok(Html(page.render().map_err(PortalError::internal)?).into_response())
+    Ok(Html(custody_web::render(&page)).into_response())
 }
 
 /// A time to the minute.
@@ -189,23 +190,18 @@ pub async fn callback(Params(link): Params<Link>) -> Page {
     render(View { link })
 }
 
-/// Turns the error of a page's route into a page.
+/// Replaces the JSON error of a page's route with a page or a redirect.
 pub async fn show_errors(mut response: Response) -> Page {
+    /// A link from another site arrives without our `SameSite=Strict` cookies, and so would a
+    /// redirect. This page navigates by itself, so the browser sends them.
     #[derive(Template)]
-    #[template(path = "error.html")]
-    struct View {
-        message: String,
-        /// A link from another site comes without our strict cookies, and so would a redirect. If
-        /// this page moves on by itself, they are sent.
-        to_login: bool,
-    }
-    match response.extensions_mut().remove() {
-        None => Ok(response),
-        Some(PortalError::NoTenant) => Ok(Redirect::to("/account").into_response()),
-        Some(error) => {
-            let to_login = matches!(error, PortalError::Unauthorized(_));
-            let page = render(View { message: error.public_text(), to_login })?;
-            Ok((response.status(), page).into_response())
-        }
-    }
+    #[template(path = "to_login.html")]
+    struct ToLogin;
+    let status = response.status();
+    Ok(match response.extensions_mut().remove() {
+        None => response,
+        Some(PortalError::NoTenant) => Redirect::to("/account").into_response(),
+        Some(PortalError::Unauthorized(_)) => (status, render(ToLogin)?).into_response(),
+        Some(error) => HttpError(status, error.public_text() + ".").into_page("/"),
+    })
 }

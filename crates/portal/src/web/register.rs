@@ -8,9 +8,9 @@ use axum::{Extension, Json};
 use custody_log::registry::Tenant;
 use serde_json::{Value, json};
 
-use super::cookies::SESSION;
 use super::extract::{Address, Fields};
 use super::limits::Counted;
+use super::sign_in::SESSION;
 use super::{Answer, App, Portal};
 use crate::accounts::{Method, Session};
 use crate::error::Blame;

@@ -5,19 +5,15 @@ use std::sync::Arc;
 use axum::Router;
 use axum::handler::Handler;
 use axum::http::Method;
-use axum::http::header::CONTENT_TYPE;
 use axum::middleware::{from_fn_with_state, map_response};
 use axum::routing::{self, MethodRouter};
-use custody_plumbing::http::page::{STYLESHEET, harden};
+use custody_web::{ConnectSrc, script, security_headers, stylesheet};
 
 use super::guard::Access::{self, Account, Anyone, Member, Stripe};
 use super::guard::guard;
 use super::{Portal, account, billing, members, pages, register, sign_in, sso, tenant};
 use crate::PortalError;
 use crate::Role::{Admin, Owner, Readonly, Reviewer};
-
-const CSS: &str = "text/css; charset=utf-8";
-const SCRIPT: &str = "text/javascript; charset=utf-8";
 
 pub struct Route {
     pub method: Method,
@@ -77,9 +73,8 @@ pub fn pages() -> Vec<Route> {
         get("/auth/sso", Anyone, sso::start_by_email),
         get("/auth/sso/{tenant}", Anyone, sso::start),
         get("/auth/sso/{tenant}/callback", Anyone, pages::callback),
-        asset("/assets/style.css", CSS, STYLESHEET),
-        asset("/assets/portal.css", CSS, include_str!("../../assets/portal.css")),
-        asset("/assets/portal.js", SCRIPT, include_str!("../../assets/portal.js")),
+        get("/style.css", Anyone, stylesheet),
+        get("/assets/portal.js", Anyone, async || script(include_str!("../../assets/portal.js"))),
     ]
 }
 
@@ -90,11 +85,10 @@ pub fn router(portal: Arc<Portal>) -> Router {
             router.route(route.path, route.handler.route_layer(from_fn_with_state(state, guard)))
         })
     };
-    mount(api())
+    let routes = mount(api())
         .merge(mount(pages()).layer(map_response(pages::show_errors)))
-        .fallback(async || PortalError::NotFound("there is nothing at this address".into()))
-        .layer(map_response(harden))
-        .with_state(portal)
+        .fallback(async || PortalError::NotFound("there is nothing at this address".into()));
+    security_headers(routes, ConnectSrc::SameOrigin).with_state(portal)
 }
 
 fn get<T: 'static>(path: &'static str, access: Access, to: impl Handler<T, Arc<Portal>>) -> Route {
@@ -103,8 +97,4 @@ fn get<T: 'static>(path: &'static str, access: Access, to: impl Handler<T, Arc<P
 
 fn post<T: 'static>(path: &'static str, access: Access, to: impl Handler<T, Arc<Portal>>) -> Route {
     Route { method: Method::POST, path, access, handler: routing::post(to) }
-}
-
-fn asset(path: &'static str, media_type: &'static str, text: &'static str) -> Route {
-    get(path, Anyone, ([(CONTENT_TYPE, media_type)], text))
 }

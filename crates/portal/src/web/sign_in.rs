@@ -1,13 +1,15 @@
 //! Signing in and out.
 
+use std::time::Duration;
+
 use axum::Json;
 use axum::extract::State;
 use axum::http::HeaderMap;
 use axum::response::{AppendHeaders, IntoResponse};
 use custody_evidence::Secret;
+use custody_web::{CookieSpec, SetCookie};
 use serde_json::{Value, json};
 
-use super::cookies::{CHALLENGE, Cookie, SESSION, SetCookie};
 use super::extract::{Address, Fields};
 use super::limits::Counted;
 use super::{App, Portal};
@@ -15,20 +17,32 @@ use crate::accounts::{Method, Session};
 use crate::error::Blame;
 use crate::{Email, PortalError, Result, User};
 
+/// Holds the session id of a user who is signed in.
+pub const SESSION: CookieSpec =
+    CookieSpec { name: "custody_session", lifetime: Duration::from_hours(12), persistent: true };
+/// Holds the session id of a user who still has to enter a one-time code.
+pub const CHALLENGE: CookieSpec =
+    CookieSpec { name: "custody_mfa", lifetime: Duration::from_mins(5), persistent: true };
+
 impl Portal {
     /// The session that the request's `cookie` names.
     pub(super) async fn session(
         &self,
-        cookie: Cookie,
+        cookie: CookieSpec,
         headers: &HeaderMap,
     ) -> Result<Option<Session>> {
         let Some(id) = self.cookies.get::<Secret>(cookie, headers) else { return Ok(None) };
         self.accounts.session(&id).await
     }
 
-    pub(super) async fn start(&self, cookie: Cookie, user: &User, by: Method) -> Result<SetCookie> {
+    pub(super) async fn start(
+        &self,
+        cookie: CookieSpec,
+        user: &User,
+        by: Method,
+    ) -> Result<SetCookie> {
         let id = self.accounts.start_session(user, by, cookie.lifetime).await?;
-        self.cookies.set(cookie, id.expose())
+        Ok(self.cookies.set(cookie, id.expose()))
     }
 
     /// Signs in somebody who has passed the first step, or asks them for the second.

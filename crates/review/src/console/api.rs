@@ -5,18 +5,17 @@ use std::time::Duration;
 use axum::Router;
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
-use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use custody_evidence::{Digest, Json};
 use custody_gateway::standalone::{self, Level};
 use custody_store::Order;
+use custody_web::HttpError;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Workbench;
 use super::editing::Shared;
 use super::grants::envelope_in;
-use super::server::Refusal;
 use crate::Error;
 use crate::search::Search;
 use crate::source::PAGE;
@@ -25,29 +24,7 @@ use crate::standalone::{Confirmation, Gateway, Revocations, Revoked};
 const LISTED: usize = 100;
 const HEALTH_PATIENCE: Duration = Duration::from_secs(3);
 
-/// A refusal as `{"error": ...}`.
-pub(super) struct Failure(pub Refusal);
-
-type Reply = Result<axum::Json<Value>, Failure>;
-
-impl From<Refusal> for Failure {
-    fn from(refusal: Refusal) -> Self {
-        Self(refusal)
-    }
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        Self(error.into())
-    }
-}
-
-impl IntoResponse for Failure {
-    fn into_response(self) -> Response {
-        let Refusal(status, error) = self.0;
-        (status, axum::Json(json!({"error": error}))).into_response()
-    }
-}
+type Reply = Result<axum::Json<Value>, HttpError>;
 
 #[derive(Deserialize)]
 struct Proposed {
@@ -136,9 +113,7 @@ async fn replace(
 ) -> Reply {
     let (digest, answer) = workbench.save(&body.text, body.expect_digest, body.confirm).await?;
     if matches!(answer, Confirmation::Refused(_)) {
-        return Err(
-            Refusal(StatusCode::CONFLICT, format!("the file was written, but {answer}")).into()
-        );
+        return Err(HttpError(StatusCode::CONFLICT, format!("the file was written, but {answer}")));
     }
     let confirmed = answer == Confirmation::Confirmed;
     Ok(json!({"digest": digest, "confirmed": confirmed, "gateway": answer.to_string()}).into())
@@ -152,7 +127,7 @@ async fn validate(
         Ok(rules) => {
             json!({"ok": true, "errors": [], "warnings": workbench.warnings(&rules.enforced).await?})
         }
-        Err(Refusal(_, error)) => json!({"ok": false, "errors": [error], "warnings": []}),
+        Err(HttpError(_, error)) => json!({"ok": false, "errors": [error], "warnings": []}),
     }))
 }
 
@@ -217,7 +192,7 @@ async fn revocations(State((_, workbench)): State<Shared>) -> Reply {
     Ok(json!({"digests": listed, "unconfirmed": unconfirmed}).into())
 }
 
-async fn revocations_of(workbench: &Workbench) -> Result<Revocations, Refusal> {
+async fn revocations_of(workbench: &Workbench) -> Result<Revocations, HttpError> {
     Ok(Gateway(&workbench.read_config()?).revocations().await?)
 }
 

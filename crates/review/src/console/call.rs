@@ -3,10 +3,11 @@
 use askama::Template;
 use custody_evidence::{Json, Object};
 use custody_store::Entry;
+use custody_web::render;
 use uuid::Uuid;
 
 use super::Console;
-use super::view::{Frame, Sign, clock, render, tone};
+use super::view::{Frame, Sign, clock, tone};
 use crate::Result;
 use crate::explain::{Account, plain, without_commitments};
 

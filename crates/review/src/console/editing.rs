@@ -9,12 +9,13 @@ use axum::response::Html;
 use axum::routing::get;
 use axum::{Form, Router};
 use custody_evidence::{Digest, Json};
+use custody_web::{HttpError, render};
 use serde::Deserialize;
 
 use super::Workbench;
 use super::grants::Selection;
-use super::server::{Answer, Refusal, Served};
-use super::view::{Frame, Sign, clock, render};
+use super::server::{Answer, Served};
+use super::view::{Frame, Sign, clock};
 use super::workbench::hazard;
 use crate::explain::plain;
 use crate::simulate::Simulation;
@@ -174,7 +175,7 @@ async fn edit(
         PolicyPage::new(served.frame(), edit.text.replace("\r\n", "\n"), edit.expect_digest);
     let (status, outcome) = match page.apply(edit.action, &served, &workbench).await {
         Ok(sign) => (StatusCode::OK, sign),
-        Err(Refusal(status, why)) => (status, Sign::new("bad", "Not saved", why)),
+        Err(HttpError(status, why)) => (status, Sign::new("bad", "Not saved", why)),
     };
     page.outcome = Some(outcome);
     (status, Html(render(&page)))
@@ -200,7 +201,7 @@ async fn revoke(
         (GrantsPage::read(served.frame(), &workbench).await?, StatusCode::OK);
     match outcome {
         Ok((selection, revoked)) => page.report(selection, &revoked),
-        Err(Refusal(refusal, why)) => {
+        Err(HttpError(refusal, why)) => {
             let is_unknown_digest = refusal == StatusCode::NOT_FOUND && form.agent.is_none();
             page.unknown = is_unknown_digest.then_some(form.grant);
             (page.outcome, status) = (Some(Sign::new("bad", "Nothing was changed", why)), refusal);

@@ -1,27 +1,30 @@
-//! Who may ask.
+//! Access control: the console's token and session, and the check of `Host` on loopback.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use askama::Template;
 use axum::extract::{Request, State};
 use axum::http::uri::Authority;
-use axum::http::{HeaderMap, Method, StatusCode, header};
+use axum::http::{StatusCode, header};
 use axum::middleware::{self, Next};
-use axum::response::{IntoResponse, Redirect, Response};
+use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum::routing::post;
 use axum::{Form, Router};
 use custody_evidence::Secret;
 use custody_plumbing::http::{bearer, is_local_host};
+use custody_web::{CookieSpec, HttpError, SignedCookies, check_csrf, render};
 use serde::Deserialize;
 
-use super::api::Failure;
-use super::server::{Answer, Refusal};
+/// A browser sends a cookie to every port of a host, so this one does not hold the token.
+const SESSION: CookieSpec =
+    CookieSpec { name: "custody_console", lifetime: Duration::from_hours(720), persistent: false };
+const NEEDS_TOKEN: &str = "This console needs its token.";
 
-const COOKIE: &str = "custody_console=";
-
-struct Gate {
+struct Auth {
     token: Secret,
-    /// What a browser gets for the token. Cookies go to every port of a host, so it is not the token.
-    session: Secret,
+    /// Their key is random, so sessions end with the process.
+    cookies: SignedCookies,
 }
 
 #[derive(Deserialize)]
@@ -29,61 +32,54 @@ struct Login {
     token: Secret,
 }
 
-fn text(headers: &HeaderMap, name: header::HeaderName) -> &str {
-    headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+#[derive(Template)]
+#[template(path = "sign_in.html")]
+struct SignInPage {
+    message: &'static str,
 }
 
 pub async fn local_names_only(request: Request, next: Next) -> Response {
-    let authority = text(request.headers(), header::HOST).parse::<Authority>();
-    if authority.is_ok_and(|authority| is_local_host(authority.host())) {
+    let host = request.headers().get(header::HOST);
+    let authority = host.and_then(|host| Authority::try_from(host.as_bytes()).ok());
+    if authority.is_some_and(|authority| is_local_host(authority.host())) {
         return next.run(request).await;
     }
-    Refusal(
-        StatusCode::FORBIDDEN,
-        "Open this console as localhost, or serve it on another --host.".into(),
-    )
-    .into_response()
+    let advice = "Open this console as localhost, or serve it on another --host.";
+    HttpError(StatusCode::FORBIDDEN, advice.into()).into_page("/")
 }
 
 /// Puts `router` behind `token`, which a browser gives once in a form.
 pub fn guard(router: Router, token: Secret) -> Router {
-    let gate = Arc::new(Gate { token, session: Secret::generate() });
+    let cookies = SignedCookies::new(&Secret::generate(), false).expect("the key is long enough");
+    let auth = Arc::new(Auth { token, cookies });
     router
-        .layer(middleware::from_fn_with_state(gate.clone(), admit))
-        .route("/login", post(log_in).with_state(gate))
+        .layer(middleware::from_fn_with_state(auth.clone(), authenticate))
+        .route("/login", post(log_in).with_state(auth))
 }
 
-impl Gate {
-    fn admits(&self, request: &Request) -> bool {
-        let headers = request.headers();
-        let mut cookies = text(headers, header::COOKIE)
-            .split(';')
-            .filter_map(|cookie| cookie.trim().strip_prefix(COOKIE));
-        // Another port of this host is the same site, so the cookie alone does not show where a form was.
-        let origin = text(headers, header::ORIGIN).split_once("://").map(|(_, host)| host);
-        let is_from_here =
-            *request.method() == Method::GET || origin == Some(text(headers, header::HOST));
-        bearer(headers).is_some_and(|token| Secret::new(token) == self.token)
-            || (is_from_here && cookies.any(|session| Secret::new(session) == self.session))
-    }
-}
-
-async fn admit(State(gate): State<Arc<Gate>>, request: Request, next: Next) -> Response {
-    if gate.admits(&request) {
+async fn authenticate(State(auth): State<Arc<Auth>>, request: Request, next: Next) -> Response {
+    let headers = request.headers();
+    let has_token = bearer(headers).is_some_and(|token| Secret::new(token) == auth.token);
+    let has_session = auth.cookies.get::<()>(SESSION, headers).is_some();
+    if has_token || (has_session && check_csrf(request.method(), headers, None).is_ok()) {
         return next.run(request).await;
     }
-    let refusal = Refusal(StatusCode::UNAUTHORIZED, "This console needs its token.".into());
     match request.uri().path() {
-        "/" => (StatusCode::OK, refusal).into_response(),
-        path if path.starts_with("/api/") => Failure(refusal).into_response(),
-        _ => refusal.into_response(),
+        "/" => sign_in_page(StatusCode::OK, NEEDS_TOKEN),
+        path if path.starts_with("/api/") => {
+            HttpError(StatusCode::UNAUTHORIZED, NEEDS_TOKEN.into()).into_response()
+        }
+        _ => sign_in_page(StatusCode::UNAUTHORIZED, NEEDS_TOKEN),
     }
 }
 
-async fn log_in(State(gate): State<Arc<Gate>>, Form(login): Form<Login>) -> Answer<Response> {
-    if login.token != gate.token {
-        return Err(Refusal(StatusCode::UNAUTHORIZED, "That is not the token.".into()));
+async fn log_in(State(auth): State<Arc<Auth>>, Form(login): Form<Login>) -> Response {
+    if login.token != auth.token {
+        return sign_in_page(StatusCode::UNAUTHORIZED, "That is not the token.");
     }
-    let cookie = format!("{COOKIE}{}; Path=/; HttpOnly; SameSite=Strict", gate.session.expose());
-    Ok(([(header::SET_COOKIE, cookie)], Redirect::to("/")).into_response())
+    ([auth.cookies.set(SESSION, ())], Redirect::to("/")).into_response()
+}
+
+fn sign_in_page(status: StatusCode, message: &'static str) -> Response {
+    (status, Html(render(&SignInPage { message }))).into_response()
 }

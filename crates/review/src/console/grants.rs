@@ -3,9 +3,10 @@
 use axum::http::StatusCode;
 use custody_evidence::grant::{Claims, Credential};
 use custody_evidence::{Digest, Envelope, object};
+use custody_web::HttpError;
 
 use super::Workbench;
-use super::server::{Answer, Refusal};
+use super::server::Answer;
 use super::workbench::bad;
 use crate::standalone::{Gateway, GrantState, Revoked};
 
@@ -31,7 +32,7 @@ impl Workbench {
         if !confirmed && !grants.iter().any(|grant| grant.chain.contains(&digest)) {
             let problem = "this gateway has served no grant with that digest; check it, give the \
                            grant's file instead, or confirm to list the digest anyway";
-            return Err(Refusal(StatusCode::NOT_FOUND, problem.into()));
+            return Err(HttpError(StatusCode::NOT_FOUND, problem.into()));
         }
         let own = grants.into_iter().find(|grant| grant.digest == digest);
         Ok(Selection { digests: vec![digest], agent: own.map(|grant| grant.agent) })
@@ -44,7 +45,7 @@ impl Workbench {
         let digests: Vec<_> = held.map(|grant| grant.digest).collect();
         if digests.is_empty() {
             let problem = format!("this gateway knows of no grant that {agent:?} can still use");
-            return Err(Refusal(StatusCode::NOT_FOUND, problem));
+            return Err(HttpError(StatusCode::NOT_FOUND, problem));
         }
         Ok(Selection { digests, agent: Some(agent.to_owned()) })
     }

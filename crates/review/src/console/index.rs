@@ -4,6 +4,7 @@ use askama::Template;
 use custody_evidence::Json;
 use custody_evidence::receipt::{Status, Summary};
 use custody_store::{Entry, Order};
+use custody_web::render;
 use rayon::prelude::*;
 use uuid::Uuid;
 
@@ -11,7 +12,7 @@ use super::Console;
 use super::completeness::Completeness;
 use super::form::Form;
 use super::timeline::Timeline;
-use super::view::{Frame, Sign, clock, render, tone};
+use super::view::{Frame, Sign, clock, tone};
 use crate::explain::Checked;
 use crate::search::{Found, Row, Search};
 use crate::{Result, Unreadable};

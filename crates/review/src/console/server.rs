@@ -2,18 +2,20 @@
 
 use std::sync::Arc;
 
+use axum::Router;
 use axum::extract::{Path, Query, RawQuery, State};
 use axum::http::{StatusCode, header};
+use axum::middleware::{from_fn, map_response_with_state};
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum::routing::get;
-use axum::{Router, middleware};
-use custody_plumbing::http::{ORDINARY_BODY_BYTES, limit_bodies, page};
+use custody_plumbing::http::{ORDINARY_BODY_BYTES, limit_bodies};
 use custody_store::Entry;
+use custody_web::{ConnectSrc, HttpError, error_pages, security_headers, stylesheet};
 use uuid::Uuid;
 
 use super::completeness::Cache;
 use super::form::Form;
-use super::view::{Frame, Message, STYLE, render};
+use super::view::Frame;
 use super::{Console, Workbench, api, case_page, editing, gate};
 use crate::Error;
 
@@ -24,13 +26,9 @@ pub(super) struct Served {
     is_editable: bool,
 }
 
-/// Why a request is not answered as it asked.
-#[derive(Debug)]
-pub(super) struct Refusal(pub StatusCode, pub String);
+pub(super) type Answer<T> = Result<T, HttpError>;
 
-pub(super) type Answer<T> = Result<T, Refusal>;
-
-impl From<Error> for Refusal {
+impl From<Error> for HttpError {
     fn from(error: Error) -> Self {
         let status = if matches!(error, Error::Unfit(_)) {
             StatusCode::BAD_REQUEST
@@ -38,16 +36,6 @@ impl From<Error> for Refusal {
             StatusCode::SERVICE_UNAVAILABLE
         };
         Self(status, error.to_string())
-    }
-}
-
-impl IntoResponse for Refusal {
-    fn into_response(self) -> Response {
-        let frame = Frame { title: "Custody", root: "/", is_static: false, is_editable: false };
-        let heading = self.0.canonical_reason().unwrap_or_default();
-        let asks_token = self.0 == StatusCode::UNAUTHORIZED;
-        (self.0, Html(render(&Message { frame, heading, text: &self.1, asks_token })))
-            .into_response()
     }
 }
 
@@ -66,7 +54,8 @@ impl Served {
     }
 
     pub async fn entry(&self, id: &str) -> Answer<Entry> {
-        let missing = || Refusal(StatusCode::NOT_FOUND, format!("There is no receipt {id} here."));
+        let missing =
+            || HttpError(StatusCode::NOT_FOUND, format!("There is no receipt {id} here."));
         self.console.source.receipt(id.parse().map_err(|_| missing())?).await?.ok_or_else(missing)
     }
 }
@@ -76,17 +65,14 @@ impl Console {
     /// so that no web site can reach them by pointing a name of its own at this machine.
     pub fn router(self, on_loopback: bool) -> Router {
         let pages = pages(Served::new(self, false));
-        finish(if on_loopback {
-            pages.layer(middleware::from_fn(gate::local_names_only))
-        } else {
-            pages
-        })
+        finish(if on_loopback { pages.layer(from_fn(gate::local_names_only)) } else { pages })
     }
 
     /// The same pages with policy editing, revocation and their API, all behind the workbench's token.
     pub fn editing_router(self, workbench: Workbench) -> Router {
         let (served, workbench) = (Served::new(self, true), Arc::new(workbench));
         let editing = editing::routes()
+            .layer(map_response_with_state("/", error_pages))
             .nest("/api", api::routes())
             .with_state((served.clone(), workbench.clone()));
         finish(gate::guard(pages(served).merge(editing), workbench.token.clone()))
@@ -94,14 +80,18 @@ impl Console {
 }
 
 fn pages(served: Arc<Served>) -> Router {
-    Router::new().route("/", get(index)).route("/r/{name}", get(receipt)).with_state(served)
+    Router::new()
+        .route("/", get(index))
+        .route("/r/{name}", get(receipt))
+        .layer(map_response_with_state("/", error_pages))
+        .with_state(served)
 }
 
 fn finish(router: Router) -> Router {
-    limit_bodies(router, ORDINARY_BODY_BYTES)
-        .route("/style.css", get(async || ([(header::CONTENT_TYPE, "text/css")], STYLE.as_str())))
-        .route("/healthz", get(async || "ok\n"))
-        .layer(middleware::map_response(page::harden))
+    let routes = limit_bodies(router, ORDINARY_BODY_BYTES)
+        .route("/style.css", get(stylesheet))
+        .route("/healthz", get(async || "ok\n"));
+    security_headers(routes, ConnectSrc::SameOrigin)
 }
 
 async fn index(

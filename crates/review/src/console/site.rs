@@ -6,7 +6,7 @@ use std::path::Path;
 use custody_plumbing::files;
 use custody_store::Order;
 
-use super::view::{Frame, STYLE};
+use super::view::Frame;
 use super::{Console, case_page};
 use crate::source::PAGE;
 use crate::{Error, Result};
@@ -41,7 +41,7 @@ impl Console {
             (cursor, more) = (Some(found.cursor), found.more);
         }
         let calls = lines.len();
-        write("style.css".into(), &STYLE)?;
+        write("style.css".into(), custody_web::STYLESHEET)?;
         write("filter.js".into(), include_str!("../../assets/filter.js"))?;
         write("index.html".into(), &self.whole_index(Frame { root: "", ..frame }, lines).await?)?;
         Ok(calls)

@@ -1,17 +1,10 @@
 //! What all pages have in common.
 
-use std::sync::LazyLock;
-
-use askama::Template;
 use custody_evidence::Time;
 use custody_evidence::receipt::Status;
-use custody_plumbing::http::page;
 use uuid::Uuid;
 
 use crate::explain::Checked;
-
-pub static STYLE: LazyLock<String> =
-    LazyLock::new(|| [page::STYLESHEET, include_str!("../../assets/console.css")].concat());
 
 /// Where a page stands among the others.
 #[derive(Clone, Copy)]
@@ -77,15 +70,6 @@ impl Sign {
     }
 }
 
-#[derive(Template)]
-#[template(path = "message.html")]
-pub struct Message<'a> {
-    pub frame: Frame<'a>,
-    pub heading: &'a str,
-    pub text: &'a str,
-    pub asks_token: bool,
-}
-
 pub fn tone(status: Option<Status>) -> &'static str {
     match status {
         Some(Status::Executed) => "ok",
@@ -97,8 +81,4 @@ pub fn tone(status: Option<Status>) -> &'static str {
 
 pub fn clock(time: Time) -> String {
     time.timestamp().strftime("%F %T").to_string()
-}
-
-pub fn render(page: &impl Template) -> String {
-    page.render().expect("a page is made of text that is at hand")
 }

@@ -11,10 +11,11 @@ use custody_gateway::standalone::Config;
 use custody_plumbing::files::{self, FileError};
 use custody_policy::{Policy, Rules};
 use custody_store::Filter;
+use custody_web::HttpError;
 use parking_lot::Mutex;
 
 use super::Console;
-use super::server::{Answer, Refusal};
+use super::server::Answer;
 use crate::simulate::{Proposal, Simulation};
 use crate::source::PAGE;
 use crate::standalone::{Confirmation, Gateway};
@@ -33,12 +34,12 @@ pub struct Workbench {
     pub gateway_url: Option<url::Url>,
 }
 
-pub(super) fn bad(error: impl ToString) -> Refusal {
-    Refusal(StatusCode::BAD_REQUEST, error.to_string())
+pub(super) fn bad(error: impl ToString) -> HttpError {
+    HttpError(StatusCode::BAD_REQUEST, error.to_string())
 }
 
-fn broken(error: impl ToString) -> Refusal {
-    Refusal(StatusCode::INTERNAL_SERVER_ERROR, error.to_string())
+fn broken(error: impl ToString) -> HttpError {
+    HttpError(StatusCode::INTERNAL_SERVER_ERROR, error.to_string())
 }
 
 /// Why saving `policy` should be confirmed, if it should.
@@ -102,7 +103,7 @@ impl Workbench {
         let rules = self.validate(text)?;
         let _turn = TURN.lock();
         if Digest::of(self.policy_text()?) != expected {
-            return Err(Refusal(
+            return Err(HttpError(
                 StatusCode::CONFLICT,
                 "the policy's file has changed since you read it; load it again".into(),
             ));

@@ -137,3 +137,17 @@ async fn the_page_shows_a_token_once_keeps_text_as_text_and_takes_no_other_sites
     assert!(page.contains("ann@127.0.0.1") && page.contains(r#"name="tenant" value="acme""#));
     assert!(!page.contains(token) && !page.contains("<script>") && !page.contains("<i>"));
 }
+
+#[tokio::test]
+async fn the_page_and_its_errors_have_the_shared_policy_and_a_stylesheet_that_is_served() {
+    let log = Running::start().await;
+    for (path, status) in [("admin", 200), ("admin?month=never", 400)] {
+        let page = log.get(path).bearer_auth(ADMIN).send().await.unwrap();
+        assert_eq!(page.status(), status);
+        let policy = page.headers()["content-security-policy"].to_str().unwrap();
+        assert!(policy.starts_with("default-src 'none'") && !policy.contains("unsafe"));
+        assert!(page.text().await.unwrap().contains(r#"href="/admin/style.css""#));
+    }
+    let stylesheet = log.get("admin/style.css").bearer_auth(ADMIN).send().await.unwrap();
+    assert_eq!(stylesheet.text().await.unwrap(), custody_web::STYLESHEET);
+}

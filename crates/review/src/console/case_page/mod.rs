@@ -10,9 +10,10 @@ use custody_evidence::encoding::base64;
 use custody_evidence::trust::Trust;
 use custody_evidence::verify::{Check, Report};
 use custody_evidence::{Digest, Json};
+use custody_web::{STYLESHEET, render};
 
 use super::call::Call;
-use super::view::{STYLE, clock, render};
+use super::view::clock;
 use crate::explain::{Case, CaseCheck, plain};
 
 const SCRIPT: &str = include_str!("../../../assets/case.js");
@@ -20,7 +21,7 @@ const DATA_START: &str = r#"<script id="case-data" type="application/json">"#;
 
 /// The frame, and the hashes of the stylesheet and the script, of every page that has been
 /// released. A line is added when one of them changes, and none is ever taken out.
-const RELEASED: [(Frame, &str, &str); 2] = [
+const RELEASED: [(Frame, &str, &str); 3] = [
     (
         Frame::Prerendered,
         "MvbJeV8UawI70WzmAWgQbGMCQqDc9d8zVOmOk4STkv4=",
@@ -29,6 +30,11 @@ const RELEASED: [(Frame, &str, &str); 2] = [
     (
         Frame::Scripted,
         "MvbJeV8UawI70WzmAWgQbGMCQqDc9d8zVOmOk4STkv4=",
+        "eYXrgi2b56cijrO9ZzdCKi1auqZVNDpdBcsdhTalKCQ=",
+    ),
+    (
+        Frame::Scripted,
+        "/eBLTRVXSZeDQMIYjhutzmqCSs6kgui8fmbs+3Hd9uE=",
         "eYXrgi2b56cijrO9ZzdCKi1auqZVNDpdBcsdhTalKCQ=",
     ),
 ];
@@ -74,7 +80,7 @@ impl Parts<'_> {
     fn frame(&self) -> Option<Frame> {
         let (style, script) = (hash(self.style), hash(self.script));
         let released = RELEASED.iter().find(|page| (page.1, page.2) == (&*style, &*script));
-        let is_current = (self.style, self.script) == (STYLE.as_str(), SCRIPT);
+        let is_current = (self.style, self.script) == (STYLESHEET, SCRIPT);
         released.map(|page| page.0).or(is_current.then_some(Frame::Scripted))
     }
 }
@@ -90,7 +96,7 @@ fn between<'a>(text: &'a str, start: &str, end: &str) -> &'a str {
 
 /// A case as one page that needs no other file and no network.
 pub fn case_page(case: &Case) -> String {
-    render(&Scripted { parts: Parts { case, style: &STYLE, script: SCRIPT } })
+    render(&Scripted { parts: Parts { case, style: STYLESHEET, script: SCRIPT } })
 }
 
 /// Checks the text of a case file, which `is_page` or else JSON. `independent` keys replace its own.
