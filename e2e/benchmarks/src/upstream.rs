@@ -6,14 +6,16 @@ use std::time::Duration;
 use axum::Router;
 use axum::body::Bytes;
 use axum::extract::DefaultBodyLimit;
-use axum::response::IntoResponse;
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use custody_e2e::{REVISION, Server};
-use custody_evidence::{Json, Object, object};
+use custody_evidence::{Json, Object, Secret, object};
 use tokio::net::TcpListener;
 
 /// How many tools it offers, named by [`tool`].
 pub const TOOLS: usize = 100;
+const SESSION: &str = "mcp-session-id";
 const REFUND: &str = r#"{"id":"re_3PqL2x9KdTn4Vw8Z","object":"refund","amount":2500,"currency":"usd","charge":"ch_3PqL2x9KdTn4Vw8Z","status":"succeeded"}"#;
 
 pub struct Upstream(Server);
@@ -43,6 +45,7 @@ pub async fn serve() -> anyhow::Result<()> {
     let card = object! { "name": "bench", "supportedInterfaces": vec![interface] }.to_compact();
     let routes = Router::new()
         .route("/mcp", post(answer))
+        .route("/sessions", post(answer_in_session))
         .route("/a2a", post(answer))
         .route("/rest", post(async |_: Bytes| json(REFUND.to_owned())))
         .route("/.well-known/agent-card.json", get(async move || json(card)))
@@ -50,6 +53,20 @@ pub async fn serve() -> anyhow::Result<()> {
     println!("{address}");
     custody_plumbing::http::serve(listener, routes, None, std::future::pending()).await;
     Ok(())
+}
+
+/// Answers as a legacy server that serves nothing outside a session.
+async fn answer_in_session(headers: HeaderMap, body: Bytes) -> Response {
+    if headers.contains_key(SESSION) {
+        return answer(body).await.into_response();
+    }
+    let request = Json::parse(body).unwrap_or_default();
+    if request["method"] != "initialize" {
+        return StatusCode::BAD_REQUEST.into_response();
+    }
+    let result = object! { "protocolVersion": "2025-11-25" };
+    let response = object! { "jsonrpc": "2.0", "id": &request["id"], "result": result };
+    ([(SESSION, Secret::generate().expose())], json(response.to_compact())).into_response()
 }
 
 async fn answer(body: Bytes) -> impl IntoResponse {

@@ -12,10 +12,11 @@ use crate::{Bench, upstream};
 
 type Change = fn(&Bench, &mut Plan) -> anyhow::Result<()>;
 
-const VARIANTS: [(&str, Change, Target); 12] = [
+const VARIANTS: [(&str, Change, Target); 13] = [
     ("Call with precommit", precommit, Target::AtMost(2.0)),
     ("Call under 200 rules for 100 tools", many_rules, Target::AtMost(1.15)),
     ("Call among 5,000 grants", many_grants, Target::AtMost(1.15)),
+    ("Call in a per-caller session, of 64 callers", per_caller_sessions, Target::AtMost(1.15)),
     ("Call under a chain of four grants", long_chain, Target::None),
     ("Call with a fact lookup", fact, Target::None),
     ("Call with encrypted capture", encrypted, Target::None),
@@ -80,7 +81,16 @@ fn many_rules(_: &Bench, plan: &mut Plan) -> anyhow::Result<()> {
 }
 
 fn many_grants(bench: &Bench, plan: &mut Plan) -> anyhow::Result<()> {
-    for number in 0..bench.scaled(5000) {
+    add_callers(plan, bench.scaled(5000))
+}
+
+fn per_caller_sessions(bench: &Bench, plan: &mut Plan) -> anyhow::Result<()> {
+    plan.site.config["upstream"] = json!({"url": bench.upstream.url("/sessions")});
+    add_callers(plan, 64)
+}
+
+fn add_callers(plan: &mut Plan, count: u64) -> anyhow::Result<()> {
+    for number in 0..count {
         let claims =
             Claims { agent: format!("agent-{number}"), ..Site::claims(&[&plan.shape.tool]) };
         plan.bearers

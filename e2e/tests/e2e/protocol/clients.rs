@@ -37,13 +37,7 @@ fn start_upstreams(site: &mut Site) -> [Server; 3] {
         .arg(package("server-filesystem"))
         .arg(site.path(""));
     let servers = [
-        Server::start(
-            node()
-                .arg("--import")
-                .arg(peer("on-loopback.ts"))
-                .arg(package("server-everything"))
-                .arg("streamableHttp"),
-        ),
+        everything_over_http(),
         Server::start(&mut python("python/mcp_server.py")),
         Server::start(bridge.env("CUSTODY_BRIDGE_TOKEN", "bridge-token")),
     ];

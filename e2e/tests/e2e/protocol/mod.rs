@@ -6,11 +6,12 @@ mod conformance;
 mod networks;
 mod openapi;
 mod patience;
+mod sessions;
 
 use std::path::PathBuf;
 use std::process::Command;
 
-use custody_e2e::{Agent, Site, assert_python_verifies, eventually, installed, repository};
+use custody_e2e::{Agent, Server, Site, assert_python_verifies, eventually, installed, repository};
 use serde_json::{Value, json};
 
 fn peer(path: &str) -> PathBuf {
@@ -29,6 +30,13 @@ fn node() -> Command {
 /// An upstream that the gateway starts with Node.
 fn node_upstream(name: &str, args: Value) -> Value {
     json!({"name": name, "command": installed("node/bin/node"), "args": args})
+}
+
+/// Starts `server-everything`, which speaks only legacy revisions, over HTTP.
+fn everything_over_http() -> Server {
+    let mut command = node();
+    command.arg("--import").arg(peer("on-loopback.ts")).arg(package("server-everything"));
+    Server::start(command.arg("streamableHttp"))
 }
 
 fn use_upstreams(site: &mut Site, upstreams: Value) {
