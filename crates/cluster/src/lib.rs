@@ -2,9 +2,7 @@
 //!
 //! A [`Pod`] is a gateway that the API server keeps current. A [`Cluster`] is the command line's
 //! way in: it stops grants, shows what is wrong, exports keys and opens a [`Tunnel`] to a gateway's
-//! evidence. [`dev`] serves the same manifests from a directory, with no cluster.
-
-pub mod dev;
+//! evidence.
 
 mod control;
 mod pod;
@@ -12,3 +10,4 @@ mod source;
 
 pub use control::*;
 pub use pod::{Admin, Pod, PodError, PodOptions, own_store, schema};
+pub use source::Roster;

@@ -5,13 +5,13 @@ use std::sync::{Arc, LazyLock};
 use axum::Router;
 use axum::http::{HeaderMap, HeaderValue, Request};
 use custody_evidence::{Digest, Json, Object, object};
-use custody_policy::settings::{Program, Transport, Upstream};
 use custody_protocol::wire::a2a::{self, Version, translate};
 use custody_protocol::wire::lines::{self, Line};
 use custody_protocol::wire::{headers, mcp, rpc, sse};
 use custody_protocol::{
     Call, Channel, Front, Mirrors, Ownership, Presented, Refusal, RpcError, ToolServer,
 };
+use custody_settings::{Program, Transport, Upstream};
 use custody_specimens::json;
 use tokio::io::BufReader;
 

@@ -1,9 +1,9 @@
 //! OpenAPI documents, and the path templates of REST tools.
 
 use custody_evidence::{Json, Object};
-use custody_policy::settings::OpenApi;
 use custody_protocol::upstream::rest::openapi;
 use custody_protocol::upstream::rest::template::Template;
+use custody_settings::OpenApi;
 use url::Url;
 
 const DOCUMENT: &str = r##"{"openapi":"3.1.0","paths":{"/pets/{id}":{

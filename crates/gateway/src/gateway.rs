@@ -6,8 +6,8 @@ use custody_evidence::grant::Grant;
 use custody_evidence::statement::Event;
 use custody_evidence::{Digest, Json, PrivateKey, Time, capture, object};
 use custody_log_client::{Log, SignedHead};
-use custody_policy::settings::{Settings, SettingsError};
 use custody_protocol::upstream::Upstreams;
+use custody_settings::{FieldError, Settings};
 use custody_store::{LogUse, Store};
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -47,7 +47,7 @@ pub struct Parts {
 pub enum StartError {
     /// The settings contradict each other.
     #[error(transparent)]
-    Settings(#[from] SettingsError),
+    Settings(#[from] FieldError),
     /// A guard names a tool that does not exist.
     #[error(transparent)]
     UnknownTools(#[from] UnknownTools),
@@ -177,7 +177,7 @@ impl Gateway {
     ///
     /// Settings with a guard for a tool that has never been seen wait, with their rules, until an
     /// upstream offers it. The [`Status`] says so.
-    pub fn apply(&self, snapshot: Snapshot) -> Result<(), SettingsError> {
+    pub fn apply(&self, snapshot: Snapshot) -> Result<(), FieldError> {
         // Whatever else is wrong with a snapshot, its revocations count.
         self.revocations.extend(snapshot.grants.revoked().keys().copied());
         let mut selection = self.selection.lock();
@@ -193,7 +193,7 @@ impl Gateway {
     }
 
     /// Chooses anew what is in force, now that `offers` are known.
-    pub(crate) fn reconsider(&self, offers: Offers) -> Result<(), SettingsError> {
+    pub(crate) fn reconsider(&self, offers: Offers) -> Result<(), FieldError> {
         let (mut selection, current) = (self.selection.lock(), self.active());
         selection.offers = offers;
         let choice = Choice::of(&selection.requested, &selection.offers, Some(&current));
@@ -202,7 +202,7 @@ impl Gateway {
         if is_same { Ok(()) } else { self.activate(choice) }
     }
 
-    fn activate(&self, choice: Choice) -> Result<(), SettingsError> {
+    fn activate(&self, choice: Choice) -> Result<(), FieldError> {
         let (current, snapshot) = (self.active(), &choice.snapshot);
         let same_key =
             snapshot.signing_key.as_ref().unwrap_or(&self.own_key).id() == current.key.id();
@@ -319,16 +319,16 @@ impl Gateway {
 }
 
 impl Active {
-    fn new(choice: Choice, own_key: &Arc<PrivateKey>) -> Result<Self, SettingsError> {
+    fn new(choice: Choice, own_key: &Arc<PrivateKey>) -> Result<Self, FieldError> {
         let Choice { snapshot, is_confirmed } = choice;
         let key = snapshot.signing_key.as_ref().unwrap_or(own_key).clone();
         let settings = &snapshot.settings;
         settings.check()?;
         let capture_key = settings.capture_key.as_ref().map(capture::Key::parse).transpose();
         let capture_key =
-            capture_key.map_err(|error| SettingsError::new("capture key", error.to_string()))?;
+            capture_key.map_err(|error| FieldError::new("capture key", error.to_string()))?;
         let oidc = identity::provider(&settings.identity)
-            .map_err(|error| SettingsError::new("oidc", error.to_string()))?;
+            .map_err(|error| FieldError::new("oidc", error.to_string()))?;
         let issuer =
             object! { "keyid": key.id(), "kind": "gateway", "version": env!("CARGO_PKG_VERSION") }
                 .with_some("strict", settings.strict.then_some(true));

@@ -1,13 +1,12 @@
 //! The call pipeline: checks each tool call, forwards it and leaves a receipt.
 //!
 //! A [`Gateway`] is started from its [`Parts`] and a [`Snapshot`], which a source replaces whenever
-//! settings, policy or [`Grants`] change. The source for a `gateway.json` is in [`standalone`]; this
-//! crate knows nothing of Kubernetes.
+//! settings, policy or [`Grants`] change. This crate knows nothing of Kubernetes or of
+//! `gateway.json`.
 
 pub mod approvals;
 pub mod identity;
 pub mod operations;
-pub mod standalone;
 
 mod export;
 mod gateway;
@@ -28,7 +27,7 @@ mod vetting;
 
 pub use gateway::{Gateway, Parts, StartError};
 pub use grants::{Authenticator, Caller, Grants, Identity};
-pub use guards::{Fallback, UnknownTools, pin_of};
+pub use guards::{Fallback, Offers, UnknownTools, pin_of};
 pub use seal::SealingSecret;
 pub use snapshot::{Snapshot, Source};
 pub use status::{ChangedTool, Status, ask_upstreams};

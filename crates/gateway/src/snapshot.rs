@@ -3,7 +3,7 @@ use std::time::Instant;
 
 use custody_evidence::PrivateKey;
 use custody_policy::Rules;
-use custody_policy::settings::Settings;
+use custody_settings::Settings;
 
 use crate::{Authenticator, Fallback, Gateway, Grants};
 

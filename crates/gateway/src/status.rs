@@ -3,8 +3,8 @@ use std::sync::Arc;
 
 use custody_evidence::{Digest, Json};
 use custody_policy::Rules;
-use custody_policy::settings::{Guard, Settings};
 use custody_protocol::upstream::{Health, Tool, Upstreams};
+use custody_settings::{Guard, Settings};
 
 use crate::UnknownTools;
 use crate::guards::{Mismatch, Pins};
@@ -46,7 +46,7 @@ pub struct ChangedTool {
 
 impl Status {
     /// Compares. `reviewed` holds the pinned definitions that are still known.
-    pub(crate) fn survey(
+    pub fn survey(
         upstreams: &Upstreams,
         settings: &Arc<Settings>,
         rules: &Rules,

@@ -3,9 +3,9 @@
 use std::fmt;
 
 use custody_evidence::{Json, object};
+use custody_settings::yaml::{self, YamlError};
 use serde::Deserialize;
 
-use crate::yaml::{self, YamlError};
 use crate::{Decision, Policy, Query};
 
 /// One call and its expected decision.

@@ -1,5 +1,6 @@
+use custody_settings::yaml::YamlError;
+
 use crate::cases::{self, Failure};
-use crate::yaml::YamlError;
 use crate::{CedarError, Policy};
 
 /// The texts that make up a gateway's rules.

@@ -25,7 +25,7 @@ mod tests;
 pub use call::{
     Call, Progress, Relay, Round, error_result, is_unfinished, json_result, text_result,
 };
-pub use custody_policy::settings::Limits;
+pub use custody_settings::Limits;
 pub use front::{AgentServer, Front, Ownership};
 pub use passthrough::{Bridge, Connector};
 pub use server::{Channel, Presented, Refusal, ToolServer};

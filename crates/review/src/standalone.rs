@@ -6,10 +6,10 @@ use std::fmt;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
+use custody_config::Config;
 use custody_evidence::grant::{Grant, Link};
 use custody_evidence::statement::{Event, Statement};
 use custody_evidence::{Digest, Envelope, Time};
-use custody_gateway::standalone::{self, Config};
 use custody_store::{Entry, Filter, Kind, Location, Order, Query, Reader, Records};
 use serde::Serialize;
 use tokio::time::{Instant, sleep};
@@ -161,7 +161,7 @@ impl Gateway<'_> {
         })?;
         let mut added = Vec::new();
         for digest in digests {
-            let is_new = standalone::revoke(&list, *digest).map_err(Error::unfit)?;
+            let is_new = custody_config::revoke(&list, *digest).map_err(Error::unfit)?;
             added.extend(is_new.then_some(*digest));
         }
         let confirming = self.confirm(move |store| async move {
@@ -194,7 +194,7 @@ impl Gateway<'_> {
 
     /// The revocation list, and how much of it is in effect.
     pub async fn revocations(&self) -> Result<Revocations> {
-        let listed = self.0.revocation_file().map(|list| standalone::revoked(&list));
+        let listed = self.0.revocation_file().map(|list| custody_config::revoked(&list));
         let listed = listed.transpose().map_err(Error::unfit)?.unwrap_or_default();
         let (mut in_effect, mut is_running) = (HashSet::new(), false);
         if let Some(store) = self.store().await? {

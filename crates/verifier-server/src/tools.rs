@@ -4,10 +4,10 @@ use std::error::Error;
 use std::sync::Arc;
 
 use custody_evidence::{Json, Object, object};
-use custody_policy::presets::{PRESETS, Preset};
 use custody_protocol::{
     Call, Limits, Presented, Refusal, RpcError, ToolServer, error_result, json_result,
 };
+use custody_settings::presets::{PRESETS, Preset};
 use custody_verifier::receipt::{self, Appraisal, Kind};
 use custody_verifier::trace::{self, delegation, mapping};
 use custody_verifier::{Input, Verdict, chain, jwk, manifest, pins};

@@ -3,10 +3,10 @@
 use std::fs;
 
 use custody_api::{AgentGrant, CustodyLog, CustodyPolicy};
+use custody_config::Config;
 use custody_e2e::manual::{Block, Page, Session, merge};
 use custody_e2e::repository;
 use custody_evidence::trust::Trust;
-use custody_gateway::standalone::Config;
 use custody_policy::Policy;
 use serde_json::{Value, json};
 

@@ -71,7 +71,7 @@ pub fn validate(
         spec,
     };
     let publication = Publication { policy, credentials };
-    let checked = publication.settings()?.check();
+    let checked = custody_policy::check_settings(&publication.settings()?);
     checked.map_err(|error| FieldError::new(format!("spec.{}", error.field), error.problem))?;
     Ok(Plan {
         publication,

@@ -1,7 +1,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use custody_evidence::{Digest, PrivateKey, PublicKey, Secret};
-use custody_policy::settings::Settings;
+use custody_settings::Settings;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret as SecretObject;
 use serde::{Deserialize, Serialize, Serializer};

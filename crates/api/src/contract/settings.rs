@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use custody_evidence::Secret;
-use custody_policy::settings::{
+use custody_settings::{
     A2a, Approvals, Endpoint, Exports, Identity, OAuth, OpenApi, Otel, Program, Rest, Sessions,
     Settings, Splunk, Transport, Upstream,
 };
@@ -82,7 +82,7 @@ impl Field<'_> {
         Self { path: format!("{}.{name}", self.path), inputs: self.inputs }
     }
 
-    fn error(&self, problem: impl ToString) -> FieldError {
+    fn error(&self, problem: impl std::fmt::Display) -> FieldError {
         FieldError::new(&self.path, problem)
     }
 

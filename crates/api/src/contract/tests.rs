@@ -1,6 +1,6 @@
 use custody_evidence::grant::Claims;
 use custody_evidence::{Digest, PrivateKey, Secret, Time};
-use custody_policy::settings::Transport;
+use custody_settings::Transport;
 use k8s_openapi::api::core::v1::Secret as SecretObject;
 
 use super::*;

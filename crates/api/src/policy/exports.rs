@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use custody_policy::settings::OtlpProtocol;
+use custody_settings::OtlpProtocol;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use custody_evidence::capture;
-use custody_policy::settings::{ApprovalRule, Fact, Limits, Mode, Oidc, Operations};
+use custody_settings::{ApprovalRule, Fact, Limits, Mode, Oidc, Operations};
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

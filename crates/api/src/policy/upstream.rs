@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
-use custody_policy::settings::{OAuthFlow, Protocol, RestTool, SessionMode};
+use custody_settings::{OAuthFlow, Protocol, RestTool, SessionMode};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

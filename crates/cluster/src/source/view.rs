@@ -9,8 +9,8 @@ use custody_api::contract::{Publication, Report, Tombstone};
 use custody_evidence::PrivateKey;
 use custody_evidence::statement::Pause;
 use custody_gateway::{Fallback, Snapshot};
-use custody_policy::settings::Settings;
 use custody_policy::{Rules, Sources};
+use custody_settings::Settings;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::ResourceExt;
 use kube::api::DynamicObject;
@@ -216,7 +216,7 @@ impl View {
 
     fn compile(&self, publication: &Publication) -> Result<(Arc<Settings>, Arc<Rules>), String> {
         let settings = publication.settings().map_err(|error| error.to_string())?;
-        settings.check().map_err(|error| error.to_string())?;
+        custody_policy::check_settings(&settings).map_err(|error| error.to_string())?;
         let sources = Sources {
             policy: publication.policy.cedar.clone(),
             candidate: publication.policy.candidate.clone(),

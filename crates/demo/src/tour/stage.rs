@@ -14,9 +14,9 @@ use custody_log::signer::Signer;
 use custody_log::{Location, Options, Service};
 use custody_log_client::witness::{self, Target, Verdict, Witness};
 use custody_plumbing::{files, http};
-use custody_policy::settings::{Limits, Program, Transport, Upstream};
 use custody_protocol::Relay;
 use custody_protocol::upstream::{Request, Upstreams};
+use custody_settings::{Limits, Program, Transport, Upstream};
 use serde_json::json;
 use tokio::net::TcpListener;
 

@@ -2,7 +2,7 @@
 
 use custody_evidence::approval::{Approval, ApprovalError};
 use custody_evidence::{Digest, Envelope, Time};
-use custody_policy::settings::{Approvals, Settings};
+use custody_settings::{Approvals, Settings};
 use custody_store::{Request, RequestState, Store};
 use uuid::Uuid;
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use custody_evidence::receipt::Summary;
 use custody_evidence::{Digest, Envelope, Json, Time};
-use custody_policy::settings::Approvals;
+use custody_settings::Approvals;
 use custody_store::{Request, RequestState};
 use serde::{Deserialize, Serialize};
 

@@ -1,15 +1,14 @@
 use std::collections::HashMap;
 
-use custody_policy::settings::{ApprovalRule, Approvals, Settings, SettingsError};
 use custody_policy::{Condition, Query};
+use custody_settings::{ApprovalRule, FieldError, Settings};
 
 /// The compiled `when` of each rule that has one, by the rule's `tool`.
 pub struct Conditions(HashMap<String, Condition>);
 
 impl Conditions {
-    pub fn compile(settings: &Settings) -> Result<Self, SettingsError> {
-        let compiled = settings.approvals.as_ref().map(Approvals::conditions);
-        Ok(Self(compiled.transpose()?.unwrap_or_default()))
+    pub fn compile(settings: &Settings) -> Result<Self, FieldError> {
+        custody_policy::approval_conditions(settings).map(Self)
     }
 
     /// Whether `rule` covers this call. A condition that cannot be evaluated does, so that no odd

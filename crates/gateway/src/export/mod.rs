@@ -16,7 +16,7 @@ use custody_evidence::Envelope;
 use custody_evidence::merkle::Inclusion;
 use custody_plumbing::http::{self, describe};
 use custody_plumbing::metrics;
-use custody_policy::settings::{Exports, SettingsError};
+use custody_settings::{Exports, FieldError};
 use prometheus::IntCounterVec;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::time::timeout;
@@ -75,7 +75,7 @@ pub struct Exporters {
 
 impl Exporters {
     /// Starts an exporter for each destination in `settings` or in the `OTEL_*` variables.
-    pub fn start(settings: &Exports) -> Result<Self, SettingsError> {
+    pub fn start(settings: &Exports) -> Result<Self, FieldError> {
         let mut exporters = Self::default();
         if let Some(collector) = otlp::Collector::new(settings.otel.as_ref())? {
             exporters.add(collector);
@@ -146,10 +146,10 @@ async fn deliver<D: Destination>(
     }
 }
 
-fn http_client() -> Result<reqwest::ClientBuilder, SettingsError> {
+fn http_client() -> Result<reqwest::ClientBuilder, FieldError> {
     Ok(http::client(None).map_err(invalid("exporters"))?.timeout(TIMEOUT))
 }
 
-fn invalid<E: std::error::Error + 'static>(field: &str) -> impl Fn(E) -> SettingsError {
-    move |error| SettingsError::new(field, describe(&error))
+fn invalid<E: std::error::Error + 'static>(field: &str) -> impl Fn(E) -> FieldError {
+    move |error| FieldError::new(field, describe(&error))
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use custody_evidence::{Json, Time};
 use custody_plumbing::http::describe;
-use custody_policy::settings::{Otel, OtlpProtocol, SettingsError};
+use custody_settings::{FieldError, Otel, OtlpProtocol};
 use opentelemetry::propagation::TextMapPropagator;
 use opentelemetry::trace::{
     SpanContext, SpanId, SpanKind, Status, TraceContextExt, TraceFlags, TraceId, TraceState,
@@ -32,7 +32,7 @@ pub(super) struct Collector(SpanExporter);
 
 impl Collector {
     /// `None` if neither the settings nor the environment ask for spans.
-    pub fn new(settings: Option<&Otel>) -> Result<Option<Self>, SettingsError> {
+    pub fn new(settings: Option<&Otel>) -> Result<Option<Self>, FieldError> {
         let is = |name, value| env::var(name).is_ok_and(|text| text.eq_ignore_ascii_case(value));
         let turned_off = is("OTEL_SDK_DISABLED", "true") || is("OTEL_TRACES_EXPORTER", "none");
         if turned_off || (settings.is_none() && variable("ENDPOINT").is_none()) {
@@ -64,7 +64,7 @@ fn variable(name: &str) -> Option<String> {
     ["TRACES_", ""].into_iter().filter_map(read).find(|value| !value.is_empty())
 }
 
-fn protocol(settings: &Otel) -> Result<OtlpProtocol, SettingsError> {
+fn protocol(settings: &Otel) -> Result<OtlpProtocol, FieldError> {
     match (settings.protocol, variable("PROTOCOL")) {
         (Some(protocol), _) => Ok(protocol),
         (None, Some(name)) => {
@@ -76,7 +76,7 @@ fn protocol(settings: &Otel) -> Result<OtlpProtocol, SettingsError> {
     }
 }
 
-fn over_http(settings: &Otel, protocol: Protocol) -> Result<SpanExporter, SettingsError> {
+fn over_http(settings: &Otel, protocol: Protocol) -> Result<SpanExporter, FieldError> {
     let mut client = http_client()?;
     if let Some(millis) = variable("TIMEOUT").and_then(|text| text.parse().ok()) {
         client = client.timeout(Duration::from_millis(millis));
@@ -93,7 +93,7 @@ fn over_http(settings: &Otel, protocol: Protocol) -> Result<SpanExporter, Settin
     builder.build().map_err(invalid("otel"))
 }
 
-fn over_grpc(settings: &Otel) -> Result<SpanExporter, SettingsError> {
+fn over_grpc(settings: &Otel) -> Result<SpanExporter, FieldError> {
     let headers = http::HeaderMap::try_from(&headers(settings)).map_err(invalid("otel"))?;
     let mut builder = SpanExporter::builder()
         .with_tonic()

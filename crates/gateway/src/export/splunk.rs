@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use custody_evidence::{Json, Object, object};
 use custody_plumbing::http::describe;
-use custody_policy::settings::{SettingsError, Splunk};
+use custody_settings::{FieldError, Splunk};
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue};
 use url::Url;
@@ -19,7 +19,7 @@ pub(super) struct Collector {
 }
 
 impl Collector {
-    pub fn new(settings: &Splunk) -> Result<Self, SettingsError> {
+    pub fn new(settings: &Splunk) -> Result<Self, FieldError> {
         let url = format!("{}/services/collector/event", settings.url.trim_end_matches('/'));
         let url = Url::parse(&url).map_err(invalid("splunk.url"))?;
         let mut token = HeaderValue::try_from(format!("Splunk {}", settings.token.expose().trim()))

@@ -2,7 +2,7 @@ use ::http::{HeaderMap, Uri};
 use axum::Router;
 use axum::extract::State;
 use custody_evidence::{Json, Object, Secret, object};
-use custody_policy::settings::{Otel, Splunk};
+use custody_settings::{Otel, Splunk};
 use tokio::net::TcpListener;
 
 use super::*;

@@ -7,8 +7,7 @@ mod offers;
 mod pins;
 mod selection;
 
-pub(crate) use offers::Offers;
-pub use offers::UnknownTools;
+pub use offers::{Offers, UnknownTools};
 pub use pins::pin_of;
 pub(crate) use pins::{Mismatch, Pins};
 pub use selection::Fallback;

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use custody_policy::settings::{Settings, UnknownTool};
 use custody_protocol::upstream::{Health, Upstreams};
+use custody_settings::{Settings, UnknownTool};
 use custody_store::Offer;
 
 /// Tools that upstreams offer, or once did.

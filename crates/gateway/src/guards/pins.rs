@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use custody_evidence::{Digest, Json, pattern};
-use custody_policy::settings::Settings;
 use custody_protocol::upstream::{Tool, Upstreams};
+use custody_settings::Settings;
 
 /// The pins of some settings, beside what the upstreams offer now.
 pub struct Pins<'a> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use custody_policy::Rules;
-use custody_policy::settings::Settings;
+use custody_settings::Settings;
 
 use super::Offers;
 use crate::Snapshot;

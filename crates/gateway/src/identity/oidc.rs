@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use custody_evidence::{Json, object};
 use custody_plumbing::http::client;
 use custody_plumbing::oidc::{Provider, read_json};
-use custody_policy::settings::Identity;
+use custody_settings::Identity;
 use url::Url;
 
 use super::IdentityError;

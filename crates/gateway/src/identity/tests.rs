@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use async_trait::async_trait;
 use custody_evidence::encoding::base64url;
 use custody_evidence::{Json, Object, PrivateKey, Time, object};
-use custody_policy::settings::{self, Oidc};
+use custody_settings::{self as settings, Oidc};
 
 use super::issuer::Naming;
 use super::*;

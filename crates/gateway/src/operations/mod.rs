@@ -7,8 +7,8 @@ mod schedule;
 
 use custody_evidence::operation::{Lookup, Record, Status};
 use custody_evidence::{Digest, Json, object};
-use custody_policy::settings::{Settings, Transport};
 use custody_protocol::upstream::Tool;
+use custody_settings::{Settings, Transport};
 use custody_store::{Entry, Operation};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;

@@ -4,8 +4,8 @@ use custody_evidence::operation::{
     self, BudgetPeriod, Identity, KEY_TEMPLATE, Lookup, Record, Status,
 };
 use custody_evidence::{Digest, Json, Time, object};
-use custody_policy::settings::{Budget, FinancialTool, Reconcile, Settings, copied_argument};
 use custody_protocol::upstream::{Party, Tool};
+use custody_settings::{Budget, FinancialTool, Reconcile, Settings, copied_argument};
 use custody_store::{Operation, Reservation};
 use uuid::Uuid;
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use custody_evidence::Time;
 use custody_plumbing::metrics;
-use custody_policy::settings::Operations;
+use custody_settings::Operations;
 use custody_store::Result;
 use futures_util::future::join_all;
 use prometheus::GaugeVec;

@@ -7,7 +7,7 @@ use custody_evidence::approval::{Approval, ApprovalError, Call, Record};
 use custody_evidence::receipt::Summary;
 use custody_evidence::{Digest, Json, Time};
 use custody_plumbing::files;
-use custody_policy::settings::{ApprovalTerms, Approvals};
+use custody_settings::{ApprovalTerms, Approvals};
 use custody_store::{Request, RequestState, Result};
 use tokio::time::Instant;
 use uuid::Uuid;

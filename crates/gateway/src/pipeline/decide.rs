@@ -1,8 +1,8 @@
 //! Whether a call may go ahead: grant, credentials, scope, pin, facts, and then the policy.
 
 use custody_evidence::{Json, Object, object};
-use custody_policy::settings::Mode;
 use custody_policy::{Decision, Policy, Query};
+use custody_settings::Mode;
 
 use super::Passage;
 use super::facts::Lookup;

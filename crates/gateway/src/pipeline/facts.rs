@@ -2,10 +2,10 @@
 
 use custody_evidence::json::Size;
 use custody_evidence::{Json, Object, object};
-use custody_policy::settings::{Fact, copied_argument};
 use custody_protocol::Relay;
 use custody_protocol::budget::{self, Overload, Reservation};
 use custody_protocol::upstream::Request;
+use custody_settings::{Fact, copied_argument};
 
 use super::Passage;
 

@@ -16,7 +16,7 @@ use arc_swap::ArcSwap;
 use custody_evidence::head::Proof;
 use custody_evidence::receipt::Bundle;
 use custody_evidence::{Digest, Envelope, PrivateKey, operation};
-use custody_policy::settings::{Exports, SettingsError};
+use custody_settings::{Exports, FieldError};
 use custody_store::{Claims, InFlight, Intent, Kind, Receipt, Refusal, Result, Seq, Store};
 use parking_lot::RwLock;
 use uuid::Uuid;
@@ -94,7 +94,7 @@ impl Recorder {
     }
 
     /// Sends the summaries of all further receipts where `settings` say.
-    pub fn export_to(&self, settings: &Exports) -> Result<(), SettingsError> {
+    pub fn export_to(&self, settings: &Exports) -> Result<(), FieldError> {
         self.exporters.store(Arc::new(Exporters::start(settings)?));
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use custody_evidence::Json;
 use custody_policy::Rules;
-use custody_policy::settings::{Settings, Upstream};
+use custody_settings::{Settings, Upstream};
 use custody_store::Result;
 use tokio::time::sleep;
 

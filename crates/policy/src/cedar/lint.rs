@@ -3,10 +3,10 @@
 use std::fmt;
 
 use custody_evidence::Json;
+use custody_settings::Fact;
 
 use super::reads::{Read, Usage};
 use super::{Policy, Rule};
-use crate::settings::Fact;
 
 /// Something in a policy that is probably a mistake.
 #[derive(Clone, Debug, PartialEq, Eq)]

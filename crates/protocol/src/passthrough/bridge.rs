@@ -4,7 +4,7 @@ use axum::Router;
 use axum::response::Response;
 use axum::routing::get;
 use custody_evidence::{Json, Object, Secret, object};
-use custody_policy::settings::{Program, Protocol, Sessions, Transport, Upstream};
+use custody_settings::{Program, Protocol, Sessions, Transport, Upstream};
 use http::StatusCode;
 use tokio::sync::watch;
 

@@ -2,7 +2,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use custody_evidence::{Json, Object, Secret};
-use custody_policy::settings::{Endpoint, Transport};
+use custody_settings::{Endpoint, Transport};
 use tokio::sync::{Mutex, watch};
 use url::Url;
 

@@ -6,7 +6,7 @@ mod connect;
 use std::time::Duration;
 
 use custody_evidence::{Json, Object};
-use custody_policy::settings::{Transport, Upstream};
+use custody_settings::{Transport, Upstream};
 
 pub use self::bridge::Bridge;
 pub use self::connect::Connector;

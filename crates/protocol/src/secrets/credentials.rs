@@ -9,7 +9,7 @@ use std::env;
 
 use custody_evidence::encoding::from_base64;
 use custody_evidence::{Json, Secret};
-use custody_policy::settings::{Endpoint, Program, Settings, Transport, Upstream};
+use custody_settings::{Endpoint, Program, Settings, Transport, Upstream};
 use percent_encoding::percent_decode_str;
 use url::{Url, form_urlencoded};
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::response::{IntoResponse, Response};
 use custody_evidence::Json;
-use custody_policy::settings::{A2a, SessionMode, Sessions, Transport, Upstream};
+use custody_settings::{A2a, SessionMode, Sessions, Transport, Upstream};
 use http::{Method, StatusCode};
 use url::Url;
 

@@ -1,7 +1,7 @@
 //! MCP servers that we start ourselves, played by a shell script.
 
 use custody_evidence::Secret;
-use custody_policy::settings::{Program, Transport, Upstream};
+use custody_settings::{Program, Transport, Upstream};
 
 use super::support::*;
 use crate::Limits;

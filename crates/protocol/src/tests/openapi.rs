@@ -1,6 +1,6 @@
 //! REST upstreams from an OpenAPI document.
 
-use custody_policy::settings::{OpenApi, Rest, Transport};
+use custody_settings::{OpenApi, Rest, Transport};
 use url::Url;
 
 use super::support::*;
@@ -54,8 +54,8 @@ async fn api(url: &Url, document: &str, operations: &[&str]) -> Upstreams {
 #[tokio::test]
 async fn chosen_operations_become_tools_however_the_file_was_saved() {
     let (_socket, url) = closed_port();
-    let as_json =
-        custody_policy::yaml::documents::<custody_evidence::Json>(DOCUMENT).unwrap()[0].to_pretty();
+    let as_json = custody_settings::yaml::documents::<custody_evidence::Json>(DOCUMENT).unwrap()[0]
+        .to_pretty();
     let members = r##"{"name":{"type":"string"},"mother":{"$ref":"#/$defs/Pet"}}"##;
     let schema = format!(
         r#"{{"type":"object","required":["pet-id","name"],"properties":{{"pet-id":{{"type":"integer","description":"Its id"}},{},

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use axum::response::{IntoResponse, Response};
 use custody_evidence::{Digest, Json, Object, Secret};
-use custody_policy::settings::{Endpoint, Protocol, SessionMode, Sessions, Transport, Upstream};
+use custody_settings::{Endpoint, Protocol, SessionMode, Sessions, Transport, Upstream};
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, join_all};
 use http::StatusCode;

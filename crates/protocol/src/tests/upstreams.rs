@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use axum::response::{IntoResponse, Response};
 use custody_evidence::Secret;
-use custody_policy::settings::{Endpoint, Transport, Upstream};
+use custody_settings::{Endpoint, Transport, Upstream};
 use http::StatusCode;
 
 use super::support::*;

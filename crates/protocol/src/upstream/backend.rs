@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use custody_evidence::{Json, Object};
-use custody_policy::settings::{Transport, Upstream};
+use custody_settings::{Transport, Upstream};
 use parking_lot::Mutex;
 use smol_str::SmolStr;
 use tokio::sync::Notify;

@@ -6,7 +6,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use custody_evidence::{Digest, Json, Object};
-use custody_policy::settings::Upstream;
+use custody_settings::Upstream;
 use smol_str::SmolStr;
 
 use super::backend::Backend;

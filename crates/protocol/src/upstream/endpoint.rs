@@ -4,7 +4,7 @@ use axum::body::Body;
 use bytes::Bytes;
 use custody_evidence::Secret;
 use custody_plumbing::http::{NO_COMPRESSION, Pool, USER_AGENT};
-use custody_policy::settings;
+use custody_settings as settings;
 use http::header::{self, AUTHORIZATION};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode, Uri};
 use url::{Position, Url};

@@ -22,7 +22,7 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use custody_evidence::object;
-use custody_policy::settings::Upstream;
+use custody_settings::Upstream;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::sync::watch;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use axum::body::Body;
 use custody_evidence::{Digest, Json, Secret};
 use custody_plumbing::http::{client, describe, read_body};
-use custody_policy::settings::{OAuth, OAuthFlow};
+use custody_settings::{OAuth, OAuthFlow};
 use http::{HeaderValue, Response};
 use parking_lot::Mutex;
 use tokio::time::Instant;

@@ -6,8 +6,8 @@ use axum::Router;
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use axum::routing::{get, post};
+use custody_config::Level;
 use custody_evidence::{Digest, Json};
-use custody_gateway::standalone::{self, Level};
 use custody_store::Order;
 use custody_web::HttpError;
 use serde::Deserialize;
@@ -143,7 +143,7 @@ async fn check(
     State((_, workbench)): State<Shared>,
     axum::Json(body): axum::Json<Checking>,
 ) -> axum::Json<Value> {
-    let findings = standalone::check(&workbench.config, body.connect).await;
+    let findings = workbench.checker.check(&workbench.config, body.connect).await;
     let ok = findings.iter().all(|finding| finding.level != Level::Error);
     json!({"ok": ok, "findings": Vec::from_iter(findings.iter().map(ToString::to_string))}).into()
 }

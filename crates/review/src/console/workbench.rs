@@ -5,9 +5,8 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use axum::http::StatusCode;
+use custody_config::{Checker, Config};
 use custody_evidence::{Digest, Json, Object, Secret, Time, object};
-use custody_gateway::ask_upstreams;
-use custody_gateway::standalone::Config;
 use custody_plumbing::files::{self, FileError};
 use custody_policy::{Policy, Rules};
 use custody_store::Filter;
@@ -32,6 +31,8 @@ pub struct Workbench {
     pub state_dir: PathBuf,
     /// Its address, to ask how it is.
     pub gateway_url: Option<url::Url>,
+    /// Compares the config and a proposed policy with the upstreams.
+    pub checker: Box<dyn Checker>,
 }
 
 pub(super) fn bad(error: impl ToString) -> HttpError {
@@ -70,7 +71,7 @@ impl Workbench {
     /// What `custody check --connect` would say of `policy`, after its hazard.
     pub(super) async fn warnings(&self, policy: &Policy) -> Answer<Vec<String>> {
         let config = self.read_config()?;
-        let of_rules = compare_with_tools(&config, policy).await.unwrap_or_else(|why| {
+        let of_rules = self.checker.rule_warnings(&config, policy).await.unwrap_or_else(|why| {
             vec![format!("the rules were not compared with the upstreams' tools: {why}")]
         });
         Ok(hazard(policy).map(str::to_owned).into_iter().chain(of_rules).collect())
@@ -135,19 +136,4 @@ impl Workbench {
             .unwrap_or_default();
         Ok(text.lines().rev().filter_map(|line| Json::parse(line).ok()).take(PAGE).collect())
     }
-}
-
-/// What is wrong with each rule of `policy`, or why the tools on offer are not known.
-async fn compare_with_tools(config: &Config, policy: &Policy) -> Result<Vec<String>, String> {
-    let settings = config.settings().map_err(|error| error.to_string())?;
-    let (health, tools) = ask_upstreams(&settings, |all| (all.status(), all.tools())).await;
-    for upstream in &health.upstreams {
-        if let Some(problem) = &upstream.problem {
-            return Err(format!("upstream {} is down: {problem}", upstream.name));
-        }
-    }
-    let schemas: Vec<_> =
-        tools.iter().map(|tool| (tool.name.as_str(), &tool.definition["inputSchema"])).collect();
-    let warnings = policy.warnings_for(&schemas, &settings.facts);
-    Ok(warnings.iter().filter(|warning| warning.rule.is_some()).map(ToString::to_string).collect())
 }

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use custody_config::Config;
 use custody_e2e::{Agent, Answer, Server, eventually, fetch, free_port, wait_until};
 use custody_evidence::PrivateKey;
 use custody_gateway::operations::Ask;
-use custody_gateway::standalone::Config;
 use custody_gateway::{Gateway, Parts, Snapshot};
 use custody_log::LocalLog;
 use custody_store::{Database, LogUse};
@@ -106,7 +106,8 @@ async fn a_response_lost_in_a_crash_is_reconciled_with_one_charge_under_private_
 /// The gateway of `bank`, as a pod starts after a rotation: it seals as before, and signs with a new key.
 async fn rotated_gateway(bank: &Bank) -> Arc<Gateway> {
     let config = Config::read(&bank.path("gateway.json")).unwrap();
-    let (key, (snapshot, _)) = (config.key().unwrap(), config.snapshot(None).unwrap());
+    let (key, (snapshot, _)) =
+        (config.key().unwrap(), custody_standalone::load(&config, None).unwrap());
     let snapshot = Snapshot {
         signing_key: Some(Arc::new(PrivateKey::generate())),
         retired_keys: vec![Arc::new(key.clone())],
@@ -114,7 +115,7 @@ async fn rotated_gateway(bank: &Bank) -> Arc<Gateway> {
     };
     let store = Arc::new(Database::open(&bank.location()).await.unwrap());
     let parts = Parts {
-        sealing_secret: config.sealing_secret(&*store).await.unwrap(),
+        sealing_secret: custody_standalone::sealing_secret(&config, &*store).await.unwrap(),
         store,
         log: Arc::new(LocalLog::open(&bank.path("log.jsonl"), key.clone()).await.unwrap()),
         log_use: LogUse::Shared,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use custody_api::names::port;
-use custody_cluster::dev::Dev;
+use custody_dev::Dev;
 use custody_gateway::{Gateway, Parts, SealingSecret};
 use custody_log::LocalLog;
 use custody_plumbing::http::shutdown_signal;

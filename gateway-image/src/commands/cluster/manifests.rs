@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use custody_cluster::dev::{Dev, Options};
-use custody_policy::settings::Settings;
+use custody_dev::{Dev, Options};
+use custody_settings::Settings;
 
 #[derive(clap::Args)]
 pub struct ManifestArgs {

@@ -145,7 +145,7 @@ impl Visit {
         // Made by an approver, a store would belong to the wrong user.
         Reader::open(&location).await?;
         let store = Database::open(&location).await?;
-        let secret = config.sealing_secret(&store).await?;
+        let secret = custody_standalone::sealing_secret(config, &store).await?;
         let answer = Desk::new(&secret, &settings, &store)?.answer(ask, true).await;
         store.close().await;
         Ok(answer?)

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use custody_cluster::{Scope, Tunnel};
+use custody_config::Config;
 use custody_gateway::approvals::Client;
-use custody_gateway::standalone::Config;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Which gateway [default: the one in the cluster's namespace]")]

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use custody_config::{Config, LogTarget};
 use custody_evidence::published::DEFAULT_TENANT;
 use custody_evidence::verify::LogCopy;
-use custody_gateway::standalone::{Config, LogTarget};
 use custody_log_client::{LogReader, WitnessReader, logfile};
 use custody_review::Logs;
 use url::Url;

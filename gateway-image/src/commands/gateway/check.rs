@@ -3,8 +3,9 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use custody_gateway::standalone::{Level, check};
+use custody_config::{Checker, Level};
 use custody_plumbing::files;
+use custody_standalone::ConfigChecker;
 
 use crate::outcome::Outcome;
 use crate::printing;
@@ -23,7 +24,7 @@ impl Args {
     pub async fn run(self) -> anyhow::Result<Outcome> {
         // A config that is not there has no mistakes to find.
         files::read(&self.config)?;
-        let findings = check(&self.config, self.connect).await;
+        let findings = ConfigChecker.check(&self.config, self.connect).await;
         findings.iter().try_for_each(|finding| writeln!(printing::stdout(), "{finding}"))?;
         Ok(findings.iter().all(|finding| finding.level != Level::Error).into())
     }

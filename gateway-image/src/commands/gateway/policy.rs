@@ -4,10 +4,10 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
-use custody_gateway::standalone::Config;
+use custody_config::Config;
 use custody_plumbing::files;
 use custody_policy::cases;
-use custody_policy::presets::{PRESETS, Preset};
+use custody_settings::presets::{PRESETS, Preset};
 
 use super::tools::Described;
 use crate::commands::review::simulate;

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use custody_cluster::Action;
+use custody_config::Config;
 use custody_evidence::Digest;
 use custody_evidence::grant::Claims;
-use custody_gateway::standalone::Config;
 use custody_review::standalone::{Gateway, Revoked};
 
 use crate::commands::cluster::stop::Target;

@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use custody_api::names::port;
+use custody_config::{Config, LogTarget};
 use custody_evidence::grant::Grant;
-use custody_gateway::standalone::{Config, LogTarget};
 use custody_gateway::{Gateway, Parts};
 use custody_log::LocalLog;
 use custody_log_client::{Log, RemoteLog};
 use custody_plumbing::http::shutdown_signal;
-use custody_policy::settings::Transport;
 use custody_protocol::Front;
+use custody_settings::Transport;
 use custody_store::{Database, LogUse};
 
 use super::serve;
@@ -85,7 +85,7 @@ fn expect_one_agent(config: &Config) -> anyhow::Result<()> {
 /// Starts the gateway that `config` describes. `local` is the grant of a caller who presents none.
 pub async fn start(config: &Config, local: Option<Grant>) -> anyhow::Result<Arc<Gateway>> {
     let (key, location, target) = (config.key()?, config.store()?, config.log()?);
-    let (snapshot, source) = config.snapshot(local)?;
+    let (snapshot, source) = custody_standalone::load(config, local)?;
     config.warning().into_iter().for_each(|warning| tracing::warn!("{warning}"));
     let log: Arc<dyn Log> = match target {
         LogTarget::File(path) => {
@@ -96,7 +96,7 @@ pub async fn start(config: &Config, local: Option<Grant>) -> anyhow::Result<Arc<
     let store = Arc::new(Database::open(&location).await.context("store")?);
     config.claim_operations(&location)?;
     let (receipts_dir, source) = (config.receipts_dir(), Some(source));
-    let sealing_secret = config.sealing_secret(&*store).await?;
+    let sealing_secret = custody_standalone::sealing_secret(config, &*store).await?;
     let parts =
         Parts { key, sealing_secret, store, log, log_use: LogUse::Shared, receipts_dir, source };
     parts.vet().await?;

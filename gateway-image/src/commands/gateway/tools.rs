@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{bail, ensure};
+use custody_config::Config;
 use custody_evidence::{Json, object, pattern};
-use custody_gateway::standalone::Config;
 use custody_gateway::{ask_upstreams, pin_of};
 use custody_plumbing::text;
 use custody_protocol::upstream::Tool;

@@ -11,9 +11,9 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use custody_api::names::port;
 use custody_evidence::Secret;
 use custody_plumbing::http::shutdown_signal;
-use custody_policy::settings::{Program, Protocol, Sessions};
 use custody_protocol::secrets::{self, Credentials};
 use custody_protocol::{Bridge, Channel, Front};
+use custody_settings::{Program, Protocol, Sessions};
 
 use crate::inputs;
 use crate::listening::{Address, default_port};

@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use custody_config::Config;
 use custody_evidence::Secret;
 use custody_evidence::verify::Verifier;
-use custody_gateway::standalone::Config;
 use custody_plumbing::{files, http};
 use custody_review::Source;
 use custody_review::console::{Console, Workbench};
 use custody_review::search::Search;
+use custody_standalone::ConfigChecker;
 use url::Url;
 
 use crate::commands::evidence::logs::{Addresses, LogArgs};
@@ -79,6 +80,7 @@ impl Args {
             token: Secret::new(token),
             state_dir,
             gateway_url: self.gateway_url,
+            checker: Box::new(ConfigChecker),
         };
         let listener = self.address.listen("the console").await?;
         let scheme = self.tls.scheme();

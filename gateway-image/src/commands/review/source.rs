@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use custody_cluster::{Cluster, LogTunnels, Scope, Tunnel};
+use custody_config::Config;
 use custody_evidence::trust::{Role, Trust};
-use custody_gateway::standalone::Config;
 use custody_review::{Logs, Source};
 use custody_store::remote::Remote;
 use custody_store::{Entry, Location};

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use custody_api::names::path;
+use custody_config::{Config, LogTarget};
 use custody_evidence::PrivateKey;
-use custody_gateway::standalone::{Config, LogTarget};
 use custody_plumbing::files;
 use custody_store::{Database, Location, Reader};
 

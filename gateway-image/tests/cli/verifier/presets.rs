@@ -44,7 +44,7 @@ async fn each_preset_completes_a_policy_and_is_what_policy_init_prints() {
 async fn under_the_hipaa_preset_a_receipt_shows_no_argument_or_result() {
     let mut site = Site::default();
     let spec =
-        serde_json::to_value(custody_policy::presets::Preset::named("hipaa").unwrap().spec())
+        serde_json::to_value(custody_settings::presets::Preset::named("hipaa").unwrap().spec())
             .unwrap();
     for key in ["mode", "strict", "capture"] {
         site.config[key] = spec[key].clone();

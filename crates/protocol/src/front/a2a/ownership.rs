@@ -8,7 +8,7 @@
 use std::mem;
 
 use custody_evidence::{Digest, Json, Object, Secret};
-use custody_policy::settings::{SessionMode, Upstream};
+use custody_settings::{SessionMode, Upstream};
 
 use crate::RpcError;
 use crate::wire::a2a::{self, TASK_NOT_FOUND, is_spelling};

@@ -9,7 +9,7 @@ use std::time::Duration;
 use axum::Router;
 pub use client::*;
 use custody_evidence::{Json, Object};
-use custody_policy::settings::{Endpoint, Transport, Upstream};
+use custody_settings::{Endpoint, Transport, Upstream};
 pub use legacy::*;
 pub use recorder::*;
 pub use servers::*;

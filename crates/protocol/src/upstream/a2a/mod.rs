@@ -5,7 +5,7 @@ mod results;
 mod send;
 
 use custody_evidence::{Json, Object, object};
-use custody_policy::settings::A2a;
+use custody_settings::A2a;
 use http::{HeaderValue, Method, StatusCode, Uri};
 use parking_lot::Mutex;
 use url::Position;

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use custody_evidence::{Json, Object, Secret};
-use custody_policy::settings::Upstream;
+use custody_settings::Upstream;
 use smol_str::SmolStr;
 use tokio::time::timeout;
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use custody_evidence::Json;
-use custody_policy::settings::Protocol;
+use custody_settings::Protocol;
 
 use super::child::{Child, Launcher};
 use super::http::{Dialer, Remote};

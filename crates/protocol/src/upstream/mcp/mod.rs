@@ -11,7 +11,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use custody_evidence::{Json, Object};
-use custody_policy::settings::{Endpoint, Program, Upstream};
+use custody_settings::{Endpoint, Program, Upstream};
 use tokio::sync::Notify;
 
 use self::child::Launcher;

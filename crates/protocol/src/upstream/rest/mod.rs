@@ -13,7 +13,7 @@ mod shape;
 pub mod template;
 
 use custody_evidence::{Json, Object};
-use custody_policy::settings::Rest;
+use custody_settings::Rest;
 use http::Method;
 use smol_str::SmolStr;
 

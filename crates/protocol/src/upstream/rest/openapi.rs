@@ -3,8 +3,8 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use custody_evidence::{Json, Object, object};
-use custody_policy::settings::OpenApi;
-use custody_policy::yaml;
+use custody_settings::OpenApi;
+use custody_settings::yaml;
 use http::{HeaderValue, Method};
 use percent_encoding::percent_decode_str;
 

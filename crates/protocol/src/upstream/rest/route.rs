@@ -2,7 +2,7 @@
 
 use custody_evidence::encoding::from_base64;
 use custody_evidence::{Json, Object, object};
-use custody_policy::settings::{self, RestTool};
+use custody_settings::{self as settings, RestTool};
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderName, HeaderValue, Method};
 

@@ -4,9 +4,9 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 
+use custody_config::Config;
 use custody_e2e::{Agent, Postgres, Run, Server, eventually, fetch};
 use custody_evidence::Secret;
-use custody_gateway::standalone::Config;
 use custody_gateway::{Gateway, Parts};
 use custody_log::LocalLog;
 use custody_store::{Database, Location, LogUse};
@@ -105,11 +105,12 @@ async fn gateway_with_its_own_log(bank: &Bank, url: &str) -> Arc<Gateway> {
     config["upstream"] = json!({"url": bank.shop.url("/mcp")});
     bank.write("pod.json", config.to_string());
     let config = Config::read(&bank.path("pod.json")).unwrap();
-    let (key, (snapshot, _)) = (config.key().unwrap(), config.snapshot(None).unwrap());
+    let (key, (snapshot, _)) =
+        (config.key().unwrap(), custody_standalone::load(&config, None).unwrap());
     let location = Location::Postgres { url: Secret::new(url), schema: "custody".into() };
     let store = Arc::new(Database::open(&location).await.unwrap());
     let parts = Parts {
-        sealing_secret: config.sealing_secret(&*store).await.unwrap(),
+        sealing_secret: custody_standalone::sealing_secret(&config, &*store).await.unwrap(),
         store,
         log: Arc::new(LocalLog::open(&bank.path("log.jsonl"), key.clone()).await.unwrap()),
         log_use: LogUse::Exclusive,

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use custody_evidence::Json;
 use custody_plumbing::host;
-use custody_policy::settings::{Program, Protocol, Upstream};
+use custody_settings::{Program, Protocol, Upstream};
 use parking_lot::Mutex;
 use tokio::io::BufReader;
 use tokio::process::ChildStdout;

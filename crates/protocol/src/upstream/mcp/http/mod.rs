@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use custody_evidence::{Json, object};
-use custody_policy::settings::{self, OAuthFlow, Protocol};
+use custody_settings::{self as settings, OAuthFlow, Protocol};
 use http::HeaderValue;
 use tokio::sync::Notify;
 use tokio::time::timeout;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use axum::body::Body;
 use custody_evidence::{Json, Object, Secret};
-use custody_policy::settings::Protocol;
+use custody_settings::Protocol;
 use http::{HeaderName, HeaderValue, Method, Response, StatusCode};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;

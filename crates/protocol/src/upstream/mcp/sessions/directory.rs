@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use custody_evidence::{Digest, Object, object};
-use custody_policy::settings::Endpoint;
+use custody_settings::Endpoint;
 use futures_util::future::BoxFuture;
 
 use super::table::Owner;

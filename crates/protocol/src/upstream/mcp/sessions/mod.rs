@@ -13,7 +13,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use custody_policy::settings::{Protocol, SessionMode, Transport, Upstream};
+use custody_settings::{Protocol, SessionMode, Transport, Upstream};
 use futures_util::future::join_all;
 use tokio_util::sync::CancellationToken;
 

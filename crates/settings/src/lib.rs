@@ -3,8 +3,12 @@
 //! A `gateway.json` and a CustodyPolicy both translate into [`Settings`]. Types that the two spell
 //! alike derive a schema, and their comments are the text that `kubectl explain` shows.
 
+pub mod presets;
+pub mod yaml;
+
 mod approvals;
 mod check;
+mod error;
 mod exports;
 mod facts;
 mod guards;
@@ -20,7 +24,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use approvals::*;
-pub use check::SettingsError;
+pub use error::*;
 pub use exports::*;
 pub use facts::*;
 pub use guards::*;

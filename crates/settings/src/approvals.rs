@@ -1,4 +1,4 @@
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -8,9 +8,8 @@ use custody_evidence::{PublicKey, Secret, pattern};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::SettingsError;
-use super::check::repeated;
-use crate::Condition;
+use crate::FieldError;
+use crate::check::repeated;
 
 const MAX_WAIT: Duration = Duration::from_secs(3600);
 
@@ -86,22 +85,9 @@ impl Approvals {
         Requirement { trusted_keys: &self.trusted_keys, approvers, max_lifetime: self.max_lifetime }
     }
 
-    /// The compiled `when` of each rule that has one, by the rule's `tool`.
-    pub fn conditions(&self) -> Result<HashMap<String, Condition>, SettingsError> {
-        let mut conditions = HashMap::new();
-        for (position, rule) in self.tools.iter().enumerate() {
-            let Some(text) = &rule.when else { continue };
-            let condition = Condition::compile(text).map_err(|error| {
-                SettingsError::new(format!("approvals.tools[{position}].when"), error.to_string())
-            })?;
-            conditions.insert(rule.tool.clone(), condition);
-        }
-        Ok(conditions)
-    }
-
-    pub(super) fn check(&self) -> Result<(), SettingsError> {
+    pub(crate) fn check(&self) -> Result<(), FieldError> {
         let error = |field: &str, problem: &str| {
-            Err(SettingsError::new(format!("approvals.{field}"), problem))
+            Err(FieldError::new(format!("approvals.{field}"), problem))
         };
         if self.tools.is_empty() {
             return error("tools", "name at least one tool, or remove approvals");
@@ -130,6 +116,6 @@ impl Approvals {
                 return error(&field, "is more than the distinct keys in trustedKeys; add one");
             }
         }
-        self.conditions().map(drop)
+        Ok(())
     }
 }

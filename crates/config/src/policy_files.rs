@@ -2,16 +2,15 @@
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use custody_evidence::{Digest, Json, Object, Time, object};
 use custody_plumbing::files::{self, FileError};
 use custody_policy::{Rules, RulesError, Sources};
+use custody_settings::{AtField, FieldError};
 
-use super::error::{At, ConfigError};
-use super::watched::Watched;
-use crate::Snapshot;
+use crate::watched::Watched;
 
+/// The files of a policy, its candidate and its tests.
 pub struct PolicyFiles {
     policy: Watched,
     candidate: Option<Watched>,
@@ -21,7 +20,7 @@ pub struct PolicyFiles {
 }
 
 impl PolicyFiles {
-    pub fn new(
+    pub(crate) fn new(
         policy: PathBuf,
         candidate: Option<PathBuf>,
         tests: Option<PathBuf>,
@@ -35,13 +34,14 @@ impl PolicyFiles {
         }
     }
 
-    pub fn load(&mut self) -> Result<Rules, ConfigError> {
+    /// Reads and compiles the files.
+    pub fn load(&mut self) -> Result<Rules, FieldError> {
         self.read_changes();
         self.compile()
     }
 
     /// The rules that a reload would give if the policy's file held `policy`.
-    pub fn load_with(&mut self, policy: &str) -> Result<Rules, ConfigError> {
+    pub fn load_with(&mut self, policy: &str) -> Result<Rules, FieldError> {
         self.read_changes();
         self.compile_with(policy.to_owned())
     }
@@ -55,15 +55,16 @@ impl PolicyFiles {
         last["errors"].items().first()?.as_str().filter(|_| is_ours).map(str::to_owned)
     }
 
-    /// Puts changed rules into `snapshot`, and says whether it did. Bad ones leave it as it is.
-    pub fn refresh(&mut self, snapshot: &mut Snapshot) -> bool {
+    /// Returns the new rules if a file has changed and they are valid. `in_force` is the digest of the
+    /// policy that they would replace.
+    pub fn reload(&mut self, in_force: Digest) -> Option<Rules> {
         if !self.read_changes() {
-            return false;
+            return None;
         }
         let line = object! {
             "at": Time::now(),
             "file": self.policy.path().display().to_string(),
-            "from": snapshot.rules.enforced.digest(),
+            "from": in_force,
             "to": self.policy.content().iter().flatten().next().map(Digest::of),
         };
         match self.compile() {
@@ -75,13 +76,12 @@ impl PolicyFiles {
                     line.with("event", "reloaded")
                         .with_some("warnings", Some(warnings).filter(|all| !all.is_empty())),
                 );
-                snapshot.rules = Arc::new(rules);
-                true
+                Some(rules)
             }
             Err(error) => {
                 tracing::error!("POLICY NOT RELOADED, the one in force stays: {error}");
                 self.note(line.with("event", "refused").with("errors", vec![error.to_string()]));
-                false
+                None
             }
         }
     }
@@ -92,20 +92,20 @@ impl PolicyFiles {
         files.fold(false, |changed, file| file.refresh() | changed)
     }
 
-    fn compile(&self) -> Result<Rules, ConfigError> {
+    fn compile(&self) -> Result<Rules, FieldError> {
         self.compile_with(text(&self.policy).at("policyFile")?)
     }
 
-    fn compile_with(&self, policy: String) -> Result<Rules, ConfigError> {
+    fn compile_with(&self, policy: String) -> Result<Rules, FieldError> {
         let sources = Sources {
             policy,
             candidate: self.candidate.as_ref().map(text).transpose().at("cedar.candidate")?,
             tests: self.tests.as_ref().map(text).transpose().at("cedar.tests")?,
         };
         Rules::compile(&sources).map_err(|error| match error {
-            RulesError::Policy(_) => ConfigError::new("policyFile", error),
-            RulesError::Candidate(_) => ConfigError::new("cedar.candidate", error),
-            RulesError::Tests(_) | RulesError::Failed(_) => ConfigError::new("cedar.tests", error),
+            RulesError::Policy(_) => FieldError::new("policyFile", error),
+            RulesError::Candidate(_) => FieldError::new("cedar.candidate", error),
+            RulesError::Tests(_) | RulesError::Failed(_) => FieldError::new("cedar.tests", error),
         })
     }
 

@@ -1,6 +1,6 @@
 //! The names under which agents see an upstream's tools.
 
-use super::Upstream;
+use crate::Upstream;
 
 impl Upstream {
     /// The name under which agents see the tool that the upstream calls `own_name`.

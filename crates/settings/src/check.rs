@@ -2,29 +2,12 @@ use std::collections::HashSet;
 
 use custody_evidence::pattern;
 
-use super::{Mode, Settings};
+use crate::{FieldError, Mode, Settings};
 
 /// The deepest value that still fits inside a receipt that verifiers will read.
 const MAX_DEPTH: u8 = 200;
 /// A smaller memory budget would admit hardly any calls at once.
 const MIN_BYTES_IN_FLIGHT: u64 = 16 << 20;
-
-/// Settings that contradict each other.
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{field}: {problem}")]
-pub struct SettingsError {
-    /// The field at fault.
-    pub field: String,
-    /// What is wrong, and how to mend it.
-    pub problem: String,
-}
-
-impl SettingsError {
-    /// An error about `field`.
-    pub fn new(field: impl Into<String>, problem: impl Into<String>) -> Self {
-        Self { field: field.into(), problem: problem.into() }
-    }
-}
 
 impl Settings {
     /// Whether a call of `tool` waits for the log before it is forwarded.
@@ -43,11 +26,11 @@ impl Settings {
     pub fn is_rest(&self, upstream: &str) -> bool {
         self.upstreams
             .iter()
-            .any(|it| it.name == upstream && matches!(it.transport, super::Transport::Rest(_)))
+            .any(|it| it.name == upstream && matches!(it.transport, crate::Transport::Rest(_)))
     }
 
-    /// Finds the first contradiction.
-    pub fn check(&self) -> Result<(), SettingsError> {
+    /// Finds the first contradiction. `custody_policy::check_settings` also checks the Cedar in them.
+    pub fn check(&self) -> Result<(), FieldError> {
         self.check_upstreams()?;
         self.check_facts()?;
         self.approvals.iter().try_for_each(|approvals| approvals.check())?;
@@ -55,16 +38,16 @@ impl Settings {
         // Both would log an authorization for a call that the policy denies, which verifiers refuse.
         if self.mode == Mode::Observe && (self.operations.is_some() || self.strict) {
             let problem = "observe cannot be combined with operations or strict; try a new policy as cedar.candidate";
-            return Err(SettingsError::new("mode", problem));
+            return Err(FieldError::new("mode", problem));
         }
         if !(1..=MAX_DEPTH).contains(&self.limits.max_depth) {
-            return Err(SettingsError::new(
+            return Err(FieldError::new(
                 "limits.maxDepth",
                 format!("must be between 1 and {MAX_DEPTH}"),
             ));
         }
         if self.limits.max_bytes_in_flight.is_some_and(|bytes| bytes < MIN_BYTES_IN_FLIGHT) {
-            return Err(SettingsError::new(
+            return Err(FieldError::new(
                 "limits.maxBytesInFlight",
                 format!(
                     "is a number of bytes, and must be at least {MIN_BYTES_IN_FLIGHT} (16 MiB)"
@@ -72,7 +55,7 @@ impl Settings {
             ));
         }
         if self.capture.needs_key() && self.capture_key.is_none() {
-            return Err(SettingsError::new(
+            return Err(FieldError::new(
                 "capture",
                 "the mode encrypted needs a capture key; name one",
             ));
@@ -80,22 +63,22 @@ impl Settings {
         Ok(())
     }
 
-    fn check_upstreams(&self) -> Result<(), SettingsError> {
+    fn check_upstreams(&self) -> Result<(), FieldError> {
         if self.upstreams.is_empty() {
-            return Err(SettingsError::new("upstreams", "name at least one"));
+            return Err(FieldError::new("upstreams", "name at least one"));
         }
         match repeated(self.upstreams.iter().map(|upstream| upstream.name.as_str())) {
             Some(name) => {
-                Err(SettingsError::new("upstreams", format!("two are named {name:?}; rename one")))
+                Err(FieldError::new("upstreams", format!("two are named {name:?}; rename one")))
             }
             None => Ok(()),
         }
     }
 
-    fn check_facts(&self) -> Result<(), SettingsError> {
+    fn check_facts(&self) -> Result<(), FieldError> {
         for (position, fact) in self.facts.iter().enumerate() {
             let error = |field, problem| {
-                Err(SettingsError::new(format!("facts[{position}].{field}"), problem))
+                Err(FieldError::new(format!("facts[{position}].{field}"), problem))
             };
             if fact.for_tools.is_empty() {
                 return error("forTools", "name at least one tool".into());
@@ -122,7 +105,7 @@ impl Settings {
     }
 
     /// The list that singles `tool` out as one with an effect. `"*"` singles out none.
-    pub(super) fn marks_as_consequential(&self, tool: &str) -> Option<&'static str> {
+    pub(crate) fn marks_as_consequential(&self, tool: &str) -> Option<&'static str> {
         let approvals = self.approvals.iter().flat_map(|approvals| &approvals.tools);
         let operations = self.operations.iter().flat_map(|operations| &operations.tools);
         (self.precommit.iter().map(|name| ("precommit", name)))
@@ -134,7 +117,7 @@ impl Settings {
 }
 
 /// The first name that occurs twice.
-pub(super) fn repeated<'a>(mut names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+pub(crate) fn repeated<'a>(mut names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     let mut seen = HashSet::new();
     names.find(|name| !seen.insert(*name))
 }

@@ -1,49 +1,22 @@
 //! Finding the mistakes in a config without starting a gateway or writing anything.
 
 use std::collections::HashMap;
-use std::fmt::{self, Display};
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
+use custody_config::{Checker, Config, Finding, Level, LogTarget, revoked};
 use custody_evidence::capture;
+use custody_gateway::{Offers, Status, ask_upstreams};
 use custody_plumbing::files;
-use custody_policy::settings::{Program, Settings, Transport};
+use custody_policy::Policy;
+use custody_settings::{AtField, FieldError, Program, Settings, Transport};
 use custody_store::{Location, Reader};
 use rustix::fs::{Access, access};
 
-use super::error::{At, ConfigError};
-use super::{Config, LogTarget, revoked};
-use crate::guards::Offers;
-use crate::{Status, ask_upstreams};
-
 const STORE_TIMEOUT: Duration = Duration::from_secs(10);
-
-/// One line of a check.
-#[derive(Debug)]
-pub struct Finding {
-    /// How bad it is.
-    pub level: Level,
-    /// What was found.
-    pub text: String,
-}
-
-/// How bad a finding is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Level {
-    /// All is well.
-    Ok,
-    /// The gateway would start, but may not do what was meant.
-    Warn,
-    /// The gateway would not start, or not serve a tool.
-    Error,
-}
-
-impl Display for Finding {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:5}  {}", format!("{:?}", self.level).to_lowercase(), self.text)
-    }
-}
 
 #[derive(Default)]
 struct Findings(Vec<Finding>);
@@ -54,7 +27,7 @@ impl Findings {
     }
 
     /// Notes `fine` or the error.
-    fn of<T>(&mut self, fine: impl Display, result: Result<T, ConfigError>) -> Option<T> {
+    fn of<T>(&mut self, fine: impl Display, result: Result<T, FieldError>) -> Option<T> {
         match &result {
             Ok(_) => self.add(Level::Ok, [fine]),
             Err(error) => self.add(Level::Error, [error]),
@@ -63,8 +36,37 @@ impl Findings {
     }
 }
 
-/// Checks the config at `path` and all that it names. With `connect`, also asks the upstreams for their tools.
-pub async fn check(path: &Path, connect: bool) -> Vec<Finding> {
+/// Checks a config with the code that a gateway itself would run.
+pub struct ConfigChecker;
+
+#[async_trait]
+impl Checker for ConfigChecker {
+    async fn check(&self, path: &Path, connect: bool) -> Vec<Finding> {
+        check(path, connect).await
+    }
+
+    async fn rule_warnings(&self, config: &Config, policy: &Policy) -> Result<Vec<String>, String> {
+        let settings = config.settings().map_err(|error| error.to_string())?;
+        let (health, tools) = ask_upstreams(&settings, |all| (all.status(), all.tools())).await;
+        for upstream in &health.upstreams {
+            if let Some(problem) = &upstream.problem {
+                return Err(format!("upstream {} is down: {problem}", upstream.name));
+            }
+        }
+        let schemas: Vec<_> = tools
+            .iter()
+            .map(|tool| (tool.name.as_str(), &tool.definition["inputSchema"]))
+            .collect();
+        let warnings = policy.warnings_for(&schemas, &settings.facts);
+        Ok(warnings
+            .iter()
+            .filter(|warning| warning.rule.is_some())
+            .map(ToString::to_string)
+            .collect())
+    }
+}
+
+async fn check(path: &Path, connect: bool) -> Vec<Finding> {
     let mut findings = Findings::default();
     let Some(config) = findings.of("the config has the right shape", Config::read(path)) else {
         return findings.0;
@@ -149,7 +151,7 @@ fn check_grants(config: &Config, findings: &mut Findings) {
         .flat_map(|grant| grant.links())
         .any(|link| list.iter().flatten().any(|digest| *digest == link.digest));
     let grant = if is_revoked {
-        Err(ConfigError::new("grantFile", "the grant has been revoked"))
+        Err(FieldError::new("grantFile", "the grant has been revoked"))
     } else {
         grant
     };

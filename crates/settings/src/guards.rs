@@ -5,7 +5,7 @@ use std::fmt;
 
 use custody_evidence::pattern;
 
-use super::Settings;
+use crate::Settings;
 
 /// Below this Jaro-Winkler similarity, a name is more likely to mislead than to help.
 const LEAST_SIMILARITY: f64 = 0.7;

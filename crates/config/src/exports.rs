@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use custody_policy::settings::{Otel, OtlpProtocol, Splunk};
+use custody_settings::{FieldError, Otel, OtlpProtocol, Splunk};
 use serde::Deserialize;
 
-use super::config::{secret, secrets};
-use super::error::ConfigError;
+use crate::config::{secret, secrets};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -30,7 +29,7 @@ pub struct SplunkFile {
 }
 
 impl OtelFile {
-    pub fn resolve(&self) -> Result<Otel, ConfigError> {
+    pub fn resolve(&self) -> Result<Otel, FieldError> {
         let headers = secrets(&self.headers_env, "otel.headersEnv")?;
         Ok(Otel {
             url: self.url.clone(),
@@ -42,7 +41,7 @@ impl OtelFile {
 }
 
 impl SplunkFile {
-    pub fn resolve(&self) -> Result<Splunk, ConfigError> {
+    pub fn resolve(&self) -> Result<Splunk, FieldError> {
         Ok(Splunk {
             url: self.url.clone(),
             token: secret(&self.token_env, "splunk.tokenEnv")?,

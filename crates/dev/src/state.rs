@@ -7,7 +7,7 @@ use custody_evidence::{PrivateKey, Secret};
 use custody_plumbing::files;
 use serde_json::json;
 
-use super::DevError;
+use crate::DevError;
 
 /// Keys, tokens and evidence, which outlive a run.
 pub struct State {
@@ -17,7 +17,7 @@ pub struct State {
     pub gateway_key: PrivateKey,
     /// The key that signs the log's heads.
     pub log_key: PrivateKey,
-    pub(super) principal_key: PrivateKey,
+    pub(crate) principal_key: PrivateKey,
 }
 
 impl State {
@@ -37,12 +37,12 @@ impl State {
     }
 
     /// The token of a grant, which is the same in every run.
-    pub(super) fn token(&self, grant: &str) -> Result<Secret, DevError> {
+    pub(crate) fn token(&self, grant: &str) -> Result<Secret, DevError> {
         kept(self.dir.join("grants").join(grant).join("token"), Secret::generate)
     }
 
     /// Writes a grant's `mcp.json`, and returns its path.
-    pub(super) fn write_client_config(
+    pub(crate) fn write_client_config(
         &self,
         grant: &str,
         policy: &str,
@@ -57,7 +57,7 @@ impl State {
     }
 
     /// Writes `trust.json` with our own keys and those in `others`.
-    pub(super) fn write_trust(&self, others: Trust) -> Result<(), DevError> {
+    pub(crate) fn write_trust(&self, others: Trust) -> Result<(), DevError> {
         let trust = others
             .with(Role::Issuer, [self.gateway_key.public()])
             .with(Role::Principal, [self.principal_key.public()])

@@ -4,26 +4,25 @@ use std::io::ErrorKind;
 use std::time::Duration;
 
 use custody_plumbing::files;
-use custody_policy::settings::{Approvals, Operations, Settings};
+use custody_settings::{Approvals, AtField, FieldError, Operations, Settings};
 use custody_store::Location;
 
-use super::config::{Config, secret};
-use super::error::{At, ConfigError};
-use super::file::ApprovalsFile;
+use crate::config::{Config, secret};
+use crate::file::ApprovalsFile;
 
 const LIFETIME_SECONDS: u64 = 3600;
 const WAIT_SECONDS: u64 = 20;
 
 impl Config {
     /// As much of the settings as the approvers' desk needs, which takes no secret.
-    pub fn desk_settings(&self) -> Result<Settings, ConfigError> {
+    pub fn desk_settings(&self) -> Result<Settings, FieldError> {
         let approvals = self.file.approvals.as_ref().map(|file| self.rules_of(file)).transpose()?;
         Ok(Settings { approvals, capture: self.file.capture.clone(), ..Settings::default() })
     }
 
     /// Operations live in the store. Gateways that name one `operations.database` expect to share
     /// them, so that file says which store that is, and a gateway with another store is refused.
-    pub fn claim_operations(&self, store: &Location) -> Result<(), ConfigError> {
+    pub fn claim_operations(&self, store: &Location) -> Result<(), FieldError> {
         let field = "operations.database";
         let Some(path) = self.file.operations.as_ref().and_then(|it| it.database.as_ref()) else {
             return Ok(());
@@ -46,16 +45,16 @@ impl Config {
              would not see. Share that store; or, once it has been moved or settled, remove the file",
             path.display()
         );
-        Err(ConfigError::new(field, problem))
+        Err(FieldError::new(field, problem))
     }
 
-    pub(super) fn approvals(&self) -> Result<Option<Approvals>, ConfigError> {
+    pub(crate) fn approvals(&self) -> Result<Option<Approvals>, FieldError> {
         let Some(file) = &self.file.approvals else { return Ok(None) };
         let webhook = file.webhook_env.as_ref().map(|name| secret(name, "approvals.webhookEnv"));
         Ok(Some(Approvals { webhook: webhook.transpose()?, ..self.rules_of(file)? }))
     }
 
-    pub(super) fn operations(&self) -> Option<Operations> {
+    pub(crate) fn operations(&self) -> Option<Operations> {
         self.file.operations.as_ref().map(|file| Operations {
             budgets: file.budgets.clone(),
             tools: file.tools.clone(),
@@ -64,7 +63,7 @@ impl Config {
         })
     }
 
-    fn rules_of(&self, file: &ApprovalsFile) -> Result<Approvals, ConfigError> {
+    fn rules_of(&self, file: &ApprovalsFile) -> Result<Approvals, FieldError> {
         Ok(Approvals {
             trusted_keys: self.some_keys(&file.trusted_keys, "approvals.trustedKeys")?,
             max_lifetime: Duration::from_secs(

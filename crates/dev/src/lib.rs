@@ -116,7 +116,7 @@ impl Dev {
         let spec = &policy.spec;
         let settings = contract::settings(spec, &manifests.inputs(&policy), Containers::Local)
             .map_err(blame(&policy))?;
-        settings.check().map_err(blame(&policy))?;
+        custody_policy::check_settings(&settings).map_err(blame(&policy))?;
         let sources = cedar(&manifests, &policy).map_err(blame(&policy))?;
         let rules = Rules::compile(&sources).map_err(blame(&policy))?;
         let principal_keys = public_keys("spec.trustedPrincipalKeys", &spec.trusted_principal_keys)

@@ -9,13 +9,13 @@ use custody_api::{
     AgentGrant, CustodyLog, CustodyPolicy, FieldError, Source, Text, Witness, names, sources,
 };
 use custody_plumbing::files::{self, FileError};
-use custody_policy::yaml;
+use custody_settings::yaml;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::{Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::DevError;
+use crate::DevError;
 
 /// The text of each manifest file, by its path.
 pub type Texts = BTreeMap<PathBuf, String>;

@@ -6,15 +6,14 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use custody_evidence::Secret;
-use custody_policy::settings::{
-    A2a, Endpoint, OAuth, OAuthFlow, OpenApi, Program, Protocol, Rest, RestTool, SessionMode,
-    Sessions, Transport, Upstream,
+use custody_settings::{
+    A2a, Endpoint, FieldError, OAuth, OAuthFlow, OpenApi, Program, Protocol, Rest, RestTool,
+    SessionMode, Sessions, Transport, Upstream,
 };
 use serde::Deserialize;
 use url::Url;
 
-use super::config::{Config, secret, secrets};
-use super::error::ConfigError;
+use crate::config::{Config, secret, secrets};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -97,11 +96,11 @@ struct OAuthFile {
 
 impl UpstreamFile {
     /// Reads the files and variables that this names. `field` is its place in the config.
-    pub fn resolve(&self, config: &Config, field: &str) -> Result<Upstream, ConfigError> {
+    pub fn resolve(&self, config: &Config, field: &str) -> Result<Upstream, FieldError> {
         let name = match (&self.name, field) {
             (Some(name), _) => name.clone(),
             (None, "upstream") => field.to_owned(),
-            (None, _) => return Err(ConfigError::new(field, "give it a name")),
+            (None, _) => return Err(FieldError::new(field, "give it a name")),
         };
         let inner_timeout = self
             .rest
@@ -121,11 +120,11 @@ impl UpstreamFile {
             },
             protocol: self.protocol,
         };
-        upstream.check_sessions().map_err(|problem| ConfigError::new(field, problem))?;
+        upstream.check_sessions().map_err(|problem| FieldError::new(field, problem))?;
         Ok(upstream)
     }
 
-    fn transport(&self, config: &Config, field: &str) -> Result<Transport, ConfigError> {
+    fn transport(&self, config: &Config, field: &str) -> Result<Transport, FieldError> {
         self.check_stray_fields(field)?;
         match (&self.command, &self.url, &self.rest, &self.a2a) {
             (Some(command), None, None, None) => {
@@ -158,22 +157,22 @@ impl UpstreamFile {
                     prefix: a2a.prefix.clone().unwrap_or_else(|| "a2a".into()),
                 }))
             }
-            _ => Err(ConfigError::new(field, "set exactly one of command, url, rest and a2a")),
+            _ => Err(FieldError::new(field, "set exactly one of command, url, rest and a2a")),
         }
     }
 
     /// A credential that is silently left unused would look like one that was sent.
-    fn check_stray_fields(&self, field: &str) -> Result<(), ConfigError> {
+    fn check_stray_fields(&self, field: &str) -> Result<(), FieldError> {
         let for_program =
             !(self.args.is_empty() && self.env.is_empty() && self.env_from.is_empty());
         let has_headers =
             self.token_env.is_some() || !(self.headers.is_empty() && self.header_env.is_empty());
         match self.command {
             None if for_program => {
-                Err(ConfigError::new(field, "args, env and envFrom go only with command"))
+                Err(FieldError::new(field, "args, env and envFrom go only with command"))
             }
             Some(_) if has_headers || self.oauth.is_some() || self.ca_file.is_some() => {
-                Err(ConfigError::new(
+                Err(FieldError::new(
                     field,
                     "a command takes its credentials from env or envFrom, not as headers, tokens or a CA",
                 ))
@@ -188,9 +187,9 @@ impl UpstreamFile {
         field: &str,
         url: &Url,
         inner: BTreeMap<String, Secret>,
-    ) -> Result<Endpoint, ConfigError> {
+    ) -> Result<Endpoint, FieldError> {
         if !matches!(url.scheme(), "http" | "https") {
-            return Err(ConfigError::new(field, "the URL must start with http:// or https://"));
+            return Err(FieldError::new(field, "the URL must start with http:// or https://"));
         }
         let mut headers = headers(&self.headers, &self.header_env, field)?;
         headers.extend(inner);
@@ -210,14 +209,14 @@ impl UpstreamFile {
 }
 
 impl OpenApiFile {
-    fn resolve(&self, config: &Config, field: &str) -> Result<OpenApi, ConfigError> {
+    fn resolve(&self, config: &Config, field: &str) -> Result<OpenApi, FieldError> {
         let document = config.text(&self.file, &format!("{field}.rest.openapi.file"))?;
         Ok(OpenApi { document, operations: self.operations.clone() })
     }
 }
 
 impl OAuthFile {
-    fn resolve(&self, field: &str) -> Result<OAuth, ConfigError> {
+    fn resolve(&self, field: &str) -> Result<OAuth, FieldError> {
         Ok(OAuth {
             token_url: self.token_url.clone(),
             client_id: self.client_id.clone(),
@@ -237,7 +236,7 @@ fn headers(
     literal: &BTreeMap<String, Secret>,
     variables: &BTreeMap<String, String>,
     field: &str,
-) -> Result<BTreeMap<String, Secret>, ConfigError> {
+) -> Result<BTreeMap<String, Secret>, FieldError> {
     let from_variables = secrets(variables, &format!("{field}.headerEnv"))?;
     Ok(literal
         .clone()

@@ -8,23 +8,19 @@ use custody_evidence::{Digest, Json, PrivateKey, PublicKey, Secret, Time};
 use custody_log_client::RemoteOptions;
 use custody_plumbing::files;
 use custody_policy::Rules;
-use custody_policy::settings::{Exports, Identity, Settings, Upstream};
-use custody_store::{Location, Store};
+use custody_settings::{AtField, Exports, FieldError, Identity, Settings, Upstream};
+use custody_store::Location;
 
-use super::error::{At, ConfigError};
-use super::exports::{OtelFile, SplunkFile};
-use super::file::{File, LogFile, StoreFile};
-use super::policy_files::PolicyFiles;
-use super::revocation_file::RevocationFile;
-use super::source::FileSource;
-use crate::{Grants, SealingSecret, Snapshot, Source};
+use crate::exports::{OtelFile, SplunkFile};
+use crate::file::{File, LogFile, StoreFile};
+use crate::policy_files::PolicyFiles;
 
 const LOG_TIMEOUT_MS: u64 = 10_000;
 
 /// A `gateway.json` of the right shape. What it names is read part by part, so that each can be checked alone.
 pub struct Config {
     dir: PathBuf,
-    pub(super) file: File,
+    pub(crate) file: File,
 }
 
 /// Where a gateway's evidence is logged.
@@ -37,31 +33,30 @@ pub enum LogTarget {
 
 impl Config {
     /// Reads the file at `path`.
-    pub fn read(path: &Path) -> Result<Self, ConfigError> {
+    pub fn read(path: &Path) -> Result<Self, FieldError> {
         let text = files::read_text(path).at("config")?;
         let file = Json::parse(text).at(path.display())?.decode().at(path.display())?;
         Ok(Self { dir: files::parent_of(path).to_owned(), file })
     }
 
     /// The key that signs receipts.
-    pub fn key(&self) -> Result<PrivateKey, ConfigError> {
+    pub fn key(&self) -> Result<PrivateKey, FieldError> {
         let field = "identity.keyFile";
         PrivateKey::from_pem(&self.text(&self.file.identity.key_file, field)?).at(field)
     }
 
-    /// The secret that this gateway seals with, which is kept in its `store`.
-    pub async fn sealing_secret(&self, store: &dyn Store) -> Result<SealingSecret, ConfigError> {
-        let key_file = self.path(&self.file.identity.key_file);
-        SealingSecret::load(store, &self.key()?, files::parent_of(&key_file)).await.at("store")
+    /// The file of that key.
+    pub fn key_file(&self) -> PathBuf {
+        self.path(&self.file.identity.key_file)
     }
 
     /// The keys that may sign grants.
-    pub fn principal_keys(&self) -> Result<Vec<PublicKey>, ConfigError> {
+    pub fn principal_keys(&self) -> Result<Vec<PublicKey>, FieldError> {
         self.some_keys(&self.file.trusted_principal_keys, "trustedPrincipalKeys")
     }
 
     /// The public keys under which this gateway's own receipts verify.
-    pub fn trust(&self) -> Result<Trust, ConfigError> {
+    pub fn trust(&self) -> Result<Trust, FieldError> {
         let approvers = self.file.approvals.as_ref().map_or(&[][..], |it| &it.trusted_keys);
         let log = self.file.log.as_ref();
         let mut trust = Trust::default()
@@ -79,7 +74,7 @@ impl Config {
     }
 
     /// The grant in `grantFile`, if there is one. Its window must hold the present.
-    pub fn grant(&self) -> Result<Option<Grant>, ConfigError> {
+    pub fn grant(&self) -> Result<Option<Grant>, FieldError> {
         let Some(path) = &self.file.grant_file else { return Ok(None) };
         let credential = Credential::parse(self.text(path, "grantFile")?).at("grantFile")?;
         let grant = Grant::verify(&credential.envelope, &self.principal_keys()?).at("grantFile")?;
@@ -88,13 +83,13 @@ impl Config {
             let problem = format!(
                 "the grant is valid only from {from} until {until}; issue another with `custody grant`"
             );
-            return Err(ConfigError::new("grantFile", problem));
+            return Err(FieldError::new("grantFile", problem));
         }
         Ok(Some(grant))
     }
 
     /// The settings, with every variable and file that they name.
-    pub fn settings(&self) -> Result<Settings, ConfigError> {
+    pub fn settings(&self) -> Result<Settings, FieldError> {
         let file = &self.file;
 
         let settings = Settings {
@@ -123,17 +118,17 @@ impl Config {
                 splunk: file.splunk.as_ref().map(SplunkFile::resolve).transpose()?,
             },
         };
-        settings.check()?;
+        custody_policy::check_settings(&settings)?;
         Ok(settings)
     }
 
     /// The policy, its candidate and its tests, as the files are now.
-    pub fn rules(&self) -> Result<Rules, ConfigError> {
+    pub fn rules(&self) -> Result<Rules, FieldError> {
         self.policy_files().load()
     }
 
     /// The rules that the gateway would have if its policy's file held `policy`.
-    pub fn rules_with(&self, policy: &str) -> Result<Rules, ConfigError> {
+    pub fn rules_with(&self, policy: &str) -> Result<Rules, FieldError> {
         self.policy_files().load_with(policy)
     }
 
@@ -142,24 +137,8 @@ impl Config {
         self.policy_files().refusal(digest, since)
     }
 
-    /// The first snapshot, and the source that follows the policy and revocation files from there on.
-    /// `local` is the grant of a caller who presents none.
-    pub fn snapshot(
-        &self,
-        local: Option<Grant>,
-    ) -> Result<(Snapshot, Box<dyn Source>), ConfigError> {
-        let mut grants = Grants::signed_by(self.principal_keys()?);
-        local.into_iter().for_each(|grant| grants.set_local(grant));
-        self.grant_secret().into_iter().for_each(|secret| grants.set_local_secret(secret));
-        let mut policy = self.policy_files();
-        let mut snapshot = Snapshot::new(self.settings()?, policy.load()?, grants);
-        let mut revocations = self.revocation_file().map(RevocationFile::new);
-        revocations.iter_mut().for_each(|file| _ = file.refresh(&mut snapshot));
-        Ok((snapshot, Box::new(FileSource::new(policy, revocations))))
-    }
-
     /// Where evidence is stored.
-    pub fn store(&self) -> Result<Location, ConfigError> {
+    pub fn store(&self) -> Result<Location, FieldError> {
         match (&self.file.store, self.receipts_dir()) {
             (Some(StoreFile::Dir(dir)), _) => Ok(Location::Dir(self.path(dir))),
             (Some(StoreFile::Postgres { url_env, schema }), _) => Ok(Location::Postgres {
@@ -168,18 +147,18 @@ impl Config {
             }),
             (None, Some(receipts)) => Ok(Location::Dir(receipts.join("store"))),
             (None, None) => {
-                Err(ConfigError::new("store", r#"set "store": {"dir": ...}, or receiptsDir"#))
+                Err(FieldError::new("store", r#"set "store": {"dir": ...}, or receiptsDir"#))
             }
         }
     }
 
     /// Where evidence is logged.
-    pub fn log(&self) -> Result<LogTarget, ConfigError> {
+    pub fn log(&self) -> Result<LogTarget, FieldError> {
         match (&self.file.log_file, &self.file.log) {
             (Some(_), None) if self.file.strict => Err(strict_needs_a_log()),
             (Some(path), None) => Ok(LogTarget::File(self.path(path))),
             (None, Some(log)) => self.remote_log(log).map(Box::new).map(LogTarget::Remote),
-            _ => Err(ConfigError::new("log", "set exactly one of logFile and log")),
+            _ => Err(FieldError::new("log", "set exactly one of logFile and log")),
         }
     }
 
@@ -210,7 +189,8 @@ impl Config {
         )
     }
 
-    fn grant_secret(&self) -> Option<Secret> {
+    /// The holder's secret in `grantFile`, if that has one.
+    pub fn grant_secret(&self) -> Option<Secret> {
         Credential::parse(self.text(self.file.grant_file.as_ref()?, "grantFile").ok()?).ok()?.secret
     }
 
@@ -218,16 +198,16 @@ impl Config {
         self.file.strict || !self.file.precommit.is_empty() || self.file.operations.is_some()
     }
 
-    fn remote_log(&self, log: &LogFile) -> Result<RemoteOptions, ConfigError> {
+    fn remote_log(&self, log: &LogFile) -> Result<RemoteOptions, FieldError> {
         if self.file.strict && !log.hash_only {
             return Err(strict_needs_a_log());
         }
         if self.precommits() && log.keys.is_empty() {
             let problem = "list the log's public keys: a pre-commit means nothing under keys that the log names itself";
-            return Err(ConfigError::new("log.keys", problem));
+            return Err(FieldError::new("log.keys", problem));
         }
         if self.file.require_precommit && !self.precommits() {
-            return Err(ConfigError::new(
+            return Err(FieldError::new(
                 "precommit",
                 "requirePrecommit is set, so name the consequential tools, or \"*\"",
             ));
@@ -242,7 +222,7 @@ impl Config {
         })
     }
 
-    fn upstreams(&self) -> Result<Vec<Upstream>, ConfigError> {
+    fn upstreams(&self) -> Result<Vec<Upstream>, FieldError> {
         match (&self.file.upstream, &self.file.upstreams) {
             (Some(only), None) => Ok(vec![only.resolve(self, "upstream")?]),
             (None, Some(list)) => list
@@ -250,11 +230,12 @@ impl Config {
                 .enumerate()
                 .map(|(i, one)| one.resolve(self, &format!("upstreams[{i}]")))
                 .collect(),
-            _ => Err(ConfigError::new("upstream", "set exactly one of upstream and upstreams")),
+            _ => Err(FieldError::new("upstream", "set exactly one of upstream and upstreams")),
         }
     }
 
-    fn policy_files(&self) -> PolicyFiles {
+    /// The files of the policy, its candidate and its tests.
+    pub fn policy_files(&self) -> PolicyFiles {
         let store_dir = if let Some(StoreFile::Dir(dir)) = &self.file.store {
             Some(self.path(dir))
         } else {
@@ -265,19 +246,19 @@ impl Config {
         PolicyFiles::new(self.policy_file(), candidate, self.tests_file(), journal)
     }
 
-    pub(super) fn some_keys(
+    pub(crate) fn some_keys(
         &self,
         paths: &[PathBuf],
         field: &str,
-    ) -> Result<Vec<PublicKey>, ConfigError> {
+    ) -> Result<Vec<PublicKey>, FieldError> {
         if paths.is_empty() {
-            Err(ConfigError::new(field, "name at least one .pub file"))
+            Err(FieldError::new(field, "name at least one .pub file"))
         } else {
             self.keys(paths, field)
         }
     }
 
-    fn keys(&self, paths: &[PathBuf], field: &str) -> Result<Vec<PublicKey>, ConfigError> {
+    fn keys(&self, paths: &[PathBuf], field: &str) -> Result<Vec<PublicKey>, FieldError> {
         let key = |(i, path): (usize, &PathBuf)| {
             let field = format!("{field}[{i}]");
             PublicKey::from_pem(&self.text(path, &field)?).at(field)
@@ -285,31 +266,31 @@ impl Config {
         paths.iter().enumerate().map(key).collect()
     }
 
-    pub(super) fn text(&self, path: &Path, field: &str) -> Result<String, ConfigError> {
+    pub(crate) fn text(&self, path: &Path, field: &str) -> Result<String, FieldError> {
         files::read_text(self.path(path)).at(field)
     }
 
-    pub(super) fn path(&self, relative: &Path) -> PathBuf {
+    pub(crate) fn path(&self, relative: &Path) -> PathBuf {
         self.dir.join(relative)
     }
 }
 
 /// The value of the variable that `field` names.
-pub(super) fn secret(variable: &str, field: &str) -> Result<Secret, ConfigError> {
+pub(crate) fn secret(variable: &str, field: &str) -> Result<Secret, FieldError> {
     files::required_env(variable, "the secret").map(Secret::new).at(field)
 }
 
 /// For each name, the value of the variable beside it.
-pub(super) fn secrets(
+pub(crate) fn secrets(
     variables: &BTreeMap<String, String>,
     field: &str,
-) -> Result<BTreeMap<String, Secret>, ConfigError> {
+) -> Result<BTreeMap<String, Secret>, FieldError> {
     variables
         .iter()
         .map(|(name, variable)| Ok((name.clone(), secret(variable, &format!("{field}.{name}"))?)))
         .collect()
 }
 
-fn strict_needs_a_log() -> ConfigError {
-    ConfigError::new("strict", "needs a remote log with hashOnly and keys")
+fn strict_needs_a_log() -> FieldError {
+    FieldError::new("strict", "needs a remote log with hashOnly and keys")
 }

@@ -6,8 +6,8 @@ use custody_evidence::pattern;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::check::repeated;
-use super::{Method, Settings, SettingsError, Transport, copied_argument};
+use crate::check::repeated;
+use crate::{FieldError, Method, Settings, Transport, copied_argument};
 
 /// Calls that move money: each is sent at most once, against a daily budget.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -88,9 +88,9 @@ pub struct Reconcile {
 /// A field, and what is wrong with it.
 type Fault = (&'static str, &'static str);
 
-fn first_fault<const N: usize>(checks: [(bool, Fault); N], at: &str) -> Result<(), SettingsError> {
+fn first_fault<const N: usize>(checks: [(bool, Fault); N], at: &str) -> Result<(), FieldError> {
     match checks.into_iter().find(|(holds, _)| !holds) {
-        Some((_, (field, problem))) => Err(SettingsError::new(format!("{at}.{field}"), problem)),
+        Some((_, (field, problem))) => Err(FieldError::new(format!("{at}.{field}"), problem)),
         None => Ok(()),
     }
 }
@@ -126,7 +126,7 @@ impl Operations {
         Duration::from_secs(self.stuck_after_seconds.unwrap_or(3600).into())
     }
 
-    pub(super) fn check(&self, settings: &Settings) -> Result<(), SettingsError> {
+    pub(crate) fn check(&self, settings: &Settings) -> Result<(), FieldError> {
         let ids = self.budgets.iter().map(|budget| budget.id.as_str());
         let tools = self.tools.iter().map(|rule| rule.tool.as_str());
         let checks = [
@@ -148,7 +148,7 @@ impl Operations {
 }
 
 impl Budget {
-    fn check(&self, at: &str) -> Result<(), SettingsError> {
+    fn check(&self, at: &str) -> Result<(), FieldError> {
         let is_code =
             self.currency.len() == 3 && self.currency.bytes().all(|c| c.is_ascii_uppercase());
         let checks = [
@@ -161,7 +161,7 @@ impl Budget {
 }
 
 impl FinancialTool {
-    fn check(&self, all: &Operations, settings: &Settings, at: &str) -> Result<(), SettingsError> {
+    fn check(&self, all: &Operations, settings: &Settings, at: &str) -> Result<(), FieldError> {
         let is_token = |name: &String| {
             !name.is_empty()
                 && name.bytes().all(|c| c.is_ascii_alphanumeric() || b"-_".contains(&c))
@@ -189,7 +189,7 @@ impl FinancialTool {
 }
 
 impl Reconcile {
-    fn check(&self, settings: &Settings, at: &str) -> Result<(), SettingsError> {
+    fn check(&self, settings: &Settings, at: &str) -> Result<(), FieldError> {
         let writes = settings.upstreams.iter().any(|upstream| match &upstream.transport {
             Transport::Rest(rest) => {
                 rest.tools.iter().any(|it| it.name == self.tool && it.method != Method::Get)

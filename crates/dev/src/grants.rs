@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 
 use custody_api::contract::{Published, Terms};
 use custody_api::{AgentGrant, AgentGrantStatus};
+use custody_cluster::Roster;
 use custody_evidence::grant::MAX_LINKS;
 use custody_evidence::{Envelope, Time};
 use kube::ResourceExt;
 
-use super::{Dev, DevError, blame};
-use crate::source::Roster;
+use crate::{Dev, DevError, blame};
 
 impl Dev {
-    pub(super) fn roster(
+    pub(crate) fn roster(
         &mut self,
         all: &[AgentGrant],
         published: Published,

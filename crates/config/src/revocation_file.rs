@@ -2,55 +2,44 @@
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use custody_evidence::{Digest, Json};
 use custody_plumbing::files::{self, FileError};
+use custody_settings::{AtField, FieldError};
 
-use super::error::{At, ConfigError};
-use super::watched::Watched;
-use crate::Snapshot;
+use crate::watched::Watched;
 
 const FIELD: &str = "revokedGrants";
 
+/// Notices changes to the list of revoked grants.
 pub struct RevocationFile(Watched);
 
 impl RevocationFile {
+    /// Watches the list at `path`.
     pub fn new(path: PathBuf) -> Self {
         Self(Watched::new(path))
     }
 
-    /// Puts a changed list into `snapshot`, and says whether it did. While it is unreadable, every call is denied.
-    pub fn refresh(&mut self, snapshot: &mut Snapshot) -> bool {
+    /// If the file has changed, returns its digests or the reason why it cannot be read.
+    pub fn reload(&mut self) -> Option<Result<Vec<Digest>, String>> {
         if !self.0.refresh() {
-            return false;
+            return None;
         }
-        match self.0.content().clone().and_then(|text| parse(text.as_deref())) {
-            Ok(digests) => {
-                let grants = Arc::make_mut(&mut snapshot.grants);
-                digests.into_iter().for_each(|digest| grants.revoke(digest, None));
-                snapshot.halt = None;
-            }
-            Err(why) => {
-                tracing::error!(
-                    "every call is denied until {} can be read: {why}",
-                    self.0.path().display()
-                );
-                snapshot.halt =
-                    Some(format!("cannot be checked against the revocation list ({why})"));
-            }
-        }
-        true
+        let digests = self.0.content().clone().and_then(|text| parse(text.as_deref()));
+        Some(digests.inspect_err(|why| {
+            let path = self.0.path().display();
+            tracing::error!("every call is denied until {path} can be read: {why}");
+        }))
     }
 }
 
 /// The digests in the list at `path`. A missing file is an empty list.
-pub fn revoked(path: &Path) -> Result<Vec<Digest>, ConfigError> {
+pub fn revoked(path: &Path) -> Result<Vec<Digest>, FieldError> {
     parse(files::read_text_if_present(path).at(FIELD)?.as_deref()).at(FIELD)
 }
 
 /// Adds `digest` to the list at `path`. False if it was there already.
-pub fn revoke(path: &Path, digest: Digest) -> Result<bool, ConfigError> {
+pub fn revoke(path: &Path, digest: Digest) -> Result<bool, FieldError> {
     // The file is replaced, so the lock that keeps two revocations from losing one is on its directory.
     let dir = files::parent_of(path);
     files::public::create_dir(dir).at(FIELD)?;

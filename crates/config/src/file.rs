@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use custody_evidence::{Digest, capture};
-use custody_policy::settings::{ApprovalRule, Budget, Fact, FinancialTool, Limits, Mode, Oidc};
+use custody_settings::{ApprovalRule, Budget, Fact, FinancialTool, Limits, Mode, Oidc};
 use serde::Deserialize;
 use url::Url;
 
-use super::exports::{OtelFile, SplunkFile};
-use super::upstream::UpstreamFile;
+use crate::exports::{OtelFile, SplunkFile};
+use crate::upstream::UpstreamFile;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
