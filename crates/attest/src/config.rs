@@ -1,4 +1,4 @@
-//! What `custody attest init` was told, kept for the hooks.
+//! The settings that `custody attest init` saves for the hooks.
 
 use std::path::PathBuf;
 
@@ -12,7 +12,7 @@ const FILE: &str = "attest.json";
 /// Where `custody verifier` listens unless told otherwise.
 const LOCAL_VERIFIER: &str = "http://127.0.0.1:8794";
 
-/// A user's choices.
+/// A user's settings.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Config {
@@ -35,12 +35,12 @@ pub struct LogConfig {
 }
 
 impl Config {
-    /// Reads the choices; there are none at first.
+    /// Reads the settings, or the defaults if none were saved.
     pub fn load(home: &Home) -> Result<Self, Error> {
         Ok(home::load(&home.config(FILE))?.unwrap_or_default())
     }
 
-    /// Keeps the choices.
+    /// Saves the settings.
     pub fn save(&self, home: &Home) -> Result<(), Error> {
         home::save(&home.config(FILE), self)
     }

@@ -1,3 +1,5 @@
+//! The error type of this crate.
+
 use std::path::{Path, PathBuf};
 
 use custody_log_client::{AppendError, FetchError};
@@ -9,15 +11,15 @@ pub enum Error {
     /// A file could not be read or written.
     #[error(transparent)]
     File(#[from] FileError),
-    /// A file holds something else than it should.
+    /// A file's content is invalid.
     #[error("{}: {problem}", path.display())]
     Content {
         /// The file.
         path: PathBuf,
-        /// What is wrong, and how to mend it.
+        /// What is wrong, and how to fix it.
         problem: String,
     },
-    /// The agent sent something that is no event.
+    /// The agent sent something that is not an event.
     #[error("the hook's input was ignored: {0}")]
     Event(String),
     /// There is nowhere to keep the key.
@@ -26,7 +28,7 @@ pub enum Error {
     /// The log's client could not be made.
     #[error(transparent)]
     LogClient(#[from] FetchError),
-    /// The log did not take the seals.
+    /// The log did not accept the seals.
     #[error("{0}; the seals stay queued, and `custody attest seal` sends them again")]
     Log(#[from] AppendError),
 }

@@ -1,4 +1,4 @@
-//! Where a user's key, configuration and sessions are kept.
+//! The paths of a user's key, settings and sessions, and the versioned files kept there.
 
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
@@ -30,7 +30,7 @@ impl Home {
         self.config("attest.pub")
     }
 
-    /// Where hooks note their errors, since they must not disturb the agent.
+    /// The file to which hooks log their errors, since they must not disturb the agent.
     pub fn error_file(&self) -> PathBuf {
         self.state("attest.log")
     }
@@ -55,7 +55,7 @@ impl Home {
     }
 
     /// Appends a line to [`Home::error_file`], or to standard error if that fails too.
-    pub fn note_error(&self, error: impl fmt::Display) {
+    pub fn log_error(&self, error: impl fmt::Display) {
         let line = format!("{} {error}\n", Time::now());
         let file = open_to_append(&self.error_file());
         if !file.is_ok_and(|mut file| file.write_all(line.as_bytes()).is_ok()) {

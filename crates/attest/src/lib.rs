@@ -12,11 +12,10 @@ pub mod outbox;
 pub mod settings;
 
 mod agent;
-mod call;
 mod config;
 mod error;
 mod home;
-mod layout;
+mod indent;
 mod link;
 mod outcome;
 mod recorder;
@@ -24,12 +23,13 @@ mod seal;
 mod session;
 #[cfg(test)]
 mod tests;
+mod tool_call;
 
 pub use agent::Agent;
 pub use config::{Config, LogConfig};
 pub use error::Error;
 pub use home::Home;
 pub use link::Link;
-pub use recorder::{Hooked, Recorder, Surroundings, hook};
+pub use recorder::{HookEnv, HookOutcome, Recorder, hook};
 pub use seal::{Producer, Sealed};
 pub use session::Session;

@@ -1,4 +1,4 @@
-//! The address at which anybody can check a receipt.
+//! Builds the link to a verifier's page for a receipt.
 
 use std::path::Path;
 use std::process::Command;
@@ -29,13 +29,9 @@ impl<'a> Link<'a> {
 
     /// The address.
     pub fn url(&self) -> String {
-        let query = |source: &Url| {
-            form_urlencoded::byte_serialize(source.as_str().as_bytes()).collect::<String>()
-        };
-        self.source.as_ref().map_or_else(
-            || self.page.clone(),
-            |source| format!("{}?from={}", self.page, query(source)),
-        )
+        let Some(source) = &self.source else { return self.page.clone() };
+        let query: String = form_urlencoded::byte_serialize(source.as_str().as_bytes()).collect();
+        format!("{}?from={query}", self.page)
     }
 
     /// One line for a pull request's description.
@@ -59,7 +55,7 @@ fn raw_file(root: &Path, path: &str) -> Option<Url> {
     Some(url)
 }
 
-/// `owner/name`, and nothing of the credentials that a remote's address may hold.
+/// The `owner/name` of a GitHub remote, without any credentials in its URL.
 fn github_repository(remote: &str) -> Option<String> {
     let url = Url::parse(&remote.replacen("git@github.com:", "ssh://github.com/", 1)).ok()?;
     let path = url.path().trim_matches('/');

@@ -1,4 +1,4 @@
-//! Seals on their way to a Custody log.
+//! Queues signed receipts, and appends them to a Custody log.
 //!
 //! The leaf is the receipt's signature as a DSSE envelope, and the log sees only its hash. The proof
 //! is kept beside the receipt, as a bundle like a gateway's.
@@ -19,7 +19,7 @@ use crate::{Error, Home, LogConfig, home};
 const DIRECTORY: &str = "outbox";
 
 #[derive(Serialize, Deserialize)]
-struct Waiting {
+struct PendingSeal {
     envelope: Envelope,
     /// The copies of the receipt.
     receipts: Vec<PathBuf>,
@@ -45,23 +45,23 @@ pub(crate) fn push(home: &Home, receipt: &Json, receipts: Vec<PathBuf>) -> Resul
     for stale in receipts.iter().map(|receipt| proof_path(receipt)) {
         fs::remove_file(stale).ok();
     }
-    home::save(&home.state(DIRECTORY).join(name), &Waiting { envelope, receipts })
+    home::save(&home.state(DIRECTORY).join(name), &PendingSeal { envelope, receipts })
 }
 
-/// Appends what is waiting, giving the log at most `patience`.
-pub async fn flush(home: &Home, log: &LogConfig, patience: Duration) -> Result<(), Error> {
+/// Appends the queued seals to the log, which has `time_limit` for each batch.
+pub async fn flush(home: &Home, log: &LogConfig, time_limit: Duration) -> Result<(), Error> {
     // One at a time, or the proof of an older seal could replace that of a newer.
     let lock = home.lock_file(DIRECTORY, "flush.lock")?;
     lock.lock().map_err(FileError::at("lock", &home.state(DIRECTORY)))?;
     for paths in waiting(home)?.chunks(MAX_BATCH) {
-        let seals = paths.iter().filter_map(|path| home::load::<Waiting>(path).transpose());
+        let seals = paths.iter().filter_map(|path| home::load::<PendingSeal>(path).transpose());
         let seals: Vec<_> = seals.collect::<Result<_, _>>()?;
         let leaves: Vec<Leaf> = seals.iter().map(|seal| seal.envelope.leaf_hash().into()).collect();
         let appended =
-            tokio::time::timeout(patience, client(log, patience)?.append(&leaves, None)).await;
+            tokio::time::timeout(time_limit, client(log, time_limit)?.append(&leaves, None)).await;
         let proofs =
-            appended.map_err(|_| AppendError::Down(format!("no answer in {patience:?}")))??;
-        for (Waiting { envelope, receipts }, proof) in seals.into_iter().zip(proofs) {
+            appended.map_err(|_| AppendError::Down(format!("no answer in {time_limit:?}")))??;
+        for (PendingSeal { envelope, receipts }, proof) in seals.into_iter().zip(proofs) {
             let bundle = Bundle { envelope, proof }.to_json().to_pretty();
             for receipt in receipts.iter().filter(|receipt| receipt.exists()) {
                 files::replace(proof_path(receipt), &bundle)?;

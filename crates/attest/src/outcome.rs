@@ -1,4 +1,4 @@
-//! Whether a tool call succeeded, as far as the agent's event shows it.
+//! Decides whether a tool call succeeded, as far as the agent's event shows it.
 
 use custody_evidence::Json;
 

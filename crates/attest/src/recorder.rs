@@ -1,7 +1,7 @@
-//! A session's files, and the lock that lets parallel hooks share them.
+//! Writes a session's files, under a lock that parallel hooks share.
 //!
 //! Rows are appended to the journal before the state that counts them is replaced. So the state is
-//! the truth, and bytes beyond the length that it states are those of a hook that was killed.
+//! authoritative, and any bytes beyond its length were left by a hook that was killed.
 
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
@@ -13,15 +13,15 @@ use custody_evidence::{Digest, Json, Object, Time};
 use custody_plumbing::files::{self, FileError};
 use serde::{Deserialize, Serialize};
 
-use crate::layout::indented;
+use crate::indent::indented;
 use crate::{Agent, Config, Error, Home, Link, Producer, Session, home, outbox};
 
 const STATE_SUFFIX: &str = ".meta.json";
 const MAX_HASHED_BYTES: u64 = 16 << 20;
 
-/// What a hook learns from its environment and not from its input.
+/// The environment variables that a hook reads.
 #[derive(Clone, Debug, Default)]
-pub struct Surroundings {
+pub struct HookEnv {
     /// `CLAUDE_PROJECT_DIR`
     pub project: Option<PathBuf>,
     /// `ANTHROPIC_MODEL`
@@ -30,7 +30,7 @@ pub struct Surroundings {
 
 /// What a hook did.
 #[derive(Debug, Default)]
-pub struct Hooked {
+pub struct HookOutcome {
     /// Whether it wrote a receipt.
     pub has_sealed: bool,
     /// What the agent should show to its user.
@@ -42,26 +42,22 @@ pub fn hook(
     home: &Home,
     agent: Agent,
     input: &[u8],
-    around: &Surroundings,
-) -> Result<Hooked, Error> {
+    hook_env: &HookEnv,
+) -> Result<HookOutcome, Error> {
     let (event, _) = Json::parse_like_python(input, DEFAULT_DEPTH)
         .map_err(|error| Error::Event(error.to_string()))?;
-    let Some(kind) = agent
-        .hooks()
-        .into_iter()
-        .map(|hook| hook.event)
-        .find(|name| event["hook_event_name"] == *name)
-    else {
-        return Ok(Hooked::default());
+    let mut kinds = agent.hooks().into_iter().map(|hook| hook.event);
+    let Some(kind) = kinds.find(|name| event["hook_event_name"] == *name) else {
+        return Ok(HookOutcome::default());
     };
     let id = event["session_id"].as_str().filter(|id| !id.is_empty());
     let id = id.ok_or_else(|| Error::Event("it has no session_id".into()))?;
     let mut recorder = Recorder::lock(home, agent, id, || {
-        let root = around.project.as_deref().or(event["cwd"].as_str().map(Path::new));
+        let root = hook_env.project.as_deref().or(event["cwd"].as_str().map(Path::new));
         let root = root.filter(|root| root.is_absolute());
         let root = root.ok_or_else(|| Error::Event("it has no absolute cwd".into()))?;
         let model =
-            event["model"].as_str().filter(|_| agent == Agent::Codex).or(around.model.as_deref());
+            event["model"].as_str().filter(|_| agent == Agent::Codex).or(hook_env.model.as_deref());
         Ok(Session::new(agent, id, root, model.unwrap_or("unknown")))
     })?;
     recorder.record(&event, kind == "Stop")
@@ -71,7 +67,7 @@ pub fn hook(
 #[serde(rename_all = "camelCase")]
 struct State {
     session: Session,
-    /// How much of the current segment's journal counts.
+    /// The committed length of the current segment's journal.
     journal_bytes: u64,
 }
 
@@ -83,7 +79,7 @@ pub struct Recorder<'a> {
 }
 
 impl<'a> Recorder<'a> {
-    /// Every session on record, the one that changed last first. A damaged one is left out and noted.
+    /// All recorded sessions, most recently changed first. A damaged one is logged and skipped.
     pub fn sessions(home: &Home) -> Result<Vec<Session>, Error> {
         let mut paths = Vec::new();
         for agent in Agent::ALL {
@@ -91,7 +87,7 @@ impl<'a> Recorder<'a> {
         }
         paths.sort_by_cached_key(|path| fs::metadata(path).and_then(|it| it.modified()).ok());
         let load = |path: &PathBuf| {
-            home::load::<State>(path).map_err(|error| home.note_error(error)).ok()?
+            home::load::<State>(path).map_err(|error| home.log_error(error)).ok()?
         };
         Ok(paths.iter().rev().filter_map(load).map(|state| state.session).collect())
     }
@@ -103,7 +99,8 @@ impl<'a> Recorder<'a> {
         Ok(recorder.state.session)
     }
 
-    /// Waits for its turn, for as long as the agent lets it: a hook that gave up would lose a call.
+    /// Waits for the session's lock without a deadline, since giving up would lose a call. The agent
+    /// kills a hook that takes too long.
     fn lock(
         home: &'a Home,
         agent: Agent,
@@ -133,25 +130,25 @@ impl<'a> Recorder<'a> {
         self.save()
     }
 
-    fn record(&mut self, event: &Json, ends_turn: bool) -> Result<Hooked, Error> {
+    fn record(&mut self, event: &Json, ends_turn: bool) -> Result<HookOutcome, Error> {
         if self.session().is_full() {
             // The hook that filled the segment may have been killed before it sealed.
-            self.seal_if_needed().unwrap_or_else(|error| self.home.note_error(error));
+            self.seal_if_needed().unwrap_or_else(|error| self.home.log_error(error));
         }
-        let step = self.state.session.record(event, Producer::CUSTODY, seconds());
+        let step = self.state.session.record(event, Producer::CUSTODY, unix_seconds());
         self.append(&step.rows)?;
         if !step.seals {
-            return Ok(Hooked::default());
+            return Ok(HookOutcome::default());
         }
         let config = Config::load(self.home)?;
         self.seal(&config)?;
-        let is_told = ends_turn && self.state.session.takes_notice(seconds());
+        let is_notice_due = ends_turn && self.state.session.take_notice(unix_seconds());
         self.save()?;
-        let notice = self.session().sealed.as_ref().filter(|_| is_told).map(|sealed| {
+        let notice = self.session().sealed.as_ref().filter(|_| is_notice_due).map(|sealed| {
             let link = Link::new(config.verifier(), sealed);
             format!("Session receipt: {} · {} · {}", sealed.counts(), sealed.path(), link.url())
         });
-        Ok(Hooked { has_sealed: true, notice })
+        Ok(HookOutcome { has_sealed: true, notice })
     }
 
     fn append(&mut self, rows: &[Object]) -> Result<(), Error> {
@@ -177,21 +174,20 @@ impl<'a> Recorder<'a> {
     /// The session counts as sealed only once the receipt is on disk.
     fn seal(&mut self, config: &Config) -> Result<(), Error> {
         let mut session = self.session().clone();
+        let root = &self.session().root;
         let content = |path: &str| {
-            files::read_regular(&self.session().root.join(path), MAX_HASHED_BYTES)
-                .ok()
-                .map(Digest::of)
+            files::read_regular(root.join(path), MAX_HASHED_BYTES).ok().map(Digest::of)
         };
         let receipt = session
-            .seal(self.rows()?, content, (Producer::CUSTODY, &self.home.key()?), seconds())
+            .seal(self.rows()?, content, (Producer::CUSTODY, &self.home.key()?), unix_seconds())
             .map_err(|error| Error::content(&self.journal_path(), error))?;
         let text = indented(&receipt, " ");
         let own = self.home.state("receipts").join(format!("{}.json", session.run_id()));
         let sealed = session.sealed.as_ref().filter(|_| session.root.is_dir());
         let in_project = sealed.map(|sealed| session.root.join(sealed.path()));
-        let places = self.write_copies(&text, own, in_project)?;
+        let paths = self.write_copies(&text, own, in_project)?;
         if config.log.is_some() {
-            outbox::push(self.home, &receipt, places)?;
+            outbox::push(self.home, &receipt, paths)?;
         }
         self.state.session = session;
         Ok(())
@@ -205,13 +201,13 @@ impl<'a> Recorder<'a> {
         in_project: Option<PathBuf>,
     ) -> Result<Vec<PathBuf>, Error> {
         thread::scope(|scope| {
-            let copying = in_project
-                .map(|place| scope.spawn(|| files::replace(&place, text).map(|()| place)));
+            let copying =
+                in_project.map(|path| scope.spawn(|| files::replace(&path, text).map(|()| path)));
             files::replace(&own, text)?;
             let copied =
                 copying.map(|thread| thread.join().expect("writing a file does not panic"));
             // Our own copy is safe, so a project that is read-only or gone does not undo the seal.
-            let copied = copied.and_then(|it| it.map_err(|error| self.home.note_error(error)).ok());
+            let copied = copied.and_then(|it| it.map_err(|error| self.home.log_error(error)).ok());
             Ok([own].into_iter().chain(copied).collect())
         })
     }
@@ -239,9 +235,8 @@ impl<'a> Recorder<'a> {
     }
 
     fn path(&self, suffix: &str) -> PathBuf {
-        self.home
-            .state(&directory(self.session().agent))
-            .join(format!("{}{suffix}", self.session().id))
+        let Session { agent, id, .. } = self.session();
+        self.home.state(&directory(*agent)).join(format!("{id}{suffix}"))
     }
 }
 
@@ -249,6 +244,6 @@ fn directory(agent: Agent) -> String {
     format!("sessions/{agent}")
 }
 
-fn seconds() -> i64 {
+fn unix_seconds() -> i64 {
     Time::now().millis() / 1000
 }

@@ -1,4 +1,4 @@
-//! Turning a segment's rows into a signed run receipt.
+//! Signs a segment's rows as a run receipt.
 
 use custody_evidence::encoding::base64url;
 use custody_evidence::{Digest, Json, Object, PrivateKey, object};
@@ -22,7 +22,7 @@ impl Producer {
     pub const CUSTODY: Self = Self { name: "custody-attest", version: env!("CARGO_PKG_VERSION") };
 }
 
-/// What is remembered of a receipt.
+/// A summary of the latest receipt, kept in the session's state.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Sealed {
@@ -77,7 +77,7 @@ impl Session {
         Ok(receipt)
     }
 
-    /// The spine is made anew at each seal, since it holds the files as they are now.
+    /// The spine is rebuilt for each receipt, since it holds the files' current hashes.
     fn spine(&self, content: impl Fn(&str) -> Option<Digest>, now: i64) -> Object {
         let (mut entries, mut head) = (Vec::new(), String::new());
         for (path, step) in &self.segment.files {

@@ -7,20 +7,20 @@ use custody_verifier::Limits;
 use custody_verifier::chain::journal;
 use serde::{Deserialize, Serialize};
 
-use crate::call::{self, ToolCall};
+use crate::tool_call::{self, ToolCall};
 use crate::{Agent, Producer, Sealed};
 
 /// A segment ends where a hosted verifier would refuse a longer chain.
 const SEGMENT_ROWS: usize = Limits::HOSTED.max_chain_entries;
-const NOTICE_SECONDS: i64 = 600;
+const NOTICE_INTERVAL_SECONDS: i64 = 600;
 
-/// All that is known of a session but its rows, so that an event costs the same at any length.
+/// A session's state without its rows, so that an event costs the same however long the session is.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Session {
-    /// Who runs it.
+    /// The agent that runs it.
     pub agent: Agent,
-    /// Its id, fit to be a file's name.
+    /// Its id, in a form that is safe as a file name.
     pub id: String,
     /// The project's directory.
     pub root: PathBuf,
@@ -62,7 +62,7 @@ impl Session {
         Self {
             agent,
             id: Self::file_id(id),
-            root: call::resolved(root),
+            root: tool_call::normalized(root),
             sealed: None,
             model: model.to_owned(),
             segment: Segment::default(),
@@ -98,7 +98,7 @@ impl Session {
         self.segment.rows >= SEGMENT_ROWS || self.segment.files.len() >= SEGMENT_ROWS
     }
 
-    /// Takes in one event of the agent, at `now` in Unix seconds.
+    /// Records one event of the agent, at `now` in Unix seconds.
     pub fn record(&mut self, event: &Json, producer: Producer, now: i64) -> Step {
         let mut payloads = Vec::from_iter(self.next_segment());
         let is_open = self.unsealed_rows() > 0 || !payloads.is_empty();
@@ -106,14 +106,14 @@ impl Session {
         match event["hook_event_name"].as_str().unwrap_or_default() {
             "PostToolUse" | "PostToolUseFailure" => {
                 if self.segment.rows == 0 && payloads.is_empty() {
-                    payloads.push(self.opening(producer));
+                    payloads.push(self.session_started(producer));
                 }
                 payloads.push(self.tool_call(event));
                 ends = false;
             }
             "Stop" if is_open => {
                 self.turns += 1;
-                let message = call::hash(&event["last_assistant_message"]);
+                let message = tool_call::hash(&event["last_assistant_message"]);
                 payloads.push(object! { "event": "turn_ended", "turn": self.turns, "last_message_sha256": message });
             }
             "SessionEnd" if is_open => {
@@ -128,7 +128,7 @@ impl Session {
         Step { rows, seals: ends || self.is_full() }
     }
 
-    /// Leaves a segment that is full and sealed, and returns the first row of the next.
+    /// If the segment is full and sealed, starts the next one and returns its first row.
     fn next_segment(&mut self) -> Option<Object> {
         let previous =
             self.sealed.as_ref().filter(|_| self.is_full() && self.unsealed_rows() == 0)?.digest;
@@ -138,7 +138,7 @@ impl Session {
         )
     }
 
-    fn opening(&self, Producer { name, version }: Producer) -> Object {
+    fn session_started(&self, Producer { name, version }: Producer) -> Object {
         object! {
             "event": "session_started",
             "agent": self.agent.as_str(),
@@ -167,11 +167,12 @@ impl Session {
         row
     }
 
-    /// Whether to tell the user of the latest receipt. If so, that counts as done.
-    pub(crate) fn takes_notice(&mut self, now: i64) -> bool {
+    /// Whether the user should be told of the latest receipt. If so, they are marked as told.
+    pub(crate) fn take_notice(&mut self, now: i64) -> bool {
         let files = self.segment.files.len();
-        let is_due =
-            self.notice.is_none_or(|(at, known)| now - at >= NOTICE_SECONDS || known != files);
+        let is_due = self
+            .notice
+            .is_none_or(|(at, known)| now - at >= NOTICE_INTERVAL_SECONDS || known != files);
         if is_due {
             self.notice = Some((now, files));
         }

@@ -1,4 +1,4 @@
-//! Our hooks in an agent's settings file, which is the user's and holds much else.
+//! Installs and removes our hooks in an agent's settings file, and preserves the rest of the file.
 //!
 //! A [`Change`] is worked out without writing, so that a command can refuse before it has touched
 //! any file.
@@ -9,13 +9,13 @@ use std::{env, fs};
 use custody_evidence::{Json, Object, Time, object};
 use custody_plumbing::files;
 
-use crate::layout::indented;
+use crate::indent::indented;
 use crate::{Agent, Error, Home};
 
 /// One agent's settings file.
 #[derive(Clone, Debug)]
 pub struct SettingsFile {
-    /// Whose it is.
+    /// The agent that reads it.
     pub agent: Agent,
     /// Where it is, or would be.
     pub path: PathBuf,
@@ -30,19 +30,19 @@ pub struct Change {
 }
 
 impl SettingsFile {
-    /// The file that counts in all of a user's projects.
+    /// The file that applies to all of a user's projects.
     pub fn of_user(agent: Agent, home: &Home) -> Self {
         let (variable, directory, name) = match agent {
             Agent::ClaudeCode => ("CLAUDE_CONFIG_DIR", ".claude", "settings.json"),
             Agent::Codex => ("CODEX_HOME", ".codex", "hooks.json"),
         };
-        // These variables move an agent's files out of the real home, and say nothing of another.
+        // These variables apply only to the user's real home directory, not to `CUSTODY_ATTEST_HOME`.
         let moved = env::var_os(variable)
             .filter(|it| !it.is_empty() && env::home_dir().as_ref() == Some(&home.0));
         Self { agent, path: moved.map_or_else(|| home.0.join(directory), PathBuf::from).join(name) }
     }
 
-    /// The file that counts in the project at `root`.
+    /// The file that applies to the project at `root`.
     pub fn of_project(agent: Agent, root: &Path) -> Self {
         let name = match agent {
             Agent::ClaudeCode => ".claude/settings.local.json",
@@ -58,7 +58,7 @@ impl SettingsFile {
 
     /// The change that makes the agent run `program` for its events; `None` if it already does.
     pub fn install(&self, program: &str) -> Result<Option<Change>, Error> {
-        let command = format!("{}{}", shell_word(program), self.arguments());
+        let command = format!("{}{}", shell_quote(program), self.arguments());
         self.edit(|events| {
             for hook in self.agent.hooks() {
                 let ours = object! { "type": "command", "command": &command, "timeout": hook.timeout_seconds };
@@ -110,10 +110,8 @@ impl SettingsFile {
     fn edit(&self, change: impl FnOnce(&mut Object)) -> Result<Option<Change>, Error> {
         let old_text = files::read_text_if_present(&self.path)?.unwrap_or_default();
         let mut settings = self.parse(&old_text).map_err(|problem| {
-            Error::content(
-                &self.path,
-                format!("{problem}; mend the file and try again. Nothing was changed"),
-            )
+            let advice = "mend the file and try again. Nothing was changed";
+            Error::content(&self.path, format!("{problem}; {advice}"))
         })?;
         let old = settings.child("hooks").clone();
         change(settings.child("hooks"));
@@ -122,11 +120,9 @@ impl SettingsFile {
             new if new.is_empty() => drop(settings.remove("hooks")),
             _ => {}
         }
-        let margins = old_text.lines().map(|line| &line[..line.len() - line.trim_start().len()]);
-        let text = indented(
-            &settings.into(),
-            margins.into_iter().find(|it| !it.is_empty()).unwrap_or("  "),
-        );
+        let mut margins =
+            old_text.lines().map(|line| &line[..line.len() - line.trim_start().len()]);
+        let text = indented(&settings.into(), margins.find(|it| !it.is_empty()).unwrap_or("  "));
         let text = if old_text.contains("\r\n") { text.replace('\n', "\r\n") } else { text };
         Ok(Some(Change { path: self.path.clone(), text }))
     }
@@ -140,8 +136,10 @@ impl SettingsFile {
         if !events.is_null() && events.as_object().is_none() {
             return Err("`hooks` must be an object".into());
         }
-        let is_odd = |event: &&str| !events[event].is_null() && events[event].as_array().is_none();
-        if let Some(event) = self.agent.hooks().into_iter().map(|hook| hook.event).find(is_odd) {
+        let is_not_list =
+            |event: &&str| !events[event].is_null() && events[event].as_array().is_none();
+        if let Some(event) = self.agent.hooks().into_iter().map(|hook| hook.event).find(is_not_list)
+        {
             return Err(format!("`hooks.{event}` must be a list"));
         }
         settings.into_object().ok_or_else(|| "it must hold a JSON object".into())
@@ -163,8 +161,8 @@ impl Change {
     }
 }
 
-/// Agents hand a hook's command to a shell.
-fn shell_word(text: &str) -> String {
+/// Quotes `text`, since agents run a hook's command through a shell.
+fn shell_quote(text: &str) -> String {
     if text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/._-".contains(&byte)) {
         return text.to_owned();
     }

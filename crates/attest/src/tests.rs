@@ -1,3 +1,5 @@
+//! Tests of recording sessions and of editing an agent's settings.
+
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::PathBuf;
@@ -11,13 +13,13 @@ use crate::settings::SettingsFile;
 use crate::*;
 
 /// A home with a project in it.
-struct Desk {
+struct TestHome {
     home: Home,
     project: PathBuf,
     _directory: TempDir,
 }
 
-impl Desk {
+impl TestHome {
     fn new() -> Self {
         let directory = TempDir::new().unwrap();
         let project = directory.path().join("project");
@@ -31,12 +33,12 @@ impl Desk {
         Json::Object(event.into_iter().chain(members).collect())
     }
 
-    fn send(&self, name: &str, members: Object) -> Hooked {
+    fn send(&self, name: &str, members: Object) -> HookOutcome {
         let input = self.event(name, members).to_compact();
-        hook(&self.home, Agent::ClaudeCode, input.as_bytes(), &Surroundings::default()).unwrap()
+        hook(&self.home, Agent::ClaudeCode, input.as_bytes(), &HookEnv::default()).unwrap()
     }
 
-    fn call(&self, id: usize) -> Hooked {
+    fn call(&self, id: usize) -> HookOutcome {
         self.send("PostToolUse", object! { "tool_name": "Read", "tool_use_id": id.to_string() })
     }
 
@@ -71,43 +73,43 @@ impl Desk {
 
 #[test]
 fn a_turn_is_sealed_only_if_it_recorded_something() {
-    let desk = Desk::new();
-    assert!(!desk.send("Stop", object! {}).has_sealed);
-    desk.call(1);
-    assert!(desk.send("Stop", object! {}).notice.unwrap().contains("1 tool call · 0 files"));
-    desk.call(2);
-    let second = desk.send("Stop", object! {});
+    let test_home = TestHome::new();
+    assert!(!test_home.send("Stop", object! {}).has_sealed);
+    test_home.call(1);
+    assert!(test_home.send("Stop", object! {}).notice.unwrap().contains("1 tool call · 0 files"));
+    test_home.call(2);
+    let second = test_home.send("Stop", object! {});
     assert!(second.has_sealed && second.notice.is_none());
-    assert!(!desk.send("SessionEnd", object! {}).has_sealed);
+    assert!(!test_home.send("SessionEnd", object! {}).has_sealed);
     assert_eq!(
-        desk.events("s"),
+        test_home.events("s"),
         ["session_started", "tool_call", "turn_ended", "tool_call", "turn_ended"]
     );
 }
 
 #[test]
 fn nothing_private_is_written_anywhere() {
-    let desk = Desk::new();
-    fs::write(desk.project.join("a.txt"), "PRIVATE").unwrap();
+    let test_home = TestHome::new();
+    fs::write(test_home.project.join("a.txt"), "PRIVATE").unwrap();
     let calls = [
         ("Bash", object! { "command": "KEY=PRIVATE /opt/PRIVATE/deploy PRIVATE" }),
         ("Write", object! { "file_path": "a.txt", "content": "PRIVATE" }),
         ("Edit", object! { "file_path": "/PRIVATE/b.txt" }),
     ];
     for (tool, input) in calls {
-        desk.send(
+        test_home.send(
             "PostToolUse",
             object! { "tool_name": tool, "tool_input": input, "tool_response": "PRIVATE" },
         );
     }
-    desk.send("Stop", object! { "last_assistant_message": "PRIVATE" });
-    let receipt = desk.receipt("s");
+    test_home.send("Stop", object! { "last_assistant_message": "PRIVATE" });
+    let receipt = test_home.receipt("s");
     assert_eq!(
         receipt["spine"]["entries"].items()[0]["content_hash"],
         *format!("sha256:{}", Digest::of("PRIVATE"))
     );
-    assert!(!receipt.to_compact().contains(desk.home.0.to_str().unwrap()));
-    let state = home::files_in(&desk.home.state("sessions/claude-code"), "").unwrap();
+    assert!(!receipt.to_compact().contains(test_home.home.0.to_str().unwrap()));
+    let state = home::files_in(&test_home.home.state("sessions/claude-code"), "").unwrap();
     for text in
         state.iter().map(|path| fs::read_to_string(path).unwrap()).chain([receipt.to_compact()])
     {
@@ -117,9 +119,9 @@ fn nothing_private_is_written_anywhere() {
 
 #[test]
 fn a_full_segment_is_sealed_and_the_next_names_it() {
-    let (desk, key) = (Desk::new(), custody_evidence::PrivateKey::generate());
-    let mut session = Session::new(Agent::Codex, "s", &desk.project, "m");
-    let (call, mut rows) = (desk.event("PostToolUse", object! {}), Vec::new());
+    let (test_home, key) = (TestHome::new(), custody_evidence::PrivateKey::generate());
+    let mut session = Session::new(Agent::Codex, "s", &test_home.project, "m");
+    let (call, mut rows) = (test_home.event("PostToolUse", object! {}), Vec::new());
     loop {
         let step = session.record(&call, Producer::CUSTODY, 0);
         rows.extend(step.rows.into_iter().map(Json::from));
@@ -129,50 +131,53 @@ fn a_full_segment_is_sealed_and_the_next_names_it() {
     }
     assert_eq!(rows.len(), 2000);
     let first = session.seal(rows, |_| None, (Producer::CUSTODY, &key), 0).unwrap();
-    let opening = &session.record(&call, Producer::CUSTODY, 0).rows[0];
+    let session_started = &session.record(&call, Producer::CUSTODY, 0).rows[0];
     assert_eq!(session.run_id(), "s-s2");
     assert_eq!(
-        (&opening["index"], &opening["prev_receipt_sha256"]),
+        (&session_started["index"], &session_started["prev_receipt_sha256"]),
         (&0.into(), &run::digest(&first).into())
     );
 }
 
 #[test]
 fn what_a_killed_hook_left_in_the_journal_is_dropped() {
-    let desk = Desk::new();
-    desk.call(1);
-    let journal = desk.home.state("sessions/claude-code/s.s1.jsonl");
+    let test_home = TestHome::new();
+    test_home.call(1);
+    let journal = test_home.home.state("sessions/claude-code/s.s1.jsonl");
     fs::write(&journal, fs::read_to_string(&journal).unwrap() + &"{\"torn".repeat(200)).unwrap();
-    desk.call(2);
-    desk.send("SessionEnd", object! {});
-    assert_eq!(desk.events("s"), ["session_started", "tool_call", "tool_call", "session_ended"]);
+    test_home.call(2);
+    test_home.send("SessionEnd", object! {});
+    assert_eq!(
+        test_home.events("s"),
+        ["session_started", "tool_call", "tool_call", "session_ended"]
+    );
 }
 
 #[test]
 fn a_session_id_cannot_lead_out_of_its_directory() {
-    let desk = Desk::new();
+    let test_home = TestHome::new();
     let id = || object! { "session_id": "../../x" };
-    desk.send("PostToolUse", id());
-    desk.send("Stop", id());
-    assert_eq!(desk.events(&Digest::of("../../x").to_string()).len(), 3);
+    test_home.send("PostToolUse", id());
+    test_home.send("Stop", id());
+    assert_eq!(test_home.events(&Digest::of("../../x").to_string()).len(), 3);
 }
 
 #[test]
 fn a_project_that_cannot_be_written_still_has_its_receipt_in_the_home() {
-    let desk = Desk::new();
-    fs::write(desk.project.join(".custody"), "a file in the way").unwrap();
-    desk.call(1);
-    assert!(desk.send("Stop", object! {}).has_sealed);
-    assert!(desk.home.state("receipts/s.json").exists());
-    assert!(fs::read_to_string(desk.home.error_file()).unwrap().contains(".custody"));
+    let test_home = TestHome::new();
+    fs::write(test_home.project.join(".custody"), "a file in the way").unwrap();
+    test_home.call(1);
+    assert!(test_home.send("Stop", object! {}).has_sealed);
+    assert!(test_home.home.state("receipts/s.json").exists());
+    assert!(fs::read_to_string(test_home.home.error_file()).unwrap().contains(".custody"));
 }
 
 const THEIR_SETTINGS: &str = "{\r\n\t\"id\": 12345678901234567890123,\r\n\t\"ratio\": 1.0,\r\n\t\"hooks\": {\r\n\t\t\"Stop\": [\r\n\t\t\t{\r\n\t\t\t\t\"hooks\": [\r\n\t\t\t\t\t{\r\n\t\t\t\t\t\t\"command\": \"say é\\ud800\"\r\n\t\t\t\t\t}\r\n\t\t\t\t]\r\n\t\t\t}\r\n\t\t]\r\n\t}\r\n}\r\n";
 
 #[test]
 fn installing_and_uninstalling_gives_back_the_same_bytes() {
-    let desk = Desk::new();
-    let file = desk.settings(THEIR_SETTINGS);
+    let test_home = TestHome::new();
+    let file = test_home.settings(THEIR_SETTINGS);
     let backup = file.install("/opt/it's here/custody").unwrap().unwrap().apply().unwrap().unwrap();
     assert_eq!(fs::read_to_string(backup).unwrap(), THEIR_SETTINGS);
     assert!(file.install("/opt/it's here/custody").unwrap().is_none());
@@ -185,7 +190,7 @@ fn installing_and_uninstalling_gives_back_the_same_bytes() {
 
 #[test]
 fn settings_that_are_not_understood_are_left_alone() {
-    let desk = Desk::new();
+    let test_home = TestHome::new();
     for text in [
         "{\"a\":1,}",
         "// note\n{}",
@@ -194,7 +199,7 @@ fn settings_that_are_not_understood_are_left_alone() {
         r#"{"hooks":{"Stop":{}}}"#,
         r#"{"a":1,"a":2}"#,
     ] {
-        let error = desk.settings(text).install("custody").unwrap_err().to_string();
+        let error = test_home.settings(text).install("custody").unwrap_err().to_string();
         assert!(
             error.contains("settings.local.json") && error.contains("Nothing was changed"),
             "{error}"
@@ -204,8 +209,8 @@ fn settings_that_are_not_understood_are_left_alone() {
 
 #[test]
 fn a_linked_settings_file_stays_linked_and_keeps_its_mode() {
-    let desk = Desk::new();
-    let (file, target) = (desk.settings("\u{feff}{}"), desk.home.0.join("dotfile.json"));
+    let test_home = TestHome::new();
+    let (file, target) = (test_home.settings("\u{feff}{}"), test_home.home.0.join("dotfile.json"));
     fs::rename(&file.path, &target).unwrap();
     symlink(&target, &file.path).unwrap();
     fs::set_permissions(&target, PermissionsExt::from_mode(0o640)).unwrap();

@@ -1,4 +1,4 @@
-// Sends each form with `data-post` as JSON. A refusal is shown beside its field. After a success
+// Sends each form with `data-post` as JSON. An error is shown beside its field. After a success
 // the browser goes to the answer's `url` or the form's `data-next`, or reveals the element that
 // `data-show` names, or else loads the page again.
 
@@ -19,7 +19,7 @@ async function send(form) {
   /** @type {Answer} */
   const answer = await response.json();
   const next = answer.url ?? form.dataset.next;
-  if (!response.ok) refuse(form, answer);
+  if (!response.ok) showError(form, answer);
   else if (form.dataset.show) reveal(form, form.dataset.show, answer);
   else if (next) location.assign(String(next));
   else location.reload();
@@ -29,7 +29,7 @@ async function send(form) {
  * @param {HTMLFormElement} form
  * @param {Answer} answer
  */
-function refuse(form, { error, field }) {
+function showError(form, { error, field }) {
   const input = form.querySelector(`[name="${field}"]:not([type=hidden])`);
   const message = document.createElement("p");
   Object.assign(message, { id: "refusal", className: "error", role: "alert", textContent: error });
@@ -43,7 +43,7 @@ function refuse(form, { error, field }) {
   }
 }
 
-function clearRefusal() {
+function clearError() {
   document.getElementById("refusal")?.remove();
   const input = document.querySelector("[aria-invalid]");
   input?.removeAttribute("aria-invalid");
@@ -72,9 +72,9 @@ document.addEventListener("submit", async (event) => {
   if (!(form instanceof HTMLFormElement)) return;
   event.preventDefault();
   if (form.ariaBusy || (form.dataset.confirm && !confirm(form.dataset.confirm))) return;
-  clearRefusal();
+  clearError();
   form.ariaBusy = "true";
-  await send(form).catch(() => refuse(form, { error: "the portal did not answer; try again" }));
+  await send(form).catch(() => showError(form, { error: "the portal did not answer; try again" }));
   form.ariaBusy = null;
 });
 

@@ -1,3 +1,5 @@
+//! The portal's error type.
+
 use std::time::Duration;
 
 use custody_log::LogError;
@@ -6,10 +8,10 @@ use custody_web::oidc::SignInError;
 /// Why the portal did not do something.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum PortalError {
-    /// The request makes no sense.
+    /// The request is invalid.
     #[error("{0}")]
     Invalid(String),
-    /// The caller has not shown who they are.
+    /// The caller is not authenticated.
     #[error("{0}")]
     Unauthorized(String),
     /// The caller may not do that.
@@ -33,16 +35,16 @@ pub enum PortalError {
     /// The portal runs without Stripe.
     #[error("billing is not set up here; ask the log's operator to change your plan")]
     NoBilling,
-    /// Another service, named first, failed us.
+    /// A remote service failed. The fields are its name and the cause.
     #[error("{0}: {1}")]
     Remote(&'static str, String),
     /// The database failed.
     #[error("{0}")]
     Storage(String),
-    /// A fault of our own.
+    /// The portal itself failed.
     #[error("{0}")]
     Internal(String),
-    /// An error that one field of the request is to blame for.
+    /// An error that was caused by the named field of the request.
     #[error("{1}")]
     Field(&'static str, Box<PortalError>),
 }
@@ -56,7 +58,7 @@ impl PortalError {
         Self::Internal(cause.to_string())
     }
 
-    /// Blames `field`, so that a form can show the message beside it.
+    /// Attributes the error to `field`, so that a form can show the message beside it.
     pub(crate) fn at(self, field: &'static str) -> Self {
         match self {
             Self::Remote(..) | Self::Storage(_) | Self::Internal(_) | Self::Field(..) => self,
@@ -66,11 +68,11 @@ impl PortalError {
 }
 
 /// [`PortalError::at`] for a result.
-pub(crate) trait Blame<T> {
+pub(crate) trait AtField<T> {
     fn at(self, field: &'static str) -> Result<T, PortalError>;
 }
 
-impl<T, E: Into<PortalError>> Blame<T> for Result<T, E> {
+impl<T, E: Into<PortalError>> AtField<T> for Result<T, E> {
     fn at(self, field: &'static str) -> Result<T, PortalError> {
         self.map_err(|error| error.into().at(field))
     }

@@ -1,4 +1,4 @@
-//! What people type, checked.
+//! Validation of user input: email addresses, passwords, tenant ids and names.
 
 use std::fmt;
 use std::str::FromStr;
@@ -35,8 +35,8 @@ impl FromStr for Email {
         let is_valid = text.len() <= 254
             && text.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'"')
             && EmailAddress::parse_with_options(&text, plain).is_ok();
-        let refusal = "enter an email address such as ada@example.com";
-        is_valid.then_some(Self(text)).ok_or_else(|| PortalError::invalid(refusal))
+        let reason = "enter an email address such as ada@example.com";
+        is_valid.then_some(Self(text)).ok_or_else(|| PortalError::invalid(reason))
     }
 }
 

@@ -1,7 +1,7 @@
 //! Self-service for the tenants of a log that is run for others.
 //!
 //! ```text
-//! web (routes -> guard -> handlers, pages) -> accounts -> the log's registry
+//! web (routes -> authorization -> handlers, pages) -> accounts -> the log's registry
 //!        '-> stripe
 //! ```
 //!

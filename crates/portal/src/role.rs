@@ -1,3 +1,5 @@
+//! The roles of a tenant's members.
+
 use std::fmt;
 use std::str::FromStr;
 
@@ -9,7 +11,7 @@ use crate::PortalError;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
-    /// Reads.
+    /// Can only read.
     Readonly,
     /// Publishes policies.
     Reviewer,
@@ -35,8 +37,8 @@ impl Role {
 
     /// Refuses unless this role has the rights of `needed`.
     pub(crate) fn require(self, needed: Self) -> Result<(), PortalError> {
-        let refusal = || format!("that needs the role {needed}, and yours is {self}");
-        (self >= needed).then_some(()).ok_or_else(|| PortalError::Forbidden(refusal()))
+        let reason = || format!("that needs the role {needed}, and yours is {self}");
+        (self >= needed).then_some(()).ok_or_else(|| PortalError::Forbidden(reason()))
     }
 }
 

@@ -12,7 +12,7 @@ use rustls::crypto::hpke::{EncapsulatedSecret, Hpke, HpkePrivateKey, HpkePublicK
 
 use crate::{PortalError, Result};
 
-const SHORTEST_SECRET: usize = 32;
+const MIN_SECRET_CHARS: usize = 32;
 const KEY_BYTES: usize = 32;
 const PURPOSE: &[u8] = b"custody portal: stored secrets";
 /// What a sealed value begins with. It names the format's version.
@@ -51,9 +51,9 @@ impl SealingKey {
 
 impl OpeningKey {
     pub fn derive(secret: &Secret) -> Result<Self> {
-        if secret.expose().chars().count() < SHORTEST_SECRET {
+        if secret.expose().chars().count() < MIN_SECRET_CHARS {
             return Err(PortalError::Invalid(format!(
-                "the portal's secret needs {SHORTEST_SECRET} characters or more; \
+                "the portal's secret needs {MIN_SECRET_CHARS} characters or more; \
                  `openssl rand -hex 32` makes one"
             )));
         }

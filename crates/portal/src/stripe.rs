@@ -1,4 +1,4 @@
-//! Stripe: the two pages that we send an owner to, and the events that come back.
+//! The Stripe client: Checkout sessions, the customer portal and webhook events.
 
 use custody_evidence::upstream::{UpstreamError, verify_stripe};
 use custody_evidence::{Secret, Time};
@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::Url;
 
-use crate::accounts::{Checkout, Standing, Subscription};
+use crate::accounts::{Checkout, Subscription, SubscriptionStatus};
 use crate::{Email, PortalError, Result};
 
 /// The key in a subscription's metadata that names its tenant. A payer can choose a session's
@@ -29,13 +29,13 @@ pub struct Stripe {
     pub team_price: String,
 }
 
-/// Who is to pay.
+/// An existing Stripe customer, or the email address of a new one.
 pub enum Payer<'a> {
     Customer(&'a str),
     New(&'a Email),
 }
 
-/// What has become of a Checkout session.
+/// The status of a Checkout session.
 #[derive(Deserialize)]
 #[serde(tag = "status", rename_all = "lowercase")]
 pub enum CheckoutStatus {
@@ -60,7 +60,7 @@ impl Stripe {
         client: &Client,
         tenant: &str,
         payer: Payer<'_>,
-        back: &Url,
+        return_url: &Url,
     ) -> Result<Checkout> {
         let payer = match payer {
             Payer::Customer(id) => ("customer", id),
@@ -73,8 +73,8 @@ impl Stripe {
             ("client_reference_id", tenant),
             (&format!("metadata[{TENANT_KEY}]"), tenant),
             (&format!("subscription_data[metadata][{TENANT_KEY}]"), tenant),
-            ("success_url", back.as_str()),
-            ("cancel_url", back.as_str()),
+            ("success_url", return_url.as_str()),
+            ("cancel_url", return_url.as_str()),
             payer,
         ];
         read(self.send(client.post(self.endpoint("v1/checkout/sessions")?).form(&form)).await?)
@@ -87,7 +87,7 @@ impl Stripe {
     ) -> Result<CheckoutStatus> {
         let url = self.endpoint(&format!("v1/checkout/sessions/{id}"))?;
         let answer = self.send(client.get(url)).await?;
-        // It was made in test mode, or with another account's key.
+        // The session was made in test mode, or with another account's key.
         if answer["error"]["code"] == "resource_missing" {
             return Ok(CheckoutStatus::Expired);
         }
@@ -99,13 +99,13 @@ impl Stripe {
         &self,
         client: &Client,
         customer: &str,
-        back: &Url,
+        return_url: &Url,
     ) -> Result<String> {
         #[derive(Deserialize)]
         struct Session {
             url: String,
         }
-        let form = [("customer", customer), ("return_url", back.as_str())];
+        let form = [("customer", customer), ("return_url", return_url.as_str())];
         let request = client.post(self.endpoint("v1/billing_portal/sessions")?).form(&form);
         read(self.send(request).await?).map(|session: Session| session.url)
     }
@@ -147,22 +147,22 @@ fn failed(cause: impl ToString) -> PortalError {
 }
 
 impl Event {
-    /// What it says of a subscription that was bought here, if anything.
+    /// The subscription that the event is about, if it was bought through this portal.
     pub fn subscription(&self) -> Option<Subscription> {
         let object = &self.data["object"];
-        let (id, standing) = match &*self.kind {
+        let (id, status) = match &*self.kind {
             "checkout.session.completed" if object["payment_status"] == "paid" => {
-                (&object["subscription"], Standing::Paid)
+                (&object["subscription"], SubscriptionStatus::Paid)
             }
-            "customer.subscription.deleted" => (&object["id"], Standing::Ended),
+            "customer.subscription.deleted" => (&object["id"], SubscriptionStatus::Ended),
             kind if kind.starts_with("customer.subscription.") => {
-                let standing = match object["status"].as_str()? {
+                let status = match object["status"].as_str()? {
                     // While a payment is past due Stripe is still retrying it.
-                    "active" | "trialing" | "past_due" => Standing::Paid,
-                    "canceled" | "incomplete_expired" => Standing::Ended,
-                    _ => Standing::Unpaid,
+                    "active" | "trialing" | "past_due" => SubscriptionStatus::Paid,
+                    "canceled" | "incomplete_expired" => SubscriptionStatus::Ended,
+                    _ => SubscriptionStatus::Unpaid,
                 };
-                (&object["id"], standing)
+                (&object["id"], status)
             }
             _ => return None,
         };
@@ -170,7 +170,7 @@ impl Event {
             id: id.as_str()?.to_owned(),
             tenant_id: object["metadata"][TENANT_KEY].as_str()?.to_owned(),
             customer: object["customer"].as_str()?.to_owned(),
-            standing,
+            status,
             as_of: self.created,
         })
     }

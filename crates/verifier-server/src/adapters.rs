@@ -1,4 +1,4 @@
-//! The ways in which this build connects to agents and tools.
+//! The data of `list_adapters`: the ways in which this build connects to agents and tools.
 
 use custody_evidence::{Object, object};
 

@@ -1,4 +1,4 @@
-//! `/verify`: a receipt from the paste form, from a link, or from a program.
+//! Handles `/verify`, which takes a receipt from the form, from a link or from a program.
 
 use std::sync::Arc;
 
@@ -15,12 +15,12 @@ use custody_verifier::receipt::{self, Kind};
 use custody_verifier::{Input, pins};
 use url::form_urlencoded;
 
-use crate::gate::TurnedAway;
+use crate::limits::Rejection;
 use crate::page::Form;
-use crate::request_log::Seen;
-use crate::{Service, json, off_the_runtime};
+use crate::request_log::LogFields;
+use crate::{Service, json, run_blocking};
 
-/// What somebody wants checked.
+/// A receipt to verify, and the keys to trust.
 #[derive(Default)]
 struct Submission {
     /// The receipt's text.
@@ -46,9 +46,9 @@ async fn respond(service: Arc<Service>, expected: Option<Digest>, request: Reque
     if head.method != Method::POST && linked.is_none() {
         return form.into_page();
     }
-    let wants_json = mentions(&head, header::ACCEPT, "application/json");
+    let wants_json = header_contains(&head, header::ACCEPT, "application/json");
     let body = service.admit(&head, body).await;
-    off_the_runtime(move || {
+    run_blocking(move || {
         let submission =
             body.and_then(|body| match linked.filter(|_| head.method != Method::POST) {
                 Some(encoded) => Submission::from_link(&encoded),
@@ -61,10 +61,9 @@ async fn respond(service: Arc<Service>, expected: Option<Digest>, request: Reque
             .and_then(|submission| check(&service, &submission, form.clone(), wants_json))
         {
             Ok(response) => response,
-            Err(refusal) if wants_json => refusal.into_response(),
-            Err(refusal) => {
-                refusal.answer(Form { problem: Some(refusal.to_string()), ..form }.into_page())
-            }
+            Err(rejection) if wants_json => rejection.into_response(),
+            Err(rejection) => rejection
+                .with_body(Form { problem: Some(rejection.to_string()), ..form }.into_page()),
         }
     })
     .await
@@ -75,30 +74,30 @@ fn check(
     submission: &Submission,
     form: Form,
     wants_json: bool,
-) -> Result<Response, TurnedAway> {
+) -> Result<Response, Rejection> {
     let trust = pins::read(&submission.trusted_keys)
-        .map_err(|error| TurnedAway::Malformed(error.to_string()))?;
+        .map_err(|error| Rejection::Malformed(error.to_string()))?;
     let appraisal =
         receipt::verify(Input::Text(&submission.receipt), &trust, &service.options.limits);
     let result = service.receipt_result(&appraisal);
     let mut response =
         if wants_json { json(&result) } else { form.answered(appraisal, &result).into_page() };
-    response.extensions_mut().insert(Seen::default().with_result(&result.into()));
+    response.extensions_mut().insert(LogFields::default().with_result(&result.into()));
     Ok(response)
 }
 
 impl Submission {
-    fn from_link(encoded: &str) -> Result<Self, TurnedAway> {
-        let damaged = |_| TurnedAway::Malformed("the link is damaged: `r` is not base64url".into());
+    fn from_link(encoded: &str) -> Result<Self, Rejection> {
+        let damaged = |_| Rejection::Malformed("the link is damaged: `r` is not base64url".into());
         Ok(Self { receipt: from_base64url(encoded).map_err(damaged)?, ..Self::default() })
     }
 
-    /// A form's fields, `{"receipt": ...}`, or the receipt itself. The content decides before the
-    /// type does, since `curl --data` calls anything a form.
+    /// Reads a form's fields, `{"receipt": ...}`, or the receipt itself. The content takes precedence
+    /// over the content type, since `curl --data` labels anything as a form.
     fn from_body(head: &Parts, body: &Bytes, max_depth: usize) -> Self {
         let parsed = Json::parse_like_python(body, max_depth).map(|(json, _)| json);
         let is_form =
-            parsed.is_err() && mentions(head, header::CONTENT_TYPE, "x-www-form-urlencoded");
+            parsed.is_err() && header_contains(head, header::CONTENT_TYPE, "x-www-form-urlencoded");
         if let Some(receipt) = is_form.then(|| field(body, "receipt")).flatten() {
             let trusted_keys = field(body, "trusted_keys").map(|keys| keys.trim().to_owned());
             return Self {
@@ -124,9 +123,7 @@ fn field(encoded: &[u8], name: &str) -> Option<String> {
         .map(|(_, value)| value.into_owned())
 }
 
-fn mentions(head: &Parts, name: HeaderName, word: &str) -> bool {
-    head.headers
-        .get(name)
-        .and_then(|value| value.to_str().ok())
-        .is_some_and(|value| value.to_ascii_lowercase().contains(word))
+fn header_contains(head: &Parts, name: HeaderName, word: &str) -> bool {
+    let value = head.headers.get(name).and_then(|value| value.to_str().ok());
+    value.is_some_and(|value| value.to_ascii_lowercase().contains(word))
 }

@@ -8,12 +8,12 @@
 //! No request leaves anything behind but its log line and a count towards its sender's rate.
 
 mod adapters;
-mod definitions;
 mod form;
-mod gate;
+mod limits;
 mod mcp;
 mod page;
 mod request_log;
+mod tool_definitions;
 mod tools;
 
 use std::net::IpAddr;
@@ -53,7 +53,7 @@ pub struct Options {
 
 struct Service {
     options: Options,
-    senders: Throttle<IpAddr>,
+    rate_limiter: Throttle<IpAddr>,
 }
 
 /// Serves until `shutdown`. Each request's log line goes to standard output.
@@ -63,7 +63,7 @@ pub async fn serve(
     tls: Option<ServerTls>,
     shutdown: impl Future<Output = ()>,
 ) {
-    let service = Arc::new(Service { senders: Throttle::default(), options });
+    let service = Arc::new(Service { rate_limiter: Throttle::default(), options });
     let front = Front::new(Arc::new(tools::Tools(service.clone())));
     let keys =
         verdict::keys_document(service.options.key.as_ref().map(PrivateKey::public).as_ref());
@@ -79,16 +79,16 @@ pub async fn serve(
         .merge(
             front
                 .router(Channel::Network)
-                .route_layer(middleware::from_fn_with_state(service, mcp::around)),
+                .route_layer(middleware::from_fn_with_state(service, mcp::middleware)),
         )
-        .layer(middleware::from_fn(request_log::around));
+        .layer(middleware::from_fn(request_log::middleware));
     front.serve(listener, router, tls, shutdown).await;
 }
 
 /// The form alone, for the fuzz targets.
 #[doc(hidden)]
 pub fn form_router(options: Options) -> Router {
-    form::routes(Arc::new(Service { senders: Throttle::default(), options }))
+    form::routes(Arc::new(Service { rate_limiter: Throttle::default(), options }))
 }
 
 impl Service {
@@ -96,7 +96,7 @@ impl Service {
         format!("{}{}", self.options.base_url, verdict::KEYS_PATH)
     }
 
-    /// The page that is named after a receipt, if it could be read.
+    /// The URL of the page for this receipt, if the receipt could be read.
     fn verify_url(&self, appraisal: &Appraisal) -> Option<String> {
         let page = || format!("{}/verify/{}", self.options.base_url, appraisal.receipt_sha256);
         (!appraisal.summary.is_null()).then(page)
@@ -122,7 +122,7 @@ fn json(body: &Object) -> Response {
     ([(CONTENT_TYPE, "application/json")], body.to_compact()).into_response()
 }
 
-/// A check takes milliseconds of CPU, for which it must not hold up other connections.
-async fn off_the_runtime<T: Send + 'static>(check: impl FnOnce() -> T + Send + 'static) -> T {
+/// A check takes milliseconds of CPU, so it runs off the threads that serve connections.
+async fn run_blocking<T: Send + 'static>(check: impl FnOnce() -> T + Send + 'static) -> T {
     tokio::task::spawn_blocking(check).await.expect("checks do not panic")
 }

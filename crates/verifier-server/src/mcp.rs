@@ -1,5 +1,4 @@
-//! Where this service's `/mcp` differs from a gateway's: it has no sessions and no streams, and its
-//! own answers to bad input.
+//! Middleware for `/mcp` that disables sessions and streams, and applies this service's limits.
 
 use std::sync::Arc;
 
@@ -12,17 +11,17 @@ use axum::response::Response;
 use custody_evidence::Json;
 use custody_protocol::RpcError;
 
-use crate::gate::TurnedAway;
-use crate::request_log::Seen;
+use crate::limits::Rejection;
+use crate::request_log::LogFields;
 use crate::{Service, json};
 
 const SESSION: &str = "mcp-session-id";
 
-pub async fn around(
+pub async fn middleware(
     State(service): State<Arc<Service>>,
     request: Request,
     front: Next,
-) -> Result<Response, TurnedAway> {
+) -> Result<Response, Rejection> {
     let (mut head, body) = request.into_parts();
     head.headers.remove(SESSION);
     head.headers.insert(ACCEPT, HeaderValue::from_static("application/json"));
@@ -30,15 +29,16 @@ pub async fn around(
         return Ok(front.run(Request::from_parts(head, body)).await);
     }
     let body = service.admit(&head, body).await?;
-    let seen = match Json::parse_to_depth(&body, service.options.limits.max_depth) {
-        Ok(message) => Seen::message(&message),
+    let fields = match Json::parse_to_depth(&body, service.options.limits.max_depth) {
+        Ok(message) => LogFields::message(&message),
         Err(error) => return Ok(json(&RpcError::unparsable(error.to_string()).into_response())),
     };
     let (mut head, answer) = front.run(Request::from_parts(head, body.into())).await.into_parts();
     let answer = to_bytes(answer, usize::MAX).await.unwrap_or_default();
     head.headers.remove(SESSION);
     head.extensions.insert(
-        seen.with_result(&Json::parse(&answer).unwrap_or_default()["result"]["structuredContent"]),
+        fields
+            .with_result(&Json::parse(&answer).unwrap_or_default()["result"]["structuredContent"]),
     );
     Ok(Response::from_parts(head, Body::from(answer)))
 }

@@ -1,4 +1,4 @@
-//! The two pages. Templates escape all that they are given, and no script runs but our own file.
+//! Renders the about page and the form. Templates escape every value, and no inline script runs.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use custody_verifier::receipt::Appraisal;
 use custody_verifier::{Outcome, Verdict};
 use custody_web::{render, script, stylesheet};
 
-use crate::definitions::TOOLS;
+use crate::tool_definitions::TOOLS;
 use crate::{Options, Service};
 
 /// A longer receipt makes an address that some proxies refuse.
@@ -44,7 +44,7 @@ pub struct Form {
 pub struct Answer {
     appraisal: Appraisal,
     /// Whether the address names another receipt.
-    is_other: bool,
+    is_other_receipt: bool,
     summary: Vec<(String, String)>,
     /// The address that shows this verdict to anybody.
     link: Option<String>,
@@ -65,13 +65,14 @@ pub fn routes(service: Arc<Service>) -> Router {
 }
 
 impl Form {
-    /// This form with what was sent, so that it can be mended and sent again.
+    /// Fills the form with what was sent, so that it can be corrected and sent again.
     pub fn filled(self, receipt: &[u8], trusted_keys: &Json) -> Self {
-        let trusted_keys = if trusted_keys.is_null() { String::new() } else { plain(trusted_keys) };
+        let trusted_keys =
+            if trusted_keys.is_null() { String::new() } else { display_text(trusted_keys) };
         Self { receipt: String::from_utf8_lossy(receipt).into_owned(), trusted_keys, ..self }
     }
 
-    /// This form with the verdict, of which `result` is the JSON form.
+    /// Adds the verdict to the form. `result` is the same verdict as JSON.
     pub fn answered(self, appraisal: Appraisal, result: &Object) -> Self {
         let stated = appraisal.summary.as_object().into_iter().flat_map(Object::iter);
         let stated = stated.filter(|(_, value)| !value.is_null());
@@ -79,10 +80,12 @@ impl Form {
         let fits = self.receipt.len() <= MAX_LINKED_BYTES && self.trusted_keys.is_empty();
         let link = |page| format!("{page}?r={}", base64url(&self.receipt));
         let answer = Answer {
-            is_other: self
+            is_other_receipt: self
                 .expected
                 .is_some_and(|digest| digest.to_string() != appraisal.receipt_sha256),
-            summary: stated.map(|(key, value)| (key.replace('_', " "), plain(value))).collect(),
+            summary: stated
+                .map(|(key, value)| (key.replace('_', " "), display_text(value)))
+                .collect(),
             link: result["verify_url"].as_str().filter(|_| fits).map(link),
             signed: result["signed_verdict"].as_object().map(|signed| base64(signed.to_compact())),
             appraisal,
@@ -114,6 +117,6 @@ impl Answer {
     }
 }
 
-fn plain(value: &Json) -> String {
+fn display_text(value: &Json) -> String {
     value.as_str().map_or_else(|| value.to_compact(), str::to_owned)
 }

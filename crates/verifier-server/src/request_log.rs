@@ -1,4 +1,4 @@
-//! One JSON line for each request. It never holds an address, a header, a body or a receipt's digest.
+//! Logs one JSON line for each request, without any address, header, body or receipt digest.
 
 use std::io::{self, Write};
 
@@ -7,7 +7,7 @@ use axum::middleware::Next;
 use axum::response::Response;
 use custody_evidence::{Json, Time, object};
 
-use crate::definitions::TOOLS;
+use crate::tool_definitions::TOOLS;
 
 const METHODS: [&str; 6] = [
     "initialize",
@@ -21,9 +21,9 @@ const HTTP_METHODS: [&str; 6] = ["GET", "HEAD", "POST", "PUT", "DELETE", "OPTION
 const PRODUCERS: [&str; 3] = ["custody-attest", "bernstein-attest", "bernstein"];
 const MAX_CLIENT_CHARS: usize = 64;
 
-/// What a handler learned of a request. But for the client's name, all are words of our own.
+/// What a handler adds to the log line. Only the client's name and version are free text.
 #[derive(Clone, Default)]
-pub struct Seen {
+pub struct LogFields {
     rpc_method: Option<&'static str>,
     tool: Option<&'static str>,
     verdict: Json,
@@ -32,8 +32,8 @@ pub struct Seen {
     client_version: Option<String>,
 }
 
-impl Seen {
-    /// What an MCP message shows.
+impl LogFields {
+    /// The fields that come from an MCP message.
     pub fn message(message: &Json) -> Self {
         let params = &message["params"];
         let client = params
@@ -42,20 +42,20 @@ impl Seen {
         let clipped =
             |key| client[key].as_str().map(|text| text.chars().take(MAX_CLIENT_CHARS).collect());
         Self {
-            rpc_method: message["method"].as_str().map(|method| known(method, METHODS)),
+            rpc_method: message["method"].as_str().map(|method| allowlisted(method, METHODS)),
             tool: params["name"]
                 .as_str()
-                .map(|name| known(name, TOOLS.iter().map(|tool| tool.name))),
+                .map(|name| allowlisted(name, TOOLS.iter().map(|tool| tool.name))),
             client_name: clipped("name"),
             client_version: clipped("version"),
             ..Self::default()
         }
     }
 
-    /// Adds what a check's result shows.
+    /// Adds the fields that come from a check's result.
     pub fn with_result(self, result: &Json) -> Self {
         let family =
-            |producer: &str| known(producer.split(' ').next().unwrap_or_default(), PRODUCERS);
+            |producer: &str| allowlisted(producer.split(' ').next().unwrap_or_default(), PRODUCERS);
         Self {
             verdict: result.get("verdict").unwrap_or(&result["classification"]).clone(),
             producer: result["summary"]["producer"].as_str().map(family),
@@ -64,29 +64,29 @@ impl Seen {
     }
 }
 
-fn known(word: &str, words: impl IntoIterator<Item = &'static str>) -> &'static str {
-    words.into_iter().find(|known| *known == word).unwrap_or("other")
+fn allowlisted(word: &str, words: impl IntoIterator<Item = &'static str>) -> &'static str {
+    words.into_iter().find(|allowlisted| *allowlisted == word).unwrap_or("other")
 }
 
-pub async fn around(request: Request, next: Next) -> Response {
+pub async fn middleware(request: Request, next: Next) -> Response {
     let route =
         request.extensions().get::<MatchedPath>().map_or("other", MatchedPath::as_str).to_owned();
-    let method = known(request.method().as_str(), HTTP_METHODS);
+    let method = allowlisted(request.method().as_str(), HTTP_METHODS);
     let mut response = next.run(request).await;
-    let seen = response.extensions_mut().remove::<Seen>().unwrap_or_default();
+    let fields = response.extensions_mut().remove::<LogFields>().unwrap_or_default();
     let line = object! {
         "time": Time::now(),
         "route": route,
         "method": method,
         "status": u32::from(response.status().as_u16()),
-        "rpc_method": seen.rpc_method,
-        "tool": seen.tool,
-        "verdict": seen.verdict,
-        "producer": seen.producer,
-        "client_name": seen.client_name,
-        "client_version": seen.client_version,
+        "rpc_method": fields.rpc_method,
+        "tool": fields.tool,
+        "verdict": fields.verdict,
+        "producer": fields.producer,
+        "client_name": fields.client_name,
+        "client_version": fields.client_version,
     };
-    // A log that nobody reads is no reason to fail a check.
+    // A closed standard output must not fail the request.
     writeln!(io::stdout(), "{line}").ok();
     response
 }

@@ -1,4 +1,4 @@
-//! What each tool does. A bad verdict is an answer; only unusable arguments are an error.
+//! Implements the MCP tools. A negative verdict is a result; only unusable arguments are an error.
 
 use std::error::Error;
 use std::sync::Arc;
@@ -12,15 +12,15 @@ use custody_verifier::receipt::{self, Appraisal, Kind};
 use custody_verifier::trace::{self, delegation, mapping};
 use custody_verifier::{Input, Verdict, chain, jwk, manifest, pins};
 
-use crate::definitions::TOOLS;
-use crate::{Service, VERSION, adapters, off_the_runtime};
+use crate::tool_definitions::TOOLS;
+use crate::{Service, VERSION, adapters, run_blocking};
 
 /// The release of `bernstein` whose formats the checks are tested against.
 const FORMATS_VERSION: &str = "v3.23.0";
 const SEND_TEXT: &str =
     "The receipt was sent as an object, in which 1.0 may have become 1. Send the text of its file.";
 
-pub type Answer = Result<Json, Box<dyn Error + Send + Sync>>;
+pub type ToolResult = Result<Json, Box<dyn Error + Send + Sync>>;
 
 pub struct Tools(pub Arc<Service>);
 
@@ -43,7 +43,7 @@ impl ToolServer for Tools {
         let tool =
             tool.ok_or_else(|| RpcError::invalid_params(format!("unknown tool {name:?}")))?;
         let service = self.0.clone();
-        let answer = off_the_runtime(move || {
+        let answer = run_blocking(move || {
             tool.check(&arguments)?;
             (tool.run)(&service, &arguments)
         });
@@ -64,7 +64,7 @@ fn input<'a>(arguments: &'a Object, name: &str) -> Input<'a> {
     Input::from(&arguments[name])
 }
 
-fn given<'a>(arguments: &'a Object, name: &str) -> Option<&'a Json> {
+fn optional_argument<'a>(arguments: &'a Object, name: &str) -> Option<&'a Json> {
     arguments.get(name).filter(|value| !value.is_null())
 }
 
@@ -73,18 +73,16 @@ fn appraise(service: &Service, arguments: &Object) -> Result<Appraisal, pins::Pi
     Ok(receipt::verify(input(arguments, "receipt"), &trust, &service.options.limits))
 }
 
-pub fn verify_receipt(service: &Service, arguments: &Object) -> Answer {
+pub fn verify_receipt(service: &Service, arguments: &Object) -> ToolResult {
     let appraisal = appraise(service, arguments)?;
-    let may_be_respelled = arguments["receipt"].as_object().is_some()
+    let may_have_changed = arguments["receipt"].as_object().is_some()
         && (appraisal.kind, appraisal.verdict) == (Kind::Run, Verdict::Invalid)
         && appraisal.failing_check.as_deref() != Some("signature");
-    Ok(service
-        .receipt_result(&appraisal)
-        .with("note", may_be_respelled.then_some(SEND_TEXT))
-        .into())
+    let note = may_have_changed.then_some(SEND_TEXT);
+    Ok(service.receipt_result(&appraisal).with("note", note).into())
 }
 
-pub fn explain_receipt(service: &Service, arguments: &Object) -> Answer {
+pub fn explain_receipt(service: &Service, arguments: &Object) -> ToolResult {
     let appraisal = appraise(service, arguments)?;
     let answer = object! {
         "verdict": appraisal.verdict.as_str(),
@@ -94,70 +92,57 @@ pub fn explain_receipt(service: &Service, arguments: &Object) -> Answer {
     Ok(answer.into())
 }
 
-pub fn verify_chain(service: &Service, arguments: &Object) -> Answer {
+pub fn verify_chain(service: &Service, arguments: &Object) -> ToolResult {
     let named =
         |word| chain::Kind::named(word).ok_or("`kind` must be journal, spine or audit_linkage");
     let kind = arguments["kind"].as_str().map(named).transpose()?;
     Ok(Json::encode(&chain::verify(input(arguments, "entries"), kind, &service.options.limits)))
 }
 
-pub fn verify_trace_record(service: &Service, arguments: &Object) -> Answer {
+pub fn verify_trace_record(service: &Service, arguments: &Object) -> ToolResult {
     let trust = pins::read(&arguments["trusted_keys"])?;
     Ok(Json::encode(&trace::verify(input(arguments, "record"), &trust, &service.options.limits)))
 }
 
-pub fn verify_delegation_chain(service: &Service, arguments: &Object) -> Answer {
-    let context = given(arguments, "context").map(Json::decode).transpose();
+pub fn verify_delegation_chain(service: &Service, arguments: &Object) -> ToolResult {
+    let context = optional_argument(arguments, "context").map(Json::decode).transpose();
     let context =
         context.map_err(|error| format!("`context` is malformed: {error}"))?.unwrap_or_default();
-    Ok(Json::encode(&delegation::verify(
-        input(arguments, "records"),
-        &context,
-        &service.options.limits,
-    )))
+    let records = input(arguments, "records");
+    Ok(Json::encode(&delegation::verify(records, &context, &service.options.limits)))
 }
 
-pub fn verify_agent_manifest(service: &Service, arguments: &Object) -> Answer {
-    let (keys, record) =
-        (pins::usable(&arguments["trusted_keys"]), given(arguments, "trustRecord"));
-    Ok(Json::encode(&manifest::verify(
-        input(arguments, "manifest"),
-        &keys,
-        record,
-        &service.options.limits,
-    )))
+pub fn verify_agent_manifest(service: &Service, arguments: &Object) -> ToolResult {
+    let (input, keys) = (input(arguments, "manifest"), pins::usable(&arguments["trusted_keys"]));
+    let record = optional_argument(arguments, "trustRecord");
+    Ok(Json::encode(&manifest::verify(input, &keys, record, &service.options.limits)))
 }
 
-pub fn explain_trace_mapping(service: &Service, arguments: &Object) -> Answer {
-    Ok(Json::encode(&mapping::explain(
-        given(arguments, "receipt").map(Input::from),
-        &service.options.limits,
-    )))
+pub fn explain_trace_mapping(service: &Service, arguments: &Object) -> ToolResult {
+    let receipt = optional_argument(arguments, "receipt").map(Input::from);
+    Ok(Json::encode(&mapping::explain(receipt, &service.options.limits)))
 }
 
 fn versions() -> Object {
     object! { "bernstein_version": FORMATS_VERSION, "custody_version": VERSION }
 }
 
-pub fn list_presets(_: &Service, _: &Object) -> Answer {
+pub fn list_presets(_: &Service, _: &Object) -> ToolResult {
     let listed = |preset: Preset| object! { "name": preset.name, "enabled": preset.enabled(), "description": preset.description };
     Ok(versions().with("presets", Vec::from(PRESETS.map(listed))).into())
 }
 
-pub fn get_preset(_: &Service, arguments: &Object) -> Answer {
+pub fn get_preset(_: &Service, arguments: &Object) -> ToolResult {
     let preset = Preset::named(arguments["name"].as_str().unwrap_or_default())?;
-    Ok(versions()
-        .with("name", preset.name)
-        .with("config", preset.spec())
-        .with("yaml", preset.yaml)
-        .into())
+    let described = versions().with("name", preset.name).with("config", preset.spec());
+    Ok(described.with("yaml", preset.yaml).into())
 }
 
-pub fn list_adapters(_: &Service, _: &Object) -> Answer {
+pub fn list_adapters(_: &Service, _: &Object) -> ToolResult {
     Ok(versions().with("adapters", adapters::list()).into())
 }
 
-pub fn server_info(service: &Service, _: &Object) -> Answer {
+pub fn server_info(service: &Service, _: &Object) -> ToolResult {
     let options = &service.options;
     let limits = object! {
         "max_body_bytes": options.max_body_bytes,
@@ -170,7 +155,7 @@ pub fn server_info(service: &Service, _: &Object) -> Answer {
         "name": Tools::NAME,
         "version": VERSION,
         "limits": limits,
-        "verdict_key": options.key.as_ref().map(|key| jwk::named(&key.public()).with("use", "sig")),
+        "verdict_key": options.key.as_ref().map(|key| jwk::with_key_id(&key.public()).with("use", "sig")),
         "keys_url": service.keys_url(),
     };
     Ok(info.into())

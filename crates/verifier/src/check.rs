@@ -1,13 +1,13 @@
-//! The lines of a report, and the verdict that follows from them.
+//! The checks in a report, and the verdict that follows from them.
 
 use std::fmt;
 
-use custody_evidence::PublicKey;
 use custody_evidence::trust::{Role, Trust};
+use custody_evidence::{Json, PublicKey};
 use serde::Serialize;
 
-/// Defines an enum whose variants are written, in JSON and in text, as the given words.
-macro_rules! words {
+/// Defines an enum whose variants are serialized and displayed as the given strings.
+macro_rules! string_enum {
     ($(#[$about:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $word:literal,)* }) => {
         $(#[$about])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
@@ -16,7 +16,7 @@ macro_rules! words {
         }
 
         impl $name {
-            /// The word in a report.
+            /// The string that reports use.
             pub fn as_str(self) -> &'static str {
                 match self {
                     $(Self::$variant => $word,)*
@@ -31,24 +31,24 @@ macro_rules! words {
         }
     };
 }
-pub(crate) use words;
+pub(crate) use string_enum;
 
-words! {
+string_enum! {
     /// How one check ended.
     Outcome {
-        /// It holds.
+        /// The check passed.
         Ok = "ok",
-        /// It does not hold.
+        /// The check failed.
         Fail = "fail",
-        /// It cannot be made with what was given.
+        /// The check needs something that was not given.
         Unverifiable = "unverifiable",
-        /// It does not apply.
+        /// The check does not apply.
         Skipped = "skipped",
     }
 }
 
-words! {
-    /// What a list of checks comes to.
+string_enum! {
+    /// The overall result of a list of checks.
     Verdict {
         /// The evidence is intact and signed.
         Valid = "valid",
@@ -59,19 +59,19 @@ words! {
     }
 }
 
-words! {
-    /// Why the key of a good signature was believed.
+string_enum! {
+    /// Why the key of a valid signature is trusted.
     KeyTrust {
-        /// Whoever asked for the check named this key.
+        /// The caller pinned this key.
         Pinned = "pinned",
-        /// The evidence named it. Anybody can sign anew under another key.
+        /// The key is only embedded in the evidence. Anybody can sign again with another key.
         Embedded = "embedded",
     }
 }
 
 impl KeyTrust {
-    /// Judges a signer, which is `None` if it is not an Ed25519 key. Once any key is trusted, only
-    /// an issuer's will do, and not a retired one: nothing here shows when it signed.
+    /// Decides whether to trust `signer`, which is `None` if it is not an Ed25519 key. If any key is
+    /// pinned, it must be a current issuer key: nothing shows when a retired key signed.
     pub(crate) fn of(signer: Option<PublicKey>, trust: &Trust) -> Result<Self, String> {
         let mut current = trust.in_role(Role::Issuer).filter(|pin| pin.valid_to.is_none());
         if trust.keys.is_empty() {
@@ -103,7 +103,7 @@ pub struct Check {
     pub name: String,
     /// How it ended.
     pub outcome: Outcome,
-    /// More about it, for people.
+    /// An explanation for the reader.
     pub detail: String,
 }
 
@@ -112,17 +112,22 @@ pub struct Check {
 pub struct Checks(pub Vec<Check>);
 
 impl Checks {
-    pub(crate) fn note(&mut self, name: &str, outcome: Outcome, detail: impl Into<String>) {
+    pub(crate) fn push(&mut self, name: &str, outcome: Outcome, detail: impl Into<String>) {
         self.0.push(Check { name: name.into(), outcome, detail: detail.into() });
     }
 
-    /// Notes a pass or a failure, and hands on what a pass found.
-    pub(crate) fn take<T>(&mut self, name: &str, result: Result<T, impl ToString>) -> Option<T> {
+    /// Records `result` as a passed or failed check, and returns its value.
+    pub(crate) fn record<T>(&mut self, name: &str, result: Result<T, impl ToString>) -> Option<T> {
         match &result {
-            Ok(_) => self.note(name, Outcome::Ok, ""),
-            Err(fault) => self.note(name, Outcome::Fail, fault.to_string()),
+            Ok(_) => self.push(name, Outcome::Ok, ""),
+            Err(problem) => self.push(name, Outcome::Fail, problem.to_string()),
         }
         result.ok()
+    }
+
+    /// Records a check that passes if `is_ok`, and otherwise fails with `problem`.
+    pub(crate) fn require(&mut self, name: &str, is_ok: bool, problem: &str) -> Option<()> {
+        self.record(name, require(is_ok, problem))
     }
 
     /// The first check that failed.
@@ -134,7 +139,7 @@ impl Checks {
         self.failing().map(|check| check.name.clone())
     }
 
-    /// The verdict where every check counts: one that could not be made is never a pass.
+    /// The verdict if every check is required, so that an unverifiable one never counts as a pass.
     pub(crate) fn verdict(&self) -> Verdict {
         if self.failing().is_some() {
             Verdict::Invalid
@@ -156,7 +161,12 @@ impl fmt::Display for Checks {
     }
 }
 
-/// `Ok` if the rule holds, else its `fault`.
-pub(crate) fn require(holds: bool, fault: &str) -> Result<(), String> {
-    if holds { Ok(()) } else { Err(fault.to_owned()) }
+/// Fails with `problem` unless `is_ok`.
+pub(crate) fn require(is_ok: bool, problem: &str) -> Result<(), String> {
+    if is_ok { Ok(()) } else { Err(problem.to_owned()) }
+}
+
+/// Fails unless `value`, which is the member `name`, is the string `expected`.
+pub(crate) fn require_equal(name: &str, value: &Json, expected: &str) -> Result<(), String> {
+    if value == expected { Ok(()) } else { Err(format!("{name} must be {expected}")) }
 }

@@ -1,4 +1,4 @@
-//! What a check is given, and how much of it is taken.
+//! Parses the input of a check, within limits on its size.
 
 use std::borrow::Cow;
 
@@ -17,9 +17,9 @@ pub struct Limits {
 }
 
 impl Limits {
-    /// For a service that strangers use.
+    /// The limits of a public service.
     pub const HOSTED: Self = Self { max_depth: 32, max_chain_entries: 2000, max_trace_records: 64 };
-    /// For one's own files.
+    /// The limits for local files.
     pub const LOCAL: Self = Self {
         max_depth: DEFAULT_DEPTH,
         max_chain_entries: usize::MAX,
@@ -48,8 +48,8 @@ impl<'a> From<&'a str> for Input<'a> {
     }
 }
 
-/// A value read as Python reads it.
-pub(crate) struct Lenient<'a> {
+/// A value that was parsed as Python's `json` module would parse it.
+pub(crate) struct Parsed<'a> {
     pub json: Cow<'a, Json>,
     /// A key that some object had twice. Only its last value is in `json`.
     pub repeated_key: Option<String>,
@@ -65,27 +65,27 @@ impl<'a> Input<'a> {
     }
 
     /// The value, for formats that Python defines.
-    pub(crate) fn lenient(self, limits: &Limits) -> Result<Lenient<'a>, ParseError> {
+    pub(crate) fn lenient(self, limits: &Limits) -> Result<Parsed<'a>, ParseError> {
         match self {
             Self::Text(text) => {
-                Json::parse_like_python(text, limits.max_depth).map(|(json, key)| Lenient {
+                Json::parse_like_python(text, limits.max_depth).map(|(json, key)| Parsed {
                     json: Cow::Owned(json),
                     repeated_key: key.map(String::from),
                 })
             }
-            Self::Value(json) => Ok(Lenient { json: Cow::Borrowed(json), repeated_key: None }),
+            Self::Value(json) => Ok(Parsed { json: Cow::Borrowed(json), repeated_key: None }),
         }
     }
 
-    /// The items of an array, or of text with one value on each line. Reading lines stops at the
-    /// first one beyond `most`, so that a caller can refuse a long input cheaply.
+    /// The items of an array, or of text with one value on each line. It reads at most one line more
+    /// than `max`, so that a caller can refuse a long input cheaply.
     pub(crate) fn list(
         self,
-        most: usize,
+        max: usize,
         read: impl Fn(Input<'a>) -> Result<Cow<'a, Json>, ParseError>,
     ) -> Result<Vec<Json>, String> {
         if let Self::Text(text) = self
-            && let text = significant(text)
+            && let text = trim_input(text)
             && !text.starts_with(b"[")
         {
             let lines =
@@ -94,7 +94,7 @@ impl<'a> Input<'a> {
                 Ok(json) => Ok(json.into_owned()),
                 Err(error) => Err(format!("row {index}: {}", error.fault)),
             };
-            return lines.take(most.saturating_add(1)).enumerate().map(read_line).collect();
+            return lines.take(max.saturating_add(1)).enumerate().map(read_line).collect();
         }
         match read(self).map_err(|error| error.to_string())?.into_owned() {
             Json::Array(items) => Ok(items),
@@ -104,6 +104,6 @@ impl<'a> Input<'a> {
 }
 
 /// Text without its byte order mark and the white space around it.
-pub(crate) fn significant(text: &[u8]) -> &[u8] {
+pub(crate) fn trim_input(text: &[u8]) -> &[u8] {
     text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).trim_ascii()
 }

@@ -11,7 +11,7 @@ pub fn of(key: &PublicKey) -> Object {
 }
 
 /// The JWK of `key`, named by its thumbprint.
-pub fn named(key: &PublicKey) -> Object {
+pub fn with_key_id(key: &PublicKey) -> Object {
     of(key).with("kid", key_id(key)).with("alg", "EdDSA")
 }
 

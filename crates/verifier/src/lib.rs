@@ -19,7 +19,7 @@ pub mod verdict;
 
 mod check;
 mod input;
-mod shape;
+mod schema;
 #[cfg(test)]
 mod tests;
 
@@ -27,6 +27,6 @@ pub use check::{Check, Checks, KeyTrust, Outcome, Verdict};
 pub use input::{Input, Limits};
 
 /// A digest as these formats write it: after the name of its algorithm.
-fn tagged(digest: custody_evidence::Digest) -> String {
+fn prefixed(digest: custody_evidence::Digest) -> String {
     format!("sha256:{digest}")
 }

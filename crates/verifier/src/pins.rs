@@ -1,4 +1,4 @@
-//! The keys that whoever asks for a check says they trust.
+//! Parses the trusted keys that a caller pins, in each of the accepted formats.
 
 use custody_evidence::trust::{Role, Trust, TrustError};
 use custody_evidence::{Json, PublicKey};
@@ -8,10 +8,10 @@ use crate::jwk;
 /// Each key is tried against each signature, so their number is bounded.
 const MAX_KEYS: usize = 256;
 
-/// Pins that cannot be used. Going on without them would answer another question than was asked.
+/// Why the pinned keys are unusable. They are never ignored, since that would weaken the check.
 #[derive(Debug, thiserror::Error)]
 pub enum PinError {
-    /// One is no key.
+    /// One of them is not a key.
     #[error(
         "a trusted key is not an Ed25519 public key; give it as PEM, as a JWK, or as its 32 bytes in base64url"
     )]
@@ -46,8 +46,8 @@ pub fn read(pins: &Json) -> Result<Trust, PinError> {
     if trust.keys.len() > MAX_KEYS { Err(PinError::TooMany) } else { Ok(trust) }
 }
 
-/// The Ed25519 keys in a list, or in a map from key ids. Keys of other kinds are passed over, which
-/// suits manifests: without its key, none is valid.
+/// The Ed25519 keys in a list, or in a map from key ids. Other kinds of key are skipped. That is safe
+/// for manifests, which are never valid without their key.
 pub fn usable(pins: &Json) -> Vec<PublicKey> {
     let values = pins.as_object().into_iter().flat_map(|map| map.iter().map(|(_, key)| key));
     values.chain(pins.items()).take(MAX_KEYS).filter_map(key).collect()

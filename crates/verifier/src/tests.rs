@@ -1,4 +1,4 @@
-//! The checks, on evidence made here. The outside vectors and verifiers are in the end-to-end tests.
+//! Tests of the checks on evidence that is made here. Outside vectors are in the end-to-end tests.
 
 use custody_evidence::encoding::base64;
 use custody_evidence::json::Style;
@@ -143,10 +143,10 @@ fn an_edited_row_is_named() {
 #[test]
 fn a_chain_past_the_limit_is_refused_unhashed() {
     let limits = Limits { max_chain_entries: 2, ..Limits::HOSTED };
-    let within =
+    let check_length =
         |rows| receipt::verify(run_receipt(rows).as_str().into(), &Trust::default(), &limits);
-    assert_eq!(within(2).verdict, Verdict::Valid);
-    let refused = within(3);
+    assert_eq!(check_length(2).verdict, Verdict::Valid);
+    let refused = check_length(3);
     assert_eq!((refused.verdict, refused.receipt_sha256.as_str()), (Verdict::Unverifiable, ""));
     assert_eq!(
         refused.checks.0.iter().map(|check| check.outcome).collect::<Vec<_>>(),
@@ -361,16 +361,16 @@ fn the_leaf_is_found_and_a_link_may_use_sha384_if_asked() {
 #[test]
 fn a_walk_that_cannot_start_says_why() {
     let record = |name: usize| object! { "subject": name };
-    let refusal = |records, context| walk(records, context).first_broken_link.unwrap().code;
-    assert_eq!(refusal(vec![record(1), record(2)], object! {}), "leaf_ambiguous");
-    assert_eq!(refusal(vec![record(1)], object! { "leaf": "sha256:0" }), "leaf_not_found");
-    assert_eq!(refusal((0..65).map(record).collect(), object! {}), "too_many_records");
+    let finding = |records, context| walk(records, context).first_broken_link.unwrap().code;
+    assert_eq!(finding(vec![record(1), record(2)], object! {}), "leaf_ambiguous");
+    assert_eq!(finding(vec![record(1)], object! { "leaf": "sha256:0" }), "leaf_not_found");
+    assert_eq!(finding((0..65).map(record).collect(), object! {}), "too_many_records");
 }
 
 #[test]
 fn a_link_made_with_the_wrong_key_order_is_explained() {
     let root = trace::export::sign(object! { "\u{ffff}": 1, "😀": 2 }, &key());
-    let child = child_of(tagged(Digest::of(root.to_text(Style::JCS_BY_CODE_POINT))));
+    let child = child_of(prefixed(Digest::of(root.to_text(Style::JCS_BY_CODE_POINT))));
     let report = walk(vec![root, child], object! {});
     assert_eq!(report.failures, ["parent_not_found"]);
     assert!(report.note.unwrap().contains("code point"));

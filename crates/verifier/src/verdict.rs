@@ -1,4 +1,4 @@
-//! Signed verdicts: that this verifier reached this verdict on these bytes at this time.
+//! Signs and opens verdicts. One states what this verifier concluded about a receipt, and when.
 
 use custody_evidence::dsse::pre_authentication_encoding;
 use custody_evidence::encoding::{base64, from_base64};
@@ -14,12 +14,12 @@ pub const PAYLOAD_TYPE: &str = "application/vnd.bernstein.verdict+json";
 pub const KEYS_PATH: &str = "/.well-known/bernstein-mcp/keys.json";
 const STATEMENT_TYPE: &str = "https://bernstein.run/attestations/verdict/v1";
 
-/// Why a signed verdict is not believed.
+/// Why a signed verdict is rejected.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum VerdictError {
-    /// It is something else.
+    /// It is not a signed verdict.
     #[error("not a signed verdict: expected a DSSE envelope of type {PAYLOAD_TYPE}")]
-    Shape,
+    Malformed,
     /// It was changed, or another key signed it.
     #[error(
         "none of the given keys signed this verdict; the verifier publishes its key at {KEYS_PATH}"
@@ -35,7 +35,7 @@ pub fn statement(appraisal: &Appraisal, base_url: &str, version: &str, now: Time
         Verdict::Invalid => "contraindicated",
         Verdict::Unverifiable => "none",
     };
-    let in_ear_terms = object! {
+    let ear_appraisal = object! {
         "status": status,
         "verifier": base_url,
         "timestamp": issued_at,
@@ -47,7 +47,7 @@ pub fn statement(appraisal: &Appraisal, base_url: &str, version: &str, now: Time
         .with("verifier", base_url)
         .with("verifier_version", version)
         .with("issued_at", issued_at)
-        .with("appraisal", in_ear_terms)
+        .with("appraisal", ear_appraisal)
 }
 
 /// Signs a statement. Unlike a gateway's envelopes, this one names its key by the JWK thumbprint.
@@ -65,7 +65,7 @@ pub fn sign(statement: &Object, key: &PrivateKey) -> Object {
 pub fn open(signed: &Json, keys: &[PublicKey]) -> Result<Json, VerdictError> {
     let envelope = Envelope::from_json(signed.clone()).ok();
     let envelope =
-        envelope.filter(|it| it.payload_type() == PAYLOAD_TYPE).ok_or(VerdictError::Shape)?;
+        envelope.filter(|it| it.payload_type() == PAYLOAD_TYPE).ok_or(VerdictError::Malformed)?;
     let message = pre_authentication_encoding(PAYLOAD_TYPE, envelope.payload());
     let has_signed = |key: &PublicKey| {
         let id = jwk::key_id(key);
@@ -76,10 +76,10 @@ pub fn open(signed: &Json, keys: &[PublicKey]) -> Result<Json, VerdictError> {
     if !keys.iter().any(has_signed) {
         return Err(VerdictError::Signature);
     }
-    envelope.payload_json().map_err(|_| VerdictError::Shape)
+    envelope.payload_json().map_err(|_| VerdictError::Malformed)
 }
 
 /// The document at [`KEYS_PATH`].
 pub fn keys_document(key: Option<&PublicKey>) -> Object {
-    object! { "keys": key.map(|key| jwk::named(key).with("use", "sig")).into_iter().collect::<Json>() }
+    object! { "keys": key.map(|key| jwk::with_key_id(key).with("use", "sig")).into_iter().collect::<Json>() }
 }

@@ -7,7 +7,7 @@ use std::process::Stdio;
 use std::time::Instant;
 
 use anyhow::{Context, ensure};
-use custody_attest::{Agent, Home, Surroundings};
+use custody_attest::{Agent, Home, HookEnv};
 use custody_e2e::{Run, custody, python};
 use custody_evidence::PrivateKey;
 use custody_evidence::trust::Trust;
@@ -74,7 +74,7 @@ fn hook(bench: &Bench, call: usize, name: &str) -> anyhow::Result<()> {
             &home,
             Agent::ClaudeCode,
             event(&home.0, earlier).as_bytes(),
-            &Surroundings::default(),
+            &HookEnv::default(),
         )?;
     }
     // The state says how much of the journal counts, so putting it back undoes an event.

@@ -1,9 +1,11 @@
+//! Serves the shop's tools over MCP.
+
 use custody_evidence::{Json, Object, object};
 use custody_protocol::{
     Call, Channel, Presented, Refusal, RpcError, ToolServer, error_result, json_result,
 };
 
-use super::Shop;
+use super::{BAD_TOKEN, Shop};
 
 impl ToolServer for Shop {
     type Caller = ();
@@ -11,10 +13,8 @@ impl ToolServer for Shop {
     const NAME: &'static str = "custody-shop";
 
     async fn authenticate(&self, presented: Presented<'_>) -> Result<(), Refusal> {
-        let is_admitted = presented.channel == Channel::Stdio || self.admits(presented.bearer);
-        is_admitted
-            .then_some(())
-            .ok_or_else(|| Refusal::forbidden("the shop's token is missing or wrong"))
+        let is_admitted = presented.channel == Channel::Stdio || self.accepts(presented.bearer);
+        is_admitted.then_some(()).ok_or_else(|| Refusal::forbidden(BAD_TOKEN))
     }
 
     fn tools(&self, (): &()) -> Vec<Json> {
@@ -36,15 +36,11 @@ impl ToolServer for Shop {
 
     async fn call(&self, (): &(), call: Call) -> Result<Object, RpcError> {
         let key = call.meta["agent-custody/operation"]["idempotencyKey"].as_str();
-        Ok(
-            match self
-                .serve(&call.name, &call.arguments, key, &call.meta["agent-custody/receipt"])
-                .await
-            {
-                Ok(answer) => json_result(&answer.into()),
-                Err(declined) => error_result(declined.to_string()),
-            },
-        )
+        let receipt = &call.meta["agent-custody/receipt"];
+        Ok(match self.serve(&call.name, &call.arguments, key, receipt).await {
+            Ok(answer) => json_result(&answer.into()),
+            Err(error) => error_result(error.to_string()),
+        })
     }
 }
 

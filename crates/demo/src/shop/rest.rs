@@ -1,3 +1,5 @@
+//! Serves the shop's REST API.
+
 use std::sync::Arc;
 
 use axum::Router;
@@ -11,7 +13,7 @@ use custody_plumbing::http::bearer;
 use custody_protocol::{Channel, Front};
 use tokio::net::TcpListener;
 
-use super::{Declined, Shop};
+use super::{BAD_TOKEN, Shop, ShopError};
 
 type Shared = State<Arc<Shop>>;
 
@@ -33,20 +35,17 @@ impl Shop {
     }
 
     async fn respond(&self, headers: &HeaderMap, tool: &str, args: Object) -> Response {
-        if !self.admits(bearer(headers)) {
-            return reply(
-                StatusCode::UNAUTHORIZED,
-                object! { "error": "the shop's token is missing or wrong" },
-            );
+        if !self.accepts(bearer(headers)) {
+            return reply(StatusCode::UNAUTHORIZED, object! { "error": BAD_TOKEN });
         }
         let key = headers.get("idempotency-key").and_then(|key| key.to_str().ok());
         match self.serve(tool, &args, key, &Json::Null).await {
             Ok(answer) => reply(StatusCode::OK, answer),
-            Err(declined) => {
-                let is_missing = matches!(declined, Declined::NoSuch(_));
+            Err(error) => {
+                let is_missing = matches!(error, ShopError::NotFound(_));
                 let status =
                     if is_missing { StatusCode::NOT_FOUND } else { StatusCode::BAD_REQUEST };
-                reply(status, object! { "error": declined.to_string() })
+                reply(status, object! { "error": error.to_string() })
             }
         }
     }

@@ -1,6 +1,6 @@
-//! The demo. Each scene does something real, shows what happened, and fails if that was not the right thing.
+//! The steps of `custody demo`. Each does something real, prints the result, and checks it.
 
-mod stage;
+mod services;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -14,24 +14,24 @@ use custody_log_client::witness::Verdict;
 use custody_plumbing::files;
 use tokio::process::Command;
 
-use stage::Stage;
+use services::Services;
 
 struct Tour<'a> {
     program: &'a Path,
-    stage: Stage,
+    services: Services,
     out: &'a mut dyn Write,
 }
 
-/// Runs the demo in the empty directory `dir`, and tells its story to `out`. `program` is `custody`.
+/// Runs the demo in the empty directory `dir`, and prints to `out`. `program` is `custody`.
 pub async fn tour(program: &Path, dir: &Path, out: &mut dyn Write) -> Result<()> {
-    let mut tour = Tour { program, stage: Stage::build(program, dir).await?, out };
-    let played = tour.play().await;
-    tour.stage.strike().await;
-    played
+    let mut tour = Tour { program, services: Services::start(program, dir).await?, out };
+    let outcome = tour.run().await;
+    tour.services.stop().await;
+    outcome
 }
 
 impl Tour<'_> {
-    async fn play(&mut self) -> Result<()> {
+    async fn run(&mut self) -> Result<()> {
         writeln!(self.out, "A shop, a gateway, a log and a witness are running on this machine.")?;
         writeln!(
             self.out,
@@ -44,22 +44,20 @@ impl Tour<'_> {
             .await?;
         self.witness().await?;
         let forged = self.tamper(&allowed)?;
-        self.what_next(&allowed, &forged)
+        self.print_next_steps(&allowed, &forged)
     }
 
     /// Returns the receipt's file.
     async fn refund(&mut self, title: &str, cents: u64, should_run: bool) -> Result<PathBuf> {
-        let refunds = |stage: &Stage| stage.shop.ledger()["refunds"].as_u64();
-        let before = refunds(&self.stage);
-        let result = self
-            .stage
-            .call("stripe.refund", &object! { "customer_id": "cust_123", "amount": cents })
-            .await?;
-        let has_run = refunds(&self.stage) != before;
+        let refunds = |services: &Services| services.shop.ledger()["refunds"].as_u64();
+        let before = refunds(&self.services);
+        let arguments = object! { "customer_id": "cust_123", "amount": cents };
+        let result = self.services.call("stripe.refund", &arguments).await?;
+        let has_run = refunds(&self.services) != before;
         let id = result["_meta"]["agent-custody/receipt"]
             .as_str()
             .context("the answer names no receipt")?;
-        let file = self.stage.dir.join(format!("receipts/{id}.json"));
+        let file = self.services.dir.join(format!("receipts/{id}.json"));
         let report = self.verify(&file)?;
 
         let answer = result["content"].items().first().and_then(|item| item["text"].as_str());
@@ -67,11 +65,8 @@ impl Tour<'_> {
         if let [rule, ..] = report.statement["predicate"]["policy"]["rules"].items() {
             writeln!(self.out, "   rule     {}", rule.as_str().unwrap_or_default())?;
         }
-        writeln!(
-            self.out,
-            "   shop     {}",
-            if has_run { "made the refund" } else { "never saw the call" }
-        )?;
+        let effect = if has_run { "made the refund" } else { "never saw the call" };
+        writeln!(self.out, "   shop     {effect}")?;
         writeln!(self.out, "   receipt  {}", verdict(&report))?;
         ensure!(has_run == should_run && report.ok(), "that is not what should have happened");
         Ok(file)
@@ -80,7 +75,7 @@ impl Tour<'_> {
     async fn revoke(&self) -> Result<()> {
         let mut command = Command::new(self.program);
         let words = ["revoke", "--config", "gateway.json", "--grant", "grant.json"];
-        let output = command.args(words).current_dir(&self.stage.dir).output().await?;
+        let output = command.args(words).current_dir(&self.services.dir).output().await?;
         ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         Ok(())
     }
@@ -90,7 +85,7 @@ impl Tour<'_> {
             self.out,
             "\n4. The witness checks the log, so that its history cannot be rewritten unseen"
         )?;
-        match self.stage.witness().await? {
+        match self.services.witness().await? {
             Verdict::Countersigned(size) => {
                 Ok(writeln!(self.out, "   witness  countersigned a tree of {size} entries")?)
             }
@@ -106,25 +101,22 @@ impl Tour<'_> {
         let mut forgery = bundle.to_json();
         *forgery.at_mut(["envelope", "payload"]).context("a bundle has a payload")? =
             base64(payload).into();
-        let file = self.stage.dir.join("tampered.json");
+        let file = self.services.dir.join("tampered.json");
         files::create(&file, forgery.to_pretty())?;
 
         let report = self.verify(&file)?;
-        writeln!(
-            self.out,
-            "\n5. Somebody edits the first receipt to say 0.25\n   receipt  {}",
-            verdict(&report)
-        )?;
+        writeln!(self.out, "\n5. Somebody edits the first receipt to say 0.25")?;
+        writeln!(self.out, "   receipt  {}", verdict(&report))?;
         ensure!(!report.ok(), "the forgery was not caught");
         Ok(file)
     }
 
     fn verify(&self, file: &Path) -> Result<Report> {
-        Ok(Verifier::new(self.stage.trust.clone()).bundle(&Json::parse(files::read(file)?)?))
+        Ok(Verifier::new(self.services.trust.clone()).bundle(&Json::parse(files::read(file)?)?))
     }
 
-    fn what_next(&mut self, receipt: &Path, forged: &Path) -> Result<()> {
-        let (custody, dir) = (self.program.display(), self.stage.dir.display());
+    fn print_next_steps(&mut self, receipt: &Path, forged: &Path) -> Result<()> {
+        let (custody, dir) = (self.program.display(), self.services.dir.display());
         let trust = format!("--trust {dir}/trust.json");
         writeln!(self.out, "\nThe keys, the policy and the evidence are in {dir}. Try next:")?;
         writeln!(self.out, "   {custody} verify {} {trust}", receipt.display())?;

@@ -1,4 +1,4 @@
-//! The one Checkout session that a tenant has been sent to.
+//! Stores each tenant's current Stripe Checkout session.
 //!
 //! Stripe takes one payment for a session. So a tenant that gets no second session while the first
 //! may be paid, or has been, cannot pay twice, however late the webhook is.
@@ -7,7 +7,7 @@ use custody_log::registry::sql::Statement;
 use custody_log::sql;
 use serde::Deserialize;
 
-use super::{Accounts, Standing};
+use super::{Accounts, SubscriptionStatus};
 use crate::{PortalError, Result};
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
@@ -31,7 +31,8 @@ impl Accounts {
 
     /// Refuses a tenant with a subscription that is paid, or that paying an invoice would revive.
     pub(crate) async fn require_no_subscription(&self, tenant: &str) -> Result<()> {
-        if self.subscriptions(tenant).await?.iter().any(|it| it.standing != Standing::Ended) {
+        if self.subscriptions(tenant).await?.iter().any(|it| it.status != SubscriptionStatus::Ended)
+        {
             let reason = "this tenant has a subscription; pay or cancel it under Manage billing";
             return Err(PortalError::Conflict(reason.into()));
         }
@@ -45,7 +46,7 @@ impl Accounts {
         old: Option<&Checkout>,
         new: &Checkout,
     ) -> Result<Checkout> {
-        self.amend(tenant, || async {
+        self.update_tenant(tenant, || async {
             self.require_no_subscription(tenant).await?;
             if self.checkout(tenant).await?.as_ref() != old {
                 return Ok(Vec::new());

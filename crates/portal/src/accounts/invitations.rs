@@ -1,4 +1,4 @@
-//! Invitations. The portal sends no mail, so a secret code stands in for a verified address.
+//! Invitations. The portal sends no mail, so holding the secret code is the proof of an address.
 
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use custody_log::{Registry, sql};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Accounts, Actor, User, chain};
+use super::{Accounts, Actor, User, statements_of};
 use crate::{Email, PortalError, Result, Role};
 
 const LIFETIME: Duration = Duration::from_hours(7 * 24);
@@ -34,7 +34,7 @@ impl Invitation {
 
 impl User {
     /// The statement that deletes the invitations that this account made, and any to its address.
-    pub(super) fn withdraw_invitations(&self) -> Statement {
+    pub(super) fn delete_invitations(&self) -> Statement {
         let delete = "DELETE FROM custody_portal_invitations
                       WHERE tenant_id = $1 AND (invited_by = $2 OR email = $3)";
         sql!(delete, self.tenant_id.as_deref(), self.actor(), self.email.as_str())
@@ -57,7 +57,7 @@ impl Accounts {
         Ok(self.invitations(tenant).await?.into_iter().find(|open| open.email == *email))
     }
 
-    pub(crate) async fn invitation_with(&self, code: &Secret) -> Result<Invitation> {
+    pub(crate) async fn invitation_by_code(&self, code: &Secret) -> Result<Invitation> {
         let select =
             "SELECT * FROM custody_portal_invitations WHERE code_hash = $1 AND expires_at > $2";
         self.db().row(sql!(select, code.hash(), Time::now())).await?.ok_or_else(no_invitation)
@@ -72,41 +72,55 @@ impl Accounts {
         role: Role,
     ) -> Result<String> {
         self.registry.existing_tenant(tenant).await?;
-        self.invite(
-            &Actor { name: actor.to_owned(), user_id: None, tenant, role: Role::Owner },
-            email,
-            role,
-        )
-        .await
+        let operator = Actor { name: actor.to_owned(), user_id: None, tenant, role: Role::Owner };
+        self.invite(&operator, email, role).await
     }
 
     /// Replaces any earlier invitation of this address, and returns the path of the link.
-    pub(crate) async fn invite(&self, by: &Actor<'_>, email: &Email, role: Role) -> Result<String> {
+    pub(crate) async fn invite(
+        &self,
+        actor: &Actor<'_>,
+        email: &Email,
+        role: Role,
+    ) -> Result<String> {
         let code = Secret::generate();
-        self.amend(by.tenant, || async {
-            self.require_unchanged(by).await?;
-            let earlier = self.invitation(by.tenant, email).await?;
-            by.role.require(earlier.map_or(role, |earlier| earlier.role.max(role)))?;
-            self.require_no_member(by.tenant, email).await?;
+        self.update_tenant(actor.tenant, || async {
+            self.require_unchanged(actor).await?;
+            let earlier = self.invitation(actor.tenant, email).await?;
+            actor.role.require(earlier.map_or(role, |earlier| earlier.role.max(role)))?;
+            self.require_no_member(actor.tenant, email).await?;
             let upsert = "INSERT INTO custody_portal_invitations VALUES ($1, $2, $3, $4, $5, $6)
                           ON CONFLICT (tenant_id, email) DO UPDATE
                           SET role = $3, code_hash = $4, invited_by = $5, expires_at = $6";
             let (email, expiry) = (email.as_str(), Time::now().plus(LIFETIME));
             let upsert =
-                sql!(upsert, by.tenant, email, role.name(), code.hash(), &*by.name, expiry);
+                sql!(upsert, actor.tenant, email, role.name(), code.hash(), &*actor.name, expiry);
             let detail = json!({ "email": email, "role": role });
-            Ok(chain((upsert, Registry::audited(&by.name, "invite.add", by.tenant, detail))))
+            Ok(statements_of((
+                upsert,
+                Registry::audited(&actor.name, "invite.add", actor.tenant, detail),
+            )))
         })
         .await?;
         Ok(format!("/join?code={}", code.expose()))
     }
 
     /// Withdraws an invitation, and says whether there was one.
-    pub(crate) async fn uninvite(&self, by: &Actor<'_>, email: &Email) -> Result<bool> {
-        let Some(invitation) = self.invitation(by.tenant, email).await? else { return Ok(false) };
-        by.role.require(invitation.role)?;
-        let audit =
-            Registry::audited(&by.name, "invite.remove", by.tenant, json!({ "email": email }));
+    pub(crate) async fn withdraw_invitation(
+        &self,
+        actor: &Actor<'_>,
+        email: &Email,
+    ) -> Result<bool> {
+        let Some(invitation) = self.invitation(actor.tenant, email).await? else {
+            return Ok(false);
+        };
+        actor.role.require(invitation.role)?;
+        let audit = Registry::audited(
+            &actor.name,
+            "invite.remove",
+            actor.tenant,
+            json!({ "email": email }),
+        );
         Ok(self.db().change(invitation.deletion(), audit).await? > 0)
     }
 
@@ -121,10 +135,10 @@ impl Accounts {
             return Err(PortalError::Forbidden(reason.into()));
         }
         self.require_passwords_allowed(tenant).await?;
-        self.amend(tenant, || async {
-            let invitation = self.invitation_with(code).await?;
+        self.update_tenant(tenant, || async {
+            let invitation = self.invitation_by_code(code).await?;
             self.require_no_member(tenant, &user.email).await?;
-            let mut statements = chain(user.joining(tenant, invitation.role));
+            let mut statements = statements_of(user.join_statements(tenant, invitation.role));
             statements.push(invitation.deletion());
             Ok(statements)
         })

@@ -1,10 +1,11 @@
-//! A tenant's members. Nobody grants, changes or removes a role above their own, and an owner remains.
+//! Changes and removes a tenant's members. Nobody may grant, change or remove a role above their own,
+//! and a tenant always keeps an owner.
 
 use custody_log::{Registry, sql};
 use serde_json::json;
 
 use super::sessions::account_changed;
-use super::{Accounts, User, chain};
+use super::{Accounts, User, statements_of};
 use crate::{PortalError, Result, Role};
 
 /// Somebody who changes a tenant's members.
@@ -23,49 +24,55 @@ impl Accounts {
         Ok(self.db().rows(sql!(select, tenant)).await?)
     }
 
-    pub(crate) async fn set_role(&self, by: &Actor<'_>, id: &str, role: Role) -> Result<()> {
-        self.amend(by.tenant, || async {
-            let member = self.changeable(by, id, Some(role)).await?;
+    pub(crate) async fn set_role(&self, actor: &Actor<'_>, id: &str, role: Role) -> Result<()> {
+        self.update_tenant(actor.tenant, || async {
+            let member = self.editable_member(actor, id, Some(role)).await?;
             if member.role == Some(role) {
                 return Ok(Vec::new());
             }
             let update = "UPDATE custody_portal_users SET role = $2 WHERE id = $1";
             let mut statements = vec![sql!(update, id, role.name())];
             // Their invitations would otherwise be a way back to the role that they lose.
-            statements.extend((member.role > Some(role)).then(|| member.withdraw_invitations()));
+            statements.extend((member.role > Some(role)).then(|| member.delete_invitations()));
             let detail = json!({ "email": member.email, "from": member.role, "role": role });
-            statements.extend(Registry::audited(&by.name, "member.role", by.tenant, detail));
+            statements.extend(Registry::audited(&actor.name, "member.role", actor.tenant, detail));
             Ok(statements)
         })
         .await
     }
 
     /// Deletes a member's account, so that they can be invited anew, here or elsewhere.
-    pub(crate) async fn remove_member(&self, by: &Actor<'_>, id: &str) -> Result<()> {
-        let decide =
-            || async { Ok(chain(self.changeable(by, id, None).await?.deletion(&by.name))) };
-        self.amend(by.tenant, decide).await
+    pub(crate) async fn remove_member(&self, actor: &Actor<'_>, id: &str) -> Result<()> {
+        let decide = || async {
+            Ok(statements_of(self.editable_member(actor, id, None).await?.deletion(&actor.name)))
+        };
+        self.update_tenant(actor.tenant, decide).await
     }
 
-    /// Refuses somebody who was removed, or given another role, after their request was let in.
-    pub(super) async fn require_unchanged(&self, by: &Actor<'_>) -> Result<()> {
-        let Some(id) = by.user_id else { return Ok(()) };
+    /// Fails if the actor was removed or given another role after their request was authorized.
+    pub(super) async fn require_unchanged(&self, actor: &Actor<'_>) -> Result<()> {
+        let Some(id) = actor.user_id else { return Ok(()) };
         let role = self.user(id).await?.and_then(|user| user.role);
-        (role == Some(by.role)).then_some(()).ok_or_else(account_changed)
+        (role == Some(actor.role)).then_some(()).ok_or_else(account_changed)
     }
 
-    /// The member `id`, if `by` may leave them with the role `after`.
-    async fn changeable(&self, by: &Actor<'_>, id: &str, after: Option<Role>) -> Result<User> {
-        let members = self.members(by.tenant).await?;
+    /// The member `id`, if `actor` may change their role to `after`. `None` means removal.
+    async fn editable_member(
+        &self,
+        actor: &Actor<'_>,
+        id: &str,
+        after: Option<Role>,
+    ) -> Result<User> {
+        let members = self.members(actor.tenant).await?;
         let owners = members.iter().filter(|member| member.role == Some(Role::Owner)).count();
         let member = members.into_iter().find(|member| member.id == id);
         let member =
             member.ok_or_else(|| PortalError::NotFound("there is no such member".into()))?;
-        member.role.max(after).into_iter().try_for_each(|highest| by.role.require(highest))?;
+        member.role.max(after).into_iter().try_for_each(|highest| actor.role.require(highest))?;
         if member.role == Some(Role::Owner) && after != member.role && owners == 1 {
             let reason = "a tenant needs an owner; make somebody else one first";
             return Err(PortalError::Conflict(reason.into()));
         }
-        self.require_unchanged(by).await.map(|()| member)
+        self.require_unchanged(actor).await.map(|()| member)
     }
 }

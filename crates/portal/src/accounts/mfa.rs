@@ -1,11 +1,11 @@
-//! The second factor: time-based codes, and recovery codes. Each works once.
+//! Two-step sign-in with TOTP codes and recovery codes. Each code works once.
 
 use custody_evidence::{Digest, Secret, Time};
 use custody_log::registry::sql::Statement;
 use custody_log::sql;
 use totp_rs::{Builder, Totp};
 
-use super::secrets::Owner;
+use super::secrets::SecretOwner;
 use super::{Accounts, Session, User};
 use crate::sealing::OpeningKey;
 use crate::{PortalError, Result};
@@ -14,11 +14,11 @@ const RECOVERY_CODES: usize = 10;
 const TOTP_DIGITS: usize = 6;
 
 impl User {
-    pub(super) fn forget_recovery_codes(&self) -> Statement {
+    pub(super) fn delete_recovery_codes(&self) -> Statement {
         sql!("DELETE FROM custody_portal_recovery_codes WHERE user_id = $1", &*self.id)
     }
 
-    /// Six digits every 30 seconds, of which the one before and the one after also count.
+    /// Codes have six digits and last 30 seconds. The previous and the next code are accepted too.
     fn totp(&self, secret: totp_rs::Secret) -> Result<Totp> {
         let named =
             Builder::new().with_issuer(Some("Custody")).with_account_name(self.email.as_str());
@@ -26,12 +26,12 @@ impl User {
     }
 
     fn totp_context(&self) -> String {
-        Owner::User { id: self.id.clone() }.context()
+        SecretOwner::User { id: self.id.clone() }.context()
     }
 
-    /// The time step that `code` is right for, if it is right now.
-    fn step_of(&self, code: &str, key: &OpeningKey) -> Result<Option<u64>> {
-        let code = bare(code);
+    /// The time step of `code`, if it is valid now.
+    fn totp_step_of(&self, code: &str, key: &OpeningKey) -> Result<Option<u64>> {
+        let code = normalize(code);
         // A recovery code must work even if the secret cannot be opened.
         let stored = self.totp_secret.as_ref().filter(|_| code.len() == TOTP_DIGITS);
         let Some(stored) = stored else { return Ok(None) };
@@ -50,19 +50,19 @@ impl User {
         let code = |_| [group(), group(), group(), group()].join("-");
         let codes: Vec<_> = (0..RECOVERY_CODES).map(code).collect();
         let insert = "INSERT INTO custody_portal_recovery_codes VALUES ($1, $2)";
-        let inserts = codes.iter().map(|code| sql!(insert, &*self.id, Digest::of(bare(code))));
-        let statements = [self.forget_recovery_codes()].into_iter().chain(inserts).collect();
+        let inserts = codes.iter().map(|code| sql!(insert, &*self.id, Digest::of(normalize(code))));
+        let statements = [self.delete_recovery_codes()].into_iter().chain(inserts).collect();
         (codes, statements)
     }
 }
 
 /// A code without the spaces, hyphens and capitals with which it may be typed.
-fn bare(code: &str) -> String {
+fn normalize(code: &str) -> String {
     code.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect()
 }
 
 impl Accounts {
-    /// Gives the account a secret, which counts once [`Self::enable_mfa`] has seen a code of it.
+    /// Stores a new TOTP secret. It is not used until [`Self::enable_mfa`] has checked a code.
     pub(crate) async fn set_up_mfa(&self, user: &User, key: &OpeningKey) -> Result<Totp> {
         let totp = user.totp(totp_rs::Secret::new_stack(rand::random()))?;
         let update =
@@ -83,34 +83,35 @@ impl Accounts {
         key: &OpeningKey,
     ) -> Result<Vec<String>> {
         let user = &session.user;
-        let not_begun = || PortalError::Conflict("no set-up is under way; start again".into());
-        let secret = user.totp_secret.as_ref().filter(|_| !user.has_mfa()).ok_or_else(not_begun)?;
+        let not_started = || PortalError::Conflict("no set-up is under way; start again".into());
+        let secret =
+            user.totp_secret.as_ref().filter(|_| !user.has_mfa()).ok_or_else(not_started)?;
         let wrong = || PortalError::invalid("that code is wrong; check your device's clock");
-        let step = user.step_of(code, key)?.ok_or_else(wrong)?;
+        let step = user.totp_step_of(code, key)?.ok_or_else(wrong)?;
         let update = "UPDATE custody_portal_users SET totp_since = $3, totp_step = $4
                       WHERE id = $1 AND totp_secret = $2 AND totp_since IS NULL";
         let update = sql!(update, &*user.id, Secret::expose(secret), Time::now(), step);
         let (codes, mut then) = user.recovery_codes();
         then.push(user.end_sessions(Some(session)));
         then.extend(user.audited(&user.actor(), "mfa.enable"));
-        (self.db().change(update, then).await? > 0).then_some(codes).ok_or_else(not_begun)
+        (self.db().change(update, then).await? > 0).then_some(codes).ok_or_else(not_started)
     }
 
-    /// Uses up a time-based code or a recovery code, and says whether it was good.
-    pub(crate) async fn spend_code(
+    /// Consumes a TOTP code or a recovery code, and returns whether it was valid.
+    pub(crate) async fn consume_code(
         &self,
         user: &User,
         code: &str,
         key: &OpeningKey,
     ) -> Result<bool> {
-        let timed = "UPDATE custody_portal_users SET totp_step = $2
+        let consume_totp = "UPDATE custody_portal_users SET totp_step = $2
                      WHERE id = $1 AND totp_step < $2 AND totp_since IS NOT NULL";
-        let saved =
+        let consume_recovery =
             "DELETE FROM custody_portal_recovery_codes WHERE user_id = $1 AND code_hash = $2";
-        let (spend, audit) = match user.step_of(code, key)? {
-            Some(step) => (sql!(timed, &*user.id, step), Vec::new()),
+        let (spend, audit) = match user.totp_step_of(code, key)? {
+            Some(step) => (sql!(consume_totp, &*user.id, step), Vec::new()),
             None => (
-                sql!(saved, &*user.id, Digest::of(bare(code))),
+                sql!(consume_recovery, &*user.id, Digest::of(normalize(code))),
                 user.audited(&user.actor(), "mfa.recover"),
             ),
         };
@@ -144,7 +145,7 @@ impl Accounts {
     ) -> Result<()> {
         let update = "UPDATE custody_portal_users
                       SET totp_secret = NULL, totp_since = NULL, totp_step = 0 WHERE id = $1";
-        audit.extend([user.forget_recovery_codes(), user.end_sessions(kept)]);
+        audit.extend([user.delete_recovery_codes(), user.end_sessions(kept)]);
         self.db().change(sql!(update, &*user.id), audit).await?;
         Ok(())
     }

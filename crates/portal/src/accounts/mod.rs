@@ -1,7 +1,8 @@
-//! Who may sign in, and as what. A change to a tenant goes into the log's audit trail in the same
-//! transaction.
+//! The portal's tables and the rules for changing them. Each change to a tenant is written to the
+//! log's audit trail in the same transaction.
 
 mod checkouts;
+mod copy;
 mod invitations;
 mod members;
 mod mfa;
@@ -9,7 +10,6 @@ mod secrets;
 mod sessions;
 mod sso;
 mod subscriptions;
-mod transfer;
 mod users;
 
 use custody_log::registry::sql::{Database, Statement};
@@ -17,13 +17,13 @@ use custody_log::{Registry, sql};
 use serde::Deserialize;
 
 pub(crate) use self::checkouts::Checkout;
+pub use self::copy::copy_accounts;
 pub(crate) use self::invitations::Invitation;
 pub(crate) use self::members::Actor;
 pub(crate) use self::sessions::{Method, Session};
 pub(crate) use self::sso::Identity;
 pub use self::sso::Sso;
-pub(crate) use self::subscriptions::{Standing, Subscription};
-pub use self::transfer::copy_accounts;
+pub(crate) use self::subscriptions::{Subscription, SubscriptionStatus};
 pub use self::users::User;
 use crate::{PortalError, Result};
 
@@ -67,8 +67,8 @@ const SCHEMA: &[&str] = &[
 ",
 ];
 
-/// Each failed attempt means that somebody else's succeeded.
-const ATTEMPTS: usize = 20;
+/// An attempt fails only when a concurrent one succeeds.
+const MAX_UPDATE_ATTEMPTS: usize = 20;
 
 /// The portal's tables in a log's database. Clones share their connections.
 #[derive(Clone)]
@@ -91,9 +91,9 @@ impl Accounts {
         self.registry.database()
     }
 
-    /// Runs the statements that `decide` returns, provided that nobody has amended the tenant since
-    /// it began; otherwise it decides again. So rules over several rows hold between processes.
-    async fn amend<F>(&self, tenant: &str, decide: impl Fn() -> F) -> Result<()>
+    /// Runs the statements that `decide` returns, with optimistic locking: if the tenant changed in
+    /// the meantime, `decide` runs again. So rules that span rows hold across processes.
+    async fn update_tenant<F>(&self, tenant: &str, decide: impl Fn() -> F) -> Result<()>
     where
         F: Future<Output = Result<Vec<Statement>>>,
     {
@@ -104,7 +104,7 @@ impl Accounts {
         let read = "SELECT revision FROM custody_portal_revisions WHERE tenant_id = $1";
         let advance = "INSERT INTO custody_portal_revisions VALUES ($1, $2) ON CONFLICT (tenant_id)
                        DO UPDATE SET revision = $2 WHERE custody_portal_revisions.revision < $2";
-        for _ in 0..ATTEMPTS {
+        for _ in 0..MAX_UPDATE_ATTEMPTS {
             let seen = self.db().row(sql!(read, tenant)).await?.map_or(0, |row: Row| row.revision);
             let statements = decide().await?;
             if statements.is_empty()
@@ -117,8 +117,8 @@ impl Accounts {
     }
 }
 
-/// A statement and those that follow it, as one list for [`Accounts::amend`].
-fn chain((first, mut then): (Statement, Vec<Statement>)) -> Vec<Statement> {
+/// Joins a statement and its follow-ups into one list for [`Accounts::update_tenant`].
+fn statements_of((first, mut then): (Statement, Vec<Statement>)) -> Vec<Statement> {
     then.insert(0, first);
     then
 }

@@ -1,4 +1,4 @@
-//! Keeping the stored TOTP secrets and client secrets sealed under the portal's present key.
+//! Keeps the stored TOTP secrets and OIDC client secrets sealed under the portal's current key.
 
 use custody_evidence::Secret;
 use custody_log::sql;
@@ -14,18 +14,18 @@ use crate::{PortalError, Result};
 struct StoredSecret {
     secret: Secret,
     #[serde(flatten)]
-    owner: Owner,
+    owner: SecretOwner,
 }
 
-/// What a secret is sealed for. A client secret opens only for the provider that it came from.
+/// The row that a secret is bound to. A client secret opens only for its own provider.
 #[derive(Deserialize)]
 #[serde(untagged)]
-pub(super) enum Owner {
+pub(super) enum SecretOwner {
     User { id: String },
     Client { tenant_id: String, issuer: String, client_id: String },
 }
 
-impl Owner {
+impl SecretOwner {
     pub fn context(&self) -> String {
         match self {
             Self::User { id } => json!(["totp", id]),
@@ -64,9 +64,9 @@ impl Accounts {
         row.map(|row: Row| SealingKey::from_text(&row.public_key)).transpose()
     }
 
-    /// Makes `key` the one that seals, and moves under it what is in clear or under the `old` key.
+    /// Makes `key` the sealing key, and reseals the secrets that are in clear or under the `old` key.
     /// Returns how many secrets neither key opens.
-    pub(crate) async fn use_key(
+    pub(crate) async fn install_key(
         &self,
         key: &OpeningKey,
         old: Option<&OpeningKey>,
@@ -90,7 +90,7 @@ impl Accounts {
         Ok(unreadable)
     }
 
-    /// Seals what a copy brought in clear, if a portal has stored its key here.
+    /// Seals the secrets that were copied here in clear, if a portal has stored its key.
     pub(super) async fn seal_clear_secrets(&self) -> Result<()> {
         let Some(key) = self.stored_key().await? else { return Ok(()) };
         for stored in self.stored_secrets().await?.iter().filter(|it| !is_sealed(&it.secret)) {
@@ -112,7 +112,7 @@ impl Accounts {
         Ok(all)
     }
 
-    /// Puts `secret` in place of `stored`. False if somebody has changed that meanwhile.
+    /// Replaces `stored` with `secret`, sealed. Returns false if the row has changed meanwhile.
     async fn reseal(
         &self,
         stored: &StoredSecret,
@@ -120,11 +120,11 @@ impl Accounts {
         key: &SealingKey,
     ) -> Result<bool> {
         let (update, id) = match &stored.owner {
-            Owner::User { id } => (
+            SecretOwner::User { id } => (
                 "UPDATE custody_portal_users SET totp_secret = $3 WHERE id = $1 AND totp_secret = $2",
                 id,
             ),
-            Owner::Client { tenant_id, .. } => (
+            SecretOwner::Client { tenant_id, .. } => (
                 "UPDATE custody_portal_sso SET client_secret = $3
                  WHERE tenant_id = $1 AND client_secret = $2",
                 tenant_id,

@@ -1,4 +1,4 @@
-//! Who is signed in. A cookie names a row here, so a session can be ended before it expires.
+//! Sign-in sessions. A cookie refers to a row here, so a session can be ended before it expires.
 
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::{Accounts, User};
 use crate::{PortalError, Result};
 
-/// How somebody showed who they are.
+/// How a user signed in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Method {
@@ -50,8 +50,8 @@ impl User {
         sql!(delete, &*self.id, kept)
     }
 
-    /// A statement that locks this account if what `method` checked of it is still so. Checking a
-    /// password or asking a provider takes a while, in which the account's sessions may be ended.
+    /// A statement that locks this account if the credential that `method` checked is unchanged.
+    /// Checking it takes a while, during which the account's sessions may be ended.
     fn lock_if_unchanged(&self, method: Method) -> Statement {
         let (credential, value) = match method {
             Method::Password => ("password = $3", self.password.as_ref().map(Secret::expose)),

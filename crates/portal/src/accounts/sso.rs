@@ -1,6 +1,6 @@
-//! A tenant's identity provider, and which account an identity from it signs in to.
+//! Stores a tenant's identity provider, and maps its identities to accounts.
 //!
-//! A provider is believed about its own tenant alone: no query here looks at another's accounts.
+//! A provider is trusted only for its own tenant: no query here reads another tenant's accounts.
 
 use custody_evidence::{Secret, Time};
 use custody_log::registry::sql::Statement;
@@ -10,8 +10,8 @@ use serde::Deserialize;
 use serde_json::json;
 use uuid::Uuid;
 
-use super::secrets::Owner;
-use super::{Accounts, Invitation, Method, User, chain};
+use super::secrets::SecretOwner;
+use super::{Accounts, Invitation, Method, User, statements_of};
 use crate::sealing::OpeningKey;
 use crate::{Email, PortalError, Result, Role, input};
 
@@ -33,7 +33,7 @@ pub struct Sso {
 impl Sso {
     fn secret_context(&self, tenant: &str) -> String {
         let (issuer, client_id) = (self.issuer.clone(), self.client_id.clone());
-        Owner::Client { tenant_id: tenant.to_owned(), issuer, client_id }.context()
+        SecretOwner::Client { tenant_id: tenant.to_owned(), issuer, client_id }.context()
     }
 
     /// Whether everybody whom `earlier` let in would be let in by these settings too.
@@ -43,7 +43,7 @@ impl Sso {
     }
 }
 
-/// What a provider says of somebody.
+/// A user as the identity provider describes them.
 #[derive(Clone, Debug)]
 pub struct Identity {
     pub subject: String,
@@ -101,7 +101,7 @@ impl Accounts {
         }))
     }
 
-    /// The tenant whose provider answers for addresses at `domain`.
+    /// The tenant whose provider handles addresses at `domain`.
     pub(crate) async fn tenant_of_domain(&self, domain: &str) -> Result<Option<String>> {
         let select = sql!(format!("{SELECT} WHERE domain = $1"), domain);
         Ok(self.db().row(select).await?.map(|row: Row| row.tenant_id))
@@ -137,7 +137,8 @@ impl Accounts {
     ) -> Result<()> {
         self.registry.existing_tenant(tenant).await?;
         secure_url(&sso.issuer).map_err(PortalError::Invalid)?;
-        let sso = &Sso { domains: self.free_domains(tenant, &sso.domains).await?, ..sso.clone() };
+        let sso =
+            &Sso { domains: self.available_domains(tenant, &sso.domains).await?, ..sso.clone() };
         let key = self.sealing_key(portal_secret).await?;
         let sealed = key.seal(&sso.secret_context(tenant), client_secret)?;
         let Sso { issuer, client_id, domains, default_role, enforced } = sso;
@@ -151,7 +152,7 @@ impl Accounts {
         self.replace_sso(tenant, Some(sso), &then).await
     }
 
-    /// Takes single sign-on away, with the sessions that came by it. The members stay.
+    /// Removes single sign-on and ends its sessions. The members stay.
     pub async fn remove_sso(&self, actor: &str, tenant: &str) -> Result<()> {
         self.existing_sso(tenant).await?;
         self.replace_sso(tenant, None, &Registry::audited(actor, "sso.remove", tenant, json!({})))
@@ -160,7 +161,7 @@ impl Accounts {
 
     /// Deletes the tenant's settings and the sessions that must not outlive them, and runs `then`.
     async fn replace_sso(&self, tenant: &str, new: Option<&Sso>, then: &[Statement]) -> Result<()> {
-        self.amend(tenant, || async {
+        self.update_tenant(tenant, || async {
             let old = self.sso(tenant).await?;
             let mut statements = vec![
                 sql!("DELETE FROM custody_portal_sso WHERE tenant_id = $1", tenant),
@@ -169,7 +170,8 @@ impl Accounts {
             if !new.zip(old.as_ref()).is_some_and(|(new, old)| new.admits_all_of(old)) {
                 statements.push(Method::Sso.end_sessions_of(tenant));
             }
-            // A session that began just as enforcement did must not come to life when that ends.
+            // A password session that raced with enforcement must stay ended when enforcement is
+            // lifted.
             if old.iter().chain(new).any(|sso| sso.enforced) {
                 statements.push(Method::Password.end_sessions_of(tenant));
             }
@@ -179,14 +181,14 @@ impl Accounts {
         .await
     }
 
-    /// Like [`Self::sso`], where having none is an error.
+    /// Like [`Self::sso`], but fails if the tenant has none.
     pub async fn existing_sso(&self, tenant: &str) -> Result<Sso> {
         let none = || PortalError::NotFound("that tenant has no single sign-on".into());
         self.sso(tenant).await?.ok_or_else(none)
     }
 
-    /// The domains in the spelling of [`Email`], if no other tenant has one of them.
-    async fn free_domains(&self, tenant: &str, wanted: &[String]) -> Result<Vec<String>> {
+    /// The domains, normalized as in an [`Email`]. Fails if another tenant has one of them.
+    async fn available_domains(&self, tenant: &str, wanted: &[String]) -> Result<Vec<String>> {
         let mut domains = Vec::new();
         for text in wanted {
             let malformed =
@@ -204,9 +206,9 @@ impl Accounts {
         (!domains.is_empty()).then_some(domains).ok_or_else(none)
     }
 
-    /// The tenant's member who has this identity, who is linked or made if there is none.
-    /// `present` is the account that the browser is signed in to already.
-    pub(crate) async fn admit(
+    /// Finds, links or creates the tenant's member with this identity. `present` is the account that
+    /// the browser is already signed in to.
+    pub(crate) async fn sign_in_by_sso(
         &self,
         tenant: &str,
         sso: &Sso,
@@ -221,36 +223,45 @@ impl Accounts {
             return Err(refuse("is not verified; verify it with your identity provider"));
         }
         let is_bound = |member: &User| member.issuer.as_ref() == Some(&sso.issuer);
-        let is_it =
+        let is_same_identity =
             |member: &User| is_bound(member) && member.subject.as_ref() == Some(&identity.subject);
-        self.amend(tenant, || async {
+        self.update_tenant(tenant, || async {
             let members = self.members(tenant).await?;
-            if members.iter().any(is_it) {
+            if members.iter().any(is_same_identity) {
                 // A member whose address has changed may have been invited under the new one.
                 let invitation = self.invitation(tenant, &identity.email).await?;
                 return Ok(invitation.iter().map(Invitation::deletion).collect());
             }
             let Some(member) = members.iter().find(|member| member.email == identity.email) else {
-                return self.enrolment(tenant, sso, identity).await;
+                return self.enroll_statements(tenant, sso, identity).await;
             };
             if is_bound(member) {
                 return Err(refuse(
                     "belongs to another identity here; an admin can remove that member",
                 ));
             }
-            member.linking(sso, identity, present.is_some_and(|present| present.id == member.id))
+            member.link_statements(
+                sso,
+                identity,
+                present.is_some_and(|present| present.id == member.id),
+            )
         })
         .await?;
-        let member = self.members(tenant).await?.into_iter().find(is_it);
+        let member = self.members(tenant).await?.into_iter().find(is_same_identity);
         member.ok_or_else(|| PortalError::Conflict("your account has just been removed".into()))
     }
 
     /// The statements that make an account for an identity that is new to the tenant.
-    async fn enrolment(&self, tenant: &str, sso: &Sso, who: &Identity) -> Result<Vec<Statement>> {
+    async fn enroll_statements(
+        &self,
+        tenant: &str,
+        sso: &Sso,
+        who: &Identity,
+    ) -> Result<Vec<Statement>> {
         let invitation = self.invitation(tenant, &who.email).await?;
         // The invitation ends even if it gives no role, or its link would outlive the membership.
-        let taken_up = invitation.as_ref().filter(|_| who.email_verified == Some(true));
-        let role = taken_up.map_or(sso.default_role, |invitation| invitation.role);
+        let accepted = invitation.as_ref().filter(|_| who.email_verified == Some(true));
+        let role = accepted.map_or(sso.default_role, |invitation| invitation.role);
         let (id, email) = (Uuid::new_v4().to_string(), who.email.as_str());
         let insert = "INSERT INTO custody_portal_users
                       (id, email, name, tenant_id, role, issuer, subject, created_at)
@@ -260,14 +271,19 @@ impl Accounts {
         let detail = json!({ "email": email, "role": role, "issuer": issuer });
         let mut then = Registry::audited(&format!("portal:{email}"), "member.join", tenant, detail);
         then.extend(invitation.map(|invitation| invitation.deletion()));
-        Ok(chain((insert, then)))
+        Ok(statements_of((insert, then)))
     }
 }
 
 impl User {
     /// The statements that bind this account to `who`, who has its address. `is_present` says that
     /// they have also signed in to it.
-    fn linking(&self, sso: &Sso, who: &Identity, is_present: bool) -> Result<Vec<Statement>> {
+    fn link_statements(
+        &self,
+        sso: &Sso,
+        who: &Identity,
+        is_present: bool,
+    ) -> Result<Vec<Statement>> {
         let link = "UPDATE custody_portal_users SET issuer = $2, subject = $3 WHERE id = $1";
         let link = sql!(link, &*self.id, &*sso.issuer, &*who.subject);
         let mut then = self.audited(&self.actor(), "sso.link");
@@ -282,6 +298,6 @@ impl User {
             let forget = "UPDATE custody_portal_users SET password = NULL WHERE id = $1";
             then.extend([sql!(forget, &*self.id), self.end_sessions(None)]);
         }
-        Ok(chain((link, then)))
+        Ok(statements_of((link, then)))
     }
 }

@@ -1,19 +1,19 @@
-//! What Stripe has said of each subscription, and the plan that follows from it.
+//! Stores Stripe subscriptions, and sets each tenant's plan from them.
 //!
-//! Only the latest word on a subscription is kept, so neither the order of events nor a repeat matters.
+//! Only a subscription's latest state is kept, so repeated or reordered events do no harm.
 
 use custody_log::registry::Plan;
 use custody_log::{Registry, sql};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Accounts, Checkout, chain};
+use super::{Accounts, Checkout, statements_of};
 use crate::Result;
 
-/// How a subscription stands. Stripe's times are whole seconds, within which the later variant wins.
+/// Stripe's timestamps are whole seconds. Within one second, the later variant wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Standing {
+pub enum SubscriptionStatus {
     Unpaid,
     Paid,
     Ended,
@@ -24,8 +24,9 @@ pub struct Subscription {
     pub id: String,
     pub tenant_id: String,
     pub customer: String,
-    pub standing: Standing,
-    /// When Stripe said so, in seconds since 1970.
+    #[serde(rename = "standing")]
+    pub status: SubscriptionStatus,
+    /// The time of Stripe's event, in Unix seconds.
     pub as_of: i64,
 }
 
@@ -40,43 +41,44 @@ impl Accounts {
     /// Stripe's id for the tenant: that of a subscription which is being paid, if there is one.
     pub(crate) async fn customer(&self, tenant: &str) -> Result<Option<String>> {
         let all = self.subscriptions(tenant).await?;
-        Ok(all.into_iter().min_by_key(|it| it.standing != Standing::Paid).map(|it| it.customer))
+        Ok(all
+            .into_iter()
+            .min_by_key(|it| it.status != SubscriptionStatus::Paid)
+            .map(|it| it.customer))
     }
 
-    /// Takes note of `news` unless something later is known. When the tenant starts or stops paying,
-    /// it moves between the free and the team plan.
-    pub(crate) async fn note_subscription(&self, actor: &str, news: &Subscription) -> Result<()> {
-        self.amend(&news.tenant_id, || async {
-            let Some(tenant) = self.registry.tenant(&news.tenant_id).await? else {
+    /// Stores `update` unless a later state is known. A tenant that starts or stops paying moves
+    /// between the free and the team plan.
+    pub(crate) async fn record_subscription(
+        &self,
+        actor: &str,
+        update: &Subscription,
+    ) -> Result<()> {
+        self.update_tenant(&update.tenant_id, || async {
+            let Some(tenant) = self.registry.tenant(&update.tenant_id).await? else {
                 return Ok(Vec::new());
             };
             let known = self.subscriptions(&tenant.id).await?;
-            let order = |it: &Subscription| (it.as_of, it.standing);
-            if known.iter().any(|old| old.id == news.id && order(old) >= order(news)) {
+            let order = |it: &Subscription| (it.as_of, it.status);
+            if known.iter().any(|old| old.id == update.id && order(old) >= order(update)) {
                 return Ok(Vec::new());
             }
             let upsert = "INSERT INTO custody_portal_subscriptions VALUES ($1, $2, $3, $4, $5)
                           ON CONFLICT (id) DO UPDATE
                           SET tenant_id = $2, customer = $3, standing = $4, as_of = $5";
-            let standing = json!(news.standing);
-            let mut statements = vec![sql!(
-                upsert,
-                &*news.id,
-                &*tenant.id,
-                &*news.customer,
-                standing.as_str(),
-                news.as_of
-            )];
-            let is_paid = |it: &Subscription| it.standing == Standing::Paid;
+            let (id, customer, status) = (&*update.id, &*update.customer, json!(update.status));
+            let mut statements =
+                vec![sql!(upsert, id, &*tenant.id, customer, status.as_str(), update.as_of)];
+            let is_paid = |it: &Subscription| it.status == SubscriptionStatus::Paid;
             let paid_before = known.iter().any(is_paid);
-            let pays = known.iter().filter(|old| old.id != news.id).chain([news]).any(is_paid);
+            let pays = known.iter().filter(|old| old.id != update.id).chain([update]).any(is_paid);
             statements.extend((pays && !paid_before).then(|| Checkout::deletion(&tenant.id)));
             let plan = match (paid_before, pays, tenant.plan) {
                 (false, true, Plan::Free) => Plan::Team,
                 (true, false, Plan::Team) => Plan::Free,
                 _ => return Ok(statements),
             };
-            statements.extend(chain(Registry::plan_change(actor, &tenant.id, plan)));
+            statements.extend(statements_of(Registry::plan_change(actor, &tenant.id, plan)));
             Ok(statements)
         })
         .await

@@ -9,8 +9,8 @@ use serde_json::json;
 use uuid::Uuid;
 
 use super::sessions::account_changed;
-use super::{Accounts, Session, chain};
-use crate::error::Blame;
+use super::{Accounts, Session, statements_of};
+use crate::error::AtField;
 use crate::{Email, PortalError, Result, Role, passwords};
 
 /// An account. It belongs to at most one tenant.
@@ -20,7 +20,7 @@ pub struct User {
     pub id: String,
     /// The address that it signs in with.
     pub email: Email,
-    /// What its holder is called.
+    /// The user's full name.
     pub name: String,
     /// The company that was named at registration.
     pub company: Option<String>,
@@ -53,26 +53,23 @@ impl User {
         format!("portal:{}", self.email)
     }
 
-    /// The statements that record what `actor` did to this account, if it has a tenant to tell.
+    /// The audit statements for what `actor` did to this account. There are none without a tenant.
     pub(super) fn audited(&self, actor: &str, action: &str) -> Vec<Statement> {
         let detail = json!({ "email": self.email, "role": self.role });
         let tenant = self.tenant_id.as_deref();
         tenant.map(|tenant| Registry::audited(actor, action, tenant, detail)).unwrap_or_default()
     }
 
-    /// The statement that deletes this account, and those that clear up after it and record it.
+    /// The statement that deletes this account, and those that clean up and audit the deletion.
     pub(super) fn deletion(&self, actor: &str) -> (Statement, Vec<Statement>) {
-        let mut then = vec![
-            self.withdraw_invitations(),
-            self.end_sessions(None),
-            self.forget_recovery_codes(),
-        ];
+        let mut then =
+            vec![self.delete_invitations(), self.end_sessions(None), self.delete_recovery_codes()];
         then.extend(self.audited(actor, "member.remove"));
         (sql!("DELETE FROM custody_portal_users WHERE id = $1", &*self.id), then)
     }
 
     /// The statement that makes this account a member if it is none, and those that record it.
-    pub(super) fn joining(&self, tenant: &str, role: Role) -> (Statement, Vec<Statement>) {
+    pub(super) fn join_statements(&self, tenant: &str, role: Role) -> (Statement, Vec<Statement>) {
         let update = "UPDATE custody_portal_users SET tenant_id = $2, role = $3
                       WHERE id = $1 AND tenant_id IS NULL";
         let detail = json!({ "email": self.email, "role": role });
@@ -120,9 +117,9 @@ impl Accounts {
 
     /// Deletes an account, even a tenant's last owner: that is for the log's operator to decide.
     pub async fn remove_user(&self, actor: &str, user: &User) -> Result<()> {
-        let statements = chain(user.deletion(actor));
+        let statements = statements_of(user.deletion(actor));
         match &user.tenant_id {
-            Some(tenant) => self.amend(tenant, || async { Ok(statements.clone()) }).await,
+            Some(tenant) => self.update_tenant(tenant, || async { Ok(statements.clone()) }).await,
             None => Ok(self.db().transaction(statements).await?),
         }
     }
@@ -158,7 +155,7 @@ impl Accounts {
     }
 
     /// Makes a tenant on the free plan, of which `user` is the owner.
-    pub(crate) async fn found_tenant(&self, user: &User, id: &str) -> Result<Tenant> {
+    pub(crate) async fn create_tenant(&self, user: &User, id: &str) -> Result<Tenant> {
         user.require_no_tenant()?;
         let actor = user.actor();
         let added = self.registry.add_tenant(&actor, id, &TenantSettings::default()).await;
@@ -168,7 +165,7 @@ impl Accounts {
             }
             other => other.into(),
         })?;
-        let (join, audit) = user.joining(id, Role::Owner);
+        let (join, audit) = user.join_statements(id, Role::Owner);
         if self.db().change(join, audit).await? == 0 {
             // The same account has just joined another tenant, so nobody could ever use this one.
             self.registry.disable_tenant(&actor, id).await?;

@@ -1,3 +1,5 @@
+//! Tests of Checkout and of Stripe's webhook.
+
 use custody_evidence::Time;
 use custody_log::registry::Plan;
 use hmac::{Hmac, KeyInit, Mac};
@@ -16,7 +18,7 @@ fn event(created: u64, tenant: &str, subscription: &str, status: &str) -> Value 
     })
 }
 
-impl World {
+impl TestPortal {
     async fn deliver_signed(&self, event: &Value, secret: &str, age: i64) -> Reply {
         let time = Time::now().millis() / 1000 - age;
         let mac = Hmac::<sha2::Sha256>::new_from_slice(secret.as_bytes()).unwrap();
@@ -25,7 +27,7 @@ impl World {
         let request = Request::post("/stripe/webhook")
             .header(CONTENT_TYPE, "application/json; charset=utf-8")
             .header("stripe-signature", format!("t={time},v1={mac}"));
-        self.visitor().send(request, event.to_string()).await
+        self.client().send(request, event.to_string()).await
     }
 
     async fn deliver(&self, event: &Value) {
@@ -42,13 +44,13 @@ impl World {
 
 #[tokio::test]
 async fn only_a_fresh_signed_event_of_ours_moves_the_plan() {
-    let world = World::with_stripe().await;
-    let mut owner = world.owner("acme").await;
-    let (paid, before) = (event(100, "acme", "sub_1", "active"), world.dump().await);
-    assert_eq!(world.deliver_signed(&paid, "whsec_other", 0).await.status, 400);
-    assert_eq!(world.deliver_signed(&paid, WEBHOOK_SECRET, 600).await.status, 400);
+    let portal = TestPortal::with_stripe().await;
+    let mut owner = portal.owner("acme").await;
+    let (paid, before) = (event(100, "acme", "sub_1", "active"), portal.dump().await);
+    assert_eq!(portal.deliver_signed(&paid, "whsec_other", 0).await.status, 400);
+    assert_eq!(portal.deliver_signed(&paid, WEBHOOK_SECRET, 600).await.status, 400);
     assert_eq!(owner.post("/stripe/webhook", paid.clone()).await.status, 400);
-    world.deliver(&event(100, "nobody", "sub_0", "active")).await;
+    portal.deliver(&event(100, "nobody", "sub_0", "active")).await;
     let by_payment_link = json!({
         "id": "evt_0", "type": "checkout.session.completed", "created": 100,
         "data": {"object": {
@@ -56,11 +58,11 @@ async fn only_a_fresh_signed_event_of_ours_moves_the_plan() {
             "customer": "cus_0", "metadata": {},
         }},
     });
-    world.deliver(&by_payment_link).await;
+    portal.deliver(&by_payment_link).await;
     assert_eq!(owner.post("/api/billing-portal", json!({})).await.status, 409);
-    assert_eq!(world.dump().await, before);
+    assert_eq!(portal.dump().await, before);
 
-    world.deliver(&paid).await;
+    portal.deliver(&paid).await;
     let overview = owner.get("/api/overview").await.ok();
     assert_eq!((&overview["plan"], &overview["quota"]), (&json!("team"), &json!(1_000_000)));
     assert_eq!(overview["audit"][0]["actor"], "stripe:evt_100_active");
@@ -69,8 +71,8 @@ async fn only_a_fresh_signed_event_of_ours_moves_the_plan() {
 
 #[tokio::test]
 async fn replayed_and_older_events_change_nothing() {
-    let world = World::with_stripe().await;
-    world.owner("acme").await;
+    let portal = TestPortal::with_stripe().await;
+    portal.owner("acme").await;
     let mut past = Vec::new();
     for (created, status, plan) in [
         (100, "incomplete", Plan::Free),
@@ -81,40 +83,40 @@ async fn replayed_and_older_events_change_nothing() {
         (400, "canceled", Plan::Free),
     ] {
         past.push(event(created, "acme", "sub_1", status));
-        world.deliver(past.last().unwrap()).await;
-        assert_eq!(world.plan("acme").await, plan, "{created} {status}");
-        let settled = world.dump().await;
+        portal.deliver(past.last().unwrap()).await;
+        assert_eq!(portal.plan("acme").await, plan, "{created} {status}");
+        let settled = portal.dump().await;
         for old in past.iter().chain([&event(created - 1, "acme", "sub_1", "trialing")]) {
-            world.deliver(old).await;
+            portal.deliver(old).await;
         }
-        assert_eq!(world.dump().await, settled, "{created} {status}");
+        assert_eq!(portal.dump().await, settled, "{created} {status}");
     }
 }
 
 #[tokio::test]
 async fn events_that_arrive_together_end_as_they_would_in_order() {
-    let world = World::with_stripe().await;
-    world.owner("acme").await;
+    let portal = TestPortal::with_stripe().await;
+    portal.owner("acme").await;
     let [ended, bought, begun] =
         [("sub_1", "canceled"), ("sub_2", "active"), ("sub_2", "incomplete")]
             .map(|(subscription, status)| event(200, "acme", subscription, status));
-    world.deliver(&event(100, "acme", "sub_1", "active")).await;
-    tokio::join!(world.deliver(&bought), world.deliver(&begun), world.deliver(&ended));
-    assert_eq!(world.plan("acme").await, Plan::Team);
+    portal.deliver(&event(100, "acme", "sub_1", "active")).await;
+    tokio::join!(portal.deliver(&bought), portal.deliver(&begun), portal.deliver(&ended));
+    assert_eq!(portal.plan("acme").await, Plan::Team);
 }
 
 #[tokio::test]
 async fn a_plan_that_the_operator_gave_is_left_alone() {
-    let world = World::with_stripe().await;
-    world.owner("acme").await;
-    world.accounts.registry().set_plan("test", "acme", Plan::Enterprise).await.unwrap();
+    let portal = TestPortal::with_stripe().await;
+    portal.owner("acme").await;
+    portal.accounts.registry().set_plan("test", "acme", Plan::Enterprise).await.unwrap();
     for (created, status) in [(100, "active"), (200, "canceled")] {
-        world.deliver(&event(created, "acme", "sub_1", status)).await;
-        assert_eq!(world.plan("acme").await, Plan::Enterprise);
+        portal.deliver(&event(created, "acme", "sub_1", status)).await;
+        assert_eq!(portal.plan("acme").await, Plan::Enterprise);
     }
 }
 
-impl Visitor {
+impl Client {
     async fn checkout(&mut self) -> Reply {
         self.post("/api/checkout", json!({})).await
     }
@@ -123,9 +125,9 @@ impl Visitor {
 #[tokio::test]
 async fn a_tenant_has_one_page_to_pay_on_until_stripe_says_that_it_has_expired() {
     let stripe = FakeStripe::default();
-    let world = World::with_billing_at(&stripe).await;
-    let mut owner = world.owner("acme").await;
-    let mut other = world.member("acme", "other@acme.example", Role::Owner).await;
+    let portal = TestPortal::with_billing_at(&stripe).await;
+    let mut owner = portal.owner("acme").await;
+    let mut other = portal.member("acme", "other@acme.example", Role::Owner).await;
     let (first, second) = tokio::join!(owner.checkout(), other.checkout());
     let page = first.string("url");
     assert_eq!(second.string("url"), page);
@@ -139,15 +141,15 @@ async fn a_tenant_has_one_page_to_pay_on_until_stripe_says_that_it_has_expired()
 #[tokio::test]
 async fn an_owner_who_has_paid_cannot_pay_again_until_the_subscription_has_ended() {
     let stripe = FakeStripe::default();
-    let world = World::with_billing_at(&stripe).await;
-    let mut owner = world.owner("acme").await;
+    let portal = TestPortal::with_billing_at(&stripe).await;
+    let mut owner = portal.owner("acme").await;
     let page = owner.checkout().await.string("url");
     stripe.answer_with(json!({"status": "complete", "subscription": "sub_1"}));
     assert_eq!(owner.checkout().await.status, 409, "before the webhook");
     for (created, status) in [(100, "incomplete"), (200, "active"), (300, "unpaid")] {
-        world.deliver(&event(created, "acme", "sub_1", status)).await;
+        portal.deliver(&event(created, "acme", "sub_1", status)).await;
         assert_eq!(owner.checkout().await.status, 409, "{status}");
     }
-    world.deliver(&event(400, "acme", "sub_1", "canceled")).await;
+    portal.deliver(&event(400, "acme", "sub_1", "canceled")).await;
     assert_ne!(owner.checkout().await.string("url"), page);
 }

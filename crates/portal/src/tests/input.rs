@@ -1,30 +1,30 @@
-//! Registration, and what comes of bad input.
+//! Tests of registration and of input validation.
 
 use super::*;
 
 #[tokio::test]
 async fn registration_shows_the_first_key_once_and_stores_no_secret() {
-    let world = World::new().await;
-    let mut ada = world.visitor();
-    let sheet =
+    let portal = TestPortal::new().await;
+    let mut ada = portal.client();
+    let welcome =
         ada.post("/api/register", registration(" Ada@Example.com ", json!("acme"))).await.ok();
-    let token = sheet["token"].as_str().unwrap();
-    assert_eq!(sheet["tokenHash"], Secret::new(token).hash().short());
-    assert_eq!(sheet["setup"]["url"], "https://log.example/t/acme/");
+    let token = welcome["token"].as_str().unwrap();
+    assert_eq!(welcome["tokenHash"], Secret::new(token).hash().short());
+    assert_eq!(welcome["setup"]["url"], "https://log.example/t/acme/");
 
     let overview = ada.get("/api/overview").await.ok();
-    assert_eq!(overview["keys"][0]["hash"], sheet["tokenHash"]);
+    assert_eq!(overview["keys"][0]["hash"], welcome["tokenHash"]);
     assert_eq!(overview["audit"][0]["actor"], "portal:ada@example.com");
     assert_eq!((&overview["used"], &overview["quota"]), (&json!(0), &json!(10_000)));
-    let kept = world.dump().await.concat() + &overview.to_string() + &ada.get("/").await.text;
+    let kept = portal.dump().await.concat() + &overview.to_string() + &ada.get("/").await.text;
     assert!(kept.contains("$argon2id$") && !kept.contains(token) && !kept.contains(PASSWORD));
 }
 
 #[tokio::test]
 async fn a_bad_registration_names_its_field_and_leaves_nothing_behind() {
-    let world = World::new().await;
-    world.owner("taken").await;
-    let before = world.dump().await;
+    let portal = TestPortal::new().await;
+    portal.owner("taken").await;
+    let before = portal.dump().await;
     for (field, value, status) in [
         ("email", json!("ada"), 400),
         ("email", json!("Ada <ada@example.com>"), 400),
@@ -44,16 +44,16 @@ async fn a_bad_registration_names_its_field_and_leaves_nothing_behind() {
     ] {
         let mut form = registration("ada@example.com", json!("acme"));
         form[field] = value;
-        let reply = world.visitor().post("/api/register", form.clone()).await;
-        assert_eq!(reply.refusal(), (status, field), "{form}");
+        let reply = portal.client().post("/api/register", form.clone()).await;
+        assert_eq!(reply.error(), (status, field), "{form}");
     }
-    assert_eq!(world.dump().await, before);
+    assert_eq!(portal.dump().await, before);
 }
 
 #[tokio::test]
 async fn an_account_without_a_tenant_can_found_one_and_only_one() {
-    let world = World::new().await;
-    let mut ada = world.visitor();
+    let portal = TestPortal::new().await;
+    let mut ada = portal.client();
     ada.post("/api/register", registration("ada@example.com", Value::Null)).await.ok();
     assert!(ada.get("/account").await.text.contains("/api/onboard"));
     assert_eq!(ada.post("/api/onboard", json!({"tenant": "acme"})).await.ok()["plan"], "free");
@@ -63,16 +63,16 @@ async fn an_account_without_a_tenant_can_found_one_and_only_one() {
 
 #[tokio::test]
 async fn closed_registration_admits_only_the_invited() {
-    let world = World::with(|options| options.open_registration = false).await;
-    let mut stranger = world.visitor();
+    let portal = TestPortal::with(|options| options.open_registration = false).await;
+    let mut stranger = portal.client();
     let form = registration("ada@example.com", json!("acme"));
     assert_eq!(stranger.post("/api/register", form).await.status, 403);
     assert_eq!(stranger.get("/register").await.status, 403);
     assert_eq!(stranger.join("guess").await.status, 404);
 
-    world.accounts.registry().add_tenant("test", "acme", &Default::default()).await.unwrap();
+    portal.accounts.registry().add_tenant("test", "acme", &Default::default()).await.unwrap();
     assert_eq!(
-        world.member("acme", "ada@example.com", Role::Owner).await.me().await["role"],
+        portal.member("acme", "ada@example.com", Role::Owner).await.me().await["role"],
         "owner"
     );
 }
@@ -80,14 +80,14 @@ async fn closed_registration_admits_only_the_invited() {
 #[tokio::test]
 async fn an_address_registers_five_times_and_names_itself_only_behind_a_proxy() {
     for (trust_proxy, sixth) in [(false, 429), (true, 200)] {
-        let world = World::with(|options| options.trust_proxy = trust_proxy).await;
-        let mut visitor = world.visitor();
+        let portal = TestPortal::with(|options| options.trust_proxy = trust_proxy).await;
+        let mut client = portal.client();
         for n in 1..=6 {
             let request = Request::post("/api/register")
                 .header(CONTENT_TYPE, "application/json")
                 .header("x-forwarded-for", format!("192.0.2.99, 192.0.2.{n}"));
             let form = registration(&format!("{n}@example.com"), Value::Null);
-            let reply = visitor.send(request, form.to_string()).await;
+            let reply = client.send(request, form.to_string()).await;
             assert_eq!(reply.status, if n < 6 { 200 } else { sixth });
         }
     }
@@ -95,13 +95,13 @@ async fn an_address_registers_five_times_and_names_itself_only_behind_a_proxy() 
 
 #[tokio::test]
 async fn keys_policies_and_the_trail_refuse_bad_input_by_field() {
-    let world = World::new().await;
-    let mut owner = world.owner("acme").await;
+    let portal = TestPortal::new().await;
+    let mut owner = portal.owner("acme").await;
     let policy = json!({"name": "refunds", "text": "permit (principal, action, resource);\r\n"});
     let digest = owner.post("/api/policies", policy.clone()).await.string("digest");
     let with_mark =
         json!({"name": "again", "text": format!("\u{feff}{}", policy["text"].as_str().unwrap())});
-    for (path, body, refusal) in [
+    for (path, body, error) in [
         ("/api/keys", json!({"label": "two\nlines"}), (400, "label")),
         ("/api/keys", json!({"label": "declared"}), (400, "label")),
         ("/api/keys/%25%25%25%25%25%25/revoke", json!({}), (400, "")),
@@ -114,17 +114,17 @@ async fn keys_policies_and_the_trail_refuse_bad_input_by_field() {
         ("/api/login/sso", json!({"email": "a@example.com"}), (404, "email")),
         ("/api/checkout", json!({}), (503, "")),
     ] {
-        assert_eq!(owner.post(path, body).await.refusal(), refusal, "{path}");
+        assert_eq!(owner.post(path, body).await.error(), error, "{path}");
     }
-    assert_eq!(owner.get("/api/audit?limit=101").await.refusal(), (400, "limit"));
+    assert_eq!(owner.get("/api/audit?limit=101").await.error(), (400, "limit"));
     let found = owner.get(&format!("/api/policies?digest={digest}")).await.ok();
     assert_eq!(found["match"]["text"], policy["text"]);
 }
 
 #[tokio::test]
 async fn the_trail_comes_in_pages_without_gap_or_repeat() {
-    let world = World::new().await;
-    let mut owner = world.owner("acme").await;
+    let portal = TestPortal::new().await;
+    let mut owner = portal.owner("acme").await;
     owner.post("/api/keys", json!({"label": "second"})).await.ok();
     let first = owner.get("/api/audit?limit=2").await.ok();
     let second = owner.get(&format!("/api/audit?limit=2&before={}", first["next"])).await.ok();
@@ -138,8 +138,8 @@ async fn the_trail_comes_in_pages_without_gap_or_repeat() {
 #[tokio::test]
 async fn what_users_type_stays_text_on_every_page() {
     const MARKUP: &str = r#""><img src=x>"#;
-    let world = World::new().await;
-    let (mut owner, mut form) = (world.visitor(), registration("ada@example.com", json!("acme")));
+    let portal = TestPortal::new().await;
+    let (mut owner, mut form) = (portal.client(), registration("ada@example.com", json!("acme")));
     form["name"] = MARKUP.into();
     owner.post("/api/register", form).await.ok();
     owner.post("/api/keys", json!({"label": MARKUP})).await.ok();
@@ -153,10 +153,10 @@ async fn what_users_type_stays_text_on_every_page() {
 
 #[tokio::test]
 async fn a_disabled_tenant_reads_and_revokes_but_adds_nothing() {
-    let world = World::with_stripe().await;
-    let mut owner = world.owner("acme").await;
+    let portal = TestPortal::with_stripe().await;
+    let mut owner = portal.owner("acme").await;
     let hash = owner.post("/api/keys", json!({"label": "old"})).await.string("tokenHash");
-    world.accounts.registry().disable_tenant("test", "acme").await.unwrap();
+    portal.accounts.registry().disable_tenant("test", "acme").await.unwrap();
     assert_eq!(owner.me().await["disabled"], true);
     for path in ["/api/keys", "/api/members", "/api/policies", "/api/checkout"] {
         assert_eq!(owner.post(path, json!({})).await.status, 403, "{path}");

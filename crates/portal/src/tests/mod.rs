@@ -1,13 +1,13 @@
-//! The portal through its router, over a registry on SQLite.
+//! Tests of the portal through its router, with a registry on SQLite.
 
+mod authorization;
 mod billing;
+mod fake_stripe;
 mod input;
 mod members;
-mod rights;
 mod secrets;
 mod sign_in;
 mod sso;
-mod stripe;
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -24,14 +24,14 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tower::ServiceExt;
 
-use self::stripe::FakeStripe;
+use self::fake_stripe::FakeStripe;
 use crate::{Accounts, Options, Portal, Role, Sso, Stripe};
 
 const PASSWORD: &str = "correct horse battery";
 const CLIENT_SECRET: &str = "the-released-client-secret";
 const WEBHOOK_SECRET: &str = "whsec_test";
 
-struct World {
+struct TestPortal {
     dir: TempDir,
     accounts: Accounts,
     router: Router,
@@ -39,7 +39,7 @@ struct World {
 
 /// A client with its own address and cookies.
 #[derive(Clone)]
-struct Visitor {
+struct Client {
     router: Router,
     address: SocketAddr,
     cookies: BTreeMap<String, String>,
@@ -53,7 +53,7 @@ struct Reply {
     json: Value,
 }
 
-impl World {
+impl TestPortal {
     async fn new() -> Self {
         Self::with(|_| {}).await
     }
@@ -79,25 +79,25 @@ impl World {
         Self::with(|options| options.stripe = Some(stripe)).await
     }
 
-    fn visitor(&self) -> Visitor {
+    fn client(&self) -> Client {
         let address = SocketAddr::from((Ipv4Addr::from_bits(rand::random()), 1));
-        Visitor { router: self.router.clone(), address, cookies: BTreeMap::new() }
+        Client { router: self.router.clone(), address, cookies: BTreeMap::new() }
     }
 
     /// Registers `tenant`, whose owner is `owner@<tenant>.example`.
-    async fn owner(&self, tenant: &str) -> Visitor {
-        let mut visitor = self.visitor();
+    async fn owner(&self, tenant: &str) -> Client {
+        let mut client = self.client();
         let form = registration(&format!("owner@{tenant}.example"), json!(tenant));
-        visitor.post("/api/register", form).await.ok();
-        visitor
+        client.post("/api/register", form).await.ok();
+        client
     }
 
-    async fn member(&self, tenant: &str, email: &str, role: Role) -> Visitor {
+    async fn member(&self, tenant: &str, email: &str, role: Role) -> Client {
         let email = email.parse().unwrap();
         let path = self.accounts.invite_as_operator("test", tenant, &email, role).await.unwrap();
-        let mut visitor = self.visitor();
-        visitor.join(&path).await.ok();
-        visitor
+        let mut client = self.client();
+        client.join(&path).await.ok();
+        client
     }
 
     async fn set_sso(&self, tenant: &str, change: impl FnOnce(&mut Sso)) -> Sso {
@@ -155,7 +155,7 @@ fn code_of(link: &str) -> &str {
     link.rsplit('=').next().unwrap()
 }
 
-impl Visitor {
+impl Client {
     async fn get(&mut self, path: &str) -> Reply {
         self.send(Request::get(path), String::new()).await
     }
@@ -216,9 +216,9 @@ impl Reply {
         self.ok()[name].as_str().unwrap().to_owned()
     }
 
-    /// The status, and the field that is blamed.
+    /// The status of an error, and the field that it names.
     #[track_caller]
-    fn refusal(&self) -> (u16, &str) {
+    fn error(&self) -> (u16, &str) {
         assert!(self.json["error"].is_string(), "{}", self.text);
         (self.status, self.json["field"].as_str().unwrap_or_default())
     }

@@ -1,4 +1,4 @@
-//! Stored secrets, beginning with a database that version 1 wrote.
+//! Tests of stored secrets, starting from a database that version 1 wrote.
 
 use custody_evidence::Time;
 use custody_log::registry::TenantSettings;
@@ -17,7 +17,7 @@ async fn empty_registry() -> (TempDir, Registry) {
     (dir, registry)
 }
 
-/// The tables of version 1, with an invitation that its addressee's joining did not end.
+/// The tables of version 1, with a leftover invitation for somebody who is already a member.
 async fn version_1() -> (TempDir, Registry) {
     let (dir, registry) = empty_registry().await;
     let Database::Sqlite(connection) = registry.database().clone() else { unreachable!() };
@@ -36,7 +36,7 @@ fn holds_a_clear_secret(dir: &TempDir) -> bool {
     })
 }
 
-impl World {
+impl TestPortal {
     async fn start((dir, registry): (TempDir, Registry), options: Options) -> Self {
         let router = Portal::open(registry.clone(), options).await.unwrap().router();
         Self { dir, accounts: Accounts::open(registry).await.unwrap(), router }
@@ -51,10 +51,10 @@ impl World {
         self.run("UPDATE custody_portal_users SET totp_step = 0").await;
         let secret = totp_rs::Secret::try_from_base32(TOTP_SECRET).unwrap();
         let totp = totp_rs::Builder::new().with_secret(secret).build().unwrap();
-        let mut visitor = self.visitor();
-        visitor.login("owner@acme.example", PASSWORD).await.ok();
+        let mut client = self.client();
+        client.login("owner@acme.example", PASSWORD).await.ok();
         let code = totp.generate(Time::now().millis() as u64 / 1000).to_string();
-        visitor.post("/api/login/mfa", json!({"code": recovery_code.unwrap_or(&code)})).await.status
+        client.post("/api/login/mfa", json!({"code": recovery_code.unwrap_or(&code)})).await.status
     }
 
     async fn client_secret(&self, options: &Options) -> Option<String> {
@@ -75,61 +75,65 @@ impl World {
 async fn the_first_start_seals_what_version_1_stored_and_leaves_no_clear_copy() {
     let (old, options) = (version_1().await, options());
     assert!(holds_a_clear_secret(&old.0));
-    let world = World::start(old, options.clone()).await;
-    world.assert_secrets_work_and_are_sealed(&options).await;
-    assert!(world.accounts.invitations("acme").await.unwrap().is_empty());
+    let portal = TestPortal::start(old, options.clone()).await;
+    portal.assert_secrets_work_and_are_sealed(&options).await;
+    assert!(portal.accounts.invitations("acme").await.unwrap().is_empty());
 }
 
 #[tokio::test]
 async fn a_backup_over_an_old_one_and_a_restore_from_an_old_one_are_sealed() {
     let options = options();
-    let world = World::start(version_1().await, options.clone()).await;
+    let portal = TestPortal::start(version_1().await, options.clone()).await;
     let (backup, old_backup) = (version_1().await, version_1().await);
-    copy_accounts(world.accounts.registry(), &backup.1).await.unwrap();
+    copy_accounts(portal.accounts.registry(), &backup.1).await.unwrap();
     assert!(!holds_a_clear_secret(&backup.0));
-    World::start(backup, options.clone()).await.assert_secrets_work_and_are_sealed(&options).await;
+    TestPortal::start(backup, options.clone())
+        .await
+        .assert_secrets_work_and_are_sealed(&options)
+        .await;
 
-    copy_accounts(&old_backup.1, world.accounts.registry()).await.unwrap();
-    world.assert_secrets_work_and_are_sealed(&options).await;
+    copy_accounts(&old_backup.1, portal.accounts.registry()).await.unwrap();
+    portal.assert_secrets_work_and_are_sealed(&options).await;
 }
 
 #[tokio::test]
 async fn a_new_portal_secret_opens_nothing_until_it_is_given_the_old_one() {
     let (first, second) = (options(), options());
-    let world = World::start(version_1().await, first.clone()).await.restart(second.clone()).await;
-    assert_eq!((world.second_step(None).await, world.client_secret(&second).await), (409, None));
-    let user = &world.accounts.users().await.unwrap()[0];
-    let recovery_codes = world.accounts.renew_recovery_codes(user).await.unwrap();
-    assert_eq!(world.second_step(Some(&recovery_codes[0])).await, 200);
+    let portal =
+        TestPortal::start(version_1().await, first.clone()).await.restart(second.clone()).await;
+    assert_eq!((portal.second_step(None).await, portal.client_secret(&second).await), (409, None));
+    let user = &portal.accounts.users().await.unwrap()[0];
+    let recovery_codes = portal.accounts.renew_recovery_codes(user).await.unwrap();
+    assert_eq!(portal.second_step(Some(&recovery_codes[0])).await, 200);
 
     let both = Options { old_secret: Some(first.secret.clone()), ..second.clone() };
-    let world = world.restart(both).await.restart(second.clone()).await;
-    world.assert_secrets_work_and_are_sealed(&second).await;
-    assert_eq!(world.client_secret(&first).await, None);
+    let portal = portal.restart(both).await.restart(second.clone()).await;
+    portal.assert_secrets_work_and_are_sealed(&second).await;
+    assert_eq!(portal.client_secret(&first).await, None);
 }
 
 #[tokio::test]
 async fn a_sealed_secret_opens_only_in_its_own_row() {
     let options = options();
-    let world = World::start(version_1().await, options.clone()).await;
-    world.run("UPDATE custody_portal_users SET id = 'another'").await;
-    world.run("UPDATE custody_portal_sso SET issuer = 'https://another.example'").await;
-    assert_eq!((world.second_step(None).await, world.client_secret(&options).await), (409, None));
+    let portal = TestPortal::start(version_1().await, options.clone()).await;
+    portal.run("UPDATE custody_portal_users SET id = 'another'").await;
+    portal.run("UPDATE custody_portal_sso SET issuer = 'https://another.example'").await;
+    assert_eq!((portal.second_step(None).await, portal.client_secret(&options).await), (409, None));
 }
 
 #[tokio::test]
 async fn new_secrets_are_sealed_and_before_the_first_start_that_takes_the_portals_secret() {
-    let (example, options) = (World::start(version_1().await, options()).await, options());
+    let (example, options) = (TestPortal::start(version_1().await, options()).await, options());
     let sso = example.accounts.existing_sso("acme").await.unwrap();
     let (new, secret) = (empty_registry().await, Secret::new(CLIENT_SECRET));
     let accounts = Accounts::open(new.1.clone()).await.unwrap();
-    let refusal = accounts.set_sso("test", "acme", &sso, &secret, None).await.unwrap_err();
-    assert!(refusal.to_string().contains("--secret-env"), "{refusal}");
+    let error = accounts.set_sso("test", "acme", &sso, &secret, None).await.unwrap_err();
+    assert!(error.to_string().contains("--secret-env"), "{error}");
     accounts.set_sso("test", "acme", &sso, &secret, Some(&options.secret)).await.unwrap();
     assert!(!holds_a_clear_secret(&new.0));
 
-    let world = World::start(new, options.clone()).await;
-    assert_eq!(world.client_secret(&options).await.as_deref(), Some(CLIENT_SECRET));
-    let totp = world.owner("beta").await.post("/api/mfa/setup", json!({})).await.string("secret");
-    assert!(!world.dump().await.concat().contains(&totp));
+    let portal = TestPortal::start(new, options.clone()).await;
+    assert_eq!(portal.client_secret(&options).await.as_deref(), Some(CLIENT_SECRET));
+    let totp = portal.owner("beta").await.post("/api/mfa/setup", json!({})).await.string("secret");
+    assert!(!portal.dump().await.concat().contains(&totp));
 }

@@ -1,4 +1,4 @@
-//! The caller's own account: who they are, their password and their second factor.
+//! Handlers for the caller's own account: profile, password and two-step sign-in.
 
 use axum::extract::State;
 use axum::{Extension, Json};
@@ -9,15 +9,15 @@ use qrcode::render::svg;
 use serde_json::json;
 
 use super::extract::Fields;
-use super::limits::Counted;
-use super::{Answer, App, Portal};
+use super::rate_limits::RateKey;
+use super::{App, JsonResult, Portal};
 use crate::accounts::Session;
-use crate::error::Blame;
+use crate::error::AtField;
 use crate::{PortalError, Result, User, input};
 
 type Caller = Extension<Session>;
 
-pub async fn me(State(portal): App, Extension(Session { user, .. }): Caller) -> Answer {
+pub async fn me(State(portal): App, Extension(Session { user, .. }): Caller) -> JsonResult {
     let (mut usage, mut billing) = (None, false);
     if let Some(member) = portal.member(&user).await? {
         billing = portal.accounts.customer(&member.tenant.id).await?.is_some();
@@ -44,15 +44,15 @@ pub async fn change_password(
     State(portal): App,
     Extension(session): Caller,
     fields: Fields,
-) -> Answer {
+) -> JsonResult {
     let (current, new) =
         (fields.secret("current")?, fields.checked("password", input::new_password)?);
     let change = portal.accounts.change_password(&session, current, new);
-    portal.limits.guess(Counted::PasswordsFor(session.user.email.clone()), change).await?;
+    portal.limits.attempt(RateKey::PasswordsFor(session.user.email.clone()), change).await?;
     Ok(Json(json!({ "ok": true })))
 }
 
-pub async fn set_up_mfa(State(portal): App, Extension(session): Caller) -> Answer {
+pub async fn set_up_mfa(State(portal): App, Extension(session): Caller) -> JsonResult {
     let totp = portal.accounts.set_up_mfa(&session.user, &portal.key).await?;
     let uri = totp.to_url().map_err(PortalError::internal)?;
     let code = QrCode::new(&uri).map_err(PortalError::internal)?;
@@ -61,14 +61,22 @@ pub async fn set_up_mfa(State(portal): App, Extension(session): Caller) -> Answe
     Ok(Json(json!({ "secret": totp.secret().to_base32(), "uri": uri, "qr": qr })))
 }
 
-pub async fn enable_mfa(State(portal): App, Extension(session): Caller, fields: Fields) -> Answer {
+pub async fn enable_mfa(
+    State(portal): App,
+    Extension(session): Caller,
+    fields: Fields,
+) -> JsonResult {
     let codes =
         portal.accounts.enable_mfa(&session, fields.text("code")?, &portal.key).await.at("code")?;
     Ok(Json(json!({ "mfa": true, "recoveryCodes": codes })))
 }
 
-pub async fn disable_mfa(State(portal): App, Extension(session): Caller, fields: Fields) -> Answer {
-    portal.confirm(&session.user, &fields).await?;
+pub async fn disable_mfa(
+    State(portal): App,
+    Extension(session): Caller,
+    fields: Fields,
+) -> JsonResult {
+    portal.require_code(&session.user, &fields).await?;
     portal.accounts.disable_mfa(&session).await?;
     Ok(Json(json!({ "mfa": false })))
 }
@@ -77,17 +85,17 @@ pub async fn renew_recovery_codes(
     State(portal): App,
     Extension(Session { user, .. }): Caller,
     fields: Fields,
-) -> Answer {
-    portal.confirm(&user, &fields).await?;
+) -> JsonResult {
+    portal.require_code(&user, &fields).await?;
     Ok(Json(json!({ "recoveryCodes": portal.accounts.renew_recovery_codes(&user).await? })))
 }
 
 impl Portal {
     /// A session alone must not be enough to weaken the second factor.
-    async fn confirm(&self, user: &User, fields: &Fields) -> Result<()> {
+    async fn require_code(&self, user: &User, fields: &Fields) -> Result<()> {
         if !user.has_mfa() {
             return Err(PortalError::Conflict("two-step sign-in is off".into()));
         }
-        self.spend_code(user, fields).await
+        self.consume_code(user, fields).await
     }
 }

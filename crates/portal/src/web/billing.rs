@@ -1,4 +1,4 @@
-//! Buying and cancelling the team plan.
+//! Handlers for buying and cancelling the team plan, and for Stripe's webhook.
 
 use axum::extract::State;
 use axum::http::HeaderMap;
@@ -6,8 +6,8 @@ use axum::{Extension, Json};
 use custody_log::registry::Plan;
 use serde_json::json;
 
-use super::guard::Member;
-use super::{Answer, App, Portal};
+use super::authorization::Caller;
+use super::{App, JsonResult, Portal};
 use crate::accounts::Checkout;
 use crate::stripe::{CheckoutStatus, Payer};
 use crate::{PortalError, Result, Stripe};
@@ -17,8 +17,8 @@ impl Portal {
         self.options.stripe.as_ref().ok_or(PortalError::NoBilling)
     }
 
-    /// Whether the tenant is to go back to `checkout`. One that has paid there is refused until
-    /// the webhook has told of its subscription.
+    /// Whether the tenant can continue `checkout`. If it has already paid there, this fails until the
+    /// webhook has reported the subscription.
     async fn can_resume(&self, tenant: &str, checkout: &Checkout) -> Result<bool> {
         match self.stripe()?.checkout_status(&self.client, &checkout.id).await {
             Ok(CheckoutStatus::Open) => Ok(true),
@@ -29,7 +29,7 @@ impl Portal {
                 let reason = "this tenant has paid; its plan changes when Stripe confirms that";
                 is_known.then_some(false).ok_or_else(|| PortalError::Conflict(reason.into()))
             }
-            // Whatever became of it, the same page cannot take a second payment.
+            // Reusing the session is safe, because Stripe takes only one payment for it.
             Err(error) => {
                 tracing::warn!("cannot read a Checkout session: {error}");
                 Ok(true)
@@ -38,7 +38,7 @@ impl Portal {
     }
 }
 
-pub async fn checkout(State(portal): App, Extension(member): Extension<Member>) -> Answer {
+pub async fn checkout(State(portal): App, Extension(member): Caller) -> JsonResult {
     let (stripe, tenant) = (portal.stripe()?, &member.tenant);
     member.require_enabled()?;
     if tenant.plan != Plan::Free {
@@ -59,7 +59,7 @@ pub async fn checkout(State(portal): App, Extension(member): Extension<Member>) 
     Ok(Json(json!({ "url": checkout.url })))
 }
 
-pub async fn customer_portal(State(portal): App, Extension(member): Extension<Member>) -> Answer {
+pub async fn customer_portal(State(portal): App, Extension(member): Caller) -> JsonResult {
     let stripe = portal.stripe()?;
     let customer = portal.accounts.customer(&member.tenant.id).await?;
     let customer = customer
@@ -68,11 +68,11 @@ pub async fn customer_portal(State(portal): App, Extension(member): Extension<Me
     Ok(Json(json!({ "url": url })))
 }
 
-pub async fn webhook(State(portal): App, headers: HeaderMap, body: String) -> Answer {
+pub async fn webhook(State(portal): App, headers: HeaderMap, body: String) -> JsonResult {
     let signature = headers.get("stripe-signature").and_then(|value| value.to_str().ok());
     let event = portal.stripe()?.event(&body, signature.unwrap_or_default())?;
-    if let Some(news) = event.subscription() {
-        portal.accounts.note_subscription(&format!("stripe:{}", event.id), &news).await?;
+    if let Some(update) = event.subscription() {
+        portal.accounts.record_subscription(&format!("stripe:{}", event.id), &update).await?;
     }
     Ok(Json(json!({ "received": true })))
 }

@@ -1,20 +1,20 @@
-//! The geometry of the bar chart of appends.
+//! Computes the layout of the bar chart of monthly appends.
 
 use super::tenant::MonthlyAppends;
 
-/// The template's drawing has its axis at this height, and room for a label above the tallest bar.
-const AXIS: u64 = 150;
-const TALLEST: u64 = 125;
+/// The template draws its axis at this height, which leaves space for a label above each bar.
+const AXIS_Y: u64 = 150;
+const MAX_BAR_HEIGHT: u64 = 125;
 const WIDTH: u64 = 600;
 
 pub struct Chart<'a> {
     pub bars: Vec<Bar<'a>>,
-    /// The allowance and the height of its line.
+    /// The quota, and the height at which its line is drawn.
     pub limit: Option<(u64, u64)>,
 }
 
 pub struct Bar<'a> {
-    pub of: &'a MonthlyAppends,
+    pub usage: &'a MonthlyAppends,
     pub middle: u64,
     pub top: u64,
     pub height: u64,
@@ -24,15 +24,16 @@ impl<'a> Chart<'a> {
     pub fn new(months: &'a [MonthlyAppends], quota: Option<u64>) -> Self {
         let most = months.iter().map(|month| month.appends).chain(quota).fold(1, u64::max);
         // Rounded up, so that a month with one append differs from a month with none.
-        let height = |count: u64| (count as f64 / most as f64 * TALLEST as f64).ceil() as u64;
+        let height =
+            |count: u64| (count as f64 / most as f64 * MAX_BAR_HEIGHT as f64).ceil() as u64;
         let slot = WIDTH / months.len().max(1) as u64;
-        let bar = |(place, of): (u64, &'a MonthlyAppends)| {
-            let height = height(of.appends);
-            Bar { of, middle: place * slot + slot / 2, top: AXIS - height, height }
+        let bar = |(index, usage): (u64, &'a MonthlyAppends)| {
+            let height = height(usage.appends);
+            Bar { usage, middle: index * slot + slot / 2, top: AXIS_Y - height, height }
         };
         Self {
             bars: (0..).zip(months).map(bar).collect(),
-            limit: quota.map(|quota| (quota, AXIS - height(quota))),
+            limit: quota.map(|quota| (quota, AXIS_Y - height(quota))),
         }
     }
 }

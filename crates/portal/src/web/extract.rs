@@ -1,4 +1,4 @@
-//! Reading requests. Every failure is a [`PortalError`], so that it is answered like any other.
+//! Request extractors. They fail with a [`PortalError`], so all errors have the same form.
 
 use std::net::{IpAddr, SocketAddr};
 use std::str::FromStr;
@@ -13,10 +13,10 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use super::Portal;
-use crate::error::Blame;
+use crate::error::AtField;
 use crate::{PortalError, Result};
 
-/// The fields of a write, all of which are text. An error in one is blamed on it.
+/// The JSON fields of a write, all of which are strings. An error names its field.
 pub struct Fields(Map<String, Value>);
 
 impl Fields {
@@ -73,9 +73,9 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Params<T> {
 }
 
 /// The address under which a client's attempts are counted.
-pub struct Address(pub IpAddr);
+pub struct ClientAddress(pub IpAddr);
 
-impl FromRequestParts<Arc<Portal>> for Address {
+impl FromRequestParts<Arc<Portal>> for ClientAddress {
     type Rejection = PortalError;
 
     async fn from_request_parts(parts: &mut Parts, portal: &Arc<Portal>) -> Result<Self> {

@@ -1,19 +1,17 @@
-//! Members and invitations.
+//! Handlers for members and invitations.
 
 use axum::extract::{Path, State};
 use axum::{Extension, Json};
 use serde_json::json;
 
+use super::authorization::{Caller, Member};
 use super::extract::Fields;
-use super::guard::Member;
-use super::{Answer, App};
+use super::{App, JsonResult};
 use crate::accounts::Session;
-use crate::error::Blame;
+use crate::error::AtField;
 use crate::{Email, PortalError, Role, User};
 
-type Caller = Extension<Member>;
-
-pub async fn list(State(portal): App, Extension(Member { tenant, .. }): Caller) -> Answer {
+pub async fn list(State(portal): App, Extension(Member { tenant, .. }): Caller) -> JsonResult {
     let describe = |user: &User| {
         json!({
             "id": user.id,
@@ -26,25 +24,28 @@ pub async fn list(State(portal): App, Extension(Member { tenant, .. }): Caller) 
         })
     };
     let members: Vec<_> = portal.accounts.members(&tenant.id).await?.iter().map(describe).collect();
-    Ok(Json(
-        json!({ "members": members, "invites": portal.accounts.invitations(&tenant.id).await? }),
-    ))
+    let invites = portal.accounts.invitations(&tenant.id).await?;
+    Ok(Json(json!({ "members": members, "invites": invites })))
 }
 
-pub async fn invite(State(portal): App, Extension(member): Caller, fields: Fields) -> Answer {
+pub async fn invite(State(portal): App, Extension(member): Caller, fields: Fields) -> JsonResult {
     member.require_enabled()?;
     let (email, role): (Email, Role) = (fields.parsed("email")?, fields.parsed("role")?);
     let path = portal.accounts.invite(&member.actor(), &email, role).await.map_err(|error| {
         let field = if let PortalError::Forbidden(_) = error { "role" } else { "email" };
         error.at(field)
     })?;
-    Ok(Json(
-        json!({ "invited": email, "role": role, "emailSent": false, "link": portal.link(&path) }),
-    ))
+    let link = portal.link(&path);
+    Ok(Json(json!({ "invited": email, "role": role, "emailSent": false, "link": link })))
 }
 
-pub async fn uninvite(State(portal): App, Extension(member): Caller, fields: Fields) -> Answer {
-    let removed = portal.accounts.uninvite(&member.actor(), &fields.parsed("email")?).await?;
+pub async fn withdraw_invitation(
+    State(portal): App,
+    Extension(member): Caller,
+    fields: Fields,
+) -> JsonResult {
+    let removed =
+        portal.accounts.withdraw_invitation(&member.actor(), &fields.parsed("email")?).await?;
     Ok(Json(json!({ "removed": removed })))
 }
 
@@ -52,7 +53,7 @@ pub async fn accept(
     State(portal): App,
     Extension(session): Extension<Session>,
     fields: Fields,
-) -> Answer {
+) -> JsonResult {
     let tenant = fields.text("tenant")?;
     let role = portal.accounts.accept(&session.user, tenant, &fields.secret("invitation")?).await?;
     Ok(Json(json!({ "tenant": tenant, "role": role })))
@@ -63,7 +64,7 @@ pub async fn set_role(
     Extension(member): Caller,
     Path(id): Path<String>,
     fields: Fields,
-) -> Answer {
+) -> JsonResult {
     let role = fields.parsed("role")?;
     portal.accounts.set_role(&member.actor(), &id, role).await.at("role")?;
     Ok(Json(json!({ "id": id, "role": role })))
@@ -73,7 +74,7 @@ pub async fn remove(
     State(portal): App,
     Extension(member): Caller,
     Path(id): Path<String>,
-) -> Answer {
+) -> JsonResult {
     portal.accounts.remove_member(&member.actor(), &id).await?;
     Ok(Json(json!({ "removed": true })))
 }

@@ -1,14 +1,14 @@
-//! The web application. Pages are rendered here and only read; every write is a JSON request.
+//! The web application. Pages are rendered on the server, and every write is a JSON request.
 
 mod account;
-mod answer;
+mod authorization;
 mod billing;
 mod chart;
+mod error_response;
 mod extract;
-mod guard;
-mod limits;
 mod members;
 mod pages;
+mod rate_limits;
 mod register;
 pub(crate) mod routes;
 mod sign_in;
@@ -28,7 +28,7 @@ use custody_web::SignedCookies;
 use serde_json::Value;
 use url::Url;
 
-use self::limits::Limits;
+use self::rate_limits::RateLimits;
 use crate::sealing::OpeningKey;
 use crate::{Accounts, PortalError, Result, Stripe};
 
@@ -39,7 +39,7 @@ const REMOTE_TIMEOUT: Duration = Duration::from_secs(20);
 pub struct Options {
     /// Signs cookies and seals stored secrets. It has at least 32 characters.
     pub secret: Secret,
-    /// The secret that it replaces. What that one sealed is sealed again at the start.
+    /// The previous secret. Whatever it sealed is sealed again at startup.
     pub old_secret: Option<Secret>,
     /// The portal's address as browsers see it. It has no path.
     pub portal_url: Url,
@@ -51,7 +51,7 @@ pub struct Options {
     pub open_registration: bool,
     /// Whether `X-Forwarded-For` comes from a proxy of ours.
     pub trust_proxy: bool,
-    /// Where the team plan is sold.
+    /// The Stripe account that sells the team plan.
     pub stripe: Option<Stripe>,
 }
 
@@ -61,12 +61,12 @@ pub struct Portal {
     options: Options,
     key: OpeningKey,
     cookies: SignedCookies,
-    limits: Limits,
+    limits: RateLimits,
     client: reqwest::Client,
 }
 
 type App = State<Arc<Portal>>;
-type Answer = Result<Json<Value>>;
+type JsonResult = Result<Json<Value>>;
 
 impl Portal {
     /// A portal over the tenants in `registry`.
@@ -81,8 +81,8 @@ impl Portal {
         }
         let client = client(None).map_err(PortalError::internal)?.timeout(REMOTE_TIMEOUT);
         let accounts = Accounts::open(registry).await?;
-        // Passwords and recovery codes still work, so this is no reason to turn everybody away.
-        if let count @ 1.. = accounts.use_key(&key, old_key.as_ref()).await? {
+        // Passwords and recovery codes still work, so the portal starts anyway.
+        if let count @ 1.. = accounts.install_key(&key, old_key.as_ref()).await? {
             tracing::error!(
                 "{count} stored secret(s) were sealed under another secret, so those authenticators \
                  and identity providers cannot sign anybody in; give it with --old-secret-env"
@@ -93,7 +93,7 @@ impl Portal {
             key,
             cookies: SignedCookies::new(&options.secret, url.scheme() == "https")
                 .map_err(PortalError::internal)?,
-            limits: Limits::default(),
+            limits: RateLimits::default(),
             client: client.build().map_err(PortalError::internal)?,
             options,
         })
@@ -108,7 +108,7 @@ impl Portal {
         self.accounts.registry()
     }
 
-    /// The whole address of one of our paths.
+    /// The absolute URL of `path`.
     fn link(&self, path: &str) -> String {
         self.options.portal_url.origin().ascii_serialization() + path
     }

@@ -1,4 +1,4 @@
-//! The pages. They offer only what the caller's role allows, but it is the API that enforces it.
+//! Handlers for the HTML pages. They hide what the caller's role forbids, and the API enforces it.
 
 use askama::Template;
 use axum::Extension;
@@ -11,50 +11,48 @@ use custody_web::HttpError;
 use serde::Deserialize;
 
 use super::App;
+use super::authorization::{Caller, Member};
 use super::chart::Chart;
 use super::extract::Params;
-use super::guard::Member;
 use super::sign_in::{CHALLENGE, SESSION};
-use super::tenant::{Key, Overview, Paging, Trail};
+use super::tenant::{ApiKey, AuditPage, Overview, PageQuery};
 use crate::accounts::{Invitation, Session};
 use crate::{PortalError, Result, Role, User};
 
-type Caller = Extension<Member>;
 type Page = Result<Response>;
 
 fn render(page: impl Template) -> Page {
     Ok(Html(custody_web::render(&page)).into_response())
 }
 
-/// A time to the minute.
-fn when(time: &Time) -> String {
+/// Formats a time to the minute.
+fn format_time(time: &Time) -> String {
     time.timestamp().strftime("%F %R UTC").to_string()
 }
 
-/// A number with its thousands apart.
-fn count(number: &u64) -> String {
+/// Formats a number with thousands separators.
+fn format_count(number: &u64) -> String {
     match number / 1000 {
         0 => number.to_string(),
-        thousands => format!("{},{:03}", count(&thousands), number % 1000),
+        thousands => format!("{},{:03}", format_count(&thousands), number % 1000),
     }
 }
 
-pub async fn overview(
-    State(portal): App,
-    Extension(Member { user, tenant, role }): Caller,
-) -> Page {
+pub async fn overview(State(portal): App, Extension(member): Caller) -> Page {
     #[derive(Template)]
     #[template(path = "overview.html")]
     struct View<'a> {
         user: User,
         role: Role,
         disabled: bool,
-        it: &'a Overview,
+        overview: &'a Overview,
         chart: Chart<'a>,
     }
-    let it = &portal.overview(&tenant).await?;
-    let (disabled, chart) = (tenant.disabled_at.is_some(), Chart::new(&it.months, it.quota));
-    render(View { user, role, disabled, it, chart })
+    let Member { user, tenant, role } = member;
+    let overview = &portal.overview(&tenant).await?;
+    let (disabled, chart) =
+        (tenant.disabled_at.is_some(), Chart::new(&overview.months, overview.quota));
+    render(View { user, role, disabled, overview, chart })
 }
 
 pub async fn keys(State(portal): App, Extension(Member { user, tenant, role }): Caller) -> Page {
@@ -63,7 +61,7 @@ pub async fn keys(State(portal): App, Extension(Member { user, tenant, role }): 
     struct View {
         user: User,
         role: Role,
-        keys: Vec<Key>,
+        keys: Vec<ApiKey>,
     }
     render(View { user, role, keys: portal.keys(&tenant.id).await? })
 }
@@ -86,10 +84,7 @@ pub async fn members(State(portal): App, Extension(Member { user, tenant, role }
     })
 }
 
-pub async fn policies(
-    State(portal): App,
-    Extension(Member { user, tenant, role }): Caller,
-) -> Page {
+pub async fn policies(State(portal): App, Extension(member): Caller) -> Page {
     #[derive(Template)]
     #[template(path = "policies.html")]
     struct View {
@@ -97,27 +92,25 @@ pub async fn policies(
         role: Role,
         policies: Vec<Policy>,
     }
+    let Member { user, tenant, role } = member;
     render(View { user, role, policies: portal.registry().policies(&tenant.id).await? })
 }
 
 pub async fn activity(
     State(portal): App,
     Extension(Member { user, tenant, .. }): Caller,
-    Params(paging): Params<Paging>,
+    Params(paging): Params<PageQuery>,
 ) -> Page {
     #[derive(Template)]
     #[template(path = "activity.html")]
     struct View {
         user: User,
-        trail: Trail,
+        audit_page: AuditPage,
     }
-    render(View { user, trail: portal.trail(&tenant.id, paging).await? })
+    render(View { user, audit_page: portal.audit_page(&tenant.id, paging).await? })
 }
 
-pub async fn account(
-    State(portal): App,
-    Extension(Session { user, .. }): Extension<Session>,
-) -> Page {
+pub async fn account(State(portal): App, Extension(session): Extension<Session>) -> Page {
     #[derive(Template)]
     #[template(path = "account.html")]
     struct View {
@@ -126,6 +119,7 @@ pub async fn account(
         /// The issuer of the tenant's single sign-on.
         issuer: Option<String>,
     }
+    let user = session.user;
     let sso = portal.accounts.sso(user.tenant_id.as_deref().unwrap_or_default()).await?;
     let open_registration = portal.options.open_registration;
     render(View { user, open_registration, issuer: sso.map(|sso| sso.issuer) })
@@ -149,18 +143,18 @@ pub async fn register(State(portal): App) -> Page {
     #[derive(Template)]
     #[template(path = "register.html")]
     struct View;
-    portal.require_open()?;
+    portal.require_open_registration()?;
     render(View)
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Link {
+pub struct LinkQuery {
     code: String,
     state: String,
 }
 
-pub async fn join(State(portal): App, headers: HeaderMap, Params(link): Params<Link>) -> Page {
+pub async fn join(State(portal): App, headers: HeaderMap, Params(link): Params<LinkQuery>) -> Page {
     #[derive(Template)]
     #[template(path = "join.html")]
     struct View {
@@ -170,21 +164,21 @@ pub async fn join(State(portal): App, headers: HeaderMap, Params(link): Params<L
         /// Whether the tenant has single sign-on, and if so whether it allows nothing else.
         sso_enforced: Option<bool>,
     }
-    let invitation = portal.accounts.invitation_with(&Secret::new(&link.code)).await?;
+    let invitation = portal.accounts.invitation_by_code(&Secret::new(&link.code)).await?;
     let session = portal.session(SESSION, &headers).await?;
     let is_signed_in = session.is_some_and(|session| session.user.email == invitation.email);
     let sso_enforced = portal.accounts.sso(&invitation.tenant_id).await?.map(|sso| sso.enforced);
     render(View { code: link.code, invitation, is_signed_in, sso_enforced })
 }
 
-pub async fn callback(Params(link): Params<Link>) -> Page {
+pub async fn callback(Params(link): Params<LinkQuery>) -> Page {
     #[derive(Template)]
     #[template(path = "callback.html")]
     struct View {
-        link: Link,
+        link: LinkQuery,
     }
     if link.code.is_empty() {
-        // Whoever writes the link writes its `error_description`, so we do not show that as ours.
+        // Anybody can put an `error_description` in this URL, so it is not shown.
         return Err(PortalError::Forbidden("your identity provider did not sign you in".into()));
     }
     render(View { link })
@@ -202,6 +196,6 @@ pub async fn show_errors(mut response: Response) -> Page {
         None => response,
         Some(PortalError::NoTenant) => Redirect::to("/account").into_response(),
         Some(PortalError::Unauthorized(_)) => (status, render(ToLogin)?).into_response(),
-        Some(error) => HttpError(status, error.public_text() + ".").into_page("/"),
+        Some(error) => HttpError(status, error.public_message() + ".").into_page("/"),
     })
 }

@@ -1,4 +1,4 @@
-//! Every route, and who may use it. No handler is reached except through this table.
+//! The table of all routes, with the access that each requires.
 
 use std::sync::Arc;
 
@@ -9,8 +9,8 @@ use axum::middleware::{from_fn_with_state, map_response};
 use axum::routing::{self, MethodRouter};
 use custody_web::{ConnectSrc, script, security_headers, stylesheet};
 
-use super::guard::Access::{self, Account, Anyone, Member, Stripe};
-use super::guard::guard;
+use super::authorization::Access::{self, Account, Anyone, Member, Stripe};
+use super::authorization::authorize_request;
 use super::{Portal, account, billing, members, pages, register, sign_in, sso, tenant};
 use crate::PortalError;
 use crate::Role::{Admin, Owner, Readonly, Reviewer};
@@ -52,7 +52,7 @@ pub fn api() -> Vec<Route> {
         post("/api/members/{id}/role", Member(Admin), members::set_role),
         post("/api/members/{id}/remove", Member(Admin), members::remove),
         post("/api/invites/accept", Account, members::accept),
-        post("/api/invites/remove", Member(Admin), members::uninvite),
+        post("/api/invites/remove", Member(Admin), members::withdraw_invitation),
         post("/api/checkout", Member(Owner), billing::checkout),
         post("/api/billing-portal", Member(Owner), billing::customer_portal),
         post("/stripe/webhook", Stripe, billing::webhook),
@@ -82,7 +82,10 @@ pub fn router(portal: Arc<Portal>) -> Router {
     let mount = |routes: Vec<Route>| {
         routes.into_iter().fold(Router::new(), |router, route| {
             let state = (portal.clone(), route.access, route.method);
-            router.route(route.path, route.handler.route_layer(from_fn_with_state(state, guard)))
+            router.route(
+                route.path,
+                route.handler.route_layer(from_fn_with_state(state, authorize_request)),
+            )
         })
     };
     let routes = mount(api())

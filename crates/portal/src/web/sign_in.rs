@@ -1,4 +1,4 @@
-//! Signing in and out.
+//! Handlers for signing in with a password and a one-time code, and for signing out.
 
 use std::time::Duration;
 
@@ -10,11 +10,11 @@ use custody_evidence::Secret;
 use custody_web::{CookieSpec, SetCookie};
 use serde_json::{Value, json};
 
-use super::extract::{Address, Fields};
-use super::limits::Counted;
+use super::extract::{ClientAddress, Fields};
+use super::rate_limits::RateKey;
 use super::{App, Portal};
 use crate::accounts::{Method, Session};
-use crate::error::Blame;
+use crate::error::AtField;
 use crate::{Email, PortalError, Result, User};
 
 /// Holds the session id of a user who is signed in.
@@ -35,48 +35,55 @@ impl Portal {
         self.accounts.session(&id).await
     }
 
-    pub(super) async fn start(
+    pub(super) async fn start_session(
         &self,
         cookie: CookieSpec,
         user: &User,
-        by: Method,
+        method: Method,
     ) -> Result<SetCookie> {
-        let id = self.accounts.start_session(user, by, cookie.lifetime).await?;
+        let id = self.accounts.start_session(user, method, cookie.lifetime).await?;
         Ok(self.cookies.set(cookie, id.expose()))
     }
 
     /// Signs in somebody who has passed the first step, or asks them for the second.
-    pub(super) async fn admit(&self, user: &User, by: Method) -> Result<(Vec<SetCookie>, Value)> {
+    pub(super) async fn sign_in(
+        &self,
+        user: &User,
+        method: Method,
+    ) -> Result<(Vec<SetCookie>, Value)> {
         Ok(if user.has_mfa() {
-            let cookies = vec![self.start(CHALLENGE, user, by).await?, self.cookies.clear(SESSION)];
+            let cookies = vec![
+                self.start_session(CHALLENGE, user, method).await?,
+                self.cookies.clear(SESSION),
+            ];
             (cookies, json!({ "mfa": true }))
         } else {
-            (vec![self.start(SESSION, user, by).await?], json!({ "email": user.email }))
+            (vec![self.start_session(SESSION, user, method).await?], json!({ "email": user.email }))
         })
     }
 
-    /// Uses up the one-time code in `fields`, or refuses.
-    pub(super) async fn spend_code(&self, user: &User, fields: &Fields) -> Result<()> {
+    /// Consumes the one-time code in `fields`, or fails if it is invalid.
+    pub(super) async fn consume_code(&self, user: &User, fields: &Fields) -> Result<()> {
         let wrong = || PortalError::Unauthorized("that code is wrong, or has been used".into());
         let check = async {
-            let is_good = self.accounts.spend_code(user, fields.text("code")?, &self.key).await?;
+            let is_good = self.accounts.consume_code(user, fields.text("code")?, &self.key).await?;
             is_good.then_some(()).ok_or_else(wrong)
         };
-        self.limits.guess(Counted::CodesFor(user.id.clone()), check).await.at("code")
+        self.limits.attempt(RateKey::CodesFor(user.id.clone()), check).await.at("code")
     }
 }
 
 pub async fn password(
     State(portal): App,
-    Address(address): Address,
+    ClientAddress(address): ClientAddress,
     fields: Fields,
 ) -> Result<impl IntoResponse> {
     let (email, password): (Email, _) = (fields.parsed("email")?, fields.secret("password")?);
-    portal.limits.take(&Counted::LoginsFrom(address))?;
+    portal.limits.take(&RateKey::LoginsFrom(address))?;
     let check = portal.accounts.authenticate(&email, password);
     let user =
-        portal.limits.guess(Counted::PasswordsFor(email.clone()), check).await.at("password")?;
-    let (cookies, answer) = portal.admit(&user, Method::Password).await?;
+        portal.limits.attempt(RateKey::PasswordsFor(email.clone()), check).await.at("password")?;
+    let (cookies, answer) = portal.sign_in(&user, Method::Password).await?;
     Ok((AppendHeaders(cookies), Json(answer)))
 }
 
@@ -85,13 +92,15 @@ pub async fn code(
     headers: HeaderMap,
     fields: Fields,
 ) -> Result<impl IntoResponse> {
-    let late = || PortalError::Unauthorized("this sign-in has expired; start again".into());
-    let challenge = portal.session(CHALLENGE, &headers).await?.ok_or_else(late)?;
+    let expired = || PortalError::Unauthorized("this sign-in has expired; start again".into());
+    let challenge = portal.session(CHALLENGE, &headers).await?.ok_or_else(expired)?;
     let user = &challenge.user;
-    portal.spend_code(user, &fields).await?;
+    portal.consume_code(user, &fields).await?;
     portal.accounts.end_session(&challenge).await?;
-    let cookies =
-        [portal.start(SESSION, user, challenge.method).await?, portal.cookies.clear(CHALLENGE)];
+    let cookies = [
+        portal.start_session(SESSION, user, challenge.method).await?,
+        portal.cookies.clear(CHALLENGE),
+    ];
     Ok((AppendHeaders(cookies), Json(json!({ "email": user.email }))))
 }
 
@@ -102,8 +111,6 @@ pub async fn sign_out(State(portal): App, headers: HeaderMap) -> Result<impl Int
             portal.accounts.end_session(&session).await?;
         }
     }
-    Ok((
-        AppendHeaders(cookies.map(|cookie| portal.cookies.clear(cookie))),
-        Json(json!({ "ok": true })),
-    ))
+    let cleared = cookies.map(|cookie| portal.cookies.clear(cookie));
+    Ok((AppendHeaders(cleared), Json(json!({ "ok": true }))))
 }

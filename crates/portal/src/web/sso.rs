@@ -1,7 +1,7 @@
-//! Single sign-on, as the browser goes through it.
+//! Handlers for single sign-on.
 //!
-//! A browser that comes back from the provider withholds our strict cookies. So the callback is
-//! only a page, which posts what it was given from our own site.
+//! A browser that returns from the provider does not send our `SameSite=Strict` cookies. So the
+//! callback is only a page, which posts its parameters back to us from our own origin.
 
 use std::time::Duration;
 
@@ -14,32 +14,32 @@ use custody_web::oidc::{RelyingParty, SignInAttempt};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::extract::{Address, Fields, Params};
-use super::limits::Counted;
+use super::extract::{ClientAddress, Fields, Params};
+use super::rate_limits::RateKey;
 use super::sign_in::SESSION;
-use super::{Answer, App, Portal};
+use super::{App, JsonResult, Portal};
 use crate::accounts::{Identity, Method};
-use crate::error::Blame;
+use crate::error::AtField;
 use crate::{Email, PortalError, Result, Sso};
 
-/// Holds a [`Pending`] while the browser is at the provider.
-const PENDING: CookieSpec =
+/// Holds a [`PendingSignIn`] while the browser is at the provider.
+const PENDING_SIGN_IN: CookieSpec =
     CookieSpec { name: "custody_sso", lifetime: Duration::from_mins(10), persistent: true };
 
 #[derive(Serialize, Deserialize)]
-struct Pending {
+struct PendingSignIn {
     tenant: String,
     #[serde(flatten)]
     attempt: SignInAttempt,
 }
 
 #[derive(Deserialize)]
-pub struct ByEmail {
+pub struct EmailQuery {
     email: String,
 }
 
 impl Portal {
-    /// Where the holder of this address starts.
+    /// The path at which a user with this address starts single sign-on.
     async fn sso_path(&self, email: &Email) -> Result<String> {
         let domain = email.domain();
         let tenant = self.accounts.tenant_of_domain(domain).await?.ok_or_else(|| {
@@ -56,40 +56,43 @@ impl Portal {
     }
 }
 
-pub async fn find(State(portal): App, fields: Fields) -> Answer {
+pub async fn find(State(portal): App, fields: Fields) -> JsonResult {
     Ok(Json(json!({ "url": portal.sso_path(&fields.parsed("email")?).await.at("email")? })))
 }
 
 pub async fn start_by_email(
     State(portal): App,
-    Params(query): Params<ByEmail>,
+    Params(query): Params<EmailQuery>,
 ) -> Result<Redirect> {
     Ok(Redirect::to(&portal.sso_path(&query.email.parse()?).await?))
 }
 
 pub async fn start(
     State(portal): App,
-    Address(address): Address,
+    ClientAddress(address): ClientAddress,
     Path(tenant): Path<String>,
 ) -> Result<impl IntoResponse> {
-    portal.limits.take(&Counted::RedirectsFrom(address))?;
+    portal.limits.take(&RateKey::RedirectsFrom(address))?;
     let sso = portal.accounts.existing_sso(&tenant).await?;
     let (url, attempt) = portal.relying_party(&tenant, &sso).start().await?;
-    Ok(([portal.cookies.set(PENDING, Pending { tenant, attempt })], Redirect::to(url.as_str())))
+    Ok((
+        [portal.cookies.set(PENDING_SIGN_IN, PendingSignIn { tenant, attempt })],
+        Redirect::to(url.as_str()),
+    ))
 }
 
 pub async fn finish(
     State(portal): App,
-    Address(address): Address,
+    ClientAddress(address): ClientAddress,
     Path(tenant): Path<String>,
     headers: HeaderMap,
     fields: Fields,
 ) -> Result<impl IntoResponse> {
-    portal.limits.take(&Counted::RedirectsFrom(address))?;
+    portal.limits.take(&RateKey::RedirectsFrom(address))?;
     let state = fields.text("state")?;
-    let pending = portal.cookies.get::<Pending>(PENDING, &headers);
+    let pending = portal.cookies.get::<PendingSignIn>(PENDING_SIGN_IN, &headers);
     let expired = "this sign-in has expired, or began elsewhere; start again";
-    let Pending { attempt, .. } = pending
+    let PendingSignIn { attempt, .. } = pending
         .filter(|it| it.tenant == tenant && it.attempt.state == state)
         .ok_or_else(|| PortalError::Unauthorized(expired.into()))?;
     let sso = portal.accounts.existing_sso(&tenant).await?;
@@ -98,8 +101,8 @@ pub async fn finish(
     let claims = provider.finish(attempt, fields.text("code")?, &secret).await?;
     let identity = Identity::try_from(claims)?;
     let present = portal.session(SESSION, &headers).await?.map(|session| session.user);
-    let user = portal.accounts.admit(&tenant, &sso, &identity, present.as_ref()).await?;
-    let (mut cookies, answer) = portal.admit(&user, Method::Sso).await?;
-    cookies.push(portal.cookies.clear(PENDING));
+    let user = portal.accounts.sign_in_by_sso(&tenant, &sso, &identity, present.as_ref()).await?;
+    let (mut cookies, answer) = portal.sign_in(&user, Method::Sso).await?;
+    cookies.push(portal.cookies.clear(PENDING_SIGN_IN));
     Ok((AppendHeaders(cookies), Json(answer)))
 }

@@ -1,4 +1,4 @@
-//! What the log keeps of a tenant: its tree, keys, audit trail and published policies.
+//! Handlers for a tenant's data in the log: its tree, keys, audit trail and published policies.
 
 use axum::extract::{Path, State};
 use axum::{Extension, Json};
@@ -9,15 +9,13 @@ use custody_log::registry::{AuditEntry, Plan, Policy, Tenant, Token};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::authorization::Caller;
 use super::extract::{Fields, Params};
-use super::guard::Member;
-use super::{Answer, App, Portal};
-use crate::error::Blame;
+use super::{App, JsonResult, Portal};
+use crate::error::AtField;
 use crate::{PortalError, Result, input};
 
 const MONTHS_SHOWN: usize = 6;
-
-type Caller = Extension<Member>;
 
 /// The dashboard, for the page and for the API.
 #[derive(Serialize)]
@@ -33,7 +31,7 @@ pub struct Overview {
     pub latest_checkpoint: Option<Checkpoint>,
     /// Oldest first.
     pub months: Vec<MonthlyAppends>,
-    pub keys: Vec<Key>,
+    pub keys: Vec<ApiKey>,
     pub audit: Vec<AuditEntry>,
     /// Whether Stripe knows this tenant as a customer.
     pub billing: bool,
@@ -60,7 +58,7 @@ pub struct Urls {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Key {
+pub struct ApiKey {
     pub label: String,
     pub hash: String,
     pub created_at: Time,
@@ -69,21 +67,21 @@ pub struct Key {
 }
 
 #[derive(Deserialize)]
-pub struct Paging {
+pub struct PageQuery {
     limit: Option<u64>,
     before: Option<u64>,
 }
 
 /// A page of the audit trail.
 #[derive(Serialize)]
-pub struct Trail {
+pub struct AuditPage {
     pub entries: Vec<AuditEntry>,
     /// The `before` of the next page, if there is one.
     pub next: Option<u64>,
 }
 
 #[derive(Deserialize)]
-pub struct ByDigest {
+pub struct DigestQuery {
     digest: Option<String>,
 }
 
@@ -122,8 +120,8 @@ impl Portal {
         })
     }
 
-    pub(super) async fn keys(&self, tenant: &str) -> Result<Vec<Key>> {
-        let key = |Token { label, token_hash, created_at, revoked_at, last_used_at, .. }| Key {
+    pub(super) async fn keys(&self, tenant: &str) -> Result<Vec<ApiKey>> {
+        let key = |Token { label, token_hash, created_at, revoked_at, last_used_at, .. }| ApiKey {
             label,
             hash: token_hash.short(),
             created_at,
@@ -133,14 +131,14 @@ impl Portal {
         Ok(self.registry().tokens(tenant).await?.into_iter().map(key).collect())
     }
 
-    pub(super) async fn trail(&self, tenant: &str, paging: Paging) -> Result<Trail> {
+    pub(super) async fn audit_page(&self, tenant: &str, paging: PageQuery) -> Result<AuditPage> {
         let limit = Some(paging.limit.unwrap_or(25)).filter(|limit| (1..=100).contains(limit));
         let limit = limit.ok_or_else(|| PortalError::invalid("`limit` is 1 to 100").at("limit"))?;
         let before = paging.before.unwrap_or(u64::MAX);
         let mut entries = self.registry().audit_before(tenant, before, limit + 1).await?;
         let has_more = entries.len() as u64 > limit;
         entries.truncate(limit as usize);
-        Ok(Trail { next: entries.last().filter(|_| has_more).map(|last| last.id), entries })
+        Ok(AuditPage { next: entries.last().filter(|_| has_more).map(|last| last.id), entries })
     }
 
     async fn policy(&self, tenant: &str, digest: &str) -> Result<Policy> {
@@ -151,7 +149,7 @@ impl Portal {
     }
 }
 
-pub async fn health(State(portal): App) -> Answer {
+pub async fn health(State(portal): App) -> JsonResult {
     portal.registry().tenant(DEFAULT_TENANT).await?;
     Ok(Json(json!({ "ok": true, "stripe": portal.options.stripe.is_some() })))
 }
@@ -163,19 +161,19 @@ pub async fn overview(State(portal): App, Extension(member): Caller) -> Result<J
 pub async fn audit(
     State(portal): App,
     Extension(member): Caller,
-    Params(paging): Params<Paging>,
-) -> Result<Json<Trail>> {
-    portal.trail(&member.tenant.id, paging).await.map(Json)
+    Params(paging): Params<PageQuery>,
+) -> Result<Json<AuditPage>> {
+    portal.audit_page(&member.tenant.id, paging).await.map(Json)
 }
 
-pub async fn keys(State(portal): App, Extension(member): Caller) -> Answer {
+pub async fn keys(State(portal): App, Extension(member): Caller) -> JsonResult {
     Ok(Json(json!({ "keys": portal.keys(&member.tenant.id).await? })))
 }
 
-pub async fn mint_key(State(portal): App, Extension(member): Caller, fields: Fields) -> Answer {
+pub async fn mint_key(State(portal): App, Extension(member): Caller, fields: Fields) -> JsonResult {
     member.require_enabled()?;
-    let (by, label) = (member.actor(), fields.checked("label", input::line)?);
-    let token = portal.registry().mint_token(&by.name, by.tenant, label).await.at("label")?;
+    let (actor, label) = (member.actor(), fields.checked("label", input::line)?);
+    let token = portal.registry().mint_token(&actor.name, actor.tenant, label).await.at("label")?;
     Ok(Json(json!({ "token": token.expose(), "tokenHash": token.hash().short(), "label": label })))
 }
 
@@ -183,18 +181,17 @@ pub async fn revoke_key(
     State(portal): App,
     Extension(member): Caller,
     Path(prefix): Path<String>,
-) -> Answer {
-    let by = member.actor();
-    Ok(Json(
-        json!({ "revoked": portal.registry().revoke_tokens(&by.name, by.tenant, &prefix).await? }),
-    ))
+) -> JsonResult {
+    let actor = member.actor();
+    let revoked = portal.registry().revoke_tokens(&actor.name, actor.tenant, &prefix).await?;
+    Ok(Json(json!({ "revoked": revoked })))
 }
 
 pub async fn policies(
     State(portal): App,
     Extension(member): Caller,
-    Params(query): Params<ByDigest>,
-) -> Answer {
+    Params(query): Params<DigestQuery>,
+) -> JsonResult {
     let policies = portal.registry().policies(&member.tenant.id).await?;
     let Some(digest) = query.digest else { return Ok(Json(json!({ "policies": policies }))) };
     let digest: Digest = digest.parse().map_err(PortalError::invalid).at("digest")?;
@@ -213,12 +210,13 @@ pub async fn publish_policy(
     State(portal): App,
     Extension(member): Caller,
     fields: Fields,
-) -> Answer {
+) -> JsonResult {
     member.require_enabled()?;
-    let (by, name) = (member.actor(), fields.checked("name", input::line)?);
+    let (actor, name) = (member.actor(), fields.checked("name", input::line)?);
     // A gateway reads a policy file without its byte order mark, and hashes what is left.
     let text = fields.text("text")?.trim_start_matches('\u{feff}');
-    let digest = portal.registry().add_policy(&by.name, by.tenant, name, text).await.at("text")?;
+    let digest =
+        portal.registry().add_policy(&actor.name, actor.tenant, name, text).await.at("text")?;
     Ok(Json(json!({ "id": digest, "name": name, "digest": digest })))
 }
 
@@ -226,10 +224,9 @@ pub async fn remove_policy(
     State(portal): App,
     Extension(member): Caller,
     Path(id): Path<String>,
-) -> Answer {
-    let by = member.actor();
-    let digest = portal.policy(by.tenant, &id).await?.digest;
-    Ok(Json(
-        json!({ "removed": portal.registry().remove_policy(&by.name, by.tenant, digest).await? }),
-    ))
+) -> JsonResult {
+    let actor = member.actor();
+    let digest = portal.policy(actor.tenant, &id).await?.digest;
+    let removed = portal.registry().remove_policy(&actor.name, actor.tenant, digest).await?;
+    Ok(Json(json!({ "removed": removed })))
 }

@@ -1,17 +1,17 @@
-//! The journal: one row for each event of a run.
+//! Builds and verifies the journal, a hash chain with one row for each event of a run.
 
 use std::fmt::Write;
 
 use custody_evidence::json::Style;
 use custody_evidence::{Digest, Json, Object};
 
-use super::{Walk, states};
+use super::{ChainResult, member_equals};
 use crate::check::require;
 
 /// The default hash profile.
 pub const PYTHON_PROFILE: &str = "py-json-v1";
 
-/// The way of writing JSON that a `hash_profile` member names, if it is known.
+/// The JSON style that a `hash_profile` member names, if the profile is known.
 pub(crate) fn profile_style(profile: Option<&Json>) -> Option<Style> {
     match profile.map_or(Some(PYTHON_PROFILE), Json::as_str)? {
         PYTHON_PROFILE => Some(Style::PYTHON),
@@ -26,12 +26,12 @@ pub(crate) fn is_payload(key: &str) -> bool {
 }
 
 /// Recomputes every hash. The first row chooses the profile for all.
-pub fn walk(rows: &[&Object]) -> Walk {
+pub fn walk(rows: &[&Object]) -> ChainResult {
     let style = profile_style(rows.first().and_then(|row| row.get("hash_profile")));
     let mut scratch = String::new();
-    Walk::along(rows, "", "step", |index, row, prev| {
+    ChainResult::walk(rows, "", "step", |index, row, prev| {
         let style = style.ok_or("unknown hash_profile")?;
-        require(states(row.get("prev_hash"), prev), "prev_hash break")?;
+        require(member_equals(row.get("prev_hash"), prev), "prev_hash break")?;
         let hash = hashes(row, index, prev, style, &mut scratch).event.to_string();
         require(row["event_hash"] == *hash, "event_hash mismatch")?;
         Ok(hash)
@@ -64,7 +64,7 @@ fn hashes(row: &Object, index: usize, prev: &str, style: Style, scratch: &mut St
     row.write_part(scratch, style, is_payload);
     let payload = Digest::of(&scratch);
 
-    // But for the event's name this object is the same in every style, so it need not be built.
+    // Apart from the event's name this object is the same in every style, so it is written directly.
     scratch.clear();
     scratch.push_str(r#"{"event_type":"#);
     event.write_as(scratch, style);

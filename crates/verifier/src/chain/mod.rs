@@ -8,10 +8,10 @@ pub mod spine;
 use custody_evidence::{Json, Object};
 use serde::Serialize;
 
-use crate::check::words;
+use crate::check::string_enum;
 use crate::{Input, Limits};
 
-words! {
+string_enum! {
     /// Which chain some rows belong to.
     Kind {
         /// A run's events.
@@ -24,7 +24,7 @@ words! {
 }
 
 impl Kind {
-    /// The kind that is written `word`.
+    /// Parses a kind's name.
     pub fn named(word: &str) -> Option<Self> {
         [Self::Journal, Self::Spine, Self::AuditLinkage]
             .into_iter()
@@ -32,28 +32,28 @@ impl Kind {
     }
 
     fn of(row: &Object) -> Option<Self> {
-        let marks = [
+        let markers = [
             ("event_hash", Self::Journal),
             ("entry_hash", Self::Spine),
             ("hmac", Self::AuditLinkage),
             ("prev_hmac", Self::AuditLinkage),
         ];
-        marks.into_iter().find(|(member, _)| row.get(member).is_some()).map(|(_, kind)| kind)
+        markers.into_iter().find(|(member, _)| row.get(member).is_some()).map(|(_, kind)| kind)
     }
 }
 
-/// How far a chain holds.
+/// The result of following a chain until its first broken link.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Walk {
+pub struct ChainResult {
     /// The hash of the last good row.
     pub head: String,
     /// The position of the first bad row, and what is wrong with it.
     pub broken: Option<(usize, String)>,
 }
 
-impl Walk {
+impl ChainResult {
     /// Follows `rows` from `genesis`. Given a row and the hash before it, `step` returns its hash.
-    fn along(
+    fn walk(
         rows: &[&Object],
         genesis: &str,
         noun: &str,
@@ -63,11 +63,9 @@ impl Walk {
         for (index, row) in rows.iter().enumerate() {
             match step(index, row, &head) {
                 Ok(hash) => head = hash,
-                Err(fault) => {
-                    return Self {
-                        head,
-                        broken: Some((index, format!("{noun} {index}: {fault}"))),
-                    };
+                Err(problem) => {
+                    let broken = Some((index, format!("{noun} {index}: {problem}")));
+                    return Self { head, broken };
                 }
             }
         }
@@ -75,7 +73,7 @@ impl Walk {
     }
 
     pub(crate) fn intact(&self) -> Result<(), String> {
-        self.broken.as_ref().map_or(Ok(()), |(_, fault)| Err(fault.clone()))
+        self.broken.as_ref().map_or(Ok(()), |(_, problem)| Err(problem.clone()))
     }
 
     pub(crate) fn divergent_index(&self) -> Option<usize> {
@@ -83,10 +81,10 @@ impl Walk {
     }
 }
 
-/// The result of walking rows on their own.
+/// The result of verifying a chain without a receipt.
 #[derive(Clone, Debug, Serialize)]
 pub struct Report {
-    /// The chain that the rows were taken for.
+    /// The kind of chain that the rows were checked as.
     pub kind: Kind,
     /// Whether every link holds.
     pub intact: bool,
@@ -96,7 +94,7 @@ pub struct Report {
     pub head: String,
     /// The position of the first bad row.
     pub divergent_index: Option<usize>,
-    /// What was found, for people.
+    /// The result as a sentence.
     pub detail: String,
 }
 
@@ -114,7 +112,7 @@ pub fn verify(input: Input<'_>, kind: Option<Kind>, limits: &Limits) -> Report {
 
 fn read_and_walk(input: Input<'_>, kind: Option<Kind>, limits: &Limits) -> Result<Report, String> {
     let items = input.list(limits.max_chain_entries, |text| Ok(text.lenient(limits)?.json))?;
-    within(items.len(), limits)?;
+    check_length(items.len(), limits)?;
     let rows = objects(&items).ok_or("every row must be a JSON object")?;
     let kind = kind.or_else(|| Kind::of(rows.first()?)).ok_or(
         "there is no first row with an event_hash, entry_hash or hmac to tell the kind by",
@@ -134,10 +132,10 @@ fn read_and_walk(input: Input<'_>, kind: Option<Kind>, limits: &Limits) -> Resul
     })
 }
 
-pub(crate) fn within(rows: usize, limits: &Limits) -> Result<(), String> {
+pub(crate) fn check_length(rows: usize, limits: &Limits) -> Result<(), String> {
     match limits.max_chain_entries {
-        most if rows > most => Err(format!(
-            "a chain is longer than the limit of {most} rows; check it locally with `custody verify`"
+        max if rows > max => Err(format!(
+            "a chain is longer than the limit of {max} rows; check it locally with `custody verify`"
         )),
         _ => Ok(()),
     }
@@ -149,6 +147,6 @@ pub(crate) fn objects(items: &[Json]) -> Option<Vec<&Object>> {
 }
 
 /// Whether a member is the text `expected`. One that is missing counts as empty.
-pub(crate) fn states(member: Option<&Json>, expected: &str) -> bool {
+pub(crate) fn member_equals(member: Option<&Json>, expected: &str) -> bool {
     member.map_or(expected.is_empty(), |stated| stated == expected)
 }

@@ -1,26 +1,26 @@
-//! The spine: one entry for each file that a run wrote.
+//! Verifies the spine, a hash chain with one entry for each file that a run wrote.
 
 use custody_evidence::json::Style;
 use custody_evidence::{Digest, Json, Object};
 
-use super::Walk;
+use super::ChainResult;
 use crate::check::require;
-use crate::tagged;
+use crate::prefixed;
 
-const TEXTS: [&str; 6] =
+const STRING_MEMBERS: [&str; 6] =
     ["prev_hash", "artifact_path", "content_hash", "actor", "step_id", "model"];
-const OTHERS: [&str; 3] = ["v", "timestamp", "entry_hash"];
-const OPTIONAL: [&str; 3] = ["traceparent", "tracestate", "baggage"];
+const OTHER_MEMBERS: [&str; 3] = ["v", "timestamp", "entry_hash"];
+const OPTIONAL_MEMBERS: [&str; 3] = ["traceparent", "tracestate", "baggage"];
 const V2_PREFIX: &str = "bernstein:lineage:v2";
 
 /// Whether an entry's hash depends on its member `key`.
 pub(crate) fn is_covered(key: &str) -> bool {
-    TEXTS.contains(&key) || OTHERS.contains(&key) || OPTIONAL.contains(&key)
+    STRING_MEMBERS.contains(&key) || OTHER_MEMBERS.contains(&key) || OPTIONAL_MEMBERS.contains(&key)
 }
 
 /// Recomputes every hash.
-pub fn walk(entries: &[&Object]) -> Walk {
-    Walk::along(entries, "", "spine entry", |_, entry, prev| {
+pub fn walk(entries: &[&Object]) -> ChainResult {
+    ChainResult::walk(entries, "", "spine entry", |_, entry, prev| {
         require_members(entry)?;
         require(entry["prev_hash"] == prev, "prev_hash break")?;
         let hash = entry_hash(entry)?;
@@ -40,12 +40,15 @@ pub fn entry_hash(entry: &Object) -> Result<String, String> {
     hashed_fields(entry)
         .ok_or("unhashable field types")?
         .write_as(&mut text, Style::PYTHON_UNICODE);
-    Ok(tagged(Digest::of(text)))
+    Ok(prefixed(Digest::of(text)))
 }
 
 fn require_members(entry: &Object) -> Result<(), String> {
-    let mut missing: Vec<_> =
-        TEXTS.into_iter().chain(OTHERS).filter(|key| entry.get(key).is_none()).collect();
+    let mut missing: Vec<_> = STRING_MEMBERS
+        .into_iter()
+        .chain(OTHER_MEMBERS)
+        .filter(|key| entry.get(key).is_none())
+        .collect();
     if missing.is_empty() {
         return Ok(());
     }
@@ -54,14 +57,15 @@ fn require_members(entry: &Object) -> Result<(), String> {
 }
 
 fn hashed_fields(entry: &Object) -> Option<Object> {
-    let texts = TEXTS.into_iter().map(|key| entry[key].as_str().map(|_| (key, &entry[key])));
-    let present = OPTIONAL.into_iter().filter(|key| !entry[key].is_null());
+    let texts =
+        STRING_MEMBERS.into_iter().map(|key| entry[key].as_str().map(|_| (key, &entry[key])));
+    let present = OPTIONAL_MEMBERS.into_iter().filter(|key| !entry[key].is_null());
     let fields: Option<Object> = texts.chain(present.map(|key| Some((key, &entry[key])))).collect();
-    Some(fields?.with("timestamp", whole(&entry["timestamp"])?))
+    Some(fields?.with("timestamp", python_int(&entry["timestamp"])?))
 }
 
 /// A timestamp as Python's `int` reads it: a fraction is cut off, and digits in a string count.
-fn whole(timestamp: &Json) -> Option<Json> {
+fn python_int(timestamp: &Json) -> Option<Json> {
     match timestamp {
         Json::Number(number) if !number.as_str().contains(['.', 'e', 'E']) => {
             Some(timestamp.clone())

@@ -1,11 +1,11 @@
-//! The shape of a manifest's `artifacts`: the parts that an agent is bound to.
+//! The schema of a manifest's `artifacts`, the components that an agent is built from.
 
-use super::shape::{CLASSIFICATION, HASH, ID};
-use crate::shape::Member::{self, May, Must, Nullable};
-use crate::shape::Shape::{self, Between, OneOf, Record};
-use crate::shape::{COUNT, FLAG, INSTANT, POSITIVE, TEXT, TEXTS, list};
+use super::schema::{CLASSIFICATION, HASH, ID};
+use crate::schema::Member::{self, Nullable, Optional, Required};
+use crate::schema::Schema::{self, Between, OneOf, Record};
+use crate::schema::{BOOLEAN, COUNT, POSITIVE, STRING, STRINGS, TIMESTAMP, list};
 
-pub const ARTIFACTS: Shape = Record(&[
+pub const ARTIFACTS: Schema = Record(&[
     Nullable("system_prompt", SYSTEM_PROMPT),
     Nullable("policy_bundle", POLICY_BUNDLE),
     Nullable("tool_manifest", TOOLS),
@@ -16,146 +16,149 @@ pub const ARTIFACTS: Shape = Record(&[
     Nullable("supply_chain", SUPPLY_CHAIN),
 ]);
 
-const BOUND_AT: Member = Must("bound_at", INSTANT);
-const SLSA_LEVEL: Shape = Between(1, 4);
+const BOUND_AT: Member = Required("bound_at", TIMESTAMP);
+const SLSA_LEVEL: Schema = Between(1, 4);
 
-const SYSTEM_PROMPT: Shape = Record(&[
+const SYSTEM_PROMPT: Schema = Record(&[
     BOUND_AT,
-    Must("hash", HASH),
-    Must("version", TEXT),
-    Must("classification", CLASSIFICATION),
-    May("hash_algorithm", TEXT),
-    Nullable("language", TEXT),
-    Nullable("safety_level", TEXT),
+    Required("hash", HASH),
+    Required("version", STRING),
+    Required("classification", CLASSIFICATION),
+    Optional("hash_algorithm", STRING),
+    Nullable("language", STRING),
+    Nullable("safety_level", STRING),
     Nullable("assurance_test", ASSURANCE_TEST),
 ]);
 
-const ASSURANCE_TEST: Shape = Record(&[
-    Must("suite_id", TEXT),
-    Must("suite_version", TEXT),
-    Must("harness_version", TEXT),
-    Must("result", OneOf(&["passed", "flagged", "not-assessed"])),
-    Nullable("assessed_at", INSTANT),
-    Nullable("assessed_by", TEXT),
+const ASSURANCE_TEST: Schema = Record(&[
+    Required("suite_id", STRING),
+    Required("suite_version", STRING),
+    Required("harness_version", STRING),
+    Required("result", OneOf(&["passed", "flagged", "not-assessed"])),
+    Nullable("assessed_at", TIMESTAMP),
+    Nullable("assessed_by", STRING),
     Nullable("scenario_count", POSITIVE),
-    Nullable("evidence_uri", TEXT),
+    Nullable("evidence_uri", STRING),
     Nullable("evidence_digest", HASH),
 ]);
 
-const POLICY_BUNDLE: Shape = Record(&[
+const POLICY_BUNDLE: Schema = Record(&[
     BOUND_AT,
-    Must("hash", HASH),
-    Must("version", TEXT),
-    Must("policy_language", OneOf(&["cedar", "rego", "yaml-agt", "composite"])),
-    Must("enforcement_mode", OneOf(&["enforce", "advisory", "audit-only"])),
-    May("scope", TEXTS),
-    Nullable("agt_version", TEXT),
+    Required("hash", HASH),
+    Required("version", STRING),
+    Required("policy_language", OneOf(&["cedar", "rego", "yaml-agt", "composite"])),
+    Required("enforcement_mode", OneOf(&["enforce", "advisory", "audit-only"])),
+    Optional("scope", STRINGS),
+    Nullable("agt_version", STRING),
 ]);
 
-const TOOLS: Shape = Record(&[
+const TOOLS: Schema = Record(&[
     BOUND_AT,
-    Must("catalog_hash", HASH),
-    Must("tools", list(&TOOL)),
-    Must("rug_pull_policy", OneOf(&["deny-and-alert", "deny-and-hold", "require-reapproval"])),
-    May("allow_dynamic_registration", FLAG),
+    Required("catalog_hash", HASH),
+    Required("tools", list(&TOOL)),
+    Required("rug_pull_policy", OneOf(&["deny-and-alert", "deny-and-hold", "require-reapproval"])),
+    Optional("allow_dynamic_registration", BOOLEAN),
 ]);
 
-const TOOL: Shape = Record(&[
-    Must("tool_id", TEXT),
-    Must("tool_name", TEXT),
-    Must("endpoint_id", TEXT),
-    Must("version", TEXT),
-    Must("schema_hash", HASH),
-    Must("description_hash", HASH),
-    May("egress_destinations", TEXTS),
-    Nullable("permission_scope", TEXT),
+const TOOL: Schema = Record(&[
+    Required("tool_id", STRING),
+    Required("tool_name", STRING),
+    Required("endpoint_id", STRING),
+    Required("version", STRING),
+    Required("schema_hash", HASH),
+    Required("description_hash", HASH),
+    Optional("egress_destinations", STRINGS),
+    Nullable("permission_scope", STRING),
 ]);
 
-const MODEL: Shape = Record(&[
+const MODEL: Schema = Record(&[
     BOUND_AT,
-    Must("provider", TEXT),
-    Must("model_id", TEXT),
-    Must("version", TEXT),
-    Must("deployment_type", OneOf(&["api", "local", "confidential-inference", "third-party-api"])),
-    Must("model_attestation_type", OneOf(&["hash-bound", "provider-asserted"])),
-    May("quantization", TEXT),
+    Required("provider", STRING),
+    Required("model_id", STRING),
+    Required("version", STRING),
+    Required(
+        "deployment_type",
+        OneOf(&["api", "local", "confidential-inference", "third-party-api"]),
+    ),
+    Required("model_attestation_type", OneOf(&["hash-bound", "provider-asserted"])),
+    Optional("quantization", STRING),
     Nullable("model_hash", HASH),
-    Nullable("capability_level", TEXT),
-    Nullable("safety_alignment_version", TEXT),
+    Nullable("capability_level", STRING),
+    Nullable("safety_alignment_version", STRING),
 ]);
 
-const CORPUS: Shape = Record(&[
+const CORPUS: Schema = Record(&[
     BOUND_AT,
-    Must("corpus_id", TEXT),
-    Must("merkle_root", HASH),
-    Must("document_count", COUNT),
-    Must("ingestion_policy_hash", HASH),
-    Must("vector_store", TEXT),
-    Must("embedding_model", TEXT),
-    Must("last_updated", INSTANT),
-    Must("poisoning_scan", POISONING_SCAN),
+    Required("corpus_id", STRING),
+    Required("merkle_root", HASH),
+    Required("document_count", COUNT),
+    Required("ingestion_policy_hash", HASH),
+    Required("vector_store", STRING),
+    Required("embedding_model", STRING),
+    Required("last_updated", TIMESTAMP),
+    Required("poisoning_scan", POISONING_SCAN),
 ]);
 
-const POISONING_SCAN: Shape = Record(&[
-    Must("result", OneOf(&["clean", "flagged", "not-scanned"])),
-    Nullable("scanner_version", TEXT),
-    Nullable("scanned_at", INSTANT),
+const POISONING_SCAN: Schema = Record(&[
+    Required("result", OneOf(&["clean", "flagged", "not-scanned"])),
+    Nullable("scanner_version", STRING),
+    Nullable("scanned_at", TIMESTAMP),
 ]);
 
-const MEMORY: Shape = Record(&[
+const MEMORY: Schema = Record(&[
     BOUND_AT,
-    Must("baseline_id", ID),
-    Must("store", TEXT),
-    Must("approved_at", INSTANT),
-    Must("memory_type", OneOf(&["none", "session", "persistent", "shared"])),
-    Must("drift_policy", OneOf(&["deny-on-drift", "alert-on-drift", "log-only"])),
+    Required("baseline_id", ID),
+    Required("store", STRING),
+    Required("approved_at", TIMESTAMP),
+    Required("memory_type", OneOf(&["none", "session", "persistent", "shared"])),
+    Required("drift_policy", OneOf(&["deny-on-drift", "alert-on-drift", "log-only"])),
     Nullable("snapshot_hash", HASH),
     Nullable("ttl_seconds", Between(3600, 90 * 86_400)),
     Nullable("shared_memory_owner", ID),
     Nullable("check_interval_seconds", POSITIVE),
 ]);
 
-const DECISION_TRACE: Shape = Record(&[
+const DECISION_TRACE: Schema = Record(&[
     BOUND_AT,
-    Must("trace_type", OneOf(&["hash-chained", "merkle-log"])),
-    Must("audit_chain_root", HASH),
-    Must("audit_chain_uri", TEXT),
-    Must("signing_key_id", TEXT),
-    Must("audit_key_sealed", FLAG),
-    Must("first_entry_at", INSTANT),
-    Must("last_entry_at", INSTANT),
+    Required("trace_type", OneOf(&["hash-chained", "merkle-log"])),
+    Required("audit_chain_root", HASH),
+    Required("audit_chain_uri", STRING),
+    Required("signing_key_id", STRING),
+    Required("audit_key_sealed", BOOLEAN),
+    Required("first_entry_at", TIMESTAMP),
+    Required("last_entry_at", TIMESTAMP),
     Nullable("entry_count", COUNT),
 ]);
 
-const SUPPLY_CHAIN: Shape = Record(&[
+const SUPPLY_CHAIN: Schema = Record(&[
     BOUND_AT,
-    Must("container_image_digest", HASH),
-    May("mcp_servers", list(&MCP_SERVER)),
+    Required("container_image_digest", HASH),
+    Optional("mcp_servers", list(&MCP_SERVER)),
     Nullable("base_image_digest", HASH),
     Nullable("slsa_provenance", PROVENANCE),
     Nullable("sbom", SBOM),
 ]);
 
-const MCP_SERVER: Shape = Record(&[
-    Must("server_id", TEXT),
-    Must("image_digest", HASH),
-    Must("slsa_level", SLSA_LEVEL),
-    May("phase2_attested", FLAG),
+const MCP_SERVER: Schema = Record(&[
+    Required("server_id", STRING),
+    Required("image_digest", HASH),
+    Required("slsa_level", SLSA_LEVEL),
+    Optional("phase2_attested", BOOLEAN),
     Nullable("sbom", SBOM),
 ]);
 
-const PROVENANCE: Shape = Record(&[
-    Must("builder_id", TEXT),
-    Must("subject_digest", HASH),
-    Must("provenance_uri", TEXT),
-    Nullable("rekor_entry_id", TEXT),
+const PROVENANCE: Schema = Record(&[
+    Required("builder_id", STRING),
+    Required("subject_digest", HASH),
+    Required("provenance_uri", STRING),
+    Nullable("rekor_entry_id", STRING),
     Nullable("declared_level", SLSA_LEVEL),
 ]);
 
-const SBOM: Shape = Record(&[
-    Must("format", OneOf(&["cyclonedx", "spdx"])),
-    Must("schema_version", TEXT),
-    Must("document_id", TEXT),
-    Must("sbom_hash", HASH),
-    Must("sbom_uri", TEXT),
+const SBOM: Schema = Record(&[
+    Required("format", OneOf(&["cyclonedx", "spdx"])),
+    Required("schema_version", STRING),
+    Required("document_id", STRING),
+    Required("sbom_hash", HASH),
+    Required("sbom_uri", STRING),
 ]);

@@ -1,4 +1,4 @@
-//! The COSE envelope of a manifest: `COSE_Sign1`, or `COSE_Sign` with a signer for each algorithm.
+//! Parses a manifest's COSE envelope, which is a `COSE_Sign1` or a `COSE_Sign`.
 
 use std::collections::BTreeMap;
 
@@ -45,14 +45,14 @@ struct Headers<'a> {
     /// The bytes as received, since they are signed.
     protected: &'a [u8],
     /// Whether the unprotected header has `alg` or `crit`. The rest of it is never read.
-    misplaces_labels: bool,
+    has_unprotected_alg_or_crit: bool,
 }
 
 impl<'a> Headers<'a> {
     fn read(cbor: &mut Decoder<'a>) -> Result<Self, Error> {
-        let mut headers = Self { protected: cbor.bytes()?, misplaces_labels: false };
+        let mut headers = Self { protected: cbor.bytes()?, has_unprotected_alg_or_crit: false };
         for entry in cbor.map_iter::<Item<'_>, Item<'_>>()? {
-            headers.misplaces_labels |= [ALG, CRIT].contains(&entry?.0);
+            headers.has_unprotected_alg_or_crit |= [ALG, CRIT].contains(&entry?.0);
         }
         Ok(headers)
     }
@@ -67,7 +67,10 @@ impl<'a> Headers<'a> {
         }
         require(cbor.position() == self.protected.len(), "bytes follow the protected header")?;
         require(!labels.contains_key(&CRIT), "crit (label 2) is not supported")?;
-        require(!self.misplaces_labels, "the unprotected header must have neither alg nor crit")?;
+        require(
+            !self.has_unprotected_alg_or_crit,
+            "the unprotected header must have neither alg nor crit",
+        )?;
         Ok(labels)
     }
 }
@@ -101,14 +104,14 @@ pub fn is_tagged(bytes: &[u8]) -> bool {
     Decoder::new(bytes).tag().is_ok_and(|tag| [SIGN1_TAG, SIGN_TAG].contains(&tag.as_u64()))
 }
 
-/// Whether the bytes begin as an envelope does that has lost its tag.
+/// Whether the bytes begin like an envelope without its tag.
 pub fn is_untagged(bytes: &[u8]) -> bool {
     let mut cbor = Decoder::new(bytes);
     array_of(&mut cbor, 4).is_ok() && Headers::read(&mut cbor).is_ok()
 }
 
 impl<'a> Envelope<'a> {
-    /// Reads tagged bytes, and leaves none over.
+    /// Parses a tagged envelope, which must fill `bytes`.
     pub fn read(bytes: &'a [u8]) -> Result<Self, Error> {
         let cbor = &mut Decoder::new(bytes);
         let tag = cbor.tag()?.as_u64();
@@ -132,10 +135,8 @@ impl<'a> Envelope<'a> {
         for (label, name, expected) in
             [(CTY, "content type", CONTENT_TYPE), (TYP, "typ", ENVELOPE_TYPE)]
         {
-            require(
-                body.get(&label) == Some(&Item::Text(expected)),
-                &format!("{name} must be {expected}"),
-            )?;
+            let is_expected = body.get(&label) == Some(&Item::Text(expected));
+            require(is_expected, &format!("{name} must be {expected}"))?;
         }
         let signers = self.signatures.iter().map(|(own, signature)| self.signer(*own, signature));
         let signers: Vec<_> = signers.collect::<Result<_, _>>()?;

@@ -5,7 +5,7 @@
 
 mod artifacts;
 mod cose;
-mod shape;
+mod schema;
 
 use custody_evidence::encoding::{from_base64, from_base64url};
 use custody_evidence::json::Style;
@@ -13,9 +13,9 @@ use custody_evidence::{Digest, Json, Object, PublicKey};
 use serde::Serialize;
 
 use self::cose::{Algorithm, Envelope, Signer};
-use crate::check::require;
-use crate::input::significant;
-use crate::{Checks, Input, Limits, Outcome, Verdict, tagged, trace};
+use crate::check::{require, require_equal};
+use crate::input::trim_input;
+use crate::{Checks, Input, Limits, Outcome, Verdict, prefixed, trace};
 
 const CONTEXT: &str = "https://manifest.agentrust-io.com/v0.2/context.json";
 const CITATION: &str = "record_cites_manifest";
@@ -24,9 +24,9 @@ const NO_ENVELOPE: &str = "the manifest was given without its COSE envelope";
 /// The result of checking one manifest.
 #[derive(Clone, Debug, Serialize)]
 pub struct Report {
-    /// What the checks come to.
+    /// The overall result.
     pub verdict: Verdict,
-    /// The citation's check if it failed, else the first that did.
+    /// The first check that failed. A failed citation takes precedence.
     pub failing_check: Option<String>,
     /// The digest by which a Trust Record cites it; empty if it cannot be read.
     pub manifest_sha256: String,
@@ -34,7 +34,7 @@ pub struct Report {
     pub checks: Checks,
     /// What the manifest says, if it has the right shape.
     pub summary: Json,
-    /// What the verdict leaves open.
+    /// What the verdict does not cover.
     pub note: Option<&'static str>,
 }
 
@@ -64,7 +64,7 @@ pub fn verify(
         report.note = Some("Expiry and revocation are not checked, and no artifact is fetched.");
     }
     report.failing_check = report.failing_check.or(report.checks.failing_name());
-    // What is neither an envelope nor an object is not a bad manifest: it is no manifest.
+    // Input that is neither an envelope nor an object is unverifiable, not invalid.
     if envelope.is_some() || is_complete.is_some() {
         report.verdict = report.checks.verdict();
     }
@@ -74,48 +74,52 @@ pub fn verify(
 fn envelope_bytes(input: Input<'_>) -> Option<Vec<u8>> {
     let Input::Text(text) = input else { return None };
     let unwrapped: Vec<u8> =
-        significant(text).iter().copied().filter(|byte| !byte.is_ascii_whitespace()).collect();
+        trim_input(text).iter().copied().filter(|byte| !byte.is_ascii_whitespace()).collect();
     let bytes = from_base64(&unwrapped).or_else(|_| from_base64url(&unwrapped)).ok()?;
     (cose::is_tagged(&bytes) || cose::is_untagged(&bytes)).then_some(bytes)
 }
 
 impl Report {
-    /// `None` if a failure ended the checks.
+    /// Returns `None` if a failure ended the checks early.
     fn check_envelope(&mut self, bytes: &[u8], keys: &[PublicKey], limits: &Limits) -> Option<()> {
-        self.checks.take(
+        self.checks.require(
             "parse",
-            require(cose::is_tagged(bytes), "the envelope must have CBOR tag 18 or 98"),
+            cose::is_tagged(bytes),
+            "the envelope must have CBOR tag 18 or 98",
         )?;
-        let envelope = self.checks.take("cose_structure", Envelope::read(bytes))?;
-        self.manifest_sha256 = tagged(Digest::of(envelope.payload));
-        let signers = self.checks.take("protected_header", envelope.signers())?;
+        let envelope = self.checks.record("cose_structure", Envelope::read(bytes))?;
+        self.manifest_sha256 = prefixed(Digest::of(envelope.payload));
+        let signers = self.checks.record("protected_header", envelope.signers())?;
 
         let parsed = Json::parse_to_depth(envelope.payload, limits.max_depth);
-        let fault =
+        let problem =
             parsed.as_ref().err().map(|error| format!("the payload cannot be read: {error}"));
         let manifest = parsed.unwrap_or_default();
-        self.check_content(&manifest, fault, signers.first());
+        self.check_content(&manifest, problem, signers.first());
         let is_canonical = manifest.to_text(Style::JCS).as_bytes() == envelope.payload;
-        self.checks
-            .take("canonicalization", require(is_canonical, "the payload is not in RFC 8785 form"));
+        self.checks.require(
+            "canonicalization",
+            is_canonical,
+            "the payload is not in RFC 8785 form",
+        );
         let (outcome, detail) = signature(&signers, &manifest, keys);
-        self.checks.note("signature", outcome, detail);
+        self.checks.push("signature", outcome, detail);
         Some(())
     }
 
-    /// `None` if it is no JSON object.
+    /// Returns `None` if the input is not a JSON object.
     fn check_bare(&mut self, input: Input<'_>, limits: &Limits) -> Option<()> {
         const EXPECTED: &str = "expected a COSE envelope in base64, or a JSON object";
         let parsed = input.strict(limits).map_err(|error| format!("{EXPECTED}: {error}"));
         let parsed =
             parsed.and_then(|json| require(json.as_object().is_some(), EXPECTED).map(|()| json));
-        let manifest = self.checks.take("parse", parsed)?;
+        let manifest = self.checks.record("parse", parsed)?;
         self.manifest_sha256 = trace::digest(&manifest);
-        self.checks.note("cose_structure", Outcome::Skipped, NO_ENVELOPE);
-        self.checks.note("protected_header", Outcome::Skipped, NO_ENVELOPE);
+        self.checks.push("cose_structure", Outcome::Skipped, NO_ENVELOPE);
+        self.checks.push("protected_header", Outcome::Skipped, NO_ENVELOPE);
         self.check_content(&manifest, None, None);
-        self.checks.note("canonicalization", Outcome::Skipped, NO_ENVELOPE);
-        self.checks.note("signature", Outcome::Unverifiable, NO_ENVELOPE);
+        self.checks.push("canonicalization", Outcome::Skipped, NO_ENVELOPE);
+        self.checks.push("signature", Outcome::Unverifiable, NO_ENVELOPE);
         Some(())
     }
 
@@ -125,28 +129,26 @@ impl Report {
         unreadable: Option<String>,
         signer: Option<&Signer<'_>>,
     ) {
-        let shaped = unreadable.map_or_else(|| shape::MANIFEST.check("manifest", manifest), Err);
-        if self.checks.take("schema", shaped).is_some() {
+        let validated =
+            unreadable.map_or_else(|| schema::MANIFEST.check("manifest", manifest), Err);
+        if self.checks.record("schema", validated).is_some() {
             self.summary = summary(manifest, &self.manifest_sha256, signer).into();
         }
-        self.checks.take(
-            "profile",
-            require(manifest["@context"] == CONTEXT, &format!("@context must be {CONTEXT}")),
-        );
-        self.checks
-            .take("version", require(manifest["version"] == "0.2", "version must be \"0.2\""));
+        self.checks.record("profile", require_equal("@context", &manifest["@context"], CONTEXT));
+        self.checks.require("version", manifest["version"] == "0.2", "version must be \"0.2\"");
     }
 
     fn check_citation(&mut self, trust_record: Option<&Json>) {
         let Some(record) = trust_record else {
-            return self.checks.note(CITATION, Outcome::Skipped, "no trustRecord was given");
+            return self.checks.push(CITATION, Outcome::Skipped, "no trustRecord was given");
         };
         let cites =
             |it: &Json| it["rel"] == "agent-manifest" && it["digest"] == *self.manifest_sha256;
         let is_cited = record["references"].items().iter().any(cites);
-        self.checks.take(
+        self.checks.require(
             CITATION,
-            require(is_cited, "no agent-manifest reference has this manifest's digest"),
+            is_cited,
+            "no agent-manifest reference has this manifest's digest",
         );
         self.failing_check = (!is_cited).then(|| CITATION.to_owned());
     }
@@ -162,10 +164,9 @@ fn signature(signers: &[Signer<'_>], manifest: &Json, keys: &[PublicKey]) -> (Ou
     if let Some(signer) = by(Algorithm::Ed25519) {
         let Some(key) = keys.iter().find(|key| Digest::of(key.as_bytes()).0 == signer.kid) else {
             let kid = const_hex::encode(signer.kid);
-            return (
-                Outcome::Unverifiable,
-                format!("the envelope holds no key; put the one with kid {kid} in trusted_keys"),
-            );
+            let advice =
+                format!("the envelope holds no key; put the one with kid {kid} in trusted_keys");
+            return (Outcome::Unverifiable, advice);
         };
         if !key.verifies(&signer.message, signer.signature) {
             return (Outcome::Fail, "the key that kid names did not sign this envelope".into());

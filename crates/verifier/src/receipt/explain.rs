@@ -1,4 +1,4 @@
-//! An appraisal in words.
+//! Describes an appraisal in prose and on a terminal.
 
 use std::fmt;
 
@@ -14,7 +14,7 @@ impl Appraisal {
         sentences.chain(self.caveats()).chain(named).collect::<Vec<_>>().join(" ")
     }
 
-    /// What a `valid` verdict leaves open, in sentences.
+    /// Sentences on what a `valid` verdict does not prove.
     pub fn caveats(&self) -> Vec<String> {
         if self.verdict != Verdict::Valid {
             return vec![];
@@ -30,7 +30,7 @@ impl Appraisal {
             .collect()
     }
 
-    /// Names are quoted as JSON, since they are the receipt's words and not ours.
+    /// Summarizes the receipt. Its values are quoted as JSON, so none can pass for our own text.
     fn content(&self) -> Option<String> {
         let summary = self.summary.as_object()?;
         let count = |key| summary[key].as_u64().unwrap_or(0);
@@ -55,11 +55,12 @@ impl Appraisal {
     }
 
     fn finding(&self) -> String {
-        let unmade = || self.checks.0.iter().find(|check| check.outcome == Outcome::Unverifiable);
+        let unverifiable =
+            || self.checks.0.iter().find(|check| check.outcome == Outcome::Unverifiable);
         let cause = self
             .checks
             .failing()
-            .or_else(unmade)
+            .or_else(unverifiable)
             .map(|check| format!("{}: {}", check.name, check.detail));
         let cause = cause.unwrap_or_default();
         match (self.verdict, self.kind) {

@@ -1,4 +1,4 @@
-//! A gateway receipt's checks, which are the auditor's, in the terms of a verdict.
+//! Verifies a gateway receipt with the checks of `custody verify`, and reports them as an appraisal.
 
 use custody_evidence::receipt::Summary;
 use custody_evidence::trust::{Role, Trust};
@@ -22,8 +22,8 @@ pub(super) fn appraise(bundle: &Json, trust: &Trust) -> Appraisal {
     let report = Verifier::new(trust.clone()).bundle(bundle);
     let mut checks = Checks::default();
     for check in &report.checks {
-        let (outcome, detail) = judge(check, trust);
-        checks.note(&check.name, outcome, detail);
+        let (outcome, detail) = outcome_of(check, trust);
+        checks.push(&check.name, outcome, detail);
     }
     let summary = report.predicate().and_then(summary);
     Appraisal {
@@ -39,11 +39,11 @@ pub(super) fn appraise(bundle: &Json, trust: &Trust) -> Appraisal {
     }
 }
 
-/// A check that lacked its key says nothing against the receipt.
-fn judge(check: &verify::Check, trust: &Trust) -> (Outcome, String) {
-    let lacking =
+/// A check that failed only for want of a key is unverifiable, not failed.
+fn outcome_of(check: &verify::Check, trust: &Trust) -> (Outcome, String) {
+    let missing_key =
         NEEDED_KEYS.iter().find(|(words, role, _)| check.name.contains(words) && !trust.has(*role));
-    match lacking {
+    match missing_key {
         _ if check.ok => (Outcome::Ok, check.detail.to_string()),
         Some((_, _, role)) => {
             (Outcome::Unverifiable, format!("a gateway receipt embeds no keys; pin its {role} key"))

@@ -1,17 +1,17 @@
-//! The verdict on a receipt, whether a run's or a gateway's.
+//! Verifies a run receipt or a gateway receipt.
 
 mod explain;
 mod gateway;
-mod logged;
+mod log_inclusion;
 
 use custody_evidence::trust::Trust;
 use custody_evidence::{Digest, Json, Object};
 use serde::Serialize;
 
-use crate::check::words;
+use crate::check::string_enum;
 use crate::{Checks, Input, KeyTrust, Limits, Outcome, Verdict, run};
 
-words! {
+string_enum! {
     /// Who wrote a receipt, and so what it is about.
     Kind {
         /// An agent's own record of a whole run.
@@ -24,17 +24,17 @@ words! {
 impl Kind {
     /// The kind that `json` claims to be, if any.
     pub fn of(json: &Json) -> Option<Self> {
-        let marks = [("receipt_type", Self::Run), ("envelope", Self::Gateway)];
-        marks.into_iter().find(|(member, _)| json.get(member).is_some()).map(|(_, kind)| kind)
+        let markers = [("receipt_type", Self::Run), ("envelope", Self::Gateway)];
+        markers.into_iter().find(|(member, _)| json.get(member).is_some()).map(|(_, kind)| kind)
     }
 }
 
-/// What was found about one receipt.
+/// The result of verifying one receipt.
 #[derive(Clone, Debug, Serialize)]
 pub struct Appraisal {
-    /// What it was taken for.
+    /// The kind of receipt that it was checked as.
     pub kind: Kind,
-    /// What the checks come to.
+    /// The overall result.
     pub verdict: Verdict,
     /// The first check that failed.
     pub failing_check: Option<String>,
@@ -46,7 +46,7 @@ pub struct Appraisal {
     pub checks: Checks,
     /// What it says, if it could be read.
     pub summary: Json,
-    /// Why the signing key was believed, if the signature holds.
+    /// Why the signing key is trusted, if the signature is valid.
     pub key_trust: Option<KeyTrust>,
     /// The members that can be edited without changing the verdict.
     pub unsigned_fields: Vec<String>,
@@ -59,24 +59,16 @@ pub fn verify(input: Input<'_>, trust: &Trust, limits: &Limits) -> Appraisal {
         Ok(read) => read,
         Err(error) => {
             let text = if let Input::Text(text) = input { text } else { &[] };
-            return Appraisal::unread(
-                Kind::Run,
-                Digest::of(text).to_string(),
-                Outcome::Fail,
-                error.to_string(),
-            );
+            let digest = Digest::of(text).to_string();
+            return Appraisal::unreadable(Kind::Run, digest, Outcome::Fail, error.to_string());
         }
     };
     match (Kind::of(&read.json), read.repeated_key) {
         (Some(Kind::Gateway), None) => gateway::appraise(&read.json, trust),
         (Some(Kind::Gateway), Some(key)) => {
             let digest = read.json.digest().to_string();
-            Appraisal::unread(
-                Kind::Gateway,
-                digest,
-                Outcome::Fail,
-                format!("the key {key:?} is repeated"),
-            )
+            let problem = format!("the key {key:?} is repeated");
+            Appraisal::unreadable(Kind::Gateway, digest, Outcome::Fail, problem)
         }
         (_, repeated_key) => {
             let mut appraisal = run::appraise(&read.json, trust, limits);
@@ -100,21 +92,16 @@ pub(crate) fn member_path(prefix: &str, name: &str) -> String {
 }
 
 impl Appraisal {
-    /// The verdict on input that got no further than the first check.
-    pub(crate) fn unread(
-        kind: Kind,
-        receipt_sha256: String,
-        outcome: Outcome,
-        detail: String,
-    ) -> Self {
+    /// The appraisal of input that did not pass the first check.
+    pub(crate) fn unreadable(kind: Kind, digest: String, outcome: Outcome, detail: String) -> Self {
         let mut checks = Checks::default();
-        checks.note("schema", outcome, detail);
+        checks.push("schema", outcome, detail);
         Self {
             kind,
             verdict: Verdict::Unverifiable,
             failing_check: Some("schema".into()),
             divergent_step: None,
-            receipt_sha256,
+            receipt_sha256: digest,
             checks,
             summary: Json::Null,
             key_trust: None,

@@ -1,4 +1,5 @@
-//! The bytes that a run receipt signs. They are not in the receipt: a verifier rebuilds them.
+//! Builds the bytes that a run receipt signs. They are not in the receipt, so a verifier rebuilds
+//! them.
 
 use std::collections::BTreeSet;
 
@@ -7,12 +8,12 @@ use custody_evidence::{Digest, Json, Object, object};
 
 use super::{Receipt, SCHEMA_VERSION};
 use crate::chain::{audit, objects};
-use crate::tagged;
+use crate::prefixed;
 
 /// The members of an audit range that schema 1.1.0 signs as they are stated.
 pub(super) const AUDIT_WINDOW: [&str; 4] = ["event_count", "head_hmac", "since", "until"];
 
-/// An audit range with its content hashed anew.
+/// An audit range, with the digest that its events really have.
 pub(super) struct AuditRange<'a> {
     pub stated: &'a Json,
     pub events: Vec<&'a Object>,
@@ -79,5 +80,5 @@ fn extension_set_digest(receipt: &Receipt<'_>) -> Option<String> {
     let mut sets = receipt.rows_of("loaded_extension_set").map(|row| &row["extensions"]);
     let entries = sets.rfind(|set| set.as_array().and_then(objects).is_some())?;
     let set = object! { "entries": entries, "schema_version": "1.0.0" };
-    Some(tagged(Digest::of(set.to_text(Style::PYTHON))))
+    Some(prefixed(Digest::of(set.to_text(Style::PYTHON))))
 }

@@ -7,53 +7,55 @@ use custody_evidence::{Digest, Json, Object, object};
 
 use super::binding::{self, AuditRange};
 use super::{PAYLOAD_TYPE, Receipt, coverage};
-use crate::chain::{self, audit, journal, spine, states};
+use crate::chain::{self, audit, journal, member_equals, spine};
 use crate::check::require;
 use crate::receipt::{Appraisal, Kind};
 use crate::{Checks, KeyTrust, Limits, Outcome, Verdict, jwk};
 
 const AUDIT_CHECKS: [&str; 3] = ["audit_range_head", "audit_range_linkage", "audit_range_hmac"];
+/// The members in which each chain states its head and its number of rows.
+const JOURNAL_HEAD: [&str; 2] = ["head_hash", "event_count"];
+const SPINE_HEAD: [&str; 2] = ["head_hash", "entry_count"];
+const AUDIT_HEAD: [&str; 2] = ["head_sha256", "event_count"];
 
 /// Runs every check. If any key is trusted, the embedded key must be.
 pub(crate) fn appraise(json: &Json, trust: &Trust, limits: &Limits) -> Appraisal {
     let lists = [("journal", "events"), ("spine", "entries"), ("audit_range", "events")];
-    let too_long = |(chain, list)| chain::within(json[chain][list].items().len(), limits).err();
-    if let Some(fault) = lists.into_iter().find_map(too_long) {
-        return Appraisal::unread(Kind::Run, String::new(), Outcome::Unverifiable, fault);
+    let too_long =
+        |(chain, list)| chain::check_length(json[chain][list].items().len(), limits).err();
+    if let Some(problem) = lists.into_iter().find_map(too_long) {
+        return Appraisal::unreadable(Kind::Run, String::new(), Outcome::Unverifiable, problem);
     }
     let digest = super::digest(json).to_string();
     match Receipt::read(json) {
         Ok(receipt) => check(&receipt, digest, trust),
-        Err(fault) => Appraisal::unread(Kind::Run, digest, Outcome::Fail, fault.to_string()),
+        Err(problem) => {
+            Appraisal::unreadable(Kind::Run, digest, Outcome::Fail, problem.to_string())
+        }
     }
 }
 
 fn check(receipt: &Receipt<'_>, receipt_sha256: String, trust: &Trust) -> Appraisal {
     let Receipt { json, events, entries, .. } = receipt;
     let mut checks = Checks::default();
-    checks.note("schema", Outcome::Ok, "");
+    checks.push("schema", Outcome::Ok, "");
 
     let (journal, spine) = (journal::walk(events), spine::walk(entries));
     let journal_head = binding::journal_head(receipt);
-    checks.take("journal_chain", journal.intact());
-    checks.take(
-        "journal_head",
-        head(&json["journal"], ("head_hash", journal_head), ("event_count", events)),
-    );
-    checks.take("spine_chain", spine.intact());
-    checks.take(
-        "spine_head",
-        head(&json["spine"], ("head_hash", &spine.head), ("entry_count", entries)),
-    );
+    checks.record("journal_chain", journal.intact());
+    checks.record("journal_head", check_head(&json["journal"], JOURNAL_HEAD, journal_head, events));
+    checks.record("spine_chain", spine.intact());
+    checks.record("spine_head", check_head(&json["spine"], SPINE_HEAD, &spine.head, entries));
     let range = check_audit_range(receipt, &mut checks);
 
     let binding = binding::bytes(receipt, &spine.head, range.as_ref());
     let is_bound = json["subject"]["digest"]["sha256"] == Json::from(Digest::of(&binding));
-    checks.take(
+    checks.require(
         "subject_binding",
-        require(is_bound, "the subject is not the digest of the embedded chains"),
+        is_bound,
+        "the subject is not the digest of the embedded chains",
     );
-    let key_trust = checks.take("signature", signature(&json["signing"], &binding, trust));
+    let key_trust = checks.record("signature", signature(&json["signing"], &binding, trust));
 
     Appraisal {
         kind: Kind::Run,
@@ -69,46 +71,33 @@ fn check(receipt: &Receipt<'_>, receipt_sha256: String, trust: &Trust) -> Apprai
 }
 
 /// Compares the head and the count that a chain's `block` states with those of its rows.
-fn head(
-    block: &Json,
-    (head_key, head): (&str, &str),
-    (count_key, rows): (&str, &[&Object]),
-) -> Result<(), String> {
-    require(
-        states(block.get(head_key), head),
-        &format!("{head_key} is not the head of the embedded rows"),
-    )?;
-    let count = rows.len();
-    require(
-        block[count_key].as_u64() == Some(count as u64),
-        &format!("{count_key} is not {count}, the number of rows"),
-    )
+fn check_head(block: &Json, keys: [&str; 2], head: &str, rows: &[&Object]) -> Result<(), String> {
+    let ([head_key, count_key], count) = (keys, rows.len());
+    let is_head = member_equals(block.get(head_key), head);
+    require(is_head, &format!("{head_key} is not the head of the embedded rows"))?;
+    let is_count = block[count_key].as_u64() == Some(count as u64);
+    require(is_count, &format!("{count_key} is not {count}, the number of rows"))
 }
 
 fn check_audit_range<'a>(receipt: &Receipt<'a>, checks: &mut Checks) -> Option<AuditRange<'a>> {
     let [content, linkage, hmac] = AUDIT_CHECKS;
     let skip = |checks: &mut Checks, names: &[&str], why: &str| {
-        names.iter().for_each(|name| checks.note(name, Outcome::Skipped, why));
+        names.iter().for_each(|name| checks.push(name, Outcome::Skipped, why));
     };
     match receipt.audit_range() {
         None => skip(checks, &AUDIT_CHECKS, "there is no audit range"),
-        Some(Err(fault)) => {
-            checks.note(content, Outcome::Fail, fault);
+        Some(Err(problem)) => {
+            checks.push(content, Outcome::Fail, problem);
             skip(checks, &[linkage, hmac], "the audit range is malformed");
         }
         Some(Ok(range)) => {
             let AuditRange { stated, events, digest } = &range;
             let walk = audit::walk(events);
-            let ends_well = require(
-                stated["head_hmac"] == *walk.head,
-                "head_hmac is not the last event's hmac",
-            );
-            checks.take(
-                content,
-                head(stated, ("head_sha256", &digest.to_string()), ("event_count", events)),
-            );
-            checks.take(linkage, walk.intact().and(ends_well));
-            checks.note(hmac, Outcome::Unverifiable, "only the producer has the HMAC key");
+            let is_last = stated["head_hmac"] == *walk.head;
+            let head = require(is_last, "head_hmac is not the last event's hmac");
+            checks.record(content, check_head(stated, AUDIT_HEAD, &digest.to_string(), events));
+            checks.record(linkage, walk.intact().and(head));
+            checks.push(hmac, Outcome::Unverifiable, "only the producer has the HMAC key");
             return Some(range);
         }
     }

@@ -1,4 +1,4 @@
-//! The members of a run receipt that can be edited while it stays valid.
+//! Finds the members of a run receipt that its signature does not cover.
 
 use std::collections::BTreeSet;
 
@@ -14,14 +14,17 @@ pub(super) fn unsigned_fields(receipt: &Receipt<'_>) -> Vec<String> {
     let json = receipt.json;
     let has_range = !json["audit_range"].is_null();
     let mut found = BTreeSet::new();
-    let mut beyond = |prefix: &str, objects: &[&Object], is_covered: &dyn Fn(&str) -> bool| {
-        let keys = objects.iter().flat_map(|object| object.keys());
-        let distinct: BTreeSet<_> = keys.filter(|key| !is_covered(key)).collect();
-        found.extend(distinct.into_iter().map(|key| member_path(prefix, key)));
-    };
+    let mut add_uncovered =
+        |prefix: &str, objects: &[&Object], is_covered: &dyn Fn(&str) -> bool| {
+            let keys = objects.iter().flat_map(|object| object.keys());
+            let distinct: BTreeSet<_> = keys.filter(|key| !is_covered(key)).collect();
+            found.extend(distinct.into_iter().map(|key| member_path(prefix, key)));
+        };
     let is_link = |key: &str| key == "prev_hash" || key == "event_hash";
-    beyond("journal.events[].", &receipt.events, &|key| journal::is_payload(key) || is_link(key));
-    beyond("spine.entries[].", &receipt.entries, &spine::is_covered);
+    add_uncovered("journal.events[].", &receipt.events, &|key| {
+        journal::is_payload(key) || is_link(key)
+    });
+    add_uncovered("spine.entries[].", &receipt.entries, &spine::is_covered);
 
     let mut top = vec!["receipt_type", "run_id", "hash_profile", "journal", "spine", "audit_range"];
     top.extend(["subject", "signing"]);
@@ -43,7 +46,7 @@ pub(super) fn unsigned_fields(receipt: &Receipt<'_>) -> Vec<String> {
     ];
     for (prefix, covered) in blocks {
         let block = json.at(prefix.split_terminator('.')).and_then(Json::as_object);
-        beyond(prefix, block.as_slice(), &|key| covered.contains(&key));
+        add_uncovered(prefix, block.as_slice(), &|key| covered.contains(&key));
     }
     found.into_iter().collect()
 }

@@ -12,7 +12,7 @@ use custody_evidence::{Digest, Envelope, Json, Object, PrivateKey, object};
 pub(crate) use checks::appraise;
 
 use crate::chain::{journal, objects};
-use crate::check::require;
+use crate::check::{require, require_equal};
 use crate::jwk;
 
 /// A run receipt's `receipt_type`.
@@ -39,34 +39,24 @@ pub struct Receipt<'a> {
 }
 
 impl<'a> Receipt<'a> {
-    /// Checks the shape.
+    /// Checks that `json` has the members of a run receipt.
     pub fn read(json: &'a Json) -> Result<Self, NotARunReceipt> {
-        Self::shaped(json).map_err(NotARunReceipt)
+        Self::validated(json).map_err(NotARunReceipt)
     }
 
-    fn shaped(json: &'a Json) -> Result<Self, String> {
+    fn validated(json: &'a Json) -> Result<Self, String> {
         let rows = |chain: &str, list: &str| {
             let rows = json[chain][list].as_array().and_then(objects);
             rows.ok_or_else(|| format!("{chain}.{list} must be an array of objects"))
         };
         let version = &json["schema_version"];
         require(json.as_object().is_some(), "it must be a JSON object")?;
-        require(
-            json["receipt_type"] == RECEIPT_TYPE,
-            &format!("receipt_type must be {RECEIPT_TYPE}"),
-        )?;
-        require(
-            json["run_id"].as_str().is_some_and(|id| !id.is_empty()),
-            "run_id must be a non-empty string",
-        )?;
-        require(
-            version == SCHEMA_VERSION || version == FIRST_VERSION,
-            "schema_version must be 1.1.0 or 1.0.0",
-        )?;
-        require(
-            json["signing"]["payload_type"] == PAYLOAD_TYPE,
-            &format!("signing.payload_type must be {PAYLOAD_TYPE}"),
-        )?;
+        require_equal("receipt_type", &json["receipt_type"], RECEIPT_TYPE)?;
+        let has_id = json["run_id"].as_str().is_some_and(|id| !id.is_empty());
+        require(has_id, "run_id must be a non-empty string")?;
+        let is_known = version == SCHEMA_VERSION || version == FIRST_VERSION;
+        require(is_known, "schema_version must be 1.1.0 or 1.0.0")?;
+        require_equal("signing.payload_type", &json["signing"]["payload_type"], PAYLOAD_TYPE)?;
         let style = journal::profile_style(json.get("hash_profile"))
             .ok_or("hash_profile must be py-json-v1 or jcs-v2")?;
         let (events, entries) = (rows("journal", "events")?, rows("spine", "entries")?);
@@ -89,8 +79,8 @@ impl<'a> Receipt<'a> {
         binding::bytes(self, spine_head, self.audit_range().and_then(Result::ok).as_ref())
     }
 
-    /// The receipt's signature as a DSSE envelope over [`Receipt::binding`]: a small thing to log,
-    /// which stands for all that is signed and for nothing else.
+    /// The receipt's signature as a DSSE envelope over [`Receipt::binding`]. It is small enough to
+    /// log, and covers exactly what is signed.
     pub fn envelope(&self) -> Envelope {
         let signing = &self.json["signing"];
         let keyid = jwk::ed25519(&signing["public_key_jwk"]).map(|key| key.id());
@@ -125,7 +115,7 @@ pub fn sign(
         "alg": "EdDSA",
         "key_id": key_name,
         "payload_type": PAYLOAD_TYPE,
-        "public_key_jwk": jwk::named(&key.public()),
+        "public_key_jwk": jwk::with_key_id(&key.public()),
     };
     let mut receipt = Json::from(
         draft.with("subject", object! { "name": subject_name }).with("signing", signing),

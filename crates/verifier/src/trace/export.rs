@@ -1,4 +1,4 @@
-//! Trust Records made from a gateway's receipts.
+//! Builds Trust Records from a gateway's receipts.
 //!
 //! A record says what the gateway saw. It cannot say which model ran, or that the agent did nothing
 //! else, and TRACE has no place for principals, tools or proofs: those stay in the receipts, which
@@ -13,8 +13,8 @@ use custody_evidence::verify::Verifier;
 use custody_evidence::{Digest, Json, Object, PrivateKey, Time, object};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::{PROFILE, SOFTWARE_ONLY, shape};
-use crate::{jwk, tagged};
+use super::{PROFILE, SOFTWARE_ONLY, schema};
+use crate::{jwk, prefixed};
 
 const NOT_IN_A_SPIFFE_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
 
@@ -24,15 +24,15 @@ pub enum ExportError {
     /// A receipt fails these checks.
     #[error("it does not verify: {0}")]
     Unverified(String),
-    /// A receipt is genuine, but not a gateway's word on an authenticated agent.
+    /// A receipt is valid, but is not from a gateway that authenticated an agent.
     #[error("it is not a gateway's receipt with a grant and a policy decision")]
     NotObserved,
-    /// What was declared does not fit TRACE.
+    /// The declared values do not fit the TRACE schema.
     #[error("the record would not be valid TRACE: {0}")]
     Declared(String),
 }
 
-/// What a record needs and no receipt shows.
+/// The values that a record needs and that the user must declare, since no receipt has them.
 #[derive(Clone, Debug)]
 pub struct Declared {
     /// The SPIFFE trust domain of agents whose names are not yet such URIs.
@@ -56,7 +56,7 @@ pub struct Declared {
 pub struct Group {
     /// Who called.
     pub agent: String,
-    /// For whom.
+    /// The principal that the agent acted for.
     pub principal: String,
     /// The digest of the Cedar policy.
     pub policy: Digest,
@@ -79,7 +79,7 @@ pub struct Exported {
     pub receipts: String,
 }
 
-/// Gathers receipts, and takes none that it has not verified.
+/// Collects verified receipts into groups.
 pub struct Exporter<'a> {
     verifier: &'a Verifier,
     seen: HashSet<Digest>,
@@ -122,16 +122,15 @@ impl<'a> Exporter<'a> {
             let (transcript, receipts) = (digests.to_text(Style::JCS), bundles.to_text(Style::JCS));
             let id = format!("calls-{}", Digest::of(&transcript).short());
             let reference = object! {
-                "rel": "behavior-trace", "id": &id, "resolver": &declared.resolver, "digest": tagged(Digest::of(&receipts)),
+                "rel": "behavior-trace", "id": &id, "resolver": &declared.resolver, "digest": prefixed(Digest::of(&receipts)),
             };
+            let summary =
+                object! { "hash": prefixed(Digest::of(&transcript)), "call_count": calls.len() };
             let record = claims(&group, declared, &id, now)
-                .with(
-                    "tool_transcript",
-                    object! { "hash": tagged(Digest::of(&transcript)), "call_count": calls.len() },
-                )
+                .with("tool_transcript", summary)
                 .with("references", vec![reference]);
             let record = Json::from(sign(record, key));
-            shape::RECORD.check("record", &record).map_err(ExportError::Declared)?;
+            schema::RECORD.check("record", &record).map_err(ExportError::Declared)?;
             Ok(Exported { group, id, record, transcript, receipts })
         };
         self.groups.into_iter().map(export).collect()
@@ -149,21 +148,16 @@ fn group_of(predicate: &Object) -> Option<(Group, Time)> {
     let Summary { agent, principal, time, .. } = Summary::of(predicate)?;
     let policy = &predicate["policy"];
     let is_enforced = policy["enforced"].as_bool().unwrap_or(true);
-    Some((
-        Group { agent, principal, policy: policy["policyDigest"].parse_str()?, is_enforced },
-        time,
-    ))
+    let policy = policy["policyDigest"].parse_str()?;
+    Some((Group { agent, principal, policy, is_enforced }, time))
 }
 
 fn claims(group: &Group, declared: &Declared, id: &str, now: Time) -> Object {
-    let subject = if shape::is_workload(&group.agent) {
+    let subject = if schema::is_workload(&group.agent) {
         group.agent.clone()
     } else {
-        format!(
-            "spiffe://{}/agent/{}",
-            declared.trust_domain,
-            utf8_percent_encode(&group.agent, NOT_IN_A_SPIFFE_PATH)
-        )
+        let agent = utf8_percent_encode(&group.agent, NOT_IN_A_SPIFFE_PATH);
+        format!("spiffe://{}/agent/{agent}", declared.trust_domain)
     };
     let mode = if group.is_enforced { "enforce" } else { "advisory" };
     let producer = concat!("custody/", env!("CARGO_PKG_VERSION"));
@@ -172,11 +166,11 @@ fn claims(group: &Group, declared: &Declared, id: &str, now: Time) -> Object {
         "iat": now.millis() / 1000,
         "subject": subject,
         "model": object! { "provider": &declared.provider, "model_id": &declared.model_id },
-        "runtime": object! { "platform": SOFTWARE_ONLY, "measurement": tagged(Digest([0; 32])) },
-        "policy": object! { "bundle_hash": tagged(group.policy), "enforcement_mode": mode },
+        "runtime": object! { "platform": SOFTWARE_ONLY, "measurement": prefixed(Digest([0; 32])) },
+        "policy": object! { "bundle_hash": prefixed(group.policy), "enforcement_mode": mode },
         "data_class": &declared.data_class,
         "origin": object! { "kind": "third-party-control-plane", "producer": producer, "source_event_id": id },
-        "build_provenance": object! { "slsa_level": 0, "digest": tagged(declared.program) },
+        "build_provenance": object! { "slsa_level": 0, "digest": prefixed(declared.program) },
         "appraisal": object! { "status": "none", "verifier": &declared.gateway },
     }
 }

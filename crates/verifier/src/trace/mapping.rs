@@ -1,4 +1,4 @@
-//! How a run's journal maps onto the claims of a Trust Record.
+//! Explains how a run's journal maps onto the claims of a Trust Record.
 
 use custody_evidence::json::Style;
 use custody_evidence::trust::Trust;
@@ -58,24 +58,24 @@ pub struct Claim {
     pub source: &'static str,
     /// How it is derived.
     pub rule: &'static str,
-    /// Its value for the given receipt, where the journal answers.
+    /// Its value for the given receipt, if the journal has one.
     pub value: Option<String>,
 }
 
-/// The mapping, with what a receipt fills in.
+/// The mapping, with the values of a receipt if one was given.
 #[derive(Clone, Debug, Serialize)]
 pub struct Report {
     /// The claims, in the order of a record.
     pub mapping: Vec<Claim>,
     /// The same as a table.
     pub markdown: String,
-    /// The verdict on the receipt. Its values are worth no more than this.
+    /// The verdict on the receipt. The values can be trusted only if it is `valid`.
     pub verdict: Option<Verdict>,
     /// The receipt's digest.
     pub receipt_sha256: Option<String>,
 }
 
-/// Describes the mapping, and fills in what `receipt` answers.
+/// Describes the mapping, with the values that `receipt` provides.
 pub fn explain(receipt: Option<Input<'_>>, limits: &Limits) -> Report {
     let appraisal = receipt.map(|input| receipt::verify(input, &Trust::default(), limits));
     let is_read = appraisal.as_ref().is_some_and(|it| it.verdict != Verdict::Unverifiable);

@@ -1,10 +1,10 @@
-//! TRACE v0.2 Trust Records: a signed summary of who ran, under which policy, on what.
+//! Verifies TRACE v0.2 Trust Records: signed summaries of who ran, under which policy, on what.
 
 pub mod delegation;
 pub mod export;
 pub mod mapping;
 
-mod shape;
+mod schema;
 
 use custody_evidence::encoding::from_base64url;
 use custody_evidence::json::Style;
@@ -12,9 +12,9 @@ use custody_evidence::trust::Trust;
 use custody_evidence::{Digest, Json, Object, object};
 use serde::Serialize;
 
-use crate::check::require;
-use crate::shape::{TEXT, URI, WORDS, text_is};
-use crate::{Checks, Input, KeyTrust, Limits, Outcome, Verdict, jwk, tagged};
+use crate::check::{require, require_equal};
+use crate::schema::{NON_EMPTY, STRING, URI, text_is};
+use crate::{Checks, Input, KeyTrust, Limits, Outcome, Verdict, jwk, prefixed};
 
 /// A record's `eat_profile`.
 pub const PROFILE: &str = "tag:agentrust-io.com,2026:trace-v0.2";
@@ -23,7 +23,7 @@ const SOFTWARE_ONLY: &str = "software-only";
 /// The result of checking one record.
 #[derive(Clone, Debug, Serialize)]
 pub struct Report {
-    /// What the checks come to.
+    /// The overall result.
     pub verdict: Verdict,
     /// The first check that failed.
     pub failing_check: Option<String>,
@@ -33,9 +33,9 @@ pub struct Report {
     pub checks: Checks,
     /// What the record says, if it has the right shape.
     pub summary: Json,
-    /// Why the signing key was believed, if the signature holds.
+    /// Why the signing key is trusted, if the signature is valid.
     pub key_trust: Option<KeyTrust>,
-    /// What the verdict leaves open.
+    /// What the verdict does not cover.
     pub note: Option<&'static str>,
 }
 
@@ -45,7 +45,7 @@ pub fn verify(input: Input<'_>, trust: &Trust, limits: &Limits) -> Report {
     let parsed = input.strict(limits).map_err(|error| error.to_string()).and_then(|json| {
         require(json.as_object().is_some(), "a record must be a JSON object").map(|()| json)
     });
-    let Some(record) = checks.take("parse", parsed) else {
+    let Some(record) = checks.record("parse", parsed) else {
         return Report {
             verdict: Verdict::Unverifiable,
             failing_check: checks.failing_name(),
@@ -56,7 +56,7 @@ pub fn verify(input: Input<'_>, trust: &Trust, limits: &Limits) -> Report {
             note: None,
         };
     };
-    let is_shaped = checks.take("schema", shape::RECORD.check("record", &record)).is_some();
+    let fits_schema = checks.record("schema", schema::RECORD.check("record", &record)).is_some();
     check_claims(&record, &mut checks);
     let key_trust = check_signature(&record, trust, &mut checks);
     check_links(&record, &mut checks);
@@ -65,7 +65,7 @@ pub fn verify(input: Input<'_>, trust: &Trust, limits: &Limits) -> Report {
         failing_check: checks.failing_name(),
         record_sha256: digest(&record),
         checks,
-        summary: is_shaped.then(|| summary(&record)).into(),
+        summary: fits_schema.then(|| summary(&record)).into(),
         key_trust,
         note: Some(
             "Age, revocation and hardware claims are not checked, and no reference is fetched.",
@@ -75,32 +75,25 @@ pub fn verify(input: Input<'_>, trust: &Trust, limits: &Limits) -> Report {
 
 /// `sha256:` and the hash of a value's RFC 8785 form.
 pub fn digest(value: &Json) -> String {
-    tagged(Digest::of(value.to_text(Style::JCS)))
+    prefixed(Digest::of(value.to_text(Style::JCS)))
 }
 
 fn check_claims(record: &Json, checks: &mut Checks) {
     let (policy, key) = (&record["policy"], &record["cnf"]["jwk"]);
-    checks.take(
-        "profile",
-        require(record["eat_profile"] == PROFILE, &format!("eat_profile must be {PROFILE}")),
-    );
-    checks.take("subject", URI.check("subject", &record["subject"]));
-    checks.take("runtime", runtime(&record["runtime"]));
-    let mode = TEXT.check("policy.enforcement_mode", &policy["enforcement_mode"]);
-    checks.take(
-        "policy",
-        mode.and(shape::DIGEST.check("policy.bundle_hash", &policy["bundle_hash"])),
-    );
+    checks.record("profile", require_equal("eat_profile", &record["eat_profile"], PROFILE));
+    checks.record("subject", URI.check("subject", &record["subject"]));
+    checks.record("runtime", runtime(&record["runtime"]));
+    let mode = STRING.check("policy.enforcement_mode", &policy["enforcement_mode"]);
+    let digest = schema::DIGEST.check("policy.bundle_hash", &policy["bundle_hash"]);
+    checks.record("policy", mode.and(digest));
     let has_key = require(key.as_object().is_some(), "cnf.jwk is missing");
-    checks.take(
-        "cnf_key",
-        has_key.and(require(shape::is_public(key), "cnf.jwk holds a private key")),
-    );
+    let is_public = require(schema::is_public(key), "cnf.jwk holds a private key");
+    checks.record("cnf_key", has_key.and(is_public));
 }
 
 fn runtime(runtime: &Json) -> Result<(), String> {
     let measurement = &runtime["measurement"];
-    let is_zero = shape::is_digest(measurement)
+    let is_zero = schema::is_digest(measurement)
         && text_is(measurement, |digest| digest.trim_end_matches('0').ends_with(':'));
     require(runtime.as_object().is_some(), "runtime must be an object")?;
     require(
@@ -111,13 +104,13 @@ fn runtime(runtime: &Json) -> Result<(), String> {
 
 fn check_signature(record: &Json, trust: &Trust, checks: &mut Checks) -> Option<KeyTrust> {
     match is_signed(record) {
-        Ok(holds) => {
-            let signed = require(holds, "the key in cnf.jwk did not sign this record");
+        Ok(is_ok) => {
+            let signed = require(is_ok, "the key in cnf.jwk did not sign this record");
             let signer = jwk::ed25519(&record["cnf"]["jwk"]);
-            checks.take("signature", signed.and(KeyTrust::of(signer, trust)))
+            checks.record("signature", signed.and(KeyTrust::of(signer, trust)))
         }
         Err(why) => {
-            checks.note("signature", Outcome::Unverifiable, why);
+            checks.push("signature", Outcome::Unverifiable, why);
             None
         }
     }
@@ -128,12 +121,9 @@ fn is_signed(record: &Json) -> Result<bool, &'static str> {
     let members = record.as_object().filter(|members| !members["signature"].is_null());
     let members = members.ok_or("the record is not signed")?;
     let signature = members["signature"].as_str().and_then(|text| from_base64url(text).ok());
-    jwk::verifies(
-        &record["cnf"]["jwk"],
-        signed_text(members).as_bytes(),
-        &signature.unwrap_or_default(),
-    )
-    .ok_or("only Ed25519, P-256 and P-384 keys are supported")
+    let (key, text) = (&record["cnf"]["jwk"], signed_text(members));
+    jwk::verifies(key, text.as_bytes(), &signature.unwrap_or_default())
+        .ok_or("only Ed25519, P-256 and P-384 keys are supported")
 }
 
 fn signed_text(record: &Object) -> String {
@@ -144,34 +134,31 @@ fn signed_text(record: &Object) -> String {
 
 fn check_links(record: &Json, checks: &mut Checks) {
     let appraisal = &record["appraisal"];
-    let status = TEXT.check("appraisal.status", &appraisal["status"]);
-    checks.take("appraisal", status.and(URI.check("appraisal.verifier", &appraisal["verifier"])));
+    let status = STRING.check("appraisal.status", &appraisal["status"]);
+    checks.record("appraisal", status.and(URI.check("appraisal.verifier", &appraisal["verifier"])));
     let mut if_present = |name: &str, rule: fn(&Json) -> Result<(), String>| match record.get(name)
     {
-        Some(member) => drop(checks.take(name, rule(member))),
-        None => checks.note(name, Outcome::Skipped, format!("the record has no {name}")),
+        Some(member) => drop(checks.record(name, rule(member))),
+        None => checks.push(name, Outcome::Skipped, format!("the record has no {name}")),
     };
     if_present("delegation", |link| {
-        shape::DIGEST.check("parent_record_hash", &link["parent_record_hash"])?;
-        WORDS.check("credential_id", &link["credential_id"])
+        schema::DIGEST.check("parent_record_hash", &link["parent_record_hash"])?;
+        NON_EMPTY.check("credential_id", &link["credential_id"])
     });
     if_present("references", |references| {
         references.as_array().ok_or("references must be an array")?.iter().try_for_each(reference)
     });
-    if has_astral_key(record) {
-        checks.note(
-            "canonicalization",
-            Outcome::Ok,
-            "keys beyond U+FFFF were sorted by UTF-16 code units",
-        );
+    let (outcome, detail) = if has_astral_key(record) {
+        (Outcome::Ok, "keys beyond U+FFFF were sorted by UTF-16 code units")
     } else {
-        checks.note("canonicalization", Outcome::Skipped, "no key has a character beyond U+FFFF");
-    }
+        (Outcome::Skipped, "no key has a character beyond U+FFFF")
+    };
+    checks.push("canonicalization", outcome, detail);
 }
 
 fn reference(reference: &Json) -> Result<(), String> {
-    ["rel", "id", "resolver"].iter().try_for_each(|key| WORDS.check(key, &reference[key]))?;
-    reference.get("digest").map_or(Ok(()), |digest| shape::DIGEST.check("digest", digest))
+    ["rel", "id", "resolver"].iter().try_for_each(|key| NON_EMPTY.check(key, &reference[key]))?;
+    reference.get("digest").map_or(Ok(()), |digest| schema::DIGEST.check("digest", digest))
 }
 
 /// Whether any key sorts differently by code points than by UTF-16 units.

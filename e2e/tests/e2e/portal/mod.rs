@@ -9,11 +9,11 @@ use std::process::Command;
 use custody_e2e::{Postgres, Run, Server, custody};
 
 /// A database, and the commands that work on it.
-struct Hosted {
+struct Database {
     postgres: Postgres,
 }
 
-impl Hosted {
+impl Database {
     fn new() -> Self {
         Self { postgres: Postgres::start() }
     }
@@ -46,6 +46,6 @@ fn start_portal(command: &mut Command) -> Server {
 }
 
 /// What follows `start` on the line of `output` that begins with it.
-fn after<'a>(output: &'a str, start: &str) -> &'a str {
+fn line_after<'a>(output: &'a str, start: &str) -> &'a str {
     output.lines().find_map(|line| line.strip_prefix(start)).unwrap()
 }

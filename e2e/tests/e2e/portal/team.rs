@@ -1,30 +1,32 @@
+//! Members, billing through a fake Stripe, and the portal's startup checks.
+
 use custody_e2e::{Run, Server, node, python};
 use custody_evidence::Digest;
 use custody_plumbing::http::client;
 use serde_json::{Value, json};
 
-use super::{Hosted, after, start_portal};
+use super::{Database, line_after, start_portal};
 
 #[tokio::test]
 async fn an_invited_owner_manages_members_and_buys_and_cancels_the_team_plan() {
-    let hosted = Hosted::new();
+    let database = Database::new();
     let stripe = Server::start(python("stripe/server.py").args(["sk_test", "whsec_test"]));
-    let mut portal = hosted.portal_command(
+    let mut portal = database.portal_command(
         "--public-url https://log.example --stripe-key-env KEY --stripe-webhook-env HOOK \
          --stripe-price-team price_team --stripe-url",
     );
     let portal =
         start_portal(portal.arg(stripe.url("/")).env("KEY", "sk_test").env("HOOK", "whsec_test"));
-    hosted.admin("tenant add acme");
+    database.admin("tenant add acme");
     let url = portal.url("");
-    let link =
-        hosted.admin(&format!("user invite acme ada@acme.example --role owner --portal-url {url}"));
+    let link = database
+        .admin(&format!("user invite acme ada@acme.example --role owner --portal-url {url}"));
 
     let output = node("portal/team.ts").args([&url, link.trim()]).ok();
     let digest = Digest::of("permit (principal, action, resource);\r\n");
-    assert_eq!(after(&output, "published "), digest.to_string());
+    assert_eq!(line_after(&output, "published "), digest.to_string());
     let bought: Value =
-        serde_json::from_str(after(&stripe.output(), "/v1/checkout/sessions ")).unwrap();
+        serde_json::from_str(line_after(&stripe.output(), "/v1/checkout/sessions ")).unwrap();
     // The owner left Checkout and came again.
     assert_eq!(
         stripe.output().lines().filter(|it| it.starts_with("/v1/checkout/sessions ")).count(),
@@ -33,11 +35,11 @@ async fn an_invited_owner_manages_members_and_buys_and_cancels_the_team_plan() {
     assert_eq!(bought["mode"], "subscription");
     assert_eq!(bought["line_items"], json!([{"price": "price_team", "quantity": 1}]));
     // Seven events came, the newest first and the first three twice.
-    let trail = hosted.admin("audit --tenant acme");
-    assert_eq!(trail.matches("tenant.plan").count(), 2, "{trail}");
+    let audit = database.admin("audit --tenant acme");
+    assert_eq!(audit.matches("tenant.plan").count(), 2, "{audit}");
 
     assert_a_misspelt_parameter_would_be_seen(&stripe).await;
-    assert_accounts_survive_backup_and_restore(&hosted);
+    assert_accounts_survive_backup_and_restore(&database);
 }
 
 async fn assert_a_misspelt_parameter_would_be_seen(stripe: &Server) {
@@ -47,18 +49,18 @@ async fn assert_a_misspelt_parameter_would_be_seen(stripe: &Server) {
     assert_eq!(answer.status(), 400);
 }
 
-fn assert_accounts_survive_backup_and_restore(hosted: &Hosted) {
+fn assert_accounts_survive_backup_and_restore(database: &Database) {
     let backup = tempfile::tempdir().unwrap();
-    hosted.admin_command("backup --to").arg(backup.path()).ok();
-    let restored = hosted.postgres.database("restored");
-    hosted.admin_command("restore --from").arg(backup.path()).env("DB", &restored).ok();
-    let users = hosted.admin_command("user list").env("DB", &restored).ok();
+    database.admin_command("backup --to").arg(backup.path()).ok();
+    let restored = database.postgres.database("restored");
+    database.admin_command("restore --from").arg(backup.path()).env("DB", &restored).ok();
+    let users = database.admin_command("user list").env("DB", &restored).ok();
     assert_eq!(users, "ada@acme.example  acme  owner  two-step off  Ada  -\n");
 }
 
 #[test]
 fn settings_that_would_be_unsafe_or_half_done_are_refused_with_their_remedy() {
-    let hosted = Hosted::new();
+    let database = Database::new();
     for (flags, secret, remedy) in [
         ("", "short", "32 characters"),
         ("--trust-proxy", &*"s".repeat(32), "--portal-url"),
@@ -66,7 +68,7 @@ fn settings_that_would_be_unsafe_or_half_done_are_refused_with_their_remedy() {
         ("--stripe-key-env SECRET", &*"s".repeat(32), "--stripe-webhook-env"),
     ] {
         let mut portal =
-            hosted.portal_command(&format!("--public-url https://log.example {flags}"));
+            database.portal_command(&format!("--public-url https://log.example {flags}"));
         let ended = portal.env("SECRET", secret).finish();
         assert!(ended.code == 2 && ended.stderr.contains(remedy), "{flags}: {ended:?}");
     }

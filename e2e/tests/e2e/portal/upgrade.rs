@@ -1,16 +1,16 @@
-//! A database in which version 1 of the portal stored its secrets in clear.
+//! Upgrading a database in which version 1 of the portal stored its secrets in clear.
 
 use custody_e2e::{fetch, psql};
 
-use super::{Hosted, start_portal};
+use super::{Database, start_portal};
 
 const VERSION_1: &str = include_str!("../../../../crates/portal/src/tests/version-1.sql");
 
 #[tokio::test]
 async fn secrets_are_sealed_and_gone_from_the_tables_files_and_follow_a_new_portal_secret() {
-    let hosted = Hosted::new();
-    let url = hosted.postgres.url("postgres");
-    hosted.admin("tenant add acme");
+    let database = Database::new();
+    let url = database.postgres.url("postgres");
+    database.admin("tenant add acme");
     psql(&url, VERSION_1);
     let select = "SELECT totp_secret, client_secret FROM custody_portal_users, custody_portal_sso";
     let clear = psql(&url, select);
@@ -19,7 +19,7 @@ async fn secrets_are_sealed_and_gone_from_the_tables_files_and_follow_a_new_port
         let is_in = |(secret, table)| {
             let file =
                 psql(&url, &format!("SELECT pg_relation_filepath('custody_portal_{table}')"));
-            let bytes = std::fs::read(hosted.postgres.dir().join(file)).unwrap();
+            let bytes = std::fs::read(database.postgres.dir().join(file)).unwrap();
             String::from_utf8_lossy(&bytes).contains::<&str>(secret)
         };
         clear.split('|').zip(["users", "sso"]).map(is_in).collect::<Vec<_>>()
@@ -27,7 +27,7 @@ async fn secrets_are_sealed_and_gone_from_the_tables_files_and_follow_a_new_port
     assert_eq!(clear_in_files(), [true, true]);
 
     let output_of_start = async |secret: &str, old_secret: &str| {
-        let mut command = hosted.portal_command("--public-url https://log.example");
+        let mut command = database.portal_command("--public-url https://log.example");
         let mut portal =
             start_portal(command.env("SECRET", secret).env("OLD_PORTAL_SECRET", old_secret));
         fetch(&portal.url("/health")).await;

@@ -1,14 +1,16 @@
+//! The verifier's tools through official MCP clients, and its form in a browser.
+
 use std::fs;
 
 use custody_e2e::{Run, node};
 use serde_json::{Value, json};
 
-use super::Desk;
+use super::TestHome;
 
 #[test]
 fn official_clients_of_both_eras_call_every_tool() {
-    let desk = Desk::new();
-    let (verifier, receipt) = (desk.verifier(), fs::read_to_string(desk.session("codex")).unwrap());
+    let home = TestHome::new();
+    let (verifier, receipt) = (home.verifier(), fs::read_to_string(home.session("codex")).unwrap());
     let rows = serde_json::from_str::<Value>(&receipt).unwrap()["journal"]["events"].take();
     let calls = [
         ("verify_receipt", json!({"receipt": receipt}), "/verdict", json!("valid")),
@@ -50,9 +52,9 @@ fn official_clients_of_both_eras_call_every_tool() {
 
 #[test]
 fn the_form_works_in_a_browser() {
-    let desk = Desk::new();
-    let (verifier, receipt) = (desk.verifier(), desk.session("claude-code"));
-    let files = [receipt.clone(), desk.path(Desk::SIGNER), desk.path("verdict.json")];
+    let home = TestHome::new();
+    let (verifier, receipt) = (home.verifier(), home.session("claude-code"));
+    let files = [receipt.clone(), home.path(TestHome::SIGNER), home.path("verdict.json")];
     node("browser/verifier.ts").arg(verifier.url("")).args(files).ok();
-    desk.custody("verdict verdict.json --keys verifier.pub --receipt").arg(receipt).ok();
+    home.custody("verdict verdict.json --keys verifier.pub --receipt").arg(receipt).ok();
 }

@@ -4,13 +4,12 @@ use std::process::Command;
 
 use custody_e2e::{Run, repository};
 
-/// What the two crates may link: each was looked at, and works only on memory. A new one belongs
-/// here once the same is known of it.
-const COMPUTING: &str = "aes-gcm aws-lc-rs base64 const-hex curve25519-dalek custody-evidence custody-verifier \
+/// The crates that these two may link. Each was reviewed and does no I/O. Review any new one first.
+const PURE_CRATES: &str = "aes-gcm aws-lc-rs base64 const-hex curve25519-dalek custody-evidence custody-verifier \
                          ed25519-dalek hmac jiff minicbor percent-encoding rand ryu-js schemars serde serde_json \
                          serde_path_to_error sha2 smol_str subtle thiserror uuid";
-/// What a library for files or networks is built on, should one come in through another.
-const TALKING: &str =
+/// Crates that any library for files or networks would pull in.
+const IO_CRATES: &str =
     "async-io curl hyper mio nix polling reqwest rustix socket2 tempfile tokio ureq";
 
 fn dependencies(arguments: &str) -> Vec<String> {
@@ -26,10 +25,10 @@ fn dependencies(arguments: &str) -> Vec<String> {
 fn the_checks_link_nothing_that_does_io() {
     let is_in = |list: &str, name: &str| list.split_whitespace().any(|listed| listed == name);
     for name in dependencies("--package custody-verifier --package custody-evidence --depth 1") {
-        assert!(is_in(COMPUTING, &name), "{name} is not known to be free of I/O");
+        assert!(is_in(PURE_CRATES, &name), "{name} is not known to be free of I/O");
     }
     let all = dependencies("--package custody-verifier");
-    assert!(all.len() > 20 && !all.iter().any(|name| is_in(TALKING, name)), "{all:?}");
+    assert!(all.len() > 20 && !all.iter().any(|name| is_in(IO_CRATES, name)), "{all:?}");
 }
 
 #[test]

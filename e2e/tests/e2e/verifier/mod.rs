@@ -14,9 +14,9 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 /// A user's home, which is also their project.
-struct Desk(TempDir);
+struct TestHome(TempDir);
 
-impl Desk {
+impl TestHome {
     const SIGNER: &str = ".config/custody/attest.pub";
 
     fn new() -> Self {

@@ -8,7 +8,7 @@ use custody_evidence::{Digest, Json};
 use custody_verifier::{Checks, Input, Limits, Outcome, Verdict, manifest, receipt, trace};
 use serde_json::json;
 
-use super::{Desk, json_lines};
+use super::{TestHome, json_lines};
 
 fn oracle(script: &str) -> Command {
     let mut command = python(&format!("bernstein/{script}"));
@@ -62,9 +62,9 @@ fn assert_same_shape(kind: &str, check: impl Fn(Input<'_>) -> Checks) {
     assert!(cases.len() > 500);
     for case in cases {
         let checks = check((&Json::from(case["document"].clone())).into());
-        let is_taken =
+        let is_accepted =
             checks.0.iter().any(|check| check.name == "schema" && check.outcome == Outcome::Ok);
-        assert_eq!(is_taken, case["is_taken"], "{checks}{}", case["document"]);
+        assert_eq!(is_accepted, case["is_taken"], "{checks}{}", case["document"]);
     }
 }
 
@@ -84,13 +84,13 @@ fn a_manifest_has_the_shape_that_its_published_schema_gives() {
 
 #[test]
 fn bernstein_accepts_the_receipts_of_our_hooks() {
-    let desk = Desk::new();
-    let receipts = ["claude-code", "codex"].map(|agent| desk.session(agent));
+    let home = TestHome::new();
+    let receipts = ["claude-code", "codex"].map(|agent| home.session(agent));
     assert!(receipts.iter().all(|path| {
         std::fs::read_to_string(path).unwrap().contains(r#""artifact_path": "é😀.txt""#)
     }));
     assert_eq!(
-        oracle("check.py").arg("receipt").arg(desk.path(Desk::SIGNER)).args(receipts).ok(),
+        oracle("check.py").arg("receipt").arg(home.path(TestHome::SIGNER)).args(receipts).ok(),
         "accepted 2\n"
     );
 }

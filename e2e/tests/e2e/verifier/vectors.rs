@@ -1,4 +1,4 @@
-//! Every case in the outside index. Where a tool takes the case, it goes through a running server.
+//! Runs every outside test vector, through a running server wherever a tool accepts it.
 
 use std::fs;
 use std::path::Path;
@@ -13,7 +13,7 @@ use custody_verifier::run::{self, Receipt};
 use custody_verifier::{jwk, verdict};
 use serde_json::{Value, json};
 
-use super::Desk;
+use super::TestHome;
 
 fn text(file: &str) -> String {
     fs::read_to_string(vectors("verifier").join(file)).unwrap()
@@ -32,8 +32,8 @@ fn test_key() -> PrivateKey {
     PrivateKey::from_seed(&seed.try_into().unwrap())
 }
 
-struct Rig {
-    desk: Desk,
+struct VectorRunner {
+    home: TestHome,
     client: Agent,
 }
 
@@ -46,24 +46,24 @@ fn assert_members(case: &Value, result: &Value, names: &[&str]) {
 
 #[tokio::test]
 async fn every_case_gives_its_verdict() {
-    let desk = Desk::new();
-    let server = desk.verifier();
-    let rig = Rig { desk, client: Agent::new(server.url("/mcp"), "unused") };
+    let home = TestHome::new();
+    let server = home.verifier();
+    let runner = VectorRunner { home, client: Agent::new(server.url("/mcp"), "unused") };
     let index = read("index.json");
     assert!(index.as_array().unwrap().len() > 100);
     for case in index.as_array().unwrap() {
         let file = case["file"].as_str().unwrap();
         match case["kind"].as_str().unwrap() {
-            "receipt" => rig.receipt(case, file).await,
-            "chain" => rig.chain(case, file).await,
-            "trace_record" => rig.trace_record(case, file).await,
-            "delegation_chain" => rig.delegation_chain(case, file).await,
+            "receipt" => runner.receipt(case, file).await,
+            "chain" => runner.chain(case, file).await,
+            "trace_record" => runner.trace_record(case, file).await,
+            "delegation_chain" => runner.delegation_chain(case, file).await,
             "agent_manifest" => {
-                let result = rig.call("verify_agent_manifest", read(file)).await;
+                let result = runner.call("verify_agent_manifest", read(file)).await;
                 assert_members(case, &result, &["verdict", "failing_check", "manifest_sha256"]);
             }
-            "cose_envelope" => rig.cose_envelope(case, file).await,
-            "signed_verdict" => rig.signed_verdict(file).await,
+            "cose_envelope" => runner.cose_envelope(case, file).await,
+            "signed_verdict" => runner.signed_verdict(file).await,
             "hook_input" => hook_input(&exact(file), &exact(case["produces"].as_str().unwrap())),
             "data" => {}
             other => panic!("{file} is of the unknown kind {other}"),
@@ -71,7 +71,7 @@ async fn every_case_gives_its_verdict() {
     }
 }
 
-impl Rig {
+impl VectorRunner {
     async fn call(&self, tool: &str, arguments: Value) -> Value {
         let mut answer = self.client.call(tool, arguments).await;
         assert!(!answer.is_error(), "{}", answer.text());
@@ -80,7 +80,7 @@ impl Rig {
 
     async fn receipt(&self, case: &Value, file: &str) {
         let local =
-            self.desk.custody("attest verify --json").arg(vectors("verifier").join(file)).finish();
+            self.home.custody("attest verify --json").arg(vectors("verifier").join(file)).finish();
         assert_eq!(local.code, i32::from(case["verdict"] != "valid"), "{file}");
         let mut results = vec![serde_json::from_str(&local.stdout).unwrap()];
         let hosted = self.call("verify_receipt", json!({"receipt": text(file)})).await;
@@ -175,17 +175,17 @@ impl Rig {
         let result = self
             .call("verify_receipt", json!({"receipt": text(vector["receipt"].as_str().unwrap())}))
             .await;
-        let our_key = fs::read_to_string(self.desk.path("verifier.pub")).unwrap().parse().unwrap();
+        let our_key = fs::read_to_string(self.home.path("verifier.pub")).unwrap().parse().unwrap();
         let ours = verdict::open(&result["signed_verdict"].clone().into(), &[our_key]).unwrap();
         // The reference repeats the receipt's unsigned name for its key.
         let summary = statement["summary"].as_object().unwrap().clone();
         assert_eq!(ours["summary"], Json::from(summary.with("key_id", jwk::key_id(&key.public()))));
-        let its_own =
+        let differing =
             ["verifier", "verifier_version", "issued_at", "checks", "appraisal", "summary"];
         for (name, expected) in statement.iter() {
             assert!(
                 ours.get(name)
-                    .is_some_and(|value| value == expected || its_own.contains(&name.as_str())),
+                    .is_some_and(|value| value == expected || differing.contains(&name.as_str())),
                 "{name}"
             );
         }

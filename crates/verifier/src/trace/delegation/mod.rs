@@ -1,4 +1,4 @@
-//! The walk from a delegated Trust Record up to the root that it descends from.
+//! Verifies a chain of delegated Trust Records, from its leaf to its root.
 
 mod report;
 mod walk;
@@ -14,7 +14,7 @@ use walk::Records;
 
 use crate::{Input, Limits};
 
-/// What the reader of a chain knows and demands.
+/// The caller's trusted keys, credentials and limits for one chain.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Context {
@@ -48,16 +48,16 @@ impl Default for Context {
     }
 }
 
-/// One subject's leave for another to act.
+/// A permission that one subject gave another to act for it.
 #[derive(Clone, Debug, Deserialize)]
 pub struct Credential {
     /// The subject that delegates.
     pub issuer: Option<String>,
     /// The subject that may act.
     pub holder: Option<String>,
-    /// The first second in which it may.
+    /// The first second in which it is valid.
     pub not_before: Option<i64>,
-    /// The last.
+    /// The last second in which it is valid.
     pub not_after: Option<i64>,
 }
 
@@ -67,19 +67,19 @@ pub fn verify(input: Input<'_>, context: &Context, limits: &Limits) -> Report {
         let records = Records::index(&records);
         Ok(records.walk(records.leaf(context)?, context))
     });
-    walked.unwrap_or_else(|refusal| {
+    walked.unwrap_or_else(|finding| {
         let mut report = Report::empty();
-        report.add("", refusal);
+        report.add("", finding);
         report
     })
 }
 
 fn read(input: Input<'_>, limits: &Limits) -> Result<Vec<Json>, Finding> {
-    let most = limits.max_trace_records;
-    let unparseable = |fault: String| warning("records_unparseable", fault);
-    let items = input.list(most, |text| text.strict(limits)).map_err(unparseable)?;
-    if items.len() > most {
-        return Err(warning("too_many_records", format!("there are more than {most} records")));
+    let max = limits.max_trace_records;
+    let unparseable = |problem: String| warning("records_unparseable", problem);
+    let items = input.list(max, |text| text.strict(limits)).map_err(unparseable)?;
+    if items.len() > max {
+        return Err(warning("too_many_records", format!("there are more than {max} records")));
     }
     let record = |(index, item): (usize, &Json)| match Input::from(item).strict(limits) {
         Ok(record) if record.as_object().is_some() => Ok(record.into_owned()),

@@ -1,14 +1,14 @@
-//! What a walk found.
+//! The report on a delegation chain.
 
 use std::collections::BTreeSet;
 
 use custody_evidence::Json;
 use serde::Serialize;
 
-use crate::check::words;
+use crate::check::string_enum;
 
-words! {
-    /// What a chain comes to.
+string_enum! {
+    /// The overall result for a chain.
     Classification {
         /// Every record is signed, every link authorised, and the root trusted.
         Verified = "verified",
@@ -24,7 +24,7 @@ words! {
 /// The result of a walk.
 #[derive(Clone, Debug, Serialize)]
 pub struct Report {
-    /// What it comes to.
+    /// The overall result.
     pub classification: Classification,
     /// The distinct codes, sorted.
     pub codes: BTreeSet<&'static str>,
@@ -57,18 +57,18 @@ pub struct Hop {
     pub codes: Vec<&'static str>,
 }
 
-/// A fault, and the record that has it.
+/// A problem, and the record that has it.
 #[derive(Clone, Debug, Serialize)]
 pub struct BrokenLink {
     /// The record's digest; empty if the walk did not start.
     pub record_sha256: String,
-    /// The fault's code.
+    /// The problem's code.
     pub code: &'static str,
-    /// The fault, for people.
+    /// The problem, for people.
     pub detail: String,
 }
 
-/// A fault: what it makes of the chain, its code, and its words.
+/// One problem: the classification that it implies, its code and its description.
 pub(super) struct Finding(Classification, pub &'static str, String);
 
 pub(super) fn provenance(code: &'static str, detail: &str) -> Finding {
@@ -99,15 +99,12 @@ impl Report {
 
     pub(super) fn add(&mut self, record_sha256: &str, Finding(class, code, detail): Finding) {
         use Classification::{AuthorizationInvalid, ProvenanceInvalid, Unverifiable};
-        let by_gravity = [ProvenanceInvalid, AuthorizationInvalid, Unverifiable];
+        let by_severity = [ProvenanceInvalid, AuthorizationInvalid, Unverifiable];
         let is_reached = |it: &Classification| [class, self.classification].contains(it);
-        self.classification = by_gravity.into_iter().find(is_reached).unwrap_or(class);
+        self.classification = by_severity.into_iter().find(is_reached).unwrap_or(class);
         self.codes.insert(code);
         if class == Unverifiable { &mut self.warnings } else { &mut self.failures }.push(code);
-        self.first_broken_link.get_or_insert(BrokenLink {
-            record_sha256: record_sha256.into(),
-            code,
-            detail,
-        });
+        let record_sha256 = record_sha256.into();
+        self.first_broken_link.get_or_insert(BrokenLink { record_sha256, code, detail });
     }
 }

@@ -1,4 +1,4 @@
-//! The rules for each record, each link and the root.
+//! Walks a delegation chain, checking each record, each link and the root.
 
 use std::collections::{HashMap, HashSet};
 
@@ -8,26 +8,29 @@ use sha2::{Digest as _, Sha384};
 
 use super::report::{Finding, authorization, provenance, warning};
 use super::{Context, Credential, Hop, Report};
-use crate::{tagged, trace};
+use crate::{prefixed, trace};
+
+const KEY_ORDER_NOTE: &str =
+    "A parent matches only if its keys are sorted by code point; RFC 8785 sorts by UTF-16 units.";
 
 /// A record with each digest by which a link may name it.
-pub(super) struct Named<'a> {
+pub(super) struct HashedRecord<'a> {
     json: &'a Json,
     sha256: String,
     sha384: String,
-    /// What a writer with the wrong key order takes for its digest.
-    mistaken: String,
+    /// The digest that a producer gets if it wrongly sorts keys by code point.
+    code_point_digest: String,
 }
 
-impl<'a> Named<'a> {
+impl<'a> HashedRecord<'a> {
     fn new(json: &'a Json) -> Self {
         let sha384 = const_hex::encode(Sha384::digest(json.to_text(Style::JCS)));
-        let mistaken = Digest::of(json.to_text(Style::JCS_BY_CODE_POINT));
+        let code_point_digest = Digest::of(json.to_text(Style::JCS_BY_CODE_POINT));
         Self {
             json,
             sha256: trace::digest(json),
             sha384: format!("sha384:{sha384}"),
-            mistaken: tagged(mistaken),
+            code_point_digest: prefixed(code_point_digest),
         }
     }
 
@@ -37,14 +40,14 @@ impl<'a> Named<'a> {
 }
 
 pub(super) struct Records<'a> {
-    distinct: Vec<Named<'a>>,
+    distinct: Vec<HashedRecord<'a>>,
     by_digest: HashMap<String, usize>,
 }
 
 impl<'a> Records<'a> {
     pub(super) fn index(records: &'a [Json]) -> Self {
         let (mut distinct, mut by_digest) = (Vec::new(), HashMap::new());
-        for record in records.iter().map(Named::new) {
+        for record in records.iter().map(HashedRecord::new) {
             if !by_digest.contains_key(&record.sha256) {
                 by_digest.extend(
                     [&record.sha256, &record.sha384].map(|it| (it.clone(), distinct.len())),
@@ -55,19 +58,25 @@ impl<'a> Records<'a> {
         Self { distinct, by_digest }
     }
 
-    fn find(&self, digest: &str) -> Option<&Named<'a>> {
+    fn find(&self, digest: &str) -> Option<&HashedRecord<'a>> {
         self.by_digest.get(digest).map(|position| &self.distinct[*position])
     }
 
-    pub(super) fn leaf(&self, context: &Context) -> Result<&Named<'a>, Finding> {
+    fn has_code_point_digest(&self, digest: &str) -> bool {
+        self.distinct.iter().any(|it| it.code_point_digest == digest && it.sha256 != digest)
+    }
+
+    pub(super) fn leaf(&self, context: &Context) -> Result<&HashedRecord<'a>, Finding> {
         if let Some(digest) = &context.leaf {
             return self
                 .find(digest)
                 .ok_or(warning("leaf_not_found", "no record has the leaf's digest"));
         }
-        let links: HashSet<_> = self.distinct.iter().map(Named::link).collect();
-        let is_parent = |it: &Named<'_>| {
-            [&it.sha256, &it.sha384, &it.mistaken].iter().any(|name| links.contains(name.as_str()))
+        let links: HashSet<_> = self.distinct.iter().map(HashedRecord::link).collect();
+        let is_parent = |it: &HashedRecord<'_>| {
+            [&it.sha256, &it.sha384, &it.code_point_digest]
+                .iter()
+                .any(|name| links.contains(name.as_str()))
         };
         match self.distinct.iter().filter(|record| !is_parent(record)).collect::<Vec<_>>()[..] {
             [leaf] => Ok(leaf),
@@ -79,18 +88,16 @@ impl<'a> Records<'a> {
         }
     }
 
-    /// This ends, since a record cannot hold the digest of one that holds its own.
-    pub(super) fn walk(&self, leaf: &Named<'a>, context: &Context) -> Report {
+    /// The loop terminates, because digests cannot form a cycle.
+    pub(super) fn walk(&self, leaf: &HashedRecord<'a>, context: &Context) -> Report {
         let mut report = Report::empty();
         let mut next = Some(leaf);
         while let Some(record) = next {
             let mut findings = Vec::new();
             let depth = report.depth;
             if trace::is_signed(record.json) != Ok(true) {
-                findings.push(provenance(
-                    "record_signature_invalid",
-                    "the key in cnf.jwk did not sign it",
-                ));
+                let detail = "the key in cnf.jwk did not sign it";
+                findings.push(provenance("record_signature_invalid", detail));
             }
             if record.json["delegation"].is_null() {
                 findings.extend(root_finding(record.json, context));
@@ -98,15 +105,8 @@ impl<'a> Records<'a> {
             } else {
                 report.depth += 1;
                 next = self.follow(record, report.depth, context, &mut findings);
-                if next.is_none()
-                    && self
-                        .distinct
-                        .iter()
-                        .any(|it| it.mistaken == record.link() && it.mistaken != it.sha256)
-                {
-                    report.note = Some(
-                        "A parent matches only if its keys are sorted by code point; RFC 8785 sorts by UTF-16 units.",
-                    );
+                if next.is_none() && self.has_code_point_digest(record.link()) {
+                    report.note = Some(KEY_ORDER_NOTE);
                 }
             }
             report.walk.push(Hop {
@@ -121,25 +121,23 @@ impl<'a> Records<'a> {
         report
     }
 
-    /// The parent of `child`, which is at the far end of link number `depth`.
+    /// Checks link number `depth`, which leads from `child`, and returns the parent.
     fn follow(
         &self,
-        child: &Named<'a>,
+        child: &HashedRecord<'a>,
         depth: usize,
         context: &Context,
         findings: &mut Vec<Finding>,
-    ) -> Option<&Named<'a>> {
+    ) -> Option<&HashedRecord<'a>> {
         if depth > context.max_depth {
             findings
                 .push(authorization("depth_exceeded", "the chain has more links than max_depth"));
         }
         let algorithm = child.link().split(':').next().unwrap_or_default();
-        let is_asked_for = context.supported_digest_algorithms.iter().any(|name| name == algorithm);
-        if !(is_asked_for && matches!(algorithm, "sha256" | "sha384")) {
-            findings.push(warning(
-                "digest_algorithm_unsupported",
-                "the link's digest algorithm is not supported",
-            ));
+        let is_enabled = context.supported_digest_algorithms.iter().any(|name| name == algorithm);
+        if !(is_enabled && matches!(algorithm, "sha256" | "sha384")) {
+            let detail = "the link's digest algorithm is not supported";
+            findings.push(warning("digest_algorithm_unsupported", detail));
             return None;
         }
         let parent = self.find(child.link());
@@ -163,33 +161,26 @@ fn root_finding(root: &Json, context: &Context) -> Option<Finding> {
 
 fn link_findings(child: &Json, parent: &Json, context: &Context) -> Vec<Finding> {
     let mut findings = Vec::new();
-    let mut demand =
-        |holds: bool, code, detail| findings.extend((!holds).then(|| authorization(code, detail)));
+    let mut check =
+        |is_ok: bool, code, detail| findings.extend((!is_ok).then(|| authorization(code, detail)));
     let id = child["delegation"]["credential_id"].as_str();
     let credential = id.and_then(|id| context.credentials.get(id));
-    demand(credential.is_some(), "credential_unknown", "its credential_id is not in credentials");
+    check(credential.is_some(), "credential_unknown", "its credential_id is not in credentials");
     if let Some(Credential { issuer, holder, not_before, not_after }) = credential {
         let is_subject = |name: &Option<String>, of: &Json| {
             name.as_ref().is_some_and(|name| of["subject"] == **name)
         };
         let window = not_before.zip(*not_after).zip(child["iat"].as_i64());
         let is_current = window.is_some_and(|((from, to), iat)| (from..=to).contains(&iat));
-        demand(
-            is_subject(issuer, parent),
-            "credential_issuer_mismatch",
-            "the parent did not issue its credential",
-        );
-        demand(
-            is_subject(holder, child),
-            "credential_holder_mismatch",
-            "another subject holds its credential",
-        );
-        demand(is_current, "credential_window", "its iat is outside its credential's window");
+        let (is_issuer, is_holder) = (is_subject(issuer, parent), is_subject(holder, child));
+        check(is_issuer, "credential_issuer_mismatch", "the parent did not issue its credential");
+        check(is_holder, "credential_holder_mismatch", "another subject holds its credential");
+        check(is_current, "credential_window", "its iat is outside its credential's window");
     }
     let rank = |record: &Json| {
         context.data_class_lattice.iter().position(|class| record["data_class"] == **class)
     };
     let is_wider = rank(child).zip(rank(parent)).is_some_and(|(own, parents)| own > parents);
-    demand(!is_wider, "data_class_widened", "its data class is more sensitive than its parent's");
+    check(!is_wider, "data_class_widened", "its data class is more sensitive than its parent's");
     findings
 }

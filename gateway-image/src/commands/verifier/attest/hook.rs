@@ -5,7 +5,7 @@ use std::io::{self, Read, Write};
 use std::time::Duration;
 
 use anyhow::ensure;
-use custody_attest::{Agent, Config, Home, Surroundings, outbox};
+use custody_attest::{Agent, Config, Home, HookEnv, outbox};
 use custody_evidence::object;
 
 use crate::help::one_of;
@@ -30,7 +30,7 @@ impl Args {
             Ok(home) => self
                 .record(&home)
                 .await
-                .unwrap_or_else(|error| home.note_error(format_args!("{error:#}"))),
+                .unwrap_or_else(|error| home.log_error(format_args!("{error:#}"))),
             Err(error) => tracing::error!("{error}"),
         }
         Outcome::Success
@@ -41,15 +41,15 @@ impl Args {
         let size = io::stdin().take(MAX_EVENT_BYTES + 1).read_to_end(&mut input)? as u64;
         ensure!(size <= MAX_EVENT_BYTES, "an event of more than 64 MiB is not recorded");
         let variable = |name| env::var(name).ok().filter(|value| !value.is_empty());
-        let around = Surroundings {
+        let hook_env = HookEnv {
             project: variable("CLAUDE_PROJECT_DIR").map(Into::into),
             model: variable("ANTHROPIC_MODEL"),
         };
-        let hooked = custody_attest::hook(home, self.agent, &input, &around)?;
-        if let Some(notice) = hooked.notice {
+        let outcome = custody_attest::hook(home, self.agent, &input, &hook_env)?;
+        if let Some(notice) = outcome.notice {
             writeln!(printing::stdout(), "{}", object! { "systemMessage": notice })?;
         }
-        if hooked.has_sealed
+        if outcome.has_sealed
             && let Some(log) = Config::load(home)?.log
         {
             outbox::flush(home, &log, LOG_PATIENCE).await?;

@@ -1,7 +1,8 @@
-//! What is checked before any handler runs: the session, the role, and a write's body and origin.
+//! The middleware that checks a request's session and role, and a write's body and origin.
 
 use std::sync::Arc;
 
+use axum::Extension;
 use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::http::request::Parts;
@@ -18,9 +19,9 @@ use super::sign_in::SESSION;
 use crate::accounts::Actor;
 use crate::{PortalError, Result, Role, User};
 
-const LARGEST_BODY: usize = 64 << 10;
-/// An event holds a whole subscription, which is not ours to keep small.
-const LARGEST_EVENT: usize = 1 << 20;
+const MAX_BODY_BYTES: usize = 64 << 10;
+/// A Stripe event contains a whole subscription, whose size we do not control.
+const MAX_WEBHOOK_BYTES: usize = 1 << 20;
 
 /// Who may use a route.
 #[derive(Clone, Copy)]
@@ -34,13 +35,15 @@ pub enum Access {
     Member(Role),
 }
 
-/// The caller in their tenant. Handlers take the tenant from here, and never from the request.
+/// The caller and their tenant. Handlers take the tenant from here, never from the request.
 #[derive(Clone)]
 pub struct Member {
     pub user: User,
     pub tenant: Tenant,
     pub role: Role,
 }
+
+pub type Caller = Extension<Member>;
 
 impl Member {
     pub fn actor(&self) -> Actor<'_> {
@@ -54,8 +57,8 @@ impl Member {
 
     /// A disabled tenant can still read, revoke and cancel, but adds nothing.
     pub fn require_enabled(&self) -> Result<()> {
-        let refusal = "this tenant is disabled; ask the log's operator";
-        self.tenant.disabled_at.map_or(Ok(()), |_| Err(PortalError::Forbidden(refusal.into())))
+        let reason = "this tenant is disabled; ask the log's operator";
+        self.tenant.disabled_at.map_or(Ok(()), |_| Err(PortalError::Forbidden(reason.into())))
     }
 }
 
@@ -66,7 +69,8 @@ impl Portal {
         Ok(Some(Member { user: user.clone(), tenant, role }))
     }
 
-    /// Refuses a caller who lacks `access`, and adds what is known of any other to the request.
+    /// Fails if the caller lacks `access`. Otherwise adds their session and membership to the
+    /// request.
     async fn authorize(&self, access: Access, request: &mut Parts) -> Result<()> {
         if let Access::Anyone | Access::Stripe = access {
             return Ok(());
@@ -83,7 +87,7 @@ impl Portal {
     }
 }
 
-pub async fn guard(
+pub async fn authorize_request(
     State((portal, access, method)): State<(Arc<Portal>, Access, Method)>,
     request: Request,
     next: Next,
@@ -91,11 +95,11 @@ pub async fn guard(
     let (mut parts, mut body) = request.into_parts();
     portal.authorize(access, &mut parts).await?;
     if !method.is_safe() {
-        let limit = if let Access::Stripe = access { LARGEST_EVENT } else { LARGEST_BODY };
+        let limit = if let Access::Stripe = access { MAX_WEBHOOK_BYTES } else { MAX_BODY_BYTES };
         body = json_body(&parts.headers, body, limit).await?;
         check_csrf(&method, &parts.headers, Some(&portal.options.portal_url))
             .map_err(|error| PortalError::Forbidden(error.1))?;
-        // A caller can hold the body back until after their removal.
+        // The caller may have been removed while the body was arriving.
         portal.authorize(access, &mut parts).await?;
     }
     Ok(next.run(Request::from_parts(parts, body)).await)

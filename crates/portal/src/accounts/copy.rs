@@ -1,4 +1,4 @@
-//! Carrying the portal's tables along when a log is backed up, restored or migrated.
+//! Copies the portal's tables when a log is backed up, restored or migrated.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -35,8 +35,8 @@ const TABLES: [Table; 8] = [
     Table::growing("custody_portal_key", "#id", "public_key"),
 ];
 
-/// Replaces the target's accounts with the source's, if that has any tables of the portal's.
-/// Sessions stay behind.
+/// Replaces the target's accounts with the source's, if the source has the portal's tables. Sessions
+/// are not copied.
 pub async fn copy_accounts(source: &Registry, target: &Registry) -> Result<()> {
     let used = sql!("SELECT version FROM custody_versions WHERE component = $1", COMPONENT);
     if source.database().row::<Value>(used).await?.is_none() {

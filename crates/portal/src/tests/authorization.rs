@@ -1,37 +1,37 @@
-//! Every route against every kind of caller, and against another tenant.
+//! Tests every route with every kind of caller, and with callers from another tenant.
 
 use std::collections::BTreeSet;
 
 use super::*;
 use crate::Role::{Admin, Owner, Readonly, Reviewer};
-use crate::accounts::{Identity, Standing, Subscription};
+use crate::accounts::{Identity, Subscription, SubscriptionStatus};
 use crate::web::routes;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Rank {
-    Stranger,
+enum CallerLevel {
+    Anonymous,
     WithoutTenant,
     Member(Role),
 }
-use Rank::{Member, Stranger, WithoutTenant};
+use CallerLevel::{Anonymous, Member, WithoutTenant};
 
-/// The least that a caller must be. It is written apart from the routes, so that a slip there shows.
-const RIGHTS: &[(&str, Rank)] = &[
-    ("GET /health", Stranger),
-    ("GET /login", Stranger),
-    ("GET /register", Stranger),
-    ("GET /join", Stranger),
-    ("GET /auth/sso", Stranger),
-    ("GET /auth/sso/{tenant}", Stranger),
-    ("GET /auth/sso/{tenant}/callback", Stranger),
-    ("GET /style.css", Stranger),
-    ("GET /assets/portal.js", Stranger),
-    ("POST /auth/sso/{tenant}/callback", Stranger),
-    ("POST /api/register", Stranger),
-    ("POST /api/login", Stranger),
-    ("POST /api/login/mfa", Stranger),
-    ("POST /api/login/sso", Stranger),
-    ("POST /stripe/webhook", Stranger),
+/// The minimum level for each route. It is kept apart from the router, so a mistake there fails.
+const REQUIRED_LEVELS: &[(&str, CallerLevel)] = &[
+    ("GET /health", Anonymous),
+    ("GET /login", Anonymous),
+    ("GET /register", Anonymous),
+    ("GET /join", Anonymous),
+    ("GET /auth/sso", Anonymous),
+    ("GET /auth/sso/{tenant}", Anonymous),
+    ("GET /auth/sso/{tenant}/callback", Anonymous),
+    ("GET /style.css", Anonymous),
+    ("GET /assets/portal.js", Anonymous),
+    ("POST /auth/sso/{tenant}/callback", Anonymous),
+    ("POST /api/register", Anonymous),
+    ("POST /api/login", Anonymous),
+    ("POST /api/login/mfa", Anonymous),
+    ("POST /api/login/sso", Anonymous),
+    ("POST /stripe/webhook", Anonymous),
     ("GET /account", WithoutTenant),
     ("GET /api/me", WithoutTenant),
     ("POST /api/onboard", WithoutTenant),
@@ -63,10 +63,10 @@ const RIGHTS: &[(&str, Rank)] = &[
     ("POST /api/checkout", Member(Owner)),
     ("POST /api/billing-portal", Member(Owner)),
     // Last, since it ends the callers' sessions.
-    ("POST /api/logout", Stranger),
+    ("POST /api/logout", Anonymous),
 ];
 
-/// Things of one tenant for a request to name. Their texts hold `<tenant>-private`.
+/// One tenant's resources, for requests to refer to. Their texts contain `<tenant>-private`.
 struct Targets {
     tenant: &'static str,
     key: String,
@@ -76,8 +76,8 @@ struct Targets {
 }
 
 impl Targets {
-    async fn new(world: &World, tenant: &'static str) -> Self {
-        let (accounts, registry) = (&world.accounts, world.accounts.registry());
+    async fn new(portal: &TestPortal, tenant: &'static str) -> Self {
+        let (accounts, registry) = (&portal.accounts, portal.accounts.registry());
         let mark = format!("{tenant}-private-{}", rand::random::<u32>());
         let email = |who| format!("{who}-{mark}@{tenant}.example").parse().unwrap();
         let invited = email("invited");
@@ -93,13 +93,13 @@ impl Targets {
             tenant,
             key: registry.mint_token("test", tenant, &mark).await.unwrap().hash().short(),
             policy: registry.add_policy("test", tenant, &mark, &mark).await.unwrap().to_string(),
-            member: accounts.admit(tenant, &sso, &identity, None).await.unwrap().id,
+            member: accounts.sign_in_by_sso(tenant, &sso, &identity, None).await.unwrap().id,
             invited: invited.to_string(),
         }
     }
 
-    /// Uses `route` on these things, and names their tenant wherever a handler might look for one.
-    async fn request(&self, caller: &mut Visitor, route: &str) -> Reply {
+    /// Calls `route` on these resources, naming their tenant wherever a handler might read one.
+    async fn request(&self, caller: &mut Client, route: &str) -> Reply {
         let (method, path) = route.split_once(' ').unwrap();
         let id = if path.contains("members") { &self.member } else { &self.policy };
         let path = path
@@ -117,31 +117,31 @@ impl Targets {
 }
 
 /// Gives `tenant` single sign-on and a past subscription, and returns one caller of each rank.
-async fn callers(world: &World, tenant: &str) -> Vec<(Rank, Visitor)> {
-    let mut alone = world.visitor();
+async fn callers(portal: &TestPortal, tenant: &str) -> Vec<(CallerLevel, Client)> {
+    let mut alone = portal.client();
     alone
         .post("/api/register", registration(&format!("{tenant}@example.com"), Value::Null))
         .await
         .ok();
-    let owner = world.owner(tenant).await;
+    let owner = portal.owner(tenant).await;
     let mut callers =
-        vec![(Stranger, world.visitor()), (WithoutTenant, alone), (Member(Owner), owner)];
+        vec![(Anonymous, portal.client()), (WithoutTenant, alone), (Member(Owner), owner)];
     for role in [Readonly, Reviewer, Admin] {
         callers.push((
             Member(role),
-            world.member(tenant, &format!("{role}@{tenant}.example"), role).await,
+            portal.member(tenant, &format!("{role}@{tenant}.example"), role).await,
         ));
     }
-    world.set_sso(tenant, |_| {}).await;
+    portal.set_sso(tenant, |_| {}).await;
     let (id, customer) = (format!("sub_{tenant}"), format!("cus_{tenant}-private"));
     let past = Subscription {
         id,
         tenant_id: tenant.into(),
         customer,
-        standing: Standing::Ended,
+        status: SubscriptionStatus::Ended,
         as_of: 1,
     };
-    world.accounts.note_subscription("test", &past).await.unwrap();
+    portal.accounts.record_subscription("test", &past).await.unwrap();
     callers
 }
 
@@ -150,32 +150,32 @@ fn the_table_has_every_route() {
     let routes = routes::api().into_iter().chain(routes::pages());
     let served: BTreeSet<_> =
         routes.map(|route| format!("{} {}", route.method, route.path)).collect();
-    assert_eq!(served, RIGHTS.iter().map(|(route, _)| route.to_string()).collect());
+    assert_eq!(served, REQUIRED_LEVELS.iter().map(|(route, _)| route.to_string()).collect());
 }
 
 #[tokio::test]
 async fn no_role_exceeds_its_rights_and_each_has_its_own() {
-    let world = World::with_stripe().await;
-    let mut callers = callers(&world, "alpha").await;
-    let mut targets = Targets::new(&world, "alpha").await;
-    for &(route, least) in RIGHTS {
-        for (rank, caller) in &mut callers {
-            let before = if *rank < least { world.dump().await } else { Vec::new() };
+    let portal = TestPortal::with_stripe().await;
+    let mut callers = callers(&portal, "alpha").await;
+    let mut targets = Targets::new(&portal, "alpha").await;
+    for &(route, least) in REQUIRED_LEVELS {
+        for (level, caller) in &mut callers {
+            let before = if *level < least { portal.dump().await } else { Vec::new() };
             let reply = targets.request(caller, route).await;
-            let case = format!("{route} as {rank:?}: {}", reply.text);
-            if *rank < least {
-                let expected = match rank {
-                    Stranger => 401,
+            let case = format!("{route} as {level:?}: {}", reply.text);
+            if *level < least {
+                let expected = match level {
+                    Anonymous => 401,
                     WithoutTenant if !route.contains("/api/") => 303,
                     _ => 403,
                 };
                 assert_eq!(reply.status, expected, "{case}");
                 assert!(!reply.text.contains("alpha"), "{case}");
-                assert_eq!(world.dump().await, before, "{case}");
+                assert_eq!(portal.dump().await, before, "{case}");
             } else if let Member(_) = least {
                 assert_eq!(reply.status, 200, "{case}");
                 if route.ends_with("remove") || route.ends_with("revoke") {
-                    targets = Targets::new(&world, "alpha").await;
+                    targets = Targets::new(&portal, "alpha").await;
                 }
             } else {
                 assert_ne!(reply.json["error"], "sign in first", "{case}");
@@ -186,25 +186,25 @@ async fn no_role_exceeds_its_rights_and_each_has_its_own() {
 
 #[tokio::test]
 async fn no_tenant_reads_or_changes_anothers_data() {
-    let world = World::with_stripe().await;
-    let mut outsiders = callers(&world, "alpha").await;
-    callers(&world, "beta").await;
-    let targets = Targets::new(&world, "beta").await;
-    let members = world.accounts.members("beta").await.unwrap();
+    let portal = TestPortal::with_stripe().await;
+    let mut outsiders = callers(&portal, "alpha").await;
+    callers(&portal, "beta").await;
+    let targets = Targets::new(&portal, "beta").await;
+    let members = portal.accounts.members("beta").await.unwrap();
     let mut secrets: Vec<_> = members.into_iter().map(|member| member.id).collect();
     secrets
         .extend(["beta-private", "@beta.example", &targets.key, &targets.policy].map(String::from));
-    let tells = |text: &str| secrets.iter().any(|secret| text.contains(secret));
+    let leaks = |text: &str| secrets.iter().any(|secret| text.contains(secret));
     let rows_of_beta = async || {
-        let rows = world.dump().await.into_iter();
-        rows.filter(|row| row.contains(r#""beta""#) || tells(row)).collect::<Vec<_>>()
+        let rows = portal.dump().await.into_iter();
+        rows.filter(|row| row.contains(r#""beta""#) || leaks(row)).collect::<Vec<_>>()
     };
     let before = rows_of_beta().await;
     assert!(before.len() > 30, "{before:?}");
-    for &(route, _) in RIGHTS {
-        for (rank, caller) in &mut outsiders {
+    for &(route, _) in REQUIRED_LEVELS {
+        for (level, caller) in &mut outsiders {
             let reply = targets.request(caller, route).await;
-            assert!(!tells(&reply.text), "{route} as {rank:?}: {}", reply.text);
+            assert!(!leaks(&reply.text), "{route} as {level:?}: {}", reply.text);
         }
         assert_eq!(rows_of_beta().await, before, "{route}");
     }
@@ -212,10 +212,10 @@ async fn no_tenant_reads_or_changes_anothers_data() {
 
 #[tokio::test]
 async fn every_write_needs_json_of_a_bounded_size_and_every_answer_has_the_policy() {
-    let world = World::with_stripe().await;
-    let mut owner = world.owner("alpha").await;
-    let before = world.dump().await;
-    for (route, _) in RIGHTS {
+    let portal = TestPortal::with_stripe().await;
+    let mut owner = portal.owner("alpha").await;
+    let before = portal.dump().await;
+    for (route, _) in REQUIRED_LEVELS {
         let (method, path) = route.split_once(' ').unwrap();
         let path = path.replace(['{', '}'], "");
         if method == "GET" {
@@ -238,16 +238,16 @@ async fn every_write_needs_json_of_a_bounded_size_and_every_answer_has_the_polic
         ] {
             let reply =
                 owner.send(Request::post(&path).header(CONTENT_TYPE, media_type), body).await;
-            assert_eq!(reply.refusal(), (status, ""), "{route} {media_type}");
+            assert_eq!(reply.error(), (status, ""), "{route} {media_type}");
         }
     }
-    assert_eq!(world.dump().await, before);
+    assert_eq!(portal.dump().await, before);
 }
 
 #[tokio::test]
 async fn a_write_from_a_page_of_another_origin_is_refused() {
-    let world = World::new().await;
-    let mut owner = world.owner("alpha").await;
+    let portal = TestPortal::new().await;
+    let mut owner = portal.owner("alpha").await;
     for (origin, status) in [("https://blog.portal.example", 403), ("https://portal.example", 200)]
     {
         let request = Request::post("/api/keys").header(CONTENT_TYPE, "application/json");

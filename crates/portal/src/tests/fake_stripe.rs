@@ -1,4 +1,4 @@
-//! A stand-in for Stripe, whose every page has a new address.
+//! A fake Stripe API that gives each Checkout session a new URL.
 
 use std::sync::{Arc, Mutex};
 
@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 #[derive(Clone)]
 pub struct FakeStripe {
-    /// The answer to whoever asks what became of a Checkout session.
+    /// The response to a request for a Checkout session's status.
     status: Arc<Mutex<Value>>,
 }
 

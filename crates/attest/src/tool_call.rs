@@ -1,4 +1,4 @@
-//! What is recorded of one tool call. Whatever this file does not pick out stays private.
+//! Builds the journal row of one tool call. Only what this file selects is ever published.
 
 use std::collections::HashSet;
 use std::path::{Component, Path, PathBuf};
@@ -41,11 +41,11 @@ impl ToolCall {
         let cwd = root.join(event["cwd"].as_str().unwrap_or_default());
         let mut seen = HashSet::new();
         let paths =
-            written_paths(agent, tool, input).into_iter().map(|path| resolved(&cwd.join(path)));
+            written_paths(agent, tool, input).into_iter().map(|path| normalized(&cwd.join(path)));
         let paths: Vec<_> = paths.filter(|path| seen.insert(path.clone())).collect();
         add_paths(&mut row, &paths, root);
         let written = paths.iter().filter(|_| ok != Some(false));
-        Self { row, written: written.filter_map(|path| inside(root, path)).collect() }
+        Self { row, written: written.filter_map(|path| relative_to_project(root, path)).collect() }
     }
 }
 
@@ -58,14 +58,14 @@ pub fn hash(value: &Json) -> Digest {
     }
 }
 
-/// The name of the program that a shell command runs; `None` where that might be something else.
+/// The name of the program that a shell command runs. `None` if the word might be a secret.
 fn command_head(command: &str) -> Option<String> {
     let mut words = command.split_whitespace();
     let program = loop {
         let word = words.next()?;
         match word.split_once('=').filter(|(name, _)| is_variable(name)) {
             // The value may go on beyond the space, and then the next word is part of a secret.
-            Some((_, value)) if !is_whole(value) => return None,
+            Some((_, value)) if !is_complete_word(value) => return None,
             None if word != "env" => break word,
             _ => {}
         }
@@ -81,7 +81,7 @@ fn is_variable(name: &str) -> bool {
 }
 
 /// Whether a shell word leaves no quote, escape or substitution open.
-fn is_whole(word: &str) -> bool {
+fn is_complete_word(word: &str) -> bool {
     let quoted =
         ['"', '\''].into_iter().find_map(|quote| word.strip_prefix(quote)?.strip_suffix(quote));
     !quoted.unwrap_or(word).contains(['"', '\'', '`', '\\', '(', '{', '<'])
@@ -126,32 +126,33 @@ fn patched_paths(patch: &str) -> Vec<&str> {
 
 fn add_paths(row: &mut Object, paths: &[PathBuf], root: &Path) {
     let Some((first, others)) = paths.split_first() else { return };
-    match inside(root, first) {
+    match relative_to_project(root, first) {
         Some(path) => row.insert("path", path),
         None => row.insert("path_sha256", Digest::of(first.as_os_str().as_encoded_bytes())),
     }
-    let mut others: Vec<_> = others.iter().filter_map(|path| inside(root, path)).collect();
+    let mut others: Vec<_> =
+        others.iter().filter_map(|path| relative_to_project(root, path)).collect();
     if !others.is_empty() {
         others.sort();
         row.insert("paths_sha256", Digest::of(others.join("\n")));
     }
 }
 
-/// The path without `.` and `..`. The disk is not asked: the file may be gone.
-pub fn resolved(path: &Path) -> PathBuf {
-    path.components().fold(PathBuf::new(), |mut resolved, component| {
+/// Removes `.` and `..` from a path without reading the disk, since the file may be gone.
+pub fn normalized(path: &Path) -> PathBuf {
+    path.components().fold(PathBuf::new(), |mut normalized, component| {
         match component {
-            Component::ParentDir => drop(resolved.pop()),
+            Component::ParentDir => drop(normalized.pop()),
             Component::CurDir => {}
-            other => resolved.push(other),
+            other => normalized.push(other),
         }
-        resolved
+        normalized
     })
 }
 
 /// `path` relative to the project. A session that was started at `/` has none, or every absolute
 /// path would be recorded.
-fn inside(root: &Path, path: &Path) -> Option<String> {
+fn relative_to_project(root: &Path, path: &Path) -> Option<String> {
     let relative = path.strip_prefix(root).ok()?.to_str()?;
     (root.parent().is_some() && !relative.is_empty()).then(|| relative.to_owned())
 }
@@ -207,7 +208,7 @@ mod tests {
             assert!(call.row["path"].is_null() && call.written.is_empty(), "{path}");
             assert_eq!(
                 call.row["path_sha256"],
-                *Digest::of(resolved(Path::new(path)).to_str().unwrap()).to_string()
+                *Digest::of(normalized(Path::new(path)).to_str().unwrap()).to_string()
             );
         }
     }

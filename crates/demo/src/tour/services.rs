@@ -1,4 +1,4 @@
-//! What the tour runs on: keys and files in a directory, a shop, a log, a witness and a gateway.
+//! Starts the shop, log, witness and gateway that the demo uses, with their keys and files.
 
 use std::collections::BTreeMap;
 use std::future::pending;
@@ -22,7 +22,7 @@ use tokio::net::TcpListener;
 
 use crate::Shop;
 
-pub struct Stage {
+pub struct Services {
     pub dir: PathBuf,
     pub shop: Arc<Shop>,
     /// The public keys, as an auditor would have them.
@@ -34,9 +34,9 @@ pub struct Stage {
     agent: Upstreams,
 }
 
-impl Stage {
+impl Services {
     /// Sets everything up in `dir`. `program` is `custody`.
-    pub async fn build(program: &Path, dir: &Path) -> Result<Self> {
+    pub async fn start(program: &Path, dir: &Path) -> Result<Self> {
         let [gateway, principal, log, witness] =
             ["gateway", "principal", "log", "witness"].map(|name| key(dir, name));
         let (gateway, principal, log, witness) = (gateway?, principal?, log?, witness?);
@@ -78,18 +78,10 @@ impl Stage {
 
     /// Calls a tool through the gateway, as the agent.
     pub async fn call(&self, tool: &str, arguments: &Object) -> Result<Object> {
-        let problem = || {
-            self.agent
-                .status()
-                .upstreams
-                .pop()
-                .and_then(|gateway| gateway.problem)
-                .unwrap_or_default()
-        };
-        let tool = self
-            .agent
-            .tool(tool)
-            .with_context(|| format!("the gateway does not offer {tool}: {}", problem()))?;
+        let tool = self.agent.tool(tool).with_context(|| {
+            let problem = self.agent.status().upstreams.pop().and_then(|gateway| gateway.problem);
+            format!("the gateway does not offer {tool}: {}", problem.unwrap_or_default())
+        })?;
         Ok(tool.call(Request::new(arguments, &Relay::default())).await?)
     }
 
@@ -101,7 +93,7 @@ impl Stage {
     }
 
     /// Stops the gateway.
-    pub async fn strike(&self) {
+    pub async fn stop(&self) {
         self.agent.close().await;
     }
 }
@@ -115,13 +107,8 @@ fn key(dir: &Path, name: &str) -> Result<PrivateKey> {
 
 fn grant(principal: &PrivateKey) -> Result<Secret> {
     let (scopes, now) = (vec!["customer.lookup".into(), "stripe.refund".into()], Time::now());
-    let claims = Claims::new(
-        "user_456",
-        "support-agent",
-        scopes,
-        now,
-        now.plus(Duration::from_secs(8 * 3600)),
-    );
+    let expiry = now.plus(Duration::from_hours(8));
+    let claims = Claims::new("user_456", "support-agent", scopes, now, expiry);
     Ok(Credential::issue(claims, principal)?.to_file())
 }
 

@@ -1,4 +1,4 @@
-//! The limits that a request meets before anything is checked.
+//! Enforces the rate limit and the body size limit before anything is verified.
 
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -19,13 +19,13 @@ use crate::{Service, json};
 const MINUTE: Duration = Duration::from_secs(60);
 const TOO_LARGE: i64 = -32001;
 
-/// Why a request is turned away.
+/// Why a request is rejected.
 #[derive(Debug, thiserror::Error)]
-pub enum TurnedAway {
+pub enum Rejection {
     #[error(
         "more than {0} requests in a minute from this address; wait, or check locally with `custody verify`"
     )]
-    TooOften(u32),
+    RateLimited(u32),
     #[error(
         "the request is larger than the limit of {0} bytes; check locally with `custody verify`"
     )]
@@ -34,11 +34,11 @@ pub enum TurnedAway {
     Malformed(String),
 }
 
-impl TurnedAway {
-    /// The status and headers of the answer, around any `body`.
-    pub fn answer(&self, body: impl IntoResponse) -> Response {
+impl Rejection {
+    /// A response with this rejection's status and headers.
+    pub fn with_body(&self, body: impl IntoResponse) -> Response {
         match self {
-            Self::TooOften(_) => {
+            Self::RateLimited(_) => {
                 (StatusCode::TOO_MANY_REQUESTS, [(RETRY_AFTER, MINUTE.as_secs())], body)
                     .into_response()
             }
@@ -48,10 +48,12 @@ impl TurnedAway {
     }
 }
 
-impl IntoResponse for TurnedAway {
+impl IntoResponse for Rejection {
     fn into_response(self) -> Response {
-        self.answer(json(&match self {
-            Self::TooOften(_) => object! { "error": "rate_limited", "message": self.to_string() },
+        self.with_body(json(&match self {
+            Self::RateLimited(_) => {
+                object! { "error": "rate_limited", "message": self.to_string() }
+            }
             Self::TooLarge(_) => RpcError::new(TOO_LARGE, self.to_string()).into_response(),
             Self::Malformed(_) => RpcError::invalid_request(self.to_string()).into_response(),
         }))
@@ -60,23 +62,25 @@ impl IntoResponse for TurnedAway {
 
 impl Service {
     /// Counts the request against its sender's rate, and reads its body.
-    pub async fn admit(&self, head: &Parts, body: Body) -> Result<Bytes, TurnedAway> {
+    pub async fn admit(&self, head: &Parts, body: Body) -> Result<Bytes, Rejection> {
         self.count(head)?;
         read_request(body, self.options.max_body_bytes as usize).await.map_err(
             |error| match error {
-                BodyError::TooLarge(limit) => TurnedAway::TooLarge(limit),
-                BodyError::Broken(_) => TurnedAway::Malformed(error.to_string()),
+                BodyError::TooLarge(limit) => Rejection::TooLarge(limit),
+                BodyError::Broken(_) => Rejection::Malformed(error.to_string()),
             },
         )
     }
 
-    fn count(&self, head: &Parts) -> Result<(), TurnedAway> {
+    fn count(&self, head: &Parts) -> Result<(), Rejection> {
         let burst = self.options.requests_per_minute;
         let peer = head.extensions.get::<ConnectInfo<SocketAddr>>();
         let Some((ConnectInfo(peer), interval)) = peer.zip(MINUTE.checked_div(burst)) else {
             return Ok(());
         };
-        let sender = network(client_address(*peer, &head.headers, self.options.trust_proxy));
-        self.senders.take(sender, Rate { interval, burst }).map_err(|_| TurnedAway::TooOften(burst))
+        let client = network(client_address(*peer, &head.headers, self.options.trust_proxy));
+        self.rate_limiter
+            .take(client, Rate { interval, burst })
+            .map_err(|_| Rejection::RateLimited(burst))
     }
 }

@@ -1,29 +1,29 @@
-//! Indented JSON that loses nothing, unlike a round trip through doubles and Rust strings.
+//! Writes indented JSON without changing any number or string, which `serde_json` would do.
 
 use custody_evidence::Json;
 
 /// The text of a file that holds `value`, each level indented by one more `unit`.
 pub fn indented(value: &Json, unit: &str) -> String {
-    let mut layout = Layout { text: String::new(), unit, depth: 0 };
-    layout.value(value);
-    layout.text + "\n"
+    let mut writer = Writer { text: String::new(), unit, depth: 0 };
+    writer.value(value);
+    writer.text + "\n"
 }
 
-struct Layout<'a> {
+struct Writer<'a> {
     text: String,
     unit: &'a str,
     depth: usize,
 }
 
-impl Layout<'_> {
+impl Writer<'_> {
     fn value(&mut self, value: &Json) {
         match value {
             Json::Array(items) if !items.is_empty() => self.block(['[', ']'], items, Self::value),
             Json::Object(members) if !members.is_empty() => {
-                self.block(['{', '}'], members.iter(), |layout, (key, member)| {
-                    Json::from(key).write_to(&mut layout.text);
-                    layout.text.push_str(": ");
-                    layout.value(member);
+                self.block(['{', '}'], members.iter(), |writer, (key, member)| {
+                    Json::from(key).write_to(&mut writer.text);
+                    writer.text.push_str(": ");
+                    writer.value(member);
                 });
             }
             _ => value.write_to(&mut self.text),

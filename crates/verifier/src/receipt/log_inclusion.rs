@@ -1,4 +1,4 @@
-//! The proof that a run receipt's signature is in a Custody log.
+//! Checks the proof that a run receipt's signature is in a Custody log.
 
 use custody_evidence::receipt::Bundle;
 use custody_evidence::trust::Trust;
@@ -14,7 +14,7 @@ impl Appraisal {
     /// of a bundle around [`Receipt::envelope`].
     pub fn check_logged(&mut self, receipt: Input<'_>, proof: Option<&str>, trust: &Trust) {
         if (self.kind, self.verdict) == (Kind::Run, Verdict::Valid)
-            && self.checks.take("log_inclusion", inclusion(receipt, proof, trust)).is_none()
+            && self.checks.record("log_inclusion", inclusion(receipt, proof, trust)).is_none()
         {
             (self.verdict, self.failing_check) = (Verdict::Invalid, self.checks.failing_name());
         }

@@ -1,4 +1,4 @@
-//! An error as an answer: `{"error": text}`, with `"field"` if one is to blame.
+//! Turns a [`PortalError`] into `{"error": text}`, with `"field"` if one field caused it.
 
 use axum::Json;
 use axum::http::StatusCode;
@@ -25,8 +25,8 @@ impl PortalError {
         }
     }
 
-    /// What the caller is told. A failure's cause names hosts and keys, so it is only logged.
-    pub(super) fn public_text(&self) -> String {
+    /// The message for the caller. A failure's cause may name hosts and keys, so it is only logged.
+    pub(super) fn public_message(&self) -> String {
         let failed = match self {
             Self::Remote(who, _) => who,
             Self::Storage(_) => "the database",
@@ -42,7 +42,7 @@ impl IntoResponse for PortalError {
         if let Self::Remote(..) | Self::Storage(_) | Self::Internal(_) = self {
             tracing::error!("{self}");
         }
-        let mut body = json!({ "error": self.public_text() });
+        let mut body = json!({ "error": self.public_message() });
         let mut cause = self;
         if let Self::Field(field, inner) = cause {
             (body["field"], cause) = (field.into(), *inner);
@@ -51,7 +51,7 @@ impl IntoResponse for PortalError {
         if let Self::Throttled(wait) = cause {
             response.headers_mut().insert(RETRY_AFTER, (wait.as_secs() + 1).into());
         }
-        // For the routes that show it as a page.
+        // Page routes use this to render an error page.
         response.extensions_mut().insert(cause);
         response
     }

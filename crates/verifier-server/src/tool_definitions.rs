@@ -1,15 +1,15 @@
-//! The tools, as clients are shown them.
+//! Declares the MCP tools with their input schemas, and validates arguments against them.
 
 use custody_evidence::{Json, Object, object};
 
 use crate::Service;
-use crate::tools::{self, Answer};
+use crate::tools::{self, ToolResult};
 
 pub struct Tool {
     pub name: &'static str,
     description: &'static str,
     inputs: &'static [Argument],
-    pub run: fn(&Service, &Object) -> Answer,
+    pub run: fn(&Service, &Object) -> ToolResult,
 }
 
 #[derive(Clone, Copy)]
@@ -183,7 +183,7 @@ impl Tool {
         {
             return Err(format!("{} has no argument {unknown:?}", self.name));
         }
-        match self.inputs.iter().find(|input| !input.takes(&arguments[input.name])) {
+        match self.inputs.iter().find(|input| !input.accepts(&arguments[input.name])) {
             Some(input) => Err(format!(
                 "{} needs `{}` as: {}",
                 self.name,
@@ -207,7 +207,7 @@ impl Argument {
         schema.with("description", self.description)
     }
 
-    fn takes(&self, value: &Json) -> bool {
+    fn accepts(&self, value: &Json) -> bool {
         match value {
             Json::Null => !self.is_required,
             Json::String(_) | Json::IllFormedString(_) => self.types.contains(&"string"),
