@@ -1,3 +1,5 @@
+//! A tool call as a front passes it to a server, and constructors for results.
+
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
@@ -11,7 +13,7 @@ use crate::secrets::CallerSecrets;
 use crate::wire::{mcp, rpc};
 
 /// A `tools/call` request. The front has refused duplicate keys and unsafe integers.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Call {
     /// The tool, as the agent named it.
     pub name: SmolStr,
@@ -30,7 +32,7 @@ pub struct Call {
 }
 
 /// The side channels of one call. The default has none, which suits a look-up.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Relay {
     /// What the client adds when it repeats a call that asked for input.
     pub round: Round,

@@ -1,3 +1,5 @@
+//! The trait that a server implements to be served by a front, and its authentication types.
+
 use std::net::SocketAddr;
 
 use custody_evidence::{Json, Object};

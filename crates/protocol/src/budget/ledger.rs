@@ -1,4 +1,4 @@
-//! Who holds how much of the budget, and who may have more. Nothing here waits.
+//! The accounting of the memory budget. Nothing here blocks.
 //!
 //! One half of the budget is shared. An account may hold as much of it as it leaves free, so however
 //! much some accounts ask for, there is always some for the next.
@@ -81,7 +81,7 @@ impl Ledger {
     }
 
     /// What all requests of an account hold. It must have one.
-    pub fn held_by(&self, account: Digest) -> usize {
+    pub fn bytes_of_account(&self, account: Digest) -> usize {
         let account = &self.accounts[&account];
         account.shared + account.in_overflow.map_or(0, |id| self.held(id))
     }

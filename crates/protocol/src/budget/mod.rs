@@ -111,7 +111,7 @@ impl State {
     fn serve_waiters(&mut self) {
         let Self { ledger, waiting, .. } = self;
         waiting.retain(|waiter| !waiter.granted.is_closed());
-        waiting.sort_by_cached_key(|waiter| ledger.held_by(waiter.account));
+        waiting.sort_by_cached_key(|waiter| ledger.bytes_of_account(waiter.account));
         for waiter in waiting.extract_if(.., |waiter| ledger.grow(waiter.id, waiter.bytes)) {
             waiter.granted.send(()).ok();
         }

@@ -1,3 +1,5 @@
+//! The error for a request that exceeds the memory budget, and its HTTP status.
+
 use std::time::Duration;
 
 use custody_evidence::{Json, object};
@@ -16,7 +18,7 @@ pub struct Overload {
 }
 
 impl Overload {
-    /// When to come back, where nothing tells.
+    /// The default for `Retry-After`.
     pub const SOON: Duration = Duration::from_secs(1);
 
     /// A 429: the caller's own requests take all of its share.

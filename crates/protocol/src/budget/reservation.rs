@@ -1,3 +1,5 @@
+//! The part of the memory budget that one request holds.
+
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,9 +15,10 @@ use super::{Budget, Overload, State, VALUE_BYTES, Waiter, cost};
 
 /// How long a request waits for room before it is refused.
 const ADMISSION_TIMEOUT: Duration = Duration::from_secs(5);
-/// A call that has begun has more to lose, and waits longer than a client may leave an answer unread.
+/// A running call waits longer than a new one, and longer than a client may leave an answer unread.
 const GROWTH_TIMEOUT: Duration = Duration::from_secs(45);
-/// So much of what every request is charged is spare, which most never outgrow.
+/// The part of each request's minimum charge that is free for its content. Most requests need no
+/// more.
 const SPARE_BYTES: usize = 12 << 10;
 
 const SETTING: &str = "limits.maxBytesInFlight";
@@ -27,9 +30,9 @@ tokio::task_local! {
 /// The memory of one request, which is released when its last clone is dropped. The default belongs
 /// to no budget, and gets whatever it asks for.
 #[derive(Clone, Default)]
-pub struct Reservation(Option<Arc<Held>>);
+pub struct Reservation(Option<Arc<Allocation>>);
 
-struct Held {
+struct Allocation {
     budget: Budget,
     account: Digest,
     id: Id,
@@ -44,7 +47,7 @@ impl Reservation {
         let mut state = budget.0.lock();
         let (id, kept) = (state.ledger.open(account), state.request_bytes - SPARE_BYTES);
         let (budget, granted) = (budget.clone(), AtomicUsize::new(0));
-        Self(Some(Arc::new(Held { budget, account, id, kept: kept.into(), granted })))
+        Self(Some(Arc::new(Allocation { budget, account, id, kept: kept.into(), granted })))
     }
 
     /// The reservation of the call that is running. It goes with the call as a tracing span does,
@@ -92,7 +95,7 @@ impl Reservation {
         let Some(held) = &self.0 else { return Ok(()) };
         let (total, mut state) = (held.kept.load(Relaxed) + bytes, held.budget.0.lock());
         if !state.ledger.grow_in_share(held.id, total) {
-            return Err(held.refusal(&state));
+            return Err(held.overload(&state));
         }
         held.kept.store(total, Relaxed);
         Ok(())
@@ -114,11 +117,11 @@ impl Reservation {
     }
 }
 
-impl Held {
+impl Allocation {
     async fn grow(&self, bytes: usize, wait: Duration) -> Result<(), Overload> {
         let total = self.kept.load(Relaxed).saturating_add(bytes);
         if total > self.granted.load(Relaxed) {
-            if let Some(granted) = self.ask(total)? {
+            if let Some(granted) = self.grow_or_enqueue(total)? {
                 // Boxed, so that a call that never waits does not carry a timer.
                 Box::pin(self.wait(granted, wait)).await?;
             }
@@ -128,7 +131,7 @@ impl Held {
     }
 
     /// Takes `total` at once, or else joins the queue.
-    fn ask(&self, total: usize) -> Result<Option<oneshot::Receiver<()>>, Overload> {
+    fn grow_or_enqueue(&self, total: usize) -> Result<Option<oneshot::Receiver<()>>, Overload> {
         let mut state = self.budget.0.lock();
         let largest = state.ledger.largest();
         if total > largest {
@@ -143,7 +146,7 @@ impl Held {
             return Ok(None);
         }
         if self.granted.load(Relaxed) == 0 && !state.may_queue(self.account) {
-            return Err(self.refusal(&state));
+            return Err(self.overload(&state));
         }
         let (granted, waiting) = oneshot::channel();
         state.waiting.push(Waiter { id: self.id, account: self.account, bytes: total, granted });
@@ -151,12 +154,12 @@ impl Held {
     }
 
     async fn wait(&self, granted: oneshot::Receiver<()>, wait: Duration) -> Result<(), Overload> {
-        timeout(wait, granted).await.map(drop).map_err(|_| self.refusal(&self.budget.0.lock()))
+        timeout(wait, granted).await.map(drop).map_err(|_| self.overload(&self.budget.0.lock()))
     }
 
-    fn refusal(&self, state: &State) -> Overload {
+    fn overload(&self, state: &State) -> Overload {
         (state.on_refusal)();
-        let own = state.ledger.held_by(self.account);
+        let own = state.ledger.bytes_of_account(self.account);
         if own > state.ledger.held(self.id) {
             let reason = format!(
                 "this grant's requests in flight take its whole share of the gateway's memory, {} MiB; \
@@ -171,7 +174,7 @@ impl Held {
     }
 }
 
-impl Drop for Held {
+impl Drop for Allocation {
     fn drop(&mut self) {
         let mut state = self.budget.0.lock();
         state.waiting.retain(|waiter| waiter.id != self.id);

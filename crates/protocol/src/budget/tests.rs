@@ -1,3 +1,5 @@
+//! Tests of waiting for and releasing the memory budget.
+
 use std::pin::pin;
 
 use futures_util::{FutureExt, poll};
@@ -51,7 +53,7 @@ async fn the_overflow_goes_to_the_account_that_holds_least() {
 }
 
 #[tokio::test]
-async fn a_refusal_says_whose_fault_it_is() {
+async fn the_status_distinguishes_the_callers_overload_from_the_servers() {
     let budget = budget();
     let _full = admitted(&budget, "a", 15 * MIB).await;
     let ask = |account, bytes| budget.reservation(Digest::of(account)).try_keep(bytes).unwrap_err();

@@ -12,8 +12,7 @@ use http::{HeaderMap, StatusCode};
 use super::http::Rejection;
 use crate::budget::{self, Overload, Reservation};
 use crate::wire::headers::{self, JSON};
-use crate::wire::rpc::{self, Message};
-use crate::wire::strict;
+use crate::wire::{rpc, strict};
 use crate::{Limits, RpcError};
 
 #[derive(Debug, thiserror::Error)]
@@ -53,15 +52,6 @@ pub async fn read_json<T>(
         rejection.id = rpc::salvage_id(&bytes);
         rejection
     })
-}
-
-pub async fn read_message(
-    all: &HeaderMap,
-    body: Body,
-    limits: Limits,
-    reservation: &Reservation,
-) -> Result<Message, Box<Rejection>> {
-    read_json(all, body, limits, reservation, Message::try_from).await
 }
 
 /// Keeps `reservation` until the client has read the last byte of `response`.

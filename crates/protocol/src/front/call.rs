@@ -4,10 +4,10 @@ use custody_evidence::{Json, Object};
 use http::HeaderName;
 use tokio::sync::mpsc;
 
+use super::cross_replica::CancellableCall;
 use super::dispatch::Peer;
 use super::era::Era;
 use super::exchange::{BACKLOG, Exchange};
-use super::notes::Awaited;
 use super::{Front, legacy};
 use crate::wire::mcp::{self, meta};
 use crate::wire::rpc::{self, Request};
@@ -41,25 +41,28 @@ impl<S: ToolServer> Front<S> {
         call.relay.progress = progress_token
             .zip(messages.clone())
             .map(|(token, messages)| Progress::new(token, messages, peer.reservation.clone()));
-        let client =
-            messages.and_then(|messages| Some(legacy::Client { messages, owner: peer.owner()? }));
+        let client = messages
+            .and_then(|messages| Some(legacy::Client { messages, client_key: peer.client_key()? }));
 
         let cancel = call.relay.cancel.clone();
         let registered = self.cancellable(peer, &id, &cancel);
-        let awaited = (era == Era::Legacy).then(|| Awaited::of(peer, &id)).flatten();
+        let cancellable_call =
+            (era == Era::Legacy).then(|| CancellableCall::of(peer, &id)).flatten();
         // Over stdio a cancelled request gets no response. Over HTTP its POST has to end somehow.
-        let silenced = peer.headers.is_none().then(|| cancel.clone());
+        let suppress_on_cancel = peer.headers.is_none().then(|| cancel.clone());
         let (front, running) = (self.clone(), self.0.calls.token());
         let reservation = peer.reservation.clone();
         let work = async move {
             let outcome = match era {
                 Era::Modern => front.0.server.call(&caller, call).await,
-                Era::Legacy => Box::pin(front.call_legacy(&caller, call, client, awaited)).await,
+                Era::Legacy => {
+                    Box::pin(front.call_legacy(&caller, call, client, cancellable_call)).await
+                }
             };
             drop((registered, running));
             let response = rpc::response(id, outcome.map(|result| era.finish(result, S::NAME)));
             reservation.shrink_to_answer(response.size());
-            silenced.is_none_or(|cancel| !cancel.is_cancelled()).then_some(response)
+            suppress_on_cancel.is_none_or(|cancel| !cancel.is_cancelled()).then_some(response)
         };
         let work = peer.reservation.clone().scope(work);
         // To a legacy client a lost connection is not a cancellation.

@@ -1,4 +1,4 @@
-//! What each message is answered with, whatever carried it.
+//! Dispatches MCP messages by method, for every transport.
 
 use custody_evidence::{Json, Object, object};
 use futures_util::future::BoxFuture;
@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::era::Era;
 use super::exchange::Exchange;
-use super::registry::{Owner, Registered};
+use super::in_flight::{ClientKey, InFlightGuard};
 use super::{Front, legacy};
 use crate::budget::Reservation;
 use crate::wire::mcp;
@@ -28,17 +28,17 @@ pub struct Peer<'a> {
 }
 
 impl Peer<'_> {
-    pub fn owner(&self) -> Option<Owner> {
-        self.session.map(|session| Owner::of(self.presented, session))
+    pub fn client_key(&self) -> Option<ClientKey> {
+        self.session.map(|session| ClientKey::of(self.presented, session))
     }
 }
 
 pub enum Reply {
     /// The message needs no answer.
     Accepted,
-    /// The message may be about a call on another replica. It is passed on when this is run.
-    Stray(BoxFuture<'static, Result<(), RpcError>>),
-    /// The request was turned away. Modern HTTP says so in its status too.
+    /// The message may be about a call on another replica. The future forwards it there.
+    ForOtherReplica(BoxFuture<'static, Result<(), RpcError>>),
+    /// The request is invalid. For a modern client the HTTP status shows that too.
     Rejected {
         id: Json,
         error: RpcError,
@@ -46,7 +46,7 @@ pub enum Reply {
     },
     Answer(Object),
     /// The answer to `initialize`, and the session that it opens.
-    Opened(Object, SmolStr),
+    Initialized(Object, SmolStr),
     Running(Exchange),
     /// Notifications, for as long as the client stays. Ending them loses nothing.
     Subscribed(Exchange),
@@ -71,24 +71,28 @@ impl<S: ToolServer> Front<S> {
             }
             Message::Notification { .. } => Reply::Accepted,
             Message::Response { id, outcome } => {
-                let Some(asker) = peer.owner().and_then(|owner| self.0.questions.take(owner, &id))
+                let Some(waiter) = peer
+                    .client_key()
+                    .and_then(|client_key| self.0.client_requests.take(client_key, &id))
                 else {
-                    return self.pass_answer(caller, id, outcome);
+                    return self.forward_answer(caller, id, outcome);
                 };
-                asker.send(outcome).ok();
+                waiter.send(outcome).ok();
                 Reply::Accepted
             }
         }
     }
 
     fn cancel(&self, caller: S::Caller, id: &Json, peer: &Peer<'_>) -> Reply {
-        let Some((session, owner)) = peer.session.zip(peer.owner()) else { return Reply::Accepted };
-        match self.0.cancellable.take(owner, id) {
+        let Some((session, client_key)) = peer.session.zip(peer.client_key()) else {
+            return Reply::Accepted;
+        };
+        match self.0.cancellable.take(client_key, id) {
             Some(request) => {
                 request.cancel();
                 Reply::Accepted
             }
-            None => self.pass_cancellation(caller, session, id),
+            None => self.forward_cancellation(caller, session, id),
         }
     }
 
@@ -104,7 +108,7 @@ impl<S: ToolServer> Front<S> {
             (mcp::LISTEN, Era::Modern) => return Ok(Reply::Subscribed(self.subscribe(&caller, request, peer))),
             (mcp::INITIALIZE, Era::Legacy) => {
                 let (result, session) = legacy::initialize(&request.params, S::NAME, self.capabilities());
-                return Ok(Reply::Opened(rpc::response(request.id, Ok(result)), session));
+                return Ok(Reply::Initialized(rpc::response(request.id, Ok(result)), session));
             }
             (mcp::DISCOVER, _) => {
                 era.uncached(object! {"supportedVersions": vec![mcp::MODERN], "capabilities": self.capabilities()})
@@ -139,8 +143,9 @@ impl<S: ToolServer> Front<S> {
         peer: &Peer<'_>,
         id: &Json,
         cancel: &CancellationToken,
-    ) -> Option<Registered<CancellationToken>> {
-        peer.owner().map(|owner| self.0.cancellable.insert(owner, id, cancel.clone()))
+    ) -> Option<InFlightGuard<CancellationToken>> {
+        peer.client_key()
+            .map(|client_key| self.0.cancellable.insert(client_key, id, cancel.clone()))
     }
 }
 

@@ -1,4 +1,4 @@
-//! Which revision of MCP a request speaks, and what that asks of it and of its answer.
+//! Detects whether a request uses modern or legacy MCP, and applies that revision's rules.
 
 use custody_evidence::{Json, Object, object};
 use http::HeaderMap;

@@ -1,4 +1,4 @@
-//! A request that takes time.
+//! Runs a long request, and yields its interim messages and its response.
 
 use std::future::poll_fn;
 use std::task::{Context, Poll, ready};
@@ -46,7 +46,7 @@ impl<T: Send> Exchange<T> {
     }
 
     /// Whether the response has been handed out.
-    pub fn is_over(&self) -> bool {
+    pub fn is_finished(&self) -> bool {
         self.work.is_none() && self.response.is_none()
     }
 

@@ -17,13 +17,13 @@ use tokio::time::timeout;
 use url::Url;
 
 use super::Front;
-use super::body::{hold_until_written, read_message};
+use super::body::{hold_until_written, read_json};
 use super::dispatch::{Peer, Reply};
 use super::era::Era;
 use super::exchange::Exchange;
 use crate::budget::Overload;
 use crate::wire::headers::{self, EVENTS, JSON};
-use crate::wire::rpc::{self, METHOD_NOT_FOUND, REFUSED};
+use crate::wire::rpc::{self, METHOD_NOT_FOUND, Message, REFUSED};
 use crate::wire::{mcp, sse};
 use crate::{Channel, Presented, Refusal, RpcError, ToolServer};
 
@@ -31,9 +31,9 @@ const GRANT: HeaderName = HeaderName::from_static("x-agent-custody-grant");
 const MAX_SESSION_LENGTH: usize = 128;
 
 /// A call that takes longer than this is answered as a stream, which keeps proxies from giving up.
-const QUIET: Duration = Duration::from_secs(2);
+const STREAM_AFTER: Duration = Duration::from_secs(2);
 
-/// A request that is turned away before its method is looked at.
+/// An HTTP error for a request that is rejected before dispatch.
 pub struct Rejection {
     pub status: StatusCode,
     pub id: Json,
@@ -106,7 +106,8 @@ impl<S: ToolServer> Front<S> {
         let reply = match head.method {
             Method::POST => {
                 let limits = self.0.server.limits();
-                let message = read_message(&head.headers, body, limits, reservation).await?;
+                let message =
+                    read_json(&head.headers, body, limits, reservation, Message::try_from).await?;
                 self.dispatch(caller, message, &peer)
             }
             Method::GET if session.is_some() && self.0.server.tools_changed().is_some() => {
@@ -122,8 +123,8 @@ impl<S: ToolServer> Front<S> {
         };
         let response = match reply {
             Reply::Accepted => StatusCode::ACCEPTED.into_response(),
-            Reply::Stray(passing) => {
-                passing.await.map_err(|error| Rejection::new(StatusCode::BAD_REQUEST, error))?;
+            Reply::ForOtherReplica(forwarding) => {
+                forwarding.await.map_err(|error| Rejection::new(StatusCode::BAD_REQUEST, error))?;
                 StatusCode::ACCEPTED.into_response()
             }
             Reply::Rejected { id, error, era } => {
@@ -133,7 +134,7 @@ impl<S: ToolServer> Front<S> {
                 reservation.try_keep(response.size().bytes)?;
                 json(StatusCode::OK, &response)
             }
-            Reply::Opened(response, session) => {
+            Reply::Initialized(response, session) => {
                 ([(headers::SESSION, session.as_str())], json(StatusCode::OK, &response))
                     .into_response()
             }
@@ -183,15 +184,15 @@ fn status_of(error: &RpcError, era: Era) -> StatusCode {
 }
 
 async fn answer_or_stream(mut exchange: Exchange) -> Response {
-    match timeout(QUIET, exchange.next()).await.ok().flatten() {
-        Some(response) if exchange.is_over() => json(StatusCode::OK, &response),
+    match timeout(STREAM_AFTER, exchange.next()).await.ok().flatten() {
+        Some(response) if exchange.is_finished() => json(StatusCode::OK, &response),
         first => sse::respond(stream::iter(first).chain(exchange.into_stream())),
     }
 }
 
 async fn answer(mut exchange: Exchange) -> Response {
     match exchange.next().await {
-        Some(response) if exchange.is_over() => json(StatusCode::OK, &response),
+        Some(response) if exchange.is_finished() => json(StatusCode::OK, &response),
         _ => Rejection::refused(
             StatusCode::NOT_ACCEPTABLE,
             "this method needs Accept: text/event-stream",

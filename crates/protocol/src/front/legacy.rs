@@ -1,4 +1,5 @@
-//! What clients from before 2026-07-28 need: a handshake, a session, and being asked directly.
+//! Support for clients older than MCP 2026-07-28: the handshake, sessions, and requests from the
+//! server to the client.
 
 use std::mem;
 use std::time::Duration;
@@ -10,8 +11,8 @@ use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use super::Front;
-use super::notes::Awaited;
-use super::registry::Owner;
+use super::cross_replica::CancellableCall;
+use super::in_flight::ClientKey;
 use crate::wire::{mcp, rpc};
 use crate::{Call, Relay, Round, RpcError, ToolServer, error_result, is_unfinished};
 
@@ -66,10 +67,10 @@ fn adapt_result(mut result: Object) -> Object {
     result
 }
 
-/// The way to put a question to the client of one call.
+/// The channel for sending requests to the client of one call.
 pub struct Client {
     pub messages: mpsc::Sender<Object>,
-    pub owner: Owner,
+    pub client_key: ClientKey,
 }
 
 impl<S: ToolServer> Front<S> {
@@ -79,15 +80,15 @@ impl<S: ToolServer> Front<S> {
         caller: &S::Caller,
         call: Call,
         client: Option<Client>,
-        awaited: Option<Awaited>,
+        cancellable_call: Option<CancellableCall>,
     ) -> Result<Object, RpcError> {
-        let Some((awaited, session)) = awaited.zip(call.session.clone()) else {
+        let Some((cancellable_call, session)) = cancellable_call.zip(call.session.clone()) else {
             return self.call_in_rounds(caller, call, client).await;
         };
         tokio::select! {
             biased;
             outcome = self.call_in_rounds(caller, call, client) => outcome,
-            never = self.heed_cancellations(caller, &session, awaited) => match never {},
+            never = self.poll_for_cancellation(caller, &session, cancellable_call) => match never {},
         }
     }
 
@@ -95,13 +96,12 @@ impl<S: ToolServer> Front<S> {
     async fn call_in_rounds(
         &self,
         caller: &S::Caller,
-        call: Call,
+        mut call: Call,
         client: Option<Client>,
     ) -> Result<Object, RpcError> {
-        let mut round = Round::default();
         let mut rounds = 1;
         loop {
-            let mut result = self.0.server.call(caller, repeat(&call, round)).await?;
+            let mut result = self.0.server.call(caller, call.clone()).await?;
             if !is_unfinished(&result) {
                 return Ok(adapt_result(result));
             }
@@ -110,13 +110,11 @@ impl<S: ToolServer> Front<S> {
                 _ => self.next_round(caller, &result, &call.relay, client.as_ref()).await,
             };
             rounds += 1;
-            round = match next {
+            call.relay.round = match next {
                 Ok(round) => round,
                 Err(why) => {
-                    let failure = error_result(format!(
-                        "The tool needs more input and did not finish: {why}"
-                    ));
-                    return Ok(failure.with_some("_meta", result.remove("_meta")));
+                    let failure = format!("The tool needs more input and did not finish: {why}");
+                    return Ok(error_result(failure).with_some("_meta", result.remove("_meta")));
                 }
             };
         }
@@ -158,34 +156,17 @@ impl<S: ToolServer> Front<S> {
         cancel: &CancellationToken,
     ) -> Result<Json, String> {
         let id = Json::from(Uuid::new_v4());
-        let (asker, answer) = oneshot::channel();
-        let _registered = self.0.questions.insert(client.owner, &id, asker);
+        let (waiter, answer) = oneshot::channel();
+        let _registered = self.0.client_requests.insert(client.client_key, &id, waiter);
         client.messages.send(rpc::request(&id, method, params)).await.ok();
         let declined = |error: RpcError| format!("the client answered {method} with {error}");
         tokio::select! {
             Ok(outcome) = answer => outcome.map_err(declined),
-            outcome = self.answer_from_afar(caller, &id) => outcome.map_err(declined),
+            outcome = self.poll_for_answer(caller, &id) => outcome.map_err(declined),
             () = tokio::time::sleep(ANSWER_TIMEOUT) => Err(format!("the client did not answer {method}")),
             () = client.messages.closed() => Err("the client has left".into()),
             () = cancel.cancelled() => Err("the call was cancelled".into()),
             () = self.0.stopping.cancelled() => Err("the server is stopping".into()),
         }
-    }
-}
-
-fn repeat(call: &Call, round: Round) -> Call {
-    let Relay { capabilities, progress, cancel, .. } = &call.relay;
-    Call {
-        name: call.name.clone(),
-        arguments: call.arguments.clone(),
-        meta: call.meta.clone(),
-        session: call.session.clone(),
-        relay: Relay {
-            round,
-            capabilities: capabilities.clone(),
-            progress: progress.clone(),
-            cancel: cancel.clone(),
-        },
-        ..*call
     }
 }

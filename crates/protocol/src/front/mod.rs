@@ -6,13 +6,13 @@
 mod a2a;
 mod body;
 mod call;
+mod cross_replica;
 mod dispatch;
 mod era;
 mod exchange;
 mod http;
+mod in_flight;
 mod legacy;
-mod notes;
-mod registry;
 mod stdio;
 mod subscription;
 
@@ -29,11 +29,11 @@ use tokio_util::task::TaskTracker;
 
 pub use self::a2a::{AgentServer, Ownership};
 pub(crate) use self::http::json;
-use self::registry::Registry;
+use self::in_flight::InFlight;
 use crate::{RpcError, ToolServer};
 
-/// How long the answers of the last calls get to leave.
-const FLUSH: Duration = Duration::from_millis(200);
+/// The time allowed for writing the responses of the last calls at shutdown.
+const FLUSH_DELAY: Duration = Duration::from_millis(200);
 
 /// Serves a [`ToolServer`] as MCP, to modern and legacy clients alike. A clone is the same front.
 pub struct Front<S>(Arc<Shared<S>>);
@@ -45,9 +45,9 @@ struct Shared<S> {
     /// Ends the streams that would otherwise stay open for ever.
     stopping: CancellationToken,
     /// The requests that a `notifications/cancelled` can reach.
-    cancellable: Registry<CancellationToken>,
+    cancellable: InFlight<CancellationToken>,
     /// Our own requests to legacy clients that await an answer.
-    questions: Registry<oneshot::Sender<Result<Json, RpcError>>>,
+    client_requests: InFlight<oneshot::Sender<Result<Json, RpcError>>>,
 }
 
 impl<S: ToolServer> Front<S> {
@@ -57,8 +57,8 @@ impl<S: ToolServer> Front<S> {
             server,
             calls: TaskTracker::new(),
             stopping: CancellationToken::new(),
-            cancellable: Registry::default(),
-            questions: Registry::default(),
+            cancellable: InFlight::default(),
+            client_requests: InFlight::default(),
         }))
     }
 
@@ -78,7 +78,7 @@ impl<S: ToolServer> Front<S> {
         serve(listener, router, tls, shutdown).await;
         if !self.0.calls.is_empty() {
             self.finish_calls().await;
-            tokio::time::sleep(FLUSH).await;
+            tokio::time::sleep(FLUSH_DELAY).await;
         }
     }
 

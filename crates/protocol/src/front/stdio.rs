@@ -6,7 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use bytes::Bytes;
-use custody_evidence::{Json, Object};
+use custody_evidence::Object;
 use futures_util::stream;
 use smol_str::{SmolStr, ToSmolStr};
 use tokio::io::{AsyncBufRead, AsyncWrite};
@@ -104,18 +104,20 @@ impl<S: ToolServer> Front<S> {
             (Ok(message), Ok(caller)) => {
                 self.dispatch(caller, message, &connection.peer(&reservation))
             }
-            (Ok(Message::Request(request)), Err(refusal)) => refuse(request.id, refusal.reason),
+            (Ok(Message::Request(request)), Err(error)) => {
+                Reply::Answer(rpc::failure(request.id, RpcError::new(REFUSED, error.reason)))
+            }
             (Ok(_), Err(_)) => Reply::Accepted,
         };
         let response = match reply {
             // All the calls of this connection run here.
-            Reply::Accepted | Reply::Stray(_) => return,
+            Reply::Accepted | Reply::ForOtherReplica(_) => return,
             Reply::Running(exchange) | Reply::Subscribed(exchange) => {
                 return connection.relay(exchange, reservation);
             }
             Reply::Rejected { id, error, .. } => rpc::failure(id, error),
             Reply::Answer(response) => response,
-            Reply::Opened(response, session) => {
+            Reply::Initialized(response, session) => {
                 self.open(session, connection).await;
                 response
             }
@@ -148,10 +150,6 @@ impl<S: ToolServer> Front<S> {
             connection.relay(self.notifications(&caller, &connection.peer(&free)), free);
         }
     }
-}
-
-fn refuse(id: Json, reason: String) -> Reply {
-    Reply::Answer(rpc::failure(id, RpcError::new(REFUSED, reason)))
 }
 
 impl Connection {

@@ -28,12 +28,8 @@ impl<S: ToolServer> Front<S> {
             && self.0.server.tools_changed().is_some();
         let granted = Object::new().with_some("toolsListChanged", wanted.then_some(true));
         let (messages, interim) = mpsc::channel(2);
-        messages
-            .try_send(rpc::notification(
-                mcp::ACKNOWLEDGED,
-                tagged.clone().with("notifications", granted),
-            ))
-            .ok();
+        let acknowledgement = tagged.clone().with("notifications", granted);
+        messages.try_send(rpc::notification(mcp::ACKNOWLEDGED, acknowledgement)).ok();
 
         let cancel = CancellationToken::new();
         let registered = self.cancellable(peer, &id, &cancel);
@@ -82,10 +78,8 @@ impl<S: ToolServer> Front<S> {
                     let current = front.list_digest(&caller);
                     if current != known {
                         known = current;
-                        messages
-                            .send(rpc::notification(mcp::TOOLS_CHANGED, params.clone()))
-                            .await
-                            .ok();
+                        let changed = rpc::notification(mcp::TOOLS_CHANGED, params.clone());
+                        messages.send(changed).await.ok();
                     }
                 }
             };

@@ -1,7 +1,6 @@
-use std::sync::Arc;
+//! `custody bridge`: serves a stdio MCP server over HTTP.
 
 use axum::Router;
-use axum::response::Response;
 use axum::routing::get;
 use custody_evidence::{Json, Object, Secret, object};
 use custody_settings::{Program, Protocol, Sessions, Transport, Upstream};
@@ -38,17 +37,14 @@ impl Bridge {
     }
 
     /// The route `/health`, which answers 503 while the program is not serving.
-    pub fn health(self: &Arc<Self>) -> Router {
-        let bridge = self.clone();
-        Router::new().route("/health", get(async move || bridge.report()))
-    }
-
-    fn report(&self) -> Response {
-        let serving = super::problem(&self.upstreams).is_none();
-        json(
-            if serving { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE },
-            &object! {"ok": serving},
-        )
+    pub fn health(&self) -> Router {
+        let upstreams = self.upstreams.clone();
+        let report = async move || {
+            let serving = super::problem(&upstreams).is_none();
+            let status = if serving { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+            json(status, &object! {"ok": serving})
+        };
+        Router::new().route("/health", get(report))
     }
 
     /// Ends the program.

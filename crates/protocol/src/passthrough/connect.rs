@@ -1,3 +1,5 @@
+//! `custody connect`: serves a remote gateway over stdio.
+
 use std::convert::Infallible;
 use std::time::Duration;
 

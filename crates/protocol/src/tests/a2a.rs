@@ -19,7 +19,7 @@ const CARD: &str = r#"{"name":"Docs","novel":1,"signatures":[{}],"securityScheme
         {"url":"http://docs.invalid/rpc","protocolBinding":"JSONRPC","protocolVersion":"1.0"}]}"#;
 const TASK: &str = r#"{"id":"t1","contextId":"c1","status":{"state":"TASK_STATE_WORKING"}}"#;
 
-fn respond(card: &'static str, seen: &Seen) -> Response {
+fn respond(card: &'static str, seen: &RecordedRequest) -> Response {
     let chunk = |text: &str| {
         format!(
             r#"{{"artifactUpdate":{{"taskId":"t1","append":true,"artifact":{{"artifactId":"a","parts":[{{"text":"{text}"}}]}}}}}}"#
@@ -48,23 +48,26 @@ fn respond(card: &'static str, seen: &Seen) -> Response {
     }
 }
 
-async fn agent(card: &'static str) -> (Recorder, Upstreams) {
-    let remote = Recorder::start(move |seen| respond(card, seen)).await;
+async fn agent(card: &'static str) -> (RecordingServer, Upstreams) {
+    let remote = RecordingServer::start(move |seen| respond(card, seen)).await;
     let upstreams = connect(&[settings("u", &remote)]).await;
     (remote, upstreams)
 }
 
-fn settings(name: &str, remote: &Recorder) -> Upstream {
-    upstream(name, Transport::A2a(A2a { endpoint: endpoint(&remote.url), prefix: "docs".into() }))
+fn settings(name: &str, remote: &RecordingServer) -> Upstream {
+    Upstream::new(
+        name,
+        Transport::A2a(A2a { endpoint: endpoint(&remote.url), prefix: "docs".into() }),
+    )
 }
 
 async fn front(upstreams: &Upstreams, public_url: Option<&'static str>) -> Url {
-    let gate = Gate { upstreams: upstreams.clone(), public_url };
+    let gate = FakeGateway { upstreams: upstreams.clone(), public_url };
     listen(Front::new(Arc::new(gate)).a2a_router(Channel::Loopback, false)).await
 }
 
-async fn ask(url: &Url, token: &'static str, method: &str, params: &str) -> Answer {
-    Answer::to(
+async fn ask(url: &Url, token: &'static str, method: &str, params: &str) -> TestResponse {
+    TestResponse::to(
         Agent { token, ..Agent::modern(url) }
             .raw(rpc::request(1, method, object(params)).to_compact()),
     )
@@ -135,7 +138,7 @@ async fn the_card_names_only_our_address() {
         let get = request(Method::GET, &url)
             .header("x-forwarded-proto", "https")
             .header("x-forwarded-host", "b.example");
-        let card = Answer::to(get.header("x-forwarded-prefix", "/x")).await.last().await;
+        let card = TestResponse::to(get.header("x-forwarded-prefix", "/x")).await.last().await;
         let interfaces = card["supportedInterfaces"].items();
         assert_eq!(interfaces.len(), 3);
         assert!(
@@ -158,7 +161,7 @@ async fn every_event_names_the_receipt() {
     let url = front(&upstreams, None).await;
     let over_rpc = ask(&url, "alice", "SendStreamingMessage", &message("hi")).await.all().await;
     let over_rest =
-        Answer::to(Agent::modern(&url.join("/message:stream").unwrap()).raw(message("hi")))
+        TestResponse::to(Agent::modern(&url.join("/message:stream").unwrap()).raw(message("hi")))
             .await
             .all()
             .await;
@@ -223,7 +226,10 @@ async fn a_task_is_visible_only_to_its_maker_on_any_replica() {
     }
     assert_eq!(ask(&url, "bob", "ListTasks", "{}").await.error().await.1, -32004);
     assert_eq!(ask(&url, "bob", "tasks/send", &message("hi")).await.error().await.1, -32601);
-    assert_eq!(Answer::to(request(Method::GET, &url.join("tasks/t1").unwrap())).await.status, 403);
+    assert_eq!(
+        TestResponse::to(request(Method::GET, &url.join("tasks/t1").unwrap())).await.status,
+        403
+    );
     assert_eq!(remote.all().len(), requests);
 }
 
@@ -248,7 +254,7 @@ async fn send(url: &Url, token: &'static str, members: &str) -> Json {
     answer.last().await["result"]["task"].clone()
 }
 
-fn context_seen(remote: &Recorder) -> Json {
+fn context_seen(remote: &RecordingServer) -> Json {
     remote.last().json()["params"]["message"]["contextId"].clone()
 }
 
@@ -294,7 +300,7 @@ async fn a_context_that_a_caller_names_is_its_own_and_keeps_that_name() {
 
 #[tokio::test]
 async fn shared_sessions_share_contexts_but_not_tasks() {
-    let remote = Recorder::start(|seen| respond(CARD, seen)).await;
+    let remote = RecordingServer::start(|seen| respond(CARD, seen)).await;
     let sessions = Sessions { mode: SessionMode::Shared, ..Sessions::default() };
     let url = front(&connect(&[Upstream { sessions, ..settings("u", &remote) }]).await, None).await;
     let task = send(&url, "alice", "").await;

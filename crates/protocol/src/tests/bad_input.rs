@@ -1,4 +1,4 @@
-//! What is refused at the door, with a reason, and never reaches a tool.
+//! Invalid requests are rejected with a reason, and never reach a tool.
 
 use super::support::*;
 use crate::wire::mcp::CALL;
@@ -15,13 +15,13 @@ async fn assert_refused(cases: &[(&str, u16, i64, &str)]) {
     let tools = Tools::new();
     let agent = Agent::modern(&serve(tools.clone()).await);
     for (body, status, code, words) in cases {
-        let error = Answer::to(agent.raw(*body)).await.error().await;
+        let error = TestResponse::to(agent.raw(*body)).await.error().await;
         assert!(
             (error.0, error.1) == (*status, *code) && error.2.contains(words),
             "{body:.200}: {error:?}"
         );
     }
-    assert!(tools.diary.lock().is_empty());
+    assert!(tools.events_log.lock().is_empty());
 }
 
 #[tokio::test]
@@ -104,7 +104,10 @@ async fn limits_are_named() {
 async fn a_request_id_returns_exactly() {
     let agent = Agent::modern(&serve(Tools::new()).await);
     let request = agent.raw(r#"{"jsonrpc":"2.0","id":90071992547409931,"method":"ping"}"#);
-    assert_eq!(Answer::to(request).await.last().await["id"].to_compact(), "90071992547409931");
+    assert_eq!(
+        TestResponse::to(request).await.last().await["id"].to_compact(),
+        "90071992547409931"
+    );
 }
 
 #[tokio::test]
@@ -113,7 +116,7 @@ async fn the_content_type_is_json_in_any_spelling() {
     for (media_type, status) in [("Application/JSON; charset=UTF-8", 200), ("text/plain", 415)] {
         let post = request(http::Method::POST, &url).header("content-type", media_type);
         assert_eq!(
-            Answer::to(post.body(format!("\u{feff}{}", with_arguments("{}")))).await.status,
+            TestResponse::to(post.body(format!("\u{feff}{}", with_arguments("{}")))).await.status,
             status
         );
     }
@@ -132,7 +135,7 @@ async fn headers_must_say_what_the_body_does() {
         request.headers_mut().extend(
             value.map(|value| (http::HeaderName::from_static(header), value.parse().unwrap())),
         );
-        Answer::from(client.execute(request).await.unwrap())
+        TestResponse::from(client.execute(request).await.unwrap())
     };
     for header in ["mcp-name", "mcp-method", "mcp-protocol-version", "mcp-param-region"] {
         for value in [None, Some("wait")] {
@@ -140,7 +143,7 @@ async fn headers_must_say_what_the_body_does() {
             assert!((status, code) == (400, -32020) && message.contains(header), "{message}");
         }
     }
-    let legacy = Answer::to(agent.raw(with_arguments("{}")).header("mcp-name", "wait")).await;
+    let legacy = TestResponse::to(agent.raw(with_arguments("{}")).header("mcp-name", "wait")).await;
     assert_eq!(legacy.error().await.0, 400);
     assert_eq!(tools.count("echo"), 0);
     assert_eq!(send("mcp-name", Some("=?base64?ZWNobw==?=")).await.status, 200);

@@ -27,7 +27,7 @@ pub const NO_SUCH_METHOD: &str =
 pub fn child(on_probe: &str, on_call: &str) -> Upstream {
     let env = [("ON_PROBE", on_probe), ("ON_CALL", on_call)]
         .map(|(name, value)| (name.into(), Secret::new(value)));
-    upstream(
+    Upstream::new(
         "child",
         Transport::Stdio(Program {
             command: "sh".into(),
@@ -97,7 +97,7 @@ async fn a_child_that_dies_fails_its_call_takes_its_group_along_and_is_started_a
 async fn a_child_that_cannot_start_is_reported() {
     let program = Program { command: "no-such-program".into(), args: Vec::new(), env: [].into() };
     assert!(
-        problem(&connect(&[upstream("u", Transport::Stdio(program))]).await)
+        problem(&connect(&[Upstream::new("u", Transport::Stdio(program))]).await)
             .starts_with("cannot start \"no-such-program\"")
     );
 }

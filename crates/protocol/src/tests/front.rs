@@ -49,7 +49,7 @@ async fn a_page_from_another_host_is_refused() {
         [("https://localhost.example.com", 403), ("null", 403), ("http://localhost:6274", 200)]
     {
         assert_eq!(
-            Answer::to(agent.prepare(LIST, "{}").header("origin", origin)).await.status,
+            TestResponse::to(agent.prepare(LIST, "{}").header("origin", origin)).await.status,
             status
         );
     }

@@ -22,13 +22,13 @@ fn with_bearer(url: &Url, token: &str) -> Endpoint {
     Endpoint { headers, ..endpoint(url) }
 }
 
-fn quote(seen: &Seen) -> &str {
+fn quote(seen: &RecordedRequest) -> &str {
     seen.headers["authorization"].to_str().unwrap()
 }
 
 #[tokio::test]
 async fn an_mcp_servers_list_progress_result_and_error_are_masked() {
-    let server = Recorder::start(|seen| {
+    let server = RecordingServer::start(|seen| {
         let (message, quote) = (seen.json(), quote(seen));
         let token = &message["params"]["_meta"]["progressToken"];
         match (message["method"].as_str(), message["params"]["name"].as_str()) {
@@ -51,7 +51,7 @@ async fn an_mcp_servers_list_progress_result_and_error_are_masked() {
         }
     })
     .await;
-    let settings = upstream("u", Transport::Mcp(with_bearer(&server.url, "quoted-by-mcp")));
+    let settings = Upstream::new("u", Transport::Mcp(with_bearer(&server.url, "quoted-by-mcp")));
     let upstreams = connect(&[settings]).await;
     assert_eq!(upstreams.tool("works").unwrap().definition["description"], "Bearer [REDACTED]");
 
@@ -61,7 +61,7 @@ async fn an_mcp_servers_list_progress_result_and_error_are_masked() {
         ("Bearer [REDACTED]", Some(vec!["Bearer [REDACTED]"].into()))
     );
 
-    let gate = Front::new(Arc::new(Gate { upstreams, public_url: None }));
+    let gate = Front::new(Arc::new(FakeGateway { upstreams, public_url: None }));
     let url = listen(gate.router(Channel::Loopback)).await.join("mcp").unwrap();
     let params = r#"{"name":"works","_meta":{"progressToken":1}}"#;
     let [progress, answer] = &Agent::modern(&url).send(CALL, params).await.all().await[..] else {
@@ -74,19 +74,19 @@ async fn an_mcp_servers_list_progress_result_and_error_are_masked() {
 
 #[tokio::test]
 async fn the_reason_why_an_upstream_does_not_serve_is_masked() {
-    let server = Recorder::start(|seen| {
+    let server = RecordingServer::start(|seen| {
         let error = format!(r#"{{"code":1,"message":"bad {}"}}"#, quote(seen));
         (StatusCode::UNAUTHORIZED, format!(r#"{{"jsonrpc":"2.0","id":null,"error":{error}}}"#))
     })
     .await;
-    let settings = upstream("u", Transport::Mcp(with_bearer(&server.url, "quoted-in-status")));
+    let settings = Upstream::new("u", Transport::Mcp(with_bearer(&server.url, "quoted-in-status")));
     let problem = problem(&connect(&[settings]).await);
     assert!(problem.ends_with("bad Bearer [REDACTED]"), "{problem}");
 }
 
 #[tokio::test]
 async fn what_the_a2a_front_passes_on_is_masked() {
-    let agent = Recorder::start(|seen| match seen.json()["method"].as_str() {
+    let agent = RecordingServer::start(|seen| match seen.json()["method"].as_str() {
         None => {
             format!(r#"{{"name":"{}","url":"http://a.invalid/rpc"}}"#, quote(seen)).into_response()
         }
@@ -97,16 +97,16 @@ async fn what_the_a2a_front_passes_on_is_masked() {
     })
     .await;
     let settings = A2a { endpoint: with_bearer(&agent.url, "quoted-by-a2a"), prefix: "a".into() };
-    let upstreams = connect(&[upstream("u", Transport::A2a(settings))]).await;
-    let gate = Front::new(Arc::new(Gate { upstreams, public_url: None }));
+    let upstreams = connect(&[Upstream::new("u", Transport::A2a(settings))]).await;
+    let gate = Front::new(Arc::new(FakeGateway { upstreams, public_url: None }));
     let url = listen(gate.a2a_router(Channel::Loopback, false)).await;
 
     let card = request(Method::GET, &url.join(".well-known/agent-card.json").unwrap());
-    assert_eq!(Answer::to(card).await.last().await["name"], "Bearer [REDACTED]");
+    assert_eq!(TestResponse::to(card).await.last().await["name"], "Bearer [REDACTED]");
     let ask = async |method, params: &str| {
         let message = rpc::request(1, method, object(params)).to_compact();
         let result =
-            Answer::to(Agent::modern(&url).raw(message)).await.last().await["result"].clone();
+            TestResponse::to(Agent::modern(&url).raw(message)).await.last().await["result"].clone();
         assert_eq!(result["note"], "Bearer [REDACTED]", "{result}");
         result
     };
@@ -117,15 +117,16 @@ async fn what_the_a2a_front_passes_on_is_masked() {
 #[tokio::test]
 async fn tokens_are_masked_for_their_owner_and_useless_to_other_callers() {
     let token_for = |request: &str| format!("{}.{}", "h".repeat(80), Digest::of(request));
-    let issuer =
-        Recorder::start(move |seen| format!(r#"{{"access_token":"{}"}}"#, token_for(&seen.body)))
-            .await;
+    let issuer = RecordingServer::start(move |seen| {
+        format!(r#"{{"access_token":"{}"}}"#, token_for(&seen.body))
+    })
+    .await;
     for (flow, seen_by_another) in [
         (OAuthFlow::ClientCredentials, "[REDACTED]".to_owned()),
         (OAuthFlow::TokenExchange, format!("{}.[REDACTED]", "h".repeat(80))),
     ] {
         let first = Arc::new(std::sync::OnceLock::new());
-        let server = Recorder::start(move |seen| {
+        let server = RecordingServer::start(move |seen| {
             format!("{} of subject-alice", first.get_or_init(|| quote(seen).to_owned()))
         })
         .await;
@@ -149,7 +150,8 @@ async fn tokens_are_masked_for_their_owner_and_useless_to_other_callers() {
 async fn a_credential_is_masked_in_an_image() {
     let image = |secret: &str| [b"\x89PNG\xff", secret.as_bytes()].concat();
     let server =
-        Recorder::start(move |_| ([("content-type", "image/png")], image("in-the-image"))).await;
+        RecordingServer::start(move |_| ([("content-type", "image/png")], image("in-the-image")))
+            .await;
     let result = call(&api(with_bearer(&server.url, "in-the-image")).await, "echo", "{}").await;
     assert_eq!(result.unwrap()["content"].items()[0]["data"], *base64(image("************")));
 }

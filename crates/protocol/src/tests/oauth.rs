@@ -13,9 +13,9 @@ use crate::Relay;
 use crate::upstream::{CallError, Request, Upstreams};
 
 /// Hands out the tokens `t1`, `t2` and so on.
-async fn issuer() -> Recorder {
+async fn issuer() -> RecordingServer {
     let count = Arc::new(AtomicU32::new(1));
-    Recorder::start(move |seen| match seen.body.contains("revoked") {
+    RecordingServer::start(move |seen| match seen.body.contains("revoked") {
         true => (
             StatusCode::BAD_REQUEST,
             r#"{"error":"invalid_grant","error_description":"revoked"}"#.into(),
@@ -31,7 +31,7 @@ async fn issuer() -> Recorder {
     .await
 }
 
-pub fn protected(url: &Url, issuer: &Recorder, flow: OAuthFlow) -> Endpoint {
+pub fn protected(url: &Url, issuer: &RecordingServer, flow: OAuthFlow) -> Endpoint {
     let oauth = OAuth {
         token_url: issuer.url.clone(),
         client_id: "id".into(),
@@ -45,7 +45,7 @@ pub fn protected(url: &Url, issuer: &Recorder, flow: OAuthFlow) -> Endpoint {
 
 pub async fn api(endpoint: Endpoint) -> Upstreams {
     let tools = parse(r#"[{"name":"echo","path":"/"}]"#).decode().unwrap();
-    connect(&[upstream("api", Transport::Rest(Rest { endpoint, tools, openapi: None }))]).await
+    connect(&[Upstream::new("api", Transport::Rest(Rest { endpoint, tools, openapi: None }))]).await
 }
 
 async fn call_as(upstreams: &Upstreams, token: &str) -> Result<(), CallError> {
@@ -54,7 +54,7 @@ async fn call_as(upstreams: &Upstreams, token: &str) -> Result<(), CallError> {
     upstreams.tool("echo").unwrap().call(request).await.map(drop)
 }
 
-fn bearers(server: &Recorder) -> Vec<String> {
+fn bearers(server: &RecordingServer) -> Vec<String> {
     server
         .all()
         .iter()
@@ -65,7 +65,7 @@ fn bearers(server: &Recorder) -> Vec<String> {
 #[tokio::test]
 async fn the_gateways_token_is_shared_and_replaced_when_rejected() {
     let issuer = issuer().await;
-    let server = Recorder::start(|seen| {
+    let server = RecordingServer::start(|seen| {
         if seen.headers["authorization"] == "Bearer t1" {
             StatusCode::UNAUTHORIZED
         } else {
@@ -88,10 +88,13 @@ async fn the_gateways_token_is_shared_and_replaced_when_rejected() {
 
 #[tokio::test]
 async fn a_token_that_has_run_out_is_renewed() {
-    let issuer = Recorder::start(|_| r#"{"access_token":"t","expires_in":"0"}"#).await;
-    let upstreams =
-        api(protected(&Recorder::start(|_| "").await.url, &issuer, OAuthFlow::ClientCredentials))
-            .await;
+    let issuer = RecordingServer::start(|_| r#"{"access_token":"t","expires_in":"0"}"#).await;
+    let upstreams = api(protected(
+        &RecordingServer::start(|_| "").await.url,
+        &issuer,
+        OAuthFlow::ClientCredentials,
+    ))
+    .await;
     for requests in 1..3 {
         call_as(&upstreams, "alice").await.unwrap();
         assert_eq!(issuer.all().len(), requests);
@@ -100,7 +103,7 @@ async fn a_token_that_has_run_out_is_renewed() {
 
 #[tokio::test]
 async fn each_callers_token_is_exchanged_and_never_forwarded() {
-    let (issuer, server) = (issuer().await, Recorder::start(|_| "").await);
+    let (issuer, server) = (issuer().await, RecordingServer::start(|_| "").await);
     let upstreams = api(protected(&server.url, &issuer, OAuthFlow::TokenExchange)).await;
     for caller in ["alice", "bob", "alice"] {
         call_as(&upstreams, caller).await.unwrap();
@@ -123,7 +126,7 @@ async fn each_callers_token_is_exchanged_and_never_forwarded() {
 async fn callers_who_act_as_themselves_share_no_session() {
     let (issuer, legacy) = (issuer().await, Legacy::default());
     let endpoint = protected(&legacy.serve(Tools::new()).await, &issuer, OAuthFlow::TokenExchange);
-    let upstreams = connect(&[upstream("u", Transport::Mcp(endpoint))]).await;
+    let upstreams = connect(&[Upstream::new("u", Transport::Mcp(endpoint))]).await;
     for caller in ["alice", "bob", "alice"] {
         call_as(&upstreams, caller).await.unwrap();
     }

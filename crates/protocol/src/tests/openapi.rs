@@ -44,7 +44,7 @@ async fn api(url: &Url, document: &str, operations: &[&str]) -> Upstreams {
         document: document.into(),
         operations: operations.iter().map(|id| (*id).into()).collect(),
     });
-    connect(&[upstream(
+    connect(&[Upstream::new(
         "api",
         Transport::Rest(Rest { endpoint: endpoint(url), tools: Vec::new(), openapi }),
     )])
@@ -74,7 +74,7 @@ async fn chosen_operations_become_tools_however_the_file_was_saved() {
 
 #[tokio::test]
 async fn requests_follow_the_document() {
-    let server = Recorder::start(|_| "").await;
+    let server = RecordingServer::start(|_| "").await;
     let upstreams = api(&server.url, DOCUMENT, &["show", "update", "patch", "form"]).await;
     for (tool, arguments, line, body) in [
         (
@@ -136,8 +136,8 @@ async fn parts_that_repeat_are_read_once_and_names_that_look_alike_stay_apart() 
 }
 
 /// Calls an operation, given as YAML, and returns what the server saw or why nothing was sent.
-async fn send(path: &str, operation: &str, arguments: &str) -> Result<Seen, String> {
-    let server = Recorder::start(|_| "").await;
+async fn send(path: &str, operation: &str, arguments: &str) -> Result<RecordedRequest, String> {
+    let server = RecordingServer::start(|_| "").await;
     let document =
         format!("openapi: 3.1.0\npaths: {{'{path}': {{post: {{operationId: t, {operation}}}}}}}");
     let upstreams = api(&server.url.join("?v=2").unwrap(), &document, &["t"]).await;

@@ -19,7 +19,7 @@ async fn pairings() -> Vec<(Agent, Arc<Tools>)> {
         } else {
             Legacy::default().serve(tools.clone()).await
         };
-        let gate = serve(Gate::new(connect(&[mcp("u", &url)]).await)).await;
+        let gate = serve(FakeGateway::new(connect(&[mcp("u", &url)]).await)).await;
         all.push((Agent::of_both_eras(&gate).await[pairing % 2].clone(), tools));
     }
     all
@@ -116,8 +116,8 @@ async fn a_legacy_client_is_asked_or_told_why_not() {
         assert_eq!(question["params"]["message"], "Who?");
         let response = rpc::response(question["id"].clone(), outcome).to_compact();
         let other = Agent { token: "bob", ..agent.clone() };
-        assert_eq!(Answer::to(other.raw(&response)).await.status, 400);
-        assert_eq!(Answer::to(agent.raw(response)).await.status, 202);
+        assert_eq!(TestResponse::to(other.raw(&response)).await.status, 400);
+        assert_eq!(TestResponse::to(agent.raw(response)).await.status, 202);
         assert!(text_of(&answer.last().await["result"]).contains(text));
     }
 }

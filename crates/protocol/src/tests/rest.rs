@@ -29,7 +29,7 @@ const TOOLS: &str = r#"[
 async fn api(base: &Url) -> Upstreams {
     let headers = [("authorization".into(), Secret::new("Bearer sk"))].into();
     let endpoint = Endpoint { headers, ..endpoint(&base.join("v1/").unwrap()) };
-    connect(&[upstream(
+    connect(&[Upstream::new(
         "api",
         Transport::Rest(Rest { endpoint, tools: parse(TOOLS).decode().unwrap(), openapi: None }),
     )])
@@ -38,7 +38,7 @@ async fn api(base: &Url) -> Upstreams {
 
 #[tokio::test]
 async fn arguments_go_to_the_path_the_query_and_the_body() {
-    let server = Recorder::start(|_| r#"{ "ok": 1 }"#).await;
+    let server = RecordingServer::start(|_| r#"{ "ok": 1 }"#).await;
     let upstreams = api(&server.url).await;
     for (tool, arguments, line, body) in [
         (
@@ -74,7 +74,7 @@ async fn arguments_go_to_the_path_the_query_and_the_body() {
 
 #[tokio::test]
 async fn a_path_argument_cannot_leave_its_segment() {
-    let server = Recorder::start(|_| "").await;
+    let server = RecordingServer::start(|_| "").await;
     let upstreams = api(&server.url).await;
     for id in [r#""..""#, r#"".""#, r#""../admin""#, r#""a\\..\\b""#, r#""..;x""#, r#""""#] {
         let outcome = call(&upstreams, "get", &format!(r#"{{"id":{id}}}"#)).await;
@@ -88,9 +88,9 @@ async fn a_path_argument_cannot_leave_its_segment() {
 
 #[tokio::test]
 async fn a_redirect_is_a_failed_result_and_is_not_followed() {
-    let elsewhere = Recorder::start(|_| "").await;
+    let elsewhere = RecordingServer::start(|_| "").await;
     let location = elsewhere.url.to_string();
-    let server = Recorder::start(move |_| {
+    let server = RecordingServer::start(move |_| {
         (StatusCode::TEMPORARY_REDIRECT, [("location", location.clone())])
     })
     .await;
@@ -101,7 +101,7 @@ async fn a_redirect_is_a_failed_result_and_is_not_followed() {
 
 #[tokio::test]
 async fn the_idempotency_key_goes_in_its_header() {
-    let server = Recorder::start(|_| "").await;
+    let server = RecordingServer::start(|_| "").await;
     let (arguments, relay) = (object(r#"{"id":1}"#), Relay::default());
     let request = Request { idempotency_key: Some("k1"), ..Request::new(&arguments, &relay) };
     api(&server.url).await.tool("refund").unwrap().call(request).await.unwrap();
@@ -117,7 +117,7 @@ async fn a_refused_connection_means_not_sent() {
 /// The outcome of a call that is answered with `body` under one header.
 async fn answered(header: (&'static str, &'static str), body: &[u8]) -> Result<Json, CallError> {
     let body = body.to_vec();
-    let server = Recorder::start(move |_| ([header], body.clone())).await;
+    let server = RecordingServer::start(move |_| ([header], body.clone())).await;
     let outcome = call(&api(&server.url).await, "poke", "{}").await;
     assert_eq!(server.last().headers["accept-encoding"], "identity");
     outcome

@@ -27,14 +27,14 @@ fn party(name: &str) -> Party {
 }
 
 /// The session or process that serves `party`.
-async fn try_place(upstreams: &Upstreams, party: Party) -> Result<Json, CallError> {
+async fn try_session_of(upstreams: &Upstreams, party: Party) -> Result<Json, CallError> {
     let (arguments, relay) = (Object::new(), Relay::default());
     let request = Request { party: Some(party), ..Request::new(&arguments, &relay) };
     Ok(upstreams.tool("t").unwrap().call(request).await?["place"].clone())
 }
 
-async fn place(upstreams: &Upstreams, name: &str) -> Json {
-    try_place(upstreams, party(name)).await.unwrap()
+async fn session_of(upstreams: &Upstreams, name: &str) -> Json {
+    try_session_of(upstreams, party(name)).await.unwrap()
 }
 
 fn with(sessions: Sessions, upstream: Upstream) -> Upstream {
@@ -50,20 +50,21 @@ fn short_lived() -> Sessions {
 }
 
 /// A server with legacy sessions, whose tool `t` names the session of the call.
-struct Stateful {
-    recorder: Recorder,
+struct StatefulServer {
+    recorder: RecordingServer,
     open: Arc<Mutex<Vec<String>>>,
 }
 
-impl Stateful {
+impl StatefulServer {
     async fn start(also_modern: bool) -> Self {
         let open = Arc::<Mutex<Vec<String>>>::default();
         let known = open.clone();
-        let answer = move |seen: &Seen| Self::answer(seen, &mut known.lock(), also_modern);
-        Self { recorder: Recorder::start(answer).await, open }
+        let answer =
+            move |seen: &RecordedRequest| Self::answer(seen, &mut known.lock(), also_modern);
+        Self { recorder: RecordingServer::start(answer).await, open }
     }
 
-    fn answer(seen: &Seen, open: &mut Vec<String>, also_modern: bool) -> Response {
+    fn answer(seen: &RecordedRequest, open: &mut Vec<String>, also_modern: bool) -> Response {
         let session = seen.headers.get("mcp-session-id").map(|id| id.to_str().unwrap());
         match (seen.json()["method"].as_str(), session) {
             (Some(INITIALIZE), _) => {
@@ -140,31 +141,31 @@ async fn replica(settings: &Upstream, tickets: &Arc<Tickets>) -> Upstreams {
 
 #[tokio::test]
 async fn each_party_keeps_its_own_session_or_child_unless_they_are_shared() {
-    let server = Stateful::start(false).await;
+    let server = StatefulServer::start(false).await;
     for settings in [server.settings(), child(NO_SUCH_METHOD, REPORT_PID)] {
         let apart = running(settings.clone(), Limits::default()).await;
         let names = ["ada", "bob", "ada", "bob", "bob"];
-        let places = join_all(names.map(|name| place(&apart, name))).await;
+        let places = join_all(names.map(|name| session_of(&apart, name))).await;
         assert_ne!(places[0], places[1]);
         assert_eq!(places[2..], [0, 1, 1].map(|first| places[first].clone()));
         assert!(!places.contains(&call(&apart, "t", "{}").await.unwrap()["place"]));
 
         let shared = Sessions { mode: SessionMode::Shared, ..at_most(1) };
         let shared = running(with(shared, settings), Limits::default()).await;
-        assert_eq!(place(&shared, "ada").await, place(&shared, "bob").await);
+        assert_eq!(session_of(&shared, "ada").await, session_of(&shared, "bob").await);
     }
 }
 
 #[tokio::test]
 async fn the_first_caller_takes_over_the_session_that_listed_the_tools() {
-    let server = Stateful::start(false).await;
+    let server = StatefulServer::start(false).await;
     let upstreams = connect(&[with(at_most(2), server.settings())]).await;
-    let ada = place(&upstreams, "ada").await;
+    let ada = session_of(&upstreams, "ada").await;
     assert_eq!(server.count(INITIALIZE), 1);
 
     // A call that is not sent has the tools listed again, now on a session that is nobody's.
-    let (bob, listings) = (place(&upstreams, "bob").await, server.count(LIST));
-    try_place(&upstreams, party("eve")).await.unwrap_err();
+    let (bob, listings) = (session_of(&upstreams, "bob").await, server.count(LIST));
+    try_session_of(&upstreams, party("eve")).await.unwrap_err();
     until("the tools are listed again", || server.count(LIST) > listings).await;
     let listing = server.recorder.all().into_iter().rfind(|seen| seen.json()["method"] == LIST);
     let spare = listing.unwrap().headers["mcp-session-id"].to_str().unwrap().to_owned();
@@ -173,10 +174,10 @@ async fn the_first_caller_takes_over_the_session_that_listed_the_tools() {
 
 #[tokio::test]
 async fn a_server_without_sessions_has_no_bound_and_needs_no_directory() {
-    let (server, tickets) = (Stateful::start(true).await, Arc::default());
+    let (server, tickets) = (StatefulServer::start(true).await, Arc::default());
     let upstreams = replica(&with(at_most(1), server.settings()), &tickets).await;
     for name in ["ada", "bob", "eve"] {
-        assert_eq!(place(&upstreams, name).await, "none");
+        assert_eq!(session_of(&upstreams, name).await, "none");
     }
     assert_eq!((server.count(DISCOVER), server.count(INITIALIZE)), (1, 0));
     assert!(tickets.0.lock().is_empty());
@@ -184,7 +185,7 @@ async fn a_server_without_sessions_has_no_bound_and_needs_no_directory() {
 
 #[tokio::test]
 async fn no_grant_or_principal_takes_every_place_and_a_refusal_names_the_cause() {
-    let server = Stateful::start(false).await;
+    let server = StatefulServer::start(false).await;
     let upstreams = connect(&[with(at_most(4), server.settings())]).await;
     for (name, grant, principal, refusal) in [
         ("a", "g1", "p1", None),
@@ -198,7 +199,7 @@ async fn no_grant_or_principal_takes_every_place_and_a_refusal_names_the_cause()
     ] {
         let party =
             Party { grant: Digest::of(grant), principal: Digest::of(principal), ..party(name) };
-        match (try_place(&upstreams, party).await, refusal) {
+        match (try_session_of(&upstreams, party).await, refusal) {
             (Ok(_), None) => {}
             (Err(CallError::NotSent(why)), Some(cause))
                 if why.contains(cause) && why.contains("maxSessions") => {}
@@ -210,18 +211,18 @@ async fn no_grant_or_principal_takes_every_place_and_a_refusal_names_the_cause()
 #[tokio::test]
 async fn an_idle_session_or_child_is_ended_and_its_place_is_free_again() {
     let sessions = Sessions { max: NonZeroU32::new(1), ..short_lived() };
-    let server = Stateful::start(false).await;
+    let server = StatefulServer::start(false).await;
     let upstreams = connect(&[with(sessions, server.settings())]).await;
-    let session = place(&upstreams, "ada").await;
+    let session = session_of(&upstreams, "ada").await;
     until("the session is deleted", || !server.is_open(&session)).await;
-    assert_ne!(place(&upstreams, "bob").await, session);
+    assert_ne!(session_of(&upstreams, "bob").await, session);
 
     let grandchild = r#"sleep 600 & answer "{\"place\":$!}""#;
     let settings = with(sessions, child(NO_SUCH_METHOD, grandchild));
     let upstreams = running(settings, Limits::default()).await;
-    let pid = place(&upstreams, "ada").await.as_u64().unwrap();
+    let pid = session_of(&upstreams, "ada").await.as_u64().unwrap();
     until("the process group is gone", || !is_alive(pid)).await;
-    place(&upstreams, "bob").await;
+    session_of(&upstreams, "bob").await;
 }
 
 #[tokio::test]
@@ -230,51 +231,52 @@ async fn neither_a_call_in_flight_nor_a_lone_caller_loses_its_child_to_idleness(
     let settings = with(short_lived(), child(NO_SUCH_METHOD, &slow));
     let upstreams = running(settings, Limits::default()).await;
     let alone = Party { is_alone: true, ..party("ada") };
-    let (first, pid) = tokio::join!(try_place(&upstreams, alone), place(&upstreams, "bob"));
+    let (first, pid) =
+        tokio::join!(try_session_of(&upstreams, alone), session_of(&upstreams, "bob"));
     until("the other child has idled out", || !is_alive(pid.as_u64().unwrap())).await;
-    assert_eq!(try_place(&upstreams, alone).await.unwrap(), first.unwrap());
+    assert_eq!(try_session_of(&upstreams, alone).await.unwrap(), first.unwrap());
 }
 
 #[tokio::test]
 async fn a_child_that_dies_takes_only_its_own_partys_state_along() {
     let upstreams = running(child(NO_SUCH_METHOD, REPORT_PID), Limits::default()).await;
-    let (ada, bob) = (place(&upstreams, "ada").await, place(&upstreams, "bob").await);
+    let (ada, bob) = (session_of(&upstreams, "ada").await, session_of(&upstreams, "bob").await);
     let kill = std::process::Command::new("sh").args(["-c", &format!("kill {bob}")]).status();
     assert!(kill.unwrap().success());
     let again = loop {
-        match try_place(&upstreams, party("bob")).await {
+        match try_session_of(&upstreams, party("bob")).await {
             Ok(again) if again != bob => break again,
             _ => tokio::time::sleep(Duration::from_millis(10)).await,
         }
     };
     assert_ne!(again, ada);
-    assert_eq!(place(&upstreams, "ada").await, ada);
+    assert_eq!(session_of(&upstreams, "ada").await, ada);
 }
 
 #[tokio::test]
 async fn replicas_agree_on_a_session_also_when_they_race_restart_or_the_server_forgets() {
-    let (server, tickets) = (Stateful::start(false).await, Arc::default());
+    let (server, tickets) = (StatefulServer::start(false).await, Arc::default());
     let settings = server.settings();
     let (one, two) = (replica(&settings, &tickets).await, replica(&settings, &tickets).await);
-    let (ada, again) = tokio::join!(place(&one, "ada"), place(&two, "ada"));
+    let (ada, again) = tokio::join!(session_of(&one, "ada"), session_of(&two, "ada"));
     assert_eq!(ada, again);
-    assert_ne!(place(&two, "bob").await, ada);
+    assert_ne!(session_of(&two, "bob").await, ada);
 
     one.close().await;
     let three = replica(&settings, &tickets).await;
-    assert_eq!(place(&three, "ada").await, ada);
+    assert_eq!(session_of(&three, "ada").await, ada);
 
     server.open.lock().clear();
-    let renewed = place(&two, "ada").await;
-    assert!(renewed != ada && place(&three, "ada").await == renewed);
+    let renewed = session_of(&two, "ada").await;
+    assert!(renewed != ada && session_of(&three, "ada").await == renewed);
 }
 
 #[tokio::test]
 async fn the_session_of_a_replica_that_has_stopped_is_ended_by_another() {
-    let (server, tickets) = (Stateful::start(false).await, Arc::default());
+    let (server, tickets) = (StatefulServer::start(false).await, Arc::default());
     let settings = with(short_lived(), server.settings());
     let one = replica(&settings, &tickets).await;
-    let session = place(&one, "ada").await;
+    let session = session_of(&one, "ada").await;
     one.close().await;
     let _two = replica(&settings, &tickets).await;
     until("the session is deleted", || !server.is_open(&session)).await;
@@ -283,28 +285,28 @@ async fn the_session_of_a_replica_that_has_stopped_is_ended_by_another() {
 #[tokio::test]
 async fn a_legacy_client_gets_a_legacy_session_where_there_is_one_unless_the_era_is_pinned() {
     let legacy = |name| Party { prefers_legacy: true, ..party(name) };
-    let server = Stateful::start(true).await;
+    let server = StatefulServer::start(true).await;
     let pinned = async |protocol| connect(&[Upstream { protocol, ..server.settings() }]).await;
     let upstreams = pinned(None).await;
-    let ada = try_place(&upstreams, legacy("ada")).await.unwrap();
+    let ada = try_session_of(&upstreams, legacy("ada")).await.unwrap();
     assert!(server.is_open(&ada));
-    assert_eq!(try_place(&upstreams, legacy("ada")).await.unwrap(), ada);
-    assert_ne!(try_place(&upstreams, legacy("bob")).await.unwrap(), ada);
-    assert_eq!(place(&upstreams, "ada").await, "none");
+    assert_eq!(try_session_of(&upstreams, legacy("ada")).await.unwrap(), ada);
+    assert_ne!(try_session_of(&upstreams, legacy("bob")).await.unwrap(), ada);
+    assert_eq!(session_of(&upstreams, "ada").await, "none");
 
     let modern = pinned(Some(Protocol::Modern)).await;
-    assert_eq!(try_place(&modern, legacy("ada")).await.unwrap(), "none");
+    assert_eq!(try_session_of(&modern, legacy("ada")).await.unwrap(), "none");
     let always_legacy = pinned(Some(Protocol::Legacy)).await;
-    assert!(server.is_open(&place(&always_legacy, "ada").await));
+    assert!(server.is_open(&session_of(&always_legacy, "ada").await));
 
-    let only_modern = Recorder::start(|seen| match seen.json()["method"].as_str() {
+    let only_modern = RecordingServer::start(|seen| match seen.json()["method"].as_str() {
         Some(INITIALIZE) => StatusCode::BAD_REQUEST.into_response(),
-        _ => Stateful::answer(seen, &mut Vec::new(), true),
+        _ => StatefulServer::answer(seen, &mut Vec::new(), true),
     })
     .await;
     let upstreams = connect(&[mcp("u", &only_modern.url)]).await;
     for name in ["ada", "bob"] {
-        assert_eq!(try_place(&upstreams, legacy(name)).await.unwrap(), "none");
+        assert_eq!(try_session_of(&upstreams, legacy(name)).await.unwrap(), "none");
     }
     let offers = only_modern.all().into_iter().filter(|seen| seen.json()["method"] == INITIALIZE);
     assert_eq!(offers.count(), 1);
@@ -312,7 +314,7 @@ async fn a_legacy_client_gets_a_legacy_session_where_there_is_one_unless_the_era
 
 #[tokio::test]
 async fn a_server_that_lacks_the_pinned_era_is_reported() {
-    let server = Stateful::start(false).await;
+    let server = StatefulServer::start(false).await;
     for settings in [server.settings(), child(NO_SUCH_METHOD, REPORT_PID)] {
         let upstreams = connect(&[Upstream { protocol: Some(Protocol::Modern), ..settings }]).await;
         until("it is reported", || problem(&upstreams).contains("protocol: modern")).await;
@@ -327,14 +329,14 @@ async fn a_bridge_gives_each_party_one_child_whichever_replica_calls() {
     let bridge = Bridge::start(program, at_most(2), None, Secret::new("token")).await;
     let headers = [("authorization".into(), Secret::new("Bearer token"))].into();
     let endpoint = Endpoint { headers, ..endpoint(&serve(Arc::new(bridge)).await) };
-    let settings = [upstream("u", Transport::Mcp(endpoint))];
+    let settings = [Upstream::new("u", Transport::Mcp(endpoint))];
     let (one, two) = (connect(&settings).await, connect(&settings).await);
     until("both list the tool", || one.tool("t").is_some() && two.tool("t").is_some()).await;
 
-    let (ada, bob) = (place(&one, "ada").await, place(&one, "bob").await);
+    let (ada, bob) = (session_of(&one, "ada").await, session_of(&one, "bob").await);
     assert_ne!(ada, bob);
-    assert_eq!([place(&two, "ada").await, place(&two, "bob").await], [ada, bob]);
-    let refused = try_place(&two, party("eve")).await;
+    assert_eq!([session_of(&two, "ada").await, session_of(&two, "bob").await], [ada, bob]);
+    let refused = try_session_of(&two, party("eve")).await;
     assert!(
         matches!(&refused, Err(CallError::NotSent(why)) if why.contains("all 2")),
         "{refused:?}"

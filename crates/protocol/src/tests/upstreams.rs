@@ -13,8 +13,8 @@ use crate::upstream::CallError;
 use crate::wire::mcp::{CALL, DISCOVER, INITIALIZE, LIST};
 
 /// A legacy server without sessions, with one tool `t` whose calls `on_call` answers.
-async fn scripted(on_call: fn(&Seen) -> Response) -> Recorder {
-    Recorder::start(move |seen| match seen.json()["method"].as_str() {
+async fn scripted(on_call: fn(&RecordedRequest) -> Response) -> RecordingServer {
+    RecordingServer::start(move |seen| match seen.json()["method"].as_str() {
         Some(DISCOVER) => StatusCode::BAD_REQUEST.into_response(),
         Some(INITIALIZE) => seen.reply(r#"{"protocolVersion":"2025-03-26"}"#),
         Some(LIST) => seen.reply(r#"{"tools":[{"name":"t"}]}"#),
@@ -30,7 +30,7 @@ fn events(text: String) -> Response {
 
 #[tokio::test]
 async fn every_page_is_listed_until_a_cursor_repeats() {
-    let server = Recorder::start(|seen| {
+    let server = RecordingServer::start(|seen| {
         match (seen.json()["method"].as_str(), seen.json()["params"]["cursor"].as_str()) {
             (Some(DISCOVER), _) => seen.reply(r#"{"supportedVersions":["2026-07-28"]}"#),
             (_, None) => seen.reply(r#"{"tools":[{"name":"a"}],"nextCursor":"2"}"#),
@@ -49,7 +49,7 @@ async fn every_page_is_listed_until_a_cursor_repeats() {
 
 #[tokio::test]
 async fn a_list_of_tools_that_never_ends_is_refused_and_not_cut_short() {
-    let server = Recorder::start(|seen| match seen.json()["method"].as_str() {
+    let server = RecordingServer::start(|seen| match seen.json()["method"].as_str() {
         Some(DISCOVER) => seen.reply(r#"{"supportedVersions":["2026-07-28"]}"#),
         _ => seen.reply(&format!(
             r#"{{"tools":[{{"name":"a"}}],"nextCursor":"{}"}}"#,
@@ -78,7 +78,7 @@ async fn a_forgotten_session_is_opened_again_and_the_call_runs_once() {
 
 #[tokio::test]
 async fn a_call_that_may_have_run_is_never_sent_again() {
-    let answers: [fn(&Seen) -> Response; 4] = [
+    let answers: [fn(&RecordedRequest) -> Response; 4] = [
         |_| StatusCode::BAD_GATEWAY.into_response(),
         |_| events(": nothing\n\n".into()),
         |_| "<html>".into_response(),
@@ -178,7 +178,7 @@ async fn a_rotated_secret_is_used_at_once_and_drops_no_call() {
     let url = serve(tools.clone()).await;
     let with_token = |token: &str| {
         let headers = [("Authorization".into(), Secret::new(format!("Bearer {token}\n")))].into();
-        [upstream("u", Transport::Mcp(Endpoint { headers, ..endpoint(&url) }))]
+        [Upstream::new("u", Transport::Mcp(Endpoint { headers, ..endpoint(&url) }))]
     };
     let upstreams = connect(&with_token("old")).await;
     let rotate = async {

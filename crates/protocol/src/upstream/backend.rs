@@ -14,14 +14,14 @@ use tokio_util::sync::CancellationToken;
 
 use super::a2a::Agent;
 use super::masking::mask_outcome;
-use super::mcp::{Client, Directory};
+use super::mcp::{Client, Directory, HttpConnector, Launcher, Server};
 use super::rest::Api;
 use super::{CallError, Request, Tool, answer};
 use crate::Limits;
 use crate::secrets::{self, Credentials, Registration};
 
 /// Tools are listed again this often, since not every upstream announces changes.
-const REFRESH: Duration = Duration::from_secs(30);
+const REFRESH_INTERVAL: Duration = Duration::from_secs(30);
 /// Long enough for a child that first has to download itself.
 const LISTING_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -29,16 +29,16 @@ pub struct Backend {
     pub settings: Upstream,
     pub limits: Limits,
     /// Fires once the first attempt to list the tools has ended.
-    pub tried: CancellationToken,
-    /// An error here is a mistake in the settings, which no retry mends.
-    link: Result<Link, String>,
+    pub first_listing_done: CancellationToken,
+    /// An error here is a mistake in the settings, so retrying does not help.
+    client: Result<BackendClient, String>,
     listing: Mutex<Listing>,
-    /// Asks for the tools to be listed again now.
-    stale: Arc<Notify>,
+    /// Notified when the tools may have changed, or a child has ended.
+    relist: Arc<Notify>,
     _credentials: Registration,
 }
 
-enum Link {
+enum BackendClient {
     Mcp(Client),
     Rest(Api),
     A2a(Arc<Agent>),
@@ -59,22 +59,31 @@ impl Backend {
         replaces: Option<&Self>,
     ) -> Arc<Self> {
         let _credentials = secrets::register(Credentials::of_upstream(&settings));
-        let stale = Arc::new(Notify::new());
-        let link = match &settings.transport {
+        let relist = Arc::new(Notify::new());
+        let mcp = |server| BackendClient::Mcp(Client::new(&settings, server, directory));
+        let client = match &settings.transport {
             Transport::Stdio(program) => {
-                Ok(Link::Mcp(Client::stdio(&settings, program, limits, stale.clone())))
+                Ok(mcp(Server::Stdio(Launcher::new(&settings, program, limits, relist.clone()))))
             }
             Transport::Mcp(endpoint) => {
-                Client::http(&settings, endpoint, limits, stale.clone(), directory).map(Link::Mcp)
+                HttpConnector::new(endpoint, limits, relist.clone()).map(Server::Http).map(mcp)
             }
-            Transport::Rest(rest) => Api::new(rest, limits).map(Link::Rest),
-            Transport::A2a(a2a) => Agent::new(a2a, limits).map(Arc::new).map(Link::A2a),
+            Transport::Rest(rest) => Api::new(rest, limits).map(BackendClient::Rest),
+            Transport::A2a(a2a) => Agent::new(a2a, limits).map(Arc::new).map(BackendClient::A2a),
         };
         let tools = replaces.map(|old| old.listing().tools).unwrap_or_default();
         let listing =
             Mutex::new(Listing { tools, problem: Some("it has not answered yet".into()) });
-        let tried = CancellationToken::new();
-        Arc::new(Self { settings, limits, tried, link, listing, stale, _credentials })
+        let first_listing_done = CancellationToken::new();
+        Arc::new(Self {
+            settings,
+            limits,
+            first_listing_done,
+            client,
+            listing,
+            relist,
+            _credentials,
+        })
     }
 
     pub fn listing(&self) -> Listing {
@@ -87,7 +96,7 @@ impl Backend {
     }
 
     pub fn agent(&self) -> Option<&Arc<Agent>> {
-        if let Ok(Link::A2a(agent)) = &self.link { Some(agent) } else { None }
+        if let Ok(BackendClient::A2a(agent)) = &self.client { Some(agent) } else { None }
     }
 
     pub fn is_rest_get(&self, tool: &str) -> bool {
@@ -95,7 +104,7 @@ impl Backend {
     }
 
     pub fn api(&self) -> Option<&Api> {
-        if let Ok(Link::Rest(api)) = &self.link { Some(api) } else { None }
+        if let Ok(BackendClient::Rest(api)) = &self.client { Some(api) } else { None }
     }
 
     pub async fn call(&self, tool: &Tool, request: Request<'_>) -> Result<Object, CallError> {
@@ -107,28 +116,26 @@ impl Backend {
     }
 
     async fn call_in_time(&self, tool: &Tool, request: Request<'_>) -> Result<Object, CallError> {
-        let link = self.link.as_ref().map_err(|problem| CallError::NotSent(problem.clone()))?;
+        let client = self.client.as_ref().map_err(CallError::not_sent)?;
         let cancel = &request.relay.cancel;
         if cancel.is_cancelled() {
-            return Err(CallError::NotSent(
-                "the caller cancelled the call before it was sent".into(),
-            ));
+            return Err(CallError::not_sent("the caller cancelled the call before it was sent"));
         }
         let limit = self.settings.call_timeout();
         let outcome =
-            match timeout(limit, cancel.run_until_cancelled(link.call(tool, request))).await {
+            match timeout(limit, cancel.run_until_cancelled(client.call(tool, request))).await {
                 Ok(Some(outcome)) => outcome,
                 Ok(None) => Err(CallError::Unknown("the caller cancelled the call".into())),
                 Err(_) => Err(CallError::timed_out(limit)),
             };
         if matches!(outcome, Err(CallError::NotSent(_))) {
-            self.stale.notify_one();
+            self.relist.notify_one();
         }
         outcome
     }
 
     pub async fn close(&self) {
-        if let Ok(Link::Mcp(client)) = &self.link {
+        if let Ok(BackendClient::Mcp(client)) = &self.client {
             client.close().await;
         }
     }
@@ -136,8 +143,8 @@ impl Backend {
     /// Keeps the listing fresh for ever, and calls `publish` when it has changed. Ends idle sessions.
     pub async fn supervise(self: Arc<Self>, publish: impl Fn()) {
         let expiring = async {
-            match &self.link {
-                Ok(Link::Mcp(client)) => client.expire_sessions().await,
+            match &self.client {
+                Ok(BackendClient::Mcp(client)) => client.expire_sessions().await,
                 _ => pending().await,
             }
         };
@@ -145,9 +152,9 @@ impl Backend {
             let mut backoff = Backoff::default();
             loop {
                 let healthy = self.refresh(&publish).await;
-                self.tried.cancel();
+                self.first_listing_done.cancel();
                 if healthy {
-                    timeout(REFRESH, self.stale.notified()).await.ok();
+                    timeout(REFRESH_INTERVAL, self.relist.notified()).await.ok();
                 }
                 backoff.wait().await;
             }
@@ -156,8 +163,8 @@ impl Backend {
     }
 
     async fn refresh(&self, publish: impl Fn()) -> bool {
-        let listed = match &self.link {
-            Ok(link) => match timeout(LISTING_TIMEOUT, link.list(self.limits)).await {
+        let listed = match &self.client {
+            Ok(client) => match timeout(LISTING_TIMEOUT, client.list(self.limits)).await {
                 Ok(listed) => listed.map_err(CallError::cause),
                 Err(_) => Err(format!("it did not list its tools within {LISTING_TIMEOUT:?}")),
             },
@@ -176,16 +183,10 @@ impl Backend {
         };
         let healthy = new.problem.is_none();
         if new != old {
+            let (upstream, tools) = (&self.settings.name, new.tools.len());
             match &new.problem {
-                Some(problem) => tracing::warn!(
-                    upstream = self.settings.name,
-                    "the upstream is not serving: {problem}"
-                ),
-                None => tracing::debug!(
-                    upstream = self.settings.name,
-                    tools = new.tools.len(),
-                    "listed the tools"
-                ),
+                Some(problem) => tracing::warn!(upstream, "the upstream is not serving: {problem}"),
+                None => tracing::debug!(upstream, tools, "listed the tools"),
             }
             *self.listing.lock() = new;
             publish();
@@ -194,7 +195,7 @@ impl Backend {
     }
 }
 
-impl Link {
+impl BackendClient {
     async fn list(&self, limits: Limits) -> Result<Vec<Json>, CallError> {
         match self {
             Self::Mcp(client) => client.list(limits).await,

@@ -9,7 +9,7 @@ use custody_evidence::{Digest, Json, Object};
 use custody_settings::Upstream;
 use smol_str::SmolStr;
 
-use super::backend::Backend;
+use super::backend::{Backend, Listing};
 use super::{CallError, Request};
 use crate::{Mirrors, Ownership};
 
@@ -127,18 +127,12 @@ impl Catalog {
     pub fn merge<'a>(backends: impl Iterator<Item = &'a Arc<Backend>>) -> Self {
         let mut catalog = Self::default();
         for backend in backends {
-            let listing = backend.listing();
-            listing
-                .tools
-                .iter()
-                .filter_map(|listed| Tool::new(backend, listed))
-                .for_each(|tool| catalog.add(tool));
+            let Listing { tools, problem } = backend.listing();
+            for tool in tools.iter().filter_map(|listed| Tool::new(backend, listed)) {
+                catalog.add(tool);
+            }
             let name = backend.settings.name.clone();
-            catalog.status.upstreams.push(Health {
-                name,
-                problem: listing.problem,
-                tools: listing.tools.len(),
-            });
+            catalog.status.upstreams.push(Health { name, problem, tools: tools.len() });
         }
         catalog
     }

@@ -1,4 +1,4 @@
-//! An upstream's HTTP origin, with the credentials that it wants.
+//! An upstream's HTTP origin and its credentials.
 
 use axum::body::Body;
 use bytes::Bytes;
@@ -25,11 +25,11 @@ pub struct Endpoint {
 
 /// On whose behalf a request is made.
 #[derive(Clone, Copy)]
-pub enum Acting<'a> {
+pub enum Actor<'a> {
     /// To connect and to list tools.
-    AsGateway,
+    Gateway,
     /// To call a tool, for a caller who may have a token to exchange.
-    ForCaller(Option<&'a Secret>),
+    Caller(Option<&'a Secret>),
 }
 
 /// A request, less the endpoint's own headers.
@@ -101,19 +101,19 @@ impl Endpoint {
         Uri::from_parts(parts).map_err(|error| unusable(&error))
     }
 
-    /// The caller's token, if this endpoint sees each caller as themselves.
-    pub fn subject<'a>(&self, acting: Acting<'a>) -> Option<&'a Secret> {
-        self.tokens.as_ref()?.subject(acting).ok()?
+    /// The caller's token, if this endpoint exchanges it.
+    pub fn subject<'a>(&self, actor: Actor<'a>) -> Option<&'a Secret> {
+        self.tokens.as_ref()?.subject(actor).ok()?
     }
 
     pub async fn send(
         &self,
         outgoing: Outgoing,
-        acting: Acting<'_>,
+        actor: Actor<'_>,
     ) -> Result<Response<Body>, CallError> {
         match &self.tokens {
             None => self.send_with(outgoing, None).await,
-            Some(tokens) => Box::pin(self.send_with_token(outgoing, tokens, acting)).await,
+            Some(tokens) => Box::pin(self.send_with_token(outgoing, tokens, actor)).await,
         }
     }
 
@@ -122,14 +122,14 @@ impl Endpoint {
         &self,
         outgoing: Outgoing,
         tokens: &Tokens,
-        acting: Acting<'_>,
+        actor: Actor<'_>,
     ) -> Result<Response<Body>, CallError> {
-        let token = tokens.get(acting, None).await?;
+        let token = tokens.get(actor, None).await?;
         let response = self.send_with(outgoing.clone(), Some(token.clone())).await?;
         if response.status() != StatusCode::UNAUTHORIZED {
             return Ok(response);
         }
-        self.send_with(outgoing, Some(tokens.get(acting, Some(&token)).await?)).await
+        self.send_with(outgoing, Some(tokens.get(actor, Some(&token)).await?)).await
     }
 
     async fn send_with(

@@ -40,7 +40,7 @@ pub use self::rest::{ArgumentError, Lookalikes};
 use crate::Limits;
 
 /// How long a new upstream may take to list its tools before the others are served without it.
-const FIRST_LISTING: Duration = Duration::from_secs(10);
+const FIRST_LISTING_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The upstreams of one gateway. A clone is the same set.
 #[derive(Clone, Default)]
@@ -55,7 +55,7 @@ struct Shared {
     directory: Option<Arc<dyn Directory>>,
 }
 
-/// A backend is looked after while it is a member, and lives on while a call holds one of its tools.
+/// A backend is supervised while it is a member, and stays alive while a call holds one of its tools.
 #[derive(Clone)]
 struct Member {
     backend: Arc<Backend>,
@@ -71,28 +71,30 @@ impl Upstreams {
     /// Makes `settings` the set. Unchanged upstreams keep their connections and children, and calls
     /// in flight end on the upstream where they began. Whatever fails shows in [`status`](Self::status).
     pub async fn configure(&self, settings: &[Upstream], limits: Limits) {
-        let _alone = self.0.configuring.lock().await;
+        let _lock = self.0.configuring.lock().await;
         let old = self.0.members.lock().clone();
         let mut fresh = Vec::new();
-        let mut member = |upstream: &Upstream| match old
-            .iter()
-            .find(|old| old.backend.settings.name == upstream.name)
-        {
-            Some(same) if same.backend.settings == *upstream && same.backend.limits == limits => {
-                same.clone()
+        let member = |upstream: &Upstream| {
+            let previous = old.iter().find(|old| old.backend.settings.name == upstream.name);
+            let replaces = previous.map(|member| &*member.backend);
+            if let Some(same) = previous
+                && same.backend.settings == *upstream
+                && same.backend.limits == limits
+            {
+                return same.clone();
             }
-            previous => {
-                let replaces = previous.map(|member| &*member.backend);
-                let backend =
-                    Backend::new(upstream.clone(), limits, self.0.directory.clone(), replaces);
-                fresh.push(backend.clone());
-                self.supervise(backend)
-            }
+            let backend =
+                Backend::new(upstream.clone(), limits, self.0.directory.clone(), replaces);
+            fresh.push(backend.clone());
+            self.supervise(backend)
         };
-        let members = settings.iter().map(&mut member).collect();
-        timeout(FIRST_LISTING, join_all(fresh.iter().map(|backend| backend.tried.cancelled())))
-            .await
-            .ok();
+        let members = settings.iter().map(member).collect();
+        timeout(
+            FIRST_LISTING_TIMEOUT,
+            join_all(fresh.iter().map(|backend| backend.first_listing_done.cancelled())),
+        )
+        .await
+        .ok();
         *self.0.members.lock() = members;
         self.0.publish();
     }
@@ -132,7 +134,7 @@ impl Upstreams {
 
     /// Empties the set and waits for its children to end. Calls should have ended first.
     pub async fn close(&self) {
-        let _alone = self.0.configuring.lock().await;
+        let _lock = self.0.configuring.lock().await;
         let backends: Vec<_> =
             self.0.members.lock().drain(..).map(|member| member.backend).collect();
         self.0.publish();

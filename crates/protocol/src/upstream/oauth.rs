@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use url::form_urlencoded::byte_serialize;
 
 use super::CallError;
-use super::endpoint::{Acting, secret_header};
+use super::endpoint::{Actor, secret_header};
 use crate::secrets::{Registration, register_token};
 use crate::wire::compression::decompress;
 
@@ -53,12 +53,12 @@ impl Tokens {
     }
 
     /// The token to exchange, if any. A caller without one never gets the gateway's own.
-    pub fn subject<'a>(&self, acting: Acting<'a>) -> Result<Option<&'a Secret>, CallError> {
-        match (self.settings.flow, acting) {
-            (OAuthFlow::ClientCredentials, _) | (_, Acting::AsGateway) => Ok(None),
-            (_, Acting::ForCaller(Some(token))) => Ok(Some(token)),
-            (_, Acting::ForCaller(None)) => Err(CallError::NotSent(
-                "this upstream acts as the caller, who must sign in with an OIDC or ServiceAccount token".into(),
+    pub fn subject<'a>(&self, actor: Actor<'a>) -> Result<Option<&'a Secret>, CallError> {
+        match (self.settings.flow, actor) {
+            (OAuthFlow::ClientCredentials, _) | (_, Actor::Gateway) => Ok(None),
+            (_, Actor::Caller(Some(token))) => Ok(Some(token)),
+            (_, Actor::Caller(None)) => Err(CallError::not_sent(
+                "this upstream acts as the caller, who must sign in with an OIDC or ServiceAccount token",
             )),
         }
     }
@@ -66,10 +66,10 @@ impl Tokens {
     /// An `Authorization` value that is fresh, and is not the one that was just `rejected`.
     pub async fn get(
         &self,
-        acting: Acting<'_>,
+        actor: Actor<'_>,
         rejected: Option<&HeaderValue>,
     ) -> Result<HeaderValue, CallError> {
-        let subject = self.subject(acting)?;
+        let subject = self.subject(actor)?;
         let slot = self.slot(subject.map(Secret::hash));
         let mut cached = slot.lock().await;
         let usable = cached

@@ -1,4 +1,4 @@
-//! Whose session a call belongs in.
+//! The identity by which callers are given separate upstream sessions.
 
 use custody_evidence::{Digest, Json, Object, object};
 

@@ -50,7 +50,7 @@ impl<'a> Request<'a> {
 /// Why a call has no result, told apart by what may have happened upstream.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum CallError {
-    /// The tool did not run: the request never left, or was turned away at the door.
+    /// The tool did not run: the request was never sent, or was rejected before it was processed.
     #[error("{0}")]
     NotSent(String),
     /// The tool may have run.
@@ -81,6 +81,10 @@ impl CallError {
     /// For a failure in what has to come before a call.
     pub(super) fn before_call(self) -> Self {
         Self::NotSent(self.cause())
+    }
+
+    pub(super) fn not_sent(problem: impl Display) -> Self {
+        Self::NotSent(problem.to_string())
     }
 
     pub(super) fn timed_out(limit: Duration) -> Self {

@@ -9,9 +9,9 @@ use tokio::sync::mpsc;
 use crate::budget::{self, Reservation};
 
 /// How much of each end of an overlong line is kept.
-const KEPT: usize = 1024;
+const KEPT_END_BYTES: usize = 1024;
 /// How much is read before the line is charged to the current reservation again.
-const STEP: u64 = 16 << 10;
+const CHUNK_BYTES: u64 = 16 << 10;
 
 pub enum Line {
     /// Without its line break.
@@ -31,7 +31,7 @@ pub async fn read(
             let cost = budget::cost_of_text(line.len());
             Reservation::current().cover(cost).await.map_err(io::Error::other)?;
         }
-        let step = STEP.min((limit + 2 - line.len()) as u64);
+        let step = CHUNK_BYTES.min((limit + 2 - line.len()) as u64);
         if (&mut *input).take(step).read_until(b'\n', &mut line).await? == 0 {
             break;
         }
@@ -45,10 +45,10 @@ pub async fn read(
         return Ok(Some(Line::Whole(line)));
     }
     while !ended && !line.ends_with(b"\n") {
-        if line.len() > 2 * KEPT {
-            line.drain(KEPT..line.len() - KEPT);
+        if line.len() > 2 * KEPT_END_BYTES {
+            line.drain(KEPT_END_BYTES..line.len() - KEPT_END_BYTES);
         }
-        if (&mut *input).take(STEP).read_until(b'\n', &mut line).await? == 0 {
+        if (&mut *input).take(CHUNK_BYTES).read_until(b'\n', &mut line).await? == 0 {
             break;
         }
     }

@@ -8,7 +8,7 @@ pub const INVALID_REQUEST: i64 = -32600;
 pub const METHOD_NOT_FOUND: i64 = -32601;
 pub const INVALID_PARAMS: i64 = -32602;
 pub const INTERNAL_ERROR: i64 = -32603;
-/// The code that MCP's SDKs give to whatever the transport turns away.
+/// The code that MCP's SDKs use for any request that the transport rejects.
 pub const REFUSED: i64 = -32000;
 
 /// The `error` of a JSON-RPC response.
@@ -49,7 +49,7 @@ impl RpcError {
         failure(Json::Null, self)
     }
 
-    /// The message is not one that can be taken.
+    /// The message is not a valid request.
     pub fn invalid_request(message: impl Into<String>) -> Self {
         Self::new(INVALID_REQUEST, message)
     }

@@ -8,7 +8,7 @@ use super::rpc::RpcError;
 use crate::Limits;
 
 /// Up to this many keys, comparing each with each is faster than hashing.
-const FEW: usize = 16;
+const MAX_KEYS_FOR_SCAN: usize = 16;
 
 /// Parses a message within `limits`, refusing keys that repeat, even in another case.
 pub fn parse(bytes: &[u8], limits: Limits) -> Result<Json, RpcError> {
@@ -50,7 +50,7 @@ fn lookalike_keys(json: &Json) -> Option<(&str, &str)> {
 }
 
 fn own_lookalikes(object: &Object) -> Option<(&str, &str)> {
-    if object.len() <= FEW && object.keys().all(str::is_ascii) {
+    if object.len() <= MAX_KEYS_FOR_SCAN && object.keys().all(str::is_ascii) {
         return object.keys().enumerate().find_map(|(i, key)| {
             Some((object.keys().take(i).find(|seen| seen.eq_ignore_ascii_case(key))?, key))
         });

@@ -3,7 +3,7 @@
 use custody_e2e::{Run, Server, Site, fetch, python};
 use serde_json::{Value, json};
 
-use super::assert_outsider_verifies;
+use super::assert_outside_verifier_accepts;
 
 const POLICY: &str = r#"permit (principal, action == Action::"docs.send", resource)
 when { context.facts.card.name == "Echo" && !(context.args.text like "*privileged*") };"#;
@@ -43,7 +43,7 @@ async fn delegate_to(agent: &str) {
     assert_delegations(&site, &python("a2a/client.py").arg(gateway.url("")).ok());
     assert_delegations(&site, &python("a2a-0.3/client.py").arg(gateway.url("")).ok());
     assert!(agent.output().contains("task: summary") && !agent.output().contains("privileged"));
-    assert_outsider_verifies(&site, 12);
+    assert_outside_verifier_accepts(&site, 12);
 }
 
 #[tokio::test]

@@ -117,7 +117,7 @@ async fn official_clients_reach_published_servers_in_every_pairing() {
         assert_served(&site, run(client, &job), version);
     }
     // Eight calls by each client, one of them in two rounds.
-    assert_outsider_verifies(&site, 7 * 9);
+    assert_outside_verifier_accepts(&site, 7 * 9);
 }
 
 #[test]
@@ -134,5 +134,5 @@ fn official_clients_start_the_gateway_over_stdio() {
         );
         assert_eq!(results.iter().map(Answer::is_error).collect::<Vec<_>>(), [false, true]);
     }
-    assert_outsider_verifies(&site, 4);
+    assert_outside_verifier_accepts(&site, 4);
 }

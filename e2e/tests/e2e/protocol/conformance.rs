@@ -12,7 +12,7 @@ use tokio::net::TcpListener;
 use super::*;
 
 /// The suite cannot send a credential, so this stands between it and `gateway` and adds one.
-async fn adding_grant(gateway: String, bearer: String) -> String {
+async fn start_grant_proxy(gateway: String, bearer: String) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}/mcp", listener.local_addr().unwrap());
     let forward = move |request: Request| async move {
@@ -29,7 +29,7 @@ async fn adding_grant(gateway: String, bearer: String) -> String {
 }
 
 /// The report of a run that passed.
-fn conforming(url: &str, options: &[&str]) -> String {
+fn run_suite(url: &str, options: &[&str]) -> String {
     let mut suite = node();
     suite.arg(package("conformance")).args(["server", "--url", url]).args(options);
     // A few of its checks wait only half a second for an answer, which a busy machine can miss.
@@ -51,11 +51,11 @@ async fn the_suite_passes_in_both_eras() {
     let (mut gateway, agent) = site.gateway();
     wait_for_tools(&agent, tools.len()).await;
 
-    let url = adding_grant(gateway.url("/mcp"), site.bearer.clone()).await;
+    let url = start_grant_proxy(gateway.url("/mcp"), site.bearer.clone()).await;
     let mut reports = String::new();
     for revision in ["2026-07-28", "2025-11-25"] {
         let expected = peer(&format!("expected-failures-{revision}.yaml"));
-        reports += &conforming(
+        reports += &run_suite(
             &url,
             &["--requirements", revision, "--expected-failures", expected.to_str().unwrap()],
         );
@@ -66,5 +66,5 @@ async fn the_suite_passes_in_both_eras() {
             && reports.contains("✓ http-custom-header-server-validation")
     );
     assert!(gateway.terminate().success());
-    assert_outsider_verifies(&site, 40);
+    assert_outside_verifier_accepts(&site, 40);
 }

@@ -5,8 +5,8 @@ mod clients;
 mod conformance;
 mod networks;
 mod openapi;
-mod patience;
 mod sessions;
+mod slow_calls;
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -51,7 +51,7 @@ async fn wait_for_tools(agent: &Agent, count: usize) {
 }
 
 #[track_caller]
-fn assert_outsider_verifies(site: &Site, at_least: usize) {
+fn assert_outside_verifier_accepts(site: &Site, at_least: usize) {
     let receipts = site.receipt_files();
     assert!(receipts.len() >= at_least, "only {} receipts", receipts.len());
     assert_python_verifies(&receipts, &site.key_flags());

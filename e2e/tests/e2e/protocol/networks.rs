@@ -12,7 +12,7 @@ use tokio::net::{TcpListener, TcpStream};
 use super::*;
 
 /// Makes `<name>.crt` and `<name>.pem`, a certificate that is its own root and its key.
-fn certify(site: &Site, name: &str) {
+fn make_certificate(site: &Site, name: &str) {
     let options = format!(
         "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} -out {name}.crt -keyout {name}.pem \
          -addext subjectAltName=DNS:tools.invalid,IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE"
@@ -53,7 +53,7 @@ async fn proxy(secure: u16, plain: u16) -> (String, Arc<Mutex<Vec<String>>>) {
 async fn upstreams_are_reached_through_the_proxy_and_trusted_by_their_own_ca() {
     let mut site = Site::default();
     site.grant(&["weather", "doubted", "proxied", "ledger"]);
-    certify(&site, "tools");
+    make_certificate(&site, "tools");
     site.write("ca.crt", format!("\u{feff}{}", site.read("tools.crt").replace('\n', "\r\n")));
     let secure = Server::start(
         python("python/mcp_server.py").args([site.path("tools.crt"), site.path("tools.pem")]),
@@ -88,10 +88,10 @@ async fn upstreams_are_reached_through_the_proxy_and_trusted_by_their_own_ca() {
     assert!(!agent.call("ledger", json!({})).await.is_error());
     let tunnel = "CONNECT tools.invalid:443 HTTP/1.1";
     assert_eq!(*seen.lock().unwrap(), [tunnel, tunnel, "GET http://shop.invalid/ledger HTTP/1.1"]);
-    assert_outsider_verifies(&site, 3);
+    assert_outside_verifier_accepts(&site, 3);
 
     // A private CA is trusted beside the host's roots, not in their place.
-    certify(&site, "other");
+    make_certificate(&site, "other");
     site.write("ca.crt", site.read("other.crt"));
     let (_gateway, agent) = site.start(command.env("SSL_CERT_FILE", site.path("tools.crt")));
     assert_eq!(agent.call("proxied", json!({})).await.text(), "Not Found");
@@ -100,8 +100,8 @@ async fn upstreams_are_reached_through_the_proxy_and_trusted_by_their_own_ca() {
 #[tokio::test]
 async fn the_listener_takes_a_new_certificate_and_keeps_the_old_over_a_broken_one() {
     let site = Site::default();
-    certify(&site, "old");
-    certify(&site, "new");
+    make_certificate(&site, "old");
+    make_certificate(&site, "new");
     let install = |from: &str, to: &str| fs::copy(site.path(from), site.path(to)).unwrap();
     install("old.crt", "tls.crt");
     install("old.pem", "tls.pem");

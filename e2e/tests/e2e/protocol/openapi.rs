@@ -3,7 +3,7 @@
 use custody_e2e::{Server, Site, python};
 use serde_json::{Map, Value, json};
 
-use super::assert_outsider_verifies;
+use super::assert_outside_verifier_accepts;
 
 /// Where a value goes, its style, whether it is exploded, and the kinds of value that this allows.
 ///
@@ -81,5 +81,5 @@ async fn every_style_is_read_back_as_the_value_that_was_given() {
         }
     }
     assert!(misread.is_empty(), "{misread:#?}");
-    assert_outsider_verifies(&site, calls.len());
+    assert_outside_verifier_accepts(&site, calls.len());
 }

@@ -92,7 +92,7 @@ async fn assert_browsers_are_separate_unless_shared(mut site: Site) {
     // The same steps in one session show that this test would notice a leak.
     site.config["upstream"]["sessions"] = "shared".into();
     assert_eq!(browse_as_two_principals(&mut site).await, ["/ user=ada", "no page"]);
-    assert_outsider_verifies(&site, 12);
+    assert_outside_verifier_accepts(&site, 12);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -11,20 +11,20 @@ use smol_str::SmolStr;
 use url::form_urlencoded;
 
 use crate::budget::{Overload, Reservation};
-use crate::front::body::{read_json, read_message};
+use crate::front::body::read_json;
 use crate::front::http::{Rejection, json};
 use crate::wire::a2a::{self, Version};
 use crate::wire::rpc::{self, INTERNAL_ERROR, Message, REFUSED};
 use crate::wire::{headers, sse};
 use crate::{Limits, RpcError};
 
-/// A request, as JSON-RPC would put it.
+/// The JSON-RPC method and params of a request in either binding.
 pub struct Operation {
     pub method: SmolStr,
     pub params: Object,
 }
 
-/// How a request wants its answer.
+/// The binding of a request, which decides the format of its response.
 #[derive(Clone)]
 pub enum Binding {
     JsonRpc { id: Json },
@@ -40,21 +40,19 @@ pub async fn read(
     let invalid = RpcError::invalid_request;
     let method = match head.uri.path() {
         "/" => {
-            return match read_message(&head.headers, body, limits, reservation).await? {
-                Message::Request(rpc::Request { id, method, params }) => {
-                    Ok((Binding::JsonRpc { id }, Operation { method, params }))
-                }
-                _ => Err(Rejection::new(
-                    StatusCode::BAD_REQUEST,
-                    invalid("expected a request with a `method` and an `id`"),
-                )),
+            let request = |json| match Message::try_from(json)? {
+                Message::Request(request) => Ok(request),
+                _ => Err(invalid("expected a request with a `method` and an `id`")),
             };
+            let rpc::Request { id, method, params } =
+                read_json(&head.headers, body, limits, reservation, request).await?;
+            return Ok((Binding::JsonRpc { id }, Operation { method, params }));
         }
         "/message:send" => "SendMessage",
         "/message:stream" => "SendStreamingMessage",
         _ => {
             reservation.admit(0).await?;
-            return Ok((Binding::HttpJson, about_task(head)));
+            return Ok((Binding::HttpJson, task_operation(head)));
         }
     };
     let object =
@@ -63,7 +61,7 @@ pub async fn read(
     Ok((Binding::HttpJson, Operation { method: method.into(), params }))
 }
 
-fn about_task(head: &Parts) -> Operation {
+fn task_operation(head: &Parts) -> Operation {
     let path = head.uri.path().trim_start_matches("/tasks/");
     let (task, method) = match path.rsplit_once(':') {
         Some((task, "subscribe")) => (task, "SubscribeToTask"),

@@ -6,9 +6,9 @@ use http::HeaderMap;
 use super::{AgentServer, Front};
 use crate::wire::a2a::{JSONRPC, Version};
 
-/// What is true only of the agent's own address. A signature covered that address, and the agent's
-/// way of signing in is the gateway's business.
-const NOT_OURS: [&str; 8] = [
+/// Removed from the card. They describe or sign the agent's own address, or say how to authenticate
+/// to it, which only the gateway does.
+const AGENT_ONLY_KEYS: [&str; 8] = [
     "signatures",
     "url",
     "preferredTransport",
@@ -33,9 +33,9 @@ impl<S: AgentServer> Front<S> {
 }
 
 /// A card that clients of either version can read, since we translate where the agent does not.
-pub fn fronted(card: Json, address: &str) -> Object {
+pub fn with_gateway_address(card: Json, address: &str) -> Object {
     let mut card = card.into_object().unwrap_or_default();
-    card.retain(|key, _| !NOT_OURS.contains(&key));
+    card.retain(|key, _| !AGENT_ONLY_KEYS.contains(&key));
     // Version 1.0 leaves out empty lists, and 0.3 insists on these.
     for key in ["skills", "defaultInputModes", "defaultOutputModes"] {
         if card.get(key).is_none() {

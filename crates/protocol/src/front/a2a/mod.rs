@@ -26,7 +26,7 @@ use super::body::hold_until_written;
 use super::http::{Rejection, json, presented};
 use crate::budget::Reservation;
 use crate::upstream::{CallError, RemoteAgent, Upstreams};
-use crate::wire::a2a::{self, CARD_PATHS, Sending, Version};
+use crate::wire::a2a::{self, CARD_PATHS, SendMethod, Version};
 use crate::wire::rpc::METHOD_NOT_FOUND;
 use crate::{Channel, RpcError, ToolServer};
 
@@ -75,7 +75,7 @@ const FORWARDED: [(&str, Version, Option<&str>); 16] = [
 ];
 
 /// One request's context.
-struct Visit<S: AgentServer> {
+struct RequestContext<S: AgentServer> {
     front: Front<S>,
     caller: S::Caller,
     binding: Binding,
@@ -93,14 +93,14 @@ impl<S: AgentServer> Front<S> {
             front.card(&front.address(&headers, tls)).await
         });
         let front = self.clone();
-        let visit = move |request| async move { front.visit(request, channel, tls).await };
+        let handle = move |request| async move { front.handle(request, channel, tls).await };
         Router::new()
             .route(CARD_PATHS[0], card.clone())
             .route(CARD_PATHS[1], card)
-            .route("/", post(visit.clone()))
-            .route("/message:send", post(visit.clone()))
-            .route("/message:stream", post(visit.clone()))
-            .route("/tasks/{task}", get(visit.clone()).post(visit))
+            .route("/", post(handle.clone()))
+            .route("/message:send", post(handle.clone()))
+            .route("/message:stream", post(handle.clone()))
+            .route("/tasks/{task}", get(handle.clone()).post(handle))
     }
 
     /// The name on the remote agent's card, once that has been fetched.
@@ -111,10 +111,13 @@ impl<S: AgentServer> Front<S> {
 
     async fn card(&self, address: &str) -> Result<Response, Box<Rejection>> {
         let agent = self.agent().map_err(|error| Rejection::new(StatusCode::NOT_FOUND, error))?;
-        let card = agent.card().await.map_err(unreachable);
+        let card = agent.card().await.map_err(to_rpc_error);
         let card = card.map_err(|error| Rejection::new(StatusCode::BAD_GATEWAY, error))?;
         // The address may come from the request, so one client's card must not be kept for another.
-        Ok(([(CACHE_CONTROL, "no-store")], json(StatusCode::OK, &card::fronted(card, address)))
+        Ok((
+            [(CACHE_CONTROL, "no-store")],
+            json(StatusCode::OK, &card::with_gateway_address(card, address)),
+        )
             .into_response())
     }
 
@@ -122,7 +125,7 @@ impl<S: AgentServer> Front<S> {
         RemoteAgent::among(self.0.server.upstreams()).map_err(RpcError::internal)
     }
 
-    async fn visit(
+    async fn handle(
         &self,
         request: Request,
         channel: Channel,
@@ -132,7 +135,7 @@ impl<S: AgentServer> Front<S> {
         let caller = self.0.server.authenticate(presented(&head.headers, channel)?).await?;
         let (limits, reservation) = (self.0.server.limits(), self.0.server.reservation(&caller));
         let (binding, operation) = binding::read(&head, body, limits, &reservation).await?;
-        let visit = Visit {
+        let context = RequestContext {
             front: self.clone(),
             caller,
             binding: binding.clone(),
@@ -140,7 +143,7 @@ impl<S: AgentServer> Front<S> {
             address: self.address(&head.headers, tls),
         };
         let answer = match binding::check_version(&head) {
-            Ok(()) => reservation.clone().scope(visit.answer(operation)).await,
+            Ok(()) => reservation.clone().scope(context.answer(operation)).await,
             Err(error) => Err(error),
         };
         let response = answer.unwrap_or_else(|error| binding.answer(Err(error)));
@@ -148,11 +151,11 @@ impl<S: AgentServer> Front<S> {
     }
 }
 
-impl<S: AgentServer> Visit<S> {
+impl<S: AgentServer> RequestContext<S> {
     async fn answer(self, Operation { method, params }: Operation) -> Result<Response, RpcError> {
         let agent = self.front.agent()?;
-        if let Some(sending) = Sending::of(&method) {
-            return self.delegate(agent.send_tool, sending, params).await;
+        if let Some(send_method) = SendMethod::of(&method) {
+            return self.delegate(agent.send_tool, send_method, params).await;
         }
         match FORWARDED.into_iter().find(|(name, ..)| *name == method) {
             Some((method, version, task_param)) => {
@@ -188,9 +191,11 @@ impl<S: AgentServer> Visit<S> {
         let streams = matches!(method, "SubscribeToTask" | "tasks/resubscribe");
         let subject = self.front.0.server.subject_token(&caller);
         let (first, rest) =
-            agent.forward(version, method, params, streams, subject).await.map_err(unreachable)?;
+            agent.forward(version, method, params, streams, subject).await.map_err(to_rpc_error)?;
         if task_param.is_none() {
-            return Ok(self.binding.answer(Ok(card::fronted(first, &self.address).into())));
+            return Ok(self
+                .binding
+                .answer(Ok(card::with_gateway_address(first, &self.address).into())));
         }
         if !streams {
             return Ok(self.binding.answer(Ok(ownership.tag(first))));
@@ -203,14 +208,12 @@ impl<S: AgentServer> Visit<S> {
         });
         let (binding, stopping) = (self.binding.clone(), self.front.0.stopping.clone());
         let events = stream::iter([Ok(first)]).chain(rest).take_until(stopping.cancelled_owned());
-        Ok(binding.stream(
-            events
-                .map(move |event: Result<Json, _>| Ok(ownership.tag(event.map_err(unreachable)?))),
-        ))
+        let tag = move |event: Result<Json, _>| Ok(ownership.tag(event.map_err(to_rpc_error)?));
+        Ok(binding.stream(events.map(tag)))
     }
 }
 
-fn unreachable(error: CallError) -> RpcError {
+fn to_rpc_error(error: CallError) -> RpcError {
     match error {
         CallError::Rpc(error) => error,
         other => RpcError::internal(format!("the remote agent did not answer: {other}")),

@@ -1,4 +1,4 @@
-//! Keeping each task and each context to the caller who made it.
+//! Restricts each A2A task and context to the caller who created it.
 //!
 //! The remote agent sees one client, the gateway, and would show any task to anybody, and let them
 //! continue any conversation. So a caller gets each id with a tag appended that only they can
@@ -26,12 +26,12 @@ pub struct Ownership<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Kind {
+enum IdKind {
     Task,
     Context,
 }
 
-impl Kind {
+impl IdKind {
     fn name(self) -> &'static str {
         match self {
             Self::Task => "task",
@@ -58,12 +58,12 @@ impl<'a> Ownership<'a> {
     }
 
     /// Makes a caller's arguments for the send tool into those to check, send and record: with the
-    /// agent's own ids, and with the text and the ids of their `message` spelled out. A `contextId`
+    /// agent's own ids, and with the text and the ids of their `message` copied out. A `contextId`
     /// that the caller made up stays, for the rules that name it, beside what is sent in its place.
     pub fn admit(&mut self, mut arguments: Object) -> Result<Object, RpcError> {
         arguments.remove(a2a::AGENT_CONTEXT);
         let given = a2a::context_of(&arguments).cloned();
-        let mut arguments = a2a::spell_out(self.untag_request(arguments, None)?);
+        let mut arguments = a2a::copy_message_fields(self.untag_request(arguments, None)?);
         let Some(given) = given.filter(|_| !self.shares_contexts) else { return Ok(arguments) };
         let own = arguments["contextId"].clone();
         if given.as_str().and_then(without_tag).is_none() {
@@ -93,8 +93,8 @@ impl<'a> Ownership<'a> {
     /// Tags every id in a result of the agent. A message's context keeps the name that it was sent under.
     pub(super) fn tag(&self, mut result: Json) -> Json {
         each_id(&mut result, &mut |kind, id| match (kind, &self.context) {
-            (Kind::Context, _) if self.shares_contexts => {}
-            (Kind::Context, Some((own, given))) if own == id => *id = given.clone(),
+            (IdKind::Context, _) if self.shares_contexts => {}
+            (IdKind::Context, Some((own, given))) if own == id => *id = given.clone(),
             _ => *id = self.tagged(kind, id.as_str().unwrap_or_default()).into(),
         });
         result
@@ -107,7 +107,8 @@ impl<'a> Ownership<'a> {
         required: Option<&str>,
     ) -> Result<Object, RpcError> {
         let named = required.map(|key| {
-            let id = self.own_id(Kind::Task, &params[key]).ok_or_else(|| Kind::Task.not_found());
+            let id =
+                self.own_id(IdKind::Task, &params[key]).ok_or_else(|| IdKind::Task.not_found());
             params.retain(|other, _| !is_spelling(other, key));
             id.map(|id| (key, id))
         });
@@ -127,8 +128,8 @@ impl<'a> Ownership<'a> {
     }
 
     /// The agent's id for one that the caller gave, unless that is somebody else's.
-    fn own_id(&self, kind: Kind, given: &Json) -> Option<Json> {
-        if kind == Kind::Context && self.shares_contexts {
+    fn own_id(&self, kind: IdKind, given: &Json) -> Option<Json> {
+        if kind == IdKind::Context && self.shares_contexts {
             return Some(given.clone());
         }
         let given = given.as_str()?;
@@ -136,11 +137,11 @@ impl<'a> Ownership<'a> {
             Some(id) => {
                 (Secret::new(self.tagged(kind, id)) == Secret::new(given)).then(|| id.into())
             }
-            None => (kind == Kind::Context).then(|| self.private_context(given)),
+            None => (kind == IdKind::Context).then(|| self.private_context(given)),
         }
     }
 
-    fn tagged(&self, kind: Kind, id: &str) -> String {
+    fn tagged(&self, kind: IdKind, id: &str) -> String {
         format!("{id}{SEPARATOR}{}", &self.hash(kind.name(), id).to_string()[..TAG_LENGTH])
     }
 
@@ -169,7 +170,7 @@ fn drop_empty_contexts(params: &mut Json) {
     members.get_mut("message").into_iter().for_each(drop_empty_contexts);
 }
 
-fn each_id(value: &mut Json, visit: &mut impl FnMut(Kind, &mut Json)) {
+fn each_id(value: &mut Json, visit: &mut impl FnMut(IdKind, &mut Json)) {
     match value {
         Json::Array(items) => items.iter_mut().for_each(|item| each_id(item, visit)),
         Json::Object(members) => {
@@ -181,12 +182,12 @@ fn each_id(value: &mut Json, visit: &mut impl FnMut(Kind, &mut Json)) {
                     Json::String(text) if text.is_empty() => {}
                     _ if is("metadata") || is("parts") => {}
                     Json::Array(ids) if is("referenceTaskIds") => {
-                        ids.iter_mut().for_each(|id| visit(Kind::Task, id));
+                        ids.iter_mut().for_each(|id| visit(IdKind::Task, id));
                     }
                     id if is("taskId") || is("referenceTaskIds") || is_task && is("id") => {
-                        visit(Kind::Task, id)
+                        visit(IdKind::Task, id)
                     }
-                    id if is("contextId") => visit(Kind::Context, id),
+                    id if is("contextId") => visit(IdKind::Context, id),
                     other => each_id(other, visit),
                 }
             }

@@ -1,3 +1,5 @@
+//! A raw MCP client for either era.
+
 use axum::body::Body;
 use custody_evidence::{Json, Object, object};
 use http::{Method, StatusCode};
@@ -13,7 +15,7 @@ pub fn request(method: Method, url: &Url) -> reqwest::RequestBuilder {
     custody_plumbing::http::client(None).unwrap().build().unwrap().request(method, url.clone())
 }
 
-/// An MCP client that hides nothing of the wire. With a session it is a legacy one.
+/// An MCP client that exposes the HTTP exchange. With a session it is a legacy one.
 #[derive(Clone)]
 pub struct Agent {
     pub url: Url,
@@ -35,7 +37,10 @@ impl Agent {
             .await
             .unwrap();
         let session = Some(response.headers()["mcp-session-id"].to_str().unwrap().into());
-        assert_eq!(Answer::from(response).last().await["result"]["protocolVersion"], "2025-06-18");
+        assert_eq!(
+            TestResponse::from(response).last().await["result"]["protocolVersion"],
+            "2025-06-18"
+        );
         Self { session, ..Self::modern(url) }
     }
 
@@ -72,8 +77,8 @@ impl Agent {
             .header("mcp-name", name)
     }
 
-    pub async fn send(&self, method: &str, params: &str) -> Answer {
-        Answer::to(self.prepare(method, params)).await
+    pub async fn send(&self, method: &str, params: &str) -> TestResponse {
+        TestResponse::to(self.prepare(method, params)).await
     }
 
     pub async fn result(&self, method: &str, params: &str) -> Json {
@@ -82,7 +87,7 @@ impl Agent {
     }
 
     /// Starts a call of `wait`, and returns once its progress shows that it runs.
-    pub async fn start_waiting(&self, tag: usize) -> Answer {
+    pub async fn start_waiting(&self, tag: usize) -> TestResponse {
         let params = format!(
             r#"{{"name":"wait","arguments":{{"tag":{tag}}},"_meta":{{"progressToken":"p"}}}}"#
         );
@@ -97,12 +102,15 @@ impl Agent {
 
     pub async fn cancel(&self) {
         let message = rpc::notification(mcp::CANCELLED, object! {"requestId": 1});
-        assert_eq!(Answer::to(self.raw(message.to_compact())).await.status, StatusCode::ACCEPTED);
+        assert_eq!(
+            TestResponse::to(self.raw(message.to_compact())).await.status,
+            StatusCode::ACCEPTED
+        );
     }
 
-    pub async fn subscribe(&self) -> Answer {
+    pub async fn subscribe(&self) -> TestResponse {
         if self.session.is_some() {
-            return Answer::to(self.start(Method::GET)).await;
+            return TestResponse::to(self.start(Method::GET)).await;
         }
         let mut answer =
             self.send(mcp::LISTEN, r#"{"notifications":{"toolsListChanged":true}}"#).await;
@@ -112,14 +120,14 @@ impl Agent {
 }
 
 /// The messages of a response, whether it is a stream or not.
-pub struct Answer {
+pub struct TestResponse {
     pub status: StatusCode,
     pub headers: http::HeaderMap,
     single: Option<Body>,
     events: Option<Events>,
 }
 
-impl From<reqwest::Response> for Answer {
+impl From<reqwest::Response> for TestResponse {
     fn from(response: reqwest::Response) -> Self {
         let (head, body) = http::Response::from(response).map(Body::new).into_parts();
         let (single, events) = match has_type(&head.headers, EVENTS) {
@@ -130,7 +138,7 @@ impl From<reqwest::Response> for Answer {
     }
 }
 
-impl Answer {
+impl TestResponse {
     pub async fn to(request: reqwest::RequestBuilder) -> Self {
         request.send().await.unwrap().into()
     }

@@ -1,3 +1,5 @@
+//! A legacy MCP server that requires sessions.
+
 use std::sync::Arc;
 
 use axum::Router;

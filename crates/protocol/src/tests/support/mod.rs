@@ -1,3 +1,5 @@
+//! Clients, servers and helpers for the tests.
+
 mod client;
 mod legacy;
 mod recorder;
@@ -64,12 +66,8 @@ pub fn endpoint(url: &Url) -> Endpoint {
     Endpoint { url: url.clone(), headers: BTreeMap::new(), oauth: None, ca: None }
 }
 
-pub fn upstream(name: &str, transport: Transport) -> Upstream {
-    Upstream::new(name, transport)
-}
-
 pub fn mcp(name: &str, url: &Url) -> Upstream {
-    upstream(name, Transport::Mcp(endpoint(url)))
+    Upstream::new(name, Transport::Mcp(endpoint(url)))
 }
 
 pub async fn connect_within(settings: &[Upstream], limits: Limits) -> Upstreams {

@@ -1,3 +1,5 @@
+//! An HTTP server that records its requests.
+
 use std::sync::Arc;
 
 use axum::Router;
@@ -13,14 +15,14 @@ use crate::front::json;
 use crate::wire::rpc;
 
 #[derive(Clone)]
-pub struct Seen {
+pub struct RecordedRequest {
     /// Such as `GET /path?query`.
     pub line: String,
     pub headers: HeaderMap,
     pub body: String,
 }
 
-impl Seen {
+impl RecordedRequest {
     pub fn json(&self) -> Json {
         Json::parse(&self.body).unwrap_or_default()
     }
@@ -36,35 +38,38 @@ impl Seen {
 }
 
 /// A server that remembers every request and answers as it is told.
-pub struct Recorder {
+pub struct RecordingServer {
     pub url: Url,
-    seen: Arc<Mutex<Vec<Seen>>>,
+    seen: Arc<Mutex<Vec<RecordedRequest>>>,
 }
 
-impl Recorder {
+impl RecordingServer {
     pub async fn start<R: IntoResponse>(
-        answer: impl Fn(&Seen) -> R + Clone + Send + Sync + 'static,
+        answer: impl Fn(&RecordedRequest) -> R + Clone + Send + Sync + 'static,
     ) -> Self {
-        let seen = Arc::<Mutex<Vec<Seen>>>::default();
+        let seen = Arc::<Mutex<Vec<RecordedRequest>>>::default();
         let record = seen.clone();
         let handler = move |request: Request| async move {
             let (head, body) = request.into_parts();
             let body =
                 String::from_utf8(axum::body::to_bytes(body, usize::MAX).await.unwrap().into())
                     .unwrap();
-            let request =
-                Seen { line: format!("{} {}", head.method, head.uri), headers: head.headers, body };
+            let request = RecordedRequest {
+                line: format!("{} {}", head.method, head.uri),
+                headers: head.headers,
+                body,
+            };
             record.lock().push(request.clone());
             answer(&request).into_response()
         };
         Self { url: listen(Router::new().fallback(handler)).await, seen }
     }
 
-    pub fn all(&self) -> Vec<Seen> {
+    pub fn all(&self) -> Vec<RecordedRequest> {
         self.seen.lock().clone()
     }
 
-    pub fn last(&self) -> Seen {
+    pub fn last(&self) -> RecordedRequest {
         self.all().pop().unwrap()
     }
 }

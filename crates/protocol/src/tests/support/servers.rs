@@ -1,3 +1,5 @@
+//! Tool servers for the tests: a set of simple tools, and a minimal gateway.
+
 use std::sync::Arc;
 
 use custody_evidence::{Digest, Json, Object, Secret, object};
@@ -16,9 +18,9 @@ pub const ODD_RESULT: &str = r#"{"content":[],"structuredContent":{"id":12345678
 pub const ECHO: &str = r#"{"name":"echo","title":"Echo","novel":1,"outputSchema":{"type":"object"},
     "inputSchema":{"type":"object","properties":{"region":{"type":"string","x-mcp-header":"Region"}}}}"#;
 
-/// Tools that do what a test needs, and a diary of what happened to them.
+/// Tools for the tests, with a log of their calls and how they ended.
 pub struct Tools {
-    pub diary: Mutex<Vec<String>>,
+    pub events_log: Mutex<Vec<String>>,
     /// Each permit lets one call of `wait` end.
     pub release: Semaphore,
     extra: Mutex<Vec<Json>>,
@@ -28,7 +30,7 @@ pub struct Tools {
 impl Tools {
     pub fn new() -> Arc<Self> {
         Arc::new(Self {
-            diary: Mutex::default(),
+            events_log: Mutex::default(),
             release: Semaphore::new(0),
             extra: Mutex::default(),
             changed: watch::Sender::default(),
@@ -36,7 +38,7 @@ impl Tools {
     }
 
     pub fn count(&self, entry: &str) -> usize {
-        self.diary.lock().iter().filter(|noted| *noted == entry).count()
+        self.events_log.lock().iter().filter(|noted| *noted == entry).count()
     }
 
     pub fn add(&self, name: &str) {
@@ -55,7 +57,7 @@ impl Tools {
             permit.unwrap().forget();
             "released"
         });
-        self.diary.lock().push(entry.into());
+        self.events_log.lock().push(entry.into());
         text_result(call.arguments.to_compact())
     }
 }
@@ -83,7 +85,7 @@ impl ToolServer for Tools {
     }
 
     async fn call(&self, (): &(), call: Call) -> Result<Object, RpcError> {
-        self.diary.lock().push(call.name.to_string());
+        self.events_log.lock().push(call.name.to_string());
         Ok(match (call.name.as_str(), &call.relay.round.responses) {
             ("echo", _) => text_result(call.arguments.to_compact()).with("sawMeta", call.meta),
             ("wait", _) => self.wait(&call).await,
@@ -116,19 +118,19 @@ impl ToolServer for Tools {
     }
 }
 
-/// The outline of a gateway. Its caller is the bearer token, and it denies what is `privileged`.
-pub struct Gate {
+/// A minimal gateway. Its caller is the bearer token, and it denies any text with `privileged` in it.
+pub struct FakeGateway {
     pub upstreams: Upstreams,
     pub public_url: Option<&'static str>,
 }
 
-impl Gate {
+impl FakeGateway {
     pub fn new(upstreams: Upstreams) -> Arc<Self> {
         Arc::new(Self { upstreams, public_url: None })
     }
 }
 
-impl ToolServer for Gate {
+impl ToolServer for FakeGateway {
     type Caller = String;
 
     const NAME: &'static str = "gate";
@@ -168,7 +170,7 @@ impl ToolServer for Gate {
     }
 }
 
-impl AgentServer for Gate {
+impl AgentServer for FakeGateway {
     fn upstreams(&self) -> &Upstreams {
         &self.upstreams
     }

@@ -12,10 +12,10 @@ use url::Position;
 
 pub use self::remote::RemoteAgent;
 use self::results::Results;
-use super::endpoint::{Acting, Endpoint, Outgoing};
+use super::endpoint::{Actor, Endpoint, Outgoing};
 use super::{CallError, Request, answer};
 use crate::secrets::CallerSecrets;
-use crate::wire::a2a::{self, CARD_PATHS, Sending, Version, translate};
+use crate::wire::a2a::{self, CARD_PATHS, SendMethod, Version, translate};
 use crate::wire::headers::{EVENTS, JSON};
 use crate::wire::rpc;
 use crate::{Limits, RpcError, json_result};
@@ -72,17 +72,15 @@ impl Agent {
     async fn fetch_card(&self) -> Result<Json, CallError> {
         let mut status = StatusCode::NOT_FOUND;
         for uri in self.card_addresses()? {
-            let response = self
-                .endpoint
-                .send(Outgoing::new(Method::GET, uri, JSON), Acting::AsGateway)
-                .await?;
+            let request = Outgoing::new(Method::GET, uri, JSON);
+            let response = self.endpoint.send(request, Actor::Gateway).await?;
             status = response.status();
             if status.is_success() {
                 let body = self.endpoint.read(response.into_body()).await?;
                 let card = answer::parse_json(&body, self.endpoint.limits).await?;
                 if a2a::interfaces(&card).next().is_none() {
-                    return Err(CallError::NotSent(
-                        "its agent card names no JSON-RPC interface of A2A 1.0 or 0.3".into(),
+                    return Err(CallError::not_sent(
+                        "its agent card names no JSON-RPC interface of A2A 1.0 or 0.3",
                     ));
                 }
                 *self.card.lock() = Some(card.clone());
@@ -112,7 +110,7 @@ impl Agent {
         method: &str,
         mut params: Object,
         streams: bool,
-        acting: Acting<'_>,
+        actor: Actor<'_>,
     ) -> Result<Results, CallError> {
         let (spoken, uri) = self.interface(version).await?;
         let method = match spoken == version {
@@ -124,11 +122,11 @@ impl Agent {
         let mut outgoing = Outgoing::new(Method::POST, uri, if streams { EVENTS } else { JSON })
             .with_body(JSON, body);
         outgoing.headers.insert(a2a::VERSION, HeaderValue::from_static(spoken.number()));
-        let secrets = CallerSecrets::new(None, self.endpoint.subject(acting));
-        let response = self.endpoint.send(outgoing, acting).await;
+        let secrets = CallerSecrets::new(None, self.endpoint.subject(actor));
+        let response = self.endpoint.send(outgoing, actor).await;
         let response = response.map_err(|error| error.masked(&secrets.matcher()))?;
         let results = Results::new(response, self.endpoint.limits, secrets);
-        let wrapped = streams || Sending::of(method).is_some();
+        let wrapped = streams || SendMethod::of(method).is_some();
         Ok(if spoken == version { results } else { results.translated(wrapped, version) })
     }
 
@@ -141,9 +139,7 @@ impl Agent {
         let nearest = a2a::interfaces(&card).min_by_key(|(offered, _)| *offered != version);
         let (spoken, address) = nearest
             .and_then(|(spoken, address)| Some((spoken, self.endpoint.url.join(address).ok()?)))
-            .ok_or_else(|| {
-                CallError::NotSent("the address in its agent card is not a URL".into())
-            })?;
+            .ok_or_else(|| CallError::not_sent("the address in its agent card is not a URL"))?;
         Ok((spoken, self.endpoint.at(&address[Position::BeforePath..Position::AfterQuery])?))
     }
 }

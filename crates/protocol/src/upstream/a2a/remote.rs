@@ -1,3 +1,5 @@
+//! Access to an A2A upstream for the requests that are not tool calls.
+
 use std::sync::Arc;
 
 use custody_evidence::{Json, Object, Secret};
@@ -9,7 +11,7 @@ use super::Agent;
 use super::results::Results;
 use crate::secrets;
 use crate::upstream::backend::Backend;
-use crate::upstream::endpoint::Acting;
+use crate::upstream::endpoint::Actor;
 use crate::upstream::{CallError, Upstreams};
 use crate::wire::a2a::Version;
 
@@ -57,10 +59,8 @@ impl RemoteAgent {
         subject: Option<&Secret>,
     ) -> Result<(Json, Results), CallError> {
         self.in_time(async {
-            let mut results = self
-                .agent
-                .post(version, method, params, streams, Acting::ForCaller(subject))
-                .await?;
+            let actor = Actor::Caller(subject);
+            let mut results = self.agent.post(version, method, params, streams, actor).await?;
             Ok((results.next().await?.unwrap_or_default(), results))
         })
         .await

@@ -1,3 +1,5 @@
+//! Reads the results of an A2A response, which is one message or an event stream.
+
 use axum::body::Body;
 use custody_evidence::Json;
 use http::Response;
@@ -26,9 +28,9 @@ enum Source {
 
 impl Results {
     pub(super) fn new(response: Response<Body>, limits: Limits, secrets: CallerSecrets) -> Self {
-        let source = match response.status().is_success()
-            && headers::has_type(response.headers(), EVENTS)
-        {
+        let is_stream =
+            response.status().is_success() && headers::has_type(response.headers(), EVENTS);
+        let source = match is_stream {
             true => {
                 Source::Stream(Events::new(response.into_body(), limits.max_result_bytes as usize))
             }

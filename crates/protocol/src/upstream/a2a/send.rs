@@ -3,14 +3,14 @@
 use custody_evidence::{Json, Object, object};
 
 use super::Agent;
-use crate::upstream::endpoint::Acting;
+use crate::upstream::endpoint::Actor;
 use crate::upstream::{CallError, Request, answer};
-use crate::wire::a2a::{self, Kind, Sending, Version};
+use crate::wire::a2a::{self, Kind, SendMethod, Version};
 use crate::{error_result, json_result};
 
 pub fn schema() -> Object {
     let field = |kind: &str, description: &str| object! {"type": kind, "description": description};
-    let methods: Json = Sending::all().map(Sending::method).collect();
+    let methods: Json = SendMethod::all().map(SendMethod::method).collect();
     let properties = object! {
         "text": field("string", "The task, as text."),
         "message": field("object", "A whole A2A message, in place of text."),
@@ -26,26 +26,21 @@ pub fn schema() -> Object {
 impl Agent {
     pub(super) async fn send(&self, request: Request<'_>) -> Result<Object, CallError> {
         let arguments = request.arguments;
-        let sending = match arguments.get("method") {
-            Some(method) => method
-                .as_str()
-                .and_then(Sending::of)
-                .ok_or_else(|| invalid("`method` is not one that sends a message"))?,
+        let send_method = match arguments.get("method") {
+            Some(method) => method.as_str().and_then(SendMethod::of),
             None => {
-                let speaks_v1 =
-                    a2a::interfaces(&self.card().await?).any(|(version, _)| version == Version::V1);
-                Sending {
-                    version: if speaks_v1 { Version::V1 } else { Version::V03 },
-                    streams: false,
-                }
+                Some(SendMethod { version: self.interface(Version::V1).await?.0, streams: false })
             }
         };
-        let params = object! {"message": message(arguments, sending.version)?}
+        let send_method = send_method
+            .ok_or_else(|| CallError::not_sent("`method` is not one that sends a message"))?;
+        let params = object! {"message": message(arguments, send_method.version)?}
             .with_some("configuration", arguments.get("configuration"))
             .with_some("metadata", arguments.get("metadata"));
-        let acting = Acting::ForCaller(request.subject_token);
-        let mut results =
-            self.post(sending.version, sending.method(), params, sending.streams, acting).await?;
+        let actor = Actor::Caller(request.subject_token);
+        let mut results = self
+            .post(send_method.version, send_method.method(), params, send_method.streams, actor)
+            .await?;
 
         let mut events = Vec::new();
         loop {
@@ -61,28 +56,30 @@ impl Agent {
                 Err(error) => return Err(error),
             }
         }
-        let last = outcome(&events, sending.version)
+        let last = outcome(&events, send_method.version)
             .ok_or_else(|| CallError::unreadable("it holds no task or message"))?;
-        Ok(json_result(&last)
-            .with_some("_meta", sending.streams.then(|| Object::new().with(a2a::STREAM, events))))
+        Ok(json_result(&last).with_some(
+            "_meta",
+            send_method.streams.then(|| Object::new().with(a2a::STREAM, events)),
+        ))
     }
-}
-
-fn invalid(problem: &str) -> CallError {
-    CallError::NotSent(problem.into())
 }
 
 /// The message to send. A policy reads the arguments beside it, so they must say what it does.
 fn message(arguments: &Object, version: Version) -> Result<Object, CallError> {
     let mut message = match (arguments.get("message"), arguments.get("text")) {
         (Some(given), Some(text)) if *text != *a2a::text_of(given) => {
-            return Err(invalid(
+            return Err(CallError::not_sent(
                 "`text` differs from the text parts of `message`; give only one of them",
             ));
         }
         (Some(Json::Object(given)), _) => given.clone(),
         (None, Some(text @ Json::String(_))) => version.message("user", text),
-        _ => return Err(invalid("give the task as the string `text`, or as the object `message`")),
+        _ => {
+            return Err(CallError::not_sent(
+                "give the task as the string `text`, or as the object `message`",
+            ));
+        }
     };
     for key in a2a::IDS {
         if let Some(id) = arguments.get(key) {

@@ -1,4 +1,4 @@
-//! One conversation with an MCP server, whichever transport carries it.
+//! A connection to an MCP server over either transport.
 
 use std::sync::Arc;
 
@@ -6,37 +6,37 @@ use custody_evidence::Json;
 use custody_settings::Protocol;
 
 use super::child::{Child, Launcher};
-use super::http::{Dialer, Remote};
-use super::message::{Ask, Terms};
+use super::http::{HttpConnection, HttpConnector};
+use super::message::{McpRequest, Negotiated};
 use crate::upstream::CallError;
-use crate::upstream::endpoint::Acting;
+use crate::upstream::endpoint::Actor;
 
-/// What connections are opened to.
+/// An MCP server, by the way that connections to it are opened.
 pub enum Server {
     Stdio(Launcher),
-    Http(Dialer),
+    Http(HttpConnector),
 }
 
 /// It ends when it is dropped.
 pub enum Connection {
     Child(Child),
-    Http(Remote),
+    Http(HttpConnection),
 }
 
-pub enum Failure {
-    /// Turned away unread: the server has forgotten the session, or speaks another era.
+pub enum RequestError {
+    /// The server did not process the request: it has lost the session, or speaks another era.
     Stale(CallError),
     Other(CallError),
 }
 
-impl From<CallError> for Failure {
+impl From<CallError> for RequestError {
     fn from(error: CallError) -> Self {
         Self::Other(error)
     }
 }
 
-impl From<Failure> for CallError {
-    fn from((Failure::Stale(error) | Failure::Other(error)): Failure) -> Self {
+impl From<RequestError> for CallError {
+    fn from((RequestError::Stale(error) | RequestError::Other(error)): RequestError) -> Self {
         error
     }
 }
@@ -46,55 +46,57 @@ impl Server {
     pub async fn open(
         &self,
         protocol: Option<Protocol>,
-        acting: Acting<'_>,
-    ) -> Result<Arc<Connection>, Failure> {
+        actor: Actor<'_>,
+    ) -> Result<Arc<Connection>, RequestError> {
         Ok(Arc::new(match self {
             Self::Stdio(launcher) => Connection::Child(launcher.start(protocol).await?),
-            Self::Http(dialer) => Connection::Http(dialer.open(protocol, acting).await?),
+            Self::Http(http_connector) => {
+                Connection::Http(http_connector.open(protocol, actor).await?)
+            }
         }))
     }
 
-    pub fn dialer(&self) -> Option<&Dialer> {
-        if let Self::Http(dialer) = self { Some(dialer) } else { None }
+    pub fn http_connector(&self) -> Option<&HttpConnector> {
+        if let Self::Http(http_connector) = self { Some(http_connector) } else { None }
     }
 }
 
 impl Connection {
-    pub async fn request(&self, ask: &Ask<'_>) -> Result<Json, Failure> {
+    pub async fn request(&self, rpc: &McpRequest<'_>) -> Result<Json, RequestError> {
         match self {
-            Self::Child(child) => Ok(child.request(ask).await?),
-            Self::Http(remote) => remote.request(ask).await,
+            Self::Child(child) => Ok(child.request(rpc).await?),
+            Self::Http(http) => http.session.request(rpc).await,
         }
     }
 
-    pub fn terms(&self) -> Terms {
+    pub fn negotiated(&self) -> Negotiated {
         match self {
-            Self::Child(child) => child.terms,
-            Self::Http(remote) => remote.terms(),
+            Self::Child(child) => child.negotiated,
+            Self::Http(http) => http.session.negotiated,
         }
     }
 
     /// Whether one call on it may leave something that a later call finds.
     pub fn keeps_state(&self) -> bool {
-        self.remote().is_none_or(Remote::keeps_state)
+        self.http().is_none_or(HttpConnection::keeps_state)
     }
 
     pub fn is_open(&self) -> bool {
         match self {
             Self::Child(child) => child.is_running(),
-            Self::Http(remote) => remote.is_open(),
+            Self::Http(http) => !http.session.retired.is_cancelled(),
         }
     }
 
-    pub fn remote(&self) -> Option<&Remote> {
-        if let Self::Http(remote) = self { Some(remote) } else { None }
+    pub fn http(&self) -> Option<&HttpConnection> {
+        if let Self::Http(http) = self { Some(http) } else { None }
     }
 
     /// Ends it, and waits a little for the server to learn that.
     pub async fn close(&self) {
         match self {
             Self::Child(child) => child.stop().await,
-            Self::Http(remote) => remote.close().await,
+            Self::Http(http) => http.close().await,
         }
     }
 }

@@ -1,10 +1,10 @@
-//! What we say to an MCP server, and how we read its side of the handshake.
+//! Builds requests to an MCP server, and parses the result of its handshake.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use custody_evidence::{Json, Object, object};
 
-use crate::upstream::endpoint::Acting;
+use crate::upstream::endpoint::Actor;
 use crate::upstream::{CallError, Party, Request, Tool};
 use crate::wire::mcp::{self, meta};
 use crate::wire::rpc::{self, METHOD_NOT_FOUND};
@@ -18,17 +18,17 @@ pub fn next_id() -> u64 {
     NEXT.fetch_add(1, Ordering::Relaxed)
 }
 
-/// What the handshake settled.
+/// The result of the handshake.
 #[derive(Clone, Copy)]
-pub struct Terms {
+pub struct Negotiated {
     pub version: &'static str,
     pub announces_changes: bool,
     /// Whether the server is `custody bridge`, which is told the party of each call.
     pub is_bridge: bool,
 }
 
-impl Terms {
-    /// Before anything is settled: for `server/discover`, and for `initialize`.
+impl Negotiated {
+    /// The values for sending `server/discover` and `initialize`, before the handshake has ended.
     pub const PROBE: Self =
         Self { version: mcp::MODERN, announces_changes: false, is_bridge: false };
     pub const OFFER: Self = Self { version: mcp::LEGACY[0], ..Self::PROBE };
@@ -82,14 +82,14 @@ pub fn not_modern() -> CallError {
 }
 
 /// A request that can be written for either era.
-pub struct Ask<'a> {
+pub struct McpRequest<'a> {
     pub method: &'static str,
     params: Object,
     pub call: Option<(&'a Tool, &'a Request<'a>)>,
     party: Option<Party>,
 }
 
-impl<'a> Ask<'a> {
+impl<'a> McpRequest<'a> {
     pub fn new(method: &'static str, params: Object) -> Self {
         Self { method, params, call: None, party: None }
     }
@@ -106,7 +106,7 @@ impl<'a> Ask<'a> {
     /// call would be tied to this replica while somebody answered.
     pub fn initialize() -> Self {
         let params = object! {
-            "protocolVersion": Terms::OFFER.version,
+            "protocolVersion": Negotiated::OFFER.version,
             "capabilities": Object::new(),
             "clientInfo": mcp::implementation(NAME),
         };
@@ -121,13 +121,13 @@ impl<'a> Ask<'a> {
         self.call?.1.relay.progress.as_ref()
     }
 
-    pub fn acting(&self) -> Acting<'a> {
-        self.call.map_or(Acting::AsGateway, |(_, request)| Acting::ForCaller(request.subject_token))
+    pub fn actor(&self) -> Actor<'a> {
+        self.call.map_or(Actor::Gateway, |(_, request)| Actor::Caller(request.subject_token))
     }
 
     /// The message as text. Only the arguments are canonical, so they are spliced in as text.
-    pub fn write(&self, id: u64, terms: Terms) -> String {
-        let message = rpc::request(id, self.method, self.params(id, terms));
+    pub fn write(&self, id: u64, negotiated: Negotiated) -> String {
+        let message = rpc::request(id, self.method, self.params(id, negotiated));
         let mut text = String::with_capacity(1024);
         message.write_to(&mut text);
         if let Some((_, request)) = self.call {
@@ -137,24 +137,24 @@ impl<'a> Ask<'a> {
         text
     }
 
-    fn params(&self, id: u64, terms: Terms) -> Object {
+    fn params(&self, id: u64, negotiated: Negotiated) -> Object {
         let (mut params, mut keys, mut capabilities) =
             (self.params.clone(), Object::new(), Object::new());
         if let Some((tool, Request { meta, relay, .. })) = self.call {
             params.insert("name", &tool.own_name);
             keys =
                 meta.clone().with_some(meta::PROGRESS_TOKEN, relay.progress.as_ref().map(|_| id));
-            if let Some(party) = self.party.filter(|_| terms.is_bridge) {
+            if let Some(party) = self.party.filter(|_| negotiated.is_bridge) {
                 keys.insert(Object::key(meta::PARTY), party.to_object());
             }
-            if terms.is_modern() {
+            if negotiated.is_modern() {
                 capabilities = relay.capabilities.clone();
                 params = params
                     .with_some("requestState", relay.round.state.as_ref())
                     .with_some("inputResponses", relay.round.responses.as_ref());
             }
         }
-        if terms.is_modern() {
+        if negotiated.is_modern() {
             keys.insert(Object::key(meta::VERSION), mcp::MODERN);
             keys.insert(Object::key(meta::CAPABILITIES), capabilities);
             keys.insert(Object::key(meta::CLIENT), mcp::implementation(NAME));

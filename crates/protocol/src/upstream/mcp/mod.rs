@@ -11,16 +11,16 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use custody_evidence::{Json, Object};
-use custody_settings::{Endpoint, Program, Upstream};
-use tokio::sync::Notify;
+use custody_settings::Upstream;
 
-use self::child::Launcher;
-use self::connection::{Failure, Server};
-use self::http::Dialer;
-use self::message::Ask;
+pub use self::child::Launcher;
+use self::connection::RequestError;
+pub use self::connection::Server;
+pub use self::http::HttpConnector;
+use self::message::McpRequest;
 use self::sessions::Sessions;
 pub use self::sessions::{Claim, Directory, Swept};
-use super::endpoint::Acting;
+use super::endpoint::Actor;
 use super::{CallError, Request, Tool};
 use crate::Limits;
 use crate::wire::mcp::{self, meta};
@@ -31,26 +31,8 @@ const MAX_PAGES: usize = 1000;
 pub struct Client(Arc<Sessions>);
 
 impl Client {
-    /// `stale` is notified when the tools may have changed, or a child has ended.
-    pub fn stdio(
-        settings: &Upstream,
-        program: &Program,
-        limits: Limits,
-        stale: Arc<Notify>,
-    ) -> Self {
-        let server = Server::Stdio(Launcher::new(settings, program, limits, stale));
-        Self(Arc::new(Sessions::new(settings, server, None)))
-    }
-
-    pub fn http(
-        settings: &Upstream,
-        endpoint: &Endpoint,
-        limits: Limits,
-        stale: Arc<Notify>,
-        directory: Option<Arc<dyn Directory>>,
-    ) -> Result<Self, String> {
-        let server = Server::Http(Dialer::new(endpoint, limits, stale)?);
-        Ok(Self(Arc::new(Sessions::new(settings, server, directory))))
+    pub fn new(settings: &Upstream, server: Server, directory: Option<Arc<dyn Directory>>) -> Self {
+        Self(Arc::new(Sessions::new(settings, server, directory)))
     }
 
     /// Connects if need be, and follows every page of the list. Together they count as one answer.
@@ -63,9 +45,8 @@ impl Client {
                     format!("its list of tools goes on past the limit of {MAX_PAGES} pages");
                 return Err(CallError::NotSent(problem));
             }
-            let mut page = self
-                .request(&Ask::new(mcp::LIST, Object::new().with_some("cursor", cursor)))
-                .await?;
+            let params = Object::new().with_some("cursor", cursor);
+            let mut page = self.request(&McpRequest::new(mcp::LIST, params)).await?;
             bytes += page.to_compact().len();
             if bytes > limit {
                 return Err(CallError::TooLarge(limit));
@@ -86,14 +67,8 @@ impl Client {
     }
 
     pub async fn call(&self, tool: &Tool, request: Request<'_>) -> Result<Object, CallError> {
-        let party = self.0.party(request.party, Acting::ForCaller(request.subject_token));
-        let mut result =
-            self.request(&Ask::call(tool, &request, party)).await.map_err(|error| match error {
-                CallError::Rpc(error) if error.code == mcp::OUTCOME_UNKNOWN => {
-                    CallError::Unknown(error.message)
-                }
-                other => other,
-            })?;
+        let party = self.0.party(request.party, Actor::Caller(request.subject_token));
+        let mut result = self.request(&McpRequest::call(tool, &request, party)).await?;
         match result["resultType"].as_str() {
             None | Some("complete") => drop(result.remove("resultType")),
             Some("input_required") => {}
@@ -113,29 +88,36 @@ impl Client {
     }
 
     /// Sends a request, and sends it once more if the server turned it away for a stale session.
-    async fn request(&self, ask: &Ask<'_>) -> Result<Object, CallError> {
+    async fn request(&self, rpc: &McpRequest<'_>) -> Result<Object, CallError> {
         let mut first_try = true;
         loop {
-            let in_use = match ask.call {
-                Some((_, request)) => self.0.for_call(request.party, ask.acting()).await?,
+            let guard = match rpc.call {
+                Some((_, request)) => self.0.for_call(request.party, rpc.actor()).await?,
                 None => Box::pin(self.0.for_listing()).await?,
             };
-            let error = match in_use.connection.request(ask).await {
+            let error = match guard.connection.request(rpc).await {
                 Ok(Json::Object(result)) => return Ok(result),
                 Ok(_) => return Err(CallError::unreadable("the result is not an object")),
                 // A server that has changed era can refuse a listing in any number of ways.
-                Err(Failure::Other(error @ CallError::Rpc(_))) if ask.method == mcp::LIST => error,
-                Err(Failure::Other(CallError::Rpc(error)))
-                    if error.code == mcp::NOT_SENT && in_use.connection.terms().is_bridge =>
+                Err(RequestError::Other(error @ CallError::Rpc(_))) if rpc.method == mcp::LIST => {
+                    error
+                }
+                Err(RequestError::Other(CallError::Rpc(error)))
+                    if error.code == mcp::NOT_SENT && guard.connection.negotiated().is_bridge =>
                 {
                     return Err(CallError::NotSent(error.message));
                 }
-                Err(Failure::Stale(error)) => error.before_call(),
-                Err(Failure::Other(error)) => return Err(error),
+                Err(RequestError::Other(CallError::Rpc(error)))
+                    if error.code == mcp::OUTCOME_UNKNOWN =>
+                {
+                    return Err(CallError::Unknown(error.message));
+                }
+                Err(RequestError::Stale(error)) => error.before_call(),
+                Err(RequestError::Other(error)) => return Err(error),
             };
-            let Some(remote) = in_use.connection.remote() else { return Err(error) };
-            remote.retire();
-            if !remote.was_joined && !std::mem::take(&mut first_try) {
+            let Some(http) = guard.connection.http() else { return Err(error) };
+            http.session.retired.cancel();
+            if !http.was_joined && !std::mem::take(&mut first_try) {
                 return Err(error);
             }
         }

@@ -7,7 +7,7 @@ use custody_evidence::Object;
 
 use super::error::{ArgumentError, Problem};
 use super::format::{Format, encode};
-use super::shape::{Kind, Shape};
+use super::types::{JsonType, SchemaTypes};
 
 pub struct Field {
     pub name: String,
@@ -56,21 +56,21 @@ impl Fields {
         self.declared.iter().find(|field| field.name == name)
     }
 
-    /// Writes those of `members` that belong here. `shape` is that of the object that they form.
+    /// Writes those of `members` that belong here. `types` describes the object that they form.
     pub fn write(
         &self,
         members: &Object,
-        shape: &Shape,
+        types: &SchemaTypes,
         pairs: &mut Pairs,
     ) -> Result<(), ArgumentError> {
-        let owners = Owners::new(self, shape);
+        let owners = Owners::new(self, types);
         for (name, value) in members.iter() {
             let Some(format) = self.format(name) else { continue };
             let declared = self.field(name).map(|field| field.name.as_str());
-            let shape = shape.member(name);
-            let is_spread = format.spreads_objects() && Kind::of(value) == Kind::Object;
+            let types = types.member(name);
+            let is_spread = format.spreads_objects() && JsonType::of(value) == JsonType::Object;
             let mut emit = |sent: &str, encoded: &str| {
-                if is_spread && sent == name && !shape.is_only(Kind::Object) {
+                if is_spread && sent == name && !types.is_only(JsonType::Object) {
                     return Err(Problem::Key(sent.into()));
                 }
                 match declared {
@@ -79,7 +79,7 @@ impl Fields {
                 }
                 pairs.push(sent, encoded)
             };
-            format.write(name, value, &shape, &mut emit).map_err(|problem| problem.of(name))?;
+            format.write(name, value, &types, &mut emit).map_err(|problem| problem.of(name))?;
         }
         Ok(())
     }
@@ -89,17 +89,17 @@ impl Fields {
 struct Owners<'a> {
     declared: &'a [Field],
     /// The fields that may be objects whose keys become names. Those that must be come first.
-    spreading: Vec<(&'a str, Shape<'a>)>,
+    spreading: Vec<(&'a str, SchemaTypes<'a>)>,
 }
 
 impl<'a> Owners<'a> {
-    fn new(fields: &'a Fields, shape: &Shape<'a>) -> Self {
+    fn new(fields: &'a Fields, types: &SchemaTypes<'a>) -> Self {
         let spreading = fields.declared.iter().filter(|field| field.format.spreads_objects());
         let mut spreading: Vec<_> = spreading
-            .map(|field| (field.name.as_str(), shape.member(&field.name)))
-            .filter(|(_, shape)| shape.allows(Kind::Object))
+            .map(|field| (field.name.as_str(), types.member(&field.name)))
+            .filter(|(_, types)| types.allows(JsonType::Object))
             .collect();
-        spreading.sort_by_key(|(_, shape)| !shape.is_only(Kind::Object));
+        spreading.sort_by_key(|(_, types)| !types.is_only(JsonType::Object));
         Self { declared: &fields.declared, spreading }
     }
 
@@ -114,12 +114,12 @@ impl<'a> Owners<'a> {
     /// Checks a name that the agent chose: a key of the object `sender`, or an undeclared member.
     fn expect_owner(&self, name: &str, sender: Option<&str>) -> Result<(), Problem> {
         let declared = self.declared.iter().map(|field| field.name.as_str());
-        let spreading = |fits: &dyn Fn(&Shape) -> bool| {
-            self.spreading.iter().find(|(_, shape)| fits(shape)).map(|(field, _)| *field)
+        let spreading = |fits: &dyn Fn(&SchemaTypes) -> bool| {
+            self.spreading.iter().find(|(_, types)| fits(types)).map(|(field, _)| *field)
         };
         let owner = (declared.filter(|field| Some(*field) != sender).find(|it| overlap(it, name)))
-            .or_else(|| spreading(&|shape| shape.lists(name)))
-            .or_else(|| spreading(&|shape| shape.is_open()));
+            .or_else(|| spreading(&|types| types.lists(name)))
+            .or_else(|| spreading(&|types| types.is_open()));
         match owner {
             _ if owner == sender => Ok(()),
             Some(owner) => Err(Problem::Taken { name: name.into(), owner: owner.into() }),

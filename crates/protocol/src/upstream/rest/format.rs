@@ -7,7 +7,7 @@ use custody_evidence::Json;
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 
 use super::error::Problem;
-use super::shape::{Kind, Shape};
+use super::types::{JsonType, SchemaTypes};
 use crate::wire::NOT_UNRESERVED;
 
 /// What `allowReserved` still encodes: characters that are not allowed in a query or that structure it.
@@ -76,12 +76,12 @@ impl Format {
             Self::Whole(media) | Self::PerItem(media) => return Ok(encode(&media.text(value)?)),
             Self::Styled(styled) => styled,
         };
-        let kind = Kind::of(value);
-        let is_exploded = explode && matches!(kind, Kind::Array | Kind::Object);
-        let is_named = style == Style::Matrix || (explode && kind == Kind::Object);
+        let kind = JsonType::of(value);
+        let is_exploded = explode && matches!(kind, JsonType::Array | JsonType::Object);
+        let is_named = style == Style::Matrix || (explode && kind == JsonType::Object);
         let (mut path, mut lead) = (String::new(), self.path_prefix());
         let separator = if lead.is_empty() { "," } else { lead };
-        self.write(name, value, &Shape::any(), &mut |name, value| {
+        self.write(name, value, &SchemaTypes::any(), &mut |name, value| {
             let part = match is_named {
                 false => value.into(),
                 true if style == Style::Matrix && value.is_empty() => encode(name),
@@ -106,10 +106,16 @@ impl Format {
     }
 
     /// Emits the pairs that stand for `value` in a query or form.
-    pub fn write(self, name: &str, value: &Json, shape: &Shape, emit: Emit) -> Result<(), Problem> {
+    pub fn write(
+        self,
+        name: &str,
+        value: &Json,
+        types: &SchemaTypes,
+        emit: Emit,
+    ) -> Result<(), Problem> {
         let (media, values) = match (self, value) {
             _ if self.omits(value) => return Ok(()),
-            (Self::Styled(styled), _) => return styled.write(name, value, shape, emit),
+            (Self::Styled(styled), _) => return styled.write(name, value, types, emit),
             (Self::PerItem(media), Json::Array(items)) => (media, items.as_slice()),
             (Self::Whole(media) | Self::PerItem(media), _) => (media, slice::from_ref(value)),
         };
@@ -144,9 +150,15 @@ impl Styled {
         }
     }
 
-    fn write(self, name: &str, value: &Json, shape: &Shape, emit: Emit) -> Result<(), Problem> {
+    fn write(
+        self,
+        name: &str,
+        value: &Json,
+        types: &SchemaTypes,
+        emit: Emit,
+    ) -> Result<(), Problem> {
         match value {
-            _ if self.style == Style::DeepObject => self.nest(name, value, shape, emit),
+            _ if self.style == Style::DeepObject => self.nest(name, value, types, emit),
             Json::Array(items) if self.explode => {
                 items.iter().try_for_each(|item| emit(name, &self.scalar(item)?))
             }
@@ -180,19 +192,27 @@ impl Styled {
 
     /// OpenAPI defines one level of `deepObject`. Below it, and for arrays, this writes what the
     /// APIs that use the style expect: `a[b][0]=1`.
-    fn nest(self, name: &str, value: &Json, shape: &Shape, emit: Emit) -> Result<(), Problem> {
+    fn nest(
+        self,
+        name: &str,
+        value: &Json,
+        types: &SchemaTypes,
+        emit: Emit,
+    ) -> Result<(), Problem> {
         match value {
             Json::Array(items) if !items.is_empty() => {
-                let shape = shape.items();
+                let types = types.items();
                 let mut items = items.iter().enumerate();
-                items.try_for_each(|(at, it)| self.nest(&format!("{name}[{at}]"), it, &shape, emit))
+                items.try_for_each(|(at, it)| self.nest(&format!("{name}[{at}]"), it, &types, emit))
             }
-            Json::Object(members) if shape.allows(Kind::Array) && members.get("0").is_some() => {
+            Json::Object(members)
+                if types.allows(JsonType::Array) && members.get("0").is_some() =>
+            {
                 Err(Problem::Key("0".into()))
             }
             Json::Object(members) if !members.is_empty() => {
                 members.iter().try_for_each(|(key, it)| {
-                    self.nest(&format!("{name}[{}]", plain_key(key)?), it, &shape.member(key), emit)
+                    self.nest(&format!("{name}[{}]", plain_key(key)?), it, &types.member(key), emit)
                 })
             }
             Json::Array(_) | Json::Object(_) => {

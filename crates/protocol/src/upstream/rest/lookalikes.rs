@@ -12,7 +12,7 @@ use super::error::{ArgumentError, Problem};
 use super::fields::Fields;
 use super::format::{Format, Media, Styled};
 use super::route::{Content, Payload, Route};
-use super::shape::{Kind, Shape};
+use super::types::{JsonType, SchemaTypes};
 
 /// As deep as arguments may be nested at all.
 const MAX_KEY_DEPTH: usize = 200;
@@ -41,22 +41,22 @@ impl Route {
         arguments: &Object,
         matters: &dyn Fn(&[SmolStr]) -> bool,
     ) -> Result<Lookalikes, ArgumentError> {
-        let (mut search, shape) = (Search { found: Lookalikes::default(), matters }, self.shape());
+        let (mut search, types) = (Search { found: Lookalikes::default(), matters }, self.types());
         for (name, value) in arguments.iter() {
             let path = vec![name.clone()];
             let outcome = match (self.path.format(name), self.query.format(name), &self.body) {
-                (Some(format), ..) => search.value(path, value, format, &shape.member(name)),
-                (_, Some(_), _) => search.field(&[], name, value, &self.query, &shape),
+                (Some(format), ..) => search.value(path, value, format, &types.member(name)),
+                (_, Some(_), _) => search.field(&[], name, value, &self.query, &types),
                 (.., Some(Payload { content: Content::Form(fields), argument: None, .. })) => {
-                    search.field(&[], name, value, fields, &shape)
+                    search.field(&[], name, value, fields, &types)
                 }
                 (
                     ..,
                     Some(Payload { content: Content::Form(fields), argument: Some(body), .. }),
                 ) if name == body => {
-                    let shape = shape.member(name);
+                    let types = types.member(name);
                     let mut members = value.as_object().into_iter().flat_map(Object::iter);
-                    members.try_for_each(|(key, it)| search.field(&path, key, it, fields, &shape))
+                    members.try_for_each(|(key, it)| search.field(&path, key, it, fields, &types))
                 }
                 (.., Some(payload)) if payload.argument.is_none_or(|body| name == body) => Ok(()),
                 _ => {
@@ -84,20 +84,23 @@ impl Search<'_> {
         name: &SmolStr,
         value: &Json,
         fields: &Fields,
-        shape: &Shape,
+        types: &SchemaTypes,
     ) -> Result<(), Problem> {
         let Some(format) = fields.format(name) else { return Ok(()) };
         if let Some((keys, nested)) = as_nested(name, value) {
             let path = [parent, &keys].concat();
             if (self.matters)(&path) {
-                self.push(path, retypings(&nested, &Shape::any()).into_iter().chain([nested]));
+                self.push(
+                    path,
+                    retypings(&nested, &SchemaTypes::any()).into_iter().chain([nested]),
+                );
             }
         }
         self.value(
             [parent, std::slice::from_ref(name)].concat(),
             value,
             format,
-            &shape.member(name),
+            &types.member(name),
         )
     }
 
@@ -106,49 +109,49 @@ impl Search<'_> {
         path: Path,
         value: &Json,
         format: Format,
-        shape: &Shape,
+        types: &SchemaTypes,
     ) -> Result<(), Problem> {
         if format.omits(value) {
             self.omit(path);
             return Ok(());
         }
-        expect_types(value, format, shape)?;
+        expect_types(value, format, types)?;
         if (self.matters)(&path) {
-            self.add_alternatives(path, value, format, shape);
+            self.add_alternatives(path, value, format, types);
         }
         Ok(())
     }
 
-    fn add_alternatives(&mut self, path: Path, value: &Json, format: Format, shape: &Shape) {
+    fn add_alternatives(&mut self, path: Path, value: &Json, format: Format, types: &SchemaTypes) {
         let mut others = match format {
             Format::Whole(Media::Json) => return,
-            Format::Whole(Media::Text) => return self.push(path, retyped(value, shape)),
+            Format::Whole(Media::Text) => return self.push(path, retyped(value, types)),
             Format::PerItem(_) => vec![value.clone()],
-            Format::Styled(styled) => reread(styled, value, shape),
+            Format::Styled(styled) => reread(styled, value, types),
         };
         if let Json::Object(members) = value {
             // An object that is not styled is sent as JSON, so its members keep their types.
             others.retain(|other| other != value);
             match format {
-                Format::Styled(_) => self.add_members(&path, members, shape),
-                _ => others.extend(retyped(value, shape)),
+                Format::Styled(_) => self.add_members(&path, members, types),
+                _ => others.extend(retyped(value, types)),
             }
         }
-        others.extend(regrouped(value, shape));
+        others.extend(regrouped(value, types));
         if format != Format::PerItem(Media::Json) {
-            others.extend(others.iter().flat_map(|it| retypings(it, shape)).collect::<Vec<_>>());
+            others.extend(others.iter().flat_map(|it| retypings(it, types)).collect::<Vec<_>>());
         }
         self.push(path, others.into_iter().filter(|other| other != value));
     }
 
     /// Each member is a place of its own, so that any mix of their lookalikes is considered.
-    fn add_members(&mut self, path: &[SmolStr], members: &Object, shape: &Shape) {
+    fn add_members(&mut self, path: &[SmolStr], members: &Object, types: &SchemaTypes) {
         for (key, member) in members.iter() {
             let path = [path, std::slice::from_ref(key)].concat();
             match member {
                 _ if !(self.matters)(&path) => {}
-                Json::Object(inner) => self.add_members(&path, inner, &shape.member(key)),
-                _ => self.push(path, retypings(member, &shape.member(key))),
+                Json::Object(inner) => self.add_members(&path, inner, &types.member(key)),
+                _ => self.push(path, retypings(member, &types.member(key))),
             }
         }
     }
@@ -170,41 +173,41 @@ fn distinct(values: impl IntoIterator<Item = Json>) -> Vec<Json> {
 }
 
 /// Checks the type of each value that is sent as bare text. JSON carries its own types.
-fn expect_types(value: &Json, format: Format, shape: &Shape) -> Result<(), Problem> {
-    let kind = Kind::of(value);
-    if format != Format::Whole(Media::Json) && !shape.allows(kind) {
-        return Err(Problem::Type { found: kind.description(), expected: shape.description() });
+fn expect_types(value: &Json, format: Format, types: &SchemaTypes) -> Result<(), Problem> {
+    let kind = JsonType::of(value);
+    if format != Format::Whole(Media::Json) && !types.allows(kind) {
+        return Err(Problem::Type { found: kind.description(), expected: types.description() });
     }
     match (format, value) {
         (Format::PerItem(media), Json::Array(items)) => {
-            let shape = shape.items();
-            items.iter().try_for_each(|item| expect_types(item, Format::Whole(media), &shape))
+            let types = types.items();
+            items.iter().try_for_each(|item| expect_types(item, Format::Whole(media), &types))
         }
         (Format::Styled(_), Json::Array(items)) => {
-            let shape = shape.items();
-            items.iter().try_for_each(|item| expect_types(item, format, &shape))
+            let types = types.items();
+            items.iter().try_for_each(|item| expect_types(item, format, &types))
         }
         (Format::Styled(_), Json::Object(members)) => {
-            members.iter().try_for_each(|(key, it)| expect_types(it, format, &shape.member(key)))
+            members.iter().try_for_each(|(key, it)| expect_types(it, format, &types.member(key)))
         }
         _ => Ok(()),
     }
 }
 
 /// The value of another type that has the same text.
-fn retyped(value: &Json, shape: &Shape) -> Option<Json> {
+fn retyped(value: &Json, types: &SchemaTypes) -> Option<Json> {
     let other = match value {
         Json::String(text) => Json::parse(text.as_str()).ok().filter(|it| it.as_str().is_none())?,
         _ => value.to_exact().into(),
     };
-    shape.allows(Kind::of(&other)).then_some(other)
+    types.allows(JsonType::of(&other)).then_some(other)
 }
 
 /// `value` with its scalars retyped: the strings, the others, and all of them.
-fn retypings(value: &Json, shape: &Shape) -> Vec<Json> {
+fn retypings(value: &Json, types: &SchemaTypes) -> Vec<Json> {
     let retyping = |(strings, others)| {
         let is_wanted = |scalar: &Json| if scalar.as_str().is_some() { strings } else { others };
-        map_scalars(value, shape, &|it, shape| retyped(it, shape).filter(|_| is_wanted(it)))
+        map_scalars(value, types, &|it, types| retyped(it, types).filter(|_| is_wanted(it)))
     };
     let choices = [(true, false), (false, true), (true, true)];
     choices.into_iter().map(retyping).filter(|other| other != value).collect()
@@ -213,37 +216,37 @@ fn retypings(value: &Json, shape: &Shape) -> Vec<Json> {
 /// `value` with each scalar in it replaced by what `change` makes of it, if anything.
 fn map_scalars(
     value: &Json,
-    shape: &Shape,
-    change: &dyn Fn(&Json, &Shape) -> Option<Json>,
+    types: &SchemaTypes,
+    change: &dyn Fn(&Json, &SchemaTypes) -> Option<Json>,
 ) -> Json {
     match value {
         Json::Array(items) => {
-            let shape = shape.items();
-            items.iter().map(|item| map_scalars(item, &shape, change)).collect()
+            let types = types.items();
+            items.iter().map(|item| map_scalars(item, &types, change)).collect()
         }
         Json::Object(members) => {
             let changed = members
                 .iter()
-                .map(|(key, it)| (key.clone(), map_scalars(it, &shape.member(key), change)));
+                .map(|(key, it)| (key.clone(), map_scalars(it, &types.member(key), change)));
             Json::Object(changed.collect())
         }
-        scalar => change(scalar, shape).unwrap_or_else(|| scalar.clone()),
+        scalar => change(scalar, types).unwrap_or_else(|| scalar.clone()),
     }
 }
 
 /// The only item of an array, or an array of only this value.
-fn regrouped(value: &Json, shape: &Shape) -> Option<Json> {
+fn regrouped(value: &Json, types: &SchemaTypes) -> Option<Json> {
     let other = match value.as_array() {
         Some([only]) => only.clone(),
         Some(_) => return None,
         None => vec![value].into(),
     };
-    shape.allows(Kind::of(&other)).then_some(other)
+    types.allows(JsonType::of(&other)).then_some(other)
 }
 
 /// What a server makes of `value` if it decodes first and splits then, as most do.
-fn reread(styled: Styled, value: &Json, shape: &Shape) -> Vec<Json> {
-    let value = map_scalars(value, shape, &|scalar, _| {
+fn reread(styled: Styled, value: &Json, types: &SchemaTypes) -> Vec<Json> {
+    let value = map_scalars(value, types, &|scalar, _| {
         let text = scalar.as_str().filter(|_| styled.allow_reserved)?;
         Some(Json::from(&*percent_decode_str(text).decode_utf8_lossy()))
     });
@@ -264,13 +267,15 @@ fn reread(styled: Styled, value: &Json, shape: &Shape) -> Vec<Json> {
         false => parts.as_chunks().0.iter().map(|[key, member]| (*key, *member)).collect(),
     };
     let readings = [Json::from(&joined), parts.into(), members.into()];
-    let fits =
-        |it: &Json| shape.allows(Kind::of(it)) && it.as_object().is_none_or(|it| !it.is_empty());
+    let fits = |it: &Json| {
+        types.allows(JsonType::of(it)) && it.as_object().is_none_or(|it| !it.is_empty())
+    };
     // The parts are all text now. Where the schema has other types, the server has those.
-    let as_expected =
-        |text: &Json, shape: &Shape| retyped(text, shape).filter(|_| !shape.allows(Kind::String));
+    let as_expected = |text: &Json, types: &SchemaTypes| {
+        retyped(text, types).filter(|_| !types.allows(JsonType::String))
+    };
     let readings =
-        readings.iter().filter(|it| fits(it)).map(|it| map_scalars(it, shape, &as_expected));
+        readings.iter().filter(|it| fits(it)).map(|it| map_scalars(it, types, &as_expected));
     readings.chain([value]).collect()
 }
 

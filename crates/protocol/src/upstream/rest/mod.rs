@@ -9,8 +9,8 @@ mod media;
 pub mod openapi;
 mod response;
 pub mod route;
-mod shape;
 pub mod template;
+mod types;
 
 use custody_evidence::{Json, Object};
 use custody_settings::Rest;
@@ -20,7 +20,7 @@ use smol_str::SmolStr;
 pub use self::error::ArgumentError;
 pub use self::lookalikes::Lookalikes;
 use self::route::Route;
-use super::endpoint::{Acting, Endpoint};
+use super::endpoint::{Actor, Endpoint};
 use super::{CallError, Request};
 use crate::Limits;
 
@@ -34,9 +34,7 @@ impl Api {
         let mut routes =
             settings.tools.iter().map(Route::declared).collect::<Result<Vec<_>, _>>()?;
         if let Some(document) = &settings.openapi {
-            routes.extend(
-                openapi::routes(document).map_err(|problem| format!("openapi: {problem}"))?,
-            );
+            routes.extend(openapi::routes(document).map_err(|why| format!("openapi: {why}"))?);
         }
         Ok(Self { endpoint: Box::new(Endpoint::new(&settings.endpoint, limits)?), routes })
     }
@@ -69,8 +67,7 @@ impl Api {
             .route(tool)
             .ok_or_else(|| CallError::NotSent(format!("the upstream has no tool {tool:?}")))?;
         let outgoing = route.request(&self.endpoint, &request)?;
-        let response =
-            self.endpoint.send(outgoing, Acting::ForCaller(request.subject_token)).await?;
+        let response = self.endpoint.send(outgoing, Actor::Caller(request.subject_token)).await?;
         let (head, body) = response.into_parts();
         Ok(response::result(&head, &self.endpoint.read(body).await?))
     }

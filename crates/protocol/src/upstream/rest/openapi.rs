@@ -218,15 +218,11 @@ impl Document {
         {
             members.properties.insert(name.clone(), property);
         }
-        schema["required"]
-            .items()
-            .iter()
-            .filter_map(Json::as_str)
-            .for_each(|name| members.require(name));
-        schema["allOf"]
-            .items()
-            .iter()
-            .try_fold(true, |plain, part| Ok(plain && self.gather(part, members, depth + 1)?))
+        for name in schema["required"].items().iter().filter_map(Json::as_str) {
+            members.require(name);
+        }
+        let mut parts = schema["allOf"].items().iter();
+        parts.try_fold(true, |plain, part| Ok(plain && self.gather(part, members, depth + 1)?))
     }
 
     /// The input schema, with everything that it refers to copied under `$defs`, once each.

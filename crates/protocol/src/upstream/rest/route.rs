@@ -9,8 +9,8 @@ use http::{HeaderName, HeaderValue, Method};
 use super::error::{ArgumentError, Problem};
 use super::fields::{Field, Fields, Pairs};
 use super::format::{Format, Media};
-use super::shape::Shape;
 use super::template::Template;
+use super::types::SchemaTypes;
 use crate::upstream::endpoint::{Endpoint, Outgoing};
 use crate::upstream::{CallError, Request};
 use crate::wire::headers::{self, JSON};
@@ -87,8 +87,12 @@ impl Route {
     }
 
     /// The types that the upstream expects of the arguments.
-    pub(super) fn shape(&self) -> Shape<'_> {
-        if self.is_typed { Shape::of(&self.definition["inputSchema"]) } else { Shape::any() }
+    pub(super) fn types(&self) -> SchemaTypes<'_> {
+        if self.is_typed {
+            SchemaTypes::of(&self.definition["inputSchema"])
+        } else {
+            SchemaTypes::any()
+        }
     }
 
     pub fn request(
@@ -96,9 +100,8 @@ impl Route {
         endpoint: &Endpoint,
         request: &Request<'_>,
     ) -> Result<Outgoing, CallError> {
-        let (target, body) = self
-            .serialize(endpoint, request.arguments)
-            .map_err(|error| CallError::NotSent(error.to_string()))?;
+        let (target, body) =
+            self.serialize(endpoint, request.arguments).map_err(CallError::not_sent)?;
         let mut outgoing = Outgoing::new(self.method.clone(), endpoint.at(&target)?, JSON);
         if let Some(accept) = &self.accept {
             outgoing.headers.insert(ACCEPT, accept.clone());
@@ -123,19 +126,19 @@ impl Route {
         arguments: &Object,
     ) -> Result<(String, Option<Vec<u8>>), ArgumentError> {
         let limit = endpoint.limits.max_request_bytes as usize * MAX_GROWTH;
-        let (path, shape) = (self.path.fill(arguments)?, self.shape());
+        let (path, types) = (self.path.fill(arguments)?, self.types());
         let mut rest = arguments.clone();
         rest.retain(|name, _| self.path.format(name).is_none());
 
         let (path, own_query) = path.split_once('?').unwrap_or((&path, ""));
         let fixed = [endpoint.url.query().unwrap_or_default(), own_query].join("&");
         let mut query = Pairs::new(fixed.trim_matches('&').into(), limit);
-        self.query.write(&rest, &shape, &mut query)?;
+        self.query.write(&rest, &types, &mut query)?;
         rest.retain(|name, _| self.query.format(name).is_none());
 
         let base = endpoint.url.path().trim_end_matches('/');
         let separator = if query.text.is_empty() { "" } else { "?" };
-        let body = self.body.as_ref().map(|payload| payload.write(rest, shape, limit));
+        let body = self.body.as_ref().map(|payload| payload.write(rest, types, limit));
         Ok((format!("{base}{path}{separator}{}", query.text), body.transpose()?.flatten()))
     }
 }
@@ -144,12 +147,12 @@ impl Payload {
     fn write(
         &self,
         mut rest: Object,
-        shape: Shape,
+        types: SchemaTypes,
         limit: usize,
     ) -> Result<Option<Vec<u8>>, ArgumentError> {
-        let (value, shape) = match self.argument.map(|name| (name, rest.remove(name))) {
-            None => (rest.into(), shape),
-            Some((name, Some(value))) => (value, shape.member(name)),
+        let (value, types) = match self.argument.map(|name| (name, rest.remove(name))) {
+            None => (rest.into(), types),
+            Some((name, Some(value))) => (value, types.member(name)),
             Some((_, None)) => return Ok(None),
         };
         let must_be = |what| Problem::Body(what).of(self.argument.unwrap_or_default());
@@ -161,7 +164,7 @@ impl Payload {
             Content::Form(fields) => {
                 let mut form = Pairs::new(String::new(), limit);
                 let members = value.as_object().ok_or_else(|| must_be("an object"))?;
-                fields.write(members, &shape, &mut form)?;
+                fields.write(members, &types, &mut form)?;
                 form.text.into()
             }
         }))

@@ -25,12 +25,12 @@ pub enum Version {
 
 /// One of the four ways to send a message.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Sending {
+pub struct SendMethod {
     pub version: Version,
     pub streams: bool,
 }
 
-impl Sending {
+impl SendMethod {
     pub fn all() -> impl Iterator<Item = Self> {
         [Version::V1, Version::V03]
             .into_iter()
@@ -38,7 +38,7 @@ impl Sending {
     }
 
     pub fn of(method: &str) -> Option<Self> {
-        Self::all().find(|sending| sending.method() == method)
+        Self::all().find(|send_method| send_method.method() == method)
     }
 
     pub fn method(self) -> &'static str {
@@ -130,7 +130,7 @@ pub fn context_of(arguments: &Object) -> Option<&Json> {
 
 /// Adds to the send tool's arguments the text and the ids that only their `message` states, so that
 /// a rule on `text` holds however the task is given.
-pub fn spell_out(mut arguments: Object) -> Object {
+pub fn copy_message_fields(mut arguments: Object) -> Object {
     let Some(message) = arguments.get("message") else { return arguments };
     let ids = IDS.into_iter().filter_map(|key| Some((key, members(message, key).next()?.clone())));
     let stated: Vec<_> = ids.chain([("text", Json::from(text_of(message)))]).collect();
@@ -146,26 +146,17 @@ pub fn spell_out(mut arguments: Object) -> Object {
 pub fn interfaces(card: &Json) -> impl Iterator<Item = (Version, &str)> {
     let is_jsonrpc =
         |binding: &Json| binding.as_str().is_none_or(|name| name.eq_ignore_ascii_case(JSONRPC));
-    let current = card["supportedInterfaces"]
-        .items()
-        .iter()
-        .filter(move |entry| is_jsonrpc(&entry["protocolBinding"]));
-    let current = current.filter_map(|entry| {
+    let listed = |list: &str, binding: &'static str| {
+        card[list].items().iter().filter(move |entry| is_jsonrpc(&entry[binding]))
+    };
+    let current = listed("supportedInterfaces", "protocolBinding").filter_map(|entry| {
         let version =
             entry["protocolVersion"].as_str().map_or(Some(Version::V1), Version::parse)?;
         Some((version, entry["url"].as_str()?))
     });
     let preferred = is_jsonrpc(&card["preferredTransport"]).then_some(card);
-    let additional = card["additionalInterfaces"]
-        .items()
-        .iter()
-        .filter(move |entry| is_jsonrpc(&entry["transport"]));
-    current.chain(
-        preferred
-            .into_iter()
-            .chain(additional)
-            .filter_map(|entry| Some((Version::V03, entry["url"].as_str()?))),
-    )
+    let older = preferred.into_iter().chain(listed("additionalInterfaces", "transport"));
+    current.chain(older.filter_map(|entry| Some((Version::V03, entry["url"].as_str()?))))
 }
 
 /// What a result or an event is.

@@ -1,4 +1,4 @@
-//! The queue in front of a child's standard input, which a child that has stopped reading cannot swell.
+//! The bounded queue in front of a child's standard input.
 
 use std::io;
 use std::sync::Arc;
@@ -20,7 +20,7 @@ type Queued = (String, Option<OwnedSemaphorePermit>);
 
 pub struct Input {
     queue: mpsc::Sender<Queued>,
-    room: Arc<Semaphore>,
+    capacity: Arc<Semaphore>,
 }
 
 /// The end of the queue that writes.
@@ -36,7 +36,7 @@ pub struct Closed;
 /// The child must take in each message within `deadline`.
 pub fn queue(stdin: ChildStdin, deadline: Duration) -> (Input, Writer) {
     let (sender, receiver) = mpsc::channel(MAX_MESSAGES);
-    let input = Input { queue: sender, room: Arc::new(Semaphore::new(MAX_BYTES)) };
+    let input = Input { queue: sender, capacity: Arc::new(Semaphore::new(MAX_BYTES)) };
     (input, Writer { queue: receiver, stdin, deadline })
 }
 
@@ -44,8 +44,8 @@ impl Input {
     /// Waits for room in the queue.
     pub async fn send(&self, message: String) -> Result<(), Closed> {
         let bytes = message.len().min(MAX_BYTES) as u32;
-        let room = self.room.clone().acquire_many_owned(bytes).await.map_err(|_| Closed)?;
-        self.queue.send((message, Some(room))).await.map_err(|_| Closed)
+        let capacity = self.capacity.clone().acquire_many_owned(bytes).await.map_err(|_| Closed)?;
+        self.queue.send((message, Some(capacity))).await.map_err(|_| Closed)
     }
 
     /// Queues a small message if that can be done at once.
@@ -60,7 +60,7 @@ impl Input {
 impl Writer {
     /// Writes each message as a line, until one fails or takes too long.
     pub async fn run(mut self) -> io::Result<()> {
-        while let Some((mut line, _room)) = self.queue.recv().await {
+        while let Some((mut line, _capacity)) = self.queue.recv().await {
             line.push('\n');
             timeout(self.deadline, self.stdin.write_all(line.as_bytes())).await??;
         }

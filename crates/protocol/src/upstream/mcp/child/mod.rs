@@ -22,7 +22,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use self::input::{Input, Writer};
 use self::process::Process;
-use super::message::{self, Ask, Terms};
+use super::message::{self, McpRequest, Negotiated};
 use crate::budget::Reservation;
 use crate::upstream::CallError;
 use crate::upstream::answer::parse_message;
@@ -32,9 +32,9 @@ use crate::wire::rpc::{self, Message};
 use crate::{Limits, Progress};
 
 /// Some legacy servers never answer a method that they do not know.
-const PROBE_PATIENCE: Duration = Duration::from_secs(5);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 /// What a child wrote before it exited is still read for this long.
-const LAST_WORDS: Duration = Duration::from_millis(250);
+const DRAIN_TIMEOUT: Duration = Duration::from_millis(250);
 /// Long enough for a child that first has to download itself.
 const START_TIMEOUT: Duration = Duration::from_secs(55);
 /// A child that works on one call at a time reads nothing meanwhile, so a write gets as long as a
@@ -61,13 +61,18 @@ pub struct Launcher {
     program: Program,
     limits: Limits,
     write_timeout: Duration,
-    stale: Arc<Notify>,
+    relist: Arc<Notify>,
     /// Whether the last child was a legacy server. The next is then spared the probe, which can be slow.
     is_legacy: AtomicBool,
 }
 
 impl Launcher {
-    pub fn new(settings: &Upstream, program: &Program, limits: Limits, stale: Arc<Notify>) -> Self {
+    pub fn new(
+        settings: &Upstream,
+        program: &Program,
+        limits: Limits,
+        relist: Arc<Notify>,
+    ) -> Self {
         Self {
             name: settings.name.clone(),
             program: program.clone(),
@@ -76,37 +81,42 @@ impl Launcher {
                 .clamp(SHORTEST_WRITE_TIMEOUT, LONGEST_WRITE_TIMEOUT),
             is_legacy: AtomicBool::new(false),
             limits,
-            stale,
+            relist,
         }
     }
 
     pub async fn start(&self, protocol: Option<Protocol>) -> Result<Child, CallError> {
         let known = self.is_legacy.load(Ordering::Relaxed).then_some(Protocol::Legacy);
-        let silent = format!("its process did not answer within {START_TIMEOUT:?}");
+        let timed_out = format!("its process did not answer within {START_TIMEOUT:?}");
         let started = timeout(START_TIMEOUT, self.handshake(protocol.or(known))).await;
-        let started = started.unwrap_or(Err(CallError::NotSent(silent)));
-        let is_legacy = started.as_ref().is_ok_and(|child| !child.terms.is_modern());
+        let started = started.unwrap_or(Err(CallError::NotSent(timed_out)));
+        let is_legacy = started.as_ref().is_ok_and(|child| !child.negotiated.is_modern());
         self.is_legacy.store(is_legacy, Ordering::Relaxed);
         started
     }
 
     async fn handshake(&self, protocol: Option<Protocol>) -> Result<Child, CallError> {
         let mut child = self.spawn()?;
-        let mut terms = match protocol {
+        let mut negotiated = match protocol {
             Some(Protocol::Legacy) => child.initialize().await,
             Some(Protocol::Modern) => child.discover().await.ok_or_else(message::not_modern),
             None => child.negotiate().await,
         };
-        if protocol.is_none() && terms.is_err() && !child.is_running() {
+        if protocol.is_none() && negotiated.is_err() && !child.is_running() {
             // Some legacy servers exit when the first message is not `initialize`.
             child = self.spawn()?;
-            terms = child.initialize().await;
+            negotiated = child.initialize().await;
         }
-        let terms = terms?;
-        if terms.is_modern() && terms.announces_changes {
-            child.pipe.input.send(Ask::listen().write(message::next_id(), terms)).await.ok();
+        let negotiated = negotiated?;
+        if negotiated.is_modern() && negotiated.announces_changes {
+            child
+                .io
+                .input
+                .send(McpRequest::listen().write(message::next_id(), negotiated))
+                .await
+                .ok();
         }
-        Ok(Child { terms, ..child })
+        Ok(Child { negotiated, ..child })
     }
 
     fn spawn(&self) -> Result<Child, CallError> {
@@ -114,39 +124,39 @@ impl Launcher {
             CallError::NotSent(format!("cannot start {:?}: {error}", self.program.command))
         })?;
         let (input, writer) = input::queue(stdin, self.write_timeout);
-        let pipe = Arc::new(Pipe {
+        let io = Arc::new(ChildIo {
             input,
             waiting: Mutex::new(Some(HashMap::new())),
-            stale: self.stale.clone(),
+            relist: self.relist.clone(),
             limits: self.limits,
             stop: CancellationToken::new(),
-            gone: CancellationToken::new(),
+            stopped: CancellationToken::new(),
         });
-        tokio::spawn(pipe.clone().run(self.name.clone(), process, writer, stdout));
-        Ok(Child { terms: Terms::PROBE, _stop: pipe.stop.clone().drop_guard(), pipe })
+        tokio::spawn(io.clone().run(self.name.clone(), process, writer, stdout));
+        Ok(Child { negotiated: Negotiated::PROBE, _stop: io.stop.clone().drop_guard(), io })
     }
 }
 
 pub fn not_running() -> CallError {
-    CallError::NotSent("the upstream's process is not running; it is being started again".into())
+    CallError::not_sent("the upstream's process is not running; it is being started again")
 }
 
 /// One run of the program, which ends when this is dropped.
 pub struct Child {
-    pub terms: Terms,
-    pipe: Arc<Pipe>,
+    pub negotiated: Negotiated,
+    io: Arc<ChildIo>,
     _stop: DropGuard,
 }
 
 /// What callers share with the task that talks to the child.
-struct Pipe {
+struct ChildIo {
     input: Input,
     /// `None` once the child has ended.
     waiting: Mutex<Option<HashMap<u64, Waiter>>>,
-    stale: Arc<Notify>,
+    relist: Arc<Notify>,
     limits: Limits,
     stop: CancellationToken,
-    gone: CancellationToken,
+    stopped: CancellationToken,
 }
 
 struct Waiter {
@@ -156,65 +166,73 @@ struct Waiter {
 }
 
 /// Tells the child when a call is given up before its answer.
-struct Awaited<'a> {
-    pipe: &'a Pipe,
+struct CancelOnDrop<'a> {
+    io: &'a ChildIo,
     id: u64,
     is_call: bool,
 }
 
-impl Drop for Awaited<'_> {
+impl Drop for CancelOnDrop<'_> {
     fn drop(&mut self) {
-        if self.pipe.take(self.id).is_some() && self.is_call {
-            self.pipe.input.notify(&message::cancelled(self.id));
+        if self.io.take(self.id).is_some() && self.is_call {
+            self.io.input.notify(&message::cancelled(self.id));
         }
     }
 }
 
 impl Child {
     pub fn is_running(&self) -> bool {
-        self.pipe.waiting.lock().is_some()
+        self.io.waiting.lock().is_some()
     }
 
-    pub async fn request(&self, ask: &Ask<'_>) -> Result<Json, CallError> {
-        self.exchange(ask, self.terms).await
+    pub async fn request(&self, rpc: &McpRequest<'_>) -> Result<Json, CallError> {
+        self.exchange(rpc, self.negotiated).await
     }
 
     pub async fn stop(&self) {
-        self.pipe.stop.cancel();
-        self.pipe.gone.cancelled().await;
+        self.io.stop.cancel();
+        self.io.stopped.cancelled().await;
     }
 
-    async fn negotiate(&self) -> Result<Terms, CallError> {
+    async fn negotiate(&self) -> Result<Negotiated, CallError> {
         let mut probe = pin!(self.discover());
-        match timeout(PROBE_PATIENCE, &mut probe).await {
-            Ok(Some(terms)) => Ok(terms),
+        match timeout(PROBE_TIMEOUT, &mut probe).await {
+            Ok(Some(negotiated)) => Ok(negotiated),
             Ok(None) => self.initialize().await,
             // It may be a modern server that is slow to start. If so it refuses `initialize`.
             Err(_) => match self.initialize().await {
-                Err(error) => timeout(LAST_WORDS, probe).await.ok().flatten().ok_or(error),
-                terms => terms,
+                Err(error) => timeout(DRAIN_TIMEOUT, probe).await.ok().flatten().ok_or(error),
+                negotiated => negotiated,
             },
         }
     }
 
-    async fn discover(&self) -> Option<Terms> {
-        Terms::discovered(&self.exchange(&Ask::discover(), Terms::PROBE).await.ok()?)
+    async fn discover(&self) -> Option<Negotiated> {
+        Negotiated::discovered(
+            &self.exchange(&McpRequest::discover(), Negotiated::PROBE).await.ok()?,
+        )
     }
 
-    async fn initialize(&self) -> Result<Terms, CallError> {
-        let terms = Terms::initialized(&self.exchange(&Ask::initialize(), Terms::OFFER).await?)?;
-        self.pipe.input.notify(&message::initialized());
-        Ok(terms)
+    async fn initialize(&self) -> Result<Negotiated, CallError> {
+        let negotiated = Negotiated::initialized(
+            &self.exchange(&McpRequest::initialize(), Negotiated::OFFER).await?,
+        )?;
+        self.io.input.notify(&message::initialized());
+        Ok(negotiated)
     }
 
-    async fn exchange(&self, ask: &Ask<'_>, terms: Terms) -> Result<Json, CallError> {
+    async fn exchange(
+        &self,
+        rpc: &McpRequest<'_>,
+        negotiated: Negotiated,
+    ) -> Result<Json, CallError> {
         let id = message::next_id();
         let (answer, answered) = oneshot::channel();
-        let (progress, reservation) = (ask.progress().cloned(), Reservation::current());
+        let (progress, reservation) = (rpc.progress().cloned(), Reservation::current());
         let waiter = Waiter { answer, progress, reservation };
-        self.pipe.waiting.lock().as_mut().ok_or_else(not_running)?.insert(id, waiter);
-        let _awaited = Awaited { pipe: &self.pipe, id, is_call: ask.call.is_some() };
-        if self.pipe.input.send(ask.write(id, terms)).await.is_err() && ask.call.is_some() {
+        self.io.waiting.lock().as_mut().ok_or_else(not_running)?.insert(id, waiter);
+        let _cancel_guard = CancelOnDrop { io: &self.io, id, is_call: rpc.call.is_some() };
+        if self.io.input.send(rpc.write(id, negotiated)).await.is_err() && rpc.call.is_some() {
             return Err(not_running());
         }
         answered.await.unwrap_or_else(|_| {
@@ -223,7 +241,7 @@ impl Child {
     }
 }
 
-impl Pipe {
+impl ChildIo {
     fn take(&self, id: u64) -> Option<Waiter> {
         self.waiting.lock().as_mut()?.remove(&id)
     }
@@ -235,7 +253,7 @@ impl Pipe {
         writer: Writer,
         stdout: ChildStdout,
     ) {
-        let _gone = self.gone.clone().drop_guard();
+        let _stopped = self.stopped.clone().drop_guard();
         let ending = async {
             // A grandchild may hold the pipes open, so their end alone would not tell.
             tokio::select! {
@@ -246,25 +264,21 @@ impl Pipe {
                     }
                 }
             }
-            sleep(LAST_WORDS).await;
+            sleep(DRAIN_TIMEOUT).await;
         };
         tokio::select! {
             () = self.read(&name, stdout) => {}
             () = ending => {}
             () = self.stop.cancelled() => {}
         }
-        let status = process
-            .stop()
-            .await
-            .map_or_else(|error| error.to_string(), |status| status.to_string());
+        let stopped = process.stop().await;
+        let status = stopped.map_or_else(|error| error.to_string(), |status| status.to_string());
+        let ended = CallError::Unknown(format!("the upstream's process ended ({status})"));
         let waiting = self.waiting.lock().take();
         for waiter in waiting.into_iter().flat_map(HashMap::into_values) {
-            waiter
-                .answer
-                .send(Err(CallError::Unknown(format!("the upstream's process ended ({status})"))))
-                .ok();
+            waiter.answer.send(Err(ended.clone())).ok();
         }
-        self.stale.notify_one();
+        self.relist.notify_one();
     }
 
     async fn read(&self, name: &str, stdout: ChildStdout) {
@@ -286,7 +300,7 @@ impl Pipe {
                         upstream = name,
                         "ignored a line of output that is not an MCP message"
                     ),
-                    id => self.settle(&id, Err(error)),
+                    id => self.complete(&id, Err(error)),
                 },
             }
         }
@@ -301,10 +315,10 @@ impl Pipe {
 
     fn receive(&self, message: Message) {
         match message {
-            Message::Response { id, outcome } => self.settle(&id, outcome.map_err(Into::into)),
+            Message::Response { id, outcome } => self.complete(&id, outcome.map_err(Into::into)),
             Message::Request(request) => self.input.notify(&message::answer(request)),
             Message::Notification { method, .. } if method == mcp::TOOLS_CHANGED => {
-                self.stale.notify_one()
+                self.relist.notify_one()
             }
             Message::Notification { method, params } if method == mcp::PROGRESS => {
                 let waiting = self.waiting.lock();
@@ -318,7 +332,7 @@ impl Pipe {
         }
     }
 
-    fn settle(&self, id: &Json, outcome: Result<Json, CallError>) {
+    fn complete(&self, id: &Json, outcome: Result<Json, CallError>) {
         if let Some(waiter) = id.as_u64().and_then(|id| self.take(id)) {
             waiter.answer.send(outcome).ok();
         }

@@ -1,4 +1,4 @@
-//! A child process that sees none of our secrets and leaves nothing behind.
+//! A child process with a minimal environment, whose whole process group is killed when it ends.
 
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;

@@ -14,27 +14,27 @@ use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::session::Session;
-use super::connection::Failure;
-use super::message::{Ask, Terms};
+use super::connection::RequestError;
+use super::message::Negotiated;
 use crate::Limits;
 use crate::upstream::CallError;
-use crate::upstream::endpoint::{Acting, Endpoint};
+use crate::upstream::endpoint::{Actor, Endpoint};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
-const FAREWELL_TIMEOUT: Duration = Duration::from_secs(1);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 const TICKET_VERSION: u64 = 1;
 
 /// Opens sessions with one server.
-pub struct Dialer {
+pub struct HttpConnector {
     endpoint: Arc<Endpoint>,
-    stale: Arc<Notify>,
-    /// Whether the server sees each caller as themselves. It then ties a session to its user.
+    relist: Arc<Notify>,
+    /// Whether each caller's own token is exchanged. The server then binds a session to that user.
     pub acts_as_caller: bool,
 }
 
 /// A session, and the task that answers what the server sends outside any call.
-pub struct Remote {
-    session: Arc<Session>,
+pub struct HttpConnection {
+    pub session: Arc<Session>,
     /// Whether it was joined and not opened, so that the server may have forgotten it long ago.
     pub was_joined: bool,
     /// Whether other replicas may be using it. This one then leaves it open when it lets go.
@@ -42,16 +42,16 @@ pub struct Remote {
     _listener: AbortOnDropHandle<()>,
 }
 
-impl Dialer {
+impl HttpConnector {
     pub fn new(
         settings: &settings::Endpoint,
         limits: Limits,
-        stale: Arc<Notify>,
+        relist: Arc<Notify>,
     ) -> Result<Self, String> {
         let flow = settings.oauth.as_ref().map(|oauth| oauth.flow);
         Ok(Self {
             endpoint: Arc::new(Endpoint::new(settings, limits)?),
-            stale,
+            relist,
             acts_as_caller: flow == Some(OAuthFlow::TokenExchange),
         })
     }
@@ -59,14 +59,14 @@ impl Dialer {
     pub async fn open(
         &self,
         protocol: Option<Protocol>,
-        acting: Acting<'_>,
-    ) -> Result<Remote, Failure> {
-        let mut session = self.session(Terms::PROBE, None);
-        let handshake = timeout(HANDSHAKE_TIMEOUT, session.handshake(protocol, acting)).await;
+        actor: Actor<'_>,
+    ) -> Result<HttpConnection, RequestError> {
+        let mut session = self.session(Negotiated::PROBE, None);
+        let handshake = timeout(HANDSHAKE_TIMEOUT, session.handshake(protocol, actor)).await;
         let silent = format!("it did not answer the handshake within {HANDSHAKE_TIMEOUT:?}");
-        session.act(acting);
+        session.remember_caller(actor);
         match handshake.unwrap_or_else(|_| Err(CallError::NotSent(silent).into())) {
-            Ok(()) => Ok(Remote::new(session, false)),
+            Ok(()) => Ok(HttpConnection::new(session, false)),
             Err(failure) => {
                 session.end();
                 Err(failure)
@@ -75,60 +75,40 @@ impl Dialer {
     }
 
     /// Takes up the session that `ticket` describes, which needs no request.
-    pub fn join(&self, ticket: &str, acting: Acting<'_>) -> Result<Remote, CallError> {
-        let unreadable = || {
-            CallError::NotSent(
-                "another version of Custody opened this caller's session; finish the upgrade"
-                    .into(),
-            )
-        };
+    pub fn join(&self, ticket: &str, actor: Actor<'_>) -> Result<HttpConnection, CallError> {
+        let problem = "another version of Custody opened this caller's session; finish the upgrade";
+        let unreadable = || CallError::not_sent(problem);
         let ticket = Json::parse(ticket).ok().filter(|it| it["v"].as_u64() == Some(TICKET_VERSION));
         let ticket = ticket.ok_or_else(unreadable)?;
         let id = ticket["id"].parse_str::<HeaderValue>().ok_or_else(unreadable)?;
-        let session = self.session(Terms::initialized(&ticket["terms"])?, Some(id));
-        session.act(acting);
-        Ok(Remote::new(session, true))
+        let session = self.session(Negotiated::initialized(&ticket["terms"])?, Some(id));
+        session.remember_caller(actor);
+        Ok(HttpConnection::new(session, true))
     }
 
-    fn session(&self, terms: Terms, id: Option<HeaderValue>) -> Session {
-        Session::new(self.endpoint.clone(), self.stale.clone(), terms, id)
+    fn session(&self, negotiated: Negotiated, id: Option<HeaderValue>) -> Session {
+        Session::new(self.endpoint.clone(), self.relist.clone(), negotiated, id)
     }
 }
 
-impl Remote {
+impl HttpConnection {
     fn new(session: Session, was_joined: bool) -> Self {
         let session = Arc::new(session);
         let listener = AbortOnDropHandle::new(tokio::spawn(session.clone().keep_listening()));
         Self { session, was_joined, is_shared: was_joined.into(), _listener: listener }
     }
 
-    pub async fn request(&self, ask: &Ask<'_>) -> Result<Json, Failure> {
-        self.session.request(ask).await
-    }
-
-    pub fn terms(&self) -> Terms {
-        self.session.terms
-    }
-
     /// A bridge keeps its callers apart by itself.
     pub fn keeps_state(&self) -> bool {
-        self.session.id.is_some() && !self.terms().is_bridge
+        self.session.id.is_some() && !self.session.negotiated.is_bridge
     }
 
-    pub fn is_open(&self) -> bool {
-        !self.session.retired.is_cancelled()
-    }
-
-    /// Gives up a session that the server no longer knows.
-    pub fn retire(&self) {
-        self.session.retired.cancel();
-    }
-
-    /// What another replica needs to [join](Dialer::join) this session, if it keeps state.
+    /// What another replica needs to [join](HttpConnector::join) this session, if it keeps state.
     pub fn ticket(&self) -> Option<String> {
         let id = self.session.id.as_ref().filter(|_| self.keeps_state())?.to_str().ok()?;
         Some(
-            object! {"v": TICKET_VERSION, "id": id, "terms": self.terms().to_object()}.to_compact(),
+            object! {"v": TICKET_VERSION, "id": id, "terms": self.session.negotiated.to_object()}
+                .to_compact(),
         )
     }
 
@@ -142,14 +122,14 @@ impl Remote {
 
     pub async fn close(&self) {
         if !self.is_shared()
-            && let Some(farewell) = self.session.end()
+            && let Some(closing) = self.session.end()
         {
-            timeout(FAREWELL_TIMEOUT, farewell).await.ok();
+            timeout(CLOSE_TIMEOUT, closing).await.ok();
         }
     }
 }
 
-impl Drop for Remote {
+impl Drop for HttpConnection {
     fn drop(&mut self) {
         if !self.is_shared() {
             self.session.end();

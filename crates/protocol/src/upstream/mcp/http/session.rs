@@ -18,9 +18,9 @@ use tokio_util::sync::CancellationToken;
 use crate::upstream::CallError;
 use crate::upstream::answer::parse_message;
 use crate::upstream::backend::Backoff;
-use crate::upstream::endpoint::{Acting, Endpoint, Outgoing};
-use crate::upstream::mcp::connection::Failure;
-use crate::upstream::mcp::message::{self, Ask, Terms};
+use crate::upstream::endpoint::{Actor, Endpoint, Outgoing};
+use crate::upstream::mcp::connection::RequestError;
+use crate::upstream::mcp::message::{self, McpRequest, Negotiated};
 use crate::wire::headers::{self, EVENTS, JSON};
 use crate::wire::mcp::{self, meta};
 use crate::wire::rpc::{Message, REFUSED};
@@ -30,13 +30,14 @@ const EITHER: &str = "application/json, text/event-stream";
 const LAST_EVENT: HeaderName = HeaderName::from_static("last-event-id");
 const NOTIFY_TIMEOUT: Duration = Duration::from_secs(10);
 const RESUME_PAUSE: Duration = Duration::from_millis(500);
-/// A server that pings gives up on a session within seconds, so its stream must not stay vacant.
+/// A server that pings drops a session within seconds, so another replica must take over its stream
+/// soon.
 const TAKEOVER_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct Session {
     endpoint: Arc<Endpoint>,
-    stale: Arc<Notify>,
-    pub terms: Terms,
+    relist: Arc<Notify>,
+    pub negotiated: Negotiated,
     pub id: Option<HeaderValue>,
     /// The latest token of the caller whose session this is, if the server sees them as themselves.
     subject: Mutex<Option<Secret>>,
@@ -45,16 +46,16 @@ pub struct Session {
 }
 
 /// Tells a legacy server when a call is given up. To a modern one the closed connection says so.
-struct Awaited<'a> {
+struct CancelOnDrop<'a> {
     session: &'a Session,
-    acting: Acting<'a>,
+    actor: Actor<'a>,
     id: Option<u64>,
 }
 
-impl Drop for Awaited<'_> {
+impl Drop for CancelOnDrop<'_> {
     fn drop(&mut self) {
         if let Some(id) = self.id {
-            self.session.tell(&message::cancelled(id), self.acting);
+            self.session.notify(&message::cancelled(id), self.actor);
         }
     }
 }
@@ -62,39 +63,39 @@ impl Drop for Awaited<'_> {
 impl Session {
     pub fn new(
         endpoint: Arc<Endpoint>,
-        stale: Arc<Notify>,
-        terms: Terms,
+        relist: Arc<Notify>,
+        negotiated: Negotiated,
         id: Option<HeaderValue>,
     ) -> Self {
         let (subject, retired) = (Mutex::default(), CancellationToken::new());
-        Self { endpoint, stale, terms, id, subject, retired }
+        Self { endpoint, relist, negotiated, id, subject, retired }
     }
 
     /// Probes with `server/discover` and falls back to `initialize`, unless `protocol` pins one.
     pub async fn handshake(
         &mut self,
         protocol: Option<Protocol>,
-        acting: Acting<'_>,
-    ) -> Result<(), Failure> {
+        actor: Actor<'_>,
+    ) -> Result<(), RequestError> {
         if protocol != Some(Protocol::Legacy)
-            && let Some(terms) = self.discover(acting).await?
+            && let Some(negotiated) = self.discover(actor).await?
         {
-            self.terms = terms;
+            self.negotiated = negotiated;
             return Ok(());
         }
         if protocol == Some(Protocol::Modern) {
             return Err(message::not_modern().into());
         }
-        self.initialize(acting).await
+        self.initialize(actor).await
     }
 
-    async fn discover(&self, acting: Acting<'_>) -> Result<Option<Terms>, CallError> {
-        let (id, discover) = (message::next_id(), Ask::discover());
-        let response = self.post(&discover, id, acting).await?;
+    async fn discover(&self, actor: Actor<'_>) -> Result<Option<Negotiated>, CallError> {
+        let (id, discover) = (message::next_id(), McpRequest::discover());
+        let response = self.post(&discover, id, actor).await?;
         let status = response.status();
         match self.read(response, &discover, id).await.map_err(CallError::from) {
-            Ok(result) => Ok(Terms::discovered(&result)),
-            Err(error) if hides_era(status) => Err(error),
+            Ok(result) => Ok(Negotiated::discovered(&result)),
+            Err(error) if is_inconclusive_probe(status) => Err(error),
             Err(CallError::Rpc(error))
                 if mcp::is_modern_error(error.code) && error.code != mcp::UNSUPPORTED_VERSION =>
             {
@@ -104,68 +105,74 @@ impl Session {
         }
     }
 
-    async fn initialize(&mut self, acting: Acting<'_>) -> Result<(), Failure> {
-        self.terms = Terms::OFFER;
-        let (id, initialize) = (message::next_id(), Ask::initialize());
-        let response = self.post(&initialize, id, acting).await?;
-        let failure = if hides_era(response.status()) { Failure::Other } else { Failure::Stale };
+    async fn initialize(&mut self, actor: Actor<'_>) -> Result<(), RequestError> {
+        self.negotiated = Negotiated::OFFER;
+        let (id, initialize) = (message::next_id(), McpRequest::initialize());
+        let response = self.post(&initialize, id, actor).await?;
+        let failure = if is_inconclusive_probe(response.status()) {
+            RequestError::Other
+        } else {
+            RequestError::Stale
+        };
         self.id = response.headers().get(headers::SESSION).cloned();
         let result = self.read(response, &initialize, id).await.map_err(CallError::from);
-        self.terms = result.and_then(|result| Terms::initialized(&result)).map_err(failure)?;
+        self.negotiated =
+            result.and_then(|result| Negotiated::initialized(&result)).map_err(failure)?;
         let initialized =
             self.outgoing(Method::POST).with_body(JSON, message::initialized().to_compact());
-        self.endpoint.send(initialized, acting).await?;
+        self.endpoint.send(initialized, actor).await?;
         Ok(())
     }
 
-    /// Notes on whose behalf the session is kept, for the requests that belong to no call.
-    pub fn act(&self, acting: Acting<'_>) {
-        if let Some(token) = self.endpoint.subject(acting).filter(|_| self.id.is_some()) {
+    /// Stores the caller's token for the requests that belong to no call.
+    pub fn remember_caller(&self, actor: Actor<'_>) {
+        if let Some(token) = self.endpoint.subject(actor).filter(|_| self.id.is_some()) {
             *self.subject.lock() = Some(token.clone());
         }
     }
 
-    pub async fn request(&self, ask: &Ask<'_>) -> Result<Json, Failure> {
-        let (id, acting) = (message::next_id(), ask.acting());
-        self.act(acting);
-        let is_legacy_call = ask.call.is_some() && !self.terms.is_modern();
-        let mut awaited = Awaited { session: self, acting, id: is_legacy_call.then_some(id) };
-        let outcome = match self.post(ask, id, acting).await {
-            Ok(response) => self.read(response, ask, id).await,
+    pub async fn request(&self, rpc: &McpRequest<'_>) -> Result<Json, RequestError> {
+        let (id, actor) = (message::next_id(), rpc.actor());
+        self.remember_caller(actor);
+        let is_legacy_call = rpc.call.is_some() && !self.negotiated.is_modern();
+        let mut cancel_guard =
+            CancelOnDrop { session: self, actor, id: is_legacy_call.then_some(id) };
+        let outcome = match self.post(rpc, id, actor).await {
+            Ok(response) => self.read(response, rpc, id).await,
             Err(error) => Err(error.into()),
         };
-        awaited.id = None;
+        cancel_guard.id = None;
         outcome
     }
 
     /// Holds a stream open on which the server announces changes and pings, whenever it offers one.
     pub async fn keep_listening(self: Arc<Self>) {
-        if !self.terms.announces_changes && self.id.is_none() {
+        if !self.negotiated.announces_changes && self.id.is_none() {
             return;
         }
         let mut backoff = Backoff::default();
         while self.retired.run_until_cancelled(self.listen()).await.is_some() {
             // The server may have gone, or come back with other tools.
-            self.stale.notify_one();
+            self.relist.notify_one();
             backoff.wait().await;
         }
     }
 
     /// Reads the stream until it ends. Never returns if the server offers none.
     async fn listen(&self) {
-        let (id, listen) = (message::next_id(), Ask::listen());
+        let (id, listen) = (message::next_id(), McpRequest::listen());
         loop {
             let subject = self.subject.lock().clone();
-            let acting = acting_for(subject.as_ref());
-            let opened = match self.terms.is_modern() {
-                true => self.post(&listen, id, acting).await,
-                false => self.endpoint.send(self.outgoing(Method::GET), acting).await,
+            let actor = actor_for(subject.as_ref());
+            let opened = match self.negotiated.is_modern() {
+                true => self.post(&listen, id, actor).await,
+                false => self.endpoint.send(self.outgoing(Method::GET), actor).await,
             };
             let Ok(response) = opened else { return };
             if headers::has_type(response.headers(), EVENTS) {
                 // The tools may have changed before the stream was open.
-                self.stale.notify_one();
-                self.follow(&mut self.events(response), &listen, id).await.ok();
+                self.relist.notify_one();
+                self.read_until_response(&mut self.events(response), &listen, id).await.ok();
                 return;
             }
             let status = response.status();
@@ -181,36 +188,39 @@ impl Session {
 
     fn outgoing(&self, method: Method) -> Outgoing {
         let mut outgoing = Outgoing::new(method, self.endpoint.uri.clone(), EITHER);
-        outgoing.headers.insert(headers::VERSION, HeaderValue::from_static(self.terms.version));
+        outgoing
+            .headers
+            .insert(headers::VERSION, HeaderValue::from_static(self.negotiated.version));
         outgoing.headers.extend(self.id.clone().map(|id| (headers::SESSION, id)));
         outgoing
     }
 
     async fn post(
         &self,
-        ask: &Ask<'_>,
+        rpc: &McpRequest<'_>,
         id: u64,
-        acting: Acting<'_>,
+        actor: Actor<'_>,
     ) -> Result<Response<Body>, CallError> {
-        let mut outgoing = self.outgoing(Method::POST).with_body(JSON, ask.write(id, self.terms));
-        if ask.method == mcp::INITIALIZE {
+        let mut outgoing =
+            self.outgoing(Method::POST).with_body(JSON, rpc.write(id, self.negotiated));
+        if rpc.method == mcp::INITIALIZE {
             // An older server would refuse the version that we only offer.
             outgoing.headers.remove(headers::VERSION);
-        } else if self.terms.is_modern() {
-            outgoing.headers.insert(headers::METHOD, HeaderValue::from_static(ask.method));
-            if let Some((tool, request)) = ask.call {
+        } else if self.negotiated.is_modern() {
+            outgoing.headers.insert(headers::METHOD, HeaderValue::from_static(rpc.method));
+            if let Some((tool, request)) = rpc.call {
                 outgoing.headers.insert(headers::NAME, headers::encode(&tool.own_name));
                 tool.mirrors.write(request.arguments, &mut outgoing.headers);
             }
         }
-        self.endpoint.send(outgoing, acting).await
+        self.endpoint.send(outgoing, actor).await
     }
 
     /// Sends a notification or a response.
-    fn tell(&self, message: &Object, acting: Acting<'_>) {
+    fn notify(&self, message: &Object, actor: Actor<'_>) {
         self.send_in_background(
             self.outgoing(Method::POST).with_body(JSON, message.to_compact()),
-            acting,
+            actor,
         );
     }
 
@@ -220,15 +230,15 @@ impl Session {
             return None;
         }
         self.retired.cancel();
-        self.send_in_background(self.outgoing(Method::DELETE), Acting::AsGateway)
+        self.send_in_background(self.outgoing(Method::DELETE), Actor::Gateway)
     }
 
-    fn send_in_background(&self, outgoing: Outgoing, acting: Acting<'_>) -> Option<JoinHandle<()>> {
-        let subject = self.endpoint.subject(acting).cloned();
+    fn send_in_background(&self, outgoing: Outgoing, actor: Actor<'_>) -> Option<JoinHandle<()>> {
+        let subject = self.endpoint.subject(actor).cloned();
         let (endpoint, subject) =
             (self.endpoint.clone(), subject.or_else(|| self.subject.lock().clone()));
         Some(Handle::try_current().ok()?.spawn(async move {
-            let sending = endpoint.send(outgoing, acting_for(subject.as_ref()));
+            let sending = endpoint.send(outgoing, actor_for(subject.as_ref()));
             timeout(NOTIFY_TIMEOUT, sending).await.ok();
         }))
     }
@@ -236,14 +246,14 @@ impl Session {
     async fn read(
         &self,
         response: Response<Body>,
-        ask: &Ask<'_>,
+        rpc: &McpRequest<'_>,
         id: u64,
-    ) -> Result<Json, Failure> {
+    ) -> Result<Json, RequestError> {
         if !response.status().is_success() {
-            return Err(Box::pin(self.refusal(response, id)).await);
+            return Err(Box::pin(self.read_error(response, id)).await);
         }
         if headers::has_type(response.headers(), EVENTS) {
-            return Ok(Box::pin(self.read_stream(response, ask, id)).await?);
+            return Ok(Box::pin(self.read_stream(response, rpc, id)).await?);
         }
         let body = self.endpoint.read(response.into_body()).await?;
         match parse_message(&body, self.endpoint.limits).await? {
@@ -257,7 +267,7 @@ impl Session {
         }
     }
 
-    async fn refusal(&self, response: Response<Body>, id: u64) -> Failure {
+    async fn read_error(&self, response: Response<Body>, id: u64) -> RequestError {
         let status = response.status();
         let body = self.endpoint.read(response.into_body()).await.unwrap_or_default();
         let (error, is_ours) = match parse_message(&body, self.endpoint.limits).await {
@@ -283,7 +293,7 @@ impl Session {
             _ if status.is_server_error() => CallError::Unknown(text),
             _ => CallError::NotSent(text),
         };
-        if stale { Failure::Stale(error) } else { Failure::Other(error) }
+        if stale { RequestError::Stale(error) } else { RequestError::Other(error) }
     }
 
     fn events(&self, response: Response<Body>) -> Events {
@@ -294,22 +304,23 @@ impl Session {
     async fn read_stream(
         &self,
         response: Response<Body>,
-        ask: &Ask<'_>,
+        rpc: &McpRequest<'_>,
         id: u64,
     ) -> Result<Json, CallError> {
         let broken =
             || CallError::Unknown("the upstream closed the stream before its answer".into());
         let mut events = self.events(response);
         loop {
-            if let Some(result) = self.follow(&mut events, ask, id).await? {
+            if let Some(result) = self.read_until_response(&mut events, rpc, id).await? {
                 events.finish();
                 return Ok(result);
             }
-            let last_id = events.last_id.filter(|_| !self.terms.is_modern()).ok_or_else(broken)?;
+            let last_id =
+                events.last_id.filter(|_| !self.negotiated.is_modern()).ok_or_else(broken)?;
             sleep(RESUME_PAUSE).await;
             let mut resume = self.outgoing(Method::GET);
             resume.headers.insert(LAST_EVENT, last_id.clone());
-            let resumed = self.endpoint.send(resume, ask.acting()).await.ok();
+            let resumed = self.endpoint.send(resume, rpc.actor()).await.ok();
             events = self.events(
                 resumed
                     .filter(|next| headers::has_type(next.headers(), EVENTS))
@@ -320,10 +331,10 @@ impl Session {
     }
 
     /// Handles messages up to the response to `id`. `None` if the stream ends first.
-    async fn follow(
+    async fn read_until_response(
         &self,
         events: &mut Events,
-        ask: &Ask<'_>,
+        rpc: &McpRequest<'_>,
         id: u64,
     ) -> Result<Option<Json>, CallError> {
         while let Some(data) = events.next().await? {
@@ -331,13 +342,13 @@ impl Session {
                 Message::Response { id: answered, outcome } if answered.as_u64() == Some(id) => {
                     return Ok(Some(outcome?));
                 }
-                Message::Request(request) => self.tell(&message::answer(request), ask.acting()),
+                Message::Request(request) => self.notify(&message::answer(request), rpc.actor()),
                 Message::Notification { method, .. } if method == mcp::TOOLS_CHANGED => {
-                    self.stale.notify_one()
+                    self.relist.notify_one()
                 }
                 Message::Notification { method, params } if method == mcp::PROGRESS => {
                     if let Some(progress) =
-                        ask.progress().filter(|_| params[meta::PROGRESS_TOKEN].as_u64() == Some(id))
+                        rpc.progress().filter(|_| params[meta::PROGRESS_TOKEN].as_u64() == Some(id))
                     {
                         progress.report(params);
                     }
@@ -350,10 +361,10 @@ impl Session {
 }
 
 /// Whether an answer of this status says nothing of the server's era, so that a guess would stick.
-fn hides_era(status: StatusCode) -> bool {
+fn is_inconclusive_probe(status: StatusCode) -> bool {
     matches!(status.as_u16(), 401 | 403 | 429 | 502..)
 }
 
-fn acting_for(subject: Option<&Secret>) -> Acting<'_> {
-    subject.map_or(Acting::AsGateway, |token| Acting::ForCaller(Some(token)))
+fn actor_for(subject: Option<&Secret>) -> Actor<'_> {
+    subject.map_or(Actor::Gateway, |token| Actor::Caller(Some(token)))
 }

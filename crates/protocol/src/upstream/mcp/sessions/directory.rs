@@ -7,7 +7,7 @@ use custody_evidence::{Digest, Object, object};
 use custody_settings::Endpoint;
 use futures_util::future::BoxFuture;
 
-use super::table::Owner;
+use super::table::SlotKey;
 use crate::upstream::CallError;
 
 /// Keeps a ticket for each session where every replica finds it. A ticket lets its reader into the
@@ -78,7 +78,7 @@ impl Tickets {
 
     pub async fn claim(
         &self,
-        owner: Owner,
+        owner: SlotKey,
         stale: Option<String>,
         offered: Option<String>,
     ) -> Result<Option<String>, CallError> {
@@ -89,12 +89,12 @@ impl Tickets {
         })
     }
 
-    pub async fn sweep(&self, used: &[Owner]) -> Result<Swept, String> {
+    pub async fn sweep(&self, used: &[SlotKey]) -> Result<Swept, String> {
         let used = used.iter().map(|owner| self.key(*owner)).collect();
         self.directory.sweep(self.upstream, used, self.lifetime).await
     }
 
-    fn key(&self, owner: Owner) -> Digest {
+    fn key(&self, owner: SlotKey) -> Digest {
         let key = object! {
             "upstream": self.upstream,
             "credentials": self.credentials,

@@ -10,28 +10,28 @@ use tokio::time::sleep;
 
 use super::Sessions;
 use super::directory::Swept;
-use super::table::Owner;
-use crate::upstream::endpoint::Acting;
+use super::table::SlotKey;
+use crate::upstream::endpoint::Actor;
 use crate::upstream::mcp::connection::Connection;
 
-const SHORTEST_ROUND: Duration = Duration::from_millis(50);
-const LONGEST_ROUND: Duration = Duration::from_secs(30);
+const MIN_SWEEP_INTERVAL: Duration = Duration::from_millis(50);
+const MAX_SWEEP_INTERVAL: Duration = Duration::from_secs(30);
 
-/// How long a replica's word keeps a ticket. It notices that it is idle a round late at most, and
-/// reports a call a round late at most. One more round is the margin.
+/// How long a ticket stays valid after a replica reports using it. Noticing idleness and reporting a
+/// call can each be one sweep late, and a third sweep is the margin.
 pub fn ticket_lifetime(idle: Duration) -> Duration {
-    idle.saturating_add(3 * round(idle))
+    idle.saturating_add(3 * sweep_interval(idle))
 }
 
-fn round(idle: Duration) -> Duration {
-    (idle / 8).clamp(SHORTEST_ROUND, LONGEST_ROUND)
+fn sweep_interval(idle: Duration) -> Duration {
+    (idle / 8).clamp(MIN_SWEEP_INTERVAL, MAX_SWEEP_INTERVAL)
 }
 
 impl Sessions {
     pub async fn expire(&self) -> Infallible {
         loop {
-            sleep(round(self.idle)).await;
-            match self.sweep(&self.table.survey(self.idle)).await {
+            sleep(sweep_interval(self.idle)).await;
+            match self.sweep(&self.table.mark_idle(self.idle)).await {
                 Ok(swept) => self.end_idle(swept).await,
                 // Other replicas may be using any of the sessions, so all are left alone.
                 Err(problem) => {
@@ -41,7 +41,7 @@ impl Sessions {
         }
     }
 
-    async fn sweep(&self, used: &[Owner]) -> Result<Swept, String> {
+    async fn sweep(&self, used: &[SlotKey]) -> Result<Swept, String> {
         match self.tickets.as_ref().filter(|_| self.has_kept_state.load(SeqCst)) {
             Some(tickets) => tickets.sweep(used).await,
             None => Ok(Swept::default()),
@@ -52,15 +52,16 @@ impl Sessions {
     /// that answers the server's pings.
     async fn end_idle(&self, Swept { live, mut expired }: Swept) {
         let live: HashSet<_> = live.into_iter().collect();
-        let ticket = |connection: &Connection| connection.remote()?.ticket();
+        let ticket = |connection: &Connection| connection.http()?.ticket();
         let idle = self.table.take_idle(|it| ticket(it).is_some_and(|it| live.contains(&it)));
-        for remote in idle.iter().filter_map(|connection| connection.remote()) {
-            let own = remote.ticket();
+        for http in idle.iter().filter_map(|connection| connection.http()) {
+            let own = http.ticket();
             expired.retain(|ticket| Some(ticket) != own.as_ref());
-            remote.set_shared(false);
+            http.set_shared(false);
         }
         // These were left by replicas that have stopped. Dropping a session ends it.
-        let join = |ticket: &String| self.server.dialer()?.join(ticket, Acting::AsGateway).ok();
+        let join =
+            |ticket: &String| self.server.http_connector()?.join(ticket, Actor::Gateway).ok();
         expired.iter().filter_map(join).for_each(|orphan| orphan.set_shared(false));
         join_all(idle.iter().map(|connection| connection.close())).await;
     }

@@ -19,10 +19,10 @@ use tokio_util::sync::CancellationToken;
 
 use self::directory::Tickets;
 pub use self::directory::{Claim, Directory, Swept};
-use self::table::{Full, Lease, Owner, Slot, Table};
+use self::table::{Lease, LimitReached, Slot, SlotKey, Table};
 use super::child;
-use super::connection::{Connection, Failure, Server};
-use crate::upstream::endpoint::Acting;
+use super::connection::{Connection, RequestError, Server};
+use crate::upstream::endpoint::Actor;
 use crate::upstream::{CallError, Party};
 
 const DEFAULT_IDLE: Duration = Duration::from_secs(30 * 60);
@@ -50,7 +50,7 @@ pub struct Sessions {
 }
 
 /// A connection that is not ended for idleness while this is held.
-pub struct InUse {
+pub struct ConnectionGuard {
     pub connection: Arc<Connection>,
     _lease: Option<Lease>,
     _slot: Option<Arc<Slot>>,
@@ -85,9 +85,9 @@ impl Sessions {
     }
 
     /// The party that a call is kept apart as. `None` if it shares its state with all others.
-    pub fn party(&self, party: Option<Party>, acting: Acting<'_>) -> Option<Party> {
-        match acting {
-            Acting::ForCaller(Some(token)) if self.acts_as_caller() => {
+    pub fn party(&self, party: Option<Party>, actor: Actor<'_>) -> Option<Party> {
+        match actor {
+            Actor::Caller(Some(token)) if self.acts_as_caller() => {
                 party.or_else(|| Some(Party::new(token.hash())))
             }
             _ => party.filter(|_| self.mode == SessionMode::PerCaller),
@@ -98,28 +98,28 @@ impl Sessions {
     pub async fn for_call(
         self: &Arc<Self>,
         party: Option<Party>,
-        acting: Acting<'_>,
-    ) -> Result<InUse, CallError> {
+        actor: Actor<'_>,
+    ) -> Result<ConnectionGuard, CallError> {
         let prefers_legacy = party.is_some_and(|party| party.prefers_legacy);
-        let party = self.party(party, acting).filter(|party| !party.is_alone);
+        let party = self.party(party, actor).filter(|party| !party.is_alone);
         // What a new connection shows of the server may mean that the call belongs on another.
         loop {
             let is_legacy = prefers_legacy && self.may_offer_legacy.load(SeqCst);
             let needs_own = is_legacy || !self.is_stateless.load(SeqCst);
-            let owner = Owner { party: party.filter(|_| needs_own), is_legacy };
-            let lease = self.table.lease(owner).map_err(|full| self.refusal(&full))?;
+            let owner = SlotKey { party: party.filter(|_| needs_own), is_legacy };
+            let lease = self.table.lease(owner).map_err(|limit| self.limit_error(&limit))?;
             let slot = &lease.0;
             let opened = match slot.open_connection().filter(|_| !slot.is_idle.load(SeqCst)) {
                 Some(connection) => Ok(connection),
                 None if self.is_restarting.load(SeqCst) => return Err(child::not_running()),
-                None => Box::pin(self.fill(slot, acting)).await,
+                None => Box::pin(self.ensure_connected(slot, actor)).await,
             };
             match opened {
-                Ok(it) if it.keeps_state() && owner.party != party => self.learn_from(&it),
+                Ok(it) if it.keeps_state() && owner.party != party => self.record_server_mode(&it),
                 Ok(connection) if connection.keeps_state() || !is_legacy => {
-                    return Ok(InUse { connection, _lease: Some(lease), _slot: None });
+                    return Ok(ConnectionGuard { connection, _lease: Some(lease), _slot: None });
                 }
-                Err(failure) if !is_legacy || matches!(failure, Failure::Other(_)) => {
+                Err(failure) if !is_legacy || matches!(failure, RequestError::Other(_)) => {
                     return Err(CallError::from(failure).before_call());
                 }
                 // The server speaks no legacy revision, or keeps no sessions in one.
@@ -130,64 +130,67 @@ impl Sessions {
     }
 
     /// A connection on which to list the tools.
-    pub async fn for_listing(self: &Arc<Self>) -> Result<InUse, CallError> {
-        let opened = self.spare_or_only().await;
+    pub async fn for_listing(self: &Arc<Self>) -> Result<ConnectionGuard, CallError> {
+        let opened = self.listing_connection().await;
         self.set_restarting(opened.is_err());
         opened.map_err(|failure| CallError::from(failure).before_call())
     }
 
-    async fn spare_or_only(self: &Arc<Self>) -> Result<InUse, Failure> {
+    async fn listing_connection(self: &Arc<Self>) -> Result<ConnectionGuard, RequestError> {
         // Held while the table is read, or a first call could start a second child beside the spare.
         let mut spare = self.spare.lock().await;
         if let Some(connection) = spare.clone().filter(|spare| spare.is_open()) {
-            return Ok(InUse { connection, _lease: None, _slot: None });
+            return Ok(ConnectionGuard { connection, _lease: None, _slot: None });
         }
         let is_ours = |slot: &Arc<Slot>| slot.owner.party.is_none() || !self.acts_as_caller();
         let Some(slot) = self.table.only().filter(is_ours) else {
             if spare.take().is_some() {
                 self.set_restarting(true);
             }
-            let connection = spare.insert(self.open(Acting::AsGateway).await?).clone();
-            return Ok(InUse { connection, _lease: None, _slot: None });
+            let connection = spare.insert(self.open(Actor::Gateway).await?).clone();
+            return Ok(ConnectionGuard { connection, _lease: None, _slot: None });
         };
         drop(spare);
         let connection = match slot.connection.load_full() {
             Some(connection) if connection.is_open() => connection,
             ended => {
                 self.set_restarting(ended.is_some());
-                self.fill(&slot, Acting::AsGateway).await?
+                self.ensure_connected(&slot, Actor::Gateway).await?
             }
         };
-        Ok(InUse { connection, _lease: None, _slot: Some(slot) })
+        Ok(ConnectionGuard { connection, _lease: None, _slot: Some(slot) })
     }
 
     /// Gives `slot` an open connection. The work goes on if the call gives up, so that a child that
     /// is slow to start is there for the next call.
-    async fn fill(
+    async fn ensure_connected(
         self: &Arc<Self>,
         slot: &Arc<Slot>,
-        acting: Acting<'_>,
-    ) -> Result<Arc<Connection>, Failure> {
-        let alone = slot.opening.clone().lock_owned().await;
+        actor: Actor<'_>,
+    ) -> Result<Arc<Connection>, RequestError> {
+        let lock = slot.opening.clone().lock_owned().await;
         let (sessions, slot) = (self.clone(), slot.clone());
-        let token = if let Acting::ForCaller(token) = acting { Some(token.cloned()) } else { None };
-        let filling = tokio::spawn(async move {
-            let _alone = alone;
-            let acting =
-                token.as_ref().map_or(Acting::AsGateway, |it| Acting::ForCaller(it.as_ref()));
-            sessions.closed.run_until_cancelled(sessions.connect(&slot, acting)).await
+        let token = if let Actor::Caller(token) = actor { Some(token.cloned()) } else { None };
+        let connecting = tokio::spawn(async move {
+            let _lock = lock;
+            let actor = token.as_ref().map_or(Actor::Gateway, |it| Actor::Caller(it.as_ref()));
+            sessions.closed.run_until_cancelled(sessions.connect(&slot, actor)).await
         });
-        let stopping = || Err(CallError::NotSent("the upstream is being closed".into()).into());
-        filling.await.ok().flatten().unwrap_or_else(stopping)
+        let stopping = || Err(CallError::not_sent("the upstream is being closed").into());
+        connecting.await.ok().flatten().unwrap_or_else(stopping)
     }
 
-    async fn connect(&self, slot: &Slot, acting: Acting<'_>) -> Result<Arc<Connection>, Failure> {
+    async fn connect(
+        &self,
+        slot: &Slot,
+        actor: Actor<'_>,
+    ) -> Result<Arc<Connection>, RequestError> {
         let tickets = self.tickets.as_ref().filter(|_| slot.owner.party.is_some());
         let connection = match (slot.open_connection(), tickets) {
             (Some(open), None) => open,
             (Some(open), Some(_)) if !slot.is_idle.load(SeqCst) => open,
-            (None, None) => self.fresh(slot.owner, acting).await?,
-            (_, Some(tickets)) => self.agree(tickets, slot, acting).await?,
+            (None, None) => self.unused_connection(slot.owner, actor).await?,
+            (_, Some(tickets)) => self.join_or_publish(tickets, slot, actor).await?,
         };
         self.has_kept_state.fetch_or(connection.keeps_state(), SeqCst);
         slot.connection.store(Some(connection.clone()));
@@ -197,69 +200,74 @@ impl Sessions {
 
     /// Joins the session in the directory, or puts a new one there. Of two replicas that do so at
     /// once, the later drops its own, unused.
-    async fn agree(
+    async fn join_or_publish(
         &self,
         tickets: &Tickets,
         slot: &Slot,
-        acting: Acting<'_>,
-    ) -> Result<Arc<Connection>, Failure> {
-        let ticket_of = |connection: &Arc<Connection>| connection.remote()?.ticket();
+        actor: Actor<'_>,
+    ) -> Result<Arc<Connection>, RequestError> {
+        let ticket_of = |connection: &Arc<Connection>| connection.http()?.ticket();
         let mut ours = slot.connection.load_full();
         let stale = ours.take_if(|known| !known.is_open()).as_ref().and_then(ticket_of);
-        let mut agreed = tickets.claim(slot.owner, stale, None).await?;
-        if agreed.is_none() {
-            let fresh = self.fresh(slot.owner, acting).await?;
-            let Some(offered) = ticket_of(&fresh) else { return Ok(fresh) };
-            agreed = tickets.claim(slot.owner, None, Some(offered)).await?;
-            ours = Some(fresh);
+        let mut published = tickets.claim(slot.owner, stale, None).await?;
+        if published.is_none() {
+            let unused = self.unused_connection(slot.owner, actor).await?;
+            let Some(offered) = ticket_of(&unused) else { return Ok(unused) };
+            published = tickets.claim(slot.owner, None, Some(offered)).await?;
+            ours = Some(unused);
         }
-        if let Some(ours) = ours.filter(|ours| ticket_of(ours) == agreed) {
-            ours.remote().inspect(|remote| remote.set_shared(true));
+        if let Some(ours) = ours.filter(|ours| ticket_of(ours) == published) {
+            ours.http().inspect(|http| http.set_shared(true));
             return Ok(ours);
         }
-        let lost = || CallError::NotSent("the store did not keep the caller's session".into());
-        let (dialer, ticket) = self.server.dialer().zip(agreed).ok_or_else(lost)?;
-        Ok(Arc::new(Connection::Http(dialer.join(&ticket, acting)?)))
+        let lost = || CallError::not_sent("the store did not keep the caller's session");
+        let (http_connector, ticket) =
+            self.server.http_connector().zip(published).ok_or_else(lost)?;
+        Ok(Arc::new(Connection::Http(http_connector.join(&ticket, actor)?)))
     }
 
     /// A connection that no call has used.
-    async fn fresh(&self, owner: Owner, acting: Acting<'_>) -> Result<Arc<Connection>, Failure> {
+    async fn unused_connection(
+        &self,
+        owner: SlotKey,
+        actor: Actor<'_>,
+    ) -> Result<Arc<Connection>, RequestError> {
         if owner.is_legacy {
-            return self.server.open(Some(Protocol::Legacy), acting).await;
+            return self.server.open(Some(Protocol::Legacy), actor).await;
         }
         let fits = |spare: &mut Arc<Connection>| !(self.acts_as_caller() && spare.keeps_state());
         let spare = self.spare.lock().await.take_if(fits);
         match spare.filter(|spare| spare.is_open()) {
             Some(spare) => Ok(spare),
-            None => self.open(acting).await,
+            None => self.open(actor).await,
         }
     }
 
-    async fn open(&self, acting: Acting<'_>) -> Result<Arc<Connection>, Failure> {
-        let connection = self.server.open(self.protocol, acting).await?;
-        self.learn_from(&connection);
+    async fn open(&self, actor: Actor<'_>) -> Result<Arc<Connection>, RequestError> {
+        let connection = self.server.open(self.protocol, actor).await?;
+        self.record_server_mode(&connection);
         Ok(connection)
     }
 
-    fn learn_from(&self, connection: &Connection) {
-        let (keeps_state, terms) = (connection.keeps_state(), connection.terms());
-        let has_choice = self.protocol.is_none() && terms.is_modern() && !terms.is_bridge;
+    fn record_server_mode(&self, connection: &Connection) {
+        let (keeps_state, negotiated) = (connection.keeps_state(), connection.negotiated());
+        let has_choice = self.protocol.is_none() && negotiated.is_modern() && !negotiated.is_bridge;
         self.is_stateless.store(!keeps_state, SeqCst);
         self.has_kept_state.fetch_or(keeps_state, SeqCst);
         self.may_offer_legacy.store(has_choice && !keeps_state, SeqCst);
     }
 
     fn set_restarting(&self, is_restarting: bool) {
-        self.is_restarting.store(is_restarting && self.server.dialer().is_none(), SeqCst);
+        self.is_restarting.store(is_restarting && self.server.http_connector().is_none(), SeqCst);
     }
 
     fn acts_as_caller(&self) -> bool {
-        self.server.dialer().is_some_and(|dialer| dialer.acts_as_caller)
+        self.server.http_connector().is_some_and(|http_connector| http_connector.acts_as_caller)
     }
 
-    fn refusal(&self, full: &Full) -> CallError {
+    fn limit_error(&self, limit: &LimitReached) -> CallError {
         CallError::NotSent(format!(
-            "the upstream {:?} has no session for this caller: {full}. Try again when one has been \
+            "the upstream {:?} has no session for this caller: {limit}. Try again when one has been \
              idle for {:?}, or raise the upstream's maxSessions",
             self.name, self.idle
         ))

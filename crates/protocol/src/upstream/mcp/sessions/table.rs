@@ -16,23 +16,23 @@ use crate::upstream::mcp::connection::Connection;
 
 /// Whose session a slot holds.
 #[derive(Clone, Copy)]
-pub struct Owner {
-    /// `None` for the session that all callers share, which takes no place and never idles out.
+pub struct SlotKey {
+    /// `None` for the session that all callers share, which is not counted and never expires.
     pub party: Option<Party>,
     /// Whether it is a legacy session with a server that also speaks the modern revision.
     pub is_legacy: bool,
 }
 
-/// The place of one session, which may have yet to be opened, or have ended.
+/// The entry for one session, which may not be open yet or may have ended.
 pub struct Slot {
-    pub owner: Owner,
+    pub owner: SlotKey,
     pub connection: ArcSwapOption<Connection>,
     /// Held while the connection is opened, so that concurrent calls open one.
     pub opening: Arc<tokio::sync::Mutex<()>>,
     /// Whether this replica has not used it for the idle time.
     pub is_idle: AtomicBool,
     calls: AtomicUsize,
-    /// A call only sets this flag, and [`Table::survey`] reads the clock.
+    /// A call only sets this flag, and [`Table::mark_idle`] reads the clock.
     was_used: AtomicBool,
     last_used: Mutex<Instant>,
 }
@@ -42,7 +42,7 @@ pub struct Lease(pub Arc<Slot>);
 
 /// Why a party gets no session.
 #[derive(Debug, thiserror::Error)]
-pub enum Full {
+pub enum LimitReached {
     #[error("all {0} of its sessions are in use by other callers")]
     Upstream(usize),
     #[error("callers for this principal hold {0} of its sessions, the most that one principal may")]
@@ -58,14 +58,14 @@ pub struct Table {
     max: usize,
 }
 
-impl Owner {
+impl SlotKey {
     fn key(self) -> (Option<Digest>, bool) {
         (self.party.map(|party| party.id), self.is_legacy)
     }
 }
 
 impl Slot {
-    fn new(owner: Owner) -> Self {
+    fn new(owner: SlotKey) -> Self {
         Self {
             owner,
             connection: ArcSwapOption::empty(),
@@ -100,13 +100,13 @@ impl Table {
     }
 
     /// The slot of `owner`, which is made if there is room.
-    pub fn lease(&self, owner: Owner) -> Result<Lease, Full> {
+    pub fn lease(&self, owner: SlotKey) -> Result<Lease, LimitReached> {
         let mut slots = self.slots.lock();
         let slot = match slots.get(&owner.key()) {
             Some(slot) => slot.clone(),
             None => {
-                slots.retain(|_, slot| slot.is_live() || is_held(slot));
-                owner.party.map_or(Ok(()), |party| self.admit(&slots, party))?;
+                slots.retain(|_, slot| slot.is_live() || is_referenced(slot));
+                owner.party.map_or(Ok(()), |party| self.check_limits(&slots, party))?;
                 slots.entry(owner.key()).or_insert(Arc::new(Slot::new(owner))).clone()
             }
         };
@@ -116,16 +116,16 @@ impl Table {
 
     /// One grant may take half of the places and one principal three quarters, so that whoever can
     /// make up callers, by delegating, leaves room for others.
-    fn admit(&self, slots: &Slots, party: Party) -> Result<(), Full> {
+    fn check_limits(&self, slots: &Slots, party: Party) -> Result<(), LimitReached> {
         let parties = || slots.values().filter_map(|slot| slot.owner.party);
         let of_grant = parties().filter(|other| other.grant == party.grant).count();
         let of_principal = parties().filter(|other| other.principal == party.principal).count();
         if parties().count() >= self.max {
-            Err(Full::Upstream(self.max))
+            Err(LimitReached::Upstream(self.max))
         } else if of_grant >= (self.max / 2).max(1) {
-            Err(Full::Grant(of_grant))
+            Err(LimitReached::Grant(of_grant))
         } else if of_principal >= (self.max * 3 / 4).max(1) {
-            Err(Full::Principal(of_principal))
+            Err(LimitReached::Principal(of_principal))
         } else {
             Ok(())
         }
@@ -148,9 +148,9 @@ impl Table {
         self.slots.lock().retain(|_, kept| !Arc::ptr_eq(kept, slot));
     }
 
-    /// Marks the slots that have been unused for `idle`, and returns the owners of those that were
-    /// used since the last survey.
-    pub fn survey(&self, idle: Duration) -> Vec<Owner> {
+    /// Marks the slots that have been unused for `idle`, and returns the keys of those that were used
+    /// since the last time.
+    pub fn mark_idle(&self, idle: Duration) -> Vec<SlotKey> {
         let (now, mut used) = (Instant::now(), Vec::new());
         for slot in self.slots.lock().values().filter(|slot| slot.owner.party.is_some()) {
             let mut last_used = slot.last_used.lock();
@@ -169,7 +169,7 @@ impl Table {
         let mut slots = self.slots.lock();
         let idle = slots.extract_if(|_, slot| {
             slot.is_idle.load(SeqCst)
-                && !is_held(slot)
+                && !is_referenced(slot)
                 && !slot.open_connection().is_some_and(|connection| used_elsewhere(&connection))
         });
         idle.filter_map(|(_, slot)| slot.open_connection()).collect()
@@ -180,7 +180,7 @@ impl Table {
     }
 }
 
-/// Whether a call or a listing has the slot in hand.
-fn is_held(slot: &Arc<Slot>) -> bool {
+/// Whether a call or a listing holds a reference to the slot.
+fn is_referenced(slot: &Arc<Slot>) -> bool {
     Arc::strong_count(slot) > 1
 }

@@ -1,4 +1,4 @@
-//! Finds a running request again when a later message names its id.
+//! The requests in flight, by client and request id, for later messages that refer to them.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
@@ -11,16 +11,16 @@ use crate::Presented;
 
 /// A session together with the credential that used it, so that knowing its id alone reaches nothing.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Owner(u64);
+pub struct ClientKey(u64);
 
-impl Owner {
+impl ClientKey {
     pub fn of(presented: Presented<'_>, session: &str) -> Self {
         static KEYED: LazyLock<RandomState> = LazyLock::new(RandomState::new);
         Self(KEYED.hash_one((presented.bearer, presented.grant, session)))
     }
 }
 
-type Key = (Owner, String);
+type Key = (ClientKey, String);
 
 struct Slot<T> {
     /// Gone once a second request has used the same id: a message could then mean either.
@@ -28,38 +28,38 @@ struct Slot<T> {
     holders: usize,
 }
 
-pub struct Registry<T>(Arc<Mutex<HashMap<Key, Slot<T>>>>);
+pub struct InFlight<T>(Arc<Mutex<HashMap<Key, Slot<T>>>>);
 
 /// Removes its entry when dropped.
-pub struct Registered<T> {
-    registry: Registry<T>,
+pub struct InFlightGuard<T> {
+    in_flight: InFlight<T>,
     key: Key,
 }
 
-impl<T> Registry<T> {
-    pub fn insert(&self, owner: Owner, id: &Json, value: T) -> Registered<T> {
+impl<T> InFlight<T> {
+    pub fn insert(&self, owner: ClientKey, id: &Json, value: T) -> InFlightGuard<T> {
         let key = (owner, id.to_compact());
         let mut slots = self.0.lock();
         let slot = slots.entry(key.clone()).or_insert(Slot { value: None, holders: 0 });
         slot.value = (slot.holders == 0).then_some(value);
         slot.holders += 1;
-        Registered { registry: Self(self.0.clone()), key }
+        InFlightGuard { in_flight: Self(self.0.clone()), key }
     }
 
-    pub fn take(&self, owner: Owner, id: &Json) -> Option<T> {
+    pub fn take(&self, owner: ClientKey, id: &Json) -> Option<T> {
         self.0.lock().get_mut(&(owner, id.to_compact()))?.value.take()
     }
 }
 
-impl<T> Default for Registry<T> {
+impl<T> Default for InFlight<T> {
     fn default() -> Self {
         Self(Arc::default())
     }
 }
 
-impl<T> Drop for Registered<T> {
+impl<T> Drop for InFlightGuard<T> {
     fn drop(&mut self) {
-        let mut slots = self.registry.0.lock();
+        let mut slots = self.in_flight.0.lock();
         match slots.get_mut(&self.key) {
             Some(slot) if slot.holders > 1 => slot.holders -= 1,
             _ => drop(slots.remove(&self.key)),

@@ -1,4 +1,4 @@
-//! A legacy client's messages about a call that another replica runs.
+//! Forwards a legacy client's cancellations and responses to the replica that runs the call.
 //!
 //! The replica that gets a cancellation or an answer, and finds nothing waiting for it, leaves a note
 //! with the server. Only a call that has run for a while, or has asked a question, looks for one.
@@ -12,7 +12,7 @@ use uuid::Uuid;
 
 use super::Front;
 use super::dispatch::{Peer, Reply};
-use super::registry::Owner;
+use super::in_flight::ClientKey;
 use crate::wire::rpc;
 use crate::{RpcError, ToolServer};
 
@@ -20,24 +20,33 @@ const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 /// A call whose cancellation may reach another replica.
-pub struct Awaited {
-    owner: Owner,
+pub struct CancellableCall {
+    client_key: ClientKey,
     id: Json,
     arrived: Time,
 }
 
-impl Awaited {
+impl CancellableCall {
     /// `None` over stdio, and without a session to tell one client's ids from another's.
     pub fn of(peer: &Peer<'_>, id: &Json) -> Option<Self> {
-        Some(Self { owner: peer.headers.and(peer.owner())?, id: id.clone(), arrived: Time::now() })
+        Some(Self {
+            client_key: peer.headers.and(peer.client_key())?,
+            id: id.clone(),
+            arrived: Time::now(),
+        })
     }
 }
 
 impl<S: ToolServer> Front<S> {
-    pub(super) fn pass_cancellation(&self, caller: S::Caller, session: &str, id: &Json) -> Reply {
+    pub(super) fn forward_cancellation(
+        &self,
+        caller: S::Caller,
+        session: &str,
+        id: &Json,
+    ) -> Reply {
         let (server, topic) = (self.0.server.clone(), cancellation(session, id));
         let note = object! {"at": Time::now()};
-        Reply::Stray(Box::pin(async move {
+        Reply::ForOtherReplica(Box::pin(async move {
             // MCP promises nothing of a cancellation, so its sender is never told of a failure.
             server.leave_note(&caller, &topic, note).await.ok();
             Ok(())
@@ -45,31 +54,31 @@ impl<S: ToolServer> Front<S> {
     }
 
     /// Cancels `call` if a note says so. Runs until it is dropped.
-    pub(super) async fn heed_cancellations(
+    pub(super) async fn poll_for_cancellation(
         &self,
         caller: &S::Caller,
         session: &str,
-        call: Awaited,
+        call: CancellableCall,
     ) -> Infallible {
         loop {
             let note = self.next_note(caller, || cancellation(session, &call.id)).await;
             // An older note came too late for an earlier call that had the same id.
             if note["at"].parse_str().is_some_and(|at: Time| at > call.arrived)
-                && let Some(request) = self.0.cancellable.take(call.owner, &call.id)
+                && let Some(request) = self.0.cancellable.take(call.client_key, &call.id)
             {
                 request.cancel();
             }
         }
     }
 
-    pub(super) fn pass_answer(
+    pub(super) fn forward_answer(
         &self,
         caller: S::Caller,
         id: Json,
         outcome: Result<Json, RpcError>,
     ) -> Reply {
         let server = self.0.server.clone();
-        Reply::Stray(Box::pin(async move {
+        Reply::ForOtherReplica(Box::pin(async move {
             if id.parse_str::<Uuid>().is_none() {
                 return Err(RpcError::invalid_request("no question was asked under that id"));
             }
@@ -84,7 +93,7 @@ impl<S: ToolServer> Front<S> {
     }
 
     /// The answer to the question `id`, if it reaches another replica.
-    pub(super) async fn answer_from_afar(
+    pub(super) async fn poll_for_answer(
         &self,
         caller: &S::Caller,
         id: &Json,

@@ -10,7 +10,7 @@ static UNKNOWN: Json = Json::Null;
 
 /// A JSON type. Integers are numbers.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
+pub enum JsonType {
     Null,
     Boolean,
     Number,
@@ -19,10 +19,7 @@ pub enum Kind {
     Object,
 }
 
-impl Kind {
-    const ALL: [Self; 6] =
-        [Self::Null, Self::Boolean, Self::Number, Self::String, Self::Array, Self::Object];
-
+impl JsonType {
     pub fn of(value: &Json) -> Self {
         match value {
             Json::Null => Self::Null,
@@ -34,46 +31,37 @@ impl Kind {
         }
     }
 
-    fn named(name: &Json) -> Option<Self> {
-        match name.as_str()? {
-            "null" => Some(Self::Null),
-            "boolean" => Some(Self::Boolean),
-            "integer" | "number" => Some(Self::Number),
-            "string" => Some(Self::String),
-            "array" => Some(Self::Array),
-            "object" => Some(Self::Object),
-            _ => None,
-        }
-    }
-
     pub fn description(self) -> &'static str {
-        match self {
-            Self::Null => "null",
-            Self::Boolean => "a boolean",
-            Self::Number => "a number",
-            Self::String => "a string",
-            Self::Array => "an array",
-            Self::Object => "an object",
-        }
+        TYPES[self as usize].2
     }
 }
 
+/// Each type in the order of the enum, with its names in a schema and its name in a message.
+const TYPES: [(JsonType, &[&str], &str); 6] = [
+    (JsonType::Null, &["null"], "null"),
+    (JsonType::Boolean, &["boolean"], "a boolean"),
+    (JsonType::Number, &["integer", "number"], "a number"),
+    (JsonType::String, &["string"], "a string"),
+    (JsonType::Array, &["array"], "an array"),
+    (JsonType::Object, &["object"], "an object"),
+];
+
 /// What a schema says about the types of one value and of the values in it.
-pub struct Shape<'a> {
+pub struct SchemaTypes<'a> {
     /// The schema, and all that it refers to or combines.
     schemas: Vec<&'a Json>,
     /// Empty if any type is allowed.
-    kinds: Vec<Kind>,
+    kinds: Vec<JsonType>,
     definitions: &'a Json,
 }
 
-impl<'a> Shape<'a> {
-    /// The shape of a tool's arguments, from a schema whose references all lead to its `$defs`.
+impl<'a> SchemaTypes<'a> {
+    /// The types of a tool's arguments, from a schema whose references all lead to its `$defs`.
     pub fn of(input_schema: &'a Json) -> Self {
         Self::new(vec![input_schema], &input_schema["$defs"])
     }
 
-    /// The shape that allows everything.
+    /// Allows every type.
     pub fn any() -> Self {
         Self::new(Vec::new(), &UNKNOWN)
     }
@@ -87,17 +75,19 @@ impl<'a> Shape<'a> {
             unread.extend(parts.filter(|part| seen.insert(ptr::from_ref(*part))));
             schemas.push(schema);
         }
-        let is_allowed = |kind: &Kind| schemas.iter().any(|schema| declares(schema, *kind));
-        Self { kinds: Kind::ALL.into_iter().filter(is_allowed).collect(), schemas, definitions }
+        let is_allowed = |kind: &JsonType| schemas.iter().any(|schema| declares(schema, *kind));
+        let kinds = TYPES.into_iter().map(|(kind, ..)| kind).filter(is_allowed).collect();
+        Self { kinds, schemas, definitions }
     }
 
-    pub fn allows(&self, kind: Kind) -> bool {
+    pub fn allows(&self, kind: JsonType) -> bool {
         self.kinds.is_empty() || self.kinds.contains(&kind)
     }
 
     /// Whether `kind` is the one type that is allowed, null aside.
-    pub fn is_only(&self, kind: Kind) -> bool {
-        self.kinds.contains(&kind) && self.kinds.iter().all(|it| [kind, Kind::Null].contains(it))
+    pub fn is_only(&self, kind: JsonType) -> bool {
+        self.kinds.contains(&kind)
+            && self.kinds.iter().all(|it| [kind, JsonType::Null].contains(it))
     }
 
     /// The allowed types, as in "a string or an array".
@@ -123,14 +113,11 @@ impl<'a> Shape<'a> {
 
     /// Whether an object is meant to have keys that are not listed.
     pub fn is_open(&self) -> bool {
-        let invites = |schema: &&Json| {
+        let allows_others = |schema: &&Json| {
             schema.get("additionalProperties").is_some_and(|it| it.as_bool() != Some(false))
         };
-        self.schemas.iter().any(invites)
-            || self
-                .schemas
-                .iter()
-                .all(|it| it["properties"].as_object().is_none_or(Object::is_empty))
+        let lists_none = |it: &&Json| it["properties"].as_object().is_none_or(Object::is_empty);
+        self.schemas.iter().any(allows_others) || self.schemas.iter().all(lists_none)
     }
 
     fn inner(&self, step: impl Fn(&'a Json) -> Option<&'a Json>) -> Self {
@@ -139,14 +126,15 @@ impl<'a> Shape<'a> {
 }
 
 /// Whether `schema` itself names `kind`, or else implies it.
-fn declares(schema: &Json, kind: Kind) -> bool {
+fn declares(schema: &Json, kind: JsonType) -> bool {
     if let Some(names) = schema.get("type") {
-        return names.items().iter().chain([names]).any(|name| Kind::named(name) == Some(kind));
+        let mut names = names.items().iter().chain([names]).filter_map(Json::as_str);
+        return names.any(|name| TYPES[kind as usize].1.contains(&name));
     }
     let mut values = schema["enum"].items().iter().chain(schema.get("const"));
     let mut choices = schema["anyOf"].items().iter().chain(schema["oneOf"].items());
-    values.any(|value| Kind::of(value) == kind)
+    values.any(|value| JsonType::of(value) == kind)
         || choices.any(|choice| choice.as_object().is_none_or(Object::is_empty))
-        || (kind == Kind::Array && schema.get("items").is_some())
-        || (kind == Kind::Object && schema.get("properties").is_some())
+        || (kind == JsonType::Array && schema.get("items").is_some())
+        || (kind == JsonType::Object && schema.get("properties").is_some())
 }

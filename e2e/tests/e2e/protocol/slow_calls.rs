@@ -1,4 +1,4 @@
-//! What only shows after half a minute, in one test so that the wait is spent once.
+//! Behaviour that takes half a minute to show, in one test so that the wait happens once.
 
 use custody_e2e::{Server, Site, binary, custody, message};
 use serde_json::json;
@@ -6,7 +6,7 @@ use serde_json::json;
 use super::*;
 
 /// A legacy server that lists one more tool each time, and never announces it.
-const RESTLESS: &str = r#"while read -r line; do
+const GROWING_SERVER: &str = r#"while read -r line; do
   id=${line#*'"id":'}; id=${id%%,*}
   case $line in
     *tools/list*) result="{\"tools\":[{\"name\":\"first\"}$more]}"; more=',{"name":"second"}' ;;
@@ -25,7 +25,7 @@ async fn a_slow_call_is_kept_alive_while_a_child_hangs_and_tools_change_unannoun
     let bridge = Server::start(bridge.env("CUSTODY_BRIDGE_TOKEN", "t"));
     let upstreams = json!([
         {"name": "hung", "command": "sh", "args": ["-c", "while read -r line; do :; done"]},
-        {"name": "restless", "command": "sh", "args": ["-c", RESTLESS]},
+        {"name": "restless", "command": "sh", "args": ["-c", GROWING_SERVER]},
         {"name": "shop", "url": bridge.url("/mcp"), "headers": {"authorization": "Bearer t"}},
     ]);
     use_upstreams(&mut site, upstreams);
@@ -56,5 +56,5 @@ async fn a_slow_call_is_kept_alive_while_a_child_hangs_and_tools_change_unannoun
     wait_for_tools(&agent, 3).await;
     let metrics = custody_e2e::fetch(&gateway.url("/metrics")).await;
     assert!(metrics.contains(r#"custody_gateway_upstream_up{upstream="hung"} 0"#), "{metrics}");
-    assert_outsider_verifies(&site, 1);
+    assert_outside_verifier_accepts(&site, 1);
 }
