@@ -176,7 +176,7 @@ impl<'a> Recorder<'a> {
         let mut session = self.session().clone();
         let root = &self.session().root;
         let content = |path: &str| {
-            files::read_regular(root.join(path), MAX_HASHED_BYTES).ok().map(Digest::of)
+            files::read_regular(&root.join(path), MAX_HASHED_BYTES).ok().map(Digest::of)
         };
         let receipt = session
             .seal(self.rows()?, content, (Producer::CUSTODY, &self.home.key()?), unix_seconds())

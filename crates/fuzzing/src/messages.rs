@@ -9,7 +9,7 @@ use custody_protocol::wire::a2a::{self, Version, translate};
 use custody_protocol::wire::lines::{self, Line};
 use custody_protocol::wire::{headers, mcp, rpc, sse};
 use custody_protocol::{
-    Call, Channel, Front, Mirrors, Ownership, Presented, Refusal, RpcError, ToolServer,
+    AuthError, AuthInfo, Call, Channel, Front, Mirrors, Ownership, RpcError, ToolServer,
 };
 use custody_settings::{Program, Transport, Upstream};
 use custody_specimens::json;
@@ -28,7 +28,7 @@ impl ToolServer for Echo {
 
     const NAME: &'static str = "echo";
 
-    async fn authenticate(&self, _: Presented<'_>) -> Result<(), Refusal> {
+    async fn authenticate(&self, _: AuthInfo<'_>) -> Result<(), AuthError> {
         Ok(())
     }
 
@@ -146,7 +146,7 @@ fn delegation(request: &Json) {
     let program = Program { command: "agent".into(), args: Vec::new(), env: Default::default() };
     let upstream = Upstream::new("agent", Transport::Stdio(program));
     let mut ownership = Ownership::new(&upstream, |id| Digest::of(id));
-    let Ok(admitted) = ownership.admit(params.clone()) else { return };
+    let Ok(admitted) = ownership.prepare_arguments(params.clone()) else { return };
     assert!(admitted["taskId"].is_null() || admitted["taskId"] == "");
     for version in [Version::V1, Version::V03] {
         let mut sent = admitted.clone();

@@ -4,7 +4,7 @@ use custody_evidence::{Digest, Json, Object, Secret, Time, object};
 use custody_protocol::budget::Reservation;
 use custody_protocol::upstream::{Party, Upstreams};
 use custody_protocol::{
-    AgentServer, Call, Channel, Limits, Mirrors, Presented, Refusal, RpcError, ToolServer,
+    AgentServer, AuthError, AuthInfo, Call, Channel, Limits, Mirrors, RpcError, ToolServer,
 };
 use tokio::sync::watch;
 
@@ -21,7 +21,7 @@ impl ToolServer for Gateway {
 
     const NAME: &'static str = "agent-custody-gateway";
 
-    async fn authenticate(&self, presented: Presented<'_>) -> Result<Caller, Refusal> {
+    async fn authenticate(&self, presented: AuthInfo<'_>) -> Result<Caller, AuthError> {
         let active = self.refreshed();
         let snapshot = &active.snapshot;
         let mut caller = self
@@ -44,7 +44,7 @@ impl ToolServer for Gateway {
         match newest_lapse.filter(|_| caller.grants.is_empty()) {
             Some(lapse) => {
                 metrics::refusal("grant");
-                Err(Refusal::forbidden(format!("delegation grant {lapse}")))
+                Err(AuthError::forbidden(format!("delegation grant {lapse}")))
             }
             None => Ok(caller),
         }
@@ -147,10 +147,10 @@ fn owner(caller: &Caller) -> Digest {
 }
 
 /// A 401 sends the client to sign in, which helps only if it has no good token and there is a place to get one.
-fn refusal(error: &Unadmitted, active: &Active) -> Refusal {
+fn refusal(error: &Unadmitted, active: &Active) -> AuthError {
     metrics::refusal("credential");
     let could_sign_in = matches!(error, Unadmitted::Nothing | Unadmitted::Token(_));
     let challenge =
         active.authenticators().filter(|_| could_sign_in).find_map(|issuer| issuer.challenge());
-    Refusal { reason: error.to_string(), challenge }
+    AuthError { reason: error.to_string(), challenge }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use custody_evidence::Digest;
-use custody_protocol::upstream::{Claim, Directory, Swept};
+use custody_protocol::upstream::{Claim, SessionDirectory, SweepResult};
 use custody_store::{SessionClaim, Store};
 use futures_util::future::BoxFuture;
 
@@ -34,7 +34,7 @@ impl StoredSessions {
     }
 }
 
-impl Directory for StoredSessions {
+impl SessionDirectory for StoredSessions {
     fn claim(&self, claim: Claim) -> BoxFuture<'_, Result<Option<String>, String>> {
         let Claim { upstream, key, stale, offered, lifetime } = claim;
         let claim = SessionClaim {
@@ -59,12 +59,15 @@ impl Directory for StoredSessions {
         upstream: Digest,
         used: Vec<Digest>,
         lifetime: Duration,
-    ) -> BoxFuture<'_, Result<Swept, String>> {
+    ) -> BoxFuture<'_, Result<SweepResult, String>> {
         let used = used.into_iter().map(|key| self.sealer.blind(key)).collect();
         Box::pin(async move {
             let swept = self.store.sweep_sessions(self.sealer.blind(upstream), used, lifetime);
             let swept = swept.await.map_err(|error| error.to_string())?;
-            Ok(Swept { live: self.open_all(&swept.live), expired: self.open_all(&swept.expired) })
+            Ok(SweepResult {
+                live: self.open_all(&swept.live),
+                expired: self.open_all(&swept.expired),
+            })
         })
     }
 }

@@ -28,6 +28,6 @@ pub use call::{
 pub use custody_settings::Limits;
 pub use front::{AgentServer, Front, Ownership};
 pub use passthrough::{Bridge, Connector};
-pub use server::{Channel, Presented, Refusal, ToolServer};
+pub use server::{AuthError, AuthInfo, Channel, ToolServer};
 pub use wire::headers::Mirrors;
 pub use wire::rpc::RpcError;

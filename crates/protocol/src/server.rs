@@ -22,8 +22,8 @@ pub trait ToolServer: Send + Sync + 'static {
     /// Decides who is asking. Over HTTP this runs before the body is read.
     fn authenticate(
         &self,
-        presented: Presented<'_>,
-    ) -> impl Future<Output = Result<Self::Caller, Refusal>> + Send;
+        auth: AuthInfo<'_>,
+    ) -> impl Future<Output = Result<Self::Caller, AuthError>> + Send;
 
     /// An empty reservation, to which the memory of one request of `caller` is charged.
     fn reservation(&self, _caller: &Self::Caller) -> Reservation {
@@ -81,9 +81,9 @@ pub trait ToolServer: Send + Sync + 'static {
     }
 }
 
-/// What a request offers as proof of who sent it.
+/// The credentials of a request, and how it arrived.
 #[derive(Clone, Copy)]
-pub struct Presented<'a> {
+pub struct AuthInfo<'a> {
     /// The token of `Authorization: Bearer`.
     pub bearer: Option<&'a str>,
     /// The value of `X-Agent-Custody-Grant`.
@@ -110,17 +110,17 @@ impl Channel {
     }
 }
 
-/// Why a caller is not let in.
+/// Why authentication failed.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{reason}")]
-pub struct Refusal {
+pub struct AuthError {
     /// What the caller is told.
     pub reason: String,
     /// The `WWW-Authenticate` value of a 401. Without one the status is 403.
     pub challenge: Option<String>,
 }
 
-impl Refusal {
+impl AuthError {
     /// A 403. MCP clients show its reason, while they take a 401 as the start of an OAuth flow.
     pub fn forbidden(reason: impl Into<String>) -> Self {
         Self { reason: reason.into(), challenge: None }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use custody_evidence::{Json, Object, object};
 use custody_protocol::{
-    Call, Limits, Presented, Refusal, RpcError, ToolServer, error_result, json_result,
+    AuthError, AuthInfo, Call, Limits, RpcError, ToolServer, error_result, json_result,
 };
 use custody_settings::presets::{PRESETS, Preset};
 use custody_verifier::receipt::{self, Appraisal, Kind};
@@ -30,7 +30,7 @@ impl ToolServer for Tools {
     const NAME: &'static str = "custody-verifier";
     const TAKES_LONG_INTEGERS: bool = true;
 
-    async fn authenticate(&self, _: Presented<'_>) -> Result<(), Refusal> {
+    async fn authenticate(&self, _: AuthInfo<'_>) -> Result<(), AuthError> {
         Ok(())
     }
 

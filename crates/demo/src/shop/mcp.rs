@@ -2,7 +2,7 @@
 
 use custody_evidence::{Json, Object, object};
 use custody_protocol::{
-    Call, Channel, Presented, Refusal, RpcError, ToolServer, error_result, json_result,
+    AuthError, AuthInfo, Call, Channel, RpcError, ToolServer, error_result, json_result,
 };
 
 use super::{BAD_TOKEN, Shop};
@@ -12,9 +12,9 @@ impl ToolServer for Shop {
 
     const NAME: &'static str = "custody-shop";
 
-    async fn authenticate(&self, presented: Presented<'_>) -> Result<(), Refusal> {
-        let is_admitted = presented.channel == Channel::Stdio || self.accepts(presented.bearer);
-        is_admitted.then_some(()).ok_or_else(|| Refusal::forbidden(BAD_TOKEN))
+    async fn authenticate(&self, auth: AuthInfo<'_>) -> Result<(), AuthError> {
+        let is_admitted = auth.channel == Channel::Stdio || self.accepts(auth.bearer);
+        is_admitted.then_some(()).ok_or_else(|| AuthError::forbidden(BAD_TOKEN))
     }
 
     fn tools(&self, (): &()) -> Vec<Json> {

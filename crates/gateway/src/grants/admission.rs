@@ -5,7 +5,7 @@ use std::sync::Arc;
 use custody_evidence::grant::{Credential, Grant, GrantError, Holder};
 use custody_evidence::{Digest, Secret};
 use custody_protocol::secrets::Matcher;
-use custody_protocol::{Channel, Presented};
+use custody_protocol::{AuthInfo, Channel};
 use parking_lot::RwLock;
 
 use super::caller::Proof;
@@ -71,7 +71,7 @@ impl Admission {
     /// Finds the caller's grants. Whether they still stand is not checked.
     pub async fn admit(
         &self,
-        presented: Presented<'_>,
+        presented: AuthInfo<'_>,
         active: &Active,
     ) -> Result<Caller, Unadmitted> {
         let snapshot = &active.snapshot;

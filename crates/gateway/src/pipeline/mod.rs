@@ -112,7 +112,7 @@ impl<'a> Passage<'a> {
         let arguments = std::mem::take(&mut passage.call.arguments);
         passage.ownership = passage.ownership();
         let arguments = match &mut passage.ownership {
-            Some(ownership) => ownership.admit(arguments)?,
+            Some(ownership) => ownership.prepare_arguments(arguments)?,
             None => arguments,
         };
         passage.args = arguments.shared().into();
@@ -279,7 +279,7 @@ impl<'a> Passage<'a> {
             self.gateway.rounds.suspend(&mut result, self.fingerprint(), self.id);
         }
         if let Some(ownership) = &self.ownership {
-            ownership.hand_over(&mut result);
+            ownership.tag_result(&mut result);
         }
         let meta = result.child("_meta");
         meta.retain(|key, _| {

@@ -13,11 +13,11 @@ use super::{Front, legacy};
 use crate::budget::Reservation;
 use crate::wire::mcp;
 use crate::wire::rpc::{self, METHOD_NOT_FOUND, Message, Request};
-use crate::{Presented, RpcError, ToolServer};
+use crate::{AuthInfo, RpcError, ToolServer};
 
 /// What the transport knows of a message's sender.
 pub struct Peer<'a> {
-    pub presented: Presented<'a>,
+    pub auth: AuthInfo<'a>,
     pub session: Option<&'a str>,
     /// Absent over stdio.
     pub headers: Option<&'a HeaderMap>,
@@ -29,7 +29,7 @@ pub struct Peer<'a> {
 
 impl Peer<'_> {
     pub fn client_key(&self) -> Option<ClientKey> {
-        self.session.map(|session| ClientKey::of(self.presented, session))
+        self.session.map(|session| ClientKey::of(self.auth, session))
     }
 }
 

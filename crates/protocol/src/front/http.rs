@@ -25,7 +25,7 @@ use crate::budget::Overload;
 use crate::wire::headers::{self, EVENTS, JSON};
 use crate::wire::rpc::{self, METHOD_NOT_FOUND, Message, REFUSED};
 use crate::wire::{mcp, sse};
-use crate::{Channel, Presented, Refusal, RpcError, ToolServer};
+use crate::{AuthError, AuthInfo, Channel, RpcError, ToolServer};
 
 const GRANT: HeaderName = HeaderName::from_static("x-agent-custody-grant");
 const MAX_SESSION_LENGTH: usize = 128;
@@ -51,8 +51,8 @@ impl Rejection {
     }
 }
 
-impl From<Refusal> for Box<Rejection> {
-    fn from(Refusal { reason, challenge }: Refusal) -> Self {
+impl From<AuthError> for Box<Rejection> {
+    fn from(AuthError { reason, challenge }: AuthError) -> Self {
         let status =
             if challenge.is_some() { StatusCode::UNAUTHORIZED } else { StatusCode::FORBIDDEN };
         Box::new(Rejection { challenge, ..*Rejection::refused(status, reason) })
@@ -86,8 +86,8 @@ impl<S: ToolServer> Front<S> {
         channel: Channel,
     ) -> Result<Response, Box<Rejection>> {
         let (head, body) = request.into_parts();
-        let presented = presented(&head.headers, channel)?;
-        let caller = self.0.server.authenticate(presented).await?;
+        let auth = auth_info(&head.headers, channel)?;
+        let caller = self.0.server.authenticate(auth).await?;
         let session = headers::text(&head.headers, &headers::SESSION);
         if session.is_some_and(|session| session.len() > MAX_SESSION_LENGTH) {
             return Err(Rejection::refused(
@@ -97,7 +97,7 @@ impl<S: ToolServer> Front<S> {
         }
         let reservation = &self.0.server.reservation(&caller);
         let peer = Peer {
-            presented,
+            auth,
             session,
             headers: Some(&head.headers),
             streams: accepts_events(&head.headers),
@@ -153,14 +153,14 @@ fn notify(head: &Parts, notifications: Exchange) -> Response {
 }
 
 /// The credentials of a request, unless a web page on another host sent it.
-pub fn presented(all: &HeaderMap, channel: Channel) -> Result<Presented<'_>, Box<Rejection>> {
+pub fn auth_info(all: &HeaderMap, channel: Channel) -> Result<AuthInfo<'_>, Box<Rejection>> {
     if all.get(ORIGIN).is_some_and(|origin| !is_local(origin)) {
         return Err(Rejection::refused(
             StatusCode::FORBIDDEN,
             "requests from web pages on other hosts are not accepted",
         ));
     }
-    Ok(Presented { bearer: bearer(all), grant: headers::text(all, &GRANT).map(str::trim), channel })
+    Ok(AuthInfo { bearer: bearer(all), grant: headers::text(all, &GRANT).map(str::trim), channel })
 }
 
 fn is_local(origin: &HeaderValue) -> bool {

@@ -7,16 +7,16 @@ use std::sync::{Arc, LazyLock};
 use custody_evidence::Json;
 use parking_lot::Mutex;
 
-use crate::Presented;
+use crate::AuthInfo;
 
 /// A session together with the credential that used it, so that knowing its id alone reaches nothing.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct ClientKey(u64);
 
 impl ClientKey {
-    pub fn of(presented: Presented<'_>, session: &str) -> Self {
+    pub fn of(auth: AuthInfo<'_>, session: &str) -> Self {
         static KEYED: LazyLock<RandomState> = LazyLock::new(RandomState::new);
-        Self(KEYED.hash_one((presented.bearer, presented.grant, session)))
+        Self(KEYED.hash_one((auth.bearer, auth.grant, session)))
     }
 }
 

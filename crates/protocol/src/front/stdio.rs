@@ -22,13 +22,13 @@ use crate::budget::Reservation;
 use crate::wire::lines::{self, Line};
 use crate::wire::rpc::{self, Message, REFUSED};
 use crate::wire::strict;
-use crate::{Channel, Presented, RpcError, ToolServer};
+use crate::{AuthInfo, Channel, RpcError, ToolServer};
 
 /// How long the client has to read its answers once the last call has ended.
 const LAST_ANSWERS_TIMEOUT: Duration = Duration::from_secs(30);
 
-const PRESENTED: Presented<'static> =
-    Presented { bearer: None, grant: None, channel: Channel::Stdio };
+const STDIO_AUTH: AuthInfo<'static> =
+    AuthInfo { bearer: None, grant: None, channel: Channel::Stdio };
 
 struct Connection {
     output: mpsc::Sender<String>,
@@ -96,7 +96,7 @@ impl<S: ToolServer> Front<S> {
         if matches!(&line, Line::Whole(bytes) if bytes.trim_ascii().is_empty()) {
             return;
         }
-        let caller = self.0.server.authenticate(PRESENTED).await;
+        let caller = self.0.server.authenticate(STDIO_AUTH).await;
         let reservation =
             caller.as_ref().map(|it| self.0.server.reservation(it)).unwrap_or_default();
         let reply = match (self.parse(line, &reservation).await, caller) {
@@ -143,7 +143,7 @@ impl<S: ToolServer> Front<S> {
     /// A second `initialize` changes nothing: the connection stays one session.
     async fn open(&self, session: SmolStr, connection: &mut Connection) {
         if !connection.initialized
-            && let Ok(caller) = self.0.server.authenticate(PRESENTED).await
+            && let Ok(caller) = self.0.server.authenticate(STDIO_AUTH).await
         {
             (connection.session, connection.initialized) = (session, true);
             let free = Reservation::default();
@@ -155,7 +155,7 @@ impl<S: ToolServer> Front<S> {
 impl Connection {
     fn peer<'a>(&'a self, reservation: &'a Reservation) -> Peer<'a> {
         let session = Some(self.session.as_str());
-        Peer { presented: PRESENTED, session, headers: None, streams: true, reservation }
+        Peer { auth: STDIO_AUTH, session, headers: None, streams: true, reservation }
     }
 
     fn relay(&self, mut exchange: Exchange, reservation: Reservation) {

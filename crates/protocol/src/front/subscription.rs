@@ -12,7 +12,7 @@ use super::era::Era;
 use super::exchange::Exchange;
 use crate::wire::mcp::{self, meta};
 use crate::wire::rpc::{self, Request};
-use crate::{Presented, ToolServer};
+use crate::{AuthInfo, ToolServer};
 
 impl<S: ToolServer> Front<S> {
     /// Answers `subscriptions/listen`.
@@ -65,15 +65,14 @@ impl<S: ToolServer> Front<S> {
         let front = self.clone();
         let changes = self.0.server.tools_changed().zip(params);
         let mut known = self.list_digest(caller);
-        let Presented { bearer, grant, channel } = peer.presented;
+        let AuthInfo { bearer, grant, channel } = peer.auth;
         let (bearer, grant) = (bearer.map(String::from), grant.map(String::from));
         async move {
             let notify = async {
                 let Some((mut changes, params)) = changes else { return pending().await };
-                let presented =
-                    Presented { bearer: bearer.as_deref(), grant: grant.as_deref(), channel };
+                let auth = AuthInfo { bearer: bearer.as_deref(), grant: grant.as_deref(), channel };
                 while changes.changed().await.is_ok()
-                    && let Ok(caller) = front.0.server.authenticate(presented).await
+                    && let Ok(caller) = front.0.server.authenticate(auth).await
                 {
                     let current = front.list_digest(&caller);
                     if current != known {

@@ -11,7 +11,7 @@ use super::LIMITS;
 use crate::front::json;
 use crate::upstream::{Party, Upstreams};
 use crate::wire::mcp::{self, meta};
-use crate::{Call, Limits, Presented, Refusal, RpcError, ToolServer};
+use crate::{AuthError, AuthInfo, Call, Limits, RpcError, ToolServer};
 
 /// Serves the tools of a stdio MCP server to whoever holds a token.
 ///
@@ -58,10 +58,10 @@ impl ToolServer for Bridge {
 
     const NAME: &'static str = mcp::BRIDGE;
 
-    async fn authenticate(&self, presented: Presented<'_>) -> Result<(), Refusal> {
-        match presented.bearer.map(Secret::new) {
+    async fn authenticate(&self, auth: AuthInfo<'_>) -> Result<(), AuthError> {
+        match auth.bearer.map(Secret::new) {
             Some(token) if token == self.token => Ok(()),
-            _ => Err(Refusal::forbidden("send the bridge's token as Authorization: Bearer")),
+            _ => Err(AuthError::forbidden("send the bridge's token as Authorization: Bearer")),
         }
     }
 

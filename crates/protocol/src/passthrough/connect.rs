@@ -10,7 +10,7 @@ use url::Url;
 
 use super::LIMITS;
 use crate::upstream::Upstreams;
-use crate::{Call, Limits, Presented, Refusal, RpcError, ToolServer};
+use crate::{AuthError, AuthInfo, Call, Limits, RpcError, ToolServer};
 
 const TOKEN_POLL: Duration = Duration::from_secs(10);
 
@@ -77,13 +77,12 @@ impl ToolServer for Connector {
     const NAME: &'static str = "custody-connect";
 
     /// A host shows why a request failed, but not why a list is empty.
-    async fn authenticate(&self, _: Presented<'_>) -> Result<(), Refusal> {
-        self.refresh().await.map_err(Refusal::forbidden)?;
+    async fn authenticate(&self, _: AuthInfo<'_>) -> Result<(), AuthError> {
+        self.refresh().await.map_err(AuthError::forbidden)?;
         match super::problem(&self.upstreams) {
-            Some(problem) if self.upstreams.tools().is_empty() => Err(Refusal::forbidden(format!(
-                "cannot use the gateway at {}: {problem}",
-                self.url
-            ))),
+            Some(problem) if self.upstreams.tools().is_empty() => Err(AuthError::forbidden(
+                format!("cannot use the gateway at {}: {problem}", self.url),
+            )),
             _ => Ok(()),
         }
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use axum::response::IntoResponse;
 use custody_evidence::encoding::base64;
 use custody_evidence::{Digest, Json, Secret, upstream};
-use custody_settings::{A2a, Endpoint, OAuthFlow, Transport};
+use custody_settings::{A2a, Endpoint, OAuthFlow, Transport, Upstream};
 use http::{Method, StatusCode};
 use url::Url;
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use custody_evidence::Secret;
-use custody_settings::{Endpoint, OAuth, OAuthFlow, Rest, Transport};
+use custody_settings::{Endpoint, OAuth, OAuthFlow, Rest, Transport, Upstream};
 use http::StatusCode;
 use url::Url;
 

@@ -1,6 +1,6 @@
 //! REST upstreams from an OpenAPI document.
 
-use custody_settings::{OpenApi, Rest, Transport};
+use custody_settings::{OpenApi, Rest, Transport, Upstream};
 use url::Url;
 
 use super::support::*;

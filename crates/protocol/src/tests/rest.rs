@@ -7,7 +7,7 @@ use async_compression::tokio::write;
 use axum::body::Body;
 use custody_evidence::encoding::base64;
 use custody_evidence::{Json, Secret};
-use custody_settings::{Endpoint, Rest, Transport};
+use custody_settings::{Endpoint, Rest, Transport, Upstream};
 use futures_util::{StreamExt, stream};
 use http::{Response, StatusCode};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};

@@ -16,7 +16,7 @@ use tokio::time::Instant;
 
 use super::children::{NO_SUCH_METHOD, child, is_alive, running};
 use super::support::*;
-use crate::upstream::{CallError, Claim, Directory, Party, Request, Swept, Upstreams};
+use crate::upstream::{CallError, Claim, Party, Request, SessionDirectory, SweepResult, Upstreams};
 use crate::wire::mcp::{CALL, DISCOVER, INITIALIZE, LIST};
 use crate::{Bridge, Limits, Relay};
 
@@ -105,7 +105,7 @@ impl StatefulServer {
 #[derive(Default)]
 struct Tickets(Mutex<HashMap<Digest, (String, Instant)>>);
 
-impl Directory for Tickets {
+impl SessionDirectory for Tickets {
     fn claim(&self, claim: Claim) -> BoxFuture<'_, Result<Option<String>, String>> {
         let mut tickets = self.0.lock();
         let kept = tickets.remove(&claim.key).map(|(ticket, _)| ticket);
@@ -119,8 +119,8 @@ impl Directory for Tickets {
         _: Digest,
         used: Vec<Digest>,
         lifetime: Duration,
-    ) -> BoxFuture<'_, Result<Swept, String>> {
-        let (mut swept, now) = (Swept::default(), Instant::now());
+    ) -> BoxFuture<'_, Result<SweepResult, String>> {
+        let (mut swept, now) = (SweepResult::default(), Instant::now());
         self.0.lock().retain(|key, (ticket, until)| {
             if used.contains(key) {
                 *until = now + lifetime;

@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::a2a::Agent;
 use super::masking::mask_outcome;
-use super::mcp::{Client, Directory, HttpConnector, Launcher, Server};
+use super::mcp::{Client, HttpConnector, Launcher, Server, SessionDirectory};
 use super::rest::Api;
 use super::{CallError, Request, Tool, answer};
 use crate::Limits;
@@ -55,7 +55,7 @@ impl Backend {
     pub fn new(
         settings: Upstream,
         limits: Limits,
-        directory: Option<Arc<dyn Directory>>,
+        directory: Option<Arc<dyn SessionDirectory>>,
         replaces: Option<&Self>,
     ) -> Arc<Self> {
         let _credentials = secrets::register(Credentials::of_upstream(&settings));

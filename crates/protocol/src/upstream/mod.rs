@@ -33,7 +33,7 @@ pub(crate) use self::a2a::RemoteAgent;
 use self::backend::Backend;
 use self::catalog::Catalog;
 pub use self::catalog::{Conflict, Health, Status, Tool};
-pub use self::mcp::{Claim, Directory, Swept};
+pub use self::mcp::{Claim, SessionDirectory, SweepResult};
 pub use self::party::Party;
 pub use self::request::{CallError, Request};
 pub use self::rest::{ArgumentError, Lookalikes};
@@ -52,7 +52,7 @@ struct Shared {
     catalog: ArcSwap<Catalog>,
     changed: watch::Sender<()>,
     configuring: tokio::sync::Mutex<()>,
-    directory: Option<Arc<dyn Directory>>,
+    directory: Option<Arc<dyn SessionDirectory>>,
 }
 
 /// A backend is supervised while it is a member, and stays alive while a call holds one of its tools.
@@ -64,7 +64,7 @@ struct Member {
 
 impl Upstreams {
     /// An empty set, whose callers' sessions are the same for every replica that uses `directory`.
-    pub fn with_directory(directory: Arc<dyn Directory>) -> Self {
+    pub fn with_directory(directory: Arc<dyn SessionDirectory>) -> Self {
         Self(Arc::new(Shared { directory: Some(directory), ..Shared::default() }))
     }
 

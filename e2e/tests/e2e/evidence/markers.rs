@@ -9,7 +9,7 @@ use axum::body::Bytes;
 use custody_e2e::{Agent, Site, eventually};
 use custody_evidence::encoding::from_base64;
 use custody_evidence::{Json, Object, object};
-use custody_protocol::{Call, Channel, Front, Presented, Refusal, RpcError, ToolServer};
+use custody_protocol::{AuthError, AuthInfo, Call, Channel, Front, RpcError, ToolServer};
 use custody_specimens::CAPTURE_KEY;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
@@ -36,7 +36,7 @@ impl ToolServer for Mirror {
 
     const NAME: &'static str = "mirror";
 
-    async fn authenticate(&self, _: Presented<'_>) -> Result<(), Refusal> {
+    async fn authenticate(&self, _: AuthInfo<'_>) -> Result<(), AuthError> {
         Ok(())
     }
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use custody_e2e::Site;
 use custody_evidence::{Json, Object, object};
 use custody_protocol::{
-    Call, Channel, Front, Presented, Refusal, RpcError, ToolServer, json_result,
+    AuthError, AuthInfo, Call, Channel, Front, RpcError, ToolServer, json_result,
 };
 use serde_json::json;
 use tokio::net::TcpListener;
@@ -43,7 +43,7 @@ impl ToolServer for Mock {
 
     const NAME: &'static str = "mock";
 
-    async fn authenticate(&self, _: Presented<'_>) -> Result<(), Refusal> {
+    async fn authenticate(&self, _: AuthInfo<'_>) -> Result<(), AuthError> {
         Ok(())
     }
 

@@ -23,7 +23,7 @@ use self::binding::{Binding, Operation};
 pub use self::ownership::Ownership;
 use super::Front;
 use super::body::hold_until_written;
-use super::http::{Rejection, json, presented};
+use super::http::{Rejection, auth_info, json};
 use crate::budget::Reservation;
 use crate::upstream::{CallError, RemoteAgent, Upstreams};
 use crate::wire::a2a::{self, CARD_PATHS, SendMethod, Version};
@@ -132,7 +132,7 @@ impl<S: AgentServer> Front<S> {
         tls: bool,
     ) -> Result<Response, Box<Rejection>> {
         let (head, body) = request.into_parts();
-        let caller = self.0.server.authenticate(presented(&head.headers, channel)?).await?;
+        let caller = self.0.server.authenticate(auth_info(&head.headers, channel)?).await?;
         let (limits, reservation) = (self.0.server.limits(), self.0.server.reservation(&caller));
         let (binding, operation) = binding::read(&head, body, limits, &reservation).await?;
         let context = RequestContext {

@@ -60,7 +60,7 @@ impl<'a> Ownership<'a> {
     /// Makes a caller's arguments for the send tool into those to check, send and record: with the
     /// agent's own ids, and with the text and the ids of their `message` copied out. A `contextId`
     /// that the caller made up stays, for the rules that name it, beside what is sent in its place.
-    pub fn admit(&mut self, mut arguments: Object) -> Result<Object, RpcError> {
+    pub fn prepare_arguments(&mut self, mut arguments: Object) -> Result<Object, RpcError> {
         arguments.remove(a2a::AGENT_CONTEXT);
         let given = a2a::context_of(&arguments).cloned();
         let mut arguments = a2a::copy_message_fields(self.untag_request(arguments, None)?);
@@ -75,7 +75,7 @@ impl<'a> Ownership<'a> {
     }
 
     /// Tags every id in a result of the send tool.
-    pub fn hand_over(&self, result: &mut Object) {
+    pub fn tag_result(&self, result: &mut Object) {
         if result["isError"].as_bool() == Some(true) {
             return;
         }

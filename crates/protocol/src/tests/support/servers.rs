@@ -10,7 +10,7 @@ use url::Url;
 use super::{listen, object, parse};
 use crate::upstream::{Request, Upstreams};
 use crate::{
-    AgentServer, Call, Channel, Front, Limits, Mirrors, Presented, Refusal, RpcError, ToolServer,
+    AgentServer, AuthError, AuthInfo, Call, Channel, Front, Limits, Mirrors, RpcError, ToolServer,
     error_result, text_result,
 };
 
@@ -67,10 +67,10 @@ impl ToolServer for Tools {
 
     const NAME: &'static str = "tools";
 
-    async fn authenticate(&self, presented: Presented<'_>) -> Result<(), Refusal> {
-        match presented.bearer {
-            Some("stranger") => Err(Refusal::forbidden("no such grant")),
-            Some("expired") => Err(Refusal::unauthorized("sign in", "Bearer realm=\"x\"")),
+    async fn authenticate(&self, auth: AuthInfo<'_>) -> Result<(), AuthError> {
+        match auth.bearer {
+            Some("stranger") => Err(AuthError::forbidden("no such grant")),
+            Some("expired") => Err(AuthError::unauthorized("sign in", "Bearer realm=\"x\"")),
             _ => Ok(()),
         }
     }
@@ -135,8 +135,8 @@ impl ToolServer for FakeGateway {
 
     const NAME: &'static str = "gate";
 
-    async fn authenticate(&self, presented: Presented<'_>) -> Result<String, Refusal> {
-        presented.bearer.map(String::from).ok_or_else(|| Refusal::forbidden("no grant"))
+    async fn authenticate(&self, auth: AuthInfo<'_>) -> Result<String, AuthError> {
+        auth.bearer.map(String::from).ok_or_else(|| AuthError::forbidden("no grant"))
     }
 
     fn tools(&self, _: &String) -> Vec<Json> {
@@ -147,7 +147,7 @@ impl ToolServer for FakeGateway {
         let tool = self.upstreams.tool(&call.name).unwrap();
         let mut ownership = tool.ownership(|text| self.owner_hash(caller, &tool.name, text));
         if let Some(ownership) = &mut ownership {
-            call.arguments = ownership.admit(call.arguments)?;
+            call.arguments = ownership.prepare_arguments(call.arguments)?;
         }
         let mut result = match call.arguments["text"].as_str() {
             Some(text) if text.contains("privileged") => {
@@ -159,7 +159,7 @@ impl ToolServer for FakeGateway {
                 .unwrap_or_else(|error| error_result(format!("Upstream error: {error}"))),
         };
         if let Some(ownership) = &ownership {
-            ownership.hand_over(&mut result);
+            ownership.tag_result(&mut result);
         }
         result.child("_meta").insert("agent-custody/receipt", "r1");
         Ok(result)

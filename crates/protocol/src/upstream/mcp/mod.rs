@@ -19,7 +19,7 @@ pub use self::connection::Server;
 pub use self::http::HttpConnector;
 use self::message::McpRequest;
 use self::sessions::Sessions;
-pub use self::sessions::{Claim, Directory, Swept};
+pub use self::sessions::{Claim, SessionDirectory, SweepResult};
 use super::endpoint::Actor;
 use super::{CallError, Request, Tool};
 use crate::Limits;
@@ -31,7 +31,11 @@ const MAX_PAGES: usize = 1000;
 pub struct Client(Arc<Sessions>);
 
 impl Client {
-    pub fn new(settings: &Upstream, server: Server, directory: Option<Arc<dyn Directory>>) -> Self {
+    pub fn new(
+        settings: &Upstream,
+        server: Server,
+        directory: Option<Arc<dyn SessionDirectory>>,
+    ) -> Self {
         Self(Arc::new(Sessions::new(settings, server, directory)))
     }
 

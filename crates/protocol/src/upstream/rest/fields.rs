@@ -7,7 +7,7 @@ use custody_evidence::Object;
 
 use super::error::{ArgumentError, Problem};
 use super::format::{Format, encode};
-use super::types::{JsonType, SchemaTypes};
+use super::types::{JsonType, Types};
 
 pub struct Field {
     pub name: String,
@@ -60,7 +60,7 @@ impl Fields {
     pub fn write(
         &self,
         members: &Object,
-        types: &SchemaTypes,
+        types: &Types,
         pairs: &mut Pairs,
     ) -> Result<(), ArgumentError> {
         let owners = Owners::new(self, types);
@@ -89,11 +89,11 @@ impl Fields {
 struct Owners<'a> {
     declared: &'a [Field],
     /// The fields that may be objects whose keys become names. Those that must be come first.
-    spreading: Vec<(&'a str, SchemaTypes<'a>)>,
+    spreading: Vec<(&'a str, Types<'a>)>,
 }
 
 impl<'a> Owners<'a> {
-    fn new(fields: &'a Fields, types: &SchemaTypes<'a>) -> Self {
+    fn new(fields: &'a Fields, types: &Types<'a>) -> Self {
         let spreading = fields.declared.iter().filter(|field| field.format.spreads_objects());
         let mut spreading: Vec<_> = spreading
             .map(|field| (field.name.as_str(), types.member(&field.name)))
@@ -114,7 +114,7 @@ impl<'a> Owners<'a> {
     /// Checks a name that the agent chose: a key of the object `sender`, or an undeclared member.
     fn expect_owner(&self, name: &str, sender: Option<&str>) -> Result<(), Problem> {
         let declared = self.declared.iter().map(|field| field.name.as_str());
-        let spreading = |fits: &dyn Fn(&SchemaTypes) -> bool| {
+        let spreading = |fits: &dyn Fn(&Types) -> bool| {
             self.spreading.iter().find(|(_, types)| fits(types)).map(|(field, _)| *field)
         };
         let owner = (declared.filter(|field| Some(*field) != sender).find(|it| overlap(it, name)))

@@ -7,7 +7,7 @@ use custody_evidence::Json;
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 
 use super::error::Problem;
-use super::types::{JsonType, SchemaTypes};
+use super::types::{JsonType, Types};
 use crate::wire::NOT_UNRESERVED;
 
 /// What `allowReserved` still encodes: characters that are not allowed in a query or that structure it.
@@ -81,7 +81,7 @@ impl Format {
         let is_named = style == Style::Matrix || (explode && kind == JsonType::Object);
         let (mut path, mut lead) = (String::new(), self.path_prefix());
         let separator = if lead.is_empty() { "," } else { lead };
-        self.write(name, value, &SchemaTypes::any(), &mut |name, value| {
+        self.write(name, value, &Types::any(), &mut |name, value| {
             let part = match is_named {
                 false => value.into(),
                 true if style == Style::Matrix && value.is_empty() => encode(name),
@@ -106,13 +106,7 @@ impl Format {
     }
 
     /// Emits the pairs that stand for `value` in a query or form.
-    pub fn write(
-        self,
-        name: &str,
-        value: &Json,
-        types: &SchemaTypes,
-        emit: Emit,
-    ) -> Result<(), Problem> {
+    pub fn write(self, name: &str, value: &Json, types: &Types, emit: Emit) -> Result<(), Problem> {
         let (media, values) = match (self, value) {
             _ if self.omits(value) => return Ok(()),
             (Self::Styled(styled), _) => return styled.write(name, value, types, emit),
@@ -150,13 +144,7 @@ impl Styled {
         }
     }
 
-    fn write(
-        self,
-        name: &str,
-        value: &Json,
-        types: &SchemaTypes,
-        emit: Emit,
-    ) -> Result<(), Problem> {
+    fn write(self, name: &str, value: &Json, types: &Types, emit: Emit) -> Result<(), Problem> {
         match value {
             _ if self.style == Style::DeepObject => self.nest(name, value, types, emit),
             Json::Array(items) if self.explode => {
@@ -192,13 +180,7 @@ impl Styled {
 
     /// OpenAPI defines one level of `deepObject`. Below it, and for arrays, this writes what the
     /// APIs that use the style expect: `a[b][0]=1`.
-    fn nest(
-        self,
-        name: &str,
-        value: &Json,
-        types: &SchemaTypes,
-        emit: Emit,
-    ) -> Result<(), Problem> {
+    fn nest(self, name: &str, value: &Json, types: &Types, emit: Emit) -> Result<(), Problem> {
         match value {
             Json::Array(items) if !items.is_empty() => {
                 let types = types.items();

@@ -12,7 +12,7 @@ use super::error::{ArgumentError, Problem};
 use super::fields::Fields;
 use super::format::{Format, Media, Styled};
 use super::route::{Content, Payload, Route};
-use super::types::{JsonType, SchemaTypes};
+use super::types::{JsonType, Types};
 
 /// As deep as arguments may be nested at all.
 const MAX_KEY_DEPTH: usize = 200;
@@ -84,16 +84,13 @@ impl Search<'_> {
         name: &SmolStr,
         value: &Json,
         fields: &Fields,
-        types: &SchemaTypes,
+        types: &Types,
     ) -> Result<(), Problem> {
         let Some(format) = fields.format(name) else { return Ok(()) };
         if let Some((keys, nested)) = as_nested(name, value) {
             let path = [parent, &keys].concat();
             if (self.matters)(&path) {
-                self.push(
-                    path,
-                    retypings(&nested, &SchemaTypes::any()).into_iter().chain([nested]),
-                );
+                self.push(path, retypings(&nested, &Types::any()).into_iter().chain([nested]));
             }
         }
         self.value(
@@ -109,7 +106,7 @@ impl Search<'_> {
         path: Path,
         value: &Json,
         format: Format,
-        types: &SchemaTypes,
+        types: &Types,
     ) -> Result<(), Problem> {
         if format.omits(value) {
             self.omit(path);
@@ -122,7 +119,7 @@ impl Search<'_> {
         Ok(())
     }
 
-    fn add_alternatives(&mut self, path: Path, value: &Json, format: Format, types: &SchemaTypes) {
+    fn add_alternatives(&mut self, path: Path, value: &Json, format: Format, types: &Types) {
         let mut others = match format {
             Format::Whole(Media::Json) => return,
             Format::Whole(Media::Text) => return self.push(path, retyped(value, types)),
@@ -145,7 +142,7 @@ impl Search<'_> {
     }
 
     /// Each member is a place of its own, so that any mix of their lookalikes is considered.
-    fn add_members(&mut self, path: &[SmolStr], members: &Object, types: &SchemaTypes) {
+    fn add_members(&mut self, path: &[SmolStr], members: &Object, types: &Types) {
         for (key, member) in members.iter() {
             let path = [path, std::slice::from_ref(key)].concat();
             match member {
@@ -173,10 +170,10 @@ fn distinct(values: impl IntoIterator<Item = Json>) -> Vec<Json> {
 }
 
 /// Checks the type of each value that is sent as bare text. JSON carries its own types.
-fn expect_types(value: &Json, format: Format, types: &SchemaTypes) -> Result<(), Problem> {
+fn expect_types(value: &Json, format: Format, types: &Types) -> Result<(), Problem> {
     let kind = JsonType::of(value);
     if format != Format::Whole(Media::Json) && !types.allows(kind) {
-        return Err(Problem::Type { found: kind.description(), expected: types.description() });
+        return Err(Problem::Type { found: kind.names().1, expected: types.description() });
     }
     match (format, value) {
         (Format::PerItem(media), Json::Array(items)) => {
@@ -195,7 +192,7 @@ fn expect_types(value: &Json, format: Format, types: &SchemaTypes) -> Result<(),
 }
 
 /// The value of another type that has the same text.
-fn retyped(value: &Json, types: &SchemaTypes) -> Option<Json> {
+fn retyped(value: &Json, types: &Types) -> Option<Json> {
     let other = match value {
         Json::String(text) => Json::parse(text.as_str()).ok().filter(|it| it.as_str().is_none())?,
         _ => value.to_exact().into(),
@@ -204,7 +201,7 @@ fn retyped(value: &Json, types: &SchemaTypes) -> Option<Json> {
 }
 
 /// `value` with its scalars retyped: the strings, the others, and all of them.
-fn retypings(value: &Json, types: &SchemaTypes) -> Vec<Json> {
+fn retypings(value: &Json, types: &Types) -> Vec<Json> {
     let retyping = |(strings, others)| {
         let is_wanted = |scalar: &Json| if scalar.as_str().is_some() { strings } else { others };
         map_scalars(value, types, &|it, types| retyped(it, types).filter(|_| is_wanted(it)))
@@ -216,8 +213,8 @@ fn retypings(value: &Json, types: &SchemaTypes) -> Vec<Json> {
 /// `value` with each scalar in it replaced by what `change` makes of it, if anything.
 fn map_scalars(
     value: &Json,
-    types: &SchemaTypes,
-    change: &dyn Fn(&Json, &SchemaTypes) -> Option<Json>,
+    types: &Types,
+    change: &dyn Fn(&Json, &Types) -> Option<Json>,
 ) -> Json {
     match value {
         Json::Array(items) => {
@@ -235,7 +232,7 @@ fn map_scalars(
 }
 
 /// The only item of an array, or an array of only this value.
-fn regrouped(value: &Json, types: &SchemaTypes) -> Option<Json> {
+fn regrouped(value: &Json, types: &Types) -> Option<Json> {
     let other = match value.as_array() {
         Some([only]) => only.clone(),
         Some(_) => return None,
@@ -245,7 +242,7 @@ fn regrouped(value: &Json, types: &SchemaTypes) -> Option<Json> {
 }
 
 /// What a server makes of `value` if it decodes first and splits then, as most do.
-fn reread(styled: Styled, value: &Json, types: &SchemaTypes) -> Vec<Json> {
+fn reread(styled: Styled, value: &Json, types: &Types) -> Vec<Json> {
     let value = map_scalars(value, types, &|scalar, _| {
         let text = scalar.as_str().filter(|_| styled.allow_reserved)?;
         Some(Json::from(&*percent_decode_str(text).decode_utf8_lossy()))
@@ -271,7 +268,7 @@ fn reread(styled: Styled, value: &Json, types: &SchemaTypes) -> Vec<Json> {
         types.allows(JsonType::of(it)) && it.as_object().is_none_or(|it| !it.is_empty())
     };
     // The parts are all text now. Where the schema has other types, the server has those.
-    let as_expected = |text: &Json, types: &SchemaTypes| {
+    let as_expected = |text: &Json, types: &Types| {
         retyped(text, types).filter(|_| !types.allows(JsonType::String))
     };
     let readings =

@@ -10,7 +10,7 @@ use super::error::{ArgumentError, Problem};
 use super::fields::{Field, Fields, Pairs};
 use super::format::{Format, Media};
 use super::template::Template;
-use super::types::SchemaTypes;
+use super::types::Types;
 use crate::upstream::endpoint::{Endpoint, Outgoing};
 use crate::upstream::{CallError, Request};
 use crate::wire::headers::{self, JSON};
@@ -87,12 +87,8 @@ impl Route {
     }
 
     /// The types that the upstream expects of the arguments.
-    pub(super) fn types(&self) -> SchemaTypes<'_> {
-        if self.is_typed {
-            SchemaTypes::of(&self.definition["inputSchema"])
-        } else {
-            SchemaTypes::any()
-        }
+    pub(super) fn types(&self) -> Types<'_> {
+        if self.is_typed { Types::of(&self.definition["inputSchema"]) } else { Types::any() }
     }
 
     pub fn request(
@@ -147,7 +143,7 @@ impl Payload {
     fn write(
         &self,
         mut rest: Object,
-        types: SchemaTypes,
+        types: Types,
         limit: usize,
     ) -> Result<Option<Vec<u8>>, ArgumentError> {
         let (value, types) = match self.argument.map(|name| (name, rest.remove(name))) {

@@ -20,6 +20,9 @@ pub enum JsonType {
 }
 
 impl JsonType {
+    const ALL: [Self; 6] =
+        [Self::Null, Self::Boolean, Self::Number, Self::String, Self::Array, Self::Object];
+
     pub fn of(value: &Json) -> Self {
         match value {
             Json::Null => Self::Null,
@@ -31,23 +34,21 @@ impl JsonType {
         }
     }
 
-    pub fn description(self) -> &'static str {
-        TYPES[self as usize].2
+    /// Its name in a schema, and in a message.
+    pub fn names(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Null => ("null", "null"),
+            Self::Boolean => ("boolean", "a boolean"),
+            Self::Number => ("number", "a number"),
+            Self::String => ("string", "a string"),
+            Self::Array => ("array", "an array"),
+            Self::Object => ("object", "an object"),
+        }
     }
 }
 
-/// Each type in the order of the enum, with its names in a schema and its name in a message.
-const TYPES: [(JsonType, &[&str], &str); 6] = [
-    (JsonType::Null, &["null"], "null"),
-    (JsonType::Boolean, &["boolean"], "a boolean"),
-    (JsonType::Number, &["integer", "number"], "a number"),
-    (JsonType::String, &["string"], "a string"),
-    (JsonType::Array, &["array"], "an array"),
-    (JsonType::Object, &["object"], "an object"),
-];
-
 /// What a schema says about the types of one value and of the values in it.
-pub struct SchemaTypes<'a> {
+pub struct Types<'a> {
     /// The schema, and all that it refers to or combines.
     schemas: Vec<&'a Json>,
     /// Empty if any type is allowed.
@@ -55,7 +56,7 @@ pub struct SchemaTypes<'a> {
     definitions: &'a Json,
 }
 
-impl<'a> SchemaTypes<'a> {
+impl<'a> Types<'a> {
     /// The types of a tool's arguments, from a schema whose references all lead to its `$defs`.
     pub fn of(input_schema: &'a Json) -> Self {
         Self::new(vec![input_schema], &input_schema["$defs"])
@@ -76,7 +77,7 @@ impl<'a> SchemaTypes<'a> {
             schemas.push(schema);
         }
         let is_allowed = |kind: &JsonType| schemas.iter().any(|schema| declares(schema, *kind));
-        let kinds = TYPES.into_iter().map(|(kind, ..)| kind).filter(is_allowed).collect();
+        let kinds = JsonType::ALL.into_iter().filter(is_allowed).collect();
         Self { kinds, schemas, definitions }
     }
 
@@ -92,7 +93,7 @@ impl<'a> SchemaTypes<'a> {
 
     /// The allowed types, as in "a string or an array".
     pub fn description(&self) -> String {
-        self.kinds.iter().map(|kind| kind.description()).collect::<Vec<_>>().join(" or ")
+        self.kinds.iter().map(|kind| kind.names().1).collect::<Vec<_>>().join(" or ")
     }
 
     pub fn items(&self) -> Self {
@@ -129,7 +130,7 @@ impl<'a> SchemaTypes<'a> {
 fn declares(schema: &Json, kind: JsonType) -> bool {
     if let Some(names) = schema.get("type") {
         let mut names = names.items().iter().chain([names]).filter_map(Json::as_str);
-        return names.any(|name| TYPES[kind as usize].1.contains(&name));
+        return names.any(|name| kind.names().0 == if name == "integer" { "number" } else { name });
     }
     let mut values = schema["enum"].items().iter().chain(schema.get("const"));
     let mut choices = schema["anyOf"].items().iter().chain(schema["oneOf"].items());

@@ -12,7 +12,7 @@ use crate::upstream::CallError;
 
 /// Keeps a ticket for each session where every replica finds it. A ticket lets its reader into the
 /// session, and a key is derived from credentials, so neither may be stored in the clear.
-pub trait Directory: Send + Sync {
+pub trait SessionDirectory: Send + Sync {
     /// Does all that `claim` asks in one step, and returns the ticket that is then under its key.
     fn claim(&self, claim: Claim) -> BoxFuture<'_, Result<Option<String>, String>>;
 
@@ -23,7 +23,7 @@ pub trait Directory: Send + Sync {
         upstream: Digest,
         used: Vec<Digest>,
         lifetime: Duration,
-    ) -> BoxFuture<'_, Result<Swept, String>>;
+    ) -> BoxFuture<'_, Result<SweepResult, String>>;
 }
 
 /// A replica's request for the session of one party.
@@ -42,16 +42,16 @@ pub struct Claim {
 
 /// The tickets of an upstream after a sweep.
 #[derive(Default)]
-pub struct Swept {
+pub struct SweepResult {
     /// Those that are kept.
     pub live: Vec<String>,
     /// Those that were removed. No other replica is given them, so this one ends their sessions.
     pub expired: Vec<String>,
 }
 
-/// One upstream's part of a [`Directory`].
+/// One upstream's part of a [`SessionDirectory`].
 pub struct Tickets {
-    directory: Arc<dyn Directory>,
+    directory: Arc<dyn SessionDirectory>,
     upstream: Digest,
     /// A server may tie a session to the credentials that opened it, so new ones get new sessions.
     credentials: Digest,
@@ -60,7 +60,7 @@ pub struct Tickets {
 
 impl Tickets {
     pub fn new(
-        directory: Arc<dyn Directory>,
+        directory: Arc<dyn SessionDirectory>,
         name: &str,
         endpoint: &Endpoint,
         lifetime: Duration,
@@ -89,7 +89,7 @@ impl Tickets {
         })
     }
 
-    pub async fn sweep(&self, used: &[SlotKey]) -> Result<Swept, String> {
+    pub async fn sweep(&self, used: &[SlotKey]) -> Result<SweepResult, String> {
         let used = used.iter().map(|owner| self.key(*owner)).collect();
         self.directory.sweep(self.upstream, used, self.lifetime).await
     }

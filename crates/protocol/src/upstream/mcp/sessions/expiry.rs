@@ -9,7 +9,7 @@ use futures_util::future::join_all;
 use tokio::time::sleep;
 
 use super::Sessions;
-use super::directory::Swept;
+use super::directory::SweepResult;
 use super::table::SlotKey;
 use crate::upstream::endpoint::Actor;
 use crate::upstream::mcp::connection::Connection;
@@ -41,16 +41,16 @@ impl Sessions {
         }
     }
 
-    async fn sweep(&self, used: &[SlotKey]) -> Result<Swept, String> {
+    async fn sweep(&self, used: &[SlotKey]) -> Result<SweepResult, String> {
         match self.tickets.as_ref().filter(|_| self.has_kept_state.load(SeqCst)) {
             Some(tickets) => tickets.sweep(used).await,
-            None => Ok(Swept::default()),
+            None => Ok(SweepResult::default()),
         }
     }
 
     /// A session that another replica still uses is kept here too: this replica may be the one
     /// that answers the server's pings.
-    async fn end_idle(&self, Swept { live, mut expired }: Swept) {
+    async fn end_idle(&self, SweepResult { live, mut expired }: SweepResult) {
         let live: HashSet<_> = live.into_iter().collect();
         let ticket = |connection: &Connection| connection.http()?.ticket();
         let idle = self.table.take_idle(|it| ticket(it).is_some_and(|it| live.contains(&it)));

@@ -18,7 +18,7 @@ use futures_util::future::join_all;
 use tokio_util::sync::CancellationToken;
 
 use self::directory::Tickets;
-pub use self::directory::{Claim, Directory, Swept};
+pub use self::directory::{Claim, SessionDirectory, SweepResult};
 use self::table::{Lease, LimitReached, Slot, SlotKey, Table};
 use super::child;
 use super::connection::{Connection, RequestError, Server};
@@ -57,7 +57,11 @@ pub struct ConnectionGuard {
 }
 
 impl Sessions {
-    pub fn new(settings: &Upstream, server: Server, directory: Option<Arc<dyn Directory>>) -> Self {
+    pub fn new(
+        settings: &Upstream,
+        server: Server,
+        directory: Option<Arc<dyn SessionDirectory>>,
+    ) -> Self {
         let idle = settings.sessions.idle.unwrap_or(DEFAULT_IDLE);
         let lifetime = expiry::ticket_lifetime(idle);
         let (default_max, tickets) = match &settings.transport {
