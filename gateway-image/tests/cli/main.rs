@@ -9,5 +9,6 @@ mod manual;
 mod modes;
 mod program;
 mod relay;
+mod released;
 mod scratch;
 mod verifier;

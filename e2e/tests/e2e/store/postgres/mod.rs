@@ -1,6 +1,7 @@
 //! What is particular to a store on Postgres.
 
 mod outages;
+mod released;
 
 use custody_e2e::{Postgres, psql};
 use custody_evidence::receipt::Status;
