@@ -1,6 +1,6 @@
-//! Approvals: a human's signed, short-lived word on one exact call.
+//! Approvals: a human's signed, short-lived permission for one exact call.
 //!
-//! An approver signs an [`Approval`]; a second one calls [`Envelope::countersign`] on the same
+//! An approver signs an [`Approval`], and a second one calls [`Envelope::countersign`] on the same
 //! envelope. A gateway checks it against a [`Requirement`], and the receipt holds the [`Record`].
 
 use std::time::Duration;
@@ -9,7 +9,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::{Digest, Envelope, Json, Object, PrivateKey, PublicKey, Time, object};
+use crate::receipt::build::part;
+use crate::receipt::field::*;
+use crate::receipt::{ApprovalStatus, Provenance};
+use crate::{Digest, Envelope, Json, Object, PrivateKey, PublicKey, Time};
 
 /// The `payloadType` of an approval.
 pub const PAYLOAD_TYPE: &str = "application/vnd.agent-custody.approval+json";
@@ -20,18 +23,18 @@ const MAX_SAFE_INTEGER: u64 = (1 << 53) - 1;
 /// Why a call is not approved.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ApprovalError {
-    /// The call came without one.
+    /// The call came without an approval.
     #[error("this call needs a human's approval, and has none")]
     Missing,
-    /// It breaks the format.
+    /// The approval does not follow the format.
     #[error("the approval is malformed: {0}")]
     Malformed(String),
     /// Too few trusted approvers signed.
     #[error("the approval is signed by {signed} trusted approver(s), and needs {required}")]
     TooFewSigners {
-        /// How many did.
+        /// The number of trusted approvers who signed.
         signed: usize,
-        /// How many must.
+        /// The number who must sign.
         required: u8,
     },
     /// It is for another call.
@@ -83,7 +86,7 @@ pub struct Call<'a> {
     pub tool: &'a str,
     /// The real arguments.
     pub args: &'a Json,
-    /// The rule's mapping, if it has one.
+    /// The names of the arguments with the amount, currency and beneficiary, if the rule sets them.
     pub fields: Option<&'a ActionFields>,
 }
 
@@ -113,7 +116,7 @@ pub struct Approval {
     pub beneficiary: Option<String>,
     /// The first instant of validity.
     pub issued_at: Time,
-    /// The first instant after it.
+    /// The first instant at which it is no longer valid.
     pub expires_at: Time,
 }
 
@@ -126,8 +129,8 @@ impl Approval {
         let text = |name, source| {
             let read =
                 |value: &Json| value.as_str().filter(|text| !text.is_empty()).map(Into::into);
-            let unfit = ApprovalError::Unapprovable(name, "a non-empty string");
-            argument(name, source).map(|value| read(value).ok_or(unfit)).transpose()
+            let invalid = ApprovalError::Unapprovable(name, "a non-empty string");
+            argument(name, source).map(|value| read(value).ok_or(invalid)).transpose()
         };
         let amount = argument("amount", fields.amount).map(|value| {
             let amount = value.as_i64().filter(|n| n.unsigned_abs() <= MAX_SAFE_INTEGER);
@@ -213,21 +216,21 @@ fn first_mismatch<const N: usize>(fields: [(&'static str, bool); N]) -> Result<(
     mismatch.map_or(Ok(()), |(name, _)| Err(ApprovalError::Mismatch(name)))
 }
 
-/// What a gateway demands of an approval.
+/// What a gateway requires of an approval.
 #[derive(Clone, Copy, Debug)]
 pub struct Requirement<'a> {
     /// The approvers' keys.
     pub trusted_keys: &'a [PublicKey],
     /// How many of them must sign: 1 or 2.
     pub approvers: u8,
-    /// The longest window.
+    /// The longest validity period that an approval may have.
     pub max_lifetime: Duration,
 }
 
 /// What a gateway found when it checked a call's approval.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Record {
-    /// The approval if it holds; otherwise why not.
+    /// The approval if it is valid for the call, and otherwise the reason why it is not.
     pub verdict: Result<Approval, ApprovalError>,
     /// The envelope with only its trusted signatures, if it is well formed and has one.
     pub envelope: Option<Envelope>,
@@ -238,9 +241,10 @@ pub struct Record {
 }
 
 impl Requirement<'_> {
-    /// Checks the envelope that was `presented` with `call`. Single use is the store's to check.
+    /// Checks the envelope that was `presented` with `call`. The store checks that it is used only
+    /// once.
     pub fn check(&self, presented: Option<&Json>, call: &Call<'_>, now: Time) -> Record {
-        let read = presented.ok_or(ApprovalError::Missing).and_then(read_bare);
+        let read = presented.ok_or(ApprovalError::Missing).and_then(read_strictly);
         let envelope = read.as_ref().ok().map(|(all, _)| all.signed_only_by(self.trusted_keys));
         let signed = envelope.as_ref().map_or(0, |envelope| envelope.signatures().len());
         let verdict = read.and_then(|(_, approval)| {
@@ -265,15 +269,15 @@ impl Requirement<'_> {
 }
 
 /// Reads an envelope that has no members beyond those of DSSE.
-fn read_bare(json: &Json) -> Result<(Envelope, Approval), ApprovalError> {
+fn read_strictly(json: &Json) -> Result<(Envelope, Approval), ApprovalError> {
     let envelope = Envelope::from_json(json.clone())
         .map_err(|error| ApprovalError::Malformed(error.to_string()))?;
-    let is_bare = |entry: &Json| {
+    let is_standard = |entry: &Json| {
         entry
             .as_object()
             .is_some_and(|entry| entry.keys().all(|key| ["keyid", "sig"].contains(&key)))
     };
-    if !envelope.extra().is_empty() || !envelope.signatures().iter().all(is_bare) {
+    if !envelope.extra().is_empty() || !envelope.signatures().iter().all(is_standard) {
         return Err(ApprovalError::Malformed("the envelope has unknown members".into()));
     }
     Approval::read(&envelope).map(|approval| (envelope, approval))
@@ -296,16 +300,16 @@ impl Record {
     pub fn to_object(&self) -> Object {
         let holds = self.verdict.is_ok();
         let entries = self.envelope.iter().filter(|_| holds).flat_map(Envelope::signatures);
-        object! {
-            "approverKeyids": entries.map(|entry| &entry["keyid"]).collect::<Json>(),
-            "checkedAt": self.checked_at,
-            "provenance": "observed",
-            "requiredApprovers": u32::from(self.required),
-            "status": if holds { "approved" } else { "denied" },
+        part! {
+            APPROVAL_KEYIDS: entries.map(|entry| &entry["keyid"]).collect::<Json>(),
+            APPROVAL_CHECKED_AT: self.checked_at,
+            PROVENANCE: Provenance::Observed,
+            APPROVAL_REQUIRED: u32::from(self.required),
+            APPROVAL_STATUS: if holds { ApprovalStatus::Approved } else { ApprovalStatus::Denied },
+            ?APPROVAL_CONSUMED_AT: self.consumed_at.filter(|_| holds),
+            ?APPROVAL_ENVELOPE: self.envelope.as_ref(),
+            ?APPROVAL_FIELDS: self.fields.as_ref().map(Json::encode),
+            ?APPROVAL_REASON: self.verdict.as_ref().err().map(ToString::to_string),
         }
-        .with_some("consumedAt", self.consumed_at.filter(|_| holds))
-        .with_some("envelope", self.envelope.as_ref())
-        .with_some("fields", self.fields.as_ref().map(Json::encode))
-        .with_some("reason", self.verdict.as_ref().err().map(ToString::to_string))
     }
 }

@@ -1,3 +1,5 @@
+//! SHA-256 digests and their hex form.
+
 use std::fmt;
 use std::str::FromStr;
 

@@ -27,7 +27,8 @@ pub enum EnvelopeError {
 pub struct Envelope {
     payload_type: SmolStr,
     payload: Vec<u8>,
-    /// Kept as read, like `extra`: every member counts towards the leaf, understood or not.
+    /// The entries as they were read. Unknown members are kept here and in `extra`, because they are
+    /// part of the leaf.
     signatures: Vec<Json>,
     extra: Object,
 }
@@ -127,8 +128,8 @@ impl Envelope {
         &self.extra
     }
 
-    /// Whether `key` signed. Only the first entry that names it counts, so that padding an envelope
-    /// with entries buys no work.
+    /// Whether `key` signed. Only the first entry that names the key is checked, so that added
+    /// entries cannot cause more work.
     pub fn is_signed_by(&self, key: &PublicKey) -> bool {
         self.signature_of(key).is_some_and(|it| key.verifies(&self.signed_bytes(), &it))
     }
@@ -140,19 +141,9 @@ impl Envelope {
 
     /// The distinct ids of those of `trusted` that signed.
     pub fn signers(&self, trusted: &[PublicKey]) -> Vec<Digest> {
-        self.signers_by(trusted, PublicKey::verifies)
-    }
-
-    /// The same, where `verifies` says whether a key has made a signature over a message.
-    pub(crate) fn signers_by(
-        &self,
-        trusted: &[PublicKey],
-        verifies: impl Fn(&PublicKey, &[u8], &[u8]) -> bool,
-    ) -> Vec<Digest> {
         let mut ids = Vec::new();
         for key in trusted {
-            let is_good = |signature: Vec<u8>| verifies(key, &self.signed_bytes(), &signature);
-            if !ids.contains(&key.id()) && self.signature_of(key).is_some_and(is_good) {
+            if !ids.contains(&key.id()) && self.is_signed_by(key) {
                 ids.push(key.id());
             }
         }

@@ -1,4 +1,4 @@
-//! Bytes as text, in the spellings that the formats use.
+//! Base64 in the variants that the formats use, and deserializing through `FromStr`.
 
 use std::fmt::{self, Display};
 use std::marker::PhantomData;

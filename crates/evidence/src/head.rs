@@ -13,7 +13,7 @@ pub const PAYLOAD_TYPE: &str = "application/vnd.agent-custody.treehead+json";
 #[error("not a tree head: its `{0}` is missing or wrong")]
 pub struct HeadError(&'static str);
 
-/// A log's word on its size and root.
+/// A log's signed statement of its size and root.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TreeHead {
     /// The number of leaves.

@@ -1,76 +1,72 @@
+//! Intents, and the authorizations and receipts that are made from one.
+//!
 //! An intent is a call's predicate before it has an outcome, with capture already applied. It is
-//! stored before the call goes out, and is all that is needed to account for the call afterwards.
+//! stored before the call is forwarded, and is all that is needed to account for the call afterwards.
 
 use crate::capture::Path;
-use crate::receipt::{Bundle, Status};
-use crate::{Digest, Json, Object, object, operation};
+use crate::receipt::field::*;
+use crate::receipt::{Bundle, Execution, Predicate};
+use crate::{Digest, Json, Object, Refusal, operation};
 
 const INTERRUPTED: &str =
     "the gateway stopped before it recorded an answer, so the outcome is unknown";
-const NEVER_SENT: &str =
-    "the gateway stopped before the authorization was logged, so the call was not forwarded";
-const UNCONFIRMED: &str =
-    "the evidence store did not confirm that it had the call, so the call was not forwarded";
 
 /// The parts of a receipt that its authorization lacks.
-const NOT_AUTHORIZED: [&str; 4] = ["session", "model", "execution", "authorization"];
+const NOT_AUTHORIZED: [&str; 4] =
+    [SESSION.key(), MODEL.key(), EXECUTION.key(), AUTHORIZATION.key()];
 
-/// The predicate of the authorization that is logged before the call in `intent` goes out.
+/// The predicate of the authorization that is logged before the call in `intent` is forwarded.
 pub fn authorization(intent: &Object) -> Object {
     let mut predicate = intent.clone();
     predicate.retain(|part, _| !NOT_AUTHORIZED.contains(&part));
-    if let Some(approval) = predicate.get_mut("approval").and_then(Json::as_object_mut) {
-        approval.remove("consumedAt");
+    if let Some(Json::Object(approval)) = APPROVAL.get_mut(&mut predicate) {
+        approval.remove(APPROVAL_CONSUMED_AT.key());
     }
     let remains =
         |entry: &&Json| Path::from_json(entry).is_some_and(|p| p.get(&predicate).is_some());
-    let withheld: Json = predicate["capture"]["withheld"].items().iter().filter(remains).collect();
+    let noted = Predicate(&predicate).json(CAPTURE_WITHHELD).items();
+    let withheld: Json = noted.iter().filter(remains).collect();
     if withheld.items().is_empty() {
-        predicate.remove("capture");
+        predicate.remove(CAPTURE.key());
     } else {
-        predicate.child("capture").insert("withheld", withheld);
+        CAPTURE_WITHHELD.set(&mut predicate, withheld);
     }
     predicate
 }
 
 /// The predicate of the receipt for a call whose gateway stopped, to be signed by the key `issuer`.
 ///
-/// The outcome is unknown, unless the call is financial or strict and has no `authorization`: those
-/// go out only after their authorization is stored. The added words are constants, so stay clear.
+/// The outcome is unknown, unless the call is financial or strict and has no `authorization`: such a
+/// call is forwarded only after that is stored. The added texts are constants, so none is withheld.
 pub fn abandoned(intent: Object, authorization: Option<&Bundle>, issuer: Digest) -> Object {
-    let must_precommit =
-        intent.get("operation").is_some() || intent["issuer"]["strict"].as_bool() == Some(true);
-    let unsent = (authorization.is_none() && must_precommit).then_some(NEVER_SENT);
-    // Verifiers want one key on both, so after a rotation the authorization stands on its own.
-    let same_key = intent["issuer"]["keyid"] == Json::from(issuer);
+    let call = Predicate(&intent);
+    let must_precommit = call.has(OPERATION) || call.get(ISSUER_STRICT) == Some(true);
+    let refusal = (authorization.is_none() && must_precommit).then_some(Refusal::GatewayStopped);
+    // Verifiers want both signed by one key, so after a rotation the authorization is not embedded.
+    let same_key = call.get(ISSUER_KEYID) == Some(issuer);
     let embedded = authorization.filter(|_| same_key || must_precommit).map(Bundle::to_json);
-    close(intent, unsent, issuer).with_some("authorization", embedded)
+    close(intent, refusal, issuer).with_some(AUTHORIZATION.key(), embedded)
 }
 
 /// The predicate of the receipt for a call that was refused because storing its intent seemed to fail.
 pub fn unconfirmed(intent: Object, issuer: Digest) -> Object {
-    close(intent, Some(UNCONFIRMED), issuer)
+    close(intent, Some(Refusal::IntentUnconfirmed), issuer)
 }
 
-/// `unsent` says why the call was not forwarded, if that is certain.
-fn close(mut intent: Object, unsent: Option<&str>, issuer: Digest) -> Object {
-    let (execution, settlement) = if let Some(reason) = unsent {
-        let execution = object! { "reason": reason, "status": Status::Withheld.as_str() };
-        (execution, operation::Status::Failed)
-    } else {
-        let status = Status::Error.as_str();
-        let execution = object! { "error": INTERRUPTED, "outcome": "unknown", "status": status };
-        (execution, operation::Status::Unknown)
-    };
-    if let Some(operation) = intent.get_mut("operation").and_then(Json::as_object_mut) {
-        operation.insert("status", settlement.as_str());
+/// Adds the `execution`. There is a `refusal` if it is certain that the call was not forwarded.
+fn close(mut intent: Object, refusal: Option<Refusal>, issuer: Digest) -> Object {
+    let may_have_run = refusal.is_none();
+    if Predicate(&intent).has(OPERATION) {
+        let status =
+            if may_have_run { operation::Status::Unknown } else { operation::Status::Failed };
+        OPERATION_STATUS.set(&mut intent, status);
     }
-    if let Some(approval) = intent.get_mut("approval").and_then(Json::as_object_mut)
-        && unsent.is_none()
-        && approval.get("consumedAt").is_none()
-    {
-        approval.insert("consumedAt", approval["checkedAt"].clone());
+    let call = Predicate(&intent);
+    if may_have_run && call.has(APPROVAL) && !call.has(APPROVAL_CONSUMED_AT) {
+        let checked_at = call.json(APPROVAL_CHECKED_AT).clone();
+        APPROVAL_CONSUMED_AT.set(&mut intent, checked_at);
     }
-    intent.child("issuer").insert("keyid", issuer);
-    intent.with("execution", execution.with("provenance", "observed"))
+    ISSUER_KEYID.set(&mut intent, issuer);
+    let interrupted = || Execution::Unanswered { error: INTERRUPTED.into(), may_have_run };
+    intent.with(EXECUTION.key(), refusal.map_or_else(interrupted, Execution::Withheld).to_object())
 }

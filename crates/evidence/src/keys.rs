@@ -1,16 +1,19 @@
 //! Ed25519 keys and their PEM files.
+//!
+//! AWS-LC signs and verifies, because it is the faster library. `ed25519-dalek` reads and writes the
+//! files, and recognises weak keys.
 
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use aws_lc_rs::signature::Ed25519KeyPair;
-use curve25519_dalek::EdwardsPoint;
+use aws_lc_rs::signature::{ED25519, Ed25519KeyPair, UnparsedPublicKey};
+
 use ed25519_dalek::pkcs8::spki::der::pem::LineEnding;
 use ed25519_dalek::pkcs8::{
     DecodePrivateKey, DecodePublicKey, EncodePrivateKey, EncodePublicKey, KeypairBytes,
 };
-use ed25519_dalek::{Signature, SigningKey, Verifier, VerifyingKey};
+use ed25519_dalek::{SigningKey, VerifyingKey};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::{Digest, Secret};
@@ -38,7 +41,7 @@ pub enum KeyError {
 pub struct PublicKey {
     key: VerifyingKey,
     id: Digest,
-    /// A key of small order, for which anybody can make signatures. Asked once, not for each of them.
+    /// Whether the key has small order, so that anybody can make its signatures.
     is_weak: bool,
 }
 
@@ -46,7 +49,7 @@ pub struct PublicKey {
 #[derive(Clone)]
 pub struct PrivateKey {
     key: SigningKey,
-    /// The same key. AWS-LC makes the same signatures in two thirds of the time, and each call needs one.
+    /// The same key, in the form with which AWS-LC signs.
     signer: Arc<Ed25519KeyPair>,
     public: PublicKey,
 }
@@ -83,15 +86,10 @@ impl PublicKey {
         self.id
     }
 
-    /// The key as a point of the curve, unless anybody can sign for it.
-    pub(crate) fn point(&self) -> Option<EdwardsPoint> {
-        (!self.is_weak).then(|| self.key.to_edwards())
-    }
-
     /// Whether `signature` is this key's over `message`.
     pub fn verifies(&self, message: &[u8], signature: &[u8]) -> bool {
-        Signature::from_slice(signature)
-            .is_ok_and(|signature| !self.is_weak && self.key.verify(message, &signature).is_ok())
+        !self.is_weak
+            && UnparsedPublicKey::new(&ED25519, self.as_bytes()).verify(message, signature).is_ok()
     }
 }
 
@@ -201,6 +199,11 @@ impl fmt::Debug for PrivateKey {
 
 #[cfg(test)]
 mod tests {
+    use curve25519_dalek::constants::EIGHT_TORSION;
+    use curve25519_dalek::{EdwardsPoint, Scalar};
+    use ed25519_dalek::{Signature, Verifier};
+    use sha2::{Digest as _, Sha512};
+
     use super::*;
 
     #[test]
@@ -235,6 +238,61 @@ mod tests {
         assert!(
             !PublicKey::from_bytes(&identity).unwrap().verifies(b"anything", &fits_any_message)
         );
+    }
+
+    #[test]
+    fn a_signature_with_any_changed_bit_or_another_length_is_rejected() {
+        let key = PrivateKey::from_seed(&[7; 32]);
+        let signature = key.sign(b"text");
+        assert!(key.public().verifies(b"text", &signature));
+        assert!(!key.public().verifies(b"other", &signature));
+        assert!(!key.public().verifies(b"text", &signature[..63]));
+        assert!(!key.public().verifies(b"text", &[&signature[..], &[0]].concat()));
+        for bit in 0..512 {
+            let mut changed = signature;
+            changed[bit / 8] ^= 1 << (bit % 8);
+            assert!(!key.public().verifies(b"text", &changed));
+        }
+    }
+
+    #[test]
+    fn a_signature_whose_scalar_has_the_group_order_added_is_rejected() {
+        let key = PrivateKey::from_seed(&[7; 32]);
+        let (mut signature, mut carry) = (key.sign(b""), 1);
+        for (byte, of_order) in signature[32..].iter_mut().zip((-Scalar::ONE).to_bytes()) {
+            let sum = u16::from(*byte) + u16::from(of_order) + carry;
+            (*byte, carry) = (sum as u8, sum >> 8);
+        }
+        assert!(!key.public().verifies(b"", &signature));
+    }
+
+    /// Libraries are known to disagree where the key or `R` has a component of small order. Version
+    /// 0.1 verified with `ed25519-dalek`, and evidence must keep the verdict that it had then.
+    #[test]
+    fn crafted_signatures_get_the_same_verdict_as_from_ed25519_dalek() {
+        let (secret, mut verdicts) = (Scalar::from(5_u8), [0, 0]);
+        for (key_torsion, nonce) in EIGHT_TORSION.into_iter().flat_map(|it| [(it, 0_u8), (it, 11)])
+        {
+            let point = (EdwardsPoint::mul_base(&secret) + key_torsion).compress();
+            let (key, nonce) =
+                (PublicKey::from_bytes(point.as_bytes()).unwrap(), Scalar::from(nonce));
+            let commitments =
+                EIGHT_TORSION.map(|it| (EdwardsPoint::mul_base(&nonce) + it).compress().0);
+            // These two spell the neutral point in a way that is not canonical.
+            let (mut signed_zero, mut above_prime) = ([0; 32], [0xff; 32]);
+            (signed_zero[0], signed_zero[31], above_prime[0], above_prime[31]) =
+                (1, 0x80, 0xee, 0x7f);
+            let commitments = commitments.into_iter().chain([signed_zero, above_prime]);
+            for (r, message) in commitments.flat_map(|r| (0..4).map(move |n| (r, [n]))) {
+                let hash = Sha512::digest([&r[..], key.as_bytes(), &message].concat());
+                let s = nonce + Scalar::from_bytes_mod_order_wide(&hash.into()) * secret;
+                let signature = Signature::from_components(r, s.to_bytes());
+                let expected = key.key.verify(&message, &signature).is_ok();
+                assert_eq!(key.verifies(&message, &signature.to_bytes()), expected);
+                verdicts[usize::from(expected)] += 1;
+            }
+        }
+        assert!(verdicts.iter().all(|count| *count > 0), "{verdicts:?}");
     }
 
     #[test]

@@ -25,6 +25,8 @@ pub mod upstream;
 pub mod verify;
 
 mod digest;
+mod keyword;
+mod refusal;
 mod secret;
 mod time;
 
@@ -32,5 +34,6 @@ pub use digest::{Digest, DigestError};
 pub use dsse::Envelope;
 pub use json::{Json, Object};
 pub use keys::{PrivateKey, PublicKey};
+pub use refusal::Refusal;
 pub use secret::Secret;
 pub use time::{Time, TimeError};

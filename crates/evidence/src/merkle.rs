@@ -13,7 +13,7 @@ pub fn leaf_hash(leaf: &[u8]) -> Digest {
     Digest(leaf_hasher().chain_update(leaf).finalize().into())
 }
 
-/// For a leaf that comes in pieces.
+/// A hasher for a leaf whose bytes come in pieces.
 pub(crate) fn leaf_hasher() -> Sha256 {
     Sha256::new_with_prefix([0])
 }
@@ -47,7 +47,7 @@ impl Inclusion {
             return None;
         }
         let mut root = *leaf;
-        climb(self.leaf_index, self.tree_size - 1, &self.hashes, |sibling, is_left| {
+        walk_up(self.leaf_index, self.tree_size - 1, &self.hashes, |sibling, is_left| {
             root = if is_left { node_hash(sibling, &root) } else { node_hash(&root, sibling) };
         })
         .then_some(root)
@@ -72,7 +72,7 @@ pub fn extends(old: (u64, Digest), new: (u64, Digest), proof: &[Digest]) -> bool
     let level = old_size.trailing_zeros();
     let (mut old_hash, mut new_hash) = (*start, *start);
     let complete =
-        climb((old_size - 1) >> level, (new_size - 1) >> level, siblings, |sibling, is_left| {
+        walk_up((old_size - 1) >> level, (new_size - 1) >> level, siblings, |sibling, is_left| {
             if is_left {
                 (old_hash, new_hash) =
                     (node_hash(sibling, &old_hash), node_hash(sibling, &new_hash));
@@ -85,7 +85,7 @@ pub fn extends(old: (u64, Digest), new: (u64, Digest), proof: &[Digest]) -> bool
 
 /// Visits each sibling on the way up from node `index` of a level that ends at `last`, telling
 /// whether it lies to the left. True if the siblings end exactly at the root.
-fn climb(
+fn walk_up(
     mut index: u64,
     mut last: u64,
     siblings: &[Digest],
@@ -120,7 +120,7 @@ pub trait Nodes {
 
     /// The proof that leaf `leaf_index` is among the first `tree_size`. It must be.
     fn inclusion(&self, leaf_index: u64, tree_size: u64) -> Result<Inclusion, Self::Error> {
-        let (_, siblings) = descend(leaf_index, tree_size, |span| span.end - span.start == 1);
+        let (_, siblings) = walk_down(leaf_index, tree_size, |span| span.end - span.start == 1);
         let hashes =
             siblings.into_iter().rev().map(|span| subtree(self, span)).collect::<Result<_, _>>()?;
         Ok(Inclusion { leaf_index, tree_size, hashes })
@@ -131,20 +131,21 @@ pub trait Nodes {
         if old == 0 || old >= new {
             return Ok(Vec::new());
         }
-        let (start, mut spans) = descend(old - 1, new, |span| span.end == old);
+        let (start, mut spans) = walk_down(old - 1, new, |span| span.end == old);
         spans.extend(Some(start).filter(|start| start.start > 0));
         spans.into_iter().rev().map(|span| subtree(self, span)).collect()
     }
 }
 
-/// Walks from the root towards `leaf` until `arrived`: the span reached, and those passed on the way.
-fn descend(
+/// Walks from the root towards `leaf` until a span `is_target`. Returns that span and the siblings on
+/// the way.
+fn walk_down(
     leaf: u64,
     size: u64,
-    arrived: impl Fn(&Range<u64>) -> bool,
+    is_target: impl Fn(&Range<u64>) -> bool,
 ) -> (Range<u64>, Vec<Range<u64>>) {
     let (mut span, mut passed) = (0..size, Vec::new());
-    while !arrived(&span) {
+    while !is_target(&span) {
         let (left, right) = halves(&span);
         let (next, sibling) = if leaf < left.end { (left, right) } else { (right, left) };
         passed.push(sibling);
@@ -249,7 +250,7 @@ mod tests {
     }
 
     /// The proof with a hash changed, dropped or added.
-    fn spoiled(proof: &[Digest]) -> Vec<Vec<Digest>> {
+    fn tampered(proof: &[Digest]) -> Vec<Vec<Digest>> {
         let changed =
             (0..proof.len()).map(|i| [&proof[..i], &[empty_root()], &proof[i + 1..]].concat());
         let dropped = proof.split_last().map(|(_, rest)| rest.to_vec());
@@ -264,7 +265,7 @@ mod tests {
             let leaf = &tree[index as usize];
             assert_eq!(proof.root(leaf), Some(root));
             assert_ne!(Inclusion { leaf_index: index + 1, ..proof.clone() }.root(leaf), Some(root));
-            for hashes in spoiled(&proof.hashes) {
+            for hashes in tampered(&proof.hashes) {
                 assert_ne!(Inclusion { hashes, ..proof.clone() }.root(leaf), Some(root));
             }
         }
@@ -279,7 +280,7 @@ mod tests {
             assert!(extends(head(old), head(new), &proof), "{old} to {new}");
             assert!(!extends((old, Digest::of("fork")), head(new), &proof));
             assert!(old == new || !extends(head(new), head(old), &proof));
-            assert!(spoiled(&proof).iter().all(|proof| !extends(head(old), head(new), proof)));
+            assert!(tampered(&proof).iter().all(|proof| !extends(head(old), head(new), proof)));
         }
     }
 

@@ -13,7 +13,7 @@ use crate::{Digest, PrivateKey, PublicKey, Time};
 const SIGNATURE_PREFIX: &str = "\u{2014} ";
 const MAX_SIGNATURES: usize = 100;
 
-/// Text that is not what was asked for.
+/// Text that does not parse as a note, a checkpoint or a key.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum NoteError {
     /// A note was expected.
@@ -42,12 +42,13 @@ pub fn parse_hash(text: &str) -> Option<Digest> {
     from_base64(text).ok()?.try_into().ok().map(Digest)
 }
 
-/// What a key's signature says.
+/// The role of a key, which decides what its signature means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
-    /// "I wrote this."
+    /// The key belongs to the log that issued the checkpoint.
     Log = 0x01,
-    /// "At this time, this was the largest consistent checkpoint that I had seen."
+    /// The key belongs to a witness. It signs that this was the largest consistent checkpoint that it
+    /// had seen at a given time.
     Witness = 0x04,
 }
 
@@ -56,7 +57,7 @@ pub enum Role {
 pub struct VerifierKey {
     /// The name on its signature lines.
     pub name: String,
-    /// What it signs for.
+    /// Its role.
     pub role: Role,
     /// The key.
     pub key: PublicKey,

@@ -3,8 +3,11 @@
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::receipt::Bundle;
-use crate::{Digest, Json, Object, Time, object};
+use crate::keyword::keywords;
+use crate::receipt::build::{self, PolicyDecision, PolicyRecord, part};
+use crate::receipt::field::*;
+use crate::receipt::{Bundle, Predicate, Provenance};
+use crate::{Digest, Json, Object, Time};
 
 /// The value in a lookup's arguments that stands for the operation's idempotency key.
 pub const KEY_TEMPLATE: &str = "$operation.idempotencyKey";
@@ -12,43 +15,23 @@ pub const KEY_TEMPLATE: &str = "$operation.idempotencyKey";
 const NO_POLICY: &str =
     "reconciliation: the gateway read the provider record and evaluated no policy";
 
-/// How far the money has got.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Status {
-    /// Reserved, and about to be sent.
-    Submitted,
-    /// The provider took it.
-    Pending,
-    /// It may or may not have reached the provider.
-    Unknown,
-    /// A provider read showed that the money moved.
-    Confirmed,
-    /// It was never sent, or a provider read showed that it finally failed.
-    Failed,
+keywords! {
+    /// How far a financial operation has got.
+    Status {
+        /// Its amount is reserved, and it is about to be sent.
+        Submitted = "submitted",
+        /// The provider has accepted it.
+        Pending = "pending",
+        /// It may or may not have reached the provider.
+        Unknown = "unknown",
+        /// The provider's record shows that the money moved.
+        Confirmed = "confirmed",
+        /// It was never sent, or the provider's record shows that it failed for good.
+        Failed = "failed",
+    }
 }
 
 impl Status {
-    /// Every status.
-    pub const ALL: [Self; 5] =
-        [Self::Submitted, Self::Pending, Self::Unknown, Self::Confirmed, Self::Failed];
-
-    /// The status that a receipt spells `name`.
-    pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|status| status.as_str() == name)
-    }
-
-    /// The spelling in a receipt.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Submitted => "submitted",
-            Self::Pending => "pending",
-            Self::Unknown => "unknown",
-            Self::Confirmed => "confirmed",
-            Self::Failed => "failed",
-        }
-    }
-
     /// Whether reconciliation has yet to settle it.
     pub fn is_open(self) -> bool {
         !matches!(self, Self::Confirmed | Self::Failed)
@@ -79,7 +62,7 @@ pub struct Record {
     pub id: Uuid,
     /// The key that the provider is given.
     pub idempotency_key: Digest,
-    /// How far the money has got.
+    /// How far the operation has got.
     pub status: Status,
     /// The receipt of the first call.
     pub original_receipt_id: Uuid,
@@ -92,11 +75,14 @@ pub struct Record {
 impl Record {
     /// The value of a predicate's `operation`.
     pub fn to_object(&self) -> Object {
-        Json::encode(self).into_object().unwrap_or_default().with("provenance", "observed")
+        Json::encode(self)
+            .into_object()
+            .unwrap_or_default()
+            .with(PROVENANCE.key(), Provenance::Observed)
     }
 }
 
-/// All that makes an operation one and the same to its provider.
+/// The values that identify an operation to its provider.
 #[derive(Clone, Copy, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Identity<'a> {
@@ -121,7 +107,7 @@ impl Identity<'_> {
     }
 }
 
-/// The read that tells what became of one operation.
+/// The call that reads the provider's record of one operation.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Lookup {
@@ -145,7 +131,7 @@ pub enum Unsettled {
     /// The read failed.
     #[error("the provider's read answered with an error")]
     ReadFailed,
-    /// The record is of something else.
+    /// The record belongs to another operation.
     #[error("the provider's record does not hold this operation's idempotency key at identityPath")]
     OtherRecord,
     /// The provider has not finished.
@@ -159,7 +145,7 @@ impl Lookup {
         Json::encode(self).digest()
     }
 
-    /// The provider's own word for the status, in any tool `result` of its.
+    /// The provider's own name for the status, taken from a `result` of any of its tools.
     pub fn provider_status(&self, result: &Json) -> Option<String> {
         text_at(&record_in(result), &self.status_path)
     }
@@ -198,48 +184,37 @@ pub struct Reconciliation<'a> {
     pub operation: &'a Record,
     /// The read.
     pub lookup: &'a Lookup,
-    /// Its whole result.
-    pub result: &'a Json,
+
     /// The digest of the policy now in force.
     pub policy_digest: Digest,
 }
 
 impl Reconciliation<'_> {
-    /// The predicate of its receipt, in two parts as capture takes them: the call, and its `execution`.
-    pub fn predicate(&self, receipt_id: Uuid, now: Time) -> (Object, Object) {
+    /// The predicate of its receipt, without the `execution`.
+    pub fn predicate(&self, receipt_id: Uuid, now: Time) -> Object {
         let statement = self.original.envelope.payload_json().unwrap_or_default();
-        let (first, args) = (&statement["predicate"], &self.lookup.args);
-        let policy = object! {
-            "decision": "allow",
-            "errors": Json::Array(vec![]),
-            "policyDigest": self.policy_digest,
-            "provenance": "observed",
-            "reasons": vec![NO_POLICY],
-        };
-        let link =
-            object! { "lookup": Json::encode(self.lookup), "original": self.original.to_json() };
-        let call = object! {
-            "agent": &first["agent"],
-            "delegation": &first["delegation"],
-            "facts": object! {},
-            "issuer": &first["issuer"],
-            "model": object! { "id": Json::Null, "provenance": "claimed" },
-            "operation": self.operation.to_object(),
-            "policy": policy,
-            "principal": &first["principal"],
-            "receiptId": receipt_id,
-            "reconciliation": link,
-            "request": object! { "args": args, "argsDigest": args.digest(), "provenance": "claimed" },
-            "session": object! { "id": Json::Null, "provenance": "claimed", "toolUseId": Json::Null },
-            "timestamp": first["timestamp"].parse_str().map_or(now, |first: Time| first.max(now)),
-            "tool": &first["tool"],
-        };
-        let execution = object! {
-            "provenance": "observed",
-            "result": self.result,
-            "resultDigest": self.result.digest(),
-            "status": "executed",
-        };
-        (call, execution)
+        let (first, reasons) = (Predicate::of(&statement), &[NO_POLICY.to_owned()]);
+        let decision = PolicyDecision { allowed: true, digest: self.policy_digest, reasons };
+        let (rule_names, errors, candidate) = Default::default();
+        let policy = PolicyRecord { decision, rule_names, errors, is_enforced: true, candidate };
+        part! {
+            AGENT: first.json(AGENT),
+            DELEGATION: first.json(DELEGATION),
+            FACTS: Object::new(),
+            ISSUER: first.json(ISSUER),
+            MODEL: build::model(None),
+            OPERATION: self.operation.to_object(),
+            POLICY: policy.into_object(),
+            PRINCIPAL: first.json(PRINCIPAL),
+            RECEIPT_ID: receipt_id,
+            RECONCILIATION: part! {
+                RECONCILIATION_LOOKUP: Json::encode(self.lookup),
+                RECONCILIATION_ORIGINAL: self.original.to_json()
+            },
+            REQUEST: build::request(&self.lookup.args),
+            SESSION: build::session(),
+            TIMESTAMP: first.get(TIMESTAMP).map_or(now, |first| first.max(now)),
+            TOOL: first.json(TOOL),
+        }
     }
 }

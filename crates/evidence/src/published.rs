@@ -93,7 +93,7 @@ pub struct Checkpoint {
     pub witness: Option<Countersigned>,
 }
 
-/// A witness's note on its copy of a [`Checkpoint`].
+/// Who countersigned a witness's copy of a [`Checkpoint`], and when.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Countersigned {
     /// The witness's key.
@@ -117,7 +117,7 @@ impl Checkpoint {
     }
 }
 
-/// The trees of a log, so that a witness covers a new one unasked.
+/// The list of the tenants of a log, from which a witness learns of new ones.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TenantIndex {
     /// The format's version, 1.
@@ -126,7 +126,7 @@ pub struct TenantIndex {
     pub tenants: Vec<String>,
 }
 
-/// A witness's word that a log misbehaved, as `<tenant>/ALARM.json`.
+/// A witness's report that a log misbehaved, as `<tenant>/ALARM.json`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Alarm {
     /// Whose tree it is.
@@ -135,7 +135,7 @@ pub struct Alarm {
     pub at: Time,
     /// What it noticed.
     pub reason: String,
-    /// The head at fault, in the dated copy of the alarm.
+    /// The head that caused the alarm. Only the dated copy of the alarm has it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checkpoint: Option<Envelope>,
 }

@@ -1,3 +1,5 @@
+//! A string type for tokens and passwords.
+
 use std::fmt;
 
 use serde::Deserialize;

@@ -1,5 +1,5 @@
-//! What a gateway logs besides receipts, so that an auditor can tell which rules were in force and
-//! the store can account for every leaf.
+//! The statements that a gateway logs besides receipts: policies, grants, revocations, suspensions and
+//! prunings. They tell an auditor which rules were in force, and account for every other leaf.
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -14,7 +14,7 @@ pub const PREDICATE_TYPE: &str = "https://custody.dev/statement/v1";
 #[error("not a gateway's statement: {0}")]
 pub struct StatementError(String);
 
-/// A gateway's word that something changed.
+/// A gateway's signed statement that something changed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Statement {
@@ -48,7 +48,7 @@ pub enum Event {
         /// The `namespace/name` of its AgentGrant.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         resource: Option<String>,
-        /// Why.
+        /// The reason that was given.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         reason: Option<String>,
     },
@@ -84,7 +84,7 @@ pub struct Pause {
     /// The `namespace/name` of the AgentGrant or CustodyPolicy.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resource: Option<String>,
-    /// Why.
+    /// The reason that was given.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
 }
@@ -123,11 +123,9 @@ impl Statement {
 
     /// Signs this statement with a gateway's key.
     pub fn sign(&self, key: &PrivateKey) -> Envelope {
-        let subject = object! {
-            "digest": object! { "sha256": self.event.subject() },
-            "name": format!("{}:{}", self.event.kind(), self.statement_id),
-        };
-        let issuer = object! { "keyid": key.id(), "kind": "gateway" };
+        let name = format!("{}:{}", self.event.kind(), self.statement_id);
+        let subject = receipt::subject(name, self.event.subject());
+        let issuer = object! { "keyid": key.id(), "kind": receipt::GATEWAY_KIND };
         let predicate = Json::encode(self).into_object().unwrap_or_default().with("issuer", issuer);
         receipt::sign_statement(PREDICATE_TYPE, subject, &predicate, key)
     }
@@ -142,9 +140,9 @@ impl Statement {
 
     /// Reads the object that is signed.
     pub fn from_payload(payload: &Json) -> Result<Self, StatementError> {
-        if payload["predicateType"] != PREDICATE_TYPE {
+        if receipt::predicate_type(payload) != PREDICATE_TYPE {
             return Err(StatementError(format!("predicateType must be {PREDICATE_TYPE}")));
         }
-        payload["predicate"].decode().map_err(|error| StatementError(error.to_string()))
+        receipt::predicate_json(payload).decode().map_err(|error| StatementError(error.to_string()))
     }
 }

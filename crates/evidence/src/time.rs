@@ -1,3 +1,5 @@
+//! Timestamps in the form that receipts and grants use.
+
 use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;

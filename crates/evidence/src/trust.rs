@@ -72,14 +72,14 @@ impl TrustedKey {
     }
 }
 
-/// Whom an auditor believes.
+/// The keys and logs that an auditor trusts.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Trust {
     version: u32,
     /// The keys.
     pub keys: Vec<TrustedKey>,
-    /// The ids of the logs that a head may name. With none, any will do.
+    /// The ids of the logs that a head may name. If the list is empty, every log is accepted.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub log_ids: Vec<String>,
     /// How many of the witness keys must have countersigned. Defaults to one, if there are any.
@@ -131,8 +131,8 @@ impl Trust {
         self.witness_quorum.unwrap_or(self.has(Role::Witness).into())
     }
 
-    /// One value to confirm over another channel. Order and layout do not count. The file does not
-    /// hold it, since a file cannot vouch for itself.
+    /// A digest of this trust, to compare over another channel. It ignores order and layout. The file
+    /// does not hold it, because whoever changed the file could change it too.
     pub fn fingerprint(&self) -> Digest {
         let mut ordered = self.clone();
         ordered.keys.sort_by_cached_key(|entry| Json::encode(entry).to_canonical());

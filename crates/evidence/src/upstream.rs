@@ -1,4 +1,4 @@
-//! An upstream's own word on a result: a signed attestation, or a provider's webhook delivery.
+//! An upstream's own evidence for a result: a signed attestation, or a provider's webhook delivery.
 
 use std::time::Duration;
 
@@ -6,6 +6,7 @@ use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 
 use crate::encoding::from_base64;
+use crate::keyword::keywords;
 use crate::{Digest, Envelope, Json, Object, PrivateKey, PublicKey, Secret, Time, object};
 
 /// The `payloadType` of an attestation.
@@ -15,13 +16,14 @@ pub const META_KEY: &str = "agent-custody/upstream-signature";
 
 const STRIPE_TOLERANCE: Duration = Duration::from_secs(300);
 
-/// A service whose deliveries carry a MAC.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Provider {
-    /// A Stripe webhook.
-    Stripe,
-    /// A GitHub delivery.
-    GitHub,
+keywords! {
+    /// A service whose deliveries carry a MAC.
+    Provider {
+        /// A Stripe webhook.
+        Stripe = "stripe-webhook",
+        /// A GitHub delivery.
+        GitHub = "github-delivery",
+    }
 }
 
 /// Why an upstream's evidence does not vouch for a result.
@@ -42,7 +44,7 @@ pub enum UpstreamError {
     /// The MAC is wrong.
     #[error("the delivery's signature does not match its body under this secret")]
     WrongMac,
-    /// The delivery is of another time.
+    /// The delivery was signed too long before or after the call.
     #[error("the delivery was signed more than 300 s from the call")]
     Stale,
     /// Nothing ties the delivery to the result.
@@ -51,15 +53,6 @@ pub enum UpstreamError {
 }
 
 impl Provider {
-    /// The provider that a receipt spells `name`.
-    pub fn named(name: &str) -> Option<Self> {
-        match name {
-            "stripe-webhook" => Some(Self::Stripe),
-            "github-delivery" => Some(Self::GitHub),
-            _ => None,
-        }
-    }
-
     /// Checks that this provider sent the `delivery` at about `time`, and that it is about `result`.
     pub fn verify(
         self,
@@ -133,6 +126,12 @@ pub fn evidence(result: &Json) -> Option<Object> {
     Some(delivery.with_some("deliveryId", text("deliveryId")))
 }
 
+/// Whether `evidence` has every member of a provider's delivery, either in clear or withheld.
+pub(crate) fn is_delivery(evidence: &Json) -> bool {
+    let is_given = |name| matches!(evidence[name], Json::String(_) | Json::Object(_));
+    ["rawBody", "signature", "bind"].into_iter().all(is_given)
+}
+
 /// What an upstream signs about its `result` for a call.
 pub fn attestation(receipt_id: &Json, tool: &Json, result: &Json) -> Object {
     let is_error = result["isError"].as_bool().unwrap_or(false);
@@ -159,7 +158,8 @@ pub fn verify(
     (agrees && is_attestation).then_some(signer).ok_or(UpstreamError::OtherCall)
 }
 
-/// Whether `envelope` holds `attestation`, one signature, and no room for anything else.
+/// Whether `envelope` holds exactly `attestation` and one signature, so that no private value can
+/// hide in it.
 pub(crate) fn is_plain(envelope: &Json, attestation: &Object) -> bool {
     let Ok(envelope) = Envelope::from_json(envelope.clone()) else { return false };
     let [entry] = envelope.signatures() else { return false };

@@ -1,7 +1,7 @@
 //! Our JSON against `serde_json`, and against each of its own ways of writing.
 
 use custody_evidence::Json;
-use custody_evidence::json::{Fault, Style};
+use custody_evidence::json::{ParseErrorKind, Style};
 use serde_json::Value;
 
 /// As deep as `serde_json` goes.
@@ -23,7 +23,9 @@ pub fn check(input: &[u8]) -> bool {
     match (&ours, serde_json::from_str::<Json>(unmarked)) {
         (Ok(ours), Ok(theirs)) => assert_eq!(*ours, theirs),
         (Ok(ours), Err(error)) => assert!(has_lone_surrogate(ours), "{error}"),
-        (Err(error), Ok(_)) => assert!(matches!(error.fault, Fault::DuplicateKey(_)), "{error}"),
+        (Err(error), Ok(_)) => {
+            assert!(matches!(error.kind, ParseErrorKind::DuplicateKey(_)), "{error}")
+        }
         (Err(_), Err(_)) => {}
     }
     let like_python = Json::parse_like_python(input, DEPTH);

@@ -6,13 +6,13 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use custody_evidence::approval::{self, Approval};
-use custody_evidence::capture::{Opened, Salts, Sources};
+use custody_evidence::capture::{OpenWith, Opened, Salts};
 use custody_evidence::grant::{self, Claims, Grant};
 use custody_evidence::head::{self, TreeHead};
-use custody_evidence::receipt::{self, Summary};
+use custody_evidence::receipt::{self, Predicate};
 use custody_evidence::statement::{Event, Statement};
 use custody_evidence::verify::{Options, Report, Verifier};
-use custody_evidence::{Digest, Envelope, Json, Object, PrivateKey, Time, object};
+use custody_evidence::{Digest, Envelope, Json, PrivateKey, Time, object};
 use custody_specimens::{Kind, World};
 
 /// More than the seeds' world has, so that a receipt comes after what it embeds.
@@ -53,7 +53,7 @@ pub fn check(input: &[u8]) -> bool {
     let Ok(payload) = Json::parse(input) else { return false };
     let signed = |payload_type| Envelope::sign_bytes(payload_type, input.to_vec(), &PRINCIPAL);
     if let Some(predicate) = payload["predicate"].as_object() {
-        disclosure_opens_what_the_key_does(predicate);
+        disclosure_opens_what_the_key_does(Predicate(predicate));
         let statement = signed(receipt::PAYLOAD_TYPE);
         return receipt(input) | reads_back(&statement, Statement::read, Statement::sign);
     }
@@ -100,22 +100,23 @@ fn receipt(statement: &[u8]) -> bool {
 
 /// What every reader of a verified receipt takes for granted.
 fn is_coherent(report: &Report) {
-    let predicate = report.predicate().expect("a verified receipt has a predicate");
+    let view @ Predicate(predicate) =
+        report.predicate().expect("a verified receipt has a predicate");
     let request = &predicate["request"];
     if predicate.get("capture").is_none() {
         assert_eq!(request["argsDigest"].parse_str(), Some(request["args"].digest()));
     }
-    let ran = Summary::of(predicate).filter(|call| call.status.is_some_and(|it| it.is_forwarded()));
+    let ran = view.summary().filter(|call| call.status.is_some_and(|it| it.is_forwarded()));
     if let Some((call, grant)) = ran.zip(report.grant.as_ref()) {
         assert_eq!(call.agent, grant.claims().agent);
         assert!(grant.allows(&call.tool) || predicate.get("reconciliation").is_some());
     }
 }
 
-fn disclosure_opens_what_the_key_does(predicate: &Object) {
+fn disclosure_opens_what_the_key_does(predicate: Predicate<'_>) {
     let keys = &[World::capture_key()];
-    let Some(by_key) = Opened::new(predicate, Sources { keys, disclosure: None }) else { return };
+    let Some(by_key) = Opened::new(predicate, OpenWith { keys, disclosure: None }) else { return };
     let disclosure = by_key.disclosure(&Salts::default()).into();
-    let disclosed = Opened::new(predicate, Sources { keys: &[], disclosure: Some(&disclosure) });
+    let disclosed = Opened::new(predicate, OpenWith { keys: &[], disclosure: Some(&disclosure) });
     assert_eq!(disclosed.map(|opened| opened.predicate), Some(by_key.predicate));
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 use custody_evidence::grant::Grant;
 use custody_evidence::statement::Event;
-use custody_evidence::{Digest, Json, PrivateKey, Time, capture, object};
+use custody_evidence::{Digest, Json, PrivateKey, Time, capture, receipt};
 use custody_log_client::{Log, SignedHead};
 use custody_protocol::upstream::Upstreams;
 use custody_settings::{FieldError, Settings};
@@ -329,9 +329,7 @@ impl Active {
             capture_key.map_err(|error| FieldError::new("capture key", error.to_string()))?;
         let oidc = identity::provider(&settings.identity)
             .map_err(|error| FieldError::new("oidc", error.to_string()))?;
-        let issuer =
-            object! { "keyid": key.id(), "kind": "gateway", "version": env!("CARGO_PKG_VERSION") }
-                .with_some("strict", settings.strict.then_some(true));
+        let issuer = receipt::build::issuer(key.id(), settings.strict);
         let conditions = Arc::new(Conditions::compile(settings)?);
         Ok(Self {
             key,

@@ -44,7 +44,7 @@ impl ToolServer for Gateway {
         match newest_lapse.filter(|_| caller.grants.is_empty()) {
             Some(lapse) => {
                 metrics::refusal("grant");
-                Err(AuthError::forbidden(format!("delegation grant {lapse}")))
+                Err(AuthError::forbidden(lapse.refusal().to_string()))
             }
             None => Ok(caller),
         }

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use custody_evidence::json::Fault;
-use custody_evidence::receipt::{Status, Summary};
-use custody_evidence::{Json, Object, Time};
+use custody_evidence::json::ParseErrorKind;
+use custody_evidence::receipt::{Outcome, Predicate, Status, Summary, field};
+use custody_evidence::{Json, Time};
 use custody_store::{Entry, Filter, Kind, Order, Query, Seq};
 use rayon::prelude::*;
 use serde::Serialize;
@@ -32,13 +32,13 @@ pub struct Identifiers {
 
 impl Identifiers {
     /// Reads a receipt's predicate, JSON inside its strings included.
-    pub fn of(predicate: &Object) -> Self {
+    pub fn of(predicate: Predicate<'_>) -> Self {
         let mut found = Self::default();
-        found.collect(&predicate["request"]["args"], false);
-        found.collect(&predicate["execution"]["result"], true);
-        for (_, fact) in predicate["facts"].as_object().into_iter().flat_map(Object::iter) {
-            found.collect(&fact["args"], false);
-            found.collect(&fact["value"], true);
+        found.collect(predicate.json(field::ARGS), false);
+        found.collect(predicate.json(field::RESULT), true);
+        for (_, fact) in predicate.facts() {
+            found.collect(fact.json(field::FACT_ARGS), false);
+            found.collect(fact.json(field::FACT_VALUE), true);
         }
         found
     }
@@ -57,8 +57,10 @@ impl Identifiers {
                 match Json::parse(text.as_str()) {
                     Ok(inner) => self.collect(&inner, is_answer),
                     Err(error) => {
-                        self.partial |=
-                            matches!(error.fault, Fault::TooDeep(_) | Fault::DuplicateKey(_))
+                        self.partial |= matches!(
+                            error.kind,
+                            ParseErrorKind::TooDeep(_) | ParseErrorKind::DuplicateKey(_)
+                        )
                     }
                 }
             }
@@ -151,16 +153,16 @@ impl Row {
         let leaf_index = entry.proof.as_ref().map(|proof| proof.inclusion.leaf_index);
         Self {
             index_altered: !index::agrees(entry, &statement),
-            ..Self::new(index::summary(entry, &statement), &statement["predicate"], leaf_index)
+            ..Self::new(index::summary(entry, &statement), Predicate::of(&statement), leaf_index)
         }
     }
 
-    pub(crate) fn new(summary: Summary, predicate: &Json, leaf_index: Option<u64>) -> Self {
+    pub(crate) fn new(summary: Summary, predicate: Predicate<'_>, leaf_index: Option<u64>) -> Self {
         Self {
             state: if leaf_index.is_some() { State::Logged } else { State::Pending },
-            outcome: predicate["execution"]["outcome"].as_str().map(str::to_owned),
+            outcome: predicate.json(field::EXECUTION_OUTCOME).as_str().map(str::to_owned),
             leaf_index,
-            identifiers: predicate.as_object().map(Identifiers::of).unwrap_or_default(),
+            identifiers: Identifiers::of(predicate),
             ..Self::open(summary)
         }
     }
@@ -178,9 +180,10 @@ impl Row {
 
     /// What a reader should know beyond the status.
     pub fn remarks(&self) -> Vec<&'static str> {
+        let outcome = self.outcome.as_deref().and_then(Outcome::named);
         let remarks = [
-            (self.outcome.as_deref() == Some("unknown"), "outcome unknown"),
-            (self.outcome.as_deref() == Some("inputRequired"), "input required"),
+            (outcome == Some(Outcome::Unknown), "outcome unknown"),
+            (outcome == Some(Outcome::InputRequired), "input required"),
             (self.state == State::Pending, "log pending"),
             (self.identifiers.partial, "partially indexed"),
             (self.index_altered, "altered in the store's index"),

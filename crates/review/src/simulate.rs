@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use custody_evidence::capture::Path;
+use custody_evidence::receipt::{self, Predicate, field};
 use custody_evidence::verify::{Report, Verifier};
-use custody_evidence::{Digest, Json, Object, Time};
+use custody_evidence::{Digest, Json, Time};
 use custody_policy::{Decision, Policy};
 use custody_store::{Entry, Filter, Kind};
 use rayon::prelude::*;
@@ -176,7 +177,7 @@ impl Proposal<'_> {
         let predicate = report.predicate().filter(|_| report.ok());
         let predicate = predicate
             .ok_or_else(|| format!("it does not verify: {}", report.failing().join(", ")))?;
-        if predicate.get("reconciliation").is_some() {
+        if predicate.has(field::RECONCILIATION) {
             return Ok(Replayed::Reconciliation);
         }
         if let Some(path) = report.hidden.iter().find(|path| is_input(path)) {
@@ -191,33 +192,32 @@ impl Proposal<'_> {
         let grant = report.grant.as_ref().ok_or("it was made under no grant")?;
         let replay = Replay::new(predicate, grant.claims());
         let query = replay.query();
-        if query.caller["kind"] == "oidc" && self.policy.reads(&query, &["caller", "groups"]) {
+        if predicate.get(field::CALLER_KIND) == Some("oidc")
+            && self.policy.reads(&query, &["caller", "groups"])
+        {
             return Err("a rule reads its caller's groups, which receipts do not record".into());
         }
-        Ok(Replayed::Decided {
-            digest: predicate["policy"]["policyDigest"]
-                .as_str()
-                .ok_or("no policy decided on it")?
-                .to_owned(),
-            previous: recorded(predicate),
-            proposed: self.policy.decide(&query),
-        })
+        let digest = predicate.json(field::POLICY_DIGEST).as_str();
+        let digest = digest.ok_or("no policy decided on it")?.to_owned();
+        let (previous, proposed) = (recorded(predicate), self.policy.decide(&query));
+        Ok(Replayed::Decided { digest, previous, proposed })
     }
 }
 
 /// Withheld errors count, since they would tell whether the policy was asked at all.
 fn is_input(path: &Path) -> bool {
-    path.is_within(&["request", "args"])
-        || path.is_within(&["policy", "errors"])
-        || (path.is_within(&["facts"]) && path.keys().get(2).is_some_and(|part| part == "value"))
+    path.is_within(field::ARGS.path())
+        || path.is_within(field::POLICY_ERRORS.path())
+        || (path.is_within(field::FACTS.path())
+            && path.keys().get(2).is_some_and(|part| part == field::FACT_VALUE.key()))
 }
 
-fn recorded(predicate: &Object) -> Decision {
-    let texts = |name| predicate["policy"][name].decode().unwrap_or_default();
+fn recorded(predicate: Predicate<'_>) -> Decision {
+    let texts = |list| predicate.json(list).decode().unwrap_or_default();
     Decision {
-        allowed: predicate["policy"]["decision"] == "allow",
-        reasons: texts("reasons"),
-        errors: texts("errors"),
+        allowed: predicate.get(field::POLICY_DECISION) == Some(receipt::Decision::Allow),
+        reasons: texts(field::POLICY_REASONS),
+        errors: texts(field::POLICY_ERRORS),
     }
 }
 

@@ -237,18 +237,15 @@ impl World {
             Kind::Reconciled => self.issue(&first),
             _ => Bundle::from_json(&first["authorization"]).expect("the call has an authorization"),
         };
+        let record = object! { "idempotencyKey": Digest::of("key"), "status": "succeeded" };
         let read = Reconciliation {
             original: &original,
             operation: &self.operation(&first, Status::Confirmed),
             lookup: &lookup(),
-            result: &Self::result(
-                object! { "idempotencyKey": Digest::of("key"), "status": "succeeded" },
-            )
-            .into(),
             policy_digest: Digest::of(""),
         };
-        let (call, execution) = read.predicate(Uuid::new_v4(), self.now);
-        call.with("execution", execution)
+        read.predicate(Uuid::new_v4(), self.now)
+            .with("execution", Self::executed(Self::result(record)))
     }
 
     fn private(&mut self, kind: Kind) -> Object {

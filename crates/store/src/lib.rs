@@ -17,6 +17,7 @@ mod guards;
 mod in_flight;
 mod location;
 mod reader;
+mod receipts_dir;
 mod records;
 mod room;
 mod sql;
@@ -32,6 +33,7 @@ pub use guards::{
 pub use in_flight::InFlight;
 pub use location::Location;
 pub use reader::Reader;
+pub use receipts_dir::ReceiptsDir;
 pub use records::{Counts, Entry, Filter, Kind, Order, Page, Query, Records, Seq};
 pub use room::Volume;
 pub use tables::offers::Offer;

@@ -92,7 +92,7 @@ impl<'a> Input<'a> {
                 text.split(|byte| *byte == b'\n').filter(|line| !line.trim_ascii().is_empty());
             let read_line = |(index, line)| match read(Self::Text(line)) {
                 Ok(json) => Ok(json.into_owned()),
-                Err(error) => Err(format!("row {index}: {}", error.fault)),
+                Err(error) => Err(format!("row {index}: {}", error.kind)),
             };
             return lines.take(max.saturating_add(1)).enumerate().map(read_line).collect();
         }

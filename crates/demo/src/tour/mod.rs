@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use custody_evidence::encoding::base64;
 use custody_evidence::receipt::Bundle;
+use custody_evidence::receipt::{Predicate, field};
 use custody_evidence::verify::{Report, Verifier};
 use custody_evidence::{Json, object};
 use custody_log_client::witness::Verdict;
@@ -62,8 +63,8 @@ impl Tour<'_> {
 
         let answer = result["content"].items().first().and_then(|item| item["text"].as_str());
         writeln!(self.out, "\n{title}\n   answer   {}", answer.unwrap_or_default())?;
-        if let [rule, ..] = report.statement["predicate"]["policy"]["rules"].items() {
-            writeln!(self.out, "   rule     {}", rule.as_str().unwrap_or_default())?;
+        if let Some(rule) = Predicate::of(&report.statement).strings(field::POLICY_RULES).next() {
+            writeln!(self.out, "   rule     {rule}")?;
         }
         let effect = if has_run { "made the refund" } else { "never saw the call" };
         writeln!(self.out, "   shop     {effect}")?;

@@ -1,3 +1,5 @@
+//! Salted commitments, which stand in a receipt in place of withheld values.
+
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -7,7 +9,7 @@ use super::{Key, Path, key};
 use crate::{Digest, Json, object};
 
 /// The member that marks a commitment or a disclosed value.
-pub(super) const MARK: &str = "$custody";
+pub(super) const MARKER_KEY: &str = "$custody";
 
 /// The random bytes that keep a guess from being checked against a commitment.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,7 +36,7 @@ impl Salt {
         Digest::of_parts(&[&self.0, value.to_canonical().as_bytes()])
     }
 
-    /// The digest of a whole side, of which parts are withheld under `salts`.
+    /// The digest of the whole arguments or result, of which parts are withheld under `salts`.
     pub(super) fn digest(salts: &[Self], value: &Json) -> Digest {
         if salts.is_empty() {
             return value.digest();
@@ -57,7 +59,7 @@ impl fmt::Debug for Salt {
 }
 
 impl Salts {
-    /// Whether there is nothing to keep.
+    /// Whether there are no salts.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -81,10 +83,10 @@ pub(super) fn make(
     key: Option<&Key>,
 ) -> Json {
     let commitment = match key {
-        None => object! {}.with(MARK, "withheld"),
+        None => object! {}.with(MARKER_KEY, "withheld"),
         Some(key) => {
             let plaintext = object! { "salt": salt, "value": value }.to_exact();
-            key.encrypt(&plaintext, &context(path, receipt_id)).with(MARK, "encrypted")
+            key.encrypt(&plaintext, &context(path, receipt_id)).with(MARKER_KEY, "encrypted")
         }
     };
     commitment.with("sha256", salt.commit(value)).into()
@@ -95,10 +97,10 @@ pub fn is_commitment(json: &Json) -> bool {
     hash_in(json).is_some()
 }
 
-/// The hash in `json`, if that is a commitment with exactly the members of its form.
+/// The hash in `json`, if that is a commitment with exactly the expected members.
 pub(super) fn hash_in(json: &Json) -> Option<Digest> {
     let members = json.as_object()?.len();
-    let well_formed = match json[MARK].as_str()? {
+    let well_formed = match json[MARKER_KEY].as_str()? {
         "withheld" => members == 2,
         "encrypted" => members == 7 && key::is_encrypted(json),
         _ => false,
@@ -106,7 +108,8 @@ pub(super) fn hash_in(json: &Json) -> Option<Digest> {
     json["sha256"].parse_str().filter(|_| well_formed)
 }
 
-/// What a ciphertext is bound to, so that it opens in no other receipt and at no other path.
+/// The associated data of a ciphertext. It keeps the ciphertext from being moved to another receipt
+/// or path.
 pub(super) fn context(path: &Path, receipt_id: &Json) -> String {
     object! { "path": path, "receiptId": receipt_id }.to_canonical()
 }

@@ -1,3 +1,5 @@
+//! The capture key, which encrypts withheld values with AES-256-GCM.
+
 use std::fmt;
 
 use aes_gcm::Aes256Gcm;

@@ -1,3 +1,5 @@
+//! The path of a withheld value inside a predicate.
+
 use std::fmt;
 
 use smol_str::SmolStr;

@@ -1,3 +1,5 @@
+//! The settings that say which values of each tool are private.
+
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
@@ -25,7 +27,7 @@ pub struct Rule {
     pub facts: Option<Side>,
 }
 
-/// How one side of a call is recorded.
+/// How one side of a call is recorded: its arguments, its result or its facts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Side {
@@ -70,9 +72,9 @@ impl Rules {
         self.0.values().any(|rule| rule.mode() == Mode::Encrypted)
     }
 
-    /// The rule for a call, unless it keeps nothing private. It shows only what every matching rule
-    /// shows. The agent chose a name that no upstream offers, so a rule that matches such a name must
-    /// not show what the default hides.
+    /// The rule for a call, or `None` if nothing is private. It shows only what every matching rule
+    /// shows. If no upstream offers the tool, the agent chose its name freely, so the default rule
+    /// applies as well.
     pub(super) fn resolve(&self, tool: &str, offered: bool) -> Option<Resolved> {
         let rules = self.0.iter().map(|(pattern, rule)| (pattern.as_str(), rule));
         let default = self.0.get(pattern::ALL).filter(|_| !offered);
@@ -102,7 +104,7 @@ impl Resolved {
         self.args.mode.max(self.result.mode).max(self.facts.mode)
     }
 
-    /// The mode of a value that belongs to `side` but is never shown.
+    /// The mode of a value that is derived from `side`, and is withheld even if `side` is in clear.
     pub fn mode_beside(&self, side: &Side) -> Mode {
         if side.is_private() { side.mode } else { self.mode() }
     }

@@ -1,3 +1,5 @@
+//! Verifies a chain of delegated grants back to a trusted principal key.
+
 use super::credential::SECRET_FIELD;
 use super::{Claims, GrantError};
 use crate::{Digest, Envelope, Json, PublicKey, Time};
@@ -17,7 +19,7 @@ pub struct Link {
 /// A chain that was checked back to a trusted principal key. Time and revocation are the caller's to check.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Grant {
-    /// From the principal's grant to the agent's; never empty.
+    /// The links from the principal's grant to the agent's. There is at least one.
     links: Vec<Link>,
     principal_key: Digest,
     envelope: Json,
@@ -26,11 +28,11 @@ pub struct Grant {
 /// Where an instant lies with respect to a grant's window.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Validity {
-    /// Before it.
+    /// The window has not begun.
     NotYet,
-    /// Inside it.
+    /// The window includes the instant.
     InForce,
-    /// At its end or after.
+    /// The window has ended.
     Expired,
 }
 
@@ -96,20 +98,21 @@ impl Grant {
 }
 
 impl Link {
-    /// The links in `envelope`, first to last, checked in all but who signed the first.
+    /// The links in `envelope`, from first to last. Everything is checked except who signed the
+    /// first.
     pub fn chain(envelope: &Envelope) -> Result<Vec<Self>, GrantError> {
-        read_within(envelope, MAX_LINKS)
+        read_links(envelope, MAX_LINKS)
     }
 }
 
-fn read_within(envelope: &Envelope, room: usize) -> Result<Vec<Link>, GrantError> {
-    let room = room.checked_sub(1).ok_or(GrantError::TooLong)?;
+fn read_links(envelope: &Envelope, remaining: usize) -> Result<Vec<Link>, GrantError> {
+    let remaining = remaining.checked_sub(1).ok_or(GrantError::TooLong)?;
     let claims = Claims::read(envelope)?;
     let mut links = match &claims.parent {
         Some(parent) if parent.extra().get(SECRET_FIELD).is_some() => {
             return Err(GrantError::EmbeddedSecret);
         }
-        Some(parent) => read_within(parent, room)?,
+        Some(parent) => read_links(parent, remaining)?,
         None => Vec::new(),
     };
     if let Some(parent) = links.last() {

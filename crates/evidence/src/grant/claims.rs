@@ -1,3 +1,5 @@
+//! The signed payload of one grant.
+
 use serde::{Deserialize, Serialize};
 
 use super::{GrantError, PAYLOAD_TYPE};
@@ -17,7 +19,7 @@ pub struct Claims {
     pub scopes: Vec<String>,
     /// The first instant of validity.
     pub issued_at: Time,
-    /// The first instant after it.
+    /// The first instant at which it is no longer valid.
     pub expires_at: Time,
     /// The key with which the agent may delegate.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -31,7 +33,8 @@ pub struct Claims {
     /// How much the agent may call.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub limits: Option<Limits>,
-    /// The `namespace/name` of the AgentGrant, when an operator signed: the cluster vouched, not the person.
+    /// The `namespace/name` of the AgentGrant, if the Kubernetes operator signed on behalf of the
+    /// principal.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resource: Option<String>,
 }
@@ -116,7 +119,7 @@ impl Claims {
         Ok(claims)
     }
 
-    /// Signs these claims, unless no gateway would take the result.
+    /// Signs these claims. It fails if no gateway would accept the grant.
     pub fn sign(&self, key: &PrivateKey) -> Result<Envelope, GrantError> {
         self.check_fields()?;
         if self.expires_at <= self.issued_at {

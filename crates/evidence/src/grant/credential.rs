@@ -1,3 +1,5 @@
+//! Grant files and header values, which hold a grant together with the secret of its holder.
+
 use super::{Claims, GrantError, Holder};
 use crate::dsse::EnvelopeError;
 use crate::encoding::{base64url, from_base64url};

@@ -1,8 +1,8 @@
-//! Grants: a principal's signed word on which tools an agent may use, and until when.
+//! Grants: a principal's signed statement of which tools an agent may use, and until when.
 //!
-//! [`Claims`] are what one link says. A [`Grant`] is a chain of links that was checked back to a
-//! trusted principal key. A [`Credential`] is what an agent presents: a grant's envelope, and the
-//! secret that shows that the agent is its holder. Only the envelope ever becomes evidence.
+//! [`Claims`] are the payload of one grant. A [`Grant`] is a chain of them that was verified back to
+//! a trusted principal key. A [`Credential`] is what an agent presents: a grant's envelope, and the
+//! secret that proves that the agent is its holder. Only the envelope ever becomes evidence.
 
 mod chain;
 mod claims;
@@ -22,7 +22,7 @@ pub const PAYLOAD_TYPE: &str = "application/vnd.agent-custody.delegation+json";
 /// Why something is not a valid grant.
 #[derive(Debug, thiserror::Error)]
 pub enum GrantError {
-    /// The outer structure is wrong.
+    /// The envelope is malformed.
     #[error(transparent)]
     Envelope(#[from] EnvelopeError),
     /// A header value is not a grant file's encoding.
@@ -31,10 +31,10 @@ pub enum GrantError {
     /// The envelope holds something else.
     #[error("the envelope is of type {0:?}, not a grant")]
     WrongType(String),
-    /// The payload breaks the format.
+    /// The payload does not follow the format.
     #[error("the grant's payload is invalid: {0}")]
     Payload(String),
-    /// Nobody we trust signed the first link.
+    /// No trusted principal key signed the first link.
     #[error("the grant is not signed by a trusted principal key")]
     Untrusted,
     /// The chain has too many links.

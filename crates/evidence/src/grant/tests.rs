@@ -59,19 +59,19 @@ fn only_the_first_link_may_be_signed_by_a_principal() {
 #[test]
 fn a_child_cannot_widen_its_parent() {
     let child = claims(1, Some(chain(1)));
-    let refusal = |claims: Claims| verify(&forge(&claims, &key(1))).unwrap_err();
+    let error = |claims: Claims| verify(&forge(&claims, &key(1))).unwrap_err();
     assert!(matches!(
-        refusal(Claims { scopes: vec!["admin".into()], ..child.clone() }),
+        error(Claims { scopes: vec!["admin".into()], ..child.clone() }),
         GrantError::WiderScope(_)
     ));
     assert!(matches!(
-        refusal(Claims { principal: "root".into(), ..child.clone() }),
+        error(Claims { principal: "root".into(), ..child.clone() }),
         GrantError::OtherPrincipal(_)
     ));
     let later = Claims { expires_at: child.expires_at.plus(HOUR), ..child.clone() };
     let earlier = Claims { issued_at: child.issued_at.minus(HOUR), ..child };
     assert!(matches!(
-        [refusal(later), refusal(earlier)],
+        [error(later), error(earlier)],
         [GrantError::WiderWindow(_), GrantError::WiderWindow(_)]
     ));
 }

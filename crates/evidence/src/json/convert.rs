@@ -1,4 +1,4 @@
-//! Between [`Json`] and Rust's own types.
+//! Conversions between [`Json`], Rust types and serde.
 
 use std::fmt;
 

@@ -21,7 +21,7 @@ use smol_str::SmolStr;
 pub use convert::ShapeError;
 pub use number::Number;
 pub use object::Object;
-pub use parse::{DEFAULT_DEPTH, Fault, ParseError};
+pub use parse::{DEFAULT_DEPTH, ParseError, ParseErrorKind};
 pub use size::Size;
 pub use style::Style;
 

@@ -1,3 +1,5 @@
+//! JSON numbers that keep their original digits.
+
 use std::fmt;
 
 use smol_str::{SmolStr, ToSmolStr};
@@ -10,7 +12,7 @@ const MAX_SAFE: f64 = 9_007_199_254_740_991.0;
 pub struct Number(SmolStr);
 
 impl Number {
-    /// Takes text that follows JSON's grammar; refuses what overflows a double.
+    /// Takes text that follows JSON's grammar. It is `None` if the number overflows a double.
     pub(super) fn from_literal(text: &str) -> Option<Self> {
         let number = Self(SmolStr::new(text));
         (number.is_short_integer() || number.as_f64().is_finite()).then_some(number)
@@ -25,11 +27,6 @@ impl Number {
 
     pub(super) fn from_integer(value: i128) -> Self {
         Self(value.to_smolstr())
-    }
-
-    /// The number for a finite double.
-    pub fn from_f64(value: f64) -> Option<Self> {
-        value.is_finite().then(|| Self(SmolStr::new(ryu_js::Buffer::new().format_finite(value))))
     }
 
     /// The number as it was written.
@@ -63,13 +60,13 @@ impl Number {
         self.0.bytes().all(|byte| byte == b'-' || byte.is_ascii_digit())
     }
 
-    /// Most numbers are these, and they are their own canonical form.
+    /// Whether this is an integer that is already in canonical form, as most numbers are.
     pub(super) fn is_short_integer(&self) -> bool {
         self.0.len() <= 15 && self.is_integer_literal() && self.0 != "-0"
     }
 }
 
-/// Equal as canonical JSON sees them: as doubles.
+/// Numbers are compared as doubles, as canonical JSON treats them.
 impl PartialEq for Number {
     fn eq(&self, other: &Self) -> bool {
         self.0 == other.0 || self.as_f64() == other.as_f64()

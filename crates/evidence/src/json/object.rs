@@ -1,3 +1,5 @@
+//! JSON objects that keep the order of their members.
+
 use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::ops::Index;
@@ -8,7 +10,7 @@ use smol_str::SmolStr;
 use super::{Json, NULL};
 
 /// Up to this many members, comparing each key with each is faster than hashing.
-const FEW: usize = 16;
+const MAX_LINEAR_SCAN: usize = 16;
 
 /// An object's members in the order they were written. Keys are distinct; a look-up is a scan.
 #[derive(Clone, Default)]
@@ -17,7 +19,7 @@ pub struct Object(Members);
 #[derive(Clone)]
 enum Members {
     Owned(Vec<(SmolStr, Json)>),
-    /// Copied only when one of its clones is changed.
+    /// The members are copied only when one of the clones is changed.
     Shared(Arc<Vec<(SmolStr, Json)>>),
 }
 
@@ -33,7 +35,7 @@ impl Object {
         Self(Members::Owned(Vec::new()))
     }
 
-    /// From members whose keys the caller knows to be distinct.
+    /// Makes an object from members whose keys the caller knows to be distinct.
     pub fn from_distinct(members: Vec<(SmolStr, Json)>) -> Self {
         debug_assert_eq!(repeated_key(&members), None);
         Self(Members::Owned(members))
@@ -152,7 +154,7 @@ impl fmt::Debug for Object {
 
 pub(super) fn repeated_key(members: &[(SmolStr, Json)]) -> Option<&SmolStr> {
     let mut keys = members.iter().map(|(key, _)| key);
-    if members.len() <= FEW {
+    if members.len() <= MAX_LINEAR_SCAN {
         // Most keys differ from all before them in length or last letter, and need no comparing.
         let mut shapes = 0_u64;
         let mut may_repeat = |key: &str| {
@@ -180,13 +182,13 @@ impl Index<&str> for Object {
     }
 }
 
-/// Order does not count.
+/// The order of the members is ignored.
 impl PartialEq for Object {
     fn eq(&self, other: &Self) -> bool {
         if self.len() != other.len() {
             return false;
         }
-        if self.len() <= FEW {
+        if self.len() <= MAX_LINEAR_SCAN {
             return self.iter().all(|(key, value)| other.get(key) == Some(value));
         }
         let others: HashMap<_, _> = other.iter().collect();
@@ -194,7 +196,7 @@ impl PartialEq for Object {
     }
 }
 
-/// Of members with one key, the last wins.
+/// If several members have the same key, the last one wins.
 impl<K: Into<SmolStr>, V: Into<Json>> FromIterator<(K, V)> for Object {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(members: I) -> Self {
         let mut members: Vec<_> =

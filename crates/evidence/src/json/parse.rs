@@ -1,18 +1,20 @@
+//! The JSON parser. It rejects duplicate keys, and its errors say how to mend the text.
+
 use smol_str::SmolStr;
 
 use super::object::repeated_key;
 use super::write::plain_prefix;
 use super::{Json, Number, Object};
 
-/// How deep [`Json::parse`] goes: room for a receipt around a value that is itself deeply nested.
+/// The nesting limit of [`Json::parse`]. It leaves room for a receipt around a deeply nested value.
 pub const DEFAULT_DEPTH: usize = 256;
 
 /// Why some bytes are not acceptable JSON, and where.
 #[derive(Debug, thiserror::Error)]
-#[error("{fault} at line {line}, column {column}{hint}")]
+#[error("{kind} at line {line}, column {column}{hint}")]
 pub struct ParseError {
     /// What is wrong.
-    pub fault: Fault,
+    pub kind: ParseErrorKind,
     /// The line, from 1.
     pub line: usize,
     /// The byte within the line, from 1.
@@ -22,14 +24,14 @@ pub struct ParseError {
 
 /// The kinds of [`ParseError`].
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Fault {
+pub enum ParseErrorKind {
     /// The bytes are in another encoding.
     #[error("the text is not UTF-8")]
     NotUtf8,
     /// The grammar asks for something else here.
     #[error("invalid JSON: expected {0}")]
     Expected(&'static str),
-    /// Two readers could each believe another of the values.
+    /// An object has a key twice, so different parsers could read different values.
     #[error("duplicate key {0:?} in the object that ends")]
     DuplicateKey(SmolStr),
     /// Arrays and objects nest beyond the limit.
@@ -67,7 +69,7 @@ fn parse(
     like_python: bool,
 ) -> Result<(Json, Option<SmolStr>), ParseError> {
     let text = str::from_utf8(bytes)
-        .map_err(|error| locate(bytes, error.valid_up_to(), Fault::NotUtf8))?;
+        .map_err(|error| locate(bytes, error.valid_up_to(), ParseErrorKind::NotUtf8))?;
     let rest = text.trim_start_matches('\u{feff}');
     let mut parser = Parser {
         rest,
@@ -79,18 +81,19 @@ fn parse(
     };
     match parser.document() {
         Ok(value) => Ok((value, parser.repeated)),
-        Err(fault) => Err(locate(bytes, bytes.len() - parser.rest.len(), fault)),
+        Err(kind) => Err(locate(bytes, bytes.len() - parser.rest.len(), kind)),
     }
 }
 
-fn locate(bytes: &[u8], offset: usize, fault: Fault) -> ParseError {
+fn locate(bytes: &[u8], offset: usize, kind: ParseErrorKind) -> ParseError {
     let lines = || bytes[..offset].rsplit(|byte| *byte == b'\n');
-    let hint = if let Fault::Expected(_) = fault { hint(bytes.split_at(offset)) } else { "" };
+    let hint =
+        if let ParseErrorKind::Expected(_) = kind { hint(bytes.split_at(offset)) } else { "" };
     let column = lines().next().map_or(0, <[u8]>::len) + 1;
-    ParseError { fault, line: lines().count(), column, hint }
+    ParseError { kind, line: lines().count(), column, hint }
 }
 
-/// The habit that most likely left a fault between `before` and `after`.
+/// Advice on the common mistake that most likely caused an error between `before` and `after`.
 fn hint((before, after): (&[u8], &[u8])) -> &'static str {
     match (before.trim_ascii_end(), after) {
         ([] | [0xef, 0xbb, 0xbf], []) => "; the text is empty",
@@ -117,11 +120,11 @@ struct Parser<'a> {
 }
 
 impl<'a> Parser<'a> {
-    fn document(&mut self) -> Result<Json, Fault> {
+    fn document(&mut self) -> Result<Json, ParseErrorKind> {
         let mut document = Json::Null;
         self.value(|_, value| document = value)?;
         match self.next_token() {
-            Some(_) => Err(Fault::Expected("the end of the text")),
+            Some(_) => Err(ParseErrorKind::Expected("the end of the text")),
             None => Ok(document),
         }
     }
@@ -129,7 +132,7 @@ impl<'a> Parser<'a> {
     /// Gives the next value to `keep`. Handing it back through a `Result` would copy it several
     /// times, and that slows a parse by almost half.
     #[inline(always)]
-    fn value(&mut self, keep: impl FnOnce(&mut Self, Json)) -> Result<(), Fault> {
+    fn value(&mut self, keep: impl FnOnce(&mut Self, Json)) -> Result<(), ParseErrorKind> {
         match self.next_token() {
             Some(b'{') => self.object().map(|object| keep(self, Json::Object(object)))?,
             Some(b'[') => self.array().map(|items| keep(self, Json::Array(items)))?,
@@ -141,12 +144,12 @@ impl<'a> Parser<'a> {
             _ if self.eat("true") => keep(self, Json::Bool(true)),
             _ if self.eat("false") => keep(self, Json::Bool(false)),
             _ if self.eat("null") => keep(self, Json::Null),
-            _ => return Err(Fault::Expected("a value")),
+            _ => return Err(ParseErrorKind::Expected("a value")),
         }
         Ok(())
     }
 
-    fn array(&mut self) -> Result<Vec<Json>, Fault> {
+    fn array(&mut self) -> Result<Vec<Json>, ParseErrorKind> {
         let mut items = Vec::new();
         self.list("]", "`,` or `]`", |parser| {
             // A vector would begin with room for four, which quadruples the cost of `[[0],[0],...]`.
@@ -156,7 +159,7 @@ impl<'a> Parser<'a> {
         Ok(items)
     }
 
-    fn object(&mut self) -> Result<Object, Fault> {
+    fn object(&mut self) -> Result<Object, ParseErrorKind> {
         let first = self.members.len();
         self.list("}", "`,` or `}`", Self::member)?;
         let members = self.members.split_off(first);
@@ -165,26 +168,28 @@ impl<'a> Parser<'a> {
                 self.repeated.get_or_insert_with(|| key.clone());
                 Ok(members.into_iter().collect())
             }
-            Some(key) => Err(Fault::DuplicateKey(key.clone())),
+            Some(key) => Err(ParseErrorKind::DuplicateKey(key.clone())),
             None => Ok(Object::from_distinct(members)),
         }
     }
 
-    fn member(&mut self) -> Result<(), Fault> {
+    fn member(&mut self) -> Result<(), ParseErrorKind> {
         if self.next_token() != Some(b'"') {
-            return Err(Fault::Expected("a key in double quotes"));
+            return Err(ParseErrorKind::Expected("a key in double quotes"));
         }
         let escaped;
         let key = match self.plain_string() {
             Some(key) => key,
             None => {
                 escaped = self.escaped_string()?;
-                escaped.as_str().ok_or(Fault::Expected("a key without a lone surrogate"))?
+                escaped
+                    .as_str()
+                    .ok_or(ParseErrorKind::Expected("a key without a lone surrogate"))?
             }
         };
         let key = SmolStr::new(key);
         if !self.eat_token(":") {
-            return Err(Fault::Expected("`:`"));
+            return Err(ParseErrorKind::Expected("`:`"));
         }
         self.value(
             #[inline(always)]
@@ -198,17 +203,17 @@ impl<'a> Parser<'a> {
         &mut self,
         close: &str,
         expected: &'static str,
-        mut read_item: impl FnMut(&mut Self) -> Result<(), Fault>,
-    ) -> Result<(), Fault> {
+        mut read_item: impl FnMut(&mut Self) -> Result<(), ParseErrorKind>,
+    ) -> Result<(), ParseErrorKind> {
         if self.depth == self.max_depth {
-            return Err(Fault::TooDeep(self.max_depth));
+            return Err(ParseErrorKind::TooDeep(self.max_depth));
         }
         self.depth += 1;
         self.take(1);
         let mut is_first = true;
         while !self.eat_token(close) {
             if !std::mem::take(&mut is_first) && !self.eat(",") {
-                return Err(Fault::Expected(expected));
+                return Err(ParseErrorKind::Expected(expected));
             }
             read_item(self)?;
         }
@@ -225,10 +230,10 @@ impl<'a> Parser<'a> {
         Some(plain)
     }
 
-    fn escaped_string(&mut self) -> Result<Json, Fault> {
+    fn escaped_string(&mut self) -> Result<Json, ParseErrorKind> {
         self.take(1);
         let mut text = String::from(self.take(plain_prefix(self.rest)));
-        // All that precedes `text`, once a lone surrogate has shown that this is no Rust string.
+        // Once a lone surrogate was found, this holds everything before `text` as UTF-16.
         let mut units = Vec::new();
         while !self.eat("\"") {
             match self.escape()? {
@@ -247,7 +252,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Reads one escape: a character, or else a lone surrogate.
-    fn escape(&mut self) -> Result<Result<char, u16>, Fault> {
+    fn escape(&mut self) -> Result<Result<char, u16>, ParseErrorKind> {
         let character = match self.rest.as_bytes() {
             [b'\\', b'u', ..] => return self.unicode_escape(),
             [b'\\', same @ (b'"' | b'\\' | b'/'), ..] => char::from(*same),
@@ -256,16 +261,16 @@ impl<'a> Parser<'a> {
             [b'\\', b'n', ..] => '\n',
             [b'\\', b'r', ..] => '\r',
             [b'\\', b't', ..] => '\t',
-            [b'\\', ..] => return Err(Fault::Expected("a valid escape")),
-            _ => return Err(Fault::Expected("`\"` to end the string")),
+            [b'\\', ..] => return Err(ParseErrorKind::Expected("a valid escape")),
+            _ => return Err(ParseErrorKind::Expected("`\"` to end the string")),
         };
         self.take(2);
         Ok(Ok(character))
     }
 
-    fn unicode_escape(&mut self) -> Result<Result<char, u16>, Fault> {
-        let first =
-            escaped_unit(self.rest).ok_or(Fault::Expected("four hex digits after `\\u`"))?;
+    fn unicode_escape(&mut self) -> Result<Result<char, u16>, ParseErrorKind> {
+        let first = escaped_unit(self.rest)
+            .ok_or(ParseErrorKind::Expected("four hex digits after `\\u`"))?;
         let units = [Some(first), escaped_unit(&self.rest[6..])];
         let character = char::decode_utf16(units.into_iter().flatten()).next().and_then(Result::ok);
         self.take(6 * character.map_or(1, char::len_utf16));
@@ -273,7 +278,7 @@ impl<'a> Parser<'a> {
     }
 
     #[inline]
-    fn number(&mut self) -> Result<Number, Fault> {
+    fn number(&mut self) -> Result<Number, ParseErrorKind> {
         let start = self.rest;
         self.eat("-");
         if !self.eat("0") {
@@ -288,12 +293,12 @@ impl<'a> Parser<'a> {
         }
         let read =
             if self.like_python { Number::from_python_literal } else { Number::from_literal };
-        read(&start[..start.len() - self.rest.len()]).ok_or(Fault::NumberTooLarge)
+        read(&start[..start.len() - self.rest.len()]).ok_or(ParseErrorKind::NumberTooLarge)
     }
 
-    fn digits(&mut self) -> Result<(), Fault> {
+    fn digits(&mut self) -> Result<(), ParseErrorKind> {
         let count = self.rest.bytes().take_while(u8::is_ascii_digit).count();
-        if self.take(count).is_empty() { Err(Fault::Expected("a digit")) } else { Ok(()) }
+        if self.take(count).is_empty() { Err(ParseErrorKind::Expected("a digit")) } else { Ok(()) }
     }
 
     /// Skips white space and peeks at what follows.

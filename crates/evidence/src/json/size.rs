@@ -1,3 +1,5 @@
+//! Estimates of the size of JSON, for the limits on memory and storage.
+
 use std::iter::Sum;
 use std::ops::Add;
 

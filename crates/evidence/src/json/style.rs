@@ -1,16 +1,19 @@
+//! The ways of writing JSON that different formats hash or sign.
+
 use std::cmp::Ordering;
 
-/// A way to write a value. None has white space.
+/// A way to write JSON: the order of keys, the form of numbers, and what is escaped. No style has
+/// white space.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Style {
-    pub(super) keys: Keys,
-    pub(super) numbers: Numbers,
+    pub(super) keys: KeyOrder,
+    pub(super) numbers: NumberFormat,
     /// Whether U+007F and all above it are escaped.
     pub(super) ascii: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Keys {
+pub(super) enum KeyOrder {
     AsRead,
     /// JavaScript lists array-index keys before all others, whatever order they were put in.
     IndexesThenAsRead,
@@ -20,7 +23,7 @@ pub(super) enum Keys {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Numbers {
+pub(super) enum NumberFormat {
     AsRead,
     /// As ECMAScript prints the nearest double.
     Doubles,
@@ -31,30 +34,30 @@ pub(super) enum Numbers {
 }
 
 impl Style {
-    pub(super) const AS_READ: Self = Self::new(Keys::AsRead, Numbers::AsRead);
+    pub(super) const AS_READ: Self = Self::new(KeyOrder::AsRead, NumberFormat::AsRead);
     /// The form that a gateway hashes.
-    pub(super) const CANONICAL: Self = Self::new(Keys::IndexesThenUtf16, Numbers::Doubles);
+    pub(super) const CANONICAL: Self = Self::new(KeyOrder::IndexesThenUtf16, NumberFormat::Doubles);
     /// The form that a gateway signs.
-    pub(crate) const EXACT: Self = Self::new(Keys::IndexesThenUtf16, Numbers::Exact);
+    pub(crate) const EXACT: Self = Self::new(KeyOrder::IndexesThenUtf16, NumberFormat::Exact);
 
     /// RFC 8785. Integers beyond 2^53, for which it has no form, keep their digits, so that two of
     /// them never share a digest.
-    pub const JCS: Self = Self::new(Keys::Utf16, Numbers::Exact);
-    /// What a writer makes that mistakes RFC 8785's key order for that of code points.
-    pub const JCS_BY_CODE_POINT: Self = Self::new(Keys::CodePoints, Numbers::Exact);
+    pub const JCS: Self = Self::new(KeyOrder::Utf16, NumberFormat::Exact);
+    /// RFC 8785 as some implementations get it wrong, with keys in the order of their code points.
+    pub const JCS_BY_CODE_POINT: Self = Self::new(KeyOrder::CodePoints, NumberFormat::Exact);
     /// Python's compact `json.dumps` with `sort_keys`.
     pub const PYTHON: Self = Self { ascii: true, ..Self::PYTHON_UNICODE };
     /// The same with `ensure_ascii=False`.
-    pub const PYTHON_UNICODE: Self = Self::new(Keys::CodePoints, Numbers::Python);
+    pub const PYTHON_UNICODE: Self = Self::new(KeyOrder::CodePoints, NumberFormat::Python);
     /// JavaScript's `JSON.stringify`.
-    pub const JAVASCRIPT: Self = Self::new(Keys::IndexesThenAsRead, Numbers::Doubles);
+    pub const JAVASCRIPT: Self = Self::new(KeyOrder::IndexesThenAsRead, NumberFormat::Doubles);
 
-    const fn new(keys: Keys, numbers: Numbers) -> Self {
+    const fn new(keys: KeyOrder, numbers: NumberFormat) -> Self {
         Self { keys, numbers, ascii: false }
     }
 }
 
-impl Keys {
+impl KeyOrder {
     /// Keys that compare equal stay in the order in which they were read.
     pub(super) fn order(self, a: &str, b: &str) -> Ordering {
         // Most keys differ in their first letter, which then settles it.
@@ -72,7 +75,7 @@ impl Keys {
     }
 }
 
-/// The array index that a key spells, or else `u32::MAX`, which is none.
+/// The array index that a key spells, or `u32::MAX` if it spells none.
 fn rank(key: &str) -> u32 {
     match key.as_bytes() {
         [b'0'] | [b'1'..=b'9', ..] => key.parse().unwrap_or(u32::MAX),

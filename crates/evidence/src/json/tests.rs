@@ -7,8 +7,8 @@ fn canonical(text: &str) -> String {
     Json::parse(text).unwrap().to_canonical()
 }
 
-fn fault(text: &str) -> Fault {
-    Json::parse(text).unwrap_err().fault
+fn kind(text: &str) -> ParseErrorKind {
+    Json::parse(text).unwrap_err().kind
 }
 
 #[test]
@@ -64,9 +64,9 @@ fn a_lone_surrogate_survives() {
 
 #[test]
 fn a_duplicate_key_is_refused_at_any_depth_and_size() {
-    assert_eq!(fault(r#"[{"a":{"x":1,"\u0078":2}}]"#), Fault::DuplicateKey("x".into()));
+    assert_eq!(kind(r#"[{"a":{"x":1,"\u0078":2}}]"#), ParseErrorKind::DuplicateKey("x".into()));
     let many: String = (0..100).map(|n| format!(r#""k{n}":0,"#)).collect();
-    assert_eq!(fault(&format!(r#"{{{many}"k7":0}}"#)), Fault::DuplicateKey("k7".into()));
+    assert_eq!(kind(&format!(r#"{{{many}"k7":0}}"#)), ParseErrorKind::DuplicateKey("k7".into()));
 }
 
 #[test]
@@ -74,10 +74,10 @@ fn nesting_is_refused_just_past_the_limit() {
     let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
     assert!(Json::parse_to_depth(nested(64).as_bytes(), 64).is_ok());
     assert_eq!(
-        Json::parse_to_depth(nested(65).as_bytes(), 64).unwrap_err().fault,
-        Fault::TooDeep(64)
+        Json::parse_to_depth(nested(65).as_bytes(), 64).unwrap_err().kind,
+        ParseErrorKind::TooDeep(64)
     );
-    assert_eq!(fault(&"[".repeat(1_000_000)), Fault::TooDeep(DEFAULT_DEPTH));
+    assert_eq!(kind(&"[".repeat(1_000_000)), ParseErrorKind::TooDeep(DEFAULT_DEPTH));
 }
 
 #[test]
@@ -87,7 +87,7 @@ fn an_error_says_where() {
         error.to_string(),
         "invalid JSON: expected a key in double quotes at line 3, column 1; remove the comma before it"
     );
-    assert_eq!(fault("1e999"), Fault::NumberTooLarge);
+    assert_eq!(kind("1e999"), ParseErrorKind::NumberTooLarge);
 }
 
 #[test]

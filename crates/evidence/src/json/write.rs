@@ -1,30 +1,32 @@
+//! Writes JSON in a given [`Style`].
+
 use std::fmt::{self, Write};
 
 use smol_str::SmolStr;
 
-use super::style::{Keys, Numbers};
+use super::style::{KeyOrder, NumberFormat};
 use super::{Json, Number, Object, Style};
 use crate::Digest;
 
 const DELETE: u8 = 0x7f;
 
-/// Gives a type the text forms of the value that it stands for.
+/// Implements the methods that write a value, for both `Json` and `Object`.
 macro_rules! text_forms {
     ($type:ty, $write:ident) => {
         impl $type {
             /// Canonical JSON: array-index keys first, then UTF-16 order; numbers as ECMAScript prints them.
             pub fn to_canonical(&self) -> String {
-                written(|out| $write(out, self, Style::CANONICAL))
+                collect_text(|out| $write(out, self, Style::CANONICAL))
             }
 
             /// Canonical JSON, except that integers beyond 2^53 keep their digits.
             pub fn to_exact(&self) -> String {
-                written(|out| $write(out, self, Style::EXACT))
+                collect_text(|out| $write(out, self, Style::EXACT))
             }
 
             /// The text in another format's `style`.
             pub fn to_text(&self, style: Style) -> String {
-                written(|out| self.write_as(out, style))
+                collect_text(|out| self.write_as(out, style))
             }
 
             /// Appends the text in another format's `style`.
@@ -39,7 +41,7 @@ macro_rules! text_forms {
 
             /// Compact JSON with keys and numbers as they were read.
             pub fn to_compact(&self) -> String {
-                written(|out| self.write_to(out))
+                collect_text(|out| self.write_to(out))
             }
 
             /// SHA-256 of the canonical form.
@@ -59,7 +61,7 @@ macro_rules! text_forms {
 text_forms!(Json, write_value);
 text_forms!(Object, write_object);
 
-fn written(write: impl FnOnce(&mut String)) -> String {
+fn collect_text(write: impl FnOnce(&mut String)) -> String {
     let mut out = String::with_capacity(512);
     write(&mut out);
     out
@@ -90,7 +92,7 @@ impl Object {
         };
         let members = || self.members().iter().filter(|(key, _)| keep(key));
         let order = |a: &&(SmolStr, Json), b: &&(SmolStr, Json)| style.keys.order(&a.0, &b.0);
-        if style.keys == Keys::AsRead || members().is_sorted_by(|a, b| order(a, b).is_le()) {
+        if style.keys == KeyOrder::AsRead || members().is_sorted_by(|a, b| order(a, b).is_le()) {
             return write_list(out, ['{', '}'], members(), write_member);
         }
         let mut sorted = Vec::with_capacity(self.len());
@@ -122,13 +124,15 @@ fn write_list<T>(
 
 fn write_number(out: &mut String, number: &Number, style: Style) {
     let keeps_digits = match style.numbers {
-        Numbers::AsRead => true,
-        Numbers::Doubles => number.is_short_integer(),
-        Numbers::Exact | Numbers::Python => number.is_integer_literal() && number.as_str() != "-0",
+        NumberFormat::AsRead => true,
+        NumberFormat::Doubles => number.is_short_integer(),
+        NumberFormat::Exact | NumberFormat::Python => {
+            number.is_integer_literal() && number.as_str() != "-0"
+        }
     };
     if keeps_digits {
         out.push_str(number.as_str());
-    } else if style.numbers == Numbers::Python && !number.is_integer_literal() {
+    } else if style.numbers == NumberFormat::Python && !number.is_integer_literal() {
         write_python_float(out, number.as_f64());
     } else {
         out.push_str(ryu_js::Buffer::new().format(number.as_f64()));
@@ -159,7 +163,7 @@ fn write_python_float(out: &mut String, value: f64) {
 #[inline]
 fn write_string(out: &mut String, text: &str, style: Style) {
     out.push('"');
-    if stands_for_itself(text) {
+    if is_short_and_plain(text) {
         out.push_str(text);
     } else {
         write_text(out, text, style);
@@ -168,7 +172,7 @@ fn write_string(out: &mut String, text: &str, style: Style) {
 }
 
 /// Whether `text` is short, and needs no escape in any style. Most keys, names and hashes are.
-fn stands_for_itself(text: &str) -> bool {
+fn is_short_and_plain(text: &str) -> bool {
     let is_plain = |byte: u8| !is_special(byte) & (byte < DELETE);
     text.len() <= 128 && text.bytes().fold(true, |all, byte| all & is_plain(byte))
 }
@@ -223,7 +227,7 @@ fn is_special(byte: u8) -> bool {
     (byte < 0x20) | (byte == b'"') | (byte == b'\\')
 }
 
-/// The length of the leading text that stands for itself inside a JSON string.
+/// The length of the leading text that needs no escape inside a JSON string.
 #[inline]
 pub(super) fn plain_prefix(text: &str) -> usize {
     let (blocks, tail) = text.as_bytes().as_chunks::<16>();

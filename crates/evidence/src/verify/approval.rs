@@ -2,8 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::{Report, Subject, Verifier, structure};
+use super::{CallStatement, Report, Verifier, structure};
 use crate::approval::{ActionFields, Approval, ApprovalError, Call};
+use crate::receipt::field::*;
+use crate::receipt::{ApprovalStatus, Predicate};
 use crate::trust::Role;
 use crate::{Envelope, Json, Time};
 
@@ -12,37 +14,43 @@ const BINDING: &str = "approval payload binding";
 const IN_TIME: &str = "approval valid at forward time";
 const CONSISTENT: &str = "approval consistent with execution";
 
-const ARGS: &[&str] = &["request", "args"];
-const ENVELOPE: &[&str] = &["approval", "envelope"];
-
 /// An approval, and the trusted approvers who signed it.
-struct Signed {
+struct SignedApproval {
     approval: Approval,
     trusted: BTreeSet<String>,
 }
 
 impl Verifier {
-    pub(super) fn check_approval(&self, subject: &Subject<'_>, report: &mut Report) {
-        let Some(record) = subject.opened.predicate.get("approval") else { return };
+    pub(super) fn check_approval(&self, subject: &CallStatement<'_>, report: &mut Report) {
+        let record = subject.opened.view();
+        if !record.has(APPROVAL) {
+            return;
+        }
         if !subject.is_forwarded() {
             report.add(CONSISTENT, true, "the call was not forwarded");
             return;
         }
-        let names_signers = if subject.opened.hides(ENVELOPE) {
+        let names_signers = if subject.opened.hides(APPROVAL_ENVELOPE.path()) {
             check_withheld(subject, report);
             true
         } else {
             self.check_envelope(subject, record, report)
         };
         let times =
-            [subject.time, record["checkedAt"].parse_str(), record["consumedAt"].parse_str()];
+            [subject.time, record.get(APPROVAL_CHECKED_AT), record.get(APPROVAL_CONSUMED_AT)];
         let consistent = is_approved(record) && names_signers && are_in_order(times);
         report.require(CONSISTENT, consistent, "the record's status, approvers or times are wrong");
     }
 
-    /// Returns whether the record names exactly the envelope's signers, or there is no envelope to say.
-    fn check_envelope(&self, subject: &Subject<'_>, record: &Json, report: &mut Report) -> bool {
-        let signed = match self.read_approval(&record["envelope"]) {
+    /// Checks the approval's envelope. Returns false if the record names other approvers than signed
+    /// it.
+    fn check_envelope(
+        &self,
+        subject: &CallStatement<'_>,
+        record: Predicate<'_>,
+        report: &mut Report,
+    ) -> bool {
+        let signed = match self.read_approval(record.json(APPROVAL_ENVELOPE)) {
             Ok(signed) => signed,
             Err(error) => return !report.add(SIGNATURES, false, error.to_string()),
         };
@@ -52,26 +60,26 @@ impl Verifier {
             found >= required,
             format!("{found} of {required} trusted approvers"),
         );
-        let in_time =
-            |name| record[name].parse_str().map_or(Ok(()), |time| signed.approval.covers(time));
-        report.passes(BINDING, binds(&signed.approval, subject, record).and(in_time("consumedAt")));
-        report.passes(IN_TIME, in_time("checkedAt").and(in_time("consumedAt")));
-        let entries = record["envelope"]["signatures"].items().iter();
+        let in_time = |field| record.get(field).map_or(Ok(()), |time| signed.approval.covers(time));
+        report.passes(BINDING, binds(&signed.approval, subject).and(in_time(APPROVAL_CONSUMED_AT)));
+        report.passes(IN_TIME, in_time(APPROVAL_CHECKED_AT).and(in_time(APPROVAL_CONSUMED_AT)));
+        let entries = record.json(APPROVAL_ENVELOPE)["signatures"].items().iter();
         texts(entries.map(|entry| &entry["keyid"])) == approvers(record)
     }
 
-    /// Whether the approval held when the call was authorized. `earlier` is the authorization's record.
-    pub(super) fn was_approved(&self, subject: &Subject<'_>, earlier: &Json) -> bool {
-        let (signed, opened) = (&subject.predicate["approval"], &subject.opened);
-        let checked = earlier["checkedAt"].parse_str();
-        let times = [subject.time, checked, signed["checkedAt"].parse_str()];
+    /// Whether the approval was valid when the call was authorized. `earlier` is the authorization's
+    /// predicate.
+    pub(super) fn was_approved(&self, subject: &CallStatement<'_>, earlier: Predicate<'_>) -> bool {
+        let (signed, opened) = (subject.predicate, &subject.opened);
+        let checked = earlier.get(APPROVAL_CHECKED_AT);
+        let times = [subject.time, checked, signed.get(APPROVAL_CHECKED_AT)];
         if !structure::is_approval(earlier) || !is_approved(earlier) || !are_in_order(times) {
             return false;
         }
-        let envelope = match earlier["envelope"] == signed["envelope"] {
-            true if opened.hides(ENVELOPE) => return opened.notes(ARGS),
-            true => &opened.predicate["approval"]["envelope"],
-            false => &earlier["envelope"],
+        let envelope = match earlier.agrees_with(signed, APPROVAL_ENVELOPE) {
+            true if opened.hides(APPROVAL_ENVELOPE.path()) => return opened.notes(ARGS.path()),
+            true => opened.view().json(APPROVAL_ENVELOPE),
+            false => earlier.json(APPROVAL_ENVELOPE),
         };
         self.read_approval(envelope).is_ok_and(|signed| {
             approvers(earlier).is_subset(&signed.trusted)
@@ -79,19 +87,20 @@ impl Verifier {
         })
     }
 
-    fn read_approval(&self, envelope: &Json) -> Result<Signed, ApprovalError> {
+    fn read_approval(&self, envelope: &Json) -> Result<SignedApproval, ApprovalError> {
         let envelope = Envelope::from_json(envelope.clone()).map_err(|_| ApprovalError::Missing)?;
         let approval = Approval::read(&envelope)?;
         let keys = self.trust.keys_at(Role::Approval, Some(approval.issued_at));
         let trusted = envelope.signers(&keys).iter().map(ToString::to_string).collect();
-        Ok(Signed { approval, trusted })
+        Ok(SignedApproval { approval, trusted })
     }
 }
 
-fn check_withheld(subject: &Subject<'_>, report: &mut Report) {
+fn check_withheld(subject: &CallStatement<'_>, report: &mut Report) {
     const UNCHECKED: &str = "committed, not checked; a capture key or a disclosure opens it";
-    // With all arguments in clear, withholding the envelope would hide nothing but its absence.
-    if subject.opened.notes(ARGS) {
+    // If all arguments are in clear, the only reason to withhold the envelope is to hide that there
+    // is none.
+    if subject.opened.notes(ARGS.path()) {
         report.add(SIGNATURES, true, UNCHECKED);
     } else {
         report.add(SIGNATURES, false, "the envelope is withheld, though no argument is");
@@ -100,39 +109,41 @@ fn check_withheld(subject: &Subject<'_>, report: &mut Report) {
     report.add(IN_TIME, true, UNCHECKED);
 }
 
-fn binds(approval: &Approval, subject: &Subject<'_>, record: &Json) -> Result<(), ApprovalError> {
-    let predicate = &subject.opened.predicate;
-    let text = |part: &str, name: &str| predicate[part][name].as_str().unwrap_or_default();
-    let fields = record["fields"].decode::<ActionFields>().ok();
+fn binds(approval: &Approval, subject: &CallStatement<'_>) -> Result<(), ApprovalError> {
+    let record = subject.opened.view();
+    let fields = record.json(APPROVAL_FIELDS).decode::<ActionFields>().ok();
     let call = Call {
-        principal: text("principal", "id"),
-        agent: text("agent", "id"),
-        tool: text("tool", "name"),
-        args: &predicate["request"]["args"],
+        principal: record.get(PRINCIPAL_ID).unwrap_or_default(),
+        agent: record.get(AGENT_ID).unwrap_or_default(),
+        tool: record.get(TOOL_NAME).unwrap_or_default(),
+        args: record.json(ARGS),
         fields: fields.as_ref(),
     };
-    if subject.opened.hides(ARGS) { approval.names(&call) } else { approval.binds(&call) }
+    if subject.opened.hides(ARGS.path()) { approval.names(&call) } else { approval.binds(&call) }
 }
 
-/// Whether the record says so, and names enough distinct approvers.
-fn is_approved(record: &Json) -> bool {
-    let named = record["approverKeyids"].items().len();
-    record["status"] == "approved" && approvers(record).len() == named && named >= required(record)
+/// Whether the record has the status `approved`, and names enough distinct approvers.
+fn is_approved(record: Predicate<'_>) -> bool {
+    let named = record.json(APPROVAL_KEYIDS).items().len();
+    record.get(APPROVAL_STATUS) == Some(ApprovalStatus::Approved)
+        && approvers(record).len() == named
+        && named >= required(record)
 }
 
-fn required(record: &Json) -> usize {
-    if record["requiredApprovers"].as_u64() == Some(1) { 1 } else { 2 }
+fn required(record: Predicate<'_>) -> usize {
+    if record.get(APPROVAL_REQUIRED) == Some(1) { 1 } else { 2 }
 }
 
-fn approvers(record: &Json) -> BTreeSet<String> {
-    texts(record["approverKeyids"].items().iter())
+fn approvers(record: Predicate<'_>) -> BTreeSet<String> {
+    texts(record.json(APPROVAL_KEYIDS).items().iter())
 }
 
 fn texts<'a>(values: impl Iterator<Item = &'a Json>) -> BTreeSet<String> {
     values.map(|value| value.as_str().unwrap_or_default().to_owned()).collect()
 }
 
-/// `None` sorts first, so only the first time needs to be known to be there.
+/// Whether all times are known and in order. `None` sorts first, so only the first needs a test of
+/// its own.
 fn are_in_order(times: [Option<Time>; 3]) -> bool {
     times[0].is_some() && times.is_sorted()
 }

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Report, Subject, Verifier};
+use super::{CallStatement, Report, Verifier};
 use crate::grant::{Grant, GrantError, Link, Validity};
+use crate::receipt::Provenance::{Attested, Claimed};
+use crate::receipt::field::*;
 use crate::trust::Role;
 use crate::{Envelope, Json};
 
@@ -11,15 +13,15 @@ const SIGNATURE: &str = "delegation signature (principal key)";
 const CHAIN: &str = "delegation chain to the principal";
 
 impl Verifier {
-    pub(super) fn check_delegation(&self, subject: &Subject<'_>, report: &mut Report) {
+    pub(super) fn check_delegation(&self, subject: &CallStatement<'_>, report: &mut Report) {
         let predicate = subject.predicate;
-        if !subject.has("delegation") && subject.status.is_some() {
-            let claimed = predicate["principal"]["provenance"] == "claimed"
-                && predicate["agent"]["provenance"] != "attested";
+        if !predicate.has(DELEGATION) && subject.status.is_some() {
+            let claimed = predicate.get(PRINCIPAL_PROVENANCE) == Some(Claimed)
+                && predicate.get(AGENT_PROVENANCE) != Some(Attested);
             report.require("principal is claimed, not attested", claimed, "there is no grant");
             return;
         }
-        let envelope = &predicate["delegation"]["envelope"];
+        let envelope = predicate.json(DELEGATION_ENVELOPE);
         let is_receipt = subject.status.is_some();
         match self.grant(envelope) {
             Ok(grant) => {
@@ -27,7 +29,7 @@ impl Verifier {
                 if is_receipt && grant.links().len() > 1 {
                     report.add(CHAIN, true, chain_of(&grant));
                 }
-                check_use(&grant, subject, report);
+                check_grant_covers_call(&grant, subject, report);
                 report.grant = Some(grant);
             }
             Err(why) => {
@@ -46,32 +48,33 @@ impl Verifier {
             let issued = Link::chain(&envelope)?.first().map(|root| root.claims.issued_at);
             Grant::verify(&envelope, &self.trust.keys_at(Role::Principal, issued))
         };
-        self.grants.get_or(envelope.digest(), || verify().map(Arc::new).map_err(|e| e.to_string()))
+        self.grants.get_or_insert_with(envelope.digest(), || {
+            verify().map(Arc::new).map_err(|e| e.to_string())
+        })
     }
 }
 
-fn check_use(grant: &Grant, subject: &Subject<'_>, report: &mut Report) {
+fn check_grant_covers_call(grant: &Grant, subject: &CallStatement<'_>, report: &mut Report) {
     let (predicate, claims) = (subject.predicate, grant.claims());
-    let principal = &predicate["principal"];
-    let binds = principal["provenance"] == "attested"
-        && principal["id"] == *claims.principal
-        && principal["keyid"].parse_str() == Some(grant.principal_key())
-        && predicate["agent"]["id"] == *claims.agent;
+    let binds = predicate.get(PRINCIPAL_PROVENANCE) == Some(Attested)
+        && predicate.get(PRINCIPAL_ID) == Some(&*claims.principal)
+        && predicate.get(PRINCIPAL_KEYID) == Some(grant.principal_key())
+        && predicate.get(AGENT_ID) == Some(&*claims.agent);
     report.require("delegation binds principal and agent", binds, "the grant names others");
 
     // An authorization permits a call; a refusal or a provider read needs no grant in force.
     let permits = subject.status.is_none();
-    let acts = permits || (subject.is_forwarded() && !subject.has("reconciliation"));
+    let needs_grant = permits || (subject.is_forwarded() && !predicate.has(RECONCILIATION));
     let (valid, detail) = match subject.time.map(|time| grant.validity(time)) {
         None => (false, "the timestamp is not a time"),
         Some(Validity::InForce) => (true, ""),
-        Some(_) if acts => (false, "the call was forwarded outside the grant's window"),
+        Some(_) if needs_grant => (false, "the call was forwarded outside the grant's window"),
         Some(_) => (true, "outside the window, and nothing was forwarded under it"),
     };
     report.add("delegation valid at receipt time", valid, detail);
 
     if permits || subject.has_result() {
-        let allowed = predicate["tool"]["name"].as_str().is_some_and(|tool| grant.allows(tool));
+        let allowed = predicate.get(TOOL_NAME).is_some_and(|tool| grant.allows(tool));
         report.require("executed tool within delegated scope", allowed, "the grant lacks it");
     }
 }

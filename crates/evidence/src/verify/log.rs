@@ -6,20 +6,21 @@ use std::sync::Arc;
 use super::{Report, Verifier};
 use crate::head::{Proof, TreeHead};
 use crate::merkle::{Frontier, Inclusion, Nodes};
+use crate::receipt::Bundle;
 use crate::trust::Role;
-use crate::{Digest, Envelope, Json, receipt};
+use crate::{Digest, Envelope, Json};
 
 /// What a bundle says of its place in the log.
-pub(super) struct Placement {
+pub(super) struct LogPosition {
     pub inclusion: Inclusion,
     /// `None` if the bundle's `treeHead` is an object, but no envelope.
     head: Option<Arc<Envelope>>,
 }
 
-impl Placement {
+impl LogPosition {
     pub fn read(bundle: &Json) -> Option<Self> {
-        let head = Envelope::from_json(bundle["treeHead"].as_object()?.into());
-        let inclusion = receipt::read_inclusion(&bundle["inclusion"])?;
+        let head = Envelope::from_json(Bundle::tree_head_in(bundle).as_object()?.into());
+        let inclusion = Bundle::inclusion_in(bundle)?;
         Some(Self { inclusion, head: head.ok().map(Arc::new) })
     }
 
@@ -33,7 +34,7 @@ impl Placement {
     }
 }
 
-impl From<&Proof> for Placement {
+impl From<&Proof> for LogPosition {
     fn from(proof: &Proof) -> Self {
         Self { inclusion: proof.inclusion.clone(), head: Some(proof.tree_head.clone()) }
     }
@@ -47,22 +48,23 @@ pub(super) struct TrustedHead {
 }
 
 impl Verifier {
-    /// An issuer signs the heads of its own local log. Whoever names log keys expects a log that the
-    /// issuer cannot rewrite, so then only those count.
+    /// The role whose keys may sign tree heads. An issuer signs the heads of its own local log. But
+    /// an auditor who gives log keys expects a log that the issuer cannot rewrite, so then only those
+    /// count.
     fn head_role(&self) -> (Role, &'static str) {
         if self.trust.has(Role::Log) { (Role::Log, "log") } else { (Role::Issuer, "issuer") }
     }
 
     pub(super) fn trusted_head(&self, envelope: &Envelope) -> Option<TrustedHead> {
-        self.heads.get_or(envelope.leaf_hash(), || {
+        self.heads.get_or_insert_with(envelope.leaf_hash(), || {
             let head = TreeHead::read(envelope).ok()?;
             let signers = self.signers(envelope, self.head_role().0, Some(head.timestamp));
             Some(TrustedHead { head, signer: *signers.first()? })
         })
     }
 
-    pub(super) fn head_of(&self, placement: &Placement) -> Option<TrustedHead> {
-        self.trusted_head(placement.head.as_ref()?)
+    pub(super) fn head_of(&self, position: &LogPosition) -> Option<TrustedHead> {
+        self.trusted_head(position.head.as_ref()?)
     }
 
     pub(super) fn report_head(
@@ -78,7 +80,7 @@ impl Verifier {
         }
     }
 
-    /// Whether `head` names one of the expected logs; `None` if any will do.
+    /// Whether `head` names one of the expected logs. It is `None` if no log is expected.
     pub(super) fn names_expected_log(&self, head: &TreeHead) -> Option<bool> {
         let expected = &self.trust.log_ids;
         (!expected.is_empty()).then(|| head.log.as_ref().is_some_and(|id| expected.contains(id)))
@@ -87,24 +89,24 @@ impl Verifier {
     pub(super) fn check_logged(
         &self,
         envelope: &Envelope,
-        placement: &Placement,
+        position: &LogPosition,
         report: &mut Report,
     ) {
-        let head = self.head_of(placement);
+        let head = self.head_of(position);
         self.report_head("tree head signature", head.as_ref(), report);
         let Some(TrustedHead { head, .. }) = head else { return };
         if let Some(expected) = self.names_expected_log(&head) {
             let named = head.log.clone().unwrap_or_else(|| "it names none".to_owned());
             report.add("tree head names the expected log", expected, named);
         }
-        let (inclusion, leaf) = (&placement.inclusion, envelope.leaf_hash());
+        let (inclusion, leaf) = (&position.inclusion, envelope.leaf_hash());
         report.add(
             "tree head matches inclusion proof size",
             inclusion.tree_size == head.tree_size,
             "",
         );
         let included = inclusion.root(&leaf) == Some(head.root_hash);
-        report.add("log inclusion proof", included, placement.describe());
+        report.add("log inclusion proof", included, position.describe());
         if let Some(log) = &self.options.log {
             let matches = log.root_at(head.tree_size) == Some(head.root_hash);
             report.add(

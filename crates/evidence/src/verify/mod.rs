@@ -5,31 +5,31 @@
 
 mod approval;
 mod authorization;
-mod busy_keys;
+
+mod cache;
 mod call;
+mod consistency;
 mod delegation;
-mod history;
 mod log;
-mod memo;
 mod operation;
 mod report;
 mod structure;
 
 use std::sync::Arc;
 
-pub use history::History;
+pub use consistency::History;
 pub use log::LogCopy;
 pub use report::{Check, Report};
 
-use self::busy_keys::BusyKeys;
-use self::log::{Placement, TrustedHead};
-use self::memo::Memo;
-use crate::capture::{self, Opened, Sources};
+use self::cache::Cache;
+use self::log::{LogPosition, TrustedHead};
+use crate::capture::{self, OpenWith, Opened};
 use crate::grant::Grant;
-use crate::receipt::{self, Bundle, Status};
+use crate::receipt::field::*;
+use crate::receipt::{self, Bundle, Predicate, Status, is_statement};
 use crate::trust::{Role, Trust};
 use crate::upstream::Provider;
-use crate::{Digest, Envelope, Json, Object, Secret, Time};
+use crate::{Digest, Envelope, Json, Secret, Time};
 
 /// What a verifier is given besides keys.
 #[derive(Debug, Default)]
@@ -49,27 +49,27 @@ pub struct Options {
 pub struct Verifier {
     trust: Trust,
     options: Options,
-    busy_keys: BusyKeys,
-    grants: Memo<Result<Arc<Grant>, String>>,
-    heads: Memo<Option<TrustedHead>>,
+
+    grants: Cache<Result<Arc<Grant>, String>>,
+    heads: Cache<Option<TrustedHead>>,
 }
 
-/// A statement whose signature and structure were checked, with its place in the log.
-struct Subject<'a> {
+/// A receipt or an authorization whose signature and structure were checked.
+struct CallStatement<'a> {
     envelope: &'a Envelope,
     statement: &'a Json,
-    /// As it was signed.
-    predicate: &'a Object,
-    /// With what the verifier could open.
+    /// The predicate as it was signed.
+    predicate: Predicate<'a>,
+    /// The predicate with the withheld values that the verifier could restore.
     opened: Opened<'a>,
     signers: &'a [Digest],
     time: Option<Time>,
-    /// An authorization has none.
+    /// How the call ended. It is `None` for an authorization.
     status: Option<Status>,
-    placement: &'a Placement,
+    position: &'a LogPosition,
 }
 
-impl Subject<'_> {
+impl CallStatement<'_> {
     fn is_forwarded(&self) -> bool {
         self.status.is_some_and(Status::is_forwarded)
     }
@@ -78,18 +78,14 @@ impl Subject<'_> {
         matches!(self.status, Some(Status::Executed | Status::Failed))
     }
 
-    fn has(&self, part: &str) -> bool {
-        self.predicate.get(part).is_some()
-    }
-
     /// Whether the result is unknown, but for its `_meta`, which no check reads.
     fn hides_result(&self) -> bool {
-        let mut hidden = self.opened.hidden(&["execution", "result"]);
-        hidden.any(|path| !path.is_within(&["execution", "result", "_meta"]))
+        let mut hidden = self.opened.hidden(RESULT.path());
+        hidden.any(|path| !path.is_within(RESULT_META.path()))
     }
 
     fn issuer_signed(&self) -> bool {
-        self.predicate["issuer"]["keyid"].parse_str().is_some_and(|id| self.signers.contains(&id))
+        self.predicate.get(ISSUER_KEYID).is_some_and(|id| self.signers.contains(&id))
     }
 }
 
@@ -101,11 +97,10 @@ impl Verifier {
 
     /// A verifier with `options`.
     pub fn with_options(trust: Trust, options: Options) -> Self {
-        let busy_keys = BusyKeys::among(trust.keys.iter().map(|entry| entry.key));
-        Self { trust, options, busy_keys, grants: Memo::default(), heads: Memo::default() }
+        Self { trust, options, grants: Cache::default(), heads: Cache::default() }
     }
 
-    /// Whom this verifier believes.
+    /// The keys that this verifier trusts.
     pub fn trust(&self) -> &Trust {
         &self.trust
     }
@@ -117,13 +112,13 @@ impl Verifier {
 
     /// Like [`Verifier::bundle`], with a disclosure of withheld values.
     pub fn disclosed(&self, bundle: &Json, disclosure: Option<&Json>) -> Report {
-        let envelope = Envelope::from_json(bundle["envelope"].clone()).ok();
-        self.check_receipt(envelope.as_ref(), Placement::read(bundle), disclosure)
+        let envelope = Bundle::envelope_in(bundle);
+        self.check_receipt(envelope.as_ref(), LogPosition::read(bundle), disclosure)
     }
 
     /// Checks a receipt that was already parsed.
     pub fn receipt(&self, bundle: &Bundle) -> Report {
-        self.check_receipt(Some(&bundle.envelope), Some(Placement::from(&bundle.proof)), None)
+        self.check_receipt(Some(&bundle.envelope), Some(LogPosition::from(&bundle.proof)), None)
     }
 
     /// Checks that an issuer signed a statement of any type, and that it is in the log.
@@ -131,8 +126,8 @@ impl Verifier {
         let mut report = Report::default();
         let (statement, signers) = self.read_signed(&bundle.envelope);
         if report.signed("statement signature (issuer key)", "issuer", signers.first()) {
-            let placement = Placement::from(&bundle.proof);
-            self.check_logged(&bundle.envelope, &placement, &mut report);
+            let position = LogPosition::from(&bundle.proof);
+            self.check_logged(&bundle.envelope, &position, &mut report);
             report.statement = statement;
         }
         report
@@ -141,22 +136,20 @@ impl Verifier {
     /// The payload of `envelope`, and the issuers who signed it and were valid at its time.
     fn read_signed(&self, envelope: &Envelope) -> (Json, Vec<Digest>) {
         let statement = envelope.payload_json().unwrap_or_default();
-        let time = statement["predicate"]["timestamp"].parse_str();
+        let time = Predicate::of(&statement).get(TIMESTAMP);
         let signers = self.signers(envelope, Role::Issuer, time);
         (statement, signers)
     }
 
     /// The keys that signed `envelope`, of those trusted in `role` at `time`.
     fn signers(&self, envelope: &Envelope, role: Role, time: Option<Time>) -> Vec<Digest> {
-        envelope.signers_by(&self.trust.keys_at(role, time), |key, message, signature| {
-            self.busy_keys.verifies(key, message, signature)
-        })
+        envelope.signers(&self.trust.keys_at(role, time))
     }
 
     fn check_receipt(
         &self,
         envelope: Option<&Envelope>,
-        placement: Option<Placement>,
+        position: Option<LogPosition>,
         disclosure: Option<&Json>,
     ) -> Report {
         let mut report = Report::default();
@@ -167,23 +160,24 @@ impl Verifier {
         if !report.require("receipt payload type", typed, "it is not a receipt of version 0.2") {
             return report;
         }
-        let is_ours = |given: &&Json| given["receiptId"] == statement["predicate"]["receiptId"];
-        let sources =
-            Sources { keys: &self.options.capture_keys, disclosure: disclosure.filter(is_ours) };
-        let subject = structure::read(envelope, &statement, &signers, placement.as_ref(), sources);
+        let id = Predicate::of(&statement).json(RECEIPT_ID);
+        let is_ours = |given: &&Json| given[RECEIPT_ID.key()] == *id;
+        let open_with =
+            OpenWith { keys: &self.options.capture_keys, disclosure: disclosure.filter(is_ours) };
+        let subject = structure::read(envelope, &statement, &signers, position.as_ref(), open_with);
         if let Some(subject) = report.passes("structural parts in clear", subject) {
             if disclosure.is_some() {
-                let ours = sources.disclosure.is_some();
+                let ours = open_with.disclosure.is_some();
                 report.require("disclosure names this receipt", ours, "it has another receiptId");
             }
-            self.check_subject(&subject, &mut report);
-            report.keep(subject.opened);
+            self.check_call(&subject, &mut report);
+            report.set_opened(subject.opened);
         }
         report.statement = statement;
         report
     }
 
-    fn check_subject(&self, subject: &Subject<'_>, report: &mut Report) {
+    fn check_call(&self, subject: &CallStatement<'_>, report: &mut Report) {
         call::check_issuer(subject, report);
         self.check_delegation(subject, report);
         self.check_approval(subject, report);
@@ -196,12 +190,6 @@ impl Verifier {
         if self.options.require_strict {
             call::check_strict(subject, report);
         }
-        self.check_logged(subject.envelope, subject.placement, report);
+        self.check_logged(subject.envelope, subject.position, report);
     }
-}
-
-fn is_statement(envelope: &Envelope, statement: &Json, predicate_type: &str) -> bool {
-    envelope.payload_type() == receipt::PAYLOAD_TYPE
-        && statement["_type"] == receipt::STATEMENT_TYPE
-        && statement["predicateType"] == predicate_type
 }

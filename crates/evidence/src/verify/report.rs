@@ -1,3 +1,5 @@
+//! The list of checks that were run on a piece of evidence, with their results.
+
 use std::borrow::Cow;
 use std::fmt::{self, Display};
 use std::sync::Arc;
@@ -7,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::capture::{Opened, Path};
 use crate::grant::Grant;
 use crate::head::TreeHead;
+use crate::receipt::{self, Predicate};
 use crate::{Digest, Json, Object};
 
 /// One check and its verdict. It displays as a line of a report.
@@ -51,8 +54,11 @@ impl Report {
     }
 
     /// The statement's predicate, with the values that a key or a disclosure restored.
-    pub fn predicate(&self) -> Option<&Object> {
-        self.restored.as_ref().or(self.statement["predicate"].as_object())
+    pub fn predicate(&self) -> Option<Predicate<'_>> {
+        self.restored
+            .as_ref()
+            .or(receipt::predicate_json(&self.statement).as_object())
+            .map(Predicate)
     }
 
     /// Records a check, and returns `ok`.
@@ -95,7 +101,7 @@ impl Report {
         }
     }
 
-    pub(super) fn keep(&mut self, opened: Opened<'_>) {
+    pub(super) fn set_opened(&mut self, opened: Opened<'_>) {
         self.hidden = opened.hidden(&[]).cloned().collect();
         if let Cow::Owned(restored) = opened.predicate {
             self.restored = Some(restored);

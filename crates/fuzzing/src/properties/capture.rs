@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use custody_evidence::capture::{
-    Capture, Lookup, Mode, Opened, Path, REST, Rule, Rules, Salts, Side, Sources,
+    Capture, Lookup, Mode, OpenWith, Opened, Path, REST, Rule, Rules, Salts, Side,
 };
+use custody_evidence::receipt::Predicate;
 use custody_evidence::verify::Verifier;
 use custody_evidence::{Json, Object, object};
 use custody_specimens::{World, json};
@@ -71,7 +72,7 @@ fn predicate(world: &World, [args, result, fact]: &[Object; 3]) -> Object {
 /// What `custody reveal` writes, with the values that only have a digest filled in from `original`.
 fn disclosure(captured: &Object, salts: &Salts, original: &Object) -> Json {
     let keys = &[World::capture_key()];
-    let opened = Opened::new(captured, Sources { keys, disclosure: None }).unwrap();
+    let opened = Opened::new(Predicate(captured), OpenWith { keys, disclosure: None }).unwrap();
     let mut disclosure = opened.disclosure(salts);
     for path in opened.hidden(&[]) {
         let keys: Vec<_> = path.keys().iter().map(|key| key.as_str()).collect();
@@ -130,7 +131,7 @@ proptest! {
         let opened = verifier.disclosed(&bundle.to_json(), Some(&disclosure(&captured, &salts, &original)));
         prop_assert!(opened.ok() && opened.hidden.is_empty(), "{:?}", opened.failing());
         for (side, value) in SIDES.iter().zip(&values) {
-            let restored = Path::new(side).get(opened.predicate().unwrap()).unwrap();
+            let restored = Path::new(side).get(opened.predicate().unwrap().0).unwrap();
             prop_assert_eq!(restored.to_exact(), value.to_exact());
         }
     }

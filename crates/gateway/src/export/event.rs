@@ -1,45 +1,36 @@
 //! What is exported of a receipt. It holds no argument, result or fact.
 
 use custody_evidence::merkle::Inclusion;
-use custody_evidence::{Json, Object, Time};
+use custody_evidence::receipt::Predicate;
+use custody_evidence::receipt::field::{self, *};
+use custody_evidence::{Json, Time};
 
 /// An agent chooses some texts, and must not be able to fill the queues with them.
 const LONGEST_TEXT: usize = 1024;
 const WITHHELD: &str = "(withheld under the capture rule)";
 
 /// Each field: its name in Splunk, its name in a span if it is there, and its place in a receipt.
-const COPIED: [(&str, Option<&str>, &str); 19] = [
-    ("receipt_id", Some("receipt_id"), "receiptId"),
-    ("issuer_kind", Some("issuer.kind"), "issuer.kind"),
-    ("issuer_keyid", Some("issuer.keyid"), "issuer.keyid"),
-    ("tool", Some("tool"), "tool.name"),
-    ("upstream", Some("upstream"), "tool.upstream"),
-    ("agent", Some("agent"), "agent.id"),
-    ("agent_provenance", Some("agent.provenance"), "agent.provenance"),
-    ("principal", Some("principal"), "principal.id"),
-    ("policy_decision", Some("policy.decision"), "policy.decision"),
-    ("policy_digest", Some("policy.digest"), "policy.policyDigest"),
-    ("policy_reasons", None, "policy.reasons"),
-    (
-        "reconciliation_lookup_tool",
-        Some("reconciliation.lookup_tool"),
-        "reconciliation.lookup.tool",
-    ),
-    ("operation_status", Some("operation.status"), "operation.status"),
-    (
-        "operation_original_receipt_id",
-        Some("operation.original_receipt_id"),
-        "operation.originalReceiptId",
-    ),
-    ("args_digest", None, "request.argsDigest"),
-    (
-        "authorization_leaf_index",
-        Some("authorization.leaf_index"),
-        "authorization.inclusion.leafIndex",
-    ),
-    ("model", Some("model"), "model.id"),
-    ("session", Some("session"), "session.id"),
-    ("status", Some("execution.status"), "execution.status"),
+#[rustfmt::skip]
+const COPIED: [(&str, Option<&str>, field::Field); 19] = [
+    ("receipt_id", Some("receipt_id"), RECEIPT_ID.untyped()),
+    ("issuer_kind", Some("issuer.kind"), ISSUER_KIND.untyped()),
+    ("issuer_keyid", Some("issuer.keyid"), ISSUER_KEYID.untyped()),
+    ("tool", Some("tool"), TOOL_NAME.untyped()),
+    ("upstream", Some("upstream"), TOOL_UPSTREAM.untyped()),
+    ("agent", Some("agent"), AGENT_ID.untyped()),
+    ("agent_provenance", Some("agent.provenance"), AGENT_PROVENANCE.untyped()),
+    ("principal", Some("principal"), PRINCIPAL_ID.untyped()),
+    ("policy_decision", Some("policy.decision"), POLICY_DECISION.untyped()),
+    ("policy_digest", Some("policy.digest"), POLICY_DIGEST.untyped()),
+    ("policy_reasons", None, POLICY_REASONS.untyped()),
+    ("reconciliation_lookup_tool", Some("reconciliation.lookup_tool"), RECONCILIATION_TOOL.untyped()),
+    ("operation_status", Some("operation.status"), OPERATION_STATUS.untyped()),
+    ("operation_original_receipt_id", Some("operation.original_receipt_id"), OPERATION_ORIGINAL_ID.untyped()),
+    ("args_digest", None, ARGS_DIGEST.untyped()),
+    ("authorization_leaf_index", Some("authorization.leaf_index"), AUTHORIZATION_LEAF_INDEX.untyped()),
+    ("model", Some("model"), MODEL_ID.untyped()),
+    ("session", Some("session"), SESSION_ID.untyped()),
+    ("status", Some("execution.status"), EXECUTION_STATUS.untyped()),
 ];
 
 /// One value of an event; null if the receipt has none.
@@ -58,21 +49,21 @@ pub struct Event {
 }
 
 impl Event {
-    pub fn new(receipt: &Object, traceparent: Option<&str>) -> Self {
-        let is_reconciliation = !receipt["reconciliation"].is_null();
-        let copied = COPIED.map(|(in_splunk, in_span, path)| {
+    pub fn new(receipt: Predicate<'_>, traceparent: Option<&str>) -> Self {
+        let is_reconciliation = receipt.has(RECONCILIATION);
+        let copied = COPIED.map(|(in_splunk, in_span, member)| {
             let value = match in_splunk {
                 "status" if is_reconciliation => "reconciled".into(),
                 // No policy is asked about a reconciliation.
-                _ if is_reconciliation && path.starts_with("policy.") => Json::Null,
-                _ => copy(receipt, path),
+                _ if is_reconciliation && member.path().starts_with(POLICY.path()) => Json::Null,
+                _ => copy(receipt, member),
             };
             (in_splunk, in_span, value)
         });
-        let reason = Some(copy(receipt, "execution.reason")).filter(|reason| !reason.is_null());
-        let consumed = receipt["consumed"]["factIds"].as_array().map(|ids| ids.len() as u64);
+        let reason = Some(copy(receipt, EXECUTION_REASON)).filter(|reason| !reason.is_null());
+        let consumed = receipt.get(CONSUMED_FACT_IDS).map(|ids| ids.len() as u64);
         let derived = [
-            ("reason", None, reason.unwrap_or_else(|| copy(receipt, "execution.error"))),
+            ("reason", None, reason.unwrap_or_else(|| copy(receipt, EXECUTION_ERROR))),
             ("reconciliation", Some("reconciliation"), is_reconciliation.into()),
             ("consumed_count", Some("consumed.count"), consumed.into()),
         ];
@@ -82,7 +73,7 @@ impl Event {
             fields: fields
                 .map(|(in_splunk, in_span, value)| Field { in_splunk, in_span, value })
                 .collect(),
-            start: receipt["timestamp"].parse_str().unwrap_or(end),
+            start: receipt.get(TIMESTAMP).unwrap_or(end),
             end,
             traceparent: traceparent.map(|text| shorten(text).to_owned()),
         }
@@ -112,10 +103,8 @@ impl Event {
     }
 }
 
-fn copy(receipt: &Object, path: &str) -> Json {
-    let mut keys = path.split('.');
-    let value = keys.next().and_then(|first| receipt.get(first)?.at(keys));
-    match value {
+fn copy<T>(receipt: Predicate<'_>, member: field::Field<T>) -> Json {
+    match receipt.find(member) {
         None => Json::Null,
         // A capture rule has put a commitment in the value's place.
         Some(value) if value.as_object().is_some() => WITHHELD.into(),

@@ -14,6 +14,7 @@ use std::time::Duration;
 
 use custody_evidence::Envelope;
 use custody_evidence::merkle::Inclusion;
+use custody_evidence::receipt::Predicate;
 use custody_plumbing::http::{self, describe};
 use custody_plumbing::metrics;
 use custody_settings::{Exports, FieldError};
@@ -96,7 +97,7 @@ impl Exporters {
     pub fn prepare(&self, receipt: &Envelope, traceparent: Option<&str>) -> Option<Event> {
         self.queues.first()?;
         let statement = Omitted::default().parse(str::from_utf8(receipt.payload()).ok()?, 3)?;
-        Some(Event::new(statement["predicate"].as_object()?, traceparent))
+        Some(Event::new(Predicate::of(&statement), traceparent))
     }
 
     /// Queues a summary, once its receipt is stored and perhaps `logged`. Never waits.

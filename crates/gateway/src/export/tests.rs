@@ -47,7 +47,7 @@ async fn span_of(receipt: &Object, traceparent: Option<&str>) -> Json {
     let headers = [("x-api-key".to_owned(), Secret::new("k"))].into();
     let otel = Otel { url: Some(url), headers, ..Otel::default() };
     let exporters = Exporters::start(&Exports { otel: Some(otel), splunk: None }).unwrap();
-    exporters.offer(Some(Event::new(receipt, traceparent)), None);
+    exporters.offer(Some(Event::new(Predicate(receipt), traceparent)), None);
     let (uri, headers, body) = requests.recv().await.unwrap();
     assert_eq!((uri.path(), headers["x-api-key"].to_str().unwrap()), ("/v1/traces", "k"));
     assert!(!body.contains("4242-marker"));
@@ -81,7 +81,7 @@ async fn splunk_gets_plain_fields_and_no_withheld_text() {
     let exporters = Exporters::start(&Exports { otel: None, splunk: Some(splunk(url)) }).unwrap();
     let execution = object! {"status": "error", "error": object! {"capture": "digest"}};
     let logged = Inclusion { leaf_index: 6, tree_size: 7, hashes: vec![] };
-    exporters.offer(Some(Event::new(&receipt(execution), None)), Some(&logged));
+    exporters.offer(Some(Event::new(Predicate(&receipt(execution)), None)), Some(&logged));
     exporters.finish().await;
 
     let (uri, headers, body) = requests.try_recv().unwrap();
@@ -106,7 +106,7 @@ async fn a_collector_that_hangs_loses_its_own_events_and_holds_up_no_other() {
         Exporters::start(&Exports { otel: Some(otel), splunk: Some(splunk(url)) }).unwrap();
     let receipt = receipt(object! {"status": "executed"});
     for _ in 0..=QUEUE_LENGTH {
-        exporters.offer(Some(Event::new(&receipt, None)), None);
+        exporters.offer(Some(Event::new(Predicate(&receipt), None)), None);
     }
     assert_eq!(EVENTS.with_label_values(&["otlp", "dropped"]).get(), 1);
     assert_eq!(requests.recv().await.unwrap().2.lines().count(), BATCH_LENGTH);
@@ -117,7 +117,8 @@ fn a_queue_of_long_texts_is_full_before_it_is_long() {
     let (events, _receiver) = mpsc::channel(QUEUE_LENGTH);
     let queue = Queue { name: "test", events, room: Semaphore::new(QUEUE_BYTES).into() };
     let long = "x".repeat(5000);
-    let event = Event::new(&receipt(object! {"status": "error", "error": &long}), Some(&long));
+    let event =
+        Event::new(Predicate(&receipt(object! {"status": "error", "error": &long})), Some(&long));
     let event = Arc::new(event);
     let taken = std::iter::from_fn(|| queue.push(&event)).count();
     assert!((1500..2048).contains(&taken), "{taken}");

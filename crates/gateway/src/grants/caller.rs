@@ -1,7 +1,9 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use custody_evidence::{Digest, Json, Object, Secret, object};
+use custody_evidence::receipt::Provenance::{Attested, Claimed};
+use custody_evidence::receipt::field::{CALLER_GROUPS, CALLER_ID, CALLER_KIND, PROVENANCE};
+use custody_evidence::{Digest, Json, Object, Secret};
 use custody_protocol::secrets::Matcher;
 
 use super::Held;
@@ -69,8 +71,8 @@ pub(crate) enum Proof {
 impl Caller {
     /// The receipt's `caller`.
     pub(crate) fn record(&self) -> Object {
-        let provenance = if matches!(self.proof, Proof::Local) { "claimed" } else { "attested" };
-        self.kind_and_id().with("provenance", provenance)
+        let provenance = if matches!(self.proof, Proof::Local) { Claimed } else { Attested };
+        self.kind_and_id().with(PROVENANCE.key(), provenance)
     }
 
     /// Whose share of the gateway its requests take.
@@ -89,7 +91,7 @@ impl Caller {
             }
             _ => self.unknown_groups(),
         };
-        self.kind_and_id().with_some("groups", groups).into()
+        self.kind_and_id().with_some(CALLER_GROUPS.key(), groups).into()
     }
 
     /// Null, if it is a user whose groups are unknown. A rule that uses a null ends in an error,
@@ -105,15 +107,14 @@ impl Caller {
     }
 
     fn kind_and_id(&self) -> Object {
-        match &self.proof {
-            Proof::Token => object! { "kind": "token" },
-            Proof::Local => object! { "kind": "local" },
-            Proof::Vouched(Identity::User { name, .. }, _) => {
-                object! { "id": name, "kind": "oidc" }
-            }
+        let (kind, id) = match &self.proof {
+            Proof::Token => ("token", None),
+            Proof::Local => ("local", None),
+            Proof::Vouched(Identity::User { name, .. }, _) => ("oidc", Some(Json::from(name))),
             Proof::Vouched(Identity::ServiceAccount { namespace, name }, _) => {
-                object! { "id": format!("system:serviceaccount:{namespace}:{name}"), "kind": "serviceAccount" }
+                ("serviceAccount", Some(format!("system:serviceaccount:{namespace}:{name}").into()))
             }
-        }
+        };
+        Object::new().with_some(CALLER_ID.key(), id).with(CALLER_KIND.key(), kind)
     }
 }

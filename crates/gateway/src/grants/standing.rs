@@ -2,7 +2,7 @@ use std::collections::HashSet;
 use std::time::Instant;
 
 use custody_evidence::grant::{Grant, Validity};
-use custody_evidence::{Digest, Time};
+use custody_evidence::{Digest, Refusal, Time};
 use parking_lot::RwLock;
 
 use crate::Snapshot;
@@ -29,6 +29,11 @@ pub enum Lapse {
 }
 
 impl Lapse {
+    /// The refusal of a call that arrives under such a grant.
+    pub fn refusal(&self) -> Refusal {
+        Refusal::GrantInactive { state: self.to_string() }
+    }
+
     /// Whether the caller is turned away at the door. A stop that may be lifted denies each call
     /// instead, because clients give up a connection that gets a 403.
     pub fn shuts_out(&self) -> bool {

@@ -6,6 +6,7 @@ mod reconcile;
 mod schedule;
 
 use custody_evidence::operation::{Lookup, Record, Status};
+use custody_evidence::receipt::{Predicate, field};
 use custody_evidence::{Digest, Json, object};
 use custody_protocol::upstream::Tool;
 use custody_settings::{Settings, Transport};
@@ -54,13 +55,9 @@ fn provider_of(settings: &Settings, tool: &Tool) -> Option<Digest> {
     Some(address.digest())
 }
 
-pub(crate) fn predicate_of(receipt: &Entry) -> Json {
-    receipt.envelope.payload_json().unwrap_or_default()["predicate"].clone()
-}
-
 /// The status of an operation whose first call has the receipt `original`, if it has one yet.
 pub(crate) fn status_of(operation: &Operation, original: Option<&Entry>) -> Status {
-    let first =
-        original.and_then(|receipt| predicate_of(receipt)["operation"]["status"].decode().ok());
+    let statement = original.and_then(|receipt| receipt.envelope.payload_json().ok());
+    let first = statement.and_then(|it| Predicate::of(&it).get(field::OPERATION_STATUS));
     operation.outcome.or(first).unwrap_or(Status::Unknown)
 }

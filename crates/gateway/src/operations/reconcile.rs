@@ -129,13 +129,13 @@ impl Gateway {
             original: &original,
             operation: &Record { status, ..details.record },
             lookup: &details.lookup,
-            result: &result,
+
             policy_digest: active.snapshot.rules.enforced.digest(),
         };
         let capture = [&details.tool, &details.lookup.tool]
             .into_iter()
             .find_map(|tool| active.capture(tool, true));
-        let draft = Draft::of(reconciliation.predicate(id, Time::now()).0, capture, &[]);
+        let draft = Draft::of(reconciliation.predicate(id, Time::now()), capture, &[]);
         let receipt = draft.finish(&Execution::Answered(result), &key);
         Ok(self.recorder.settle(operation.key, status, receipt).await?)
     }

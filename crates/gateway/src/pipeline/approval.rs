@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use custody_evidence::approval::{Approval, ApprovalError, Call, Record};
 use custody_evidence::receipt::Summary;
-use custody_evidence::{Digest, Json, Time};
+use custody_evidence::{Digest, Json, Refusal, Time};
 use custody_plumbing::files;
 use custody_settings::{ApprovalTerms, Approvals};
 use custody_store::{Request, RequestState, Result};
@@ -99,9 +99,9 @@ impl<'a> Passage<'a> {
         &self,
         demand: Demand<'_>,
         record: &mut Record,
-    ) -> Result<Option<PathBuf>, String> {
+    ) -> Result<Option<PathBuf>, Refusal> {
         let now = Time::now();
-        let rejected = |why| format!("approval rejected before the call was forwarded: {why}");
+        let rejected = |why: ApprovalError| Refusal::ApprovalEnded { why: why.to_string() };
         record.consume(now).map_err(rejected)?;
         let (Some(dir), Ok(approval)) = (&demand.approvals.used_dir, &record.verdict) else {
             return Ok(None);
@@ -121,7 +121,7 @@ impl<'a> Passage<'a> {
             Err(error) => error.to_string(),
         };
         record.verdict = Err(ApprovalError::Spent);
-        Err(format!("approval could not be consumed: {why}"))
+        Err(Refusal::ApprovalNotConsumed { why })
     }
 
     async fn open_request(&self, approvals: &Approvals) -> Result<Option<Request>> {

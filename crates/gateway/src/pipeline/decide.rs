@@ -1,6 +1,7 @@
 //! Whether a call may go ahead: grant, credentials, scope, pin, facts, and then the policy.
 
-use custody_evidence::{Json, Object, object};
+use custody_evidence::receipt::build::{PolicyDecision, PolicyRecord};
+use custody_evidence::{Json, Refusal};
 use custody_policy::{Decision, Policy, Query};
 use custody_settings::Mode;
 
@@ -27,7 +28,7 @@ impl<'a> Passage<'a> {
         let enforced = self.active.settings().mode == Mode::Enforce;
         let lookups = match self.look_up_facts().await {
             Ok(lookups) => lookups,
-            Err(error) => return Verdict::refused(error.to_string(), enforced),
+            Err(error) => return Verdict::refused(error, enforced),
         };
         let facts = facts(&lookups);
         let caller = self.caller.context();
@@ -40,23 +41,19 @@ impl<'a> Passage<'a> {
         Verdict { decision, enforced, lookups, dissent }
     }
 
-    /// The checks that hold in observe mode too. `policy simulate` recognises their texts.
-    fn check_access(&self) -> Result<(), String> {
+    /// The checks that hold in observe mode too.
+    fn check_access(&self) -> Result<(), Refusal> {
         let (name, snapshot) = (&self.call.name, &self.active.snapshot);
         let standing = self.gateway.revocations.standing(&self.held.grant, snapshot, self.arrived);
-        standing.map_err(|lapse| format!("delegation grant {lapse}"))?;
+        standing.map_err(|lapse| lapse.refusal())?;
         if self.held_credential {
-            return Err(format!(
-                "tool \"{name}\" was not called: the request holds a credential for this gateway; leave it out"
-            ));
+            return Err(Refusal::CredentialInRequest { tool: name.to_string() });
         }
         if !self.held.grant.allows(name) {
-            return Err(format!("tool \"{name}\" is not in the delegation scopes"));
+            return Err(Refusal::OutOfScope { tool: name.to_string() });
         }
         if self.tool.as_ref().is_some_and(|tool| !self.gateway.pins(self.active).accept(tool)) {
-            return Err(format!(
-                "tool \"{name}\" is withheld: its definition differs from the pinned one"
-            ));
+            return Err(Refusal::PinMismatch { tool: name.to_string() });
         }
         Ok(())
     }
@@ -96,13 +93,19 @@ fn facts(lookups: &[Lookup<'_>]) -> Json {
 
 impl Verdict<'_> {
     /// A refusal that came before the policy was asked.
-    pub fn refused(error: String, enforced: bool) -> Self {
-        Self { decision: Decision::refused(error), enforced, lookups: vec![], dissent: None }
+    pub fn refused(refusal: Refusal, enforced: bool) -> Self {
+        Self {
+            decision: Decision::refused(refusal.to_string()),
+            enforced,
+            lookups: vec![],
+            dissent: None,
+        }
     }
 
     /// Denies the call, whatever the policy said and in observe mode too.
-    pub fn overrule(&mut self, error: String) {
-        (self.decision, self.enforced, self.dissent) = (Decision::refused(error), true, None);
+    pub fn overrule(&mut self, refusal: Refusal) {
+        (self.decision, self.enforced, self.dissent) =
+            (Decision::refused(refusal.to_string()), true, None);
     }
 
     /// What the policy saw as `context.facts`.
@@ -116,23 +119,23 @@ impl Verdict<'_> {
     }
 
     /// The receipt's `policy`.
-    pub fn record(&self, policy: &Policy, candidate: Option<&Policy>) -> Object {
-        let names: Json =
-            self.decision.reasons.iter().filter_map(|id| policy.rule(id)?.name()).collect();
-        let dissent = self
-            .dissent
-            .as_ref()
-            .zip(candidate)
-            .map(|(dissent, candidate)| summary(dissent, candidate));
-        summary(&self.decision, policy)
-            .with("errors", Json::from_iter(&self.decision.errors))
-            .with("provenance", "observed")
-            .with_some("rules", Some(names).filter(|names| !names.items().is_empty()))
-            .with_some("enforced", (!self.enforced).then_some(false))
-            .with_some("candidate", dissent)
+    pub fn record(&self, policy: &Policy, candidate: Option<&Policy>) -> PolicyRecord<'_> {
+        let names = self.decision.reasons.iter().filter_map(|id| policy.rule(id)?.name());
+        let dissent = self.dissent.as_ref().zip(candidate);
+        PolicyRecord {
+            decision: summary(&self.decision, policy),
+            rule_names: names.map(Json::from).collect(),
+            errors: &self.decision.errors,
+            is_enforced: self.enforced,
+            candidate: dissent.map(|(dissent, candidate)| summary(dissent, candidate)),
+        }
     }
 }
 
-fn summary(decision: &Decision, policy: &Policy) -> Object {
-    object! { "decision": decision.verdict(), "policyDigest": policy.digest(), "reasons": Json::from_iter(&decision.reasons) }
+fn summary<'a>(decision: &'a Decision, policy: &Policy) -> PolicyDecision<'a> {
+    PolicyDecision {
+        allowed: decision.allowed,
+        digest: policy.digest(),
+        reasons: &decision.reasons,
+    }
 }

@@ -1,8 +1,11 @@
 //! A receipt in the making. From its first moment it holds nothing that capture withholds.
 
 use custody_evidence::capture::{self, Capture, Salts};
-use custody_evidence::receipt::{self, AUTHORIZATION_TYPE, Bundle, RECEIPT_TYPE, Summary};
-use custody_evidence::{Json, Object, PrivateKey, intent, object};
+use custody_evidence::receipt::build::CallRecord;
+use custody_evidence::receipt::{
+    self, AUTHORIZATION_TYPE, Bundle, Predicate, RECEIPT_TYPE, Summary, field,
+};
+use custody_evidence::{Json, Object, PrivateKey, intent};
 use custody_store::{Intent, Receipt};
 
 use super::Passage;
@@ -42,7 +45,7 @@ impl Draft {
         lookups: &[capture::Lookup<'_>],
     ) -> Self {
         let salts = capture.as_mut().map(|it| it.call(&mut predicate, lookups)).unwrap_or_default();
-        let summary = Summary::of(&predicate).expect("the predicate has an id and a time");
+        let summary = Predicate(&predicate).summary().expect("the predicate has an id and a time");
         Self { predicate, summary, capture, salts }
     }
 
@@ -66,13 +69,13 @@ impl Draft {
     }
 
     pub fn embed_authorization(&mut self, bundle: &Bundle) {
-        self.predicate.insert("authorization", bundle.to_json());
+        field::AUTHORIZATION.set(&mut self.predicate, bundle.to_json());
     }
 
     /// Adds how the call ended, and signs.
     pub fn finish(mut self, execution: &Execution, key: &PrivateKey) -> Receipt {
         let status = Some(execution.status());
-        self.predicate.insert("execution", execution.record());
+        field::EXECUTION.set(&mut self.predicate, execution.to_object());
         if let Some(capture) = &mut self.capture {
             self.salts.0.extend(capture.outcome(&mut self.predicate).0);
         }
@@ -105,38 +108,28 @@ fn for_capture<'a>(lookup: &'a Lookup<'_>) -> capture::Lookup<'a> {
 fn predicate(passage: &Passage<'_>, verdict: &Verdict<'_>, consumed: &[String]) -> Object {
     let Passage { held, active, call, args, .. } = passage;
     let rules = &active.snapshot.rules;
-    let facts: Object =
-        verdict.lookups.iter().map(|lookup| (&lookup.fact.name, lookup.record())).collect();
-    let model = call.meta["agent-custody/model"].as_str();
-    object! {
-        "agent": object! { "id": &held.agent, "provenance": "attested" },
-        "caller": passage.caller.record().with_some("groups", passage.caller.unknown_groups()),
-        "consumed": object! { "factIds": Json::from_iter(consumed), "provenance": "observed" },
-        "delegation": object! { "envelope": held.grant.envelope(), "provenance": "attested" },
-        "facts": facts,
-        "issuer": &active.issuer,
-        "model": object! { "id": model, "provenance": "claimed" },
-        "policy": verdict.record(&rules.enforced, rules.candidate.as_ref()),
-        "principal": object! { "id": &held.principal, "keyid": &held.principal_key, "provenance": "attested" },
-        "receiptId": passage.id,
-        "request": object! { "args": args, "argsDigest": args.digest(), "provenance": "claimed" },
-        "session": object! { "id": Json::Null, "provenance": "claimed", "toolUseId": Json::Null },
-        "timestamp": passage.arrived,
-        "tool": tool(passage),
-    }
-    .with_some("round", round(passage))
-}
-
-fn tool(passage: &Passage<'_>) -> Object {
     let tool = passage.tool.as_deref();
-    let is_one_of_several = passage.active.settings().upstreams.len() > 1;
-    object! { "name": &passage.call.name, "provenance": "observed" }
-        .with_some("definitionDigest", tool.map(|tool| tool.digest))
-        .with_some("upstream", tool.filter(|_| is_one_of_several).map(|tool| &tool.upstream))
-}
-
-/// The client's answers reach the upstream, so they are evidence too.
-fn round(passage: &Passage<'_>) -> Option<Object> {
-    let responses = passage.call.relay.round.responses.as_ref();
-    Some(object! { "previousReceiptId": passage.previous? }.with_some("responses", responses))
+    let has_several_upstreams = active.settings().upstreams.len() > 1;
+    let caller = passage.caller.record();
+    let record = CallRecord {
+        receipt_id: passage.id,
+        timestamp: passage.arrived,
+        issuer: &active.issuer,
+        principal: &held.principal,
+        principal_keyid: &held.principal_key,
+        agent: &held.agent,
+        grant: held.grant.envelope(),
+        caller: caller.with_some(field::CALLER_GROUPS.key(), passage.caller.unknown_groups()),
+        model: call.meta["agent-custody/model"].as_str(),
+        tool: Json::from(&call.name),
+        tool_digest: tool.map(|tool| tool.digest),
+        upstream: tool.filter(|_| has_several_upstreams).map(|tool| Json::from(&tool.upstream)),
+        args,
+        facts: verdict.lookups.iter().map(|it| (&it.fact.name, it.record())).collect(),
+        consumed,
+        policy: verdict.record(&rules.enforced, rules.candidate.as_ref()),
+        // The client's answers reach the upstream, so they are evidence too.
+        round: passage.previous.map(|previous| (previous, call.relay.round.responses.as_ref())),
+    };
+    record.into_predicate()
 }

@@ -1,7 +1,7 @@
-//! How a call ended, as its receipt records it and as its agent is told.
+//! Turns an upstream's answer into an [`Execution`], and that into the result that the agent gets.
 
-use custody_evidence::receipt::Status;
-use custody_evidence::{Json, Object, object, upstream};
+pub use custody_evidence::receipt::Execution;
+use custody_evidence::{Json, Object, Refusal, upstream};
 use custody_protocol::upstream::CallError;
 use custody_protocol::{error_result, is_unfinished};
 use uuid::Uuid;
@@ -10,84 +10,38 @@ const FACTS_KEY: &str = "agent-custody/facts";
 /// The only keys of ours that an upstream's result may carry to the agent.
 pub const UPSTREAM_KEYS: [&str; 3] = [FACTS_KEY, upstream::META_KEY, "agent-custody/a2a-stream"];
 
-pub enum Execution {
-    Denied(String),
-    Withheld(String),
-    /// The upstream gave this result.
-    Answered(Json),
-    /// The upstream wants input from the client before it goes on.
-    Unfinished(Object),
-    /// No result came. `unknown` says that the tool may have run all the same.
-    Broken {
-        error: String,
-        unknown: bool,
-    },
-}
-
-impl From<Result<Object, CallError>> for Execution {
-    fn from(answer: Result<Object, CallError>) -> Self {
-        match answer {
-            Ok(result) if is_unfinished(&result) => Self::Unfinished(result),
-            Ok(result) => Self::Answered(result.shared().into()),
-            Err(error) => Self::Broken {
-                unknown: matches!(error, CallError::Unknown(_)),
-                error: error.to_string(),
-            },
-        }
+pub fn from_answer(answer: Result<Object, CallError>) -> Execution {
+    match answer {
+        Ok(result) if is_unfinished(&result) => Execution::InputRequired(result),
+        Ok(result) => Execution::Answered(result.shared().into()),
+        Err(error) => Execution::Unanswered {
+            may_have_run: matches!(error, CallError::Unknown(_)),
+            error: error.to_string(),
+        },
     }
 }
 
-impl Execution {
-    pub fn unoffered() -> Self {
-        Self::Broken { error: "no upstream offers this tool now".into(), unknown: false }
-    }
+pub fn not_offered() -> Execution {
+    Execution::Unanswered { error: Refusal::NotOffered.to_string(), may_have_run: false }
+}
 
-    pub fn status(&self) -> Status {
-        match self {
-            Self::Denied(_) => Status::Denied,
-            Self::Withheld(_) => Status::Withheld,
-            Self::Answered(result) if result["isError"].as_bool() == Some(true) => Status::Failed,
-            Self::Answered(_) => Status::Executed,
-            Self::Unfinished(_) | Self::Broken { .. } => Status::Error,
-        }
+/// The ids of the facts that the upstream says it served.
+pub fn served_facts(execution: &Execution) -> &[Json] {
+    if let Execution::Answered(result) = execution {
+        result["_meta"][FACTS_KEY].items()
+    } else {
+        &[]
     }
+}
 
-    /// The receipt's `execution`.
-    pub fn record(&self) -> Object {
-        let status = self.status();
-        let details = match self {
-            Self::Denied(reason) | Self::Withheld(reason) => object! { "reason": reason },
-            Self::Answered(result) => object! { "result": result, "resultDigest": result.digest() }
-                .with_some("upstream", upstream::evidence(result)),
-            Self::Unfinished(_) => {
-                object! { "error": "the upstream asked for input, so the call has not ended", "outcome": "inputRequired" }
-            }
-            Self::Broken { error, unknown } => {
-                object! { "error": error }.with_some("outcome", unknown.then_some("unknown"))
-            }
-        };
-        details.with("provenance", "observed").with("status", status.as_str())
-    }
-
-    /// The ids of the facts that the upstream says it served.
-    pub fn served_facts(&self) -> &[Json] {
-        if let Self::Answered(result) = self { result["_meta"][FACTS_KEY].items() } else { &[] }
-    }
-
-    /// The result that the agent gets.
-    pub fn into_result(self, receipt: Uuid) -> Object {
-        match self {
-            Self::Answered(result) => result.into_object().unwrap_or_default(),
-            Self::Unfinished(result) => result,
-            Self::Denied(reason) => {
-                error_result(format!("Denied by policy: {reason} (receipt {receipt})"))
-            }
-            Self::Withheld(reason) => {
-                error_result(format!("Not executed: {reason} (receipt {receipt})"))
-            }
-            Self::Broken { error, .. } => {
-                error_result(format!("Upstream error: {error} (receipt {receipt})"))
-            }
-        }
-    }
+/// The result that the agent gets.
+pub fn into_result(execution: Execution, receipt: Uuid) -> Object {
+    let text = match execution {
+        Execution::Answered(result) => return result.into_object().unwrap_or_default(),
+        Execution::InputRequired(result) => return result,
+        Execution::Denied(reason) => format!("Denied by policy: {reason}"),
+        Execution::Withheld(refusal) => format!("Not executed: {refusal}"),
+        Execution::Unanswered { error, .. } => format!("Upstream error: {error}"),
+    };
+    error_result(format!("{text} (receipt {receipt})"))
 }

@@ -1,7 +1,8 @@
 //! What the gateway reads for itself before it asks the policy.
 
 use custody_evidence::json::Size;
-use custody_evidence::{Json, Object, object};
+use custody_evidence::receipt::build;
+use custody_evidence::{Json, Object, Refusal};
 use custody_protocol::Relay;
 use custody_protocol::budget::{self, Overload, Reservation};
 use custody_protocol::upstream::Request;
@@ -19,18 +20,9 @@ pub struct Lookup<'a> {
     pub value: Json,
 }
 
-/// `policy simulate` recognises these texts.
-#[derive(Debug, thiserror::Error)]
-pub enum FactError {
-    #[error("fact argument \"{key}\" needs call argument \"{argument}\", which is missing")]
-    MissingArgument { key: String, argument: String },
-    #[error("fact \"{name}\" lookup via {tool} failed: {why}")]
-    Failed { name: String, tool: String, why: String },
-}
-
 impl<'a> Passage<'a> {
     /// Fetches the facts of this call's tool, in the order in which they are configured.
-    pub(super) async fn look_up_facts(&self) -> Result<Vec<Lookup<'a>>, FactError> {
+    pub(super) async fn look_up_facts(&self) -> Result<Vec<Lookup<'a>>, Refusal> {
         let is_wanted = |fact: &&Fact| fact.is_for(&self.call.name);
         let mut lookups = Vec::new();
         for fact in self.active.settings().facts.iter().filter(is_wanted) {
@@ -38,8 +30,11 @@ impl<'a> Passage<'a> {
                 Err(_) if fact.optional => continue,
                 args => args?,
             };
-            let failed =
-                |why| FactError::Failed { name: fact.name.clone(), tool: fact.tool.clone(), why };
+            let failed = |why| Refusal::FactLookupFailed {
+                fact: fact.name.clone(),
+                tool: fact.tool.clone(),
+                why,
+            };
             let result = self.fetch(&fact.tool, &args).await.map_err(failed)?;
             reserve_for_value(&result).await.map_err(|error| failed(error.to_string()))?;
             lookups.push(Lookup { fact, args, value: value_of(&result), result });
@@ -74,20 +69,14 @@ impl<'a> Passage<'a> {
 impl Lookup<'_> {
     /// The fact as a receipt shows it.
     pub fn record(&self) -> Object {
-        object! {
-            "args": &self.args,
-            "provenance": "observed",
-            "resultDigest": self.result.digest(),
-            "tool": &self.fact.tool,
-            "value": &self.value,
-        }
+        build::fact(&self.fact.tool, &self.args, &self.result, &self.value)
     }
 }
 
-fn arguments(fact: &Fact, call: &Json) -> Result<Object, FactError> {
+fn arguments(fact: &Fact, call: &Json) -> Result<Object, Refusal> {
     let fill = |key: &String, template: &String| match copied_argument(template) {
         None => Ok(Json::from(template)),
-        Some(argument) => call.get(argument).cloned().ok_or_else(|| FactError::MissingArgument {
+        Some(argument) => call.get(argument).cloned().ok_or_else(|| Refusal::FactArgumentMissing {
             key: key.clone(),
             argument: argument.into(),
         }),

@@ -1,7 +1,7 @@
 //! Grants' limits on calls. Denied calls count too, since each of them is stored.
 
-use custody_evidence::Digest;
 use custody_evidence::grant::Grant;
+use custody_evidence::{Digest, Refusal};
 use custody_store::{OverLimit, Quota, Result};
 
 use super::Passage;
@@ -9,7 +9,7 @@ use super::Passage;
 /// A call that is one too many. Only the first in a row gets a receipt, so that an agent over its
 /// limit cannot fill the store.
 pub struct Excess {
-    pub reason: String,
+    pub reason: Refusal,
     pub is_first: bool,
 }
 
@@ -22,12 +22,8 @@ impl Passage<'_> {
         let over = self.gateway.store().count_call(quotas).await?;
         Ok(over.map(|OverLimit { limit, until, is_first }| {
             let reason = match until {
-                Some(until) => {
-                    format!("delegation grant allows {limit} calls a minute; try again at {until}")
-                }
-                None => {
-                    format!("delegation grant allows {limit} calls in all, and they are used up")
-                }
+                Some(until) => Refusal::RateLimited { limit, until },
+                None => Refusal::CallsUsedUp { limit },
             };
             Excess { reason, is_first }
         }))

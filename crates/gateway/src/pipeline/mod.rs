@@ -22,7 +22,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use custody_evidence::receipt::{Bundle, Status};
-use custody_evidence::{Digest, Json, Object, Time, object};
+use custody_evidence::{Digest, Json, Object, Refusal, Time, object};
 use custody_protocol::upstream::{Party, Request, Tool};
 use custody_protocol::{Call, Ownership, RpcError, error_result};
 use custody_store::InFlight;
@@ -196,18 +196,14 @@ impl<'a> Passage<'a> {
             Ok(None) => {}
             Err(_) if !verdict.enforced => {}
             Err(why) => {
-                return Execution::Withheld(format!(
-                    "the log did not commit the authorization, so the call was not forwarded: {why}"
-                ));
+                return Execution::Withheld(Refusal::AuthorizationNotLogged { why });
             }
         }
         // Lookups and the log take time, in which the grant may have ended.
         if let Err(lapse) = self.gateway.standing_now(&self.held.grant) {
-            return Execution::Withheld(format!(
-                "the delegation grant {lapse} before the call was forwarded"
-            ));
+            return Execution::Withheld(Refusal::GrantEnded { state: lapse.to_string() });
         }
-        let Some(tool) = &self.tool else { return Execution::unoffered() };
+        let Some(tool) = &self.tool else { return execution::not_offered() };
         if let Err(why) = self.commit_stakes(stakes).await {
             return Execution::Withheld(why);
         }
@@ -239,7 +235,7 @@ impl<'a> Passage<'a> {
             Err(why) if execution.status().is_forwarded() => return self.answer_unstored(why),
             recorded => recorded.unwrap_or_default(),
         };
-        if let served @ [_, ..] = execution.served_facts()
+        if let served @ [_, ..] = execution::served_facts(&execution)
             && let Err(error) =
                 self.gateway.consumed.add(recorder.store(), self.session(), served).await
         {
@@ -273,7 +269,7 @@ impl<'a> Passage<'a> {
                 self.id
             ))
         } else {
-            stakes.earlier_result().unwrap_or_else(|| execution.into_result(self.id))
+            stakes.earlier_result().unwrap_or_else(|| execution::into_result(execution, self.id))
         };
         if custody_protocol::is_unfinished(&result) {
             self.gateway.rounds.suspend(&mut result, self.fingerprint(), self.id);

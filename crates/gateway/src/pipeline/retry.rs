@@ -1,6 +1,7 @@
 //! A financial operation that has been begun before. It is never sent again.
 
 use custody_evidence::operation::{Record, Status};
+use custody_evidence::receipt::{Predicate, field};
 use custody_evidence::{Json, Object, capture, object};
 use custody_protocol::{error_result, text_result};
 use custody_store::{Entry, Filter, Kind, Operation, Order, Query, Result};
@@ -69,8 +70,8 @@ impl Passage<'_> {
 /// nowhere else, so that one that is private or erased is really gone.
 fn result(record: &Record, original: Option<&Entry>, settlement: Option<&Entry>) -> Object {
     let shown = |receipt: Option<&Entry>| {
-        let result =
-            operations::predicate_of(receipt?)["execution"]["result"].clone().into_object()?;
+        let statement = receipt?.envelope.payload_json().ok()?;
+        let result = Predicate::of(&statement).json(field::RESULT).as_object()?.clone();
         result.get(capture::REST).is_none().then(|| without_meta(result))
     };
     let first = shown(original);

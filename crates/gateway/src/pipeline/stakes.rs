@@ -4,15 +4,16 @@ use std::path::PathBuf;
 
 use custody_evidence::approval::{self, ApprovalError};
 use custody_evidence::operation::{self, Status};
-use custody_evidence::{Json, Object, object};
+use custody_evidence::receipt::field;
+use custody_evidence::{Json, Object, Refusal, object};
 use custody_protocol::upstream::CallError;
-use custody_store::{Claims, Operation, Refusal, Result, Spend};
+use custody_store::{Claims, Operation, Result, Spend};
 use uuid::Uuid;
 
 use super::Passage;
 use super::approval::{Asked, Demand};
 use super::decide::Verdict;
-use super::execution::Execution;
+use super::execution::{self, Execution};
 use super::retry::Retry;
 use crate::operations::{self, Order, Payment};
 
@@ -62,45 +63,43 @@ impl<'a> Passage<'a> {
     /// How a call ends whose claims the store refused.
     pub(super) async fn turn_back(
         &self,
-        refusal: Refusal,
+        refusal: custody_store::Refusal,
         stakes: &mut Stakes<'a>,
     ) -> Result<Execution> {
         let payment = stakes.payment.take();
         Ok(Execution::Withheld(match (refusal, payment) {
-            (Refusal::Exists(earlier), Some(payment)) => {
+            (custody_store::Refusal::Exists(earlier), Some(payment)) => {
                 return self.repeat(&payment, &earlier, stakes).await;
             }
-            (Refusal::OverBudget, Some(payment)) => {
+            (custody_store::Refusal::OverBudget, Some(payment)) => {
                 let operation::BudgetPeriod { id, period, .. } = &payment.reservation.budget;
-                not_forwarded(format_args!(
-                    "the amount exceeds what is left of budget {id:?} for {period}"
-                ))
+                Refusal::OverBudget { budget: format!("{id:?}"), period: period.clone() }
             }
             _ => {
                 stakes
                     .approval
                     .iter_mut()
                     .for_each(|(_, it)| it.verdict = Err(ApprovalError::Spent));
-                format!("approval could not be consumed: {}", ApprovalError::Spent)
+                Refusal::ApprovalNotConsumed { why: ApprovalError::Spent.to_string() }
             }
         }))
     }
 
     /// The last step before the call goes out. An error is the reason for withholding it.
-    pub(super) async fn commit_stakes(&self, stakes: &mut Stakes<'a>) -> Result<(), String> {
+    pub(super) async fn commit_stakes(&self, stakes: &mut Stakes<'a>) -> Result<(), Refusal> {
         let Some((demand, record)) = &mut stakes.approval else { return Ok(()) };
         stakes.used_file = self.consume(*demand, record).await?;
         Ok(())
     }
 
-    fn plan_payment(&self, stakes: &mut Stakes<'a>, needs_approval: bool) -> Result<(), String> {
+    fn plan_payment(&self, stakes: &mut Stakes<'a>, needs_approval: bool) -> Result<(), Refusal> {
         let settings = self.active.settings();
         let rule = settings.operations.as_ref().and_then(|it| it.rule(&self.call.name));
         if rule.is_none() && !needs_approval {
             return Ok(());
         }
         // Neither a human's time nor a budget is spent on a call that cannot go out.
-        let tool = self.tool.as_deref().ok_or("no upstream offers this tool now")?;
+        let tool = self.tool.as_deref().ok_or(Refusal::NotOffered)?;
         let claims = self.held.grant.claims();
         let order = Order {
             tool,
@@ -141,10 +140,7 @@ impl<'a> Passage<'a> {
             }
             Asked::Pending(request) => {
                 stakes.request = Some(request);
-                Some(Execution::Withheld(format!(
-                    "approval is pending: a human has been asked (request {request}). \
-                     Call again later with exactly the same arguments"
-                )))
+                Some(Execution::Withheld(Refusal::ApprovalPending { request }))
             }
         };
         stakes.payment = payment.filter(|_| ending.is_none());
@@ -158,10 +154,10 @@ impl<'a> Passage<'a> {
         stakes: &mut Stakes<'a>,
     ) -> Result<Execution> {
         stakes.retry = self.retry(payment, earlier).await?;
-        Ok(Execution::Withheld(not_forwarded(match stakes.retry {
-            Some(_) => "it has been begun before",
-            None => "its id belongs to an operation that differs from this call",
-        })))
+        Ok(Execution::Withheld(match stakes.retry {
+            Some(_) => Refusal::OperationRepeated,
+            None => Refusal::OperationIdReused,
+        }))
     }
 }
 
@@ -181,7 +177,7 @@ impl Stakes<'_> {
                     request,
                 })
             }
-            Err(why) => verdict.overrule(format!("approval rejected: {why}{more}")),
+            Err(why) => verdict.overrule(Refusal::ApprovalRejected { why: format!("{why}{more}") }),
         }
         verdict.refusal().map(Execution::Denied)
     }
@@ -196,8 +192,8 @@ impl Stakes<'_> {
     /// The predicate's `approval` and `operation`, as they stand.
     pub fn parts(&self) -> [(&'static str, Option<Object>); 2] {
         [
-            ("approval", self.approval.as_ref().map(|(_, record)| record.to_object())),
-            ("operation", self.operation().map(operation::Record::to_object)),
+            (field::APPROVAL.key(), self.approval.as_ref().map(|(_, record)| record.to_object())),
+            (field::OPERATION.key(), self.operation().map(operation::Record::to_object)),
         ]
     }
 
@@ -208,7 +204,7 @@ impl Stakes<'_> {
             Err(CallError::NotSent(why)) if self.payment.is_some() => {
                 Execution::Withheld(not_forwarded(why))
             }
-            answer => answer.into(),
+            answer => execution::from_answer(answer),
         }
     }
 
@@ -252,6 +248,6 @@ impl Stakes<'_> {
     }
 }
 
-fn not_forwarded(why: impl std::fmt::Display) -> String {
-    format!("operation not forwarded: {why}")
+fn not_forwarded(why: impl std::fmt::Display) -> Refusal {
+    Refusal::OperationNotSent { why: why.to_string() }
 }

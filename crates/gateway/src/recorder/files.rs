@@ -2,18 +2,16 @@
 
 use std::path::PathBuf;
 
+use custody_evidence::Envelope;
 use custody_evidence::head::Proof;
 use custody_evidence::receipt::Bundle;
-use custody_evidence::{Envelope, Json};
-use custody_plumbing::files::{self, FileError};
-use custody_store::{Error, Filter, Kind, Order, Query, Seq, Store};
+
+use custody_plumbing::files::FileError;
+use custody_store::{Error, Filter, Kind, Order, Query, ReceiptsDir, Seq, Store};
 use uuid::Uuid;
 
 /// A larger entry is not copied for its file, but read back from the store.
 const MAX_COPIED_BYTES: usize = 64 << 10;
-
-#[derive(Clone)]
-pub struct ReceiptsDir(pub PathBuf);
 
 /// A bundle's file, but for the proof.
 pub struct BundleFile {
@@ -23,27 +21,19 @@ pub struct BundleFile {
     envelope: Option<Envelope>,
 }
 
-impl ReceiptsDir {
-    /// The file of an entry, for the kinds that have one.
-    pub fn file(&self, kind: Kind, id: Uuid, envelope: &Envelope) -> Option<BundleFile> {
-        let name = match kind {
-            Kind::Receipt => format!("{id}.json"),
-            Kind::Authorization => format!("{id}.authorization.json"),
-            _ => return None,
-        };
-        let envelope = (envelope.payload().len() <= MAX_COPIED_BYTES).then(|| envelope.clone());
-        Some(BundleFile { path: self.0.join(name), id, envelope })
-    }
-
-    /// Writes `salts/<id>.json`.
-    pub async fn write_salts(&self, id: Uuid, salts: &str) -> Result<(), FileError> {
-        let text = format!("{{\"receiptId\":\"{id}\",\"salts\":{salts}}}\n");
-        let path = self.0.join(format!("salts/{id}.json"));
-        blocking(move || files::replace(path, text)).await
-    }
+pub async fn write_salts(dir: &ReceiptsDir, id: Uuid, salts: &str) -> Result<(), FileError> {
+    let (dir, salts) = (dir.clone(), salts.to_owned());
+    blocking(move || dir.write_salts(id, &salts)).await
 }
 
 impl BundleFile {
+    /// The file of an entry, for the kinds that have one.
+    pub fn new(dir: &ReceiptsDir, kind: Kind, id: Uuid, envelope: &Envelope) -> Option<Self> {
+        let path = dir.path(kind, id)?;
+        let envelope = (envelope.payload().len() <= MAX_COPIED_BYTES).then(|| envelope.clone());
+        Some(Self { path, id, envelope })
+    }
+
     /// The bytes that it holds.
     pub fn size(&self) -> usize {
         self.envelope.as_ref().map_or(0, |envelope| envelope.payload().len())
@@ -70,9 +60,7 @@ pub async fn write_bundles(bundles: Vec<(BundleFile, Proof)>) -> Result<(), File
         return Ok(());
     }
     let write = |(BundleFile { path, envelope, .. }, proof)| match envelope {
-        Some(envelope) => {
-            files::replace(path, Bundle { envelope, proof }.into_text(Json::to_pretty))
-        }
+        Some(envelope) => ReceiptsDir::write_bundle(&path, Bundle { envelope, proof }),
         None => Ok(()),
     };
     blocking(move || bundles.into_iter().try_for_each(write)).await

@@ -17,13 +17,15 @@ use custody_evidence::head::Proof;
 use custody_evidence::receipt::Bundle;
 use custody_evidence::{Digest, Envelope, PrivateKey, operation};
 use custody_settings::{Exports, FieldError};
-use custody_store::{Claims, InFlight, Intent, Kind, Receipt, Refusal, Result, Seq, Store};
+use custody_store::{
+    Claims, InFlight, Intent, Kind, Receipt, ReceiptsDir, Refusal, Result, Seq, Store,
+};
 use parking_lot::RwLock;
 use uuid::Uuid;
 
 use crate::export::{Event, Exporters};
 use crate::vetting::Vetter;
-use files::ReceiptsDir;
+
 pub use outcomes::NotStored;
 use outcomes::Outcomes;
 use parcel::Prepared;
@@ -170,7 +172,7 @@ impl Recorder {
     async fn save_salts(&self, receipt: &Receipt) {
         let id = receipt.summary.id;
         if let (Some(dir), Some(salts)) = (&self.shipper.receipts_dir, &receipt.salts)
-            && let Err(error) = dir.write_salts(id, salts).await
+            && let Err(error) = files::write_salts(dir, id, salts).await
         {
             tracing::error!(receipt = %id, "the salts are only in the store: {error}");
         }

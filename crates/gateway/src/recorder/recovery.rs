@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use custody_evidence::receipt::{self, RECEIPT_TYPE, Summary};
+use custody_evidence::receipt::{self, Predicate, RECEIPT_TYPE};
 use custody_evidence::{Json, intent};
 use custody_store::{Error, InFlight, Lapsed, Receipt, Result};
 use futures_util::future::try_join_all;
@@ -52,7 +52,7 @@ impl Recorder {
             false => intent::abandoned(predicate, authorized.as_ref(), key.id()),
         };
         Some(Receipt {
-            summary: Summary::of(&predicate)?,
+            summary: Predicate(&predicate).summary()?,
             envelope: omitted.restore(receipt::sign(RECEIPT_TYPE, &predicate, &key), &key),
             salts: intent.salts.clone(),
         })

@@ -12,12 +12,12 @@ use custody_evidence::Envelope;
 use custody_evidence::head::Proof;
 use custody_log_client::wire::MAX_APPEND_BYTES;
 use custody_log_client::{AppendError, Leaf, Log, MAX_BATCH};
-use custody_store::{Kind, Seq, Store};
+use custody_store::{Kind, ReceiptsDir, Seq, Store};
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::{sleep, timeout};
 use uuid::Uuid;
 
-use super::files::{self, BundleFile, ReceiptsDir};
+use super::files::{self, BundleFile};
 use super::outbox;
 use super::parcel::{Claims, NotLogged, Parcel, Prepared};
 use crate::vetting::Vetter;
@@ -90,7 +90,8 @@ impl Shipper {
     }
 
     pub fn prepare(&self, leaf: Leaf, kind: Kind, id: Uuid, envelope: &Envelope) -> Prepared {
-        let file = self.receipts_dir.as_ref().and_then(|dir| dir.file(kind, id, envelope));
+        let file =
+            self.receipts_dir.as_ref().and_then(|dir| BundleFile::new(dir, kind, id, envelope));
         Prepared { _claim: self.claims.take(leaf.hash), leaf, file }
     }
 

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use custody_evidence::Digest;
+use custody_evidence::receipt::{Predicate, Summary};
 use custody_evidence::statement::PrunedLeaf;
 use custody_evidence::verify::Verifier;
 use custody_store::Kind;
@@ -76,14 +77,13 @@ impl Accountant<'_> {
         if let Some(failure) = Finding::unless_ok(file, &report) {
             return Err(failure);
         }
-        let named_so = |(kind, summary): &(Kind, custody_evidence::receipt::Summary)| {
-            layout::file_of(*kind, summary.id, index) == file
-        };
+        let named_so =
+            |(kind, summary): &(Kind, Summary)| layout::file_of(*kind, summary.id, index) == file;
         let (kind, summary) =
             files::classify(&report.statement).filter(named_so).ok_or_else(altered)?;
         Ok(match kind {
             Kind::Receipt => {
-                let row = Row::new(summary, &report.statement["predicate"], Some(index));
+                let row = Row::new(summary, Predicate::of(&report.statement), Some(index));
                 (
                     Accounted::Receipt(csv_line(csv_cells(&row))),
                     self.statements.after_revocation(file, &report),

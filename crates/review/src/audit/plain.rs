@@ -1,8 +1,8 @@
 use std::path::Path;
 
-use custody_evidence::receipt::{Bundle, RECEIPT_TYPE};
+use custody_evidence::receipt::{Bundle, RECEIPT_TYPE, predicate_type};
 use custody_evidence::verify::{Report, Verifier};
-use custody_store::{Entry, Filter};
+use custody_store::{Entry, Filter, ReceiptsDir};
 use rayon::prelude::*;
 
 use super::{Audit, BATCH, Finding, Problem, Progress};
@@ -39,7 +39,7 @@ fn check_file(path: &Path, verifier: &Verifier) -> (bool, Option<Finding>) {
         Ok(bundle) => {
             let mut report = check_bundle(&bundle, path, verifier);
             files::check_name(path, &mut report);
-            (report.statement["predicateType"] == RECEIPT_TYPE, Finding::unless_ok(name, &report))
+            (predicate_type(&report.statement) == RECEIPT_TYPE, Finding::unless_ok(name, &report))
         }
         Err(unreadable) => {
             (false, Some(Finding::new(Problem::Unreadable, name, unreadable.problem)))
@@ -50,11 +50,9 @@ fn check_file(path: &Path, verifier: &Verifier) -> (bool, Option<Finding>) {
 /// Checks a receipt in full, and any other statement for its signature and its proof. The file's name
 /// says which is expected, but cannot spare a receipt its checks.
 pub(super) fn check_bundle(bundle: &Bundle, path: &Path, verifier: &Verifier) -> Report {
-    let has_kind_in_name =
-        path.file_stem().is_some_and(|stem| stem.as_encoded_bytes().contains(&b'.'));
-    let statement = has_kind_in_name.then(|| verifier.statement(bundle));
+    let statement = ReceiptsDir::has_kind_in_name(path).then(|| verifier.statement(bundle));
     statement
-        .filter(|report| report.statement["predicateType"] != RECEIPT_TYPE)
+        .filter(|report| predicate_type(&report.statement) != RECEIPT_TYPE)
         .unwrap_or_else(|| verifier.receipt(bundle))
 }
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use custody_evidence::head::TreeHead;
-use custody_evidence::receipt::Status;
+use custody_evidence::receipt::field;
 use custody_evidence::statement::{Event, PrunedLeaf, Statement};
 use custody_evidence::verify::{Report, Verifier};
 use custody_evidence::{Digest, Time};
@@ -88,14 +88,12 @@ impl Statements {
     /// The finding on a call that went out although a link of its grant had been revoked.
     pub fn after_revocation(&self, name: &str, report: &Report) -> Option<Finding> {
         let predicate =
-            report.predicate().filter(|predicate| predicate.get("reconciliation").is_none())?;
-        Status::named(predicate["execution"]["status"].as_str()?)
-            .filter(|status| status.is_forwarded())?;
+            report.predicate().filter(|predicate| !predicate.has(field::RECONCILIATION))?;
+        predicate.get(field::EXECUTION_STATUS).filter(|status| status.is_forwarded())?;
         let links = report.grant.as_ref()?.links().iter();
         let (since, grant) =
             links.filter_map(|link| Some((*self.revoked.get(&link.digest)?, link.digest))).min()?;
-        let time =
-            predicate["timestamp"].parse_str().filter(|time: &Time| *time > since.plus(GRACE))?;
+        let time = predicate.get(field::TIMESTAMP).filter(|time| *time > since.plus(GRACE))?;
         let detail = format!(
             "the call of {time} was forwarded, and grant {} was revoked at {since}",
             grant.short()

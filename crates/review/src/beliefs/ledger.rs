@@ -80,7 +80,7 @@ impl Ledger {
         let mut ledger = Self::default();
         for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()) {
             let applied = Json::parse(line)
-                .map_err(|error| error.fault.to_string())
+                .map_err(|error| error.kind.to_string())
                 .and_then(|event| ledger.apply(event));
             ledger
                 .unreadable

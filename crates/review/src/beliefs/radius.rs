@@ -1,7 +1,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use custody_evidence::capture::{Key, Opened, Sources};
-use custody_evidence::receipt::Status;
+use custody_evidence::capture::{Key, OpenWith, Opened};
+use custody_evidence::receipt::{Predicate, Status, field};
 use custody_evidence::{Json, Time};
 use custody_store::{Entry, Filter};
 use rayon::prelude::*;
@@ -34,12 +34,10 @@ impl Use {
     /// Reads a receipt, opening what `keys` can.
     pub fn of(entry: &Entry, keys: &[Key]) -> Self {
         let statement = entry.envelope.payload_json().unwrap_or_default();
-        let opened = statement["predicate"]
-            .as_object()
-            .and_then(|p| Opened::new(p, Sources { keys, disclosure: None }));
-        let consumed = opened
-            .as_ref()
-            .and_then(|opened| opened.predicate["consumed"]["factIds"].decode().ok());
+        let opened = Opened::new(Predicate::of(&statement), OpenWith { keys, disclosure: None });
+        let opened = opened.filter(|opened| !opened.predicate.is_empty());
+        let consumed =
+            opened.as_ref().and_then(|it| it.view().json(field::CONSUMED_FACT_IDS).decode().ok());
         let call = index::summary(entry, &statement);
         Self {
             receipt_id: call.id,
@@ -47,7 +45,7 @@ impl Use {
             tool: call.tool,
             status: call.status,
             consumed: consumed.unwrap_or_default(),
-            consumed_withheld: opened.is_none_or(|opened| opened.hides(&["consumed"])),
+            consumed_withheld: opened.is_none_or(|opened| opened.hides(field::CONSUMED.path())),
         }
     }
 }

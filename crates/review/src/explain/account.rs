@@ -1,8 +1,8 @@
 use custody_evidence::grant::Link;
-use custody_evidence::receipt::{Bundle, Status};
+use custody_evidence::receipt::{Bundle, Predicate, Status, field};
 use custody_evidence::trust::Role;
 use custody_evidence::verify::{Report, Verifier};
-use custody_evidence::{Digest, Envelope, Json, Object, capture};
+use custody_evidence::{Digest, Envelope, Json, Object, Refusal, capture};
 use custody_policy::{Policy, Rule};
 use custody_store::Entry;
 
@@ -91,19 +91,15 @@ impl<'a> Account<'a> {
     /// Reads `pack`.
     pub fn new(pack: &'a Pack, with_ledger: bool, checked: Checked) -> Self {
         let unverified = || {
-            let statement =
-                Envelope::from_json(pack.receipt["envelope"].clone()).ok()?.payload_json().ok()?;
-            statement["predicate"].as_object().cloned()
+            let statement = Bundle::envelope_in(&pack.receipt)?.payload_json().ok()?;
+            Some(Predicate::of(&statement).0.clone())
         };
-        let predicate = checked
-            .report()
-            .and_then(Report::predicate)
-            .cloned()
-            .or_else(unverified)
-            .unwrap_or_default();
-        let grant = Envelope::from_json(predicate["delegation"]["envelope"].clone()).ok();
+        let verified = checked.report().and_then(Report::predicate).map(|it| it.0.clone());
+        let predicate = verified.or_else(unverified).unwrap_or_default();
+        let view = Predicate(&predicate);
+        let grant = Envelope::from_json(view.json(field::DELEGATION_ENVELOPE).clone()).ok();
         let links = grant.and_then(|grant| Link::chain(&grant).ok()).unwrap_or_default();
-        let grounds = grounds(pack.policy_text.as_deref(), &predicate, &links).unwrap_or_default();
+        let grounds = grounds(pack.policy_text.as_deref(), view, &links).unwrap_or_default();
         Self { pack, with_ledger, checked, predicate, links, grounds }
     }
 
@@ -158,24 +154,22 @@ pub(crate) fn without_commitments(value: &Json) -> Json {
     }
 }
 
-fn grounds(text: Option<&str>, predicate: &Object, links: &[Link]) -> Option<Vec<Ground>> {
-    let decision = &predicate["policy"];
-    let text = text.filter(|text| decision["policyDigest"] == Json::from(Digest::of(text)));
-    let was_asked =
-        replay::refusal(predicate).is_none() && predicate.get("reconciliation").is_none();
+fn grounds(text: Option<&str>, predicate: Predicate<'_>, links: &[Link]) -> Option<Vec<Ground>> {
+    let text = text.filter(|text| predicate.get(field::POLICY_DIGEST) == Some(Digest::of(text)));
+    let was_asked = replay::refusal(predicate).is_none() && !predicate.has(field::RECONCILIATION);
     let policy = Policy::compile(text.filter(|_| was_asked)?).ok()?;
     let replay = Replay::new(predicate, &links.last()?.claims);
     let query = replay.query();
-    let failed = decision["errors"]
-        .items()
-        .iter()
-        .filter_map(|error| Some(error.as_str()?.split_once(':')?.0));
+    let failed = predicate.refusals().filter_map(|refusal| match refusal {
+        Refusal::RuleFailed { position, .. } => Some(format!("policy{position}")),
+        _ => None,
+    });
     let deciding: Vec<_> =
-        decision["reasons"].items().iter().filter_map(Json::as_str).chain(failed).collect();
+        predicate.strings(field::POLICY_REASONS).map(str::to_owned).chain(failed).collect();
     // Withheld errors may mean that the policy was never asked, so then no permit is blamed.
-    let nothing_matched = deciding.is_empty() && decision["errors"].as_array().is_some();
+    let nothing_matched = deciding.is_empty() && predicate.get(field::POLICY_ERRORS).is_some();
     let bears = |rule: &&Rule| {
-        deciding.contains(&rule.id())
+        deciding.iter().any(|id| id == rule.id())
             || (nothing_matched && rule.permits() && rule.covers(query.tool))
     };
     let ground = |rule: &Rule| Ground {

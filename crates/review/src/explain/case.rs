@@ -1,3 +1,4 @@
+use custody_evidence::receipt::field;
 use custody_evidence::trust::{Role, Trust};
 use custody_evidence::verify::{Check, Report, Verifier};
 use custody_evidence::{Json, Time};
@@ -145,7 +146,7 @@ impl CaseCheck {
             if let Some(predicate) = checked.predicate() {
                 report.add(
                     format!("receipt {id} matches its id"),
-                    predicate["receiptId"] == **id,
+                    predicate.json(field::RECEIPT_ID) == id.as_str(),
                     "",
                 );
             }

@@ -3,9 +3,9 @@
 
 use std::collections::BTreeSet;
 
-use custody_evidence::receipt::Summary;
+use custody_evidence::Json;
+use custody_evidence::receipt::{Bundle, Predicate, field};
 use custody_evidence::verify::Report;
-use custody_evidence::{Envelope, Json};
 
 use super::Pack;
 use crate::beliefs::{Use, id_of};
@@ -20,15 +20,14 @@ pub(super) fn check(pack: &Pack, report: &mut Report) {
     }
 }
 
-fn predicate(bundle: &Json) -> Option<Json> {
-    let statement = Envelope::from_json(bundle["envelope"].clone()).ok()?.payload_json().ok()?;
-    statement.get("predicate").cloned()
+fn statement(bundle: &Json) -> Option<Json> {
+    Bundle::envelope_in(bundle)?.payload_json().ok()
 }
 
 /// A list that the receipt withholds cannot be compared.
 fn quotes_consumed(pack: &Pack) -> bool {
-    let predicate = predicate(&pack.receipt).unwrap_or_default();
-    let signed = &predicate["consumed"]["factIds"];
+    let statement = statement(&pack.receipt).unwrap_or_default();
+    let signed = Predicate::of(&statement).json(field::CONSUMED_FACT_IDS);
     let named = pack.consumed.facts.iter().map(id_of);
     let named: BTreeSet<_> =
         named.chain(pack.consumed.unknown.iter().map(String::as_str)).collect();
@@ -38,8 +37,8 @@ fn quotes_consumed(pack: &Pack) -> bool {
 
 /// A receipt that the pack lacks has its own check.
 fn quotes_call(pack: &Pack, call: &Use) -> bool {
-    let signed = pack.receipts.get(&call.receipt_id.to_string()).and_then(predicate);
-    signed.as_ref().and_then(Json::as_object).and_then(Summary::of).is_none_or(|signed| {
+    let signed = pack.receipts.get(&call.receipt_id.to_string()).and_then(statement);
+    signed.and_then(|it| Predicate::of(&it).summary()).is_none_or(|signed| {
         (signed.time, &signed.tool, signed.status) == (call.timestamp, &call.tool, call.status)
     })
 }

@@ -1,7 +1,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use custody_evidence::capture::Key;
-use custody_evidence::receipt::{self, PAYLOAD_TYPE};
+use custody_evidence::receipt::{self, PAYLOAD_TYPE, Predicate, field};
 use custody_evidence::verify::Report;
 use custody_evidence::{Envelope, Json, PrivateKey, PublicKey, Time, object};
 use custody_store::Entry;
@@ -70,7 +70,7 @@ impl Pack {
         keys: &[Key],
     ) -> Result<Self> {
         let statement = entry.envelope.payload_json().unwrap_or_default();
-        let policy_text = match statement["predicate"]["policy"]["policyDigest"].parse_str() {
+        let policy_text = match Predicate::of(&statement).get(field::POLICY_DIGEST) {
             Some(digest) => source.policy_text(digest).await?,
             None => None,
         };
@@ -131,7 +131,7 @@ impl Pack {
     pub fn sign(&self, key: &PrivateKey) -> Envelope {
         let pack = Json::encode(self).into_object().unwrap_or_default();
         let name = format!("action-pack:{}", self.receipt_id);
-        let subject = object! { "digest": object! { "sha256": pack.digest() }, "name": name };
+        let subject = receipt::subject(name, pack.digest());
         receipt::sign_statement(PREDICATE_TYPE, subject, &pack, key)
     }
 
@@ -142,12 +142,12 @@ impl Pack {
             .require("pack signature", signed, "none of the given keys signed it")
             .then_some(())?;
         let statement = envelope.payload_json().unwrap_or_default();
-        let digest = Json::from(statement["predicate"].digest());
+        let pack = receipt::predicate_json(&statement);
         let is_pack = envelope.payload_type() == PAYLOAD_TYPE
-            && statement["predicateType"] == PREDICATE_TYPE
-            && matches!(statement["subject"].items(), [subject] if subject["digest"]["sha256"] == digest);
-        let pack = is_pack
-            .then(|| statement["predicate"].decode::<Self>().map_err(|error| error.to_string()));
+            && receipt::predicate_type(&statement) == PREDICATE_TYPE
+            && receipt::subject_of(&statement)
+                .is_some_and(|(_, it)| *it == Json::from(pack.digest()));
+        let pack = is_pack.then(|| pack.decode::<Self>().map_err(|error| error.to_string()));
         report.passes(
             "pack structure",
             pack.unwrap_or_else(|| Err("it is not an action pack".into())),

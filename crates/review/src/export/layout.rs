@@ -7,7 +7,7 @@ use std::path::Path;
 use custody_evidence::head::TreeHead;
 use custody_evidence::merkle::{self, Frontier, Inclusion, Nodes};
 use custody_evidence::{Digest, Envelope, Json, Time};
-use custody_store::Kind;
+use custody_store::{Kind, ReceiptsDir};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -117,14 +117,11 @@ impl Checkpoint {
 
 /// The path of an entry's file within the export.
 pub fn file_of(kind: Kind, id: Uuid, leaf_index: u64) -> String {
-    match kind {
-        Kind::Receipt => format!("{RECEIPTS}/{id}.json"),
-        Kind::Authorization => format!("{RECEIPTS}/{id}.authorization.json"),
-        _ => format!(
-            "{STATEMENTS}/{leaf_index}.{}.json",
-            Json::encode(&kind).as_str().unwrap_or_default()
-        ),
-    }
+    let statement = || {
+        let kind = Json::encode(&kind);
+        format!("{STATEMENTS}/{leaf_index}.{}.json", kind.as_str().unwrap_or_default())
+    };
+    ReceiptsDir::file_name(kind, id).map_or_else(statement, |name| format!("{RECEIPTS}/{name}"))
 }
 
 #[cfg(test)]

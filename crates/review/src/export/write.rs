@@ -4,6 +4,7 @@ use std::io::{BufWriter, Write};
 use std::ops::{ControlFlow, Range};
 use std::path::Path;
 
+use custody_evidence::receipt::Predicate;
 use custody_evidence::statement::{Event, Statement};
 use custody_evidence::{Digest, Json, Time};
 use custody_plumbing::files::{self, FileError};
@@ -152,7 +153,7 @@ fn write_entry(index: u64, entry: Entry, out: &Path) -> Result<(Leaf, Option<Vec
         classify(&statement).unwrap_or_else(|| (entry.kind, entry.summary.clone()));
     let (hash, file) = (entry.envelope.leaf_hash(), layout::file_of(kind, summary.id, index));
     let row = (kind == Kind::Receipt)
-        .then(|| csv_line(csv_cells(&Row::new(summary, &statement["predicate"], Some(index)))));
+        .then(|| csv_line(csv_cells(&Row::new(summary, Predicate::of(&statement), Some(index)))));
     write(
         &file,
         entry.into_bundle().map(|bundle| bundle.to_json().to_compact()).unwrap_or_default(),

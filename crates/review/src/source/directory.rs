@@ -9,7 +9,7 @@ use custody_evidence::Envelope;
 use custody_evidence::head::Proof;
 use custody_evidence::receipt::Summary;
 use custody_plumbing::files::FileError;
-use custody_store::{Counts, Entry, Kind, Order, Page, Query, Records, Result, Seq};
+use custody_store::{Counts, Entry, Kind, Order, Page, Query, ReceiptsDir, Records, Result, Seq};
 use parking_lot::RwLock;
 use rayon::prelude::*;
 use uuid::Uuid;
@@ -161,7 +161,9 @@ impl Records for Directory {
         let holders = index.files.iter().enumerate();
         let holders =
             holders.filter(|(_, file)| file.kind == Kind::Receipt && file.summary.id == id);
-        Ok(holders.max_by_key(|(_, file)| files::id_in_name(&file.path) == Some(id)).and_then(load))
+        Ok(holders
+            .max_by_key(|(_, file)| ReceiptsDir::id_in_name(&file.path) == Some(id))
+            .and_then(load))
     }
 
     async fn page(&self, query: &Query) -> Result<Page> {

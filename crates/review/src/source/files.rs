@@ -4,11 +4,13 @@ use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 
 use custody_evidence::Json;
-use custody_evidence::receipt::{AUTHORIZATION_TYPE, Bundle, RECEIPT_TYPE, Summary};
+use custody_evidence::receipt::{
+    self, AUTHORIZATION_TYPE, Bundle, Predicate, RECEIPT_TYPE, Summary, field,
+};
 use custody_evidence::statement::{Event, Statement};
 use custody_evidence::verify::Report;
 use custody_plumbing::files::{self, FileError};
-use custody_store::Kind;
+use custody_store::{Kind, ReceiptsDir};
 use serde::Serialize;
 use uuid::Uuid;
 
@@ -51,8 +53,8 @@ pub(crate) fn read_bundle(path: &Path) -> Result<Bundle, Unreadable> {
 
 /// What a signed `statement` is about, and what lists show of it.
 pub(crate) fn classify(statement: &Json) -> Option<(Kind, Summary)> {
-    let call = |kind| Some((kind, Summary::of(statement["predicate"].as_object()?)?));
-    match statement["predicateType"].as_str()? {
+    let call = |kind| Some((kind, Predicate::of(statement).summary()?));
+    match receipt::predicate_type(statement) {
         RECEIPT_TYPE => call(Kind::Receipt),
         AUTHORIZATION_TYPE => call(Kind::Authorization),
         _ => classify_statement(statement),
@@ -72,15 +74,12 @@ fn classify_statement(payload: &Json) -> Option<(Kind, Summary)> {
     Some((kind, Summary { id: Uuid::nil(), time, agent, principal, tool, status: None }))
 }
 
-/// The receipt id that a file's name promises, if it has the form `<id>.json` or `<id>.authorization.json`.
-pub(crate) fn id_in_name(path: &Path) -> Option<Uuid> {
-    path.file_name()?.to_str()?.split('.').next()?.parse().ok()
-}
-
 /// Fails a report whose file is named after another receipt than it holds.
 pub(crate) fn check_name(path: &Path, report: &mut Report) {
-    let held = report.statement["predicate"]["receiptId"].parse_str::<Uuid>();
-    if let Some((named, held)) = id_in_name(path).zip(held).filter(|(named, held)| named != held) {
+    let held = Predicate::of(&report.statement).get(field::RECEIPT_ID);
+    if let Some((named, held)) =
+        ReceiptsDir::id_in_name(path).zip(held).filter(|(named, held)| named != held)
+    {
         report.add("receipt matches its file name", false, format!("{named}.json holds {held}"));
     }
 }

@@ -9,11 +9,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use custody_evidence::Digest;
-use custody_evidence::receipt::{Bundle, Summary};
+use custody_evidence::receipt::{Bundle, Predicate, Summary, field};
 use custody_evidence::statement::{Event, Statement};
 use custody_evidence::trust::Role;
 use custody_evidence::verify::{Report, Verifier};
-use custody_store::{Entry, Filter, Kind, Location, Order, Query, Reader, Records};
+use custody_store::{Entry, Filter, Kind, Location, Order, Query, Reader, ReceiptsDir, Records};
 
 use self::directory::Directory;
 pub use self::files::Unreadable;
@@ -48,11 +48,12 @@ impl Source {
         if Location::is_store(path) {
             return Self::store(&Location::Dir(path.into())).await;
         }
-        let (files, beneath) = (Arc::new(Directory::open(path)?), path.join("store"));
-        let has_store = Location::is_store(&beneath);
-        let store: Arc<dyn Records> = match has_store {
-            true => Arc::new(Reader::open(&Location::Dir(beneath)).await?),
-            false => files.clone(),
+        let (files, location) =
+            (Arc::new(Directory::open(path)?), ReceiptsDir(path.into()).store());
+        let has_store = location.is_some();
+        let store: Arc<dyn Records> = match location {
+            Some(location) => Arc::new(Reader::open(&location).await?),
+            None => files.clone(),
         };
         Ok(Self { name: path.display().to_string(), store, files: Some(files), has_store })
     }
@@ -173,7 +174,7 @@ impl Source {
 pub(crate) fn check_unlogged(verifier: &Verifier, entry: &Entry) -> Report {
     let mut report = Report::default();
     report.statement = entry.envelope.payload_json().unwrap_or_default();
-    let time = report.statement["predicate"]["timestamp"].parse_str();
+    let time = Predicate::of(&report.statement).get(field::TIMESTAMP);
     let signer = entry.envelope.signer(&verifier.trust().keys_at(Role::Issuer, time));
     report.require("receipt signature (issuer key)", signer.is_some(), "no trusted key signed it");
     index::check(entry, &mut report);

@@ -1,4 +1,5 @@
-use custody_evidence::capture::{Capture, Key, Opened, Rules, Salts, Sources, UNKNOWN_TOOL};
+use custody_evidence::capture::{Capture, Key, OpenWith, Opened, Rules, Salts, UNKNOWN_TOOL};
+use custody_evidence::receipt::Predicate;
 use custody_evidence::verify::{Options, Report, Verifier};
 use custody_evidence::{Digest, Json, Object, Secret, object, upstream};
 
@@ -36,8 +37,8 @@ fn refund(args: &str) -> Object {
 }
 
 fn disclosure(report: &Report) -> Json {
-    let predicate = report.statement["predicate"].as_object().unwrap();
-    let sources = Sources { keys: &[World::capture_key()], disclosure: None };
+    let predicate = Predicate::of(&report.statement);
+    let sources = OpenWith { keys: &[World::capture_key()], disclosure: None };
     Opened::new(predicate, sources).unwrap().disclosure(&Salts::default()).into()
 }
 
@@ -61,7 +62,7 @@ fn the_key_restores_everything_among_retired_keys_and_another_key_fails() {
     let other = Key::parse(&Secret::generate()).unwrap();
     let opened = verify(&world, &bundle, with_keys(vec![other.clone(), World::capture_key()]));
     assert!(opened.ok() && opened.hidden.is_empty(), "{:?}", opened.checks);
-    assert_eq!(opened.predicate().unwrap()["request"]["args"]["note"], MARKER);
+    assert_eq!(opened.predicate().unwrap().0["request"]["args"]["note"], MARKER);
     assert!(opened.checks.iter().all(|check| !check.detail.contains("committed")));
     assert!(opened.checks.iter().any(|check| check.name == "upstream signature (upstream key)"));
 

@@ -1,5 +1,6 @@
 //! The verifier and capture, tried on the specimens.
 
+mod building;
 mod capture;
 mod checks;
 mod history;

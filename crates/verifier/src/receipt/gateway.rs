@@ -1,6 +1,6 @@
 //! Verifies a gateway receipt with the checks of `custody verify`, and reports them as an appraisal.
 
-use custody_evidence::receipt::Summary;
+use custody_evidence::receipt::{Predicate, Summary, field};
 use custody_evidence::trust::{Role, Trust};
 use custody_evidence::verify::{self, Verifier};
 use custody_evidence::{Json, Object, object};
@@ -52,8 +52,8 @@ fn outcome_of(check: &verify::Check, trust: &Trust) -> (Outcome, String) {
     }
 }
 
-fn summary(predicate: &Object) -> Option<Object> {
-    let Summary { id, time, agent, principal, tool, status } = Summary::of(predicate)?;
+fn summary(predicate: Predicate<'_>) -> Option<Object> {
+    let Summary { id, time, agent, principal, tool, status } = predicate.summary()?;
     Some(object! {
         "receipt_id": id,
         "timestamp": time,
@@ -61,8 +61,8 @@ fn summary(predicate: &Object) -> Option<Object> {
         "principal": principal,
         "tool": tool,
         "status": status.map(|status| status.as_str()),
-        "decision": &predicate["policy"]["decision"],
-        "key_id": &predicate["issuer"]["keyid"],
+        "decision": predicate.json(field::POLICY_DECISION),
+        "key_id": predicate.json(field::ISSUER_KEYID),
     })
 }
 

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use custody_evidence::encoding::base64url;
 use custody_evidence::json::Style;
-use custody_evidence::receipt::{Bundle, Summary};
+use custody_evidence::receipt::{Bundle, Predicate, Summary, field};
 use custody_evidence::verify::Verifier;
 use custody_evidence::{Digest, Json, Object, PrivateKey, Time, object};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -98,8 +98,7 @@ impl<'a> Exporter<'a> {
         if !report.ok() {
             return Err(ExportError::Unverified(report.failing().join(", ")));
         }
-        let predicate =
-            report.predicate().filter(|predicate| predicate["issuer"]["kind"] == "gateway");
+        let predicate = report.predicate().filter(|predicate| predicate.is_from_gateway());
         let (group, time) = predicate.and_then(group_of).ok_or(ExportError::NotObserved)?;
         if self.seen.insert(Digest::of(bundle.envelope.payload())) {
             self.groups.entry(group).or_default().push((time, bundle));
@@ -144,11 +143,10 @@ pub fn sign(claims: Object, key: &PrivateKey) -> Object {
     record.with("signature", base64url(signature))
 }
 
-fn group_of(predicate: &Object) -> Option<(Group, Time)> {
-    let Summary { agent, principal, time, .. } = Summary::of(predicate)?;
-    let policy = &predicate["policy"];
-    let is_enforced = policy["enforced"].as_bool().unwrap_or(true);
-    let policy = policy["policyDigest"].parse_str()?;
+fn group_of(predicate: Predicate<'_>) -> Option<(Group, Time)> {
+    let Summary { agent, principal, time, .. } = predicate.summary()?;
+    let policy = predicate.get(field::POLICY_DIGEST)?;
+    let is_enforced = predicate.get(field::POLICY_ENFORCED).unwrap_or(true);
     Some((Group { agent, principal, policy, is_enforced }, time))
 }
 

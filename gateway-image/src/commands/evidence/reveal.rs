@@ -2,12 +2,12 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use custody_evidence::Json;
-use custody_evidence::capture::{Opened, Salts, Sources, State};
-use custody_evidence::receipt::Summary;
+use custody_evidence::capture::{OpenWith, Opened, PathState, Salts};
+
 use custody_evidence::verify::Verifier;
 use custody_plumbing::files;
 use custody_plumbing::text::printable;
-use custody_store::Reader;
+use custody_store::{Reader, ReceiptsDir};
 
 use super::trust::{CaptureArgs, TrustArgs};
 use crate::commands::review::source::LocalArgs;
@@ -57,20 +57,20 @@ impl Args {
             return Ok(Outcome::Failure);
         }
         let predicate = report.predicate().context("the receipt has no predicate")?;
-        let opened = Opened::new(predicate, Sources { keys: &keys, disclosure: None });
+        let opened = Opened::new(predicate, OpenWith { keys: &keys, disclosure: None });
         let opened = opened.context("the receipt's capture note is malformed")?;
-        let id = Summary::of(predicate).context("the receipt's id is not a UUID")?.id;
+        let id = predicate.summary().context("the receipt's id is not a UUID")?.id;
         let salts = if self.include_salts { self.salts(id).await? } else { Salts::default() };
         for (path, state) in &opened.paths {
             match state {
-                State::Restored { .. } => {}
-                State::Faulty(fault) => {
-                    bail!("cannot reveal {}: {fault}", printable(&path.to_string()))
+                PathState::Restored { .. } => {}
+                PathState::Invalid(error) => {
+                    bail!("cannot reveal {}: {error}", printable(&path.to_string()))
                 }
-                State::Committed if salts.get(path).is_some() => {
+                PathState::Committed if salts.get(path).is_some() => {
                     printing::note(format_args!("add `value` beside the salt of {path}"))?
                 }
-                State::Committed => printing::note(format_args!(
+                PathState::Committed => printing::note(format_args!(
                     "not revealed, since no key given holds it: {path}"
                 ))?,
             }
@@ -93,7 +93,7 @@ impl Args {
                 salts.with_context(|| format!("{location} has no salts of receipt {id}"))?;
             return Ok(Json::parse(salts)?.decode()?);
         }
-        let path = files::parent_of(&self.receipt).join(format!("salts/{id}.json"));
+        let path = ReceiptsDir(files::parent_of(&self.receipt).into()).salts_path(id);
         inputs::json(&path)?["salts"].decode().with_context(|| inputs::name(&path))
     }
 }

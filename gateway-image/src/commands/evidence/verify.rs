@@ -1,6 +1,8 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use custody_evidence::receipt::Bundle;
+use custody_evidence::receipt::field::{self, Field};
 use custody_evidence::upstream::Provider;
 use custody_evidence::verify::{Options, Report, Verifier};
 use custody_evidence::{Envelope, Json, Secret, object};
@@ -19,16 +21,16 @@ use crate::outcome::Outcome;
 /// The most of a value that the list of fields shows.
 const VALUE_CHARS: usize = 160;
 
-/// The parts of a predicate that a report lists, each with the member that holds its value.
-const FIELDS: [(&str, &str); 8] = [
-    ("principal", "id"),
-    ("agent", "id"),
-    ("caller", "kind"),
-    ("model", "id"),
-    ("tool", "name"),
-    ("request", "args"),
-    ("policy", "decision"),
-    ("execution", "status"),
+/// The members of a predicate that a report lists.
+const FIELDS: [Field; 8] = [
+    field::PRINCIPAL_ID.untyped(),
+    field::AGENT_ID.untyped(),
+    field::CALLER_KIND.untyped(),
+    field::MODEL_ID.untyped(),
+    field::TOOL_NAME.untyped(),
+    field::ARGS,
+    field::POLICY_DECISION.untyped(),
+    field::EXECUTION_STATUS.untyped(),
 ];
 
 #[derive(clap::Args)]
@@ -123,7 +125,7 @@ impl Args {
         let disclosure = self.disclose.as_deref().map(inputs::json).transpose()?;
         let mut report = verifier.disclosed(&bundle, disclosure.as_ref());
         if report.head.is_some() && self.demands_witnesses(logs) {
-            let head = Envelope::from_json(bundle["treeHead"].clone())?;
+            let head = Envelope::from_json(Bundle::tree_head_in(&bundle).clone())?;
             logs.check_witnessed("tree head covered by a witness", verifier, &head, &mut report)
                 .await?;
         }
@@ -143,17 +145,19 @@ impl Args {
 /// Lists what a receipt that verified says, and on whose word.
 fn print_fields(report: &Report) -> Result<()> {
     let Some(predicate) = report.predicate().filter(|_| report.ok()) else { return Ok(()) };
-    let parts = FIELDS.map(|(part, member)| (format!("{part}.{member}"), &predicate[part], member));
-    let facts = predicate["facts"].as_object().into_iter().flat_map(|facts| facts.iter());
-    let facts = facts.map(|(name, fact)| (format!("facts.{name}"), fact, "value"));
+    let parts =
+        FIELDS.map(|it| (it.path().join("."), predicate.json(it), predicate.provenance(it)));
+    let facts = predicate.facts().map(|(name, fact)| {
+        (format!("facts.{name}"), fact.json(field::FACT_VALUE), fact.json(field::PROVENANCE))
+    });
     printing::line("")?;
-    for (name, part, member) in parts.into_iter().chain(facts) {
-        let value = match &part[member] {
+    for (name, value, provenance) in parts.into_iter().chain(facts) {
+        let value = match value {
             Json::Null => continue,
             Json::String(text) => text.to_string(),
             other => other.to_compact(),
         };
-        let provenance = part["provenance"].as_str().unwrap_or_default();
+        let provenance = provenance.as_str().unwrap_or_default();
         let more = if value.chars().count() > VALUE_CHARS { "…" } else { "" };
         printing::line(format_args!("{name:<18} {provenance:<9} {value:.VALUE_CHARS$}{more}"))?;
     }

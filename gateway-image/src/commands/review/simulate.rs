@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use custody_evidence::Json;
+use custody_evidence::receipt::field;
 use custody_evidence::trust::Role;
 use custody_evidence::verify::{Options, Verifier};
 use custody_plumbing::files;
@@ -49,7 +50,7 @@ impl Args {
         let policy = inputs::policy(&self.policy)?;
         let disclosure = |path: &PathBuf| {
             let json = inputs::json(path)?;
-            let id = json["receiptId"]
+            let id = json[field::RECEIPT_ID.key()]
                 .parse_str()
                 .with_context(|| format!("{} names no receiptId", path.display()))?;
             Ok((id, json))

@@ -4,17 +4,16 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use custody_evidence::receipt::{AUTHORIZATION_TYPE, Bundle};
-use custody_evidence::{Json, Time};
+use custody_evidence::Time;
+use custody_evidence::receipt::{Predicate, field};
 use custody_plumbing::objects::Bucket;
 use custody_plumbing::{files, metrics};
 use custody_review::export::Period;
-use custody_store::Store;
 use custody_store::upkeep::{Archive, Pruner, Segment};
-use uuid::Uuid;
+use custody_store::{Kind, ReceiptsDir, Store};
 
 use super::place::{Place, PlaceArgs};
-use super::prune::remove_files;
+
 use crate::commands::review::filters::PeriodArgs;
 use crate::outcome::Outcome;
 use crate::printing;
@@ -87,10 +86,8 @@ impl Archiving {
         if let Some(age) = self.retain {
             let reason = format!("archived, and kept for {} days", age.as_secs() / DAY.as_secs());
             let pruner = Pruner { store: &store, key: place.key()?, reason: &reason };
-            let gone = |id| {
-                let mut dirs = place.receipts_dir.iter();
-                Ok(dirs.try_for_each(|dir| remove_files(dir, id).map(drop))?)
-            };
+            let dir = place.receipts_dir.clone().map(ReceiptsDir);
+            let gone = |id| Ok(dir.iter().try_for_each(|dir| dir.remove(id).map(drop))?);
             let pruned = archive.retain(&pruner, Time::now().minus(age), gone).await?;
             done += &format!(", and pruned {}", pruned.leaves);
         }
@@ -141,36 +138,24 @@ impl Extract {
     }
 
     async fn extract(&self, archive: &Archive, segment: &Segment, period: Period) -> Result<usize> {
-        let mut written = 0;
+        let (dir, mut written) = (ReceiptsDir(self.out.clone()), 0);
         for bundle in archive.bundles(segment).await? {
             let statement = bundle.envelope.payload_json()?;
             let is_in_period = |time: Time| {
                 period.from.is_none_or(|from| from <= time) && period.to.is_none_or(|to| time <= to)
             };
-            if statement["predicate"]["timestamp"].parse_str().is_none_or(is_in_period) {
-                let path = self.out.join(file_name(&bundle, &statement));
-                files::write_unsynced(&path, bundle.to_json().to_pretty())?;
+            if Predicate::of(&statement).get(field::TIMESTAMP).is_none_or(is_in_period) {
+                dir.extract(bundle, &statement)?;
                 written += 1;
             }
         }
         let salts = if self.include_salts { archive.salts(segment).await? } else { Vec::new() };
         for file in salts {
-            let name =
-                format!("{}.json", file["receiptId"].parse_str::<Uuid>().unwrap_or_default());
-            if self.out.join(&name).exists() {
-                files::replace(self.out.join("salts").join(name), file.to_compact())?;
+            let id = file[field::RECEIPT_ID.key()].parse_str().unwrap_or_default();
+            if dir.path(Kind::Receipt, id).is_some_and(|receipt| receipt.exists()) {
+                dir.write_salts(id, &file["salts"].to_compact())?;
             }
         }
         Ok(written)
-    }
-}
-
-fn file_name(bundle: &Bundle, statement: &Json) -> String {
-    match statement["predicate"]["receiptId"].parse_str::<Uuid>() {
-        Some(id) if statement["predicateType"] == AUTHORIZATION_TYPE => {
-            format!("{id}.authorization.json")
-        }
-        Some(id) => format!("{id}.json"),
-        None => format!("leaf-{}.statement.json", bundle.proof.inclusion.leaf_index),
     }
 }

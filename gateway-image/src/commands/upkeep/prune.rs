@@ -1,17 +1,17 @@
 //! `custody prune`
 
 use std::collections::HashSet;
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::io::Write;
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use custody_evidence::receipt::Summary;
+use custody_evidence::receipt::{Predicate, Summary};
 use custody_evidence::{Envelope, Time};
-use custody_plumbing::files::FileError;
+
 use custody_review::search::Identifiers;
 use custody_review::{Source, period};
 use custody_store::upkeep::{Pruned, Pruner};
-use custody_store::{Filter, Location, Store};
+use custody_store::{Filter, ReceiptsDir, Store};
 use uuid::Uuid;
 
 use super::place::{Place, PlaceArgs};
@@ -92,9 +92,7 @@ impl Args {
         place.log_file = self.log.clone().or(place.log_file);
         place.receipts_dir =
             self.receipts.clone().or(place.receipts_dir.filter(|dir| dir.exists()));
-        let beneath = place.receipts_dir.as_ref().map(|dir| dir.join("store"));
-        place.store =
-            place.store.or(beneath.filter(|dir| Location::is_store(dir)).map(Location::Dir));
+        place.store = place.store.or_else(|| ReceiptsDir(place.receipts_dir.clone()?).store());
         let is_named =
             place.store.is_some() || place.receipts_dir.is_some() || place.log_file.is_some();
         ensure!(
@@ -107,8 +105,8 @@ impl Args {
     /// The id of the call that `envelope` is about, and whether the flags select it.
     fn judge(&self, envelope: &Envelope) -> Option<(Uuid, bool)> {
         let statement = envelope.payload_json().ok()?;
-        let predicate = statement["predicate"].as_object()?;
-        let Summary { id, time, .. } = Summary::of(predicate)?;
+        let predicate = Predicate::of(&statement);
+        let Summary { id, time, .. } = predicate.summary()?;
         let names = |customer: &String| Identifiers::of(predicate).customers.contains(customer);
         let is_selected = self.before.is_some_and(|before| time < before)
             || self.receipt.contains(&id)
@@ -148,8 +146,8 @@ impl Args {
 
     fn prune_files(&self, place: &Place, ids: &HashSet<Uuid>, kept: &HashSet<Uuid>) -> Result<()> {
         let mut removed = 0;
-        if let Some(dir) = &place.receipts_dir {
-            removed = ids.iter().map(|id| remove_files(dir, *id)).sum::<Result<_, _>>()?;
+        if let Some(dir) = place.receipts_dir.clone().map(ReceiptsDir) {
+            removed = ids.iter().map(|id| dir.remove(*id)).sum::<Result<_, _>>()?;
         }
         let is_doomed = |leaf: &str| {
             let judged = Envelope::parse(leaf).ok().and_then(|envelope| self.judge(&envelope));
@@ -167,17 +165,4 @@ impl Args {
         }
         Ok(())
     }
-}
-
-/// Removes a call's files from a receipts directory, and returns how many were bundles.
-pub fn remove_files(dir: &Path, id: Uuid) -> Result<usize, FileError> {
-    let remove = |name: String| {
-        let path = dir.join(name);
-        match std::fs::remove_file(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(0),
-            removed => removed.map(|()| 1).map_err(FileError::at("remove", &path)),
-        }
-    };
-    remove(format!("salts/{id}.json"))?;
-    Ok(remove(format!("{id}.authorization.json"))? + remove(format!("{id}.json"))?)
 }

@@ -79,8 +79,8 @@ impl Verifier {
         named.into_iter().map(|(_, witness)| witness).collect()
     }
 
-    /// Records under `name` whether enough witnesses have countersigned one of `copies`, each of which
-    /// the caller knows to be `head` or to extend it. Records nothing if no witness is demanded.
+    /// Records under `name` whether enough witnesses have countersigned one of `copies`. The caller
+    /// must know that each copy is `head` or extends it. Nothing is recorded if the quorum is zero.
     pub fn check_witnessed(
         &self,
         name: &'static str,

@@ -1,24 +1,26 @@
+//! A bounded cache of the results of checks.
+
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 
 use crate::Digest;
 
-/// Enough for the grants and heads that neighbouring receipts share, and a bound on memory.
+/// This bounds memory, and is enough for the grants and heads that neighbouring receipts share.
 const CAPACITY: usize = 8192;
 
-/// Verdicts that were reached before, by the digest of what was checked.
+/// The results of earlier checks, by the digest of what was checked.
 #[derive(Debug)]
-pub(super) struct Memo<T>(Mutex<HashMap<Digest, T>>);
+pub(super) struct Cache<T>(Mutex<HashMap<Digest, T>>);
 
-impl<T> Default for Memo<T> {
+impl<T> Default for Cache<T> {
     fn default() -> Self {
         Self(Mutex::default())
     }
 }
 
-impl<T: Clone> Memo<T> {
-    /// The verdict on `key`. The lock is not held while `check` runs.
-    pub fn get_or(&self, key: Digest, check: impl FnOnce() -> T) -> T {
+impl<T: Clone> Cache<T> {
+    /// The cached result for `key`, or else that of `check`. The lock is not held while `check` runs.
+    pub fn get_or_insert_with(&self, key: Digest, check: impl FnOnce() -> T) -> T {
         let lock = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(verdict) = lock().get(&key) {
             return verdict.clone();
