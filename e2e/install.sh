@@ -5,6 +5,8 @@ set -euo pipefail
 
 E2E=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
 CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/custody-e2e
+# The last release, from which the tests upgrade.
+RELEASED_COMMIT=efeb8162af907bc1443c19bbedfa6e30034c322c
 
 say() { echo "e2e: $*" >&2; }
 die() { say "$*"; exit 2; }
@@ -82,3 +84,24 @@ browser() {
   apt-get -qq update
   DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 install --no-install-recommends chromium >/dev/null
 }
+
+# released_programs: debug builds of the last release's programs, and its charts, in $CACHE/released.
+released_programs() { once released "$RELEASED_COMMIT" build_release "$RELEASED_COMMIT" "$CACHE/released"; }
+
+build_release() (
+  local cargo=${CARGO:-cargo} build_dir
+  cd "$E2E/.."
+  git cat-file -e "$1^{commit}" 2>/dev/null ||
+    die "the upgrade tests need commit $1, which this checkout lacks; in a shallow clone, run: git fetch --unshallow"
+  mkdir -p "$2/source"
+  git archive "$1" | tar --extract --touch --directory "$2/source"
+  # Both versions build in one directory, so that they share their dependencies. Cargo keeps the
+  # crates that were built through a wrapper apart, so neither version's replace the other's.
+  # --examples gives the dependencies the features that they have in a build of the tests.
+  build_dir=$("$cargo" metadata --no-deps --format-version 1 | jq --raw-output .build_directory)
+  CARGO_BUILD_BUILD_DIR=$build_dir CARGO_INCREMENTAL=0 RUSTC_WORKSPACE_WRAPPER=env \
+    "$cargo" build --locked --manifest-path "$2/source/Cargo.toml" --target-dir "$2/target" \
+    --workspace --examples --bin custody --bin custody-operator
+  cp -r "$2"/target/debug/custody{,-operator} "$2/source/charts" "$2"
+  rm -r "$2/source" "$2/target"
+)

@@ -15,6 +15,9 @@ jobs:
     timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
+        with:
+          # The tests of upgrades build the last release from the history.
+          fetch-depth: 0
       # The runner has cgroup v2, on which e2e/local-cluster does not start.
       - uses: helm/kind-action@v1
         with:

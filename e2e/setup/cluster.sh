@@ -10,3 +10,5 @@ node_packages filesystem
 python_packages otlp
 node_packages oidc
 conda_packages seaweedfs seaweedfs=4.18
+# Only e2e/local-cluster can run the test of an upgrade.
+[[ -n ${CUSTODY_IMAGE-} ]] || released_programs

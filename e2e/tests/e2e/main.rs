@@ -13,4 +13,5 @@ mod portal;
 mod protocol;
 mod review;
 mod store;
+mod upgrade;
 mod verifier;

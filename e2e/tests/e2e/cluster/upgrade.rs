@@ -10,16 +10,16 @@ use serde_json::{Value, json};
 use super::operator::{exists, helm, helm_with_package, resource};
 
 /// Installs the release with the values that it had, whatever has become of the test.
-struct Release<'a>(&'a Namespace);
+pub struct Release<'a>(&'a Namespace);
 
 impl<'a> Release<'a> {
-    fn remember(namespace: &'a Namespace) -> Self {
+    pub fn remember(namespace: &'a Namespace) -> Self {
         let values = helm(&format!("get values custody -n {OPERATOR_NAMESPACE} -o yaml")).ok();
         fs::write(namespace.path("values.yaml"), values).unwrap();
         Self(namespace)
     }
 
-    fn upgrade(&self, flags: &str) -> Command {
+    pub fn upgrade(&self, flags: &str) -> Command {
         let line = format!(
             "upgrade --install -n {OPERATOR_NAMESPACE} --wait -f values.yaml {flags} custody"
         );

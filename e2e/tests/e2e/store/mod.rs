@@ -1,7 +1,7 @@
 //! Tests of the store, approvals and budgets.
 
 mod approvals;
-mod bank;
+pub mod bank;
 #[path = "../../../../crates/store/tests/store/contract/mod.rs"]
 mod contract;
 mod limits;

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use custody_e2e::cluster::Namespace;
-use custody_e2e::{Run, binary, eventually, installed, repository};
+use custody_e2e::{Agent, Run, binary, eventually, installed};
 use serde_json::json;
 
 use crate::cluster::shop::*;
@@ -12,8 +12,29 @@ const SERVER: &str = "/app/node_modules/@modelcontextprotocol/server-filesystem/
 const RULES: &str =
     r#"permit (principal, action, resource) unless { context.args.path like "*secret*" };"#;
 
+/// The id of the server process that serves `agent`, as that process reads it.
+async fn server_process(agent: &Agent) -> u32 {
+    let params = json!({"name": "read_text_file", "arguments": {"path": "/proc/self/stat"}});
+    eventually("the server reads its process id", async || {
+        let (_, body) = agent.request("tools/call", params.clone()).await.ok()?;
+        body["result"]["content"][0]["text"].as_str()?.split(' ').next()?.parse().ok()
+    })
+    .await
+}
+
+/// Two callers get a process each, and keep it even when the gateway is replaced.
+async fn assert_callers_have_own_processes(namespace: &Namespace) {
+    let agents = ["writer", "reader"].map(|grant| namespace.agent(grant));
+    let processes = async || [server_process(&agents[0]).await, server_process(&agents[1]).await];
+    let first = processes().await;
+    assert_ne!(first[0], first[1]);
+    assert_eq!(processes().await, first);
+    restart_gateway(namespace, "");
+    assert_eq!(processes().await, first);
+}
+
 #[tokio::test]
-async fn the_filesystem_server_runs_in_its_own_pod_behind_the_bridge() {
+async fn the_filesystem_server_runs_in_its_own_pod_with_a_process_for_each_caller() {
     let namespace = Namespace::new("container");
     // Node finds its libraries beside itself, so it keeps its path.
     let (node, modules) = (installed("node/bin/node"), installed("filesystem.npm/node_modules"));
@@ -25,21 +46,18 @@ async fn the_filesystem_server_runs_in_its_own_pod_behind_the_bridge() {
         .split_whitespace()
         .filter(|word| word.starts_with('/'))
         .map(|path| format!("{path}:{path}"));
-    let files = files.into_iter().chain(libraries);
-    let image = Command::new(repository("e2e/local-cluster"))
-        .args(["image", "filesystem"])
-        .args(files)
-        .ok();
+    let image = super::load_image("filesystem", files.into_iter().chain(libraries));
 
     namespace.apply_examples(&["refunds/log.yaml"]);
     namespace.apply(&grant("writer", json!({"scopes": ["write_file", "read_text_file"]})));
-    let container = json!({"image": image.trim(), "command": [node, SERVER, "/tmp"]});
+    namespace.apply(&grant("reader", json!({"scopes": ["read_text_file"]})));
+    let container = json!({"image": image, "command": [node, SERVER, "/tmp", "/proc"]});
     let cedar = json!({"configMapRef": null, "inline": RULES});
     apply_policy(
         &namespace,
         json!({"cedar": cedar, "upstreams": [{"name": "files", "container": container}], "facts": null, "precommit": null}),
     );
-    namespace.wait_ready(&format!("{POLICY} agentgrant/writer"));
+    namespace.wait_ready(&format!("{POLICY} agentgrant/writer agentgrant/reader"));
 
     let agent = namespace.agent("writer");
     eventually("the server's tools are offered", async || {
@@ -53,10 +71,12 @@ async fn the_filesystem_server_runs_in_its_own_pod_behind_the_bridge() {
     assert!(read.text() == "kept" && denied.is_error(), "{written:?} {read:?} {denied:?}");
     verify(&namespace, &[written.receipt(), read.receipt(), denied.receipt()]);
 
+    assert_callers_have_own_processes(&namespace).await;
+
     let pod = namespace.get("pods -l app.kubernetes.io/component=upstream")["items"][0].take();
     assert_eq!(pod["spec"]["automountServiceAccountToken"], false);
     let bridge = format!("http://{}:8793/mcp", pod["status"]["podIP"].as_str().unwrap());
-    let (status, _) = custody_e2e::Agent::new(bridge, namespace.secret("writer-grant", "token"))
+    let (status, _) = Agent::new(bridge, namespace.secret("writer-grant", "token"))
         .request("tools/list", json!({}))
         .await
         .unwrap();

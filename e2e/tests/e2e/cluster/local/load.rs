@@ -24,6 +24,14 @@ impl Load {
         Self { stop, callers }
     }
 
+    /// Returns the receipt ids of the calls that succeeded, and the errors of the others.
+    pub async fn stop(self) -> (Vec<String>, Vec<String>) {
+        self.stop.send_replace(true);
+        let calls = self.callers.join_all().await.concat();
+        let errors = calls.iter().filter_map(|call| call.clone().err()).collect();
+        (calls.into_iter().flatten().collect(), errors)
+    }
+
     /// Fails if any call did. Returns the id of each caller's first and last receipt.
     pub async fn finish(self) -> Vec<String> {
         self.stop.send_replace(true);

@@ -22,14 +22,10 @@ fn strs(ids: &[String]) -> Vec<&str> {
 async fn gateways_and_logs_on_postgres_are_replaced_under_load() {
     let (namespace, postgres) = (Namespace::new("rolling"), Postgres::start());
     let (_relay, uri) = Relay::to_postgres(&postgres).await;
-    namespace.kubectl(&format!("create secret generic db-app --from-literal uri={uri}")).ok();
-    let storage =
-        json!({"postgres": {"urlFrom": {"secretKeyRef": {"name": "db-app", "key": "uri"}}}});
-    let spec = json!({"replicas": 2, "storage": storage});
-    let log = json!({"apiVersion": "custody.dev/v1alpha1", "kind": "CustodyLog", "metadata": {"name": "main"}, "spec": spec});
-    namespace.apply(&log.to_string());
+    let (log, policy) = super::use_postgres(&namespace, &uri);
+    namespace.apply(&log);
     namespace.apply_examples(&SURROUNDINGS[1..]);
-    apply_policy(&namespace, json!({"replicas": 2, "store": storage}));
+    apply_policy(&namespace, policy);
     namespace.wait_ready("custodylog/main");
     let agent = ready_agent(&namespace, "support-agent").await;
 

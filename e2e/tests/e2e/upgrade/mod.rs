@@ -1,0 +1,3 @@
+//! Tests in which the last release's program writes a store, and this version takes it over.
+
+mod sealed_data;
