@@ -1,82 +1,84 @@
-//! Makes a resource's volume and objects. A step that fails holds up only what cannot do without it,
-//! and never the rest of the pass: rules, credentials and stops must get through.
+//! Applies a resource's volume and manifests, and prunes the objects that it no longer needs.
+//!
+//! A step that fails blocks only the workloads that depend on it. The pass goes on, because new
+//! rules, credentials and revocations must reach the pods that are running.
 
 use custody_api::conditions::reason;
 
 use crate::apply;
-use crate::fault::Fault;
+use crate::error::Error;
 use crate::keyring::StoredKeyring;
-use crate::kinds::{Key, Kind};
+use crate::object_key::{Kind, ObjectKey};
 use crate::render::Rendered;
 use crate::rollout::Rollout;
-use crate::runtime::{Made, Pass};
+use crate::runtime::{ManagedObject, Pass};
 use crate::status::Outcome;
-use crate::storage::Data;
+use crate::storage::WorkloadStorage;
 
-/// How far a resource's objects have come.
+/// The result of [`Pass::deploy`].
 pub struct Deployed {
     /// One for each of the rendered workloads.
     pub rollouts: Vec<Rollout>,
     /// The first step that failed.
-    pub fault: Option<Fault>,
+    pub error: Option<Error>,
 }
 
 impl Deployed {
-    /// Why the first workload that is not done is not.
-    pub fn obstacle(&self) -> Option<Outcome> {
-        self.rollouts.iter().find_map(|rollout| rollout.obstacle.clone())
+    /// What blocks the first rollout that is not complete.
+    pub fn blocker(&self) -> Option<Outcome> {
+        self.rollouts.iter().find_map(|rollout| rollout.blocker.clone())
     }
 }
 
 impl Pass<'_> {
-    /// Prepares `data`, applies what is `rendered`, and deletes what was made earlier and is not.
+    /// Prepares `storage`, applies what is `rendered`, and deletes the objects that are not in it.
     pub async fn deploy(
         &self,
         rendered: &Rendered,
-        data: &Data<'_>,
+        storage: &WorkloadStorage<'_>,
         keyring: &mut StoredKeyring,
     ) -> Deployed {
         // The names of the workloads that stay as they are.
-        let (mut held, mut faults) = (Vec::new(), Vec::new());
-        if let Err(fault) = data.prepare(self, keyring).await {
-            held.push(data.workload);
-            faults.push(fault);
+        let (mut blocked, mut errors) = (Vec::new(), Vec::new());
+        if let Err(error) = storage.prepare(self, keyring).await {
+            blocked.push(storage.workload);
+            errors.push(error);
         }
         for manifest in &rendered.manifests {
             let key = &manifest.key;
-            if key.kind.is_workload() && held.contains(&key.name.as_str()) {
+            if key.kind.is_workload() && blocked.contains(&key.name.as_str()) {
                 continue;
             }
-            let Err(fault) = self.apply(manifest).await else { continue };
+            let Err(error) = self.apply(manifest).await else { continue };
             // No pod may run without the policy that confines it.
             if key.kind.is_workload() || key.kind == Kind::NetworkPolicy {
-                held.push(&key.name);
+                blocked.push(&key.name);
             }
-            faults.push(fault);
+            errors.push(error);
         }
-        faults.extend(self.prune(rendered, &held).await.err());
-        faults.extend(data.resize(self).await.err());
-        let rollout = |key: &Key| {
+        errors.extend(self.prune(rendered, &blocked).await.err());
+        errors.extend(storage.resize(self).await.err());
+        let rollout = |key: &ObjectKey| {
             let mut rollout = self.rollout(key);
-            if held.contains(&key.name.as_str()) {
+            if blocked.contains(&key.name.as_str()) {
                 let waiting = format!("{key} cannot be updated");
-                rollout.obstacle = Some(Outcome::new(reason::PROGRESSING, waiting));
+                rollout.blocker = Some(Outcome::new(reason::PROGRESSING, waiting));
             }
             rollout
         };
         Deployed {
             rollouts: rendered.workloads.iter().map(rollout).collect(),
-            fault: faults.into_iter().next(),
+            error: errors.into_iter().next(),
         }
     }
 
-    async fn prune(&self, rendered: &Rendered, held: &[&str]) -> Result<(), Fault> {
-        let unwanted = |key: &Key, made: &Made| {
-            made.disposable
+    async fn prune(&self, rendered: &Rendered, blocked: &[&str]) -> Result<(), Error> {
+        let unwanted = |key: &ObjectKey, managed: &ManagedObject| {
+            managed.has_owner_reference
                 && key.namespace == self.owner.key.namespace
                 && rendered.manifests.iter().all(|manifest| manifest.key != *key)
                 && !rendered.kept.contains(&key.name)
-                && !held.contains(&key.name.as_str())
+                && !blocked.contains(&key.name.as_str())
         };
         apply::prune(self.context, &self.owner.key, unwanted).await
     }

@@ -1,4 +1,4 @@
-//! Reads what a spec refers to.
+//! Reads the Secrets, ConfigMaps and custom resources that a spec refers to.
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;
@@ -6,72 +6,74 @@ use std::fmt::Debug;
 use custody_api::contract::Inputs;
 use custody_api::{FieldError, Source, Text};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::api::ObjectMeta;
 use kube::core::NamespaceResourceScope;
 use kube::{Api, Resource};
 use serde::de::DeserializeOwned;
 
-use crate::fault::Fault;
-use crate::kinds::{Key, Kind};
-use crate::runtime::{Pass, Reconciler, Topic};
+use crate::error::Error;
+use crate::object_key::{Kind, ObjectKey};
+use crate::runtime::{Dependency, Pass, Reconciler};
 
 impl Pass<'_> {
     /// The object at `key`, fresh from the API server.
-    pub async fn get<K>(&self, key: &Key) -> Result<Option<K>, Fault>
+    pub async fn get<K>(&self, key: &ObjectKey) -> Result<Option<K>, Error>
     where
         K: Resource<DynamicType = (), Scope = NamespaceResourceScope>
             + Clone
             + Debug
             + DeserializeOwned,
     {
-        self.follow(Topic::Object(key.clone()));
+        self.depend_on(Dependency::Object(key.clone()));
         let api = Api::<K>::namespaced(self.context.client.clone(), &key.namespace);
-        api.get_opt(&key.name).await.map_err(Fault::api(key))
+        api.get_opt(&key.name).await.map_err(Error::api(key))
     }
 
-    /// The Secret `name` that was made for this resource, or an earlier one of its name.
-    pub async fn own_secret(&self, name: &str) -> Result<Option<Secret>, Fault> {
+    /// The Secret `name`, which the operator must have created for a resource of this name.
+    pub async fn managed_secret(&self, name: &str) -> Result<Option<Secret>, Error> {
         let key = self.owner.sibling(Kind::Secret, name);
         let secret: Option<Secret> = self.get(&key).await?;
-        secret.iter().try_for_each(|secret| self.check_own(&key, &secret.metadata))?;
+        secret.iter().try_for_each(|secret| self.check_managed(&key, &secret.metadata))?;
         Ok(secret)
     }
 
-    /// The Secret at `key`, which `field` refers to.
-    pub async fn users_secret(&self, field: &str, key: &Key) -> Result<Secret, Fault> {
-        let secret: Secret = self.get(key).await?.ok_or_else(|| Fault::missing(field, key))?;
+    /// The user's Secret at `key`, which `field` refers to.
+    pub async fn referenced_secret(&self, field: &str, key: &ObjectKey) -> Result<Secret, Error> {
+        let secret: Secret = self.get(key).await?.ok_or_else(|| Error::missing(field, key))?;
         // A grant's token is meant to be handed on, for example to a gateway in front of another.
-        if Key::owner_of(&secret.metadata).is_some_and(|owner| owner.kind != Kind::AgentGrant) {
+        if ObjectKey::owner_of(&secret.metadata).is_some_and(|owner| owner.kind != Kind::AgentGrant)
+        {
             let problem = format!(
                 "{key} holds the operator's own keys or tokens; refer to a Secret of yours"
             );
-            return Err(Fault::NotAllowed(FieldError::new(field, problem).to_string()));
+            return Err(Error::NotAllowed(FieldError::new(field, problem).to_string()));
         }
         Ok(secret)
     }
 
-    /// The resource of ours that `field` refers to.
+    /// The custom resource that `field` refers to, from the cache.
     pub fn resource<R: Reconciler>(
         &self,
         field: &str,
         namespace: &str,
         name: &str,
-    ) -> Result<R, Fault> {
+    ) -> Result<R, Error> {
         let key = R::KIND.key(namespace, name);
-        self.follow(Topic::Object(key.clone()));
+        self.depend_on(Dependency::Object(key.clone()));
         let guarded =
-            R::cache(self.context).get(&key).ok_or_else(|| Fault::missing(field, &key))?;
+            R::cache(self.context).get(&key).ok_or_else(|| Error::missing(field, &key))?;
         let malformed = || FieldError::new(field, format!("{key} is malformed; see its status"));
-        guarded.0.clone().map_err(|_| Fault::Missing(malformed()))
+        guarded.0.clone().map_err(|_| Error::Missing(malformed()))
     }
 
     /// The values at `sources`.
-    pub async fn inputs(&self, sources: &BTreeMap<String, Source>) -> Result<Inputs, Fault> {
+    pub async fn inputs(&self, sources: &BTreeMap<String, Source>) -> Result<Inputs, Error> {
         let mut inputs = Inputs::default();
         for (field, source) in sources {
             let value = match source {
                 Source::Secret(at) => {
                     let secret = self
-                        .users_secret(field, &self.owner.sibling(Kind::Secret, &at.name))
+                        .referenced_secret(field, &self.owner.sibling(Kind::Secret, &at.name))
                         .await?;
                     text_at(&secret, &at.key).map(str::to_owned)
                 }
@@ -79,17 +81,22 @@ impl Pass<'_> {
             };
             inputs.insert(
                 source,
-                &value.ok_or_else(|| Fault::missing(field, format!("a text under {source}")))?,
+                &value.ok_or_else(|| Error::missing(field, format!("a text under {source}")))?,
             );
         }
         Ok(inputs)
     }
 
-    /// The text at `field`, and where a user would look for it.
-    pub async fn text(&self, field: &str, text: &Text, extension: &str) -> Result<Located, Fault> {
+    /// The text that `field` holds inline or refers to.
+    pub async fn text(
+        &self,
+        field: &str,
+        text: &Text,
+        extension: &str,
+    ) -> Result<SourceText, Error> {
         let Some(reference) = &text.config_map_ref else {
-            return Ok(Located {
-                place: format!("{field}.inline"),
+            return Ok(SourceText {
+                origin: format!("{field}.inline"),
                 text: text.inline.clone().unwrap_or_default(),
             });
         };
@@ -97,28 +104,33 @@ impl Pass<'_> {
         let data = self.config_map(&field, &reference.name).await?;
         let picked = reference.pick(&data, extension);
         let (key, text) =
-            picked.map_err(|problem| Fault::Missing(FieldError::new(field, problem)))?;
-        Ok(Located {
-            place: format!("key {key} of ConfigMap {}", reference.name),
+            picked.map_err(|problem| Error::Missing(FieldError::new(field, problem)))?;
+        Ok(SourceText {
+            origin: format!("key {key} of ConfigMap {}", reference.name),
             text: text.clone(),
         })
     }
 
-    async fn config_map(&self, field: &str, name: &str) -> Result<BTreeMap<String, String>, Fault> {
+    async fn config_map(&self, field: &str, name: &str) -> Result<BTreeMap<String, String>, Error> {
         let key = self.owner.sibling(Kind::ConfigMap, name);
-        let object: ConfigMap = self.get(&key).await?.ok_or_else(|| Fault::missing(field, &key))?;
+        let object: ConfigMap = self.get(&key).await?.ok_or_else(|| Error::missing(field, &key))?;
         Ok(object.data.unwrap_or_default())
     }
 }
 
 /// A text, and where it came from.
 #[derive(Clone, Debug, Default)]
-pub struct Located {
-    pub place: String,
+pub struct SourceText {
+    pub origin: String,
     pub text: String,
 }
 
 /// The text under `key` of `secret`.
 pub fn text_at<'a>(secret: &'a Secret, key: &str) -> Option<&'a str> {
     str::from_utf8(&secret.data.as_ref()?.get(key)?.0).ok()
+}
+
+/// The value of the annotation `name`.
+pub fn annotation_of<'a>(metadata: &'a ObjectMeta, name: &str) -> Option<&'a str> {
+    metadata.annotations.as_ref()?.get(name).map(String::as_str)
 }

@@ -1,41 +1,38 @@
 //! Custody's Kubernetes operator.
 //!
-//! There is one reconciler for each kind: `policy`, `grant`, `log` and `witness`. Each fetches
-//! what the spec refers to, validates it, renders manifests, applies them and says how things stand.
+//! There is one reconciler for each kind: `policy`, `grant`, `log` and `witness`. Each fetches what
+//! the spec refers to, validates it, renders manifests, applies them and updates the status.
 //! Validating and rendering need no cluster.
 //!
-//! A reconciler reads through a `Pass`, which remembers what was read and wakes it
-//! when any of that changes or first appears. So resources may arrive in any order, and no
-//! reconciler lists what it watches.
+//! One run of a reconciler is a `Pass`. It records what the reconciler reads, and the resource is
+//! queued again when any of that changes or first appears. So resources may arrive in any order.
 
 mod apply;
 mod deploy;
-mod fault;
+mod endpoint;
+mod error;
 mod fetch;
-#[cfg(test)]
-mod generated;
 mod grant;
 mod keyring;
-mod kinds;
 mod log;
 mod metrics;
+mod object_key;
 mod options;
 mod policy;
 mod render;
 mod rollout;
 mod runtime;
-mod server;
 mod status;
 mod storage;
 #[cfg(test)]
-mod testing;
+mod tests;
 mod tokens;
 mod witness;
 
 pub use options::Options;
 pub use runtime::{StartError, run};
 
-/// What is wrong with this build, if a panic would end it. The Dockerfile refuses such a build.
+/// A warning if this build aborts on a panic. The Dockerfile refuses such a build.
 pub const PANIC_WARNING: Option<&str> = if cfg!(panic = "unwind") {
     None
 } else {

@@ -1,4 +1,4 @@
-//! The operator's metrics. No label has a value for each grant.
+//! The operator's Prometheus metrics. No series is per grant, since there may be thousands.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
@@ -11,11 +11,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::api::ObjectMeta;
 use prometheus::{GaugeVec, HistogramVec, IntCounterVec};
 
-use crate::fault::Fault;
-use crate::kinds::{Key, Kind};
+use crate::error::Error;
+use crate::object_key::{Kind, ObjectKey};
 use crate::runtime::Context;
 
-const MEASURE_EVERY: Duration = Duration::from_secs(2);
+const UPDATE_INTERVAL: Duration = Duration::from_secs(2);
 
 static PASSES: LazyLock<IntCounterVec> = LazyLock::new(|| {
     counter(
@@ -49,10 +49,10 @@ static NEXT_EXPIRY: LazyLock<GaugeVec> = LazyLock::new(|| {
     )
 });
 
-pub fn count_pass(kind: Kind, fault: Option<&Fault>, took: Duration) {
-    let result = match fault {
+pub fn count_pass(kind: Kind, error: Option<&Error>, took: Duration) {
+    let result = match error {
         None => "ok",
-        Some(fault) if fault.needs_retry() => "error",
+        Some(error) if error.needs_retry() => "error",
         Some(_) => "blocked",
     };
     let kind = kind.to_string();
@@ -61,19 +61,20 @@ pub fn count_pass(kind: Kind, fault: Option<&Fault>, took: Duration) {
 }
 
 /// Keeps the gauges in step with the cached statuses.
-pub async fn keep_measuring(context: &Context) {
+pub async fn update_gauges_forever(context: &Context) {
     let mut series =
         [&RESOURCE_READY, &POLICY_REJECTED, &NEXT_EXPIRY].map(|gauge| Series::of(gauge));
     loop {
         let measured = [readiness(context), rejections(context), next_expiries(context)];
         series.iter_mut().zip(measured).for_each(|(series, values)| series.replace(values));
-        tokio::time::sleep(MEASURE_EVERY).await;
+        tokio::time::sleep(UPDATE_INTERVAL).await;
     }
 }
 
 type Values = HashMap<Vec<String>, f64>;
 
-/// A gauge whose series come and go with resources. Resetting it instead would show a scrape none at all.
+/// The series of a gauge. They are updated one by one, since a scrape could see a reset gauge
+/// empty.
 struct Series {
     gauge: &'static GaugeVec,
     values: Values,
@@ -95,27 +96,27 @@ impl Series {
 
 fn readiness(context: &Context) -> Values {
     let measure = |kind: Kind, metadata: &ObjectMeta, conditions: &[Condition]| {
-        let Key { namespace, name, .. } = kind.key_of(metadata);
+        let ObjectKey { namespace, name, .. } = kind.key_of(metadata);
         Some((
             vec![kind.to_string(), namespace, name],
             conditions::is_ready(conditions, metadata.generation).into(),
         ))
     };
-    let policies = context.policies.pick(|it| {
+    let policies = context.policies.filter_map(|it| {
         measure(Kind::CustodyPolicy, &it.metadata, &it.status.as_ref()?.observed.conditions)
     });
-    let logs = context.logs.pick(|it| {
+    let logs = context.logs.filter_map(|it| {
         measure(Kind::CustodyLog, &it.metadata, &it.status.as_ref()?.observed.conditions)
     });
-    let witnesses = context
-        .witnesses
-        .pick(|it| measure(Kind::Witness, &it.metadata, &it.status.as_ref()?.observed.conditions));
+    let witnesses = context.witnesses.filter_map(|it| {
+        measure(Kind::Witness, &it.metadata, &it.status.as_ref()?.observed.conditions)
+    });
     [policies, logs, witnesses].into_iter().flatten().collect()
 }
 
 fn rejections(context: &Context) -> Values {
-    let values = context.policies.pick(|policy| {
-        let Key { namespace, name, .. } = Kind::CustodyPolicy.key_of(&policy.metadata);
+    let values = context.policies.filter_map(|policy| {
+        let ObjectKey { namespace, name, .. } = Kind::CustodyPolicy.key_of(&policy.metadata);
         let ready = conditions::find(&policy.status.as_ref()?.observed.conditions, READY)?;
         let rejected =
             [reason::POLICY_REJECTED, reason::INVALID_SPEC].contains(&ready.reason.as_str());
@@ -125,7 +126,7 @@ fn rejections(context: &Context) -> Values {
 }
 
 fn next_expiries(context: &Context) -> Values {
-    let expiries = context.grants.pick(|grant| {
+    let expiries = context.grants.filter_map(|grant| {
         let status = grant.status.as_ref().filter(|_| !grant.spec.renew)?;
         conditions::find(&status.observed.conditions, READY)
             .filter(|ready| ready.reason == reason::ACTIVE)?;

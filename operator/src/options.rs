@@ -1,3 +1,5 @@
+//! The operator's command-line flags.
+
 use custody_api::names::port;
 
 /// Run Custody's gateways, logs and witnesses from their Kubernetes resources.
@@ -32,7 +34,7 @@ pub struct Options {
 }
 
 impl Options {
-    /// What each watch covers: one namespace, or with `None` the whole cluster.
+    /// The scopes to watch. Each is one namespace, or `None` for the whole cluster.
     pub(crate) fn scopes(&self) -> Vec<Option<&str>> {
         if self.namespaces.is_empty() {
             return vec![None];

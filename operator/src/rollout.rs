@@ -1,4 +1,4 @@
-//! How far a workload has come, and what holds it up.
+//! Tells whether a Deployment or StatefulSet is rolled out, and if not, why.
 
 use std::sync::Arc;
 
@@ -8,16 +8,16 @@ use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
 use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
 use kube::ResourceExt;
 
-use crate::kinds::{Key, Kind};
+use crate::object_key::{Kind, ObjectKey};
 use crate::runtime::Pass;
 use crate::status::Outcome;
 
 /// A workload's pods, and whether they are all of its latest template and ready.
 pub struct Rollout {
-    /// Those that are not on their way out.
+    /// The pods that are not terminating.
     pub pods: Vec<Arc<Pod>>,
-    /// Why it is not done, unless it is.
-    pub obstacle: Option<Outcome>,
+    /// Why the rollout is not complete, or `None` if it is.
+    pub blocker: Option<Outcome>,
 }
 
 /// The numbers that a Deployment and a StatefulSet share.
@@ -33,7 +33,7 @@ struct Counts {
 
 impl Pass<'_> {
     /// The rollout of the workload at `key`, as it was last applied.
-    pub fn rollout(&self, key: &Key) -> Rollout {
+    pub fn rollout(&self, key: &ObjectKey) -> Rollout {
         let context = self.context;
         let counts = match key.kind {
             Kind::StatefulSet => {
@@ -41,21 +41,21 @@ impl Pass<'_> {
             }
             _ => context.deployments.get(key).as_deref().and_then(Counts::of_deployment),
         };
-        let applied = context.applied.lock().get(key).and_then(|(_, made)| made.generation);
+        let applied = context.applied.lock().get(key).and_then(|(_, managed)| managed.generation);
         let counts = counts.filter(|counts| counts.observed_generation >= applied);
-        let mut pods = context.pods.select(|pod| {
+        let mut pods = context.pods.filter(|pod| {
             pod.metadata.namespace.as_ref() == Some(&key.namespace)
                 && pod.labels().get(label::WORKLOAD) == Some(&key.name)
                 && pod.metadata.deletion_timestamp.is_none()
                 && !has_ended(pod)
         });
         pods.sort_by_key(|pod| pod.name_any());
-        Rollout { obstacle: obstacle(key, counts, &pods), pods }
+        Rollout { blocker: blocker(key, counts, &pods), pods }
     }
 }
 
 impl Rollout {
-    /// Whether some pod serves, be it of an earlier template.
+    /// Whether any pod is ready, even an outdated one.
     pub fn is_serving(&self) -> bool {
         let statuses = self.pods.iter().filter_map(|pod| pod.status.as_ref());
         let mut containers = statuses.flat_map(|status| status.container_statuses.iter().flatten());
@@ -90,7 +90,7 @@ impl Counts {
     }
 }
 
-fn obstacle(workload: &Key, counts: Option<Counts>, pods: &[Arc<Pod>]) -> Option<Outcome> {
+fn blocker(workload: &ObjectKey, counts: Option<Counts>, pods: &[Arc<Pod>]) -> Option<Outcome> {
     let waiting =
         |what: String| Some(Outcome::new(reason::PROGRESSING, format!("{workload} {what}")));
     let Some(Counts { wanted, existing, updated, ready, failure, .. }) = counts else {
@@ -102,8 +102,8 @@ fn obstacle(workload: &Key, counts: Option<Counts>, pods: &[Arc<Pod>]) -> Option
     if [existing, updated, ready] == [wanted; 3] && !pods.is_empty() {
         return None;
     }
-    match failure.or_else(|| pods.iter().find_map(|pod| trouble(pod))) {
-        Some(trouble) => Some(Outcome::new(reason::POD_FAILING, trouble)),
+    match failure.or_else(|| pods.iter().find_map(|pod| problem(pod))) {
+        Some(problem) => Some(Outcome::new(reason::POD_FAILING, problem)),
         None if existing == 0 => {
             waiting("has no pod yet; if that lasts, its events say why".into())
         }
@@ -111,27 +111,27 @@ fn obstacle(workload: &Key, counts: Option<Counts>, pods: &[Arc<Pod>]) -> Option
     }
 }
 
-/// An evicted pod lingers, but will never serve again.
+/// An evicted pod stays listed, but never serves again.
 fn has_ended(pod: &Pod) -> bool {
     let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
     matches!(phase, Some("Failed" | "Succeeded"))
 }
 
-fn trouble(pod: &Pod) -> Option<String> {
+fn problem(pod: &Pod) -> Option<String> {
     let status = pod.status.as_ref()?;
     let unschedulable =
         status.conditions.iter().flatten().find(|it| it.reason.as_deref() == Some("Unschedulable"));
-    // A new claim is unbound for a moment, which is no trouble.
+    // A new claim is unbound for a moment, which is normal.
     let unschedulable = unschedulable
         .and_then(|it| it.message.clone())
         .filter(|why| !why.contains("unbound immediate"));
     let mut containers =
         status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
-    let why = unschedulable.or_else(|| containers.find_map(container_trouble))?;
+    let why = unschedulable.or_else(|| containers.find_map(container_problem))?;
     Some(format!("pod {}: {why}", pod.name_any()))
 }
 
-fn container_trouble(container: &ContainerStatus) -> Option<String> {
+fn container_problem(container: &ContainerStatus) -> Option<String> {
     let states = container.state.iter().chain(&container.last_state);
     let ended =
         states.filter_map(|state| state.terminated.as_ref()).find(|ended| ended.exit_code != 0);
@@ -150,7 +150,7 @@ fn container_trouble(container: &ContainerStatus) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::yaml;
+    use crate::tests::fixtures::yaml;
 
     fn explain(counts: [i32; 4], container: &str) -> Option<(&'static str, String)> {
         let [wanted, existing, updated, ready] = counts;
@@ -159,7 +159,7 @@ mod tests {
         ));
         let counts = Counts { wanted, existing, updated, ready, ..Counts::default() };
         let outcome =
-            obstacle(&Kind::Deployment.key("shop", "main-log"), Some(counts), &[Arc::new(pod)])?;
+            blocker(&Kind::Deployment.key("shop", "main-log"), Some(counts), &[Arc::new(pod)])?;
         Some((outcome.reason, outcome.message))
     }
 
@@ -170,7 +170,7 @@ mod tests {
     }
 
     #[test]
-    fn a_crash_loop_is_explained_by_the_containers_last_words() {
+    fn a_crash_loop_is_explained_by_the_containers_last_log_line() {
         let crashed = r#"ready: false, lastState: {terminated: {exitCode: 2, message: "starting\nerror: no database\n"}}"#;
         let message = "pod p: container log ended with status 2: error: no database";
         assert_eq!(explain([1, 1, 1, 0], crashed), Some((reason::POD_FAILING, message.into())));

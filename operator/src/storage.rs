@@ -1,4 +1,5 @@
-//! Guards a resource's data: its volume is made once and never replaced, and its backend changes only after a migration.
+//! Creates and resizes a workload's volume, and refuses changes that would lose its data: a new
+//! volume in place of a lost one, or another backend without a migration.
 
 use custody_api::names::{self, annotation};
 use custody_api::{Storage, Volume};
@@ -7,28 +8,30 @@ use kube::api::ObjectMeta;
 use serde_json::json;
 
 use crate::apply;
-use crate::fault::Fault;
+use crate::error::Error;
+use crate::fetch::annotation_of;
 use crate::keyring::StoredKeyring;
-use crate::kinds::{Key, Kind};
+use crate::object_key::{Kind, ObjectKey};
 use crate::runtime::Pass;
 
 const VOLUME: &str = "volume";
 const POSTGRES: &str = "postgres";
 const DEFAULT_SIZE: &str = "10Gi";
+const SIZE_ANNOTATION: &str = "custody.dev/size";
 
-/// The data of one workload.
-pub struct Data<'a> {
+/// Where one workload keeps its data.
+pub struct WorkloadStorage<'a> {
     pub workload: &'a str,
     pub component: &'a str,
     pub storage: Option<&'a Storage>,
-    /// The resource's, for its annotations.
+    /// The resource's metadata, whose annotations confirm a migration.
     pub metadata: &'a ObjectMeta,
 }
 
-impl Data<'_> {
-    /// Makes sure that the workload will find its data. `keyring` remembers where that is, since
-    /// it outlives the resource as the data does.
-    pub async fn prepare(&self, pass: &Pass<'_>, keyring: &mut StoredKeyring) -> Result<(), Fault> {
+impl WorkloadStorage<'_> {
+    /// Makes sure that the workload will find its data. The backend is recorded in `keyring`, whose
+    /// Secret outlives the resource as the data does.
+    pub async fn prepare(&self, pass: &Pass<'_>, keyring: &mut StoredKeyring) -> Result<(), Error> {
         let backend = backend(self.storage, self.metadata, keyring)?;
         if backend == VOLUME {
             self.claim(pass, keyring).await?;
@@ -36,29 +39,28 @@ impl Data<'_> {
         keyring.set_backend(pass, backend).await
     }
 
-    /// Asks for the size in the spec. The workload has its data whether or not that is granted.
-    pub async fn resize(&self, pass: &Pass<'_>) -> Result<(), Fault> {
+    /// Requests the size that the spec names. The workload can run whether or not that is granted.
+    pub async fn resize(&self, pass: &Pass<'_>) -> Result<(), Error> {
         let Some(size) = self.volume().size else { return Ok(()) };
         let key = self.claim_key(pass);
         let Some(claim) = pass.get::<PersistentVolumeClaim>(&key).await? else { return Ok(()) };
-        pass.check_own(&key, &claim.metadata)?;
-        // The API server respells sizes, so the one that was last asked for is kept as it was written.
-        let asked = claim.metadata.annotations.as_ref().and_then(|all| all.get(ASKED_SIZE));
-        if asked == Some(&size) {
+        pass.check_managed(&key, &claim.metadata)?;
+        // The API server normalizes quantities, so an annotation keeps the size as it was written.
+        if annotation_of(&claim.metadata, SIZE_ANNOTATION) == Some(&size) {
             return Ok(());
         }
         let spec = json!({"resources": {"requests": {"storage": size}}});
-        let patch = json!({"metadata": {"annotations": {ASKED_SIZE: size}}, "spec": spec});
+        let patch = json!({"metadata": {"annotations": {SIZE_ANNOTATION: size}}, "spec": spec});
         apply::merge(pass.context, &key, patch).await.map(drop)
     }
 
-    async fn claim(&self, pass: &Pass<'_>, keyring: &StoredKeyring) -> Result<(), Fault> {
+    async fn claim(&self, pass: &Pass<'_>, keyring: &StoredKeyring) -> Result<(), Error> {
         let key = self.claim_key(pass);
         if let Some(claim) = pass.get::<PersistentVolumeClaim>(&key).await? {
-            return pass.check_own(&key, &claim.metadata);
+            return pass.check_managed(&key, &claim.metadata);
         }
         if keyring.backend() == Some(VOLUME) {
-            return Err(Fault::DataMissing(format!(
+            return Err(Error::DataMissing(format!(
                 "{key} is gone, and an empty one would begin a second history; restore it, or make a claim with its name and labels to restore a backup into, or to begin anew delete this resource and {}",
                 keyring.secret()
             )));
@@ -66,8 +68,8 @@ impl Data<'_> {
         let Volume { size, storage_class_name } = self.volume();
         let resources = json!({"requests": {"storage": size.as_deref().unwrap_or(DEFAULT_SIZE)}});
         let spec = json!({"accessModes": ["ReadWriteOnce"], "storageClassName": storage_class_name, "resources": resources});
-        let body = json!({"metadata": {"annotations": {ASKED_SIZE: size}}, "spec": spec});
-        let manifest = pass.owner.lasting(key.kind, &key.name, self.component, body);
+        let body = json!({"metadata": {"annotations": {SIZE_ANNOTATION: size}}, "spec": spec});
+        let manifest = pass.owner.retained(key.kind, &key.name, self.component, body);
         apply::create(pass.context, &manifest).await.map(drop)
     }
 
@@ -75,7 +77,7 @@ impl Data<'_> {
         self.storage.and_then(|storage| storage.volume.clone()).unwrap_or_default()
     }
 
-    fn claim_key(&self, pass: &Pass<'_>) -> Key {
+    fn claim_key(&self, pass: &Pass<'_>) -> ObjectKey {
         pass.owner.sibling(Kind::PersistentVolumeClaim, &names::volume(self.workload))
     }
 }
@@ -85,25 +87,22 @@ pub fn backend(
     storage: Option<&Storage>,
     metadata: &ObjectMeta,
     keyring: &StoredKeyring,
-) -> Result<&'static str, Fault> {
+) -> Result<&'static str, Error> {
     let on_postgres = storage.is_some_and(|storage| storage.postgres.is_some());
     let wanted = if on_postgres { POSTGRES } else { VOLUME };
-    let migrated_to =
-        metadata.annotations.as_ref().and_then(|all| all.get(annotation::MIGRATED_TO));
-    check_backend(keyring.backend(), wanted, migrated_to.map(String::as_str)).map(|()| wanted)
+    let migrated_to = annotation_of(metadata, annotation::MIGRATED_TO);
+    check_backend(keyring.backend(), wanted, migrated_to).map(|()| wanted)
 }
 
-const ASKED_SIZE: &str = "custody.dev/size";
-
 fn check_backend(
-    holding: Option<&str>,
+    current: Option<&str>,
     wanted: &str,
     migrated_to: Option<&str>,
-) -> Result<(), Fault> {
-    match holding {
-        Some(holding) if holding != wanted && migrated_to != Some(wanted) => {
-            Err(Fault::MigrationNeeded(format!(
-                "the data is on the backend {holding}, and the spec asks for {wanted}; change the spec back, or move the data with `custody store migrate` and then annotate this resource with {}={wanted}",
+) -> Result<(), Error> {
+    match current {
+        Some(current) if current != wanted && migrated_to != Some(wanted) => {
+            Err(Error::MigrationNeeded(format!(
+                "the data is on the backend {current}, and the spec asks for {wanted}; change the spec back, or move the data with `custody store migrate` and then annotate this resource with {}={wanted}",
                 annotation::MIGRATED_TO
             )))
         }
@@ -120,12 +119,12 @@ mod tests {
         assert!(check_backend(None, POSTGRES, None).is_ok());
         assert!(check_backend(Some(VOLUME), VOLUME, None).is_ok());
         assert!(check_backend(Some(VOLUME), POSTGRES, Some(POSTGRES)).is_ok());
-        for (holding, wanted, migrated) in
+        for (current, wanted, migrated) in
             [(VOLUME, POSTGRES, None), (POSTGRES, VOLUME, Some(POSTGRES))]
         {
             assert!(matches!(
-                check_backend(Some(holding), wanted, migrated),
-                Err(Fault::MigrationNeeded(_))
+                check_backend(Some(current), wanted, migrated),
+                Err(Error::MigrationNeeded(_))
             ));
         }
     }

@@ -1,4 +1,4 @@
-//! The tokens by which a resource's pods know each other.
+//! Generates and stores the tokens with which a resource's pods authenticate to each other.
 
 use std::collections::BTreeMap;
 
@@ -11,12 +11,12 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::apply;
-use crate::fault::Fault;
+use crate::error::Error;
 use crate::fetch::text_at;
-use crate::kinds::Kind;
+use crate::object_key::Kind;
 use crate::runtime::Pass;
 
-/// Never leaves the operator. Other tokens and hashes are derived from it.
+/// The token from which other tokens and fingerprints are derived. No pod gets it.
 const SEED: &str = "seed";
 
 /// Random tokens by name, in a Secret that outlives its resource.
@@ -55,15 +55,16 @@ impl Tokens {
         json!({"name": variable, "valueFrom": {"secretKeyRef": {"name": self.secret, "key": name}}})
     }
 
-    /// A token that is always the same for `purpose`, and tells nothing of any other.
+    /// A token that is always the same for `purpose`, and reveals nothing about any other.
     pub fn derive(&self, purpose: &str) -> Secret {
-        // The seed comes last, so that one token cannot be extended into another.
+        // Stored data depends on these values, so the formula cannot change. The purpose is hashed
+        // to a fixed length, which rules out length extension.
         let parts = [&Digest::of(purpose).0, self.get(SEED).expose().as_bytes()];
         Secret::new(Digest::of_parts(&parts).to_string())
     }
 
-    /// Changes with the tokens, with `part` of a spec and with each value that it refers to, and gives none away.
-    /// On a pod template, it replaces the pods when their environment is out of date.
+    /// A keyed hash of `part` of a spec and of the values that it refers to. As an annotation of a
+    /// pod template, it replaces the pods when their environment is out of date.
     pub fn fingerprint(&self, inputs: &Inputs, part: &impl Serialize) -> String {
         let value = |source: &Source| inputs.get("", source).map_or("", Secret::expose);
         let values: Vec<_> = sources(part).values().map(value).collect();
@@ -73,12 +74,12 @@ impl Tokens {
 
 impl Pass<'_> {
     /// The tokens `names` of `workload`. Those that do not exist yet are made and stored.
-    pub async fn tokens(&self, workload: &str, names: &[String]) -> Result<Tokens, Fault> {
-        let existing = self.own_secret(&Tokens::secret_name(workload)).await?;
+    pub async fn tokens(&self, workload: &str, names: &[String]) -> Result<Tokens, Error> {
+        let existing = self.managed_secret(&Tokens::secret_name(workload)).await?;
         let tokens = Tokens::read(workload, existing.as_ref(), names);
         let texts: BTreeMap<_, _> =
             tokens.values.iter().map(|(name, token)| (name, token.expose())).collect();
-        let manifest = self.owner.lasting(
+        let manifest = self.owner.retained(
             Kind::Secret,
             &tokens.secret,
             component::KEY,

@@ -1,109 +1,119 @@
-//! What a policy's reconciler hands to those of its grants.
+//! Caches what grants need of each policy: its signing key, its limits on grants and its URL.
+//!
+//! It is loaded from what the policy last published, which its gateways enforce. So grants are
+//! still renewed while an edit of the policy is rejected.
 
 use std::sync::Arc;
 
+use custody_api::conditions::{self, READY};
 use custody_api::contract::Published;
-use custody_api::{AgentGrant, CustodyPolicySpec, CustodyPolicyStatus, FieldError};
-use custody_evidence::{PrivateKey, Time};
+use custody_api::{CustodyPolicy, CustodyPolicySpec, KeyRole};
+use custody_evidence::PrivateKey;
+use futures_util::future::join_all;
+use futures_util::{FutureExt, StreamExt};
 
-use crate::fault::Fault;
-use crate::kinds::{Key, Kind};
-use crate::runtime::{Context, Pass, Topic};
-use crate::server::Server;
+use crate::endpoint::Endpoint;
+use crate::error::Error;
+use crate::keyring::Keyring;
+use crate::object_key::{Kind, ObjectKey};
+use crate::policy;
+use crate::runtime::{Context, Dependency, Pass};
+use crate::status::RETRY_DELAY;
 
-/// All that a grant depends on of its policy. An edit of anything else wakes no grant.
+/// How many queued policies are loaded at once.
+const BATCH_SIZE: usize = 16;
+
 pub struct Issuer {
-    /// The parts of the publication that decide which grants count.
-    pub(super) published: Published,
-    pub(super) key: PrivateKey,
-    /// The gateway's MCP address, and the authority behind its certificate.
-    pub(super) url: String,
-    pub(super) ca: Option<String>,
+    /// Only the fields that decide which grants are valid, so that no other edit queues a grant.
+    pub published: Published,
+    pub key: PrivateKey,
+    pub gateway: Endpoint,
     /// The namespaces whose grants the gateways have confirmed that they serve.
-    pub(super) served: Vec<String>,
+    pub served_namespaces: Vec<String>,
+}
+
+impl PartialEq for Issuer {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.published, self.key.id(), &self.gateway, &self.served_namespaces)
+            == (&other.published, other.key.id(), &other.gateway, &other.served_namespaces)
+    }
 }
 
 impl Issuer {
-    pub fn new(
-        whole: &Published,
-        gateway: &Server,
-        key: &PrivateKey,
-        status: &CustodyPolicyStatus,
-    ) -> Self {
-        let CustodyPolicySpec { grants_from, accept_unbound_grants, public_url, oidc, .. } =
-            whole.spec.clone();
-        let published = Published {
-            namespace: whole.namespace.clone(),
-            name: whole.name.clone(),
-            spec: CustodyPolicySpec {
-                grants_from,
-                accept_unbound_grants,
-                public_url,
-                oidc,
-                ..Default::default()
-            },
-            operator_keys: whole.operator_keys.clone(),
-            principal_keys: whole.principal_keys.clone(),
-            ..Published::default()
-        };
-        let (url, ca) = (format!("{}/mcp", gateway.url), gateway.ca.clone());
-        Self { published, key: key.clone(), url, ca, served: status.grant_namespaces.clone() }
-    }
-
-    /// The issuer of the policy that `grant` names.
-    pub(super) fn of(pass: &Pass<'_>, grant: &AgentGrant) -> Result<Arc<Self>, Fault> {
-        let policy = super::policy_of(grant);
-        pass.follow(Topic::Issuer(policy.clone()));
-        if pass.context.policies.get(&policy).is_none() {
-            return Err(Fault::missing("spec.policyRef", policy));
+    /// The issuer of `policy`, from the cache.
+    pub fn get(pass: &Pass<'_>, policy: &ObjectKey) -> Result<Arc<Self>, Error> {
+        pass.depend_on(Dependency::Issuer(policy.clone()));
+        if pass.context.policies.get(policy).is_none() {
+            return Err(Error::missing("spec.policyRef", policy));
         }
-        let offered = pass.context.issuers.lock().get(&policy).cloned().ok_or(Fault::Pending)?;
-        offered.ok_or_else(|| {
-            Fault::Waiting(format!("{policy} cannot sign grants yet; see its status"))
-        })
+        let cached = pass.context.grant_state.issuers.lock().get(policy).cloned();
+        let unpublished = || format!("{policy} cannot sign grants yet; see its status");
+        cached.ok_or(Error::Pending)?.ok_or_else(|| Error::Waiting(unpublished()))
     }
 
-    /// Refuses a spec that the gateway would not serve, before anything is made for it.
-    pub(super) fn check(&self, grant: &AgentGrant, start: Time) -> Result<(), Fault> {
-        if !grant.spec.subjects.is_empty() && self.published.spec.oidc.is_none() {
-            return Err(FieldError::new(
-                "spec.subjects",
-                "the policy has no oidc provider to vouch for them",
-            )
-            .into());
+    pub fn mcp_url(&self) -> String {
+        format!("{}/mcp", self.gateway.url)
+    }
+
+    /// `None` if the policy has been reconciled, and has not published anything.
+    async fn load(context: &Context, policy: &CustodyPolicy) -> Result<Option<Self>, Error> {
+        let pass = &Pass::new(context, Kind::CustodyPolicy, &policy.metadata);
+        let status = policy.status.as_ref().ok_or(Error::Pending)?;
+        conditions::find(&status.observed.conditions, READY).ok_or(Error::Pending)?;
+        let (last, keyring) = tokio::try_join!(
+            policy::fetch::last_published(pass),
+            Keyring::of(pass, &pass.owner.key, KeyRole::Principal),
+        )?;
+        let Some((last, keyring)) = last.zip(keyring) else { return Ok(None) };
+        let Published { namespace, name, spec, operator_keys, principal_keys, .. } =
+            last.latest.policy;
+        let gateway = policy::fetch::gateway(pass, &spec).await?;
+        let CustodyPolicySpec { grants_from, accept_unbound_grants, public_url, oidc, .. } = spec;
+        let unset = CustodyPolicySpec::default();
+        let spec =
+            CustodyPolicySpec { grants_from, accept_unbound_grants, public_url, oidc, ..unset };
+        let unset = Published::default();
+        let published = Published { namespace, name, spec, operator_keys, principal_keys, ..unset };
+        let (key, served_namespaces) = (keyring.active().clone(), status.grant_namespaces.clone());
+        Ok(Some(Self { published, key, gateway, served_namespaces }))
+    }
+}
+
+/// Loads a policy's issuer anew whenever that policy is queued.
+pub async fn load_issuers_forever(context: &Arc<Context>) {
+    let queue = context.triggers.queue(Kind::CustodyPolicy, &context.policies.store());
+    let mut batches = queue.ready_chunks(BATCH_SIZE);
+    while let Some(mut policies) = batches.next().await {
+        policies.sort();
+        policies.dedup();
+        join_all(policies.into_iter().map(|policy| refresh(context, policy))).await;
+    }
+}
+
+/// Updates the cache, and queues the policy's grants if that changed it.
+async fn refresh(context: &Arc<Context>, key: ObjectKey) {
+    let issuers = &context.grant_state.issuers;
+    let Some(policy) = context.policies.get(&key) else {
+        issuers.lock().remove(&key);
+        return context.triggers.notify(&Dependency::Issuer(key));
+    };
+    let loaded = match &policy.0 {
+        Ok(policy) => Issuer::load(context, policy).await,
+        Err(_) => Ok(None),
+    };
+    let loaded = match loaded {
+        Err(Error::Pending) => return,
+        Err(Error::Api { .. }) => {
+            let (context, delay) = (context.clone(), tokio::time::sleep(RETRY_DELAY));
+            return drop(tokio::spawn(delay.map(move |()| context.triggers.enqueue(&key))));
         }
-        let within = self.published.check_bounds(grant, &grant.claims(start, None)?);
-        within.map_err(|refusal| super::refused("spec", refusal))
-    }
-
-    fn is_like(&self, other: &Self) -> bool {
-        let facts = |it: &Self| (it.key.id(), it.url.clone(), it.ca.clone(), it.served.clone());
-        self.published == other.published && facts(self) == facts(other)
-    }
-}
-
-/// Makes `issuer` the one of this pass's policy, and wakes its grants if that is news.
-pub fn offer_issuer(pass: &Pass<'_>, issuer: Issuer) {
-    let issuer = Arc::new(issuer);
-    let before = pass.context.issuers.lock().insert(pass.owner.key.clone(), Some(issuer.clone()));
-    if !before.flatten().is_some_and(|before| before.is_like(&issuer)) {
-        pass.context.wakers.changed(&Topic::Issuer(pass.owner.key.clone()));
-    }
-}
-
-/// Lets the grants of a policy that has never had an issuer say so, instead of waiting in silence.
-pub fn admit_no_issuer(pass: &Pass<'_>) {
-    let key = &pass.owner.key;
-    let mut issuers = pass.context.issuers.lock();
-    if key.kind == Kind::CustodyPolicy && !issuers.contains_key(key) {
-        issuers.insert(key.clone(), None);
-        pass.context.wakers.changed(&Topic::Issuer(key.clone()));
-    }
-}
-
-/// Forgets the issuer of a policy that is gone.
-pub fn withdraw_issuer(context: &Context, policy: &Key) {
-    if context.issuers.lock().remove(policy).is_some() {
-        context.wakers.changed(&Topic::Issuer(policy.clone()));
+        loaded => loaded.ok().flatten().map(Arc::new),
+    };
+    // When a Secret goes missing, the gateways keep what they have, and so does this cache.
+    let previous = issuers.lock().get(&key).cloned();
+    let current = loaded.or(previous.clone().flatten());
+    if previous.as_ref() != Some(&current) {
+        issuers.lock().insert(key.clone(), current);
+        context.triggers.notify(&Dependency::Issuer(key));
     }
 }

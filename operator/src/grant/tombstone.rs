@@ -1,91 +1,95 @@
-//! Which grants are revoked. Each has a ConfigMap to itself, which is never changed or deleted.
+//! Records revocations. Each revoked grant gets a tombstone: a ConfigMap that is never changed or
+//! deleted, so that the grant stays revoked when it is created again.
 
 use custody_api::AgentGrant;
-use custody_api::contract::Tombstone;
+use custody_api::contract::{Report, Tombstone};
 use custody_api::names::{self, component};
 use custody_evidence::{Digest, Envelope, Time};
+use k8s_openapi::api::core::v1::ConfigMap;
 
-use super::records::{self, Record};
-use super::{ledger, policy_of};
-use crate::fault::Fault;
-use crate::kinds::{Key, Kind};
-use crate::runtime::{Context, Pass, Topic};
+use super::record_writer::{self, Record};
+use super::{policy_of, start_times};
+use crate::error::Error;
+use crate::object_key::{Kind, ObjectKey};
+use crate::runtime::{Context, Dependency, Pass};
 
-/// Whether `grant` is revoked, and then the reason on its tombstone.
-pub fn revocation(pass: &Pass<'_>, grant: &AgentGrant) -> Option<Option<String>> {
-    let context = pass.context;
-    let policy = policy_of(grant);
-    let place = place_of(&policy, &grant.id());
-    pass.follow(Topic::Object(place.clone()));
-    if grant.is_revoked() || context.unwritten.records.lock().contains_key(&place) {
-        return Some(None);
-    }
-    // A principal's envelope is the same under any name.
-    let digest = grant
-        .spec
-        .envelope
-        .as_ref()
-        .and_then(|text| Some(Digest::of(Envelope::parse(text).ok()?.payload())));
-    let by_digest = || {
-        let digest = digest?;
-        let buries = |object: &_| {
-            Tombstone::from_config_map(object).is_ok_and(|it| it.digest == Some(digest))
-        };
-        context
-            .config_maps
-            .select(|object| {
-                object.metadata.namespace.as_ref() == Some(&policy.namespace)
-                    && Key::owner_of(&object.metadata).as_ref() == Some(&policy)
-                    && buries(object)
-            })
-            .pop()
-    };
-    let object = context.config_maps.get(&place).or_else(by_digest)?;
-    Some(Tombstone::from_config_map(&object).ok().and_then(|tombstone| tombstone.reason))
+pub struct Revocation {
+    /// The reason on the grant's tombstone.
+    pub reason: Option<String>,
 }
 
-/// Notes that `grant` is revoked, and returns once the API server has the tombstone, if one is due.
-pub async fn write(context: &Context, grant: &AgentGrant) -> Result<(), Fault> {
-    bury(context, grant);
-    let place = place_of(&policy_of(grant), &grant.id());
-    let unwritten = context.unwritten.records.lock().get(&place).cloned();
-    match unwritten {
-        Some(record) => records::write(context, &place, record).await,
+/// The revocation of `grant`, if its status or a tombstone has one.
+pub fn find(pass: &Pass<'_>, grant: &AgentGrant) -> Option<Revocation> {
+    let (context, policy) = (pass.context, policy_of(grant));
+    let key = key_of(&policy, &grant.id());
+    pass.depend_on(Dependency::Object(key.clone()));
+    let (is_pending, stored) = (
+        context.grant_state.pending_records.lock().contains_key(&key),
+        context.config_maps.get(&key),
+    );
+    if grant.is_revoked() || (is_pending && stored.is_none()) {
+        return Some(Revocation { reason: None });
+    }
+    // An envelope that a principal signed is the same grant under any name.
+    let by_digest = || {
+        let digest = Digest::of(Envelope::parse(grant.spec.envelope.as_ref()?).ok()?.payload());
+        let mut found = context.config_maps.filter(|object| {
+            object.metadata.namespace.as_ref() == Some(&policy.namespace)
+                && ObjectKey::owner_of(&object.metadata).as_ref() == Some(&policy)
+                && Tombstone::from_config_map(object).is_ok_and(|it| it.digest == Some(digest))
+        });
+        found.pop()
+    };
+    let object = stored.or_else(by_digest)?;
+    Some(Revocation { reason: Tombstone::from_config_map(&object).ok().and_then(|it| it.reason) })
+}
+
+/// Returns once the API server has the tombstone of `grant`, if it gets one.
+pub async fn write(context: &Context, grant: &AgentGrant) -> Result<(), Error> {
+    queue(context, grant);
+    let key = key_of(&policy_of(grant), &grant.id());
+    let pending = context.grant_state.pending_records.lock().get(&key).cloned();
+    match pending.filter(|_| context.config_maps.get(&key).is_none()) {
+        Some(record) => record_writer::write(context, &key, record).await,
         None => Ok(()),
     }
 }
 
-/// Notes that `grant` is revoked.
-pub fn bury(context: &Context, grant: &AgentGrant) {
+/// Queues the tombstone of `grant` to be written.
+pub fn queue(context: &Context, grant: &AgentGrant) {
     let policy = policy_of(grant);
     let namespace = grant.metadata.namespace.as_deref().unwrap_or_default();
-    // A stranger must not be able to fill another namespace with ConfigMaps. A grant that was once
-    // signed is none, though its policy may be gone for now.
-    let welcome = namespace == policy.namespace
-        || ledger::recorded_start(context, grant).is_some()
-        || context
-            .policies
-            .get(&policy)
+    // Nobody may fill another namespace with ConfigMaps, so the policy must accept this namespace.
+    // If the grant has ever been signed it did, even though the policy may be missing now.
+    let is_accepted = namespace == policy.namespace
+        || start_times::find(context, grant).is_some()
+        || (context.policies.get(&policy))
             .is_some_and(|it| it.0.as_ref().is_ok_and(|it| it.spec.takes_grants_from(namespace)));
-    if welcome {
-        keep(context, &policy, Tombstone::of(grant, Time::now()));
+    if is_accepted {
+        queue_for(context, &policy, Tombstone::of(grant, Time::now()));
     }
 }
 
-/// Notes a revocation of one of the grants of `policy`.
-pub fn keep(context: &Context, policy: &Key, tombstone: Tombstone) {
-    let place = place_of(policy, &tombstone.grant);
-    if context.config_maps.get(&place).is_none() {
-        let record = Record {
-            policy: policy.clone(),
-            component: component::TOMBSTONE,
-            data: tombstone.to_data(),
-        };
-        context.unwritten.records.lock().entry(place).or_insert(record);
-        context.unwritten.urgent.notify_one();
+/// Queues the revocations in `object`, if that holds the reports of a policy's gateways. A report
+/// may be the only record of a revocation that was made while the operator was down.
+pub fn queue_reported(context: &Context, object: &ConfigMap) {
+    let Some(policy) = ObjectKey::owner_of(&object.metadata) else { return };
+    let expected = Kind::ConfigMap.key(&policy.namespace, &names::reports(&policy.name));
+    if policy.kind == Kind::CustodyPolicy && Kind::ConfigMap.key_of(&object.metadata) == expected {
+        let revoked = Report::all(object).into_values().flat_map(|report| report.revoked);
+        revoked.for_each(|tombstone| queue_for(context, &policy, tombstone));
     }
 }
 
-fn place_of(policy: &Key, grant: &str) -> Key {
+fn queue_for(context: &Context, policy: &ObjectKey, tombstone: Tombstone) {
+    let (key, data) = (key_of(policy, &tombstone.grant), tombstone.to_data());
+    if context.config_maps.get(&key).is_none() {
+        let record = Record { policy: policy.clone(), component: component::TOMBSTONE, data };
+        context.grant_state.pending_records.lock().entry(key).or_insert(record);
+        context.grant_state.flush_now.notify_one();
+    }
+}
+
+fn key_of(policy: &ObjectKey, grant: &str) -> ObjectKey {
     Kind::ConfigMap.key(&policy.namespace, &names::tombstone(&policy.name, grant))
 }

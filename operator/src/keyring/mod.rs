@@ -1,13 +1,14 @@
-//! A resource's signing key, and the steps by which it is replaced.
+//! A resource's signing keys, and the states of a key rotation.
 //!
-//! A new key is first `Next`: it is announced and pinned, and signs nothing. When the reconciler has
-//! seen that everybody knows it, it becomes `Active`. The old one is then `Retired`: its private half
-//! is dropped, and its public half is kept for good, so that what it signed still verifies.
+//! A new key is first `Next`: it is announced and pinned, and signs nothing. When the reconciler
+//! has seen that every client trusts it, it becomes `Active`. The old one is then `Retired`: its
+//! private key is deleted, and its public key is kept for good, so that its signatures still
+//! verify.
 //!
-//! A gateway's private key lingers before it is dropped, since only the key that began a call or a
-//! payment can sign its end.
+//! A gateway's retired private key is kept for some days, because only the key that began a call or
+//! a payment can sign its outcome.
 
-mod stored;
+mod secret;
 #[cfg(test)]
 mod tests;
 
@@ -17,13 +18,13 @@ use custody_api::{KeyRole, KeyState, KeyStatus};
 use custody_evidence::{PrivateKey, PublicKey, Time};
 use serde::{Deserialize, Serialize};
 
-pub use stored::{KeyRequest, StoredKeyring};
+pub use secret::{KeySpec, StoredKeyring};
 
-/// How long those who check new signatures still accept a retired key. Its last pods are long gone by then.
-const RETIRED_GRACE: Duration = Duration::from_secs(24 * 3600);
+/// How long a retired key is still accepted for new signatures, which old pods may still make.
+const RETIRED_KEY_GRACE_PERIOD: Duration = Duration::from_secs(24 * 3600);
 
 /// How long a gateway's retired key is kept. A gateway gives up on an open operation after seven days.
-const LINGER: Duration = Duration::from_secs(8 * 24 * 3600);
+const PRIVATE_KEY_RETENTION: Duration = Duration::from_secs(8 * 24 * 3600);
 
 /// The keys of one role.
 #[derive(Clone, Debug)]
@@ -31,11 +32,11 @@ pub struct Keyring {
     role: KeyRole,
     active: PrivateKey,
     next: Option<PrivateKey>,
-    lingering: Vec<PrivateKey>,
+    retired_private: Vec<PrivateKey>,
     record: Record,
 }
 
-/// What is kept beside the private keys.
+/// The metadata that is stored beside the private keys.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Record {
@@ -61,13 +62,9 @@ impl Keyring {
     pub fn new(role: KeyRole, key: PrivateKey, rotation: Option<&str>, now: Time) -> Self {
         let entry =
             Entry { public_key: key.public(), state: KeyState::Active, since: now, until: None };
-        let record = Record {
-            version: 1,
-            keys: vec![entry],
-            rotation: rotation.map(str::to_owned),
-            backend: None,
-        };
-        Self { role, active: key, next: None, lingering: Vec::new(), record }
+        let rotation = rotation.map(str::to_owned);
+        let record = Record { version: 1, keys: vec![entry], rotation, backend: None };
+        Self { role, active: key, next: None, retired_private: Vec::new(), record }
     }
 
     pub fn active(&self) -> &PrivateKey {
@@ -89,19 +86,20 @@ impl Keyring {
     }
 
     /// The retired keys whose private halves are still kept.
-    pub fn lingering(&self) -> &[PrivateKey] {
-        &self.lingering
+    pub fn retired_private(&self) -> &[PrivateKey] {
+        &self.retired_private
     }
 
-    /// How long until the first of them is dropped.
-    pub fn next_drop(&self, now: Time) -> Option<Duration> {
-        self.lingering.iter().map(|key| self.record.time_left(key, now)).min()
+    /// How long until the first of those private keys is deleted.
+    pub fn next_expiry(&self, now: Time) -> Option<Duration> {
+        self.retired_private.iter().map(|key| self.record.time_left(key, now)).min()
     }
 
     /// The keys that a new signature may come from.
-    pub fn pins(&self, now: Time) -> Vec<PublicKey> {
-        let in_use =
-            |entry: &&Entry| entry.until.is_none_or(|until| now.since(until) < RETIRED_GRACE);
+    pub fn trusted_keys(&self, now: Time) -> Vec<PublicKey> {
+        let in_use = |entry: &&Entry| {
+            entry.until.is_none_or(|until| now.since(until) < RETIRED_KEY_GRACE_PERIOD)
+        };
         self.record.keys.iter().filter(in_use).map(|entry| entry.public_key).collect()
     }
 
@@ -117,21 +115,23 @@ impl Keyring {
         self.record.keys.iter().map(status).collect()
     }
 
-    /// What the condition `Rotating` says while a key waits for `whom`.
-    pub fn rotation_note(&self, whom: &str) -> Option<String> {
+    /// The message of the condition `Rotating`, if there is a next key.
+    pub fn rotation_message(&self, awaited: &str) -> Option<String> {
         let id = self.next()?.id().short();
-        Some(format!("the new {} key {id} is waiting for {whom}", self.role.as_str()))
+        Some(format!("the new {} key {id} is waiting for {awaited}", self.role.as_str()))
     }
 
-    /// Announces a new key if one is asked for: the `given` one, or else one for a new `rotation` value.
-    fn request(&mut self, given: Option<PrivateKey>, rotation: Option<&str>, now: Time) {
-        let asked = rotation.is_some() && rotation != self.record.rotation.as_deref();
-        if asked {
+    /// Announces a new key if one is asked for: the `configured` one, or else one for a new `rotation` value.
+    fn request(&mut self, configured: Option<PrivateKey>, rotation: Option<&str>, now: Time) {
+        let is_requested = rotation.is_some() && rotation != self.record.rotation.as_deref();
+        if is_requested {
             self.record.rotation = rotation.map(str::to_owned);
         }
-        let wanted = match given {
-            Some(given) => Some(given).filter(|given| given.id() != self.active.id()),
-            None if asked && self.next.is_none() => Some(PrivateKey::generate()),
+        let wanted = match configured {
+            Some(configured) => {
+                Some(configured).filter(|configured| configured.id() != self.active.id())
+            }
+            None if is_requested && self.next.is_none() => Some(PrivateKey::generate()),
             None => return,
         };
         if wanted.as_ref().map(PrivateKey::public) == self.next() {
@@ -152,7 +152,7 @@ impl Keyring {
     fn switch(&mut self, now: Time) {
         let Some(next) = self.next.take() else { return };
         let retired = std::mem::replace(&mut self.active, next);
-        self.lingering.extend((self.role == KeyRole::Gateway).then_some(retired));
+        self.retired_private.extend((self.role == KeyRole::Gateway).then_some(retired));
         for entry in &mut self.record.keys {
             match entry.state {
                 KeyState::Active => (entry.state, entry.until) = (KeyState::Retired, Some(now)),
@@ -162,9 +162,9 @@ impl Keyring {
         }
     }
 
-    /// Drops the private keys that have lingered long enough.
+    /// Deletes the retired private keys whose retention has ended.
     fn expire(&mut self, now: Time) {
-        self.lingering.retain(|key| !self.record.time_left(key, now).is_zero());
+        self.retired_private.retain(|key| !self.record.time_left(key, now).is_zero());
     }
 
     fn entries(&self, state: KeyState) -> impl Iterator<Item = &Entry> {
@@ -173,20 +173,24 @@ impl Keyring {
 }
 
 impl Record {
-    /// How much longer the retired `key` lingers. One that `keyFrom` names may have been retired twice.
+    /// How much longer the retired `key` is kept. One that `keyFrom` names may have been retired
+    /// twice.
     fn time_left(&self, key: &PrivateKey, now: Time) -> Duration {
         let own = self.keys.iter().filter(|entry| entry.public_key == key.public());
         let retired = own.filter_map(|entry| entry.until).max();
-        retired.map_or(Duration::ZERO, |retired| LINGER.saturating_sub(now.since(retired)))
+        retired.map_or(Duration::ZERO, |retired| {
+            PRIVATE_KEY_RETENTION.saturating_sub(now.since(retired))
+        })
     }
 }
 
-/// The name of a key's private half in its Secret. With the id in the name, a pod can never start with the wrong one.
+/// The name of a private key in its Secret. It holds the key's id, so that a pod can never start
+/// with the wrong key.
 pub fn private_file(key: &PublicKey) -> String {
     format!("{}.key", key.id().short())
 }
 
-/// The name of a key's public half in its Secret.
+/// The name of a public key in its Secret.
 pub fn public_file(key: &PublicKey) -> String {
     format!("{}.pub", key.id().short())
 }

@@ -1,3 +1,5 @@
+//! Tests of key rotation.
+
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 
@@ -22,20 +24,20 @@ fn a_new_key_is_pinned_before_it_signs_and_the_old_one_is_kept_public() {
     keyring.request(None, Some("first"), day(1));
     let next = keyring.next().unwrap();
     assert_eq!(
-        (keyring.active().id(), keyring.pins(day(1))),
+        (keyring.active().id(), keyring.trusted_keys(day(1))),
         (key(1).id(), vec![key(1).public(), next])
     );
 
     let mut keyring = Keyring::read(KeyRole::Log, &stored(&keyring)).unwrap();
     keyring.switch(day(2));
     assert_eq!(keyring.active().public(), next);
-    assert_eq!((keyring.pins(day(2)).len(), keyring.pins(day(4))), (2, vec![next]));
+    assert_eq!((keyring.trusted_keys(day(2)).len(), keyring.trusted_keys(day(4))), (2, vec![next]));
     assert_eq!(keyring.retired().collect::<Vec<_>>(), [key(1).public()]);
     assert!(!keyring.files().contains_key(&private_file(&key(1).public())));
 }
 
 #[test]
-fn a_gateways_retired_key_lingers_for_eight_days() {
+fn a_gateways_retired_key_is_kept_for_eight_days() {
     let mut keyring = Keyring::new(KeyRole::Gateway, key(1), None, day(0));
     for (seed, number) in [(2, 1), (3, 5)] {
         keyring.request(Some(key(seed)), None, day(number));
@@ -46,9 +48,10 @@ fn a_gateways_retired_key_lingers_for_eight_days() {
     {
         keyring.expire(day(number));
         keyring = Keyring::read(KeyRole::Gateway, &stored(&keyring)).unwrap();
-        let lingering: Vec<_> = keyring.lingering().iter().map(PrivateKey::id).collect();
-        assert_eq!(lingering, Vec::from_iter(kept.iter().map(|seed| key(*seed).id())));
-        assert_eq!(keyring.next_drop(day(number)).map(|left| left.as_secs() / 86_400), days_left);
+        let retired_private: Vec<_> =
+            keyring.retired_private().iter().map(PrivateKey::id).collect();
+        assert_eq!(retired_private, Vec::from_iter(kept.iter().map(|seed| key(*seed).id())));
+        assert_eq!(keyring.next_expiry(day(number)).map(|left| left.as_secs() / 86_400), days_left);
     }
     assert_eq!((keyring.active().id(), keyring.retired().count()), (key(3).id(), 2));
 }

@@ -1,6 +1,6 @@
 //! Reconciles a CustodyLog: a log, its signer, and a tenant for each policy that may append.
 
-mod referred;
+mod reference;
 mod render;
 mod tenants;
 #[cfg(test)]
@@ -17,23 +17,24 @@ use custody_api::{
 use kube::ResourceExt;
 use kube::core::DeserializeGuard;
 
-pub use referred::Referred;
+pub use reference::ReferencedLog;
 
 use crate::deploy::Deployed;
-use crate::fault::Fault;
-use crate::keyring::{KeyRequest, Keyring, StoredKeyring};
-use crate::kinds::{Key, Kind};
-use crate::runtime::{Cache, Context, Pass, Reconciler, Topic};
-use crate::server::Server;
-use crate::status::{Outcome, RETRY};
-use crate::storage::Data;
+use crate::endpoint::Endpoint;
+use crate::error::Error;
+use crate::keyring::{KeySpec, Keyring, StoredKeyring};
+use crate::object_key::{Kind, ObjectKey};
+use crate::runtime::{Cache, Context, Dependency, Pass, Reconciler};
+use crate::status::{Outcome, RETRY_DELAY};
+use crate::storage::WorkloadStorage;
 use crate::tokens::Tokens;
 
 const ADMIN_TOKEN: &str = "admin";
 const PORTAL_SECRET: &str = "portal";
 const SIGNER_TOKEN: &str = "signer";
-/// A tree can freeze, or a restore lose a tenant, without any object changing.
-const LOOK_EVERY: Duration = Duration::from_secs(30);
+/// The log is polled, since a tree can freeze or a restore can lose a tenant with no object
+/// changing.
+const HEALTH_CHECK_INTERVAL: Duration = Duration::from_secs(30);
 
 impl Reconciler for CustodyLog {
     const KIND: Kind = Kind::CustodyLog;
@@ -46,74 +47,69 @@ impl Reconciler for CustodyLog {
         &self,
         pass: &Pass<'_>,
         status: &mut CustodyLogStatus,
-    ) -> Result<Outcome, Fault> {
+    ) -> Result<Outcome, Error> {
         let (spec, metadata) = (&self.spec, &self.metadata);
         let workload = names::log(&self.name_any());
-        pass.follow(Topic::ClientsOf(pass.owner.key.clone()));
-        status.witnesses = witnesses_of(pass);
+        pass.depend_on(Dependency::ClientsOf(pass.owner.key.clone()));
+        status.witnesses = witness_names(pass);
         let pushed_to = spec.checkpoints.iter().flat_map(|checkpoints| &checkpoints.push_to);
         check_verifier_keys(pushed_to.map(|witness| &witness.key), |index| {
             format!("spec.checkpoints.pushTo[{index}].key")
         })?;
         let server =
-            Server::of(pass, &pass.owner.key, &workload, port::LOG, spec.network.as_ref()).await?;
-        let from = ("spec.keyFrom", &spec.key_from);
-        let request = KeyRequest {
-            role: KeyRole::Log,
-            from,
-            metadata,
-            known: &status.keys,
-            workload: Some(&workload),
-        };
-        let mut keyring = StoredKeyring::load(pass, request).await?;
+            Endpoint::of(pass, &pass.owner.key, &workload, port::LOG, spec.network.as_ref())
+                .await?;
+        let (role, from, known) = (KeyRole::Log, &spec.key_from, &status.keys);
+        let key_spec = KeySpec { role, from, metadata, known, workload: &workload };
+        let mut keyring = StoredKeyring::load(pass, key_spec).await?;
         (status.keys, status.url) = (keyring.status(), Some(server.url.clone()));
         let tokens = pass
             .tokens(&workload, &[ADMIN_TOKEN, SIGNER_TOKEN, PORTAL_SECRET].map(Into::into))
             .await?;
-        let (obstacle, fault) = match deploy(pass, self, &mut keyring, &tokens).await {
-            Ok(deployed) => (deployed.obstacle(), deployed.fault),
-            Err(fault) => (Some(Outcome::new(reason::PROGRESSING, "")), Some(fault)),
+        let (blocker, error) = match deploy(pass, self, &mut keyring, &tokens).await {
+            Ok(deployed) => (deployed.blocker(), deployed.error),
+            Err(error) => (Some(Outcome::new(reason::PROGRESSING, "")), Some(error)),
         };
 
         let tenants = tenants::reconcile(pass, self, &server, &tokens, status);
-        let mut outcome = match obstacle {
+        let mut outcome = match blocker {
             None => tenants.await?,
             // A tenant must get or lose its token even while the pods that serve are outdated.
-            Some(mut obstacle) => {
+            Some(mut blocker) => {
                 let pods = pass.rollout(&pass.owner.sibling(Kind::Deployment, &workload));
                 if pods.is_serving() && tenants.await.is_err() {
-                    obstacle.again_within(RETRY);
+                    blocker.requeue_within(RETRY_DELAY);
                 }
-                obstacle
+                blocker
             }
         };
-        if let Some(awaited) = awaited_by_rotation(pass, self, &keyring, &outcome) {
-            outcome.note(ROTATING, keyring.rotation_note(&awaited));
+        if let Some(awaited) = rotation_blocker(pass, self, &keyring, &outcome) {
+            outcome.add_condition(ROTATING, keyring.rotation_message(&awaited));
         } else {
             keyring.switch(pass).await?;
         }
         if spec.portal.is_some() && outcome.reason == reason::SERVING {
             let portal = pass.owner.sibling(Kind::Deployment, &names::portal(&self.name_any()));
-            if let Some(obstacle) = pass.rollout(&portal).obstacle {
-                (outcome.reason, outcome.message) = (obstacle.reason, obstacle.message);
+            if let Some(blocker) = pass.rollout(&portal).blocker {
+                (outcome.reason, outcome.message) = (blocker.reason, blocker.message);
             }
         }
-        outcome.again_within(LOOK_EVERY);
-        outcome.despite(fault)
+        outcome.requeue_within(HEALTH_CHECK_INTERVAL);
+        outcome.with_error(error)
     }
 }
 
 /// An auditor who may not list the Witnesses of all namespaces learns of them from the log's status.
-fn witnesses_of(pass: &Pass<'_>) -> Vec<String> {
-    let mut ids = pass.context.witnesses.pick(|witness| {
-        let Key { namespace, name, .. } = Kind::Witness.key_of(&witness.metadata);
+fn witness_names(pass: &Pass<'_>) -> Vec<String> {
+    let mut ids = pass.context.witnesses.filter_map(|witness| {
+        let ObjectKey { namespace, name, .. } = Kind::Witness.key_of(&witness.metadata);
         watches(witness, &pass.owner.key).then(|| format!("{namespace}/{name}"))
     });
     ids.sort();
     ids
 }
 
-fn watches(witness: &Witness, log: &Key) -> bool {
+fn watches(witness: &Witness, log: &ObjectKey) -> bool {
     let own = Kind::Witness.key_of(&witness.metadata);
     witness.spec.logs.iter().flat_map(|it| &it.reference).any(|it| key_of(it, &own) == *log)
 }
@@ -123,20 +119,20 @@ async fn deploy(
     CustodyLog { spec, metadata, .. }: &CustodyLog,
     keyring: &mut StoredKeyring,
     tokens: &Tokens,
-) -> Result<Deployed, Fault> {
+) -> Result<Deployed, Error> {
     let inputs = &pass.inputs(&sources(spec)).await?;
     let rendered = render::Log { owner: &pass.owner, spec, keyring, tokens, inputs }.render();
-    let data = Data {
+    let storage = WorkloadStorage {
         workload: &names::log(&pass.owner.key.name),
         component: component::LOG,
         storage: spec.storage.as_ref(),
         metadata,
     };
-    Ok(pass.deploy(&rendered, &data, keyring).await)
+    Ok(pass.deploy(&rendered, &storage, keyring).await)
 }
 
-/// Who has yet to learn of the next key, if there is one and anybody has.
-fn awaited_by_rotation(
+/// What the next key is waiting for, if there is a next key and it cannot be activated yet.
+fn rotation_blocker(
     pass: &Pass<'_>,
     log: &CustodyLog,
     keyring: &Keyring,
@@ -144,15 +140,15 @@ fn awaited_by_rotation(
 ) -> Option<String> {
     let next = keyring.next()?.id().to_string();
     let key = &pass.owner.key;
-    let policies = pass.context.policies.pick(|policy| {
-        let pins = &policy.status.as_ref()?.log.as_ref()?.pinned_keys;
-        (tenants::appends_to(policy, log, key) && !pins.contains(&next))
+    let policies = pass.context.policies.filter_map(|policy| {
+        let pinned = &policy.status.as_ref()?.log.as_ref()?.pinned_keys;
+        (tenants::appends_to(policy, log, key) && !pinned.contains(&next))
             .then(|| Kind::CustodyPolicy.key_of(&policy.metadata))
     });
-    let witnesses = pass.context.witnesses.pick(|witness| {
+    let witnesses = pass.context.witnesses.filter_map(|witness| {
         let own = Kind::Witness.key_of(&witness.metadata);
-        let pins = &witness.status.as_ref()?.pinned_keys;
-        (watches(witness, key) && !pins.is_empty() && !pins.contains(&next)).then_some(own)
+        let pinned = &witness.status.as_ref()?.pinned_keys;
+        (watches(witness, key) && !pinned.is_empty() && !pinned.contains(&next)).then_some(own)
     });
     let notice = log
         .spec
@@ -165,15 +161,12 @@ fn awaited_by_rotation(
 }
 
 /// The log that `reference` in the resource `client` names.
-pub fn key_of(reference: &ResourceRef, client: &Key) -> Key {
+pub fn key_of(reference: &ResourceRef, client: &ObjectKey) -> ObjectKey {
     Kind::CustodyLog.key(reference.namespace_or(&client.namespace), &reference.name)
 }
 
 /// The id that a log's heads name, or with `tenant` that tenant's.
-fn log_id(log: &Key, tenant: Option<&str>) -> String {
-    [Some(log.namespace.as_str()), Some(&log.name), tenant]
-        .into_iter()
-        .flatten()
-        .collect::<Vec<_>>()
-        .join("/")
+fn log_id(log: &ObjectKey, tenant: Option<&str>) -> String {
+    let id = format!("{}/{}", log.namespace, log.name);
+    tenant.map_or(id.clone(), |tenant| format!("{id}/{tenant}"))
 }

@@ -1,3 +1,5 @@
+//! Renders a CustodyLog's server, signer and portal.
+
 use custody_api::contract::Inputs;
 use custody_api::names::{self, component, path, port};
 use custody_api::{Checkpoints, CustodyLogSpec, Interval, KeyRole, Portal};
@@ -25,10 +27,11 @@ impl Log<'_> {
     pub fn render(&self) -> Rendered {
         let (signer, server) = (self.signer(), self.server());
         let mut rendered = Rendered::default();
-        rendered.manifests.push(signer.only_from(self.owner, &server.name, true));
+        rendered.manifests.push(signer.network_policy(self.owner, &server.name, true));
         rendered.add(self.owner, &signer);
         rendered.add(self.owner, &server);
-        // Not among the workloads: the log serves its policies whether or not the portal is up.
+        // The portal is not in `workloads`, because the log serves its policies even while it is
+        // down.
         let portal = self.spec.portal.iter().map(|portal| self.portal(portal));
         rendered.manifests.extend(portal.flat_map(|portal| portal.render(self.owner)));
         rendered
@@ -119,7 +122,7 @@ impl Log<'_> {
         Workload {
             name: names::portal(&self.owner.key.name),
             component: component::PORTAL,
-            // One, because it counts sign-in attempts in memory.
+            // There is one replica, because it counts sign-in attempts in memory.
             replicas: Replicas::Stateless(Some(1)),
             arguments,
             env,

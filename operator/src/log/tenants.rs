@@ -6,20 +6,22 @@ use custody_api::conditions::reason;
 use custody_api::{CustodyLog, CustodyLogStatus, CustodyPolicy, names};
 use custody_evidence::Secret;
 use kube::ResourceExt;
+use reqwest::Method;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::{ADMIN_TOKEN, key_of, log_id};
-use crate::fault::Fault;
-use crate::kinds::{Key, Kind};
+use crate::endpoint::Endpoint;
+use crate::error::Error;
+use crate::object_key::{Kind, ObjectKey};
 use crate::runtime::Pass;
-use crate::server::Server;
 use crate::status::Outcome;
 use crate::tokens::Tokens;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Listed {
+struct Tenant {
     id: String,
     log_id: String,
     /// How many tokens it has.
@@ -37,56 +39,61 @@ pub fn token(tokens: &Tokens, tenant: &str) -> Secret {
     tokens.derive(&format!("tenant {tenant}"))
 }
 
-/// Whether `policy` names `log`, which is at `key`, and may.
-pub fn appends_to(policy: &CustodyPolicy, log: &CustodyLog, key: &Key) -> bool {
+/// Whether `policy` refers to `log`, which is at `key`, and is allowed to.
+pub fn appends_to(policy: &CustodyPolicy, log: &CustodyLog, key: &ObjectKey) -> bool {
     let own = Kind::CustodyPolicy.key_of(&policy.metadata);
     policy.spec.log.reference.as_ref().is_some_and(|named| key_of(named, &own) == *key)
         && log.admits(&own.namespace)
 }
 
-/// Gives each policy its tenant, and takes the token of each whose namespace is no longer allowed.
-/// A deleted policy keeps its token, since its last pods still have receipts to log.
+/// Creates a tenant for each policy, and revokes the token of each whose namespace is no longer
+/// allowed. A deleted policy keeps its token, since its last pods still have receipts to log.
 pub async fn reconcile(
     pass: &Pass<'_>,
     log: &CustodyLog,
-    server: &Server,
+    server: &Endpoint,
     tokens: &Tokens,
     status: &mut CustodyLogStatus,
-) -> Result<Outcome, Fault> {
+) -> Result<Outcome, Error> {
     let key = &pass.owner.key;
-    let wanted = BTreeSet::from_iter(pass.context.policies.pick(|policy| {
+    let wanted = BTreeSet::from_iter(pass.context.policies.filter_map(|policy| {
         appends_to(policy, log, key)
             .then(|| names::tenant(&policy.namespace().unwrap_or_default(), &policy.name_any()))
     }));
-    let api = server.client(pass.context)?.with_token(tokens.get(ADMIN_TOKEN));
-    let listed: Vec<Listed> = api.get("/admin/tenants").await?;
+    let admin = |method, path: &str| {
+        let request = server.request(pass.context, method, path);
+        request.map(|request| request.bearer_auth(tokens.get(ADMIN_TOKEN).expose()))
+    };
+    let listed: Vec<Tenant> = server.send(admin(Method::GET, "/admin/tenants")?).await?;
     let live = listed
         .iter()
         .filter(|tenant| tenant.tokens > 0 && tenant.log_id == log_id(key, Some(&tenant.id)));
     let live: BTreeSet<_> = live.map(|tenant| &tenant.id).collect();
-    let expelled = live.iter().copied().filter(|tenant| {
+    let disallowed = live.iter().copied().filter(|tenant| {
         tenant.split_once('.').is_some_and(|(namespace, _)| !log.admits(namespace))
     });
 
     let admitted = wanted.iter().map(|tenant| (tenant, Some(token(tokens, tenant).hash())));
-    let terms: Vec<_> = admitted.chain(expelled.map(|tenant| (tenant, None))).collect();
-    for (tenant, token_hash) in terms {
-        let terms = json!({
+    let settings: Vec<_> = admitted.chain(disallowed.map(|tenant| (tenant, None))).collect();
+    for (tenant, token_hash) in settings {
+        let settings = json!({
             "logId": log_id(key, Some(tenant)),
             "plan": "enterprise",
             "quota": log.spec.monthly_quota,
             "rateLimit": log.spec.rate_limit.unwrap_or(0),
             "tokenHashes": Vec::from_iter(token_hash),
         });
-        let place = (key.clone(), tenant.clone());
-        if !live.contains(tenant) || pass.context.tenants.lock().get(&place) != Some(&terms) {
-            api.put(&format!("/admin/tenants/{tenant}"), &terms).await?;
-            pass.context.tenants.lock().insert(place, terms);
+        let cache_key = (key.clone(), tenant.clone());
+        if !live.contains(tenant) || pass.context.tenants.lock().get(&cache_key) != Some(&settings)
+        {
+            let request = admin(Method::PUT, &format!("/admin/tenants/{tenant}"))?;
+            server.send::<IgnoredAny>(request.json(&settings)).await?;
+            pass.context.tenants.lock().insert(cache_key, settings);
         }
     }
     (status.tenants, status.tenant_names) = (Some(wanted.len()), wanted.into_iter().collect());
 
-    let Health { frozen } = api.get("/health").await?;
+    let Health { frozen } = server.send(admin(Method::GET, "/health")?).await?;
     Ok(if frozen.is_empty() {
         Outcome::new(reason::SERVING, "the log and its signer are up")
     } else {

@@ -1,10 +1,12 @@
+//! Tests of a CustodyLog's manifests and tenant tokens.
+
 use custody_api::contract::Inputs;
 use custody_api::{CustodyLogSpec, KeyRole};
 use serde_json::json;
 
 use super::*;
 use crate::render::Rendered;
-use crate::testing::{keyring, owner, yaml};
+use crate::tests::fixtures::{keyring, owner, yaml};
 use crate::tokens::Tokens;
 
 fn rendered(spec: &str) -> Rendered {
@@ -38,12 +40,18 @@ fn prometheus_is_let_through_to_the_signer_only_if_its_namespace_is_known() {
     let mut owner = owner(Kind::CustodyLog, "main");
     let signer = crate::render::Workload::default();
     assert!(
-        !signer.only_from(&owner, "main-log", true).body.to_string().contains("namespaceSelector")
+        !signer
+            .network_policy(&owner, "main-log", true)
+            .body
+            .to_string()
+            .contains("namespaceSelector")
     );
     let options =
         crate::Options { monitoring_namespace: Some("metrics".into()), ..owner.options.clone() };
     owner.options = &options;
-    assert!(signer.only_from(&owner, "main-log", true).body.to_string().contains(r#"["metrics"]"#));
+    assert!(
+        signer.network_policy(&owner, "main-log", true).body.to_string().contains(r#"["metrics"]"#)
+    );
 }
 
 #[test]

@@ -12,12 +12,12 @@ use custody_evidence::Secret;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
 
-use crate::fault::Fault;
-use crate::fetch::Located;
-use crate::kinds::Kind;
-use crate::log::Referred;
+use crate::endpoint::Endpoint;
+use crate::error::Error;
+use crate::fetch::SourceText;
+use crate::log::ReferencedLog;
+use crate::object_key::Kind;
 use crate::runtime::Pass;
-use crate::server::Server;
 use crate::tokens::Tokens;
 
 /// A spec and its rules, not yet validated.
@@ -25,38 +25,38 @@ use crate::tokens::Tokens;
 pub struct Draft {
     pub generation: i64,
     pub spec: CustodyPolicySpec,
-    pub cedar: Located,
-    pub candidate: Option<Located>,
-    pub tests: Option<Located>,
+    pub cedar: SourceText,
+    pub candidate: Option<SourceText>,
+    pub tests: Option<SourceText>,
 }
 
-/// All else that a spec refers to.
+/// Everything else that a spec refers to.
 pub struct Fetched {
     pub inputs: Inputs,
     pub tokens: Tokens,
-    pub gateway: Server,
+    pub gateway: Endpoint,
     pub log: LogAccess,
     pub grant_namespaces: BTreeSet<String>,
 }
 
-/// What a policy's gateways were last told.
+/// The contents of a policy's published Secret.
 pub struct LastPublished {
     pub latest: Publication,
-    /// What they keep to if they refuse that.
+    /// What the gateways enforce if they reject `latest`.
     pub fallback: Option<Publication>,
 }
 
-/// How a gateway appends.
+/// The log that a gateway appends to, and its token.
 #[derive(Default)]
 pub struct LogAccess {
     pub address: LogAddress,
     pub token: Option<Secret>,
-    /// What the tenant is waiting for, if it has not been made yet.
-    pub awaited: Option<String>,
+    /// A status message, while the log has not created this policy's tenant.
+    pub waiting_for: Option<String>,
 }
 
 impl Draft {
-    pub async fn fetch(pass: &Pass<'_>, policy: &CustodyPolicy) -> Result<Self, Fault> {
+    pub async fn fetch(pass: &Pass<'_>, policy: &CustodyPolicy) -> Result<Self, Error> {
         let cedar = &policy.spec.cedar;
         let mut draft = Self {
             generation: policy.metadata.generation.unwrap_or_default(),
@@ -76,18 +76,18 @@ impl Draft {
 
     pub fn last_good(published: Published) -> Self {
         let Published { generation, spec, cedar, candidate, .. } = published;
-        let located = |text| Located { place: "the last good policy".into(), text };
+        let with_origin = |text| SourceText { origin: "the last good policy".into(), text };
         Self {
             generation,
             spec,
-            cedar: located(cedar),
-            candidate: candidate.map(located),
+            cedar: with_origin(cedar),
+            candidate: candidate.map(with_origin),
             tests: None,
         }
     }
 }
 
-pub async fn fetch(pass: &Pass<'_>, spec: &CustodyPolicySpec) -> Result<Fetched, Fault> {
+pub async fn fetch(pass: &Pass<'_>, spec: &CustodyPolicySpec) -> Result<Fetched, Error> {
     let key = &pass.owner.key;
     let workload = names::gateway(&key.name);
     let bridges = spec.upstreams.iter().filter(|upstream| upstream.container.is_some());
@@ -100,10 +100,11 @@ pub async fn fetch(pass: &Pass<'_>, spec: &CustodyPolicySpec) -> Result<Fetched,
     )?;
     let log = match &spec.log.reference {
         Some(reference) => log_in_cluster(pass, reference).await?,
-        None => log_elsewhere(&spec.log, &inputs)?,
+        None => external_log(&spec.log, &inputs)?,
     };
-    // Both sides have to ask for it before a gateway may read another namespace's grants.
-    let mut grant_namespaces = BTreeSet::from_iter(pass.context.grants.pick(|grant| {
+    // A gateway reads another namespace only if the policy allows it and a grant there names the
+    // policy.
+    let mut grant_namespaces = BTreeSet::from_iter(pass.context.grants.filter_map(|grant| {
         let namespace =
             grant.metadata.namespace.as_ref().filter(|namespace| **namespace != key.namespace)?;
         (grant.policy() == (&key.namespace, &key.name) && spec.takes_grants_from(namespace))
@@ -113,9 +114,9 @@ pub async fn fetch(pass: &Pass<'_>, spec: &CustodyPolicySpec) -> Result<Fetched,
     Ok(Fetched { inputs, tokens, gateway, log, grant_namespaces })
 }
 
-pub async fn gateway(pass: &Pass<'_>, spec: &CustodyPolicySpec) -> Result<Server, Fault> {
+pub async fn gateway(pass: &Pass<'_>, spec: &CustodyPolicySpec) -> Result<Endpoint, Error> {
     let key = &pass.owner.key;
-    Server::of(pass, key, &names::gateway(&key.name), port::GATEWAY, spec.network.as_ref()).await
+    Endpoint::of(pass, key, &names::gateway(&key.name), port::GATEWAY, spec.network.as_ref()).await
 }
 
 /// The ConfigMap in which the gateways report.
@@ -124,8 +125,8 @@ pub fn reports(pass: &Pass<'_>) -> Arc<ConfigMap> {
     pass.context.config_maps.get(&key).unwrap_or_default()
 }
 
-pub async fn last_published(pass: &Pass<'_>) -> Result<Option<LastPublished>, Fault> {
-    let secret = pass.own_secret(&names::published(&pass.owner.key.name)).await?;
+pub async fn last_published(pass: &Pass<'_>) -> Result<Option<LastPublished>, Error> {
+    let secret = pass.managed_secret(&names::published(&pass.owner.key.name)).await?;
     // One that a deleted policy left behind is about to be collected, and is not this policy's.
     let secret =
         secret.filter(|it| it.owner_references().iter().any(|owner| owner.uid == pass.owner.uid));
@@ -135,11 +136,11 @@ pub async fn last_published(pass: &Pass<'_>) -> Result<Option<LastPublished>, Fa
     }))
 }
 
-async fn log_in_cluster(pass: &Pass<'_>, reference: &ResourceRef) -> Result<LogAccess, Fault> {
+async fn log_in_cluster(pass: &Pass<'_>, reference: &ResourceRef) -> Result<LogAccess, Error> {
     let policy = &pass.owner.key;
-    let log = Referred::fetch(pass, "spec.log.ref", reference).await?;
+    let log = ReferencedLog::fetch(pass, "spec.log.ref", reference).await?;
     if !log.resource.admits(&policy.namespace) {
-        return Err(Fault::NotAllowed(format!(
+        return Err(Error::NotAllowed(format!(
             "spec.log.ref: {} does not list {} in its allowedNamespaces",
             log.key, policy.namespace
         )));
@@ -155,12 +156,12 @@ async fn log_in_cluster(pass: &Pass<'_>, reference: &ResourceRef) -> Result<LogA
             ca: log.server.ca,
         },
         token: Some(token),
-        awaited: (!exists)
+        waiting_for: (!exists)
             .then(|| format!("{} has yet to make this policy's tenant; see its status", log.key)),
     })
 }
 
-pub(super) fn log_elsewhere(target: &LogTarget, inputs: &Inputs) -> Result<LogAccess, FieldError> {
+pub(super) fn external_log(target: &LogTarget, inputs: &Inputs) -> Result<LogAccess, FieldError> {
     let ca = target
         .ca_from
         .as_ref()
@@ -174,5 +175,5 @@ pub(super) fn log_elsewhere(target: &LogTarget, inputs: &Inputs) -> Result<LogAc
         log_id: target.log_id.clone(),
         ca: ca.transpose()?.map(|ca| ca.expose().to_owned()),
     };
-    Ok(LogAccess { address, token: token.transpose()?.cloned(), awaited: None })
+    Ok(LogAccess { address, token: token.transpose()?.cloned(), waiting_for: None })
 }

@@ -1,3 +1,5 @@
+//! Renders a policy's published Secret, its gateway, and a bridge for each `container` upstream.
+
 use custody_api::contract::Publication;
 use custody_api::names::{self, component, path, port};
 use custody_api::{ContainerUpstream, Interval, UpstreamSpec};
@@ -5,7 +7,7 @@ use serde_json::json;
 
 use super::validate::Plan;
 use super::{bridge_token, rbac};
-use crate::kinds::Kind;
+use crate::object_key::Kind;
 use crate::render::{
     Arguments, Manifest, Owner, Probes, Rendered, Replicas, Workload, bucket_variables, variables,
 };
@@ -15,7 +17,7 @@ const BRIDGE_TOKEN: &str = "CUSTODY_BRIDGE_TOKEN";
 /// A bridge gets no limit, since what its children need is not ours to know.
 const GATEWAY_MEMORY: &str = "512Mi";
 
-/// The Secret that tells the gateways all.
+/// The Secret from which the gateways read their settings, rules and credentials.
 pub fn publication(owner: &Owner, plan: &Plan, fallback: Option<&Publication>) -> Manifest {
     let name = names::published(&plan.publication.policy.name);
     let body = json!({"data": plan.publication.to_data_with(fallback)});
@@ -33,7 +35,7 @@ pub fn render(owner: &Owner, plan: &Plan, fallback: Option<&Publication>) -> Ren
         kept: bridged.map(|upstream| names::upstream(&published.name, &upstream.name)).collect(),
     };
     rendered.manifests.extend([
-        // The replicas own its data.
+        // The gateways write its data.
         owner.owned(
             Kind::ConfigMap,
             &names::reports(&published.name),
@@ -46,7 +48,7 @@ pub fn render(owner: &Owner, plan: &Plan, fallback: Option<&Publication>) -> Ren
     for upstream in &published.spec.upstreams {
         let Some(container) = &upstream.container else { continue };
         let bridge = bridge(plan, upstream, container);
-        rendered.manifests.push(bridge.only_from(
+        rendered.manifests.push(bridge.network_policy(
             owner,
             &names::gateway(&published.name),
             container.deny_egress,
@@ -76,7 +78,7 @@ fn gateway(plan: &Plan) -> Workload<'_> {
     let mut env =
         vec![field("POD_NAME", "metadata.name"), field("POD_NAMESPACE", "metadata.namespace")];
     env.extend(archive.into_iter().flat_map(|archive| bucket_variables(&archive.bucket)));
-    // A gateway swaps everything else while it runs.
+    // A gateway reloads everything else while it runs.
     let log = &published.log;
     let read_at_start = (
         spec.postgres(),
@@ -117,7 +119,7 @@ fn bridge<'a>(
         name: names::upstream(&plan.publication.policy.name, &upstream.name),
         component: component::UPSTREAM,
         replicas: Replicas::Stateless(Some(1)),
-        foreign_image: Some(&container.image),
+        user_image: Some(&container.image),
         arguments: arguments.word("--").words(&container.command).words(&container.args),
         env: variables(&container.env)
             .filter(|variable| variable["name"] != BRIDGE_TOKEN)

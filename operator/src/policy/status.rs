@@ -1,4 +1,4 @@
-//! Turns the replicas' reports into a status.
+//! Computes a policy's status from its rollouts and its gateways' reports.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -8,12 +8,13 @@ use custody_api::contract::{Report, UnknownTools};
 use custody_api::{CustodyPolicyStatus, LogStatus, UpstreamStatus};
 
 use super::validate::Plan;
-use crate::fault::Fault;
+use crate::error::Error;
 use crate::rollout::Rollout;
 use crate::status::Outcome;
 
-/// `rollouts` begin with the gateway's, and `reports` has an entry for each of its pods.
-pub fn judge(
+/// Updates `status`. The first of `rollouts` is the gateway's, and `reports` has an entry for each
+/// of its pods.
+pub fn update(
     plan: &Plan,
     rollouts: &[Rollout],
     reports: &[Option<Report>],
@@ -28,7 +29,8 @@ pub fn judge(
     status.revision = Some(revision);
     status.enforcing_replicas = enforcing.try_into().ok();
 
-    // A pod that has not reported yet will start with the latest publication, and so holds nothing up.
+    // A pod that has not reported yet will start with the latest publication, so it is not waited
+    // for.
     let none_behind = current.len() == reports.iter().flatten().count();
     if none_behind {
         let pinned_keys = published.log.keys.iter().map(|key| key.id().to_string()).collect();
@@ -46,14 +48,14 @@ pub fn judge(
         record_tools(&current, status);
     }
     let mut outcome = readiness(plan, rollouts, reports, &current, status);
-    add_notes(&mut outcome, reports, status);
+    add_conditions(&mut outcome, reports, status);
     let unknown = current.iter().filter_map(|report| report.unknown_tools.as_ref());
-    outcome.note(conditions::UNKNOWN_TOOL, unknown.map(|unknown| unknown.message.clone()));
+    outcome.add_condition(conditions::UNKNOWN_TOOL, unknown.map(|unknown| unknown.message.clone()));
     outcome
 }
 
 /// Whether every gateway that has reported has the keys of `plan`. Any other will start with them.
-pub fn is_known_to_all(plan: &Plan, reports: &[Option<Report>]) -> bool {
+pub fn all_replicas_are_current(plan: &Plan, reports: &[Option<Report>]) -> bool {
     let current = at_revision(reports, &plan.publication.revision());
     !current.is_empty() && current.len() == reports.iter().flatten().count()
 }
@@ -62,16 +64,16 @@ fn at_revision<'a>(reports: &'a [Option<Report>], revision: &str) -> Vec<&'a Rep
     reports.iter().flatten().filter(|report| report.revision.as_deref() == Some(revision)).collect()
 }
 
-/// Says which other namespaces the gateway could not be let into, and why.
-pub fn note_unserved(
-    unserved: &BTreeMap<String, Fault>,
+/// Reports the other namespaces in which the gateway could not be given its Role.
+pub fn record_unserved(
+    unserved: &BTreeMap<String, Error>,
     status: &mut CustodyPolicyStatus,
     outcome: &mut Outcome,
 ) {
     status.grant_namespaces.retain(|namespace| !unserved.contains_key(namespace));
-    outcome.note(conditions::NAMESPACE_UNSERVED, unserved.values().map(Fault::to_string));
+    outcome.add_condition(conditions::NAMESPACE_UNSERVED, unserved.values().map(Error::to_string));
     if !unserved.is_empty() {
-        outcome.again_within(Duration::from_secs(30));
+        outcome.requeue_within(Duration::from_secs(30));
     }
 }
 
@@ -95,9 +97,9 @@ fn readiness(
     let unknown = current.iter().filter_map(|report| report.unknown_tools.as_ref());
     let unknown = unknown.max_by_key(|unknown| unknown.is_certain);
     // A pod that cannot start may be why an upstream does not answer.
-    let obstacle = rollouts.iter().find_map(|rollout| rollout.obstacle.clone());
-    let obstacle = obstacle.filter(|_| unknown.is_none_or(|unknown| !unknown.is_certain));
-    if let Some(outcome) = obstacle.or_else(|| unknown.map(refused)) {
+    let blocker = rollouts.iter().find_map(|rollout| rollout.blocker.clone());
+    let blocker = blocker.filter(|_| unknown.is_none_or(|unknown| !unknown.is_certain));
+    if let Some(outcome) = blocker.or_else(|| unknown.map(unknown_tools_outcome)) {
         return outcome;
     }
     let upstreams = &plan.publication.policy.spec.upstreams;
@@ -110,7 +112,7 @@ fn readiness(
         .find(|upstream| upstream.problem.is_some() && is_bridged(upstream.name.clone()));
     let unconfirmed =
         current.len() < reports.len() || current.iter().any(|report| report.suspended);
-    let awaited = (plan.awaited.clone())
+    let waiting_for = (plan.waiting_for.clone())
         .or_else(|| {
             unconfirmed.then(|| "waiting for every gateway to confirm this revision".into())
         })
@@ -119,8 +121,8 @@ fn readiness(
                 format!("the gateway has yet to reach the container of upstream {}", upstream.name)
             })
         });
-    match awaited {
-        Some(awaited) => Outcome::new(reason::PROGRESSING, awaited),
+    match waiting_for {
+        Some(waiting_for) => Outcome::new(reason::PROGRESSING, waiting_for),
         None => Outcome::new(
             reason::ENFORCED,
             format!("every gateway enforces policy {}", plan.policy_digest.short()),
@@ -128,14 +130,16 @@ fn readiness(
     }
 }
 
-fn refused(UnknownTools { message, is_certain, denies_all }: &UnknownTools) -> Outcome {
+fn unknown_tools_outcome(
+    UnknownTools { message, is_certain, denies_all }: &UnknownTools,
+) -> Outcome {
     let reason = if *is_certain { reason::INVALID_SPEC } else { reason::PROGRESSING };
-    let instead =
+    let consequence =
         if *denies_all { "Every call is denied" } else { "The last good policy stays in force" };
-    Outcome::new(reason, format!("{message}. {instead}"))
+    Outcome::new(reason, format!("{message}. {consequence}"))
 }
 
-/// Where replicas differ, the worse news counts.
+/// Merges the replicas' upstreams. Where they differ, the one with a problem is shown.
 fn record_tools(reports: &[&Report], status: &mut CustodyPolicyStatus) {
     let mut upstreams: Vec<UpstreamStatus> =
         reports.iter().flat_map(|report| report.upstreams.clone()).collect();
@@ -149,24 +153,30 @@ fn record_tools(reports: &[&Report], status: &mut CustodyPolicyStatus) {
     status.changed_tools.dedup_by_key(|tool| tool.name.clone());
 }
 
-fn add_notes(outcome: &mut Outcome, reports: &[Option<Report>], status: &CustodyPolicyStatus) {
+fn add_conditions(outcome: &mut Outcome, reports: &[Option<Report>], status: &CustodyPolicyStatus) {
     let down = status
         .upstreams
         .iter()
         .filter_map(|it| Some(format!("upstream {}: {}", it.name, it.problem.as_ref()?)));
-    outcome.note(conditions::UPSTREAM_DOWN, down);
+    outcome.add_condition(conditions::UPSTREAM_DOWN, down);
     let changed = status.changed_tools.iter().map(|tool| {
         format!(
             "{} is withheld; review status.changedTools, then pin {} to accept it",
             tool.name, tool.found
         )
     });
-    outcome.note(conditions::TOOL_CHANGED, changed);
+    outcome.add_condition(conditions::TOOL_CHANGED, changed);
     let reports = || reports.iter().flatten();
-    outcome.note(conditions::TOOL_CONFLICT, reports().flat_map(|report| report.conflicts.clone()));
-    outcome.note(conditions::RULE_WARNING, reports().flat_map(|report| report.warnings.clone()));
+    outcome.add_condition(
+        conditions::TOOL_CONFLICT,
+        reports().flat_map(|report| report.conflicts.clone()),
+    );
+    outcome.add_condition(
+        conditions::RULE_WARNING,
+        reports().flat_map(|report| report.warnings.clone()),
+    );
     let stuck = reports().flat_map(|report| &report.stuck_operations);
-    outcome.note(
+    outcome.add_condition(
         conditions::OPERATIONS_STUCK,
         stuck.map(|id| format!("the provider has not settled operation {id}")),
     );

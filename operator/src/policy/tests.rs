@@ -1,3 +1,5 @@
+//! Tests of a policy's validation, manifests and status.
+
 use std::sync::Arc;
 
 use custody_api::conditions::{self, reason};
@@ -10,11 +12,11 @@ use k8s_openapi::api::core::v1::Secret;
 use super::fetch::{Draft, Fetched, LastPublished, LogAccess};
 use super::validate::Plan;
 use super::*;
-use crate::fetch::Located;
+use crate::endpoint::Endpoint;
+use crate::fetch::SourceText;
 use crate::keyring::Keyring;
 use crate::render::Rendered;
-use crate::server::Server;
-use crate::testing::{key, owner, yaml};
+use crate::tests::fixtures::{key, owner, yaml};
 use crate::tokens::Tokens;
 
 const PERMIT: &str = "permit(principal, action, resource);";
@@ -35,7 +37,7 @@ upstreams:
 const POSTGRES: &str = "store: {postgres: {urlFrom: {secretKeyRef: {name: db, key: uri}}}}\n";
 
 /// Plans [`SPEC`] with more fields. Each Secret holds `<name>-value`, and the `rotated` one something else.
-fn try_plan(fields: &str, cedar: &str, rotated: &str) -> Result<Plan, Fault> {
+fn try_plan(fields: &str, cedar: &str, rotated: &str) -> Result<Plan, Error> {
     let spec: CustodyPolicySpec = yaml(&format!("{SPEC}{fields}"));
     let mut inputs = Inputs::default();
     for source in sources(&spec).values() {
@@ -50,11 +52,12 @@ fn try_plan(fields: &str, cedar: &str, rotated: &str) -> Result<Plan, Fault> {
     let fetched = Fetched {
         inputs,
         tokens: Tokens::read("refunds-gateway", Some(&stored), &[bridge_token("files")]),
-        gateway: Server { url: "http://gateway".into(), ca: None },
+        gateway: Endpoint { url: "http://gateway".into(), ca: None },
         log: LogAccess::default(),
         grant_namespaces: ["shop".into(), "team".into()].into(),
     };
-    let cedar = Located { place: "key policy.cedar of ConfigMap rules".into(), text: cedar.into() };
+    let cedar =
+        SourceText { origin: "key policy.cedar of ConfigMap rules".into(), text: cedar.into() };
     let draft = Draft { generation: 1, spec, cedar, candidate: None, tests: None };
     validate::validate(
         &Kind::CustodyPolicy.key("shop", "refunds"),
@@ -65,7 +68,7 @@ fn try_plan(fields: &str, cedar: &str, rotated: &str) -> Result<Plan, Fault> {
     )
 }
 
-fn render_plan(plan: Result<Plan, Fault>) -> Rendered {
+fn render_plan(plan: Result<Plan, Error>) -> Rendered {
     render::render(&owner(Kind::CustodyPolicy, "refunds"), &plan.unwrap(), None)
 }
 
@@ -73,13 +76,13 @@ fn rendered(fields: &str) -> Rendered {
     render_plan(try_plan(fields, PERMIT, ""))
 }
 
-fn refusal(fields: &str, cedar: &str) -> String {
+fn rejection(fields: &str, cedar: &str) -> String {
     try_plan(fields, cedar, "").err().unwrap().to_string()
 }
 
 #[test]
-fn a_refusal_says_where_the_mistake_is() {
-    let broken = refusal("", "permit(principal, action, resource);\nforbid(oops);");
+fn a_rejection_says_where_the_mistake_is() {
+    let broken = rejection("", "permit(principal, action, resource);\nforbid(oops);");
     assert!(
         broken.starts_with("key policy.cedar of ConfigMap rules: ") && broken.contains("line 2"),
         "{broken}"
@@ -90,7 +93,7 @@ fn a_refusal_says_where_the_mistake_is() {
         ("maxStaleness: 1s", "spec.maxStaleness: "),
         ("limits: {maxDepth: 0}", "spec.limits"),
     ] {
-        assert!(refusal(fields, PERMIT).starts_with(field), "{fields}");
+        assert!(rejection(fields, PERMIT).starts_with(field), "{fields}");
     }
 }
 
@@ -203,7 +206,9 @@ fn overrides_reach_the_pod_but_cannot_take_our_labels_or_variables() {
 #[test]
 fn in_another_namespace_the_gateway_may_read_grants_and_nothing_else() {
     let published = try_plan("", PERMIT, "").unwrap().publication.policy;
-    let role = &rbac::render_elsewhere(&owner(Kind::CustodyPolicy, "refunds"), &published)[0].body;
+    let role =
+        &rbac::render_in_other_namespaces(&owner(Kind::CustodyPolicy, "refunds"), &published)[0]
+            .body;
     assert_eq!(role["metadata"]["namespace"], "team");
     assert_eq!(
         role["rules"],
@@ -236,26 +241,26 @@ fn the_network_section_leads_to_the_gateways_port() {
 }
 
 /// The outcome when two pods are ready and `edit` has changed the second one's report.
-fn judge(edit: impl FnOnce(&mut Report)) -> (Outcome, CustodyPolicyStatus) {
+fn update(edit: impl FnOnce(&mut Report)) -> (Outcome, CustodyPolicyStatus) {
     let plan = try_plan("", PERMIT, "").unwrap();
     let upstreams = vec![UpstreamStatus { name: "payments".into(), tools: 2, problem: None }];
     let first =
         Report { revision: Some(plan.publication.revision()), upstreams, ..Report::default() };
     let mut second = first.clone();
     edit(&mut second);
-    let rollout = Rollout { pods: vec![Arc::default(); 2], obstacle: None };
+    let rollout = Rollout { pods: vec![Arc::default(); 2], blocker: None };
     let mut status = CustodyPolicyStatus::default();
-    (status::judge(&plan, &[rollout], &[Some(first), Some(second)], &mut status), status)
+    (status::update(&plan, &[rollout], &[Some(first), Some(second)], &mut status), status)
 }
 
 #[test]
 fn ready_means_that_every_replica_enforces_this_revision() {
-    let (outcome, status) = judge(|_| {});
+    let (outcome, status) = update(|_| {});
     assert_eq!(
         (outcome.reason, status.tools, status.grant_namespaces.len()),
         (reason::ENFORCED, Some(2), 2)
     );
-    let (outcome, status) = judge(|report| report.revision = Some("older".into()));
+    let (outcome, status) = update(|report| report.revision = Some("older".into()));
     assert_eq!(
         (outcome.reason, status.enforcing_replicas, status.log),
         (reason::PROGRESSING, Some(1), None)
@@ -264,14 +269,14 @@ fn ready_means_that_every_replica_enforces_this_revision() {
 
 #[test]
 fn what_one_replica_notices_becomes_a_condition_and_the_policy_stays_ready() {
-    let (outcome, _) = judge(|report| {
+    let (outcome, _) = update(|report| {
         report.upstreams[0].problem = Some("refused".into());
         report.warnings.push("nobody offers refnud".into());
         report.conflicts.push("a and b both offer read".into());
         report.stuck_operations.push("42".into());
         report.changed_tools.push(Default::default());
     });
-    let kinds: Vec<_> = outcome.notes.iter().map(|(kind, _)| *kind).collect();
+    let kinds: Vec<_> = outcome.conditions.iter().map(|(kind, _)| *kind).collect();
     use conditions::*;
     assert_eq!(kinds, [UPSTREAM_DOWN, TOOL_CHANGED, TOOL_CONFLICT, RULE_WARNING, OPERATIONS_STUCK]);
     assert!(outcome.is_ready());
@@ -281,9 +286,9 @@ fn what_one_replica_notices_becomes_a_condition_and_the_policy_stays_ready() {
 fn a_guard_that_one_replica_finds_no_tool_for_keeps_the_policy_from_being_ready() {
     for (is_certain, expected) in [(true, reason::INVALID_SPEC), (false, reason::PROGRESSING)] {
         let unknown = UnknownTools { message: "no refnud".into(), is_certain, denies_all: false };
-        let (outcome, status) = judge(|report| report.unknown_tools = Some(unknown));
+        let (outcome, status) = update(|report| report.unknown_tools = Some(unknown));
         assert_eq!(outcome.reason, expected);
-        assert_eq!(outcome.notes, [(conditions::UNKNOWN_TOOL, "no refnud".into())]);
+        assert_eq!(outcome.conditions, [(conditions::UNKNOWN_TOOL, "no refnud".into())]);
         assert_eq!((status.enforcing_replicas, status.policy_digest), (Some(1), None));
     }
 }
@@ -299,7 +304,8 @@ fn the_last_enforced_spec_is_published_beside_new_guards_until_a_gateway_takes_t
             fallback: Option::<&Publication>::cloned(earlier),
         };
         let report = Report { revision: Some(enforced.revision()), ..Report::default() };
-        choose::last_enforced(new, &last, &[report]).map(|it| it.policy.spec.precommit[0].clone())
+        fallback::last_enforced_publication(new, &last, &[report])
+            .map(|it| it.policy.spec.precommit[0].clone())
     };
     assert_eq!(fallback(&wrong, &good, None, &good).unwrap(), "good");
     assert_eq!(fallback(&next, &wrong, Some(&good), &good).unwrap(), "good");

@@ -1,4 +1,5 @@
-//! Decides whether a draft may be published. Nothing here does I/O.
+//! Validates a policy's spec and rules, and builds what is published to its gateways. It does no
+//! I/O.
 
 use std::time::Duration;
 
@@ -9,14 +10,14 @@ use custody_policy::{Rules, RulesError, Sources};
 
 use super::bridge_token;
 use super::fetch::{Draft, Fetched};
-use crate::fault::Fault;
+use crate::endpoint::Endpoint;
+use crate::error::Error;
 use crate::keyring::Keyring;
-use crate::kinds::Key;
-use crate::server::Server;
+use crate::object_key::ObjectKey;
 use crate::tokens::Tokens;
 
 /// Below this, a watch that is merely quiet would count as stale.
-const LEAST_STALENESS: Duration = Duration::from_secs(5);
+const MIN_STALENESS: Duration = Duration::from_secs(5);
 
 /// A policy that has passed validation, and all that its objects depend on.
 pub struct Plan {
@@ -25,29 +26,29 @@ pub struct Plan {
     /// Every value that the spec refers to, including those that the gateway must not get.
     pub inputs: Inputs,
     pub tokens: Tokens,
-    pub gateway: Server,
-    /// What the log's tenant is waiting for, if it has not been made yet.
-    pub awaited: Option<String>,
+    pub gateway: Endpoint,
+    /// A status message, while the log has not created this policy's tenant.
+    pub waiting_for: Option<String>,
 }
 
 pub fn validate(
-    key: &Key,
+    key: &ObjectKey,
     draft: Draft,
     fetched: Fetched,
     gateway_keys: &Keyring,
     operator_keys: Vec<PublicKey>,
-) -> Result<Plan, Fault> {
+) -> Result<Plan, Error> {
     let rules = compile(&draft)?;
     let Draft { generation, spec, cedar, candidate, .. } = draft;
     let Fetched { inputs, tokens, gateway, log, grant_namespaces } = fetched;
-    if spec.max_staleness() < LEAST_STALENESS {
+    if spec.max_staleness() < MIN_STALENESS {
         return Err(FieldError::new("spec.maxStaleness", "must be at least 5s").into());
     }
     let bridged = spec.upstreams.iter().filter(|upstream| upstream.container.is_some());
     let credentials = Credentials {
         gateway_key: Confidential(gateway_keys.active().to_pem()),
         retired_keys: gateway_keys
-            .lingering()
+            .retired_private()
             .iter()
             .map(|key| Confidential(key.to_pem()))
             .collect(),
@@ -79,23 +80,23 @@ pub fn validate(
         inputs,
         tokens,
         gateway,
-        awaited: log.awaited,
+        waiting_for: log.waiting_for,
     })
 }
 
-fn compile(draft: &Draft) -> Result<Rules, Fault> {
+fn compile(draft: &Draft) -> Result<Rules, Error> {
     let sources = Sources {
         policy: draft.cedar.text.clone(),
         candidate: draft.candidate.as_ref().map(|candidate| candidate.text.clone()),
         tests: draft.tests.as_ref().map(|tests| tests.text.clone()),
     };
     Rules::compile(&sources).map_err(|error| {
-        let culprit = match error {
+        let source = match error {
             RulesError::Candidate(_) => draft.candidate.as_ref(),
             RulesError::Tests(_) => draft.tests.as_ref(),
             RulesError::Policy(_) | RulesError::Failed(_) => None,
         };
-        Fault::Rejected(format!("{}: {error}", culprit.unwrap_or(&draft.cedar).place))
+        Error::Rejected(format!("{}: {error}", source.unwrap_or(&draft.cedar).origin))
     })
 }
 

@@ -1,4 +1,4 @@
-//! The manifests that several kinds share. Rendering is pure, and always gives the same order.
+//! Builds the manifests that several kinds share. It does no I/O, and always gives the same order.
 
 mod network;
 mod workload;
@@ -10,12 +10,12 @@ use serde_json::{Value, json};
 pub use workload::{Mount, Probes, Replicas, Workload, bucket_variables, key_flags, variables};
 
 use crate::Options;
-use crate::kinds::{Key, Kind};
+use crate::object_key::{Kind, ObjectKey};
 
 /// An object as the operator wants it.
 #[derive(Clone, Debug)]
 pub struct Manifest {
-    pub key: Key,
+    pub key: ObjectKey,
     pub body: Value,
 }
 
@@ -24,7 +24,7 @@ pub struct Manifest {
 pub struct Rendered {
     pub manifests: Vec<Manifest>,
     /// The Deployments and StatefulSets among them.
-    pub workloads: Vec<Key>,
+    pub workloads: Vec<ObjectKey>,
     /// The names of objects that are not among them, but are still in use.
     pub kept: Vec<String>,
 }
@@ -36,22 +36,22 @@ impl Rendered {
     }
 }
 
-/// The resource that objects are made for.
+/// The resource that manifests are rendered for.
 pub struct Owner<'a> {
-    pub key: Key,
+    pub key: ObjectKey,
     pub uid: String,
     pub options: &'a Options,
 }
 
 impl Owner<'_> {
-    /// The address of an object in the resource's namespace.
-    pub fn sibling(&self, kind: Kind, name: &str) -> Key {
+    /// The key of an object in the resource's namespace.
+    pub fn sibling(&self, kind: Kind, name: &str) -> ObjectKey {
         kind.key(&self.key.namespace, name)
     }
 
     /// An object that is deleted with the resource.
     pub fn owned(&self, kind: Kind, name: &str, component: &str, body: Value) -> Manifest {
-        let mut manifest = self.lasting(kind, name, component, body);
+        let mut manifest = self.retained(kind, name, component, body);
         let resource = self.key.kind.resource();
         manifest.body["metadata"]["ownerReferences"] = json!([{
             "apiVersion": resource.api_version,
@@ -64,14 +64,14 @@ impl Owner<'_> {
     }
 
     /// An object that outlives the resource.
-    pub fn lasting(&self, kind: Kind, name: &str, component: &str, body: Value) -> Manifest {
+    pub fn retained(&self, kind: Kind, name: &str, component: &str, body: Value) -> Manifest {
         Manifest::new(self.sibling(kind, name), &self.key, component, body)
     }
 }
 
 impl Manifest {
     /// The object `key` for the resource `owner`. Members of `body` that are null are left out.
-    pub fn new(key: Key, owner: &Key, component: &str, mut body: Value) -> Self {
+    pub fn new(key: ObjectKey, owner: &ObjectKey, component: &str, mut body: Value) -> Self {
         let resource = key.kind.resource();
         body["apiVersion"] = resource.api_version.into();
         body["kind"] = resource.kind.into();
@@ -86,7 +86,7 @@ impl Manifest {
     }
 }
 
-fn labels(owner: &Key, component: &str) -> Value {
+fn labels(owner: &ObjectKey, component: &str) -> Value {
     json!({
         label::NAME: "custody",
         label::INSTANCE: owner.name,
@@ -101,7 +101,7 @@ pub fn pods_of(workload: &str) -> Value {
     json!({"matchLabels": {label::WORKLOAD: workload}})
 }
 
-/// Lays the members of `top` over those of `base`.
+/// Merges the members of `top` into `base`, replacing those of the same name.
 fn overlay(mut base: Value, top: Value) -> Value {
     if let (Some(base), Value::Object(top)) = (base.as_object_mut(), top) {
         base.extend(top);
@@ -140,7 +140,8 @@ impl Arguments {
         self
     }
 
-    /// One word, so that no value can pass for a flag; and Kubernetes must not expand `$(...)` in it.
+    /// Adds `--name=value` as one word, so that no value is taken for a flag. `$` is escaped, or
+    /// Kubernetes would expand `$(...)`.
     pub fn flag(self, name: &str, value: impl ToString) -> Self {
         self.word(format!("--{name}={}", value.to_string().replace('$', "$$")))
     }

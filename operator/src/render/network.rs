@@ -1,4 +1,4 @@
-//! The ways to a workload: its Service, an Ingress or HTTPRoute, and NetworkPolicies.
+//! Renders a workload's Service, Ingress, HTTPRoute and NetworkPolicies.
 
 use std::collections::BTreeSet;
 
@@ -7,7 +7,7 @@ use custody_api::{HttpRouteOptions, IngressOptions};
 use serde_json::{Value, json};
 
 use super::{Manifest, Owner, Workload, pods_of};
-use crate::kinds::Kind;
+use crate::object_key::Kind;
 
 impl Workload<'_> {
     pub(super) fn render_network(&self, owner: &Owner) -> Vec<Manifest> {
@@ -18,7 +18,7 @@ impl Workload<'_> {
                 Kind::NetworkPolicy,
                 network
                     .allow_from_namespaces
-                    .map(|listed| self.only_from_namespaces(owner, &listed)),
+                    .map(|listed| self.namespace_network_policy(owner, &listed)),
             ),
             (Kind::Ingress, network.ingress.map(|options| self.ingress(&options))),
             (Kind::HttpRoute, network.http_route.map(|options| self.route(&options))),
@@ -27,10 +27,11 @@ impl Workload<'_> {
         wanted.map(|(kind, body)| owner.owned(kind, &self.name, self.component, body)).collect()
     }
 
-    /// A NetworkPolicy that admits only the pods of the workload `client`, and Prometheus to ours.
-    pub fn only_from(&self, owner: &Owner, client: &str, deny_egress: bool) -> Manifest {
+    /// A NetworkPolicy that admits the pods of the workload `client`, and Prometheus if there are
+    /// metrics.
+    pub fn network_policy(&self, owner: &Owner, client: &str, deny_egress: bool) -> Manifest {
         let scraper =
-            owner.options.monitoring_namespace.as_ref().filter(|_| self.foreign_image.is_none());
+            owner.options.monitoring_namespace.as_ref().filter(|_| self.user_image.is_none());
         let mut peers = vec![json!({"podSelector": pods_of(client)})];
         peers.extend(scraper.map(|namespace| in_namespaces([namespace])));
         let spec = json!({
@@ -50,8 +51,8 @@ impl Workload<'_> {
         }})
     }
 
-    fn only_from_namespaces(&self, owner: &Owner, listed: &[String]) -> Value {
-        // The operator makes tenants on logs, and asks witnesses how they are doing.
+    fn namespace_network_policy(&self, owner: &Owner, listed: &[String]) -> Value {
+        // The operator itself calls logs to create tenants, and witnesses to read their status.
         let implied = [&owner.key.namespace, &owner.options.own_namespace];
         let peer =
             in_namespaces(listed.iter().chain(implied).chain(&owner.options.monitoring_namespace));

@@ -1,4 +1,4 @@
-//! Deployments and StatefulSets, whose pods pass the Pod Security Standard "restricted".
+//! Renders Deployments and StatefulSets, whose pods pass the Pod Security Standard "restricted".
 
 use custody_api::names::{self, label, path};
 use custody_api::{Bucket, Network, PodOverrides, Variable};
@@ -6,12 +6,12 @@ use serde_json::{Value, json};
 
 use super::{Arguments, Manifest, Owner, labels, overlay, pods_of};
 use crate::keyring::{Keyring, private_file, public_file};
-use crate::kinds::{Key, Kind};
+use crate::object_key::{Kind, ObjectKey};
 
 /// Long enough for every node to stop sending new connections to a pod that is ending.
-const UNROUTE_SECONDS: u32 = 5;
+const PRE_STOP_SECONDS: u32 = 5;
 /// The time that a pod has to finish its calls and flush its receipts.
-const DRAIN_SECONDS: u32 = 120;
+const TERMINATION_GRACE_SECONDS: u32 = 120;
 
 /// Pods with one container, behind a Service of the same name.
 #[derive(Default)]
@@ -20,7 +20,7 @@ pub struct Workload<'a> {
     pub component: &'a str,
     pub replicas: Replicas,
     /// An image of the user's, into which the `custody` program is then copied.
-    pub foreign_image: Option<&'a str>,
+    pub user_image: Option<&'a str>,
     pub arguments: Arguments,
     pub env: Vec<Value>,
     /// The port that the Service leads to.
@@ -52,7 +52,7 @@ impl Default for Replicas {
     }
 }
 
-/// The paths that the kubelet asks.
+/// The paths of the kubelet's probes.
 #[derive(Clone, Copy, Default)]
 pub struct Probes {
     pub ready: &'static str,
@@ -80,13 +80,13 @@ impl Mount {
 }
 
 impl Workload<'_> {
-    /// The address of the Deployment or StatefulSet.
-    pub fn key(&self, owner: &Owner) -> Key {
+    /// The key of the Deployment or StatefulSet.
+    pub fn key(&self, owner: &Owner) -> ObjectKey {
         let on_volume = matches!(self.replicas, Replicas::OnVolume(_));
         owner.sibling(if on_volume { Kind::StatefulSet } else { Kind::Deployment }, &self.name)
     }
 
-    /// The workload, its Service, and whatever else leads to it or protects it.
+    /// The workload with its Service, routes, NetworkPolicy and disruption budget.
     pub fn render(&self, owner: &Owner) -> Vec<Manifest> {
         let object =
             |kind, spec| owner.owned(kind, &self.name, self.component, json!({"spec": spec}));
@@ -94,7 +94,8 @@ impl Workload<'_> {
         let mut manifests = self.render_network(owner);
         match self.replicas {
             Replicas::OnVolume(replicas) => {
-                // In order, a pod that cannot start would never be replaced by a mended one.
+                // With `OrderedReady`, a pod that cannot start would never be replaced by a fixed
+                // one.
                 let own = json!({"serviceName": self.name, "podManagementPolicy": "Parallel", "replicas": replicas.unwrap_or(1).min(1)});
                 manifests.push(object(Kind::StatefulSet, overlay(shared, own)));
             }
@@ -140,7 +141,7 @@ impl Workload<'_> {
                 "serviceAccountName": overrides.service_account_name.as_ref().or(self.service_account.as_ref()),
                 "automountServiceAccountToken": self.service_account.is_some(),
                 "enableServiceLinks": false,
-                "terminationGracePeriodSeconds": DRAIN_SECONDS,
+                "terminationGracePeriodSeconds": TERMINATION_GRACE_SECONDS,
                 "securityContext": pod_security(owner.options.run_as, overrides),
                 "imagePullSecrets": non_empty(pull_secrets.iter().map(|name| json!({"name": name})).collect()),
                 "nodeSelector": non_empty(json!(overrides.node_selector)),
@@ -148,7 +149,7 @@ impl Workload<'_> {
                 "affinity": overrides.affinity,
                 "topologySpreadConstraints": overrides.topology_spread_constraints,
                 "priorityClassName": overrides.priority_class_name,
-                "initContainers": self.foreign_image.map(|_| [installer(image, overrides)]),
+                "initContainers": self.user_image.map(|_| [init_container(image, overrides)]),
                 "containers": [self.container(image, overrides, &mounts)],
                 "volumes": mounts.iter().map(|mount| overlay(json!({"name": mount.name}), mount.source.clone())).collect::<Value>(),
             },
@@ -162,7 +163,7 @@ impl Workload<'_> {
             Some(Mount::scratch("tmp", "/tmp")),
             matches!(self.replicas, Replicas::OnVolume(_)).then_some(data),
             self.tls_secret().map(|secret| Mount::secret("tls", path::TLS, secret)),
-            self.foreign_image.map(|_| Mount::scratch("program", PROGRAM_DIRECTORY)),
+            self.user_image.map(|_| Mount::scratch("program", PROGRAM_DIRECTORY)),
         ];
         mounts.into_iter().flatten().collect()
     }
@@ -181,19 +182,22 @@ impl Workload<'_> {
             .chain(self.env.iter().cloned());
         let own = json!({
             "name": self.component,
-            "image": self.foreign_image.unwrap_or(image),
-            "command": self.foreign_image.map(|_| [PROGRAM]),
+            "image": self.user_image.unwrap_or(image),
+            "command": self.user_image.map(|_| [PROGRAM]),
             "args": arguments.0,
             "env": env.collect::<Value>(),
-            "lifecycle": {"preStop": {"sleep": {"seconds": UNROUTE_SECONDS}}},
+            "lifecycle": {"preStop": {"sleep": {"seconds": PRE_STOP_SECONDS}}},
             "volumeMounts": mounts.iter().map(|mount| json!({"name": mount.name, "mountPath": mount.path})).collect::<Value>(),
         });
-        overlay(overlay(own, self.ports_and_probes()), container_basics(overrides, self.memory))
+        overlay(
+            overlay(own, self.ports_and_probes()),
+            resources_and_security(overrides, self.memory),
+        )
     }
 
     fn ports_and_probes(&self) -> Value {
         // The PodMonitor scrapes the ports called metrics, http and https.
-        let scraped = self.probes.admin_port.is_none() && self.foreign_image.is_none();
+        let scraped = self.probes.admin_port.is_none() && self.user_image.is_none();
         let main = json!({"name": if scraped { self.scheme() } else { "mcp" }, "containerPort": self.port});
         let admin =
             self.probes.admin_port.map(|port| json!({"name": "metrics", "containerPort": port}));
@@ -215,14 +219,14 @@ const PROGRAM_DIRECTORY: &str = "/custody";
 const PROGRAM: &str = "/custody/custody";
 
 /// Copies the program out of our image, which has no shell to do that with.
-fn installer(image: &str, overrides: &PodOverrides) -> Value {
+fn init_container(image: &str, overrides: &PodOverrides) -> Value {
     let own = json!({
         "name": "install-bridge",
         "image": image,
         "args": ["bridge", "--install", PROGRAM],
         "volumeMounts": [{"name": "program", "mountPath": PROGRAM_DIRECTORY}],
     });
-    overlay(own, container_basics(overrides, None))
+    overlay(own, resources_and_security(overrides, None))
 }
 
 fn resources(overrides: &PodOverrides, memory: Option<&str>) -> Value {
@@ -237,10 +241,10 @@ fn resources(overrides: &PodOverrides, memory: Option<&str>) -> Value {
     resources
 }
 
-fn container_basics(overrides: &PodOverrides, memory: Option<&str>) -> Value {
+fn resources_and_security(overrides: &PodOverrides, memory: Option<&str>) -> Value {
     json!({
         "resources": resources(overrides, memory),
-        // So that a status can quote why the container ended.
+        // This lets a status quote why the container ended.
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "securityContext": {
             "allowPrivilegeEscalation": false,
@@ -267,7 +271,7 @@ pub fn variables(variables: &[Variable]) -> impl Iterator<Item = Value> {
     variables.iter().map(|variable| json!(variable))
 }
 
-/// The variables that lead to `bucket`.
+/// The environment variables that give access to `bucket`.
 pub fn bucket_variables(bucket: &Bucket) -> Vec<Value> {
     let plain = bucket.endpoint.as_ref().is_some_and(|endpoint| endpoint.starts_with("http://"));
     let variables = [

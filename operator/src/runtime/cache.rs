@@ -1,3 +1,5 @@
+//! An in-memory cache of the objects of one kind.
+
 use std::sync::Arc;
 
 use kube::Resource;
@@ -7,7 +9,7 @@ use kube::runtime::reflector::{ObjectRef, Store};
 use kube::runtime::watcher::Event;
 use parking_lot::Mutex;
 
-use crate::kinds::Key;
+use crate::object_key::ObjectKey;
 
 /// The objects of one kind, as last seen. Unlike a reflector, it can be fed by one watch per namespace.
 pub struct Cache<K: Resource<DynamicType = ()> + Clone + 'static> {
@@ -18,15 +20,16 @@ pub struct Cache<K: Resource<DynamicType = ()> + Clone + 'static> {
 impl<K: Resource<DynamicType = ()> + Clone> Default for Cache<K> {
     fn default() -> Self {
         let mut writer = Writer::default();
-        // Nobody reads before every watch has listed, so the store need not hold its readers back.
+        // The controllers start only after every watch has listed, so the store can be ready at
+        // once.
         writer.apply_watcher_event(&Event::InitDone);
         Self { store: writer.as_reader(), writer: Mutex::new(writer) }
     }
 }
 
 impl<K: Resource<DynamicType = ()> + Clone> Cache<K> {
-    /// Notes what `key` is now, and returns what it was.
-    pub fn set(&self, key: &Key, object: Option<K>) -> Option<Arc<K>> {
+    /// Stores or removes the object at `key`, and returns the previous one.
+    pub fn set(&self, key: &ObjectKey, object: Option<K>) -> Option<Arc<K>> {
         let before = self.get(key);
         let event =
             object.map(Event::Apply).or_else(|| before.as_deref().cloned().map(Event::Delete));
@@ -36,12 +39,12 @@ impl<K: Resource<DynamicType = ()> + Clone> Cache<K> {
         before
     }
 
-    pub fn get(&self, key: &Key) -> Option<Arc<K>> {
+    pub fn get(&self, key: &ObjectKey) -> Option<Arc<K>> {
         self.store.get(&ObjectRef::new(&key.name).within(&key.namespace))
     }
 
     /// The objects that pass `filter`, in no order.
-    pub fn select(&self, filter: impl Fn(&K) -> bool) -> Vec<Arc<K>> {
+    pub fn filter(&self, filter: impl Fn(&K) -> bool) -> Vec<Arc<K>> {
         self.store.state_filter(filter)
     }
 
@@ -51,8 +54,12 @@ impl<K: Resource<DynamicType = ()> + Clone> Cache<K> {
 }
 
 impl<K: Resource<DynamicType = ()> + Clone> Cache<DeserializeGuard<K>> {
-    /// What `pick` makes of each well-formed resource, in no order.
-    pub fn pick<T>(&self, pick: impl Fn(&K) -> Option<T>) -> Vec<T> {
-        self.store.state().iter().filter_map(|guarded| pick(guarded.0.as_ref().ok()?)).collect()
+    /// Maps each well-formed resource, in no order.
+    pub fn filter_map<T>(&self, filter_map: impl Fn(&K) -> Option<T>) -> Vec<T> {
+        self.store
+            .state()
+            .iter()
+            .filter_map(|guarded| filter_map(guarded.0.as_ref().ok()?))
+            .collect()
     }
 }

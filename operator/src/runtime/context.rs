@@ -1,5 +1,6 @@
+//! The state that all reconcilers share, and the handle for one run of a reconciler.
+
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use custody_api::{AgentGrant, CustodyLog, CustodyPolicy, Witness, names};
 use custody_evidence::{Digest, Time};
@@ -13,60 +14,56 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::cache::Cache;
-use super::wakers::{Topic, Wakers};
-use crate::Options;
-use crate::grant::records::Unwritten;
-use crate::grant::{Issuer, KnownToken};
-use crate::kinds::Key;
+use super::triggers::{Dependency, Triggers};
+use crate::object_key::{Kind, ObjectKey};
 use crate::render::Owner;
+use crate::{Options, grant};
 
 /// What all reconcilers share. Nothing in it has to survive a restart.
 pub struct Context {
     pub client: Client,
     pub options: Options,
     pub recorder: Recorder,
-    pub wakers: Wakers,
+    pub triggers: Triggers,
 
     pub policies: Cache<DeserializeGuard<CustodyPolicy>>,
     pub grants: Cache<DeserializeGuard<AgentGrant>>,
     pub logs: Cache<DeserializeGuard<CustodyLog>>,
     pub witnesses: Cache<DeserializeGuard<Witness>>,
 
-    // These hold only objects that the operator made.
+    // These hold only objects that the operator manages.
     pub deployments: Cache<Deployment>,
     pub stateful_sets: Cache<StatefulSet>,
     pub pods: Cache<Pod>,
     pub config_maps: Cache<ConfigMap>,
-    pub made: Mutex<HashMap<Key, Made>>,
+    pub managed: Mutex<HashMap<ObjectKey, ManagedObject>>,
 
-    /// The digest of each manifest as last applied, and the object that came of it.
-    pub applied: Mutex<HashMap<Key, (Digest, Made)>>,
-    /// By policy, once it has had a pass: how to sign its grants, unless it was never published.
-    pub issuers: Mutex<HashMap<Key, Option<Arc<Issuer>>>>,
-    pub unwritten: Unwritten,
-    pub grant_tokens: Mutex<HashMap<Key, KnownToken>>,
-    /// The terms that each tenant of each log was last given.
-    pub tenants: Mutex<HashMap<(Key, String), Value>>,
-    /// HTTP clients, by the authority that they trust. Making one reads all public roots.
+    /// The digest of each manifest that was applied, and the object as the API server returned it.
+    pub applied: Mutex<HashMap<ObjectKey, (Digest, ManagedObject)>>,
+    pub grant_state: grant::State,
+    /// The settings that were last sent to each log for each tenant.
+    pub tenants: Mutex<HashMap<(ObjectKey, String), Value>>,
+    /// HTTP clients by the CA that they trust. They are reused, since a new one loads all public
+    /// roots.
     pub clients: Mutex<HashMap<Option<String>, reqwest::Client>>,
 }
 
-/// What is remembered of an object that the operator made.
+/// The cached metadata of an object that the operator manages.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Made {
-    /// The resource that it was made for.
-    pub owner: Key,
-    /// Whether it goes when it is no longer wanted. Keys, volumes and records never do.
-    pub disposable: bool,
+pub struct ManagedObject {
+    /// The resource that it is managed for.
+    pub owner: ObjectKey,
+    /// Only such an object is ever pruned. Keys, volumes and tombstones have no owner reference.
+    pub has_owner_reference: bool,
     pub generation: Option<i64>,
-    /// Changes with every edit, but for one of the status.
+    /// Changes with every update, except one of the status.
     version: String,
 }
 
-impl Made {
-    /// Reads an object's `metadata`, if the operator made it.
+impl ManagedObject {
+    /// Reads an object's `metadata`, if the operator manages it.
     pub fn of(metadata: &ObjectMeta) -> Option<Self> {
-        let owner = Key::owner_of(metadata)?;
+        let owner = ObjectKey::owner_of(metadata)?;
 
         let version = match metadata.generation {
             Some(generation) => format!("{}/{generation}", metadata.uid.as_ref()?),
@@ -77,7 +74,7 @@ impl Made {
             .iter()
             .flatten()
             .any(|to| to.api_version.starts_with(names::GROUP));
-        Some(Self { owner, disposable: owned, generation: metadata.generation, version })
+        Some(Self { owner, has_owner_reference: owned, generation: metadata.generation, version })
     }
 }
 
@@ -91,7 +88,7 @@ impl Context {
             recorder: Recorder::new(client.clone(), reporter),
             client,
             options,
-            wakers: Wakers::default(),
+            triggers: Triggers::default(),
             policies: Cache::default(),
             grants: Cache::default(),
             logs: Cache::default(),
@@ -100,27 +97,30 @@ impl Context {
             stateful_sets: Cache::default(),
             pods: Cache::default(),
             config_maps: Cache::default(),
-            made: Mutex::default(),
+            managed: Mutex::default(),
             applied: Mutex::default(),
-            issuers: Mutex::default(),
-            unwritten: Unwritten::default(),
-            grant_tokens: Mutex::default(),
+            grant_state: grant::State::default(),
             tenants: Mutex::default(),
             clients: Mutex::default(),
         }
     }
 }
 
-/// One run of a reconciler over one resource. Whatever is read through it wakes that resource when it changes.
+/// One run of a reconciler for one resource. A change to anything read through it triggers another.
 pub struct Pass<'a> {
     pub context: &'a Context,
     pub owner: Owner<'a>,
     pub now: Time,
 }
 
-impl Pass<'_> {
-    /// Asks for another pass when `topic` changes.
-    pub fn follow(&self, topic: Topic) {
-        self.context.wakers.subscribe(&self.owner.key, topic);
+impl<'a> Pass<'a> {
+    pub fn new(context: &'a Context, kind: Kind, metadata: &ObjectMeta) -> Self {
+        let (key, uid) = (kind.key_of(metadata), metadata.uid.clone().unwrap_or_default());
+        Self { context, owner: Owner { key, uid, options: &context.options }, now: Time::now() }
+    }
+
+    /// Asks for another pass when `dependency` changes.
+    pub fn depend_on(&self, dependency: Dependency) {
+        self.context.triggers.subscribe(&self.owner.key, dependency);
     }
 }

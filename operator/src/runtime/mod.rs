@@ -1,11 +1,11 @@
-//! The machinery around the reconcilers: start-up, leader election, watches and work queues.
+//! Starts the operator: checks the CRDs, wins the leader election, and runs the controllers.
 
 mod cache;
 mod context;
 mod controller;
-mod follower;
-mod wakers;
-mod watch;
+mod informer;
+mod triggers;
+mod watches;
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -19,14 +19,14 @@ use kube::{Api, Client};
 use kube_lease_manager::{LeaseManagerBuilder, LeaseManagerError};
 
 pub use cache::Cache;
-pub use context::{Context, Made, Pass};
+pub use context::{Context, ManagedObject, Pass};
 pub use controller::Reconciler;
-pub use wakers::Topic;
+pub use triggers::Dependency;
 
-use crate::kinds::Kind;
+use crate::object_key::Kind;
 use crate::{Options, grant, metrics};
 
-const INSTALL_PATIENCE: Duration = Duration::from_secs(15);
+const CRD_WAIT_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// Why the operator stopped.
 #[derive(Debug, thiserror::Error)]
@@ -43,17 +43,17 @@ pub enum StartError {
     /// The Lease cannot be used.
     #[error("cannot use the Lease {}", names::OPERATOR)]
     Lease(#[from] Box<LeaseManagerError>),
-    /// Another replica took over. A restart makes this one stand by.
+    /// Another replica took the Lease. After a restart, this one stands by.
     #[error("another replica became the leader")]
-    Deposed,
+    LostLeadership,
 }
 
 /// Stands by until this replica is the leader, then reconciles until it is told to stop.
 pub async fn run(options: Options) -> Result<(), StartError> {
     let mut shutdown = pin!(http::shutdown_signal());
     let client = Client::try_default().await.map_err(|error| StartError::Connect(error.into()))?;
-    // Helm makes the CRDs and this pod together, and either can be first.
-    let deadline = Instant::now() + INSTALL_PATIENCE;
+    // Helm creates the CRDs and this pod together, and either can be first.
+    let deadline = Instant::now() + CRD_WAIT_TIMEOUT;
     while let Err(error) = check_installed(&client, &options).await {
         if Instant::now() > deadline {
             return Err(error);
@@ -80,10 +80,10 @@ pub async fn run(options: Options) -> Result<(), StartError> {
         }
     };
     tokio::select! {
-        () = lead => return Err(StartError::Deposed),
+        () = lead => return Err(StartError::LostLeadership),
         () = &mut shutdown => {}
     }
-    grant::records::flush(&context).await;
+    grant::flush_records(&context).await;
     // Closing the channel releases the Lease, so that a standby need not wait for it to lapse.
     drop(leading);
     lease.await.ok();
@@ -91,11 +91,11 @@ pub async fn run(options: Options) -> Result<(), StartError> {
 }
 
 async fn check_installed(client: &Client, options: &Options) -> Result<(), StartError> {
-    for (kind, scope) in Kind::OURS
+    for (kind, scope) in Kind::CUSTOM
         .into_iter()
         .flat_map(|kind| options.scopes().into_iter().map(move |scope| (kind, scope)))
     {
-        let api: Api<DynamicObject> = watch::api(client, scope, &kind.resource());
+        let api: Api<DynamicObject> = watches::api(client, scope, &kind.resource());
         let listed = api.list_metadata(&ListParams::default().limit(1)).await;
         listed.map_err(|error| StartError::NotInstalled(kind.resource().plural, error.into()))?;
     }
@@ -103,14 +103,15 @@ async fn check_installed(client: &Client, options: &Options) -> Result<(), Start
 }
 
 async fn reconcile_all(context: &Arc<Context>) {
-    watch::start(context).await;
+    watches::start(context).await;
     tracing::info!("the caches are filled");
     tokio::join!(
         controller::run::<CustodyLog>(context),
         controller::run::<CustodyPolicy>(context),
         controller::run::<AgentGrant>(context),
         controller::run::<Witness>(context),
-        grant::records::keep_flushing(context),
-        metrics::keep_measuring(context),
+        grant::flush_records_forever(context),
+        grant::load_issuers_forever(context),
+        metrics::update_gauges_forever(context),
     );
 }

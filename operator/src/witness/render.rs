@@ -1,13 +1,15 @@
+//! Renders a Witness's StatefulSet and its configuration file.
+
 use custody_api::names::{self, component, path, port};
 use custody_api::{Interval, KeyRole, WitnessSpec, WitnessedLog};
 use custody_evidence::{Digest, PublicKey};
 use serde::Serialize;
 use serde_json::json;
 
+use crate::endpoint::Endpoint;
 use crate::keyring::Keyring;
-use crate::kinds::Kind;
+use crate::object_key::Kind;
 use crate::render::{Arguments, Mount, Owner, Probes, Rendered, Replicas, Workload, key_flags};
-use crate::server::Server;
 
 const MAX_LAG_SECONDS: u64 = 900;
 const CONFIG_DIRECTORY: &str = "/etc/custody/config";
@@ -16,7 +18,7 @@ const CONFIG_FILE: &str = "witness.json";
 /// One log in the witness's configuration file.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Watched {
+pub struct LogConfig {
     pub name: String,
     url: String,
     pub keys: Vec<PublicKey>,
@@ -29,18 +31,18 @@ pub struct Watched {
     pub max_lag_seconds: u64,
 }
 
-impl Watched {
+impl LogConfig {
     pub fn new(
         spec: &WitnessedLog,
         default_name: &str,
-        server: Server,
+        server: Endpoint,
         keys: Vec<PublicKey>,
         checkpoint_every: Option<&Interval>,
     ) -> Self {
-        let usual =
+        let default_lag =
             checkpoint_every.map_or(0, |every| 4 * every.whole_seconds()).max(MAX_LAG_SECONDS);
         Self {
-            max_lag_seconds: spec.max_lag.as_ref().map_or(usual, Interval::whole_seconds),
+            max_lag_seconds: spec.max_lag.as_ref().map_or(default_lag, Interval::whole_seconds),
             name: spec.name.as_deref().unwrap_or(default_name).to_owned(),
             url: server.url,
             keys,
@@ -54,7 +56,7 @@ impl Watched {
 pub fn render(
     owner: &Owner,
     spec: &WitnessSpec,
-    logs: &[Watched],
+    logs: &[LogConfig],
     keyring: &Keyring,
     fingerprint: &str,
 ) -> Rendered {
@@ -66,7 +68,7 @@ pub fn render(
         .flag("name", super::c2sp_name(&owner.key))
         .flag("config", format!("{CONFIG_DIRECTORY}/{file}"))
         .flag("out", format!("{}/witness", path::DATA))
-        .flag("every", super::round(spec).as_secs());
+        .flag("every", super::poll_interval(spec).as_secs());
     let workload = Workload {
         name: name.clone(),
         component: component::WITNESS,

@@ -1,5 +1,5 @@
-//! Turns what a witness says of itself into conditions. They hold no number that changes with each
-//! round, so a settled witness causes no write; the metrics have those.
+//! Computes a Witness's conditions from its `/status` endpoint. They hold no number that changes
+//! with each poll, so a steady witness causes no status update. The metrics have those numbers.
 
 use std::time::Duration;
 
@@ -7,23 +7,23 @@ use custody_api::WitnessStatus;
 use custody_api::conditions::{self, ALARM, LAGGING, reason};
 use custody_evidence::published::{self, WatchedLog, WatchedTree};
 
-use super::render::Watched;
+use super::render::LogConfig;
 use crate::status::Outcome;
 
-pub fn judge(
-    seen: &published::WitnessStatus,
-    configured: &[Watched],
-    round: Duration,
+pub fn update(
+    reported: &published::WitnessStatus,
+    configured: &[LogConfig],
+    poll_interval: Duration,
     status: &mut WitnessStatus,
 ) -> Outcome {
-    if seen.logs.is_empty() {
+    if reported.logs.is_empty() {
         let mut outcome =
             Outcome::new(reason::PROGRESSING, "the witness has not finished its first round");
-        keep_alarm(status, &mut outcome);
-        outcome.again_within(Duration::from_secs(1));
+        preserve_alarm(status, &mut outcome);
+        outcome.requeue_within(Duration::from_secs(1));
         return outcome;
     }
-    let trees: Vec<_> = seen.logs.iter().flat_map(|log| trees_of(log, configured)).collect();
+    let trees: Vec<_> = reported.logs.iter().flat_map(|log| trees_of(log, configured)).collect();
     let covered = trees.iter().filter(|tree| tree.alarm.is_none() && tree.lag.is_none()).count();
     status.coverage = Some(format!("{covered}/{}", trees.len()));
 
@@ -37,33 +37,35 @@ pub fn judge(
         ),
         None => Outcome::new(reason::SERVING, "the witness is countersigning"),
     };
-    outcome.note(ALARM, alarms);
-    let unreadable =
-        seen.logs.iter().filter_map(|log| Some(format!("{}: {}", log.name, log.error.as_ref()?)));
-    outcome.note(LAGGING, unreadable.chain(trees.into_iter().filter_map(|tree| tree.lag)));
-    outcome.again_within(round.clamp(Duration::from_secs(2), Duration::from_secs(30)));
+    outcome.add_condition(ALARM, alarms);
+    let unreadable = reported
+        .logs
+        .iter()
+        .filter_map(|log| Some(format!("{}: {}", log.name, log.error.as_ref()?)));
+    outcome.add_condition(LAGGING, unreadable.chain(trees.into_iter().filter_map(|tree| tree.lag)));
+    outcome.requeue_within(poll_interval.clamp(Duration::from_secs(2), Duration::from_secs(30)));
     outcome
 }
 
 /// What is wrong with one tree, as sentences that name it.
-struct Troubles {
+struct TreeProblems {
     alarm: Option<String>,
     lag: Option<String>,
 }
 
-fn trees_of(log: &WatchedLog, configured: &[Watched]) -> Vec<Troubles> {
+fn trees_of(log: &WatchedLog, configured: &[LogConfig]) -> Vec<TreeProblems> {
     let own = configured.iter().find(|configured| configured.name == log.name);
     let tolerated = own.map_or(u64::MAX, |own| own.max_lag_seconds / 2);
-    let troubles = |tree: &WatchedTree| {
-        let named = |trouble: &String| format!("{}/{}: {trouble}", log.name, tree.tenant);
+    let problems = |tree: &WatchedTree| {
+        let named = |problem: &String| format!("{}/{}: {problem}", log.name, tree.tenant);
         let behind = (tree.lag_seconds > tolerated)
             .then(|| format!("leaves have waited over {tolerated} s for a checkpoint"));
-        Troubles {
+        TreeProblems {
             alarm: tree.alarm.as_ref().map(named),
             lag: tree.error.as_ref().or(behind.as_ref()).map(named),
         }
     };
-    log.tenants.iter().filter(|tree| !is_unused(tree)).map(troubles).collect()
+    log.tenants.iter().filter(|tree| !is_unused(tree)).map(problems).collect()
 }
 
 /// Every log has a default tree, and the operator's logs never use it.
@@ -71,9 +73,9 @@ fn is_unused(tree: &WatchedTree) -> bool {
     tree.tenant == published::DEFAULT_TENANT && tree.log_size == Some(0) && tree.alarm.is_none()
 }
 
-/// Only the witness can call off its alarm, so it stays while the witness cannot be asked.
-pub fn keep_alarm(status: &WitnessStatus, outcome: &mut Outcome) {
-    outcome.note(
+/// Only the witness can clear its alarm, so the condition stays while the witness is unreachable.
+pub fn preserve_alarm(status: &WitnessStatus, outcome: &mut Outcome) {
+    outcome.add_condition(
         ALARM,
         conditions::find(&status.observed.conditions, ALARM).map(|alarm| alarm.message.clone()),
     );

@@ -1,12 +1,14 @@
+//! The error of a reconciler, and the `Ready` reason that each variant is shown under.
+
 use custody_api::FieldError;
 use custody_api::conditions::reason;
 use custody_plumbing::http::describe;
 
-use crate::kinds::{Key, Kind};
+use crate::object_key::{Kind, ObjectKey};
 
 /// Why a reconciler could not finish. The text becomes the message of `Ready`, so it names the remedy.
 #[derive(Debug, thiserror::Error)]
-pub enum Fault {
+pub enum Error {
     #[error(transparent)]
     Missing(FieldError),
     #[error(transparent)]
@@ -18,7 +20,7 @@ pub enum Fault {
     #[error(
         "{0} exists and was not made for this resource; delete it, or give this resource another name"
     )]
-    NameTaken(Key),
+    NameTaken(ObjectKey),
     #[error("{0}")]
     MigrationNeeded(String),
     #[error("{0}")]
@@ -30,28 +32,28 @@ pub enum Fault {
     #[error("{0}")]
     Unreachable(String),
     #[error("{key}: {}", api_message(key, source))]
-    Api { key: Key, source: Box<kube::Error> },
+    Api { key: ObjectKey, source: Box<kube::Error> },
     #[error(
         "the operator has hit a bug on this resource and will try again; its log has the details"
     )]
     Panicked,
-    /// Another reconciler has yet to run since the operator started, and will wake this one.
+    /// Something that this pass depends on is not cached yet. Its arrival triggers another pass.
     #[error("waiting for another resource")]
     Pending,
 }
 
-impl Fault {
+impl Error {
     /// `field` names `what`, which does not exist.
     pub fn missing(field: &str, what: impl std::fmt::Display) -> Self {
         Self::Missing(FieldError::new(field, format!("{what} does not exist")))
     }
 
-    /// Wraps the API server's refusal of a request about `key`.
-    pub fn api(key: &Key) -> impl FnOnce(kube::Error) -> Self {
+    /// Wraps the error of a request for the object `key`.
+    pub fn api(key: &ObjectKey) -> impl FnOnce(kube::Error) -> Self {
         move |source| Self::Api { key: key.clone(), source: Box::new(source) }
     }
 
-    /// The reason of `Ready`; none for what passes by itself and is not worth a write.
+    /// The reason of `Ready`, or `None` for a transient error that is not worth a status update.
     pub fn reason(&self) -> Option<&'static str> {
         Some(match self {
             Self::Missing(_) => reason::MISSING_REFERENCE,
@@ -78,7 +80,7 @@ impl Fault {
         matches!(self, Self::Api { source, .. } if matches!(&**source, kube::Error::Api(status) if status.code == code))
     }
 
-    /// Whether to try again unasked. For the other faults, the remedy itself wakes the reconciler.
+    /// Whether to retry with backoff. After any other error, the fix itself triggers a pass.
     pub fn needs_retry(&self) -> bool {
         matches!(
             self,
@@ -87,7 +89,7 @@ impl Fault {
     }
 }
 
-fn api_message(key: &Key, error: &kube::Error) -> String {
+fn api_message(key: &ObjectKey, error: &kube::Error) -> String {
     match error {
         kube::Error::Api(status) if status.code == 404 && key.kind == Kind::HttpRoute => {
             "the cluster has no Gateway API; install its CRDs, or remove spec.network.httpRoute"

@@ -1,4 +1,4 @@
-//! docs/reference/resources.md, from the CRDs.
+//! Renders docs/reference/resources.md from the CRDs.
 
 use serde_json::Value;
 
@@ -24,7 +24,7 @@ pub fn schema(definition: &Value) -> &Value {
     &definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
 }
 
-/// The fields below `schema`, each before its own.
+/// The fields below `schema`, each followed by its own fields.
 pub fn fields<'a>(schema: &'a Value, path: &str) -> Vec<Field<'a>> {
     let mut found = Vec::new();
     for (name, member) in schema["properties"].as_object().into_iter().flatten() {

@@ -1,4 +1,4 @@
-//! What the tests of the pure steps share.
+//! Fixtures for the unit tests of validation and rendering.
 
 use std::sync::LazyLock;
 
@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::Options;
 use crate::keyring::Keyring;
-use crate::kinds::Kind;
+use crate::object_key::Kind;
 use crate::render::{Owner, Rendered};
 
 pub fn yaml<T: DeserializeOwned>(text: &str) -> T {

@@ -1,4 +1,4 @@
-//! Turns one watch's events, and its lists after a lost connection, into changes.
+//! Runs one watch: passes each change to a handler, and queues the resources that it affects.
 
 use std::collections::HashMap;
 use std::fmt::Debug;
@@ -10,45 +10,47 @@ use futures_util::StreamExt;
 use kube::api::ObjectMeta;
 use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event, watcher};
-use kube::{Api, Resource};
+use kube::{Api, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use tokio::sync::oneshot;
 
-use super::{Context, Topic};
-use crate::kinds::{Key, Kind};
+use super::{Context, Dependency};
+use crate::object_key::{Kind, ObjectKey};
 
-/// Takes note of an object, or of its deletion.
-pub type Handler<K> = fn(&Context, &Key, Option<K>);
+/// Handles a new version of an object, or with `None` its deletion.
+pub type Handler<K> = fn(&Context, &ObjectKey, Option<K>);
 
-/// Remembers each object's version, so that a list tells only what is new.
-pub struct Follower<K> {
+/// Keeps each object's version, so that a relist reports only what has changed.
+pub struct Informer<K> {
     context: Arc<Context>,
     kind: Kind,
     handler: Handler<K>,
-    versions: HashMap<Key, Option<String>>,
+    versions: HashMap<ObjectKey, Option<String>>,
 }
 
-impl<K: Resource + Clone + Debug + DeserializeOwned + Send + 'static> Follower<K> {
+impl<K: Resource + Clone + Debug + DeserializeOwned + Send + 'static> Informer<K> {
     pub fn new(context: Arc<Context>, kind: Kind, handler: Handler<K>) -> Self {
         Self { context, kind, handler, versions: HashMap::new() }
     }
 
-    /// Follows for ever, and drops `listed` once it has seen what exists.
+    /// Watches for ever, and drops `listed` after the first complete list.
     pub async fn run(mut self, api: Api<K>, config: watcher::Config, listed: oneshot::Sender<()>) {
         let mut listed = Some(listed);
-        let mut unlisted = HashMap::new();
+        let mut not_relisted = HashMap::new();
         let mut events = pin!(watcher(api, config).default_backoff());
         while let Some(event) = events.next().await {
             match event {
-                Ok(Event::Init) => unlisted = self.versions.clone(),
+                Ok(Event::Init) => not_relisted = self.versions.clone(),
                 Ok(Event::InitApply(object) | Event::Apply(object)) => {
                     let key = self.kind.key_of(object.meta());
-                    unlisted.remove(&key);
-                    self.note(key, Some(object));
+                    not_relisted.remove(&key);
+                    self.handle(key, Some(object));
                 }
-                Ok(Event::Delete(object)) => self.note(self.kind.key_of(object.meta()), None),
+                Ok(Event::Delete(object)) => self.handle(self.kind.key_of(object.meta()), None),
                 Ok(Event::InitDone) => {
-                    std::mem::take(&mut unlisted).into_keys().for_each(|key| self.note(key, None));
+                    std::mem::take(&mut not_relisted)
+                        .into_keys()
+                        .for_each(|key| self.handle(key, None));
                     drop(listed.take());
                 }
                 // The Gateway API is optional, and may be installed later.
@@ -64,41 +66,36 @@ impl<K: Resource + Clone + Debug + DeserializeOwned + Send + 'static> Follower<K
         }
     }
 
-    fn note(&mut self, key: Key, mut object: Option<K>) {
+    fn handle(&mut self, key: ObjectKey, mut object: Option<K>) {
         if let Some(metadata) = object.as_mut().map(K::meta_mut) {
             let version = metadata.resource_version.clone();
             if self.versions.insert(key.clone(), version.clone()) == Some(version) {
                 return;
             }
-            slim(metadata);
+            strip_unused_metadata(metadata);
         } else {
             self.versions.remove(&key);
         }
-        let before = self.context.made.lock().get(&key).map(|made| made.owner.clone());
-        let owner = object.as_ref().and_then(|object| Key::owner_of(object.meta())).or(before);
-        let quiet = object.as_ref().is_some_and(|object| is_ledger(object.meta()));
+        let before = self.context.managed.lock().get(&key).map(|managed| managed.owner.clone());
+        let owner =
+            object.as_ref().and_then(|object| ObjectKey::owner_of(object.meta())).or(before);
+        // A policy does not depend on its grants' start times, which change often.
+        let component = object.as_ref().and_then(|object| object.labels().get(label::COMPONENT));
+        let is_start_times = component.is_some_and(|name| name == component::LEDGER);
         (self.handler)(&self.context, &key, object);
 
-        // Only now, so that whoever is woken finds the change in the cache.
-        let wakers = &self.context.wakers;
-        wakers.wake(&key);
-        owner.iter().filter(|_| !quiet).for_each(|owner| wakers.wake(owner));
-        wakers.changed(&Topic::Object(key));
+        // The handler has run, so the resources that are queued now find the change in the cache.
+        let triggers = &self.context.triggers;
+        triggers.enqueue(&key);
+        owner.iter().filter(|_| !is_start_times).for_each(|owner| triggers.enqueue(owner));
+        triggers.notify(&Dependency::Object(key));
     }
 }
 
 /// Drops the two largest parts of most objects, which nobody here reads.
-fn slim(metadata: &mut ObjectMeta) {
+fn strip_unused_metadata(metadata: &mut ObjectMeta) {
     metadata.managed_fields = None;
     if let Some(annotations) = &mut metadata.annotations {
         annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
     }
-}
-
-fn is_ledger(metadata: &ObjectMeta) -> bool {
-    metadata
-        .labels
-        .as_ref()
-        .and_then(|labels| labels.get(label::COMPONENT))
-        .is_some_and(|part| part == component::LEDGER)
 }

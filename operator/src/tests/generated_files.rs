@@ -1,7 +1,5 @@
-//! The files that are generated from the resource types, and a test that fails when one is stale.
-//! `UPDATE=1 cargo test -p custody-operator generated` writes them anew.
-
-mod reference;
+//! Generates the CRDs and the resource reference from the Rust types, and fails if a committed file
+//! is stale. `UPDATE=1 cargo test -p custody-operator generated` writes them anew.
 
 use std::fs;
 use std::path::Path;
@@ -10,13 +8,15 @@ use custody_api::{AgentGrant, CustodyLog, CustodyPolicy, Witness};
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
+use super::resource_reference as reference;
+
 /// What client-side apply can keep in an annotation.
 const ANNOTATION_LIMIT: usize = 256 << 10;
 
 fn definitions() -> [Value; 4] {
     [CustodyPolicy::crd(), AgentGrant::crd(), CustodyLog::crd(), Witness::crd()].map(|definition| {
         let mut definition = json!(definition);
-        tidy(&mut definition);
+        normalize(&mut definition);
         // Helm must leave them at an uninstall, and Argo CD at a prune: the resources would go too.
         definition["metadata"]["annotations"] =
             json!({"helm.sh/resource-policy": "keep", "argocd.argoproj.io/sync-options": "Prune=false,Delete=false"});
@@ -26,9 +26,9 @@ fn definitions() -> [Value; 4] {
 
 /// Drops what the API server drops, which a GitOps tool would show as drift for ever, and joins the
 /// lines of comments.
-fn tidy(value: &mut Value) {
+fn normalize(value: &mut Value) {
     if let Some(items) = value.as_array_mut() {
-        items.iter_mut().for_each(tidy);
+        items.iter_mut().for_each(normalize);
     }
     let Some(members) = value.as_object_mut() else { return };
     members.retain(|key, member| !member.is_null() && (*member != json!([]) || key == "default"));
@@ -49,7 +49,7 @@ fn tidy(value: &mut Value) {
             ("minimum" | "maximum", Value::Number(bound)) => {
                 *member = json!(bound.as_f64().map(|bound| bound as i64))
             }
-            _ => tidy(member),
+            _ => normalize(member),
         }
     }
 }
@@ -98,11 +98,11 @@ fn a_crd_fits_client_side_apply_and_has_no_empty_list() {
 fn kubectl_explain_has_a_text_for_every_field() {
     for definition in definitions() {
         let fields = reference::fields(reference::schema(&definition), "");
-        let silent: Vec<_> = fields
+        let undocumented: Vec<_> = fields
             .iter()
             .filter(|field| field.description.is_empty())
             .map(|field| &field.path)
             .collect();
-        assert!(fields.len() > 20 && silent.is_empty(), "{silent:?}");
+        assert!(fields.len() > 20 && undocumented.is_empty(), "{undocumented:?}");
     }
 }

@@ -1,13 +1,14 @@
-//! The watches, and whom each change wakes.
+//! Lists the kinds that the operator watches, and handles the changes to each.
 //!
-//! Of Secrets and ConfigMaps that are not ours only the metadata is watched, and only each one's
-//! name and version are kept. Those that a resource refers to are read when they are needed.
+//! Of the users' Secrets and ConfigMaps only the metadata is watched, and only the name and version
+//! are kept. One that a resource refers to is read when it is needed.
 
 use std::fmt::Debug;
 use std::sync::Arc;
 
 use custody_api::names::{self, label};
 use custody_api::{AgentGrant, CustodyPolicy, ResourceRef, Witness};
+use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{ApiResource, DynamicObject};
 use kube::core::{DeserializeGuard, NamespaceResourceScope, PartialObjectMeta};
 use kube::runtime::watcher;
@@ -15,13 +16,13 @@ use kube::{Api, Client, Resource};
 use serde::de::DeserializeOwned;
 use tokio::sync::oneshot;
 
-use super::follower::{Follower, Handler};
-use super::{Context, Made, Topic};
+use super::informer::{Handler, Informer};
+use super::{Context, Dependency, ManagedObject};
 use crate::grant::tombstone;
-use crate::kinds::{Key, Kind};
+use crate::object_key::{Kind, ObjectKey};
 
-/// The kinds that the operator makes and needs only the metadata of.
-const MADE: [Kind; 9] = [
+/// The kinds that the operator manages and needs only the metadata of.
+const METADATA_ONLY: [Kind; 9] = [
     Kind::PersistentVolumeClaim,
     Kind::ServiceAccount,
     Kind::Role,
@@ -36,7 +37,7 @@ const MADE: [Kind; 9] = [
 /// Starts every watch, and returns when each has listed what exists.
 pub async fn start(context: &Arc<Context>) {
     let all = watcher::Config::default();
-    let ours = all.clone().labels(&format!("{}={}", label::MANAGED_BY, names::OPERATOR));
+    let managed_only = all.clone().labels(&format!("{}={}", label::MANAGED_BY, names::OPERATOR));
     let mut listing = Vec::new();
     for scope in context.options.scopes() {
         let mut watches = Watches { context, scope, listing: &mut listing };
@@ -44,22 +45,24 @@ pub async fn start(context: &Arc<Context>) {
         watches.typed(Kind::AgentGrant, &all, grant_changed);
         watches.typed(Kind::Witness, &all, witness_changed);
         watches.typed(Kind::CustodyLog, &all, |context, key, log| drop(context.logs.set(key, log)));
-        watches.typed(Kind::Deployment, &ours, |context, key, object| {
-            context.deployments.set(key, made_changed(context, key, object));
+        watches.typed(Kind::Deployment, &managed_only, |context, key, object| {
+            context.deployments.set(key, track_managed(context, key, object));
         });
-        watches.typed(Kind::StatefulSet, &ours, |context, key, object| {
-            context.stateful_sets.set(key, made_changed(context, key, object));
+        watches.typed(Kind::StatefulSet, &managed_only, |context, key, object| {
+            context.stateful_sets.set(key, track_managed(context, key, object));
         });
-        watches.typed(Kind::ConfigMap, &ours, |context, key, object| {
-            context.config_maps.set(key, made_changed(context, key, object));
+        watches.typed(Kind::ConfigMap, &managed_only, |context, key, object: Option<ConfigMap>| {
+            object.iter().for_each(|object| tombstone::queue_reported(context, object));
+            context.config_maps.set(key, track_managed(context, key, object));
         });
-        watches.typed(Kind::Pod, &ours, |context, key, pod| {
-            context.pods.set(key, made_changed(context, key, pod));
+        watches.typed(Kind::Pod, &managed_only, |context, key, pod| {
+            context.pods.set(key, track_managed(context, key, pod));
         });
         watches.metadata(Kind::ConfigMap, &all, |_, _, _| {});
-        let noted = |context: &Context, key: &Key, object| drop(made_changed(context, key, object));
-        watches.metadata(Kind::Secret, &all, noted);
-        MADE.into_iter().for_each(|kind| watches.metadata(kind, &ours, noted));
+        let track =
+            |context: &Context, key: &ObjectKey, object| drop(track_managed(context, key, object));
+        watches.metadata(Kind::Secret, &all, track);
+        METADATA_ONLY.into_iter().for_each(|kind| watches.metadata(kind, &managed_only, track));
     }
     futures_util::future::join_all(listing).await;
 }
@@ -110,24 +113,28 @@ impl Watches<'_> {
     {
         let (listed, listing) = oneshot::channel();
         self.listing.push(listing);
-        let follower = Follower::new(self.context.clone(), kind, handler);
-        tokio::spawn(follower.run(api, config.clone(), listed));
+        let informer = Informer::new(self.context.clone(), kind, handler);
+        tokio::spawn(informer.run(api, config.clone(), listed));
     }
 }
 
-fn made_changed<K: Resource>(context: &Context, key: &Key, object: Option<K>) -> Option<K> {
-    match object.as_ref().and_then(|object| Made::of(object.meta())) {
-        Some(made) => drop(context.made.lock().insert(key.clone(), made)),
+fn track_managed<K: Resource>(context: &Context, key: &ObjectKey, object: Option<K>) -> Option<K> {
+    match object.as_ref().and_then(|object| ManagedObject::of(object.meta())) {
+        Some(managed) => drop(context.managed.lock().insert(key.clone(), managed)),
         None => {
-            context.made.lock().remove(key);
+            context.managed.lock().remove(key);
             context.applied.lock().remove(key);
-            context.grant_tokens.lock().remove(key);
+            context.grant_state.forget_token(key);
         }
     }
     object
 }
 
-fn policy_changed(context: &Context, key: &Key, policy: Option<DeserializeGuard<CustodyPolicy>>) {
+fn policy_changed(
+    context: &Context,
+    key: &ObjectKey,
+    policy: Option<DeserializeGuard<CustodyPolicy>>,
+) {
     let versions = [context.policies.set(key, policy), context.policies.get(key)];
     let policies = versions.iter().flatten().flat_map(|policy| &policy.0);
     policies
@@ -135,7 +142,7 @@ fn policy_changed(context: &Context, key: &Key, policy: Option<DeserializeGuard<
         .for_each(|log| client_changed(context, key, log));
 }
 
-fn witness_changed(context: &Context, key: &Key, witness: Option<DeserializeGuard<Witness>>) {
+fn witness_changed(context: &Context, key: &ObjectKey, witness: Option<DeserializeGuard<Witness>>) {
     let versions = [context.witnesses.set(key, witness), context.witnesses.get(key)];
     let logs = versions
         .iter()
@@ -145,20 +152,20 @@ fn witness_changed(context: &Context, key: &Key, witness: Option<DeserializeGuar
     logs.flat_map(|log| &log.reference).for_each(|log| client_changed(context, key, log));
 }
 
-fn client_changed(context: &Context, client: &Key, log: &ResourceRef) {
-    context.wakers.changed(&Topic::ClientsOf(crate::log::key_of(log, client)));
+fn client_changed(context: &Context, client: &ObjectKey, log: &ResourceRef) {
+    context.triggers.notify(&Dependency::ClientsOf(crate::log::key_of(log, client)));
 }
 
-fn grant_changed(context: &Context, key: &Key, grant: Option<DeserializeGuard<AgentGrant>>) {
+fn grant_changed(context: &Context, key: &ObjectKey, grant: Option<DeserializeGuard<AgentGrant>>) {
     let versions = [context.grants.set(key, grant), context.grants.get(key)];
     let [before, after] = versions.each_ref().map(|version| version.as_ref()?.0.as_ref().ok());
-    // The grant may be deleted before its pass comes, and this may be the only sight of the revocation.
-    after.filter(|grant| grant.is_revoked()).inspect(|grant| tombstone::bury(context, grant));
+    // The grant may be deleted before its pass runs, so its revocation is recorded here.
+    after.filter(|grant| grant.is_revoked()).inspect(|grant| tombstone::queue(context, grant));
     // A policy has to know which other namespaces have grants for it.
     if let (Some(grant), None) | (None, Some(grant)) = (before, after)
         && let (namespace, name) = grant.policy()
         && namespace != key.namespace
     {
-        context.wakers.wake(&Kind::CustodyPolicy.key(namespace, name));
+        context.triggers.enqueue(&Kind::CustodyPolicy.key(namespace, name));
     }
 }

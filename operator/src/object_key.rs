@@ -1,4 +1,4 @@
-//! The kinds of object that the operator deals with, and the address of one object.
+//! Identifies a Kubernetes object by its kind, namespace and name.
 
 use std::fmt;
 
@@ -32,7 +32,7 @@ pub enum Kind {
 
 impl Kind {
     /// The kinds that have a reconciler.
-    pub const OURS: [Self; 4] =
+    pub const CUSTOM: [Self; 4] =
         [Self::CustodyPolicy, Self::AgentGrant, Self::CustodyLog, Self::Witness];
 
     /// Whether it runs pods.
@@ -71,13 +71,13 @@ impl Kind {
         }
     }
 
-    /// The address of the object `name` of this kind.
-    pub fn key(self, namespace: &str, name: &str) -> Key {
-        Key { kind: self, namespace: namespace.to_owned(), name: name.to_owned() }
+    /// The key of the object `name` of this kind.
+    pub fn key(self, namespace: &str, name: &str) -> ObjectKey {
+        ObjectKey { kind: self, namespace: namespace.to_owned(), name: name.to_owned() }
     }
 
-    /// The address of the object with `metadata`.
-    pub fn key_of(self, metadata: &ObjectMeta) -> Key {
+    /// The key of the object with `metadata`.
+    pub fn key_of(self, metadata: &ObjectMeta) -> ObjectKey {
         let ObjectMeta { namespace, name, .. } = metadata;
         self.key(namespace.as_deref().unwrap_or_default(), name.as_deref().unwrap_or_default())
     }
@@ -89,21 +89,21 @@ impl fmt::Display for Kind {
     }
 }
 
-/// The address of one object.
+/// The kind, namespace and name of one object.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Key {
+pub struct ObjectKey {
     pub kind: Kind,
     pub namespace: String,
     pub name: String,
 }
 
-impl Key {
-    /// The resource that the operator made the object with `metadata` for, if the operator made it.
+impl ObjectKey {
+    /// The resource for which the operator manages the object with `metadata`, if it does.
     pub fn owner_of(metadata: &ObjectMeta) -> Option<Self> {
         let labels = metadata.labels.as_ref()?;
         labels.get(label::MANAGED_BY).filter(|by| *by == custody_api::names::OPERATOR)?;
         let kind = labels.get(label::KIND)?;
-        let kind = Kind::OURS.into_iter().find(|ours| ours.to_string() == *kind)?;
+        let kind = Kind::CUSTOM.into_iter().find(|custom| custom.to_string() == *kind)?;
         let namespace = labels.get(label::NAMESPACE).or(metadata.namespace.as_ref())?;
         Some(kind.key(namespace, labels.get(label::INSTANCE)?))
     }
@@ -114,7 +114,7 @@ impl Key {
     }
 }
 
-impl fmt::Display for Key {
+impl fmt::Display for ObjectKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}/{}", self.kind, self.namespace, self.name)
     }
