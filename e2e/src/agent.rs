@@ -1,4 +1,4 @@
-//! The least of an MCP client: one modern request at a time, with the answer as it came.
+//! A minimal MCP client. It sends one request at a time, and returns the response unchanged.
 
 use custody_plumbing::http;
 use reqwest::StatusCode;
@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 /// The revision of MCP that [`Agent`] speaks.
 pub const REVISION: &str = "2026-07-28";
 
-/// Somebody who calls a gateway over HTTP.
+/// A client that calls a gateway over HTTP.
 #[derive(Clone)]
 pub struct Agent {
     client: reqwest::Client,
@@ -45,7 +45,7 @@ impl Agent {
         tools.iter().filter_map(|tool| Some(tool["name"].as_str()?.to_owned())).collect()
     }
 
-    /// Why it is turned away with a 403, if it is.
+    /// The message of the 403 that it gets, if it gets one.
     pub async fn refusal(&self) -> Option<String> {
         let (status, body) =
             self.request("tools/list", json!({})).await.expect("the gateway answers");

@@ -9,7 +9,7 @@ use custody_evidence::encoding::from_base64;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::{Agent, PATIENCE, Run, Server, custody, repository, wait_until};
+use crate::{Agent, Run, Server, WAIT_TIMEOUT, custody, repository, wait_until};
 
 /// Where pods reach a server that a test has started, on `e2e/local-cluster`.
 pub const TEST_HOST: &str = "10.244.0.1";
@@ -19,12 +19,12 @@ pub const OPERATOR_NAMESPACE: &str = "custody-system";
 
 static OPERATOR: RwLock<()> = RwLock::new(());
 
-/// A test's claim on the one operator.
-pub enum Turn {
+/// A test's lock on the operator, which all tests share.
+pub enum OperatorLock {
     /// Other tests run beside this one.
     Shared(RwLockReadGuard<'static, ()>),
-    /// No other test runs, so this one may stop or reinstall the operator, if it puts it back.
-    Alone(RwLockWriteGuard<'static, ()>),
+    /// No other test runs, so this one may stop or reinstall the operator, if it then restores it.
+    Exclusive(RwLockWriteGuard<'static, ()>),
 }
 
 /// A namespace under Pod Security "restricted". Dropping it deletes it, after showing its state if
@@ -34,7 +34,7 @@ pub struct Namespace {
     pub name: String,
     dir: TempDir,
     forwards: Mutex<Vec<Server>>,
-    _turn: Option<Turn>,
+    _lock: Option<OperatorLock>,
 }
 
 /// `kubectl` with the words of `line` as its arguments.
@@ -62,14 +62,14 @@ pub fn image() -> String {
 impl Namespace {
     /// Makes a namespace whose name starts with `name`.
     pub fn new(name: &str) -> Self {
-        let turn = OPERATOR.read().unwrap_or_else(PoisonError::into_inner);
-        Self::make(name, Some(Turn::Shared(turn)))
+        let lock = OPERATOR.read().unwrap_or_else(PoisonError::into_inner);
+        Self::make(name, Some(OperatorLock::Shared(lock)))
     }
 
     /// As [`Self::new`], once no other test is running.
     pub fn alone(name: &str) -> Self {
-        let turn = OPERATOR.write().unwrap_or_else(PoisonError::into_inner);
-        Self::make(name, Some(Turn::Alone(turn)))
+        let lock = OPERATOR.write().unwrap_or_else(PoisonError::into_inner);
+        Self::make(name, Some(OperatorLock::Exclusive(lock)))
     }
 
     /// A further namespace for the same test.
@@ -77,14 +77,14 @@ impl Namespace {
         Self::make(name, None)
     }
 
-    fn make(name: &str, turn: Option<Turn>) -> Self {
+    fn make(name: &str, lock: Option<OperatorLock>) -> Self {
         let name = format!("{name}-{}", process::id());
         let metadata =
             json!({"name": name, "labels": {"pod-security.kubernetes.io/enforce": "restricted"}});
         let manifest = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
         kubectl("create -f -").input(manifest.to_string()).ok();
         let dir = TempDir::new().expect("a temporary directory can be made");
-        Self { name, dir, forwards: Mutex::default(), _turn: turn }
+        Self { name, dir, forwards: Mutex::default(), _lock: lock }
     }
 
     /// A path in the test's own directory, in which its commands run.
@@ -157,7 +157,7 @@ impl Namespace {
     /// Waits until the current generations of `objects` are `Ready`.
     #[track_caller]
     pub fn wait_ready(&self, objects: &str) {
-        let seconds = PATIENCE.as_secs();
+        let seconds = WAIT_TIMEOUT.as_secs();
         self.kubectl(&format!("wait {objects} --for=condition=Ready --timeout={seconds}s")).ok();
     }
 

@@ -24,4 +24,4 @@ pub use run::{Finished, Run, after_shell};
 pub use s3::S3;
 pub use server::{Server, free_port, megabytes};
 pub use site::{LOG_TOKEN, SHOP_TOKEN, Site};
-pub use wait::{PATIENCE, eventually, wait_until};
+pub use wait::{WAIT_TIMEOUT, eventually, wait_until};

@@ -1,4 +1,4 @@
-//! Where our programs, the installed ones and the test data are.
+//! Finds the workspace's programs, the tools that `setup/` installed, and the test data.
 
 use std::env;
 use std::path::{Path, PathBuf};

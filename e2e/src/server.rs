@@ -1,6 +1,6 @@
 //! A program that runs in the background for the length of a test.
 
-use std::net::TcpListener;
+use std::net::{TcpListener, UdpSocket};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus};
 use std::{fs, thread};
@@ -129,10 +129,21 @@ fn port_in(line: &str) -> Option<u16> {
     rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
 }
 
-/// A port that was free just now, for a program that cannot choose one and print it.
+/// A free TCP port, for a program that cannot choose one and print it.
+///
+/// It is below the range from which the kernel assigns ports, so no other socket gets it by chance
+/// before the program binds it. The UDP port of the same number stays bound for as long as this
+/// process runs, which keeps other tests and other test processes from choosing it too.
 pub fn free_port() -> u16 {
-    let address = TcpListener::bind((LOOPBACK, 0)).and_then(|listener| listener.local_addr());
-    address.expect("a loopback port is free").port()
+    let reserve = |port: &u16| {
+        let reservation = UdpSocket::bind((LOOPBACK, *port));
+        let is_free = reservation.is_ok() && TcpListener::bind((LOOPBACK, *port)).is_ok();
+        if is_free {
+            std::mem::forget(reservation);
+        }
+        is_free
+    };
+    (20_000..32_768).find(reserve).expect("a loopback port is free")
 }
 
 /// A field of a running process's memory in `/proc/PID/status`, such as `VmRSS`, in MB.

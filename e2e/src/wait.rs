@@ -4,7 +4,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 /// How long a condition may take to come true. Only a failing test waits that long.
-pub const PATIENCE: Duration = Duration::from_secs(180);
+pub const WAIT_TIMEOUT: Duration = Duration::from_secs(180);
 
 /// Calls `probe` until it returns something.
 #[track_caller]
@@ -29,10 +29,11 @@ pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>
     }
 }
 
-/// Grows with the wait, so that what is quick is seen quickly and what is slow costs little.
+/// The pause grows with the time waited, so that a quick change is seen soon and a slow one costs
+/// little.
 #[track_caller]
 fn pause(start: Instant, what: &str) -> Duration {
     let waited = start.elapsed();
-    assert!(waited < PATIENCE, "gave up waiting until {what}");
+    assert!(waited < WAIT_TIMEOUT, "gave up waiting until {what}");
     (waited / 8).clamp(Duration::from_millis(10), Duration::from_secs(1))
 }

@@ -1,4 +1,4 @@
-//! The yardstick: nginx as a plain reverse proxy, with two workers, no access log and kept connections.
+//! The baseline: nginx as a plain reverse proxy, with two workers, no access log and keep-alive.
 
 use std::net::TcpStream;
 use std::process::Command;
@@ -6,7 +6,7 @@ use std::process::Command;
 use custody_e2e::{Server, free_port, installed, wait_until};
 use tempfile::TempDir;
 
-use crate::calls::Shape;
+use crate::calls::CallSpec;
 use crate::load::Load;
 
 pub struct Nginx {
@@ -42,7 +42,7 @@ impl Nginx {
 
     /// The standard call through nginx, with a token as short as a cluster's.
     pub fn load(&self) -> Load {
-        let request = Shape::default().request(&"t".repeat(64));
+        let request = CallSpec::default().request(&"t".repeat(64));
         Load::new(
             self.port,
             vec![request],

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use custody_e2e::cluster::{Namespace, OPERATOR_NAMESPACE, example, kubectl};
-use custody_e2e::{Agent, PATIENCE, Server, binary, repository};
+use custody_e2e::{Agent, Server, WAIT_TIMEOUT, binary, repository};
 use custody_evidence::encoding::from_base64;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use reqwest::Method;
@@ -29,7 +29,7 @@ pub fn on_cluster(scale: f64) -> anyhow::Result<()> {
 }
 
 /// The API server through `kubectl proxy`, so that no figure holds the start of a `kubectl`.
-struct Rig {
+struct ApiProxy {
     namespace: Namespace,
     proxy: Server,
     client: reqwest::Client,
@@ -47,22 +47,22 @@ pub async fn measure(table: &Table, scale: f64) -> anyhow::Result<()> {
         Server::start(&mut kubectl("proxy --port 0")),
         custody_plumbing::http::client(None)?.build()?,
     );
-    let rig = Rig { namespace, proxy, client };
+    let proxy = ApiProxy { namespace, proxy, client };
 
     let (mut granted, mut revoked, mut edited) = (Vec::new(), Vec::new(), Vec::new());
     for number in 0..(SAMPLES * scale).ceil() as u64 {
-        let (grant, revocation) = rig.grant_and_revoke(&format!("sample-{number}")).await?;
+        let (grant, revocation) = proxy.grant_and_revoke(&format!("sample-{number}")).await?;
         granted.push(grant);
         revoked.push(revocation);
-        edited.push(rig.lower_the_limit(&agent, 90_000 - number).await?);
+        edited.push(proxy.lower_the_limit(&agent, 90_000 - number).await?);
     }
     p99(table, "Operator: revocation, to its effect on a call", revoked, 100.0);
     p99(table, "Operator: policy edit, to its effect on a call", edited, 100.0);
     p99(table, "Operator: new grant, apply to first call", granted, 1000.0);
-    rig.many_grants(table, (MANY_GRANTS * scale).ceil() as usize).await
+    proxy.many_grants(table, (MANY_GRANTS * scale).ceil() as usize).await
 }
 
-impl Rig {
+impl ApiProxy {
     async fn grant_and_revoke(&self, name: &str) -> anyhow::Result<(Duration, Duration)> {
         let began = Instant::now();
         self.create_grant(name).await?;
@@ -150,7 +150,7 @@ impl Rig {
         let url = self.proxy.url(&self.grants("?watch&resourceVersion=0"));
         let (mut events, mut unread) = (self.client.get(url).send().await?, Vec::new());
         while ready.len() < count
-            && let Some(chunk) = tokio::time::timeout(PATIENCE, events.chunk()).await??
+            && let Some(chunk) = tokio::time::timeout(WAIT_TIMEOUT, events.chunk()).await??
         {
             unread.extend(chunk);
             let whole = unread.iter().rposition(|byte| *byte == b'\n').map_or(0, |at| at + 1);
@@ -206,7 +206,7 @@ async fn refund(agent: &Agent, amount: u64) -> Option<bool> {
 async fn until(mut holds: impl AsyncFnMut() -> bool) -> anyhow::Result<()> {
     let began = Instant::now();
     while !holds().await {
-        ensure!(began.elapsed() < PATIENCE, "a change took no effect");
+        ensure!(began.elapsed() < WAIT_TIMEOUT, "a change took no effect");
         tokio::time::sleep(POLL).await;
     }
     Ok(())

@@ -1,4 +1,4 @@
-//! Taking turns, and taking medians.
+//! Runs loads in alternating rounds, and takes the medians of their results.
 
 use std::time::Duration;
 
@@ -54,9 +54,9 @@ impl Series {
         self.median(|sample| sample.per_second)
     }
 
-    /// The median of the rounds' ratios to the yardstick's round beside each.
-    pub fn ratio(&self, yardstick: &Self, figure: impl Fn(&Sample) -> f64) -> f64 {
-        median(self.0.iter().zip(&yardstick.0).map(|(ours, theirs)| figure(ours) / figure(theirs)))
+    /// The median of the ratios of each round to the same round of `baseline`.
+    pub fn ratio(&self, baseline: &Self, figure: impl Fn(&Sample) -> f64) -> f64 {
+        median(self.0.iter().zip(&baseline.0).map(|(ours, theirs)| figure(ours) / figure(theirs)))
     }
 }
 
@@ -66,8 +66,8 @@ pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
     values[values.len() / 2]
 }
 
-/// The medians of our times and of the yardstick's, and how many times faster we were in a round.
-pub fn race(pairs: &[(f64, f64)]) -> [f64; 3] {
+/// The medians of our times, of the baseline's times, and of how many times faster we were.
+pub fn speedup(pairs: &[(f64, f64)]) -> [f64; 3] {
     let of = |figure: fn(&(f64, f64)) -> f64| median(pairs.iter().map(figure));
     [of(|it| it.0), of(|it| it.1), of(|it| it.1 / it.0)]
 }

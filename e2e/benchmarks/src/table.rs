@@ -9,7 +9,7 @@ pub struct Table(());
 pub enum Target {
     AtMost(f64),
     AtLeast(f64),
-    /// The figure is there to be looked at.
+    /// The figure has no target.
     None,
 }
 
@@ -22,7 +22,8 @@ impl Table {
         Self(())
     }
 
-    /// `figure`, in `unit`, is what the target speaks of; `measured` shows what it was made from.
+    /// Prints a row. `figure`, in `unit`, is compared with the target, and `measured` shows its
+    /// inputs.
     pub fn row(&self, name: &str, measured: impl Display, figure: f64, unit: &str, target: Target) {
         let (wanted, is_met) = match target {
             Target::AtMost(bound) => (format!("at most {}", round(bound)), Some(figure <= bound)),

@@ -16,7 +16,7 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use crate::Bench;
-use crate::rounds::{median, race};
+use crate::rounds::{median, speedup};
 use crate::table::{Target, round};
 
 const ROWS: usize = 2000;
@@ -52,7 +52,7 @@ fn long_receipt(bench: &Bench) -> anyhow::Result<()> {
     drop(asks);
     oracle.wait()?;
 
-    let [ours, theirs, ratio] = race(&pairs);
+    let [ours, theirs, ratio] = speedup(&pairs);
     let measured = format!("{} ms; bernstein {} ms", round(ours * 1e3), round(theirs * 1e3));
     bench.table.row(
         "Verifier: the 2,000-row receipt",

@@ -8,25 +8,26 @@ use custody_e2e::{eventually, megabytes};
 use custody_evidence::receipt::Status;
 use custody_store::{Counts, Entry, Filter, Order, Query, Records, Seq};
 
-const FLOOD: Duration = Duration::from_secs(20);
+const FLOOD_DURATION: Duration = Duration::from_secs(20);
 /// The soak runs a debug build, on a machine that may be busy. `e2e/bench hostile` has the real figure.
-const SLOWEST_CALL: Duration = Duration::from_secs(10);
+const MAX_QUIET_LATENCY: Duration = Duration::from_secs(10);
 /// What the gateway may keep of the flood's memory, in MB.
-const KEPT: f64 = 64.0;
+const MAX_RETAINED_MB: f64 = 64.0;
 
 /// Floods `target` in every way at once. Its evidence goes to `store`.
 pub async fn check(mut target: Target, store: &dyn Records) -> Result<String> {
     let before = store.counts().await?;
-    let outcome = target.flood(&Attack::ALL, FLOOD).await;
+    let outcome = target.flood(&Attack::ALL, FLOOD_DURATION).await;
     ensure!(target.gateway.is_running(), "the gateway died: {}", target.gateway.output());
     ensure!(outcome.failures.is_empty(), "quiet calls failed: {:?}", outcome.failures);
     let slowest = outcome.quiet[outcome.quiet.len() - 1];
-    ensure!(slowest < SLOWEST_CALL, "a quiet call took {slowest:?}");
+    ensure!(slowest < MAX_QUIET_LATENCY, "a quiet call took {slowest:?}");
     ensure!(outcome.statuses.contains_key(&429), "the flood was never refused");
 
     target.drained().await;
     eventually("the flood's memory is given back", async || {
-        megabytes(target.gateway.pid(), "VmRSS").filter(|now| *now < outcome.before + KEPT)
+        megabytes(target.gateway.pid(), "VmRSS")
+            .filter(|now| *now < outcome.before + MAX_RETAINED_MB)
     })
     .await;
     let is_settled = |counts: &Counts| counts.in_flight + counts.unlogged == 0;

@@ -17,9 +17,9 @@ use custody_store::{Entry, Filter, Kind, Order, Query};
 use serde_json::Value;
 use tempfile::TempDir;
 
+use crate::environment::{Environment, Readers};
 use crate::isolation;
 use crate::traffic::Calls;
-use crate::world::{Sources, World};
 
 /// The Python verifier gets every receipt of an interrupted call, and one in this many of the others.
 const PYTHON_SAMPLE: usize = 20;
@@ -34,23 +34,24 @@ struct Evidence {
 }
 
 /// Prints a line for each promise, and fails if any is broken.
-pub async fn check(world: &mut impl World, calls: &Calls) -> Result<()> {
-    let sources = world.sources().await?;
-    let evidence = Evidence::gather(world, &sources).await?;
+pub async fn check(environment: &mut impl Environment, calls: &Calls) -> Result<()> {
+    let readers = environment.readers().await?;
+    let evidence = Evidence::gather(environment, &readers).await?;
     let mut verdicts = vec![
         ("1. No call without evidence", evidence.covers_every_call(calls)),
         ("2. What was checked is what ran", evidence.shows_what_ran(calls)),
-        ("3. Evidence is not a credential", evidence.holds_no_secret(world, calls)),
+        ("3. Evidence is not a credential", evidence.holds_no_secret(environment, calls)),
         ("4. Revoked stays revoked", evidence.shows_no_revoked_call(calls)),
-        ("5. One history", evidence.has_one_history(&sources).await),
+        ("5. One history", evidence.has_one_history(&readers).await),
     ];
-    if let Some(kept) = world.kept() {
-        verdicts.push(("6. Deleting deletes no evidence and no key", kept.check(&sources).await));
-    }
-    verdicts.push(("7. Others can check us", evidence.verifies(&sources.trust)));
-    if let Some(target) = world.capped_gateway() {
+    if let Some(snapshots) = environment.snapshots() {
         verdicts
-            .push(("8. Callers are kept apart", isolation::check(target, &*sources.store).await));
+            .push(("6. Deleting deletes no evidence and no key", snapshots.check(&readers).await));
+    }
+    verdicts.push(("7. Others can check us", evidence.verifies(&readers.trust)));
+    if let Some(target) = environment.capped_gateway() {
+        verdicts
+            .push(("8. Callers are kept apart", isolation::check(target, &*readers.store).await));
     }
     for (promise, verdict) in &verdicts {
         match verdict {
@@ -64,10 +65,10 @@ pub async fn check(world: &mut impl World, calls: &Calls) -> Result<()> {
 
 // Each check returns a line that says how much it has looked at.
 impl Evidence {
-    async fn gather(world: &mut impl World, sources: &Sources) -> Result<Self> {
-        let store = &sources.store;
+    async fn gather(environment: &mut impl Environment, readers: &Readers) -> Result<Self> {
+        let store = &readers.store;
         eventually("every call has a logged receipt", async || {
-            world.keep_running();
+            environment.keep_running();
             store.counts().await.ok().filter(|counts| counts.in_flight + counts.unlogged == 0)
         })
         .await;
@@ -93,7 +94,7 @@ impl Evidence {
                 entry.summary.id
             );
         }
-        let mut ledger: Value = serde_json::from_str(&fetch(&sources.ledger).await)?;
+        let mut ledger: Value = serde_json::from_str(&fetch(&readers.ledger).await)?;
         Ok(Self { entries, receipts, reached: serde_json::from_value(ledger["requests"].take())? })
     }
 
@@ -141,7 +142,7 @@ impl Evidence {
             let status = execution["status"].as_str().unwrap_or_default();
             *counts.entry(if is_unknown { "of unknown outcome" } else { status }).or_insert(0) += 1;
         }
-        crate::listed(&counts)
+        crate::format_counts(&counts)
     }
 
     fn shows_what_ran(&self, calls: &Calls) -> Result<String> {
@@ -172,14 +173,14 @@ impl Evidence {
         Ok(format!("{} calls reached the shop", self.reached.len()))
     }
 
-    fn holds_no_secret(&self, world: &impl World, calls: &Calls) -> Result<String> {
-        let secrets = [world.secrets(), calls.secrets.clone()].concat();
+    fn holds_no_secret(&self, environment: &impl Environment, calls: &Calls) -> Result<String> {
+        let secrets = [environment.secrets(), calls.secrets.clone()].concat();
         let statements = self
             .entries
             .iter()
             .map(|entry| String::from_utf8_lossy(entry.envelope.payload()).into_owned());
         let mut bytes = 0;
-        for text in statements.chain(world.shown()) {
+        for text in statements.chain(environment.public_text()) {
             let line_with = |words: &str| {
                 text.contains(words).then(|| text.lines().find(|line| line.contains(words)))?
             };
@@ -209,8 +210,8 @@ impl Evidence {
         Ok(format!("{} calls were tried under revoked grants", revoked.len()))
     }
 
-    async fn has_one_history(&self, sources: &Sources) -> Result<String> {
-        let leaves = leaves(&sources.log).await?;
+    async fn has_one_history(&self, readers: &Readers) -> Result<String> {
+        let leaves = leaves(&readers.log).await?;
         let mut tree = Frontier::default();
         let roots: Vec<_> = leaves.iter().map(|leaf| (tree.push(*leaf), tree.root()).1).collect();
         let mut heads = HashSet::new();
@@ -235,7 +236,7 @@ impl Evidence {
             leaves.len(),
             self.entries.len()
         );
-        is_witnessed(sources, tree.root()).await?;
+        is_witnessed(readers, tree.root()).await?;
         Ok(format!("{} leaves under {} heads, all witnessed", leaves.len(), heads.len()))
     }
 
@@ -280,7 +281,7 @@ async fn leaves(log: &LogReader) -> Result<Vec<Digest>> {
 }
 
 /// Waits until the witness has countersigned `root`, and fails if it has raised its alarm.
-async fn is_witnessed(Sources { witness, tenant, .. }: &Sources, root: Digest) -> Result<()> {
+async fn is_witnessed(Readers { witness, tenant, .. }: &Readers, root: Digest) -> Result<()> {
     let alarm = eventually("the witness has seen it all", async || {
         let (latest, alarm) =
             (witness.latest(tenant).await.ok()?, witness.alarm(tenant).await.ok()?);

@@ -18,7 +18,7 @@ const AGENTS: usize = 8;
 const TIMEOUT: Duration = Duration::from_secs(20);
 
 /// One call, as its agent knows it. `args.note` is its serial number.
-pub struct Sent {
+pub struct SentCall {
     pub tool: &'static str,
     pub args: Value,
     /// Whether its grant had been revoked before it was sent.
@@ -28,7 +28,7 @@ pub struct Sent {
 
 /// All that the agents did, and the secrets that they held.
 pub struct Calls {
-    pub sent: Vec<Sent>,
+    pub sent: Vec<SentCall>,
     pub secrets: Vec<String>,
 }
 
@@ -43,9 +43,9 @@ pub struct HolderId(usize);
 struct Shared {
     /// The first makes most calls, so its grant must last.
     holders: Mutex<Vec<Holder>>,
-    sent: Mutex<Vec<Sent>>,
+    sent: Mutex<Vec<SentCall>>,
     serial: AtomicU64,
-    is_over: AtomicBool,
+    is_stopped: AtomicBool,
 }
 
 #[derive(Clone)]
@@ -64,7 +64,7 @@ impl Traffic {
         HolderId(holders.len() - 1)
     }
 
-    /// Notes that no further call of a holder may run. The agents go on trying.
+    /// Records that no further call of `holder` may run. Its agents keep trying.
     pub fn revoked(&self, holder: HolderId) {
         self.0.holders.lock()[holder.0].is_revoked = true;
     }
@@ -74,7 +74,11 @@ impl Traffic {
     }
 
     /// Waits until each gateway makes a pre-committed refund under each grant in force, and has it logged.
-    pub async fn flows_again(&self, faults: &[impl Debug], mut keep_running: impl FnMut()) {
+    pub async fn wait_until_calls_succeed(
+        &self,
+        faults: &[impl Debug],
+        mut keep_running: impl FnMut(),
+    ) {
         for (holder, gateway) in self.routes(false) {
             eventually(&format!("calls flow after {faults:?}"), async || {
                 keep_running();
@@ -87,7 +91,7 @@ impl Traffic {
 
     /// Stops the agents, and tries each revoked grant once more.
     pub async fn stop(&self, agents: JoinSet<()>) -> Calls {
-        self.0.is_over.store(true, SeqCst);
+        self.0.is_stopped.store(true, SeqCst);
         agents.join_all().await;
         for (holder, gateway) in self.routes(true) {
             self.0.refund(&holder, gateway).await;
@@ -106,7 +110,7 @@ impl Traffic {
 
 impl Shared {
     async fn keep_calling(self: Arc<Self>, pause: Duration, mut random: StdRng) {
-        while !self.is_over.load(SeqCst) {
+        while !self.is_stopped.load(SeqCst) {
             let holder = self.pick_holder(&mut random);
             let (tool, args) = match random.random_range(0..10) {
                 0..3 => ("customer.lookup", json!({})),
@@ -150,7 +154,7 @@ impl Shared {
             .map(|(_, mut body)| body["result"].take())
             .filter(Value::is_object)
             .map(Answer);
-        self.sent.lock().push(Sent {
+        self.sent.lock().push(SentCall {
             tool,
             args,
             was_revoked: holder.is_revoked,

@@ -1,4 +1,4 @@
-//! A Markdown file of this repository, taken apart.
+//! Parses a Markdown file of this repository into its headings, links and code blocks.
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -1,4 +1,4 @@
-//! A reader who types what a page says, into one shell.
+//! Runs the shell blocks of the manual's pages in one shell, as a reader would.
 
 use std::io::{self, PipeWriter, Write};
 use std::os::unix::fs::symlink;

@@ -22,7 +22,7 @@ fn start(command: &mut Command) -> Server {
 
 fn client(url: String, token: &str, keys: Vec<PublicKey>) -> RemoteLog {
     let (url, token) = (url.parse().unwrap(), Some(Secret::new(token.trim())));
-    let timeout = custody_e2e::PATIENCE;
+    let timeout = custody_e2e::WAIT_TIMEOUT;
     RemoteLog::new(RemoteOptions { url, token, keys, log_id: None, hash_only: true, timeout })
         .unwrap()
 }

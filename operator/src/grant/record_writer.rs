@@ -47,7 +47,7 @@ pub async fn flush_records(context: &Context) {
     };
     for (key, record) in due {
         if let Err(error) = write(context, &key, record).await {
-            tracing::warn!(%error, "cannot write a record of grants, and will try again");
+            tracing::warn!(fault = %error, "cannot write a record of grants, and will try again");
         }
     }
 }

@@ -70,7 +70,7 @@ pub async fn prune_in_other_namespaces(
             && !kept.contains(&key.namespace)
     };
     if let Err(error) = apply::prune(context, policy, unwanted).await {
-        tracing::warn!(resource = %policy, %error, "cannot remove a gateway's rights in another namespace");
+        tracing::warn!(resource = %policy, fault = %error, "cannot remove a gateway's rights in another namespace");
     }
 }
 

@@ -123,7 +123,7 @@ impl Controller {
         let failures = &mut retry_states.entry(key.clone()).or_default().failures;
         let requeue_after = match result {
             Err(error) if error.needs_retry() => {
-                tracing::warn!(resource = %key, %error, "a pass failed and will be retried");
+                tracing::warn!(resource = %key, fault = %error, "a pass failed and will be retried");
                 *failures += 1;
                 return Action::requeue(
                     MAX_BACKOFF.min(INITIAL_BACKOFF * 2u32.pow((*failures).min(10))),

@@ -105,3 +105,17 @@ async fn without_a_sealing_key_the_old_signing_key_takes_its_place() {
     fs::write(dir.path().join("sealing.key"), old.to_pem().expose()).unwrap();
     assert!(load(&store, &PrivateKey::generate(), dir.path()).await.open(&sealed).is_some());
 }
+
+/// A request for approval, as version 0.1.0 stored it under the signing key whose seed is all ones.
+const SEALED_BY_V1: &str = "0mm-OYbriQRf8K0rlbd3jcHpgt2XsCaEMFIxdnzTNn-JWfIMmpQmpfMmG79ileBlXq803hkthEVmiJ3GVLXYC9jSrcHsLKkXP1Cbg4M";
+
+#[tokio::test]
+async fn what_version_1_sealed_opens_even_after_a_rotation() {
+    let dir = TempDir::new().unwrap();
+    let store = open_store(&dir).await;
+    for key in [PrivateKey::from_seed(&[1; 32]), PrivateKey::generate()] {
+        let secret = SealingSecret::load(&store, &key, dir.path()).await.unwrap();
+        let opened = Sealer::new(&secret, Purpose::ApprovalRequests).open(SEALED_BY_V1);
+        assert_eq!(opened.as_deref(), Some(r#"{"waiting":{"args":{"amount":5},"approval":null}}"#));
+    }
+}

@@ -8,17 +8,17 @@ use anyhow::{Context, ensure};
 use custody_e2e::{Run, binary, python};
 use serde_json::Value;
 
-use super::rig::Rig;
-use crate::rounds::{median, race};
+use super::setup::Setup;
+use crate::rounds::{median, speedup};
 use crate::table::{Target, round};
 use crate::{Bench, process};
 
-/// A round of a look-up is one short process, so each round is several.
+/// A lookup is one short process, so each round runs it several times.
 const REPEATS: usize = 5;
 const KEYS: &str = "--issuer-key gateway.pub --principal-key principal.pub --log-key log.pub";
 
-/// What a store with a tenth of the receipts gave.
-pub struct Small {
+/// The results for a store with a tenth of the receipts.
+pub struct SmallStoreCost {
     export: Cost,
     receipt: Value,
 }
@@ -33,17 +33,17 @@ struct Cost {
     memory: f64,
 }
 
-pub fn small(bench: &Bench, rig: &Rig) -> anyhow::Result<Small> {
-    let export = export_and_verify(rig)?;
-    bulk(bench, rig)?;
-    let listed = rig.site.command("receipts list --config gateway.json -o json --limit 1").ok();
-    Ok(Small { export, receipt: serde_json::from_str::<Value>(&listed)?[0].take() })
+pub fn small(bench: &Bench, setup: &Setup) -> anyhow::Result<SmallStoreCost> {
+    let export = export_and_verify(setup)?;
+    bulk(bench, setup)?;
+    let listed = setup.site.command("receipts list --config gateway.json -o json --limit 1").ok();
+    Ok(SmallStoreCost { export, receipt: serde_json::from_str::<Value>(&listed)?[0].take() })
 }
 
-pub fn large(bench: &Bench, rig: &Rig, small: &Small) -> anyhow::Result<()> {
-    look_ups(bench, rig, &small.receipt)?;
-    let (large, small) = (export_and_verify(rig)?, small.export);
-    let name = format!("Audit: export and verify {} receipts", rig.load.answered.get());
+pub fn large(bench: &Bench, setup: &Setup, small: &SmallStoreCost) -> anyhow::Result<()> {
+    lookups(bench, setup, &small.receipt)?;
+    let (large, small) = (export_and_verify(setup)?, small.export);
+    let name = format!("Audit: export and verify {} receipts", setup.load.answered.get());
     for (what, large, small) in
         [("time", large.seconds, small.seconds), ("CPU outside the kernel", large.cpu, small.cpu)]
     {
@@ -63,7 +63,7 @@ pub fn large(bench: &Bench, rig: &Rig, small: &Small) -> anyhow::Result<()> {
 }
 
 /// Runs a command that must succeed.
-fn watch(command: &mut Command) -> anyhow::Result<Cost> {
+fn measure_command(command: &mut Command) -> anyhow::Result<Cost> {
     let (start, cpu_before, mut memory) = (Instant::now(), process::user_time_of_ended()?, 0.0_f64);
     let mut child = command.stdout(Stdio::null()).spawn()?;
     loop {
@@ -78,11 +78,12 @@ fn watch(command: &mut Command) -> anyhow::Result<Cost> {
 }
 
 /// The cost for each receipt.
-fn export_and_verify(rig: &Rig) -> anyhow::Result<Cost> {
-    _ = fs::remove_dir_all(rig.site.path("export"));
-    let export = watch(&mut rig.site.command("export --config gateway.json --out export"))?;
-    let verify = watch(&mut rig.site.command(&format!("verify export {KEYS}")))?;
-    let receipts = rig.load.answered.get() as f64;
+fn export_and_verify(setup: &Setup) -> anyhow::Result<Cost> {
+    _ = fs::remove_dir_all(setup.site.path("export"));
+    let export =
+        measure_command(&mut setup.site.command("export --config gateway.json --out export"))?;
+    let verify = measure_command(&mut setup.site.command(&format!("verify export {KEYS}")))?;
+    let receipts = setup.load.answered.get() as f64;
     Ok(Cost {
         seconds: (export.seconds + verify.seconds) / receipts,
         cpu: (export.cpu + verify.cpu) / receipts,
@@ -90,19 +91,19 @@ fn export_and_verify(rig: &Rig) -> anyhow::Result<Cost> {
     })
 }
 
-fn bulk(bench: &Bench, rig: &Rig) -> anyhow::Result<()> {
+fn bulk(bench: &Bench, setup: &Setup) -> anyhow::Result<()> {
     let (receipts, mut pairs) =
-        (fs::read_dir(rig.site.path("export/receipts"))?.count(), Vec::new());
+        (fs::read_dir(setup.site.path("export/receipts"))?.count(), Vec::new());
     for _ in 0..bench.rounds.count {
         let paths = ["export/receipts", "gateway.pub", "principal.pub", "log.pub"]
-            .map(|name| rig.site.path(name));
+            .map(|name| setup.site.path(name));
         let theirs: f64 = python("python/time_verifier.py").args(paths).ok().trim().parse()?;
         let mut verify = Command::new("taskset");
-        verify.args(["--cpu-list", "0"]).arg(binary("custody")).current_dir(rig.site.path(""));
+        verify.args(["--cpu-list", "0"]).arg(binary("custody")).current_dir(setup.site.path(""));
         verify.args(["verify", "export/receipts"]).args(KEYS.split(' '));
-        pairs.push((watch(&mut verify)?.seconds / receipts as f64, theirs));
+        pairs.push((measure_command(&mut verify)?.seconds / receipts as f64, theirs));
     }
-    let [ours, theirs, ratio] = race(&pairs);
+    let [ours, theirs, ratio] = speedup(&pairs);
     let measured = format!("{} µs; Python {} µs", round(ours * 1e6), round(theirs * 1e6));
     bench.table.row(
         "Audit: bulk `verify`, per core",
@@ -115,7 +116,7 @@ fn bulk(bench: &Bench, rig: &Rig) -> anyhow::Result<()> {
 }
 
 /// Times whole processes that look for a receipt near the far end of the store.
-fn look_ups(bench: &Bench, rig: &Rig, early: &Value) -> anyhow::Result<()> {
+fn lookups(bench: &Bench, setup: &Setup, early: &Value) -> anyhow::Result<()> {
     let text = |name: &str| early[name].as_str().context("the list has no receipt");
     let page = format!("list --agent {} --to {}", text("agent")?, text("timestamp")?);
     for (name, line) in [
@@ -123,7 +124,7 @@ fn look_ups(bench: &Bench, rig: &Rig, early: &Value) -> anyhow::Result<()> {
         ("Audit: one receipt", format!("get {}", text("receiptId")?)),
     ] {
         let time = |_| {
-            let mut command = rig.site.command(&format!("receipts {line} --config gateway.json"));
+            let mut command = setup.site.command(&format!("receipts {line} --config gateway.json"));
             let start = Instant::now();
             command.ok();
             start.elapsed().as_secs_f64() * 1e3

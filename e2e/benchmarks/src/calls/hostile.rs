@@ -6,7 +6,7 @@ use anyhow::ensure;
 use custody_e2e::Server;
 use custody_e2e::flood::{Attack, CAP_BYTES, Target as Gateway};
 
-use super::rig::Plan;
+use super::setup::SetupBuilder;
 use crate::table::{Target, round};
 use crate::{Bench, process};
 
@@ -17,7 +17,7 @@ const REST: Duration = Duration::from_secs(5);
 pub async fn hostile(bench: &Bench) -> anyhow::Result<()> {
     let alone = Attack::ALL.map(|attack| (format!("{attack:?}"), vec![attack]));
     for (name, attacks) in alone.into_iter().chain([("all at once".into(), Attack::ALL.into())]) {
-        let mut site = Plan::new(bench).site;
+        let mut site = SetupBuilder::new(bench).site;
         let _log = Server::start(&mut site.use_remote_log());
         let mut target = Gateway::start(&mut site, |_| ());
         let outcome =

@@ -1,16 +1,16 @@
-//! Whether a gateway stays as small and as fast after a million calls, and their audit as quick.
+//! Measures a gateway's memory and speed after a million calls, and the audit of their receipts.
 
 use super::audit;
-use super::rig::{Plan, Rig};
+use super::setup::{Setup, SetupBuilder};
 use crate::rounds::CONNECTIONS;
 use crate::table::{Target, round};
 use crate::{Bench, process};
 
 pub async fn million(bench: &Bench) -> anyhow::Result<()> {
-    let (rig, calls) = (Plan::new(bench).start(), bench.scaled(1_000_000));
-    let early = memory_after(bench, &rig, calls / 10).await?;
-    let small = audit::small(bench, &rig)?;
-    let late = memory_after(bench, &rig, calls).await?;
+    let (setup, calls) = (SetupBuilder::new(bench).start(), bench.scaled(1_000_000));
+    let early = memory_after(bench, &setup, calls / 10).await?;
+    let small = audit::small(bench, &setup)?;
+    let late = memory_after(bench, &setup, calls).await?;
     let measured = format!("{} MB after a tenth of them", round(early));
     bench.table.row(
         &format!("Call: gateway memory after {calls} calls"),
@@ -19,10 +19,10 @@ pub async fn million(bench: &Bench) -> anyhow::Result<()> {
         "MB",
         Target::AtMost(30.0),
     );
-    audit::large(bench, &rig, &small)?;
+    audit::large(bench, &setup, &small)?;
 
-    let fresh = Plan::new(bench).start();
-    let [ours, theirs] = bench.rounds.compare([&rig.load, &fresh.load], CONNECTIONS).await?;
+    let fresh = SetupBuilder::new(bench).start();
+    let [ours, theirs] = bench.rounds.compare([&setup.load, &fresh.load], CONNECTIONS).await?;
     let measured =
         format!("{} µs; on an empty store {} µs", round(ours.cpu()), round(theirs.cpu()));
     bench.table.row(
@@ -32,12 +32,12 @@ pub async fn million(bench: &Bench) -> anyhow::Result<()> {
         "x the standard CPU",
         Target::None,
     );
-    rig.verify().await
+    setup.verify().await
 }
 
-async fn memory_after(bench: &Bench, rig: &Rig, calls: u64) -> anyhow::Result<f64> {
-    while rig.load.answered.get() < calls {
-        rig.load.run(CONNECTIONS, bench.rounds.length).await?;
+async fn memory_after(bench: &Bench, setup: &Setup, calls: u64) -> anyhow::Result<f64> {
+    while setup.load.answered.get() < calls {
+        setup.load.run(CONNECTIONS, bench.rounds.length).await?;
     }
-    process::rss(rig.gateway.pid())
+    process::rss(setup.gateway.pid())
 }

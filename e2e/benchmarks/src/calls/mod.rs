@@ -3,7 +3,7 @@
 mod audit;
 mod hostile;
 mod million;
-mod rig;
+mod setup;
 mod sizes;
 mod start;
 mod variants;
@@ -13,8 +13,8 @@ use std::time::Instant;
 
 pub use hostile::hostile;
 pub use million::million;
-use rig::Plan;
-pub use rig::Shape;
+pub use setup::CallSpec;
+use setup::SetupBuilder;
 pub use sizes::sizes;
 pub use start::start;
 pub use variants::variants;
@@ -26,8 +26,9 @@ use crate::{Bench, process};
 
 /// The standard call beside nginx.
 pub async fn standard(bench: &Bench) -> anyhow::Result<()> {
-    let (rig, nginx, table) = (Plan::new(bench).start(), bench.nginx.load(), &bench.table);
-    let [ours, theirs] = bench.rounds.compare([&rig.load, &nginx], CONNECTIONS).await?;
+    let (setup, nginx, table) =
+        (SetupBuilder::new(bench).start(), bench.nginx.load(), &bench.table);
+    let [ours, theirs] = bench.rounds.compare([&setup.load, &nginx], CONNECTIONS).await?;
     let measured = format!("{} µs; nginx {} µs", round(ours.cpu()), round(theirs.cpu()));
     table.row(
         "Call: CPU",
@@ -49,16 +50,16 @@ pub async fn standard(bench: &Bench) -> anyhow::Result<()> {
         "Call: gateway memory",
         format!(
             "peak resident; {} MB is not file-backed",
-            round(process::anonymous_rss(rig.gateway.pid())?)
+            round(process::anonymous_rss(setup.gateway.pid())?)
         ),
-        process::peak_rss(rig.gateway.pid())?,
+        process::peak_rss(setup.gateway.pid())?,
         "MB",
         AtMost(30.0),
     );
 
     let [ours, theirs] = bench
         .rounds
-        .compare([&rig.load, &nginx], 1)
+        .compare([&setup.load, &nginx], 1)
         .await?
         .map(|series| series.median(|sample| sample.latency(0.5)));
     let sync = disk_sync()?;
@@ -70,7 +71,7 @@ pub async fn standard(bench: &Bench) -> anyhow::Result<()> {
         "ms",
         AtMost(3.0 * sync + 3.0 * theirs),
     );
-    rig.verify().await
+    setup.verify().await
 }
 
 /// The median time to append 4 KB to a file and sync it, in milliseconds.

@@ -1,8 +1,9 @@
-//! Whether cost follows size, and memory the bytes in flight.
+//! Measures whether CPU grows linearly with the size of a call, and memory with the bytes in
+//! flight.
 
 use serde_json::{Value, json};
 
-use super::rig::{Plan, Rig};
+use super::setup::{Setup, SetupBuilder};
 use crate::table::{Target, round};
 use crate::{Bench, process};
 
@@ -21,7 +22,8 @@ const CASES: [(&str, Enlarge); 3] = [
 
 pub async fn sizes(bench: &Bench) -> anyhow::Result<()> {
     for (name, enlarge) in CASES {
-        let (large, tenth) = (rig(bench, enlarge, MEGABYTE), rig(bench, enlarge, MEGABYTE / 10));
+        let (large, tenth) =
+            (setup(bench, enlarge, MEGABYTE), setup(bench, enlarge, MEGABYTE / 10));
         let idle = process::rss(large.gateway.pid())?;
         let [ours, theirs] = bench.rounds.compare([&large.load, &tenth.load], CONNECTIONS).await?;
         let measured = format!("{} µs; {} µs at 100 KB", round(ours.cpu()), round(theirs.cpu()));
@@ -47,8 +49,8 @@ pub async fn sizes(bench: &Bench) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn rig(bench: &Bench, enlarge: Enlarge, bytes: usize) -> Rig {
-    let (mut plan, (argument, value)) = (Plan::new(bench), enlarge(bytes));
-    plan.shape.args[argument] = value;
-    plan.start()
+fn setup(bench: &Bench, enlarge: Enlarge, bytes: usize) -> Setup {
+    let (mut builder, (argument, value)) = (SetupBuilder::new(bench), enlarge(bytes));
+    builder.call_spec.args[argument] = value;
+    builder.start()
 }

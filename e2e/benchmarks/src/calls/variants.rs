@@ -5,12 +5,12 @@ use custody_evidence::grant::{Claims, Credential};
 use custody_evidence::{PrivateKey, Secret};
 use serde_json::json;
 
-use super::rig::{Front, Plan, rules};
+use super::setup::{Front, SetupBuilder, rules};
 use crate::rounds::CONNECTIONS;
 use crate::table::{Target, round};
 use crate::{Bench, upstream};
 
-type Change = fn(&Bench, &mut Plan) -> anyhow::Result<()>;
+type Change = fn(&Bench, &mut SetupBuilder) -> anyhow::Result<()>;
 
 const VARIANTS: [(&str, Change, Target); 13] = [
     ("Call with precommit", precommit, Target::AtMost(2.0)),
@@ -30,11 +30,13 @@ const VARIANTS: [(&str, Change, Target); 13] = [
 
 pub async fn variants(bench: &Bench) -> anyhow::Result<()> {
     for (name, change, target) in VARIANTS {
-        let mut plan = Plan::new(bench);
-        change(bench, &mut plan)?;
-        // A yardstick that lived through all the variants would have a far larger store than each.
-        let (rig, standard) = (plan.start(), Plan::new(bench).start());
-        let [ours, theirs] = bench.rounds.compare([&rig.load, &standard.load], CONNECTIONS).await?;
+        let mut builder = SetupBuilder::new(bench);
+        change(bench, &mut builder)?;
+        // The baseline is started anew each time, or its store would grow far larger than each
+        // variant's.
+        let (setup, standard) = (builder.start(), SetupBuilder::new(bench).start());
+        let [ours, theirs] =
+            bench.rounds.compare([&setup.load, &standard.load], CONNECTIONS).await?;
         let measured = format!("{} µs, {}/s", round(ours.cpu()), round(ours.per_second()));
         bench.table.row(
             name,
@@ -43,17 +45,17 @@ pub async fn variants(bench: &Bench) -> anyhow::Result<()> {
             "x the standard CPU",
             target,
         );
-        rig.verify().await?;
+        setup.verify().await?;
     }
     on_postgres(bench).await
 }
 
 async fn on_postgres(bench: &Bench) -> anyhow::Result<()> {
-    let (postgres, mut plan) = (Postgres::start(), Plan::new(bench));
-    plan.site.config["store"] = json!({"postgres": {"urlEnv": "DATABASE_URL"}});
-    plan.env.push(("DATABASE_URL", postgres.database("bench")));
-    let (rig, standard) = (plan.start(), Plan::new(bench).start());
-    let [ours, theirs] = bench.rounds.compare([&rig.load, &standard.load], CONNECTIONS).await?;
+    let (postgres, mut builder) = (Postgres::start(), SetupBuilder::new(bench));
+    builder.site.config["store"] = json!({"postgres": {"urlEnv": "DATABASE_URL"}});
+    builder.env.push(("DATABASE_URL", postgres.database("bench")));
+    let (setup, standard) = (builder.start(), SetupBuilder::new(bench).start());
+    let [ours, theirs] = bench.rounds.compare([&setup.load, &standard.load], CONNECTIONS).await?;
     let measured =
         format!("{}/s; embedded {}/s", round(ours.per_second()), round(theirs.per_second()));
     let ratio = ours.ratio(&theirs, |sample| sample.per_second);
@@ -64,44 +66,48 @@ async fn on_postgres(bench: &Bench) -> anyhow::Result<()> {
         "x the embedded throughput",
         Target::AtLeast(1.0 / 3.0),
     );
-    rig.verify().await
+    setup.verify().await
 }
 
-fn precommit(_: &Bench, plan: &mut Plan) -> anyhow::Result<()> {
-    plan.site.config["precommit"] = json!(["*"]);
+fn precommit(_: &Bench, builder: &mut SetupBuilder) -> anyhow::Result<()> {
+    builder.site.config["precommit"] = json!(["*"]);
     Ok(())
 }
 
-fn many_rules(_: &Bench, plan: &mut Plan) -> anyhow::Result<()> {
-    plan.site.write(
+fn many_rules(_: &Bench, builder: &mut SetupBuilder) -> anyhow::Result<()> {
+    builder.site.write(
         "policy.cedar",
         (0..upstream::TOOLS).map(|n| rules(&upstream::tool(n))).collect::<String>(),
     );
     Ok(())
 }
 
-fn many_grants(bench: &Bench, plan: &mut Plan) -> anyhow::Result<()> {
-    add_callers(plan, bench.scaled(5000))
+fn many_grants(bench: &Bench, builder: &mut SetupBuilder) -> anyhow::Result<()> {
+    add_callers(builder, bench.scaled(5000))
 }
 
-fn per_caller_sessions(bench: &Bench, plan: &mut Plan) -> anyhow::Result<()> {
-    plan.site.config["upstream"] = json!({"url": bench.upstream.url("/sessions")});
-    add_callers(plan, 64)
+fn per_caller_sessions(bench: &Bench, builder: &mut SetupBuilder) -> anyhow::Result<()> {
+    builder.site.config["upstream"] = json!({"url": bench.upstream.url("/sessions")});
+    add_callers(builder, 64)
 }
 
-fn add_callers(plan: &mut Plan, count: u64) -> anyhow::Result<()> {
+fn add_callers(builder: &mut SetupBuilder, count: u64) -> anyhow::Result<()> {
     for number in 0..count {
         let claims =
-            Claims { agent: format!("agent-{number}"), ..Site::claims(&[&plan.shape.tool]) };
-        plan.bearers
-            .push(Credential::issue(claims, &plan.site.principal)?.to_header().expose().to_owned());
+            Claims { agent: format!("agent-{number}"), ..Site::claims(&[&builder.call_spec.tool]) };
+        builder.bearers.push(
+            Credential::issue(claims, &builder.site.principal)?.to_header().expose().to_owned(),
+        );
     }
     Ok(())
 }
 
-fn long_chain(_: &Bench, plan: &mut Plan) -> anyhow::Result<()> {
-    let (claims, mut signer, mut last) =
-        (Site::claims(&[&plan.shape.tool]), plan.site.principal.clone(), None::<Credential>);
+fn long_chain(_: &Bench, builder: &mut SetupBuilder) -> anyhow::Result<()> {
+    let (claims, mut signer, mut last) = (
+        Site::claims(&[&builder.call_spec.tool]),
+        builder.site.principal.clone(),
+        None::<Credential>,
+    );
     for _ in 0..4 {
         let (key, parent) = (PrivateKey::generate(), last.map(|credential| credential.envelope));
         last = Some(Credential::issue(
@@ -110,61 +116,61 @@ fn long_chain(_: &Bench, plan: &mut Plan) -> anyhow::Result<()> {
         )?);
         signer = key;
     }
-    plan.bearers.extend(last.map(|credential| credential.to_header().expose().to_owned()));
+    builder.bearers.extend(last.map(|credential| credential.to_header().expose().to_owned()));
     Ok(())
 }
 
-fn fact(_: &Bench, plan: &mut Plan) -> anyhow::Result<()> {
+fn fact(_: &Bench, builder: &mut SetupBuilder) -> anyhow::Result<()> {
     let args = json!({"id": "$args.customer_id"});
-    plan.site.config["facts"] = json!([{"name": "last", "tool": upstream::tool(1), "args": args, "forTools": [plan.shape.tool]}]);
+    builder.site.config["facts"] = json!([{"name": "last", "tool": upstream::tool(1), "args": args, "forTools": [builder.call_spec.tool]}]);
     Ok(())
 }
 
-fn encrypted(_: &Bench, plan: &mut Plan) -> anyhow::Result<()> {
-    plan.site.config["capture"] =
+fn encrypted(_: &Bench, builder: &mut SetupBuilder) -> anyhow::Result<()> {
+    builder.site.config["capture"] =
         json!({"*": {"args": {"mode": "encrypted", "clear": ["amount"]}}});
-    plan.site.config["captureKeyEnv"] = "CAPTURE_KEY".into();
-    plan.env.push(("CAPTURE_KEY", Secret::generate().expose().to_owned()));
+    builder.site.config["captureKeyEnv"] = "CAPTURE_KEY".into();
+    builder.env.push(("CAPTURE_KEY", Secret::generate().expose().to_owned()));
     Ok(())
 }
 
-fn slow_upstream(_: &Bench, plan: &mut Plan) -> anyhow::Result<()> {
-    plan.shape.args["delay_ms"] = 20.into();
+fn slow_upstream(_: &Bench, builder: &mut SetupBuilder) -> anyhow::Result<()> {
+    builder.call_spec.args["delay_ms"] = 20.into();
     Ok(())
 }
 
-fn legacy_client(_: &Bench, plan: &mut Plan) -> anyhow::Result<()> {
-    plan.shape.front = Front::Legacy;
+fn legacy_client(_: &Bench, builder: &mut SetupBuilder) -> anyhow::Result<()> {
+    builder.call_spec.front = Front::Legacy;
     Ok(())
 }
 
-fn rest_upstream(bench: &Bench, plan: &mut Plan) -> anyhow::Result<()> {
-    let tool = json!({"name": plan.shape.tool, "method": "POST", "path": "/rest"});
-    plan.site.config["upstream"] =
+fn rest_upstream(bench: &Bench, builder: &mut SetupBuilder) -> anyhow::Result<()> {
+    let tool = json!({"name": builder.call_spec.tool, "method": "POST", "path": "/rest"});
+    builder.site.config["upstream"] =
         json!({"rest": {"baseUrl": bench.upstream.url(""), "tools": [tool]}});
     Ok(())
 }
 
-fn stdio_upstream(_: &Bench, plan: &mut Plan) -> anyhow::Result<()> {
-    let aliases = json!({"stripe.refund": plan.shape.tool});
-    plan.site.config["upstream"] =
+fn stdio_upstream(_: &Bench, builder: &mut SetupBuilder) -> anyhow::Result<()> {
+    let aliases = json!({"stripe.refund": builder.call_spec.tool});
+    builder.site.config["upstream"] =
         json!({"command": binary("custody"), "args": ["shop", "--stdio"], "aliases": aliases});
     Ok(())
 }
 
-fn a2a_upstream(bench: &Bench, plan: &mut Plan) -> anyhow::Result<()> {
-    plan.site.config["upstream"] = json!({"a2a": {"url": bench.upstream.url("")}});
-    plan.site.write(
+fn a2a_upstream(bench: &Bench, builder: &mut SetupBuilder) -> anyhow::Result<()> {
+    builder.site.config["upstream"] = json!({"a2a": {"url": bench.upstream.url("")}});
+    builder.site.write(
         "policy.cedar",
         r#"permit (principal, action, resource) when { context.args.text like "*refund*" };"#,
     );
-    plan.site.grant(&["a2a.send"]);
-    (plan.shape.tool, plan.shape.args) =
+    builder.site.grant(&["a2a.send"]);
+    (builder.call_spec.tool, builder.call_spec.args) =
         ("a2a.send".into(), json!({"text": "refund cust_123 for the damaged parcel"}));
     Ok(())
 }
 
-fn a2a_front(bench: &Bench, plan: &mut Plan) -> anyhow::Result<()> {
-    plan.shape.front = Front::A2a;
-    a2a_upstream(bench, plan)
+fn a2a_front(bench: &Bench, builder: &mut SetupBuilder) -> anyhow::Result<()> {
+    builder.call_spec.front = Front::A2a;
+    a2a_upstream(bench, builder)
 }

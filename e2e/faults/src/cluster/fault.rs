@@ -1,4 +1,4 @@
-//! What can go wrong in a cluster, and how it is put right.
+//! The faults that are injected into a cluster, and how each is repaired.
 
 use anyhow::Result;
 use custody_api::names::component;
@@ -8,13 +8,13 @@ use rand::RngExt;
 use rand::rngs::StdRng;
 
 use super::Cluster;
-use super::pods::{OPERATOR, PARTS};
+use super::pods::{COMPONENTS, OPERATOR};
+use crate::environment::InjectableFault;
 use crate::traffic::Traffic;
-use crate::world::Strike;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Fault {
-    /// SIGKILL for one of [`PARTS`].
+    /// SIGKILL for one of [`COMPONENTS`].
     Kill(&'static str),
     /// A resource is deleted, and then applied again: at once, or only when its pods are gone.
     Delete { resource: Resource, at_once: bool },
@@ -44,7 +44,7 @@ impl Resource {
         }
     }
 
-    fn parts(self) -> &'static [&'static str] {
+    fn containers(self) -> &'static [&'static str] {
         match self {
             Self::Policy => &[component::GATEWAY],
             Self::Log => &[component::LOG, component::SIGNER],
@@ -53,10 +53,10 @@ impl Resource {
     }
 }
 
-impl Strike<Cluster> for Fault {
+impl InjectableFault<Cluster> for Fault {
     fn all(_: &Cluster, random: &mut StdRng) -> Vec<Self> {
         let mut all = vec![Self::DeleteGrant, Self::Revoke, Self::RevokeUnseen];
-        all.extend(PARTS.map(Self::Kill));
+        all.extend(COMPONENTS.map(Self::Kill));
         all.extend(
             Resource::ALL.map(|resource| Self::Delete { resource, at_once: random.random() }),
         );
@@ -74,10 +74,10 @@ impl Strike<Cluster> for Fault {
         }
     }
 
-    fn strike(self, cluster: &mut Cluster, traffic: &Traffic) -> Result<()> {
+    fn inject(self, cluster: &mut Cluster, traffic: &Traffic) -> Result<()> {
         let Cluster { namespace, pods, grants, .. } = cluster;
         match self {
-            Self::Kill(part) => pods.kill(part),
+            Self::Kill(container) => pods.kill(container),
             Self::Delete { resource, .. } => {
                 namespace.kubectl("delete --ignore-not-found -f -").input(resource.manifest()).ok();
             }
@@ -94,12 +94,12 @@ impl Strike<Cluster> for Fault {
         Ok(())
     }
 
-    /// Kubernetes and the operator see to the rest.
-    fn mend(self, cluster: &Cluster) {
+    /// Kubernetes and the operator repair everything else.
+    fn repair(self, cluster: &Cluster) {
         match self {
             Self::Delete { resource, at_once } => {
                 if !at_once {
-                    cluster.pods.wait_until_gone(resource.parts());
+                    cluster.pods.wait_until_gone(resource.containers());
                 }
                 cluster.namespace.apply(resource.manifest());
             }

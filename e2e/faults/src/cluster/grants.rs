@@ -1,4 +1,4 @@
-//! AgentGrants that are made, revoked, deleted and applied again, and the tokens that come of that.
+//! Creates, revokes, deletes and re-applies AgentGrants, and gives their tokens to the agents.
 
 use anyhow::{Context, Result, ensure};
 use custody_api::names::{self, grant_key};
@@ -8,42 +8,42 @@ use serde_json::json;
 
 use crate::traffic::{HolderId, Traffic};
 
-/// One for each of the faults that strike together.
+/// One for each of the faults that are injected together.
 const SPARE: usize = 2;
 
 #[derive(Default)]
 pub struct Grants {
     made: usize,
-    /// Those that are in force, and are there to be struck.
+    /// The grants that are in force, and that the next faults may revoke or delete.
     spare: Vec<(String, HolderId)>,
-    /// Those that were applied since all was last well.
+    /// The grants that were applied since the cluster was last healthy.
     applied: Vec<Applied>,
     /// How often the API server has kept a revoked grant from being deleted.
-    pub refusals: usize,
+    pub refused_deletions: usize,
 }
 
 struct Applied {
     name: String,
-    fate: Fate,
+    expectation: Expectation,
     /// Who held the grant that had this name before.
     former_holder: Option<HolderId>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Fate {
-    Lasting,
+enum Expectation {
+    Permanent,
     Spare,
     Revoked,
     /// It is revoked, and the API server has not let it be deleted.
-    Held,
+    DeletionRefused,
 }
 
 impl Grants {
     /// Applies the grant that lasts, and the first spare ones.
     pub fn new(namespace: &Namespace) -> Self {
         let mut grants = Self::default();
-        grants.make(namespace, Fate::Lasting);
-        (0..SPARE).for_each(|_| grants.make(namespace, Fate::Spare));
+        grants.make(namespace, Expectation::Permanent);
+        (0..SPARE).for_each(|_| grants.make(namespace, Expectation::Spare));
         grants
     }
 
@@ -51,7 +51,10 @@ impl Grants {
     pub fn replace(&mut self, namespace: &Namespace) -> Result<()> {
         let (name, holder) = self.spare.pop().context("no grant is left")?;
         namespace.kubectl(&format!("delete agentgrant/{name}")).ok();
-        self.apply(namespace, Applied { name, fate: Fate::Spare, former_holder: Some(holder) });
+        self.apply(
+            namespace,
+            Applied { name, expectation: Expectation::Spare, former_holder: Some(holder) },
+        );
         Ok(())
     }
 
@@ -60,24 +63,25 @@ impl Grants {
         let (name, holder) = self.spare.pop().context("no grant is left")?;
         let run = namespace.custody(&format!("revoke {name} --reason soak --timeout 2")).finish();
         ensure!(run.stdout.contains(&format!("/{name} revoked")), "{run:?}");
-        // Otherwise a gateway may be out of touch, and has until all is well again.
+        // After a timeout a gateway may not know yet, and has until the cluster is healthy again.
         if run.code == 0 {
             traffic.revoked(holder);
         }
         let run = namespace.kubectl(&format!("delete agentgrant/{name}")).finish();
-        let is_held = run.stderr.contains("yet to record");
-        ensure!(run.code == 0 || is_held, "{run:?}");
-        self.refusals += usize::from(is_held);
-        let fate = if is_held { Fate::Held } else { Fate::Revoked };
-        self.apply(namespace, Applied { name, fate, former_holder: Some(holder) });
-        self.make(namespace, Fate::Spare);
+        let is_refused = run.stderr.contains("yet to record");
+        ensure!(run.code == 0 || is_refused, "{run:?}");
+        self.refused_deletions += usize::from(is_refused);
+        let expectation =
+            if is_refused { Expectation::DeletionRefused } else { Expectation::Revoked };
+        self.apply(namespace, Applied { name, expectation, former_holder: Some(holder) });
+        self.make(namespace, Expectation::Spare);
         Ok(())
     }
 
-    /// Once the operator has seen every grant: hands each new token to the agents, also one that
-    /// should not exist. Returns whether that was all, or there is more for the operator to see.
-    pub fn hand_out(&mut self, namespace: &Namespace, traffic: &Traffic) -> bool {
-        for Applied { name, fate, former_holder } in std::mem::take(&mut self.applied) {
+    /// Gives each new token to the agents, even one that should not exist. Call it once the
+    /// operator has reconciled every grant. Returns `false` if it has applied more grants.
+    pub fn distribute_tokens(&mut self, namespace: &Namespace, traffic: &Traffic) -> bool {
+        for Applied { name, expectation, former_holder } in std::mem::take(&mut self.applied) {
             former_holder.into_iter().for_each(|holder| traffic.revoked(holder));
             let secret = names::grant_secret(&name);
             let add = |is_revoked| {
@@ -85,28 +89,31 @@ impl Grants {
                     [grant_key::URL, grant_key::TOKEN].map(|key| namespace.secret(&secret, key));
                 traffic.add(vec![Agent::new(url, &token)], &token, is_revoked)
             };
-            match fate {
-                Fate::Lasting => _ = add(false),
-                Fate::Spare => self.spare.push((name, add(false))),
-                Fate::Revoked
+            match expectation {
+                Expectation::Permanent => _ = add(false),
+                Expectation::Spare => self.spare.push((name, add(false))),
+                Expectation::Revoked
                     if namespace.readiness(&format!("agentgrant/{name}"))["status"] == "True" =>
                 {
                     _ = add(true)
                 }
-                Fate::Revoked => {}
-                Fate::Held => {
+                Expectation::Revoked => {}
+                Expectation::DeletionRefused => {
                     namespace.kubectl(&format!("delete agentgrant/{name}")).ok();
-                    self.apply(namespace, Applied { name, fate: Fate::Revoked, former_holder });
+                    self.apply(
+                        namespace,
+                        Applied { name, expectation: Expectation::Revoked, former_holder },
+                    );
                 }
             }
         }
         self.applied.is_empty()
     }
 
-    fn make(&mut self, namespace: &Namespace, fate: Fate) {
+    fn make(&mut self, namespace: &Namespace, expectation: Expectation) {
         self.made += 1;
         let name = format!("agent-{}", self.made);
-        self.apply(namespace, Applied { name, fate, former_holder: None });
+        self.apply(namespace, Applied { name, expectation, former_holder: None });
     }
 
     fn apply(&mut self, namespace: &Namespace, applied: Applied) {

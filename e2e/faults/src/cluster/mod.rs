@@ -21,9 +21,9 @@ use custody_store::remote::Remote;
 use k8s_openapi::api::core::v1::Secret as SecretObject;
 use serde_json::Value;
 
-use crate::kept::Kept;
+use crate::durability::Snapshots;
+use crate::environment::{Environment, Readers};
 use crate::traffic::Traffic;
-use crate::world::{Sources, World};
 use fault::{Fault, Resource};
 use grants::Grants;
 use pods::Pods;
@@ -37,11 +37,11 @@ pub struct Cluster {
     pods: Pods,
     grants: Grants,
     namespace: Namespace,
-    // These three are read once, so they too must outlast every deletion.
+    // These three are read only once, so the checks also show that they survive every deletion.
     trust: Trust,
     log_token: Secret,
     reader_token: Secret,
-    kept: Kept,
+    snapshots: Snapshots,
 }
 
 impl Cluster {
@@ -51,7 +51,7 @@ impl Cluster {
         namespace.apply(&Resource::ALL.map(Resource::manifest).join("---\n"));
         let (mut grants, pods) = (Grants::new(&namespace), Pods::of(&namespace.name));
         namespace.wait_ready("custody --all");
-        grants.hand_out(&namespace, traffic);
+        grants.distribute_tokens(&namespace, traffic);
 
         namespace.custody("trust export --out trust.json").ok();
         let trust = Trust::parse(fs::read(namespace.path("trust.json"))?)?;
@@ -63,14 +63,22 @@ impl Cluster {
         let request =
             format!("create token {} --audience {audience} --duration 24h", names::READER);
         let reader_token = Secret::new(namespace.kubectl(&request).ok().trim());
-        Ok(Self { pods, grants, namespace, trust, log_token, reader_token, kept: Kept::default() })
+        Ok(Self {
+            pods,
+            grants,
+            namespace,
+            trust,
+            log_token,
+            reader_token,
+            snapshots: Snapshots::default(),
+        })
     }
 
     fn items(&self, objects: &str) -> Vec<Value> {
         serde_json::from_value(self.namespace.get(objects)["items"].take()).unwrap_or_default()
     }
 
-    /// Whether the operator has had its last word on every resource.
+    /// Whether every resource is `Ready` or `Revoked`.
     fn is_settled(&self) -> bool {
         self.items("custody").iter().map(|resource| &resource["status"]).all(|status| {
             let mut conditions = status["conditions"].as_array().into_iter().flatten();
@@ -101,7 +109,7 @@ impl Cluster {
     }
 }
 
-impl World for Cluster {
+impl Environment for Cluster {
     type Fault = Fault;
 
     /// A fault takes seconds here, and the cluster needs the processors.
@@ -109,19 +117,19 @@ impl World for Cluster {
 
     async fn recover(&mut self, faults: &[Fault], traffic: &Traffic) -> Result<()> {
         wait_until(&format!("all is well after {faults:?}"), || {
-            let is_well = self.pods.are_well() && self.is_settled();
-            (is_well && self.grants.hand_out(&self.namespace, traffic)).then_some(())
+            let is_healthy = self.pods.are_healthy() && self.is_settled();
+            (is_healthy && self.grants.distribute_tokens(&self.namespace, traffic)).then_some(())
         });
-        traffic.flows_again(faults, || {}).await;
+        traffic.wait_until_calls_succeed(faults, || {}).await;
         eventually(&format!("the evidence can be read after {faults:?}"), async || {
-            let sources = self.sources().await.ok()?;
-            self.kept.note(&sources).await.ok()
+            let readers = self.readers().await.ok()?;
+            self.snapshots.record(&readers).await.ok()
         })
         .await;
         Ok(())
     }
 
-    async fn sources(&self) -> Result<Sources> {
+    async fn readers(&self) -> Result<Readers> {
         let name = &self.namespace.name;
         let url =
             |service: &str, port, path: &str| names::service_url(false, service, name, port) + path;
@@ -130,7 +138,7 @@ impl World for Cluster {
             (format!("http://{gateway}:{}", port::ADMIN), names::tenant(name, POLICY));
         let log = url(&names::log(LOG), port::LOG, &format!("/t/{tenant}/"));
         let witness = url(&names::witness(WITNESS), port::WITNESS, &format!("/{LOG}/"));
-        Ok(Sources {
+        Ok(Readers {
             store: Box::new(Remote::new(&admin.parse()?, self.reader_token.clone())?),
             log: LogReader::new(log.parse()?, Some(self.log_token.clone()))?,
             witness: WitnessReader::new(witness.parse()?)?,
@@ -156,19 +164,19 @@ impl World for Cluster {
         lines.chain(tokens).chain([self.namespace.secret("shop", "token")]).collect()
     }
 
-    fn shown(&self) -> Vec<String> {
+    fn public_text(&self) -> Vec<String> {
         let objects = self.namespace.kubectl("get all,custody,configmaps,events -o json").ok();
         self.pods.printed().chain([objects]).collect()
     }
 
-    fn kept(&self) -> Option<&Kept> {
-        Some(&self.kept)
+    fn snapshots(&self) -> Option<&Snapshots> {
+        Some(&self.snapshots)
     }
 
-    fn harm(&self) -> String {
-        let (kills, refusals) = (self.pods.kills(), self.grants.refusals);
+    fn damage_report(&self) -> String {
+        let (kills, refused_deletions) = (self.pods.kills(), self.grants.refused_deletions);
         format!(
-            "{kills} containers died of SIGKILL; {refusals} revoked grants were kept from an early deletion"
+            "{kills} containers died of SIGKILL; {refused_deletions} revoked grants were kept from an early deletion"
         )
     }
 }

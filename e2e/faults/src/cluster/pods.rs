@@ -11,7 +11,7 @@ use k8s_openapi::api::core::v1::Pod;
 
 pub const OPERATOR: &str = "operator";
 /// Each is the name of the one container of one pod.
-pub const PARTS: [&str; 5] =
+pub const COMPONENTS: [&str; 5] =
     [OPERATOR, component::GATEWAY, component::LOG, component::SIGNER, component::WITNESS];
 
 pub struct Pods {
@@ -25,8 +25,8 @@ pub struct Pods {
 }
 
 /// A pod, as far as it matters here.
-struct Seen {
-    part: String,
+struct PodState {
+    container: String,
     /// The words that name it to `kubectl`.
     address: String,
     ip: Option<String>,
@@ -46,10 +46,10 @@ impl Pods {
         }
     }
 
-    /// Kills the container of `part`, unless the fault before has taken it. The kubelet starts it
-    /// again once without delay, so the second time its pod is replaced.
-    pub fn kill(&mut self, part: &str) {
-        for pod in self.list(&[part]) {
+    /// Kills `container`, unless an earlier fault has. The kubelet restarts a container without
+    /// delay only once, so the second time its pod is replaced.
+    pub fn kill(&mut self, container: &str) {
+        for pod in self.list(&[container]) {
             let Some(id) = pod.running else { continue };
             if Command::new(repository("e2e/local-cluster")).args(["kill", &id]).finish().code == 0
             {
@@ -61,28 +61,31 @@ impl Pods {
         }
     }
 
-    /// Deletes the pods of `part`, and waits until they are gone.
-    pub fn remove(&self, part: &str) {
-        self.list(&[part]).iter().for_each(|pod| delete(&pod.address));
-        self.wait_until_gone(&[part]);
+    /// Deletes the pods of `container`, and waits until they are gone.
+    pub fn remove(&self, container: &str) {
+        self.list(&[container]).iter().for_each(|pod| delete(&pod.address));
+        self.wait_until_gone(&[container]);
     }
 
-    pub fn wait_until_gone(&self, parts: &[&str]) {
-        wait_until(&format!("{parts:?} are gone"), || self.list(parts).is_empty().then_some(()));
+    pub fn wait_until_gone(&self, containers: &[&str]) {
+        wait_until(&format!("{containers:?} are gone"), || {
+            self.list(containers).is_empty().then_some(())
+        });
     }
 
-    /// Whether each part has one pod, which is ready. Starts to follow those that are new.
-    pub fn are_well(&mut self) -> bool {
-        let pods = self.list(&PARTS);
+    /// Whether each component has one pod, which is ready. Starts to follow the logs of new pods.
+    pub fn are_healthy(&mut self) -> bool {
+        let pods = self.list(&COMPONENTS);
         self.follow(&pods);
-        let is_well = |pod: &Seen| {
+        let is_healthy = |pod: &PodState| {
             pod.is_ready && pod.running.as_ref().is_some_and(|id| !self.killed.contains(id))
         };
-        pods.iter().all(is_well) && PARTS.iter().all(|part| pods.iter().any(|it| it.part == *part))
+        pods.iter().all(is_healthy)
+            && COMPONENTS.iter().all(|container| pods.iter().any(|it| it.container == *container))
     }
 
-    pub fn ip_of(&self, part: &str) -> Option<String> {
-        self.list(&[part]).pop()?.ip
+    pub fn ip_of(&self, container: &str) -> Option<String> {
+        self.list(&[container]).pop()?.ip
     }
 
     pub fn kills(&self) -> usize {
@@ -94,7 +97,7 @@ impl Pods {
         self.printed.iter().cloned().chain(self.followers.values().map(Server::output))
     }
 
-    fn follow(&mut self, pods: &[Seen]) {
+    fn follow(&mut self, pods: &[PodState]) {
         let ended = self.followers.extract_if(|_, follower| !follower.is_running());
         self.printed.extend(ended.map(|(_, follower)| follower.output()));
         for pod in pods {
@@ -106,25 +109,25 @@ impl Pods {
         }
     }
 
-    fn list(&self, parts: &[&str]) -> Vec<Seen> {
+    fn list(&self, containers: &[&str]) -> Vec<PodState> {
         let text = kubectl("get --raw /api/v1/pods").ok();
         let pods: List<Pod> = serde_json::from_str(&text).expect("the API server lists pods");
         let is_ours = |pod: &Pod| {
             let namespace = pod.metadata.namespace.as_deref().unwrap_or_default();
             [OPERATOR_NAMESPACE, &self.namespace].contains(&namespace)
         };
-        let seen = pods.items.into_iter().filter(is_ours).filter_map(Seen::of);
-        seen.filter(|pod| parts.contains(&pod.part.as_str())).collect()
+        let seen = pods.items.into_iter().filter(is_ours).filter_map(PodState::of);
+        seen.filter(|pod| containers.contains(&pod.container.as_str())).collect()
     }
 }
 
-impl Seen {
+impl PodState {
     fn of(Pod { metadata, spec, status }: Pod) -> Option<Self> {
         let status = status.unwrap_or_default();
         let container = status.container_statuses.unwrap_or_default().pop().unwrap_or_default();
         let runs = container.state.is_some_and(|state| state.running.is_some());
         Some(Self {
-            part: spec?.containers.pop()?.name,
+            container: spec?.containers.pop()?.name,
             address: format!("--namespace {} pod/{}", metadata.namespace?, metadata.name?),
             ip: status.pod_ip,
             running: container.container_id.filter(|_| runs),

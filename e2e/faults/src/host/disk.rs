@@ -34,10 +34,10 @@ impl Disk {
 
     /// Takes all free blocks, in ever smaller pieces.
     pub fn fill(&self) -> io::Result<()> {
-        let (ballast, mut size) =
-            (File::options().create(true).append(true).open(self.ballast())?, 0);
+        let (filler_file, mut size) =
+            (File::options().create(true).append(true).open(self.filler_file())?, 0);
         for piece in (12..31).rev().map(|power| 1 << power) {
-            while fallocate(&ballast, FallocateFlags::empty(), size, piece).is_ok() {
+            while fallocate(&filler_file, FallocateFlags::empty(), size, piece).is_ok() {
                 size += piece;
             }
         }
@@ -46,7 +46,7 @@ impl Disk {
 
     pub fn free(&self) {
         // A power cut may have taken it already.
-        fs::remove_file(self.ballast()).ok();
+        fs::remove_file(self.filler_file()).ok();
     }
 
     /// Drops every write that was not synced. Whatever uses the disk must be dead.
@@ -74,7 +74,7 @@ impl Disk {
         Command::new("umount").arg("--no-mtab").arg(&self.root).finish().code
     }
 
-    fn ballast(&self) -> PathBuf {
+    fn filler_file(&self) -> PathBuf {
         self.root.join("ballast")
     }
 }

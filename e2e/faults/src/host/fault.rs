@@ -1,17 +1,17 @@
-//! What can go wrong on a host, and how it is put right.
+//! The faults that are injected into processes on a host, and how each is repaired.
 
 use rand::RngExt;
 use rand::rngs::StdRng;
 
 use super::link::State;
 use super::{DATA, Host};
+use crate::environment::InjectableFault;
 use crate::traffic::Traffic;
-use crate::world::Strike;
 
 /// The furthest that a clock is off, in seconds.
-const SKEW: i64 = 6 * 3600;
+const MAX_SKEW_SECONDS: i64 = 6 * 3600;
 
-/// Each names a process, link or disk by its place in the [`Host`].
+/// Each names a process, link or disk by its index in the [`Host`].
 #[derive(Clone, Copy, Debug)]
 pub enum Fault {
     Kill(usize),
@@ -20,23 +20,23 @@ pub enum Fault {
     FillDisk(usize),
     CutPower(usize),
     CrashPostgres,
-    /// No fault, but it has to outlast them.
+    /// A revocation is no fault, but it must survive the faults around it.
     Revoke,
 }
 
-impl Strike<Host> for Fault {
+impl InjectableFault<Host> for Fault {
     fn all(host: &Host, random: &mut StdRng) -> Vec<Self> {
         let mut all = vec![Self::Revoke];
         for process in 0..host.processes.len() {
             all.extend([
                 Self::Kill(process),
-                Self::SkewClock(process, random.random_range(-SKEW..SKEW)),
+                Self::SkewClock(process, random.random_range(-MAX_SKEW_SECONDS..MAX_SKEW_SECONDS)),
             ]);
         }
         for link in 0..host.links.len() {
             all.push(Self::CutLink(
                 link,
-                if random.random() { State::Refusing } else { State::Deaf },
+                if random.random() { State::Refusing } else { State::DroppingResponses },
             ));
         }
         let is_used = |disk: &usize| {
@@ -61,7 +61,7 @@ impl Strike<Host> for Fault {
         }
     }
 
-    fn strike(self, host: &mut Host, traffic: &Traffic) -> anyhow::Result<()> {
+    fn inject(self, host: &mut Host, traffic: &Traffic) -> anyhow::Result<()> {
         match self {
             Self::Kill(process) => host.processes[process].kill(),
             Self::SkewClock(process, seconds) => host.processes[process].set_clock(seconds),
@@ -84,8 +84,8 @@ impl Strike<Host> for Fault {
         Ok(())
     }
 
-    /// Whatever died is started again by [`crate::world::World::keep_running`].
-    fn mend(self, host: &Host) {
+    /// Whatever died is started again by [`crate::environment::Environment::keep_running`].
+    fn repair(self, host: &Host) {
         match self {
             Self::SkewClock(process, _) => host.processes[process].set_clock(0),
             Self::CutLink(link, _) => host.links[link].set(State::Up),

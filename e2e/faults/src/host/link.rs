@@ -11,7 +11,7 @@ pub enum State {
     /// Connections are closed, and so are new ones.
     Refusing,
     /// Requests still arrive, but no answer comes back.
-    Deaf,
+    DroppingResponses,
 }
 
 pub struct Link {
@@ -60,7 +60,7 @@ async fn relay(
     }
     tokio::select! {
         biased;
-        _ = state.wait_for(|state| *state != State::Deaf) => Ok(()),
+        _ = state.wait_for(|state| *state != State::DroppingResponses) => Ok(()),
         copied = tokio::io::copy(&mut client, &mut server) => copied.map(drop),
     }
 }

@@ -19,8 +19,8 @@ use custody_log_client::{LogReader, WitnessReader};
 use custody_store::{Entry, Filter, Kind, Location, Order, Query, Reader, Records};
 use serde_json::json;
 
+use crate::environment::{Environment, Readers};
 use crate::traffic::{HolderId, Traffic};
-use crate::world::{Sources, World};
 use disk::Disk;
 use fault::Fault;
 use link::Link;
@@ -35,7 +35,7 @@ pub enum Backend {
     Postgres,
 }
 
-/// The disks, by their place in [`Host::disks`]. On Postgres the first holds the database.
+/// The indices of the disks in [`Host::disks`]. On Postgres the first holds the database.
 const DATA: usize = 0;
 const LOG: usize = 1;
 const WITNESS: usize = 2;
@@ -57,14 +57,14 @@ pub struct Host {
     database_url: String,
 }
 
-impl World for Host {
+impl Environment for Host {
     type Fault = Fault;
 
     /// Keeps a long run within what the shop's ledger holds.
     const PAUSE: Duration = Duration::from_millis(60);
 
     async fn recover(&mut self, faults: &[Fault], traffic: &Traffic) -> Result<()> {
-        traffic.flows_again(faults, || self.keep_running()).await;
+        traffic.wait_until_calls_succeed(faults, || self.keep_running()).await;
         self.forget_revocations().await
     }
 
@@ -73,8 +73,8 @@ impl World for Host {
         self.processes.iter_mut().for_each(Process::keep_running);
     }
 
-    async fn sources(&self) -> Result<Sources> {
-        Ok(Sources {
+    async fn readers(&self) -> Result<Readers> {
+        Ok(Readers {
             store: Box::new(Reader::open(&self.store).await?),
             log: LogReader::new(self.log_url.parse()?, Some(Secret::new(LOG_TOKEN)))?,
             witness: WitnessReader::new(self.witness_url.parse()?)?,
@@ -89,7 +89,7 @@ impl World for Host {
         vec![SHOP_TOKEN.to_owned(), LOG_TOKEN.to_owned()]
     }
 
-    fn shown(&self) -> Vec<String> {
+    fn public_text(&self) -> Vec<String> {
         self.processes.iter().map(Process::printed).collect()
     }
 
@@ -101,7 +101,7 @@ impl World for Host {
         }))
     }
 
-    fn harm(&self) -> String {
+    fn damage_report(&self) -> String {
         let lossy_cuts: usize = self.disks.iter().map(|disk| disk.lossy_cuts).sum();
         format!("{lossy_cuts} power cuts lost unsynced writes")
     }

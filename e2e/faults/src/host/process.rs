@@ -8,12 +8,12 @@ use custody_plumbing::files;
 
 pub struct Process {
     pub name: String,
-    /// The disk that it dies with.
+    /// The disk whose power cut also kills this process.
     pub disk: Option<usize>,
     command: Command,
     clock: PathBuf,
     server: Option<Server>,
-    /// What its earlier lives printed.
+    /// What it printed before its restarts.
     printed: String,
 }
 

@@ -6,12 +6,12 @@ use custody_e2e::Run;
 use custody_e2e::cluster::{Namespace, example};
 use serde_json::{Value, json};
 
-use super::shop::*;
+use super::refunds_example::*;
 
 #[tokio::test]
 async fn a_large_refund_waits_for_a_human_and_spends_the_approval_once() {
     let namespace = Namespace::new("approvals");
-    open(&namespace, json!({})).await;
+    deploy(&namespace, json!({})).await;
     namespace.offline("keygen --name alice").ok();
     let key = json!(fs::read_to_string(namespace.path("alice.pub")).unwrap()).to_string();
     let patch = example("approvals/patch.yaml").replace("$APPROVER_KEY", &key);

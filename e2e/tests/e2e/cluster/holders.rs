@@ -7,7 +7,7 @@ use custody_e2e::{Agent, Run, message, wait_until};
 use custody_evidence::encoding::base64url;
 use serde_json::{Value, json};
 
-use super::shop::*;
+use super::refunds_example::*;
 
 /// A pod that only waits, with a token of `robot` for `audience` in /token/token.
 fn idle_pod(audience: &str) -> String {
@@ -32,7 +32,7 @@ async fn a_pod_in_another_namespace_calls_with_its_projected_token_and_nobody_el
     let namespace = Namespace::new("accounts");
     let team = namespace.sibling("accounts-team");
     let bounds = json!([{"namespaces": [team.name], "scopes": ["stripe.refund"], "maxTtl": "24h"}]);
-    open(&namespace, json!({"grantsFrom": bounds})).await;
+    deploy(&namespace, json!({"grantsFrom": bounds})).await;
     let policy = json!({"name": "refunds", "namespace": namespace.name});
     team.kubectl("create serviceaccount robot").ok();
     team.apply(&grant(
@@ -78,7 +78,7 @@ async fn offline_envelopes_renewals_and_children_are_served_while_they_stand() {
     let namespace = Namespace::new("grants");
     namespace.offline("keygen --name ada").ok();
     let read = |name| fs::read_to_string(namespace.path(name)).unwrap();
-    open(&namespace, json!({"trustedPrincipalKeys": [read("ada.pub")]})).await;
+    deploy(&namespace, json!({"trustedPrincipalKeys": [read("ada.pub")]})).await;
 
     namespace.offline("grant --key ada.key --principal ada --agent own --scopes stripe.refund --out grant.json").ok();
     let mut envelope: Value = serde_json::from_str(&read("grant.json")).unwrap();

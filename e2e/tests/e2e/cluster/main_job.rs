@@ -11,7 +11,7 @@ use custody_evidence::receipt::Bundle;
 use custody_evidence::trust::{Role, Trust};
 use serde_json::json;
 
-use super::shop::*;
+use super::refunds_example::*;
 
 const RESOURCES: &str =
     "custodylog/main custodypolicy/refunds agentgrant/support-agent witness/audit";
@@ -104,8 +104,8 @@ async fn assert_witnessed(namespace: &Namespace, receipt: &Path) {
 #[tokio::test]
 async fn an_edit_of_the_rules_decides_the_next_call_and_a_broken_one_changes_nothing() {
     let namespace = Namespace::new("reload");
-    let agent = open(&namespace, json!({})).await;
-    let (rules, lives) = (example("refunds/rules.yaml"), gateway_lives(&namespace));
+    let agent = deploy(&namespace, json!({})).await;
+    let (rules, instances) = (example("refunds/rules.yaml"), gateway_instances(&namespace));
 
     let mut limit = 0;
     takes_under_a_second(async |number| {
@@ -116,7 +116,7 @@ async fn an_edit_of_the_rules_decides_the_next_call_and_a_broken_one_changes_not
         timed(eventually("the new limit holds", denied)).await
     })
     .await;
-    assert_eq!(gateway_lives(&namespace), lives);
+    assert_eq!(gateway_instances(&namespace), instances);
 
     namespace.apply(&rules.replace("<= 100000", "<= <="));
     let message = namespace.wait_for_reason(POLICY, "PolicyRejected");
@@ -137,7 +137,7 @@ async fn an_edit_of_the_rules_decides_the_next_call_and_a_broken_one_changes_not
 #[tokio::test]
 async fn a_patch_of_the_status_stops_an_agent_for_good() {
     let namespace = Namespace::new("revoke");
-    let bystander = open(&namespace, json!({})).await;
+    let bystander = deploy(&namespace, json!({})).await;
 
     takes_under_a_second(async |number| {
         let name = format!("a{number}");
@@ -165,7 +165,7 @@ async fn a_patch_of_the_status_stops_an_agent_for_good() {
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn a_gateway_killed_in_mid_call_comes_back_with_its_receipt_even_after_a_rotation() {
     let namespace = Namespace::new("killed");
-    let agent = open(&namespace, json!({})).await;
+    let agent = deploy(&namespace, json!({})).await;
     let arguments = json!({"customer_id": "cust_123", "amount": 777, "delay_ms": 600_000});
     tokio::spawn(async move {
         agent.request("tools/call", json!({"name": "stripe.refund", "arguments": arguments})).await

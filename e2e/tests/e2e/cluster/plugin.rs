@@ -12,7 +12,7 @@ use custody_store::remote::Remote;
 use custody_store::{Filter, Order, Query, Records};
 use serde_json::json;
 
-use super::shop::*;
+use super::refunds_example::*;
 
 /// `kubectl custody` as a ServiceAccount that has one of the chart's roles in the namespace.
 pub struct User<'a> {
@@ -48,7 +48,7 @@ impl<'a> User<'a> {
 #[tokio::test]
 async fn each_stop_is_confirmed_before_the_command_returns_and_is_logged_with_its_reason() {
     let namespace = Namespace::new("plugin");
-    let agent = open(&namespace, json!({})).await;
+    let agent = deploy(&namespace, json!({})).await;
     let (revoker, viewer) = (User::new(&namespace, "revoker"), User::new(&namespace, "viewer"));
     assert!(viewer.custody("status").ok().contains("Nothing needs attention"));
     let refused = viewer.custody("suspend support-agent --reason no").finish();

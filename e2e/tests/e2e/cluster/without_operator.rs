@@ -4,19 +4,19 @@ use custody_e2e::cluster::{Namespace, kubectl, scale_operator};
 use custody_e2e::{Agent, Run, wait_until};
 use serde_json::json;
 
-use super::shop::*;
+use super::refunds_example::*;
 
 /// The operator is stopped for as long as this is kept.
-struct Outage;
+struct OperatorOutage;
 
-impl Outage {
+impl OperatorOutage {
     fn begin() -> Self {
         scale_operator(0);
         Self
     }
 }
 
-impl Drop for Outage {
+impl Drop for OperatorOutage {
     fn drop(&mut self) {
         scale_operator(1);
     }
@@ -25,13 +25,13 @@ impl Drop for Outage {
 #[tokio::test]
 async fn a_revocation_outlives_its_resource_and_its_pod_with_no_operator_to_see_it() {
     let namespace = Namespace::alone("no-operator");
-    let agent = open(&namespace, json!({})).await;
+    let agent = deploy(&namespace, json!({})).await;
     namespace.apply(&grant("other", json!({})));
     let other = ready_agent(&namespace, "other").await;
     let [url, token] = ["url", "token"].map(|key| namespace.secret("support-agent-grant", key));
     let backup = json!({"status": namespace.get("agentgrant/support-agent")["status"]});
 
-    let outage = Outage::begin();
+    let outage = OperatorOutage::begin();
     // Policies of earlier tests may still be on their way out, so only our own line counts.
     let confirmed = format!("{}/refunds: confirmed by 1 of 1", namespace.name);
     assert!(namespace.custody("suspend -A --reason drill").finish().stdout.contains(&confirmed));
@@ -65,7 +65,7 @@ async fn a_revocation_that_nobody_has_seen_cannot_be_deleted() {
     let namespace = Namespace::alone("unseen");
     let [team, doomed] = ["unseen-team", "unseen-doomed"].map(|name| namespace.sibling(name));
     let bounds = json!([{"namespaces": [team.name], "scopes": ["*"]}]);
-    open(&namespace, json!({"grantsFrom": bounds})).await;
+    deploy(&namespace, json!({"grantsFrom": bounds})).await;
     let foreign =
         grant("foreign", json!({"policyRef": {"name": "refunds", "namespace": namespace.name}}));
     team.apply(&foreign);
@@ -73,7 +73,7 @@ async fn a_revocation_that_nobody_has_seen_cannot_be_deleted() {
     namespace.apply(&grant("unrevoked", json!({})));
     doomed.apply(&grant("local", json!({})));
 
-    let outage = Outage::begin();
+    let outage = OperatorOutage::begin();
     namespace.kubectl("delete custodypolicy/refunds --cascade=foreground").ok();
     let revoked = json!({"status": {"revoked": true}});
     for (place, name) in [(&namespace, "support-agent"), (&team, "foreign"), (&doomed, "local")] {

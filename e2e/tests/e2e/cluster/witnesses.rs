@@ -5,12 +5,12 @@ use custody_e2e::{Run, wait_until};
 use serde_json::json;
 
 use super::plugin::User;
-use super::shop::*;
+use super::refunds_example::*;
 
 #[tokio::test]
 async fn an_export_has_the_witness_of_another_namespace_or_says_that_it_has_none() {
     let namespace = Namespace::new("watched");
-    let agent = open(&namespace, json!({})).await;
+    let agent = deploy(&namespace, json!({})).await;
     refund(&agent, 5).await;
     let audit = namespace.sibling("watcher");
     let reference = format!("{{name: main, namespace: {}}}", namespace.name);

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::process::Command;
 
-use custody_e2e::{PATIENCE, Run, Server, custody, eventually, free_port};
+use custody_e2e::{Run, Server, WAIT_TIMEOUT, custody, eventually, free_port};
 use custody_evidence::head::TreeHead;
 use custody_evidence::merkle::Frontier;
 use custody_evidence::{Digest, PrivateKey, Secret};
@@ -100,7 +100,7 @@ impl Rig {
             keys: vec![self.key.public()],
             log_id: None,
             hash_only: true,
-            timeout: PATIENCE,
+            timeout: WAIT_TIMEOUT,
         };
         Writer { log: RemoteLog::new(options).unwrap(), placed: Vec::new(), heads: Vec::new() }
     }

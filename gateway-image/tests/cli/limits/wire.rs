@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::thread;
 
-use custody_e2e::{PATIENCE, Server};
+use custody_e2e::{Server, WAIT_TIMEOUT};
 
 /// The size of a body that goes on until it is answered. No memory cap would let it be kept.
 pub const ENDLESS: usize = usize::MAX;
@@ -13,7 +13,7 @@ pub const ENDLESS: usize = usize::MAX;
 /// it reads nothing before it has sent all.
 pub fn send(server: &Server, request: &str, token: &str, text: &str, size: usize) -> String {
     let mut stream = TcpStream::connect(("127.0.0.1", server.port())).unwrap();
-    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream.set_read_timeout(Some(WAIT_TIMEOUT)).unwrap();
     let size = size.max(text.len());
     let framing = match size {
         ENDLESS => "transfer-encoding: chunked\r\n\r\nffffffffffff\r\n".into(),

@@ -6,7 +6,7 @@ use custody_e2e::cluster::Namespace;
 use custody_e2e::{Agent, Run, binary, eventually, installed};
 use serde_json::json;
 
-use crate::cluster::shop::*;
+use crate::cluster::refunds_example::*;
 
 const SERVER: &str = "/app/node_modules/@modelcontextprotocol/server-filesystem/dist/index.js";
 const RULES: &str =

@@ -6,7 +6,7 @@ use custody_e2e::Agent;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use crate::cluster::shop::try_refund;
+use crate::cluster::refunds_example::try_refund;
 
 const CALLERS: usize = 3;
 const PAUSE: Duration = Duration::from_millis(150);

@@ -2,7 +2,6 @@
 //! Only `e2e/local-cluster` shares its network in that way.
 
 mod container;
-mod keeping;
 mod load;
 mod monitoring;
 mod outage;
@@ -11,6 +10,7 @@ mod relay;
 mod release_upgrade;
 mod rolling;
 mod sso;
+mod storage;
 
 use std::process::Command;
 

@@ -7,7 +7,7 @@ use custody_e2e::cluster::{Namespace, OPERATOR_NAMESPACE, TEST_HOST, kubectl};
 use custody_e2e::{Run, Server, eventually, fetch, free_port, installed, repository};
 use serde_json::{Value, json};
 
-use crate::cluster::shop::*;
+use crate::cluster::refunds_example::*;
 
 const TRACE: &str = "4bf92f3577b34da6a3ce929d0e0e4736";
 
@@ -66,7 +66,7 @@ async fn prometheus_scrapes_every_pod_and_each_query_of_the_dashboard_has_data()
     namespace.apply_examples(&["refunds/witness.yaml"]);
     // Nothing listens at this collector, which must show in a metric and cost no call.
     let otel = json!({"url": format!("http://{TEST_HOST}:{}", free_port())});
-    let agent = open(&namespace, json!({"otel": otel})).await;
+    let agent = deploy(&namespace, json!({"otel": otel})).await;
     namespace.wait_ready("witness/audit");
     let (_prometheus, api) = start_prometheus(&namespace);
     let stranger = custody_e2e::Agent::new(namespace.secret("support-agent-grant", "url"), "wrong");
@@ -115,7 +115,7 @@ async fn a_receiver_gets_spans_over_grpc_and_over_http() {
         {"name": "OTEL_EXPORTER_OTLP_PROTOCOL", "value": "grpc"},
         {"name": "OTEL_SERVICE_NAME", "value": "from-the-environment"},
     ]);
-    let agent = open(&namespace, json!({"pod": {"env": env}})).await;
+    let agent = deploy(&namespace, json!({"pod": {"env": env}})).await;
     let spans_reach = async |sink: &Server, service: &str| {
         let meta = json!({"traceparent": format!("00-{TRACE}-00f067aa0ba902b7-01")});
         let call = json!({"name": "stripe.refund", "arguments": {"customer_id": "cust_123", "amount": 1}, "_meta": meta});

@@ -5,7 +5,7 @@ use custody_e2e::{Run, eventually};
 use serde_json::json;
 
 use super::relay::Relay;
-use crate::cluster::shop::*;
+use crate::cluster::refunds_example::*;
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn a_gateway_denies_once_it_is_stale_and_recovers_with_what_it_missed() {
@@ -15,9 +15,10 @@ async fn a_gateway_denies_once_it_is_stale_and_recovers_with_what_it_missed() {
         {"name": "KUBERNETES_SERVICE_HOST", "value": TEST_HOST},
         {"name": "KUBERNETES_SERVICE_PORT", "value": relay.address.port().to_string()},
     ]);
-    let agent = open(&namespace, json!({"maxStaleness": "10s", "pod": {"env": env}})).await;
+    let agent = deploy(&namespace, json!({"maxStaleness": "10s", "pod": {"env": env}})).await;
     namespace.apply(&grant("doomed", json!({})));
-    let (doomed, lives) = (ready_agent(&namespace, "doomed").await, gateway_lives(&namespace));
+    let (doomed, instances) =
+        (ready_agent(&namespace, "doomed").await, gateway_instances(&namespace));
 
     relay.set_silent(true);
     let revoked = namespace.custody("revoke doomed --reason test --timeout 1").finish();
@@ -35,7 +36,7 @@ async fn a_gateway_denies_once_it_is_stale_and_recovers_with_what_it_missed() {
     relay.set_silent(false);
     until_served(&agent).await;
     assert!(doomed.refusal().await.unwrap().contains("revoked"));
-    assert_eq!(gateway_lives(&namespace), lives);
+    assert_eq!(gateway_instances(&namespace), instances);
     assert!(!refunds_seen(&namespace).contains(&9));
     verify(&namespace, &[denial.receipt()]);
 }

@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 use super::load::Load;
 use super::relay::Relay;
 use super::{load_image, use_postgres};
+use crate::cluster::helm_release::Release;
 use crate::cluster::operator::helm;
-use crate::cluster::shop::*;
-use crate::cluster::upgrade::Release;
+use crate::cluster::refunds_example::*;
 
 const RESOURCES: &str =
     "custodylog/main custodypolicy/refunds agentgrant/support-agent witness/audit";
@@ -83,7 +83,7 @@ impl<'a> Installation<'a> {
         let when = format!("context.args.amount > {APPROVAL_THRESHOLD}");
         let rule = json!({"tool": "stripe.refund", "when": when});
         spec["approvals"] = json!({"trustedKeys": [approver], "wait": "1s", "tools": [rule]});
-        namespace.apply_examples(&[&SURROUNDINGS[1..], &["refunds/witness.yaml"]].concat());
+        namespace.apply_examples(&[&SUPPORTING_FILES[1..], &["refunds/witness.yaml"]].concat());
         apply_policy(namespace, spec);
         let agent = ready_agent(namespace, "support-agent").await;
         wait_until_all_pods_run(namespace, released_image);

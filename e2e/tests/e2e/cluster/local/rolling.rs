@@ -12,7 +12,7 @@ use tokio::sync::watch;
 
 use super::load::Load;
 use super::relay::Relay;
-use crate::cluster::shop::*;
+use crate::cluster::refunds_example::*;
 
 fn strs(ids: &[String]) -> Vec<&str> {
     ids.iter().map(String::as_str).collect()
@@ -24,13 +24,13 @@ async fn gateways_and_logs_on_postgres_are_replaced_under_load() {
     let (_relay, uri) = Relay::to_postgres(&postgres).await;
     let (log, policy) = super::use_postgres(&namespace, &uri);
     namespace.apply(&log);
-    namespace.apply_examples(&SURROUNDINGS[1..]);
+    namespace.apply_examples(&SUPPORTING_FILES[1..]);
     apply_policy(&namespace, policy);
     namespace.wait_ready("custodylog/main");
     let agent = ready_agent(&namespace, "support-agent").await;
 
     // Refunds are pre-committed, so an append that is dropped fails a call too.
-    let (load, before) = (Load::start(&agent), gateway_lives(&namespace));
+    let (load, before) = (Load::start(&agent), gateway_instances(&namespace));
     let workloads = "deployment/refunds-gateway deployment/main-log deployment/main-signer";
     namespace.kubectl(&format!("rollout restart {workloads}")).ok();
     for workload in workloads.split(' ') {
@@ -45,7 +45,7 @@ async fn gateways_and_logs_on_postgres_are_replaced_under_load() {
             .then_some(())
     });
     verify(&namespace, &strs(&load.finish().await));
-    assert!(gateway_lives(&namespace).iter().all(|life| !before.contains(life)));
+    assert!(gateway_instances(&namespace).iter().all(|instance| !before.contains(instance)));
     assert_eq!(receipts(&namespace, "--status executed").len(), refunds_seen(&namespace).len());
 
     let printed = namespace.custody("revoke support-agent --reason test").ok();
@@ -57,16 +57,16 @@ async fn gateways_and_logs_on_postgres_are_replaced_under_load() {
 async fn every_key_is_rotated_under_load() {
     let namespace = Namespace::new("rotation");
     namespace.apply_examples(&["refunds/witness.yaml"]);
-    let agent = open(&namespace, json!({})).await;
+    let agent = deploy(&namespace, json!({})).await;
     namespace.wait_ready("witness/audit");
 
-    let (load, lives) = (Load::start(&agent), gateway_lives(&namespace));
+    let (load, instances) = (Load::start(&agent), gateway_instances(&namespace));
     for line in Page::read("docs/operations.md").script("Rotate keys").commands() {
         let command = line.strip_prefix("kubectl custody ").unwrap();
         namespace.custody(command.split('#').next().unwrap()).ok();
     }
     let ids = load.finish().await;
-    assert_eq!(gateway_lives(&namespace), lives);
+    assert_eq!(gateway_instances(&namespace), instances);
 
     let receipts: Vec<_> =
         verify(&namespace, &strs(&ids)).iter().map(|file| predicate(file)).collect();
@@ -102,7 +102,7 @@ async fn an_upstreams_secret_is_rotated_under_load() {
     );
     let agent = ready_agent(&namespace, "support-agent").await;
 
-    let (load, lives) = (Load::start(&agent), gateway_lives(&namespace));
+    let (load, instances) = (Load::start(&agent), gateway_instances(&namespace));
     for token in ["new", "newer", "newest"] {
         namespace.patch("secret shop", &json!({"stringData": {"token": token}}));
         wait_until("the provider sees the token", || {
@@ -110,5 +110,5 @@ async fn an_upstreams_secret_is_rotated_under_load() {
         });
     }
     load.finish().await;
-    assert_eq!(gateway_lives(&namespace), lives);
+    assert_eq!(gateway_instances(&namespace), instances);
 }

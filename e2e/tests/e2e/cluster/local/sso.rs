@@ -4,7 +4,7 @@ use custody_e2e::cluster::{Namespace, TEST_HOST};
 use custody_e2e::{Agent, Run, Server, fetch, node, python, wait_until};
 use serde_json::{Value, json};
 
-use crate::cluster::shop::*;
+use crate::cluster::refunds_example::*;
 
 #[tokio::test]
 async fn the_official_client_signs_in_and_gets_its_groups_grant() {
@@ -15,7 +15,7 @@ async fn the_official_client_signs_in_and_gets_its_groups_grant() {
     });
     let public_url = format!("http://refunds-gateway.{}.svc:8790", namespace.name);
     let oidc = json!({"issuer": issuer, "usernameClaim": "email", "scopes": ["tools"]});
-    open(&namespace, json!({"publicUrl": public_url, "oidc": oidc})).await;
+    deploy(&namespace, json!({"publicUrl": public_url, "oidc": oidc})).await;
     namespace.apply(&grant("laptops", json!({"subjects": [{"group": "support"}]})));
     namespace.wait_ready("agentgrant/laptops");
 

@@ -4,7 +4,7 @@ use custody_e2e::cluster::Namespace;
 use custody_e2e::{Agent, Run, eventually};
 use serde_json::{Value, json};
 
-use super::super::shop::*;
+use super::super::refunds_example::*;
 use super::{wait_for_condition, wait_for_field};
 
 const LOG: &str = "custodylog/main";
@@ -33,7 +33,7 @@ async fn rules_keys_and_stops_do_not_wait_for_volumes_or_pods() {
     namespace.kubectl("create secret generic proxy --from-literal=url=none").ok();
     let from = json!({"secretKeyRef": {"name": "proxy", "key": "url"}});
     let agent =
-        open(&namespace, json!({"pod": {"env": [{"name": "UNUSED", "valueFrom": from}]}})).await;
+        deploy(&namespace, json!({"pod": {"env": [{"name": "UNUSED", "valueFrom": from}]}})).await;
     namespace.wait_ready(WITNESS);
 
     // No cluster lets a volume shrink.
@@ -73,7 +73,7 @@ async fn rules_keys_and_stops_do_not_wait_for_volumes_or_pods() {
 #[tokio::test]
 async fn a_wrong_guard_leaves_the_last_good_policy_in_force_even_in_a_new_pod() {
     let namespace = Namespace::new("guards");
-    open(&namespace, json!({})).await;
+    deploy(&namespace, json!({})).await;
     let pod = &namespace.get(GATEWAY_PODS)["items"][0]["spec"]["containers"][0];
     assert_eq!(pod["resources"]["limits"]["memory"], "512Mi");
     let is_precommitted = async || {

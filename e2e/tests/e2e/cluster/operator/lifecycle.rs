@@ -6,14 +6,14 @@ use custody_e2e::cluster::Namespace;
 use custody_e2e::{Run, eventually, wait_until};
 use serde_json::{Value, json};
 
-use super::super::shop::*;
+use super::super::refunds_example::*;
 use super::{exists, resource};
 
 const RESOURCES: &str =
     "custodylog/main custodypolicy/refunds witness/audit agentgrant/support-agent";
 
 /// The keys of the first three resources, and the end of the grant.
-fn lasting(namespace: &Namespace) -> Vec<(Value, Value)> {
+fn durable_state(namespace: &Namespace) -> Vec<(Value, Value)> {
     let items = namespace.get(RESOURCES)["items"].take();
     let of = |item: &Value| (item["status"]["keys"].clone(), item["status"]["expiresAt"].clone());
     items.as_array().unwrap().iter().map(of).collect()
@@ -23,20 +23,21 @@ fn lasting(namespace: &Namespace) -> Vec<(Value, Value)> {
 async fn each_kind_made_anew_adopts_its_keys_and_its_evidence() {
     let namespace = Namespace::new("anew");
     namespace.apply_examples(&["refunds/witness.yaml"]);
-    let agent = open(&namespace, json!({})).await;
+    let agent = deploy(&namespace, json!({})).await;
     let first = refund(&agent, 7).await;
     namespace.wait_ready(RESOURCES);
-    let (before, token) = (lasting(&namespace), namespace.secret("support-agent-grant", "token"));
+    let (before, token) =
+        (durable_state(&namespace), namespace.secret("support-agent-grant", "token"));
 
     namespace.kubectl(&format!("delete {RESOURCES}")).ok();
     wait_until("their pods are gone", || {
         (!exists(&namespace, "pods -l app.kubernetes.io/name=custody")).then_some(())
     });
     namespace.apply_examples(&["refunds/witness.yaml"]);
-    let second = refund(&open(&namespace, json!({})).await, 8).await;
+    let second = refund(&deploy(&namespace, json!({})).await, 8).await;
     namespace.wait_ready(RESOURCES);
 
-    assert_eq!(lasting(&namespace), before);
+    assert_eq!(durable_state(&namespace), before);
     assert_ne!(namespace.secret("support-agent-grant", "token"), token);
     let files = verify(&namespace, &[first.receipt(), second.receipt()]);
     let log = namespace.reach(namespace.get(POLICY)["status"]["log"]["url"].as_str().unwrap());
@@ -97,7 +98,7 @@ async fn a_log_that_is_made_to_forget_freezes_and_its_witness_raises_the_alarm()
     );
     namespace.apply(&log);
     namespace.apply(&resource("Witness", "audit", "logs: [{ref: {name: main}}], every: 1s"));
-    namespace.apply_examples(&SURROUNDINGS[1..]);
+    namespace.apply_examples(&SUPPORTING_FILES[1..]);
     apply_policy(&namespace, json!({}));
     let agent = ready_agent(&namespace, "support-agent").await;
     let key = namespace.get("custodylog/main")["status"]["keys"][0]["publicKey"].take();

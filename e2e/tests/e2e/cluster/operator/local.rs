@@ -10,7 +10,7 @@ use custody_e2e::{Run, eventually, installed, message, repository, wait_until};
 use custody_plumbing::http;
 use serde_json::{Value, json};
 
-use super::super::shop::*;
+use super::super::refunds_example::*;
 use super::wait_for_field;
 
 /// The requests by which any ServiceAccount has written to `namespace`, whether or not they changed anything.
@@ -32,7 +32,7 @@ fn writes(namespace: &Namespace) -> Vec<String> {
 async fn a_settled_cluster_sees_no_write_for_a_minute() {
     let namespace = Namespace::new("settled");
     namespace.apply_examples(&["refunds/witness.yaml"]);
-    let agent = open(&namespace, json!({})).await;
+    let agent = deploy(&namespace, json!({})).await;
     wait_for_field(&namespace, "witness/audit", "/status/coverage", |coverage| coverage == "1/1");
     let settled = wait_until("the writes have ebbed", || {
         let before = writes(&namespace);
@@ -53,7 +53,7 @@ async fn a_settled_cluster_sees_no_write_for_a_minute() {
 }
 
 /// Makes the Secret `name` as cert-manager would, with a certificate for that Service.
-fn certify(namespace: &Namespace, name: &str) {
+fn create_certificate(namespace: &Namespace, name: &str) {
     Command::new(installed("postgres/bin/openssl"))
         .args(
             "req -x509 -newkey ed25519 -nodes -subj /CN=test -keyout tls.key -out tls.crt"
@@ -73,7 +73,7 @@ fn certify(namespace: &Namespace, name: &str) {
 async fn with_certificates_every_client_is_told_whom_to_trust() {
     let namespace = Namespace::new("tls");
     let network = |name| {
-        certify(&namespace, name);
+        create_certificate(&namespace, name);
         json!({"tlsSecretRef": {"name": name}})
     };
     namespace.apply(&super::resource(
@@ -86,7 +86,7 @@ async fn with_certificates_every_client_is_told_whom_to_trust() {
         "audit",
         &format!("logs: [{{ref: {{name: main}}}}], network: {}", network("audit-witness")),
     ));
-    namespace.apply_examples(&SURROUNDINGS[1..]);
+    namespace.apply_examples(&SUPPORTING_FILES[1..]);
     apply_policy(&namespace, json!({"network": network("refunds-gateway")}));
     namespace.wait_ready("custody --all");
 

@@ -1,4 +1,4 @@
-//! The operator and its charts, as a platform team meets them.
+//! Tests of the operator and its charts, as a platform team uses them.
 
 mod admission;
 mod charts;

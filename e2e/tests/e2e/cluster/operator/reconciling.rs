@@ -1,10 +1,10 @@
-//! Living beside other controllers, and with resources that are wrong.
+//! The operator beside other controllers that edit its objects, and with invalid resources.
 
 use custody_e2e::cluster::{Namespace, OPERATOR_NAMESPACE, kubectl};
 use custody_e2e::{Run, wait_until};
 use serde_json::{Value, json};
 
-use super::super::shop::*;
+use super::super::refunds_example::*;
 use super::{SMALL_POLICY, exists, resource, wait_for_condition, wait_for_field};
 
 const GATEWAY: &str = "statefulset/refunds-gateway";
@@ -14,7 +14,7 @@ async fn only_our_fields_are_ours_and_each_edit_reaches_the_pods() {
     let namespace = Namespace::new("fields");
     let network =
         json!({"ingress": {"host": "refunds.example"}, "allowFromNamespaces": ["agents"]});
-    open(&namespace, json!({"network": network, "pod": {"labels": {"team": "payments"}}})).await;
+    deploy(&namespace, json!({"network": network, "pod": {"labels": {"team": "payments"}}})).await;
     assert!(
         exists(&namespace, "ingress/refunds-gateway")
             && exists(&namespace, "networkpolicy/refunds-gateway")
@@ -157,7 +157,7 @@ async fn a_shared_log_serves_a_namespace_only_while_it_lists_it() {
     let namespace = Namespace::new("tenant");
     let (evidence, team) = (namespace.sibling("evidence"), namespace.sibling("team"));
     evidence.apply_examples(&["refunds/log.yaml"]);
-    namespace.apply_examples(&SURROUNDINGS[1..]);
+    namespace.apply_examples(&SUPPORTING_FILES[1..]);
     let grants_from = json!([{"namespaces": [team.name], "scopes": ["*"]}]);
     apply_policy(
         &namespace,

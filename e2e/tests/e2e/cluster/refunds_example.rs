@@ -1,4 +1,4 @@
-//! What the tests do with examples/refunds.
+//! Deploys examples/refunds, calls it as an agent, and fetches and verifies its receipts.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -15,13 +15,13 @@ use serde_json::{Value, json};
 pub const POLICY: &str = "custodypolicy/refunds";
 pub const GATEWAY_PODS: &str = "pods -l app.kubernetes.io/component=gateway";
 
-/// Everything but the policy and the witness.
-pub const SURROUNDINGS: [&str; 4] =
+/// The example's files, except for the policy and the witness.
+pub const SUPPORTING_FILES: [&str; 4] =
     ["refunds/log.yaml", "refunds/shop.yaml", "refunds/rules.yaml", "refunds/grant.yaml"];
 
 /// Runs the example without its witness, with `spec` merged into its policy.
-pub async fn open(namespace: &Namespace, spec: Value) -> Agent {
-    namespace.apply_examples(&SURROUNDINGS);
+pub async fn deploy(namespace: &Namespace, spec: Value) -> Agent {
+    namespace.apply_examples(&SUPPORTING_FILES);
     apply_policy(namespace, spec);
     ready_agent(namespace, "support-agent").await
 }
@@ -151,22 +151,22 @@ pub fn predicate(file: &Path) -> Value {
 }
 
 /// The uid and the restart count of each gateway pod.
-pub fn gateway_lives(namespace: &Namespace) -> Vec<(Value, Value)> {
-    let life = |pod: &Value| {
+pub fn gateway_instances(namespace: &Namespace) -> Vec<(Value, Value)> {
+    let instance = |pod: &Value| {
         (
             pod["metadata"]["uid"].clone(),
             pod["status"]["containerStatuses"][0]["restartCount"].clone(),
         )
     };
-    namespace.get(GATEWAY_PODS)["items"].as_array().unwrap().iter().map(life).collect()
+    namespace.get(GATEWAY_PODS)["items"].as_array().unwrap().iter().map(instance).collect()
 }
 
 /// Deletes the gateway's pod, and waits until its successor is ready.
 pub fn restart_gateway(namespace: &Namespace, flags: &str) {
-    let before = gateway_lives(namespace);
+    let before = gateway_instances(namespace);
     namespace.kubectl(&format!("delete {GATEWAY_PODS} {flags}")).ok();
     wait_until("there is a new gateway pod", || {
-        gateway_lives(namespace).iter().any(|life| !before.contains(life)).then_some(())
+        gateway_instances(namespace).iter().any(|instance| !before.contains(instance)).then_some(())
     });
     namespace.wait_ready(GATEWAY_PODS);
 }

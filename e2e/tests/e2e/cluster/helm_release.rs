@@ -1,4 +1,5 @@
-//! Upgrading, confining and uninstalling the one operator. No other test can run meanwhile.
+//! Upgrades the operator's Helm release, limits it to a namespace, and uninstalls it. No other test
+//! can run meanwhile.
 
 use std::fs;
 use std::process::Command;
@@ -9,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::operator::{exists, helm, helm_with_package, resource};
 
-/// Installs the release with the values that it had, whatever has become of the test.
+/// When dropped, it installs the release again with the values that it had before the test.
 pub struct Release<'a>(&'a Namespace);
 
 impl<'a> Release<'a> {

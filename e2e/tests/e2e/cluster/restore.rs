@@ -1,4 +1,4 @@
-//! Looking after a gateway's store from inside its pod, as docs/operations.md says.
+//! Backs up, restores and prunes a gateway's store from inside its pod, as docs/operations.md says.
 
 use std::process::Command;
 
@@ -6,7 +6,7 @@ use custody_e2e::cluster::Namespace;
 use custody_e2e::{Run, eventually, wait_until};
 use serde_json::json;
 
-use super::shop::{self, GATEWAY_PODS, POLICY};
+use super::refunds_example::{self, GATEWAY_PODS, POLICY};
 
 const CLAIM: &str = "pvc/refunds-gateway-data";
 
@@ -38,17 +38,17 @@ fn replace_volume(namespace: &Namespace) {
 #[tokio::test]
 async fn a_gateway_that_lost_its_volume_waits_to_be_restored_and_recovered() {
     let namespace = Namespace::new("upkeep");
-    let agent = shop::open(&namespace, json!({})).await;
-    let kept = shop::refund(&agent, 2).await;
+    let agent = refunds_example::deploy(&namespace, json!({})).await;
+    let kept = refunds_example::refund(&agent, 2).await;
     let backup = in_pod(&namespace, "backup --to -").ok();
-    shop::refund(&agent, 3).await;
+    refunds_example::refund(&agent, 3).await;
 
     replace_volume(&namespace);
     wait_for_status(&namespace, "behind its log");
     in_pod(&namespace, "restore --from -").input(backup).ok();
     wait_for_status(&namespace, "is 2 leaves behind its log");
     in_pod(&namespace, "store recover --keep-budgets").ok();
-    let agent = shop::ready_agent(&namespace, "support-agent").await;
+    let agent = refunds_example::ready_agent(&namespace, "support-agent").await;
     let pruned = in_pod(&namespace, &format!("prune --receipt {}", kept.receipt())).ok();
     assert!(pruned.contains("removed 2 entries"), "{pruned}");
 
@@ -60,7 +60,7 @@ async fn a_gateway_that_lost_its_volume_waits_to_be_restored_and_recovered() {
         "tools": [{"tool": "stripe.refund", "budget": "refunds", "idFrom": "$args.order", "reconcile": read}],
         "stuckAfterSeconds": 1,
     });
-    shop::apply_policy(&namespace, json!({"operations": operations}));
+    refunds_example::apply_policy(&namespace, json!({"operations": operations}));
     let order = json!({"customer_id": "cust_123", "amount": 5, "currency": "USD", "order": 17});
     let payment = eventually("refunds are operations", async || {
         let answer = agent.call("stripe.refund", order.clone()).await;

@@ -1,4 +1,4 @@
-//! Keeping evidence beyond one volume: in a bucket, in a backup, and in Postgres.
+//! Copies evidence from a volume to a bucket, to a backup and to Postgres.
 
 use std::collections::HashMap;
 
@@ -7,7 +7,7 @@ use custody_e2e::{Postgres, Run, S3, eventually};
 use reqwest::Url;
 use serde_json::{Value, json};
 
-use super::super::shop::*;
+use super::super::refunds_example::*;
 use super::relay::Relay;
 
 /// The address under which pods reach the server at `url`, for as long as the relay lives.
@@ -40,7 +40,7 @@ async fn checkpoints_and_receipts_reach_a_bucket_and_the_store_moves_to_postgres
         let endpoint = endpoint.origin().ascii_serialization();
         json!({"url": format!("s3://evidence/{prefix}"), "endpoint": endpoint, "accessKeyIdFrom": secret("id"), "secretAccessKeyFrom": secret("key")})
     };
-    namespace.apply_examples(&SURROUNDINGS);
+    namespace.apply_examples(&SUPPORTING_FILES);
     namespace
         .patch("custodylog/main", &json!({"spec": {"checkpoints": {"bucket": bucket("log")}}}));
     apply_policy(&namespace, json!({}));

@@ -13,7 +13,7 @@ use crate::{Bench, upstream};
 
 /// How a call looks on the wire.
 #[derive(Clone)]
-pub struct Shape {
+pub struct CallSpec {
     pub tool: String,
     pub args: Value,
     pub front: Front,
@@ -26,14 +26,14 @@ pub enum Front {
     A2a,
 }
 
-impl Default for Shape {
+impl Default for CallSpec {
     fn default() -> Self {
         let args = json!({"customer_id": "cust_123", "amount": 2500, "currency": "usd", "reason": "the parcel arrived damaged"});
         Self { tool: upstream::tool(0), args, front: Front::Modern }
     }
 }
 
-impl Shape {
+impl CallSpec {
     pub fn request(&self, bearer: &str) -> Vec<u8> {
         let (authorization, params) =
             (format!("Bearer {bearer}"), json!({"name": self.tool, "arguments": self.args}));
@@ -70,16 +70,16 @@ pub fn rules(tool: &str) -> String {
     )
 }
 
-/// A rig that can still be changed.
-pub struct Plan {
+/// A [`Setup`] that has not been started, and can still be changed.
+pub struct SetupBuilder {
     pub site: Site,
-    pub shape: Shape,
+    pub call_spec: CallSpec,
     /// Whose calls are sent in turn; the holder of the site's grant by default.
     pub bearers: Vec<String>,
     pub env: Vec<(&'static str, String)>,
 }
 
-pub struct Rig {
+pub struct Setup {
     pub site: Site,
     pub load: Load,
     pub gateway: Server,
@@ -87,22 +87,22 @@ pub struct Rig {
     _log: Server,
 }
 
-impl Plan {
+impl SetupBuilder {
     pub fn new(bench: &Bench) -> Self {
-        let (mut site, shape) = (Site::default(), Shape::default());
+        let (mut site, call_spec) = (Site::default(), CallSpec::default());
         site.shop.kill();
         ["receiptsDir", "revokedGrants"].into_iter().for_each(|key| site.unset(key));
         site.config["store"] = json!({"dir": "store"});
         site.config["upstream"] = json!({"url": bench.upstream.url("/mcp")});
-        site.write("policy.cedar", rules(&shape.tool));
-        site.grant(&[&shape.tool]);
-        Self { site, shape, bearers: Vec::new(), env: Vec::new() }
+        site.write("policy.cedar", rules(&call_spec.tool));
+        site.grant(&[&call_spec.tool]);
+        Self { site, call_spec, bearers: Vec::new(), env: Vec::new() }
     }
 
-    pub fn start(self) -> Rig {
-        let Self { mut site, shape, mut bearers, env } = self;
+    pub fn start(self) -> Setup {
+        let Self { mut site, call_spec, mut bearers, env } = self;
         let log = Server::start(&mut site.use_remote_log());
-        let front = if matches!(shape.front, Front::A2a) { "--a2a" } else { "--http" };
+        let front = if matches!(call_spec.front, Front::A2a) { "--a2a" } else { "--http" };
         let mut command = site.command(&format!("gateway --config gateway.json {front} --port 0"));
         let (gateway, _) = site.start(command.envs(env.clone()));
         bearers.extend(bearers.is_empty().then(|| site.bearer.clone()));
@@ -114,7 +114,7 @@ impl Plan {
         };
         let load = Load::new(
             gateway.port(),
-            bearers.iter().map(|bearer| shape.request(bearer)).collect(),
+            bearers.iter().map(|bearer| call_spec.request(bearer)).collect(),
             check,
             pids,
         );
@@ -125,11 +125,11 @@ impl Plan {
             },
             None => Location::Dir(site.path("store")),
         };
-        Rig { site, load, gateway, store, _log: log }
+        Setup { site, load, gateway, store, _log: log }
     }
 }
 
-impl Rig {
+impl Setup {
     /// Stops the gateway, and checks that every call has a logged receipt that verifies.
     pub async fn verify(mut self) -> anyhow::Result<()> {
         ensure!(self.gateway.terminate().success(), "the gateway did not stop cleanly");

@@ -1,4 +1,5 @@
-//! The sixth promise: what there was between two faults is still there at the end.
+//! Checks the sixth promise: the keys and the evidence that existed between faults still exist at
+//! the end.
 
 use std::collections::BTreeSet;
 
@@ -7,48 +8,48 @@ use custody_evidence::Digest;
 use custody_evidence::published::Checkpoint;
 use custody_store::{Filter, Order, Query, Seq};
 
-use crate::world::Sources;
+use crate::environment::Readers;
 
 /// Each root covers all earlier leaves, and the fifth promise ties every leaf to an entry of the
 /// store. So the newest of each kind stands for all before it.
 #[derive(Default)]
-pub struct Kept {
+pub struct Snapshots {
     identities: BTreeSet<(String, Digest)>,
     entries: Vec<(Seq, Digest)>,
     roots: Vec<(u64, Digest)>,
     countersigned: Vec<Checkpoint>,
 }
 
-impl Kept {
-    /// Notes the keys, and the newest evidence of the store, the log and the witness.
-    pub async fn note(&mut self, sources: &Sources) -> Result<()> {
-        let entry = entry_before(sources, None).await?.context("the store is empty")?;
-        let head = sources.log.head().await?.head;
-        let latest = sources.witness.latest(&sources.tenant).await?;
+impl Snapshots {
+    /// Records the keys, and the newest evidence of the store, the log and the witness.
+    pub async fn record(&mut self, readers: &Readers) -> Result<()> {
+        let entry = entry_before(readers, None).await?.context("the store is empty")?;
+        let head = readers.log.head().await?.head;
+        let latest = readers.witness.latest(&readers.tenant).await?;
         self.countersigned.push(latest.context("the witness has signed nothing yet")?);
-        self.identities.extend(sources.identities.clone());
+        self.identities.extend(readers.identities.clone());
         self.entries.push(entry);
         self.roots.push((head.tree_size, head.root_hash));
         Ok(())
     }
 
     /// Returns a line that says how much was compared.
-    pub async fn check(&self, sources: &Sources) -> Result<String> {
-        let is_lost = |(name, was): &&(String, Digest)| sources.identities.get(name) != Some(was);
+    pub async fn check(&self, readers: &Readers) -> Result<String> {
+        let is_lost = |(name, was): &&(String, Digest)| readers.identities.get(name) != Some(was);
         let lost: BTreeSet<_> = self.identities.iter().filter(is_lost).map(|it| &it.0).collect();
         let mut lost: Vec<_> = lost.into_iter().cloned().collect();
         for &(seq, hash) in &self.entries {
-            if entry_before(sources, Some(seq + 1)).await? != Some((seq, hash)) {
+            if entry_before(readers, Some(seq + 1)).await? != Some((seq, hash)) {
                 lost.push(format!("the store's entry {seq}"));
             }
         }
         for &(size, root) in &self.roots {
-            if sources.log.root(size).await.ok() != Some(root) {
+            if readers.log.root(size).await.ok() != Some(root) {
                 lost.push(format!("the log's first {size} leaves"));
             }
         }
         for signed in &self.countersigned {
-            let now = sources.witness.at(&sources.tenant, signed.tree_size).await?;
+            let now = readers.witness.at(&readers.tenant, signed.tree_size).await?;
             // A quiet tree is signed again, with a later time.
             if now.is_none_or(|now| now.root_hash != signed.root_hash) {
                 lost.push(format!("the witness's copy of size {}", signed.tree_size));
@@ -61,8 +62,8 @@ impl Kept {
 }
 
 /// The number and the hash of the store's newest entry below `cursor`.
-async fn entry_before(sources: &Sources, cursor: Option<Seq>) -> Result<Option<(Seq, Digest)>> {
+async fn entry_before(readers: &Readers, cursor: Option<Seq>) -> Result<Option<(Seq, Digest)>> {
     let query = Query { filter: Filter::default(), order: Order::NewestFirst, cursor, limit: 1 };
-    let entries = sources.store.page(&query).await?.entries;
+    let entries = readers.store.page(&query).await?.entries;
     Ok(entries.first().map(|entry| (entry.seq, entry.envelope.leaf_hash())))
 }

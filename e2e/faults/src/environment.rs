@@ -1,4 +1,4 @@
-//! What the soak needs of a place where Custody runs.
+//! The traits for an environment in which the soak runs Custody, and for its faults.
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;
@@ -12,59 +12,60 @@ use custody_log_client::{LogReader, WitnessReader};
 use custody_store::Records;
 use rand::rngs::StdRng;
 
-use crate::kept::Kept;
+use crate::durability::Snapshots;
 use crate::traffic::Traffic;
 
 /// Gateways, a log with its signer, a witness and a shop.
-pub trait World: Sized {
-    type Fault: Strike<Self>;
+pub trait Environment: Sized {
+    type Fault: InjectableFault<Self>;
 
     /// How long an agent rests between two calls.
     const PAUSE: Duration;
 
-    /// Waits until all is well after the mended `faults`, and calls flow again.
+    /// Waits until everything has recovered from the repaired `faults`, and calls succeed again.
     async fn recover(&mut self, faults: &[Self::Fault], traffic: &Traffic) -> Result<()>;
 
-    /// Starts whatever is not running, where nothing else does.
+    /// Restarts the processes that have ended, in an environment that does not do so itself.
     fn keep_running(&mut self) {}
 
-    async fn sources(&self) -> Result<Sources>;
+    async fn readers(&self) -> Result<Readers>;
 
     /// The credentials of everything but the agents.
     fn secrets(&self) -> Vec<String>;
 
     /// All that may be read without the right to read secrets, apart from the evidence.
-    fn shown(&self) -> Vec<String>;
+    fn public_text(&self) -> Vec<String>;
 
-    /// What there was before resources were deleted, in a world that has any.
-    fn kept(&self) -> Option<&Kept> {
+    /// The state before resources were deleted, in an environment that has resources.
+    fn snapshots(&self) -> Option<&Snapshots> {
         None
     }
 
-    /// One more gateway on the same store and log, under a memory cap, in a world that can have one.
+    /// One more gateway on the same store and log, under a memory cap, if the environment can run
+    /// one.
     fn capped_gateway(&mut self) -> Option<Target> {
         None
     }
 
-    /// A line to show that the faults did harm.
-    fn harm(&self) -> String;
+    /// A line of output that shows that the faults had an effect.
+    fn damage_report(&self) -> String;
 }
 
-/// A fault that can strike the world `W`.
-pub trait Strike<W>: Copy + Debug {
-    /// Every possible one, once.
-    fn all(world: &W, random: &mut StdRng) -> Vec<Self>;
+/// A fault that can be injected into the environment `W`.
+pub trait InjectableFault<W>: Copy + Debug {
+    /// Every possible fault, once.
+    fn all(environment: &W, random: &mut StdRng) -> Vec<Self>;
 
-    /// What it is counted as.
+    /// The name under which it is counted in the output.
     fn kind(self) -> &'static str;
 
-    fn strike(self, world: &mut W, traffic: &Traffic) -> Result<()>;
+    fn inject(self, environment: &mut W, traffic: &Traffic) -> Result<()>;
 
-    fn mend(self, world: &W);
+    fn repair(self, environment: &W);
 }
 
-/// Where the keys and the evidence are read, by ways that no fault cuts.
-pub struct Sources {
+/// Readers of the keys and the evidence, over connections that no fault cuts.
+pub struct Readers {
     pub store: Box<dyn Records>,
     pub log: LogReader,
     pub witness: WitnessReader,
