@@ -75,6 +75,17 @@ fn the_readme_leads_to_every_page_of_the_manual() {
 }
 
 #[test]
+fn every_path_that_the_contributing_guide_names_exists() {
+    let spans = Page::read("CONTRIBUTING.md").spans;
+    let first_words = spans.iter().filter_map(|span| span.split(' ').next());
+    let is_path =
+        |word: &&str| word.contains('/') || word.ends_with(".rs") || word.ends_with(".toml");
+    let (found, missing): (Vec<_>, Vec<_>) =
+        first_words.filter(is_path).partition(|path| repository(path).exists());
+    assert!(missing.is_empty() && found.len() > 30, "{missing:#?}");
+}
+
+#[test]
 fn every_sample_loads() {
     let blocks = Page::all().into_iter().flat_map(|page| page.blocks);
     let faults =
