@@ -68,19 +68,14 @@ pub async fn serve(
     let keys =
         verdict::keys_document(service.options.key.as_ref().map(PrivateKey::public).as_ref());
     let pages = page::routes(service.clone()).merge(form::routes(service.clone()));
+    let mcp_middleware = middleware::from_fn_with_state(service, mcp::middleware);
+    let keys = async move || ([("access-control-allow-origin", "*")], json(&keys));
     let router = Router::new()
-        .route(
-            verdict::KEYS_PATH,
-            get(async move || ([("access-control-allow-origin", "*")], json(&keys))),
-        )
+        .route(verdict::KEYS_PATH, get(keys))
         .route("/health", get("ok\n"))
         // The reader's browser, and never this server, loads the receipt that `?from=` names.
         .merge(security_headers(pages, ConnectSrc::AnyHttps))
-        .merge(
-            front
-                .router(Channel::Network)
-                .route_layer(middleware::from_fn_with_state(service, mcp::middleware)),
-        )
+        .merge(front.router(Channel::Network).route_layer(mcp_middleware))
         .layer(middleware::from_fn(request_log::middleware));
     front.serve(listener, router, tls, shutdown).await;
 }

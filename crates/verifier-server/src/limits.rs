@@ -64,12 +64,11 @@ impl Service {
     /// Counts the request against its sender's rate, and reads its body.
     pub async fn admit(&self, head: &Parts, body: Body) -> Result<Bytes, Rejection> {
         self.count(head)?;
-        read_request(body, self.options.max_body_bytes as usize).await.map_err(
-            |error| match error {
-                BodyError::TooLarge(limit) => Rejection::TooLarge(limit),
-                BodyError::Broken(_) => Rejection::Malformed(error.to_string()),
-            },
-        )
+        let limit = self.options.max_body_bytes as usize;
+        read_request(body, limit).await.map_err(|error| match error {
+            BodyError::TooLarge(limit) => Rejection::TooLarge(limit),
+            BodyError::Broken(_) => Rejection::Malformed(error.to_string()),
+        })
     }
 
     fn count(&self, head: &Parts) -> Result<(), Rejection> {

@@ -36,9 +36,7 @@ pub async fn middleware(
     let (mut head, answer) = front.run(Request::from_parts(head, body.into())).await.into_parts();
     let answer = to_bytes(answer, usize::MAX).await.unwrap_or_default();
     head.headers.remove(SESSION);
-    head.extensions.insert(
-        fields
-            .with_result(&Json::parse(&answer).unwrap_or_default()["result"]["structuredContent"]),
-    );
+    let message = Json::parse(&answer).unwrap_or_default();
+    head.extensions.insert(fields.with_result(&message["result"]["structuredContent"]));
     Ok(Response::from_parts(head, Body::from(answer)))
 }

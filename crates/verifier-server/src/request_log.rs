@@ -65,7 +65,7 @@ impl LogFields {
 }
 
 fn allowlisted(word: &str, words: impl IntoIterator<Item = &'static str>) -> &'static str {
-    words.into_iter().find(|allowlisted| *allowlisted == word).unwrap_or("other")
+    words.into_iter().find(|allowed| *allowed == word).unwrap_or("other")
 }
 
 pub async fn middleware(request: Request, next: Next) -> Response {

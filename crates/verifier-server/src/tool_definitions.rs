@@ -183,15 +183,9 @@ impl Tool {
         {
             return Err(format!("{} has no argument {unknown:?}", self.name));
         }
-        match self.inputs.iter().find(|input| !input.accepts(&arguments[input.name])) {
-            Some(input) => Err(format!(
-                "{} needs `{}` as: {}",
-                self.name,
-                input.name,
-                input.types.join(" or ")
-            )),
-            None => Ok(()),
-        }
+        let wrong = self.inputs.iter().find(|input| !input.accepts(&arguments[input.name]));
+        let Some(Argument { name, types, .. }) = wrong else { return Ok(()) };
+        Err(format!("{} needs `{name}` as: {}", self.name, types.join(" or ")))
     }
 }
 

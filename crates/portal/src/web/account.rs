@@ -1,25 +1,22 @@
 //! Handlers for the caller's own account: profile, password and two-step sign-in.
 
-use axum::extract::State;
-use axum::{Extension, Json};
+use axum::Json;
 use custody_evidence::encoding::base64;
 use custody_log::Month;
 use qrcode::QrCode;
 use qrcode::render::svg;
 use serde_json::json;
 
+use super::authorization::SignedIn;
 use super::extract::Fields;
 use super::rate_limits::RateKey;
 use super::{App, JsonResult, Portal};
-use crate::accounts::Session;
 use crate::error::AtField;
 use crate::{PortalError, Result, User, input};
 
-type Caller = Extension<Session>;
-
-pub async fn me(State(portal): App, Extension(Session { user, .. }): Caller) -> JsonResult {
-    let (mut usage, mut billing) = (None, false);
-    if let Some(member) = portal.member(&user).await? {
+pub async fn me(portal: App, session: SignedIn) -> JsonResult {
+    let (user, mut usage, mut billing) = (&session.user, None, false);
+    if let Some(member) = portal.member(user).await? {
         billing = portal.accounts.customer(&member.tenant.id).await?.is_some();
         usage = Some(portal.registry().usage(member.tenant, Month::current()).await?);
     }
@@ -40,11 +37,7 @@ pub async fn me(State(portal): App, Extension(Session { user, .. }): Caller) -> 
     })))
 }
 
-pub async fn change_password(
-    State(portal): App,
-    Extension(session): Caller,
-    fields: Fields,
-) -> JsonResult {
+pub async fn change_password(portal: App, session: SignedIn, fields: Fields) -> JsonResult {
     let (current, new) =
         (fields.secret("current")?, fields.checked("password", input::new_password)?);
     let change = portal.accounts.change_password(&session, current, new);
@@ -52,7 +45,7 @@ pub async fn change_password(
     Ok(Json(json!({ "ok": true })))
 }
 
-pub async fn set_up_mfa(State(portal): App, Extension(session): Caller) -> JsonResult {
+pub async fn set_up_mfa(portal: App, session: SignedIn) -> JsonResult {
     let totp = portal.accounts.set_up_mfa(&session.user, &portal.key).await?;
     let uri = totp.to_url().map_err(PortalError::internal)?;
     let code = QrCode::new(&uri).map_err(PortalError::internal)?;
@@ -61,33 +54,21 @@ pub async fn set_up_mfa(State(portal): App, Extension(session): Caller) -> JsonR
     Ok(Json(json!({ "secret": totp.secret().to_base32(), "uri": uri, "qr": qr })))
 }
 
-pub async fn enable_mfa(
-    State(portal): App,
-    Extension(session): Caller,
-    fields: Fields,
-) -> JsonResult {
+pub async fn enable_mfa(portal: App, session: SignedIn, fields: Fields) -> JsonResult {
     let codes =
         portal.accounts.enable_mfa(&session, fields.text("code")?, &portal.key).await.at("code")?;
     Ok(Json(json!({ "mfa": true, "recoveryCodes": codes })))
 }
 
-pub async fn disable_mfa(
-    State(portal): App,
-    Extension(session): Caller,
-    fields: Fields,
-) -> JsonResult {
+pub async fn disable_mfa(portal: App, session: SignedIn, fields: Fields) -> JsonResult {
     portal.require_code(&session.user, &fields).await?;
     portal.accounts.disable_mfa(&session).await?;
     Ok(Json(json!({ "mfa": false })))
 }
 
-pub async fn renew_recovery_codes(
-    State(portal): App,
-    Extension(Session { user, .. }): Caller,
-    fields: Fields,
-) -> JsonResult {
-    portal.require_code(&user, &fields).await?;
-    Ok(Json(json!({ "recoveryCodes": portal.accounts.renew_recovery_codes(&user).await? })))
+pub async fn renew_recovery_codes(portal: App, session: SignedIn, fields: Fields) -> JsonResult {
+    portal.require_code(&session.user, &fields).await?;
+    Ok(Json(json!({ "recoveryCodes": portal.accounts.renew_recovery_codes(&session.user).await? })))
 }
 
 impl Portal {

@@ -16,7 +16,7 @@ use serde_json::{Map, Value};
 
 use super::Portal;
 use super::sign_in::SESSION;
-use crate::accounts::Actor;
+use crate::accounts::{Actor, Session};
 use crate::{PortalError, Result, Role, User};
 
 const MAX_BODY_BYTES: usize = 64 << 10;
@@ -29,9 +29,9 @@ pub enum Access {
     Anyone,
     /// Anyone, since the handler checks Stripe's signature.
     Stripe,
-    /// Somebody who is signed in. The handler can extract their `Session`.
+    /// Somebody who is signed in.
     Account,
-    /// A member with at least this role. The handler can extract the [`Member`].
+    /// A member with at least this role.
     Member(Role),
 }
 
@@ -43,7 +43,10 @@ pub struct Member {
     pub role: Role,
 }
 
+/// The extractor for a route with [`Access::Member`].
 pub type Caller = Extension<Member>;
+/// The extractor for a route with [`Access::Account`].
+pub type SignedIn = Extension<Session>;
 
 impl Member {
     pub fn actor(&self) -> Actor<'_> {

@@ -1,8 +1,7 @@
 //! Handlers for buying and cancelling the team plan, and for Stripe's webhook.
 
-use axum::extract::State;
+use axum::Json;
 use axum::http::HeaderMap;
-use axum::{Extension, Json};
 use custody_log::registry::Plan;
 use serde_json::json;
 
@@ -38,7 +37,7 @@ impl Portal {
     }
 }
 
-pub async fn checkout(State(portal): App, Extension(member): Caller) -> JsonResult {
+pub async fn checkout(portal: App, member: Caller) -> JsonResult {
     let (stripe, tenant) = (portal.stripe()?, &member.tenant);
     member.require_enabled()?;
     if tenant.plan != Plan::Free {
@@ -59,7 +58,7 @@ pub async fn checkout(State(portal): App, Extension(member): Caller) -> JsonResu
     Ok(Json(json!({ "url": checkout.url })))
 }
 
-pub async fn customer_portal(State(portal): App, Extension(member): Caller) -> JsonResult {
+pub async fn customer_portal(portal: App, member: Caller) -> JsonResult {
     let stripe = portal.stripe()?;
     let customer = portal.accounts.customer(&member.tenant.id).await?;
     let customer = customer
@@ -68,7 +67,7 @@ pub async fn customer_portal(State(portal): App, Extension(member): Caller) -> J
     Ok(Json(json!({ "url": url })))
 }
 
-pub async fn webhook(State(portal): App, headers: HeaderMap, body: String) -> JsonResult {
+pub async fn webhook(portal: App, headers: HeaderMap, body: String) -> JsonResult {
     let signature = headers.get("stripe-signature").and_then(|value| value.to_str().ok());
     let event = portal.stripe()?.event(&body, signature.unwrap_or_default())?;
     if let Some(update) = event.subscription() {

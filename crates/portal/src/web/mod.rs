@@ -66,7 +66,7 @@ pub struct Portal {
 }
 
 type App = State<Arc<Portal>>;
-type JsonResult = Result<Json<Value>>;
+type JsonResult<T = Value> = Result<Json<T>>;
 
 impl Portal {
     /// A portal over the tenants in `registry`.

@@ -1,8 +1,6 @@
 //! Handlers for the HTML pages. They hide what the caller's role forbids, and the API enforces it.
 
 use askama::Template;
-use axum::Extension;
-use axum::extract::State;
 use axum::http::HeaderMap;
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use custody_evidence::{Secret, Time};
@@ -11,12 +9,12 @@ use custody_web::HttpError;
 use serde::Deserialize;
 
 use super::App;
-use super::authorization::{Caller, Member};
+use super::authorization::{Caller, Member, SignedIn};
 use super::chart::Chart;
 use super::extract::Params;
 use super::sign_in::{CHALLENGE, SESSION};
 use super::tenant::{ApiKey, AuditPage, Overview, PageQuery};
-use crate::accounts::{Invitation, Session};
+use crate::accounts::Invitation;
 use crate::{PortalError, Result, Role, User};
 
 type Page = Result<Response>;
@@ -38,7 +36,7 @@ fn format_count(number: &u64) -> String {
     }
 }
 
-pub async fn overview(State(portal): App, Extension(member): Caller) -> Page {
+pub async fn overview(portal: App, member: Caller) -> Page {
     #[derive(Template)]
     #[template(path = "overview.html")]
     struct View<'a> {
@@ -48,14 +46,14 @@ pub async fn overview(State(portal): App, Extension(member): Caller) -> Page {
         overview: &'a Overview,
         chart: Chart<'a>,
     }
-    let Member { user, tenant, role } = member;
+    let Member { user, tenant, role } = member.0;
     let overview = &portal.overview(&tenant).await?;
     let (disabled, chart) =
         (tenant.disabled_at.is_some(), Chart::new(&overview.months, overview.quota));
     render(View { user, role, disabled, overview, chart })
 }
 
-pub async fn keys(State(portal): App, Extension(Member { user, tenant, role }): Caller) -> Page {
+pub async fn keys(portal: App, member: Caller) -> Page {
     #[derive(Template)]
     #[template(path = "keys.html")]
     struct View {
@@ -63,10 +61,11 @@ pub async fn keys(State(portal): App, Extension(Member { user, tenant, role }): 
         role: Role,
         keys: Vec<ApiKey>,
     }
+    let Member { user, tenant, role } = member.0;
     render(View { user, role, keys: portal.keys(&tenant.id).await? })
 }
 
-pub async fn members(State(portal): App, Extension(Member { user, tenant, role }): Caller) -> Page {
+pub async fn members(portal: App, member: Caller) -> Page {
     #[derive(Template)]
     #[template(path = "members.html")]
     struct View {
@@ -76,6 +75,7 @@ pub async fn members(State(portal): App, Extension(Member { user, tenant, role }
         members: Vec<User>,
         invitations: Vec<Invitation>,
     }
+    let Member { user, tenant, role } = member.0;
     render(View {
         user,
         managed: Role::ALL.into_iter().filter(|other| role >= Role::Admin.max(*other)).collect(),
@@ -84,7 +84,7 @@ pub async fn members(State(portal): App, Extension(Member { user, tenant, role }
     })
 }
 
-pub async fn policies(State(portal): App, Extension(member): Caller) -> Page {
+pub async fn policies(portal: App, member: Caller) -> Page {
     #[derive(Template)]
     #[template(path = "policies.html")]
     struct View {
@@ -92,25 +92,22 @@ pub async fn policies(State(portal): App, Extension(member): Caller) -> Page {
         role: Role,
         policies: Vec<Policy>,
     }
-    let Member { user, tenant, role } = member;
+    let Member { user, tenant, role } = member.0;
     render(View { user, role, policies: portal.registry().policies(&tenant.id).await? })
 }
 
-pub async fn activity(
-    State(portal): App,
-    Extension(Member { user, tenant, .. }): Caller,
-    Params(paging): Params<PageQuery>,
-) -> Page {
+pub async fn activity(portal: App, member: Caller, Params(paging): Params<PageQuery>) -> Page {
     #[derive(Template)]
     #[template(path = "activity.html")]
     struct View {
         user: User,
         audit_page: AuditPage,
     }
+    let Member { user, tenant, .. } = member.0;
     render(View { user, audit_page: portal.audit_page(&tenant.id, paging).await? })
 }
 
-pub async fn account(State(portal): App, Extension(session): Extension<Session>) -> Page {
+pub async fn account(portal: App, session: SignedIn) -> Page {
     #[derive(Template)]
     #[template(path = "account.html")]
     struct View {
@@ -119,13 +116,13 @@ pub async fn account(State(portal): App, Extension(session): Extension<Session>)
         /// The issuer of the tenant's single sign-on.
         issuer: Option<String>,
     }
-    let user = session.user;
+    let user = session.0.user;
     let sso = portal.accounts.sso(user.tenant_id.as_deref().unwrap_or_default()).await?;
     let open_registration = portal.options.open_registration;
     render(View { user, open_registration, issuer: sso.map(|sso| sso.issuer) })
 }
 
-pub async fn login(State(portal): App, headers: HeaderMap) -> Page {
+pub async fn login(portal: App, headers: HeaderMap) -> Page {
     #[derive(Template)]
     #[template(path = "login.html")]
     struct View {
@@ -139,7 +136,7 @@ pub async fn login(State(portal): App, headers: HeaderMap) -> Page {
     render(View { wants_code, open_registration: portal.options.open_registration })
 }
 
-pub async fn register(State(portal): App) -> Page {
+pub async fn register(portal: App) -> Page {
     #[derive(Template)]
     #[template(path = "register.html")]
     struct View;
@@ -154,7 +151,7 @@ pub struct LinkQuery {
     state: String,
 }
 
-pub async fn join(State(portal): App, headers: HeaderMap, Params(link): Params<LinkQuery>) -> Page {
+pub async fn join(portal: App, headers: HeaderMap, Params(link): Params<LinkQuery>) -> Page {
     #[derive(Template)]
     #[template(path = "join.html")]
     struct View {

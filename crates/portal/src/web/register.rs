@@ -2,56 +2,52 @@
 
 use std::net::IpAddr;
 
-use axum::extract::State;
+use axum::Json;
 use axum::response::IntoResponse;
-use axum::{Extension, Json};
 use custody_log::registry::Tenant;
 use serde_json::{Value, json};
 
+use super::authorization::SignedIn;
 use super::extract::{ClientAddress, Fields};
 use super::rate_limits::RateKey;
 use super::sign_in::SESSION;
 use super::{App, JsonResult, Portal};
-use crate::accounts::{Method, Session};
+use crate::accounts::Method;
 use crate::error::AtField;
 use crate::{Email, PortalError, Result, User, input};
 
 const FIRST_KEY_LABEL: &str = "first key";
 
 pub async fn register(
-    State(portal): App,
-    ClientAddress(address): ClientAddress,
+    portal: App,
+    client: ClientAddress,
     fields: Fields,
 ) -> Result<impl IntoResponse> {
     let (user, answer) = if fields.has("invitation") {
         portal.register_invited(&fields).await?
     } else {
-        portal.register_uninvited(address, &fields).await?
+        portal.register_uninvited(client.0, &fields).await?
     };
     Ok(([portal.start_session(SESSION, &user, Method::Password).await?], Json(answer)))
 }
 
 pub async fn onboard(
-    State(portal): App,
-    Extension(Session { user, .. }): Extension<Session>,
-    ClientAddress(address): ClientAddress,
+    portal: App,
+    session: SignedIn,
+    client: ClientAddress,
     fields: Fields,
 ) -> JsonResult {
     portal.require_open_registration()?;
     let id = fields.checked("tenant", input::tenant_id)?;
-    portal.limits.take(&RateKey::RegistrationsFrom(address))?;
-    let tenant = portal.accounts.create_tenant(&user, id).await.at("tenant")?;
-    portal.issue_first_key(&user, &tenant).await.map(Json)
+    portal.limits.take(&RateKey::RegistrationsFrom(client.0))?;
+    let tenant = portal.accounts.create_tenant(&session.user, id).await.at("tenant")?;
+    portal.issue_first_key(&session.user, &tenant).await.map(Json)
 }
 
 impl Portal {
     pub(super) fn require_open_registration(&self) -> Result<()> {
         let closed = "registration is by invitation; ask your team or the log's operator for one";
-        if self.options.open_registration {
-            Ok(())
-        } else {
-            Err(PortalError::Forbidden(closed.into()))
-        }
+        self.options.open_registration.then_some(()).ok_or(PortalError::Forbidden(closed.into()))
     }
 
     async fn register_uninvited(&self, address: IpAddr, fields: &Fields) -> Result<(User, Value)> {

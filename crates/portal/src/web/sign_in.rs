@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use axum::Json;
-use axum::extract::State;
 use axum::http::HeaderMap;
 use axum::response::{AppendHeaders, IntoResponse};
 use custody_evidence::Secret;
@@ -74,12 +73,12 @@ impl Portal {
 }
 
 pub async fn password(
-    State(portal): App,
-    ClientAddress(address): ClientAddress,
+    portal: App,
+    client: ClientAddress,
     fields: Fields,
 ) -> Result<impl IntoResponse> {
     let (email, password): (Email, _) = (fields.parsed("email")?, fields.secret("password")?);
-    portal.limits.take(&RateKey::LoginsFrom(address))?;
+    portal.limits.take(&RateKey::LoginsFrom(client.0))?;
     let check = portal.accounts.authenticate(&email, password);
     let user =
         portal.limits.attempt(RateKey::PasswordsFor(email.clone()), check).await.at("password")?;
@@ -87,11 +86,7 @@ pub async fn password(
     Ok((AppendHeaders(cookies), Json(answer)))
 }
 
-pub async fn code(
-    State(portal): App,
-    headers: HeaderMap,
-    fields: Fields,
-) -> Result<impl IntoResponse> {
+pub async fn code(portal: App, headers: HeaderMap, fields: Fields) -> Result<impl IntoResponse> {
     let expired = || PortalError::Unauthorized("this sign-in has expired; start again".into());
     let challenge = portal.session(CHALLENGE, &headers).await?.ok_or_else(expired)?;
     let user = &challenge.user;
@@ -104,7 +99,7 @@ pub async fn code(
     Ok((AppendHeaders(cookies), Json(json!({ "email": user.email }))))
 }
 
-pub async fn sign_out(State(portal): App, headers: HeaderMap) -> Result<impl IntoResponse> {
+pub async fn sign_out(portal: App, headers: HeaderMap) -> Result<impl IntoResponse> {
     let cookies = [SESSION, CHALLENGE];
     for cookie in cookies {
         if let Some(session) = portal.session(cookie, &headers).await? {

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use axum::Json;
-use axum::extract::{Path, State};
+use axum::extract::Path;
 use axum::http::HeaderMap;
 use axum::response::{AppendHeaders, IntoResponse, Redirect};
 use custody_web::CookieSpec;
@@ -56,23 +56,20 @@ impl Portal {
     }
 }
 
-pub async fn find(State(portal): App, fields: Fields) -> JsonResult {
+pub async fn find(portal: App, fields: Fields) -> JsonResult {
     Ok(Json(json!({ "url": portal.sso_path(&fields.parsed("email")?).await.at("email")? })))
 }
 
-pub async fn start_by_email(
-    State(portal): App,
-    Params(query): Params<EmailQuery>,
-) -> Result<Redirect> {
+pub async fn start_by_email(portal: App, Params(query): Params<EmailQuery>) -> Result<Redirect> {
     Ok(Redirect::to(&portal.sso_path(&query.email.parse()?).await?))
 }
 
 pub async fn start(
-    State(portal): App,
-    ClientAddress(address): ClientAddress,
+    portal: App,
+    client: ClientAddress,
     Path(tenant): Path<String>,
 ) -> Result<impl IntoResponse> {
-    portal.limits.take(&RateKey::RedirectsFrom(address))?;
+    portal.limits.take(&RateKey::RedirectsFrom(client.0))?;
     let sso = portal.accounts.existing_sso(&tenant).await?;
     let (url, attempt) = portal.relying_party(&tenant, &sso).start().await?;
     Ok((
@@ -82,13 +79,13 @@ pub async fn start(
 }
 
 pub async fn finish(
-    State(portal): App,
-    ClientAddress(address): ClientAddress,
+    portal: App,
+    client: ClientAddress,
     Path(tenant): Path<String>,
     headers: HeaderMap,
     fields: Fields,
 ) -> Result<impl IntoResponse> {
-    portal.limits.take(&RateKey::RedirectsFrom(address))?;
+    portal.limits.take(&RateKey::RedirectsFrom(client.0))?;
     let state = fields.text("state")?;
     let pending = portal.cookies.get::<PendingSignIn>(PENDING_SIGN_IN, &headers);
     let expired = "this sign-in has expired, or began elsewhere; start again";

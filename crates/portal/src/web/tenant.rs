@@ -1,7 +1,7 @@
 //! Handlers for a tenant's data in the log: its tree, keys, audit trail and published policies.
 
-use axum::extract::{Path, State};
-use axum::{Extension, Json};
+use axum::Json;
+use axum::extract::Path;
 use custody_evidence::published::{Checkpoint, DEFAULT_TENANT};
 use custody_evidence::{Digest, Time};
 use custody_log::Month;
@@ -149,68 +149,52 @@ impl Portal {
     }
 }
 
-pub async fn health(State(portal): App) -> JsonResult {
+pub async fn health(portal: App) -> JsonResult {
     portal.registry().tenant(DEFAULT_TENANT).await?;
     Ok(Json(json!({ "ok": true, "stripe": portal.options.stripe.is_some() })))
 }
 
-pub async fn overview(State(portal): App, Extension(member): Caller) -> Result<Json<Overview>> {
+pub async fn overview(portal: App, member: Caller) -> JsonResult<Overview> {
     portal.overview(&member.tenant).await.map(Json)
 }
 
 pub async fn audit(
-    State(portal): App,
-    Extension(member): Caller,
+    portal: App,
+    member: Caller,
     Params(paging): Params<PageQuery>,
-) -> Result<Json<AuditPage>> {
+) -> JsonResult<AuditPage> {
     portal.audit_page(&member.tenant.id, paging).await.map(Json)
 }
 
-pub async fn keys(State(portal): App, Extension(member): Caller) -> JsonResult {
+pub async fn keys(portal: App, member: Caller) -> JsonResult {
     Ok(Json(json!({ "keys": portal.keys(&member.tenant.id).await? })))
 }
 
-pub async fn mint_key(State(portal): App, Extension(member): Caller, fields: Fields) -> JsonResult {
+pub async fn mint_key(portal: App, member: Caller, fields: Fields) -> JsonResult {
     member.require_enabled()?;
     let (actor, label) = (member.actor(), fields.checked("label", input::line)?);
     let token = portal.registry().mint_token(&actor.name, actor.tenant, label).await.at("label")?;
     Ok(Json(json!({ "token": token.expose(), "tokenHash": token.hash().short(), "label": label })))
 }
 
-pub async fn revoke_key(
-    State(portal): App,
-    Extension(member): Caller,
-    Path(prefix): Path<String>,
-) -> JsonResult {
+pub async fn revoke_key(portal: App, member: Caller, prefix: Path<String>) -> JsonResult {
     let actor = member.actor();
     let revoked = portal.registry().revoke_tokens(&actor.name, actor.tenant, &prefix).await?;
     Ok(Json(json!({ "revoked": revoked })))
 }
 
-pub async fn policies(
-    State(portal): App,
-    Extension(member): Caller,
-    Params(query): Params<DigestQuery>,
-) -> JsonResult {
+pub async fn policies(portal: App, member: Caller, query: Params<DigestQuery>) -> JsonResult {
     let policies = portal.registry().policies(&member.tenant.id).await?;
-    let Some(digest) = query.digest else { return Ok(Json(json!({ "policies": policies }))) };
+    let Some(digest) = query.0.digest else { return Ok(Json(json!({ "policies": policies }))) };
     let digest: Digest = digest.parse().map_err(PortalError::invalid).at("digest")?;
     Ok(Json(json!({ "match": policies.iter().find(|policy| policy.digest == digest) })))
 }
 
-pub async fn policy(
-    State(portal): App,
-    Extension(member): Caller,
-    Path(id): Path<String>,
-) -> Result<Json<Policy>> {
+pub async fn policy(portal: App, member: Caller, id: Path<String>) -> JsonResult<Policy> {
     portal.policy(&member.tenant.id, &id).await.map(Json)
 }
 
-pub async fn publish_policy(
-    State(portal): App,
-    Extension(member): Caller,
-    fields: Fields,
-) -> JsonResult {
+pub async fn publish_policy(portal: App, member: Caller, fields: Fields) -> JsonResult {
     member.require_enabled()?;
     let (actor, name) = (member.actor(), fields.checked("name", input::line)?);
     // A gateway reads a policy file without its byte order mark, and hashes what is left.
@@ -220,11 +204,7 @@ pub async fn publish_policy(
     Ok(Json(json!({ "id": digest, "name": name, "digest": digest })))
 }
 
-pub async fn remove_policy(
-    State(portal): App,
-    Extension(member): Caller,
-    Path(id): Path<String>,
-) -> JsonResult {
+pub async fn remove_policy(portal: App, member: Caller, id: Path<String>) -> JsonResult {
     let actor = member.actor();
     let digest = portal.policy(actor.tenant, &id).await?.digest;
     let removed = portal.registry().remove_policy(&actor.name, actor.tenant, digest).await?;
