@@ -111,9 +111,10 @@ impl<'a> Installation<'a> {
         for name in ["revoked", "deleted"] {
             namespace.wait_for_reason(&format!("agentgrant/{name}"), "Revoked");
         }
-        for revoked in &self.revoked_agents {
+        // The token of the deleted grant has ended with its resource.
+        for (revoked, why) in self.revoked_agents.iter().zip(["revoked", "neither a known token"]) {
             let refusal = try_refund(revoked, 1).await.unwrap_err();
-            assert!(refusal.starts_with("401") || refusal.contains("revoked"), "{refusal}");
+            assert!(refusal.starts_with("403") && refusal.contains(why), "{refusal}");
         }
         assert_eq!(request_id(&refund(agent, PENDING_AMOUNT).await), self.pending_request);
         namespace.custody(&approve(&self.pending_request)).ok();

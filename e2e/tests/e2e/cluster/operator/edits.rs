@@ -47,7 +47,7 @@ async fn rules_keys_and_stops_do_not_wait_for_volumes_or_pods() {
     assert_rules_get_through(&namespace, &agent).await;
     namespace.apply(&grant("late", json!({})));
     namespace.wait_ready("agentgrant/late");
-    namespace.custody("revoke late").ok();
+    namespace.custody("revoke late --reason test").ok();
     wait_for_field(&namespace, "agentgrant/late", "/status/revocationRecorded", |it| it == true);
     // The log's next key takes over only once the policy and the witness have pinned it.
     for (object, key) in [(POLICY, "gateway"), (LOG, "log")] {
@@ -90,7 +90,7 @@ async fn a_wrong_guard_leaves_the_last_good_policy_in_force_even_in_a_new_pod() 
     assert!(is_precommitted().await);
     restart_gateway(&namespace, "");
     assert!(is_precommitted().await);
-    namespace.custody("suspend support-agent").ok();
+    namespace.custody("suspend support-agent --reason test").ok();
     assert!(refund(&namespace.agent("support-agent"), 1).await.text().contains("suspended"));
     namespace.custody("resume support-agent").ok();
 
