@@ -71,6 +71,8 @@ refusals! {
     /// A fact could not be looked up.
     FactLookupFailed { fact: String, tool: String, why: String } =
         "fact \"{fact}\" lookup via {tool} failed: {why}",
+    /// The upstream may read the arguments as other values than the rules saw.
+    AmbiguousArguments { why: String } = "the call was not forwarded: {why}",
     /// The call needs an approval, and has no valid one.
     ApprovalRejected { why: String } = "approval rejected: {why}",
     /// The call waits for an approver.
@@ -140,6 +142,7 @@ mod tests {
             (NotOffered, "no upstream offers this tool now"),
             (FactArgumentMissing { key: s("id"), argument: s("customer") }, r#"fact argument "id" needs call argument "customer", which is missing"#),
             (FactLookupFailed { fact: s("c"), tool: s("c.get"), why: s("it failed: badly") }, r#"fact "c" lookup via c.get failed: it failed: badly"#),
+            (AmbiguousArguments { why: s("it may be read as 1") }, "the call was not forwarded: it may be read as 1"),
             (ApprovalRejected { why: s("the approval has expired") }, "approval rejected: the approval has expired"),
             (ApprovalPending { request: ID.parse().unwrap() }, "approval is pending: a human has been asked (request 6f9619ff-8b86-4011-b42d-00c04fc964ff). Call again later with exactly the same arguments"),
             (ApprovalEnded { why: s("the approval has expired") }, "approval rejected before the call was forwarded: the approval has expired"),

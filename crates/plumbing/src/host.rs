@@ -42,6 +42,13 @@ pub fn file_limit() -> usize {
     limit.and_then(|limit| limit.try_into().ok()).unwrap_or(usize::MAX)
 }
 
+/// Keeps other processes of the same user, such as a child, from reading this one's environment and
+/// memory through `/proc`. That also turns off its core dumps.
+pub fn hide_from_children() {
+    #[cfg(target_os = "linux")]
+    rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable).ok();
+}
+
 /// Raises the soft limit on open files toward the hard one. The usual 1,024 is for programs that
 /// use `select`, and a call takes two sockets.
 pub fn raise_file_limit() {

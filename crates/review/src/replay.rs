@@ -1,6 +1,6 @@
 //! Rebuilds from a receipt the query that the gateway gave to its policy.
 
-use custody_evidence::grant::Claims;
+use custody_evidence::grant::Link;
 use custody_evidence::receipt::{Predicate, field};
 use custody_evidence::{Json, Refusal};
 use custody_policy::Query;
@@ -14,12 +14,12 @@ pub struct Replay<'a> {
 }
 
 impl<'a> Replay<'a> {
-    /// `claims` are those of the grant's last link.
-    pub fn new(predicate: Predicate<'a>, claims: &Claims) -> Self {
+    /// `links` are those of the call's grant.
+    pub fn new(predicate: Predicate<'a>, links: &[Link]) -> Self {
         let facts = predicate.facts().map(|(name, fact)| (name, fact.json(field::FACT_VALUE)));
         let mut caller = predicate.json(field::CALLER).as_object().cloned().unwrap_or_default();
         caller.remove(field::PROVENANCE.key());
-        let grant = Query::grant_context(&claims.principal, &claims.scopes);
+        let grant = Query::chain_context(links);
         Self { predicate, facts: Json::Object(facts.collect()), grant, caller: caller.into() }
     }
 

@@ -190,7 +190,7 @@ impl Proposal<'_> {
             return Err(format!("it was refused before the policy was asked: {refusal}"));
         }
         let grant = report.grant.as_ref().ok_or("it was made under no grant")?;
-        let replay = Replay::new(predicate, grant.claims());
+        let replay = Replay::new(predicate, grant.links());
         let query = replay.query();
         if predicate.get(field::CALLER_KIND) == Some("oidc")
             && self.policy.reads(&query, &["caller", "groups"])

@@ -54,6 +54,16 @@ impl ReceiptsDir {
         self.0.join(format!("salts/{id}.json"))
     }
 
+    /// The id of the receipt whose file was written last. This lists the whole directory.
+    pub fn newest_receipt(&self) -> Option<Uuid> {
+        let dated = std::fs::read_dir(&self.0).ok()?.filter_map(|entry| {
+            let file = entry.ok()?.path();
+            let id = Self::id_in_name(&file).filter(|_| !Self::has_kind_in_name(&file))?;
+            Some((file.metadata().ok()?.modified().ok()?, id))
+        });
+        dated.max().map(|(_, id)| id)
+    }
+
     /// The directory in which a gateway keeps its store by default.
     pub fn store_dir(&self) -> PathBuf {
         self.0.join("store")

@@ -15,6 +15,7 @@ use cedar_policy::{
     ActionConstraint, AuthorizationError, Authorizer, Effect, Entities, EntityId, EntityTypeName,
     EntityUid, EvaluationError, PolicyId, PolicySet, Request,
 };
+use custody_evidence::grant::Link;
 use custody_evidence::{Digest, Json, Object, object};
 
 pub use lint::Warning;
@@ -108,8 +109,21 @@ impl Policy {
         self.rules.get(position(id)?)
     }
 
-    /// Decides on a call.
+    /// Decides on a call. An agent may give its sub-agent any name, so a `forbid` that would stop
+    /// the agent stops the sub-agent too.
     pub fn decide(&self, query: &Query<'_>) -> Decision {
+        let decision = self.decide_for_agent(query);
+        let of_delegators = query.for_delegators().map(|query| self.decide_for_agent(&query));
+        let forbidden = of_delegators.take_while(|_| decision.allowed).find(|it| self.forbids(it));
+        forbidden.unwrap_or(decision)
+    }
+
+    /// Whether a `forbid` is among the rules that made `decision`.
+    pub fn forbids(&self, decision: &Decision) -> bool {
+        decision.reasons.iter().filter_map(|id| self.rule(id)).any(|rule| !rule.permits())
+    }
+
+    fn decide_for_agent(&self, query: &Query<'_>) -> Decision {
         static ENGINE: LazyLock<(Authorizer, Entities)> =
             LazyLock::new(|| (Authorizer::new(), Entities::empty()));
         let slice = self.by_tool.get(query.tool).map_or(&self.other_tools, |slice| {
@@ -224,6 +238,8 @@ impl Slice {
     }
 }
 
+const DELEGATORS: &str = "delegators";
+
 static AGENT: LazyLock<EntityTypeName> = LazyLock::new(|| type_name("Agent"));
 static ACTION: LazyLock<EntityTypeName> = LazyLock::new(|| type_name("Action"));
 static TOOL: LazyLock<EntityTypeName> = LazyLock::new(|| type_name("Tool"));
@@ -244,6 +260,22 @@ impl Query<'_> {
     /// `context.grant` for a grant of `scopes` by `principal`.
     pub fn grant_context(principal: &str, scopes: &[String]) -> Json {
         object! { "principal": principal, "scopes": Json::from_iter(scopes) }.into()
+    }
+
+    /// `context.grant` for a chain of grants. It also names the agents that have delegated.
+    pub fn chain_context(links: &[Link]) -> Json {
+        let Some((Link { claims, .. }, above)) = links.split_last() else { return Json::Null };
+        let mut context = Self::grant_context(&claims.principal, &claims.scopes);
+        if let Some(context) = context.as_object_mut().filter(|_| !above.is_empty()) {
+            context.insert(DELEGATORS, Json::from_iter(above.iter().map(|it| &it.claims.agent)));
+        }
+        context
+    }
+
+    /// The same call, as each agent higher in the chain would make it.
+    fn for_delegators(&self) -> impl Iterator<Item = Self> {
+        let agents = self.grant[DELEGATORS].items().iter().filter_map(Json::as_str);
+        agents.filter(|agent| *agent != self.agent).map(|agent| Self { agent, ..*self })
     }
 
     fn parts(&self) -> [(&'static str, &Json); 4] {
@@ -302,12 +334,23 @@ impl Condition {
             .map(Self)
     }
 
-    /// Whether the condition holds, or why it cannot be evaluated.
+    /// Whether the condition holds for the agent or for one that delegated to it, or why it cannot
+    /// be evaluated.
     pub fn holds(&self, query: &Query<'_>) -> Result<bool, String> {
-        let decision = self.0.decide(query);
-        match decision.errors.first() {
-            Some(error) => Err(error.trim_start_matches("policy0: ").to_owned()),
-            None => Ok(decision.allowed),
+        for query in [*query].into_iter().chain(query.for_delegators()) {
+            let decision = self.0.decide_for_agent(&query);
+            if let Some(error) = decision.errors.first() {
+                return Err(error.trim_start_matches("policy0: ").to_owned());
+            }
+            if decision.allowed {
+                return Ok(true);
+            }
         }
+        Ok(false)
+    }
+
+    /// See [`Policy::reads`].
+    pub fn reads(&self, query: &Query<'_>, path: &[&str]) -> bool {
+        self.0.reads(query, path)
     }
 }

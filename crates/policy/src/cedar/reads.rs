@@ -38,7 +38,11 @@ impl Policy {
     /// Whether a rule for the agent and the tool of `query` reads `context.<path>`, a part of it, or
     /// a value that holds it.
     pub fn reads(&self, query: &Query<'_>, path: &[&str]) -> bool {
-        let applies = |rule: &&Rule| rule.covers(query.tool) && rule.may_be_for(query.agent);
+        let is_for_chain = |rule: &Rule| {
+            rule.may_be_for(query.agent)
+                || query.for_delegators().any(|it| rule.may_be_for(it.agent))
+        };
+        let applies = |rule: &&Rule| rule.covers(query.tool) && is_for_chain(rule);
         let reaches = |read: &Read| {
             let overlaps = read.path.iter().zip(path).all(|(key, wanted)| key == wanted);
             overlaps && (read.takes_value() || read.path.len() >= path.len())

@@ -171,3 +171,22 @@ fn rules_that_can_never_match_are_named() {
         ]
     );
 }
+
+#[test]
+fn a_sub_agent_escapes_no_forbid_and_no_condition_of_the_agent_that_named_it() {
+    let policy = Policy::compile(
+        r#"permit (principal == Agent::"helper", action, resource);
+        forbid (principal == Agent::"support", action == Action::"refund", resource);"#,
+    )
+    .unwrap();
+    let (none, grant) = (&Json::Null, &Json::parse(r#"{"delegators": ["support"]}"#).unwrap());
+    let query =
+        Query { agent: "helper", tool: "refund", args: none, facts: none, grant, caller: none };
+    assert_eq!(policy.decide(&query).reason(), "policy1");
+    assert!(policy.decide(&Query { tool: "lookup", ..query }).allowed);
+    assert!(policy.decide(&Query { grant: none, ..query }).allowed);
+
+    let condition = Condition::compile(r#"principal != Agent::"helper""#).unwrap();
+    assert_eq!(condition.holds(&query), Ok(true));
+    assert_eq!(condition.holds(&Query { grant: none, ..query }), Ok(false));
+}

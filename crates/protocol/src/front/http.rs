@@ -28,6 +28,7 @@ use crate::wire::{mcp, sse};
 use crate::{AuthError, AuthInfo, Channel, RpcError, ToolServer};
 
 const GRANT: HeaderName = HeaderName::from_static("x-agent-custody-grant");
+const PROXY_HEADERS: [&str; 3] = ["forwarded", "x-forwarded-for", "x-real-ip"];
 const MAX_SESSION_LENGTH: usize = 128;
 
 /// A call that takes longer than this is answered as a stream, which keeps proxies from giving up.
@@ -160,6 +161,9 @@ pub fn auth_info(all: &HeaderMap, channel: Channel) -> Result<AuthInfo<'_>, Box<
             "requests from web pages on other hosts are not accepted",
         ));
     }
+    // A proxy on this machine connects over loopback, but for clients anywhere.
+    let is_proxied = PROXY_HEADERS.iter().any(|name| all.contains_key(*name));
+    let channel = if is_proxied { Channel::Network } else { channel };
     Ok(AuthInfo { bearer: bearer(all), grant: headers::text(all, &GRANT).map(str::trim), channel })
 }
 

@@ -14,4 +14,4 @@ pub use self::credentials::Credentials;
 pub(crate) use self::log::relay_log;
 pub use self::matcher::{MASK, Matcher};
 pub(crate) use self::registry::{CallerSecrets, register_token};
-pub use self::registry::{Registration, known, register};
+pub use self::registry::{Registration, known, register, register_permanently};

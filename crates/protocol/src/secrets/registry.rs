@@ -89,6 +89,11 @@ pub fn register(secrets: impl Into<Vec<Secret>>) -> Registration {
     })
 }
 
+/// As [`register`], for secrets that the process holds for as long as it lives.
+pub fn register_permanently(secrets: impl Into<Vec<Secret>>) {
+    std::mem::forget(register(secrets));
+}
+
 /// As [`register`], for a token that was issued to the gateway or in exchange for `subject`.
 pub(crate) fn register_token(token: &str, subject: Option<&Secret>) -> Registration {
     let Some(subject) = subject else { return register([Secret::new(token)]) };

@@ -1,7 +1,6 @@
 //! The tools of all upstreams, under the names that agents use.
 
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 use std::fmt;
 use std::sync::Arc;
 
@@ -10,7 +9,8 @@ use custody_settings::Upstream;
 use smol_str::SmolStr;
 
 use super::backend::{Backend, Listing};
-use super::{CallError, Request};
+use super::{ArgumentError, CallError, Lookalikes, Request};
+use crate::wire::a2a;
 use crate::{Mirrors, Ownership};
 
 /// A tool that can be called.
@@ -61,6 +61,22 @@ impl Tool {
     ) -> Option<Ownership<'a>> {
         let delegates = self.backend.agent().is_some() && !self.own_name.ends_with(".card");
         delegates.then(|| Ownership::new(&self.backend.settings, hash))
+    }
+
+    /// The other values that a REST upstream may read in `arguments`, at each place that `matters`.
+    /// A value there that is not of the type in the OpenAPI document is an error.
+    pub fn lookalikes(
+        &self,
+        arguments: &Object,
+        matters: &dyn Fn(&[SmolStr]) -> bool,
+    ) -> Result<Lookalikes, ArgumentError> {
+        let Some(api) = self.backend.api() else { return Ok(Lookalikes::default()) };
+        api.lookalikes(&self.own_name, arguments, matters)
+    }
+
+    /// Whether `arguments` send an A2A agent data or files, which their `text` does not show.
+    pub fn sends_parts_beside_text(&self, arguments: &Object) -> bool {
+        self.backend.agent().is_some() && a2a::has_parts_beside_text(&arguments["message"])
     }
 
     /// Whether it has the name that `upstreams` give it. After an edit, it takes a moment until it has.
@@ -121,10 +137,17 @@ impl fmt::Display for Conflict {
 pub struct Catalog {
     pub tools: BTreeMap<SmolStr, Arc<Tool>>,
     pub status: Status,
+    /// The names of tools that an upstream is known to offer and has not listed, each with that upstream.
+    reserved: BTreeMap<SmolStr, String>,
 }
 
 impl Catalog {
-    pub fn merge<'a>(backends: impl Iterator<Item = &'a Arc<Backend>>) -> Self {
+    /// `known` has the names of the tools that each upstream has offered before. They are kept for it
+    /// while it is down, or else its calls would go to a later upstream with a tool of the same name.
+    pub fn merge<'a>(
+        backends: impl Iterator<Item = &'a Arc<Backend>>,
+        known: &[(String, String)],
+    ) -> Self {
         let mut catalog = Self::default();
         for backend in backends {
             let Listing { tools, problem } = backend.listing();
@@ -132,19 +155,24 @@ impl Catalog {
                 catalog.add(tool);
             }
             let name = backend.settings.name.clone();
+            if problem.is_some() && tools.is_empty() {
+                for (_, tool) in known.iter().filter(|(upstream, _)| *upstream == name) {
+                    catalog.reserved.entry(backend.exposed_name(tool)).or_insert(name.clone());
+                }
+            }
             catalog.status.upstreams.push(Health { name, problem, tools: tools.len() });
         }
         catalog
     }
 
     fn add(&mut self, tool: Tool) {
-        match self.tools.entry(tool.name.clone()) {
-            Entry::Vacant(place) => drop(place.insert(Arc::new(tool))),
-            Entry::Occupied(first) => self.status.conflicts.push(Conflict {
-                tool: tool.name.into(),
-                kept: first.get().upstream.to_string(),
-                hidden: tool.upstream.into(),
-            }),
+        let listed = self.tools.get(&tool.name).map(|first| first.upstream.to_string());
+        match listed.or_else(|| self.reserved.get(&tool.name).cloned()) {
+            Some(kept) => {
+                let (tool, hidden) = (tool.name.into(), tool.upstream.into());
+                self.status.conflicts.push(Conflict { tool, kept, hidden });
+            }
+            None => drop(self.tools.insert(tool.name.clone(), Arc::new(tool))),
         }
     }
 }

@@ -50,6 +50,7 @@ pub struct Upstreams(Arc<Shared>);
 struct Shared {
     members: Mutex<Vec<Member>>,
     catalog: ArcSwap<Catalog>,
+    known_tools: Mutex<Vec<(String, String)>>,
     changed: watch::Sender<()>,
     configuring: tokio::sync::Mutex<()>,
     directory: Option<Arc<dyn SessionDirectory>>,
@@ -99,6 +100,12 @@ impl Upstreams {
         self.0.publish();
     }
 
+    /// Names the tools that upstreams offered before this process began: each as its upstream's name
+    /// and the name that the upstream gave it. No other upstream takes such a name while that one is down.
+    pub fn set_known_tools(&self, tools: Vec<(String, String)>) {
+        *self.0.known_tools.lock() = tools;
+    }
+
     fn supervise(&self, backend: Arc<Backend>) -> Member {
         let shared = Arc::downgrade(&self.0);
         let publish = move || Weak::upgrade(&shared).iter().for_each(|shared| shared.publish());
@@ -146,7 +153,8 @@ impl Shared {
     fn publish(&self) {
         // Held throughout, so that an older catalog cannot overtake a newer one.
         let members = self.members.lock();
-        self.catalog.store(Arc::new(Catalog::merge(members.iter().map(|member| &member.backend))));
+        let backends = members.iter().map(|member| &member.backend);
+        self.catalog.store(Arc::new(Catalog::merge(backends, &self.known_tools.lock())));
         self.changed.send_replace(());
     }
 }

@@ -158,7 +158,7 @@ fn grounds(text: Option<&str>, predicate: Predicate<'_>, links: &[Link]) -> Opti
     let text = text.filter(|text| predicate.get(field::POLICY_DIGEST) == Some(Digest::of(text)));
     let was_asked = replay::refusal(predicate).is_none() && !predicate.has(field::RECONCILIATION);
     let policy = Policy::compile(text.filter(|_| was_asked)?).ok()?;
-    let replay = Replay::new(predicate, &links.last()?.claims);
+    let replay = Replay::new(predicate, Some(links).filter(|links| !links.is_empty())?);
     let query = replay.query();
     let failed = predicate.refusals().filter_map(|refusal| match refusal {
         Refusal::RuleFailed { position, .. } => Some(format!("policy{position}")),

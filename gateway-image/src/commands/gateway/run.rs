@@ -12,8 +12,9 @@ use custody_log::LocalLog;
 use custody_log_client::{Log, RemoteLog};
 use custody_plumbing::http::shutdown_signal;
 use custody_protocol::Front;
+use custody_protocol::secrets::{self, Credentials};
 use custody_settings::Transport;
-use custody_store::{Database, LogUse};
+use custody_store::{Database, Location, LogUse};
 
 use super::serve;
 use crate::listening::{Address, Tls, default_port};
@@ -87,6 +88,7 @@ pub async fn start(config: &Config, local: Option<Grant>) -> anyhow::Result<Arc<
     let (key, location, target) = (config.key()?, config.store()?, config.log()?);
     let (snapshot, source) = custody_standalone::load(config, local)?;
     config.warning().into_iter().for_each(|warning| tracing::warn!("{warning}"));
+    mask_credentials(&location, &target);
     let log: Arc<dyn Log> = match target {
         LogTarget::File(path) => {
             Arc::new(LocalLog::open(&path, key.clone()).await.context("logFile")?)
@@ -101,4 +103,16 @@ pub async fn start(config: &Config, local: Option<Grant>) -> anyhow::Result<Arc<
         Parts { key, sealing_secret, store, log, log_use: LogUse::Shared, receipts_dir, source };
     parts.vet().await?;
     Ok(Gateway::start(parts, snapshot).await?)
+}
+
+/// An upstream on this machine may come across these, and must not hand them to an agent.
+fn mask_credentials(store: &Location, log: &LogTarget) {
+    let mut credentials = Credentials::default();
+    if let Location::Postgres { url, .. } = store {
+        credentials.add_confidential("url", url);
+    }
+    if let LogTarget::Remote(options) = log {
+        options.token.iter().for_each(|token| credentials.add(token.expose()));
+    }
+    secrets::register_permanently(credentials);
 }

@@ -112,8 +112,8 @@ impl Search<'_> {
             self.omit(path);
             return Ok(());
         }
-        expect_types(value, format, types)?;
         if (self.matters)(&path) {
+            expect_types(value, format, types)?;
             self.add_alternatives(path, value, format, types);
         }
         Ok(())

@@ -121,6 +121,14 @@ pub fn text_of(message: &Json) -> String {
     texts.collect::<Vec<_>>().join("\n")
 }
 
+/// Whether a message has a part with content that [`text_of`] leaves out.
+pub fn has_parts_beside_text(message: &Json) -> bool {
+    let mut parts = members(message, "parts").flat_map(Json::items);
+    parts.any(|part| {
+        ["data", "file", "raw", "url"].into_iter().any(|it| members(part, it).count() > 0)
+    })
+}
+
 /// The context that the send tool's arguments name, beside their `message` or else in it.
 pub fn context_of(arguments: &Object) -> Option<&Json> {
     let mut ids =

@@ -29,6 +29,7 @@ pub struct Process {
 impl Process {
     /// The child's log goes to our standard error, with credentials masked.
     pub fn start(program: &Program) -> io::Result<(Self, ChildStdin, ChildStdout)> {
+        custody_plumbing::host::hide_from_children();
         let mut child = Command::new(&program.command)
             .args(&program.args)
             .env_clear()
