@@ -1,30 +1,34 @@
+//! The running gateway: how it starts and stops, and how a new snapshot comes into force.
+
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use custody_evidence::grant::Grant;
 use custody_evidence::statement::Event;
-use custody_evidence::{Digest, Json, PrivateKey, Time, capture, receipt};
+use custody_evidence::{Digest, PrivateKey, Time};
 use custody_log_client::{Log, SignedHead};
 use custody_protocol::upstream::Upstreams;
-use custody_settings::{FieldError, Settings};
+use custody_settings::FieldError;
 use custody_store::{LogUse, Store};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::approvals::{Conditions, Requests};
-use crate::grants::{Admission, Held, Lapse, Revocations};
-use crate::guards::{Choice, Offers, Pins, Selection};
+use crate::approvals::ApprovalRequests;
+use crate::config::ActiveConfig;
+use crate::grants::{CredentialVerifier, Inactive, Revocations, VerifiedGrant};
+use crate::guards::{KnownTools, Pins, Selected, SelectionInput};
 use crate::isolation::Isolation;
-use crate::pipeline::{Consumed, Rounds};
+use crate::operations::Payments;
+use crate::pipeline::{ConsumedFacts, Rounds};
 use crate::recorder::Recorder;
 use crate::seal::{Purpose, Sealer, SealingSecret};
-use crate::sessions::StoredSessions;
-use crate::{Authenticator, Caller, Snapshot, Source, Status, UnknownTools, identity, upkeep};
+use crate::upstream_sessions::StoredSessions;
+use crate::{Caller, Snapshot, Source, Status, UnknownTools, background};
 
-/// What a gateway keeps for as long as it runs.
+/// What a gateway is started with, and keeps for as long as it runs.
 pub struct Parts {
     /// Its own key, which signs unless a snapshot names another.
     pub key: PrivateKey,
@@ -58,9 +62,9 @@ pub enum StartError {
 
 /// Checks tool calls, forwards them, and leaves a receipt for each. Serve it through a front of `custody_protocol`.
 pub struct Gateway {
-    active: ArcSwap<Active>,
+    config: ArcSwap<ActiveConfig>,
     /// Locked while `active` is replaced.
-    selection: Mutex<Selection>,
+    selection: Mutex<SelectionInput>,
     /// [`Parts::key`], which no rotation changes.
     pub(crate) own_key: Arc<PrivateKey>,
     pub(crate) sealing_secret: SealingSecret,
@@ -71,37 +75,21 @@ pub struct Gateway {
     pub(crate) store_problem: watch::Sender<Option<String>>,
     pub(crate) upstreams: Upstreams,
     /// The new upstreams of settings that are not in force yet. They are only asked for their tools.
-    pub(crate) trial: Upstreams,
-    pub(crate) admission: Admission,
+    pub(crate) candidate_upstreams: Upstreams,
+    pub(crate) credentials: CredentialVerifier,
     pub(crate) isolation: Isolation,
     pub(crate) revocations: Revocations,
-    pub(crate) consumed: Consumed,
+    pub(crate) consumed_facts: ConsumedFacts,
     pub(crate) rounds: Rounds,
-    /// Seals what replicas pass to each other through the store.
+    /// Seals the client messages that replicas pass to each other through the store.
     pub(crate) notes: Sealer,
     /// Makes the tags that tie A2A ids to their callers.
     pub(crate) owners: Sealer,
-    pub(crate) requests: Requests,
-    /// Seals what the store keeps of financial operations.
-    pub(crate) operations: Sealer,
+    pub(crate) approval_requests: ApprovalRequests,
+    pub(crate) payments: Payments,
     pub(crate) recorder: Recorder,
     tasks: TaskTracker,
     stop: CancellationToken,
-}
-
-/// A snapshot, with what is derived from its settings.
-#[derive(Clone)]
-pub(crate) struct Active {
-    pub snapshot: Snapshot,
-    /// Whether each guard is known to match a tool. If not, the snapshot halts every call.
-    pub is_confirmed: bool,
-    /// The key that signs all the statements of a call.
-    pub key: Arc<PrivateKey>,
-    /// The receipts' `issuer`.
-    pub issuer: Json,
-    pub capture_key: Option<capture::Key>,
-    pub conditions: Arc<Conditions>,
-    oidc: Option<Arc<dyn Authenticator>>,
 }
 
 impl Gateway {
@@ -124,29 +112,34 @@ impl Gateway {
         parts: Parts,
         snapshot: Snapshot,
     ) -> Result<Arc<Self>, StartError> {
-        let vetter = parts.vetter();
+        let rollback_check = parts.rollback_check();
         let Parts { key, sealing_secret: secret, store, log, receipts_dir, source, .. } = parts;
         let key = Arc::new(key);
-        let selection = Selection { requested: snapshot, offers: Offers::default() };
-        let active = Active::new(Choice::of(&selection.requested, &selection.offers, None), &key)?;
+        let selection = SelectionInput { requested: snapshot, offers: KnownTools::default() };
+        let config =
+            ActiveConfig::new(Selected::of(&selection.requested, &selection.offers, None), &key)?;
         if let Some(head) =
             store.newest_head().await?.and_then(|envelope| SignedHead::read(envelope).ok())
         {
             log.remember(head);
         }
-        let (consumed, rounds, stop) =
-            (Consumed::new(&secret), Rounds::new(&secret), CancellationToken::new());
-        let (requests, operations) =
-            (Requests::new(&secret), Sealer::new(&secret, Purpose::Operations));
+        let (consumed_facts, rounds, stop) =
+            (ConsumedFacts::new(&secret), Rounds::new(&secret), CancellationToken::new());
+        let (approval_requests, payments) =
+            (ApprovalRequests::new(&secret), Payments::new(&secret, key.id()));
         let upstreams = Upstreams::with_directory(StoredSessions::new(store.clone(), &secret));
-        let (recorder, shipper) =
-            Recorder::new(active.keys(), vetter, receipts_dir, stop.clone().cancelled_owned());
-        recorder.export_to(&active.settings().exports)?;
+        let (recorder, log_writer) = Recorder::new(
+            config.keys(),
+            rollback_check,
+            receipts_dir,
+            stop.clone().cancelled_owned(),
+        );
+        recorder.export_to(&config.settings().exports)?;
         let gateway = Arc::new(Self {
-            isolation: Isolation::new(active.settings().limits),
-            active: ArcSwap::from_pointee(active),
+            isolation: Isolation::new(config.settings().limits),
+            config: ArcSwap::from_pointee(config),
             selection: Mutex::new(selection),
-            trial: Upstreams::default(),
+            candidate_upstreams: Upstreams::default(),
             notes: Sealer::new(&secret, Purpose::Notes),
             owners: Sealer::new(&secret, Purpose::Owners),
             sealing_secret: secret,
@@ -154,21 +147,21 @@ impl Gateway {
             changed: watch::Sender::default(),
             status: watch::Sender::default(),
             store_problem: watch::Sender::default(),
-            admission: Admission::default(),
+            credentials: CredentialVerifier::default(),
             revocations: Revocations::default(),
             tasks: TaskTracker::new(),
             source,
             upstreams,
-            consumed,
+            consumed_facts,
             rounds,
-            requests,
-            operations,
+            approval_requests,
+            payments,
             recorder,
             stop,
         });
-        let chores = upkeep::begin(&gateway).await?;
-        gateway.tasks.spawn(shipper);
-        gateway.tasks.spawn(gateway.stop.clone().run_until_cancelled_owned(chores));
+        let background_work = background::start(&gateway).await?;
+        gateway.tasks.spawn(log_writer);
+        gateway.tasks.spawn(gateway.stop.clone().run_until_cancelled_owned(background_work));
         Ok(gateway)
     }
 
@@ -181,50 +174,52 @@ impl Gateway {
         // Whatever else is wrong with a snapshot, its revocations count.
         self.revocations.extend(snapshot.grants.revoked().keys().copied());
         let mut selection = self.selection.lock();
-        let choice = Choice::of(&snapshot, &selection.offers, Some(&self.active()));
-        let known = [&choice.snapshot.settings, &selection.requested.settings];
+        let selected = Selected::of(&snapshot, &selection.offers, Some(&self.config()));
+        let known = [&selected.snapshot.settings, &selection.requested.settings];
         if !known.into_iter().any(|settings| Arc::ptr_eq(settings, &snapshot.settings)) {
-            // Whatever else is wrong with settings that have to wait is said now.
-            Active::new(Choice { snapshot: snapshot.clone(), is_confirmed: false }, &self.own_key)?;
+            // These settings have to wait for their tools, but any other mistake in them is reported now.
+            ActiveConfig::new(
+                Selected { snapshot: snapshot.clone(), is_confirmed: false },
+                &self.own_key,
+            )?;
         }
-        self.activate(choice)?;
+        self.activate(selected)?;
         selection.requested = snapshot;
         Ok(())
     }
 
-    /// Chooses anew what is in force, now that `offers` are known.
-    pub(crate) fn reconsider(&self, offers: Offers) -> Result<(), FieldError> {
-        let (mut selection, current) = (self.selection.lock(), self.active());
+    /// Selects again which settings are in force, since their guards may match a tool now.
+    pub(crate) fn set_known_tools(&self, offers: KnownTools) -> Result<(), FieldError> {
+        let (mut selection, current) = (self.selection.lock(), self.config());
         selection.offers = offers;
-        let choice = Choice::of(&selection.requested, &selection.offers, Some(&current));
-        let is_same = choice.is_confirmed == current.is_confirmed
-            && Arc::ptr_eq(&choice.snapshot.settings, &current.snapshot.settings);
-        if is_same { Ok(()) } else { self.activate(choice) }
+        let selected = Selected::of(&selection.requested, &selection.offers, Some(&current));
+        let is_same = selected.is_confirmed == current.is_confirmed
+            && Arc::ptr_eq(&selected.snapshot.settings, &current.snapshot.settings);
+        if is_same { Ok(()) } else { self.activate(selected) }
     }
 
-    fn activate(&self, choice: Choice) -> Result<(), FieldError> {
-        let (current, snapshot) = (self.active(), &choice.snapshot);
+    fn activate(&self, selected: Selected) -> Result<(), FieldError> {
+        let (current, snapshot) = (self.config(), &selected.snapshot);
         let same_key =
             snapshot.signing_key.as_ref().unwrap_or(&self.own_key).id() == current.key.id();
-        let active = if same_key && Arc::ptr_eq(&current.snapshot.settings, &snapshot.settings) {
-            let Choice { snapshot, is_confirmed } = choice;
-            Active { snapshot, is_confirmed, ..Active::clone(&current) }
+        let config = if same_key && Arc::ptr_eq(&current.snapshot.settings, &snapshot.settings) {
+            current.with(selected)
         } else {
-            Active::new(choice, &self.own_key)?
+            ActiveConfig::new(selected, &self.own_key)?
         };
-        if active.settings().exports != current.settings().exports {
-            self.recorder.export_to(&active.settings().exports)?;
+        if config.settings().exports != current.settings().exports {
+            self.recorder.export_to(&config.settings().exports)?;
         }
-        self.isolation.apply(active.settings().limits);
-        self.recorder.set_keys(active.keys());
-        self.active.store(Arc::new(active));
+        self.isolation.apply(config.settings().limits);
+        self.recorder.set_keys(config.keys());
+        self.config.store(Arc::new(config));
         self.changed.send_replace(());
         Ok(())
     }
 
     /// The snapshot in force.
     pub fn snapshot(&self) -> Snapshot {
-        self.active().snapshot.clone()
+        self.config().snapshot.clone()
     }
 
     /// The snapshot that was last applied. Its settings and rules may not be in force.
@@ -234,7 +229,7 @@ impl Gateway {
 
     /// Whether there are settings to serve calls under.
     pub fn is_serving(&self) -> bool {
-        self.active().is_confirmed
+        self.config().is_confirmed
     }
 
     /// How the gateway is doing, now and whenever that changes.
@@ -249,7 +244,7 @@ impl Gateway {
 
     /// The id of the key that signs receipts.
     pub fn key_id(&self) -> Digest {
-        self.active().key.id()
+        self.config().key.id()
     }
 
     /// The store of its evidence.
@@ -270,98 +265,48 @@ impl Gateway {
             self.tasks.close();
             tokio::join!(self.tasks.wait(), self.recorder.finish_exports());
         };
-        tokio::join!(record, self.trial.close(), self.upstreams.close());
+        tokio::join!(record, self.candidate_upstreams.close(), self.upstreams.close());
         self.store().close().await;
     }
 
-    pub(crate) fn active(&self) -> Arc<Active> {
-        self.active.load_full()
+    pub(crate) fn config(&self) -> Arc<ActiveConfig> {
+        self.config.load_full()
     }
 
-    pub(crate) fn pins<'a>(&self, active: &'a Active) -> Pins<'a> {
-        Pins::new(active.settings(), &self.upstreams)
+    pub(crate) fn pins<'a>(&self, config: &'a ActiveConfig) -> Pins<'a> {
+        Pins::new(config.settings(), &self.upstreams)
     }
 
     /// The snapshot in force, after giving the source a chance to replace it.
-    pub(crate) fn refreshed(&self) -> Arc<Active> {
+    pub(crate) fn refreshed_config(&self) -> Arc<ActiveConfig> {
         if let Some(source) = &self.source {
             source.refresh(self);
         }
-        self.active()
+        self.config()
     }
 
-    pub(crate) fn standing_now(&self, grant: &Grant) -> Result<(), Lapse> {
+    pub(crate) fn check_grant_now(&self, grant: &Grant) -> Result<(), Inactive> {
         if let Some(source) = &self.source {
             source.refresh_grants(self);
         }
-        self.revocations.standing(grant, &self.active().snapshot, Time::now())
+        self.revocations.check(grant, &self.config().snapshot, Time::now())
     }
 
-    /// The grant under which `caller` calls `tool`: the newest that would allow it, or else the nearest miss.
+    /// The grant under which `caller` calls `tool`. That is the newest one that allows the call, or else
+    /// the one whose refusal tells the agent most.
     pub(crate) fn grant_for<'a>(
         &self,
         caller: &'a Caller,
         tool: &str,
         snapshot: &Snapshot,
         time: Time,
-    ) -> &'a Held {
-        let faults = |held: &&Arc<Held>| {
-            (
-                !held.grant.allows(tool),
-                self.revocations.standing(&held.grant, snapshot, time).is_err(),
-            )
+    ) -> &'a Arc<VerifiedGrant> {
+        let mismatches = |grant: &&Arc<VerifiedGrant>| {
+            (!grant.allows(tool), self.revocations.check(grant, snapshot, time).is_err())
         };
         match caller.grants.as_slice() {
             [only] => only,
-            several => several.iter().min_by_key(faults).expect("a caller has a grant"),
+            several => several.iter().min_by_key(mismatches).expect("a caller has a grant"),
         }
-    }
-}
-
-impl Active {
-    fn new(choice: Choice, own_key: &Arc<PrivateKey>) -> Result<Self, FieldError> {
-        let Choice { snapshot, is_confirmed } = choice;
-        let key = snapshot.signing_key.as_ref().unwrap_or(own_key).clone();
-        let settings = &snapshot.settings;
-        settings.check()?;
-        let capture_key = settings.capture_key.as_ref().map(capture::Key::parse).transpose();
-        let capture_key =
-            capture_key.map_err(|error| FieldError::new("capture key", error.to_string()))?;
-        let oidc = identity::provider(&settings.identity)
-            .map_err(|error| FieldError::new("oidc", error.to_string()))?;
-        let issuer = receipt::build::issuer(key.id(), settings.strict);
-        let conditions = Arc::new(Conditions::compile(settings)?);
-        Ok(Self {
-            key,
-            issuer: issuer.into(),
-            capture_key,
-            conditions,
-            oidc,
-            snapshot,
-            is_confirmed,
-        })
-    }
-
-    /// The retired keys, and then the one that signs.
-    fn keys(&self) -> Vec<Arc<PrivateKey>> {
-        self.snapshot.retired_keys.iter().chain([&self.key]).cloned().collect()
-    }
-
-    /// Everybody who may vouch for a caller.
-    pub fn authenticators(&self) -> impl Iterator<Item = &Arc<dyn Authenticator>> {
-        self.oidc.iter().chain(&self.snapshot.authenticators)
-    }
-
-    pub fn settings(&self) -> &Settings {
-        &self.snapshot.settings
-    }
-
-    /// The capture of a call to `tool`. Rules that may have missed their tool are not relied on.
-    pub fn capture(&self, tool: &str, is_offered: bool) -> Option<capture::Capture> {
-        let rules = &self.settings().capture;
-        let strictest =
-            (!self.is_confirmed && !rules.0.is_empty()).then(capture::Rules::withholding_all);
-        let rules = strictest.as_ref().unwrap_or(rules);
-        capture::Capture::new(rules, self.capture_key.as_ref(), tool, is_offered)
     }
 }

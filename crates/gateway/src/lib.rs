@@ -8,6 +8,8 @@ pub mod approvals;
 pub mod identity;
 pub mod operations;
 
+mod background;
+mod config;
 mod export;
 mod gateway;
 mod grants;
@@ -16,18 +18,19 @@ mod isolation;
 mod metrics;
 mod pipeline;
 mod recorder;
+mod rollback;
 mod routes;
 mod seal;
-mod server;
-mod sessions;
 mod snapshot;
 mod status;
-mod upkeep;
-mod vetting;
+#[cfg(test)]
+mod testing;
+mod tool_server;
+mod upstream_sessions;
 
 pub use gateway::{Gateway, Parts, StartError};
 pub use grants::{Authenticator, Caller, Grants, Identity};
-pub use guards::{Fallback, Offers, UnknownTools, pin_of};
+pub use guards::{Fallback, KnownTools, UnknownTools, pin_of};
 pub use seal::SealingSecret;
 pub use snapshot::{Snapshot, Source};
 pub use status::{ChangedTool, Status, ask_upstreams};

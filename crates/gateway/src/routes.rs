@@ -1,4 +1,4 @@
-//! A gateway's HTTP routes beside MCP.
+//! The gateway's HTTP routes other than MCP and A2A: health, OAuth metadata, approvals and the read API.
 
 use std::sync::Arc;
 
@@ -27,7 +27,7 @@ impl Gateway {
     /// The document that tells an OAuth client where to sign in, while the settings name a provider.
     pub fn oauth_routes(self: &Arc<Self>) -> Router {
         let describe = get(async |State(gateway): State<Arc<Self>>| {
-            let document = identity::resource_metadata(&gateway.active().settings().identity);
+            let document = identity::resource_metadata(&gateway.config().settings().identity);
             document.map(axum::Json).ok_or(StatusCode::NOT_FOUND)
         });
         let with_path = format!("{}/{{*path}}", identity::METADATA_PATH);
@@ -39,14 +39,17 @@ impl Gateway {
     pub fn read_routes(self: &Arc<Self>) -> Router {
         let routes = Router::new()
             .route(remote::PATH, post(read))
-            .route(approvals::PATH, post(async |state, ask| desk(state, ask, true).await))
+            .route(
+                approvals::PATH,
+                post(async |state, ask| answer_approver(state, ask, true).await),
+            )
             .route(operations::PATH, post(reconcile));
         limit_bodies(routes, ORDINARY_BODY_BYTES).with_state(self.clone())
     }
 
-    /// The approvers' desk, which answers only what one of their keys has signed.
+    /// The route for approvers, which answers only what one of their keys has signed.
     pub fn approver_routes(self: &Arc<Self>) -> Router {
-        let signed_only = post(async |state, ask| desk(state, ask, false).await);
+        let signed_only = post(async |state, ask| answer_approver(state, ask, false).await);
         limit_bodies(Router::new().route(approvals::PATH, signed_only), ORDINARY_BODY_BYTES)
             .with_state(self.clone())
     }
@@ -80,14 +83,14 @@ async fn read(
         .map_err(|error| (StatusCode::SERVICE_UNAVAILABLE, error.to_string()))
 }
 
-async fn desk(
+async fn answer_approver(
     State(gateway): State<Arc<Gateway>>,
     axum::Json(ask): axum::Json<approvals::Ask>,
     may_read: bool,
 ) -> impl IntoResponse {
-    let active = gateway.refreshed();
-    let desk = Desk::new(&gateway.sealing_secret, active.settings(), gateway.store());
-    async { desk?.answer(ask, may_read).await }.await.map(axum::Json).map_err(|error| {
+    let config = gateway.refreshed_config();
+    let service = Desk::new(&gateway.sealing_secret, config.settings(), gateway.store());
+    async { service?.answer(ask, may_read).await }.await.map(axum::Json).map_err(|error| {
         let status = match error {
             DeskError::Unsigned | DeskError::Untrusted | DeskError::Stale(_) => {
                 StatusCode::FORBIDDEN

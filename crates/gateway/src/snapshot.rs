@@ -1,3 +1,5 @@
+//! What a source of configuration tells a gateway.
+
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -7,7 +9,7 @@ use custody_settings::Settings;
 
 use crate::{Authenticator, Fallback, Gateway, Grants};
 
-/// All that a gateway is told, at one moment. A source replaces it whole, and a call keeps the one
+/// A gateway's whole configuration at one moment. A source replaces it whole, and a call keeps the one
 /// that it started with. Parts that did not change should keep their `Arc`.
 #[derive(Clone)]
 pub struct Snapshot {
@@ -15,16 +17,16 @@ pub struct Snapshot {
     pub settings: Arc<Settings>,
     /// The compiled policy.
     pub rules: Arc<Rules>,
-    /// What to keep to while a guard of `settings` matches no tool, if not what is in force now.
+    /// What to enforce while a guard of `settings` matches no tool. By default it is what is in force.
     pub fallback: Option<Fallback>,
-    /// Whose grants count.
+    /// The grants that are served.
     pub grants: Arc<Grants>,
-    /// The key that signs from now on, if not the gateway's own. Thus a source rotates it.
+    /// The key that signs from now on, in place of the gateway's own. A source sets it to rotate keys.
     pub signing_key: Option<Arc<PrivateKey>>,
     /// Keys that signed before it. They sign only the end of what they began: an interrupted call,
     /// or an open operation.
     pub retired_keys: Vec<Arc<PrivateKey>>,
-    /// Who vouches for callers that present a JWT.
+    /// The issuers whose JWTs identify callers.
     pub authenticators: Vec<Arc<dyn Authenticator>>,
     /// Why every call is denied for now, as the end of the sentence "delegation grant ...".
     pub halt: Option<String>,

@@ -1,3 +1,5 @@
+//! Reports how a gateway's settings and policy fit the tools that its upstreams offer.
+
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
@@ -45,8 +47,8 @@ pub struct ChangedTool {
 }
 
 impl Status {
-    /// Compares. `reviewed` holds the pinned definitions that are still known.
-    pub fn survey(
+    /// Compares the settings with the tools on offer. `reviewed` holds the pinned definitions that are still known.
+    pub fn of(
         upstreams: &Upstreams,
         settings: &Arc<Settings>,
         rules: &Rules,

@@ -9,7 +9,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use custody_config::{Checker, Config, Finding, Level, LogTarget, revoked};
 use custody_evidence::capture;
-use custody_gateway::{Offers, Status, ask_upstreams};
+use custody_gateway::{KnownTools, Status, ask_upstreams};
 use custody_plumbing::files;
 use custody_policy::Policy;
 use custody_settings::{AtField, FieldError, Program, Settings, Transport};
@@ -83,7 +83,7 @@ async fn check(path: &Path, connect: bool) -> Vec<Finding> {
         (Some(rules), Some(settings)) if connect => {
             let seen = seen_tools(&config).await;
             let (status, offers) = ask_upstreams(&settings, |all| {
-                (Status::survey(all, &settings, &rules, &HashMap::new()), seen.with(all))
+                (Status::of(all, &settings, &rules, &HashMap::new()), seen.with(all))
             })
             .await;
             let up = status.upstreams.iter().filter(|upstream| upstream.problem.is_none());
@@ -129,10 +129,10 @@ async fn check_guards_offline(config: &Config, settings: &Settings, findings: &m
 }
 
 /// A store that does not exist yet, or does not answer, has seen nothing.
-async fn seen_tools(config: &Config) -> Offers {
+async fn seen_tools(config: &Config) -> KnownTools {
     let read = async { Reader::open(&config.store().ok()?).await.ok()?.offers().await.ok() };
     let offers = tokio::time::timeout(STORE_TIMEOUT, read).await.ok().flatten();
-    Offers(offers.into_iter().flatten().collect())
+    KnownTools(offers.into_iter().flatten().collect())
 }
 
 fn check_grants(config: &Config, findings: &mut Findings) {

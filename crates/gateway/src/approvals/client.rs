@@ -1,3 +1,5 @@
+//! The HTTP client for a remote gateway's approvals and operations.
+
 use std::time::Duration;
 
 use custody_evidence::{Json, Secret};
@@ -9,9 +11,9 @@ use url::Url;
 use super::DeskError;
 
 /// Long enough for a provider's read.
-const PATIENCE: Duration = Duration::from_secs(180);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(180);
 
-/// The way to the desk of a gateway elsewhere, and to its operations.
+/// A client of one gateway.
 pub struct Client {
     origin: Url,
     token: Option<Secret>,
@@ -29,7 +31,7 @@ impl Client {
         path: &str,
         request: &impl Serialize,
     ) -> Result<T, DeskError> {
-        let builder = http::client(None).map_err(failed)?.timeout(PATIENCE);
+        let builder = http::client(None).map_err(failed)?.timeout(REQUEST_TIMEOUT);
         let client = if self.token.is_some() { builder.no_proxy() } else { builder }.build();
         // Relative, so that it stays under an ingress's prefix and takes the place of a last `mcp`.
         let url = self.origin.join(path.trim_start_matches('/')).map_err(failed)?;

@@ -1,14 +1,14 @@
-//! Calls that need a human's signature.
+//! Calls that need a human's approval.
 //!
-//! A call that brings no approval becomes a request in the store, sealed by the gateway. An
-//! approver reads it at the [`Desk`] and hands in a signed approval, which the next identical call spends.
+//! A call that brings no approval becomes a sealed request in the store. An approver reads the
+//! request and sends a signed approval, which the next identical call spends.
 
 mod client;
-mod desk;
+mod conditions;
+mod messages;
 mod requests;
-mod rules;
-mod webhook;
-mod wire;
+mod service;
+pub(crate) mod webhook;
 
 use std::sync::LazyLock;
 
@@ -17,19 +17,18 @@ use custody_store::Store;
 use prometheus::GaugeVec;
 
 pub use client::Client;
-pub use desk::{Desk, DeskError};
-pub use wire::{Action, Answer, Ask, PATH, Pending};
+pub use messages::{Action, Answer, Ask, PATH, Pending};
+pub use service::{Desk, DeskError};
 
-pub(crate) use requests::{Contents, Requests};
-pub(crate) use rules::Conditions;
-pub(crate) use webhook::announce;
+pub(crate) use conditions::Conditions;
+pub(crate) use requests::{ApprovalRequests, Contents};
 
 static PENDING: LazyLock<GaugeVec> = LazyLock::new(|| {
     metrics::gauge("custody_gateway_approvals_pending", "Calls that wait for a human.", &[])
 });
 
 /// Deletes the requests that have expired, and counts those that wait.
-pub(crate) async fn tidy(store: &dyn Store) -> custody_store::Result<()> {
+pub(crate) async fn expire_requests(store: &dyn Store) -> custody_store::Result<()> {
     store.expire_requests().await?;
     PENDING.with_label_values::<&str>(&[]).set(store.pending_requests().await?.len() as f64);
     Ok(())

@@ -1,4 +1,4 @@
-//! What a request holds. The store sees none of it, so neither does a backup.
+//! Seals and opens approval requests, so that neither the store nor a backup shows their arguments.
 
 use std::time::Duration;
 
@@ -28,15 +28,15 @@ pub enum Contents {
     },
 }
 
-pub struct Requests(Sealer);
+pub struct ApprovalRequests(Sealer);
 
-impl Requests {
+impl ApprovalRequests {
     pub fn new(secret: &SealingSecret) -> Self {
         Self(Sealer::new(secret, Purpose::ApprovalRequests))
     }
 
     /// A new request for the call with this `fingerprint`.
-    pub fn draft(
+    pub fn create(
         &self,
         approvals: &Approvals,
         summary: Summary,

@@ -1,4 +1,4 @@
-//! Telling a Slack-compatible webhook that a call waits.
+//! Notifies a Slack-compatible webhook that a call waits for approval.
 
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ const PAUSES: [u64; 3] = [0, 2, 10];
 const SHOWN_CHARACTERS: usize = 500;
 
 /// Announces a request in the background. `args` is `None` if they are private.
-pub fn announce(url: &Secret, request: &Summary, args: Option<&Json>) {
+pub fn notify(url: &Secret, request: &Summary, args: Option<&Json>) {
     let (url, id, body) = (url.clone(), request.id, json!({ "text": text(request, args) }));
     tokio::spawn(async move {
         for pause in PAUSES {

@@ -6,7 +6,7 @@ use custody_evidence::receipt::field::{self, *};
 use custody_evidence::{Json, Time};
 
 /// An agent chooses some texts, and must not be able to fill the queues with them.
-const LONGEST_TEXT: usize = 1024;
+const MAX_TEXT_BYTES: usize = 1024;
 const WITHHELD: &str = "(withheld under the capture rule)";
 
 /// Each field: its name in Splunk, its name in a span if it is there, and its place in a receipt.
@@ -113,5 +113,5 @@ fn copy<T>(receipt: Predicate<'_>, member: field::Field<T>) -> Json {
 }
 
 fn shorten(text: &str) -> &str {
-    &text[..text.floor_char_boundary(LONGEST_TEXT)]
+    &text[..text.floor_char_boundary(MAX_TEXT_BYTES)]
 }

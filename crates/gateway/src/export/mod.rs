@@ -24,7 +24,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::recorder::outline::Omitted;
+use crate::recorder::partial_parse::PartialParser;
 pub use event::Event;
 
 const QUEUE_LENGTH: usize = 8192;
@@ -96,7 +96,8 @@ impl Exporters {
     /// The summary of a receipt, if anybody wants it.
     pub fn prepare(&self, receipt: &Envelope, traceparent: Option<&str>) -> Option<Event> {
         self.queues.first()?;
-        let statement = Omitted::default().parse(str::from_utf8(receipt.payload()).ok()?, 3)?;
+        let statement =
+            PartialParser::default().parse(str::from_utf8(receipt.payload()).ok()?, 3)?;
         Some(Event::new(Predicate::of(&statement), traceparent))
     }
 

@@ -1,3 +1,5 @@
+//! The authenticated sender of a request.
+
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -6,10 +8,10 @@ use custody_evidence::receipt::field::{CALLER_GROUPS, CALLER_ID, CALLER_KIND, PR
 use custody_evidence::{Digest, Json, Object, Secret};
 use custody_protocol::secrets::Matcher;
 
-use super::Held;
+use super::VerifiedGrant;
 use crate::identity::Groups;
 
-/// Somebody whom a JWT's issuer vouches for.
+/// The subject of a verified JWT.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Identity {
     /// A Kubernetes ServiceAccount.
@@ -53,8 +55,8 @@ pub trait Authenticator: Send + Sync {
 pub struct Caller {
     pub(crate) proof: Proof,
     /// The grants that it holds, newest first; never empty.
-    pub(crate) grants: Vec<Arc<Held>>,
-    /// Finds its own credential.
+    pub(crate) grants: Vec<Arc<VerifiedGrant>>,
+    /// Finds the caller's own credential in a text.
     pub(crate) secrets: Matcher,
 }
 
@@ -62,9 +64,9 @@ pub struct Caller {
 pub(crate) enum Proof {
     /// It knew the token.
     Token,
-    /// An issuer vouched for it, in this JWT.
-    Vouched(Identity, Secret),
-    /// It showed nothing, and was let in for where it called from.
+    /// It presented this JWT, which a trusted issuer has signed.
+    Jwt(Identity, Secret),
+    /// It proved nothing, and was accepted because it called over stdio or loopback.
     Local,
 }
 
@@ -75,10 +77,10 @@ impl Caller {
         self.kind_and_id().with(PROVENANCE.key(), provenance)
     }
 
-    /// Whose share of the gateway its requests take.
+    /// The account to which the memory, connections and disk of its requests are charged.
     pub(crate) fn account(&self) -> Digest {
         match &self.proof {
-            Proof::Vouched(..) => self.kind_and_id().digest(),
+            Proof::Jwt(..) => self.kind_and_id().digest(),
             Proof::Token | Proof::Local => self.grants[0].root,
         }
     }
@@ -86,7 +88,7 @@ impl Caller {
     /// What Cedar sees as `context.caller`.
     pub(crate) fn context(&self) -> Json {
         let groups = match &self.proof {
-            Proof::Vouched(Identity::User { groups, .. }, _) if groups.is_complete => {
+            Proof::Jwt(Identity::User { groups, .. }, _) if groups.is_complete => {
                 Some(Json::from_iter(&groups.listed))
             }
             _ => self.unknown_groups(),
@@ -97,21 +99,21 @@ impl Caller {
     /// Null, if it is a user whose groups are unknown. A rule that uses a null ends in an error,
     /// whereas an empty set would lift every `forbid` on a group.
     pub(crate) fn unknown_groups(&self) -> Option<Json> {
-        matches!(&self.proof, Proof::Vouched(identity, _) if identity.has_unknown_groups())
+        matches!(&self.proof, Proof::Jwt(identity, _) if identity.has_unknown_groups())
             .then_some(Json::Null)
     }
 
     /// The JWT that an upstream's token exchange takes as its subject.
     pub(crate) fn subject_token(&self) -> Option<&Secret> {
-        if let Proof::Vouched(_, token) = &self.proof { Some(token) } else { None }
+        if let Proof::Jwt(_, token) = &self.proof { Some(token) } else { None }
     }
 
     fn kind_and_id(&self) -> Object {
         let (kind, id) = match &self.proof {
             Proof::Token => ("token", None),
             Proof::Local => ("local", None),
-            Proof::Vouched(Identity::User { name, .. }, _) => ("oidc", Some(Json::from(name))),
-            Proof::Vouched(Identity::ServiceAccount { namespace, name }, _) => {
+            Proof::Jwt(Identity::User { name, .. }, _) => ("oidc", Some(Json::from(name))),
+            Proof::Jwt(Identity::ServiceAccount { namespace, name }, _) => {
                 ("serviceAccount", Some(format!("system:serviceaccount:{namespace}:{name}").into()))
             }
         };

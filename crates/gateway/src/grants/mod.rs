@@ -1,16 +1,18 @@
-//! Who is calling, under which grant, and whether that grant still stands.
+//! Finds out who is calling, under which grant, and whether that grant is still in force.
 
-mod admission;
 mod caller;
-mod held;
-mod leaks;
+mod credential_scanner;
+mod credential_verifier;
 mod party;
-mod standing;
+mod revocations;
 mod table;
+mod verified;
 
-pub(crate) use admission::{Admission, Unadmitted};
+#[cfg(test)]
+pub(crate) use caller::Proof;
 pub use caller::{Authenticator, Caller, Identity};
-pub(crate) use held::Held;
-pub(crate) use leaks::Leaks;
-pub(crate) use standing::{Lapse, Revocations};
+pub(crate) use credential_scanner::CredentialScanner;
+pub(crate) use credential_verifier::{CredentialError, CredentialVerifier};
+pub(crate) use revocations::{Inactive, Revocations};
 pub use table::Grants;
+pub(crate) use verified::VerifiedGrant;

@@ -1,11 +1,12 @@
-//! Who a caller is to an upstream that keeps state, in terms that outlast the renewal of a grant.
+//! Derives a caller's party: the identity under which it gets a session at an upstream. A party
+//! stays the same when its grant is renewed.
 
 use custody_evidence::grant::{Grant, Link};
 use custody_evidence::{Digest, Json, object};
 use custody_protocol::upstream::Party;
 
 use super::caller::Proof;
-use super::{Caller, Held, Identity};
+use super::{Caller, Identity, VerifiedGrant};
 
 /// What a grant contributes to its callers' parties, hashed once.
 #[derive(Debug)]
@@ -39,14 +40,12 @@ impl Parties {
 
 impl Caller {
     /// Whom this caller acts as under `held`.
-    pub(crate) fn party(&self, held: &Held) -> Party {
-        let Parties { of_token, role } = held.parties;
+    pub(crate) fn party(&self, grant: &VerifiedGrant) -> Party {
+        let Parties { of_token, role } = grant.parties;
         let id = match &self.proof {
             Proof::Token | Proof::Local => of_token.id,
-            Proof::Vouched(Identity::User { name, .. }, _) => {
-                Digest::of(format!("{role} user {name}"))
-            }
-            Proof::Vouched(Identity::ServiceAccount { namespace, name }, _) => {
+            Proof::Jwt(Identity::User { name, .. }, _) => Digest::of(format!("{role} user {name}")),
+            Proof::Jwt(Identity::ServiceAccount { namespace, name }, _) => {
                 Digest::of(format!("{role} account {namespace}/{name}"))
             }
         };
@@ -71,12 +70,13 @@ mod tests {
 
     fn party(claims: &Claims, signer: &PrivateKey, root: &PrivateKey, proof: Proof) -> Party {
         let grant = Grant::verify(&claims.sign(signer).unwrap(), &[root.public()]).unwrap();
-        Caller { proof, grants: Vec::new(), secrets: Default::default() }.party(&Held::new(grant))
+        Caller { proof, grants: Vec::new(), secrets: Default::default() }
+            .party(&VerifiedGrant::new(grant))
     }
 
     fn user(name: &str, token: &str) -> Proof {
         let user = Identity::User { name: name.into(), groups: Default::default() };
-        Proof::Vouched(user, Secret::new(token))
+        Proof::Jwt(user, Secret::new(token))
     }
 
     #[test]

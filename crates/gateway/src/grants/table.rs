@@ -1,10 +1,12 @@
+//! The grants that a gateway serves, indexed by their holders.
+
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use custody_evidence::grant::{Grant, Holder, Subject};
 use custody_evidence::{Digest, PublicKey, Secret};
 
-use super::{Held, Identity};
+use super::{Identity, VerifiedGrant};
 
 /// Which grants a gateway serves, and which it has been told to stop.
 #[derive(Clone, Debug, Default)]
@@ -12,12 +14,12 @@ pub struct Grants {
     pub(super) principal_keys: Vec<PublicKey>,
     /// Whether a good signature is not enough: some link of the chain must also be listed.
     only_listed: bool,
-    listed: HashMap<Digest, Arc<Held>>,
-    by_holder: HashMap<HolderKey, Vec<Arc<Held>>>,
+    listed: HashMap<Digest, Arc<VerifiedGrant>>,
+    by_holder: HashMap<HolderKey, Vec<Arc<VerifiedGrant>>>,
     revoked: HashMap<Digest, Option<String>>,
     suspended: HashSet<Digest>,
     /// The grant of a caller who cannot present one: the process at the other end of stdio.
-    pub(super) local: Option<Arc<Held>>,
+    pub(super) local: Option<Arc<VerifiedGrant>>,
     /// The secret of the gateway's own grant file, which a local caller has but does not show.
     pub(super) local_secret: Option<Secret>,
 }
@@ -52,7 +54,7 @@ impl Grants {
 
     /// Sets the grant of a local caller who presents none.
     pub fn set_local(&mut self, grant: Grant) {
-        self.local = Some(Arc::new(Held::new(grant)));
+        self.local = Some(Arc::new(VerifiedGrant::new(grant)));
     }
 
     /// Names a holder's secret that no call may contain, though its holder does not present it.
@@ -65,25 +67,25 @@ impl Grants {
         if self.listed.contains_key(&grant.digest()) {
             return;
         }
-        let held = Arc::new(Held::new(grant));
-        for key in holder_keys(&held.grant) {
-            self.by_holder.entry(key).or_default().push(held.clone());
+        let grant = Arc::new(VerifiedGrant::new(grant));
+        for key in holder_keys(&grant) {
+            self.by_holder.entry(key).or_default().push(grant.clone());
         }
-        self.listed.insert(held.grant.digest(), held);
+        self.listed.insert(grant.digest(), grant);
     }
 
     /// The listed grant with this digest.
     pub fn get(&self, digest: &Digest) -> Option<&Grant> {
-        self.listed.get(digest).map(|held| &held.grant)
+        self.listed.get(digest).map(|grant| &***grant)
     }
 
     /// Takes a grant off the list.
     pub fn remove(&mut self, digest: &Digest) {
         self.suspended.remove(digest);
-        let Some(held) = self.listed.remove(digest) else { return };
-        for key in holder_keys(&held.grant) {
+        let Some(grant) = self.listed.remove(digest) else { return };
+        for key in holder_keys(&grant) {
             let mut others = self.by_holder.remove(&key).unwrap_or_default();
-            others.retain(|other| !Arc::ptr_eq(other, &held));
+            others.retain(|other| !Arc::ptr_eq(other, &grant));
             self.by_holder.extend((!others.is_empty()).then_some((key, others)));
         }
     }
@@ -108,7 +110,7 @@ impl Grants {
     }
 
     /// Every grant that is known without being presented.
-    pub(crate) fn known(&self) -> impl Iterator<Item = &Arc<Held>> {
+    pub(crate) fn known(&self) -> impl Iterator<Item = &Arc<VerifiedGrant>> {
         self.listed.values().chain(&self.local)
     }
 
@@ -128,11 +130,11 @@ impl Grants {
         grant.links()[from..].iter().any(|link| self.listed.contains_key(&link.digest))
     }
 
-    pub(super) fn of_token(&self, hash: Digest) -> &[Arc<Held>] {
+    pub(super) fn of_token(&self, hash: Digest) -> &[Arc<VerifiedGrant>] {
         self.by_holder.get(&HolderKey::Token(hash)).map_or(&[], Vec::as_slice)
     }
 
-    pub(super) fn of_identity(&self, identity: &Identity) -> Vec<Arc<Held>> {
+    pub(super) fn of_identity(&self, identity: &Identity) -> Vec<Arc<VerifiedGrant>> {
         identity_keys(identity)
             .iter()
             .filter_map(|key| self.by_holder.get(key))

@@ -1,14 +1,15 @@
-//! Keeps a guard that names the wrong tool from leaving the right one unprotected.
+//! A guard is a setting that protects a tool by name, such as an approval rule or a pin. One that
+//! names the wrong tool would leave the right one unprotected.
 //!
-//! Settings come into force only once each of their guards matches a tool among the [`Offers`].
-//! Until then the [`Selection`] keeps earlier settings, or has every call denied.
+//! So settings come into force only once each of their guards matches one of the [`KnownTools`].
+//! Until then the gateway keeps its earlier settings, or denies every call.
 
-mod offers;
+mod known_tools;
 mod pins;
 mod selection;
 
-pub use offers::{Offers, UnknownTools};
+pub use known_tools::{KnownTools, UnknownTools};
 pub use pins::pin_of;
 pub(crate) use pins::{Mismatch, Pins};
 pub use selection::Fallback;
-pub(crate) use selection::{Choice, Selection};
+pub(crate) use selection::{Selected, SelectionInput};

@@ -1,4 +1,4 @@
-//! Comparing the tools on offer with their reviewed definitions.
+//! Compares the tools on offer with the digests of their reviewed definitions.
 
 use std::sync::Arc;
 

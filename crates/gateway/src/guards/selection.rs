@@ -1,13 +1,13 @@
-//! Which settings and rules are in force, when the latest ones cannot be.
+//! Selects the settings and rules to enforce, which are earlier ones while the latest cannot be used.
 
 use std::sync::Arc;
 
 use custody_policy::Rules;
 use custody_settings::Settings;
 
-use super::Offers;
+use super::KnownTools;
 use crate::Snapshot;
-use crate::gateway::Active;
+use crate::config::ActiveConfig;
 
 /// Agents read this, so it names no tool. It ends the sentence "delegation grant ...".
 const UNCONFIRMED: &str = "is not served until the gateway has found every tool that its settings \
@@ -23,25 +23,25 @@ pub struct Fallback {
 }
 
 /// What the source last asked for, and what that is checked against.
-pub struct Selection {
+pub struct SelectionInput {
     pub requested: Snapshot,
-    pub offers: Offers,
+    pub offers: KnownTools,
 }
 
 /// What to put in force.
-pub struct Choice {
+pub struct Selected {
     pub snapshot: Snapshot,
     /// Whether each of its guards matches a tool. If not, it denies every call.
     pub is_confirmed: bool,
 }
 
-impl Choice {
+impl Selected {
     /// `requested` if its guards are sound, and otherwise `requested` with earlier settings and
     /// rules. Those two go together, since new rules may allow what only a new guard makes safe.
     /// Grants, stops and keys are always the requested ones.
-    pub fn of(requested: &Snapshot, offers: &Offers, current: Option<&Active>) -> Self {
+    pub fn of(requested: &Snapshot, offers: &KnownTools, current: Option<&ActiveConfig>) -> Self {
         let current = current.filter(|it| it.is_confirmed).map(|it| &it.snapshot);
-        let is_sound = |settings: &Arc<Settings>| {
+        let has_valid_guards = |settings: &Arc<Settings>| {
             current.is_some_and(|current| Arc::ptr_eq(&current.settings, settings))
                 || offers.check(settings, &[]).is_ok()
         };
@@ -50,13 +50,14 @@ impl Choice {
             .into_iter()
             .chain(fallback)
             .chain(current.map(|it| (&it.settings, &it.rules)));
-        let (mut snapshot, sound) = (requested.clone(), candidates.find(|it| is_sound(it.0)));
-        match sound {
+        let (mut snapshot, valid) =
+            (requested.clone(), candidates.find(|it| has_valid_guards(it.0)));
+        match valid {
             Some((settings, rules)) => {
                 (snapshot.settings, snapshot.rules) = (settings.clone(), rules.clone());
             }
             None => _ = snapshot.halt.get_or_insert_with(|| UNCONFIRMED.to_owned()),
         }
-        Self { snapshot, is_confirmed: sound.is_some() }
+        Self { snapshot, is_confirmed: valid.is_some() }
     }
 }

@@ -18,11 +18,11 @@ use crate::{Authenticator, Identity};
 
 /// How long keys, and a token checked against them, are believed. A key that its issuer withdraws
 /// stops working within twice this time.
-const TRUSTED_FOR: Duration = Duration::from_secs(300);
+const CACHE_TTL: Duration = Duration::from_secs(300);
 /// Anybody can send a token with an unknown key id, so that must not cause a fetch each time.
-const FETCH_PAUSE: Duration = Duration::from_secs(5);
+const MIN_FETCH_INTERVAL: Duration = Duration::from_secs(5);
 const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
-const MOST_REMEMBERED: usize = 10_000;
+const MAX_CACHED_TOKENS: usize = 10_000;
 
 /// What an issuer publishes.
 pub struct PublishedKeys {
@@ -50,7 +50,7 @@ pub trait KeySource: Send + Sync {
 }
 
 /// Which claims name the caller.
-pub(super) enum Naming {
+pub(super) enum IdentityClaims {
     ServiceAccount,
     User { name: String, groups: String },
 }
@@ -59,7 +59,7 @@ pub(super) enum Naming {
 pub struct Issuer {
     source: Box<dyn KeySource>,
     audiences: Vec<String>,
-    naming: Naming,
+    naming: IdentityClaims,
     keys: RwLock<Option<Arc<Keys>>>,
     last_attempt: Mutex<Option<Instant>>,
     verified: RwLock<HashMap<Digest, (Identity, Instant)>>,
@@ -73,13 +73,13 @@ struct Keys {
 impl Issuer {
     /// A Kubernetes API server, as the issuer of projected tokens for `audience`.
     pub fn of_service_accounts(source: impl KeySource + 'static, audience: String) -> Self {
-        Self::new(source, vec![audience], Naming::ServiceAccount)
+        Self::new(source, vec![audience], IdentityClaims::ServiceAccount)
     }
 
     pub(super) fn new(
         source: impl KeySource + 'static,
         audiences: Vec<String>,
-        naming: Naming,
+        naming: IdentityClaims,
     ) -> Self {
         Self {
             source: Box::new(source),
@@ -115,10 +115,10 @@ impl Issuer {
         let seconds_left = claims["exp"].as_i64().unwrap_or_default() - Time::now().millis() / 1000;
         let left = Duration::from_secs(seconds_left.try_into().unwrap_or_default());
         let mut verified = self.verified.write();
-        if verified.len() >= MOST_REMEMBERED {
+        if verified.len() >= MAX_CACHED_TOKENS {
             verified.clear();
         }
-        verified.insert(hash, (who.clone(), Instant::now() + left.min(TRUSTED_FOR)));
+        verified.insert(hash, (who.clone(), Instant::now() + left.min(CACHE_TTL)));
         Ok(Some(who))
     }
 
@@ -135,14 +135,14 @@ impl Issuer {
     async fn keys_for(&self, id: Option<&str>) -> Option<Arc<Keys>> {
         let known = self.keys.read().clone().filter(|keys| keys.set.find(id).is_some());
         let mut last_attempt = match known {
-            Some(keys) if keys.fetched.elapsed() < TRUSTED_FOR => return Some(keys),
+            Some(keys) if keys.fetched.elapsed() < CACHE_TTL => return Some(keys),
             Some(keys) => match self.last_attempt.try_lock() {
                 Ok(turn) => turn,
                 Err(_somebody_is_fetching) => return Some(keys),
             },
             None => self.last_attempt.lock().await,
         };
-        if last_attempt.is_none_or(|at| at.elapsed() >= FETCH_PAUSE) {
+        if last_attempt.is_none_or(|at| at.elapsed() >= MIN_FETCH_INTERVAL) {
             let fetched = timeout(FETCH_TIMEOUT, self.source.fetch()).await;
             match fetched.unwrap_or_else(|_| Err("no answer in time".to_owned())) {
                 Ok(published) => *self.keys.write() = Some(Arc::new(Keys::read(published))),
@@ -183,7 +183,7 @@ impl Keys {
     }
 }
 
-impl Naming {
+impl IdentityClaims {
     fn read(&self, claims: &Json) -> Result<Identity, TokenError> {
         match self {
             Self::ServiceAccount => {
@@ -191,7 +191,7 @@ impl Naming {
                 let account = subject.strip_prefix("system:serviceaccount:");
                 let (namespace, name) = account
                     .and_then(|account| account.split_once(':'))
-                    .ok_or_else(|| TokenError::Nameless("sub".to_owned()))?;
+                    .ok_or_else(|| TokenError::MissingClaim("sub".to_owned()))?;
                 Ok(Identity::ServiceAccount { namespace: namespace.into(), name: name.into() })
             }
             Self::User { name, groups } => {
@@ -202,7 +202,7 @@ impl Naming {
                         .is_some_and(|said| said.as_bool() != Some(true));
                 let user = claims[&**name].as_str().filter(|user| !user.is_empty() && !unverified);
                 Ok(Identity::User {
-                    name: user.ok_or_else(|| TokenError::Nameless(name.clone()))?.to_owned(),
+                    name: user.ok_or_else(|| TokenError::MissingClaim(name.clone()))?.to_owned(),
                     groups: Groups::read(claims, groups),
                 })
             }

@@ -31,7 +31,7 @@ enum TokenError {
     Expired,
     /// It lacks the claim that names its user.
     #[error("it has no usable {0:?} claim")]
-    Nameless(String),
+    MissingClaim(String),
     /// It is malformed, or its signature is wrong.
     #[error("it is invalid: {0}")]
     Invalid(String),

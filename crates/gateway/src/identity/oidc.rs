@@ -10,7 +10,7 @@ use custody_settings::Identity;
 use url::Url;
 
 use super::IdentityError;
-use super::issuer::{Issuer, KeySource, Naming, PublishedKeys};
+use super::issuer::{IdentityClaims, Issuer, KeySource, PublishedKeys};
 use crate::Authenticator;
 
 /// Where a gateway describes itself to OAuth clients. They may add the path of its URL.
@@ -51,7 +51,7 @@ pub fn provider(settings: &Identity) -> Result<Option<Arc<dyn Authenticator>>, I
         (None, Some(url)) => vec![endpoint(url), url.to_owned()],
         (None, None) => return Err(IdentityError::NoAudience),
     };
-    let naming = Naming::User {
+    let naming = IdentityClaims::User {
         name: provider.username_claim.as_deref().unwrap_or("sub").to_owned(),
         groups: provider.groups_claim.as_deref().unwrap_or("groups").to_owned(),
     };

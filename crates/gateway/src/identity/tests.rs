@@ -6,7 +6,7 @@ use custody_evidence::encoding::base64url;
 use custody_evidence::{Json, Object, PrivateKey, Time, object};
 use custody_settings::{self as settings, Oidc};
 
-use super::issuer::Naming;
+use super::issuer::IdentityClaims;
 use super::*;
 use crate::{Authenticator, Identity};
 
@@ -95,7 +95,7 @@ async fn unknown_key_ids_do_not_flood_the_issuer() {
 
 #[tokio::test]
 async fn a_user_is_named_by_the_chosen_claims_but_not_by_an_unverified_address() {
-    let naming = Naming::User { name: "email".into(), groups: "roles".into() };
+    let naming = IdentityClaims::User { name: "email".into(), groups: "roles".into() };
     let issuer = Issuer::new(Source::default(), vec!["us".into()], naming);
     let claims = claims().with("email", "ada@example.com").with("roles", "support");
     let groups = Groups { listed: vec!["support".into()], is_complete: true };

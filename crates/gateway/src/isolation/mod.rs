@@ -3,31 +3,31 @@
 //! Each is shared among accounts. An account is a user or a ServiceAccount, or else a grant together
 //! with all that is delegated from it, since its holder can delegate as many grants as it likes.
 
-mod upstream_calls;
-mod writes;
+mod disk_quota;
+mod upstream_permits;
 
 use custody_plumbing::host;
 use custody_protocol::Limits;
 use custody_protocol::budget::Budget;
 use prometheus::PullingGauge;
 
-pub use upstream_calls::{Place, UpstreamCalls};
-pub use writes::Writes;
+pub use disk_quota::DiskQuota;
+pub use upstream_permits::UpstreamPermits;
 
 use crate::metrics;
 
 pub struct Isolation {
     pub memory: Budget,
-    pub calls: UpstreamCalls,
-    pub writes: Writes,
+    pub upstream_permits: UpstreamPermits,
+    pub disk: DiskQuota,
 }
 
 impl Isolation {
     pub fn new(limits: Limits) -> Self {
         let isolation = Self {
             memory: Budget::new(|| metrics::refusal("memory")),
-            calls: UpstreamCalls::default(),
-            writes: Writes::default(),
+            upstream_permits: UpstreamPermits::default(),
+            disk: DiskQuota::default(),
         };
         isolation.apply(limits);
         isolation.report_usage();
@@ -49,7 +49,7 @@ impl Isolation {
     pub fn apply(&self, limits: Limits) {
         self.memory.resize(bytes_in_flight(limits, host::memory_limit()));
         // Fewer than the budget admits, so that a grant with a stuck upstream can still call the others.
-        self.calls.resize(self.memory.most_requests() / 4 * 3);
+        self.upstream_permits.resize(self.memory.most_requests() / 4 * 3);
     }
 }
 

@@ -3,6 +3,7 @@
 
 mod payment;
 mod reconcile;
+mod retry;
 mod schedule;
 
 use custody_evidence::operation::{Lookup, Record, Status};
@@ -14,8 +15,9 @@ use custody_store::{Entry, Operation};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-pub(crate) use payment::{Order, Payment};
+pub(crate) use payment::{Payment, PaymentRequest, Payments};
 pub use reconcile::{Ask, PATH, ReconcileError, Report};
+pub(crate) use retry::Retry;
 pub(crate) use schedule::keep_reconciling;
 
 /// The key under which `_meta` carries an operation, in every direction.

@@ -1,33 +1,37 @@
-//! Reading a call as an operation.
+//! Reads a call as a financial operation, with its id, amount and idempotency key.
 
+use custody_evidence::grant::Claims;
 use custody_evidence::operation::{
     self, BudgetPeriod, Identity, KEY_TEMPLATE, Lookup, Record, Status,
 };
-use custody_evidence::{Digest, Json, Time, object};
+use custody_evidence::receipt::{self, Execution};
+use custody_evidence::{Digest, Json, Object, Refusal, Time, object};
 use custody_protocol::upstream::{Party, Tool};
 use custody_settings::{Budget, FinancialTool, Reconcile, Settings, copied_argument};
-use custody_store::{Operation, Reservation};
+use custody_store::Reservation;
 use uuid::Uuid;
 
 use super::{Details, META_KEY, key_of, provider_of};
-use crate::Gateway;
+use crate::seal::{Purpose, Sealer, SealingSecret};
 
 /// A call of a financial tool.
-pub struct Order<'a> {
+pub struct PaymentRequest<'a> {
+    pub rule: &'a FinancialTool,
+    pub budget: &'a Budget,
     pub tool: &'a Tool,
-    pub principal: &'a str,
-    pub agent: &'a str,
+    /// The last link of the call's grant.
+    pub claims: &'a Claims,
     pub party: Party,
     pub args: &'a Json,
-    /// What the agent sent as the operation's id.
-    pub id: &'a Json,
+    /// The call's `_meta`, in which the agent may send the operation's id.
+    pub meta: &'a Object,
     pub receipt: Uuid,
     pub time: Time,
 }
 
 /// Why a call is no valid operation.
 #[derive(Debug, thiserror::Error)]
-pub enum Invalid {
+pub enum InvalidPayment {
     #[error("_meta[\"{META_KEY}\"] must be a lowercase UUID that you keep for retries")]
     Id,
     #[error(
@@ -42,102 +46,131 @@ pub enum Invalid {
     Provider,
 }
 
-/// An operation that is ready to be reserved.
-pub struct Payment<'a> {
-    pub rule: &'a FinancialTool,
-    pub details: Details,
-    pub reservation: Reservation,
-    /// The reservation's `binding` before it was blinded.
-    binding: Digest,
+/// Plans payments, and reads what the store has kept of them.
+pub struct Payments {
+    pub(super) sealer: Sealer,
+    /// The id of the gateway's own key. A retry after a rotation must get the same idempotency key.
+    issuer: Digest,
 }
 
-impl<'a> Payment<'a> {
-    pub fn new(
-        gateway: &Gateway,
+/// An operation that is ready to be reserved.
+pub struct Payment {
+    pub details: Details,
+    pub reservation: Reservation,
+    pub idempotency_header: Option<String>,
+    /// The provider's words for an operation that it has taken and not finished.
+    pending: Vec<String>,
+    /// The reservation's `binding` before it was blinded.
+    pub(super) binding: Digest,
+}
+
+impl Payments {
+    pub fn new(secret: &SealingSecret, issuer: Digest) -> Self {
+        Self { sealer: Sealer::new(secret, Purpose::Operations), issuer }
+    }
+
+    pub fn plan(
+        &self,
         settings: &Settings,
-        (rule, budget): (&'a FinancialTool, &Budget),
-        order: &Order<'_>,
-    ) -> Result<Self, Invalid> {
-        let (id, amount) = (id(rule, order)?, amount(rule, budget, order.args)?);
-        let provider = provider_of(settings, order.tool).ok_or(Invalid::Provider)?;
+        request: &PaymentRequest<'_>,
+    ) -> Result<Payment, InvalidPayment> {
+        let PaymentRequest { rule, budget, .. } = *request;
+        let (id, amount) = (id(rule, request)?, amount(rule, budget, request.args)?);
+        let provider = provider_of(settings, request.tool).ok_or(InvalidPayment::Provider)?;
         let identity = Identity {
-            // A retry after a rotation must get the same idempotency key.
-            issuer_keyid: gateway.own_key.id(),
+            issuer_keyid: self.issuer,
             provider_digest: provider,
-            tool: &order.tool.name,
-            principal: order.principal,
-            agent: order.agent,
+            tool: &request.tool.name,
+            principal: &request.claims.principal,
+            agent: &request.claims.agent,
             id,
         };
         let idempotency_key = identity.idempotency_key();
         let lookup = lookup(&rule.reconcile, idempotency_key);
         let binding =
-            object! { "args": order.args, "budget": &budget.id, "key": idempotency_key }.digest();
+            object! { "args": request.args, "budget": &budget.id, "key": idempotency_key }.digest();
         let period = BudgetPeriod {
             id: budget.id.clone(),
             currency: budget.currency.clone(),
-            period: operation::period(order.time),
+            period: operation::period(request.time),
         };
         let record = Record {
             id,
             idempotency_key,
             status: Status::Submitted,
-            original_receipt_id: order.receipt,
+            original_receipt_id: request.receipt,
             budget: period.clone(),
             lookup_digest: lookup.digest(),
         };
-        let party = order.party.to_object().into();
+        let party = request.party.to_object().into();
         let details =
-            Details { record, lookup, tool: order.tool.name.to_string(), provider, party };
+            Details { record, lookup, tool: request.tool.name.to_string(), provider, party };
         let reservation = Reservation {
             key: key_of(id),
-            binding: gateway.operations.blind(binding),
+            binding: self.sealer.blind(binding),
             budget: period,
             amount,
             limit: budget.limit,
             // An agent cannot choose a new id for the same order, so an outage must not use it up.
             is_forgotten_unsent: rule.id_from.is_some(),
-            sealed: gateway.operations.seal_value(&details),
+            sealed: self.sealer.seal_value(&details),
         };
-        Ok(Self { rule, details, reservation, binding })
+        let (idempotency_header, pending) =
+            (rule.idempotency_header.clone(), rule.reconcile.pending.clone());
+        Ok(Payment { details, reservation, idempotency_header, pending, binding })
+    }
+}
+
+impl Payment {
+    /// What an MCP upstream is told of it in `_meta`.
+    pub fn meta(&self) -> Object {
+        let Record { id, idempotency_key, .. } = self.details.record;
+        object! { "id": id, "idempotencyKey": idempotency_key }
     }
 
-    /// Whether this is the very call that began `earlier`.
-    pub fn repeats(&self, earlier: &Operation, gateway: &Gateway) -> bool {
-        earlier.binding == self.reservation.binding
-            || Some(earlier.binding) == gateway.operations.blind_v1(self.binding)
+    pub fn over_budget(&self) -> Refusal {
+        let BudgetPeriod { id, period, .. } = &self.reservation.budget;
+        Refusal::OverBudget { budget: format!("{id:?}"), period: period.clone() }
     }
 
-    /// The status after the provider's `result`, or none. Only a reconciliation makes it final.
-    pub fn status_after(&self, result: Option<&Json>) -> Status {
-        let Reconcile { confirmed, pending, .. } = &self.rule.reconcile;
-        let said = result.and_then(|result| self.details.lookup.provider_status(result));
-        let is_taken =
-            said.is_some_and(|said| confirmed.contains(&said) || pending.contains(&said));
-        if is_taken { Status::Pending } else { Status::Unknown }
+    /// The operation once its call has ended. Only a reconciliation can confirm it.
+    pub fn record_after(self, execution: &Execution) -> Record {
+        let Details { record, lookup, .. } = self.details;
+        let is_taken = |said| lookup.confirmed.contains(&said) || self.pending.contains(&said);
+        let status = match (execution, execution.status()) {
+            (Execution::Answered(result), receipt::Status::Executed)
+                if lookup.provider_status(result).is_some_and(is_taken) =>
+            {
+                Status::Pending
+            }
+            (_, status) if status.is_forwarded() => Status::Unknown,
+            _ => Status::Failed,
+        };
+        Record { status, ..record }
     }
 }
 
 /// A derived id wins over the agent's own, or the agent could pay one order twice.
-fn id(rule: &FinancialTool, order: &Order<'_>) -> Result<Uuid, Invalid> {
+fn id(rule: &FinancialTool, request: &PaymentRequest<'_>) -> Result<Uuid, InvalidPayment> {
     let Some(argument) = rule.id_from.as_deref().and_then(copied_argument) else {
-        let is_as_written = |id: &Uuid| order.id.as_str() == Some(&id.to_string());
-        return order.id.parse_str().filter(is_as_written).ok_or(Invalid::Id);
+        let is_as_written = |id: &Uuid| request.meta[META_KEY].as_str() == Some(&id.to_string());
+        return request.meta[META_KEY].parse_str().filter(is_as_written).ok_or(InvalidPayment::Id);
     };
-    let value = &order.args[argument];
+    let value = &request.args[argument];
     let text = value.as_str().map(str::to_owned).or_else(|| Some(value.as_i64()?.to_string()));
-    let text = text.filter(|text| !text.is_empty()).ok_or(Invalid::IdArgument(argument.into()))?;
-    let hash = object! { "tool": &order.tool.name, "value": text }.digest().0;
+    let text =
+        text.filter(|text| !text.is_empty()).ok_or(InvalidPayment::IdArgument(argument.into()))?;
+    let hash = object! { "tool": &request.tool.name, "value": text }.digest().0;
     Ok(uuid::Builder::from_random_bytes(std::array::from_fn(|at| hash[at])).into_uuid())
 }
 
-fn amount(rule: &FinancialTool, budget: &Budget, args: &Json) -> Result<i64, Invalid> {
+fn amount(rule: &FinancialTool, budget: &Budget, args: &Json) -> Result<i64, InvalidPayment> {
     let amount = rule.amount_field.as_deref().unwrap_or("amount");
     let currency = rule.currency_field.as_deref().unwrap_or("currency");
     if args[currency].as_str() != Some(&budget.currency) {
-        return Err(Invalid::Currency(currency.into(), budget.currency.clone()));
+        return Err(InvalidPayment::Currency(currency.into(), budget.currency.clone()));
     }
-    args[amount].as_i64().filter(|amount| *amount > 0).ok_or(Invalid::Amount(amount.into()))
+    args[amount].as_i64().filter(|amount| *amount > 0).ok_or(InvalidPayment::Amount(amount.into()))
 }
 
 fn lookup(reconcile: &Reconcile, key: Digest) -> Lookup {

@@ -1,9 +1,9 @@
-//! Asking the provider what became of an operation, and recording its answer.
+//! Asks the provider what became of an operation, and records the answer.
 
 use std::time::Duration;
 
 use custody_evidence::operation::{Reconciliation, Record, Status, Unsettled};
-use custody_evidence::receipt::Bundle;
+use custody_evidence::receipt::{Bundle, Execution};
 use custody_evidence::{Json, Time, object};
 use custody_protocol::Relay;
 use custody_protocol::upstream::{Party, Request};
@@ -13,8 +13,8 @@ use uuid::Uuid;
 
 use super::{Details, key_of, provider_of, status_of};
 use crate::Gateway;
-use crate::gateway::Active;
-use crate::pipeline::{Draft, Execution};
+use crate::config::ActiveConfig;
+use crate::pipeline::ReceiptDraft;
 
 /// Where a gateway's read API takes an [`Ask`].
 pub const PATH: &str = "/v1/operations";
@@ -22,7 +22,7 @@ pub const PATH: &str = "/v1/operations";
 /// The most operations in one list.
 const MAX_LISTED: usize = 1000;
 /// How long a receipt is given to get from the outbox into the log.
-const LOGGING: (u32, Duration) = (50, Duration::from_millis(100));
+const LOG_POLL: (u32, Duration) = (50, Duration::from_millis(100));
 
 /// What an operator wants of a gateway's operations. Each is answered with [`Report`]s.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -64,7 +64,7 @@ pub enum ReconcileError {
 
 /// Why an operation stays open. No text quotes the provider, whose words may be private.
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Open {
+pub(super) enum StillOpen {
     #[error("the call that began it has not ended")]
     Submitting,
     #[error("receipt {0} is not in the log yet")]
@@ -100,7 +100,7 @@ impl Gateway {
         Ok(vec![self.report(&self.find_operation(id).await?, problem).await?])
     }
 
-    pub(super) async fn reconcile(&self, operation: &Operation) -> Result<(), Open> {
+    pub(super) async fn reconcile(&self, operation: &Operation) -> Result<(), StillOpen> {
         if operation.outcome.is_some() {
             return Ok(());
         }
@@ -116,46 +116,46 @@ impl Gateway {
         Ok(self.store().close_operation(operation.key).await?)
     }
 
-    async fn settle(&self, operation: &Operation) -> Result<(), Open> {
+    async fn settle(&self, operation: &Operation) -> Result<(), StillOpen> {
         let details: Details =
-            self.operations.open_value(&operation.sealed).ok_or(Open::OtherKey)?;
+            self.payments.sealer.open_value(&operation.sealed).ok_or(StillOpen::OtherKey)?;
         let original = self.logged(operation.receipt).await?;
         // Verifiers want both receipts from one key.
-        let key = self.recorder.signer_of(&original.envelope).ok_or(Open::OtherKey)?;
-        let (active, id) = (self.active(), Uuid::new_v4());
-        let result = self.read_provider(&active, &details, id).await?;
+        let key = self.recorder.signer_of(&original.envelope).ok_or(StillOpen::OtherKey)?;
+        let (config, id) = (self.config(), Uuid::new_v4());
+        let result = self.read_provider(&config, &details, id).await?;
         let status = details.lookup.settlement(&result, details.record.idempotency_key)?;
         let reconciliation = Reconciliation {
             original: &original,
             operation: &Record { status, ..details.record },
             lookup: &details.lookup,
 
-            policy_digest: active.snapshot.rules.enforced.digest(),
+            policy_digest: config.snapshot.rules.enforced.digest(),
         };
         let capture = [&details.tool, &details.lookup.tool]
             .into_iter()
-            .find_map(|tool| active.capture(tool, true));
-        let draft = Draft::of(reconciliation.predicate(id, Time::now()), capture, &[]);
-        let receipt = draft.finish(&Execution::Answered(result), &key);
+            .find_map(|tool| config.capture(tool, true));
+        let draft = ReceiptDraft::new(reconciliation.predicate(id, Time::now()), capture, &[]);
+        let receipt = draft.sign(&Execution::Answered(result), &key);
         Ok(self.recorder.settle(operation.key, status, receipt).await?)
     }
 
     async fn read_provider(
         &self,
-        active: &Active,
+        config: &ActiveConfig,
         details: &Details,
         id: Uuid,
-    ) -> Result<Json, Open> {
-        let (settings, name) = (active.settings(), &details.lookup.tool);
+    ) -> Result<Json, StillOpen> {
+        let (settings, name) = (config.settings(), &details.lookup.tool);
         let paying = self.upstreams.tool(&details.tool);
         if paying.and_then(|tool| provider_of(settings, &tool)) != Some(details.provider) {
-            return Err(Open::OtherProvider(details.tool.clone()));
+            return Err(StillOpen::OtherProvider(details.tool.clone()));
         }
         let tool = self.upstreams.tool(name).filter(|tool| {
-            self.pins(active).accept(tool)
+            self.pins(config).accept(tool)
                 && (tool.is_rest_get || !settings.is_rest(&tool.upstream))
         });
-        let tool = tool.ok_or_else(|| Open::NoReadTool(name.clone()))?;
+        let tool = tool.ok_or_else(|| StillOpen::NoReadTool(name.clone()))?;
         let (args, relay) =
             (details.lookup.args.as_object().cloned().unwrap_or_default(), Relay::default());
         let request = Request {
@@ -163,19 +163,19 @@ impl Gateway {
             party: Party::from_json(&details.party),
             ..Request::new(&args, &relay)
         };
-        tool.call(request).await.map(Json::from).map_err(|_| Open::NoAnswer)
+        tool.call(request).await.map(Json::from).map_err(|_| StillOpen::NoAnswer)
     }
 
-    async fn logged(&self, receipt: Uuid) -> Result<Bundle, Open> {
-        let (attempts, pause) = LOGGING;
+    async fn logged(&self, receipt: Uuid) -> Result<Bundle, StillOpen> {
+        let (attempts, pause) = LOG_POLL;
         for _ in 0..attempts {
             match self.store().get(receipt).await?.map(Entry::into_bundle) {
-                None => return Err(Open::Submitting),
+                None => return Err(StillOpen::Submitting),
                 Some(None) => tokio::time::sleep(pause).await,
                 Some(Some(bundle)) => return Ok(bundle),
             }
         }
-        Err(Open::Unlogged(receipt))
+        Err(StillOpen::Unlogged(receipt))
     }
 
     async fn find_operation(&self, id: Uuid) -> Result<Operation, ReconcileError> {
@@ -188,7 +188,7 @@ impl Gateway {
     async fn report(
         &self,
         operation: &Operation,
-        problem: Option<Open>,
+        problem: Option<StillOpen>,
     ) -> Result<Report, ReconcileError> {
         let original = self.store().get(operation.receipt).await?;
         Ok(Report {

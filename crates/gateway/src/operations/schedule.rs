@@ -1,4 +1,4 @@
-//! Reconciling open operations unasked, and telling which are stuck.
+//! Reconciles open operations on a schedule, and reports those that are stuck.
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -12,10 +12,10 @@ use prometheus::GaugeVec;
 
 use crate::Gateway;
 
-const ROUND: Duration = Duration::from_secs(2);
+const POLL_INTERVAL: Duration = Duration::from_secs(2);
 /// A provider that never got a request has no record of it, and a missing record settles nothing. So
 /// after this long an operation is left to `custody reconcile`, and no longer raises an alert.
-const GIVE_UP: Duration = Duration::from_secs(7 * 24 * 3600);
+const MAX_AGE: Duration = Duration::from_secs(7 * 24 * 3600);
 const MAX_STUCK: usize = 1000;
 
 static STUCK: LazyLock<GaugeVec> = LazyLock::new(|| {
@@ -26,19 +26,21 @@ static STUCK: LazyLock<GaugeVec> = LazyLock::new(|| {
 /// Never ends.
 pub async fn keep_reconciling(gateway: &Gateway) {
     loop {
-        tokio::time::sleep(ROUND).await;
-        if let Err(error) = round(gateway, gateway.active().settings().operations.as_ref()).await {
+        tokio::time::sleep(POLL_INTERVAL).await;
+        if let Err(error) =
+            reconcile_due(gateway, gateway.config().settings().operations.as_ref()).await
+        {
             tracing::warn!("cannot reconcile operations: {error}");
         }
     }
 }
 
-async fn round(gateway: &Gateway, settings: Option<&Operations>) -> Result<()> {
+async fn reconcile_due(gateway: &Gateway, settings: Option<&Operations>) -> Result<()> {
     let (store, now) = (gateway.store(), Time::now());
     let stuck = match settings {
         Some(it) => {
             store
-                .open_operations((now.minus(GIVE_UP), now.minus(it.stuck_after())), MAX_STUCK)
+                .open_operations((now.minus(MAX_AGE), now.minus(it.stuck_after())), MAX_STUCK)
                 .await?
         }
         None => Vec::new(),
@@ -50,8 +52,8 @@ async fn round(gateway: &Gateway, settings: Option<&Operations>) -> Result<()> {
     });
 
     let Some(pause) = settings.and_then(Operations::reconcile_after) else { return Ok(()) };
-    while Time::now() < now.plus(10 * ROUND) {
-        let due = store.take_operations((now.minus(GIVE_UP), now), pause).await?;
+    while Time::now() < now.plus(10 * POLL_INTERVAL) {
+        let due = store.take_operations((now.minus(MAX_AGE), now), pause).await?;
         if due.is_empty() {
             break;
         }

@@ -21,7 +21,7 @@ pub struct Rounds(Sealer);
 #[error(
     "requestState is not from an earlier round of this call, or is over an hour old; start the call again"
 )]
-pub struct ForeignState;
+pub struct InvalidState;
 
 impl Rounds {
     pub fn new(secret: &SealingSecret) -> Self {
@@ -44,17 +44,17 @@ impl Rounds {
         &self,
         round: &mut Round,
         call: impl FnOnce() -> Digest,
-    ) -> Result<Option<Uuid>, ForeignState> {
+    ) -> Result<Option<Uuid>, InvalidState> {
         let Some(sealed) = round.state.take() else {
             // Answers to questions that nobody asked must not reach the upstream.
             round.responses = None;
             return Ok(None);
         };
         let state =
-            self.0.open(&sealed).and_then(|text| Json::parse(text).ok()).ok_or(ForeignState)?;
+            self.0.open(&sealed).and_then(|text| Json::parse(text).ok()).ok_or(InvalidState)?;
         let is_fresh = state["until"].parse_str().is_some_and(|until: Time| Time::now() < until);
         if !is_fresh || state["call"].parse_str() != Some(call()) {
-            return Err(ForeignState);
+            return Err(InvalidState);
         }
         round.state = state["upstream"].as_str().map(Into::into);
         Ok(state["receipt"].parse_str())

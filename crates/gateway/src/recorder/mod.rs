@@ -1,13 +1,15 @@
-//! Getting signed statements into the store, and from there into the log.
+//! Stores intents, receipts and other signed statements, and then has them appended to the log.
 
-mod files;
+mod log_writer;
 mod outbox;
 mod outcomes;
-pub mod outline;
-mod parcel;
+pub mod partial_parse;
+mod pending_append;
+mod receipt_files;
 mod recovery;
-mod shipper;
 mod statements;
+#[cfg(test)]
+mod tests;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -24,53 +26,67 @@ use parking_lot::RwLock;
 use uuid::Uuid;
 
 use crate::export::{Event, Exporters};
-use crate::vetting::Vetter;
+use crate::rollback::RollbackCheck;
 
+use log_writer::LogWriter;
 pub use outcomes::NotStored;
 use outcomes::Outcomes;
-use parcel::Prepared;
-use shipper::Shipper;
+use pending_append::PreparedEntry;
 
 pub struct Recorder {
     /// The retired keys that are still held, and then the current one.
     keys: RwLock<Vec<Arc<PrivateKey>>>,
     store: Arc<dyn Store>,
-    shipper: Arc<Shipper>,
+    log_writer: Arc<LogWriter>,
     outcomes: Outcomes,
     exporters: ArcSwap<Exporters>,
     /// Held during a recovery, so that a second one does not return while the first has calls open.
     recovering: tokio::sync::Mutex<()>,
 }
 
-/// An admitted call, with the bundle of its authorization if it has one, or why that was not logged.
-pub type Begun = (InFlight, Result<Option<Bundle>, String>);
+/// What came of storing a call's intent.
+pub enum Begin {
+    Stored(InFlight, Precommit),
+    /// Another call has taken its approval, its budget or its operation's id. Nothing was stored.
+    Conflict(Refusal),
+}
 
-/// What became of a receipt.
-#[derive(Default)]
-pub struct Recorded {
-    /// Its place in the log; `None` while it waits in the outbox.
-    pub proof: Option<Proof>,
+/// Whether a call's authorization was logged before the call is forwarded.
+pub enum Precommit {
+    NotRequired,
+    Logged(Box<Bundle>),
+    /// The text says why it was not.
+    Failed(String),
+}
+
+/// Where a stored receipt is when its call is answered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Recorded {
+    Logged,
+    /// It will be logged later.
+    InOutbox,
 }
 
 impl Recorder {
     /// The recorder, and the task that must run beside it until `stop`.
     pub fn new(
         keys: Vec<Arc<PrivateKey>>,
-        vetter: Vetter,
+        rollback_check: RollbackCheck,
         receipts_dir: Option<PathBuf>,
         stop: impl Future<Output = ()>,
     ) -> (Self, impl Future<Output = ()>) {
-        let store = vetter.store.clone();
-        let (shipper, shipping) = Shipper::new(vetter, receipts_dir.map(ReceiptsDir), stop);
+        let store = rollback_check.store.clone();
+        let (log_writer, writing) =
+            LogWriter::new(rollback_check, receipts_dir.map(ReceiptsDir), stop);
         let recorder = Self {
             keys: RwLock::new(keys),
             store,
-            shipper,
+            log_writer,
             outcomes: Outcomes::default(),
             exporters: ArcSwap::default(),
             recovering: tokio::sync::Mutex::default(),
         };
-        (recorder, shipping)
+        (recorder, writing)
     }
 
     /// Signs with the last of `keys` from now on.
@@ -91,8 +107,8 @@ impl Recorder {
         &*self.store
     }
 
-    pub fn vetter(&self) -> &Vetter {
-        &self.shipper.vetter
+    pub fn rollback_check(&self) -> &RollbackCheck {
+        &self.log_writer.rollback_check
     }
 
     /// Sends the summaries of all further receipts where `settings` say.
@@ -107,29 +123,36 @@ impl Recorder {
     }
 
     /// Stores an intent and takes its claims. If it has an authorization, logs that too.
-    pub async fn begin(&self, intent: Intent, claims: Claims) -> Result<Result<Begun, Refusal>> {
+    pub async fn begin(&self, intent: Intent, claims: Claims) -> Result<Begin> {
         let authorization = intent.authorization.clone();
         let prepared = authorization
             .as_ref()
             .map(|envelope| self.prepare(Kind::Authorization, intent.summary.id, envelope));
         let (call, seq) = match self.store.begin(intent, claims).await? {
             Ok(begun) => begun,
-            Err(refusal) => return Ok(Err(refusal)),
+            Err(conflict) => return Ok(Begin::Conflict(conflict)),
         };
         let (Some(envelope), Some(prepared), Some(seq)) = (authorization, prepared, seq) else {
-            return Ok(Ok((call, Ok(None))));
+            return Ok(Begin::Stored(call, Precommit::NotRequired));
         };
-        let authorized = self.authorize(&call, seq, prepared).await;
-        Ok(Ok((call, authorized.map(|proof| Some(Bundle { envelope, proof })))))
+        let precommit = match self.precommit(&call, seq, prepared).await {
+            Ok(proof) => Precommit::Logged(Box::new(Bundle { envelope, proof })),
+            Err(why) => Precommit::Failed(why),
+        };
+        Ok(Begin::Stored(call, precommit))
     }
 
-    async fn authorize(
+    async fn precommit(
         &self,
         call: &InFlight,
         seq: Seq,
-        prepared: Prepared,
+        prepared: PreparedEntry,
     ) -> Result<Proof, String> {
-        let proof = self.shipper.ship(seq, prepared).await.map_err(|error| error.to_string())?;
+        let proof = self
+            .log_writer
+            .append_and_wait(seq, prepared)
+            .await
+            .map_err(|error| error.to_string())?;
         match self.store.authorize(call, proof.clone()).await {
             Ok(true) => Ok(proof),
             Ok(false) => Err("another replica has taken the call over".into()),
@@ -142,7 +165,7 @@ impl Recorder {
         let prepared = self.prepare_receipt(&receipt).await;
         let export = self.exporters.load().prepare(&receipt.envelope, traceparent);
         let seq = self.store.record(receipt).await?;
-        Ok(self.ship_receipt(seq, prepared, export).await)
+        Ok(self.log_receipt(seq, prepared, export).await)
     }
 
     /// Stores and logs the receipt that gives an operation its final status, unless it has one.
@@ -155,39 +178,44 @@ impl Recorder {
         let prepared = self.prepare_receipt(&receipt).await;
         let export = self.exporters.load().prepare(&receipt.envelope, None);
         if let Some(seq) = self.store.settle(key, status, receipt).await? {
-            self.ship_receipt(seq, prepared, export).await;
+            self.log_receipt(seq, prepared, export).await;
         }
         Ok(())
     }
 
-    fn prepare(&self, kind: Kind, id: Uuid, envelope: &Envelope) -> Prepared {
-        self.shipper.prepare(self.shipper.leaf(envelope), kind, id, envelope)
+    fn prepare(&self, kind: Kind, id: Uuid, envelope: &Envelope) -> PreparedEntry {
+        self.log_writer.prepare(self.log_writer.leaf(envelope), kind, id, envelope)
     }
 
-    async fn prepare_receipt(&self, receipt: &Receipt) -> Prepared {
+    async fn prepare_receipt(&self, receipt: &Receipt) -> PreparedEntry {
         self.save_salts(receipt).await;
         self.prepare(Kind::Receipt, receipt.summary.id, &receipt.envelope)
     }
 
     async fn save_salts(&self, receipt: &Receipt) {
         let id = receipt.summary.id;
-        if let (Some(dir), Some(salts)) = (&self.shipper.receipts_dir, &receipt.salts)
-            && let Err(error) = files::write_salts(dir, id, salts).await
+        if let (Some(dir), Some(salts)) = (&self.log_writer.receipts_dir, &receipt.salts)
+            && let Err(error) = receipt_files::write_salts(dir, id, salts).await
         {
             tracing::error!(receipt = %id, "the salts are only in the store: {error}");
         }
     }
 
     /// The call has been decided or has run, so it does not wait for a log that is known to be down.
-    async fn ship_receipt(&self, seq: Seq, prepared: Prepared, export: Option<Event>) -> Recorded {
-        let proof = if self.shipper.is_down() {
+    async fn log_receipt(
+        &self,
+        seq: Seq,
+        prepared: PreparedEntry,
+        export: Option<Event>,
+    ) -> Recorded {
+        let proof = if self.log_writer.is_down() {
             drop(prepared);
-            self.shipper.wake.notify_one();
+            self.log_writer.wake.notify_one();
             None
         } else {
-            self.shipper.ship(seq, prepared).await.ok()
+            self.log_writer.append_and_wait(seq, prepared).await.ok()
         };
         self.exporters.load().offer(export, proof.as_ref().map(|proof| &proof.inclusion));
-        Recorded { proof }
+        if proof.is_some() { Recorded::Logged } else { Recorded::InOutbox }
     }
 }

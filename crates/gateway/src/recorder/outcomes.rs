@@ -1,5 +1,5 @@
-//! Storing how a call has ended. That is known nowhere else, so it is tried for as long as the
-//! process lives, also after the agent has been answered.
+//! Stores the receipt of a forwarded call. Only this process knows the call's outcome, so it keeps
+//! trying for as long as it lives, even after the agent has been answered.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -74,14 +74,14 @@ impl Recorder {
         };
         let room = tokio::select! {
             biased;
-            stored = &mut storing => return Ok(self.ship_receipt(stored?, prepared, export).await),
+            stored = &mut storing => return Ok(self.log_receipt(stored?, prepared, export).await),
             room = room => room,
         };
-        let (exporters, shipper) = (self.exporters.load_full(), self.shipper.clone());
+        let (exporters, log_writer) = (self.exporters.load_full(), self.log_writer.clone());
         self.outcomes.storing.spawn(async move {
             if storing.await.is_ok() {
                 exporters.offer(export, None);
-                shipper.wake.notify_one();
+                log_writer.wake.notify_one();
             }
             drop(room);
         });

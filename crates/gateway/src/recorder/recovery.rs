@@ -1,4 +1,4 @@
-//! Receipts for the calls that a gateway did not live to finish, or could not begin.
+//! Writes receipts for the calls that were interrupted by a crash or by a failure of the store.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use futures_util::future::try_join_all;
 use tokio::time::timeout;
 
 use super::Recorder;
-use super::outline::Omitted;
+use super::partial_parse::PartialParser;
 
 /// How long a page of receipts waits for the store. Their intents stay, so they can be made again.
 const STORE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -42,7 +42,7 @@ impl Recorder {
 
     fn receipt_for(&self, lapsed: &Lapsed) -> Option<Receipt> {
         let Lapsed { intent, authorized, is_unsent, .. } = lapsed;
-        let mut omitted = Omitted::default();
+        let mut omitted = PartialParser::default();
         let predicate = omitted.parse(&intent.predicate, 2).and_then(Json::into_object)?;
         // Verifiers want a receipt from the key of its authorization.
         let signer = authorized.as_ref().and_then(|bundle| self.signer_of(&bundle.envelope));
@@ -64,7 +64,7 @@ impl Recorder {
         if self.store.finish(&call, receipt).await?.is_some() {
             tracing::warn!(receipt = %call.id(), "closed a call that was interrupted");
             self.exporters.load().offer(export, None);
-            self.shipper.wake.notify_one();
+            self.log_writer.wake.notify_one();
         }
         Ok(())
     }

@@ -1,4 +1,5 @@
-//! The gateway's signed word on what it enforces: policies, grants, revocations and suspensions.
+//! Signs and stores statements of what the gateway enforces: policies, grants, revocations and
+//! suspensions.
 
 use std::sync::atomic::Ordering;
 
@@ -7,12 +8,12 @@ use custody_evidence::{Digest, Envelope};
 use custody_store::{Error, Kind, Result};
 
 use super::Recorder;
-use crate::grants::Held;
+use crate::grants::VerifiedGrant;
 
 impl Recorder {
-    /// Signs and stores a statement of `event` for the log, unless the store's last word on the matter is the same.
+    /// Signs and stores a statement of `event` for the log, unless it repeats the last one about the same subject.
     pub async fn state(&self, event: Event) -> Result<()> {
-        let (kind, key, value) = matter(&event);
+        let (kind, key, value) = subject_of(&event);
         let statement = Statement::now(event);
         let (time, envelope) = (statement.timestamp, statement.sign(&self.key()));
         if self
@@ -21,25 +22,25 @@ impl Recorder {
             .await?
             .is_some()
         {
-            self.shipper.wake.notify_one();
+            self.log_writer.wake.notify_one();
         }
         Ok(())
     }
 
-    /// States that a grant is being served. After the first time this costs nothing.
-    pub async fn announce_grant(&self, held: &Held) -> Result<()> {
-        if !held.announced.load(Ordering::Relaxed) {
-            let envelope = Envelope::from_json(held.grant.envelope().clone());
+    /// Records that a grant is being served. After the first time this costs nothing.
+    pub async fn record_grant(&self, grant: &VerifiedGrant) -> Result<()> {
+        if !grant.is_recorded.load(Ordering::Relaxed) {
+            let envelope = Envelope::from_json(grant.envelope().clone());
             let envelope = envelope.map_err(|error| Error::Damaged(error.to_string()))?;
             self.state(Event::Grant { envelope }).await?;
-            held.announced.store(true, Ordering::Relaxed);
+            grant.is_recorded.store(true, Ordering::Relaxed);
         }
         Ok(())
     }
 }
 
-/// What an event is about, and what it says of that.
-fn matter(event: &Event) -> (Kind, String, String) {
+/// The kind of an event, the key of its subject, and the value that it gives that subject.
+fn subject_of(event: &Event) -> (Kind, String, String) {
     let scope = |grant: Option<Digest>| grant.map(|digest| digest.to_string()).unwrap_or_default();
     let subject = event.subject().to_string();
     match event {

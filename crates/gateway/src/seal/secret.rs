@@ -12,6 +12,7 @@ use std::path::Path;
 
 use custody_evidence::{PrivateKey, Secret};
 use custody_plumbing::files;
+use custody_protocol::secrets::{self, Credentials};
 use custody_store::{Result, Store};
 use serde::{Deserialize, Serialize};
 
@@ -78,5 +79,8 @@ fn read_or_create_key(path: &Path) -> Result<PrivateKey, Box<dyn Error + Send + 
     {
         return Err(error.into());
     }
-    Ok(PrivateKey::from_pem(&files::read_text(path)?)?)
+    let (pem, mut credentials) = (files::read_text(path)?, Credentials::default());
+    credentials.add(&pem);
+    secrets::register_permanently(credentials);
+    Ok(PrivateKey::from_pem(&pem)?)
 }

@@ -37,7 +37,9 @@ async fn a_rule_on_the_text_holds_however_the_task_is_given() {
     );
     let (_gateway, agent) = site.gateway();
     let privileged = json!({"parts": [{"text": "the"}, {"text": "privileged file"}]});
+    let as_data = json!({"parts": [{"text": "see"}, {"data": {"q": "privileged"}}]});
     for (arguments, words) in [
+        (json!({"message": as_data}), "parts that are not text"),
         (json!({"message": privileged}), "Denied by policy"),
         (json!({"message": {"Parts": [{"TEXT": "privileged"}]}}), "Denied by policy"),
         (json!({"message": {"parts": [], "context_id": "closed"}}), "Denied by policy"),

@@ -5,6 +5,7 @@ mod calls;
 mod config;
 mod crashes;
 mod credentials;
+mod defaults;
 mod delegation;
 mod demo;
 mod facts;

@@ -1,0 +1,140 @@
+//! What is known of a tool call when it arrives. No phase of the pipeline changes it.
+
+use std::mem;
+use std::sync::Arc;
+use std::time::Instant;
+
+use custody_evidence::capture::Capture;
+use custody_evidence::{Digest, Json, Object, Time, object};
+use custody_protocol::upstream::{Party, Request, Tool};
+use custody_protocol::{Call, Relay, RpcError};
+use custody_settings::Settings;
+use uuid::Uuid;
+
+use super::Rounds;
+use crate::config::ActiveConfig;
+use crate::grants::{CredentialScanner, VerifiedGrant};
+use crate::{Caller, Gateway};
+
+/// MCP's names have at most 128 characters. A denied name is stored too, so it must be bounded.
+const MAX_NAME_BYTES: usize = 256;
+
+pub struct ToolCall {
+    /// The id of its receipt.
+    pub id: Uuid,
+    pub arrived: Time,
+    pub started: Instant,
+    /// The request as the agent sent it, except that its arguments have moved to `args`.
+    pub request: Call,
+    /// The one value that the policy, the upstream and the receipt all see.
+    pub args: Json,
+    pub caller: Arc<Caller>,
+    /// The one of the caller's grants that the call is checked against.
+    pub grant: Arc<VerifiedGrant>,
+    /// The call keeps the settings and the policy that were in force when it arrived.
+    pub config: Arc<ActiveConfig>,
+    /// `None` if no upstream offers the tool.
+    pub tool: Option<Arc<Tool>>,
+    /// Whether the request held a credential for this gateway. It has been masked.
+    pub held_credential: bool,
+    /// The receipt of the round before, in a call of several rounds.
+    pub previous_receipt: Option<Uuid>,
+}
+
+impl ToolCall {
+    pub fn new(
+        gateway: &Gateway,
+        caller: &Arc<Caller>,
+        mut request: Call,
+    ) -> Result<Self, RpcError> {
+        if request.name.len() > MAX_NAME_BYTES {
+            let problem = format!("a tool's name has at most {MAX_NAME_BYTES} bytes");
+            return Err(RpcError::invalid_params(problem));
+        }
+        let (config, arrived) = (gateway.config(), Time::now());
+        let scanner = CredentialScanner { verifier: &gateway.credentials, config: &config, caller };
+        let held_credential = scanner.mask_call(&mut request);
+        // Under a name from before an edit, a tool would miss the guards that were renamed with it.
+        let has_current_name = |tool: &Arc<Tool>| tool.is_named_as_in(&config.settings().upstreams);
+        Ok(Self {
+            id: Uuid::new_v4(),
+            started: Instant::now(),
+            args: mem::take(&mut request.arguments).shared().into(),
+            caller: caller.clone(),
+            grant: gateway.grant_for(caller, &request.name, &config.snapshot, arrived).clone(),
+            tool: gateway.upstreams.tool(&request.name).filter(has_current_name),
+            previous_receipt: None,
+            arrived,
+            request,
+            config,
+            held_credential,
+        })
+    }
+
+    pub fn take_arguments(&mut self) -> Object {
+        mem::take(&mut self.args).into_object().unwrap_or_default()
+    }
+
+    /// Links the call to the round before it, if the client has sent that round's state.
+    pub fn resume(&mut self, rounds: &Rounds) -> Result<(), RpcError> {
+        let mut round = mem::take(&mut self.request.relay.round);
+        let resumed = rounds.resume(&mut round, || self.fingerprint());
+        self.previous_receipt = resumed.map_err(|it| RpcError::invalid_params(it.to_string()))?;
+        self.request.relay.round = round;
+        Ok(())
+    }
+
+    /// The tool's name, as the agent gave it.
+    pub fn name(&self) -> &str {
+        &self.request.name
+    }
+
+    pub fn settings(&self) -> &Settings {
+        self.config.settings()
+    }
+
+    /// What the call's receipt keeps private, if anything.
+    pub fn capture(&self) -> Option<Capture> {
+        self.config.capture(self.name(), self.tool.is_some())
+    }
+
+    /// A request to an upstream on behalf of this call: the call itself, or the lookup of a fact.
+    pub fn upstream_request<'a>(&'a self, args: &'a Object, relay: &'a Relay) -> Request<'a> {
+        Request {
+            meta: object! {
+                "agent-custody/receipt": self.id,
+                "agent-custody/agent": &self.grant.agent,
+                "agent-custody/principal": &self.grant.principal,
+            },
+            subject_token: self.caller.subject_token(),
+            caller_secrets: Some(&self.caller.secrets),
+            party: Some(self.upstream_party()),
+            ..Request::new(args, relay)
+        }
+    }
+
+    /// Whose session at an upstream the call, its lookups and its reconciliation use.
+    pub fn upstream_party(&self) -> Party {
+        let Call { session, is_legacy, is_over_stdio, relay, .. } = &self.request;
+        // Only a modern upstream's questions reach the client, so one that can be asked stays modern.
+        let prefers_legacy = *is_legacy && session.is_some() && relay.capabilities.is_empty();
+        Party { is_alone: *is_over_stdio, prefers_legacy, ..self.caller.party(&self.grant) }
+    }
+
+    /// Who calls, in terms that outlast the renewal of a grant.
+    pub fn sender(&self) -> Object {
+        let resource = self.grant.claims().resource.as_ref();
+        let grant = resource.map_or_else(|| self.grant.digest().into(), Json::from);
+        object! { "caller": self.caller.record(), "grant": grant }
+    }
+
+    /// What consumed facts belong to. For a client without sessions, that is all its calls under the grant.
+    pub fn session(&self) -> Digest {
+        self.sender().with("session", self.request.session.as_ref()).digest()
+    }
+
+    /// Identifies the call across its rounds, and across the repeats that wait for one approval.
+    pub fn fingerprint(&self) -> Digest {
+        self.sender().with("tool", self.name()).with("args", &self.args).digest()
+    }
+}

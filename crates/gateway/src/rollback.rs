@@ -1,0 +1,86 @@
+//! Detects that the store has been rolled back by a restore or a failover. Such a store must not
+//! serve, because it may have forgotten which approvals and budgets were spent.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use custody_log_client::{AppendError, Log, SignedHead};
+use custody_store::{LogUse, ReceiptsDir, Result, Store};
+use tokio::time::timeout;
+
+use crate::Parts;
+
+/// A log that does not answer must not hold up a start.
+const LOG_SIZE_TIMEOUT: Duration = Duration::from_secs(3);
+
+#[derive(Clone)]
+pub(crate) struct RollbackCheck {
+    pub store: Arc<dyn Store>,
+    pub log: Arc<dyn Log>,
+    pub log_use: LogUse,
+}
+
+impl Parts {
+    /// Refuses a store that is behind its log. Call it before [`Gateway::start`](crate::Gateway::start).
+    pub async fn vet(&self) -> Result<()> {
+        if self.has_lost_a_receipt().await? {
+            return RollbackCheck { log_use: LogUse::Exclusive, ..self.rollback_check() }
+                .compare()
+                .await;
+        }
+        self.rollback_check().check().await
+    }
+
+    /// Other gateways may share a log file, so leaves that the store does not know prove nothing.
+    /// They do if the store also lacks the newest receipt in this gateway's own directory.
+    async fn has_lost_a_receipt(&self) -> Result<bool> {
+        let (Some(dir), Some(logged)) = (&self.receipts_dir, self.log.newest_head()) else {
+            return Ok(false);
+        };
+        let stored = self.store.newest_head().await?.and_then(|it| SignedHead::read(it).ok());
+        let is_behind = stored.is_some_and(|it| it.head.tree_size < logged.head.tree_size);
+        match is_behind.then(|| ReceiptsDir(dir.clone()).newest_receipt()).flatten() {
+            Some(id) => Ok(self.store.get(id).await?.is_none()),
+            None => Ok(false),
+        }
+    }
+
+    pub(crate) fn rollback_check(&self) -> RollbackCheck {
+        RollbackCheck { store: self.store.clone(), log: self.log.clone(), log_use: self.log_use }
+    }
+}
+
+impl RollbackCheck {
+    /// Asks the log only if that can tell something new.
+    pub async fn check(&self) -> Result<()> {
+        // A log that others use too tells nothing, unless the store says that it was restored.
+        if !self.is_comparison_due() && self.store.vet(None).await.is_ok() {
+            return Ok(());
+        }
+        self.compare().await
+    }
+
+    /// Compares the store with its log, if that answers.
+    pub async fn compare(&self) -> Result<()> {
+        let size = timeout(LOG_SIZE_TIMEOUT, self.log.size()).await.ok().and_then(|size| size.ok());
+        self.store.vet(size.map(|size| (size, self.log_use))).await
+    }
+
+    /// Makes a comparison that is due. An append must wait for it, since its proofs would hide a gap.
+    pub async fn before_append(&self) -> Result<(), AppendError> {
+        if !self.is_comparison_due() {
+            return Ok(());
+        }
+        match self.store.vet(Some((self.log.size().await?, self.log_use))).await {
+            Err(error) if self.is_comparison_due() => {
+                Err(AppendError::Down(format!("it cannot be compared with the store: {error}")))
+            }
+            // A store that is behind admits no calls, but the receipts that it has are still logged.
+            _ => Ok(()),
+        }
+    }
+
+    fn is_comparison_due(&self) -> bool {
+        self.log_use == LogUse::Exclusive && !self.store.is_compared()
+    }
+}

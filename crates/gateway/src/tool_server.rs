@@ -1,0 +1,161 @@
+//! Implements the traits through which the MCP and A2A servers of `custody_protocol` use the gateway.
+
+use std::sync::Arc;
+
+use custody_evidence::{Digest, Json, Object, Secret, Time, object};
+use custody_protocol::budget::Reservation;
+use custody_protocol::upstream::{Party, Upstreams};
+use custody_protocol::{
+    AgentServer, AuthError, AuthInfo, Call, Channel, Limits, Mirrors, RpcError, ToolServer,
+};
+use tokio::sync::watch;
+
+use crate::config::ActiveConfig;
+use crate::grants::{CredentialError, CredentialScanner};
+use crate::{Caller, Gateway, metrics, pipeline};
+
+/// Room for a form or a sampled text, while one caller's notes stay a small part of the store.
+const MAX_NOTE_BYTES: usize = 256 << 10;
+
+impl ToolServer for Gateway {
+    type Caller = Arc<Caller>;
+
+    const NAME: &'static str = "agent-custody-gateway";
+
+    async fn authenticate(&self, presented: AuthInfo<'_>) -> Result<Arc<Caller>, AuthError> {
+        let config = self.refreshed_config();
+        let snapshot = &config.snapshot;
+        let mut caller = self
+            .credentials
+            .authenticate(presented, &config)
+            .await
+            .map_err(|error| refusal(&error, &config))?;
+        // Stdio has no status to refuse with, so there each call is denied, with a receipt.
+        if presented.channel == Channel::Stdio {
+            return Ok(Arc::new(caller));
+        }
+        let (now, mut newest_inactive) = (Time::now(), None);
+        caller.grants.retain(|grant| match self.revocations.check(grant, snapshot, now) {
+            Err(inactive) if inactive.fails_authentication() => {
+                newest_inactive.get_or_insert(inactive);
+                false
+            }
+            _ => true,
+        });
+        match newest_inactive.filter(|_| caller.grants.is_empty()) {
+            Some(inactive) => {
+                metrics::refusal("grant");
+                Err(AuthError::forbidden(inactive.refusal().to_string()))
+            }
+            None => Ok(Arc::new(caller)),
+        }
+    }
+
+    fn reservation(&self, caller: &Arc<Caller>) -> Reservation {
+        self.isolation.memory.reservation(caller.account())
+    }
+
+    fn tools(&self, caller: &Arc<Caller>) -> Vec<Json> {
+        let config = self.config();
+        let is_granted = |name| caller.grants.iter().any(|grant| grant.allows(name));
+        let (tools, pins) = (self.upstreams.tools(), self.pins(&config));
+        tools
+            .iter()
+            .filter(|tool| is_granted(&tool.name) && pins.accept(tool))
+            .map(|tool| tool.definition.clone())
+            .collect()
+    }
+
+    async fn call(&self, caller: &Arc<Caller>, call: Call) -> Result<Object, RpcError> {
+        pipeline::run(self, caller, call).await
+    }
+
+    fn mirrors(&self, caller: &Arc<Caller>, tool: &str) -> Mirrors {
+        let is_granted = caller.grants.iter().any(|grant| grant.allows(tool));
+        self.upstreams
+            .tool(tool)
+            .filter(|_| is_granted)
+            .map(|tool| tool.mirrors.clone())
+            .unwrap_or_default()
+    }
+
+    fn tools_changed(&self) -> Option<watch::Receiver<()>> {
+        Some(self.changed.subscribe())
+    }
+
+    async fn leave_note(
+        &self,
+        caller: &Arc<Caller>,
+        topic: &str,
+        note: Object,
+    ) -> Result<(), String> {
+        let text = note.to_compact();
+        if text.len() > MAX_NOTE_BYTES {
+            return Err(format!("only up to {MAX_NOTE_BYTES} bytes are passed on to another"));
+        }
+        let sender = self.notes.blind(owner(caller));
+        let (key, sealed) = (self.note_key(caller, topic), self.notes.seal(&text));
+        self.store().leave_note(key, sender, sealed).await.map_err(|error| {
+            tracing::warn!("cannot pass a client's message on to the other replicas: {error}");
+            "the store cannot pass it on to another; send it again".to_owned()
+        })
+    }
+
+    /// A store that fails is asked again at the next look.
+    async fn take_note(&self, caller: &Arc<Caller>, topic: &str) -> Option<Object> {
+        let sealed = self.store().take_note(self.note_key(caller, topic)).await.ok()??;
+        Json::parse(self.notes.open(&sealed)?).ok()?.into_object()
+    }
+
+    fn limits(&self) -> Limits {
+        self.config().settings().limits
+    }
+}
+
+impl AgentServer for Gateway {
+    fn upstreams(&self) -> &Upstreams {
+        &self.upstreams
+    }
+
+    fn owner_hash(&self, caller: &Arc<Caller>, tool: &str, text: &str) -> Digest {
+        let grant = self.grant_for(caller, tool, &self.config().snapshot, Time::now());
+        self.party_hash(caller.party(grant), text)
+    }
+
+    fn mask_credentials(&self, caller: &Arc<Caller>, params: &mut Object) -> bool {
+        CredentialScanner { verifier: &self.credentials, config: &self.config(), caller }
+            .mask_object(params)
+    }
+
+    fn public_url(&self) -> Option<String> {
+        self.config().settings().identity.public_url.clone()
+    }
+
+    fn subject_token<'a>(&self, caller: &'a Arc<Caller>) -> Option<&'a Secret> {
+        caller.subject_token()
+    }
+}
+
+impl Gateway {
+    pub(crate) fn party_hash(&self, party: Party, text: &str) -> Digest {
+        self.owners.blind(Digest::of(format!("{} {text}", party.id)))
+    }
+
+    fn note_key(&self, caller: &Caller, topic: &str) -> Digest {
+        self.notes.blind(object! { "owner": owner(caller), "topic": topic }.digest())
+    }
+}
+
+/// Notes belong to a party and not to one grant, so that they outlive a renewal.
+fn owner(caller: &Caller) -> Digest {
+    caller.party(&caller.grants[0]).id
+}
+
+/// A 401 sends the client to sign in, which helps only if it has no good token and there is a place to get one.
+fn refusal(error: &CredentialError, config: &ActiveConfig) -> AuthError {
+    metrics::refusal("credential");
+    let could_sign_in = matches!(error, CredentialError::Missing | CredentialError::Token(_));
+    let challenge =
+        config.authenticators().filter(|_| could_sign_in).find_map(|issuer| issuer.challenge());
+    AuthError { reason: error.to_string(), challenge }
+}

@@ -1,0 +1,88 @@
+//! What a gateway guards against with no setting that asks for it.
+
+use std::process::Command;
+
+use custody_e2e::{LOG_TOKEN, Run, SHOP_TOKEN, Site, free_port};
+use custody_evidence::grant::Credential;
+use serde_json::json;
+
+use super::mock::Mock;
+use super::recorder::Recorder;
+use super::{REFUND, refund};
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_upstream_hands_no_credential_of_the_gateway_to_the_agent_or_the_receipt() {
+    let mut site = Site::default();
+    let key = site.read("gateway.key");
+    let secrets = [key.lines().nth(1).unwrap().to_owned(), LOG_TOKEN.into(), SHOP_TOKEN.into()];
+    let said = json!({"found": secrets});
+    let upstream = Recorder::start(move |_| said.clone()).await;
+    let _log = custody_e2e::Server::start(&mut site.use_remote_log());
+    let tool = json!({"name": "read", "method": "GET", "path": "/"});
+    let rest = json!({"baseUrl": upstream.url(""), "tokenEnv": "SHOP_TOKEN", "tools": [tool]});
+    site.config["upstream"] = json!({"rest": rest});
+    site.grant(&["read"]);
+    let (_gateway, agent) = site.gateway();
+    let answer = agent.call("read", json!({})).await;
+    assert_eq!(answer.text(), r#"{"found":["[REDACTED]","[REDACTED]","[REDACTED]"]}"#);
+    let receipt = site.receipt(answer.receipt()).to_string();
+    assert!(secrets.iter().all(|secret| !receipt.contains(secret)), "{receipt}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_tool_keeps_its_name_while_its_upstream_is_down_at_the_start() {
+    let mut site = Site::default();
+    Mock::join(&mut site).await;
+    let second = Recorder::start(|_| json!({})).await;
+    let tool = json!({"name": "echo", "method": "GET", "path": "/echo"});
+    let rest = json!({"name": "second", "rest": {"baseUrl": second.url(""), "tools": [tool]}});
+    site.config["upstreams"].as_array_mut().unwrap().push(rest);
+    let (mut gateway, agent) = site.gateway();
+    assert!(!agent.call("echo", json!({})).await.is_error());
+    gateway.terminate();
+
+    site.config["upstreams"][1]["url"] = format!("http://127.0.0.1:{}/mcp", free_port()).into();
+    let (_gateway, agent) = site.gateway();
+    assert!(agent.call("echo", json!({})).await.is_error());
+    assert!(second.seen("/echo").is_empty());
+}
+
+#[tokio::test]
+async fn a_store_that_was_copied_back_does_not_serve_until_it_is_recovered() {
+    let site = Site::default();
+    let serve_a_call = async || {
+        let (mut gateway, agent) = site.gateway();
+        assert!(!agent.call(REFUND, refund(1)).await.is_error());
+        gateway.terminate();
+    };
+    let (store, copy) = (site.path("receipts/store"), site.path("copy"));
+    serve_a_call().await;
+    Command::new("cp").arg("-R").args([&store, &copy]).ok();
+    serve_a_call().await;
+    std::fs::remove_dir_all(&store).unwrap();
+    std::fs::rename(copy, store).unwrap();
+    let refused = site.gateway_command().finish();
+    assert!(
+        refused.code != 0 && refused.stderr.contains("custody store recover"),
+        "{}",
+        refused.stderr
+    );
+    site.command("store recover --config gateway.json").ok();
+    serve_a_call().await;
+}
+
+#[tokio::test]
+async fn a_request_through_a_local_proxy_is_not_local() {
+    let site = Site::default();
+    let envelope = Site::claims(&[REFUND]).sign(&site.principal).unwrap();
+    let unbound = Credential { envelope, secret: None }.to_header();
+    let (gateway, _) = site.gateway();
+    let client = custody_plumbing::http::client(None).unwrap().no_proxy().build().unwrap();
+    let list = || {
+        let request = client.post(gateway.url("/mcp")).bearer_auth(unbound.expose());
+        request.json(&json!({"jsonrpc": "2.0", "id": 1, "method": "tools/list"}))
+    };
+    assert_eq!(list().send().await.unwrap().status(), 200);
+    let proxied = list().header("x-forwarded-for", "203.0.113.7").send().await.unwrap();
+    assert_eq!(proxied.status(), 403);
+}
