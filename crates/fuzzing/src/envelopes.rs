@@ -1,4 +1,4 @@
-//! Envelopes, bundles and grant files, as somebody without a key could change them.
+//! Fuzzes envelopes, bundles and grant files. No change that is made without a key may verify.
 
 use std::sync::LazyLock;
 
@@ -8,7 +8,8 @@ use custody_evidence::verify::Verifier;
 use custody_evidence::{Envelope, Json, Secret, merkle, object};
 use custody_specimens::World;
 
-/// The same in every process, so that a corpus from an earlier run holds no other sound receipt.
+/// This is the same in every process, so that a corpus from an earlier run holds no other valid
+/// receipt.
 static GENUINE: LazyLock<(World, Bundle)> = LazyLock::new(|| {
     let mut world = World::default();
     (0..6).for_each(|number| world.leaves.push(merkle::leaf_hash(&[number])));

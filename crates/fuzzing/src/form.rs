@@ -1,4 +1,4 @@
-//! The verifier's form, with a body of each kind that it takes.
+//! Fuzzes the verifier's form with each kind of body that it accepts.
 
 use std::sync::LazyLock;
 
@@ -11,7 +11,7 @@ use custody_verifier::receipt::Kind;
 use custody_verifier_server::Options;
 use url::form_urlencoded::Serializer;
 
-use crate::verifier::{KEY, RUN, what_it_attests};
+use crate::verifier::{KEY, RUN, attested_content};
 
 /// No element's name begins so, and so no page holds it unless the input was not escaped.
 const MARKUP: &str = "<z";
@@ -53,7 +53,7 @@ pub fn check(input: &[u8]) -> bool {
         && Kind::of(&receipt).is_some()
     {
         assert_eq!(submit(fields(text, "").as_bytes(), "application/json").1, answer);
-        assert!(!is_valid || what_it_attests(&receipt) == what_it_attests(&RUN));
+        assert!(!is_valid || attested_content(&receipt) == attested_content(&RUN));
     }
     is_valid
 }

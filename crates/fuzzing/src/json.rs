@@ -1,4 +1,4 @@
-//! Our JSON against `serde_json`, and against each of its own ways of writing.
+//! Compares our JSON parser with `serde_json`, and checks that each style of writing parses back.
 
 use custody_evidence::Json;
 use custody_evidence::json::{ParseErrorKind, Style};
@@ -31,7 +31,7 @@ pub fn check(input: &[u8]) -> bool {
     let like_python = Json::parse_like_python(input, DEPTH);
     let Ok(json) = ours else { return false };
     assert_eq!(like_python.ok(), Some((json.clone(), None)));
-    reads_back(&json);
+    round_trips(&json);
     if !has_lone_surrogate(&json) {
         assert_eq!(Json::from(Value::from(&json)), json);
         assert_eq!(json.decode().ok(), Some(json));
@@ -39,7 +39,7 @@ pub fn check(input: &[u8]) -> bool {
     true
 }
 
-fn reads_back(json: &Json) {
+fn round_trips(json: &Json) {
     let canonical = json.to_canonical();
     let holds = |write: &dyn Fn(&Json) -> String| {
         let read = Json::parse(write(json)).expect("what we write is JSON");

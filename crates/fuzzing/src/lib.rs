@@ -1,7 +1,7 @@
-//! What must hold of each parser, whatever it is given.
+//! Fuzz targets: the properties that each parser must have for any input.
 //!
 //! `fuzz/run` gives a [`Target`] to libFuzzer. The tests here replay its seeds, and the inputs in
-//! `finds/` that once broke it.
+//! `finds/` that once made it fail.
 
 mod envelopes;
 mod form;
@@ -27,9 +27,9 @@ use tower::ServiceExt;
 /// Related parsers and their properties.
 #[derive(Clone, Copy)]
 pub struct Target {
-    /// Its name, with which the names of its finds begin.
+    /// Its name. The names of its files in `finds/` begin with it.
     pub name: &'static str,
-    /// Sound inputs.
+    /// Valid inputs, from which the fuzzer starts.
     pub seeds: fn() -> Vec<Vec<u8>>,
     /// Panics if a property fails. Otherwise says whether any of the parsers took the input.
     pub check: fn(&[u8]) -> bool,

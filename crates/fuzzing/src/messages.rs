@@ -1,4 +1,4 @@
-//! JSON-RPC through a whole MCP front, the lines, events and headers that carry it, and A2A.
+//! Fuzzes the MCP server with JSON-RPC messages, their framing and headers, and A2A translation.
 
 use std::sync::{Arc, LazyLock};
 
@@ -93,12 +93,12 @@ async fn lines_are_those_of_a_split(input: &[u8]) {
 }
 
 async fn has_events(input: &[u8]) -> bool {
-    let mut roomy = sse::Events::new(input.to_vec().into(), input.len());
-    let mut tight = sse::Events::new(input.to_vec().into(), LINE_LIMIT);
+    let mut unlimited = sse::Events::new(input.to_vec().into(), input.len());
+    let mut limited = sse::Events::new(input.to_vec().into(), LINE_LIMIT);
     let mut any = false;
-    while let Ok(Some(data)) = tight.next().await {
+    while let Ok(Some(data)) = limited.next().await {
         assert!((1..=LINE_LIMIT).contains(&data.len()));
-        assert_eq!(roomy.next().await.ok().flatten(), Some(data));
+        assert_eq!(unlimited.next().await.ok().flatten(), Some(data));
         any = true;
     }
     any
@@ -155,7 +155,7 @@ fn delegation(request: &Json) {
     }
 }
 
-/// A result stays the kind of thing that it was, there and back.
+/// Translating a result to the other version and back does not change its kind.
 fn translates(result: &Json) -> bool {
     let kind = |result: &Json| a2a::payload(&mut result.clone()).map(|(kind, _)| kind);
     let current = translate::result(result.clone(), true, Version::V1);

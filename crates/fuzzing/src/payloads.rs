@@ -1,5 +1,5 @@
-//! What is inside an envelope, as somebody who holds the key could write it: receipts with their
-//! capture notes and deliveries, grants, approvals, heads and a gateway's other statements.
+//! Fuzzes signed payloads, as the holder of the key could write them: receipts, grants, approvals,
+//! tree heads and a gateway's other statements.
 
 use std::cell::RefCell;
 use std::sync::LazyLock;
@@ -15,7 +15,8 @@ use custody_evidence::verify::{Options, Report, Verifier};
 use custody_evidence::{Digest, Envelope, Json, PrivateKey, Time, object};
 use custody_specimens::{Kind, World};
 
-/// More than the seeds' world has, so that a receipt comes after what it embeds.
+/// More leaves than the log of the seeds has, so that a receipt comes after the bundles that it
+/// embeds.
 const EARLIER_LEAVES: usize = 32;
 
 static VERIFIER: LazyLock<Verifier> = LazyLock::new(|| {
@@ -55,18 +56,18 @@ pub fn check(input: &[u8]) -> bool {
     if let Some(predicate) = payload["predicate"].as_object() {
         disclosure_opens_what_the_key_does(Predicate(predicate));
         let statement = signed(receipt::PAYLOAD_TYPE);
-        return receipt(input) | reads_back(&statement, Statement::read, Statement::sign);
+        return receipt(input) | round_trips(&statement, Statement::read, Statement::sign);
     }
     // We write times to the millisecond, which can close a window that was read as open.
     let end = payload["expiresAt"].parse_str::<Time>();
     let is_writable = end.is_none_or(|end| end == Time::from_millis(end.millis()));
-    narrows(&signed(grant::PAYLOAD_TYPE))
-        | reads_back(&signed(head::PAYLOAD_TYPE), TreeHead::read, TreeHead::sign)
+    check_grant(&signed(grant::PAYLOAD_TYPE))
+        | round_trips(&signed(head::PAYLOAD_TYPE), TreeHead::read, TreeHead::sign)
         | (is_writable
-            && reads_back(&signed(approval::PAYLOAD_TYPE), Approval::read, Approval::sign))
+            && round_trips(&signed(approval::PAYLOAD_TYPE), Approval::read, Approval::sign))
 }
 
-fn reads_back<T, E>(
+fn round_trips<T, E>(
     envelope: &Envelope,
     read: fn(&Envelope) -> Result<T, E>,
     sign: fn(&T, &PrivateKey) -> Envelope,
@@ -77,7 +78,7 @@ fn reads_back<T, E>(
     true
 }
 
-fn narrows(envelope: &Envelope) -> bool {
+fn check_grant(envelope: &Envelope) -> bool {
     let Ok(grant) = Grant::verify(envelope, &[PRINCIPAL.public()]) else { return false };
     let (first, last) = (&grant.links()[0].claims, grant.claims());
     assert!(first.principal == last.principal && first.issued_at <= last.issued_at);
@@ -93,13 +94,13 @@ fn receipt(statement: &[u8]) -> bool {
     });
     let report = VERIFIER.receipt(&bundle);
     if report.ok() {
-        is_coherent(&report);
+        assert_coherent(&report);
     }
     report.ok()
 }
 
-/// What every reader of a verified receipt takes for granted.
-fn is_coherent(report: &Report) {
+/// Asserts what every reader of a verified receipt assumes.
+fn assert_coherent(report: &Report) {
     let view @ Predicate(predicate) =
         report.predicate().expect("a verified receipt has a predicate");
     let request = &predicate["request"];

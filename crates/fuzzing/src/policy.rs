@@ -1,4 +1,4 @@
-//! A Cedar policy and its test cases, with a line of dashes between them.
+//! Fuzzes Cedar policies and their test cases. An input has both, with a line of dashes between them.
 
 use custody_policy::{Policy, cases};
 

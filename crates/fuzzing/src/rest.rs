@@ -1,4 +1,4 @@
-//! OpenAPI documents, and the path templates of REST tools.
+//! Fuzzes OpenAPI documents and the path templates of REST tools.
 
 use custody_evidence::{Json, Object};
 use custody_protocol::upstream::rest::openapi;
@@ -23,30 +23,30 @@ pub fn check(input: &[u8]) -> bool {
     let text = &*String::from_utf8_lossy(input);
     let settings = OpenApi { document: text.into(), operations: vec!["t".into()] };
     let routes = openapi::routes(&settings).unwrap_or_default();
-    routes.iter().for_each(|route| is_a_schema(&route.definition["inputSchema"]));
-    let template = text.split_once('\n').and_then(|(path, value)| keeps_its_route(path, value));
+    routes.iter().for_each(|route| assert_valid_schema(&route.definition["inputSchema"]));
+    let template = text.split_once('\n').and_then(|(path, value)| check_template(path, value));
     !routes.is_empty() || template.is_some()
 }
 
 /// Clients refuse a whole list of tools over one schema that repeats a name or refers to nothing.
-fn is_a_schema(schema: &Json) {
+fn assert_valid_schema(schema: &Json) {
     let required = schema["required"].items();
     assert!(required.iter().all(|name| name.as_str().is_some()), "{schema}");
     assert!((0..required.len()).all(|at| !required[..at].contains(&required[at])), "{schema}");
-    refers_within(schema, &schema["$defs"]);
+    assert_references_resolve(schema, &schema["$defs"]);
 }
 
-fn refers_within(schema: &Json, definitions: &Json) {
+fn assert_references_resolve(schema: &Json, definitions: &Json) {
     if let Some(pointer) = schema["$ref"].as_str() {
         let name = pointer.strip_prefix("#/$defs/");
         assert!(name.and_then(|name| definitions.get(name)).is_some(), "{pointer}");
     }
     let members = schema.as_object().into_iter().flat_map(Object::iter).map(|(_, member)| member);
-    members.chain(schema.items()).for_each(|inner| refers_within(inner, definitions));
+    members.chain(schema.items()).for_each(|inner| assert_references_resolve(inner, definitions));
 }
 
 /// To a server, no argument makes more or fewer segments or parameters than a plain word does.
-fn keeps_its_route(path: &str, value: &str) -> Option<()> {
+fn check_template(path: &str, value: &str) -> Option<()> {
     let template = Template::parse(path).ok()?;
     let shape = |value: &str| {
         let path = template.fill(&template.names().map(|name| (name, value)).collect()).ok()?;

@@ -1,4 +1,4 @@
-//! Keys, trust files, signed notes, times and the other formats of a few lines.
+//! Fuzzes the short text formats: keys, trust files, signed notes and times.
 
 use std::fmt::{Debug, Display};
 use std::str::FromStr;
@@ -41,31 +41,31 @@ pub fn seeds() -> Vec<Vec<u8>> {
 pub fn check(input: &[u8]) -> bool {
     let text = &*String::from_utf8_lossy(input);
     let tile = Tile::parse(text).inspect(|tile| assert!(!tile.range().is_empty()));
-    let month = reads_back::<Month>(text).inspect(|month| {
+    let month = round_trips::<Month>(text).inspect(|month| {
         assert_eq!(month.to_string(), text);
         assert!(month.previous().end() < month.end());
     });
-    let push = Push::parse(text).inspect(|push| signs_only_our_head(&push.note));
+    let push = Push::parse(text).inspect(|push| assert_only_our_head_verifies(&push.note));
     let note = text.parse().inspect(|note: &Note| {
         assert_eq!(note.to_string(), text);
-        signs_only_our_head(note);
+        assert_only_our_head_verifies(note);
     });
     [tile.is_some(), month.is_some(), push.is_ok(), note.is_ok()].contains(&true)
-        | reads_back::<Time>(text).is_some()
-        | reads_back::<Digest>(text).is_some()
-        | reads_back::<VerifierKey>(text).is_some()
+        | round_trips::<Time>(text).is_some()
+        | round_trips::<Digest>(text).is_some()
+        | round_trips::<VerifierKey>(text).is_some()
         | text.parse::<PushWitness>().is_ok()
         | keys(text)
 }
 
-fn reads_back<T: FromStr<Err: Debug> + Display>(text: &str) -> Option<T> {
+fn round_trips<T: FromStr<Err: Debug> + Display>(text: &str) -> Option<T> {
     let value: T = text.parse().ok()?;
     let written = value.to_string();
     assert_eq!(written.parse::<T>().expect("what we write is read").to_string(), written);
     Some(value)
 }
 
-fn signs_only_our_head(note: &Note) {
+fn assert_only_our_head_verifies(note: &Note) {
     if note.signature_of(&VerifierKey::log(ORIGIN, KEY.public())).is_some() {
         assert_eq!(NoteHead::read(note), Ok(head()));
     }

@@ -1,5 +1,5 @@
-//! Run receipts and their chains, TRACE records and COSE manifests, as somebody without the pinned
-//! key could change them.
+//! Fuzzes run receipts, their chains, TRACE records and COSE manifests. No change that is made
+//! without the pinned key may verify.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -104,7 +104,7 @@ pub fn check(bytes: &[u8]) -> bool {
     let appraisal = receipt::verify(input, &trust, LIMITS);
     let is_run = appraisal.verdict == Verdict::Valid;
     assert_eq!(is_run, appraisal.failing_check.is_none(), "{}", appraisal.explanation());
-    assert!(!is_run || what_it_attests(&json()) == what_it_attests(&RUN));
+    assert!(!is_run || attested_content(&json()) == attested_content(&RUN));
 
     let is_record = trace::verify(input, &trust, LIMITS).verdict == Verdict::Valid;
     let claims = |record: Json| record.into_object().map(|it| it.with("signature", Json::Null));
@@ -116,7 +116,7 @@ pub fn check(bytes: &[u8]) -> bool {
 }
 
 /// The signed bytes of a run receipt, and the tools that its rows name.
-pub fn what_it_attests(receipt: &Json) -> (String, Vec<Json>) {
+pub fn attested_content(receipt: &Json) -> (String, Vec<Json>) {
     let receipt = run::Receipt::read(receipt).expect("it is a run receipt");
     (receipt.binding(), receipt.rows_of("tool_call").map(|row| row["tool"].clone()).collect())
 }

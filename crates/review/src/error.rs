@@ -1,11 +1,13 @@
+//! The error type of this crate.
+
 use std::io;
 
 use custody_plumbing::files::FileError;
 
-/// The result of looking at evidence.
+/// The result of reading evidence.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why evidence could not be looked at. Evidence that does not verify is a finding, not an error.
+/// Why evidence could not be read. Evidence that does not verify is a finding, not an error.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// A store or a gateway failed.
@@ -22,11 +24,11 @@ pub enum Error {
     Output(#[from] io::Error),
     /// The input does not allow what was asked; the text says why, and what to do.
     #[error("{0}")]
-    Unfit(String),
+    Invalid(String),
 }
 
 impl Error {
-    pub(crate) fn unfit(problem: impl ToString) -> Self {
-        Self::Unfit(problem.to_string())
+    pub(crate) fn invalid(problem: impl ToString) -> Self {
+        Self::Invalid(problem.to_string())
     }
 }

@@ -6,10 +6,10 @@
 //! an [`audit`] accounts for every leaf of the log. The [`console`] shows it all as pages.
 
 pub mod audit;
-pub mod beliefs;
 pub mod console;
 pub mod explain;
 pub mod export;
+pub mod ledger;
 pub mod listing;
 pub mod period;
 pub mod search;
@@ -17,10 +17,12 @@ pub mod simulate;
 pub mod standalone;
 
 mod error;
-mod file_threads;
+mod file_pool;
 mod logs;
 mod replay;
 mod source;
+#[cfg(test)]
+mod tests;
 
 pub use error::{Error, Result};
 pub use logs::Logs;

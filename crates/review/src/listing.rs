@@ -1,4 +1,4 @@
-//! Rows as a table, as JSON or as CSV, written as they come.
+//! Streams the rows of a list of calls as a table, as JSON or as CSV.
 
 use std::io::{self, Write};
 
@@ -24,7 +24,7 @@ pub const CSV_COLUMNS: [&str; 10] = [
 const TABLE_COLUMNS: [&str; 7] =
     ["SOURCE", "TIME", "RECEIPT", "AGENT", "PRINCIPAL", "TOOL", "STATUS"];
 /// One long name must not push every other row off the screen.
-const WIDEST_COLUMN: usize = 40;
+const MAX_COLUMN_WIDTH: usize = 40;
 
 /// How rows are written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,7 +61,7 @@ impl<W: Write> Listing<W> {
     pub fn write(&mut self, rows: &[(&str, Row)]) -> io::Result<()> {
         for (source, row) in rows.iter().filter(|_| self.format == Format::Table) {
             for (width, text) in self.widths.iter_mut().zip(table_cells(source, row)) {
-                *width = (*width).max(text.chars().count().min(WIDEST_COLUMN));
+                *width = (*width).max(text.chars().count().min(MAX_COLUMN_WIDTH));
             }
         }
         for (source, row) in rows {

@@ -1,4 +1,4 @@
-//! What an auditor asks of a log and its witnesses.
+//! Fetches keys, proofs and countersignatures from a log and its witnesses.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -38,17 +38,22 @@ impl Logs {
     /// Adds the keys that the log and the witnesses publish, in the roles for which `trust` pins none.
     pub async fn add_published_keys(&self, trust: &mut Trust) -> Result<()> {
         if let Some(reader) = self.reader.as_ref().filter(|_| !trust.has(Role::Log)) {
-            adopt(trust, Role::Log, None, &reader.keys().await?);
+            add_keys(trust, Role::Log, None, &reader.keys().await?);
         }
         if !trust.has(Role::Witness) {
             for witness in &self.witnesses {
-                adopt(trust, Role::Witness, Some(witness.url().as_str()), &witness.keys().await?);
+                add_keys(
+                    trust,
+                    Role::Witness,
+                    Some(witness.url().as_str()),
+                    &witness.keys().await?,
+                );
             }
         }
         Ok(())
     }
 
-    /// The most leaves that the log is said to have, by those that answer in time.
+    /// The largest size that the log, its copy or a witness reports in time.
     pub(crate) async fn size(&self) -> u64 {
         let in_file = self.file.as_ref().and_then(|file| logfile::read_hashes(file).ok());
         let in_file = in_file.map_or(0, |hashes| hashes.len() as u64);
@@ -73,8 +78,7 @@ impl Logs {
         older: &Envelope,
         newer: &Envelope,
     ) -> Result<Report> {
-        let size = |head| TreeHead::read(head).map_or(0, |head| head.tree_size);
-        let proof = self.consistency(size(older), size(newer)).await?;
+        let proof = self.consistency(tree_size(older), tree_size(newer)).await?;
         let proof =
             proof.as_deref().ok_or("the log does not have as many leaves as the newer head");
         Ok(verifier.history(&History { older, newer, proof }))
@@ -90,7 +94,7 @@ impl Logs {
                 answer => Ok(Some(answer?)),
             },
             (None, None) => {
-                Err(Error::Unfit("a consistency proof is needed; give --log or --log-url".into()))
+                Err(Error::Invalid("a consistency proof is needed; give --log or --log-url".into()))
             }
         }
     }
@@ -109,7 +113,7 @@ impl Logs {
     }
 
     /// Adds the check `name`: enough witnesses have countersigned `head`, or a head that extends it.
-    /// A witness that cannot be reached has not, since a quorum is there to outlast some of them.
+    /// A witness that cannot be reached is not an error, because the others may still make a quorum.
     pub async fn check_witnessed(
         &self,
         name: &'static str,
@@ -121,11 +125,8 @@ impl Logs {
         let mut copies = vec![head.clone()];
         for witness in &self.witnesses {
             if let Ok(Some(alarm)) = witness.alarm(&self.tenant).await {
-                report.add(
-                    "witness has raised no alarm",
-                    false,
-                    format!("{}: {}", witness.url(), alarm.reason),
-                );
+                let detail = format!("{}: {}", witness.url(), alarm.reason);
+                report.add("witness has raised no alarm", false, detail);
             }
             let published = match witness.at(&self.tenant, read.tree_size).await {
                 Ok(None) => witness.latest(&self.tenant).await,
@@ -148,7 +149,12 @@ impl Logs {
     }
 }
 
-fn adopt(trust: &mut Trust, role: Role, name: Option<&str>, published: &KeyDocument) {
+/// The size in a signed tree head, or 0 if it is malformed. No signature is checked.
+pub(crate) fn tree_size(head: &Envelope) -> u64 {
+    TreeHead::read(head).map_or(0, |head| head.tree_size)
+}
+
+fn add_keys(trust: &mut Trust, role: Role, name: Option<&str>, published: &KeyDocument) {
     trust.keys.extend(published.keys.iter().map(|entry| TrustedKey {
         name: name.map(str::to_owned),
         valid_to: entry.valid_to,

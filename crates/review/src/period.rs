@@ -1,4 +1,4 @@
-//! The ends of a period, as people write them.
+//! Parses the start and the end of a period from a time, a day or an age.
 
 use std::time::Duration;
 

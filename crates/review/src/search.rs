@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 use uuid::Uuid;
 
-use crate::source::{PAGE, index};
+use crate::source::{PAGE, leaf_of, store_index};
 use crate::{Result, Source};
 
 const TRANSACTION_FIELDS: [&str; 5] =
@@ -49,7 +49,7 @@ impl Identifiers {
             Json::Array(items) => items.iter().for_each(|item| self.collect(item, is_answer)),
             Json::Object(members) => {
                 for (name, member) in members.iter() {
-                    self.note(name, member, is_answer);
+                    self.add_if_identifier(name, member, is_answer);
                     self.collect(member, is_answer);
                 }
             }
@@ -68,7 +68,7 @@ impl Identifiers {
         }
     }
 
-    fn note(&mut self, name: &str, value: &Json, is_answer: bool) {
+    fn add_if_identifier(&mut self, name: &str, value: &Json, is_answer: bool) {
         let Some(id) = value.as_str().or(value["id"].as_str()) else { return };
         let field = name.strip_suffix("_id").or(name.strip_suffix("Id")).unwrap_or(name);
         let has_prefix = |prefixes: &[&str]| {
@@ -150,10 +150,14 @@ impl Row {
     /// The row of a receipt.
     pub fn of(entry: &Entry) -> Self {
         let statement = entry.envelope.payload_json().unwrap_or_default();
-        let leaf_index = entry.proof.as_ref().map(|proof| proof.inclusion.leaf_index);
+
         Self {
-            index_altered: !index::agrees(entry, &statement),
-            ..Self::new(index::summary(entry, &statement), Predicate::of(&statement), leaf_index)
+            index_altered: !store_index::agrees(entry, &statement),
+            ..Self::new(
+                store_index::summary(entry, &statement),
+                Predicate::of(&statement),
+                leaf_of(entry),
+            )
         }
     }
 
@@ -208,11 +212,11 @@ pub struct Search {
 /// Some of the receipts that a search matches.
 #[derive(Debug, Default)]
 pub struct Found {
-    /// Each with its row.
+    /// The matching receipts, each with its row.
     pub receipts: Vec<(Row, Entry)>,
-    /// Where to go on from.
+    /// The cursor for the next matches.
     pub cursor: Seq,
-    /// Whether there may be more already.
+    /// Whether the source may already have more matches.
     pub more: bool,
 }
 

@@ -14,14 +14,14 @@ use uuid::Uuid;
 
 use crate::audit::Inventory;
 use crate::replay::{self, Replay};
-use crate::source::index;
+use crate::source::store_index;
 use crate::{Result, Source, Unreadable};
 
 /// What a simulation is given.
 pub struct Proposal<'a> {
     /// The policy to try.
     pub policy: &'a Policy,
-    /// Only receipts that it passes are replayed. Its capture keys open their inputs.
+    /// Only receipts that this verifies are replayed. Its capture keys open their inputs.
     pub verifier: &'a Verifier,
     /// Disclosures, by the receipt that each names.
     pub disclosures: HashMap<Uuid, Json>,
@@ -136,9 +136,10 @@ impl Proposal<'_> {
                 unfinished.remove(&entry.summary.id);
                 // Only the index of a receipt that verified is known to say what was signed.
                 let call = match replayed {
-                    Replayed::Skipped(_) => {
-                        index::summary(&entry, &entry.envelope.payload_json().unwrap_or_default())
-                    }
+                    Replayed::Skipped(_) => store_index::summary(
+                        &entry,
+                        &entry.envelope.payload_json().unwrap_or_default(),
+                    ),
                     _ => entry.summary,
                 };
                 simulation.add(call.id, call.tool, replayed);
@@ -147,11 +148,8 @@ impl Proposal<'_> {
         };
         source.each_page(Filter { kind: Some(Kind::Receipt), ..filter }, replay).await?;
         for (id, tool) in unfinished {
-            simulation.add(
-                id,
-                tool,
-                Replayed::Skipped("it has an authorization and no receipt".into()),
-            );
+            let reason = "it has an authorization and no receipt";
+            simulation.add(id, tool, Replayed::Skipped(reason.into()));
         }
         simulation.groups = groups(&simulation.changes, self.policy);
         simulation.complete = simulation.skipped.is_empty()
@@ -164,7 +162,7 @@ impl Proposal<'_> {
         let report = match (self.disclosures.get(&entry.summary.id), entry.clone().into_bundle()) {
             (Some(disclosure), Some(bundle)) => {
                 let mut report = self.verifier.disclosed(&bundle.to_json(), Some(disclosure));
-                source.check_filing(entry, &mut report);
+                source.check_index_and_name(entry, &mut report);
                 Some(report)
             }
             _ => source.verify(self.verifier, entry),
@@ -204,7 +202,8 @@ impl Proposal<'_> {
     }
 }
 
-/// Withheld errors count, since they would tell whether the policy was asked at all.
+/// Whether the replay needs the value at `path`. That includes the errors, which tell whether the
+/// policy was asked at all.
 fn is_input(path: &Path) -> bool {
     path.is_within(field::ARGS.path())
         || path.is_within(field::POLICY_ERRORS.path())
@@ -236,10 +235,8 @@ fn groups(changes: &[Change], policy: &Policy) -> Vec<Group> {
         let reason = format!("{} -> {}: {cause}", previous.decision, proposed.decision);
         groups.entry((tool.clone(), reason)).or_default().push(*receipt_id);
     }
-    groups
-        .into_iter()
-        .map(|((tool, reason), receipt_ids)| Group { tool, reason, receipt_ids })
-        .collect()
+    let group = |((tool, reason), receipt_ids)| Group { tool, reason, receipt_ids };
+    groups.into_iter().map(group).collect()
 }
 
 impl From<Decision> for Verdict {
@@ -279,12 +276,8 @@ impl Simulation {
                 if previous.allowed == proposed.allowed {
                     self.unchanged += 1;
                 } else {
-                    self.changes.push(Change {
-                        receipt_id,
-                        tool,
-                        previous: previous.into(),
-                        proposed: proposed.into(),
-                    });
+                    let (previous, proposed) = (previous.into(), proposed.into());
+                    self.changes.push(Change { receipt_id, tool, previous, proposed });
                 }
             }
         }

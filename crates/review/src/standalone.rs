@@ -1,20 +1,22 @@
-//! What a standalone gateway has confirmed. It notices a changed file by itself, and then puts a
-//! statement of the new policy or revocation into its store.
+//! Revokes the grants of a standalone gateway, and waits until it confirms a change.
+//!
+//! The gateway notices a changed file by itself. It then puts a statement of the new policy or
+//! revocation into its store, which is where the confirmation is read.
 
 use std::collections::HashSet;
 use std::fmt;
-use std::ops::ControlFlow;
+
 use std::time::Duration;
 
 use custody_config::Config;
 use custody_evidence::grant::{Grant, Link};
-use custody_evidence::statement::{Event, Statement};
+use custody_evidence::statement::Event;
 use custody_evidence::{Digest, Envelope, Time};
-use custody_store::{Entry, Filter, Kind, Location, Order, Query, Reader, Records};
+use custody_store::{Filter, Kind, Location, Order, Query, Reader, Records};
 use serde::Serialize;
 use tokio::time::{Instant, sleep};
 
-use crate::source::visit;
+use crate::source::{Pages, event_of};
 use crate::{Error, Result};
 
 /// An idle gateway looks at its files every two seconds.
@@ -28,9 +30,9 @@ pub enum Confirmation {
     Confirmed,
     /// None is running. One that starts reads the file before it serves.
     NotRunning,
-    /// It keeps to what it had, for this reason.
+    /// It rejected the change for this reason, and keeps its previous settings.
     Refused(String),
-    /// It is running, and has said nothing.
+    /// It is running, but has not confirmed the change in time.
     Silent,
     /// Its store cannot be read, for this reason.
     Unknown(String),
@@ -103,10 +105,10 @@ pub struct Revocations {
 impl Revocations {
     /// The state of the grant in `envelope`, whose signatures are not checked.
     pub fn state_of(&self, envelope: &Envelope) -> Result<GrantState> {
-        let mut links = Link::chain(envelope).map_err(Error::unfit)?;
+        let mut links = Link::chain(envelope).map_err(Error::invalid)?;
         let chain: Vec<_> = links.iter().map(|link| link.digest).collect();
         let Link { digest, claims } =
-            links.pop().ok_or_else(|| Error::unfit("the grant is empty"))?;
+            links.pop().ok_or_else(|| Error::invalid("the grant is empty"))?;
         Ok(GrantState {
             digest,
             principal: claims.principal,
@@ -121,7 +123,7 @@ impl Revocations {
     }
 }
 
-/// What became of a request to revoke some grants.
+/// The result of a request to revoke some grants.
 #[derive(Debug)]
 pub struct Revoked {
     /// Those that the revocation list did not have yet.
@@ -144,7 +146,7 @@ impl Gateway<'_> {
             }
             let filter = Filter { kind: Some(Kind::Policy), ..Filter::default() };
             let newest = Query { filter, order: Order::NewestFirst, cursor: None, limit: 1 };
-            let stated = store.page(&newest).await?.entries.iter().find_map(event);
+            let stated = store.page(&newest).await?.entries.iter().find_map(event_of);
             let is_stated = stated.is_some_and(|policy| policy.subject() == digest);
             Ok(is_stated.then_some(Confirmation::Confirmed))
         })
@@ -155,13 +157,13 @@ impl Gateway<'_> {
     /// grants of `agent`, if that is known.
     pub async fn revoke(&self, digests: &[Digest], agent: Option<&str>) -> Result<Revoked> {
         let list = self.0.revocation_file().ok_or_else(|| {
-            Error::unfit(
+            Error::invalid(
                 r#"revokedGrants: add "revokedGrants": "revoked.json" to the config, and restart the gateway"#,
             )
         })?;
         let mut added = Vec::new();
         for digest in digests {
-            let is_new = custody_config::revoke(&list, *digest).map_err(Error::unfit)?;
+            let is_new = custody_config::revoke(&list, *digest).map_err(Error::invalid)?;
             added.extend(is_new.then_some(*digest));
         }
         let confirming = self.confirm(move |store| async move {
@@ -179,14 +181,14 @@ impl Gateway<'_> {
     }
 
     /// Refuses a grant that this gateway would never serve, since revoking it here stops nothing.
-    pub async fn expect_own(&self, envelope: &Envelope) -> Result<()> {
+    pub async fn ensure_accepts(&self, envelope: &Envelope) -> Result<()> {
         let Ok(keys) = self.0.principal_keys() else { return Ok(()) };
         let Err(error) = Grant::verify(envelope, &keys) else { return Ok(()) };
         let digest = Digest::of(envelope.payload());
         if self.grants().await?.iter().any(|grant| grant.chain.contains(&digest)) {
             return Ok(());
         }
-        Err(Error::Unfit(format!(
+        Err(Error::Invalid(format!(
             "this gateway does not accept that grant ({error}), so revoking it here would stop \
              nothing; revoke it at the gateway that serves it"
         )))
@@ -195,7 +197,7 @@ impl Gateway<'_> {
     /// The revocation list, and how much of it is in effect.
     pub async fn revocations(&self) -> Result<Revocations> {
         let listed = self.0.revocation_file().map(|list| custody_config::revoked(&list));
-        let listed = listed.transpose().map_err(Error::unfit)?.unwrap_or_default();
+        let listed = listed.transpose().map_err(Error::invalid)?.unwrap_or_default();
         let (mut in_effect, mut is_running) = (HashSet::new(), false);
         if let Some(store) = self.store().await? {
             (in_effect, is_running) = (stated_revocations(&store).await?, store.is_in_use().await?);
@@ -217,7 +219,7 @@ impl Gateway<'_> {
 
     /// `None` before the first gateway has run.
     async fn store(&self) -> Result<Option<Reader>> {
-        match self.0.store().map_err(Error::unfit)? {
+        match self.0.store().map_err(Error::invalid)? {
             Location::Dir(dir) if !Location::is_store(&dir) => Ok(None),
             location => Ok(Some(Reader::open(&location).await?)),
         }
@@ -244,10 +246,6 @@ impl Gateway<'_> {
     }
 }
 
-fn event(entry: &Entry) -> Option<Event> {
-    Some(Statement::read(&entry.envelope).ok()?.event)
-}
-
 async fn stated_revocations(store: &Reader) -> Result<HashSet<Digest>> {
     let digest = |event| match event {
         Event::Revocation { grant_digest, .. } => Some(grant_digest),
@@ -262,11 +260,9 @@ async fn stated<T>(
     kind: Kind,
     pick: impl Fn(Event) -> Option<T>,
 ) -> Result<Vec<T>> {
-    let (filter, mut picked) = (Filter { kind: Some(kind), ..Filter::default() }, Vec::new());
-    let each = |entries: Vec<Entry>| {
-        picked.extend(entries.iter().filter_map(event).filter_map(&pick));
-        Ok(ControlFlow::Continue(()))
-    };
-    visit(store, filter, Order::NewestFirst, each).await?;
+    let (mut pages, mut picked) = (Pages::of_kind(store, kind, Order::NewestFirst), Vec::new());
+    while let Some(entries) = pages.next().await? {
+        picked.extend(entries.iter().filter_map(event_of).filter_map(&pick));
+    }
     Ok(picked)
 }

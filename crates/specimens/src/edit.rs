@@ -1,3 +1,5 @@
+//! Changes one value in a bundle, and signs it again as a dishonest gateway or log could.
+
 use custody_evidence::receipt::Bundle;
 use custody_evidence::{Envelope, Json, PrivateKey};
 
@@ -6,15 +8,15 @@ use crate::{World, json};
 /// A change to a bundle. Paths have dots between their keys; values are JSON text, or empty to remove.
 #[derive(Clone, Copy, Debug)]
 pub enum Edit<'a> {
-    /// To the file, with nothing signed again.
+    /// Changes the file, and signs nothing again.
     File(&'a str, &'a str),
-    /// To the statement, which a dishonest gateway then signs and logs.
+    /// Changes the statement, which a dishonest gateway then signs and logs.
     Statement(&'a str, &'a str),
-    /// The same, with a path from the predicate.
+    /// Like `Statement`, with a path that starts at the predicate.
     Predicate(&'a str, &'a str),
-    /// To the bundle that the predicate embeds at this path.
+    /// Applies another edit to the bundle that the predicate embeds at this path.
     Within(&'a str, &'a Edit<'a>),
-    /// To the head, which a dishonest log then signs.
+    /// Changes the tree head, which a dishonest log then signs.
     Head(&'a str, &'a str),
 }
 

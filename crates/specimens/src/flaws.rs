@@ -1,3 +1,5 @@
+//! For each check of the verifier, an edit of a valid receipt that makes the check fail.
+
 use crate::Edit::{self, File, Head, Predicate, Statement, Within};
 use crate::Kind::{self, *};
 

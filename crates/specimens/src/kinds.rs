@@ -1,3 +1,5 @@
+//! Makes a valid receipt of each kind.
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -92,7 +94,7 @@ fn lookup() -> Lookup {
 }
 
 impl World {
-    /// A sound receipt, which is the log's newest leaf.
+    /// Makes a valid receipt, and appends it to the log.
     pub fn specimen(&mut self, kind: Kind) -> Bundle {
         let predicate = match kind {
             Kind::Executed => self.refund().with("execution", Self::executed(refunded())),
@@ -138,10 +140,10 @@ impl World {
         let parent = root.sign(&self.principal).ok();
         let child =
             Claims { parent, scopes: vec![TOOL.into()], ..Self::claims("refunder", self.now) };
-        let usual =
+        let original_grant =
             std::mem::replace(&mut self.grant, child.sign(&planner).expect("the chain is valid"));
         let predicate = self.refund().with("execution", Self::executed(refunded()));
-        self.grant = usual;
+        self.grant = original_grant;
         predicate
     }
 
@@ -221,14 +223,15 @@ impl World {
         }
     }
 
-    fn at_status(&self, call: Object, status: Status) -> Object {
+    fn with_operation(&self, call: Object, status: Status) -> Object {
         let record = self.operation(&call, status).to_object();
         call.with("operation", record)
     }
 
     fn first_call(&mut self) -> Object {
-        let authorized = self.precommitted(self.at_status(self.refund(), Status::Submitted));
-        self.at_status(authorized, Status::Pending).with("execution", Self::executed(refunded()))
+        let authorized = self.precommitted(self.with_operation(self.refund(), Status::Submitted));
+        self.with_operation(authorized, Status::Pending)
+            .with("execution", Self::executed(refunded()))
     }
 
     fn reconciled(&mut self, kind: Kind) -> Object {
@@ -264,7 +267,7 @@ impl World {
             result: &Self::result(customer()).into(),
         };
 
-        let mut intent = self.approved(self.at_status(self.refund(), Status::Submitted));
+        let mut intent = self.approved(self.with_operation(self.refund(), Status::Submitted));
         intent.child("model").insert("id", MARKER);
         capture.call(&mut intent, &[lookup]);
         if kind == Kind::Abandoned {
@@ -272,7 +275,7 @@ impl World {
             return intent::abandoned(intent, Some(&authorization), self.gateway.id());
         }
         let authorized = self.precommitted(intent);
-        let mut predicate = self.attested(self.at_status(authorized, Status::Pending));
+        let mut predicate = self.attested(self.with_operation(authorized, Status::Pending));
         capture.outcome(&mut predicate);
         predicate
     }

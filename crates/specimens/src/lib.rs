@@ -1,7 +1,7 @@
 //! Evidence for tests, made without a gateway.
 //!
-//! A [`World`] has every key and a log. It makes a sound receipt of each [`Kind`], and [`FLAWS`] has a
-//! way to break one for each check. What cannot be made is a bug in a test, and panics.
+//! A [`World`] holds the key of every party and a log. It makes a valid receipt of each [`Kind`], and
+//! [`FLAWS`] lists for each check an edit that makes it fail. Any error is a bug in a test, and panics.
 
 mod edit;
 mod faulty_store;

@@ -1,3 +1,5 @@
+//! The keys, grant, clock and log with which test evidence is made.
+
 use std::fs;
 use std::path::Path;
 use std::sync::Arc;
@@ -62,7 +64,7 @@ impl Default for World {
 }
 
 impl World {
-    /// A year's claims on the lookup and the refund.
+    /// The claims of a grant for the lookup and the refund, valid for a year from `start`.
     pub fn claims(agent: &str, start: Time) -> Claims {
         let scopes = vec!["customer.lookup".into(), "stripe.refund".into()];
         Claims::new("user_456", agent, scopes, start, start.plus(YEAR))

@@ -81,7 +81,7 @@ impl Verifier {
     }
 
     /// Whether `head` names one of the expected logs. It is `None` if no log is expected.
-    pub(super) fn names_expected_log(&self, head: &TreeHead) -> Option<bool> {
+    pub fn names_expected_log(&self, head: &TreeHead) -> Option<bool> {
         let expected = &self.trust.log_ids;
         (!expected.is_empty()).then(|| head.log.as_ref().is_some_and(|id| expected.contains(id)))
     }

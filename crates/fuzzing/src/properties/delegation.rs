@@ -23,10 +23,10 @@ struct Link {
 
 /// Each link is drawn as a change to the one before, so that long sound chains are common.
 fn any_chain() -> impl Strategy<Value = Vec<Link>> {
-    let inwards = || prop_oneof![1 => Just(-1_i64), 7 => Just(0), 7 => Just(1)];
+    let narrowing = || prop_oneof![1 => Just(-1_i64), 7 => Just(0), 7 => Just(1)];
     let scopes = (prop_oneof![Just(0), 0..16_u8], prop_oneof![7 => Just(0), 1 => 0..16_u8]);
     let flags = [0.95; 3].map(weighted);
-    vec((scopes, inwards(), inwards(), flags), 1..=MAX_LINKS + 1).prop_map(|changes| {
+    vec((scopes, narrowing(), narrowing(), flags), 1..=MAX_LINKS + 1).prop_map(|changes| {
         let (mut scopes, mut window) = (0b0111, (100, 200));
         let links =
             changes.into_iter().map(|((dropped, added), start, end, [same, right, may])| {
@@ -43,7 +43,7 @@ fn any_chain() -> impl Strategy<Value = Vec<Link>> {
     })
 }
 
-fn is_sound(chain: &[Link]) -> bool {
+fn is_valid(chain: &[Link]) -> bool {
     let narrows = |[parent, child]: &[Link; 2]| {
         parent.is_delegable
             && child.is_for_the_same_principal == parent.is_for_the_same_principal
@@ -83,13 +83,13 @@ fn sign(parent: Option<Envelope>, (depth, link): (usize, &Link)) -> Option<Envel
 
 #[test]
 fn a_chain_verifies_exactly_when_every_link_narrows_and_then_allows_what_all_do() {
-    let longest_sound = Cell::new(0);
+    let longest_valid = Cell::new(0);
     let outcome = TestRunner::default().run(&any_chain(), |chain| {
         let envelope = chain.iter().enumerate().fold(None, sign).unwrap();
         let grant = Grant::verify(&envelope, &[key(0).public()]);
-        prop_assert_eq!(grant.is_ok(), is_sound(&chain), "{:?}", grant.err());
+        prop_assert_eq!(grant.is_ok(), is_valid(&chain), "{:?}", grant.err());
         let Ok(grant) = grant else { return Ok(()) };
-        longest_sound.set(longest_sound.get().max(grant.links().len()));
+        longest_valid.set(longest_valid.get().max(grant.links().len()));
         for (tool, name) in TOOLS.iter().enumerate() {
             prop_assert_eq!(grant.allows(name), chain.iter().all(|link| has(link, tool)));
         }
@@ -101,5 +101,5 @@ fn a_chain_verifies_exactly_when_every_link_narrows_and_then_allows_what_all_do(
         Ok(())
     });
     outcome.unwrap();
-    assert_eq!(longest_sound.get(), MAX_LINKS, "the chains that were drawn show too little");
+    assert_eq!(longest_valid.get(), MAX_LINKS, "the chains that were drawn show too little");
 }

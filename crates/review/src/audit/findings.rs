@@ -1,3 +1,5 @@
+//! The result of a bulk check: its checks, and a finding for each file or leaf that is wrong.
+
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
@@ -6,8 +8,8 @@ use custody_evidence::Time;
 use custody_evidence::verify::{Check, Report};
 use serde::{Serialize, Serializer};
 
-/// With a wrong key every receipt is a finding, and a million of them tell no more than this many.
-const MOST_NAMED: usize = 10_000;
+/// The most findings that are listed. With a wrong key, every receipt is one.
+const MAX_LISTED_FINDINGS: usize = 10_000;
 
 /// The kinds of [`Finding`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -15,7 +17,7 @@ const MOST_NAMED: usize = 10_000;
 pub enum Problem {
     /// The log has it, and its file is gone.
     Removed,
-    /// The file is there, and is no leaf between the checkpoints.
+    /// The file is there, but is not a leaf between the checkpoints.
     Added,
     /// The file is not what the log has.
     Altered,
@@ -36,7 +38,7 @@ pub struct Finding {
     pub problem: Problem,
     /// The file, or the leaf.
     pub subject: String,
-    /// The particulars. They may quote the evidence.
+    /// The details. They may quote the evidence.
     pub detail: String,
 }
 
@@ -68,11 +70,11 @@ impl fmt::Display for Finding {
     }
 }
 
-/// What a check in bulk found.
+/// The result of a bulk check.
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Audit {
-    /// The checks on the whole.
+    /// The checks that apply to the evidence as a whole.
     #[serde(rename = "checks", serialize_with = "checks_only")]
     pub report: Report,
     /// How many receipts were checked.
@@ -96,39 +98,35 @@ fn checks_only<S: Serializer>(report: &Report, serializer: S) -> Result<S::Ok, S
 }
 
 impl Audit {
-    /// Whether everything holds.
+    /// Whether every check passed, and there is no finding.
     pub fn ok(&self) -> bool {
         self.report.ok() && self.counts.is_empty()
     }
 
-    pub(super) fn note(&mut self, findings: impl IntoIterator<Item = Finding>) {
+    pub(super) fn add_findings(&mut self, findings: impl IntoIterator<Item = Finding>) {
         for finding in findings {
             *self.counts.entry(finding.problem).or_default() += 1;
-            if self.findings.len() < MOST_NAMED {
+            if self.findings.len() < MAX_LISTED_FINDINGS {
                 self.findings.push(finding);
             }
         }
     }
 
-    /// Records the check `name`: that there is no finding of these kinds.
-    pub(super) fn demand_none(
-        &mut self,
-        name: &'static str,
-        problems: &[Problem],
-        if_none: String,
-    ) {
-        match problems.iter().filter_map(|problem| self.counts.get(problem)).sum::<u64>() {
-            0 => self.report.add(name, true, if_none),
+    pub(super) fn add_finding(&mut self, problem: Problem, subject: impl ToString, detail: &str) {
+        self.add_findings([Finding::new(problem, subject, detail)]);
+    }
+
+    /// Records the check `name`, which passes with `detail` if there is no finding of these `kinds`.
+    pub(super) fn check_absent(&mut self, name: &'static str, kinds: &[Problem], detail: &str) {
+        match kinds.iter().filter_map(|problem| self.counts.get(problem)).sum::<u64>() {
+            0 => self.report.add(name, true, detail.to_owned()),
             found => self.report.add(name, false, format!("{found} finding(s)")),
         };
     }
 
-    pub(super) fn demand_sound_files(&mut self) {
-        self.demand_none("every file is readable", &[Problem::Unreadable], String::new());
-        self.demand_none(
-            "every receipt verifies",
-            &[Problem::Failed],
-            format!("{} receipts", self.receipts),
-        );
+    pub(super) fn add_file_checks(&mut self) {
+        self.check_absent("every file is readable", &[Problem::Unreadable], "");
+        let detail = format!("{} receipts", self.receipts);
+        self.check_absent("every receipt verifies", &[Problem::Failed], &detail);
     }
 }

@@ -1,25 +1,27 @@
-//! Whether a source still has every leaf of its log, without making an export of it.
+//! Counts the leaves of the log that a source has, has pruned, or has lost.
 
-use std::ops::{ControlFlow, Range};
+use std::ops::Range;
 
+use custody_evidence::Time;
 use custody_evidence::head::TreeHead;
-use custody_evidence::receipt::Bundle;
-use custody_evidence::statement::{Event, Statement};
+
+use custody_evidence::statement::Event;
 use custody_evidence::trust::Role;
 use custody_evidence::verify::{Report, Verifier};
-use custody_evidence::{Envelope, Time};
+
 use custody_store::{Entry, Filter, Kind, Order};
 use rayon::prelude::*;
 use serde::Serialize;
 
 use super::ranges::Ranges;
 use super::{Finding, Problem, completeness};
-use crate::source::{check_unlogged, index, visit};
+use crate::logs::tree_size;
+use crate::source::{Pages, check_unlogged, event_of, leaf_of, store_index};
 use crate::{Result, Source};
 
-const MOST_FINDINGS: usize = 20;
+const MAX_FINDINGS: usize = 20;
 
-/// What has become of the leaves of a source's log.
+/// The numbers of the leaves of a source's log that are present, pruned or missing.
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Inventory {
@@ -37,7 +39,7 @@ pub struct Inventory {
     pub verified: bool,
     /// Whether the source is a directory without its store, so that it never had every leaf.
     pub lacks_statements: bool,
-    /// The first few faults.
+    /// The first few findings.
     pub findings: Vec<Finding>,
 }
 
@@ -50,10 +52,7 @@ impl Inventory {
         from: Option<Time>,
         log_size: u64,
     ) -> Result<Self> {
-        let size = |head: Option<Envelope>| {
-            head.and_then(|head| TreeHead::read(&head).ok()).map_or(0, |head| head.tree_size)
-        };
-        let own_size = size(source.records().newest_head().await?);
+        let own_size = source.records().newest_head().await?.as_ref().map_or(0, tree_size);
         let waiting = source.records().counts().await?.unlogged;
         let span = match source.export() {
             Some(dir) => completeness::span(dir)?,
@@ -65,10 +64,10 @@ impl Inventory {
             lacks_statements: source.lacks_statements(),
             ..Self::default()
         };
-        let mut tally = Tally { verifier, span, accounted: Ranges::default(), inventory };
-        tally.add_calls(source, from).await?;
-        tally.add_statements(source).await?;
-        tally.conclude(source).await
+        let mut counter = LeafCounter { verifier, span, accounted: Ranges::default(), inventory };
+        counter.add_calls(source, from).await?;
+        counter.add_statements(source).await?;
+        counter.finish(source).await
     }
 
     /// Whether nothing is missing or altered. The gaps in a directory without its store do not
@@ -77,50 +76,50 @@ impl Inventory {
         self.failed == 0 && (self.missing == 0 || self.lacks_statements)
     }
 
-    fn note(&mut self, finding: Finding) {
-        if self.findings.len() < MOST_FINDINGS {
+    fn add_finding(&mut self, finding: Finding) {
+        if self.findings.len() < MAX_FINDINGS {
             self.findings.push(finding);
         }
     }
 }
 
-struct Tally<'a> {
+struct LeafCounter<'a> {
     verifier: &'a Verifier,
     span: Range<u64>,
     accounted: Ranges,
     inventory: Inventory,
 }
 
-impl Tally<'_> {
+impl LeafCounter<'_> {
     async fn add_calls(&mut self, source: &Source, from: Option<Time>) -> Result<()> {
-        let each = |entries: Vec<Entry>| {
-            let earlier_size = |entry: &Entry| {
-                let from = from?;
-                let head = TreeHead::read(&entry.proof.as_ref()?.tree_head).ok()?;
-                (head.timestamp < from).then_some(head.tree_size)
-            };
+        let earlier_size = |entry: &Entry| {
+            let from = from?;
+            let head = TreeHead::read(&entry.proof.as_ref()?.tree_head).ok()?;
+            (head.timestamp < from).then_some(head.tree_size)
+        };
+        let mut pages = Pages::new(source.calls(), Filter::default(), Order::NewestFirst);
+        while let Some(entries) = pages.next().await? {
+            self.add(&entries);
             // Entries are stored in nearly the log's order, so a whole page must be earlier.
             let earlier: Option<Vec<_>> = entries.iter().map(earlier_size).collect();
-            let start = earlier.and_then(|sizes| sizes.into_iter().max());
-            self.add(&entries);
-            self.span.start = self.span.start.max(start.unwrap_or(0));
-            Ok(if start.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
-        };
-        visit(source.calls(), Filter::default(), Order::NewestFirst, each).await
+            if let Some(start) = earlier.and_then(|sizes| sizes.into_iter().max()) {
+                self.span.start = self.span.start.max(start);
+                break;
+            }
+        }
+        Ok(())
     }
 
-    /// Tombstones come last, so that a pruning that runs meanwhile leaves no gap.
+    /// Tombstones are read last, so that a pruning that runs meanwhile does not show as a gap.
     async fn add_statements(&mut self, source: &Source) -> Result<()> {
         for kind in Kind::ALL.into_iter().filter(|kind| !kind.is_of_a_call()) {
-            let each = |mut entries: Vec<Entry>| {
+            let mut pages = Pages::of_kind(source.records(), kind, Order::OldestFirst);
+            while let Some(mut entries) = pages.next().await? {
                 entries.iter().for_each(|entry| self.add_tombstone(entry));
                 entries
                     .retain(|entry| leaf_of(entry).is_some_and(|at| !self.accounted.contains(at)));
                 self.add(&entries);
-                Ok(ControlFlow::Continue(()))
-            };
-            let filter = Filter { kind: Some(kind), ..Filter::default() };
-            visit(source.records(), filter, Order::OldestFirst, each).await?;
+            }
         }
         Ok(())
     }
@@ -132,14 +131,14 @@ impl Tally<'_> {
             self.accounted.insert(leaf);
             if let Some(finding) = Finding::unless_ok(format_args!("leaf {leaf}"), &report) {
                 self.inventory.failed += 1;
-                self.inventory.note(finding);
+                self.inventory.add_finding(finding);
             }
         }
     }
 
     /// Without keys, an entry can still be compared with its own proof.
     fn check(&self, entry: &Entry) -> Option<Report> {
-        let bundle = Bundle { envelope: entry.envelope.clone(), proof: entry.proof.clone()? };
+        let bundle = entry.clone().into_bundle()?;
         let mut report = Report::default();
         if self.inventory.verified {
             report = self.verifier.statement(&bundle);
@@ -150,15 +149,14 @@ impl Tally<'_> {
             report.add("log inclusion proof", is_included, "");
             report.statement = bundle.envelope.payload_json().unwrap_or_default();
         }
-        index::check(entry, &mut report);
+        store_index::check(entry, &mut report);
         report.statement = Default::default();
         Some(report)
     }
 
     /// A tombstone that waits for the log counts too, since the gateway has signed it.
     fn add_tombstone(&mut self, entry: &Entry) {
-        let event = Statement::read(&entry.envelope).map(|statement| statement.event);
-        let Ok(Event::Pruning { leaves, .. }) = event else { return };
+        let Some(Event::Pruning { leaves, .. }) = event_of(entry) else { return };
         if self.inventory.verified && !check_unlogged(self.verifier, entry).ok() {
             return;
         }
@@ -167,25 +165,25 @@ impl Tally<'_> {
         }
     }
 
-    async fn conclude(mut self, source: &Source) -> Result<Inventory> {
+    async fn finish(mut self, source: &Source) -> Result<Inventory> {
         let gaps = self.accounted.gaps(&self.span);
         self.inventory.leaves = self.span.end.saturating_sub(self.span.start);
         self.inventory.missing = gaps.iter().map(|gap| gap.end - gap.start).sum();
-        for gap in gaps.into_iter().take(MOST_FINDINGS) {
+        for gap in gaps.into_iter().take(MAX_FINDINGS) {
             let stored = source.records().leaves(gap.start, 1).await?.pop();
             let subject = Finding::leaves(&gap);
-            self.inventory.note(match stored.filter(|entry| leaf_of(entry) == Some(gap.start)) {
-                Some(entry) => {
-                    let detail = format!("only the store still has call {}", entry.summary.id);
-                    Finding::new(Problem::Removed, subject, detail)
-                }
-                None => Finding::new(Problem::Unaccounted, subject, "no entry and no tombstone"),
-            });
+            self.inventory.add_finding(
+                match stored.filter(|entry| leaf_of(entry) == Some(gap.start)) {
+                    Some(entry) => {
+                        let detail = format!("only the store still has call {}", entry.summary.id);
+                        Finding::new(Problem::Removed, subject, detail)
+                    }
+                    None => {
+                        Finding::new(Problem::Unaccounted, subject, "no entry and no tombstone")
+                    }
+                },
+            );
         }
         Ok(self.inventory)
     }
-}
-
-fn leaf_of(entry: &Entry) -> Option<u64> {
-    Some(entry.proof.as_ref()?.inclusion.leaf_index)
 }

@@ -7,17 +7,17 @@ mod completeness;
 mod findings;
 mod inventory;
 mod leaves;
-mod plain;
 mod ranges;
+mod receipts;
 mod statements;
 
 pub use completeness::export;
 pub use findings::{Audit, Finding, Problem};
 pub use inventory::Inventory;
-pub use plain::{directory, store};
+pub use receipts::{directory, store};
 
-/// Is told now and then how much is done, and of how much.
+/// A callback that is given the number of finished items and the total.
 pub type Progress<'a> = &'a (dyn Fn(u64, u64) + Sync);
 
-/// How many files are checked side by side between two reports of progress.
-const BATCH: usize = 2048;
+/// How many files are checked in parallel between two reports of progress.
+const BATCH_SIZE: usize = 2048;

@@ -1,3 +1,5 @@
+//! A compact set of leaf indices.
+
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -30,8 +32,8 @@ impl Ranges {
     pub fn gaps(&self, span: &Range<u64>) -> Vec<Range<u64>> {
         let starts = [span.start].into_iter().chain(self.ends.values().copied());
         let ends = self.ends.keys().copied().chain([span.end]);
-        let clipped = |(start, end): (u64, u64)| start.max(span.start)..end.min(span.end);
-        starts.zip(ends).map(clipped).filter(|gap| !gap.is_empty()).collect()
+        let truncate = |(start, end): (u64, u64)| start.max(span.start)..end.min(span.end);
+        starts.zip(ends).map(truncate).filter(|gap| !gap.is_empty()).collect()
     }
 }
 

@@ -1,4 +1,4 @@
-//! What an export's statements establish: which grants were revoked when, and which leaves pruned.
+//! Reads the statements of an export, to learn its revocations, prunings and policies.
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
@@ -18,7 +18,7 @@ use crate::export::layout::{self, Checkpoint};
 use crate::source::files::{json_files, read_bundle};
 
 /// Each replica enforces a revocation within this time of the first.
-const GRACE: Duration = Duration::from_secs(1);
+const REVOCATION_GRACE_PERIOD: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct Statements {
@@ -27,7 +27,8 @@ pub(super) struct Statements {
     policies: HashSet<Digest>,
 }
 
-/// The list of leaves does not reach this far, so only witnesses can say that the real log has it.
+/// Checks a tombstone that was logged after the last leaf of the export. Only witnesses can show that
+/// the real log has it.
 fn check_later_tombstone(verifier: &Verifier, witnessed: &[Checkpoint], report: &mut Report) {
     let Some(head) = report.head.clone() else { return };
     let covering = witnessed.iter().filter(|seen| seen.extends(&head));
@@ -36,8 +37,8 @@ fn check_later_tombstone(verifier: &Verifier, witnessed: &[Checkpoint], report: 
 }
 
 impl Statements {
-    /// Reads those that verify, in the log of `newer`. A finding is noted here only for one outside
-    /// `first_leaf..newer`, since the others are checked with the leaves.
+    /// Reads the statements that verify and are in the log of `newer`. A finding is added only for
+    /// one outside `first_leaf..newer`, because the others are checked with the leaves.
     pub fn read(
         dir: &Path,
         verifier: &Verifier,
@@ -62,7 +63,7 @@ impl Statements {
                 check_later_tombstone(verifier, witnessed, &mut report);
             }
             if !(first_leaf..newer.tree_size).contains(&index) {
-                audit.note(Finding::unless_ok(name, &report));
+                audit.add_findings(Finding::unless_ok(name, &report));
             }
             if let Some(statement) = statement.filter(|_| report.ok()) {
                 statements.add(statement, index);
@@ -85,7 +86,7 @@ impl Statements {
         }
     }
 
-    /// The finding on a call that went out although a link of its grant had been revoked.
+    /// The finding for a call that was forwarded after a link of its grant had been revoked.
     pub fn after_revocation(&self, name: &str, report: &Report) -> Option<Finding> {
         let predicate =
             report.predicate().filter(|predicate| !predicate.has(field::RECONCILIATION))?;
@@ -93,11 +94,12 @@ impl Statements {
         let links = report.grant.as_ref()?.links().iter();
         let (since, grant) =
             links.filter_map(|link| Some((*self.revoked.get(&link.digest)?, link.digest))).min()?;
-        let time = predicate.get(field::TIMESTAMP).filter(|time| *time > since.plus(GRACE))?;
-        let detail = format!(
-            "the call of {time} was forwarded, and grant {} was revoked at {since}",
-            grant.short()
-        );
+        let time = predicate
+            .get(field::TIMESTAMP)
+            .filter(|time| *time > since.plus(REVOCATION_GRACE_PERIOD))?;
+        let grant = grant.short();
+        let detail =
+            format!("the call of {time} was forwarded, and grant {grant} was revoked at {since}");
         Some(Finding::new(Problem::AfterRevocation, name, detail))
     }
 
@@ -106,34 +108,19 @@ impl Statements {
         let (policies, mut missing) = (dir.join(layout::POLICIES), self.policies.clone());
         let name = |file: &str| format!("{}/{file}", layout::POLICIES);
         for entry in fs::read_dir(&policies).into_iter().flatten() {
-            let file = entry
-                .map_err(FileError::at("list", &policies))?
-                .file_name()
-                .to_string_lossy()
-                .into_owned();
+            let file = entry.map_err(FileError::at("list", &policies))?.file_name();
+            let file = &*file.to_string_lossy();
             let Some(stem) = file.strip_suffix(".cedar") else { continue };
-            match stem.parse().ok().and_then(|digest| missing.take(&digest)) {
-                Some(digest) if digest == Digest::of(files::read(policies.join(&file))?) => {}
-                Some(_) => audit.note([Finding::new(
-                    Problem::Altered,
-                    name(&file),
-                    "it is not the text that was logged",
-                )]),
-                None => audit.note([Finding::new(
-                    Problem::Added,
-                    name(&file),
-                    "no statement here has this policy",
-                )]),
-            }
+            let (problem, detail) = match stem.parse().ok().and_then(|it| missing.take(&it)) {
+                Some(digest) if digest == Digest::of(files::read(policies.join(file))?) => continue,
+                Some(_) => (Problem::Altered, "it is not the text that was logged"),
+                None => (Problem::Added, "no statement here has this policy"),
+            };
+            audit.add_finding(problem, name(file), detail);
         }
-        let removed = |digest| {
-            Finding::new(
-                Problem::Removed,
-                name(&format!("{digest}.cedar")),
-                "a statement here has this policy",
-            )
-        };
-        audit.note(missing.into_iter().map(removed));
+        for file in missing.iter().map(|digest| name(&format!("{digest}.cedar"))) {
+            audit.add_finding(Problem::Removed, file, "a statement here has this policy");
+        }
         Ok(())
     }
 }

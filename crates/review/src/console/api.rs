@@ -13,27 +13,27 @@ use custody_web::HttpError;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Workbench;
-use super::editing::Shared;
+use super::Editor;
+use super::edit_pages::EditorState;
 use super::grants::envelope_in;
 use crate::Error;
 use crate::search::Search;
 use crate::source::PAGE;
 use crate::standalone::{Confirmation, Gateway, Revocations, Revoked};
 
-const LISTED: usize = 100;
-const HEALTH_PATIENCE: Duration = Duration::from_secs(3);
+const DEFAULT_LIMIT: usize = 100;
+const HEALTH_TIMEOUT: Duration = Duration::from_secs(3);
 
-type Reply = Result<axum::Json<Value>, HttpError>;
+type JsonResult = Result<axum::Json<Value>, HttpError>;
 
 #[derive(Deserialize)]
-struct Proposed {
+struct PolicyText {
     text: String,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Replacement {
+struct SaveRequest {
     text: String,
     expect_digest: Digest,
     #[serde(default)]
@@ -41,31 +41,31 @@ struct Replacement {
 }
 
 #[derive(Deserialize)]
-struct Checking {
+struct CheckRequest {
     #[serde(default)]
     connect: bool,
 }
 
 #[derive(Deserialize)]
-struct Listing {
+struct ListQuery {
     limit: Option<usize>,
 }
 
 /// A grant file, as an object or as its text.
 #[derive(Deserialize)]
-struct Named {
+struct GrantRequest {
     grant: Json,
     #[serde(default)]
     confirm: bool,
 }
 
-impl Named {
+impl GrantRequest {
     fn text(&self) -> String {
         self.grant.as_str().map_or_else(|| self.grant.to_compact(), str::to_owned)
     }
 }
 
-pub(super) fn routes() -> Router<Shared> {
+pub(super) fn routes() -> Router<EditorState> {
     Router::new()
         .route("/overview", get(overview))
         .route("/policy", get(policy).put(replace))
@@ -77,41 +77,37 @@ pub(super) fn routes() -> Router<Shared> {
         .route("/grants/inspect", post(inspect_grant))
         .route("/grants/revoke", post(revoke))
         .route("/revocations", get(revocations))
-        .route("/audit", get(journal))
+        .route("/audit", get(audit_log))
 }
 
-async fn overview(State((served, workbench)): State<Shared>) -> Reply {
-    let counts = served.console.source.records().counts().await.map_err(Error::from)?;
-    let gateway = match &workbench.gateway_url {
-        Some(url) => Some(
-            health(url)
-                .await
-                .unwrap_or_else(|| json!({"ok": false, "error": "it does not answer"})),
-        ),
+async fn overview(State((state, editor)): State<EditorState>) -> JsonResult {
+    let counts = state.console.source.records().counts().await.map_err(Error::from)?;
+    let no_answer = || json!({"ok": false, "error": "it does not answer"});
+    let gateway = match &editor.gateway_url {
+        Some(url) => Some(health(url).await.unwrap_or_else(no_answer)),
         None => None,
     };
-    let digest = Digest::of(workbench.policy_text()?);
-    let revoked = revocations_of(&workbench).await?.listed.len();
+    let digest = Digest::of(editor.policy_text()?);
+    let revoked = revocations_of(&editor).await?.listed.len();
     Ok(json!({"policyDigest": digest, "revocations": revoked, "store": counts, "gateway": gateway})
         .into())
 }
 
 async fn health(gateway: &url::Url) -> Option<Value> {
-    let client =
-        custody_plumbing::http::client(None).ok()?.timeout(HEALTH_PATIENCE).build().ok()?;
+    let client = custody_plumbing::http::client(None).ok()?.timeout(HEALTH_TIMEOUT).build().ok()?;
     client.get(gateway.join("/health").ok()?).send().await.ok()?.json().await.ok()
 }
 
-async fn policy(State((_, workbench)): State<Shared>) -> Reply {
-    let text = workbench.policy_text()?;
+async fn policy(State((_, editor)): State<EditorState>) -> JsonResult {
+    let text = editor.policy_text()?;
     Ok(json!({"digest": Digest::of(&text), "text": text}).into())
 }
 
 async fn replace(
-    State((_, workbench)): State<Shared>,
-    axum::Json(body): axum::Json<Replacement>,
-) -> Reply {
-    let (digest, answer) = workbench.save(&body.text, body.expect_digest, body.confirm).await?;
+    State((_, editor)): State<EditorState>,
+    axum::Json(body): axum::Json<SaveRequest>,
+) -> JsonResult {
+    let (digest, answer) = editor.save(&body.text, body.expect_digest, body.confirm).await?;
     if matches!(answer, Confirmation::Refused(_)) {
         return Err(HttpError(StatusCode::CONFLICT, format!("the file was written, but {answer}")));
     }
@@ -120,62 +116,66 @@ async fn replace(
 }
 
 async fn validate(
-    State((_, workbench)): State<Shared>,
-    axum::Json(body): axum::Json<Proposed>,
-) -> Reply {
-    Ok(axum::Json(match workbench.validate(&body.text) {
+    State((_, editor)): State<EditorState>,
+    axum::Json(body): axum::Json<PolicyText>,
+) -> JsonResult {
+    Ok(axum::Json(match editor.validate(&body.text) {
         Ok(rules) => {
-            json!({"ok": true, "errors": [], "warnings": workbench.warnings(&rules.enforced).await?})
+            json!({"ok": true, "errors": [], "warnings": editor.warnings(&rules.enforced).await?})
         }
         Err(HttpError(_, error)) => json!({"ok": false, "errors": [error], "warnings": []}),
     }))
 }
 
 async fn simulate(
-    State((served, workbench)): State<Shared>,
-    axum::Json(body): axum::Json<Proposed>,
-) -> Reply {
-    let simulation = workbench.simulate(&served.console, &body.text).await?;
+    State((state, editor)): State<EditorState>,
+    axum::Json(body): axum::Json<PolicyText>,
+) -> JsonResult {
+    let simulation = editor.simulate(&state.console, &body.text).await?;
     Ok(json!(simulation).into())
 }
 
 async fn check(
-    State((_, workbench)): State<Shared>,
-    axum::Json(body): axum::Json<Checking>,
+    State((_, editor)): State<EditorState>,
+    axum::Json(body): axum::Json<CheckRequest>,
 ) -> axum::Json<Value> {
-    let findings = workbench.checker.check(&workbench.config, body.connect).await;
+    let findings = editor.checker.check(&editor.config, body.connect).await;
     let ok = findings.iter().all(|finding| finding.level != Level::Error);
     json!({"ok": ok, "findings": Vec::from_iter(findings.iter().map(ToString::to_string))}).into()
 }
 
-async fn receipts(State((served, _)): State<Shared>, Query(listing): Query<Listing>) -> Reply {
-    let (everything, limit) = (Search::default(), listing.limit.unwrap_or(LISTED).clamp(1, PAGE));
-    let found = everything.next(&served.console.source, Order::NewestFirst, None, limit).await?;
+async fn receipts(
+    State((state, _)): State<EditorState>,
+    Query(listing): Query<ListQuery>,
+) -> JsonResult {
+    let (everything, limit) =
+        (Search::default(), listing.limit.unwrap_or(DEFAULT_LIMIT).clamp(1, PAGE));
+    let found = everything.next(&state.console.source, Order::NewestFirst, None, limit).await?;
     Ok(json!({"receipts": Vec::from_iter(found.receipts.iter().map(|(row, _)| row))}).into())
 }
 
-async fn receipt(State((served, _)): State<Shared>, Path(id): Path<String>) -> Reply {
-    let entry = served.entry(&id).await?;
-    let case = served.console.case(&entry).await?;
+async fn receipt(State((state, _)): State<EditorState>, Path(id): Path<String>) -> JsonResult {
+    let entry = state.entry(&id).await?;
+    let case = state.console.case(&entry).await?;
     Ok(json!(case).into())
 }
 
 async fn inspect_grant(
-    State((served, workbench)): State<Shared>,
-    axum::Json(body): axum::Json<Named>,
-) -> Reply {
+    State((state, editor)): State<EditorState>,
+    axum::Json(body): axum::Json<GrantRequest>,
+) -> JsonResult {
     let envelope = envelope_in(&body.text())?;
-    let mut found = json!(revocations_of(&workbench).await?.state_of(&envelope)?);
-    found["trusted"] = served.console.verifier.grant(&envelope.to_json()).is_ok().into();
+    let mut found = json!(revocations_of(&editor).await?.state_of(&envelope)?);
+    found["trusted"] = state.console.verifier.grant(&envelope.to_json()).is_ok().into();
     Ok(found.into())
 }
 
 async fn revoke(
-    State((_, workbench)): State<Shared>,
-    axum::Json(body): axum::Json<Named>,
-) -> Reply {
-    let selection = workbench.select_grant(&body.text(), body.confirm).await?;
-    let Revoked { added, confirmation, remaining } = workbench.revoke(&selection).await?;
+    State((_, editor)): State<EditorState>,
+    axum::Json(body): axum::Json<GrantRequest>,
+) -> JsonResult {
+    let selection = editor.select_grant(&body.text(), body.confirm).await?;
+    let Revoked { added, confirmation, remaining } = editor.revoke(&selection).await?;
     Ok(json!({
         "digest": selection.digests[0],
         "alreadyRevoked": added.is_empty() && confirmation.is_in_effect(),
@@ -186,16 +186,16 @@ async fn revoke(
     .into())
 }
 
-async fn revocations(State((_, workbench)): State<Shared>) -> Reply {
-    let Revocations { listed, in_effect } = revocations_of(&workbench).await?;
+async fn revocations(State((_, editor)): State<EditorState>) -> JsonResult {
+    let Revocations { listed, in_effect } = revocations_of(&editor).await?;
     let unconfirmed = Vec::from_iter(listed.iter().filter(|digest| !in_effect.contains(digest)));
     Ok(json!({"digests": listed, "unconfirmed": unconfirmed}).into())
 }
 
-async fn revocations_of(workbench: &Workbench) -> Result<Revocations, HttpError> {
-    Ok(Gateway(&workbench.read_config()?).revocations().await?)
+async fn revocations_of(editor: &Editor) -> Result<Revocations, HttpError> {
+    Ok(Gateway(&editor.read_config()?).revocations().await?)
 }
 
-async fn journal(State((_, workbench)): State<Shared>) -> Reply {
-    Ok(json!({"entries": workbench.journal()?}).into())
+async fn audit_log(State((_, editor)): State<EditorState>) -> JsonResult {
+    Ok(json!({"entries": editor.audit_log()?}).into())
 }

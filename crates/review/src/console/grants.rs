@@ -5,9 +5,9 @@ use custody_evidence::grant::{Claims, Credential};
 use custody_evidence::{Digest, Envelope, object};
 use custody_web::HttpError;
 
-use super::Workbench;
-use super::server::Answer;
-use super::workbench::bad;
+use super::Editor;
+use super::editor::bad_request;
+use super::server::HttpResult;
 use crate::standalone::{Gateway, GrantState, Revoked};
 
 /// Some grants of one agent that are to be revoked.
@@ -17,15 +17,15 @@ pub(super) struct Selection {
     pub agent: Option<String>,
 }
 
-impl Workbench {
+impl Editor {
     /// The grant whose file or digest is `grant`. A digest that the gateway has never seen is more
     /// likely mistyped than not, so it must be `confirmed`.
-    pub(super) async fn select_grant(&self, grant: &str, confirmed: bool) -> Answer<Selection> {
+    pub(super) async fn select_grant(&self, grant: &str, confirmed: bool) -> HttpResult<Selection> {
         let config = self.read_config()?;
         let Ok(digest) = grant.trim().parse::<Digest>() else {
             let envelope = envelope_in(grant)?;
-            let agent = Some(Claims::read(&envelope).map_err(bad)?.agent);
-            Gateway(&config).expect_own(&envelope).await?;
+            let agent = Some(Claims::read(&envelope).map_err(bad_request)?.agent);
+            Gateway(&config).ensure_accepts(&envelope).await?;
             return Ok(Selection { digests: vec![Digest::of(envelope.payload())], agent });
         };
         let grants = Gateway(&config).grants().await?;
@@ -39,7 +39,7 @@ impl Workbench {
     }
 
     /// Every grant that `agent` has used and can still use.
-    pub(super) async fn select_agent(&self, agent: &str) -> Answer<Selection> {
+    pub(super) async fn select_agent(&self, agent: &str) -> HttpResult<Selection> {
         let grants = self.grants().await?.into_iter();
         let held = grants.filter(|grant| grant.agent == agent && grant.is_open());
         let digests: Vec<_> = held.map(|grant| grant.digest).collect();
@@ -50,21 +50,21 @@ impl Workbench {
         Ok(Selection { digests, agent: Some(agent.to_owned()) })
     }
 
-    pub(super) async fn revoke(&self, selection: &Selection) -> Answer<Revoked> {
+    pub(super) async fn revoke(&self, selection: &Selection) -> HttpResult<Revoked> {
         let config = self.read_config()?;
         let revoked =
             Gateway(&config).revoke(&selection.digests, selection.agent.as_deref()).await?;
         for digest in &revoked.added {
-            self.note(object! { "action": "grant.revoke", "digest": *digest })?;
+            self.append_to_audit_log(object! { "action": "grant.revoke", "digest": *digest })?;
         }
         Ok(revoked)
     }
 
-    pub(super) async fn grants(&self) -> Answer<Vec<GrantState>> {
+    pub(super) async fn grants(&self) -> HttpResult<Vec<GrantState>> {
         Ok(Gateway(&self.read_config()?).grants().await?)
     }
 }
 
-pub(super) fn envelope_in(grant_file: &str) -> Answer<Envelope> {
-    Ok(Credential::parse(grant_file).map_err(bad)?.envelope)
+pub(super) fn envelope_in(grant_file: &str) -> HttpResult<Envelope> {
+    Ok(Credential::parse(grant_file).map_err(bad_request)?.envelope)
 }

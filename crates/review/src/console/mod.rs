@@ -1,48 +1,49 @@
 //! The review console: pages that list calls and explain each one.
 //!
-//! A [`Console`] serves them, or writes them as static files. With a [`Workbench`] it also edits a
+//! A [`Console`] serves them, or writes them as static files. With a [`Editor`] it also edits a
 //! standalone gateway's policy and revokes its grants, behind a token. No page asks any other host
 //! for anything.
 
 mod api;
-mod call;
+mod auth;
+mod call_list;
+mod call_page;
 mod case_page;
 mod completeness;
-mod editing;
-mod form;
-mod gate;
+mod edit_pages;
+mod editor;
+mod filter_form;
 mod grants;
 mod health;
-mod index;
 mod server;
-mod site;
+mod static_site;
 mod timeline;
 mod view;
-mod workbench;
 
 use custody_evidence::trust::Role;
 use custody_evidence::verify::Verifier;
 use custody_store::Entry;
 
 pub use case_page::{case_page, check_case};
-pub use workbench::Workbench;
+pub use editor::Editor;
 
-use crate::explain::{Case, Checked, Memory, Pack};
+use crate::explain::{AgentMemory, Case, Pack, VerifyState};
 use crate::search::Search;
 use crate::{Error, Logs, Result, Source};
 
-/// What the pages show.
+/// The evidence that the pages show, and the means to verify it.
 pub struct Console {
-    /// What to call it.
+    /// The title of the pages.
     pub title: String,
     /// The evidence.
     pub source: Source,
-    /// Checks each receipt that is shown. It should have no capture keys: pages open nothing.
+    /// Verifies each receipt that is shown. It should have no capture keys, because pages must not
+    /// reveal withheld values.
     pub verifier: Verifier,
     /// The log and its witnesses.
     pub logs: Logs,
     /// The ledger, for what depended on a call.
-    pub memory: Option<Memory>,
+    pub memory: Option<AgentMemory>,
     /// The calls that the list starts with, and that a static export holds.
     pub search: Search,
 }
@@ -51,9 +52,9 @@ impl Console {
     /// The case of the receipt in `entry`, which must be logged.
     pub async fn case(&self, entry: &Entry) -> Result<Case> {
         if entry.proof.is_none() {
-            return Err(Error::Unfit(format!(
-                "receipt {} waits for the log, and has no case until then",
-                entry.summary.id
+            let id = entry.summary.id;
+            return Err(Error::Invalid(format!(
+                "receipt {id} waits for the log, and has no case until then"
             )));
         }
         Ok(Case::new(self.pack(entry).await?, self.memory.is_some(), self.verifier.trust().clone()))
@@ -63,8 +64,8 @@ impl Console {
         Pack::gather(&self.source, entry, self.memory.as_ref(), &[]).await
     }
 
-    fn checked(&self, entry: &Entry) -> Checked {
-        Checked::in_source(&self.source, entry, &self.verifier)
+    fn checked(&self, entry: &Entry) -> VerifyState {
+        VerifyState::in_source(&self.source, entry, &self.verifier)
     }
 
     fn has_keys(&self) -> bool {

@@ -3,12 +3,12 @@
 use custody_evidence::Time;
 use custody_evidence::receipt::Status;
 
-use super::view::clock;
+use super::view::format_time;
 use crate::search::Row;
 
 const LEFT: usize = 36;
 const WIDTH: usize = 864;
-const FLOOR: usize = 166;
+const BASELINE: usize = 166;
 const HEIGHT: usize = 150;
 const SLOTS: usize = 48;
 const SLOTS_PER_TICK: usize = 8;
@@ -33,10 +33,10 @@ pub struct Bar {
     pub from: Time,
     pub to: Time,
     pub label: String,
-    pub pieces: Vec<Piece>,
+    pub segments: Vec<Segment>,
 }
 
-pub struct Piece {
+pub struct Segment {
     pub class: &'static str,
     pub y: usize,
     pub height: usize,
@@ -58,11 +58,8 @@ impl Timeline {
             return Self::default();
         };
         let least = (last - first) / (SLOTS as i64 - 1) + 1;
-        let step = STEPS
-            .into_iter()
-            .map(|seconds| seconds * 1000)
-            .find(|step| *step >= least)
-            .unwrap_or(least);
+        let steps = STEPS.map(|seconds| seconds * 1000);
+        let step = steps.into_iter().find(|step| *step >= least).unwrap_or(least);
         let start = first - first.rem_euclid(step);
         let (mut slots, mut counts) = ([[0; CLASSES.len()]; SLOTS], [0; CLASSES.len()]);
         for row in &rows {
@@ -79,34 +76,21 @@ impl Timeline {
             to: Time::from_millis(time_of(slot + 1).millis() - 1),
             label: format!(
                 "{}: {allowed} allowed, {denied} denied, {other} other",
-                clock(time_of(slot))
+                format_time(time_of(slot))
             ),
-            pieces: stack([allowed, denied, other], tallest),
+            segments: stack([allowed, denied, other], tallest),
         };
-        let format = if step < 60_000 {
-            "%T"
-        } else if step < 86_400_000 {
-            "%b %-d %R"
-        } else {
-            "%F"
+        let format = match step {
+            ..60_000 => "%T",
+            60_000..86_400_000 => "%b %-d %R",
+            _ => "%F",
         };
         let tick =
             |slot| (LEFT + slot * pitch, time_of(slot).timestamp().strftime(format).to_string());
-        Self {
-            counts,
-            tallest,
-            bar_width: pitch * 4 / 5,
-            bars: slots
-                .into_iter()
-                .enumerate()
-                .map(bar)
-                .filter(|bar| !bar.pieces.is_empty())
-                .collect(),
-            ticks: (0..used - used / 10)
-                .step_by(used.div_ceil(SLOTS / SLOTS_PER_TICK))
-                .map(tick)
-                .collect(),
-        }
+        let bars = slots.into_iter().enumerate().map(bar).filter(|bar| !bar.segments.is_empty());
+        let ticks = (0..used - used / 10).step_by(used.div_ceil(SLOTS / SLOTS_PER_TICK)).map(tick);
+        let bar_width = pitch * 4 / 5;
+        Self { counts, tallest, bar_width, bars: bars.collect(), ticks: ticks.collect() }
     }
 
     pub fn total(&self) -> usize {
@@ -115,12 +99,12 @@ impl Timeline {
 }
 
 /// One denial among thousands of calls still shows.
-fn stack(counts: [usize; CLASSES.len()], tallest: usize) -> Vec<Piece> {
-    let mut y = FLOOR;
-    let piece = |(class, count): (&'static str, usize)| {
+fn stack(counts: [usize; CLASSES.len()], tallest: usize) -> Vec<Segment> {
+    let mut y = BASELINE;
+    let segment = |(class, count): (&'static str, usize)| {
         let height = (count * HEIGHT / tallest).max(2);
         y -= height;
-        Piece { class, y, height }
+        Segment { class, y, height }
     };
-    CLASSES.into_iter().zip(counts).filter(|(_, count)| *count > 0).map(piece).collect()
+    CLASSES.into_iter().zip(counts).filter(|(_, count)| *count > 0).map(segment).collect()
 }

@@ -1,22 +1,22 @@
-//! What all pages have in common.
+//! The types and functions that several templates use.
 
 use custody_evidence::Time;
 use custody_evidence::receipt::Status;
 use uuid::Uuid;
 
-use crate::explain::Checked;
+use crate::explain::VerifyState;
 
-/// Where a page stands among the others.
+/// What a template needs to link to the other pages.
 #[derive(Clone, Copy)]
-pub struct Frame<'a> {
+pub struct PageContext<'a> {
     pub title: &'a str,
-    /// The way from this page to the top.
+    /// The path from this page to the root of the console.
     pub root: &'a str,
     pub is_static: bool,
     pub is_editable: bool,
 }
 
-impl Frame<'_> {
+impl PageContext<'_> {
     pub fn home(&self) -> String {
         format!("{}{}", self.root, if self.is_static { "index.html" } else { "" })
     }
@@ -26,42 +26,42 @@ impl Frame<'_> {
     }
 }
 
-/// A verdict in a few words. It has a mark as well as a colour, for those who cannot tell colours apart.
+/// A short status. It has a mark as well as a colour, for readers who cannot tell colours apart.
 #[derive(Clone)]
-pub struct Sign {
-    /// The class: `ok`, `warn`, `bad` or `muted`.
-    pub tone: &'static str,
+pub struct Indicator {
+    /// The CSS class: `ok`, `warn`, `bad` or `muted`.
+    pub color: &'static str,
     pub text: String,
     pub detail: String,
 }
 
-impl Sign {
-    pub fn new(tone: &'static str, text: impl ToString, detail: impl ToString) -> Self {
-        Self { tone, text: text.to_string(), detail: detail.to_string() }
+impl Indicator {
+    pub fn new(color: &'static str, text: impl ToString, detail: impl ToString) -> Self {
+        Self { color, text: text.to_string(), detail: detail.to_string() }
     }
 
-    pub fn of(checked: &Checked) -> Self {
+    pub fn of(checked: &VerifyState) -> Self {
         match checked {
-            Checked::Unchecked => Self::new("muted", "not checked", ""),
-            Checked::Pending => Self::new("warn", "not logged yet", ""),
-            Checked::Report(report) if report.ok() => Self::new("ok", "verified", ""),
-            Checked::Report(_) => Self::new("bad", "NOT VERIFIED", ""),
+            VerifyState::Unchecked => Self::new("muted", "not checked", ""),
+            VerifyState::Pending => Self::new("warn", "not logged yet", ""),
+            VerifyState::Report(report) if report.ok() => Self::new("ok", "verified", ""),
+            VerifyState::Report(_) => Self::new("bad", "NOT VERIFIED", ""),
         }
     }
 
     pub fn is_failure(&self) -> bool {
-        self.tone == "bad"
+        self.color == "bad"
     }
 
-    /// Takes the green off a sign that stands beside a failure.
+    /// Removes the green colour, for an indicator that is shown beside a failure.
     pub fn mute(&mut self) {
-        if self.tone == "ok" {
-            self.tone = "muted";
+        if self.color == "ok" {
+            self.color = "muted";
         }
     }
 
     pub fn mark(&self) -> char {
-        match self.tone {
+        match self.color {
             "ok" => '✓',
             "warn" => '!',
             "bad" => '✗',
@@ -70,7 +70,7 @@ impl Sign {
     }
 }
 
-pub fn tone(status: Option<Status>) -> &'static str {
+pub fn color(status: Option<Status>) -> &'static str {
     match status {
         Some(Status::Executed) => "ok",
         Some(Status::Denied) => "bad",
@@ -79,6 +79,6 @@ pub fn tone(status: Option<Status>) -> &'static str {
     }
 }
 
-pub fn clock(time: Time) -> String {
+pub fn format_time(time: Time) -> String {
     time.timestamp().strftime("%F %T").to_string()
 }

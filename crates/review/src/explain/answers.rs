@@ -1,23 +1,24 @@
-//! The ten answers.
+//! The ten answers that `custody explain` gives about a call.
 //!
-//! A case file stores them, and is checked by working them out again. So their wording for a receipt
-//! that a released version could issue is part of that format.
+//! A case file stores them, and is checked by computing them again. Their wording is therefore part
+//! of that format, for every receipt that a released version could issue.
 
 use std::fmt;
 
-use custody_evidence::receipt::{Bundle, Status};
-use custody_evidence::{Json, Object};
+use custody_evidence::Json;
+use custody_evidence::receipt::field::*;
+use custody_evidence::receipt::{Bundle, Decision, Status};
 use serde::{Deserialize, Serialize};
 
-use super::account::plain;
-use super::{Account, Checked, Ground};
-use crate::beliefs::{Standing, describe, id_of};
+use super::explanation::display_text;
+use super::{Explanation, RelevantRule, VerifyState};
+use crate::ledger::{FactStatus, describe, id_of};
 
 /// The label of the answer that says whether the evidence verifies.
 pub(super) const VERDICT: &str = "CAN I VERIFY IT";
 const NO_LEDGER: &str = "unknown without a ledger";
 /// The most characters of one value in an answer. The receipt has the rest.
-const VALUE_CHARS: usize = 300;
+const MAX_VALUE_CHARS: usize = 300;
 
 /// A question about a call, and its answer. It displays as a line of `custody explain`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,8 +35,12 @@ impl fmt::Display for Answer {
     }
 }
 
-fn clipped(text: String) -> String {
-    if text.chars().count() > VALUE_CHARS { format!("{text:.VALUE_CHARS$}…") } else { text }
+fn truncate(text: String) -> String {
+    if text.chars().count() > MAX_VALUE_CHARS {
+        format!("{text:.MAX_VALUE_CHARS$}…")
+    } else {
+        text
+    }
 }
 
 /// The parts that are not empty, with semicolons between them.
@@ -45,7 +50,7 @@ fn clauses(parts: impl IntoIterator<Item = String>) -> String {
 
 /// `lead` and the items, or nothing if there are none.
 fn listed(lead: &str, items: impl IntoIterator<Item = String>) -> String {
-    let items: Vec<_> = items.into_iter().filter(|item| !item.is_empty()).map(clipped).collect();
+    let items: Vec<_> = items.into_iter().filter(|item| !item.is_empty()).map(truncate).collect();
     if items.is_empty() { String::new() } else { format!("{lead}{}", items.join(", ")) }
 }
 
@@ -53,7 +58,7 @@ fn or(text: String, otherwise: &str) -> String {
     if text.is_empty() { otherwise.to_owned() } else { text }
 }
 
-impl Account<'_> {
+impl Explanation<'_> {
     /// The ten answers.
     pub fn answers(&self) -> Vec<Answer> {
         let answers = [
@@ -61,7 +66,7 @@ impl Account<'_> {
             ("WHO AUTHORIZED IT", self.authority()),
             ("WHAT WAS ALLOWED", self.allowed()),
             ("WHAT THE AGENT SAW", self.seen()),
-            ("WHAT IT DID", self.deed()),
+            ("WHAT IT DID", self.action()),
             ("WHY", self.why()),
             ("WHAT EVIDENCE", self.evidence()),
             (VERDICT, self.verdict()),
@@ -71,40 +76,37 @@ impl Account<'_> {
         answers.map(|(label, text)| Answer { label: label.into(), text }).into()
     }
 
-    /// `lead` and the value at `path`, or nothing if there is none.
-    fn after(&self, lead: &str, path: &str) -> String {
-        listed(lead, [self.text(path)])
+    /// `lead` and the value of `member`, or nothing if there is none.
+    fn labelled<T>(&self, lead: &str, member: Field<T>) -> String {
+        listed(lead, [self.text(member)])
     }
 
-    fn list_at(&self, part: &str, name: &str) -> Vec<String> {
-        match &self.predicate[part][name] {
-            Json::Array(items) => items.iter().map(plain).collect(),
-            _ => vec![self.text(&format!("{part}.{name}"))],
-        }
+    /// The items of a list, or the word that stands for it if it is withheld.
+    fn list_at(&self, list: Field<&[Json]>) -> Vec<String> {
+        let items = self.predicate().json(list).as_array();
+        items
+            .map_or_else(|| vec![self.text(list)], |items| items.iter().map(display_text).collect())
     }
 
     fn who(&self) -> String {
         clauses([
-            format!("{} ({})", self.text("agent.id"), self.text("agent.provenance")),
-            self.after("caller: ", "caller.kind") + &self.after(" ", "caller.id"),
-            self.after("claims to be the model ", "model.id"),
+            format!("{} ({})", self.text(AGENT_ID), self.text(AGENT_PROVENANCE)),
+            self.labelled("caller: ", CALLER_KIND) + &self.labelled(" ", CALLER_ID),
+            self.labelled("claims to be the model ", MODEL_ID),
         ])
     }
 
     fn authority(&self) -> String {
-        let principal = or(self.text("principal.id"), "nobody named");
+        let principal = or(self.text(PRINCIPAL_ID), "nobody named");
         let (Some(root), Some(last)) = (self.links.first(), self.links.last()) else {
-            return format!(
-                "{principal} ({}), with no valid grant",
-                self.text("principal.provenance")
-            );
+            let provenance = self.text(PRINCIPAL_PROVENANCE);
+            return format!("{principal} ({provenance}), with no valid grant");
         };
         let delegators =
             self.links[..self.links.len() - 1].iter().map(|link| link.claims.agent.clone());
-        let approvers =
-            self.list_at("approval", "approverKeyids").into_iter().map(|id| format!("{id:.12}"));
+        let approvers = self.list_at(APPROVAL_KEYIDS).into_iter().map(|id| format!("{id:.12}"));
         clauses([
-            format!("{principal}, by a grant signed with key {:.12}", self.text("principal.keyid")),
+            format!("{principal}, by a grant signed with key {:.12}", self.text(PRINCIPAL_KEYID)),
             listed(
                 "the cluster vouched for that, not the person, as AgentGrant ",
                 root.claims.resource.clone(),
@@ -117,72 +119,69 @@ impl Account<'_> {
 
     fn allowed(&self) -> String {
         let scopes = self.links.last().map(|link| link.claims.scopes.clone()).unwrap_or_default();
-        let decision = match self.text("policy.decision").as_str() {
+        let decision = match self.text(POLICY_DECISION).as_str() {
             "" => "no policy decided".to_owned(),
-            decision => format!("policy {:.12} said {decision}", self.text("policy.policyDigest")),
+            decision => format!("policy {:.12} said {decision}", self.text(POLICY_DIGEST)),
         };
-        let reasons = listed(" by ", self.list_at("policy", "reasons"));
+        let reasons = listed(" by ", self.list_at(POLICY_REASONS));
         clauses([
             listed("scopes ", scopes),
             decision + &reasons,
-            listed("errors: ", self.list_at("policy", "errors")),
+            listed("errors: ", self.list_at(POLICY_ERRORS)),
         ])
     }
 
     fn seen(&self) -> String {
-        let facts = self.predicate["facts"].as_object().into_iter().flat_map(Object::iter);
-        let facts = facts.map(|(name, fact)| {
-            format!("{name} from {} = {}", plain(&fact["tool"]), plain(&fact["value"]))
+        let facts = self.predicate().facts().map(|(name, fact)| {
+            format!(
+                "{name} from {} = {}",
+                display_text(fact.json(FACT_TOOL)),
+                display_text(fact.json(FACT_VALUE))
+            )
         });
         let consumed = &self.pack.consumed;
-        let beliefs = consumed
-            .facts
-            .iter()
-            .map(|fact| self.with_standing(fact))
-            .chain(consumed.unknown.clone());
-        let withheld = self
-            .pack
-            .consumed_withheld
-            .then(|| "which beliefs it had been shown is withheld".to_owned());
-        let parts =
-            [listed("the gateway looked up ", facts), listed("it had been shown ", beliefs)];
-        or(
-            clauses(parts.into_iter().chain(withheld)),
-            "no facts were looked up, and no beliefs shown",
-        )
+        let known = consumed.facts.iter().map(|fact| self.with_status(fact));
+        let withheld = if self.pack.consumed_withheld {
+            "which beliefs it had been shown is withheld"
+        } else {
+            ""
+        };
+        let text = clauses([
+            listed("the gateway looked up ", facts),
+            listed("it had been shown ", known.chain(consumed.unknown.clone())),
+            withheld.to_owned(),
+        ]);
+        or(text, "no facts were looked up, and no beliefs shown")
     }
 
-    fn deed(&self) -> String {
-        let (tool, args) = (self.text("tool.name"), clipped(self.text("request.args")));
-        let call = match self.text("reconciliation.lookup.tool").as_str() {
+    fn action(&self) -> String {
+        let (tool, args) = (self.text(TOOL_NAME), truncate(self.text(ARGS)));
+        let call = match self.text(RECONCILIATION_TOOL).as_str() {
             "" => format!("{tool} with {args}"),
             read => format!("the gateway settled a call of {tool} by reading {read} with {args}"),
         };
         clauses([
-            format!("{call}: {}", self.text("execution.status")),
-            self.after("reason: ", "execution.reason"),
-            self.after("error: ", "execution.error"),
-            self.after("outcome: ", "execution.outcome"),
-            self.after("operation: ", "operation.status"),
+            format!("{call}: {}", self.text(EXECUTION_STATUS)),
+            self.labelled("reason: ", EXECUTION_REASON),
+            self.labelled("error: ", EXECUTION_ERROR),
+            self.labelled("outcome: ", EXECUTION_OUTCOME),
+            self.labelled("operation: ", OPERATION_STATUS),
         ])
     }
 
     /// Why the call ran or did not, in a few words.
     pub fn cause(&self) -> String {
-        let named = self.list_at("policy", "rules").into_iter();
-        let rules = or(listed("", named), &listed("", self.list_at("policy", "reasons")));
-        let refusal = or(
-            listed("", self.list_at("policy", "errors")),
-            &listed("forbidden by ", [rules.clone()]),
-        );
-        let refusal = or(refusal, "no permit policy matched");
-        let is_observed = self.predicate["policy"]["enforced"].as_bool() == Some(false);
-        match (self.text("policy.decision").as_str(), self.status()) {
-            _ if self.predicate.get("reconciliation").is_some() => rules,
+        let named = self.list_at(POLICY_RULES).into_iter();
+        let rules = or(listed("", named), &listed("", self.list_at(POLICY_REASONS)));
+        let forbidden = or(listed("forbidden by ", [rules.clone()]), "no permit policy matched");
+        let refusal = or(listed("", self.list_at(POLICY_ERRORS)), &forbidden);
+        let is_observed = self.predicate().get(POLICY_ENFORCED) == Some(false);
+        match (self.text(POLICY_DECISION).as_str(), self.predicate().get(EXECUTION_STATUS)) {
+            _ if self.predicate().has(RECONCILIATION) => rules,
             ("", _) => "no policy was asked".to_owned(),
             ("allow", Some(Status::Withheld)) => format!(
                 "permitted by {rules}, but not sent{}",
-                self.after(": ", "execution.reason")
+                self.labelled(": ", EXECUTION_REASON)
             ),
             ("allow", _) => format!("permitted by {rules}"),
             _ if is_observed => {
@@ -193,66 +192,54 @@ impl Account<'_> {
     }
 
     fn why(&self) -> String {
-        let explained = |ground: &Ground| {
-            let text = ground.text.split_whitespace().collect::<Vec<_>>().join(" ");
-            let values = ground.values.iter().map(|(path, value)| {
-                format!("{path} = {}", super::account::without_commitments(value))
+        let explained = |relevant: &RelevantRule| {
+            let text = relevant.text.split_whitespace().collect::<Vec<_>>().join(" ");
+            let values = relevant.values.iter().map(|(path, value)| {
+                format!("{path} = {}", super::explanation::without_commitments(value))
             });
-            let verb = if ground.decided { "is" } else { "did not match:" };
-            format!("{} {verb} `{text}`{}", ground.label, listed(" and read ", values))
+            let verb = if relevant.decided { "is" } else { "did not match:" };
+            format!("{} {verb} `{text}`{}", relevant.label, listed(" and read ", values))
         };
-        let grounds =
-            self.grounds.iter().filter(|_| self.predicate["policy"]["decision"] == "deny");
-        clauses([self.cause()].into_iter().chain(grounds.map(explained)))
+        let is_denied = self.predicate().get(POLICY_DECISION) == Some(Decision::Deny);
+        let relevant_rules = self.relevant_rules.iter().filter(|_| is_denied);
+        clauses([self.cause()].into_iter().chain(relevant_rules.map(explained)))
     }
 
     fn evidence(&self) -> String {
-        let place = |bundle: &Bundle| {
-            let signers = bundle
-                .proof
-                .tree_head
-                .signatures()
-                .iter()
-                .map(|entry| format!("{:.12}", plain(&entry["keyid"])));
-            let inclusion = &bundle.proof.inclusion;
-            format!(
-                "leaf {} of {}{}",
-                inclusion.leaf_index,
-                inclusion.tree_size,
-                listed(", under a head signed with key ", signers)
-            )
+        let place = |Bundle { proof, .. }| {
+            let keyids =
+                proof.tree_head.signatures().iter().map(|entry| display_text(&entry["keyid"]));
+            let signers =
+                listed(", under a head signed with key ", keyids.map(|id| format!("{id:.12}")));
+            format!("leaf {} of {}{signers}", proof.inclusion.leaf_index, proof.inclusion.tree_size)
         };
-        let upstream =
-            match (self.text("execution.upstream.provider"), self.text("execution.upstream")) {
-                (_, evidence) if evidence.is_empty() => String::new(),
-                (provider, _) => format!("the upstream's own {}", or(provider, "signature")),
-            };
+        let upstream = match self.text(UPSTREAM_EVIDENCE).as_str() {
+            "" => String::new(),
+            _ => format!("the upstream's own {}", or(self.text(UPSTREAM_PROVIDER), "signature")),
+        };
+        let (id, keyid) = (self.text(RECEIPT_ID), self.text(ISSUER_KEYID));
         clauses([
-            format!(
-                "receipt {}, signed with key {:.12}",
-                self.text("receiptId"),
-                self.text("issuer.keyid")
-            ),
-            self.bundle().as_ref().map_or_else(|| "not in the log yet".to_owned(), place),
-            self.after("authorized beforehand at leaf ", "authorization.inclusion.leafIndex"),
+            format!("receipt {id}, signed with key {keyid:.12}"),
+            Bundle::from_json(&self.pack.receipt).map_or("not in the log yet".into(), place),
+            self.labelled("authorized beforehand at leaf ", AUTHORIZATION_LEAF_INDEX),
             upstream,
         ])
     }
 
     fn verdict(&self) -> String {
         match &self.checked {
-            Checked::Unchecked => "not checked; give --trust or --issuer-key".to_owned(),
-            Checked::Pending => "not yet: the receipt waits for the log".to_owned(),
-            Checked::Report(report) if report.ok() => {
+            VerifyState::Unchecked => "not checked; give --trust or --issuer-key".to_owned(),
+            VerifyState::Pending => "not yet: the receipt waits for the log".to_owned(),
+            VerifyState::Report(report) if report.ok() => {
                 format!("VERIFIED, {} checks", report.checks.len())
             }
-            Checked::Report(report) => format!("NOT VERIFIED: {}", report.failing().join(", ")),
+            VerifyState::Report(report) => format!("NOT VERIFIED: {}", report.failing().join(", ")),
         }
     }
 
-    fn with_standing(&self, fact: &Json) -> String {
-        let standing = self.pack.status.get(id_of(fact)).map(|standing| format!(", {standing}"));
-        describe(fact) + &standing.unwrap_or_default()
+    fn with_status(&self, fact: &Json) -> String {
+        let status = self.pack.status.get(id_of(fact)).map(|status| format!(", {status}"));
+        describe(fact) + &status.unwrap_or_default()
     }
 
     fn incomplete(&self) -> String {
@@ -269,11 +256,9 @@ impl Account<'_> {
         let downstream = &self.pack.downstream;
         let calls =
             downstream.receipts.iter().map(|call| format!("{} ({})", call.tool, call.receipt_id));
+        let written = listed("it wrote ", self.pack.written.iter().map(describe));
         clauses([
-            or(
-                listed("it wrote ", self.pack.written.iter().map(describe)),
-                "no: it wrote no beliefs",
-            ),
+            or(written, "no: it wrote no beliefs"),
             listed("later calls were shown them: ", calls),
             listed("and wrote ", downstream.derived_facts.iter().map(describe)),
             self.incomplete(),
@@ -285,19 +270,10 @@ impl Account<'_> {
             return NO_LEDGER.to_owned();
         }
         let is_believed =
-            |fact: &&Json| self.pack.status.get(id_of(fact)) == Some(&Standing::Believed);
-        let believed = self
-            .pack
-            .written
-            .iter()
-            .filter(is_believed)
-            .chain(&self.pack.downstream.still_believed);
-        clauses([
-            or(
-                listed("still believed: ", believed.map(describe)),
-                "no belief that rests on it still stands",
-            ),
-            self.incomplete(),
-        ])
+            |fact: &&Json| self.pack.status.get(id_of(fact)) == Some(&FactStatus::Believed);
+        let written = self.pack.written.iter().filter(is_believed);
+        let believed = written.chain(&self.pack.downstream.still_believed).map(describe);
+        let believed = listed("still believed: ", believed);
+        clauses([or(believed, "no belief that rests on it still stands"), self.incomplete()])
     }
 }

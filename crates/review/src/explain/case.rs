@@ -1,3 +1,5 @@
+//! Case files, which hold one call's evidence, and their verification.
+
 use custody_evidence::receipt::field;
 use custody_evidence::trust::{Role, Trust};
 use custody_evidence::verify::{Check, Report, Verifier};
@@ -7,7 +9,7 @@ use uuid::Uuid;
 
 use super::answers::VERDICT;
 use super::pack::VERSION;
-use super::{Account, Answer, Checked, Pack, consistency};
+use super::{Answer, Explanation, Pack, VerifyState, consistency};
 
 /// One call's evidence in one file. It holds public keys only, and nothing that capture withholds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -18,7 +20,7 @@ pub struct Case {
     pub generated_at: Option<Time>,
     /// The call.
     pub receipt_id: Uuid,
-    /// Whether a ledger went into it.
+    /// Whether the pack was gathered with a ledger.
     pub with_ledger: bool,
     /// The evidence.
     pub pack: Pack,
@@ -43,7 +45,7 @@ pub struct Verification {
     pub checks: Vec<Check>,
 }
 
-/// What a reader finds in a case.
+/// The result of checking a case file.
 #[derive(Debug, Serialize)]
 pub struct CaseCheck {
     /// The checks.
@@ -72,24 +74,25 @@ impl Case {
         }
     }
 
-    /// The pack, read under the bundled keys by a verifier that runs only the checks that it `knows`.
-    /// A later version may run more than the one that made the case, and any that fails is kept.
-    pub(crate) fn account(&self, mut knows: impl FnMut(&Check) -> bool) -> Account<'_> {
-        let mut checked = Checked::of(&self.pack.receipt, &Verifier::new(self.keys.clone()));
-        if let Checked::Report(report) = &mut checked {
+    /// Explains the pack under the bundled keys, as a verifier would that runs only the checks that
+    /// it `knows`. A later version may run more checks than the one that made the case. Any that
+    /// fails is kept.
+    pub(crate) fn explain(&self, mut knows: impl FnMut(&Check) -> bool) -> Explanation<'_> {
+        let mut checked = VerifyState::of(&self.pack.receipt, &Verifier::new(self.keys.clone()));
+        if let VerifyState::Report(report) = &mut checked {
             report.checks.retain(|check| !check.ok || knows(check));
         }
-        Account::new(&self.pack, self.with_ledger, checked)
+        Explanation::new(&self.pack, self.with_ledger, checked)
     }
 
-    /// This case as its evidence says that its maker must have written it.
+    /// The case that an honest maker would have written for the same pack and keys.
     fn rebuilt(&self) -> Self {
         let verdict = self.explanation.iter().find(|answer| answer.label == VERDICT);
         let count = verdict.and_then(|it| it.text.split(' ').find_map(|word| word.parse().ok()));
         let mut counted = 0..count.unwrap_or(usize::MAX);
         let mut case = Self::new(self.pack.clone(), self.with_ledger, self.keys.clone());
         if case.verification.ok {
-            case.explanation = self.account(|_| counted.next().is_some()).answers();
+            case.explanation = self.explain(|_| counted.next().is_some()).answers();
         }
         case
     }
@@ -102,17 +105,15 @@ impl Case {
     /// Reads the JSON form, and records whether it is one.
     pub(crate) fn parse(text: &str, report: &mut Report) -> Option<Self> {
         let json = Json::parse(text).map_err(|error| error.to_string());
-        report.passes(
-            "case file structure",
-            json.and_then(|json| json.decode().map_err(|error| error.to_string())),
-        )
+        let case = json.and_then(|json| json.decode().map_err(|error| error.to_string()));
+        report.passes("case file structure", case)
     }
 
     /// Adds this case's checks to `report`. `independent` keys replace all the bundled ones.
     pub(crate) fn check(&self, independent: Option<&Trust>, mut report: Report) -> CaseCheck {
-        let is_honest = *self == self.rebuilt();
+        let is_unchanged = *self == self.rebuilt();
         let name = "ten answers match the signed receipt and the unsigned ledger snapshot";
-        report.require(name, is_honest, "the file says something else than its evidence does");
+        report.require(name, is_unchanged, "the file says something else than its evidence does");
         let (keys, whose) =
             independent.map_or((&self.keys, "bundled"), |keys| (keys, "independent"));
         CaseCheck::of(&self.pack, self.with_ledger, keys, whose, report)
@@ -129,26 +130,10 @@ impl CaseCheck {
         mut report: Report,
     ) -> Self {
         let (verifier, own_id) = (Verifier::new(keys.clone()), pack.receipt_id.to_string());
-        let has_keys = report.require(
-            "issuer public keys supplied",
-            keys.has(Role::Issuer),
-            "give --trust or --issuer-key",
-        );
-        for (id, bundle) in
-            [(&own_id, &pack.receipt)].into_iter().chain(&pack.receipts).filter(|_| has_keys)
-        {
-            let checked = verifier.bundle(bundle);
-            report.add(
-                format!("receipt {id} verifies"),
-                checked.ok(),
-                checked.failing().join(", "),
-            );
-            if let Some(predicate) = checked.predicate() {
-                report.add(
-                    format!("receipt {id} matches its id"),
-                    predicate.json(field::RECEIPT_ID) == id.as_str(),
-                    "",
-                );
+        let (has_keys, advice) = (keys.has(Role::Issuer), "give --trust or --issuer-key");
+        if report.require("issuer public keys supplied", has_keys, advice) {
+            for (id, bundle) in [(&own_id, &pack.receipt)].into_iter().chain(&pack.receipts) {
+                check_receipt(id, &verifier.bundle(bundle), &mut report);
             }
         }
         let missing: Vec<_> =
@@ -158,10 +143,10 @@ impl CaseCheck {
         let cite_it = pack.written.iter().all(|fact| fact["source"]["receiptId"] == *own_id);
         report.add("written beliefs cite this receipt", cite_it, "");
         consistency::check(pack, &mut report);
-        let checked = Checked::of(&pack.receipt, &verifier);
-        // A sound receipt in a file that fails must not be answered with "verified".
+        let checked = VerifyState::of(&pack.receipt, &verifier);
+        // If the file fails its checks, the answers must not say "verified", even of a valid receipt.
         let checked = match checked.is_verified() && !report.ok() {
-            true => Checked::Report(Box::new(report.clone())),
+            true => VerifyState::Report(Box::new(report.clone())),
             false => checked,
         };
         let verification = Verification {
@@ -170,17 +155,22 @@ impl CaseCheck {
             trust: if has_keys { whose } else { "none" }.to_owned(),
             checks: report.checks,
         };
-        Self { verification, answers: Account::new(pack, with_ledger, checked).answers() }
+        Self { verification, answers: Explanation::new(pack, with_ledger, checked).answers() }
     }
 
     /// The outcome for a file that is no case.
     pub(crate) fn failed(report: Report) -> Self {
-        let verification = Verification {
-            ok: false,
-            complete: false,
-            trust: "none".into(),
-            checks: report.checks,
-        };
+        let (trust, checks) = ("none".into(), report.checks);
+        let verification = Verification { ok: false, complete: false, trust, checks };
         Self { verification, answers: Vec::new() }
+    }
+}
+
+/// Adds to `report` what was `checked` of the receipt that a pack has under `id`.
+fn check_receipt(id: &str, checked: &Report, report: &mut Report) {
+    report.add(format!("receipt {id} verifies"), checked.ok(), checked.failing().join(", "));
+    if let Some(predicate) = checked.predicate() {
+        let matches = predicate.json(field::RECEIPT_ID) == id;
+        report.add(format!("receipt {id} matches its id"), matches, "");
     }
 }

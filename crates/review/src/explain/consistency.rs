@@ -1,5 +1,5 @@
-//! A pack repeats some of what its receipts say, outside their signatures. The answers quote that
-//! copy, so it must agree with them.
+//! Checks the unsigned parts of a pack against its receipts. The answers quote those parts, so they
+//! must agree with what was signed.
 
 use std::collections::BTreeSet;
 
@@ -8,7 +8,7 @@ use custody_evidence::receipt::{Bundle, Predicate, field};
 use custody_evidence::verify::Report;
 
 use super::Pack;
-use crate::beliefs::{Use, id_of};
+use crate::ledger::{FactConsumer, id_of};
 
 /// Fails `report` if the pack misquotes a receipt. A pass is not recorded, so that the list of
 /// checks in a stored case stays as it is.
@@ -36,7 +36,7 @@ fn quotes_consumed(pack: &Pack) -> bool {
 }
 
 /// A receipt that the pack lacks has its own check.
-fn quotes_call(pack: &Pack, call: &Use) -> bool {
+fn quotes_call(pack: &Pack, call: &FactConsumer) -> bool {
     let signed = pack.receipts.get(&call.receipt_id.to_string()).and_then(statement);
     signed.and_then(|it| Predicate::of(&it).summary()).is_none_or(|signed| {
         (signed.time, &signed.tool, signed.status) == (call.timestamp, &call.tool, call.status)

@@ -1,16 +1,16 @@
-//! One call, explained.
+//! Explains one call.
 //!
-//! A [`Pack`] gathers all that bears on the call. An [`Account`] reads a pack, checks its receipt and
-//! gives the ten answers. A [`Case`] is a pack with its answers and public keys, to be handed on.
+//! A [`Pack`] gathers everything that relates to the call. An [`Explanation`] reads a pack and gives the
+//! ten answers. A [`Case`] is a pack with its answers and public keys, to be given to somebody else.
 
-mod account;
 mod answers;
 mod case;
 mod consistency;
+mod explanation;
 mod pack;
 
-pub use account::{Account, Checked, Ground};
-pub(crate) use account::{plain, without_commitments};
 pub use answers::Answer;
 pub use case::{Case, CaseCheck};
-pub use pack::{Memory, Pack};
+pub use explanation::{Explanation, RelevantRule, VerifyState};
+pub(crate) use explanation::{display_text, without_commitments};
+pub use pack::{AgentMemory, Pack};

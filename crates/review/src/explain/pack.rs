@@ -1,3 +1,5 @@
+//! Action packs: a receipt together with the policy, facts and other receipts that relate to it.
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use custody_evidence::capture::Key;
@@ -8,21 +10,21 @@ use custody_store::Entry;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::beliefs::{Ledger, Radius, Standing, Use, Uses, id_of};
+use crate::ledger::{BlastRadius, ConsumerIndex, FactConsumer, FactStatus, Ledger, id_of};
 use crate::{Result, Source};
 
 const PREDICATE_TYPE: &str = "https://agent-custody.dev/action-pack/v0.1";
 pub(super) const VERSION: &str = "0.1";
 
 /// A ledger, with the calls that were shown its facts.
-pub struct Memory {
+pub struct AgentMemory {
     /// The facts.
     pub ledger: Ledger,
     /// The calls.
-    pub uses: Uses,
+    pub consumers: ConsumerIndex,
 }
 
-/// A receipt and all that bears on it. Only the receipts in it are signed.
+/// A receipt and everything that relates to it. Only the receipts in it are signed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Pack {
@@ -42,10 +44,10 @@ pub struct Pack {
     pub consumed_withheld: bool,
     /// The facts that the call wrote.
     pub written: Vec<Json>,
-    /// How each fact named here stands.
-    pub status: BTreeMap<String, Standing>,
-    /// What may rest on the written facts.
-    pub downstream: Radius,
+    /// The status of each fact that is named here.
+    pub status: BTreeMap<String, FactStatus>,
+    /// The calls and facts that may depend on the written facts.
+    pub downstream: BlastRadius,
     /// The other receipts that are cited.
     pub receipts: BTreeMap<String, Json>,
     /// Those that the source does not have.
@@ -66,7 +68,7 @@ impl Pack {
     pub async fn gather(
         source: &Source,
         entry: &Entry,
-        memory: Option<&Memory>,
+        memory: Option<&AgentMemory>,
         keys: &[Key],
     ) -> Result<Self> {
         let statement = entry.envelope.payload_json().unwrap_or_default();
@@ -74,7 +76,7 @@ impl Pack {
             Some(digest) => source.policy_text(digest).await?,
             None => None,
         };
-        let Use { consumed, consumed_withheld, .. } = Use::of(entry, keys);
+        let FactConsumer { consumed, consumed_withheld, .. } = FactConsumer::of(entry, keys);
         let unlogged = || object! { "envelope": &entry.envelope }.into();
         let mut pack = Self {
             version: VERSION.into(),
@@ -86,7 +88,7 @@ impl Pack {
             consumed_withheld,
             ..Self::default()
         };
-        memory.into_iter().for_each(|memory| pack.recall(memory));
+        memory.into_iter().for_each(|memory| pack.add_ledger_facts(memory));
         for id in pack.cited() {
             let found = match id.parse() {
                 Ok(id) => source.receipt(id).await?.and_then(Entry::into_bundle),
@@ -100,34 +102,30 @@ impl Pack {
         Ok(pack)
     }
 
-    fn recall(&mut self, Memory { ledger, uses }: &Memory) {
+    fn add_ledger_facts(&mut self, AgentMemory { ledger, consumers }: &AgentMemory) {
         let (now, written) = (Time::now(), ledger.written_by(&self.receipt_id.to_string()));
         self.consumed.facts =
             self.consumed.unknown.iter().filter_map(|id| ledger.fact(id)).collect();
         self.consumed.unknown.retain(|id| ledger.fact(id).is_none());
         self.written = written.iter().filter_map(|id| ledger.fact(id)).collect();
-        self.downstream = uses.radius(ledger, written, now);
+        self.downstream = consumers.radius(ledger, written, now);
         let named =
             self.consumed.facts.iter().chain(&self.written).chain(&self.downstream.derived_facts);
-        self.status = named
-            .map(id_of)
-            .filter_map(|id| Some((id.to_owned(), ledger.standing(id, now)?)))
-            .collect();
+        let status = |id: &str| Some((id.to_owned(), ledger.status(id, now)?));
+        self.status = named.map(id_of).filter_map(status).collect();
     }
 
-    /// The other receipts on which the answers rest: where consumed facts came from, and later calls.
+    /// The ids of the other receipts that the answers cite: those that wrote the consumed facts, and
+    /// later calls.
     pub(super) fn cited(&self) -> BTreeSet<String> {
         let sources =
             self.consumed.facts.iter().filter_map(|fact| fact["source"]["receiptId"].as_str());
         let later = self.downstream.receipts.iter().map(|call| call.receipt_id.to_string());
-        sources
-            .map(str::to_owned)
-            .chain(later)
-            .filter(|id| *id != self.receipt_id.to_string())
-            .collect()
+        let own = self.receipt_id.to_string();
+        sources.map(str::to_owned).chain(later).filter(|id| *id != own).collect()
     }
 
-    /// Signs this pack, as the word of whoever gathered it.
+    /// Signs this pack with the key of whoever gathered it.
     pub fn sign(&self, key: &PrivateKey) -> Envelope {
         let pack = Json::encode(self).into_object().unwrap_or_default();
         let name = format!("action-pack:{}", self.receipt_id);

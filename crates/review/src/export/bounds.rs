@@ -1,4 +1,4 @@
-//! Choosing the two heads that bracket a period.
+//! Chooses the two tree heads that enclose a period.
 
 use std::sync::Arc;
 
@@ -6,18 +6,18 @@ use custody_evidence::head::{Proof, TreeHead};
 use custody_evidence::merkle::Inclusion;
 use custody_evidence::{Envelope, Time};
 use custody_log_client::SignedHead;
-use custody_store::{Filter, Order, Query, Records};
+use custody_store::{Filter, Order, Records};
 
 use super::layout::Checkpoint;
-use crate::source::PAGE;
+use crate::source::Pages;
 use crate::{Error, Logs, Result};
 
 /// The time that an export must cover. Both ends belong to it.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Period {
-    /// Its start; the log's own if unset.
+    /// Its start. If unset, it starts with the log.
     pub from: Option<Time>,
-    /// Its end; as late as can be proven if unset.
+    /// Its end. If unset, it ends as late as completeness can be proven.
     pub to: Option<Time>,
 }
 
@@ -31,31 +31,28 @@ pub(super) struct Bounds {
 }
 
 fn read_head(envelope: impl Into<Arc<Envelope>>) -> Result<SignedHead> {
-    SignedHead::read(envelope).map_err(|error| Error::Unfit(error.to_string()))
+    SignedHead::read(envelope).map_err(Error::invalid)
 }
 
 impl Bounds {
     pub async fn find(records: &dyn Records, logs: &Logs, period: Period) -> Result<Self> {
         let newest = records.newest_head().await?;
         let newest =
-            read_head(newest.ok_or_else(|| Error::Unfit("nothing has been logged yet".into()))?)?;
+            read_head(newest.ok_or_else(|| Error::invalid("nothing has been logged yet"))?)?;
         let size = newest.head.tree_size;
         let older = match period.from {
-            Some(from) => around(records, size, |head| head.timestamp < from).await?.0,
+            Some(from) => bisect_heads(records, size, |head| head.timestamp < from).await?.0,
             None => None,
         };
-        let older = older
-            .map(|proof| Ok::<_, Error>((read_head(proof.tree_head)?, proof.inclusion)))
-            .transpose()?;
+        let read = |proof: Proof| read_head(proof.tree_head).map(|head| (head, proof.inclusion));
+        let older = older.map(read).transpose()?;
         let seen = witnessed_heads(logs).await?;
         let newer = match period.to.filter(|to| *to < Time::now()) {
             Some(to) => head_after(records, logs, newest, to).await?,
-            None => seen
-                .iter()
-                .filter(|seen| seen.head.tree_size <= size)
-                .min_by_key(|seen| seen.head.tree_size)
-                .cloned()
-                .unwrap_or(newest),
+            None => {
+                let stored = seen.iter().filter(|seen| seen.head.tree_size <= size);
+                stored.min_by_key(|seen| seen.head.tree_size).cloned().unwrap_or(newest)
+            }
         };
         let needed =
             newer.head.tree_size.max(older.as_ref().map_or(0, |(older, _)| older.head.tree_size));
@@ -68,22 +65,18 @@ impl Bounds {
         }
         if !logs.witnesses.is_empty() && (witnessed.is_empty() || newer.head.tree_size < needed) {
             let most = seen.iter().map(|seen| seen.head.tree_size).max().unwrap_or(0);
-            return Err(Error::Unfit(format!(
+            return Err(Error::Invalid(format!(
                 "the export needs {needed} leaves countersigned, and the witnesses have seen {most}; \
                  try again after their next round, or pass --unwitnessed"
             )));
         }
-        Ok(Self {
-            older,
-            later_leaves: size.saturating_sub(newer.head.tree_size),
-            newer,
-            witnessed,
-        })
+        let later_leaves = size.saturating_sub(newer.head.tree_size);
+        Ok(Self { older, newer, witnessed, later_leaves })
     }
 }
 
-/// The proofs on either side of the point at which heads stop being `early`.
-async fn around(
+/// Finds by bisection the last proof whose head is `early`, and the first whose head is not.
+async fn bisect_heads(
     records: &dyn Records,
     size: u64,
     early: impl Fn(&TreeHead) -> bool,
@@ -109,18 +102,15 @@ async fn head_after(
     to: Time,
 ) -> Result<SignedHead> {
     let filter = Filter { to: Some(to), ..Filter::default() };
-    let last = records
-        .page(&Query { filter, order: Order::NewestFirst, cursor: None, limit: PAGE })
-        .await?
-        .entries;
+    let last = Pages::new(records, filter, Order::NewestFirst).next().await?.unwrap_or_default();
     let running = records.in_flight().await?.iter().any(|call| call.time <= to);
     let proofs =
         last.into_iter().map(|entry| entry.proof).collect::<Option<Vec<_>>>().filter(|_| !running);
-    let unfinished = || {
-        Error::Unfit("calls of this period are still running or wait for the log; try again when `custody receipts list` shows none".into())
-    };
-    let proofs = proofs.ok_or_else(unfinished)?;
-    let Some(after) = around(records, newest.head.tree_size, |head| head.timestamp <= to).await?.1
+    let unfinished = "calls of this period are still running or wait for the log; \
+                      try again when `custody receipts list` shows none";
+    let proofs = proofs.ok_or_else(|| Error::invalid(unfinished))?;
+    let Some(after) =
+        bisect_heads(records, newest.head.tree_size, |head| head.timestamp <= to).await?.1
     else {
         // Nothing was logged since, so only the log itself can say that it is still that size.
         let fresh = match &logs.reader {

@@ -1,4 +1,4 @@
-//! The files of an export.
+//! The names and formats of the files of an export.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -37,7 +37,7 @@ pub fn is_export(dir: &Path) -> bool {
     [MANIFEST, LEAVES].iter().any(|name| dir.join(name).exists())
 }
 
-/// Nobody signs this: all that matters in it is checked against the checkpoints.
+/// The manifest is not signed. Everything that matters in it is checked against the checkpoints.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Manifest {

@@ -1,15 +1,16 @@
 //! The tombstones that account for an export's missing leaves.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::ops::{ControlFlow, Range};
+use std::ops::Range;
 
 use custody_evidence::Digest;
-use custody_evidence::head::TreeHead;
-use custody_evidence::statement::{Event, Statement};
-use custody_store::{Entry, Filter, Kind, Order, Records, Seq};
+
+use custody_evidence::statement::Event;
+use custody_store::{Entry, Kind, Order, Records, Seq};
 
 use super::layout::Checkpoint;
-use crate::source::visit;
+use crate::logs::tree_size;
+use crate::source::{Pages, event_of};
 use crate::{Error, Logs, Result};
 
 #[derive(Default)]
@@ -25,27 +26,22 @@ pub(super) struct Prunings {
 impl Prunings {
     pub async fn find(records: &dyn Records, leaves: &Range<u64>) -> Result<Self> {
         let mut found = Self::default();
-        let each = |entries: Vec<Entry>| {
-            entries.iter().try_for_each(|entry| found.add(entry, leaves)).map(ControlFlow::Continue)
-        };
-        let tombstones = Filter { kind: Some(Kind::Pruning), ..Filter::default() };
-        visit(records, tombstones, Order::OldestFirst, each).await?;
+        let mut pages = Pages::of_kind(records, Kind::Pruning, Order::OldestFirst);
+        while let Some(entries) = pages.next().await? {
+            entries.iter().try_for_each(|entry| found.add(entry, leaves))?;
+        }
         Ok(found)
     }
 
     fn add(&mut self, entry: &Entry, leaves: &Range<u64>) -> Result<()> {
-        let event = Statement::read(&entry.envelope).map(|statement| statement.event);
-        let Ok(Event::Pruning { leaves: mut gone, .. }) = event else { return Ok(()) };
+        let Some(Event::Pruning { leaves: mut gone, .. }) = event_of(entry) else { return Ok(()) };
         gone.retain(|leaf| leaves.contains(&leaf.index));
         if gone.is_empty() {
             return Ok(());
         }
-        let Some(proof) = &entry.proof else {
-            return Err(Error::Unfit(
-                "a pruning's tombstone waits for the log; try again once the gateway has run"
-                    .into(),
-            ));
-        };
+        let unlogged =
+            "a pruning's tombstone waits for the log; try again once the gateway has run";
+        let proof = entry.proof.as_ref().ok_or_else(|| Error::invalid(unlogged))?;
         self.hashes.extend(gone.iter().map(|leaf| (leaf.index, leaf.hash)));
         self.entries.insert(entry.seq);
         if proof.inclusion.leaf_index >= leaves.end {
@@ -58,7 +54,7 @@ impl Prunings {
     /// them, whoever holds the log's key could sign a tombstone into a tree that nobody else sees.
     pub async fn prove(&self, logs: &Logs, witnessed: &mut [Checkpoint]) -> Result<()> {
         for checkpoint in witnessed.iter_mut() {
-            let size = TreeHead::read(&checkpoint.envelope).map_or(0, |head| head.tree_size);
+            let size = tree_size(&checkpoint.envelope);
             for head in self.later_heads.range(..=size) {
                 let proof = logs.consistency(*head, size).await?;
                 checkpoint.covers.extend(proof.map(|proof| (head.to_string(), proof)));
@@ -68,8 +64,7 @@ impl Prunings {
         if witnessed.is_empty() || witnessed.iter().any(covers_all) {
             return Ok(());
         }
-        Err(Error::Unfit(
-            "no witness has seen the latest pruning yet; try again after their next round".into(),
-        ))
+        let advice = "try again after their next round";
+        Err(Error::Invalid(format!("no witness has seen the latest pruning yet; {advice}")))
     }
 }

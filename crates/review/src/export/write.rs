@@ -1,14 +1,16 @@
+//! Writes an export.
+
 use std::collections::HashMap;
-use std::fs;
+
 use std::io::{BufWriter, Write};
-use std::ops::{ControlFlow, Range};
+use std::ops::Range;
 use std::path::Path;
 
 use custody_evidence::receipt::Predicate;
-use custody_evidence::statement::{Event, Statement};
+use custody_evidence::statement::Event;
 use custody_evidence::{Digest, Json, Time};
 use custody_plumbing::files::{self, FileError};
-use custody_store::{Entry, Filter, Kind, Order, Records};
+use custody_store::{Entry, Kind, Order, Records};
 use rayon::prelude::*;
 use serde::Serialize;
 
@@ -18,9 +20,9 @@ use super::prunings::Prunings;
 use crate::audit::Progress;
 use crate::listing::{CSV_COLUMNS, csv_cells, csv_line};
 use crate::search::Row;
-use crate::source::files::classify;
-use crate::source::{PAGE, visit};
-use crate::{Error, Logs, Result, Source};
+use crate::source::files::{classify, ensure_empty};
+use crate::source::{PAGE, Pages, event_of, leaf_of};
+use crate::{Logs, Result, Source};
 
 /// What an export holds.
 #[derive(Debug)]
@@ -49,12 +51,7 @@ pub async fn write(
     out: &Path,
     progress: Progress<'_>,
 ) -> Result<Exported> {
-    if fs::read_dir(out).is_ok_and(|mut entries| entries.next().is_some()) {
-        return Err(Error::Unfit(format!(
-            "{} is not empty; export into a new directory",
-            out.display()
-        )));
-    }
+    ensure_empty(out, "export into a new directory")?;
     let records = source.records();
     let mut bounds = Bounds::find(records, logs, period).await?;
     let start = bounds.older.as_ref().map(|(_, inclusion)| inclusion);
@@ -75,7 +72,7 @@ pub async fn write(
         peaks: start.map(layout::peaks_before).unwrap_or_default(),
     };
     write_context(records, leaves.start, &prunings, out).await?;
-    let tally = Exported {
+    let exported = Exported {
         leaves,
         receipts: 0,
         pruned: 0,
@@ -84,11 +81,11 @@ pub async fn write(
         witnesses: bounds.witnessed.len(),
         to: manifest.to,
     };
-    let mut lister = Lister { out, logs, pruned: prunings.hashes, fetched: None, tally };
-    lister.write_leaves(records, progress).await?;
+    let mut writer = LeafListWriter { out, logs, pruned: prunings.hashes, fetched: None, exported };
+    writer.write_leaves(records, progress).await?;
     write_checkpoints(bounds, &out.join(layout::CHECKPOINTS))?;
     write_json(&out.join(layout::MANIFEST), &manifest)?;
-    Ok(lister.tally)
+    Ok(writer.exported)
 }
 
 fn write_json(path: &Path, value: &impl Serialize) -> Result<(), FileError> {
@@ -96,12 +93,8 @@ fn write_json(path: &Path, value: &impl Serialize) -> Result<(), FileError> {
 }
 
 fn write_checkpoints(bounds: Bounds, dir: &Path) -> Result<(), FileError> {
-    let own = bounds
-        .older
-        .map(|(head, _)| (layout::OLDER, head))
-        .into_iter()
-        .chain([(layout::NEWER, bounds.newer)]);
-    for (name, head) in own {
+    let older = bounds.older.map(|(head, _)| (layout::OLDER, head));
+    for (name, head) in older.into_iter().chain([(layout::NEWER, bounds.newer)]) {
         write_json(&dir.join(name), &Checkpoint::new(&head.envelope, Vec::new()))?;
     }
     (1..).zip(&bounds.witnessed).try_for_each(|(number, seen)| {
@@ -109,33 +102,33 @@ fn write_checkpoints(bounds: Bounds, dir: &Path) -> Result<(), FileError> {
     })
 }
 
-/// Writes the statements that bear on the leaves from `first` on, though they may not be among them:
-/// the rules that were already in force, and the tombstones.
+/// Writes the statements that are needed to check the leaves from `first` on, even if they are not
+/// among them: the rules that were already in force, and the tombstones.
 async fn write_context(
     records: &dyn Records,
     first: u64,
     prunings: &Prunings,
     out: &Path,
 ) -> Result<()> {
-    let bears = |(index, entry): &(u64, Entry)| match entry.kind {
+    let is_relevant = |(index, entry): &(u64, Entry)| match entry.kind {
         Kind::Pruning => prunings.entries.contains(&entry.seq),
         _ => *index < first,
     };
     for kind in [Kind::Policy, Kind::Grant, Kind::Revocation, Kind::Suspension, Kind::Pruning] {
-        let each = |entries: Vec<Entry>| {
-            for (index, entry) in entries.into_iter().filter_map(placed).filter(bears) {
+        let mut pages = Pages::of_kind(records, kind, Order::OldestFirst);
+        while let Some(entries) = pages.next().await? {
+            for (index, entry) in
+                entries.into_iter().filter_map(with_leaf_index).filter(is_relevant)
+            {
                 write_entry(index, entry, out)?;
             }
-            Ok(ControlFlow::Continue(()))
-        };
-        let filter = Filter { kind: Some(kind), ..Filter::default() };
-        visit(records, filter, Order::OldestFirst, each).await?;
+        }
     }
     Ok(())
 }
 
-fn placed(entry: Entry) -> Option<(u64, Entry)> {
-    Some((entry.proof.as_ref()?.inclusion.leaf_index, entry))
+fn with_leaf_index(entry: Entry) -> Option<(u64, Entry)> {
+    Some((leaf_of(&entry)?, entry))
 }
 
 /// Writes an entry's file, and gives its leaf and, for a receipt, its line of the summary.
@@ -143,8 +136,7 @@ fn placed(entry: Entry) -> Option<(u64, Entry)> {
 fn write_entry(index: u64, entry: Entry, out: &Path) -> Result<(Leaf, Option<Vec<u8>>), FileError> {
     let write = |name: &str, text: String| files::write_unsynced(&out.join(name), text);
     if entry.kind == Kind::Policy
-        && let Ok(Statement { event: Event::Policy { text }, .. }) =
-            Statement::read(&entry.envelope)
+        && let Some(Event::Policy { text }) = event_of(&entry)
     {
         write(&format!("{}/{}.cedar", layout::POLICIES, Digest::of(&text)), text)?;
     }
@@ -154,32 +146,30 @@ fn write_entry(index: u64, entry: Entry, out: &Path) -> Result<(Leaf, Option<Vec
     let (hash, file) = (entry.envelope.leaf_hash(), layout::file_of(kind, summary.id, index));
     let row = (kind == Kind::Receipt)
         .then(|| csv_line(csv_cells(&Row::new(summary, Predicate::of(&statement), Some(index)))));
-    write(
-        &file,
-        entry.into_bundle().map(|bundle| bundle.to_json().to_compact()).unwrap_or_default(),
-    )?;
+    let text = entry.into_bundle().map(|bundle| bundle.to_json().to_compact());
+    write(&file, text.unwrap_or_default())?;
     Ok((Leaf { index, hash: Some(hash), file: Some(file) }, row))
 }
 
-/// Lists the leaves, those that the store lacks too.
-struct Lister<'a> {
+/// Writes the list of leaves, including those that the store lacks.
+struct LeafListWriter<'a> {
     out: &'a Path,
     logs: &'a Logs,
     pruned: HashMap<u64, Digest>,
     /// The hashes last asked of the log, and the index of the first.
     fetched: Option<(u64, Vec<Digest>)>,
-    tally: Exported,
+    exported: Exported,
 }
 
-impl Lister<'_> {
+impl LeafListWriter<'_> {
     async fn write_leaves(&mut self, records: &dyn Records, progress: Progress<'_>) -> Result<()> {
         let create = |name| files::open_new(&self.out.join(name)).map(BufWriter::new);
         let (mut list, mut summary) = (create(layout::LEAVES)?, create(layout::SUMMARY)?);
         summary.write_all(&csv_line(CSV_COLUMNS))?;
-        let Range { start, end } = self.tally.leaves;
+        let Range { start, end } = self.exported.leaves;
         let mut next = start;
         while next < end {
-            let page = records.leaves(next, PAGE).await?.into_iter().filter_map(placed);
+            let page = records.leaves(next, PAGE).await?.into_iter().filter_map(with_leaf_index);
             let mut page: Vec<_> = page.filter(|(index, _)| (next..end).contains(index)).collect();
             page.dedup_by_key(|(index, _)| *index);
             let until = page.last().map_or(end, |(index, _)| index + 1);
@@ -189,9 +179,9 @@ impl Lister<'_> {
             for index in next..until {
                 let (leaf, row) = match written.next_if(|(leaf, _)| leaf.index == index) {
                     Some(written) => written,
-                    None => (self.absent(index).await, None),
+                    None => (self.missing_leaf(index).await, None),
                 };
-                self.tally.receipts += u64::from(row.is_some());
+                self.exported.receipts += u64::from(row.is_some());
                 summary.write_all(&row.unwrap_or_default())?;
                 serde_json::to_writer(&mut list, &leaf).map_err(std::io::Error::from)?;
                 list.write_all(b"\n")?;
@@ -202,23 +192,22 @@ impl Lister<'_> {
         Ok(list.flush().and_then(|()| summary.flush())?)
     }
 
-    async fn absent(&mut self, index: u64) -> Leaf {
-        let mut hash = self.pruned.get(&index).copied();
-        if hash.is_some() {
-            self.tally.pruned += 1;
-        } else {
-            self.tally.unaccounted += 1;
-            // A log that gave nothing is not asked again.
-            if self.fetched.as_ref().is_none_or(|(first, hashes)| {
-                !hashes.is_empty() && index - first >= hashes.len() as u64
-            }) {
-                self.fetched = Some((index, self.logs.leaves(index).await));
-            }
-            hash = self
-                .fetched
-                .as_ref()
-                .and_then(|(first, hashes)| hashes.get((index - first) as usize).copied());
+    async fn missing_leaf(&mut self, index: u64) -> Leaf {
+        if let Some(hash) = self.pruned.get(&index) {
+            self.exported.pruned += 1;
+            return Leaf { index, hash: Some(*hash), file: None };
         }
+        self.exported.unaccounted += 1;
+        // A log that gave nothing is not asked again.
+        let is_current = |(first, hashes): &(u64, Vec<_>)| {
+            hashes.is_empty() || index - first < hashes.len() as u64
+        };
+        let (first, hashes) = match self.fetched.take().filter(is_current) {
+            Some(fetched) => fetched,
+            None => (index, self.logs.leaves(index).await),
+        };
+        let hash = hashes.get((index - first) as usize).copied();
+        self.fetched = Some((first, hashes));
         Leaf { index, hash, file: None }
     }
 }

@@ -7,7 +7,8 @@ use std::time::{Duration, SystemTime};
 use async_trait::async_trait;
 use custody_evidence::Envelope;
 use custody_evidence::head::Proof;
-use custody_evidence::receipt::Summary;
+use custody_evidence::merkle::Inclusion;
+use custody_evidence::receipt::{Bundle, Summary};
 use custody_plumbing::files::FileError;
 use custody_store::{Counts, Entry, Kind, Order, Page, Query, ReceiptsDir, Records, Result, Seq};
 use parking_lot::RwLock;
@@ -16,10 +17,10 @@ use uuid::Uuid;
 
 use super::files::{self, Unreadable};
 use crate::export::layout;
-use crate::file_threads;
+use crate::file_pool;
 
-/// The coarsest time stamps that a file system keeps.
-const CLOCK_GRAIN: Duration = Duration::from_secs(2);
+/// The coarsest resolution of the timestamps that a file system keeps.
+const MTIME_RESOLUTION: Duration = Duration::from_secs(2);
 
 /// The files are indexed once, and again only those that are new. Their content stays on disk.
 pub struct Directory {
@@ -53,22 +54,13 @@ struct File {
 impl File {
     fn read(path: PathBuf) -> Result<Self, Unreadable> {
         let bundle = files::read_bundle(&path)?;
-        let Some((kind, summary)) =
-            files::classify(&bundle.envelope.payload_json().unwrap_or_default())
-        else {
-            return Err(Unreadable {
-                file: path,
-                problem: "it holds neither a receipt nor a gateway's statement".into(),
-            });
+        let statement = bundle.envelope.payload_json().unwrap_or_default();
+        let Some((kind, summary)) = files::classify(&statement) else {
+            let problem = "it holds neither a receipt nor a gateway's statement".into();
+            return Err(Unreadable { file: path, problem });
         };
-        let inclusion = bundle.proof.inclusion;
-        Ok(Self {
-            path,
-            kind,
-            summary,
-            leaf_index: inclusion.leaf_index,
-            tree_size: inclusion.tree_size,
-        })
+        let Inclusion { leaf_index, tree_size, .. } = bundle.proof.inclusion;
+        Ok(Self { path, kind, summary, leaf_index, tree_size })
     }
 }
 
@@ -100,8 +92,7 @@ impl Directory {
             }
         }
         let (mut found, mut unreadable) = (Vec::new(), BTreeMap::new());
-        for read in file_threads::run(|| paths.into_par_iter().map(File::read).collect::<Vec<_>>())
-        {
+        for read in file_pool::run(|| paths.into_par_iter().map(File::read).collect::<Vec<_>>()) {
             match read {
                 Ok(file) => found.push(file),
                 Err(problem) => _ = unreadable.insert(problem.file.clone(), problem),
@@ -125,7 +116,9 @@ impl Directory {
 
     fn is_unchanged_since(&self, listed: SystemTime) -> bool {
         let changed = |dir: &PathBuf| dir.metadata().and_then(|dir| dir.modified());
-        self.dirs.iter().all(|dir| changed(dir).is_ok_and(|changed| changed + CLOCK_GRAIN < listed))
+        self.dirs
+            .iter()
+            .all(|dir| changed(dir).is_ok_and(|changed| changed + MTIME_RESOLUTION < listed))
     }
 
     pub fn export(&self) -> Option<&Path> {
@@ -143,15 +136,9 @@ impl Directory {
 
 /// A file that has gone since it was indexed, as by pruning, is left out.
 fn load((position, file): (usize, &File)) -> Option<Entry> {
-    let bundle = files::read_bundle(&file.path).ok()?;
+    let Bundle { envelope, proof } = files::read_bundle(&file.path).ok()?;
     let (seq, summary) = (position as Seq + 1, file.summary.clone());
-    Some(Entry {
-        seq,
-        kind: file.kind,
-        summary,
-        envelope: bundle.envelope,
-        proof: Some(bundle.proof),
-    })
+    Some(Entry { seq, kind: file.kind, summary, envelope, proof: Some(proof) })
 }
 
 #[async_trait]

@@ -1,4 +1,4 @@
-//! Evidence as files: one bundle in each.
+//! Lists and reads files that each hold one bundle.
 
 use std::path::{Path, PathBuf};
 use std::{fmt, fs};
@@ -13,6 +13,8 @@ use custody_plumbing::files::{self, FileError};
 use custody_store::{Kind, ReceiptsDir};
 use serde::Serialize;
 use uuid::Uuid;
+
+use crate::Error;
 
 /// A file that holds no evidence.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -41,6 +43,16 @@ pub(crate) fn json_files(
     let paths = entries
         .map(move |entry| entry.map(|entry| entry.path()).map_err(FileError::at("list", dir)));
     Ok(paths.filter(move |path| path.as_ref().map_or(true, is_json)))
+}
+
+/// Fails with `advice` if `dir` has files, which would be handed on unnoticed with the new ones.
+pub(crate) fn ensure_empty(dir: &Path, advice: &str) -> crate::Result<()> {
+    let has_files = fs::read_dir(dir).is_ok_and(|mut entries| entries.next().is_some());
+    if has_files {
+        Err(Error::Invalid(format!("{} is not empty; {advice}", dir.display())))
+    } else {
+        Ok(())
+    }
 }
 
 /// The bundle in a file. Nothing is verified.

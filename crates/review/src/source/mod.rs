@@ -1,33 +1,32 @@
-//! Where evidence is read from.
+//! One interface for reading evidence from a store, a receipts directory or an export.
 
 mod directory;
+mod entries;
 pub(crate) mod files;
-pub(crate) mod index;
+pub(crate) mod store_index;
 
-use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
 
 use custody_evidence::Digest;
 use custody_evidence::receipt::{Bundle, Predicate, Summary, field};
-use custody_evidence::statement::{Event, Statement};
+use custody_evidence::statement::Event;
 use custody_evidence::trust::Role;
 use custody_evidence::verify::{Report, Verifier};
-use custody_store::{Entry, Filter, Kind, Location, Order, Query, Reader, ReceiptsDir, Records};
+use custody_store::{Entry, Filter, Kind, Location, Order, Reader, ReceiptsDir, Records};
 
 use self::directory::Directory;
+pub(crate) use self::entries::{PAGE, Pages, event_of, leaf_of};
 pub use self::files::Unreadable;
 use crate::Result;
-
-/// How many entries are asked for at a time.
-pub(crate) const PAGE: usize = 1000;
 
 /// A gateway's evidence, wherever it is kept.
 #[derive(Clone)]
 pub struct Source {
     name: String,
     store: Arc<dyn Records>,
-    /// The files, if those were asked for. A store beneath them still knows what has no file.
+    /// The files, if the source is a directory. A store inside it still has the entries that have no
+    /// file.
     files: Option<Arc<Directory>>,
     has_store: bool,
 }
@@ -58,7 +57,7 @@ impl Source {
         Ok(Self { name: path.display().to_string(), store, files: Some(files), has_store })
     }
 
-    /// What to call this source.
+    /// The name of this source.
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -103,38 +102,29 @@ impl Source {
     pub async fn open_calls(&self) -> Result<Vec<Summary>> {
         let mut open = self.store.in_flight().await?;
         if self.files.is_some() && self.store.counts().await?.unlogged > 0 {
-            let recent = Query {
-                filter: Filter::receipts(),
-                order: Order::NewestFirst,
-                cursor: None,
-                limit: PAGE,
-            };
-            let waiting = self
-                .store
-                .page(&recent)
-                .await?
-                .entries
-                .into_iter()
-                .filter(|entry| entry.proof.is_none());
+            let mut pages = Pages::of_kind(self.records(), Kind::Receipt, Order::NewestFirst);
+            let recent = pages.next().await?.into_iter().flatten();
+            let waiting = recent.filter(|entry| entry.proof.is_none());
             open.extend(waiting.map(|entry| entry.summary));
         }
         Ok(open)
     }
 
-    /// Checks a receipt of this source. `None` if it waits for the log, and is sound so far.
+    /// Verifies a receipt of this source. It is `None` if the receipt waits for the log and its
+    /// signature is valid.
     pub fn verify(&self, verifier: &Verifier, entry: &Entry) -> Option<Report> {
         let Some(proof) = entry.proof.clone() else {
             return Some(check_unlogged(verifier, entry)).filter(|report| !report.ok());
         };
         let bundle = Bundle { envelope: entry.envelope.clone(), proof };
         let mut report = verifier.receipt(&bundle);
-        self.check_filing(entry, &mut report);
+        self.check_index_and_name(entry, &mut report);
         Some(report)
     }
 
     /// Fails the `report` on a receipt that this source has under another name or other values.
-    pub(crate) fn check_filing(&self, entry: &Entry, report: &mut Report) {
-        index::check(entry, report);
+    pub(crate) fn check_index_and_name(&self, entry: &Entry, report: &mut Report) {
+        store_index::check(entry, report);
         if let Some(path) = self.files.as_ref().and_then(|files| files.path_of(entry.seq)) {
             files::check_name(&path, report);
         }
@@ -142,19 +132,14 @@ impl Source {
 
     /// The text of the policy with this digest, if the gateway has stated it.
     pub async fn policy_text(&self, digest: Digest) -> Result<Option<String>> {
-        let (policies, mut found) =
-            (Filter { kind: Some(Kind::Policy), ..Filter::default() }, None);
-        visit(self.records(), policies, Order::NewestFirst, |entries| {
-            found = entries.iter().find_map(|entry| {
-                match Statement::read(&entry.envelope).ok()?.event {
-                    Event::Policy { text } if Digest::of(&text) == digest => Some(text),
-                    _ => None,
-                }
-            });
-            Ok(if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
-        })
-        .await?;
-        Ok(found)
+        let mut pages = Pages::of_kind(self.records(), Kind::Policy, Order::NewestFirst);
+        while let Some(entries) = pages.next().await? {
+            let policy = entries.iter().filter_map(event_of).find(|it| it.subject() == digest);
+            if let Some(Event::Policy { text }) = policy {
+                return Ok(Some(text));
+            }
+        }
+        Ok(None)
     }
 
     /// Gives `each` every page of receipts that match `filter`, oldest first.
@@ -163,10 +148,11 @@ impl Source {
         filter: Filter,
         mut each: impl FnMut(Vec<Entry>) -> Result<()>,
     ) -> Result<()> {
-        visit(self.calls(), filter, Order::OldestFirst, |entries| {
-            each(entries).map(ControlFlow::Continue)
-        })
-        .await
+        let mut pages = Pages::new(self.calls(), filter, Order::OldestFirst);
+        while let Some(entries) = pages.next().await? {
+            each(entries)?;
+        }
+        Ok(())
     }
 }
 
@@ -177,23 +163,6 @@ pub(crate) fn check_unlogged(verifier: &Verifier, entry: &Entry) -> Report {
     let time = Predicate::of(&report.statement).get(field::TIMESTAMP);
     let signer = entry.envelope.signer(&verifier.trust().keys_at(Role::Issuer, time));
     report.require("receipt signature (issuer key)", signer.is_some(), "no trusted key signed it");
-    index::check(entry, &mut report);
+    store_index::check(entry, &mut report);
     report
-}
-
-/// Gives `each` the pages of `records` that match `filter`, until it breaks off.
-pub(crate) async fn visit(
-    records: &dyn Records,
-    filter: Filter,
-    order: Order,
-    mut each: impl FnMut(Vec<Entry>) -> Result<ControlFlow<()>>,
-) -> Result<()> {
-    let mut query = Query { filter, order, cursor: None, limit: PAGE };
-    loop {
-        let page = records.page(&query).await?;
-        if each(page.entries)?.is_break() || !page.more {
-            return Ok(());
-        }
-        query.cursor = Some(page.cursor);
-    }
 }

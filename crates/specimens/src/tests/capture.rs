@@ -1,3 +1,5 @@
+//! Withholding private values, and restoring them.
+
 use custody_evidence::capture::{Capture, Key, OpenWith, Opened, Rules, Salts, UNKNOWN_TOOL};
 use custody_evidence::receipt::Predicate;
 use custody_evidence::verify::{Options, Report, Verifier};
@@ -89,8 +91,8 @@ fn a_disclosure_verifies_unless_it_is_false_unfinished_or_for_another_receipt() 
     let mut world = World::default();
     let (verifier, bundle) =
         (Verifier::new(world.trust()), world.specimen(Kind::Encrypted).to_json());
-    let honest = disclosure(&verifier.bundle(&bundle));
-    let report = verifier.disclosed(&bundle, Some(&honest));
+    let genuine = disclosure(&verifier.bundle(&bundle));
+    let report = verifier.disclosed(&bundle, Some(&genuine));
     assert!(report.ok() && report.hidden.is_empty(), "{:?}", report.checks);
     for (path, value, check) in [
         ("facts.customer.value.$rest.value.verified", "false", "fact customer value"),
@@ -98,7 +100,7 @@ fn a_disclosure_verifies_unless_it_is_false_unfinished_or_for_another_receipt() 
         ("execution.result.$rest.value", "", "execution result digest"),
         ("receiptId", r#""other""#, "disclosure names this receipt"),
     ] {
-        let changed = world.edited(&honest, &Edit::File(path, value));
+        let changed = world.edited(&genuine, &Edit::File(path, value));
         assert_eq!(verifier.disclosed(&bundle, Some(&changed)).failing(), [check]);
     }
 }

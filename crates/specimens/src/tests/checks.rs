@@ -1,3 +1,5 @@
+//! Valid receipts pass every check, and each flaw fails its own.
+
 use std::time::Duration;
 
 use custody_evidence::trust::{Role, Trust};
@@ -21,8 +23,8 @@ fn every_kind_of_receipt_verifies() {
 fn each_flaw_fails_its_check() {
     let mut world = World::default();
     for (check, kind, edit) in FLAWS {
-        let sound = world.specimen(*kind).to_json();
-        let flawed = world.edited(&sound, edit);
+        let valid = world.specimen(*kind).to_json();
+        let flawed = world.edited(&valid, edit);
         let options = Options { require_strict: check.starts_with("strict"), ..world.options() };
         let report = verify(&world, &flawed, options);
         assert!(report.failing().contains(check), "{check}: only {:?} fail", report.failing());
@@ -67,23 +69,23 @@ fn a_key_counts_only_in_its_role_and_its_time() {
 #[test]
 fn a_remembered_grant_or_head_does_not_vouch_for_a_forged_copy() {
     let mut world = World::default();
-    let (verifier, sound) =
+    let (verifier, valid) =
         (Verifier::new(world.trust()), world.specimen(Kind::Executed).to_json());
-    assert!(verifier.bundle(&sound).ok());
+    assert!(verifier.bundle(&valid).ok());
     for edit in [
         Edit::File("treeHead.signatures", "[]"),
         Edit::Predicate("delegation.envelope.signatures", "[]"),
     ] {
-        assert!(!verifier.bundle(&world.edited(&sound, &edit)).ok(), "{edit:?}");
+        assert!(!verifier.bundle(&world.edited(&valid, &edit)).ok(), "{edit:?}");
     }
 }
 
 #[test]
 fn an_authorization_from_another_log_proves_no_order() {
     let mut world = World::default();
-    let sound = world.specimen(Kind::Approved).to_json();
+    let valid = world.specimen(Kind::Approved).to_json();
     let flawed =
-        world.edited(&sound, &Edit::Within("authorization", &Edit::Head("log", r#""other""#)));
+        world.edited(&valid, &Edit::Within("authorization", &Edit::Head("log", r#""other""#)));
     assert_eq!(
         verify(&world, &flawed, Options::default()).failing(),
         ["authorization logged before execution"]

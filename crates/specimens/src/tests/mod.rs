@@ -1,9 +1,9 @@
-//! The verifier and capture, tried on the specimens.
+//! Tests of the verifier, of capture and of building receipts.
 
 mod building;
 mod capture;
 mod checks;
-mod history;
+mod consistency;
 
 use custody_evidence::Json;
 use custody_evidence::verify::{Options, Report, Verifier};

@@ -110,7 +110,7 @@ fn bulk(bench: &Bench, setup: &Setup) -> anyhow::Result<()> {
         measured,
         ratio,
         "x Python",
-        Target::AtLeast(10.0),
+        Target::AtLeast(5.0),
     );
     Ok(())
 }

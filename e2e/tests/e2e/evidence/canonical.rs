@@ -1,4 +1,4 @@
-//! Canonical JSON on seeded random texts, against the Python package's.
+//! Compares our canonical JSON with that of the Python package, on seeded random texts.
 
 use custody_evidence::{Json, object};
 use rand::rngs::StdRng;

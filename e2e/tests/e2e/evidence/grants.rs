@@ -1,3 +1,5 @@
+//! The commands `keygen`, `grant` and `delegate`.
+
 use std::os::unix::fs::PermissionsExt;
 
 use custody_e2e::Site;

@@ -2,11 +2,11 @@
 
 mod canonical;
 mod grants;
-mod markers;
+mod leaks;
 mod privacy;
+mod python_verifier;
 mod vectors;
-mod verdicts;
-mod verifying;
+mod verify_command;
 
 use custody_e2e::{Finished, Run, Site, python};
 use custody_evidence::{Json, Object};
@@ -17,7 +17,7 @@ fn ask_python(name: &str, job: Object) -> Json {
     Json::parse(python("python/evidence_formats.py").input(job).ok()).unwrap()
 }
 
-/// `custody` with the words of a line, in a site.
+/// Runs `custody` in a site's directory, with the words of a line as its arguments.
 pub trait Shell {
     fn run(&self, line: &str) -> Finished;
 

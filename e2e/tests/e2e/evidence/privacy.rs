@@ -41,15 +41,15 @@ async fn old_and_new_capture_keys_verify_and_reveal_their_receipts() {
             run(format!("reveal {receipt} --issuer-key gateway.pub {both} --out shown.json")).code,
             0
         );
-        for opener in [both, "--disclose shown.json"] {
-            let opened = run(format!("verify {receipt} {KEYS} {opener}"));
+        for flags_that_open in [both, "--disclose shown.json"] {
+            let opened = run(format!("verify {receipt} {KEYS} {flags_that_open}"));
             assert!(opened.code == 0 && opened.stdout.contains("cust_123"), "{opened:?}");
             assert!(!opened.stdout.contains("committed,"), "{opened:?}");
         }
     }
     assert_eq!(run(format!("verify {} {KEYS} --capture-key-env NEW", receipts[0])).code, 1);
-    let stranger = run(format!("reveal {} --issuer-key log.pub {both}", receipts[0]));
-    assert_eq!((stranger.code, stranger.stdout.as_str()), (1, ""));
+    let untrusted = run(format!("reveal {} --issuer-key log.pub {both}", receipts[0]));
+    assert_eq!((untrusted.code, untrusted.stdout.as_str()), (1, ""));
 }
 
 #[tokio::test]
@@ -80,8 +80,8 @@ async fn a_private_call_is_replayed_and_explained_only_with_its_key() {
     let receipt = refund(&site, CAPTURE_KEY).await;
     let id = receipt.trim_start_matches("receipts/").trim_end_matches(".json");
     let run = |line: String| site.command(&line).env("KEY", CAPTURE_KEY).finish();
-    for (opener, opens) in [("", false), ("--capture-key-env KEY", true)] {
-        let flags = format!("--receipts receipts {KEYS} {opener}");
+    for (flags_that_open, opens) in [("", false), ("--capture-key-env KEY", true)] {
+        let flags = format!("--receipts receipts {KEYS} {flags_that_open}");
         let replayed = run(format!("policy simulate --policy policy.cedar {flags}"));
         assert_eq!(replayed.code, i32::from(!opens), "{replayed:?}");
         let explained = run(format!("explain {id} {flags}"));

@@ -1,3 +1,5 @@
+//! The console and case pages in a real browser, and the JSON API of the console.
+
 use std::time::Duration;
 
 use custody_e2e::{Run, Server, fetch, node};
@@ -21,13 +23,13 @@ fn delegate(site: &mut Site) {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn chromium_drives_the_console_the_static_pages_and_an_offline_case() {
-    let mut site = shop();
+    let mut site = site_with_lookup();
     delegate(&mut site);
     site.key("approver");
     let rule = json!({"tool": REFUND, "when": "context.args.amount > 50000"});
     site.config["approvals"] =
         json!({"trustedKeys": ["approver.pub"], "waitSeconds": 0, "tools": [rule]});
-    let (_log, witness) = witnessed(&mut site);
+    let (_log, witness) = start_log_and_witness(&mut site);
     let (gateway, agent) = site.gateway();
     let hostile = agent
         .call(REFUND, json!({"customer_id": "cust_123", "amount": 4242, "note": HOSTILE}))
@@ -56,7 +58,7 @@ async fn chromium_drives_the_console_the_static_pages_and_an_offline_case() {
     );
     site.ok(&format!("{review} --out pages"));
     let (pages, editor) =
-        (Server::start(&mut site.command(&format!("{review} --port 0"))), console(&site));
+        (Server::start(&mut site.command(&format!("{review} --port 0"))), start_console(&site));
     let setting = json!({
         "review": pages.url("/"), "console": editor.url("/"), "token": TOKEN,
         "directory": site.path(""), "hostile": hostile.receipt(),
@@ -74,18 +76,20 @@ async fn chromium_drives_the_console_the_static_pages_and_an_offline_case() {
 
 #[tokio::test]
 async fn the_api_needs_the_token_and_guards_the_policy() {
-    let site = shop();
+    let site = site_with_lookup();
     let (_gateway, agent) = site.gateway();
     let id = refund(&agent, "cust_123", 5).await;
-    assert_ends(
+    assert_exits(
         &site,
         "console --config gateway.json --token-env SHOP_TOKEN",
         2,
         &["16 characters"],
     );
-    let (server, client) =
-        (console(&site), custody_plumbing::http::client(None).unwrap().no_proxy().build().unwrap());
-    let ask = async |method: Method, path: &str, token: &str, body: Value| {
+    let (server, client) = (
+        start_console(&site),
+        custody_plumbing::http::client(None).unwrap().no_proxy().build().unwrap(),
+    );
+    let send = async |method: Method, path: &str, token: &str, body: Value| {
         let answer = client
             .request(method, server.url(path))
             .bearer_auth(token)
@@ -104,32 +108,32 @@ async fn the_api_needs_the_token_and_guards_the_policy() {
         "audit",
     ] {
         let path = format!("/api/{path}");
-        assert_eq!(ask(Method::GET, &path, "wrong", json!({})).await.0, StatusCode::UNAUTHORIZED);
-        assert_eq!(ask(Method::GET, &path, TOKEN, json!({})).await.0, StatusCode::OK, "{path}");
+        assert_eq!(send(Method::GET, &path, "wrong", json!({})).await.0, StatusCode::UNAUTHORIZED);
+        assert_eq!(send(Method::GET, &path, TOKEN, json!({})).await.0, StatusCode::OK, "{path}");
     }
     assert_eq!(
-        ask(Method::GET, &format!("/r/{id}"), "wrong", json!({})).await.0,
+        send(Method::GET, &format!("/r/{id}"), "wrong", json!({})).await.0,
         StatusCode::UNAUTHORIZED
     );
     assert!(!fetch(&server.url("/")).await.contains(&id));
 
-    let digest = ask(Method::GET, "/api/policy", TOKEN, json!({})).await.1["digest"].clone();
+    let digest = send(Method::GET, "/api/policy", TOKEN, json!({})).await.1["digest"].clone();
     for (text, confirm, status) in
         [("permit (", true, 400), ("", false, 400), ("", true, 200), ("", true, 409)]
     {
         let body = json!({"text": text, "expectDigest": digest, "confirm": confirm});
         assert_eq!(
-            ask(Method::PUT, "/api/policy", TOKEN, body).await.0,
+            send(Method::PUT, "/api/policy", TOKEN, body).await.0,
             status,
             "{text:?} {confirm}"
         );
     }
     let grant = json!({"grant": site.read("grant.json")});
-    assert_eq!(ask(Method::POST, "/api/grants/revoke", TOKEN, grant.clone()).await.0, 200);
-    let inspected = ask(Method::POST, "/api/grants/inspect", TOKEN, grant).await.1;
+    assert_eq!(send(Method::POST, "/api/grants/revoke", TOKEN, grant.clone()).await.0, 200);
+    let inspected = send(Method::POST, "/api/grants/inspect", TOKEN, grant).await.1;
     assert_eq!((&inspected["revoked"], &inspected["trusted"]), (&json!(true), &json!(true)));
     assert_eq!(
-        ask(Method::GET, "/api/audit", TOKEN, json!({})).await.1["entries"][0]["action"],
+        send(Method::GET, "/api/audit", TOKEN, json!({})).await.1["entries"][0]["action"],
         "grant.revoke"
     );
 

@@ -1,3 +1,5 @@
+//! The commands `explain`, `blast` and `policy simulate`, and case files.
+
 use custody_specimens::World;
 use serde_json::Value;
 
@@ -5,13 +7,13 @@ use super::*;
 
 #[tokio::test]
 async fn a_denial_is_explained_by_its_rule_and_the_values_that_it_read() {
-    let site = shop();
+    let site = site_with_lookup();
     let (_gateway, agent) = site.gateway();
     let denied = refund(&agent, "cust_123", 100_001).await;
     let explain = format!("explain --receipt {denied} --receipts receipts");
     let answers = site.ok(&format!("{explain} --trust trust.json --out pack.json --sign log.key"));
     assert_eq!(answers.lines().count(), 10);
-    assert_holds(
+    assert_contains(
         &answers,
         &[
             "forbidden by refund-limit",
@@ -19,20 +21,20 @@ async fn a_denial_is_explained_by_its_rule_and_the_values_that_it_read() {
             "customer from customer.lookup",
         ],
     );
-    assert_ends(&site, &explain, 0, &["not checked"]);
-    assert_ends(
+    assert_exits(&site, &explain, 0, &["not checked"]);
+    assert_exits(
         &site,
         &format!("{explain} --issuer-key log.pub"),
         1,
         &["NOT VERIFIED: receipt signature"],
     );
-    assert_ends(
+    assert_exits(
         &site,
         "explain --verify pack.json --key log.pub --trust trust.json",
         0,
         &["verifies"],
     );
-    assert_ends(
+    assert_exits(
         &site,
         "explain --verify pack.json --key gateway.pub",
         1,
@@ -42,26 +44,26 @@ async fn a_denial_is_explained_by_its_rule_and_the_values_that_it_read() {
 
 #[tokio::test]
 async fn a_case_file_fails_once_its_page_or_its_answers_are_changed() {
-    let site = shop();
+    let site = site_with_lookup();
     let (_gateway, agent) = site.gateway();
     let args = json!({"customer_id": "cust_123", "amount": 4321, "note": HOSTILE});
     let id = agent.call(REFUND, args).await.receipt().to_owned();
     for file in ["case.html", "case.json"] {
         site.ok(&format!("review --receipts receipts --trust trust.json --case {id} --out {file}"));
         let (check, text) = (format!("review --verify-case {file}"), site.read(file));
-        assert_ends(&site, &format!("{check} --trust trust.json"), 0, &["WHAT IT DID", "4321"]);
-        assert_ends(&site, &format!("{check} --issuer-key log.pub"), 1, &["NOT VERIFIED"]);
+        assert_exits(&site, &format!("{check} --trust trust.json"), 0, &["WHAT IT DID", "4321"]);
+        assert_exits(&site, &format!("{check} --issuer-key log.pub"), 1, &["NOT VERIFIED"]);
         site.write(file, format!("\u{feff}{}", text.replace('\n', "\r\n")));
-        assert_ends(&site, &check, 0, &["the file's own keys"]);
+        assert_exits(&site, &check, 0, &["the file's own keys"]);
         site.write(file, text.replace(":4321,", ":1,").replace(": 4321,", ": 1,"));
-        assert_ends(&site, &check, 1, &["FAIL  ten answers match", "4321"]);
+        assert_exits(&site, &check, 1, &["FAIL  ten answers match", "4321"]);
     }
-    assert_ends(&site, "review --verify-case trust.json", 1, &["FAIL  case file structure"]);
+    assert_exits(&site, "review --verify-case trust.json", 1, &["FAIL  case file structure"]);
 }
 
 #[tokio::test]
 async fn a_simulation_groups_the_changes_and_says_what_it_could_not_replay() {
-    let site = shop();
+    let site = site_with_lookup();
     let (_gateway, agent) = site.gateway();
     let mut ids = Vec::new();
     for (customer, amount) in
@@ -71,14 +73,19 @@ async fn a_simulation_groups_the_changes_and_says_what_it_could_not_replay() {
     }
     site.write("new.cedar", r#"@id("verified") permit (principal, action, resource) when { context.facts.customer.verified };"#);
     let simulate = "policy simulate --policy new.cedar --receipts receipts --trust trust.json --out report.json";
-    assert_ends(&site, simulate, 0, &["3 change, 1 do not", "RESULT: COMPLETE"]);
+    assert_exits(&site, simulate, 0, &["3 change, 1 do not", "RESULT: COMPLETE"]);
     let groups = json!([
         {"tool": REFUND, "reason": "allow -> deny: no permit policy matched", "receiptIds": ids[1..3]},
         {"tool": REFUND, "reason": "deny -> allow: verified", "receiptIds": ids[3..]},
     ]);
     assert_eq!(serde_json::from_str::<Value>(&site.read("report.json")).unwrap()["groups"], groups);
     agent.call("refund.status", json!({})).await;
-    assert_ends(&site, simulate, 1, &["refused before the policy was asked", "RESULT: INCOMPLETE"]);
+    assert_exits(
+        &site,
+        simulate,
+        1,
+        &["refused before the policy was asked", "RESULT: INCOMPLETE"],
+    );
 }
 
 #[test]
@@ -93,12 +100,12 @@ fn a_signed_in_callers_receipt_is_skipped_only_if_a_rule_reads_the_groups() {
     site.write("trust.json", world.trust().to_file());
     let simulate = "policy simulate --policy new.cedar --receipts receipts --trust trust.json";
     site.write("new.cedar", "// No groups here.\npermit (principal, action, resource);");
-    assert_ends(&site, simulate, 0, &["1 of 1 call(s) replayed", "RESULT: COMPLETE\n"]);
+    assert_exits(&site, simulate, 0, &["1 of 1 call(s) replayed", "RESULT: COMPLETE\n"]);
     site.write(
         "new.cedar",
         "permit (principal, action, resource) when { context.caller has groups };",
     );
-    assert_ends(&site, simulate, 1, &["reads its caller's groups"]);
+    assert_exits(&site, simulate, 1, &["reads its caller's groups"]);
 }
 
 #[test]
@@ -134,16 +141,21 @@ fn a_wrong_fact_is_followed_through_calls_and_the_beliefs_that_they_wrote() {
         (each("derivedFacts", "factId"), each("stillBelieved", "factId")),
         (json!(["f2", "f3"]), json!(["f2"]))
     );
-    assert_ends(
+    assert_exits(
         &site,
         &format!("explain {wrote} {sources}"),
         0,
         &[&acted, "still believed: f2 (cust_1 tier"],
     );
-    assert_ends(&site, &format!("blast --fact f7 {sources}"), 1, &["no fact f7"]);
+    assert_exits(&site, &format!("blast --fact f7 {sources}"), 1, &["no fact f7"]);
 
     site.write("ledger.jsonl", ledger + "{\"kind\": \"ass");
-    assert_ends(&site, &format!("blast --fact f1 {sources}"), 1, &["line 6", "RESULT: INCOMPLETE"]);
+    assert_exits(
+        &site,
+        &format!("blast --fact f1 {sources}"),
+        1,
+        &["line 6", "RESULT: INCOMPLETE"],
+    );
     std::fs::remove_file(site.path(&format!("receipts/{wrote}.json"))).unwrap();
-    assert_ends(&site, &format!("explain {derived} {sources}"), 1, &["MISSING", &wrote]);
+    assert_exits(&site, &format!("explain {derived} {sources}"), 1, &["MISSING", &wrote]);
 }

@@ -1,3 +1,5 @@
+//! Exports, and the proof that they are complete.
+
 use std::fs;
 use std::time::Duration;
 
@@ -12,13 +14,13 @@ use super::*;
 
 const VERIFY: &str = "verify export --trust trust.json";
 
-/// A receipts directory that is filled by hand, a minute apart.
-struct History {
+/// Fills a receipts directory without a gateway. The entries are a minute apart.
+struct ReceiptsBuilder {
     site: Site,
     world: World,
 }
 
-impl History {
+impl ReceiptsBuilder {
     fn new() -> Self {
         let (site, world) = (Site::default(), World::default());
         fs::create_dir(site.path("receipts")).unwrap();
@@ -41,7 +43,7 @@ impl History {
         format!("receipts/{id}.json")
     }
 
-    fn state(&mut self, event: Event) {
+    fn add_statement(&mut self, event: Event) {
         let statement = Statement { timestamp: self.world.now, ..Statement::now(event) };
         let bundle = self.world.append(statement.sign(&self.world.gateway));
         self.save(&format!("{}.statement", self.world.leaves.len()), &bundle);
@@ -58,17 +60,17 @@ impl History {
 
 #[test]
 fn a_removed_added_or_altered_receipt_is_named() {
-    let mut history = History::new();
-    history.state(Event::Policy { text: "// rules".into() });
-    let files = [Kind::Executed; 9].map(|kind| history.call(kind));
+    let mut builder = ReceiptsBuilder::new();
+    builder.add_statement(Event::Policy { text: "// rules".into() });
+    let files = [Kind::Executed; 9].map(|kind| builder.call(kind));
     let (outside, inside) = (&files[0], &files[4]);
     let exported = format!("export/{inside}");
-    let bundle = custody_specimens::json(&history.site.read(inside));
-    let signed_again = history.world.edited(&bundle, &Edit::Predicate("model.id", r#""other""#));
-    let (site, period) = (&history.site, "--from 2026-10-01T09:04:00Z --to 2026-10-01T09:06:30Z");
+    let bundle = custody_specimens::json(&builder.site.read(inside));
+    let signed_again = builder.world.edited(&bundle, &Edit::Predicate("model.id", r#""other""#));
+    let (site, period) = (&builder.site, "--from 2026-10-01T09:04:00Z --to 2026-10-01T09:06:30Z");
     let after = |change: &dyn Fn(), findings: &[&str]| {
-        assert_eq!(history.export(period), 0);
-        assert_ends(
+        assert_eq!(builder.export(period), 0);
+        assert_exits(
             site,
             VERIFY,
             0,
@@ -79,7 +81,7 @@ fn a_removed_added_or_altered_receipt_is_named() {
             ],
         );
         change();
-        assert_ends(site, VERIFY, 1, findings);
+        assert_exits(site, VERIFY, 1, findings);
     };
     let remove = || fs::remove_file(site.path(&exported)).unwrap();
     let rewrite =
@@ -116,11 +118,16 @@ fn a_removed_added_or_altered_receipt_is_named() {
     };
     after(&covered_up, &["UNACCOUNTED leaf 5", "FAIL  leaves hash to the checkpoints"]);
 
-    assert_eq!(history.export(period), 0);
+    assert_eq!(builder.export(period), 0);
     for demand in ["--from 2026-10-01T09:03:00Z", "--to 2026-10-01T09:08:00Z"] {
-        assert_ends(site, &format!("{VERIFY} {demand}"), 1, &["FAIL  checkpoints span the period"]);
+        assert_exits(
+            site,
+            &format!("{VERIFY} {demand}"),
+            1,
+            &["FAIL  checkpoints span the period"],
+        );
     }
-    assert_ends(
+    assert_exits(
         site,
         &format!("{VERIFY} --witness-key upstream.pub"),
         1,
@@ -130,41 +137,41 @@ fn a_removed_added_or_altered_receipt_is_named() {
 
 #[test]
 fn a_receipt_that_the_store_lost_needs_a_tombstone() {
-    let mut history = History::new();
-    let files = [Kind::Executed; 3].map(|kind| history.call(kind));
-    fs::remove_file(history.site.path(&files[1])).unwrap();
-    assert_eq!(history.export(""), 1);
-    assert_ends(
-        &history.site,
+    let mut builder = ReceiptsBuilder::new();
+    let files = [Kind::Executed; 3].map(|kind| builder.call(kind));
+    fs::remove_file(builder.site.path(&files[1])).unwrap();
+    assert_eq!(builder.export(""), 1);
+    assert_exits(
+        &builder.site,
         VERIFY,
         1,
         &["UNACCOUNTED leaf 1", "PASS  leaves hash to the checkpoints"],
     );
-    let leaves = vec![PrunedLeaf { index: 1, hash: history.world.leaves[1] }];
-    history.state(Event::Pruning { leaves, reason: "erasure".into() });
-    assert_eq!(history.export("--to 2026-10-01T09:01:30Z"), 0);
-    assert_ends(&history.site, VERIFY, 0, &["1 pruned"]);
+    let leaves = vec![PrunedLeaf { index: 1, hash: builder.world.leaves[1] }];
+    builder.add_statement(Event::Pruning { leaves, reason: "erasure".into() });
+    assert_eq!(builder.export("--to 2026-10-01T09:01:30Z"), 0);
+    assert_exits(&builder.site, VERIFY, 0, &["1 pruned"]);
 }
 
 #[test]
 fn a_call_after_its_grants_revocation_is_named_and_a_denial_is_not() {
-    let mut history = History::new();
-    history.call(Kind::Executed);
-    let grant_digest = Digest::of(history.world.grant.payload());
-    history.state(Event::Revocation { grant_digest, resource: None, reason: None });
-    history.call(Kind::Denied);
-    assert_eq!(history.export(""), 0);
-    assert_ends(&history.site, VERIFY, 0, &["PASS  no call after its grant's revocation"]);
-    let late = history.call(Kind::Executed);
-    assert_eq!(history.export("--from 2026-10-01T09:03:00Z"), 0);
-    assert_ends(&history.site, VERIFY, 1, &[&format!("REVOKED     {late}")]);
+    let mut builder = ReceiptsBuilder::new();
+    builder.call(Kind::Executed);
+    let grant_digest = Digest::of(builder.world.grant.payload());
+    builder.add_statement(Event::Revocation { grant_digest, resource: None, reason: None });
+    builder.call(Kind::Denied);
+    assert_eq!(builder.export(""), 0);
+    assert_exits(&builder.site, VERIFY, 0, &["PASS  no call after its grant's revocation"]);
+    let late = builder.call(Kind::Executed);
+    assert_eq!(builder.export("--from 2026-10-01T09:03:00Z"), 0);
+    assert_exits(&builder.site, VERIFY, 1, &[&format!("REVOKED     {late}")]);
 }
 
 #[tokio::test]
 async fn the_documented_export_of_a_quarter_is_witnessed_and_complete() {
-    let mut site = shop();
+    let mut site = site_with_lookup();
     site.config["precommit"] = json!([REFUND]);
-    let (log, witness) = witnessed(&mut site);
+    let (log, witness) = start_log_and_witness(&mut site);
     let (_gateway, agent) = site.gateway();
     let (earlier, _) = (refund(&agent, "cust_123", 1).await, refund(&agent, "cust_123", 2).await);
     let from = Time::now().plus(Duration::from_millis(1));
@@ -184,7 +191,7 @@ async fn the_documented_export_of_a_quarter_is_witnessed_and_complete() {
         assert!(run.code == 0 || run.stderr.contains("try again"), "{run:?}");
         (run.code == 0).then_some(run.stdout)
     });
-    assert_holds(
+    assert_contains(
         &output,
         &["PASS  newer tree head covered by a witness", "RESULT: VERIFIED AND COMPLETE\n"],
     );
@@ -194,7 +201,7 @@ async fn the_documented_export_of_a_quarter_is_witnessed_and_complete() {
         &site.key_flags(),
     );
     let asked = format!("--log-url {} --witness-url {}", log.url("/"), witness.url("/"));
-    assert_ends(
+    assert_exits(
         &site,
         &format!("verify receipts/{earlier}.json --trust trust.json {asked}"),
         0,
@@ -204,9 +211,9 @@ async fn the_documented_export_of_a_quarter_is_witnessed_and_complete() {
 
 #[tokio::test]
 async fn a_later_erasure_leaves_a_witnessed_export_complete() {
-    let mut site = shop();
+    let mut site = site_with_lookup();
     site.config["precommit"] = json!([REFUND]);
-    let (_log, witness) = witnessed(&mut site);
+    let (_log, witness) = start_log_and_witness(&mut site);
     let (mut gateway, agent) = site.gateway();
     let (erased, to) = (refund(&agent, "cust_999", 1).await, Time::now());
     wait_until("the period has ended", || (Time::now() > to).then_some(()));
@@ -214,35 +221,35 @@ async fn a_later_erasure_leaves_a_witnessed_export_complete() {
     gateway.terminate();
     site.ok("prune --config gateway.json --customer cust_999 --reason erasure");
     let export = format!("export --config gateway.json --to {to} --out export");
-    assert_ends(&site, &export, 2, &["waits for the log"]);
+    assert_exits(&site, &export, 2, &["waits for the log"]);
     let (_gateway, export) =
         (site.gateway(), format!("{export} --witness-url {}", witness.url("/")));
     wait_until("the tombstone is witnessed", || (site.run(&export).code == 0).then_some(()));
-    assert_ends(&site, VERIFY, 0, &["2 pruned", "AND COMPLETE"]);
+    assert_exits(&site, VERIFY, 0, &["2 pruned", "AND COMPLETE"]);
     assert!(!site.read("export/summary.csv").contains(&erased));
 }
 
 #[test]
 fn a_tombstone_from_a_tree_that_no_witness_saw_does_not_count() {
-    let mut history = History::new();
-    let files = [Kind::Executed; 3].map(|kind| history.call(kind));
-    fs::remove_file(history.site.path(&files[1])).unwrap();
-    let mut without_tombstone = World { leaves: history.world.leaves.clone(), ..World::default() };
+    let mut builder = ReceiptsBuilder::new();
+    let files = [Kind::Executed; 3].map(|kind| builder.call(kind));
+    fs::remove_file(builder.site.path(&files[1])).unwrap();
+    let mut without_tombstone = World { leaves: builder.world.leaves.clone(), ..World::default() };
     without_tombstone.specimen(Kind::Executed);
-    let leaves = vec![PrunedLeaf { index: 1, hash: history.world.leaves[1] }];
-    history.state(Event::Pruning { leaves, reason: "erasure".into() });
-    assert_eq!(history.export("--to 2026-10-01T09:01:30Z"), 0);
-    let witness = history.site.key("witness");
+    let leaves = vec![PrunedLeaf { index: 1, hash: builder.world.leaves[1] }];
+    builder.add_statement(Event::Pruning { leaves, reason: "erasure".into() });
+    assert_eq!(builder.export("--to 2026-10-01T09:01:30Z"), 0);
+    let witness = builder.site.key("witness");
     for (seen, code, words) in [
-        (&history.world, 0, "1 pruned"),
+        (&builder.world, 0, "1 pruned"),
         (&without_tombstone, 1, "pruning.json: tombstone covered by a witness"),
     ] {
         let mut envelope = seen.head().sign(&seen.log);
         envelope.countersign(&witness);
         let proof = seen.options().log.unwrap().consistency_at(3, 4);
         let checkpoint = json!({"envelope": envelope, "proof": proof, "covers": {"4": []}});
-        history.site.write("export/checkpoints/witness-1.json", checkpoint.to_string());
+        builder.site.write("export/checkpoints/witness-1.json", checkpoint.to_string());
         let verify = format!("{VERIFY} --witness-key witness.pub");
-        assert_ends(&history.site, &verify, code, &["PASS  newer tree head covered", words]);
+        assert_exits(&builder.site, &verify, code, &["PASS  newer tree head covered", words]);
     }
 }

@@ -4,7 +4,7 @@ mod browser;
 mod confirming;
 mod explaining;
 mod exporting;
-mod finding;
+mod searching;
 mod tampering;
 
 use custody_e2e::{Agent, Server, Site};
@@ -19,7 +19,7 @@ const HOSTILE: &str = "=1+1\u{1b}[2J</script><img src=x onerror=alert(1)>";
 const TOKEN: &str = "a-token-that-is-long-enough";
 
 /// A site that looks the customer up before each refund, and has its `trust.json`.
-fn shop() -> Site {
+fn site_with_lookup() -> Site {
     let mut site = Site::default();
     let args = json!({"customer_id": "$args.customer_id"});
     site.config["facts"] = json!([{"name": "customer", "tool": "customer.lookup", "args": args, "forTools": [REFUND]}]);
@@ -28,7 +28,7 @@ fn shop() -> Site {
 }
 
 /// Starts a log and a witness for the site, and trusts both.
-fn witnessed(site: &mut Site) -> (Server, Server) {
+fn start_log_and_witness(site: &mut Site) -> (Server, Server) {
     let log = Server::start(site.use_remote_log().args(["--checkpoint-every", "1"]));
     let key = site.key("witness").public();
     site.write("trust.json", site.trust().with(Role::Witness, [key]).to_file());
@@ -37,7 +37,7 @@ fn witnessed(site: &mut Site) -> (Server, Server) {
     (log, witness)
 }
 
-fn console(site: &Site) -> Server {
+fn start_console(site: &Site) -> Server {
     Server::start(
         site.command("console --config gateway.json --port 0").env("CONSOLE_TOKEN", TOKEN),
     )
@@ -53,15 +53,15 @@ async fn refund(agent: &Agent, customer: &str, amount: u32) -> String {
 }
 
 #[track_caller]
-fn assert_holds(text: &str, parts: &[&str]) {
+fn assert_contains(text: &str, parts: &[&str]) {
     for part in parts {
         assert!(text.contains(part), "no {part:?} in:\n{text}");
     }
 }
 
 #[track_caller]
-fn assert_ends(site: &Site, line: &str, code: i32, parts: &[&str]) {
+fn assert_exits(site: &Site, line: &str, code: i32, parts: &[&str]) {
     let run = site.run(line);
     assert_eq!(run.code, code, "{line}: {}{}", run.stdout, run.stderr);
-    assert_holds(&(run.stdout + &run.stderr), parts);
+    assert_contains(&(run.stdout + &run.stderr), parts);
 }

@@ -13,7 +13,7 @@ const STORE: &str = "--config gateway.json";
 
 /// A stopped gateway's site with five leaves: a policy, a grant, and refunds of these amounts.
 async fn with_refunds(amounts: [u32; 3]) -> (Site, Vec<String>) {
-    let (site, mut ids) = (shop(), Vec::new());
+    let (site, mut ids) = (site_with_lookup(), Vec::new());
     let (mut gateway, agent) = site.gateway();
     for amount in amounts {
         ids.push(refund(&agent, "cust_123", amount).await);
@@ -28,16 +28,16 @@ fn edit_store(site: &Site, statements: &str) {
     Command::new("python3").args(["-c", script]).arg(file).arg(statements).ok();
 }
 
-fn review(site: &Site, source: &str) -> Server {
+fn start_review(site: &Site, source: &str) -> Server {
     Server::start(&mut site.command(&format!("review {source} --trust trust.json --port 0")))
 }
 
 async fn first_page(site: &Site, source: &str) -> String {
-    fetch(&review(site, source).url("/")).await
+    fetch(&start_review(site, source).url("/")).await
 }
 
 /// What the page says above the list of calls.
-fn top(page: &str) -> &str {
+fn page_header(page: &str) -> &str {
     page.split_once(r#"id="calls""#).unwrap().0
 }
 
@@ -50,13 +50,16 @@ fn row<'a>(page: &'a str, id: &str) -> &'a str {
 async fn a_changed_row_shows_what_was_signed_and_nothing_green() {
     let (site, ids) = with_refunds([1, 100_001, 3]).await;
     edit_store(&site, "UPDATE entries SET tool = 'other', status = 'executed' WHERE seq = 4");
-    let (pages, denied) = (review(&site, STORE), &ids[1]);
+    let (pages, denied) = (start_review(&site, STORE), &ids[1]);
     let page = fetch(&pages.url("/")).await;
-    assert_holds(row(&page, denied), &[REFUND, ">denied<", "NOT VERIFIED"]);
-    assert_holds(row(&page, &ids[0]), &["✓ verified"]);
-    assert_holds(top(&page), &["1 entries were altered", "<b>2</b>calls", "<b>1</b>more fail"]);
+    assert_contains(row(&page, denied), &[REFUND, ">denied<", "NOT VERIFIED"]);
+    assert_contains(row(&page, &ids[0]), &["✓ verified"]);
+    assert_contains(
+        page_header(&page),
+        &["1 entries were altered", "<b>2</b>calls", "<b>1</b>more fail"],
+    );
     let call = fetch(&pages.url(&format!("/r/{denied}"))).await;
-    for failure in [top(&page), row(&page, denied), &call] {
+    for failure in [page_header(&page), row(&page, denied), &call] {
         assert!(!failure.contains('✓') && !failure.contains(r#" ok""#), "{failure}");
     }
     assert!(!fetch(&pages.url("/?tool=other")).await.contains(denied));
@@ -70,19 +73,19 @@ async fn a_changed_row_shows_what_was_signed_and_nothing_green() {
         format!("policy simulate --policy policy.cedar {STORE}"),
         "verify receipts/store --trust trust.json".into(),
     ] {
-        assert_ends(&site, &line, 1, &["store's index matches the signed statement"]);
+        assert_exits(&site, &line, 1, &["store's index matches the signed statement"]);
     }
     site.ok(&format!("export {STORE} --out export"));
-    assert_holds(&site.read("export/summary.csv"), &[&format!("{REFUND},denied")]);
+    assert_contains(&site.read("export/summary.csv"), &[&format!("{REFUND},denied")]);
 
     let forge = "UPDATE bodies SET payload = CAST(replace(CAST(payload AS TEXT), 'cust_123', 'cust_9') AS BLOB)
                  WHERE seq = 5; DELETE FROM proofs WHERE seq = 5";
     edit_store(&site, forge);
-    assert_holds(row(&fetch(&pages.url("/")).await, &ids[2]), &["NOT VERIFIED"]);
+    assert_contains(row(&fetch(&pages.url("/")).await, &ids[2]), &["NOT VERIFIED"]);
 
     edit_store(&site, "UPDATE entries SET id = zeroblob(16) WHERE seq = 3");
     let get = format!("receipts get {} {STORE}", uuid::Uuid::nil());
-    assert_ends(&site, &get, 2, &["index was altered"]);
+    assert_exits(&site, &get, 2, &["index was altered"]);
 }
 
 #[tokio::test]
@@ -91,18 +94,24 @@ async fn the_first_page_tells_a_missing_receipt_from_a_pruned_one() {
     site.ok(&format!("export {STORE} --out export"));
     site.ok(&format!("prune {STORE} --receipt {}", ids[0]));
     let pruned = first_page(&site, STORE).await;
-    assert_holds(top(&pruned), &["All 5 leaves of the log are accounted for", "1 were pruned"]);
+    assert_contains(
+        page_header(&pruned),
+        &["All 5 leaves of the log are accounted for", "1 were pruned"],
+    );
 
     for (source, folder, finding) in [
         ("--export export", "export/receipts", "REMOVED     receipts/"),
         ("--receipts receipts", "receipts", "only the store still has call "),
     ] {
-        let pages = review(&site, source);
-        assert_holds(top(&fetch(&pages.url("/")).await), &["All 5 leaves"]);
+        let pages = start_review(&site, source);
+        assert_contains(page_header(&fetch(&pages.url("/")).await), &["All 5 leaves"]);
         fs::remove_file(site.path(&format!("{folder}/{}.json", ids[1]))).unwrap();
         let page = fetch(&pages.url("/")).await;
-        assert_holds(top(&page), &["1 of the log", "are missing", &format!("{finding}{}", ids[1])]);
-        assert!(!top(&page).contains('✓'));
+        assert_contains(
+            page_header(&page),
+            &["1 of the log", "are missing", &format!("{finding}{}", ids[1])],
+        );
+        assert!(!page_header(&page).contains('✓'));
     }
 
     // Nothing in the store is left of the newest call, but the log has its leaf.
@@ -110,11 +119,14 @@ async fn the_first_page_tells_a_missing_receipt_from_a_pruned_one() {
                  DELETE FROM entries WHERE seq = 6; DELETE FROM outbox";
     edit_store(&site, erase);
     let page = first_page(&site, STORE).await;
-    assert_holds(top(&page), &["2 of the log", "UNACCOUNTED leaf 2", "UNACCOUNTED leaf 4"]);
+    assert_contains(
+        page_header(&page),
+        &["2 of the log", "UNACCOUNTED leaf 2", "UNACCOUNTED leaf 4"],
+    );
     site.ok(&format!("review {STORE} --out pages"));
-    assert_holds(&site.read("pages/index.html"), &["UNACCOUNTED leaf 4"]);
+    assert_contains(&site.read("pages/index.html"), &["UNACCOUNTED leaf 4"]);
     let simulate = format!("policy simulate --policy policy.cedar {STORE}");
-    assert_ends(&site, &simulate, 1, &["UNACCOUNTED leaf 2", "RESULT: INCOMPLETE"]);
+    assert_exits(&site, &simulate, 1, &["UNACCOUNTED leaf 2", "RESULT: INCOMPLETE"]);
 }
 
 #[tokio::test]
@@ -129,7 +141,7 @@ async fn a_large_source_is_counted_after_its_first_page_is_shown() {
     }
     let pages = Server::start(&mut site.command("review --receipts receipts --port 0"));
     let page = async || fetch(&pages.url("/?agent=nobody")).await;
-    assert_holds(&page().await, &["still being counted"]);
+    assert_contains(&page().await, &["still being counted"]);
     let names_the_gap = async || page().await.contains("UNACCOUNTED leaf 7:").then_some(());
     eventually("the gap is found", names_the_gap).await;
 }

@@ -38,7 +38,7 @@ impl Args {
         let (config, envelope) = (Config::read(&config)?, inputs::grant(&grant)?.envelope);
         let agent = Claims::read(&envelope).with_context(|| inputs::name(&grant))?.agent;
         let (gateway, digest) = (Gateway(&config), Digest::of(envelope.payload()));
-        gateway.expect_own(&envelope).await?;
+        gateway.ensure_accepts(&envelope).await?;
         let Revoked { added, confirmation, remaining } =
             gateway.revoke(&[digest], Some(&agent)).await?;
         let verb = match (confirmation.is_in_effect(), added.is_empty()) {

@@ -4,8 +4,8 @@ use anyhow::{Context, Result};
 use custody_evidence::verify::Verifier;
 use custody_evidence::{Json, Time};
 use custody_review::audit::Inventory;
-use custody_review::beliefs::{Radius, Use, describe};
-use custody_review::explain::Memory;
+use custody_review::explain::AgentMemory;
+use custody_review::ledger::{BlastRadius, FactConsumer, describe};
 
 use super::source::SourceArgs;
 use super::{explain, inventory};
@@ -37,12 +37,12 @@ impl Args {
         let opened = self.source.open().await?;
         let memory =
             explain::memory(Some(&self.ledger), &opened.source, &self.capture.read()?).await?;
-        let Memory { ledger, uses } = memory.context("a ledger is needed")?;
+        let AgentMemory { ledger, consumers } = memory.context("a ledger is needed")?;
         let Some(fact) = ledger.fact(&self.fact) else {
             printing::line(format_args!("{} has no fact {}", self.ledger.display(), self.fact))?;
             return Ok(Outcome::Failure);
         };
-        let radius = uses.radius(&ledger, std::slice::from_ref(&self.fact), Time::now());
+        let radius = consumers.radius(&ledger, std::slice::from_ref(&self.fact), Time::now());
         let verifier = Verifier::new(opened.trust(&self.trust).await?);
         let inventory = Inventory::take(&opened.source, &verifier, None, 0).await?;
         let complete = radius.withheld.is_empty()
@@ -59,12 +59,11 @@ impl Args {
                 answer.with("fact", fact).with("retraction", ledger.retraction(&self.fact)),
             )?;
         } else {
-            let standing =
-                ledger.standing(&self.fact, Time::now()).map(|standing| standing.to_string());
+            let status = ledger.status(&self.fact, Time::now()).map(|status| status.to_string());
             printing::line(format_args!(
                 "fact {}, {}",
                 describe(&fact),
-                standing.unwrap_or_default()
+                status.unwrap_or_default()
             ))?;
             print(&radius)?;
             inventory::print_result(&inventory, complete)?;
@@ -73,8 +72,8 @@ impl Args {
     }
 }
 
-fn print(radius: &Radius) -> Result<()> {
-    let calls = |calls: &[Use]| {
+fn print(radius: &BlastRadius) -> Result<()> {
+    let calls = |calls: &[FactConsumer]| {
         Vec::from_iter(
             calls
                 .iter()

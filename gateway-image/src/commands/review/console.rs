@@ -8,7 +8,7 @@ use custody_evidence::Secret;
 use custody_evidence::verify::Verifier;
 use custody_plumbing::{files, http};
 use custody_review::Source;
-use custody_review::console::{Console, Workbench};
+use custody_review::console::{Console, Editor};
 use custody_review::search::Search;
 use custody_standalone::ConfigChecker;
 use url::Url;
@@ -75,7 +75,7 @@ impl Args {
             search: Search::default(),
         };
         let state_dir = self.state_dir.unwrap_or_else(|| files::parent_of(&self.config).to_owned());
-        let workbench = Workbench {
+        let editor = Editor {
             config: self.config,
             token: Secret::new(token),
             state_dir,
@@ -85,8 +85,7 @@ impl Args {
         let listener = self.address.listen("the console").await?;
         let scheme = self.tls.scheme();
         printing::line(format_args!("open {scheme}://{}/", listener.local_addr()?))?;
-        http::serve(listener, console.editing_router(workbench), tls, http::shutdown_signal())
-            .await;
+        http::serve(listener, console.editing_router(editor), tls, http::shutdown_signal()).await;
         Ok(Outcome::Success)
     }
 }

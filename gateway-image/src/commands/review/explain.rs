@@ -7,8 +7,8 @@ use custody_evidence::verify::{Options, Report, Verifier};
 use custody_evidence::{Envelope, Json, object};
 use custody_plumbing::files;
 use custody_review::Source;
-use custody_review::beliefs::{Ledger, Uses};
-use custody_review::explain::{Account, CaseCheck, Checked, Memory, Pack};
+use custody_review::explain::{AgentMemory, CaseCheck, Explanation, Pack, VerifyState};
+use custody_review::ledger::{ConsumerIndex, Ledger};
 use uuid::Uuid;
 
 use super::source::{self, SourceArgs};
@@ -56,13 +56,13 @@ pub async fn memory(
     ledger: Option<&Path>,
     source: &Source,
     keys: &[Key],
-) -> Result<Option<Memory>> {
+) -> Result<Option<AgentMemory>> {
     let Some(path) = ledger else { return Ok(None) };
     let ledger = Ledger::read(path)?;
     for problem in &ledger.unreadable {
         printing::warning(format_args!("{}: {problem}", path.display()))?;
     }
-    Ok(Some(Memory { ledger, uses: Uses::read(source, keys).await? }))
+    Ok(Some(AgentMemory { ledger, consumers: ConsumerIndex::read(source, keys).await? }))
 }
 
 impl Args {
@@ -80,22 +80,23 @@ impl Args {
         let pack = Pack::gather(&opened.source, &entry, memory.as_ref(), &capture_keys).await?;
         let options = Options { capture_keys, ..Options::default() };
         let verifier = Verifier::with_options(opened.trust(&self.trust).await?, options);
-        let checked = Checked::in_source(&opened.source, &entry, &verifier);
-        let account = Account::new(&pack, memory.is_some(), checked);
+        let checked = VerifyState::in_source(&opened.source, &entry, &verifier);
+        let explanation = Explanation::new(&pack, memory.is_some(), checked);
         if let Some((out, key)) = self.out.as_ref().zip(self.sign.as_ref()) {
             files::replace(out, pack.sign(&inputs::private_key(key)?).to_json().to_pretty())?;
         }
-        let holds = account.checked.is_verified() || matches!(account.checked, Checked::Unchecked);
+        let holds = explanation.checked.is_verified()
+            || matches!(explanation.checked, VerifyState::Unchecked);
         if self.json {
             let verdict = |report: &Report| object! { "ok": report.ok(), "checks": Json::encode(&report.checks) };
             let (answers, verification) =
-                (Json::encode(&account.answers()), account.checked.report().map(verdict));
+                (Json::encode(&explanation.answers()), explanation.checked.report().map(verdict));
             printing::json(
                 object! { "pack": Json::encode(&pack), "answers": answers, "verification": verification },
             )?;
         } else {
-            account.answers().iter().try_for_each(printing::line)?;
-            account.withheld_note().into_iter().try_for_each(printing::note)?;
+            explanation.answers().iter().try_for_each(printing::line)?;
+            explanation.withheld_note().into_iter().try_for_each(printing::note)?;
             pack.missing_receipts.iter().try_for_each(|id| {
                 printing::line(format_args!("MISSING: the cited receipt {id}"))
             })?;

@@ -1,52 +1,53 @@
-//! A case as one page.
+//! Writes a case as one HTML page, and checks such a page.
 //!
-//! The page's script draws all that it shows from the signed statements that it has checked. So a
-//! page is sound if its data is, and it has nothing else but a frame, a stylesheet and a script
+//! The page's script shows only values from the signed statements that it has verified. A page is
+//! therefore valid if its data is, and if it has nothing else but a layout, a stylesheet and a script
 //! that some version of this program wrote.
 
 use askama::Template;
 use askama::filters::{Html, escape};
 use custody_evidence::encoding::base64;
+use custody_evidence::receipt::field;
 use custody_evidence::trust::Trust;
 use custody_evidence::verify::{Check, Report};
 use custody_evidence::{Digest, Json};
 use custody_web::{STYLESHEET, render};
 
-use super::call::Call;
-use super::view::clock;
-use crate::explain::{Case, CaseCheck, plain};
+use super::call_page::CallView;
+use super::view::format_time;
+use crate::explain::{Case, CaseCheck, display_text};
 
 const SCRIPT: &str = include_str!("../../../assets/case.js");
 const DATA_START: &str = r#"<script id="case-data" type="application/json">"#;
 
-/// The frame, and the hashes of the stylesheet and the script, of every page that has been
-/// released. A line is added when one of them changes, and none is ever taken out.
-const RELEASED: [(Frame, &str, &str); 3] = [
+/// The layout, and the hashes of the stylesheet and the script, of every page that has been released.
+/// An entry is added when one of them changes, and none is ever removed.
+const RELEASED: [(Layout, &str, &str); 3] = [
     (
-        Frame::Prerendered,
+        Layout::Prerendered,
         "MvbJeV8UawI70WzmAWgQbGMCQqDc9d8zVOmOk4STkv4=",
         "NHrujLGTLZRnO+smxVOJG+8Tg1DIQVAAXZjBtHr82hw=",
     ),
     (
-        Frame::Scripted,
+        Layout::Scripted,
         "MvbJeV8UawI70WzmAWgQbGMCQqDc9d8zVOmOk4STkv4=",
         "eYXrgi2b56cijrO9ZzdCKi1auqZVNDpdBcsdhTalKCQ=",
     ),
     (
-        Frame::Scripted,
+        Layout::Scripted,
         "/eBLTRVXSZeDQMIYjhutzmqCSs6kgui8fmbs+3Hd9uE=",
         "eYXrgi2b56cijrO9ZzdCKi1auqZVNDpdBcsdhTalKCQ=",
     ),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Frame {
+enum Layout {
     /// The first form, which holds the console's page of the call as markup.
     Prerendered,
     Scripted,
 }
 
-/// What every frame is filled with.
+/// The values that every layout is filled with.
 struct Parts<'a> {
     case: &'a Case,
     style: &'a str,
@@ -63,7 +64,7 @@ struct Scripted<'a> {
 #[template(path = "case_prerendered.html")]
 struct Prerendered<'a> {
     parts: Parts<'a>,
-    call: Call<'a>,
+    call: CallView<'a>,
 }
 
 impl Parts<'_> {
@@ -76,12 +77,12 @@ impl Parts<'_> {
         Json::encode(self.case).to_compact().replace('<', "\\u003c")
     }
 
-    /// The frame that goes with this stylesheet and script, if this program has ever written them.
-    fn frame(&self) -> Option<Frame> {
+    /// The layout that belongs to this stylesheet and script, if this program has ever written them.
+    fn layout(&self) -> Option<Layout> {
         let (style, script) = (hash(self.style), hash(self.script));
         let released = RELEASED.iter().find(|page| (page.1, page.2) == (&*style, &*script));
         let is_current = (self.style, self.script) == (STYLESHEET, SCRIPT);
-        released.map(|page| page.0).or(is_current.then_some(Frame::Scripted))
+        released.map(|page| page.0).or(is_current.then_some(Layout::Scripted))
     }
 }
 
@@ -99,7 +100,8 @@ pub fn case_page(case: &Case) -> String {
     render(&Scripted { parts: Parts { case, style: STYLESHEET, script: SCRIPT } })
 }
 
-/// Checks the text of a case file, which `is_page` or else JSON. `independent` keys replace its own.
+/// Checks the text of a case file, which is HTML if `is_page` and otherwise JSON. `independent` keys
+/// replace those in the file.
 pub fn check_case(text: &str, is_page: bool, independent: Option<&Trust>) -> CaseCheck {
     let mut report = Report::default();
     let data = if is_page { between(text, DATA_START, "</script>") } else { text };
@@ -115,14 +117,14 @@ fn check_page(page: &str, case: &Case) -> Result<(), &'static str> {
     let [style, script] = [("<style>", "</style>"), ("<script>", "</script>")]
         .map(|(start, end)| between(page, start, end).replace("\r\n", "\n"));
     let parts = Parts { case, style: &style, script: &script };
-    let expected = match parts.frame() {
-        Some(Frame::Scripted) => render(&Scripted { parts }),
-        Some(Frame::Prerendered) => {
+    let expected = match parts.layout() {
+        Some(Layout::Scripted) => render(&Scripted { parts }),
+        Some(Layout::Prerendered) => {
             let is_listed = |check: &Check| {
                 let Ok(name) = escape(&check.name, Html);
                 page.contains(&format!("</span>{name}<small>"))
             };
-            render(&Prerendered { parts, call: Call::new(case.account(is_listed), None) })
+            render(&Prerendered { parts, call: CallView::new(case.explain(is_listed), None) })
         }
         None => return Err("its script or its style was changed, or a later custody made it"),
     };

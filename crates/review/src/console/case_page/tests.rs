@@ -24,7 +24,7 @@ fn every_released_case_file_still_verifies_whatever_its_line_ends() {
 
 #[test]
 fn the_page_that_is_written_today_is_on_record_for_later_versions() {
-    let today = (Frame::Scripted, &*hash(STYLESHEET), &*hash(SCRIPT));
+    let today = (Layout::Scripted, &*hash(STYLESHEET), &*hash(SCRIPT));
     assert!(RELEASED.contains(&today), "add {today:?} to RELEASED");
 }
 

@@ -1,5 +1,7 @@
-//! A store keeps each call's id, time, names and status beside its statement, to search by. Nobody
-//! signs that copy, so it is never shown, and it must agree with the statement.
+//! Compares a store's index with the signed statements.
+//!
+//! A store keeps each call's id, time, names and status beside its statement, to search by. That copy
+//! is not signed, so it is never shown, and it must agree with the statement.
 
 use custody_evidence::Json;
 use custody_evidence::receipt::Summary;

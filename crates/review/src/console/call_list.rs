@@ -1,4 +1,4 @@
-//! The list of calls.
+//! The first page, which lists and charts the calls.
 
 use askama::Template;
 use custody_evidence::Json;
@@ -10,24 +10,24 @@ use uuid::Uuid;
 
 use super::Console;
 use super::completeness::Completeness;
-use super::form::Form;
+use super::filter_form::Form;
 use super::timeline::Timeline;
-use super::view::{Frame, Sign, clock, tone};
-use crate::explain::Checked;
+use super::view::{Indicator, PageContext, color, format_time};
+use crate::explain::VerifyState;
 use crate::search::{Found, Row, Search};
 use crate::{Result, Unreadable};
 
 /// How many calls a page lists.
-const LISTED: usize = 50;
-/// How many it checks, and its chart counts.
-const CHARTED: usize = 2000;
-/// How many transactions and customers a line names.
-const NAMED: usize = 3;
+const ROWS_PER_PAGE: usize = 50;
+/// How many calls a page verifies and counts in its chart.
+const MAX_CHARTED_CALLS: usize = 2000;
+/// How many transactions and customers a row names.
+const MAX_IDS_PER_ROW: usize = 3;
 
 #[derive(Template)]
 #[template(path = "index.html")]
-struct Index<'a> {
-    frame: Frame<'a>,
+struct CallListPage<'a> {
+    context: PageContext<'a>,
     form: &'a Form,
     problem: Option<String>,
     timeline: Timeline,
@@ -38,37 +38,35 @@ struct Index<'a> {
     lines: Vec<Line>,
     older: Option<String>,
     completeness: Completeness,
-    signs: Vec<Sign>,
+    indicators: Vec<Indicator>,
     requests: Vec<Summary>,
     unreadable: Vec<Unreadable>,
 }
 
 pub(super) struct Line {
     row: Row,
-    verdict: Sign,
+    verdict: Indicator,
     /// The id under which the source has the receipt, if it has one yet.
     page: Option<Uuid>,
 }
 
 impl Line {
-    fn tone(&self) -> &'static str {
-        if self.verdict.tone == "ok" { tone(self.row.status) } else { "muted" }
+    fn color(&self) -> &'static str {
+        if self.verdict.color == "ok" { color(self.row.status) } else { "muted" }
     }
 
     fn names(&self) -> String {
         let ids = &self.row.identifiers;
-        Vec::from_iter(
-            ids.transactions.iter().chain(&ids.customers).take(NAMED).map(String::as_str),
-        )
-        .join(" ")
+        let names = ids.transactions.iter().chain(&ids.customers).take(MAX_IDS_PER_ROW);
+        Vec::from_iter(names.map(String::as_str)).join(" ")
     }
 }
 
-impl Index<'_> {
+impl CallListPage<'_> {
     /// Charts `lines`, and lists the first `listed` of them.
     fn show(&mut self, mut lines: Vec<Line>, listed: usize) {
-        let sound = lines.iter().filter(|line| !line.verdict.is_failure());
-        self.timeline = Timeline::of(sound.map(|line| &line.row));
+        let valid = lines.iter().filter(|line| !line.verdict.is_failure());
+        self.timeline = Timeline::of(valid.map(|line| &line.row));
         self.failed = lines.len() - self.timeline.total();
         lines.truncate(listed);
         self.lines = lines;
@@ -78,9 +76,16 @@ impl Index<'_> {
         let has_failure = self.failed > 0
             || !self.unreadable.is_empty()
             || !self.completeness.lines.is_empty()
-            || self.signs.iter().chain([&self.completeness.sign]).any(Sign::is_failure);
+            || self
+                .indicators
+                .iter()
+                .chain([&self.completeness.indicator])
+                .any(Indicator::is_failure);
         if has_failure {
-            self.signs.iter_mut().chain([&mut self.completeness.sign]).for_each(Sign::mute);
+            self.indicators
+                .iter_mut()
+                .chain([&mut self.completeness.indicator])
+                .for_each(Indicator::mute);
         }
         render(&self)
     }
@@ -90,7 +95,7 @@ impl Console {
     pub(super) fn lines(&self, receipts: &[(Row, Entry)]) -> Vec<Line> {
         let line = |(row, entry): &(Row, Entry)| Line {
             row: row.clone(),
-            verdict: Sign::of(&self.checked(entry)),
+            verdict: Indicator::of(&self.checked(entry)),
             page: Some(entry.summary.id),
         };
         receipts.par_iter().map(line).collect()
@@ -99,11 +104,11 @@ impl Console {
     /// One page of the calls that `form` selects.
     pub(super) async fn index(
         &self,
-        frame: Frame<'_>,
+        context: PageContext<'_>,
         form: &Form,
         completeness: impl Future<Output = Result<Completeness>>,
     ) -> Result<String> {
-        let mut index = self.blank(frame, form, completeness).await?;
+        let mut index = self.empty_list(context, form, completeness).await?;
         match form.search() {
             Ok(search) => self.fill(&mut index, &search).await?,
             Err(error) => index.problem = Some(error.to_string()),
@@ -111,20 +116,21 @@ impl Console {
         Ok(index.finish())
     }
 
-    async fn fill(&self, index: &mut Index<'_>, search: &Search) -> Result<()> {
+    async fn fill(&self, index: &mut CallListPage<'_>, search: &Search) -> Result<()> {
         let cursor = index.form.cursor();
         let mut open =
             if cursor.is_none() { search.open_calls(&self.source).await? } else { Vec::new() };
         let Found { receipts, more, .. } =
-            search.next(&self.source, Order::NewestFirst, cursor, CHARTED).await?;
+            search.next(&self.source, Order::NewestFirst, cursor, MAX_CHARTED_CALLS).await?;
         open.retain(|open| receipts.iter().all(|(row, _)| row.receipt_id != open.receipt_id));
-        let last_listed = receipts.get(LISTED - 1).filter(|_| receipts.len() > LISTED);
-        index.older = last_listed.map(|(_, entry)| index.form.beyond(entry.seq));
+        let last_listed =
+            receipts.get(ROWS_PER_PAGE - 1).filter(|_| receipts.len() > ROWS_PER_PAGE);
+        index.older = last_listed.map(|(_, entry)| index.form.address_after(entry.seq));
         index.is_partial = more;
-        let listed = open.len() + LISTED;
+        let listed = open.len() + ROWS_PER_PAGE;
         let open = open.into_iter().map(|row| Line {
             page: row.status.map(|_| row.receipt_id),
-            verdict: Sign::of(&Checked::Pending),
+            verdict: Indicator::of(&VerifyState::Pending),
             row,
         });
         index.show(open.chain(self.lines(&receipts)).collect(), listed);
@@ -132,22 +138,27 @@ impl Console {
     }
 
     /// The page of a static export, which lists all its `lines`.
-    pub(super) async fn whole_index(&self, frame: Frame<'_>, lines: Vec<Line>) -> Result<String> {
+    pub(super) async fn static_list(
+        &self,
+        context: PageContext<'_>,
+        lines: Vec<Line>,
+    ) -> Result<String> {
         let form = Form::default();
-        let mut index = self.blank(frame, &form, async { Ok(self.completeness().await) }).await?;
+        let mut index =
+            self.empty_list(context, &form, async { Ok(self.completeness().await) }).await?;
         index.show(lines, usize::MAX);
         Ok(index.finish())
     }
 
-    async fn blank<'a>(
+    async fn empty_list<'a>(
         &self,
-        frame: Frame<'a>,
+        context: PageContext<'a>,
         form: &'a Form,
         completeness: impl Future<Output = Result<Completeness>>,
-    ) -> Result<Index<'a>> {
-        let (completeness, signs) = tokio::try_join!(completeness, self.signs())?;
-        Ok(Index {
-            frame,
+    ) -> Result<CallListPage<'a>> {
+        let (completeness, indicators) = tokio::try_join!(completeness, self.indicators())?;
+        Ok(CallListPage {
+            context,
             form,
             problem: None,
             timeline: Timeline::default(),
@@ -156,7 +167,7 @@ impl Console {
             lines: Vec::new(),
             older: None,
             completeness,
-            signs,
+            indicators,
             requests: self.source.records().pending_requests().await?,
             unreadable: self.source.unreadable(),
         })

@@ -1,4 +1,4 @@
-//! The JSON in the reference's guide, read out of its text.
+//! Every sample config in the reference's guide loads.
 
 use std::fs;
 

@@ -49,7 +49,7 @@ pub async fn local_names_only(request: Request, next: Next) -> Response {
 }
 
 /// Puts `router` behind `token`, which a browser gives once in a form.
-pub fn guard(router: Router, token: Secret) -> Router {
+pub fn require_token(router: Router, token: Secret) -> Router {
     let cookies = SignedCookies::new(&Secret::generate(), false).expect("the key is long enough");
     let auth = Arc::new(Auth { token, cookies });
     router

@@ -1,5 +1,8 @@
+//! Reads a pack: its receipt, its chain of grants, and the rules behind the decision.
+
 use custody_evidence::grant::Link;
-use custody_evidence::receipt::{Bundle, Predicate, Status, field};
+use custody_evidence::receipt::field::{self, Field};
+use custody_evidence::receipt::{Bundle, Predicate};
 use custody_evidence::trust::Role;
 use custody_evidence::verify::{Report, Verifier};
 use custody_evidence::{Digest, Envelope, Json, Object, Refusal, capture};
@@ -10,9 +13,9 @@ use super::Pack;
 use crate::Source;
 use crate::replay::{self, Replay};
 
-/// What is known of a receipt's soundness.
+/// Whether a receipt was verified, and with what result.
 #[derive(Clone, Debug)]
-pub enum Checked {
+pub enum VerifyState {
     /// No gateway's key was given.
     Unchecked,
     /// It has no proof yet.
@@ -21,10 +24,10 @@ pub enum Checked {
     Report(Box<Report>),
 }
 
-/// A rule that bore on a decision.
+/// A rule that is relevant to a decision.
 #[derive(Clone, Debug)]
-pub struct Ground {
-    /// Its `@id` with its position, or only that.
+pub struct RelevantRule {
+    /// Its `@id` and its position, or only the position.
     pub label: String,
     /// Its Cedar text.
     pub text: String,
@@ -34,23 +37,22 @@ pub struct Ground {
     pub values: Object,
 }
 
-/// A pack, read.
-pub struct Account<'a> {
-    /// What was read.
+/// A pack together with what was derived from it, from which the answers are made.
+pub struct Explanation<'a> {
+    /// The pack.
     pub pack: &'a Pack,
-    /// Whether a ledger went into it.
+    /// Whether the pack was gathered with a ledger.
     pub with_ledger: bool,
     /// Whether the receipt verifies.
-    pub checked: Checked,
-    /// What the receipt says, whether it verifies or not.
-    pub predicate: Object,
+    pub checked: VerifyState,
+    predicate: Object,
     /// Its grant's chain, from the principal down; empty if that is broken.
     pub links: Vec<Link>,
     /// The rules behind the decision, if the policy's text is at hand.
-    pub grounds: Vec<Ground>,
+    pub relevant_rules: Vec<RelevantRule>,
 }
 
-impl Checked {
+impl VerifyState {
     /// Runs the checks on a pack's `receipt`.
     pub fn of(receipt: &Json, verifier: &Verifier) -> Self {
         if !verifier.trust().has(Role::Issuer) {
@@ -62,7 +64,8 @@ impl Checked {
         }
     }
 
-    /// Runs the checks on a receipt of `source`, and on how the source has filed it.
+    /// Runs the checks on a receipt of `source`, and compares it with its file name and the store's
+    /// index.
     pub fn in_source(source: &Source, entry: &Entry, verifier: &Verifier) -> Self {
         match verifier.trust().has(Role::Issuer).then(|| source.verify(verifier, entry)) {
             None => Self::Unchecked,
@@ -87,9 +90,9 @@ impl Checked {
     }
 }
 
-impl<'a> Account<'a> {
+impl<'a> Explanation<'a> {
     /// Reads `pack`.
-    pub fn new(pack: &'a Pack, with_ledger: bool, checked: Checked) -> Self {
+    pub fn new(pack: &'a Pack, with_ledger: bool, checked: VerifyState) -> Self {
         let unverified = || {
             let statement = Bundle::envelope_in(&pack.receipt)?.payload_json().ok()?;
             Some(Predicate::of(&statement).0.clone())
@@ -99,44 +102,37 @@ impl<'a> Account<'a> {
         let view = Predicate(&predicate);
         let grant = Envelope::from_json(view.json(field::DELEGATION_ENVELOPE).clone()).ok();
         let links = grant.and_then(|grant| Link::chain(&grant).ok()).unwrap_or_default();
-        let grounds = grounds(pack.policy_text.as_deref(), view, &links).unwrap_or_default();
-        Self { pack, with_ledger, checked, predicate, links, grounds }
+        let relevant_rules =
+            relevant_rules(pack.policy_text.as_deref(), view, &links).unwrap_or_default();
+        Self { pack, with_ledger, checked, predicate, links, relevant_rules }
     }
 
-    /// The text at a dotted `path` of the predicate, or the JSON there; empty if there is nothing.
-    pub fn text(&self, path: &str) -> String {
-        let mut keys = path.split('.');
-        match keys.next().and_then(|part| self.predicate.get(part)?.at(keys)) {
-            None | Some(Json::Null) => String::new(),
-            Some(value) => plain(value),
-        }
+    /// What the receipt says, whether it verifies or not.
+    pub fn predicate(&self) -> Predicate<'_> {
+        Predicate(&self.predicate)
     }
 
-    /// How the call ended.
-    pub fn status(&self) -> Option<Status> {
-        Status::named(&self.text("execution.status"))
+    /// A member of the receipt as text for people. It is empty if the member is missing or null.
+    pub fn text<T>(&self, member: Field<T>) -> String {
+        let value = self.predicate().json(member);
+        if value.is_null() { String::new() } else { display_text(value) }
     }
 
     /// Why some of the values that are shown are withheld, if any are.
     pub fn withheld_note(&self) -> Option<&'static str> {
         let withholds = match self.checked.report() {
             Some(report) => !report.hidden.is_empty(),
-            None => !self.predicate["capture"]["withheld"].items().is_empty(),
+            None => !self.predicate().json(field::CAPTURE_WITHHELD).items().is_empty(),
         };
         withholds.then_some(
             "A withheld value is private, or was too large to keep for a refused call. \
              The receipt has only a commitment to it.",
         )
     }
-
-    /// The receipt with its proof, once it is logged.
-    pub fn bundle(&self) -> Option<Bundle> {
-        Bundle::from_json(&self.pack.receipt).ok()
-    }
 }
 
-/// A value for people: a string bare, and each commitment as a word.
-pub(crate) fn plain(value: &Json) -> String {
+/// A value as text for people. A string has no quotes, and each commitment becomes a word.
+pub(crate) fn display_text(value: &Json) -> String {
     match without_commitments(value) {
         Json::String(text) => text.to_string(),
         other => other.to_compact(),
@@ -154,7 +150,11 @@ pub(crate) fn without_commitments(value: &Json) -> Json {
     }
 }
 
-fn grounds(text: Option<&str>, predicate: Predicate<'_>, links: &[Link]) -> Option<Vec<Ground>> {
+fn relevant_rules(
+    text: Option<&str>,
+    predicate: Predicate<'_>,
+    links: &[Link],
+) -> Option<Vec<RelevantRule>> {
     let text = text.filter(|text| predicate.get(field::POLICY_DIGEST) == Some(Digest::of(text)));
     let was_asked = replay::refusal(predicate).is_none() && !predicate.has(field::RECONCILIATION);
     let policy = Policy::compile(text.filter(|_| was_asked)?).ok()?;
@@ -168,17 +168,15 @@ fn grounds(text: Option<&str>, predicate: Predicate<'_>, links: &[Link]) -> Opti
         predicate.strings(field::POLICY_REASONS).map(str::to_owned).chain(failed).collect();
     // Withheld errors may mean that the policy was never asked, so then no permit is blamed.
     let nothing_matched = deciding.is_empty() && predicate.get(field::POLICY_ERRORS).is_some();
-    let bears = |rule: &&Rule| {
+    let is_relevant = |rule: &&Rule| {
         deciding.iter().any(|id| id == rule.id())
             || (nothing_matched && rule.permits() && rule.covers(query.tool))
     };
-    let ground = |rule: &Rule| Ground {
-        label: rule
-            .name()
-            .map_or_else(|| rule.id().to_owned(), |name| format!("{name} ({})", rule.id())),
+    let relevant = |rule: &Rule| RelevantRule {
+        label: rule.name().map_or(rule.id().into(), |name| format!("{name} ({})", rule.id())),
         text: rule.text(),
         decided: !nothing_matched,
         values: rule.values_read(&query),
     };
-    Some(policy.rules().iter().filter(bears).map(ground).collect())
+    Some(policy.rules().iter().filter(is_relevant).map(relevant).collect())
 }

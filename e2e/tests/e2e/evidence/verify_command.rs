@@ -1,3 +1,5 @@
+//! The commands `verify` and `audit`.
+
 use custody_e2e::{Run, Site};
 use custody_evidence::{Json, PrivateKey, object};
 use custody_specimens::{Edit, Kind, World};

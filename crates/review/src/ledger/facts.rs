@@ -1,3 +1,5 @@
+//! Reads the JSONL ledger of an agent's memory server.
+
 use std::collections::HashMap;
 use std::fmt;
 use std::path::Path;
@@ -11,29 +13,29 @@ use crate::{Error, Result};
 /// Whether a fact is still believed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Standing {
-    /// It is.
+pub enum FactStatus {
+    /// It is valid now.
     Believed,
-    /// Somebody took it back.
+    /// It was retracted.
     Retracted,
     /// It was erased.
     Forgotten,
-    /// A later fact stands in its place.
+    /// A later fact has replaced it.
     Superseded,
-    /// The present is outside its validity.
+    /// Its validity has ended, or has not begun.
     Expired,
 }
 
-impl fmt::Display for Standing {
+impl fmt::Display for FactStatus {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(Json::encode(self).as_str().unwrap_or_default())
     }
 }
 
-/// The facts of a JSONL ledger, as its events leave them.
+/// The facts of a JSONL ledger, after all its events were applied.
 #[derive(Debug, Default)]
 pub struct Ledger {
-    beliefs: HashMap<String, Belief>,
+    facts: HashMap<String, FactEntry>,
     /// The ids of the facts that each receipt wrote.
     written: HashMap<String, Vec<String>>,
     /// The lines that hold no event, each with its problem.
@@ -41,7 +43,7 @@ pub struct Ledger {
 }
 
 #[derive(Debug, Default)]
-struct Belief {
+struct FactEntry {
     fact: Json,
     asserted: Option<Time>,
     retraction: Option<Json>,
@@ -68,8 +70,8 @@ impl Ledger {
             || name.ends_with(".sqlite")
             || name.ends_with(".db")
         {
-            return Err(Error::Unfit(
-                "--ledger takes the JSONL form of a ledger, not a database".into(),
+            return Err(Error::invalid(
+                "--ledger takes the JSONL form of a ledger, not a database",
             ));
         }
         Ok(Self::parse(&files::read_text(path)?))
@@ -79,12 +81,10 @@ impl Ledger {
     pub fn parse(text: &str) -> Self {
         let mut ledger = Self::default();
         for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()) {
-            let applied = Json::parse(line)
-                .map_err(|error| error.kind.to_string())
-                .and_then(|event| ledger.apply(event));
-            ledger
-                .unreadable
-                .extend(applied.err().map(|problem| format!("line {number}: {problem}")));
+            let event = Json::parse(line).map_err(|error| error.kind.to_string());
+            if let Err(problem) = event.and_then(|event| ledger.apply(event)) {
+                ledger.unreadable.push(format!("line {number}: {problem}"));
+            }
         }
         ledger
     }
@@ -96,9 +96,9 @@ impl Ledger {
         match event["kind"].as_str().ok_or("the event has no kind")? {
             "assert" => self.assert(id(&event["fact"])?, &event),
             "retract" => {
-                self.beliefs.entry(id(&event)?).or_default().retraction = Some(event.clone())
+                self.facts.entry(id(&event)?).or_default().retraction = Some(event.clone())
             }
-            "forget" => self.beliefs.entry(id(&event)?).or_default().forgotten = true,
+            "forget" => self.facts.entry(id(&event)?).or_default().forgotten = true,
             _ => {}
         }
         Ok(())
@@ -107,21 +107,21 @@ impl Ledger {
     fn assert(&mut self, id: String, event: &Json) {
         let (fact, supersedes) = (&event["fact"], &event["supersedes"]);
         for earlier in supersedes.items().iter().chain([supersedes]).filter_map(Json::as_str) {
-            self.beliefs.entry(earlier.to_owned()).or_default().successors.push(id.clone());
+            self.facts.entry(earlier.to_owned()).or_default().successors.push(id.clone());
         }
         if let Some(receipt) = fact["source"]["receiptId"].as_str() {
             self.written.entry(receipt.to_owned()).or_default().push(id.clone());
         }
-        let belief = self.beliefs.entry(id).or_default();
-        belief.forgotten |= !matches!(fact["forgotten"], Json::Null | Json::Bool(false));
-        (belief.fact, belief.asserted) = (fact.clone(), event["txTime"].parse_str());
+        let entry = self.facts.entry(id).or_default();
+        entry.forgotten |= !matches!(fact["forgotten"], Json::Null | Json::Bool(false));
+        (entry.fact, entry.asserted) = (fact.clone(), event["txTime"].parse_str());
     }
 
     /// The fact with this id. A forgotten one has lost its value.
     pub fn fact(&self, id: &str) -> Option<Json> {
-        let belief = self.beliefs.get(id)?;
-        let fact = belief.fact.as_object()?.clone();
-        Some(if belief.forgotten { fact.with("value", Json::Null) } else { fact }.into())
+        let entry = self.facts.get(id)?;
+        let fact = entry.fact.as_object()?.clone();
+        Some(if entry.forgotten { fact.with("value", Json::Null) } else { fact }.into())
     }
 
     /// The ids of the facts that cite `receipt` as their source.
@@ -131,36 +131,36 @@ impl Ledger {
 
     /// The event that retracted a fact.
     pub fn retraction(&self, id: &str) -> Option<&Json> {
-        self.beliefs.get(id)?.retraction.as_ref()
+        self.facts.get(id)?.retraction.as_ref()
     }
 
     pub(super) fn asserted(&self, id: &str) -> Option<Time> {
-        self.beliefs.get(id)?.asserted
+        self.facts.get(id)?.asserted
     }
 
-    /// How a fact stands at `now`.
-    pub fn standing(&self, id: &str, now: Time) -> Option<Standing> {
-        let has_begun = |belief: &Belief| {
-            belief.fact["validFrom"].parse_str().is_none_or(|from: Time| from <= now)
+    /// The status of a fact at `now`.
+    pub fn status(&self, id: &str, now: Time) -> Option<FactStatus> {
+        let has_begun = |entry: &FactEntry| {
+            entry.fact["validFrom"].parse_str().is_none_or(|from: Time| from <= now)
         };
-        let stands = |id: &String| {
-            self.beliefs.get(id).is_some_and(|later| {
+        let is_in_force = |id: &String| {
+            self.facts.get(id).is_some_and(|later| {
                 later.retraction.is_none() && !later.forgotten && has_begun(later)
             })
         };
-        let belief = self.beliefs.get(id).filter(|belief| !belief.fact.is_null())?;
-        Some(if belief.forgotten {
-            Standing::Forgotten
-        } else if belief.retraction.is_some() {
-            Standing::Retracted
-        } else if belief.successors.iter().any(stands) {
-            Standing::Superseded
-        } else if has_begun(belief)
-            && belief.fact["validTo"].parse_str().is_none_or(|to: Time| now < to)
+        let entry = self.facts.get(id).filter(|entry| !entry.fact.is_null())?;
+        Some(if entry.forgotten {
+            FactStatus::Forgotten
+        } else if entry.retraction.is_some() {
+            FactStatus::Retracted
+        } else if entry.successors.iter().any(is_in_force) {
+            FactStatus::Superseded
+        } else if has_begun(entry)
+            && entry.fact["validTo"].parse_str().is_none_or(|to: Time| now < to)
         {
-            Standing::Believed
+            FactStatus::Believed
         } else {
-            Standing::Expired
+            FactStatus::Expired
         })
     }
 }

@@ -1,4 +1,4 @@
-//! Every kind of receipt that the pipeline writes, before the Python verifier.
+//! The Python verifier accepts every kind of receipt that a gateway writes.
 
 use custody_e2e::{Server, Site, assert_python_verifies, eventually};
 use custody_evidence::PrivateKey;

@@ -1,4 +1,4 @@
-//! Working through many small files.
+//! A thread pool for reading or writing many small files.
 
 use std::sync::LazyLock;
 
@@ -6,11 +6,11 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 
 /// A thread waits for a file that is not cached for several times as long as it takes to check it.
 const THREADS_PER_CORE: usize = 4;
-const MOST_THREADS: usize = 64;
+const MAX_THREADS: usize = 64;
 
 static POOL: LazyLock<ThreadPool> = LazyLock::new(|| {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let threads = MOST_THREADS.min(THREADS_PER_CORE * cores);
+    let threads = MAX_THREADS.min(THREADS_PER_CORE * cores);
     ThreadPoolBuilder::new().num_threads(threads).build().expect("threads can be started")
 });
 

@@ -1,3 +1,5 @@
+//! Verifies each receipt in a directory or a store. It does not look for missing ones.
+
 use std::path::Path;
 
 use custody_evidence::receipt::{Bundle, RECEIPT_TYPE, predicate_type};
@@ -5,31 +7,29 @@ use custody_evidence::verify::{Report, Verifier};
 use custody_store::{Entry, Filter, ReceiptsDir};
 use rayon::prelude::*;
 
-use super::{Audit, BATCH, Finding, Problem, Progress};
+use super::{Audit, BATCH_SIZE, Finding, Problem, Progress};
 use crate::source::files;
-use crate::{Error, Result, Source, file_threads};
+use crate::{Error, Result, Source, file_pool};
 
 /// Checks every `.json` file in a receipts directory.
 pub fn directory(dir: &Path, verifier: &Verifier, progress: Progress<'_>) -> Result<Audit> {
     let mut paths = files::json_files(dir)?.collect::<Result<Vec<_>, _>>()?;
     if paths.is_empty() {
-        return Err(Error::Unfit(format!(
-            "{} holds no receipts, no store and no export",
-            dir.display()
-        )));
+        let dir = dir.display();
+        return Err(Error::Invalid(format!("{dir} holds no receipts, no store and no export")));
     }
     paths.sort_unstable();
     let (mut audit, mut done) = (Audit::default(), 0);
-    for batch in paths.chunks(BATCH) {
+    for batch in paths.chunks(BATCH_SIZE) {
         let checked = batch.par_iter().map(|path| check_file(path, verifier));
-        for (is_receipt, finding) in file_threads::run(|| checked.collect::<Vec<_>>()) {
+        for (is_receipt, finding) in file_pool::run(|| checked.collect::<Vec<_>>()) {
             audit.receipts += u64::from(is_receipt);
-            audit.note(finding);
+            audit.add_findings(finding);
         }
         done += batch.len() as u64;
         progress(done, paths.len() as u64);
     }
-    audit.demand_sound_files();
+    audit.add_file_checks();
     Ok(audit)
 }
 
@@ -66,11 +66,11 @@ pub async fn store(source: &Source, verifier: &Verifier, progress: Progress<'_>)
         let checked: Vec<_> = entries.par_iter().filter_map(finding).collect();
         audit.receipts += checked.len() as u64;
         audit.pending += (entries.len() - checked.len()) as u64;
-        audit.note(checked.into_iter().flatten());
+        audit.add_findings(checked.into_iter().flatten());
         progress(entries.last().map_or(total, |entry| entry.seq), total);
         Ok(())
     };
     source.each_page(Filter::receipts(), check).await?;
-    audit.demand_sound_files();
+    audit.add_file_checks();
     Ok(audit)
 }

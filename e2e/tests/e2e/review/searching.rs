@@ -1,3 +1,5 @@
+//! Listing and finding calls in each kind of source.
+
 use custody_e2e::{Server, wait_until};
 use serde_json::{Value, json};
 
@@ -11,7 +13,7 @@ fn ids(site: &Site, flags: &str) -> Vec<String> {
 
 #[tokio::test]
 async fn every_kind_of_source_gives_the_same_answers() {
-    let site = shop();
+    let site = site_with_lookup();
     let (mut gateway, agent) = site.gateway();
     let answer = agent.call(REFUND, json!({"customer_id": "cust_123", "amount": 5})).await;
     let transaction =
@@ -40,7 +42,7 @@ async fn every_kind_of_source_gives_the_same_answers() {
             site.ok(&format!("receipts get {allowed} {source}")),
             site.read(&format!("receipts/{allowed}.json"))
         );
-        assert_ends(
+        assert_exits(
             &site,
             &format!("explain {denied} {source} --trust trust.json"),
             0,
@@ -51,7 +53,7 @@ async fn every_kind_of_source_gives_the_same_answers() {
 
 #[tokio::test]
 async fn running_pending_and_unanswered_calls_are_listed_and_followed() {
-    let mut site = shop();
+    let mut site = site_with_lookup();
     let mut log = Server::start(&mut site.use_remote_log());
     let (mut gateway, agent) = site.gateway();
     let first = refund(&agent, "cust_123", 1).await;
@@ -61,13 +63,13 @@ async fn running_pending_and_unanswered_calls_are_listed_and_followed() {
     log.kill();
     let pending = refund(&agent, "cust_123", 2).await;
     follower.wait_for_output(&pending);
-    assert_ends(
+    assert_exits(
         &site,
         "receipts list --receipts receipts",
         0,
         &[&pending, "executed (log pending)"],
     );
-    assert_ends(
+    assert_exits(
         &site,
         &format!("receipts get {pending} --receipts receipts"),
         2,
@@ -86,33 +88,33 @@ async fn running_pending_and_unanswered_calls_are_listed_and_followed() {
 
 #[tokio::test]
 async fn bad_files_are_named_and_hostile_text_stays_text() {
-    let (mut site, mut claims) = (shop(), Site::claims(&[REFUND]));
+    let (mut site, mut claims) = (site_with_lookup(), Site::claims(&[REFUND]));
     claims.agent = HOSTILE.to_owned();
     site.grant_claims(claims);
     let (_gateway, agent) = site.gateway();
-    let sound = refund(&agent, "cust_123", 1).await;
+    let valid = refund(&agent, "cust_123", 1).await;
     agent.call("unknown", json!({})).await;
-    assert_ends(
+    assert_exits(
         &site,
         "verify receipts --trust trust.json",
         0,
         &["2 receipts", "RESULT: VERIFIED\n"],
     );
-    assert_ends(&site, "verify receipts/store --trust trust.json", 0, &["RESULT: VERIFIED\n"]);
-    let (text, other) = (site.read(&format!("receipts/{sound}.json")), uuid::Uuid::new_v4());
+    assert_exits(&site, "verify receipts/store --trust trust.json", 0, &["RESULT: VERIFIED\n"]);
+    let (text, other) = (site.read(&format!("receipts/{valid}.json")), uuid::Uuid::new_v4());
     site.write("receipts/cut.json", &text[..200]);
     site.write("receipts/package.json", "{}");
     let listed = site.run("receipts list --receipts receipts");
-    assert_holds(&listed.stderr, &["2 file(s)", "cut.json", "package.json"]);
+    assert_contains(&listed.stderr, &["2 file(s)", "cut.json", "package.json"]);
     assert!(
         listed.code == 0 && listed.stdout.lines().count() == 3 && !listed.stdout.contains('\u{1b}'),
         "{listed:?}"
     );
-    assert_holds(&site.ok("receipts list --receipts receipts -o csv"), &[",'=1+1\\u{1b}"]);
+    assert_contains(&site.ok("receipts list --receipts receipts -o csv"), &[",'=1+1\\u{1b}"]);
 
     site.write(&format!("receipts/{other}.json"), text);
     let misnamed = format!("FAILED      {other}.json: receipt matches its file name");
-    assert_ends(
+    assert_exits(
         &site,
         "verify receipts --trust trust.json",
         1,

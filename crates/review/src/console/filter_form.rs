@@ -1,4 +1,4 @@
-//! The list's filters, as they stand in its form and its address.
+//! The filters of the list of calls, as form fields and as a query string.
 
 use custody_evidence::receipt::Status;
 use custody_evidence::{Json, Time};
@@ -82,18 +82,13 @@ impl Form {
     }
 
     /// The address of the same search within one bar of the chart.
-    pub fn during(&self, bar: &Bar) -> String {
-        Self {
-            from: bar.from.to_string(),
-            to: bar.to.to_string(),
-            before: String::new(),
-            ..self.clone()
-        }
-        .address()
+    pub fn address_within(&self, bar: &Bar) -> String {
+        let (from, to) = (bar.from.to_string(), bar.to.to_string());
+        Self { from, to, before: String::new(), ..self.clone() }.address()
     }
 
     /// The address of the page that follows `cursor`.
-    pub fn beyond(&self, cursor: Seq) -> String {
+    pub fn address_after(&self, cursor: Seq) -> String {
         Self { before: cursor.to_string(), ..self.clone() }.address()
     }
 
@@ -102,9 +97,7 @@ impl Form {
         let set = fields.iter().filter_map(|(name, value)| {
             Some((name.as_str(), value.as_str().filter(|value| !value.is_empty())?))
         });
-        format!(
-            "/?{}",
-            url::form_urlencoded::Serializer::new(String::new()).extend_pairs(set).finish()
-        )
+        let mut query = url::form_urlencoded::Serializer::new(String::new());
+        format!("/?{}", query.extend_pairs(set).finish())
     }
 }

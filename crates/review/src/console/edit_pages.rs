@@ -1,4 +1,4 @@
-//! The pages that change the policy and revoke grants. They are plain forms.
+//! The pages that change the policy and revoke grants. They are plain HTML forms.
 
 use std::sync::Arc;
 
@@ -12,26 +12,26 @@ use custody_evidence::{Digest, Json};
 use custody_web::{HttpError, render};
 use serde::Deserialize;
 
-use super::Workbench;
+use super::Editor;
+use super::editor::reason_to_confirm;
 use super::grants::Selection;
-use super::server::{Answer, Served};
-use super::view::{Frame, Sign, clock};
-use super::workbench::hazard;
-use crate::explain::plain;
+use super::server::{AppState, HttpResult};
+use super::view::{Indicator, PageContext, format_time};
+use crate::explain::display_text;
 use crate::simulate::Simulation;
 use crate::source::PAGE;
 use crate::standalone::{Confirmation, GrantState, Revoked};
 
-pub(super) type Shared = (Arc<Served>, Arc<Workbench>);
+pub(super) type EditorState = (Arc<AppState>, Arc<Editor>);
 
 #[derive(Template)]
 #[template(path = "policy.html")]
 struct PolicyPage<'a> {
-    frame: Frame<'a>,
+    context: PageContext<'a>,
     text: String,
-    /// Of the file as it was when the editing began.
+    /// The digest of the file as it was when the editing began.
     digest: Digest,
-    outcome: Option<Sign>,
+    outcome: Option<Indicator>,
     warnings: Vec<String>,
     simulation: Option<Simulation>,
     asks_confirmation: bool,
@@ -40,8 +40,8 @@ struct PolicyPage<'a> {
 #[derive(Template)]
 #[template(path = "grants.html")]
 struct GrantsPage<'a> {
-    frame: Frame<'a>,
-    outcome: Option<Sign>,
+    context: PageContext<'a>,
+    outcome: Option<Indicator>,
     /// A digest that matched no grant, and may be listed anyway.
     unknown: Option<String>,
     /// An agent that has lost one grant, and holds others.
@@ -76,69 +76,62 @@ struct Revocation {
     confirm: bool,
 }
 
-pub(super) fn routes() -> Router<Shared> {
+pub(super) fn routes() -> Router<EditorState> {
     Router::new()
         .route("/policy", get(policy).post(edit))
         .route("/grants", get(grants).post(revoke))
 }
 
 impl<'a> PolicyPage<'a> {
-    fn new(frame: Frame<'a>, text: String, digest: Digest) -> Self {
-        Self {
-            frame,
-            text,
-            digest,
-            outcome: None,
-            warnings: Vec::new(),
-            simulation: None,
-            asks_confirmation: false,
-        }
+    fn new(context: PageContext<'a>, text: String, digest: Digest) -> Self {
+        let (outcome, warnings, simulation) = Default::default();
+        Self { context, text, digest, outcome, warnings, simulation, asks_confirmation: false }
     }
 
     async fn apply(
         &mut self,
         action: Action,
-        served: &Served,
-        workbench: &Workbench,
-    ) -> Answer<Sign> {
-        let policy = workbench.validate(&self.text)?.enforced;
-        self.warnings = workbench.warnings(&policy).await?;
-        let tone = if self.warnings.is_empty() { "ok" } else { "warn" };
+        state: &AppState,
+        editor: &Editor,
+    ) -> HttpResult<Indicator> {
+        let policy = editor.validate(&self.text)?.enforced;
+        self.warnings = editor.warnings(&policy).await?;
+        let color = if self.warnings.is_empty() { "ok" } else { "warn" };
         match action {
             Action::Validate => {}
             Action::Simulate => {
-                self.simulation = Some(workbench.simulate(&served.console, &self.text).await?)
+                self.simulation = Some(editor.simulate(&state.console, &self.text).await?)
             }
-            Action::Save if hazard(&policy).is_some() => self.asks_confirmation = true,
+            Action::Save if reason_to_confirm(&policy).is_some() => self.asks_confirmation = true,
             Action::Save | Action::Confirm => {
                 let answer;
                 (self.digest, answer) =
-                    workbench.save(&self.text, self.digest, action == Action::Confirm).await?;
-                let (tone, text) = match answer {
-                    Confirmation::Confirmed => (tone, "Saved"),
+                    editor.save(&self.text, self.digest, action == Action::Confirm).await?;
+                let (color, text) = match answer {
+                    Confirmation::Confirmed => (color, "Saved"),
                     Confirmation::NotRunning => ("warn", "Written, and not in force yet"),
                     _ => ("bad", "Written, but NOT confirmed"),
                 };
-                return Ok(Sign::new(tone, text, sentence(&answer)));
+                return Ok(Indicator::new(color, text, sentence(&answer)));
             }
         }
         Ok(match self.warnings.len() {
-            0 => Sign::new(tone, "Valid, and not saved", ""),
-            count => Sign::new(tone, format!("{count} warning(s), and not saved"), ""),
+            0 => Indicator::new(color, "Valid, and not saved", ""),
+            count => Indicator::new(color, format!("{count} warning(s), and not saved"), ""),
         })
     }
 }
 
 impl<'a> GrantsPage<'a> {
-    async fn read(frame: Frame<'a>, workbench: &Workbench) -> Answer<Self> {
-        let (mut grants, changes) = (workbench.grants().await?, workbench.journal()?);
+    async fn read(context: PageContext<'a>, editor: &Editor) -> HttpResult<Self> {
+        let (mut grants, changes) = (editor.grants().await?, editor.audit_log()?);
         grants.truncate(PAGE);
-        Ok(Self { frame, outcome: None, unknown: None, still_served: None, grants, changes })
+        Ok(Self { context, outcome: None, unknown: None, still_served: None, grants, changes })
     }
 
     fn report(&mut self, selection: Selection, revoked: &Revoked) {
         let (count, others) = (selection.digests.len(), revoked.remaining.len());
-        let (tone, text) = match &selection.agent {
+        let (color, text) = match &selection.agent {
             _ if !revoked.confirmation.is_in_effect() => {
                 ("bad", "Listed, but NOT confirmed".into())
             }
@@ -148,7 +141,7 @@ impl<'a> GrantsPage<'a> {
             }
             Some(agent) => ("ok", format!("Revoked {count} grant(s) of {agent}")),
         };
-        self.outcome = Some(Sign::new(tone, text, sentence(&revoked.confirmation)));
+        self.outcome = Some(Indicator::new(color, text, sentence(&revoked.confirmation)));
         self.still_served = selection.agent.filter(|_| others > 0);
     }
 }
@@ -159,52 +152,53 @@ fn sentence(answer: &Confirmation) -> String {
     text
 }
 
-async fn policy(State((served, workbench)): State<Shared>) -> Answer<Html<String>> {
-    let text = workbench.policy_text()?;
+async fn policy(State((state, editor)): State<EditorState>) -> HttpResult<Html<String>> {
+    let text = editor.policy_text()?;
     let digest = Digest::of(&text);
-    Ok(Html(render(&PolicyPage::new(served.frame(), text, digest))))
+    Ok(Html(render(&PolicyPage::new(state.context(), text, digest))))
 }
 
-/// A refusal comes back in the form, so that the edit is not lost.
+/// An error is shown in the form, so that the edit is not lost.
 async fn edit(
-    State((served, workbench)): State<Shared>,
+    State((state, editor)): State<EditorState>,
     Form(edit): Form<Edit>,
 ) -> (StatusCode, Html<String>) {
     // Browsers send each line break of a text area as CRLF.
     let mut page =
-        PolicyPage::new(served.frame(), edit.text.replace("\r\n", "\n"), edit.expect_digest);
-    let (status, outcome) = match page.apply(edit.action, &served, &workbench).await {
-        Ok(sign) => (StatusCode::OK, sign),
-        Err(HttpError(status, why)) => (status, Sign::new("bad", "Not saved", why)),
+        PolicyPage::new(state.context(), edit.text.replace("\r\n", "\n"), edit.expect_digest);
+    let (status, outcome) = match page.apply(edit.action, &state, &editor).await {
+        Ok(indicator) => (StatusCode::OK, indicator),
+        Err(HttpError(status, why)) => (status, Indicator::new("bad", "Not saved", why)),
     };
     page.outcome = Some(outcome);
     (status, Html(render(&page)))
 }
 
-async fn grants(State((served, workbench)): State<Shared>) -> Answer<Html<String>> {
-    Ok(Html(render(&GrantsPage::read(served.frame(), &workbench).await?)))
+async fn grants(State((state, editor)): State<EditorState>) -> HttpResult<Html<String>> {
+    Ok(Html(render(&GrantsPage::read(state.context(), &editor).await?)))
 }
 
 async fn revoke(
-    State((served, workbench)): State<Shared>,
+    State((state, editor)): State<EditorState>,
     Form(form): Form<Revocation>,
-) -> Answer<(StatusCode, Html<String>)> {
+) -> HttpResult<(StatusCode, Html<String>)> {
     let revoking = async {
         let selection = match &form.agent {
-            Some(agent) => workbench.select_agent(agent).await?,
-            None => workbench.select_grant(&form.grant, form.confirm).await?,
+            Some(agent) => editor.select_agent(agent).await?,
+            None => editor.select_grant(&form.grant, form.confirm).await?,
         };
-        workbench.revoke(&selection).await.map(|revoked| (selection, revoked))
+        editor.revoke(&selection).await.map(|revoked| (selection, revoked))
     };
     let outcome = revoking.await;
     let (mut page, mut status) =
-        (GrantsPage::read(served.frame(), &workbench).await?, StatusCode::OK);
+        (GrantsPage::read(state.context(), &editor).await?, StatusCode::OK);
     match outcome {
         Ok((selection, revoked)) => page.report(selection, &revoked),
-        Err(HttpError(refusal, why)) => {
-            let is_unknown_digest = refusal == StatusCode::NOT_FOUND && form.agent.is_none();
+        Err(HttpError(error_status, why)) => {
+            let is_unknown_digest = error_status == StatusCode::NOT_FOUND && form.agent.is_none();
             page.unknown = is_unknown_digest.then_some(form.grant);
-            (page.outcome, status) = (Some(Sign::new("bad", "Nothing was changed", why)), refusal);
+            (page.outcome, status) =
+                (Some(Indicator::new("bad", "Nothing was changed", why)), error_status);
         }
     }
     Ok((status, Html(render(&page))))

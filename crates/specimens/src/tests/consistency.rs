@@ -1,3 +1,5 @@
+//! Consistency between two tree heads, and the quorum of witnesses.
+
 use custody_evidence::trust::{Role, TrustedKey};
 use custody_evidence::verify::{History, LogCopy, Report, Verifier};
 use custody_evidence::{Digest, Envelope, PrivateKey};

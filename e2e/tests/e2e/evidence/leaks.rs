@@ -29,9 +29,9 @@ forbid (principal, action, resource) when { context.args has address && ip(conte
 "#;
 
 /// Answers with the JSON text in its `result` argument, or fails with that in `error`.
-struct Mirror;
+struct EchoServer;
 
-impl ToolServer for Mirror {
+impl ToolServer for EchoServer {
     type Caller = ();
 
     const NAME: &'static str = "mirror";
@@ -64,10 +64,10 @@ fn marker(random: &mut StdRng) -> String {
 }
 
 /// Markers as values and as keys, at any depth.
-fn planted(random: &mut StdRng) -> Value {
+fn value_with_markers(random: &mut StdRng) -> Value {
     match random.random_range(0..3) {
-        0 => json!({marker(random): planted(random)}),
-        1 => json!([1, planted(random)]),
+        0 => json!({marker(random): value_with_markers(random)}),
+        1 => json!([1, value_with_markers(random)]),
         _ => json!(marker(random)),
     }
 }
@@ -78,59 +78,60 @@ fn result(random: &mut StdRng, is_error: bool) -> String {
     let mut delivery = Value::Object(delivery.into_iter().collect());
     delivery["provider"] = json!("github-delivery");
     let meta = json!({marker(random): 1, "agent-custody/facts": [marker(random)], "agent-custody/upstream-signature": delivery});
-    let content = json!([{"type": "text", "text": planted(random).to_string()}]);
-    json!({"content": content, "structuredContent": {"a": planted(random)}, "isError": is_error, marker(random): 1, "_meta": meta}).to_string()
+    let content = json!([{"type": "text", "text": value_with_markers(random).to_string()}]);
+    json!({"content": content, "structuredContent": {"a": value_with_markers(random)}, "isError": is_error, marker(random): 1, "_meta": meta}).to_string()
 }
 
-/// One of the twelve ways in which a call can go.
-fn call(random: &mut StdRng, way: usize) -> Value {
+/// The call for one of twelve scenarios.
+fn call(random: &mut StdRng, scenario: usize) -> Value {
     let args = json!({
-        "amount": 5, "currency": "USD", marker(random): planted(random),
-        "result": result(random, way == 1), "fact": result(random, way == 2),
+        "amount": 5, "currency": "USD", marker(random): value_with_markers(random),
+        "result": result(random, scenario == 1), "fact": result(random, scenario == 2),
     });
-    let meta = json!({"agent-custody/model": marker(random), marker(random): planted(random)});
+    let meta =
+        json!({"agent-custody/model": marker(random), marker(random): value_with_markers(random)});
     let mut call = json!({"name": "act", "arguments": args, "_meta": meta});
-    match way {
+    match scenario {
         3 => call["arguments"]["error"] = json!(marker(random)),
-        4 => call["arguments"]["refuse"] = planted(random),
+        4 => call["arguments"]["refuse"] = value_with_markers(random),
         5 => call["arguments"]["address"] = json!(marker(random)),
         6 => call["name"] = json!(marker(random)),
         7 | 8 => call["name"] = json!("pay"),
         9 | 10 => call["name"] = json!("ask"),
         _ => {}
     }
-    match way {
+    match scenario {
         7 => call["_meta"]["agent-custody/operation"] = json!(marker(random)),
         8 => call["_meta"]["agent-custody/operation"] = json!(format!("not {}", marker(random))),
-        9 => call["_meta"]["agent-custody/approval"] = planted(random),
+        9 => call["_meta"]["agent-custody/approval"] = value_with_markers(random),
         _ => {}
     }
     call
 }
 
 /// Whether `bytes` hold the marker, as it is or under any depth of base64.
-fn holds_marker(bytes: &[u8]) -> bool {
+fn contains_marker(bytes: &[u8]) -> bool {
     let mut runs = bytes.split(|byte| !byte.is_ascii_alphanumeric() && !b"+/".contains(byte));
     let decoded = |run: &[u8]| from_base64(&run[..run.len() / 4 * 4]).unwrap_or_default();
     String::from_utf8_lossy(bytes).contains(&format!("{MARKER}-"))
-        || runs.any(|run| run.len() > 100 && holds_marker(&decoded(run)))
+        || runs.any(|run| run.len() > 100 && contains_marker(&decoded(run)))
 }
 
 fn files_with_marker(dir: &Path, found: &mut Vec<String>) {
     for path in fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path()) {
         if path.is_dir() {
             files_with_marker(&path, found);
-        } else if fs::read(&path).is_ok_and(|bytes| holds_marker(&bytes)) {
+        } else if fs::read(&path).is_ok_and(|bytes| contains_marker(&bytes)) {
             found.push(path.display().to_string());
         }
     }
 }
 
-/// A site whose upstream is a mirror and whose two exporters send to the buffer that is returned.
+/// A site whose upstream echoes its arguments. Its two exporters send to the buffer that is returned.
 async fn site(capture: Value) -> (Site, Arc<Mutex<Vec<Bytes>>>) {
     let (mut site, exported) = (Site::default(), Arc::new(Mutex::new(Vec::new())));
     let (front, listener) =
-        (Front::new(Arc::new(Mirror)), TcpListener::bind("127.0.0.1:0").await.unwrap());
+        (Front::new(Arc::new(EchoServer)), TcpListener::bind("127.0.0.1:0").await.unwrap());
     let (url, sink) = (format!("http://{}", listener.local_addr().unwrap()), exported.clone());
     let collect = move |body: Bytes| {
         sink.lock().unwrap().push(body);
@@ -162,12 +163,15 @@ async fn site(capture: Value) -> (Site, Arc<Mutex<Vec<Bytes>>>) {
 }
 
 async fn make_calls(agent: &Agent, seed: u64) {
-    let (mut random, mut told) = (StdRng::seed_from_u64(seed), 0);
-    for way in (0..12).cycle().take(CALLS) {
-        let answer = agent.call_with(call(&mut random, way)).await;
-        told += usize::from(answer.0.to_string().contains(MARKER));
+    let (mut random, mut echoed) = (StdRng::seed_from_u64(seed), 0);
+    for scenario in (0..12).cycle().take(CALLS) {
+        let answer = agent.call_with(call(&mut random, scenario)).await;
+        echoed += usize::from(answer.0.to_string().contains(MARKER));
     }
-    assert!(told >= CALLS / 3, "the agent gets the real values, yet only {told} answers hold one");
+    assert!(
+        echoed >= CALLS / 3,
+        "the agent gets the real values, yet only {echoed} answers hold one"
+    );
 }
 
 /// The places in which a marker is found after the calls: every file, the output and the exports.
@@ -198,7 +202,7 @@ async fn leaks(capture: Value, seed: u64) -> Vec<String> {
             .lock()
             .unwrap()
             .iter()
-            .filter(|body| holds_marker(body))
+            .filter(|body| contains_marker(body))
             .map(|_| "an exporter".to_owned()),
     );
     found

@@ -1,4 +1,4 @@
-//! Our verifier and the Python one on the same receipts, sound and broken.
+//! Our verifier and the Python one give the same verdicts on valid and on broken receipts.
 
 use custody_evidence::trust::Role;
 use custody_evidence::verify::{Options, Verifier};
@@ -10,7 +10,7 @@ use super::ask_python;
 /// What each verifier fails in one bundle, sorted. The Python one has no answer where it raises.
 type Verdicts = (Vec<String>, Option<Vec<String>>);
 
-fn both(world: &World, bundles: &[Json], options: Options) -> Vec<Verdicts> {
+fn both_verdicts(world: &World, bundles: &[Json], options: Options) -> Vec<Verdicts> {
     let trust = world.trust();
     let roles = [Role::Issuer, Role::Principal, Role::Approval, Role::Upstream, Role::Log];
     let pems = |role| Json::encode(&trust.keys_at(role, None));
@@ -44,7 +44,7 @@ fn both(world: &World, bundles: &[Json], options: Options) -> Vec<Verdicts> {
 fn every_kind_of_receipt_passes_both() {
     let mut world = World::default();
     let bundles = Kind::ALL.map(|kind| world.specimen(kind).to_json());
-    for (kind, verdicts) in Kind::ALL.iter().zip(both(&world, &bundles, world.options())) {
+    for (kind, verdicts) in Kind::ALL.iter().zip(both_verdicts(&world, &bundles, world.options())) {
         assert_eq!(verdicts, (vec![], Some(vec![])), "{kind:?}");
     }
 }
@@ -59,10 +59,11 @@ fn each_flaw_fails_the_same_checks_in_both() {
             .collect();
         let mut bundles = Vec::new();
         for (_, kind, edit) in &flaws {
-            let sound = world.specimen(*kind).to_json();
-            bundles.push(world.edited(&sound, edit));
+            let valid = world.specimen(*kind).to_json();
+            bundles.push(world.edited(&valid, edit));
         }
-        let verdicts = both(&world, &bundles, Options { require_strict, ..world.options() });
+        let verdicts =
+            both_verdicts(&world, &bundles, Options { require_strict, ..world.options() });
         for ((check, ..), (ours, theirs)) in flaws.iter().zip(verdicts) {
             assert!(ours.iter().any(|name| name == check), "{check}: only {ours:?} fail");
             assert_eq!(Some(ours), theirs, "{check}");
@@ -86,15 +87,15 @@ fn with_any_field_missing_or_mistyped_the_verdict_is_the_same() {
     let (mut bundles, mut edits) = (Vec::new(), Vec::new());
     for kind in [Kind::Sdk, Kind::Delivered, Kind::Approved, Kind::Reconciled, Kind::Digested] {
         let mut world = World::default();
-        let (sound, mut found) = (world.specimen(kind), Vec::new());
-        paths(&sound.envelope.payload_json().unwrap()["predicate"], "", &mut found);
+        let (valid, mut found) = (world.specimen(kind), Vec::new());
+        paths(&valid.envelope.payload_json().unwrap()["predicate"], "", &mut found);
         for (path, value) in found.iter().flat_map(|path| ["", "7"].map(|value| (path, value))) {
-            bundles.push(world.edited(&sound.to_json(), &Edit::Predicate(path, value)));
+            bundles.push(world.edited(&valid.to_json(), &Edit::Predicate(path, value)));
             edits.push(format!("{kind:?} with {path} = {value:?}"));
         }
     }
     let world = World::default();
-    let verdicts = both(&world, &bundles, Options { log: None, ..world.options() });
+    let verdicts = both_verdicts(&world, &bundles, Options { log: None, ..world.options() });
     let differ = |(_, (ours, theirs)): &(_, Verdicts)| {
         ours.is_empty() != theirs.as_ref().is_some_and(Vec::is_empty)
     };
