@@ -26,7 +26,7 @@ rules:
   - apiGroups: [custody.dev]
     resources: [custodypolicies, agentgrants, custodylogs, witnesses]
     verbs: [get, list, watch]
-  # To label a grant whose token it has replaced.
+  # The operator labels a grant whose token it has replaced.
   - apiGroups: [custody.dev]
     resources: [agentgrants]
     verbs: [patch]
@@ -36,7 +36,7 @@ rules:
   - apiGroups: [""]
     resources: [secrets, configmaps, services, serviceaccounts]
     verbs: [get, list, watch, create, patch, delete]
-  # It cannot delete a volume, nor enter a pod.
+  # The operator cannot delete a volume, or exec into a pod.
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [get, list, watch, create, patch]
@@ -110,7 +110,7 @@ rules:
   - apiGroups: [custody.dev]
     resources: [agentgrants/status, custodypolicies/status]
     verbs: [get, update, patch]
-  # To see that every replica has confirmed.
+  # This lets the commands see that every replica has confirmed a stop.
   - apiGroups: [""]
     resources: [configmaps, pods]
     verbs: [get, list, watch]
@@ -134,7 +134,7 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, list, watch, create, update, patch, delete]
-  # Whoever writes a spec can send any Secret of its namespace anywhere, so the role says so.
+  # A spec can send any Secret of its namespace anywhere, so its writers may also read them.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get]
@@ -152,7 +152,7 @@ rules:
   - apiGroups: [custody.dev]
     resources: [custodypolicies, agentgrants, custodylogs, witnesses]
     verbs: [get, list, watch]
-  # To reach a gateway's read API, and be let in.
+  # These let an auditor connect to a gateway's read API, and authenticate to it.
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list]
@@ -334,7 +334,7 @@ spec:
   variables:
     - name: unrecorded
       expression: oldObject.?status.?revoked.orValue(false) && !oldObject.?status.?revocationRecorded.orValue(false)
-    # The tombstone would be deleted with it.
+    # The tombstone would be deleted with the namespace anyway.
     - name: goesWithItsPolicy
       expression: >-
         has(namespaceObject.metadata.deletionTimestamp) &&

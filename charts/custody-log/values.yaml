@@ -20,7 +20,7 @@ verifier:
   keyFrom: {}
   # The origin under which people reach it, for links and signed verdicts. Defaults to its Service's.
   publicUrl: ""
-  # Count the rate by X-Forwarded-For. Only behind a proxy that sets it.
+  # Limit the rate by X-Forwarded-For. Turn this on only behind a proxy that sets that header.
   trustProxy: false
   # Any of maxBodyBytes, maxChainEntries, maxTraceRecords, maxDepth and requestsPerMinute.
   limits: {}

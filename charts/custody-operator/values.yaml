@@ -13,7 +13,7 @@ gatewayImage:
 # Names of Secrets to pull both images with. Each namespace that runs one needs them.
 imagePullSecrets: []
 
-# One replica works and the others stand by.
+# One replica is the leader, and the others stand by.
 replicas: 1
 
 # Serve only these namespaces, with Roles instead of a ClusterRole. Empty is the whole cluster.
@@ -24,7 +24,7 @@ runAs: auto
 
 logLevel: info
 
-# The three cluster-wide parts. With several releases in one cluster, leave them on in one.
+# The next three sections are cluster-wide. With several releases in one cluster, enable them in only one.
 crds:
   # `helm upgrade` upgrades them, and `helm uninstall` keeps them.
   install: true
@@ -39,7 +39,7 @@ userRoles:
   aggregate: true
 
 monitoring:
-  # The namespace of Prometheus. Without it, the NetworkPolicies keep it from the signers.
+  # The namespace of Prometheus. Unless it is set, the NetworkPolicies keep Prometheus from scraping the signers.
   namespace: ""
   # Labels by which the Prometheus Operator selects the PodMonitors and rules.
   labels: {}

@@ -81,7 +81,7 @@ spec:
   ports:
     - {name: http, port: 8794}
 ---
-# It fetches nothing, so it needs no way out.
+# The verifier fetches nothing, so it is allowed no egress.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

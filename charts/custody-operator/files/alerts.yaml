@@ -60,7 +60,7 @@ groups:
         annotations:
           summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} is not Ready."
       - alert: CustodyDenialSpike
-        # More than one denial in ten seconds, and five times as many as in the hours before.
+        # Fires on more than one denial in ten seconds, and five times as many as in the hours before.
         expr: |
           sum by (namespace, tool) (rate(custody_gateway_calls_total{status="denied"}[5m])) > 0.1
             unless

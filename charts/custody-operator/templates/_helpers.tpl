@@ -32,7 +32,7 @@ custody-operator:{{ .Release.Namespace }}
 - apiGroups: [custody.dev]
   resources: [custodypolicies, agentgrants, custodylogs, witnesses]
   verbs: [get, list, watch]
-# To label a grant whose token it has replaced.
+# The operator labels a grant whose token it has replaced.
 - apiGroups: [custody.dev]
   resources: [agentgrants]
   verbs: [patch]
@@ -42,7 +42,7 @@ custody-operator:{{ .Release.Namespace }}
 - apiGroups: [""]
   resources: [secrets, configmaps, services, serviceaccounts]
   verbs: [get, list, watch, create, patch, delete]
-# It cannot delete a volume, nor enter a pod.
+# The operator cannot delete a volume, or exec into a pod.
 - apiGroups: [""]
   resources: [persistentvolumeclaims]
   verbs: [get, list, watch, create, patch]

@@ -46,7 +46,7 @@ spec:
         operations: [DELETE]
         resources: [agentgrants]
     {{- with .Values.namespaces }}
-    # Elsewhere the operator records nothing.
+    # In other namespaces the operator writes no tombstones.
     namespaceSelector:
       matchExpressions:
         - {key: kubernetes.io/metadata.name, operator: In, values: {{ toJson . }}}
@@ -54,7 +54,7 @@ spec:
   variables:
     - name: unrecorded
       expression: oldObject.?status.?revoked.orValue(false) && !oldObject.?status.?revocationRecorded.orValue(false)
-    # The tombstone would be deleted with it.
+    # The tombstone would be deleted with the namespace anyway.
     - name: goesWithItsPolicy
       expression: >-
         has(namespaceObject.metadata.deletionTimestamp) &&

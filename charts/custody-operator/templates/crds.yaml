@@ -1,4 +1,4 @@
-{{- /* As templates, because Helm never upgrades what lies in crds/. */}}
+{{- /* The CRDs are templates, because Helm never upgrades the files in crds/. */}}
 {{- if .Values.crds.install }}
 {{- range $path, $_ := .Files.Glob "files/crds/*.yaml" }}
 ---

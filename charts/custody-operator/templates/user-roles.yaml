@@ -28,7 +28,7 @@ rules:
   - apiGroups: [custody.dev]
     resources: [agentgrants/status, custodypolicies/status]
     verbs: [get, update, patch]
-  # To see that every replica has confirmed.
+  # This lets the commands see that every replica has confirmed a stop.
   - apiGroups: [""]
     resources: [configmaps, pods]
     verbs: [get, list, watch]
@@ -40,13 +40,13 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, list, watch, create, update, patch, delete]
-  # Whoever writes a spec can send any Secret of its namespace anywhere, so the role says so.
+  # A spec can send any Secret of its namespace anywhere, so its writers may also read them.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get]
 
 {{- include "custody.userRole" (list . "auditor" "edit") }}
-  # To reach a gateway's read API, and be let in.
+  # These let an auditor connect to a gateway's read API, and authenticate to it.
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list]

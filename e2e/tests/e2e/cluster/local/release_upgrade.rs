@@ -138,7 +138,7 @@ impl<'a> Installation<'a> {
             let receipt = predicate(&namespace.path(&format!("export/receipts/{id}.json")));
             assert_eq!(receipt["execution"]["status"], "executed", "{receipt}");
         }
-        let executed = receipts(namespace, "--status executed --limit 100000");
+        let executed = receipts(namespace, "--status executed");
         assert_eq!(executed.len(), refunds_seen(namespace).len());
     }
 }
