@@ -4,7 +4,6 @@ use custody_log_client::AppendError;
 use custody_log_client::logfile::LogFileError;
 use custody_plumbing::files::FileError;
 use custody_plumbing::objects::BucketError;
-use custody_plumbing::postgres::PostgresError;
 
 /// Why the log did not do something. One failure is told to everybody in a batch, so it can be cloned.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -75,21 +74,7 @@ macro_rules! storage_failures {
     )*};
 }
 
-storage_failures!(
-    BucketError,
-    FileError,
-    LogFileError,
-    PostgresError,
-    deadpool_postgres::PoolError,
-    rusqlite::Error,
-    tokio::task::JoinError
-);
-
-impl From<tokio_postgres::Error> for LogError {
-    fn from(cause: tokio_postgres::Error) -> Self {
-        PostgresError::from(cause).into()
-    }
-}
+storage_failures!(BucketError, FileError, LogFileError, custody_sql::Error, tokio::task::JoinError);
 
 impl From<LogError> for AppendError {
     fn from(error: LogError) -> Self {

@@ -1,4 +1,4 @@
-//! What every Custody process needs from its host: HTTP, TLS, durable files, Postgres, metrics.
+//! What every Custody process needs from its host: HTTP, TLS, durable files, object storage, metrics.
 
 pub mod files;
 pub mod host;
@@ -8,6 +8,5 @@ pub mod metrics;
 pub mod net;
 pub mod objects;
 pub mod oidc;
-pub mod postgres;
 pub mod text;
 pub mod throttle;

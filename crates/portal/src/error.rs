@@ -87,6 +87,12 @@ impl From<SignInError> for PortalError {
     }
 }
 
+impl From<custody_sql::Error> for PortalError {
+    fn from(error: custody_sql::Error) -> Self {
+        Self::Storage(error.to_string())
+    }
+}
+
 impl From<LogError> for PortalError {
     fn from(error: LogError) -> Self {
         match error {

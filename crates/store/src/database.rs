@@ -7,12 +7,12 @@ use async_trait::async_trait;
 use custody_evidence::head::Proof;
 use custody_evidence::operation::Status;
 use custody_evidence::{Digest, Time};
+use custody_sql::Mode;
 use parking_lot::Mutex;
 use tokio::time::sleep;
 use uuid::Uuid;
 
 use crate::in_flight::{Held, Ticket};
-use crate::sql::Mode;
 use crate::tables::entries::{self, NewEntry};
 use crate::tables::{
     facts, intents, notes, offers, operations, outbox, requests, revocations, secrets, sessions,
@@ -277,14 +277,16 @@ impl Guards for Database {
 
     async fn amend_request(&self, amended: Request, sealed: String) -> Result<bool> {
         self.writer
-            .transact_idempotent(Mode::Wiping, move |tx, _| requests::amend(tx, &amended, &sealed))
+            .transact_idempotent(Mode::SecureDelete, move |tx, _| {
+                requests::amend(tx, &amended, &sealed)
+            })
             .await
     }
 
     async fn expire_requests(&self) -> Result<()> {
         // Wiping is costly, and mostly there is nothing to wipe.
         if self.reader.read(requests::any_expired).await? {
-            self.writer.transact(Mode::Wiping, |tx, _| requests::expire(tx)).await?;
+            self.writer.transact(Mode::SecureDelete, |tx, _| requests::expire(tx)).await?;
         }
         Ok(())
     }

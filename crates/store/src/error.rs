@@ -42,6 +42,17 @@ impl From<FileError> for Error {
     }
 }
 
+impl From<custody_sql::Error> for Error {
+    fn from(error: custody_sql::Error) -> Self {
+        use custody_sql::Error::{Damaged, Newer, Unavailable, Url};
+        match error {
+            Unavailable(text) => Self::Unavailable(text),
+            Damaged(text) => Self::Damaged(text),
+            Url(_) | Newer(..) => Self::Unusable(error.to_string()),
+        }
+    }
+}
+
 impl Error {
     pub(crate) fn no_store() -> Self {
         Self::Unusable("there is no evidence store here; a gateway makes one when it starts".into())
@@ -69,7 +80,7 @@ impl Error {
     }
 
     /// Says which store is meant.
-    pub(crate) fn naming(mut self, place: impl std::fmt::Display) -> Self {
+    pub(crate) fn at(mut self, place: impl std::fmt::Display) -> Self {
         if let Self::Unavailable(text) | Self::Unusable(text) | Self::Damaged(text) = &mut self {
             *text = format!("{place}: {text}");
         }

@@ -5,11 +5,12 @@
 //! they were stored. An entry is in the outbox until its proof from the log is recorded.
 //!
 //! A gateway writes through [`Store`]. Auditors' tools read through [`Records`]. [`Database`] is
-//! both, and [`Reader`] only reads. The rules are written once, in `tables`, over the two drivers in `sql`.
+//! both, and [`Reader`] only reads. The rules are written once, in `tables`, for both databases.
 
 pub mod remote;
 pub mod upkeep;
 
+mod connect;
 mod contract;
 mod database;
 mod error;
@@ -20,7 +21,7 @@ mod reader;
 mod receipts_dir;
 mod records;
 mod room;
-mod sql;
+mod session;
 mod tables;
 mod writer;
 

@@ -2,9 +2,10 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use custody_evidence::Secret;
-use custody_plumbing::postgres::Postgres;
+use custody_sql::PostgresConfig;
 
-use crate::sql;
+/// The name of the database in a store's directory.
+pub(crate) const SQLITE_FILE: &str = "store.sqlite";
 
 /// Where a store is. It displays without its password.
 #[derive(Clone, Debug, PartialEq)]
@@ -27,7 +28,7 @@ impl Location {
 
     /// Whether `dir` holds a store.
     pub fn is_store(dir: &Path) -> bool {
-        dir.join(sql::FILE).is_file()
+        dir.join(SQLITE_FILE).is_file()
     }
 }
 
@@ -35,7 +36,7 @@ impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Dir(dir) => dir.display().fmt(f),
-            Self::Postgres { url, schema } => match Postgres::from_url(url.expose()) {
+            Self::Postgres { url, schema } => match PostgresConfig::from_url(url.expose()) {
                 Ok(server) => write!(f, "schema {schema} of {server}"),
                 Err(_) => write!(f, "schema {schema}"),
             },

@@ -4,11 +4,13 @@ use std::time::Duration;
 use async_trait::async_trait;
 use custody_evidence::Envelope;
 use custody_evidence::receipt::Summary;
+use custody_sql::{Mode, Tx};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use uuid::Uuid;
 
-use crate::sql::{Access, Mode, Session, Tx};
+use crate::connect::Access;
+use crate::session::Session;
 use crate::tables::{entries, intents, outbox, owners, requests, search};
 use crate::{Counts, Entry, Error, Kind, Location, Page, Query, Records, Result};
 
@@ -55,7 +57,7 @@ impl Reader {
     /// Runs `work` on one state of the store.
     pub(crate) async fn read<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&mut Tx) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&mut Tx) -> custody_sql::Result<T> + Send + 'static,
     ) -> Result<T> {
         let outcome = tokio::time::timeout(READ_TIMEOUT, self.read_in_turn(work)).await;
         outcome.map_err(|_| Error::timed_out(READ_TIMEOUT))?
@@ -63,7 +65,7 @@ impl Reader {
 
     async fn read_in_turn<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&mut Tx) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&mut Tx) -> custody_sql::Result<T> + Send + 'static,
     ) -> Result<T> {
         let turn = self.turns.clone().acquire_owned().await;
         let Self { location, idle, .. } = self.clone();
@@ -124,7 +126,7 @@ impl AsRef<Self> for Reader {
     }
 }
 
-fn counts(tx: &mut Tx) -> Result<Counts> {
+fn counts(tx: &mut Tx) -> custody_sql::Result<Counts> {
     let open = "SELECT (SELECT COUNT(*) FROM intents), (SELECT COUNT(*) FROM outbox)";
     let (in_flight, unlogged) = tx.one(open, &[])?;
     Ok(Counts { newest: search::newest(tx)?, in_flight, unlogged })

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use custody_plumbing::metrics;
+use custody_sql::Tx;
 use prometheus::GaugeVec;
 
 use crate::{Error, Location, Result};
@@ -99,4 +100,9 @@ impl Room {
             CAPACITY.with_label_values::<&str>(&[]).set(capacity as f64);
         }
     }
+}
+
+/// The bytes of the free pages in a SQLite file, which new rows can use.
+pub(crate) fn spare_bytes(tx: &mut Tx) -> custody_sql::Result<u64> {
+    tx.one("SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size", &[])
 }

@@ -1,12 +1,12 @@
 //! Who changed what.
 
 use custody_evidence::Time;
+use custody_sql::{Statement, sql};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use super::Registry;
-use super::sql::Statement;
-use crate::{LogError, sql};
+use crate::LogError;
 
 /// One change.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -51,7 +51,7 @@ impl Registry {
         tenant: &str,
         detail: Value,
     ) -> Result<(), LogError> {
-        self.db.transaction(Self::audited(actor, action, tenant, detail)).await
+        self.transaction(Self::audited(actor, action, tenant, detail)).await
     }
 
     /// The newest `limit` changes to a tenant whose ids are below `before`, newest first.
@@ -63,7 +63,7 @@ impl Registry {
     ) -> Result<Vec<AuditEntry>, LogError> {
         let select = "SELECT * FROM custody_log_audit WHERE tenant_id = $1 AND id < $2
                       ORDER BY id DESC LIMIT $3";
-        self.db.rows(sql!(select, tenant, before, limit)).await
+        Ok(self.db.rows(sql!(select, tenant, before, limit)).await?)
     }
 
     /// The newest `limit` changes, to one tenant or to all, newest first.
@@ -75,7 +75,7 @@ impl Registry {
         let of_all = sql!("SELECT * FROM custody_log_audit ORDER BY id DESC LIMIT $1", limit);
         match tenant {
             Some(tenant) => self.audit_before(tenant, u64::MAX, limit).await,
-            None => self.db.rows(of_all).await,
+            None => Ok(self.db.rows(of_all).await?),
         }
     }
 }

@@ -6,10 +6,11 @@ use custody_evidence::Envelope;
 use custody_evidence::note::Note;
 use custody_evidence::published::Checkpoint;
 use custody_log_client::SignedHead;
+use custody_sql::sql;
 use serde::Deserialize;
 
 use super::Registry;
-use crate::{LogError, sql};
+use crate::LogError;
 
 const PAGE: u64 = 1000;
 
@@ -98,6 +99,7 @@ impl Registry {
         let [latest, listed] = [latest, listed].map(|text| {
             sql!(text, tenant.as_str(), published.size(), signed.envelope.leaf(), note.to_string())
         });
-        self.db.change(latest, vec![listed]).await.map(drop)
+        self.db.change(latest, vec![listed]).await?;
+        Ok(())
     }
 }

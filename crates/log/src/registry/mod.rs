@@ -3,8 +3,6 @@
 //! Every change names its actor and is recorded in the same transaction. A running server sees a
 //! change within half a second, whichever process made it.
 
-pub mod sql;
-
 mod audit;
 mod checkpoints;
 mod policies;
@@ -23,13 +21,12 @@ use std::sync::Arc;
 use custody_evidence::published::DEFAULT_TENANT;
 use custody_evidence::{Digest, Secret};
 use custody_plumbing::files::FileError;
+use custody_sql::{Dialect, Migration, Pool, PostgresPool, Schema, Statement, sql};
 use parking_lot::Mutex;
-use tokio::time::timeout;
 
 pub use self::audit::AuditEntry;
 pub(crate) use self::checkpoints::Published;
 pub use self::policies::Policy;
-use self::sql::Database;
 pub use self::tenants::{Plan, Tenant, TenantSettings};
 pub use self::tokens::Token;
 pub use self::transfer::{Table, Transferred};
@@ -38,46 +35,19 @@ pub use self::usage::{Usage, usage_csv};
 use crate::LogError;
 use crate::storage::Storage;
 use crate::storage::file::{FileStorage, beside, lock_file};
-use crate::storage::postgres::{PostgresStorage, QUERY_TIMEOUT, in_time};
+use crate::storage::postgres::{self, PostgresStorage};
 use crate::tree::Snapshot;
 
-/// Times are text, which sorts as they do. Audit ids come from a counter, since the two
-/// databases have no common way to generate them.
-const SCHEMA: &[&str] = &[
-    "
-    CREATE TABLE custody_log_tenants (
-        id TEXT PRIMARY KEY, log_id TEXT UNIQUE, plan TEXT NOT NULL, quota BIGINT,
-        rate_limit BIGINT, created_at TEXT NOT NULL, disabled_at TEXT);
-    CREATE UNIQUE INDEX custody_log_tenants_folded ON custody_log_tenants (lower(id));
-    CREATE TABLE custody_log_files (tenant_id TEXT PRIMARY KEY, path TEXT NOT NULL UNIQUE);
-    CREATE TABLE custody_log_tokens (
-        tenant_id TEXT NOT NULL, token_hash TEXT NOT NULL, label TEXT NOT NULL,
-        created_at TEXT NOT NULL, revoked_at TEXT, last_used_at TEXT,
-        PRIMARY KEY (tenant_id, token_hash));
-    CREATE TABLE custody_log_counter (last_id BIGINT NOT NULL);
-    INSERT INTO custody_log_counter VALUES (0);
-    CREATE TABLE custody_log_audit (
-        id BIGINT PRIMARY KEY, at TEXT NOT NULL, actor TEXT NOT NULL, action TEXT NOT NULL,
-        tenant_id TEXT NOT NULL, detail TEXT NOT NULL);
-    CREATE INDEX custody_log_audit_by_tenant ON custody_log_audit (tenant_id, id);
-    CREATE TABLE custody_log_months (
-        tenant_id TEXT NOT NULL, month TEXT NOT NULL, first BIGINT NOT NULL,
-        PRIMARY KEY (tenant_id, month));
-    CREATE TABLE custody_log_checkpoints (
-        tenant_id TEXT NOT NULL, tree_size BIGINT NOT NULL, envelope TEXT NOT NULL,
-        note TEXT NOT NULL, PRIMARY KEY (tenant_id, tree_size));
-    CREATE TABLE custody_log_latest (
-        tenant_id TEXT PRIMARY KEY, tree_size BIGINT NOT NULL, envelope TEXT NOT NULL,
-        note TEXT NOT NULL);
-    CREATE TABLE custody_log_policies (
-        tenant_id TEXT NOT NULL, digest TEXT NOT NULL, name TEXT NOT NULL, text TEXT NOT NULL,
-        created_at TEXT NOT NULL, created_by TEXT NOT NULL, PRIMARY KEY (tenant_id, digest));
-",
-    "
-    CREATE TABLE custody_log_signer (scope TEXT);
-    INSERT INTO custody_log_signer VALUES (NULL);
-",
-];
+const SCHEMA: Schema = Schema {
+    component: "log registry",
+    migrations: &[
+        Migration::portable(include_str!("../../migrations/registry/0001_initial.sql")),
+        Migration::portable(include_str!("../../migrations/registry/0002_signer.sql")),
+    ],
+};
+
+/// The publisher holds one connection, and each busy tenant uses one at a time to append.
+const POOL_SIZE: usize = 16;
 
 /// Where a log keeps its trees and its registry.
 #[derive(Clone, Debug)]
@@ -100,7 +70,7 @@ type SharedStorage = Arc<tokio::sync::OnceCell<Arc<dyn Storage>>>;
 /// A log's administration. Clones share their connections.
 #[derive(Clone)]
 pub struct Registry {
-    db: Database,
+    db: Pool,
     /// The default tenant's file. Unused on Postgres.
     file: Arc<Path>,
     trees: Arc<Mutex<HashMap<String, SharedStorage>>>,
@@ -110,16 +80,32 @@ impl Registry {
     /// Opens the log at `location`, making its tables if they are missing.
     pub async fn open(location: &Location) -> Result<Self, LogError> {
         let (db, file) = match location {
-            Location::File(path) => (Database::sqlite(&beside(path, ".db"))?, path.as_path()),
-            Location::Postgres(url) => (Database::postgres(url.expose()).await?, Path::new("")),
+            Location::File(path) => (Pool::sqlite(&beside(path, ".db"))?, path.as_path()),
+            Location::Postgres(url) => {
+                (Pool::Postgres(PostgresPool::new(url.expose(), POOL_SIZE)?), Path::new(""))
+            }
         };
-        db.migrate("log registry", SCHEMA).await?;
+        db.with_connection(|db| {
+            if db.dialect() == Dialect::Postgres {
+                postgres::migrate(db)?;
+            }
+            Ok::<_, LogError>(SCHEMA.migrate(db)?)
+        })
+        .await?;
         Ok(Self { db, file: file.into(), trees: Arc::default() })
     }
 
     /// The registry's database, in which a program built on it may keep tables of its own.
-    pub fn database(&self) -> &Database {
+    pub fn database(&self) -> &Pool {
         &self.db
+    }
+
+    /// Runs all of `statements` or none. Such transactions run one at a time.
+    pub async fn transaction(&self, statements: Vec<Statement>) -> Result<(), LogError> {
+        // The counter has one row, so this always changes it and locks it.
+        let lock = sql!("UPDATE custody_log_counter SET last_id = last_id");
+        self.db.change(lock, statements).await?;
+        Ok(())
     }
 
     /// The size and root of a tenant's tree.
@@ -137,10 +123,8 @@ impl Registry {
 
     async fn open_storage(&self, tenant: &str) -> Result<Arc<dyn Storage>, LogError> {
         Ok(match &self.db {
-            Database::Postgres(pool) => {
-                Arc::new(PostgresStorage::open(pool.clone(), tenant).await?)
-            }
-            Database::Sqlite(_) => Arc::new(FileStorage::open(&self.file_of(tenant).await?).await?),
+            Pool::Postgres(pool) => Arc::new(PostgresStorage::open(pool.clone(), tenant).await?),
+            Pool::Sqlite(_) => Arc::new(FileStorage::open(&self.file_of(tenant).await?).await?),
         })
     }
 
@@ -149,7 +133,7 @@ impl Registry {
         struct Row {
             path: PathBuf,
         }
-        let select = crate::sql!("SELECT path FROM custody_log_files WHERE tenant_id = $1", tenant);
+        let select = sql!("SELECT path FROM custody_log_files WHERE tenant_id = $1", tenant);
         Ok(match self.db.row(select).await? {
             Some(Row { path }) => path,
             None if tenant == DEFAULT_TENANT => self.file.to_path_buf(),
@@ -161,12 +145,12 @@ impl Registry {
     pub(crate) async fn place_file(&self, tenant: &str, path: &Path) -> Result<(), LogError> {
         let absolute = |path| std::path::absolute(path).map_err(FileError::at("find", path));
         let path = absolute(path)?;
-        if matches!(self.db, Database::Sqlite(_)) && path == absolute(&self.file)? {
+        if matches!(self.db, Pool::Sqlite(_)) && path == absolute(&self.file)? {
             return Err(LogError::Invalid(format!("tenant {tenant} needs a file of its own")));
         }
         let upsert = "INSERT INTO custody_log_files VALUES ($1, $2)
                       ON CONFLICT (tenant_id) DO UPDATE SET path = $2";
-        let placed = self.db.execute(crate::sql!(upsert, tenant, path.display().to_string())).await;
+        let placed = self.db.execute(sql!(upsert, tenant, path.display().to_string())).await;
         placed.map(drop).map_err(|error| {
             LogError::Invalid(format!("tenant {tenant} needs a file of its own: {error}"))
         })
@@ -175,7 +159,7 @@ impl Registry {
     /// Does `work` unless another process is doing its own. The turn ends with the process, at the latest.
     pub(crate) async fn take_turn(&self, work: impl Future<Output = ()>) -> Result<(), LogError> {
         match &self.db {
-            Database::Sqlite(_) => {
+            Pool::Sqlite(_) => {
                 let path = beside(&self.file, ".publishing");
                 let lock = lock_file(&path)?;
                 match lock.try_lock() {
@@ -184,27 +168,7 @@ impl Registry {
                     Err(TryLockError::Error(cause)) => Err(FileError::at("lock", &path)(cause))?,
                 }
             }
-            Database::Postgres(pool) => {
-                let mut client = pool.get().await?;
-                let lock = "SELECT pg_try_advisory_xact_lock(hashtext('custody log publisher'))";
-                let turn = async {
-                    let begin = async {
-                        let transaction = client.transaction().await?;
-                        let is_ours: bool = transaction.query_one(lock, &[]).await?.try_get(0)?;
-                        Ok((transaction, is_ours))
-                    };
-                    match timeout(QUERY_TIMEOUT, begin).await? {
-                        Ok((transaction, is_ours)) => {
-                            if is_ours {
-                                work.await;
-                            }
-                            timeout(QUERY_TIMEOUT, transaction.commit()).await
-                        }
-                        Err(error) => Ok(Err(error)),
-                    }
-                };
-                in_time(turn.await, client)?;
-            }
+            Pool::Postgres(pool) => pool.with_try_lock("custody log publisher", work).await?,
         }
         Ok(())
     }

@@ -1,11 +1,12 @@
 //! Policy texts that a tenant publishes, so that the digest in a receipt has a name.
 
 use custody_evidence::{Digest, Time};
+use custody_sql::sql;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Registry, check_line};
-use crate::{LogError, sql};
+use crate::LogError;
 
 const MAX_POLICY_BYTES: usize = 64 << 10;
 

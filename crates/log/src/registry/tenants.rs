@@ -6,13 +6,13 @@ use std::str::FromStr;
 use custody_evidence::Time;
 use custody_evidence::note::is_key_name;
 use custody_evidence::published::{DEFAULT_TENANT, is_tenant_name};
+use custody_sql::{Statement, sql};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Registry;
-use super::sql::Statement;
+use crate::LogError;
 use crate::signer::is_within;
-use crate::{LogError, sql};
 
 const SELECT: &str = "SELECT *, (
     SELECT COUNT(*) FROM custody_log_tokens WHERE tenant_id = id AND revoked_at IS NULL) AS tokens
@@ -123,7 +123,7 @@ impl TenantSettings {
 impl Registry {
     /// All tenants by name, disabled ones included.
     pub async fn tenants(&self) -> Result<Vec<Tenant>, LogError> {
-        self.db.rows(sql!(format!("{SELECT} ORDER BY id"))).await
+        Ok(self.db.rows(sql!(format!("{SELECT} ORDER BY id"))).await?)
     }
 
     /// The tenant of that name, disabled or not.
@@ -131,7 +131,7 @@ impl Registry {
         if !is_tenant_name(id) {
             return Ok(None);
         }
-        self.db.row(sql!(format!("{SELECT} WHERE id = $1"), id)).await
+        Ok(self.db.row(sql!(format!("{SELECT} WHERE id = $1"), id)).await?)
     }
 
     /// Like [`Registry::tenant`], where a missing one is an error.
@@ -239,7 +239,8 @@ impl Registry {
         update: Statement,
     ) -> Result<(), LogError> {
         self.existing_tenant(id).await?;
-        self.db.change(update, Self::audited(actor, action, id, json!({}))).await.map(drop)
+        self.db.change(update, Self::audited(actor, action, id, json!({}))).await?;
+        Ok(())
     }
 
     /// Notes the id outside of which the signer signs nothing, so that every program that makes a

@@ -1,11 +1,12 @@
 //! Tenants' tokens, of which only hashes are kept.
 
 use custody_evidence::{Digest, Secret, Time};
+use custody_sql::sql;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Registry, check_line};
-use crate::{LogError, sql};
+use crate::LogError;
 
 /// The label of tokens that their holder made, and of which we were told just the hash.
 const DECLARED: &str = "declared";
@@ -36,7 +37,7 @@ impl Registry {
         self.existing_tenant(tenant).await?;
         let select =
             "SELECT * FROM custody_log_tokens WHERE tenant_id = $1 ORDER BY created_at, token_hash";
-        self.db.rows(sql!(select, tenant)).await
+        Ok(self.db.rows(sql!(select, tenant)).await?)
     }
 
     /// Makes a token. This is the only time that its text is known here.
@@ -100,12 +101,12 @@ impl Registry {
         let update = "UPDATE custody_log_tokens SET revoked_at = $3
                       WHERE tenant_id = $1 AND token_hash LIKE $2 AND revoked_at IS NULL";
         let update = sql!(update, tenant, prefix.to_ascii_lowercase() + "%", Time::now());
-        self.db.change(update, Self::audited(actor, "token.revoke", tenant, detail)).await
+        Ok(self.db.change(update, Self::audited(actor, "token.revoke", tenant, detail)).await?)
     }
 
     pub(crate) async fn note_use(&self, tenant: &str, hash: Digest) -> Result<u64, LogError> {
         let update = "UPDATE custody_log_tokens SET last_used_at = $3 WHERE tenant_id = $1 AND token_hash = $2";
-        self.db.execute(sql!(update, tenant, hash, Time::now())).await
+        Ok(self.db.execute(sql!(update, tenant, hash, Time::now())).await?)
     }
 
     async fn add_token(
@@ -118,6 +119,6 @@ impl Registry {
         let insert = "INSERT INTO custody_log_tokens VALUES ($1, $2, $3, $4, NULL, NULL) ON CONFLICT DO NOTHING";
         let detail = json!({ "label": label, "prefix": hash.short() });
         let audit = Self::audited(actor, "token.add", tenant, detail);
-        self.db.change(sql!(insert, tenant, hash, label, Time::now()), audit).await
+        Ok(self.db.change(sql!(insert, tenant, hash, label, Time::now()), audit).await?)
     }
 }

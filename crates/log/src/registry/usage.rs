@@ -2,11 +2,12 @@
 
 use async_trait::async_trait;
 use custody_plumbing::text::cell;
+use custody_sql::sql;
 use serde::{Deserialize, Serialize};
 
 use super::{Plan, Registry, Tenant};
 use crate::tree::Ledger;
-use crate::{LogError, Month, sql};
+use crate::{LogError, Month};
 
 /// One tenant's numbers for one month.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -71,7 +72,7 @@ impl Registry {
     async fn month_starts(&self, tenant: &str, month: Month) -> Result<Vec<MonthStart>, LogError> {
         let select = "SELECT month, first FROM custody_log_months
                       WHERE tenant_id = $1 AND month >= $2 ORDER BY month LIMIT 2";
-        self.db.rows(sql!(select, tenant, month.to_string())).await
+        Ok(self.db.rows(sql!(select, tenant, month.to_string())).await?)
     }
 }
 

@@ -3,8 +3,7 @@
 //! Stripe takes one payment for a session. So a tenant that gets no second session while the first
 //! may be paid, or has been, cannot pay twice, however late the webhook is.
 
-use custody_log::registry::sql::Statement;
-use custody_log::sql;
+use custody_sql::{Statement, sql};
 use serde::Deserialize;
 
 use super::{Accounts, SubscriptionStatus};

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use custody_evidence::{Digest, Secret, Time};
-use custody_log::registry::sql::Statement;
-use custody_log::{Registry, sql};
+use custody_log::Registry;
+use custody_sql::{Statement, sql};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 

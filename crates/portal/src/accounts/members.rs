@@ -1,7 +1,8 @@
 //! Changes and removes a tenant's members. Nobody may grant, change or remove a role above their own,
 //! and a tenant always keeps an owner.
 
-use custody_log::{Registry, sql};
+use custody_log::Registry;
+use custody_sql::sql;
 use serde_json::json;
 
 use super::sessions::account_changed;

@@ -1,8 +1,7 @@
 //! Two-step sign-in with TOTP codes and recovery codes. Each code works once.
 
 use custody_evidence::{Digest, Secret, Time};
-use custody_log::registry::sql::Statement;
-use custody_log::sql;
+use custody_sql::{Statement, sql};
 use totp_rs::{Builder, Totp};
 
 use super::secrets::SecretOwner;

@@ -12,8 +12,8 @@ mod sso;
 mod subscriptions;
 mod users;
 
-use custody_log::registry::sql::{Database, Statement};
-use custody_log::{Registry, sql};
+use custody_log::Registry;
+use custody_sql::{Migration, Pool, Schema, Statement, sql};
 use serde::Deserialize;
 
 pub(crate) use self::checkouts::Checkout;
@@ -27,45 +27,13 @@ pub(crate) use self::subscriptions::{Subscription, SubscriptionStatus};
 pub use self::users::User;
 use crate::{PortalError, Result};
 
-const COMPONENT: &str = "portal";
-
-/// An address is unique among the accounts with a password, and within a tenant. So an identity
-/// from single sign-on can have an account beside a stranger's that claims the same address.
-const SCHEMA: &[&str] = &[
-    "
-    CREATE TABLE custody_portal_users (
-        id TEXT PRIMARY KEY, email TEXT NOT NULL, name TEXT NOT NULL, company TEXT, password TEXT,
-        tenant_id TEXT, role TEXT, issuer TEXT, subject TEXT, totp_secret TEXT, totp_since TEXT,
-        totp_step BIGINT NOT NULL DEFAULT 0, created_at TEXT NOT NULL,
-        UNIQUE (tenant_id, email), UNIQUE (tenant_id, issuer, subject));
-    CREATE UNIQUE INDEX custody_portal_logins ON custody_portal_users (email)
-        WHERE password IS NOT NULL;
-    CREATE TABLE custody_portal_sessions (
-        id_hash TEXT PRIMARY KEY, user_id TEXT NOT NULL, method TEXT NOT NULL,
-        expires_at TEXT NOT NULL);
-    CREATE INDEX custody_portal_sessions_by_expiry ON custody_portal_sessions (expires_at);
-    CREATE TABLE custody_portal_recovery_codes (user_id TEXT NOT NULL, code_hash TEXT PRIMARY KEY);
-    CREATE TABLE custody_portal_invitations (
-        tenant_id TEXT NOT NULL, email TEXT NOT NULL, role TEXT NOT NULL,
-        code_hash TEXT NOT NULL UNIQUE, invited_by TEXT NOT NULL, expires_at TEXT NOT NULL,
-        PRIMARY KEY (tenant_id, email));
-    CREATE TABLE custody_portal_sso (
-        tenant_id TEXT PRIMARY KEY, issuer TEXT NOT NULL, client_id TEXT NOT NULL,
-        client_secret TEXT NOT NULL, default_role TEXT NOT NULL, enforced BIGINT NOT NULL);
-    CREATE TABLE custody_portal_domains (domain TEXT PRIMARY KEY, tenant_id TEXT NOT NULL);
-    CREATE TABLE custody_portal_subscriptions (
-        id TEXT PRIMARY KEY, tenant_id TEXT NOT NULL, customer TEXT NOT NULL,
-        standing TEXT NOT NULL, as_of BIGINT NOT NULL);
-    CREATE TABLE custody_portal_revisions (tenant_id TEXT PRIMARY KEY, revision BIGINT NOT NULL);
-",
-    "
-    CREATE TABLE custody_portal_key (id BIGINT PRIMARY KEY, public_key TEXT NOT NULL);
-    CREATE TABLE custody_portal_checkouts (
-        tenant_id TEXT PRIMARY KEY, id TEXT NOT NULL, url TEXT NOT NULL);
-    DELETE FROM custody_portal_invitations
-        WHERE (tenant_id, email) IN (SELECT tenant_id, email FROM custody_portal_users);
-",
-];
+const SCHEMA: Schema = Schema {
+    component: "portal",
+    migrations: &[
+        Migration::portable(include_str!("../../migrations/0001_initial.sql")),
+        Migration::portable(include_str!("../../migrations/0002_sealing_key_and_checkouts.sql")),
+    ],
+};
 
 /// An attempt fails only when a concurrent one succeeds.
 const MAX_UPDATE_ATTEMPTS: usize = 20;
@@ -79,7 +47,7 @@ pub struct Accounts {
 impl Accounts {
     /// Opens the tables, making them if they are missing.
     pub async fn open(registry: Registry) -> Result<Self> {
-        registry.database().migrate(COMPONENT, SCHEMA).await?;
+        registry.database().with_connection(|db| SCHEMA.migrate(db)).await?;
         Ok(Self { registry })
     }
 
@@ -87,7 +55,7 @@ impl Accounts {
         &self.registry
     }
 
-    fn db(&self) -> &Database {
+    fn db(&self) -> &Pool {
         self.registry.database()
     }
 

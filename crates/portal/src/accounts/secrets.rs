@@ -1,7 +1,7 @@
 //! Keeps the stored TOTP secrets and OIDC client secrets sealed under the portal's current key.
 
 use custody_evidence::Secret;
-use custody_log::sql;
+use custody_sql::sql;
 use serde::Deserialize;
 use serde_json::json;
 

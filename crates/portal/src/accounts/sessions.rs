@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use custody_evidence::{Digest, Secret, Time};
-use custody_log::registry::sql::Statement;
-use custody_log::sql;
+use custody_sql::{Statement, sql};
 use serde::Deserialize;
 
 use super::{Accounts, User};

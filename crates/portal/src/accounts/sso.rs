@@ -3,8 +3,8 @@
 //! A provider is trusted only for its own tenant: no query here reads another tenant's accounts.
 
 use custody_evidence::{Secret, Time};
-use custody_log::registry::sql::Statement;
-use custody_log::{Registry, sql};
+use custody_log::Registry;
+use custody_sql::{Statement, sql};
 use custody_web::oidc::{Claims, secure_url};
 use serde::Deserialize;
 use serde_json::json;

@@ -2,8 +2,9 @@
 //!
 //! Only a subscription's latest state is kept, so repeated or reordered events do no harm.
 
+use custody_log::Registry;
 use custody_log::registry::Plan;
-use custody_log::{Registry, sql};
+use custody_sql::sql;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 

@@ -1,9 +1,9 @@
 //! Accounts and their passwords.
 
 use custody_evidence::{Secret, Time};
-use custody_log::registry::sql::Statement;
 use custody_log::registry::{Tenant, TenantSettings};
-use custody_log::{LogError, Registry, sql};
+use custody_log::{LogError, Registry};
+use custody_sql::{Statement, sql};
 use serde::Deserialize;
 use serde_json::json;
 use uuid::Uuid;
@@ -120,7 +120,7 @@ impl Accounts {
         let statements = statements_of(user.deletion(actor));
         match &user.tenant_id {
             Some(tenant) => self.update_tenant(tenant, || async { Ok(statements.clone()) }).await,
-            None => Ok(self.db().transaction(statements).await?),
+            None => Ok(self.registry.transaction(statements).await?),
         }
     }
 

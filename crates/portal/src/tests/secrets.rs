@@ -2,7 +2,6 @@
 
 use custody_evidence::Time;
 use custody_log::registry::TenantSettings;
-use custody_log::registry::sql::Database;
 
 use super::*;
 use crate::copy_accounts;
@@ -20,11 +19,10 @@ async fn empty_registry() -> (TempDir, Registry) {
 /// The tables of version 1, with a leftover invitation for somebody who is already a member.
 async fn version_1() -> (TempDir, Registry) {
     let (dir, registry) = empty_registry().await;
-    let Database::Sqlite(connection) = registry.database().clone() else { unreachable!() };
     let invitation = "INSERT INTO custody_portal_invitations
                       VALUES ('acme', 'owner@acme.example', 'owner', 'hash', 'cli', '2999')";
     let script = [include_str!("version-1.sql"), invitation].concat();
-    connection.lock().await.execute_batch(&script).unwrap();
+    registry.database().with_connection(move |db| db.execute_script(&script)).await.unwrap();
     (dir, registry)
 }
 

@@ -9,10 +9,10 @@ use std::ops::RangeInclusive;
 
 use custody_evidence::Digest;
 use custody_evidence::receipt::{Status, Summary};
+use custody_sql::{Result, Tx, values};
 use uuid::Uuid;
 
-use crate::sql::{Tx, values};
-use crate::{Filter, Kind, Result, Seq};
+use crate::{Filter, Kind, Seq};
 
 const SIZE: u64 = 1024;
 /// Together, about one false match in 300. Like the hashing, they are part of the stored format.
@@ -34,12 +34,12 @@ pub(crate) fn seal(tx: &mut Tx, chunk: u64) -> Result<()> {
     let (first, last) = span(chunk).into_inner();
     let entries: Vec<(Kind, Summary)> = tx.all(
         "SELECT kind, id, time, agent, principal, tool, status FROM entries
-         WHERE seq BETWEEN ?1 AND ?2",
+         WHERE seq BETWEEN $1 AND $2",
         &values![first, last],
     )?;
     let times = entries.iter().map(|(_, summary)| summary.time);
     tx.execute(
-        "INSERT INTO chunks VALUES (?1, ?2, ?3, ?4)",
+        "INSERT INTO chunks VALUES ($1, $2, $3, $4)",
         &values![chunk, times.clone().min(), times.max(), bloom(&terms(&entries))],
     )?;
     Ok(())
@@ -49,8 +49,8 @@ pub(crate) fn seal(tx: &mut Tx, chunk: u64) -> Result<()> {
 pub(crate) fn drop_empty(tx: &mut Tx, removed: impl Iterator<Item = Seq>) -> Result<()> {
     let chunks: HashSet<_> = removed.map(of).collect();
     tx.execute_all(
-        "DELETE FROM chunks WHERE chunk = ?1
-         AND NOT EXISTS (SELECT 1 FROM entries WHERE seq BETWEEN ?2 AND ?3)",
+        "DELETE FROM chunks WHERE chunk = $1
+         AND NOT EXISTS (SELECT 1 FROM entries WHERE seq BETWEEN $2 AND $3)",
         chunks.into_iter().map(|it| values![it, *span(it).start(), *span(it).end()]),
     )?;
     Ok(())
@@ -66,7 +66,7 @@ pub(crate) fn matching(
     let to = filter.to.map_or(i64::MAX, |time| time.millis());
     let chunks: Vec<(u64, Vec<u8>)> = tx.all(
         "SELECT chunk, terms FROM chunks
-         WHERE chunk BETWEEN ?1 AND ?2 AND latest >= ?3 AND earliest <= ?4 ORDER BY chunk",
+         WHERE chunk BETWEEN $1 AND $2 AND latest >= $3 AND earliest <= $4 ORDER BY chunk",
         &values![*range.start(), *range.end(), from, to],
     )?;
     let wanted = wanted(filter);

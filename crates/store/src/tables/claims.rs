@@ -2,11 +2,11 @@
 
 use custody_evidence::Time;
 use custody_evidence::receipt::{Status, Summary};
+use custody_sql::{Result, Tx, values};
 use uuid::Uuid;
 
 use super::{marks, operations};
-use crate::sql::{Tx, values};
-use crate::{Claims, Refusal, Result, Spend};
+use crate::{Claims, Refusal, Spend};
 
 /// Takes all of `claims` for `call`, or none.
 pub(crate) fn take(tx: &mut Tx, call: &Summary, claims: &Claims) -> Result<Option<Refusal>> {
@@ -30,10 +30,10 @@ pub(crate) fn take(tx: &mut Tx, call: &Summary, claims: &Claims) -> Result<Optio
 pub(crate) fn conclude(tx: &mut Tx, receipt: &Summary) -> Result<()> {
     let id = values![&receipt.id];
     if receipt.status.is_none_or(Status::is_forwarded) {
-        return tx.execute("DELETE FROM requests WHERE spent_by = ?1", &id).map(drop);
+        return tx.execute("DELETE FROM requests WHERE spent_by = $1", &id).map(drop);
     }
-    tx.execute("DELETE FROM spent WHERE receipt = ?1 AND rounds = 1", &id)?;
-    tx.execute("UPDATE requests SET spent_by = NULL WHERE spent_by = ?1", &id)?;
+    tx.execute("DELETE FROM spent WHERE receipt = $1 AND rounds = 1", &id)?;
+    tx.execute("UPDATE requests SET spent_by = NULL WHERE spent_by = $1", &id)?;
     operations::cancel(tx, &receipt.id)
 }
 
@@ -43,17 +43,17 @@ fn spend(tx: &mut Tx, spend: &Spend, call: &Uuid) -> Result<bool> {
             if marks::get(tx, marks::RECOVERED_AT)?.is_some_and(|time: Time| *issued_at <= time) {
                 return Ok(false);
             }
-            let insert = "INSERT INTO spent VALUES (?1, ?2, 1) ON CONFLICT DO NOTHING";
+            let insert = "INSERT INTO spent VALUES ($1, $2, 1) ON CONFLICT DO NOTHING";
             let is_first = tx.execute(insert, &values![id, call])? == 1;
             if let Some(request) = request {
                 // Even if it was spent in another way, so that the next call asks anew.
-                let mark = "UPDATE requests SET spent_by = ?2 WHERE id = ?1 AND spent_by IS NULL";
+                let mark = "UPDATE requests SET spent_by = $2 WHERE id = $1 AND spent_by IS NULL";
                 tx.execute(mark, &values![request, call])?;
             }
             Ok(is_first)
         }
         Spend::RoundAfter(previous) => {
-            let pass_on = "UPDATE spent SET receipt = ?2, rounds = rounds + 1 WHERE receipt = ?1";
+            let pass_on = "UPDATE spent SET receipt = $2, rounds = rounds + 1 WHERE receipt = $1";
             Ok(tx.execute(pass_on, &values![previous, call])? == 1)
         }
     }

@@ -1,18 +1,29 @@
 //! Adding signed statements, and reading them back.
 
 use std::collections::HashMap;
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use custody_evidence::head::Proof;
 use custody_evidence::merkle::Inclusion;
 use custody_evidence::receipt::Summary;
 use custody_evidence::{Digest, Envelope, Time};
+use custody_sql::{Decode, Error, Result, Row, Tx, Value, values};
 use uuid::Uuid;
 
-use super::{PageBudget, Tip, chunks};
-use crate::sql::{Row, Tx, Value, values};
-use crate::{Entry, Error, Kind, Receipt, Result, Seq};
+use super::{PageBudget, Tip, chunks, decode_enum};
+use crate::{Entry, Kind, Receipt, Seq};
+
+impl From<Kind> for Value<'_> {
+    fn from(kind: Kind) -> Self {
+        Self::Integer(kind as i64)
+    }
+}
+
+impl Decode for Kind {
+    fn decode(row: &mut Row) -> Result<Self> {
+        decode_enum(row, Self::ALL, |kind| kind as i64)
+    }
+}
 
 /// An entry that is ready to be written.
 pub(crate) struct NewEntry {
@@ -43,7 +54,7 @@ impl NewEntry {
 
     /// Whether entry `seq` is this one. Their signatures tell.
     pub fn is_stored_at(&self, tx: &mut Tx, seq: Seq) -> Result<bool> {
-        let sql = "SELECT COUNT(*) FROM bodies WHERE seq = ?1 AND envelope = ?2";
+        let sql = "SELECT COUNT(*) FROM bodies WHERE seq = $1 AND envelope = $2";
         tx.one(sql, &values![seq, &self.envelope])
     }
 }
@@ -59,20 +70,20 @@ pub(crate) fn append(tx: &mut Tx, tip: &mut Tip, entries: &[&NewEntry]) -> Resul
     let first = tip.seq + 1;
     let Some(last) = entries.last() else { return Ok(first) };
     tx.execute_all(
-        "INSERT INTO entries VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)",
+        "INSERT INTO entries VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
         (first..).zip(entries).map(|(seq, entry)| {
             let Summary { id, time, agent, principal, tool, status } = &entry.summary;
             values![seq, entry.kind, id, *time, agent, principal, tool, *status]
         }),
     )?;
     tx.execute_all(
-        "INSERT INTO bodies VALUES (?1, ?2, ?3, ?4)",
+        "INSERT INTO bodies VALUES ($1, $2, $3, $4)",
         (first..).zip(entries).map(|(seq, entry)| {
             values![seq, entry.salts.as_ref(), &entry.envelope, &entry.payload[..]]
         }),
     )?;
     tx.execute(
-        "INSERT INTO outbox SELECT seq, ?2, ?3 FROM entries WHERE seq >= ?1",
+        "INSERT INTO outbox SELECT seq, $2, $3 FROM entries WHERE seq >= $1",
         &values![first, tip.owner, tip.log_size],
     )?;
     tip.seq += entries.len() as u64;
@@ -91,8 +102,8 @@ pub(crate) fn state(
     entry: &NewEntry,
 ) -> Result<Option<Seq>> {
     let changed = tx.execute(
-        "INSERT INTO stated VALUES (?1, ?2, ?3)
-         ON CONFLICT (kind, key) DO UPDATE SET value = ?3 WHERE stated.value <> ?3",
+        "INSERT INTO stated VALUES ($1, $2, $3)
+         ON CONFLICT (kind, key) DO UPDATE SET value = $3 WHERE stated.value <> $3",
         &values![entry.kind, key, value],
     )?;
     if changed == 0 {
@@ -103,17 +114,17 @@ pub(crate) fn state(
 
 pub(crate) fn get(tx: &mut Tx, seq: Seq) -> Result<Option<Entry>> {
     let mut load = Load::default();
-    load.add(tx, "WHERE e.seq = ?1", &values![seq], 1)?;
+    load.add(tx, "WHERE e.seq = $1", &values![seq], 1)?;
     Ok(load.entries.pop())
 }
 
 pub(crate) fn salts(tx: &mut Tx, seq: Seq) -> Result<Option<String>> {
-    tx.one("SELECT salts FROM bodies WHERE seq = ?1", &values![seq])
+    tx.one("SELECT salts FROM bodies WHERE seq = $1", &values![seq])
 }
 
 pub(crate) fn leaves(tx: &mut Tx, from: u64, limit: usize) -> Result<Vec<Entry>> {
     let mut load = Load::default();
-    load.add(tx, "WHERE p.leaf_index >= ?1 ORDER BY p.leaf_index", &values![from], limit)?;
+    load.add(tx, "WHERE p.leaf_index >= $1 ORDER BY p.leaf_index", &values![from], limit)?;
     Ok(load.entries)
 }
 
@@ -137,7 +148,7 @@ impl Load {
     ) -> Result<()> {
         let from = format!(
             "FROM entries e JOIN bodies b ON b.seq = e.seq LEFT JOIN proofs p ON p.seq = e.seq
-             LEFT JOIN heads h ON h.head = p.head {clause} LIMIT ?{}",
+             LEFT JOIN heads h ON h.head = p.head {clause} LIMIT ${}",
             params.len() + 1
         );
         let limited_to = |limit: usize| [params, &values![limit]].concat();
@@ -156,13 +167,13 @@ impl Load {
             "SELECT e.seq, kind, id, time, agent, principal, tool, status, payload, b.envelope,
                     p.head, leaf_index, tree_size, hashes, h.envelope {from}"
         );
-        tx.scan(&sql, &limited_to(limit), &mut |mut row| {
+        tx.for_each(&sql, &limited_to(limit), |mut row| {
             let (seq, kind, summary, payload, rest): (_, _, _, _, String) = row.read()?;
             let damaged = |error| Error::Damaged(format!("entry {seq}: {error}"));
             let envelope = Envelope::join(payload, &rest).map_err(damaged)?;
             let proof = self.proof(&mut row)?;
             self.entries.push(Entry { seq, kind, summary, envelope, proof });
-            Ok(ControlFlow::Continue(()))
+            Ok(())
         })
     }
 

@@ -3,16 +3,14 @@
 use std::time::Duration;
 
 use custody_evidence::{Digest, Json, Time};
-
-use crate::sql::{Tx, values};
-use crate::{Error, Result};
+use custody_sql::{Error, Result, Tx, values};
 
 const MAX_IDS: usize = 1000;
 const LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
 
 pub(crate) fn remember(tx: &mut Tx, session: &Digest, ids: Vec<String>) -> Result<()> {
     let now = Time::now();
-    tx.execute("DELETE FROM facts WHERE expires <= ?1", &values![now])?;
+    tx.execute("DELETE FROM facts WHERE expires <= $1", &values![now])?;
     let mut known = list(tx, session)?;
     for id in ids {
         if known.len() < MAX_IDS && !known.contains(&id) {
@@ -20,8 +18,8 @@ pub(crate) fn remember(tx: &mut Tx, session: &Digest, ids: Vec<String>) -> Resul
         }
     }
     tx.execute(
-        "INSERT INTO facts VALUES (?1, ?2, ?3)
-         ON CONFLICT (session) DO UPDATE SET expires = ?2, ids = ?3",
+        "INSERT INTO facts VALUES ($1, $2, $3)
+         ON CONFLICT (session) DO UPDATE SET expires = $2, ids = $3",
         &values![session, now.plus(LIFETIME), Json::from(known).to_exact()],
     )?;
     Ok(())
@@ -29,7 +27,7 @@ pub(crate) fn remember(tx: &mut Tx, session: &Digest, ids: Vec<String>) -> Resul
 
 pub(crate) fn list(tx: &mut Tx, session: &Digest) -> Result<Vec<String>> {
     let text: Option<String> = tx.optional(
-        "SELECT ids FROM facts WHERE session = ?1 AND expires > ?2",
+        "SELECT ids FROM facts WHERE session = $1 AND expires > $2",
         &values![session, Time::now()],
     )?;
     let ids = text.map_or(Ok(Vec::new()), |text| serde_json::from_str(&text));

@@ -1,18 +1,18 @@
 //! Calls in flight.
 
 use custody_evidence::receipt::Summary;
+use custody_sql::{Result, Tx, values};
 
 use super::{PageBudget, entries};
 use crate::in_flight::{Held, Ticket};
-use crate::sql::{Tx, values};
-use crate::{Entry, InFlight, Intent, Lapsed, Result};
+use crate::{Entry, InFlight, Intent, Lapsed};
 
 /// How many calls one claim takes at most.
 const CLAIM: usize = 1024;
 
 pub(crate) fn insert(tx: &mut Tx, owner: i64, intents: &[(&Ticket, &Intent)]) -> Result<()> {
     tx.execute_all(
-        "INSERT INTO intents VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, 0, ?9, ?10, ?11)",
+        "INSERT INTO intents VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 0, $9, $10, $11)",
         intents.iter().map(|(Ticket { number, authorization: seq, has_claims, .. }, intent)| {
             let Summary { id, time, agent, principal, tool, .. } = &intent.summary;
             let (salts, predicate) = (intent.salts.as_ref(), &intent.predicate);
@@ -37,7 +37,7 @@ pub(crate) fn insert(tx: &mut Tx, owner: i64, intents: &[(&Ticket, &Intent)]) ->
 /// Marks calls as free to go out, and says of each whether it is still `owner`'s.
 pub(crate) fn authorize(tx: &mut Tx, owner: i64, tickets: &[&Ticket]) -> Result<Vec<bool>> {
     let changed = tx.execute_all(
-        "UPDATE intents SET authorized = 1 WHERE ticket = ?1 AND id = ?2 AND owner = ?3",
+        "UPDATE intents SET authorized = 1 WHERE ticket = $1 AND id = $2 AND owner = $3",
         tickets.iter().map(|ticket| values![ticket.number, &ticket.id, owner]),
     )?;
     Ok(changed.into_iter().map(|rows| rows == 1).collect())
@@ -46,7 +46,7 @@ pub(crate) fn authorize(tx: &mut Tx, owner: i64, tickets: &[&Ticket]) -> Result<
 /// Whether a call of `owner` is free to go out. `None` if `owner` has no such intent.
 pub(crate) fn is_authorized(tx: &mut Tx, owner: i64, ticket: &Ticket) -> Result<Option<bool>> {
     tx.optional(
-        "SELECT authorized FROM intents WHERE ticket = ?1 AND id = ?2 AND owner = ?3",
+        "SELECT authorized FROM intents WHERE ticket = $1 AND id = $2 AND owner = $3",
         &values![ticket.number, &ticket.id, owner],
     )
 }
@@ -54,7 +54,7 @@ pub(crate) fn is_authorized(tx: &mut Tx, owner: i64, ticket: &Ticket) -> Result<
 /// Removes intents, and says of each whether it was there: whoever removes it writes the receipt.
 pub(crate) fn remove(tx: &mut Tx, tickets: &[&Ticket]) -> Result<Vec<bool>> {
     let changed = tx.execute_all(
-        "DELETE FROM intents WHERE ticket = ?1 AND id = ?2",
+        "DELETE FROM intents WHERE ticket = $1 AND id = $2",
         tickets.iter().map(|ticket| values![ticket.number, &ticket.id]),
     )?;
     Ok(changed.into_iter().map(|rows| rows == 1).collect())
@@ -64,7 +64,7 @@ pub(crate) fn remove(tx: &mut Tx, tickets: &[&Ticket]) -> Result<Vec<bool>> {
 pub(crate) fn claim(tx: &mut Tx, owner: i64, held: &Held) -> Result<Vec<Lapsed>> {
     let rows: Vec<(_, _, _, _, u64)> = tx.all(
         "SELECT ticket, id, authorization_seq, has_claims, CAST(octet_length(predicate) AS BIGINT)
-         FROM intents WHERE owner = ?1 OR owner NOT IN (SELECT id FROM owners) ORDER BY ticket",
+         FROM intents WHERE owner = $1 OR owner NOT IN (SELECT id FROM owners) ORDER BY ticket",
         &values![owner],
     )?;
     held.forget_all_but(rows.iter().map(|(_, id, ..)| *id));
@@ -79,12 +79,12 @@ pub(crate) fn claim(tx: &mut Tx, owner: i64, held: &Held) -> Result<Vec<Lapsed>>
 fn take_over(tx: &mut Tx, owner: i64, call: InFlight) -> Result<Lapsed> {
     // One row at a time, because SQLite keeps in memory every page that a statement has changed.
     tx.execute(
-        "UPDATE intents SET owner = ?2 WHERE ticket = ?1 AND owner <> ?2",
+        "UPDATE intents SET owner = $2 WHERE ticket = $1 AND owner <> $2",
         &values![call.ticket.number, owner],
     )?;
     let (summary, predicate, salts, is_authorized): (_, _, _, bool) = tx.one(
         "SELECT id, time, agent, principal, tool, NULL, predicate, salts, authorized
-         FROM intents WHERE ticket = ?1",
+         FROM intents WHERE ticket = $1",
         &values![call.ticket.number],
     )?;
     let entry = call.ticket.authorization.map_or(Ok(None), |seq| entries::get(tx, seq))?;

@@ -1,7 +1,8 @@
 //! Single numbers about the store as a whole.
 
-use crate::sql::{Decode, Tx, Value, values};
-use crate::{Result, Standing};
+use custody_sql::{Decode, Result, Tx, Value, values};
+
+use crate::Standing;
 
 /// The [`Standing`], unless it is `Serving`.
 const STANDING: &str = "standing";
@@ -17,11 +18,11 @@ pub(crate) const BUDGETS_CLOSED_AT: &str = "budgets closed at";
 pub(crate) const ARCHIVED: &str = "archived to ";
 
 pub(crate) fn get<T: Decode>(tx: &mut Tx, name: &str) -> Result<Option<T>> {
-    tx.optional("SELECT value FROM marks WHERE name = ?1", &values![name])
+    tx.optional("SELECT value FROM marks WHERE name = $1", &values![name])
 }
 
 pub(crate) fn set<'a>(tx: &mut Tx, name: &'a str, value: impl Into<Value<'a>>) -> Result<()> {
-    let sql = "INSERT INTO marks VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET value = ?2";
+    let sql = "INSERT INTO marks VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = $2";
     tx.execute(sql, &[name.into(), value.into()]).map(drop)
 }
 

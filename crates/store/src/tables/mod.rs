@@ -1,4 +1,4 @@
-//! The store's rules, as functions on a transaction. `schema.sql` has the tables.
+//! The store's rules, as functions on a transaction. The tables are defined in `migrations/`.
 
 pub mod chunks;
 pub mod claims;
@@ -19,10 +19,10 @@ pub mod secrets;
 pub mod sessions;
 
 use custody_evidence::Time;
+use custody_sql::{Decode, Error, Result, Row, Tx, values};
 use uuid::Uuid;
 
-use crate::sql::{Tx, values};
-use crate::{Result, Seq, Standing};
+use crate::{Seq, Standing};
 
 /// A page of entries or of intents holds at most this many bytes, unless it is a single larger one.
 pub(crate) const PAGE_BYTES: u64 = 4 << 20;
@@ -71,7 +71,7 @@ impl Tip {
                     newest.id, newest.time, asked.id, asked.time
              FROM (SELECT 1) AS one
              LEFT JOIN entries newest ON newest.seq = (SELECT MAX(seq) FROM entries)
-             LEFT JOIN entries asked ON asked.seq = ?1",
+             LEFT JOIN entries asked ON asked.seq = $1",
             &values![seq],
         )?;
         let fingerprint = |(id, time): (Option<Uuid>, Option<Time>)| id.zip(time);
@@ -80,6 +80,23 @@ impl Tip {
             Self { owner, seq, newest, ticket, head, log_size, standing, claims, recovered_at };
         Ok((tip, fingerprint(asked)))
     }
+}
+
+impl Decode for Standing {
+    fn decode(row: &mut Row) -> Result<Self> {
+        decode_enum(row, Self::ALL, |standing| standing as i64)
+    }
+}
+
+/// Reads a number, and returns the one of `variants` that is stored as that number.
+fn decode_enum<T: Copy, const N: usize>(
+    row: &mut Row,
+    variants: [T; N],
+    number_of: fn(T) -> i64,
+) -> Result<T> {
+    let number: i64 = row.read()?;
+    let variant = variants.into_iter().find(|variant| number_of(*variant) == number);
+    variant.ok_or_else(|| Error::Damaged(format!("a column holds the unknown code {number}")))
 }
 
 /// Counts the bytes of a page.

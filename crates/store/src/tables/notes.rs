@@ -3,25 +3,23 @@
 use std::time::Duration;
 
 use custody_evidence::{Digest, Time};
-
-use crate::Result;
-use crate::sql::{Tx, values};
+use custody_sql::{Result, Tx, values};
 
 const MAX_PER_SENDER: usize = 64;
 const LIFETIME: Duration = Duration::from_secs(60);
 
 pub(crate) fn leave(tx: &mut Tx, key: &Digest, sender: &Digest, sealed: &str) -> Result<()> {
     let now = Time::now();
-    tx.execute("DELETE FROM notes WHERE expires <= ?1", &values![now])?;
+    tx.execute("DELETE FROM notes WHERE expires <= $1", &values![now])?;
     // The oldest give way: a note that anybody waits for is taken within moments.
     tx.execute(
-        "DELETE FROM notes WHERE sender = ?1 AND key NOT IN
-             (SELECT key FROM notes WHERE sender = ?1 ORDER BY expires DESC LIMIT ?2)",
+        "DELETE FROM notes WHERE sender = $1 AND key NOT IN
+             (SELECT key FROM notes WHERE sender = $1 ORDER BY expires DESC LIMIT $2)",
         &values![sender, MAX_PER_SENDER - 1],
     )?;
     tx.execute(
-        "INSERT INTO notes VALUES (?1, ?2, ?3, ?4)
-         ON CONFLICT (key) DO UPDATE SET sender = ?2, expires = ?3, sealed = ?4",
+        "INSERT INTO notes VALUES ($1, $2, $3, $4)
+         ON CONFLICT (key) DO UPDATE SET sender = $2, expires = $3, sealed = $4",
         &values![key, sender, now.plus(LIFETIME), sealed],
     )?;
     Ok(())
@@ -29,13 +27,13 @@ pub(crate) fn leave(tx: &mut Tx, key: &Digest, sender: &Digest, sealed: &str) ->
 
 pub(crate) fn get(tx: &mut Tx, key: &Digest) -> Result<Option<String>> {
     tx.optional(
-        "SELECT sealed FROM notes WHERE key = ?1 AND expires > ?2",
+        "SELECT sealed FROM notes WHERE key = $1 AND expires > $2",
         &values![key, Time::now()],
     )
 }
 
 pub(crate) fn take(tx: &mut Tx, key: &Digest) -> Result<Option<String>> {
     let sealed = get(tx, key)?;
-    tx.execute("DELETE FROM notes WHERE key = ?1", &values![key])?;
+    tx.execute("DELETE FROM notes WHERE key = $1", &values![key])?;
     Ok(sealed)
 }

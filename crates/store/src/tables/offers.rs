@@ -1,10 +1,10 @@
 //! The tools that upstreams have been seen to offer. Each is a mark, whose value is when it was first seen.
 
 use custody_evidence::Time;
+use custody_sql::{Result, Tx, values};
 use serde::{Deserialize, Serialize};
 
-use crate::sql::{Tx, values};
-use crate::{Reader, Result};
+use crate::Reader;
 
 /// Followed by the offer as JSON.
 const PREFIX: &str = "offered ";
@@ -23,7 +23,7 @@ pub struct Offer {
 
 impl Reader {
     /// Every tool that was ever on offer.
-    pub async fn offers(&self) -> Result<Vec<Offer>> {
+    pub async fn offers(&self) -> crate::Result<Vec<Offer>> {
         self.read(list).await
     }
 }
@@ -33,13 +33,13 @@ pub(crate) fn add(tx: &mut Tx, offers: &[Offer]) -> Result<()> {
         offers.iter().map(|offer| format!("{PREFIX}{}", serde_json::json!(offer))).collect();
     let now = Time::now();
     let rows = marks.iter().map(|mark| values![mark, now]);
-    tx.execute_all("INSERT INTO marks VALUES (?1, ?2) ON CONFLICT DO NOTHING", rows).map(drop)
+    tx.execute_all("INSERT INTO marks VALUES ($1, $2) ON CONFLICT DO NOTHING", rows).map(drop)
 }
 
 fn list(tx: &mut Tx) -> Result<Vec<Offer>> {
     let like = format!("{PREFIX}%");
     let marks: Vec<String> =
-        tx.all("SELECT name FROM marks WHERE name LIKE ?1", &values![&like])?;
+        tx.all("SELECT name FROM marks WHERE name LIKE $1", &values![&like])?;
     let read = |mark: &String| serde_json::from_str(mark.strip_prefix(PREFIX)?).ok();
     Ok(marks.iter().filter_map(read).collect())
 }

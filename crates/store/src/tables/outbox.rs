@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use custody_evidence::head::Proof;
 use custody_evidence::{Envelope, Time};
+use custody_sql::{Result, Tx, values};
 
 use super::Tip;
 use super::entries::Load;
-use crate::sql::{Tx, values};
-use crate::{Entry, Result, Seq, Unlogged};
+use crate::{Entry, Seq, Unlogged};
 
 pub(crate) fn record(tx: &mut Tx, tip: &mut Tip, proofs: &[(Seq, Proof)]) -> Result<()> {
     let seqs = proofs.iter().map(|(seq, _)| *seq);
@@ -18,7 +18,7 @@ pub(crate) fn record(tx: &mut Tx, tip: &mut Tip, proofs: &[(Seq, Proof)]) -> Res
     };
     // A proof can come twice, or after its entry has been pruned.
     let range = values![first, last];
-    let unlogged = tx.all("SELECT seq FROM outbox WHERE seq BETWEEN ?1 AND ?2", &range)?;
+    let unlogged = tx.all("SELECT seq FROM outbox WHERE seq BETWEEN $1 AND $2", &range)?;
     let mut unlogged: HashSet<Seq> = unlogged.into_iter().collect();
     let proofs: Vec<_> = proofs.iter().filter(|(seq, _)| unlogged.remove(seq)).collect();
     if proofs.is_empty() {
@@ -35,10 +35,10 @@ pub(crate) fn record(tx: &mut Tx, tip: &mut Tip, proofs: &[(Seq, Proof)]) -> Res
             values![*seq, inclusion.leaf_index, tip.head, path.into_flattened()]
         }));
     }
-    tx.execute_all("INSERT INTO heads VALUES (?1, ?2, ?3, ?4)", heads)?;
-    tx.execute_all("INSERT INTO proofs VALUES (?1, ?2, ?3, ?4)", rows)?;
+    tx.execute_all("INSERT INTO heads VALUES ($1, $2, $3, $4)", heads)?;
+    tx.execute_all("INSERT INTO proofs VALUES ($1, $2, $3, $4)", rows)?;
     tx.execute(
-        "DELETE FROM outbox WHERE seq BETWEEN ?1 AND ?2
+        "DELETE FROM outbox WHERE seq BETWEEN $1 AND $2
          AND EXISTS (SELECT 1 FROM proofs WHERE proofs.seq = outbox.seq)",
         &range,
     )?;
@@ -47,14 +47,14 @@ pub(crate) fn record(tx: &mut Tx, tip: &mut Tip, proofs: &[(Seq, Proof)]) -> Res
 
 /// Makes `owner` responsible for the entries that have no owner.
 pub(crate) fn adopt(tx: &mut Tx, owner: i64) -> Result<()> {
-    let sql = "UPDATE outbox SET owner = ?1 WHERE seq > 0 AND owner NOT IN (SELECT id FROM owners)";
+    let sql = "UPDATE outbox SET owner = $1 WHERE seq > 0 AND owner NOT IN (SELECT id FROM owners)";
     tx.execute(sql, &values![owner]).map(drop)
 }
 
 pub(crate) fn of(tx: &mut Tx, owner: i64, after: Seq, limit: usize) -> Result<Vec<Unlogged>> {
     // One more than is wanted shows whether any follow.
     let params = values![owner, after, limit.saturating_add(1)];
-    let mine = "FROM outbox WHERE owner = ?1 AND seq > ?2 ORDER BY seq LIMIT ?3";
+    let mine = "FROM outbox WHERE owner = $1 AND seq > $2 ORDER BY seq LIMIT $3";
     let rows: Vec<(Seq, u64)> = tx.all(&format!("SELECT seq, log_size {mine}"), &params)?;
     let Some((last, _)) = rows.last().copied() else { return Ok(Vec::new()) };
     let mut load = Load::default();
@@ -74,7 +74,7 @@ pub(crate) fn oldest(tx: &mut Tx) -> Result<Option<Time>> {
 }
 
 pub(crate) fn holds(tx: &mut Tx, envelope: &Envelope) -> Result<bool> {
-    let sql = "SELECT COUNT(*) FROM bodies WHERE seq IN (SELECT seq FROM outbox) AND payload = ?1";
+    let sql = "SELECT COUNT(*) FROM bodies WHERE seq IN (SELECT seq FROM outbox) AND payload = $1";
     tx.one(sql, &values![envelope.payload()])
 }
 

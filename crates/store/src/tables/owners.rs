@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use custody_plumbing::files::{self, FileError};
+use custody_sql::{Result, Tx, values};
 use uuid::Uuid;
 
-use crate::sql::{Tx, values};
-use crate::{Location, Result};
+use crate::Location;
 
 /// The directory of the lock files, within a store's.
 const LOCKS: &str = "owners";
@@ -55,7 +55,7 @@ impl Owner {
         if let SignOfLife::Lease { length, judges_from, .. } = &mut self.sign_of_life {
             // Leases that ran out while the server was down may be those of living replicas.
             let outage = format!(
-                "SELECT COUNT(*) FROM owners WHERE expires < {NOW} AND {NOW} - {SERVER_START} < ?1"
+                "SELECT COUNT(*) FROM owners WHERE expires < {NOW} AND {NOW} - {SERVER_START} < $1"
             );
             if tx.one(&outage, &values![length.as_millis() as u64])? {
                 *judges_from = Instant::now() + *length;
@@ -77,7 +77,7 @@ impl Owner {
     }
 
     pub fn leases_of_others(&self, tx: &mut Tx) -> Result<Vec<Lease>> {
-        let sql = "SELECT id, expires FROM owners WHERE id <> ?1 AND expires IS NOT NULL";
+        let sql = "SELECT id, expires FROM owners WHERE id <> $1 AND expires IS NOT NULL";
         tx.all(sql, &values![self.id])
     }
 
@@ -91,11 +91,11 @@ impl Owner {
 
     pub fn renew(&mut self, tx: &mut Tx) -> Result<()> {
         let SignOfLife::Lease { length, renewed, judges_from } = &mut self.sign_of_life else {
-            let insert = "INSERT INTO owners VALUES (?1, NULL) ON CONFLICT DO NOTHING";
+            let insert = "INSERT INTO owners VALUES ($1, NULL) ON CONFLICT DO NOTHING";
             return tx.execute(insert, &values![self.id]).map(drop);
         };
         let upsert = format!(
-            "INSERT INTO owners VALUES (?1, {NOW} + ?2)
+            "INSERT INTO owners VALUES ($1, {NOW} + $2)
              ON CONFLICT (id) DO UPDATE SET expires = excluded.expires"
         );
         tx.execute(&upsert, &values![self.id, length.as_millis() as u64])?;
@@ -111,7 +111,7 @@ impl Owner {
     pub fn expire_others(&self, tx: &mut Tx) -> Result<()> {
         match &self.sign_of_life {
             SignOfLife::Lock { dir, .. } => {
-                for id in tx.all("SELECT id FROM owners WHERE id <> ?1", &values![self.id])? {
+                for id in tx.all("SELECT id FROM owners WHERE id <> $1", &values![self.id])? {
                     if is_dead(dir, id) {
                         remove(tx, id)?;
                         fs::remove_file(lock_file(dir, id)).ok();
@@ -120,7 +120,7 @@ impl Owner {
             }
             SignOfLife::Lease { length, renewed, judges_from } => {
                 if renewed.elapsed() < *length / 2 && *judges_from <= Instant::now() {
-                    let expired = format!("DELETE FROM owners WHERE id <> ?1 AND expires < {NOW}");
+                    let expired = format!("DELETE FROM owners WHERE id <> $1 AND expires < {NOW}");
                     tx.execute(&expired, &values![self.id])?;
                 }
             }
@@ -148,7 +148,7 @@ pub(crate) fn any_alive(tx: &mut Tx, location: &Location) -> Result<bool> {
 }
 
 pub(crate) fn remove(tx: &mut Tx, id: i64) -> Result<()> {
-    tx.execute("DELETE FROM owners WHERE id = ?1", &values![id]).map(drop)
+    tx.execute("DELETE FROM owners WHERE id = $1", &values![id]).map(drop)
 }
 
 fn lock_file(dir: &Path, id: i64) -> PathBuf {

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use custody_evidence::grant::Limits;
 use custody_evidence::{Digest, Time};
+use custody_sql::{Result, Tx, values};
 
-use crate::sql::{Tx, values};
-use crate::{OverLimit, Quota, Result};
+use crate::{OverLimit, Quota};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
@@ -22,7 +22,7 @@ struct Counter {
 
 impl Counter {
     fn read(tx: &mut Tx, key: &Digest, now: Time) -> Result<Self> {
-        let sql = "SELECT total, minute_ends, in_minute, has_refused FROM quotas WHERE key = ?1";
+        let sql = "SELECT total, minute_ends, in_minute, has_refused FROM quotas WHERE key = $1";
         let (total, ends, count, has_refused) =
             tx.optional(sql, &values![key])?.unwrap_or((0, now, 0, false));
         let (minute_ends, in_minute) =
@@ -72,8 +72,8 @@ impl Tally {
 
     pub fn save(self, tx: &mut Tx) -> Result<()> {
         tx.execute_all(
-            "INSERT INTO quotas VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT (key)
-             DO UPDATE SET total = ?2, minute_ends = ?3, in_minute = ?4, has_refused = ?5",
+            "INSERT INTO quotas VALUES ($1, $2, $3, $4, $5) ON CONFLICT (key)
+             DO UPDATE SET total = $2, minute_ends = $3, in_minute = $4, has_refused = $5",
             self.0.iter().filter(|(_, counter)| counter.is_changed).map(|(key, it)| {
                 values![key, it.total, it.minute_ends, it.in_minute, it.has_refused]
             }),

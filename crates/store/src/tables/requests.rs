@@ -2,16 +2,16 @@
 
 use custody_evidence::Time;
 use custody_evidence::receipt::Summary;
+use custody_sql::{Decode, Result, Row, Tx, values};
 use uuid::Uuid;
 
-use crate::sql::{Decode, Row, Tx, values};
-use crate::{Request, RequestState, Result};
+use crate::{Request, RequestState};
 
 /// More than any human would work through, and few enough that one agent cannot bury the others.
 const MAX_PENDING: u64 = 100;
 
 const SUMMARY: &str = "id, time, agent, principal, tool, NULL";
-const OF_USE: &str = "expires > ?1 AND spent_by IS NULL";
+const OF_USE: &str = "expires > $1 AND spent_by IS NULL";
 
 impl Decode for Request {
     fn decode(row: &mut Row) -> Result<Self> {
@@ -24,7 +24,7 @@ impl Decode for Request {
 fn select(by: &str) -> String {
     format!(
         "SELECT {SUMMARY}, call, party, state, expires, sealed FROM requests
-         WHERE {OF_USE} AND {by} = ?2"
+         WHERE {OF_USE} AND {by} = $2"
     )
 }
 
@@ -35,14 +35,14 @@ pub(crate) fn open(tx: &mut Tx, request: &Request) -> Result<Option<Request>> {
             return Ok(Some(existing));
         }
     }
-    tx.execute("DELETE FROM requests WHERE call = ?1", &values![call])?;
-    let count = "SELECT COUNT(*) FROM requests WHERE party = ?1 AND state = 0";
+    tx.execute("DELETE FROM requests WHERE call = $1", &values![call])?;
+    let count = "SELECT COUNT(*) FROM requests WHERE party = $1 AND state = 0";
     if tx.one::<u64>(count, &values![party])? >= MAX_PENDING {
         return Ok(None);
     }
     let Summary { id, time, agent, principal, tool, .. } = summary;
     tx.execute(
-        "INSERT INTO requests VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, NULL, ?10)",
+        "INSERT INTO requests VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, NULL, $10)",
         &values![id, *time, agent, principal, tool, call, party, *state as i64, *expires, sealed],
     )?;
     Ok(Some(Request { former_call: None, ..request.clone() }))
@@ -61,17 +61,17 @@ pub(crate) fn pending(tx: &mut Tx) -> Result<Vec<Summary>> {
 pub(crate) fn amend(tx: &mut Tx, amended: &Request, was: &str) -> Result<bool> {
     let Request { summary, state, expires, sealed, .. } = amended;
     let changed = tx.execute(
-        "UPDATE requests SET state = ?3, expires = ?4, sealed = ?5
-         WHERE id = ?1 AND (state = 0 AND sealed = ?2 OR state = ?3 AND sealed = ?5)",
+        "UPDATE requests SET state = $3, expires = $4, sealed = $5
+         WHERE id = $1 AND (state = 0 AND sealed = $2 OR state = $3 AND sealed = $5)",
         &values![&summary.id, was, *state as i64, *expires, sealed],
     )?;
     Ok(changed == 1)
 }
 
 pub(crate) fn expire(tx: &mut Tx) -> Result<()> {
-    tx.execute("DELETE FROM requests WHERE expires <= ?1", &values![Time::now()]).map(drop)
+    tx.execute("DELETE FROM requests WHERE expires <= $1", &values![Time::now()]).map(drop)
 }
 
 pub(crate) fn any_expired(tx: &mut Tx) -> Result<bool> {
-    tx.one("SELECT COUNT(*) FROM requests WHERE expires <= ?1", &values![Time::now()])
+    tx.one("SELECT COUNT(*) FROM requests WHERE expires <= $1", &values![Time::now()])
 }

@@ -1,7 +1,8 @@
 //! Tombstones of grants.
 
-use crate::sql::{Tx, values};
-use crate::{Result, Revoked};
+use custody_sql::{Result, Tx, values};
+
+use crate::Revoked;
 
 pub(crate) fn add(tx: &mut Tx, tombstones: &[Revoked]) -> Result<()> {
     let (mut digests, mut names) = (Vec::new(), Vec::new());
@@ -11,8 +12,8 @@ pub(crate) fn add(tx: &mut Tx, tombstones: &[Revoked]) -> Result<()> {
             Revoked::Name(name) => names.push(values![name]),
         }
     }
-    tx.execute_all("INSERT INTO revoked_digests VALUES (?1) ON CONFLICT DO NOTHING", digests)?;
-    tx.execute_all("INSERT INTO revoked_names VALUES (?1) ON CONFLICT DO NOTHING", names)?;
+    tx.execute_all("INSERT INTO revoked_digests VALUES ($1) ON CONFLICT DO NOTHING", digests)?;
+    tx.execute_all("INSERT INTO revoked_names VALUES ($1) ON CONFLICT DO NOTHING", names)?;
     Ok(())
 }
 

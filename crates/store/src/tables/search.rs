@@ -2,12 +2,12 @@
 
 use std::ops::{ControlFlow, RangeInclusive};
 
+use custody_sql::{Result, Tx, Value, values};
 use uuid::Uuid;
 
 use super::chunks;
 use super::entries::Load;
-use crate::sql::{Tx, Value, values};
-use crate::{Entry, Filter, Kind, Order, Page, Query, Result, Seq};
+use crate::{Entry, Filter, Kind, Order, Page, Query, Seq};
 
 /// How many chunks are looked over at a time, so that a page near the start reads little.
 const STRIDE: usize = 64;
@@ -93,7 +93,7 @@ fn in_order<T>(mut ascending: Vec<T>, order: Order) -> Vec<T> {
     ascending
 }
 
-/// Selects the matches between entries `?1` and `?2`. Adds to `params` what it needs.
+/// Selects the matches between entries `$1` and `$2`. Adds to `params` what it needs.
 fn clause<'a>(query: &'a Query, params: &mut Vec<Value<'a>>) -> String {
     let filter = &query.filter;
     let tests: [(_, Value<'_>); 8] = [
@@ -106,10 +106,10 @@ fn clause<'a>(query: &'a Query, params: &mut Vec<Value<'a>>) -> String {
         ("time >=", filter.from.into()),
         ("time <=", filter.to.into()),
     ];
-    let mut clause = "WHERE e.seq BETWEEN ?1 AND ?2".to_owned();
+    let mut clause = "WHERE e.seq BETWEEN $1 AND $2".to_owned();
     for (test, value) in tests.into_iter().filter(|(_, value)| *value != Value::Null) {
         params.push(value);
-        clause += &format!(" AND {test} ?{}", params.len());
+        clause += &format!(" AND {test} ${}", params.len());
     }
     let direction = if query.order == Order::NewestFirst { "DESC" } else { "ASC" };
     format!("{clause} ORDER BY e.seq {direction}")

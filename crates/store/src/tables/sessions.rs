@@ -3,9 +3,7 @@
 use std::time::Duration;
 
 use custody_evidence::{Digest, Time};
-
-use crate::Result;
-use crate::sql::{Tx, values};
+use custody_sql::{Result, Tx, values};
 
 /// Nobody sweeps an upstream that has left the settings, so its rows go this long after their time.
 const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
@@ -34,17 +32,17 @@ pub struct SweptSessions {
     pub expired: Vec<String>,
 }
 
-const RENEW: &str = "UPDATE sessions SET expires = ?2 WHERE key = ?1";
+const RENEW: &str = "UPDATE sessions SET expires = $2 WHERE key = $1";
 
 pub(crate) fn claim(tx: &mut Tx, claim: &SessionClaim) -> Result<Option<String>> {
     let SessionClaim { upstream, key, stale, offered, lifetime } = claim;
     let expires = Time::now().plus(*lifetime);
     if let Some(stale) = stale {
-        tx.execute("DELETE FROM sessions WHERE key = ?1 AND sealed = ?2", &values![key, stale])?;
+        tx.execute("DELETE FROM sessions WHERE key = $1 AND sealed = $2", &values![key, stale])?;
     }
     if let Some(offered) = offered {
         tx.execute(
-            "INSERT INTO sessions VALUES (?1, ?2, ?3, ?4) ON CONFLICT (key) DO NOTHING",
+            "INSERT INTO sessions VALUES ($1, $2, $3, $4) ON CONFLICT (key) DO NOTHING",
             &values![key, upstream, expires, offered],
         )?;
     }
@@ -60,11 +58,11 @@ pub(crate) fn sweep(
     let now = Time::now();
     tx.execute_all(RENEW, used.iter().map(|key| values![key, now.plus(lifetime)]))?;
     let expired = tx.all(
-        "DELETE FROM sessions WHERE upstream = ?1 AND expires <= ?2 RETURNING sealed",
+        "DELETE FROM sessions WHERE upstream = $1 AND expires <= $2 RETURNING sealed",
         &values![upstream, now],
     )?;
     let abandoned = now.millis() - ABANDONED_AFTER.as_millis() as i64;
-    tx.execute("DELETE FROM sessions WHERE expires <= ?1", &values![abandoned])?;
-    let live = tx.all("SELECT sealed FROM sessions WHERE upstream = ?1", &values![upstream])?;
+    tx.execute("DELETE FROM sessions WHERE expires <= $1", &values![abandoned])?;
+    let live = tx.all("SELECT sealed FROM sessions WHERE upstream = $1", &values![upstream])?;
     Ok(SweptSessions { live, expired })
 }

@@ -11,11 +11,11 @@ use bytes::Bytes;
 use custody_evidence::receipt::Bundle;
 use custody_evidence::{Digest, Json, Time, object};
 use custody_plumbing::objects::{Bucket, BucketError};
+use custody_sql::Mode;
 use uuid::Uuid;
 
 use super::prune::Doomed;
 use super::{Pruned, Pruner};
-use crate::sql::Mode;
 use crate::tables::{entries, marks};
 use crate::{Database, Entry, Error, Filter, Order, Query, Records, Result, Seq};
 

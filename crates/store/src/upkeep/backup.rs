@@ -5,11 +5,13 @@ use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 
 use custody_evidence::Digest;
 use custody_evidence::encoding::{base64, from_base64};
+use custody_sql::{Mode, Value};
 use serde::{Deserialize, Serialize};
 
 use super::blocking;
 use super::copy::{self, TABLES, Target};
-use crate::sql::{Access, Mode, Session, Value};
+use crate::connect::Access;
+use crate::session::Session;
 use crate::tables::marks;
 use crate::{Error, Location, Result, Standing};
 
@@ -92,7 +94,7 @@ pub async fn back_up(store: &Location, out: impl Write + Send + 'static) -> Resu
                     Ok(())
                 })?;
             }
-            Ok(hash)
+            Ok::<_, Error>(hash)
         })?;
         write(&Line::End(hash))?;
         out.flush().map_err(failed).map(|()| entries)

@@ -1,8 +1,9 @@
 //! Taking a store's rows out, and putting them into an empty one.
 
-use std::ops::ControlFlow;
+use custody_sql::{Mode, Tx, Value, placeholders};
 
-use crate::sql::{Access, Mode, Session, Tx, Value};
+use crate::connect::Access;
+use crate::session::Session;
 use crate::tables::{marks, search};
 use crate::{Error, Location, Result, Standing};
 
@@ -43,7 +44,7 @@ pub(super) fn rows(
     // A copy's standing is its own.
     let own = if table == "marks" { "name <> 'standing'" } else { "TRUE" };
     let sql = format!("SELECT * FROM {table} WHERE {own} AND {condition}");
-    tx.scan(&sql, &[], &mut |row| each(row.into_columns()).map(ControlFlow::Continue))
+    tx.for_each(&sql, &[], |row| each(row.into_columns()))
 }
 
 /// A store that is being filled. It cannot serve until that is finished, and may be begun again.
@@ -60,12 +61,12 @@ impl Target {
         session.transact(Mode::Synced, |tx| {
             if marks::standing(tx)? != Standing::Filling && search::newest(tx)? > 0 {
                 let problem = "it holds evidence already; choose an empty place, or move that away";
-                return Err(Error::Unusable(problem.into()).naming(location));
+                return Err(Error::Unusable(problem.into()).at(location));
             }
             for table in TABLES {
                 tx.execute(&format!("DELETE FROM {table}"), &[])?;
             }
-            marks::set_standing(tx, Standing::Filling)
+            Ok(marks::set_standing(tx, Standing::Filling)?)
         })?;
         Ok(Self { session, table: TABLES[0], waiting: Vec::new(), bytes: 0 })
     }
@@ -96,8 +97,7 @@ impl Target {
         if rows.iter().any(|row| row.len() != first.len()) {
             return Err(Error::Damaged(format!("the rows of {} differ in length", self.table)));
         }
-        let slots: Vec<_> = (1..=first.len()).map(|slot| format!("?{slot}")).collect();
-        let sql = format!("INSERT INTO {} VALUES ({})", self.table, slots.join(", "));
+        let sql = format!("INSERT INTO {} VALUES ({})", self.table, placeholders(first.len()));
         self.session.transact(Mode::Unsynced, |tx| tx.execute_all(&sql, rows)).map(drop)
     }
 }
@@ -108,8 +108,8 @@ mod tests {
 
     #[test]
     fn no_table_is_left_behind() {
-        let created =
-            crate::sql::SCHEMA.iter().flat_map(|step| step.split("CREATE TABLE ").skip(1));
+        let migrations = crate::connect::SCHEMA.migrations.iter();
+        let created = migrations.flat_map(|step| step.sqlite.split("CREATE TABLE ").skip(1));
         let names = created.filter_map(|rest| rest.split(' ').next());
         let left: Vec<_> = names.filter(|name| !TABLES.contains(name)).collect();
         assert_eq!(left, ["owners", "notes", "sessions"]);

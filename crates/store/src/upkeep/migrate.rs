@@ -4,9 +4,12 @@
 
 use std::time::{Duration, Instant};
 
+use custody_sql::{Mode, Tx, values};
+
 use super::blocking;
 use super::copy::{self, TABLES, Target};
-use crate::sql::{Access, Mode, Session, Tx, values};
+use crate::connect::Access;
+use crate::session::Session;
 use crate::tables::owners::Owner;
 use crate::tables::{marks, search};
 use crate::{Error, Kind, Location, Options, Reader, Result, Seq, Standing};
@@ -83,11 +86,8 @@ fn drain(source: &mut Session, location: &Location, patience: Duration) -> Resul
             Owner::new(location, Options::default().lease)?.expire_others(tx)?;
             let working =
                 tx.one("SELECT COUNT(*) FROM intents WHERE owner IN (SELECT id FROM owners)", &[])?;
-            marks::set_standing(
-                tx,
-                if working == 0 { Standing::Moved } else { Standing::Draining },
-            )?;
-            Ok(working)
+            marks::set_standing(tx, if working == 0 { Standing::Moved } else { Standing::Draining })
+                .map(|()| working)
         })?;
         if working == 0 {
             return Ok(());
@@ -102,7 +102,7 @@ fn drain(source: &mut Session, location: &Location, patience: Duration) -> Resul
 }
 
 fn copy_rest(tx: &mut Tx, target: &mut Target, settled: Settled) -> Result<()> {
-    let prunings = "SELECT COUNT(*) FROM entries WHERE seq > ?1 AND kind = ?2";
+    let prunings = "SELECT COUNT(*) FROM entries WHERE seq > $1 AND kind = $2";
     if tx.one(prunings, &values![settled.newest, Kind::Pruning])? {
         return Err(Error::Unusable("the store was pruned while it was copied; try again".into()));
     }

@@ -5,9 +5,9 @@ use std::collections::HashSet;
 
 use custody_evidence::statement::{Event, PrunedLeaf, Statement};
 use custody_evidence::{PrivateKey, Time};
+use custody_sql::{Mode, Tx, values};
 use uuid::Uuid;
 
-use crate::sql::{Mode, Tx, values};
 use crate::tables::entries::{self, NewEntry};
 use crate::tables::{PAGE_BYTES, Tip, chunks, marks, operations};
 use crate::{Database, Entry, Filter, Kind, Order, Query, Records, Result, Seq};
@@ -110,7 +110,7 @@ impl Pruner<'_> {
             return Ok(());
         }
         let (key, reason) = (self.key.clone(), self.reason.to_owned());
-        let removing = self.store.writer.transact(Mode::Wiping, move |tx, owner| {
+        let removing = self.store.writer.transact(Mode::SecureDelete, move |tx, owner| {
             let needed = needed(tx, &doomed)?;
             let (kept, doomed): (Vec<_>, _) =
                 doomed.into_iter().partition(|it| needed.contains(&it.id));
@@ -124,9 +124,9 @@ impl Pruner<'_> {
 }
 
 /// The calls whose entries the gateway may still read.
-fn needed(tx: &mut Tx, doomed: &[Doomed]) -> Result<HashSet<Uuid>> {
+fn needed(tx: &mut Tx, doomed: &[Doomed]) -> custody_sql::Result<HashSet<Uuid>> {
     let latest = doomed.iter().map(|it| it.seq).max();
-    let sql = "SELECT id FROM intents WHERE authorization_seq <= ?1
+    let sql = "SELECT id FROM intents WHERE authorization_seq <= $1
         UNION ALL SELECT id FROM entries WHERE seq IN (SELECT seq FROM outbox)
         UNION ALL SELECT receipt FROM operations WHERE outcome IS NULL
         UNION ALL SELECT settled_by FROM operations WHERE outcome IS NULL AND settled_by IS NOT NULL";
@@ -140,19 +140,19 @@ fn bury(
     doomed: Vec<Doomed>,
     key: &PrivateKey,
     reason: String,
-) -> Result<u64> {
+) -> custody_sql::Result<u64> {
     let mut tip = Tip::read(tx, owner)?;
     let known = marks::known_log_size(tx)?;
     let seqs = || doomed.iter().map(|it| values![it.seq]);
     let unuse =
-        "UPDATE heads SET uses = uses - 1 WHERE head = (SELECT head FROM proofs WHERE seq = ?1)";
+        "UPDATE heads SET uses = uses - 1 WHERE head = (SELECT head FROM proofs WHERE seq = $1)";
     tx.execute_all(unuse, seqs())?;
     let unused =
-        "DELETE FROM heads WHERE uses = 0 AND head = (SELECT head FROM proofs WHERE seq = ?1)";
+        "DELETE FROM heads WHERE uses = 0 AND head = (SELECT head FROM proofs WHERE seq = $1)";
     tx.execute_all(unused, seqs())?;
-    tx.execute_all("DELETE FROM proofs WHERE seq = ?1", seqs())?;
-    tx.execute_all("DELETE FROM bodies WHERE seq = ?1", seqs())?;
-    let removed = tx.execute_all("DELETE FROM entries WHERE seq = ?1", seqs())?;
+    tx.execute_all("DELETE FROM proofs WHERE seq = $1", seqs())?;
+    tx.execute_all("DELETE FROM bodies WHERE seq = $1", seqs())?;
+    let removed = tx.execute_all("DELETE FROM entries WHERE seq = $1", seqs())?;
     chunks::drop_empty(tx, doomed.iter().map(|it| it.seq))?;
     let gone = doomed.into_iter().zip(removed).filter(|(_, rows)| *rows == 1);
     let leaves: Vec<_> = gone.map(|(it, _)| it.leaf).collect();

@@ -1,8 +1,8 @@
 //! Whether a store may serve, and how one that has lost its latest writes is made safe again.
 
 use custody_evidence::Time;
+use custody_sql::{Mode, Tx, values};
 
-use crate::sql::{Mode, Tx, values};
 use crate::tables::entries::{self, NewEntry};
 use crate::tables::{Tip, marks, outbox, search};
 use crate::{Database, Entry, Error, Kind, Result, Seq};
@@ -93,7 +93,7 @@ pub(crate) struct Comparison {
 }
 
 /// Compares a store with its log, and stores the verdict that it returns.
-pub(crate) fn compare(tx: &mut Tx, comparison: Comparison) -> Result<Result<()>> {
+pub(crate) fn compare(tx: &mut Tx, comparison: Comparison) -> custody_sql::Result<Result<()>> {
     let Comparison { size, usage, owner, unsent_after } = comparison;
     let standing = marks::standing(tx)?;
     let unknown = size.saturating_sub(marks::known_log_size(tx)?);
@@ -101,7 +101,7 @@ pub(crate) fn compare(tx: &mut Tx, comparison: Comparison) -> Result<Result<()>>
         (Standing::Restored, _) => unknown,
         (Standing::Serving, LogUse::Exclusive) => {
             // Entries in the outbox may be in the log already.
-            let sent = "SELECT COUNT(*) FROM outbox WHERE owner <> ?1 OR seq <= ?2";
+            let sent = "SELECT COUNT(*) FROM outbox WHERE owner <> $1 OR seq <= $2";
             unknown.saturating_sub(tx.one(sent, &values![owner, unsent_after.unwrap_or(Seq::MAX)])?)
         }
         (Standing::Recovered, _) => marks::raise(tx, marks::LOG_FLOOR, size).map(|()| 0)?,
@@ -148,11 +148,11 @@ impl Database {
     }
 }
 
-fn adopt(tx: &mut Tx, tip: &mut Tip, copy: Entry) -> Result<bool> {
+fn adopt(tx: &mut Tx, tip: &mut Tip, copy: Entry) -> custody_sql::Result<bool> {
     let Entry { kind, summary, envelope, proof: Some(proof), .. } = copy else { return Ok(false) };
     let leaf = proof.inclusion.leaf_index;
     let is_known = tx
-        .one::<bool>("SELECT COUNT(*) FROM proofs WHERE leaf_index = ?1", &values![leaf])?
+        .one::<bool>("SELECT COUNT(*) FROM proofs WHERE leaf_index = $1", &values![leaf])?
         || outbox::holds(tx, &envelope)?
         || (kind == Kind::Receipt && search::receipt_seq(tx, summary.id)?.is_some());
     if is_known {
@@ -160,7 +160,7 @@ fn adopt(tx: &mut Tx, tip: &mut Tip, copy: Entry) -> Result<bool> {
     }
     if kind == Kind::Receipt {
         // The call was in flight when the backup was made, and must not get a second receipt.
-        tx.execute("DELETE FROM intents WHERE id = ?1", &values![&summary.id])?;
+        tx.execute("DELETE FROM intents WHERE id = $1", &values![&summary.id])?;
     }
     let seq = entries::append(tx, tip, &[&NewEntry::new(kind, summary, envelope)])?;
     outbox::record(tx, tip, &[(seq, proof)])?;

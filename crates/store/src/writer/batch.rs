@@ -3,18 +3,18 @@
 use std::sync::Arc;
 
 use custody_evidence::head::Proof;
+use custody_sql::{Mode, Result, Tx};
 use tokio::sync::oneshot;
 
 use super::Turn;
 use crate::in_flight::Ticket;
-use crate::sql::{Mode, Tx};
 use crate::tables::entries::{self, NewEntry};
 use crate::tables::quotas::Tally;
 use crate::tables::{Tip, claims, intents, marks, outbox, search};
-use crate::{Claims, Error, InFlight, Intent, OverLimit, Quota, Refusal, Result, Seq};
+use crate::{Claims, Error, InFlight, Intent, OverLimit, Quota, Refusal, Seq};
 
 /// Where a write's outcome goes. Nobody may be listening any more.
-type Reply<T> = oneshot::Sender<Result<T>>;
+type Reply<T> = oneshot::Sender<Result<T, Error>>;
 
 /// A write, and its outcome while that is not yet safe to tell.
 pub(crate) struct Job<Request, Outcome> {

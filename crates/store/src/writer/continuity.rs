@@ -12,13 +12,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use custody_evidence::head::{Proof, TreeHead};
+use custody_sql::{Mode, Result, Tx};
 use parking_lot::Mutex;
 
-use crate::sql::{Mode, Tx};
 use crate::tables::owners::{Lease, Owner};
 use crate::tables::{Fingerprint, Tip, entries, marks};
 use crate::upkeep::{self, Comparison};
-use crate::{LogUse, Result, Seq, Standing, Volume};
+use crate::{LogUse, Seq, Standing, Volume};
 
 /// What the writer has found, for other threads to read.
 #[derive(Default)]
@@ -132,7 +132,7 @@ impl Continuity {
     }
 
     /// See [`crate::Store::vet`]. The inner result is the verdict, which is committed either way.
-    pub fn vet(&mut self, tx: &mut Tx, log: Option<(u64, LogUse)>) -> Result<Result<()>> {
+    pub fn vet(&mut self, tx: &mut Tx, log: Option<(u64, LogUse)>) -> Result<crate::Result<()>> {
         let Some((size, usage)) = log else {
             let verdict = self.seen.standing.admits();
             if verdict.is_ok() && !self.findings.is_compared.load(Ordering::Relaxed) {

@@ -11,6 +11,7 @@ use std::thread;
 use std::time::Duration;
 
 use custody_evidence::head::Proof;
+use custody_sql::{Mode, Tx};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
@@ -22,7 +23,6 @@ pub(crate) use worker::Turn;
 use worker::Worker;
 
 use crate::in_flight::Held;
-use crate::sql::{Mode, Tx};
 use crate::tables::Tip;
 use crate::tables::owners::Owner;
 use crate::{Error, Location, Options, Result, Seq};
@@ -97,7 +97,7 @@ impl Writer {
     pub async fn transact<T: Send + 'static>(
         &self,
         mode: Mode,
-        work: impl FnOnce(&mut Tx, &Owner) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&mut Tx, &Owner) -> custody_sql::Result<T> + Send + 'static,
     ) -> Result<T> {
         self.take_turn(mode, |tx, turn| work(tx, turn.owner)).await
     }
@@ -106,7 +106,7 @@ impl Writer {
     pub async fn take_turn<T: Send + 'static>(
         &self,
         mode: Mode,
-        work: impl FnOnce(&mut Tx, &mut Turn<'_>) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&mut Tx, &mut Turn<'_>) -> custody_sql::Result<T> + Send + 'static,
     ) -> Result<T> {
         self.run(TASK_TIMEOUT, move |worker| worker.write(mode, work)).await
     }
@@ -116,7 +116,7 @@ impl Writer {
     pub async fn transact_idempotent<T: Send + 'static>(
         &self,
         mode: Mode,
-        work: impl Fn(&mut Tx, &mut Tip) -> Result<T> + Send + 'static,
+        work: impl Fn(&mut Tx, &mut Tip) -> custody_sql::Result<T> + Send + 'static,
     ) -> Result<T> {
         self.run(WRITE_TIMEOUT, move |worker| worker.write_idempotent(mode, work)).await
     }

@@ -3,15 +3,18 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use custody_sql::{Mode, Tx};
+
 use super::batch::Batch;
 use super::continuity::{Continuity, Findings};
 use super::queue::{Queue, Round};
+use crate::connect::Access;
 use crate::in_flight::Held;
-use crate::room::Room;
-use crate::sql::{Access, Mode, Session, Tx};
+use crate::room::{self, Room};
+use crate::session::Session;
 use crate::tables::Tip;
 use crate::tables::owners::{self, Owner};
-use crate::{Location, Options, Result};
+use crate::{Error, Location, Options, Result};
 
 /// What a write transaction knows besides its tables.
 pub(crate) struct Turn<'a> {
@@ -75,11 +78,11 @@ impl Worker {
     pub fn write<T>(
         &mut self,
         mode: Mode,
-        work: impl FnOnce(&mut Tx, &mut Turn<'_>) -> Result<T>,
+        work: impl FnOnce(&mut Tx, &mut Turn<'_>) -> custody_sql::Result<T>,
     ) -> Result<T> {
         self.transact(mode, |tx, turn| {
             turn.tip.standing.is_writable()?;
-            work(tx, turn)
+            work(tx, turn).map_err(Error::from)
         })
     }
 
@@ -87,7 +90,7 @@ impl Worker {
     pub fn write_idempotent<T>(
         &mut self,
         mode: Mode,
-        work: impl Fn(&mut Tx, &mut Tip) -> Result<T>,
+        work: impl Fn(&mut Tx, &mut Tip) -> custody_sql::Result<T>,
     ) -> Result<T> {
         let mut reached_commit = false;
         let outcome =
@@ -99,10 +102,10 @@ impl Worker {
     }
 
     /// Every transaction starts by checking that the store still has what the earlier ones saw.
-    fn transact<T>(
+    fn transact<T, E: Into<Error>>(
         &mut self,
         mode: Mode,
-        work: impl FnOnce(&mut Tx, &mut Turn<'_>) -> Result<T>,
+        work: impl FnOnce(&mut Tx, &mut Turn<'_>) -> Result<T, E>,
     ) -> Result<T> {
         let Self { session, owner, continuity, .. } = self;
         let (outcome, tip) =
@@ -112,7 +115,7 @@ impl Worker {
                     continuity.note_reconnection(tx, owner)?;
                 }
                 let mut turn = Turn { owner, continuity, tip };
-                Ok((work(tx, &mut turn)?, turn.tip))
+                Ok((work(tx, &mut turn).map_err(E::into)?, turn.tip))
             })?;
         continuity.note_commit(tip);
         Ok(outcome)
@@ -128,7 +131,7 @@ impl Worker {
     }
 
     fn commit(&mut self, batch: &mut Batch) {
-        let spare = || self.session.transact(Mode::Snapshot, |tx| tx.spare_bytes());
+        let spare = || self.session.transact(Mode::Snapshot, room::spare_bytes);
         if let Err(full) = self.room.check(self.held.count(), spare) {
             batch.refuse_new_calls(&full);
         }

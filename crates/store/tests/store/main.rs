@@ -2,7 +2,6 @@
 #![cfg(test)]
 
 mod contract;
-mod migration;
 mod sqlite;
 
 use custody_store::Location;

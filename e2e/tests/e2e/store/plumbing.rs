@@ -4,30 +4,16 @@ use std::process::Command;
 
 use custody_e2e::{Postgres, Run, S3, installed, psql};
 use custody_plumbing::objects::Bucket;
-use custody_plumbing::postgres::{self, PostgresError};
-use futures_util::future::try_join_all;
-
-#[tokio::test]
-async fn racing_processes_migrate_once_and_an_older_one_refuses() {
-    let server = Postgres::start();
-    let database = postgres::Postgres::from_url(&server.database("app")).unwrap();
-    let migrate = async |steps: &[&str]| {
-        postgres::migrate(&mut database.connect().await.unwrap(), "test", steps).await
-    };
-    let steps = ["CREATE TABLE t (n INT)", "INSERT INTO t VALUES (1)"];
-    try_join_all((0..8).map(|_| migrate(&steps))).await.unwrap();
-    assert_eq!(psql(&server.url("app"), "SELECT count(*) FROM t"), "1");
-    assert!(matches!(migrate(&steps[..1]).await, Err(PostgresError::Newer(_, 2))));
-}
+use custody_sql::{Pool, PostgresPool};
 
 #[tokio::test]
 async fn a_certificate_is_checked_when_the_url_asks() {
     let mut server = Postgres::start();
     let url = server.url("postgres");
     let is_encrypted = async |query: &str| {
-        let client = postgres::Postgres::from_url(&format!("{url}?{query}"))?.connect().await?;
-        let ssl = "SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()";
-        Ok::<bool, PostgresError>(client.query_one(ssl, &[]).await?.get(0))
+        let pool = Pool::Postgres(PostgresPool::new(&format!("{url}?{query}"), 1)?);
+        let ssl = "SELECT COUNT(*) FROM pg_stat_ssl WHERE pid = pg_backend_pid() AND ssl";
+        pool.with_connection(|db| db.one::<bool>(ssl, &[])).await
     };
     assert!(!is_encrypted("").await.unwrap());
     assert!(is_encrypted("sslmode=require").await.is_err());

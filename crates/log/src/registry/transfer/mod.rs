@@ -11,31 +11,23 @@ use std::path::Path;
 use custody_evidence::Time;
 use custody_evidence::published::DEFAULT_TENANT;
 use custody_log_client::{MAX_BATCH, logfile};
+use custody_sql::{Pool, sql};
 use serde::Deserialize;
 use serde_json::json;
 
 use self::extension::{Extension, begins_with};
 pub use self::table::Table;
-use super::sql::Database;
 use super::{Registry, Tenant, TenantSettings};
-use crate::{LogError, sql};
+use crate::LogError;
 
 const TABLES: [Table; 7] = [
-    Table::growing(
-        "custody_log_tenants",
-        "id",
-        "log_id plan #quota #rate_limit created_at disabled_at",
-    ),
-    Table::changing(
-        "custody_log_tokens",
-        "tenant_id token_hash",
-        "label created_at revoked_at last_used_at",
-    ),
-    Table::growing("custody_log_audit", "#id", "at actor action tenant_id detail"),
-    Table::growing("custody_log_months", "tenant_id month", "#first"),
-    Table::changing("custody_log_policies", "tenant_id digest", "name text created_at created_by"),
-    Table::growing("custody_log_latest", "tenant_id", "#tree_size envelope note"),
-    Table::growing("custody_log_checkpoints", "tenant_id #tree_size", "envelope note"),
+    Table::without_deletions("custody_log_tenants", &["id"]),
+    Table::with_deletions("custody_log_tokens", &["tenant_id", "token_hash"]),
+    Table::without_deletions("custody_log_audit", &["id"]),
+    Table::without_deletions("custody_log_months", &["tenant_id", "month"]),
+    Table::with_deletions("custody_log_policies", &["tenant_id", "digest"]),
+    Table::without_deletions("custody_log_latest", &["tenant_id"]),
+    Table::without_deletions("custody_log_checkpoints", &["tenant_id", "tree_size"]),
 ];
 
 /// What came of bringing one tree over.
@@ -89,7 +81,7 @@ impl Registry {
         self.check_is_ahead_of(target).await?;
         // Rows go first: a checkpoint without its leaves freezes an unfinished copy, as it should.
         for table in TABLES {
-            table.copy(&self.db, &target.db).await?;
+            table.copy(self, target).await?;
         }
         let count = "UPDATE custody_log_counter SET last_id = (SELECT COALESCE(MAX(id), 0) FROM custody_log_audit)";
         target.db.execute(sql!(count)).await?;
@@ -134,7 +126,7 @@ impl Registry {
         let source = self.storage(tenant).await?;
         let (size, frozen) = (source.size().await?, source.frozen().await?);
         let mut extension = Extension::of(target, tenant).await?;
-        if let Database::Sqlite(_) = self.db {
+        if let Pool::Sqlite(_) = self.db {
             for leaf in logfile::leaves(&self.file_of(tenant).await?)?.take(size as usize) {
                 extension.push(leaf?).await?;
             }

@@ -1,74 +1,55 @@
-//! Copying a table between databases of either kind.
+//! Copies a table between two databases of either kind that have the same schema.
 
-use serde_json::{Map, Value};
+use custody_sql::{Statement, Value, placeholders, sql};
+use serde_json::{Map, Value as Json};
 
-use crate::registry::sql::{Database, Param, Statement};
-use crate::{LogError, sql};
+use crate::{LogError, Registry};
 
-const ROWS_AT_ONCE: u64 = 2000;
+const PAGE_ROWS: u64 = 2000;
 
-/// A table's shape. Columns are listed with spaces between them, and `#` marks those that hold numbers.
+/// A table to copy, with the columns of its primary key.
 pub struct Table {
     name: &'static str,
-    key: &'static str,
-    rest: &'static str,
-    loses_rows: bool,
+    key: &'static [&'static str],
+    has_deletions: bool,
 }
 
 impl Table {
     /// A table from which no row is ever deleted.
-    pub const fn growing(name: &'static str, key: &'static str, rest: &'static str) -> Self {
-        Self { name, key, rest, loses_rows: false }
+    pub const fn without_deletions(name: &'static str, key: &'static [&'static str]) -> Self {
+        Self { name, key, has_deletions: false }
     }
 
-    /// A table from which rows may be deleted, so that a copy starts by emptying it.
-    pub const fn changing(name: &'static str, key: &'static str, rest: &'static str) -> Self {
-        Self { name, key, rest, loses_rows: true }
+    /// A table from which rows may be deleted, so that a copy starts by emptying the target.
+    pub const fn with_deletions(name: &'static str, key: &'static [&'static str]) -> Self {
+        Self { name, key, has_deletions: true }
     }
 
-    /// Gives `target`, which has the table, the rows of `source`.
-    pub async fn copy(&self, source: &Database, target: &Database) -> Result<(), LogError> {
-        let (name, key, upsert) = (self.name, names(self.key).join(", "), self.upsert());
-        let key_len = names(self.key).len();
-        let (mut after, mut last_key) = (String::new(), Vec::new());
-        let mut clear = self.loses_rows.then(|| sql!(format!("DELETE FROM {name}")));
+    /// Copies the rows from the database of `source` to that of `target`, a page at a time.
+    pub async fn copy(&self, source: &Registry, target: &Registry) -> Result<(), LogError> {
+        let (name, key) = (self.name, self.key.join(", "));
+        let (mut after, mut params) = (String::new(), Vec::new());
+        let mut clear = self.has_deletions.then(|| sql!(format!("DELETE FROM {name}")));
         loop {
-            let text = format!("SELECT * FROM {name} {after} ORDER BY {key} LIMIT {ROWS_AT_ONCE}");
-            let rows: Vec<Map<String, Value>> =
-                source.rows(Statement { text, params: last_key }).await?;
-            let writes =
-                rows.iter().map(|row| Statement { text: upsert.clone(), params: self.params(row) });
+            let text = format!("SELECT * FROM {name} {after} ORDER BY {key} LIMIT {PAGE_ROWS}");
+            let rows: Vec<Map<String, Json>> = source.db.rows(Statement { text, params }).await?;
+            let writes = rows.iter().map(|row| self.upsert(row));
             target.transaction(clear.take().into_iter().chain(writes).collect()).await?;
             let Some(last) = rows.last() else { return Ok(()) };
-            last_key = self.params(last)[..key_len].to_vec();
-            after = format!("WHERE ({key}) > ({})", marks(key_len));
+            params = self.key.iter().map(|column| Value::serialized(&last[*column])).collect();
+            after = format!("WHERE ({key}) > ({})", placeholders(self.key.len()));
         }
     }
 
-    fn upsert(&self) -> String {
-        let (key, rest) = (names(self.key), names(self.rest));
-        let renewed: Vec<_> = rest.iter().map(|name| format!("{name} = excluded.{name}")).collect();
-        let (marks, key, rest) = (marks(key.len() + rest.len()), key.join(", "), rest.join(", "));
-        format!(
-            "INSERT INTO {} ({key}, {rest}) VALUES ({marks}) ON CONFLICT ({key}) DO UPDATE SET {}",
-            self.name,
-            renewed.join(", ")
-        )
+    fn upsert(&self, row: &Map<String, Json>) -> Statement {
+        let columns: Vec<_> = row.keys().map(String::as_str).collect();
+        let updates: Vec<_> =
+            columns.iter().map(|name| format!("{name} = excluded.{name}")).collect();
+        let (name, key, values) = (self.name, self.key.join(", "), placeholders(row.len()));
+        let (columns, updates) = (columns.join(", "), updates.join(", "));
+        let text = format!(
+            "INSERT INTO {name} ({columns}) VALUES ({values}) ON CONFLICT ({key}) DO UPDATE SET {updates}"
+        );
+        Statement { text, params: row.values().map(Value::serialized).collect() }
     }
-
-    fn params(&self, row: &Map<String, Value>) -> Vec<Param> {
-        let param = |column: &str| match column.strip_prefix('#') {
-            Some(name) => row.get(name).and_then(Value::as_i64).into(),
-            None => row.get(column).and_then(Value::as_str).into(),
-        };
-        self.key.split(' ').chain(self.rest.split(' ')).map(param).collect()
-    }
-}
-
-fn names(columns: &str) -> Vec<&str> {
-    columns.split(' ').map(|column| column.trim_start_matches('#')).collect()
-}
-
-fn marks(count: usize) -> String {
-    (1..=count).map(|n| format!("${n}")).collect::<Vec<_>>().join(", ")
 }

@@ -1,5 +1,6 @@
 //! What is particular to a store on Postgres.
 
+mod migrations;
 mod outages;
 mod released;
 

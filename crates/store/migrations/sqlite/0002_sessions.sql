@@ -7,3 +7,6 @@ CREATE TABLE sessions (
 );
 CREATE INDEX sessions_by_upstream ON sessions (upstream, expires);
 CREATE INDEX sessions_by_expiry ON sessions (expires);
+
+-- The first release looks for the version here, and this makes it refuse the store as a newer one.
+PRAGMA user_version = 2;

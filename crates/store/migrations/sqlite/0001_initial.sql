@@ -1,6 +1,7 @@
 -- Times are milliseconds since 1970. Every table that a call writes to has an ascending integer key,
 -- so a batch of calls touches only the last pages of each.
 
+-- Named numbers that describe the store as a whole.
 CREATE TABLE marks (name TEXT PRIMARY KEY, value INTEGER NOT NULL) WITHOUT ROWID;
 
 CREATE TABLE owners (id INTEGER PRIMARY KEY, expires INTEGER);
@@ -20,7 +21,7 @@ CREATE TABLE intents (
     predicate TEXT NOT NULL
 );
 
--- Apart from the bodies, so that a search reads little.
+-- The bodies are in a table of their own, so that a search reads little.
 CREATE TABLE entries (
     seq INTEGER PRIMARY KEY,
     kind INTEGER NOT NULL,
@@ -64,7 +65,7 @@ CREATE TABLE proofs (
 );
 CREATE INDEX proofs_by_leaf ON proofs (leaf_index);
 
--- What the last statement of each kind and key announced.
+-- The value that the last statement of each kind and key announced.
 CREATE TABLE stated (
     kind INTEGER NOT NULL,
     key TEXT NOT NULL,

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use custody_plumbing::files;
+use custody_plumbing::http::client_tls;
 use percent_encoding::percent_decode_str;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{self, WebPkiSupportedAlgorithms};
@@ -9,12 +11,10 @@ use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
 use url::Url;
 
-use super::{PostgresError, bad_url};
-use crate::files;
-use crate::http::client_tls;
+use super::bad_url;
 
 /// Builds the TLS settings that `url` asks for, and leaves in it what the library understands.
-pub fn take_settings(url: &mut Url) -> Result<ClientConfig, PostgresError> {
+pub fn take_settings(url: &mut Url) -> crate::Result<ClientConfig> {
     if !matches!(url.scheme(), "postgres" | "postgresql") {
         return Err(bad_url("it has another scheme"));
     }
