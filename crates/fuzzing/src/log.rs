@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use custody_evidence::merkle::{self, Inclusion, Nodes};
 use custody_evidence::published::{Checkpoint, KeyDocument};
 use custody_evidence::{Digest, Json};
-use custody_log_client::wire::{AppendRequest, BatchAnswer, BatchRequest, ConsistencyAnswer};
+use custody_log_client::wire::{AppendRequest, BatchRequest, BatchResponse, ConsistencyResponse};
 use custody_log_client::{Leaf, logfile, multiproof};
 use custody_specimens::World;
 use serde::Serialize;
@@ -38,11 +38,11 @@ pub fn seeds() -> Vec<Vec<u8>> {
     let leaves = vec![AppendRequest { leaf: Some("a".into()), leaf_hash: Some(leaf(0)) }];
     let bodies = [
         Json::encode(&inclusion),
-        Json::encode(&ConsistencyAnswer { old_size: 3, new_size: SIZE, hashes: consistency }),
+        Json::encode(&ConsistencyResponse { old_size: 3, new_size: SIZE, hashes: consistency }),
         Json::encode(&Checkpoint::new("acme", &world.head(), (*tree_head).clone())),
         Json::encode(&KeyDocument::new(Some("log".into()), world.log.public(), &[])),
         Json::encode(&BatchRequest { leaves, known_head: None, retry_from: Some(1) }),
-        Json::encode(&BatchAnswer { indices, hashes, consistency: vec![], tree_head }),
+        Json::encode(&BatchResponse { indices, hashes, consistency: vec![], tree_head }),
     ];
     let lines = [Leaf::with_text("a \"leaf\"\n".into()), leaf(0).into()];
     let bodies = bodies.iter().map(|body| body.to_compact().into_bytes());
@@ -85,7 +85,9 @@ fn inclusion(proof: &Inclusion) -> bool {
     holds
 }
 
-fn consistency(&ConsistencyAnswer { old_size, new_size, ref hashes }: &ConsistencyAnswer) -> bool {
+fn consistency(
+    &ConsistencyResponse { old_size, new_size, ref hashes }: &ConsistencyResponse,
+) -> bool {
     let holds = merkle::extends(tree(old_size), tree(new_size), hashes);
     let is_right = match old_size == 0 || old_size == new_size {
         true => hashes.is_empty(),
@@ -96,7 +98,7 @@ fn consistency(&ConsistencyAnswer { old_size, new_size, ref hashes }: &Consisten
     holds
 }
 
-fn batch(BatchAnswer { indices, hashes, .. }: &BatchAnswer) -> bool {
+fn batch(BatchResponse { indices, hashes, .. }: &BatchResponse) -> bool {
     let leaves = || indices.iter().map(|&index| (index, leaf(index)));
     let holds = multiproof::verify(leaves(), hashes, tree(SIZE)).is_some();
     let exist = indices.iter().all(|&index| index < SIZE);

@@ -1,4 +1,4 @@
-//! What a gateway needs of a log.
+//! The [`Log`] trait, through which a gateway appends, and its types.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -35,12 +35,12 @@ impl From<Digest> for Leaf {
     }
 }
 
-/// A tree head beside the envelope that it was read from.
+/// A tree head, together with the envelope that it was read from.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SignedHead {
-    /// What was signed.
+    /// The parsed tree head.
     pub head: TreeHead,
-    /// The signed form.
+    /// The signed envelope.
     pub envelope: Arc<Envelope>,
 }
 
@@ -76,16 +76,16 @@ impl NewestHead {
     }
 }
 
-/// Why a batch has no proofs. Some of its leaves may be in the log all the same.
+/// A failed append. Some of its leaves may be in the log all the same.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum AppendError {
-    /// No answer in time, or a failure on the log's side. It may pass by itself.
+    /// The log did not answer in time, or failed on its side. A retry may succeed.
     #[error("the log is unavailable: {0}")]
     Down(String),
     /// The tenant is over its rate or its monthly allowance.
     #[error("the log's quota is used up: {reason}")]
     Quota {
-        /// The log's words.
+        /// The log's error message.
         reason: String,
         /// When the log expects to take leaves again.
         retry_after: Option<Duration>,
@@ -95,15 +95,15 @@ pub enum AppendError {
     Leaf {
         /// The leaf's place in the batch, from 0.
         position: usize,
-        /// The log's words.
+        /// The log's error message.
         reason: String,
     },
-    /// A wrong token, a frozen tree, or an answer that does not verify. Somebody has to act.
+    /// The token is wrong, the tree is frozen, or the response does not verify. A retry will not help.
     #[error("the log refuses: {0}")]
     Refused(String),
 }
 
-/// A Merkle log, here or elsewhere.
+/// A local or remote Merkle log.
 #[async_trait]
 pub trait Log: Send + Sync {
     /// Whether leaves should come with their text.
@@ -131,7 +131,7 @@ pub trait Log: Send + Sync {
     /// The largest head that was verified or remembered.
     fn newest_head(&self) -> Option<SignedHead>;
 
-    /// Takes note of a head that this log gave in an earlier run. Every later head must extend it,
-    /// and a log that has lost it freezes instead of starting a second history.
+    /// Remembers a head that this log gave in an earlier run. Every later head must extend it, and
+    /// a log that has lost it freezes instead of starting a second history.
     fn remember(&self, head: SignedHead);
 }

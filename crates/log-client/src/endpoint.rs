@@ -1,4 +1,4 @@
-//! Requests to a log, a signer or a witness, and the ways in which they fail.
+//! The HTTP client for a log, a signer or a witness, with its errors and retries.
 
 use std::time::Duration;
 
@@ -11,45 +11,45 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use url::Url;
 
-use crate::wire::ErrorAnswer;
+use crate::wire::ErrorResponse;
 
-const MAX_ANSWER_BYTES: usize = 64 << 20;
+const MAX_RESPONSE_BYTES: usize = 64 << 20;
 const MAX_QUOTED_CHARS: usize = 400;
-const PAUSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_millis(400)];
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+const RETRY_DELAYS: [Duration; 2] = [Duration::from_millis(200), Duration::from_millis(400)];
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(5);
 
-/// A request without a usable answer.
+/// A failed request.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum FetchError {
-    /// No request can be made.
+    /// The URL or the TLS settings are invalid.
     #[error("{0}")]
     Setup(String),
-    /// No whole answer came.
+    /// The connection failed or timed out.
     #[error("no answer from {url}: {cause}")]
     Network {
-        /// What was asked for.
+        /// The request's URL.
         url: String,
-        /// What happened instead.
+        /// The cause.
         cause: String,
     },
     /// The answer was not 200.
     #[error("{url} answered {status}: {message}")]
     Status {
-        /// What was asked for.
+        /// The request's URL.
         url: String,
         /// The HTTP status.
         status: u16,
-        /// The server's words.
+        /// The server's error message.
         message: String,
         /// Its `Retry-After`.
         retry_after: Option<Duration>,
-        /// The leaf of a batch that it blames.
+        /// The position in the batch of the leaf that caused the error.
         leaf: Option<usize>,
     },
     /// The answer was 200, but not what the API describes.
     #[error("the answer of {url} cannot be read: {cause}")]
     Malformed {
-        /// What was asked for.
+        /// The request's URL.
         url: String,
         /// What is wrong with it.
         cause: String,
@@ -68,14 +68,16 @@ impl FetchError {
     }
 
     /// The time to wait before another attempt, unless that is pointless.
-    fn pause(&self, usual: Duration) -> Option<Duration> {
+    fn retry_delay(&self, usual: Duration) -> Option<Duration> {
         match self {
-            // A monthly allowance will not be back in time.
-            Self::Status { status: 429, retry_after: Some(wait), .. } if *wait > LONGEST_PAUSE => {
+            // A monthly quota will not be renewed in time for a retry.
+            Self::Status { status: 429, retry_after: Some(wait), .. }
+                if *wait > MAX_RETRY_DELAY =>
+            {
                 None
             }
             Self::Status { retry_after: Some(wait), .. } if self.is_transient() => {
-                Some(LONGEST_PAUSE.min(*wait))
+                Some(MAX_RETRY_DELAY.min(*wait))
             }
             _ => self.is_transient().then_some(usual),
         }
@@ -103,11 +105,11 @@ impl Endpoint {
         let setup = |error: &(dyn std::error::Error + 'static)| FetchError::Setup(describe(error));
         let builder = http::client(ca).map_err(|error| setup(&error))?;
         let client = builder.timeout(timeout).build().map_err(|error| setup(&error))?;
-        Self { client, base: base.clone() }.elsewhere(base)
+        Self { client, base: base.clone() }.with_base(base)
     }
 
     /// The same pool with another base.
-    pub fn elsewhere(&self, mut base: Url) -> Result<Self, FetchError> {
+    pub fn with_base(&self, mut base: Url) -> Result<Self, FetchError> {
         if !base.username().is_empty() || base.password().is_some() {
             let problem = "a log's URL must not hold a user name or password; give a token instead";
             return Err(FetchError::Setup(problem.to_owned()));
@@ -122,7 +124,7 @@ impl Endpoint {
     }
 
     /// The same pool with its base at `directory`, which ends in a slash.
-    pub fn beneath(&self, directory: &str) -> Self {
+    pub fn subdirectory(&self, directory: &str) -> Self {
         Self { client: self.client.clone(), base: self.url(directory) }
     }
 
@@ -168,22 +170,24 @@ impl Endpoint {
         )
     }
 
-    /// Makes up to three attempts while the failure may pass. `attempt` is told whether it repeats one.
+    /// Makes up to three attempts while the failure is transient. `attempt` is told whether it is a
+    /// retry.
     pub async fn retrying<T, F: Future<Output = Result<T, FetchError>>>(
         attempt: impl Fn(bool) -> F,
     ) -> Result<T, FetchError> {
         let mut outcome = attempt(false).await;
-        for usual in PAUSES {
-            let Some(pause) = outcome.as_ref().err().and_then(|error| error.pause(usual)) else {
+        for usual in RETRY_DELAYS {
+            let Some(delay) = outcome.as_ref().err().and_then(|error| error.retry_delay(usual))
+            else {
                 break;
             };
-            tokio::time::sleep(pause).await;
+            tokio::time::sleep(delay).await;
             outcome = attempt(true).await;
         }
         outcome
     }
 
-    /// The error for an answer to `path` that makes no sense.
+    /// The error for a response from `path` that cannot be parsed.
     pub fn malformed(&self, path: &str, cause: impl ToString) -> FetchError {
         FetchError::Malformed { url: self.url(path).into(), cause: cause.to_string() }
     }
@@ -208,18 +212,18 @@ impl Endpoint {
         let status = response.status();
         let retry_after = response.headers().get(RETRY_AFTER);
         let retry_after = retry_after.and_then(|value| value.to_str().ok()?.parse().ok());
-        let body = read_response(response, MAX_ANSWER_BYTES).await;
+        let body = read_response(response, MAX_RESPONSE_BYTES).await;
         let body = body.map_err(|error| network(error.to_string()))?;
         if status == StatusCode::OK {
             return Ok(body);
         }
-        let ErrorAnswer { error, leaf } = serde_json::from_slice(&body).unwrap_or_else(|_| {
-            ErrorAnswer { error: String::from_utf8_lossy(&body).into_owned(), leaf: None }
+        let ErrorResponse { error, leaf } = serde_json::from_slice(&body).unwrap_or_else(|_| {
+            ErrorResponse { error: String::from_utf8_lossy(&body).into_owned(), leaf: None }
         });
         Err(FetchError::Status {
             url: self.url(path).into(),
             status: status.as_u16(),
-            // These words end up on terminals and in log lines.
+            // The message is shown on terminals and in log lines, so it is sanitized and shortened.
             message: error.chars().filter(|c| !c.is_control()).take(MAX_QUOTED_CHARS).collect(),
             retry_after: retry_after.map(Duration::from_secs),
             leaf,

@@ -1,4 +1,4 @@
-//! Taking a tenant's whole record away from a log, in a form that needs no server.
+//! Exports a tenant's leaves, heads and records from a log, in a form that verifies without a server.
 
 use std::io::{BufWriter, Write};
 use std::path::Path;
@@ -11,13 +11,13 @@ use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
 use crate::endpoint::if_present;
-use crate::wire::{CheckpointsPage, HeadAnswer, MAX_LEAVES_PAGE};
+use crate::wire::{CheckpointsPage, HeadResponse, MAX_LEAVES_PAGE};
 use crate::{FetchError, LogReader, SignedHead, logfile};
 
 /// An export that could not be made.
 #[derive(Debug, thiserror::Error)]
 pub enum ExportError {
-    /// The log would not give it.
+    /// A request to the log failed.
     #[error(transparent)]
     Fetch(#[from] FetchError),
     /// It could not be written.
@@ -25,7 +25,7 @@ pub enum ExportError {
     File(#[from] FileError),
 }
 
-/// What was exported, and whether it adds up. This is `export.json`.
+/// The content of `export.json`: what was exported, and whether it is consistent.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Summary {
@@ -35,7 +35,7 @@ pub struct Summary {
     pub ok: bool,
     /// When it was made.
     pub exported_at: Time,
-    /// Where from.
+    /// The log's URL.
     pub url: String,
     /// The log id in the head.
     pub log_id: Option<String>,
@@ -45,7 +45,7 @@ pub struct Summary {
     pub root_hash: Digest,
     /// How many checkpoints came with it.
     pub checkpoints: usize,
-    /// What does not add up.
+    /// The inconsistencies that were found.
     pub problems: Vec<String>,
 }
 
@@ -67,10 +67,11 @@ pub async fn export(
     let mut heads: Vec<_> = checkpoints.iter().map(|listed| ("checkpoint", listed)).collect();
     heads.push(("head", &signed));
     heads.sort_by_key(|(_, signed)| signed.head.tree_size);
-    let mut leaves = Leaves::begin(log, out, signed.head.tree_size)?;
+    let mut leaves = LeafDownload::begin(log, out, signed.head.tree_size)?;
     let mut problems = Vec::new();
     for (kind, other) in heads {
-        let problem = fault(other, &signed, &keys, leaves.root_at(other.head.tree_size).await?);
+        let problem =
+            find_problem(other, &signed, &keys, leaves.root_at(other.head.tree_size).await?);
         problems.extend(
             problem.map(|problem| format!("the {kind} of size {} {problem}", other.head.tree_size)),
         );
@@ -91,7 +92,7 @@ pub async fn export(
     let checkpoints =
         CheckpointsPage { checkpoints: checkpoints.into_iter().map(Into::into).collect() };
     write(out, "checkpoints.json", &checkpoints)?;
-    write(out, "head.json", &HeadAnswer { tree_head: signed.envelope })?;
+    write(out, "head.json", &HeadResponse { tree_head: signed.envelope })?;
     write(out, "keys.json", &document)?;
     for key in document.public_keys() {
         files::replace(out.join(format!("keys/{}.pub", key.id().short())), key.to_pem())?;
@@ -101,7 +102,7 @@ pub async fn export(
     Ok(summary)
 }
 
-fn fault(
+fn find_problem(
     signed: &SignedHead,
     head: &SignedHead,
     keys: &[PublicKey],
@@ -143,8 +144,8 @@ fn write(out: &Path, name: &str, document: &impl Serialize) -> Result<(), FileEr
     )
 }
 
-/// The leaves on their way from the log to a file, one page in memory at a time.
-struct Leaves<'a> {
+/// Streams the leaves from the log to a file, with one page in memory at a time.
+struct LeafDownload<'a> {
     log: &'a LogReader,
     out: &'a Path,
     size: u64,
@@ -153,32 +154,21 @@ struct Leaves<'a> {
     file: BufWriter<NamedTempFile>,
 }
 
-impl<'a> Leaves<'a> {
+impl<'a> LeafDownload<'a> {
     fn begin(log: &'a LogReader, out: &'a Path, size: u64) -> Result<Self, FileError> {
         files::create_dir(out)?;
         let file =
             BufWriter::new(NamedTempFile::new_in(out).map_err(FileError::at("write in", out))?);
-        Ok(Self {
-            log,
-            out,
-            size,
-            page: Vec::new().into_iter(),
-            frontier: Frontier::default(),
-            file,
-        })
+        Ok(Self { log, out, size, page: Default::default(), frontier: Frontier::default(), file })
     }
 
-    /// Goes on to `size` leaves and returns their root, if the log has that many under its head.
+    /// Downloads up to `size` leaves and returns their root, if the log has that many under its head.
     async fn root_at(&mut self, size: u64) -> Result<Option<Digest>, ExportError> {
         let mut line = Vec::new();
         while self.frontier.size() < size.min(self.size) {
             if self.page.len() == 0 {
-                self.page = self
-                    .log
-                    .leaves(self.frontier.size(), MAX_LEAVES_PAGE)
-                    .await?
-                    .leaves
-                    .into_iter();
+                let page = self.log.leaves(self.frontier.size(), MAX_LEAVES_PAGE).await?;
+                self.page = page.leaves.into_iter();
             }
             let Some(hash) = self.page.next() else { break };
             self.frontier.push(hash);

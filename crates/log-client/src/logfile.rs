@@ -1,7 +1,8 @@
-//! The log file: one leaf a line, as its text in a JSON string, or as `{"hash": ...}`.
+//! The format of a log file: one leaf a line, as its text in a JSON string, or as `{"hash": ...}`.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader};
+use std::iter;
 use std::path::{Path, PathBuf};
 
 use custody_evidence::Digest;
@@ -15,10 +16,10 @@ const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 /// A log file that cannot be read.
 #[derive(Debug, thiserror::Error)]
 pub enum LogFileError {
-    /// The file itself cannot.
+    /// The file cannot be opened or read.
     #[error(transparent)]
     File(#[from] FileError),
-    /// One of its lines is no leaf.
+    /// One of its lines is not a leaf.
     #[error("{}: leaf {index} is damaged ({cause}); restore the file from a backup", path.display())]
     Line {
         /// The file.
@@ -30,7 +31,7 @@ pub enum LogFileError {
     },
 }
 
-/// A line that is no leaf.
+/// A line that is not a leaf.
 #[derive(Debug, thiserror::Error)]
 #[error("expected a JSON string or {{\"hash\": ...}}: {0}")]
 pub struct LineError(#[from] serde_json::Error);
@@ -41,7 +42,7 @@ struct HashLine {
     hash: Digest,
 }
 
-/// The leaf on a line; none on a blank one.
+/// Parses the leaf on a line. A blank line has none.
 pub fn parse_line(line: &[u8]) -> Result<Option<Leaf>, LineError> {
     let line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line).trim_ascii();
     Ok(match line.first() {
@@ -51,8 +52,8 @@ pub fn parse_line(line: &[u8]) -> Result<Option<Leaf>, LineError> {
     })
 }
 
-/// Whether a line that is no leaf can be one that a crash cut short. A whole file with bare
-/// carriage returns for line ends cannot.
+/// Whether an invalid line may have been cut short by a crash. A file with bare carriage returns
+/// for line ends also reads as one unfinished line, and must not be taken for that.
 pub fn may_be_torn(line: &[u8]) -> bool {
     !line.ends_with(b"\n") && !line.contains(&b'\r')
 }
@@ -75,7 +76,8 @@ pub fn leaves(
     path: &Path,
 ) -> Result<impl Iterator<Item = Result<Leaf, LogFileError>> + use<>, FileError> {
     let file = File::open(path).map_err(FileError::at("read", path))?;
-    Ok(Leaves { lines: BufReader::new(file), path: path.to_owned(), index: 0 })
+    let (mut reader, path, mut index) = (BufReader::new(file), path.to_owned(), 0..);
+    Ok(iter::from_fn(move || read_leaf(&mut reader, &path, index.next()?).transpose()))
 }
 
 /// Every leaf hash of a file.
@@ -83,43 +85,20 @@ pub fn read_hashes(path: impl AsRef<Path>) -> Result<Vec<Digest>, LogFileError> 
     leaves(path.as_ref())?.map(|leaf| Ok(leaf?.hash)).collect()
 }
 
-struct Leaves {
-    lines: BufReader<File>,
-    path: PathBuf,
+fn read_leaf(
+    reader: &mut impl BufRead,
+    path: &Path,
     index: u64,
-}
-
-impl Leaves {
-    fn read(&mut self) -> Result<Option<Leaf>, LogFileError> {
+) -> Result<Option<Leaf>, LogFileError> {
+    loop {
         let mut line = Vec::new();
-        loop {
-            line.clear();
-            self.lines.read_until(b'\n', &mut line).map_err(FileError::at("read", &self.path))?;
-            match parse_line(&line) {
-                Ok(Some(leaf)) => {
-                    self.index += 1;
-                    return Ok(Some(leaf));
-                }
-                Ok(None) if line.is_empty() => return Ok(None),
-                Ok(None) => {}
-                Err(_) if may_be_torn(&line) => return Ok(None),
-                Err(cause) => {
-                    return Err(LogFileError::Line {
-                        path: self.path.clone(),
-                        index: self.index,
-                        cause,
-                    });
-                }
-            }
+        reader.read_until(b'\n', &mut line).map_err(FileError::at("read", path))?;
+        match parse_line(&line) {
+            Ok(None) if !line.is_empty() => {}
+            Ok(leaf) => return Ok(leaf),
+            Err(_) if may_be_torn(&line) => return Ok(None),
+            Err(cause) => return Err(LogFileError::Line { path: path.to_owned(), index, cause }),
         }
-    }
-}
-
-impl Iterator for Leaves {
-    type Item = Result<Leaf, LogFileError>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        self.read().transpose()
     }
 }
 

@@ -1,4 +1,4 @@
-//! The outside monitor: whether a log, its checkpoints and its witnesses agree and keep up.
+//! Checks from outside that a log, its checkpoints and its witnesses agree and keep up.
 
 use std::collections::HashSet;
 use std::fmt::Display;
@@ -14,10 +14,10 @@ use crate::{CheckpointReader, LogReader, SignedHead, WitnessReader};
 
 /// For how long leaves may go without a checkpoint, and a checkpoint without its witnesses.
 pub const DEFAULT_MAX_LAG: Duration = Duration::from_secs(900);
-/// Four of a log's usual heartbeats.
-const QUIET_LAG: Duration = Duration::from_secs(24 * 3600);
+/// The allowed age of an unchanged tree's checkpoint, which is four default heartbeats.
+const MAX_IDLE_AGE: Duration = Duration::from_secs(24 * 3600);
 
-/// What to look at, and how strictly.
+/// The log and witnesses to check, and the thresholds.
 pub struct Monitor {
     /// The log's root.
     pub log: LogReader,
@@ -47,11 +47,11 @@ pub struct Finding {
     pub check: Check,
 }
 
-/// What a check found, or what is wrong.
-type Verdict = Result<String, String>;
+/// The detail of a check that passed, or the problem.
+type CheckResult = Result<String, String>;
 
 /// A witness, with its keys if they could be read.
-type Known<'a> = (&'a WitnessReader, Result<Vec<PublicKey>, String>);
+type WitnessKeys<'a> = (&'a WitnessReader, Result<Vec<PublicKey>, String>);
 
 struct Findings<'a> {
     all: &'a mut Vec<Finding>,
@@ -59,7 +59,7 @@ struct Findings<'a> {
 }
 
 impl Findings<'_> {
-    fn add(&mut self, name: &'static str, verdict: Verdict) {
+    fn add(&mut self, name: &'static str, verdict: CheckResult) {
         let ok = verdict.is_ok();
         let (Ok(detail) | Err(detail)) = verdict;
         let check = Check { name: name.into(), ok, detail: detail.into() };
@@ -89,14 +89,15 @@ impl Monitor {
         let witnesses = self.known_witnesses(&keys).await;
         if !witnesses.is_empty() {
             let served = witnesses.iter().map(|(_, keys)| keys.clone().map(|keys| ids(&keys)));
-            findings.add("witness key document served", self.enough(served.collect()));
+            findings.add("witness key document served", self.require_quorum(served.collect()));
         }
         let tenants = self.tenants().await.unwrap_or_else(|problem| {
             findings.add("tenant index served", Err(problem));
             vec![DEFAULT_TENANT.to_owned()]
         });
         for tenant in &tenants {
-            let tree = Tree { monitor: self, log: self.log.tenant(tenant), tenant, keys: &keys };
+            let tree =
+                TreeChecks { monitor: self, log: self.log.tenant(tenant), tenant, keys: &keys };
             tree.check(&witnesses, &mut Findings { all: &mut all, tenant: Some(tenant) }).await;
         }
         all
@@ -115,8 +116,9 @@ impl Monitor {
         }
     }
 
-    /// One key is one witness, under however many addresses, and the log's own key is none.
-    async fn known_witnesses(&self, log_keys: &[PublicKey]) -> Vec<Known<'_>> {
+    /// Fetches the witnesses' keys. A key counts once however many addresses serve it, and the
+    /// log's own never.
+    async fn known_witnesses(&self, log_keys: &[PublicKey]) -> Vec<WitnessKeys<'_>> {
         let mut seen: HashSet<_> = log_keys.iter().map(PublicKey::id).collect();
         let mut known = Vec::new();
         for witness in &self.witnesses {
@@ -133,7 +135,7 @@ impl Monitor {
     }
 
     /// Passes if a quorum of the `verdicts` does.
-    fn enough(&self, mut verdicts: Vec<Verdict>) -> Verdict {
+    fn require_quorum(&self, mut verdicts: Vec<CheckResult>) -> CheckResult {
         let (all, needed) = (verdicts.len(), self.quorum.unwrap_or(verdicts.len()));
         if all == 1 && needed == 1 {
             return verdicts.remove(0);
@@ -146,17 +148,17 @@ impl Monitor {
     }
 }
 
-/// One tenant's tree under the monitor.
-struct Tree<'a> {
+/// The checks of one tenant's tree.
+struct TreeChecks<'a> {
     monitor: &'a Monitor,
     log: LogReader,
     tenant: &'a str,
     keys: &'a [PublicKey],
 }
 
-impl Tree<'_> {
+impl TreeChecks<'_> {
     /// Older heads are fetched before newer ones, so that a growing log never seems to shrink.
-    async fn check(&self, witnesses: &[Known<'_>], findings: &mut Findings<'_>) {
+    async fn check(&self, witnesses: &[WitnessKeys<'_>], findings: &mut Findings<'_>) {
         let mut countersigned = Vec::new();
         for (witness, keys) in witnesses {
             countersigned.push(self.countersigned(witness, keys).await);
@@ -193,7 +195,7 @@ impl Tree<'_> {
         let sizes = countersigned
             .iter()
             .map(|copy| copy.clone().map(|copy| format!("size {}", copy.head.tree_size)));
-        findings.add("witness has countersigned", self.monitor.enough(sizes.collect()));
+        findings.add("witness has countersigned", self.monitor.require_quorum(sizes.collect()));
         let (Some(head), Some(checkpoint)) = (head, checkpoint) else { return };
         let (mut lags, mut extends) = (Vec::new(), Ok(String::new()));
         for copy in countersigned {
@@ -206,7 +208,7 @@ impl Tree<'_> {
                 extends = extends.and(self.extends(copy, head).await);
             }
         }
-        findings.add("witness keeps up with the checkpoints", self.monitor.enough(lags));
+        findings.add("witness keeps up with the checkpoints", self.monitor.require_quorum(lags));
         if countersigned.iter().any(Result::is_ok) {
             findings.add("head extends what was witnessed", extends);
         }
@@ -227,21 +229,21 @@ impl Tree<'_> {
         self.trusted(SignedHead::read(checkpoint.ok_or(otherwise)?.envelope).map_err(text)?)
     }
 
-    fn keeps_up(&self, checkpoint: &SignedHead, head: &SignedHead) -> Verdict {
+    fn keeps_up(&self, checkpoint: &SignedHead, head: &SignedHead) -> CheckResult {
         let behind = head.head.tree_size.saturating_sub(checkpoint.head.tree_size);
         let allowed =
-            if behind == 0 { QUIET_LAG.max(self.monitor.max_lag) } else { self.monitor.max_lag };
-        within(allowed, checkpoint.head.timestamp, behind)
+            if behind == 0 { MAX_IDLE_AGE.max(self.monitor.max_lag) } else { self.monitor.max_lag };
+        check_age(allowed, checkpoint.head.timestamp, behind)
     }
 
-    async fn extends(&self, older: &SignedHead, newer: &SignedHead) -> Verdict {
+    async fn extends(&self, older: &SignedHead, newer: &SignedHead) -> CheckResult {
         if older.head.log != newer.head.log {
             return Err(text("the two heads name different logs"));
         }
         self.extends_tree(older.head.tree(), newer).await
     }
 
-    async fn extends_tree(&self, older: (u64, Digest), newer: &SignedHead) -> Verdict {
+    async fn extends_tree(&self, older: (u64, Digest), newer: &SignedHead) -> CheckResult {
         self.log
             .prove_extension(older, newer.head.tree())
             .await
@@ -262,7 +264,7 @@ impl Tree<'_> {
     }
 
     /// A busy log's newest checkpoint is always young. The lag is the age of the oldest that was missed.
-    async fn follows(&self, copy: &SignedHead, checkpoint: &SignedHead) -> Verdict {
+    async fn follows(&self, copy: &SignedHead, checkpoint: &SignedHead) -> CheckResult {
         let witnessed = copy.head.tree_size;
         let Some(behind @ 1..) = checkpoint.head.tree_size.checked_sub(witnessed) else {
             return Ok(String::new());
@@ -270,11 +272,11 @@ impl Tree<'_> {
         let missed = self.log.checkpoints_page(Some(witnessed)).await.unwrap_or_default();
         // A log that hides what was missed is judged by the last head that was witnessed.
         let oldest = missed.iter().find(|missed| missed.is_signed_by(self.keys)).unwrap_or(copy);
-        within(self.monitor.max_lag, oldest.head.timestamp, behind)
+        check_age(self.monitor.max_lag, oldest.head.timestamp, behind)
     }
 
     /// One alarm fails the check. A witness that cannot be asked only counts against the quorum.
-    async fn no_alarm(&self) -> Verdict {
+    async fn no_alarm(&self) -> CheckResult {
         let mut verdicts = Vec::new();
         for witness in &self.monitor.witnesses {
             match witness.alarm(self.tenant).await {
@@ -284,10 +286,10 @@ impl Tree<'_> {
                 other => verdicts.push(other.map(|_| String::new()).map_err(text)),
             }
         }
-        self.monitor.enough(verdicts)
+        self.monitor.require_quorum(verdicts)
     }
 
-    /// The note's head and how its cosignatures stand, if any are demanded.
+    /// Checks the note's cosignatures, if any are required, and returns its head.
     async fn cosigned(&self) -> Option<Result<(NoteHead, String), String>> {
         let cosigners = Some(&self.monitor.cosigners).filter(|keys| !keys.is_empty())?;
         Some(self.monitor.checkpoints.note(self.tenant).await.map_err(text).and_then(|note| {
@@ -301,7 +303,7 @@ impl Tree<'_> {
                 let counts = signed(key) && seen.insert(key.key.id());
                 counts.then(String::new).ok_or_else(|| format!("no cosignature of {}", key.name))
             };
-            Ok((head, self.monitor.enough(cosigners.iter().map(verdict).collect())?))
+            Ok((head, self.monitor.require_quorum(cosigners.iter().map(verdict).collect())?))
         }))
     }
 
@@ -309,7 +311,7 @@ impl Tree<'_> {
         &self,
         note: Result<(NoteHead, String), String>,
         head: &SignedHead,
-    ) -> Verdict {
+    ) -> CheckResult {
         let (note, detail) = note?;
         if note.origin != NoteHead::from(&head.head).origin {
             return Err(format!("its origin is {:?}", note.origin));
@@ -318,7 +320,7 @@ impl Tree<'_> {
     }
 }
 
-fn within(allowed: Duration, signed_at: Time, behind: u64) -> Verdict {
+fn check_age(allowed: Duration, signed_at: Time, behind: u64) -> CheckResult {
     let age = Time::now().since(signed_at);
     let detail =
         format!("{behind} leaves behind, {} s old, {} s allowed", age.as_secs(), allowed.as_secs());

@@ -1,4 +1,4 @@
-//! One proof for many leaves of a tree.
+//! Builds and verifies one inclusion proof for many leaves of a tree.
 //!
 //! It lists, from left to right, the roots of the largest subtrees that hold none of those leaves.
 //! For a run of neighbours that is about as long as one leaf's proof, and checking it costs about
@@ -43,46 +43,46 @@ pub fn verify(
     (tree_size, root): (u64, Digest),
 ) -> Option<Vec<Inclusion>> {
     let depth = (u64::BITS - tree_size.leading_zeros()) as usize;
-    let climber = |(order, (leaf_index, leaf))| Climber {
+    let proof = |(order, (leaf_index, leaf))| PartialProof {
         order,
         leaf,
         path: Inclusion { leaf_index, tree_size, hashes: Vec::with_capacity(depth) },
     };
-    let mut climbers: Vec<_> = leaves.into_iter().enumerate().map(climber).collect();
-    climbers.sort_unstable_by_key(|climber| climber.path.leaf_index);
-    let Some(last) = climbers.last() else { return hashes.is_empty().then(Vec::new) };
+    let mut proofs: Vec<_> = leaves.into_iter().enumerate().map(proof).collect();
+    proofs.sort_unstable_by_key(|proof| proof.path.leaf_index);
+    let Some(last) = proofs.last() else { return hashes.is_empty().then(Vec::new) };
     let mut gaps = hashes.iter();
-    let holds = last.path.leaf_index < tree_size
-        && climb(0..tree_size, &mut climbers, &mut gaps)? == root
+    let is_valid = last.path.leaf_index < tree_size
+        && subtree_root(0..tree_size, &mut proofs, &mut gaps)? == root
         && gaps.next().is_none();
-    climbers.sort_unstable_by_key(|climber| climber.order);
-    holds.then(|| climbers.into_iter().map(|climber| climber.path).collect())
+    proofs.sort_unstable_by_key(|proof| proof.order);
+    is_valid.then(|| proofs.into_iter().map(|proof| proof.path).collect())
 }
 
-/// A leaf on its way to the root.
-struct Climber {
+/// A leaf, and the part of its inclusion proof that is known so far.
+struct PartialProof {
     order: usize,
     leaf: Digest,
     path: Inclusion,
 }
 
-/// The root of `span`. The leaves in it collect their siblings on the way.
-fn climb(
+/// Computes the root of `span`, and adds the sibling hashes to the proof of each leaf in it.
+fn subtree_root(
     span: Range<u64>,
-    climbers: &mut [Climber],
+    proofs: &mut [PartialProof],
     gaps: &mut slice::Iter<'_, Digest>,
 ) -> Option<Digest> {
-    let Some(first) = climbers.first() else { return gaps.next().copied() };
+    let Some(first) = proofs.first() else { return gaps.next().copied() };
     if span.end - span.start == 1 {
         // Two leaves may be given one position only if they are the same leaf.
-        return climbers.iter().all(|climber| climber.leaf == first.leaf).then_some(first.leaf);
+        return proofs.iter().all(|proof| proof.leaf == first.leaf).then_some(first.leaf);
     }
     let (left, right) = halves(&span);
-    let middle = climbers.partition_point(|climber| climber.path.leaf_index < left.end);
-    let (in_left, in_right) = climbers.split_at_mut(middle);
-    let (left, right) = (climb(left, in_left, gaps)?, climb(right, in_right, gaps)?);
-    in_left.iter_mut().for_each(|climber| climber.path.hashes.push(right));
-    in_right.iter_mut().for_each(|climber| climber.path.hashes.push(left));
+    let middle = proofs.partition_point(|proof| proof.path.leaf_index < left.end);
+    let (in_left, in_right) = proofs.split_at_mut(middle);
+    let (left, right) = (subtree_root(left, in_left, gaps)?, subtree_root(right, in_right, gaps)?);
+    in_left.iter_mut().for_each(|proof| proof.path.hashes.push(right));
+    in_right.iter_mut().for_each(|proof| proof.path.hashes.push(left));
     Some(node_hash(&left, &right))
 }
 

@@ -1,6 +1,6 @@
-//! Reading what logs, checkpoint hosts and witnesses serve. The caller checks the signatures.
+//! Clients for the read APIs of logs, checkpoint hosts and witnesses. The caller checks the signatures.
 
-use custody_evidence::merkle::{self, Inclusion};
+use custody_evidence::merkle;
 use custody_evidence::note::Note;
 use custody_evidence::published::{
     Alarm, Checkpoint, DEFAULT_TENANT, KeyDocument, LOG_KEYS_PATH, TENANT_INDEX_PATH, TenantIndex,
@@ -11,16 +11,13 @@ use serde::de::DeserializeOwned;
 use url::Url;
 
 use crate::endpoint::if_present;
-use crate::wire::{
-    CheckpointsPage, ConsistencyAnswer, HeadAnswer, InclusionAnswer, LeavesPage, ProofAnswer,
-    RootAnswer,
-};
+use crate::wire::{CheckpointsPage, ConsistencyResponse, HeadResponse, LeavesPage, RootResponse};
 use crate::{Endpoint, FetchError, SignedHead};
 
 /// Why one tree is not known to extend another.
 #[derive(Debug, thiserror::Error)]
 pub enum HistoryError {
-    /// It does not, or the log will not show that it does.
+    /// It does not extend the other, or the log refuses to prove that it does.
     #[error("{0}")]
     Broken(String),
     /// The log could not be asked.
@@ -48,13 +45,13 @@ impl LogReader {
     /// The reader for a tenant of the log at whose root this one is.
     pub fn tenant(&self, name: &str) -> Self {
         let path = if name == DEFAULT_TENANT { "./".to_owned() } else { format!("t/{name}/") };
-        Self { endpoint: self.endpoint.beneath(&path), token: self.token.clone() }
+        Self { endpoint: self.endpoint.subdirectory(&path), token: self.token.clone() }
     }
 
     /// The checkpoints at `url`, or else the copies that the log serves itself.
     pub fn checkpoints_host(&self, url: Option<Url>) -> Result<CheckpointReader, FetchError> {
-        let own = || Ok(self.endpoint.beneath("published/"));
-        url.map_or_else(own, |url| self.endpoint.elsewhere(url)).map(CheckpointReader)
+        let own = || Ok(self.endpoint.subdirectory("published/"));
+        url.map_or_else(own, |url| self.endpoint.with_base(url)).map(CheckpointReader)
     }
 
     /// The keys that the log publishes at its origin.
@@ -69,20 +66,21 @@ impl LogReader {
 
     /// A fresh head.
     pub async fn head(&self) -> Result<SignedHead, FetchError> {
-        let answer: HeadAnswer = self.endpoint.get_json("head", None).await?;
+        let answer: HeadResponse = self.endpoint.get_json("head", None).await?;
         SignedHead::read(answer.tree_head).map_err(|error| self.endpoint.malformed("head", error))
     }
 
     /// The root of the first `size` leaves.
     pub async fn root(&self, size: u64) -> Result<Digest, FetchError> {
-        let answer: RootAnswer = self.endpoint.get_json(&format!("root?size={size}"), None).await?;
+        let answer: RootResponse =
+            self.endpoint.get_json(&format!("root?size={size}"), None).await?;
         Ok(answer.root_hash)
     }
 
     /// The proof that the first `new` leaves begin with the first `old`.
     pub async fn consistency(&self, old: u64, new: u64) -> Result<Vec<Digest>, FetchError> {
         let path = format!("consistency?old={old}&new={new}");
-        Ok(self.endpoint.get_json::<ConsistencyAnswer>(&path, None).await?.hashes)
+        Ok(self.endpoint.get_json::<ConsistencyResponse>(&path, None).await?.hashes)
     }
 
     /// Has the log prove that the `new` tree begins with the `old` one. Each is a size and a root.
@@ -105,17 +103,6 @@ impl LogReader {
             Err(error) => return Err(error.into()),
         };
         Err(HistoryError::Broken(reason))
-    }
-
-    /// The proof that leaf `index` is among the first `size`.
-    pub async fn inclusion(&self, index: u64, size: u64) -> Result<Inclusion, FetchError> {
-        let path = format!("inclusion?index={index}&size={size}");
-        Ok(self.endpoint.get_json::<InclusionAnswer>(&path, None).await?.inclusion)
-    }
-
-    /// Leaf `index`'s proof under a fresh head.
-    pub async fn proof(&self, index: u64) -> Result<ProofAnswer, FetchError> {
-        self.endpoint.get_json(&format!("inclusion?index={index}"), None).await
     }
 
     /// Up to `limit` leaf hashes from position `since`.
@@ -180,7 +167,7 @@ impl WitnessReader {
         Ok(Self(CheckpointReader(Endpoint::new(url, Endpoint::TIMEOUT)?)))
     }
 
-    /// Where it is.
+    /// Its URL.
     pub fn url(&self) -> &Url {
         self.endpoint().base()
     }

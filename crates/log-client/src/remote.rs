@@ -1,4 +1,4 @@
-//! Appending to a log over HTTP, and taking none of its answers on trust.
+//! Appends to a log over HTTP, and verifies every response.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use url::Url;
 
 use crate::wire::{
-    AppendRequest, BatchAnswer, BatchRequest, MAX_APPEND_BYTES, MAX_BATCH_BYTES, ProofAnswer,
+    AppendRequest, BatchRequest, BatchResponse, MAX_APPEND_BYTES, MAX_BATCH_BYTES, ProofResponse,
 };
 use crate::{
     AppendError, Endpoint, FetchError, HistoryError, Leaf, Log, LogReader, MAX_BATCH, NewestHead,
@@ -35,7 +35,7 @@ pub struct RemoteOptions {
     pub timeout: Duration,
 }
 
-/// A log that runs elsewhere.
+/// The client of a log server.
 pub struct RemoteLog {
     reader: LogReader,
     log_id: Option<String>,
@@ -70,7 +70,8 @@ impl RemoteLog {
         })
     }
 
-    /// Replaces the pinned keys. An empty list leaves them, so that a reload never reopens the choice.
+    /// Replaces the pinned keys. An empty list is ignored, so that a reload never trusts new keys
+    /// on first use.
     pub fn set_keys(&self, keys: Vec<PublicKey>) {
         if !keys.is_empty() {
             *self.keys.lock() = keys.into();
@@ -150,7 +151,7 @@ impl RemoteLog {
         leaves: &[Leaf],
         known: Option<&SignedHead>,
         retry_from: Option<u64>,
-    ) -> Result<BatchAnswer, FetchError> {
+    ) -> Result<BatchResponse, FetchError> {
         let known_size = known.map_or(0, |known| known.head.tree_size);
         Endpoint::retrying(|is_repeat| async move {
             let request = BatchRequest {
@@ -168,7 +169,7 @@ impl RemoteLog {
         &self,
         leaves: &[Leaf],
         known: Option<&SignedHead>,
-        answer: BatchAnswer,
+        answer: BatchResponse,
     ) -> Result<Vec<Proof>, AppendError> {
         let signed = self.trusted(answer.tree_head)?;
         let tree = signed.head.tree();
@@ -190,7 +191,7 @@ impl RemoteLog {
         let (request, token, known) =
             (self.entry(leaf), self.token.lock().clone(), self.newest.get());
         let send = |_| self.reader.endpoint.post_json("append", &request, token.as_ref());
-        let ProofAnswer { inclusion, tree_head } = match Endpoint::retrying(send).await {
+        let ProofResponse { inclusion, tree_head } = match Endpoint::retrying(send).await {
             Err(error) if error.status() == Some(413) => {
                 return Err(AppendError::Leaf { position: 0, reason: error.to_string() });
             }

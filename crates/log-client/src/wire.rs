@@ -1,4 +1,4 @@
-//! The bodies of the log's HTTP API.
+//! The request and response bodies of the log's HTTP API.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ pub const MAX_BATCH_BYTES: usize = 8 << 20;
 /// The most hashes in one page of `/leaves`.
 pub const MAX_LEAVES_PAGE: u64 = 10_000;
 
-/// A leaf as it is sent: the body of `POST /append`. Where both are given, the hash counts.
+/// A leaf as it is sent: the body of `POST /append`. If both fields are given, the hash is used.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct AppendRequest {
@@ -25,21 +25,14 @@ pub struct AppendRequest {
     pub leaf_hash: Option<Digest>,
 }
 
-/// The answer of `POST /append`, and of `GET /inclusion` without a size.
+/// The response of `POST /append`, and of `GET /inclusion` without a size.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct ProofAnswer {
-    /// The leaf's place.
+pub struct ProofResponse {
+    /// The leaf's inclusion proof.
     pub inclusion: Inclusion,
     /// A head of the proof's size.
     pub tree_head: Arc<Envelope>,
-}
-
-/// The answer of `GET /inclusion` with a size. A log signs no new head for an old size.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct InclusionAnswer {
-    /// The leaf's place.
-    pub inclusion: Inclusion,
 }
 
 /// The body of `POST /append-batch`.
@@ -51,15 +44,15 @@ pub struct BatchRequest {
     /// The newest head that the client has verified.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub known_head: Option<Arc<Envelope>>,
-    /// From where to look for leaves that an earlier attempt may have appended.
+    /// The index from which to look for leaves that an earlier attempt may have appended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retry_from: Option<u64>,
 }
 
-/// The answer of `POST /append-batch`.
+/// The response of `POST /append-batch`.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct BatchAnswer {
+pub struct BatchResponse {
     /// Each leaf's position.
     pub indices: Vec<u64>,
     /// One [`multiproof`](crate::multiproof) for all of them.
@@ -70,28 +63,28 @@ pub struct BatchAnswer {
     pub tree_head: Arc<Envelope>,
 }
 
-/// The answer of `GET /head`.
+/// The response of `GET /head`.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct HeadAnswer {
+pub struct HeadResponse {
     /// A fresh head.
     pub tree_head: Arc<Envelope>,
 }
 
-/// The answer of `GET /root`.
+/// The response of `GET /root`.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct RootAnswer {
+pub struct RootResponse {
     /// The size that was asked for.
     pub tree_size: u64,
     /// The root at that size.
     pub root_hash: Digest,
 }
 
-/// The answer of `GET /consistency`.
+/// The response of `GET /consistency`.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct ConsistencyAnswer {
+pub struct ConsistencyResponse {
     /// The smaller tree's size.
     pub old_size: u64,
     /// The larger tree's size.
@@ -100,7 +93,7 @@ pub struct ConsistencyAnswer {
     pub hashes: Vec<Digest>,
 }
 
-/// The answer of `GET /leaves`.
+/// The response of `GET /leaves`.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct LeavesPage {
     /// The position of the first hash.
@@ -111,10 +104,10 @@ pub struct LeavesPage {
     pub leaves: Vec<Digest>,
 }
 
-/// The answer of `GET /checkpoints`.
+/// The response of `GET /checkpoints`.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct CheckpointsPage {
-    /// By rising size.
+    /// The checkpoints, in order of size.
     pub checkpoints: Vec<ListedCheckpoint>,
 }
 
@@ -143,12 +136,12 @@ impl From<crate::SignedHead> for ListedCheckpoint {
     }
 }
 
-/// The body of every answer but 200.
+/// The body of every response but 200.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct ErrorAnswer {
+pub struct ErrorResponse {
     /// What went wrong.
     pub error: String,
-    /// The place in the batch of the one leaf at fault.
+    /// The position in the batch of the leaf that caused the error.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub leaf: Option<usize>,
 }

@@ -1,3 +1,5 @@
+//! The errors of the log.
+
 use std::time::Duration;
 
 use custody_log_client::AppendError;
@@ -5,24 +7,24 @@ use custody_log_client::logfile::LogFileError;
 use custody_plumbing::files::FileError;
 use custody_plumbing::objects::BucketError;
 
-/// Why the log did not do something. One failure is told to everybody in a batch, so it can be cloned.
+/// A failure of the log. It can be cloned, because every request in a failed batch gets it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum LogError {
-    /// The request makes no sense.
+    /// The request is invalid.
     #[error("{0}")]
     Invalid(String),
-    /// The request, or the leaf at this place in its batch, is past a limit of size.
+    /// The request, or one leaf of its batch, exceeds a size limit.
     #[error("{reason}")]
     TooLarge {
-        /// Which limit.
+        /// The limit that was exceeded.
         reason: String,
-        /// The leaf at fault.
+        /// The position of that leaf in the batch.
         leaf: Option<usize>,
     },
     /// The token is missing or wrong.
     #[error("this needs a valid token, sent as `Authorization: Bearer TOKEN`")]
     Unauthorized,
-    /// There is no such thing.
+    /// The tenant, route or file does not exist.
     #[error("{0}")]
     NotFound(String),
     /// The request contradicts what is stored.
@@ -31,12 +33,12 @@ pub enum LogError {
     /// A rate or an allowance is used up.
     #[error("{reason}")]
     Limited {
-        /// Which, with its numbers.
+        /// The limit that was reached.
         reason: String,
-        /// When it is worth asking again.
+        /// How long to wait before trying again.
         retry_after: Duration,
     },
-    /// The stored tree lacks what the log once signed, so to go on would fork its history.
+    /// The stored tree lacks what the log once signed, so continuing would fork its history.
     #[error(
         "the log is frozen: its storage does not hold the tree of {0} leaves that it once signed; \
          restore the newest copy, or bring the missing leaves in with `custody log-admin import`"

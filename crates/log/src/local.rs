@@ -11,7 +11,7 @@ use custody_log_client::{AppendError, Leaf, Log, NewestHead, SignedHead};
 use crate::LogError;
 use crate::signer::Signer;
 use crate::storage::file::FileStorage;
-use crate::tree::{Parts, Request, Tree};
+use crate::tree::{Request, Tree, TreeOptions};
 
 /// A log in a file. Several processes on one machine may share it.
 pub struct LocalLog {
@@ -21,10 +21,10 @@ pub struct LocalLog {
 }
 
 impl LocalLog {
-    /// Opens the log at `path`, or begins one.
+    /// Opens the log at `path`, and creates it if it is missing.
     pub async fn open(path: &Path, key: PrivateKey) -> Result<Self, LogError> {
         let public = key.public();
-        let tree = Tree::start(Parts {
+        let tree = Tree::start(TreeOptions {
             name: "local".to_owned(),
             log_id: None,
             storage: Arc::new(FileStorage::open(path).await?),

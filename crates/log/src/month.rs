@@ -1,3 +1,5 @@
+//! Calendar months, by which usage and quotas are counted.
+
 use std::fmt;
 use std::str::FromStr;
 

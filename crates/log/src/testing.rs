@@ -1,4 +1,4 @@
-//! What the tests of several modules share.
+//! Sample leaves and trees for the tests of several modules.
 
 use std::ops::Range;
 

@@ -1,4 +1,4 @@
-//! Reading files, and writing them so that a power cut loses nothing.
+//! Reads files, and writes them so that a power cut loses nothing.
 //!
 //! Every write goes to a temporary file that is synced and then renamed, so a reader sees the whole
 //! of the old content or the whole of the new. Missing parent directories are made. All of it blocks.
@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
-/// The most that is read whole: room for a receipt of the largest result that a gateway can take.
+/// The largest file that is read whole. It fits a receipt of the largest result that a gateway takes.
 pub const MAX_BYTES: u64 = 1 << 30;
 /// How the name of a file begins while it is being written.
 pub(crate) const TEMPORARY_PREFIX: &str = ".tmp";
@@ -74,10 +74,10 @@ pub fn read(path: impl AsRef<Path>) -> Result<Vec<u8>, FileError> {
 }
 
 fn read_whole(file: File) -> io::Result<Vec<u8>> {
-    // A pipe states no size.
-    let (stated, mut bytes) = (file.metadata()?.len(), Vec::new());
-    if stated <= MAX_BYTES {
-        bytes.try_reserve_exact(stated as usize)?;
+    // A pipe reports no size, so the limit is also checked while reading.
+    let (length, mut bytes) = (file.metadata()?.len(), Vec::new());
+    if length <= MAX_BYTES {
+        bytes.try_reserve_exact(length as usize)?;
         if file.take(MAX_BYTES + 1).read_to_end(&mut bytes)? as u64 <= MAX_BYTES {
             return Ok(bytes);
         }
@@ -85,17 +85,18 @@ fn read_whole(file: File) -> io::Result<Vec<u8>> {
     Err(io::Error::new(io::ErrorKind::FileTooLarge, "it is larger than the limit of 1 GiB"))
 }
 
-/// The bytes of a file that somebody else may have put there. A pipe or a device would be read for ever.
-pub fn read_regular(path: &Path, most_bytes: u64) -> Result<Vec<u8>, FileError> {
+/// Reads a file that somebody else may have put there. It refuses a pipe or a device, which may
+/// never end.
+pub fn read_regular(path: &Path, max_bytes: u64) -> Result<Vec<u8>, FileError> {
     let read = || {
-        let about = fs::metadata(path)?;
-        if !about.is_file() || about.len() > most_bytes {
-            let problem = format!("it is not a regular file of at most {} MiB", most_bytes >> 20);
+        let metadata = fs::metadata(path)?;
+        if !metadata.is_file() || metadata.len() > max_bytes {
+            let problem = format!("it is not a regular file of at most {} MiB", max_bytes >> 20);
             return Err(io::Error::new(io::ErrorKind::InvalidData, problem));
         }
         let mut bytes = Vec::new();
-        bytes.try_reserve_exact(about.len() as usize)?;
-        File::open(path)?.take(about.len()).read_to_end(&mut bytes)?;
+        bytes.try_reserve_exact(metadata.len() as usize)?;
+        File::open(path)?.take(metadata.len()).read_to_end(&mut bytes)?;
         Ok(bytes)
     };
     read().map_err(FileError::at("read", path))
@@ -154,14 +155,14 @@ pub fn create_database(path: &Path) -> Result<(), FileError> {
     }
 }
 
-/// In place of `File::options`, for a file that is appended to, locked or written in place.
+/// Replaces `File::options` for a file that is appended to, locked or written in place.
 pub fn options() -> OpenOptions {
     let mut options = File::options();
     options.mode(PRIVATE.file);
     options
 }
 
-/// In place of `File::create`. A file that is there is removed, so that its mode is not inherited.
+/// Replaces `File::create`. A file that is there is removed, so that its mode is not inherited.
 pub fn open_new(path: &Path) -> Result<File, FileError> {
     let open = || options().write(true).create_new(true).open(path);
     let opened = match open() {
@@ -173,7 +174,7 @@ pub fn open_new(path: &Path) -> Result<File, FileError> {
     opened.map_err(FileError::at("write", path))
 }
 
-/// In place of `fs::write`, for files that are too many to sync and can be written again.
+/// Replaces `fs::write` for files that are too many to sync and can be written again.
 pub fn write_unsynced(path: &Path, contents: impl AsRef<[u8]>) -> Result<(), FileError> {
     open_new(path)?.write_all(contents.as_ref()).map_err(FileError::at("write", path))
 }

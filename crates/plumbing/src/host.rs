@@ -1,4 +1,4 @@
-//! The limits that the host sets on this process.
+//! Reads the memory limit and the open-file limit of this process, and raises the latter.
 
 use std::fs;
 use std::path::Path;
@@ -9,7 +9,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 /// The memory that a process plans with when no cgroup limits it. Gateway pods get the same.
 pub const DEFAULT_MEMORY: usize = 512 << 20;
 
-/// Version 1 of cgroups has no word for "none", and gives a number near 2^63.
+/// Version 1 of cgroups reports the absence of a limit as a number near 2^63.
 const UNLIMITED: usize = 1 << 60;
 
 /// The lowest memory limit, in bytes, of this process's cgroup and of those above it.
@@ -53,9 +53,9 @@ pub fn hide_from_children() {
 /// use `select`, and a call takes two sockets.
 pub fn raise_file_limit() {
     /// Children inherit the limit, and some close every possible descriptor when they start.
-    const ENOUGH: u64 = 1 << 16;
+    const MAX_FILES: u64 = 1 << 16;
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    let wanted = maximum.unwrap_or(ENOUGH).min(ENOUGH);
+    let wanted = maximum.unwrap_or(MAX_FILES).min(MAX_FILES);
     if current.is_some_and(|current| current < wanted)
         && let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum })
     {

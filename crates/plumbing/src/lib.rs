@@ -1,4 +1,5 @@
-//! What every Custody process needs from its host: HTTP, TLS, durable files, object storage, metrics.
+//! Infrastructure that every Custody process shares: HTTP, TLS, durable files, object storage and
+//! metrics.
 
 pub mod files;
 pub mod host;

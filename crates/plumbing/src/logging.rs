@@ -1,4 +1,4 @@
-//! Log lines on stderr. Standard output is left to what a command prints, or to a protocol.
+//! Sets up logging to stderr. Standard output is left to what a command prints, or to a protocol.
 
 use std::env;
 use std::io::{self, IsTerminal};

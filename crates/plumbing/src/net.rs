@@ -1,4 +1,4 @@
-//! Listening for connections.
+//! Binds TCP listeners, on hosts with and without IPv6.
 
 use std::io;
 use std::os::fd::OwnedFd;

@@ -43,7 +43,8 @@ impl BucketError {
 pub struct Bucket {
     url: String,
     objects: Arc<dyn ObjectStore>,
-    /// Set for a private directory, in which the library would make files that anybody can read.
+    /// This is set for a private directory, because the library would create files that anybody can
+    /// read.
     private_dir: Option<Arc<LocalFileSystem>>,
 }
 
@@ -74,7 +75,7 @@ impl Bucket {
             return Ok(Self { url: url.to_owned(), objects: dir.clone(), private_dir: Some(dir) });
         }
         let objects = match url.strip_prefix("s3://") {
-            Some(place) => s3(place, variables),
+            Some(bucket_and_prefix) => s3(bucket_and_prefix, variables),
             None => Err("expected s3://BUCKET/PREFIX or a directory".into()),
         };
         Ok(Self { url: url.to_owned(), objects: objects.map_err(failed)?, private_dir: None })
@@ -134,11 +135,11 @@ fn directory(path: &str) -> Opened<LocalFileSystem> {
 }
 
 fn s3(
-    place: &str,
+    bucket_and_prefix: &str,
     variables: impl IntoIterator<Item = (String, String)>,
 ) -> Opened<dyn ObjectStore> {
-    let (bucket, prefix) = place.split_once('/').unwrap_or((place, ""));
-    // Callers try again on their own schedule, and should hear of an outage soon.
+    let (bucket, prefix) = bucket_and_prefix.split_once('/').unwrap_or((bucket_and_prefix, ""));
+    // Callers retry on their own schedule, and should learn of an outage soon.
     let retry = RetryConfig {
         max_retries: 3,
         retry_timeout: Duration::from_secs(30),
@@ -156,7 +157,8 @@ fn s3(
             workload identity, or set AWS_METADATA_ENDPOINT for an instance's role"
             .into());
     }
-    // It makes its own HTTP client, which takes the process's provider. One may be there already.
+    // The library builds its own HTTP client with the process's crypto provider, which may be set
+    // already.
     rustls::crypto::CryptoProvider::clone(client_tls(None)?.crypto_provider())
         .install_default()
         .ok();

@@ -1,4 +1,4 @@
-//! OpenID Connect providers: finding one's endpoints, and checking tokens against its keys.
+//! Discovers an OpenID Connect provider's endpoints, and verifies tokens against its keys.
 
 use jsonwebtoken::jwk::{Jwk, PublicKeyUse};
 use jsonwebtoken::{AlgorithmFamily, DecodingKey, Validation};
@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::http::{describe, read_response};
 
-const LARGEST_DOCUMENT: usize = 1 << 20;
+const MAX_DOCUMENT_BYTES: usize = 1 << 20;
 const CLOCK_SKEW_SECONDS: u64 = 10;
 
 /// Why a provider gave no usable answer.
@@ -17,7 +17,7 @@ const CLOCK_SKEW_SECONDS: u64 = 10;
 #[error("{0}")]
 pub struct ProviderError(String);
 
-/// Why a token is not to be believed.
+/// Why a token is invalid.
 #[derive(Debug, thiserror::Error)]
 pub enum JwtError {
     /// It names a key that the issuer does not publish.
@@ -28,7 +28,7 @@ pub enum JwtError {
     Invalid(#[from] jsonwebtoken::errors::Error),
 }
 
-/// What a provider says of itself.
+/// A provider's discovery document.
 #[derive(Deserialize)]
 pub struct Provider {
     /// The `iss` of its tokens.
@@ -41,7 +41,7 @@ pub struct Provider {
     pub token_endpoint: Option<String>,
     /// Where an access token is traded for claims.
     pub userinfo_endpoint: Option<String>,
-    /// How a client may show its secret.
+    /// The ways in which a client may authenticate.
     #[serde(default)]
     pub token_endpoint_auth_methods_supported: Vec<String>,
 }
@@ -66,7 +66,7 @@ pub async fn read_json<T: DeserializeOwned>(request: RequestBuilder) -> Result<T
     let response = request.send().await.map_err(|error| ProviderError(describe(&error)))?;
     let (url, status) = (response.url().clone(), response.status());
     let failed = |cause: String| ProviderError(format!("{url}: {cause}"));
-    let body = read_response(response, LARGEST_DOCUMENT).await;
+    let body = read_response(response, MAX_DOCUMENT_BYTES).await;
     let body = body.map_err(|error| failed(error.to_string()))?;
     if !status.is_success() {
         let answer: Value = serde_json::from_slice(&body).unwrap_or_default();

@@ -1,15 +1,15 @@
-//! Other people's text, made fit for a terminal or a spreadsheet.
+//! Escapes untrusted text for a terminal or a spreadsheet.
 
 use std::borrow::Cow;
 
-/// `text` on one line, with an escape such as `\u{1b}` for each character that could steer a terminal
-/// or reorder what it shows.
+/// `text` on one line, with an escape such as `\u{1b}` for each character that could control a
+/// terminal or reorder what it shows.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(is_steering) {
+    if !text.contains(needs_escape) {
         return text.into();
     }
     let escaped =
-        |c: char| if is_steering(c) { c.escape_default().collect() } else { c.to_string() };
+        |c: char| if needs_escape(c) { c.escape_default().collect() } else { c.to_string() };
     text.chars().map(escaped).collect::<String>().into()
 }
 
@@ -25,7 +25,7 @@ pub fn columns<const N: usize>(rows: &[[String; N]]) -> String {
     rows.iter().map(line).collect()
 }
 
-fn is_steering(character: char) -> bool {
+fn needs_escape(character: char) -> bool {
     character.is_control()
         || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }

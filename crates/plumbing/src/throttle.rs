@@ -1,4 +1,4 @@
-//! Rate limits that allow a burst.
+//! A rate limiter that allows bursts, by the generic cell rate algorithm.
 
 use std::collections::HashMap;
 use std::hash::Hash;
@@ -9,13 +9,13 @@ use parking_lot::Mutex;
 /// One use every `interval`, of which `burst` can be saved up.
 #[derive(Clone, Copy)]
 pub struct Rate {
-    /// How long one use takes to come back.
+    /// The time in which one use is replenished.
     pub interval: Duration,
     /// The most uses in a row.
     pub burst: u32,
 }
 
-/// For each key, the time at which its whole burst will be back.
+/// A rate limiter. It stores for each key the time at which the whole burst is available again.
 pub struct Throttle<K>(Mutex<HashMap<K, Instant>>);
 
 impl<K> Default for Throttle<K> {
@@ -25,30 +25,30 @@ impl<K> Default for Throttle<K> {
 }
 
 impl<K: Hash + Eq> Throttle<K> {
-    /// Takes one use, or says how long until there is one.
+    /// Takes one use, or returns how long until one is available.
     pub fn take(&self, key: K, rate: Rate) -> Result<(), Duration> {
         self.take_if(key, rate, true)
     }
 
-    /// Like [`Throttle::take`], but a use that is there is spent only if `spend`.
+    /// Like [`Throttle::take`], but an available use is spent only if `spend` is true.
     pub fn take_if(&self, key: K, rate: Rate, spend: bool) -> Result<(), Duration> {
-        let (mut rested, now) = (self.0.lock(), Instant::now());
-        let after_this = rested.get(&key).map_or(now, |at| now.max(*at)) + rate.interval;
+        let (mut refilled_at, now) = (self.0.lock(), Instant::now());
+        let after_this = refilled_at.get(&key).map_or(now, |at| now.max(*at)) + rate.interval;
         match (after_this - now).saturating_sub(rate.interval * rate.burst) {
             Duration::ZERO if spend => {}
             Duration::ZERO => return Ok(()),
             wait => return Err(wait),
         }
         // Sweeping only when the map would grow keeps the cost of a use constant.
-        if rested.len() == rested.capacity() {
-            rested.retain(|_, at| *at > now);
+        if refilled_at.len() == refilled_at.capacity() {
+            refilled_at.retain(|_, at| *at > now);
         }
-        rested.insert(key, after_this);
+        refilled_at.insert(key, after_this);
         Ok(())
     }
 
-    /// Gives `key` its whole burst back.
-    pub fn forgive(&self, key: &K) {
+    /// Makes the whole burst of `key` available again.
+    pub fn reset(&self, key: &K) {
         self.0.lock().remove(key);
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use tokio::sync::Mutex;
 
-use crate::{Dialect, Error, Mode, PostgresPool, Result, Row, SqliteConnection, Tx, Value};
+use crate::{Decode, Dialect, Error, Mode, PostgresPool, Result, Row, SqliteConnection, Tx, Value};
 
 /// SQL together with its parameters, so that a transaction can be put together before it is sent.
 #[derive(Clone, Debug)]
@@ -58,16 +58,26 @@ impl Pool {
 
     /// Returns the rows of a query. Each is deserialized from an object keyed by column name.
     pub async fn rows<T: DeserializeOwned>(&self, query: Statement) -> Result<Vec<T>> {
-        let (names, rows) = match self {
-            Self::Sqlite(shared) => on_sqlite(shared, move |db| named_rows(db, &query)).await?,
-            Self::Postgres(pool) => pool.named_rows(&query).await?,
-        };
+        let (names, rows) = self.fetch(query).await?;
         rows.into_iter().map(|row| row.deserialize(&names)).collect()
     }
 
     /// Returns the first row of a query.
     pub async fn row<T: DeserializeOwned>(&self, query: Statement) -> Result<Option<T>> {
         Ok(self.rows(query).await?.into_iter().next())
+    }
+
+    /// Returns the first column of the first row of a query.
+    pub async fn scalar<T: Decode>(&self, query: Statement) -> Result<Option<T>> {
+        self.fetch(query).await?.1.first_mut().map(Row::read).transpose()
+    }
+
+    /// Returns the column names and the rows of a query.
+    async fn fetch(&self, query: Statement) -> Result<(Vec<String>, Vec<Row>)> {
+        match self {
+            Self::Sqlite(shared) => on_sqlite(shared, move |db| named_rows(db, &query)).await,
+            Self::Postgres(pool) => pool.named_rows(&query).await,
+        }
     }
 
     /// Runs a statement and returns how many rows it changed.

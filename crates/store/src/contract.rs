@@ -1,4 +1,4 @@
-//! What a gateway needs from its store.
+//! The [`Store`] trait, through which a gateway writes, and the types that it takes.
 
 use std::time::Duration;
 
@@ -19,22 +19,23 @@ use crate::{
 /// says otherwise; concurrent writes share the sync. A write whose future is dropped, or which
 /// fails with [`Error::Unavailable`](crate::Error::Unavailable), may or may not be kept.
 ///
-/// Each open store is an *owner* of the intents and unlogged entries that it wrote. An owner lapses
-/// when it closes, when its process dies (SQLite), or when its lease runs out (Postgres).
+/// Each open store is an *owner* of the intents and unlogged entries that it wrote. An owner
+/// expires when it closes, when its process dies (SQLite), or when its lease runs out (Postgres).
 #[async_trait]
 pub trait Store: Records + Guards {
-    /// Whether the store is fit to serve beside a log of this size, which is `None` if the log does
-    /// not answer. Ask before anything is appended, and with a size that was fetched beforehand.
+    /// Checks that the store may serve beside a log of this size, which is `None` if the log does
+    /// not answer. Fetch the size first, and call this before anything is appended.
     async fn vet(&self, log: Option<(u64, LogUse)>) -> Result<()>;
 
-    /// Whether [`Store::vet`] has been given the log's size since the store last connected to its
-    /// database, which may have been another copy of it.
+    /// Whether [`Store::vet`] has been given the log's size since the last reconnection, after
+    /// which the database may be a different copy.
     fn is_compared(&self) -> bool;
 
     /// How often this process has found that the store had lost commits.
     fn losses(&self) -> u64;
 
-    /// The space on the store's volume at the latest write. `None` on Postgres, which does not tell.
+    /// The space on the store's volume at the latest write. `None` on Postgres, which does not
+    /// report it.
     fn volume(&self) -> Option<Volume>;
 
     /// Admits a call and takes its claims, or does neither. Once it is admitted, the call gets a
@@ -49,8 +50,8 @@ pub trait Store: Records + Guards {
     /// Replaces a call's intent with its receipt, which joins the outbox.
     ///
     /// `None` if the call has a receipt already, which [`Records::get`] returns; this one is then
-    /// discarded. It is never refused for lack of room. The outcome exists nowhere else, so this
-    /// keeps trying for as long as the database is away: the caller sets the deadline.
+    /// discarded. It is never refused for lack of space. The outcome exists nowhere else, so this
+    /// keeps trying for as long as the database is unreachable: the caller sets the deadline.
     async fn finish(&self, call: &InFlight, receipt: Receipt) -> Result<Option<Seq>>;
 
     /// Adds to the outbox the receipt of a call that had no intent, because it was not forwarded.
@@ -66,25 +67,26 @@ pub trait Store: Records + Guards {
     fn record_proofs(&self, proofs: Vec<(Seq, Proof)>);
 
     /// This owner's entries that have no proof and follow `after`, oldest first, at most `limit`,
-    /// and fewer if they are large. From 0, it first adopts those of lapsed owners. Those whose
+    /// and fewer if they are large. From 0, it first adopts those of expired owners. Those whose
     /// append is under way are included.
     async fn outbox(&self, after: Seq, limit: usize) -> Result<Vec<Unlogged>>;
 
     /// The time of the oldest entry that has no proof, whoever owns it.
     async fn oldest_unlogged(&self) -> Result<Option<Time>>;
 
-    /// Takes over the calls of lapsed owners, and this owner's calls whose [`InFlight`] was dropped.
-    /// It returns a page of bounded size, and nothing from a store that is behind its log. Each call
-    /// still needs [`Store::finish`]. Meant to be called at the start and every few seconds.
+    /// Takes over the calls of expired owners, and this owner's calls whose [`InFlight`] was
+    /// dropped. It returns a page of bounded size, and nothing from a store that is behind its log.
+    /// Each call still needs [`Store::finish`]. Meant to be called at the start and every few
+    /// seconds.
     async fn claim_lapsed(&self) -> Result<Vec<Lapsed>>;
 
     /// Whether [`Store::claim_lapsed`] may find a call that [is unsent](Lapsed::is_unsent).
     fn has_unsent_calls(&self) -> bool;
 
-    /// Keeps tombstones for ever. Those already kept are ignored.
-    async fn revoke(&self, tombstones: Vec<Revoked>) -> Result<()>;
+    /// Stores revocations permanently. Those that are already stored are ignored.
+    async fn revoke(&self, revocations: Vec<Revoked>) -> Result<()>;
 
-    /// Every tombstone. Those that this process has seen and the store has lost are stored again.
+    /// Every revocation. Those that this process has seen and the store has lost are stored again.
     async fn revoked(&self) -> Result<Vec<Revoked>>;
 
     /// Adds to the fact ids that `session` has been served. The first 1,000 distinct ones are kept
@@ -101,8 +103,8 @@ pub trait Store: Records + Guards {
     /// Removes and returns the note under `key`. Costs only a query if there is none.
     async fn take_note(&self, key: Digest) -> Result<Option<String>>;
 
-    /// Does what `claim` asks, and returns the session that is then kept under its key. The store does
-    /// not look into the text. Syncs nothing: a session that is lost is only opened anew.
+    /// Applies `claim`, and returns the session that is then stored under its key. The store does
+    /// not parse the text. Nothing is synced, because a lost session is simply opened again.
     async fn claim_session(&self, claim: SessionClaim) -> Result<Option<String>>;
 
     /// Keeps the sessions under the keys `used` for `lifetime` from now, and then removes those of
@@ -114,7 +116,7 @@ pub trait Store: Records + Guards {
         lifetime: Duration,
     ) -> Result<SweptSessions>;
 
-    /// Finishes what was asked so far and lets this owner lapse. Later writes fail.
+    /// Finishes the queued writes and lets this owner expire. Later writes fail.
     async fn close(&self);
 }
 
@@ -124,7 +126,7 @@ pub type Begun = (InFlight, Option<Seq>);
 /// A call that is about to be forwarded.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Intent {
-    /// The receipt's id, and what lists show of the call meanwhile.
+    /// The receipt's id, and the fields that lists show while the call is in flight.
     pub summary: Summary,
     /// Enough to build a receipt if this process dies, and nothing that capture withholds.
     pub predicate: String,
@@ -137,7 +139,7 @@ pub struct Intent {
 /// A signed receipt.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Receipt {
-    /// What lists show of it.
+    /// The fields that lists show.
     pub summary: Summary,
     /// The statement.
     pub envelope: Envelope,
@@ -148,9 +150,9 @@ pub struct Receipt {
 /// A signed statement about the gateway itself.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Statement {
-    /// What it says.
+    /// The kind of statement.
     pub kind: Kind,
-    /// What it is about, within its kind: a grant's digest, say, or nothing for the policy.
+    /// Its subject within its kind, such as a grant's digest. It is empty for the policy.
     pub key: String,
     /// The state that it announces, such as the policy's digest. It is a repeat if the last statement
     /// of this kind and key had the same value, so A, B, A is three statements and A, A is one.
@@ -166,18 +168,19 @@ pub struct Statement {
 pub struct Unlogged {
     /// The entry.
     pub entry: Entry,
-    /// A size that the log had before the entry was stored: if it was appended, then no earlier.
+    /// A size that the log had before the entry was stored. Its leaf, if any, is at or after that
+    /// index.
     pub log_size: u64,
     /// Whether no other entry followed it.
     pub is_last: bool,
 }
 
-/// A call that nobody is working on, and that has no receipt.
+/// A call that has no receipt, and that no task is working on.
 #[derive(Debug)]
 pub struct Lapsed {
-    /// The right to finish it.
+    /// The handle with which to finish it.
     pub call: InFlight,
-    /// As it was begun, but without an authorization that is in `authorized`.
+    /// Its intent. An authorization that is in `authorized` is left out here.
     pub intent: Intent,
     /// Its authorization, if [`Store::authorize`] succeeded. A call that was begun with an
     /// authorization and has none here was certainly not forwarded.
@@ -186,11 +189,11 @@ pub struct Lapsed {
     pub is_unsent: bool,
 }
 
-/// A tombstone.
+/// A stored revocation.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Revoked {
-    /// Of the grant with this digest.
+    /// Revokes the grant with this digest.
     Digest(Digest),
-    /// Of every grant that the resource of this name has had or will have.
+    /// Revokes every grant that the resource of this name has had or will have.
     Name(String),
 }

@@ -1,3 +1,5 @@
+//! [`Database`], which implements [`Store`] by passing each method to the writer or the reader.
+
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -12,29 +14,29 @@ use parking_lot::Mutex;
 use tokio::time::sleep;
 use uuid::Uuid;
 
-use crate::in_flight::{Held, Ticket};
+use crate::in_flight::{ActiveCalls, Ticket};
 use crate::tables::entries::{self, NewEntry};
 use crate::tables::{
     facts, intents, notes, offers, operations, outbox, requests, revocations, secrets, sessions,
 };
-use crate::writer::{Admission, Begin, Finish, Writer};
+use crate::writer::{Admission, Begin, Finish, WriteContext, Writer};
 use crate::{
     Begun, Claims, Error, Guards, InFlight, Intent, Kind, Lapsed, Location, LogUse, Offer,
     Operation, OverLimit, Quota, Reader, Receipt, Refusal, Request, Result, Revoked, Seq,
-    SessionClaim, Standing, Statement, Store, SweptSessions, Unlogged, Volume,
+    SessionClaim, Statement, Store, StoreState, SweptSessions, Unlogged, Volume,
 };
 
 /// The pause before a write is tried again.
-const RETRY: Duration = Duration::from_millis(250);
-/// How long a call with claims waits to hear that the store lost nothing while it was disconnected.
+const RETRY_DELAY: Duration = Duration::from_millis(250);
+/// How long a call with claims waits, after a reconnection, for confirmation that no commit was lost.
 const CONFIRMATION_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// How a store guards against a full disk and a dead replica.
+/// The settings for a full disk and for a dead replica.
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
     /// On SQLite, the bytes of the volume that are kept free for the calls in flight.
     pub reserve: u64,
-    /// On Postgres, how long after an owner's last sign of life its work is taken over.
+    /// On Postgres, how long after an owner's last renewal its work is taken over.
     pub lease: Duration,
 }
 
@@ -48,33 +50,33 @@ impl Default for Options {
 pub struct Database {
     pub(crate) writer: Writer,
     pub(crate) reader: Reader,
-    held: Held,
-    /// Every tombstone that this process has written or read.
-    tombstones: Mutex<HashSet<Revoked>>,
+    active: ActiveCalls,
+    /// Every revocation that this process has written or read.
+    revocations: Mutex<HashSet<Revoked>>,
 }
 
 impl Database {
-    /// Opens a store, and makes it if it is not there.
+    /// Opens a store, and creates it if it does not exist.
     pub async fn open(location: &Location) -> Result<Self> {
         Self::open_with(location, Options::default()).await
     }
 
     /// Like [`Database::open`], with other options.
     pub async fn open_with(location: &Location, options: Options) -> Result<Self> {
-        let held = Held::default();
-        let writer = Writer::start(location, options, held.clone()).await?;
-        Ok(Self { writer, reader: Reader::new(location), held, tombstones: Mutex::default() })
+        let active = ActiveCalls::default();
+        let writer = Writer::start(location, options, active.clone()).await?;
+        Ok(Self { writer, reader: Reader::new(location), active, revocations: Mutex::default() })
     }
 
-    /// Remembers the tombstones that are `stored`, and returns the known ones that are not.
-    fn note_tombstones(&self, stored: &[Revoked]) -> Vec<Revoked> {
-        let mut known = self.tombstones.lock();
+    /// Remembers the `stored` revocations, and returns the known ones that are missing from them.
+    fn find_lost_revocations(&self, stored: &[Revoked]) -> Vec<Revoked> {
+        let mut known = self.revocations.lock();
         known.extend(stored.iter().cloned());
         if known.len() == stored.len() {
             return Vec::new();
         }
         let stored: HashSet<_> = stored.iter().collect();
-        known.iter().filter(|tombstone| !stored.contains(tombstone)).cloned().collect()
+        known.iter().filter(|revocation| !stored.contains(revocation)).cloned().collect()
     }
 }
 
@@ -87,24 +89,24 @@ impl AsRef<Reader> for Database {
 #[async_trait]
 impl Store for Database {
     async fn vet(&self, log: Option<(u64, LogUse)>) -> Result<()> {
-        self.writer.take_turn(Mode::Synced, move |tx, turn| turn.continuity.vet(tx, log)).await?
+        self.writer.transact(Mode::Synced, move |tx, context| context.detector.vet(tx, log)).await?
     }
 
     fn is_compared(&self) -> bool {
-        self.writer.findings.is_compared.load(Ordering::Relaxed)
+        self.writer.status.is_compared.load(Ordering::Relaxed)
     }
 
     fn losses(&self) -> u64 {
-        self.writer.findings.losses.load(Ordering::Relaxed)
+        self.writer.status.losses.load(Ordering::Relaxed)
     }
 
     fn volume(&self) -> Option<Volume> {
-        *self.writer.findings.volume.lock()
+        *self.writer.status.volume.lock()
     }
 
     async fn begin(&self, mut intent: Intent, claims: Claims) -> Result<Result<Begun, Refusal>> {
         let (id, has_claims) = (intent.summary.id, claims != Claims::default());
-        let call = self.held.take(Ticket { number: 0, id, authorization: None, has_claims });
+        let call = self.active.take(Ticket { number: 0, id, authorization: None, has_claims });
         let call = call.ok_or_else(|| Error::Unusable(format!("call {id} has begun already")))?;
         let entry = |signed| NewEntry::new(Kind::Authorization, intent.summary.clone(), signed);
         let authorization = intent.authorization.take().map(entry);
@@ -124,7 +126,7 @@ impl Store for Database {
                 }
                 (_, Admission::Postponed) => return Err(Error::unconfirmed()),
             };
-            sleep(RETRY).await;
+            sleep(RETRY_DELAY).await;
         }
     }
 
@@ -137,7 +139,7 @@ impl Store for Database {
         loop {
             let request = Finish { ticket: call.ticket, receipt: receipt.clone(), is_retry };
             match self.writer.submit(|batch| &mut batch.finishes, request, receipt.size()).await {
-                Err(Error::Unavailable(_)) => sleep(RETRY).await,
+                Err(Error::Unavailable(_)) => sleep(RETRY_DELAY).await,
                 outcome => return Ok(outcome?.1),
             }
             is_retry = true;
@@ -153,24 +155,25 @@ impl Store for Database {
     async fn state(&self, statement: Statement) -> Result<Option<Seq>> {
         let Statement { kind, key, value, time, envelope } = statement;
         let entry = NewEntry::at(time, kind, envelope);
-        let stating = self.writer.transact_idempotent(Mode::Synced, move |tx, tip| {
-            entries::state(tx, tip, (&key, &value), &entry)
+        let recording = self.writer.transact_idempotent(Mode::Synced, move |tx, tail| {
+            entries::append_if_changed(tx, tail, (&key, &value), &entry)
         });
-        stating.await
+        recording.await
     }
 
     fn record_proofs(&self, proofs: Vec<(Seq, Proof)>) {
-        self.writer.leave(proofs);
+        self.writer.queue_proofs(proofs);
     }
 
     async fn outbox(&self, after: Seq, limit: usize) -> Result<Vec<Unlogged>> {
-        let adopting = self.writer.transact(Mode::Unsynced, move |tx, owner| {
-            if after == 0 {
-                owner.expire_others(tx)?;
-                outbox::adopt(tx, owner.id)?;
-            }
-            Ok(owner.id)
-        });
+        let adopting =
+            self.writer.transact(Mode::Unsynced, move |tx, WriteContext { owner, .. }| {
+                if after == 0 {
+                    owner.expire_others(tx)?;
+                    outbox::adopt(tx, owner.id)?;
+                }
+                Ok(owner.id)
+            });
         let owner = adopting.await?;
         self.reader.read(move |tx| outbox::of(tx, owner, after, limit)).await
     }
@@ -180,32 +183,33 @@ impl Store for Database {
     }
 
     async fn claim_lapsed(&self) -> Result<Vec<Lapsed>> {
-        let held = self.held.clone();
-        // Synced, because a claim is what keeps the former owner from forwarding.
-        let claiming = self.writer.take_turn(Mode::Synced, move |tx, turn| {
-            // Its intents may be of calls that have ended, whose receipts a recovery takes back.
-            if matches!(turn.tip.standing, Standing::Restored | Standing::Behind) {
+        let active = self.active.clone();
+        // This is synced, because the claim is what keeps the former owner from forwarding.
+        let claiming = self.writer.transact(Mode::Synced, move |tx, context| {
+            // Such a store may have intents of calls that have ended. A recovery restores their
+            // receipts.
+            if matches!(context.tail.state, StoreState::Restored | StoreState::Behind) {
                 return Ok(Vec::new());
             }
-            turn.owner.expire_others(tx)?;
-            intents::claim(tx, turn.owner.id, &held)
+            context.owner.expire_others(tx)?;
+            intents::claim(tx, context.owner.id, &active)
         });
         claiming.await
     }
 
     fn has_unsent_calls(&self) -> bool {
-        self.held.has_unsent()
+        self.active.has_unsent()
     }
 
-    async fn revoke(&self, tombstones: Vec<Revoked>) -> Result<()> {
-        self.tombstones.lock().extend(tombstones.iter().cloned());
-        let add = move |tx: &mut _, _: &mut _| revocations::add(tx, &tombstones);
+    async fn revoke(&self, revocations: Vec<Revoked>) -> Result<()> {
+        self.revocations.lock().extend(revocations.iter().cloned());
+        let add = move |tx: &mut _, _: &mut _| revocations::add(tx, &revocations);
         self.writer.transact_idempotent(Mode::Synced, add).await
     }
 
     async fn revoked(&self) -> Result<Vec<Revoked>> {
         let mut stored = self.reader.read(revocations::list).await?;
-        let lost = self.note_tombstones(&stored);
+        let lost = self.find_lost_revocations(&stored);
         if !lost.is_empty() {
             self.revoke(lost.clone()).await?;
         }
@@ -253,8 +257,8 @@ impl Store for Database {
     }
 
     async fn close(&self) {
-        // SQLite folds its write-ahead log into the file only if the writer is the last to leave.
-        self.reader.rest();
+        // SQLite checkpoints and removes its write-ahead log only if the writer closes last.
+        self.reader.close_idle();
         self.writer.close().await;
     }
 }
@@ -284,7 +288,7 @@ impl Guards for Database {
     }
 
     async fn expire_requests(&self) -> Result<()> {
-        // Wiping is costly, and mostly there is nothing to wipe.
+        // A secure delete is costly, and usually there is nothing to delete.
         if self.reader.read(requests::any_expired).await? {
             self.writer.transact(Mode::SecureDelete, |tx, _| requests::expire(tx)).await?;
         }
@@ -313,8 +317,8 @@ impl Guards for Database {
 
     async fn settle(&self, key: Digest, status: Status, receipt: Receipt) -> Result<Option<Seq>> {
         let receipt = NewEntry::from(receipt);
-        let settling = self.writer.transact_idempotent(Mode::Synced, move |tx, tip| {
-            operations::settle(tx, tip, (key, status), &receipt)
+        let settling = self.writer.transact_idempotent(Mode::Synced, move |tx, tail| {
+            operations::settle(tx, tail, (key, status), &receipt)
         });
         settling.await
     }

@@ -1,22 +1,24 @@
+//! The errors of a store.
+
 use std::time::Duration;
 
 use custody_plumbing::files::FileError;
 
-/// The result of asking a store.
+/// The result of a store's method.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why a store could not do what it was asked.
+/// A failure to read or write a store.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     /// The database failed or cannot be reached. A write may or may not have been kept.
     #[error("the evidence store failed: {0}")]
     Unavailable(String),
-    /// What room is left is kept for the calls in flight. Nothing was written.
+    /// The remaining space is reserved for the calls in flight. Nothing was written.
     #[error(
         "the evidence store's volume has only {free_mib} MiB free; enlarge it, or archive and prune"
     )]
     Full {
-        /// The room that is left.
+        /// The free space.
         free_mib: u64,
     },
     /// The store cannot be used as it is; the text says why, and what to do.
@@ -58,7 +60,7 @@ impl Error {
         Self::Unusable("there is no evidence store here; a gateway makes one when it starts".into())
     }
 
-    /// It may come back, as when a restore is under way, so an empty one is not made in its place.
+    /// The store may come back, as during a restore, so an empty one is not created in its place.
     pub(crate) fn gone() -> Self {
         Self::Unavailable("it has been removed while in use; restore it from a backup".into())
     }
@@ -79,7 +81,7 @@ impl Error {
         Self::Unusable("the evidence store has been closed".into())
     }
 
-    /// Says which store is meant.
+    /// Prefixes the message with the store's location.
     pub(crate) fn at(mut self, place: impl std::fmt::Display) -> Self {
         if let Self::Unavailable(text) | Self::Unusable(text) | Self::Damaged(text) = &mut self {
             *text = format!("{place}: {text}");

@@ -12,16 +12,16 @@ use uuid::Uuid;
 
 use crate::{Offer, Receipt, Result, Seq};
 
-/// Part of every [`Store`](crate::Store), with the same promises. Text that is called sealed means
-/// nothing to the store.
+/// A part of every [`Store`](crate::Store), with the same guarantees. The store does not parse text
+/// that is described as sealed.
 #[async_trait]
 pub trait Guards: Send + Sync {
-    /// Counts a call against the quotas of its chain of grants, given from the root down, unless one
-    /// is used up. Not synced, but whatever is then written for the call is.
+    /// Counts a call against the quotas of its chain of grants, given from the root down, unless
+    /// one is used up. The count is synced with the call's next write.
     async fn count_call(&self, quotas: Vec<Quota>) -> Result<Option<OverLimit>>;
 
-    /// Stores `request`, unless one for the same call is still of use, and returns whichever stands.
-    /// `None` if its party has too many pending.
+    /// Stores `request` and returns it, unless a usable one for the same call exists, which is
+    /// returned instead. `None` if its party has too many pending requests.
     async fn open_request(&self, request: Request) -> Result<Option<Request>>;
 
     /// The request with this id, unless it has expired or its approval has been spent.
@@ -42,8 +42,9 @@ pub trait Guards: Send + Sync {
     /// At most `limit` open operations that were begun in `period`, oldest first.
     async fn open_operations(&self, period: (Time, Time), limit: usize) -> Result<Vec<Operation>>;
 
-    /// Some of the open operations begun in `period` that nobody has taken for `pause`, or for a
-    /// quarter of their age if that is longer. So replicas share the work, and back off.
+    /// Takes some of the open operations begun in `period` that nobody has taken for `pause`, or
+    /// for a quarter of their age if that is longer. In this way replicas share the work and back
+    /// off.
     async fn take_operations(
         &self,
         period: (Time, Time),
@@ -56,10 +57,10 @@ pub trait Guards: Send + Sync {
     /// Closes an operation whose settling receipt is in the log, and frees its amount if it failed.
     async fn close_operation(&self, key: Digest) -> Result<()>;
 
-    /// Remembers for ever that these tools were on offer. Those already kept are ignored.
+    /// Records permanently that upstreams have offered these tools. Known ones are ignored.
     async fn add_offers(&self, offers: Vec<Offer>) -> Result<()>;
 
-    /// Every tool that was ever on offer.
+    /// Every tool that an upstream has ever offered.
     async fn offers(&self) -> Result<Vec<Offer>>;
 
     /// Keeps encrypted copies of the gateway's sealing secret for ever.
@@ -69,8 +70,8 @@ pub trait Guards: Send + Sync {
     async fn wrapped_secrets(&self) -> Result<Vec<String>>;
 }
 
-/// What a call takes as it begins, all or nothing. If its receipt then says `withheld`, the approval
-/// can be used again and the operation has failed.
+/// The approval and the budget that a call claims as it begins, both or neither. If its receipt
+/// then says `withheld`, the approval can be used again and the operation has failed.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Claims {
     /// The approval that it spends.
@@ -79,10 +80,10 @@ pub struct Claims {
     pub operation: Option<Reservation>,
 }
 
-/// A single use.
+/// Something that can be spent only once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Spend {
-    /// Of an approval.
+    /// An approval.
     Approval {
         /// Its id.
         id: Uuid,
@@ -91,26 +92,26 @@ pub enum Spend {
         /// The request that it answers.
         request: Option<Uuid>,
     },
-    /// Of the right to go on with the approved call that has this receipt id.
+    /// The right to continue the approved call that has this receipt id.
     RoundAfter(Uuid),
 }
 
 /// A new operation.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reservation {
-    /// What its retries share.
+    /// The key that identifies it across retries.
     pub key: Digest,
-    /// What a retry must repeat exactly.
+    /// The digest of the details that a retry must repeat exactly.
     pub binding: Digest,
-    /// What it counts against.
+    /// The budget that it counts against.
     pub budget: BudgetPeriod,
-    /// How much, in minor units.
+    /// Its amount, in minor units.
     pub amount: i64,
-    /// The most that may count against that budget.
+    /// The limit of that budget.
     pub limit: i64,
-    /// Whether it is forgotten, and so may be tried again, if it is never sent.
+    /// Whether it is deleted if it is never sent, so that it can be tried again.
     pub is_forgotten_unsent: bool,
-    /// What it takes to reconcile it, sealed.
+    /// The details needed to reconcile it, sealed.
     pub sealed: String,
 }
 
@@ -119,7 +120,7 @@ pub struct Reservation {
 pub enum Refusal {
     /// The operation has been begun before.
     Exists(Box<Operation>),
-    /// The amount is more than what is left.
+    /// The amount exceeds the rest of the budget.
     OverBudget,
     /// The approval has been used.
     Spent,
@@ -128,45 +129,45 @@ pub enum Refusal {
 /// A financial operation.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Operation {
-    /// As it was reserved.
+    /// See [`Reservation::key`].
     pub key: Digest,
-    /// As it was reserved.
+    /// See [`Reservation::binding`].
     pub binding: Digest,
     /// The receipt id of the call that began it.
     pub receipt: Uuid,
     /// When that call arrived.
     pub time: Time,
-    /// Its final status. While it is open, its first receipt tells more.
+    /// Its final status. While it is open, the provisional status is in its first receipt.
     pub outcome: Option<Status>,
     /// The id of the receipt that settles it.
     pub settled_by: Option<Uuid>,
-    /// As it was reserved.
+    /// See [`Reservation::sealed`].
     pub sealed: String,
 }
 
-/// A call that waits for a human.
+/// A request for a human's approval of a call.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Request {
-    /// Its id, its time, and who calls what.
+    /// Its id, its time, the caller and the tool.
     pub summary: Summary,
-    /// What identical calls share.
+    /// A digest that is the same for identical calls.
     pub call: Digest,
     /// What an earlier version stored as `call`. It is only looked for, and never stored.
     pub former_call: Option<Digest>,
-    /// What the requests of one caller share.
+    /// A digest that is the same for all requests of one caller.
     pub party: Digest,
-    /// How far it has got.
+    /// Whether it has been decided.
     pub state: RequestState,
-    /// When it is of no more use.
+    /// When it expires.
     pub expires: Time,
-    /// The call while it is pending, and then the decision; sealed.
+    /// The sealed call while it is pending, and afterwards the sealed decision.
     pub sealed: String,
 }
 
-/// How far a request has got.
+/// Whether a request has been decided.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RequestState {
-    /// It waits for one more approver, at least.
+    /// It needs at least one more approver.
     Pending = 0,
     /// It has been approved or denied.
     Decided = 1,
@@ -175,13 +176,13 @@ pub enum RequestState {
 /// The limits of one grant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Quota {
-    /// Whose calls are counted together.
+    /// The key under which calls are counted together.
     pub key: Digest,
-    /// How many there may be.
+    /// How many calls are allowed.
     pub limits: Limits,
 }
 
-/// A call that is one too many.
+/// The limit that a call has exceeded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct OverLimit {
     /// The number of calls that is allowed.

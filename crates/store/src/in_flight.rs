@@ -1,3 +1,5 @@
+//! Tracks which calls a task of this process is working on, so that abandoned ones are found.
+
 use std::collections::HashSet;
 use std::sync::Arc;
 
@@ -6,17 +8,19 @@ use uuid::Uuid;
 
 use crate::Seq;
 
-/// The right to end one call. If it is dropped before the call has a receipt, the call is handed to
-/// the next [`Store::claim_lapsed`](crate::Store::claim_lapsed), so no error path can lose it.
+/// The handle with which a call is finished. If it is dropped before the call has a receipt, the
+/// call is handed to the next [`Store::claim_lapsed`](crate::Store::claim_lapsed), so no error path
+/// can lose it.
 #[derive(Debug)]
 pub struct InFlight {
     pub(crate) ticket: Ticket,
-    /// Whether its intent may be stored although `begin` never said so, so that it was not forwarded.
+    /// Whether `begin` has not returned success, so the call was not forwarded even if its intent
+    /// is stored.
     pub(crate) is_unsent: bool,
-    held: Held,
+    active: ActiveCalls,
 }
 
-/// Where a call's intent is stored. Numbers are used again, so the id must match too.
+/// The row of a call's intent. Row numbers are reused, so the id must match too.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Ticket {
     pub number: u64,
@@ -34,31 +38,31 @@ impl InFlight {
 
 impl Drop for InFlight {
     fn drop(&mut self) {
-        let mut calls = self.held.0.lock();
-        calls.held.remove(&self.ticket.id);
+        let mut calls = self.active.0.lock();
+        calls.active.remove(&self.ticket.id);
         calls.unsent.extend(self.is_unsent.then_some(self.ticket.id));
     }
 }
 
 /// The calls that some task of this process is still working on.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Held(Arc<Mutex<Calls>>);
+pub(crate) struct ActiveCalls(Arc<Mutex<Calls>>);
 
 #[derive(Debug, Default)]
 struct Calls {
-    held: HashSet<Uuid>,
+    active: HashSet<Uuid>,
     /// The dropped calls that were [unsent](InFlight::is_unsent).
     unsent: HashSet<Uuid>,
 }
 
-impl Held {
-    /// `None` if another task holds the call.
+impl ActiveCalls {
+    /// Returns the handle for a call, or `None` if another task has it.
     pub fn take(&self, ticket: Ticket) -> Option<InFlight> {
         let mut calls = self.0.lock();
-        let is_free = calls.held.insert(ticket.id);
+        let is_free = calls.active.insert(ticket.id);
         is_free.then(|| {
             let is_unsent = calls.unsent.remove(&ticket.id);
-            InFlight { ticket, is_unsent, held: self.clone() }
+            InFlight { ticket, is_unsent, active: self.clone() }
         })
     }
 
@@ -73,6 +77,6 @@ impl Held {
     }
 
     pub fn count(&self) -> usize {
-        self.0.lock().held.len()
+        self.0.lock().active.len()
     }
 }

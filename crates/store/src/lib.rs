@@ -1,4 +1,4 @@
-//! A gateway's evidence, on SQLite or Postgres.
+//! Stores a gateway's evidence in SQLite or Postgres.
 //!
 //! A call is written as an [`Intent`] before it is forwarded, and becomes a receipt when it ends.
 //! Receipts and the gateway's other signed statements are [`Entry`]s, numbered in the order in which
@@ -13,6 +13,7 @@ pub mod upkeep;
 mod connect;
 mod contract;
 mod database;
+mod disk_space;
 mod error;
 mod guards;
 mod in_flight;
@@ -20,13 +21,13 @@ mod location;
 mod reader;
 mod receipts_dir;
 mod records;
-mod room;
 mod session;
 mod tables;
 mod writer;
 
 pub use contract::{Begun, Intent, Lapsed, Receipt, Revoked, Statement, Store, Unlogged};
 pub use database::{Database, Options};
+pub use disk_space::Volume;
 pub use error::{Error, Result};
 pub use guards::{
     Claims, Guards, Operation, OverLimit, Quota, Refusal, Request, RequestState, Reservation, Spend,
@@ -36,8 +37,7 @@ pub use location::Location;
 pub use reader::Reader;
 pub use receipts_dir::ReceiptsDir;
 pub use records::{Counts, Entry, Filter, Kind, Order, Page, Query, Records, Seq};
-pub use room::Volume;
 pub use tables::offers::Offer;
 pub use tables::sessions::{SessionClaim, SweptSessions};
 pub use upkeep::LogUse;
-pub(crate) use upkeep::Standing;
+pub(crate) use upkeep::StoreState;

@@ -1,3 +1,5 @@
+//! The location of a store: a directory, or a schema in Postgres.
+
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -22,8 +24,8 @@ pub enum Location {
 }
 
 impl Location {
-    /// The schema of a store that names none. It must not be a likely name for a role: Postgres looks
-    /// first in the schema that is named like the role, which would hide the tables of a log beside it.
+    /// The default schema. It must not be a likely name for a role: Postgres looks first in the
+    /// schema that is named like the role, which would hide the tables of a log beside it.
     pub const DEFAULT_SCHEMA: &str = "custody_store";
 
     /// Whether `dir` holds a store.

@@ -1,3 +1,5 @@
+//! Reads a store through a small pool of read-only connections.
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,18 +14,18 @@ use uuid::Uuid;
 use crate::connect::Access;
 use crate::session::Session;
 use crate::tables::{entries, intents, outbox, owners, requests, search};
-use crate::{Counts, Entry, Error, Kind, Location, Page, Query, Records, Result};
+use crate::{Counts, Entry, Error, Location, Page, Query, Records, Result};
 
-const CONNECTIONS: usize = 4;
+const MAX_CONNECTIONS: usize = 4;
 /// How long a read may take, its wait for a connection included.
 const READ_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// A store that is opened only to be read. It holds up no gateway, and changes nothing.
+/// A store that is opened for reading. It blocks no gateway, and changes nothing.
 #[derive(Clone)]
 pub struct Reader {
     location: Arc<Location>,
     idle: Arc<Mutex<Vec<Session>>>,
-    turns: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
 }
 
 impl Reader {
@@ -50,24 +52,24 @@ impl Reader {
     }
 
     pub(crate) fn new(location: &Location) -> Self {
-        let turns = Arc::new(Semaphore::new(CONNECTIONS));
-        Self { location: Arc::new(location.clone()), idle: Arc::default(), turns }
+        let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        Self { location: Arc::new(location.clone()), idle: Arc::default(), permits }
     }
 
-    /// Runs `work` on one state of the store.
+    /// Runs `work` on a snapshot of the store.
     pub(crate) async fn read<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut Tx) -> custody_sql::Result<T> + Send + 'static,
     ) -> Result<T> {
-        let outcome = tokio::time::timeout(READ_TIMEOUT, self.read_in_turn(work)).await;
+        let outcome = tokio::time::timeout(READ_TIMEOUT, self.read_with_permit(work)).await;
         outcome.map_err(|_| Error::timed_out(READ_TIMEOUT))?
     }
 
-    async fn read_in_turn<T: Send + 'static>(
+    async fn read_with_permit<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut Tx) -> custody_sql::Result<T> + Send + 'static,
     ) -> Result<T> {
-        let turn = self.turns.clone().acquire_owned().await;
+        let permit = self.permits.clone().acquire_owned().await;
         let Self { location, idle, .. } = self.clone();
         let reading = tokio::task::spawn_blocking(move || {
             let session = idle.lock().pop();
@@ -75,23 +77,23 @@ impl Reader {
             let outcome = session.transact(Mode::Snapshot, work);
             session.release_buffers();
             idle.lock().push(session);
-            drop(turn);
+            drop(permit);
             outcome
         });
         reading.await.map_err(|_| Error::closed())?
     }
 
     /// Closes the idle connections.
-    pub(crate) fn rest(&self) {
+    pub(crate) fn close_idle(&self) {
         self.idle.lock().clear();
     }
 }
 
-/// Whatever holds a [`Reader`] can be read.
+/// Any type that has a [`Reader`] implements [`Records`] through it.
 #[async_trait]
 impl<T: AsRef<Reader> + Send + Sync> Records for T {
     async fn get(&self, id: Uuid) -> Result<Option<Entry>> {
-        self.as_ref().read(move |tx| search::find(tx, Kind::Receipt, id)).await
+        Ok(self.page(&search::receipt_query(id)).await?.entries.pop())
     }
 
     async fn page(&self, query: &Query) -> Result<Page> {

@@ -1,4 +1,4 @@
-//! Reading evidence. The types serialize, so that a remote gateway can answer too.
+//! The [`Records`] trait for reading evidence. Its types serialize, so that it also works over HTTP.
 
 use async_trait::async_trait;
 use custody_evidence::head::Proof;
@@ -35,7 +35,7 @@ pub trait Records: Send + Sync {
     /// The largest signed tree head among the recent proofs.
     async fn newest_head(&self) -> Result<Option<Envelope>>;
 
-    /// How much work is open. Cheap enough for a health check.
+    /// Counts the unfinished work. This is cheap enough for a health check.
     async fn counts(&self) -> Result<Counts>;
 }
 
@@ -84,7 +84,8 @@ pub struct Entry {
     pub seq: Seq,
     /// What it is about.
     pub kind: Kind,
-    /// What lists show. A statement that is not about a call has only a time, and the nil id.
+    /// The fields that lists show. A statement that is not about a call has only a time, and the
+    /// nil id.
     pub summary: Summary,
     /// The statement.
     pub envelope: Envelope,
@@ -147,10 +148,10 @@ impl Filter {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Order {
-    /// From the last stored.
+    /// Starting with the last entry.
     #[default]
     NewestFirst,
-    /// From the first stored.
+    /// Starting with the first entry.
     OldestFirst,
 }
 
@@ -158,13 +159,13 @@ pub enum Order {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Query {
-    /// Which entries.
+    /// The entries to return.
     #[serde(default)]
     pub filter: Filter,
-    /// In which direction.
+    /// The order in which to return them.
     #[serde(default)]
     pub order: Order,
-    /// Only entries beyond this number, in that direction.
+    /// If set, only entries past this number in that order are returned.
     pub cursor: Option<Seq>,
     /// The most entries wanted. A page may hold fewer to bound its size in bytes.
     pub limit: usize,
@@ -181,7 +182,7 @@ pub struct Page {
     pub more: bool,
 }
 
-/// The open work of a store, over all its owners.
+/// The unfinished work of all owners of a store.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Counts {

@@ -1,4 +1,5 @@
-//! Reading a store through the gateway that has it open: one JSON request for each method of [`Records`].
+//! Reads a store over HTTP from the gateway that has it open, with one request for each [`Records`]
+//! method.
 
 use std::time::Duration;
 
@@ -20,13 +21,13 @@ use crate::{Counts, Entry, Error, Page, Query, Records, Result};
 pub const PATH: &str = "/v1/records";
 /// The most entries in one answer.
 const MAX_ENTRIES: usize = 1000;
-/// Longer than a gateway gives its own store.
+/// This is longer than the gateway's timeout for reading its store.
 const TIMEOUT: Duration = Duration::from_secs(90);
 
-/// One for each answer that is being made, and for each large one until it has been sent.
-static TURNS: Semaphore = Semaphore::const_new(2);
-const TURN_TIMEOUT: Duration = Duration::from_secs(20);
-const LARGE_ANSWER_BYTES: usize = 256 << 10;
+/// A response holds a permit while it is being built, and a large one until it has been sent.
+static PERMITS: Semaphore = Semaphore::const_new(2);
+const PERMIT_TIMEOUT: Duration = Duration::from_secs(20);
+const LARGE_RESPONSE_BYTES: usize = 256 << 10;
 
 /// A call of one method of [`Records`].
 #[derive(Serialize, Deserialize)]
@@ -42,25 +43,26 @@ pub enum Request {
     Counts,
 }
 
-/// A body, and its turn if it is large.
-struct Answer {
+/// A response body, with its permit if it is large.
+struct ResponseBody {
     body: Vec<u8>,
-    _turn: Option<SemaphorePermit<'static>>,
+    _permit: Option<SemaphorePermit<'static>>,
 }
 
-impl AsRef<[u8]> for Answer {
+impl AsRef<[u8]> for ResponseBody {
     fn as_ref(&self) -> &[u8] {
         &self.body
     }
 }
 
-/// The JSON body that answers `request`. Only a few large ones exist at a time, however many ask.
+/// Returns the JSON response to `request`. Only a few large ones exist at a time, to bound memory.
 pub async fn answer(records: &dyn Records, request: Request) -> Result<Bytes> {
-    let turn = timeout(TURN_TIMEOUT, TURNS.acquire()).await;
-    let turn = turn.map_err(|_| Error::Unavailable("others are reading it; try again".into()))?;
+    let permit = timeout(PERMIT_TIMEOUT, PERMITS.acquire()).await;
+    let permit =
+        permit.map_err(|_| Error::Unavailable("others are reading it; try again".into()))?;
     let body = read(records, request).await?;
-    let _turn = turn.ok().filter(|_| body.len() > LARGE_ANSWER_BYTES);
-    Ok(Bytes::from_owner(Answer { body, _turn }))
+    let _permit = permit.ok().filter(|_| body.len() > LARGE_RESPONSE_BYTES);
+    Ok(Bytes::from_owner(ResponseBody { body, _permit }))
 }
 
 async fn read(records: &dyn Records, request: Request) -> Result<Vec<u8>> {
@@ -82,7 +84,7 @@ async fn read(records: &dyn Records, request: Request) -> Result<Vec<u8>> {
     }
 }
 
-/// The store of a gateway elsewhere.
+/// The store of a remote gateway.
 pub struct Remote {
     client: reqwest::Client,
     url: Url,
@@ -90,14 +92,14 @@ pub struct Remote {
 }
 
 impl Remote {
-    /// Reads from the gateway at `origin`, showing it `token`.
+    /// Reads from the gateway at `origin`, with `token` as the bearer token.
     pub fn new(origin: &Url, token: Secret) -> Result<Self> {
         let builder = http::client(None).map_err(unavailable)?.no_proxy().timeout(TIMEOUT);
         let client = builder.build().map_err(unavailable)?;
         Ok(Self { client, url: origin.join(PATH).map_err(unavailable)?, token })
     }
 
-    async fn ask<T: DeserializeOwned>(&self, request: Request) -> Result<T> {
+    async fn send<T: DeserializeOwned>(&self, request: Request) -> Result<T> {
         let request =
             self.client.post(self.url.clone()).bearer_auth(self.token.expose()).json(&request);
         let response = request.send().await.map_err(unavailable)?;
@@ -117,30 +119,30 @@ fn unavailable(error: impl std::error::Error + 'static) -> Error {
 #[async_trait]
 impl Records for Remote {
     async fn get(&self, id: Uuid) -> Result<Option<Entry>> {
-        self.ask(Request::Get(id)).await
+        self.send(Request::Get(id)).await
     }
 
     async fn page(&self, query: &Query) -> Result<Page> {
-        self.ask(Request::Page(Box::new(query.clone()))).await
+        self.send(Request::Page(Box::new(query.clone()))).await
     }
 
     async fn in_flight(&self) -> Result<Vec<Summary>> {
-        self.ask(Request::InFlight).await
+        self.send(Request::InFlight).await
     }
 
     async fn pending_requests(&self) -> Result<Vec<Summary>> {
-        self.ask(Request::PendingRequests).await
+        self.send(Request::PendingRequests).await
     }
 
     async fn leaves(&self, from: u64, limit: usize) -> Result<Vec<Entry>> {
-        self.ask(Request::Leaves { from, limit }).await
+        self.send(Request::Leaves { from, limit }).await
     }
 
     async fn newest_head(&self) -> Result<Option<Envelope>> {
-        self.ask(Request::NewestHead).await
+        self.send(Request::NewestHead).await
     }
 
     async fn counts(&self) -> Result<Counts> {
-        self.ask(Request::Counts).await
+        self.send(Request::Counts).await
     }
 }

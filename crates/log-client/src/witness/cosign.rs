@@ -1,4 +1,4 @@
-//! C2SP `add-checkpoint`: a log pushes a checkpoint and a proof, and gets a cosignature.
+//! Serves C2SP `add-checkpoint`, with which a log pushes a checkpoint and gets a cosignature.
 
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
@@ -7,7 +7,7 @@ use custody_evidence::note::{Note, NoteHead, Signature, VerifierKey, parse_decim
 use custody_evidence::{Digest, PublicKey, Time, merkle};
 use tokio::sync::OwnedMutexGuard;
 
-use super::record::{ALARM, Folder, STATE, State};
+use super::directory::{ALARM, Folder, STATE, State};
 use super::{Witness, WitnessError};
 use crate::{HistoryError, LogReader};
 
@@ -23,7 +23,7 @@ pub struct Origin {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Refusal {
+pub enum PushError {
     #[error("{0}")]
     Malformed(String),
     #[error("this witness does not know that origin")]
@@ -35,10 +35,10 @@ pub enum Refusal {
     #[error("{0}")]
     Inconsistent(&'static str),
     #[error("the witness cannot read its records or reach that log; try again")]
-    Broken(#[from] WitnessError),
+    Internal(#[from] WitnessError),
 }
 
-impl IntoResponse for Refusal {
+impl IntoResponse for PushError {
     fn into_response(self) -> Response {
         let (status, kind) = match &self {
             Self::Malformed(_) => (StatusCode::BAD_REQUEST, "text/plain"),
@@ -46,7 +46,7 @@ impl IntoResponse for Refusal {
             Self::Unsigned => (StatusCode::FORBIDDEN, "text/plain"),
             Self::Conflict(_) => (StatusCode::CONFLICT, "text/x.tlog.size"),
             Self::Inconsistent(_) => (StatusCode::UNPROCESSABLE_ENTITY, "text/plain"),
-            Self::Broken(cause) => {
+            Self::Internal(cause) => {
                 tracing::error!("{cause}");
                 (StatusCode::INTERNAL_SERVER_ERROR, "text/plain")
             }
@@ -65,9 +65,9 @@ pub struct Push {
 }
 
 impl Push {
-    /// No signature is checked.
-    pub fn parse(body: &str) -> Result<Self, Refusal> {
-        let malformed = |problem: &str| Refusal::Malformed(problem.to_owned());
+    /// Parses a request body, without checking any signature.
+    pub fn parse(body: &str) -> Result<Self, PushError> {
+        let malformed = |problem: &str| PushError::Malformed(problem.to_owned());
         let (preamble, note) = body.split_once("\n\n").ok_or_else(|| malformed("no empty line"))?;
         let mut lines = preamble.split('\n');
         let old = lines.next().and_then(|line| parse_decimal(line.strip_prefix("old ")?));
@@ -82,8 +82,9 @@ impl Push {
 }
 
 impl Witness {
-    /// Takes the origin's pushes from now on, and says whether the origin is this tree's. The first
-    /// tree to show one keeps it, and a listed one needs a listed key, so no log takes over another's.
+    /// Accepts the origin's pushes from now on, and returns whether the origin belongs to this
+    /// tree. The first tree to use an origin keeps it, and a listed origin needs a listed key, so
+    /// no log can take over another's.
     pub(super) fn learn_origin(&self, name: &str, origin: Origin) -> bool {
         let listed = self.listed_keys(name);
         if !listed.is_empty() && !listed.iter().any(|listed| origin.keys.contains(&listed.key)) {
@@ -97,10 +98,10 @@ impl Witness {
         is_own
     }
 
-    /// Whoever signs for an origin holds its turn from comparing until the new state is stored.
-    pub(super) async fn turn_of(&self, origin: &str) -> OwnedMutexGuard<()> {
-        let turn = self.turns.lock().entry(origin.to_owned()).or_default().clone();
-        turn.lock_owned().await
+    /// Locks an origin. A signer holds the lock from its comparison until the new state is stored.
+    pub(super) async fn lock_origin(&self, origin: &str) -> OwnedMutexGuard<()> {
+        let lock = self.origin_locks.lock().entry(origin.to_owned()).or_default().clone();
+        lock.lock_owned().await
     }
 
     /// The last tree that was cosigned for `origin`, which at first is the empty one.
@@ -121,28 +122,28 @@ impl Witness {
         self.listed_origins.lock().iter().filter(|key| key.name == origin).cloned().collect()
     }
 
-    pub(super) async fn add_checkpoint(&self, body: &str) -> Result<Signature, Refusal> {
+    pub(super) async fn add_checkpoint(&self, body: &str) -> Result<Signature, PushError> {
         let Push { old, proof, note, head } = Push::parse(body)?;
         let followed = self.followed_origins.lock().get(&head.origin).cloned();
         let signature = self.log_signature(&note, &head.origin, followed.as_ref())?;
         if old > head.tree.0 {
-            return Err(Refusal::Malformed(
+            return Err(PushError::Malformed(
                 "the old size is larger than the checkpoint's".to_owned(),
             ));
         }
 
-        let _turn = self.turn_of(&head.origin).await;
+        let _lock = self.lock_origin(&head.origin).await;
         let cosigned = self.last_cosigned(&head.origin).await?;
         if old != cosigned.0 {
-            return Err(Refusal::Conflict(cosigned.0));
+            return Err(PushError::Conflict(cosigned.0));
         }
         if !merkle::extends(cosigned, head.tree, &proof) {
-            return Err(Refusal::Inconsistent(
+            return Err(PushError::Inconsistent(
                 "the checkpoint does not extend the last one cosigned",
             ));
         }
         if let Some(followed) = followed {
-            followed.admit(head.tree).await?;
+            followed.check_same_history(head.tree).await?;
         }
         let cosignature = note.cosignature(&self.settings.name, &self.settings.key, Time::now());
         let kept = Note { text: note.text, signatures: vec![signature, cosignature.clone()] };
@@ -150,33 +151,33 @@ impl Witness {
         Ok(cosignature)
     }
 
-    /// Keys that the configuration lists for an origin stand in place of any that were learned.
+    /// Finds the log's signature. Keys that are configured for an origin replace any that were learned.
     fn log_signature(
         &self,
         note: &Note,
         origin: &str,
         followed: Option<&Origin>,
-    ) -> Result<Signature, Refusal> {
+    ) -> Result<Signature, PushError> {
         let mut keys = self.listed_keys(origin);
         if keys.is_empty() {
-            let learned = &followed.ok_or(Refusal::UnknownOrigin)?.keys;
+            let learned = &followed.ok_or(PushError::UnknownOrigin)?.keys;
             keys.extend(learned.iter().map(|key| VerifierKey::log(origin, *key)));
         }
-        keys.iter().find_map(|key| note.signature_of(key)).cloned().ok_or(Refusal::Unsigned)
+        keys.iter().find_map(|key| note.signature_of(key)).cloned().ok_or(PushError::Unsigned)
     }
 }
 
 impl Origin {
     /// One key signs both what is fetched and what is pushed, so the two must be one history.
-    async fn admit(&self, pushed: (u64, Digest)) -> Result<(), Refusal> {
+    async fn check_same_history(&self, pushed: (u64, Digest)) -> Result<(), PushError> {
         if self.folder.get(ALARM).await?.is_some() {
-            return Err(Refusal::Inconsistent("this witness has seen that log misbehave"));
+            return Err(PushError::Inconsistent("this witness has seen that log misbehave"));
         }
         let Some(state) = self.folder.read::<State>(STATE).await? else { return Ok(()) };
         let [older, newer] = by_size(state.tree(), pushed);
         self.log.prove_extension(older, newer).await.map_err(|error| match error {
             HistoryError::Broken(_) => {
-                Refusal::Inconsistent("this witness has signed another history of that log")
+                PushError::Inconsistent("this witness has signed another history of that log")
             }
             HistoryError::Unavailable(cause) => WitnessError::from(cause).into(),
         })

@@ -1,4 +1,4 @@
-//! One look at one tree: its newest checkpoint, and then its live head.
+//! Checks a tree's newest checkpoint and its live head, and countersigns the checkpoint.
 
 use std::fmt;
 use std::time::Duration;
@@ -9,14 +9,14 @@ use custody_evidence::{Envelope, PublicKey, Time};
 use tokio::sync::{OnceCell, OwnedMutexGuard};
 
 use super::cosign::{Origin, by_size};
-use super::record::{ALARM, Folder, LATEST, STATE, State, WAITING, Waiting};
+use super::directory::{ALARM, Folder, LATEST, PENDING, PendingSize, STATE, State};
 use super::{Target, Witness, WitnessError};
 use crate::{CheckpointReader, FetchError, HistoryError, LogReader, SignedHead};
 
-/// Longer than a log believes its signer's key document.
+/// This is longer than a log caches its signer's key document.
 const KEY_CHANGE_DELAY: Duration = Duration::from_millis(1500);
 
-/// What a witness made of a tree.
+/// The result of checking a tree.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Verdict {
     /// It signed the checkpoint of this size.
@@ -25,7 +25,7 @@ pub enum Verdict {
     Unchanged(u64),
     /// It raised the alarm, for this reason.
     Refused(String),
-    /// It could not look, for this reason.
+    /// It could not check the tree, for this reason.
     Unavailable(String),
 }
 
@@ -40,23 +40,23 @@ impl fmt::Display for Verdict {
     }
 }
 
-/// How one look at one tree went.
+/// The result of one round for one tree.
 #[derive(Debug)]
 pub struct TreeRound {
-    /// What came of this look.
+    /// The result of the check.
     pub verdict: Verdict,
-    /// Where the tree stands after it.
+    /// The tree's status after the check.
     pub status: WatchedTree,
 }
 
 impl Witness {
     /// An alarm is never taken back, so a wall clock that jumps must not raise one.
-    fn steady_now(&self) -> Time {
+    fn monotonic_now(&self) -> Time {
         self.opened.0.plus(self.opened.1.elapsed())
     }
 
-    /// The `verdict` on the tree whose records are in `folder`, with where it stands.
-    pub(super) async fn conclude(
+    /// Combines `verdict` with the status of the tree whose records are in `folder`.
+    pub(super) async fn report(
         &self,
         folder: &Folder,
         tenant: &str,
@@ -65,42 +65,39 @@ impl Witness {
     ) -> TreeRound {
         let witnessed_size =
             folder.read::<State>(STATE).await.ok().flatten().map(|state| state.tree_size);
-        let waiting = folder.read::<Waiting>(WAITING).await.ok().flatten();
-        let waiting = waiting.filter(|waiting| Some(waiting.tree_size) > witnessed_size);
+        let pending = folder.read::<PendingSize>(PENDING).await.ok().flatten();
+        let pending = pending.filter(|pending| Some(pending.tree_size) > witnessed_size);
         let alarm = match folder.read::<Alarm>(ALARM).await {
             Ok(alarm) => alarm.map(|alarm| alarm.reason),
             Err(error) => Some(error.to_string()),
         };
+        let error = if let Verdict::Unavailable(why) = &verdict { Some(why.clone()) } else { None };
         let status = WatchedTree {
             tenant: tenant.to_owned(),
             witnessed_size,
             log_size,
-            lag_seconds: waiting
-                .map_or(0, |waiting| self.steady_now().since(waiting.since).as_secs()),
-            error: if let Verdict::Unavailable(reason) = &verdict {
-                Some(reason.clone())
-            } else {
-                None
-            },
+            lag_seconds: pending
+                .map_or(0, |pending| self.monotonic_now().since(pending.since).as_secs()),
+            error,
             alarm,
         };
         TreeRound { verdict, status }
     }
 }
 
-/// What ends a look early.
-enum Stop {
+/// An error that ends the check of a tree.
+enum CheckError {
     Alarm(String, Option<Box<Envelope>>),
     Unavailable(String),
 }
 
-impl Stop {
+impl CheckError {
     fn alarm(reason: impl Into<String>, envelope: &Envelope) -> Self {
         Self::Alarm(reason.into(), Some(Box::new(envelope.clone())))
     }
 }
 
-impl<E: Into<WitnessError>> From<E> for Stop {
+impl<E: Into<WitnessError>> From<E> for CheckError {
     fn from(error: E) -> Self {
         Self::Unavailable(error.into().to_string())
     }
@@ -135,44 +132,40 @@ impl<'a> Follower<'a> {
 
     pub async fn follow(&self, tenant: String) -> TreeRound {
         let (folder, mut log_size) = (self.folder.within(&tenant), None);
-        let look = async {
+        let check = async {
             let (verdict, state) = self.follow_checkpoint(&tenant, &folder).await?;
             let head = self.live_head(&tenant, &state).await?;
             log_size = Some(head.head.tree_size);
-            self.wait_for(&folder, &state, &head).await.map(|()| verdict)
+            self.check_lag(&folder, &state, &head).await.map(|()| verdict)
         };
-        let verdict = match look.await {
+        let verdict = match check.await {
             Ok(verdict) => verdict,
-            Err(Stop::Unavailable(reason)) => Verdict::Unavailable(reason),
-            Err(Stop::Alarm(reason, envelope)) => {
+            Err(CheckError::Unavailable(reason)) => Verdict::Unavailable(reason),
+            Err(CheckError::Alarm(reason, envelope)) => {
                 let (tenant, checkpoint) = (tenant.clone(), envelope.map(|boxed| *boxed));
-                match folder
-                    .raise(Alarm { tenant, at: Time::now(), reason: reason.clone(), checkpoint })
-                    .await
-                {
-                    Ok(()) => Verdict::Refused(reason),
-                    Err(error) => Verdict::Refused(format!(
-                        "{reason}; and the alarm was not written: {error}"
-                    )),
-                }
+                let alarm = Alarm { tenant, at: Time::now(), reason: reason.clone(), checkpoint };
+                Verdict::Refused(match folder.raise(alarm).await {
+                    Ok(()) => reason,
+                    Err(error) => format!("{reason}; and the alarm was not written: {error}"),
+                })
             }
         };
-        self.witness.conclude(&folder, &tenant, verdict, log_size).await
+        self.witness.report(&folder, &tenant, verdict, log_size).await
     }
 
     async fn follow_checkpoint(
         &self,
         tenant: &str,
         folder: &Folder,
-    ) -> Result<(Verdict, State), Stop> {
+    ) -> Result<(Verdict, State), CheckError> {
         let checkpoint = self.checkpoints.latest(tenant).await?;
-        let Checkpoint { envelope, .. } =
-            checkpoint.ok_or_else(|| Stop::Unavailable("no checkpoint is published".to_owned()))?;
+        let Checkpoint { envelope, .. } = checkpoint
+            .ok_or_else(|| CheckError::Unavailable("no checkpoint is published".to_owned()))?;
         let signed = SignedHead::read(envelope.clone())
-            .map_err(|error| Stop::alarm(error.to_string(), &envelope))?;
+            .map_err(|error| CheckError::alarm(error.to_string(), &envelope))?;
         let keys = self.keys_for(&signed).await?;
         let keys = keys.ok_or_else(|| {
-            Stop::alarm("none of the log's keys signed its checkpoint", &envelope)
+            CheckError::alarm("none of the log's keys signed its checkpoint", &envelope)
         })?;
         let head = &signed.head;
         let state = State {
@@ -180,7 +173,7 @@ impl<'a> Follower<'a> {
             root_hash: head.root_hash,
             log_id: head.log.clone(),
         };
-        let _turn = self.agree_with_pushes(tenant, &signed, keys).await?;
+        let _lock = self.check_against_pushes(tenant, &signed, keys).await?;
         let before = folder.read::<State>(STATE).await?;
         if let Some(before) = &before {
             self.check_extends(tenant, before, &signed).await?;
@@ -206,40 +199,45 @@ impl<'a> Follower<'a> {
         Ok((Verdict::Countersigned(state.tree_size), state))
     }
 
-    /// Holds the head to what the log has pushed, and keeps further pushes waiting meanwhile.
-    async fn agree_with_pushes(
+    /// Checks that the head agrees with what the log has pushed, and returns the lock that delays
+    /// further pushes.
+    async fn check_against_pushes(
         &self,
         tenant: &str,
         signed: &SignedHead,
         keys: &[PublicKey],
-    ) -> Result<Option<OwnedMutexGuard<()>>, Stop> {
+    ) -> Result<Option<OwnedMutexGuard<()>>, CheckError> {
         let (NoteHead { origin, tree }, log) = ((&signed.head).into(), self.log.tenant(tenant));
         let followed =
             Origin { keys: keys.to_vec(), folder: self.folder.within(tenant), log: log.clone() };
         if !self.witness.learn_origin(&origin, followed) {
             return Ok(None);
         }
-        let turn = self.witness.turn_of(&origin).await;
+        let lock = self.witness.lock_origin(&origin).await;
         let [older, newer] = by_size(self.witness.last_cosigned(&origin).await?, tree);
         match log.prove_extension(older, newer).await {
-            Ok(()) => Ok(Some(turn)),
+            Ok(()) => Ok(Some(lock)),
             Err(HistoryError::Unavailable(error)) => Err(error.into()),
-            Err(HistoryError::Broken(reason)) => {
-                Err(Stop::alarm(format!("it pushed another history: {reason}"), &signed.envelope))
-            }
+            Err(HistoryError::Broken(reason)) => Err(CheckError::alarm(
+                format!("it pushed another history: {reason}"),
+                &signed.envelope,
+            )),
         }
     }
 
-    /// A log can go wrong behind checkpoints that stand still, so its own head is examined too.
-    async fn live_head(&self, tenant: &str, state: &State) -> Result<SignedHead, Stop> {
+    /// A log may change its history without publishing a checkpoint, so its live head is checked too.
+    async fn live_head(&self, tenant: &str, state: &State) -> Result<SignedHead, CheckError> {
         let signed = match self.log.tenant(tenant).head().await {
             Err(FetchError::Status { status: 409, message, .. }) => {
-                return Err(Stop::Alarm(message, None));
+                return Err(CheckError::Alarm(message, None));
             }
             other => other?,
         };
         if self.keys_for(&signed).await?.is_none() {
-            return Err(Stop::alarm("none of the log's keys signed its head", &signed.envelope));
+            return Err(CheckError::alarm(
+                "none of the log's keys signed its head",
+                &signed.envelope,
+            ));
         }
         self.check_extends(tenant, state, &signed).await.map(|()| signed)
     }
@@ -249,42 +247,47 @@ impl<'a> Follower<'a> {
         tenant: &str,
         before: &State,
         signed: &SignedHead,
-    ) -> Result<(), Stop> {
+    ) -> Result<(), CheckError> {
         if signed.head.log != before.log_id {
             let [old, new] =
                 [&before.log_id, &signed.head.log].map(|id| id.as_deref().unwrap_or_default());
-            return Err(Stop::alarm(
+            return Err(CheckError::alarm(
                 format!("the log id changed from {old:?} to {new:?}"),
                 &signed.envelope,
             ));
         }
         match self.log.tenant(tenant).prove_extension(before.tree(), signed.head.tree()).await {
             Ok(()) => Ok(()),
-            Err(HistoryError::Broken(reason)) => Err(Stop::alarm(reason, &signed.envelope)),
+            Err(HistoryError::Broken(reason)) => Err(CheckError::alarm(reason, &signed.envelope)),
             Err(HistoryError::Unavailable(error)) => Err(error.into()),
         }
     }
 
     /// Leaves that never reach a checkpoint are never witnessed, so waiting too long is an alarm.
-    async fn wait_for(
+    async fn check_lag(
         &self,
         folder: &Folder,
         state: &State,
         live: &SignedHead,
-    ) -> Result<(), Stop> {
+    ) -> Result<(), CheckError> {
         let (witnessed, tree_size) = (state.tree_size, live.head.tree_size);
-        let now = self.witness.steady_now();
-        match folder.read::<Waiting>(WAITING).await?.filter(|waiting| waiting.tree_size > witnessed)
+        let now = self.witness.monotonic_now();
+        match folder
+            .read::<PendingSize>(PENDING)
+            .await?
+            .filter(|pending| pending.tree_size > witnessed)
         {
-            Some(Waiting { tree_size, since, .. }) if now.since(since) > self.target.max_lag() => {
+            Some(PendingSize { tree_size, since, .. })
+                if now.since(since) > self.target.max_lag() =>
+            {
                 let reason = format!(
                     "checkpoints have stalled at size {witnessed}, though the log has had {tree_size} leaves since {since}"
                 );
-                Err(Stop::alarm(reason, &live.envelope))
+                Err(CheckError::alarm(reason, &live.envelope))
             }
-            None if tree_size > witnessed => {
-                Ok(folder.write(WAITING, &Waiting { version: 1, tree_size, since: now }).await?)
-            }
+            None if tree_size > witnessed => Ok(folder
+                .write(PENDING, &PendingSize { version: 1, tree_size, since: now })
+                .await?),
             _ => Ok(()),
         }
     }
@@ -328,10 +331,10 @@ mod tests {
         let root_hash = merkle::empty_root();
         let live = TreeHead { tree_size: 1, root_hash, timestamp: since, log: None }.sign(key);
         let state = State { tree_size: 0, root_hash, log_id: None };
-        folder.write(WAITING, &Waiting { version: 1, tree_size: 1, since }).await.unwrap();
-        let outcome = follower.wait_for(folder, &state, &SignedHead::read(live).unwrap()).await;
-        let round = witness.conclude(folder, "default", Verdict::Unchanged(0), Some(1)).await;
-        (matches!(outcome, Err(Stop::Alarm(..))), round.status.lag_seconds / 3600)
+        folder.write(PENDING, &PendingSize { version: 1, tree_size: 1, since }).await.unwrap();
+        let outcome = follower.check_lag(folder, &state, &SignedHead::read(live).unwrap()).await;
+        let round = witness.report(folder, "default", Verdict::Unchanged(0), Some(1)).await;
+        (matches!(outcome, Err(CheckError::Alarm(..))), round.status.lag_seconds / 3600)
     }
 
     #[tokio::test]

@@ -1,12 +1,12 @@
-//! A witness: it signs a log's head only once the log has shown that it extends the last one.
+//! A witness, which signs a log's tree head only after the log has proved that it extends the last one.
 //!
 //! It [follows](Witness::follow) Custody logs by fetching their checkpoints, and takes C2SP
 //! checkpoints that are pushed to its [`router`]. All that it knows is in one directory, which can
 //! be served as it is.
 
 mod cosign;
+mod directory;
 mod follow;
-mod record;
 mod server;
 
 use std::collections::{BTreeSet, HashMap};
@@ -32,13 +32,13 @@ use url::Url;
 // Public only for the fuzz targets.
 #[doc(hidden)]
 pub use self::cosign::Push;
+use self::directory::Folder;
 use self::follow::Follower;
 pub use self::follow::{TreeRound, Verdict};
-use self::record::Folder;
 pub use self::server::router;
 use crate::{Endpoint, FetchError, LogReader};
 
-const TREES_AT_ONCE: usize = 8;
+const CONCURRENT_TREES: usize = 8;
 /// A log cannot make its witness follow more trees than this.
 const MAX_TENANTS: usize = 10_000;
 
@@ -48,10 +48,10 @@ pub enum WitnessError {
     /// Its settings or its own files are wrong.
     #[error("{0}")]
     Invalid(String),
-    /// Its directory failed.
+    /// A record in its directory cannot be read or written.
     #[error(transparent)]
     Directory(#[from] BucketError),
-    /// Its directory failed.
+    /// Its directory cannot be locked.
     #[error(transparent)]
     File(#[from] FileError),
     /// A log or its checkpoints could not be read.
@@ -59,7 +59,7 @@ pub enum WitnessError {
     Fetch(#[from] FetchError),
 }
 
-/// Who a witness is, and where it keeps its records.
+/// A witness's keys, name and directory.
 pub struct Settings {
     /// The key that signs.
     pub key: PrivateKey,
@@ -81,7 +81,7 @@ impl Settings {
     }
 }
 
-/// What a witness watches.
+/// The logs that a witness watches.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Config {
@@ -148,7 +148,7 @@ impl Config {
     }
 }
 
-/// How one round over one log went.
+/// The result of one round for one log.
 #[derive(Debug)]
 pub struct Round {
     /// The log's name.
@@ -159,7 +159,7 @@ pub struct Round {
     pub trees: Vec<TreeRound>,
 }
 
-/// A witness at work. No other can use its directory meanwhile.
+/// A running witness. It holds a lock on its directory.
 pub struct Witness {
     settings: Settings,
     root: Folder,
@@ -167,14 +167,14 @@ pub struct Witness {
     /// When it started, by the wall clock and by one that does not jump.
     opened: (Time, Instant),
     following: tokio::sync::Mutex<()>,
-    turns: Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>,
+    origin_locks: Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>,
     followed_origins: Mutex<HashMap<String, cosign::Origin>>,
     listed_origins: Mutex<Vec<VerifierKey>>,
     status: Mutex<WitnessStatus>,
 }
 
 impl Witness {
-    /// Takes the directory, making it if need be.
+    /// Locks the directory, and creates it if it is missing.
     pub fn open(settings: Settings) -> Result<Self, WitnessError> {
         if !is_key_name(&settings.name) {
             return Err(WitnessError::Invalid(
@@ -191,14 +191,15 @@ impl Witness {
                 settings.out.display()
             )),
         })?;
-        let (following, turns, followed_origins, listed_origins, status) = Default::default();
+        let (following, origin_locks, followed_origins, listed_origins, status) =
+            Default::default();
         Ok(Self {
             settings,
             opened: (Time::now(), Instant::now()),
             root,
             _lock: lock,
             following,
-            turns,
+            origin_locks,
             followed_origins,
             listed_origins,
             status,
@@ -215,16 +216,16 @@ impl Witness {
         *self.listed_origins.lock() = logs.to_vec();
     }
 
-    /// Looks at one log once.
+    /// Checks one log once.
     pub async fn follow(&self, target: &Target) -> Round {
-        let _turn = self.following.lock().await;
+        let _lock = self.following.lock().await;
         self.follow_log(target).await
     }
 
-    /// Looks at every log once, and updates the status and the metrics.
+    /// Checks every log once, and updates the status and the metrics.
     pub async fn round(&self, config: &Config) -> Vec<Round> {
         self.accept(&config.c2sp_logs);
-        let _turn = self.following.lock().await;
+        let _lock = self.following.lock().await;
         let rounds = join_all(config.logs.iter().map(|target| self.follow_log(target))).await;
         let watched = |round: &Round| WatchedLog {
             name: round.name.clone(),
@@ -233,7 +234,7 @@ impl Witness {
             tenants: round.trees.iter().map(|tree| WatchedTree::clone(&tree.status)).collect(),
         };
         let status = WitnessStatus { logs: rounds.iter().map(watched).collect() };
-        server::measure(&status);
+        server::update_metrics(&status);
         *self.status.lock() = status;
         rounds
     }
@@ -248,25 +249,23 @@ impl Witness {
         let (follower, listed) = match self.prepare(target, &folder).await {
             Ok(prepared) => prepared,
             Err(error) => {
-                let mut trees = Vec::new();
-                let default = (remembered.is_empty() && target.tenants.is_empty())
-                    .then(|| DEFAULT_TENANT.to_owned());
-                for tenant in remembered
-                    .iter()
-                    .chain(&target.tenants)
-                    .chain(&default)
-                    .collect::<BTreeSet<_>>()
-                {
+                let (mut tenants, mut trees) = (remembered, Vec::new());
+                tenants.extend(target.tenants.iter().cloned());
+                if tenants.is_empty() {
+                    tenants.insert(DEFAULT_TENANT.to_owned());
+                }
+                for tenant in &tenants {
                     let verdict = Verdict::Unavailable(error.to_string());
-                    trees.push(self.conclude(&folder.within(tenant), tenant, verdict, None).await);
+                    trees.push(self.report(&folder.within(tenant), tenant, verdict, None).await);
                 }
                 return Round { name: target.name.clone(), error: Some(error.to_string()), trees };
             }
         };
-        // A log must not shake its witness off a tree by leaving it out of the index.
+        // Trees that were followed before stay followed, so a log cannot hide one by dropping it
+        // from its index.
         let tenants: Vec<_> = listed.union(&remembered).cloned().collect();
-        let looks = stream::iter(tenants).map(|tenant| follower.follow(tenant));
-        let mut trees: Vec<_> = looks.buffered(TREES_AT_ONCE).collect().await;
+        let checks = stream::iter(tenants).map(|tenant| follower.follow(tenant));
+        let mut trees: Vec<_> = checks.buffered(CONCURRENT_TREES).collect().await;
         trees.retain(|TreeRound { status, .. }| {
             listed.contains(&status.tenant) || status.error.is_none() || status.alarm.is_some()
         });
@@ -303,7 +302,9 @@ impl Witness {
         let entries =
             fs::read_dir(self.settings.out.join(&target.name)).into_iter().flatten().flatten();
         entries
-            .filter(|entry| target.tenants.is_empty() && entry.path().join(record::STATE).exists())
+            .filter(|entry| {
+                target.tenants.is_empty() && entry.path().join(directory::STATE).exists()
+            })
             .filter_map(|entry| entry.file_name().into_string().ok())
             .collect()
     }

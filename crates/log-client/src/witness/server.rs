@@ -1,4 +1,4 @@
-//! What a running witness serves: its files, its status, and `add-checkpoint`.
+//! The HTTP API of a witness: its files, its status, and `add-checkpoint`.
 
 use std::sync::{Arc, LazyLock};
 
@@ -16,10 +16,10 @@ use prometheus::GaugeVec;
 use serde_json::json;
 
 use super::Witness;
-use super::cosign::{CHECKPOINT, Refusal};
-use super::record::{LATEST, STATE};
+use super::cosign::{CHECKPOINT, PushError};
+use super::directory::{LATEST, STATE};
 
-/// Room for a hundred post-quantum cosignatures.
+/// This is enough for a hundred post-quantum cosignatures.
 const MAX_PUSH_BYTES: usize = 512 << 10;
 
 static GAUGES: LazyLock<[GaugeVec; 5]> = LazyLock::new(|| {
@@ -56,14 +56,14 @@ pub fn router(witness: Arc<Witness>) -> Router {
         .merge(metrics::router())
 }
 
-async fn add_checkpoint(State(witness): Shared, body: String) -> Result<String, Refusal> {
-    // A caller who hangs up must not end the turn while its write is still under way.
+async fn add_checkpoint(State(witness): Shared, body: String) -> Result<String, PushError> {
+    // The work is spawned, so that a caller who hangs up does not release the lock during a write.
     let pushed = tokio::spawn(async move { witness.add_checkpoint(&body).await }).await;
     let cosignature = pushed.map_err(|error| super::WitnessError::Invalid(error.to_string()))??;
     Ok(cosignature.to_string())
 }
 
-async fn file(State(witness): Shared, Path(path): Path<String>) -> Result<Response, Refusal> {
+async fn file(State(witness): Shared, Path(path): Path<String>) -> Result<Response, PushError> {
     let contents = if is_record(&path) { witness.root.get(&path).await? } else { None };
     let Some(contents) = contents else { return Ok(StatusCode::NOT_FOUND.into_response()) };
     let kind =
@@ -83,7 +83,7 @@ fn is_record(path: &str) -> bool {
             || name.strip_suffix(".json").is_some_and(is_copy))
 }
 
-pub(super) fn measure(status: &WitnessStatus) {
+pub(super) fn update_metrics(status: &WitnessStatus) {
     GAUGES.iter().for_each(GaugeVec::reset);
     for (log, tree) in
         status.logs.iter().flat_map(|log| log.tenants.iter().map(move |tree| (log, tree)))

@@ -1,4 +1,4 @@
-//! `/admin`: who gets in, and the JSON API.
+//! The `/admin` routes: their authentication, and the JSON API.
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
@@ -22,15 +22,20 @@ use serde_json::{Value, json};
 
 use super::extract::{Params, read_json};
 use super::read::{Query, audit_entries};
-use super::{Answer, Log, Welcome, no_route, page};
+use super::{JsonResult, Log, Welcome, no_route, page};
 use crate::registry::{Plan, Tenant, TenantSettings, Token, usage_csv};
 use crate::{LogError, Service};
 
-const GUESSES: Rate = Rate { interval: Duration::from_secs(60), burst: 5 };
+const WRONG_TOKEN_RATE: Rate = Rate { interval: Duration::from_secs(60), burst: 5 };
 
-/// Who is asking, as the audit trail names them.
+/// An authenticated request: the log, and the administrator's name for the audit trail.
 #[derive(Clone)]
-pub struct Actor(pub String);
+pub struct Admin {
+    pub log: Arc<Service>,
+    pub actor: String,
+}
+
+pub type Auth = Extension<Admin>;
 
 pub fn router(service: Arc<Service>) -> Router<Arc<Service>> {
     let page =
@@ -50,12 +55,12 @@ pub fn router(service: Arc<Service>) -> Router<Arc<Service>> {
         .route("/admin/usage.csv", get(usage_as_csv))
         .route("/admin/audit", get(audit))
         .route("/admin/{*other}", any(no_route))
-        .route_layer(from_fn_with_state((service, Arc::default()), guard));
+        .route_layer(from_fn_with_state((service, Arc::default()), authenticate));
     security_headers(routes, ConnectSrc::SameOrigin)
 }
 
-async fn guard(
-    State((log, guesses)): State<(Arc<Service>, Arc<Throttle<IpAddr>>)>,
+async fn authenticate(
+    State((log, throttle)): State<(Arc<Service>, Arc<Throttle<IpAddr>>)>,
     ConnectInfo(peer): ConnectInfo<SocketAddr>,
     mut request: Request,
     next: Next,
@@ -64,8 +69,9 @@ async fn guard(
     let offered = credentials(request.headers());
     let is_wrong =
         offered.as_ref().is_some_and(|(_, token)| Some(token) != log.options.admin_token.as_ref());
-    // While throttled, the right token is refused too; otherwise the answer would still tell guesses apart.
-    if let Err(retry_after) = guesses.take_if(network(address), GUESSES, is_wrong) {
+    // While throttled, the right token is refused too. Otherwise the response would still confirm a
+    // guess.
+    if let Err(retry_after) = throttle.take_if(network(address), WRONG_TOKEN_RATE, is_wrong) {
         let reason = "too many wrong tokens from this address; wait a minute".to_owned();
         return LogError::Limited { reason, retry_after }.into_response();
     }
@@ -77,10 +83,11 @@ async fn guard(
         return error.into_response();
     }
     let is_change = !request.method().is_safe();
-    request.extensions_mut().insert(Actor(format!("admin:{user}@{address}")));
+    let actor = format!("admin:{user}@{address}");
+    request.extensions_mut().insert(Admin { log: log.clone(), actor });
     let response = next.run(request).await;
     if is_change {
-        log.note_change();
+        log.invalidate_cache();
     }
     response
 }
@@ -92,7 +99,7 @@ fn credentials(headers: &HeaderMap) -> Option<(String, Secret)> {
     let (scheme, encoded) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     let pair = String::from_utf8(from_base64(encoded.trim()).ok()?).ok()?;
     let (user, password) = pair.split_once(':').filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
-    // Somebody will paste the token into both fields, and tenants read the trail.
+    // The token may be pasted into both fields, and must not reach the audit trail, which tenants read.
     let user = if user.contains(password) { "browser" } else { user };
     Some((user.chars().take(64).collect(), Secret::new(password)))
 }
@@ -114,15 +121,11 @@ async fn info(State(log): Log) -> Json<Value> {
     Json(json!({ "publicUrl": public_url, "checkpointsUrl": checkpoints_url, "keyid": keyid }))
 }
 
-async fn tenants(State(log): Log) -> Answer<Vec<Tenant>> {
+async fn tenants(State(log): Log) -> JsonResult<Vec<Tenant>> {
     log.registry.tenants().await.map(Json)
 }
 
-async fn add_tenant(
-    State(log): Log,
-    Extension(Actor(actor)): Extension<Actor>,
-    request: Request,
-) -> Answer<Tenant> {
+async fn add_tenant(admin: Auth, request: Request) -> JsonResult<Tenant> {
     #[derive(Deserialize)]
     struct Body {
         id: String,
@@ -130,15 +133,10 @@ async fn add_tenant(
         settings: TenantSettings,
     }
     let Body { id, settings } = read_json(request, MAX_APPEND_BYTES).await?;
-    log.registry.add_tenant(&actor, &id, &settings).await.map(Json)
+    admin.log.registry.add_tenant(&admin.actor, &id, &settings).await.map(Json)
 }
 
-async fn set_tenant(
-    State(log): Log,
-    Extension(Actor(actor)): Extension<Actor>,
-    Path(id): Path<String>,
-    request: Request,
-) -> Answer<Tenant> {
+async fn set_tenant(admin: Auth, Path(id): Path<String>, request: Request) -> JsonResult<Tenant> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Body {
@@ -147,74 +145,58 @@ async fn set_tenant(
         settings: TenantSettings,
     }
     let Body { token_hashes, settings } = read_json(request, MAX_APPEND_BYTES).await?;
-    log.registry.set_tenant(&actor, &id, &settings).await?;
+    admin.log.registry.set_tenant(&admin.actor, &id, &settings).await?;
     if let Some(hashes) = token_hashes {
-        log.registry.declare_tokens(&actor, &id, &hashes).await?;
+        admin.log.registry.declare_tokens(&admin.actor, &id, &hashes).await?;
     }
-    log.registry.existing_tenant(&id).await.map(Json)
+    admin.log.registry.existing_tenant(&id).await.map(Json)
 }
 
-async fn set_plan(
-    State(log): Log,
-    Extension(Actor(actor)): Extension<Actor>,
-    Path(id): Path<String>,
-    request: Request,
-) -> Answer<Tenant> {
+async fn set_plan(admin: Auth, Path(id): Path<String>, request: Request) -> JsonResult<Tenant> {
     #[derive(Deserialize)]
     struct Body {
         plan: Plan,
     }
     let Body { plan } = read_json(request, MAX_APPEND_BYTES).await?;
-    log.registry.set_plan(&actor, &id, plan).await.map(Json)
+    admin.log.registry.set_plan(&admin.actor, &id, plan).await.map(Json)
 }
 
-async fn disable(
-    State(log): Log,
-    Extension(Actor(actor)): Extension<Actor>,
-    Path(id): Path<String>,
-) -> Answer<Value> {
-    log.registry.disable_tenant(&actor, &id).await?;
+async fn disable(admin: Auth, Path(id): Path<String>) -> JsonResult<Value> {
+    admin.log.registry.disable_tenant(&admin.actor, &id).await?;
     Ok(Json(json!({ "disabled": id })))
 }
 
-async fn enable(
-    State(log): Log,
-    Extension(Actor(actor)): Extension<Actor>,
-    Path(id): Path<String>,
-) -> Answer<Value> {
-    log.registry.enable_tenant(&actor, &id).await?;
+async fn enable(admin: Auth, Path(id): Path<String>) -> JsonResult<Value> {
+    admin.log.registry.enable_tenant(&admin.actor, &id).await?;
     Ok(Json(json!({ "enabled": id })))
 }
 
-async fn tokens(State(log): Log, Path(id): Path<String>) -> Answer<Vec<Token>> {
+async fn tokens(State(log): Log, Path(id): Path<String>) -> JsonResult<Vec<Token>> {
     log.registry.tokens(&id).await.map(Json)
 }
 
-async fn mint(
-    State(log): Log,
-    Extension(Actor(actor)): Extension<Actor>,
-    Path(id): Path<String>,
-    request: Request,
-) -> Answer<Value> {
+async fn mint(admin: Auth, Path(id): Path<String>, request: Request) -> JsonResult<Value> {
     #[derive(Deserialize)]
     struct Body {
         label: Option<String>,
     }
     let Body { label } = read_json(request, MAX_APPEND_BYTES).await?;
-    let welcome = welcome(&log, &log.registry.existing_tenant(&id).await?).await;
-    let token = log.registry.mint_token(&actor, &id, label.as_deref().unwrap_or("fleet")).await?;
+    let welcome = welcome(&admin.log, &admin.log.registry.existing_tenant(&id).await?).await;
+    let token = admin
+        .log
+        .registry
+        .mint_token(&admin.actor, &id, label.as_deref().unwrap_or("fleet"))
+        .await?;
     Ok(Json(json!({ "token": token.expose(), "tokenHash": token.hash(), "welcome": welcome })))
 }
 
-async fn revoke(
-    State(log): Log,
-    Extension(Actor(actor)): Extension<Actor>,
-    Path((id, prefix)): Path<(String, String)>,
-) -> Answer<Value> {
-    Ok(Json(json!({ "revoked": log.registry.revoke_tokens(&actor, &id, &prefix).await? })))
+async fn revoke(admin: Auth, Path((id, prefix)): Path<(String, String)>) -> JsonResult<Value> {
+    Ok(Json(
+        json!({ "revoked": admin.log.registry.revoke_tokens(&admin.actor, &id, &prefix).await? }),
+    ))
 }
 
-async fn usage(State(log): Log, Params(query): Params<Query>) -> Answer<Value> {
+async fn usage(State(log): Log, Params(query): Params<Query>) -> JsonResult<Value> {
     let month = query.month();
     Ok(Json(json!({ "month": month, "tenants": log.registry.usage_of_all(month).await? })))
 }
@@ -225,6 +207,6 @@ async fn usage_as_csv(State(log): Log, Params(query): Params<Query>) -> Result<R
     Ok(([(CONTENT_TYPE, "text/csv; charset=utf-8")], csv).into_response())
 }
 
-async fn audit(State(log): Log, Params(query): Params<Query>) -> Answer<Value> {
+async fn audit(State(log): Log, Params(query): Params<Query>) -> JsonResult<Value> {
     audit_entries(&log, query.tenant.as_deref().filter(|name| !name.is_empty()), query.limit).await
 }

@@ -1,57 +1,59 @@
-//! Appending one leaf, or a batch.
+//! The routes that append one leaf or a batch.
 
 use axum::Json;
 use axum::body::HttpBody;
 use axum::extract::{self, State};
 use custody_evidence::head::Proof;
 use custody_log_client::wire::{
-    AppendRequest, BatchAnswer, BatchRequest, MAX_APPEND_BYTES, MAX_BATCH_BYTES, ProofAnswer,
+    AppendRequest, BatchRequest, BatchResponse, MAX_APPEND_BYTES, MAX_BATCH_BYTES, ProofResponse,
 };
 use custody_log_client::{Leaf, MAX_BATCH, SignedHead};
 
 use super::extract::{Authorized, parse, read};
-use super::{Answer, Log};
+use super::{JsonResult, Log};
 use crate::tree::{Appended, Request};
 use crate::{LogError, Service};
 
-/// Enough for the largest batch of hashes, however it is indented.
+/// This is enough for the largest batch of hashes, however it is indented.
 const MAX_HASH_BATCH_BYTES: usize = 1 << 20;
 
 pub async fn single(
     State(log): Log,
-    Authorized(served, caller): Authorized,
+    Authorized(active, caller): Authorized,
     request: extract::Request,
-) -> Answer<ProofAnswer> {
-    let _reservation = Some(served.room.reserve(length(&request, MAX_APPEND_BYTES)).await?);
-    // The body is read first even for a refusal, so that the caller keeps its connection.
+) -> JsonResult<ProofResponse> {
+    let _reservation = Some(active.memory.reserve(length(&request, MAX_APPEND_BYTES)).await?);
+    // The body is read first even if the request is then refused, so that the caller keeps its
+    // connection.
     let body = read(request, MAX_APPEND_BYTES).await?;
-    served.count_append(&log, &caller)?;
-    let leaf = admit(&log, parse(&body)?, 0)?;
+    active.count_append(&log, &caller)?;
+    let leaf = to_leaf(&log, parse(&body)?, 0)?;
     let (hash, quota) = (leaf.hash, caller.tenant().allowance());
-    let appended = served
+    let appended = active
         .tree
         .append(Request { leaves: vec![leaf], quota, _reservation, ..Request::default() })
         .await?;
     let Proof { inclusion, tree_head } = appended.proofs([hash])?.remove(0);
-    Ok(Json(ProofAnswer { inclusion, tree_head }))
+    Ok(Json(ProofResponse { inclusion, tree_head }))
 }
 
 pub async fn batch(
     State(log): Log,
-    Authorized(served, caller): Authorized,
+    Authorized(active, caller): Authorized,
     request: extract::Request,
-) -> Answer<BatchAnswer> {
+) -> JsonResult<BatchResponse> {
     let limit = if log.options.hash_only { MAX_HASH_BATCH_BYTES } else { MAX_BATCH_BYTES };
-    let _reservation = Some(served.room.reserve(length(&request, limit)).await?);
+    let _reservation = Some(active.memory.reserve(length(&request, limit)).await?);
     let body = read(request, limit).await?;
-    served.count_append(&log, &caller)?;
+    active.count_append(&log, &caller)?;
     let BatchRequest { leaves, known_head, retry_from } = parse(&body)?;
     drop(body);
     if leaves.len() > MAX_BATCH {
         let reason = format!("a batch holds at most {MAX_BATCH} leaves");
         return Err(LogError::TooLarge { reason, leaf: None });
     }
-    let leaves = leaves.into_iter().enumerate().map(|(place, entry)| admit(&log, entry, place));
+    let leaves =
+        leaves.into_iter().enumerate().map(|(position, entry)| to_leaf(&log, entry, position));
     let request = Request {
         leaves: leaves.collect::<Result<_, _>>()?,
         known: known_head.map(SignedHead::read).transpose().map_err(LogError::invalid)?,
@@ -59,17 +61,17 @@ pub async fn batch(
         quota: caller.tenant().allowance(),
         _reservation,
     };
-    let Appended { indices, hashes, consistency, head } = served.tree.append(request).await?;
-    Ok(Json(BatchAnswer { indices, hashes, consistency, tree_head: head.envelope }))
+    let Appended { indices, hashes, consistency, head } = active.tree.append(request).await?;
+    Ok(Json(BatchResponse { indices, hashes, consistency, tree_head: head.envelope }))
 }
 
-/// The most of a body that will be read.
+/// The most bytes that will be read of the request's body.
 fn length(request: &extract::Request, limit: usize) -> usize {
     let stated = request.body().size_hint().upper().and_then(|length| length.try_into().ok());
     stated.unwrap_or(limit).min(limit)
 }
 
-fn admit(log: &Service, entry: AppendRequest, place: usize) -> Result<Leaf, LogError> {
+fn to_leaf(log: &Service, entry: AppendRequest, position: usize) -> Result<Leaf, LogError> {
     match (entry.leaf_hash, entry.leaf) {
         (_, Some(_)) if log.options.hash_only => Err(LogError::invalid(
             "this log takes only `leafHash`; set \"hashOnly\": true in the gateway's `log`",
@@ -79,7 +81,7 @@ fn admit(log: &Service, entry: AppendRequest, place: usize) -> Result<Leaf, LogE
             reason: format!(
                 "a leaf's text is at most {MAX_APPEND_BYTES} bytes; send its `leafHash`"
             ),
-            leaf: Some(place),
+            leaf: Some(position),
         }),
         (None, Some(text)) => Ok(Leaf::with_text(text)),
         (None, None) => Err(LogError::invalid("a leaf needs `leaf` or `leafHash`")),

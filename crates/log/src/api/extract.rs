@@ -1,4 +1,4 @@
-//! Reading requests. Every failure is a [`LogError`], so that it is answered like any other.
+//! Extractors for the log's routes. Every failure is a [`LogError`], so all errors look alike.
 
 use std::sync::Arc;
 
@@ -9,13 +9,13 @@ use custody_evidence::published::DEFAULT_TENANT;
 use custody_plumbing::http::{BodyError, bearer, read_request};
 use serde::de::DeserializeOwned;
 
-use crate::service::{Caller, Served};
+use crate::service::{ActiveTenant, Caller};
 use crate::{LogError, Service};
 
 /// The tenant that the path names, for a route that anybody may use.
-pub struct Open(pub Arc<Served>);
+pub struct Public(pub Arc<ActiveTenant>);
 
-impl FromRequestParts<Arc<Service>> for Open {
+impl FromRequestParts<Arc<Service>> for Public {
     type Rejection = LogError;
 
     async fn from_request_parts(parts: &mut Parts, log: &Arc<Service>) -> Result<Self, LogError> {
@@ -25,15 +25,15 @@ impl FromRequestParts<Arc<Service>> for Open {
 }
 
 /// The tenant that the path names, and a caller who holds one of its tokens.
-pub struct Authorized(pub Arc<Served>, pub Caller);
+pub struct Authorized(pub Arc<ActiveTenant>, pub Caller);
 
 impl FromRequestParts<Arc<Service>> for Authorized {
     type Rejection = LogError;
 
     async fn from_request_parts(parts: &mut Parts, log: &Arc<Service>) -> Result<Self, LogError> {
-        let Open(served) = Open::from_request_parts(parts, log).await?;
-        let caller = served.authorize(log, bearer(&parts.headers)).await?;
-        Ok(Self(served, caller))
+        let Public(active) = Public::from_request_parts(parts, log).await?;
+        let caller = active.authorize(log, bearer(&parts.headers)).await?;
+        Ok(Self(active, caller))
     }
 }
 
@@ -49,10 +49,10 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Params<T> {
     }
 }
 
-/// `asked`, or else `default`, if that is between 1 and `most`.
-pub fn limit(asked: Option<u64>, default: u64, most: u64) -> Result<u64, LogError> {
-    let limit = Some(asked.unwrap_or(default)).filter(|limit| (1..=most).contains(limit));
-    limit.ok_or_else(|| LogError::Invalid(format!("`limit` must be between 1 and {most}")))
+/// Returns `requested` or else `default`, and checks that it is between 1 and `max`.
+pub fn limit(requested: Option<u64>, default: u64, max: u64) -> Result<u64, LogError> {
+    let limit = Some(requested.unwrap_or(default)).filter(|limit| (1..=max).contains(limit));
+    limit.ok_or_else(|| LogError::Invalid(format!("`limit` must be between 1 and {max}")))
 }
 
 /// A JSON body of at most `limit` bytes.
@@ -67,7 +67,7 @@ pub async fn read(request: Request, limit: usize) -> Result<Bytes, LogError> {
     })
 }
 
-/// No body reads as `{}`.
+/// Parses a JSON body. An empty one is read as `{}`.
 pub fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, LogError> {
     serde_json::from_slice(if body.is_empty() { b"{}" } else { body }).map_err(|error| {
         LogError::Invalid(format!("the body is not what this route takes: {error}"))

@@ -19,7 +19,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
 use custody_evidence::published::{DEFAULT_TENANT, LOG_KEYS_PATH, TENANT_INDEX_PATH};
-use custody_log_client::wire::ErrorAnswer;
+use custody_log_client::wire::ErrorResponse;
 use custody_plumbing::metrics::{self, counter};
 use custody_web::HttpError;
 use prometheus::IntCounterVec;
@@ -34,7 +34,7 @@ static REFUSALS: LazyLock<IntCounterVec> = LazyLock::new(|| {
 });
 
 type Log = State<Arc<Service>>;
-type Answer<T> = Result<Json<T>, LogError>;
+type JsonResult<T> = Result<Json<T>, LogError>;
 
 pub fn router(service: Arc<Service>) -> Router {
     let keys = get(async |State(log): Log| log.keys().await.map(Json));
@@ -76,8 +76,8 @@ pub async fn no_route(uri: Uri) -> LogError {
     LogError::NotFound(format!("there is nothing at {}", uri.path()))
 }
 
-/// A frozen tenant does not make the server unready: the others go on.
-async fn health(State(log): Log) -> Answer<Value> {
+/// A frozen tenant does not make the server unready, because the other tenants are still served.
+async fn health(State(log): Log) -> JsonResult<Value> {
     let keys = log.keys().await?;
     log.registry.storage(DEFAULT_TENANT).await?.size().await?;
     Ok(Json(json!({
@@ -109,7 +109,7 @@ impl IntoResponse for LogError {
         let (status, reason) = self.status();
         REFUSALS.with_label_values(&[reason]).inc();
         let error = if status.is_server_error() {
-            // The cause names paths and hosts, which are no business of the caller's.
+            // The cause names paths and hosts, which the caller must not see.
             tracing::error!("{self}");
             format!("the log's {reason} is unavailable; try again")
         } else {
@@ -117,7 +117,7 @@ impl IntoResponse for LogError {
         };
         let leaf = if let Self::TooLarge { leaf, .. } = self { leaf } else { None };
         let for_pages = Extension(HttpError(status, error.clone()));
-        let mut response = (status, for_pages, Json(ErrorAnswer { error, leaf })).into_response();
+        let mut response = (status, for_pages, Json(ErrorResponse { error, leaf })).into_response();
         if let Self::Limited { retry_after, .. } = self {
             let seconds = (retry_after.as_secs_f64().ceil() as u64).max(1);
             response.headers_mut().insert(RETRY_AFTER, seconds.into());

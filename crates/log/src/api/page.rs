@@ -1,15 +1,15 @@
-//! The operator's page. It is plain forms, and runs no script.
+//! The administration page. It consists of plain forms, and runs no script.
 
 use askama::Template;
+use axum::Form;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::{Html, IntoResponse, Redirect, Response};
-use axum::{Extension, Form};
 use custody_evidence::Secret;
 use serde::Deserialize;
 
 use super::Log;
-use super::admin::{Actor, welcome};
+use super::admin::{Auth, welcome};
 use super::extract::Params;
 use super::read::Query;
 use crate::registry::{AuditEntry, Plan, TenantSettings, Token, Usage};
@@ -34,7 +34,7 @@ struct Minted {
     welcome: Option<String>,
 }
 
-/// What a form asks for.
+/// The action that a submitted form requests.
 #[derive(Deserialize)]
 #[serde(tag = "action", rename_all = "lowercase")]
 pub enum Action {
@@ -50,16 +50,12 @@ pub async fn show(State(log): Log, Params(query): Params<Query>) -> Result<Respo
     render(&log, query.month(), None, None).await
 }
 
-pub async fn act(
-    State(log): Log,
-    Extension(Actor(actor)): Extension<Actor>,
-    Form(action): Form<Action>,
-) -> Result<Response, LogError> {
-    match perform(&log, &actor, action).await {
+pub async fn act(admin: Auth, Form(action): Form<Action>) -> Result<Response, LogError> {
+    match perform(&admin.log, &admin.actor, action).await {
         Ok(None) => Ok(Redirect::to("/admin").into_response()),
-        Ok(minted) => render(&log, Month::current(), minted, None).await,
+        Ok(minted) => render(&admin.log, Month::current(), minted, None).await,
         Err(error @ (LogError::Invalid(_) | LogError::NotFound(_))) => {
-            let page = render(&log, Month::current(), None, Some(error.to_string())).await?;
+            let page = render(&admin.log, Month::current(), None, Some(error.to_string())).await?;
             Ok((StatusCode::BAD_REQUEST, page).into_response())
         }
         Err(error) => Err(error),

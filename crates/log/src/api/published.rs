@@ -1,4 +1,4 @@
-//! `/published/`: the same files as a mirror holds, for a log that has none.
+//! The `/published/` routes, which serve the checkpoints and tiles that a mirror would hold.
 
 use axum::Json;
 use axum::extract::{Path, State};
@@ -8,7 +8,7 @@ use custody_evidence::note::parse_decimal;
 
 use super::Log;
 use crate::publisher::Tile;
-use crate::service::Served;
+use crate::service::ActiveTenant;
 use crate::storage::tier_len;
 use crate::{LogError, Service};
 
@@ -16,17 +16,17 @@ pub async fn file(
     State(log): Log,
     Path((tenant, name)): Path<(String, String)>,
 ) -> Result<Response, LogError> {
-    let served = log.tenant(&tenant).await?;
-    let _reading = served.readers.acquire().await;
+    let active = log.tenant(&tenant).await?;
+    let _reading = active.readers.acquire().await;
     let found = match Tile::parse(&name) {
-        Some(tile) => hashes(&served, tile).await?,
+        Some(tile) => hashes(&active, tile).await?,
         None => checkpoint(&log, &tenant, &name).await?,
     };
     found.ok_or_else(|| LogError::NotFound(format!("tenant {tenant} has published no {name}")))
 }
 
-async fn hashes(served: &Served, tile: Tile) -> Result<Option<Response>, LogError> {
-    let tree = served.tree.snapshot().await?;
+async fn hashes(active: &ActiveTenant, tile: Tile) -> Result<Option<Response>, LogError> {
+    let tree = active.tree.snapshot().await?;
     if tile.range().end > tier_len(tree.size(), tile.tier) {
         return Ok(None);
     }

@@ -1,4 +1,4 @@
-//! What a tenant needs to get started.
+//! The instructions that a tenant gets with a new token.
 
 use std::fmt;
 
@@ -9,9 +9,9 @@ use url::Url;
 
 use crate::registry::Tenant;
 
-/// The sheet that is shown beside a new token. It displays as text, and does not hold the token.
+/// The instructions that are shown beside a new token. They display as text, without the token.
 pub struct Welcome<'a> {
-    /// Whom it is for.
+    /// The tenant.
     pub tenant: &'a Tenant,
     /// The log's address as tenants see it.
     pub public_url: &'a Url,
@@ -48,7 +48,7 @@ impl Welcome<'_> {
         settings
     }
 
-    /// The command with which the tenant takes its evidence out.
+    /// The command with which the tenant exports its evidence.
     pub fn export_command(&self) -> String {
         let (log, name) = (base(self.public_url), &self.tenant.id);
         format!(

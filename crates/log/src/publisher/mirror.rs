@@ -1,4 +1,4 @@
-//! A second host's copy of what the log signed.
+//! Copies checkpoints and tiles to a mirror, which is a bucket or a directory on another host.
 
 use custody_evidence::published::Checkpoint;
 use custody_log_client::SignedHead;
@@ -8,19 +8,19 @@ use serde::Serialize;
 
 use super::Tile;
 use crate::LogError;
-use crate::registry::Published;
-use crate::service::Served;
+use crate::registry::StoredCheckpoint;
+use crate::service::ActiveTenant;
 
-const UPLOADS: usize = 8;
+const CONCURRENT_UPLOADS: usize = 8;
 
 pub fn json(document: &impl Serialize) -> Vec<u8> {
     serde_json::to_vec_pretty(document).expect("a published document is plain data")
 }
 
-/// The size of the tenant's newest checkpoint on the mirror. A mirror outlives a lost volume, so the
-/// tree is held to that checkpoint, and freezes if it does not extend it.
-pub async fn compare(mirror: &Bucket, served: &Served) -> Result<u64, LogError> {
-    let name = format!("{}/latest.json", served.name);
+/// Returns the size of the tenant's newest checkpoint on the mirror. A mirror outlives a lost
+/// volume, so the tree freezes if it does not extend that checkpoint.
+pub async fn compare(mirror: &Bucket, active: &ActiveTenant) -> Result<u64, LogError> {
+    let name = format!("{}/latest.json", active.name);
     let Some(text) = mirror.get(&name).await? else { return Ok(0) };
     let unusable = |cause: &dyn std::fmt::Display| {
         LogError::storage(format!(
@@ -30,26 +30,30 @@ pub async fn compare(mirror: &Bucket, served: &Served) -> Result<u64, LogError> 
     let checkpoint: Checkpoint = serde_json::from_slice(&text).map_err(|error| unusable(&error))?;
     let known = SignedHead::read(checkpoint.envelope).map_err(|error| unusable(&error))?;
     let size = known.head.tree_size;
-    match served.tree.head(Some(known)).await {
+    match active.tree.head(Some(known)).await {
         Err(LogError::Conflict(_)) => Err(unusable(&"another key or log id signed it")),
         other => other.map(|_| size),
     }
 }
 
-/// Brings the mirror up to `latest`. What names a size is written after all that the size needs.
-pub async fn update(mirror: &Bucket, served: &Served, latest: &Published) -> Result<(), LogError> {
-    let (mirrored, size) = (compare(mirror, served).await?, latest.size());
+/// Brings the mirror up to `latest`. A checkpoint is written only after all of its tiles.
+pub async fn update(
+    mirror: &Bucket,
+    active: &ActiveTenant,
+    latest: &StoredCheckpoint,
+) -> Result<(), LogError> {
+    let (mirrored, size) = (compare(mirror, active).await?, latest.size());
     if mirrored > size {
         return Ok(());
     }
     let put = async |name: String, contents: Vec<u8>| -> Result<(), LogError> {
-        Ok(mirror.put(&format!("{}/{name}", served.name), contents).await?)
+        Ok(mirror.put(&format!("{}/{name}", active.name), contents).await?)
     };
-    let (tree, put) = (&served.tree.snapshot().await?, &put);
+    let (tree, put) = (&active.tree.snapshot().await?, &put);
     let upload = |tile: Tile| async move { put(tile.to_string(), tile.read(tree).await?).await };
     stream::iter(Tile::gained(mirrored, size))
         .map(Ok)
-        .try_for_each_concurrent(UPLOADS, upload)
+        .try_for_each_concurrent(CONCURRENT_UPLOADS, upload)
         .await?;
 
     let (note, checkpoint) = (latest.note.to_string().into_bytes(), json(&latest.checkpoint()));

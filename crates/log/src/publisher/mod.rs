@@ -1,6 +1,6 @@
-//! Publishing checkpoints: into the registry, to witnesses, and onto second hosts.
+//! Publishes checkpoints to the registry, to witnesses and to mirrors.
 //!
-//! None of it is on the path of an append. Of several replicas, one does a round at a time.
+//! No append waits for any of this. Only one replica at a time publishes.
 
 mod mirror;
 mod push;
@@ -21,13 +21,13 @@ use prometheus::{GaugeVec, IntCounterVec};
 pub use self::push::PushWitness;
 use self::push::Pusher;
 pub use self::tiles::Tile;
-use crate::registry::{Published, Tenant};
-use crate::service::Served;
+use crate::registry::{StoredCheckpoint, Tenant};
+use crate::service::ActiveTenant;
 use crate::{LogError, Service};
 
-/// The longest that a witness is left alone after it failed.
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
-const COMPARISONS: usize = 8;
+/// The longest wait before a witness that failed is asked again.
+const MAX_WITNESS_BACKOFF: Duration = Duration::from_secs(60);
+const CONCURRENT_COMPARISONS: usize = 8;
 
 static PUBLISHED: LazyLock<GaugeVec> = LazyLock::new(|| {
     let help = "When the newest checkpoint was signed.";
@@ -44,9 +44,9 @@ static COSIGNATURE_FAILURES: LazyLock<IntCounterVec> = LazyLock::new(|| {
 /// When a tree gets a new checkpoint.
 #[derive(Clone, Copy, Debug)]
 pub struct Schedule {
-    /// Once it has grown, and its last one is this old.
+    /// A tree that has grown gets one when its last one is this old.
     pub every: Duration,
-    /// Once its last one is this old, grown or not.
+    /// Any tree gets one when its last one is this old.
     pub heartbeat: Duration,
 }
 
@@ -67,7 +67,7 @@ impl Schedule {
 
 pub struct Publisher {
     pushers: Vec<Pusher>,
-    /// What this process last put on each mirror, by the mirror's place and a tenant or a path.
+    /// The digest of the last upload to each mirror, by the mirror's index and a tenant or a path.
     mirrored: HashMap<(usize, String), Digest>,
     first_failure: Option<LogError>,
 }
@@ -78,19 +78,20 @@ impl Publisher {
         Ok(Self { pushers, mirrored: HashMap::new(), first_failure: None })
     }
 
-    /// Holds each tree to its published checkpoints, which freezes one that has gone back.
+    /// Compares each tree with its published checkpoints, which freezes a tree that has lost leaves.
     pub async fn compare_all(log: &Service) {
         let compare = async |tenant: Tenant| {
-            let served = log.serve(&tenant).await?;
+            let active = log.activate(&tenant).await?;
             // A tree is compared with the registry's checkpoint before its first head.
-            served.tree.head(None).await?;
+            active.tree.head(None).await?;
             for mirror in &log.options.mirrors {
-                mirror::compare(mirror, &served).await?;
+                mirror::compare(mirror, &active).await?;
             }
             Ok::<_, LogError>(())
         };
         let tenants = log.enabled_tenants().await.unwrap_or_default();
-        let mut outcomes = stream::iter(tenants).map(compare).buffer_unordered(COMPARISONS);
+        let mut outcomes =
+            stream::iter(tenants).map(compare).buffer_unordered(CONCURRENT_COMPARISONS);
         while let Some(outcome) = outcomes.next().await {
             outcome
                 .unwrap_or_else(|error| tracing::warn!("comparing with the checkpoints: {error}"));
@@ -99,16 +100,16 @@ impl Publisher {
 
     /// Publishes whatever is due. One tenant's failure does not hold up the next.
     pub async fn round(&mut self, log: &Service, schedule: Schedule) -> Result<(), LogError> {
-        let turn = log.registry.take_turn(async {
+        let locked = log.registry.with_publisher_lock(async {
             let outcome = self.publish_all(log, schedule).await;
-            self.note(outcome);
+            self.record_failure(outcome);
         });
-        let outcome = turn.await;
-        self.note(outcome);
+        let outcome = locked.await;
+        self.record_failure(outcome);
         self.first_failure.take().map_or(Ok(()), Err)
     }
 
-    fn note(&mut self, outcome: Result<(), LogError>) {
+    fn record_failure(&mut self, outcome: Result<(), LogError>) {
         if let Err(error) = outcome {
             FAILURES.with_label_values(&[""; 0]).inc();
             tracing::warn!("cannot publish checkpoints: {error}");
@@ -117,23 +118,23 @@ impl Publisher {
     }
 
     async fn publish_all(&mut self, log: &Service, schedule: Schedule) -> Result<(), LogError> {
-        log.registry.set_scope(log.options.signer.keys().await?.log).await?;
+        log.registry.set_signer_scope(log.options.signer.keys().await?.log).await?;
         let mut stored = log.registry.latest_of_all().await?;
         let mut published = Vec::new();
         for tenant in log.enabled_tenants().await? {
-            let outcome = async {
-                let served = log.serve(&tenant).await?;
+            let publish = async {
+                let active = log.activate(&tenant).await?;
                 let latest =
-                    self.publish(log, &served, stored.remove(&tenant.id), schedule).await?;
-                published.push((served, latest));
+                    self.publish(log, &active, stored.remove(&tenant.id), schedule).await?;
+                published.push((active, latest));
                 Ok(())
             };
-            let outcome = outcome.await;
-            self.note(outcome);
+            let outcome = publish.await;
+            self.record_failure(outcome);
         }
-        for place in 0..log.options.mirrors.len() {
-            let outcome = self.update_mirror(log, place, &published).await;
-            self.note(outcome);
+        for mirror_index in 0..log.options.mirrors.len() {
+            let outcome = self.update_mirror(log, mirror_index, &published).await;
+            self.record_failure(outcome);
         }
         Ok(())
     }
@@ -142,57 +143,60 @@ impl Publisher {
     async fn publish(
         &mut self,
         log: &Service,
-        served: &Served,
-        stored: Option<Published>,
+        active: &ActiveTenant,
+        stored: Option<StoredCheckpoint>,
         schedule: Schedule,
-    ) -> Result<Published, LogError> {
+    ) -> Result<StoredCheckpoint, LogError> {
         let mut latest = match &stored {
-            Some(stored) if !is_due(served, stored, schedule).await? => stored.clone(),
+            Some(stored) if !is_due(active, stored, schedule).await? => stored.clone(),
             _ => {
-                let signed = served.tree.head(stored.as_ref().map(|s| s.signed.clone())).await?;
+                let signed = active.tree.head(stored.as_ref().map(|s| s.signed.clone())).await?;
                 let note = log.options.signer.sign_note(&signed.head).await?;
-                Published { tenant: served.name.clone(), signed, note }
+                StoredCheckpoint { tenant: active.name.clone(), signed, note }
             }
         };
         // Cosignatures are gathered first, so that readers do not meet a checkpoint without them.
-        let pause = schedule.every.min(LONGEST_PAUSE);
-        let asked = self.pushers.iter_mut().map(|pusher| pusher.gather(served, &latest, pause));
+        let pause = schedule.every.min(MAX_WITNESS_BACKOFF);
+        let asked = self
+            .pushers
+            .iter_mut()
+            .map(|pusher| pusher.request_cosignature(active, &latest, pause));
         let cosignatures = join_all(asked).await;
         latest.note.signatures.extend(cosignatures.into_iter().flatten());
         if stored.as_ref() != Some(&latest) {
             log.registry.save_checkpoint(&latest).await?;
         }
         let seconds = latest.signed.head.timestamp.timestamp().as_second();
-        PUBLISHED.with_label_values(&[&served.name]).set(seconds as f64);
+        PUBLISHED.with_label_values(&[&active.name]).set(seconds as f64);
         Ok(latest)
     }
 
     async fn update_mirror(
         &mut self,
         log: &Service,
-        place: usize,
-        published: &[(Arc<Served>, Published)],
+        mirror_index: usize,
+        published: &[(Arc<ActiveTenant>, StoredCheckpoint)],
     ) -> Result<(), LogError> {
-        let mirror = &log.options.mirrors[place];
+        let mirror = &log.options.mirrors[mirror_index];
         let (keys, index) =
             (mirror::json(&log.keys().await?), mirror::json(&log.tenant_index().await?));
         for (path, document) in [(LOG_KEYS_PATH, keys), (TENANT_INDEX_PATH, index)] {
-            let (key, version) = ((place, path.to_owned()), Digest::of(&document));
+            let (key, version) = ((mirror_index, path.to_owned()), Digest::of(&document));
             if self.mirrored.get(&key) != Some(&version) {
                 mirror.put(path, document).await?;
                 self.mirrored.insert(key, version);
             }
         }
-        for (served, latest) in published {
+        for (active, latest) in published {
             let version = Digest::of(format!("{}{}", latest.signed.head.timestamp, latest.note));
-            let key = (place, served.name.clone());
+            let key = (mirror_index, active.name.clone());
             if self.mirrored.get(&key) == Some(&version) {
                 continue;
             }
-            match mirror::update(mirror, served, latest).await {
+            match mirror::update(mirror, active, latest).await {
                 Ok(()) => drop(self.mirrored.insert(key, version)),
                 Err(error) => {
-                    self.note(Err(error));
+                    self.record_failure(Err(error));
                     // If the host itself is down, the other tenants need not wait to find that out.
                     mirror.get(TENANT_INDEX_PATH).await?;
                 }
@@ -202,10 +206,14 @@ impl Publisher {
     }
 }
 
-async fn is_due(served: &Served, latest: &Published, schedule: Schedule) -> Result<bool, LogError> {
-    // One signed while a clock was ahead would otherwise look new until that time came.
+async fn is_due(
+    active: &ActiveTenant,
+    latest: &StoredCheckpoint,
+    schedule: Schedule,
+) -> Result<bool, LogError> {
+    // A checkpoint that was signed while a clock was ahead would otherwise look new until that time.
     let (now, signed) = (Time::now(), latest.signed.head.timestamp);
     let age = now.since(signed).max(signed.since(now));
     Ok(age >= schedule.heartbeat
-        || (age >= schedule.every && served.tree.snapshot().await?.size() != latest.size()))
+        || (age >= schedule.every && active.tree.snapshot().await?.size() != latest.size()))
 }

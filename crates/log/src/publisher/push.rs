@@ -1,4 +1,4 @@
-//! Asking C2SP witnesses to cosign a checkpoint.
+//! Asks C2SP witnesses to cosign a checkpoint.
 
 use std::collections::HashMap;
 use std::fmt::Write;
@@ -11,8 +11,8 @@ use custody_log_client::{Endpoint, FetchError};
 use url::Url;
 
 use crate::LogError;
-use crate::registry::Published;
-use crate::service::Served;
+use crate::registry::StoredCheckpoint;
+use crate::service::ActiveTenant;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -21,7 +21,7 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 pub struct PushWitness {
     /// The key of its cosignatures.
     pub key: VerifierKey,
-    /// Its prefix.
+    /// The URL below which it serves `add-checkpoint`.
     pub url: Url,
 }
 
@@ -56,8 +56,8 @@ pub struct Pusher {
     endpoint: Endpoint,
     /// The size that it last cosigned for each tenant, as far as we know.
     cosigned: HashMap<String, u64>,
-    /// When it last gave no answer at all.
-    silent: Option<Instant>,
+    /// When it was last unreachable.
+    unreachable_at: Option<Instant>,
     /// For each tenant, the size that it last refused, and when.
     refused: HashMap<String, (u64, Instant)>,
 }
@@ -65,50 +65,56 @@ pub struct Pusher {
 impl Pusher {
     pub fn new(witness: &PushWitness) -> Result<Self, FetchError> {
         let endpoint = Endpoint::new(witness.url.clone(), TIMEOUT)?;
-        let (cosigned, silent, refused) = Default::default();
-        Ok(Self { key: witness.key.clone(), endpoint, cosigned, silent, refused })
+        let (cosigned, unreachable_at, refused) = Default::default();
+        Ok(Self { key: witness.key.clone(), endpoint, cosigned, unreachable_at, refused })
     }
 
-    /// The witness's cosignature, if `latest` lacks it and it can be had. After a failure the
-    /// witness is left alone for `pause`, so that a dead one does not slow each tenant's turn.
-    pub async fn gather(
+    /// Asks for the witness's cosignature if `latest` lacks it. After a failure the witness is not
+    /// asked for `pause`, so that a dead one does not delay every tenant.
+    pub async fn request_cosignature(
         &mut self,
-        served: &Served,
-        latest: &Published,
+        active: &ActiveTenant,
+        latest: &StoredCheckpoint,
         pause: Duration,
     ) -> Option<Signature> {
-        let refused = self.refused.get(&served.name).filter(|(size, _)| *size == latest.size());
-        let failed = self.silent.max(refused.map(|(_, at)| *at));
+        let refused = self.refused.get(&active.name).filter(|(size, _)| *size == latest.size());
+        let failed = self.unreachable_at.max(refused.map(|(_, at)| *at));
         if failed.is_some_and(|at| at.elapsed() < pause)
             || latest.note.signature_of(&self.key).is_some()
         {
             return None;
         }
-        let outcome = self.push(served, latest).await;
+        let outcome = self.push(active, latest).await;
         match &outcome {
             Ok(_) => {
-                self.cosigned.insert(served.name.clone(), latest.size());
+                self.cosigned.insert(active.name.clone(), latest.size());
             }
-            Err(PushError::Fetch(FetchError::Network { .. })) => self.silent = Some(Instant::now()),
+            Err(PushError::Fetch(FetchError::Network { .. })) => {
+                self.unreachable_at = Some(Instant::now())
+            }
             Err(_) => {
-                self.refused.insert(served.name.clone(), (latest.size(), Instant::now()));
+                self.refused.insert(active.name.clone(), (latest.size(), Instant::now()));
             }
         }
         let warn = |error| {
             super::COSIGNATURE_FAILURES.with_label_values(&[&self.key.name]).inc();
-            tracing::warn!(tenant = served.name, "no cosignature from {}: {error}", self.key.name);
+            tracing::warn!(tenant = active.name, "no cosignature from {}: {error}", self.key.name);
         };
         outcome.map_err(warn).ok()
     }
 
-    async fn push(&self, served: &Served, latest: &Published) -> Result<Signature, PushError> {
-        let old = self.cosigned.get(&served.name).copied().unwrap_or(0);
-        let outcome = self.push_from(old, served, latest).await;
-        // A conflict's body says where the witness really is.
+    async fn push(
+        &self,
+        active: &ActiveTenant,
+        latest: &StoredCheckpoint,
+    ) -> Result<Signature, PushError> {
+        let old = self.cosigned.get(&active.name).copied().unwrap_or(0);
+        let outcome = self.push_from(old, active, latest).await;
+        // The body of a 409 response has the size that the witness last cosigned.
         if let Err(PushError::Fetch(FetchError::Status { status: 409, message, .. })) = &outcome
             && let Some(actual) = parse_decimal(message).filter(|actual| *actual != old)
         {
-            return self.push_from(actual, served, latest).await;
+            return self.push_from(actual, active, latest).await;
         }
         outcome
     }
@@ -116,14 +122,14 @@ impl Pusher {
     async fn push_from(
         &self,
         old: u64,
-        served: &Served,
-        latest: &Published,
+        active: &ActiveTenant,
+        latest: &StoredCheckpoint,
     ) -> Result<Signature, PushError> {
         if old > latest.size() {
             return Err(PushError::Ahead(old));
         }
         let mut body = format!("old {old}\n");
-        for hash in served.tree.snapshot().await?.at(Some(latest.size()))?.consistency(old).await? {
+        for hash in active.tree.snapshot().await?.at(Some(latest.size()))?.consistency(old).await? {
             writeln!(body, "{}", base64(hash.0)).ok();
         }
         let answer =

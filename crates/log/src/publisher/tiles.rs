@@ -1,4 +1,4 @@
-//! The names of C2SP hash tiles, and which ones a tree gains as it grows.
+//! The paths of C2SP hash tiles, and the tiles that a tree gains as it grows.
 
 use std::fmt;
 use std::ops::Range;

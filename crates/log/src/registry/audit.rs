@@ -1,4 +1,4 @@
-//! Who changed what.
+//! The audit trail of changes to tenants.
 
 use custody_evidence::Time;
 use custody_sql::{Statement, sql};
@@ -12,17 +12,17 @@ use crate::LogError;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all(serialize = "camelCase"))]
 pub struct AuditEntry {
-    /// Larger for a later entry.
+    /// Its number, which increases with each entry.
     pub id: u64,
-    /// When.
+    /// The time of the change.
     pub at: Time,
-    /// Who, such as `cli:<user>@<host>`.
+    /// Who made it, such as `cli:<user>@<host>`.
     pub actor: String,
-    /// What, such as `token.add`.
+    /// The kind of change, such as `token.add`.
     pub action: String,
-    /// To which tenant.
+    /// The tenant that was changed.
     pub tenant_id: String,
-    /// The particulars. Never a token.
+    /// The details, which never include a token.
     #[serde(deserialize_with = "from_json_text")]
     pub detail: Value,
 }

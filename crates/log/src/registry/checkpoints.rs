@@ -1,4 +1,4 @@
-//! The heads that were published: the first at each size, and the newest of all.
+//! Stores the published checkpoints: the first at each size, and the newest one.
 
 use std::collections::HashMap;
 
@@ -12,14 +12,14 @@ use serde::Deserialize;
 use super::Registry;
 use crate::LogError;
 
-const PAGE: u64 = 1000;
+const PAGE_ROWS: u64 = 1000;
 
-/// One head in both of its published forms.
+/// A checkpoint, as a signed tree head and as a C2SP note.
 #[derive(Clone, PartialEq)]
-pub(crate) struct Published {
+pub(crate) struct StoredCheckpoint {
     pub tenant: String,
     pub signed: SignedHead,
-    /// With the cosignatures gathered so far.
+    /// The note has the cosignatures gathered so far.
     pub note: Note,
 }
 
@@ -30,7 +30,7 @@ struct Row {
     note: String,
 }
 
-impl Published {
+impl StoredCheckpoint {
     fn read(row: Row) -> Result<Self, LogError> {
         let envelope = Envelope::parse(row.envelope).map_err(LogError::storage)?;
         Ok(Self {
@@ -55,14 +55,18 @@ impl Registry {
         Ok(self.latest(tenant).await?.map(|latest| latest.checkpoint()))
     }
 
-    pub(crate) async fn latest(&self, tenant: &str) -> Result<Option<Published>, LogError> {
+    pub(crate) async fn latest(&self, tenant: &str) -> Result<Option<StoredCheckpoint>, LogError> {
         let select = sql!("SELECT * FROM custody_log_latest WHERE tenant_id = $1", tenant);
-        self.db.row(select).await?.map(Published::read).transpose()
+        self.db.row(select).await?.map(StoredCheckpoint::read).transpose()
     }
 
-    pub(crate) async fn latest_of_all(&self) -> Result<HashMap<String, Published>, LogError> {
+    pub(crate) async fn latest_of_all(
+        &self,
+    ) -> Result<HashMap<String, StoredCheckpoint>, LogError> {
         let rows: Vec<Row> = self.db.rows(sql!("SELECT * FROM custody_log_latest")).await?;
-        rows.into_iter().map(|row| Ok((row.tenant_id.clone(), Published::read(row)?))).collect()
+        rows.into_iter()
+            .map(|row| Ok((row.tenant_id.clone(), StoredCheckpoint::read(row)?)))
+            .collect()
     }
 
     /// The next page of the tenant's checkpoints, from size `smallest` up.
@@ -70,32 +74,35 @@ impl Registry {
         &self,
         tenant: &str,
         smallest: u64,
-    ) -> Result<Vec<Published>, LogError> {
+    ) -> Result<Vec<StoredCheckpoint>, LogError> {
         let select = "SELECT * FROM custody_log_checkpoints
                       WHERE tenant_id = $1 AND tree_size >= $2 ORDER BY tree_size LIMIT $3";
-        let rows = self.db.rows(sql!(select, tenant, smallest, PAGE)).await?;
-        rows.into_iter().map(Published::read).collect()
+        let rows = self.db.rows(sql!(select, tenant, smallest, PAGE_ROWS)).await?;
+        rows.into_iter().map(StoredCheckpoint::read).collect()
     }
 
     pub(crate) async fn checkpoint_at(
         &self,
         tenant: &str,
         size: u64,
-    ) -> Result<Option<Published>, LogError> {
+    ) -> Result<Option<StoredCheckpoint>, LogError> {
         let select =
             "SELECT * FROM custody_log_checkpoints WHERE tenant_id = $1 AND tree_size = $2";
-        self.db.row(sql!(select, tenant, size)).await?.map(Published::read).transpose()
+        self.db.row(sql!(select, tenant, size)).await?.map(StoredCheckpoint::read).transpose()
     }
 
     /// Stores a checkpoint, unless a larger one is there.
-    pub(crate) async fn save_checkpoint(&self, published: &Published) -> Result<(), LogError> {
+    pub(crate) async fn save_checkpoint(
+        &self,
+        published: &StoredCheckpoint,
+    ) -> Result<(), LogError> {
         let latest =
             "INSERT INTO custody_log_latest VALUES ($1, $2, $3, $4) ON CONFLICT (tenant_id)
                       DO UPDATE SET tree_size = $2, envelope = $3, note = $4
                       WHERE custody_log_latest.tree_size <= $2";
         let listed = "INSERT INTO custody_log_checkpoints VALUES ($1, $2, $3, $4)
                       ON CONFLICT (tenant_id, tree_size) DO UPDATE SET note = $4";
-        let Published { tenant, signed, note } = published;
+        let StoredCheckpoint { tenant, signed, note } = published;
         let [latest, listed] = [latest, listed].map(|text| {
             sql!(text, tenant.as_str(), published.size(), signed.envelope.leaf(), note.to_string())
         });

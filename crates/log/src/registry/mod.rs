@@ -25,7 +25,7 @@ use custody_sql::{Dialect, Migration, Pool, PostgresPool, Schema, Statement, sql
 use parking_lot::Mutex;
 
 pub use self::audit::AuditEntry;
-pub(crate) use self::checkpoints::Published;
+pub(crate) use self::checkpoints::StoredCheckpoint;
 pub use self::policies::Policy;
 pub use self::tenants::{Plan, Tenant, TenantSettings};
 pub use self::tokens::Token;
@@ -34,7 +34,7 @@ pub(crate) use self::usage::TenantLedger;
 pub use self::usage::{Usage, usage_csv};
 use crate::LogError;
 use crate::storage::Storage;
-use crate::storage::file::{FileStorage, beside, lock_file};
+use crate::storage::file::{FileStorage, lock_file, with_suffix};
 use crate::storage::postgres::{self, PostgresStorage};
 use crate::tree::Snapshot;
 
@@ -59,9 +59,9 @@ pub enum Location {
 }
 
 impl Location {
-    /// False for a file at which no log has been kept.
+    /// Whether a log may exist here. This is false only for a file path without any of a log's files.
     pub fn may_hold_a_log(&self) -> bool {
-        !matches!(self, Self::File(path) if !path.exists() && !beside(path, ".db").exists())
+        !matches!(self, Self::File(path) if !path.exists() && !with_suffix(path, ".db").exists())
     }
 }
 
@@ -71,7 +71,7 @@ type SharedStorage = Arc<tokio::sync::OnceCell<Arc<dyn Storage>>>;
 #[derive(Clone)]
 pub struct Registry {
     db: Pool,
-    /// The default tenant's file. Unused on Postgres.
+    /// The default tenant's file. It is unused on Postgres.
     file: Arc<Path>,
     trees: Arc<Mutex<HashMap<String, SharedStorage>>>,
 }
@@ -80,7 +80,7 @@ impl Registry {
     /// Opens the log at `location`, making its tables if they are missing.
     pub async fn open(location: &Location) -> Result<Self, LogError> {
         let (db, file) = match location {
-            Location::File(path) => (Pool::sqlite(&beside(path, ".db"))?, path.as_path()),
+            Location::File(path) => (Pool::sqlite(&with_suffix(path, ".db"))?, path.as_path()),
             Location::Postgres(url) => {
                 (Pool::Postgres(PostgresPool::new(url.expose(), POOL_SIZE)?), Path::new(""))
             }
@@ -129,20 +129,16 @@ impl Registry {
     }
 
     async fn file_of(&self, tenant: &str) -> Result<PathBuf, LogError> {
-        #[derive(serde::Deserialize)]
-        struct Row {
-            path: PathBuf,
-        }
         let select = sql!("SELECT path FROM custody_log_files WHERE tenant_id = $1", tenant);
-        Ok(match self.db.row(select).await? {
-            Some(Row { path }) => path,
+        Ok(match self.db.scalar::<String>(select).await? {
+            Some(path) => path.into(),
             None if tenant == DEFAULT_TENANT => self.file.to_path_buf(),
-            None => beside(&self.file, ".tenants").join(tenant).join("log.jsonl"),
+            None => with_suffix(&self.file, ".tenants").join(tenant).join("log.jsonl"),
         })
     }
 
     /// Keeps the tenant's tree in the file at `path`, instead of beside the default tenant's.
-    pub(crate) async fn place_file(&self, tenant: &str, path: &Path) -> Result<(), LogError> {
+    pub(crate) async fn set_tree_file(&self, tenant: &str, path: &Path) -> Result<(), LogError> {
         let absolute = |path| std::path::absolute(path).map_err(FileError::at("find", path));
         let path = absolute(path)?;
         if matches!(self.db, Pool::Sqlite(_)) && path == absolute(&self.file)? {
@@ -156,11 +152,14 @@ impl Registry {
         })
     }
 
-    /// Does `work` unless another process is doing its own. The turn ends with the process, at the latest.
-    pub(crate) async fn take_turn(&self, work: impl Future<Output = ()>) -> Result<(), LogError> {
+    /// Runs `work` unless another process is publishing. A process that dies releases the lock.
+    pub(crate) async fn with_publisher_lock(
+        &self,
+        work: impl Future<Output = ()>,
+    ) -> Result<(), LogError> {
         match &self.db {
             Pool::Sqlite(_) => {
-                let path = beside(&self.file, ".publishing");
+                let path = with_suffix(&self.file, ".publishing");
                 let lock = lock_file(&path)?;
                 match lock.try_lock() {
                     Ok(()) => work.await,
@@ -174,7 +173,7 @@ impl Registry {
     }
 }
 
-/// Refuses text that would not stay one short line in a listing.
+/// Checks that `text` is one short line, so that it cannot disturb a listing.
 fn check_line(what: &str, text: &str) -> Result<(), LogError> {
     if text.trim().is_empty() || text.len() > 200 || text.contains(char::is_control) {
         return Err(LogError::Invalid(format!("{what} must be one line of 1 to 200 bytes")));

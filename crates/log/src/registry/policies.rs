@@ -1,4 +1,4 @@
-//! Policy texts that a tenant publishes, so that the digest in a receipt has a name.
+//! Stores the policy texts that a tenant publishes, so that a receipt's policy digest can be looked up.
 
 use custody_evidence::{Digest, Time};
 use custody_sql::sql;
@@ -25,7 +25,7 @@ pub struct Policy {
     pub bytes: usize,
     /// When it was published.
     pub created_at: Time,
-    /// By whom.
+    /// Who published it.
     pub created_by: String,
     /// Its Cedar text.
     pub text: String,

@@ -1,4 +1,4 @@
-//! Tenants and their plans.
+//! Stores tenants and their plans.
 
 use std::fmt;
 use std::str::FromStr;
@@ -19,16 +19,16 @@ const SELECT: &str = "SELECT *, (
     FROM custody_log_tenants";
 const MAX_LOG_ID_BYTES: usize = 600;
 
-/// What a tenant may append in a calendar month.
+/// A plan, which sets how many leaves a tenant may append in a calendar month.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Plan {
     /// Ten thousand leaves.
     #[default]
     Free,
-    /// A million.
+    /// A million leaves.
     Team,
-    /// Any number.
+    /// Any number of leaves.
     Enterprise,
 }
 
@@ -86,7 +86,7 @@ pub struct Tenant {
     pub rate_limit: Option<u64>,
     /// When it was made.
     pub created_at: Time,
-    /// Since when it is not served.
+    /// When it was disabled, if it is.
     pub disabled_at: Option<Time>,
     /// How many of its tokens are not revoked.
     pub tokens: u64,
@@ -99,11 +99,12 @@ impl Tenant {
     }
 }
 
-/// What can be chosen about a [`Tenant`].
+/// The settings of a [`Tenant`].
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct TenantSettings {
-    /// By default the tenant's name, beneath the signer's `--log-id` if it has one. It never changes, since verifiers pin it.
+    /// The default is the tenant's name, below the signer's `--log-id` if it has one. It never
+    /// changes, since verifiers pin it.
     pub log_id: Option<String>,
     /// See [`Tenant::plan`].
     pub plan: Plan,
@@ -114,7 +115,7 @@ pub struct TenantSettings {
 }
 
 impl TenantSettings {
-    /// For a tenant that belongs to the log's own operator: no quota and no rate limit.
+    /// The settings for a tenant of the log's own operator, with no quota and no rate limit.
     pub fn unlimited(log_id: Option<String>) -> Self {
         Self { log_id, plan: Plan::Enterprise, quota: None, rate_limit: Some(0) }
     }
@@ -139,7 +140,7 @@ impl Registry {
         self.tenant(id).await?.ok_or_else(|| LogError::no_tenant(id))
     }
 
-    /// Makes a tenant. Of several who race for a name or a log id, one wins.
+    /// Creates a tenant. If several processes race for a name or a log id, one wins.
     pub async fn add_tenant(
         &self,
         actor: &str,
@@ -152,7 +153,7 @@ impl Registry {
         self.existing_tenant(id).await
     }
 
-    /// Makes a tenant unless it is there, in which case only its log id is compared.
+    /// Creates a tenant unless it exists, in which case only its log id is compared.
     pub async fn ensure_tenant(
         &self,
         actor: &str,
@@ -182,7 +183,7 @@ impl Registry {
         }
     }
 
-    /// Makes the tenant exist, be enabled and have these settings. Only a difference is recorded.
+    /// Creates or updates the tenant, and enables it. The audit trail records only actual changes.
     pub async fn set_tenant(
         &self,
         actor: &str,
@@ -221,31 +222,25 @@ impl Registry {
     pub async fn disable_tenant(&self, actor: &str, id: &str) -> Result<(), LogError> {
         let update =
             "UPDATE custody_log_tenants SET disabled_at = $2 WHERE id = $1 AND disabled_at IS NULL";
-        self.switch(actor, "tenant.disable", id, sql!(update, id, Time::now())).await
+        self.existing_tenant(id).await?;
+        let audit = Self::audited(actor, "tenant.disable", id, json!({}));
+        self.db.change(sql!(update, id, Time::now()), audit).await?;
+        Ok(())
     }
 
     /// Serves a disabled tenant again.
     pub async fn enable_tenant(&self, actor: &str, id: &str) -> Result<(), LogError> {
         let update = "UPDATE custody_log_tenants SET disabled_at = NULL
                       WHERE id = $1 AND disabled_at IS NOT NULL";
-        self.switch(actor, "tenant.enable", id, sql!(update, id)).await
-    }
-
-    async fn switch(
-        &self,
-        actor: &str,
-        action: &str,
-        id: &str,
-        update: Statement,
-    ) -> Result<(), LogError> {
         self.existing_tenant(id).await?;
-        self.db.change(update, Self::audited(actor, action, id, json!({}))).await?;
+        let audit = Self::audited(actor, "tenant.enable", id, json!({}));
+        self.db.change(sql!(update, id), audit).await?;
         Ok(())
     }
 
-    /// Notes the id outside of which the signer signs nothing, so that every program that makes a
-    /// tenant gives it a log id that works.
-    pub(crate) async fn set_scope(&self, scope: Option<String>) -> Result<(), LogError> {
+    /// Stores the log id that the signer is limited to, so that every program that creates a tenant
+    /// gives it a log id that the signer accepts.
+    pub(crate) async fn set_signer_scope(&self, scope: Option<String>) -> Result<(), LogError> {
         if self.scope().await? != scope {
             self.db.execute(sql!("UPDATE custody_log_signer SET scope = $1", scope)).await?;
         }
@@ -253,12 +248,7 @@ impl Registry {
     }
 
     async fn scope(&self) -> Result<Option<String>, LogError> {
-        #[derive(Deserialize)]
-        struct Row {
-            scope: Option<String>,
-        }
-        let row: Option<Row> = self.db.row(sql!("SELECT scope FROM custody_log_signer")).await?;
-        Ok(row.and_then(|row| row.scope))
+        Ok(self.db.scalar(sql!("SELECT scope FROM custody_log_signer")).await?.flatten())
     }
 
     async fn choose_log_id(

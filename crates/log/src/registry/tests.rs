@@ -1,3 +1,5 @@
+//! Tests of tenants, usage, imports and copies in a SQLite registry.
+
 use std::fs;
 
 use tempfile::TempDir;
@@ -5,7 +7,7 @@ use tempfile::TempDir;
 use super::*;
 use crate::Month;
 use crate::testing::{leaves, log_file, tree_of};
-use crate::tree::Ledger;
+use crate::tree::UsageLedger;
 
 async fn registry(dir: &TempDir, name: &str) -> Registry {
     Registry::open(&Location::File(dir.path().join(name))).await.unwrap()

@@ -1,4 +1,4 @@
-//! Tenants' tokens, of which only hashes are kept.
+//! Stores the hashes of tenants' tokens.
 
 use custody_evidence::{Digest, Secret, Time};
 use custody_sql::sql;
@@ -8,16 +8,16 @@ use serde_json::json;
 use super::{Registry, check_line};
 use crate::LogError;
 
-/// The label of tokens that their holder made, and of which we were told just the hash.
+/// The label of tokens that their holder generated, and of which the log was given only the hash.
 const DECLARED: &str = "declared";
-/// So that a slip of the keyboard revokes nothing.
-const SHORTEST_PREFIX: usize = 6;
+/// A shorter prefix could revoke a token through a typing mistake.
+const MIN_PREFIX_LENGTH: usize = 6;
 
-/// What is known of a token.
+/// A token's record, without the token itself.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all(serialize = "camelCase"))]
 pub struct Token {
-    /// Whose it is.
+    /// The tenant that it belongs to.
     pub tenant_id: String,
     /// What it is for.
     pub label: String,
@@ -25,7 +25,7 @@ pub struct Token {
     pub token_hash: Digest,
     /// When it was made.
     pub created_at: Time,
-    /// Since when it is refused.
+    /// When it was revoked, if it is.
     pub revoked_at: Option<Time>,
     /// When it was last accepted, to the minute.
     pub last_used_at: Option<Time>,
@@ -40,7 +40,7 @@ impl Registry {
         Ok(self.db.rows(sql!(select, tenant)).await?)
     }
 
-    /// Makes a token. This is the only time that its text is known here.
+    /// Creates a token and returns it. Only its hash is stored.
     pub async fn mint_token(
         &self,
         actor: &str,
@@ -90,13 +90,14 @@ impl Registry {
         tenant: &str,
         prefix: &str,
     ) -> Result<u64, LogError> {
-        if prefix.len() < SHORTEST_PREFIX || !prefix.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        if prefix.len() < MIN_PREFIX_LENGTH || !prefix.bytes().all(|byte| byte.is_ascii_hexdigit())
+        {
             return Err(LogError::Invalid(format!(
-                "name a token by at least the first {SHORTEST_PREFIX} hex characters of its hash"
+                "name a token by at least the first {MIN_PREFIX_LENGTH} hex characters of its hash"
             )));
         }
         self.existing_tenant(tenant).await?;
-        // It may be a token itself, pasted in the wrong place, so the trail gets only its start.
+        // The prefix may be a whole token, pasted by mistake, so the audit trail gets only its start.
         let detail = json!({ "prefix": prefix.get(..12).unwrap_or(prefix) });
         let update = "UPDATE custody_log_tokens SET revoked_at = $3
                       WHERE tenant_id = $1 AND token_hash LIKE $2 AND revoked_at IS NULL";
@@ -104,7 +105,11 @@ impl Registry {
         Ok(self.db.change(update, Self::audited(actor, "token.revoke", tenant, detail)).await?)
     }
 
-    pub(crate) async fn note_use(&self, tenant: &str, hash: Digest) -> Result<u64, LogError> {
+    pub(crate) async fn record_token_use(
+        &self,
+        tenant: &str,
+        hash: Digest,
+    ) -> Result<u64, LogError> {
         let update = "UPDATE custody_log_tokens SET last_used_at = $3 WHERE tenant_id = $1 AND token_hash = $2";
         Ok(self.db.execute(sql!(update, tenant, hash, Time::now())).await?)
     }

@@ -1,4 +1,4 @@
-//! Appends by month, from the size at which each tree began each month.
+//! Computes monthly usage from the size that each tree had at the start of each month.
 
 use async_trait::async_trait;
 use custody_plumbing::text::cell;
@@ -6,7 +6,7 @@ use custody_sql::sql;
 use serde::{Deserialize, Serialize};
 
 use super::{Plan, Registry, Tenant};
-use crate::tree::Ledger;
+use crate::tree::UsageLedger;
 use crate::{LogError, Month};
 
 /// One tenant's numbers for one month.
@@ -79,23 +79,14 @@ impl Registry {
 /// The rows as CSV, with a header.
 pub fn usage_csv(rows: &[Usage]) -> Result<Vec<u8>, csv::Error> {
     let header = "month,tenant,log_id,plan,quota,appends,total_leaves,live_tokens,disabled";
-    let mut out = Vec::new();
-    let mut csv = csv::Writer::from_writer(&mut out);
+    let mut csv = csv::Writer::from_writer(Vec::new());
     csv.write_record(header.split(','))?;
     for row in rows {
         let names = (row.month, cell(&row.id), row.log_id.as_deref().map(cell), row.plan);
-        csv.serialize((
-            names,
-            row.quota,
-            row.appends,
-            row.total_leaves,
-            row.live_tokens,
-            row.disabled,
-        ))?;
+        let counts = (row.quota, row.appends, row.total_leaves, row.live_tokens);
+        csv.serialize((names, counts, row.disabled))?;
     }
-    csv.flush()?;
-    drop(csv);
-    Ok(out)
+    csv.into_inner().map_err(|error| error.into_error().into())
 }
 
 pub(crate) struct TenantLedger {
@@ -104,7 +95,7 @@ pub(crate) struct TenantLedger {
 }
 
 #[async_trait]
-impl Ledger for TenantLedger {
+impl UsageLedger for TenantLedger {
     async fn begin(&self, month: Month, size: u64) -> Result<u64, LogError> {
         let insert = "INSERT INTO custody_log_months VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
         self.registry

@@ -1,4 +1,4 @@
-//! Who may use a tenant, and how often. The registry is asked at most twice a second.
+//! Authenticates a tenant's callers and limits their rate. Tenants and tokens are cached briefly.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -11,36 +11,36 @@ use tokio::sync::{Mutex, Semaphore};
 use super::Service;
 use crate::LogError;
 use crate::registry::{Tenant, Token};
-use crate::tree::{Room, Tree};
+use crate::tree::{TenantMemory, Tree};
 
 /// How late a revocation by another process may take effect.
-const LIFETIME: Duration = Duration::from_millis(500);
-const NOTE_USE: Rate = Rate { interval: Duration::from_secs(60), burst: 1 };
+const CACHE_LIFETIME: Duration = Duration::from_millis(500);
+const RECORD_USE_RATE: Rate = Rate { interval: Duration::from_secs(60), burst: 1 };
 /// Anybody may read a tree, so its readers must not take every connection from other tenants.
-const READERS: usize = 2;
+const MAX_READERS: usize = 2;
 
-/// A tenant as this process serves it.
-pub struct Served {
+/// A tenant that this process is serving, with its running tree and its limits.
+pub struct ActiveTenant {
     pub name: String,
     pub tree: Tree,
-    pub room: Room,
+    pub memory: TenantMemory,
     pub readers: Semaphore,
-    record: RwLock<Option<Arc<Record>>>,
+    record: RwLock<Option<Arc<CachedTenant>>>,
     loading: Mutex<()>,
     appends: Throttle<Option<Digest>>,
     uses: Throttle<Digest>,
 }
 
-/// What the registry held when it was asked.
-struct Record {
-    asked: Instant,
+/// A tenant and its tokens, as they were read from the registry.
+struct CachedTenant {
+    read_at: Instant,
     tenant: Tenant,
     tokens: Vec<Token>,
 }
 
-/// A caller who was let in.
+/// An authenticated caller.
 pub struct Caller {
-    record: Arc<Record>,
+    record: Arc<CachedTenant>,
     token: Option<Digest>,
 }
 
@@ -50,10 +50,19 @@ impl Caller {
     }
 }
 
-impl Served {
-    pub(super) fn new(name: String, tree: Tree, room: Room) -> Self {
+impl ActiveTenant {
+    pub(super) fn new(name: String, tree: Tree, memory: TenantMemory) -> Self {
         let (record, loading, appends, uses) = Default::default();
-        Self { name, tree, room, readers: Semaphore::new(READERS), record, loading, appends, uses }
+        Self {
+            name,
+            tree,
+            memory,
+            readers: Semaphore::new(MAX_READERS),
+            record,
+            loading,
+            appends,
+            uses,
+        }
     }
 
     pub(super) async fn check_enabled(&self, service: &Service) -> Result<(), LogError> {
@@ -83,9 +92,9 @@ impl Served {
         if !record.accepts(hash) {
             return Err(LogError::Unauthorized);
         }
-        if self.uses.take(hash, NOTE_USE).is_ok() {
+        if self.uses.take(hash, RECORD_USE_RATE).is_ok() {
             let (registry, name) = (service.registry.clone(), self.name.clone());
-            tokio::spawn(async move { registry.note_use(&name, hash).await });
+            tokio::spawn(async move { registry.record_token_use(&name, hash).await });
         }
         Ok(Caller { record, token })
     }
@@ -108,26 +117,27 @@ impl Served {
         })
     }
 
-    /// Only a tenant of the server's own options can be open, and only while nothing has a token.
-    fn is_open(&self, service: &Service, record: &Record) -> bool {
+    /// Whether no token is needed. That is so only for a declared tenant, and only while no token
+    /// exists.
+    fn is_open(&self, service: &Service, record: &CachedTenant) -> bool {
         service.declared.get(&self.name).is_some_and(|tenant| tenant.token.is_none())
             && service.options.admin_token.is_none()
             && record.tokens.is_empty()
     }
 
-    async fn recent_record(&self, service: &Service) -> Result<Arc<Record>, LogError> {
+    async fn recent_record(&self, service: &Service) -> Result<Arc<CachedTenant>, LogError> {
         let changed = *service.changed.read();
-        let expired = Instant::now().checked_sub(LIFETIME).unwrap_or(changed);
+        let expired = Instant::now().checked_sub(CACHE_LIFETIME).unwrap_or(changed);
         self.record_since(service, expired.max(changed)).await
     }
 
-    /// A record that was asked for after `oldest`. Callers who wait together share one answer.
+    /// Returns a record that was read after `oldest`. Concurrent callers share one read.
     async fn record_since(
         &self,
         service: &Service,
         oldest: Instant,
-    ) -> Result<Arc<Record>, LogError> {
-        let cached = || self.record.read().clone().filter(|record| record.asked > oldest);
+    ) -> Result<Arc<CachedTenant>, LogError> {
+        let cached = || self.record.read().clone().filter(|record| record.read_at > oldest);
         if let Some(record) = cached() {
             return Ok(record);
         }
@@ -135,14 +145,14 @@ impl Served {
         if let Some(record) = cached() {
             return Ok(record);
         }
-        let asked = Instant::now();
+        let read_at = Instant::now();
         let tenant = service.registry.existing_tenant(&self.name).await?;
         let tokens = service.registry.tokens(&self.name).await?;
-        Ok(self.record.write().insert(Arc::new(Record { asked, tenant, tokens })).clone())
+        Ok(self.record.write().insert(Arc::new(CachedTenant { read_at, tenant, tokens })).clone())
     }
 }
 
-impl Record {
+impl CachedTenant {
     fn accepts(&self, hash: Digest) -> bool {
         self.tokens.iter().any(|token| token.token_hash == hash && token.revoked_at.is_none())
     }

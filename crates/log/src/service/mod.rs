@@ -15,18 +15,18 @@ use parking_lot::RwLock;
 use tokio::sync::Semaphore;
 use url::Url;
 
-pub(crate) use self::access::{Caller, Served};
+pub(crate) use self::access::{ActiveTenant, Caller};
 use crate::publisher::{Publisher, PushWitness, Schedule};
 use crate::registry::{Tenant, TenantLedger, TenantSettings};
 use crate::signer::Signer;
-use crate::tree::{Parts, Room, TotalRoom, Tree};
+use crate::tree::{TenantMemory, TotalMemory, Tree, TreeOptions};
 use crate::{Location, LogError, Registry, api};
 
-/// Who the audit trail says made the tenants that the server's own options name.
+/// The actor in the audit trail for the tenants that the server's options declare.
 const ACTOR: &str = "server";
 /// Requests for tenants that do not exist get this many database connections between them.
-const LOOKUPS: usize = 2;
-/// How long a start waits to hear what the second host holds.
+const MAX_LOOKUPS: usize = 2;
+/// How long the start waits for the comparison with published checkpoints.
 const COMPARISON_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A tenant that the server's options name. It has no quota and no rate limit until it is given one.
@@ -42,11 +42,11 @@ pub struct DeclaredTenant {
     pub file: Option<PathBuf>,
 }
 
-/// Everything that can be chosen about a log server.
+/// The options of a log server.
 pub struct Options {
     /// Where its data is.
     pub location: Location,
-    /// What signs its heads.
+    /// The signer of its tree heads.
     pub signer: Arc<Signer>,
     /// The default tenant's log id.
     pub log_id: Option<String>,
@@ -60,7 +60,7 @@ pub struct Options {
     pub rate_limit: u64,
     /// When checkpoints are published.
     pub schedule: Schedule,
-    /// Second hosts for checkpoints and tiles.
+    /// Mirrors for checkpoints and tiles.
     pub mirrors: Vec<Bucket>,
     /// The C2SP witnesses to which checkpoints are pushed.
     pub witnesses: Vec<PushWitness>,
@@ -102,9 +102,9 @@ pub struct Service {
     pub(crate) registry: Registry,
     /// The default tenant and those of the options.
     declared: HashMap<String, DeclaredTenant>,
-    served: RwLock<HashMap<String, Arc<Served>>>,
+    active: RwLock<HashMap<String, Arc<ActiveTenant>>>,
     lookups: Semaphore,
-    room: TotalRoom,
+    memory: TotalMemory,
     /// When this process last changed the registry.
     changed: RwLock<Instant>,
     pub(crate) publisher: tokio::sync::Mutex<Publisher>,
@@ -126,7 +126,7 @@ impl Service {
             let settings = TenantSettings::unlimited(tenant.log_id.clone());
             registry.ensure_tenant(ACTOR, &tenant.name, &settings).await?;
             if let Some(file) = &tenant.file {
-                registry.place_file(&tenant.name, file).await?;
+                registry.set_tree_file(&tenant.name, file).await?;
             }
             registry.storage(&tenant.name).await?;
             declared.insert(tenant.name.clone(), tenant.clone());
@@ -136,9 +136,9 @@ impl Service {
             options,
             registry,
             declared,
-            served: RwLock::default(),
-            lookups: Semaphore::new(LOOKUPS),
-            room: TotalRoom::default(),
+            active: RwLock::default(),
+            lookups: Semaphore::new(MAX_LOOKUPS),
+            memory: TotalMemory::default(),
             changed: RwLock::new(Instant::now()),
         };
         service.check_keys().await?;
@@ -173,7 +173,7 @@ impl Service {
         Ok(self.tenant(DEFAULT_TENANT).await?.authorize(self, None).await.is_ok())
     }
 
-    /// A new key in place of a lost one would quietly disown all that was signed before.
+    /// Refuses to start with an unrelated key, which would silently invalidate every earlier signature.
     async fn check_keys(&self) -> Result<(), LogError> {
         let Some(latest) = self.registry.latest(DEFAULT_TENANT).await? else { return Ok(()) };
         match self.keys().await {
@@ -191,32 +191,32 @@ impl Service {
     }
 
     /// The tenant of that name, unless it is disabled.
-    pub(crate) async fn tenant(&self, name: &str) -> Result<Arc<Served>, LogError> {
-        let known = self.served.read().get(name).cloned();
-        let served = match known {
-            Some(served) => served,
+    pub(crate) async fn tenant(&self, name: &str) -> Result<Arc<ActiveTenant>, LogError> {
+        let known = self.active.read().get(name).cloned();
+        let active = match known {
+            Some(active) => active,
             None => {
                 let permit = self.lookups.acquire().await;
                 let tenant = self.registry.existing_tenant(name).await?;
                 drop(permit);
-                self.serve(&tenant).await?
+                self.activate(&tenant).await?
             }
         };
-        served.check_enabled(self).await?;
-        Ok(served)
+        active.check_enabled(self).await?;
+        Ok(active)
     }
 
-    /// The running form of a tenant that exists.
-    pub(crate) async fn serve(&self, tenant: &Tenant) -> Result<Arc<Served>, LogError> {
+    /// Returns the active tenant for a stored one, and starts its tree if necessary.
+    pub(crate) async fn activate(&self, tenant: &Tenant) -> Result<Arc<ActiveTenant>, LogError> {
         let name = &tenant.id;
-        if let Some(served) = self.served.read().get(name) {
-            return Ok(served.clone());
+        if let Some(active) = self.active.read().get(name) {
+            return Ok(active.clone());
         }
         let published = self.registry.latest(name).await?.map(|latest| latest.signed.head.tree());
         let storage = self.registry.storage(name).await?;
         let start = || {
             let ledger = TenantLedger { registry: self.registry.clone(), tenant: name.clone() };
-            let tree = Tree::start(Parts {
+            let tree = Tree::start(TreeOptions {
                 name: name.clone(),
                 log_id: tenant.log_id.clone(),
                 storage,
@@ -224,13 +224,13 @@ impl Service {
                 ledger: Some(Box::new(ledger)),
                 published,
             });
-            Arc::new(Served::new(name.clone(), tree, Room::within(&self.room)))
+            Arc::new(ActiveTenant::new(name.clone(), tree, TenantMemory::within(&self.memory)))
         };
-        Ok(self.served.write().entry(name.clone()).or_insert_with(start).clone())
+        Ok(self.active.write().entry(name.clone()).or_insert_with(start).clone())
     }
 
-    /// Makes a change that this process made to the registry count from the next request on.
-    pub(crate) fn note_change(&self) {
+    /// Drops the cached tenants and tokens, so that a change applies from the next request on.
+    pub(crate) fn invalidate_cache(&self) {
         *self.changed.write() = Instant::now();
     }
 
@@ -250,9 +250,9 @@ impl Service {
     }
 
     pub(crate) fn frozen_tenants(&self) -> Vec<String> {
-        let served = self.served.read();
-        let frozen = served.values().filter(|served| served.tree.is_frozen());
-        let mut names: Vec<_> = frozen.map(|served| served.name.clone()).collect();
+        let active = self.active.read();
+        let frozen = active.values().filter(|active| active.tree.is_frozen());
+        let mut names: Vec<_> = frozen.map(|active| active.name.clone()).collect();
         names.sort();
         names
     }

@@ -1,4 +1,4 @@
-//! The log's key: in this process, or behind `custody signer`.
+//! Signs tree heads, with a key in this process or through `custody signer`.
 
 mod server;
 
@@ -19,7 +19,7 @@ use crate::LogError;
 
 /// Three attempts fit into a client's default timeout.
 const SIGNER_TIMEOUT: Duration = Duration::from_secs(3);
-/// How long a signer's key document is believed, and so how late a rotation shows.
+/// How long a signer's key document is cached, and so how late a rotation is noticed.
 const KEYS_LIFETIME: Duration = Duration::from_secs(1);
 
 /// A signing key, and the public keys that are published after it.
@@ -53,11 +53,11 @@ struct SignRequest {
 
 /// The answer of `POST /sign-note`.
 #[derive(Serialize, Deserialize)]
-struct NoteAnswer {
+struct NoteResponse {
     note: String,
 }
 
-/// Whatever signs a log's heads.
+/// The signer of a log's tree heads.
 pub struct Signer(Kind);
 
 enum Kind {
@@ -90,33 +90,41 @@ impl Signer {
         }
     }
 
-    /// A remote signature is not checked here: every client does that, and it costs more than the rest of a round.
+    /// A remote signature is not verified here. Every client verifies it, and doing so here would
+    /// cost more than the rest of a round.
     pub(crate) async fn sign_head(&self, head: &TreeHead) -> Result<Envelope, LogError> {
         match &self.0 {
             Kind::Local(keyring) => Ok(head.sign(&keyring.key)),
-            Kind::Remote(remote) => remote.ask("sign", head).await,
+            Kind::Remote(remote) => remote.request("sign", head).await,
         }
     }
 
     pub(crate) async fn sign_note(&self, head: &TreeHead) -> Result<Note, LogError> {
         match &self.0 {
             Kind::Local(keyring) => Ok(NoteHead::from(head).sign(&keyring.key)),
-            Kind::Remote(remote) => {
-                remote.ask::<NoteAnswer>("sign-note", head).await?.note.parse().map_err(unavailable)
-            }
+            Kind::Remote(remote) => remote
+                .request::<NoteResponse>("sign-note", head)
+                .await?
+                .note
+                .parse()
+                .map_err(unavailable),
         }
     }
 }
 
 impl Remote {
-    async fn ask<T: DeserializeOwned>(&self, path: &str, head: &TreeHead) -> Result<T, LogError> {
+    async fn request<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        head: &TreeHead,
+    ) -> Result<T, LogError> {
         let payload_type = head::PAYLOAD_TYPE.to_owned();
         let request = SignRequest { payload_type, payload: head.to_payload().into() };
-        let ask = |_| self.endpoint.post_json(path, &request, self.token.as_ref());
-        Endpoint::retrying(ask).await.map_err(unavailable)
+        let send = |_| self.endpoint.post_json(path, &request, self.token.as_ref());
+        Endpoint::retrying(send).await.map_err(unavailable)
     }
 
-    /// Failures are remembered too, so that callers do not queue up to wait for a dead signer.
+    /// Failures are cached too, so that callers do not queue up to wait for a dead signer.
     async fn keys(&self) -> Result<KeyDocument, LogError> {
         let mut cached = self.keys.lock().await;
         if let Some((at, keys)) = &*cached

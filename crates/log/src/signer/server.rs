@@ -1,4 +1,4 @@
-//! `custody signer`: holds the key, and signs nothing but its own log's heads.
+//! The server of `custody signer`, which holds the key and signs only its own log's tree heads.
 
 use std::sync::{Arc, LazyLock};
 
@@ -15,14 +15,14 @@ use custody_plumbing::metrics::{self, counter};
 use prometheus::IntCounterVec;
 use serde_json::json;
 
-use super::{Keyring, NoteAnswer, SignRequest, is_within};
+use super::{Keyring, NoteResponse, SignRequest, is_within};
 use crate::LogError;
 use crate::api::{no_route, read_json};
 
 static SIGNATURES: LazyLock<IntCounterVec> =
     LazyLock::new(|| counter("custody_signer_signatures_total", "Heads that were signed.", &[]));
 
-/// What a signer holds.
+/// The options of a signer.
 pub struct SignerOptions {
     /// Its keys.
     pub keyring: Keyring,
@@ -53,17 +53,21 @@ async fn keys(State(signer): Signer) -> Json<KeyDocument> {
 }
 
 async fn sign(State(signer): Signer, request: Request) -> Result<Json<Envelope>, LogError> {
-    Ok(Json(signer.admit(request).await?.sign(&signer.keyring.key)))
+    Ok(Json(signer.checked_head(request).await?.sign(&signer.keyring.key)))
 }
 
-async fn sign_note(State(signer): Signer, request: Request) -> Result<Json<NoteAnswer>, LogError> {
-    let head = NoteHead::from(&signer.admit(request).await?);
-    Ok(Json(NoteAnswer { note: head.sign(&signer.keyring.key).to_string() }))
+async fn sign_note(
+    State(signer): Signer,
+    request: Request,
+) -> Result<Json<NoteResponse>, LogError> {
+    let head = NoteHead::from(&signer.checked_head(request).await?);
+    Ok(Json(NoteResponse { note: head.sign(&signer.keyring.key).to_string() }))
 }
 
 impl SignerOptions {
-    /// The head that the request may have signed. It is written anew, so nothing else rides along.
-    async fn admit(&self, request: Request) -> Result<TreeHead, LogError> {
+    /// Checks the request and returns its tree head. The head is serialized anew, so nothing else
+    /// gets signed.
+    async fn checked_head(&self, request: Request) -> Result<TreeHead, LogError> {
         if self.token.is_some() && self.token != bearer(request.headers()).map(Secret::new) {
             return Err(LogError::Unauthorized);
         }

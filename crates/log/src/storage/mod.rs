@@ -1,8 +1,8 @@
-//! Where one tenant's tree is kept.
+//! The [`Storage`] trait for one tenant's tree, which files and Postgres implement.
 //!
-//! Storage holds the leaf hashes, which are the truth, and every eighth level of interior hashes,
-//! which can be made again from them. Those levels are the *tiers*; 256 neighbours in a tier are a
-//! *tile*, and the root of a full tile is one hash of the tier above.
+//! Storage holds the leaf hashes, which are authoritative, and every eighth level of interior
+//! hashes, which can be made again from them. Those levels are the *tiers*; 256 neighbours in a
+//! tier are a *tile*, and the root of a full tile is one hash of the tier above.
 
 pub mod file;
 pub mod postgres;
@@ -22,7 +22,7 @@ pub const TILE_HEIGHT: u32 = 8;
 pub const TILE_WIDTH: u64 = 1 << TILE_HEIGHT;
 const HASH_BYTES: u64 = 32;
 
-/// Where new leaves may go.
+/// The condition under which new leaves are appended.
 #[derive(Clone, Copy, Debug)]
 pub enum Position {
     /// At the end, if the tree is not frozen and still begins with the `size` leaves that the writer
@@ -49,7 +49,7 @@ pub trait Storage: Send + Sync {
     async fn frozen(&self) -> Result<Option<(u64, Digest)>, LogError>;
 
     /// Durably sets or clears [`Storage::frozen`].
-    async fn set_frozen(&self, lacking: Option<(u64, Digest)>) -> Result<(), LogError>;
+    async fn set_frozen(&self, missing: Option<(u64, Digest)>) -> Result<(), LogError>;
 }
 
 /// How many hashes `tier` has in a tree of `size` leaves.
@@ -57,7 +57,7 @@ pub fn tier_len(size: u64, tier: u32) -> u64 {
     size.checked_shr(tier * TILE_HEIGHT).unwrap_or(0)
 }
 
-/// Hashes as they are stored and as tiles are served: one after the other.
+/// Concatenates hashes, which is how they are stored and how tiles are served.
 pub fn pack(hashes: impl IntoIterator<Item = Digest>) -> Vec<u8> {
     hashes.into_iter().flat_map(|hash| hash.0).collect()
 }

@@ -1,4 +1,4 @@
-//! A tree in Postgres.
+//! Stores a tree in Postgres.
 //!
 //! A batch is one statement and one row. The statement takes its positions from the tenant's row in
 //! `custody_log_trees`, whose lock puts the batches of all replicas in one order.
@@ -25,7 +25,7 @@ const SCHEMA: Schema = Schema {
     }],
 };
 
-/// A server may be set to acknowledge commits before they are durable; this one commit is not.
+/// The statement turns `synchronous_commit` on for itself, in case the server has it off.
 const APPEND: &str = "
     WITH grown AS (
         UPDATE custody_log_trees SET size = size + length($2::bytea) / 32
@@ -156,10 +156,10 @@ impl Storage for PostgresStorage {
         Ok(self.pool.query(select, &values![&self.tenant]).await?.pop())
     }
 
-    async fn set_frozen(&self, lacking: Option<(u64, Digest)>) -> Result<(), LogError> {
+    async fn set_frozen(&self, missing: Option<(u64, Digest)>) -> Result<(), LogError> {
         let update = "INSERT INTO custody_log_trees VALUES ($1, 0, $2, $3)
                       ON CONFLICT (tenant_id) DO UPDATE SET frozen_size = $2, frozen_root = $3";
-        let (size, root) = lacking.unzip();
+        let (size, root) = missing.unzip();
         self.pool.query::<Row>(update, &values![&self.tenant, size, root.as_ref()]).await?;
         Ok(())
     }

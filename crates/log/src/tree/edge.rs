@@ -1,4 +1,4 @@
-//! The part of a tree that its sequencer keeps in memory.
+//! The right edge of a tree, which its sequencer keeps in memory to compute roots and proofs.
 
 use std::convert::Infallible;
 
@@ -9,8 +9,9 @@ use super::view::{self, Recent, View};
 use crate::LogError;
 use crate::storage::{Position, Storage};
 
-/// Up to this many leaves of other writers are read one by one. More are skipped by way of tiles.
-const LONGEST_WALK: u64 = 8192;
+/// Up to this many leaves of other writers are read one by one. For more, the edge is reloaded from
+/// tiles.
+const MAX_CATCH_UP_LEAVES: u64 = 8192;
 
 /// The right edge of a tree whose leaves are all durable.
 #[derive(Default)]
@@ -49,15 +50,15 @@ impl Edge {
         self.last_leaf = Some(leaf);
     }
 
-    pub fn forget_old(&mut self) {
-        self.recent.forget_old();
+    pub fn evict_old(&mut self) {
+        self.recent.evict_old();
     }
 
-    /// Takes in other writers' leaves up to `size`. False, and no change, if storage does not
-    /// continue this edge.
+    /// Adds other writers' leaves up to `size`. Returns false and changes nothing if the stored
+    /// tree does not extend this edge.
     pub async fn advance(&mut self, storage: &dyn Storage, size: u64) -> Result<bool, LogError> {
         let Some(gap) = size.checked_sub(self.size()) else { return Ok(false) };
-        if gap > LONGEST_WALK {
+        if gap > MAX_CATCH_UP_LEAVES {
             return self.reload(storage, size).await;
         }
         if gap > 0 {

@@ -1,4 +1,4 @@
-//! Counting a tenant's appends by month, without a write for each batch.
+//! Counts a tenant's appends by month, without a write for each batch.
 
 use async_trait::async_trait;
 use custody_evidence::Time;
@@ -7,20 +7,21 @@ use crate::{LogError, Month};
 
 /// Remembers the size at which a tree began each month. The counts are the differences.
 #[async_trait]
-pub trait Ledger: Send + Sync {
-    /// Notes that `month` began at `size`, unless a size is noted already. Returns the one that holds.
+pub trait UsageLedger: Send + Sync {
+    /// Records that `month` began at `size`, unless a size is recorded already. Returns the
+    /// recorded size.
     async fn begin(&self, month: Month, size: u64) -> Result<u64, LogError>;
 }
 
-pub struct Meter {
-    ledger: Option<Box<dyn Ledger>>,
+pub struct UsageMeter {
+    ledger: Option<Box<dyn UsageLedger>>,
     month: Month,
     month_end: Time,
     began_at: u64,
 }
 
-impl Meter {
-    pub fn new(ledger: Option<Box<dyn Ledger>>) -> Self {
+impl UsageMeter {
+    pub fn new(ledger: Option<Box<dyn UsageLedger>>) -> Self {
         Self { ledger, month: Month::current(), month_end: Time::from_millis(0), began_at: 0 }
     }
 
@@ -37,7 +38,7 @@ impl Meter {
         Ok(())
     }
 
-    /// Whether a tree of `size` leaves may take `more` under `quota`.
+    /// Checks that a tree of `size` leaves may take `more` under `quota`.
     pub fn admit(&self, size: u64, more: u64, quota: Option<u64>) -> Result<(), LogError> {
         let used = size.saturating_sub(self.began_at);
         match quota {

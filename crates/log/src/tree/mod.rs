@@ -1,8 +1,8 @@
-//! One tenant's tree: a queue in front of its sequencer, and reads that go past both.
+//! One tenant's tree. Appends are queued for its sequencer, and reads go straight to storage.
 
 mod edge;
+mod memory;
 mod meter;
-mod room;
 mod sequencer;
 #[cfg(test)]
 mod tests;
@@ -17,37 +17,38 @@ use custody_evidence::merkle::{Inclusion, Nodes};
 use custody_log_client::{Leaf, SignedHead, multiproof};
 use tokio::sync::{mpsc, oneshot};
 
-pub use self::meter::Ledger;
-pub use self::room::{Reservation, Room, TotalRoom};
+pub use self::memory::{Reservation, TenantMemory, TotalMemory};
+pub use self::meter::UsageLedger;
 use self::sequencer::Sequencer;
 use self::view::Recent;
 use crate::LogError;
 use crate::signer::Signer;
 use crate::storage::Storage;
 
-/// The requests that may wait for a sequencer. Later ones wait for a place.
-const QUEUE: usize = 1024;
+/// How many requests may be queued for a sequencer. Later ones wait until the queue has space.
+const QUEUE_CAPACITY: usize = 1024;
 
-/// What one caller wants of a round. With no leaves it wants just the head.
+/// One caller's request to the sequencer. Without leaves, it asks only for a tree head.
 #[derive(Default)]
 pub struct Request {
     pub leaves: Vec<Leaf>,
     /// A head that the tree must extend.
     pub known: Option<SignedHead>,
-    /// From where to look for leaves that are there already.
+    /// The index from which to look for leaves that an earlier attempt appended.
     pub retry_from: Option<u64>,
     /// The most leaves that the tree may take this month.
     pub quota: Option<u64>,
-    /// The room for its leaves. It is held here because a request stays queued if its caller leaves.
+    /// The memory reserved for its leaves. It is held here because a request stays queued if its
+    /// caller leaves.
     pub _reservation: Option<Reservation>,
 }
 
-/// A caller's share of a round.
+/// The result of one request.
 pub struct Appended {
     pub indices: Vec<u64>,
     /// The [`multiproof`] for the leaves.
     pub hashes: Vec<Digest>,
-    /// From the known head to the new one.
+    /// The consistency proof from the known head to the new one.
     pub consistency: Vec<Digest>,
     pub head: SignedHead,
 }
@@ -68,14 +69,14 @@ struct Job {
     answer: oneshot::Sender<Result<Appended, LogError>>,
 }
 
-/// What a tree is made of.
-pub struct Parts {
+/// The options and dependencies of a tree.
+pub struct TreeOptions {
     /// The tenant, for metrics and log lines.
     pub name: String,
     pub log_id: Option<String>,
     pub storage: Arc<dyn Storage>,
     pub signer: Arc<Signer>,
-    pub ledger: Option<Box<dyn Ledger>>,
+    pub ledger: Option<Box<dyn UsageLedger>>,
     /// The size and root of its newest checkpoint. Nothing is signed unless storage holds that tree.
     pub published: Option<(u64, Digest)>,
 }
@@ -88,10 +89,10 @@ pub struct Tree {
 }
 
 impl Tree {
-    pub fn start(parts: Parts) -> Self {
-        let (jobs, queue) = mpsc::channel(QUEUE);
-        let tree = Self { jobs, storage: parts.storage.clone(), frozen: Arc::default() };
-        tokio::spawn(Sequencer::new(parts, tree.frozen.clone()).run(queue));
+    pub fn start(options: TreeOptions) -> Self {
+        let (jobs, queue) = mpsc::channel(QUEUE_CAPACITY);
+        let tree = Self { jobs, storage: options.storage.clone(), frozen: Arc::default() };
+        tokio::spawn(Sequencer::new(options, tree.frozen.clone()).run(queue));
         tree
     }
 

@@ -1,4 +1,5 @@
-//! Takes whatever is waiting as one round: one write, then one signed head, then the answers.
+//! The sequencer of a tree. It serves all waiting requests in one round, with one write and one
+//! signed head.
 
 use std::collections::HashMap;
 use std::mem;
@@ -15,14 +16,13 @@ use prometheus::{GaugeVec, HistogramVec, IntCounterVec};
 use tokio::sync::mpsc;
 
 use super::edge::Edge;
-use super::meter::Meter;
-use super::{Appended, Job, Parts, Request};
+use super::meter::UsageMeter;
+use super::{Appended, Job, Request, TreeOptions};
 use crate::LogError;
-use crate::signer::Signer;
 use crate::storage::Storage;
 
 /// A round takes no further request once it has this many leaves.
-const ROUND_LEAVES: usize = 8192;
+const MAX_ROUND_LEAVES: usize = 8192;
 /// A retry is looked for among at most this many of the newest leaves.
 const RETRY_WINDOW: u64 = 1 << 20;
 const RETRY_PAGE: u64 = 1 << 14;
@@ -56,59 +56,44 @@ impl Slot {
     }
 }
 
-/// The places of a request's leaves, or why that request alone is refused.
-type Plan = Result<Vec<Slot>, LogError>;
+/// The positions of a request's leaves, or the error for that request alone.
+type Placement = Result<Vec<Slot>, LogError>;
 
 pub struct Sequencer {
-    name: String,
-    log_id: Option<String>,
+    options: TreeOptions,
     storage: Arc<dyn Storage>,
-    signer: Arc<Signer>,
-    meter: Meter,
-    /// Only ever grows, so every head that this process signs extends the ones before.
+    meter: UsageMeter,
+    /// This only grows, so every head that this process signs extends the earlier ones.
     edge: Edge,
     /// Whether storage is known to hold the edge.
     is_checked: bool,
     frozen: Arc<AtomicBool>,
-    /// A signed tree that storage lacks, until storage has taken note of that itself.
-    lacking: Option<(u64, Digest)>,
-    /// The tree of the newest checkpoint, until storage has been compared with it.
-    published: Option<(u64, Digest)>,
+    /// A signed tree that storage lacks, kept here until storage has recorded the freeze.
+    missing: Option<(u64, Digest)>,
 }
 
 impl Sequencer {
-    pub fn new(parts: Parts, frozen: Arc<AtomicBool>) -> Self {
-        let Parts { name, log_id, storage, signer, ledger, published } = parts;
-        let (meter, edge) = (Meter::new(ledger), Edge::default());
-        Self {
-            name,
-            log_id,
-            storage,
-            signer,
-            meter,
-            edge,
-            is_checked: false,
-            frozen,
-            lacking: None,
-            published,
-        }
+    pub fn new(mut options: TreeOptions, frozen: Arc<AtomicBool>) -> Self {
+        let (meter, storage) = (UsageMeter::new(options.ledger.take()), options.storage.clone());
+        let edge = Edge::default();
+        Self { options, storage, meter, edge, is_checked: false, frozen, missing: None }
     }
 
     pub async fn run(mut self, mut queue: mpsc::Receiver<Job>) {
         let (size, rounds) =
-            (SIZE.with_label_values(&[&self.name]), ROUNDS.with_label_values(&[""; 0]));
-        self.show_frozen(false);
+            (SIZE.with_label_values(&[&self.options.name]), ROUNDS.with_label_values(&[""; 0]));
+        self.report_frozen(false);
         while let Some(job) = queue.recv().await {
             let started = Instant::now();
             let (mut count, mut jobs) = (job.request.leaves.len(), vec![job]);
-            while count < ROUND_LEAVES
+            while count < MAX_ROUND_LEAVES
                 && let Ok(job) = queue.try_recv()
             {
                 count += job.request.leaves.len();
                 jobs.push(job);
             }
             self.answer(jobs).await;
-            self.edge.forget_old();
+            self.edge.evict_old();
             size.set(self.edge.size() as f64);
             if count > 0 {
                 rounds.observe(started.elapsed().as_secs_f64());
@@ -120,9 +105,9 @@ impl Sequencer {
         let (mut requests, answers): (Vec<_>, Vec<_>) =
             jobs.into_iter().map(|job| (job.request, job.answer)).unzip();
         match self.round(&mut requests).await {
-            Ok((plans, first_new, head)) => {
-                for ((request, plan), answer) in requests.iter().zip(plans).zip(answers) {
-                    answer.send(self.prove(request, plan, first_new, &head).await).ok();
+            Ok((placements, first_new, head)) => {
+                for ((request, placement), answer) in requests.iter().zip(placements).zip(answers) {
+                    answer.send(self.prove(request, placement, first_new, &head).await).ok();
                 }
             }
             Err(error) => {
@@ -134,10 +119,10 @@ impl Sequencer {
     async fn round(
         &mut self,
         requests: &mut [Request],
-    ) -> Result<(Vec<Plan>, u64, SignedHead), LogError> {
+    ) -> Result<(Vec<Placement>, u64, SignedHead), LogError> {
         let is_first_of_month = self.meter.is_out_of_date()
             && requests.iter().any(|request| !request.leaves.is_empty());
-        if !self.is_checked || is_first_of_month || requests.iter().any(|r| self.looks_ahead(r)) {
+        if !self.is_checked || is_first_of_month || requests.iter().any(|r| self.needs_refresh(r)) {
             self.refresh().await?;
         }
         if is_first_of_month {
@@ -145,44 +130,51 @@ impl Sequencer {
         }
 
         // Nothing is written until every known head has been compared with the tree.
-        let (mut plans, mut new) = (Vec::with_capacity(requests.len()), Vec::new());
+        let (mut placements, mut new) = (Vec::with_capacity(requests.len()), Vec::new());
         for request in requests {
-            plans.push(self.plan(request, &mut new).await?);
+            placements.push(self.place(request, &mut new).await?);
         }
         let first_new = self.store(new).await?;
 
         // The leaves are durable. If signing fails now, a retry finds them.
         let (tree_size, root_hash) = self.edge.tree();
-        let head =
-            TreeHead { tree_size, root_hash, timestamp: Time::now(), log: self.log_id.clone() };
-        let envelope = Arc::new(self.signer.sign_head(&head).await?);
-        Ok((plans, first_new, SignedHead { head, envelope }))
+        let head = TreeHead {
+            tree_size,
+            root_hash,
+            timestamp: Time::now(),
+            log: self.options.log_id.clone(),
+        };
+        let envelope = Arc::new(self.options.signer.sign_head(&head).await?);
+        Ok((placements, first_new, SignedHead { head, envelope }))
     }
 
     /// Whether the request depends on what other writers may have added. A plain append does not:
     /// storage says where its leaves went.
-    fn looks_ahead(&self, request: &Request) -> bool {
+    fn needs_refresh(&self, request: &Request) -> bool {
         request.leaves.is_empty()
             || request.retry_from.is_some()
             || request.known.as_ref().is_some_and(|known| known.head.tree_size > self.edge.size())
     }
 
-    /// Brings the edge up to the stored size. Freezes the tree, or thaws it, as storage calls for.
+    /// Brings the edge up to the stored size, and freezes or unfreezes the tree accordingly.
     async fn refresh(&mut self) -> Result<(), LogError> {
-        if let Some(lacking) = self.lacking {
-            self.storage.set_frozen(Some(lacking)).await?;
-            self.lacking = None;
+        if let Some(missing) = self.missing {
+            self.storage.set_frozen(Some(missing)).await?;
+            self.missing = None;
         }
         let (frozen, size) = tokio::try_join!(self.storage.frozen(), self.storage.size())?;
-        if let Some(lacking) = frozen {
+        if let Some(missing) = frozen {
             let stored = Edge::load(&*self.storage, size).await?;
-            if !stored.begins_with(&*self.storage, lacking).await? {
+            if !stored.begins_with(&*self.storage, missing).await? {
                 self.is_checked = false;
-                self.show_frozen(true);
-                return Err(LogError::Frozen(lacking.0));
+                self.report_frozen(true);
+                return Err(LogError::Frozen(missing.0));
             }
             self.storage.set_frozen(None).await?;
-            tracing::info!(tenant = self.name, "the lost leaves are back, and the tree thaws");
+            tracing::info!(
+                tenant = self.options.name,
+                "the lost leaves are back, and the tree thaws"
+            );
         }
         let continues = if self.is_checked {
             self.edge.advance(&*self.storage, size).await?
@@ -192,39 +184,43 @@ impl Sequencer {
         if !continues {
             return Err(self.freeze(self.edge.tree()).await);
         }
-        if let Some(published) = self.published
+        if let Some(published) = self.options.published
             && !self.edge.begins_with(&*self.storage, published).await?
         {
             return Err(self.freeze(published).await);
         }
-        self.published = None;
+        self.options.published = None;
         self.is_checked = true;
-        self.show_frozen(false);
+        self.report_frozen(false);
         Ok(())
     }
 
-    async fn freeze(&mut self, lacking: (u64, Digest)) -> LogError {
-        let error = LogError::Frozen(lacking.0);
-        tracing::error!(tenant = self.name, "{error}");
+    async fn freeze(&mut self, missing: (u64, Digest)) -> LogError {
+        let error = LogError::Frozen(missing.0);
+        tracing::error!(tenant = self.options.name, "{error}");
         self.is_checked = false;
-        self.show_frozen(true);
-        self.lacking = self.storage.set_frozen(Some(lacking)).await.is_err().then_some(lacking);
+        self.report_frozen(true);
+        self.missing = self.storage.set_frozen(Some(missing)).await.is_err().then_some(missing);
         error
     }
 
-    fn show_frozen(&self, frozen: bool) {
+    fn report_frozen(&self, frozen: bool) {
         self.frozen.store(frozen, Ordering::Relaxed);
-        FROZEN.with_label_values(&[&self.name]).set(f64::from(u8::from(frozen)));
+        FROZEN.with_label_values(&[&self.options.name]).set(f64::from(u8::from(frozen)));
     }
 
     /// Moves those of the request's leaves that the tree lacks to `new`. An error ends the round.
-    async fn plan(&mut self, request: &mut Request, new: &mut Vec<Leaf>) -> Result<Plan, LogError> {
+    async fn place(
+        &mut self,
+        request: &mut Request,
+        new: &mut Vec<Leaf>,
+    ) -> Result<Placement, LogError> {
         if let Some(known) = &request.known
             && !self.edge.begins_with(&*self.storage, known.head.tree()).await?
         {
             // Anybody can make up a head. Only our own signature shows that leaves were lost.
-            let keys = self.signer.keys().await?.public_keys();
-            if known.head.log == self.log_id && known.is_signed_by(&keys) {
+            let keys = self.options.signer.keys().await?.public_keys();
+            if known.head.log == self.options.log_id && known.is_signed_by(&keys) {
                 return Err(self.freeze(known.head.tree()).await);
             }
             let reason = "`knownHead` is not a head of this log; check the client's URL and keys";
@@ -277,7 +273,7 @@ impl Sequencer {
             return Ok(self.edge.size());
         }
         let leaves: Arc<[Leaf]> = leaves.into();
-        // A failed write may have left leaves behind. They are taken in like another writer's.
+        // A failed write may have left leaves behind. They are treated like another writer's.
         let mut first = self.storage.append(self.edge.end(), leaves.clone()).await?;
         if first.is_none() {
             self.is_checked = false;
@@ -288,7 +284,7 @@ impl Sequencer {
         if !self.edge.advance(&*self.storage, first).await? {
             return Err(self.freeze(self.edge.tree()).await);
         }
-        LEAVES.with_label_values(&[&self.name]).inc_by(leaves.len() as u64);
+        LEAVES.with_label_values(&[&self.options.name]).inc_by(leaves.len() as u64);
         leaves.iter().for_each(|leaf| self.edge.push(leaf.hash));
         Ok(first)
     }
@@ -296,11 +292,11 @@ impl Sequencer {
     async fn prove(
         &self,
         request: &Request,
-        plan: Plan,
+        placement: Placement,
         first_new: u64,
         head: &SignedHead,
     ) -> Result<Appended, LogError> {
-        let indices: Vec<_> = plan?.into_iter().map(|slot| slot.index(first_new)).collect();
+        let indices: Vec<_> = placement?.into_iter().map(|slot| slot.index(first_new)).collect();
         let (old, size) =
             (request.known.as_ref().map_or(0, |k| k.head.tree_size), self.edge.size());
         let (hashes, consistency) = self

@@ -1,3 +1,5 @@
+//! Tests of the sequencer, with concurrent writers and failing storage.
+
 use std::fs;
 use std::ops::Range;
 use std::path::PathBuf;
@@ -17,36 +19,36 @@ use crate::storage::file::FileStorage;
 use crate::testing::{leaves, log_file, tree_of};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Fault {
+enum WriteFailure {
     Lost,
     Stored,
 }
 
-/// A file whose next write can be made to fail, and which counts what is asked of it.
-struct Watched {
+/// File storage that counts its calls, and whose next write can be made to fail.
+struct FailingStorage {
     file: FileStorage,
-    fault: Mutex<Option<Fault>>,
+    failure: Mutex<Option<WriteFailure>>,
     calls: AtomicUsize,
 }
 
-impl Watched {
+impl FailingStorage {
     async fn write<T>(
         &self,
         write: impl Future<Output = Result<T, LogError>>,
     ) -> Result<T, LogError> {
         self.calls.fetch_add(1, Ordering::Relaxed);
-        let fault = self.fault.lock().take();
-        match fault {
+        let failure = self.failure.lock().take();
+        match failure {
             None => return write.await,
-            Some(Fault::Stored) => drop(write.await),
-            Some(Fault::Lost) => {}
+            Some(WriteFailure::Stored) => drop(write.await),
+            Some(WriteFailure::Lost) => {}
         }
         Err(LogError::storage("the disk failed"))
     }
 }
 
 #[async_trait]
-impl Storage for Watched {
+impl Storage for FailingStorage {
     async fn size(&self) -> Result<u64, LogError> {
         self.calls.fetch_add(1, Ordering::Relaxed);
         self.file.size().await
@@ -65,17 +67,17 @@ impl Storage for Watched {
         self.file.frozen().await
     }
 
-    async fn set_frozen(&self, lacking: Option<(u64, Digest)>) -> Result<(), LogError> {
-        self.write(self.file.set_frozen(lacking)).await
+    async fn set_frozen(&self, missing: Option<(u64, Digest)>) -> Result<(), LogError> {
+        self.write(self.file.set_frozen(missing)).await
     }
 }
 
-struct Volume {
+struct TestLog {
     dir: TempDir,
     key: PrivateKey,
 }
 
-impl Volume {
+impl TestLog {
     fn new() -> Self {
         Self { dir: TempDir::new().unwrap(), key: PrivateKey::generate() }
     }
@@ -84,11 +86,11 @@ impl Volume {
         self.dir.path().join("log.jsonl")
     }
 
-    async fn start(&self) -> (Tree, Arc<Watched>) {
+    async fn start(&self) -> (Tree, Arc<FailingStorage>) {
         let file = FileStorage::open(&self.path()).await.unwrap();
-        let storage = Arc::new(Watched { file, fault: Mutex::default(), calls: 0.into() });
+        let storage = Arc::new(FailingStorage { file, failure: Mutex::default(), calls: 0.into() });
         let signer = Arc::new(Signer::local(self.key.clone()));
-        let parts = Parts {
+        let options = TreeOptions {
             published: None,
             name: "test".into(),
             log_id: None,
@@ -96,7 +98,7 @@ impl Volume {
             signer,
             ledger: None,
         };
-        (Tree::start(parts), storage)
+        (Tree::start(options), storage)
     }
 
     fn leaves(&self) -> Vec<Leaf> {
@@ -128,9 +130,9 @@ async fn append(
 
 #[tokio::test]
 async fn what_waits_together_shares_one_write_and_one_head_and_reads_nothing() {
-    let volume = Volume::new();
-    fs::write(volume.path(), log_file(&leaves(0..777))).unwrap();
-    let (tree, storage) = volume.start().await;
+    let log = TestLog::new();
+    fs::write(log.path(), log_file(&leaves(0..777))).unwrap();
+    let (tree, storage) = log.start().await;
     let mut known = tree.head(None).await.unwrap();
     for round in 0..40 {
         storage.calls.store(0, Ordering::Relaxed);
@@ -148,9 +150,9 @@ async fn what_waits_together_shares_one_write_and_one_head_and_reads_nothing() {
 
 #[tokio::test]
 async fn writers_that_share_a_file_sign_one_history() {
-    let volume = Volume::new();
+    let log = TestLog::new();
     let write = async |writer: u64| {
-        let (tree, mut heads) = (volume.start().await.0, Vec::new());
+        let (tree, mut heads) = (log.start().await.0, Vec::new());
         for turn in 0..12 {
             // One batch is long enough that the others skip it by way of tiles.
             let (first, count) =
@@ -161,7 +163,7 @@ async fn writers_that_share_a_file_sign_one_history() {
         heads
     };
     let heads = join_all((0..3).map(write)).await.concat();
-    let stored = volume.leaves();
+    let stored = log.leaves();
     assert_eq!(stored.len(), 9000 + 35 * 3);
     for signed in heads {
         assert_eq!(signed.head.tree(), tree_of(&stored[..signed.head.tree_size as usize]));
@@ -170,29 +172,29 @@ async fn writers_that_share_a_file_sign_one_history() {
 
 #[tokio::test]
 async fn after_a_write_failed_either_way_a_retry_gets_one_place_for_each_leaf() {
-    for (fault, restart) in
-        [Fault::Lost, Fault::Stored].into_iter().flat_map(|f| [(f, false), (f, true)])
+    for (failure, restart) in
+        [WriteFailure::Lost, WriteFailure::Stored].into_iter().flat_map(|f| [(f, false), (f, true)])
     {
-        let volume = Volume::new();
-        let (mut tree, storage) = volume.start().await;
+        let log = TestLog::new();
+        let (mut tree, storage) = log.start().await;
         let known = append(&tree, 0..5, None, None).await.unwrap().head;
-        *storage.fault.lock() = Some(fault);
+        *storage.failure.lock() = Some(failure);
         assert!(append(&tree, 5..8, Some(&known), None).await.is_err());
         if restart {
-            tree = volume.start().await.0;
+            tree = log.start().await.0;
         }
         append(&tree, 100..101, Some(&known), None).await.unwrap();
         let retried = append(&tree, 5..9, Some(&known), Some(5)).await.unwrap();
-        let expected = if fault == Fault::Stored { [5, 6, 7, 9] } else { [6, 7, 8, 9] };
-        assert_eq!(retried.indices, expected, "{fault:?}");
-        assert_eq!(retried.head.head.tree(), tree_of(&volume.leaves()));
+        let expected = if failure == WriteFailure::Stored { [5, 6, 7, 9] } else { [6, 7, 8, 9] };
+        assert_eq!(retried.indices, expected, "{failure:?}");
+        assert_eq!(retried.head.head.tree(), tree_of(&log.leaves()));
     }
 }
 
 #[tokio::test]
 async fn a_retry_that_overtakes_nothing_shares_its_first_attempts_place() {
-    let volume = Volume::new();
-    let (tree, _) = volume.start().await;
+    let log = TestLog::new();
+    let (tree, _) = log.start().await;
     let (first, again) =
         tokio::join!(append(&tree, 0..2, None, None), append(&tree, 0..2, None, Some(0)));
     assert_eq!((first.unwrap().indices, again.unwrap().indices), (vec![0, 1], vec![0, 1]));
@@ -201,25 +203,25 @@ async fn a_retry_that_overtakes_nothing_shares_its_first_attempts_place() {
 
 #[tokio::test]
 async fn a_restored_file_freezes_until_its_leaves_are_back() {
-    for fault in [None, Some(Fault::Lost), Some(Fault::Stored)] {
-        let volume = Volume::new();
-        let known = append(&volume.start().await.0, 0..9, None, None).await.unwrap().head;
-        fs::write(volume.path(), log_file(&leaves(0..4))).unwrap();
+    for failure in [None, Some(WriteFailure::Lost), Some(WriteFailure::Stored)] {
+        let log = TestLog::new();
+        let known = append(&log.start().await.0, 0..9, None, None).await.unwrap().head;
+        fs::write(log.path(), log_file(&leaves(0..4))).unwrap();
 
-        let (tree, storage) = volume.start().await;
-        *storage.fault.lock() = fault;
+        let (tree, storage) = log.start().await;
+        *storage.failure.lock() = failure;
         assert_eq!(
             append(&tree, 50..51, Some(&known), None).await.err(),
             Some(LogError::Frozen(9))
         );
-        for tree in [tree, volume.start().await.0] {
+        for tree in [tree, log.start().await.0] {
             assert_eq!(append(&tree, 50..51, None, None).await.err(), Some(LogError::Frozen(9)));
             assert_eq!(tree.head(None).await.err(), Some(LogError::Frozen(9)));
             assert!(tree.is_frozen());
         }
-        assert_eq!(volume.leaves(), leaves(0..4));
+        assert_eq!(log.leaves(), leaves(0..4));
 
-        let (tree, storage) = volume.start().await;
+        let (tree, storage) = log.start().await;
         storage.append(Position::Exactly(4), leaves(4..9).into()).await.unwrap();
         assert_eq!(append(&tree, 50..51, Some(&known), None).await.unwrap().indices, [9]);
         assert!(!tree.is_frozen());
@@ -230,22 +232,22 @@ async fn a_restored_file_freezes_until_its_leaves_are_back() {
 async fn a_file_replaced_under_a_running_writer_freezes_it() {
     let rewritten = [leaves(0..2), leaves(70..71), leaves(3..9)].concat();
     for replacement in [leaves(0..4), rewritten, leaves(100..120)] {
-        let volume = Volume::new();
-        let (tree, _) = volume.start().await;
+        let log = TestLog::new();
+        let (tree, _) = log.start().await;
         append(&tree, 0..9, None, None).await.unwrap();
-        custody_plumbing::files::replace(volume.path(), log_file(&replacement)).unwrap();
+        custody_plumbing::files::replace(log.path(), log_file(&replacement)).unwrap();
         assert_eq!(append(&tree, 50..51, None, None).await.err(), Some(LogError::Frozen(9)));
-        assert_eq!(volume.leaves(), replacement);
+        assert_eq!(log.leaves(), replacement);
     }
 }
 
 #[tokio::test]
 async fn nobody_can_freeze_a_tree_with_a_head_that_is_not_its_own() {
-    let volume = Volume::new();
-    let (tree, _) = volume.start().await;
+    let log = TestLog::new();
+    let (tree, _) = log.start().await;
     let made_up = TreeHead { tree_size: 99, ..tree.head(None).await.unwrap().head };
     let of_a_neighbour = TreeHead { log: Some("other".into()), ..made_up.clone() };
-    for envelope in [made_up.sign(&PrivateKey::generate()), of_a_neighbour.sign(&volume.key)] {
+    for envelope in [made_up.sign(&PrivateKey::generate()), of_a_neighbour.sign(&log.key)] {
         let known = SignedHead::read(envelope).unwrap();
         assert!(matches!(
             append(&tree, 0..1, Some(&known), None).await,

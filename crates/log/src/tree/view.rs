@@ -1,4 +1,4 @@
-//! Roots and proofs from stored tiles, and from the nodes that a sequencer still has in memory.
+//! Computes roots and proofs from stored tiles, and from the nodes that a sequencer has in memory.
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap, VecDeque};
@@ -46,7 +46,7 @@ impl Recent {
         run.hashes.push_back(hash);
     }
 
-    pub fn forget_old(&mut self) {
+    pub fn evict_old(&mut self) {
         for (level, run) in self.0.iter_mut().enumerate() {
             let excess = run.hashes.len().saturating_sub((RECENT_LEAVES >> level) + 3);
             run.hashes.drain(..excess);
@@ -63,7 +63,7 @@ impl Recent {
 /// A tier, and a tile's place in it.
 type TileId = (u32, u64);
 
-/// The nodes at hand. One that is not reads as zeros, and its tile is noted.
+/// The nodes that are in memory. A missing one reads as zeros, and its tile is recorded as needed.
 pub struct View<'a> {
     recent: &'a Recent,
     tiles: &'a HashMap<TileId, Vec<Digest>>,

@@ -1,4 +1,4 @@
-//! Where a request comes from.
+//! Determines the address of a request's client.
 
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 
@@ -15,7 +15,7 @@ fn forwarded_for(headers: &HeaderMap) -> Option<IpAddr> {
     last.to_str().ok()?.rsplit(',').next()?.trim().parse().ok()
 }
 
-/// What to count an address's attempts under: one IPv6 host usually has a whole /64.
+/// The key under which to rate-limit an address. One IPv6 host usually has a whole /64.
 pub fn network(address: IpAddr) -> IpAddr {
     match address {
         IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),

@@ -1,3 +1,5 @@
+//! Reads HTTP bodies up to a size limit.
+
 use std::error::Error;
 use std::future::ready;
 use std::pin::pin;

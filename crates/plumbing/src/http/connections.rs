@@ -1,4 +1,4 @@
-//! A bound on the connections that no request is being served on. Anybody can open them, before any
+//! Limits the number and the memory of a server's idle connections. Anybody can open one before any
 //! credential is checked, and each takes a descriptor and a buffer.
 
 use std::cmp::Reverse;
@@ -11,7 +11,7 @@ use tokio::task::AbortHandle;
 
 use crate::host;
 
-/// What a connection takes while it has read nothing: its task, and hyper's two buffers.
+/// The memory of a connection that has read nothing: its task, and hyper's two buffers.
 const BASE_BYTES: usize = 24 << 10;
 /// hyper's read buffer grows with a message up to this size, and stays so.
 const BUFFER_BYTES: usize = 408 << 10;
@@ -29,7 +29,7 @@ struct State {
     was_served: AtomicBool,
     /// The bytes that were read since the last response, and the most that this has been.
     read: AtomicUsize,
-    most_read: AtomicUsize,
+    peak_read: AtomicUsize,
     growth: Arc<Growth>,
 }
 
@@ -39,21 +39,20 @@ struct Growth {
     is_due: Notify,
 }
 
-/// Keeps a connection from being closed for the sake of others, until it is dropped.
+/// Marks a connection as busy until this is dropped, so that it is not closed as an idle one.
 pub(super) struct Busy(Connection);
 
 impl Drop for Busy {
     fn drop(&mut self) {
         let state = &self.0.0;
-        state.most_read.fetch_max(state.read.swap(0, Relaxed), Relaxed);
+        state.peak_read.fetch_max(state.read.swap(0, Relaxed), Relaxed);
         state.was_served.store(true, Relaxed);
         state.is_busy.store(false, Relaxed);
     }
 }
 
 impl Connection {
-    /// Says whether the current request would lose anything if its connection were closed to make
-    /// room for others. Each request begins as one that would.
+    /// Sets whether closing the connection would interrupt work. Each request begins as busy.
     pub fn set_busy(&self, is_busy: bool) {
         self.0.is_busy.store(is_busy, Relaxed);
     }
@@ -79,7 +78,7 @@ impl Connection {
     }
 
     fn bytes(&self) -> usize {
-        BASE_BYTES + self.0.most_read.load(Relaxed).min(BUFFER_BYTES).max(self.0.read.load(Relaxed))
+        BASE_BYTES + self.0.peak_read.load(Relaxed).min(BUFFER_BYTES).max(self.0.read.load(Relaxed))
     }
 }
 
@@ -96,16 +95,16 @@ impl Growth {
 pub(super) struct Connections {
     open: Vec<(Connection, AbortHandle)>,
     growth: Arc<Growth>,
-    most: usize,
-    most_idle_bytes: usize,
+    max_open: usize,
+    max_idle_bytes: usize,
 }
 
 impl Default for Connections {
     /// Half of the descriptors are left for upstreams and files.
     fn default() -> Self {
         let memory = host::memory_limit().unwrap_or(host::DEFAULT_MEMORY);
-        let (most, most_idle_bytes) = (host::file_limit() / 2, memory / 8);
-        Self { open: Vec::new(), growth: Arc::default(), most, most_idle_bytes }
+        let (max_open, max_idle_bytes) = (host::file_limit() / 2, memory / 8);
+        Self { open: Vec::new(), growth: Arc::default(), max_open, max_idle_bytes }
     }
 }
 
@@ -132,7 +131,7 @@ impl Connections {
         let idle = self.open.iter().filter(|(connection, _)| connection.is_idle());
         let mut idle: Vec<_> = idle.map(|(it, task)| (it, it.bytes(), task)).collect();
         let (mut count, mut bytes) = (self.open.len(), idle.iter().map(|it| it.1).sum::<usize>());
-        let is_within = |count, bytes| count <= self.most && bytes <= self.most_idle_bytes;
+        let is_within = |count, bytes| count <= self.max_open && bytes <= self.max_idle_bytes;
         if is_within(count, bytes) {
             return;
         }
@@ -154,8 +153,8 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn idle_strangers_are_closed_first_and_a_request_never() {
-        let mut connections = Connections { most: 4, ..Connections::default() };
+    async fn idle_connections_that_were_never_served_close_first_and_busy_ones_never() {
+        let mut connections = Connections { max_open: 4, ..Connections::default() };
         let mut add = || {
             let connection = connections.new_connection();
             let task = tokio::spawn(std::future::pending::<()>());
@@ -172,7 +171,7 @@ mod tests {
         assert!(old.1.await.unwrap_err().is_cancelled());
         assert!([&busy, &served, &new, &writing].iter().all(|(_, task)| !task.is_finished()));
 
-        connections.most_idle_bytes = 0;
+        connections.max_idle_bytes = 0;
         connections.trim();
         assert!(served.1.await.is_err() && new.1.await.is_err());
         assert!(!busy.1.is_finished() && !writing.1.is_finished());

@@ -1,3 +1,5 @@
+//! The HTTP server: its accept loop, TLS handshakes and graceful shutdown.
+
 use std::convert::Infallible;
 use std::future;
 use std::net::SocketAddr;
@@ -31,10 +33,11 @@ use super::socket::Socket;
 const HEADER_TIMEOUT: Duration = Duration::from_secs(95);
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
-/// A request that crosses the closing of its kept connection is lost, and its client cannot tell
-/// whether it ran. So for this long before we close any, each answer asks its client to leave.
-const FAREWELL: Duration = Duration::from_secs(2);
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+/// A request that is sent just as its keep-alive connection closes is lost, and its client cannot
+/// tell whether it ran. So for this long before closing any, each response says `Connection:
+/// close`.
+const CLOSE_NOTICE_PERIOD: Duration = Duration::from_secs(2);
+const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 
 /// Serves an axum `Router`, or any such service, until `shutdown`. Then it waits up to 20 seconds
 /// for the requests in flight. Handlers can extract `ConnectInfo<SocketAddr>`, and the extension
@@ -50,12 +53,12 @@ pub async fn serve<S>(
         + Send
         + 'static,
 {
-    let (connections, is_leaving) = (GracefulShutdown::new(), Arc::new(AtomicBool::new(false)));
-    // Only over a network is there another replica for the clients to go to.
+    let (connections, is_draining) = (GracefulShutdown::new(), Arc::new(AtomicBool::new(false)));
+    // A server on loopback has no other replica that its clients could move to.
     let has_peers = listener.local_addr().is_ok_and(|address| !address.ip().is_loopback());
-    let leaving = is_leaving.clone();
+    let draining = is_draining.clone();
     let service = service.map_response(move |mut response: Response| {
-        if leaving.load(Ordering::Relaxed) {
+        if draining.load(Ordering::Relaxed) {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
         response
@@ -73,10 +76,10 @@ pub async fn serve<S>(
         let (stream, peer) = match accepted {
             Ok(accepted) => accepted,
             Err(error) => {
-                // Mostly a lack of file descriptors, which passes as connections close.
+                // The usual cause is a lack of file descriptors, which ends as connections close.
                 tracing::warn!("cannot accept a connection: {error}");
                 open.trim();
-                sleep(ACCEPT_PAUSE).await;
+                sleep(ACCEPT_RETRY_DELAY).await;
                 continue;
             }
         };
@@ -85,26 +88,26 @@ pub async fn serve<S>(
         let connection = open.new_connection();
         let (stream, handle) = (Socket::new(stream, connection.clone()), connection.clone());
         let task = match tls.clone() {
-            None => tokio::spawn(converse(stream, peer, handle, service, watcher)),
+            None => tokio::spawn(serve_client(stream, peer, handle, service, watcher)),
             Some(ServerTls(acceptor)) => tokio::spawn(async move {
                 if let Ok(Ok(stream)) = timeout(HANDSHAKE_TIMEOUT, acceptor.accept(stream)).await {
-                    converse(stream, peer, handle, service, watcher).await;
+                    serve_client(stream, peer, handle, service, watcher).await;
                 }
             }),
         };
         open.add(connection, task.abort_handle());
     }
     drop(listener);
-    is_leaving.store(true, Ordering::Relaxed);
+    is_draining.store(true, Ordering::Relaxed);
     if has_peers && connections.count() > 0 {
-        sleep(FAREWELL).await;
+        sleep(CLOSE_NOTICE_PERIOD).await;
     }
     if timeout(DRAIN_TIMEOUT, connections.shutdown()).await.is_err() {
         tracing::warn!("some requests are still open {DRAIN_TIMEOUT:?} after the signal to stop");
     }
 }
 
-async fn converse<I, S>(
+async fn serve_client<I, S>(
     stream: I,
     peer: SocketAddr,
     connection: Connection,

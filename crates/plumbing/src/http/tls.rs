@@ -1,3 +1,5 @@
+//! TLS settings for clients, and for servers whose certificate is reloaded when its files change.
+
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 use std::{fmt, fs};
@@ -14,7 +16,7 @@ use tokio_rustls::TlsAcceptor;
 static PROVIDER: LazyLock<Arc<CryptoProvider>> =
     LazyLock::new(|| Arc::new(aws_lc_rs::default_provider()));
 
-/// Empty on a host without a CA bundle, where plain HTTP and private CAs must still work.
+/// This is empty on a host without a CA bundle, where plain HTTP and private CAs must still work.
 static HOST_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);

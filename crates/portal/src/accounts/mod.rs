@@ -14,7 +14,6 @@ mod users;
 
 use custody_log::Registry;
 use custody_sql::{Migration, Pool, Schema, Statement, sql};
-use serde::Deserialize;
 
 pub(crate) use self::checkouts::Checkout;
 pub use self::copy::copy_accounts;
@@ -65,15 +64,11 @@ impl Accounts {
     where
         F: Future<Output = Result<Vec<Statement>>>,
     {
-        #[derive(Deserialize)]
-        struct Row {
-            revision: u64,
-        }
         let read = "SELECT revision FROM custody_portal_revisions WHERE tenant_id = $1";
         let advance = "INSERT INTO custody_portal_revisions VALUES ($1, $2) ON CONFLICT (tenant_id)
                        DO UPDATE SET revision = $2 WHERE custody_portal_revisions.revision < $2";
         for _ in 0..MAX_UPDATE_ATTEMPTS {
-            let seen = self.db().row(sql!(read, tenant)).await?.map_or(0, |row: Row| row.revision);
+            let seen = self.db().scalar(sql!(read, tenant)).await?.unwrap_or(0_u64);
             let statements = decide().await?;
             if statements.is_empty()
                 || self.db().change(sql!(advance, tenant, seen + 1), statements).await? > 0

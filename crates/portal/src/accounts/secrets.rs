@@ -56,12 +56,8 @@ impl Accounts {
     }
 
     async fn stored_key(&self) -> Result<Option<SealingKey>> {
-        #[derive(Deserialize)]
-        struct Row {
-            public_key: String,
-        }
-        let row = self.db().row(sql!("SELECT public_key FROM custody_portal_key")).await?;
-        row.map(|row: Row| SealingKey::from_text(&row.public_key)).transpose()
+        let text = self.db().scalar(sql!("SELECT public_key FROM custody_portal_key")).await?;
+        text.map(|text: String| SealingKey::from_text(&text)).transpose()
     }
 
     /// Makes `key` the sealing key, and reseals the secrets that are in clear or under the `old` key.

@@ -42,6 +42,6 @@ impl RateLimits {
         check: impl Future<Output = Result<T>>,
     ) -> Result<T> {
         self.take(&key)?;
-        check.await.inspect(|_| self.0.forgive(&key))
+        check.await.inspect(|_| self.0.reset(&key))
     }
 }

@@ -1,4 +1,4 @@
-//! What stands in for indexes, which would cost each call a random write apiece.
+//! A search index of Bloom filters. Ordinary indexes would each cost every call a random write.
 //!
 //! Entries come in chunks of 1,024. When a chunk is complete it gets a row with its span of time and
 //! a Bloom filter of everything that a search could ask for. A search reads those rows, about a
@@ -14,23 +14,23 @@ use uuid::Uuid;
 
 use crate::{Filter, Kind, Seq};
 
-const SIZE: u64 = 1024;
-/// Together, about one false match in 300. Like the hashing, they are part of the stored format.
+const CHUNK_ENTRIES: u64 = 1024;
+/// These give about one false match in 300. Like the hashing, they are part of the stored format.
 const BITS_PER_TERM: usize = 12;
 const PROBES: u64 = 6;
 
 /// The chunk that holds an entry.
 pub(crate) fn of(seq: Seq) -> u64 {
-    seq / SIZE
+    seq / CHUNK_ENTRIES
 }
 
 /// The entries of a chunk.
 pub(crate) fn span(chunk: u64) -> RangeInclusive<Seq> {
-    chunk * SIZE..=chunk * SIZE + (SIZE - 1)
+    chunk * CHUNK_ENTRIES..=chunk * CHUNK_ENTRIES + (CHUNK_ENTRIES - 1)
 }
 
-/// Describes a chunk that is complete.
-pub(crate) fn seal(tx: &mut Tx, chunk: u64) -> Result<()> {
+/// Writes the row for a chunk that is complete.
+pub(crate) fn index(tx: &mut Tx, chunk: u64) -> Result<()> {
     let (first, last) = span(chunk).into_inner();
     let entries: Vec<(Kind, Summary)> = tx.all(
         "SELECT kind, id, time, agent, principal, tool, status FROM entries
@@ -45,7 +45,7 @@ pub(crate) fn seal(tx: &mut Tx, chunk: u64) -> Result<()> {
     Ok(())
 }
 
-/// Forgets those chunks of the entries `removed` in which none is left.
+/// Deletes the rows of the chunks that removing these entries has left empty.
 pub(crate) fn drop_empty(tx: &mut Tx, removed: impl Iterator<Item = Seq>) -> Result<()> {
     let chunks: HashSet<_> = removed.map(of).collect();
     tx.execute_all(
@@ -77,8 +77,8 @@ pub(crate) fn matching(
     Ok(chunks.into_iter().filter(|(_, bloom)| may_match(bloom)).map(|(chunk, _)| chunk).collect())
 }
 
-/// Each id, each kind, and each combination of the other fields, as the sum of their terms: an agent
-/// and a tool that are both common may never have met.
+/// The terms are each id, each kind, and each combination of the other fields as the sum of their
+/// terms. Combinations matter because a common agent and a common tool may never occur together.
 fn terms(entries: &[(Kind, Summary)]) -> HashSet<u64> {
     let mut terms: HashSet<_> = entries.iter().map(|(_, summary)| id_term(summary.id)).collect();
     let distinct: HashSet<_> = entries

@@ -1,11 +1,11 @@
-//! What a call takes when it begins, and gives back if it is never sent.
+//! Claims an approval and a budget when a call begins, and releases them if it is never sent.
 
 use custody_evidence::Time;
 use custody_evidence::receipt::{Status, Summary};
 use custody_sql::{Result, Tx, values};
 use uuid::Uuid;
 
-use super::{marks, operations};
+use super::{metadata, operations};
 use crate::{Claims, Refusal, Spend};
 
 /// Takes all of `claims` for `call`, or none.
@@ -26,8 +26,8 @@ pub(crate) fn take(tx: &mut Tx, call: &Summary, claims: &Claims) -> Result<Optio
     Ok(None)
 }
 
-/// Follows a call's `receipt`.
-pub(crate) fn conclude(tx: &mut Tx, receipt: &Summary) -> Result<()> {
+/// Makes a call's claims final or releases them, as its `receipt` says.
+pub(crate) fn finalize(tx: &mut Tx, receipt: &Summary) -> Result<()> {
     let id = values![&receipt.id];
     if receipt.status.is_none_or(Status::is_forwarded) {
         return tx.execute("DELETE FROM requests WHERE spent_by = $1", &id).map(drop);
@@ -40,13 +40,16 @@ pub(crate) fn conclude(tx: &mut Tx, receipt: &Summary) -> Result<()> {
 fn spend(tx: &mut Tx, spend: &Spend, call: &Uuid) -> Result<bool> {
     match spend {
         Spend::Approval { id, issued_at, request } => {
-            if marks::get(tx, marks::RECOVERED_AT)?.is_some_and(|time: Time| *issued_at <= time) {
+            if metadata::get(tx, metadata::RECOVERED_AT)?
+                .is_some_and(|time: Time| *issued_at <= time)
+            {
                 return Ok(false);
             }
             let insert = "INSERT INTO spent VALUES ($1, $2, 1) ON CONFLICT DO NOTHING";
             let is_first = tx.execute(insert, &values![id, call])? == 1;
             if let Some(request) = request {
-                // Even if it was spent in another way, so that the next call asks anew.
+                // The request is marked even if the approval was already spent, so that the next
+                // call opens a new one.
                 let mark = "UPDATE requests SET spent_by = $2 WHERE id = $1 AND spent_by IS NULL";
                 tx.execute(mark, &values![request, call])?;
             }

@@ -1,4 +1,4 @@
-//! Adding signed statements, and reading them back.
+//! Writes signed statements, and reads them back with their proofs.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use custody_evidence::{Digest, Envelope, Time};
 use custody_sql::{Decode, Error, Result, Row, Tx, Value, values};
 use uuid::Uuid;
 
-use super::{PageBudget, Tip, chunks, decode_enum};
+use super::{PageBudget, Tail, chunks, decode_enum};
 use crate::{Entry, Kind, Receipt, Seq};
 
 impl From<Kind> for Value<'_> {
@@ -52,7 +52,7 @@ impl NewEntry {
         self.payload.len() + self.salts.as_ref().map_or(0, String::len)
     }
 
-    /// Whether entry `seq` is this one. Their signatures tell.
+    /// Whether entry `seq` is this one, judging by its signature.
     pub fn is_stored_at(&self, tx: &mut Tx, seq: Seq) -> Result<bool> {
         let sql = "SELECT COUNT(*) FROM bodies WHERE seq = $1 AND envelope = $2";
         tx.one(sql, &values![seq, &self.envelope])
@@ -66,8 +66,8 @@ impl From<Receipt> for NewEntry {
 }
 
 /// Adds entries to the store and its outbox, and returns the number of the first.
-pub(crate) fn append(tx: &mut Tx, tip: &mut Tip, entries: &[&NewEntry]) -> Result<Seq> {
-    let first = tip.seq + 1;
+pub(crate) fn append(tx: &mut Tx, tail: &mut Tail, entries: &[&NewEntry]) -> Result<Seq> {
+    let first = tail.seq + 1;
     let Some(last) = entries.last() else { return Ok(first) };
     tx.execute_all(
         "INSERT INTO entries VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
@@ -84,20 +84,20 @@ pub(crate) fn append(tx: &mut Tx, tip: &mut Tip, entries: &[&NewEntry]) -> Resul
     )?;
     tx.execute(
         "INSERT INTO outbox SELECT seq, $2, $3 FROM entries WHERE seq >= $1",
-        &values![first, tip.owner, tip.log_size],
+        &values![first, tail.owner, tail.log_size],
     )?;
-    tip.seq += entries.len() as u64;
-    tip.newest = Some((last.summary.id, last.summary.time));
-    for chunk in chunks::of(first)..chunks::of(tip.seq + 1) {
-        chunks::seal(tx, chunk)?;
+    tail.seq += entries.len() as u64;
+    tail.newest = Some((last.summary.id, last.summary.time));
+    for chunk in chunks::of(first)..chunks::of(tail.seq + 1) {
+        chunks::index(tx, chunk)?;
     }
     Ok(first)
 }
 
 /// Adds a statement unless it is a repeat.
-pub(crate) fn state(
+pub(crate) fn append_if_changed(
     tx: &mut Tx,
-    tip: &mut Tip,
+    tail: &mut Tail,
     (key, value): (&str, &str),
     entry: &NewEntry,
 ) -> Result<Option<Seq>> {
@@ -109,13 +109,13 @@ pub(crate) fn state(
     if changed == 0 {
         return Ok(None);
     }
-    append(tx, tip, &[entry]).map(Some)
+    append(tx, tail, &[entry]).map(Some)
 }
 
 pub(crate) fn get(tx: &mut Tx, seq: Seq) -> Result<Option<Entry>> {
-    let mut load = Load::default();
-    load.add(tx, "WHERE e.seq = $1", &values![seq], 1)?;
-    Ok(load.entries.pop())
+    let mut loader = EntryLoader::default();
+    loader.add(tx, "WHERE e.seq = $1", &values![seq], 1)?;
+    Ok(loader.entries.pop())
 }
 
 pub(crate) fn salts(tx: &mut Tx, seq: Seq) -> Result<Option<String>> {
@@ -123,20 +123,20 @@ pub(crate) fn salts(tx: &mut Tx, seq: Seq) -> Result<Option<String>> {
 }
 
 pub(crate) fn leaves(tx: &mut Tx, from: u64, limit: usize) -> Result<Vec<Entry>> {
-    let mut load = Load::default();
-    load.add(tx, "WHERE p.leaf_index >= $1 ORDER BY p.leaf_index", &values![from], limit)?;
-    Ok(load.entries)
+    let mut loader = EntryLoader::default();
+    loader.add(tx, "WHERE p.leaf_index >= $1 ORDER BY p.leaf_index", &values![from], limit)?;
+    Ok(loader.entries)
 }
 
-/// Entries being read, of a bounded size. Those of one batch share their head.
+/// Collects a page of entries of bounded size. Entries that were logged together share one tree head.
 #[derive(Default)]
-pub(crate) struct Load {
+pub(crate) struct EntryLoader {
     pub entries: Vec<Entry>,
     heads: HashMap<u64, Arc<Envelope>>,
     budget: PageBudget,
 }
 
-impl Load {
+impl EntryLoader {
     /// Adds those that fit of the first `limit` entries that `clause` selects, from the entries `e`
     /// and their proofs `p`.
     pub fn add(
@@ -158,7 +158,7 @@ impl Load {
                 "SELECT CAST(octet_length(payload) + COALESCE(octet_length(salts), 0) AS BIGINT) {from}"
             );
             let sizes = tx.all(&sql, &limited_to(limit))?;
-            limit = sizes.into_iter().take_while(|size| self.budget.takes(*size)).count();
+            limit = sizes.into_iter().take_while(|size| self.budget.try_add(*size)).count();
         }
         if limit == 0 {
             return Ok(());

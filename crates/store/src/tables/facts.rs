@@ -1,4 +1,4 @@
-//! The ids of the facts that each session has been served.
+//! Stores the ids of the facts that each session has been served.
 
 use std::time::Duration;
 

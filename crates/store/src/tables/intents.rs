@@ -1,14 +1,14 @@
-//! Calls in flight.
+//! Stores an intent for each call in flight, and takes over those whose owner has died.
 
 use custody_evidence::receipt::Summary;
 use custody_sql::{Result, Tx, values};
 
 use super::{PageBudget, entries};
-use crate::in_flight::{Held, Ticket};
+use crate::in_flight::{ActiveCalls, Ticket};
 use crate::{Entry, InFlight, Intent, Lapsed};
 
 /// How many calls one claim takes at most.
-const CLAIM: usize = 1024;
+const MAX_CLAIMED: usize = 1024;
 
 pub(crate) fn insert(tx: &mut Tx, owner: i64, intents: &[(&Ticket, &Intent)]) -> Result<()> {
     tx.execute_all(
@@ -34,7 +34,7 @@ pub(crate) fn insert(tx: &mut Tx, owner: i64, intents: &[(&Ticket, &Intent)]) ->
     Ok(())
 }
 
-/// Marks calls as free to go out, and says of each whether it is still `owner`'s.
+/// Marks calls as authorized, and returns for each whether `owner` still owns it.
 pub(crate) fn authorize(tx: &mut Tx, owner: i64, tickets: &[&Ticket]) -> Result<Vec<bool>> {
     let changed = tx.execute_all(
         "UPDATE intents SET authorized = 1 WHERE ticket = $1 AND id = $2 AND owner = $3",
@@ -43,7 +43,7 @@ pub(crate) fn authorize(tx: &mut Tx, owner: i64, tickets: &[&Ticket]) -> Result<
     Ok(changed.into_iter().map(|rows| rows == 1).collect())
 }
 
-/// Whether a call of `owner` is free to go out. `None` if `owner` has no such intent.
+/// Whether a call of `owner` is authorized. `None` if `owner` has no such intent.
 pub(crate) fn is_authorized(tx: &mut Tx, owner: i64, ticket: &Ticket) -> Result<Option<bool>> {
     tx.optional(
         "SELECT authorized FROM intents WHERE ticket = $1 AND id = $2 AND owner = $3",
@@ -51,7 +51,7 @@ pub(crate) fn is_authorized(tx: &mut Tx, owner: i64, ticket: &Ticket) -> Result<
     )
 }
 
-/// Removes intents, and says of each whether it was there: whoever removes it writes the receipt.
+/// Removes intents, and returns for each whether it existed. Whoever removes one writes its receipt.
 pub(crate) fn remove(tx: &mut Tx, tickets: &[&Ticket]) -> Result<Vec<bool>> {
     let changed = tx.execute_all(
         "DELETE FROM intents WHERE ticket = $1 AND id = $2",
@@ -61,23 +61,23 @@ pub(crate) fn remove(tx: &mut Tx, tickets: &[&Ticket]) -> Result<Vec<bool>> {
 }
 
 /// Takes a page of the calls that have no owner, and of those of `owner` that no task holds.
-pub(crate) fn claim(tx: &mut Tx, owner: i64, held: &Held) -> Result<Vec<Lapsed>> {
+pub(crate) fn claim(tx: &mut Tx, owner: i64, active: &ActiveCalls) -> Result<Vec<Lapsed>> {
     let rows: Vec<(_, _, _, _, u64)> = tx.all(
         "SELECT ticket, id, authorization_seq, has_claims, CAST(octet_length(predicate) AS BIGINT)
          FROM intents WHERE owner = $1 OR owner NOT IN (SELECT id FROM owners) ORDER BY ticket",
         &values![owner],
     )?;
-    held.forget_all_but(rows.iter().map(|(_, id, ..)| *id));
+    active.forget_all_but(rows.iter().map(|(_, id, ..)| *id));
     let free = rows.into_iter().filter_map(|(number, id, authorization, has_claims, bytes)| {
-        Some((held.take(Ticket { number, id, authorization, has_claims })?, bytes))
+        Some((active.take(Ticket { number, id, authorization, has_claims })?, bytes))
     });
     let mut budget = PageBudget::default();
-    let page = free.take(CLAIM).take_while(|(_, bytes)| budget.takes(*bytes));
+    let page = free.take(MAX_CLAIMED).take_while(|(_, bytes)| budget.try_add(*bytes));
     page.map(|(call, _)| take_over(tx, owner, call)).collect()
 }
 
 fn take_over(tx: &mut Tx, owner: i64, call: InFlight) -> Result<Lapsed> {
-    // One row at a time, because SQLite keeps in memory every page that a statement has changed.
+    // Rows are updated one by one, because SQLite keeps in memory every page that a statement changes.
     tx.execute(
         "UPDATE intents SET owner = $2 WHERE ticket = $1 AND owner <> $2",
         &values![call.ticket.number, owner],

@@ -1,11 +1,13 @@
-//! The store's rules, as functions on a transaction. The tables are defined in `migrations/`.
+//! The queries on each table, as functions on a transaction. The tables are defined in
+//! `migrations/`. Write transactions run one at a time in both databases, so these functions have
+//! no races.
 
 pub mod chunks;
 pub mod claims;
 pub mod entries;
 pub mod facts;
 pub mod intents;
-pub mod marks;
+pub mod metadata;
 pub mod notes;
 pub mod offers;
 pub mod operations;
@@ -19,48 +21,48 @@ pub mod secrets;
 pub mod sessions;
 
 use custody_evidence::Time;
-use custody_sql::{Decode, Error, Result, Row, Tx, values};
+use custody_sql::{Error, Result, Row, Tx, values};
 use uuid::Uuid;
 
-use crate::{Seq, Standing};
+use crate::{Seq, StoreState};
 
 /// A page of entries or of intents holds at most this many bytes, unless it is a single larger one.
 pub(crate) const PAGE_BYTES: u64 = 4 << 20;
 
-/// An entry's id and time, which tell it from another entry that was given the same number.
+/// An entry's id and time, which distinguish it from a lost entry that had the same number.
 pub(crate) type Fingerprint = (Uuid, Time);
 
-/// Where each growing table ends. A transaction reads it once and keeps it up to date.
+/// The last row of each growing table. A transaction reads it once and keeps it up to date.
 #[derive(Clone, Copy)]
-pub(crate) struct Tip {
+pub(crate) struct Tail {
     /// The owner that is writing.
     pub owner: i64,
     pub seq: u64,
-    /// Of the entry `seq`.
+    /// The fingerprint of entry `seq`.
     pub newest: Option<Fingerprint>,
     pub ticket: u64,
     pub head: u64,
     /// A size that the log has had.
     pub log_size: u64,
-    pub standing: Standing,
-    /// See [`marks::CLAIMS`].
+    pub state: StoreState,
+    /// See [`metadata::CLAIMS`].
     pub claims: u64,
-    /// See [`marks::RECOVERED_AT`].
+    /// See [`metadata::RECOVERED_AT`].
     pub recovered_at: Option<Time>,
 }
 
-impl Tip {
+impl Tail {
     pub fn read(tx: &mut Tx, owner: i64) -> Result<Self> {
         Ok(Self::read_with_entry(tx, owner, 0)?.0)
     }
 
-    /// The tip and the fingerprint of entry `seq`, in one query.
+    /// Reads the tail and the fingerprint of entry `seq`, in one query.
     pub fn read_with_entry(
         tx: &mut Tx,
         owner: i64,
         seq: Seq,
     ) -> Result<(Self, Option<Fingerprint>)> {
-        let (ends, (standing, claims, recovered_at), newest, asked) = tx.one(
+        let (ends, (state, claims, recovered_at), newest, asked) = tx.one(
             "SELECT COALESCE(newest.seq, 0),
                     COALESCE((SELECT MAX(ticket) FROM intents), 0),
                     COALESCE((SELECT MAX(head) FROM heads), 0),
@@ -76,20 +78,13 @@ impl Tip {
         )?;
         let fingerprint = |(id, time): (Option<Uuid>, Option<Time>)| id.zip(time);
         let ((seq, ticket, head, log_size), newest) = (ends, fingerprint(newest));
-        let tip =
-            Self { owner, seq, newest, ticket, head, log_size, standing, claims, recovered_at };
-        Ok((tip, fingerprint(asked)))
-    }
-}
-
-impl Decode for Standing {
-    fn decode(row: &mut Row) -> Result<Self> {
-        decode_enum(row, Self::ALL, |standing| standing as i64)
+        let tail = Self { owner, seq, newest, ticket, head, log_size, state, claims, recovered_at };
+        Ok((tail, fingerprint(asked)))
     }
 }
 
 /// Reads a number, and returns the one of `variants` that is stored as that number.
-fn decode_enum<T: Copy, const N: usize>(
+pub(crate) fn decode_enum<T: Copy, const N: usize>(
     row: &mut Row,
     variants: [T; N],
     number_of: fn(T) -> i64,
@@ -107,8 +102,8 @@ pub(crate) struct PageBudget {
 }
 
 impl PageBudget {
-    /// Whether the page takes an item of `bytes`. It always takes the first, and none after a refusal.
-    pub fn takes(&mut self, bytes: u64) -> bool {
+    /// Adds an item of `bytes` if it fits. The first always does, and none after one that did not.
+    pub fn try_add(&mut self, bytes: u64) -> bool {
         self.is_full |= self.bytes > 0 && self.bytes + bytes > PAGE_BYTES;
         self.bytes += bytes;
         !self.is_full

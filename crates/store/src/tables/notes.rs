@@ -1,4 +1,4 @@
-//! Small messages that one replica leaves for another.
+//! Stores small, short-lived messages that one replica leaves for another.
 
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ const LIFETIME: Duration = Duration::from_secs(60);
 pub(crate) fn leave(tx: &mut Tx, key: &Digest, sender: &Digest, sealed: &str) -> Result<()> {
     let now = Time::now();
     tx.execute("DELETE FROM notes WHERE expires <= $1", &values![now])?;
-    // The oldest give way: a note that anybody waits for is taken within moments.
+    // The oldest are dropped, because a note that anybody waits for is taken within moments.
     tx.execute(
         "DELETE FROM notes WHERE sender = $1 AND key NOT IN
              (SELECT key FROM notes WHERE sender = $1 ORDER BY expires DESC LIMIT $2)",

@@ -1,4 +1,4 @@
-//! The tools that upstreams have been seen to offer. Each is a mark, whose value is when it was first seen.
+//! Records the tools that upstreams have offered, as metadata whose value is when each was first seen.
 
 use custody_evidence::Time;
 use custody_sql::{Result, Tx, values};
@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Reader;
 
-/// Followed by the offer as JSON.
+/// A name is this prefix and the offer as JSON.
 const PREFIX: &str = "offered ";
 
 /// A tool, as an upstream once listed it.
@@ -22,24 +22,23 @@ pub struct Offer {
 }
 
 impl Reader {
-    /// Every tool that was ever on offer.
+    /// Every tool that an upstream has ever offered.
     pub async fn offers(&self) -> crate::Result<Vec<Offer>> {
         self.read(list).await
     }
 }
 
 pub(crate) fn add(tx: &mut Tx, offers: &[Offer]) -> Result<()> {
-    let marks: Vec<_> =
+    let keys: Vec<_> =
         offers.iter().map(|offer| format!("{PREFIX}{}", serde_json::json!(offer))).collect();
     let now = Time::now();
-    let rows = marks.iter().map(|mark| values![mark, now]);
+    let rows = keys.iter().map(|key| values![key, now]);
     tx.execute_all("INSERT INTO marks VALUES ($1, $2) ON CONFLICT DO NOTHING", rows).map(drop)
 }
 
 fn list(tx: &mut Tx) -> Result<Vec<Offer>> {
     let like = format!("{PREFIX}%");
-    let marks: Vec<String> =
-        tx.all("SELECT name FROM marks WHERE name LIKE $1", &values![&like])?;
-    let read = |mark: &String| serde_json::from_str(mark.strip_prefix(PREFIX)?).ok();
-    Ok(marks.iter().filter_map(read).collect())
+    let keys: Vec<String> = tx.all("SELECT name FROM marks WHERE name LIKE $1", &values![&like])?;
+    let read = |key: &String| serde_json::from_str(key.strip_prefix(PREFIX)?).ok();
+    Ok(keys.iter().filter_map(read).collect())
 }

@@ -1,4 +1,4 @@
-//! Financial operations, and the budgets that they count against until they are known to have failed.
+//! Stores financial operations, which count against their budgets until they are known to have failed.
 
 use std::time::Duration;
 
@@ -9,11 +9,11 @@ use custody_sql::{Decode, Result, Row, Tx, values};
 use uuid::Uuid;
 
 use super::entries::{self, NewEntry};
-use super::{Tip, marks};
+use super::{Tail, metadata};
 use crate::{Operation, Refusal, Reservation, Seq};
 
 /// How many operations one replica takes at a time.
-const SHARE: usize = 16;
+const MAX_TAKEN: usize = 16;
 
 const SELECT: &str =
     "SELECT key, binding, receipt, time, outcome, settled_by, sealed FROM operations";
@@ -26,7 +26,7 @@ impl Decode for Operation {
     }
 }
 
-fn account(BudgetPeriod { id, currency, period }: &BudgetPeriod) -> String {
+fn budget_key(BudgetPeriod { id, currency, period }: &BudgetPeriod) -> String {
     format!("{period} {currency} {id}")
 }
 
@@ -53,35 +53,35 @@ pub(crate) fn take(
         "{SELECT} WHERE {OPEN_IN_PERIOD} AND taken <= $3 AND taken + (taken - time) / 4 <= $4
          ORDER BY time LIMIT $5"
     );
-    let due: Vec<Operation> = tx.all(&sql, &values![from, to, now.minus(pause), now, SHARE])?;
-    let marks = due.iter().map(|operation| values![&operation.key, now]);
-    tx.execute_all("UPDATE operations SET taken = $2 WHERE key = $1", marks)?;
+    let due: Vec<Operation> = tx.all(&sql, &values![from, to, now.minus(pause), now, MAX_TAKEN])?;
+    let rows = due.iter().map(|operation| values![&operation.key, now]);
+    tx.execute_all("UPDATE operations SET taken = $2 WHERE key = $1", rows)?;
     Ok(due)
 }
 
-/// What stands in the way of a reservation.
+/// Returns why a reservation cannot be made, if it cannot.
 pub(crate) fn check(tx: &mut Tx, new: &Reservation) -> Result<Option<Refusal>> {
     if let Some(existing) = get(tx, &new.key)? {
         return Ok(Some(Refusal::Exists(Box::new(existing))));
     }
     let select = "SELECT used FROM budgets WHERE budget = $1";
-    let used: i64 = tx.optional(select, &values![account(&new.budget)])?.unwrap_or(0);
+    let used: i64 = tx.optional(select, &values![budget_key(&new.budget)])?.unwrap_or(0);
     let fits = used.checked_add(new.amount).is_some_and(|total| total <= new.limit);
-    let closed = marks::get(tx, marks::BUDGETS_CLOSED_AT)?.map(operation::period);
+    let closed = metadata::get(tx, metadata::BUDGETS_CLOSED_AT)?.map(operation::period);
     Ok((!fits || closed.as_ref() == Some(&new.budget.period)).then_some(Refusal::OverBudget))
 }
 
 pub(crate) fn reserve(tx: &mut Tx, call: &Summary, new: &Reservation) -> Result<()> {
     let Reservation { key, binding, amount, is_forgotten_unsent, sealed, .. } = new;
-    let account = account(&new.budget);
+    let budget_key = budget_key(&new.budget);
     tx.execute(
         "INSERT INTO operations VALUES ($1, $2, $3, $4, $5, $6, $7, $4, NULL, NULL, NULL, NULL, $8)",
-        &values![key, binding, &call.id, call.time, &account, *amount, *is_forgotten_unsent, sealed],
+        &values![key, binding, &call.id, call.time, &budget_key, *amount, *is_forgotten_unsent, sealed],
     )?;
     tx.execute(
         "INSERT INTO budgets VALUES ($1, $2)
          ON CONFLICT (budget) DO UPDATE SET used = budgets.used + $2",
-        &values![account, *amount],
+        &values![budget_key, *amount],
     )?;
     Ok(())
 }
@@ -100,7 +100,7 @@ pub(crate) fn cancel(tx: &mut Tx, receipt: &Uuid) -> Result<()> {
 /// Returns the receipt's number, also if an earlier attempt has stored this very receipt.
 pub(crate) fn settle(
     tx: &mut Tx,
-    tip: &mut Tip,
+    tail: &mut Tail,
     (key, status): (Digest, Status),
     receipt: &NewEntry,
 ) -> Result<Option<Seq>> {
@@ -108,10 +108,10 @@ pub(crate) fn settle(
     let changed = tx.execute(
         "UPDATE operations SET settled_by = $2, settlement_seq = $3, settlement = $4
          WHERE key = $1 AND outcome IS NULL AND settled_by IS NULL",
-        &values![&key, id, tip.seq + 1, status.as_str()],
+        &values![&key, id, tail.seq + 1, status.as_str()],
     )?;
     if changed == 1 {
-        return entries::append(tx, tip, &[receipt]).map(Some);
+        return entries::append(tx, tail, &[receipt]).map(Some);
     }
     let earlier = "SELECT settlement_seq FROM operations WHERE key = $1 AND settled_by = $2";
     tx.optional(earlier, &values![&key, id])

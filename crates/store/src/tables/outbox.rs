@@ -1,4 +1,4 @@
-//! Entries on their way to the log, and the proofs that they come back with.
+//! Tracks the entries that are not in the log yet, and stores their proofs once they are.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -7,11 +7,11 @@ use custody_evidence::head::Proof;
 use custody_evidence::{Envelope, Time};
 use custody_sql::{Result, Tx, values};
 
-use super::Tip;
-use super::entries::Load;
+use super::Tail;
+use super::entries::EntryLoader;
 use crate::{Entry, Seq, Unlogged};
 
-pub(crate) fn record(tx: &mut Tx, tip: &mut Tip, proofs: &[(Seq, Proof)]) -> Result<()> {
+pub(crate) fn record(tx: &mut Tx, tail: &mut Tail, proofs: &[(Seq, Proof)]) -> Result<()> {
     let seqs = proofs.iter().map(|(seq, _)| *seq);
     let Some((first, last)) = seqs.clone().min().zip(seqs.max()) else {
         return Ok(());
@@ -27,12 +27,12 @@ pub(crate) fn record(tx: &mut Tx, tip: &mut Tip, proofs: &[(Seq, Proof)]) -> Res
     let (mut heads, mut rows) = (Vec::new(), Vec::with_capacity(proofs.len()));
     for batch in proofs.chunk_by(|(_, a), (_, b)| Arc::ptr_eq(&a.tree_head, &b.tree_head)) {
         let (_, Proof { inclusion, tree_head }) = batch[0];
-        tip.head += 1;
-        tip.log_size = inclusion.tree_size;
-        heads.push(values![tip.head, inclusion.tree_size, batch.len(), &**tree_head]);
+        tail.head += 1;
+        tail.log_size = inclusion.tree_size;
+        heads.push(values![tail.head, inclusion.tree_size, batch.len(), &**tree_head]);
         rows.extend(batch.iter().map(|(seq, Proof { inclusion, .. })| {
             let path: Vec<_> = inclusion.hashes.iter().map(|hash| hash.0).collect();
-            values![*seq, inclusion.leaf_index, tip.head, path.into_flattened()]
+            values![*seq, inclusion.leaf_index, tail.head, path.into_flattened()]
         }));
     }
     tx.execute_all("INSERT INTO heads VALUES ($1, $2, $3, $4)", heads)?;
@@ -52,20 +52,25 @@ pub(crate) fn adopt(tx: &mut Tx, owner: i64) -> Result<()> {
 }
 
 pub(crate) fn of(tx: &mut Tx, owner: i64, after: Seq, limit: usize) -> Result<Vec<Unlogged>> {
-    // One more than is wanted shows whether any follow.
+    // Asking for one row more shows whether any follow.
     let params = values![owner, after, limit.saturating_add(1)];
     let mine = "FROM outbox WHERE owner = $1 AND seq > $2 ORDER BY seq LIMIT $3";
     let rows: Vec<(Seq, u64)> = tx.all(&format!("SELECT seq, log_size {mine}"), &params)?;
     let Some((last, _)) = rows.last().copied() else { return Ok(Vec::new()) };
-    let mut load = Load::default();
-    load.add(tx, &format!("WHERE e.seq IN (SELECT seq {mine}) ORDER BY e.seq"), &params, limit)?;
+    let mut loader = EntryLoader::default();
+    loader.add(
+        tx,
+        &format!("WHERE e.seq IN (SELECT seq {mine}) ORDER BY e.seq"),
+        &params,
+        limit,
+    )?;
     let log_sizes: HashMap<_, _> = rows.into_iter().collect();
     let unlogged = |entry: Entry| Unlogged {
         log_size: log_sizes[&entry.seq],
         is_last: entry.seq == last,
         entry,
     };
-    Ok(load.entries.into_iter().map(unlogged).collect())
+    Ok(loader.entries.into_iter().map(unlogged).collect())
 }
 
 /// The time of the first entry that has no proof.
@@ -73,7 +78,7 @@ pub(crate) fn oldest(tx: &mut Tx) -> Result<Option<Time>> {
     tx.optional("SELECT time FROM entries WHERE seq = (SELECT MIN(seq) FROM outbox)", &[])
 }
 
-pub(crate) fn holds(tx: &mut Tx, envelope: &Envelope) -> Result<bool> {
+pub(crate) fn contains(tx: &mut Tx, envelope: &Envelope) -> Result<bool> {
     let sql = "SELECT COUNT(*) FROM bodies WHERE seq IN (SELECT seq FROM outbox) AND payload = $1";
     tx.one(sql, &values![envelope.payload()])
 }

@@ -1,4 +1,5 @@
-//! Which processes are at work on the store. Work whose owner has no row here is anybody's.
+//! Tracks the live processes that write to the store. Work whose owner has no row here can be taken
+//! over.
 
 use std::fs::{self, File};
 use std::io::ErrorKind;
@@ -12,7 +13,7 @@ use uuid::Uuid;
 use crate::Location;
 
 /// The directory of the lock files, within a store's.
-const LOCKS: &str = "owners";
+const LOCK_DIR: &str = "owners";
 /// Leases go by the server's clock, since those of replicas may disagree.
 const NOW: &str = "CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000 AS BIGINT)";
 const SERVER_START: &str = "CAST(EXTRACT(EPOCH FROM pg_postmaster_start_time()) * 1000 AS BIGINT)";
@@ -23,55 +24,53 @@ pub(crate) type Lease = (i64, i64);
 /// This process, as an owner.
 pub(crate) struct Owner {
     pub id: i64,
-    sign_of_life: SignOfLife,
+    liveness: Liveness,
 }
 
-enum SignOfLife {
+enum Liveness {
     /// A locked file in `dir`, which the kernel unlocks the moment that the process dies.
     Lock { dir: PathBuf, _file: File },
-    /// A lease that must be renewed. Others' leases are not judged before `judges_from`.
-    Lease { length: Duration, renewed: Instant, judges_from: Instant },
+    /// A lease that must be renewed. Other owners are not expired before `grace_until`.
+    Lease { length: Duration, renewed: Instant, grace_until: Instant },
 }
 
 impl Owner {
     pub fn new(location: &Location, lease: Duration) -> Result<Self> {
         let id = (Uuid::new_v4().as_u64_pair().0 >> 1) as i64;
-        let sign_of_life = match location {
+        let liveness = match location {
             Location::Dir(store) => {
-                let dir = store.join(LOCKS);
-                let file = hold(&dir, id)?;
-                SignOfLife::Lock { dir, _file: file }
+                let dir = store.join(LOCK_DIR);
+                let file = create_lock(&dir, id)?;
+                Liveness::Lock { dir, _file: file }
             }
             Location::Postgres { .. } => {
                 let now = Instant::now();
-                SignOfLife::Lease { length: lease, renewed: now, judges_from: now }
+                Liveness::Lease { length: lease, renewed: now, grace_until: now }
             }
         };
-        Ok(Self { id, sign_of_life })
+        Ok(Self { id, liveness })
     }
 
-    /// Makes this owner known to the others.
+    /// Registers this owner.
     pub fn join(&mut self, tx: &mut Tx) -> Result<()> {
-        if let SignOfLife::Lease { length, judges_from, .. } = &mut self.sign_of_life {
+        if let Liveness::Lease { length, grace_until, .. } = &mut self.liveness {
             // Leases that ran out while the server was down may be those of living replicas.
             let outage = format!(
                 "SELECT COUNT(*) FROM owners WHERE expires < {NOW} AND {NOW} - {SERVER_START} < $1"
             );
             if tx.one(&outage, &values![length.as_millis() as u64])? {
-                *judges_from = Instant::now() + *length;
+                *grace_until = Instant::now() + *length;
             }
         }
         self.renew(tx)
     }
 
-    /// Makes this owner known again, to what may be another copy of the store.
+    /// Registers this owner again, since the database may now be a different copy.
     pub fn rejoin(&mut self, tx: &mut Tx) -> Result<()> {
-        match &mut self.sign_of_life {
-            SignOfLife::Lock { dir, _file: file } => *file = hold(dir, self.id)?,
+        match &mut self.liveness {
+            Liveness::Lock { dir, _file: file } => *file = create_lock(dir, self.id)?,
             // An older copy has older leases, whose owners may well be alive.
-            SignOfLife::Lease { length, judges_from, .. } => {
-                *judges_from = Instant::now() + *length
-            }
+            Liveness::Lease { length, grace_until, .. } => *grace_until = Instant::now() + *length,
         }
         self.renew(tx)
     }
@@ -83,14 +82,14 @@ impl Owner {
 
     /// How often [`Owner::renew`] must be called, if at all.
     pub fn renewal_interval(&self) -> Option<Duration> {
-        match self.sign_of_life {
-            SignOfLife::Lock { .. } => None,
-            SignOfLife::Lease { length, .. } => Some(length / 5),
+        match self.liveness {
+            Liveness::Lock { .. } => None,
+            Liveness::Lease { length, .. } => Some(length / 5),
         }
     }
 
     pub fn renew(&mut self, tx: &mut Tx) -> Result<()> {
-        let SignOfLife::Lease { length, renewed, judges_from } = &mut self.sign_of_life else {
+        let Liveness::Lease { length, renewed, grace_until } = &mut self.liveness else {
             let insert = "INSERT INTO owners VALUES ($1, NULL) ON CONFLICT DO NOTHING";
             return tx.execute(insert, &values![self.id]).map(drop);
         };
@@ -99,18 +98,19 @@ impl Owner {
              ON CONFLICT (id) DO UPDATE SET expires = excluded.expires"
         );
         tx.execute(&upsert, &values![self.id, length.as_millis() as u64])?;
-        // If the database was away, the others could not renew either. They get time to.
+        // If the database was unreachable, the others could not renew either, so they get time to
+        // do so.
         if renewed.elapsed() > *length / 2 {
-            *judges_from = Instant::now() + *length;
+            *grace_until = Instant::now() + *length;
         }
         *renewed = Instant::now();
         Ok(())
     }
 
-    /// Removes the other owners that show no sign of life.
+    /// Removes the other owners that have died.
     pub fn expire_others(&self, tx: &mut Tx) -> Result<()> {
-        match &self.sign_of_life {
-            SignOfLife::Lock { dir, .. } => {
+        match &self.liveness {
+            Liveness::Lock { dir, .. } => {
                 for id in tx.all("SELECT id FROM owners WHERE id <> $1", &values![self.id])? {
                     if is_dead(dir, id) {
                         remove(tx, id)?;
@@ -118,8 +118,8 @@ impl Owner {
                     }
                 }
             }
-            SignOfLife::Lease { length, renewed, judges_from } => {
-                if renewed.elapsed() < *length / 2 && *judges_from <= Instant::now() {
+            Liveness::Lease { length, renewed, grace_until } => {
+                if renewed.elapsed() < *length / 2 && *grace_until <= Instant::now() {
                     let expired = format!("DELETE FROM owners WHERE id <> $1 AND expires < {NOW}");
                     tx.execute(&expired, &values![self.id])?;
                 }
@@ -131,20 +131,20 @@ impl Owner {
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        if let SignOfLife::Lock { dir, .. } = &self.sign_of_life {
+        if let Liveness::Lock { dir, .. } = &self.liveness {
             fs::remove_file(lock_file(dir, self.id)).ok();
         }
     }
 }
 
-/// Whether any owner shows a sign of life.
+/// Whether any owner is alive.
 pub(crate) fn any_alive(tx: &mut Tx, location: &Location) -> Result<bool> {
     let Location::Dir(store) = location else {
         let sql = format!("SELECT COUNT(*) FROM owners WHERE expires >= {NOW}");
         return Ok(tx.one::<u64>(&sql, &[])? > 0);
     };
     let ids: Vec<i64> = tx.all("SELECT id FROM owners", &[])?;
-    Ok(ids.into_iter().any(|id| !is_dead(&store.join(LOCKS), id)))
+    Ok(ids.into_iter().any(|id| !is_dead(&store.join(LOCK_DIR), id)))
 }
 
 pub(crate) fn remove(tx: &mut Tx, id: i64) -> Result<()> {
@@ -155,7 +155,7 @@ fn lock_file(dir: &Path, id: i64) -> PathBuf {
     dir.join(format!("{id:016x}"))
 }
 
-fn hold(dir: &Path, id: i64) -> Result<File, FileError> {
+fn create_lock(dir: &Path, id: i64) -> Result<File, FileError> {
     files::create_dir(dir)?;
     let file = files::open_new(&lock_file(dir, id))?;
     file.lock().map_err(FileError::at("lock a file in", dir))?;

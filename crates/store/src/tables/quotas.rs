@@ -1,4 +1,5 @@
-//! Counting grants' calls. A grant's minute begins with the first call after its last one ended.
+//! Counts calls against the limits of grants. A grant's minute begins with the first call after its
+//! last one ended.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -50,9 +51,9 @@ impl Counter {
 
 /// The counters that one transaction has touched, each read once and written once.
 #[derive(Default)]
-pub(crate) struct Tally(HashMap<Digest, Counter>);
+pub(crate) struct Counters(HashMap<Digest, Counter>);
 
-impl Tally {
+impl Counters {
     pub fn count(&mut self, tx: &mut Tx, quotas: &[Quota]) -> Result<Option<OverLimit>> {
         for (depth, quota) in quotas.iter().enumerate() {
             let counter = match self.0.entry(quota.key) {
@@ -60,8 +61,9 @@ impl Tally {
                 Entry::Vacant(slot) => slot.insert(Counter::read(tx, &quota.key, Time::now())?),
             };
             if let Some(over) = counter.check(quota.limits) {
-                // A first refusal gets a receipt, so it counts above: else an agent could fill the
-                // store by delegating ever new grants that allow no call.
+                // A first denial gets a receipt, so it counts against the parent grants. Otherwise
+                // an agent could fill the store by delegating one new grant after another that
+                // allows no call.
                 self.charge(&quotas[..if over.is_first { depth } else { 0 }]);
                 return Ok(Some(over));
             }

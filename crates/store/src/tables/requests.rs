@@ -1,4 +1,4 @@
-//! Calls that wait for a human.
+//! Stores the requests for a human's approval.
 
 use custody_evidence::Time;
 use custody_evidence::receipt::Summary;
@@ -7,11 +7,11 @@ use uuid::Uuid;
 
 use crate::{Request, RequestState};
 
-/// More than any human would work through, and few enough that one agent cannot bury the others.
+/// This is more than a human would work through, and keeps one agent from crowding out the others.
 const MAX_PENDING: u64 = 100;
 
 const SUMMARY: &str = "id, time, agent, principal, tool, NULL";
-const OF_USE: &str = "expires > $1 AND spent_by IS NULL";
+const USABLE: &str = "expires > $1 AND spent_by IS NULL";
 
 impl Decode for Request {
     fn decode(row: &mut Row) -> Result<Self> {
@@ -24,7 +24,7 @@ impl Decode for Request {
 fn select(by: &str) -> String {
     format!(
         "SELECT {SUMMARY}, call, party, state, expires, sealed FROM requests
-         WHERE {OF_USE} AND {by} = $2"
+         WHERE {USABLE} AND {by} = $2"
     )
 }
 
@@ -53,7 +53,7 @@ pub(crate) fn get(tx: &mut Tx, id: &Uuid) -> Result<Option<Request>> {
 }
 
 pub(crate) fn pending(tx: &mut Tx) -> Result<Vec<Summary>> {
-    let sql = format!("SELECT {SUMMARY} FROM requests WHERE {OF_USE} AND state = 0 ORDER BY time");
+    let sql = format!("SELECT {SUMMARY} FROM requests WHERE {USABLE} AND state = 0 ORDER BY time");
     tx.all(&sql, &values![Time::now()])
 }
 

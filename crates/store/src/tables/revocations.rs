@@ -1,13 +1,13 @@
-//! Tombstones of grants.
+//! Stores the revocations of grants.
 
 use custody_sql::{Result, Tx, values};
 
 use crate::Revoked;
 
-pub(crate) fn add(tx: &mut Tx, tombstones: &[Revoked]) -> Result<()> {
+pub(crate) fn add(tx: &mut Tx, revocations: &[Revoked]) -> Result<()> {
     let (mut digests, mut names) = (Vec::new(), Vec::new());
-    for tombstone in tombstones {
-        match tombstone {
+    for revocation in revocations {
+        match revocation {
             Revoked::Digest(digest) => digests.push(values![digest]),
             Revoked::Name(name) => names.push(values![name]),
         }

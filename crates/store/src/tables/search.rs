@@ -1,4 +1,4 @@
-//! Pages of entries.
+//! Finds the entries that match a query, a page at a time.
 
 use std::ops::{ControlFlow, RangeInclusive};
 
@@ -6,29 +6,26 @@ use custody_sql::{Result, Tx, Value, values};
 use uuid::Uuid;
 
 use super::chunks;
-use super::entries::Load;
-use crate::{Entry, Filter, Kind, Order, Page, Query, Seq};
+use super::entries::EntryLoader;
+use crate::{Filter, Order, Page, Query, Seq};
 
-/// How many chunks are looked over at a time, so that a page near the start reads little.
-const STRIDE: usize = 64;
+/// How many chunks are checked in one query. A page near the start then reads only a few.
+const CHUNKS_PER_QUERY: usize = 64;
 
 pub(crate) fn newest(tx: &mut Tx) -> Result<Seq> {
     tx.one("SELECT COALESCE(MAX(seq), 0) FROM entries", &[])
 }
 
-/// The statement of this kind about the call `id`.
-pub(crate) fn find(tx: &mut Tx, kind: Kind, id: Uuid) -> Result<Option<Entry>> {
-    let filter = Filter { kind: Some(kind), id: Some(id), ..Filter::default() };
-    let query = Query { filter, order: Order::NewestFirst, cursor: None, limit: 1 };
-    Ok(page(tx, &query)?.entries.pop())
+/// The query for the receipt of the call `id`.
+pub(crate) fn receipt_query(id: Uuid) -> Query {
+    let filter = Filter { id: Some(id), ..Filter::receipts() };
+    Query { filter, order: Order::NewestFirst, cursor: None, limit: 1 }
 }
 
 /// The number of the receipt of the call `id`, without reading the receipt.
 pub(crate) fn receipt_seq(tx: &mut Tx, id: Uuid) -> Result<Option<Seq>> {
-    let filter = Filter { id: Some(id), ..Filter::receipts() };
-    let query = Query { filter, order: Order::NewestFirst, cursor: None, limit: 1 };
     let newest = newest(tx)?;
-    search(tx, &query, 1..=newest, newest, |tx, clause, params| {
+    search(tx, &receipt_query(id), 1..=newest, newest, |tx, clause, params| {
         let seq = tx.optional(&format!("SELECT seq FROM entries e {clause} LIMIT 1"), params)?;
         Ok(seq.map_or(ControlFlow::Continue(()), ControlFlow::Break))
     })
@@ -45,18 +42,18 @@ pub(crate) fn page(tx: &mut Tx, query: &Query) -> Result<Page> {
         }
     };
     let limit = query.limit.max(1);
-    let mut load = Load::default();
+    let mut loader = EntryLoader::default();
     let full = search(tx, query, range, newest, |tx, clause, params| {
-        load.add(tx, clause, params, limit - load.entries.len())?;
-        let is_full = load.entries.len() == limit || load.is_full();
+        loader.add(tx, clause, params, limit - loader.entries.len())?;
+        let is_full = loader.entries.len() == limit || loader.is_full();
         Ok(if is_full { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
     })?;
-    let cursor = full.and(load.entries.last()).map_or(end, |entry| entry.seq);
-    Ok(Page { entries: load.entries, cursor, more: full.is_some() })
+    let cursor = full.and(loader.entries.last()).map_or(end, |entry| entry.seq);
+    Ok(Page { entries: loader.entries, cursor, more: full.is_some() })
 }
 
-/// For each chunk of `range` that may hold a match, gives `read` the clause that selects its matches
-/// and the parameters of that, until `read` has a result.
+/// Calls `read` with a `WHERE` clause and its parameters for each chunk of `range` that may hold a
+/// match, until `read` has a result.
 fn search<T>(
     tx: &mut Tx,
     query: &Query,
@@ -65,9 +62,9 @@ fn search<T>(
     mut read: impl FnMut(&mut Tx, &str, &[Value<'_>]) -> Result<ControlFlow<T>>,
 ) -> Result<Option<T>> {
     let open = chunks::of(newest + 1);
-    for stride in strides(&range, query.order) {
-        let mut candidates = chunks::matching(tx, &query.filter, stride.clone())?;
-        candidates.extend(stride.contains(&open).then_some(open));
+    for chunk_range in chunk_ranges(&range, query.order) {
+        let mut candidates = chunks::matching(tx, &query.filter, chunk_range.clone())?;
+        candidates.extend(chunk_range.contains(&open).then_some(open));
         for chunk in in_order(candidates, query.order) {
             let span = chunks::span(chunk);
             let (first, last) = (*span.start().max(range.start()), *span.end().min(range.end()));
@@ -80,10 +77,10 @@ fn search<T>(
     Ok(None)
 }
 
-fn strides(range: &RangeInclusive<Seq>, order: Order) -> Vec<RangeInclusive<u64>> {
+fn chunk_ranges(range: &RangeInclusive<Seq>, order: Order) -> Vec<RangeInclusive<u64>> {
     let (first, last) = (chunks::of(*range.start()), chunks::of(*range.end()));
-    let stride = |start| start..=last.min(start + STRIDE as u64 - 1);
-    in_order((first..=last).step_by(STRIDE).map(stride).collect(), order)
+    let chunk_range = |start| start..=last.min(start + CHUNKS_PER_QUERY as u64 - 1);
+    in_order((first..=last).step_by(CHUNKS_PER_QUERY).map(chunk_range).collect(), order)
 }
 
 fn in_order<T>(mut ascending: Vec<T>, order: Order) -> Vec<T> {
@@ -93,7 +90,7 @@ fn in_order<T>(mut ascending: Vec<T>, order: Order) -> Vec<T> {
     ascending
 }
 
-/// Selects the matches between entries `$1` and `$2`. Adds to `params` what it needs.
+/// The clause that selects the matches between entries `$1` and `$2`. It adds its other `params`.
 fn clause<'a>(query: &'a Query, params: &mut Vec<Value<'a>>) -> String {
     let filter = &query.filter;
     let tests: [(_, Value<'_>); 8] = [

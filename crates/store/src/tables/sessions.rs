@@ -1,19 +1,19 @@
-//! The sessions that callers have at upstreams.
+//! Stores the session that each caller has at each upstream, so that replicas share it.
 
 use std::time::Duration;
 
 use custody_evidence::{Digest, Time};
 use custody_sql::{Result, Tx, values};
 
-/// Nobody sweeps an upstream that has left the settings, so its rows go this long after their time.
+/// Nobody sweeps an upstream that has left the settings, so any sweep deletes rows this long expired.
 const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// A replica's request for the session of one caller at one upstream.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SessionClaim {
-    /// Names the upstream.
+    /// Identifies the upstream.
     pub upstream: Digest,
-    /// Names the caller at that upstream.
+    /// Identifies the caller at that upstream.
     pub key: Digest,
     /// A session to remove, if it is the one that is kept.
     pub stale: Option<String>,
@@ -26,9 +26,9 @@ pub struct SessionClaim {
 /// The sessions of an upstream after a sweep.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SweptSessions {
-    /// Those that are kept.
+    /// The sessions that remain.
     pub live: Vec<String>,
-    /// Those that this sweep removed.
+    /// The sessions that this sweep removed.
     pub expired: Vec<String>,
 }
 

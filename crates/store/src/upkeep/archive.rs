@@ -1,4 +1,4 @@
-//! A copy of a store's logged entries in a bucket, and retention on the strength of it.
+//! Copies a store's logged entries to a bucket, and prunes old calls once they are safely there.
 //!
 //! An object `v1/entries/<first>-<last>-<hash>.jsonl` holds one bundle a line. It is named by its
 //! content and never changed, so a bucket may lock its objects and replicas may race. The salts of its
@@ -14,15 +14,15 @@ use custody_plumbing::objects::{Bucket, BucketError};
 use custody_sql::Mode;
 use uuid::Uuid;
 
-use super::prune::Doomed;
+use super::prune::Candidate;
 use super::{Pruned, Pruner};
-use crate::tables::{entries, marks};
+use crate::tables::{entries, metadata};
 use crate::{Database, Entry, Error, Filter, Order, Query, Records, Result, Seq};
 
 const ENTRIES: &str = "v1/entries";
 const SALTS: &str = "v1/salts";
 /// The most entries in one object.
-const SEGMENT: usize = 2000;
+const MAX_SEGMENT_ENTRIES: usize = 2000;
 
 /// The archive of one store.
 pub struct Archive(pub Bucket);
@@ -37,7 +37,7 @@ impl Segment {
     }
 
     /// Whether `text` is what the object was named after.
-    fn holds(&self, text: &[u8]) -> bool {
+    fn matches(&self, text: &[u8]) -> bool {
         self.seqs().is_some_and(|seqs| Self::new(seqs, text).0 == self.0)
     }
 
@@ -58,27 +58,23 @@ impl Archive {
     /// Adds the entries that are new since the last time, up to the first that is not logged yet.
     /// Returns how many.
     pub async fn update(&self, store: &Database) -> Result<u64> {
-        let mark = format!("{}{}", marks::ARCHIVED, self.0);
+        let key = format!("{}{}", metadata::ARCHIVED, self.0);
         let mut added = 0;
         loop {
-            let name = mark.clone();
-            let cursor = store.reader.read(move |tx| marks::get(tx, &name)).await?;
-            let query = Query {
-                filter: Filter::default(),
-                order: Order::OldestFirst,
-                cursor,
-                limit: SEGMENT,
-            };
+            let name = key.clone();
+            let cursor = store.reader.read(move |tx| metadata::get(tx, &name)).await?;
+            let (filter, limit) = (Filter::default(), MAX_SEGMENT_ENTRIES);
+            let query = Query { filter, order: Order::OldestFirst, cursor, limit };
             let page = store.page(&query).await?;
             let logged: Vec<_> =
                 page.entries.into_iter().take_while(|entry| entry.proof.is_some()).collect();
             let Some(last) = logged.last().map(|entry| entry.seq) else { return Ok(added) };
             added += logged.len() as u64;
             self.put(lines(store, logged).await?).await?;
-            let name = mark.clone();
+            let name = key.clone();
             store
                 .writer
-                .transact(Mode::Unsynced, move |tx, _| marks::raise(tx, &name, last))
+                .transact(Mode::Unsynced, move |tx, _| metadata::raise(tx, &name, last))
                 .await?;
             if !page.more {
                 return Ok(added);
@@ -87,12 +83,13 @@ impl Archive {
     }
 
     /// Prunes the calls that arrived before `time`, each only after it has just been read back from
-    /// the bucket. One that is missing or damaged there is put there again first. `gone` hears of each.
+    /// the bucket. One that is missing or damaged there is put there again first. `on_pruned` gets
+    /// each id.
     pub async fn retain(
         &self,
         pruner: &Pruner<'_>,
         time: Time,
-        mut gone: impl FnMut(Uuid) -> Result<()>,
+        mut on_pruned: impl FnMut(Uuid) -> Result<()>,
     ) -> Result<Pruned> {
         let (mut pruned, mut query) = (Pruned::default(), Pruner::older_than(time));
         let mut segments = None;
@@ -104,11 +101,13 @@ impl Archive {
                     segments = Some(self.segments().await?);
                 }
                 let ids: Vec<_> = page.entries.iter().map(|entry| entry.summary.id).collect();
-                let doomed = Doomed::among(&page.entries, &mut pruned);
+                let candidates = Candidate::among(&page.entries, &mut pruned);
                 let lines = lines(pruner.store, page.entries).await?;
-                self.secure(segments.as_deref().unwrap_or_default(), lines).await?;
-                pruner.remove(doomed, &mut pruned).await?;
-                ids.into_iter().filter(|id| !pruned.kept.contains(id)).try_for_each(&mut gone)?;
+                self.ensure_archived(segments.as_deref().unwrap_or_default(), lines).await?;
+                pruner.remove(candidates, &mut pruned).await?;
+                ids.into_iter()
+                    .filter(|id| !pruned.kept.contains(id))
+                    .try_for_each(&mut on_pruned)?;
             }
             query.cursor = Some(page.cursor);
             if !page.more {
@@ -120,18 +119,15 @@ impl Archive {
     /// The archive's objects, oldest first. Some entries may be in two.
     pub async fn segments(&self) -> Result<Vec<Segment>> {
         let names = self.0.list(ENTRIES).await?;
-        Ok(names
-            .iter()
-            .filter_map(|name| name.rsplit('/').next())
-            .map(|name| Segment(name.into()))
-            .collect())
+        let segment = |name: &String| Some(Segment(name.rsplit('/').next()?.into()));
+        Ok(names.iter().filter_map(segment).collect())
     }
 
     /// The bundles in one object.
     pub async fn bundles(&self, segment: &Segment) -> Result<Vec<Bundle>> {
         let text = self.text(ENTRIES, segment).await?;
         let bundles = split(&text).map(|line| Bundle::parse(line).ok()).collect::<Option<_>>();
-        bundles.filter(|_| segment.holds(&text)).ok_or_else(|| {
+        bundles.filter(|_| segment.matches(&text)).ok_or_else(|| {
             Error::Unusable(format!("{ENTRIES}/{} is not as it was archived", segment.0))
         })
     }
@@ -143,8 +139,8 @@ impl Archive {
         split(&text).map(|line| Json::parse(line).map_err(damaged)).collect()
     }
 
-    /// Makes sure that the bucket gives back all of `lines`.
-    async fn secure(&self, segments: &[Segment], mut lines: Vec<Line>) -> Result<()> {
+    /// Uploads again those of `lines` that cannot be read back from the bucket.
+    async fn ensure_archived(&self, segments: &[Segment], mut lines: Vec<Line>) -> Result<()> {
         let is_wanted = |segment: &&Segment| {
             segment.seqs().is_some_and(|seqs| lines.iter().any(|line| seqs.contains(&line.seq)))
         };
@@ -152,7 +148,7 @@ impl Archive {
         for segment in segments.iter().filter(is_wanted) {
             let text = self.text(ENTRIES, segment).await?;
             // A damaged object cannot be extracted, so none of its lines count.
-            if segment.holds(&text) {
+            if segment.matches(&text) {
                 let salts = self.text(SALTS, segment).await?;
                 found.extend(split(&text).chain(split(&salts)).map(Digest::of));
             }

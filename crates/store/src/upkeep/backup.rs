@@ -1,5 +1,6 @@
-//! A backup is one state of a store as lines of JSON, the same for both databases: a header, each
-//! row, and a hash of all those lines. Being a stream, it can leave a pod that has no shell.
+//! Backs up and restores a store. A backup is a snapshot as lines of JSON, the same for both
+//! databases: a header, each row, and a hash of those lines. It is a stream, so it can leave a pod
+//! without a shell.
 
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 
@@ -7,67 +8,48 @@ use custody_evidence::Digest;
 use custody_evidence::encoding::{base64, from_base64};
 use custody_sql::{Mode, Value};
 use serde::{Deserialize, Serialize};
+use serde_json::{Value as Json, json};
 
 use super::blocking;
 use super::copy::{self, TABLES, Target};
 use crate::connect::Access;
 use crate::session::Session;
-use crate::tables::marks;
-use crate::{Error, Location, Result, Standing};
+use crate::tables::metadata;
+use crate::{Error, Location, Result, StoreState};
 
-/// Changes when a table that a backup holds does.
+/// The format's version. It changes whenever a table in a backup does.
 const VERSION: usize = 1;
+const INITIAL_HASH: Digest = Digest([0; 32]);
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 enum Line {
     CustodyStoreBackup { version: usize },
-    Row(String, Vec<Cell>),
+    Row(String, Vec<Json>),
     End(Digest),
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(untagged)]
-enum Cell {
-    Null,
-    Integer(i64),
-    Text(String),
-    Blob { base64: String },
-}
-
-impl From<Value<'_>> for Cell {
-    fn from(value: Value<'_>) -> Self {
-        match value {
-            Value::Null => Self::Null,
-            Value::Integer(number) => Self::Integer(number),
-            Value::Text(text) => Self::Text(text.into_owned()),
-            Value::Blob(bytes) => Self::Blob { base64: base64(bytes) },
-        }
+fn to_json(value: Value<'_>) -> Json {
+    match value {
+        Value::Null => Json::Null,
+        Value::Integer(number) => number.into(),
+        Value::Text(text) => text.into(),
+        Value::Blob(bytes) => json!({ "base64": base64(bytes) }),
     }
 }
 
-impl Cell {
-    fn into_value(self) -> Option<Value<'static>> {
-        Some(match self {
-            Self::Null => Value::Null,
-            Self::Integer(number) => number.into(),
-            Self::Text(text) => text.into(),
-            Self::Blob { base64 } => from_base64(&base64).ok()?.into(),
-        })
-    }
+fn from_json(cell: Json) -> Option<Value<'static>> {
+    Some(match cell {
+        Json::Null => Value::Null,
+        Json::Number(number) => number.as_i64()?.into(),
+        Json::String(text) => text.into(),
+        blob => from_base64(blob["base64"].as_str()?).ok()?.into(),
+    })
 }
 
-/// The hash of the lines so far.
-struct Chain(Digest);
-
-impl Chain {
-    fn new() -> Self {
-        Self(Digest([0; 32]))
-    }
-
-    fn add(&mut self, line: &[u8]) {
-        self.0 = Digest::of_parts(&[&self.0.0, line]);
-    }
+/// Extends `hash`, which covers the earlier lines, to cover `line` too.
+fn chain(hash: Digest, line: &str) -> Digest {
+    Digest::of_parts(&[&hash.0, line.as_bytes()])
 }
 
 /// Writes a backup of a store, which may be serving, and returns how many entries it holds.
@@ -75,22 +57,21 @@ pub async fn back_up(store: &Location, out: impl Write + Send + 'static) -> Resu
     let mut session = Session::new(store, Access::Read);
     let failed = |error: io::Error| Error::Unusable(format!("cannot write the backup: {error}"));
     blocking(move || {
-        let (mut out, mut chain, mut entries) = (BufWriter::new(out), Chain::new(), 0);
+        let (mut out, mut hash, mut entries) = (BufWriter::new(out), INITIAL_HASH, 0);
         let mut write = |line: &Line| {
             let text = serde_json::to_string(line).map_err(|error| failed(error.into()))?;
-            chain.add(text.as_bytes());
-            writeln!(out, "{text}").map_err(failed).map(|()| chain.0)
+            hash = chain(hash, &text);
+            writeln!(out, "{text}").map_err(failed).map(|()| hash)
         };
         let hash = session.transact(Mode::Snapshot, |tx| {
-            if marks::standing(tx)? == Standing::Filling {
-                Standing::Filling.admits()?;
+            if metadata::state(tx)? == StoreState::Filling {
+                StoreState::Filling.check_serving()?;
             }
             let mut hash = write(&Line::CustodyStoreBackup { version: VERSION })?;
             for table in TABLES {
                 copy::rows(tx, table, "TRUE", |row| {
                     entries += u64::from(table == "entries");
-                    hash =
-                        write(&Line::Row(table.into(), row.into_iter().map(Cell::from).collect()))?;
+                    hash = write(&Line::Row(table.into(), row.into_iter().map(to_json).collect()))?;
                     Ok(())
                 })?;
             }
@@ -107,7 +88,7 @@ pub async fn back_up(store: &Location, out: impl Write + Send + 'static) -> Resu
 pub async fn restore(backup: impl Read + Send + 'static, store: &Location) -> Result<u64> {
     let store = store.clone();
     blocking(move || {
-        let (mut target, mut chain) = (None, Chain::new());
+        let (mut target, mut hash) = (None, INITIAL_HASH);
         for (text, number) in BufReader::new(backup).lines().zip(1..) {
             let bad =
                 |problem: &str| Error::Unusable(format!("line {number} of the backup {problem}"));
@@ -125,17 +106,17 @@ pub async fn restore(backup: impl Read + Send + 'static, store: &Location) -> Re
                 (_, None) => return Err(bad("is not the header that `custody backup` writes")),
                 (Ok(Line::Row(table, cells)), Some(target)) => {
                     let table = TABLES.into_iter().find(|known| *known == table);
-                    let row = table.zip(cells.into_iter().map(Cell::into_value).collect());
+                    let row = table.zip(cells.into_iter().map(from_json).collect());
                     let (table, row) = row.ok_or_else(|| bad("is damaged"))?;
                     target.add(table, row)?;
                 }
-                (Ok(Line::End(hash)), Some(_)) if hash == chain.0 => {
-                    return target.map_or(Ok(0), |target| target.finish(Standing::Restored));
+                (Ok(Line::End(expected)), Some(_)) if expected == hash => {
+                    return target.map_or(Ok(0), |target| target.finish(StoreState::Restored));
                 }
                 (Ok(Line::End(_)), _) => return Err(bad("shows that the backup has been altered")),
                 _ => return Err(bad("is damaged or cut short")),
             }
-            chain.add(text.as_bytes());
+            hash = chain(hash, text);
         }
         Err(Error::Unusable("the backup is cut short: it has no last line".into()))
     })

@@ -1,11 +1,11 @@
-//! Taking a store's rows out, and putting them into an empty one.
+//! Copies a store's rows into an empty store, for restores and moves.
 
 use custody_sql::{Mode, Tx, Value, placeholders};
 
 use crate::connect::Access;
 use crate::session::Session;
-use crate::tables::{marks, search};
-use crate::{Error, Location, Result, Standing};
+use crate::tables::{metadata, search};
+use crate::{Error, Location, Result, StoreState};
 
 /// Every table but `owners`, `notes` and `sessions`, which are about running processes: whoever opens
 /// the copy takes over the work in it.
@@ -41,7 +41,7 @@ pub(super) fn rows(
     condition: &str,
     mut each: impl FnMut(Columns) -> Result<()>,
 ) -> Result<()> {
-    // A copy's standing is its own.
+    // The state of the source does not apply to the copy.
     let own = if table == "marks" { "name <> 'standing'" } else { "TRUE" };
     let sql = format!("SELECT * FROM {table} WHERE {own} AND {condition}");
     tx.for_each(&sql, &[], |row| each(row.into_columns()))
@@ -59,14 +59,14 @@ impl Target {
     pub fn begin(location: &Location) -> Result<Self> {
         let mut session = Session::new(location, Access::Write);
         session.transact(Mode::Synced, |tx| {
-            if marks::standing(tx)? != Standing::Filling && search::newest(tx)? > 0 {
+            if metadata::state(tx)? != StoreState::Filling && search::newest(tx)? > 0 {
                 let problem = "it holds evidence already; choose an empty place, or move that away";
                 return Err(Error::Unusable(problem.into()).at(location));
             }
             for table in TABLES {
                 tx.execute(&format!("DELETE FROM {table}"), &[])?;
             }
-            Ok(marks::set_standing(tx, Standing::Filling)?)
+            Ok(metadata::set_state(tx, StoreState::Filling)?)
         })?;
         Ok(Self { session, table: TABLES[0], waiting: Vec::new(), bytes: 0 })
     }
@@ -82,10 +82,10 @@ impl Target {
     }
 
     /// Returns how many entries the store now has.
-    pub fn finish(mut self, standing: Standing) -> Result<u64> {
+    pub fn finish(mut self, state: StoreState) -> Result<u64> {
         self.flush()?;
         self.session.transact(Mode::Synced, |tx| {
-            marks::set_standing(tx, standing)?;
+            metadata::set_state(tx, state)?;
             tx.one("SELECT COUNT(*) FROM entries", &[])
         })
     }

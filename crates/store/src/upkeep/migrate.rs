@@ -1,6 +1,6 @@
-//! Moving a store while it serves. What can no longer change is copied first. Then the store stops
-//! admitting calls, those in flight end, the rest is copied, and it never takes a write again, so
-//! that no approval or budget can be spent in both places.
+//! Moves a store to another database while it serves. What can no longer change is copied first.
+//! Then the store stops admitting calls, those in flight end, the rest is copied, and it never
+//! takes a write again, so that no approval or budget can be spent in both places.
 
 use std::time::{Duration, Instant};
 
@@ -11,19 +11,19 @@ use super::copy::{self, TABLES, Target};
 use crate::connect::Access;
 use crate::session::Session;
 use crate::tables::owners::Owner;
-use crate::tables::{marks, search};
-use crate::{Error, Kind, Location, Options, Reader, Result, Seq, Standing};
+use crate::tables::{metadata, search};
+use crate::{Error, Kind, Location, Options, Reader, Result, Seq, StoreState};
 
-/// How much of the tables that only grow is final.
+/// The rows of the append-only tables that can no longer change.
 #[derive(Clone, Copy)]
-struct Settled {
+struct StablePrefix {
     /// The last entry before the first that has no proof.
     seq: Seq,
     newest: Seq,
     head: u64,
 }
 
-impl Settled {
+impl StablePrefix {
     fn read(tx: &mut Tx) -> Result<Self> {
         let newest = search::newest(tx)?;
         let unlogged: Option<Seq> = tx.one("SELECT MIN(seq) FROM outbox", &[])?;
@@ -40,33 +40,33 @@ impl Settled {
     }
 }
 
-/// Moves the store at `from` to the empty place `to`, and returns how many entries it holds. Gives
-/// up, and leaves `from` serving, if its calls take longer than `patience` to end.
-pub async fn migrate(from: &Location, to: &Location, patience: Duration) -> Result<u64> {
+/// Moves the store at `from` to the empty location `to`, and returns how many entries it holds.
+/// Gives up, and leaves `from` serving, if its calls take longer than `timeout` to end.
+pub async fn migrate(from: &Location, to: &Location, timeout: Duration) -> Result<u64> {
     Reader::open(from).await?;
     let (from, to) = (from.clone(), to.clone());
     blocking(move || {
         let mut source = Session::new(&from, Access::Write);
-        let before = source.transact(Mode::Snapshot, marks::standing)?;
+        let before = source.transact(Mode::Snapshot, metadata::state)?;
         let resumed = match before {
             // An earlier run was cut short.
-            Standing::Draining => Standing::Serving,
-            Standing::Moved if is_filling(&to)? => Standing::Serving,
-            _ => before.admits().map(|()| before)?,
+            StoreState::Draining => StoreState::Serving,
+            StoreState::Moved if is_filling(&to)? => StoreState::Serving,
+            _ => before.check_serving().map(|()| before)?,
         };
         let mut target = Target::begin(&to)?;
-        let settled = source.transact(Mode::Snapshot, |tx| {
-            let settled = Settled::read(tx)?;
-            copy_where(tx, &mut target, |table| settled.condition(table)).map(|()| settled)
+        let stable = source.transact(Mode::Snapshot, |tx| {
+            let stable = StablePrefix::read(tx)?;
+            copy_where(tx, &mut target, |table| stable.condition(table)).map(|()| stable)
         })?;
-        let copied = drain(&mut source, &from, patience).and_then(|()| {
-            source.transact(Mode::Snapshot, |tx| copy_rest(tx, &mut target, settled))
+        let copied = drain(&mut source, &from, timeout).and_then(|()| {
+            source.transact(Mode::Snapshot, |tx| copy_rest(tx, &mut target, stable))
         });
         match copied {
             Ok(()) => target.finish(resumed),
             // The copy cannot serve, so the original may again.
             Err(error) => {
-                source.transact(Mode::Synced, |tx| marks::set_standing(tx, resumed)).and(Err(error))
+                source.transact(Mode::Synced, |tx| metadata::set_state(tx, resumed)).and(Err(error))
             }
         }
     })
@@ -74,39 +74,42 @@ pub async fn migrate(from: &Location, to: &Location, patience: Duration) -> Resu
 }
 
 fn is_filling(location: &Location) -> Result<bool> {
-    let standing = Session::new(location, Access::Write).transact(Mode::Snapshot, marks::standing);
-    Ok(standing? == Standing::Filling)
+    let state = Session::new(location, Access::Write).transact(Mode::Snapshot, metadata::state);
+    Ok(state? == StoreState::Filling)
 }
 
-fn drain(source: &mut Session, location: &Location, patience: Duration) -> Result<()> {
-    let deadline = Instant::now() + patience;
+fn drain(source: &mut Session, location: &Location, timeout: Duration) -> Result<()> {
+    let deadline = Instant::now() + timeout;
     loop {
-        let working: u64 = source.transact(Mode::Synced, |tx| {
+        let in_flight: u64 = source.transact(Mode::Synced, |tx| {
             // The calls of a dead gateway are copied as they are, and closed by the next one.
             Owner::new(location, Options::default().lease)?.expire_others(tx)?;
-            let working =
+            let in_flight =
                 tx.one("SELECT COUNT(*) FROM intents WHERE owner IN (SELECT id FROM owners)", &[])?;
-            marks::set_standing(tx, if working == 0 { Standing::Moved } else { Standing::Draining })
-                .map(|()| working)
+            metadata::set_state(
+                tx,
+                if in_flight == 0 { StoreState::Moved } else { StoreState::Draining },
+            )
+            .map(|()| in_flight)
         })?;
-        if working == 0 {
+        if in_flight == 0 {
             return Ok(());
         }
         if deadline <= Instant::now() {
             return Err(Error::Unusable(format!(
-                "{working} call(s) did not end in time; try again, or wait longer"
+                "{in_flight} call(s) did not end in time; try again, or wait longer"
             )));
         }
         std::thread::sleep(Duration::from_millis(50));
     }
 }
 
-fn copy_rest(tx: &mut Tx, target: &mut Target, settled: Settled) -> Result<()> {
+fn copy_rest(tx: &mut Tx, target: &mut Target, stable: StablePrefix) -> Result<()> {
     let prunings = "SELECT COUNT(*) FROM entries WHERE seq > $1 AND kind = $2";
-    if tx.one(prunings, &values![settled.newest, Kind::Pruning])? {
+    if tx.one(prunings, &values![stable.newest, Kind::Pruning])? {
         return Err(Error::Unusable("the store was pruned while it was copied; try again".into()));
     }
-    copy_where(tx, target, |table| format!("NOT ({})", settled.condition(table)))
+    copy_where(tx, target, |table| format!("NOT ({})", stable.condition(table)))
 }
 
 fn copy_where(tx: &mut Tx, target: &mut Target, condition: impl Fn(&str) -> String) -> Result<()> {

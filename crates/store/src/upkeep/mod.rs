@@ -1,19 +1,19 @@
-//! Keeping evidence for years: archiving, pruning, backing up, restoring and moving a store.
+//! Maintenance of a store: archiving, pruning, backup, restore, recovery and moving it to Postgres.
 
 mod archive;
 mod backup;
 mod copy;
 mod migrate;
 mod prune;
-mod standing;
+mod recovery;
 
 pub use archive::{Archive, Segment};
 pub use backup::{back_up, restore};
 pub use migrate::migrate;
 pub use prune::{Pruned, Pruner};
-pub use standing::{Budgets, LogUse};
+pub use recovery::{Budgets, LogUse};
 
-pub(crate) use standing::{Comparison, Standing, compare};
+pub(crate) use recovery::{StoreState, compare};
 
 use crate::{Error, Result};
 

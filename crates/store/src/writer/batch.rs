@@ -1,4 +1,4 @@
-//! The writes of the call path, which share a transaction and so a sync.
+//! Batches the writes of calls into one transaction, so that they share a sync.
 
 use std::sync::Arc;
 
@@ -6,17 +6,17 @@ use custody_evidence::head::Proof;
 use custody_sql::{Mode, Result, Tx};
 use tokio::sync::oneshot;
 
-use super::Turn;
+use super::WriteContext;
 use crate::in_flight::Ticket;
 use crate::tables::entries::{self, NewEntry};
-use crate::tables::quotas::Tally;
-use crate::tables::{Tip, claims, intents, marks, outbox, search};
+use crate::tables::quotas::Counters;
+use crate::tables::{Tail, claims, intents, metadata, outbox, search};
 use crate::{Claims, Error, InFlight, Intent, OverLimit, Quota, Refusal, Seq};
 
-/// Where a write's outcome goes. Nobody may be listening any more.
+/// The channel for a write's outcome. Its receiver may have been dropped.
 type Reply<T> = oneshot::Sender<Result<T, Error>>;
 
-/// A write, and its outcome while that is not yet safe to tell.
+/// A write, and its outcome, which is sent only after the commit.
 pub(crate) struct Job<Request, Outcome> {
     request: Request,
     outcome: Outcome,
@@ -41,7 +41,7 @@ pub(crate) struct Begin {
     pub authorization: Option<NewEntry>,
 }
 
-/// What became of a [`Begin`].
+/// The outcome of a [`Begin`].
 #[derive(Default)]
 pub(crate) enum Admission {
     /// Nothing was written, because the call has claims and the store may have lost earlier ones.
@@ -59,7 +59,7 @@ pub(crate) struct Finish {
     pub is_retry: bool,
 }
 
-/// Whatever was waiting when the writer became free.
+/// The writes that were waiting when the writer became free.
 #[derive(Default)]
 pub(crate) struct Batch {
     pub counts: Vec<Job<Vec<Quota>, Option<OverLimit>>>,
@@ -87,14 +87,14 @@ impl Batch {
         }
     }
 
-    /// Turns away the calls that have not begun.
+    /// Fails the calls that have not begun.
     pub fn refuse_new_calls(&mut self, error: &Error) {
-        answer(&mut self.counts, Err(error));
-        answer(&mut self.begins, Err(error));
-        answer(&mut self.records, Err(error));
+        reply_all(&mut self.counts, Err(error));
+        reply_all(&mut self.begins, Err(error));
+        reply_all(&mut self.records, Err(error));
     }
 
-    /// Forgets the jobs that nobody waits for any more.
+    /// Drops the jobs that nobody waits for any more.
     pub fn discard_abandoned(&mut self) {
         self.counts.retain(Job::is_awaited);
         self.begins.retain(Job::is_awaited);
@@ -103,23 +103,23 @@ impl Batch {
         self.records.retain(Job::is_awaited);
     }
 
-    pub fn write(&mut self, tx: &mut Tx, turn: &mut Turn<'_>) -> Result<()> {
-        let Turn { owner, continuity, tip } = turn;
-        if let Err(error) = tip.standing.admits() {
+    pub fn write(&mut self, tx: &mut Tx, context: &mut WriteContext<'_>) -> Result<()> {
+        let WriteContext { owner, detector, tail } = context;
+        if let Err(error) = tail.state.check_serving() {
             self.refuse_new_calls(&error);
         }
-        self.authorize(tx, tip)?;
-        continuity.drop_stale(tx, &mut self.proofs)?;
-        outbox::record(tx, tip, &self.proofs)?;
-        self.end(tx, tip)?;
+        self.authorize(tx, tail)?;
+        detector.drop_stale(tx, &mut self.proofs)?;
+        outbox::record(tx, tail, &self.proofs)?;
+        self.finish(tx, tail)?;
         let has_claims = self.begins.iter().any(|job| job.request.call.ticket.has_claims);
-        let allows_claims = has_claims && continuity.is_confirmed(tx, owner)?;
-        self.begin(tx, tip, allows_claims)?;
+        let allows_claims = has_claims && detector.is_confirmed(tx, owner)?;
+        self.begin(tx, tail, allows_claims)?;
         self.count(tx)
     }
 
-    /// Whether what [`Batch::write`] wrote was committed. It is all there or none is, so one write
-    /// tells. A batch that only ends calls says no, because those are tried again anyway.
+    /// Whether the transaction of [`Batch::write`] was committed, which any one of its writes
+    /// shows. A batch that only finishes calls returns false, because those are retried anyway.
     pub fn is_stored(&self, tx: &mut Tx, owner: i64) -> Result<bool> {
         let is_admitted = |job: &&Job<_, _>| matches!(job.outcome, Admission::Admitted);
         if let Some(Job { request: Begin { call, .. }, .. }) = self.begins.iter().find(is_admitted)
@@ -135,20 +135,20 @@ impl Batch {
         }
     }
 
-    /// Tells everyone how the transaction went, and empties the batch.
-    pub fn answer(&mut self, committed: Result<(), &Error>) {
-        answer(&mut self.finishes, committed);
-        answer(&mut self.records, committed);
-        answer(&mut self.authorizations, committed);
-        answer(&mut self.begins, committed);
-        answer(&mut self.counts, committed);
+    /// Sends each job its outcome, and empties the batch.
+    pub fn reply_all(&mut self, committed: Result<(), &Error>) {
+        reply_all(&mut self.finishes, committed);
+        reply_all(&mut self.records, committed);
+        reply_all(&mut self.authorizations, committed);
+        reply_all(&mut self.begins, committed);
+        reply_all(&mut self.counts, committed);
         self.proofs.clear();
         self.bytes = 0;
     }
 
-    fn authorize(&mut self, tx: &mut Tx, tip: &Tip) -> Result<()> {
+    fn authorize(&mut self, tx: &mut Tx, tail: &Tail) -> Result<()> {
         let tickets: Vec<_> = self.authorizations.iter().map(|job| &job.request.0).collect();
-        let owned = intents::authorize(tx, tip.owner, &tickets)?;
+        let owned = intents::authorize(tx, tail.owner, &tickets)?;
         for (job, is_owned) in self.authorizations.iter_mut().zip(owned) {
             let (ticket, proof) = &job.request;
             self.proofs.extend(ticket.authorization.map(|seq| (seq, proof.clone())));
@@ -157,7 +157,7 @@ impl Batch {
         Ok(())
     }
 
-    fn end(&mut self, tx: &mut Tx, tip: &mut Tip) -> Result<()> {
+    fn finish(&mut self, tx: &mut Tx, tail: &mut Tail) -> Result<()> {
         let tickets: Vec<_> = self.finishes.iter().map(|job| &job.request.ticket).collect();
         let removed = intents::remove(tx, &tickets)?;
         let mut receipts: Vec<&NewEntry> =
@@ -176,19 +176,19 @@ impl Batch {
                 }
             }
             if ticket.has_claims {
-                claims::conclude(tx, &receipt.summary)?;
+                claims::finalize(tx, &receipt.summary)?;
             }
             receipts.push(receipt);
-            job.outcome = Some(tip.seq + receipts.len() as u64);
+            job.outcome = Some(tail.seq + receipts.len() as u64);
         }
         for job in &mut self.records {
             receipts.push(&job.request);
-            job.outcome = tip.seq + receipts.len() as u64;
+            job.outcome = tail.seq + receipts.len() as u64;
         }
-        entries::append(tx, tip, &receipts).map(drop)
+        entries::append(tx, tail, &receipts).map(drop)
     }
 
-    fn begin(&mut self, tx: &mut Tx, tip: &mut Tip, allows_claims: bool) -> Result<()> {
+    fn begin(&mut self, tx: &mut Tx, tail: &mut Tail, allows_claims: bool) -> Result<()> {
         let (mut authorizations, mut admitted) = (Vec::new(), Vec::new());
         for Job { request, outcome, .. } in &mut self.begins {
             let Begin { call, intent, claims, authorization } = request;
@@ -202,30 +202,33 @@ impl Batch {
             (*outcome, call.is_unsent) = (Admission::Admitted, true);
             if let Some(entry) = authorization {
                 authorizations.push(&*entry);
-                call.ticket.authorization = Some(tip.seq + authorizations.len() as u64);
+                call.ticket.authorization = Some(tail.seq + authorizations.len() as u64);
             }
-            tip.ticket += 1;
-            call.ticket.number = tip.ticket;
+            tail.ticket += 1;
+            call.ticket.number = tail.ticket;
             admitted.push((&call.ticket, &*intent));
         }
         if admitted.iter().any(|(ticket, _)| ticket.has_claims) {
-            tip.claims += 1;
-            marks::set(tx, marks::CLAIMS, tip.claims)?;
+            tail.claims += 1;
+            metadata::set(tx, metadata::CLAIMS, tail.claims)?;
         }
-        entries::append(tx, tip, &authorizations)?;
-        intents::insert(tx, tip.owner, &admitted)
+        entries::append(tx, tail, &authorizations)?;
+        intents::insert(tx, tail.owner, &admitted)
     }
 
     fn count(&mut self, tx: &mut Tx) -> Result<()> {
-        let mut tally = Tally::default();
+        let mut counters = Counters::default();
         for job in &mut self.counts {
-            job.outcome = tally.count(tx, &job.request)?;
+            job.outcome = counters.count(tx, &job.request)?;
         }
-        tally.save(tx)
+        counters.save(tx)
     }
 }
 
-fn answer<Request, Outcome>(jobs: &mut Vec<Job<Request, Outcome>>, committed: Result<(), &Error>) {
+fn reply_all<Request, Outcome>(
+    jobs: &mut Vec<Job<Request, Outcome>>,
+    committed: Result<(), &Error>,
+) {
     for Job { request, outcome, reply } in jobs.drain(..) {
         reply.send(committed.map(|()| (request, outcome)).map_err(Error::clone)).ok();
     }

@@ -1,8 +1,8 @@
-//! The one thread that writes. It takes whatever is waiting and commits it together, so a lone call
-//! waits for no timer and many calls share a sync.
+//! The single thread that writes to a store, with group commit. It takes whatever is waiting and
+//! commits it together, so a lone call waits for no timer and many calls share a sync.
 
 mod batch;
-mod continuity;
+mod loss_detection;
 mod queue;
 mod worker;
 
@@ -17,38 +17,37 @@ use tokio::time::timeout;
 
 pub(crate) use batch::{Admission, Begin, Finish};
 use batch::{Batch, Job};
-pub(crate) use continuity::Findings;
+pub(crate) use loss_detection::WriterStatus;
 use queue::{Queue, Task};
-pub(crate) use worker::Turn;
 use worker::Worker;
+pub(crate) use worker::WriteContext;
 
-use crate::in_flight::Held;
-use crate::tables::Tip;
-use crate::tables::owners::Owner;
+use crate::in_flight::ActiveCalls;
+use crate::tables::Tail;
 use crate::{Error, Location, Options, Result, Seq};
 
-/// A larger batch saves little more, and leaves the runtime idle while it is synced.
-const FULL_ENOUGH: usize = 32;
+/// A larger batch would save little more, and would leave the runtime idle while it is synced.
+const TARGET_BATCH_WRITES: usize = 32;
 
 /// How long a write that a call may be waiting for can take, its time in the queue included.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
-/// The same for other work, such as pruning a page of entries.
+/// How long other work can take, such as pruning a page of entries.
 const TASK_TIMEOUT: Duration = Duration::from_secs(120);
-/// How long closing waits for what is queued. If it gives up, the owner lapses by itself.
+/// How long closing waits for what is queued. If it gives up, the owner expires by itself.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// The way to the thread. Dropping it lets the thread finish and end.
+/// The handle to the thread. When it is dropped, the thread finishes its work and ends.
 pub(crate) struct Writer {
     queue: Arc<Queue>,
-    pub findings: Arc<Findings>,
+    pub status: Arc<WriterStatus>,
 }
 
 impl Writer {
-    pub async fn start(location: &Location, options: Options, held: Held) -> Result<Self> {
-        let writer = Self { queue: Arc::default(), findings: Arc::default() };
-        let (queue, findings) = (writer.queue.clone(), writer.findings.clone());
+    pub async fn start(location: &Location, options: Options, active: ActiveCalls) -> Result<Self> {
+        let writer = Self { queue: Arc::default(), status: Arc::default() };
+        let (queue, status) = (writer.queue.clone(), writer.status.clone());
         let (location, (started, is_started)) = (location.clone(), oneshot::channel());
-        let run = move || match Worker::new(&location, options, held, findings) {
+        let run = move || match Worker::new(&location, options, active, status) {
             Ok(worker) => {
                 started.send(Ok(())).ok();
                 worker.run(&queue);
@@ -76,10 +75,10 @@ impl Writer {
         self.wait(WRITE_TIMEOUT, async { answer.await.map_err(|_| Error::closed())? }).await
     }
 
-    /// Gives way to the runnable tasks for as long as they add to the batch.
+    /// Yields to the runnable tasks for as long as they add to the batch.
     async fn let_others_join(&self) {
         let mut size = 1;
-        while size < FULL_ENOUGH {
+        while size < TARGET_BATCH_WRITES {
             tokio::task::yield_now().await;
             let before = std::mem::replace(&mut size, self.queue.synced_writes());
             if size <= before {
@@ -88,8 +87,8 @@ impl Writer {
         }
     }
 
-    /// Has `proofs` written in a moment, and before any later [`Writer::transact`].
-    pub fn leave(&self, proofs: Vec<(Seq, Proof)>) {
+    /// Queues `proofs`. They are written soon, and before any later [`Writer::transact`].
+    pub fn queue_proofs(&self, proofs: Vec<(Seq, Proof)>) {
         self.queue.add_proofs(proofs);
     }
 
@@ -97,16 +96,7 @@ impl Writer {
     pub async fn transact<T: Send + 'static>(
         &self,
         mode: Mode,
-        work: impl FnOnce(&mut Tx, &Owner) -> custody_sql::Result<T> + Send + 'static,
-    ) -> Result<T> {
-        self.take_turn(mode, |tx, turn| work(tx, turn.owner)).await
-    }
-
-    /// Like [`Writer::transact`], for work that needs more than the owner.
-    pub async fn take_turn<T: Send + 'static>(
-        &self,
-        mode: Mode,
-        work: impl FnOnce(&mut Tx, &mut Turn<'_>) -> custody_sql::Result<T> + Send + 'static,
+        work: impl FnOnce(&mut Tx, &mut WriteContext<'_>) -> custody_sql::Result<T> + Send + 'static,
     ) -> Result<T> {
         self.run(TASK_TIMEOUT, move |worker| worker.write(mode, work)).await
     }
@@ -116,7 +106,7 @@ impl Writer {
     pub async fn transact_idempotent<T: Send + 'static>(
         &self,
         mode: Mode,
-        work: impl Fn(&mut Tx, &mut Tip) -> custody_sql::Result<T> + Send + 'static,
+        work: impl Fn(&mut Tx, &mut Tail) -> custody_sql::Result<T> + Send + 'static,
     ) -> Result<T> {
         self.run(WRITE_TIMEOUT, move |worker| worker.write_idempotent(mode, work)).await
     }

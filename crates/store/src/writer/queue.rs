@@ -1,4 +1,4 @@
-//! What waits for the writer.
+//! The queue of writes for the writer's thread.
 //!
 //! In each round the writer commits the main batch, one overflow batch and one task. Writes that
 //! would make the main batch large go to the overflow, so a small write waits for one of them at most.
@@ -26,12 +26,12 @@ const BATCH_BYTES: usize = 1 << 20;
 /// A write that is rare enough to have a transaction of its own.
 pub(super) struct Task {
     pub run: Box<dyn FnOnce(&mut Worker) + Send>,
-    /// Alive for as long as somebody waits for the outcome.
+    /// This is alive for as long as somebody waits for the outcome.
     caller: Weak<()>,
 }
 
 impl Task {
-    /// The task, and its outcome.
+    /// Returns the task, and the future of its outcome.
     pub fn new<T: Send + 'static>(
         work: impl FnOnce(&mut Worker) -> Result<T> + Send + 'static,
     ) -> (Self, impl Future<Output = Result<T>>) {
@@ -51,12 +51,12 @@ pub(super) struct Round {
     pub overflow: Option<Batch>,
     pub task: Option<Task>,
     pub is_last: bool,
-    /// Dropped when the thread has ended.
+    /// These are dropped when the thread has ended, which wakes whoever closed the store.
     watchers: Vec<oneshot::Sender<()>>,
 }
 
 #[derive(Default)]
-struct Waiting {
+struct Pending {
     batch: Batch,
     overflow: VecDeque<Batch>,
     tasks: VecDeque<Task>,
@@ -71,14 +71,14 @@ struct Waiting {
     watchers: Vec<oneshot::Sender<()>>,
 }
 
-impl Waiting {
+impl Pending {
     /// The batch that takes a write of `bytes`.
     fn batch_for(&mut self, bytes: usize) -> &mut Batch {
-        let has_room = |batch: &Batch| batch.bytes + bytes <= BATCH_BYTES;
-        if bytes <= SMALL_WRITE_BYTES || has_room(&self.batch) {
+        let fits = |batch: &Batch| batch.bytes + bytes <= BATCH_BYTES;
+        if bytes <= SMALL_WRITE_BYTES || fits(&self.batch) {
             return &mut self.batch;
         }
-        if !self.overflow.back().is_some_and(has_room) {
+        if !self.overflow.back().is_some_and(fits) {
             self.overflow.push_back(Batch::default());
         }
         self.overflow.back_mut().expect("the overflow has a batch with room")
@@ -87,95 +87,96 @@ impl Waiting {
 
 #[derive(Default)]
 pub(super) struct Queue {
-    waiting: Mutex<Waiting>,
+    pending: Mutex<Pending>,
     arrived: Condvar,
 }
 
 impl Queue {
     /// Lets `add` put a write of `bytes` into a batch.
     pub fn join(&self, bytes: usize, add: impl FnOnce(&mut Batch)) -> Option<Leader<'_>> {
-        let mut waiting = self.waiting.lock();
-        if !waiting.is_closed {
-            let batch = waiting.batch_for(bytes);
+        let mut pending = self.pending.lock();
+        if !pending.is_closed {
+            let batch = pending.batch_for(bytes);
             batch.bytes += bytes;
             add(batch);
         }
-        (!std::mem::replace(&mut waiting.has_leader, true)).then(|| Leader(self))
+        (!std::mem::replace(&mut pending.has_leader, true)).then(|| Leader(self))
     }
 
     /// How many writes of the main batch need a sync.
     pub fn synced_writes(&self) -> usize {
-        self.waiting.lock().batch.synced_writes()
+        self.pending.lock().batch.synced_writes()
     }
 
     pub fn add_proofs(&self, proofs: Vec<(Seq, Proof)>) {
-        let mut waiting = self.waiting.lock();
-        waiting.proofs.extend(proofs);
-        if waiting.proofs_due.is_none() {
-            waiting.proofs_due = Some(Instant::now() + PROOF_DELAY);
-            drop(waiting);
+        let mut pending = self.pending.lock();
+        pending.proofs.extend(proofs);
+        if pending.proofs_due.is_none() {
+            pending.proofs_due = Some(Instant::now() + PROOF_DELAY);
+            drop(pending);
             self.arrived.notify_one();
         }
     }
 
     pub fn add_task(&self, task: Task) {
-        self.send(|waiting| waiting.tasks.push_back(task));
+        self.send(|pending| pending.tasks.push_back(task));
     }
 
-    /// Forgets the writes that nobody waits for any more.
+    /// Drops the writes that nobody waits for any more.
     pub fn discard_abandoned(&self) {
-        let waiting = &mut *self.waiting.lock();
-        waiting.batch.discard_abandoned();
-        waiting.overflow.iter_mut().for_each(Batch::discard_abandoned);
-        waiting.overflow.retain(|batch| batch.mode().is_some());
-        waiting.tasks.retain(|task| task.caller.strong_count() > 0);
+        let pending = &mut *self.pending.lock();
+        pending.batch.discard_abandoned();
+        pending.overflow.iter_mut().for_each(Batch::discard_abandoned);
+        pending.overflow.retain(|batch| batch.mode().is_some());
+        pending.tasks.retain(|task| task.caller.strong_count() > 0);
     }
 
     /// Takes no more writes. The receiver wakes when the thread has ended.
     pub fn close(&self) -> oneshot::Receiver<()> {
         let (watcher, has_ended) = oneshot::channel();
-        self.send(|waiting| {
-            waiting.is_closed = true;
-            waiting.watchers.push(watcher);
+        self.send(|pending| {
+            pending.is_closed = true;
+            pending.watchers.push(watcher);
         });
         has_ended
     }
 
-    fn send(&self, add: impl FnOnce(&mut Waiting)) {
-        let mut waiting = self.waiting.lock();
-        if !waiting.is_closed {
-            add(&mut waiting);
+    fn send(&self, add: impl FnOnce(&mut Pending)) {
+        let mut pending = self.pending.lock();
+        if !pending.is_closed {
+            add(&mut pending);
         }
-        waiting.is_due = true;
-        drop(waiting);
+        pending.is_due = true;
+        drop(pending);
         self.arrived.notify_one();
     }
 
     /// Waits until there is work or `deadline` has come, and fills the empty `round`.
     pub fn take(&self, round: &mut Round, deadline: Instant) {
-        let mut waiting = self.waiting.lock();
-        while !waiting.is_due {
-            let until = waiting.proofs_due.map_or(deadline, |due| due.min(deadline));
-            if self.arrived.wait_until(&mut waiting, until).timed_out() {
+        let mut pending = self.pending.lock();
+        while !pending.is_due {
+            let until = pending.proofs_due.map_or(deadline, |due| due.min(deadline));
+            if self.arrived.wait_until(&mut pending, until).timed_out() {
                 break;
             }
         }
-        std::mem::swap(&mut waiting.batch, &mut round.batch);
-        (round.overflow, round.task) = (waiting.overflow.pop_front(), waiting.tasks.pop_front());
-        let must_follow_proofs = waiting.is_closed || round.task.is_some();
-        if must_follow_proofs || waiting.proofs_due.is_some_and(|due| due <= Instant::now()) {
-            round.batch.proofs.append(&mut waiting.proofs);
-            waiting.proofs_due = None;
+        std::mem::swap(&mut pending.batch, &mut round.batch);
+        (round.overflow, round.task) = (pending.overflow.pop_front(), pending.tasks.pop_front());
+        let must_follow_proofs = pending.is_closed || round.task.is_some();
+        if must_follow_proofs || pending.proofs_due.is_some_and(|due| due <= Instant::now()) {
+            round.batch.proofs.append(&mut pending.proofs);
+            pending.proofs_due = None;
         }
-        let has_more = !waiting.overflow.is_empty() || !waiting.tasks.is_empty();
-        round.watchers.append(&mut waiting.watchers);
-        round.is_last = waiting.is_closed && !has_more;
-        (waiting.is_due, waiting.has_leader) = (has_more, false);
+        let has_more = !pending.overflow.is_empty() || !pending.tasks.is_empty();
+        round.watchers.append(&mut pending.watchers);
+        round.is_last = pending.is_closed && !has_more;
+        (pending.is_due, pending.has_leader) = (has_more, false);
     }
 }
 
-/// The first to join a batch. It lets the tasks that are already runnable add their writes before
-/// it wakes the thread, because a sync costs as much CPU as a whole call. With none, that takes no time.
+/// The first task to join a batch. It lets other runnable tasks add their writes before it wakes
+/// the thread, because a sync costs as much CPU as a whole call. If there are none, it does not
+/// wait.
 pub(super) struct Leader<'a>(&'a Queue);
 
 impl Drop for Leader<'_> {

@@ -1,4 +1,4 @@
-//! The writer's thread.
+//! The loop of the writer's thread, and the transactions that it runs.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -6,49 +6,49 @@ use std::time::{Duration, Instant};
 use custody_sql::{Mode, Tx};
 
 use super::batch::Batch;
-use super::continuity::{Continuity, Findings};
+use super::loss_detection::{LossDetector, WriterStatus};
 use super::queue::{Queue, Round};
 use crate::connect::Access;
-use crate::in_flight::Held;
-use crate::room::{self, Room};
+use crate::disk_space::{self, DiskSpace};
+use crate::in_flight::ActiveCalls;
 use crate::session::Session;
-use crate::tables::Tip;
+use crate::tables::Tail;
 use crate::tables::owners::{self, Owner};
 use crate::{Error, Location, Options, Result};
 
-/// What a write transaction knows besides its tables.
-pub(crate) struct Turn<'a> {
+/// The state that a write transaction works with, besides its tables.
+pub(crate) struct WriteContext<'a> {
     pub owner: &'a mut Owner,
-    pub continuity: &'a mut Continuity,
-    pub tip: Tip,
+    pub detector: &'a mut LossDetector,
+    pub tail: Tail,
 }
 
 pub(super) struct Worker {
     session: Session,
     owner: Owner,
-    continuity: Continuity,
-    room: Room,
-    held: Held,
-    findings: Arc<Findings>,
+    detector: LossDetector,
+    disk: DiskSpace,
+    active: ActiveCalls,
+    status: Arc<WriterStatus>,
 }
 
 impl Worker {
     pub fn new(
         location: &Location,
         options: Options,
-        held: Held,
-        findings: Arc<Findings>,
+        active: ActiveCalls,
+        status: Arc<WriterStatus>,
     ) -> Result<Self> {
         let mut session = Session::new(location, Access::Write);
-        let (owner, tip) = session.transact(Mode::Unsynced, |tx| {
+        let (owner, tail) = session.transact(Mode::Unsynced, |tx| {
             let mut owner = Owner::new(location, options.lease)?;
             owner.join(tx)?;
-            Tip::read(tx, owner.id).map(|tip| (owner, tip))
+            Tail::read(tx, owner.id).map(|tail| (owner, tail))
         })?;
-        let mut room = Room::new(location, options.reserve);
-        room.measure();
-        let continuity = Continuity::new(tip, findings.clone());
-        Ok(Self { session, owner, continuity, room, held, findings })
+        let mut disk = DiskSpace::new(location, options.reserve);
+        disk.measure();
+        let detector = LossDetector::new(tail, status.clone());
+        Ok(Self { session, owner, detector, disk, active, status })
     }
 
     pub fn run(mut self, queue: &Queue) {
@@ -69,7 +69,7 @@ impl Worker {
                 (task.run)(&mut self);
             }
         }
-        // If this fails, the owner still lapses, only later.
+        // If this fails, the owner still expires, only later.
         self.session.transact(Mode::Unsynced, |tx| owners::remove(tx, self.owner.id)).ok();
         drop(self);
     }
@@ -78,11 +78,11 @@ impl Worker {
     pub fn write<T>(
         &mut self,
         mode: Mode,
-        work: impl FnOnce(&mut Tx, &mut Turn<'_>) -> custody_sql::Result<T>,
+        work: impl FnOnce(&mut Tx, &mut WriteContext<'_>) -> custody_sql::Result<T>,
     ) -> Result<T> {
-        self.transact(mode, |tx, turn| {
-            turn.tip.standing.is_writable()?;
-            work(tx, turn).map_err(Error::from)
+        self.transact(mode, |tx, context| {
+            context.tail.state.check_writable()?;
+            work(tx, context).map_err(Error::from)
         })
     }
 
@@ -90,13 +90,14 @@ impl Worker {
     pub fn write_idempotent<T>(
         &mut self,
         mode: Mode,
-        work: impl Fn(&mut Tx, &mut Tip) -> custody_sql::Result<T>,
+        work: impl Fn(&mut Tx, &mut Tail) -> custody_sql::Result<T>,
     ) -> Result<T> {
         let mut reached_commit = false;
-        let outcome =
-            self.write(mode, |tx, turn| work(tx, &mut turn.tip).inspect(|_| reached_commit = true));
+        let outcome = self.write(mode, |tx, context| {
+            work(tx, &mut context.tail).inspect(|_| reached_commit = true)
+        });
         match outcome {
-            Err(_) if reached_commit => self.write(mode, |tx, turn| work(tx, &mut turn.tip)),
+            Err(_) if reached_commit => self.write(mode, |tx, context| work(tx, &mut context.tail)),
             outcome => outcome,
         }
     }
@@ -105,53 +106,55 @@ impl Worker {
     fn transact<T, E: Into<Error>>(
         &mut self,
         mode: Mode,
-        work: impl FnOnce(&mut Tx, &mut Turn<'_>) -> Result<T, E>,
+        work: impl FnOnce(&mut Tx, &mut WriteContext<'_>) -> Result<T, E>,
     ) -> Result<T> {
-        let Self { session, owner, continuity, .. } = self;
-        let (outcome, tip) =
+        let Self { session, owner, detector, .. } = self;
+        let (outcome, tail) =
             session.transact_noting_reconnection(mode, |tx, has_reconnected| {
-                let tip = continuity.check(tx, mode, owner)?;
+                let tail = detector.check(tx, mode, owner)?;
                 if has_reconnected {
-                    continuity.note_reconnection(tx, owner)?;
+                    detector.note_reconnection(tx, owner)?;
                 }
-                let mut turn = Turn { owner, continuity, tip };
-                Ok((work(tx, &mut turn).map_err(E::into)?, turn.tip))
+                let mut context = WriteContext { owner, detector, tail };
+                Ok((work(tx, &mut context).map_err(E::into)?, context.tail))
             })?;
-        continuity.note_commit(tip);
+        detector.note_commit(tail);
         Ok(outcome)
     }
 
     fn renew(&mut self) {
-        self.room.measure();
+        self.disk.measure();
         if self.owner.renewal_interval().is_some()
-            && let Err(error) = self.transact(Mode::Unsynced, |tx, turn| turn.owner.renew(tx))
+            && let Err(error) = self.transact(Mode::Unsynced, |tx, context| context.owner.renew(tx))
         {
             tracing::warn!(%error, "cannot renew this gateway's lease on its calls");
         }
     }
 
     fn commit(&mut self, batch: &mut Batch) {
-        let spare = || self.session.transact(Mode::Snapshot, room::spare_bytes);
-        if let Err(full) = self.room.check(self.held.count(), spare) {
+        let spare = || self.session.transact(Mode::Snapshot, disk_space::spare_bytes);
+        if let Err(full) = self.disk.check(self.active.count(), spare) {
             batch.refuse_new_calls(&full);
         }
-        *self.findings.volume.lock() = self.room.volume();
+        *self.status.volume.lock() = self.disk.volume();
         let committed = batch.mode().map_or(Ok(()), |mode| self.write_batch(mode, batch));
         if let Err(error) = &committed {
             tracing::error!(%error, "cannot write evidence");
         }
-        batch.answer(committed.as_ref().copied());
+        batch.reply_all(committed.as_ref().copied());
     }
 
     fn write_batch(&mut self, mode: Mode, batch: &mut Batch) -> Result<()> {
         let mut reached_commit = false;
-        let written =
-            self.write(mode, |tx, turn| batch.write(tx, turn).inspect(|()| reached_commit = true));
+        let written = self.write(mode, |tx, context| {
+            batch.write(tx, context).inspect(|()| reached_commit = true)
+        });
         // The commit may have been made, and only its reply lost. A write transaction starts after
-        // that one has ended, whichever way, so what it finds is final.
+        // that one has ended, by commit or rollback, so what it finds is final.
         written.or_else(|error| {
-            let look = |tx: &mut Tx, turn: &mut Turn<'_>| batch.is_stored(tx, turn.owner.id);
-            let is_stored = reached_commit && matches!(self.transact(mode, look), Ok(true));
+            let check =
+                |tx: &mut Tx, context: &mut WriteContext<'_>| batch.is_stored(tx, context.owner.id);
+            let is_stored = reached_commit && matches!(self.transact(mode, check), Ok(true));
             if is_stored { Ok(()) } else { Err(error) }
         })
     }

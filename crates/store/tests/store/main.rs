@@ -7,8 +7,8 @@ mod sqlite;
 use custody_store::Location;
 use tempfile::TempDir;
 
-/// Somewhere for a new store, and what keeps it there.
-fn place() -> (Location, TempDir) {
+/// The location for a new store, and the directory that must outlive it.
+fn new_location() -> (Location, TempDir) {
     let dir = TempDir::new().unwrap();
     (Location::Dir(dir.path().join("store")), dir)
 }

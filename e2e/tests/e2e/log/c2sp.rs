@@ -1,4 +1,4 @@
-//! Our notes and tiles, read by Cloudflare's `signed_note` and `tlog_tiles` crates.
+//! Tests that Cloudflare's `signed_note` and `tlog_tiles` crates accept our notes and tiles.
 
 use std::collections::HashMap;
 
@@ -8,7 +8,7 @@ use custody_plumbing::objects::Bucket;
 use signed_note::{Note, StandardVerifier, VerifierList};
 use tlog_tiles::{Checkpoint, Hash, Tile, TileHashReader, TileReader};
 
-use super::rig::{Rig, leaves};
+use super::test_log::{TestLog, leaves};
 
 const HEIGHT: u8 = 8;
 
@@ -32,9 +32,9 @@ fn path(tile: &Tile) -> String {
 }
 
 /// Checks the bucket's note, and that its tiles prove leaves under it. Returns the note's size.
-pub async fn assert_tiles_match_their_note(bucket: &Bucket, rig: &Rig) -> u64 {
+pub async fn assert_tiles_match_their_note(bucket: &Bucket, setup: &TestLog) -> u64 {
     let note = Note::from_bytes(&bucket.get("default/checkpoint").await.unwrap().unwrap()).unwrap();
-    let key = VerifierKey::log("example.com/log", rig.key.public()).to_string();
+    let key = VerifierKey::log("example.com/log", setup.key.public()).to_string();
     let (verified, _) = note
         .verify(&VerifierList::new(vec![Box::new(StandardVerifier::new(&key).unwrap())]))
         .unwrap();
@@ -61,18 +61,18 @@ pub async fn assert_tiles_match_their_note(bucket: &Bucket, rig: &Rig) -> u64 {
 
 #[tokio::test]
 async fn notes_and_tiles_from_postgres_in_a_bucket_pass_an_independent_implementation() {
-    let (postgres, s3, mut rig) = (Postgres::start(), S3::start().await, Rig::new());
-    rig.use_database(&postgres.database("log"));
-    rig.env.extend(s3.env());
-    let log = rig.start("--checkpoint-every 1 --checkpoint-bucket s3://evidence/c2sp");
-    let (bucket, mut writer) = (s3.bucket("s3://evidence/c2sp"), rig.writer());
+    let (postgres, s3, mut setup) = (Postgres::start(), S3::start().await, TestLog::new());
+    setup.use_database(&postgres.database("log"));
+    setup.env.extend(s3.env());
+    let log = setup.start("--checkpoint-every 1 --checkpoint-bucket s3://evidence/c2sp");
+    let (bucket, mut writer) = (s3.bucket("s3://evidence/c2sp"), setup.writer());
     // The last size has tiles in three tiers.
     for numbers in [0..1, 1..256, 256..66_000] {
         writer.append(&leaves(numbers.clone())).await;
         let name = format!("default/{}.json", numbers.end);
         eventually("the checkpoint is published", async || bucket.get(&name).await.unwrap()).await;
         let is_current = async || {
-            (assert_tiles_match_their_note(&bucket, &rig).await == numbers.end).then_some(())
+            (assert_tiles_match_their_note(&bucket, &setup).await == numbers.end).then_some(())
         };
         eventually("a note is published", async || bucket.get("default/checkpoint").await.unwrap())
             .await;
@@ -91,7 +91,7 @@ async fn notes_and_tiles_from_postgres_in_a_bucket_pass_an_independent_implement
         );
     }
     let changed = Note::from_bytes(note.replace("66000", "66001").as_bytes()).unwrap();
-    let key = VerifierKey::log("example.com/log", rig.key.public()).to_string();
+    let key = VerifierKey::log("example.com/log", setup.key.public()).to_string();
     assert!(
         changed
             .verify(&VerifierList::new(vec![Box::new(StandardVerifier::new(&key).unwrap())]))

@@ -1,4 +1,4 @@
-//! Failing writes, kills and restarts: nothing acknowledged is lost, and no two heads disagree.
+//! Tests that failed writes, kills and restarts lose nothing acknowledged and fork no history.
 
 use std::cell::Cell;
 use std::sync::{Arc, Mutex};
@@ -9,22 +9,22 @@ use futures_util::future::join_all;
 use tokio::net::{TcpListener, TcpStream};
 
 use super::c2sp::assert_tiles_match_their_note;
-use super::cable::{BOTH_WAYS, Cable, Protocol, Way};
-use super::rig::{Rig, TOKEN, Writer, assert_one_history, leaves};
+use super::fault_proxy::{BOTH_FAILURES, FaultProxy, Protocol, WriteFailure};
+use super::test_log::{TOKEN, TestLog, Writer, assert_one_history, leaves};
 
 const KILLS: usize = 50;
 
 /// Keeps four writers busy, spread over `urls`, while `disturb` runs. It is given a way to wait
 /// until some of them have been answered again.
 async fn under_load(
-    rig: &Rig,
+    setup: &TestLog,
     urls: &[String],
     strict: bool,
     disturb: impl AsyncFnOnce(&Progress),
 ) -> Vec<Writer> {
     let (progress, is_over) = (Progress::default(), Cell::new(false));
     let write = async |number: usize| {
-        let mut writer = rig.writer_to(&urls[number % urls.len()], TOKEN);
+        let mut writer = setup.writer_to(&urls[number % urls.len()], TOKEN);
         for turn in (0..).take_while(|_| !is_over.get()) {
             let first = (number as u64) << 40 | turn << 8;
             let batch = leaves(first..first + 1 + turn % 30);
@@ -57,12 +57,13 @@ impl Progress {
     }
 }
 
-async fn survives_kills(rig: &Rig, replicas: usize) -> (usize, usize) {
-    let ports: Vec<_> = [rig.port].into_iter().chain((1..replicas).map(|_| free_port())).collect();
-    let start = |port| rig.start_on(port, "--checkpoint-every 1 --checkpoint-dir mirror");
+async fn survives_kills(setup: &TestLog, replicas: usize) -> (usize, usize) {
+    let ports: Vec<_> =
+        [setup.port].into_iter().chain((1..replicas).map(|_| free_port())).collect();
+    let start = |port| setup.start_on(port, "--checkpoint-every 1 --checkpoint-dir mirror");
     let mut servers: Vec<_> = ports.iter().copied().map(start).collect();
     let urls: Vec<_> = servers.iter().map(|server| server.url("/")).collect();
-    let writers = under_load(rig, &urls, false, async |progress| {
+    let writers = under_load(setup, &urls, false, async |progress| {
         for victim in (0..replicas).cycle().take(KILLS) {
             progress.of(victim).await;
             servers[victim].kill();
@@ -70,35 +71,35 @@ async fn survives_kills(rig: &Rig, replicas: usize) -> (usize, usize) {
         }
     })
     .await;
-    let stored = assert_one_history(&rig.reader(), &writers.iter().collect::<Vec<_>>()).await;
+    let stored = assert_one_history(&setup.reader(), &writers.iter().collect::<Vec<_>>()).await;
     (stored, writers.iter().map(|writer| writer.placed.len()).sum())
 }
 
 #[tokio::test]
 async fn a_file_log_that_is_killed_fifty_times_under_load_holds_each_leaf_once() {
-    let (stored, acknowledged) = survives_kills(&Rig::new(), 1).await;
+    let (stored, acknowledged) = survives_kills(&TestLog::new(), 1).await;
     assert_eq!(stored, acknowledged);
 }
 
 #[tokio::test]
 async fn two_postgres_replicas_that_are_killed_fifty_times_under_load_keep_one_history() {
-    let (postgres, mut rig) = (Postgres::start(), Rig::new());
-    rig.use_database(&postgres.database("log"));
-    let (_, acknowledged) = survives_kills(&rig, 2).await;
+    let (postgres, mut setup) = (Postgres::start(), TestLog::new());
+    setup.use_database(&postgres.database("log"));
+    let (_, acknowledged) = survives_kills(&setup, 2).await;
     assert!(acknowledged > KILLS);
 }
 
 #[tokio::test]
 async fn a_rolling_update_fails_no_append_and_a_postgres_crash_loses_none() {
-    let (mut postgres, mut rig) = (Postgres::start(), Rig::new());
+    let (mut postgres, mut setup) = (Postgres::start(), TestLog::new());
     let database = postgres.database("log");
     psql(&database, "ALTER DATABASE log SET synchronous_commit = off");
-    rig.use_database(&database);
-    let mut server = rig.start_on(0, "");
+    setup.use_database(&database);
+    let mut server = setup.start_on(0, "");
 
     // Stands in for a Service: new connections go to the newest replica.
     let (front, newest) = (
-        TcpListener::bind(("127.0.0.1", rig.port)).await.unwrap(),
+        TcpListener::bind(("127.0.0.1", setup.port)).await.unwrap(),
         Arc::new(Mutex::new(server.port())),
     );
     let target = newest.clone();
@@ -111,24 +112,24 @@ async fn a_rolling_update_fails_no_append_and_a_postgres_crash_loses_none() {
             });
         }
     });
-    let urls = [rig.url()];
-    let rolled = under_load(&rig, &urls, true, async |progress| {
+    let urls = [setup.url()];
+    let rolled = under_load(&setup, &urls, true, async |progress| {
         for _ in 0..4 {
             progress.of(0).await;
-            let mut old = std::mem::replace(&mut server, rig.start_on(0, ""));
+            let mut old = std::mem::replace(&mut server, setup.start_on(0, ""));
             *newest.lock().unwrap() = server.port();
             assert!(tokio::task::spawn_blocking(move || old.terminate()).await.unwrap().success());
         }
     })
     .await;
-    let crashed = under_load(&rig, &urls, false, async |progress| {
+    let crashed = under_load(&setup, &urls, false, async |progress| {
         progress.of(0).await;
         postgres.crash();
         postgres.resume();
         progress.of(0).await;
     })
     .await;
-    assert_one_history(&rig.reader(), &rolled.iter().chain(&crashed).collect::<Vec<_>>()).await;
+    assert_one_history(&setup.reader(), &rolled.iter().chain(&crashed).collect::<Vec<_>>()).await;
 }
 
 async fn checkpoint_reaches(log: &LogReader, size: usize) {
@@ -149,20 +150,22 @@ async fn each_write_to_postgres_fails_both_ways() {
     let tree_writes =
         ["trees VALUES ($1, 0)", "months", "leaves", "nodes", "latest", "checkpoints"];
     let writes = tree_writes.map(|table| format!("INSERT INTO custody_log_{table}"));
-    let scenario = async |way: Way| {
-        let cable =
-            Cable::to(&postgres.database(&format!("{way:?}").to_lowercase()), Protocol::Postgres)
-                .await;
-        let mut rig = Rig::new();
-        rig.use_database(&cable.url);
-        let _log = rig.start("--checkpoint-every 1");
+    let scenario = async |failure: WriteFailure| {
+        let proxy = FaultProxy::to(
+            &postgres.database(&format!("{failure:?}").to_lowercase()),
+            Protocol::Postgres,
+        )
+        .await;
+        let mut setup = TestLog::new();
+        setup.use_database(&proxy.url);
+        let _log = setup.start("--checkpoint-every 1");
         // A write may happen once in a tenant's life, so each gets a new tenant.
         for (number, write) in writes.iter().chain(&["SET last_used_at".to_owned()]).enumerate() {
-            cable.arm(write, way);
-            rig.admin(&format!("tenant add t{number}"));
-            let url = format!("{}t/t{number}/", rig.url());
-            let token = rig.admin(&format!("token add t{number} --label test"));
-            let mut writer = rig.writer_to(&url, &token);
+            proxy.fail_at(write, failure);
+            setup.admin(&format!("tenant add t{number}"));
+            let url = format!("{}t/t{number}/", setup.url());
+            let token = setup.admin(&format!("token add t{number} --label test"));
+            let mut writer = setup.writer_to(&url, &token);
             for batch in [0..3, 3..4096, 4096..4100] {
                 writer.append(&leaves(batch)).await;
             }
@@ -172,32 +175,34 @@ async fn each_write_to_postgres_fails_both_ways() {
             )
             .unwrap();
             checkpoint_reaches(&reader, 4100).await;
-            assert!(cable.has_broken(), "{write} was never run");
-            assert_eq!(assert_one_history(&reader, &[&writer]).await, 4100, "{write}, {way:?}");
+            assert!(proxy.has_failed(), "{write} was never run");
+            assert_eq!(assert_one_history(&reader, &[&writer]).await, 4100, "{write}, {failure:?}");
             assert!(
-                rig.admin("usage").contains(&format!("t{number},free,10000,4100,4100,")),
-                "{write}, {way:?}"
+                setup.admin("usage").contains(&format!("t{number},free,10000,4100,4100,")),
+                "{write}, {failure:?}"
             );
         }
     };
-    join_all(BOTH_WAYS.map(scenario)).await;
+    join_all(BOTH_FAILURES.map(scenario)).await;
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn a_change_and_its_audit_entry_are_made_together_and_a_freeze_is_not_forgotten() {
     let postgres = Postgres::start();
-    for way in BOTH_WAYS {
-        let cable =
-            Cable::to(&postgres.database(&format!("{way:?}").to_lowercase()), Protocol::Postgres)
-                .await;
-        let mut rig = Rig::new();
+    for failure in BOTH_FAILURES {
+        let proxy = FaultProxy::to(
+            &postgres.database(&format!("{failure:?}").to_lowercase()),
+            Protocol::Postgres,
+        )
+        .await;
+        let mut setup = TestLog::new();
         let ahead = {
-            let (_log, mut writer) = (rig.start(""), rig.writer());
+            let (_log, mut writer) = (setup.start(""), setup.writer());
             writer.append(&leaves(0..5)).await;
             writer
         };
-        rig.use_database(&cable.url);
-        rig.admin("tenant add acme");
+        setup.use_database(&proxy.url);
+        setup.admin("tenant add acme");
         for (write, line, list, sign, action) in [
             (
                 "INSERT INTO custody_log_tenants",
@@ -221,33 +226,41 @@ async fn a_change_and_its_audit_entry_are_made_together_and_a_freeze_is_not_forg
                 "tenant.plan",
             ),
         ] {
-            cable.arm(write, way);
-            assert_eq!(rig.command(&format!("log-admin {} {line}", rig.storage)).finish().code, 2);
-            let seen = (rig.admin(list).contains(sign), rig.admin("audit").contains(action));
-            assert_eq!(seen, (way == Way::Stored, way == Way::Stored), "{line}, {way:?}");
+            proxy.fail_at(write, failure);
+            assert_eq!(
+                setup.command(&format!("log-admin {} {line}", setup.storage)).finish().code,
+                2
+            );
+            let seen = (setup.admin(list).contains(sign), setup.admin("audit").contains(action));
+            assert_eq!(
+                seen,
+                (failure == WriteFailure::Stored, failure == WriteFailure::Stored),
+                "{line}, {failure:?}"
+            );
         }
 
-        let _log = rig.start("");
-        cable.arm("SET frozen_size", way);
-        for writer in [&ahead, &rig.writer()] {
+        let _log = setup.start("");
+        proxy.fail_at("SET frozen_size", failure);
+        for writer in [&ahead, &setup.writer()] {
             let outcome = writer.log.append(&leaves(9..10), None).await;
             assert!(
                 matches!(&outcome, Err(AppendError::Refused(why)) if why.contains("frozen")),
                 "{outcome:?}"
             );
         }
-        assert!(cable.has_broken());
+        assert!(proxy.has_failed());
     }
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn each_write_to_the_bucket_fails_both_ways_and_what_it_names_is_always_there() {
-    let (s3, mut rig) = (S3::start().await, Rig::new());
-    rig.env.extend(s3.env());
-    let endpoint = &mut rig.env.iter_mut().find(|(name, _)| name == "AWS_ENDPOINT_URL").unwrap().1;
-    let cable = Cable::to(endpoint, Protocol::Http).await;
-    endpoint.clone_from(&cable.url);
-    let (bucket, mut writer) = (s3.bucket("s3://evidence/faults"), rig.writer());
+    let (s3, mut setup) = (S3::start().await, TestLog::new());
+    setup.env.extend(s3.env());
+    let endpoint =
+        &mut setup.env.iter_mut().find(|(name, _)| name == "AWS_ENDPOINT_URL").unwrap().1;
+    let proxy = FaultProxy::to(endpoint, Protocol::Http).await;
+    endpoint.clone_from(&proxy.url);
+    let (bucket, mut writer) = (s3.bucket("s3://evidence/faults"), setup.writer());
     let writes = [
         "agent-custody-log.json",
         "custody-tenants.json",
@@ -257,19 +270,19 @@ async fn each_write_to_the_bucket_fails_both_ways_and_what_it_names_is_always_th
         "/checkpoint ",
         "latest.json",
     ];
-    for (turn, (write, way)) in
-        (0..).zip(writes.into_iter().flat_map(|write| BOTH_WAYS.map(|way| (write, way))))
+    for (turn, (write, failure)) in (0..)
+        .zip(writes.into_iter().flat_map(|write| BOTH_FAILURES.map(|failure| (write, failure))))
     {
-        cable.arm(write, way);
-        let _log = rig.start("--checkpoint-every 1 --checkpoint-bucket s3://evidence/faults");
+        proxy.fail_at(write, failure);
+        let _log = setup.start("--checkpoint-every 1 --checkpoint-bucket s3://evidence/faults");
         let size = (turn + 1) * 100;
         writer.append(&leaves(size - 100..size)).await;
         eventually("the bucket catches up", async || {
             bucket.get("default/checkpoint").await.unwrap()?;
-            (assert_tiles_match_their_note(&bucket, &rig).await == size && cable.has_broken())
+            (assert_tiles_match_their_note(&bucket, &setup).await == size && proxy.has_failed())
                 .then_some(())
         })
         .await;
-        assert_eq!(assert_one_history(&rig.reader(), &[&writer]).await as u64, size);
+        assert_eq!(assert_one_history(&setup.reader(), &[&writer]).await as u64, size);
     }
 }

@@ -1,4 +1,4 @@
-//! A log whose history changes is caught from outside, and an honest one refuses to change it.
+//! Tests that a changed history is caught from outside, and that an honest log freezes instead.
 
 use std::fs;
 use std::process::Command;
@@ -11,7 +11,7 @@ use custody_plumbing::http::serve;
 use custody_plumbing::objects::Bucket;
 use tokio::net::TcpListener;
 
-use super::rig::{Rig, Writer, assert_one_history, leaves};
+use super::test_log::{TestLog, Writer, assert_one_history, leaves};
 
 /// Serves a bucket read-only, as a second host does.
 async fn host(bucket: Bucket) -> String {
@@ -24,28 +24,28 @@ async fn host(bucket: Bucket) -> String {
     url
 }
 
-/// A log on Postgres with checkpoints in S3, and those who watch it.
-struct Watched {
-    rig: Rig,
+/// A log on Postgres with checkpoints in S3, with a witness and a monitor.
+struct MonitoredLog {
+    setup: TestLog,
     postgres: Postgres,
     s3: S3,
     host: String,
 }
 
-impl Watched {
+impl MonitoredLog {
     async fn new() -> Self {
-        let (mut rig, postgres, s3) = (Rig::new(), Postgres::start(), S3::start().await);
-        rig.env.extend(s3.env());
+        let (mut setup, postgres, s3) = (TestLog::new(), Postgres::start(), S3::start().await);
+        setup.env.extend(s3.env());
         let host = host(s3.bucket("s3://evidence")).await;
-        Self { rig, postgres, s3, host }
+        Self { setup, postgres, s3, host }
     }
 
     /// Starts a log of these leaves under the one key and address, with all new storage.
     async fn start(&mut self, name: &str, leaves: &[Leaf], every: u64) -> Server {
-        self.rig.use_database(&self.postgres.database(name));
-        self.rig.import(leaves);
+        self.setup.use_database(&self.postgres.database(name));
+        self.setup.import(leaves);
         let log = self
-            .rig
+            .setup
             .start(&format!("--checkpoint-every {every} --checkpoint-bucket s3://evidence/{name}"));
         let (bucket, latest) =
             (self.s3.bucket("s3://evidence"), format!("{name}/default/latest.json"));
@@ -54,11 +54,11 @@ impl Watched {
     }
 
     fn urls(&self, name: &str) -> String {
-        format!("--log-url {} --checkpoints-url {}{name}/", self.rig.url(), self.host)
+        format!("--log-url {} --checkpoints-url {}{name}/", self.setup.url(), self.host)
     }
 
     fn witness(&self, name: &str, out: &str, flags: &str) -> Finished {
-        self.rig
+        self.setup
             .command(&format!(
                 "witness --key witness.key --out {out} --once {} {flags}",
                 self.urls(name)
@@ -67,8 +67,8 @@ impl Watched {
     }
 
     async fn check(&self, name: &str, out: &str, flags: &str) -> Finished {
-        let witness = host(Bucket::open(self.rig.path(out).to_str().unwrap()).unwrap()).await;
-        self.rig
+        let witness = host(Bucket::open(self.setup.path(out).to_str().unwrap()).unwrap()).await;
+        self.setup
             .command(&format!("log-check {} --witness-url {witness} {flags}", self.urls(name)))
             .finish()
     }
@@ -81,7 +81,7 @@ fn assert_fails(run: &Finished, words: &str) {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn a_rewritten_a_shortened_a_forked_and_a_stalled_log_raise_the_alarm_and_fail_the_check() {
-    let mut watched = Watched::new().await;
+    let mut monitored = MonitoredLog::new().await;
     let cases = [
         (
             "rewritten",
@@ -91,13 +91,13 @@ async fn a_rewritten_a_shortened_a_forked_and_a_stalled_log_raise_the_alarm_and_
         ("shortened", leaves(0..7), "shrank"),
         ("forked", [leaves(0..8), leaves(50..60)].concat(), "does not extend"),
     ];
-    let honest = watched.start("honest", &leaves(0..10), 1).await;
+    let honest = monitored.start("honest", &leaves(0..10), 1).await;
     for (name, ..) in &cases {
         assert_eq!(
-            watched.witness("honest", name, "").stdout,
+            monitored.witness("honest", name, "").stdout,
             "default: countersigned at size 10\n"
         );
-        let healthy = watched.check("honest", name, "").await;
+        let healthy = monitored.check("honest", name, "").await;
         assert!(
             healthy.code == 0 && healthy.stdout.ends_with("RESULT: LOG HEALTHY\n"),
             "{healthy:?}"
@@ -106,101 +106,105 @@ async fn a_rewritten_a_shortened_a_forked_and_a_stalled_log_raise_the_alarm_and_
     drop(honest);
 
     for (name, leaves, reason) in cases {
-        let _log = watched.start(name, &leaves, 1).await;
-        // The monitor needs no alarm to see it: neither if the second host was changed too, nor if not.
+        let _log = monitored.start(name, &leaves, 1).await;
+        // The monitor sees it without an alarm, whether or not the mirror was changed too.
         assert_fails(
-            &watched.check(name, name, "").await,
+            &monitored.check(name, name, "").await,
             "FAIL  default: head extends what was witnessed",
         );
         assert_fails(
-            &watched.check("honest", name, "").await,
+            &monitored.check("honest", name, "").await,
             "FAIL  default: head extends the checkpoint",
         );
         for checkpoints in [name, "honest"] {
-            assert_fails(&watched.witness(checkpoints, name, ""), reason);
+            assert_fails(&monitored.witness(checkpoints, name, ""), reason);
         }
-        let read =
-            |file| fs::read_to_string(watched.rig.path(&format!("{name}/default/{file}"))).unwrap();
+        let read = |file| {
+            fs::read_to_string(monitored.setup.path(&format!("{name}/default/{file}"))).unwrap()
+        };
         assert!(
             read("ALARM.json").contains(reason) && read("state.json").contains("\"treeSize\": 10")
         );
         assert_fails(
-            &watched.check(name, name, "").await,
+            &monitored.check(name, name, "").await,
             "FAIL  default: witness has raised no alarm",
         );
     }
 
-    let _log = watched.start("stalled", &leaves(0..10), 3600).await;
-    watched.rig.writer().append(&leaves(10..11)).await;
-    assert_eq!(watched.witness("stalled", "stalled", "--max-lag 1").code, 0);
-    assert_eq!(watched.check("stalled", "stalled", "").await.code, 0);
+    let _log = monitored.start("stalled", &leaves(0..10), 3600).await;
+    monitored.setup.writer().append(&leaves(10..11)).await;
+    assert_eq!(monitored.witness("stalled", "stalled", "--max-lag 1").code, 0);
+    assert_eq!(monitored.check("stalled", "stalled", "").await.code, 0);
     let alarmed = async || {
-        Some(watched.witness("stalled", "stalled", "--max-lag 1")).filter(|run| run.code != 0)
+        Some(monitored.witness("stalled", "stalled", "--max-lag 1")).filter(|run| run.code != 0)
     };
     assert_fails(
-        &eventually("the witness loses patience", alarmed).await,
+        &eventually("the witness raises the alarm", alarmed).await,
         "checkpoints have stalled",
     );
-    let check = watched.check("stalled", "stalled", "--max-lag 1").await;
+    let check = monitored.check("stalled", "stalled", "--max-lag 1").await;
     assert_fails(&check, "FAIL  default: checkpoint keeps up with the head");
     assert_fails(&check, "FAIL  default: witness has raised no alarm");
 }
 
-async fn assert_frozen(rig: &Rig, writer: &Writer) {
+async fn assert_frozen(setup: &TestLog, writer: &Writer) {
     let outcome = writer.log.append(&leaves(77..78), None).await;
     assert!(
         matches!(&outcome, Err(AppendError::Refused(why)) if why.contains("frozen")),
         "{outcome:?}"
     );
-    assert!(fetch(&format!("{}health", rig.url())).await.contains(r#""frozen":["default"]"#));
+    assert!(fetch(&format!("{}health", setup.url())).await.contains(r#""frozen":["default"]"#));
 }
 
 #[tokio::test]
 async fn a_volume_restored_from_an_old_copy_freezes_and_an_export_thaws_it() {
-    let rig = Rig::new();
+    let setup = TestLog::new();
     let copy = |from: &str, to: &str| {
-        Command::new("cp").arg("-a").arg(rig.path(from)).arg(rig.path(to)).ok()
+        Command::new("cp").arg("-a").arg(setup.path(from)).arg(setup.path(to)).ok()
     };
-    let (log, mut writer) = (rig.start(""), rig.writer());
+    let (log, mut writer) = (setup.start(""), setup.writer());
     writer.append(&leaves(0..4)).await;
     drop(log);
     copy("volume", "snapshot");
-    let log = rig.start("");
+    let log = setup.start("");
     writer.append(&leaves(4..9)).await;
-    rig.command(&format!("log-export --log-url {} --token-env TOKEN --out export", rig.url())).ok();
+    setup
+        .command(&format!("log-export --log-url {} --token-env TOKEN --out export", setup.url()))
+        .ok();
     drop(log);
 
-    fs::remove_dir_all(rig.path("volume")).unwrap();
+    fs::remove_dir_all(setup.path("volume")).unwrap();
     copy("snapshot", "volume");
-    let log = rig.start("");
-    assert_frozen(&rig, &writer).await;
+    let log = setup.start("");
+    assert_frozen(&setup, &writer).await;
     drop(log);
-    let _log = rig.start("");
-    assert_frozen(&rig, &rig.writer()).await;
+    let _log = setup.start("");
+    assert_frozen(&setup, &setup.writer()).await;
 
-    rig.admin("import --file export/log.jsonl");
+    setup.admin("import --file export/log.jsonl");
     writer.append(&leaves(9..10)).await;
-    assert_eq!(assert_one_history(&rig.reader(), &[&writer]).await, 10);
+    assert_eq!(assert_one_history(&setup.reader(), &[&writer]).await, 10);
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn a_restored_database_freezes_by_its_bucket_alone_and_under_a_running_replica() {
-    let mut watched = Watched::new().await;
-    let log = watched.start("current", &leaves(0..9), 1).await;
-    assert_eq!(watched.witness("current", "witness", "").code, 0);
+    let mut monitored = MonitoredLog::new().await;
+    let log = monitored.start("current", &leaves(0..9), 1).await;
+    assert_eq!(monitored.witness("current", "witness", "").code, 0);
     let rewind = "DELETE FROM custody_log_leaves; DELETE FROM custody_log_latest; UPDATE custody_log_trees SET size = 0";
-    psql(&watched.postgres.url("current"), rewind);
-    assert_frozen(&watched.rig, &watched.rig.writer()).await;
+    psql(&monitored.postgres.url("current"), rewind);
+    assert_frozen(&monitored.setup, &monitored.setup.writer()).await;
     drop(log);
 
-    watched.rig.use_database(&watched.postgres.database("restored"));
-    watched.rig.import(&leaves(0..4));
-    let _log = watched.rig.start("--checkpoint-every 1 --checkpoint-bucket s3://evidence/current");
-    assert_frozen(&watched.rig, &watched.rig.writer()).await;
-    assert_fails(&watched.witness("current", "witness", ""), "frozen");
-    assert_fails(&watched.check("current", "witness", "").await, "frozen");
+    monitored.setup.use_database(&monitored.postgres.database("restored"));
+    monitored.setup.import(&leaves(0..4));
+    let _log =
+        monitored.setup.start("--checkpoint-every 1 --checkpoint-bucket s3://evidence/current");
+    assert_frozen(&monitored.setup, &monitored.setup.writer()).await;
+    assert_fails(&monitored.witness("current", "witness", ""), "frozen");
+    assert_fails(&monitored.check("current", "witness", "").await, "frozen");
     assert!(
-        fetch(&format!("{}current/default/latest.json", watched.host))
+        fetch(&format!("{}current/default/latest.json", monitored.host))
             .await
             .contains("\"treeSize\": 9")
     );

@@ -1,8 +1,8 @@
 //! Tests of the log, the signer and the witness.
 
 mod c2sp;
-pub mod cable;
+pub mod fault_proxy;
 mod faults;
 mod history;
-mod moving;
-mod rig;
+mod test_log;
+mod transfers;

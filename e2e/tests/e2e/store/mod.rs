@@ -1,12 +1,12 @@
 //! Tests of the store, approvals and budgets.
 
 mod approvals;
-pub mod bank;
+mod connections;
 #[path = "../../../../crates/store/tests/store/contract/mod.rs"]
 mod contract;
 mod limits;
 mod operations;
-mod plumbing;
+pub mod payment_site;
 mod postgres;
 mod replicas;
 mod retention;
@@ -19,7 +19,7 @@ use custody_store::Location;
 use uuid::Uuid;
 
 /// A schema for a new store, on a server that lasts as long as some test is using it.
-fn place() -> (Location, Arc<Postgres>) {
+fn new_location() -> (Location, Arc<Postgres>) {
     static SHARED: Mutex<Weak<Postgres>> = Mutex::new(Weak::new());
     let mut shared = SHARED.lock().unwrap();
     let server = shared.upgrade().unwrap_or_else(|| Arc::new(Postgres::start()));

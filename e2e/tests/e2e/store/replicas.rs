@@ -1,4 +1,4 @@
-//! Three gateways on one Postgres, 200 racing calls, and replicas that die meanwhile.
+//! Tests of three gateways on one Postgres, with 200 racing calls and replicas that die meanwhile.
 
 use custody_e2e::{Agent, Server, eventually};
 use futures_util::future::join_all;
@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 use uuid::Uuid;
 
-use super::bank::{APPROVAL, Bank, OPERATION, REFUND, params, pay, refund};
+use super::payment_site::{APPROVAL, OPERATION, PaymentSite, REFUND, params, pay, refund};
 
 const CALLS: usize = 200;
 
@@ -26,64 +26,64 @@ fn race(replicas: &[(Server, Agent)], call: impl Fn() -> Value) -> Vec<JoinHandl
 }
 
 /// Kills and replaces two replicas, once the shop has seen so many refunds.
-async fn kill_two(bank: &Bank, replicas: &mut [(Server, Agent)], count: usize) {
+async fn kill_two(site: &PaymentSite, replicas: &mut [(Server, Agent)], count: usize) {
     eventually("refunds reach the shop", async || {
-        (bank.refunds_sent().await >= count).then_some(())
+        (site.refunds_sent().await >= count).then_some(())
     })
     .await;
     for replica in &mut replicas[..2] {
         replica.0.kill();
-        *replica = bank.gateway();
+        *replica = site.gateway();
     }
 }
 
 /// Waits until each refund that the shop saw has a receipt, and returns those refunds.
-async fn accounted_for(bank: &Bank) -> Vec<Value> {
-    let sent = bank.reached_shop(REFUND).await;
-    sent.iter().for_each(|request| drop(bank.receipt(request["receipt"].as_str().unwrap())));
+async fn accounted_for(site: &PaymentSite) -> Vec<Value> {
+    let sent = site.reached_shop(REFUND).await;
+    sent.iter().for_each(|request| drop(site.receipt(request["receipt"].as_str().unwrap())));
     sent
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn one_approval_is_spent_once() {
-    let mut bank = Bank::on_postgres();
-    let _log = Server::start(&mut bank.use_remote_log());
-    bank.require_approval(json!({}));
-    let mut replicas = [(); 3].map(|()| bank.gateway());
+    let mut site = PaymentSite::on_postgres();
+    let _log = Server::start(&mut site.use_remote_log());
+    site.require_approval(json!({}));
+    let mut replicas = [(); 3].map(|()| site.gateway());
     let args = slow_refund(5, 1000);
-    let approval = bank.sign("--key alice.key", &args);
+    let approval = site.sign("--key alice.key", &args);
     let signed = || params(&args, json!({APPROVAL: approval}));
     let calls = race(&replicas, signed);
-    kill_two(&bank, &mut replicas, 1).await;
+    kill_two(&site, &mut replicas, 1).await;
     join_all(calls.into_iter().chain(race(&replicas, signed))).await;
-    assert_eq!(accounted_for(&bank).await.len(), 1);
+    assert_eq!(accounted_for(&site).await.len(), 1);
 
     let asked = replicas[0].1.call(REFUND, args.clone()).await;
     let request = asked.0["_meta"]["agent-custody/approval-request"].as_str().unwrap();
-    bank.ok(&format!("approvals approve {request} --key bob.key"));
+    site.ok(&format!("approvals approve {request} --key bob.key"));
     join_all(race(&replicas, || params(&args, json!({})))).await;
-    assert_eq!(accounted_for(&bank).await.len(), 2);
-    bank.assert_verifies();
+    assert_eq!(accounted_for(&site).await.len(), 2);
+    site.assert_verifies();
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_budget_is_never_exceeded_and_each_lost_response_is_one_charge() {
-    let mut bank = Bank::on_postgres();
-    let _log = Server::start(&mut bank.use_remote_log());
-    bank.set_budget(600);
-    bank.config["operations"]["reconcileAfterSeconds"] = 1.into();
-    let mut replicas = [(); 3].map(|()| bank.gateway());
+    let mut site = PaymentSite::on_postgres();
+    let _log = Server::start(&mut site.use_remote_log());
+    site.set_budget(600);
+    site.config["operations"]["reconcileAfterSeconds"] = 1.into();
+    let mut replicas = [(); 3].map(|()| site.gateway());
 
     // The shop pays this one and never answers, and its replica is the first to die.
     let (lost, lost_args) = (Uuid::new_v4(), slow_refund(10, 600_000));
     let (agent, call) = (replicas[0].1.clone(), params(&lost_args, json!({OPERATION: lost})));
     tokio::spawn(async move { agent.request("tools/call", call).await });
-    eventually("the shop has it", async || bank.reached_shop(REFUND).await.pop()).await;
+    eventually("the shop has it", async || site.reached_shop(REFUND).await.pop()).await;
 
     let fresh = || params(&slow_refund(10, 200), json!({OPERATION: Uuid::new_v4()}));
     let calls = race(&replicas, fresh);
     // The first to die may have reserved all the rest of the budget, so no more need arrive after it.
-    kill_two(&bank, &mut replicas, 10).await;
+    kill_two(&site, &mut replicas, 10).await;
     join_all(calls).await;
     let retry = async || pay(&replicas[2].1, lost, &lost_args).await;
     let is_confirmed = |meta: &Value| meta[OPERATION]["status"] == "confirmed";
@@ -92,9 +92,9 @@ async fn a_budget_is_never_exceeded_and_each_lost_response_is_one_charge() {
 
     // What the dead replicas reserved and never sent is free again, and this takes it.
     join_all(race(&replicas, fresh)).await;
-    let sent = accounted_for(&bank).await;
+    let sent = accounted_for(&site).await;
     let total: i64 = sent.iter().map(|request| request["args"]["amount"].as_i64().unwrap()).sum();
     assert!((100..=600).contains(&total), "{total}");
     assert_eq!(sent.iter().filter(|request| request["args"] == lost_args).count(), 1);
-    bank.assert_verifies();
+    site.assert_verifies();
 }

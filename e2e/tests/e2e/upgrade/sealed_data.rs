@@ -8,13 +8,13 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use uuid::Uuid;
 
-use crate::store::bank::{Bank, REFUND, assert_refused, pay, refund};
+use crate::store::payment_site::{PaymentSite, REFUND, assert_refused, pay, refund};
 
-fn released_gateway(bank: &Bank) -> (Server, Agent) {
-    let ours = bank.command("gateway --config gateway.json --http --port 0");
+fn released_gateway(site: &PaymentSite) -> (Server, Agent) {
+    let ours = site.command("gateway --config gateway.json --http --port 0");
     let mut released = Command::new(installed("released/custody"));
-    released.args(ours.get_args()).current_dir(bank.path(""));
-    bank.start(released.envs(ours.get_envs().filter_map(|(name, value)| Some((name, value?)))))
+    released.args(ours.get_args()).current_dir(site.path(""));
+    site.start(released.envs(ours.get_envs().filter_map(|(name, value)| Some((name, value?)))))
 }
 
 #[track_caller]
@@ -23,54 +23,54 @@ fn request_id(answer: &Answer) -> String {
     answer.0["_meta"]["agent-custody/approval-request"].as_str().unwrap().to_owned()
 }
 
-fn rotate_key(bank: &mut Bank) {
-    bank.key("gateway");
+fn rotate_key(site: &mut PaymentSite) {
+    site.key("gateway");
     // The old key has signed the heads in the old log.
-    bank.config["logFile"] = format!("{}.jsonl", Uuid::new_v4()).into();
+    site.config["logFile"] = format!("{}.jsonl", Uuid::new_v4()).into();
 }
 
 #[tokio::test]
 async fn approval_requests_survive_an_upgrade_a_rotation_and_a_restore() {
-    for mut bank in Bank::on_both() {
-        bank.require_approval(json!({}));
-        let (mut gateway, agent) = released_gateway(&bank);
+    for mut site in PaymentSite::on_both() {
+        site.require_approval(json!({}));
+        let (mut gateway, agent) = released_gateway(&site);
         let old = request_id(&agent.call(REFUND, refund(1)).await);
         gateway.terminate();
 
-        let (mut gateway, agent) = bank.gateway();
+        let (mut gateway, agent) = site.gateway();
         assert_eq!(request_id(&agent.call(REFUND, refund(1)).await), old);
         let new = request_id(&agent.call(REFUND, refund(2)).await);
         gateway.terminate();
-        bank.ok("backup --to store.backup");
-        bank.forget_store();
-        bank.ok("restore --from store.backup");
-        rotate_key(&mut bank);
+        site.ok("backup --to store.backup");
+        site.forget_store();
+        site.ok("restore --from store.backup");
+        rotate_key(&mut site);
 
-        let (_gateway, agent) = bank.gateway();
+        let (_gateway, agent) = site.gateway();
         for (id, amount) in [(old, 1), (new, 2)] {
-            bank.ok(&format!("approvals approve {id} --key alice.key"));
+            site.ok(&format!("approvals approve {id} --key alice.key"));
             let answer = agent.call(REFUND, refund(amount)).await;
             assert!(!answer.is_error(), "{}", answer.0);
         }
-        assert_eq!(bank.refunds_sent().await, 2);
+        assert_eq!(site.refunds_sent().await, 2);
     }
 }
 
 #[tokio::test]
 async fn a_payment_that_the_last_release_began_is_not_sent_again_and_is_settled() {
-    for mut bank in Bank::on_both() {
-        bank.set_budget(100);
-        let (id, (mut gateway, agent)) = (Uuid::new_v4(), released_gateway(&bank));
+    for mut site in PaymentSite::on_both() {
+        site.set_budget(100);
+        let (id, (mut gateway, agent)) = (Uuid::new_v4(), released_gateway(&site));
         let first = pay(&agent, id, &refund(60)).await;
         gateway.terminate();
 
-        let (_gateway, agent) = bank.gateway();
+        let (_gateway, agent) = site.gateway();
         let retry = pay(&agent, id, &refund(60)).await;
         assert_eq!((retry.text(), retry.receipt()), (first.text(), first.receipt()));
         assert_refused(&pay(&agent, id, &refund(40)).await, "differs from this call");
-        assert!(bank.ok(&format!("reconcile --operation {id}")).contains("confirmed"));
-        assert_eq!(bank.refunds_sent().await, 1);
-        bank.assert_verifies();
+        assert!(site.ok(&format!("reconcile --operation {id}")).contains("confirmed"));
+        assert_eq!(site.refunds_sent().await, 1);
+        site.assert_verifies();
     }
 }
 
@@ -95,15 +95,15 @@ async fn start_memory_server() -> String {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn a_fact_that_both_versions_served_is_listed_once() {
-    let mut bank = Bank::on_sqlite();
-    bank.config["upstream"] = json!({"url": start_memory_server().await});
-    bank.grant(&["recall"]);
-    let (mut gateway, agent) = released_gateway(&bank);
+    let mut site = PaymentSite::on_sqlite();
+    site.config["upstream"] = json!({"url": start_memory_server().await});
+    site.grant(&["recall"]);
+    let (mut gateway, agent) = released_gateway(&site);
     agent.call("recall", json!({"ids": ["a", "b"]})).await;
     gateway.terminate();
 
-    let (_gateway, agent) = bank.gateway();
+    let (_gateway, agent) = site.gateway();
     agent.call("recall", json!({"ids": ["b", "c"]})).await;
     let last = agent.call("recall", json!({"ids": []})).await;
-    assert_eq!(bank.receipt(last.receipt())["consumed"]["factIds"], json!(["a", "b", "c"]));
+    assert_eq!(site.receipt(last.receipt())["consumed"]["factIds"], json!(["a", "b", "c"]));
 }

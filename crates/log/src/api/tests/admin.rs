@@ -1,6 +1,8 @@
+//! Tests of the `/admin` API and page.
+
 use super::*;
 
-impl Running {
+impl TestServer {
     async fn admin(&self, path: &str, body: Value) -> (u16, Value) {
         send(self.post(&format!("admin/{path}"), &body).bearer_auth(ADMIN)).await
     }
@@ -14,7 +16,7 @@ impl Running {
 #[tokio::test]
 async fn a_tenants_life_is_recorded_and_its_token_opens_only_its_own_tree() {
     let log =
-        Running::with(|options| options.public_url = "https://log.example".parse().ok()).await;
+        TestServer::with(|options| options.public_url = "https://log.example".parse().ok()).await;
     let tenant = log.admin("tenants", json!({"id": "acme", "logId": "=acme"})).await.1;
     assert_eq!((&tenant["plan"], &tenant["tokens"]), (&json!("free"), &json!(0)));
     assert_eq!(log.admin("tenants", json!({"id": "acme"})).await.0, 400);
@@ -61,7 +63,7 @@ async fn a_tenants_life_is_recorded_and_its_token_opens_only_its_own_tree() {
 
 #[tokio::test]
 async fn declaring_a_tenant_again_changes_and_records_only_what_differs() {
-    let log = Running::start().await;
+    let log = TestServer::start().await;
     for _ in 0..2 {
         assert_eq!(log.put_tenant("acme", json!({"plan": "enterprise"})).await.1["tokens"], 1);
     }
@@ -79,7 +81,7 @@ async fn declaring_a_tenant_again_changes_and_records_only_what_differs() {
 
 #[tokio::test]
 async fn a_token_that_its_holder_withdrew_can_be_declared_again_but_not_one_that_was_revoked() {
-    let log = Running::start().await;
+    let log = TestServer::start().await;
     log.put_tenant("acme", json!({})).await;
     log.put_tenant("acme", json!({"tokenHashes": []})).await;
     assert_eq!(log.append("t/acme/append", "acme").await.0, 401);
@@ -95,7 +97,7 @@ async fn a_token_that_its_holder_withdrew_can_be_declared_again_but_not_one_that
 #[tokio::test]
 async fn five_wrong_tokens_shut_out_an_address_which_only_a_trusted_proxy_can_name() {
     for trust_proxy in [false, true] {
-        let log = Running::with(|options| options.trust_proxy = trust_proxy).await;
+        let log = TestServer::with(|options| options.trust_proxy = trust_proxy).await;
         let from = |address: &str| {
             log.get("admin/info").header("x-forwarded-for", format!("192.0.2.9, {address}"))
         };
@@ -114,7 +116,7 @@ async fn five_wrong_tokens_shut_out_an_address_which_only_a_trusted_proxy_can_na
 
 #[tokio::test]
 async fn the_page_shows_a_token_once_keeps_text_as_text_and_takes_no_other_sites_form() {
-    let log = Running::start().await;
+    let log = TestServer::start().await;
     let submit = |fields: &[(&str, &str)]| {
         log.http.post(log.url.join("admin").unwrap()).basic_auth("<i>ann", Some(ADMIN)).form(fields)
     };
@@ -140,7 +142,7 @@ async fn the_page_shows_a_token_once_keeps_text_as_text_and_takes_no_other_sites
 
 #[tokio::test]
 async fn the_page_and_its_errors_have_the_shared_policy_and_a_stylesheet_that_is_served() {
-    let log = Running::start().await;
+    let log = TestServer::start().await;
     for (path, status) in [("admin", 200), ("admin?month=never", 400)] {
         let page = log.get(path).bearer_auth(ADMIN).send().await.unwrap();
         assert_eq!(page.status(), status);

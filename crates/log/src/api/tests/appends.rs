@@ -1,7 +1,9 @@
+//! Tests of appends, quotas, rate limits and the signer.
+
 use custody_evidence::head::{self, TreeHead};
 use custody_evidence::merkle::leaf_hash;
 use custody_evidence::{Digest, Envelope, Json as Exact, Time};
-use custody_log_client::wire::ProofAnswer;
+use custody_log_client::wire::ProofResponse;
 use custody_log_client::{AppendError, Log as _};
 
 use super::*;
@@ -10,8 +12,9 @@ use crate::testing::{leaves, tree_of};
 
 #[tokio::test]
 async fn a_leaf_gets_a_proof_that_can_be_fetched_again() {
-    let log = Running::start().await;
-    let answer: ProofAnswer = serde_json::from_value(log.append("append", TOKEN).await.1).unwrap();
+    let log = TestServer::start().await;
+    let answer: ProofResponse =
+        serde_json::from_value(log.append("append", TOKEN).await.1).unwrap();
     let head = TreeHead::read(&answer.tree_head).unwrap();
     assert!(answer.tree_head.is_signed_by(&log.key.public()));
     assert!(head.includes(&leaf_hash(b"a leaf"), &answer.inclusion));
@@ -19,9 +22,10 @@ async fn a_leaf_gets_a_proof_that_can_be_fetched_again() {
 
     let proofs = log.client().append(&leaves(1..600), None).await.unwrap();
     let reader = log.reader();
-    assert_eq!(reader.inclusion(300, 600).await.unwrap(), proofs[299].inclusion);
-    assert_eq!(reader.proof(300).await.unwrap().inclusion, proofs[299].inclusion);
-    assert_eq!(reader.root(1).await.unwrap(), head.root_hash);
+    for path in ["inclusion?index=300&size=600", "inclusion?index=300"] {
+        assert_eq!(send(log.get(path)).await.1["inclusion"], json!(proofs[299].inclusion));
+    }
+    assert_eq!(send(log.get("root?size=1")).await.1["rootHash"], json!(head.root_hash));
     assert_eq!(
         reader.leaves(598, 5).await.unwrap().leaves,
         [leaves(598..599)[0].hash, leaves(599..600)[0].hash]
@@ -31,7 +35,7 @@ async fn a_leaf_gets_a_proof_that_can_be_fetched_again() {
 
 #[tokio::test]
 async fn bad_requests_get_their_status_and_a_reason_and_append_nothing() {
-    let log = Running::start().await;
+    let log = TestServer::start().await;
     let post = |path, body: Value| log.post(path, &body).bearer_auth(TOKEN);
     let get = |path| log.get(path).bearer_auth(TOKEN);
     let (hash, long) = (json!({"leafHash": Digest::of("")}), json!({"leaf": "x".repeat(65_537)}));
@@ -76,20 +80,20 @@ async fn bad_requests_get_their_status_and_a_reason_and_append_nothing() {
 
 #[tokio::test]
 async fn a_hash_only_log_never_stores_a_text() {
-    let log = Running::with(|options| options.hash_only = true).await;
+    let log = TestServer::with(|options| options.hash_only = true).await;
     let leaf = [custody_log_client::Leaf::with_text("private".into())];
     assert!(
         matches!(log.client().append(&leaf, None).await, Err(AppendError::Refused(why)) if why.contains("hashOnly"))
     );
-    let discreet = RemoteLog::new(RemoteOptions { hash_only: true, ..log.options() }).unwrap();
-    discreet.append(&leaf, None).await.unwrap();
+    let hash_only = RemoteLog::new(RemoteOptions { hash_only: true, ..log.options() }).unwrap();
+    hash_only.append(&leaf, None).await.unwrap();
     let stored = std::fs::read_to_string(log.dir.path().join("log.jsonl")).unwrap();
     assert_eq!(stored, format!("{{\"hash\":\"{}\"}}\n", leaf[0].hash));
 }
 
 #[tokio::test]
 async fn a_log_is_open_only_while_it_has_no_token_of_any_kind() {
-    let log = Running::with(|options| (options.token, options.admin_token) = (None, None)).await;
+    let log = TestServer::with(|options| (options.token, options.admin_token) = (None, None)).await;
     assert_eq!(log.append("append", "").await.0, 200);
     assert_eq!(send(log.get("admin")).await.0, 404);
     let registry = &log.service.registry;
@@ -97,15 +101,17 @@ async fn a_log_is_open_only_while_it_has_no_token_of_any_kind() {
     assert_eq!(log.append("t/acme/append", "").await.0, 401);
     let token = registry.mint_token("me", "default", "fleet").await.unwrap();
     registry.revoke_tokens("me", "default", &token.hash().short()).await.unwrap();
-    log.service.note_change();
+    log.service.invalidate_cache();
     assert_eq!(log.append("append", token.expose()).await.0, 401);
 
-    assert!(!Running::with(|options| options.token = None).await.service.is_open().await.unwrap());
+    assert!(
+        !TestServer::with(|options| options.token = None).await.service.is_open().await.unwrap()
+    );
 }
 
 #[tokio::test]
 async fn a_quota_refuses_until_next_month_but_not_a_leaf_that_is_already_in() {
-    let log = Running::start().await;
+    let log = TestServer::start().await;
     log.put_tenant("acme", json!({"quota": 5, "rateLimit": 0})).await;
     let (url, token) = (log.url.join("t/acme").unwrap(), Some(Secret::new("acme")));
     let client = RemoteLog::new(RemoteOptions { url, token, ..log.options() }).unwrap();
@@ -123,7 +129,7 @@ async fn a_quota_refuses_until_next_month_but_not_a_leaf_that_is_already_in() {
 
 #[tokio::test]
 async fn a_token_over_its_rate_is_told_to_wait_a_second() {
-    let log = Running::with(|options| options.rate_limit = 1).await;
+    let log = TestServer::with(|options| options.rate_limit = 1).await;
     log.put_tenant("acme", json!({})).await;
     let burst = (0..30)
         .map(|_| log.post("t/acme/append", &json!({"leaf": "x"})).bearer_auth("acme").send());
@@ -136,7 +142,7 @@ async fn a_token_over_its_rate_is_told_to_wait_a_second() {
 
 #[tokio::test]
 async fn a_tenant_whose_flood_is_stuck_on_its_disk_holds_up_no_other() {
-    let log = Running::start().await;
+    let log = TestServer::start().await;
     log.put_tenant("flood", json!({"rateLimit": 0})).await;
     assert_eq!(log.append("t/flood/append", "flood").await.0, 200);
     let lock =
@@ -163,7 +169,7 @@ async fn a_signer_signs_its_own_logs_heads_and_nothing_else() {
     let keyring = Keyring { key: key.clone(), others: vec![retired] };
     let (token, log_id) = (Some(Secret::new("shared")), Some("example.com/log".to_owned()));
     let url = serve(signer::router(SignerOptions { keyring, token: token.clone(), log_id })).await;
-    let log = Running::with(|options| {
+    let log = TestServer::with(|options| {
         options.signer = Signer::remote(url.clone(), token).unwrap().into()
     })
     .await;
@@ -195,7 +201,8 @@ async fn a_signer_signs_its_own_logs_heads_and_nothing_else() {
 async fn without_its_signer_a_log_is_unready_and_keeps_the_cause_to_itself() {
     let url = serve(Router::new()).await;
     let log =
-        Running::with(|options| options.signer = Signer::remote(url, None).unwrap().into()).await;
+        TestServer::with(|options| options.signer = Signer::remote(url, None).unwrap().into())
+            .await;
     assert_eq!(send(log.get("health")).await.0, 503);
     assert_eq!(send(log.get("live")).await.0, 200);
     let expected = json!({"error": "the log's signer is unavailable; try again"});
@@ -204,14 +211,14 @@ async fn without_its_signer_a_log_is_unready_and_keeps_the_cause_to_itself() {
 
 #[tokio::test]
 async fn a_tenant_that_was_not_compared_at_the_start_signs_no_second_history() {
-    let log = Running::start().await;
+    let log = TestServer::start().await;
     log.put_tenant("acme", json!({})).await;
     assert_eq!(log.append("t/acme/append", "acme").await.0, 200);
     log.service.publish_now().await.unwrap();
     log.service.registry.disable_tenant("test", "acme").await.unwrap();
     std::fs::remove_dir_all(log.dir.path().join("log.jsonl.tenants")).unwrap();
 
-    let restarted = Running::with(|options| {
+    let restarted = TestServer::with(|options| {
         options.location = log.service.options.location.clone();
         options.signer = log.service.options.signer.clone();
     });

@@ -1,4 +1,4 @@
-//! The gateway's client, against logs that misbehave.
+//! Tests of the gateway's client against logs that misbehave.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -11,9 +11,9 @@ use custody_log_client::{AppendError, Leaf, Log as _};
 use super::*;
 use crate::testing::{leaves, tree_of};
 
-impl Running {
+impl TestServer {
     /// A client of this log, whose answers pass through `change` with the request's path.
-    async fn behind(
+    async fn client_through(
         &self,
         change: impl Fn(&str, &mut Value) -> u16 + Clone + Send + Sync + 'static,
     ) -> RemoteLog {
@@ -43,21 +43,21 @@ fn assert_refused<T: std::fmt::Debug>(outcome: Result<T, AppendError>, words: &s
 
 #[tokio::test]
 async fn an_answer_that_does_not_hold_is_a_refusal() {
-    let log = Running::start().await;
+    let log = TestServer::start().await;
     let known = log.client();
     known.append(&leaves(0..7), None).await.unwrap();
-    type Spoil = fn(&mut Value);
-    let cases: [(Spoil, &str); 5] = [
+    type Tamper = fn(&mut Value);
+    let cases: [(Tamper, &str); 5] = [
         (|answer| answer["indices"][0] = json!(0), "does not put the leaves"),
         (|answer| answer["indices"] = json!([]), "does not put the leaves"),
         (|answer| answer["hashes"][0] = json!(Digest::of("")), "does not put the leaves"),
         (|answer| answer["consistency"] = json!([]), "does not extend"),
         (|answer| answer["treeHead"]["signatures"] = json!([]), "none of the pinned keys"),
     ];
-    for (spoil, words) in cases {
+    for (tamper, words) in cases {
         let client = log
-            .behind(move |_, answer| {
-                spoil(answer);
+            .client_through(move |_, answer| {
+                tamper(answer);
                 200
             })
             .await;
@@ -72,11 +72,13 @@ async fn an_answer_that_does_not_hold_is_a_refusal() {
 
 #[tokio::test]
 async fn a_lost_answer_is_asked_for_again_and_costs_no_second_leaf() {
-    let log = Running::start().await;
+    let log = TestServer::start().await;
     let attempts = Arc::new(AtomicUsize::new(0));
     let counter = attempts.clone();
     let client = log
-        .behind(move |_, _| if counter.fetch_add(1, Ordering::Relaxed) == 2 { 200 } else { 502 })
+        .client_through(
+            move |_, _| if counter.fetch_add(1, Ordering::Relaxed) == 2 { 200 } else { 502 },
+        )
         .await;
     client.append(&leaves(0..3), None).await.unwrap();
     assert_eq!(client.newest_head().unwrap().head.tree(), tree_of(&leaves(0..3)));
@@ -90,7 +92,7 @@ async fn a_log_that_never_answers_is_down() {
     let options = RemoteOptions {
         url,
         timeout: Duration::from_millis(50),
-        ..Running::start().await.options()
+        ..TestServer::start().await.options()
     };
     let outcome = RemoteLog::new(options).unwrap().append(&leaves(0..1), None).await;
     assert!(matches!(outcome, Err(AppendError::Down(_))));
@@ -98,7 +100,7 @@ async fn a_log_that_never_answers_is_down() {
 
 #[tokio::test]
 async fn a_log_without_batches_takes_the_leaves_one_by_one() {
-    let log = Running::start().await;
+    let log = TestServer::start().await;
     let plain =
         Router::new().route("/append-batch", post(no_route)).fallback_service(log.service.router());
     let client =
@@ -112,7 +114,7 @@ async fn a_log_without_batches_takes_the_leaves_one_by_one() {
 
 #[tokio::test]
 async fn keys_are_pinned_at_first_use_and_keys_and_token_can_be_replaced() {
-    let log = Running::start().await;
+    let log = TestServer::start().await;
     let client =
         RemoteLog::new(RemoteOptions { keys: vec![], token: None, ..log.options() }).unwrap();
     assert_refused(client.append(&leaves(0..1), None).await, "401");
@@ -125,7 +127,7 @@ async fn keys_are_pinned_at_first_use_and_keys_and_token_can_be_replaced() {
 
 #[tokio::test]
 async fn a_text_that_no_log_would_take_goes_as_its_hash() {
-    let log = Running::start().await;
+    let log = TestServer::start().await;
     let texts = [Leaf::with_text("\"".repeat(40_000)), Leaf::with_text("short".into())];
     log.client().append(&texts, None).await.unwrap();
     let stored = std::fs::read(log.dir.path().join("log.jsonl")).unwrap();
@@ -134,7 +136,7 @@ async fn a_text_that_no_log_would_take_goes_as_its_hash() {
 
 #[tokio::test]
 async fn an_export_says_when_the_leaves_do_not_match_what_was_signed() {
-    let log = Running::start().await;
+    let log = TestServer::start().await;
     log.client().append(&leaves(0..5), None).await.unwrap();
     log.service.publish_now().await.unwrap();
     log.client().append(&leaves(5..8), None).await.unwrap();

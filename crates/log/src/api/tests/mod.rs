@@ -1,4 +1,4 @@
-//! A real log on loopback, with the clients that it is made for.
+//! Tests of a real log server on loopback, through its real clients.
 
 mod admin;
 mod appends;
@@ -22,7 +22,7 @@ use crate::{Location, Options};
 const TOKEN: &str = "root-token";
 const ADMIN: &str = "admin-token";
 
-struct Running {
+struct TestServer {
     dir: TempDir,
     key: PrivateKey,
     service: Arc<Service>,
@@ -43,7 +43,7 @@ async fn send(request: RequestBuilder) -> (u16, Value) {
     (response.status().as_u16(), response.json().await.unwrap_or_default())
 }
 
-impl Running {
+impl TestServer {
     async fn start() -> Self {
         Self::with(|_| ()).await
     }

@@ -1,4 +1,4 @@
-//! The publisher and the witness, together.
+//! Tests of the publisher together with a witness.
 
 use std::fs;
 
@@ -26,7 +26,8 @@ async fn verdicts(witness: &Witness, target: &Target) -> Vec<(String, Verdict)> 
 
 #[tokio::test]
 async fn a_witness_follows_the_index_and_remembers_across_a_restart() {
-    let (log, dir, key) = (Running::start().await, TempDir::new().unwrap(), PrivateKey::generate());
+    let (log, dir, key) =
+        (TestServer::start().await, TempDir::new().unwrap(), PrivateKey::generate());
     let (target, witness) = (Target::new(log.url.clone()), witness_in(&dir, &key));
     assert!(matches!(verdicts(&witness, &target).await[0].1, Verdict::Unavailable(_)));
     assert!(Witness::open(Settings::new(key.clone(), dir.path())).is_err());
@@ -54,8 +55,8 @@ async fn a_witness_follows_the_index_and_remembers_across_a_restart() {
 
 #[tokio::test]
 async fn another_key_or_log_id_is_one_alarm_that_stays() {
-    let (log, dir) = (Running::start().await, TempDir::new().unwrap());
-    let renamed = Running::with(|options| options.log_id = None).await;
+    let (log, dir) = (TestServer::start().await, TempDir::new().unwrap());
+    let renamed = TestServer::with(|options| options.log_id = None).await;
     let witness = witness_in(&dir, &PrivateKey::generate());
     let config = |url: &Url, keys| Config {
         logs: vec![Target { keys, ..Target::new(url.clone()) }],
@@ -98,7 +99,7 @@ async fn another_key_or_log_id_is_one_alarm_that_stays() {
 async fn a_quiet_tree_gets_only_heartbeats_and_a_grown_one_waits_its_turn() {
     for (heartbeat, is_renewed) in [(Duration::from_secs(3600), false), (Duration::ZERO, true)] {
         let schedule = Schedule { every: Duration::from_secs(3600), heartbeat };
-        let log = Running::with(|options| options.schedule = schedule).await;
+        let log = TestServer::with(|options| options.schedule = schedule).await;
         let latest =
             async || log.service.registry.latest_checkpoint("default").await.unwrap().unwrap();
         log.service.publish_now().await.unwrap();
@@ -119,7 +120,7 @@ async fn a_quiet_tree_gets_only_heartbeats_and_a_grown_one_waits_its_turn() {
 
 #[tokio::test]
 async fn publishing_goes_on_after_the_clock_has_been_ahead() {
-    let log = Running::start().await;
+    let log = TestServer::start().await;
     let latest = async || log.service.registry.latest("default").await.unwrap().unwrap();
     log.service.publish_now().await.unwrap();
     let mut ahead = latest().await;
@@ -146,7 +147,7 @@ async fn pushed_checkpoints_keep_their_cosignatures_though_one_witness_is_broken
         key,
         url: serve(Router::new().fallback(async || "\u{2014} liar AAAAAAAA\n")).await,
     };
-    let log = Running::with(|options| options.witnesses = vec![liar, good.clone()]).await;
+    let log = TestServer::with(|options| options.witnesses = vec![liar, good.clone()]).await;
     let host = log.reader().checkpoints_host(None).unwrap();
     log.service.publish_now().await.unwrap();
     assert_eq!(host.note("default").await.unwrap().signatures.len(), 1);
@@ -209,7 +210,7 @@ async fn add_checkpoint_answers_as_specified_and_of_racing_forks_one_wins() {
 #[tokio::test]
 async fn a_witness_signs_no_fork_whether_it_is_pushed_before_or_after_the_other_is_fetched() {
     for is_pushed_first in [false, true] {
-        let (log, dir) = (Running::start().await, TempDir::new().unwrap());
+        let (log, dir) = (TestServer::start().await, TempDir::new().unwrap());
         let witness = witness_in(&dir, &PrivateKey::generate());
         witness.accept(&[VerifierKey::log("example.com/log", log.key.public())]);
         let url = serve(witness::router(witness.clone())).await.join("add-checkpoint").unwrap();

@@ -1,9 +1,9 @@
-//! Bringing leaves in from a file, and copying a whole log: for backup, restore and migration.
+//! Imports leaves from a file, and copies a whole log for a backup, a restore or a migration.
 //!
 //! Both only ever add to a tree that is the beginning of the source, so either can be run again
 //! after it was interrupted or the source has grown.
 
-mod extension;
+mod extender;
 mod table;
 
 use std::path::Path;
@@ -15,7 +15,7 @@ use custody_sql::{Pool, sql};
 use serde::Deserialize;
 use serde_json::json;
 
-use self::extension::{Extension, begins_with};
+use self::extender::{TreeExtender, begins_with};
 pub use self::table::Table;
 use super::{Registry, Tenant, TenantSettings};
 use crate::LogError;
@@ -30,20 +30,20 @@ const TABLES: [Table; 7] = [
     Table::without_deletions("custody_log_checkpoints", &["tenant_id", "tree_size"]),
 ];
 
-/// What came of bringing one tree over.
+/// The result of importing or copying one tree.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Transferred {
-    /// Whose tree it is.
+    /// The tree's tenant.
     pub tenant: String,
-    /// The leaves that were new.
+    /// How many leaves were added.
     pub added: u64,
-    /// The leaves of the source.
+    /// How many leaves the source has.
     pub total: u64,
 }
 
-/// The extent of an audit trail. Copies of one log began at the same time.
+/// The start and length of an audit trail. Copies of one log have the same start.
 #[derive(Default, Deserialize)]
-struct Trail {
+struct AuditExtent {
     began: Option<Time>,
     length: u64,
 }
@@ -58,14 +58,14 @@ impl Registry {
         settings: &TenantSettings,
         path: &Path,
     ) -> Result<Transferred, LogError> {
-        // A damaged file is found out before anything is added.
+        // The whole file is read first, so that nothing is added from a damaged one.
         logfile::leaves(path)?.try_for_each(|leaf| leaf.map(drop))?;
         self.ensure_tenant(actor, tenant, settings).await?;
-        let mut extension = Extension::of(self, tenant).await?;
+        let mut extender = TreeExtender::of(self, tenant).await?;
         for leaf in logfile::leaves(path)? {
-            extension.push(leaf?.hash.into()).await?;
+            extender.push(leaf?.hash.into()).await?;
         }
-        let done = extension.finish().await?;
+        let done = extender.finish().await?;
         let detail = json!({ "added": done.added, "total": done.total });
         self.record(actor, "leaves.import", tenant, detail).await?;
         Ok(done)
@@ -79,7 +79,8 @@ impl Registry {
             self.ensure_tenant("copy", DEFAULT_TENANT, &TenantSettings::default()).await?;
         }
         self.check_is_ahead_of(target).await?;
-        // Rows go first: a checkpoint without its leaves freezes an unfinished copy, as it should.
+        // Rows are copied first, so that an unfinished copy has checkpoints without leaves, and
+        // freezes.
         for table in TABLES {
             table.copy(self, target).await?;
         }
@@ -110,14 +111,14 @@ impl Registry {
                 }
             }
         }
-        let (ours, theirs) = (self.trail().await?, target.trail().await?);
+        let (ours, theirs) = (self.audit_extent().await?, target.audit_extent().await?);
         if ours.began == theirs.began && ours.length < theirs.length {
             return Err(conflict("changes to its tenants".to_owned()));
         }
         Ok(())
     }
 
-    async fn trail(&self) -> Result<Trail, LogError> {
+    async fn audit_extent(&self) -> Result<AuditExtent, LogError> {
         let select = "SELECT MIN(at) AS began, COUNT(*) AS length FROM custody_log_audit";
         Ok(self.db.row(sql!(select)).await?.unwrap_or_default())
     }
@@ -125,19 +126,19 @@ impl Registry {
     async fn copy_tree(&self, target: &Registry, tenant: &str) -> Result<Transferred, LogError> {
         let source = self.storage(tenant).await?;
         let (size, frozen) = (source.size().await?, source.frozen().await?);
-        let mut extension = Extension::of(target, tenant).await?;
+        let mut extender = TreeExtender::of(target, tenant).await?;
         if let Pool::Sqlite(_) = self.db {
             for leaf in logfile::leaves(&self.file_of(tenant).await?)?.take(size as usize) {
-                extension.push(leaf?).await?;
+                extender.push(leaf?).await?;
             }
         } else {
             for start in (0..size).step_by(MAX_BATCH) {
                 for hash in source.hashes(0, start..size.min(start + MAX_BATCH as u64)).await? {
-                    extension.push(hash.into()).await?;
+                    extender.push(hash.into()).await?;
                 }
             }
         }
-        let done = extension.finish().await?;
+        let done = extender.finish().await?;
         if frozen.is_some() {
             target.storage(tenant).await?.set_frozen(frozen).await?;
         }

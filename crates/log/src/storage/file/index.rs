@@ -1,6 +1,7 @@
-//! `<file>.index/`: one file of hashes for each tier, and a mark of how far they are durable.
+//! The index in `<file>.index/`: a file of hashes for each tier, and a record of how far they are
+//! synced.
 //!
-//! Whatever lies past the mark is written again from the log at each start, so appends need not
+//! Whatever lies past that point is written again from the log at each start, so appends need not
 //! sync it. Processes that share a log write the same bytes to the same places.
 
 use std::fs::File;
@@ -16,12 +17,12 @@ use serde::{Deserialize, Serialize};
 use crate::storage::{HASH_BYTES, TILE_HEIGHT, tier_len, unpack};
 
 const VERSION: u32 = 1;
-const MARK_NAME: &str = "mark.json";
-const FLUSH_EVERY: u64 = 2048;
+const SYNC_POINT_FILE: &str = "mark.json";
+const FLUSH_INTERVAL_LEAVES: u64 = 2048;
 
-/// A point in one particular log file.
+/// An offset in one particular log file.
 #[derive(PartialEq, Serialize, Deserialize)]
-pub struct Place {
+pub struct FilePosition {
     pub inode: u64,
     pub offset: u64,
     /// The hash of the bytes just before it.
@@ -29,9 +30,9 @@ pub struct Place {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Mark {
+struct SyncPoint {
     version: u32,
-    place: Place,
+    place: FilePosition,
     size: u64,
     root: Digest,
 }
@@ -59,22 +60,23 @@ impl Index {
         self.tier_path(0).exists()
     }
 
-    /// Skips ahead to the mark and returns its offset, if the log's place there is still the same.
-    /// Otherwise returns 0, and the index is made again.
-    pub fn resume(&mut self, place_at: impl Fn(u64) -> Option<Place>) -> u64 {
+    /// Skips ahead to the sync point and returns its offset, if the log file still matches there.
+    /// Otherwise it returns 0, and the index is rebuilt.
+    pub fn resume(&mut self, position_at: impl Fn(u64) -> Option<FilePosition>) -> u64 {
         let mut resume = || {
-            let mark: Mark =
-                serde_json::from_slice(&files::read(self.dir.join(MARK_NAME)).ok()?).ok()?;
-            (mark.version == VERSION && place_at(mark.place.offset)? == mark.place).then_some(())?;
-            self.open_tiers(mark.size).ok()?;
+            let point: SyncPoint =
+                serde_json::from_slice(&files::read(self.dir.join(SYNC_POINT_FILE)).ok()?).ok()?;
+            (point.version == VERSION && position_at(point.place.offset)? == point.place)
+                .then_some(())?;
+            self.open_tiers(point.size).ok()?;
             let is_whole = |(tier, stored): (u32, &Tier)| {
-                let needed = tier_len(mark.size, tier) * HASH_BYTES;
+                let needed = tier_len(point.size, tier) * HASH_BYTES;
                 stored.file.metadata().is_ok_and(|file| file.len() >= needed)
             };
             (0..).zip(&self.tiers).all(is_whole).then_some(())?;
             self.frontier =
-                Frontier::of(self, mark.size).ok().filter(|edge| edge.root() == mark.root)?;
-            Some(mark.place.offset)
+                Frontier::of(self, point.size).ok().filter(|edge| edge.root() == point.root)?;
+            Some(point.place.offset)
         };
         resume().unwrap_or(0)
     }
@@ -90,7 +92,7 @@ impl Index {
                 self.tiers[(level / TILE_HEIGHT) as usize].pending.extend(hash.0);
             }
         });
-        if self.size().is_multiple_of(FLUSH_EVERY) { self.flush() } else { Ok(()) }
+        if self.size().is_multiple_of(FLUSH_INTERVAL_LEAVES) { self.flush() } else { Ok(()) }
     }
 
     pub fn flush(&mut self) -> Result<(), FileError> {
@@ -114,16 +116,17 @@ impl Index {
         Ok(unpack(&bytes).collect())
     }
 
-    /// Makes the index durable, and notes that it stands for the log up to `place`.
-    pub fn mark(&mut self, place: Place) -> Result<(), FileError> {
+    /// Syncs the index, and records that it covers the log file up to `place`.
+    pub fn sync(&mut self, place: FilePosition) -> Result<(), FileError> {
         self.flush()?;
         for Tier { path, file, .. } in &self.tiers {
             file.sync_data().map_err(FileError::at("sync", path))?;
         }
-        let mark = Mark { version: VERSION, place, size: self.size(), root: self.frontier.root() };
+        let point =
+            SyncPoint { version: VERSION, place, size: self.size(), root: self.frontier.root() };
         files::replace(
-            self.dir.join(MARK_NAME),
-            serde_json::to_vec(&mark).expect("a mark is plain data"),
+            self.dir.join(SYNC_POINT_FILE),
+            serde_json::to_vec(&point).expect("a mark is plain data"),
         )
     }
 

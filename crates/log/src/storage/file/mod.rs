@@ -1,10 +1,10 @@
-//! A tree in a log file, with an index beside it.
+//! Stores a tree in a log file, with an index beside it.
 //!
-//! The file alone is the truth, and an append syncs nothing else. Processes take turns under
-//! `<file>.lock`, and each first reads whatever the others have added.
+//! Only the file is authoritative, and an append syncs nothing else. Each process locks
+//! `<file>.lock`, and first reads whatever the others have appended.
 
 mod index;
-mod lines;
+mod log_file;
 mod prune;
 #[cfg(test)]
 mod tests;
@@ -21,13 +21,13 @@ use custody_plumbing::files::{self, FileError};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
-use self::lines::Lines;
+use self::log_file::LogFile;
 pub use self::prune::{Pruned, prune};
 use super::{Position, Storage};
 use crate::LogError;
 
 /// `path` with `suffix` added to its name.
-pub fn beside(path: &Path, suffix: &str) -> PathBuf {
+pub fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
     name.push(suffix);
     name.into()
@@ -55,20 +55,20 @@ struct State {
     path: PathBuf,
     frozen_path: PathBuf,
     lock: File,
-    /// Dropped on any failure, since nothing in memory can be trusted to match the disk after one.
-    lines: Option<Lines>,
+    /// This is dropped on any failure, since the state in memory may then differ from the disk.
+    log_file: Option<LogFile>,
     /// Whether the file was read anew since the last append, and so may hold another tree.
     reopened: bool,
 }
 
 impl FileStorage {
-    /// Opens the log at `path`, or begins one.
+    /// Opens the log at `path`, and creates it if it is missing.
     pub async fn open(path: &Path) -> Result<Self, LogError> {
         let state = State {
             path: path.to_owned(),
-            frozen_path: beside(path, ".frozen"),
-            lock: lock_file(&beside(path, ".lock"))?,
-            lines: None,
+            frozen_path: with_suffix(path, ".frozen"),
+            lock: lock_file(&with_suffix(path, ".lock"))?,
+            log_file: None,
             reopened: false,
         };
         let storage = Self(Arc::new(Mutex::new(state)));
@@ -87,7 +87,7 @@ impl FileStorage {
             state.lock.lock().map_err(FileError::at("lock", &state.path))?;
             let outcome = work(&mut state);
             if outcome.is_err() {
-                state.lines = None;
+                state.log_file = None;
             }
             state.lock.unlock().map_err(FileError::at("unlock", &state.path))?;
             outcome
@@ -98,30 +98,30 @@ impl FileStorage {
 
 impl State {
     /// The file, read to its end.
-    fn lines(&mut self) -> Result<&mut Lines, LogError> {
-        let current = match self.lines.take() {
-            Some(lines) => lines.catch_up()?,
+    fn log_file(&mut self) -> Result<&mut LogFile, LogError> {
+        let current = match self.log_file.take() {
+            Some(log_file) => log_file.catch_up()?,
             None => None,
         };
         self.reopened |= current.is_none();
-        Ok(self.lines.insert(current.map_or_else(|| Lines::open(&self.path), Ok)?))
+        Ok(self.log_file.insert(current.map_or_else(|| LogFile::open(&self.path), Ok)?))
     }
 }
 
 #[async_trait]
 impl Storage for FileStorage {
     async fn size(&self) -> Result<u64, LogError> {
-        self.locked(|state| Ok(state.lines()?.size())).await
+        self.locked(|state| Ok(state.log_file()?.size())).await
     }
 
     async fn hashes(&self, tier: u32, range: Range<u64>) -> Result<Vec<Digest>, LogError> {
-        self.locked(move |state| state.lines()?.hashes(tier, range)).await
+        self.locked(move |state| state.log_file()?.hashes(tier, range)).await
     }
 
     async fn append(&self, at: Position, leaves: Arc<[Leaf]>) -> Result<Option<u64>, LogError> {
         self.locked(move |state| {
-            let first = state.lines()?.size();
-            let holds = match at {
+            let first = state.log_file()?.size();
+            let is_allowed = match at {
                 Position::After { size, .. } => {
                     !std::mem::take(&mut state.reopened)
                         && size <= first
@@ -129,10 +129,14 @@ impl Storage for FileStorage {
                 }
                 Position::Exactly(size) => size == first,
             };
-            if !holds {
+            if !is_allowed {
                 return Ok(None);
             }
-            state.lines.as_mut().map(|lines| lines.append(&leaves).map(|()| first)).transpose()
+            state
+                .log_file
+                .as_mut()
+                .map(|log_file| log_file.append(&leaves).map(|()| first))
+                .transpose()
         })
         .await
     }
@@ -148,10 +152,10 @@ impl Storage for FileStorage {
         .await
     }
 
-    async fn set_frozen(&self, lacking: Option<(u64, Digest)>) -> Result<(), LogError> {
+    async fn set_frozen(&self, missing: Option<(u64, Digest)>) -> Result<(), LogError> {
         self.locked(move |state| {
             let path = &state.frozen_path;
-            match lacking {
+            match missing {
                 Some((tree_size, root_hash)) => {
                     let frozen = Frozen { version: 1, tree_size, root_hash };
                     files::replace(path, serde_json::to_vec(&frozen).map_err(LogError::storage)?)?;

@@ -1,4 +1,4 @@
-//! Taking leaves' texts out of a log file. Their hashes stay, so the tree does not change.
+//! Removes leaves' texts from a log file. Their hashes stay, so the tree does not change.
 
 use std::fs;
 use std::io::{BufWriter, Write};
@@ -7,7 +7,7 @@ use std::path::Path;
 use custody_log_client::logfile;
 use custody_plumbing::files::{self, FileError};
 
-use super::{beside, lock_file};
+use super::{lock_file, with_suffix};
 use crate::LogError;
 
 /// What [`prune`] did.
@@ -19,21 +19,21 @@ pub struct Pruned {
     pub kept: u64,
 }
 
-/// Replaces by its hash each leaf whose text is `doomed`. It blocks, and so do the file's writers
-/// until it is done.
-pub fn prune(path: &Path, mut doomed: impl FnMut(&str) -> bool) -> Result<Pruned, LogError> {
+/// Replaces each leaf that `should_prune` selects by its hash. This blocks, and it also blocks the
+/// file's writers.
+pub fn prune(path: &Path, mut should_prune: impl FnMut(&str) -> bool) -> Result<Pruned, LogError> {
     let permissions = fs::metadata(path).map_err(FileError::at("read", path))?.permissions();
-    let lock = lock_file(&beside(path, ".lock"))?;
+    let lock = lock_file(&with_suffix(path, ".lock"))?;
     lock.lock().map_err(FileError::at("lock", path))?;
 
-    let draft = beside(path, ".pruning");
-    let failed = || FileError::at("write", &draft);
-    let file = files::open_new(&draft)?;
+    let temporary = with_suffix(path, ".pruning");
+    let failed = || FileError::at("write", &temporary);
+    let file = files::open_new(&temporary)?;
     file.set_permissions(permissions).map_err(failed())?;
     let (mut out, mut line, mut counts) = (BufWriter::new(&file), Vec::new(), Pruned::default());
     for leaf in logfile::leaves(path)? {
         let mut leaf = leaf?;
-        match leaf.text.take_if(|text| doomed(text)) {
+        match leaf.text.take_if(|text| should_prune(text)) {
             Some(_) => counts.pruned += 1,
             None => counts.kept += 1,
         }
@@ -42,7 +42,7 @@ pub fn prune(path: &Path, mut doomed: impl FnMut(&str) -> bool) -> Result<Pruned
         out.write_all(&line).map_err(failed())?;
     }
     out.flush().and_then(|()| file.sync_all()).map_err(failed())?;
-    fs::rename(&draft, path).map_err(FileError::at("replace", path))?;
+    fs::rename(&temporary, path).map_err(FileError::at("replace", path))?;
     files::sync_dir(files::parent_of(path))?;
     Ok(counts)
 }

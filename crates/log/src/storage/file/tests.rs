@@ -1,3 +1,5 @@
+//! Tests of the log file and its index.
+
 use std::io::Write;
 use std::os::unix::fs::FileExt;
 
@@ -28,7 +30,7 @@ async fn stored_tree(path: &Path) -> (u64, Digest) {
 async fn a_large_log_starts_from_its_index_and_survives_losing_any_of_it() {
     let all = leaves(0..66_000);
     let (_dir, path) = log_of(log_file(&all));
-    let (whole, index) = (tree_of(&all), beside(&path, ".index"));
+    let (whole, index) = (tree_of(&all), with_suffix(&path, ".index"));
     assert_eq!(stored_tree(&path).await, whole);
 
     // The first line is not read again, or this would be an error.
@@ -67,7 +69,7 @@ async fn a_line_cut_short_is_set_aside_and_a_whole_one_is_kept() {
         let first = storage.append(Position::Exactly(size), leaves(size..5).into()).await;
         assert_eq!(first, Ok(Some(size)));
         assert_eq!(fs::read(&path).unwrap(), log_file(&leaves(0..5)));
-        assert_eq!(beside(&path, ".torn").exists(), size == 2);
+        assert_eq!(with_suffix(&path, ".torn").exists(), size == 2);
     }
 }
 

@@ -1,11 +1,11 @@
-//! From intent to receipt to proof, with several owners.
+//! Tests of a call's way from intent to receipt to proof, with several owners.
 
 use custody_evidence::receipt::Status;
 use custody_store::{Counts, Database, Intent, Kind, Reader, Receipt, Records, Seq, Store};
 use futures_util::future::{join_all, try_join_all};
 
 use super::samples::{denial, intent, large_denial, logged, precommitted, receipt};
-use super::{begin, open, place};
+use super::{begin, new_location, open};
 
 async fn outbox(store: &Database) -> Vec<Seq> {
     store.outbox(0, 1000).await.unwrap().iter().map(|unlogged| unlogged.entry.seq).collect()
@@ -13,8 +13,8 @@ async fn outbox(store: &Database) -> Vec<Seq> {
 
 #[tokio::test]
 async fn a_call_is_in_flight_then_unlogged_then_logged() {
-    let (at, _place) = place();
-    let (store, intent) = (open(&at).await, intent());
+    let (location, _guard) = new_location();
+    let (store, intent) = (open(&location).await, intent());
     let (call, authorization) = begin(&store, intent.clone()).await;
     assert_eq!(authorization, None);
     assert_eq!(store.in_flight().await.unwrap(), std::slice::from_ref(&intent.summary));
@@ -32,7 +32,7 @@ async fn a_call_is_in_flight_then_unlogged_then_logged() {
     store.close().await;
     assert!(store.record(denial()).await.is_err());
 
-    let reader = Reader::open(&at).await.unwrap();
+    let reader = Reader::open(&location).await.unwrap();
     let entry = reader.get(call.id()).await.unwrap().unwrap();
     assert_eq!((entry.summary, entry.envelope), (signed.summary, signed.envelope));
     assert_eq!(entry.proof.as_ref(), Some(&proofs[0].1));
@@ -42,8 +42,8 @@ async fn a_call_is_in_flight_then_unlogged_then_logged() {
 
 #[tokio::test]
 async fn the_calls_of_an_owner_are_claimed_once_and_only_when_it_has_lapsed() {
-    let (at, _place) = place();
-    let (first, second, third) = tokio::join!(open(&at), open(&at), open(&at));
+    let (location, _guard) = new_location();
+    let (first, second, third) = tokio::join!(open(&location), open(&location), open(&location));
     let intent = intent();
     let _call = begin(&first, intent.clone()).await;
     assert!(first.claim_lapsed().await.unwrap().is_empty());
@@ -57,15 +57,15 @@ async fn the_calls_of_an_owner_are_claimed_once_and_only_when_it_has_lapsed() {
 
 #[tokio::test]
 async fn a_call_that_is_dropped_is_claimed_and_gets_one_receipt() {
-    let (at, _place) = place();
-    let (store, intent) = (open(&at).await, intent());
+    let (location, _guard) = new_location();
+    let (store, intent) = (open(&location).await, intent());
     drop(begin(&store, intent.clone()).await);
     let call = store.claim_lapsed().await.unwrap().remove(0).call;
     let finish = |status| store.finish(&call, receipt(&intent.summary, status));
     let seqs = try_join_all([Status::Error, Status::Executed].map(finish)).await.unwrap();
     assert_eq!(seqs, [Some(1), None]);
 
-    // The next call gets the same place in the table, and is not taken for this one.
+    // The next call gets the same row number, and must not be mistaken for this one.
     let _next = begin(&store, super::samples::intent()).await;
     assert_eq!(finish(Status::Executed).await.unwrap(), None);
     assert_eq!(store.counts().await.unwrap(), Counts { newest: 1, in_flight: 1, unlogged: 1 });
@@ -73,8 +73,8 @@ async fn a_call_that_is_dropped_is_claimed_and_gets_one_receipt() {
 
 #[tokio::test]
 async fn a_claim_says_whether_a_precommitted_call_may_have_gone_out() {
-    let (at, _place) = place();
-    let (first, second) = (open(&at).await, open(&at).await);
+    let (location, _guard) = new_location();
+    let (first, second) = (open(&location).await, open(&location).await);
     let (sent, seq) = begin(&first, precommitted()).await;
     let (_, proof) = logged(0, &[seq.unwrap()]).remove(0);
     assert!(first.authorize(&sent, proof.clone()).await.unwrap());
@@ -86,13 +86,13 @@ async fn a_claim_says_whether_a_precommitted_call_may_have_gone_out() {
     let lapsed = second.claim_lapsed().await.unwrap();
     assert_eq!(lapsed[0].authorized.as_ref().unwrap().proof, proof);
     assert!(lapsed[1].intent.authorization.is_some() && lapsed[1].authorized.is_none());
-    assert!(!open(&at).await.authorize(&unsent, proof).await.unwrap());
+    assert!(!open(&location).await.authorize(&unsent, proof).await.unwrap());
 }
 
 #[tokio::test]
 async fn an_outbox_is_its_owners_until_that_lapses() {
-    let (at, _place) = place();
-    let (first, second) = (open(&at).await, open(&at).await);
+    let (location, _guard) = new_location();
+    let (first, second) = (open(&location).await, open(&location).await);
     for store in [&first, &second, &first, &first] {
         store.record(denial()).await.unwrap();
     }
@@ -110,8 +110,8 @@ async fn an_outbox_is_its_owners_until_that_lapses() {
 
 #[tokio::test]
 async fn racing_owners_number_every_receipt_once() {
-    let (at, _place) = place();
-    let stores = join_all([&at; 3].map(open)).await;
+    let (location, _guard) = new_location();
+    let stores = join_all([&location; 3].map(open)).await;
     let call = async |store: &Database| {
         let intent = intent();
         let signed = receipt(&intent.summary, Status::Executed);
@@ -127,8 +127,8 @@ async fn racing_owners_number_every_receipt_once() {
 
 #[tokio::test]
 async fn odd_names_fail_no_call() {
-    let (at, _place) = place();
-    let store = open(&at).await;
+    let (location, _guard) = new_location();
+    let store = open(&location).await;
     let mut odd = denial();
     odd.summary.tool = format!("\0'; --\u{1f600}{}", "x".repeat(100_000));
     store.record(odd.clone()).await.unwrap();
@@ -137,23 +137,23 @@ async fn odd_names_fail_no_call() {
 
 #[tokio::test]
 async fn large_calls_are_claimed_a_page_at_a_time() {
-    let (at, _place) = place();
-    let (dead, heir) = (open(&at).await, open(&at).await);
+    let (location, _guard) = new_location();
+    let (dead, successor) = (open(&location).await, open(&location).await);
     for _ in 0..3 {
         begin(&dead, Intent { predicate: "x".repeat(3 << 19), ..intent() }).await;
     }
     dead.close().await;
     let mut pages = Vec::new();
     for _ in 0..3 {
-        pages.push(heir.claim_lapsed().await.unwrap());
+        pages.push(successor.claim_lapsed().await.unwrap());
     }
     assert_eq!(pages.iter().map(Vec::len).collect::<Vec<_>>(), [2, 1, 0]);
 }
 
 #[tokio::test]
 async fn a_small_write_overtakes_the_large_ones_that_came_before_it() {
-    let (at, _place) = place();
-    let store = open(&at).await;
+    let (location, _guard) = new_location();
+    let store = open(&location).await;
     let receipts: Vec<_> = (0..6).map(|_| large_denial(2 << 20)).chain([denial()]).collect();
     let seqs = try_join_all(receipts.into_iter().map(|it| store.record(it))).await.unwrap();
     assert_eq!(seqs, [2, 3, 4, 5, 6, 7, 1]);

@@ -1,4 +1,4 @@
-//! Single use, budgets and limits, with several owners.
+//! Tests of single-use approvals, budgets and limits, with several owners.
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use futures_util::future::{join_all, try_join_all};
 use uuid::Uuid;
 
 use super::samples::{denial, intent, logged, receipt, summary};
-use super::{open, place};
+use super::{new_location, open};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -64,8 +64,8 @@ async fn call(store: &Database, claims: Claims, status: Status) -> Result<Uuid, 
 
 #[tokio::test]
 async fn racing_calls_spend_an_approval_once_and_never_exceed_a_budget() {
-    let (at, _place) = place();
-    let stores = join_all([&at; 3].map(open)).await;
+    let (location, _guard) = new_location();
+    let stores = join_all([&location; 3].map(open)).await;
     let race = async |claims: &dyn Fn(usize) -> Claims| {
         let calls = (0..60).map(|n| call(&stores[n % 3], claims(n), Status::Executed));
         join_all(calls).await.into_iter().flatten().count()
@@ -79,8 +79,8 @@ async fn racing_calls_spend_an_approval_once_and_never_exceed_a_budget() {
 
 #[tokio::test]
 async fn claims_are_taken_whole_and_given_back_only_if_the_call_was_not_sent() {
-    let (at, _place) = place();
-    let (store, id) = (open(&at).await, Uuid::new_v4());
+    let (location, _guard) = new_location();
+    let (store, id) = (open(&location).await, Uuid::new_v4());
     let both =
         |name, amount| Claims { operation: payment(name, amount).operation, ..approval(id, None) };
     assert_eq!(call(&store, both("a", 101), Status::Executed).await, Err(Refusal::OverBudget));
@@ -102,8 +102,8 @@ async fn claims_are_taken_whole_and_given_back_only_if_the_call_was_not_sent() {
 
 #[tokio::test]
 async fn only_an_approved_call_goes_on_to_another_round_and_only_once() {
-    let (at, _place) = place();
-    let (store, id) = (open(&at).await, Uuid::new_v4());
+    let (location, _guard) = new_location();
+    let (store, id) = (open(&location).await, Uuid::new_v4());
     let after = |previous| Claims { approval: Some(Spend::RoundAfter(previous)), operation: None };
     let unapproved = call(&store, Claims::default(), Status::Error).await.unwrap();
     assert_eq!(call(&store, after(unapproved), Status::Error).await, Err(Refusal::Spent));
@@ -116,8 +116,8 @@ async fn only_an_approved_call_goes_on_to_another_round_and_only_once() {
 
 #[tokio::test]
 async fn a_failed_operation_frees_its_amount_once_its_settlement_is_logged() {
-    let (at, _place) = place();
-    let (store, key) = (open(&at).await, Digest::of("a"));
+    let (location, _guard) = new_location();
+    let (store, key) = (open(&location).await, Digest::of("a"));
     let first = call(&store, payment("a", 100), Status::Error).await.unwrap();
     let ever = (Time::from_millis(0), Time::now().plus(HOUR));
     assert!(store.take_operations(ever, HOUR).await.unwrap().is_empty());
@@ -139,8 +139,8 @@ async fn a_failed_operation_frees_its_amount_once_its_settlement_is_logged() {
 
 #[tokio::test]
 async fn identical_calls_share_a_request_until_its_approval_is_used() {
-    let (at, _place) = place();
-    let (store, first) = (open(&at).await, request("refund"));
+    let (location, _guard) = new_location();
+    let (store, first) = (open(&location).await, request("refund"));
     let ask = async || store.open_request(request("refund")).await.unwrap().unwrap();
     store.open_request(first.clone()).await.unwrap();
     assert_eq!(ask().await, first);
@@ -162,8 +162,8 @@ async fn identical_calls_share_a_request_until_its_approval_is_used() {
 
 #[tokio::test]
 async fn a_party_has_a_bounded_number_of_requests_and_they_expire() {
-    let (at, _place) = place();
-    let store = open(&at).await;
+    let (location, _guard) = new_location();
+    let store = open(&location).await;
     let expired = |n: u32| Request { expires: Time::from_millis(1), ..request(&n.to_string()) };
     try_join_all((0..100).map(|n| store.open_request(expired(n)))).await.unwrap();
     assert!(store.pending_requests().await.unwrap().is_empty());
@@ -174,8 +174,8 @@ async fn a_party_has_a_bounded_number_of_requests_and_they_expire() {
 
 #[tokio::test]
 async fn owners_share_a_grants_limits_and_children_count_against_parents() {
-    let (at, _place) = place();
-    let stores = join_all([&at; 3].map(open)).await;
+    let (location, _guard) = new_location();
+    let stores = join_all([&location; 3].map(open)).await;
     let quota = |name: &str, calls_per_minute, total_calls| Quota {
         key: Digest::of(name),
         limits: Limits { calls_per_minute, total_calls },

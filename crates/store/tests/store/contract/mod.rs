@@ -1,4 +1,4 @@
-//! What every backend must do. The parent module's `place` says where to make each store.
+//! The tests that every backend must pass. The parent module's `new_location` says where each store goes.
 
 mod calls;
 mod guards;
@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use custody_store::{Begun, Claims, Database, Intent, Location, Options, Store};
 
-use super::place;
+use super::new_location;
 
 /// Opens a store with a lease that no slow test outlasts.
 pub async fn open(location: &Location) -> Database {

@@ -1,4 +1,4 @@
-//! Searching, paging and following.
+//! Tests of searching, paging and following a store.
 
 use custody_evidence::Time;
 use custody_evidence::receipt::{Status, Summary};
@@ -6,7 +6,7 @@ use custody_store::{Filter, Kind, Order, Query, Reader, Receipt, Records, Seq, S
 use futures_util::future::try_join_all;
 
 use super::samples::{denial, envelope, large_denial, logged, summary};
-use super::{open, place};
+use super::{new_location, open};
 
 async fn every_page(records: &dyn Records, filter: &Filter, order: Order) -> Vec<Seq> {
     let mut query = Query { filter: filter.clone(), order, cursor: None, limit: 97 };
@@ -34,8 +34,8 @@ fn varied(n: i64) -> Summary {
 
 #[tokio::test]
 async fn a_search_finds_what_looking_at_every_entry_would() {
-    let (at, _place) = place();
-    let store = open(&at).await;
+    let (location, _guard) = new_location();
+    let store = open(&location).await;
     let (summaries, envelope): (Vec<_>, _) = ((1..=2300).map(varied).collect(), envelope(""));
     let receipt = |summary| Receipt { summary, envelope: envelope.clone(), salts: None };
     let records = summaries.iter().map(|summary| store.record(receipt(summary.clone())));
@@ -68,9 +68,9 @@ async fn a_search_finds_what_looking_at_every_entry_would() {
 
 #[tokio::test]
 async fn a_follower_sees_each_entry_once() {
-    let (at, _place) = place();
-    let store = open(&at).await;
-    let reader = Reader::open(&at).await.unwrap();
+    let (location, _guard) = new_location();
+    let store = open(&location).await;
+    let reader = Reader::open(&location).await.unwrap();
     let filter = Filter::receipts();
     let mut query = Query { filter, order: Order::OldestFirst, cursor: None, limit: 10 };
     for count in [0, 2, 0, 1] {
@@ -83,8 +83,8 @@ async fn a_follower_sees_each_entry_once() {
 
 #[tokio::test]
 async fn a_page_of_large_receipts_is_cut_short_and_none_is_lost() {
-    let (at, _place) = place();
-    let store = open(&at).await;
+    let (location, _guard) = new_location();
+    let store = open(&location).await;
     for bytes in [3 << 19, 3 << 19, 5 << 20] {
         store.record(large_denial(bytes)).await.unwrap();
     }
@@ -100,8 +100,8 @@ async fn a_page_of_large_receipts_is_cut_short_and_none_is_lost() {
 
 #[tokio::test]
 async fn leaves_come_in_the_logs_order() {
-    let (at, _place) = place();
-    let store = open(&at).await;
+    let (location, _guard) = new_location();
+    let store = open(&location).await;
     assert_eq!(store.newest_head().await.unwrap(), None);
     try_join_all((0..5).map(|_| store.record(denial()))).await.unwrap();
     let later = logged(2, &[1, 4]);
@@ -116,9 +116,12 @@ async fn leaves_come_in_the_logs_order() {
 
 #[tokio::test]
 async fn a_reader_makes_no_store() {
-    let (at, _place) = place();
+    let (location, _guard) = new_location();
     for _ in 0..2 {
-        let error = Reader::open(&at).await.err().unwrap().to_string();
-        assert!(error.contains("no evidence store") && error.contains(&at.to_string()), "{error}");
+        let error = Reader::open(&location).await.err().unwrap().to_string();
+        assert!(
+            error.contains("no evidence store") && error.contains(&location.to_string()),
+            "{error}"
+        );
     }
 }

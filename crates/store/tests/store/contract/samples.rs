@@ -1,4 +1,4 @@
-//! Things to store.
+//! Sample intents, receipts and proofs.
 
 use std::sync::{Arc, LazyLock};
 

@@ -1,11 +1,11 @@
-//! The sessions that replicas share.
+//! Tests of the upstream sessions that replicas share.
 
 use std::time::Duration;
 
 use custody_evidence::Digest;
 use custody_store::{Database, SessionClaim, Store};
 
-use super::{open, place};
+use super::{new_location, open};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -21,8 +21,8 @@ fn claim(key: &str, stale: Option<&str>, offered: Option<&str>) -> SessionClaim 
 
 #[tokio::test]
 async fn the_first_session_offered_stands_until_it_is_named_as_stale() {
-    let (at, _place) = place();
-    let (first, second) = (open(&at).await, open(&at).await);
+    let (location, _guard) = new_location();
+    let (first, second) = (open(&location).await, open(&location).await);
     for (store, stale, offered, kept) in [
         (&first, None, None, None),
         (&first, None, Some("a"), Some("a")),
@@ -37,8 +37,8 @@ async fn the_first_session_offered_stands_until_it_is_named_as_stale() {
 
 #[tokio::test]
 async fn an_expired_session_goes_to_one_sweep_of_its_upstream_unless_it_was_used() {
-    let (at, _place) = place();
-    let (first, second) = (open(&at).await, open(&at).await);
+    let (location, _guard) = new_location();
+    let (first, second) = (open(&location).await, open(&location).await);
     for name in ["used", "idle"] {
         let expired = SessionClaim { lifetime: Duration::ZERO, ..claim(name, None, Some(name)) };
         first.claim_session(expired).await.unwrap();

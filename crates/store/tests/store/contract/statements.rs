@@ -1,15 +1,15 @@
-//! What is kept besides calls.
+//! Tests of statements, revocations, fact ids and notes.
 
 use custody_evidence::{Digest, Time};
 use custody_store::{Database, Kind, Revoked, Statement, Store};
 
 use super::samples::envelope;
-use super::{open, place};
+use super::{new_location, open};
 
 #[tokio::test]
 async fn a_statement_is_kept_only_when_it_says_something_new() {
-    let (at, _place) = place();
-    let (first, second) = (open(&at).await, open(&at).await);
+    let (location, _guard) = new_location();
+    let (first, second) = (open(&location).await, open(&location).await);
     let state = async |store: &Database, kind, value: &str| {
         let (key, time, envelope) = (String::new(), Time::now(), envelope(value));
         store.state(Statement { kind, key, value: value.into(), time, envelope }).await.unwrap()
@@ -23,19 +23,19 @@ async fn a_statement_is_kept_only_when_it_says_something_new() {
 
 #[tokio::test]
 async fn tombstones_outlive_their_writer() {
-    let (at, _place) = place();
-    let store = open(&at).await;
+    let (location, _guard) = new_location();
+    let store = open(&location).await;
     let tombstones = vec![Revoked::Digest(Digest::of("grant")), Revoked::Name("shop/agent".into())];
     store.revoke(tombstones.clone()).await.unwrap();
     store.revoke(tombstones.clone()).await.unwrap();
     store.close().await;
-    assert_eq!(open(&at).await.revoked().await.unwrap(), tombstones);
+    assert_eq!(open(&location).await.revoked().await.unwrap(), tombstones);
 }
 
 #[tokio::test]
 async fn fact_ids_are_per_session_in_order_of_first_sight_and_bounded() {
-    let (at, _place) = place();
-    let (store, session) = (open(&at).await, Digest::of("session"));
+    let (location, _guard) = new_location();
+    let (store, session) = (open(&location).await, Digest::of("session"));
     store.remember_facts(session, vec!["b".into(), "a\0".into()]).await.unwrap();
     store.remember_facts(session, vec!["c".into(), "b".into()]).await.unwrap();
     assert_eq!(store.facts(session).await.unwrap(), ["b", "a\0", "c"]);
@@ -46,8 +46,8 @@ async fn fact_ids_are_per_session_in_order_of_first_sight_and_bounded() {
 
 #[tokio::test]
 async fn a_note_is_taken_once_and_a_sender_crowds_out_only_its_own() {
-    let (at, _place) = place();
-    let (first, second) = (open(&at).await, open(&at).await);
+    let (location, _guard) = new_location();
+    let (first, second) = (open(&location).await, open(&location).await);
     let leave = async |key: &str, sender: &str, text: &str| {
         first.leave_note(Digest::of(key), Digest::of(sender), text.into()).await.unwrap();
     };

@@ -1,4 +1,4 @@
-//! Pruning, and a store that is behind its log.
+//! Tests of pruning, and of a store that is behind its log.
 
 use custody_evidence::receipt::Status;
 use custody_evidence::{PrivateKey, Time};
@@ -7,12 +7,12 @@ use custody_store::{Claims, Error, Filter, Kind, LogUse, Order, Query, Receipt, 
 use futures_util::future::try_join_all;
 
 use super::samples::{denial, intent, logged, precommitted, receipt, summary};
-use super::{begin, open, place};
+use super::{begin, new_location, open};
 
 #[tokio::test]
 async fn a_store_found_behind_its_own_log_admits_nothing_until_it_is_recovered() {
-    let (at, _place) = place();
-    let store = open(&at).await;
+    let (location, _guard) = new_location();
+    let store = open(&location).await;
     try_join_all((0..3).map(|_| store.record(denial()))).await.unwrap();
     store.record_proofs(logged(0, &[1, 2]));
     let vet = |size| store.vet(Some((size, LogUse::Exclusive)));
@@ -21,7 +21,7 @@ async fn a_store_found_behind_its_own_log_admits_nothing_until_it_is_recovered()
 
     assert!(matches!(vet(9).await, Err(Error::Behind { leaves: 6 })));
     assert!(store.vet(None).await.is_err());
-    assert!(open(&at).await.begin(intent(), Claims::default()).await.is_err());
+    assert!(open(&location).await.begin(intent(), Claims::default()).await.is_err());
 
     store.recover(Budgets::Close).await.unwrap();
     for _ in 0..2 {
@@ -33,8 +33,8 @@ async fn a_store_found_behind_its_own_log_admits_nothing_until_it_is_recovered()
 
 #[tokio::test]
 async fn pruning_spares_open_calls_and_leaves_the_rest_to_be_found() {
-    let (at, _place) = place();
-    let store = open(&at).await;
+    let (location, _guard) = new_location();
+    let store = open(&location).await;
     let old = Receipt { summary: summary(), ..denial() };
     let seqs = try_join_all((0..2100).map(|_| store.record(old.clone()))).await.unwrap();
     let (in_flight, authorization) = begin(&store, precommitted()).await;
@@ -61,8 +61,8 @@ async fn pruning_spares_open_calls_and_leaves_the_rest_to_be_found() {
 
 #[tokio::test]
 async fn a_store_that_started_without_its_log_is_compared_when_that_answers() {
-    let (at, _place) = place();
-    let store = open(&at).await;
+    let (location, _guard) = new_location();
+    let store = open(&location).await;
     store.vet(None).await.unwrap();
     try_join_all((0..3).map(|_| store.record(denial()))).await.unwrap();
     assert!(!store.is_compared());

@@ -1,4 +1,4 @@
-//! What is particular to a store on Postgres.
+//! Tests that apply only to a store on Postgres.
 
 mod migrations;
 mod outages;
@@ -10,24 +10,24 @@ use custody_store::{Claims, Records, Store};
 
 use super::contract::samples::{denial, intent, logged, precommitted, receipt};
 use super::contract::{begin, open};
-use super::{place, schema_of};
+use super::{new_location, schema_of};
 
 #[tokio::test]
 async fn an_owner_that_wakes_after_its_lease_forwards_nothing_and_adds_no_second_receipt() {
-    let (at, server) = place();
-    let (sleeper, heir, begun) = (open(&at).await, open(&at).await, precommitted());
-    let (call, seq) = begin(&sleeper, begun.clone()).await;
-    let schema = at.to_string().split(' ').nth(1).unwrap().to_owned();
+    let (location, server) = new_location();
+    let (paused, successor, begun) = (open(&location).await, open(&location).await, precommitted());
+    let (call, seq) = begin(&paused, begun.clone()).await;
+    let schema = location.to_string().split(' ').nth(1).unwrap().to_owned();
     let expire = format!(
         "UPDATE \"{schema}\".owners SET expires = 0 WHERE id IN (SELECT owner FROM \"{schema}\".intents)"
     );
     psql(&server.url("postgres"), &expire);
 
-    let claimed = heir.claim_lapsed().await.unwrap().remove(0).call;
-    assert!(!sleeper.authorize(&call, logged(0, &[seq.unwrap()]).remove(0).1).await.unwrap());
+    let claimed = successor.claim_lapsed().await.unwrap().remove(0).call;
+    assert!(!paused.authorize(&call, logged(0, &[seq.unwrap()]).remove(0).1).await.unwrap());
     let withheld = receipt(&begun.summary, Status::Withheld);
-    assert!(heir.finish(&claimed, withheld.clone()).await.unwrap().is_some());
-    assert_eq!(sleeper.finish(&call, withheld).await.unwrap(), None);
+    assert!(successor.finish(&claimed, withheld.clone()).await.unwrap().is_some());
+    assert_eq!(paused.finish(&call, withheld).await.unwrap(), None);
 }
 
 #[tokio::test]
@@ -55,7 +55,7 @@ async fn a_store_refuses_while_its_server_is_away_and_carries_on_after_a_crash()
 
 #[tokio::test]
 async fn stores_with_long_and_odd_schema_names_stay_apart() {
-    let (_, server) = place();
+    let (_, server) = new_location();
     let named = |end| schema_of(&server, &format!("\"; {}{end}", "é".repeat(40)));
     let (first, second) = (open(&named(1)).await, open(&named(2)).await);
     first.record(denial()).await.unwrap();

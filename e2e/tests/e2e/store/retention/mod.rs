@@ -13,20 +13,22 @@ use custody_store::{Filter, Kind, Location, Order, Query, Reader, Records};
 use serde_json::json;
 use uuid::Uuid;
 
-use super::bank::{APPROVAL, Bank, OPERATION, REFUND, assert_refused, params, pay, refund};
+use super::payment_site::{
+    APPROVAL, OPERATION, PaymentSite, REFUND, assert_refused, params, pay, refund,
+};
 
-/// The commands under a heading, to be run in the bank's directory.
-fn procedure(bank: &Bank, heading: &str) -> Command {
-    let (like, mut shell) = (bank.command(""), manual::shell());
+/// The commands under a heading, to be run in the site's directory.
+fn procedure(site: &PaymentSite, heading: &str) -> Command {
+    let (like, mut shell) = (site.command(""), manual::shell());
     shell.envs(like.get_envs().filter_map(|(name, value)| Some((name, value?))));
     shell.args(["-euc", &Page::read("docs/operations.md").script(heading).text]);
-    shell.current_dir(bank.path(""));
+    shell.current_dir(site.path(""));
     shell
 }
 
 /// Checks that each leaf is in the store or under one of its tombstones, and counts the latter.
-async fn pruned_leaves(bank: &Bank) -> usize {
-    let store = Reader::open(&bank.location()).await.unwrap();
+async fn pruned_leaves(site: &PaymentSite) -> usize {
+    let store = Reader::open(&site.location()).await.unwrap();
     let query =
         Query { filter: Filter::default(), order: Order::OldestFirst, cursor: None, limit: 999 };
     let entries = eventually("all is logged", async || {
@@ -47,74 +49,74 @@ async fn pruned_leaves(bank: &Bank) -> usize {
     leaves.len() - entries.len()
 }
 
-fn mentions(bank: &Bank, text: &str) -> String {
-    Command::new("grep").args(["-rl", text]).arg(bank.path("")).finish().stdout
+fn mentions(site: &PaymentSite, text: &str) -> String {
+    Command::new("grep").args(["-rl", text]).arg(site.path("")).finish().stdout
 }
 
 #[tokio::test]
 async fn an_erasure_leaves_no_trace_of_the_customer_and_a_tombstone_for_each_leaf() {
-    for mut bank in Bank::on_both() {
-        bank.set_budget(100);
-        let (mut gateway, agent) = bank.gateway();
+    for mut site in PaymentSite::on_both() {
+        site.set_budget(100);
+        let (mut gateway, agent) = site.gateway();
         let (id, args) =
             (Uuid::new_v4(), json!({"customer_id": "cust_999", "amount": 5, "currency": "USD"}));
         let erased = pay(&agent, id, &args).await;
         let other = agent.call("customer.lookup", json!({"customer_id": "cust_123"})).await;
-        let open = bank.run("prune --customer cust_999");
+        let open = site.run("prune --customer cust_999");
         assert!(open.code == 1 && open.stderr.contains(erased.receipt()), "{open:?}");
 
-        bank.ok(&format!("reconcile --operation {id}"));
-        assert!(procedure(&bank, "Prune").ok().contains("pruned 3 leaf(s)"));
-        assert_eq!(pruned_leaves(&bank).await, 3);
+        site.ok(&format!("reconcile --operation {id}"));
+        assert!(procedure(&site, "Prune").ok().contains("pruned 3 leaf(s)"));
+        assert_eq!(pruned_leaves(&site).await, 3);
 
         assert_eq!(
-            bank.receipt_files(),
-            [bank.path(&format!("receipts/{}.json", other.receipt()))]
+            site.receipt_files(),
+            [site.path(&format!("receipts/{}.json", other.receipt()))]
         );
         let retry = pay(&agent, id, &args).await;
         assert!(retry.text().contains("Its status is confirmed"));
-        assert_eq!(bank.refunds_sent().await, 1);
+        assert_eq!(site.refunds_sent().await, 1);
 
-        assert_eq!(bank.run(&format!("prune --receipt {id}")).code, 1);
+        assert_eq!(site.run(&format!("prune --receipt {id}")).code, 1);
 
-        let mut flags = bank.key_flags();
-        flags.extend(["--log".into(), bank.path("log.jsonl").display().to_string()]);
-        assert_python_verifies(&bank.receipt_files(), &flags);
+        let mut flags = site.key_flags();
+        flags.extend(["--log".into(), site.path("log.jsonl").display().to_string()]);
+        assert_python_verifies(&site.receipt_files(), &flags);
 
         let retried = retry.0["_meta"]["agent-custody/retry-receipt"].as_str().unwrap();
-        bank.ok(&format!("prune --receipt {retried}"));
-        assert_eq!(pruned_leaves(&bank).await, 4);
+        site.ok(&format!("prune --receipt {retried}"));
+        assert_eq!(pruned_leaves(&site).await, 4);
         gateway.terminate();
-        assert_eq!(mentions(&bank, "cust_999"), "");
+        assert_eq!(mentions(&site, "cust_999"), "");
     }
 }
 
 #[tokio::test]
 async fn the_guides_prune_needs_the_key_for_a_store_and_then_goes_by_date() {
-    let bank = Bank::on_sqlite();
-    let (_gateway, agent) = bank.gateway();
+    let site = PaymentSite::on_sqlite();
+    let (_gateway, agent) = site.gateway();
     agent.call(REFUND, refund(5)).await;
     let line = "prune --log log.jsonl --before 2999-01-01T00:00:00Z --receipts receipts";
-    assert!(bank.command(line).finish().stderr.contains("--key"));
-    assert_eq!(bank.receipt_files().len(), 1);
-    let said = bank.command(line).args(["--key", "gateway.key"]).ok();
+    assert!(site.command(line).finish().stderr.contains("--key"));
+    assert_eq!(site.receipt_files().len(), 1);
+    let said = site.command(line).args(["--key", "gateway.key"]).ok();
     assert!(
         said.contains("pruned 1 leaf(s)") && said.contains("removed 1 bundle file(s)"),
         "{said}"
     );
-    assert_eq!(pruned_leaves(&bank).await, 1);
+    assert_eq!(pruned_leaves(&site).await, 1);
 }
 
 #[tokio::test]
 async fn retention_prunes_only_what_the_bucket_gives_back() {
-    let (s3, mut bank) = (S3::start().await, Bank::on_postgres());
-    bank.config["capture"] = json!({"*": {"args": {"mode": "digest"}}});
-    let (_gateway, agent) = bank.gateway();
+    let (s3, mut site) = (S3::start().await, PaymentSite::on_postgres());
+    site.config["capture"] = json!({"*": {"args": {"mode": "digest"}}});
+    let (_gateway, agent) = site.gateway();
     let receipt = agent.call(REFUND, refund(5)).await.receipt().to_owned();
-    let salts = bank.read(&format!("receipts/salts/{receipt}.json"));
-    assert_eq!(pruned_leaves(&bank).await, 0);
+    let salts = site.read(&format!("receipts/salts/{receipt}.json"));
+    assert_eq!(pruned_leaves(&site).await, 0);
     let archive = |retain: &str| {
-        let mut command = procedure(&bank, "Archive and retain");
+        let mut command = procedure(&site, "Archive and retain");
         command.envs(s3.env()).env("RETAIN", retain);
         command
     };
@@ -122,82 +124,82 @@ async fn retention_prunes_only_what_the_bucket_gives_back() {
         archive("90d").ok().contains("archived 3 entries to s3://evidence/refunds, and pruned 0")
     );
     assert_eq!(archive("0d").env("AWS_SECRET_ACCESS_KEY", "wrong").finish().code, 2);
-    assert_eq!(pruned_leaves(&bank).await, 0);
+    assert_eq!(pruned_leaves(&site).await, 0);
 
     let bucket = s3.bucket("s3://evidence/refunds");
     bucket.put(&bucket.list("v1/entries").await.unwrap()[0], "rot").await.unwrap();
-    fs::remove_dir_all(bank.path("recovered")).unwrap();
+    fs::remove_dir_all(site.path("recovered")).unwrap();
     let said = archive("0d").finish().stdout;
     assert!(said.contains("pruned 1") && said.contains("1 object(s) could not be read"), "{said}");
-    assert_eq!((pruned_leaves(&bank).await, bank.receipt_files().len()), (1, 0));
-    assert_python_verifies(&[bank.path(&format!("recovered/{receipt}.json"))], &bank.key_flags());
-    assert!(!bank.path("recovered/salts").exists());
-    bank.command("unarchive --bucket s3://evidence/refunds --out all --include-salts")
+    assert_eq!((pruned_leaves(&site).await, site.receipt_files().len()), (1, 0));
+    assert_python_verifies(&[site.path(&format!("recovered/{receipt}.json"))], &site.key_flags());
+    assert!(!site.path("recovered/salts").exists());
+    site.command("unarchive --bucket s3://evidence/refunds --out all --include-salts")
         .envs(s3.env())
         .finish();
     let parse = |text: &str| serde_json::from_str::<serde_json::Value>(text).unwrap();
-    assert_eq!(parse(&bank.read(&format!("all/salts/{receipt}.json"))), parse(&salts));
+    assert_eq!(parse(&site.read(&format!("all/salts/{receipt}.json"))), parse(&salts));
 }
 
 #[tokio::test]
 async fn a_store_restored_behind_its_log_serves_only_once_recovered_and_spends_nothing_twice() {
-    for mut bank in Bank::on_both() {
-        bank.require_approval(json!({}));
-        bank.set_budget(100);
-        let approved = |bank: &Bank| {
-            let approval = bank.sign("--key alice.key", &refund(5));
+    for mut site in PaymentSite::on_both() {
+        site.require_approval(json!({}));
+        site.set_budget(100);
+        let approved = |site: &PaymentSite| {
+            let approval = site.sign("--key alice.key", &refund(5));
             params(&refund(5), json!({APPROVAL: approval, OPERATION: Uuid::new_v4()}))
         };
-        let (mut gateway, agent) = bank.gateway();
-        let (remembered, forgotten) = (approved(&bank), approved(&bank));
+        let (mut gateway, agent) = site.gateway();
+        let (remembered, forgotten) = (approved(&site), approved(&site));
         assert!(!agent.call_with(remembered).await.is_error());
-        assert_eq!(pruned_leaves(&bank).await, 0);
-        procedure(&bank, "Back up").ok();
+        assert_eq!(pruned_leaves(&site).await, 0);
+        procedure(&site, "Back up").ok();
         let lost = agent.call_with(forgotten.clone()).await;
         gateway.terminate();
-        assert!(procedure(&bank, "Restore").finish().stderr.contains("holds evidence already"));
+        assert!(procedure(&site, "Restore").finish().stderr.contains("holds evidence already"));
 
-        bank.forget_store();
-        procedure(&bank, "Restore").ok();
-        assert!(bank.run("gateway").stderr.contains("2 leaves behind its log"));
-        assert!(procedure(&bank, "Recover").ok().contains("took back 2 entries"));
-        let (_gateway, agent) = bank.gateway();
-        assert_refused(&agent.call_with(approved(&bank)).await, "exceeds what is left");
-        bank.ok("store recover --keep-budgets");
+        site.forget_store();
+        procedure(&site, "Restore").ok();
+        assert!(site.run("gateway").stderr.contains("2 leaves behind its log"));
+        assert!(procedure(&site, "Recover").ok().contains("took back 2 entries"));
+        let (_gateway, agent) = site.gateway();
+        assert_refused(&agent.call_with(approved(&site)).await, "exceeds what is left");
+        site.ok("store recover --keep-budgets");
         assert_refused(&agent.call_with(forgotten).await, "already been used");
-        assert!(!agent.call_with(approved(&bank)).await.is_error());
-        let store = Reader::open(&bank.location()).await.unwrap();
+        assert!(!agent.call_with(approved(&site)).await.is_error());
+        let store = Reader::open(&site.location()).await.unwrap();
         assert!(store.get(lost.receipt().parse().unwrap()).await.unwrap().is_some());
-        assert_eq!((bank.refunds_sent().await, pruned_leaves(&bank).await), (3, 0));
+        assert_eq!((site.refunds_sent().await, pruned_leaves(&site).await), (3, 0));
     }
 }
 
 #[tokio::test]
 async fn a_whole_backup_serves_at_once_and_a_damaged_one_never() {
-    let mut bank = Bank::on_sqlite();
-    let (mut gateway, agent) = bank.gateway();
+    let mut site = PaymentSite::on_sqlite();
+    let (mut gateway, agent) = site.gateway();
     agent.call(REFUND, refund(5)).await;
     gateway.terminate();
-    let backup = bank.ok("backup --to -");
-    bank.forget_store();
+    let backup = site.ok("backup --to -");
+    site.forget_store();
     let restore =
-        |text: &str| bank.command("restore --from - --config gateway.json").input(text).finish();
+        |text: &str| site.command("restore --from - --config gateway.json").input(text).finish();
     for (text, cause) in [
         (&backup[..backup.len() / 2], "cut short"),
         (&backup.replace("support-agent", "another-agent"), "altered"),
         ("{}", "not the header"),
     ] {
         assert!(restore(text).stderr.contains(cause), "{cause}");
-        assert!(bank.run("gateway").stderr.contains("run it again"));
+        assert!(site.run("gateway").stderr.contains("run it again"));
     }
     assert_eq!(restore(&format!("\u{feff}{}", backup.replace('\n', "\r\n"))).code, 0);
-    let (_gateway, agent) = bank.gateway();
+    let (_gateway, agent) = site.gateway();
     assert!(!agent.call(REFUND, refund(5)).await.is_error());
-    assert_eq!(pruned_leaves(&bank).await, 0);
+    assert_eq!(pruned_leaves(&site).await, 0);
 
-    bank.command("backup --log-file log.jsonl --to log.backup").ok();
+    site.command("backup --log-file log.jsonl --to log.backup").ok();
     assert!(
-        bank.command("restore --log-file new/log.jsonl --from log.backup")
+        site.command("restore --log-file new/log.jsonl --from log.backup")
             .ok()
             .contains("added 4 of 4")
     );
@@ -205,67 +207,71 @@ async fn a_whole_backup_serves_at_once_and_a_damaged_one_never() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_migration_waits_for_calls_in_flight_and_the_old_store_never_serves_again() {
-    let (mut bank, server) = (Bank::on_sqlite(), super::place().1);
-    let _log = Server::start(&mut bank.use_remote_log());
+    let (mut site, server) = (PaymentSite::on_sqlite(), super::new_location().1);
+    let _log = Server::start(&mut site.use_remote_log());
     let url = server.database("migrated");
-    bank.set_budget(100);
-    let (mut old, agent) = bank.gateway();
+    site.set_budget(100);
+    let (mut old, agent) = site.gateway();
     let id = Uuid::new_v4();
     let first = pay(&agent, id, &refund(50)).await;
     let (caller, mut args) = (agent.clone(), refund(40));
     args["delay_ms"] = 3000.into();
     let in_flight = tokio::spawn(async move { pay(&caller, Uuid::new_v4(), &args).await });
-    eventually("the shop has it", async || (bank.refunds_sent().await == 2).then_some(())).await;
-    procedure(&bank, "Migrate to Postgres").env("DATABASE_URL", &url).ok();
+    eventually("the shop has it", async || (site.refunds_sent().await == 2).then_some(())).await;
+    procedure(&site, "Migrate to Postgres").env("DATABASE_URL", &url).ok();
     let in_flight = in_flight.await.unwrap();
 
     assert_refused(&pay(&agent, Uuid::new_v4(), &refund(1)).await, "has been migrated");
-    let again = procedure(&bank, "Migrate to Postgres")
+    let again = procedure(&site, "Migrate to Postgres")
         .env("DATABASE_URL", server.database("twice"))
         .finish();
     assert!(again.stderr.contains("has been migrated"), "{again:?}");
     old.terminate();
 
-    bank.config["store"] = json!({"postgres": {"urlEnv": "DATABASE_URL"}});
-    let (_new, agent) = bank.start(bank.gateway_command().env("DATABASE_URL", &url));
+    site.config["store"] = json!({"postgres": {"urlEnv": "DATABASE_URL"}});
+    let (_new, agent) = site.start(site.gateway_command().env("DATABASE_URL", &url));
     assert_eq!(pay(&agent, id, &refund(50)).await.text(), first.text());
     assert_refused(&pay(&agent, Uuid::new_v4(), &refund(11)).await, "exceeds what is left");
     assert!(!pay(&agent, Uuid::new_v4(), &refund(10)).await.is_error());
-    let at = Location::Postgres {
+    let location = Location::Postgres {
         url: custody_evidence::Secret::new(url),
         schema: Location::DEFAULT_SCHEMA.into(),
     };
-    let moved =
-        Reader::open(&at).await.unwrap().get(in_flight.receipt().parse().unwrap()).await.unwrap();
+    let moved = Reader::open(&location)
+        .await
+        .unwrap()
+        .get(in_flight.receipt().parse().unwrap())
+        .await
+        .unwrap();
     assert_eq!(moved.unwrap().summary.status.unwrap().as_str(), "executed");
 }
 
 #[tokio::test]
 async fn a_later_recovery_takes_back_what_was_lost_and_nothing_foreign_or_erased() {
-    let (mut bank, stranger) = (Bank::on_sqlite(), Bank::on_sqlite());
+    let (mut site, stranger) = (PaymentSite::on_sqlite(), PaymentSite::on_sqlite());
     stranger.gateway().1.call(REFUND, refund(1)).await;
-    let (mut gateway, agent) = bank.gateway();
+    let (mut gateway, agent) = site.gateway();
     let erased = agent.call(REFUND, refund(1)).await;
-    assert_eq!(pruned_leaves(&bank).await, 0);
-    procedure(&bank, "Back up").ok();
+    assert_eq!(pruned_leaves(&site).await, 0);
+    procedure(&site, "Back up").ok();
     agent.call(REFUND, refund(2)).await;
     gateway.terminate();
-    bank.forget_store();
-    fs::rename(bank.path("receipts"), bank.path("elsewhere")).unwrap();
-    procedure(&bank, "Restore").ok();
+    site.forget_store();
+    fs::rename(site.path("receipts"), site.path("elsewhere")).unwrap();
+    procedure(&site, "Restore").ok();
     let migration =
-        procedure(&bank, "Migrate to Postgres").env("DATABASE_URL", "never read").finish();
+        procedure(&site, "Migrate to Postgres").env("DATABASE_URL", "never read").finish();
     assert!(migration.stderr.contains("may be behind its log"), "{migration:?}");
-    assert!(procedure(&bank, "Recover").ok().contains("took back 0"));
-    let (_gateway, agent) = bank.gateway();
+    assert!(procedure(&site, "Recover").ok().contains("took back 0"));
+    let (_gateway, agent) = site.gateway();
     agent.call(REFUND, refund(3)).await;
-    bank.ok(&format!("prune --receipt {}", erased.receipt()));
+    site.ok(&format!("prune --receipt {}", erased.receipt()));
 
-    let foreign = bank.ok(&format!("store recover --from {}", stranger.path("receipts").display()));
+    let foreign = site.ok(&format!("store recover --from {}", stranger.path("receipts").display()));
     assert!(
         foreign.contains("took back 0") && foreign.contains("left 1 of another key"),
         "{foreign}"
     );
-    assert!(bank.ok("store recover --from elsewhere").contains("took back 1"));
-    assert_eq!(pruned_leaves(&bank).await, 1);
+    assert!(site.ok("store recover --from elsewhere").contains("took back 1"));
+    assert_eq!(pruned_leaves(&site).await, 1);
 }

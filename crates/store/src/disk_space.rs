@@ -1,4 +1,4 @@
-//! Keeping room on the volume for the calls in flight.
+//! Measures the free space on a store's volume, and reserves some for the calls in flight.
 
 use std::path::PathBuf;
 use std::sync::LazyLock;
@@ -10,17 +10,17 @@ use prometheus::GaugeVec;
 
 use crate::{Error, Location, Result};
 
-/// What each call in flight may still write. The fixed reserve covers the few that write more.
-const PER_CALL: u64 = 256 << 10;
-/// Too short for a gateway to write through the reserve.
-const FRESH: Duration = Duration::from_millis(10);
-/// The spare room costs a query, so it is looked up less often while the volume has enough.
-const SPARE_FRESH: Duration = Duration::from_secs(1);
+/// The space reserved for each call in flight. The fixed reserve covers the few that write more.
+const RESERVE_PER_CALL: u64 = 256 << 10;
+/// A gateway cannot use up the reserve in this time.
+const MEASURE_INTERVAL: Duration = Duration::from_millis(10);
+/// Measuring the free pages costs a query, so it is done less often while the volume has enough space.
+const SPARE_MEASURE_INTERVAL: Duration = Duration::from_secs(1);
 
-static FREE: LazyLock<GaugeVec> = LazyLock::new(|| {
+static FREE_BYTES: LazyLock<GaugeVec> = LazyLock::new(|| {
     metrics::gauge("custody_store_free_bytes", "Free room on the evidence store's volume.", &[])
 });
-static CAPACITY: LazyLock<GaugeVec> = LazyLock::new(|| {
+static CAPACITY_BYTES: LazyLock<GaugeVec> = LazyLock::new(|| {
     metrics::gauge("custody_store_capacity_bytes", "Size of the evidence store's volume.", &[])
 });
 
@@ -33,44 +33,39 @@ pub struct Volume {
     pub capacity: u64,
 }
 
-/// The free room on a store's volume. Postgres does not tell its own.
-pub(crate) struct Room {
+/// The free space on a store's volume. Postgres does not report its own.
+#[derive(Default)]
+pub(crate) struct DiskSpace {
     dir: Option<PathBuf>,
     reserve: u64,
     free: u64,
     capacity: Option<u64>,
-    /// What pruning has freed inside the database's file, when that was last looked up.
+    /// The bytes that pruning has freed inside the database's file, when they were last measured.
     spare: u64,
     measured: Option<Instant>,
     spare_measured: Option<Instant>,
 }
 
-impl Room {
+impl DiskSpace {
     pub fn new(location: &Location, reserve: u64) -> Self {
         let dir = match location {
             Location::Dir(dir) => Some(dir.clone()),
             Location::Postgres { .. } => None,
         };
-        Self {
-            dir,
-            reserve,
-            free: u64::MAX,
-            capacity: None,
-            spare: 0,
-            measured: None,
-            spare_measured: None,
-        }
+        Self { dir, reserve, free: u64::MAX, ..Self::default() }
     }
 
-    /// Whether new calls may be admitted. Pruning frees room inside the database's file rather than
-    /// on the volume: `spare` says how much. Half of the reserve must still be really free.
+    /// Checks that new calls may be admitted. Pruning frees pages inside the database's file, which
+    /// `spare` measures. They count as free, but half of the reserve must be free on the volume
+    /// itself.
     pub fn check(&mut self, in_flight: usize, spare: impl FnOnce() -> Result<u64>) -> Result<()> {
         self.measure();
         if self.capacity.is_none() {
             return Ok(());
         }
-        let needed = self.reserve.saturating_add(in_flight as u64 * PER_CALL);
-        if self.free < needed || self.spare_measured.is_none_or(|then| then.elapsed() > SPARE_FRESH)
+        let needed = self.reserve.saturating_add(in_flight as u64 * RESERVE_PER_CALL);
+        if self.free < needed
+            || self.spare_measured.is_none_or(|then| then.elapsed() > SPARE_MEASURE_INTERVAL)
         {
             (self.spare, self.spare_measured) = (spare()?, Some(Instant::now()));
         }
@@ -88,16 +83,16 @@ impl Room {
 
     pub fn measure(&mut self) {
         let Some(dir) = &self.dir else { return };
-        if self.measured.is_some_and(|then| then.elapsed() < FRESH) {
+        if self.measured.is_some_and(|then| then.elapsed() < MEASURE_INTERVAL) {
             return;
         }
         self.measured = Some(Instant::now());
-        // A file system that cannot say is not held to be full.
+        // A file system that reports no size is not treated as full.
         if let Some(volume) = rustix::fs::statvfs(dir).ok().filter(|volume| volume.f_blocks > 0) {
             self.free = volume.f_bavail.saturating_mul(volume.f_frsize);
-            FREE.with_label_values::<&str>(&[]).set(self.free as f64);
+            FREE_BYTES.with_label_values::<&str>(&[]).set(self.free as f64);
             let capacity = *self.capacity.insert(volume.f_blocks.saturating_mul(volume.f_frsize));
-            CAPACITY.with_label_values::<&str>(&[]).set(capacity as f64);
+            CAPACITY_BYTES.with_label_values::<&str>(&[]).set(capacity as f64);
         }
     }
 }

@@ -1,20 +1,20 @@
-//! Single numbers about the store as a whole.
+//! Named numbers that describe the store as a whole. They are in the table `metadata`.
 
 use custody_sql::{Decode, Result, Tx, Value, values};
 
-use crate::Standing;
+use crate::StoreState;
 
-/// The [`Standing`], unless it is `Serving`.
-const STANDING: &str = "standing";
-/// A size of the log up to which leaves are not missed, though the store may have no proof of them.
+/// The [`StoreState`]. A store without this row is serving.
+const STATE: &str = "standing";
+/// The leaves below this index do not count as lost, even if the store has no proof of them.
 pub(crate) const LOG_FLOOR: &str = "log floor";
-/// The last recovery. Approvals from before it may have been spent.
+/// The time of the last recovery. Approvals from before it may have been spent.
 pub(crate) const RECOVERED_AT: &str = "recovered at";
 /// How many commits have spent an approval or a budget. Those add no entry whose loss would show.
 pub(crate) const CLAIMS: &str = "claims";
-/// A time in the day whose spending is not known.
+/// A time in a day whose spending is unknown, so that its budgets count as used up.
 pub(crate) const BUDGETS_CLOSED_AT: &str = "budgets closed at";
-/// Followed by a bucket's URL: the last entry that has been archived there.
+/// This prefix and a bucket's URL name the last entry that has been archived there.
 pub(crate) const ARCHIVED: &str = "archived to ";
 
 pub(crate) fn get<T: Decode>(tx: &mut Tx, name: &str) -> Result<Option<T>> {
@@ -26,21 +26,21 @@ pub(crate) fn set<'a>(tx: &mut Tx, name: &'a str, value: impl Into<Value<'a>>) -
     tx.execute(sql, &[name.into(), value.into()]).map(drop)
 }
 
-/// Sets a mark unless it is higher already.
+/// Sets a number unless it is higher already.
 pub(crate) fn raise(tx: &mut Tx, name: &str, value: u64) -> Result<()> {
     let highest = get(tx, name)?.unwrap_or(0).max(value);
     set(tx, name, highest)
 }
 
-pub(crate) fn standing(tx: &mut Tx) -> Result<Standing> {
-    Ok(get(tx, STANDING)?.unwrap_or_default())
+pub(crate) fn state(tx: &mut Tx) -> Result<StoreState> {
+    Ok(get(tx, STATE)?.unwrap_or_default())
 }
 
-pub(crate) fn set_standing(tx: &mut Tx, standing: Standing) -> Result<()> {
-    set(tx, STANDING, standing as i64)
+pub(crate) fn set_state(tx: &mut Tx, state: StoreState) -> Result<()> {
+    set(tx, STATE, state as i64)
 }
 
-/// How much of the log the store knows of.
+/// The size of the log as far as the store knows it.
 pub(crate) fn known_log_size(tx: &mut Tx) -> Result<u64> {
     let proven: u64 = tx.one("SELECT COALESCE(MAX(leaf_index) + 1, 0) FROM proofs", &[])?;
     Ok(proven.max(get(tx, LOG_FLOOR)?.unwrap_or(0)))

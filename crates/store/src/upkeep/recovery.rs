@@ -1,16 +1,17 @@
-//! Whether a store may serve, and how one that has lost its latest writes is made safe again.
+//! Decides whether a store may serve, and recovers one that has lost its latest writes.
 
 use custody_evidence::Time;
-use custody_sql::{Mode, Tx, values};
+use custody_sql::{Decode, Mode, Row, Tx, values};
 
 use crate::tables::entries::{self, NewEntry};
-use crate::tables::{Tip, marks, outbox, search};
+use crate::tables::{Tail, decode_enum, metadata, outbox, search};
+use crate::writer::WriteContext;
 use crate::{Database, Entry, Error, Kind, Result, Seq};
 
-/// Where a store is in its life.
+/// The state of a store. The numbers are stored.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Standing {
-    /// All is well.
+pub(crate) enum StoreState {
+    /// It serves normally.
     #[default]
     Serving = 0,
     /// It came from a backup or was found behind its log, and must be compared with that.
@@ -30,9 +31,9 @@ pub(crate) enum Standing {
 /// Who appends to a store's log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LogUse {
-    /// Only its gateways, so a leaf that it does not know is one that it has lost.
+    /// Only its own gateways append, so a leaf that the store does not know is one that it has lost.
     Exclusive,
-    /// Others may too, so unknown leaves mean something only after a restore.
+    /// Others may append too, so unknown leaves show a loss only after a restore.
     Shared,
 }
 
@@ -41,23 +42,21 @@ pub enum LogUse {
 pub enum Budgets {
     /// They count as used up, since some of today's spending may have been forgotten.
     Close,
-    /// They go on from what the store remembers.
+    /// They continue from the amounts in the store.
     Keep,
 }
 
-impl Standing {
-    pub(crate) const ALL: [Self; 7] = [
-        Self::Serving,
-        Self::Restored,
-        Self::Recovered,
-        Self::Filling,
-        Self::Draining,
-        Self::Moved,
-        Self::Behind,
-    ];
+impl Decode for StoreState {
+    fn decode(row: &mut Row) -> custody_sql::Result<Self> {
+        use StoreState::{Behind, Draining, Filling, Moved, Recovered, Restored, Serving};
+        let all = [Serving, Restored, Recovered, Filling, Draining, Moved, Behind];
+        decode_enum(row, all, |state| state as i64)
+    }
+}
 
-    /// Whether new calls may begin.
-    pub(crate) fn admits(self) -> Result<()> {
+impl StoreState {
+    /// Checks that new calls may begin.
+    pub(crate) fn check_serving(self) -> Result<()> {
         let problem = match self {
             Self::Serving | Self::Recovered => return Ok(()),
             Self::Restored => "may be behind its log, and cannot serve until the log answers",
@@ -75,57 +74,50 @@ impl Standing {
         Err(Error::Unusable(format!("the evidence store {problem}")))
     }
 
-    /// Whether anything at all may be written.
-    pub(crate) fn is_writable(self) -> Result<()> {
-        if matches!(self, Self::Filling | Self::Moved) { self.admits() } else { Ok(()) }
+    /// Checks that the store takes writes at all.
+    pub(crate) fn check_writable(self) -> Result<()> {
+        if matches!(self, Self::Filling | Self::Moved) { self.check_serving() } else { Ok(()) }
     }
 }
 
-/// What a store is compared with.
-pub(crate) struct Comparison {
-    /// The size of the log.
-    pub size: u64,
-    pub usage: LogUse,
-    /// Who compares.
-    pub owner: i64,
-    /// If that owner has served since this entry, it has appended none of the later ones.
-    pub unsent_after: Option<Seq>,
-}
-
-/// Compares a store with its log, and stores the verdict that it returns.
-pub(crate) fn compare(tx: &mut Tx, comparison: Comparison) -> custody_sql::Result<Result<()>> {
-    let Comparison { size, usage, owner, unsent_after } = comparison;
-    let standing = marks::standing(tx)?;
-    let unknown = size.saturating_sub(marks::known_log_size(tx)?);
-    let lost = match (standing, usage) {
-        (Standing::Restored, _) => unknown,
-        (Standing::Serving, LogUse::Exclusive) => {
+/// Compares a store with the size of its log, and stores the verdict that it returns. If `owner` has
+/// served without its log since entry `unsent_after`, it has appended none of the later ones.
+pub(crate) fn compare(
+    tx: &mut Tx,
+    (size, usage): (u64, LogUse),
+    owner: i64,
+    unsent_after: Option<Seq>,
+) -> custody_sql::Result<Result<()>> {
+    let state = metadata::state(tx)?;
+    let unknown = size.saturating_sub(metadata::known_log_size(tx)?);
+    let lost = match (state, usage) {
+        (StoreState::Restored, _) => unknown,
+        (StoreState::Serving, LogUse::Exclusive) => {
             // Entries in the outbox may be in the log already.
             let sent = "SELECT COUNT(*) FROM outbox WHERE owner <> $1 OR seq <= $2";
             unknown.saturating_sub(tx.one(sent, &values![owner, unsent_after.unwrap_or(Seq::MAX)])?)
         }
-        (Standing::Recovered, _) => marks::raise(tx, marks::LOG_FLOOR, size).map(|()| 0)?,
-        _ => return Ok(standing.admits()),
+        (StoreState::Recovered, _) => metadata::raise(tx, metadata::LOG_FLOOR, size).map(|()| 0)?,
+        _ => return Ok(state.check_serving()),
     };
     let verdict = match lost {
-        0 => Standing::Serving,
+        0 => StoreState::Serving,
         // The receipts of the calls in flight are about to be logged, which will hide the gap.
-        _ if standing == Standing::Serving && unsent_after.is_some() => Standing::Behind,
-        _ => Standing::Restored,
+        _ if state == StoreState::Serving && unsent_after.is_some() => StoreState::Behind,
+        _ => StoreState::Restored,
     };
-    if verdict != standing {
-        marks::set_standing(tx, verdict)?;
+    if verdict != state {
+        metadata::set_state(tx, verdict)?;
     }
     Ok(if lost > 0 { Err(Error::Behind { leaves: lost }) } else { Ok(()) })
 }
 
 impl Database {
-    /// Takes back logged entries that were lost and have a copy elsewhere. Returns how many were new.
-    /// The caller has checked that they are this store's, and were not pruned on purpose.
+    /// Adds back lost entries from copies of them, and returns how many were missing. The caller
+    /// has checked that they are this store's, and were not pruned on purpose.
     pub async fn adopt(&self, copies: Vec<Entry>) -> Result<usize> {
-        let adopting = self.writer.transact(Mode::Synced, |tx, owner| {
-            let mut tip = Tip::read(tx, owner.id)?;
-            let adopted = copies.into_iter().map(|copy| adopt(tx, &mut tip, copy).map(usize::from));
+        let adopting = self.writer.transact(Mode::Synced, |tx, WriteContext { tail, .. }| {
+            let adopted = copies.into_iter().map(|copy| adopt(tx, tail, copy).map(usize::from));
             adopted.sum()
         });
         adopting.await
@@ -136,24 +128,24 @@ impl Database {
     pub async fn recover(&self, budgets: Budgets) -> Result<()> {
         let recovering = self.writer.transact(Mode::Synced, move |tx, _| {
             let now = Time::now();
-            marks::set(tx, marks::RECOVERED_AT, now)?;
+            metadata::set(tx, metadata::RECOVERED_AT, now)?;
             let closed_at = if budgets == Budgets::Close { now } else { Time::from_millis(0) };
-            marks::set(tx, marks::BUDGETS_CLOSED_AT, closed_at)?;
+            metadata::set(tx, metadata::BUDGETS_CLOSED_AT, closed_at)?;
             tx.execute("DELETE FROM requests", &[])?;
-            // No call may go on to a round that it may have had already.
+            // No approved call may continue, because it may have had its next round already.
             tx.execute("UPDATE spent SET receipt = approval", &[])?;
-            marks::set_standing(tx, Standing::Recovered)
+            metadata::set_state(tx, StoreState::Recovered)
         });
         recovering.await
     }
 }
 
-fn adopt(tx: &mut Tx, tip: &mut Tip, copy: Entry) -> custody_sql::Result<bool> {
+fn adopt(tx: &mut Tx, tail: &mut Tail, copy: Entry) -> custody_sql::Result<bool> {
     let Entry { kind, summary, envelope, proof: Some(proof), .. } = copy else { return Ok(false) };
     let leaf = proof.inclusion.leaf_index;
     let is_known = tx
         .one::<bool>("SELECT COUNT(*) FROM proofs WHERE leaf_index = $1", &values![leaf])?
-        || outbox::holds(tx, &envelope)?
+        || outbox::contains(tx, &envelope)?
         || (kind == Kind::Receipt && search::receipt_seq(tx, summary.id)?.is_some());
     if is_known {
         return Ok(false);
@@ -162,7 +154,7 @@ fn adopt(tx: &mut Tx, tip: &mut Tip, copy: Entry) -> custody_sql::Result<bool> {
         // The call was in flight when the backup was made, and must not get a second receipt.
         tx.execute("DELETE FROM intents WHERE id = $1", &values![&summary.id])?;
     }
-    let seq = entries::append(tx, tip, &[&NewEntry::new(kind, summary, envelope)])?;
-    outbox::record(tx, tip, &[(seq, proof)])?;
+    let seq = entries::append(tx, tail, &[&NewEntry::new(kind, summary, envelope)])?;
+    outbox::record(tx, tail, &[(seq, proof)])?;
     Ok(true)
 }

@@ -17,13 +17,13 @@ pub const APPROVAL: &str = "agent-custody/approval";
 pub const OPERATION: &str = "agent-custody/operation";
 
 /// A [`Site`] with the approvers `alice` and `bob`.
-pub struct Bank {
+pub struct PaymentSite {
     site: Site,
     database_url: Option<String>,
     _postgres: Option<Arc<Postgres>>,
 }
 
-impl Deref for Bank {
+impl Deref for PaymentSite {
     type Target = Site;
 
     fn deref(&self) -> &Site {
@@ -31,7 +31,7 @@ impl Deref for Bank {
     }
 }
 
-impl DerefMut for Bank {
+impl DerefMut for PaymentSite {
     fn deref_mut(&mut self) -> &mut Site {
         &mut self.site
     }
@@ -55,7 +55,7 @@ pub fn assert_refused(answer: &Answer, words: &str) {
     assert!(answer.is_error() && answer.text().contains(words), "{}", answer.0);
 }
 
-impl Bank {
+impl PaymentSite {
     pub fn on_sqlite() -> Self {
         let site = Site::default();
         site.key("alice");
@@ -64,10 +64,12 @@ impl Bank {
     }
 
     pub fn on_postgres() -> Self {
-        let mut bank = Self::on_sqlite();
-        let (Location::Postgres { schema, .. }, server) = super::place() else { unreachable!() };
-        bank.use_database(server.url("postgres"), &schema);
-        Self { _postgres: Some(server), ..bank }
+        let mut site = Self::on_sqlite();
+        let (Location::Postgres { schema, .. }, server) = super::new_location() else {
+            unreachable!()
+        };
+        site.use_database(server.url("postgres"), &schema);
+        Self { _postgres: Some(server), ..site }
     }
 
     pub fn use_database(&mut self, url: String, schema: &str) {

@@ -1,4 +1,4 @@
-//! The memory of the appends that are being read, or that wait for a sequencer.
+//! Bounds the memory of the appends that are being read, or that wait for a sequencer.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,34 +13,34 @@ const TOTAL_BYTES: usize = 8 * MAX_BATCH_BYTES;
 const TENANT_BYTES: usize = 2 * MAX_BATCH_BYTES;
 /// A batch of this size or less does not count towards the total, so it waits for no other tenant.
 const SMALL_BYTES: usize = 64 << 10;
-const WAIT: Duration = Duration::from_secs(5);
+const RESERVE_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// All tenants' room.
-pub struct TotalRoom(Arc<Semaphore>);
+/// The memory budget of all tenants together.
+pub struct TotalMemory(Arc<Semaphore>);
 
-impl Default for TotalRoom {
+impl Default for TotalMemory {
     fn default() -> Self {
         Self(Arc::new(Semaphore::new(TOTAL_BYTES)))
     }
 }
 
-/// One tenant's room.
-pub struct Room {
+/// One tenant's memory budget.
+pub struct TenantMemory {
     own: Arc<Semaphore>,
     total: Arc<Semaphore>,
 }
 
-/// Room that is taken until this is dropped.
+/// Memory that is reserved until this is dropped.
 pub struct Reservation {
     _permits: [OwnedSemaphorePermit; 2],
 }
 
-impl Room {
-    pub fn within(total: &TotalRoom) -> Self {
+impl TenantMemory {
+    pub fn within(total: &TotalMemory) -> Self {
         Self { own: Arc::new(Semaphore::new(TENANT_BYTES)), total: total.0.clone() }
     }
 
-    /// Waits a few seconds for room for a body of `bytes`, which is at most [`MAX_BATCH_BYTES`].
+    /// Waits a few seconds to reserve `bytes`, which is at most [`MAX_BATCH_BYTES`].
     pub async fn reserve(&self, bytes: usize) -> Result<Reservation, LogError> {
         let of_total = if bytes <= SMALL_BYTES { 0 } else { bytes };
         let reserving = async {
@@ -48,7 +48,7 @@ impl Room {
             let total = self.total.clone().acquire_many_owned(of_total as u32).await.ok()?;
             Some(Reservation { _permits: [own, total] })
         };
-        tokio::time::timeout(WAIT, reserving).await.ok().flatten().ok_or_else(|| {
+        tokio::time::timeout(RESERVE_TIMEOUT, reserving).await.ok().flatten().ok_or_else(|| {
             let reason = "too many bytes wait to be appended; try again".to_owned();
             LogError::Limited { reason, retry_after: Duration::from_secs(1) }
         })
@@ -63,14 +63,15 @@ mod tests {
 
     #[tokio::test]
     async fn large_batches_wait_for_room_and_keep_no_other_tenants_small_one_waiting() {
-        let total = TotalRoom::default();
-        let rooms = [(); 5].map(|()| Room::within(&total));
-        let take = |room: &Room, bytes| room.reserve(bytes).now_or_never();
-        let fill = |room| std::iter::from_fn(|| take(room, MAX_BATCH_BYTES)).collect::<Vec<_>>();
-        let mut held = rooms.each_ref().map(fill);
+        let total = TotalMemory::default();
+        let budgets = [(); 5].map(|()| TenantMemory::within(&total));
+        let take = |memory: &TenantMemory, bytes| memory.reserve(bytes).now_or_never();
+        let fill =
+            |memory| std::iter::from_fn(|| take(memory, MAX_BATCH_BYTES)).collect::<Vec<_>>();
+        let mut held = budgets.each_ref().map(fill);
         assert_eq!(held.each_ref().map(Vec::len), [2, 2, 2, 2, 0]);
-        assert!(take(&rooms[4], SMALL_BYTES).is_some());
+        assert!(take(&budgets[4], SMALL_BYTES).is_some());
         held[0].clear();
-        assert!(take(&rooms[4], MAX_BATCH_BYTES).is_some());
+        assert!(take(&budgets[4], MAX_BATCH_BYTES).is_some());
     }
 }

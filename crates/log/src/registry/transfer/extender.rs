@@ -1,4 +1,4 @@
-//! Growing a stored tree into a longer one that begins with it.
+//! Extends a stored tree with the leaves of a longer tree that has the same beginning.
 
 use std::sync::Arc;
 
@@ -11,8 +11,8 @@ use crate::storage::{Position, Storage};
 use crate::tree::Snapshot;
 use crate::{LogError, Registry};
 
-/// Is given every leaf of a source, and appends those past the end of the target.
-pub struct Extension {
+/// Takes every leaf of a source in order, and appends those past the end of the target.
+pub struct TreeExtender {
     tenant: String,
     storage: Arc<dyn Storage>,
     /// The target's size and root at the start.
@@ -21,7 +21,7 @@ pub struct Extension {
     pending: Vec<Leaf>,
 }
 
-impl Extension {
+impl TreeExtender {
     pub async fn of(target: &Registry, tenant: &str) -> Result<Self, LogError> {
         let (storage, before) = (target.storage(tenant).await?, target.tree(tenant).await?);
         let (source, pending) = Default::default();

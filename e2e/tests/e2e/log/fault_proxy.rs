@@ -1,4 +1,4 @@
-//! A connection to a real server that breaks at a chosen write, before or after it takes effect.
+//! A TCP proxy that breaks the connection at a chosen write, before or after the write takes effect.
 
 use std::collections::HashMap;
 use std::io;
@@ -9,14 +9,14 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Way {
+pub enum WriteFailure {
     /// The server never sees the write.
     Lost,
     /// The server makes the write, and its answer is lost.
     Stored,
 }
 
-pub const BOTH_WAYS: [Way; 2] = [Way::Lost, Way::Stored];
+pub const BOTH_FAILURES: [WriteFailure; 2] = [WriteFailure::Lost, WriteFailure::Stored];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Protocol {
@@ -25,26 +25,26 @@ pub enum Protocol {
 }
 
 /// The write at which a connection breaks.
-struct Trap {
+struct Trigger {
     words: String,
-    way: Way,
-    cuts_all: bool,
+    failure: WriteFailure,
+    disconnects_all: bool,
 }
 
 #[derive(Default)]
 struct State {
-    trap: Mutex<Option<Trap>>,
-    is_cut: watch::Sender<bool>,
+    trigger: Mutex<Option<Trigger>>,
+    is_disconnected: watch::Sender<bool>,
 }
 
 /// It needs a runtime with a worker thread, since tests block while the program uses it.
-pub struct Cable {
-    /// The server's URL, with this cable's port in place of its own.
+pub struct FaultProxy {
+    /// The server's URL, with this proxy's port in place of its own.
     pub url: String,
     state: Arc<State>,
 }
 
-impl Cable {
+impl FaultProxy {
     pub async fn to(url: &str, protocol: Protocol) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let mut url = reqwest::Url::parse(url).unwrap();
@@ -54,12 +54,13 @@ impl Cable {
         let shared = state.clone();
         tokio::spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
-                let (state, mut is_cut) = (shared.clone(), shared.is_cut.subscribe());
+                let (state, mut is_disconnected) =
+                    (shared.clone(), shared.is_disconnected.subscribe());
                 tokio::spawn(async move {
                     tokio::select! {
                         biased;
-                        _ = is_cut.wait_for(|is_cut| *is_cut) => {}
-                        _ = carry(client, port, protocol, &state) => {}
+                        _ = is_disconnected.wait_for(|is_disconnected| *is_disconnected) => {}
+                        _ = forward(client, port, protocol, &state) => {}
                     }
                 });
             }
@@ -68,25 +69,27 @@ impl Cable {
     }
 
     /// Breaks the next SQL statement or `PUT` that holds `words`.
-    pub fn arm(&self, words: &str, way: Way) {
-        *self.state.trap.lock().unwrap() = Some(Trap { words: words.into(), way, cuts_all: false });
+    pub fn fail_at(&self, words: &str, failure: WriteFailure) {
+        *self.state.trigger.lock().unwrap() =
+            Some(Trigger { words: words.into(), failure, disconnects_all: false });
     }
 
-    /// As [`Cable::arm`], but every connection then breaks, until [`Cable::mend`].
-    pub fn arm_cut(&self, words: &str, way: Way) {
-        *self.state.trap.lock().unwrap() = Some(Trap { words: words.into(), way, cuts_all: true });
+    /// As [`FaultProxy::fail_at`], but every connection then breaks, until [`FaultProxy::reconnect`].
+    pub fn disconnect_at(&self, words: &str, failure: WriteFailure) {
+        *self.state.trigger.lock().unwrap() =
+            Some(Trigger { words: words.into(), failure, disconnects_all: true });
     }
 
-    pub fn mend(&self) {
-        self.state.is_cut.send_replace(false);
+    pub fn reconnect(&self) {
+        self.state.is_disconnected.send_replace(false);
     }
 
-    pub fn has_broken(&self) -> bool {
-        self.state.trap.lock().unwrap().is_none()
+    pub fn has_failed(&self) -> bool {
+        self.state.trigger.lock().unwrap().is_none()
     }
 }
 
-async fn carry(
+async fn forward(
     mut client: TcpStream,
     port: u16,
     protocol: Protocol,
@@ -95,16 +98,16 @@ async fn carry(
     let mut server = TcpStream::connect(("127.0.0.1", port)).await?;
     client.set_nodelay(true).and(server.set_nodelay(true))?;
     let (mut up, mut down) = (vec![0; 1 << 16], vec![0; 1 << 16]);
-    let (mut session, mut sprung) = (Session::default(), None);
-    let cuts_all = loop {
+    let (mut session, mut triggered) = (PostgresSession::default(), None);
+    let disconnects_all = loop {
         tokio::select! {
             read = client.read(&mut up) => {
                 let bytes = match read? { 0 => return Ok(()), count => &up[..count] };
                 let requests = if protocol == Protocol::Postgres { session.statements(bytes) } else { puts(bytes) };
-                let matches = |trap: &mut Trap| requests.iter().any(|text| text.contains(&trap.words));
-                match state.trap.lock().unwrap().take_if(matches) {
-                    Some(Trap { way: Way::Lost, cuts_all, .. }) => break cuts_all,
-                    Some(Trap { way: Way::Stored, cuts_all, .. }) => sprung = Some(cuts_all),
+                let matches = |trigger: &mut Trigger| requests.iter().any(|text| text.contains(&trigger.words));
+                match state.trigger.lock().unwrap().take_if(matches) {
+                    Some(Trigger { failure: WriteFailure::Lost, disconnects_all, .. }) => break disconnects_all,
+                    Some(Trigger { failure: WriteFailure::Stored, disconnects_all, .. }) => triggered = Some(disconnects_all),
                     None => {}
                 }
                 server.write_all(bytes).await?;
@@ -112,12 +115,12 @@ async fn carry(
             read = server.read(&mut down) => match read? {
                 0 => return Ok(()),
                 // Within a transaction it is the answer to COMMIT that says the write was made.
-                _ if sprung.is_some() && !session.in_transaction => break sprung == Some(true),
+                _ if triggered.is_some() && !session.in_transaction => break triggered == Some(true),
                 count => client.write_all(&down[..count]).await?,
             }
         }
     };
-    state.is_cut.send_modify(|is_cut| *is_cut |= cuts_all);
+    state.is_disconnected.send_modify(|is_disconnected| *is_disconnected |= disconnects_all);
     Ok(())
 }
 
@@ -132,14 +135,14 @@ fn puts(bytes: &[u8]) -> Vec<String> {
 
 /// As much of a client's side of the Postgres protocol as shows which statements it runs.
 #[derive(Default)]
-struct Session {
+struct PostgresSession {
     unread: Vec<u8>,
     has_started: bool,
     prepared: HashMap<String, String>,
     in_transaction: bool,
 }
 
-impl Session {
+impl PostgresSession {
     fn statements(&mut self, bytes: &[u8]) -> Vec<String> {
         // Only the first message has no type byte, so it is given one.
         self.unread.extend((!std::mem::replace(&mut self.has_started, true)).then_some(0));

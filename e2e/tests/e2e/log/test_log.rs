@@ -1,4 +1,4 @@
-//! A log's directory and flags, and a writer that remembers all that it was promised.
+//! A log server under test, and a client that remembers every proof and head that it got.
 
 use std::fs;
 use std::ops::Range;
@@ -18,7 +18,7 @@ pub fn leaves(numbers: Range<u64>) -> Vec<Leaf> {
     numbers.map(|number| Digest::of(number.to_be_bytes()).into()).collect()
 }
 
-pub struct Rig {
+pub struct TestLog {
     dir: TempDir,
     pub key: PrivateKey,
     /// The log's port, which stays the same through restarts.
@@ -28,20 +28,20 @@ pub struct Rig {
     pub env: Vec<(String, String)>,
 }
 
-impl Rig {
+impl TestLog {
     /// A log in a file.
     pub fn new() -> Self {
-        let rig = Self {
+        let setup = Self {
             dir: TempDir::new().unwrap(),
             key: PrivateKey::generate(),
             port: free_port(),
             storage: "--file volume/log.jsonl".to_owned(),
             env: vec![("TOKEN".into(), TOKEN.into())],
         };
-        fs::write(rig.path("log.key"), rig.key.to_pem().expose()).unwrap();
-        fs::write(rig.path("log.pub"), rig.key.public().to_pem()).unwrap();
-        fs::write(rig.path("witness.key"), PrivateKey::generate().to_pem().expose()).unwrap();
-        rig
+        fs::write(setup.path("log.key"), setup.key.to_pem().expose()).unwrap();
+        fs::write(setup.path("log.pub"), setup.key.public().to_pem()).unwrap();
+        fs::write(setup.path("witness.key"), PrivateKey::generate().to_pem().expose()).unwrap();
+        setup
     }
 
     /// From now on the log is in this database.

@@ -1,4 +1,4 @@
-//! The log file itself: reading up to its end, and adding to it. The caller holds the lock.
+//! Reads and appends to a log file, and keeps its index up to date. The caller holds the lock.
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
@@ -11,29 +11,29 @@ use custody_log_client::Leaf;
 use custody_log_client::logfile::{self, LogFileError};
 use custody_plumbing::files::{self, FileError};
 
-use super::beside;
-use super::index::{Index, Place};
+use super::index::{FilePosition, Index};
+use super::with_suffix;
 use crate::LogError;
 use crate::storage::tier_len;
 
 /// The index is synced once in this many bytes of the file. It bounds what a start has to read.
-const MARK_EVERY: u64 = 4 << 20;
-/// How much of the file before a mark must be unchanged for the index to be believed.
+const SYNC_INTERVAL_BYTES: u64 = 4 << 20;
+/// How many bytes before a sync point must be unchanged for the index to be used.
 const FINGERPRINT_BYTES: u64 = 4096;
 
-pub struct Lines {
+pub struct LogFile {
     path: PathBuf,
     file: File,
     inode: u64,
-    /// The bytes that the index has taken in.
+    /// How many bytes of the file are indexed.
     read: u64,
-    marked: u64,
+    synced: u64,
     index: Index,
 }
 
-impl Lines {
+impl LogFile {
     pub fn open(path: &Path) -> Result<Self, LogError> {
-        let mut index = Index::new(beside(path, ".index"));
+        let mut index = Index::new(with_suffix(path, ".index"));
         if !path.exists() && index.has_seen_leaves() {
             return Err(LogError::storage(format!(
                 "{0} is missing, but {0}.index shows that it held leaves; restore it, or delete \
@@ -46,13 +46,13 @@ impl Lines {
         let file = file.map_err(FileError::at("open", path))?;
         files::sync_dir(files::parent_of(path))?;
         let inode = file.metadata().map_err(FileError::at("read", path))?.ino();
-        let read = index.resume(|offset| place(&file, inode, offset).ok());
-        let mut lines = Self { path: path.to_owned(), file, inode, read, marked: read, index };
+        let read = index.resume(|offset| file_position(&file, inode, offset).ok());
+        let mut lines = Self { path: path.to_owned(), file, inode, read, synced: read, index };
         lines.read_to_end()?;
         Ok(lines)
     }
 
-    /// Takes in what other processes have added. `None` if this is no longer the file at the path.
+    /// Indexes what other processes have appended. `None` if the file has been replaced or truncated.
     pub fn catch_up(mut self) -> Result<Option<Self>, LogError> {
         match fs::metadata(&self.path) {
             Ok(now) if now.ino() == self.inode && now.len() == self.read => {}
@@ -79,20 +79,20 @@ impl Lines {
         leaves.iter().for_each(|leaf| logfile::write_line(leaf, &mut text));
         if let Err(cause) = self.file.write_all(&text).and_then(|()| self.file.sync_data()) {
             // After a failed sync the lines can still be read, and a later sync would not report
-            // that they never reached the disk. Nobody has seen them, so they can go.
+            // that they never reached the disk. Nobody has seen them, so they are removed.
             self.file.set_len(self.read).ok();
             return Err(FileError::at("append to", &self.path)(cause).into());
         }
         self.read += text.len() as u64;
         leaves.iter().try_for_each(|leaf| self.index.push(leaf.hash))?;
-        self.mark_if_due()
+        self.sync_index_if_due()
     }
 
     fn read_to_end(&mut self) -> Result<(), LogError> {
         let mut reader = self.reader().map_err(FileError::at("read", &self.path))?;
         let mut line = Vec::new();
         while reader.read_until(b'\n', &mut line).map_err(FileError::at("read", &self.path))? > 0 {
-            self.take_in(&line)?;
+            self.index_line(&line)?;
             if !line.ends_with(b"\n") {
                 break;
             }
@@ -100,7 +100,7 @@ impl Lines {
         }
         // Their writer may have died before its sync, and no head may cover what is not durable.
         self.file.sync_data().map_err(FileError::at("sync", &self.path))?;
-        self.mark_if_due()
+        self.sync_index_if_due()
     }
 
     fn reader(&self) -> io::Result<BufReader<File>> {
@@ -109,11 +109,11 @@ impl Lines {
         Ok(BufReader::with_capacity(64 << 10, file))
     }
 
-    fn take_in(&mut self, line: &[u8]) -> Result<(), LogError> {
+    fn index_line(&mut self, line: &[u8]) -> Result<(), LogError> {
         let is_whole = line.ends_with(b"\n");
         let leaf = match logfile::parse_line(line) {
             Ok(leaf) => leaf,
-            Err(_) if logfile::may_be_torn(line) => return self.set_aside(line),
+            Err(_) if logfile::may_be_torn(line) => return self.move_torn_line(line),
             Err(cause) => {
                 let (path, index) = (self.path.clone(), self.size());
                 return Err(LogFileError::Line { path, index, cause }.into());
@@ -127,27 +127,27 @@ impl Lines {
     }
 
     /// Moves a last line that a crash cut short to `<file>.torn`. It was never acknowledged.
-    fn set_aside(&mut self, torn: &[u8]) -> Result<(), LogError> {
-        let aside = beside(&self.path, ".torn");
+    fn move_torn_line(&mut self, torn: &[u8]) -> Result<(), LogError> {
+        let aside = with_suffix(&self.path, ".torn");
         let earlier = if aside.exists() { files::read(&aside)? } else { Vec::new() };
         files::replace(&aside, [&earlier, torn, b"\n"].concat())?;
         tracing::warn!("moved an unfinished last line to {}", aside.display());
         Ok(self.file.set_len(self.read).map_err(FileError::at("truncate", &self.path))?)
     }
 
-    fn mark_if_due(&mut self) -> Result<(), LogError> {
-        if self.read - self.marked >= MARK_EVERY {
-            let here = place(&self.file, self.inode, self.read);
-            self.index.mark(here.map_err(FileError::at("read", &self.path))?)?;
-            self.marked = self.read;
+    fn sync_index_if_due(&mut self) -> Result<(), LogError> {
+        if self.read - self.synced >= SYNC_INTERVAL_BYTES {
+            let here = file_position(&self.file, self.inode, self.read);
+            self.index.sync(here.map_err(FileError::at("read", &self.path))?)?;
+            self.synced = self.read;
         }
         Ok(())
     }
 }
 
-fn place(file: &File, inode: u64, offset: u64) -> io::Result<Place> {
+fn file_position(file: &File, inode: u64, offset: u64) -> io::Result<FilePosition> {
     let length = offset.min(FINGERPRINT_BYTES);
     let mut before = vec![0; length as usize];
     file.read_exact_at(&mut before, offset - length)?;
-    Ok(Place { inode, offset, fingerprint: Digest::of(before) })
+    Ok(FilePosition { inode, offset, fingerprint: Digest::of(before) })
 }

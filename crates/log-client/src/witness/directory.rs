@@ -1,4 +1,4 @@
-//! The witness's directory.
+//! Reads and writes the records in a witness's directory.
 
 use bytes::Bytes;
 use custody_evidence::published::Alarm;
@@ -12,7 +12,7 @@ use super::WitnessError;
 pub const STATE: &str = "state.json";
 pub const LATEST: &str = "latest.json";
 pub const ALARM: &str = "ALARM.json";
-pub const WAITING: &str = "waiting.json";
+pub const PENDING: &str = "waiting.json";
 
 /// The last head that was signed for a tree.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -33,7 +33,7 @@ impl State {
 /// A size that the log was seen to have, and since when the witness has waited for its checkpoint.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Waiting {
+pub struct PendingSize {
     pub version: u32,
     pub tree_size: u64,
     pub since: Time,
@@ -51,7 +51,7 @@ impl Folder {
         Self { bucket, prefix: String::new() }
     }
 
-    /// The folder of that name in this one; for no name, this one.
+    /// The subfolder `name`, or this folder if `name` is empty.
     pub fn within(&self, name: &str) -> Self {
         let prefix =
             if name.is_empty() { self.prefix.clone() } else { format!("{}{name}/", self.prefix) };
@@ -70,7 +70,7 @@ impl Folder {
         Ok(self.bucket.put(&format!("{}{name}", self.prefix), contents).await?)
     }
 
-    /// A damaged file is an error, never a missing one: that would take the next head on trust.
+    /// A damaged file is an error. Treating it as missing would make the witness trust the next head.
     pub async fn read<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, WitnessError> {
         let read = self.get(name).await?.map(|text| serde_json::from_slice(&text));
         read.transpose().map_err(|error| self.damaged(name, error))
@@ -91,8 +91,8 @@ impl Folder {
 
     /// Writes the dated copy and then `ALARM.json`, unless that gives the same reason already.
     pub async fn raise(&self, alarm: Alarm) -> Result<(), WitnessError> {
-        let standing = self.read::<Alarm>(ALARM).await.ok().flatten();
-        if standing.is_some_and(|standing| standing.reason == alarm.reason) {
+        let existing = self.read::<Alarm>(ALARM).await.ok().flatten();
+        if existing.is_some_and(|existing| existing.reason == alarm.reason) {
             return Ok(());
         }
         let stem = format!("ALARM-{}", alarm.at.to_string().replace([':', '.'], "-"));

@@ -1,22 +1,22 @@
-//! Evidence that leaves a log: exports, migration and backups.
+//! Tests of a log's exports, imports, migration and backups.
 
 use custody_e2e::{
     Postgres, Run, Site, assert_python_verifies, custody, eventually, psql, python_reports,
 };
 use serde_json::json;
 
-use super::rig::{Rig, assert_one_history, leaves};
+use super::test_log::{TestLog, assert_one_history, leaves};
 
 #[tokio::test]
 async fn an_export_of_a_postgres_tenant_verifies_its_receipts_with_no_server() {
-    let (postgres, mut rig, mut site) = (Postgres::start(), Rig::new(), Site::default());
-    rig.use_database(&postgres.database("log"));
-    rig.admin("tenant add acme");
-    let token = rig.admin("token add acme --label fleet");
-    rig.env.push(("ACME".into(), token.clone()));
-    let log = rig.start("--hash-only --checkpoint-every 1");
+    let (postgres, mut setup, mut site) = (Postgres::start(), TestLog::new(), Site::default());
+    setup.use_database(&postgres.database("log"));
+    setup.admin("tenant add acme");
+    let token = setup.admin("token add acme --label fleet");
+    setup.env.push(("ACME".into(), token.clone()));
+    let log = setup.start("--hash-only --checkpoint-every 1");
     site.unset("logFile");
-    site.write("log.pub", rig.key.public().to_pem());
+    site.write("log.pub", setup.key.public().to_pem());
     let url = log.url("/t/acme/");
     site.config["log"] = json!({"url": url, "tokenEnv": "ACME", "hashOnly": true, "keys": ["log.pub"], "logId": "acme"});
     let (gateway, agent) = site.start(site.gateway_command().env("ACME", token));
@@ -28,35 +28,38 @@ async fn an_export_of_a_postgres_tenant_verifies_its_receipts_with_no_server() {
                 .receipt(),
         );
     }
-    let tenant = rig.reader().tenant("acme");
+    let tenant = setup.reader().tenant("acme");
     eventually("a checkpoint", async || tenant.checkpoints(Some(1)).await.unwrap().pop()).await;
 
     let export = |token| {
-        rig.command(&format!(
-            "log-export --log-url {} --tenant acme --token-env {token} --out export",
-            rig.url()
-        ))
-        .finish()
+        setup
+            .command(&format!(
+                "log-export --log-url {} --tenant acme --token-env {token} --out export",
+                setup.url()
+            ))
+            .finish()
     };
     assert!(export("TOKEN").stderr.contains("401"));
     assert!(export("ACME").stdout.ends_with("RESULT: EXPORT ADDS UP\n"));
-    assert!(std::fs::read_to_string(rig.path("export/audit.json")).unwrap().contains("token.add"));
+    assert!(
+        std::fs::read_to_string(setup.path("export/audit.json")).unwrap().contains("token.add")
+    );
     drop((gateway, log, postgres));
 
     let flags = |file: &str| {
-        [site.key_flags(), vec!["--log".into(), rig.path(file).display().to_string()]].concat()
+        [site.key_flags(), vec!["--log".into(), setup.path(file).display().to_string()]].concat()
     };
     assert_python_verifies(&site.receipt_files(), &flags("export/log.jsonl"));
     for receipt in site.receipt_files() {
         custody().arg("verify").arg(receipt).args(flags("export/log.jsonl")).ok();
     }
-    let reversed: Vec<_> = std::fs::read_to_string(rig.path("export/log.jsonl"))
+    let reversed: Vec<_> = std::fs::read_to_string(setup.path("export/log.jsonl"))
         .unwrap()
         .lines()
         .rev()
         .map(|line| format!("{line}\n"))
         .collect();
-    std::fs::write(rig.path("reversed.jsonl"), reversed.concat()).unwrap();
+    std::fs::write(setup.path("reversed.jsonl"), reversed.concat()).unwrap();
     assert!(
         python_reports(&site.receipt_files(), &flags("reversed.jsonl"))
             .iter()
@@ -66,53 +69,53 @@ async fn an_export_of_a_postgres_tenant_verifies_its_receipts_with_no_server() {
 
 #[tokio::test]
 async fn a_serving_log_moves_to_postgres_and_back_to_a_file_with_its_tenants() {
-    let (postgres, mut rig) = (Postgres::start(), Rig::new());
+    let (postgres, mut setup) = (Postgres::start(), TestLog::new());
     let database = postgres.database("log");
-    rig.env.push(("TARGET".into(), database.clone()));
-    let (mut log, mut writer) = (rig.start(""), rig.writer());
-    rig.admin("tenant add acme");
-    let token = rig.admin("token add acme --label fleet");
-    let mut tenant = rig.writer_to(&log.url("/t/acme/"), &token);
+    setup.env.push(("TARGET".into(), database.clone()));
+    let (mut log, mut writer) = (setup.start(""), setup.writer());
+    setup.admin("tenant add acme");
+    let token = setup.admin("token add acme --label fleet");
+    let mut tenant = setup.writer_to(&log.url("/t/acme/"), &token);
     tenant.append(&leaves(0..3)).await;
     writer.append(&leaves(0..5000)).await;
-    assert!(rig.admin("migrate --to-db-env TARGET").contains("default: added 5000 of 5000"));
+    assert!(setup.admin("migrate --to-db-env TARGET").contains("default: added 5000 of 5000"));
     writer.append(&leaves(5000..5010)).await;
     log.terminate();
-    assert!(rig.admin("migrate --to-db-env TARGET").contains("default: added 10 of 5010"));
-    let records = |rig: &Rig| ["usage", "audit", "tenant list"].map(|line| rig.admin(line));
-    let before = records(&rig);
+    assert!(setup.admin("migrate --to-db-env TARGET").contains("default: added 10 of 5010"));
+    let records = |setup: &TestLog| ["usage", "audit", "tenant list"].map(|line| setup.admin(line));
+    let before = records(&setup);
 
-    rig.use_database(&database);
-    assert_eq!(records(&rig), before);
-    let log = rig.start("");
+    setup.use_database(&database);
+    assert_eq!(records(&setup), before);
+    let log = setup.start("");
     writer.append(&leaves(5010..5020)).await;
     tenant.append(&leaves(3..4)).await;
-    rig.admin("tenant plan acme team");
+    setup.admin("tenant plan acme team");
     let stale =
-        rig.command("log-admin --file volume/log.jsonl migrate --to-db-env TARGET").finish();
+        setup.command("log-admin --file volume/log.jsonl migrate --to-db-env TARGET").finish();
     assert!(stale.code == 2 && stale.stderr.contains("that the source lacks"), "{stale:?}");
-    rig.admin("backup --to backup");
+    setup.admin("backup --to backup");
     drop(log);
 
-    rig.storage = "--file restored/log.jsonl".to_owned();
-    rig.admin("restore --from backup");
-    let _log = rig.start("");
+    setup.storage = "--file restored/log.jsonl".to_owned();
+    setup.admin("restore --from backup");
+    let _log = setup.start("");
     tenant.append(&leaves(4..5)).await;
     assert_eq!(tenant.placed.last().unwrap().0, 4);
-    assert_eq!(assert_one_history(&rig.reader(), &[&writer]).await, 5020);
+    assert_eq!(assert_one_history(&setup.reader(), &[&writer]).await, 5020);
 }
 
 #[tokio::test]
 async fn no_command_begins_a_log_beside_one_of_agent_custodys_whose_leaves_can_be_imported() {
-    let (postgres, mut rig) = (Postgres::start(), Rig::new());
+    let (postgres, mut setup) = (Postgres::start(), TestLog::new());
     let (theirs, history) = (postgres.database("theirs"), leaves(0..3));
     psql(&theirs, "CREATE TABLE log_leaves (tenant_id TEXT, seq BIGINT, leaf_hash BYTEA)");
     for (index, leaf) in history.iter().enumerate() {
         let row = format!("'default', {index}, decode('{}', 'hex')", leaf.hash);
         psql(&theirs, &format!("INSERT INTO log_leaves VALUES ({row})"));
     }
-    rig.env.push(("THEIRS".into(), theirs.clone()));
-    rig.admin("tenant add acme");
+    setup.env.push(("THEIRS".into(), theirs.clone()));
+    setup.admin("tenant add acme");
     for line in [
         "log --db-env THEIRS --key log.key --port 0",
         "log-admin --db-env THEIRS tenant add acme",
@@ -121,7 +124,7 @@ async fn no_command_begins_a_log_beside_one_of_agent_custodys_whose_leaves_can_b
         "backup --log-db-env THEIRS --to backup",
         "portal --db-env THEIRS --secret-env THEIRS --public-url https://log.example --port 0",
     ] {
-        let run = rig.command(line).finish();
+        let run = setup.command(line).finish();
         assert!(run.code == 2 && run.stderr.contains("log_leaves"), "{line}: {run:?}");
     }
     assert_eq!(
@@ -131,10 +134,10 @@ async fn no_command_begins_a_log_beside_one_of_agent_custodys_whose_leaves_can_b
 
     let select = "SELECT json_build_object('hash', encode(leaf_hash, 'hex')) FROM log_leaves \
                   WHERE tenant_id = 'default' ORDER BY seq";
-    std::fs::write(rig.path("default.jsonl"), psql(&theirs, select) + "\n").unwrap();
-    rig.use_database(&postgres.database("ours"));
-    rig.admin("import --file default.jsonl --log-id example.com/log");
-    let _log = rig.start("");
+    std::fs::write(setup.path("default.jsonl"), psql(&theirs, select) + "\n").unwrap();
+    setup.use_database(&postgres.database("ours"));
+    setup.admin("import --file default.jsonl --log-id example.com/log");
+    let _log = setup.start("");
     let hashes: Vec<_> = history.iter().map(|leaf| leaf.hash).collect();
-    assert_eq!(rig.reader().leaves(0, 10).await.unwrap().leaves, hashes);
+    assert_eq!(setup.reader().leaves(0, 10).await.unwrap().leaves, hashes);
 }

@@ -1,12 +1,12 @@
-//! Noticing that the store has lost commits, through a restore or a failover, while it is open.
+//! Detects that the store has lost commits, through a restore or a failover, while it is open.
 //!
 //! A process remembers the newest entry and the count of claims that it has seen committed, and the
 //! query with which each write transaction starts also looks for them. If they are gone, it marks the
 //! store as behind, which stops every replica until somebody recovers it.
 //!
-//! A process cannot miss what it never saw. A failover breaks every connection, though. So after a
-//! new connection it lets no call spend an approval or a budget until the other replicas have checked
-//! too, and until a log that only this store uses has been compared with it.
+//! A process cannot detect the loss of commits that it never saw, but a failover breaks every
+//! connection. So after reconnecting it lets no call spend an approval or a budget until the other
+//! replicas have checked too, and until a log that only this store uses has been compared with it.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -16,13 +16,13 @@ use custody_sql::{Mode, Result, Tx};
 use parking_lot::Mutex;
 
 use crate::tables::owners::{Lease, Owner};
-use crate::tables::{Fingerprint, Tip, entries, marks};
-use crate::upkeep::{self, Comparison};
-use crate::{LogUse, Seq, Standing, Volume};
+use crate::tables::{Fingerprint, Tail, entries, metadata};
+use crate::upkeep;
+use crate::{LogUse, Seq, StoreState, Volume};
 
-/// What the writer has found, for other threads to read.
+/// The writer's status, for other threads to read.
 #[derive(Default)]
-pub(crate) struct Findings {
+pub(crate) struct WriterStatus {
     /// See [`crate::Store::losses`].
     pub losses: AtomicU64,
     /// See [`crate::Store::is_compared`].
@@ -31,85 +31,85 @@ pub(crate) struct Findings {
     pub volume: Mutex<Option<Volume>>,
 }
 
-pub(crate) struct Continuity {
+pub(crate) struct LossDetector {
     /// The latest state that is known to have been committed.
-    seen: Tip,
+    seen: Tail,
     /// The numbers up to this one may have been given to entries that are lost, and then to others.
     reused_up_to: Seq,
     /// The other replicas' leases as they were at the reconnection, until each has changed.
     unconfirmed: Vec<Lease>,
-    /// The newest entry at the time from which the store has served without being compared with its log.
+    /// The newest entry at the time when the store began to serve without being compared with its log.
     uncompared_after: Option<Seq>,
     has_exclusive_log: bool,
-    findings: Arc<Findings>,
+    status: Arc<WriterStatus>,
 }
 
-impl Continuity {
-    pub(super) fn new(seen: Tip, findings: Arc<Findings>) -> Self {
+impl LossDetector {
+    pub(super) fn new(seen: Tail, status: Arc<WriterStatus>) -> Self {
         Self {
             seen,
             reused_up_to: 0,
             unconfirmed: Vec::new(),
             uncompared_after: None,
             has_exclusive_log: false,
-            findings,
+            status,
         }
     }
 
-    /// Reads the tip at the start of a transaction in `mode`, and marks a store that has lost commits.
-    pub(super) fn check(&mut self, tx: &mut Tx, mode: Mode, owner: &mut Owner) -> Result<Tip> {
+    /// Reads the tail at the start of a transaction in `mode`, and marks a store that has lost commits.
+    pub(super) fn check(&mut self, tx: &mut Tx, mode: Mode, owner: &mut Owner) -> Result<Tail> {
         loop {
-            let (tip, found) = Tip::read_with_entry(tx, owner.id, self.seen.seq)?;
-            // A store that is being filled is judged once it is whole.
-            if tip.standing == Standing::Filling {
-                return Ok(tip);
+            let (tail, found) = Tail::read_with_entry(tx, owner.id, self.seen.seq)?;
+            // A store that is being filled is checked once it is complete.
+            if tail.state == StoreState::Filling {
+                return Ok(tail);
             }
-            if self.is_continued_by(&tip, found) {
-                self.seen = tip;
-                return Ok(tip);
+            if self.is_continued_by(&tail, found) {
+                self.seen = tail;
+                return Ok(tail);
             }
             // The mark must last even if the work that this transaction was begun for fails.
             tx.restart(Mode::Synced)?;
-            let tip = self.mark_loss(tx, owner)?;
+            let tail = self.mark_loss(tx, owner)?;
             tx.restart(mode)?;
             self.reused_up_to = self.reused_up_to.max(self.seen.seq);
-            self.findings.losses.fetch_add(1, Ordering::Relaxed);
-            self.seen = tip;
+            self.status.losses.fetch_add(1, Ordering::Relaxed);
+            self.seen = tail;
         }
     }
 
     /// `found` is what the store now has under the number of the newest entry that was seen.
-    fn is_continued_by(&self, tip: &Tip, found: Option<Fingerprint>) -> bool {
+    fn is_continued_by(&self, tail: &Tail, found: Option<Fingerprint>) -> bool {
         // Pruning always adds a later entry in place of those that it removes.
-        let is_pruned = found.is_none() && tip.seq > self.seen.seq;
-        (found == self.seen.newest || is_pruned) && tip.claims >= self.seen.claims
+        let is_pruned = found.is_none() && tail.seq > self.seen.seq;
+        (found == self.seen.newest || is_pruned) && tail.claims >= self.seen.claims
     }
 
-    fn mark_loss(&self, tx: &mut Tx, owner: &mut Owner) -> Result<Tip> {
+    fn mark_loss(&self, tx: &mut Tx, owner: &mut Owner) -> Result<Tail> {
         owner.rejoin(tx)?;
-        let tip = Tip::read(tx, owner.id)?;
+        let tail = Tail::read(tx, owner.id)?;
         // A recovery that this process has not seen yet came after all that it remembers.
-        let is_accepted = tip.recovered_at > self.seen.recovered_at;
-        if !is_accepted && tip.standing.is_writable().is_ok() {
-            marks::set_standing(tx, Standing::Behind)?;
+        let is_accepted = tail.recovered_at > self.seen.recovered_at;
+        if !is_accepted && tail.state.check_writable().is_ok() {
+            metadata::set_state(tx, StoreState::Behind)?;
         }
-        Ok(tip)
+        Ok(tail)
     }
 
-    pub(super) fn note_commit(&mut self, tip: Tip) {
-        if tip.standing != Standing::Filling {
-            self.seen = tip;
+    pub(super) fn note_commit(&mut self, tail: Tail) {
+        if tail.state != StoreState::Filling {
+            self.seen = tail;
         }
     }
 
     pub(super) fn note_reconnection(&mut self, tx: &mut Tx, owner: &mut Owner) -> Result<()> {
         self.uncompared_after.get_or_insert(self.seen.seq);
-        self.findings.is_compared.store(false, Ordering::Relaxed);
+        self.status.is_compared.store(false, Ordering::Relaxed);
         self.unconfirmed = owner.leases_of_others(tx)?;
         owner.rejoin(tx)
     }
 
-    /// Whether all that can show a loss has been heard since the last reconnection.
+    /// Whether the other replicas and the log have confirmed the store since the last reconnection.
     pub(super) fn is_confirmed(&mut self, tx: &mut Tx, owner: &Owner) -> Result<bool> {
         if !self.unconfirmed.is_empty() {
             // A replica checks the store in the transaction in which it renews its lease.
@@ -134,18 +134,17 @@ impl Continuity {
     /// See [`crate::Store::vet`]. The inner result is the verdict, which is committed either way.
     pub fn vet(&mut self, tx: &mut Tx, log: Option<(u64, LogUse)>) -> Result<crate::Result<()>> {
         let Some((size, usage)) = log else {
-            let verdict = self.seen.standing.admits();
-            if verdict.is_ok() && !self.findings.is_compared.load(Ordering::Relaxed) {
+            let verdict = self.seen.state.check_serving();
+            if verdict.is_ok() && !self.status.is_compared.load(Ordering::Relaxed) {
                 self.uncompared_after.get_or_insert(self.seen.seq);
             }
             return Ok(verdict);
         };
-        let (owner, unsent_after) = (self.seen.owner, self.uncompared_after);
-        let verdict = upkeep::compare(tx, Comparison { size, usage, owner, unsent_after })?;
+        let verdict = upkeep::compare(tx, (size, usage), self.seen.owner, self.uncompared_after)?;
         // Nothing may be appended until the verdict is stored, since that would hide a loss.
         tx.restart(Mode::Synced)?;
         (self.has_exclusive_log, self.uncompared_after) = (usage == LogUse::Exclusive, None);
-        self.findings.is_compared.store(true, Ordering::Relaxed);
+        self.status.is_compared.store(true, Ordering::Relaxed);
         Ok(verdict)
     }
 }

@@ -1,4 +1,4 @@
-//! Connecting to a real Postgres and a real bucket.
+//! Tests of connecting to a real Postgres and a real bucket.
 
 use std::process::Command;
 
