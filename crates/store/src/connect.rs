@@ -37,12 +37,14 @@ const POSTGRES_SETTINGS: &str = "SET enable_seqscan = off; SET enable_bitmapscan
 /// What a connection is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Access {
-    /// Reading a store that exists, at whichever version it has.
+    /// Reading a store, at whichever version it has.
     Read,
+    /// Reading a store that this process has had open. If it is missing, it has been removed.
+    ReadAgain,
     /// Writing, after creating or migrating the store.
     Write,
     /// Writing again after the connection was lost. A store that is gone is not created again.
-    Reconnect,
+    WriteAgain,
 }
 
 pub(crate) fn connect(location: &Location, access: Access) -> Result<Box<dyn Connection>> {
@@ -59,10 +61,12 @@ pub(crate) fn connect(location: &Location, access: Access) -> Result<Box<dyn Con
 fn connect_sqlite(dir: &Path, access: Access) -> Result<Box<dyn Connection>> {
     let path = dir.join(SQLITE_FILE);
     access.check_exists(path.exists())?;
-    let mut db = match access {
-        Access::Read => SqliteConnection::open_read_only(&path)?,
-        Access::Write | Access::Reconnect => SqliteConnection::open(&path)?,
+    let open = if access.is_read_only() {
+        SqliteConnection::open_read_only
+    } else {
+        SqliteConnection::open
     };
+    let mut db = open(&path)?;
     // `FAST` blanks a deleted intent in the pages that are written anyway.
     db.execute_script(
         "PRAGMA cache_size = -1024; PRAGMA journal_size_limit = 16777216; PRAGMA secure_delete = FAST",
@@ -94,7 +98,7 @@ fn enter_schema(
     let key = "SELECT hashtextextended('custody store ' || $1, 0)";
     db.write_lock = Some(<Tx>::one(&mut db, key, &values![schema])?);
     let mut db: Box<dyn Connection> = Box::new(db);
-    if access == Access::Read {
+    if access.is_read_only() {
         db.execute_script("SET default_transaction_read_only = on")?;
     }
     if needs_migration(&mut *db, access)? {
@@ -113,14 +117,18 @@ fn enter_schema(
 fn needs_migration(db: &mut Tx, access: Access) -> Result<bool> {
     let version = SCHEMA.version(db)?;
     access.check_exists(version > 0)?;
-    Ok(access != Access::Read && version < SCHEMA.migrations.len())
+    Ok(!access.is_read_only() && version < SCHEMA.migrations.len())
 }
 
 impl Access {
+    fn is_read_only(self) -> bool {
+        matches!(self, Self::Read | Self::ReadAgain)
+    }
+
     fn check_exists(self, exists: bool) -> Result<()> {
         match self {
             Self::Read if !exists => Err(Error::no_store()),
-            Self::Reconnect if !exists => Err(Error::gone()),
+            Self::ReadAgain | Self::WriteAgain if !exists => Err(Error::gone()),
             _ => Ok(()),
         }
     }

@@ -32,6 +32,7 @@ impl Reader {
     /// Opens a store that exists.
     pub async fn open(location: &Location) -> Result<Self> {
         let reader = Self::new(location);
+        reader.idle.lock().push(Session::new(location, Access::Read));
         reader.read(|_| Ok(())).await?;
         Ok(reader)
     }
@@ -73,7 +74,7 @@ impl Reader {
         let Self { location, idle, .. } = self.clone();
         let reading = tokio::task::spawn_blocking(move || {
             let session = idle.lock().pop();
-            let mut session = session.unwrap_or_else(|| Session::new(&location, Access::Read));
+            let mut session = session.unwrap_or_else(|| Session::new(&location, Access::ReadAgain));
             let outcome = session.transact(Mode::Snapshot, work);
             session.release_buffers();
             idle.lock().push(session);

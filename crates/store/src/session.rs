@@ -61,9 +61,9 @@ impl Session {
     fn connect(&mut self) -> Result<Box<dyn Connection>> {
         let connection = connect(&self.location, self.access)?;
         match self.access {
-            Access::Read => {}
-            Access::Write => self.access = Access::Reconnect,
-            Access::Reconnect => self.has_reconnected = true,
+            Access::Read | Access::ReadAgain => self.access = Access::ReadAgain,
+            Access::Write => self.access = Access::WriteAgain,
+            Access::WriteAgain => self.has_reconnected = true,
         }
         Ok(connection)
     }

@@ -52,10 +52,34 @@ async fn a_full_volume_admits_nothing_yet_calls_in_flight_end() {
 }
 
 #[tokio::test]
+async fn reads_and_writes_both_report_a_store_that_was_removed_while_open() {
+    let (location, _dir) = new_location();
+    let store = open(&location).await;
+    fs::remove_dir_all(location.to_string()).unwrap();
+    for error in [store.counts().await.unwrap_err(), store.record(denial()).await.unwrap_err()] {
+        assert!(error.to_string().contains("removed while in use"), "{error}");
+    }
+}
+
+#[tokio::test]
 async fn only_the_owner_reads_the_file() {
     let (location, _dir) = new_location();
     open(&location).await.close().await;
     assert_eq!(fs::metadata(file(&location)).unwrap().permissions().mode() & 0o077, 0);
+}
+
+#[tokio::test]
+async fn a_store_whose_version_is_only_in_its_header_is_not_migrated_again() {
+    let (location, _dir) = new_location();
+    let (store, receipt) = (open(&location).await, denial());
+    store.record(receipt.clone()).await.unwrap();
+    store.close().await;
+    Connection::open(file(&location))
+        .unwrap()
+        .execute_batch("DROP TABLE custody_versions")
+        .unwrap();
+    let stored = open(&location).await.get(receipt.summary.id).await.unwrap();
+    assert_eq!(stored.unwrap().envelope, receipt.envelope);
 }
 
 #[tokio::test]
