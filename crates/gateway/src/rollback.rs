@@ -54,7 +54,7 @@ impl RollbackCheck {
     /// Asks the log only if that can tell something new.
     pub async fn check(&self) -> Result<()> {
         // A log that others use too tells nothing, unless the store says that it was restored.
-        if !self.is_comparison_due() && self.store.vet(None).await.is_ok() {
+        if !self.is_comparison_due() && self.store.check_against_log(None).await.is_ok() {
             return Ok(());
         }
         self.compare().await
@@ -63,7 +63,7 @@ impl RollbackCheck {
     /// Compares the store with its log, if that answers.
     pub async fn compare(&self) -> Result<()> {
         let size = timeout(LOG_SIZE_TIMEOUT, self.log.size()).await.ok().and_then(|size| size.ok());
-        self.store.vet(size.map(|size| (size, self.log_use))).await
+        self.store.check_against_log(size.map(|size| (size, self.log_use))).await
     }
 
     /// Makes a comparison that is due. An append must wait for it, since its proofs would hide a gap.
@@ -71,7 +71,7 @@ impl RollbackCheck {
         if !self.is_comparison_due() {
             return Ok(());
         }
-        match self.store.vet(Some((self.log.size().await?, self.log_use))).await {
+        match self.store.check_against_log(Some((self.log.size().await?, self.log_use))).await {
             Err(error) if self.is_comparison_due() => {
                 Err(AppendError::Down(format!("it cannot be compared with the store: {error}")))
             }

@@ -8,7 +8,7 @@ use custody_evidence::receipt::{Bundle, Summary};
 use custody_evidence::{Digest, Envelope, Time};
 
 use crate::{
-    Claims, Entry, Guards, InFlight, Kind, LogUse, Records, Refusal, Result, Seq, SessionClaim,
+    ClaimError, Claims, Entry, Guards, InFlight, Kind, LogUse, Records, Result, Seq, SessionClaim,
     SweptSessions, Volume,
 };
 
@@ -25,9 +25,9 @@ use crate::{
 pub trait Store: Records + Guards {
     /// Checks that the store may serve beside a log of this size, which is `None` if the log does
     /// not answer. Fetch the size first, and call this before anything is appended.
-    async fn vet(&self, log: Option<(u64, LogUse)>) -> Result<()>;
+    async fn check_against_log(&self, log: Option<(u64, LogUse)>) -> Result<()>;
 
-    /// Whether [`Store::vet`] has been given the log's size since the last reconnection, after
+    /// Whether [`Store::check_against_log`] has been given the log's size since the last reconnection, after
     /// which the database may be a different copy.
     fn is_compared(&self) -> bool;
 
@@ -40,7 +40,7 @@ pub trait Store: Records + Guards {
 
     /// Admits a call and takes its claims, or does neither. Once it is admitted, the call gets a
     /// receipt whatever happens to the process. After an error it must not be forwarded.
-    async fn begin(&self, intent: Intent, claims: Claims) -> Result<Result<Begun, Refusal>>;
+    async fn begin(&self, intent: Intent, claims: Claims) -> Result<Result<Begun, ClaimError>>;
 
     /// Records that the call's authorization is in the log, and so that it may be forwarded.
     ///
@@ -58,7 +58,7 @@ pub trait Store: Records + Guards {
     async fn record(&self, receipt: Receipt) -> Result<Seq>;
 
     /// Adds to the outbox a statement that is not about a call. `None` if it would be a repeat.
-    async fn state(&self, statement: Statement) -> Result<Option<Seq>>;
+    async fn record_statement(&self, statement: Statement) -> Result<Option<Seq>>;
 
     /// Takes entries out of the outbox. An entry keeps the first proof that it gets.
     ///
@@ -78,9 +78,9 @@ pub trait Store: Records + Guards {
     /// dropped. It returns a page of bounded size, and nothing from a store that is behind its log.
     /// Each call still needs [`Store::finish`]. Meant to be called at the start and every few
     /// seconds.
-    async fn claim_lapsed(&self) -> Result<Vec<Lapsed>>;
+    async fn claim_orphans(&self) -> Result<Vec<OrphanedCall>>;
 
-    /// Whether [`Store::claim_lapsed`] may find a call that [is unsent](Lapsed::is_unsent).
+    /// Whether [`Store::claim_orphans`] may find a call that [is unsent](Lapsed::is_unsent).
     fn has_unsent_calls(&self) -> bool;
 
     /// Stores revocations permanently. Those that are already stored are ignored.
@@ -177,7 +177,7 @@ pub struct Unlogged {
 
 /// A call that has no receipt, and that no task is working on.
 #[derive(Debug)]
-pub struct Lapsed {
+pub struct OrphanedCall {
     /// The handle with which to finish it.
     pub call: InFlight,
     /// Its intent. An authorization that is in `authorized` is left out here.

@@ -21,8 +21,8 @@ use crate::tables::{
 };
 use crate::writer::{Admission, Begin, Finish, WriteContext, Writer};
 use crate::{
-    Begun, Claims, Error, Guards, InFlight, Intent, Kind, Lapsed, Location, LogUse, Offer,
-    Operation, OverLimit, Quota, Reader, Receipt, Refusal, Request, Result, Revoked, Seq,
+    Begun, ClaimError, Claims, Error, Guards, InFlight, Intent, Kind, Location, LogUse, Offer,
+    Operation, OrphanedCall, OverLimit, Quota, Reader, Receipt, Request, Result, Revoked, Seq,
     SessionClaim, Statement, Store, StoreState, SweptSessions, Unlogged, Volume,
 };
 
@@ -88,8 +88,10 @@ impl AsRef<Reader> for Database {
 
 #[async_trait]
 impl Store for Database {
-    async fn vet(&self, log: Option<(u64, LogUse)>) -> Result<()> {
-        self.writer.transact(Mode::Synced, move |tx, context| context.detector.vet(tx, log)).await?
+    async fn check_against_log(&self, log: Option<(u64, LogUse)>) -> Result<()> {
+        self.writer
+            .transact(Mode::Synced, move |tx, context| context.detector.check_against_log(tx, log))
+            .await?
     }
 
     fn is_compared(&self) -> bool {
@@ -104,7 +106,7 @@ impl Store for Database {
         *self.writer.status.volume.lock()
     }
 
-    async fn begin(&self, mut intent: Intent, claims: Claims) -> Result<Result<Begun, Refusal>> {
+    async fn begin(&self, mut intent: Intent, claims: Claims) -> Result<Result<Begun, ClaimError>> {
         let (id, has_claims) = (intent.summary.id, claims != Claims::default());
         let call = self.active.take(Ticket { number: 0, id, authorization: None, has_claims });
         let call = call.ok_or_else(|| Error::Unusable(format!("call {id} has begun already")))?;
@@ -120,7 +122,7 @@ impl Store for Database {
                     let authorization = call.ticket.authorization;
                     return Ok(Ok((call, authorization)));
                 }
-                (_, Admission::Refused(refusal)) => return Ok(Err(refusal)),
+                (_, Admission::Refused(error)) => return Ok(Err(error)),
                 (request, Admission::Postponed) if start.elapsed() < CONFIRMATION_TIMEOUT => {
                     request
                 }
@@ -152,7 +154,7 @@ impl Store for Database {
         Ok(self.writer.submit(|batch| &mut batch.records, receipt, bytes).await?.1)
     }
 
-    async fn state(&self, statement: Statement) -> Result<Option<Seq>> {
+    async fn record_statement(&self, statement: Statement) -> Result<Option<Seq>> {
         let Statement { kind, key, value, time, envelope } = statement;
         let entry = NewEntry::at(time, kind, envelope);
         let recording = self.writer.transact_idempotent(Mode::Synced, move |tx, tail| {
@@ -182,7 +184,7 @@ impl Store for Database {
         self.reader.read(outbox::oldest).await
     }
 
-    async fn claim_lapsed(&self) -> Result<Vec<Lapsed>> {
+    async fn claim_orphans(&self) -> Result<Vec<OrphanedCall>> {
         let active = self.active.clone();
         // This is synced, because the claim is what keeps the former owner from forwarding.
         let claiming = self.writer.transact(Mode::Synced, move |tx, context| {

@@ -117,7 +117,7 @@ pub struct Reservation {
 
 /// Why a call could not take its claims.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Refusal {
+pub enum ClaimError {
     /// The operation has been begun before.
     Exists(Box<Operation>),
     /// The amount exceeds the rest of the budget.

@@ -7,8 +7,8 @@
 //! A gateway writes through [`Store`]. Auditors' tools read through [`Records`]. [`Database`] is
 //! both, and [`Reader`] only reads. The rules are written once, in `tables`, for both databases.
 
+pub mod maintenance;
 pub mod remote;
-pub mod upkeep;
 
 mod connect;
 mod contract;
@@ -25,19 +25,21 @@ mod session;
 mod tables;
 mod writer;
 
-pub use contract::{Begun, Intent, Lapsed, Receipt, Revoked, Statement, Store, Unlogged};
+pub use contract::{Begun, Intent, OrphanedCall, Receipt, Revoked, Statement, Store, Unlogged};
 pub use database::{Database, Options};
 pub use disk_space::Volume;
 pub use error::{Error, Result};
 pub use guards::{
-    Claims, Guards, Operation, OverLimit, Quota, Refusal, Request, RequestState, Reservation, Spend,
+    ClaimError, Claims, Guards, Operation, OverLimit, Quota, Request, RequestState, Reservation,
+    Spend,
 };
 pub use in_flight::InFlight;
 pub use location::Location;
+pub use maintenance as upkeep;
+pub use maintenance::LogUse;
+pub(crate) use maintenance::StoreState;
 pub use reader::Reader;
 pub use receipts_dir::ReceiptsDir;
 pub use records::{Counts, Entry, Filter, Kind, Order, Page, Query, Records, Seq};
 pub use tables::offers::Offer;
 pub use tables::sessions::{SessionClaim, SweptSessions};
-pub use upkeep::LogUse;
-pub(crate) use upkeep::StoreState;

@@ -72,7 +72,7 @@ impl Kind {
     ];
 
     /// Whether this is a receipt or an authorization.
-    pub fn is_of_a_call(self) -> bool {
+    pub fn is_about_call(self) -> bool {
         matches!(self, Self::Receipt | Self::Authorization)
     }
 }

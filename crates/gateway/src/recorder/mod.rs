@@ -20,7 +20,7 @@ use custody_evidence::receipt::Bundle;
 use custody_evidence::{Digest, Envelope, PrivateKey, operation};
 use custody_settings::{Exports, FieldError};
 use custody_store::{
-    Claims, InFlight, Intent, Kind, Receipt, ReceiptsDir, Refusal, Result, Seq, Store,
+    ClaimError, Claims, InFlight, Intent, Kind, Receipt, ReceiptsDir, Result, Seq, Store,
 };
 use parking_lot::RwLock;
 use uuid::Uuid;
@@ -48,7 +48,7 @@ pub struct Recorder {
 pub enum Begin {
     Stored(InFlight, Precommit),
     /// Another call has taken its approval, its budget or its operation's id. Nothing was stored.
-    Conflict(Refusal),
+    Conflict(ClaimError),
 }
 
 /// Whether a call's authorization was logged before the call is forwarded.

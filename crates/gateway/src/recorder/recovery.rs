@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use custody_evidence::receipt::{self, Predicate, RECEIPT_TYPE};
 use custody_evidence::{Json, intent};
-use custody_store::{Error, InFlight, Lapsed, Receipt, Result};
+use custody_store::{Error, InFlight, OrphanedCall, Receipt, Result};
 use futures_util::future::try_join_all;
 use tokio::time::timeout;
 
@@ -21,7 +21,7 @@ impl Recorder {
         // Held to the end, so that they are not claimed again and keep no other call waiting.
         let mut damaged = Vec::new();
         loop {
-            let page = self.store.claim_lapsed().await?;
+            let page = self.store.claim_orphans().await?;
             if page.is_empty() {
                 break;
             }
@@ -40,8 +40,8 @@ impl Recorder {
         })
     }
 
-    fn receipt_for(&self, lapsed: &Lapsed) -> Option<Receipt> {
-        let Lapsed { intent, authorized, is_unsent, .. } = lapsed;
+    fn receipt_for(&self, lapsed: &OrphanedCall) -> Option<Receipt> {
+        let OrphanedCall { intent, authorized, is_unsent, .. } = lapsed;
         let mut omitted = PartialParser::default();
         let predicate = omitted.parse(&intent.predicate, 2).and_then(Json::into_object)?;
         // Verifiers want a receipt from the key of its authorization.

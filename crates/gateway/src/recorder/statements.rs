@@ -18,7 +18,7 @@ impl Recorder {
         let (time, envelope) = (statement.timestamp, statement.sign(&self.key()));
         if self
             .store
-            .state(custody_store::Statement { kind, key, value, time, envelope })
+            .record_statement(custody_store::Statement { kind, key, value, time, envelope })
             .await?
             .is_some()
         {

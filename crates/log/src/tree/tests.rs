@@ -153,10 +153,10 @@ async fn writers_that_share_a_file_sign_one_history() {
     let log = TestLog::new();
     let write = async |writer: u64| {
         let (tree, mut heads) = (log.start().await.0, Vec::new());
-        for turn in 0..12 {
+        for round in 0..12 {
             // One batch is long enough that the others skip it by way of tiles.
             let (first, count) =
-                (writer << 32 | turn << 16, if (writer, turn) == (0, 5) { 9000 } else { 3 });
+                (writer << 32 | round << 16, if (writer, round) == (0, 5) { 9000 } else { 3 });
             heads.push(append(&tree, first..first + count, heads.last(), None).await.unwrap().head);
         }
         heads.push(tree.head(None).await.unwrap());

@@ -112,7 +112,7 @@ impl LeafCounter<'_> {
 
     /// Tombstones are read last, so that a pruning that runs meanwhile does not show as a gap.
     async fn add_statements(&mut self, source: &Source) -> Result<()> {
-        for kind in Kind::ALL.into_iter().filter(|kind| !kind.is_of_a_call()) {
+        for kind in Kind::ALL.into_iter().filter(|kind| !kind.is_about_call()) {
             let mut pages = Pages::of_kind(source.records(), kind, Order::OldestFirst);
             while let Some(mut entries) = pages.next().await? {
                 entries.iter().for_each(|entry| self.add_tombstone(entry));

@@ -24,7 +24,7 @@ pub(crate) fn agrees(entry: &Entry, statement: &Json) -> bool {
     };
     let rest = |call: &Summary| (call.id, call.time, call.status);
     kind == entry.kind
-        && (!kind.is_of_a_call()
+        && (!kind.is_about_call()
             || (rest(&signed) == rest(&entry.summary) && names(&signed) == names(&entry.summary)))
 }
 

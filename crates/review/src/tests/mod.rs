@@ -73,7 +73,7 @@ impl Fixture {
         let statement = Statement { timestamp: time, ..Statement::now(event) };
         let Bundle { envelope, proof } = self.world.append(statement.sign(&self.world.gateway));
         let statement = custody_store::Statement { kind, key, value: "".into(), time, envelope };
-        let seq = self.store.database.state(statement).await.unwrap().unwrap();
+        let seq = self.store.database.record_statement(statement).await.unwrap().unwrap();
         self.store.database.record_proofs(vec![(seq, proof)]);
     }
 

@@ -6,19 +6,19 @@ use custody_sql::{Result, Tx, values};
 use uuid::Uuid;
 
 use super::{metadata, operations};
-use crate::{Claims, Refusal, Spend};
+use crate::{ClaimError, Claims, Spend};
 
 /// Takes all of `claims` for `call`, or none.
-pub(crate) fn take(tx: &mut Tx, call: &Summary, claims: &Claims) -> Result<Option<Refusal>> {
+pub(crate) fn take(tx: &mut Tx, call: &Summary, claims: &Claims) -> Result<Option<ClaimError>> {
     if let Some(reservation) = &claims.operation
-        && let Some(refusal) = operations::check(tx, reservation)?
+        && let Some(error) = operations::check(tx, reservation)?
     {
-        return Ok(Some(refusal));
+        return Ok(Some(error));
     }
     if let Some(approval) = &claims.approval
         && !spend(tx, approval, &call.id)?
     {
-        return Ok(Some(Refusal::Spent));
+        return Ok(Some(ClaimError::Spent));
     }
     if let Some(reservation) = &claims.operation {
         operations::reserve(tx, call, reservation)?;

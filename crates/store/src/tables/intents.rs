@@ -5,7 +5,7 @@ use custody_sql::{Result, Tx, values};
 
 use super::{PageBudget, entries};
 use crate::in_flight::{ActiveCalls, Ticket};
-use crate::{Entry, InFlight, Intent, Lapsed};
+use crate::{Entry, InFlight, Intent, OrphanedCall};
 
 /// How many calls one claim takes at most.
 const MAX_CLAIMED: usize = 1024;
@@ -61,7 +61,7 @@ pub(crate) fn remove(tx: &mut Tx, tickets: &[&Ticket]) -> Result<Vec<bool>> {
 }
 
 /// Takes a page of the calls that have no owner, and of those of `owner` that no task holds.
-pub(crate) fn claim(tx: &mut Tx, owner: i64, active: &ActiveCalls) -> Result<Vec<Lapsed>> {
+pub(crate) fn claim(tx: &mut Tx, owner: i64, active: &ActiveCalls) -> Result<Vec<OrphanedCall>> {
     let rows: Vec<(_, _, _, _, u64)> = tx.all(
         "SELECT ticket, id, authorization_seq, has_claims, CAST(octet_length(predicate) AS BIGINT)
          FROM intents WHERE owner = $1 OR owner NOT IN (SELECT id FROM owners) ORDER BY ticket",
@@ -76,7 +76,7 @@ pub(crate) fn claim(tx: &mut Tx, owner: i64, active: &ActiveCalls) -> Result<Vec
     page.map(|(call, _)| take_over(tx, owner, call)).collect()
 }
 
-fn take_over(tx: &mut Tx, owner: i64, call: InFlight) -> Result<Lapsed> {
+fn take_over(tx: &mut Tx, owner: i64, call: InFlight) -> Result<OrphanedCall> {
     // Rows are updated one by one, because SQLite keeps in memory every page that a statement changes.
     tx.execute(
         "UPDATE intents SET owner = $2 WHERE ticket = $1 AND owner <> $2",
@@ -93,7 +93,7 @@ fn take_over(tx: &mut Tx, owner: i64, call: InFlight) -> Result<Lapsed> {
         entry => (entry.map(|entry| entry.envelope), None),
     };
     let intent = Intent { summary, predicate, salts, authorization };
-    Ok(Lapsed { is_unsent: call.is_unsent, call, intent, authorized })
+    Ok(OrphanedCall { is_unsent: call.is_unsent, call, intent, authorized })
 }
 
 pub(crate) fn list(tx: &mut Tx) -> Result<Vec<Summary>> {

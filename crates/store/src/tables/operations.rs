@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use super::entries::{self, NewEntry};
 use super::{Tail, metadata};
-use crate::{Operation, Refusal, Reservation, Seq};
+use crate::{ClaimError, Operation, Reservation, Seq};
 
 /// How many operations one replica takes at a time.
 const MAX_TAKEN: usize = 16;
@@ -60,15 +60,15 @@ pub(crate) fn take(
 }
 
 /// Returns why a reservation cannot be made, if it cannot.
-pub(crate) fn check(tx: &mut Tx, new: &Reservation) -> Result<Option<Refusal>> {
+pub(crate) fn check(tx: &mut Tx, new: &Reservation) -> Result<Option<ClaimError>> {
     if let Some(existing) = get(tx, &new.key)? {
-        return Ok(Some(Refusal::Exists(Box::new(existing))));
+        return Ok(Some(ClaimError::Exists(Box::new(existing))));
     }
     let select = "SELECT used FROM budgets WHERE budget = $1";
     let used: i64 = tx.optional(select, &values![budget_key(&new.budget)])?.unwrap_or(0);
     let fits = used.checked_add(new.amount).is_some_and(|total| total <= new.limit);
     let closed = metadata::get(tx, metadata::BUDGETS_CLOSED_AT)?.map(operation::period);
-    Ok((!fits || closed.as_ref() == Some(&new.budget.period)).then_some(Refusal::OverBudget))
+    Ok((!fits || closed.as_ref() == Some(&new.budget.period)).then_some(ClaimError::OverBudget))
 }
 
 pub(crate) fn reserve(tx: &mut Tx, call: &Summary, new: &Reservation) -> Result<()> {

@@ -11,7 +11,7 @@ use crate::in_flight::Ticket;
 use crate::tables::entries::{self, NewEntry};
 use crate::tables::quotas::Counters;
 use crate::tables::{Tail, claims, intents, metadata, outbox, search};
-use crate::{Claims, Error, InFlight, Intent, OverLimit, Quota, Refusal, Seq};
+use crate::{ClaimError, Claims, Error, InFlight, Intent, OverLimit, Quota, Seq};
 
 /// The channel for a write's outcome. Its receiver may have been dropped.
 type Reply<T> = oneshot::Sender<Result<T, Error>>;
@@ -48,7 +48,7 @@ pub(crate) enum Admission {
     #[default]
     Postponed,
     Admitted,
-    Refused(Refusal),
+    Refused(ClaimError),
 }
 
 /// A call, and the receipt that ends it.
@@ -195,8 +195,8 @@ impl Batch {
             if call.ticket.has_claims && !allows_claims {
                 continue;
             }
-            if let Some(refusal) = claims::take(tx, &intent.summary, claims)? {
-                *outcome = Admission::Refused(refusal);
+            if let Some(error) = claims::take(tx, &intent.summary, claims)? {
+                *outcome = Admission::Refused(error);
                 continue;
             }
             (*outcome, call.is_unsent) = (Admission::Admitted, true);

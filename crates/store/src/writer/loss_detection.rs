@@ -15,9 +15,9 @@ use custody_evidence::head::{Proof, TreeHead};
 use custody_sql::{Mode, Result, Tx};
 use parking_lot::Mutex;
 
+use crate::maintenance;
 use crate::tables::owners::{Lease, Owner};
 use crate::tables::{Fingerprint, Tail, entries, metadata};
-use crate::upkeep;
 use crate::{LogUse, Seq, StoreState, Volume};
 
 /// The writer's status, for other threads to read.
@@ -131,8 +131,12 @@ impl LossDetector {
         Ok(())
     }
 
-    /// See [`crate::Store::vet`]. The inner result is the verdict, which is committed either way.
-    pub fn vet(&mut self, tx: &mut Tx, log: Option<(u64, LogUse)>) -> Result<crate::Result<()>> {
+    /// See [`crate::Store::check_against_log`]. The inner result is the verdict, which is committed either way.
+    pub fn check_against_log(
+        &mut self,
+        tx: &mut Tx,
+        log: Option<(u64, LogUse)>,
+    ) -> Result<crate::Result<()>> {
         let Some((size, usage)) = log else {
             let verdict = self.seen.state.check_serving();
             if verdict.is_ok() && !self.status.is_compared.load(Ordering::Relaxed) {
@@ -140,7 +144,8 @@ impl LossDetector {
             }
             return Ok(verdict);
         };
-        let verdict = upkeep::compare(tx, (size, usage), self.seen.owner, self.uncompared_after)?;
+        let verdict =
+            maintenance::compare(tx, (size, usage), self.seen.owner, self.uncompared_after)?;
         // Nothing may be appended until the verdict is stored, since that would hide a loss.
         tx.restart(Mode::Synced)?;
         (self.has_exclusive_log, self.uncompared_after) = (usage == LogUse::Exclusive, None);

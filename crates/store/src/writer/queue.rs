@@ -81,7 +81,7 @@ impl Pending {
         if !self.overflow.back().is_some_and(fits) {
             self.overflow.push_back(Batch::default());
         }
-        self.overflow.back_mut().expect("the overflow has a batch with room")
+        self.overflow.back_mut().expect("the overflow has a batch with space")
     }
 }
 

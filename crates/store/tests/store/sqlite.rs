@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use custody_evidence::Time;
 use custody_evidence::receipt::Status;
-use custody_store::upkeep::Budgets;
+use custody_store::maintenance::Budgets;
 use custody_store::{Claims, Database, Error, Location, Options, Records, Revoked, Spend, Store};
 
 use rusqlite::{Connection, MAIN_DB};
@@ -35,7 +35,7 @@ async fn the_files_as_a_crash_leaves_them_give_up_their_calls_at_once() {
     let (call, _) = begin(&store, intent()).await;
     let mut cp = std::process::Command::new("cp");
     assert!(cp.args(["-R", &location.to_string(), &copy.to_string()]).status().unwrap().success());
-    assert_eq!(open(&copy).await.claim_lapsed().await.unwrap()[0].call.id(), call.id());
+    assert_eq!(open(&copy).await.claim_orphans().await.unwrap()[0].call.id(), call.id());
 }
 
 #[tokio::test]
@@ -131,7 +131,7 @@ async fn after_a_restore_revocations_stay_and_no_entry_gets_the_proof_of_a_lost_
     assert_eq!(other.record(later.clone()).await.unwrap(), lost);
 
     store.record_proofs(logged(0, &[lost]));
-    assert!(store.vet(None).await.is_err());
+    assert!(store.check_against_log(None).await.is_err());
     assert_eq!(store.get(later.summary.id).await.unwrap().unwrap().proof, None);
     assert_eq!(store.revoked().await.unwrap(), revoked);
     assert_eq!(other.revoked().await.unwrap(), revoked);

@@ -25,9 +25,9 @@ async fn under_load(
     let (progress, is_over) = (Progress::default(), Cell::new(false));
     let write = async |number: usize| {
         let mut writer = setup.writer_to(&urls[number % urls.len()], TOKEN);
-        for turn in (0..).take_while(|_| !is_over.get()) {
-            let first = (number as u64) << 40 | turn << 8;
-            let batch = leaves(first..first + 1 + turn % 30);
+        for round in (0..).take_while(|_| !is_over.get()) {
+            let first = (number as u64) << 40 | round << 8;
+            let batch = leaves(first..first + 1 + round % 30);
             if strict {
                 writer.try_append(&batch, None).await.unwrap()
             } else {
@@ -270,12 +270,12 @@ async fn each_write_to_the_bucket_fails_both_ways_and_what_it_names_is_always_th
         "/checkpoint ",
         "latest.json",
     ];
-    for (turn, (write, failure)) in (0..)
+    for (round, (write, failure)) in (0..)
         .zip(writes.into_iter().flat_map(|write| BOTH_FAILURES.map(|failure| (write, failure))))
     {
         proxy.fail_at(write, failure);
         let _log = setup.start("--checkpoint-every 1 --checkpoint-bucket s3://evidence/faults");
-        let size = (turn + 1) * 100;
+        let size = (round + 1) * 100;
         writer.append(&leaves(size - 100..size)).await;
         eventually("the bucket catches up", async || {
             bucket.get("default/checkpoint").await.unwrap()?;

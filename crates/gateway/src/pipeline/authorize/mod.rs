@@ -227,13 +227,13 @@ impl Authorizer<'_> {
         evaluation: Evaluation<'_>,
         approval: Approval,
         payment: Option<Box<Payment>>,
-        conflict: custody_store::Refusal,
+        conflict: custody_store::ClaimError,
     ) -> Result<Authorization> {
         let (approval, cause) = match (conflict, payment) {
-            (custody_store::Refusal::Exists(earlier), Some(payment)) => {
+            (custody_store::ClaimError::Exists(earlier), Some(payment)) => {
                 (approval, self.repeated(&payment, &earlier).await?)
             }
-            (custody_store::Refusal::OverBudget, Some(payment)) => {
+            (custody_store::ClaimError::OverBudget, Some(payment)) => {
                 (approval, Cause::Withheld(payment.over_budget()))
             }
             _ => {

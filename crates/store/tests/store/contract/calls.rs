@@ -41,17 +41,17 @@ async fn a_call_is_in_flight_then_unlogged_then_logged() {
 }
 
 #[tokio::test]
-async fn the_calls_of_an_owner_are_claimed_once_and_only_when_it_has_lapsed() {
+async fn the_calls_of_an_owner_are_claimed_once_and_only_when_it_has_expired() {
     let (location, _guard) = new_location();
     let (first, second, third) = tokio::join!(open(&location), open(&location), open(&location));
     let intent = intent();
     let _call = begin(&first, intent.clone()).await;
-    assert!(first.claim_lapsed().await.unwrap().is_empty());
-    assert!(second.claim_lapsed().await.unwrap().is_empty());
+    assert!(first.claim_orphans().await.unwrap().is_empty());
+    assert!(second.claim_orphans().await.unwrap().is_empty());
 
     first.close().await;
-    let claims = try_join_all([&second, &third, &second].map(Store::claim_lapsed)).await.unwrap();
-    let claimed: Vec<_> = claims.iter().flatten().map(|lapsed| &lapsed.intent).collect();
+    let claims = try_join_all([&second, &third, &second].map(Store::claim_orphans)).await.unwrap();
+    let claimed: Vec<_> = claims.iter().flatten().map(|orphans| &orphans.intent).collect();
     assert_eq!(claimed, [&intent]);
 }
 
@@ -60,7 +60,7 @@ async fn a_call_that_is_dropped_is_claimed_and_gets_one_receipt() {
     let (location, _guard) = new_location();
     let (store, intent) = (open(&location).await, intent());
     drop(begin(&store, intent.clone()).await);
-    let call = store.claim_lapsed().await.unwrap().remove(0).call;
+    let call = store.claim_orphans().await.unwrap().remove(0).call;
     let finish = |status| store.finish(&call, receipt(&intent.summary, status));
     let seqs = try_join_all([Status::Error, Status::Executed].map(finish)).await.unwrap();
     assert_eq!(seqs, [Some(1), None]);
@@ -83,14 +83,14 @@ async fn a_claim_says_whether_a_precommitted_call_may_have_gone_out() {
     first.record_proofs(logged(1, &[seq.unwrap()]));
     first.close().await;
 
-    let lapsed = second.claim_lapsed().await.unwrap();
-    assert_eq!(lapsed[0].authorized.as_ref().unwrap().proof, proof);
-    assert!(lapsed[1].intent.authorization.is_some() && lapsed[1].authorized.is_none());
+    let orphans = second.claim_orphans().await.unwrap();
+    assert_eq!(orphans[0].authorized.as_ref().unwrap().proof, proof);
+    assert!(orphans[1].intent.authorization.is_some() && orphans[1].authorized.is_none());
     assert!(!open(&location).await.authorize(&unsent, proof).await.unwrap());
 }
 
 #[tokio::test]
-async fn an_outbox_is_its_owners_until_that_lapses() {
+async fn an_outbox_is_its_owners_until_that_expires() {
     let (location, _guard) = new_location();
     let (first, second) = (open(&location).await, open(&location).await);
     for store in [&first, &second, &first, &first] {
@@ -145,7 +145,7 @@ async fn large_calls_are_claimed_a_page_at_a_time() {
     dead.close().await;
     let mut pages = Vec::new();
     for _ in 0..3 {
-        pages.push(successor.claim_lapsed().await.unwrap());
+        pages.push(successor.claim_orphans().await.unwrap());
     }
     assert_eq!(pages.iter().map(Vec::len).collect::<Vec<_>>(), [2, 1, 0]);
 }

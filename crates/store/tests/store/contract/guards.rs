@@ -7,8 +7,8 @@ use custody_evidence::operation::{self, BudgetPeriod};
 use custody_evidence::receipt::Status;
 use custody_evidence::{Digest, Time};
 use custody_store::{
-    Claims, Database, Guards, Quota, Records, Refusal, Request, RequestState, Reservation, Spend,
-    Store,
+    ClaimError, Claims, Database, Guards, Quota, Records, Request, RequestState, Reservation,
+    Spend, Store,
 };
 use futures_util::future::{join_all, try_join_all};
 use uuid::Uuid;
@@ -54,7 +54,7 @@ fn request(call: &str) -> Request {
 }
 
 /// Makes a whole call, and returns its receipt's id.
-async fn call(store: &Database, claims: Claims, status: Status) -> Result<Uuid, Refusal> {
+async fn call(store: &Database, claims: Claims, status: Status) -> Result<Uuid, ClaimError> {
     let intent = intent();
     let signed = receipt(&intent.summary, status);
     let (call, _) = store.begin(intent, claims).await.unwrap()?;
@@ -83,20 +83,21 @@ async fn claims_are_taken_whole_and_given_back_only_if_the_call_was_not_sent() {
     let (store, id) = (open(&location).await, Uuid::new_v4());
     let both =
         |name, amount| Claims { operation: payment(name, amount).operation, ..approval(id, None) };
-    assert_eq!(call(&store, both("a", 101), Status::Executed).await, Err(Refusal::OverBudget));
+    assert_eq!(call(&store, both("a", 101), Status::Executed).await, Err(ClaimError::OverBudget));
     call(&store, both("a", 100), Status::Withheld).await.unwrap();
     call(&store, both("derived", 100), Status::Withheld).await.unwrap();
     call(&store, both("derived", 60), Status::Error).await.unwrap();
-    assert_eq!(call(&store, both("b", 40), Status::Executed).await, Err(Refusal::Spent));
+    assert_eq!(call(&store, both("b", 40), Status::Executed).await, Err(ClaimError::Spent));
     call(&store, payment("b", 40), Status::Executed).await.unwrap();
 
-    let Err(Refusal::Exists(unsent)) = call(&store, payment("a", 0), Status::Executed).await else {
+    let Err(ClaimError::Exists(unsent)) = call(&store, payment("a", 0), Status::Executed).await
+    else {
         panic!("an operation was begun twice");
     };
     assert_eq!(unsent.outcome, Some(operation::Status::Failed));
     assert_eq!(
         call(&store, payment("c", i64::MAX), Status::Executed).await,
-        Err(Refusal::OverBudget)
+        Err(ClaimError::OverBudget)
     );
 }
 
@@ -106,12 +107,12 @@ async fn only_an_approved_call_goes_on_to_another_round_and_only_once() {
     let (store, id) = (open(&location).await, Uuid::new_v4());
     let after = |previous| Claims { approval: Some(Spend::RoundAfter(previous)), operation: None };
     let unapproved = call(&store, Claims::default(), Status::Error).await.unwrap();
-    assert_eq!(call(&store, after(unapproved), Status::Error).await, Err(Refusal::Spent));
+    assert_eq!(call(&store, after(unapproved), Status::Error).await, Err(ClaimError::Spent));
 
     let first = call(&store, approval(id, None), Status::Error).await.unwrap();
     call(&store, after(first), Status::Withheld).await.unwrap();
-    assert_eq!(call(&store, after(first), Status::Error).await, Err(Refusal::Spent));
-    assert_eq!(call(&store, approval(id, None), Status::Error).await, Err(Refusal::Spent));
+    assert_eq!(call(&store, after(first), Status::Error).await, Err(ClaimError::Spent));
+    assert_eq!(call(&store, approval(id, None), Status::Error).await, Err(ClaimError::Spent));
 }
 
 #[tokio::test]
@@ -128,12 +129,15 @@ async fn a_failed_operation_frees_its_amount_once_its_settlement_is_logged() {
     assert_eq!(settle().await.unwrap(), None);
     store.close_operation(key).await.unwrap();
     assert_eq!(store.open_operations(ever, 9).await.unwrap().len(), 1);
-    assert_eq!(call(&store, payment("b", 1), Status::Executed).await, Err(Refusal::OverBudget));
+    assert_eq!(call(&store, payment("b", 1), Status::Executed).await, Err(ClaimError::OverBudget));
 
     store.record_proofs(logged(0, &[seq]));
     try_join_all([key; 2].map(|key| store.close_operation(key))).await.unwrap();
     assert!(store.open_operations(ever, 9).await.unwrap().is_empty());
-    assert_eq!(call(&store, payment("b", 101), Status::Executed).await, Err(Refusal::OverBudget));
+    assert_eq!(
+        call(&store, payment("b", 101), Status::Executed).await,
+        Err(ClaimError::OverBudget)
+    );
     call(&store, payment("b", 100), Status::Executed).await.unwrap();
 }
 

@@ -2,11 +2,11 @@
 
 mod calls;
 mod guards;
+mod maintenance;
 mod reading;
 pub mod samples;
 mod sessions;
 mod statements;
-mod upkeep;
 
 use std::time::Duration;
 

@@ -12,7 +12,10 @@ async fn a_statement_is_kept_only_when_it_says_something_new() {
     let (first, second) = (open(&location).await, open(&location).await);
     let state = async |store: &Database, kind, value: &str| {
         let (key, time, envelope) = (String::new(), Time::now(), envelope(value));
-        store.state(Statement { kind, key, value: value.into(), time, envelope }).await.unwrap()
+        store
+            .record_statement(Statement { kind, key, value: value.into(), time, envelope })
+            .await
+            .unwrap()
     };
     assert_eq!(state(&first, Kind::Policy, "a").await, Some(1));
     assert_eq!(state(&second, Kind::Policy, "a").await, None);

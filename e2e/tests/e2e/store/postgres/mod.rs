@@ -23,7 +23,7 @@ async fn an_owner_that_wakes_after_its_lease_forwards_nothing_and_adds_no_second
     );
     psql(&server.url("postgres"), &expire);
 
-    let claimed = successor.claim_lapsed().await.unwrap().remove(0).call;
+    let claimed = successor.claim_orphans().await.unwrap().remove(0).call;
     assert!(!paused.authorize(&call, logged(0, &[seq.unwrap()]).remove(0).1).await.unwrap());
     let withheld = receipt(&begun.summary, Status::Withheld);
     assert!(successor.finish(&claimed, withheld.clone()).await.unwrap().is_some());

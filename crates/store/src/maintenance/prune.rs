@@ -45,7 +45,7 @@ impl Candidate {
     /// Picks the logged entries of calls. Calls with an unlogged entry are added to `pruned.kept`.
     pub(super) fn among(entries: &[Entry], pruned: &mut Pruned) -> Vec<Self> {
         let mut candidates = Vec::new();
-        for entry in entries.iter().filter(|entry| entry.kind.is_of_a_call()) {
+        for entry in entries.iter().filter(|entry| entry.kind.is_about_call()) {
             let (seq, id, hash) = (entry.seq, entry.summary.id, entry.envelope.leaf_hash());
             match &entry.proof {
                 Some(proof) => {

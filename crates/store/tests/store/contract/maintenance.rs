@@ -2,7 +2,7 @@
 
 use custody_evidence::receipt::Status;
 use custody_evidence::{PrivateKey, Time};
-use custody_store::upkeep::{Budgets, Pruner};
+use custody_store::maintenance::{Budgets, Pruner};
 use custody_store::{Claims, Error, Filter, Kind, LogUse, Order, Query, Receipt, Records, Store};
 use futures_util::future::try_join_all;
 
@@ -15,20 +15,20 @@ async fn a_store_found_behind_its_own_log_admits_nothing_until_it_is_recovered()
     let store = open(&location).await;
     try_join_all((0..3).map(|_| store.record(denial()))).await.unwrap();
     store.record_proofs(logged(0, &[1, 2]));
-    let vet = |size| store.vet(Some((size, LogUse::Exclusive)));
-    vet(3).await.unwrap();
-    store.vet(Some((9, LogUse::Shared))).await.unwrap();
+    let check = |size| store.check_against_log(Some((size, LogUse::Exclusive)));
+    check(3).await.unwrap();
+    store.check_against_log(Some((9, LogUse::Shared))).await.unwrap();
 
-    assert!(matches!(vet(9).await, Err(Error::Behind { leaves: 6 })));
-    assert!(store.vet(None).await.is_err());
+    assert!(matches!(check(9).await, Err(Error::Behind { leaves: 6 })));
+    assert!(store.check_against_log(None).await.is_err());
     assert!(open(&location).await.begin(intent(), Claims::default()).await.is_err());
 
     store.recover(Budgets::Close).await.unwrap();
     for _ in 0..2 {
-        vet(9).await.unwrap();
+        check(9).await.unwrap();
     }
     begin(&store, intent()).await;
-    assert!(vet(20).await.is_err());
+    assert!(check(20).await.is_err());
 }
 
 #[tokio::test]
@@ -63,13 +63,13 @@ async fn pruning_spares_open_calls_and_leaves_the_rest_to_be_found() {
 async fn a_store_that_started_without_its_log_is_compared_when_that_answers() {
     let (location, _guard) = new_location();
     let store = open(&location).await;
-    store.vet(None).await.unwrap();
+    store.check_against_log(None).await.unwrap();
     try_join_all((0..3).map(|_| store.record(denial()))).await.unwrap();
     assert!(!store.is_compared());
-    let vet = || store.vet(Some((2, LogUse::Exclusive)));
-    assert!(matches!(vet().await, Err(Error::Behind { leaves: 2 })));
+    let check = || store.check_against_log(Some((2, LogUse::Exclusive)));
+    assert!(matches!(check().await, Err(Error::Behind { leaves: 2 })));
 
     // Its later receipts are logged, and that does not make up for the earlier ones.
     store.record_proofs(logged(2, &[1, 2, 3]));
-    assert!(vet().await.is_err() && store.begin(intent(), Claims::default()).await.is_err());
+    assert!(check().await.is_err() && store.begin(intent(), Claims::default()).await.is_err());
 }

@@ -95,7 +95,7 @@ impl Archive {
         let mut segments = None;
         loop {
             let mut page = pruner.store.page(&query).await?;
-            page.entries.retain(|entry| entry.kind.is_of_a_call() && entry.proof.is_some());
+            page.entries.retain(|entry| entry.kind.is_about_call() && entry.proof.is_some());
             if !page.entries.is_empty() {
                 if segments.is_none() {
                     segments = Some(self.segments().await?);
