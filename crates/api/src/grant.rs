@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use custody_evidence::grant::{Claims, Holder, Limits, Subject};
 use custody_evidence::{Digest, PublicKey, Time};
+use custody_settings::schema::{at_most_one_of, one_of, rule};
 use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::common::schema::{at_most_one_of, one_of, rule};
 use crate::{FieldError, Interval, LocalRef, Observed, ResourceRef};
 
 const DEFAULT_TTL: Duration = Duration::from_secs(24 * 3600);

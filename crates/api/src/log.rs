@@ -1,11 +1,13 @@
 //! CustodyLog: a Merkle log that gateways append to.
 
+use custody_settings::schema::{http_url, rule};
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::common::schema::{NAME_RULE, http_url, rule};
-use crate::{Bucket, Interval, KeyStatus, Network, Observed, PodOverrides, SecretValue, Storage};
+use crate::{
+    Bucket, Interval, KeyStatus, NAME_RULE, Network, Observed, PodOverrides, SecretValue, Storage,
+};
 
 /// How the log is run. Every field is optional.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

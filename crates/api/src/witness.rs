@@ -1,12 +1,13 @@
 //! Witness: a second party that countersigns a log's checkpoints.
 
+use custody_settings::schema::{http_url, one_of, rule};
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::common::schema::{NAME_RULE, http_url, one_of, rule};
 use crate::{
-    Interval, KeyStatus, Network, Observed, PodOverrides, ResourceRef, SecretValue, Volume,
+    Interval, KeyStatus, NAME_RULE, Network, Observed, PodOverrides, ResourceRef, SecretValue,
+    Volume,
 };
 
 /// What the witness watches, and how it is run.

@@ -1,4 +1,6 @@
-use std::collections::BTreeMap;
+//! Reads `gateway.json`, and the keys, files and environment variables that it names.
+
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -8,19 +10,23 @@ use custody_evidence::{Digest, Json, PrivateKey, PublicKey, Secret, Time};
 use custody_log_client::RemoteOptions;
 use custody_plumbing::files;
 use custody_policy::Rules;
-use custody_settings::{AtField, Exports, FieldError, Identity, Settings, Upstream};
+use custody_settings::schema::Kind;
+use custody_settings::{Approvals, AtField, FieldError, Reader, Settings};
 use custody_store::Location;
+use serde_json::Value;
 
-use crate::exports::{OtelFile, SplunkFile};
 use crate::file::{File, LogFile, StoreFile};
 use crate::policy_files::PolicyFiles;
 
+const NO_KEYS: &str = "name at least one .pub file";
 const LOG_TIMEOUT_MS: u64 = 10_000;
 
 /// A `gateway.json` of the right shape. What it names is read part by part, so that each can be checked alone.
 pub struct Config {
     dir: PathBuf,
-    pub(crate) file: File,
+    document: Value,
+    /// The document with nothing looked up: its secrets and texts are empty, and it has no approvers.
+    file: File,
 }
 
 /// Where a gateway's evidence is logged.
@@ -35,8 +41,10 @@ impl Config {
     /// Reads the file at `path`.
     pub fn read(path: &Path) -> Result<Self, FieldError> {
         let text = files::read_text(path).at("config")?;
-        let file = Json::parse(text).at(path.display())?.decode().at(path.display())?;
-        Ok(Self { dir: files::parent_of(path).to_owned(), file })
+        let document = Value::from(&Json::parse(text).at(path.display())?);
+        let dir = files::parent_of(path).to_owned();
+        let file = read_file(&document, &dir, &[]).at(path.display())?;
+        Ok(Self { dir, document, file })
     }
 
     /// The key that signs receipts.
@@ -52,17 +60,21 @@ impl Config {
 
     /// The keys that may sign grants.
     pub fn principal_keys(&self) -> Result<Vec<PublicKey>, FieldError> {
-        self.some_keys(&self.file.trusted_principal_keys, "trustedPrincipalKeys")
+        match &self.file.trusted_principal_keys[..] {
+            [] => Err(FieldError::new("trustedPrincipalKeys", NO_KEYS)),
+            paths => self.keys(paths, "trustedPrincipalKeys"),
+        }
     }
 
     /// The public keys under which this gateway's own receipts verify.
     pub fn trust(&self) -> Result<Trust, FieldError> {
-        let approvers = self.file.approvals.as_ref().map_or(&[][..], |it| &it.trusted_keys);
+        let approvals =
+            read_file(&self.document, &self.dir, &[Kind::PublicKey])?.settings.approvals;
         let log = self.file.log.as_ref();
         let mut trust = Trust::default()
             .with(Role::Issuer, [self.key()?.public()])
             .with(Role::Principal, self.principal_keys()?)
-            .with(Role::Approval, self.keys(approvers, "approvals.trustedKeys")?)
+            .with(Role::Approval, approvals.into_iter().flat_map(|it| it.trusted_keys))
             .with(Role::Log, self.keys(log.map_or(&[], |log| &log.keys), "log.keys")?);
         trust.log_ids.extend(log.and_then(|log| log.log_id.clone()));
         Ok(trust)
@@ -90,36 +102,54 @@ impl Config {
 
     /// The settings, with every variable and file that they name.
     pub fn settings(&self) -> Result<Settings, FieldError> {
-        let file = &self.file;
-
-        let settings = Settings {
-            upstreams: self.upstreams()?,
-            facts: file.facts.clone(),
-            precommit: file.precommit.clone(),
-            mode: file.mode,
-            strict: file.strict,
-            pins: file.pins.clone(),
-            approvals: self.approvals()?,
-            operations: self.operations(),
-            capture: file.capture.clone(),
-            capture_key: file
-                .capture_key_env
-                .as_ref()
-                .map(|name| secret(name, "captureKeyEnv"))
-                .transpose()?,
-            identity: Identity {
-                accept_unbound_grants: file.accept_unbound_grants,
-                public_url: file.public_url.clone(),
-                oidc: file.oidc.clone(),
-            },
-            limits: file.limits,
-            exports: Exports {
-                otel: file.otel.as_ref().map(OtelFile::resolve).transpose()?,
-                splunk: file.splunk.as_ref().map(SplunkFile::resolve).transpose()?,
-            },
+        let file = self.resolve(&[Kind::Secret, Kind::Text, Kind::PublicKey])?;
+        let upstreams = match (file.upstream, file.upstreams) {
+            (Some(only), None) => vec![only.build("upstream", Some("upstream"))?],
+            (None, Some(list)) => (list.into_iter().enumerate())
+                .map(|(i, upstream)| upstream.build(&format!("upstreams[{i}]"), None))
+                .collect::<Result<_, _>>()?,
+            _ => {
+                return Err(FieldError::new(
+                    "upstream",
+                    "set exactly one of upstream and upstreams",
+                ));
+            }
         };
-        custody_policy::check_settings(&settings)?;
-        Ok(settings)
+        let settings = Settings { upstreams, ..file.settings };
+        custody_policy::check_settings(&settings).map(|()| settings)
+    }
+
+    /// The settings that an approver's commands need. No secret has to be set for them.
+    pub fn desk_settings(&self) -> Result<Settings, FieldError> {
+        let Settings { approvals, capture, .. } = self.resolve(&[Kind::PublicKey])?.settings;
+        let approvals = approvals.map(|approvals| Approvals { webhook: None, ..approvals });
+        Ok(Settings { approvals, capture, ..Settings::default() })
+    }
+
+    /// Records `store` in the file `operations.database`, or fails if that names another store.
+    /// Gateways that name the same file expect to share their operations, which live in the store.
+    pub fn claim_operations(&self, store: &Location) -> Result<(), FieldError> {
+        let (field, operations) = ("operations.database", self.file.settings.operations.as_ref());
+        let Some(path) = operations.and_then(|it| it.database.as_ref()) else { return Ok(()) };
+        let store = match store {
+            Location::Dir(dir) => dir.canonicalize().at(field)?.display().to_string(),
+            Location::Postgres { .. } => store.to_string(),
+        };
+        let (path, text) =
+            (self.path(path), format!("Custody keeps these operations in {store}\n"));
+        match files::create(&path, &text) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+            created => return created.at(field),
+        }
+        if files::read(&path).at(field)? == text.as_bytes() {
+            return Ok(());
+        }
+        let problem = format!(
+            "{} belongs to another store or program, whose operations and budgets this gateway \
+             would not see. Share that store; or, once it has been moved or settled, remove the file",
+            path.display()
+        );
+        Err(FieldError::new(field, problem))
     }
 
     /// The policy, its candidate and its tests, as the files are now.
@@ -155,7 +185,7 @@ impl Config {
     /// Where evidence is logged.
     pub fn log(&self) -> Result<LogTarget, FieldError> {
         match (&self.file.log_file, &self.file.log) {
-            (Some(_), None) if self.file.strict => Err(strict_needs_a_log()),
+            (Some(_), None) if self.file.settings.strict => Err(strict_needs_a_log()),
             (Some(path), None) => Ok(LogTarget::File(self.path(path))),
             (None, Some(log)) => self.remote_log(log).map(Box::new).map(LogTarget::Remote),
             _ => Err(FieldError::new("log", "set exactly one of logFile and log")),
@@ -195,11 +225,12 @@ impl Config {
     }
 
     fn precommits(&self) -> bool {
-        self.file.strict || !self.file.precommit.is_empty() || self.file.operations.is_some()
+        let Settings { strict, precommit, operations, .. } = &self.file.settings;
+        *strict || !precommit.is_empty() || operations.is_some()
     }
 
     fn remote_log(&self, log: &LogFile) -> Result<RemoteOptions, FieldError> {
-        if self.file.strict && !log.hash_only {
+        if self.file.settings.strict && !log.hash_only {
             return Err(strict_needs_a_log());
         }
         if self.precommits() && log.keys.is_empty() {
@@ -222,16 +253,16 @@ impl Config {
         })
     }
 
-    fn upstreams(&self) -> Result<Vec<Upstream>, FieldError> {
-        match (&self.file.upstream, &self.file.upstreams) {
-            (Some(only), None) => Ok(vec![only.resolve(self, "upstream")?]),
-            (None, Some(list)) => list
-                .iter()
-                .enumerate()
-                .map(|(i, one)| one.resolve(self, &format!("upstreams[{i}]")))
-                .collect(),
-            _ => Err(FieldError::new("upstream", "set exactly one of upstream and upstreams")),
+    /// Reads the document again, and looks up the references of these `kinds`.
+    fn resolve(&self, kinds: &[Kind]) -> Result<File, FieldError> {
+        let mut file = read_file(&self.document, &self.dir, kinds)?;
+        if let Some(approvals) = &mut file.settings.approvals {
+            approvals.used_dir = approvals.used_dir.as_ref().map(|dir| self.path(dir));
+            if approvals.trusted_keys.is_empty() {
+                return Err(FieldError::new("approvals.trustedKeys", NO_KEYS));
+            }
         }
+        Ok(file)
     }
 
     /// The files of the policy, its candidate and its tests.
@@ -246,18 +277,6 @@ impl Config {
         PolicyFiles::new(self.policy_file(), candidate, self.tests_file(), journal)
     }
 
-    pub(crate) fn some_keys(
-        &self,
-        paths: &[PathBuf],
-        field: &str,
-    ) -> Result<Vec<PublicKey>, FieldError> {
-        if paths.is_empty() {
-            Err(FieldError::new(field, "name at least one .pub file"))
-        } else {
-            self.keys(paths, field)
-        }
-    }
-
     fn keys(&self, paths: &[PathBuf], field: &str) -> Result<Vec<PublicKey>, FieldError> {
         let key = |(i, path): (usize, &PathBuf)| {
             let field = format!("{field}[{i}]");
@@ -266,29 +285,37 @@ impl Config {
         paths.iter().enumerate().map(key).collect()
     }
 
-    pub(crate) fn text(&self, path: &Path, field: &str) -> Result<String, FieldError> {
+    fn text(&self, path: &Path, field: &str) -> Result<String, FieldError> {
         files::read_text(self.path(path)).at(field)
     }
 
-    pub(crate) fn path(&self, relative: &Path) -> PathBuf {
+    fn path(&self, relative: &Path) -> PathBuf {
         self.dir.join(relative)
     }
 }
 
 /// The value of the variable that `field` names.
-pub(crate) fn secret(variable: &str, field: &str) -> Result<Secret, FieldError> {
+fn secret(variable: &str, field: &str) -> Result<Secret, FieldError> {
     files::required_env(variable, "the secret").map(Secret::new).at(field)
 }
 
-/// For each name, the value of the variable beside it.
-pub(crate) fn secrets(
-    variables: &BTreeMap<String, String>,
-    field: &str,
-) -> Result<BTreeMap<String, Secret>, FieldError> {
-    variables
-        .iter()
-        .map(|(name, variable)| Ok((name.clone(), secret(variable, &format!("{field}.{name}"))?)))
-        .collect()
+/// Reads `document`, and looks up only the references of these `kinds`. Many commands run without
+/// the gateway's secrets, so the other references are left empty.
+fn read_file(document: &Value, dir: &Path, kinds: &[Kind]) -> Result<File, FieldError> {
+    let lookup = |kind, reference: &Value| {
+        let name = reference.as_str().ok_or("must be a string")?;
+        match (kind, kinds.contains(&kind)) {
+            (Kind::Secret, true) => {
+                secret(name, "").map(|it| it.expose().into()).map_err(|error| error.problem)
+            }
+            (_, true) => {
+                files::read_text(dir.join(name)).map(Value::from).map_err(|error| error.to_string())
+            }
+            (Kind::PublicKey, false) => Ok(Value::Null),
+            (_, false) => Ok("".into()),
+        }
+    };
+    Reader::File(&lookup).read(document, "")
 }
 
 fn strict_needs_a_log() -> FieldError {

@@ -5,8 +5,6 @@
 
 mod checker;
 mod config;
-mod consequential;
-mod exports;
 mod file;
 mod policy_files;
 mod revocation_file;

@@ -167,18 +167,11 @@ impl Dev {
         };
         for (name, url) in &self.options.upstreams {
             let upstream = policy.spec.upstreams.iter_mut().find(|upstream| upstream.name == *name);
-            let address = upstream.and_then(|it| {
-                let (mcp, rest, a2a) = (it.mcp.as_mut(), it.rest.as_mut(), it.a2a.as_mut());
-                mcp.map(|it| &mut it.url)
-                    .or(rest.map(|it| &mut it.base_url))
-                    .or(a2a.map(|it| &mut it.url))
-            });
-            let problem = || {
-                DevError::Manifests(format!(
+            if !upstream.is_some_and(|upstream| upstream.set_url(url)) {
+                return Err(DevError::Manifests(format!(
                     "--upstream: the policy has no upstream {name:?} with an address"
-                ))
-            };
-            address.ok_or_else(problem)?.clone_from(url);
+                )));
+            }
         }
         Ok(policy)
     }

@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 
 use custody_api::contract::Inputs;
 use custody_api::{
-    AgentGrant, CustodyLog, CustodyPolicy, FieldError, Source, Text, Witness, names, sources,
+    AgentGrant, CustodyLog, CustodyPolicy, CustodyPolicySpec, FieldError, Source, Text, Witness,
+    names, sources,
 };
 use custody_plumbing::files::{self, FileError};
-use custody_settings::yaml;
+use custody_settings::{Reader, yaml};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::{Resource, ResourceExt};
 use serde::de::DeserializeOwned;
@@ -103,7 +104,14 @@ impl Manifests {
                     decoded.chain(secret.string_data.clone().unwrap_or_default()).collect(),
                 );
             }
-            (names::GROUP, "CustodyPolicy") => apply(&mut self.policies, typed(&object)?),
+            (names::GROUP, "CustodyPolicy") => {
+                // Serde cannot say where in the flattened settings a mistake is, but the reader can.
+                let shape =
+                    Reader::ResourceShape.resolve::<CustodyPolicySpec>(&object["spec"], "spec");
+                let name = object["metadata"]["name"].as_str().unwrap_or_default();
+                shape.map_err(|error| format!("{kind} {name}: {error}"))?;
+                apply(&mut self.policies, typed(&object)?);
+            }
             (names::GROUP, "AgentGrant") => apply(&mut self.grants, typed(&object)?),
             (names::GROUP, "CustodyLog") => drop(typed::<CustodyLog>(&object)?),
             (names::GROUP, "Witness") => drop(typed::<Witness>(&object)?),

@@ -8,26 +8,42 @@ use custody_evidence::{PublicKey, Secret, pattern};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::FieldError;
 use crate::check::repeated;
+use crate::schema::{PemKey, file_key, file_only, keyed_by};
+use crate::{FieldError, Interval, SecretValue};
 
 const MAX_WAIT: Duration = Duration::from_secs(3600);
 
-/// Which calls need a human's signature, and whose.
-#[derive(Clone, Debug, PartialEq)]
+/// The calls that a person must approve, and who may approve them.
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Approvals {
-    /// The approvers' keys.
+    /// The approvers' public keys, as PEM.
+    #[schemars(with = "Vec<PemKey>", length(min = 1))]
     pub trusted_keys: Vec<PublicKey>,
-    /// The longest window that an approval may have.
+    /// The longest time for which an approval may be valid. Defaults to `1h`.
+    #[serde(default = "seconds::<3600>")]
+    #[schemars(with = "Option<Interval>", !default, transform = file_key("maxLifetimeSeconds"))]
     pub max_lifetime: Duration,
-    /// How long a call waits for its approval before it answers that it is pending.
+    /// How long a call waits for its approval before the agent is told that it is pending. Defaults
+    /// to `20s`.
+    #[serde(default = "seconds::<20>")]
+    #[schemars(with = "Option<Interval>", !default, transform = file_key("waitSeconds"))]
     pub wait: Duration,
-    /// A Slack-compatible webhook that is told of each request. Its URL is a credential.
+    /// The URL of a Slack-compatible webhook that is notified of each request.
+    #[serde(rename = "webhookFrom")]
+    #[schemars(with = "Option<SecretValue>")]
     pub webhook: Option<Secret>,
-    /// Where each use is also noted as a file, for gateways that do not share a store.
+    /// A directory in which each use is also recorded, for gateways that do not share a store.
+    #[schemars(transform = file_only)]
     pub used_dir: Option<PathBuf>,
-    /// The rules.
+    /// The rules that say which calls need an approval.
+    #[schemars(length(min = 1), transform = keyed_by("tool"))]
     pub tools: Vec<ApprovalRule>,
+}
+
+fn seconds<const N: u64>() -> Duration {
+    Duration::from_secs(N)
 }
 
 /// The approval that calls of a tool need.

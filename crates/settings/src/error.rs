@@ -4,9 +4,9 @@ use std::fmt::Display;
 
 /// A field whose value cannot be used.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{field}: {problem}")]
+#[error("{field}{}{problem}", if field.is_empty() { "" } else { ": " })]
 pub struct FieldError {
-    /// The path of the field, such as `spec.upstreams[0].mcp.url`.
+    /// The path of the field, such as `spec.upstreams[0].mcp.url`. It is empty for the whole document.
     pub field: String,
     /// What is wrong, and how to correct it.
     pub problem: String,

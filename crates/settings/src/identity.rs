@@ -1,14 +1,22 @@
+//! The settings that say how callers are identified.
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// How callers prove that they hold a grant, beyond its token.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+use crate::schema::http_url;
+
+/// How callers prove that they hold a grant, other than with its token.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Identity {
-    /// Take grants that name no holder from anywhere, not only over stdio and loopback.
+    /// Accept a signed grant that names no holder from callers on the network. Anybody who has seen
+    /// one of its receipts can then use that grant.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub accept_unbound_grants: bool,
-    /// The address under which clients reach the gateway.
+    /// The URL at which clients outside the cluster reach the gateway, without `/mcp`.
+    #[schemars(transform = http_url)]
     pub public_url: Option<String>,
-    /// The provider that vouches for users and groups.
+    /// The OpenID Connect provider that identifies the `subjects` of grants.
     pub oidc: Option<Oidc>,
 }
 

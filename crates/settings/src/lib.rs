@@ -1,9 +1,20 @@
-//! A gateway's settings, with every file read and every secret resolved.
+//! A gateway's settings, each defined once for `gateway.json` and for a CustodyPolicy.
 //!
-//! A `gateway.json` and a CustodyPolicy both translate into [`Settings`]. Types that the two spell
-//! alike derive a schema, and their comments are the text that `kubectl explain` shows.
+//! To add a setting, add a field to [`Settings`] or to a type inside it. The field's comment is the
+//! text that `kubectl explain` shows, and its serde name is its key in a CustodyPolicy. The
+//! [`Reader`] reads it from either kind of document. Three kinds of field need a `#[schemars(with)]`
+//! attribute, because a document does not contain the value itself:
+//!
+//! | Rust type | `with` | In a CustodyPolicy | In `gateway.json` |
+//! |---|---|---|---|
+//! | `Secret` | [`SecretValue`] | `tokenFrom: {secretKeyRef: ...}` | `"tokenEnv": "VARIABLE"` |
+//! | `String` | [`StoredValue`] | `caFrom: {configMapKeyRef: ...}` | `"caFile": "path"` |
+//! | `Duration` | [`Interval`] | `window: 8h` | `"window": "8h"` |
+//!
+//! Nothing here does I/O.
 
 pub mod presets;
+pub mod schema;
 pub mod yaml;
 
 mod approvals;
@@ -13,8 +24,14 @@ mod exports;
 mod facts;
 mod guards;
 mod identity;
-mod naming;
+mod interval;
 mod operations;
+mod reader;
+mod references;
+#[cfg(test)]
+mod tests;
+mod transport;
+mod unresolved;
 mod upstream;
 
 use std::collections::BTreeMap;
@@ -29,37 +46,64 @@ pub use exports::*;
 pub use facts::*;
 pub use guards::*;
 pub use identity::*;
+pub use interval::*;
 pub use operations::*;
+pub use reader::*;
+pub use references::*;
+pub use transport::*;
+pub use unresolved::*;
 pub use upstream::*;
 
-/// Everything about a gateway that can change while it runs, but for its policy and its grants.
-#[derive(Clone, Debug, Default, PartialEq)]
+/// Everything about a gateway that can change while it runs, except its policy and its grants.
+/// Every file has been read, and every secret has been looked up.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Settings {
-    /// Where the tools live.
+    /// The servers whose tools the gateway offers. Each kind of document lists them in its own way.
+    #[serde(skip)]
     pub upstreams: Vec<Upstream>,
-    /// What the gateway looks up before it asks the policy.
+    /// Lookups that the gateway makes before the rules decide on a call.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub facts: Vec<Fact>,
-    /// The tools whose authorization is logged before they run, by name or pattern.
+    /// The tools whose calls are logged before they run. Each entry is a name, or a pattern such as
+    /// `write_*`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub precommit: Vec<String>,
-    /// Whether the policy's decisions are enforced.
+    /// `enforce` blocks the calls that the rules deny. `observe` records the decision and forwards
+    /// the call anyway.
+    #[serde(default)]
     pub mode: Mode,
-    /// Pre-commit every call, and answer only once its receipt is in the log.
+    /// Log every call before it runs, and answer only after its receipt is in the log.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub strict: bool,
-    /// The reviewed definitions of tools, as digests by name or pattern. A tool that differs is withheld.
+    /// The digests of reviewed tool definitions, from `custody tools list`, by tool name. The
+    /// gateway withholds a tool whose definition differs. A pattern pins all matching tools together.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(with = "BTreeMap<String, schema::HexDigest>")]
     pub pins: BTreeMap<String, Digest>,
-    /// Which calls need a human.
+    /// The calls that a person must approve, and who may approve them.
     pub approvals: Option<Approvals>,
-    /// Which calls move money.
+    /// The calls that move money, and the budgets that they draw on.
     pub operations: Option<Operations>,
-    /// What receipts keep private.
+    /// What receipts keep private, by tool name or pattern. A receipt shows only what every matching
+    /// rule shows. The pattern `"*"` covers the tools that no other rule matches.
+    #[serde(default)]
+    #[schemars(with = "Option<capture::Rules>", !default)]
     pub capture: capture::Rules,
-    /// The key of the capture mode `encrypted`: 32 bytes as hex or base64.
+    /// The key for the capture mode `encrypted`, as 32 bytes in hex or base64. Keep old keys, because
+    /// a receipt can be opened only with the key that encrypted it.
+    #[serde(rename = "captureKeyFrom")]
+    #[schemars(with = "Option<SecretValue>")]
     pub capture_key: Option<Secret>,
     /// How callers prove who they are.
+    #[serde(flatten)]
     pub identity: Identity,
-    /// The largest input that is taken.
+    /// The limits on the size of messages and on memory.
+    #[serde(default)]
+    #[schemars(with = "Option<Limits>", !default)]
     pub limits: Limits,
     /// Where summaries of receipts are sent.
+    #[serde(flatten)]
     pub exports: Exports,
 }
 

@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use custody_evidence::operation::KEY_TEMPLATE;
@@ -7,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::check::repeated;
+use crate::schema::file_only;
 use crate::{FieldError, Method, Settings, Transport, copied_argument};
 
 /// Calls that move money: each is sent at most once, against a daily budget.
@@ -24,6 +26,10 @@ pub struct Operations {
     /// After how many seconds an open operation counts as stuck. Defaults to 3600.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stuck_after_seconds: Option<u32>,
+    /// A file that records which store holds the operations, so that gateways which name the same
+    /// file cannot use different stores.
+    #[schemars(transform = file_only)]
+    pub database: Option<PathBuf>,
 }
 
 /// An amount that all agents together may spend in one UTC day.

@@ -1,43 +1,61 @@
+//! The settings that every upstream has, whatever its transport.
+
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
-use custody_evidence::Secret;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use url::Url;
+
+use crate::schema::file_key;
+use crate::{Interval, Transport};
 
 /// A server whose tools the gateway offers.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 pub struct Upstream {
-    /// Its name, which receipts show when there are several.
+    /// The upstream's name, which receipts show when there are several.
+    #[serde(skip)]
     pub name: String,
-    /// How it is reached.
+    /// How the upstream is reached. Each kind of document describes this in its own way.
+    #[serde(skip)]
     pub transport: Transport,
-    /// Text put before the name of each of its tools that has no alias.
+    /// A prefix for the name of each tool that has no alias.
     pub prefix: Option<String>,
-    /// The names that agents, grants and the policy use, by the upstream's own names.
+    /// Renames tools. Each key is the upstream's name for a tool, and its value is the name that
+    /// agents, grants and rules use.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub aliases: BTreeMap<String, String>,
-    /// How long a call may take. Each transport has its own default.
+    /// How long a call may take. Defaults to `10m` for MCP, `30s` for REST and `2m` for A2A.
+    #[schemars(with = "Option<Interval>", transform = file_key("timeoutMs"))]
     pub timeout: Option<Duration>,
-    /// How its callers are kept apart.
+    /// How the upstream's callers are kept apart.
+    #[serde(flatten)]
     pub sessions: Sessions,
-    /// The era of MCP to speak to it. By default it is asked.
+    /// Which revisions of MCP to use with the server: `legacy` or `modern`. By default the gateway
+    /// asks the server.
     pub protocol: Option<Protocol>,
 }
 
 impl Upstream {
-    /// An upstream with the defaults.
+    /// An upstream with the default settings.
     pub fn new(name: impl Into<String>, transport: Transport) -> Self {
-        Self {
-            name: name.into(),
-            transport,
-            prefix: None,
-            aliases: BTreeMap::new(),
-            timeout: None,
-            sessions: Sessions::default(),
-            protocol: None,
+        Self { name: name.into(), transport, ..Self::default() }
+    }
+
+    /// The name under which agents see the tool that the upstream calls `own_name`.
+    pub fn exposed_name(&self, own_name: &str) -> String {
+        match self.aliases.get(own_name) {
+            Some(alias) => alias.clone(),
+            None => format!("{}{own_name}", self.prefix.as_deref().unwrap_or_default()),
         }
+    }
+
+    /// Whether `upstreams` include this one, with the same prefix and aliases.
+    pub fn is_named_as_in(&self, upstreams: &[Self]) -> bool {
+        upstreams.iter().any(|other| {
+            (&other.name, &other.prefix, &other.aliases)
+                == (&self.name, &self.prefix, &self.aliases)
+        })
     }
 
     /// Its [`timeout`](Self::timeout), or its transport's default.
@@ -66,13 +84,20 @@ impl Upstream {
 }
 
 /// How the callers of an upstream that keeps state are kept apart.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 pub struct Sessions {
-    /// Whether they are.
+    /// `perCaller` gives each principal and caller its own MCP session, process or A2A contexts. With
+    /// `shared`, all callers use the same ones. Defaults to `perCaller`.
+    #[serde(rename = "sessions", default)]
+    #[schemars(with = "Option<SessionMode>", !default)]
     pub mode: SessionMode,
-    /// How many callers may have a session or process at once. Each transport has its own default.
+    /// How many callers may have a session or process at once. Defaults to 500 sessions, or to one
+    /// process for each 128 MiB of the pod's memory limit, with at least 4 and at most 32.
+    #[serde(rename = "maxSessions")]
     pub max: Option<NonZeroU32>,
-    /// How long one lasts without a call, in place of the default.
+    /// How long a caller's session or process is kept without a call. Defaults to `30m`.
+    #[serde(rename = "sessionIdle")]
+    #[schemars(with = "Option<Interval>", transform = file_key("sessionIdleMs"))]
     pub idle: Option<Duration>,
 }
 
@@ -105,155 +130,4 @@ impl Protocol {
             Self::Modern => "modern",
         }
     }
-}
-
-/// The kinds of upstream.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Transport {
-    /// An MCP server that the gateway starts as a child.
-    Stdio(Program),
-    /// An MCP server over Streamable HTTP. A `container` upstream is one of these, behind its bridge.
-    Mcp(Endpoint),
-    /// A plain HTTP API.
-    Rest(Rest),
-    /// An agent that speaks A2A.
-    A2a(A2a),
-}
-
-/// A program to start.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Program {
-    /// Its name or path.
-    pub command: String,
-    /// Its arguments.
-    pub args: Vec<String>,
-    /// Its variables, beside the few harmless ones that it inherits.
-    pub env: BTreeMap<String, Secret>,
-}
-
-/// An HTTP address and what it takes to be let in.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Endpoint {
-    /// The address.
-    pub url: Url,
-    /// Headers for every request, static credentials among them.
-    pub headers: BTreeMap<String, Secret>,
-    /// How to obtain a bearer token, if one is needed.
-    pub oauth: Option<OAuth>,
-    /// PEM certificates to trust beside the public roots.
-    pub ca: Option<String>,
-}
-
-/// An OAuth client that obtains tokens for an upstream.
-#[derive(Clone, Debug, PartialEq)]
-pub struct OAuth {
-    /// The token endpoint.
-    pub token_url: Url,
-    /// The client's id.
-    pub client_id: String,
-    /// The client's secret.
-    pub client_secret: Secret,
-    /// The scopes to ask for.
-    pub scopes: Vec<String>,
-    /// The audience to ask for.
-    pub audience: Option<String>,
-    /// Whose token it is.
-    pub flow: OAuthFlow,
-}
-
-/// Whose token an upstream gets.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub enum OAuthFlow {
-    /// The gateway's own.
-    #[default]
-    ClientCredentials,
-    /// The caller's, by RFC 8693 token exchange.
-    TokenExchange,
-}
-
-/// A plain HTTP API, described as tools.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Rest {
-    /// The base address, below which each tool's path lies.
-    pub endpoint: Endpoint,
-    /// Tools described one by one.
-    pub tools: Vec<RestTool>,
-    /// Tools taken from an OpenAPI document.
-    pub openapi: Option<OpenApi>,
-}
-
-/// Chosen operations of an OpenAPI document.
-#[derive(Clone, Debug, PartialEq)]
-pub struct OpenApi {
-    /// The document's text, JSON or YAML.
-    pub document: String,
-    /// The `operationId`s that become tools.
-    pub operations: Vec<String>,
-}
-
-/// One route of an HTTP API, as a tool.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct RestTool {
-    /// The tool's name.
-    pub name: String,
-    /// The path below the base URL. Each `{name}` is filled from the argument of that name.
-    pub path: String,
-    /// What the agent is told of the tool. Defaults to the method and path.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub description: Option<String>,
-    /// The HTTP method. Defaults to GET.
-    #[serde(default)]
-    pub method: Method,
-    /// The arguments that go in the query. Defaults to all for GET and DELETE, and to none otherwise.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub query: Option<Vec<String>>,
-    /// Whether the other arguments are sent as a JSON body. Defaults to `json`.
-    #[serde(default)]
-    pub body: Body,
-    /// The header that carries a financial operation's idempotency key.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub idempotency_header: Option<String>,
-    /// The JSON Schema of the arguments. Agents see it; it is not enforced.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(schema_with = "any_object")]
-    pub input_schema: Option<serde_json::Value>,
-}
-
-/// An HTTP method.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "UPPERCASE")]
-#[expect(missing_docs, reason = "the names say it all")]
-pub enum Method {
-    #[default]
-    Get,
-    Post,
-    Put,
-    Patch,
-    Delete,
-}
-
-/// The body of a REST request.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Body {
-    /// The arguments that are neither in the path nor in the query, as a JSON object.
-    #[default]
-    Json,
-    /// No body.
-    None,
-}
-
-/// An agent that speaks A2A.
-#[derive(Clone, Debug, PartialEq)]
-pub struct A2a {
-    /// The agent's address, or its card's.
-    pub endpoint: Endpoint,
-    /// Its tools are `<prefix>.send` and `<prefix>.card`.
-    pub prefix: String,
-}
-
-fn any_object(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-    schemars::json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use custody_api::conditions::{self, READY};
 use custody_api::contract::Published;
-use custody_api::{CustodyPolicy, CustodyPolicySpec, KeyRole};
+use custody_api::{CustodyPolicy, KeyRole};
 use custody_evidence::PrivateKey;
 use futures_util::future::join_all;
 use futures_util::{FutureExt, StreamExt};
@@ -68,11 +68,7 @@ impl Issuer {
         let Published { namespace, name, spec, operator_keys, principal_keys, .. } =
             last.latest.policy;
         let gateway = policy::fetch::gateway(pass, &spec).await?;
-        let CustodyPolicySpec { grants_from, accept_unbound_grants, public_url, oidc, .. } = spec;
-        let unset = CustodyPolicySpec::default();
-        let spec =
-            CustodyPolicySpec { grants_from, accept_unbound_grants, public_url, oidc, ..unset };
-        let unset = Published::default();
+        let (spec, unset) = (spec.for_grants(), Published::default());
         let published = Published { namespace, name, spec, operator_keys, principal_keys, ..unset };
         let (key, served_namespaces) = (keyring.active().clone(), status.grant_namespaces.clone());
         Ok(Some(Self { published, key, gateway, served_namespaces }))

@@ -59,7 +59,7 @@ fn describe(grant: &AgentGrant, signed: &Signed, issuer: &Issuer, status: &mut A
     status.principal = Some(claims.principal.clone());
     status.agent = Some(claims.agent.clone());
     status.expires_at = Some(claims.expires_at.to_string());
-    status.url = Some(match (&claims.holder, &issuer.published.spec.public_url) {
+    status.url = Some(match (&claims.holder, &issuer.published.spec.public_url()) {
         (Some(Holder::Subjects(_)), Some(url)) => format!("{}/mcp", url.trim_end_matches('/')),
         _ => issuer.mcp_url(),
     });

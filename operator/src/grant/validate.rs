@@ -37,7 +37,7 @@ pub fn validate(grant: &AgentGrant, fetched: &Fetched, now: Time) -> Result<Plan
     }
     let created = grant.metadata.creation_timestamp.as_ref().map_or(now, |time| time.0.into());
     let start = fetched.recorded_start.map_or(created, |recorded| recorded.min(created));
-    if !grant.spec.subjects.is_empty() && issuer.published.spec.oidc.is_none() {
+    if !grant.spec.subjects.is_empty() && issuer.published.spec.oidc().is_none() {
         let problem = "the policy has no oidc provider to vouch for them";
         return Err(FieldError::new("spec.subjects", problem).into());
     }

@@ -111,9 +111,9 @@ fn bridge<'a>(
 ) -> Workload<'a> {
     let arguments = Arguments::server("bridge", port::BRIDGE)
         .flag("token-env", BRIDGE_TOKEN)
-        .flags("max-sessions", upstream.max_sessions)
-        .flags("session-idle", upstream.session_idle.as_ref().map(Interval::whole_seconds))
-        .flags("protocol", upstream.protocol.map(|protocol| protocol.as_str()));
+        .flags("max-sessions", upstream.max_sessions())
+        .flags("session-idle", upstream.session_idle().as_ref().map(Interval::whole_seconds))
+        .flags("protocol", upstream.protocol().map(|protocol| protocol.as_str()));
     let token = plan.tokens.variable(BRIDGE_TOKEN, &bridge_token(&upstream.name));
     Workload {
         name: names::upstream(&plan.publication.policy.name, &upstream.name),

@@ -305,7 +305,7 @@ fn the_last_enforced_spec_is_published_beside_new_guards_until_a_gateway_takes_t
         };
         let report = Report { revision: Some(enforced.revision()), ..Report::default() };
         fallback::last_enforced_publication(new, &last, &[report])
-            .map(|it| it.policy.spec.precommit[0].clone())
+            .map(|it| it.settings().unwrap().precommit[0].clone())
     };
     assert_eq!(fallback(&wrong, &good, None, &good).unwrap(), "good");
     assert_eq!(fallback(&next, &wrong, Some(&good), &good).unwrap(), "good");

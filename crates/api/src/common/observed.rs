@@ -1,8 +1,7 @@
+use custody_settings::schema::keyed_by;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
-use super::schema::keyed_by;
 
 /// The part that every status has.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

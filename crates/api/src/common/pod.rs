@@ -1,12 +1,12 @@
 use std::collections::BTreeMap;
 
+use custody_settings::schema::{any_object, any_objects, keyed_by, one_of};
 use k8s_openapi::api::core::v1::{
     Affinity, PodSecurityContext, ResourceRequirements, Toleration, TopologySpreadConstraint,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::schema::{any_object, any_objects, keyed_by, one_of};
 use super::{LocalRef, StoredValue};
 
 /// Changes to the pods that the operator makes.

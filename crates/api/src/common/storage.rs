@@ -1,8 +1,8 @@
+use custody_settings::schema::{at_most_one_of, http_url, rule};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::SecretValue;
-use super::schema::{at_most_one_of, http_url, rule};
 
 /// Where data is kept. The backend cannot be changed until the data has been migrated.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

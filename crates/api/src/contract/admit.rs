@@ -44,7 +44,7 @@ impl Published {
         if !offline && !self.says(resource, grant.claims()) {
             return Err(Refusal::Superseded);
         }
-        if grant.claims().holder.is_none() && !self.spec.accept_unbound_grants {
+        if grant.claims().holder.is_none() && !self.spec.accepts_unbound_grants() {
             return Err(Refusal::Unbound);
         }
         self.check_bounds(resource, grant.claims())?;

@@ -1,18 +1,15 @@
+//! Turns a CustodyPolicy's spec into a gateway's settings.
+
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use custody_evidence::Secret;
-use custody_settings::{
-    A2a, Approvals, Endpoint, Exports, Identity, OAuth, OpenApi, Otel, Program, Rest, Sessions,
-    Settings, Splunk, Transport, Upstream,
-};
-use url::Url;
+use custody_settings::schema::Kind;
+use custody_settings::{Access, AtField, Lookup, Program, Settings, Transport, Upstream};
+use serde::Deserialize;
+use serde_json::Value;
 
 use super::{Confidential, Inputs};
-use crate::{
-    Access, ApprovalsSpec, ContainerUpstream, CustodyPolicySpec, FieldError, Interval, OAuthSpec,
-    OtelSpec, RestUpstream, SecretValue, SplunkSpec, StoredValue, UpstreamSpec, names, public_keys,
-};
+use crate::{ContainerUpstream, CustodyPolicySpec, FieldError, StoredValue, UpstreamSpec, names};
 
 /// How `container` upstreams are reached.
 #[derive(Clone, Copy)]
@@ -36,224 +33,85 @@ pub fn settings(
     inputs: &Inputs,
     containers: Containers,
 ) -> Result<Settings, FieldError> {
-    let root = Field { path: "spec".into(), inputs };
-    let upstream =
-        |(index, upstream)| root.at(&format!("upstreams[{index}]")).upstream(upstream, containers);
-    let pin = |(tool, digest): (&String, &String)| {
-        let digest = digest.parse().map_err(|error| root.at("pins").at(tool).error(error))?;
-        Ok((tool.clone(), digest))
+    let lookup: Lookup = &|kind, value| match kind {
+        Kind::PublicKey => Ok(value.clone()),
+        _ => {
+            let reference = StoredValue::deserialize(value).map_err(|error| error.to_string())?;
+            stored_text(&reference, inputs).map(Value::from)
+        }
     };
-    Ok(Settings {
-        upstreams: spec.upstreams.iter().enumerate().map(upstream).collect::<Result<_, _>>()?,
-        facts: spec.facts.clone(),
-        precommit: spec.precommit.clone(),
-        mode: spec.mode,
-        strict: spec.strict,
-        pins: spec.pins.iter().map(pin).collect::<Result<_, _>>()?,
-        approvals: spec
-            .approvals
-            .as_ref()
-            .map(|it| root.at("approvals").approvals(it))
-            .transpose()?,
-        operations: spec.operations.clone(),
-        capture: spec.capture.clone().unwrap_or_default(),
-        capture_key: root.at("captureKeyFrom").optional_secret(&spec.capture_key_from)?,
-        identity: Identity {
-            accept_unbound_grants: spec.accept_unbound_grants,
-            public_url: spec.public_url.clone(),
-            oidc: spec.oidc.clone(),
-        },
-        limits: spec.limits.unwrap_or_default(),
-        exports: Exports {
-            otel: spec.otel.as_ref().map(|it| root.at("otel").otel(it)).transpose()?,
-            splunk: spec.splunk.as_ref().map(|it| root.at("splunk").splunk(it)).transpose()?,
-        },
-    })
-}
-
-/// A place in the spec, so that each error can name its field.
-struct Field<'a> {
-    path: String,
-    inputs: &'a Inputs,
-}
-
-impl Field<'_> {
-    fn at(&self, name: &str) -> Self {
-        Self { path: format!("{}.{name}", self.path), inputs: self.inputs }
-    }
-
-    fn error(&self, problem: impl std::fmt::Display) -> FieldError {
-        FieldError::new(&self.path, problem)
-    }
-
-    fn secret(&self, value: &SecretValue) -> Result<Secret, FieldError> {
-        self.inputs.get(&self.path, &value.source()).cloned()
-    }
-
-    fn optional_secret(&self, value: &Option<SecretValue>) -> Result<Option<Secret>, FieldError> {
-        value.as_ref().map(|value| self.secret(value)).transpose()
-    }
-
-    fn text(&self, value: &StoredValue) -> Result<String, FieldError> {
-        let source =
-            value.source().ok_or_else(|| self.error("set secretKeyRef or configMapKeyRef"))?;
-        Ok(self.inputs.get(&self.path, &source)?.expose().to_owned())
-    }
-
-    fn url(&self, text: &str) -> Result<Url, FieldError> {
-        let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        url.ok_or_else(|| self.error("must be an http:// or https:// address"))
-    }
-
-    fn upstream(
-        &self,
-        spec: &UpstreamSpec,
-        containers: Containers,
-    ) -> Result<Upstream, FieldError> {
+    let upstream = |(index, spec): (usize, &UpstreamSpec)| {
+        let path = format!("spec.upstreams[{index}]");
         let transport = match (&spec.mcp, &spec.rest, &spec.a2a, &spec.container) {
             (Some(mcp), None, None, None) => {
-                Transport::Mcp(self.at("mcp").endpoint("url", &mcp.url, &mcp.access)?)
+                let mcp = mcp.resolve(&format!("{path}.mcp"), lookup)?;
+                Transport::Mcp(mcp.access.endpoint(mcp.url))
             }
-            (None, Some(rest), None, None) => Transport::Rest(self.at("rest").rest(rest)?),
-            (None, None, Some(a2a), None) => Transport::A2a(A2a {
-                endpoint: self.at("a2a").endpoint("url", &a2a.url, &a2a.access)?,
-                prefix: a2a.prefix.clone().unwrap_or_else(|| "a2a".into()),
-            }),
+            (None, Some(rest), None, None) => {
+                let rest = rest.resolve(&format!("{path}.rest"), lookup)?;
+                rest.api.transport(rest.access)
+            }
+            (None, None, Some(a2a), None) => {
+                let a2a = a2a.resolve(&format!("{path}.a2a"), lookup)?;
+                a2a.agent.transport(a2a.access)
+            }
             (None, None, None, Some(container)) => {
-                self.at("container").container(&spec.name, container, containers)?
+                containers.transport(&spec.name, container, inputs, &format!("{path}.container"))?
             }
-            _ => return Err(self.error("set exactly one of: mcp, rest, a2a, container")),
+            _ => {
+                return Err(FieldError::new(path, "set exactly one of: mcp, rest, a2a, container"));
+            }
         };
         let is_bridged = spec.container.is_some() && matches!(transport, Transport::Mcp(_));
-        let upstream = Upstream {
+        let mut upstream = Upstream {
             name: spec.name.clone(),
             transport,
-            prefix: spec.prefix.clone(),
-            aliases: spec.aliases.clone(),
-            timeout: spec.timeout.as_ref().map(Interval::duration),
-            sessions: Sessions {
-                mode: spec.sessions.unwrap_or_default(),
-                max: spec.max_sessions,
-                idle: spec.session_idle.as_ref().map(Interval::duration),
-            },
-            // It is the bridge that speaks to a container's server.
-            protocol: spec.protocol.filter(|_| !is_bridged),
+            ..spec.settings.resolve(&path, lookup)?
         };
-        upstream.check_sessions().map_err(|problem| self.error(problem))?;
-        Ok(upstream)
-    }
+        // `protocol` is for the container's server, which the bridge talks to, not the gateway.
+        upstream.protocol.take_if(|_| is_bridged);
+        upstream.check_sessions().at(path).map(|()| upstream)
+    };
+    let upstreams = spec.upstreams.iter().enumerate().map(upstream).collect::<Result<_, _>>()?;
+    Ok(Settings { upstreams, ..spec.settings.resolve("spec", lookup)? })
+}
 
-    fn endpoint(
-        &self,
-        url_field: &str,
-        url: &str,
-        access: &Access,
-    ) -> Result<Endpoint, FieldError> {
-        let mut headers = BTreeMap::new();
-        for (name, value) in &access.headers {
-            headers.insert(name.to_ascii_lowercase(), Secret::new(value));
-        }
-        for (name, value) in &access.headers_from {
-            headers
-                .insert(name.to_ascii_lowercase(), self.at("headersFrom").at(name).secret(value)?);
-        }
-        if let Some(token) = self.at("tokenFrom").optional_secret(&access.token_from)? {
-            headers.extend([bearer(&token)]);
-        }
-        Ok(Endpoint {
-            url: self.at(url_field).url(url)?,
-            headers,
-            oauth: access.oauth.as_ref().map(|oauth| self.at("oauth").oauth(oauth)).transpose()?,
-            ca: access.ca_from.as_ref().map(|ca| self.at("caFrom").text(ca)).transpose()?,
-        })
-    }
-
-    fn oauth(&self, spec: &OAuthSpec) -> Result<OAuth, FieldError> {
-        Ok(OAuth {
-            token_url: self.at("tokenUrl").url(&spec.token_url)?,
-            client_id: spec.client_id.clone(),
-            client_secret: self.at("clientSecretFrom").secret(&spec.client_secret_from)?,
-            scopes: spec.scopes.clone(),
-            audience: spec.audience.clone(),
-            flow: spec.flow,
-        })
-    }
-
-    fn rest(&self, spec: &RestUpstream) -> Result<Rest, FieldError> {
-        let openapi = spec.openapi.as_ref().map(|openapi| {
-            let document = self.at("openapi.documentFrom").text(&openapi.document_from)?;
-            Ok(OpenApi { document, operations: openapi.operations.clone() })
-        });
-        Ok(Rest {
-            endpoint: self.endpoint("baseUrl", &spec.base_url, &spec.access)?,
-            tools: spec.tools.clone(),
-            openapi: openapi.transpose()?,
-        })
-    }
-
-    fn container(
-        &self,
+impl Containers<'_> {
+    fn transport(
+        self,
         name: &str,
         spec: &ContainerUpstream,
-        containers: Containers,
+        inputs: &Inputs,
+        path: &str,
     ) -> Result<Transport, FieldError> {
-        let Containers::Bridged { namespace, policy, tokens } = containers else {
-            return self.program(spec).map(Transport::Stdio);
+        let Self::Bridged { namespace, policy, tokens } = self else {
+            return program(spec, inputs, path).map(Transport::Stdio);
         };
-        let token = tokens.get(name).ok_or_else(|| self.error("its bridge has no token"))?;
+        let token = tokens.get(name).ok_or("its bridge has no token").at(path)?;
         let service = names::upstream(policy, name);
         let url = names::service_url(false, &service, namespace, names::port::BRIDGE) + "/mcp";
-        let headers = [bearer(&token.0)].into();
-        Ok(Transport::Mcp(Endpoint { url: self.url(&url)?, headers, oauth: None, ca: None }))
-    }
-
-    fn program(&self, spec: &ContainerUpstream) -> Result<Program, FieldError> {
-        let mut words = spec.command.iter().chain(&spec.args).cloned();
-        let command = words.next().ok_or_else(|| self.at("command").error("name the program"))?;
-        let mut env = BTreeMap::new();
-        for (index, variable) in spec.env.iter().enumerate() {
-            let value = match &variable.value_from {
-                Some(stored) => self.at(&format!("env[{index}].valueFrom")).text(stored)?,
-                None => variable.value.clone().unwrap_or_default(),
-            };
-            env.insert(variable.name.clone(), Secret::new(value));
-        }
-        Ok(Program { command, args: words.collect(), env })
-    }
-
-    fn otel(&self, spec: &OtelSpec) -> Result<Otel, FieldError> {
-        let header = |(name, value): (&String, _)| {
-            Ok((name.clone(), self.at("headersFrom").at(name).secret(value)?))
-        };
-        Ok(Otel {
-            url: spec.url.clone(),
-            protocol: spec.protocol,
-            headers: spec.headers_from.iter().map(header).collect::<Result<_, _>>()?,
-            service_name: spec.service_name.clone(),
-        })
-    }
-
-    fn splunk(&self, spec: &SplunkSpec) -> Result<Splunk, FieldError> {
-        let SplunkSpec { url, token_from, index, source, sourcetype, host } = spec.clone();
-        let token = self.at("tokenFrom").secret(&token_from)?;
-        Ok(Splunk { url, token, index, source, sourcetype, host })
-    }
-
-    fn approvals(&self, spec: &ApprovalsSpec) -> Result<Approvals, FieldError> {
-        let seconds_or = |interval: &Option<Interval>, default| {
-            interval.as_ref().map_or(Duration::from_secs(default), Interval::duration)
-        };
-        Ok(Approvals {
-            trusted_keys: public_keys(&self.at("trustedKeys").path, &spec.trusted_keys)?,
-            max_lifetime: seconds_or(&spec.max_lifetime, 3600),
-            wait: seconds_or(&spec.wait, 20),
-            webhook: self.at("webhookFrom").optional_secret(&spec.webhook_from)?,
-            used_dir: None,
-            tools: spec.tools.clone(),
-        })
+        let access = Access { token: Some(token.0.clone()), ..Access::default() };
+        Ok(Transport::Mcp(access.endpoint(url.parse().at(path)?)))
     }
 }
 
-fn bearer(token: &Secret) -> (String, Secret) {
-    ("authorization".into(), Secret::new(format!("Bearer {}", token.expose())))
+fn program(spec: &ContainerUpstream, inputs: &Inputs, path: &str) -> Result<Program, FieldError> {
+    let mut words = spec.command.iter().chain(&spec.args).cloned();
+    let command = words.next().ok_or("name the program").at(format!("{path}.command"))?;
+    let mut env = BTreeMap::new();
+    for (index, variable) in spec.env.iter().enumerate() {
+        let value = match &variable.value_from {
+            Some(stored) => {
+                stored_text(stored, inputs).at(format!("{path}.env[{index}].valueFrom"))?
+            }
+            None => variable.value.as_deref().unwrap_or_default(),
+        };
+        env.insert(variable.name.clone(), Secret::new(value));
+    }
+    Ok(Program { command, args: words.collect(), env })
+}
+
+fn stored_text<'a>(reference: &StoredValue, inputs: &'a Inputs) -> Result<&'a str, String> {
+    let source = reference.source().ok_or("set secretKeyRef or configMapKeyRef")?;
+    inputs.get("", &source).map(Secret::expose).map_err(|error| error.problem)
 }

@@ -111,6 +111,28 @@ fn a_missing_value_is_named_with_its_field() {
 }
 
 #[test]
+fn the_operator_reads_the_settings_that_it_needs_without_any_secret() {
+    let more = "    maxSessions: 3
+    sessionIdle: 90s
+    protocol: legacy
+acceptUnboundGrants: true
+publicUrl: https://gateway.example
+oidc: {issuer: 'https://id.example'}
+approvals: {trustedKeys: [pem], tools: [{tool: refund}]}
+";
+    let spec: CustodyPolicySpec = serde_saphyr::from_str(&format!("{SPEC}{more}")).unwrap();
+    let files = &spec.upstreams[1];
+    assert_eq!(files.max_sessions(), Some(3));
+    assert_eq!(files.session_idle().unwrap().whole_seconds(), 90);
+    assert_eq!(files.protocol(), Some(custody_settings::Protocol::Legacy));
+    assert_eq!(spec.approver_keys(), ["pem"]);
+    let for_grants = spec.for_grants();
+    assert!(for_grants.accepts_unbound_grants() && for_grants.approver_keys().is_empty());
+    assert_eq!(for_grants.public_url().unwrap(), "https://gateway.example");
+    assert_eq!(for_grants.oidc().unwrap().issuer, "https://id.example");
+}
+
+#[test]
 fn a_misspelt_field_of_an_upstream_is_refused() {
     let error =
         serde_saphyr::from_str::<CustodyPolicySpec>(&SPEC.replace("headersFrom", "headerFrom"));

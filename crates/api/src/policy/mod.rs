@@ -1,27 +1,24 @@
 //! CustodyPolicy: which tools exist, where they live, and the rules for calling them.
 
-mod exports;
 mod status;
 mod upstream;
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use custody_evidence::capture;
-use custody_settings::{ApprovalRule, Fact, Limits, Mode, Oidc, Operations};
+use custody_settings::{Oidc, Settings, Unresolved};
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use exports::*;
 pub use status::*;
 pub use upstream::*;
 
-use crate::common::schema::{NAME_RULE, http_url, keyed_by, one_of, rule};
+use crate::NAME_RULE;
 use crate::{
     Bucket, ConfigMapRef, Interval, Network, PodOverrides, ResourceRef, SecretValue, Storage,
     StoredValue, Text,
 };
+use custody_settings::schema::{http_url, keyed_by, one_of, rule};
 
 /// The tools behind one gateway, and the rules for calling them.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -43,7 +40,7 @@ use crate::{
     printcolumn(name = "URL", type_ = "string", json_path = ".status.url", priority = "1"),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
 )]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[serde(rename_all = "camelCase")]
 #[schemars(transform = rule(
     "!has(self.replicas) || self.replicas <= 1 || (has(self.store) && has(self.store.postgres))",
     "more than one replica needs store.postgres",
@@ -64,34 +61,9 @@ pub struct CustodyPolicySpec {
     /// The servers whose tools the gateway offers.
     #[schemars(length(min = 1, max = 64), transform = keyed_by("name"))]
     pub upstreams: Vec<UpstreamSpec>,
-    /// Reads that the gateway makes before the rules decide.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub facts: Vec<Fact>,
-    /// The tools whose authorization is in the log before they run, by name or by a pattern such as `write_*`.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub precommit: Vec<String>,
-    /// `enforce`, or `observe` to record the rules' decisions and forward the call anyway.
-    #[serde(default)]
-    pub mode: Mode,
-    /// Pre-commit every call, and answer only once its receipt is in the log.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub strict: bool,
-    /// The reviewed definitions of tools: a digest from `custody tools list` by tool name. A tool
-    /// whose definition differs is withheld. A pattern pins all the tools that it matches together.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub pins: BTreeMap<String, String>,
-    /// Which calls need a human's signature.
-    pub approvals: Option<ApprovalsSpec>,
-    /// Which calls move money, and against which budgets.
-    pub operations: Option<Operations>,
-    /// What receipts keep private, by tool name or pattern. A receipt shows only what every matching
-    /// rule shows; `"*"` alone covers the tools that no other rule matches.
-    pub capture: Option<capture::Rules>,
-    /// The key of the capture mode `encrypted`: 32 bytes as hex or base64. Keep old keys: each
-    /// opens the receipts made under it.
-    pub capture_key_from: Option<SecretValue>,
-    /// The largest input that the gateway takes.
-    pub limits: Option<Limits>,
+    /// The settings that a `gateway.json` has too.
+    #[serde(flatten)]
+    pub settings: Unresolved<Settings>,
     /// Which AgentGrants of other namespaces count. One must fit a whole entry.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
@@ -99,18 +71,6 @@ pub struct CustodyPolicySpec {
     /// The public keys, as PEM, of principals who sign an AgentGrant's `envelope` themselves.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub trusted_principal_keys: Vec<String>,
-    /// Serve an `envelope` that names no holder. Anybody who has seen one of its receipts can then use it.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub accept_unbound_grants: bool,
-    /// The address under which clients outside the cluster reach the gateway, without `/mcp`.
-    #[schemars(transform = http_url)]
-    pub public_url: Option<String>,
-    /// The provider that vouches for the `subjects` of grants.
-    pub oidc: Option<Oidc>,
-    /// The collector that gets one span for each receipt.
-    pub otel: Option<OtelSpec>,
-    /// The Splunk collector that gets one event for each receipt.
-    pub splunk: Option<SplunkSpec>,
     /// How long a gateway that cannot reach the API server keeps serving. Defaults to `60s`; at least `5s`.
     pub max_staleness: Option<Interval>,
     /// The Ed25519 key, as PEM, that signs receipts. One is generated if this is unset.
@@ -134,6 +94,32 @@ impl CustodyPolicySpec {
     /// How long a gateway serves without word from the API server.
     pub fn max_staleness(&self) -> Duration {
         self.max_staleness.as_ref().map_or(Duration::from_secs(60), Interval::duration)
+    }
+
+    /// A copy that has only the fields on which grants depend.
+    pub fn for_grants(&self) -> Self {
+        let settings = self.settings.select(&["acceptUnboundGrants", "publicUrl", "oidc"]);
+        Self { grants_from: self.grants_from.clone(), settings, ..Self::default() }
+    }
+
+    /// The value of `acceptUnboundGrants`.
+    pub fn accepts_unbound_grants(&self) -> bool {
+        self.settings.get("/acceptUnboundGrants").unwrap_or(false)
+    }
+
+    /// The value of `publicUrl`.
+    pub fn public_url(&self) -> Option<String> {
+        self.settings.get("/publicUrl")
+    }
+
+    /// The value of `oidc`.
+    pub fn oidc(&self) -> Option<Oidc> {
+        self.settings.get("/oidc")
+    }
+
+    /// The value of `approvals.trustedKeys`.
+    pub fn approver_keys(&self) -> Vec<String> {
+        self.settings.get("/approvals/trustedKeys").unwrap_or_default()
     }
 
     /// The database of the store, unless that is on a volume.
@@ -192,24 +178,6 @@ impl Cedar {
     pub fn enforced(&self) -> Text {
         Text { inline: self.inline.clone(), config_map_ref: self.config_map_ref.clone() }
     }
-}
-
-/// Which calls need a human's signature, and whose.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct ApprovalsSpec {
-    /// The approvers' public keys, as PEM.
-    #[schemars(length(min = 1))]
-    pub trusted_keys: Vec<String>,
-    /// The rules.
-    #[schemars(length(min = 1), transform = keyed_by("tool"))]
-    pub tools: Vec<ApprovalRule>,
-    /// The longest window that an approval may have. Defaults to `1h`.
-    pub max_lifetime: Option<Interval>,
-    /// How long a call waits for its approval before it answers that it is pending. Defaults to `20s`.
-    pub wait: Option<Interval>,
-    /// The URL of a Slack-compatible webhook that is told of each request.
-    pub webhook_from: Option<SecretValue>,
 }
 
 /// Where receipts are kept for the long term.

@@ -32,10 +32,10 @@ impl Cluster {
     async fn add_policy(&self, trust: &mut Trust, policy: &CustodyPolicy) -> Result<()> {
         let (spec, status) = (&policy.spec, policy.status.clone().unwrap_or_default());
         add_held(trust, policy, &status.keys)?;
-        let approvers = spec.approvals.as_ref().map_or(&[][..], |it| &it.trusted_keys);
+        let approvers = spec.approver_keys();
         for (role, field, texts) in [
             (Role::Principal, "spec.trustedPrincipalKeys", &spec.trusted_principal_keys[..]),
-            (Role::Approval, "spec.approvals.trustedKeys", approvers),
+            (Role::Approval, "spec.approvals.trustedKeys", &approvers),
             (Role::Log, "spec.log.keys", &spec.log.keys),
         ] {
             let keys = public_keys(field, texts).map_err(|error| unusable(policy, error))?;

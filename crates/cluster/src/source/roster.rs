@@ -79,7 +79,7 @@ impl Roster {
     pub fn set_policy(&mut self, policy: Published) {
         let terms = |it: &Published| {
             let keys = [it.operator_keys.clone(), it.principal_keys.clone()];
-            (keys, it.spec.grants_from.clone(), it.spec.accept_unbound_grants)
+            (keys, it.spec.grants_from.clone(), it.spec.accepts_unbound_grants())
         };
         let (old, new) = (terms(&self.policy), terms(&policy));
         self.policy = policy;

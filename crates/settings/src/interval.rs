@@ -1,3 +1,5 @@
+//! A length of time as a resource writes it.
+
 use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;
@@ -7,7 +9,7 @@ use jiff::{Span, SpanRelativeTo};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::schema::rule;
+use crate::schema::{Kind, kind, rule};
 
 /// A length of time, written like `90s`, `1h30m` or `30d`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -74,6 +76,7 @@ impl JsonSchema for Interval {
             "self != '' && self.matches('^([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?([0-9]{1,9}ms)?$')",
             "must be a length of time such as 90s, 1h30m or 30d",
         )(&mut schema);
+        kind(Kind::Duration)(&mut schema);
         schema
     }
 }

@@ -1,13 +1,59 @@
-//! Pieces of schema that the derive cannot express.
+//! The parts of a JSON Schema that `#[derive(JsonSchema)]` cannot express.
 
-use schemars::{Schema, SchemaGenerator, json_schema};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-/// The longest name of a resource that has pods. Theirs add a suffix, and must fit a label.
-pub const NAME_RULE: (&str, &str) = (
-    "self.metadata.name.matches('^[a-z]([-a-z0-9]{0,38}[a-z0-9])?$')",
-    "the name must start with a letter and be at most 40 lower-case letters, digits and dashes",
-);
+// Only the reader of settings uses these keywords. They are not part of a CRD.
+pub(crate) const KIND: &str = "x-kind";
+pub(crate) const FILE_KEY: &str = "x-file-key";
+pub(crate) const FILE_ONLY: &str = "x-file-only";
+
+/// A kind of value that the reader looks up, converts or validates.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Kind {
+    /// A credential. A resource names a Secret, and `gateway.json` names an environment variable.
+    Secret,
+    /// A text. A resource names a Secret or a ConfigMap, and `gateway.json` names a file.
+    Text,
+    /// A public key. A resource contains it as PEM, and `gateway.json` names a file.
+    PublicKey,
+    /// A length of time. A key that ends in `Ms` or `Seconds` has a number, and any other an interval.
+    Duration,
+    /// An `http://` or `https://` URL.
+    Url,
+    /// A SHA-256 digest.
+    Digest,
+}
+
+/// The schema of a URL that is parsed when the settings are read.
+#[derive(JsonSchema)]
+#[schemars(transform = http_url, transform = kind(Kind::Url))]
+pub struct HttpUrl(pub String);
+
+/// The schema of a public key.
+#[derive(JsonSchema)]
+#[schemars(description = "", transform = kind(Kind::PublicKey))]
+pub(crate) struct PemKey(#[expect(dead_code, reason = "only the schema is used")] String);
+
+/// The schema of a digest.
+#[derive(JsonSchema)]
+#[schemars(description = "", transform = kind(Kind::Digest))]
+pub(crate) struct HexDigest(#[expect(dead_code, reason = "only the schema is used")] String);
+
+pub(crate) fn kind(kind: Kind) -> impl FnMut(&mut Schema) {
+    move |schema| _ = schema.insert(KIND.into(), json!(kind))
+}
+
+/// Sets a field's key in `gateway.json`, for a field that does not follow the usual rule.
+pub fn file_key(key: &'static str) -> impl FnMut(&mut Schema) {
+    move |schema| _ = schema.insert(FILE_KEY.into(), key.into())
+}
+
+/// Marks a field that only `gateway.json` has.
+pub(crate) fn file_only(schema: &mut Schema) {
+    schema.insert(FILE_ONLY.into(), true.into());
+}
 
 /// Adds a CEL rule that the API server checks when the resource is applied.
 pub fn rule(rule: &str, message: &str) -> impl FnMut(&mut Schema) + use<> {

@@ -1,0 +1,270 @@
+//! The ways to reach an upstream, and the credentials that each takes.
+
+use std::collections::BTreeMap;
+
+use custody_evidence::Secret;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use crate::schema::{HttpUrl, any_object, file_key, keyed_by};
+use crate::{SecretValue, StoredValue};
+
+/// How an upstream is reached.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Transport {
+    /// An MCP server that the gateway starts as a child process.
+    Stdio(Program),
+    /// An MCP server over Streamable HTTP. The bridge of a `container` upstream is one of these.
+    Mcp(Endpoint),
+    /// A plain HTTP API.
+    Rest(Rest),
+    /// An agent that speaks A2A.
+    A2a(A2a),
+}
+
+/// A placeholder that starts no program. Whoever reads an upstream from a document replaces it.
+impl Default for Transport {
+    fn default() -> Self {
+        Self::Stdio(Program::default())
+    }
+}
+
+/// A program to start.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Program {
+    /// The program's name or path.
+    pub command: String,
+    /// The program's arguments.
+    pub args: Vec<String>,
+    /// The program's environment variables, in addition to the few harmless ones that it inherits.
+    pub env: BTreeMap<String, Secret>,
+}
+
+/// An HTTP address and the credentials for it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Endpoint {
+    /// The address.
+    pub url: Url,
+    /// The headers of every request, including static credentials. The names are in lower case.
+    pub headers: BTreeMap<String, Secret>,
+    /// How to obtain a bearer token, if one is needed.
+    pub oauth: Option<OAuth>,
+    /// PEM certificates to trust in addition to the public roots.
+    pub ca: Option<String>,
+}
+
+/// The credentials for an HTTP upstream, as a document lists them.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+pub struct Access {
+    /// The headers of every request.
+    #[serde(flatten)]
+    pub headers: Headers,
+    /// A token to send as `Authorization: Bearer <token>`.
+    #[serde(rename = "tokenFrom")]
+    #[schemars(with = "Option<SecretValue>")]
+    pub token: Option<Secret>,
+    /// How to obtain a token from an OAuth server.
+    pub oauth: Option<OAuth>,
+    /// PEM certificates to trust in addition to the public roots.
+    #[serde(rename = "caFrom")]
+    #[schemars(with = "Option<StoredValue>")]
+    pub ca: Option<String>,
+}
+
+impl Access {
+    /// The endpoint at `url` with these credentials.
+    pub fn endpoint(self, url: Url) -> Endpoint {
+        let mut headers = self.headers.merge();
+        if let Some(token) = self.token {
+            let value = Secret::new(format!("Bearer {}", token.expose()));
+            headers.insert("authorization".into(), value);
+        }
+        Endpoint { url, headers, oauth: self.oauth, ca: self.ca }
+    }
+}
+
+/// The headers of every request to an upstream.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+pub struct Headers {
+    /// Headers to send with every request. Put credentials in `headersFrom`.
+    #[serde(rename = "headers", default)]
+    #[schemars(with = "BTreeMap<String, String>", skip_serializing_if = "BTreeMap::is_empty")]
+    pub literal: BTreeMap<String, Secret>,
+    /// Headers whose whole values are kept in Secrets. A change to a Secret takes effect at once,
+    /// and interrupts no call.
+    #[serde(rename = "headersFrom", default)]
+    #[schemars(with = "BTreeMap<String, SecretValue>", skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(transform = file_key("headerEnv"))]
+    pub secret: BTreeMap<String, Secret>,
+}
+
+impl Headers {
+    /// All headers by their names in lower case, so that a secret one replaces a literal one however
+    /// the two are spelled.
+    pub fn merge(self) -> BTreeMap<String, Secret> {
+        let all = self.literal.into_iter().chain(self.secret);
+        all.map(|(name, value)| (name.to_ascii_lowercase(), value)).collect()
+    }
+}
+
+/// An OAuth client that obtains tokens for an upstream.
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct OAuth {
+    /// The URL of the token endpoint.
+    #[schemars(with = "HttpUrl")]
+    pub token_url: Url,
+    /// The client's id.
+    pub client_id: String,
+    /// The client's secret.
+    #[serde(rename = "clientSecretFrom")]
+    #[schemars(with = "SecretValue")]
+    pub client_secret: Secret,
+    /// The scopes to request.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub scopes: Vec<String>,
+    /// The audience to request.
+    pub audience: Option<String>,
+    /// `clientCredentials` obtains a token for the gateway itself. `tokenExchange` exchanges the
+    /// caller's token for one (RFC 8693).
+    #[serde(default)]
+    pub flow: OAuthFlow,
+}
+
+/// Whose token an upstream gets.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum OAuthFlow {
+    /// The gateway's own.
+    #[default]
+    ClientCredentials,
+    /// The caller's, by RFC 8693 token exchange.
+    TokenExchange,
+}
+
+/// A plain HTTP API, described as tools.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rest {
+    /// The base URL, to which each tool's path is appended.
+    pub endpoint: Endpoint,
+    /// Tools that are described one by one.
+    pub tools: Vec<RestTool>,
+    /// Tools that are taken from an OpenAPI document.
+    pub openapi: Option<OpenApi>,
+}
+
+/// A [`Rest`] without its credentials, which the two kinds of document keep in different places.
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RestApi {
+    /// The URL to which each tool's path is appended.
+    #[schemars(with = "HttpUrl")]
+    base_url: Url,
+    /// Tools that are described one by one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(min = 1), transform = keyed_by("name"))]
+    tools: Vec<RestTool>,
+    /// Tools that are taken from an OpenAPI document.
+    openapi: Option<OpenApi>,
+}
+
+impl RestApi {
+    /// The transport that calls this API with the credentials in `access`.
+    pub fn transport(self, access: Access) -> Transport {
+        let Self { base_url, tools, openapi } = self;
+        Transport::Rest(Rest { endpoint: access.endpoint(base_url), tools, openapi })
+    }
+}
+
+/// The operations of an OpenAPI document that become tools.
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+pub struct OpenApi {
+    /// The OpenAPI document, as JSON or YAML.
+    #[serde(rename = "documentFrom")]
+    #[schemars(with = "StoredValue", transform = file_key("file"))]
+    pub document: String,
+    /// The `operationId` of each operation that becomes a tool.
+    #[schemars(length(min = 1))]
+    pub operations: Vec<String>,
+}
+
+/// One route of an HTTP API, as a tool.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct RestTool {
+    /// The tool's name.
+    pub name: String,
+    /// The path below the base URL. Each `{name}` is filled from the argument of that name.
+    pub path: String,
+    /// What the agent is told of the tool. Defaults to the method and path.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    /// The HTTP method. Defaults to GET.
+    #[serde(default)]
+    pub method: Method,
+    /// The arguments that go in the query. Defaults to all for GET and DELETE, and to none otherwise.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub query: Option<Vec<String>>,
+    /// Whether the other arguments are sent as a JSON body. Defaults to `json`.
+    #[serde(default)]
+    pub body: Body,
+    /// The header that carries a financial operation's idempotency key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub idempotency_header: Option<String>,
+    /// The JSON Schema of the arguments. Agents see it; it is not enforced.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "any_object")]
+    pub input_schema: Option<serde_json::Value>,
+}
+
+/// An HTTP method.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "UPPERCASE")]
+#[expect(missing_docs, reason = "the names say it all")]
+pub enum Method {
+    #[default]
+    Get,
+    Post,
+    Put,
+    Patch,
+    Delete,
+}
+
+/// The body of a REST request.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Body {
+    /// The arguments that are neither in the path nor in the query, as a JSON object.
+    #[default]
+    Json,
+    /// No body.
+    None,
+}
+
+/// An agent that speaks A2A.
+#[derive(Clone, Debug, PartialEq)]
+pub struct A2a {
+    /// The address of the agent or of its card.
+    pub endpoint: Endpoint,
+    /// The agent's tools are named `<prefix>.send` and `<prefix>.card`.
+    pub prefix: String,
+}
+
+/// An [`A2a`] without its credentials, which the two kinds of document keep in different places.
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+pub struct A2aAgent {
+    /// The URL of the agent or of its card.
+    #[schemars(with = "HttpUrl")]
+    url: Url,
+    /// The agent's tools are named `<prefix>.send` and `<prefix>.card`. Defaults to `a2a`.
+    prefix: Option<String>,
+}
+
+impl A2aAgent {
+    /// The transport that calls this agent with the credentials in `access`.
+    pub fn transport(self, access: Access) -> Transport {
+        let prefix = self.prefix.unwrap_or_else(|| "a2a".into());
+        Transport::A2a(A2a { endpoint: access.endpoint(self.url), prefix })
+    }
+}
