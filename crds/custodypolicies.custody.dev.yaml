@@ -48,15 +48,15 @@ spec:
             properties:
               acceptUnboundGrants:
                 description: >-
-                  Serve an `envelope` that names no holder. Anybody who has seen one of its
-                  receipts can then use it.
+                  Accept a signed grant that names no holder from callers on the network. Anybody
+                  who has seen one of its receipts can then use that grant.
                 type: boolean
               approvals:
-                description: Which calls need a human's signature.
+                description: The calls that a person must approve, and who may approve them.
                 nullable: true
                 properties:
                   maxLifetime:
-                    description: The longest window that an approval may have. Defaults to `1h`.
+                    description: The longest time for which an approval may be valid. Defaults to `1h`.
                     maxLength: 32
                     nullable: true
                     type: string
@@ -66,12 +66,14 @@ spec:
                         self != '' &&
                         self.matches('^([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?([0-9]{1,9}ms)?$')
                   tools:
-                    description: The rules.
+                    description: The rules that say which calls need an approval.
                     items:
-                      description: The approval that calls of a tool need.
+                      description: A rule that requires an approval for the calls of a tool.
                       properties:
                         fields:
-                          description: The arguments that hold the action's fields, where they have other names.
+                          description: >-
+                            The names of the arguments that hold the amount, the currency and the
+                            beneficiary, if they are not the usual ones.
                           nullable: true
                           properties:
                             amount:
@@ -88,7 +90,7 @@ spec:
                               type: string
                           type: object
                         minApprovers:
-                          description: "How many approvers must sign: 1, the default, or 2."
+                          description: How many approvers must sign, 1 or 2. Defaults to 1.
                           format: int64
                           maximum: 255
                           minimum: 0
@@ -96,8 +98,8 @@ spec:
                           type: integer
                         tool:
                           description: >-
-                            The tool, or a pattern such as `write_*`. Every rule that matches a tool
-                            applies to it; `"*"` alone covers the tools that no other rule matches.
+                            The tool's name, or a pattern such as `write_*`. Every rule that matches a tool
+                            applies to it. The pattern `"*"` covers the tools that no other rule matches.
                           type: string
                         when:
                           description: >-
@@ -121,8 +123,8 @@ spec:
                     type: array
                   wait:
                     description: >-
-                      How long a call waits for its approval before it answers that it is pending.
-                      Defaults to `20s`.
+                      How long a call waits for its approval before the agent is told that it is
+                      pending. Defaults to `20s`.
                     maxLength: 32
                     nullable: true
                     type: string
@@ -132,19 +134,19 @@ spec:
                         self != '' &&
                         self.matches('^([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?([0-9]{1,9}ms)?$')
                   webhookFrom:
-                    description: The URL of a Slack-compatible webhook that is told of each request.
+                    description: The URL of a Slack-compatible webhook that is notified of each request.
                     nullable: true
                     properties:
                       secretKeyRef:
-                        description: The Secret, in this namespace, and its key.
+                        description: Selects a key of a Secret in this namespace.
                         properties:
                           key:
-                            description: The key.
+                            description: The key in its data.
                             maxLength: 253
                             minLength: 1
                             type: string
                           name:
-                            description: The object's name.
+                            description: The name of the Secret or ConfigMap.
                             maxLength: 253
                             minLength: 1
                             type: string
@@ -160,26 +162,26 @@ spec:
                 - trustedKeys
                 type: object
               archive:
-                description: A bucket that the store is copied to, for years of evidence.
+                description: A bucket to which the store is copied for long-term retention.
                 nullable: true
                 properties:
                   bucket:
-                    description: The place in the bucket. Give each policy a prefix of its own.
+                    description: The bucket and prefix. Give each policy its own prefix.
                     properties:
                       accessKeyIdFrom:
                         description: The access key's id. Without one, the pod's own identity is used.
                         nullable: true
                         properties:
                           secretKeyRef:
-                            description: The Secret, in this namespace, and its key.
+                            description: Selects a key of a Secret in this namespace.
                             properties:
                               key:
-                                description: The key.
+                                description: The key in its data.
                                 maxLength: 253
                                 minLength: 1
                                 type: string
                               name:
-                                description: The object's name.
+                                description: The name of the Secret or ConfigMap.
                                 maxLength: 253
                                 minLength: 1
                                 type: string
@@ -191,7 +193,7 @@ spec:
                         - secretKeyRef
                         type: object
                       endpoint:
-                        description: The address of a server other than AWS.
+                        description: The URL of the S3 server, if it is not AWS.
                         maxLength: 2048
                         nullable: true
                         type: string
@@ -207,15 +209,15 @@ spec:
                         nullable: true
                         properties:
                           secretKeyRef:
-                            description: The Secret, in this namespace, and its key.
+                            description: Selects a key of a Secret in this namespace.
                             properties:
                               key:
-                                description: The key.
+                                description: The key in its data.
                                 maxLength: 253
                                 minLength: 1
                                 type: string
                               name:
-                                description: The object's name.
+                                description: The name of the Secret or ConfigMap.
                                 maxLength: 253
                                 minLength: 1
                                 type: string
@@ -241,8 +243,8 @@ spec:
                       rule: has(self.accessKeyIdFrom) == has(self.secretAccessKeyFrom)
                   retain:
                     description: >-
-                      How many days the store keeps a call, such as `90d`. A call is pruned only once
-                      it has been read back from the archive. Unset, nothing is pruned.
+                      How many days the store keeps a call, such as `90d`. A call is pruned only
+                      after it has been read back from the archive. If unset, nothing is pruned.
                     maxLength: 8
                     nullable: true
                     type: string
@@ -318,24 +320,26 @@ spec:
                   type: object
                 description: >-
                   What receipts keep private, by tool name or pattern. A receipt shows only what
-                  every matching rule shows; `"*"` alone covers the tools that no other rule
+                  every matching rule shows. The pattern `"*"` covers the tools that no other rule
                   matches.
                 nullable: true
                 type: object
               captureKeyFrom:
-                description: "The key of the capture mode `encrypted`: 32 bytes as hex or base64. Keep old keys: each opens the receipts made under it."
+                description: >-
+                  The key for the capture mode `encrypted`, as 32 bytes in hex or base64. Keep
+                  old keys, because a receipt can be opened only with the key that encrypted it.
                 nullable: true
                 properties:
                   secretKeyRef:
-                    description: The Secret, in this namespace, and its key.
+                    description: Selects a key of a Secret in this namespace.
                     properties:
                       key:
-                        description: The key.
+                        description: The key in its data.
                         maxLength: 253
                         minLength: 1
                         type: string
                       name:
-                        description: The object's name.
+                        description: The name of the Secret or ConfigMap.
                         maxLength: 253
                         minLength: 1
                         type: string
@@ -348,23 +352,23 @@ spec:
                 type: object
               cedar:
                 description: >-
-                  The rules. An edit that does not compile, or fails its tests, leaves the last
-                  good one in force.
+                  The Cedar rules. If an edit does not compile or fails its tests, the last valid
+                  rules stay in force.
                 properties:
                   candidate:
                     description: >-
-                      A second policy, evaluated beside the enforced one. Where they disagree, the
-                      receipt says so.
+                      A second policy that is evaluated but not enforced. A receipt records its
+                      decision if that differs from the enforced one.
                     nullable: true
                     properties:
                       configMapRef:
-                        description: The ConfigMap that holds it.
+                        description: The ConfigMap that holds the text.
                         nullable: true
                         properties:
                           key:
                             description: >-
-                              The key. Needed only when the ConfigMap has several, and not exactly one ends
-                              in `.cedar` (for tests, `.yaml`).
+                              The key in the ConfigMap. It may be left out if the ConfigMap has only one key,
+                              or exactly one that ends in `.cedar` (`.yaml` for tests).
                             nullable: true
                             type: string
                           name:
@@ -376,7 +380,7 @@ spec:
                         - name
                         type: object
                       inline:
-                        description: The text itself.
+                        description: The text, written in this resource.
                         nullable: true
                         type: string
                     type: object
@@ -384,13 +388,13 @@ spec:
                     - message: "set exactly one of: inline, configMapRef"
                       rule: "(has(self.inline) ? 1 : 0) + (has(self.configMapRef) ? 1 : 0) == 1"
                   configMapRef:
-                    description: The ConfigMap that holds it.
+                    description: The ConfigMap that holds the policy's text.
                     nullable: true
                     properties:
                       key:
                         description: >-
-                          The key. Needed only when the ConfigMap has several, and not exactly one ends
-                          in `.cedar` (for tests, `.yaml`).
+                          The key in the ConfigMap. It may be left out if the ConfigMap has only one key,
+                          or exactly one that ends in `.cedar` (`.yaml` for tests).
                         nullable: true
                         type: string
                       name:
@@ -406,17 +410,19 @@ spec:
                     nullable: true
                     type: string
                   tests:
-                    description: Cases for `custody policy test`, which an edit must pass before it is enforced.
+                    description: >-
+                      Test cases in the format of `custody policy test`. An edit must pass them
+                      before it is enforced.
                     nullable: true
                     properties:
                       configMapRef:
-                        description: The ConfigMap that holds it.
+                        description: The ConfigMap that holds the text.
                         nullable: true
                         properties:
                           key:
                             description: >-
-                              The key. Needed only when the ConfigMap has several, and not exactly one ends
-                              in `.cedar` (for tests, `.yaml`).
+                              The key in the ConfigMap. It may be left out if the ConfigMap has only one key,
+                              or exactly one that ends in `.cedar` (`.yaml` for tests).
                             nullable: true
                             type: string
                           name:
@@ -428,7 +434,7 @@ spec:
                         - name
                         type: object
                       inline:
-                        description: The text itself.
+                        description: The text, written in this resource.
                         nullable: true
                         type: string
                     type: object
@@ -440,19 +446,19 @@ spec:
                 - message: "set exactly one of: inline, configMapRef"
                   rule: "(has(self.inline) ? 1 : 0) + (has(self.configMapRef) ? 1 : 0) == 1"
               facts:
-                description: Reads that the gateway makes before the rules decide.
+                description: Lookups that the gateway makes before the rules decide on a call.
                 items:
                   description: >-
-                    A read that the gateway makes before the policy decides. Cedar sees it as
-                    `context.facts.<name>`.
+                    A lookup that the gateway makes before the rules decide. Rules see the result
+                    as `context.facts.<name>`.
                   properties:
                     args:
                       additionalProperties:
                         type: string
                       default: {}
                       description: >-
-                        Its arguments. `$args.<key>` copies an argument of the agent's call; any other
-                        text is a constant.
+                        The arguments of the lookup. `$args.<key>` copies an argument of the agent's
+                        call, and any other text is a constant.
                       type: object
                     forTools:
                       description: The tools whose calls need this fact, by name or by a pattern such as `write_*`.
@@ -478,14 +484,16 @@ spec:
                   type: object
                 type: array
               grantsFrom:
-                description: Which AgentGrants of other namespaces count. One must fit a whole entry.
+                description: >-
+                  The AgentGrants from other namespaces that the gateway serves. A grant must
+                  satisfy all fields of one entry.
                 items:
-                  description: The bounds within which other namespaces may write grants.
+                  description: The limits on the grants that other namespaces may create.
                   properties:
                     maxTtl:
                       description: >-
-                        The longest `ttl`. With one, `renew` is refused, since it would make a grant
-                        last for ever.
+                        The longest `ttl` that their grants may have. If this is set, `renew` is not
+                        allowed, because it would make a grant last indefinitely.
                       maxLength: 32
                       nullable: true
                       type: string
@@ -495,7 +503,7 @@ spec:
                           self != '' &&
                           self.matches('^([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?([0-9]{1,9}ms)?$')
                     namespaces:
-                      description: The namespaces. `"*"` is all.
+                      description: The namespaces that this entry applies to. `"*"` means all namespaces.
                       items:
                         type: string
                       minItems: 1
@@ -508,7 +516,7 @@ spec:
                       nullable: true
                       type: array
                     scopes:
-                      description: The tools that their grants may name. `"*"` is all.
+                      description: The tools that their grants may name. `"*"` means all tools.
                       items:
                         type: string
                       minItems: 1
@@ -520,19 +528,21 @@ spec:
                 maxItems: 64
                 type: array
               keyFrom:
-                description: The Ed25519 key, as PEM, that signs receipts. One is generated if this is unset.
+                description: >-
+                  The Ed25519 private key, as PEM, that signs receipts. A key is generated if
+                  this is unset.
                 nullable: true
                 properties:
                   secretKeyRef:
-                    description: The Secret, in this namespace, and its key.
+                    description: Selects a key of a Secret in this namespace.
                     properties:
                       key:
-                        description: The key.
+                        description: The key in its data.
                         maxLength: 253
                         minLength: 1
                         type: string
                       name:
-                        description: The object's name.
+                        description: The name of the Secret or ConfigMap.
                         maxLength: 253
                         minLength: 1
                         type: string
@@ -544,7 +554,7 @@ spec:
                 - secretKeyRef
                 type: object
               limits:
-                description: The largest input that the gateway takes.
+                description: The limits on the size of messages and on memory.
                 nullable: true
                 properties:
                   maxBytesInFlight:
@@ -575,7 +585,7 @@ spec:
                     maximum: 4294967295
                   maxResultBytes:
                     default: 16777216
-                    description: The largest answer of an upstream, in bytes. Defaults to 16 MiB.
+                    description: The largest response from an upstream, in bytes. Defaults to 16 MiB.
                     format: int64
                     minimum: 0
                     type: integer
@@ -585,20 +595,20 @@ spec:
                 description: The log that receives the hash of each receipt.
                 properties:
                   caFrom:
-                    description: PEM certificates to trust beside the public roots.
+                    description: PEM certificates to trust in addition to the public roots.
                     nullable: true
                     properties:
                       configMapKeyRef:
-                        description: A ConfigMap in this namespace, and its key.
+                        description: Selects a key of a ConfigMap in this namespace.
                         nullable: true
                         properties:
                           key:
-                            description: The key.
+                            description: The key in its data.
                             maxLength: 253
                             minLength: 1
                             type: string
                           name:
-                            description: The object's name.
+                            description: The name of the Secret or ConfigMap.
                             maxLength: 253
                             minLength: 1
                             type: string
@@ -607,16 +617,16 @@ spec:
                         - name
                         type: object
                       secretKeyRef:
-                        description: A Secret in this namespace, and its key.
+                        description: Selects a key of a Secret in this namespace.
                         nullable: true
                         properties:
                           key:
-                            description: The key.
+                            description: The key in its data.
                             maxLength: 253
                             minLength: 1
                             type: string
                           name:
-                            description: The object's name.
+                            description: The name of the Secret or ConfigMap.
                             maxLength: 253
                             minLength: 1
                             type: string
@@ -629,28 +639,30 @@ spec:
                     - message: "set exactly one of: secretKeyRef, configMapKeyRef"
                       rule: "(has(self.secretKeyRef) ? 1 : 0) + (has(self.configMapKeyRef) ? 1 : 0) == 1"
                   keys:
-                    description: That log's public keys, as PEM. A head that none of them signed is refused.
+                    description: >-
+                      The public keys of the log at `url`, as PEM. A tree head that none of them
+                      signed is rejected.
                     items:
                       type: string
                     minItems: 1
                     type: array
                   logId:
-                    description: The id that its heads must name.
+                    description: The log id that the tree heads must contain.
                     nullable: true
                     type: string
                   ref:
                     description: >-
-                      A CustodyLog. One in another namespace must list this one in
+                      The CustodyLog to use. A log in another namespace must list this namespace in
                       `allowedNamespaces`.
                     nullable: true
                     properties:
                       name:
-                        description: Its name.
+                        description: The name of the object.
                         maxLength: 253
                         minLength: 1
                         type: string
                       namespace:
-                        description: Its namespace. Defaults to this resource's.
+                        description: The namespace of the object. Defaults to this resource's namespace.
                         maxLength: 63
                         minLength: 1
                         nullable: true
@@ -669,19 +681,19 @@ spec:
                         self != '' &&
                         self.matches('^([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?([0-9]{1,9}ms)?$')
                   tokenFrom:
-                    description: The token to append with.
+                    description: The token with which the gateway appends to the log.
                     nullable: true
                     properties:
                       secretKeyRef:
-                        description: The Secret, in this namespace, and its key.
+                        description: Selects a key of a Secret in this namespace.
                         properties:
                           key:
-                            description: The key.
+                            description: The key in its data.
                             maxLength: 253
                             minLength: 1
                             type: string
                           name:
-                            description: The object's name.
+                            description: The name of the Secret or ConfigMap.
                             maxLength: 253
                             minLength: 1
                             type: string
@@ -693,7 +705,7 @@ spec:
                     - secretKeyRef
                     type: object
                   url:
-                    description: The address of a log that is run elsewhere, with the tenant's path.
+                    description: The URL of a log that runs elsewhere, including the tenant's path.
                     maxLength: 2048
                     nullable: true
                     type: string
@@ -710,8 +722,8 @@ spec:
                   rule: has(self.url) || !(has(self.logId) || has(self.tokenFrom) || has(self.caFrom))
               maxStaleness:
                 description: >-
-                  How long a gateway that cannot reach the API server keeps serving. Defaults to
-                  `60s`; at least `5s`.
+                  How long a gateway keeps serving while it cannot reach the API server. Defaults
+                  to `60s`, and must be at least `5s`.
                 maxLength: 32
                 nullable: true
                 type: string
@@ -722,7 +734,7 @@ spec:
                     self.matches('^([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?([0-9]{1,9}ms)?$')
               mode:
                 default: enforce
-                description: "`enforce`, or `observe` to record the rules' decisions and forward the call anyway."
+                description: "`enforce` blocks the calls that the rules deny. `observe` records the decision and forwards the call anyway."
                 enum:
                 - enforce
                 - observe
@@ -733,19 +745,19 @@ spec:
                 properties:
                   allowFromNamespaces:
                     description: >-
-                      Make a NetworkPolicy that admits only this namespace, the operator's,
-                      Prometheus's and those listed. Unset, anybody may connect; requests are authenticated
-                      either way.
+                      Create a NetworkPolicy that allows connections only from the listed namespaces,
+                      this namespace, and those of the operator and Prometheus. If unset, anybody may
+                      connect. Requests are authenticated in both cases.
                     items:
                       type: string
                     nullable: true
                     type: array
                   httpRoute:
-                    description: Make a Gateway API HTTPRoute.
+                    description: Create a Gateway API HTTPRoute for the Service.
                     nullable: true
                     properties:
                       hostnames:
-                        description: The host names. Defaults to the listener's.
+                        description: The host names. Defaults to the host name of the Gateway's listener.
                         items:
                           type: string
                         type: array
@@ -755,14 +767,14 @@ spec:
                           description: A Gateway of the Gateway API.
                           properties:
                             name:
-                              description: Its name.
+                              description: The Gateway's name.
                               type: string
                             namespace:
-                              description: Its namespace. Defaults to this resource's.
+                              description: The Gateway's namespace. Defaults to this resource's namespace.
                               nullable: true
                               type: string
                             sectionName:
-                              description: One of its listeners. Defaults to all.
+                              description: The name of one of the Gateway's listeners. Defaults to all listeners.
                               nullable: true
                               type: string
                           required:
@@ -774,7 +786,7 @@ spec:
                     - parentRefs
                     type: object
                   ingress:
-                    description: Make an Ingress.
+                    description: Create an Ingress for the Service.
                     nullable: true
                     properties:
                       annotations:
@@ -783,7 +795,7 @@ spec:
                         description: Annotations for the ingress controller or cert-manager.
                         type: object
                       className:
-                        description: The IngressClass. Defaults to the cluster's.
+                        description: The name of the IngressClass. Defaults to the cluster's default class.
                         nullable: true
                         type: string
                       host:
@@ -803,7 +815,7 @@ spec:
                     nullable: true
                     properties:
                       name:
-                        description: Its name.
+                        description: The name of the object.
                         maxLength: 253
                         minLength: 1
                         type: string
@@ -812,7 +824,7 @@ spec:
                     type: object
                 type: object
               oidc:
-                description: The provider that vouches for the `subjects` of grants.
+                description: The OpenID Connect provider that identifies the `subjects` of grants.
                 nullable: true
                 properties:
                   audience:
@@ -822,7 +834,7 @@ spec:
                     nullable: true
                     type: string
                   ca:
-                    description: PEM certificates to trust for the provider, beside the public roots.
+                    description: PEM certificates to trust for the provider, in addition to the public roots.
                     nullable: true
                     type: string
                   groupsClaim:
@@ -830,12 +842,12 @@ spec:
                     nullable: true
                     type: string
                   issuer:
-                    description: The issuer's URL, under which its discovery document is served.
+                    description: The issuer's URL. Its discovery document must be served under this URL.
                     type: string
                   scopes:
                     description: >-
-                      The OAuth scopes that clients should ask for, if the provider needs any to
-                      issue those claims.
+                      The OAuth scopes that clients should request, if the provider issues those
+                      claims only with them.
                     items:
                       type: string
                     type: array
@@ -847,7 +859,7 @@ spec:
                 - issuer
                 type: object
               operations:
-                description: Which calls move money, and against which budgets.
+                description: The calls that move money, and the budgets that they draw on.
                 nullable: true
                 properties:
                   budgets:
@@ -856,13 +868,13 @@ spec:
                       description: An amount that all agents together may spend in one UTC day.
                       properties:
                         currency:
-                          description: Its currency, as three capitals.
+                          description: The budget's currency, as three capital letters such as `USD`.
                           type: string
                         id:
                           description: The budget's name, of at most 128 characters.
                           type: string
                         limit:
-                          description: The amount, in minor units.
+                          description: The daily amount, in minor units such as cents.
                           format: int64
                           type: integer
                       required:
@@ -873,22 +885,25 @@ spec:
                     type: array
                   reconcileAfterSeconds:
                     description: >-
-                      After how many seconds the gateway first asks the provider about an open
-                      operation. Defaults to 60; 0 leaves that to `custody reconcile`.
+                      How many seconds the gateway waits before it asks the provider about an
+                      operation whose outcome is unknown. Defaults to 60. With 0, only `custody reconcile`
+                      asks.
                     format: int64
                     minimum: 0
                     nullable: true
                     type: integer
                     maximum: 4294967295
                   stuckAfterSeconds:
-                    description: After how many seconds an open operation counts as stuck. Defaults to 3600.
+                    description: >-
+                      How many seconds an operation's outcome may stay unknown before it is reported
+                      as stuck. Defaults to 3600.
                     format: int64
                     minimum: 0
                     nullable: true
                     type: integer
                     maximum: 4294967295
                   tools:
-                    description: The tools. They are always pre-committed.
+                    description: The tools that move money. Their calls are always logged before they run.
                     items:
                       description: A tool that moves money.
                       properties:
@@ -897,14 +912,16 @@ spec:
                           nullable: true
                           type: string
                         budget:
-                          description: The id of the budget that it draws on.
+                          description: The id of the budget that the tool draws on.
                           type: string
                         currencyField:
                           description: The argument with the currency. Defaults to `currency`.
                           nullable: true
                           type: string
                         idFrom:
-                          description: "`$args.<key>`: derive the operation's id from this argument, for agents that cannot send one."
+                          description: >-
+                            The argument from which the operation's id is derived, written as
+                            `$args.<key>`. Use it for agents that cannot send an id.
                           nullable: true
                           type: string
                         idempotencyHeader:
@@ -914,13 +931,15 @@ spec:
                           nullable: true
                           type: string
                         reconcile:
-                          description: How to ask the provider what became of an operation.
+                          description: How to ask the provider for the outcome of an operation.
                           properties:
                             args:
                               additionalProperties:
                                 type: string
                               default: {}
-                              description: Its arguments. `$operation.idempotencyKey` stands for the operation's key.
+                              description: >-
+                                The arguments of the lookup. `$operation.idempotencyKey` stands for the
+                                operation's key.
                               type: object
                             confirmed:
                               description: The statuses that mean that the money moved.
@@ -928,7 +947,7 @@ spec:
                                 type: string
                               type: array
                             failed:
-                              description: The final statuses that mean that it did not.
+                              description: The final statuses that mean that the money did not move.
                               items:
                                 type: string
                               type: array
@@ -939,7 +958,7 @@ spec:
                               nullable: true
                               type: string
                             pending:
-                              description: The statuses that mean that the provider is still at work.
+                              description: The statuses that mean that the provider has not finished yet.
                               items:
                                 type: string
                               type: array
@@ -971,7 +990,7 @@ spec:
                 - tools
                 type: object
               otel:
-                description: The collector that gets one span for each receipt.
+                description: The OpenTelemetry collector that receives one span for each receipt.
                 nullable: true
                 properties:
                   headersFrom:
@@ -979,15 +998,15 @@ spec:
                       description: A value that is kept in a Secret.
                       properties:
                         secretKeyRef:
-                          description: The Secret, in this namespace, and its key.
+                          description: Selects a key of a Secret in this namespace.
                           properties:
                             key:
-                              description: The key.
+                              description: The key in its data.
                               maxLength: 253
                               minLength: 1
                               type: string
                             name:
-                              description: The object's name.
+                              description: The name of the Secret or ConfigMap.
                               maxLength: 253
                               minLength: 1
                               type: string
@@ -998,7 +1017,7 @@ spec:
                       required:
                       - secretKeyRef
                       type: object
-                    description: Headers for each request, such as an API key.
+                    description: Headers to send with each request, such as an API key.
                     type: object
                   protocol:
                     description: "How spans are sent to a collector: `grpc`, `http/protobuf` or `http/json`."
@@ -1009,11 +1028,11 @@ spec:
                     nullable: true
                     type: string
                   serviceName:
-                    description: The spans' `service.name`. Defaults to `agent-custody`.
+                    description: The `service.name` of the spans. Defaults to `agent-custody`.
                     nullable: true
                     type: string
                   url:
-                    description: The collector's address, without `/v1/traces`.
+                    description: The collector's URL, without `/v1/traces`.
                     maxLength: 2048
                     nullable: true
                     type: string
@@ -1024,10 +1043,13 @@ spec:
               pins:
                 additionalProperties:
                   type: string
-                description: "The reviewed definitions of tools: a digest from `custody tools list` by tool name. A tool whose definition differs is withheld. A pattern pins all the tools that it matches together."
+                description: >-
+                  The digests of reviewed tool definitions, from `custody tools list`, by tool
+                  name. The gateway withholds a tool whose definition differs. A pattern pins all
+                  matching tools together.
                 type: object
               pod:
-                description: Changes to the gateway's pods.
+                description: Customizes the gateway's pods.
                 nullable: true
                 properties:
                   affinity:
@@ -1037,35 +1059,37 @@ spec:
                   annotations:
                     additionalProperties:
                       type: string
-                    description: More annotations.
+                    description: Additional annotations for the pods.
                     type: object
                   env:
-                    description: More environment variables, such as `HTTPS_PROXY` or `OTEL_*`.
+                    description: Additional environment variables, such as `HTTPS_PROXY` or `OTEL_*`.
                     items:
                       description: An environment variable.
                       properties:
                         name:
-                          description: Its name.
+                          description: The variable's name.
                           type: string
                         value:
-                          description: Its value.
+                          description: The variable's value.
                           nullable: true
                           type: string
                         valueFrom:
-                          description: Where its value is kept. When that changes, the pods are replaced.
+                          description: >-
+                            The Secret or ConfigMap that holds the value. When the value changes, the pods
+                            are replaced.
                           nullable: true
                           properties:
                             configMapKeyRef:
-                              description: A ConfigMap in this namespace, and its key.
+                              description: Selects a key of a ConfigMap in this namespace.
                               nullable: true
                               properties:
                                 key:
-                                  description: The key.
+                                  description: The key in its data.
                                   maxLength: 253
                                   minLength: 1
                                   type: string
                                 name:
-                                  description: The object's name.
+                                  description: The name of the Secret or ConfigMap.
                                   maxLength: 253
                                   minLength: 1
                                   type: string
@@ -1074,16 +1098,16 @@ spec:
                               - name
                               type: object
                             secretKeyRef:
-                              description: A Secret in this namespace, and its key.
+                              description: Selects a key of a Secret in this namespace.
                               nullable: true
                               properties:
                                 key:
-                                  description: The key.
+                                  description: The key in its data.
                                   maxLength: 253
                                   minLength: 1
                                   type: string
                                 name:
-                                  description: The object's name.
+                                  description: The name of the Secret or ConfigMap.
                                   maxLength: 253
                                   minLength: 1
                                   type: string
@@ -1111,12 +1135,12 @@ spec:
                     nullable: true
                     type: string
                   imagePullSecrets:
-                    description: Secrets to pull images with.
+                    description: The Secrets with which images are pulled.
                     items:
                       description: An object in this namespace.
                       properties:
                         name:
-                          description: Its name.
+                          description: The name of the object.
                           maxLength: 253
                           minLength: 1
                           type: string
@@ -1127,7 +1151,7 @@ spec:
                   labels:
                     additionalProperties:
                       type: string
-                    description: More labels.
+                    description: Additional labels for the pods.
                     type: object
                   nodeSelector:
                     additionalProperties:
@@ -1135,20 +1159,20 @@ spec:
                     description: Labels that the node must have.
                     type: object
                   priorityClassName:
-                    description: The PriorityClass.
+                    description: The name of the pods' PriorityClass.
                     nullable: true
                     type: string
                   resources:
                     description: >-
-                      Requests and limits, as in a container. Defaults to small requests and no
-                      limits, but a gateway requests and is limited to 512Mi of memory unless this names an
-                      amount of memory.
+                      Resource requests and limits, as in a container. Defaults to small requests and
+                      no limits. A gateway has a memory request and limit of 512Mi unless this field
+                      sets an amount of memory.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   securityContext:
                     description: >-
-                      Fields of a Pod's security context, such as `runAsUser` or `fsGroup`, over the
-                      defaults.
+                      Fields of the Pod's security context, such as `runAsUser` or `fsGroup`. They
+                      override the defaults.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   serviceAccountName:
@@ -1172,25 +1196,27 @@ spec:
                 type: object
               precommit:
                 description: >-
-                  The tools whose authorization is in the log before they run, by name or by a
+                  The tools whose calls are logged before they run. Each entry is a name, or a
                   pattern such as `write_*`.
                 items:
                   type: string
                 type: array
               principalKeyFrom:
-                description: The Ed25519 key, as PEM, that signs grants. One is generated if this is unset.
+                description: >-
+                  The Ed25519 private key, as PEM, that signs grants. A key is generated if this
+                  is unset.
                 nullable: true
                 properties:
                   secretKeyRef:
-                    description: The Secret, in this namespace, and its key.
+                    description: Selects a key of a Secret in this namespace.
                     properties:
                       key:
-                        description: The key.
+                        description: The key in its data.
                         maxLength: 253
                         minLength: 1
                         type: string
                       name:
-                        description: The object's name.
+                        description: The name of the Secret or ConfigMap.
                         maxLength: 253
                         minLength: 1
                         type: string
@@ -1202,9 +1228,7 @@ spec:
                 - secretKeyRef
                 type: object
               publicUrl:
-                description: >-
-                  The address under which clients outside the cluster reach the gateway, without
-                  `/mcp`.
+                description: The URL at which clients outside the cluster reach the gateway, without `/mcp`.
                 maxLength: 2048
                 nullable: true
                 type: string
@@ -1213,45 +1237,45 @@ spec:
                   rule: self.matches('^https?://[^/@ ]+([/?].*)?$')
               replicas:
                 description: >-
-                  The number of gateway pods. Leave it unset for one, or for an autoscaler to
+                  The number of gateway pods. Leave it unset to run one, or to let an autoscaler
                   decide.
                 format: int32
                 minimum: 0
                 nullable: true
                 type: integer
               splunk:
-                description: The Splunk collector that gets one event for each receipt.
+                description: The Splunk HTTP Event Collector that receives one event for each receipt.
                 nullable: true
                 properties:
                   host:
-                    description: The events' host.
+                    description: The host of the events.
                     nullable: true
                     type: string
                   index:
-                    description: The events' index. Defaults to the token's.
+                    description: The index of the events. Defaults to the token's index.
                     nullable: true
                     type: string
                   source:
-                    description: The events' source. Defaults to `agent-custody`.
+                    description: The source of the events. Defaults to `agent-custody`.
                     nullable: true
                     type: string
                   sourcetype:
-                    description: The events' source type. Defaults to `agent-custody:receipt`.
+                    description: The source type of the events. Defaults to `agent-custody:receipt`.
                     nullable: true
                     type: string
                   tokenFrom:
                     description: The collector's token.
                     properties:
                       secretKeyRef:
-                        description: The Secret, in this namespace, and its key.
+                        description: Selects a key of a Secret in this namespace.
                         properties:
                           key:
-                            description: The key.
+                            description: The key in its data.
                             maxLength: 253
                             minLength: 1
                             type: string
                           name:
-                            description: The object's name.
+                            description: The name of the Secret or ConfigMap.
                             maxLength: 253
                             minLength: 1
                             type: string
@@ -1263,7 +1287,7 @@ spec:
                     - secretKeyRef
                     type: object
                   url:
-                    description: The collector's address, without `/services/collector/event`.
+                    description: The collector's URL, without `/services/collector/event`.
                     maxLength: 2048
                     type: string
                     x-kubernetes-validations:
@@ -1278,24 +1302,24 @@ spec:
                 nullable: true
                 properties:
                   postgres:
-                    description: In Postgres, with any number of replicas.
+                    description: Keep the data in Postgres, which allows any number of replicas.
                     nullable: true
                     properties:
                       urlFrom:
                         description: >-
-                          Its `postgres://` URL. In the `-app` Secret of CloudNativePG that is the key
-                          `uri`.
+                          The database's `postgres://` URL. CloudNativePG keeps it under the key `uri` of
+                          its `-app` Secret.
                         properties:
                           secretKeyRef:
-                            description: The Secret, in this namespace, and its key.
+                            description: Selects a key of a Secret in this namespace.
                             properties:
                               key:
-                                description: The key.
+                                description: The key in its data.
                                 maxLength: 253
                                 minLength: 1
                                 type: string
                               name:
-                                description: The object's name.
+                                description: The name of the Secret or ConfigMap.
                                 maxLength: 253
                                 minLength: 1
                                 type: string
@@ -1310,11 +1334,13 @@ spec:
                     - urlFrom
                     type: object
                   volume:
-                    description: On a volume, with one replica. This is the default.
+                    description: Keep the data on a volume, which allows one replica. This is the default.
                     nullable: true
                     properties:
                       size:
-                        description: Its size. Defaults to `10Gi`. It can grow if the StorageClass allows that.
+                        description: >-
+                          The size of the volume. Defaults to `10Gi`. It can grow if the StorageClass
+                          allows that.
                         maxLength: 32
                         nullable: true
                         type: string
@@ -1322,7 +1348,7 @@ spec:
                         - message: must be a size such as 10Gi
                           rule: isQuantity(self)
                       storageClassName:
-                        description: The StorageClass of a new claim. Defaults to the cluster's.
+                        description: The StorageClass of a new claim. Defaults to the cluster's default class.
                         nullable: true
                         type: string
                     type: object
@@ -1331,7 +1357,7 @@ spec:
                 - message: "set at most one of: volume, postgres"
                   rule: "(has(self.volume) ? 1 : 0) + (has(self.postgres) ? 1 : 0) <= 1"
               strict:
-                description: Pre-commit every call, and answer only once its receipt is in the log.
+                description: Log every call before it runs, and answer only after its receipt is in the log.
                 type: boolean
               trustedPrincipalKeys:
                 description: >-
@@ -1350,20 +1376,20 @@ spec:
                       nullable: true
                       properties:
                         caFrom:
-                          description: PEM certificates to trust beside the public roots.
+                          description: PEM certificates to trust in addition to the public roots.
                           nullable: true
                           properties:
                             configMapKeyRef:
-                              description: A ConfigMap in this namespace, and its key.
+                              description: Selects a key of a ConfigMap in this namespace.
                               nullable: true
                               properties:
                                 key:
-                                  description: The key.
+                                  description: The key in its data.
                                   maxLength: 253
                                   minLength: 1
                                   type: string
                                 name:
-                                  description: The object's name.
+                                  description: The name of the Secret or ConfigMap.
                                   maxLength: 253
                                   minLength: 1
                                   type: string
@@ -1372,16 +1398,16 @@ spec:
                               - name
                               type: object
                             secretKeyRef:
-                              description: A Secret in this namespace, and its key.
+                              description: Selects a key of a Secret in this namespace.
                               nullable: true
                               properties:
                                 key:
-                                  description: The key.
+                                  description: The key in its data.
                                   maxLength: 253
                                   minLength: 1
                                   type: string
                                 name:
-                                  description: The object's name.
+                                  description: The name of the Secret or ConfigMap.
                                   maxLength: 253
                                   minLength: 1
                                   type: string
@@ -1396,22 +1422,22 @@ spec:
                         headers:
                           additionalProperties:
                             type: string
-                          description: Headers for every request. Put credentials in `headersFrom`.
+                          description: Headers to send with every request. Put credentials in `headersFrom`.
                           type: object
                         headersFrom:
                           additionalProperties:
                             description: A value that is kept in a Secret.
                             properties:
                               secretKeyRef:
-                                description: The Secret, in this namespace, and its key.
+                                description: Selects a key of a Secret in this namespace.
                                 properties:
                                   key:
-                                    description: The key.
+                                    description: The key in its data.
                                     maxLength: 253
                                     minLength: 1
                                     type: string
                                   name:
-                                    description: The object's name.
+                                    description: The name of the Secret or ConfigMap.
                                     maxLength: 253
                                     minLength: 1
                                     type: string
@@ -1423,15 +1449,15 @@ spec:
                             - secretKeyRef
                             type: object
                           description: >-
-                            Headers whose whole values are kept in Secrets. A change takes effect at once,
-                            and drops no call.
+                            Headers whose whole values are kept in Secrets. A change to a Secret takes
+                            effect at once, and interrupts no call.
                           type: object
                         oauth:
                           description: How to obtain a token from an OAuth server.
                           nullable: true
                           properties:
                             audience:
-                              description: The audience to ask for.
+                              description: The audience to request.
                               nullable: true
                               type: string
                             clientId:
@@ -1441,15 +1467,15 @@ spec:
                               description: The client's secret.
                               properties:
                                 secretKeyRef:
-                                  description: The Secret, in this namespace, and its key.
+                                  description: Selects a key of a Secret in this namespace.
                                   properties:
                                     key:
-                                      description: The key.
+                                      description: The key in its data.
                                       maxLength: 253
                                       minLength: 1
                                       type: string
                                     name:
-                                      description: The object's name.
+                                      description: The name of the Secret or ConfigMap.
                                       maxLength: 253
                                       minLength: 1
                                       type: string
@@ -1462,18 +1488,18 @@ spec:
                               type: object
                             flow:
                               default: clientCredentials
-                              description: "`clientCredentials` for the gateway's own token, or `tokenExchange` for the caller's (RFC 8693)."
+                              description: "`clientCredentials` obtains a token for the gateway itself. `tokenExchange` exchanges the caller's token for one (RFC 8693)."
                               enum:
                               - clientCredentials
                               - tokenExchange
                               type: string
                             scopes:
-                              description: The scopes to ask for.
+                              description: The scopes to request.
                               items:
                                 type: string
                               type: array
                             tokenUrl:
-                              description: The token endpoint.
+                              description: The URL of the token endpoint.
                               maxLength: 2048
                               type: string
                               x-kubernetes-validations:
@@ -1485,7 +1511,9 @@ spec:
                           - tokenUrl
                           type: object
                         prefix:
-                          description: Its tools are `<prefix>.send` and `<prefix>.card`. Defaults to `a2a`.
+                          description: >-
+                            The agent's tools are named `<prefix>.send` and `<prefix>.card`. Defaults to
+                            `a2a`.
                           nullable: true
                           type: string
                         tokenFrom:
@@ -1493,15 +1521,15 @@ spec:
                           nullable: true
                           properties:
                             secretKeyRef:
-                              description: The Secret, in this namespace, and its key.
+                              description: Selects a key of a Secret in this namespace.
                               properties:
                                 key:
-                                  description: The key.
+                                  description: The key in its data.
                                   maxLength: 253
                                   minLength: 1
                                   type: string
                                 name:
-                                  description: The object's name.
+                                  description: The name of the Secret or ConfigMap.
                                   maxLength: 253
                                   minLength: 1
                                   type: string
@@ -1513,7 +1541,7 @@ spec:
                           - secretKeyRef
                           type: object
                         url:
-                          description: The agent's address, or its card's.
+                          description: The URL of the agent or of its card.
                           maxLength: 2048
                           type: string
                           x-kubernetes-validations:
@@ -1525,14 +1553,16 @@ spec:
                     aliases:
                       additionalProperties:
                         type: string
-                      description: The names that agents, grants and rules use, by the upstream's own names.
+                      description: >-
+                        Renames tools. Each key is the upstream's name for a tool, and its value is the
+                        name that agents, grants and rules use.
                       type: object
                     container:
                       description: A stdio MCP server, which the operator runs in a pod of its own.
                       nullable: true
                       properties:
                         args:
-                          description: More arguments.
+                          description: Additional arguments for the program.
                           items:
                             type: string
                           type: array
@@ -1543,35 +1573,37 @@ spec:
                           minItems: 1
                           type: array
                         denyEgress:
-                          description: Let the pod open no connections at all.
+                          description: Block all outgoing connections from the pod.
                           type: boolean
                         env:
-                          description: The program's variables. Their values reach this pod alone.
+                          description: The program's environment variables. Only this pod receives their values.
                           items:
                             description: An environment variable.
                             properties:
                               name:
-                                description: Its name.
+                                description: The variable's name.
                                 type: string
                               value:
-                                description: Its value.
+                                description: The variable's value.
                                 nullable: true
                                 type: string
                               valueFrom:
-                                description: Where its value is kept. When that changes, the pods are replaced.
+                                description: >-
+                                  The Secret or ConfigMap that holds the value. When the value changes, the pods
+                                  are replaced.
                                 nullable: true
                                 properties:
                                   configMapKeyRef:
-                                    description: A ConfigMap in this namespace, and its key.
+                                    description: Selects a key of a ConfigMap in this namespace.
                                     nullable: true
                                     properties:
                                       key:
-                                        description: The key.
+                                        description: The key in its data.
                                         maxLength: 253
                                         minLength: 1
                                         type: string
                                       name:
-                                        description: The object's name.
+                                        description: The name of the Secret or ConfigMap.
                                         maxLength: 253
                                         minLength: 1
                                         type: string
@@ -1580,16 +1612,16 @@ spec:
                                     - name
                                     type: object
                                   secretKeyRef:
-                                    description: A Secret in this namespace, and its key.
+                                    description: Selects a key of a Secret in this namespace.
                                     nullable: true
                                     properties:
                                       key:
-                                        description: The key.
+                                        description: The key in its data.
                                         maxLength: 253
                                         minLength: 1
                                         type: string
                                       name:
-                                        description: The object's name.
+                                        description: The name of the Secret or ConfigMap.
                                         maxLength: 253
                                         minLength: 1
                                         type: string
@@ -1614,12 +1646,12 @@ spec:
                           x-kubernetes-list-type: map
                         image:
                           description: >-
-                            The image. It needs no shell, and must be able to run as any user with only
-                            `/tmp` writable.
+                            The container image. It needs no shell, but must be able to run as any user
+                            with only `/tmp` writable.
                           minLength: 1
                           type: string
                         pod:
-                          description: Changes to its pod.
+                          description: Customizes the upstream's pod.
                           nullable: true
                           properties:
                             affinity:
@@ -1629,35 +1661,37 @@ spec:
                             annotations:
                               additionalProperties:
                                 type: string
-                              description: More annotations.
+                              description: Additional annotations for the pods.
                               type: object
                             env:
-                              description: More environment variables, such as `HTTPS_PROXY` or `OTEL_*`.
+                              description: Additional environment variables, such as `HTTPS_PROXY` or `OTEL_*`.
                               items:
                                 description: An environment variable.
                                 properties:
                                   name:
-                                    description: Its name.
+                                    description: The variable's name.
                                     type: string
                                   value:
-                                    description: Its value.
+                                    description: The variable's value.
                                     nullable: true
                                     type: string
                                   valueFrom:
-                                    description: Where its value is kept. When that changes, the pods are replaced.
+                                    description: >-
+                                      The Secret or ConfigMap that holds the value. When the value changes, the pods
+                                      are replaced.
                                     nullable: true
                                     properties:
                                       configMapKeyRef:
-                                        description: A ConfigMap in this namespace, and its key.
+                                        description: Selects a key of a ConfigMap in this namespace.
                                         nullable: true
                                         properties:
                                           key:
-                                            description: The key.
+                                            description: The key in its data.
                                             maxLength: 253
                                             minLength: 1
                                             type: string
                                           name:
-                                            description: The object's name.
+                                            description: The name of the Secret or ConfigMap.
                                             maxLength: 253
                                             minLength: 1
                                             type: string
@@ -1666,16 +1700,16 @@ spec:
                                         - name
                                         type: object
                                       secretKeyRef:
-                                        description: A Secret in this namespace, and its key.
+                                        description: Selects a key of a Secret in this namespace.
                                         nullable: true
                                         properties:
                                           key:
-                                            description: The key.
+                                            description: The key in its data.
                                             maxLength: 253
                                             minLength: 1
                                             type: string
                                           name:
-                                            description: The object's name.
+                                            description: The name of the Secret or ConfigMap.
                                             maxLength: 253
                                             minLength: 1
                                             type: string
@@ -1703,12 +1737,12 @@ spec:
                               nullable: true
                               type: string
                             imagePullSecrets:
-                              description: Secrets to pull images with.
+                              description: The Secrets with which images are pulled.
                               items:
                                 description: An object in this namespace.
                                 properties:
                                   name:
-                                    description: Its name.
+                                    description: The name of the object.
                                     maxLength: 253
                                     minLength: 1
                                     type: string
@@ -1719,7 +1753,7 @@ spec:
                             labels:
                               additionalProperties:
                                 type: string
-                              description: More labels.
+                              description: Additional labels for the pods.
                               type: object
                             nodeSelector:
                               additionalProperties:
@@ -1727,20 +1761,20 @@ spec:
                               description: Labels that the node must have.
                               type: object
                             priorityClassName:
-                              description: The PriorityClass.
+                              description: The name of the pods' PriorityClass.
                               nullable: true
                               type: string
                             resources:
                               description: >-
-                                Requests and limits, as in a container. Defaults to small requests and no
-                                limits, but a gateway requests and is limited to 512Mi of memory unless this names an
-                                amount of memory.
+                                Resource requests and limits, as in a container. Defaults to small requests and
+                                no limits. A gateway has a memory request and limit of 512Mi unless this field
+                                sets an amount of memory.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             securityContext:
                               description: >-
-                                Fields of a Pod's security context, such as `runAsUser` or `fsGroup`, over the
-                                defaults.
+                                Fields of the Pod's security context, such as `runAsUser` or `fsGroup`. They
+                                override the defaults.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             serviceAccountName:
@@ -1769,7 +1803,8 @@ spec:
                     maxSessions:
                       description: >-
                         How many callers may have a session or process at once. Defaults to 500
-                        sessions, or to one process for each 128 MiB of the pod's memory limit, from 4 to 32.
+                        sessions, or to one process for each 128 MiB of the pod's memory limit, with at least 4
+                        and at most 32.
                       format: int64
                       minimum: 1
                       nullable: true
@@ -1780,20 +1815,20 @@ spec:
                       nullable: true
                       properties:
                         caFrom:
-                          description: PEM certificates to trust beside the public roots.
+                          description: PEM certificates to trust in addition to the public roots.
                           nullable: true
                           properties:
                             configMapKeyRef:
-                              description: A ConfigMap in this namespace, and its key.
+                              description: Selects a key of a ConfigMap in this namespace.
                               nullable: true
                               properties:
                                 key:
-                                  description: The key.
+                                  description: The key in its data.
                                   maxLength: 253
                                   minLength: 1
                                   type: string
                                 name:
-                                  description: The object's name.
+                                  description: The name of the Secret or ConfigMap.
                                   maxLength: 253
                                   minLength: 1
                                   type: string
@@ -1802,16 +1837,16 @@ spec:
                               - name
                               type: object
                             secretKeyRef:
-                              description: A Secret in this namespace, and its key.
+                              description: Selects a key of a Secret in this namespace.
                               nullable: true
                               properties:
                                 key:
-                                  description: The key.
+                                  description: The key in its data.
                                   maxLength: 253
                                   minLength: 1
                                   type: string
                                 name:
-                                  description: The object's name.
+                                  description: The name of the Secret or ConfigMap.
                                   maxLength: 253
                                   minLength: 1
                                   type: string
@@ -1826,22 +1861,22 @@ spec:
                         headers:
                           additionalProperties:
                             type: string
-                          description: Headers for every request. Put credentials in `headersFrom`.
+                          description: Headers to send with every request. Put credentials in `headersFrom`.
                           type: object
                         headersFrom:
                           additionalProperties:
                             description: A value that is kept in a Secret.
                             properties:
                               secretKeyRef:
-                                description: The Secret, in this namespace, and its key.
+                                description: Selects a key of a Secret in this namespace.
                                 properties:
                                   key:
-                                    description: The key.
+                                    description: The key in its data.
                                     maxLength: 253
                                     minLength: 1
                                     type: string
                                   name:
-                                    description: The object's name.
+                                    description: The name of the Secret or ConfigMap.
                                     maxLength: 253
                                     minLength: 1
                                     type: string
@@ -1853,15 +1888,15 @@ spec:
                             - secretKeyRef
                             type: object
                           description: >-
-                            Headers whose whole values are kept in Secrets. A change takes effect at once,
-                            and drops no call.
+                            Headers whose whole values are kept in Secrets. A change to a Secret takes
+                            effect at once, and interrupts no call.
                           type: object
                         oauth:
                           description: How to obtain a token from an OAuth server.
                           nullable: true
                           properties:
                             audience:
-                              description: The audience to ask for.
+                              description: The audience to request.
                               nullable: true
                               type: string
                             clientId:
@@ -1871,15 +1906,15 @@ spec:
                               description: The client's secret.
                               properties:
                                 secretKeyRef:
-                                  description: The Secret, in this namespace, and its key.
+                                  description: Selects a key of a Secret in this namespace.
                                   properties:
                                     key:
-                                      description: The key.
+                                      description: The key in its data.
                                       maxLength: 253
                                       minLength: 1
                                       type: string
                                     name:
-                                      description: The object's name.
+                                      description: The name of the Secret or ConfigMap.
                                       maxLength: 253
                                       minLength: 1
                                       type: string
@@ -1892,18 +1927,18 @@ spec:
                               type: object
                             flow:
                               default: clientCredentials
-                              description: "`clientCredentials` for the gateway's own token, or `tokenExchange` for the caller's (RFC 8693)."
+                              description: "`clientCredentials` obtains a token for the gateway itself. `tokenExchange` exchanges the caller's token for one (RFC 8693)."
                               enum:
                               - clientCredentials
                               - tokenExchange
                               type: string
                             scopes:
-                              description: The scopes to ask for.
+                              description: The scopes to request.
                               items:
                                 type: string
                               type: array
                             tokenUrl:
-                              description: The token endpoint.
+                              description: The URL of the token endpoint.
                               maxLength: 2048
                               type: string
                               x-kubernetes-validations:
@@ -1919,15 +1954,15 @@ spec:
                           nullable: true
                           properties:
                             secretKeyRef:
-                              description: The Secret, in this namespace, and its key.
+                              description: Selects a key of a Secret in this namespace.
                               properties:
                                 key:
-                                  description: The key.
+                                  description: The key in its data.
                                   maxLength: 253
                                   minLength: 1
                                   type: string
                                 name:
-                                  description: The object's name.
+                                  description: The name of the Secret or ConfigMap.
                                   maxLength: 253
                                   minLength: 1
                                   type: string
@@ -1939,7 +1974,7 @@ spec:
                           - secretKeyRef
                           type: object
                         url:
-                          description: Its address.
+                          description: The URL of the server's MCP endpoint.
                           maxLength: 2048
                           type: string
                           x-kubernetes-validations:
@@ -1949,18 +1984,18 @@ spec:
                       - url
                       type: object
                     name:
-                      description: Its name on receipts, in metrics and in the status.
+                      description: The upstream's name in receipts, metrics and the status.
                       maxLength: 63
                       type: string
                       x-kubernetes-validations:
                       - message: must be letters and digits, with dashes, dots or underscores between them
                         rule: self.matches('^[A-Za-z0-9]([A-Za-z0-9_.-]*[A-Za-z0-9])?$')
                     prefix:
-                      description: Text put before the name of each tool that has no alias.
+                      description: A prefix for the name of each tool that has no alias.
                       nullable: true
                       type: string
                     protocol:
-                      description: An era of MCP.
+                      description: A family of MCP revisions.
                       enum:
                       - legacy
                       - modern
@@ -1971,27 +2006,27 @@ spec:
                       nullable: true
                       properties:
                         baseUrl:
-                          description: The address below which each tool's path lies.
+                          description: The URL to which each tool's path is appended.
                           maxLength: 2048
                           type: string
                           x-kubernetes-validations:
                           - message: must be an http:// or https:// address with no user name or password in it
                             rule: self.matches('^https?://[^/@ ]+([/?].*)?$')
                         caFrom:
-                          description: PEM certificates to trust beside the public roots.
+                          description: PEM certificates to trust in addition to the public roots.
                           nullable: true
                           properties:
                             configMapKeyRef:
-                              description: A ConfigMap in this namespace, and its key.
+                              description: Selects a key of a ConfigMap in this namespace.
                               nullable: true
                               properties:
                                 key:
-                                  description: The key.
+                                  description: The key in its data.
                                   maxLength: 253
                                   minLength: 1
                                   type: string
                                 name:
-                                  description: The object's name.
+                                  description: The name of the Secret or ConfigMap.
                                   maxLength: 253
                                   minLength: 1
                                   type: string
@@ -2000,16 +2035,16 @@ spec:
                               - name
                               type: object
                             secretKeyRef:
-                              description: A Secret in this namespace, and its key.
+                              description: Selects a key of a Secret in this namespace.
                               nullable: true
                               properties:
                                 key:
-                                  description: The key.
+                                  description: The key in its data.
                                   maxLength: 253
                                   minLength: 1
                                   type: string
                                 name:
-                                  description: The object's name.
+                                  description: The name of the Secret or ConfigMap.
                                   maxLength: 253
                                   minLength: 1
                                   type: string
@@ -2024,22 +2059,22 @@ spec:
                         headers:
                           additionalProperties:
                             type: string
-                          description: Headers for every request. Put credentials in `headersFrom`.
+                          description: Headers to send with every request. Put credentials in `headersFrom`.
                           type: object
                         headersFrom:
                           additionalProperties:
                             description: A value that is kept in a Secret.
                             properties:
                               secretKeyRef:
-                                description: The Secret, in this namespace, and its key.
+                                description: Selects a key of a Secret in this namespace.
                                 properties:
                                   key:
-                                    description: The key.
+                                    description: The key in its data.
                                     maxLength: 253
                                     minLength: 1
                                     type: string
                                   name:
-                                    description: The object's name.
+                                    description: The name of the Secret or ConfigMap.
                                     maxLength: 253
                                     minLength: 1
                                     type: string
@@ -2051,15 +2086,15 @@ spec:
                             - secretKeyRef
                             type: object
                           description: >-
-                            Headers whose whole values are kept in Secrets. A change takes effect at once,
-                            and drops no call.
+                            Headers whose whole values are kept in Secrets. A change to a Secret takes
+                            effect at once, and interrupts no call.
                           type: object
                         oauth:
                           description: How to obtain a token from an OAuth server.
                           nullable: true
                           properties:
                             audience:
-                              description: The audience to ask for.
+                              description: The audience to request.
                               nullable: true
                               type: string
                             clientId:
@@ -2069,15 +2104,15 @@ spec:
                               description: The client's secret.
                               properties:
                                 secretKeyRef:
-                                  description: The Secret, in this namespace, and its key.
+                                  description: Selects a key of a Secret in this namespace.
                                   properties:
                                     key:
-                                      description: The key.
+                                      description: The key in its data.
                                       maxLength: 253
                                       minLength: 1
                                       type: string
                                     name:
-                                      description: The object's name.
+                                      description: The name of the Secret or ConfigMap.
                                       maxLength: 253
                                       minLength: 1
                                       type: string
@@ -2090,18 +2125,18 @@ spec:
                               type: object
                             flow:
                               default: clientCredentials
-                              description: "`clientCredentials` for the gateway's own token, or `tokenExchange` for the caller's (RFC 8693)."
+                              description: "`clientCredentials` obtains a token for the gateway itself. `tokenExchange` exchanges the caller's token for one (RFC 8693)."
                               enum:
                               - clientCredentials
                               - tokenExchange
                               type: string
                             scopes:
-                              description: The scopes to ask for.
+                              description: The scopes to request.
                               items:
                                 type: string
                               type: array
                             tokenUrl:
-                              description: The token endpoint.
+                              description: The URL of the token endpoint.
                               maxLength: 2048
                               type: string
                               x-kubernetes-validations:
@@ -2113,23 +2148,23 @@ spec:
                           - tokenUrl
                           type: object
                         openapi:
-                          description: Tools taken from an OpenAPI document.
+                          description: Tools that are taken from an OpenAPI document.
                           nullable: true
                           properties:
                             documentFrom:
-                              description: The document, as JSON or YAML.
+                              description: The OpenAPI document, as JSON or YAML.
                               properties:
                                 configMapKeyRef:
-                                  description: A ConfigMap in this namespace, and its key.
+                                  description: Selects a key of a ConfigMap in this namespace.
                                   nullable: true
                                   properties:
                                     key:
-                                      description: The key.
+                                      description: The key in its data.
                                       maxLength: 253
                                       minLength: 1
                                       type: string
                                     name:
-                                      description: The object's name.
+                                      description: The name of the Secret or ConfigMap.
                                       maxLength: 253
                                       minLength: 1
                                       type: string
@@ -2138,16 +2173,16 @@ spec:
                                   - name
                                   type: object
                                 secretKeyRef:
-                                  description: A Secret in this namespace, and its key.
+                                  description: Selects a key of a Secret in this namespace.
                                   nullable: true
                                   properties:
                                     key:
-                                      description: The key.
+                                      description: The key in its data.
                                       maxLength: 253
                                       minLength: 1
                                       type: string
                                     name:
-                                      description: The object's name.
+                                      description: The name of the Secret or ConfigMap.
                                       maxLength: 253
                                       minLength: 1
                                       type: string
@@ -2160,7 +2195,7 @@ spec:
                               - message: "set exactly one of: secretKeyRef, configMapKeyRef"
                                 rule: "(has(self.secretKeyRef) ? 1 : 0) + (has(self.configMapKeyRef) ? 1 : 0) == 1"
                             operations:
-                              description: The `operationId`s that become tools.
+                              description: The `operationId` of each operation that becomes a tool.
                               items:
                                 type: string
                               minItems: 1
@@ -2174,15 +2209,15 @@ spec:
                           nullable: true
                           properties:
                             secretKeyRef:
-                              description: The Secret, in this namespace, and its key.
+                              description: Selects a key of a Secret in this namespace.
                               properties:
                                 key:
-                                  description: The key.
+                                  description: The key in its data.
                                   maxLength: 253
                                   minLength: 1
                                   type: string
                                 name:
-                                  description: The object's name.
+                                  description: The name of the Secret or ConfigMap.
                                   maxLength: 253
                                   minLength: 1
                                   type: string
@@ -2194,19 +2229,19 @@ spec:
                           - secretKeyRef
                           type: object
                         tools:
-                          description: Tools described one by one.
+                          description: Tools that are described one by one.
                           items:
                             description: One route of an HTTP API, as a tool.
                             properties:
                               body:
                                 default: json
-                                description: Whether the other arguments are sent as a JSON body. Defaults to `json`.
+                                description: "`json` sends the remaining arguments as a JSON body, and `none` sends no body. Defaults to `json`."
                                 enum:
                                 - json
                                 - none
                                 type: string
                               description:
-                                description: What the agent is told of the tool. Defaults to the method and path.
+                                description: The description that agents see. Defaults to the method and path.
                                 nullable: true
                                 type: string
                               idempotencyHeader:
@@ -2214,7 +2249,9 @@ spec:
                                 nullable: true
                                 type: string
                               inputSchema:
-                                description: The JSON Schema of the arguments. Agents see it; it is not enforced.
+                                description: >-
+                                  The JSON Schema of the arguments. Agents see it, but the gateway does not
+                                  enforce it.
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               method:
@@ -2237,8 +2274,8 @@ spec:
                                 type: string
                               query:
                                 description: >-
-                                  The arguments that go in the query. Defaults to all for GET and DELETE, and to
-                                  none otherwise.
+                                  The arguments that are sent in the query string. Defaults to all for GET and
+                                  DELETE, and to none for other methods.
                                 items:
                                   type: string
                                 nullable: true
@@ -2259,7 +2296,9 @@ spec:
                       - message: describe the API in tools or in openapi
                         rule: has(self.tools) || has(self.openapi)
                     sessionIdle:
-                      description: How long a caller's session or process lasts without a call. Defaults to `30m`.
+                      description: >-
+                        How long a caller's session or process is kept without a call. Defaults to
+                        `30m`.
                       maxLength: 32
                       nullable: true
                       type: string
@@ -2269,14 +2308,16 @@ spec:
                           self != '' &&
                           self.matches('^([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?([0-9]{1,9}ms)?$')
                     sessions:
-                      description: Whether callers share what an upstream remembers.
+                      description: Whether callers share an upstream's state.
                       enum:
                       - perCaller
                       - shared
                       nullable: true
                       type: string
                     timeout:
-                      description: How long a call may take. Each kind of upstream has its own default.
+                      description: >-
+                        How long a call may take. Defaults to `10m` for MCP, `30s` for REST and `2m`
+                        for A2A.
                       maxLength: 32
                       nullable: true
                       type: string
@@ -2311,8 +2352,8 @@ spec:
               rule: "!has(self.oidc) || has(self.publicUrl)"
           status:
             description: >-
-              What the gateways enforce, and what they have noticed. It is `Ready` when every
-              replica enforces this generation.
+              What the gateways enforce and report. The policy is `Ready` when every replica
+              enforces this generation.
             nullable: true
             properties:
               audience:
@@ -2332,7 +2373,7 @@ spec:
                       description: The digest of what the upstream offers now. Pin it to accept the change.
                       type: string
                     name:
-                      description: The tool.
+                      description: The tool's name.
                       type: string
                     pinned:
                       description: The digest in `spec.pins`.
@@ -2344,7 +2385,9 @@ spec:
                   type: object
                 type: array
               conditions:
-                description: "`Ready` is true when this generation is in effect. Any other appears only while its cause lasts."
+                description: >-
+                  The conditions. `Ready` is true when this generation is in effect. Every other
+                  condition reports a problem, and appears only while the problem lasts.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -2405,12 +2448,12 @@ spec:
                   type: string
                 type: array
               keys:
-                description: The public keys that sign its receipts and its grants.
+                description: The public keys that sign the policy's receipts and grants.
                 items:
-                  description: A public key that the operator holds the private half of, or once did.
+                  description: A public key whose private key the operator holds or once held.
                   properties:
                     id:
-                      description: Its id, as signatures name it.
+                      description: The key's id, which signatures refer to.
                       type: string
                     publicKey:
                       description: The key, as PEM.
@@ -2424,17 +2467,19 @@ spec:
                       - witness
                       type: string
                     since:
-                      description: When it was made known.
+                      description: When the key was first published.
                       type: string
                     state:
-                      description: Where it is in its life.
+                      description: >-
+                        Whether the key is about to sign (`Next`), signs (`Active`), or only verifies
+                        (`Retired`).
                       enum:
                       - Next
                       - Active
                       - Retired
                       type: string
                     until:
-                      description: When it was retired.
+                      description: When the key was retired.
                       nullable: true
                       type: string
                   required:
@@ -2450,7 +2495,7 @@ spec:
                 nullable: true
                 properties:
                   logId:
-                    description: The id that its heads name.
+                    description: The log id that the tree heads contain.
                     nullable: true
                     type: string
                   pinnedKeys:
@@ -2459,7 +2504,7 @@ spec:
                       type: string
                     type: array
                   url:
-                    description: Its address, with the tenant's path.
+                    description: The log's URL, including the tenant's path.
                     type: string
                 required:
                 - url
@@ -2474,16 +2519,22 @@ spec:
                 nullable: true
                 type: string
               reason:
-                description: Why it was suspended. It goes into the signed statement in the log.
+                description: >-
+                  Why the policy was suspended. The reason is included in the signed statement in
+                  the log.
                 maxLength: 1024
                 nullable: true
                 type: string
               revision:
-                description: Names what was last published to the gateways.
+                description: >-
+                  A hash that identifies the configuration that was last published to the
+                  gateways.
                 nullable: true
                 type: string
               suspended:
-                description: Set this to stop every call through the gateway, and clear it to go on.
+                description: >-
+                  Set this to true to suspend every call through the gateway, and clear it to
+                  resume.
                 nullable: true
                 type: boolean
               tools:
@@ -2499,14 +2550,14 @@ spec:
                   description: The state of an upstream.
                   properties:
                     name:
-                      description: Its name.
+                      description: The upstream's name.
                       type: string
                     problem:
-                      description: Why it does not answer, if it does not.
+                      description: Why the upstream is down, if it is.
                       nullable: true
                       type: string
                     tools:
-                      description: How many tools it offers.
+                      description: How many tools the upstream offers.
                       format: int64
                       minimum: 0
                       type: integer
@@ -2517,7 +2568,7 @@ spec:
                   type: object
                 type: array
               url:
-                description: The gateway's MCP address inside the cluster.
+                description: The URL of the gateway's MCP endpoint inside the cluster.
                 nullable: true
                 type: string
             type: object

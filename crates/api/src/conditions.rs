@@ -1,6 +1,6 @@
 //! The types and reasons of conditions.
 //!
-//! Every resource has [`READY`]. The other types name a fault, and appear only while it lasts.
+//! Every resource has [`READY`]. The other types report a problem, and appear only while it lasts.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 pub const READY: &str = "Ready";
 /// An upstream does not answer. The others keep serving.
 pub const UPSTREAM_DOWN: &str = "UpstreamDown";
-/// Two upstreams offer a tool of one name.
+/// Two upstreams offer tools with the same name.
 pub const TOOL_CONFLICT: &str = "ToolConflict";
 /// A pinned tool is withheld, because its definition changed.
 pub const TOOL_CHANGED: &str = "ToolChanged";
@@ -18,9 +18,9 @@ pub const UNKNOWN_TOOL: &str = "UnknownTool";
 pub const RULE_WARNING: &str = "RuleWarning";
 /// Financial operations have stayed open for too long.
 pub const OPERATIONS_STUCK: &str = "OperationsStuck";
-/// The gateway could not be given the right to read another namespace's grants.
+/// The gateway could not be given permission to read another namespace's grants.
 pub const NAMESPACE_UNSERVED: &str = "NamespaceUnserved";
-/// A new key is being pinned, and signs nothing yet.
+/// A new key is being distributed to verifiers, and signs nothing yet.
 pub const ROTATING: &str = "Rotating";
 /// A log showed a witness two histories.
 pub const ALARM: &str = "Alarm";
@@ -45,23 +45,23 @@ pub mod reason {
     pub const POLICY_REJECTED: &str = "PolicyRejected";
     /// The resource that the spec names does not accept this one.
     pub const NOT_ALLOWED: &str = "NotAllowed";
-    /// An object that the operator needs to make exists, and is somebody else's.
+    /// An object that the operator needs to create already exists, and has another owner.
     pub const NAME_TAKEN: &str = "NameTaken";
     /// The backend was changed, but the data has not been moved.
     pub const MIGRATION_NEEDED: &str = "MigrationNeeded";
     /// A key or a volume that once existed is gone.
     pub const DATA_MISSING: &str = "DataMissing";
-    /// A pod cannot start or keeps ending.
+    /// A pod cannot start or keeps crashing.
     pub const POD_FAILING: &str = "PodFailing";
     /// The API server refused a request of the operator, or did not answer.
     pub const API_ERROR: &str = "ApiError";
     /// The operator has a bug.
     pub const INTERNAL_ERROR: &str = "InternalError";
-    /// A grant has been stopped for good.
+    /// A grant has been stopped permanently.
     pub const REVOKED: &str = "Revoked";
-    /// A grant or policy has been stopped until further notice.
+    /// A grant or policy has been stopped until it is resumed.
     pub const SUSPENDED: &str = "Suspended";
-    /// A grant's time is over.
+    /// A grant has expired.
     pub const EXPIRED: &str = "Expired";
     /// A witness has raised its alarm.
     pub const ALARM: &str = "Alarm";

@@ -1,4 +1,5 @@
-//! AgentGrant: which tools an agent may use, on whose authority, and until when.
+//! The AgentGrant resource, which says which tools an agent may use, on whose authority, and until
+//! when.
 
 use std::time::Duration;
 
@@ -13,7 +14,8 @@ use crate::{FieldError, Interval, LocalRef, Observed, ResourceRef};
 
 const DEFAULT_TTL: Duration = Duration::from_secs(24 * 3600);
 
-/// What is granted. Set `principal`, `agent` and `scopes` for the operator to sign, or `envelope`.
+/// The permission to call tools. Either set `principal`, `agent` and `scopes` for the operator to
+/// sign, or set `envelope`.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "custody.dev",
@@ -23,9 +25,9 @@ const DEFAULT_TTL: Duration = Duration::from_secs(24 * 3600);
     category = "custody",
     namespaced,
     status = "AgentGrantStatus",
-    doc = "Lets one agent call some of a CustodyPolicy's tools, for a while.",
+    doc = "Lets one agent call some of a CustodyPolicy's tools for a limited time.",
     selectable = ".spec.policyRef.name",
-    // At the root, because the rule of a field is skipped when that field is removed.
+    // This rule is at the root, because a field's own rule is skipped when the field is removed.
     validation = (
         "!(has(oldSelf.status) && has(oldSelf.status.revoked) && oldSelf.status.revoked) || (has(self.status) && has(self.status.revoked) && self.status.revoked)",
         "a revocation cannot be undone; make a grant with a new name, and use status.suspended for a stop that can"
@@ -51,38 +53,43 @@ const DEFAULT_TTL: Duration = Duration::from_secs(24 * 3600);
     "an envelope says everything itself; set only policyRef beside it",
 ))]
 pub struct AgentGrantSpec {
-    /// The CustodyPolicy whose gateway serves the grant. One in another namespace must allow it in `grantsFrom`.
+    /// The CustodyPolicy whose gateway serves the grant. A policy in another namespace must allow
+    /// this namespace in `grantsFrom`.
     #[schemars(transform = rule("self == oldSelf", "policyRef cannot change; make a new grant"))]
     pub policy_ref: ResourceRef,
-    /// On whose authority the agent acts. The cluster vouches for this, not the person.
+    /// The person or team on whose authority the agent acts. The operator signs this name; the
+    /// person does not.
     #[schemars(length(min = 1, max = 256))]
     pub principal: Option<String>,
-    /// Who acts. Rules see it as `Agent::"<agent>"`.
+    /// The name of the agent. Rules see it as `Agent::"<agent>"`.
     #[schemars(length(min = 1, max = 256))]
     pub agent: Option<String>,
-    /// The exact names of the tools that it may call.
+    /// The exact names of the tools that the agent may call.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(min = 1, max = 1024), inner(length(min = 1, max = 256)))]
     pub scopes: Vec<String>,
-    /// How long the grant lasts, from when a grant of this name was first made. Neither an edit nor
-    /// making it anew restarts that. Defaults to `24h`, and never outlasts the parent.
+    /// How long the grant is valid, counted from when a grant with this name was first created.
+    /// Editing or recreating the grant does not restart that time. Defaults to `24h`. A grant never
+    /// outlasts its parent.
     pub ttl: Option<Interval>,
     /// Sign the grant again each time that half of `ttl` has passed. The token stays the same.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub renew: bool,
-    /// Let this ServiceAccount call, with a projected token for the audience in the status. With
-    /// neither this nor `subjects`, the operator writes a token to the Secret `<name>-grant`.
+    /// The ServiceAccount that may use the grant, with a projected token for the audience in the
+    /// status. If neither this nor `subjects` is set, the operator writes a token to the Secret
+    /// `<name>-grant`.
     pub service_account_ref: Option<ResourceRef>,
-    /// Let these users and groups of the policy's OIDC provider call.
+    /// The users and groups of the policy's OIDC provider who may use the grant.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(min = 1, max = 256))]
     pub subjects: Vec<GrantSubject>,
-    /// The AgentGrant in this namespace that this one narrows. Stopping the parent stops this one too.
+    /// The AgentGrant in this namespace from which this one is delegated. Stopping the parent stops
+    /// this grant too.
     pub parent_ref: Option<LocalRef>,
-    /// The agent's own public key, as PEM, with which it may run `custody delegate`. Such a grant
-    /// cannot be another's `parentRef`.
+    /// The agent's own public key, as PEM. It lets the agent delegate the grant with `custody
+    /// delegate`. Such a grant cannot be another grant's `parentRef`.
     pub agent_key: Option<String>,
-    /// How much the agent may call.
+    /// Limits on the number of calls.
     pub limits: Option<Limits>,
     /// A grant that the principal signed with `custody grant`, as JSON, without its holder's secret.
     /// The policy must list the key in `trustedPrincipalKeys`.
@@ -93,66 +100,68 @@ pub struct AgentGrantSpec {
     pub envelope: Option<String>,
 }
 
-/// Somebody whom the OIDC provider vouches for.
+/// A user or a group of the OIDC provider.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(transform = one_of(&["user", "group"]))]
 pub struct GrantSubject {
-    /// One user.
+    /// The name of a user.
     pub user: Option<String>,
-    /// Every member of a group.
+    /// The name of a group. Every member may use the grant.
     pub group: Option<String>,
 }
 
-/// The signed grant, and the switches that stop it. It is `Ready` while it is signed, in force and served.
+/// The signed grant, and the fields that stop it. The grant is `Ready` while it is signed, valid
+/// and served.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct AgentGrantStatus {
-    /// Set this to stop the grant for good. It outlives the resource: the name stays revoked.
+    /// Set this to true to revoke the grant permanently. The name stays revoked even after the
+    /// resource is deleted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revoked: Option<bool>,
-    /// Whether the operator has written the revocation where it outlives the resource. Until then, a
+    /// Whether the operator has recorded the revocation outside this resource. Until then, a
     /// revoked grant cannot be deleted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revocation_recorded: Option<bool>,
-    /// Set this to stop the grant, and clear it to go on.
+    /// Set this to true to suspend the grant, and clear it to resume.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub suspended: Option<bool>,
-    /// Why it was stopped. It goes into the signed statement in the log.
+    /// Why the grant was stopped. The reason is included in the signed statement in the log.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 1024))]
     pub reason: Option<String>,
     /// The generation and its conditions.
     #[serde(flatten)]
     pub observed: Observed,
-    /// The grant as the operator signed it. It is no credential.
+    /// The grant as the operator signed it. It cannot be used as a credential.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub envelope: Option<String>,
     /// The digest of the signed grant.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub digest: Option<String>,
-    /// The principal that it names.
+    /// The principal that the signed grant names.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub principal: Option<String>,
-    /// The agent that it names.
+    /// The agent that the signed grant names.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub agent: Option<String>,
-    /// When it ends.
+    /// When the grant expires.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<String>,
-    /// The gateway's MCP address.
+    /// The URL of the gateway's MCP endpoint.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
-    /// The Secret with `url`, `token` and `mcp.json`, for a token grant.
+    /// The Secret that holds `url`, `token` and `mcp.json`, if the grant is used with a token.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub secret_name: Option<String>,
-    /// The audience to request a token for, for a ServiceAccount's grant.
+    /// The audience to request a token for, if the grant is used by a ServiceAccount.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub audience: Option<String>,
 }
 
 impl AgentGrant {
-    /// `namespace/name`, as signed grants and tombstones have it.
+    /// The grant's `namespace/name`, which signed grants and tombstones use.
     pub fn id(&self) -> String {
         format!("{}/{}", self.own_namespace(), self.name_any())
     }
@@ -172,22 +181,24 @@ impl AgentGrant {
         self.status.as_ref().is_some_and(|status| status.suspended == Some(true))
     }
 
-    /// The text of the signed grant: the principal's, or else the operator's.
+    /// The text of the signed grant. It is the principal's envelope if there is one, and otherwise
+    /// the operator's.
     pub fn envelope(&self) -> Option<&str> {
         self.spec.envelope.as_deref().or_else(|| self.status.as_ref()?.envelope.as_deref())
     }
 
-    /// Whether its holder is whoever has the token in its Secret.
+    /// Whether the grant is used with the token in its Secret.
     pub fn needs_token(&self) -> bool {
         self.spec.envelope.is_none() && self.named_holder().is_none()
     }
 
-    /// How long each signing lasts.
+    /// How long each signed grant is valid.
     pub fn ttl(&self) -> Duration {
         self.spec.ttl.as_ref().map_or(DEFAULT_TTL, Interval::duration)
     }
 
-    /// What the spec says, as claims for `ttl` from `start`. `token` counts only if it needs one.
+    /// The spec as claims that are valid for `ttl` from `start`. `token` is used only if the grant
+    /// needs one.
     pub fn claims(&self, start: Time, token: Option<Digest>) -> Result<Claims, FieldError> {
         let spec = &self.spec;
         let required = |field: &str, value: &Option<String>| {
@@ -208,8 +219,8 @@ impl AgentGrant {
         })
     }
 
-    /// Whether the operator signed `claims` for the spec as it is now, in this or an earlier window.
-    pub fn says(&self, claims: &Claims) -> bool {
+    /// Whether `claims` match the current spec, for this or an earlier validity period.
+    pub fn matches_claims(&self, claims: &Claims) -> bool {
         let token = match claims.holder {
             Some(Holder::TokenHash(hash)) => Some(hash),
             _ => None,
@@ -219,7 +230,7 @@ impl AgentGrant {
             claims.parent.as_ref().and_then(|parent| Claims::read(parent).ok()?.resource);
         self.claims(claims.issued_at, token).is_ok_and(|wanted| {
             let adjusted = Claims {
-                // A parent may cut the window short, and the operator's key stands in for an unset one.
+                // A parent may shorten the period, and the operator's key replaces an unset agent key.
                 expires_at: claims.expires_at.min(wanted.expires_at),
                 agent_key: wanted.agent_key.or(claims.agent_key),
                 parent: claims.parent.clone(),

@@ -1,12 +1,13 @@
-//! Custody's four Kubernetes resources, and their translation into settings. Nothing here does I/O.
+//! Custody's four Kubernetes resources, and the documents that the operator and its gateways
+//! exchange. Nothing here does I/O.
 //!
 //! ```text
 //! AgentGrant --policyRef--> CustodyPolicy --log.ref--> CustodyLog <--logs.ref-- Witness
 //! ```
 //!
 //! The comment on each field of a resource is the text that `kubectl explain` shows. [`names`] has
-//! every name, label, port and path, [`conditions`] what a status can say, and [`contract`] how the
-//! operator and a gateway talk to each other.
+//! every name, label, port and path. [`conditions`] has the types and reasons of status conditions.
+//! [`contract`] describes how the operator and a gateway communicate.
 
 pub mod conditions;
 pub mod contract;

@@ -1,4 +1,4 @@
-//! CustodyLog: a Merkle log that gateways append to.
+//! The CustodyLog resource, which runs a Merkle log that gateways append to.
 
 use custody_settings::schema::{http_url, rule};
 use kube::CustomResource;
@@ -37,35 +37,37 @@ use crate::{
     "a portal needs publicUrl and storage.postgres",
 ))]
 pub struct CustodyLogSpec {
-    /// The other namespaces whose policies may append. `"*"` is all.
+    /// The other namespaces whose policies may append to the log. `"*"` allows all namespaces.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub allowed_namespaces: Vec<String>,
-    /// Where the trees are kept. Defaults to a volume.
+    /// Where the log's Merkle trees are stored. Defaults to a volume.
     pub storage: Option<Storage>,
-    /// The number of log pods. Leave it unset for one, or for an autoscaler to decide.
+    /// The number of log pods. Leave it unset to run one, or to let an autoscaler decide.
     #[schemars(range(min = 0))]
     pub replicas: Option<i32>,
-    /// The Ed25519 key, as PEM, that signs heads. One is generated if this is unset. Only the signer gets it.
+    /// The Ed25519 private key, as PEM, that signs tree heads. A key is generated if this is unset.
+    /// Only the signer's pod receives it.
     pub key_from: Option<SecretValue>,
-    /// How long a new key is announced before it signs, for those who pin it outside this cluster.
-    /// Gateways and witnesses in this cluster are always waited for. Defaults to `0s`.
+    /// How long a new key is published before it signs, so that verifiers outside this cluster can
+    /// pin it. The operator always waits for gateways and witnesses in this cluster. Defaults to
+    /// `0s`.
     pub key_notice: Option<Interval>,
-    /// When and where signed heads are published for witnesses.
+    /// When and where checkpoints, which are signed tree heads, are published for witnesses.
     pub checkpoints: Option<Checkpoints>,
-    /// The most leaves that each policy may append in a month. Unlimited if unset.
+    /// The maximum number of leaves that each policy may append in a month. Unlimited if unset.
     #[schemars(range(min = 1))]
     pub monthly_quota: Option<i64>,
-    /// The most requests to append that each policy may make in a second. Unlimited if unset.
+    /// The maximum number of append requests that each policy may make in a second. Unlimited if unset.
     #[schemars(range(min = 1))]
     pub rate_limit: Option<u32>,
-    /// The address under which the log is reached from outside the cluster.
+    /// The URL at which the log is reached from outside the cluster.
     #[schemars(transform = http_url)]
     pub public_url: Option<String>,
     /// How the log is reached.
     pub network: Option<Network>,
-    /// Changes to the log's pods.
+    /// Customizes the log's pods.
     pub pod: Option<PodOverrides>,
-    /// Changes to the signer's pods.
+    /// Customizes the signer's pods.
     pub signer_pod: Option<PodOverrides>,
     /// Run a portal in which tenants from outside the cluster manage their keys, members and plan.
     pub portal: Option<Portal>,
@@ -75,20 +77,20 @@ pub struct CustodyLogSpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Portal {
-    /// The address under which browsers reach it: a scheme and a host, with no path.
+    /// The URL at which browsers reach the portal. It has a scheme and a host, and no path.
     #[schemars(transform = http_url)]
     pub url: String,
-    /// Let anybody register and make a tenant. Otherwise an account needs an invitation.
+    /// Let anybody register and create a tenant. Otherwise an account needs an invitation.
     #[serde(default)]
     pub open_registration: bool,
-    /// Count sign-in attempts by the last address in `X-Forwarded-For`. Defaults to true if
-    /// `network` makes an Ingress or an HTTPRoute.
+    /// Take a client's address from the last entry of `X-Forwarded-For` when limiting sign-in
+    /// attempts. Defaults to true if `network` creates an Ingress or an HTTPRoute.
     pub trust_proxy: Option<bool>,
     /// Sell the team plan through Stripe.
     pub stripe: Option<Stripe>,
     /// How the portal is reached.
     pub network: Option<Network>,
-    /// Changes to the portal's pod.
+    /// Customizes the portal's pod.
     pub pod: Option<PodOverrides>,
 }
 
@@ -96,7 +98,7 @@ pub struct Portal {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Stripe {
-    /// An API key that may make Checkout and customer portal sessions.
+    /// A Stripe API key that may create Checkout and customer portal sessions.
     pub key_from: SecretValue,
     /// The signing secret of the webhook that points to `<url>/stripe/webhook`.
     pub webhook_secret_from: SecretValue,
@@ -110,11 +112,11 @@ pub struct Stripe {
 pub struct Checkpoints {
     /// How often a tree that has grown gets a checkpoint. Defaults to `10s`.
     pub every: Option<Interval>,
-    /// How often a quiet tree gets one. Defaults to `6h`.
+    /// How often a tree that has not grown gets a checkpoint. Defaults to `6h`.
     pub heartbeat: Option<Interval>,
-    /// A bucket to publish them to as well, so that they outlive the log.
+    /// A bucket to which checkpoints are also published, so that they outlive the log.
     pub bucket: Option<Bucket>,
-    /// The address under which that bucket is read.
+    /// The URL from which that bucket can be read.
     #[schemars(transform = http_url)]
     pub url: Option<String>,
     /// Witnesses that speak C2SP `add-checkpoint`. Each checkpoint is sent to them, and their cosignatures are kept.
@@ -127,41 +129,41 @@ pub struct Checkpoints {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PushWitness {
-    /// Its address.
+    /// The witness's URL.
     #[schemars(transform = http_url)]
     pub url: String,
-    /// Its verifier key, as `name+id+key`.
+    /// The witness's verifier key, as `name+id+key`.
     pub key: String,
 }
 
-/// Where the log is, and its public keys. It is `Ready` when the log and its signer run this generation.
+/// The log's URL and public keys. The log is `Ready` when it and its signer run this generation.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct CustodyLogStatus {
     /// The generation and its conditions.
     #[serde(flatten)]
     pub observed: Observed,
-    /// The log's address inside the cluster.
+    /// The log's URL inside the cluster.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
-    /// How many policies append to it.
+    /// How many policies append to the log.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tenants: Option<usize>,
-    /// Their tenants, each as `<namespace>.<policy>`.
+    /// The tenant name of each of those policies, as `<namespace>.<policy>`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tenant_names: Vec<String>,
-    /// The Witnesses in this cluster that name it, each as `<namespace>/<name>`.
+    /// The Witnesses in this cluster that watch the log, each as `<namespace>/<name>`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub witnesses: Vec<String>,
-    /// The public keys that sign its heads.
+    /// The public keys that sign the log's tree heads.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub keys: Vec<KeyStatus>,
 }
 
 impl CustodyLog {
     /// Whether the policies of `namespace` may append.
-    pub fn admits(&self, namespace: &str) -> bool {
+    pub fn allows_namespace(&self, namespace: &str) -> bool {
         self.metadata.namespace.as_deref() == Some(namespace)
-            || crate::contract::lists(&self.spec.allowed_namespaces, namespace)
+            || crate::contract::list_allows(&self.spec.allowed_namespaces, namespace)
     }
 }

@@ -9,8 +9,8 @@ pub const GROUP: &str = "custody.dev";
 /// The operator's name, as field manager and in [`label::MANAGED_BY`].
 pub const OPERATOR: &str = "custody-operator";
 
-/// The ServiceAccount, in each namespace with a policy, whose token opens a gateway's read API. It
-/// has no rights of its own: RBAC decides who may ask for its token.
+/// The ServiceAccount whose token is accepted by a gateway's read API. Each namespace with a policy
+/// has one. It has no permissions itself, and RBAC decides who may request its token.
 pub const READER: &str = "custody-reader";
 
 /// Labels on the objects that the operator makes.
@@ -25,12 +25,12 @@ pub mod label {
     pub const COMPONENT: &str = "app.kubernetes.io/component";
     /// The kind of the resource that the object serves.
     pub const KIND: &str = "custody.dev/kind";
-    /// That resource's namespace, on an object that lies in another.
+    /// That resource's namespace, if the object is in another namespace.
     pub const NAMESPACE: &str = "custody.dev/namespace";
     /// The Deployment or StatefulSet that a pod belongs to.
     pub const WORKLOAD: &str = "custody.dev/workload";
-    /// On an AgentGrant whose token has been replaced: which one counts. Unlike the status, it is
-    /// out of a revoker's reach.
+    /// Identifies the current token of an AgentGrant whose token has been replaced. It is a label
+    /// because somebody who may only revoke can write the status.
     pub const TOKEN: &str = "custody.dev/token";
 
     /// The value of [`TOKEN`] for the token with `hash`.
@@ -65,7 +65,7 @@ pub mod component {
 
 /// Annotations that users put on resources.
 pub mod annotation {
-    /// `postgres` or `volume`: the data has been moved there, so the backend may change.
+    /// Says that the data has been moved to `postgres` or `volume`, so that the backend may change.
     pub const MIGRATED_TO: &str = "custody.dev/migrated-to";
 
     /// Giving this annotation a new value, whatever it is, rotates the key of `role`.
@@ -108,9 +108,9 @@ pub mod grant_key {
     pub const URL: &str = "url";
     /// The bearer token.
     pub const TOKEN: &str = "token";
-    /// Both, as MCP clients read them.
+    /// The address and the token in the format that MCP clients read.
     pub const MCP_JSON: &str = "mcp.json";
-    /// The authority behind the gateway's certificate, if its TLS Secret names one.
+    /// The CA of the gateway's certificate, if its TLS Secret has one.
     pub const CA: &str = "ca.crt";
 }
 
@@ -147,7 +147,7 @@ pub fn tombstone(policy: &str, grant: &str) -> String {
 
 /// The Deployment and Service of a `container` upstream.
 pub fn upstream(policy: &str, upstream: &str) -> String {
-    // The hash keeps the name short, and `a-b` with `c` apart from `a` with `b-c`.
+    // The hash keeps the name short, and distinguishes `a-b` and `c` from `a` and `b-c`.
     let hash = Digest::of(format!("{policy}/{upstream}")).short();
     let readable: String = format!("{policy}-{upstream}")
         .chars()

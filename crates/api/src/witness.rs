@@ -1,4 +1,4 @@
-//! Witness: a second party that countersigns a log's checkpoints.
+//! The Witness resource, which runs a second party that countersigns a log's checkpoints.
 
 use custody_settings::schema::{http_url, one_of, rule};
 use kube::CustomResource;
@@ -33,19 +33,19 @@ pub struct WitnessSpec {
     /// The logs to watch.
     #[schemars(length(min = 1, max = 32))]
     pub logs: Vec<WitnessedLog>,
-    /// The verifier keys, as `origin+id+key`, of other logs whose C2SP `add-checkpoint` it takes. It
-    /// takes that of the logs that it watches anyway.
+    /// The verifier keys, as `origin+id+key`, of other logs that may push checkpoints with C2SP
+    /// `add-checkpoint`. The logs in `logs` may always do so.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub c2sp_logs: Vec<String>,
     /// How often to look for new checkpoints. Defaults to `10s`.
     pub every: Option<Interval>,
-    /// The Ed25519 key, as PEM, that countersigns. One is generated if this is unset.
+    /// The Ed25519 private key, as PEM, that countersigns. A key is generated if this is unset.
     pub key_from: Option<SecretValue>,
-    /// Where the witness remembers what it has signed.
+    /// The volume on which the witness records what it has signed.
     pub volume: Option<Volume>,
     /// How the witness is reached.
     pub network: Option<Network>,
-    /// Changes to its pod.
+    /// Customizes the witness's pod.
     pub pod: Option<PodOverrides>,
 }
 
@@ -55,48 +55,50 @@ pub struct WitnessSpec {
 #[schemars(transform = one_of(&["ref", "url"]))]
 #[schemars(transform = rule("has(self.url) == has(self.keys)", "url and keys go together"))]
 pub struct WitnessedLog {
-    /// The log's name in the witness's addresses: `/<name>/<tenant>/latest.json`. Defaults to the
-    /// CustodyLog's name, or the host in `url`. Under a new name the witness starts afresh.
+    /// The log's name in the witness's URLs, which have the form `/<name>/<tenant>/latest.json`.
+    /// Defaults to the CustodyLog's name, or to the host in `url`. After a change of name, the
+    /// witness treats the log as new.
     #[schemars(length(max = 200), pattern(r"^[A-Za-z0-9][A-Za-z0-9_.-]*$"))]
     pub name: Option<String>,
     /// A CustodyLog in this cluster.
     #[serde(rename = "ref")]
     pub reference: Option<ResourceRef>,
-    /// The address of a log that is run elsewhere.
+    /// The URL of a log that runs elsewhere.
     #[schemars(transform = http_url)]
     pub url: Option<String>,
-    /// That log's public keys, as PEM.
+    /// The public keys of the log at `url`, as PEM.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(min = 1))]
     pub keys: Vec<String>,
-    /// Where its checkpoints are published. Defaults to the log itself.
+    /// The URL at which the log's checkpoints are published. Defaults to the log itself.
     #[schemars(transform = http_url)]
     pub checkpoints_url: Option<String>,
-    /// How long leaves may wait for a checkpoint before the alarm is raised; after half of that, the
-    /// witness is `Lagging`. Defaults to `15m`, or to four of a CustodyLog's checkpoint intervals.
+    /// How long leaves may go without a checkpoint before the witness raises the alarm. After half
+    /// of that time, the witness is `Lagging`. Defaults to `15m`, or to four checkpoint intervals
+    /// of a CustodyLog.
     pub max_lag: Option<Interval>,
-    /// The tenants to watch. Defaults to all that the log lists, new ones included.
+    /// The tenants to watch. Defaults to all that the log lists, including those that are added later.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tenants: Vec<String>,
 }
 
-/// What the witness has seen. The conditions `Alarm` and `Lagging` name a fault.
+/// What the witness has seen. The conditions `Alarm` and `Lagging` report problems.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct WitnessStatus {
     /// The generation and its conditions.
     #[serde(flatten)]
     pub observed: Observed,
-    /// The witness's address inside the cluster.
+    /// The witness's URL inside the cluster.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
-    /// How many of the trees that it watches it keeps up with, such as `3/3`.
+    /// How many of the watched trees have a current countersignature, such as `3/3`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub coverage: Option<String>,
-    /// Its key as a C2SP log names it, for example in a CustodyLog's `checkpoints.pushTo`.
+    /// The witness's key in the C2SP format, which a CustodyLog's `checkpoints.pushTo` takes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub verifier_key: Option<String>,
-    /// The ids of the logs' keys that it has pinned.
+    /// The ids of the log keys that the witness has pinned.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pinned_keys: Vec<String>,
     /// The public keys that countersign.

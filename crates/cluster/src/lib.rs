@@ -1,7 +1,7 @@
-//! What pods and the command line need from Kubernetes.
+//! The Kubernetes clients of gateway pods and of the command line.
 //!
-//! A [`Pod`] is a gateway that the API server keeps current. A [`Cluster`] is the command line's
-//! way in: it stops grants, shows what is wrong, exports keys and opens a [`Tunnel`] to a gateway's
+//! A [`Pod`] runs a gateway and keeps it current from the API server. The command line uses a
+//! [`Cluster`] to stop grants, show problems, export keys and open a [`Tunnel`] to a gateway's
 //! evidence.
 
 mod control;
@@ -10,4 +10,4 @@ mod source;
 
 pub use control::*;
 pub use pod::{Admin, Pod, PodError, PodOptions, own_store, schema};
-pub use source::Roster;
+pub use source::GrantIndex;

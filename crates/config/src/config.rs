@@ -21,7 +21,8 @@ use crate::policy_files::PolicyFiles;
 const NO_KEYS: &str = "name at least one .pub file";
 const LOG_TIMEOUT_MS: u64 = 10_000;
 
-/// A `gateway.json` of the right shape. What it names is read part by part, so that each can be checked alone.
+/// A `gateway.json` whose keys and types are valid. The files and variables that it names are read
+/// on demand, so that each can be checked separately.
 pub struct Config {
     dir: PathBuf,
     document: Value,
@@ -31,7 +32,7 @@ pub struct Config {
 
 /// Where a gateway's evidence is logged.
 pub enum LogTarget {
-    /// In a file, under heads that the gateway signs itself.
+    /// In a file, whose tree heads the gateway signs itself.
     File(PathBuf),
     /// On a server.
     Remote(Box<RemoteOptions>),
@@ -85,7 +86,7 @@ impl Config {
         self.file.log.as_ref().map(|log| log.url.clone())
     }
 
-    /// The grant in `grantFile`, if there is one. Its window must hold the present.
+    /// The grant in `grantFile`, if there is one. It must be valid now.
     pub fn grant(&self) -> Result<Option<Grant>, FieldError> {
         let Some(path) = &self.file.grant_file else { return Ok(None) };
         let credential = Credential::parse(self.text(path, "grantFile")?).at("grantFile")?;
@@ -164,7 +165,7 @@ impl Config {
 
     /// Why the gateway has refused, at `since` or later, to reload the policy with this digest.
     pub fn policy_refusal(&self, digest: Digest, since: Time) -> Option<String> {
-        self.policy_files().refusal(digest, since)
+        self.policy_files().reload_error(digest, since)
     }
 
     /// Where evidence is stored.
@@ -212,7 +213,7 @@ impl Config {
         self.file.revoked_grants.as_ref().map(|path| self.path(path))
     }
 
-    /// What is allowed, but may not be meant.
+    /// A warning about a valid setting that may not be intended.
     pub fn warning(&self) -> Option<&'static str> {
         (self.file.log.is_some() && !self.precommits()).then_some(
             "precommit is empty, so while the log is unreachable calls still run, and their receipts wait in the store",

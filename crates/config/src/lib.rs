@@ -9,7 +9,7 @@ mod file;
 mod policy_files;
 mod revocation_file;
 mod upstream;
-mod watched;
+mod watched_file;
 
 pub use checker::{Checker, Finding, Level};
 pub use config::{Config, LogTarget};

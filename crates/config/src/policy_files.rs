@@ -1,4 +1,4 @@
-//! Following the policy, its candidate and its tests on disk.
+//! Loads the files of a policy, its candidate and its tests, and reloads them when they change.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -8,14 +8,14 @@ use custody_plumbing::files::{self, FileError};
 use custody_policy::{Rules, RulesError, Sources};
 use custody_settings::{AtField, FieldError};
 
-use crate::watched::Watched;
+use crate::watched_file::WatchedFile;
 
 /// The files of a policy, its candidate and its tests.
 pub struct PolicyFiles {
-    policy: Watched,
-    candidate: Option<Watched>,
-    tests: Option<Watched>,
-    /// Where each reload and each refusal gets a line.
+    policy: WatchedFile,
+    candidate: Option<WatchedFile>,
+    tests: Option<WatchedFile>,
+    /// The file in which each reload and each failed reload is recorded.
     journal: Option<PathBuf>,
 }
 
@@ -27,9 +27,9 @@ impl PolicyFiles {
         journal: Option<PathBuf>,
     ) -> Self {
         Self {
-            policy: Watched::new(policy),
-            candidate: candidate.map(Watched::new),
-            tests: tests.map(Watched::new),
+            policy: WatchedFile::new(policy),
+            candidate: candidate.map(WatchedFile::new),
+            tests: tests.map(WatchedFile::new),
             journal,
         }
     }
@@ -46,8 +46,9 @@ impl PolicyFiles {
         self.compile_with(policy.to_owned())
     }
 
-    /// Why a gateway has refused, at `since` or later, to reload the policy with this digest.
-    pub fn refusal(&self, digest: Digest, since: Time) -> Option<String> {
+    /// The error with which a gateway failed, at `since` or later, to reload the policy with this
+    /// digest.
+    pub fn reload_error(&self, digest: Digest, since: Time) -> Option<String> {
         let journal = files::read_text(self.journal.as_ref()?).ok()?;
         let last = Json::parse(journal.lines().last()?).ok()?;
         let is_ours =
@@ -72,7 +73,7 @@ impl PolicyFiles {
                 let warnings: Vec<_> =
                     rules.enforced.warnings().iter().map(ToString::to_string).collect();
                 tracing::info!(digest = %rules.enforced.digest(), "policy reloaded");
-                self.note(
+                self.write_journal(
                     line.with("event", "reloaded")
                         .with_some("warnings", Some(warnings).filter(|all| !all.is_empty())),
                 );
@@ -80,7 +81,9 @@ impl PolicyFiles {
             }
             Err(error) => {
                 tracing::error!("POLICY NOT RELOADED, the one in force stays: {error}");
-                self.note(line.with("event", "refused").with("errors", vec![error.to_string()]));
+                self.write_journal(
+                    line.with("event", "refused").with("errors", vec![error.to_string()]),
+                );
                 None
             }
         }
@@ -109,7 +112,7 @@ impl PolicyFiles {
         })
     }
 
-    fn note(&self, line: Object) {
+    fn write_journal(&self, line: Object) {
         if let Some(Err(error)) =
             self.journal.as_ref().map(|path| append(path, &format!("{line}\n")))
         {
@@ -118,7 +121,7 @@ impl PolicyFiles {
     }
 }
 
-fn text(file: &Watched) -> Result<String, String> {
+fn text(file: &WatchedFile) -> Result<String, String> {
     file.content().clone()?.ok_or_else(|| format!("{} does not exist", file.path().display()))
 }
 

@@ -1,4 +1,4 @@
-//! The list of revoked grants: a JSON array of their digests.
+//! Reads and writes the list of revoked grants, which is a JSON array of their digests.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -7,17 +7,17 @@ use custody_evidence::{Digest, Json};
 use custody_plumbing::files::{self, FileError};
 use custody_settings::{AtField, FieldError};
 
-use crate::watched::Watched;
+use crate::watched_file::WatchedFile;
 
 const FIELD: &str = "revokedGrants";
 
 /// Notices changes to the list of revoked grants.
-pub struct RevocationFile(Watched);
+pub struct RevocationFile(WatchedFile);
 
 impl RevocationFile {
     /// Watches the list at `path`.
     pub fn new(path: PathBuf) -> Self {
-        Self(Watched::new(path))
+        Self(WatchedFile::new(path))
     }
 
     /// If the file has changed, returns its digests or the reason why it cannot be read.
@@ -38,9 +38,10 @@ pub fn revoked(path: &Path) -> Result<Vec<Digest>, FieldError> {
     parse(files::read_text_if_present(path).at(FIELD)?.as_deref()).at(FIELD)
 }
 
-/// Adds `digest` to the list at `path`. False if it was there already.
+/// Adds `digest` to the list at `path`. Returns false if it was already there.
 pub fn revoke(path: &Path, digest: Digest) -> Result<bool, FieldError> {
-    // The file is replaced, so the lock that keeps two revocations from losing one is on its directory.
+    // The lock is on the directory, because the file is replaced. It keeps concurrent revocations
+    // from overwriting each other.
     let dir = files::parent_of(path);
     files::public::create_dir(dir).at(FIELD)?;
     let _lock = File::open(dir)

@@ -2,39 +2,40 @@
 
 use std::collections::BTreeMap;
 
-use custody_api::contract::{Published, Terms};
+use custody_api::contract::{Published, SigningInputs};
 use custody_api::{AgentGrant, AgentGrantStatus};
-use custody_cluster::Roster;
+use custody_cluster::GrantIndex;
 use custody_evidence::grant::MAX_LINKS;
 use custody_evidence::{Envelope, Time};
 use kube::ResourceExt;
 
-use crate::{Dev, DevError, blame};
+use crate::{Dev, DevError, error_in};
 
 impl Dev {
-    pub(crate) fn roster(
+    pub(crate) fn grant_index(
         &mut self,
         all: &[AgentGrant],
         published: Published,
-    ) -> Result<Roster, DevError> {
-        let (mut roster, mut served) = (Roster::default(), BTreeMap::new());
-        roster.set_policy(published.clone());
+    ) -> Result<GrantIndex, DevError> {
+        let (mut grant_index, mut served) = (GrantIndex::default(), BTreeMap::new());
+        grant_index.set_policy(published.clone());
         for grant in
             all.iter().filter(|grant| grant.policy() == (&published.namespace, &published.name))
         {
             let (signed, name) = (self.signed(grant, all, MAX_LINKS)?, grant.name_any());
-            published.admit(&signed).map_err(blame(grant))?;
+            published.verify_grant(&signed).map_err(error_in(grant))?;
             let config = signed
                 .needs_token()
                 .then(|| self.state.write_client_config(&name, &published.name, &self.options.url));
             served.insert(name, config.transpose()?);
-            roster.apply(signed);
+            grant_index.apply(signed);
         }
         self.grants = served;
-        Ok(roster)
+        Ok(grant_index)
     }
 
-    /// `grant` as the operator would leave it, if its ancestors are at most `links` long.
+    /// Returns `grant` with the status that the operator would give it. Its chain may have at most
+    /// `links` grants.
     fn signed(
         &mut self,
         grant: &AgentGrant,
@@ -56,25 +57,25 @@ impl Dev {
                 let problem =
                     "spec.parentRef: no manifest holds that grant, or the chain is too long";
                 let parent = self.signed(
-                    found.filter(|_| links > 1).ok_or(problem).map_err(blame(&grant))?,
+                    found.filter(|_| links > 1).ok_or(problem).map_err(error_in(&grant))?,
                     all,
                     links - 1,
                 )?;
                 Some(
                     Envelope::parse(parent.envelope().unwrap_or_default())
-                        .map_err(blame(&parent))?,
+                        .map_err(error_in(&parent))?,
                 )
             }
         };
         let token = grant.needs_token().then(|| self.state.token(&grant.name_any())).transpose()?;
-        let terms = Terms {
+        let terms = SigningInputs {
             key: &self.state.principal_key,
             start: self.started,
             now: Time::now(),
             token: token.map(|token| token.hash()),
             parent: parent.as_ref(),
         };
-        let issued = grant.issue(terms).map_err(blame(&grant))?;
+        let issued = grant.issue(terms).map_err(error_in(&grant))?;
         self.renew_at = self.renew_at.into_iter().chain(issued.renew_at).min();
         let envelope = Some(issued.envelope.to_json().to_compact());
         grant.status = Some(AgentGrantStatus { envelope, ..AgentGrantStatus::default() });

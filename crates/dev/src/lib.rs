@@ -1,5 +1,5 @@
-//! A gateway for manifests on disk. This plays the operator's part: it resolves references, signs
-//! grants and hands out tokens.
+//! Runs a gateway for manifests on disk. It does the operator's work: it resolves references, signs
+//! grants and creates tokens.
 
 mod grants;
 mod manifests;
@@ -24,7 +24,7 @@ use kube::ResourceExt;
 use manifests::{Manifests, Texts};
 pub use state::State;
 
-const POLL: Duration = Duration::from_millis(250);
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 /// Why manifests cannot be served.
 #[derive(Debug, thiserror::Error)]
@@ -40,26 +40,27 @@ pub enum DevError {
     Manifests(String),
 }
 
-/// What is served, and how.
+/// The options of `custody dev`.
 pub struct Options {
     /// Manifest files, and directories of them.
     pub paths: Vec<PathBuf>,
     /// The policy to serve, if there are several.
     pub policy: Option<String>,
-    /// Other addresses for upstreams, by name, since a Service's name means nothing here.
+    /// Replacement URLs for upstreams, by name, because a Service's name does not resolve outside a
+    /// cluster.
     pub upstreams: BTreeMap<String, String>,
     /// The address of the gateway's MCP endpoint.
     pub url: String,
 }
 
-/// Follows manifests on disk.
+/// Keeps a gateway current with manifests on disk.
 pub struct Dev {
     options: Options,
-    /// Its keys and its directory.
+    /// The state directory and the keys in it.
     pub state: State,
     /// Each grant that is served, and the `mcp.json` of one that has a token.
     pub grants: BTreeMap<String, Option<PathBuf>>,
-    /// A grant's time runs from here.
+    /// The time from which every grant's `ttl` is counted.
     started: Time,
     texts: Texts,
     renew_at: Option<Time>,
@@ -76,11 +77,11 @@ impl Dev {
         Ok((dev, snapshot))
     }
 
-    /// Puts each edit in force, for ever. A broken one changes nothing.
-    pub async fn follow(mut self, gateway: &Gateway) {
+    /// Applies each edit of the manifests, and never returns. An invalid edit changes nothing.
+    pub async fn watch(mut self, gateway: &Gateway) {
         let mut last_problem = None;
         loop {
-            tokio::time::sleep(POLL).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
             let problem = self.reload(gateway).err().map(|error| describe(&error));
             if let Some(problem) = problem.as_ref().filter(|_| problem != last_problem) {
                 tracing::error!(
@@ -103,7 +104,8 @@ impl Dev {
         }
         let settings = snapshot.settings.clone();
         gateway.apply(snapshot).map_err(|error| DevError::Manifests(error.to_string()))?;
-        // Otherwise the gateway says what became of them, once it has asked the upstreams.
+        // If the settings are not in force yet, the gateway logs the outcome once it has asked the
+        // upstreams.
         if Arc::ptr_eq(&settings, &gateway.snapshot().settings) {
             tracing::info!("reloaded the manifests");
         }
@@ -115,12 +117,12 @@ impl Dev {
         let policy = self.policy(&manifests)?;
         let spec = &policy.spec;
         let settings = contract::settings(spec, &manifests.inputs(&policy), Containers::Local)
-            .map_err(blame(&policy))?;
-        custody_policy::check_settings(&settings).map_err(blame(&policy))?;
-        let sources = cedar(&manifests, &policy).map_err(blame(&policy))?;
-        let rules = Rules::compile(&sources).map_err(blame(&policy))?;
+            .map_err(error_in(&policy))?;
+        custody_policy::check_settings(&settings).map_err(error_in(&policy))?;
+        let sources = cedar(&manifests, &policy).map_err(error_in(&policy))?;
+        let rules = Rules::compile(&sources).map_err(error_in(&policy))?;
         let principal_keys = public_keys("spec.trustedPrincipalKeys", &spec.trusted_principal_keys)
-            .map_err(blame(&policy))?;
+            .map_err(error_in(&policy))?;
 
         let approvers = settings.approvals.iter().flat_map(|it| it.trusted_keys.clone());
         self.state.write_trust(
@@ -139,7 +141,7 @@ impl Dev {
         Ok(Snapshot {
             settings: Arc::new(settings),
             rules: Arc::new(rules),
-            grants: self.roster(&manifests.grants, published)?.table().clone(),
+            grants: self.grant_index(&manifests.grants, published)?.table().clone(),
             fallback: None,
             signing_key: None,
             retired_keys: Vec::new(),
@@ -149,7 +151,7 @@ impl Dev {
         })
     }
 
-    /// The chosen policy, with its upstreams at the addresses that they have here.
+    /// The selected policy, with the replacement URLs applied to its upstreams.
     fn policy(&self, manifests: &Manifests) -> Result<CustodyPolicy, DevError> {
         let wanted = |it: &&CustodyPolicy| {
             self.options.policy.as_ref().is_none_or(|name| *name == it.name_any())
@@ -192,7 +194,7 @@ fn cedar(manifests: &Manifests, policy: &CustodyPolicy) -> Result<Sources, Field
     })
 }
 
-fn blame<K: kube::Resource<DynamicType = ()>, E: std::fmt::Display>(
+fn error_in<K: kube::Resource<DynamicType = ()>, E: std::fmt::Display>(
     object: &K,
 ) -> impl Fn(E) -> DevError {
     |problem| DevError::Manifests(format!("{} {}: {problem}", K::kind(&()), object.name_any()))

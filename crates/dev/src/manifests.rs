@@ -1,4 +1,4 @@
-//! Reading manifests as `kubectl apply -f` would, and looking things up in them.
+//! Reads manifests as `kubectl apply -f` would, and looks references up in them.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -24,7 +24,7 @@ pub type Texts = BTreeMap<PathBuf, String>;
 /// The values of a Secret or a ConfigMap, by its namespace and name.
 type Stored = BTreeMap<(String, String), BTreeMap<String, String>>;
 
-/// The objects that a gateway needs. Those of other kinds are for a cluster, and are left aside.
+/// The objects that a gateway needs. Objects of other kinds matter only in a cluster, and are ignored.
 #[derive(Default)]
 pub struct Manifests {
     pub policies: Vec<CustodyPolicy>,
@@ -57,8 +57,8 @@ impl Manifests {
     pub fn parse(texts: &Texts) -> Result<Self, DevError> {
         let mut manifests = Self::default();
         for (file, text) in texts {
-            for document in yaml::manifests(text).map_err(|error| wrong(file, error))? {
-                manifests.add(document).map_err(|problem| wrong(file, problem))?;
+            for document in yaml::manifests(text).map_err(|error| file_error(file, error))? {
+                manifests.add(document).map_err(|problem| file_error(file, problem))?;
             }
         }
         Ok(manifests)
@@ -70,12 +70,12 @@ impl Manifests {
         {
             metadata.insert("namespace".into(), "default".into());
         }
-        // `kubectl apply` leaves a status out too.
+        // `kubectl apply` ignores a status too.
         object.as_object_mut().map(|members| members.remove("status"));
         let [version, kind] = ["apiVersion", "kind"].map(|key| object[key].as_str());
         let (version, kind) = (version.unwrap_or_default(), kind.unwrap_or_default());
         match (version.split('/').next().unwrap_or_default(), kind) {
-            // Left aside, a resource with a slip in this line would be missing without a word.
+            // Otherwise a resource with a typo in its `apiVersion` would be ignored silently.
             (_, "CustodyPolicy" | "AgentGrant") if version != AgentGrant::api_version(&()) => {
                 return Err(format!("{kind}: apiVersion must be {}", AgentGrant::api_version(&())));
             }
@@ -180,14 +180,14 @@ fn key(object: &impl ResourceExt) -> (String, String) {
 fn typed<K: DeserializeOwned>(object: &Value) -> Result<K, String> {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let (kind, name) = (text(&object["kind"]), text(&object["metadata"]["name"]));
-    // The name becomes that of a directory.
+    // The name is used as a directory's name.
     if name.is_empty() || name.starts_with('.') || name.contains('/') {
         return Err(format!("{kind} {name:?}: metadata.name must be a name such as support-agent"));
     }
     serde_path_to_error::deserialize(object).map_err(|error| format!("{kind} {name}: {error}"))
 }
 
-fn wrong(file: &Path, problem: impl std::fmt::Display) -> DevError {
+fn file_error(file: &Path, problem: impl std::fmt::Display) -> DevError {
     DevError::Manifests(format!("{}: {problem}", file.display()))
 }
 
@@ -215,8 +215,10 @@ mod tests {
 
     #[test]
     fn a_slip_in_the_api_version_is_named() {
-        for (right, wrong) in [("apiVersion", "apiversion"), (".dev", ".io"), ("v1alpha1", "v1")] {
-            let error = parse(GRANT.replace(right, wrong)).err().unwrap().to_string();
+        for (right, file_error) in
+            [("apiVersion", "apiversion"), (".dev", ".io"), ("v1alpha1", "v1")]
+        {
+            let error = parse(GRANT.replace(right, file_error)).err().unwrap().to_string();
             assert!(error.contains("apiVersion must be custody.dev/v1alpha1"), "{error}");
         }
     }

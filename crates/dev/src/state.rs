@@ -1,4 +1,4 @@
-//! The directory that stands in for a cluster's Secrets and volumes.
+//! Keeps keys and tokens in a directory, in place of a cluster's Secrets and volumes.
 
 use std::path::PathBuf;
 
@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::DevError;
 
-/// Keys, tokens and evidence, which outlive a run.
+/// The directory with the keys, tokens and evidence, which are kept between runs.
 pub struct State {
     /// The directory.
     pub dir: PathBuf,
@@ -21,14 +21,14 @@ pub struct State {
 }
 
 impl State {
-    /// Opens `dir`, and makes what is not there yet.
+    /// Opens `dir`, and creates the keys that do not exist yet.
     pub fn open(dir: PathBuf) -> Result<Self, DevError> {
         if !dir.exists() {
             files::create(dir.join(".gitignore"), "*\n")?;
         }
         let key = |name: &str| {
             let file = dir.join(format!("{name}.key"));
-            let pem = kept(file.clone(), || PrivateKey::generate().to_pem())?;
+            let pem = load_or_create(file.clone(), || PrivateKey::generate().to_pem())?;
             PrivateKey::from_pem(pem.expose()).map_err(|error| DevError::Key(file, error))
         };
         let (gateway_key, log_key, principal_key) =
@@ -38,7 +38,7 @@ impl State {
 
     /// The token of a grant, which is the same in every run.
     pub(crate) fn token(&self, grant: &str) -> Result<Secret, DevError> {
-        kept(self.dir.join("grants").join(grant).join("token"), Secret::generate)
+        load_or_create(self.dir.join("grants").join(grant).join("token"), Secret::generate)
     }
 
     /// Writes a grant's `mcp.json`, and returns its path.
@@ -66,7 +66,7 @@ impl State {
     }
 }
 
-fn kept(file: PathBuf, make: impl Fn() -> Secret) -> Result<Secret, DevError> {
+fn load_or_create(file: PathBuf, make: impl Fn() -> Secret) -> Result<Secret, DevError> {
     if !file.exists() {
         files::create(&file, make().expose())?;
     }

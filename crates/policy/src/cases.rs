@@ -1,4 +1,4 @@
-//! A policy's tests: calls, each with the decision that it should get.
+//! Reads and runs a policy's test cases. Each is a call with its expected decision.
 
 use std::fmt;
 
@@ -12,20 +12,20 @@ use crate::{Decision, Policy, Query};
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Case {
-    /// What the case shows.
+    /// The case's name.
     pub name: String,
     tool: String,
-    #[serde(default = "some_agent")]
+    #[serde(default = "default_agent")]
     agent: String,
-    #[serde(default = "some_principal")]
+    #[serde(default = "default_principal")]
     principal: String,
-    /// The grant's scopes; by default only `tool`.
+    /// The grant's scopes. By default the grant has only `tool`.
     scopes: Option<Vec<String>>,
     #[serde(default = "empty")]
     args: Json,
     #[serde(default = "empty")]
     facts: Json,
-    #[serde(default = "token_holder")]
+    #[serde(default = "default_caller")]
     caller: Json,
     expect: Expect,
     /// The `@id` or id of a rule that must be among those that decide.
@@ -39,11 +39,11 @@ enum Expect {
     Deny,
 }
 
-fn some_agent() -> String {
+fn default_agent() -> String {
     "agent".into()
 }
 
-fn some_principal() -> String {
+fn default_principal() -> String {
     "principal".into()
 }
 
@@ -51,7 +51,7 @@ fn empty() -> Json {
     object! {}.into()
 }
 
-fn token_holder() -> Json {
+fn default_caller() -> Json {
     object! { "kind": "token" }.into()
 }
 
@@ -76,7 +76,7 @@ pub fn parse(text: &str) -> Result<Vec<Case>, YamlError> {
 }
 
 impl Case {
-    /// Asks `policy` about this case's call.
+    /// Evaluates `policy` for this case's call, and compares the decision.
     pub fn run(&self, policy: &Policy) -> Result<(), Failure> {
         let scopes = self.scopes.as_deref().unwrap_or(std::slice::from_ref(&self.tool));
         let grant = Query::grant_context(&self.principal, scopes);

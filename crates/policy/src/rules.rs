@@ -1,3 +1,5 @@
+//! Compiles a policy together with its candidate, and runs its tests.
+
 use custody_settings::yaml::YamlError;
 
 use crate::cases::{self, Failure};
@@ -8,18 +10,18 @@ use crate::{CedarError, Policy};
 pub struct Sources {
     /// The Cedar policy to enforce.
     pub policy: String,
-    /// A Cedar policy to evaluate beside it, without effect.
+    /// A Cedar policy that is evaluated too, but has no effect on calls.
     pub candidate: Option<String>,
     /// YAML cases that the enforced policy must pass.
     pub tests: Option<String>,
 }
 
-/// A policy that passed its tests, and the candidate that is tried beside it.
+/// A policy that has passed its tests, and its candidate.
 #[derive(Debug)]
 pub struct Rules {
     /// The policy that decides.
     pub enforced: Policy,
-    /// The policy whose disagreements are only recorded.
+    /// A policy on trial. Its decision is only recorded, where it differs.
     pub candidate: Option<Policy>,
 }
 

@@ -1,3 +1,5 @@
+//! Writes a starter policy for the tools that upstreams offer.
+
 use custody_evidence::Json;
 
 const HEADER: &str = "\
@@ -6,14 +8,14 @@ const HEADER: &str = "\
 // condition and take the comment marks away.
 ";
 
-/// A first policy for some tools, each an MCP definition and whether it is known only to read.
+/// A starter policy. Each tool is given as its MCP definition and whether it is known to be read-only.
 pub fn starter<'a>(tools: impl Iterator<Item = (&'a Json, bool)>) -> String {
     tools.fold(HEADER.to_owned(), |text, (definition, reads)| {
         format!("{text}\n{}", section(definition, reads))
     })
 }
 
-/// Upstreams wrote these texts, so each is escaped: none may end its comment or its string.
+/// These texts come from upstreams, so each is escaped to keep it inside its comment or string.
 fn section(definition: &Json, is_known_to_read: bool) -> String {
     let name = definition["name"].as_str().unwrap_or_default().escape_debug();
     let summary =

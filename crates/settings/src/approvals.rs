@@ -1,3 +1,5 @@
+//! The settings that say which calls a person must approve.
+
 use std::collections::HashSet;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -46,28 +48,29 @@ fn seconds<const N: u64>() -> Duration {
     Duration::from_secs(N)
 }
 
-/// The approval that calls of a tool need.
+/// A rule that requires an approval for the calls of a tool.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct ApprovalRule {
-    /// The tool, or a pattern such as `write_*`. Every rule that matches a tool applies to it; `"*"`
-    /// alone covers the tools that no other rule matches.
+    /// The tool's name, or a pattern such as `write_*`. Every rule that matches a tool applies to
+    /// it. The pattern `"*"` covers the tools that no other rule matches.
     pub tool: String,
-    /// How many approvers must sign: 1, the default, or 2.
+    /// How many approvers must sign, 1 or 2. Defaults to 1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub min_approvers: Option<u8>,
     /// A Cedar condition such as `context.args.amount > 50000`. Without one, every call needs approval.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub when: Option<String>,
-    /// The arguments that hold the action's fields, where they have other names.
+    /// The names of the arguments that hold the amount, the currency and the beneficiary, if they
+    /// are not the usual ones.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fields: Option<ActionFields>,
 }
 
-/// What the rules that match one tool demand together.
+/// The combined requirements of all rules that match one tool.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ApprovalTerms<'a> {
-    /// How many approvers must sign: the most that any of the rules asks for.
+    /// How many approvers must sign. This is the highest number that any of the rules asks for.
     pub approvers: u8,
     /// The `fields` of the tool's own rule, or else of the first rule that has them.
     pub fields: Option<&'a ActionFields>,
@@ -86,7 +89,7 @@ impl Approvals {
         pattern::select(self.tools.iter().map(|rule| (rule.tool.as_str(), rule)), tool)
     }
 
-    /// What an approval of a call of `tool` must be like, if any rule applies to it.
+    /// The requirements for an approval of a call of `tool`, if any rule applies to it.
     pub fn terms(&self, tool: &str) -> Option<ApprovalTerms<'_>> {
         let mut rules = self.rules(tool);
         rules.sort_by_key(|rule| rule.tool != tool);
@@ -96,7 +99,7 @@ impl Approvals {
         })
     }
 
-    /// What is demanded of an approval that needs this many signers.
+    /// The checks that an approval must pass when it needs this many signers.
     pub fn requirement(&self, approvers: u8) -> Requirement<'_> {
         Requirement { trusted_keys: &self.trusted_keys, approvers, max_lifetime: self.max_lifetime }
     }

@@ -1,3 +1,5 @@
+//! Finds settings that contradict each other.
+
 use std::collections::HashSet;
 
 use custody_evidence::pattern;
@@ -35,7 +37,7 @@ impl Settings {
         self.check_facts()?;
         self.approvals.iter().try_for_each(|approvals| approvals.check())?;
         self.operations.iter().try_for_each(|operations| operations.check(self))?;
-        // Both would log an authorization for a call that the policy denies, which verifiers refuse.
+        // In observe mode, both would log an authorization for a denied call, which verifiers reject.
         if self.mode == Mode::Observe && (self.operations.is_some() || self.strict) {
             let problem = "observe cannot be combined with operations or strict; try a new policy as cedar.candidate";
             return Err(FieldError::new("mode", problem));
@@ -93,7 +95,7 @@ impl Settings {
                     format!("{tool} already has a fact named {:?}; rename one", fact.name),
                 );
             }
-            if let Some(list) = self.marks_as_consequential(&fact.tool) {
+            if let Some(list) = self.listed_as_write(&fact.tool) {
                 let problem = format!(
                     "{} is listed in {list}, but a lookup runs before the policy decides",
                     fact.tool
@@ -104,8 +106,8 @@ impl Settings {
         Ok(())
     }
 
-    /// The list that singles `tool` out as one with an effect. `"*"` singles out none.
-    pub(crate) fn marks_as_consequential(&self, tool: &str) -> Option<&'static str> {
+    /// The name of the list that marks `tool` as one with side effects. The pattern `"*"` marks none.
+    pub(crate) fn listed_as_write(&self, tool: &str) -> Option<&'static str> {
         let approvals = self.approvals.iter().flat_map(|approvals| &approvals.tools);
         let operations = self.operations.iter().flat_map(|operations| &operations.tools);
         (self.precommit.iter().map(|name| ("precommit", name)))

@@ -1,10 +1,13 @@
+//! The settings of facts, which are values that the gateway looks up for the rules.
+
 use std::collections::BTreeMap;
 
 use custody_evidence::pattern;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// A read that the gateway makes before the policy decides. Cedar sees it as `context.facts.<name>`.
+/// A lookup that the gateway makes before the rules decide. Rules see the result as
+/// `context.facts.<name>`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Fact {
@@ -12,7 +15,8 @@ pub struct Fact {
     pub name: String,
     /// The tool to call. It must only read, and need not be in the agent's scopes.
     pub tool: String,
-    /// Its arguments. `$args.<key>` copies an argument of the agent's call; any other text is a constant.
+    /// The arguments of the lookup. `$args.<key>` copies an argument of the agent's call, and any
+    /// other text is a constant.
     #[serde(default)]
     pub args: BTreeMap<String, String>,
     /// The tools whose calls need this fact, by name or by a pattern such as `write_*`.
@@ -29,7 +33,7 @@ impl Fact {
     }
 }
 
-/// The argument that a template such as `$args.customer_id` copies; none for a constant.
+/// The argument that a template such as `$args.customer_id` copies, or `None` for a constant.
 pub fn copied_argument(template: &str) -> Option<&str> {
     template.strip_prefix("$args.")
 }

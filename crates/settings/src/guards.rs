@@ -1,4 +1,5 @@
-//! The settings that protect tools by name. One whose name is wrong leaves the real tool unprotected.
+//! Finds guards that match no tool. A guard is a setting that protects tools by name, such as an
+//! approval rule, so a misspelled one leaves the real tool unprotected.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -8,9 +9,9 @@ use custody_evidence::pattern;
 use crate::Settings;
 
 /// Below this Jaro-Winkler similarity, a name is more likely to mislead than to help.
-const LEAST_SIMILARITY: f64 = 0.7;
+const MIN_SIMILARITY: f64 = 0.7;
 
-/// A tool's name or a pattern, where it protects the tools that it matches.
+/// A tool's name or a pattern, in a setting that protects the tools that it matches.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Guard {
     /// The setting that holds it.
@@ -27,7 +28,7 @@ pub struct UnknownTool {
 }
 
 impl Settings {
-    /// Every guard, except `"*"`, which cannot miss.
+    /// Every guard except `"*"`, which always matches.
     pub fn guards(&self) -> BTreeSet<Guard> {
         let for_tools = self.facts.iter().flat_map(|fact| &fact.for_tools);
         let approvals = self.approvals.iter().flat_map(|approvals| &approvals.tools);
@@ -49,7 +50,8 @@ impl Settings {
         self.guards().into_iter().filter_map(|guard| guard.missing_from(tools)).collect()
     }
 
-    /// Whether the same guards meet the same tools under `other`, whatever the upstreams offer.
+    /// Whether `other` has the same guards and the same tool names, so that the guards match the
+    /// same tools.
     pub fn has_guards_of(&self, other: &Self) -> bool {
         self.guards() == other.guards()
             && self.upstreams.iter().all(|upstream| upstream.is_named_as_in(&other.upstreams))
@@ -57,7 +59,7 @@ impl Settings {
 }
 
 impl Guard {
-    /// The complaint about this guard, unless it matches one of `tools`.
+    /// Returns an error for this guard unless it matches one of `tools`.
     pub fn missing_from(self, tools: &[impl AsRef<str>]) -> Option<UnknownTool> {
         let names = || tools.iter().map(AsRef::as_ref);
         if names().any(|name| pattern::matches(&self.tool, name)) {
@@ -68,7 +70,7 @@ impl Guard {
     }
 }
 
-/// The name most like `wanted`. One that only adds or drops a prefix comes first.
+/// The name that is most similar to `wanted`. A name that differs only by a prefix is preferred.
 fn nearest<'a>(wanted: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     let wanted = wanted.to_lowercase();
     let score = |name: &str| {
@@ -78,7 +80,7 @@ fn nearest<'a>(wanted: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a
     };
     let scored = names.map(|name| (score(name), name));
     let (score, name) = scored.max_by(|one, other| one.0.total_cmp(&other.0))?;
-    (score >= LEAST_SIMILARITY).then_some(name)
+    (score >= MIN_SIMILARITY).then_some(name)
 }
 
 impl fmt::Display for UnknownTool {
@@ -97,7 +99,7 @@ impl fmt::Display for UnknownTool {
 mod tests {
     use super::*;
 
-    fn complaints(guard: &str) -> Vec<String> {
+    fn messages(guard: &str) -> Vec<String> {
         let settings = Settings { precommit: vec![guard.into()], ..Settings::default() };
         let unknown = settings.unknown_tools(&["refund.status", "stripe.refund", "write_file"]);
         unknown.iter().map(ToString::to_string).collect()
@@ -106,7 +108,7 @@ mod tests {
     #[test]
     fn a_guard_that_matches_nothing_is_named_with_the_nearest_tool() {
         for fine in ["stripe.refund", "write_*", "*"] {
-            assert_eq!(complaints(fine), [""; 0]);
+            assert_eq!(messages(fine), [""; 0]);
         }
         for (guard, nearest) in [
             ("stripe.refnud", "stripe.refund"),
@@ -114,11 +116,11 @@ mod tests {
             ("refund", "stripe.refund"),
             ("wirte_*", "write_file"),
         ] {
-            let complaint = &complaints(guard)[0];
-            assert!(complaint.ends_with(&format!("(the nearest is {nearest:?})")), "{complaint}");
+            let message = &messages(guard)[0];
+            assert!(message.ends_with(&format!("(the nearest is {nearest:?})")), "{message}");
         }
         assert_eq!(
-            complaints("xyz"),
+            messages("xyz"),
             [r#"precommit names the tool "xyz", which no upstream offers"#]
         );
     }

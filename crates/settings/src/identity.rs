@@ -24,7 +24,7 @@ pub struct Identity {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Oidc {
-    /// The issuer's URL, under which its discovery document is served.
+    /// The issuer's URL. Its discovery document must be served under this URL.
     pub issuer: String,
     /// The audience that tokens must name. Defaults to `publicUrl`, with or without `/mcp`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -35,10 +35,11 @@ pub struct Oidc {
     /// The claim that lists the user's groups. Defaults to `groups`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub groups_claim: Option<String>,
-    /// The OAuth scopes that clients should ask for, if the provider needs any to issue those claims.
+    /// The OAuth scopes that clients should request, if the provider issues those claims only with
+    /// them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub scopes: Vec<String>,
-    /// PEM certificates to trust for the provider, beside the public roots.
+    /// PEM certificates to trust for the provider, in addition to the public roots.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ca: Option<String>,
 }

@@ -24,12 +24,12 @@ pub struct Interval {
 pub struct IntervalError(String);
 
 impl Interval {
-    /// How long it is. A day has 24 hours.
+    /// The length of time. A day has 24 hours.
     pub fn duration(&self) -> Duration {
         self.duration
     }
 
-    /// How long it is in seconds, and at least one.
+    /// The length in whole seconds, and at least one.
     pub fn whole_seconds(&self) -> u64 {
         self.duration.as_secs().max(1)
     }

@@ -118,13 +118,13 @@ pub enum Mode {
     Observe,
 }
 
-/// The largest input that a gateway takes.
+/// The limits on the size of messages and on memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct Limits {
     /// The largest request body, in bytes. Defaults to 4 MiB.
     pub max_request_bytes: u32,
-    /// The largest answer of an upstream, in bytes. Defaults to 16 MiB.
+    /// The largest response from an upstream, in bytes. Defaults to 16 MiB.
     pub max_result_bytes: u32,
     /// How many levels of arrays and objects a message may have. Defaults to 64; at most 200.
     pub max_depth: u8,

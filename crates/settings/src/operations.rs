@@ -1,3 +1,5 @@
+//! The settings of financial operations, which are calls that move money.
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -11,19 +13,20 @@ use crate::check::repeated;
 use crate::schema::file_only;
 use crate::{FieldError, Method, Settings, Transport, copied_argument};
 
-/// Calls that move money: each is sent at most once, against a daily budget.
+/// The calls that move money. Each is sent at most once, and draws on a daily budget.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Operations {
     /// The budgets that the tools draw on.
     pub budgets: Vec<Budget>,
-    /// The tools. They are always pre-committed.
+    /// The tools that move money. Their calls are always logged before they run.
     pub tools: Vec<FinancialTool>,
-    /// After how many seconds the gateway first asks the provider about an open operation. Defaults
-    /// to 60; 0 leaves that to `custody reconcile`.
+    /// How many seconds the gateway waits before it asks the provider about an operation whose
+    /// outcome is unknown. Defaults to 60. With 0, only `custody reconcile` asks.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reconcile_after_seconds: Option<u32>,
-    /// After how many seconds an open operation counts as stuck. Defaults to 3600.
+    /// How many seconds an operation's outcome may stay unknown before it is reported as stuck.
+    /// Defaults to 3600.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stuck_after_seconds: Option<u32>,
     /// A file that records which store holds the operations, so that gateways which name the same
@@ -38,9 +41,9 @@ pub struct Operations {
 pub struct Budget {
     /// The budget's name, of at most 128 characters.
     pub id: String,
-    /// Its currency, as three capitals.
+    /// The budget's currency, as three capital letters such as `USD`.
     pub currency: String,
-    /// The amount, in minor units.
+    /// The daily amount, in minor units such as cents.
     pub limit: i64,
 }
 
@@ -50,7 +53,7 @@ pub struct Budget {
 pub struct FinancialTool {
     /// The tool's name, or a pattern such as `pay_*`. A rule with the name wins over one with a pattern.
     pub tool: String,
-    /// The id of the budget that it draws on.
+    /// The id of the budget that the tool draws on.
     pub budget: String,
     /// The argument with the amount in minor units. Defaults to `amount`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -61,20 +64,21 @@ pub struct FinancialTool {
     /// The header that carries the idempotency key to a REST upstream. Defaults to `Idempotency-Key`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub idempotency_header: Option<String>,
-    /// `$args.<key>`: derive the operation's id from this argument, for agents that cannot send one.
+    /// The argument from which the operation's id is derived, written as `$args.<key>`. Use it for
+    /// agents that cannot send an id.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub id_from: Option<String>,
-    /// How to ask the provider what became of an operation.
+    /// How to ask the provider for the outcome of an operation.
     pub reconcile: Reconcile,
 }
 
-/// The read that tells what became of an operation.
+/// A lookup that returns the outcome of an operation.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Reconcile {
     /// The tool to call. It must only read.
     pub tool: String,
-    /// Its arguments. `$operation.idempotencyKey` stands for the operation's key.
+    /// The arguments of the lookup. `$operation.idempotencyKey` stands for the operation's key.
     #[serde(default)]
     pub args: BTreeMap<String, String>,
     /// The dotted path of the provider's status in the answer.
@@ -84,17 +88,20 @@ pub struct Reconcile {
     pub identity_path: Option<String>,
     /// The statuses that mean that the money moved.
     pub confirmed: Vec<String>,
-    /// The final statuses that mean that it did not.
+    /// The final statuses that mean that the money did not move.
     pub failed: Vec<String>,
-    /// The statuses that mean that the provider is still at work.
+    /// The statuses that mean that the provider has not finished yet.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pending: Vec<String>,
 }
 
 /// A field, and what is wrong with it.
-type Fault = (&'static str, &'static str);
+type Violation = (&'static str, &'static str);
 
-fn first_fault<const N: usize>(checks: [(bool, Fault); N], at: &str) -> Result<(), FieldError> {
+fn first_violation<const N: usize>(
+    checks: [(bool, Violation); N],
+    at: &str,
+) -> Result<(), FieldError> {
     match checks.into_iter().find(|(holds, _)| !holds) {
         Some((_, (field, problem))) => Err(FieldError::new(format!("{at}.{field}"), problem)),
         None => Ok(()),
@@ -113,21 +120,22 @@ impl Operations {
         self.budgets.iter().find(|budget| budget.id == rule.budget)
     }
 
-    /// A call draws on one budget, so it must be clear which of two patterns is meant.
-    fn has_rival(&self, rule: &FinancialTool) -> bool {
+    /// Whether a tool could match both this pattern and another. A call must draw on exactly one
+    /// budget.
+    fn is_ambiguous(&self, rule: &FinancialTool) -> bool {
         let is_pattern = |name: &str| name != pattern::ALL && pattern::has_wildcard(name);
         let mut others = self.tools.iter().filter(|other| other.tool != rule.tool);
         is_pattern(&rule.tool)
             && others.any(|it| is_pattern(&it.tool) && pattern::overlap(&it.tool, &rule.tool))
     }
 
-    /// When an open operation is first reconciled unasked, if ever.
+    /// How long after its start an open operation is reconciled automatically, if it ever is.
     pub fn reconcile_after(&self) -> Option<Duration> {
         let seconds = self.reconcile_after_seconds.unwrap_or(60);
         (seconds > 0).then(|| Duration::from_secs(seconds.into()))
     }
 
-    /// When an open operation counts as stuck.
+    /// How long after its start an open operation counts as stuck.
     pub fn stuck_after(&self) -> Duration {
         Duration::from_secs(self.stuck_after_seconds.unwrap_or(3600).into())
     }
@@ -140,7 +148,7 @@ impl Operations {
             (repeated(ids).is_none(), ("budgets", "two have the same id; rename one")),
             (repeated(tools).is_none(), ("tools", "a tool is listed twice; remove one")),
         ];
-        first_fault(checks, "operations")?;
+        first_violation(checks, "operations")?;
         for (position, budget) in self.budgets.iter().enumerate() {
             budget.check(&format!("operations.budgets[{position}]"))?;
         }
@@ -162,7 +170,7 @@ impl Budget {
             (is_code, ("currency", "must be three capitals, such as USD")),
             (self.limit >= 0, ("limit", "must be 0 or more, in minor units")),
         ];
-        first_fault(checks, at)
+        first_violation(checks, at)
     }
 }
 
@@ -179,7 +187,7 @@ impl FinancialTool {
         });
         let checks = [
             (
-                !all.has_rival(self),
+                !all.is_ambiguous(self),
                 ("tool", "a tool could match this pattern and another; narrow one"),
             ),
             (!is_a2a, ("tool", "an A2A agent cannot be given an idempotency key")),
@@ -190,7 +198,7 @@ impl FinancialTool {
                 ("idempotencyHeader", "must be a header's name, such as Idempotency-Key"),
             ),
         ];
-        first_fault(checks, at)
+        first_violation(checks, at)
     }
 }
 
@@ -202,7 +210,7 @@ impl Reconcile {
             }
             _ => false,
         });
-        let reads = !writes && settings.marks_as_consequential(&self.tool).is_none();
+        let reads = !writes && settings.listed_as_write(&self.tool).is_none();
         let is_known = |text: &String| !text.starts_with('$') || text == KEY_TEMPLATE;
         let statuses = self.confirmed.iter().chain(&self.failed).chain(&self.pending);
         let checks = [
@@ -225,6 +233,6 @@ impl Reconcile {
                 ("confirmed", "a status may be in only one of confirmed, failed and pending"),
             ),
         ];
-        first_fault(checks, at)
+        first_violation(checks, at)
     }
 }

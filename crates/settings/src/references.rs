@@ -11,10 +11,10 @@ use crate::schema::{Kind, kind, one_of};
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct KeyRef {
-    /// The object's name.
+    /// The name of the Secret or ConfigMap.
     #[schemars(length(min = 1, max = 253))]
     pub name: String,
-    /// The key.
+    /// The key in its data.
     #[schemars(length(min = 1, max = 253))]
     pub key: String,
 }
@@ -24,7 +24,7 @@ pub struct KeyRef {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schemars(transform = kind(Kind::Secret))]
 pub struct SecretValue {
-    /// The Secret, in this namespace, and its key.
+    /// Selects a key of a Secret in this namespace.
     pub secret_key_ref: KeyRef,
 }
 
@@ -33,9 +33,9 @@ pub struct SecretValue {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schemars(transform = one_of(&["secretKeyRef", "configMapKeyRef"]), transform = kind(Kind::Text))]
 pub struct StoredValue {
-    /// A Secret in this namespace, and its key.
+    /// Selects a key of a Secret in this namespace.
     pub secret_key_ref: Option<KeyRef>,
-    /// A ConfigMap in this namespace, and its key.
+    /// Selects a key of a ConfigMap in this namespace.
     pub config_map_key_ref: Option<KeyRef>,
 }
 

@@ -66,13 +66,13 @@ pub fn rule(rule: &str, message: &str) -> impl FnMut(&mut Schema) + use<> {
     }
 }
 
-/// Demands exactly one of `fields`.
+/// Requires exactly one of `fields`.
 pub fn one_of(fields: &[&str]) -> impl FnMut(&mut Schema) + use<> {
     let message = format!("set exactly one of: {}", fields.join(", "));
     rule(&format!("{} == 1", count_of(fields)), &message)
 }
 
-/// Refuses two of `fields` together.
+/// Allows at most one of `fields`.
 pub fn at_most_one_of(fields: &[&str]) -> impl FnMut(&mut Schema) + use<> {
     let message = format!("set at most one of: {}", fields.join(", "));
     rule(&format!("{} <= 1", count_of(fields)), &message)
@@ -83,7 +83,7 @@ fn count_of(fields: &[&str]) -> String {
     terms.join(" + ")
 }
 
-/// Demands an HTTP address. A password in one would show in every resource and message.
+/// Requires an HTTP URL without a password, which would show in the resource and in messages.
 pub fn http_url(schema: &mut Schema) {
     schema.insert("maxLength".into(), 2048.into());
     rule(
@@ -100,7 +100,8 @@ pub fn keyed_by(key: &'static str) -> impl FnMut(&mut Schema) {
     }
 }
 
-/// Stands in for a part of the Pod schema, which would outgrow what client-side apply can hold.
+/// An object that is not validated. The real schema of a Pod's fields is too large for client-side
+/// apply.
 pub fn any_object(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
 }

@@ -132,14 +132,14 @@ pub struct OAuth {
     pub flow: OAuthFlow,
 }
 
-/// Whose token an upstream gets.
+/// How the token for an upstream is obtained.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum OAuthFlow {
-    /// The gateway's own.
+    /// The gateway obtains a token for itself.
     #[default]
     ClientCredentials,
-    /// The caller's, by RFC 8693 token exchange.
+    /// The gateway exchanges the caller's token for one, as RFC 8693 describes.
     TokenExchange,
 }
 
@@ -197,22 +197,24 @@ pub struct RestTool {
     pub name: String,
     /// The path below the base URL. Each `{name}` is filled from the argument of that name.
     pub path: String,
-    /// What the agent is told of the tool. Defaults to the method and path.
+    /// The description that agents see. Defaults to the method and path.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,
     /// The HTTP method. Defaults to GET.
     #[serde(default)]
     pub method: Method,
-    /// The arguments that go in the query. Defaults to all for GET and DELETE, and to none otherwise.
+    /// The arguments that are sent in the query string. Defaults to all for GET and DELETE, and to
+    /// none for other methods.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub query: Option<Vec<String>>,
-    /// Whether the other arguments are sent as a JSON body. Defaults to `json`.
+    /// `json` sends the remaining arguments as a JSON body, and `none` sends no body. Defaults to
+    /// `json`.
     #[serde(default)]
     pub body: Body,
     /// The header that carries a financial operation's idempotency key.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub idempotency_header: Option<String>,
-    /// The JSON Schema of the arguments. Agents see it; it is not enforced.
+    /// The JSON Schema of the arguments. Agents see it, but the gateway does not enforce it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "any_object")]
     pub input_schema: Option<serde_json::Value>,

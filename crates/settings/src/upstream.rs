@@ -58,7 +58,7 @@ impl Upstream {
         })
     }
 
-    /// Its [`timeout`](Self::timeout), or its transport's default.
+    /// The upstream's [`timeout`](Self::timeout), or the default for its transport.
     pub fn call_timeout(&self) -> Duration {
         self.timeout.unwrap_or(Duration::from_secs(match self.transport {
             Transport::Stdio(_) | Transport::Mcp(_) => 600,
@@ -67,7 +67,7 @@ impl Upstream {
         }))
     }
 
-    /// Refuses settings for sessions that could have no effect.
+    /// Rejects session settings that could have no effect.
     pub fn check_sessions(&self) -> Result<(), &'static str> {
         let is_mcp = matches!(self.transport, Transport::Stdio(_) | Transport::Mcp(_));
         let Sessions { max, idle, .. } = self.sessions;
@@ -101,18 +101,18 @@ pub struct Sessions {
     pub idle: Option<Duration>,
 }
 
-/// Whether callers share what an upstream remembers.
+/// Whether callers share an upstream's state.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum SessionMode {
     /// Each principal and caller has its own MCP session, process or A2A contexts.
     #[default]
     PerCaller,
-    /// All callers share them.
+    /// All callers use the same session, process or contexts.
     Shared,
 }
 
-/// An era of MCP.
+/// A family of MCP revisions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Protocol {
@@ -123,7 +123,7 @@ pub enum Protocol {
 }
 
 impl Protocol {
-    /// As settings and flags spell it.
+    /// The name that settings and flags use.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Legacy => "legacy",

@@ -1,20 +1,20 @@
-//! Reading YAML: a policy's test cases, OpenAPI documents and manifests.
+//! Reads YAML within limits on its size. Policy tests, OpenAPI documents and manifests use this.
 
 use serde::de::DeserializeOwned;
 use serde_saphyr::{Error, UserMessageFormatter, budget, options};
 
 const MAX_DEPTH: usize = 64;
-/// Room for the OpenAPI documents of the largest public APIs.
+/// This is enough for the OpenAPI documents of the largest public APIs.
 const MAX_VALUES: usize = 2_000_000;
 /// Aliases of aliases can make a few lines stand for billions of values.
 const MAX_REPEATED: usize = 250_000;
 
-/// YAML that cannot be read, and where. It is one line, so that it fits in a condition.
+/// An error in YAML, with its position. It is one line, so that it fits in a status condition.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct YamlError(String);
 
-/// Each document in `text` that is not empty. As in YAML 1.2, `NO` and `on` are text.
+/// Reads each document in `text` that is not empty. As in YAML 1.2, `NO` and `on` are strings.
 pub fn documents<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, YamlError> {
     read(text, true)
 }

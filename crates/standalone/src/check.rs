@@ -1,4 +1,4 @@
-//! Finding the mistakes in a config without starting a gateway or writing anything.
+//! Finds the mistakes in a config without starting a gateway or writing anything.
 
 use std::collections::HashMap;
 use std::fmt::Display;
@@ -26,10 +26,10 @@ impl Findings {
         self.0.extend(texts.into_iter().map(|text| Finding { level, text: text.to_string() }));
     }
 
-    /// Notes `fine` or the error.
-    fn of<T>(&mut self, fine: impl Display, result: Result<T, FieldError>) -> Option<T> {
+    /// Adds the text `passed` if `result` is a success, and otherwise its error.
+    fn record<T>(&mut self, passed: impl Display, result: Result<T, FieldError>) -> Option<T> {
         match &result {
-            Ok(_) => self.add(Level::Ok, [fine]),
+            Ok(_) => self.add(Level::Ok, [passed]),
             Err(error) => self.add(Level::Error, [error]),
         }
         result.ok()
@@ -68,15 +68,15 @@ impl Checker for ConfigChecker {
 
 async fn check(path: &Path, connect: bool) -> Vec<Finding> {
     let mut findings = Findings::default();
-    let Some(config) = findings.of("the config has the right shape", Config::read(path)) else {
+    let Some(config) = findings.record("the config has the right shape", Config::read(path)) else {
         return findings.0;
     };
-    findings.of("the gateway's key is readable", config.key());
+    findings.record("the gateway's key is readable", config.key());
     check_grants(&config, &mut findings);
     check_evidence(&config, &mut findings);
-    let rules = findings.of("the policy parses and passes its tests", config.rules());
+    let rules = findings.record("the policy parses and passes its tests", config.rules());
     let settings = findings
-        .of("the settings agree, and their variables are set", config.settings())
+        .record("the settings agree, and their variables are set", config.settings())
         .map(Arc::new);
     settings.iter().for_each(|settings| check_settings(settings, &mut findings));
     match (rules, settings) {
@@ -109,15 +109,16 @@ async fn check(path: &Path, connect: bool) -> Vec<Finding> {
     findings.0
 }
 
-/// A REST upstream's tools are in the config, and the store knows those that it has seen.
+/// Checks the guards without connecting. The config lists a REST upstream's tools, and the store
+/// remembers the tools that it has seen.
 async fn check_guards_offline(config: &Config, settings: &Settings, findings: &mut Findings) {
     if settings.guards().is_empty() {
         return;
     }
-    let (mut described, seen) = (settings.clone(), seen_tools(config).await);
-    described.upstreams.retain(|upstream| settings.is_rest(&upstream.name));
+    let (mut rest_only, seen) = (settings.clone(), seen_tools(config).await);
+    rest_only.upstreams.retain(|upstream| settings.is_rest(&upstream.name));
     let checked =
-        ask_upstreams(&described, |rest| seen.with(rest).check(settings, &rest.status().upstreams));
+        ask_upstreams(&rest_only, |rest| seen.with(rest).check(settings, &rest.status().upstreams));
     match checked.await {
         Ok(()) => {}
         Err(unknown) if unknown.is_certain() => findings.add(Level::Error, [unknown]),
@@ -128,7 +129,7 @@ async fn check_guards_offline(config: &Config, settings: &Settings, findings: &m
     }
 }
 
-/// A store that does not exist yet, or does not answer, has seen nothing.
+/// The tools that the store has seen. There are none if it does not exist yet or does not answer.
 async fn seen_tools(config: &Config) -> KnownTools {
     let read = async { Reader::open(&config.store().ok()?).await.ok()?.offers().await.ok() };
     let offers = tokio::time::timeout(STORE_TIMEOUT, read).await.ok().flatten();
@@ -138,8 +139,8 @@ async fn seen_tools(config: &Config) -> KnownTools {
 fn check_grants(config: &Config, findings: &mut Findings) {
     let list = config
         .revocation_file()
-        .and_then(|path| findings.of("the revocation list is readable", revoked(&path)));
-    if findings.of("the principals' keys are readable", config.principal_keys()).is_none() {
+        .and_then(|path| findings.record("the revocation list is readable", revoked(&path)));
+    if findings.record("the principals' keys are readable", config.principal_keys()).is_none() {
         return;
     }
     let Some(grant) = config.grant().transpose() else {
@@ -155,37 +156,38 @@ fn check_grants(config: &Config, findings: &mut Findings) {
     } else {
         grant
     };
-    findings.of("the grant is signed by a trusted key and in force", grant);
+    findings.record("the grant is signed by a trusted key and in force", grant);
 }
 
 fn check_evidence(config: &Config, findings: &mut Findings) {
     let mut dirs: Vec<_> =
         config.receipts_dir().map(|dir| ("receiptsDir", dir)).into_iter().collect();
-    if let Some(Location::Dir(dir)) = findings.of("a store is named", config.store()) {
+    if let Some(Location::Dir(dir)) = findings.record("a store is named", config.store()) {
         dirs.push(("store", dir));
     }
-    if let Some(LogTarget::File(path)) = findings.of("a log is named", config.log()) {
+    if let Some(LogTarget::File(path)) = findings.record("a log is named", config.log()) {
         dirs.push(("logFile", files::parent_of(&path).to_owned()));
     }
     for (field, dir) in dirs {
-        findings.of(format!("{field} is writable"), writable(&dir).at(field));
+        findings.record(format!("{field} is writable"), writable(&dir).at(field));
     }
     findings.add(Level::Warn, config.warning());
 }
 
 fn check_settings(settings: &Settings, findings: &mut Findings) {
     if let Some(key) = &settings.capture_key {
-        findings.of("the capture key has 32 bytes", capture::Key::parse(key).at("captureKeyEnv"));
+        findings
+            .record("the capture key has 32 bytes", capture::Key::parse(key).at("captureKeyEnv"));
     }
     for upstream in &settings.upstreams {
         if let Transport::Stdio(program) = &upstream.transport {
             let found = runnable(program).at(format!("upstream {}", upstream.name));
-            findings.of(format!("the command {} exists", program.command), found);
+            findings.record(format!("the command {} exists", program.command), found);
         }
     }
 }
 
-/// Whether files can be made in `dir`, or `dir` in its nearest ancestor that exists.
+/// Checks that files can be created in `dir`, or that `dir` itself can be created.
 fn writable(dir: &Path) -> Result<(), String> {
     let existing = dir.ancestors().find(|ancestor| ancestor.exists()).unwrap_or(Path::new("."));
     let is_writable = existing.is_dir() && access(existing, Access::WRITE_OK).is_ok();

@@ -124,7 +124,7 @@ fn a_new_grant_gets_a_secret_and_a_signature_that_its_gateway_accepts() {
     assert_eq!(status.secret_name.as_deref(), Some("g-grant"));
 
     let token = custody_evidence::Secret::new(token_in(&new.created_secret()));
-    let admitted = new.fetched.issuer.published.admit(&new.reconciled()).unwrap();
+    let admitted = new.fetched.issuer.published.verify_grant(&new.reconciled()).unwrap();
     assert!(json!(admitted.claims().holder).to_string().contains(&token.hash().to_string()));
     assert!(!json!(status).to_string().contains(token.expose()));
 }
@@ -148,7 +148,7 @@ fn a_deleted_secret_brings_a_new_token_and_a_label_that_ends_the_old_one() {
 
     let value = replaced.changes().unwrap().label.unwrap();
     with_old_status.metadata.labels = Some([(label::TOKEN.to_owned(), value)].into());
-    assert!(replaced.fetched.issuer.published.admit(&with_old_status).is_err());
+    assert!(replaced.fetched.issuer.published.verify_grant(&with_old_status).is_err());
 }
 
 #[test]

@@ -64,7 +64,7 @@ pub fn queue(context: &Context, grant: &AgentGrant) {
     let is_accepted = namespace == policy.namespace
         || start_times::find(context, grant).is_some()
         || (context.policies.get(&policy))
-            .is_some_and(|it| it.0.as_ref().is_ok_and(|it| it.spec.takes_grants_from(namespace)));
+            .is_some_and(|it| it.0.as_ref().is_ok_and(|it| it.spec.allows_grants_from(namespace)));
     if is_accepted {
         queue_for(context, &policy, Tombstone::of(grant, Time::now()));
     }

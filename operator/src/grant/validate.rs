@@ -1,7 +1,7 @@
 //! Checks a grant against its policy and its parent, and signs it. It does no I/O.
 
 use custody_api::conditions::{self, READY, reason};
-use custody_api::contract::{IssueError, Refusal, Terms};
+use custody_api::contract::{GrantRejection, IssueError, SigningInputs};
 use custody_api::{AgentGrant, FieldError};
 use custody_evidence::grant::Claims;
 use custody_evidence::{Digest, Envelope, Time};
@@ -48,7 +48,8 @@ pub fn validate(grant: &AgentGrant, fetched: &Fetched, now: Time) -> Result<Plan
     }
     let parent = fetched.parent.as_ref().map(|parent| envelope_of(parent, issuer)).transpose()?;
     let token = fetched.token.as_ref().map(|token| token.cached.hash);
-    Ok(match grant.issue(Terms { key: &issuer.key, start, now, token, parent: parent.as_ref() }) {
+    let inputs = SigningInputs { key: &issuer.key, start, now, token, parent: parent.as_ref() };
+    Ok(match grant.issue(inputs) {
         Ok(issued) => Plan::Signed(Box::new(Signed {
             digest: Digest::of(issued.envelope.payload()),
             claims: issued.claims,
@@ -56,12 +57,12 @@ pub fn validate(grant: &AgentGrant, fetched: &Fetched, now: Time) -> Result<Plan
             renew_at: issued.renew_at,
         })),
         Err(IssueError::Invalid(error)) => Plan::Invalid(error.into()),
-        Err(IssueError::Over(end)) => Plan::Expired(end),
+        Err(IssueError::Expired(end)) => Plan::Expired(end),
     })
 }
 
 fn verify_offline(grant: &AgentGrant, issuer: &Issuer) -> Plan {
-    match issuer.published.admit(grant) {
+    match issuer.published.verify_grant(grant) {
         Ok(chain) => {
             let (digest, claims) = (chain.digest(), chain.claims().clone());
             Plan::Signed(Box::new(Signed { digest, claims, issued: None, renew_at: None }))
@@ -76,8 +77,8 @@ fn stop_reason(parent: &AgentGrant) -> Option<&'static str> {
 }
 
 fn envelope_of(parent: &AgentGrant, issuer: &Issuer) -> Result<Envelope, Error> {
-    let admitted = issuer.published.admit(parent);
-    if let Err(Refusal::OtherPolicy) = admitted {
+    let admitted = issuer.published.verify_grant(parent);
+    if let Err(GrantRejection::OtherPolicy) = admitted {
         return Err(FieldError::new("spec.parentRef", "the parent is for another policy").into());
     }
     let name = parent.metadata.name.as_deref().unwrap_or_default();
@@ -86,9 +87,9 @@ fn envelope_of(parent: &AgentGrant, issuer: &Issuer) -> Result<Envelope, Error> 
         .ok_or_else(|| Error::Waiting(format!("its parent {name} is not signed; see its status")))
 }
 
-fn not_admitted(field: &str, error: Refusal) -> Error {
+fn not_admitted(field: &str, error: GrantRejection) -> Error {
     match error {
-        Refusal::OutOfBounds(_) => Error::NotAllowed(error.to_string()),
+        GrantRejection::OutOfBounds(_) => Error::NotAllowed(error.to_string()),
         _ => FieldError::new(field, error).into(),
     }
 }

@@ -43,7 +43,7 @@ pub fn token(tokens: &Tokens, tenant: &str) -> Secret {
 pub fn appends_to(policy: &CustodyPolicy, log: &CustodyLog, key: &ObjectKey) -> bool {
     let own = Kind::CustodyPolicy.key_of(&policy.metadata);
     policy.spec.log.reference.as_ref().is_some_and(|named| key_of(named, &own) == *key)
-        && log.admits(&own.namespace)
+        && log.allows_namespace(&own.namespace)
 }
 
 /// Creates a tenant for each policy, and revokes the token of each whose namespace is no longer
@@ -70,7 +70,7 @@ pub async fn reconcile(
         .filter(|tenant| tenant.tokens > 0 && tenant.log_id == log_id(key, Some(&tenant.id)));
     let live: BTreeSet<_> = live.map(|tenant| &tenant.id).collect();
     let disallowed = live.iter().copied().filter(|tenant| {
-        tenant.split_once('.').is_some_and(|(namespace, _)| !log.admits(namespace))
+        tenant.split_once('.').is_some_and(|(namespace, _)| !log.allows_namespace(namespace))
     });
 
     let admitted = wanted.iter().map(|tenant| (tenant, Some(token(tokens, tenant).hash())));

@@ -107,7 +107,7 @@ pub async fn fetch(pass: &Pass<'_>, spec: &CustodyPolicySpec) -> Result<Fetched,
     let mut grant_namespaces = BTreeSet::from_iter(pass.context.grants.filter_map(|grant| {
         let namespace =
             grant.metadata.namespace.as_ref().filter(|namespace| **namespace != key.namespace)?;
-        (grant.policy() == (&key.namespace, &key.name) && spec.takes_grants_from(namespace))
+        (grant.policy() == (&key.namespace, &key.name) && spec.allows_grants_from(namespace))
             .then(|| namespace.clone())
     }));
     grant_namespaces.insert(key.namespace.clone());
@@ -139,7 +139,7 @@ pub async fn last_published(pass: &Pass<'_>) -> Result<Option<LastPublished>, Er
 async fn log_in_cluster(pass: &Pass<'_>, reference: &ResourceRef) -> Result<LogAccess, Error> {
     let policy = &pass.owner.key;
     let log = ReferencedLog::fetch(pass, "spec.log.ref", reference).await?;
-    if !log.resource.admits(&policy.namespace) {
+    if !log.resource.allows_namespace(&policy.namespace) {
         return Err(Error::NotAllowed(format!(
             "spec.log.ref: {} does not list {} in its allowedNamespaces",
             log.key, policy.namespace

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use custody_api::contract::{Confidential, Credentials, Inputs, Publication, Published};
+use custody_api::contract::{Credentials, Inputs, Publication, Published, PublishedSecret};
 use custody_api::{CustodyPolicySpec, FieldError, public_keys, sources};
 use custody_evidence::{Digest, PublicKey};
 use custody_policy::{Rules, RulesError, Sources};
@@ -46,16 +46,18 @@ pub fn validate(
     }
     let bridged = spec.upstreams.iter().filter(|upstream| upstream.container.is_some());
     let credentials = Credentials {
-        gateway_key: Confidential(gateway_keys.active().to_pem()),
+        gateway_key: PublishedSecret(gateway_keys.active().to_pem()),
         retired_keys: gateway_keys
             .retired_private()
             .iter()
-            .map(|key| Confidential(key.to_pem()))
+            .map(|key| PublishedSecret(key.to_pem()))
             .collect(),
-        sealing_secret: Confidential(tokens.derive("sealing")),
-        log_token: log.token.map(Confidential),
+        sealing_secret: PublishedSecret(tokens.derive("sealing")),
+        log_token: log.token.map(PublishedSecret),
         bridge_tokens: bridged
-            .map(|it| (it.name.clone(), Confidential(tokens.get(&bridge_token(&it.name)).clone())))
+            .map(|it| {
+                (it.name.clone(), PublishedSecret(tokens.get(&bridge_token(&it.name)).clone()))
+            })
             .collect(),
         inputs: needed_by_gateway(&spec, &inputs)?,
     };

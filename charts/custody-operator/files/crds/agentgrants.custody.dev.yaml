@@ -47,23 +47,23 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: Lets one agent call some of a CustodyPolicy's tools, for a while.
+        description: Lets one agent call some of a CustodyPolicy's tools for a limited time.
         properties:
           spec:
             description: >-
-              What is granted. Set `principal`, `agent` and `scopes` for the operator to
-              sign, or `envelope`.
+              The permission to call tools. Either set `principal`, `agent` and `scopes` for
+              the operator to sign, or set `envelope`.
             properties:
               agent:
-                description: Who acts. Rules see it as `Agent::"<agent>"`.
+                description: The name of the agent. Rules see it as `Agent::"<agent>"`.
                 maxLength: 256
                 minLength: 1
                 nullable: true
                 type: string
               agentKey:
                 description: >-
-                  The agent's own public key, as PEM, with which it may run `custody delegate`.
-                  Such a grant cannot be another's `parentRef`.
+                  The agent's own public key, as PEM. It lets the agent delegate the grant with
+                  `custody delegate`. Such a grant cannot be another grant's `parentRef`.
                 nullable: true
                 type: string
               envelope:
@@ -77,7 +77,7 @@ spec:
                 - message: "remove holderSecret from the envelope: it is the agent's credential, and anybody who reads this resource could use it"
                   rule: "!self.contains('holderSecret')"
               limits:
-                description: How much the agent may call.
+                description: Limits on the number of calls.
                 nullable: true
                 properties:
                   callsPerMinute:
@@ -97,12 +97,12 @@ spec:
                 type: object
               parentRef:
                 description: >-
-                  The AgentGrant in this namespace that this one narrows. Stopping the parent
-                  stops this one too.
+                  The AgentGrant in this namespace from which this one is delegated. Stopping the
+                  parent stops this grant too.
                 nullable: true
                 properties:
                   name:
-                    description: Its name.
+                    description: The name of the object.
                     maxLength: 253
                     minLength: 1
                     type: string
@@ -111,16 +111,16 @@ spec:
                 type: object
               policyRef:
                 description: >-
-                  The CustodyPolicy whose gateway serves the grant. One in another namespace must
-                  allow it in `grantsFrom`.
+                  The CustodyPolicy whose gateway serves the grant. A policy in another namespace
+                  must allow this namespace in `grantsFrom`.
                 properties:
                   name:
-                    description: Its name.
+                    description: The name of the object.
                     maxLength: 253
                     minLength: 1
                     type: string
                   namespace:
-                    description: Its namespace. Defaults to this resource's.
+                    description: The namespace of the object. Defaults to this resource's namespace.
                     maxLength: 63
                     minLength: 1
                     nullable: true
@@ -132,7 +132,9 @@ spec:
                 - message: policyRef cannot change; make a new grant
                   rule: self == oldSelf
               principal:
-                description: On whose authority the agent acts. The cluster vouches for this, not the person.
+                description: >-
+                  The person or team on whose authority the agent acts. The operator signs this
+                  name; the person does not.
                 maxLength: 256
                 minLength: 1
                 nullable: true
@@ -143,7 +145,7 @@ spec:
                   the same.
                 type: boolean
               scopes:
-                description: The exact names of the tools that it may call.
+                description: The exact names of the tools that the agent may call.
                 items:
                   maxLength: 256
                   minLength: 1
@@ -153,18 +155,18 @@ spec:
                 type: array
               serviceAccountRef:
                 description: >-
-                  Let this ServiceAccount call, with a projected token for the audience in the
-                  status. With neither this nor `subjects`, the operator writes a token to the Secret
-                  `<name>-grant`.
+                  The ServiceAccount that may use the grant, with a projected token for the
+                  audience in the status. If neither this nor `subjects` is set, the operator writes a
+                  token to the Secret `<name>-grant`.
                 nullable: true
                 properties:
                   name:
-                    description: Its name.
+                    description: The name of the object.
                     maxLength: 253
                     minLength: 1
                     type: string
                   namespace:
-                    description: Its namespace. Defaults to this resource's.
+                    description: The namespace of the object. Defaults to this resource's namespace.
                     maxLength: 63
                     minLength: 1
                     nullable: true
@@ -173,16 +175,16 @@ spec:
                 - name
                 type: object
               subjects:
-                description: Let these users and groups of the policy's OIDC provider call.
+                description: The users and groups of the policy's OIDC provider who may use the grant.
                 items:
-                  description: Somebody whom the OIDC provider vouches for.
+                  description: A user or a group of the OIDC provider.
                   properties:
                     group:
-                      description: Every member of a group.
+                      description: The name of a group. Every member may use the grant.
                       nullable: true
                       type: string
                     user:
-                      description: One user.
+                      description: The name of a user.
                       nullable: true
                       type: string
                   type: object
@@ -194,9 +196,9 @@ spec:
                 type: array
               ttl:
                 description: >-
-                  How long the grant lasts, from when a grant of this name was first made.
-                  Neither an edit nor making it anew restarts that. Defaults to `24h`, and never outlasts
-                  the parent.
+                  How long the grant is valid, counted from when a grant with this name was first
+                  created. Editing or recreating the grant does not restart that time. Defaults to
+                  `24h`. A grant never outlasts its parent.
                 maxLength: 32
                 nullable: true
                 type: string
@@ -219,20 +221,22 @@ spec:
               rule: "!has(self.envelope) || !(has(self.principal) || has(self.agent) || has(self.scopes) || has(self.ttl) || has(self.renew) || has(self.serviceAccountRef) || has(self.subjects) || has(self.parentRef) || has(self.agentKey) || has(self.limits))"
           status:
             description: >-
-              The signed grant, and the switches that stop it. It is `Ready` while it is
-              signed, in force and served.
+              The signed grant, and the fields that stop it. The grant is `Ready` while it is
+              signed, valid and served.
             nullable: true
             properties:
               agent:
-                description: The agent that it names.
+                description: The agent that the signed grant names.
                 nullable: true
                 type: string
               audience:
-                description: The audience to request a token for, for a ServiceAccount's grant.
+                description: The audience to request a token for, if the grant is used by a ServiceAccount.
                 nullable: true
                 type: string
               conditions:
-                description: "`Ready` is true when this generation is in effect. Any other appears only while its cause lasts."
+                description: >-
+                  The conditions. `Ready` is true when this generation is in effect. Every other
+                  condition reports a problem, and appears only while the problem lasts.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -287,11 +291,11 @@ spec:
                 nullable: true
                 type: string
               envelope:
-                description: The grant as the operator signed it. It is no credential.
+                description: The grant as the operator signed it. It cannot be used as a credential.
                 nullable: true
                 type: string
               expiresAt:
-                description: When it ends.
+                description: When the grant expires.
                 nullable: true
                 type: string
               observedGeneration:
@@ -300,34 +304,40 @@ spec:
                 nullable: true
                 type: integer
               principal:
-                description: The principal that it names.
+                description: The principal that the signed grant names.
                 nullable: true
                 type: string
               reason:
-                description: Why it was stopped. It goes into the signed statement in the log.
+                description: >-
+                  Why the grant was stopped. The reason is included in the signed statement in
+                  the log.
                 maxLength: 1024
                 nullable: true
                 type: string
               revocationRecorded:
                 description: >-
-                  Whether the operator has written the revocation where it outlives the resource.
-                  Until then, a revoked grant cannot be deleted.
+                  Whether the operator has recorded the revocation outside this resource. Until
+                  then, a revoked grant cannot be deleted.
                 nullable: true
                 type: boolean
               revoked:
-                description: "Set this to stop the grant for good. It outlives the resource: the name stays revoked."
+                description: >-
+                  Set this to true to revoke the grant permanently. The name stays revoked even
+                  after the resource is deleted.
                 nullable: true
                 type: boolean
               secretName:
-                description: The Secret with `url`, `token` and `mcp.json`, for a token grant.
+                description: >-
+                  The Secret that holds `url`, `token` and `mcp.json`, if the grant is used with
+                  a token.
                 nullable: true
                 type: string
               suspended:
-                description: Set this to stop the grant, and clear it to go on.
+                description: Set this to true to suspend the grant, and clear it to resume.
                 nullable: true
                 type: boolean
               url:
-                description: The gateway's MCP address.
+                description: The URL of the gateway's MCP endpoint.
                 nullable: true
                 type: string
             type: object

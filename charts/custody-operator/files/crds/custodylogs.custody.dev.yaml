@@ -44,16 +44,20 @@ spec:
             description: How the log is run. Every field is optional.
             properties:
               allowedNamespaces:
-                description: The other namespaces whose policies may append. `"*"` is all.
+                description: >-
+                  The other namespaces whose policies may append to the log. `"*"` allows all
+                  namespaces.
                 items:
                   type: string
                 type: array
               checkpoints:
-                description: When and where signed heads are published for witnesses.
+                description: >-
+                  When and where checkpoints, which are signed tree heads, are published for
+                  witnesses.
                 nullable: true
                 properties:
                   bucket:
-                    description: A bucket to publish them to as well, so that they outlive the log.
+                    description: A bucket to which checkpoints are also published, so that they outlive the log.
                     nullable: true
                     properties:
                       accessKeyIdFrom:
@@ -61,15 +65,15 @@ spec:
                         nullable: true
                         properties:
                           secretKeyRef:
-                            description: The Secret, in this namespace, and its key.
+                            description: Selects a key of a Secret in this namespace.
                             properties:
                               key:
-                                description: The key.
+                                description: The key in its data.
                                 maxLength: 253
                                 minLength: 1
                                 type: string
                               name:
-                                description: The object's name.
+                                description: The name of the Secret or ConfigMap.
                                 maxLength: 253
                                 minLength: 1
                                 type: string
@@ -81,7 +85,7 @@ spec:
                         - secretKeyRef
                         type: object
                       endpoint:
-                        description: The address of a server other than AWS.
+                        description: The URL of the S3 server, if it is not AWS.
                         maxLength: 2048
                         nullable: true
                         type: string
@@ -97,15 +101,15 @@ spec:
                         nullable: true
                         properties:
                           secretKeyRef:
-                            description: The Secret, in this namespace, and its key.
+                            description: Selects a key of a Secret in this namespace.
                             properties:
                               key:
-                                description: The key.
+                                description: The key in its data.
                                 maxLength: 253
                                 minLength: 1
                                 type: string
                               name:
-                                description: The object's name.
+                                description: The name of the Secret or ConfigMap.
                                 maxLength: 253
                                 minLength: 1
                                 type: string
@@ -140,7 +144,7 @@ spec:
                         self != '' &&
                         self.matches('^([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?([0-9]{1,9}ms)?$')
                   heartbeat:
-                    description: How often a quiet tree gets one. Defaults to `6h`.
+                    description: How often a tree that has not grown gets a checkpoint. Defaults to `6h`.
                     maxLength: 32
                     nullable: true
                     type: string
@@ -157,10 +161,10 @@ spec:
                       description: A witness that speaks C2SP `add-checkpoint`.
                       properties:
                         key:
-                          description: Its verifier key, as `name+id+key`.
+                          description: The witness's verifier key, as `name+id+key`.
                           type: string
                         url:
-                          description: Its address.
+                          description: The witness's URL.
                           maxLength: 2048
                           type: string
                           x-kubernetes-validations:
@@ -173,7 +177,7 @@ spec:
                     maxItems: 32
                     type: array
                   url:
-                    description: The address under which that bucket is read.
+                    description: The URL from which that bucket can be read.
                     maxLength: 2048
                     nullable: true
                     type: string
@@ -183,20 +187,20 @@ spec:
                 type: object
               keyFrom:
                 description: >-
-                  The Ed25519 key, as PEM, that signs heads. One is generated if this is unset.
-                  Only the signer gets it.
+                  The Ed25519 private key, as PEM, that signs tree heads. A key is generated if
+                  this is unset. Only the signer's pod receives it.
                 nullable: true
                 properties:
                   secretKeyRef:
-                    description: The Secret, in this namespace, and its key.
+                    description: Selects a key of a Secret in this namespace.
                     properties:
                       key:
-                        description: The key.
+                        description: The key in its data.
                         maxLength: 253
                         minLength: 1
                         type: string
                       name:
-                        description: The object's name.
+                        description: The name of the Secret or ConfigMap.
                         maxLength: 253
                         minLength: 1
                         type: string
@@ -209,9 +213,9 @@ spec:
                 type: object
               keyNotice:
                 description: >-
-                  How long a new key is announced before it signs, for those who pin it outside
-                  this cluster. Gateways and witnesses in this cluster are always waited for.
-                  Defaults to `0s`.
+                  How long a new key is published before it signs, so that verifiers outside this
+                  cluster can pin it. The operator always waits for gateways and witnesses in this
+                  cluster. Defaults to `0s`.
                 maxLength: 32
                 nullable: true
                 type: string
@@ -221,7 +225,9 @@ spec:
                     self != '' &&
                     self.matches('^([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?([0-9]{1,9}ms)?$')
               monthlyQuota:
-                description: The most leaves that each policy may append in a month. Unlimited if unset.
+                description: >-
+                  The maximum number of leaves that each policy may append in a month. Unlimited
+                  if unset.
                 format: int64
                 minimum: 1
                 nullable: true
@@ -232,19 +238,19 @@ spec:
                 properties:
                   allowFromNamespaces:
                     description: >-
-                      Make a NetworkPolicy that admits only this namespace, the operator's,
-                      Prometheus's and those listed. Unset, anybody may connect; requests are authenticated
-                      either way.
+                      Create a NetworkPolicy that allows connections only from the listed namespaces,
+                      this namespace, and those of the operator and Prometheus. If unset, anybody may
+                      connect. Requests are authenticated in both cases.
                     items:
                       type: string
                     nullable: true
                     type: array
                   httpRoute:
-                    description: Make a Gateway API HTTPRoute.
+                    description: Create a Gateway API HTTPRoute for the Service.
                     nullable: true
                     properties:
                       hostnames:
-                        description: The host names. Defaults to the listener's.
+                        description: The host names. Defaults to the host name of the Gateway's listener.
                         items:
                           type: string
                         type: array
@@ -254,14 +260,14 @@ spec:
                           description: A Gateway of the Gateway API.
                           properties:
                             name:
-                              description: Its name.
+                              description: The Gateway's name.
                               type: string
                             namespace:
-                              description: Its namespace. Defaults to this resource's.
+                              description: The Gateway's namespace. Defaults to this resource's namespace.
                               nullable: true
                               type: string
                             sectionName:
-                              description: One of its listeners. Defaults to all.
+                              description: The name of one of the Gateway's listeners. Defaults to all listeners.
                               nullable: true
                               type: string
                           required:
@@ -273,7 +279,7 @@ spec:
                     - parentRefs
                     type: object
                   ingress:
-                    description: Make an Ingress.
+                    description: Create an Ingress for the Service.
                     nullable: true
                     properties:
                       annotations:
@@ -282,7 +288,7 @@ spec:
                         description: Annotations for the ingress controller or cert-manager.
                         type: object
                       className:
-                        description: The IngressClass. Defaults to the cluster's.
+                        description: The name of the IngressClass. Defaults to the cluster's default class.
                         nullable: true
                         type: string
                       host:
@@ -302,7 +308,7 @@ spec:
                     nullable: true
                     properties:
                       name:
-                        description: Its name.
+                        description: The name of the object.
                         maxLength: 253
                         minLength: 1
                         type: string
@@ -311,7 +317,7 @@ spec:
                     type: object
                 type: object
               pod:
-                description: Changes to the log's pods.
+                description: Customizes the log's pods.
                 nullable: true
                 properties:
                   affinity:
@@ -321,35 +327,37 @@ spec:
                   annotations:
                     additionalProperties:
                       type: string
-                    description: More annotations.
+                    description: Additional annotations for the pods.
                     type: object
                   env:
-                    description: More environment variables, such as `HTTPS_PROXY` or `OTEL_*`.
+                    description: Additional environment variables, such as `HTTPS_PROXY` or `OTEL_*`.
                     items:
                       description: An environment variable.
                       properties:
                         name:
-                          description: Its name.
+                          description: The variable's name.
                           type: string
                         value:
-                          description: Its value.
+                          description: The variable's value.
                           nullable: true
                           type: string
                         valueFrom:
-                          description: Where its value is kept. When that changes, the pods are replaced.
+                          description: >-
+                            The Secret or ConfigMap that holds the value. When the value changes, the pods
+                            are replaced.
                           nullable: true
                           properties:
                             configMapKeyRef:
-                              description: A ConfigMap in this namespace, and its key.
+                              description: Selects a key of a ConfigMap in this namespace.
                               nullable: true
                               properties:
                                 key:
-                                  description: The key.
+                                  description: The key in its data.
                                   maxLength: 253
                                   minLength: 1
                                   type: string
                                 name:
-                                  description: The object's name.
+                                  description: The name of the Secret or ConfigMap.
                                   maxLength: 253
                                   minLength: 1
                                   type: string
@@ -358,16 +366,16 @@ spec:
                               - name
                               type: object
                             secretKeyRef:
-                              description: A Secret in this namespace, and its key.
+                              description: Selects a key of a Secret in this namespace.
                               nullable: true
                               properties:
                                 key:
-                                  description: The key.
+                                  description: The key in its data.
                                   maxLength: 253
                                   minLength: 1
                                   type: string
                                 name:
-                                  description: The object's name.
+                                  description: The name of the Secret or ConfigMap.
                                   maxLength: 253
                                   minLength: 1
                                   type: string
@@ -395,12 +403,12 @@ spec:
                     nullable: true
                     type: string
                   imagePullSecrets:
-                    description: Secrets to pull images with.
+                    description: The Secrets with which images are pulled.
                     items:
                       description: An object in this namespace.
                       properties:
                         name:
-                          description: Its name.
+                          description: The name of the object.
                           maxLength: 253
                           minLength: 1
                           type: string
@@ -411,7 +419,7 @@ spec:
                   labels:
                     additionalProperties:
                       type: string
-                    description: More labels.
+                    description: Additional labels for the pods.
                     type: object
                   nodeSelector:
                     additionalProperties:
@@ -419,20 +427,20 @@ spec:
                     description: Labels that the node must have.
                     type: object
                   priorityClassName:
-                    description: The PriorityClass.
+                    description: The name of the pods' PriorityClass.
                     nullable: true
                     type: string
                   resources:
                     description: >-
-                      Requests and limits, as in a container. Defaults to small requests and no
-                      limits, but a gateway requests and is limited to 512Mi of memory unless this names an
-                      amount of memory.
+                      Resource requests and limits, as in a container. Defaults to small requests and
+                      no limits. A gateway has a memory request and limit of 512Mi unless this field
+                      sets an amount of memory.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   securityContext:
                     description: >-
-                      Fields of a Pod's security context, such as `runAsUser` or `fsGroup`, over the
-                      defaults.
+                      Fields of the Pod's security context, such as `runAsUser` or `fsGroup`. They
+                      override the defaults.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   serviceAccountName:
@@ -466,19 +474,19 @@ spec:
                     properties:
                       allowFromNamespaces:
                         description: >-
-                          Make a NetworkPolicy that admits only this namespace, the operator's,
-                          Prometheus's and those listed. Unset, anybody may connect; requests are authenticated
-                          either way.
+                          Create a NetworkPolicy that allows connections only from the listed namespaces,
+                          this namespace, and those of the operator and Prometheus. If unset, anybody may
+                          connect. Requests are authenticated in both cases.
                         items:
                           type: string
                         nullable: true
                         type: array
                       httpRoute:
-                        description: Make a Gateway API HTTPRoute.
+                        description: Create a Gateway API HTTPRoute for the Service.
                         nullable: true
                         properties:
                           hostnames:
-                            description: The host names. Defaults to the listener's.
+                            description: The host names. Defaults to the host name of the Gateway's listener.
                             items:
                               type: string
                             type: array
@@ -488,14 +496,14 @@ spec:
                               description: A Gateway of the Gateway API.
                               properties:
                                 name:
-                                  description: Its name.
+                                  description: The Gateway's name.
                                   type: string
                                 namespace:
-                                  description: Its namespace. Defaults to this resource's.
+                                  description: The Gateway's namespace. Defaults to this resource's namespace.
                                   nullable: true
                                   type: string
                                 sectionName:
-                                  description: One of its listeners. Defaults to all.
+                                  description: The name of one of the Gateway's listeners. Defaults to all listeners.
                                   nullable: true
                                   type: string
                               required:
@@ -507,7 +515,7 @@ spec:
                         - parentRefs
                         type: object
                       ingress:
-                        description: Make an Ingress.
+                        description: Create an Ingress for the Service.
                         nullable: true
                         properties:
                           annotations:
@@ -516,7 +524,7 @@ spec:
                             description: Annotations for the ingress controller or cert-manager.
                             type: object
                           className:
-                            description: The IngressClass. Defaults to the cluster's.
+                            description: The name of the IngressClass. Defaults to the cluster's default class.
                             nullable: true
                             type: string
                           host:
@@ -536,7 +544,7 @@ spec:
                         nullable: true
                         properties:
                           name:
-                            description: Its name.
+                            description: The name of the object.
                             maxLength: 253
                             minLength: 1
                             type: string
@@ -547,11 +555,11 @@ spec:
                   openRegistration:
                     default: false
                     description: >-
-                      Let anybody register and make a tenant. Otherwise an account needs an
+                      Let anybody register and create a tenant. Otherwise an account needs an
                       invitation.
                     type: boolean
                   pod:
-                    description: Changes to the portal's pod.
+                    description: Customizes the portal's pod.
                     nullable: true
                     properties:
                       affinity:
@@ -561,35 +569,37 @@ spec:
                       annotations:
                         additionalProperties:
                           type: string
-                        description: More annotations.
+                        description: Additional annotations for the pods.
                         type: object
                       env:
-                        description: More environment variables, such as `HTTPS_PROXY` or `OTEL_*`.
+                        description: Additional environment variables, such as `HTTPS_PROXY` or `OTEL_*`.
                         items:
                           description: An environment variable.
                           properties:
                             name:
-                              description: Its name.
+                              description: The variable's name.
                               type: string
                             value:
-                              description: Its value.
+                              description: The variable's value.
                               nullable: true
                               type: string
                             valueFrom:
-                              description: Where its value is kept. When that changes, the pods are replaced.
+                              description: >-
+                                The Secret or ConfigMap that holds the value. When the value changes, the pods
+                                are replaced.
                               nullable: true
                               properties:
                                 configMapKeyRef:
-                                  description: A ConfigMap in this namespace, and its key.
+                                  description: Selects a key of a ConfigMap in this namespace.
                                   nullable: true
                                   properties:
                                     key:
-                                      description: The key.
+                                      description: The key in its data.
                                       maxLength: 253
                                       minLength: 1
                                       type: string
                                     name:
-                                      description: The object's name.
+                                      description: The name of the Secret or ConfigMap.
                                       maxLength: 253
                                       minLength: 1
                                       type: string
@@ -598,16 +608,16 @@ spec:
                                   - name
                                   type: object
                                 secretKeyRef:
-                                  description: A Secret in this namespace, and its key.
+                                  description: Selects a key of a Secret in this namespace.
                                   nullable: true
                                   properties:
                                     key:
-                                      description: The key.
+                                      description: The key in its data.
                                       maxLength: 253
                                       minLength: 1
                                       type: string
                                     name:
-                                      description: The object's name.
+                                      description: The name of the Secret or ConfigMap.
                                       maxLength: 253
                                       minLength: 1
                                       type: string
@@ -635,12 +645,12 @@ spec:
                         nullable: true
                         type: string
                       imagePullSecrets:
-                        description: Secrets to pull images with.
+                        description: The Secrets with which images are pulled.
                         items:
                           description: An object in this namespace.
                           properties:
                             name:
-                              description: Its name.
+                              description: The name of the object.
                               maxLength: 253
                               minLength: 1
                               type: string
@@ -651,7 +661,7 @@ spec:
                       labels:
                         additionalProperties:
                           type: string
-                        description: More labels.
+                        description: Additional labels for the pods.
                         type: object
                       nodeSelector:
                         additionalProperties:
@@ -659,20 +669,20 @@ spec:
                         description: Labels that the node must have.
                         type: object
                       priorityClassName:
-                        description: The PriorityClass.
+                        description: The name of the pods' PriorityClass.
                         nullable: true
                         type: string
                       resources:
                         description: >-
-                          Requests and limits, as in a container. Defaults to small requests and no
-                          limits, but a gateway requests and is limited to 512Mi of memory unless this names an
-                          amount of memory.
+                          Resource requests and limits, as in a container. Defaults to small requests and
+                          no limits. A gateway has a memory request and limit of 512Mi unless this field
+                          sets an amount of memory.
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       securityContext:
                         description: >-
-                          Fields of a Pod's security context, such as `runAsUser` or `fsGroup`, over the
-                          defaults.
+                          Fields of the Pod's security context, such as `runAsUser` or `fsGroup`. They
+                          override the defaults.
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       serviceAccountName:
@@ -699,18 +709,18 @@ spec:
                     nullable: true
                     properties:
                       keyFrom:
-                        description: An API key that may make Checkout and customer portal sessions.
+                        description: A Stripe API key that may create Checkout and customer portal sessions.
                         properties:
                           secretKeyRef:
-                            description: The Secret, in this namespace, and its key.
+                            description: Selects a key of a Secret in this namespace.
                             properties:
                               key:
-                                description: The key.
+                                description: The key in its data.
                                 maxLength: 253
                                 minLength: 1
                                 type: string
                               name:
-                                description: The object's name.
+                                description: The name of the Secret or ConfigMap.
                                 maxLength: 253
                                 minLength: 1
                                 type: string
@@ -728,15 +738,15 @@ spec:
                         description: The signing secret of the webhook that points to `<url>/stripe/webhook`.
                         properties:
                           secretKeyRef:
-                            description: The Secret, in this namespace, and its key.
+                            description: Selects a key of a Secret in this namespace.
                             properties:
                               key:
-                                description: The key.
+                                description: The key in its data.
                                 maxLength: 253
                                 minLength: 1
                                 type: string
                               name:
-                                description: The object's name.
+                                description: The name of the Secret or ConfigMap.
                                 maxLength: 253
                                 minLength: 1
                                 type: string
@@ -754,12 +764,15 @@ spec:
                     type: object
                   trustProxy:
                     description: >-
-                      Count sign-in attempts by the last address in `X-Forwarded-For`. Defaults to
-                      true if `network` makes an Ingress or an HTTPRoute.
+                      Take a client's address from the last entry of `X-Forwarded-For` when limiting
+                      sign-in attempts. Defaults to true if `network` creates an Ingress or an
+                      HTTPRoute.
                     nullable: true
                     type: boolean
                   url:
-                    description: "The address under which browsers reach it: a scheme and a host, with no path."
+                    description: >-
+                      The URL at which browsers reach the portal. It has a scheme and a host, and no
+                      path.
                     maxLength: 2048
                     type: string
                     x-kubernetes-validations:
@@ -769,7 +782,7 @@ spec:
                 - url
                 type: object
               publicUrl:
-                description: The address under which the log is reached from outside the cluster.
+                description: The URL at which the log is reached from outside the cluster.
                 maxLength: 2048
                 nullable: true
                 type: string
@@ -778,21 +791,23 @@ spec:
                   rule: self.matches('^https?://[^/@ ]+([/?].*)?$')
               rateLimit:
                 description: >-
-                  The most requests to append that each policy may make in a second. Unlimited if
-                  unset.
+                  The maximum number of append requests that each policy may make in a second.
+                  Unlimited if unset.
                 format: int64
                 minimum: 1
                 nullable: true
                 type: integer
                 maximum: 4294967295
               replicas:
-                description: The number of log pods. Leave it unset for one, or for an autoscaler to decide.
+                description: >-
+                  The number of log pods. Leave it unset to run one, or to let an autoscaler
+                  decide.
                 format: int32
                 minimum: 0
                 nullable: true
                 type: integer
               signerPod:
-                description: Changes to the signer's pods.
+                description: Customizes the signer's pods.
                 nullable: true
                 properties:
                   affinity:
@@ -802,35 +817,37 @@ spec:
                   annotations:
                     additionalProperties:
                       type: string
-                    description: More annotations.
+                    description: Additional annotations for the pods.
                     type: object
                   env:
-                    description: More environment variables, such as `HTTPS_PROXY` or `OTEL_*`.
+                    description: Additional environment variables, such as `HTTPS_PROXY` or `OTEL_*`.
                     items:
                       description: An environment variable.
                       properties:
                         name:
-                          description: Its name.
+                          description: The variable's name.
                           type: string
                         value:
-                          description: Its value.
+                          description: The variable's value.
                           nullable: true
                           type: string
                         valueFrom:
-                          description: Where its value is kept. When that changes, the pods are replaced.
+                          description: >-
+                            The Secret or ConfigMap that holds the value. When the value changes, the pods
+                            are replaced.
                           nullable: true
                           properties:
                             configMapKeyRef:
-                              description: A ConfigMap in this namespace, and its key.
+                              description: Selects a key of a ConfigMap in this namespace.
                               nullable: true
                               properties:
                                 key:
-                                  description: The key.
+                                  description: The key in its data.
                                   maxLength: 253
                                   minLength: 1
                                   type: string
                                 name:
-                                  description: The object's name.
+                                  description: The name of the Secret or ConfigMap.
                                   maxLength: 253
                                   minLength: 1
                                   type: string
@@ -839,16 +856,16 @@ spec:
                               - name
                               type: object
                             secretKeyRef:
-                              description: A Secret in this namespace, and its key.
+                              description: Selects a key of a Secret in this namespace.
                               nullable: true
                               properties:
                                 key:
-                                  description: The key.
+                                  description: The key in its data.
                                   maxLength: 253
                                   minLength: 1
                                   type: string
                                 name:
-                                  description: The object's name.
+                                  description: The name of the Secret or ConfigMap.
                                   maxLength: 253
                                   minLength: 1
                                   type: string
@@ -876,12 +893,12 @@ spec:
                     nullable: true
                     type: string
                   imagePullSecrets:
-                    description: Secrets to pull images with.
+                    description: The Secrets with which images are pulled.
                     items:
                       description: An object in this namespace.
                       properties:
                         name:
-                          description: Its name.
+                          description: The name of the object.
                           maxLength: 253
                           minLength: 1
                           type: string
@@ -892,7 +909,7 @@ spec:
                   labels:
                     additionalProperties:
                       type: string
-                    description: More labels.
+                    description: Additional labels for the pods.
                     type: object
                   nodeSelector:
                     additionalProperties:
@@ -900,20 +917,20 @@ spec:
                     description: Labels that the node must have.
                     type: object
                   priorityClassName:
-                    description: The PriorityClass.
+                    description: The name of the pods' PriorityClass.
                     nullable: true
                     type: string
                   resources:
                     description: >-
-                      Requests and limits, as in a container. Defaults to small requests and no
-                      limits, but a gateway requests and is limited to 512Mi of memory unless this names an
-                      amount of memory.
+                      Resource requests and limits, as in a container. Defaults to small requests and
+                      no limits. A gateway has a memory request and limit of 512Mi unless this field
+                      sets an amount of memory.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   securityContext:
                     description: >-
-                      Fields of a Pod's security context, such as `runAsUser` or `fsGroup`, over the
-                      defaults.
+                      Fields of the Pod's security context, such as `runAsUser` or `fsGroup`. They
+                      override the defaults.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   serviceAccountName:
@@ -936,28 +953,28 @@ spec:
                     type: array
                 type: object
               storage:
-                description: Where the trees are kept. Defaults to a volume.
+                description: Where the log's Merkle trees are stored. Defaults to a volume.
                 nullable: true
                 properties:
                   postgres:
-                    description: In Postgres, with any number of replicas.
+                    description: Keep the data in Postgres, which allows any number of replicas.
                     nullable: true
                     properties:
                       urlFrom:
                         description: >-
-                          Its `postgres://` URL. In the `-app` Secret of CloudNativePG that is the key
-                          `uri`.
+                          The database's `postgres://` URL. CloudNativePG keeps it under the key `uri` of
+                          its `-app` Secret.
                         properties:
                           secretKeyRef:
-                            description: The Secret, in this namespace, and its key.
+                            description: Selects a key of a Secret in this namespace.
                             properties:
                               key:
-                                description: The key.
+                                description: The key in its data.
                                 maxLength: 253
                                 minLength: 1
                                 type: string
                               name:
-                                description: The object's name.
+                                description: The name of the Secret or ConfigMap.
                                 maxLength: 253
                                 minLength: 1
                                 type: string
@@ -972,11 +989,13 @@ spec:
                     - urlFrom
                     type: object
                   volume:
-                    description: On a volume, with one replica. This is the default.
+                    description: Keep the data on a volume, which allows one replica. This is the default.
                     nullable: true
                     properties:
                       size:
-                        description: Its size. Defaults to `10Gi`. It can grow if the StorageClass allows that.
+                        description: >-
+                          The size of the volume. Defaults to `10Gi`. It can grow if the StorageClass
+                          allows that.
                         maxLength: 32
                         nullable: true
                         type: string
@@ -984,7 +1003,7 @@ spec:
                         - message: must be a size such as 10Gi
                           rule: isQuantity(self)
                       storageClassName:
-                        description: The StorageClass of a new claim. Defaults to the cluster's.
+                        description: The StorageClass of a new claim. Defaults to the cluster's default class.
                         nullable: true
                         type: string
                     type: object
@@ -1000,12 +1019,14 @@ spec:
               rule: "!has(self.portal) || (has(self.publicUrl) && has(self.storage) && has(self.storage.postgres))"
           status:
             description: >-
-              Where the log is, and its public keys. It is `Ready` when the log and its
-              signer run this generation.
+              The log's URL and public keys. The log is `Ready` when it and its signer run
+              this generation.
             nullable: true
             properties:
               conditions:
-                description: "`Ready` is true when this generation is in effect. Any other appears only while its cause lasts."
+                description: >-
+                  The conditions. `Ready` is true when this generation is in effect. Every other
+                  condition reports a problem, and appears only while the problem lasts.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -1056,12 +1077,12 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               keys:
-                description: The public keys that sign its heads.
+                description: The public keys that sign the log's tree heads.
                 items:
-                  description: A public key that the operator holds the private half of, or once did.
+                  description: A public key whose private key the operator holds or once held.
                   properties:
                     id:
-                      description: Its id, as signatures name it.
+                      description: The key's id, which signatures refer to.
                       type: string
                     publicKey:
                       description: The key, as PEM.
@@ -1075,17 +1096,19 @@ spec:
                       - witness
                       type: string
                     since:
-                      description: When it was made known.
+                      description: When the key was first published.
                       type: string
                     state:
-                      description: Where it is in its life.
+                      description: >-
+                        Whether the key is about to sign (`Next`), signs (`Active`), or only verifies
+                        (`Retired`).
                       enum:
                       - Next
                       - Active
                       - Retired
                       type: string
                     until:
-                      description: When it was retired.
+                      description: When the key was retired.
                       nullable: true
                       type: string
                   required:
@@ -1102,23 +1125,23 @@ spec:
                 nullable: true
                 type: integer
               tenantNames:
-                description: Their tenants, each as `<namespace>.<policy>`.
+                description: The tenant name of each of those policies, as `<namespace>.<policy>`.
                 items:
                   type: string
                 type: array
               tenants:
-                description: How many policies append to it.
+                description: How many policies append to the log.
                 format: int64
                 minimum: 0
                 nullable: true
                 type: integer
                 maximum: 4294967295
               url:
-                description: The log's address inside the cluster.
+                description: The log's URL inside the cluster.
                 nullable: true
                 type: string
               witnesses:
-                description: The Witnesses in this cluster that name it, each as `<namespace>/<name>`.
+                description: The Witnesses in this cluster that watch the log, each as `<namespace>/<name>`.
                 items:
                   type: string
                 type: array

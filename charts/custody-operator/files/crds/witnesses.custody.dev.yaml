@@ -45,8 +45,8 @@ spec:
             properties:
               c2spLogs:
                 description: >-
-                  The verifier keys, as `origin+id+key`, of other logs whose C2SP
-                  `add-checkpoint` it takes. It takes that of the logs that it watches anyway.
+                  The verifier keys, as `origin+id+key`, of other logs that may push checkpoints
+                  with C2SP `add-checkpoint`. The logs in `logs` may always do so.
                 items:
                   type: string
                 type: array
@@ -61,19 +61,21 @@ spec:
                     self != '' &&
                     self.matches('^([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?([0-9]{1,9}ms)?$')
               keyFrom:
-                description: The Ed25519 key, as PEM, that countersigns. One is generated if this is unset.
+                description: >-
+                  The Ed25519 private key, as PEM, that countersigns. A key is generated if this
+                  is unset.
                 nullable: true
                 properties:
                   secretKeyRef:
-                    description: The Secret, in this namespace, and its key.
+                    description: Selects a key of a Secret in this namespace.
                     properties:
                       key:
-                        description: The key.
+                        description: The key in its data.
                         maxLength: 253
                         minLength: 1
                         type: string
                       name:
-                        description: The object's name.
+                        description: The name of the Secret or ConfigMap.
                         maxLength: 253
                         minLength: 1
                         type: string
@@ -90,7 +92,9 @@ spec:
                   description: A CustodyLog, or a log that is run elsewhere.
                   properties:
                     checkpointsUrl:
-                      description: Where its checkpoints are published. Defaults to the log itself.
+                      description: >-
+                        The URL at which the log's checkpoints are published. Defaults to the log
+                        itself.
                       maxLength: 2048
                       nullable: true
                       type: string
@@ -98,16 +102,16 @@ spec:
                       - message: must be an http:// or https:// address with no user name or password in it
                         rule: self.matches('^https?://[^/@ ]+([/?].*)?$')
                     keys:
-                      description: That log's public keys, as PEM.
+                      description: The public keys of the log at `url`, as PEM.
                       items:
                         type: string
                       minItems: 1
                       type: array
                     maxLag:
                       description: >-
-                        How long leaves may wait for a checkpoint before the alarm is raised; after
-                        half of that, the witness is `Lagging`. Defaults to `15m`, or to four of a
-                        CustodyLog's checkpoint intervals.
+                        How long leaves may go without a checkpoint before the witness raises the
+                        alarm. After half of that time, the witness is `Lagging`. Defaults to `15m`, or to
+                        four checkpoint intervals of a CustodyLog.
                       maxLength: 32
                       nullable: true
                       type: string
@@ -117,7 +121,10 @@ spec:
                           self != '' &&
                           self.matches('^([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?([0-9]{1,9}ms)?$')
                     name:
-                      description: "The log's name in the witness's addresses: `/<name>/<tenant>/latest.json`. Defaults to the CustodyLog's name, or the host in `url`. Under a new name the witness starts afresh."
+                      description: >-
+                        The log's name in the witness's URLs, which have the form
+                        `/<name>/<tenant>/latest.json`. Defaults to the CustodyLog's name, or to the host in `url`. After a
+                        change of name, the witness treats the log as new.
                       maxLength: 200
                       nullable: true
                       pattern: ^[A-Za-z0-9][A-Za-z0-9_.-]*$
@@ -127,12 +134,12 @@ spec:
                       nullable: true
                       properties:
                         name:
-                          description: Its name.
+                          description: The name of the object.
                           maxLength: 253
                           minLength: 1
                           type: string
                         namespace:
-                          description: Its namespace. Defaults to this resource's.
+                          description: The namespace of the object. Defaults to this resource's namespace.
                           maxLength: 63
                           minLength: 1
                           nullable: true
@@ -141,12 +148,14 @@ spec:
                       - name
                       type: object
                     tenants:
-                      description: The tenants to watch. Defaults to all that the log lists, new ones included.
+                      description: >-
+                        The tenants to watch. Defaults to all that the log lists, including those that
+                        are added later.
                       items:
                         type: string
                       type: array
                     url:
-                      description: The address of a log that is run elsewhere.
+                      description: The URL of a log that runs elsewhere.
                       maxLength: 2048
                       nullable: true
                       type: string
@@ -168,19 +177,19 @@ spec:
                 properties:
                   allowFromNamespaces:
                     description: >-
-                      Make a NetworkPolicy that admits only this namespace, the operator's,
-                      Prometheus's and those listed. Unset, anybody may connect; requests are authenticated
-                      either way.
+                      Create a NetworkPolicy that allows connections only from the listed namespaces,
+                      this namespace, and those of the operator and Prometheus. If unset, anybody may
+                      connect. Requests are authenticated in both cases.
                     items:
                       type: string
                     nullable: true
                     type: array
                   httpRoute:
-                    description: Make a Gateway API HTTPRoute.
+                    description: Create a Gateway API HTTPRoute for the Service.
                     nullable: true
                     properties:
                       hostnames:
-                        description: The host names. Defaults to the listener's.
+                        description: The host names. Defaults to the host name of the Gateway's listener.
                         items:
                           type: string
                         type: array
@@ -190,14 +199,14 @@ spec:
                           description: A Gateway of the Gateway API.
                           properties:
                             name:
-                              description: Its name.
+                              description: The Gateway's name.
                               type: string
                             namespace:
-                              description: Its namespace. Defaults to this resource's.
+                              description: The Gateway's namespace. Defaults to this resource's namespace.
                               nullable: true
                               type: string
                             sectionName:
-                              description: One of its listeners. Defaults to all.
+                              description: The name of one of the Gateway's listeners. Defaults to all listeners.
                               nullable: true
                               type: string
                           required:
@@ -209,7 +218,7 @@ spec:
                     - parentRefs
                     type: object
                   ingress:
-                    description: Make an Ingress.
+                    description: Create an Ingress for the Service.
                     nullable: true
                     properties:
                       annotations:
@@ -218,7 +227,7 @@ spec:
                         description: Annotations for the ingress controller or cert-manager.
                         type: object
                       className:
-                        description: The IngressClass. Defaults to the cluster's.
+                        description: The name of the IngressClass. Defaults to the cluster's default class.
                         nullable: true
                         type: string
                       host:
@@ -238,7 +247,7 @@ spec:
                     nullable: true
                     properties:
                       name:
-                        description: Its name.
+                        description: The name of the object.
                         maxLength: 253
                         minLength: 1
                         type: string
@@ -247,7 +256,7 @@ spec:
                     type: object
                 type: object
               pod:
-                description: Changes to its pod.
+                description: Customizes the witness's pod.
                 nullable: true
                 properties:
                   affinity:
@@ -257,35 +266,37 @@ spec:
                   annotations:
                     additionalProperties:
                       type: string
-                    description: More annotations.
+                    description: Additional annotations for the pods.
                     type: object
                   env:
-                    description: More environment variables, such as `HTTPS_PROXY` or `OTEL_*`.
+                    description: Additional environment variables, such as `HTTPS_PROXY` or `OTEL_*`.
                     items:
                       description: An environment variable.
                       properties:
                         name:
-                          description: Its name.
+                          description: The variable's name.
                           type: string
                         value:
-                          description: Its value.
+                          description: The variable's value.
                           nullable: true
                           type: string
                         valueFrom:
-                          description: Where its value is kept. When that changes, the pods are replaced.
+                          description: >-
+                            The Secret or ConfigMap that holds the value. When the value changes, the pods
+                            are replaced.
                           nullable: true
                           properties:
                             configMapKeyRef:
-                              description: A ConfigMap in this namespace, and its key.
+                              description: Selects a key of a ConfigMap in this namespace.
                               nullable: true
                               properties:
                                 key:
-                                  description: The key.
+                                  description: The key in its data.
                                   maxLength: 253
                                   minLength: 1
                                   type: string
                                 name:
-                                  description: The object's name.
+                                  description: The name of the Secret or ConfigMap.
                                   maxLength: 253
                                   minLength: 1
                                   type: string
@@ -294,16 +305,16 @@ spec:
                               - name
                               type: object
                             secretKeyRef:
-                              description: A Secret in this namespace, and its key.
+                              description: Selects a key of a Secret in this namespace.
                               nullable: true
                               properties:
                                 key:
-                                  description: The key.
+                                  description: The key in its data.
                                   maxLength: 253
                                   minLength: 1
                                   type: string
                                 name:
-                                  description: The object's name.
+                                  description: The name of the Secret or ConfigMap.
                                   maxLength: 253
                                   minLength: 1
                                   type: string
@@ -331,12 +342,12 @@ spec:
                     nullable: true
                     type: string
                   imagePullSecrets:
-                    description: Secrets to pull images with.
+                    description: The Secrets with which images are pulled.
                     items:
                       description: An object in this namespace.
                       properties:
                         name:
-                          description: Its name.
+                          description: The name of the object.
                           maxLength: 253
                           minLength: 1
                           type: string
@@ -347,7 +358,7 @@ spec:
                   labels:
                     additionalProperties:
                       type: string
-                    description: More labels.
+                    description: Additional labels for the pods.
                     type: object
                   nodeSelector:
                     additionalProperties:
@@ -355,20 +366,20 @@ spec:
                     description: Labels that the node must have.
                     type: object
                   priorityClassName:
-                    description: The PriorityClass.
+                    description: The name of the pods' PriorityClass.
                     nullable: true
                     type: string
                   resources:
                     description: >-
-                      Requests and limits, as in a container. Defaults to small requests and no
-                      limits, but a gateway requests and is limited to 512Mi of memory unless this names an
-                      amount of memory.
+                      Resource requests and limits, as in a container. Defaults to small requests and
+                      no limits. A gateway has a memory request and limit of 512Mi unless this field
+                      sets an amount of memory.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   securityContext:
                     description: >-
-                      Fields of a Pod's security context, such as `runAsUser` or `fsGroup`, over the
-                      defaults.
+                      Fields of the Pod's security context, such as `runAsUser` or `fsGroup`. They
+                      override the defaults.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   serviceAccountName:
@@ -391,11 +402,13 @@ spec:
                     type: array
                 type: object
               volume:
-                description: Where the witness remembers what it has signed.
+                description: The volume on which the witness records what it has signed.
                 nullable: true
                 properties:
                   size:
-                    description: Its size. Defaults to `10Gi`. It can grow if the StorageClass allows that.
+                    description: >-
+                      The size of the volume. Defaults to `10Gi`. It can grow if the StorageClass
+                      allows that.
                     maxLength: 32
                     nullable: true
                     type: string
@@ -403,7 +416,7 @@ spec:
                     - message: must be a size such as 10Gi
                       rule: isQuantity(self)
                   storageClassName:
-                    description: The StorageClass of a new claim. Defaults to the cluster's.
+                    description: The StorageClass of a new claim. Defaults to the cluster's default class.
                     nullable: true
                     type: string
                 type: object
@@ -411,11 +424,13 @@ spec:
             - logs
             type: object
           status:
-            description: What the witness has seen. The conditions `Alarm` and `Lagging` name a fault.
+            description: What the witness has seen. The conditions `Alarm` and `Lagging` report problems.
             nullable: true
             properties:
               conditions:
-                description: "`Ready` is true when this generation is in effect. Any other appears only while its cause lasts."
+                description: >-
+                  The conditions. `Ready` is true when this generation is in effect. Every other
+                  condition reports a problem, and appears only while the problem lasts.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -466,16 +481,16 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               coverage:
-                description: How many of the trees that it watches it keeps up with, such as `3/3`.
+                description: How many of the watched trees have a current countersignature, such as `3/3`.
                 nullable: true
                 type: string
               keys:
                 description: The public keys that countersign.
                 items:
-                  description: A public key that the operator holds the private half of, or once did.
+                  description: A public key whose private key the operator holds or once held.
                   properties:
                     id:
-                      description: Its id, as signatures name it.
+                      description: The key's id, which signatures refer to.
                       type: string
                     publicKey:
                       description: The key, as PEM.
@@ -489,17 +504,19 @@ spec:
                       - witness
                       type: string
                     since:
-                      description: When it was made known.
+                      description: When the key was first published.
                       type: string
                     state:
-                      description: Where it is in its life.
+                      description: >-
+                        Whether the key is about to sign (`Next`), signs (`Active`), or only verifies
+                        (`Retired`).
                       enum:
                       - Next
                       - Active
                       - Retired
                       type: string
                     until:
-                      description: When it was retired.
+                      description: When the key was retired.
                       nullable: true
                       type: string
                   required:
@@ -516,18 +533,18 @@ spec:
                 nullable: true
                 type: integer
               pinnedKeys:
-                description: The ids of the logs' keys that it has pinned.
+                description: The ids of the log keys that the witness has pinned.
                 items:
                   type: string
                 type: array
               url:
-                description: The witness's address inside the cluster.
+                description: The witness's URL inside the cluster.
                 nullable: true
                 type: string
               verifierKey:
                 description: >-
-                  Its key as a C2SP log names it, for example in a CustodyLog's
-                  `checkpoints.pushTo`.
+                  The witness's key in the C2SP format, which a CustodyLog's `checkpoints.pushTo`
+                  takes.
                 nullable: true
                 type: string
             type: object

@@ -1,3 +1,5 @@
+//! The public keys in a resource's status, and the parsing of those in its spec.
+
 use custody_evidence::PublicKey;
 use custody_evidence::note::VerifierKey;
 use schemars::JsonSchema;
@@ -5,21 +7,21 @@ use serde::{Deserialize, Serialize};
 
 use super::FieldError;
 
-/// A public key that the operator holds the private half of, or once did.
+/// A public key whose private key the operator holds or once held.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct KeyStatus {
     /// What the key signs.
     pub role: KeyRole,
-    /// Where it is in its life.
+    /// Whether the key is about to sign (`Next`), signs (`Active`), or only verifies (`Retired`).
     pub state: KeyState,
-    /// Its id, as signatures name it.
+    /// The key's id, which signatures refer to.
     pub id: String,
     /// The key, as PEM.
     pub public_key: String,
-    /// When it was made known.
+    /// When the key was first published.
     pub since: String,
-    /// When it was retired.
+    /// When the key was retired.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub until: Option<String>,
 }
@@ -39,7 +41,7 @@ pub enum KeyRole {
 }
 
 impl KeyRole {
-    /// The role as it is written.
+    /// The role's name in a status.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Gateway => "gateway",
@@ -50,14 +52,14 @@ impl KeyRole {
     }
 }
 
-/// Where a key is in its life.
+/// The stage of a key's rotation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum KeyState {
-    /// It is being pinned, and signs nothing yet.
+    /// The key is being distributed to verifiers, and signs nothing yet.
     Next,
-    /// It signs.
+    /// The key signs.
     Active,
-    /// It only verifies what it once signed.
+    /// The key only verifies what it signed before.
     Retired,
 }
 

@@ -1,3 +1,5 @@
+//! The fields that say how a resource's Service is reached.
+
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
@@ -12,12 +14,13 @@ pub struct Network {
     /// Serve HTTPS with the `tls.crt` and `tls.key` of this Secret, as cert-manager writes them. A
     /// renewed certificate is picked up without a restart.
     pub tls_secret_ref: Option<LocalRef>,
-    /// Make a NetworkPolicy that admits only this namespace, the operator's, Prometheus's and those
-    /// listed. Unset, anybody may connect; requests are authenticated either way.
+    /// Create a NetworkPolicy that allows connections only from the listed namespaces, this
+    /// namespace, and those of the operator and Prometheus. If unset, anybody may connect. Requests
+    /// are authenticated in both cases.
     pub allow_from_namespaces: Option<Vec<String>>,
-    /// Make an Ingress.
+    /// Create an Ingress for the Service.
     pub ingress: Option<IngressOptions>,
-    /// Make a Gateway API HTTPRoute.
+    /// Create a Gateway API HTTPRoute for the Service.
     pub http_route: Option<HttpRouteOptions>,
 }
 
@@ -27,7 +30,7 @@ pub struct Network {
 pub struct IngressOptions {
     /// The host name.
     pub host: String,
-    /// The IngressClass. Defaults to the cluster's.
+    /// The name of the IngressClass. Defaults to the cluster's default class.
     pub class_name: Option<String>,
     /// Annotations for the ingress controller or cert-manager.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -43,7 +46,7 @@ pub struct HttpRouteOptions {
     /// The Gateways to attach to.
     #[schemars(length(min = 1))]
     pub parent_refs: Vec<RouteParent>,
-    /// The host names. Defaults to the listener's.
+    /// The host names. Defaults to the host name of the Gateway's listener.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hostnames: Vec<String>,
 }
@@ -52,12 +55,12 @@ pub struct HttpRouteOptions {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct RouteParent {
-    /// Its name.
+    /// The Gateway's name.
     pub name: String,
-    /// Its namespace. Defaults to this resource's.
+    /// The Gateway's namespace. Defaults to this resource's namespace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
-    /// One of its listeners. Defaults to all.
+    /// The name of one of the Gateway's listeners. Defaults to all listeners.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub section_name: Option<String>,
 }

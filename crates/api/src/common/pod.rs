@@ -1,3 +1,5 @@
+//! The fields that customize the pods which the operator creates.
+
 use std::collections::BTreeMap;
 
 use custody_settings::schema::{any_object, any_objects, keyed_by, one_of};
@@ -9,29 +11,29 @@ use serde::{Deserialize, Serialize};
 
 use super::{LocalRef, StoredValue};
 
-/// Changes to the pods that the operator makes.
+/// Customizes the pods that the operator creates.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct PodOverrides {
     /// The Custody image. Defaults to the one that the operator was installed with.
     pub image: Option<String>,
-    /// Secrets to pull images with.
+    /// The Secrets with which images are pulled.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub image_pull_secrets: Vec<LocalRef>,
     /// An existing ServiceAccount to run as, for example one that is bound to a cloud role.
     pub service_account_name: Option<String>,
-    /// More labels.
+    /// Additional labels for the pods.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,
-    /// More annotations.
+    /// Additional annotations for the pods.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub annotations: BTreeMap<String, String>,
-    /// More environment variables, such as `HTTPS_PROXY` or `OTEL_*`.
+    /// Additional environment variables, such as `HTTPS_PROXY` or `OTEL_*`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 128), transform = keyed_by("name"))]
     pub env: Vec<Variable>,
-    /// Requests and limits, as in a container. Defaults to small requests and no limits, but a
-    /// gateway requests and is limited to 512Mi of memory unless this names an amount of memory.
+    /// Resource requests and limits, as in a container. Defaults to small requests and no limits. A
+    /// gateway has a memory request and limit of 512Mi unless this field sets an amount of memory.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "any_object")]
     pub resources: Option<ResourceRequirements>,
@@ -50,9 +52,10 @@ pub struct PodOverrides {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "any_objects")]
     pub topology_spread_constraints: Option<Vec<TopologySpreadConstraint>>,
-    /// The PriorityClass.
+    /// The name of the pods' PriorityClass.
     pub priority_class_name: Option<String>,
-    /// Fields of a Pod's security context, such as `runAsUser` or `fsGroup`, over the defaults.
+    /// Fields of the Pod's security context, such as `runAsUser` or `fsGroup`. They override the
+    /// defaults.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "any_object")]
     pub security_context: Option<PodSecurityContext>,
@@ -63,10 +66,10 @@ pub struct PodOverrides {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schemars(transform = one_of(&["value", "valueFrom"]))]
 pub struct Variable {
-    /// Its name.
+    /// The variable's name.
     pub name: String,
-    /// Its value.
+    /// The variable's value.
     pub value: Option<String>,
-    /// Where its value is kept. When that changes, the pods are replaced.
+    /// The Secret or ConfigMap that holds the value. When the value changes, the pods are replaced.
     pub value_from: Option<StoredValue>,
 }

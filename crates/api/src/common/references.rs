@@ -1,3 +1,5 @@
+//! References from a resource to other objects, and the search for them in a spec.
+
 use std::collections::BTreeMap;
 
 use custody_settings::schema::one_of;
@@ -11,16 +13,16 @@ use super::{Source, StoredValue};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ResourceRef {
-    /// Its name.
+    /// The name of the object.
     #[schemars(length(min = 1, max = 253))]
     pub name: String,
-    /// Its namespace. Defaults to this resource's.
+    /// The namespace of the object. Defaults to this resource's namespace.
     #[schemars(length(min = 1, max = 63))]
     pub namespace: Option<String>,
 }
 
 impl ResourceRef {
-    /// Its namespace, for a resource that lies in `own`.
+    /// The namespace of the object, when the referring resource is in the namespace `own`.
     pub fn namespace_or<'a>(&'a self, own: &'a str) -> &'a str {
         self.namespace.as_deref().unwrap_or(own)
     }
@@ -30,7 +32,7 @@ impl ResourceRef {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct LocalRef {
-    /// Its name.
+    /// The name of the object.
     #[schemars(length(min = 1, max = 253))]
     pub name: String,
 }
@@ -65,9 +67,9 @@ fn collect(value: &Value, path: &str, found: &mut BTreeMap<String, Source>) {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schemars(transform = one_of(&["inline", "configMapRef"]))]
 pub struct Text {
-    /// The text itself.
+    /// The text, written in this resource.
     pub inline: Option<String>,
-    /// The ConfigMap that holds it.
+    /// The ConfigMap that holds the text.
     pub config_map_ref: Option<ConfigMapRef>,
 }
 
@@ -78,13 +80,13 @@ pub struct ConfigMapRef {
     /// The ConfigMap's name.
     #[schemars(length(min = 1, max = 253))]
     pub name: String,
-    /// The key. Needed only when the ConfigMap has several, and not exactly one ends in `.cedar`
-    /// (for tests, `.yaml`).
+    /// The key in the ConfigMap. It may be left out if the ConfigMap has only one key, or exactly
+    /// one that ends in `.cedar` (`.yaml` for tests).
     pub key: Option<String>,
 }
 
 impl ConfigMapRef {
-    /// The key and the text that are meant in the ConfigMap's `data`.
+    /// Finds the referenced key and its text in the ConfigMap's `data`.
     pub fn pick<'a>(
         &self,
         data: &'a BTreeMap<String, String>,

@@ -1,3 +1,5 @@
+//! The fields that say where a resource keeps its data.
+
 use custody_settings::schema::{at_most_one_of, http_url, rule};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -9,20 +11,21 @@ use super::SecretValue;
 #[serde(deny_unknown_fields)]
 #[schemars(transform = at_most_one_of(&["volume", "postgres"]))]
 pub struct Storage {
-    /// On a volume, with one replica. This is the default.
+    /// Keep the data on a volume, which allows one replica. This is the default.
     pub volume: Option<Volume>,
-    /// In Postgres, with any number of replicas.
+    /// Keep the data in Postgres, which allows any number of replicas.
     pub postgres: Option<Postgres>,
 }
 
-/// A PersistentVolumeClaim. It outlives the resource, and is used again when that is made anew.
+/// A PersistentVolumeClaim. It is kept when the resource is deleted, and is used again if the
+/// resource is recreated.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Volume {
-    /// Its size. Defaults to `10Gi`. It can grow if the StorageClass allows that.
+    /// The size of the volume. Defaults to `10Gi`. It can grow if the StorageClass allows that.
     #[schemars(length(max = 32), transform = rule("isQuantity(self)", "must be a size such as 10Gi"))]
     pub size: Option<String>,
-    /// The StorageClass of a new claim. Defaults to the cluster's.
+    /// The StorageClass of a new claim. Defaults to the cluster's default class.
     pub storage_class_name: Option<String>,
 }
 
@@ -30,11 +33,12 @@ pub struct Volume {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Postgres {
-    /// Its `postgres://` URL. In the `-app` Secret of CloudNativePG that is the key `uri`.
+    /// The database's `postgres://` URL. CloudNativePG keeps it under the key `uri` of its `-app`
+    /// Secret.
     pub url_from: SecretValue,
 }
 
-/// A place in an S3-compatible bucket.
+/// A prefix in an S3-compatible bucket.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schemars(transform = rule(
@@ -45,7 +49,7 @@ pub struct Bucket {
     /// The bucket and a prefix, as `s3://bucket/prefix`.
     #[schemars(length(max = 1024), transform = rule("self.startsWith('s3://')", "must start with s3://"))]
     pub url: String,
-    /// The address of a server other than AWS.
+    /// The URL of the S3 server, if it is not AWS.
     #[schemars(transform = http_url)]
     pub endpoint: Option<String>,
     /// The region. Defaults to `us-east-1`.

@@ -1,7 +1,9 @@
-//! How the operator and a policy's gateways talk to each other: through the API server, never directly.
+//! The documents through which the operator and a policy's gateways communicate. They use only the
+//! API server, and never call each other.
 //!
-//! A gateway watches four things, and its ServiceAccount may read nothing else but its namespace's
-//! ConfigMaps. If they have all been silent for `maxStaleness`, it denies.
+//! A gateway watches the four things below. Apart from those, its ServiceAccount may read only the
+//! ConfigMaps of its namespace. If a watch has not been current for `maxStaleness`, the gateway
+//! denies every call.
 //!
 //! | What | Where | Written by |
 //! |---|---|---|
@@ -10,41 +12,44 @@
 //! | The policy's `status.suspended` | the CustodyPolicy, by name | users |
 //! | Past revocations | a [`Tombstone`] in each ConfigMap of the component [`names::component::TOMBSTONE`] | the operator |
 //!
-//! **The publication** is replaced whole, and only by one that has passed validation, so a pod that
-//! restarts finds the last good one. The operator copies into it the values that the gateway needs
-//! and no others; a rotated Secret is thus one more atomic swap. It is a Secret, not a ConfigMap, so
-//! that whoever may edit the Cedar text cannot also send a credential to another address.
+//! **The publication** is replaced as a whole, and only after validation, so a pod that restarts
+//! finds the last valid one. The operator copies into it exactly the values that the gateway needs,
+//! so a rotated Secret is applied atomically too. It is a Secret and not a ConfigMap, so that
+//! whoever may edit the Cedar text cannot also redirect a credential to another address.
 //!
-//! Only a gateway can tell whether a guard's tool exists. So after an edit of the guards, the Secret
-//! also holds the last enforced publication as a fallback, until a replica reports that it has taken the edit.
+//! Only a gateway can tell whether a guard's tool exists. So after an edit of the guards, the
+//! Secret also holds the last enforced publication as a fallback, until a replica reports that it
+//! enforces the edit.
 //!
-//! **A grant's status is not trusted**, since whoever may revoke may write all of it. The gateway
-//! serves a grant only if [`Published::admit`] passes: the envelope is signed for this very resource,
-//! says what its spec says now, and names its holder. In a delegated chain, each link that has a
-//! `resource` must likewise be an AgentGrant that exists, is not stopped and [`says`] those claims.
+//! **A grant's status is not trusted**, because whoever may revoke a grant may write its whole
+//! status. The gateway serves a grant only if [`Published::verify_grant`] passes: the envelope is signed
+//! for this resource, matches its current spec, and names its holder. In a delegated chain, each
+//! link that has a `resource` must also be an AgentGrant that exists, is not stopped and [matches]
+//! its claims.
 //!
-//! **Stopping needs no operator.** A gateway that sees `status.revoked` keeps the grant's name and
-//! digest in its store. The operator adds a tombstone without an owner, from the status or from a
-//! gateway's report, and never signs that name again. Either record is enough. Since all of them
-//! may be down, the chart's admission policy keeps a revoked grant until the operator has written
-//! the tombstone and said so in `status.revocationRecorded`.
+//! **Stopping a grant needs no operator.** A gateway that sees `status.revoked` records the grant's
+//! name and digest in its store. The operator learns of the revocation from the status or from a
+//! gateway's report. It creates a tombstone, which is a ConfigMap without an owner, and never signs
+//! that name again. Either record is enough. In case the operator and all gateways are down, the
+//! chart's admission policy blocks the deletion of a revoked grant until the operator has set
+//! `status.revocationRecorded`.
 //!
 //! **Each replica reports** under its pod's name in the ConfigMap [`names::reports`], by merge patch,
 //! whenever its [`Report`] changes and never otherwise. A policy is `Ready` when every replica
 //! reports the published revision. The operator removes the reports of pods that are gone.
 //!
-//! [`says`]: crate::AgentGrant::says
+//! [matches]: crate::AgentGrant::matches_claims
 
-mod admit;
-mod issue;
+mod grant_signing;
+mod grant_validation;
 mod publication;
 mod report;
 mod settings;
 #[cfg(test)]
 mod tests;
 
-pub use admit::*;
-pub use issue::*;
+pub use grant_signing::*;
+pub use grant_validation::*;
 pub use publication::*;
 pub use report::*;
 pub use settings::*;
@@ -61,7 +66,7 @@ pub enum DocumentError {
     /// A key is absent.
     #[error("it has no key {0}")]
     Missing(&'static str),
-    /// The text is wrong. It is not quoted, since it may hold credentials.
+    /// The text does not parse. It is not quoted, because it may hold credentials.
     #[error(
         "its {0} is damaged, or was written by a newer operator; use the operator's own gateway image"
     )]
@@ -98,7 +103,7 @@ fn drop_unset(value: &mut serde_json::Value) {
     }
 }
 
-/// Whether `list` has `item` or `"*"`.
-pub(crate) fn lists(list: &[String], item: &str) -> bool {
+/// Whether `list` contains `item` or the wildcard `"*"`.
+pub(crate) fn list_allows(list: &[String], item: &str) -> bool {
     list.iter().any(|entry| entry == item || entry == "*")
 }

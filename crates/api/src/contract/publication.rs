@@ -1,3 +1,5 @@
+//! The Secret in which the operator publishes a policy and its credentials to the gateways.
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use custody_evidence::{Digest, PrivateKey, PublicKey, Secret};
@@ -9,20 +11,20 @@ use serde::{Deserialize, Serialize, Serializer};
 use super::{Containers, DocumentError, read, settings, write};
 use crate::{CustodyPolicySpec, FieldError, Source, names};
 
-/// Where a Secret has the two parts of a publication.
-type Keys = [&'static str; 2];
+/// The keys under which a Secret holds the two parts of a publication.
+type SecretKeys = [&'static str; 2];
 
-const LATEST: Keys = ["policy.json", "credentials.json"];
-const FALLBACK: Keys = ["fallback-policy.json", "fallback-credentials.json"];
+const LATEST: SecretKeys = ["policy.json", "credentials.json"];
+const FALLBACK: SecretKeys = ["fallback-policy.json", "fallback-credentials.json"];
 /// The API server's limit on the values of a Secret.
 const MAX_SECRET_BYTES: usize = 1 << 20;
 
 /// Everything that the operator tells a policy's gateways.
 #[derive(Clone, Debug)]
 pub struct Publication {
-    /// The part that anybody may know.
+    /// The part that is not confidential.
     pub policy: Published,
-    /// The part that only the gateway may.
+    /// The part that only the gateway may read.
     pub credentials: Credentials,
 }
 
@@ -32,31 +34,33 @@ pub struct Publication {
 pub struct Published {
     /// The CustodyPolicy's namespace.
     pub namespace: String,
-    /// Its name.
+    /// The CustodyPolicy's name.
     pub name: String,
-    /// The generation that `spec` is of.
+    /// The generation of `spec`.
     pub generation: i64,
-    /// Its spec.
+    /// The CustodyPolicy's spec.
     pub spec: CustodyPolicySpec,
     /// The last good Cedar text.
     pub cedar: String,
     /// The last good text of the candidate.
     pub candidate: Option<String>,
-    /// The keys with which the operator signs grants, or did until they were signed anew.
+    /// The key with which the operator signs grants, and earlier keys whose grants have not been
+    /// signed again yet.
     pub operator_keys: Vec<PublicKey>,
     /// The keys of principals who sign grants themselves.
     pub principal_keys: Vec<PublicKey>,
-    /// The namespaces to watch for grants: its own, and those in `grantsFrom` that have one for it.
+    /// The namespaces to watch for grants. They are the policy's own, and those in `grantsFrom`
+    /// that have a grant for it.
     pub grant_namespaces: BTreeSet<String>,
-    /// Where to append.
+    /// The log to append to.
     pub log: LogAddress,
 }
 
-/// A log that takes hashes, and what its answers are checked against.
+/// The address of a log, and the keys and id that its responses are checked against.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct LogAddress {
-    /// Its address, with the tenant's path.
+    /// The log's URL, including the tenant's path.
     pub url: String,
     /// The keys that may sign its heads. They change while the gateway runs, ahead of a rotation.
     pub keys: Vec<PublicKey>,
@@ -71,32 +75,33 @@ pub struct LogAddress {
 #[serde(rename_all = "camelCase")]
 pub struct Credentials {
     /// The key that signs receipts, as PEM.
-    pub gateway_key: Confidential,
-    /// The keys that signed before it, for as long as what they began may be open.
+    pub gateway_key: PublishedSecret,
+    /// Earlier signing keys, which are kept while calls or operations that they signed may still be
+    /// open.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub retired_keys: Vec<Confidential>,
+    pub retired_keys: Vec<PublishedSecret>,
     /// What the gateway seals its store with. Unlike the keys above, it is never rotated.
-    pub sealing_secret: Confidential,
+    pub sealing_secret: PublishedSecret,
     /// The token to append with.
-    pub log_token: Option<Confidential>,
+    pub log_token: Option<PublishedSecret>,
     /// The tokens of the bridges in front of `container` upstreams, by upstream.
-    pub bridge_tokens: BTreeMap<String, Confidential>,
+    pub bridge_tokens: BTreeMap<String, PublishedSecret>,
     /// The values that the spec refers to, as far as the gateway needs them.
     pub inputs: Inputs,
 }
 
 /// A [`Secret`] that can be written into a publication.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-pub struct Confidential(pub Secret);
+pub struct PublishedSecret(pub Secret);
 
-impl Confidential {
+impl PublishedSecret {
     fn to_key(&self) -> Result<PrivateKey, FieldError> {
         PrivateKey::from_pem(self.0.expose())
             .map_err(|error| FieldError::new("spec.keyFrom", error))
     }
 }
 
-impl Serialize for Confidential {
+impl Serialize for PublishedSecret {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(self.0.expose())
     }
@@ -104,13 +109,13 @@ impl Serialize for Confidential {
 
 /// Values read from Secrets and ConfigMaps.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Inputs(BTreeMap<String, Confidential>);
+pub struct Inputs(BTreeMap<String, PublishedSecret>);
 
 impl Inputs {
-    /// Remembers the value at `source`, without the byte order mark or last newline that a file leaves.
+    /// Stores the value at `source`, without the byte order mark or final newline that a file leaves.
     pub fn insert(&mut self, source: &Source, text: &str) {
         let text = text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
-        self.0.insert(source.to_string(), Confidential(Secret::new(text)));
+        self.0.insert(source.to_string(), PublishedSecret(Secret::new(text)));
     }
 
     /// The value at `source`, which `field` asks for.
@@ -126,7 +131,8 @@ impl Publication {
         Self::read(secret, LATEST)
     }
 
-    /// The earlier publication in that Secret, for a gateway that refuses the latest one's guards.
+    /// The earlier publication in that Secret. A gateway uses it if a guard of the latest one
+    /// matches no tool.
     pub fn fallback_in(secret: &SecretObject) -> Option<Self> {
         Self::read(secret, FALLBACK).ok()
     }
@@ -136,7 +142,7 @@ impl Publication {
         self.write(LATEST).into()
     }
 
-    /// The same with a `fallback`, unless the two would not fit into a Secret.
+    /// The data of that Secret with a `fallback`, which is left out if both would not fit.
     pub fn to_data_with(&self, fallback: Option<&Self>) -> BTreeMap<String, ByteString> {
         let mut both = self.to_data();
         both.extend(fallback.into_iter().flat_map(|fallback| fallback.write(FALLBACK)));
@@ -144,7 +150,10 @@ impl Publication {
         if size <= MAX_SECRET_BYTES { both } else { self.to_data() }
     }
 
-    fn read(secret: &SecretObject, [policy, credentials]: Keys) -> Result<Self, DocumentError> {
+    fn read(
+        secret: &SecretObject,
+        [policy, credentials]: SecretKeys,
+    ) -> Result<Self, DocumentError> {
         let text = |key| Some(secret.data.as_ref()?.get(key)?.0.as_slice());
         Ok(Self {
             policy: read(policy, text(policy))?,
@@ -152,12 +161,13 @@ impl Publication {
         })
     }
 
-    fn write(&self, [policy, credentials]: Keys) -> [(String, ByteString); 2] {
+    fn write(&self, [policy, credentials]: SecretKeys) -> [(String, ByteString); 2] {
         let documents = [(policy, write(&self.policy)), (credentials, write(&self.credentials))];
         documents.map(|(key, text)| (key.to_owned(), ByteString(text.into_bytes())))
     }
 
-    /// Names this publication. The key in it keeps the hash from giving away a weak password.
+    /// A hash that identifies this publication. It covers the private key, so it cannot be used to
+    /// guess a weak password.
     pub fn revision(&self) -> String {
         Digest::of(write(&self.policy) + &write(&self.credentials)).short()
     }
@@ -178,9 +188,9 @@ impl Publication {
         self.credentials.gateway_key.to_key()
     }
 
-    /// The keys that signed before it, and are still needed.
+    /// The earlier signing keys that are still needed.
     pub fn retired_keys(&self) -> Result<Vec<PrivateKey>, FieldError> {
-        self.credentials.retired_keys.iter().map(Confidential::to_key).collect()
+        self.credentials.retired_keys.iter().map(PublishedSecret::to_key).collect()
     }
 
     /// The URL of the store's database, unless that is on the volume. When it changes, the operator

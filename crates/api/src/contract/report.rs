@@ -1,3 +1,5 @@
+//! The report that each gateway replica writes, and the tombstone of a revoked grant.
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use custody_evidence::grant::Claims;
@@ -15,9 +17,11 @@ const TOMBSTONE: &str = "tombstone.json";
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Report {
-    /// The [`super::Publication::revision`] that it has taken in, once the grants of all its namespaces are listed.
+    /// The [`super::Publication::revision`] that the replica has loaded. It is set once the grants
+    /// of all namespaces are listed.
     pub revision: Option<String>,
-    /// Why it enforces only the grants and keys of that revision, and not its settings and rules.
+    /// The guards that keep that revision's settings and rules from being enforced. Its grants and
+    /// keys are enforced anyway.
     pub unknown_tools: Option<UnknownTools>,
     /// Why the replica does not serve, or refuses the latest publication.
     pub problem: Option<String>,
@@ -45,11 +49,11 @@ pub struct Report {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct UnknownTools {
-    /// Which they are, and the remedy.
+    /// A message that names the guards and the remedy.
     pub message: String,
     /// Whether every upstream has listed its tools, so that waiting will not help.
     pub is_certain: bool,
-    /// Whether the replica has no earlier settings to keep to, and so denies every call.
+    /// Whether the replica denies every call, because it has no earlier settings to fall back on.
     pub denies_all: bool,
 }
 
@@ -81,9 +85,9 @@ impl Report {
 pub struct Tombstone {
     /// The AgentGrant, as `namespace/name`.
     pub grant: String,
-    /// The digest of its signed grant, which is then refused under any other name too.
+    /// The digest of the signed grant, which stays revoked under any other name too.
     pub digest: Option<Digest>,
-    /// Why, in the revoker's words.
+    /// The reason that the revoker gave.
     pub reason: Option<String>,
     /// When the revocation was first seen.
     pub at: Time,
@@ -92,9 +96,9 @@ pub struct Tombstone {
 impl Tombstone {
     /// The tombstone of a grant whose status says that it is revoked.
     pub fn of(resource: &AgentGrant, at: Time) -> Self {
-        // Anybody may copy an envelope from a receipt into a resource that they can write. That must
-        // not revoke somebody else's grant, so it counts only if it was signed for this resource,
-        // or is named in the policy's own namespace.
+        // Anybody can copy an envelope from a receipt into a resource that they may write. That
+        // must not revoke somebody else's grant. So the envelope counts only if it was signed for
+        // this resource, or if the resource is in the policy's own namespace.
         let id = resource.id();
         let own = |envelope: &Envelope| {
             Claims::read(envelope).is_ok_and(|claims| match claims.resource {

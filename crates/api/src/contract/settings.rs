@@ -8,7 +8,7 @@ use custody_settings::{Access, AtField, Lookup, Program, Settings, Transport, Up
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Confidential, Inputs};
+use super::{Inputs, PublishedSecret};
 use crate::{ContainerUpstream, CustodyPolicySpec, FieldError, StoredValue, UpstreamSpec, names};
 
 /// How `container` upstreams are reached.
@@ -18,12 +18,12 @@ pub enum Containers<'a> {
     Bridged {
         /// The policy's namespace.
         namespace: &'a str,
-        /// Its name.
+        /// The policy's name.
         policy: &'a str,
         /// The bridges' tokens, by upstream.
-        tokens: &'a BTreeMap<String, Confidential>,
+        tokens: &'a BTreeMap<String, PublishedSecret>,
     },
-    /// By starting their commands as children, as on a laptop.
+    /// By starting their commands as child processes, as `custody dev` does.
     Local,
 }
 

@@ -1,3 +1,5 @@
+//! Tests of publications, of their settings, and of which grants a gateway serves.
+
 use custody_evidence::grant::Claims;
 use custody_evidence::{Digest, PrivateKey, Secret, Time};
 use custody_settings::Transport;
@@ -37,8 +39,8 @@ fn publication() -> Publication {
         principal_keys: vec![key(2).public()],
         ..Published::default()
     };
-    let bridge_tokens = [("files".into(), Confidential(Secret::new("bridge")))].into();
-    let gateway_key = Confidential(key(0).to_pem());
+    let bridge_tokens = [("files".into(), PublishedSecret(Secret::new("bridge")))].into();
+    let gateway_key = PublishedSecret(key(0).to_pem());
     Publication {
         policy,
         credentials: Credentials {
@@ -65,8 +67,8 @@ fn signed(namespace: &str, name: &str, fields: &str) -> AgentGrant {
     grant
 }
 
-fn refusal(grant: &AgentGrant) -> String {
-    publication().policy.admit(grant).unwrap_err().to_string()
+fn rejection(grant: &AgentGrant) -> String {
+    publication().policy.verify_grant(grant).unwrap_err().to_string()
 }
 
 #[test]
@@ -142,10 +144,10 @@ fn a_misspelt_field_of_an_upstream_is_refused() {
 #[test]
 fn a_status_cannot_lend_a_grant_another_grants_envelope() {
     let wide = signed("shop", "wide", "principal: ada, scopes: [read]");
-    assert!(publication().policy.admit(&wide).is_ok());
+    assert!(publication().policy.verify_grant(&wide).is_ok());
     let mut other = signed("shop", "other", "principal: ada, scopes: [read]");
     other.status = wide.status;
-    assert!(refusal(&other).contains("does not say what its spec says"));
+    assert!(rejection(&other).contains("does not say what its spec says"));
     assert_eq!(Tombstone::of(&other, Time::now()).digest, None);
 }
 
@@ -160,21 +162,21 @@ fn an_edit_supersedes_the_signed_grant() {
         "principal: ada, scopes: [read, write], ttl: 8h, parentRef: {name: b}",
     ] {
         let after = AgentGrant { status: before.status.clone(), ..signed("shop", "a", edit) };
-        assert!(refusal(&after).contains("does not say"), "{edit}");
+        assert!(rejection(&after).contains("does not say"), "{edit}");
     }
 }
 
 #[test]
 fn an_envelope_that_the_operator_signed_is_not_taken_as_a_principals() {
-    let mut lifted = signed("shop", "a", "principal: ada, scopes: [read]");
-    lifted.spec.envelope = lifted.status.take().unwrap().envelope;
-    assert!(refusal(&lifted).contains("not signed by a trusted principal key"));
+    let mut copied = signed("shop", "a", "principal: ada, scopes: [read]");
+    copied.spec.envelope = copied.status.take().unwrap().envelope;
+    assert!(rejection(&copied).contains("not signed by a trusted principal key"));
 }
 
 #[test]
 fn another_namespace_grants_only_within_its_bounds() {
     let within = "principal: ada, scopes: [read], ttl: 8h";
-    assert!(publication().policy.admit(&signed("team", "a", within)).is_ok());
+    assert!(publication().policy.verify_grant(&signed("team", "a", within)).is_ok());
     for (namespace, fields, excess) in [
         ("strangers", within, "namespace strangers"),
         ("team", "principal: ada, scopes: [write], ttl: 8h", "the scope \"write\""),
@@ -182,7 +184,7 @@ fn another_namespace_grants_only_within_its_bounds() {
         ("team", "principal: ada, scopes: [read], ttl: 9h", "a ttl above 8h"),
         ("team", "principal: ada, scopes: [read], ttl: 8h, renew: true", "renew"),
     ] {
-        assert!(refusal(&signed(namespace, "a", fields)).contains(excess), "{excess}");
+        assert!(rejection(&signed(namespace, "a", fields)).contains(excess), "{excess}");
     }
 }
 
@@ -191,28 +193,28 @@ fn removing_an_agent_key_supersedes_the_grant_that_named_it() {
     let fields =
         format!("principal: ada, scopes: [read], agentKey: {:?}", key(9).public().to_pem());
     let mut grant = signed("shop", "a", &fields);
-    assert!(publication().policy.admit(&grant).is_ok());
+    assert!(publication().policy.verify_grant(&grant).is_ok());
     grant.spec.agent_key = None;
-    assert!(refusal(&grant).contains("does not say"));
+    assert!(rejection(&grant).contains("does not say"));
 }
 
 #[test]
 fn a_status_cannot_bring_back_a_token_that_was_replaced() {
     let mut grant = signed("shop", "a", "principal: ada, scopes: [read]");
-    for (token, is_admitted) in [("token", true), ("newer", false)] {
+    for (token, is_served) in [("token", true), ("newer", false)] {
         grant.metadata.labels =
             Some([(label::TOKEN.into(), label::token(&Digest::of(token)))].into());
-        assert_eq!(publication().policy.admit(&grant).is_ok(), is_admitted);
+        assert_eq!(publication().policy.verify_grant(&grant).is_ok(), is_served);
     }
 }
 
 #[test]
-fn another_namespace_cannot_bury_an_envelope_that_it_has_only_seen() {
-    let buried = |namespace| {
+fn another_namespace_cannot_revoke_an_envelope_that_it_has_only_seen() {
+    let revokes_digest = |namespace| {
         let mut grant = signed(namespace, "a", "principal: ada, scopes: [read]");
         let claims = Claims { resource: None, ..grant.claims(Time::now(), None).unwrap() };
         grant.spec.envelope = Some(claims.sign(&key(2)).unwrap().to_json().to_compact());
         Tombstone::of(&grant, Time::now()).digest.is_some()
     };
-    assert!(buried("shop") && !buried("team"));
+    assert!(revokes_digest("shop") && !revokes_digest("team"));
 }

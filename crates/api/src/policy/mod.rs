@@ -1,4 +1,5 @@
-//! CustodyPolicy: which tools exist, where they live, and the rules for calling them.
+//! The CustodyPolicy resource, which says which tools exist, where they are, and the rules for
+//! calling them.
 
 mod status;
 mod upstream;
@@ -56,7 +57,8 @@ use custody_settings::schema::{http_url, keyed_by, one_of, rule};
 pub struct CustodyPolicySpec {
     /// The log that receives the hash of each receipt.
     pub log: LogTarget,
-    /// The rules. An edit that does not compile, or fails its tests, leaves the last good one in force.
+    /// The Cedar rules. If an edit does not compile or fails its tests, the last valid rules stay
+    /// in force.
     pub cedar: Cedar,
     /// The servers whose tools the gateway offers.
     #[schemars(length(min = 1, max = 64), transform = keyed_by("name"))]
@@ -64,34 +66,36 @@ pub struct CustodyPolicySpec {
     /// The settings that a `gateway.json` has too.
     #[serde(flatten)]
     pub settings: Unresolved<Settings>,
-    /// Which AgentGrants of other namespaces count. One must fit a whole entry.
+    /// The AgentGrants from other namespaces that the gateway serves. A grant must satisfy all
+    /// fields of one entry.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
     pub grants_from: Vec<GrantsFrom>,
     /// The public keys, as PEM, of principals who sign an AgentGrant's `envelope` themselves.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub trusted_principal_keys: Vec<String>,
-    /// How long a gateway that cannot reach the API server keeps serving. Defaults to `60s`; at least `5s`.
+    /// How long a gateway keeps serving while it cannot reach the API server. Defaults to `60s`,
+    /// and must be at least `5s`.
     pub max_staleness: Option<Interval>,
-    /// The Ed25519 key, as PEM, that signs receipts. One is generated if this is unset.
+    /// The Ed25519 private key, as PEM, that signs receipts. A key is generated if this is unset.
     pub key_from: Option<SecretValue>,
-    /// The Ed25519 key, as PEM, that signs grants. One is generated if this is unset.
+    /// The Ed25519 private key, as PEM, that signs grants. A key is generated if this is unset.
     pub principal_key_from: Option<SecretValue>,
     /// Where receipts are kept. Defaults to a volume.
     pub store: Option<Storage>,
-    /// A bucket that the store is copied to, for years of evidence.
+    /// A bucket to which the store is copied for long-term retention.
     pub archive: Option<ArchiveSpec>,
-    /// The number of gateway pods. Leave it unset for one, or for an autoscaler to decide.
+    /// The number of gateway pods. Leave it unset to run one, or to let an autoscaler decide.
     #[schemars(range(min = 0))]
     pub replicas: Option<i32>,
     /// How the gateway is reached.
     pub network: Option<Network>,
-    /// Changes to the gateway's pods.
+    /// Customizes the gateway's pods.
     pub pod: Option<PodOverrides>,
 }
 
 impl CustodyPolicySpec {
-    /// How long a gateway serves without word from the API server.
+    /// How long a gateway keeps serving while it cannot reach the API server.
     pub fn max_staleness(&self) -> Duration {
         self.max_staleness.as_ref().map_or(Duration::from_secs(60), Interval::duration)
     }
@@ -138,21 +142,22 @@ impl CustodyPolicySpec {
     "logId, tokenFrom and caFrom go with url, not with ref",
 ))]
 pub struct LogTarget {
-    /// A CustodyLog. One in another namespace must list this one in `allowedNamespaces`.
+    /// The CustodyLog to use. A log in another namespace must list this namespace in
+    /// `allowedNamespaces`.
     #[serde(rename = "ref")]
     pub reference: Option<ResourceRef>,
-    /// The address of a log that is run elsewhere, with the tenant's path.
+    /// The URL of a log that runs elsewhere, including the tenant's path.
     #[schemars(transform = http_url)]
     pub url: Option<String>,
-    /// That log's public keys, as PEM. A head that none of them signed is refused.
+    /// The public keys of the log at `url`, as PEM. A tree head that none of them signed is rejected.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(min = 1))]
     pub keys: Vec<String>,
-    /// The id that its heads must name.
+    /// The log id that the tree heads must contain.
     pub log_id: Option<String>,
-    /// The token to append with.
+    /// The token with which the gateway appends to the log.
     pub token_from: Option<SecretValue>,
-    /// PEM certificates to trust beside the public roots.
+    /// PEM certificates to trust in addition to the public roots.
     pub ca_from: Option<StoredValue>,
     /// How long to wait for the log. Defaults to `10s`.
     pub timeout: Option<Interval>,
@@ -165,11 +170,12 @@ pub struct LogTarget {
 pub struct Cedar {
     /// The policy's text.
     pub inline: Option<String>,
-    /// The ConfigMap that holds it.
+    /// The ConfigMap that holds the policy's text.
     pub config_map_ref: Option<ConfigMapRef>,
-    /// A second policy, evaluated beside the enforced one. Where they disagree, the receipt says so.
+    /// A second policy that is evaluated but not enforced. A receipt records its decision if that
+    /// differs from the enforced one.
     pub candidate: Option<Text>,
-    /// Cases for `custody policy test`, which an edit must pass before it is enforced.
+    /// Test cases in the format of `custody policy test`. An edit must pass them before it is enforced.
     pub tests: Option<Text>,
 }
 
@@ -184,27 +190,28 @@ impl Cedar {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ArchiveSpec {
-    /// The place in the bucket. Give each policy a prefix of its own.
+    /// The bucket and prefix. Give each policy its own prefix.
     pub bucket: Bucket,
-    /// How many days the store keeps a call, such as `90d`. A call is pruned only once it has been
-    /// read back from the archive. Unset, nothing is pruned.
+    /// How many days the store keeps a call, such as `90d`. A call is pruned only after it has been
+    /// read back from the archive. If unset, nothing is pruned.
     #[schemars(length(max = 8), transform = rule("self.matches('^[0-9]{1,5}d$')", "must be a number of days such as 90d"))]
     pub retain: Option<String>,
 }
 
-/// The bounds within which other namespaces may write grants.
+/// The limits on the grants that other namespaces may create.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct GrantsFrom {
-    /// The namespaces. `"*"` is all.
+    /// The namespaces that this entry applies to. `"*"` means all namespaces.
     #[schemars(length(min = 1))]
     pub namespaces: Vec<String>,
-    /// The tools that their grants may name. `"*"` is all.
+    /// The tools that their grants may name. `"*"` means all tools.
     #[schemars(length(min = 1))]
     pub scopes: Vec<String>,
     /// The principals that their grants may name. Defaults to any.
     #[schemars(length(min = 1))]
     pub principals: Option<Vec<String>>,
-    /// The longest `ttl`. With one, `renew` is refused, since it would make a grant last for ever.
+    /// The longest `ttl` that their grants may have. If this is set, `renew` is not allowed,
+    /// because it would make a grant last indefinitely.
     pub max_ttl: Option<Interval>,
 }

@@ -1,23 +1,26 @@
+//! The status of a CustodyPolicy.
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{KeyStatus, Observed};
 
-/// What the gateways enforce, and what they have noticed. It is `Ready` when every replica enforces this generation.
+/// What the gateways enforce and report. The policy is `Ready` when every replica enforces this
+/// generation.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct CustodyPolicyStatus {
-    /// Set this to stop every call through the gateway, and clear it to go on.
+    /// Set this to true to suspend every call through the gateway, and clear it to resume.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub suspended: Option<bool>,
-    /// Why it was suspended. It goes into the signed statement in the log.
+    /// Why the policy was suspended. The reason is included in the signed statement in the log.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 1024))]
     pub reason: Option<String>,
     /// The generation and its conditions.
     #[serde(flatten)]
     pub observed: Observed,
-    /// The gateway's MCP address inside the cluster.
+    /// The URL of the gateway's MCP endpoint inside the cluster.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
     /// The audience of the token that a ServiceAccount calls with.
@@ -26,7 +29,7 @@ pub struct CustodyPolicyStatus {
     /// The digest of the Cedar text in force, as receipts show it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub policy_digest: Option<String>,
-    /// Names what was last published to the gateways.
+    /// A hash that identifies the configuration that was last published to the gateways.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revision: Option<String>,
     /// How many replicas enforce that revision.
@@ -38,7 +41,7 @@ pub struct CustodyPolicyStatus {
     /// The log that the gateways append to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub log: Option<LogStatus>,
-    /// The public keys that sign its receipts and its grants.
+    /// The public keys that sign the policy's receipts and grants.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub keys: Vec<KeyStatus>,
     /// How many tools the upstreams offer.
@@ -56,9 +59,9 @@ pub struct CustodyPolicyStatus {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct LogStatus {
-    /// Its address, with the tenant's path.
+    /// The log's URL, including the tenant's path.
     pub url: String,
-    /// The id that its heads name.
+    /// The log id that the tree heads contain.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub log_id: Option<String>,
     /// The ids of the keys that every replica has pinned.
@@ -69,11 +72,11 @@ pub struct LogStatus {
 /// The state of an upstream.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct UpstreamStatus {
-    /// Its name.
+    /// The upstream's name.
     pub name: String,
-    /// How many tools it offers.
+    /// How many tools the upstream offers.
     pub tools: u32,
-    /// Why it does not answer, if it does not.
+    /// Why the upstream is down, if it is.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub problem: Option<String>,
 }
@@ -81,7 +84,7 @@ pub struct UpstreamStatus {
 /// A pinned tool whose definition is not the reviewed one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct ChangedTool {
-    /// The tool.
+    /// The tool's name.
     pub name: String,
     /// The digest in `spec.pins`.
     pub pinned: String,

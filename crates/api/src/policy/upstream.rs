@@ -12,7 +12,7 @@ use crate::{Interval, PodOverrides, Variable};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(transform = one_of(&["mcp", "rest", "a2a", "container"]))]
 pub struct UpstreamSpec {
-    /// Its name on receipts, in metrics and in the status.
+    /// The upstream's name in receipts, metrics and the status.
     #[schemars(length(max = 63), transform = rule(
         "self.matches('^[A-Za-z0-9]([A-Za-z0-9_.-]*[A-Za-z0-9])?$')",
         "must be letters and digits, with dashes, dots or underscores between them",
@@ -89,22 +89,23 @@ pub struct A2aUpstream {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct ContainerUpstream {
-    /// The image. It needs no shell, and must be able to run as any user with only `/tmp` writable.
+    /// The container image. It needs no shell, but must be able to run as any user with only `/tmp`
+    /// writable.
     #[schemars(length(min = 1))]
     pub image: String,
     /// The program and its first arguments. The image's entrypoint is not used.
     #[schemars(length(min = 1))]
     pub command: Vec<String>,
-    /// More arguments.
+    /// Additional arguments for the program.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub args: Vec<String>,
-    /// The program's variables. Their values reach this pod alone.
+    /// The program's environment variables. Only this pod receives their values.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 128), transform = keyed_by("name"))]
     pub env: Vec<Variable>,
-    /// Let the pod open no connections at all.
+    /// Block all outgoing connections from the pod.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub deny_egress: bool,
-    /// Changes to its pod.
+    /// Customizes the upstream's pod.
     pub pod: Option<PodOverrides>,
 }

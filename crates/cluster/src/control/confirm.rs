@@ -1,4 +1,4 @@
-//! Waiting until every replica reports that it enforces a stop.
+//! Waits until every replica reports that it enforces a revocation, suspension or resumption.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -11,57 +11,58 @@ use kube::ResourceExt;
 use kube::api::ListParams;
 use tokio::time::{Instant, sleep};
 
-use super::{Action, Cluster, Result, Stopped, resource};
+use super::{Action, Cluster, Result, StatusChange, resource};
 
-const PAUSE: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
-/// What the gateways of one policy say.
+/// Which gateway replicas of one policy have confirmed a change.
 #[derive(Debug)]
 pub struct Confirmation {
     /// The policy, as `namespace/name`.
     pub policy: String,
-    /// Each running pod and whether it has confirmed, or why that cannot be seen.
+    /// Whether each running pod has confirmed the change, or the error in reading their reports.
     pub replicas: Result<BTreeMap<String, bool>>,
 }
 
 impl Confirmation {
-    /// Whether no replica is left that may still act as before.
+    /// Whether every running replica has confirmed the change.
     pub fn is_complete(&self) -> bool {
         self.replicas.as_ref().is_ok_and(|replicas| replicas.values().all(|confirmed| *confirmed))
     }
 }
 
 impl Cluster {
-    /// Asks the gateways that enforce `changes` until all confirm them, for at most `patience`.
+    /// Polls the reports of the gateways that enforce `changes` until all confirm them, or
+    /// `timeout` passes.
     pub async fn confirm(
         &self,
-        changes: &[Stopped],
+        changes: &[StatusChange],
         action: Action,
-        patience: Duration,
+        timeout: Duration,
     ) -> Vec<Confirmation> {
         let mut by_policy = BTreeMap::<_, Vec<_>>::new();
         for change in changes.iter().filter(|change| change.failure.is_none()) {
             by_policy.entry(&change.policy).or_default().push(change);
         }
-        let began = Instant::now();
+        let start = Instant::now();
         join_all(by_policy.into_iter().map(async |((namespace, name), changes)| {
             loop {
-                let replicas = self.ask(namespace, name, &changes, action).await;
+                let replicas = self.read_confirmations(namespace, name, &changes, action).await;
                 let answer = Confirmation { policy: format!("{namespace}/{name}"), replicas };
-                if answer.is_complete() || answer.replicas.is_err() || began.elapsed() >= patience {
+                if answer.is_complete() || answer.replicas.is_err() || start.elapsed() >= timeout {
                     return answer;
                 }
-                sleep(PAUSE.max(began.elapsed() / 10)).await;
+                sleep(POLL_INTERVAL.max(start.elapsed() / 10)).await;
             }
         }))
         .await
     }
 
-    async fn ask(
+    async fn read_confirmations(
         &self,
         namespace: &str,
         policy: &str,
-        changes: &[&Stopped],
+        changes: &[&StatusChange],
         action: Action,
     ) -> Result<BTreeMap<String, bool>> {
         let pods = self.running_pods(namespace, names::component::GATEWAY, policy).await?;
@@ -71,7 +72,7 @@ impl Cluster {
         let object =
             self.untyped(&resource::<CustodyPolicy>(), Some(namespace)).get(policy).await?;
         let others = object.data["status"]["grantNamespaces"].as_array();
-        let is_watched = |change: &&&Stopped| {
+        let is_watched = |change: &&&StatusChange| {
             change.namespace == namespace
                 || others.is_none_or(|all| all.iter().any(|it| *it == *change.namespace))
         };
@@ -86,7 +87,7 @@ impl Cluster {
         let reports = config_maps.get_opt(&names::reports(policy)).await?;
         let reports = reports.as_ref().map(Report::all).unwrap_or_default();
 
-        let enforces = |report: &Report, change: &Stopped| match action {
+        let enforces = |report: &Report, change: &StatusChange| match action {
             Action::Revoke => {
                 let tombstone = names::tombstone(policy, &change.id());
                 report.revoked.iter().any(|revoked| revoked.grant == change.id())

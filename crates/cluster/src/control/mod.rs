@@ -1,4 +1,5 @@
-//! The command line's side of a cluster. It acts with the user's own rights, and needs no operator.
+//! The command line's client of a cluster. It acts with the user's own permissions, and works while
+//! the operator is down.
 
 mod confirm;
 mod overview;
@@ -21,17 +22,17 @@ use serde::de::DeserializeOwned;
 
 pub use confirm::Confirmation;
 pub use overview::{Finding, Overview, Row};
-pub use stop::{Action, Selection, Stopped};
+pub use stop::{Action, Selection, StatusChange};
 pub use tunnel::{LogTunnels, Tunnel};
 
-/// Which cluster and namespace, as `kubectl` takes them.
+/// The flags that select a cluster and a namespace, as they do for `kubectl`.
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Cluster")]
-pub struct Scope {
-    /// The namespace [default: that of the context]
+pub struct ClusterArgs {
+    /// The namespace to use [default: the context's namespace]
     #[arg(short, long, value_name = "NAME")]
     namespace: Option<String>,
-    /// The context of the kubeconfig [default: the current one]
+    /// The kubeconfig context to use [default: the current context]
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
     /// The kubeconfig file [default: $KUBECONFIG, or ~/.kube/config]
@@ -45,20 +46,20 @@ pub enum ClusterError {
     /// There is no cluster to talk to.
     #[error("cannot find a cluster: {0}; check that `kubectl get namespaces` works")]
     Config(Box<dyn std::error::Error + Send + Sync>),
-    /// The API server said no.
+    /// The API server rejected the request.
     #[error("{0}")]
     Refused(String),
     /// The API server cannot be reached.
     #[error("cannot talk to the cluster")]
     Api(#[source] Box<kube::Error>),
-    /// A resource is not there.
+    /// A resource does not exist.
     #[error("there is no {kind} {name:?} in namespace {namespace}; name another namespace with -n")]
     NotFound {
-        /// Its kind.
+        /// The resource's kind.
         kind: String,
-        /// Where it was looked for.
+        /// The namespace that was searched.
         namespace: String,
-        /// Its name.
+        /// The resource's name.
         name: String,
     },
     /// The resources are not in a state that allows the command.
@@ -72,7 +73,7 @@ pub enum ClusterError {
 impl From<kube::Error> for ClusterError {
     fn from(error: kube::Error) -> Self {
         match error {
-            // A kind that is unknown gets a bare page, with no details of an object.
+            // For an unknown kind, the API server's 404 has no details about an object.
             kube::Error::Api(status) if status.code == 404 && status.details.is_none() => {
                 Self::Refused("Custody is not installed in this cluster".to_owned())
             }
@@ -84,14 +85,14 @@ impl From<kube::Error> for ClusterError {
 
 type Result<T, E = ClusterError> = std::result::Result<T, E>;
 
-/// A cluster, and the namespace that is meant when none is named.
+/// A connection to a cluster, with a default namespace.
 #[derive(Clone)]
 pub struct Cluster {
     client: Client,
     namespace: String,
 }
 
-impl Scope {
+impl ClusterArgs {
     /// Reads the kubeconfig, or in a pod its ServiceAccount.
     pub async fn connect(&self) -> Result<Cluster> {
         let config = self.config().await.map_err(ClusterError::Config)?;
@@ -112,12 +113,12 @@ impl Scope {
 }
 
 /// A namespaced object that can be read.
-trait Kind:
+trait NamespacedResource:
     Resource<Scope = NamespaceResourceScope, DynamicType = ()> + Clone + Debug + DeserializeOwned
 {
 }
 
-impl<K> Kind for K where
+impl<K> NamespacedResource for K where
     K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>
         + Clone
         + Debug
@@ -126,28 +127,30 @@ impl<K> Kind for K where
 }
 
 impl Cluster {
-    /// The namespace that is meant when none is named.
+    /// The default namespace.
     pub fn namespace(&self) -> &str {
         &self.namespace
     }
 
-    /// The names of the policies in the namespace or `everywhere`, each with its namespace's cluster.
+    /// The policies in the namespace, or in all namespaces. Each name comes with a client for its
+    /// namespace.
     pub async fn policies(&self, everywhere: bool) -> Result<Vec<(Self, String)>> {
-        let policies = self.all(&resource::<CustodyPolicy>(), everywhere).await?;
-        let scoped =
-            |it: DynamicObject| (self.within(&it.namespace().unwrap_or_default()), it.name_any());
+        let policies = self.list(&resource::<CustodyPolicy>(), everywhere).await?;
+        let scoped = |it: DynamicObject| {
+            (self.in_namespace(&it.namespace().unwrap_or_default()), it.name_any())
+        };
         Ok(policies.into_iter().map(scoped).collect())
     }
 
-    fn within(&self, namespace: &str) -> Self {
+    fn in_namespace(&self, namespace: &str) -> Self {
         Self { client: self.client.clone(), namespace: namespace.to_owned() }
     }
 
-    fn api<K: Kind>(&self, namespace: &str) -> Api<K> {
+    fn api<K: NamespacedResource>(&self, namespace: &str) -> Api<K> {
         Api::namespaced(self.client.clone(), namespace)
     }
 
-    async fn all(&self, resource: &ApiResource, everywhere: bool) -> Result<Vec<DynamicObject>> {
+    async fn list(&self, resource: &ApiResource, everywhere: bool) -> Result<Vec<DynamicObject>> {
         let api = self.untyped(resource, (!everywhere).then_some(&self.namespace));
         Ok(api.list(&ListParams::default()).await?.items)
     }
@@ -159,7 +162,7 @@ impl Cluster {
         }
     }
 
-    async fn get<K: Kind>(&self, namespace: &str, name: &str) -> Result<K> {
+    async fn get<K: NamespacedResource>(&self, namespace: &str, name: &str) -> Result<K> {
         self.api(namespace).get_opt(name).await?.ok_or_else(|| ClusterError::NotFound {
             kind: K::kind(&()).into_owned(),
             namespace: namespace.to_owned(),
@@ -175,7 +178,7 @@ impl Cluster {
     }
 }
 
-fn resource<K: Kind>() -> ApiResource {
+fn resource<K: NamespacedResource>() -> ApiResource {
     ApiResource::erase::<K>(&())
 }
 
@@ -189,6 +192,6 @@ fn id(object: &impl ResourceExt) -> String {
     format!("{}/{}", object.namespace().unwrap_or_default(), object.name_any())
 }
 
-fn unusable(object: &impl ResourceExt, problem: impl std::fmt::Display) -> ClusterError {
+fn not_ready(object: &impl ResourceExt, problem: impl std::fmt::Display) -> ClusterError {
     ClusterError::Unready(format!("{}: {problem}", id(object)))
 }

@@ -1,4 +1,4 @@
-//! The whole picture: every resource, what is wrong with it, and what to do about that.
+//! Summarizes all of Custody's resources for `custody status`, with a remedy for each problem.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Cluster, Result, resource};
 
-/// The state of a resource that the operator has not answered.
+/// The state of a resource whose current generation the operator has not reconciled.
 const UNSEEN: &str = "Unseen";
 
 /// Custody's resources in one namespace, or in all.
@@ -28,7 +28,7 @@ pub struct Overview {
 /// One resource.
 #[derive(Debug, Serialize)]
 pub struct Row {
-    /// Its kind.
+    /// The resource's kind.
     pub kind: String,
     /// Its `namespace/name`.
     pub id: String,
@@ -38,19 +38,19 @@ pub struct Row {
     pub message: String,
 }
 
-/// Something that is wrong.
+/// A problem with a resource.
 #[derive(Debug, Serialize)]
 pub struct Finding {
     /// The kind and the `namespace/name` of the resource.
     pub resource: String,
     /// What is wrong.
     pub problem: String,
-    /// What to do.
+    /// How to correct it.
     pub remedy: String,
 }
 
 impl Cluster {
-    /// Looks at the namespace, or `everywhere`.
+    /// Summarizes the namespace, or all namespaces.
     pub async fn overview(&self, everywhere: bool) -> Result<Overview> {
         let mut overview = Overview::default();
         let kinds = [
@@ -60,7 +60,7 @@ impl Cluster {
             resource::<AgentGrant>(),
         ];
         for kind in kinds {
-            for object in self.all(&kind, everywhere).await? {
+            for object in self.list(&kind, everywhere).await? {
                 overview.add(&kind.kind, &object);
             }
         }
@@ -70,7 +70,7 @@ impl Cluster {
 
 impl Overview {
     fn add(&mut self, kind: &str, object: &DynamicObject) {
-        let subject = Subject {
+        let resource_name = ResourceName {
             kind,
             namespace: object.namespace().unwrap_or_default(),
             name: object.name_any(),
@@ -83,19 +83,21 @@ impl Overview {
             Some(ready) => (&*ready.reason, &*ready.message),
             None => (UNSEEN, "the operator has not looked at this version of it"),
         };
-        let id = format!("{}/{}", subject.namespace, subject.name);
+        let id = format!("{}/{}", resource_name.namespace, resource_name.name);
         let mut find = |what: &str, problem: &str| {
             let (resource, problem) = (format!("{kind} {id}"), problem.to_owned());
-            self.findings.push(Finding { resource, problem, remedy: subject.remedy(what) });
+            self.findings.push(Finding { resource, problem, remedy: resource_name.remedy(what) });
         };
-        // A grant that has ended is a fact, not a fault.
+        // A revoked or expired grant is not a problem.
         if ready.is_none_or(|it| it.status != "True")
             && ![reason::REVOKED, reason::EXPIRED].contains(&state)
         {
             find(state, message);
         }
-        let faults = all.iter().filter(|it| it.type_ != conditions::READY && it.status == "True");
-        faults.filter(|it| it.type_ != state).for_each(|fault| find(&fault.type_, &fault.message));
+        let problems = all.iter().filter(|it| it.type_ != conditions::READY && it.status == "True");
+        problems
+            .filter(|it| it.type_ != state)
+            .for_each(|problem| find(&problem.type_, &problem.message));
 
         if kind == "AgentGrant" {
             *self.grants.entry(state.to_owned()).or_default() += 1;
@@ -110,13 +112,13 @@ impl Overview {
     }
 }
 
-struct Subject<'a> {
+struct ResourceName<'a> {
     kind: &'a str,
     namespace: String,
     name: String,
 }
 
-impl Subject<'_> {
+impl ResourceName<'_> {
     /// `what` is the reason of `Ready`, or the type of another condition.
     fn remedy(&self, what: &str) -> String {
         let Self { kind, namespace, name } = self;

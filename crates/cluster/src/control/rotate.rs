@@ -1,4 +1,4 @@
-//! Replacing a key that the operator holds.
+//! Asks the operator to rotate a key, and waits for the new one.
 
 use std::time::Duration;
 
@@ -11,14 +11,14 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use super::{Cluster, Result, resource, unusable};
+use super::{Cluster, Result, not_ready, resource};
 
-const PAUSE: Duration = Duration::from_millis(500);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 impl Cluster {
     /// Has the operator replace the key of `role` of the resource `name`, and waits until the new
     /// one signs. Returns its id.
-    pub async fn rotate(&self, role: KeyRole, name: &str, patience: Duration) -> Result<String> {
+    pub async fn rotate(&self, role: KeyRole, name: &str, timeout: Duration) -> Result<String> {
         let resource = match role {
             KeyRole::Gateway | KeyRole::Principal => resource::<CustodyPolicy>(),
             KeyRole::Log => resource::<CustodyLog>(),
@@ -28,32 +28,32 @@ impl Cluster {
         let object = api.get(name).await?;
         let field = if role == KeyRole::Principal { "principalKeyFrom" } else { "keyFrom" };
         if !object.data["spec"][field].is_null() {
-            return Err(unusable(
+            return Err(not_ready(
                 &object,
                 format!("its key is your own; put a new one in the Secret that spec.{field} names"),
             ));
         }
         let old = key_in_state(&object, role, KeyState::Active)
-            .ok_or_else(|| unusable(&object, "it has no key yet"))?;
+            .ok_or_else(|| not_ready(&object, "it has no key yet"))?;
         // Asking again while a rotation is under way would start a second one after it.
         if key_in_state(&object, role, KeyState::Next).is_none() {
             let annotations = json!({names::annotation::rotate(role): Time::now()});
             let patch = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
             api.patch(name, &PatchParams::default(), &patch).await?;
         }
-        let began = Instant::now();
-        while began.elapsed() < patience {
+        let start = Instant::now();
+        while start.elapsed() < timeout {
             let object = api.get(name).await?;
             let found = Vec::deserialize(&object.data["status"]["conditions"]).unwrap_or_default();
-            let has_settled = conditions::is_ready(&found, object.metadata.generation)
+            let is_done = conditions::is_ready(&found, object.metadata.generation)
                 && conditions::find(&found, conditions::ROTATING).is_none();
             match key_in_state(&object, role, KeyState::Active) {
-                Some(new) if new != old && has_settled => return Ok(new),
-                _ => sleep(PAUSE).await,
+                Some(new) if new != old && is_done => return Ok(new),
+                _ => sleep(POLL_INTERVAL).await,
             }
         }
         let namespace = &self.namespace;
-        Err(unusable(
+        Err(not_ready(
             &object,
             format!("the rotation goes on; `custody status -n {namespace}` says what it waits for"),
         ))

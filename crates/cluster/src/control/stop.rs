@@ -1,4 +1,4 @@
-//! Revoking, suspending and resuming: a change of status, which gateways watch for themselves.
+//! Revokes, suspends and resumes resources by changing their status, which gateways watch directly.
 
 use std::collections::HashSet;
 
@@ -12,21 +12,21 @@ use serde_json::json;
 
 use super::{Cluster, ClusterError, Result, id, resource};
 
-const AT_ONCE: usize = 16;
+const MAX_CONCURRENT_PATCHES: usize = 16;
 
-/// What is done.
+/// The change to make.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
-    /// Stop for good.
+    /// Stop permanently.
     Revoke,
-    /// Stop until further notice.
+    /// Stop until resumed.
     Suspend,
     /// End a suspension.
     Resume,
 }
 
 impl Action {
-    /// The word for what has been done.
+    /// The past tense of the action, for messages.
     pub fn done(self) -> &'static str {
         match self {
             Self::Revoke => "revoked",
@@ -36,7 +36,7 @@ impl Action {
     }
 }
 
-/// What it is done to.
+/// The resources to change.
 #[derive(Clone, Debug)]
 pub enum Selection {
     /// The AgentGrants with these names.
@@ -54,14 +54,14 @@ pub enum Selection {
     AllPolicies,
 }
 
-/// A resource whose status is changed.
+/// The outcome of changing one resource's status.
 #[derive(Clone, Debug)]
-pub struct Stopped {
-    /// Its kind.
+pub struct StatusChange {
+    /// The resource's kind.
     pub kind: String,
-    /// Its namespace.
+    /// The resource's namespace.
     pub namespace: String,
-    /// Its name.
+    /// The resource's name.
     pub name: String,
     /// The namespace and name of the policy whose gateways enforce the change.
     pub(super) policy: (String, String),
@@ -71,7 +71,7 @@ pub struct Stopped {
     pub failure: Option<String>,
 }
 
-impl Stopped {
+impl StatusChange {
     /// `namespace/name`.
     pub fn id(&self) -> String {
         format!("{}/{}", self.namespace, self.name)
@@ -88,13 +88,13 @@ impl Stopped {
 }
 
 impl Cluster {
-    /// Changes the status of everything in `selection`. One that fails does not spare the others.
+    /// Changes the status of everything in `selection`. If one change fails, the others are still made.
     pub async fn stop(
         &self,
         selection: &Selection,
         action: Action,
         reason: Option<&str>,
-    ) -> Result<Vec<Stopped>> {
+    ) -> Result<Vec<StatusChange>> {
         let (resource, objects) = self.select(selection).await?;
         let patch = Patch::Merge(match action {
             Action::Revoke => json!({"status": {"revoked": true, "reason": reason}}),
@@ -111,19 +111,20 @@ impl Cluster {
                 patched.err().map(|error| ClusterError::from(error).to_string())
             };
             let (policy, agent) = (policy_of(&object), agent_of(&object));
-            Stopped { kind: resource.kind.clone(), namespace, name, policy, agent, failure }
+            StatusChange { kind: resource.kind.clone(), namespace, name, policy, agent, failure }
         };
-        Ok(stream::iter(objects).map(change).buffered(AT_ONCE).collect().await)
+        Ok(stream::iter(objects).map(change).buffered(MAX_CONCURRENT_PATCHES).collect().await)
     }
 
-    /// The AgentGrants under which the agents of `changes` can still call the same gateways, each as
-    /// the agent's name and `namespace/name`. It looks as far as the user may.
-    pub async fn grants_left(&self, changes: &[Stopped]) -> Result<Vec<(String, String)>> {
-        if !changes.iter().any(Stopped::is_grant) {
+    /// The other AgentGrants with which the agents of `changes` can still call the same gateways.
+    /// Each is an agent's name and a `namespace/name`. Other namespaces are searched only if the
+    /// user may list them.
+    pub async fn grants_left(&self, changes: &[StatusChange]) -> Result<Vec<(String, String)>> {
+        if !changes.iter().any(StatusChange::is_grant) {
             return Ok(Vec::new());
         }
-        let grants = match self.all(&resource::<AgentGrant>(), true).await {
-            Err(ClusterError::Refused(_)) => self.all(&resource::<AgentGrant>(), false).await?,
+        let grants = match self.list(&resource::<AgentGrant>(), true).await {
+            Err(ClusterError::Refused(_)) => self.list(&resource::<AgentGrant>(), false).await?,
             everywhere => everywhere?,
         };
         let stopped: HashSet<_> =
@@ -151,10 +152,10 @@ impl Cluster {
                 return self.named(policies, std::slice::from_ref(name)).await;
             }
             Selection::AllPolicies => {
-                (policies.clone(), self.all(&policies, true).await?, "CustodyPolicy".to_owned())
+                (policies.clone(), self.list(&policies, true).await?, "CustodyPolicy".to_owned())
             }
             Selection::Agent { name, everywhere } => {
-                let mut objects = self.all(&grants, *everywhere).await?;
+                let mut objects = self.list(&grants, *everywhere).await?;
                 objects.retain(|grant| {
                     agent_of(grant).as_ref() == Some(name)
                         && grant.data["status"]["revoked"] != true
@@ -192,7 +193,7 @@ fn policy_of(object: &DynamicObject) -> (String, String) {
     (part("namespace", object.namespace().unwrap_or_default()), part("name", object.name_any()))
 }
 
-/// From the spec, since a status may be missing or edited.
+/// The agent of a grant. It is read from the spec, because a status may be missing or edited.
 fn agent_of(grant: &DynamicObject) -> Option<String> {
     let spec = &grant.data["spec"];
     let signed = || {

@@ -1,4 +1,4 @@
-//! The public keys that resources show, gathered for an auditor.
+//! Collects the public keys in resources' statuses into a trust file for an auditor.
 
 use custody_api::{CustodyLog, CustodyPolicy, KeyRole, KeyStatus, public_keys};
 use custody_evidence::PublicKey;
@@ -6,7 +6,7 @@ use custody_evidence::trust::{Role, Trust, TrustedKey};
 use kube::ResourceExt;
 use kube::api::ListParams;
 
-use super::{Cluster, ClusterError, Result, id, unusable};
+use super::{Cluster, ClusterError, Result, id, not_ready};
 
 impl Cluster {
     /// The keys that verify the receipts of `policies`, or of all policies in the namespace.
@@ -31,14 +31,14 @@ impl Cluster {
 
     async fn add_policy(&self, trust: &mut Trust, policy: &CustodyPolicy) -> Result<()> {
         let (spec, status) = (&policy.spec, policy.status.clone().unwrap_or_default());
-        add_held(trust, policy, &status.keys)?;
+        add_status_keys(trust, policy, &status.keys)?;
         let approvers = spec.approver_keys();
         for (role, field, texts) in [
             (Role::Principal, "spec.trustedPrincipalKeys", &spec.trusted_principal_keys[..]),
             (Role::Approval, "spec.approvals.trustedKeys", &approvers),
             (Role::Log, "spec.log.keys", &spec.log.keys),
         ] {
-            let keys = public_keys(field, texts).map_err(|error| unusable(policy, error))?;
+            let keys = public_keys(field, texts).map_err(|error| not_ready(policy, error))?;
             keys.into_iter().for_each(|key| add(trust, role, policy, key));
         }
         trust.log_ids.extend(status.log.and_then(|log| log.log_id));
@@ -47,13 +47,13 @@ impl Cluster {
         if let Some(reference) = &spec.log.reference {
             let namespace = reference.namespace_or(&self.namespace);
             let log = log.insert(self.get::<CustodyLog>(namespace, &reference.name).await?);
-            add_held(trust, log, &log.status.clone().unwrap_or_default().keys)?;
+            add_status_keys(trust, log, &log.status.clone().unwrap_or_default().keys)?;
         }
         let witnesses = self.witnesses_of(policy, log.as_ref()).await?;
         for (witness, _) in witnesses.found {
-            // Anybody may make a Witness of their own, so one that is not ready must stop no audit.
+            // Anybody can create a Witness, so one that is not ready must not block an audit.
             let keys = witness.status.clone().unwrap_or_default().keys;
-            if let Err(error) = add_held(trust, &witness, &keys) {
+            if let Err(error) = add_status_keys(trust, &witness, &keys) {
                 tracing::warn!("left out the Witness {error}");
             }
         }
@@ -67,9 +67,9 @@ impl Cluster {
 }
 
 /// Adds the keys that the operator holds for `owner`, retired ones too.
-fn add_held(trust: &mut Trust, owner: &impl ResourceExt, keys: &[KeyStatus]) -> Result<()> {
+fn add_status_keys(trust: &mut Trust, owner: &impl ResourceExt, keys: &[KeyStatus]) -> Result<()> {
     if keys.is_empty() {
-        return Err(unusable(owner, "it shows no keys yet; wait until it is Ready"));
+        return Err(not_ready(owner, "it shows no keys yet; wait until it is Ready"));
     }
     for status in keys {
         let role = match status.role {
@@ -79,7 +79,7 @@ fn add_held(trust: &mut Trust, owner: &impl ResourceExt, keys: &[KeyStatus]) -> 
             KeyRole::Witness => Role::Witness,
         };
         let key =
-            PublicKey::from_pem(&status.public_key).map_err(|error| unusable(owner, error))?;
+            PublicKey::from_pem(&status.public_key).map_err(|error| not_ready(owner, error))?;
         add(trust, role, owner, key);
     }
     Ok(())

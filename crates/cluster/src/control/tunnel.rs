@@ -1,7 +1,8 @@
-//! Reaching pods from outside the cluster, by forwarded ports.
+//! Reaches pods from outside the cluster through port forwarding.
 //!
-//! A gateway's read API needs two rights, and the API server checks and audits both: to forward a
-//! port of the pod, and to ask for a token of the ServiceAccount that the gateway lets read.
+//! A gateway's read API needs two permissions, and the API server checks and audits both. The user
+//! must be allowed to forward a port of the pod, and to request a token for the reader
+//! ServiceAccount.
 
 use custody_api::names::{self, component, port};
 use custody_api::{CustodyLog, CustodyPolicy, Network};
@@ -18,10 +19,10 @@ use url::Url;
 
 use super::{Cluster, ClusterError, Result, id, running_container};
 
-/// Long enough to export years of evidence, or for a working day with the console.
+/// A token lasts long enough to export years of evidence, or for a working day with the console.
 const TOKEN_SECONDS: i64 = 8 * 3600;
 
-/// A local address that leads to a gateway's admin port, for as long as this is kept.
+/// A local address that is forwarded to a gateway's admin port until this is dropped.
 pub struct Tunnel {
     /// `http://127.0.0.1:PORT/`.
     pub url: Url,
@@ -30,8 +31,8 @@ pub struct Tunnel {
     _relay: AbortOnDropHandle<()>,
 }
 
-/// The addresses of a policy's log and of that log's witnesses, for as long as this is kept.
-/// What the user may not reach, and what serves TLS under its own name, has none.
+/// Local addresses for a policy's log and its witnesses, which work until this is dropped. A server
+/// has none if the user may not reach it, or if it serves TLS under its own name.
 #[derive(Default)]
 pub struct LogTunnels {
     /// The policy's tenant.
@@ -74,19 +75,19 @@ impl Cluster {
         tunnels.log = policy.spec.log.url.as_ref().and_then(|url| url.parse().ok());
         let mut log = None;
         if let Some(reference) = &policy.spec.log.reference {
-            let home = self.within(reference.namespace_or(&self.namespace));
-            let found = home.get::<CustodyLog>(&home.namespace, &reference.name).await;
+            let namespaced = self.in_namespace(reference.namespace_or(&self.namespace));
+            let found = namespaced.get::<CustodyLog>(&namespaced.namespace, &reference.name).await;
             log = found.inspect_err(|error| tracing::warn!("{}", describe(error))).ok();
             if log.as_ref().is_some_and(|log| is_plain(&log.spec.network)) {
-                let route = home.route(component::LOG, &reference.name, port::LOG);
+                let route = namespaced.route(component::LOG, &reference.name, port::LOG);
                 tunnels.log = tunnels.open(route, &format!("t/{}/", tunnels.tenant)).await;
             }
         }
         let witnesses = self.witnesses_of(&policy, log.as_ref()).await?;
         tunnels.unreachable = witnesses.hidden;
         for (witness, directory) in witnesses.found {
-            let home = self.within(&witness.namespace().unwrap_or_default());
-            let route = home.route(component::WITNESS, &witness.name_any(), port::WITNESS);
+            let namespaced = self.in_namespace(&witness.namespace().unwrap_or_default());
+            let route = namespaced.route(component::WITNESS, &witness.name_any(), port::WITNESS);
             let url = match is_plain(&witness.spec.network) {
                 true => tunnels.open(route, &format!("{directory}/")).await,
                 false => None,
@@ -130,7 +131,8 @@ impl LogTunnels {
 impl Route {
     /// Returns the local address, and the task that serves it.
     async fn listen(self) -> Result<(Url, AbortOnDropHandle<()>)> {
-        // Trying once now turns a missing right into its own error, instead of a broken connection.
+        // Trying once now reports a missing permission clearly, instead of as a broken connection
+        // later.
         self.forward().await?.abort();
         let listener = TcpListener::bind("127.0.0.1:0").await.map_err(ClusterError::Listen)?;
         let address = listener.local_addr().map_err(ClusterError::Listen)?;
@@ -163,8 +165,8 @@ impl Route {
         let pods = cluster.running_pods(namespace, component, name).await?;
         let ready =
             pods.iter().filter(|pod| running_container(pod, component).is_some_and(|it| it.ready));
-        let staying = ready.min_by_key(|pod| pod.metadata.deletion_timestamp.is_some());
-        let pod = staying.map(Pod::name_any).ok_or_else(|| {
+        let best = ready.min_by_key(|pod| pod.metadata.deletion_timestamp.is_some());
+        let pod = best.map(Pod::name_any).ok_or_else(|| {
             let advice = format!("`custody status -n {namespace}` says why");
             ClusterError::Unready(format!("no {component} pod of {name} is ready; {advice}"))
         })?;

@@ -1,4 +1,4 @@
-//! Finding the witnesses of a policy's log, in whichever namespace they are.
+//! Finds the witnesses of a policy's log, in all namespaces.
 
 use std::collections::BTreeSet;
 
@@ -14,7 +14,7 @@ use super::{Cluster, Result};
 /// The witnesses of one policy's tree.
 #[derive(Default)]
 pub(super) struct Witnesses {
-    /// Each with its name for the log.
+    /// Each witness, with the name under which it serves the log.
     pub found: Vec<(Witness, String)>,
     /// Those that the log's status names and the user may not read, as `namespace/name`.
     pub hidden: Vec<String>,
@@ -30,20 +30,21 @@ impl Cluster {
         let named = log.and_then(|log| log.status.as_ref()).map_or(&[][..], |it| &it.witnesses);
         let (candidates, hidden) = match list(Api::all(self.client.clone())).await? {
             Some(all) => (all, Vec::new()),
-            None => self.witnesses_near(log, named).await?,
+            None => self.witnesses_in_known_namespaces(log, named).await?,
         };
         let watching = |witness: Witness| {
-            let home = witness.namespace().unwrap_or_default();
-            let watched = witness.spec.logs.iter().find(|it| watches(it, &home, policy, log))?;
+            let witness_namespace = witness.namespace().unwrap_or_default();
+            let watched =
+                witness.spec.logs.iter().find(|it| watches(it, &witness_namespace, policy, log))?;
             let name = name_of(watched)?;
             Some((witness, name))
         };
         Ok(Witnesses { found: candidates.into_iter().filter_map(watching).collect(), hidden })
     }
 
-    /// For a user who may not list all namespaces: the witnesses beside the policy, beside the log
-    /// and beside those that are `named`, and which of the named ones cannot be read.
-    async fn witnesses_near(
+    /// The fallback for a user who may not list all namespaces. It searches those of the policy,
+    /// the log and the `named` witnesses, and also returns the named ones that cannot be read.
+    async fn witnesses_in_known_namespaces(
         &self,
         log: Option<&CustodyLog>,
         named: &[String],
@@ -65,7 +66,8 @@ impl Cluster {
     }
 }
 
-/// `None` if the user may not list them. One that does not parse, which may be anybody's, is left out.
+/// Lists witnesses, or returns `None` if the user may not. One that does not parse is left out,
+/// because anybody may have created it.
 async fn list(api: Api<DeserializeGuard<Witness>>) -> Result<Option<Vec<Witness>>> {
     match api.list(&ListParams::default()).await {
         Err(kube::Error::Api(status)) if status.code == 403 => Ok(None),
@@ -73,17 +75,18 @@ async fn list(api: Api<DeserializeGuard<Witness>>) -> Result<Option<Vec<Witness>
     }
 }
 
-/// Whether `watched`, of a witness in the namespace `home`, takes in the tree of `policy`.
+/// Whether the entry `watched` of a witness's spec covers the tree of `policy`.
 fn watches(
     watched: &WitnessedLog,
-    home: &str,
+    witness_namespace: &str,
     policy: &CustodyPolicy,
     log: Option<&CustodyLog>,
 ) -> bool {
     let (namespace, target) = (policy.namespace().unwrap_or_default(), &policy.spec.log);
     let by_reference = watched.reference.as_ref().zip(target.reference.as_ref());
     let by_reference = by_reference.is_some_and(|(theirs, ours)| {
-        (theirs.namespace_or(home), &theirs.name) == (ours.namespace_or(&namespace), &ours.name)
+        (theirs.namespace_or(witness_namespace), &theirs.name)
+            == (ours.namespace_or(&namespace), &ours.name)
     });
     let (external, external_tenant) = target.url.as_deref().map(split_tenant).unzip();
     let own = log.into_iter().flat_map(|log| {
@@ -124,7 +127,7 @@ mod tests {
         policy.metadata.namespace = Some("shop".into());
         let spec = json!({"publicUrl": "https://log.example.com"});
         let log = CustodyLog::new("main", from_value(spec).unwrap());
-        for (watched, home, counts) in [
+        for (watched, witness_namespace, counts) in [
             (json!({"ref": {"name": "main"}}), "logs", true),
             (json!({"ref": {"name": "main"}}), "audit", false),
             (json!({"ref": {"name": "main", "namespace": "logs"}}), "audit", true),
@@ -134,7 +137,11 @@ mod tests {
             (json!({"url": "https://other.example.com/"}), "audit", false),
         ] {
             let parsed = from_value(watched.clone()).unwrap();
-            assert_eq!(watches(&parsed, home, &policy, Some(&log)), counts, "{watched} in {home}");
+            assert_eq!(
+                watches(&parsed, witness_namespace, &policy, Some(&log)),
+                counts,
+                "{watched} in {witness_namespace}"
+            );
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The pod's second port: probes, metrics, and the read API behind its authorizer.
+//! Serves the pod's admin port, which has the probes, the metrics and the authenticated read API.
 
 use std::sync::{Arc, OnceLock};
 
@@ -18,20 +18,21 @@ use tower::ServiceExt;
 #[derive(Clone, Default)]
 pub struct Admin(Arc<OnceLock<Router>>);
 
-/// Whose token opens the read API.
+/// Verifies the tokens that may use the read API.
 struct Readers {
     issuer: Arc<dyn Authenticator>,
     namespace: String,
 }
 
 impl Admin {
-    /// The routes, to be served.
+    /// The router for the admin port.
     pub fn router(&self) -> Router {
         let probes = Router::new().route("/healthz", get("ok\n"));
-        probes.fallback(once_started).with_state(self.clone()).merge(metrics::router())
+        probes.fallback(forward_when_started).with_state(self.clone()).merge(metrics::router())
     }
 
-    /// A stale gateway stays ready, so that its callers get a denial with a reason and a receipt.
+    /// Adds the routes of the started gateway. A stale gateway stays ready, so that its callers get
+    /// a denial with a reason and a receipt.
     pub(super) fn open(
         &self,
         gateway: &Arc<Gateway>,
@@ -44,7 +45,7 @@ impl Admin {
     }
 }
 
-async fn once_started(State(admin): State<Admin>, request: Request) -> Response {
+async fn forward_when_started(State(admin): State<Admin>, request: Request) -> Response {
     match admin.0.get() {
         Some(routes) => routes.clone().oneshot(request).await.into_response(),
         None => (StatusCode::SERVICE_UNAVAILABLE, "the gateway is starting\n").into_response(),

@@ -1,10 +1,11 @@
-//! A gateway in a pod: it is told everything by the API server, and reports back the same way.
+//! Runs a gateway in a pod. It reads its configuration from the API server, and reports its state
+//! there.
 
-mod accounts;
 mod admin;
-mod parts;
+mod gateway_parts;
 mod reporter;
-mod scribe;
+mod service_account_tokens;
+mod stop_recorder;
 mod storage;
 
 use std::path::PathBuf;
@@ -20,9 +21,9 @@ use kube::{Api, Client};
 use prometheus::GaugeVec;
 use tokio::sync::watch;
 
-use crate::source::{Change, Feed, Standing, View};
+use crate::source::{Change, ClusterState, ReplicaState, WatchSet};
 pub use admin::Admin;
-use parts::Fixtures;
+use gateway_parts::StartupParts;
 use reporter::Reporter;
 pub use storage::{own_store, schema};
 
@@ -35,12 +36,12 @@ static MAX_STALENESS: LazyLock<GaugeVec> = LazyLock::new(|| {
     metrics::gauge("custody_gateway_max_staleness_seconds", help, &[])
 });
 
-/// Which pod this is.
+/// The identity of a pod, and where it keeps its store.
 #[derive(Clone, Debug)]
 pub struct PodOptions {
-    /// Its name.
+    /// The pod's name.
     pub name: String,
-    /// Its namespace.
+    /// The pod's namespace.
     pub namespace: String,
     /// The CustodyPolicy that it enforces.
     pub policy: String,
@@ -51,7 +52,7 @@ pub struct PodOptions {
 /// Why a pod cannot start.
 #[derive(Debug, thiserror::Error)]
 pub enum PodError {
-    /// There is no API server to ask.
+    /// The Kubernetes client cannot be created.
     #[error("cannot set up a Kubernetes client")]
     Client(#[from] kube::Error),
     /// What the operator published cannot be used.
@@ -68,55 +69,59 @@ pub enum PodError {
     Start(#[from] custody_gateway::StartError),
 }
 
-/// A started gateway, and what keeps it current.
+/// A running gateway, and the watches that keep it current.
 pub struct Pod {
-    /// The gateway, to be served.
+    /// The gateway, which the caller serves over HTTP.
     pub gateway: Arc<Gateway>,
     options: PodOptions,
     client: Client,
-    feed: Feed,
-    view: View,
-    fixtures: Fixtures,
+    watches: WatchSet,
+    cluster: ClusterState,
+    startup: StartupParts,
     service_accounts: Arc<dyn Authenticator>,
 }
 
 impl Pod {
-    /// Waits until everything that the gateway must know has been read, starts it, and opens its
-    /// routes on `admin`.
+    /// Reads all that the gateway must know from the API server, starts it, and adds its routes to
+    /// `admin`.
     pub async fn start(options: PodOptions, admin: &Admin) -> Result<Self, PodError> {
         let PodOptions { namespace, policy, .. } = &options;
         let client = Client::try_default().await?;
-        let (mut feed, mut view) =
-            (Feed::start(client.clone(), namespace, policy), View::default());
-        let publication = first_publication(&mut feed, &mut view).await?;
-        let (fixtures, parts) = Fixtures::open(&publication, &options.store_dir).await?;
-        storage::wait_until_fit(&parts, &client, &options).await;
+        let (mut watches, mut cluster) =
+            (WatchSet::start(client.clone(), namespace, policy), ClusterState::default());
+        let publication = first_publication(&mut watches, &mut cluster).await?;
+        let (startup, parts) = StartupParts::open(&publication, &options.store_dir).await?;
+        storage::wait_until_consistent(&parts, &client, &options).await;
         for tombstone in parts.store.revoked().await? {
             if let Revoked::Name(grant) = tombstone {
-                view.revoke(Tombstone { grant, digest: None, reason: None, at: Time::now() });
+                cluster.revoke(Tombstone { grant, digest: None, reason: None, at: Time::now() });
             }
         }
-        let service_accounts = accounts::issuer(&client, names::audience(namespace, policy));
+        let service_accounts =
+            service_account_tokens::issuer(&client, names::audience(namespace, policy));
         let snapshot = loop {
-            match snapshot(&view, &service_accounts) {
+            match snapshot(&cluster, &service_accounts) {
                 Some(snapshot) => break snapshot,
-                None => advance(&mut feed, &mut view).await,
+                None => await_changes(&mut watches, &mut cluster).await,
             }
         };
-        // A pod that ended over a wrong guard could not report it, nor take the edit that mends it.
+        // If the pod exited because of a wrong guard, it could neither report that nor pick up the
+        // correction.
         let gateway = Gateway::start_even_if_refused(parts, snapshot).await?;
-        let readers = accounts::issuer(&client, names::reader_audience(namespace, policy));
-        let mut pod = Self { gateway, options, client, feed, view, fixtures, service_accounts };
+        let readers =
+            service_account_tokens::issuer(&client, names::reader_audience(namespace, policy));
+        let mut pod =
+            Self { gateway, options, client, watches, cluster, startup, service_accounts };
         // Connecting to the upstreams took time, in which a grant may have been revoked.
-        pod.feed.waiting().for_each(|change| pod.view.update(change));
+        pod.watches.waiting().for_each(|change| pod.cluster.update(change));
         pod.enforce();
         admin.open(&pod.gateway, readers, pod.options.namespace.clone());
         Ok(pod)
     }
 
-    /// Keeps the gateway current and reports on it, for ever.
-    pub async fn follow(mut self) {
-        let (standing, reported) = watch::channel(self.enforce());
+    /// Keeps the gateway current and reports its state. It never returns.
+    pub async fn run(mut self) {
+        let (replica_state, reported) = watch::channel(self.enforce());
         let reporter = Reporter {
             api: Api::namespaced(self.client.clone(), &self.options.namespace),
             options: self.options.clone(),
@@ -124,50 +129,53 @@ impl Pod {
         };
         let enforce = async {
             loop {
-                let change = self.feed.next().await;
+                let change = self.watches.next().await;
                 if self.gateway.is_serving() {
-                    self.view.note_in_force(&self.gateway.snapshot().settings);
+                    self.cluster.record_in_force(&self.gateway.snapshot().settings);
                 }
-                take_in(change, &mut self.feed, &mut self.view);
+                apply_changes(change, &mut self.watches, &mut self.cluster);
                 let now = self.enforce();
-                standing.send_if_modified(|before| std::mem::replace(before, now) != *before);
+                replica_state.send_if_modified(|before| std::mem::replace(before, now) != *before);
             }
         };
         tokio::join!(enforce, reporter.run(reported));
     }
 
-    fn enforce(&mut self) -> Standing {
-        let mut standing = self.view.standing();
-        if let Some(snapshot) = snapshot(&self.view, &self.service_accounts)
+    fn enforce(&mut self) -> ReplicaState {
+        let mut replica_state = self.cluster.replica_state();
+        if let Some(snapshot) = snapshot(&self.cluster, &self.service_accounts)
             && let Err(error) = self.gateway.apply(snapshot.clone())
         {
-            // Settings that are refused must not hold back a suspension or a deletion.
+            // Rejected settings must not delay a suspension or a deletion.
             let Snapshot { settings, rules, .. } = self.gateway.snapshot();
             self.gateway.apply(Snapshot { settings, rules, ..snapshot }).ok();
-            (standing.revision, standing.problem) = (None, Some(error.to_string()));
+            (replica_state.revision, replica_state.problem) = (None, Some(error.to_string()));
         }
-        if self.view.publication().is_some_and(|latest| !self.fixtures.follow(latest)) {
-            standing.revision = None;
+        if self.cluster.publication().is_some_and(|latest| !self.startup.update(latest)) {
+            replica_state.revision = None;
         }
-        if let Some(at) = self.view.current_at() {
+        if let Some(at) = self.cluster.current_at() {
             let seconds = Time::now().millis() as f64 / 1000.0 - at.elapsed().as_secs_f64();
             CURRENT_AT.with_label_values::<&str>(&[]).set(seconds);
             MAX_STALENESS
                 .with_label_values::<&str>(&[])
-                .set(self.view.max_staleness().as_secs_f64());
+                .set(self.cluster.max_staleness().as_secs_f64());
         }
-        standing
+        replica_state
     }
 }
 
-fn snapshot(view: &View, service_accounts: &Arc<dyn Authenticator>) -> Option<Snapshot> {
-    Some(Snapshot { authenticators: vec![service_accounts.clone()], ..view.snapshot()? })
+fn snapshot(cluster: &ClusterState, service_accounts: &Arc<dyn Authenticator>) -> Option<Snapshot> {
+    Some(Snapshot { authenticators: vec![service_accounts.clone()], ..cluster.snapshot()? })
 }
 
-async fn first_publication(feed: &mut Feed, view: &mut View) -> Result<Publication, PodError> {
+async fn first_publication(
+    watches: &mut WatchSet,
+    cluster: &mut ClusterState,
+) -> Result<Publication, PodError> {
     loop {
-        advance(feed, view).await;
-        match (view.publication(), view.standing().problem) {
+        await_changes(watches, cluster).await;
+        match (cluster.publication(), cluster.replica_state().problem) {
             (Some(publication), _) => return Ok(publication.clone()),
             (None, Some(problem)) => return Err(PodError::Refused(problem)),
             (None, None) => {}
@@ -175,14 +183,14 @@ async fn first_publication(feed: &mut Feed, view: &mut View) -> Result<Publicati
     }
 }
 
-async fn advance(feed: &mut Feed, view: &mut View) {
-    take_in(feed.next().await, feed, view);
+async fn await_changes(watches: &mut WatchSet, cluster: &mut ClusterState) {
+    apply_changes(watches.next().await, watches, cluster);
 }
 
-fn take_in(change: Change, feed: &mut Feed, view: &mut View) {
-    view.update(change);
-    feed.waiting().for_each(|change| view.update(change));
-    if let Some(publication) = view.publication() {
-        feed.adjust(&publication.policy.grant_namespaces, view.max_staleness());
+fn apply_changes(change: Change, watches: &mut WatchSet, cluster: &mut ClusterState) {
+    cluster.update(change);
+    watches.waiting().for_each(|change| cluster.update(change));
+    if let Some(publication) = cluster.publication() {
+        watches.adjust(&publication.policy.grant_namespaces, cluster.max_staleness());
     }
 }

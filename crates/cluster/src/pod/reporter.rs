@@ -1,4 +1,4 @@
-//! Tells the operator and the command line what this replica enforces.
+//! Writes this replica's report, from which the operator and the command line learn what it enforces.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,13 +15,13 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use super::PodOptions;
-use super::scribe::Scribe;
-use crate::source::Standing;
+use super::stop_recorder::StopRecorder;
+use crate::source::ReplicaState;
 
-const RETRY: Duration = Duration::from_secs(1);
+const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 const TIMEOUT: Duration = Duration::from_secs(10);
-/// A ConfigMap holds a megabyte. The rest follow as these get their tombstones.
-const MOST_REVOCATIONS: usize = 100;
+/// A ConfigMap holds only a megabyte. Further revocations are reported as these get their tombstones.
+const MAX_REPORTED_REVOCATIONS: usize = 100;
 
 pub(super) struct Reporter {
     pub api: Api<ConfigMap>,
@@ -31,13 +31,13 @@ pub(super) struct Reporter {
 
 impl Reporter {
     /// Writes the report whenever the one in the cluster differs from it, and never otherwise.
-    pub async fn run(self, mut standing: watch::Receiver<Standing>) {
-        let (mut status, mut scribe, mut was_failing) = (self.gateway.status(), None, false);
+    pub async fn run(self, mut replica_state: watch::Receiver<ReplicaState>) {
+        let (mut status, mut recorder, mut was_failing) = (self.gateway.status(), None, false);
         let mut store_problem = self.gateway.store_problem();
         loop {
-            let now = standing.borrow_and_update().clone();
-            // A stop is confirmed after it is in the store, but also if the store is failing.
-            let recorded = self.record(&mut scribe, &now).await;
+            let now = replica_state.borrow_and_update().clone();
+            // A stop is stored before it is reported, but a failing store does not delay the report.
+            let recorded = self.record(&mut recorder, &now).await;
             let mut report = self.report(&now, &status.borrow_and_update());
             report.problem = store_problem.borrow_and_update().clone().or(report.problem);
             let is_known = now.reports.get(&self.options.name) == Some(&report);
@@ -48,57 +48,63 @@ impl Reporter {
             }
             was_failing = result.is_err();
             tokio::select! {
-                _ = standing.changed() => {}
+                _ = replica_state.changed() => {}
                 _ = status.changed() => {}
-                // A store that has lost writes must be told of the stops again.
-                _ = store_problem.changed() => scribe = None,
-                () = sleep(RETRY), if was_failing => {}
+                // If the store has lost writes, the stops must be recorded again.
+                _ = store_problem.changed() => recorder = None,
+                () = sleep(RETRY_INTERVAL), if was_failing => {}
             }
         }
     }
 
-    async fn record(&self, scribe: &mut Option<Scribe>, now: &Standing) -> Result<(), String> {
+    async fn record(
+        &self,
+        recorder: &mut Option<StopRecorder>,
+        now: &ReplicaState,
+    ) -> Result<(), String> {
         let work = async {
-            let scribe = match scribe {
-                Some(scribe) => scribe,
-                None => scribe.insert(Scribe::recall(&self.gateway).await?),
+            let recorder = match recorder {
+                Some(recorder) => recorder,
+                None => recorder.insert(StopRecorder::load(&self.gateway).await?),
             };
-            scribe.record(&self.gateway, now).await
+            recorder.record(&self.gateway, now).await
         };
-        within_time(work, "record a suspension or revocation").await
+        with_timeout(work, "record a suspension or revocation").await
     }
 
     async fn write(&self, report: &Report) -> Result<(), String> {
         let patch = Patch::Merge(json!({"data": {&self.options.name: report.to_text()}}));
         let (name, params) = (names::reports(&self.options.policy), PatchParams::default());
-        within_time(self.api.patch(&name, &params, &patch), "report to the operator")
+        with_timeout(self.api.patch(&name, &params, &patch), "report to the operator")
             .await
             .map(drop)
     }
 
-    fn report(&self, standing: &Standing, status: &Status) -> Report {
+    fn report(&self, replica_state: &ReplicaState, status: &Status) -> Report {
         let status_is_current = Arc::ptr_eq(&status.settings, &self.gateway.snapshot().settings)
             && Arc::ptr_eq(&status.requested, &self.gateway.requested().settings)
             && (status.refusal.is_some() || Arc::ptr_eq(&status.settings, &status.requested));
-        let unrecorded =
-            standing.revoked.values().filter(|it| !standing.entombed.contains(&it.grant));
-        let unreadable = standing.forbidden.iter().map(|namespace| {
+        let unrecorded = replica_state
+            .revoked
+            .values()
+            .filter(|it| !replica_state.tombstoned.contains(&it.grant));
+        let unreadable = replica_state.forbidden.iter().map(|namespace| {
             format!(
                 "the grants in namespace {namespace} are not served: the gateway may not list them"
             )
         });
         Report {
-            revision: standing.revision.clone().filter(|_| status_is_current),
+            revision: replica_state.revision.clone().filter(|_| status_is_current),
             unknown_tools: status.refusal.as_ref().map(|refusal| UnknownTools {
                 message: refusal.to_string(),
                 is_certain: refusal.is_certain(),
                 denies_all: !self.gateway.is_serving(),
             }),
-            problem: standing.problem.clone(),
-            suspended: standing.suspension.is_some(),
-            suspended_grants: standing.suspended.keys().cloned().collect(),
-            tombstones: standing.entombed.len(),
-            revoked: unrecorded.take(MOST_REVOCATIONS).cloned().collect(),
+            problem: replica_state.problem.clone(),
+            suspended: replica_state.suspension.is_some(),
+            suspended_grants: replica_state.suspended.keys().cloned().collect(),
+            tombstones: replica_state.tombstoned.len(),
+            revoked: unrecorded.take(MAX_REPORTED_REVOCATIONS).cloned().collect(),
             upstreams: status
                 .upstreams
                 .iter()
@@ -125,7 +131,7 @@ impl Reporter {
     }
 }
 
-async fn within_time<T, E: std::error::Error + 'static>(
+async fn with_timeout<T, E: std::error::Error + 'static>(
     work: impl Future<Output = Result<T, E>>,
     what: &str,
 ) -> Result<T, String> {

@@ -1,4 +1,4 @@
-//! Where a pod's store is, and whether it is fit to serve.
+//! Locates a pod's store, and waits until it is consistent with the log.
 
 use std::path::Path;
 use std::time::Duration;
@@ -15,7 +15,7 @@ use serde_json::json;
 
 use super::{PodError, PodOptions};
 
-const RETRY: Duration = Duration::from_secs(2);
+const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 
 /// The Postgres schema of a policy's store.
 pub fn schema(namespace: &str, policy: &str) -> String {
@@ -47,22 +47,22 @@ pub(super) fn location(publication: &Publication, store_dir: &Path) -> Result<Lo
     })
 }
 
-/// Waits until the store may serve, and says in the policy's status why it may not. The pod stays up
-/// meanwhile, since restoring and recovering are done in it.
-pub(super) async fn wait_until_fit(parts: &Parts, client: &Client, options: &PodOptions) {
+/// Waits until the store is safe to serve from, and reports why it is not. The pod stays up
+/// meanwhile, because an administrator restores or recovers the store inside it.
+pub(super) async fn wait_until_consistent(parts: &Parts, client: &Client, options: &PodOptions) {
     let reports = Api::<ConfigMap>::namespaced(client.clone(), &options.namespace);
-    let mut said = None;
+    let mut reported = None;
     while let Err(error) = parts.vet().await {
         let problem = Some(error.to_string());
-        if said != problem {
+        if reported != problem {
             tracing::error!("{error}");
             let report = Report { problem: problem.clone(), ..Report::default() };
             let patch = Patch::Merge(json!({"data": {&options.name: report.to_text()}}));
             let written = reports
                 .patch(&names::reports(&options.policy), &PatchParams::default(), &patch)
                 .await;
-            said = written.ok().and(problem);
+            reported = written.ok().and(problem);
         }
-        tokio::time::sleep(RETRY).await;
+        tokio::time::sleep(RETRY_INTERVAL).await;
     }
 }

@@ -1,19 +1,19 @@
-//! A gateway's snapshot, kept current from the API server.
+//! Builds a gateway's snapshot from watches on the API server.
 //!
 //! ```text
-//! watch (one for each kind of object) -> Feed -> Change -> View (with its Roster) -> Snapshot
+//! watch (one for each kind of object) -> WatchSet -> Change -> ClusterState -> Snapshot
 //! ```
 //!
-//! Only [`watch`] and [`Feed`] do I/O. `custody_api::contract` says what is watched, and why.
+//! Only [`watch`] and [`WatchSet`] do I/O. `custody_api::contract` says what is watched, and why.
 
-mod feed;
-mod roster;
+mod cluster_state;
+mod grant_index;
 #[cfg(test)]
 mod tests;
-mod view;
 mod watch;
+mod watch_set;
 
-pub use feed::{Change, Feed, Watched};
-pub use roster::Roster;
-pub use view::{Standing, View};
+pub use cluster_state::{ClusterState, ReplicaState};
+pub use grant_index::GrantIndex;
 pub use watch::Event;
+pub use watch_set::{Change, WatchId, WatchSet};

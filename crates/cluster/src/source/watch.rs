@@ -1,7 +1,7 @@
-//! Lists and watches one kind of object, and says how recently it is known to have missed nothing.
+//! Lists and watches one kind of object, and reports until when it is known to be current.
 //!
-//! The watcher of `kube` hides that: a quiet watch and a dead connection look alike. Here each watch
-//! is short, and one that the server ends on time has shown that it was complete until then.
+//! With the watcher of `kube`, a quiet watch and a dead connection look alike. Here each watch
+//! request is short. When the server ends one on time, no event before that time has been missed.
 
 use std::fmt::Debug;
 use std::pin::pin;
@@ -15,107 +15,107 @@ use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-const PAGE: u32 = 500;
+const PAGE_SIZE: u32 = 500;
 const LIST_TIMEOUT: Duration = Duration::from_secs(30);
-/// How long after its agreed end a watch is given up for dead.
-const GRACE: Duration = Duration::from_secs(5);
+/// How long after its timeout a watch request is considered dead.
+const WATCH_GRACE_PERIOD: Duration = Duration::from_secs(5);
 /// The length of a watch after a failure, so that the gateway soon knows that it is current again.
-const SHORTEST_WATCH: Duration = Duration::from_secs(1);
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+const RECOVERY_WATCH_DURATION: Duration = Duration::from_secs(1);
+const INITIAL_BACKOFF: Duration = Duration::from_millis(100);
+const MAX_BACKOFF: Duration = Duration::from_secs(2);
 
-/// What a watch has learned.
+/// An event from a watch.
 #[derive(Debug)]
 pub enum Event<K> {
     /// These are all the objects.
     Listed(Vec<K>),
-    /// This one was made or changed.
+    /// This object was created or changed.
     Applied(K),
-    /// This one was deleted.
+    /// This object was deleted.
     Deleted(K),
     /// Nothing that happened before this instant has been missed.
     Current(Instant),
-    /// The API server does not let us look.
+    /// The gateway is not permitted to list the objects.
     Forbidden,
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Failure {
+enum WatchError {
     #[error(transparent)]
     Api(#[from] kube::Error),
     #[error("the API server does not answer")]
-    Silent(#[from] tokio::time::error::Elapsed),
+    Timeout(#[from] tokio::time::error::Elapsed),
     #[error("the API server ended the watch early")]
-    Cut,
+    EndedEarly,
 }
 
-/// One watch.
+/// A watch of the objects of one kind.
 pub struct Watch<K> {
     pub api: Api<K>,
-    /// Which objects.
+    /// Selects the objects.
     pub selection: ListParams,
     /// How long each request should last.
-    pub pace: watch::Receiver<Duration>,
+    pub duration: watch::Receiver<Duration>,
 }
 
 impl<K: Resource + Clone + Debug + DeserializeOwned + Send + 'static> Watch<K> {
-    /// Passes on events for ever, whatever the API server does.
-    pub async fn run(self, tell: impl Fn(Event<K>)) {
-        let (mut version, mut pause) = (None, FIRST_PAUSE);
+    /// Emits events, and retries after every error. It never returns.
+    pub async fn run(self, emit: impl Fn(Event<K>)) {
+        let (mut version, mut backoff) = (None, INITIAL_BACKOFF);
         loop {
-            let is_healthy = pause == FIRST_PAUSE;
-            let length = if is_healthy { *self.pace.borrow() } else { SHORTEST_WATCH };
+            let is_healthy = backoff == INITIAL_BACKOFF;
+            let length = if is_healthy { *self.duration.borrow() } else { RECOVERY_WATCH_DURATION };
             let step = match &mut version {
-                None => self.list(&tell).await.map(|listed| version = Some(listed)),
-                Some(version) => self.follow(version, length, &tell).await,
+                None => self.list(&emit).await.map(|listed| version = Some(listed)),
+                Some(version) => self.watch_once(version, length, &emit).await,
             };
-            let Err(failure) = step else {
-                pause = FIRST_PAUSE;
+            let Err(error) = step else {
+                backoff = INITIAL_BACKOFF;
                 continue;
             };
-            match &failure {
-                Failure::Api(kube::Error::Api(status)) if status.code == 410 => {
+            match &error {
+                WatchError::Api(kube::Error::Api(status)) if status.code == 410 => {
                     version = None;
                     continue;
                 }
-                Failure::Api(kube::Error::Api(status)) if status.is_forbidden() => {
+                WatchError::Api(kube::Error::Api(status)) if status.is_forbidden() => {
                     version = None;
-                    tell(Event::Forbidden);
+                    emit(Event::Forbidden);
                 }
                 _ => {}
             }
             if is_healthy {
-                tracing::warn!("cannot watch {}: {}", self.api.resource_url(), describe(&failure));
+                tracing::warn!("cannot watch {}: {}", self.api.resource_url(), describe(&error));
             }
-            sleep(pause).await;
-            pause = LONGEST_PAUSE.min(pause * 2);
+            sleep(backoff).await;
+            backoff = MAX_BACKOFF.min(backoff * 2);
         }
     }
 
     /// Returns the version to watch from.
-    async fn list(&self, tell: &impl Fn(Event<K>)) -> Result<String, Failure> {
-        let (began, mut objects) = (Instant::now(), Vec::new());
-        let mut request = self.selection.clone().limit(PAGE);
+    async fn list(&self, emit: &impl Fn(Event<K>)) -> Result<String, WatchError> {
+        let (start, mut objects) = (Instant::now(), Vec::new());
+        let mut request = self.selection.clone().limit(PAGE_SIZE);
         loop {
             let page = timeout(LIST_TIMEOUT, self.api.list(&request)).await??;
             objects.extend(page.items);
             request.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if request.continue_token.is_none() {
-                tell(Event::Listed(objects));
-                tell(Event::Current(began));
+                emit(Event::Listed(objects));
+                emit(Event::Current(start));
                 return Ok(page.metadata.resource_version.unwrap_or_default());
             }
         }
     }
 
-    async fn follow(
+    async fn watch_once(
         &self,
         version: &mut String,
         length: Duration,
-        tell: &impl Fn(Event<K>),
-    ) -> Result<(), Failure> {
+        emit: &impl Fn(Event<K>),
+    ) -> Result<(), WatchError> {
         let seconds = length.as_secs().max(1);
-        let (began, length) = (Instant::now(), Duration::from_secs(seconds));
+        let (start, length) = (Instant::now(), Duration::from_secs(seconds));
         let request = WatchParams {
             label_selector: self.selection.label_selector.clone(),
             field_selector: self.selection.field_selector.clone(),
@@ -137,16 +137,16 @@ impl<K: Resource + Clone + Debug + DeserializeOwned + Send + 'static> Watch<K> {
                     WatchEvent::Error(status) => return Err(kube::Error::Api(status)),
                 };
                 *version = object.resource_version().unwrap_or_default();
-                tell(event(object));
+                emit(event(object));
             }
             Ok(())
         };
-        timeout(length + GRACE, relay).await??;
+        timeout(length + WATCH_GRACE_PERIOD, relay).await??;
         // The two clocks may run at slightly different speeds.
-        if began.elapsed() < length.mul_f32(0.95) {
-            return Err(Failure::Cut);
+        if start.elapsed() < length.mul_f32(0.95) {
+            return Err(WatchError::EndedEarly);
         }
-        tell(Event::Current(Instant::now().min(began + length)));
+        emit(Event::Current(Instant::now().min(start + length)));
         Ok(())
     }
 }

@@ -1,17 +1,17 @@
-//! JSON as Cedar values. They are built directly: Cedar's own JSON reader would take an argument
-//! named `__entity` or `__extn` for an instruction.
+//! Converts JSON to Cedar values. They are built directly, because Cedar's own JSON reader gives an
+//! argument named `__entity` or `__extn` a special meaning.
 
 use cedar_policy::{Context, RestrictedExpression};
 use custody_evidence::Json;
 
 use super::reads::Selection;
 
-/// The most values inside one that a rule takes whole. Cedar needs some 300 bytes for each.
+/// The most values that a rule may read as one list or object. Cedar needs about 300 bytes for each.
 pub const MAX_VALUES: usize = 65_536;
 
 const DISTINCT: &str = "the keys of an object are distinct";
 
-/// The context, with as much of each part as `selection` reads.
+/// Builds the context from the parts of it that `selection` reads.
 pub fn build(parts: [(&str, &Json); 4], selection: &Selection) -> Context {
     let selected = parts.into_iter().filter_map(|(name, part)| {
         let value =
@@ -33,14 +33,14 @@ pub fn fits(json: &Json) -> bool {
 
 /// Whether `json` holds more than [`MAX_VALUES`].
 pub fn is_too_large(json: &Json) -> bool {
-    fn spend(json: &Json, budget: usize) -> Option<usize> {
-        let spend_on = |budget: usize, inner| spend(inner, budget.checked_sub(1)?);
+    fn remaining_after(json: &Json, budget: usize) -> Option<usize> {
+        let count = |budget: usize, inner| remaining_after(inner, budget.checked_sub(1)?);
         match json {
-            Json::Object(object) => object.iter().map(|(_, it)| it).try_fold(budget, spend_on),
-            _ => json.items().iter().try_fold(budget, spend_on),
+            Json::Object(object) => object.iter().map(|(_, it)| it).try_fold(budget, count),
+            _ => json.items().iter().try_fold(budget, count),
         }
     }
-    spend(json, MAX_VALUES).is_none()
+    remaining_after(json, MAX_VALUES).is_none()
 }
 
 fn select(json: &Json, selection: &Selection) -> RestrictedExpression {
@@ -73,8 +73,8 @@ fn convert(json: &Json) -> RestrictedExpression {
             let members = object.iter().map(|(key, member)| (key.to_string(), convert(member)));
             RestrictedExpression::new_record(members).expect(DISTINCT)
         }
-        // Cedar has no null and no fraction. Any stand-in value would make `!=` true, and leaving it
-        // out would make `has` false; an unknown fails exactly the rules that use it.
+        // Cedar has no null and no fraction. Any substitute value would make `!=` true, and leaving
+        // the value out would make `has` false. An unknown fails exactly the rules that use it.
         _ => json.as_i64().map_or_else(
             || RestrictedExpression::new_unknown("value"),
             RestrictedExpression::new_long,

@@ -1,4 +1,4 @@
-//! Rules that parse, yet cannot do what their author meant.
+//! Finds rules that parse but cannot do what their author meant.
 
 use std::fmt;
 
@@ -11,7 +11,7 @@ use super::{Policy, Rule};
 /// Something in a policy that is probably a mistake.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Warning {
-    /// The rule's id, with its `@id` if it has one; none when the whole policy is meant.
+    /// The rule's id, with its `@id` if it has one. It is `None` for a warning about the whole policy.
     pub rule: Option<String>,
     /// What is wrong.
     pub problem: String,
@@ -27,14 +27,14 @@ impl fmt::Display for Warning {
 }
 
 impl Policy {
-    /// What is wrong with the policy whatever the tools are.
+    /// The warnings that do not depend on the tools.
     pub fn warnings(&self) -> Vec<Warning> {
         let warning =
             Warning { rule: None, problem: "no permit rule: every call is denied".into() };
         if self.rules.iter().any(Rule::permits) { Vec::new() } else { vec![warning] }
     }
 
-    /// What is wrong with the policy given the tools on offer, each a name and an input schema.
+    /// All warnings, given the name and the input schema of each tool that the upstreams offer.
     pub fn warnings_for(&self, tools: &[(&str, &Json)], facts: &[Fact]) -> Vec<Warning> {
         let of_rule = |rule: &Rule| {
             let label = rule
@@ -61,22 +61,21 @@ fn problems(rule: &Rule, tools: &[(&str, &Json)], facts: &[Fact]) -> Vec<String>
     for read in &rule.reads {
         // A rule for many tools may well be about an argument that only some of them have.
         let covered = tools.iter().filter(|(tool, _)| rule.covers(tool));
-        let faults: Option<Vec<_>> =
-            covered.map(|(tool, schema)| fault(read, tool, schema, facts)).collect();
-        let problem = faults
-            .and_then(|faults| faults.into_iter().next())
-            .map(|fault| format!("reads {read}, but {fault}"));
+        let per_tool: Option<Vec<_>> =
+            covered.map(|(tool, schema)| read_problem(read, tool, schema, facts)).collect();
+        let problem = per_tool
+            .and_then(|per_tool| per_tool.into_iter().next())
+            .map(|read_problem| format!("reads {read}, but {read_problem}"));
         problems.extend(problem.filter(|problem| !problems.contains(problem)));
     }
     problems
 }
 
-fn fault(read: &Read, tool: &str, schema: &Json, facts: &[Fact]) -> Option<String> {
+fn read_problem(read: &Read, tool: &str, schema: &Json, facts: &[Fact]) -> Option<String> {
     let path: Vec<_> = read.path.iter().map(|key| key.as_str()).collect();
     match path.as_slice() {
-        ["args", keys @ ..] => {
-            argument_fault(keys, read.usage, schema).map(|fault| format!("{tool} {fault}"))
-        }
+        ["args", keys @ ..] => argument_problem(keys, read.usage, schema)
+            .map(|read_problem| format!("{tool} {read_problem}")),
         ["facts", name, ..] => {
             let fetched = facts.iter().any(|fact| fact.name == *name && fact.is_for(tool));
             (!fetched).then(|| format!("no fact {name:?} is looked up for {tool}"))
@@ -89,9 +88,9 @@ fn fault(read: &Read, tool: &str, schema: &Json, facts: &[Fact]) -> Option<Strin
     }
 }
 
-fn argument_fault(keys: &[&str], usage: Usage, mut schema: &Json) -> Option<String> {
+fn argument_problem(keys: &[&str], usage: Usage, mut schema: &Json) -> Option<String> {
     for key in keys {
-        // A schema that lists no properties, or invites others, says nothing against this one.
+        // A schema that lists no properties, or allows additional ones, does not rule this one out.
         let properties = schema["properties"].as_object()?;
         let is_open = schema
             .get("additionalProperties")

@@ -1,3 +1,5 @@
+//! Parses Cedar text, and reports errors with their line, column and a hint.
+
 use cedar_policy::{Expression, ParseErrors, Policy, PolicyId, PolicySet};
 use miette::Diagnostic;
 
@@ -41,7 +43,7 @@ pub fn expression(text: &str) -> Result<(), CedarError> {
 }
 
 fn check_size(text: &str) -> Result<(), CedarError> {
-    size::excess(text)
+    size::exceeded_limit(text)
         .map_or(Ok(()), |(offset, problem)| Err(CedarError::at(text, offset, problem)))
 }
 
@@ -51,15 +53,15 @@ fn first_error(text: &str, errors: &ParseErrors) -> CedarError {
     let hints = [
         label.as_ref().and_then(|label| label.label()).map(str::to_owned),
         errors.help().map(|help| help.to_string()),
-        own_hint(&message, text.get(offset..).and_then(|rest| rest.chars().next())),
+        extra_hint(&message, text.get(offset..).and_then(|rest| rest.chars().next())),
     ];
     let message =
         hints.into_iter().flatten().fold(message, |message, hint| format!("{message}; {hint}"));
     CedarError::at(text, offset, message)
 }
 
-/// What Cedar leaves unsaid of two common mistakes.
-fn own_hint(message: &str, found: Option<char>) -> Option<String> {
+/// A hint for two common mistakes that Cedar's own message does not explain.
+fn extra_hint(message: &str, found: Option<char>) -> Option<String> {
     if message.starts_with("expression depth") {
         return Some(
             "each `||` and `&&` is a level, so write many alternatives as [a, b].contains(x)"

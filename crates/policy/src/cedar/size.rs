@@ -1,14 +1,14 @@
-//! Refusing a policy before Cedar parses it. Its parser takes over two kilobytes for each value and
-//! each open bracket, and checks the depth only afterwards.
+//! Limits a policy's size before Cedar parses it. Cedar's parser uses over two kilobytes for each
+//! value and each open bracket, and checks the depth only afterwards.
 
 /// Deeper expressions could overflow the stack of whoever compiles or evaluates them.
 pub const MAX_DEPTH: usize = 128;
-/// About five thousand rules.
+/// This allows about five thousand rules.
 const MAX_TERMS: usize = 100_000;
 
-/// The offset at which `text` goes past a limit, and which one that is.
-pub fn excess(text: &str) -> Option<(usize, String)> {
-    // For each open bracket, the depth just inside it. An `if` has no end but that of its list item.
+/// The offset at which `text` exceeds a limit, and a message that names the limit.
+pub fn exceeded_limit(text: &str) -> Option<(usize, String)> {
+    // `open` has the depth just inside each open bracket. An `if` ends only with its list item.
     let (mut open, mut depth, mut terms) = (Vec::new(), 0, 0);
     tokens(text).find_map(|(offset, token)| {
         match token {
@@ -40,7 +40,7 @@ fn is_word(character: char) -> bool {
     character.is_ascii_alphanumeric() || character == '_'
 }
 
-/// Each word, string, comment or other character, after its offset.
+/// Splits `text` into words, strings, comments and single characters, each with its offset.
 fn tokens(text: &str) -> impl Iterator<Item = (usize, &str)> {
     let mut offset = 0;
     std::iter::from_fn(move || {
@@ -74,8 +74,10 @@ mod tests {
     fn only_what_nests_counts_towards_the_depth() {
         let brackets = "(".repeat(200);
         let flat = format!("// {brackets}\n\"\\\"{brackets}\\\\\" [{}]", "if a, (b),".repeat(200));
-        assert_eq!(excess(&flat), None);
-        assert_eq!(excess(&brackets).unwrap().0, MAX_DEPTH);
-        assert!(excess(&"if a then (b) else ".repeat(200)).unwrap().1.contains("128 levels"));
+        assert_eq!(exceeded_limit(&flat), None);
+        assert_eq!(exceeded_limit(&brackets).unwrap().0, MAX_DEPTH);
+        assert!(
+            exceeded_limit(&"if a then (b) else ".repeat(200)).unwrap().1.contains("128 levels")
+        );
     }
 }

@@ -1,13 +1,13 @@
-//! Ready fragments of a CustodyPolicy, from the most lenient to the most guarded.
+//! Ready-made fragments of a CustodyPolicy, from the most lenient to the strictest.
 
 use custody_evidence::Json;
 
 /// Settings that suit one kind of use. None makes a system compliant by itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Preset {
-    /// Its name.
+    /// The preset's name.
     pub name: &'static str,
-    /// What it is for.
+    /// What the preset is for.
     pub description: &'static str,
     /// The fragment, with comments. It holds `spec` and nothing else.
     pub yaml: &'static str,
@@ -48,12 +48,12 @@ impl Preset {
         PRESETS.into_iter().find(|preset| preset.name == name).ok_or(UnknownPreset)
     }
 
-    /// The members that it sets in a CustodyPolicy's `spec`.
+    /// The fields that the preset sets in a CustodyPolicy's `spec`.
     pub fn spec(&self) -> Json {
         serde_saphyr::from_str::<Json>(self.yaml).expect("a preset is YAML")["spec"].clone()
     }
 
-    /// The guards that it turns on, sorted.
+    /// The names of the protections that the preset turns on, sorted.
     pub fn enabled(&self) -> Vec<&'static str> {
         let spec = self.spec();
         let guards = [

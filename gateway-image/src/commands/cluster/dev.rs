@@ -54,7 +54,7 @@ impl Args {
         introduce(&dev, &mut printing::stdout())?;
         let served = tokio::select! {
             served = serve::mcp(&gateway, listener, gateway.health_routes(), None, shutdown) => served,
-            () = dev.follow(&gateway) => Ok(()),
+            () = dev.watch(&gateway) => Ok(()),
         };
         gateway.close().await;
         served.map(|()| Outcome::Success)

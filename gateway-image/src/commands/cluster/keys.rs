@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use custody_api::KeyRole;
-use custody_cluster::Scope;
+use custody_cluster::ClusterArgs;
 
 use crate::outcome::Outcome;
 use crate::printing;
@@ -24,7 +24,7 @@ pub struct Rotate {
     #[arg(long, value_name = "SECONDS", default_value_t = 300)]
     timeout: u64,
     #[command(flatten)]
-    scope: Scope,
+    scope: ClusterArgs,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]

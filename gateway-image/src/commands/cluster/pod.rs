@@ -53,7 +53,7 @@ impl Args {
         let gateway = pod.gateway.clone();
         let served = tokio::select! {
             served = serve::mcp(&gateway, agents, axum::Router::new(), tls, shutdown) => served,
-            () = pod.follow() => Ok(()),
+            () = pod.run() => Ok(()),
             () = archiving.keep_up(&options.namespace, &options.policy, &options.store_dir) => Ok(()),
         };
         gateway.close().await;

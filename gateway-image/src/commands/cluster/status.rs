@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use custody_cluster::{Overview, Scope};
+use custody_cluster::{ClusterArgs, Overview};
 use custody_evidence::Json;
 
 use crate::outcome::Outcome;
@@ -17,7 +17,7 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    scope: Scope,
+    scope: ClusterArgs,
 }
 
 impl Args {

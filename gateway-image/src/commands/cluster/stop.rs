@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use anyhow::bail;
-use custody_cluster::{Action, Cluster, Confirmation, Scope, Selection, Stopped};
+use custody_cluster::{Action, Cluster, ClusterArgs, Confirmation, Selection, StatusChange};
 
 use crate::outcome::Outcome;
 use crate::printing;
@@ -46,7 +46,7 @@ pub struct Target {
     #[arg(long, value_name = "SECONDS", default_value_t = 30)]
     timeout: u64,
     #[command(flatten)]
-    scope: Scope,
+    scope: ClusterArgs,
 }
 
 impl Target {
@@ -91,7 +91,7 @@ impl Target {
 }
 
 /// Whoever stops one grant may well think that they have stopped its agent.
-async fn print_grants_left(cluster: &Cluster, changes: &[Stopped]) -> io::Result<()> {
+async fn print_grants_left(cluster: &Cluster, changes: &[StatusChange]) -> io::Result<()> {
     match cluster.grants_left(changes).await {
         Ok(left) => left.iter().try_for_each(|(agent, grant)| {
             printing::line(format_args!(

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use custody_cluster::Scope;
+use custody_cluster::ClusterArgs;
 use custody_evidence::Json;
 use custody_evidence::trust::Role;
 use custody_plumbing::files;
@@ -29,7 +29,7 @@ pub struct Export {
     #[arg(long, value_name = "DIR")]
     pem_dir: Option<PathBuf>,
     #[command(flatten)]
-    scope: Scope,
+    scope: ClusterArgs,
 }
 
 impl Command {

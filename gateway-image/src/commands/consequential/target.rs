@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
-use custody_cluster::{Scope, Tunnel};
+use custody_cluster::{ClusterArgs, Tunnel};
 use custody_config::Config;
 use custody_gateway::approvals::Client;
 
@@ -17,7 +17,7 @@ pub struct Target {
     #[arg(long, value_name = "NAME", conflicts_with = "config")]
     gateway: Option<String>,
     #[command(flatten)]
-    scope: Scope,
+    scope: ClusterArgs,
 }
 
 /// The way to a gateway.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use custody_cluster::{Cluster, LogTunnels, Scope, Tunnel};
+use custody_cluster::{Cluster, ClusterArgs, LogTunnels, Tunnel};
 use custody_config::Config;
 use custody_evidence::trust::{Role, Trust};
 use custody_review::{Logs, Source};
@@ -30,7 +30,7 @@ pub struct SourceArgs {
     #[arg(short = 'A', long, conflicts_with_all = LOCAL, conflicts_with = "gateway")]
     all_namespaces: bool,
     #[command(flatten)]
-    scope: Scope,
+    scope: ClusterArgs,
 }
 
 /// The sources that need no cluster.

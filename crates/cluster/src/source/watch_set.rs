@@ -1,4 +1,4 @@
-//! The watches of one policy's gateway, merged into one stream of changes.
+//! Runs all watches of one policy's gateway, and merges their events into one stream.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Debug;
@@ -15,29 +15,30 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::watch::{Event, Watch};
 
-/// So many watches fit into `maxStaleness`, so that one or two may fail without a call being denied.
+/// This many watch requests fit into `maxStaleness`, so that one or two may fail without a call
+/// being denied.
 const WATCHES_PER_STALENESS: u32 = 4;
-const LONGEST_WATCH: Duration = Duration::from_secs(60);
-const FIRST_WATCH: Duration = Duration::from_secs(1);
+const MAX_WATCH_DURATION: Duration = Duration::from_secs(60);
+const INITIAL_WATCH_DURATION: Duration = Duration::from_secs(1);
 
 /// An event of one of the watches.
 #[derive(Debug)]
 pub enum Change {
-    /// Of the Secret that the operator publishes.
+    /// A change to the Secret that the operator publishes.
     Publication(Event<Secret>),
-    /// Of the CustodyPolicy. It is untyped, so that no spec can keep a suspension from being read.
+    /// A change to the CustodyPolicy. It is untyped, so that an invalid spec cannot hide a suspension.
     Policy(Event<DynamicObject>),
-    /// Of the tombstones.
+    /// A change to the tombstones.
     Tombstones(Event<ConfigMap>),
-    /// Of the replicas' reports.
+    /// A change to the replicas' reports.
     Reports(Event<ConfigMap>),
-    /// Of the grants in a namespace. One that cannot be read does not end the watch.
+    /// A change to the grants in a namespace. A grant that does not parse does not end the watch.
     Grants(String, Box<Event<DeserializeGuard<AgentGrant>>>),
 }
 
-/// Names a watch.
+/// Identifies a watch.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Watched {
+pub enum WatchId {
     /// See [`Change::Publication`].
     Publication,
     /// See [`Change::Policy`].
@@ -51,24 +52,24 @@ pub enum Watched {
 }
 
 /// The running watches. They end when this is dropped.
-pub struct Feed {
+pub struct WatchSet {
     client: Client,
     policy: String,
-    watches: BTreeMap<Watched, AbortOnDropHandle<()>>,
-    pace: watch::Sender<Duration>,
+    watches: BTreeMap<WatchId, AbortOnDropHandle<()>>,
+    watch_duration: watch::Sender<Duration>,
     sender: mpsc::UnboundedSender<Change>,
     changes: mpsc::UnboundedReceiver<Change>,
 }
 
-impl Feed {
-    /// Starts to watch everything but grants, whose namespaces the publication names.
+impl WatchSet {
+    /// Starts every watch except those of grants, whose namespaces are known only from the publication.
     pub fn start(client: Client, namespace: &str, policy: &str) -> Self {
         let (sender, changes) = mpsc::unbounded_channel();
-        let mut feed = Self {
+        let mut watches = Self {
             client: client.clone(),
             policy: policy.to_owned(),
             watches: BTreeMap::new(),
-            pace: watch::Sender::new(FIRST_WATCH),
+            watch_duration: watch::Sender::new(INITIAL_WATCH_DURATION),
             sender,
             changes,
         };
@@ -80,27 +81,29 @@ impl Feed {
         let tombstones =
             ListParams::default().labels(&names::selector(names::component::TOMBSTONE, policy));
         let (published, reports) = (names::published(policy), names::reports(policy));
-        feed.add(Watched::Publication, secrets, named(&published), Change::Publication);
-        feed.add(Watched::Policy, policies, named(policy), Change::Policy);
-        feed.add(Watched::Tombstones, config_maps.clone(), tombstones, Change::Tombstones);
-        feed.add(Watched::Reports, config_maps, named(&reports), Change::Reports);
-        feed
+        watches.add(WatchId::Publication, secrets, named(&published), Change::Publication);
+        watches.add(WatchId::Policy, policies, named(policy), Change::Policy);
+        watches.add(WatchId::Tombstones, config_maps.clone(), tombstones, Change::Tombstones);
+        watches.add(WatchId::Reports, config_maps, named(&reports), Change::Reports);
+        watches
     }
 
-    /// Watches the grants of just these `namespaces`, often enough for `max_staleness`.
+    /// Watches the grants of exactly these `namespaces`, with requests short enough for
+    /// `max_staleness`.
     pub fn adjust(&mut self, namespaces: &BTreeSet<String>, max_staleness: Duration) {
-        self.pace.send_replace(LONGEST_WATCH.min(max_staleness / WATCHES_PER_STALENESS));
-        self.watches.retain(|watched, _| match watched {
-            Watched::Grants(namespace) => namespaces.contains(namespace),
+        self.watch_duration
+            .send_replace(MAX_WATCH_DURATION.min(max_staleness / WATCHES_PER_STALENESS));
+        self.watches.retain(|id, _| match id {
+            WatchId::Grants(namespace) => namespaces.contains(namespace),
             _ => true,
         });
         for namespace in namespaces {
-            let watched = Watched::Grants(namespace.clone());
-            if !self.watches.contains_key(&watched) {
+            let id = WatchId::Grants(namespace.clone());
+            if !self.watches.contains_key(&id) {
                 let api = Api::namespaced(self.client.clone(), namespace);
                 let namespace = namespace.clone();
                 let selection = ListParams::default().fields(&names::grants_of(&self.policy));
-                self.add(watched, api, selection, move |it| {
+                self.add(id, api, selection, move |it| {
                     Change::Grants(namespace.clone(), Box::new(it))
                 });
             }
@@ -109,7 +112,7 @@ impl Feed {
 
     /// Waits for the next change.
     pub async fn next(&mut self) -> Change {
-        self.changes.recv().await.expect("the feed holds a sender itself")
+        self.changes.recv().await.expect("the set holds a sender itself")
     }
 
     /// The changes that have arrived already.
@@ -119,7 +122,7 @@ impl Feed {
 
     fn add<K>(
         &mut self,
-        watched: Watched,
+        id: WatchId,
         api: Api<K>,
         selection: ListParams,
         wrap: impl Fn(Event<K>) -> Change + Send + Sync + 'static,
@@ -127,8 +130,8 @@ impl Feed {
         K: Resource + Clone + Debug + DeserializeOwned + Send + Sync + 'static,
     {
         let sender = self.sender.clone();
-        let watch = Watch { api, selection, pace: self.pace.subscribe() };
+        let watch = Watch { api, selection, duration: self.watch_duration.subscribe() };
         let task = tokio::spawn(watch.run(move |event| _ = sender.send(wrap(event))));
-        self.watches.insert(watched, AbortOnDropHandle::new(task));
+        self.watches.insert(id, AbortOnDropHandle::new(task));
     }
 }

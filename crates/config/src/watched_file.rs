@@ -1,3 +1,5 @@
+//! Keeps a file's text current, at the cost of one `stat` for each check.
+
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -5,25 +7,25 @@ use std::time::{Duration, SystemTime};
 use custody_plumbing::files;
 
 /// File times are coarse, so a file this young may change again without its stamp changing.
-const SETTLING: Duration = Duration::from_secs(2);
+const TIMESTAMP_RESOLUTION: Duration = Duration::from_secs(2);
 
-/// A file's text, which costs one `stat` to keep current.
-pub struct Watched {
+/// A file and its text as it was last read.
+pub struct WatchedFile {
     path: PathBuf,
-    /// `None` while the file has to be read each time.
-    settled: Option<Stamp>,
+    /// This is `None` while the file is too new or unreadable, and has to be read each time.
+    last_stamp: Option<Stamp>,
     content: Content,
 }
 
-/// The text; `None` if the file does not exist; or why it cannot be read.
+/// The text, or `None` if the file does not exist, or the reason why it cannot be read.
 pub type Content = Result<Option<String>, String>;
 
-/// Device, inode, size, and the time of the last change. The last follows `mtime`, and cannot be set.
+/// A file's device, inode, size and `ctime`. Unlike `mtime`, the `ctime` cannot be set by a program.
 type Stamp = Option<(u64, u64, u64, SystemTime)>;
 
-impl Watched {
+impl WatchedFile {
     pub fn new(path: PathBuf) -> Self {
-        Self { path, settled: None, content: Ok(None) }
+        Self { path, last_stamp: None, content: Ok(None) }
     }
 
     pub fn path(&self) -> &Path {
@@ -34,16 +36,17 @@ impl Watched {
         &self.content
     }
 
-    /// Reads the file again if it may have changed. True if it has.
+    /// Reads the file again if it may have changed. Returns whether its text changed.
     pub fn refresh(&mut self) -> bool {
         let stamp = self.stamp();
-        if self.settled == Some(stamp) {
+        if self.last_stamp == Some(stamp) {
             return false;
         }
         let content = files::read_text_if_present(&self.path).map_err(|error| error.to_string());
-        let is_old =
-            stamp.is_none_or(|(.., changed)| changed.elapsed().is_ok_and(|age| age > SETTLING));
-        self.settled = (is_old && content.is_ok()).then_some(stamp);
+        let is_old = stamp.is_none_or(|(.., changed)| {
+            changed.elapsed().is_ok_and(|age| age > TIMESTAMP_RESOLUTION)
+        });
+        self.last_stamp = (is_old && content.is_ok()).then_some(stamp);
         content != std::mem::replace(&mut self.content, content.clone())
     }
 

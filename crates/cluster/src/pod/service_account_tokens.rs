@@ -1,4 +1,4 @@
-//! The API server as the issuer of ServiceAccount tokens.
+//! Verifies ServiceAccount tokens with the API server's public keys.
 
 use std::sync::Arc;
 
@@ -9,8 +9,8 @@ use custody_gateway::identity::{Issuer, KeySource, PublishedKeys};
 use custody_plumbing::http::describe;
 use kube::Client;
 
-/// Checks projected tokens for `audience`. Every ServiceAccount may read the keys, so this needs no
-/// right to review tokens.
+/// Verifies projected tokens for `audience`. Every ServiceAccount may read the keys, so this needs
+/// no permission to create TokenReviews.
 pub(super) fn issuer(client: &Client, audience: String) -> Arc<dyn Authenticator> {
     Arc::new(Issuer::of_service_accounts(ApiServer(client.clone()), audience))
 }
@@ -30,7 +30,8 @@ impl KeySource for ApiServer {
     async fn fetch(&self) -> Result<PublishedKeys, String> {
         let discovery = self.get("/.well-known/openid-configuration").await?;
         let issuer = discovery["issuer"].as_str().ok_or("the API server names no issuer")?;
-        // Not the document's `jwks_uri`, which on a managed cluster lies outside it.
+        // The document's `jwks_uri` is not used, because on a managed cluster it points outside the
+        // cluster.
         Ok(PublishedKeys { issuer: issuer.to_owned(), jwks: self.get("/openid/v1/jwks").await? })
     }
 }

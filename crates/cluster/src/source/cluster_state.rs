@@ -1,4 +1,4 @@
-//! What a gateway knows of its cluster, and the snapshot that follows from it.
+//! Caches what a gateway knows about its cluster, and derives its snapshot from that.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
@@ -16,33 +16,33 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 use kube::core::DeserializeGuard;
 
-use super::{Change, Event, Roster, Watched};
+use super::{Change, Event, GrantIndex, WatchId};
 
-/// The state that the changes so far add up to.
+/// The state that results from all changes so far.
 #[derive(Default)]
-pub struct View {
-    accepted: Option<Accepted>,
-    /// The newest generation that has been in force here. No fallback may lead behind it.
+pub struct ClusterState {
+    accepted: Option<AcceptedPublication>,
+    /// The newest generation that has been in force on this replica. A fallback must not be older.
     enforced_generation: i64,
     /// Why the latest publication is not the accepted one.
-    refusal: Option<String>,
+    publication_error: Option<String>,
     suspension: Option<Pause>,
     policy_reason: Option<String>,
-    roster: Roster,
+    grant_index: GrantIndex,
     /// The names of the grants that have a tombstone in the cluster.
-    entombed: Arc<BTreeSet<String>>,
+    tombstoned: Arc<BTreeSet<String>>,
     reports: Arc<BTreeMap<String, Report>>,
-    current: BTreeMap<Watched, Instant>,
+    current: BTreeMap<WatchId, Instant>,
     /// Other namespaces whose grants cannot be read.
     forbidden: BTreeSet<String>,
 }
 
-struct Accepted {
+struct AcceptedPublication {
     publication: Publication,
     revision: String,
     settings: Arc<Settings>,
     rules: Arc<Rules>,
-    /// What was in force before this edit, after the generation that it is of.
+    /// The generation that was in force before this edit, and its settings and rules.
     fallback: Option<(i64, Fallback)>,
     key: Arc<PrivateKey>,
     retired_keys: Vec<Arc<PrivateKey>>,
@@ -50,7 +50,7 @@ struct Accepted {
 
 /// What a replica has to record and to report. It is cheap to clone and to compare.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Standing {
+pub struct ReplicaState {
     /// The revision in force, once the grants of all its namespaces have been asked for.
     pub revision: Option<String>,
     /// Why the latest publication is refused.
@@ -67,45 +67,49 @@ pub struct Standing {
     pub suspended: Arc<BTreeMap<String, Pause>>,
     /// The revoked grants.
     pub revoked: Arc<BTreeMap<String, Tombstone>>,
-    /// Those of them that have a tombstone in the cluster.
-    pub entombed: Arc<BTreeSet<String>>,
+    /// The revoked grants that have a tombstone in the cluster.
+    pub tombstoned: Arc<BTreeSet<String>>,
     /// What each replica has reported.
     pub reports: Arc<BTreeMap<String, Report>>,
 }
 
-impl View {
-    /// Takes in one change.
+impl ClusterState {
+    /// Applies one change.
     pub fn update(&mut self, change: Change) {
         match change {
             Change::Publication(event) => {
                 // The last good publication outlives its Secret.
-                self.present(Watched::Publication, event).iter().flatten().for_each(|secret| {
-                    self.refusal = self.accept(secret).err();
-                });
+                self.objects_after(WatchId::Publication, event).iter().flatten().for_each(
+                    |secret| {
+                        self.publication_error = self.accept(secret).err();
+                    },
+                );
             }
             Change::Policy(event) => {
-                // A policy that is deleted does not thereby resume.
-                if let Some(policy) = self.present(Watched::Policy, event).iter().flatten().next() {
+                // Deleting a policy does not end its suspension.
+                if let Some(policy) =
+                    self.objects_after(WatchId::Policy, event).iter().flatten().next()
+                {
                     self.read_policy(policy);
                 }
             }
             Change::Reports(event) => {
-                if let Some(objects) = self.present(Watched::Reports, event) {
+                if let Some(objects) = self.objects_after(WatchId::Reports, event) {
                     self.read_reports(objects.first().map(Report::all).unwrap_or_default());
                 }
             }
-            Change::Tombstones(event) => self.tombstones(event),
+            Change::Tombstones(event) => self.apply_tombstones(event),
             Change::Grants(namespace, event) => self.grants(namespace, *event),
         }
     }
 
     /// Revokes a grant that the store remembers.
     pub fn revoke(&mut self, tombstone: Tombstone) {
-        self.roster.revoke(tombstone);
+        self.grant_index.revoke(tombstone);
     }
 
-    /// Notes that the gateway runs under `settings`.
-    pub fn note_in_force(&mut self, settings: &Arc<Settings>) {
+    /// Records that the gateway now runs with `settings`.
+    pub fn record_in_force(&mut self, settings: &Arc<Settings>) {
         if let Some(accepted) = &self.accepted
             && Arc::ptr_eq(&accepted.settings, settings)
         {
@@ -118,15 +122,16 @@ impl View {
         self.accepted.as_ref().map(|accepted| &accepted.publication)
     }
 
-    /// Until when every watch is known to have missed nothing. `None` before each has listed.
+    /// The time until which every watch is known to be current. It is `None` until each has listed
+    /// its objects.
     ///
-    /// Another namespace counts only while its grants are served: its owners must not be able to
-    /// stop everybody's agents by taking away our access to it.
+    /// Another namespace counts only while its grants are served. Otherwise its owners could stop
+    /// all agents by taking away the gateway's access to it.
     pub fn current_at(&self) -> Option<Instant> {
-        let own = Watched::Grants(self.publication()?.policy.namespace.clone());
+        let own = WatchId::Grants(self.publication()?.policy.namespace.clone());
         let needed =
-            [Watched::Publication, Watched::Policy, Watched::Tombstones, Watched::Reports, own];
-        let has_all = needed.iter().all(|watched| self.current.contains_key(watched));
+            [WatchId::Publication, WatchId::Policy, WatchId::Tombstones, WatchId::Reports, own];
+        let has_all = needed.iter().all(|id| self.current.contains_key(id));
         self.current.values().copied().min().filter(|_| has_all)
     }
 
@@ -137,7 +142,7 @@ impl View {
 
     /// What the gateway should enforce, once that is known.
     pub fn snapshot(&self) -> Option<Snapshot> {
-        let Accepted { settings, rules, fallback, key, retired_keys, .. } =
+        let AcceptedPublication { settings, rules, fallback, key, retired_keys, .. } =
             self.accepted.as_ref()?;
         let fallback = fallback.as_ref().filter(|it| it.0 >= self.enforced_generation);
         let halt = "is suspended, with every other grant of this policy";
@@ -145,7 +150,7 @@ impl View {
             settings: settings.clone(),
             rules: rules.clone(),
             fallback: fallback.map(|(_, fallback)| fallback.clone()),
-            grants: self.roster.table().clone(),
+            grants: self.grant_index.table().clone(),
             signing_key: Some(key.clone()),
             retired_keys: retired_keys.clone(),
             authenticators: Vec::new(),
@@ -154,37 +159,37 @@ impl View {
         })
     }
 
-    /// What there is to record and to report.
-    pub fn standing(&self) -> Standing {
+    /// The state that the replica records and reports.
+    pub fn replica_state(&self) -> ReplicaState {
         let is_known = |namespace: &String| {
             self.forbidden.contains(namespace)
-                || self.current.contains_key(&Watched::Grants(namespace.clone()))
+                || self.current.contains_key(&WatchId::Grants(namespace.clone()))
         };
         let complete = self
             .accepted
             .as_ref()
             .filter(|accepted| accepted.publication.policy.grant_namespaces.iter().all(is_known));
-        Standing {
+        ReplicaState {
             revision: complete.map(|accepted| accepted.revision.clone()),
-            problem: self.refusal.clone(),
+            problem: self.publication_error.clone(),
             forbidden: self.forbidden.clone(),
             suspension: self.suspension.clone(),
             policy_reason: self.policy_reason.clone(),
-            resumed: self.roster.resumed().clone(),
-            suspended: self.roster.suspended().clone(),
-            revoked: self.roster.revoked().clone(),
-            entombed: self.entombed.clone(),
+            resumed: self.grant_index.resumed().clone(),
+            suspended: self.grant_index.suspended().clone(),
+            revoked: self.grant_index.revoked().clone(),
+            tombstoned: self.tombstoned.clone(),
             reports: self.reports.clone(),
         }
     }
 
-    /// For a watch of one object: that object or none, if the event says which.
-    fn present<K>(&mut self, watched: Watched, event: Event<K>) -> Option<Vec<K>> {
+    /// Returns the objects that an event leaves in place, or `None` if the event is not about objects.
+    fn objects_after<K>(&mut self, id: WatchId, event: Event<K>) -> Option<Vec<K>> {
         match event {
             Event::Listed(objects) => return Some(objects),
             Event::Applied(object) => return Some(vec![object]),
             Event::Deleted(_) => return Some(Vec::new()),
-            Event::Current(at) => _ = self.current.insert(watched, at),
+            Event::Current(at) => _ = self.current.insert(id, at),
             Event::Forbidden => {}
         }
         None
@@ -204,13 +209,21 @@ impl View {
         let retired_keys = retired_keys.into_iter().map(Arc::new).collect();
 
         let namespaces = &policy.grant_namespaces;
-        self.roster.retain(|id| id.split_once('/').is_some_and(|(ns, _)| namespaces.contains(ns)));
-        self.roster.set_policy(policy.clone());
+        self.grant_index
+            .retain(|id| id.split_once('/').is_some_and(|(ns, _)| namespaces.contains(ns)));
+        self.grant_index.set_policy(policy.clone());
         self.forbidden.retain(|namespace| namespaces.contains(namespace));
-        self.current.retain(|it, _| !matches!(it, Watched::Grants(ns) if !namespaces.contains(ns)));
+        self.current.retain(|it, _| !matches!(it, WatchId::Grants(ns) if !namespaces.contains(ns)));
         let revision = publication.revision();
-        self.accepted =
-            Some(Accepted { publication, revision, settings, rules, fallback, key, retired_keys });
+        self.accepted = Some(AcceptedPublication {
+            publication,
+            revision,
+            settings,
+            rules,
+            fallback,
+            key,
+            retired_keys,
+        });
         Ok(())
     }
 
@@ -245,29 +258,30 @@ impl View {
     /// operator has written its tombstone.
     fn read_reports(&mut self, reports: BTreeMap<String, Report>) {
         for tombstone in reports.values().flat_map(|report| &report.revoked) {
-            if !self.roster.revoked().contains_key(&tombstone.grant) {
-                self.roster.revoke(tombstone.clone());
+            if !self.grant_index.revoked().contains_key(&tombstone.grant) {
+                self.grant_index.revoke(tombstone.clone());
             }
         }
         self.reports = Arc::new(reports);
     }
 
-    fn tombstones(&mut self, event: Event<ConfigMap>) {
+    fn apply_tombstones(&mut self, event: Event<ConfigMap>) {
         match &event {
-            Event::Listed(_) => self.entombed = Arc::default(),
-            // The revocation stands, and is reported until the operator has written it again.
+            Event::Listed(_) => self.tombstoned = Arc::default(),
+            // The revocation stays in force, and is reported until the operator has written the
+            // tombstone again.
             Event::Deleted(object) => {
                 if let Ok(tombstone) = Tombstone::from_config_map(object) {
-                    Arc::make_mut(&mut self.entombed).remove(&tombstone.grant);
+                    Arc::make_mut(&mut self.tombstoned).remove(&tombstone.grant);
                 }
             }
             _ => {}
         }
-        for object in self.present(Watched::Tombstones, event).unwrap_or_default() {
+        for object in self.objects_after(WatchId::Tombstones, event).unwrap_or_default() {
             match Tombstone::from_config_map(&object) {
                 Ok(tombstone) => {
-                    Arc::make_mut(&mut self.entombed).insert(tombstone.grant.clone());
-                    self.roster.revoke(tombstone);
+                    Arc::make_mut(&mut self.tombstoned).insert(tombstone.grant.clone());
+                    self.grant_index.revoke(tombstone);
                 }
                 Err(error) => tracing::warn!("ConfigMap {}: {error}", object.name_any()),
             }
@@ -284,20 +298,20 @@ impl View {
         let changed = match event {
             Event::Listed(objects) => {
                 let listed: HashSet<_> = objects.iter().map(id).collect();
-                self.roster.retain(|id| !id.starts_with(&prefix) || listed.contains(id));
+                self.grant_index.retain(|id| !id.starts_with(&prefix) || listed.contains(id));
                 self.forbidden.remove(&namespace);
                 objects
             }
             Event::Applied(object) => vec![object],
-            Event::Deleted(object) => return self.roster.delete(&id(&object)),
+            Event::Deleted(object) => return self.grant_index.delete(&id(&object)),
             Event::Current(at) => {
-                self.current.insert(Watched::Grants(namespace), at);
+                self.current.insert(WatchId::Grants(namespace), at);
                 return;
             }
             Event::Forbidden if is_own => return,
             Event::Forbidden => {
-                self.roster.retain(|id| !id.starts_with(&prefix));
-                self.current.remove(&Watched::Grants(namespace.clone()));
+                self.grant_index.retain(|id| !id.starts_with(&prefix));
+                self.current.remove(&WatchId::Grants(namespace.clone()));
                 self.forbidden.insert(namespace);
                 return;
             }
@@ -305,10 +319,10 @@ impl View {
         for object in changed {
             let id = id(&object);
             match object.0 {
-                Ok(grant) => self.roster.apply(grant),
+                Ok(grant) => self.grant_index.apply(grant),
                 Err(unreadable) => {
                     tracing::warn!("AgentGrant {id} is not served: {}", unreadable.error);
-                    self.roster.delete(&id);
+                    self.grant_index.delete(&id);
                 }
             }
         }

@@ -1,4 +1,4 @@
-//! What a pod keeps for as long as it runs: its sealing key, its store and its log.
+//! Opens the parts that a pod keeps while it runs: its sealing secret, its store and its log client.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -16,12 +16,12 @@ use super::PodError;
 const LOG_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The publication that a pod started with, and its client of the log.
-pub(super) struct Fixtures {
+pub(super) struct StartupParts {
     started_with: Publication,
     log: Arc<RemoteLog>,
 }
 
-impl Fixtures {
+impl StartupParts {
     pub async fn open(
         publication: &Publication,
         store_dir: &Path,
@@ -45,8 +45,9 @@ impl Fixtures {
         Ok((Self { started_with: publication.clone(), log }, parts))
     }
 
-    /// Takes over the log's keys and token. False if `latest` needs a new pod, which the operator makes.
-    pub fn follow(&self, latest: &Publication) -> bool {
+    /// Applies the log's new keys and token. Returns false if `latest` needs a new pod, which the
+    /// operator creates.
+    pub fn update(&self, latest: &Publication) -> bool {
         let first = &self.started_with;
         let (was, now) = (&first.policy.log, &latest.policy.log);
         let same_log = (&was.url, &was.log_id) == (&now.url, &now.log_id);

@@ -11,14 +11,15 @@ use custody_evidence::statement::Pause;
 use custody_evidence::{Digest, Time};
 use custody_gateway::Grants;
 
-/// The AgentGrants of one policy, by `namespace/name`. A change costs work for that grant and its
-/// descendants only.
-pub struct Roster {
+/// The AgentGrants of one policy, by `namespace/name`. A change updates only that grant and its
+/// descendants.
+pub struct GrantIndex {
     policy: Published,
     entries: HashMap<String, Entry>,
     children: HashMap<String, HashSet<String>>,
-    /// Which resources list a digest, and whether each is suspended. Two may hold one envelope.
-    listers: HashMap<Digest, HashMap<String, bool>>,
+    /// The resources that hold each digest, and whether each is suspended. Two resources may hold
+    /// the same envelope.
+    resources_by_digest: HashMap<Digest, HashMap<String, bool>>,
     revoked: Arc<BTreeMap<String, Tombstone>>,
     suspended: Arc<BTreeMap<String, Pause>>,
     resumed: Arc<BTreeMap<String, String>>,
@@ -27,25 +28,26 @@ pub struct Roster {
 
 struct Entry {
     resource: AgentGrant,
-    /// Its signed grant, after those that a renewal has replaced and that have yet to expire.
-    windows: Vec<Grant>,
-    /// The digests that it has put in the table.
+    /// The signed grants that a renewal has replaced and that have not expired, and then the
+    /// current one.
+    signed_grants: Vec<Grant>,
+    /// The digests that this entry has in the table.
     listed: Vec<Digest>,
 }
 
-enum Verdict {
+enum GrantState {
     Served { suspended: bool },
     Revoked { reason: Option<String> },
     Orphaned,
 }
 
-impl Default for Roster {
+impl Default for GrantIndex {
     fn default() -> Self {
         Self {
             policy: Published::default(),
             entries: HashMap::new(),
             children: HashMap::new(),
-            listers: HashMap::new(),
+            resources_by_digest: HashMap::new(),
             revoked: Arc::default(),
             suspended: Arc::default(),
             resumed: Arc::default(),
@@ -54,8 +56,8 @@ impl Default for Roster {
     }
 }
 
-impl Roster {
-    /// What the gateway serves.
+impl GrantIndex {
+    /// The table of grants that the gateway serves.
     pub fn table(&self) -> &Arc<Grants> {
         &self.table
     }
@@ -75,13 +77,13 @@ impl Roster {
         &self.resumed
     }
 
-    /// Judges all grants by `policy` from now on.
+    /// Validates all grants against `policy` from now on.
     pub fn set_policy(&mut self, policy: Published) {
-        let terms = |it: &Published| {
+        let trust_settings = |it: &Published| {
             let keys = [it.operator_keys.clone(), it.principal_keys.clone()];
             (keys, it.spec.grants_from.clone(), it.spec.accepts_unbound_grants())
         };
-        let (old, new) = (terms(&self.policy), terms(&policy));
+        let (old, new) = (trust_settings(&self.policy), trust_settings(&policy));
         self.policy = policy;
         if old != new {
             Arc::make_mut(&mut self.table).set_principal_keys(new.0.concat());
@@ -90,7 +92,7 @@ impl Roster {
         }
     }
 
-    /// Takes in a new or changed AgentGrant.
+    /// Adds or updates an AgentGrant.
     pub fn apply(&mut self, resource: AgentGrant) {
         if resource.policy() != (&self.policy.namespace, &self.policy.name) {
             return;
@@ -98,23 +100,23 @@ impl Roster {
         if resource.is_revoked() {
             self.revoke(Tombstone::of(&resource, Time::now()));
         }
-        let (id, resource) = (resource.id(), trimmed(resource));
+        let (id, resource) = (resource.id(), without_unused_fields(resource));
         let (earlier, listed) =
-            self.take(&id).map(|entry| (entry.windows, entry.listed)).unwrap_or_default();
-        let windows = self.windows(&resource, earlier);
+            self.take(&id).map(|entry| (entry.signed_grants, entry.listed)).unwrap_or_default();
+        let signed_grants = self.signed_grants(&resource, earlier);
         if let Some(parent) = parent_id(&resource) {
             self.children.entry(parent).or_default().insert(id.clone());
         }
         let reason = resource.status.as_ref().and_then(|status| status.reason.clone());
-        let runs = !resource.is_suspended() && !resource.is_revoked();
-        set(&mut self.resumed, &id, reason.clone().filter(|_| runs));
+        let is_active = !resource.is_suspended() && !resource.is_revoked();
+        set(&mut self.resumed, &id, reason.clone().filter(|_| is_active));
         let pause = resource.is_suspended().then(|| Pause {
-            grant_digest: windows.last().map(Grant::digest),
+            grant_digest: signed_grants.last().map(Grant::digest),
             resource: Some(id.clone()),
             reason,
         });
         set(&mut self.suspended, &id, pause);
-        self.entries.insert(id.clone(), Entry { resource, windows, listed });
+        self.entries.insert(id.clone(), Entry { resource, signed_grants, listed });
         self.refresh(&id, MAX_LINKS);
     }
 
@@ -134,7 +136,7 @@ impl Roster {
         unwanted.iter().for_each(|id| self.delete(id));
     }
 
-    /// Revokes a name and a digest, for good.
+    /// Revokes a name and a digest permanently.
     pub fn revoke(&mut self, tombstone: Tombstone) {
         let known = self.revoked.get(&tombstone.grant);
         if known.is_some_and(|known| tombstone.digest.is_none() || known.digest == tombstone.digest)
@@ -160,29 +162,30 @@ impl Roster {
         Some(entry)
     }
 
-    /// Calls in flight and chains that an agent delegated rest on the earlier windows, so a renewal
-    /// leaves them standing. An edit, or a new token, does not.
-    fn windows(&self, resource: &AgentGrant, mut earlier: Vec<Grant>) -> Vec<Grant> {
-        let Ok(current) = self.policy.admit(resource) else { return Vec::new() };
+    /// The signed grants that stay valid. A renewal keeps the earlier ones, because calls in flight
+    /// and delegated chains depend on them. An edit or a new token drops them.
+    fn signed_grants(&self, resource: &AgentGrant, mut earlier: Vec<Grant>) -> Vec<Grant> {
+        let Ok(current) = self.policy.verify_grant(resource) else { return Vec::new() };
         earlier.retain(|old| {
             old.digest() != current.digest()
                 && old.claims().expires_at > Time::now()
                 && old.claims().holder == current.claims().holder
-                && self.policy.says(resource, old.claims())
+                && self.policy.matches_claims(resource, old.claims())
                 && self.policy.check_bounds(resource, old.claims()).is_ok()
         });
         earlier.push(current);
         earlier
     }
 
-    /// Brings the table in line for `id` and for `generations` of its descendants, which may form a ring.
-    fn refresh(&mut self, id: &str, generations: usize) {
+    /// Updates the table for `id` and for `depth` levels of its descendants. The limit is needed
+    /// because parent references may form a cycle.
+    fn refresh(&mut self, id: &str, depth: usize) {
         if let Some(entry) = self.entries.get(id) {
-            let judge = |grant: &Grant| (grant.clone(), self.judge(&entry.resource, grant));
-            let verdicts: Vec<_> = entry.windows.iter().map(judge).collect();
-            let listed: Vec<_> = verdicts
+            let evaluate = |grant: &Grant| (grant.clone(), self.evaluate(&entry.resource, grant));
+            let states: Vec<_> = entry.signed_grants.iter().map(evaluate).collect();
+            let listed: Vec<_> = states
                 .into_iter()
-                .filter_map(|(grant, verdict)| self.list(grant, verdict, id))
+                .filter_map(|(grant, state)| self.list(grant, state, id))
                 .collect();
             let before =
                 self.entries.get_mut(id).map(|it| mem::replace(&mut it.listed, listed.clone()));
@@ -190,15 +193,15 @@ impl Roster {
                 self.unlist(digest, id);
             }
         }
-        if generations > 0 {
+        if depth > 0 {
             for child in self.children.get(id).cloned().unwrap_or_default() {
-                self.refresh(&child, generations - 1);
+                self.refresh(&child, depth - 1);
             }
         }
     }
 
-    /// An ancestor is found by its name, since a child may embed a window that is not its current one.
-    fn judge(&self, resource: &AgentGrant, grant: &Grant) -> Verdict {
+    /// Ancestors are found by name, because a child may embed an earlier signing of its parent.
+    fn evaluate(&self, resource: &AgentGrant, grant: &Grant) -> GrantState {
         let ancestors = match grant.links() {
             [ancestors @ .., _] if resource.spec.envelope.is_none() => ancestors,
             _ => &[],
@@ -206,49 +209,49 @@ impl Roster {
         let mut names = ancestors.iter().filter_map(|link| link.claims.resource.as_ref());
         let tombstone = self.revoked.get(&resource.id());
         if let Some(tombstone) = tombstone.or_else(|| names.find_map(|id| self.revoked.get(id))) {
-            return Verdict::Revoked { reason: tombstone.reason.clone() };
+            return GrantState::Revoked { reason: tombstone.reason.clone() };
         }
         let mut suspended = resource.is_suspended();
         for link in ancestors {
             match link.claims.resource.as_ref().and_then(|id| self.entries.get(id)) {
-                Some(entry) if entry.resource.says(&link.claims) => {
+                Some(entry) if entry.resource.matches_claims(&link.claims) => {
                     suspended |= entry.resource.is_suspended();
                 }
-                _ => return Verdict::Orphaned,
+                _ => return GrantState::Orphaned,
             }
         }
-        Verdict::Served { suspended }
+        GrantState::Served { suspended }
     }
 
     /// A revoked grant stays listed, so that its holder is told why it is refused.
-    fn list(&mut self, grant: Grant, verdict: Verdict, id: &str) -> Option<Digest> {
+    fn list(&mut self, grant: Grant, state: GrantState, id: &str) -> Option<Digest> {
         let digest = grant.digest();
-        let suspended = match verdict {
-            Verdict::Orphaned => return None,
-            Verdict::Served { suspended } => suspended,
-            Verdict::Revoked { reason } => {
+        let suspended = match state {
+            GrantState::Orphaned => return None,
+            GrantState::Served { suspended } => suspended,
+            GrantState::Revoked { reason } => {
                 Arc::make_mut(&mut self.table).revoke(digest, reason);
                 false
             }
         };
-        let listers = self.listers.entry(digest).or_default();
-        if listers.insert(id.to_owned(), suspended) != Some(suspended) {
+        let resources_by_digest = self.resources_by_digest.entry(digest).or_default();
+        if resources_by_digest.insert(id.to_owned(), suspended) != Some(suspended) {
             let table = Arc::make_mut(&mut self.table);
             table.insert(grant);
-            table.set_suspended(digest, listers.values().any(|suspended| *suspended));
+            table.set_suspended(digest, resources_by_digest.values().any(|suspended| *suspended));
         }
         Some(digest)
     }
 
     fn unlist(&mut self, digest: Digest, id: &str) {
-        let mut listers = self.listers.remove(&digest).unwrap_or_default();
-        listers.remove(id);
+        let mut resources_by_digest = self.resources_by_digest.remove(&digest).unwrap_or_default();
+        resources_by_digest.remove(id);
         let table = Arc::make_mut(&mut self.table);
-        if listers.is_empty() {
+        if resources_by_digest.is_empty() {
             table.remove(&digest);
         } else {
-            table.set_suspended(digest, listers.values().any(|suspended| *suspended));
-            self.listers.insert(digest, listers);
+            table.set_suspended(digest, resources_by_digest.values().any(|suspended| *suspended));
+            self.resources_by_digest.insert(digest, resources_by_digest);
         }
     }
 }
@@ -267,8 +270,8 @@ fn parent_id(resource: &AgentGrant) -> Option<String> {
     Some(format!("{namespace}/{}", resource.spec.parent_ref.as_ref()?.name))
 }
 
-/// Drops the bulk of a resource, which no decision reads.
-fn trimmed(mut resource: AgentGrant) -> AgentGrant {
+/// Drops the large fields of a resource that no decision reads.
+fn without_unused_fields(mut resource: AgentGrant) -> AgentGrant {
     resource.metadata.managed_fields = None;
     resource.metadata.annotations = None;
     if let Some(status) = &mut resource.status {

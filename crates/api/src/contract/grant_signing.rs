@@ -1,3 +1,5 @@
+//! Signs an AgentGrant, as the operator and `custody dev` do.
+
 use std::time::Duration;
 
 use custody_evidence::grant::{Claims, GrantError};
@@ -5,16 +7,16 @@ use custody_evidence::{Digest, Envelope, PrivateKey, Time};
 
 use crate::{AgentGrant, FieldError};
 
-const SHORTEST_RENEWED_TTL: Duration = Duration::from_secs(4);
+const MIN_RENEWED_TTL: Duration = Duration::from_secs(4);
 
-/// What goes into a signed grant beside its spec.
+/// The inputs of a signed grant other than its spec.
 #[derive(Clone, Copy)]
-pub struct Terms<'a> {
+pub struct SigningInputs<'a> {
     /// The policy's principal key.
     pub key: &'a PrivateKey,
-    /// When a grant of this name was first made.
+    /// When a grant with this name was first created.
     pub start: Time,
-    /// The present.
+    /// The current time.
     pub now: Time,
     /// The hash of its token, if it needs one.
     pub token: Option<Digest>,
@@ -27,7 +29,7 @@ pub struct Terms<'a> {
 pub struct Issued {
     /// The signed grant.
     pub envelope: Envelope,
-    /// What it says.
+    /// The claims in the envelope.
     pub claims: Claims,
     /// When a renewing grant is next signed.
     pub renew_at: Option<Time>,
@@ -39,40 +41,41 @@ pub enum IssueError {
     /// Its spec is wrong, or asks for more than its parent has.
     #[error(transparent)]
     Invalid(#[from] FieldError),
-    /// No instant lies in both its window and its parent's.
+    /// The grant's validity period does not overlap with its parent's.
     #[error("the grant ended at {0}")]
-    Over(Time),
+    Expired(Time),
 }
 
 impl AgentGrant {
-    /// Signs the spec. The same terms give the same bytes until a renewal is due, so nothing is
-    /// gained by erasing a status, and nothing is written while nothing changes.
-    pub fn issue(&self, terms: Terms) -> Result<Issued, IssueError> {
-        let (start, renew_at) = self.window(terms.start, terms.now)?;
-        let mut claims = self.claims(start, terms.token)?;
+    /// Signs the spec. The same inputs give the same bytes until a renewal is due. So erasing a
+    /// status does not extend a grant, and an unchanged grant causes no write.
+    pub fn issue(&self, inputs: SigningInputs) -> Result<Issued, IssueError> {
+        let (start, renew_at) = self.validity_period(inputs.start, inputs.now)?;
+        let mut claims = self.claims(start, inputs.token)?;
         // With its own key as the agent's, the operator can sign the grants that name this one as parent.
-        claims.agent_key.get_or_insert(terms.key.public());
-        if let Some(parent) = terms.parent {
-            let bounds = Claims::read(parent).map_err(blame)?;
+        claims.agent_key.get_or_insert(inputs.key.public());
+        if let Some(parent) = inputs.parent {
+            let bounds = Claims::read(parent).map_err(field_error)?;
             claims.issued_at = claims.issued_at.max(bounds.issued_at);
             claims.expires_at = claims.expires_at.min(bounds.expires_at);
             claims.parent = Some(parent.clone());
         }
         if claims.expires_at <= claims.issued_at {
-            return Err(IssueError::Over(claims.expires_at));
+            return Err(IssueError::Expired(claims.expires_at));
         }
-        Ok(Issued { envelope: claims.sign(terms.key).map_err(blame)?, claims, renew_at })
+        Ok(Issued { envelope: claims.sign(inputs.key).map_err(field_error)?, claims, renew_at })
     }
 
-    /// The start of the window to sign for at `now`, and when the next one is due.
-    fn window(&self, start: Time, now: Time) -> Result<(Time, Option<Time>), FieldError> {
+    /// The start of the validity period to sign at `now`, and the time of the next renewal.
+    fn validity_period(&self, start: Time, now: Time) -> Result<(Time, Option<Time>), FieldError> {
         if !self.spec.renew {
             return Ok((start, None));
         }
-        if self.ttl() < SHORTEST_RENEWED_TTL {
+        if self.ttl() < MIN_RENEWED_TTL {
             return Err(FieldError::new("spec.ttl", "must be at least 4s with renew"));
         }
-        // A window is signed a little after it opens, so that it is open on a slow clock too.
+        // A period is signed a little after it starts, so that a gateway with a slow clock accepts
+        // it too.
         let (step, margin) = (self.ttl() / 2, (self.ttl() / 8).min(Duration::from_secs(30)));
         let steps = now.since(start.plus(margin)).as_millis() / step.as_millis();
         let opened = start.plus(step.saturating_mul(steps.try_into().unwrap_or(u32::MAX)));
@@ -80,7 +83,7 @@ impl AgentGrant {
     }
 }
 
-fn blame(error: GrantError) -> FieldError {
+fn field_error(error: GrantError) -> FieldError {
     match error {
         GrantError::WiderScope(_) => FieldError::new("spec.scopes", error),
         GrantError::OtherPrincipal(_) => FieldError::new("spec.principal", error),
@@ -104,14 +107,14 @@ mod tests {
             "{{metadata: {{name: g}}, spec: {{policyRef: {{name: p}}, principal: ada, agent: bot, {fields}}}}}"
         ))
         .unwrap();
-        let issued = grant.issue(Terms {
+        let issued = grant.issue(SigningInputs {
             key: &PrivateKey::from_seed(&[1; 32]),
             start: Time::from_millis(0),
             now: Time::from_millis(now),
             token: Some(Digest::of("token")),
             parent: parent.map(|parent| &parent.envelope),
         })?;
-        assert!(grant.says(&issued.claims));
+        assert!(grant.matches_claims(&issued.claims));
         Ok(issued)
     }
 
