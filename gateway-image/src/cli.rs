@@ -32,13 +32,13 @@ enum Command {
     #[command(flatten)]
     Relay(commands::relay::Command),
     #[command(flatten)]
-    Consequential(commands::consequential::Command),
+    Approvals(commands::approvals::Command),
     #[command(flatten)]
     Cluster(commands::cluster::Command),
     #[command(flatten)]
     Review(commands::review::Command),
     #[command(flatten)]
-    Upkeep(commands::upkeep::Command),
+    Retention(commands::retention::Command),
     #[command(flatten)]
     Log(commands::log::Command),
     /// Run the portal in which a log's tenants manage their keys, members and plan
@@ -78,10 +78,10 @@ impl Cli {
             Command::Gateway(command) => command.run().await,
             Command::Evidence(command) => command.run().await,
             Command::Relay(command) => command.run().await,
-            Command::Consequential(command) => command.run().await,
+            Command::Approvals(command) => command.run().await,
             Command::Cluster(command) => command.run().await,
             Command::Review(command) => command.run().await,
-            Command::Upkeep(command) => command.run().await,
+            Command::Retention(command) => command.run().await,
             Command::Log(command) => command.run().await,
             Command::Portal(args) => args.run().await,
             Command::Verifier(command) => command.run().await,

@@ -81,6 +81,11 @@ impl Config {
         Ok(trust)
     }
 
+    /// The log's file, unless the log is on a server.
+    pub fn log_file(&self) -> Option<PathBuf> {
+        if let Ok(LogTarget::File(path)) = self.log() { Some(path) } else { None }
+    }
+
     /// The address of the log, unless that is a file.
     pub fn log_url(&self) -> Option<url::Url> {
         self.file.log.as_ref().map(|log| log.url.clone())

@@ -1,13 +1,13 @@
 //! The commands, in groups. Each has its flags, and the calls into the libraries that do its work.
 
+pub mod approvals;
 pub mod cluster;
 pub mod completions;
-pub mod consequential;
 pub mod evidence;
 pub mod gateway;
 pub mod log;
 pub mod portal;
 pub mod relay;
+pub mod retention;
 pub mod review;
-pub mod upkeep;
 pub mod verifier;

@@ -9,7 +9,8 @@ use custody_plumbing::http::{self, shutdown_signal};
 use custody_plumbing::net::EVERY_ADDRESS;
 
 use crate::commands::gateway::serve;
-use crate::commands::upkeep::archive::Archiving;
+use crate::commands::retention::archive::ArchiveArgs;
+use crate::commands::retention::storage;
 use crate::listening::{Tls, listen};
 use crate::outcome::Outcome;
 
@@ -33,12 +34,12 @@ pub struct Args {
     #[command(flatten)]
     tls: Tls,
     #[command(flatten)]
-    archiving: Archiving,
+    archive_args: ArchiveArgs,
 }
 
 impl Args {
     pub async fn run(self) -> anyhow::Result<Outcome> {
-        let Self { policy, namespace, name, store_dir, host, tls, archiving } = self;
+        let Self { policy, namespace, name, store_dir, host, tls, archive_args } = self;
         let (tls, admin, mut shutdown) =
             (tls.load()?, Admin::default(), Box::pin(shutdown_signal()));
         let probes = listen("the admin API", &host, port::ADMIN).await?;
@@ -54,9 +55,15 @@ impl Args {
         let served = tokio::select! {
             served = serve::mcp(&gateway, agents, axum::Router::new(), tls, shutdown) => served,
             () = pod.run() => Ok(()),
-            () = archiving.keep_up(&options.namespace, &options.policy, &options.store_dir) => Ok(()),
+            () = archive(archive_args, &options) => Ok(()),
         };
         gateway.close().await;
         served.map(|()| Outcome::Success)
     }
+}
+
+/// Keeps the pod's archive current, if it has one. It never returns.
+async fn archive(flags: ArchiveArgs, pod: &PodOptions) {
+    let Some(archiver) = flags.archiver() else { return pending().await };
+    archiver.run(async || storage::of_pod(&pod.namespace, &pod.policy, &pod.store_dir).await).await
 }

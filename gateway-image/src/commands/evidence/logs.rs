@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use custody_config::{Config, LogTarget};
+use custody_config::Config;
 use custody_evidence::published::DEFAULT_TENANT;
 use custody_evidence::verify::LogCopy;
 use custody_log_client::{LogReader, WitnessReader, logfile};
@@ -38,8 +38,7 @@ pub struct Addresses {
 impl Addresses {
     /// Where a standalone gateway logs.
     pub fn of(config: &Config) -> Self {
-        let log_file = if let Ok(LogTarget::File(path)) = config.log() { Some(path) } else { None };
-        Self { log: config.log_url(), log_file, witnesses: Vec::new() }
+        Self { log: config.log_url(), log_file: config.log_file(), witnesses: Vec::new() }
     }
 }
 

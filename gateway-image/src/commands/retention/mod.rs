@@ -1,12 +1,12 @@
 //! Keeping evidence for years: archives, pruning, backups and migrations.
 
 mod backup;
-mod log;
-mod place;
+mod log_location;
 mod prune;
 mod store;
 
 pub mod archive;
+pub mod storage;
 
 use crate::help::exits_1_if;
 use crate::outcome::Outcome;

@@ -8,8 +8,8 @@ use anyhow::{Context, Result};
 use custody_plumbing::files::{self, FileError};
 use custody_store::upkeep;
 
-use super::log::LogPlace;
-use super::place::PlaceArgs;
+use super::log_location::LogLocationArgs;
+use super::storage::StorageArgs;
 use crate::commands::log::admin;
 use crate::printing;
 
@@ -21,9 +21,9 @@ pub struct Backup {
     #[arg(long, value_name = "PATH")]
     to: PathBuf,
     #[command(flatten)]
-    place: PlaceArgs,
+    storage: StorageArgs,
     #[command(flatten)]
-    log: LogPlace,
+    log: LogLocationArgs,
 }
 
 #[derive(clap::Args)]
@@ -32,9 +32,9 @@ pub struct Restore {
     #[arg(long, value_name = "PATH")]
     from: PathBuf,
     #[command(flatten)]
-    place: PlaceArgs,
+    storage: StorageArgs,
     #[command(flatten)]
-    log: LogPlace,
+    log: LogLocationArgs,
 }
 
 impl Backup {
@@ -42,21 +42,21 @@ impl Backup {
         if self.log.is_named() {
             return self.log.admin(admin::Command::Backup { to: self.to }).await;
         }
-        let (place, to) = (self.place.find().await?, self.to.as_path());
+        let (storage, to) = (self.storage.find().await?, self.to.as_path());
         let entries = if to == Path::new(STANDARD_STREAM) {
             // Half a backup is none, so here a reader that leaves is an error.
-            upkeep::back_up(place.location()?, io::stdout()).await?
+            upkeep::back_up(storage.location()?, io::stdout()).await?
         } else {
             // It holds salts, so only its owner may read it; and it replaces an older one only when whole.
             let dir = files::parent_of(to);
             let draft =
                 tempfile::NamedTempFile::new_in(dir).map_err(FileError::at("write in", dir))?;
-            let entries = upkeep::back_up(place.location()?, draft.reopen()?).await?;
+            let entries = upkeep::back_up(storage.location()?, draft.reopen()?).await?;
             draft.as_file().sync_all().map_err(FileError::at("write", to))?;
             draft.persist(to).with_context(|| to.display().to_string())?;
             files::sync_dir(dir).map(|()| entries)?
         };
-        Ok(printing::note(format_args!("backed up {entries} entries of {}", place.location()?))?)
+        Ok(printing::note(format_args!("backed up {entries} entries of {}", storage.location()?))?)
     }
 }
 
@@ -65,8 +65,8 @@ impl Restore {
         if self.log.is_named() {
             return self.log.admin(admin::Command::Restore { from: self.from }).await;
         }
-        let (place, from) = (self.place.find().await?, self.from.as_path());
-        let location = place.location()?;
+        let (storage, from) = (self.storage.find().await?, self.from.as_path());
+        let location = storage.location()?;
         let entries = if from == Path::new(STANDARD_STREAM) {
             upkeep::restore(io::stdin(), location).await?
         } else {

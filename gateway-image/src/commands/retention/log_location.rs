@@ -8,16 +8,16 @@ use crate::commands::log::admin;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Or which log")]
-pub struct LogPlace {
+pub struct LogLocationArgs {
     /// The one in this file
-    #[arg(long, value_name = "FILE", group = "place")]
+    #[arg(long, value_name = "FILE", group = "storage")]
     log_file: Option<PathBuf>,
     /// The one in the Postgres database whose URL is in this variable
-    #[arg(long, value_name = "VARIABLE", group = "place")]
+    #[arg(long, value_name = "VARIABLE", group = "storage")]
     log_db_env: Option<String>,
 }
 
-impl LogPlace {
+impl LogLocationArgs {
     pub fn is_named(&self) -> bool {
         self.log_file.is_some() || self.log_db_env.is_some()
     }

@@ -1,7 +1,7 @@
 //! Human approvals and financial operations.
 
-mod approvals;
 mod reconcile;
+mod requests;
 mod sign;
 mod target;
 
@@ -13,7 +13,7 @@ use crate::outcome::Outcome;
 pub enum Command {
     /// Read and decide the calls that wait for a human
     #[command(subcommand)]
-    Approvals(approvals::Command),
+    Approvals(requests::Command),
     /// Ask the provider what became of a financial operation, and record its answer
     #[command(after_help = exits_1_if("the operation stays open"))]
     Reconcile(reconcile::Args),

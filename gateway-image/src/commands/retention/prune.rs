@@ -1,0 +1,100 @@
+//! `custody prune`
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use custody_evidence::Time;
+use custody_retention::{Erasure, Selection, Storage};
+use custody_review::period;
+use custody_store::ReceiptsDir;
+use uuid::Uuid;
+
+use super::storage::StorageArgs;
+use crate::outcome::Outcome;
+use crate::printing;
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("which").required(true))]
+pub struct Args {
+    /// The calls from before this time, UTC day or age
+    #[arg(long, value_name = "TIME", value_parser = period::start, group = "which")]
+    before: Option<Time>,
+    /// The call with this receipt id; may be repeated
+    #[arg(long, value_name = "ID", group = "which")]
+    receipt: Vec<Uuid>,
+    /// The calls whose receipts show this customer id
+    #[arg(long, value_name = "ID", group = "which")]
+    customer: Option<String>,
+    /// What the tombstone says. It is kept for ever, so it must name nobody
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+    /// Only list the receipts that would go
+    #[arg(long)]
+    dry_run: bool,
+    /// The log file whose leaves lose their text [default: the config's logFile]
+    #[arg(long, value_name = "FILE")]
+    log: Option<PathBuf>,
+    /// The receipts directory, with the store beneath it [default: the config's receiptsDir]
+    #[arg(long, value_name = "DIR")]
+    receipts: Option<PathBuf>,
+    #[command(flatten)]
+    storage: StorageArgs,
+}
+
+impl Args {
+    pub async fn run(self) -> Result<Outcome> {
+        let (storage, mut out) = (self.storage().await?, printing::stdout());
+        let selection = match (self.before, self.customer) {
+            (Some(time), _) => Selection::Before(time),
+            (_, Some(customer)) => Selection::Customer(customer),
+            _ => Selection::Receipts(self.receipt.clone()),
+        };
+        let mut erasure = Erasure::search(&storage, &selection, self.dry_run).await?;
+        if self.dry_run {
+            erasure.found.iter().try_for_each(|id| writeln!(out, "{id}"))?;
+            return Ok(Outcome::Success);
+        }
+        if storage.store.is_some() {
+            let entries = erasure.prune_store(self.reason.as_deref()).await?;
+            writeln!(out, "removed {entries} entries from the store, under a signed tombstone")?;
+        }
+        if storage.receipts_dir.is_some() || storage.log_file.is_some() {
+            let removed = erasure.prune_receipts_dir()?;
+            let custody_log::Pruned { pruned, kept } = erasure.prune_log_file()?;
+            writeln!(
+                out,
+                "pruned {pruned} leaf(s), kept {kept}, removed {removed} bundle file(s)"
+            )?;
+        }
+
+        let unknown: Vec<_> =
+            self.receipt.iter().filter(|id| !erasure.found.contains(id)).collect();
+        for id in &unknown {
+            printing::warning(format_args!("no receipt {id} was found"))?;
+        }
+        for id in &erasure.kept {
+            printing::note(format_args!(
+                "kept {id}: it is in flight, waits for the log, or is an open operation"
+            ))?;
+        }
+        // An incomplete erasure has failed. Old calls that were kept can be pruned the next time.
+        Ok((self.before.is_some() || (unknown.is_empty() && erasure.kept.is_empty())).into())
+    }
+
+    async fn storage(&self) -> Result<Storage> {
+        let mut storage = self.storage.find().await?;
+        storage.log_file = self.log.clone().or(storage.log_file);
+        storage.receipts_dir =
+            self.receipts.clone().or(storage.receipts_dir.filter(|dir| dir.exists()));
+        storage.store =
+            storage.store.or_else(|| ReceiptsDir(storage.receipts_dir.clone()?).store());
+        let is_named =
+            storage.store.is_some() || storage.receipts_dir.is_some() || storage.log_file.is_some();
+        ensure!(
+            is_named,
+            "name the evidence with --config, --policy, --store, --db-env, --receipts or --log"
+        );
+        Ok(storage)
+    }
+}
