@@ -1,4 +1,4 @@
-//! The list of commands. Each one's flags and work live in `commands`.
+//! Lists the commands, and parses the command line. The flags and the code of each are in `commands`.
 
 #[cfg(test)]
 mod tests;
@@ -54,7 +54,7 @@ pub fn definition(name: &'static str) -> clap::Command {
     let outline = Cli::command().bin_name(name);
     let mut root = outline.clone();
     root.build();
-    help::finish(root.mut_subcommands(|command| help::describe_as_in(&outline, command)))
+    help::finish(root.mut_subcommands(|command| help::restore_description(&outline, command)))
 }
 
 /// Whether the program was started under this name.
@@ -63,16 +63,17 @@ pub fn is_linked_as(name: &str) -> bool {
 }
 
 impl Cli {
-    /// Reads the command line, or ends the program with its help or with what is wrong.
+    /// Parses the command line. For `--help` or a mistake, it prints a message and exits.
     pub fn read() -> Self {
         let name = if is_linked_as("kubectl-custody") { "kubectl custody" } else { NAME };
-        // Only help and mistakes need the whole definition, which costs time and memory.
+        // The complete definition costs time and memory, and is needed only for help and error
+        // messages.
         let matches =
             Self::command().try_get_matches().unwrap_or_else(|_| definition(name).get_matches());
         Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
     }
 
-    /// Runs the chosen command to its end.
+    /// Runs the chosen command.
     pub async fn run(self) -> anyhow::Result<Outcome> {
         match self.command {
             Command::Gateway(command) => command.run().await,

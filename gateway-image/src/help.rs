@@ -1,4 +1,4 @@
-//! What the help of all commands has in common.
+//! Builds the parts of the help text that all commands share.
 
 use std::fmt::Write;
 
@@ -35,15 +35,15 @@ pub fn one_of<T: Copy + Send + Sync + 'static, const N: usize>(
         .try_map(move |given| all.into_iter().find(|it| name(*it) == given).ok_or("not listed"))
 }
 
-/// Gives `command` its own description back. Building a deferred command puts the comment of some
-/// group of its flags in that place.
-pub fn describe_as_in(outline: &Command, command: Command) -> Command {
+/// Restores the description of `command` from `outline`. When clap builds a deferred command, it
+/// overwrites that with the comment of a flattened group of flags.
+pub fn restore_description(outline: &Command, command: Command) -> Command {
     let Some(own) = outline.find_subcommand(command.get_name()) else { return command };
     let text = |text: Option<&StyledStr>| Resettable::from(text.cloned());
     command.about(text(own.get_about())).long_about(text(own.get_long_about()))
 }
 
-/// Adds to the derived definition what no single command should have to repeat.
+/// Adds the overview page, the exit statuses and the completion hints to the derived definition.
 pub fn finish(root: Command) -> Command {
     let template = first_page(&root);
     root.help_template(template).mut_subcommands(finish_command)

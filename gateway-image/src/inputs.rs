@@ -1,4 +1,4 @@
-//! Reading the files and variables that many commands take. Each error names its source.
+//! Reads the files and environment variables that many commands take. Each error names its source.
 
 use std::path::{Path, PathBuf};
 

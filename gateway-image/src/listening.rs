@@ -11,10 +11,10 @@ use tokio::net::TcpListener;
 /// Where a server listens. Each command sets its own port with [`default_port`].
 #[derive(clap::Args)]
 pub struct Address {
-    /// The address to listen on; :: is every address
+    /// The address to listen on; :: means all addresses
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1")]
     host: String,
-    /// The port to listen on; 0 takes any
+    /// The port to listen on; 0 picks a free port
     #[arg(long, required = false)]
     port: u16,
 }
@@ -25,12 +25,12 @@ impl Address {
     }
 }
 
-/// For `mut_arg("port", ...)`.
+/// Sets the default port. Use it as `mut_arg("port", default_port(...))`.
 pub fn default_port(port: u16) -> impl FnOnce(Arg) -> Arg {
     move |arg| arg.default_value(&*port.to_string().leak())
 }
 
-/// Binds an address, and says which it got: port 0 asks for any.
+/// Binds an address and logs it, because port 0 means any free port.
 pub async fn listen(who: &str, host: &str, port: u16) -> Result<TcpListener> {
     let listener = net::listen(host, port).await.map_err(|cause| {
         anyhow!("cannot listen on {host}:{port}: {cause}; choose another --host or --port")

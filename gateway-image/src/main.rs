@@ -25,12 +25,12 @@ fn main() -> ExitCode {
     outcome::exit_code(runtime().and_then(|runtime| runtime.block_on(cli.run())))
 }
 
-/// Half the cores run tasks. The store's thread and the kernel's I/O keep the others busy, and
-/// workers that compete with them only pass calls from cache to cache.
+/// Tasks run on half of the cores. The store's thread and the kernel's I/O keep the others busy,
+/// and more workers would only move calls between the cores' caches.
 fn runtime() -> anyhow::Result<tokio::runtime::Runtime> {
     let workers = std::thread::available_parallelism()?.get().div_ceil(2);
     let mut builder = tokio::runtime::Builder::new_multi_thread();
-    // A task that yields is resumed after this many others have run. Tokio's own number would cut
-    // the store's batches short, as a call takes several turns.
+    // A task that yields is resumed after this many others have run. A call is polled several
+    // times, so Tokio's default would make the store's batches smaller.
     Ok(builder.worker_threads(workers).event_interval(300).enable_all().build()?)
 }

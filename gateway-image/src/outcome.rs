@@ -1,11 +1,11 @@
-//! How a command ends: 0 done or verified, 1 not verified, 2 could not run.
+//! Turns a command's result into its exit status: 0 done or verified, 1 not verified, 2 could not run.
 
 use std::io::Write;
 use std::process::ExitCode;
 
 use crate::printing;
 
-/// The answer of a command that was able to run.
+/// The result of a command that was able to run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
     /// The work is done, or what was checked holds.
@@ -32,10 +32,10 @@ pub fn exit_code(result: anyhow::Result<Outcome>) -> ExitCode {
     }
 }
 
-/// Many libraries' errors quote their cause and also return it. Each is said once.
+/// Many libraries' errors quote their cause and also return it, so a repeated cause is left out.
 fn describe(error: &anyhow::Error) -> String {
-    error.chain().skip(1).map(ToString::to_string).fold(error.to_string(), |said, cause| {
-        if said.contains(&cause) { said } else { format!("{said}: {cause}") }
+    error.chain().skip(1).map(ToString::to_string).fold(error.to_string(), |text, cause| {
+        if text.contains(&cause) { text } else { format!("{text}: {cause}") }
     })
 }
 

@@ -1,7 +1,7 @@
-//! What commands print.
+//! Writes the output of commands.
 //!
-//! A reader that leaves early, as `head` does, is no fault, and it must neither cut a command's work
-//! short nor change its exit status. So what nobody reads any more is dropped, and the command goes on.
+//! A reader such as `head` may close the pipe early. That must not interrupt a command's work or
+//! change its exit status, so the remaining output is dropped and the command continues.
 
 use std::io::{self, Write};
 
@@ -11,15 +11,15 @@ use custody_plumbing::text::printable;
 
 /// Standard output, for what was asked for.
 pub fn stdout() -> impl Write {
-    Unheeded(io::stdout())
+    IgnoreBrokenPipe(io::stdout())
 }
 
 /// Standard error, for errors, warnings and notes.
 pub fn stderr() -> impl Write {
-    Unheeded(io::stderr())
+    IgnoreBrokenPipe(io::stderr())
 }
 
-/// Prints a line that may quote evidence.
+/// Prints a line with its control characters escaped, because it may quote evidence.
 pub fn line(text: impl ToString) -> io::Result<()> {
     writeln!(stdout(), "{}", printable(&text.to_string()))
 }
@@ -55,7 +55,7 @@ pub fn json(value: impl Into<Json>) -> io::Result<()> {
     text(value.into().to_pretty())
 }
 
-/// `written`, or `otherwise` if the reader has gone.
+/// Returns `written`, or `otherwise` if the reader has closed the pipe.
 pub fn unless_closed<T>(written: io::Result<T>, otherwise: T) -> io::Result<T> {
     match written {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(otherwise),
@@ -63,10 +63,10 @@ pub fn unless_closed<T>(written: io::Result<T>, otherwise: T) -> io::Result<T> {
     }
 }
 
-/// A stream that takes all that it is given, also once its reader has gone.
-struct Unheeded<W>(W);
+/// A stream that discards its output once the reader has closed the pipe.
+struct IgnoreBrokenPipe<W>(W);
 
-impl<W: Write> Write for Unheeded<W> {
+impl<W: Write> Write for IgnoreBrokenPipe<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         unless_closed(self.0.write(bytes), bytes.len())
     }

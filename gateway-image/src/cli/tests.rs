@@ -1,4 +1,5 @@
-//! Holds every command and flag of both programs to one set of habits, and the manual to the commands.
+//! Checks that all commands and flags of both programs follow the same conventions, and that the
+//! manual matches them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,8 +13,8 @@ use crate::help::TOPICS;
 /// What a flag's value may be called, unless its possible values are listed.
 const VALUE_NAMES: &str = "ADDRESS DAYS DIGEST DIR DOMAIN FILE HOURS ID N NAME NAME=URL NAMESPACE/NAME \
     PATH PORT SECONDS TEXT TIME TOOL URL VARIABLE VERIFIER-KEY VERIFIER-KEY=URL YYYY-MM";
-/// How a flag's name ends, and the value that it then takes.
-const ENDINGS: [(&str, &str); 7] = [
+/// The suffixes of flags' names, each with the value that such a flag takes.
+const SUFFIXES: [(&str, &str); 7] = [
     ("env", "VARIABLE"),
     ("url", "URL"),
     ("dir", "DIR"),
@@ -23,9 +24,9 @@ const ENDINGS: [(&str, &str); 7] = [
     ("host", "ADDRESS"),
 ];
 /// Flags whose value differs by command, as it does in agent-custody.
-const OF_SEVERAL_KINDS: [&str; 5] = ["from", "out", "policy", "receipt", "to"];
+const AMBIGUOUS_FLAGS: [&str; 5] = ["from", "out", "policy", "receipt", "to"];
 
-/// Every command of both programs, but those that clap adds, with the words that lead to it.
+/// Every command of both programs with its full path, except those that clap adds.
 fn commands() -> Vec<(String, Command)> {
     fn walk(path: String, command: &Command, found: &mut Vec<(String, Command)>) {
         for inner in command.get_subcommands().filter(|inner| inner.get_name() != "help") {
@@ -51,12 +52,12 @@ fn is_a_sentence(text: &str, longest: usize) -> bool {
 }
 
 #[track_caller]
-fn assert_none(faults: impl IntoIterator<Item = String>) {
-    let faults = Vec::from_iter(faults);
-    assert!(faults.is_empty(), "\n{}", faults.join("\n"));
+fn assert_none(failures: impl IntoIterator<Item = String>) {
+    let failures = Vec::from_iter(failures);
+    assert!(failures.is_empty(), "\n{}", failures.join("\n"));
 }
 
-/// Fails with each flag or argument that does not keep `rule`.
+/// Fails and names each flag or argument that breaks `rule`.
 #[track_caller]
 fn assert_each_arg(rule: impl Fn(&Arg) -> bool) {
     assert_none(commands().iter().flat_map(|(path, command)| {
@@ -101,7 +102,7 @@ fn every_flag_and_argument_is_explained_in_one_line() {
 fn a_flag_names_its_value_from_one_vocabulary_and_leaves_the_unit_to_it() {
     assert_each_arg(|arg| {
         let Some((long, name)) = arg.get_long().zip(value_name(arg)) else { return true };
-        let ending = ENDINGS.iter().find(|(ending, _)| long.rsplit('-').next() == Some(ending));
+        let ending = SUFFIXES.iter().find(|(ending, _)| long.rsplit('-').next() == Some(ending));
         let is_known = VALUE_NAMES.split(' ').any(|known| known == name);
         ending.is_none_or(|(_, expected)| *expected == name)
             && (is_known || !arg.get_possible_values().is_empty())
@@ -113,7 +114,7 @@ fn a_flag_names_its_value_from_one_vocabulary_and_leaves_the_unit_to_it() {
 fn a_flag_takes_the_same_kind_of_value_in_every_command() {
     let (commands, mut kinds) = (commands(), BTreeMap::<_, BTreeSet<_>>::new());
     for arg in commands.iter().flat_map(|(_, command)| command.get_arguments()) {
-        if let Some(long) = arg.get_long().filter(|long| !OF_SEVERAL_KINDS.contains(long)) {
+        if let Some(long) = arg.get_long().filter(|long| !AMBIGUOUS_FLAGS.contains(long)) {
             kinds.entry(long).or_default().insert(value_name(arg));
         }
     }
@@ -178,7 +179,7 @@ fn sample(word: &str) -> String {
 
 #[test]
 fn every_command_in_the_manual_parses() {
-    let (mut root, mut faults, mut count) = (definition(NAME), Vec::new(), 0);
+    let (mut root, mut failures, mut count) = (definition(NAME), Vec::new(), 0);
     let mut parse = |place: &str, words: Vec<String>, is_whole: bool| {
         count += 1;
         let Err(error) = root.try_get_matches_from_mut(&words) else { return };
@@ -189,7 +190,7 @@ fn every_command_in_the_manual_parses() {
                 | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand
         );
         if error.exit_code() != 0 && (is_whole || !is_cut_short) {
-            faults.push(format!("{place}: {}\n{error}", words.join(" ")));
+            failures.push(format!("{place}: {}\n{error}", words.join(" ")));
         }
     };
     for page in Page::all() {
@@ -214,7 +215,7 @@ fn every_command_in_the_manual_parses() {
             }
         }
     }
-    assert_none(faults);
+    assert_none(failures);
     assert!(count > 100, "only {count} commands were found");
 }
 

@@ -10,7 +10,8 @@ use clap_complete::Shell;
 use crate::outcome::Outcome;
 use crate::{cli, printing};
 
-/// How an answer to kubectl ends: whether the shell offers files if there is no candidate.
+/// The last line of an answer to kubectl. It says whether the shell offers files if there is no
+/// candidate.
 const FILES: &str = ":0";
 const NO_FILES: &str = ":4";
 
@@ -38,12 +39,12 @@ impl Args {
 pub fn for_kubectl(words: &[String]) -> Result<Outcome> {
     let (typed, before) = words.split_last().map_or(("", words), |(last, rest)| (last, rest));
     let root = cli::definition(cli::NAME);
-    let (command, mut wanting) = place_after(&root, before);
+    let (command, mut pending_flag) = position_after(&root, before);
     let mut typed = typed;
-    if let Some((flag, value)) = typed.split_once('=').filter(|_| wanting.is_none()) {
-        (wanting, typed) = (flag_with_value(command, flag), value);
+    if let Some((flag, value)) = typed.split_once('=').filter(|_| pending_flag.is_none()) {
+        (pending_flag, typed) = (flag_with_value(command, flag), value);
     }
-    let (candidates, ending) = match wanting {
+    let (candidates, ending) = match pending_flag {
         Some(flag) => values(flag),
         None if typed.starts_with('-') => (flags(command), NO_FILES),
         None => command.get_positionals().next().map_or((subcommands(command), NO_FILES), values),
@@ -53,9 +54,9 @@ pub fn for_kubectl(words: &[String]) -> Result<Outcome> {
     Ok(Outcome::Success)
 }
 
-/// The command that `words` lead to, and the flag at their end that still wants its value.
-fn place_after<'a>(root: &'a Command, words: &[String]) -> (&'a Command, Option<&'a Arg>) {
-    words.iter().fold((root, None), |(command, wanting), word| match wanting {
+/// The command that `words` select, and the last flag if it still lacks its value.
+fn position_after<'a>(root: &'a Command, words: &[String]) -> (&'a Command, Option<&'a Arg>) {
+    words.iter().fold((root, None), |(command, pending_flag), word| match pending_flag {
         Some(_) => (command, None),
         None => (command.find_subcommand(word).unwrap_or(command), flag_with_value(command, word)),
     })

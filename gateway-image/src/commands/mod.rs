@@ -1,4 +1,4 @@
-//! The commands, in groups. Each has its flags, and the calls into the libraries that do its work.
+//! The commands, in groups. Each defines its flags, and calls the libraries that do its work.
 
 pub mod approvals;
 pub mod cluster;

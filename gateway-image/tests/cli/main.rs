@@ -2,11 +2,11 @@
 #![cfg(test)]
 
 mod dev;
+mod file_modes;
 mod gateway;
 mod limits;
 mod log;
 mod manual;
-mod modes;
 mod program;
 mod relay;
 mod released;

@@ -1,4 +1,4 @@
-//! Human approvals and financial operations.
+//! The commands for human approvals and financial operations.
 
 mod reconcile;
 mod requests;
@@ -11,10 +11,10 @@ use crate::outcome::Outcome;
 #[derive(clap::Subcommand)]
 #[command(defer = true)]
 pub enum Command {
-    /// Read and decide the calls that wait for a human
+    /// List, approve and deny the calls that wait for a person's approval
     #[command(subcommand)]
     Approvals(requests::Command),
-    /// Ask the provider what became of a financial operation, and record its answer
+    /// Ask the provider for the outcome of a financial operation, and record it
     #[command(after_help = exits_1_if("the operation stays open"))]
     Reconcile(reconcile::Args),
 }

@@ -7,17 +7,17 @@ use custody_evidence::Json;
 use custody_gateway::operations::{self, Ask, Report};
 use uuid::Uuid;
 
-use super::target::{Reached, Target};
+use super::target::{Connection, Target};
 use crate::commands::gateway::start;
 use crate::outcome::Outcome;
 use crate::printing;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The operation's id, or that of its first receipt
+    /// The id of the operation or of its first receipt
     #[arg(long, value_name = "ID", required_unless_present = "list")]
     operation: Option<Uuid>,
-    /// List the open operations instead, one JSON object a line
+    /// List the open operations instead, as one JSON object on each line
     #[arg(long, conflicts_with = "operation")]
     list: bool,
     #[command(flatten)]
@@ -27,9 +27,9 @@ pub struct Args {
 impl Args {
     pub async fn run(self) -> Result<Outcome> {
         let ask = self.operation.map_or(Ask::Open, Ask::Reconcile);
-        let (reports, receipts): (Vec<Report>, _) = match &self.target.reach().await? {
-            Reached::Remote(client, _) => (client.post(operations::PATH, &ask).await?, None),
-            Reached::Local(config) => {
+        let (reports, receipts): (Vec<Report>, _) = match &self.target.connect().await? {
+            Connection::Remote(client, _) => (client.post(operations::PATH, &ask).await?, None),
+            Connection::Local(config) => {
                 let gateway = start(config, None).await?;
                 let reports = gateway.operations(ask).await;
                 gateway.close().await;

@@ -12,65 +12,65 @@ use custody_store::{Database, Reader, Store};
 use url::Url;
 
 use super::sign;
-use super::target::{Reached, Target};
+use super::target::{Connection, Target};
 use crate::help::exits_1_if;
 use crate::outcome::Outcome;
 use crate::{inputs, printing};
 
 const PRIVATE: &str = "(private; pass --key to see them)";
 /// The characters of a call's arguments that a list shows.
-const PREVIEW: usize = 60;
+const PREVIEW_CHARS: usize = 60;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// List the calls that wait
+    /// List the calls that wait for approval
     List {
         /// Print the answer as JSON
         #[arg(long)]
         json: bool,
         #[command(flatten)]
-        desk: DeskArgs,
+        approver: ApproverArgs,
     },
-    /// Show one call exactly
+    /// Show one call with its exact arguments
     Show {
-        /// The request's id, or its start
+        /// The request's id, or a prefix of it
         id: String,
         /// Print the answer as JSON
         #[arg(long)]
         json: bool,
         #[command(flatten)]
-        desk: DeskArgs,
+        approver: ApproverArgs,
     },
-    /// Show one call and sign it, here, with your key
+    /// Show one call, and approve it by signing it on this machine with your key
     #[command(after_help = exits_1_if("you answer no"))]
     Approve {
-        /// The request's id, or its start
+        /// The request's id, or a prefix of it
         id: String,
-        /// For how long the approval can be used [default: as long as the gateway allows]
+        /// How long the approval is valid [default: as long as the gateway allows]
         #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u32).range(1..))]
         lifetime: Option<u32>,
-        /// Do not ask on a terminal before signing
+        /// Do not ask for confirmation before signing
         #[arg(short, long)]
         yes: bool,
         #[command(flatten)]
-        desk: DeskArgs,
+        approver: ApproverArgs,
     },
-    /// Refuse one call, and for an hour every call just like it
+    /// Deny one call, and every identical call for the next hour
     Deny {
-        /// The request's id, or its start
+        /// The request's id, or a prefix of it
         id: String,
-        /// What the agent is told
+        /// The reason that the agent is given
         #[arg(long, value_name = "TEXT")]
         reason: Option<String>,
         #[command(flatten)]
-        desk: DeskArgs,
+        approver: ApproverArgs,
     },
-    /// Sign an approval ahead of a call, for an agent that sends it in _meta
+    /// Sign an approval in advance, for an agent that sends it in _meta
     Sign(sign::Args),
 }
 
 #[derive(clap::Args)]
-pub struct DeskArgs {
+pub struct ApproverArgs {
     /// Your private key, which stays on this machine
     #[arg(long, value_name = "FILE", env = "CUSTODY_APPROVER_KEY")]
     key: Option<PathBuf>,
@@ -85,31 +85,31 @@ impl Command {
     pub async fn run(self) -> Result<Outcome> {
         match self {
             Self::Sign(args) => return args.run(),
-            Self::List { json, desk } => {
+            Self::List { json, approver } => {
                 let Answer { pending, now } =
-                    desk.open().await?.ask(Action::List(String::new())).await?;
+                    approver.open().await?.ask(Action::List(String::new())).await?;
                 printing::text(if json {
                     Json::encode(&pending).to_pretty()
                 } else {
                     table(&pending, now)
                 })?;
             }
-            Self::Show { id, json, desk } => {
-                let (request, _) = desk.open().await?.find(&id).await?;
+            Self::Show { id, json, approver } => {
+                let (request, _) = approver.open().await?.find(&id).await?;
                 printing::text(if json {
                     Json::encode(&request).to_pretty()
                 } else {
                     describe(&request)
                 })?;
             }
-            Self::Approve { id, lifetime, yes, desk } => {
+            Self::Approve { id, lifetime, yes, approver } => {
                 let lifetime = lifetime.map(|seconds| Duration::from_secs(seconds.into()));
-                return desk.open().await?.approve(&id, lifetime, yes).await;
+                return approver.open().await?.approve(&id, lifetime, yes).await;
             }
-            Self::Deny { id, reason, desk } => {
-                let visit = desk.open().await?;
-                let (request, _) = visit.find(&id).await?;
-                visit.ask(Action::Deny(request.id, reason)).await?;
+            Self::Deny { id, reason, approver } => {
+                let approver = approver.open().await?;
+                let (request, _) = approver.find(&id).await?;
+                approver.ask(Action::Deny(request.id, reason)).await?;
                 printing::line(format_args!("denied {}", request.id))?;
             }
         }
@@ -117,32 +117,32 @@ impl Command {
     }
 }
 
-impl DeskArgs {
-    async fn open(self) -> Result<Visit> {
+impl ApproverArgs {
+    async fn open(self) -> Result<Approver> {
         let key = self.key.as_deref().map(inputs::private_key).transpose()?;
         let gateway = match self.url {
-            Some(url) => Reached::Remote(Client::new(url, None), None),
-            None => self.target.reach().await?,
+            Some(url) => Connection::Remote(Client::new(url, None), None),
+            None => self.target.connect().await?,
         };
-        Ok(Visit { key, gateway })
+        Ok(Approver { key, gateway })
     }
 }
 
-/// Somebody at a gateway's desk.
-struct Visit {
+/// An approver's key, and the connection to a gateway.
+struct Approver {
     key: Option<PrivateKey>,
-    gateway: Reached,
+    gateway: Connection,
 }
 
-impl Visit {
+impl Approver {
     async fn ask(&self, action: Action) -> Result<Answer> {
         let ask = Ask::new(action, self.key.as_ref());
         let config = match &self.gateway {
-            Reached::Remote(client, _) => return Ok(client.post(approvals::PATH, &ask).await?),
-            Reached::Local(config) => config,
+            Connection::Remote(client, _) => return Ok(client.post(approvals::PATH, &ask).await?),
+            Connection::Local(config) => config,
         };
         let (settings, location) = (config.desk_settings()?, config.store()?);
-        // Made by an approver, a store would belong to the wrong user.
+        // The store must exist already. If the approver created it, it would belong to the wrong user.
         Reader::open(&location).await?;
         let store = Database::open(&location).await?;
         let secret = custody_standalone::sealing_secret(config, &store).await?;
@@ -209,7 +209,7 @@ fn table(pending: &[Pending], now: Time) -> String {
     }
     let row = |request: &Pending| {
         let args = request.args.as_ref().map_or(PRIVATE.into(), Json::to_compact);
-        let cut = args.char_indices().nth(PREVIEW).map(|(at, _)| format!("{}…", &args[..at]));
+        let cut = args.char_indices().nth(PREVIEW_CHARS).map(|(at, _)| format!("{}…", &args[..at]));
         [
             request.id.to_string()[..8].to_owned(),
             format!("{}m", now.since(request.requested_at).as_secs() / 60),

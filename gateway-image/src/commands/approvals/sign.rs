@@ -19,10 +19,10 @@ pub struct Args {
     /// The principal of the agent's grant
     #[arg(long, value_name = "NAME")]
     principal: String,
-    /// The agent that will call
+    /// The agent that will make the call
     #[arg(long, value_name = "NAME")]
     agent: String,
-    /// The tool
+    /// The tool that will be called
     #[arg(long, value_name = "NAME")]
     tool: String,
     /// A JSON file with the call's exact arguments
@@ -37,7 +37,7 @@ pub struct Args {
     /// The argument with the beneficiary, if the rule's `fields` names one
     #[arg(long, value_name = "NAME")]
     beneficiary_field: Option<String>,
-    /// For how long the approval can be used
+    /// How long the approval is valid
     #[arg(long, value_name = "SECONDS", default_value_t = 900, value_parser = clap::value_parser!(u32).range(1..))]
     lifetime: u32,
     /// Add your signature to a first approver's file, after checking that it is for this call

@@ -1,4 +1,4 @@
-//! The flags that say which gateway is meant.
+//! The flags that select a gateway, and the connection to it.
 
 use std::path::PathBuf;
 
@@ -13,23 +13,23 @@ pub struct Target {
     /// The gateway.json of a gateway on this machine
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// The CustodyPolicy whose gateway is meant
+    /// The CustodyPolicy whose gateway to use
     #[arg(long, value_name = "NAME", conflicts_with = "config")]
     gateway: Option<String>,
     #[command(flatten)]
     scope: ClusterArgs,
 }
 
-/// The way to a gateway.
-pub enum Reached {
+/// A connection to a gateway. A local one is reached through its config and its store.
+pub enum Connection {
     Local(Box<Config>),
     Remote(Client, #[expect(dead_code, reason = "held so that it stays open")] Option<Box<Tunnel>>),
 }
 
 impl Target {
-    pub async fn reach(&self) -> Result<Reached> {
+    pub async fn connect(&self) -> Result<Connection> {
         if let Some(path) = &self.config {
-            return Ok(Reached::Local(Config::read(path)?.into()));
+            return Ok(Connection::Local(Config::read(path)?.into()));
         }
         let cluster = self.scope.connect().await.context("no gateway is named with --config")?;
         let names = match &self.gateway {
@@ -45,6 +45,6 @@ impl Target {
             _ => bail!("choose one with --gateway: {}", names.join(", ")),
         };
         let client = Client::new(tunnel.url.clone(), Some(tunnel.token.clone()));
-        Ok(Reached::Remote(client, Some(tunnel.into())))
+        Ok(Connection::Remote(client, Some(tunnel.into())))
     }
 }

@@ -23,10 +23,10 @@ use crate::printing;
 pub struct Args {
     #[command(flatten)]
     manifests: ManifestArgs,
-    /// Where keys, tokens and receipts are kept
+    /// The directory in which keys, tokens and receipts are kept
     #[arg(long, value_name = "DIR", default_value = ".custody")]
     state_dir: PathBuf,
-    /// The port to listen on, on 127.0.0.1; 0 takes any
+    /// The port to listen on at 127.0.0.1; 0 picks a free port
     #[arg(long, default_value_t = port::GATEWAY)]
     port: u16,
 }
@@ -51,7 +51,7 @@ impl Args {
             source: None,
         };
         let gateway = Gateway::start(parts, snapshot).await?;
-        introduce(&dev, &mut printing::stdout())?;
+        print_instructions(&dev, &mut printing::stdout())?;
         let served = tokio::select! {
             served = serve::mcp(&gateway, listener, gateway.health_routes(), None, shutdown) => served,
             () = dev.watch(&gateway) => Ok(()),
@@ -61,7 +61,7 @@ impl Args {
     }
 }
 
-fn introduce(dev: &Dev, out: &mut impl Write) -> io::Result<()> {
+fn print_instructions(dev: &Dev, out: &mut impl Write) -> io::Result<()> {
     for (grant, config) in &dev.grants {
         match config {
             Some(file) => writeln!(out, "AgentGrant {grant}: connect with {}", file.display())?,

@@ -10,17 +10,17 @@ use crate::printing;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Have a new key pinned everywhere, then switch to it; old receipts still verify
+    /// Distribute a new key to all verifiers, then sign with it; old receipts still verify
     Rotate(Rotate),
 }
 
 #[derive(clap::Args)]
 pub struct Rotate {
-    /// Which key
+    /// The key to rotate
     role: Role,
-    /// The resource that has it
+    /// The name of the resource that owns the key
     name: String,
-    /// How long to wait for the switch
+    /// How long to wait until the new key signs
     #[arg(long, value_name = "SECONDS", default_value_t = 300)]
     timeout: u64,
     #[command(flatten)]

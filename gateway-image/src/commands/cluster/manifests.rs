@@ -14,7 +14,7 @@ pub struct ManifestArgs {
     /// The CustodyPolicy to use, if there are several
     #[arg(long, value_name = "NAME", visible_alias = "gateway")]
     policy: Option<String>,
-    /// Reach an upstream at another address than its manifest says; may be repeated
+    /// Use this URL for an upstream instead of the one in its manifest; may be repeated
     #[arg(long, value_name = "NAME=URL", value_parser = name_and_url)]
     upstream: Vec<(String, String)>,
 }

@@ -1,4 +1,4 @@
-//! Working with Custody's resources, in a cluster or on disk.
+//! The commands that work with Custody's resources, in a cluster or on disk.
 
 mod dev;
 mod keys;
@@ -19,7 +19,7 @@ use crate::outcome::Outcome;
 pub enum Command {
     /// Serve a directory of manifests on this machine, with no cluster
     Dev(dev::Args),
-    /// Show Custody's resources in a cluster, what is wrong, and how to mend it
+    /// Show Custody's resources in a cluster, with their problems and the remedies
     #[command(after_help = exits_1_if("something needs attention"))]
     Status(status::Args),
     /// Stop grants, an agent or whole policies until they are resumed
@@ -31,7 +31,7 @@ pub enum Command {
     /// Get the public keys that verify a cluster's receipts
     #[command(subcommand)]
     Trust(trust::Command),
-    /// Replace the keys that the operator holds
+    /// Rotate the keys that the operator holds
     #[command(subcommand)]
     Keys(keys::Command),
     /// Run the gateway of a CustodyPolicy, as the operator's pods do

@@ -16,16 +16,16 @@ use crate::outcome::Outcome;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The CustodyPolicy
+    /// The CustodyPolicy to enforce
     #[arg(long, value_name = "NAME", visible_alias = "gateway")]
     policy: String,
-    /// Its namespace
+    /// The namespace of the CustodyPolicy
     #[arg(long, value_name = "NAME", env = "POD_NAMESPACE")]
     namespace: String,
     /// The name under which this replica reports
     #[arg(long, value_name = "NAME", env = "POD_NAME")]
     name: String,
-    /// Where the store is, unless the policy names a Postgres database
+    /// The store's directory, unless the policy names a Postgres database
     #[arg(long, value_name = "DIR", default_value = path::DATA)]
     store_dir: PathBuf,
     /// The address to listen on

@@ -11,7 +11,7 @@ use crate::printing;
 
 #[derive(clap::Args)]
 pub struct Suspend {
-    /// Why; it goes into the signed statement in the log
+    /// The reason, which is included in the signed statement in the log
     #[arg(long, value_name = "TEXT")]
     pub reason: String,
     #[command(flatten)]
@@ -20,7 +20,7 @@ pub struct Suspend {
 
 #[derive(clap::Args)]
 pub struct Resume {
-    /// Why; it goes into the signed statement in the log
+    /// The reason, which is included in the signed statement in the log
     #[arg(long, value_name = "TEXT")]
     pub reason: Option<String>,
     #[command(flatten)]
@@ -30,16 +30,16 @@ pub struct Resume {
 /// What a command stops or resumes.
 #[derive(clap::Args)]
 pub struct Target {
-    /// The AgentGrants with these names
+    /// The names of the AgentGrants
     #[arg(value_name = "GRANT", conflicts_with_all = ["agent", "policy", "all_namespaces"])]
     grants: Vec<String>,
-    /// Every AgentGrant of this agent
+    /// Select every AgentGrant of this agent
     #[arg(long, value_name = "NAME")]
     agent: Option<String>,
-    /// This CustodyPolicy, and so every call through its gateway
+    /// Select this CustodyPolicy, which affects every call through its gateway
     #[arg(long, value_name = "NAME", visible_alias = "gateway", conflicts_with_all = ["agent", "all_namespaces"])]
     policy: Option<String>,
-    /// With --agent, look in all namespaces. Alone, every CustodyPolicy in the cluster
+    /// With --agent, look in all namespaces. Without it, select every CustodyPolicy in the cluster
     #[arg(short = 'A', long)]
     all_namespaces: bool,
     /// How long to wait for every replica to confirm
@@ -90,7 +90,8 @@ impl Target {
     }
 }
 
-/// Whoever stops one grant may well think that they have stopped its agent.
+/// Lists the agent's other grants, because a user who stops one grant may believe that the agent is
+/// stopped.
 async fn print_grants_left(cluster: &Cluster, changes: &[StatusChange]) -> io::Result<()> {
     match cluster.grants_left(changes).await {
         Ok(left) => left.iter().try_for_each(|(agent, grant)| {

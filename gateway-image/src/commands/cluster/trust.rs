@@ -19,13 +19,13 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct Export {
-    /// A CustodyPolicy; may be repeated [default: all in the namespace]
+    /// The CustodyPolicy whose keys to export; may be repeated [default: all in the namespace]
     #[arg(long, value_name = "NAME", visible_alias = "gateway")]
     policy: Vec<String>,
     /// The file to write [default: standard output]
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
-    /// Also write each key there as ROLE-ID.pub, for other verifiers
+    /// Also write each key to this directory as ROLE-ID.pub, for other verifiers
     #[arg(long, value_name = "DIR")]
     pem_dir: Option<PathBuf>,
     #[command(flatten)]

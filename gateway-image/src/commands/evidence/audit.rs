@@ -1,3 +1,5 @@
+//! `custody audit`
+
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -15,7 +17,7 @@ pub struct Args {
     /// The receipt or checkpoint with the earlier tree head
     #[arg(long, value_name = "FILE")]
     older: PathBuf,
-    /// The one with the later head
+    /// The receipt or checkpoint with the later tree head
     #[arg(long, value_name = "FILE")]
     newer: PathBuf,
     /// Print the report as JSON

@@ -14,7 +14,8 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use super::printing;
 use crate::outcome::Outcome;
 
-/// A progress bar on standard error, if that is a terminal. It goes when the function is dropped.
+/// Shows a progress bar on standard error if that is a terminal, until the returned function is
+/// dropped.
 pub fn progress(doing: &'static str) -> impl Fn(u64, u64) + Sync {
     let style =
         ProgressStyle::with_template("{msg} {wide_bar} {human_pos}/{human_len}, {eta} left");

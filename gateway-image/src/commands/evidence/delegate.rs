@@ -1,10 +1,12 @@
+//! `custody delegate`
+
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use custody_evidence::Time;
 use custody_evidence::grant::{Claims, Link};
 
-use super::grant::Terms;
+use super::grant::GrantArgs;
 use crate::outcome::Outcome;
 use crate::{inputs, printing};
 
@@ -13,11 +15,11 @@ const PORTABLE_LINKS: usize = 3;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The grant to narrow. It must name the public half of --key as its agent's key
+    /// The grant to delegate from. Its agent key must be the public half of --key
     #[arg(long, value_name = "FILE")]
     parent: PathBuf,
     #[command(flatten)]
-    terms: Terms,
+    grant: GrantArgs,
 }
 
 impl Args {
@@ -27,12 +29,12 @@ impl Args {
         let parent = Claims::read(&envelope)?;
         let (start, end) = (Time::now().max(parent.issued_at), parent.expires_at);
         ensure!(start < end, "{} expired at {end}; ask for a new grant", self.parent.display());
-        let claims = self.terms.claims(&parent.principal, start, end)?;
+        let claims = self.grant.claims(&parent.principal, start, end)?;
         ensure!(
             claims.expires_at <= end,
             "--ttl-hours reaches past {end}, when the parent expires"
         );
-        let outcome = self.terms.write(Claims { parent: Some(envelope), ..claims })?;
+        let outcome = self.grant.write(Claims { parent: Some(envelope), ..claims })?;
         if links.len() >= PORTABLE_LINKS {
             printing::note(
                 "warning: this is the chain's fourth grant. `custody verify` takes it, but the Python \

@@ -1,3 +1,5 @@
+//! `custody grant`
+
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -15,35 +17,35 @@ const MAX_HOURS: f64 = 1000.0 * 365.0 * 24.0;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// On whose authority the agent acts
+    /// The person or team on whose authority the agent acts
     #[arg(long, value_name = "NAME")]
     principal: String,
     #[command(flatten)]
-    terms: Terms,
+    grant: GrantArgs,
 }
 
-/// What a grant and a delegation both say.
+/// The flags that `grant` and `delegate` share.
 #[derive(clap::Args)]
-pub struct Terms {
-    /// The private key that signs
+pub struct GrantArgs {
+    /// The private key that signs the grant
     #[arg(long, value_name = "FILE")]
     key: PathBuf,
-    /// Who acts
+    /// The name of the agent
     #[arg(long, value_name = "NAME")]
     agent: String,
-    /// The exact names of the tools that it may call, with commas between them
+    /// The exact names of the tools that the agent may call, separated by commas
     #[arg(long, value_name = "TOOL", required = true, value_delimiter = ',', value_parser = scope)]
     scopes: Vec<String>,
-    /// For how long, such as 8 or 0.5 [default: 24, or until the parent expires]
+    /// How long the grant is valid, such as 8 or 0.5 [default: 24, or until the parent expires]
     #[arg(long = "ttl-hours", value_name = "HOURS", value_parser = hours)]
     ttl: Option<Duration>,
     /// The agent's public key, with which it may delegate
     #[arg(long, value_name = "FILE")]
     agent_key: Option<PathBuf>,
-    /// The most calls in one minute
+    /// The maximum number of calls in one minute
     #[arg(long, value_name = "N")]
     calls_per_minute: Option<u32>,
-    /// The most calls in all
+    /// The maximum number of calls in total
     #[arg(long, value_name = "N")]
     total_calls: Option<u32>,
     /// Let this Kubernetes ServiceAccount present the grant, in place of a secret in the file
@@ -57,11 +59,11 @@ pub struct Terms {
 impl Args {
     pub fn run(self) -> Result<Outcome> {
         let now = Time::now();
-        self.terms.write(self.terms.claims(&self.principal, now, now.plus(DEFAULT_TTL))?)
+        self.grant.write(self.grant.claims(&self.principal, now, now.plus(DEFAULT_TTL))?)
     }
 }
 
-impl Terms {
+impl GrantArgs {
     /// The claims of a grant from `start`, which ends at `default_end` unless a TTL was given.
     pub fn claims(&self, principal: &str, start: Time, default_end: Time) -> Result<Claims> {
         let end = self.ttl.map_or(default_end, |ttl| start.plus(ttl));

@@ -1,3 +1,5 @@
+//! `custody keygen`
+
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
@@ -9,10 +11,10 @@ use crate::printing;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The directory for the two files; it is made if need be
+    /// The directory for the two files, which is created if necessary
     #[arg(long, value_name = "DIR", default_value = ".")]
     dir: PathBuf,
-    /// The files' name: NAME.key is the private key, NAME.pub the public one
+    /// The name of the files: NAME.key is the private key, and NAME.pub is the public key
     #[arg(long, value_name = "NAME")]
     name: String,
 }

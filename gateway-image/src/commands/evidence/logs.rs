@@ -1,4 +1,4 @@
-//! The flags that lead to a log and its witnesses.
+//! The flags that name a log and its witnesses.
 
 use std::path::PathBuf;
 
@@ -13,13 +13,13 @@ use url::Url;
 #[derive(clap::Args, Default, PartialEq)]
 #[command(next_help_heading = "The log")]
 pub struct LogArgs {
-    /// A copy of the log, as a gateway's logFile or `custody log-export` has it
+    /// A copy of the log, such as a gateway's logFile or the file that `custody log-export` writes
     #[arg(long, value_name = "FILE")]
     log: Option<PathBuf>,
     /// The log's URL, with /t/TENANT/ if it has one. Without a log key, its published keys are trusted
     #[arg(long, value_name = "URL")]
     log_url: Option<Url>,
-    /// Where a witness publishes; may be repeated. Without witness keys, its published keys are trusted
+    /// A witness's URL; may be repeated. Without --witness-key, the keys that it publishes are trusted
     #[arg(long, value_name = "URL")]
     witness_url: Vec<Url>,
     /// The tenant whose checkpoints the witnesses are asked for [default: the one in --log-url]
@@ -27,7 +27,7 @@ pub struct LogArgs {
     tenant: Option<String>,
 }
 
-/// The addresses that a source knows, for what the flags leave unsaid.
+/// The addresses that a source of evidence knows. They are used where no flag gives one.
 #[derive(Default)]
 pub struct Addresses {
     pub log: Option<Url>,

@@ -1,4 +1,4 @@
-//! Making keys and grants, and checking what they signed.
+//! The commands that create keys and grants, and that verify evidence.
 
 mod audit;
 pub mod bulk;
@@ -17,9 +17,9 @@ use crate::printing;
 #[derive(clap::Subcommand)]
 #[command(defer = true)]
 pub enum Command {
-    /// Make an Ed25519 key pair
+    /// Generate an Ed25519 key pair
     Keygen(keygen::Args),
-    /// Sign a grant: which tools an agent may use, and for how long
+    /// Sign a grant, which says which tools an agent may use and for how long
     Grant(grant::Args),
     /// Sign a narrower grant for a sub-agent
     Delegate(delegate::Args),
@@ -29,7 +29,7 @@ pub enum Command {
     /// Check that a log only grew between two receipts or checkpoints
     #[command(after_help = exits_1_if("the newer head does not extend the older"))]
     Audit(Box<audit::Args>),
-    /// Write a disclosure of what a private receipt withholds
+    /// Write a disclosure, which holds the values that a private receipt withholds
     #[command(after_help = exits_1_if("the receipt does not verify"))]
     Reveal(Box<reveal::Args>),
 }

@@ -1,3 +1,5 @@
+//! `custody reveal`
+
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -14,7 +16,7 @@ use crate::commands::review::source::LocalArgs;
 use crate::outcome::Outcome;
 use crate::{inputs, printing};
 
-/// Without these, the ciphertexts could have been lifted into the file by anybody.
+/// These checks must pass. Otherwise anybody could have copied the ciphertexts into the file.
 const ESSENTIAL: [&str; 3] =
     ["receipt signature (issuer key)", "receipt payload type", "structural parts in clear"];
 
@@ -25,7 +27,7 @@ pub struct Args {
     receipt: PathBuf,
     #[command(flatten)]
     capture: CaptureArgs,
-    /// Also give the salt of each digest-only value, for whoever holds the value to add it
+    /// Also include the salt of each digest-only value, so that whoever has the value can add it
     #[arg(long)]
     include_salts: bool,
     /// The disclosure to write, readable only by you [default: standard output]

@@ -1,4 +1,4 @@
-//! The flags that say whom a verifier believes.
+//! The flags that give a verifier its trusted keys.
 
 use std::path::PathBuf;
 
@@ -10,7 +10,7 @@ use custody_plumbing::files;
 use crate::inputs;
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Whom to trust (key flags may be repeated)")]
+#[command(next_help_heading = "Trusted keys (key flags may be repeated)")]
 pub struct TrustArgs {
     /// A trust file, as `custody trust export` writes; key flags add to it
     #[arg(long, value_name = "FILE")]
@@ -27,7 +27,7 @@ pub struct TrustArgs {
     /// The public key of an upstream that signs its results
     #[arg(long, value_name = "FILE")]
     upstream_key: Vec<PathBuf>,
-    /// The log's public key. With one, a head that only the gateway signed fails
+    /// The log's public key. If one is given, a tree head that only the gateway signed fails
     #[arg(long, value_name = "FILE")]
     log_key: Vec<PathBuf>,
     /// The id that tree heads must name
@@ -76,7 +76,7 @@ impl TrustArgs {
     }
 }
 
-/// `trust`, which must have a gateway's key.
+/// Returns `trust`, or an error if it has no gateway's key.
 pub fn with_issuer(trust: Trust) -> Result<Trust> {
     ensure!(
         trust.has(Role::Issuer),

@@ -1,3 +1,5 @@
+//! `custody verify`
+
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
@@ -18,7 +20,7 @@ use crate::commands::verifier::run_receipt;
 use crate::inputs;
 use crate::outcome::Outcome;
 
-/// The most of a value that the list of fields shows.
+/// The most characters of a value that the list of fields shows.
 const VALUE_CHARS: usize = 160;
 
 /// The members of a predicate that a report lists.
@@ -35,7 +37,7 @@ const FIELDS: [Field; 8] = [
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A gateway or run receipt's file, a directory of them, or what `custody export` wrote
+    /// A gateway receipt, a run receipt, a directory of receipts, or the output of `custody export`
     path: PathBuf,
     /// A disclosure of values that the receipt withholds, as `custody reveal` writes
     #[arg(long, value_name = "FILE")]
@@ -94,12 +96,14 @@ impl Args {
         bulk::verify(&self.path, &verifier, period, self.json).await
     }
 
-    /// A receipt's own head is never countersigned, so a trust file's witnesses alone ask nothing of it.
+    /// Whether the user asked for witnesses. A receipt's own head is never countersigned, so the
+    /// witnesses in a trust file alone do not count.
     fn demands_witnesses(&self, logs: &Logs) -> bool {
         !logs.witnesses.is_empty() || self.trust.demands_witnesses()
     }
 
-    /// A demand that a run receipt cannot meet is refused, so that it never passes unchecked.
+    /// Flags that cannot apply to a run receipt are rejected, so that it never passes a check that
+    /// was not made.
     fn verify_run(&self) -> Result<Outcome> {
         let asks_more = self.require_strict || self.logs != LogArgs::default();
         anyhow::ensure!(
@@ -142,7 +146,7 @@ impl Args {
     }
 }
 
-/// Lists what a receipt that verified says, and on whose word.
+/// Prints the fields of a verified receipt, each with its provenance.
 fn print_fields(report: &Report) -> Result<()> {
     let Some(predicate) = report.predicate().filter(|_| report.ok()) else { return Ok(()) };
     let parts =

@@ -12,7 +12,7 @@ use crate::printing;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The gateway.json
+    /// The gateway.json to check
     #[arg(long, value_name = "FILE")]
     config: PathBuf,
     /// Also start or reach the upstreams, and compare their tools with the config and the policy
@@ -22,7 +22,7 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self) -> anyhow::Result<Outcome> {
-        // A config that is not there has no mistakes to find.
+        // A missing config exits with 2, because there was nothing to check.
         files::read(&self.config)?;
         let findings = ConfigChecker.check(&self.config, self.connect).await;
         findings.iter().try_for_each(|finding| writeln!(printing::stdout(), "{finding}"))?;

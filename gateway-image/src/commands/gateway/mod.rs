@@ -1,4 +1,4 @@
-//! Running a gateway, and working on its policy.
+//! The commands that run a gateway and work on its policy.
 
 mod check;
 mod demo;
@@ -18,13 +18,13 @@ use crate::outcome::Outcome;
 #[derive(clap::Subcommand)]
 #[command(defer = true)]
 pub enum Command {
-    /// Watch a gateway, a log and a witness in front of a sample shop
+    /// Run a demo of a gateway, a log and a witness in front of a sample shop
     Demo(demo::Args),
     /// Run the sample shop that the demo and the examples call
     Shop(shop::Args),
     /// Run a gateway from a gateway.json, over stdio or HTTP
     Gateway(run::Args),
-    /// Find the mistakes in a gateway.json before a start
+    /// Find the mistakes in a gateway.json without starting the gateway
     #[command(after_help = exits_1_if("the config has an error"))]
     Check(check::Args),
     /// Show the tools that a gateway's upstreams offer
@@ -33,7 +33,7 @@ pub enum Command {
     /// Write and test Cedar policies
     #[command(subcommand)]
     Policy(policy::Command),
-    /// End a grant, and all that were delegated from it, for good
+    /// Permanently revoke a grant, and all grants that were delegated from it
     #[command(after_help = exits_1_if("a change failed or a replica has not confirmed it"))]
     Revoke(revoke::Args),
 }

@@ -9,7 +9,7 @@ use custody_plumbing::files;
 use custody_policy::cases;
 use custody_settings::presets::{PRESETS, Preset};
 
-use super::tools::Described;
+use super::tools::GatewayArgs;
 use crate::commands::review::simulate;
 use crate::help::{exits_1_if, one_of};
 use crate::outcome::Outcome;
@@ -30,8 +30,8 @@ pub enum Command {
 #[derive(clap::Args)]
 pub struct Init {
     #[command(flatten)]
-    gateway: Described,
-    /// Write a fragment of a CustodyPolicy, around the starter if --config or -f is given
+    gateway: GatewayArgs,
+    /// Write a CustodyPolicy fragment with this preset, which includes the starter if --config or -f is given
     #[arg(long, value_parser = one_of(PRESETS, |preset| preset.name))]
     preset: Option<Preset>,
     /// The file to create [default: standard output]

@@ -20,10 +20,10 @@ pub struct Args {
     /// Outside a cluster: the gateway.json whose revokedGrants file gets the grant's digest
     #[arg(long, value_name = "FILE", requires = "grant", conflicts_with_all = ["grants", "agent", "reason"])]
     config: Option<PathBuf>,
-    /// Outside a cluster: the grant file
+    /// Outside a cluster: the file of the grant to revoke
     #[arg(long, value_name = "FILE", requires = "config")]
     grant: Option<PathBuf>,
-    /// Why; it goes into the signed statement in the log
+    /// The reason, which is included in the signed statement in the log
     #[arg(long, value_name = "TEXT", required_unless_present_any = ["config", "grant"])]
     reason: Option<String>,
     #[command(flatten)]

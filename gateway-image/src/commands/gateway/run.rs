@@ -25,7 +25,7 @@ const NO_GRANT: &str = "grantFile: over stdio the gateway serves one grant; name
 #[derive(clap::Args)]
 #[command(mut_arg("port", default_port(port::GATEWAY)))]
 pub struct Args {
-    /// The gateway.json
+    /// The gateway.json that configures the gateway
     #[arg(long, value_name = "FILE")]
     config: PathBuf,
     /// Serve many agents over Streamable HTTP at /mcp, instead of one over stdio

@@ -1,4 +1,4 @@
-//! Serving a gateway over HTTP, wherever its settings come from.
+//! Serves a gateway over HTTP, wherever its settings come from.
 
 use std::sync::Arc;
 

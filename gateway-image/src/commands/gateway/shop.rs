@@ -18,7 +18,7 @@ pub struct Args {
     /// The variable that holds the bearer token which requests must carry
     #[arg(long, value_name = "VARIABLE")]
     token_env: Option<String>,
-    /// Speak MCP on stdin and stdout instead
+    /// Serve MCP on standard input and output instead of HTTP
     #[arg(long)]
     stdio: bool,
 }

@@ -18,20 +18,20 @@ use crate::printing;
 pub enum Command {
     /// Connect to the upstreams and list their tools, each with the digest that pins it
     List {
-        /// Only the tools that match this, such as 'write_*', and the digest that pins them together
+        /// List only the tools that match this pattern, such as 'write_*', and the digest that pins them together
         pattern: Option<String>,
         #[command(flatten)]
-        gateway: Described,
+        gateway: GatewayArgs,
         /// Print the whole definitions as JSON
         #[arg(long)]
         json: bool,
     },
 }
 
-/// A gateway whose upstreams are to be asked.
+/// The flags that name the gateway whose upstreams are asked for their tools.
 #[derive(clap::Args)]
-pub struct Described {
-    /// The gateway.json
+pub struct GatewayArgs {
+    /// The gateway.json that lists the upstreams
     #[arg(long, value_name = "FILE", conflicts_with = "filename")]
     config: Option<PathBuf>,
     #[command(flatten)]
@@ -66,12 +66,13 @@ impl Command {
     }
 }
 
-impl Described {
+impl GatewayArgs {
     pub fn is_given(&self) -> bool {
         self.config.is_some() || self.manifests.are_given()
     }
 
-    /// The tools that the upstreams offer now. A list with one upstream's missing would mislead, so that is an error.
+    /// The tools that the upstreams offer now. An upstream that is down is an error, because a
+    /// partial list would mislead.
     pub async fn tools(&self) -> anyhow::Result<Vec<Arc<Tool>>> {
         let settings = match &self.config {
             Some(path) => Arc::new(Config::read(path)?.settings()?),

@@ -1,3 +1,5 @@
+//! `custody log-admin`
+
 use std::env;
 use std::path::PathBuf;
 
@@ -34,7 +36,7 @@ pub enum Command {
     /// Add, list and change tenants
     #[command(subcommand)]
     Tenant(TenantCommand),
-    /// Mint, list and revoke a tenant's tokens
+    /// Create, list and revoke a tenant's tokens
     #[command(subcommand)]
     Token(TokenCommand),
     /// Set, show and remove a tenant's single sign-on in the portal
@@ -45,16 +47,16 @@ pub enum Command {
     User(user::Command),
     /// List the changes that were made, newest first
     Audit {
-        /// Only those to this tenant
+        /// List only the changes to this tenant
         #[arg(long, value_name = "NAME")]
         tenant: Option<String>,
-        /// The most entries to list
+        /// The maximum number of entries to list
         #[arg(long, value_name = "N", default_value_t = 200)]
         limit: u64,
     },
     /// Print each tenant's appends in a month, as CSV
     Usage {
-        /// The month, in UTC [default: the present one]
+        /// The month, in UTC [default: the current month]
         #[arg(long, value_name = "YYYY-MM")]
         month: Option<Month>,
     },
@@ -63,16 +65,16 @@ pub enum Command {
         /// The log file, or the log.jsonl of an export
         #[arg(long, value_name = "FILE")]
         file: PathBuf,
-        /// The tenant, which is made if need be
+        /// The tenant, which is created if necessary
         #[arg(long, value_name = "NAME", default_value = DEFAULT_TENANT)]
         tenant: String,
         /// The log id that the tenant must have
         #[arg(long, value_name = "ID")]
         log_id: Option<String>,
     },
-    /// Copy the whole log to a directory while it serves. Run again, it adds what is new
+    /// Copy the whole log to a directory while it serves. A later run adds what is new
     Backup {
-        /// The directory
+        /// The directory to write the backup to
         #[arg(long, value_name = "DIR")]
         to: PathBuf,
     },
@@ -82,7 +84,7 @@ pub enum Command {
         #[arg(long, value_name = "DIR")]
         from: PathBuf,
     },
-    /// Copy the whole log to Postgres while it serves. Run again, it adds what is new
+    /// Copy the whole log to Postgres while it serves. A later run adds what is new
     Migrate {
         /// The variable that holds the target's URL
         #[arg(long, value_name = "VARIABLE")]
@@ -92,18 +94,18 @@ pub enum Command {
 
 #[derive(Subcommand)]
 pub enum TenantCommand {
-    /// Make a tenant, on the free plan
+    /// Create a tenant on the free plan
     Add {
-        /// Its name, as in /t/TENANT/
+        /// The tenant's name, as in /t/TENANT/
         #[arg(value_name = "TENANT")]
         id: String,
-        /// The id in its heads [default: its name]
+        /// The log id in the tenant's tree heads [default: the tenant's name]
         #[arg(long, value_name = "ID")]
         log_id: Option<String>,
     },
     /// List every tenant
     List,
-    /// Stop serving a tenant. Its tree stays
+    /// Stop serving a tenant. Its tree is kept
     Disable {
         /// The tenant's name
         #[arg(value_name = "TENANT")]
@@ -128,11 +130,11 @@ pub enum TenantCommand {
 
 #[derive(Subcommand)]
 pub enum TokenCommand {
-    /// Mint a token and print it, this once
+    /// Create a token and print it. It cannot be shown again
     Add {
         /// The tenant's name
         tenant: String,
-        /// What it is for
+        /// A label that says what the token is for
         #[arg(long, value_name = "TEXT")]
         label: String,
     },
@@ -153,14 +155,14 @@ pub enum TokenCommand {
 impl Args {
     pub async fn run(self) -> Result<Outcome> {
         let location = location(self.file.as_deref(), self.db_env.as_deref())?;
-        let may_begin = matches!(
+        let may_create = matches!(
             self.command,
             Command::Tenant(TenantCommand::Add { .. })
                 | Command::Import { .. }
                 | Command::Restore { .. }
         );
         let registry =
-            if may_begin { Registry::open(&location).await? } else { existing(&location).await? };
+            if may_create { Registry::open(&location).await? } else { existing(&location).await? };
         self.command.run(&registry, &actor()).await.map(|()| Outcome::Success)
     }
 }
@@ -269,7 +271,7 @@ impl TokenCommand {
     }
 }
 
-/// A mistyped path must not pass for an empty log.
+/// Opens a log that must exist, so that a mistyped path is not taken for an empty log.
 async fn existing(location: &Location) -> Result<Registry> {
     if let Location::File(path) = location {
         ensure!(location.may_hold_a_log(), "there is no log at {}; check the path", path.display());

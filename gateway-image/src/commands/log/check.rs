@@ -1,3 +1,5 @@
+//! `custody log-check`
+
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -15,7 +17,7 @@ use crate::{inputs, printing};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The log's root
+    /// The log's base URL
     #[arg(long, value_name = "URL")]
     log_url: Url,
     /// Where the log's checkpoints are served [default: the log's /published/]
@@ -30,7 +32,7 @@ pub struct Args {
     /// A C2SP witness whose cosignature the log's signed note must carry; may be repeated
     #[arg(long, value_name = "VERIFIER-KEY")]
     cosigner: Vec<VerifierKey>,
-    /// How many of the witnesses, and how many of the cosigners, are enough [default: all]
+    /// How many of the witnesses, and how many of the cosigners, must agree [default: all]
     #[arg(long, value_name = "N")]
     witness_quorum: Option<NonZeroUsize>,
     /// Check this tenant; may be repeated [default: all that the log lists]

@@ -1,3 +1,5 @@
+//! `custody log-export`
+
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -14,10 +16,10 @@ use crate::{inputs, printing};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The log's root
+    /// The log's base URL
     #[arg(long, value_name = "URL")]
     log_url: Url,
-    /// Whose tree to export
+    /// The tenant whose tree to export
     #[arg(long, value_name = "NAME", value_parser = tenant, default_value = DEFAULT_TENANT)]
     tenant: String,
     /// The variable that holds the tenant's token

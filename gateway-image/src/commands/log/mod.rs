@@ -1,4 +1,4 @@
-//! Running, witnessing and administering a log.
+//! The commands that run, witness and administer a log.
 
 pub mod admin;
 mod check;
@@ -16,7 +16,7 @@ use crate::outcome::Outcome;
 pub enum Command {
     /// Run a Merkle log
     Log(Box<serve::Args>),
-    /// Hold a log's key, and sign its heads
+    /// Hold a log's private key, and sign its tree heads
     Signer(signer::Args),
     /// Countersign a log's checkpoints, and raise the alarm if its history changes
     #[command(after_help = exits_1_if("--once refuses a tree"))]
@@ -26,7 +26,7 @@ pub enum Command {
     /// Check from outside that a log and its witnesses agree and keep up
     #[command(after_help = exits_1_if("a check fails"))]
     LogCheck(Box<check::Args>),
-    /// Take a tenant's leaves, heads and keys out of a log, and check that they add up
+    /// Export a tenant's leaves, tree heads and keys from a log, and check that they agree
     #[command(after_help = exits_1_if("the export does not add up"))]
     LogExport(export::Args),
 }

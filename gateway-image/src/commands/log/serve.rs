@@ -1,3 +1,5 @@
+//! `custody log`
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -46,16 +48,16 @@ pub struct Args {
     /// The variable that holds the default tenant's token
     #[arg(long, value_name = "VARIABLE")]
     token_env: Option<String>,
-    /// The id in the default tenant's heads. It cannot change later
+    /// The log id in the default tenant's tree heads. It cannot change later
     #[arg(long, value_name = "ID")]
     log_id: Option<String>,
     /// More tenants, as JSON: {"acme": {"file": ..., "tokenEnv": ..., "logId": ...}}
     #[arg(long, value_name = "FILE")]
     tenants: Option<PathBuf>,
-    /// Refuse leaves' texts, and take only their hashes
+    /// Accept only the hashes of leaves, and reject their text
     #[arg(long)]
     hash_only: bool,
-    /// Append requests a second for each token of a managed tenant; 0 is no limit
+    /// The maximum append requests per second for each token of a managed tenant; 0 means no limit
     #[arg(long, value_name = "N", default_value_t = 50)]
     rate_limit: u64,
     /// Copy checkpoints and tiles into this directory, for a second host to serve
@@ -67,22 +69,22 @@ pub struct Args {
     /// Publish a checkpoint this often for a tree that has grown
     #[arg(long, value_name = "SECONDS", default_value_t = 300, value_parser = value_parser!(u64).range(1..))]
     checkpoint_every: u64,
-    /// Publish a checkpoint this often for a tree that has not
+    /// Publish a checkpoint this often for a tree that has not grown
     #[arg(long, value_name = "SECONDS", default_value_t = 21_600, value_parser = value_parser!(u64).range(1..))]
     checkpoint_heartbeat: u64,
     /// Have this C2SP witness cosign each checkpoint; may be repeated
     #[arg(long, value_name = "VERIFIER-KEY=URL")]
     push_witness: Vec<PushWitness>,
-    /// Serve /admin, to those who know the token in this variable
+    /// Serve /admin, protected by the token in this variable
     #[arg(long, value_name = "VARIABLE")]
     admin_token_env: Option<String>,
-    /// The log's address, for tenants' welcome sheets
+    /// The log's public URL, which new tenants are given
     #[arg(long, value_name = "URL")]
     public_url: Option<Url>,
-    /// The second host's address, for tenants' welcome sheets
+    /// The URL of the second host that serves checkpoints, which new tenants are given
     #[arg(long, value_name = "URL")]
     checkpoints_url: Option<Url>,
-    /// Take a caller's address from X-Forwarded-For. Only behind a proxy that sets it
+    /// Take a caller's address from X-Forwarded-For. Use this only behind a proxy that sets it
     #[arg(long)]
     trust_proxy: bool,
 }
@@ -146,7 +148,7 @@ impl Args {
     }
 }
 
-/// Files are named from the directory of the list.
+/// Reads the list of tenants. Its paths are relative to its own directory.
 fn read_tenants(path: &Path) -> Result<Vec<DeclaredTenant>> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase", deny_unknown_fields)]

@@ -1,3 +1,5 @@
+//! `custody signer`
+
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
@@ -20,7 +22,7 @@ pub struct Args {
     /// The variable that holds the token that the log must present
     #[arg(long, value_name = "VARIABLE")]
     token_env: Option<String>,
-    /// Sign only heads whose log id is this, or this followed by a slash and more
+    /// Sign only tree heads with this log id, or with one that starts with this id and a slash
     #[arg(long, value_name = "ID")]
     log_id: Option<String>,
     #[command(flatten)]

@@ -1,3 +1,5 @@
+//! `custody witness`
+
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,7 +26,7 @@ pub struct Args {
     key: PathBuf,
     #[command(flatten)]
     other_keys: OtherKeys,
-    /// The directory for what it signs, its state and its alarms
+    /// The directory for the witness's countersignatures, state and alarms
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
     /// The log to follow
@@ -48,13 +50,13 @@ pub struct Args {
     /// A JSON file that lists several logs. It is read again for each round
     #[arg(long, value_name = "FILE", group = "logs", conflicts_with_all = ["log_url", "c2sp_log"])]
     config: Option<PathBuf>,
-    /// The name on its C2SP cosignatures
+    /// The witness's name in its C2SP cosignatures
     #[arg(long, value_name = "NAME", default_value = Settings::DEFAULT_NAME)]
     name: String,
     /// The pause between rounds
     #[arg(long, value_name = "SECONDS", default_value_t = 300, value_parser = value_parser!(u64).range(1..))]
     every: u64,
-    /// Do one round, and print how it went
+    /// Run one round, print its result, and exit
     #[arg(long, conflicts_with = "port")]
     once: bool,
     /// The address to listen on

@@ -1,4 +1,4 @@
-//! The tenants' portal, and the parts of `log-admin` that belong to it.
+//! `custody portal`, and the subcommands of `custody log-admin` that manage the portal.
 
 pub mod serve;
 pub mod sso;

@@ -22,7 +22,7 @@ pub struct Args {
     /// The variable that holds the secret, of 32 characters or more, that signs cookies and seals stored secrets
     #[arg(long, value_name = "VARIABLE")]
     secret_env: String,
-    /// The variable that holds the secret before this one, if it is set. What that sealed is sealed again
+    /// The variable that holds the previous secret, if any. Values that it sealed are sealed again
     #[arg(long, value_name = "VARIABLE", default_value = "OLD_PORTAL_SECRET")]
     old_secret_env: String,
     /// The log's address as tenants see it
@@ -31,13 +31,13 @@ pub struct Args {
     /// The address of a second host with the log's checkpoints
     #[arg(long, value_name = "URL")]
     checkpoints_url: Option<Url>,
-    /// The portal's address as browsers see it. Needed unless they reach it on loopback
+    /// The portal's address as browsers see it. It is required unless they reach it on loopback
     #[arg(long, value_name = "URL")]
     portal_url: Option<Url>,
-    /// Let anybody register and make a tenant. Otherwise an account needs an invitation
+    /// Let anybody register and create a tenant. Otherwise an account needs an invitation
     #[arg(long)]
     open_registration: bool,
-    /// Take a caller's address from X-Forwarded-For. Only behind a proxy that sets it
+    /// Take a caller's address from X-Forwarded-For. Use this only behind a proxy that sets it
     #[arg(long, requires = "portal_url")]
     trust_proxy: bool,
     #[command(flatten)]
@@ -57,10 +57,10 @@ struct StripeArgs {
     /// The variable that holds the signing secret of Stripe's webhook
     #[arg(long, value_name = "VARIABLE", required = false)]
     stripe_webhook_env: String,
-    /// The team plan's price in Stripe
+    /// The id of the team plan's price in Stripe
     #[arg(long, value_name = "ID", required = false)]
     stripe_price_team: String,
-    /// Where Stripe's API is [default: https://api.stripe.com/]
+    /// The URL of Stripe's API [default: https://api.stripe.com/]
     #[arg(long, value_name = "URL")]
     stripe_url: Option<Url>,
 }
@@ -98,7 +98,8 @@ impl StripeArgs {
     }
 }
 
-/// Links and the cookies' `Secure` flag follow from the URL, so it is guessed only where it is sure.
+/// Links and the cookies' `Secure` flag depend on the URL, so it is derived only for a loopback
+/// address.
 fn own_url(address: SocketAddr, tls: &Tls) -> Result<Url> {
     ensure!(address.ip().is_loopback(), "give --portal-url, the address that browsers use");
     Ok(format!("{}://{address}", tls.scheme()).parse()?)

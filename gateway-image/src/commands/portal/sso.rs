@@ -16,7 +16,7 @@ pub enum Command {
         /// The tenant's name
         tenant: String,
     },
-    /// Take a tenant's single sign-on away. Its members stay
+    /// Remove a tenant's single sign-on. Its members are kept
     Remove {
         /// The tenant's name
         tenant: String,
@@ -30,16 +30,16 @@ pub struct Settings {
     /// The email domains that may sign in, with commas between them. Check that the tenant owns them
     #[arg(long, value_name = "DOMAIN", value_delimiter = ',', required = true)]
     domains: Vec<String>,
-    /// The role of somebody who signs in uninvited
+    /// The role of a person who signs in without an invitation
     #[arg(long, value_name = "ROLE", default_value_t = Role::Readonly, value_parser = one_of(Role::ALL, Role::name))]
     default_role: Role,
     /// Refuse the passwords of this tenant's members
     #[arg(long)]
     enforce: bool,
-    /// The provider's issuer URL. SAML is not built in: put a broker such as Dex or Keycloak between
+    /// The provider's issuer URL. For SAML, use a broker such as Dex or Keycloak
     #[arg(long, value_name = "URL")]
     oidc_issuer: String,
-    /// The portal's client id there
+    /// The portal's client id at the provider
     #[arg(long, value_name = "ID")]
     oidc_client_id: String,
     /// The variable that holds the client secret, which is read now and stored sealed

@@ -15,9 +15,9 @@ pub enum Command {
     Invite {
         /// The tenant's name
         tenant: String,
-        /// The address of the person to invite
+        /// The email address of the person to invite
         email: Email,
-        /// What they may do there
+        /// The person's role in the tenant
         #[arg(long, value_parser = one_of(Role::ALL, Role::name))]
         role: Role,
         /// The portal's address as browsers see it
@@ -25,16 +25,16 @@ pub enum Command {
         portal_url: Url,
     },
     /// Turn off the second factor of somebody who has lost it, and sign them out
-    MfaReset(Which),
+    MfaReset(AccountArgs),
     /// Delete an account. To replace a forgotten password, invite the address again
-    Remove(Which),
+    Remove(AccountArgs),
 }
 
 #[derive(clap::Args)]
-pub struct Which {
-    /// The account's address
+pub struct AccountArgs {
+    /// The account's email address
     email: Email,
-    /// The account's tenant, if the address has several accounts. Empty for the one without
+    /// The account's tenant, if the address has several accounts. Leave it empty for the account with no tenant
     #[arg(long, value_name = "NAME")]
     tenant: Option<String>,
 }
@@ -47,20 +47,20 @@ impl Command {
                 let path = accounts.invite_as_operator(actor, &tenant, &email, role).await?;
                 line(portal_url.join(&path)?)?;
             }
-            Self::MfaReset(which) => {
-                accounts.reset_mfa(actor, &which.find(accounts).await?).await?;
-                line(format_args!("{} signs in without a code now", which.email))?;
+            Self::MfaReset(account) => {
+                accounts.reset_mfa(actor, &account.find(accounts).await?).await?;
+                line(format_args!("{} signs in without a code now", account.email))?;
             }
-            Self::Remove(which) => {
-                accounts.remove_user(actor, &which.find(accounts).await?).await?;
-                line(format_args!("removed {}", which.email))?;
+            Self::Remove(account) => {
+                accounts.remove_user(actor, &account.find(accounts).await?).await?;
+                line(format_args!("removed {}", account.email))?;
             }
         }
         Ok(())
     }
 }
 
-impl Which {
+impl AccountArgs {
     async fn find(&self, accounts: &Accounts) -> Result<User> {
         let mut users = accounts.users().await?;
         users.retain(|user| {

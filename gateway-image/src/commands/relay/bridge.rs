@@ -27,20 +27,19 @@ pub struct Args {
     /// The variable that holds the token. The server gets every variable but this one
     #[arg(long, value_name = "VARIABLE", default_value = "CUSTODY_BRIDGE_TOKEN")]
     token_env: String,
-    /// A variable of the server that holds a secret, to be masked in what the server says. One with a
-    /// name such as API_KEY is masked anyway
+    /// A variable whose value is masked in the server's output. Names such as API_KEY are masked anyway
     #[arg(long, value_name = "VARIABLE")]
     secret_env: Vec<String>,
-    /// How many of a gateway's callers may have a process at once. By default, as memory allows, up to 32
+    /// How many callers may have a process at once [default: as memory allows, up to 32]
     #[arg(long, value_name = "N")]
     max_sessions: Option<NonZeroU32>,
-    /// End a caller's process after this long without a call. By default, 30 minutes
+    /// Stop a caller's process after this long without a call [default: 1800]
     #[arg(long, value_name = "SECONDS")]
     session_idle: Option<NonZeroU64>,
-    /// The era of MCP to speak to the server. By default the server is asked
+    /// Which revisions of MCP to use with the server [default: ask the server]
     #[arg(long, value_name = "ERA", value_parser = protocol())]
     protocol: Option<Protocol>,
-    /// Only copy this program to this file, from where another container can run it
+    /// Copy this program to this file and exit, so that another container can run it
     #[arg(long, value_name = "FILE", exclusive = true)]
     install: Option<PathBuf>,
     /// The server's command and arguments
@@ -98,7 +97,8 @@ fn protocol() -> impl TypedValueParser<Value = Protocol> {
 }
 
 fn install(path: &Path) -> anyhow::Result<Outcome> {
-    // By rename, because a restarted pod may find its earlier copy read-only or running.
+    // The copy is renamed into place, because a restarted pod may find its earlier copy read-only
+    // or running.
     let partial = path.with_extension("partial");
     fs::copy(env::current_exe()?, &partial)?;
     fs::rename(partial, path)?;

@@ -1,3 +1,5 @@
+//! `custody connect`
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -19,7 +21,7 @@ pub struct Args {
     /// A file that holds a token or a grant. It is read again for every request
     #[arg(long, value_name = "FILE")]
     token_file: PathBuf,
-    /// PEM certificates to trust beside the public roots
+    /// PEM certificates to trust in addition to the public roots
     #[arg(long, value_name = "FILE")]
     ca_file: Option<PathBuf>,
 }

@@ -1,4 +1,4 @@
-//! Carrying MCP between stdio and HTTP.
+//! The commands that relay MCP between stdio and HTTP.
 
 mod bridge;
 mod connect;
@@ -10,7 +10,7 @@ use crate::outcome::Outcome;
 pub enum Command {
     /// Serve a stdio MCP server over HTTP, to a gateway that holds the token
     Bridge(bridge::Args),
-    /// Offer a remote gateway to a host that only starts stdio MCP servers
+    /// Connect a host that only starts stdio MCP servers to a remote gateway
     Connect(connect::Args),
 }
 

@@ -44,16 +44,17 @@ impl Backup {
         }
         let (storage, to) = (self.storage.find().await?, self.to.as_path());
         let entries = if to == Path::new(STANDARD_STREAM) {
-            // Half a backup is none, so here a reader that leaves is an error.
+            // A partial backup is useless, so a closed pipe is an error here.
             upkeep::back_up(storage.location()?, io::stdout()).await?
         } else {
-            // It holds salts, so only its owner may read it; and it replaces an older one only when whole.
+            // The backup holds salts, so only its owner may read it. It replaces an older one only
+            // when it is complete.
             let dir = files::parent_of(to);
-            let draft =
+            let temporary =
                 tempfile::NamedTempFile::new_in(dir).map_err(FileError::at("write in", dir))?;
-            let entries = upkeep::back_up(storage.location()?, draft.reopen()?).await?;
-            draft.as_file().sync_all().map_err(FileError::at("write", to))?;
-            draft.persist(to).with_context(|| to.display().to_string())?;
+            let entries = upkeep::back_up(storage.location()?, temporary.reopen()?).await?;
+            temporary.as_file().sync_all().map_err(FileError::at("write", to))?;
+            temporary.persist(to).with_context(|| to.display().to_string())?;
             files::sync_dir(dir).map(|()| entries)?
         };
         Ok(printing::note(format_args!("backed up {entries} entries of {}", storage.location()?))?)

@@ -1,4 +1,5 @@
-//! A log in place of a store, for which these commands are other names for `custody log-admin`'s.
+//! The flags that select a log instead of a store. With them, a command runs its `custody
+//! log-admin` equivalent.
 
 use std::path::PathBuf;
 
@@ -7,12 +8,12 @@ use anyhow::Result;
 use crate::commands::log::admin;
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Or which log")]
+#[command(next_help_heading = "Or a log instead of a store")]
 pub struct LogLocationArgs {
-    /// The one in this file
+    /// Use the log in this file
     #[arg(long, value_name = "FILE", group = "storage")]
     log_file: Option<PathBuf>,
-    /// The one in the Postgres database whose URL is in this variable
+    /// Use the log in the Postgres database whose URL is in this variable
     #[arg(long, value_name = "VARIABLE", group = "storage")]
     log_db_env: Option<String>,
 }

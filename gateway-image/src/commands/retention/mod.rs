@@ -1,4 +1,4 @@
-//! Keeping evidence for years: archives, pruning, backups and migrations.
+//! The commands that archive, prune, back up and migrate evidence.
 
 mod backup;
 mod log_location;
@@ -14,9 +14,9 @@ use crate::outcome::Outcome;
 #[derive(clap::Subcommand)]
 #[command(defer = true)]
 pub enum Command {
-    /// Copy new evidence to a bucket, and prune what is old once it has been read back
+    /// Copy new evidence to a bucket, and prune old calls once they have been read back from it
     Archive(archive::Args),
-    /// Write an archive's evidence out as a receipts directory
+    /// Extract an archive's evidence into a receipts directory
     #[command(after_help = exits_1_if("an object cannot be read"))]
     Unarchive(archive::Extract),
     /// Remove calls by date, receipt or customer, and leave a signed tombstone

@@ -17,25 +17,25 @@ use crate::printing;
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("which").required(true))]
 pub struct Args {
-    /// The calls from before this time, UTC day or age
+    /// Remove the calls from before this time, UTC day or age
     #[arg(long, value_name = "TIME", value_parser = period::start, group = "which")]
     before: Option<Time>,
-    /// The call with this receipt id; may be repeated
+    /// Remove the call with this receipt id; may be repeated
     #[arg(long, value_name = "ID", group = "which")]
     receipt: Vec<Uuid>,
-    /// The calls whose receipts show this customer id
+    /// Remove the calls whose receipts show this customer id
     #[arg(long, value_name = "ID", group = "which")]
     customer: Option<String>,
-    /// What the tombstone says. It is kept for ever, so it must name nobody
+    /// The reason in the tombstone. It is kept permanently, so it must not name a person
     #[arg(long, value_name = "TEXT")]
     reason: Option<String>,
-    /// Only list the receipts that would go
+    /// List the receipts that would be removed, and remove nothing
     #[arg(long)]
     dry_run: bool,
-    /// The log file whose leaves lose their text [default: the config's logFile]
+    /// The log file in which the calls' leaves are replaced by hashes [default: the config's logFile]
     #[arg(long, value_name = "FILE")]
     log: Option<PathBuf>,
-    /// The receipts directory, with the store beneath it [default: the config's receiptsDir]
+    /// The receipts directory, which may also contain the store [default: the config's receiptsDir]
     #[arg(long, value_name = "DIR")]
     receipts: Option<PathBuf>,
     #[command(flatten)]
@@ -55,6 +55,8 @@ impl Args {
             erasure.found.iter().try_for_each(|id| writeln!(out, "{id}"))?;
             return Ok(Outcome::Success);
         }
+        let unknown: Vec<_> =
+            self.receipt.iter().filter(|id| !erasure.found.contains(id)).collect();
         if storage.store.is_some() {
             let entries = erasure.prune_store(self.reason.as_deref()).await?;
             writeln!(out, "removed {entries} entries from the store, under a signed tombstone")?;
@@ -68,8 +70,6 @@ impl Args {
             )?;
         }
 
-        let unknown: Vec<_> =
-            self.receipt.iter().filter(|id| !erasure.found.contains(id)).collect();
         for id in &unknown {
             printing::warning(format_args!("no receipt {id} was found"))?;
         }

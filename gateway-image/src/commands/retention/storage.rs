@@ -1,4 +1,4 @@
-//! The flags that say which store is worked on.
+//! The flags that select the store to work on.
 
 use std::path::{Path, PathBuf};
 
@@ -12,21 +12,21 @@ use custody_store::Location;
 use crate::inputs;
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Which store")]
+#[command(next_help_heading = "The store")]
 pub struct StorageArgs {
-    /// That of this gateway.json
+    /// Use the store of this gateway.json
     #[arg(long, value_name = "FILE", group = "storage")]
     config: Option<PathBuf>,
-    /// That of this CustodyPolicy, when run in one of its gateway's pods
+    /// Use the store of this CustodyPolicy. This works only in one of its gateway's pods
     #[arg(long, value_name = "NAME", visible_alias = "gateway", group = "storage")]
     policy: Option<String>,
-    /// The one in this directory
+    /// Use the store in this directory
     #[arg(long, value_name = "DIR", group = "storage")]
     store: Option<PathBuf>,
-    /// The one in the Postgres database whose URL is in this variable
+    /// Use the store in the Postgres database whose URL is in this variable
     #[arg(long, value_name = "VARIABLE", group = "storage")]
     db_env: Option<String>,
-    /// That store's schema
+    /// The Postgres schema of the store
     #[arg(long, value_name = "NAME", default_value = Location::DEFAULT_SCHEMA, requires = "db_env")]
     schema: String,
     /// The gateway's private key, which signs tombstones [default: the config's or the policy's]

@@ -28,10 +28,10 @@ pub struct Migrate {
     /// The variable that holds the URL of the Postgres database to move to
     #[arg(long, value_name = "VARIABLE")]
     to_db_env: String,
-    /// The store's schema there [default: the policy's, or custody_store]
+    /// The store's schema in that database [default: the policy's, or custody_store]
     #[arg(long, value_name = "NAME")]
     to_schema: Option<String>,
-    /// How long the calls in flight may take to end
+    /// How long to wait for the calls in flight to finish
     #[arg(long, value_name = "SECONDS", default_value_t = 120)]
     timeout: u64,
     #[command(flatten)]
@@ -42,13 +42,13 @@ pub struct Migrate {
 
 #[derive(clap::Args)]
 pub struct Recover {
-    /// A receipts directory or an export from which to take back what was lost [default: receiptsDir]
+    /// A receipts directory or an export from which to restore the lost entries [default: receiptsDir]
     #[arg(long, value_name = "DIR")]
     from: Option<PathBuf>,
     /// Another public key with which this gateway has signed; may be repeated
     #[arg(long, value_name = "FILE")]
     issuer_key: Vec<PathBuf>,
-    /// Go on with today's budgets as the store remembers them, instead of treating them as used up
+    /// Keep today's budgets as the store has them, instead of treating them as used up
     #[arg(long)]
     keep_budgets: bool,
     #[command(flatten)]

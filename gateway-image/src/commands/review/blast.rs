@@ -1,3 +1,5 @@
+//! `custody blast`
+
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};

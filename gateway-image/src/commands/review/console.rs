@@ -18,8 +18,8 @@ use crate::listening::{Address, Tls, default_port};
 use crate::outcome::Outcome;
 use crate::printing;
 
-/// Wrong guesses are not throttled, so the token must be beyond guessing.
-const SHORTEST_TOKEN: usize = 16;
+/// Wrong guesses are not rate-limited, so the token must be too long to guess.
+const MIN_TOKEN_LENGTH: usize = 16;
 
 #[derive(clap::Args)]
 #[command(mut_arg("port", default_port(8795)))]
@@ -27,16 +27,16 @@ pub struct Args {
     /// The gateway.json of a gateway that has run at least once
     #[arg(long, value_name = "FILE")]
     config: PathBuf,
-    /// The variable that holds the token that opens the console
+    /// The variable that holds the console's access token
     #[arg(long, value_name = "VARIABLE", default_value = "CONSOLE_TOKEN")]
     token_env: String,
-    /// A file with the token instead
+    /// Read the token from this file instead
     #[arg(long, value_name = "FILE", conflicts_with = "token_env")]
     token_file: Option<PathBuf>,
     /// The gateway's address, whose health the API then reports
     #[arg(long, value_name = "URL")]
     gateway_url: Option<Url>,
-    /// Where the journal of changes is kept [default: beside the config]
+    /// The directory for the journal of changes [default: the config's directory]
     #[arg(long, value_name = "DIR")]
     state_dir: Option<PathBuf>,
     #[command(flatten)]
@@ -57,8 +57,8 @@ impl Args {
             )?,
         };
         ensure!(
-            token.len() >= SHORTEST_TOKEN,
-            "the console's token needs at least {SHORTEST_TOKEN} characters; make one with `openssl rand -hex 32`"
+            token.len() >= MIN_TOKEN_LENGTH,
+            "the console's token needs at least {MIN_TOKEN_LENGTH} characters; make one with `openssl rand -hex 32`"
         );
         let (config, tls) = (Config::read(&self.config)?, self.tls.load()?);
         let mut trust = config.trust()?;

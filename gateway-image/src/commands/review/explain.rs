@@ -1,3 +1,5 @@
+//! `custody explain`
+
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -22,7 +24,7 @@ pub struct Args {
     /// The receipt's id
     #[arg(group = "what")]
     id: Option<Uuid>,
-    /// The same, as a flag
+    /// The receipt's id, given as a flag
     #[arg(long, value_name = "ID", group = "what")]
     receipt: Option<Uuid>,
     /// A memory server's JSONL ledger, to answer what depended on the call
@@ -33,13 +35,13 @@ pub struct Args {
     /// Print the pack and its verification as JSON
     #[arg(long)]
     json: bool,
-    /// Also write the pack here, signed with --sign
+    /// Also write the pack to this file, signed with --sign
     #[arg(long, value_name = "FILE", requires = "sign")]
     out: Option<PathBuf>,
     /// The private key that signs the pack
     #[arg(long, value_name = "FILE", requires = "out")]
     sign: Option<PathBuf>,
-    /// Check a signed pack instead, and with a gateway's key its receipts too
+    /// Verify a signed pack instead. With a gateway's key, its receipts are verified too
     #[arg(long, value_name = "FILE", group = "what", requires = "key")]
     verify: Option<PathBuf>,
     /// A public key that may have signed that pack; may be repeated

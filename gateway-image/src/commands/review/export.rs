@@ -1,3 +1,5 @@
+//! `custody export`
+
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
@@ -17,7 +19,7 @@ pub struct Args {
     out: PathBuf,
     #[command(flatten)]
     period: PeriodArgs,
-    /// Leave out the witnesses, and so do not wait for them
+    /// Do not include the witnesses' countersignatures, and do not wait for them
     #[arg(long, conflicts_with = "witness_url")]
     unwitnessed: bool,
     #[command(flatten)]

@@ -27,7 +27,7 @@ pub struct FilterArgs {
     /// The id of a payment, charge or refund in the clear arguments, result or facts
     #[arg(long, value_name = "ID")]
     transaction: Option<String>,
-    /// A customer's id in the same
+    /// The id of a customer in the clear arguments, result or facts
     #[arg(long, value_name = "ID")]
     customer: Option<String>,
     #[command(flatten)]
@@ -39,7 +39,7 @@ pub struct PeriodArgs {
     /// The earliest time: 2026-10-01T09:00:00Z, a UTC day such as 2026-10-01, or an age such as 24h
     #[arg(long, value_name = "TIME", value_parser = period::start)]
     from: Option<Time>,
-    /// The latest time, in the same forms; a day counts to its end
+    /// The latest time, in the same forms as --from; a day is included up to its end
     #[arg(long, value_name = "TIME", value_parser = period::end)]
     to: Option<Time>,
 }

@@ -1,4 +1,4 @@
-//! The verdict of a command whose answer is only as complete as its source.
+//! Prints the result of a command whose answer is only as complete as its source.
 
 use anyhow::Result;
 use custody_review::audit::Inventory;

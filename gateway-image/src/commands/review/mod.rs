@@ -1,4 +1,4 @@
-//! Finding, explaining and exporting evidence.
+//! The commands that find, explain and export evidence.
 
 mod blast;
 mod console;
@@ -23,10 +23,10 @@ pub enum Command {
     /// Answer ten questions about one call
     #[command(after_help = exits_1_if("the evidence does not verify or a cited receipt is missing"))]
     Explain(Box<explain::Args>),
-    /// Find the calls and beliefs that may rest on one fact
+    /// Find the calls and beliefs that may depend on one fact
     #[command(after_help = exits_1_if("the ledger has no such fact or the answer is incomplete"))]
     Blast(Box<blast::Args>),
-    /// Browse calls as pages, and make or check case files
+    /// Browse calls in a web page, and create or check case files
     #[command(after_help = exits_1_if("a case does not verify"))]
     Review(Box<pages::Args>),
     /// Browse a standalone gateway's calls, edit its policy and revoke its grants

@@ -29,16 +29,16 @@ pub struct Args {
     /// Write one call's case file: JSON if --out ends in .json, else a page
     #[arg(long, value_name = "ID", requires = "out")]
     case: Option<Uuid>,
-    /// Check a case file, and print its answers. Keys that are given replace all that it carries
+    /// Check a case file, and print its answers. Keys that you give replace the keys in the file
     #[arg(long, value_name = "FILE", conflicts_with = "out")]
     verify_case: Option<PathBuf>,
-    /// Print that check as JSON
+    /// Print the result of --verify-case as JSON
     #[arg(long, requires = "verify_case")]
     json: bool,
     /// A memory server's JSONL ledger, to show what depended on a call
     #[arg(long, value_name = "FILE")]
     ledger: Option<PathBuf>,
-    /// What the pages are called [default: the source's name]
+    /// The title of the pages [default: the source's name]
     #[arg(long, value_name = "TEXT")]
     title: Option<String>,
     #[command(flatten)]

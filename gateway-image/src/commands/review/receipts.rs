@@ -1,3 +1,5 @@
+//! `custody receipts`
+
 use std::cmp::Reverse;
 use std::io::{self, BufWriter, Stdout};
 use std::path::PathBuf;
@@ -17,8 +19,8 @@ use crate::outcome::Outcome;
 use crate::printing;
 
 const TABLE_ROWS: usize = 50;
-const BATCH: usize = 1000;
-const FOLLOW_EVERY: Duration = Duration::from_millis(500);
+const PAGE_SIZE: usize = 1000;
+const FOLLOW_INTERVAL: Duration = Duration::from_millis(500);
 
 type Out = Listing<BufWriter<Stdout>>;
 
@@ -33,16 +35,16 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct List {
-    /// The form of the list. With --follow, JSON is one object a line
+    /// The output format. With --follow, JSON is one object on each line
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     output: Output,
     /// The same as --output json
     #[arg(long, conflicts_with = "output")]
     json: bool,
-    /// The most calls to list; 0 is all [default: 50 in a table or with --follow, else all]
+    /// The maximum number of calls; 0 lists all [default: 50 in a table or with --follow, otherwise all]
     #[arg(long, value_name = "N")]
     limit: Option<usize>,
-    /// Oldest first, and then each new receipt as it is stored
+    /// List the oldest first, and then print each new receipt as it is stored
     #[arg(short, long)]
     follow: bool,
     #[command(flatten)]
@@ -73,7 +75,7 @@ pub struct Get {
 impl Command {
     pub async fn run(self) -> Result<Outcome> {
         match self {
-            // A list may have no end, so here a reader that leaves does end the command.
+            // With --follow the list never ends, so a closed pipe ends the command.
             Self::List(args) => args.run().await.or_else(|error| {
                 Ok(printing::unless_closed(Err(error.downcast()?), Outcome::Success)?)
             }),
@@ -137,12 +139,12 @@ async fn list_newest(
     Ok(())
 }
 
-/// One source after another, so that no list has to fit in memory.
+/// Lists one source after another, so that no list has to fit in memory.
 async fn list_all(search: &Search, sources: &[&Source], out: &mut Out) -> Result<()> {
     for source in sources {
         let (mut open, mut cursor, mut more) = (search.open_calls(source).await?, None, true);
         while more {
-            let found = search.next(source, Order::NewestFirst, cursor, BATCH).await?;
+            let found = search.next(source, Order::NewestFirst, cursor, PAGE_SIZE).await?;
             (cursor, more) = (Some(found.cursor), found.more);
             open.retain(|open| {
                 found.receipts.iter().all(|(row, _)| row.receipt_id != open.receipt_id)
@@ -171,12 +173,12 @@ async fn follow(
     loop {
         let mut is_behind = false;
         for (source, cursor) in sources.iter().zip(&mut cursors) {
-            let found = search.next(source, Order::OldestFirst, Some(*cursor), BATCH).await?;
+            let found = search.next(source, Order::OldestFirst, Some(*cursor), PAGE_SIZE).await?;
             (*cursor, is_behind) = (found.cursor, is_behind || found.more);
             out.write(&labelled(source, rows(found)))?;
         }
         if !is_behind {
-            tokio::time::sleep(FOLLOW_EVERY).await;
+            tokio::time::sleep(FOLLOW_INTERVAL).await;
         }
     }
 }

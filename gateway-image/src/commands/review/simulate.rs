@@ -19,7 +19,7 @@ use crate::outcome::Outcome;
 use crate::{inputs, printing};
 
 /// The most receipts that the text lists under one heading. The JSON has all.
-const LISTED: usize = 20;
+const MAX_LISTED: usize = 20;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -110,10 +110,10 @@ fn print(simulation: &Simulation) -> Result<()> {
 }
 
 fn print_some(lines: impl ExactSizeIterator<Item = String>) -> Result<()> {
-    let more = (lines.len() > LISTED)
-        .then(|| format!("and {} more; --out saves all", lines.len() - LISTED));
+    let more = (lines.len() > MAX_LISTED)
+        .then(|| format!("and {} more; --out saves all", lines.len() - MAX_LISTED));
     Ok(lines
-        .take(LISTED)
+        .take(MAX_LISTED)
         .chain(more)
         .try_for_each(|line| printing::line(format_args!("  {line}")))?)
 }

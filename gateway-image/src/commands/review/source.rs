@@ -39,13 +39,13 @@ pub struct LocalArgs {
     /// A receipts directory, a store's directory or an export
     #[arg(long, visible_aliases = ["store", "export"], value_name = "DIR", group = "local")]
     receipts: Option<PathBuf>,
-    /// A gateway.json, for its store
+    /// Read the store of this gateway.json
     #[arg(long, value_name = "FILE", group = "local")]
     config: Option<PathBuf>,
     /// The variable that holds the URL of a Postgres store
     #[arg(long, value_name = "VARIABLE", group = "local")]
     db_env: Option<String>,
-    /// That store's schema
+    /// The Postgres schema of the store
     #[arg(long, value_name = "NAME", default_value = Location::DEFAULT_SCHEMA, requires = "db_env")]
     schema: String,
 }
@@ -129,7 +129,7 @@ impl SourceArgs {
         Ok(Some(Opened { source, origin }))
     }
 
-    /// At least one policy, each with its namespace's view of the cluster.
+    /// The selected policies, each with a client for its namespace. There is at least one.
     async fn gateways(&self) -> Result<Vec<(Cluster, String)>> {
         let cluster = self
             .scope
@@ -175,8 +175,8 @@ impl Opened {
         Ok((flags.open(known)?, tunnels))
     }
 
-    /// The keys that `flags` give. Without a gateway's key among them, those of the source itself,
-    /// which is convenient and not independent.
+    /// The keys that `flags` give. If they include no gateway's key, the source's own keys are
+    /// added, which is convenient but not an independent check.
     pub async fn trust(&self, flags: &TrustArgs) -> Result<Trust> {
         let given = flags.read()?;
         let mut own = match &self.origin {

@@ -1,4 +1,4 @@
-//! Run receipts, TRACE records and the stateless verifier.
+//! The commands for run receipts, TRACE records and the stateless verifier.
 
 mod attest;
 pub mod run_receipt;
@@ -12,7 +12,7 @@ use crate::outcome::Outcome;
 #[derive(clap::Subcommand)]
 #[command(defer = true)]
 pub enum Command {
-    /// Run the stateless verifier: MCP tools and a paste form
+    /// Run the stateless verifier, which has MCP tools and a web form
     Verifier(serve::Args),
     /// Check a verdict that a verifier signed
     #[command(after_help = exits_1_if("the verdict is forged, about another receipt or not `valid`"))]
@@ -20,7 +20,7 @@ pub enum Command {
     /// Record Claude Code and Codex sessions as signed run receipts
     #[command(subcommand)]
     Attest(Box<attest::Command>),
-    /// Make and check TRACE Trust Records
+    /// Create and check TRACE Trust Records
     #[command(subcommand)]
     Trace(Box<trace::Command>),
 }

@@ -1,4 +1,4 @@
-//! Checking a run receipt's file, for `custody verify` and `custody attest verify`.
+//! Verifies a run receipt's file, for `custody verify` and `custody attest verify`.
 
 use std::path::Path;
 
@@ -21,7 +21,7 @@ pub fn is_at(path: &Path) -> bool {
     let text = path.is_file().then(|| files::read(path).ok()).flatten().unwrap_or_default();
     match Json::parse_like_python(&text, DEFAULT_DEPTH) {
         Ok((json, _)) => Kind::of(&json) == Some(Kind::Run),
-        // A damaged one is told what is wrong with it, and not asked for a gateway's key.
+        // A damaged run receipt must get its own error, not a request for a gateway's key.
         Err(_) => String::from_utf8_lossy(&text).contains(run::RECEIPT_TYPE),
     }
 }
@@ -35,16 +35,16 @@ pub fn verify(path: &Path, keys: &TrustArgs, as_json: bool) -> Result<Outcome> {
     let trust = keys.read()?;
     let trust = if trust.keys.is_empty() { trust } else { with_issuer(trust)? };
     let text = files::read(path)?;
-    let mut appraisal = receipt::verify(Input::Text(&text), &trust, &Limits::LOCAL);
+    let mut report = receipt::verify(Input::Text(&text), &trust, &Limits::LOCAL);
     if trust.has(Role::Log) {
         let proof = files::read_text_if_present(outbox::proof_path(path))?;
-        appraisal.check_logged(Input::Text(&text), proof.as_deref(), &trust);
+        report.check_logged(Input::Text(&text), proof.as_deref(), &trust);
     }
-    let is_valid = appraisal.verdict == Verdict::Valid;
+    let is_valid = report.verdict == Verdict::Valid;
     if as_json {
-        printing::json(appraisal.to_object().with("ok", is_valid))?;
+        printing::json(report.to_object().with("ok", is_valid))?;
     } else {
-        appraisal.to_string().lines().try_for_each(printing::line)?;
+        report.to_string().lines().try_for_each(printing::line)?;
     }
     Ok(is_valid.into())
 }

@@ -19,27 +19,27 @@ pub struct Args {
     /// The private key that signs verdicts. Without one they are unsigned
     #[arg(long, value_name = "FILE")]
     key: Option<PathBuf>,
-    /// The origin under which people reach it, for links and signed verdicts [default: the listener's]
+    /// The verifier's public origin, for links and signed verdicts [default: the listener's address]
     #[arg(long, value_name = "URL", value_parser = origin)]
     public_url: Option<String>,
-    /// Take a caller's address from X-Forwarded-For. Only behind a proxy that sets it
+    /// Take a caller's address from X-Forwarded-For. Use this only behind a proxy that sets it
     #[arg(long)]
     trust_proxy: bool,
     #[command(flatten)]
     tls: Tls,
-    /// The most bytes in a request
+    /// The maximum size of a request, in bytes
     #[arg(long, value_name = "N", default_value_t = 1 << 20, help_heading = "Limits")]
     max_body_bytes: u32,
-    /// The most rows in one chain
+    /// The maximum number of rows in one chain
     #[arg(long, value_name = "N", default_value_t = Limits::HOSTED.max_chain_entries, help_heading = "Limits")]
     max_chain_entries: usize,
-    /// The most Trust Records in one delegation chain
+    /// The maximum number of Trust Records in one delegation chain
     #[arg(long, value_name = "N", default_value_t = Limits::HOSTED.max_trace_records, help_heading = "Limits")]
     max_trace_records: usize,
-    /// The most levels of arrays and objects
+    /// The maximum nesting depth of arrays and objects
     #[arg(long, value_name = "N", default_value_t = Limits::HOSTED.max_depth as u8, help_heading = "Limits")]
     max_depth: u8,
-    /// The most checks for one address in a minute; 0 is no limit
+    /// The maximum number of checks per minute for one address; 0 means no limit
     #[arg(long, value_name = "N", default_value_t = 60, help_heading = "Limits")]
     requests_per_minute: u32,
 }

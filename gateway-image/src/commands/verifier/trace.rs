@@ -44,16 +44,16 @@ pub struct Export {
     /// The gateway's URL
     #[arg(long, value_name = "URL")]
     gateway_url: url::Url,
-    /// Who keeps the receipts [default: the gateway's URL]
+    /// The URL from which the receipts can be fetched [default: the gateway's URL]
     #[arg(long, value_name = "URL")]
     resolver: Option<String>,
     /// The SPIFFE trust domain of agents whose names are not such URIs [default: the gateway's host]
     #[arg(long, value_name = "DOMAIN")]
     trust_domain: Option<String>,
-    /// The model's provider. A gateway cannot see it, so this is your word
+    /// The model's provider. A gateway cannot see it, so it is recorded as you declare it
     #[arg(long, value_name = "NAME", default_value = "unknown")]
     model_provider: String,
-    /// The model, on your word too
+    /// The model's id, which is also recorded as you declare it
     #[arg(long, value_name = "NAME", default_value = "unknown")]
     model_id: String,
     /// How sensitive the data is
@@ -62,7 +62,7 @@ pub struct Export {
     /// SHA-256 of the gateway's program or image [default: that of this program]
     #[arg(long, value_name = "DIGEST")]
     gateway_digest: Option<Digest>,
-    /// Only this agent's calls
+    /// Export only this agent's calls
     #[arg(long, value_name = "NAME")]
     agent: Option<String>,
     #[command(flatten)]
@@ -91,22 +91,24 @@ impl Command {
 }
 
 impl Export {
-    /// Writes nothing unless every receipt verifies: a record that left one out would look complete.
+    /// Writes nothing unless every receipt verifies, because a record that left one out would look
+    /// complete.
     async fn run(self) -> Result<Outcome> {
         let Period { from, to } = self.period.period()?;
         let (key, opened) = (inputs::private_key(&self.key)?, self.source.open().await?);
         let verifier = Verifier::new(with_issuer(opened.trust(&self.trust).await?)?);
         let mut exporter = Exporter::new(&verifier);
-        let mut faults: Vec<_> =
+        let mut problems: Vec<_> =
             opened.source.unreadable().iter().map(ToString::to_string).collect();
         let filter = Filter { agent: self.agent.clone(), from, to, ..Filter::receipts() };
         let add_page = |entries: Vec<Entry>| {
-            faults.extend(entries.into_iter().filter_map(|entry| add(&mut exporter, entry).err()));
+            problems
+                .extend(entries.into_iter().filter_map(|entry| add(&mut exporter, entry).err()));
             Ok(())
         };
         opened.source.each_page(filter, add_page).await?;
-        if !faults.is_empty() {
-            faults.iter().try_for_each(printing::line)?;
+        if !problems.is_empty() {
+            problems.iter().try_for_each(printing::line)?;
             printing::line("nothing was exported")?;
             return Ok(Outcome::Failure);
         }
@@ -147,7 +149,7 @@ fn add(exporter: &mut Exporter<'_>, entry: Entry) -> Result<(), String> {
     let bundle = entry
         .into_bundle()
         .ok_or_else(|| format!("receipt {id}: it is not in the log yet; try again"))?;
-    exporter.add(bundle).map_err(|fault| format!("receipt {id}: {fault}"))
+    exporter.add(bundle).map_err(|problem| format!("receipt {id}: {problem}"))
 }
 
 fn write(

@@ -33,13 +33,13 @@ impl Args {
             &trust.keys_at(Role::Issuer, None),
         ) {
             Ok(statement) => statement,
-            Err(fault) => return Ok(printing::line(fault).map(|()| Outcome::Failure)?),
+            Err(error) => return Ok(printing::line(error).map(|()| Outcome::Failure)?),
         };
-        let word = |key| statement[key].as_str().unwrap_or_default();
-        let (verifier, digest) = (word("verifier"), word("receipt_sha256"));
+        let text_of = |key| statement[key].as_str().unwrap_or_default();
+        let (verifier, digest) = (text_of("verifier"), text_of("receipt_sha256"));
         printing::line(format_args!(
             "{verifier} found the receipt sha256:{digest} {}",
-            word("verdict")
+            text_of("verdict")
         ))?;
         if let Some(key_trust) = statement["key_trust"].as_str() {
             printing::line(format_args!("the receipt's key was {key_trust}"))?;
@@ -52,6 +52,6 @@ impl Args {
             printing::line(format_args!("{} is another receipt", path.display()))?;
             return Ok(Outcome::Failure);
         }
-        Ok((word("verdict") == "valid").into())
+        Ok((text_of("verdict") == "valid").into())
     }
 }

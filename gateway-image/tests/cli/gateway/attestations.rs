@@ -1,4 +1,4 @@
-//! An upstream's own word on a result, from its answer to `custody verify`.
+//! Tests that an upstream's attestation of a result reaches the receipt and `custody verify`.
 
 use custody_e2e::{Run, Site};
 use custody_evidence::{Json, PrivateKey, object, upstream};

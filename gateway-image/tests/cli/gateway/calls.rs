@@ -1,3 +1,5 @@
+//! Tests of what the policy, the upstream and the receipt see of a call.
+
 use custody_e2e::{Site, eventually, fetch};
 use custody_evidence::receipt::Bundle;
 use serde_json::{Value, json};

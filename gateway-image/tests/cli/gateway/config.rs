@@ -1,3 +1,5 @@
+//! Tests of mistakes in a gateway.json, at the start and in `custody check`.
+
 use custody_e2e::{Run, Site};
 use serde_json::json;
 

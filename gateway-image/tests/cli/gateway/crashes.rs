@@ -1,3 +1,5 @@
+//! Tests that a call keeps its receipt when the gateway or the client stops during it.
+
 use custody_e2e::{Agent, Site, eventually};
 use serde_json::{Value, json};
 use tokio::task::JoinHandle;

@@ -1,4 +1,4 @@
-//! What an upstream is shown in place of the caller's credential, and the way there.
+//! Tests of the tokens that an upstream receives instead of the caller's credential, and of proxies.
 
 use std::collections::HashMap;
 

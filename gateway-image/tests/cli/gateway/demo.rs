@@ -1,3 +1,5 @@
+//! Tests of `custody demo`.
+
 use std::process::Command;
 
 use custody_e2e::{Run, custody};

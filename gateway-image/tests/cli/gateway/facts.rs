@@ -1,3 +1,5 @@
+//! Tests of the facts that a gateway looks up for its policy.
+
 use custody_e2e::Site;
 use serde_json::{Value, json};
 

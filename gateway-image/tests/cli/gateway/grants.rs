@@ -1,3 +1,5 @@
+//! Tests of which grants a gateway accepts, and of their revocation.
+
 use std::time::Duration;
 
 use custody_e2e::{Agent, Run, Server, Site, eventually};
@@ -15,7 +17,7 @@ fn holder(gateway: &Server, claims: Claims, key: &PrivateKey) -> Agent {
 }
 
 #[tokio::test]
-async fn a_grant_lifted_from_a_receipt_opens_nothing() {
+async fn a_grant_copied_from_a_receipt_opens_nothing() {
     let site = Site::default();
     let (gateway, agent) = site.gateway();
     let receipt = site.receipt(agent.call(REFUND, refund(1)).await.receipt());
@@ -25,16 +27,16 @@ async fn a_grant_lifted_from_a_receipt_opens_nothing() {
             .concat()
             .contains(secret.expose())
     );
-    let mut lifted = receipt["delegation"]["envelope"].clone();
+    let mut copied = receipt["delegation"]["envelope"].clone();
     for guess in [json!(null), json!("guess")] {
-        lifted["holderSecret"] = guess;
-        let thief = Agent::new(gateway.url("/mcp"), base64url(lifted.to_string()));
+        copied["holderSecret"] = guess;
+        let thief = Agent::new(gateway.url("/mcp"), base64url(copied.to_string()));
         assert!(thief.refusal().await.unwrap().contains("bound to a holder"));
     }
 }
 
 #[tokio::test]
-async fn strangers_and_lapsed_grants_are_turned_away_with_the_reason() {
+async fn unknown_and_expired_grants_are_rejected_with_the_reason() {
     let site = Site::default();
     let (gateway, _) = site.gateway();
     let claims = Site::claims(&[REFUND]);
@@ -98,7 +100,7 @@ async fn a_revocation_stops_the_chain_at_once_and_outlives_its_file() {
 }
 
 #[tokio::test]
-async fn an_unreadable_revocation_list_denies_until_it_is_mended() {
+async fn an_unreadable_revocation_list_denies_until_it_is_repaired() {
     let site = Site::default();
     let (_gateway, agent) = site.gateway();
     site.write("revoked.json", "[\"abc");

@@ -90,7 +90,7 @@ async fn a_log_out_of_quota_withholds_what_is_precommitted() {
 }
 
 #[tokio::test]
-async fn a_log_whose_answers_do_not_verify_is_refusing_until_the_pin_is_mended() {
+async fn a_log_whose_answers_do_not_verify_is_refusing_until_the_pin_is_corrected() {
     let (mut site, mut log) = site_with_remote_log();
     let _log = Server::start(&mut log);
     site.config["log"]["keys"] = json!(["principal.pub"]);

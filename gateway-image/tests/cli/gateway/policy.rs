@@ -1,3 +1,5 @@
+//! Tests of reloading, observing and testing a policy.
+
 use custody_e2e::{Run, Site, fetch};
 use custody_evidence::Digest;
 use serde_json::{Value, json};

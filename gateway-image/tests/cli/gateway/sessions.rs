@@ -1,4 +1,4 @@
-//! A child for each caller, as agents, rules and reconciliation meet it.
+//! Tests that each caller gets its own child process, for calls, lookups and reconciliation.
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;

@@ -1,3 +1,5 @@
+//! Tests of a gateway that serves one agent over stdio.
+
 use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
 

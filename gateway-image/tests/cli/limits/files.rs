@@ -1,3 +1,5 @@
+//! Tests of the limits on the files that commands read.
+
 use std::fs::File;
 
 use custody_e2e::Run;
@@ -30,44 +32,44 @@ fn policies_and_their_cases_are_held_to_their_limits() {
     let args = |args: String| test_policy(format!("{PERMIT};"), format!("{CASE}  args: {args}"));
     assert_all_hold(&[
         Limit {
-            of: "a policy's depth",
-            most: 128,
+            name: "a policy's depth",
+            max: 128,
             far: 500_000,
-            taken: PASSES,
+            accepted: PASSES,
             refused: "limit of 128",
             attempt: &|levels| {
                 when(format!("{}true{}", "(".repeat(levels - 3), ")".repeat(levels - 3)))
             },
         },
         Limit {
-            of: "a chain of `if`",
-            most: 128,
+            name: "a chain of `if`",
+            max: 128,
             far: 200_000,
-            taken: PASSES,
+            accepted: PASSES,
             refused: "limit of 128",
             attempt: &|levels| when("if true then true else ".repeat(levels - 3) + "true"),
         },
         Limit {
-            of: "a policy's words, values and brackets",
-            most: 100_000,
+            name: "a policy's words, values and brackets",
+            max: 100_000,
             far: 500_000,
-            taken: PASSES,
+            accepted: PASSES,
             refused: "limit of 100000",
             attempt: &|count| when(list("1", count - 11) + ".contains(1)"),
         },
         Limit {
-            of: "YAML's depth",
-            most: 64,
+            name: "YAML's depth",
+            max: 64,
             far: 500_000,
-            taken: PASSES,
+            accepted: PASSES,
             refused: "limit of 64 levels",
             attempt: &|levels| args(nested(levels - 2)),
         },
         Limit {
-            of: "what aliases repeat, in thousands",
-            most: 250,
+            name: "what aliases repeat, in thousands",
+            max: 250,
             far: 100_000,
-            taken: PASSES,
+            accepted: PASSES,
             refused: "250000 values that aliases repeat",
             attempt: &|count| args(format!("[&a {}, {}]", list("1", 998), list("*a", count))),
         },
@@ -75,16 +77,16 @@ fn policies_and_their_cases_are_held_to_their_limits() {
 }
 
 #[test]
-fn receipts_are_held_to_their_limits_and_the_cap_bites() {
+fn receipts_are_held_to_their_limits_and_the_memory_cap_takes_effect() {
     let scratch = Scratch::new();
     scratch.write("gateway.pub", PrivateKey::generate().public().to_pem());
     let verify = || output(&scratch, "verify receipt.json --issuer-key gateway.pub");
     assert_all_hold(&[
         Limit {
-            of: "a file's depth",
-            most: 256,
+            name: "a file's depth",
+            max: 256,
             far: 5_000_000,
-            taken: "NOT VERIFIED",
+            accepted: "NOT VERIFIED",
             refused: "limit of 256 levels",
             attempt: &|levels| {
                 scratch.write("receipt.json", nested(levels));
@@ -93,10 +95,10 @@ fn receipts_are_held_to_their_limits_and_the_cap_bites() {
         },
         // The one limit above the cap, so here the cap must show.
         Limit {
-            of: "a file",
-            most: 1 << 30,
+            name: "a file",
+            max: 1 << 30,
             far: 1 << 40,
-            taken: "out of memory",
+            accepted: "out of memory",
             refused: "limit of 1 GiB",
             attempt: &|size| {
                 File::create(scratch.path("receipt.json")).unwrap().set_len(size as u64).unwrap();

@@ -1,3 +1,5 @@
+//! Tests of the limits of a gateway and of its console.
+
 use custody_e2e::{Run, Server, Site};
 use custody_evidence::grant::{Claims, Limits};
 use serde_json::json;
@@ -33,34 +35,34 @@ fn a_gateway_holds_to_its_limits() {
     let post = |text: &str, size| send(&gateway, "POST /mcp", &site.bearer, text, size);
     assert_all_hold(&[
         Limit {
-            of: "a request",
-            most: MAX_REQUEST,
+            name: "a request",
+            max: MAX_REQUEST,
             far: ENDLESS,
-            taken: FORWARDED,
+            accepted: FORWARDED,
             refused: "limit of 4194304 bytes (limits.maxRequestBytes)",
             attempt: &|size| post(&call_with("0"), size),
         },
         Limit {
-            of: "a request's depth",
-            most: 64,
+            name: "a request's depth",
+            max: 64,
             far: 2_000_000,
-            taken: FORWARDED,
+            accepted: FORWARDED,
             refused: "limit of 64 levels",
             attempt: &|levels| post(&call_with(&nested(levels - 3)), 0),
         },
         Limit {
-            of: "a tool's name",
-            most: 256,
+            name: "a tool's name",
+            max: 256,
             far: 4_000_000,
-            taken: "agent-custody/receipt",
+            accepted: "agent-custody/receipt",
             refused: "256 bytes",
             attempt: &|size| post(&tool_call(&"n".repeat(size), "{}"), 0),
         },
         Limit {
-            of: "a result",
-            most: 16 << 20,
+            name: "a result",
+            max: 16 << 20,
             far: ENDLESS,
-            taken: r#""text":"    "#,
+            accepted: r#""text":"    "#,
             refused: "limit of 16777216 bytes (limits.maxResultBytes)",
             attempt: &|size| post(&tool_call("t", &format!(r#"{{"size":"{size}"}}"#)), 0),
         },
@@ -86,10 +88,10 @@ fn a_gateway_over_stdio_holds_to_its_limits() {
     };
     assert_all_hold(&[
         Limit {
-            of: "a line",
-            most: MAX_REQUEST,
+            name: "a line",
+            max: MAX_REQUEST,
             far: 64 << 20,
-            taken: FORWARDED,
+            accepted: FORWARDED,
             refused: "limit of 4194304 bytes",
             attempt: &|size| {
                 let call = call_with("0");
@@ -97,10 +99,10 @@ fn a_gateway_over_stdio_holds_to_its_limits() {
             },
         },
         Limit {
-            of: "the calls of a grant",
-            most: 3,
+            name: "the calls of a grant",
+            max: 3,
             far: 100,
-            taken: FORWARDED,
+            accepted: FORWARDED,
             refused: "3 calls",
             attempt: &|count| {
                 let (mut site, limits) =
@@ -119,10 +121,10 @@ fn a_console_holds_to_its_limit() {
     let command = site.command("console --config gateway.json --port 0 --token-env T");
     let console = Server::start(capped(&command).env("T", "t".repeat(32)));
     assert_all_hold(&[Limit {
-        of: "a request",
-        most: 2 << 20,
+        name: "a request",
+        max: 2 << 20,
         far: ENDLESS,
-        taken: "200 OK",
+        accepted: "200 OK",
         refused: "limit of 2097152 bytes",
         attempt: &|size| send(&console, "GET /api/policy", &"t".repeat(32), "", size),
     }]);

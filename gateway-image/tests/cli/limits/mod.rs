@@ -12,12 +12,12 @@ const CAP_KIB: usize = 512 << 10;
 
 /// A limit of size, nesting or rate.
 struct Limit<'a> {
-    of: &'a str,
-    most: usize,
+    name: &'a str,
+    max: usize,
     /// A size far past the limit.
     far: usize,
     /// Words in the answer to an input that is within the limit, and to one that is past it.
-    taken: &'a str,
+    accepted: &'a str,
     refused: &'a str,
     /// Gives the program an input of this size, and returns its answer.
     attempt: &'a dyn Fn(usize) -> String,
@@ -25,16 +25,16 @@ struct Limit<'a> {
 
 /// The size within the limit comes last, which also shows that a server has outlived the others.
 fn assert_all_hold(limits: &[Limit<'_>]) {
-    let mut faults = Vec::new();
-    for &Limit { of, most, far, taken, refused, attempt } in limits {
-        for (size, words) in [(far, refused), (most + 1, refused), (most, taken)] {
+    let mut failures = Vec::new();
+    for &Limit { name, max, far, accepted, refused, attempt } in limits {
+        for (size, words) in [(far, refused), (max + 1, refused), (max, accepted)] {
             let answer = attempt(size);
-            if !answer.contains(words) || (size == most && answer.contains(refused)) {
-                faults.push(format!("{of} at {size}: expected {words:?} in {answer:.600}"));
+            if !answer.contains(words) || (size == max && answer.contains(refused)) {
+                failures.push(format!("{name} at {size}: expected {words:?} in {answer:.600}"));
             }
         }
     }
-    assert!(faults.is_empty(), "{}", faults.join("\n\n"));
+    assert!(failures.is_empty(), "{}", failures.join("\n\n"));
 }
 
 /// `command`, for which an allocation fails once it holds more than the cap.

@@ -1,3 +1,5 @@
+//! Tests of the limits of the log, the witness and the verifier.
+
 use custody_e2e::Server;
 use custody_evidence::encoding::base64;
 use custody_evidence::note::{NoteHead, VerifierKey};
@@ -23,42 +25,42 @@ fn a_log_holds_to_its_limits() {
     };
     assert_all_hold(&[
         Limit {
-            of: "an append",
-            most: 64 << 10,
+            name: "an append",
+            max: 64 << 10,
             far: ENDLESS,
-            taken: "treeHead",
+            accepted: "treeHead",
             refused: "limit of 65536 bytes",
             attempt: &|size| send(&log, "POST /append", TOKEN, r#"{"leaf":"a"}"#, size),
         },
         Limit {
-            of: "a batch",
-            most: 8 << 20,
+            name: "a batch",
+            max: 8 << 20,
             far: ENDLESS,
-            taken: "treeHead",
+            accepted: "treeHead",
             refused: "limit of 8388608 bytes",
             attempt: &|size| batch(r#"[{"leaf":"a"}]"#, size),
         },
         Limit {
-            of: "the leaves of a batch",
-            most: 4096,
+            name: "the leaves of a batch",
+            max: 4096,
             far: 100_000,
-            taken: "treeHead",
+            accepted: "treeHead",
             refused: "at most 4096 leaves",
             attempt: &|count| batch(&list(r#"{"leaf":"a"}"#, count), 0),
         },
         Limit {
-            of: "a leaf's text",
-            most: 64 << 10,
+            name: "a leaf's text",
+            max: 64 << 10,
             far: 8_000_000,
-            taken: "treeHead",
+            accepted: "treeHead",
             refused: "at most 65536 bytes",
             attempt: &|size| batch(&format!(r#"[{{"leaf":"{}"}}]"#, "a".repeat(size)), 0),
         },
         Limit {
-            of: "a page of leaves",
-            most: 10_000,
+            name: "a page of leaves",
+            max: 10_000,
             far: usize::MAX,
-            taken: "200 OK",
+            accepted: "200 OK",
             refused: "between 1 and 10000",
             attempt: &|count| send(&log, &format!("GET /leaves?limit={count}"), TOKEN, "", 0),
         },
@@ -76,26 +78,26 @@ fn a_witness_holds_to_its_limits() {
     let (hash, line) = (base64(Digest::of("").0) + "\n", "\u{2014} other AAAAAAAA\n");
     assert_all_hold(&[
         Limit {
-            of: "a push",
-            most: 512 << 10,
+            name: "a push",
+            max: 512 << 10,
             far: ENDLESS,
-            taken: "not a signed note",
+            accepted: "not a signed note",
             refused: "limit of 524288 bytes",
             attempt: &|size| push("old 0\n\n".into(), size),
         },
         Limit {
-            of: "the hashes of a proof",
-            most: 63,
+            name: "the hashes of a proof",
+            max: 63,
             far: 10_000,
-            taken: "does not extend",
+            accepted: "does not extend",
             refused: "at most 63 hashes",
             attempt: &|count| push(format!("old 0\n{}\n{note}", hash.repeat(count)), 0),
         },
         Limit {
-            of: "the signatures of a note",
-            most: 100,
+            name: "the signatures of a note",
+            max: 100,
             far: 20_000,
-            taken: "200 OK",
+            accepted: "200 OK",
             refused: "more than 100 signatures",
             attempt: &|count| push(format!("old 0\n\n{note}{}", line.repeat(count - 1)), 0),
         },
@@ -112,46 +114,46 @@ fn a_verifier_holds_to_its_limits() {
     let key = Json::from(PrivateKey::generate().public().to_pem()).to_compact();
     assert_all_hold(&[
         Limit {
-            of: "a message",
-            most: 1 << 20,
+            name: "a message",
+            max: 1 << 20,
             far: ENDLESS,
-            taken: "max_body_bytes",
+            accepted: "max_body_bytes",
             refused: "limit of 1048576 bytes",
             attempt: &|size| call("server_info", "{}".into(), size),
         },
         Limit {
-            of: "a form",
-            most: 1 << 20,
+            name: "a form",
+            max: 1 << 20,
             far: ENDLESS,
-            taken: "200 OK",
+            accepted: "200 OK",
             refused: "limit of 1048576 bytes",
             attempt: &|size| send(&verifier, "POST /verify", "", "{}", size),
         },
         Limit {
-            of: "a receipt's depth",
-            most: 32,
+            name: "a receipt's depth",
+            max: 32,
             far: 500_000,
-            taken: "must be a JSON object",
+            accepted: "must be a JSON object",
             refused: "limit of 32 levels",
             attempt: &|levels| {
                 call("verify_receipt", format!(r#"{{"receipt":"{}"}}"#, nested(levels)), 0)
             },
         },
         Limit {
-            of: "the rows of a chain",
-            most: 2000,
+            name: "the rows of a chain",
+            max: 2000,
             far: 300_000,
-            taken: "no first row",
+            accepted: "no first row",
             refused: "limit of 2000 rows",
             attempt: &|count| {
                 call("verify_chain", format!(r#"{{"entries":{}}}"#, list("{}", count)), 0)
             },
         },
         Limit {
-            of: "TRACE records",
-            most: 64,
+            name: "TRACE records",
+            max: 64,
             far: 300_000,
-            taken: "classification",
+            accepted: "classification",
             refused: "more than 64 records",
             attempt: &|count| {
                 call(
@@ -162,10 +164,10 @@ fn a_verifier_holds_to_its_limits() {
             },
         },
         Limit {
-            of: "trusted keys",
-            most: 256,
+            name: "trusted keys",
+            max: 256,
             far: 8000,
-            taken: "failing_check",
+            accepted: "failing_check",
             refused: "limit of 256",
             attempt: &|count| {
                 let keys = list(&key, count);
@@ -179,10 +181,10 @@ fn a_verifier_holds_to_its_limits() {
 fn a_verifier_holds_to_its_rate() {
     let scratch = Scratch::new();
     assert_all_hold(&[Limit {
-        of: "requests in a minute",
-        most: 1,
+        name: "requests in a minute",
+        max: 1,
         far: 200,
-        taken: "200 OK",
+        accepted: "200 OK",
         refused: "more than 1 requests in a minute",
         attempt: &|count| {
             let verifier = start(&scratch, "verifier --port 0 --requests-per-minute 1");

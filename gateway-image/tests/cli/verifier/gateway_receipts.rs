@@ -1,3 +1,5 @@
+//! Tests of gateway receipts in the verifier and in `custody trace export`.
+
 use std::fs;
 
 use custody_e2e::{Run, Site};
@@ -27,8 +29,8 @@ fn with_wrong_index(receipt: &str) -> String {
 
 #[tokio::test]
 async fn a_gateway_receipt_is_valid_only_under_pinned_keys() {
-    let (desk, site) = (Scratch::new(), Site::default());
-    let (verifier, receipt) = (Verifier::start(&desk, ""), site.read(&refund(&site, 5).await));
+    let (scratch, site) = (Scratch::new(), Site::default());
+    let (verifier, receipt) = (Verifier::start(&scratch, ""), site.read(&refund(&site, 5).await));
     let keys =
         json!({"issuer": [site.read("gateway.pub")], "principal": [site.read("principal.pub")]});
     let cases = [

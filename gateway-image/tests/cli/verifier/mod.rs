@@ -12,30 +12,30 @@ use serde_json::{Value, json};
 
 use crate::scratch::Scratch;
 
-/// `custody attest` with the words of `line`, for a user whose home and project are `desk`.
-fn attest(desk: &Scratch, line: &str) -> Command {
-    let mut command = desk.command(&format!("attest {line}"));
-    command.env("CUSTODY_ATTEST_HOME", desk.path("home")).env_remove("CLAUDE_PROJECT_DIR");
+/// `custody attest` with the words of `line`, for a user whose home and project are `scratch`.
+fn attest(scratch: &Scratch, line: &str) -> Command {
+    let mut command = scratch.command(&format!("attest {line}"));
+    command.env("CUSTODY_ATTEST_HOME", scratch.path("home")).env_remove("CLAUDE_PROJECT_DIR");
     command
 }
 
-fn event(desk: &Scratch, name: &str, id: &str) -> String {
-    let cwd = desk.path("");
+fn event(scratch: &Scratch, name: &str, id: &str) -> String {
+    let cwd = scratch.path("");
     json!({"session_id": "s", "cwd": cwd, "hook_event_name": name, "tool_name": "Read", "tool_use_id": id}).to_string()
 }
 
-fn hook(desk: &Scratch, name: &str) -> String {
-    attest(desk, "hook --agent claude-code").input(event(desk, name, "t1")).ok()
+fn hook(scratch: &Scratch, name: &str) -> String {
+    attest(scratch, "hook --agent claude-code").input(event(scratch, name, "t1")).ok()
 }
 
 const RECEIPT: &str = ".custody/receipts/s.json";
 const SIGNER: &str = "home/.config/custody/attest.pub";
 
 /// Records a turn with one tool call, and returns the text of [`RECEIPT`].
-fn run_receipt(desk: &Scratch) -> String {
-    hook(desk, "PostToolUse");
-    hook(desk, "Stop");
-    desk.read(RECEIPT)
+fn run_receipt(scratch: &Scratch) -> String {
+    hook(scratch, "PostToolUse");
+    hook(scratch, "Stop");
+    scratch.read(RECEIPT)
 }
 
 /// A running `custody verifier`.
@@ -45,8 +45,8 @@ struct Verifier {
 }
 
 impl Verifier {
-    fn start(desk: &Scratch, flags: &str) -> Self {
-        let server = Server::start(&mut desk.command(&format!("verifier --port 0 {flags}")));
+    fn start(scratch: &Scratch, flags: &str) -> Self {
+        let server = Server::start(&mut scratch.command(&format!("verifier --port 0 {flags}")));
         Self { client: Agent::new(server.url("/mcp"), "unused"), server }
     }
 

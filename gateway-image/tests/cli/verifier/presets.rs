@@ -1,3 +1,5 @@
+//! Tests of the presets, from the verifier and from `custody policy init`.
+
 use custody_api::CustodyPolicySpec;
 use custody_e2e::{Run, Server, Site};
 use custody_policy::Policy;
@@ -8,8 +10,8 @@ use crate::scratch::Scratch;
 
 #[tokio::test]
 async fn each_preset_completes_a_policy_and_is_what_policy_init_prints() {
-    let (desk, site) = (Scratch::new(), Site::default());
-    let verifier = Verifier::start(&desk, "");
+    let (scratch, site) = (Scratch::new(), Site::default());
+    let verifier = Verifier::start(&scratch, "");
     let listed = verifier.call("list_presets", json!({})).await;
     let names: Vec<_> = listed["presets"]
         .as_array()
@@ -22,7 +24,7 @@ async fn each_preset_completes_a_policy_and_is_what_policy_init_prints() {
 
     for name in names {
         let preset = verifier.call("get_preset", json!({"name": name})).await;
-        assert_eq!(preset["yaml"], desk.ok(&format!("policy init --preset {name}")));
+        assert_eq!(preset["yaml"], scratch.ok(&format!("policy init --preset {name}")));
 
         let printed =
             site.command(&format!("policy init --preset {name} --config gateway.json")).ok();

@@ -1,3 +1,5 @@
+//! Tests of `custody verifier`.
+
 use custody_e2e::fetch;
 use custody_evidence::encoding::base64url;
 use custody_plumbing::http;
@@ -22,11 +24,12 @@ async fn answer(request: RequestBuilder) -> (StatusCode, Value) {
 
 #[tokio::test]
 async fn a_verdict_is_signed_under_the_published_key() {
-    let desk = Scratch::new();
-    desk.ok("keygen --dir . --name verifier");
+    let scratch = Scratch::new();
+    scratch.ok("keygen --dir . --name verifier");
     let verifier =
-        Verifier::start(&desk, "--key verifier.key --public-url https://verify.example/");
-    let arguments = json!({"receipt": run_receipt(&desk), "trusted_keys": [desk.read(SIGNER)]});
+        Verifier::start(&scratch, "--key verifier.key --public-url https://verify.example/");
+    let arguments =
+        json!({"receipt": run_receipt(&scratch), "trusted_keys": [scratch.read(SIGNER)]});
     let result = verifier.call("verify_receipt", arguments).await;
     assert_eq!(
         [&result["kind"], &result["verdict"], &result["key_trust"]],
@@ -39,20 +42,20 @@ async fn a_verdict_is_signed_under_the_published_key() {
 
     let keys_path =
         result["keys_url"].as_str().unwrap().strip_prefix("https://verify.example").unwrap();
-    desk.write("keys.json", fetch(&verifier.server.url(keys_path)).await);
-    desk.write("verdict.json", result["signed_verdict"].to_string());
+    scratch.write("keys.json", fetch(&verifier.server.url(keys_path)).await);
+    scratch.write("verdict.json", result["signed_verdict"].to_string());
     let check = |keys: &str| {
-        desk.run(&format!("verdict verdict.json --keys {keys} --receipt {RECEIPT}")).code
+        scratch.run(&format!("verdict verdict.json --keys {keys} --receipt {RECEIPT}")).code
     };
     assert_eq!((check("keys.json"), check("verifier.pub"), check(SIGNER)), (0, 0, 1));
-    run_receipt(&desk);
+    run_receipt(&scratch);
     assert_eq!(check("keys.json"), 1, "the receipt was sealed again");
 }
 
 #[tokio::test]
 async fn unusable_arguments_are_errors_and_bad_evidence_is_a_verdict() {
-    let desk = Scratch::new();
-    let (verifier, receipt) = (Verifier::start(&desk, ""), run_receipt(&desk));
+    let scratch = Scratch::new();
+    let (verifier, receipt) = (Verifier::start(&scratch, ""), run_receipt(&scratch));
     let unusable = [
         ("verify_receipt", json!({})),
         ("verify_receipt", json!({"receipt": receipt, "trustedKeys": []})),
@@ -80,8 +83,8 @@ async fn unusable_arguments_are_errors_and_bad_evidence_is_a_verdict() {
 
 #[tokio::test]
 async fn each_limit_has_its_answer() {
-    let desk = Scratch::new();
-    let verifier = Verifier::start(&desk, "--max-chain-entries 2");
+    let scratch = Scratch::new();
+    let verifier = Verifier::start(&scratch, "--max-chain-entries 2");
     let nested = |depth: usize| {
         format!(
             r#"{{"jsonrpc":"2.0","id":1,"method":"ping","params":{{"a":{}{}}}}}"#,
@@ -99,14 +102,14 @@ async fn each_limit_has_its_answer() {
         let (got, message) = answer(verifier.post("/mcp", body)).await;
         assert_eq!((got.as_u16(), &message["error"]["code"]), (status, &code));
     }
-    let result = verifier.call("verify_receipt", json!({"receipt": run_receipt(&desk)})).await;
+    let result = verifier.call("verify_receipt", json!({"receipt": run_receipt(&scratch)})).await;
     assert_eq!(
         [&result["verdict"], &result["failing_check"], &result["receipt_sha256"]],
         ["unverifiable", "schema", ""]
     );
     assert_eq!(verifier.call("server_info", json!({})).await["limits"]["max_body_bytes"], 1 << 20);
 
-    let small = Verifier::start(&desk, "--max-body-bytes 100");
+    let small = Verifier::start(&scratch, "--max-body-bytes 100");
     for path in ["/mcp", "/verify"] {
         let (status, message) = answer(small.post(path, " ".repeat(101))).await;
         assert_eq!(
@@ -118,9 +121,9 @@ async fn each_limit_has_its_answer() {
 
 #[tokio::test]
 async fn the_rate_is_counted_by_sender_and_a_forwarded_address_only_behind_a_proxy() {
-    let desk = Scratch::new();
+    let scratch = Scratch::new();
     for (flags, other_sender) in [("", 429), ("--trust-proxy", 200)] {
-        let verifier = Verifier::start(&desk, &format!("--requests-per-minute 1 {flags}"));
+        let verifier = Verifier::start(&scratch, &format!("--requests-per-minute 1 {flags}"));
         let from = async |sender, path| {
             verifier.post(path, "{").header("x-forwarded-for", sender).send().await.unwrap()
         };
@@ -137,8 +140,8 @@ async fn the_rate_is_counted_by_sender_and_a_forwarded_address_only_behind_a_pro
 
 #[tokio::test]
 async fn the_form_takes_a_receipt_in_each_of_its_wrappings() {
-    let desk = Scratch::new();
-    let (verifier, receipt) = (Verifier::start(&desk, ""), run_receipt(&desk));
+    let scratch = Scratch::new();
+    let (verifier, receipt) = (Verifier::start(&scratch, ""), run_receipt(&scratch));
     let requests = [
         verifier.post("/verify", &receipt),
         verifier.post("/verify", format!(r#"{{"receipt":{receipt}}}"#)),
@@ -170,13 +173,13 @@ async fn the_form_takes_a_receipt_in_each_of_its_wrappings() {
 
 #[tokio::test]
 async fn there_are_no_sessions_and_the_log_line_tells_nothing_private() {
-    let desk = Scratch::new();
-    let mut verifier = Verifier::start(&desk, "");
+    let scratch = Scratch::new();
+    let mut verifier = Verifier::start(&scratch, "");
     let params = json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "tester", "version": "7"}});
     let hello = json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params});
     let opened = verifier.post("/mcp", hello.to_string()).send().await.unwrap();
     assert!(opened.status() == 200 && !opened.headers().contains_key("mcp-session-id"));
-    let result = verifier.call("verify_receipt", json!({"receipt": run_receipt(&desk)})).await;
+    let result = verifier.call("verify_receipt", json!({"receipt": run_receipt(&scratch)})).await;
     fetch(result["verify_url"].as_str().unwrap()).await;
     fetch(&verifier.server.url("/mcp")).await;
     verifier.server.wait_for_output(r#""status":405"#);
@@ -195,12 +198,12 @@ async fn there_are_no_sessions_and_the_log_line_tells_nothing_private() {
 
 #[tokio::test]
 async fn each_adapter_names_a_command_of_this_program() {
-    let desk = Scratch::new();
-    let listed = Verifier::start(&desk, "").call("list_adapters", json!({})).await;
+    let scratch = Scratch::new();
+    let listed = Verifier::start(&scratch, "").call("list_adapters", json!({})).await;
     let adapters = listed["adapters"].as_array().unwrap();
     assert!(!adapters.is_empty() && adapters.is_sorted_by_key(|adapter| adapter["name"].as_str()));
     for adapter in adapters {
-        desk.ok(&format!(
+        scratch.ok(&format!(
             "{} --help",
             adapter["binary"].as_str().unwrap().strip_prefix("custody ").unwrap()
         ));

@@ -12,19 +12,19 @@ use crate::help::one_of;
 use crate::outcome::Outcome;
 use crate::printing;
 
-/// Less than the three seconds that Codex gives to its last hook.
-const LOG_PATIENCE: Duration = Duration::from_secs(2);
+/// This is less than the three seconds that Codex allows its last hook.
+const LOG_FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_EVENT_BYTES: u64 = 64 << 20;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Who sends the event
+    /// The agent that sends the event
     #[arg(long, value_name = "NAME", value_parser = one_of(Agent::ALL, Agent::as_str))]
     agent: Agent,
 }
 
 impl Args {
-    /// Always succeeds: an agent takes another exit status as an order to stop or to retry.
+    /// Always succeeds, because an agent takes any other exit status as an order to stop or to retry.
     pub async fn run(self) -> Outcome {
         match Home::from_env() {
             Ok(home) => self
@@ -52,7 +52,7 @@ impl Args {
         if outcome.has_sealed
             && let Some(log) = Config::load(home)?.log
         {
-            outbox::flush(home, &log, LOG_PATIENCE).await?;
+            outbox::flush(home, &log, LOG_FLUSH_TIMEOUT).await?;
         }
         Ok(())
     }

@@ -13,19 +13,19 @@ use url::Url;
 use crate::outcome::Outcome;
 use crate::{inputs, printing};
 
-/// Which settings files are meant.
+/// The flags that select the agents' settings files.
 #[derive(clap::Args)]
-pub struct Scope {
-    /// Only the settings of Claude Code
+pub struct SettingsArgs {
+    /// Change only the settings of Claude Code
     #[arg(long)]
     claude_code: bool,
-    /// Only the settings of Codex
+    /// Change only the settings of Codex
     #[arg(long)]
     codex: bool,
-    /// Your settings for all projects. This is the default
+    /// Change your settings for all projects. This is the default
     #[arg(long, conflicts_with = "project")]
     user: bool,
-    /// The settings of the project in this directory
+    /// Change the settings of the project in the current directory
     #[arg(long)]
     project: bool,
     /// Print the new files instead of writing them
@@ -36,8 +36,8 @@ pub struct Scope {
 #[derive(clap::Args)]
 pub struct Init {
     #[command(flatten)]
-    scope: Scope,
-    /// The verifier that links lead to [default: a `custody verifier` on this machine]
+    scope: SettingsArgs,
+    /// The verifier that links point to [default: a `custody verifier` on this machine]
     #[arg(long, value_name = "URL")]
     verifier_url: Option<Url>,
     /// Append the hash of each seal to this Custody log
@@ -83,10 +83,10 @@ impl Init {
         Ok(Outcome::Success)
     }
 
-    /// What is not given again stays as it was.
+    /// Options that are not given keep their earlier values.
     fn config(&self, old: Config) -> Result<Config> {
         let token_file = self.log_token_file.as_ref().map(path::absolute).transpose()?;
-        // Fail here, and not unseen in a hook.
+        // An unreadable file should fail here, where the user sees it, and not later in a hook.
         token_file.as_ref().map(files::read_text).transpose()?;
         let keys = inputs::public_keys(&self.log_key)?;
         let log = self.log_url.clone().map(|url| LogConfig { url, keys, token_file });
@@ -97,13 +97,13 @@ impl Init {
     }
 }
 
-impl Scope {
+impl SettingsArgs {
     pub fn uninstall(self) -> Result<Outcome> {
         self.change(&Home::from_env()?, SettingsFile::uninstall)?;
         Ok(Outcome::Success)
     }
 
-    /// Works out every change before it makes any, and returns the files.
+    /// Plans all changes before it makes any, and returns the files.
     fn change(
         &self,
         home: &Home,

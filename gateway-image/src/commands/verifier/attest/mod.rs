@@ -13,13 +13,13 @@ use crate::outcome::Outcome;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Register the hooks, and make a signing key
+    /// Register the hooks, and generate a signing key
     Init(install::Init),
-    /// Record one event from standard input. The agent runs this
+    /// Record one event from standard input. The agent runs this command
     #[command(after_help = "Exit status: 0 always, since an agent takes any other as an order.")]
     Hook(hook::Args),
     /// Write the latest session's receipt now, and send waiting seals to the log
-    Seal(sessions::Choice),
+    Seal(sessions::SessionArgs),
     /// Show the hooks, the key and the latest sessions
     Status,
     /// Print where the latest receipt can be checked, and a line for a pull request
@@ -35,8 +35,8 @@ pub enum Command {
         #[command(flatten)]
         trust: Box<TrustArgs>,
     },
-    /// Remove the hooks. The key and the receipts stay
-    Uninstall(install::Scope),
+    /// Remove the hooks. The key and the receipts are kept
+    Uninstall(install::SettingsArgs),
 }
 
 impl Command {
@@ -44,7 +44,7 @@ impl Command {
         match self {
             Self::Init(args) => args.run(),
             Self::Hook(args) => Ok(args.run().await),
-            Self::Seal(choice) => choice.seal().await,
+            Self::Seal(session) => session.seal().await,
             Self::Status => sessions::status(),
             Self::Link(args) => args.run(),
             Self::Verify { file, json, trust } => run_receipt::verify(&file, &trust, json),

@@ -12,13 +12,13 @@ use crate::help::one_of;
 use crate::outcome::Outcome;
 use crate::printing::line;
 
-const LOG_PATIENCE: Duration = Duration::from_secs(15);
+const LOG_FLUSH_TIMEOUT: Duration = Duration::from_secs(15);
 const LISTED_SESSIONS: usize = 10;
 
-/// Which session is meant.
+/// The flags that select a session.
 #[derive(clap::Args)]
-pub struct Choice {
-    /// Only a session of this agent
+pub struct SessionArgs {
+    /// Select only a session of this agent
     #[arg(long, value_name = "NAME", value_parser = one_of(Agent::ALL, Agent::as_str))]
     agent: Option<Agent>,
     /// The session with this id [default: the latest in this project, or else the latest of all]
@@ -29,13 +29,13 @@ pub struct Choice {
 #[derive(clap::Args)]
 pub struct Link {
     #[command(flatten)]
-    choice: Choice,
+    selected: SessionArgs,
     /// The verifier to link to, instead of the one given to `init`
     #[arg(long, value_name = "URL")]
     verifier_url: Option<Url>,
 }
 
-impl Choice {
+impl SessionArgs {
     fn find(&self, home: &Home) -> Result<Option<Session>> {
         let (mut sessions, here) = (Recorder::sessions(home)?, env::current_dir()?);
         sessions.retain(|it| self.agent.is_none_or(|agent| agent == it.agent));
@@ -50,7 +50,7 @@ impl Choice {
             session.context("no such session is on record; see `custody attest status`")?;
         line(describe(&Recorder::seal_now(&home, session)?))?;
         if let Some(log) = Config::load(&home)?.log {
-            outbox::flush(&home, &log, LOG_PATIENCE).await?;
+            outbox::flush(&home, &log, LOG_FLUSH_TIMEOUT).await?;
             line(format_args!("no seal waits for {}", log.url))?;
         }
         Ok(Outcome::Success)
@@ -60,7 +60,7 @@ impl Choice {
 impl Link {
     pub fn run(self) -> Result<Outcome> {
         let home = Home::from_env()?;
-        let session = self.choice.find(&home)?;
+        let session = self.selected.find(&home)?;
         let (session, sealed) = session
             .as_ref()
             .and_then(|it| Some((it, it.sealed.as_ref()?)))

@@ -1,4 +1,4 @@
-//! Who may read the files that `custody` makes.
+//! Tests of the permissions of the files that `custody` creates.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
