@@ -5,6 +5,7 @@ use std::process::Command;
 
 use custody_e2e::cluster::{Namespace, OPERATOR_NAMESPACE, image};
 use custody_e2e::{Agent, Answer, Postgres, Run, installed, wait_until};
+use custody_evidence::Time;
 use serde_json::{Value, json};
 
 use super::load::Load;
@@ -125,15 +126,17 @@ impl<'a> Installation<'a> {
     }
 
     /// One export holds the receipts of both versions, and verifies under the keys from before.
-    fn assert_export_has(&self, acknowledged: &[String]) {
+    fn assert_export_has(&self, acknowledged: &[String], until: Time) {
         let namespace = self.namespace;
+        // Without `--to`, an export ends at whatever head the witness has seen so far.
         wait_until("the witness has caught up", || {
-            let export = namespace.custody("export --out export").finish();
+            let export = namespace.custody(&format!("export --out export --to {until}")).finish();
             assert!(export.code == 0 || export.stderr.contains("again"), "{export:?}");
             (export.code == 0).then_some(())
         });
         let report = namespace.offline("verify export --trust old-trust.json").ok();
         assert_eq!(report.lines().last(), Some("RESULT: VERIFIED AND COMPLETE"), "{report}");
+        assert!(!acknowledged.is_empty());
         for id in acknowledged {
             let receipt = predicate(&namespace.path(&format!("export/receipts/{id}.json")));
             assert_eq!(receipt["execution"]["status"], "executed", "{receipt}");
@@ -162,8 +165,9 @@ async fn upgrade_under_traffic(namespace: &Namespace, log: &str, policy: Value) 
     let ((acknowledged, errors), (let_through, _)) = (load.stop().await, revoked_load.stop().await);
     assert_eq!(let_through, [""; 0], "calls under a revoked grant");
 
+    let stopped_at = Time::now();
     installation.assert_state_survived().await;
-    installation.assert_export_has(&acknowledged);
+    installation.assert_export_has(&acknowledged, stopped_at);
     errors
 }
 
