@@ -159,40 +159,36 @@ impl CheckpointReader {
 
 /// A witness's directory, served over HTTP.
 #[derive(Clone)]
-pub struct WitnessReader(CheckpointReader);
+pub struct WitnessReader(Endpoint);
 
 impl WitnessReader {
     /// `url` is where the witness's directory for one log is served.
     pub fn new(url: Url) -> Result<Self, FetchError> {
-        Ok(Self(CheckpointReader(Endpoint::new(url, Endpoint::TIMEOUT)?)))
+        Endpoint::new(url, Endpoint::TIMEOUT).map(Self)
     }
 
     /// Its URL.
     pub fn url(&self) -> &Url {
-        self.endpoint().base()
+        self.0.base()
     }
 
     /// The witness's keys.
     pub async fn keys(&self) -> Result<KeyDocument, FetchError> {
-        self.endpoint().get_json(WITNESS_KEYS_PATH, None).await
+        self.0.get_json(WITNESS_KEYS_PATH, None).await
     }
 
     /// The newest checkpoint that it countersigned for the tenant.
     pub async fn latest(&self, tenant: &str) -> Result<Option<Checkpoint>, FetchError> {
-        self.0.latest(tenant).await
+        if_present(self.0.get_json(&format!("{tenant}/latest.json"), None).await)
     }
 
     /// Its copy of the tenant's checkpoint of `size` leaves.
     pub async fn at(&self, tenant: &str, size: u64) -> Result<Option<Checkpoint>, FetchError> {
-        if_present(self.endpoint().get_json(&format!("{tenant}/{size}.json"), None).await)
+        if_present(self.0.get_json(&format!("{tenant}/{size}.json"), None).await)
     }
 
     /// Its alarm about the tenant, if it raised one.
     pub async fn alarm(&self, tenant: &str) -> Result<Option<Alarm>, FetchError> {
-        if_present(self.endpoint().get_json(&format!("{tenant}/ALARM.json"), None).await)
-    }
-
-    fn endpoint(&self) -> &Endpoint {
-        &self.0.0
+        if_present(self.0.get_json(&format!("{tenant}/ALARM.json"), None).await)
     }
 }

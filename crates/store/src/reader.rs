@@ -9,10 +9,11 @@ use custody_evidence::receipt::Summary;
 use custody_sql::{Mode, Tx};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
+use tokio::time::timeout;
 use uuid::Uuid;
 
 use crate::connect::Access;
-use crate::session::Session;
+use crate::session::{Session, blocking};
 use crate::tables::{entries, intents, outbox, owners, requests, search};
 use crate::{Counts, Entry, Error, Location, Page, Query, Records, Result};
 
@@ -62,26 +63,22 @@ impl Reader {
         &self,
         work: impl FnOnce(&mut Tx) -> custody_sql::Result<T> + Send + 'static,
     ) -> Result<T> {
-        let outcome = tokio::time::timeout(READ_TIMEOUT, self.read_with_permit(work)).await;
-        outcome.map_err(|_| Error::timed_out(READ_TIMEOUT))?
-    }
-
-    async fn read_with_permit<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&mut Tx) -> custody_sql::Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let permit = self.permits.clone().acquire_owned().await;
-        let Self { location, idle, .. } = self.clone();
-        let reading = tokio::task::spawn_blocking(move || {
-            let session = idle.lock().pop();
-            let mut session = session.unwrap_or_else(|| Session::new(&location, Access::ReadAgain));
-            let outcome = session.transact(Mode::Snapshot, work);
-            session.release_buffers();
-            idle.lock().push(session);
-            drop(permit);
-            outcome
-        });
-        reading.await.map_err(|_| Error::closed())?
+        let Self { location, idle, permits } = self.clone();
+        let reading = async {
+            let permit = permits.acquire_owned().await;
+            blocking(move || {
+                let pooled = idle.lock().pop();
+                let mut session =
+                    pooled.unwrap_or_else(|| Session::new(&location, Access::ReadAgain));
+                let outcome = session.transact(Mode::Snapshot, work);
+                session.release_buffers();
+                idle.lock().push(session);
+                drop(permit);
+                outcome
+            })
+            .await
+        };
+        timeout(READ_TIMEOUT, reading).await.map_err(|_| Error::timed_out(READ_TIMEOUT))?
     }
 
     /// Closes the idle connections.

@@ -68,3 +68,10 @@ impl Session {
         Ok(connection)
     }
 }
+
+/// Runs `work` on a thread that may block, as every use of a [`Session`] does.
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|_| Error::closed())?
+}

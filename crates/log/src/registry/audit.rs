@@ -2,7 +2,7 @@
 
 use custody_evidence::Time;
 use custody_sql::{Statement, sql};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Registry;
@@ -23,12 +23,8 @@ pub struct AuditEntry {
     /// The tenant that was changed.
     pub tenant_id: String,
     /// The details, which never include a token.
-    #[serde(deserialize_with = "from_json_text")]
+    #[serde(deserialize_with = "custody_evidence::encoding::from_text")]
     pub detail: Value,
-}
-
-fn from_json_text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Value, D::Error> {
-    custody_evidence::encoding::from_text(deserializer)
 }
 
 impl Registry {

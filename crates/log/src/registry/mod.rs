@@ -30,7 +30,7 @@ pub use self::policies::Policy;
 pub use self::tenants::{Plan, Tenant, TenantSettings};
 pub use self::tokens::Token;
 pub use self::transfer::{Table, Transferred};
-pub(crate) use self::usage::TenantLedger;
+pub(crate) use self::usage::UsageLedger;
 pub use self::usage::{Usage, usage_csv};
 use crate::LogError;
 use crate::storage::Storage;

@@ -7,7 +7,6 @@ use tempfile::TempDir;
 use super::*;
 use crate::Month;
 use crate::testing::{leaves, log_file, tree_of};
-use crate::tree::UsageLedger;
 
 async fn registry(dir: &TempDir, name: &str) -> Registry {
     Registry::open(&Location::File(dir.path().join(name))).await.unwrap()
@@ -62,7 +61,7 @@ async fn each_month_counts_its_own_appends() {
     let dir = TempDir::new().unwrap();
     let registry = registry(&dir, "log").await;
     import(&dir, &registry, &leaves(0..30)).await.unwrap();
-    let ledger = TenantLedger { registry: registry.clone(), tenant: "acme".into() };
+    let ledger = UsageLedger { registry: registry.clone(), tenant: "acme".into() };
     let month = |text: &str| text.parse::<Month>().unwrap();
     for (name, size, holds) in [("2026-01", 5, 5), ("2026-01", 7, 5), ("2026-03", 12, 12)] {
         assert_eq!(ledger.begin(month(name), size).await, Ok(holds));

@@ -1,12 +1,10 @@
 //! Computes monthly usage from the size that each tree had at the start of each month.
 
-use async_trait::async_trait;
 use custody_plumbing::text::cell;
 use custody_sql::sql;
 use serde::{Deserialize, Serialize};
 
 use super::{Plan, Registry, Tenant};
-use crate::tree::UsageLedger;
 use crate::{LogError, Month};
 
 /// One tenant's numbers for one month.
@@ -72,7 +70,7 @@ impl Registry {
     async fn month_starts(&self, tenant: &str, month: Month) -> Result<Vec<MonthStart>, LogError> {
         let select = "SELECT month, first FROM custody_log_months
                       WHERE tenant_id = $1 AND month >= $2 ORDER BY month LIMIT 2";
-        Ok(self.db.rows(sql!(select, tenant, month.to_string())).await?)
+        Ok(self.db.rows(sql!(select, tenant, month)).await?)
     }
 }
 
@@ -89,19 +87,17 @@ pub fn usage_csv(rows: &[Usage]) -> Result<Vec<u8>, csv::Error> {
     csv.into_inner().map_err(|error| error.into_error().into())
 }
 
-pub(crate) struct TenantLedger {
+/// Records the size that one tenant's tree had at the start of each month.
+pub(crate) struct UsageLedger {
     pub registry: Registry,
     pub tenant: String,
 }
 
-#[async_trait]
-impl UsageLedger for TenantLedger {
-    async fn begin(&self, month: Month, size: u64) -> Result<u64, LogError> {
+impl UsageLedger {
+    /// Records that `month` began at `size`, unless a size is recorded already. Returns the recorded size.
+    pub async fn begin(&self, month: Month, size: u64) -> Result<u64, LogError> {
         let insert = "INSERT INTO custody_log_months VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
-        self.registry
-            .db
-            .execute(sql!(insert, self.tenant.as_str(), month.to_string(), size))
-            .await?;
+        self.registry.db.execute(sql!(insert, self.tenant, month, size)).await?;
         let starts = self.registry.month_starts(&self.tenant, month).await?;
         Ok(starts.first().map_or(size, |start| start.first))
     }

@@ -53,16 +53,8 @@ impl Caller {
 impl ActiveTenant {
     pub(super) fn new(name: String, tree: Tree, memory: TenantMemory) -> Self {
         let (record, loading, appends, uses) = Default::default();
-        Self {
-            name,
-            tree,
-            memory,
-            readers: Semaphore::new(MAX_READERS),
-            record,
-            loading,
-            appends,
-            uses,
-        }
+        let readers = Semaphore::new(MAX_READERS);
+        Self { name, tree, memory, readers, record, loading, appends, uses }
     }
 
     pub(super) async fn check_enabled(&self, service: &Service) -> Result<(), LogError> {

@@ -17,7 +17,7 @@ use url::Url;
 
 pub(crate) use self::access::{ActiveTenant, Caller};
 use crate::publisher::{Publisher, PushWitness, Schedule};
-use crate::registry::{Tenant, TenantLedger, TenantSettings};
+use crate::registry::{Tenant, TenantSettings, UsageLedger};
 use crate::signer::Signer;
 use crate::tree::{TenantMemory, TotalMemory, Tree, TreeOptions};
 use crate::{Location, LogError, Registry, api};
@@ -215,13 +215,13 @@ impl Service {
         let published = self.registry.latest(name).await?.map(|latest| latest.signed.head.tree());
         let storage = self.registry.storage(name).await?;
         let start = || {
-            let ledger = TenantLedger { registry: self.registry.clone(), tenant: name.clone() };
+            let ledger = UsageLedger { registry: self.registry.clone(), tenant: name.clone() };
             let tree = Tree::start(TreeOptions {
                 name: name.clone(),
                 log_id: tenant.log_id.clone(),
                 storage,
                 signer: self.options.signer.clone(),
-                ledger: Some(Box::new(ledger)),
+                ledger: Some(ledger),
                 published,
             });
             Arc::new(ActiveTenant::new(name.clone(), tree, TenantMemory::within(&self.memory)))

@@ -1,27 +1,19 @@
 //! Counts a tenant's appends by month, without a write for each batch.
 
-use async_trait::async_trait;
 use custody_evidence::Time;
 
+use crate::registry::UsageLedger;
 use crate::{LogError, Month};
 
-/// Remembers the size at which a tree began each month. The counts are the differences.
-#[async_trait]
-pub trait UsageLedger: Send + Sync {
-    /// Records that `month` began at `size`, unless a size is recorded already. Returns the
-    /// recorded size.
-    async fn begin(&self, month: Month, size: u64) -> Result<u64, LogError>;
-}
-
 pub struct UsageMeter {
-    ledger: Option<Box<dyn UsageLedger>>,
+    ledger: Option<UsageLedger>,
     month: Month,
     month_end: Time,
     began_at: u64,
 }
 
 impl UsageMeter {
-    pub fn new(ledger: Option<Box<dyn UsageLedger>>) -> Self {
+    pub fn new(ledger: Option<UsageLedger>) -> Self {
         Self { ledger, month: Month::current(), month_end: Time::from_millis(0), began_at: 0 }
     }
 

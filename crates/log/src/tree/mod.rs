@@ -18,10 +18,10 @@ use custody_log_client::{Leaf, SignedHead, multiproof};
 use tokio::sync::{mpsc, oneshot};
 
 pub use self::memory::{Reservation, TenantMemory, TotalMemory};
-pub use self::meter::UsageLedger;
 use self::sequencer::Sequencer;
 use self::view::Recent;
 use crate::LogError;
+use crate::registry::UsageLedger;
 use crate::signer::Signer;
 use crate::storage::Storage;
 
@@ -76,7 +76,7 @@ pub struct TreeOptions {
     pub log_id: Option<String>,
     pub storage: Arc<dyn Storage>,
     pub signer: Arc<Signer>,
-    pub ledger: Option<Box<dyn UsageLedger>>,
+    pub ledger: Option<UsageLedger>,
     /// The size and root of its newest checkpoint. Nothing is signed unless storage holds that tree.
     pub published: Option<(u64, Digest)>,
 }

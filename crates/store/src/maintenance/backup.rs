@@ -10,10 +10,9 @@ use custody_sql::{Mode, Value};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
-use super::blocking;
 use super::copy::{self, TABLES, Target};
 use crate::connect::Access;
-use crate::session::Session;
+use crate::session::{Session, blocking};
 use crate::tables::metadata;
 use crate::{Error, Location, Result, StoreState};
 

@@ -6,10 +6,9 @@ use std::time::{Duration, Instant};
 
 use custody_sql::{Mode, Tx, values};
 
-use super::blocking;
 use super::copy::{self, TABLES, Target};
 use crate::connect::Access;
-use crate::session::Session;
+use crate::session::{Session, blocking};
 use crate::tables::owners::Owner;
 use crate::tables::{metadata, search};
 use crate::{Error, Kind, Location, Options, Reader, Result, Seq, StoreState};

@@ -14,11 +14,3 @@ pub use prune::{Pruned, Pruner};
 pub use recovery::{Budgets, LogUse};
 
 pub(crate) use recovery::{StoreState, compare};
-
-use crate::{Error, Result};
-
-async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(|_| Error::closed())?
-}

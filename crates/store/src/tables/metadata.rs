@@ -32,6 +32,13 @@ pub(crate) fn raise(tx: &mut Tx, name: &str, value: u64) -> Result<()> {
     set(tx, name, highest)
 }
 
+/// The rest of each name that starts with `prefix`, in the order of their values.
+pub(crate) fn names_after(tx: &mut Tx, prefix: &str) -> Result<Vec<String>> {
+    let sql = "SELECT name FROM marks WHERE name LIKE $1 ORDER BY value";
+    let names: Vec<String> = tx.all(sql, &values![format!("{prefix}%")])?;
+    Ok(names.iter().filter_map(|name| Some(name.strip_prefix(prefix)?.to_owned())).collect())
+}
+
 pub(crate) fn state(tx: &mut Tx) -> Result<StoreState> {
     Ok(get(tx, STATE)?.unwrap_or_default())
 }

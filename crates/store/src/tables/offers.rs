@@ -37,8 +37,6 @@ pub(crate) fn add(tx: &mut Tx, offers: &[Offer]) -> Result<()> {
 }
 
 fn list(tx: &mut Tx) -> Result<Vec<Offer>> {
-    let like = format!("{PREFIX}%");
-    let keys: Vec<String> = tx.all("SELECT name FROM marks WHERE name LIKE $1", &values![&like])?;
-    let read = |key: &String| serde_json::from_str(key.strip_prefix(PREFIX)?).ok();
-    Ok(keys.iter().filter_map(read).collect())
+    let texts = super::metadata::names_after(tx, PREFIX)?;
+    Ok(texts.iter().filter_map(|text| serde_json::from_str(text).ok()).collect())
 }

@@ -15,8 +15,5 @@ pub(crate) fn add(tx: &mut Tx, wrapped: &[String]) -> Result<()> {
 }
 
 pub(crate) fn list(tx: &mut Tx) -> Result<Vec<String>> {
-    let like = format!("{PREFIX}%");
-    let keys: Vec<String> =
-        tx.all("SELECT name FROM marks WHERE name LIKE $1 ORDER BY value", &values![&like])?;
-    Ok(keys.iter().filter_map(|key| Some(key.strip_prefix(PREFIX)?.to_owned())).collect())
+    super::metadata::names_after(tx, PREFIX)
 }
