@@ -97,11 +97,11 @@ impl Endpoint {
 
     /// Paths are resolved beneath `base`, whether or not it ends in a slash.
     pub fn new(base: Url, timeout: Duration) -> Result<Self, FetchError> {
-        Self::trusting(base, timeout, None)
+        Self::with_ca(base, timeout, None)
     }
 
     /// As [`Self::new`], but also trusts the PEM certificates in `ca`.
-    pub fn trusting(base: Url, timeout: Duration, ca: Option<&str>) -> Result<Self, FetchError> {
+    pub fn with_ca(base: Url, timeout: Duration, ca: Option<&str>) -> Result<Self, FetchError> {
         let setup = |error: &(dyn std::error::Error + 'static)| FetchError::Setup(describe(error));
         let builder = http::client(ca).map_err(|error| setup(&error))?;
         let client = builder.timeout(timeout).build().map_err(|error| setup(&error))?;

@@ -52,13 +52,13 @@ pub struct RemoteLog {
 impl RemoteLog {
     /// Prepares the client. The log is not contacted.
     pub fn new(options: RemoteOptions) -> Result<Self, FetchError> {
-        Self::trusting(options, None)
+        Self::with_ca(options, None)
     }
 
     /// As [`Self::new`], but also trusts the PEM certificates in `ca`.
-    pub fn trusting(options: RemoteOptions, ca: Option<&str>) -> Result<Self, FetchError> {
+    pub fn with_ca(options: RemoteOptions, ca: Option<&str>) -> Result<Self, FetchError> {
         Ok(Self {
-            reader: LogReader::at(Endpoint::trusting(options.url, options.timeout, ca)?),
+            reader: LogReader::at(Endpoint::with_ca(options.url, options.timeout, ca)?),
             log_id: options.log_id,
             hash_only: options.hash_only,
             timeout: options.timeout,

@@ -9,7 +9,7 @@ use custody_plumbing::http::describe;
 use custody_plumbing::metrics;
 use custody_plumbing::objects::Bucket;
 use custody_review::export::Period;
-use custody_store::upkeep::{Archive, Pruner, Segment};
+use custody_store::maintenance::{Archive, Pruner, Segment};
 use custody_store::{Kind, ReceiptsDir, Store};
 
 use crate::{Error, Result, Storage};

@@ -6,7 +6,7 @@ use custody_evidence::receipt::{Predicate, Summary};
 use custody_evidence::{Envelope, Time};
 use custody_review::Source;
 use custody_review::search::Identifiers;
-use custody_store::upkeep::Pruner;
+use custody_store::maintenance::Pruner;
 use custody_store::{Filter, ReceiptsDir, Store};
 use uuid::Uuid;
 

@@ -35,7 +35,6 @@ pub use guards::{
 };
 pub use in_flight::InFlight;
 pub use location::Location;
-pub use maintenance as upkeep;
 pub use maintenance::LogUse;
 pub(crate) use maintenance::StoreState;
 pub use reader::Reader;

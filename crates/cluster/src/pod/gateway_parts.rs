@@ -75,6 +75,6 @@ fn remote_log(publication: &Publication) -> Result<RemoteLog, FieldError> {
         hash_only: true,
         timeout: spec.timeout.as_ref().map_or(LOG_TIMEOUT, Interval::duration),
     };
-    RemoteLog::trusting(options, log.ca.as_deref())
+    RemoteLog::with_ca(options, log.ca.as_deref())
         .map_err(|error| FieldError::new("spec.log", error))
 }

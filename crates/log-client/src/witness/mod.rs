@@ -142,7 +142,7 @@ impl Config {
             if !names.insert(&log.name) {
                 return Err(WitnessError::Invalid(format!("two logs are named {}", log.name)));
             }
-            Endpoint::trusting(log.url.clone(), Endpoint::TIMEOUT, log.ca.as_deref())?;
+            Endpoint::with_ca(log.url.clone(), Endpoint::TIMEOUT, log.ca.as_deref())?;
         }
         Ok(())
     }
@@ -282,7 +282,7 @@ impl Witness {
             folder.write(WITNESS_KEYS_PATH, &keys).await?;
         }
         let endpoint =
-            Endpoint::trusting(target.url.clone(), Endpoint::TIMEOUT, target.ca.as_deref())?;
+            Endpoint::with_ca(target.url.clone(), Endpoint::TIMEOUT, target.ca.as_deref())?;
         let log = LogReader::at(endpoint);
         let mut tenants = target.tenants.clone();
         if tenants.is_empty() {

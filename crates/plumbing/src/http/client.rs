@@ -1,3 +1,5 @@
+//! Builds HTTP clients with the proxy, TLS and timeout settings that all of ours share.
+
 use std::error::Error;
 use std::time::Duration;
 use std::{env, iter};

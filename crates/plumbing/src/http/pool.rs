@@ -1,3 +1,5 @@
+//! A connection pool to one origin, for the requests that are made on every call.
+
 use axum::body::Body;
 use bytes::Bytes;
 use http::{Request, Response, Uri};

@@ -8,7 +8,7 @@ use custody_plumbing::http::describe;
 use custody_plumbing::objects::Bucket;
 use custody_retention::{Archiver, extract_segment};
 use custody_store::ReceiptsDir;
-use custody_store::upkeep::Archive;
+use custody_store::maintenance::Archive;
 
 use super::storage::StorageArgs;
 use crate::commands::review::filters::PeriodArgs;

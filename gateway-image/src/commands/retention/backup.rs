@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use custody_plumbing::files::{self, FileError};
-use custody_store::upkeep;
+use custody_store::maintenance;
 
 use super::log_location::LogLocationArgs;
 use super::storage::StorageArgs;
@@ -45,14 +45,14 @@ impl Backup {
         let (storage, to) = (self.storage.find().await?, self.to.as_path());
         let entries = if to == Path::new(STANDARD_STREAM) {
             // A partial backup is useless, so a closed pipe is an error here.
-            upkeep::back_up(storage.location()?, io::stdout()).await?
+            maintenance::back_up(storage.location()?, io::stdout()).await?
         } else {
             // The backup holds salts, so only its owner may read it. It replaces an older one only
             // when it is complete.
             let dir = files::parent_of(to);
             let temporary =
                 tempfile::NamedTempFile::new_in(dir).map_err(FileError::at("write in", dir))?;
-            let entries = upkeep::back_up(storage.location()?, temporary.reopen()?).await?;
+            let entries = maintenance::back_up(storage.location()?, temporary.reopen()?).await?;
             temporary.as_file().sync_all().map_err(FileError::at("write", to))?;
             temporary.persist(to).with_context(|| to.display().to_string())?;
             files::sync_dir(dir).map(|()| entries)?
@@ -69,9 +69,9 @@ impl Restore {
         let (storage, from) = (self.storage.find().await?, self.from.as_path());
         let location = storage.location()?;
         let entries = if from == Path::new(STANDARD_STREAM) {
-            upkeep::restore(io::stdin(), location).await?
+            maintenance::restore(io::stdin(), location).await?
         } else {
-            upkeep::restore(File::open(from).map_err(FileError::at("read", from))?, location)
+            maintenance::restore(File::open(from).map_err(FileError::at("read", from))?, location)
                 .await?
         };
         let next = "A gateway compares it with its log before it serves";

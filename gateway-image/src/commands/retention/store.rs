@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use custody_evidence::PrivateKey;
 use custody_retention::{Reimported, reimport};
-use custody_store::upkeep::{self, Budgets};
+use custody_store::maintenance::{self, Budgets};
 use custody_store::{Location, Store};
 
 use super::log_location::LogLocationArgs;
@@ -74,7 +74,7 @@ impl Migrate {
         let to =
             inputs::postgres_store(&self.to_db_env, schema.unwrap_or(Location::DEFAULT_SCHEMA))?;
         let timeout = Duration::from_secs(self.timeout);
-        let entries = upkeep::migrate(storage.location()?, &to, timeout).await?;
+        let entries = maintenance::migrate(storage.location()?, &to, timeout).await?;
         let next = "The old store now refuses every call: point the gateway at the new one";
         Ok(printing::line(format_args!("moved {entries} entries to {to}. {next}"))?)
     }
