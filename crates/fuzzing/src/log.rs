@@ -1,4 +1,5 @@
-//! The log's bodies and file lines, and the proofs in them against a tree that is known.
+//! Fuzzes the log's request and answer bodies and its file lines, and checks their proofs against a
+//! known tree.
 
 use std::sync::{Arc, LazyLock};
 

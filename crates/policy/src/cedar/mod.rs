@@ -16,7 +16,7 @@ use cedar_policy::{
     EntityUid, EvaluationError, PolicyId, PolicySet, Request,
 };
 use custody_evidence::grant::Link;
-use custody_evidence::{Digest, Json, Object, object};
+use custody_evidence::{Digest, Json, Object, Refusal, object};
 
 pub use lint::Warning;
 pub use parse::CedarError;
@@ -146,9 +146,16 @@ impl Policy {
     fn describe(&self, error: &AuthorizationError, query: &Query<'_>) -> String {
         let AuthorizationError::PolicyEvaluationError(error) = error;
         let id = id_text(error.policy_id());
-        let EvaluationError::NonValue(_) = error.inner() else {
-            return format!("{id}: {}", error.inner());
+        let why = match error.inner() {
+            EvaluationError::NonValue(_) => self.describe_unusable_value(id, query),
+            other => other.to_string(),
         };
+        let position = position(id).expect("every rule is named after its position");
+        Refusal::RuleFailed { position, why }.to_string()
+    }
+
+    /// Says which of the values that the rule `id` reads could not be given to Cedar.
+    fn describe_unusable_value(&self, id: &str, query: &Query<'_>) -> String {
         let values = self.rule(id).map(|rule| rule.values_read(query)).unwrap_or_default();
         let culprits = |is_at_fault: fn(&Json) -> bool| {
             let at_fault = values.iter().filter(|(_, value)| is_at_fault(value));
@@ -158,18 +165,14 @@ impl Policy {
         if let Some(culprit) = culprits(context::is_too_large) {
             let limit = context::MAX_VALUES;
             return format!(
-                "{id}: {culprit} holds more than the limit of {limit} values that a rule can read"
+                "{culprit} holds more than the limit of {limit} values that a rule can read"
             );
         }
         let culprit = culprits(|value| !context::fits(value)).unwrap_or("the context".to_owned());
         if culprit == "context.caller.groups" {
-            return format!(
-                "{id}: {culprit} is unknown, because the caller's token does not list them"
-            );
+            return format!("{culprit} is unknown, because the caller's token does not list them");
         }
-        format!(
-            "{id}: {culprit} holds a null, a fraction or another value that Cedar cannot represent"
-        )
+        format!("{culprit} holds a null, a fraction or another value that Cedar cannot represent")
     }
 }
 

@@ -1,4 +1,4 @@
 //! A standalone gateway against the reference: its sample configs, and its verifier.
 
+mod guide_vectors;
 mod python_verifier;
-mod sample_configs;
