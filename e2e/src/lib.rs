@@ -20,7 +20,7 @@ pub use agent::{Agent, Answer, REVISION, fetch, message};
 pub use oracle::{Report, assert_python_verifies, python_reports};
 pub use postgres::{Postgres, psql};
 pub use programs::{binary, custody, installed, node, python, repository, vectors};
-pub use run::{Finished, Run, after_shell};
+pub use run::{Finished, Run, after_shell, launched_by};
 pub use s3::S3;
 pub use server::{Server, free_port, megabytes};
 pub use site::{LOG_TOKEN, SHOP_TOKEN, Site};

@@ -52,10 +52,15 @@ impl Run for Command {
 
 /// `command`, run by a shell that has first run `script`, such as a `ulimit`.
 pub fn after_shell(script: &str, command: &Command) -> Command {
-    let mut shell = Command::new("sh");
-    shell.args(["-c", &format!(r#"{script} && exec "$0" "$@""#)]);
-    shell.arg(command.get_program()).args(command.get_args());
-    shell.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    command.get_current_dir().into_iter().for_each(|dir| _ = shell.current_dir(dir));
-    shell
+    launched_by(&["sh", "-c", &format!(r#"{script} && exec "$0" "$@""#)], command)
+}
+
+/// `command`, run by a program that takes a command line after its own, such as `unshare`.
+pub fn launched_by(launcher: &[&str], command: &Command) -> Command {
+    let mut outer = Command::new(launcher[0]);
+    outer.args(&launcher[1..]);
+    outer.arg(command.get_program()).args(command.get_args());
+    outer.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    command.get_current_dir().into_iter().for_each(|dir| _ = outer.current_dir(dir));
+    outer
 }

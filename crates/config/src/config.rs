@@ -126,7 +126,7 @@ impl Config {
     }
 
     /// The settings that an approver's commands need. No secret has to be set for them.
-    pub fn desk_settings(&self) -> Result<Settings, FieldError> {
+    pub fn approval_settings(&self) -> Result<Settings, FieldError> {
         let Settings { approvals, capture, .. } = self.resolve(&[Kind::PublicKey])?.settings;
         let approvals = approvals.map(|approvals| Approvals { webhook: None, ..approvals });
         Ok(Settings { approvals, capture, ..Settings::default() })

@@ -31,14 +31,13 @@ impl Parts {
         self.rollback_check().check().await
     }
 
-    /// Other gateways may share a log file, so leaves that the store does not know prove nothing.
+    /// Other gateways may share the log, so leaves that the store does not know prove nothing.
     /// They do if the store also lacks the newest receipt in this gateway's own directory.
     async fn has_lost_a_receipt(&self) -> Result<bool> {
-        let (Some(dir), Some(logged)) = (&self.receipts_dir, self.log.newest_head()) else {
-            return Ok(false);
-        };
+        let Some(dir) = &self.receipts_dir else { return Ok(false) };
         let stored = self.store.newest_head().await?.and_then(|it| SignedHead::read(it).ok());
-        let is_behind = stored.is_some_and(|it| it.head.tree_size < logged.head.tree_size);
+        let Some(stored) = stored else { return Ok(false) };
+        let is_behind = log_size(&*self.log).await > Some(stored.head.tree_size);
         match is_behind.then(|| ReceiptsDir(dir.clone()).newest_receipt()).flatten() {
             Some(id) => Ok(self.store.get(id).await?.is_none()),
             None => Ok(false),
@@ -62,7 +61,7 @@ impl RollbackCheck {
 
     /// Compares the store with its log, if that answers.
     pub async fn compare(&self) -> Result<()> {
-        let size = timeout(LOG_SIZE_TIMEOUT, self.log.size()).await.ok().and_then(|size| size.ok());
+        let size = log_size(&*self.log).await;
         self.store.check_against_log(size.map(|size| (size, self.log_use))).await
     }
 
@@ -83,4 +82,8 @@ impl RollbackCheck {
     fn is_comparison_due(&self) -> bool {
         self.log_use == LogUse::Exclusive && !self.store.is_compared()
     }
+}
+
+async fn log_size(log: &dyn Log) -> Option<u64> {
+    timeout(LOG_SIZE_TIMEOUT, log.size()).await.ok()?.ok()
 }

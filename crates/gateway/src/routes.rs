@@ -11,7 +11,7 @@ use custody_plumbing::http::{ORDINARY_BODY_BYTES, limit_bodies};
 use custody_store::remote;
 use serde_json::json;
 
-use crate::approvals::{self, Desk, DeskError};
+use crate::approvals::{self, ActionError, ApprovalService};
 use crate::operations::{self, ReconcileError};
 use crate::{Gateway, identity};
 
@@ -41,7 +41,7 @@ impl Gateway {
             .route(remote::PATH, post(read))
             .route(
                 approvals::PATH,
-                post(async |state, ask| answer_approver(state, ask, true).await),
+                post(async |state, request| answer_approver(state, request, true).await),
             )
             .route(operations::PATH, post(reconcile));
         limit_bodies(routes, ORDINARY_BODY_BYTES).with_state(self.clone())
@@ -49,7 +49,7 @@ impl Gateway {
 
     /// The route for approvers, which answers only what one of their keys has signed.
     pub fn approver_routes(self: &Arc<Self>) -> Router {
-        let signed_only = post(async |state, ask| answer_approver(state, ask, false).await);
+        let signed_only = post(async |state, request| answer_approver(state, request, false).await);
         limit_bodies(Router::new().route(approvals::PATH, signed_only), ORDINARY_BODY_BYTES)
             .with_state(self.clone())
     }
@@ -85,17 +85,17 @@ async fn read(
 
 async fn answer_approver(
     State(gateway): State<Arc<Gateway>>,
-    axum::Json(ask): axum::Json<approvals::Ask>,
+    axum::Json(request): axum::Json<approvals::ActionRequest>,
     may_read: bool,
 ) -> impl IntoResponse {
     let config = gateway.refreshed_config();
-    let service = Desk::new(&gateway.sealing_secret, config.settings(), gateway.store());
-    async { service?.answer(ask, may_read).await }.await.map(axum::Json).map_err(|error| {
+    let service = ApprovalService::new(&gateway.sealing_secret, config.settings(), gateway.store());
+    async { service?.answer(request, may_read).await }.await.map(axum::Json).map_err(|error| {
         let status = match error {
-            DeskError::Unsigned | DeskError::Untrusted | DeskError::Stale(_) => {
+            ActionError::Unsigned | ActionError::Untrusted | ActionError::Stale(_) => {
                 StatusCode::FORBIDDEN
             }
-            DeskError::Store(_) => StatusCode::SERVICE_UNAVAILABLE,
+            ActionError::Store(_) => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::CONFLICT,
         };
         (status, error.to_string())
@@ -104,9 +104,9 @@ async fn answer_approver(
 
 async fn reconcile(
     State(gateway): State<Arc<Gateway>>,
-    axum::Json(ask): axum::Json<operations::Ask>,
+    axum::Json(request): axum::Json<operations::Command>,
 ) -> impl IntoResponse {
-    gateway.operations(ask).await.map(axum::Json).map_err(|error| match error {
+    gateway.operations(request).await.map(axum::Json).map_err(|error| match error {
         ReconcileError::Unknown(_) => (StatusCode::NOT_FOUND, error.to_string()),
         ReconcileError::Store(_) => (StatusCode::SERVICE_UNAVAILABLE, error.to_string()),
     })

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use custody_evidence::receipt::{Predicate, Summary};
+use custody_evidence::receipt::{Predicate, Summary, field};
 use custody_evidence::{Envelope, Time};
 use custody_review::Source;
 use custody_review::search::Identifiers;
@@ -22,6 +22,13 @@ pub enum Selection {
     Customer(String),
 }
 
+#[derive(PartialEq)]
+enum Match {
+    Yes,
+    No,
+    Unknown,
+}
+
 /// The removal of some calls. The store is pruned first, because it decides which calls must stay.
 pub struct Erasure<'a> {
     storage: &'a Storage,
@@ -30,6 +37,8 @@ pub struct Erasure<'a> {
     pub found: HashSet<Uuid>,
     /// The calls that the store kept, because they are not finished.
     pub kept: HashSet<Uuid>,
+    /// The calls whose encrypted values the search for a customer could not read.
+    pub unsearched: HashSet<Uuid>,
 }
 
 impl<'a> Erasure<'a> {
@@ -40,15 +49,43 @@ impl<'a> Erasure<'a> {
         selection: &'a Selection,
         dry_run: bool,
     ) -> Result<Self> {
-        let mut found = HashSet::new();
+        let (found, kept, unsearched) = Default::default();
+        let mut erasure = Self { storage, selection, found, kept, unsearched };
         let searches_store = dry_run || !matches!(selection, Selection::Before(_));
         if let Some(location) = storage.store.as_ref().filter(|_| searches_store) {
-            selection.search(Source::store(location).await?, &mut found).await?;
+            erasure.search_in(Source::store(location).await?).await?;
         }
         if let Some(dir) = &storage.receipts_dir {
-            selection.search(Source::directory(dir).await?, &mut found).await?;
+            erasure.search_in(Source::directory(dir).await?).await?;
         }
-        Ok(Self { storage, selection, found, kept: HashSet::new() })
+        Ok(erasure)
+    }
+
+    async fn search_in(&mut self, source: Source) -> Result<()> {
+        let all = Filter::default;
+        let filters = match self.selection {
+            Selection::Before(time) => vec![Filter { to: Some(*time), ..all() }],
+            Selection::Receipts(ids) => {
+                ids.iter().map(|id| Filter { id: Some(*id), ..all() }).collect()
+            }
+            Selection::Customer(_) => vec![all()],
+        };
+        for filter in filters {
+            let searching = source.each_page(filter, |entries| {
+                for (id, outcome) in
+                    entries.iter().filter_map(|it| self.selection.test(&it.envelope))
+                {
+                    match outcome {
+                        Match::Yes => self.found.insert(id),
+                        Match::Unknown => self.unsearched.insert(id),
+                        Match::No => false,
+                    };
+                }
+                Ok(())
+            });
+            searching.await?;
+        }
+        Ok(())
     }
 
     /// Removes the calls from the store under a signed tombstone. Returns how many entries that was.
@@ -80,8 +117,8 @@ impl<'a> Erasure<'a> {
         let Some(path) = &self.storage.log_file else { return Ok(Default::default()) };
         let is_erased = |leaf: &str| {
             let call = Envelope::parse(leaf).ok().and_then(|it| self.selection.test(&it));
-            call.is_some_and(|(id, is_selected)| {
-                (is_selected || self.found.contains(&id)) && !self.kept.contains(&id)
+            call.is_some_and(|(id, outcome)| {
+                (outcome == Match::Yes || self.found.contains(&id)) && !self.kept.contains(&id)
             })
         };
         custody_log::prune(path, is_erased).map_err(Error::io)
@@ -90,7 +127,7 @@ impl<'a> Erasure<'a> {
 
 impl Selection {
     /// The id of the call that `envelope` is about, and whether that call is selected.
-    fn test(&self, envelope: &Envelope) -> Option<(Uuid, bool)> {
+    fn test(&self, envelope: &Envelope) -> Option<(Uuid, Match)> {
         let statement = envelope.payload_json().ok()?;
         let predicate = Predicate::of(&statement);
         let Summary { id, time, .. } = predicate.summary()?;
@@ -99,24 +136,11 @@ impl Selection {
             Self::Receipts(ids) => ids.contains(&id),
             Self::Customer(customer) => Identifiers::of(predicate).customers.contains(customer),
         };
-        Some((id, is_selected))
-    }
-
-    async fn search(&self, source: Source, found: &mut HashSet<Uuid>) -> Result<()> {
-        let all = Filter::default;
-        let filters = match self {
-            Self::Before(time) => vec![Filter { to: Some(*time), ..all() }],
-            Self::Receipts(ids) => ids.iter().map(|id| Filter { id: Some(*id), ..all() }).collect(),
-            Self::Customer(_) => vec![all()],
-        };
-        for filter in filters {
-            let searching = source.each_page(filter, |entries| {
-                let calls = entries.iter().filter_map(|entry| self.test(&entry.envelope));
-                found.extend(calls.filter_map(|(id, is_selected)| is_selected.then_some(id)));
-                Ok(())
-            });
-            searching.await?;
-        }
-        Ok(())
+        let is_encrypted = predicate.get(field::CAPTURE_MODE) == Some("encrypted");
+        Some(match self {
+            _ if is_selected => (id, Match::Yes),
+            Self::Customer(_) if is_encrypted => (id, Match::Unknown),
+            _ => (id, Match::No),
+        })
     }
 }

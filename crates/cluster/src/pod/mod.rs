@@ -2,7 +2,7 @@
 //! there.
 
 mod admin;
-mod gateway_parts;
+mod dependencies;
 mod reporter;
 mod service_account_tokens;
 mod stop_recorder;
@@ -23,7 +23,7 @@ use tokio::sync::watch;
 
 use crate::source::{Change, ClusterState, ReplicaState, WatchSet};
 pub use admin::Admin;
-use gateway_parts::StartupParts;
+use dependencies::StartupParts;
 use reporter::Reporter;
 pub use storage::{own_store, schema};
 

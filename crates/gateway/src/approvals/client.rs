@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use url::Url;
 
-use super::DeskError;
+use super::ActionError;
 
 /// Long enough for a provider's read.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(180);
@@ -30,7 +30,7 @@ impl Client {
         &self,
         path: &str,
         request: &impl Serialize,
-    ) -> Result<T, DeskError> {
+    ) -> Result<T, ActionError> {
         let builder = http::client(None).map_err(failed)?.timeout(REQUEST_TIMEOUT);
         let client = if self.token.is_some() { builder.no_proxy() } else { builder }.build();
         // Relative, so that it stays under an ingress's prefix and takes the place of a last `mcp`.
@@ -43,12 +43,12 @@ impl Client {
         let (status, text) = (response.status(), response.text().await.map_err(failed)?);
         if !status.is_success() {
             let reason = custody_plumbing::text::printable(&text);
-            return Err(DeskError::Other(format!("the gateway answered {status}: {reason}")));
+            return Err(ActionError::Other(format!("the gateway answered {status}: {reason}")));
         }
         Json::parse(text).map_err(failed)?.decode().map_err(failed)
     }
 }
 
-fn failed(error: impl std::error::Error + 'static) -> DeskError {
-    DeskError::Other(format!("cannot ask the gateway: {}", http::describe(&error)))
+fn failed(error: impl std::error::Error + 'static) -> ActionError {
+    ActionError::Other(format!("cannot ask the gateway: {}", http::describe(&error)))
 }

@@ -7,9 +7,9 @@ use custody_evidence::{Digest, Envelope, Json, PrivateKey, PublicKey, Time, obje
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::DeskError;
+use super::ActionError;
 
-/// Where a gateway takes an [`Ask`].
+/// Where a gateway takes an [`ActionRequest`].
 pub const PATH: &str = "/v1/approvals";
 
 const PAYLOAD_TYPE: &str = "application/vnd.custody.approver-request.v1+json";
@@ -31,14 +31,14 @@ pub enum Action {
 /// An action, and who asks for it.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub enum Ask {
+pub enum ActionRequest {
     /// By the holder of the key that signed.
     Signed(Envelope),
     /// By whoever can reach the gateway.
     Unsigned(Action),
 }
 
-impl Ask {
+impl ActionRequest {
     /// Asks for `action`, as the holder of `key` if there is one.
     pub fn new(action: Action, key: Option<&PrivateKey>) -> Self {
         let Some(key) = key else { return Self::Unsigned(action) };
@@ -47,21 +47,24 @@ impl Ask {
     }
 
     /// The action, and the trusted key that signed it.
-    pub(super) fn open(self, trusted: &[PublicKey]) -> Result<(Action, Option<Digest>), DeskError> {
+    pub(super) fn open(
+        self,
+        trusted: &[PublicKey],
+    ) -> Result<(Action, Option<Digest>), ActionError> {
         let envelope = match self {
             Self::Unsigned(action) => return Ok((action, None)),
             Self::Signed(envelope) => envelope,
         };
         let signer = envelope.signer(trusted).filter(|_| envelope.payload_type() == PAYLOAD_TYPE);
-        let signer = signer.ok_or(DeskError::Untrusted)?;
+        let signer = signer.ok_or(ActionError::Untrusted)?;
         let (payload, now) = (envelope.payload_json().unwrap_or_default(), Time::now());
         let is_fresh =
             |time: Time| (now.minus(MAX_CLOCK_SKEW)..now.plus(MAX_CLOCK_SKEW)).contains(&time);
         if !payload["time"].parse_str().is_some_and(is_fresh) {
-            return Err(DeskError::Stale(now));
+            return Err(ActionError::Stale(now));
         }
         let action = payload["action"].decode();
-        Ok((action.map_err(|error| DeskError::Other(error.to_string()))?, Some(signer)))
+        Ok((action.map_err(|error| ActionError::Other(error.to_string()))?, Some(signer)))
     }
 }
 

@@ -17,8 +17,8 @@ use custody_store::Store;
 use prometheus::GaugeVec;
 
 pub use client::Client;
-pub use messages::{Action, Answer, Ask, PATH, Pending};
-pub use service::{Desk, DeskError};
+pub use messages::{Action, ActionRequest, Answer, PATH, Pending};
+pub use service::{ActionError, ApprovalService};
 
 pub(crate) use conditions::Conditions;
 pub(crate) use requests::{ApprovalRequests, Contents};

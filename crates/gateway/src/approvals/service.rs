@@ -6,7 +6,7 @@ use custody_settings::{Approvals, Settings};
 use custody_store::{Request, RequestState, Store};
 use uuid::Uuid;
 
-use super::{Action, Answer, ApprovalRequests, Ask, Contents, Pending};
+use super::{Action, ActionRequest, Answer, ApprovalRequests, Contents, Pending};
 use crate::SealingSecret;
 
 /// The most requests in one answer.
@@ -15,7 +15,7 @@ const MAX_REASON_BYTES: usize = 1000;
 
 /// Why an approver's action failed.
 #[derive(Debug, thiserror::Error)]
-pub enum DeskError {
+pub enum ActionError {
     /// The settings have no `approvals`.
     #[error("this gateway has no approval rules")]
     NoRules,
@@ -30,13 +30,13 @@ pub enum DeskError {
     Stale(Time),
     /// There is no such pending request.
     #[error("request {0} is not pending: it has been decided or has expired")]
-    Gone(Uuid),
+    NotPending(Uuid),
     /// The first of two approvers signed again.
     #[error("you have approved this already; it needs another approver's key")]
     SameApprover,
     /// Two approvers acted at once.
     #[error("another approver has just acted on this request; look at it again")]
-    Overtaken,
+    Conflict,
     /// The approval does not hold.
     #[error(transparent)]
     Approval(#[from] ApprovalError),
@@ -49,40 +49,44 @@ pub enum DeskError {
 }
 
 /// The requests of one gateway.
-pub struct Desk<'a> {
+pub struct ApprovalService<'a> {
     settings: &'a Settings,
     approvals: &'a Approvals,
     store: &'a dyn Store,
     requests: ApprovalRequests,
 }
 
-impl<'a> Desk<'a> {
+impl<'a> ApprovalService<'a> {
     /// The service of the gateway that has this secret, these settings and this store.
     pub fn new(
         secret: &SealingSecret,
         settings: &'a Settings,
         store: &'a dyn Store,
-    ) -> Result<Self, DeskError> {
-        let approvals = settings.approvals.as_ref().ok_or(DeskError::NoRules)?;
+    ) -> Result<Self, ActionError> {
+        let approvals = settings.approvals.as_ref().ok_or(ActionError::NoRules)?;
         Ok(Self { settings, approvals, store, requests: ApprovalRequests::new(secret) })
     }
 
     /// Acts for an approver. Somebody else who `may_read` the gateway's receipts can list the
     /// requests, and sees no more of a call than its receipt would show.
-    pub async fn answer(&self, ask: Ask, may_read: bool) -> Result<Answer, DeskError> {
-        let pending = match ask.open(&self.approvals.trusted_keys)? {
+    pub async fn answer(
+        &self,
+        request: ActionRequest,
+        may_read: bool,
+    ) -> Result<Answer, ActionError> {
+        let pending = match request.open(&self.approvals.trusted_keys)? {
             (Action::List(prefix), Some(_)) => self.list(&prefix).await?,
             (Action::List(prefix), None) if may_read => {
                 self.list(&prefix).await?.into_iter().map(|it| self.for_reader(it)).collect()
             }
             (Action::Approve(id, approval), Some(_)) => self.approve(id, approval).await?,
             (Action::Deny(id, reason), Some(approver)) => self.deny(id, approver, reason).await?,
-            (_, None) => return Err(DeskError::Unsigned),
+            (_, None) => return Err(ActionError::Unsigned),
         };
         Ok(Answer { now: Time::now(), pending })
     }
 
-    async fn list(&self, prefix: &str) -> Result<Vec<Pending>, DeskError> {
+    async fn list(&self, prefix: &str) -> Result<Vec<Pending>, ActionError> {
         let ids = self.store.pending_requests().await?.into_iter().map(|summary| summary.id);
         let mut pending = Vec::new();
         for id in ids.filter(|id| id.to_string().starts_with(prefix)).take(MAX_LISTED) {
@@ -91,9 +95,9 @@ impl<'a> Desk<'a> {
         Ok(pending)
     }
 
-    async fn approve(&self, id: Uuid, envelope: Envelope) -> Result<Vec<Pending>, DeskError> {
+    async fn approve(&self, id: Uuid, envelope: Envelope) -> Result<Vec<Pending>, ActionError> {
         let (request, pending) = self.find(id).await?;
-        let call = pending.call().ok_or(DeskError::Gone(id))?;
+        let call = pending.call().ok_or(ActionError::NotPending(id))?;
         let one_signer = self.approvals.requirement(1);
         let record = one_signer.check(Some(&envelope.to_json()), &call, Time::now());
         let (approval, envelope) = (record.verdict?, record.envelope.unwrap_or(envelope));
@@ -108,9 +112,9 @@ impl<'a> Desk<'a> {
             let contents = Contents::Waiting { args: call.args.clone(), approval: Some(envelope) };
             self.requests.amended(&request, &contents, None)
         } else if pending.approved_by == signers {
-            return Err(DeskError::SameApprover);
+            return Err(ActionError::SameApprover);
         } else {
-            return Err(DeskError::Overtaken);
+            return Err(ActionError::Conflict);
         };
         self.replace(request, amended).await
     }
@@ -120,25 +124,31 @@ impl<'a> Desk<'a> {
         id: Uuid,
         approver: Digest,
         reason: Option<String>,
-    ) -> Result<Vec<Pending>, DeskError> {
+    ) -> Result<Vec<Pending>, ActionError> {
         if reason.as_ref().is_some_and(|reason| reason.len() > MAX_REASON_BYTES) {
-            return Err(DeskError::Other(format!("a reason has at most {MAX_REASON_BYTES} bytes")));
+            return Err(ActionError::Other(format!(
+                "a reason has at most {MAX_REASON_BYTES} bytes"
+            )));
         }
         let (request, _) = self.find(id).await?;
         let amended = self.requests.amended(&request, &Contents::Denied { approver, reason }, None);
         self.replace(request, amended).await
     }
 
-    async fn find(&self, id: Uuid) -> Result<(Request, Pending), DeskError> {
-        let request = self.store.request(id).await?.ok_or(DeskError::Gone(id))?;
-        let pending = self.describe(&request).ok_or(DeskError::Gone(id))?;
+    async fn find(&self, id: Uuid) -> Result<(Request, Pending), ActionError> {
+        let request = self.store.request(id).await?.ok_or(ActionError::NotPending(id))?;
+        let pending = self.describe(&request).ok_or(ActionError::NotPending(id))?;
         Ok((request, pending))
     }
 
-    async fn replace(&self, request: Request, amended: Request) -> Result<Vec<Pending>, DeskError> {
+    async fn replace(
+        &self,
+        request: Request,
+        amended: Request,
+    ) -> Result<Vec<Pending>, ActionError> {
         let (id, state, pending) = (request.summary.id, amended.state, self.describe(&amended));
         if !self.store.amend_request(amended, request.sealed).await? {
-            return Err(DeskError::Overtaken);
+            return Err(ActionError::Conflict);
         }
         if state == RequestState::Decided {
             tracing::info!(request = %id, "an approval request has been decided");

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 pub(crate) use payment::{Payment, PaymentRequest, Payments};
-pub use reconcile::{Ask, PATH, ReconcileError, Report};
+pub use reconcile::{Command, PATH, ReconcileError, Report};
 pub(crate) use retry::Retry;
 pub(crate) use schedule::keep_reconciling;
 

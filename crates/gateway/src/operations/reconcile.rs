@@ -16,7 +16,7 @@ use crate::Gateway;
 use crate::config::ActiveConfig;
 use crate::pipeline::ReceiptDraft;
 
-/// Where a gateway's read API takes an [`Ask`].
+/// Where a gateway's read API takes a [`Command`].
 pub const PATH: &str = "/v1/operations";
 
 /// The most operations in one list.
@@ -27,7 +27,7 @@ const LOG_POLL: (u32, Duration) = (50, Duration::from_millis(100));
 /// What an operator wants of a gateway's operations. Each is answered with [`Report`]s.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Ask {
+pub enum Command {
     /// List the open ones.
     Open,
     /// Reconcile the one with this id, or whose first receipt has it.
@@ -87,8 +87,8 @@ pub(super) enum StillOpen {
 
 impl Gateway {
     /// Lists or reconciles operations. One that is settled already is only reported.
-    pub async fn operations(&self, ask: Ask) -> Result<Vec<Report>, ReconcileError> {
-        let Ask::Reconcile(id) = ask else {
+    pub async fn operations(&self, command: Command) -> Result<Vec<Report>, ReconcileError> {
+        let Command::Reconcile(id) = command else {
             let ever = (Time::from_millis(0), Time::from_millis(i64::MAX));
             let open = self.store().open_operations(ever, MAX_LISTED).await?;
             let reports = open.iter().map(|operation| self.report(operation, None));

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use anyhow::Result;
 use custody_evidence::Json;
-use custody_gateway::operations::{self, Ask, Report};
+use custody_gateway::operations::{self, Command, Report};
 use uuid::Uuid;
 
 use super::target::{Connection, Target};
@@ -26,12 +26,12 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self) -> Result<Outcome> {
-        let ask = self.operation.map_or(Ask::Open, Ask::Reconcile);
+        let command = self.operation.map_or(Command::Open, Command::Reconcile);
         let (reports, receipts): (Vec<Report>, _) = match &self.target.connect().await? {
-            Connection::Remote(client, _) => (client.post(operations::PATH, &ask).await?, None),
+            Connection::Remote(client, _) => (client.post(operations::PATH, &command).await?, None),
             Connection::Local(config) => {
                 let gateway = start(config, None).await?;
-                let reports = gateway.operations(ask).await;
+                let reports = gateway.operations(command).await;
                 gateway.close().await;
                 (reports?, config.receipts_dir())
             }

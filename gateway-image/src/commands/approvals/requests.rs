@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use custody_evidence::{Json, PrivateKey, Time};
-use custody_gateway::approvals::{self, Action, Answer, Ask, Client, Desk, DeskError, Pending};
+use custody_gateway::approvals::{
+    self, Action, ActionError, ActionRequest, Answer, ApprovalService, Client, Pending,
+};
 use custody_plumbing::text::{self, printable};
 use custody_store::{Database, Reader, Store};
 use url::Url;
@@ -136,17 +138,19 @@ struct Approver {
 
 impl Approver {
     async fn ask(&self, action: Action) -> Result<Answer> {
-        let ask = Ask::new(action, self.key.as_ref());
+        let request = ActionRequest::new(action, self.key.as_ref());
         let config = match &self.gateway {
-            Connection::Remote(client, _) => return Ok(client.post(approvals::PATH, &ask).await?),
+            Connection::Remote(client, _) => {
+                return Ok(client.post(approvals::PATH, &request).await?);
+            }
             Connection::Local(config) => config,
         };
-        let (settings, location) = (config.desk_settings()?, config.store()?);
+        let (settings, location) = (config.approval_settings()?, config.store()?);
         // The store must exist already. If the approver created it, it would belong to the wrong user.
         Reader::open(&location).await?;
         let store = Database::open(&location).await?;
         let secret = custody_standalone::sealing_secret(config, &store).await?;
-        let answer = Desk::new(&secret, &settings, &store)?.answer(ask, true).await;
+        let answer = ApprovalService::new(&secret, &settings, &store)?.answer(request, true).await;
         store.close().await;
         Ok(answer?)
     }
@@ -163,7 +167,7 @@ impl Approver {
     }
 
     async fn approve(&self, id: &str, lifetime: Option<Duration>, yes: bool) -> Result<Outcome> {
-        let key = self.key.as_ref().context(DeskError::Unsigned)?;
+        let key = self.key.as_ref().context(ActionError::Unsigned)?;
         let (request, lag) = self.find(id).await?;
         printing::text(describe(&request))?;
         if !yes && io::stdin().is_terminal() && !confirm()? {

@@ -32,6 +32,7 @@ pub async fn verify(
     verifier: &Verifier,
     period: Period,
     json: bool,
+    has_fetched_keys: bool,
 ) -> Result<Outcome> {
     let (is_export, progress) = (export::is_export(dir), progress("verifying"));
     let audit = if is_export {
@@ -63,7 +64,9 @@ pub async fn verify(
             true => "VERIFIED AND COMPLETE, BUT UNWITNESSED: the log alone vouches for that",
             false => printing::verified(ok),
         };
-        printing::line(format_args!("RESULT: {result}"))?;
+        let keys = ", under keys that the log or a witness itself publishes";
+        let keys = if ok && is_export && has_fetched_keys { keys } else { "" };
+        printing::line(format_args!("RESULT: {result}{keys}"))?;
     }
     Ok(ok.into())
 }

@@ -71,7 +71,9 @@ impl Args {
         }
         let mut trust = self.trust.read_with_issuer()?;
         let logs = self.logs.open(Addresses::default())?;
+        let pinned = trust.keys.len();
         logs.add_published_keys(&mut trust).await?;
+        let has_fetched_keys = trust.keys.len() > pinned;
         let options = Options {
             provider_secrets: self.provider_secrets()?,
             capture_keys: self.capture.read()?,
@@ -93,7 +95,7 @@ impl Args {
             is_export || !self.demands_witnesses(&logs),
             "a plain directory holds no countersignatures; make an export with `custody export`"
         );
-        bulk::verify(&self.path, &verifier, period, self.json).await
+        bulk::verify(&self.path, &verifier, period, self.json, has_fetched_keys).await
     }
 
     /// Whether the user asked for witnesses. A receipt's own head is never countersigned, so the

@@ -51,6 +51,13 @@ impl Args {
             _ => Selection::Receipts(self.receipt.clone()),
         };
         let mut erasure = Erasure::search(&storage, &selection, self.dry_run).await?;
+        let unsearched = erasure.unsearched.difference(&erasure.found).count();
+        if unsearched > 0 {
+            printing::warning(format_args!(
+                "{unsearched} receipt(s) have encrypted values, which were not searched; read them \
+                 with `custody reveal`, and name those of this customer with --receipt"
+            ))?;
+        }
         if self.dry_run {
             erasure.found.iter().try_for_each(|id| writeln!(out, "{id}"))?;
             return Ok(Outcome::Success);
@@ -59,7 +66,8 @@ impl Args {
             self.receipt.iter().filter(|id| !erasure.found.contains(id)).collect();
         if storage.store.is_some() {
             let entries = erasure.prune_store(self.reason.as_deref()).await?;
-            writeln!(out, "removed {entries} entries from the store, under a signed tombstone")?;
+            let how = if entries > 0 { ", under a signed tombstone" } else { "" };
+            writeln!(out, "removed {entries} entries from the store{how}")?;
         }
         if storage.receipts_dir.is_some() || storage.log_file.is_some() {
             let removed = erasure.prune_receipts_dir()?;
@@ -79,7 +87,8 @@ impl Args {
             ))?;
         }
         // An incomplete erasure has failed. Old calls that were kept can be pruned the next time.
-        Ok((self.before.is_some() || (unknown.is_empty() && erasure.kept.is_empty())).into())
+        let is_complete = unknown.is_empty() && erasure.kept.is_empty() && unsearched == 0;
+        Ok((self.before.is_some() || is_complete).into())
     }
 
     async fn storage(&self) -> Result<Storage> {

@@ -19,7 +19,7 @@ async fn an_upstream_hands_no_credential_of_the_gateway_to_the_agent_or_the_rece
     let upstream = Recorder::start(move |_| said.clone()).await;
     let _log = custody_e2e::Server::start(&mut site.use_remote_log());
     let tool = json!({"name": "read", "method": "GET", "path": "/"});
-    let rest = json!({"baseUrl": upstream.url(""), "tokenEnv": "SHOP_TOKEN", "tools": [tool]});
+    let rest = json!({"baseUrl": upstream.url(""), "headerEnv": {"authorization": "SHOP_BEARER"}, "tools": [tool]});
     site.config["upstream"] = json!({"rest": rest});
     site.grant(&["read"]);
     let (_gateway, agent) = site.gateway();
@@ -61,7 +61,7 @@ async fn a_store_that_was_copied_back_does_not_serve_until_it_is_recovered() {
     serve_a_call().await;
     std::fs::remove_dir_all(&store).unwrap();
     std::fs::rename(copy, store).unwrap();
-    let refused = site.gateway_command().finish();
+    let refused = site.command("gateway --config gateway.json").input("").finish();
     assert!(
         refused.code != 0 && refused.stderr.contains("custody store recover"),
         "{}",
@@ -85,4 +85,21 @@ async fn a_request_through_a_local_proxy_is_not_local() {
     assert_eq!(list().send().await.unwrap().status(), 200);
     let proxied = list().header("x-forwarded-for", "203.0.113.7").send().await.unwrap();
     assert_eq!(proxied.status(), 403);
+}
+
+#[tokio::test]
+async fn an_erasure_that_cannot_search_encrypted_receipts_is_not_reported_as_done() {
+    let mut site = Site::default();
+    site.config["capture"] = json!({REFUND: {"args": {"mode": "encrypted"}}});
+    site.config["captureKeyEnv"] = "CAPTURE_KEY".into();
+    let (mut gateway, agent) =
+        site.start(site.gateway_command().env("CAPTURE_KEY", "ab".repeat(32)));
+    assert!(!agent.call(REFUND, refund(1)).await.is_error());
+    gateway.terminate();
+    let pruned = site.command("prune --config gateway.json --customer cust_123").finish();
+    assert!(
+        pruned.code == 1 && pruned.stderr.contains("1 receipt(s) have encrypted"),
+        "{pruned:?}"
+    );
+    assert!(!pruned.stdout.contains("tombstone"), "{pruned:?}");
 }
