@@ -29,7 +29,7 @@ use crate::upstream_sessions::StoredSessions;
 use crate::{Caller, Snapshot, Source, Status, UnknownTools, background};
 
 /// What a gateway is started with, and keeps for as long as it runs.
-pub struct Parts {
+pub struct Dependencies {
     /// Its own key, which signs unless a snapshot names another.
     pub key: PrivateKey,
     /// Seals what it keeps in the store or hands to clients.
@@ -65,7 +65,7 @@ pub struct Gateway {
     config: ArcSwap<ActiveConfig>,
     /// Locked while `active` is replaced.
     selection: Mutex<SelectionInput>,
-    /// [`Parts::key`], which no rotation changes.
+    /// [`Dependencies::key`], which no rotation changes.
     pub(crate) own_key: Arc<PrivateKey>,
     pub(crate) sealing_secret: SealingSecret,
     source: Option<Box<dyn Source>>,
@@ -96,8 +96,11 @@ impl Gateway {
     /// Connects to the upstreams, closes the calls that an earlier run left open, and starts the
     /// background work. A dead upstream or log does not stop the start, but a guard that certainly
     /// matches no tool does.
-    pub async fn start(parts: Parts, snapshot: Snapshot) -> Result<Arc<Self>, StartError> {
-        let gateway = Self::start_even_if_refused(parts, snapshot).await?;
+    pub async fn start(
+        dependencies: Dependencies,
+        snapshot: Snapshot,
+    ) -> Result<Arc<Self>, StartError> {
+        let gateway = Self::start_even_if_refused(dependencies, snapshot).await?;
         let refusal = gateway.status.borrow().refusal.clone();
         if let Some(refusal) = refusal.filter(UnknownTools::is_certain) {
             gateway.close().await;
@@ -109,11 +112,12 @@ impl Gateway {
     /// As [`Self::start`], but a guard that matches no tool shows only in the [`Status`]. The gateway
     /// then keeps to the snapshot's fallback, or denies every call.
     pub async fn start_even_if_refused(
-        parts: Parts,
+        dependencies: Dependencies,
         snapshot: Snapshot,
     ) -> Result<Arc<Self>, StartError> {
-        let rollback_check = parts.rollback_check();
-        let Parts { key, sealing_secret: secret, store, log, receipts_dir, source, .. } = parts;
+        let rollback_check = dependencies.rollback_check();
+        let Dependencies { key, sealing_secret: secret, store, log, receipts_dir, source, .. } =
+            dependencies;
         let key = Arc::new(key);
         let selection = SelectionInput { requested: snapshot, offers: KnownTools::default() };
         let config =

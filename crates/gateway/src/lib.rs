@@ -1,6 +1,6 @@
 //! The call pipeline: checks each tool call, forwards it and leaves a receipt.
 //!
-//! A [`Gateway`] is started from its [`Parts`] and a [`Snapshot`], which a source replaces whenever
+//! A [`Gateway`] is started from its [`Dependencies`] and a [`Snapshot`], which a source replaces whenever
 //! settings, policy or [`Grants`] change. This crate knows nothing of Kubernetes or of
 //! `gateway.json`.
 
@@ -28,7 +28,7 @@ mod testing;
 mod tool_server;
 mod upstream_sessions;
 
-pub use gateway::{Gateway, Parts, StartError};
+pub use gateway::{Dependencies, Gateway, StartError};
 pub use grants::{Authenticator, Caller, Grants, Identity};
 pub use guards::{Fallback, KnownTools, UnknownTools, pin_of};
 pub use seal::SealingSecret;

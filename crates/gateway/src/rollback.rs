@@ -8,7 +8,7 @@ use custody_log_client::{AppendError, Log, SignedHead};
 use custody_store::{LogUse, ReceiptsDir, Result, Store};
 use tokio::time::timeout;
 
-use crate::Parts;
+use crate::Dependencies;
 
 /// A log that does not answer must not hold up a start.
 const LOG_SIZE_TIMEOUT: Duration = Duration::from_secs(3);
@@ -20,7 +20,7 @@ pub(crate) struct RollbackCheck {
     pub log_use: LogUse,
 }
 
-impl Parts {
+impl Dependencies {
     /// Refuses a store that is behind its log. Call it before [`Gateway::start`](crate::Gateway::start).
     pub async fn vet(&self) -> Result<()> {
         if self.has_lost_a_receipt().await? {

@@ -24,7 +24,7 @@ use tempfile::TempDir;
 use tokio::net::TcpListener;
 use uuid::Uuid;
 
-use crate::{Caller, Gateway, Grants, Parts, SealingSecret, Snapshot};
+use crate::{Caller, Dependencies, Gateway, Grants, SealingSecret, Snapshot};
 
 pub const PERMIT_ALL: &str = "permit (principal, action, resource);";
 
@@ -71,7 +71,7 @@ impl TestGateway {
         let inner = LocalLog::open(&dir.path().join("log.jsonl"), key.clone()).await.unwrap();
         let (store, log) =
             (FaultyStore::new().await, Arc::new(FaultyLog { inner, is_down: false.into() }));
-        let parts = Parts {
+        let dependencies = Dependencies {
             sealing_secret: SealingSecret::new(&Secret::new("a secret for tests"), &key),
             key,
             store: store.database.clone(),
@@ -81,7 +81,7 @@ impl TestGateway {
             source: None,
         };
         let snapshot = Snapshot::new(config.settings().unwrap(), config.rules().unwrap(), grants);
-        let gateway = Gateway::start(parts, snapshot).await.unwrap();
+        let gateway = Gateway::start(dependencies, snapshot).await.unwrap();
         let local = AuthInfo { bearer: None, grant: None, channel: Channel::Stdio };
         let caller = gateway.authenticate(local).await.unwrap();
         Self { gateway, store, log, caller, requests, _dir: dir }

@@ -90,9 +90,9 @@ impl Pod {
         let (mut watches, mut cluster) =
             (WatchSet::start(client.clone(), namespace, policy), ClusterState::default());
         let publication = first_publication(&mut watches, &mut cluster).await?;
-        let (startup, parts) = StartupParts::open(&publication, &options.store_dir).await?;
-        storage::wait_until_consistent(&parts, &client, &options).await;
-        for tombstone in parts.store.revoked().await? {
+        let (startup, dependencies) = StartupParts::open(&publication, &options.store_dir).await?;
+        storage::wait_until_consistent(&dependencies, &client, &options).await;
+        for tombstone in dependencies.store.revoked().await? {
             if let Revoked::Name(grant) = tombstone {
                 cluster.revoke(Tombstone { grant, digest: None, reason: None, at: Time::now() });
             }
@@ -107,7 +107,7 @@ impl Pod {
         };
         // If the pod exited because of a wrong guard, it could neither report that nor pick up the
         // correction.
-        let gateway = Gateway::start_even_if_refused(parts, snapshot).await?;
+        let gateway = Gateway::start_even_if_refused(dependencies, snapshot).await?;
         let readers =
             service_account_tokens::issuer(&client, names::reader_audience(namespace, policy));
         let mut pod =

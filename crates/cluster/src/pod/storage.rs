@@ -6,7 +6,7 @@ use std::time::Duration;
 use custody_api::contract::{Publication, Report};
 use custody_api::names;
 use custody_evidence::PrivateKey;
-use custody_gateway::Parts;
+use custody_gateway::Dependencies;
 use custody_store::Location;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::api::{Patch, PatchParams};
@@ -49,10 +49,14 @@ pub(super) fn location(publication: &Publication, store_dir: &Path) -> Result<Lo
 
 /// Waits until the store is safe to serve from, and reports why it is not. The pod stays up
 /// meanwhile, because an administrator restores or recovers the store inside it.
-pub(super) async fn wait_until_consistent(parts: &Parts, client: &Client, options: &PodOptions) {
+pub(super) async fn wait_until_consistent(
+    dependencies: &Dependencies,
+    client: &Client,
+    options: &PodOptions,
+) {
     let reports = Api::<ConfigMap>::namespaced(client.clone(), &options.namespace);
     let mut reported = None;
-    while let Err(error) = parts.vet().await {
+    while let Err(error) = dependencies.vet().await {
         let problem = Some(error.to_string());
         if reported != problem {
             tracing::error!("{error}");

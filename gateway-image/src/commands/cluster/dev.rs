@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use custody_api::names::port;
 use custody_dev::Dev;
-use custody_gateway::{Gateway, Parts, SealingSecret};
+use custody_gateway::{Dependencies, Gateway, SealingSecret};
 use custody_log::LocalLog;
 use custody_plumbing::http::shutdown_signal;
 use custody_store::{Database, Location, LogUse};
@@ -41,7 +41,7 @@ impl Args {
         let log = LocalLog::open(&dir.join("log.jsonl"), state.log_key.clone()).await;
         let store = Database::open(&Location::Dir(dir.join("store"))).await;
         let store = store.context("cannot open the store")?;
-        let parts = Parts {
+        let dependencies = Dependencies {
             sealing_secret: SealingSecret::load(&store, &state.gateway_key, dir).await?,
             key: state.gateway_key.clone(),
             log: Arc::new(log.context("cannot open the log")?),
@@ -50,7 +50,7 @@ impl Args {
             receipts_dir: Some(dir.join("receipts")),
             source: None,
         };
-        let gateway = Gateway::start(parts, snapshot).await?;
+        let gateway = Gateway::start(dependencies, snapshot).await?;
         print_instructions(&dev, &mut printing::stdout())?;
         let served = tokio::select! {
             served = serve::mcp(&gateway, listener, gateway.health_routes(), None, shutdown) => served,

@@ -7,7 +7,7 @@ use anyhow::{Context, ensure};
 use custody_api::names::port;
 use custody_config::{Config, LogTarget};
 use custody_evidence::grant::Grant;
-use custody_gateway::{Gateway, Parts};
+use custody_gateway::{Dependencies, Gateway};
 use custody_log::LocalLog;
 use custody_log_client::{Log, RemoteLog};
 use custody_plumbing::http::shutdown_signal;
@@ -99,10 +99,17 @@ pub async fn start(config: &Config, local: Option<Grant>) -> anyhow::Result<Arc<
     config.claim_operations(&location)?;
     let (receipts_dir, source) = (config.receipts_dir(), Some(source));
     let sealing_secret = custody_standalone::sealing_secret(config, &*store).await?;
-    let parts =
-        Parts { key, sealing_secret, store, log, log_use: LogUse::Shared, receipts_dir, source };
-    parts.vet().await?;
-    Ok(Gateway::start(parts, snapshot).await?)
+    let dependencies = Dependencies {
+        key,
+        sealing_secret,
+        store,
+        log,
+        log_use: LogUse::Shared,
+        receipts_dir,
+        source,
+    };
+    dependencies.vet().await?;
+    Ok(Gateway::start(dependencies, snapshot).await?)
 }
 
 /// An upstream on this machine may come across these, and must not hand them to an agent.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use custody_api::contract::Publication;
 use custody_api::{FieldError, Interval};
 use custody_evidence::{PrivateKey, Secret};
-use custody_gateway::{Parts, SealingSecret};
+use custody_gateway::{Dependencies, SealingSecret};
 use custody_log_client::{RemoteLog, RemoteOptions};
 use custody_store::{Database, LogUse};
 
@@ -25,7 +25,7 @@ impl StartupParts {
     pub async fn open(
         publication: &Publication,
         store_dir: &Path,
-    ) -> Result<(Self, Parts), PodError> {
+    ) -> Result<(Self, Dependencies), PodError> {
         let location = super::storage::location(publication, store_dir)?;
         let log = Arc::new(remote_log(publication)?);
         // A CustodyLog gives each policy a tree of its own.
@@ -33,7 +33,7 @@ impl StartupParts {
         // This key signs nothing. Its id goes into idempotency keys, which must outlive a rotation.
         let secret = &publication.credentials.sealing_secret.0;
         let key = PrivateKey::from_seed(&secret.hash().0);
-        let parts = Parts {
+        let dependencies = Dependencies {
             sealing_secret: SealingSecret::new(secret, &key),
             key,
             store: Arc::new(Database::open(&location).await?),
@@ -42,7 +42,7 @@ impl StartupParts {
             receipts_dir: None,
             source: None,
         };
-        Ok((Self { started_with: publication.clone(), log }, parts))
+        Ok((Self { started_with: publication.clone(), log }, dependencies))
     }
 
     /// Applies the log's new keys and token. Returns false if `latest` needs a new pod, which the
