@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use custody_evidence::grant::{Credential, Grant, Validity};
 use custody_evidence::trust::{Role, Trust};
-use custody_evidence::{Digest, Json, PrivateKey, PublicKey, Secret, Time};
+use custody_evidence::{Json, PrivateKey, PublicKey, Secret, Time};
 use custody_log_client::RemoteOptions;
 use custody_plumbing::files;
 use custody_policy::Rules;
@@ -161,16 +161,6 @@ impl Config {
     /// The policy, its candidate and its tests, as the files are now.
     pub fn rules(&self) -> Result<Rules, FieldError> {
         self.policy_files().load()
-    }
-
-    /// The rules that the gateway would have if its policy's file held `policy`.
-    pub fn rules_with(&self, policy: &str) -> Result<Rules, FieldError> {
-        self.policy_files().load_with(policy)
-    }
-
-    /// Why the gateway has refused, at `since` or later, to reload the policy with this digest.
-    pub fn policy_refusal(&self, digest: Digest, since: Time) -> Option<String> {
-        self.policy_files().reload_error(digest, since)
     }
 
     /// Where evidence is stored.

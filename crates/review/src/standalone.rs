@@ -141,7 +141,7 @@ impl Gateway<'_> {
     /// Waits until the gateway enforces or refuses the policy that was written at `since`.
     pub async fn confirm_policy(&self, digest: Digest, since: Time) -> Confirmation {
         self.confirm(move |store| async move {
-            if let Some(why) = self.0.policy_refusal(digest, since) {
+            if let Some(why) = self.0.policy_files().reload_error(digest, since) {
                 return Ok(Some(Confirmation::Refused(why)));
             }
             let filter = Filter { kind: Some(Kind::Policy), ..Filter::default() };

@@ -8,7 +8,7 @@ pub use custody_evidence::approval::ActionFields;
 use custody_evidence::approval::Requirement;
 use custody_evidence::{PublicKey, Secret, pattern};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use crate::check::repeated;
 use crate::schema::{PemKey, file_key, file_only, keyed_by};
@@ -49,21 +49,18 @@ fn seconds<const N: u64>() -> Duration {
 }
 
 /// A rule that requires an approval for the calls of a tool.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct ApprovalRule {
     /// The tool's name, or a pattern such as `write_*`. Every rule that matches a tool applies to
     /// it. The pattern `"*"` covers the tools that no other rule matches.
     pub tool: String,
     /// How many approvers must sign, 1 or 2. Defaults to 1.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub min_approvers: Option<u8>,
     /// A Cedar condition such as `context.args.amount > 50000`. Without one, every call needs approval.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub when: Option<String>,
     /// The names of the arguments that hold the amount, the currency and the beneficiary, if they
     /// are not the usual ones.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fields: Option<ActionFields>,
 }
 

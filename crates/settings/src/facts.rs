@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use custody_evidence::pattern;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 /// A lookup that the gateway makes before the rules decide. Rules see the result as
 /// `context.facts.<name>`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Fact {
     /// The fact's name in the policy and on the receipt.

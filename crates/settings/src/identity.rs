@@ -1,7 +1,7 @@
 //! The settings that say how callers are identified.
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use crate::schema::http_url;
 
@@ -21,25 +21,21 @@ pub struct Identity {
 }
 
 /// An OpenID Connect provider whose access tokens identify callers.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Oidc {
     /// The issuer's URL. Its discovery document must be served under this URL.
     pub issuer: String,
     /// The audience that tokens must name. Defaults to `publicUrl`, with or without `/mcp`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub audience: Option<String>,
     /// The claim that names the user. Defaults to `sub`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub username_claim: Option<String>,
     /// The claim that lists the user's groups. Defaults to `groups`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub groups_claim: Option<String>,
     /// The OAuth scopes that clients should request, if the provider issues those claims only with
     /// them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub scopes: Vec<String>,
     /// PEM certificates to trust for the provider, in addition to the public roots.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ca: Option<String>,
 }

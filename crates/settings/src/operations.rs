@@ -7,14 +7,14 @@ use std::time::Duration;
 use custody_evidence::operation::KEY_TEMPLATE;
 use custody_evidence::pattern;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use crate::check::repeated;
 use crate::schema::file_only;
 use crate::{FieldError, Method, Settings, Transport, copied_argument};
 
 /// The calls that move money. Each is sent at most once, and draws on a daily budget.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Operations {
     /// The budgets that the tools draw on.
@@ -23,11 +23,9 @@ pub struct Operations {
     pub tools: Vec<FinancialTool>,
     /// How many seconds the gateway waits before it asks the provider about an operation whose
     /// outcome is unknown. Defaults to 60. With 0, only `custody reconcile` asks.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reconcile_after_seconds: Option<u32>,
     /// How many seconds an operation's outcome may stay unknown before it is reported as stuck.
     /// Defaults to 3600.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stuck_after_seconds: Option<u32>,
     /// A file that records which store holds the operations, so that gateways which name the same
     /// file cannot use different stores.
@@ -36,7 +34,7 @@ pub struct Operations {
 }
 
 /// An amount that all agents together may spend in one UTC day.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Budget {
     /// The budget's name, of at most 128 characters.
@@ -48,7 +46,7 @@ pub struct Budget {
 }
 
 /// A tool that moves money.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct FinancialTool {
     /// The tool's name, or a pattern such as `pay_*`. A rule with the name wins over one with a pattern.
@@ -56,24 +54,20 @@ pub struct FinancialTool {
     /// The id of the budget that the tool draws on.
     pub budget: String,
     /// The argument with the amount in minor units. Defaults to `amount`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub amount_field: Option<String>,
     /// The argument with the currency. Defaults to `currency`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub currency_field: Option<String>,
     /// The header that carries the idempotency key to a REST upstream. Defaults to `Idempotency-Key`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub idempotency_header: Option<String>,
     /// The argument from which the operation's id is derived, written as `$args.<key>`. Use it for
     /// agents that cannot send an id.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub id_from: Option<String>,
     /// How to ask the provider for the outcome of an operation.
     pub reconcile: Reconcile,
 }
 
 /// A lookup that returns the outcome of an operation.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Reconcile {
     /// The tool to call. It must only read.
@@ -84,7 +78,6 @@ pub struct Reconcile {
     /// The dotted path of the provider's status in the answer.
     pub status_path: String,
     /// The dotted path of the idempotency key in the answer. Defaults to `idempotencyKey`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub identity_path: Option<String>,
     /// The statuses that mean that the money moved.
     pub confirmed: Vec<String>,

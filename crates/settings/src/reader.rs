@@ -60,6 +60,10 @@ impl Reader<'_> {
         if let (Some(kind), Self::File(lookup) | Self::Resource(lookup)) = (kind_of(schema), self) {
             return convert(kind, value, path, lookup);
         }
+        // The schema leaves such a value to the user, as it does a tool's `inputSchema`.
+        if schema["x-kubernetes-preserve-unknown-fields"] == true {
+            return Ok(value.clone());
+        }
         check_type(schema, value).at(path)?;
         match value {
             Value::Array(items) => {
@@ -73,7 +77,6 @@ impl Reader<'_> {
                     (_, entry @ Value::Object(_)) => (members.iter())
                         .map(|(key, value)| Ok((key, self.value(entry, value, &join(path, key))?)))
                         .collect(),
-                    // The schema leaves this object to the user, as it does a tool's `inputSchema`.
                     _ => Ok(value.clone()),
                 }
             }

@@ -94,7 +94,9 @@ fn a_resource_takes_no_literal_secret_and_no_field_of_the_file() {
 #[test]
 fn a_tools_input_schema_is_passed_on_untouched() {
     let schema = json!({"default": null, "enum": [null], "tokenEnv": "A", "x-kind": "Secret"});
-    let tool = json!({"name": "t", "path": "/", "inputSchema": schema});
-    let tool: RestTool = Reader::File(&name_kind).read(&tool, "").unwrap();
-    assert_eq!(tool.input_schema, Some(schema));
+    for schema in [schema, json!(true)] {
+        let tool = json!({"name": "t", "path": "/", "inputSchema": schema});
+        let tool: RestTool = Reader::File(&name_kind).read(&tool, "").unwrap();
+        assert_eq!(tool.input_schema, Some(schema));
+    }
 }

@@ -190,7 +190,7 @@ pub struct OpenApi {
 }
 
 /// One route of an HTTP API, as a tool.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct RestTool {
     /// The tool's name.
@@ -198,21 +198,18 @@ pub struct RestTool {
     /// The path below the base URL. Each `{name}` is filled from the argument of that name.
     pub path: String,
     /// The description that agents see. Defaults to the method and path.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,
     /// The HTTP method. Defaults to GET.
     #[serde(default)]
     pub method: Method,
     /// The arguments that are sent in the query string. Defaults to all for GET and DELETE, and to
     /// none for other methods.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub query: Option<Vec<String>>,
     /// `json` sends the remaining arguments as a JSON body, and `none` sends no body. Defaults to
     /// `json`.
     #[serde(default)]
     pub body: Body,
     /// The header that carries a financial operation's idempotency key.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub idempotency_header: Option<String>,
     /// The JSON Schema of the arguments. Agents see it, but the gateway does not enforce it.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -52,7 +52,7 @@ fn grants(namespace: &str, event: Event<DeserializeGuard<AgentGrant>>) -> Change
 }
 
 /// A state in which every watch, except that of the namespace `team`, was current `at`.
-fn cluster(at: Instant) -> ClusterState {
+fn cluster_state(at: Instant) -> ClusterState {
     let mut cluster = ClusterState::default();
     for change in [
         publication(PERMIT),
@@ -105,7 +105,7 @@ fn is_listed(cluster: &ClusterState, grant: &AgentGrant) -> bool {
 #[test]
 fn a_snapshot_is_as_fresh_as_the_slowest_watch() {
     let (early, late) = (Instant::now(), Instant::now() + Duration::from_secs(9));
-    let mut cluster = cluster(late);
+    let mut cluster = cluster_state(late);
     assert_eq!(cluster.replica_state().revision, None, "the grants of `team` are not known yet");
     cluster.update(grants("team", Event::Current(early)));
     assert_eq!(cluster.snapshot().unwrap().fresh_until, Some(early + Duration::from_secs(60)));
@@ -115,7 +115,7 @@ fn a_snapshot_is_as_fresh_as_the_slowest_watch() {
 #[test]
 fn a_forbidden_namespace_loses_its_own_grants_and_stops_no_others() {
     let (early, late) = (Instant::now(), Instant::now() + Duration::from_secs(9));
-    let (mut cluster, theirs) = (cluster(late), signed("team/a", json!({}), None, 0));
+    let (mut cluster, theirs) = (cluster_state(late), signed("team/a", json!({}), None, 0));
     apply(&mut cluster, &theirs);
     cluster.update(grants("team", Event::Current(early)));
     assert!(is_listed(&cluster, &theirs));
@@ -126,7 +126,8 @@ fn a_forbidden_namespace_loses_its_own_grants_and_stops_no_others() {
 
 #[test]
 fn a_grant_that_a_new_list_lacks_was_deleted_meanwhile() {
-    let (mut cluster, grant) = (cluster(Instant::now()), signed("shop/a", json!({}), None, 0));
+    let (mut cluster, grant) =
+        (cluster_state(Instant::now()), signed("shop/a", json!({}), None, 0));
     apply(&mut cluster, &grant);
     cluster.update(grants("team", Event::Listed(vec![])));
     assert!(is_listed(&cluster, &grant));
@@ -136,7 +137,7 @@ fn a_grant_that_a_new_list_lacks_was_deleted_meanwhile() {
 
 #[test]
 fn a_renewal_keeps_the_earlier_signed_grant_and_an_edit_does_not() {
-    let (mut cluster, spec) = (cluster(Instant::now()), json!({"renew": true, "ttl": "8h"}));
+    let (mut cluster, spec) = (cluster_state(Instant::now()), json!({"renew": true, "ttl": "8h"}));
     let (first, renewed) =
         (signed("shop/a", spec.clone(), None, 0), signed("shop/a", spec, None, 5));
     assert_ne!(first.envelope(), renewed.envelope());
@@ -156,7 +157,8 @@ fn a_renewal_keeps_the_earlier_signed_grant_and_an_edit_does_not() {
 
 #[test]
 fn a_child_is_served_only_while_its_parent_is() {
-    let (mut cluster, parent) = (cluster(Instant::now()), signed("shop/a", json!({}), None, 0));
+    let (mut cluster, parent) =
+        (cluster_state(Instant::now()), signed("shop/a", json!({}), None, 0));
     let child = signed("shop/b", json!({"parentRef": {"name": "a"}}), Some(&parent), 0);
     apply(&mut cluster, &child);
     assert!(!is_listed(&cluster, &child));
@@ -168,7 +170,8 @@ fn a_child_is_served_only_while_its_parent_is() {
 
 #[test]
 fn a_cycle_of_parents_causes_no_endless_loop() {
-    let (mut cluster, root) = (cluster(Instant::now()), signed("shop/root", json!({}), None, 0));
+    let (mut cluster, root) =
+        (cluster_state(Instant::now()), signed("shop/root", json!({}), None, 0));
     for (id, parent) in [("shop/a", "b"), ("shop/b", "a")] {
         let grant = signed(id, json!({"parentRef": {"name": parent}}), Some(&root), 0);
         apply(&mut cluster, &grant);
@@ -178,7 +181,8 @@ fn a_cycle_of_parents_causes_no_endless_loop() {
 
 #[test]
 fn a_change_that_changes_nothing_copies_no_table() {
-    let (mut cluster, grant) = (cluster(Instant::now()), signed("shop/a", json!({}), None, 0));
+    let (mut cluster, grant) =
+        (cluster_state(Instant::now()), signed("shop/a", json!({}), None, 0));
     apply(&mut cluster, &grant);
     let before = cluster.snapshot().unwrap();
     apply(&mut cluster, &grant);
@@ -193,7 +197,7 @@ fn a_change_that_changes_nothing_copies_no_table() {
 
 #[test]
 fn a_publication_that_cannot_be_used_leaves_the_last_good_one() {
-    let mut cluster = cluster(Instant::now());
+    let mut cluster = cluster_state(Instant::now());
     for change in [publication("permit ("), Change::Publication(Event::Applied(Secret::default()))]
     {
         cluster.update(change);
@@ -204,7 +208,7 @@ fn a_publication_that_cannot_be_used_leaves_the_last_good_one() {
 
 #[test]
 fn a_revocation_in_another_replicas_report_is_kept_when_the_report_goes() {
-    let mut cluster = cluster(Instant::now());
+    let mut cluster = cluster_state(Instant::now());
     let tombstone =
         Tombstone { grant: "shop/a".into(), digest: None, reason: None, at: Time::now() };
     let report = Report { revoked: vec![tombstone], ..Report::default() }.to_text();
@@ -217,7 +221,7 @@ fn a_revocation_in_another_replicas_report_is_kept_when_the_report_goes() {
 
 #[test]
 fn a_grant_for_a_policy_of_the_same_name_elsewhere_revokes_nothing_here() {
-    let mut cluster = cluster(Instant::now());
+    let mut cluster = cluster_state(Instant::now());
     let mut grant = signed("team/a", json!({"policyRef": {"name": "refunds"}}), None, 0);
     grant.status.as_mut().unwrap().revoked = Some(true);
     apply(&mut cluster, &grant);

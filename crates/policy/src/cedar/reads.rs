@@ -1,5 +1,5 @@
-//! Which parts of the context a rule looks at. Only those are converted for Cedar, so a call with a
-//! megabyte of arguments costs no more to decide than its rules do.
+//! Finds the parts of the context that a rule reads. Only those are converted for Cedar, so large
+//! arguments that no rule reads cost nothing.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -39,8 +39,8 @@ impl Policy {
     /// a value that holds it.
     pub fn reads(&self, query: &Query<'_>, path: &[&str]) -> bool {
         let is_for_chain = |rule: &Rule| {
-            rule.may_be_for(query.agent)
-                || query.for_delegators().any(|it| rule.may_be_for(it.agent))
+            rule.may_apply_to(query.agent)
+                || query.for_delegators().any(|it| rule.may_apply_to(it.agent))
         };
         let applies = |rule: &&Rule| rule.covers(query.tool) && is_for_chain(rule);
         let reaches = |read: &Read| {
@@ -52,7 +52,7 @@ impl Policy {
 }
 
 impl Rule {
-    fn may_be_for(&self, agent: &str) -> bool {
+    fn may_apply_to(&self, agent: &str) -> bool {
         match self.cedar.principal_constraint() {
             PrincipalConstraint::Eq(named) => {
                 named.type_name() == &*AGENT && named.id().unescaped() == agent
@@ -69,7 +69,7 @@ impl fmt::Display for Read {
     }
 }
 
-/// The reads of a rule. Of one that cannot be taken apart, we assume that it reads everything.
+/// The reads of a rule. A rule that cannot be analyzed is assumed to read everything.
 pub fn of(rule: &cedar_policy::Policy) -> Vec<Read> {
     let Ok(rule) = rule.to_pst() else { return vec![everything()] };
     let mut reads = Vec::new();

@@ -1,6 +1,8 @@
+//! Tests of compiling and evaluating policies.
+
 use super::*;
 
-fn ask(policy: &str, tool: &str, args: &str) -> Decision {
+fn decide(policy: &str, tool: &str, args: &str) -> Decision {
     let (args, empty) = (Json::parse(args).unwrap(), Json::from(object! {}));
     let grant = Query::grant_context("user_456", &[tool.to_owned()]);
     let caller = object! { "kind": "oidc", "groups": vec!["support"] }.into();
@@ -16,7 +18,7 @@ fn ask(policy: &str, tool: &str, args: &str) -> Decision {
 }
 
 fn when(condition: &str, args: &str) -> Decision {
-    ask(&format!("permit (principal, action, resource) when {{ {condition} }};"), "refund", args)
+    decide(&format!("permit (principal, action, resource) when {{ {condition} }};"), "refund", args)
 }
 
 #[test]
@@ -32,10 +34,10 @@ fn rules_keep_their_ids_when_sliced_by_tool() {
     let policy = r#"permit (principal, action == Action::"a", resource);
         @id("named") permit (principal, action in [Action::"a", Action::"b"], resource);
         forbid (principal, action, resource) when { context.args has stop };"#;
-    assert_eq!(ask(policy, "a", "{}").reasons, ["policy0", "policy1"]);
-    assert_eq!(ask(policy, "b", "{}").reasons, ["policy1"]);
-    assert_eq!(ask(policy, "b", r#"{"stop":1}"#).reason(), "policy2");
-    assert_eq!(ask(policy, "c", "{}").reason(), "no permit policy matched");
+    assert_eq!(decide(policy, "a", "{}").reasons, ["policy0", "policy1"]);
+    assert_eq!(decide(policy, "b", "{}").reasons, ["policy1"]);
+    assert_eq!(decide(policy, "b", r#"{"stop":1}"#).reason(), "policy2");
+    assert_eq!(decide(policy, "c", "{}").reason(), "no permit policy matched");
     assert_eq!(Policy::compile(policy).unwrap().rule("policy1").unwrap().name(), Some("named"));
 }
 
@@ -43,7 +45,7 @@ fn rules_keep_their_ids_when_sliced_by_tool() {
 fn a_forbid_that_fails_denies() {
     let policy = "permit (principal, action, resource);
         forbid (principal, action, resource) when { context.args.amount > 100 };";
-    let decision = ask(policy, "refund", r#"{"amount":"lots"}"#);
+    let decision = decide(policy, "refund", r#"{"amount":"lots"}"#);
     assert!(!decision.allowed);
     assert_eq!(decision.reasons, ["policy0"]);
     assert!(decision.errors[0].starts_with("policy1: type error"), "{decision:?}");

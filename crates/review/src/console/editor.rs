@@ -66,7 +66,7 @@ impl Editor {
 
     /// Compiles `text` with the gateway's candidate, and runs its test cases, as the gateway would.
     pub(super) fn validate(&self, text: &str) -> HttpResult<Rules> {
-        self.read_config()?.rules_with(text).map_err(bad_request)
+        self.read_config()?.policy_files().load_with(text).map_err(bad_request)
     }
 
     /// The warnings of `custody check --connect` about `policy`, after the reason why saving it needs

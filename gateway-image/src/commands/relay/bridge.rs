@@ -27,7 +27,7 @@ pub struct Args {
     /// The variable that holds the token. The server gets every variable but this one
     #[arg(long, value_name = "VARIABLE", default_value = "CUSTODY_BRIDGE_TOKEN")]
     token_env: String,
-    /// A variable whose value is masked in the server's output. Names such as API_KEY are masked anyway
+    /// A variable to mask in the server's output; may be repeated. Names such as API_KEY are masked anyway
     #[arg(long, value_name = "VARIABLE")]
     secret_env: Vec<String>,
     /// How many callers may have a process at once [default: as memory allows, up to 32]
