@@ -1,4 +1,4 @@
-//! Compiling a Cedar policy and asking it about a call.
+//! Compiles a Cedar policy, and evaluates it for a call.
 
 mod context;
 mod lint;
@@ -28,25 +28,25 @@ pub struct Policy {
     text: String,
     digest: Digest,
     rules: Vec<Rule>,
-    /// The rules that can apply to each tool that some rule names, so that a call pays for no others.
-    /// Each is made when first asked for, since all of them together repeat the rules for any tool.
-    by_tool: HashMap<String, OnceLock<Slice>>,
-    other_tools: Slice,
+    /// The applicable rules for each tool that a rule names, so that a call evaluates no others.
+    /// Each set is built on first use, because every set repeats the rules that apply to any tool.
+    by_tool: HashMap<String, OnceLock<ToolRules>>,
+    other_tools: ToolRules,
 }
 
 /// One `permit` or `forbid`.
 #[derive(Debug)]
 pub struct Rule {
     cedar: cedar_policy::Policy,
-    /// Kept, because Cedar runs its parser to look an annotation up.
+    /// The `@id` annotation. It is cached because Cedar runs its parser to look one up.
     name: Option<String>,
-    /// The tools that its scope names; `None` for any.
+    /// The tools that the rule's scope names, or `None` if it applies to any tool.
     tools: Option<Vec<String>>,
     reads: Vec<Read>,
 }
 
 #[derive(Debug)]
-struct Slice {
+struct ToolRules {
     rules: PolicySet,
     selection: Selection,
 }
@@ -68,7 +68,7 @@ pub struct Query<'a> {
     pub caller: &'a Json,
 }
 
-/// A policy's answer.
+/// A policy's decision on a call.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Decision {
     /// Whether a rule permits, none forbids and none failed.
@@ -85,7 +85,7 @@ impl Policy {
         let rules: Vec<_> = parse::rules(text)?.into_iter().map(Rule::new).collect();
         let tools = rules.iter().flat_map(|rule| rule.tools.iter().flatten());
         let by_tool = tools.map(|tool| (tool.clone(), OnceLock::new())).collect();
-        let other_tools = Slice::of(rules.iter().filter(|rule| rule.tools.is_none()));
+        let other_tools = ToolRules::of(rules.iter().filter(|rule| rule.tools.is_none()));
         Ok(Self { text: text.to_owned(), digest: Digest::of(text), rules, by_tool, other_tools })
     }
 
@@ -126,12 +126,16 @@ impl Policy {
     fn decide_for_agent(&self, query: &Query<'_>) -> Decision {
         static ENGINE: LazyLock<(Authorizer, Entities)> =
             LazyLock::new(|| (Authorizer::new(), Entities::empty()));
-        let slice = self.by_tool.get(query.tool).map_or(&self.other_tools, |slice| {
-            slice
-                .get_or_init(|| Slice::of(self.rules.iter().filter(|rule| rule.covers(query.tool))))
+        let tool_rules = self.by_tool.get(query.tool).map_or(&self.other_tools, |tool_rules| {
+            tool_rules.get_or_init(|| {
+                ToolRules::of(self.rules.iter().filter(|rule| rule.covers(query.tool)))
+            })
         });
-        let response =
-            ENGINE.0.is_authorized(&query.request(&slice.selection), &slice.rules, &ENGINE.1);
+        let response = ENGINE.0.is_authorized(
+            &query.request(&tool_rules.selection),
+            &tool_rules.rules,
+            &ENGINE.1,
+        );
         let mut reasons: Vec<_> =
             response.diagnostics().reason().map(|id| id_text(id).to_owned()).collect();
         reasons.sort_by_key(|id| position(id));
@@ -157,22 +161,22 @@ impl Policy {
     /// Says which of the values that the rule `id` reads could not be given to Cedar.
     fn describe_unusable_value(&self, id: &str, query: &Query<'_>) -> String {
         let values = self.rule(id).map(|rule| rule.values_read(query)).unwrap_or_default();
-        let culprits = |is_at_fault: fn(&Json) -> bool| {
-            let at_fault = values.iter().filter(|(_, value)| is_at_fault(value));
-            let paths: Vec<_> = at_fault.map(|(path, _)| &**path).collect();
+        let paths_where = |is_bad: fn(&Json) -> bool| {
+            let bad = values.iter().filter(|(_, value)| is_bad(value));
+            let paths: Vec<_> = bad.map(|(path, _)| &**path).collect();
             (!paths.is_empty()).then(|| paths.join(" or "))
         };
-        if let Some(culprit) = culprits(context::is_too_large) {
+        if let Some(paths) = paths_where(context::is_too_large) {
             let limit = context::MAX_VALUES;
             return format!(
-                "{culprit} holds more than the limit of {limit} values that a rule can read"
+                "{paths} holds more than the limit of {limit} values that a rule can read"
             );
         }
-        let culprit = culprits(|value| !context::fits(value)).unwrap_or("the context".to_owned());
-        if culprit == "context.caller.groups" {
-            return format!("{culprit} is unknown, because the caller's token does not list them");
+        let paths = paths_where(|value| !context::fits(value)).unwrap_or("the context".to_owned());
+        if paths == "context.caller.groups" {
+            return format!("{paths} is unknown, because the caller's token does not list them");
         }
-        format!("{culprit} holds a null, a fraction or another value that Cedar cannot represent")
+        format!("{paths} holds a null, a fraction or another value that Cedar cannot represent")
     }
 }
 
@@ -204,7 +208,7 @@ impl Rule {
         self.name.as_deref()
     }
 
-    /// Its text.
+    /// The rule's Cedar text.
     pub fn text(&self) -> String {
         self.cedar.to_string()
     }
@@ -219,7 +223,7 @@ impl Rule {
         self.tools.is_none() && !self.cedar.has_non_scope_constraint()
     }
 
-    /// Whether its scope takes in `tool`.
+    /// Whether the rule's scope includes `tool`.
     pub fn covers(&self, tool: &str) -> bool {
         self.tools.as_ref().is_none_or(|tools| tools.iter().any(|name| name == tool))
     }
@@ -232,7 +236,7 @@ impl Rule {
     }
 }
 
-impl Slice {
+impl ToolRules {
     fn of<'a>(rules: impl Iterator<Item = &'a Rule> + Clone) -> Self {
         let selection = Selection::of(rules.clone().flat_map(|rule| &rule.reads));
         let rules = PolicySet::from_policies(rules.map(|rule| rule.cedar.clone()))
@@ -306,7 +310,7 @@ impl Query<'_> {
 }
 
 impl Decision {
-    /// The refusal of a call that never reached the policy.
+    /// The denial of a call that never reached the policy.
     pub fn refused(error: String) -> Self {
         Self { allowed: false, reasons: Vec::new(), errors: vec![error] }
     }
@@ -316,7 +320,7 @@ impl Decision {
         if self.allowed { "allow" } else { "deny" }
     }
 
-    /// Why a call was denied, as its receipt and its agent are told.
+    /// The reason for a denial that the receipt records and the agent sees.
     pub fn reason(&self) -> String {
         if self.reasons.is_empty() && self.errors.is_empty() {
             return "no permit policy matched".to_owned();
