@@ -22,7 +22,7 @@ pub(crate) struct RollbackCheck {
 
 impl Dependencies {
     /// Refuses a store that is behind its log. Call it before [`Gateway::start`](crate::Gateway::start).
-    pub async fn vet(&self) -> Result<()> {
+    pub async fn check_store(&self) -> Result<()> {
         if self.has_lost_a_receipt().await? {
             return RollbackCheck { log_use: LogUse::Exclusive, ..self.rollback_check() }
                 .compare()

@@ -32,7 +32,7 @@ pub struct TestGateway {
     pub gateway: Arc<Gateway>,
     pub store: FaultyStore,
     pub log: Arc<FaultyLog>,
-    /// Holds a grant of `get` and `pay`.
+    /// Holds a grant of `get`, `list` and `pay`.
     pub caller: Arc<Caller>,
     requests: Arc<Mutex<Vec<String>>>,
     _dir: TempDir,
@@ -61,7 +61,8 @@ impl TestGateway {
         }
         let config = Config::read(&dir.path().join("gateway.json")).unwrap();
         let (mut grants, now) = (Grants::signed_by(vec![principal.public()]), Time::now());
-        let (scopes, end) = (vec!["get".into(), "pay".into()], now.plus(Duration::from_secs(3600)));
+        let (scopes, end) =
+            (["get", "list", "pay"].map(String::from).into(), now.plus(Duration::from_secs(3600)));
         let credential =
             Credential::issue(Claims::new("user", "agent", scopes, now, end), &principal);
         grants.set_local(
@@ -125,6 +126,7 @@ async fn upstream(requests: Arc<Mutex<Vec<String>>>) -> Value {
     tokio::spawn(custody_plumbing::http::serve(listener, routes, None, pending()));
     json!({"rest": {"baseUrl": url, "tools": [
         {"name": "get", "method": "GET", "path": "/get"},
+        {"name": "list", "method": "GET", "path": "/list", "query": ["page"]},
         {"name": "pay", "method": "POST", "path": "/pay"},
         {"name": "other", "method": "GET", "path": "/other"},
     ]}})

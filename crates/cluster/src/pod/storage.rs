@@ -56,7 +56,7 @@ pub(super) async fn wait_until_consistent(
 ) {
     let reports = Api::<ConfigMap>::namespaced(client.clone(), &options.namespace);
     let mut reported = None;
-    while let Err(error) = dependencies.vet().await {
+    while let Err(error) = dependencies.check_store().await {
         let problem = Some(error.to_string());
         if reported != problem {
             tracing::error!("{error}");

@@ -147,7 +147,6 @@ async fn a_value_is_withheld_only_if_a_rule_singles_out_its_lookalike() {
             &[r#"{"a": "1", "b": "2"}"#],
             &[r#"{"a": "1", "b": "3"}"#],
         ),
-        (permit("context.args has limit"), &[r#"{"limit": null}"#], &[r#"{"limit": 5}"#]),
         (
             forbid("context.args has payout"),
             &[r#"{"payout[account]": "x"}"#],
@@ -167,6 +166,15 @@ async fn a_value_is_withheld_only_if_a_rule_singles_out_its_lookalike() {
             assert!(text(&test.call("get", args).await).contains("succeeded"), "{policy} {args}");
         }
     }
+}
+
+#[tokio::test]
+async fn a_call_is_withheld_if_the_rules_depend_on_an_argument_that_is_not_sent() {
+    let policy = "permit (principal, action, resource) when { context.args.dry_run };";
+    let test = TestGateway::start(policy, json!({})).await;
+    assert!(text(&test.call("list", r#"{"dry_run": true}"#).await).contains("would not be sent"));
+    test.call("get", r#"{"dry_run": true}"#).await;
+    assert_eq!(test.forwarded(), ["/get?dry_run=true"]);
 }
 
 #[tokio::test]

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use custody_config::Config;
 use custody_e2e::{Agent, Answer, Server, eventually, fetch, free_port, wait_until};
 use custody_evidence::PrivateKey;
-use custody_gateway::operations::Ask;
-use custody_gateway::{Gateway, Parts, Snapshot};
+use custody_gateway::operations;
+use custody_gateway::{Dependencies, Gateway, Snapshot};
 use custody_log::LocalLog;
 use custody_store::{Database, LogUse};
 use serde_json::{Value, json};
@@ -114,7 +114,7 @@ async fn rotated_gateway(site: &PaymentSite) -> Arc<Gateway> {
         ..snapshot
     };
     let store = Arc::new(Database::open(&site.location()).await.unwrap());
-    let parts = Parts {
+    let dependencies = Dependencies {
         sealing_secret: custody_standalone::sealing_secret(&config, &*store).await.unwrap(),
         store,
         log: Arc::new(LocalLog::open(&site.path("log.jsonl"), key.clone()).await.unwrap()),
@@ -123,7 +123,7 @@ async fn rotated_gateway(site: &PaymentSite) -> Arc<Gateway> {
         source: None,
         key,
     };
-    Gateway::start(parts, snapshot).await.unwrap()
+    Gateway::start(dependencies, snapshot).await.unwrap()
 }
 
 #[tokio::test]
@@ -141,7 +141,7 @@ async fn a_retired_key_ends_the_call_and_settles_the_operation_that_it_began() {
     first.kill();
 
     let gateway = rotated_gateway(&site).await;
-    let report = gateway.operations(Ask::Reconcile(id)).await.unwrap().remove(0);
+    let report = gateway.operations(operations::Command::Reconcile(id)).await.unwrap().remove(0);
     assert_eq!((report.status.as_str(), report.problem), ("confirmed", None));
     gateway.close().await;
     assert!(site.receipt(&receipt)["authorization"].is_object());

@@ -108,7 +108,7 @@ pub async fn start(config: &Config, local: Option<Grant>) -> anyhow::Result<Arc<
         receipts_dir,
         source,
     };
-    dependencies.vet().await?;
+    dependencies.check_store().await?;
     Ok(Gateway::start(dependencies, snapshot).await?)
 }
 

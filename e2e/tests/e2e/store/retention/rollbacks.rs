@@ -7,7 +7,7 @@ use std::sync::Arc;
 use custody_config::Config;
 use custody_e2e::{Agent, Postgres, Run, Server, eventually, fetch};
 use custody_evidence::Secret;
-use custody_gateway::{Gateway, Parts};
+use custody_gateway::{Dependencies, Gateway};
 use custody_log::LocalLog;
 use custody_store::{Database, Location, LogUse};
 use serde_json::{Value, json};
@@ -109,7 +109,7 @@ async fn gateway_with_its_own_log(site: &PaymentSite, url: &str) -> Arc<Gateway>
         (config.key().unwrap(), custody_standalone::load(&config, None).unwrap());
     let location = Location::Postgres { url: Secret::new(url), schema: "custody".into() };
     let store = Arc::new(Database::open(&location).await.unwrap());
-    let parts = Parts {
+    let dependencies = Dependencies {
         sealing_secret: custody_standalone::sealing_secret(&config, &*store).await.unwrap(),
         store,
         log: Arc::new(LocalLog::open(&site.path("log.jsonl"), key.clone()).await.unwrap()),
@@ -118,8 +118,8 @@ async fn gateway_with_its_own_log(site: &PaymentSite, url: &str) -> Arc<Gateway>
         source: None,
         key,
     };
-    parts.vet().await.unwrap();
-    Gateway::start(parts, snapshot).await.unwrap()
+    dependencies.check_store().await.unwrap();
+    Gateway::start(dependencies, snapshot).await.unwrap()
 }
 
 #[tokio::test(flavor = "multi_thread")]
