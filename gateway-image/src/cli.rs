@@ -29,10 +29,16 @@ enum Command {
     Gateway(commands::gateway::Command),
     #[command(flatten)]
     Evidence(commands::evidence::Command),
-    #[command(flatten)]
-    Relay(commands::relay::Command),
-    #[command(flatten)]
-    Approvals(commands::approvals::Command),
+    /// Serve a stdio MCP server over HTTP, to a gateway that holds the token
+    Bridge(commands::relay::bridge::Args),
+    /// Connect a host that only starts stdio MCP servers to a remote gateway
+    Connect(commands::relay::connect::Args),
+    /// List, approve and deny the calls that wait for a person's approval
+    #[command(subcommand)]
+    Approvals(commands::approvals::requests::Command),
+    /// Ask the provider for the outcome of a financial operation, and record it
+    #[command(after_help = help::exits_1_if("the operation stays open"))]
+    Reconcile(commands::approvals::reconcile::Args),
     #[command(flatten)]
     Cluster(commands::cluster::Command),
     #[command(flatten)]
@@ -78,8 +84,10 @@ impl Cli {
         match self.command {
             Command::Gateway(command) => command.run().await,
             Command::Evidence(command) => command.run().await,
-            Command::Relay(command) => command.run().await,
+            Command::Bridge(args) => args.run().await,
+            Command::Connect(args) => args.run().await,
             Command::Approvals(command) => command.run().await,
+            Command::Reconcile(args) => args.run().await,
             Command::Cluster(command) => command.run().await,
             Command::Review(command) => command.run().await,
             Command::Retention(command) => command.run().await,

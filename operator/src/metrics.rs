@@ -62,8 +62,8 @@ pub fn count_pass(kind: Kind, error: Option<&Error>, took: Duration) {
 
 /// Keeps the gauges in step with the cached statuses.
 pub async fn update_gauges_forever(context: &Context) {
-    let mut series =
-        [&RESOURCE_READY, &POLICY_REJECTED, &NEXT_EXPIRY].map(|gauge| Series::of(gauge));
+    let gauges: [&GaugeVec; 3] = [&RESOURCE_READY, &POLICY_REJECTED, &NEXT_EXPIRY];
+    let mut series = gauges.map(|gauge| Series { gauge, values: Values::new() });
     loop {
         let measured = [readiness(context), rejections(context), next_expiries(context)];
         series.iter_mut().zip(measured).for_each(|(series, values)| series.replace(values));
@@ -81,10 +81,6 @@ struct Series {
 }
 
 impl Series {
-    fn of(gauge: &'static GaugeVec) -> Self {
-        Self { gauge, values: Values::new() }
-    }
-
     fn replace(&mut self, values: Values) {
         for gone in self.values.keys().filter(|labels| !values.contains_key(*labels)) {
             self.gauge.remove_label_values(gone).ok();
@@ -97,10 +93,8 @@ impl Series {
 fn readiness(context: &Context) -> Values {
     let measure = |kind: Kind, metadata: &ObjectMeta, conditions: &[Condition]| {
         let ObjectKey { namespace, name, .. } = kind.key_of(metadata);
-        Some((
-            vec![kind.to_string(), namespace, name],
-            conditions::is_ready(conditions, metadata.generation).into(),
-        ))
+        let is_ready = conditions::is_ready(conditions, metadata.generation);
+        Some((vec![kind.to_string(), namespace, name], is_ready.into()))
     };
     let policies = context.policies.filter_map(|it| {
         measure(Kind::CustodyPolicy, &it.metadata, &it.status.as_ref()?.observed.conditions)

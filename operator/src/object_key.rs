@@ -98,6 +98,11 @@ pub struct ObjectKey {
 }
 
 impl ObjectKey {
+    /// The namespace and the name, joined by a slash.
+    pub fn id(&self) -> String {
+        format!("{}/{}", self.namespace, self.name)
+    }
+
     /// The resource for which the operator manages the object with `metadata`, if it does.
     pub fn owner_of(metadata: &ObjectMeta) -> Option<Self> {
         let labels = metadata.labels.as_ref()?;

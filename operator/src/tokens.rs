@@ -79,22 +79,14 @@ impl Pass<'_> {
         let tokens = Tokens::read(workload, existing.as_ref(), names);
         let texts: BTreeMap<_, _> =
             tokens.values.iter().map(|(name, token)| (name, token.expose())).collect();
-        let manifest = self.owner.retained(
-            Kind::Secret,
-            &tokens.secret,
-            component::KEY,
-            json!({"stringData": texts}),
-        );
+        let mut body = json!({"stringData": texts});
+        let manifest =
+            self.owner.retained(Kind::Secret, &tokens.secret, component::KEY, body.clone());
         match existing {
             None => drop(apply::create(self.context, &manifest).await?),
             Some(secret) if texts.keys().any(|name| text_at(&secret, name).is_none()) => {
-                let metadata = json!({"resourceVersion": secret.metadata.resource_version});
-                apply::merge(
-                    self.context,
-                    &manifest.key,
-                    json!({"metadata": metadata, "stringData": texts}),
-                )
-                .await?;
+                body["metadata"] = json!({"resourceVersion": secret.metadata.resource_version});
+                apply::merge(self.context, &manifest.key, body).await?;
             }
             Some(_) => {}
         }

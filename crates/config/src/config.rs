@@ -12,7 +12,7 @@ use custody_plumbing::files;
 use custody_policy::Rules;
 use custody_settings::schema::Kind;
 use custody_settings::{Approvals, AtField, FieldError, Reader, Settings};
-use custody_store::Location;
+use custody_store::{Location, ReceiptsDir};
 use serde_json::Value;
 
 use crate::file::{File, LogFile, StoreFile};
@@ -114,12 +114,7 @@ impl Config {
             (None, Some(list)) => (list.into_iter().enumerate())
                 .map(|(i, upstream)| upstream.build(&format!("upstreams[{i}]"), None))
                 .collect::<Result<_, _>>()?,
-            _ => {
-                return Err(FieldError::new(
-                    "upstream",
-                    "set exactly one of upstream and upstreams",
-                ));
-            }
+            _ => return Err("set exactly one of upstream and upstreams").at("upstream"),
         };
         let settings = Settings { upstreams, ..file.settings };
         custody_policy::check_settings(&settings).map(|()| settings)
@@ -171,10 +166,8 @@ impl Config {
                 url: secret(url_env, "store.postgres.urlEnv")?,
                 schema: schema.clone().unwrap_or_else(|| Location::DEFAULT_SCHEMA.into()),
             }),
-            (None, Some(receipts)) => Ok(Location::Dir(receipts.join("store"))),
-            (None, None) => {
-                Err(FieldError::new("store", r#"set "store": {"dir": ...}, or receiptsDir"#))
-            }
+            (None, Some(receipts)) => Ok(Location::Dir(ReceiptsDir(receipts).store_dir())),
+            (None, None) => Err(r#"set "store": {"dir": ...}, or receiptsDir"#).at("store"),
         }
     }
 
@@ -234,10 +227,8 @@ impl Config {
             return Err(FieldError::new("log.keys", problem));
         }
         if self.file.require_precommit && !self.precommits() {
-            return Err(FieldError::new(
-                "precommit",
-                "requirePrecommit is set, so name the consequential tools, or \"*\"",
-            ));
+            let problem = "requirePrecommit is set, so name the consequential tools, or \"*\"";
+            return Err(FieldError::new("precommit", problem));
         }
         Ok(RemoteOptions {
             url: log.url.clone(),
@@ -263,10 +254,9 @@ impl Config {
 
     /// The files of the policy, its candidate and its tests.
     pub fn policy_files(&self) -> PolicyFiles {
-        let store_dir = if let Some(StoreFile::Dir(dir)) = &self.file.store {
-            Some(self.path(dir))
-        } else {
-            None
+        let store_dir = match &self.file.store {
+            Some(StoreFile::Dir(dir)) => Some(self.path(dir)),
+            _ => None,
         };
         let journal = self.receipts_dir().or(store_dir).map(|dir| dir.join("policy-reloads.jsonl"));
         let candidate = self.file.cedar.candidate.as_ref().map(|path| self.path(path));

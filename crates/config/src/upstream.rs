@@ -67,9 +67,7 @@ impl UpstreamFile {
             (None, None, None, Some(a2a)) => {
                 a2a.apply(&mut access, &mut settings).transport(access)
             }
-            _ => {
-                return Err(FieldError::new(path, "set exactly one of command, url, rest and a2a"));
-            }
+            _ => return Err("set exactly one of command, url, rest and a2a").at(path),
         };
         let upstream = Upstream { name, transport, ..settings };
         upstream.check_sessions().at(path).map(|()| upstream)

@@ -56,15 +56,10 @@ impl Dev {
                     .find(|it| it.name_any() == parent.name && it.namespace() == grant.namespace());
                 let problem =
                     "spec.parentRef: no manifest holds that grant, or the chain is too long";
-                let parent = self.signed(
-                    found.filter(|_| links > 1).ok_or(problem).map_err(error_in(&grant))?,
-                    all,
-                    links - 1,
-                )?;
-                Some(
-                    Envelope::parse(parent.envelope().unwrap_or_default())
-                        .map_err(error_in(&parent))?,
-                )
+                let found = found.filter(|_| links > 1).ok_or(problem).map_err(error_in(&grant))?;
+                let parent = self.signed(found, all, links - 1)?;
+                let envelope = parent.envelope().unwrap_or_default();
+                Some(Envelope::parse(envelope).map_err(error_in(&parent))?)
             }
         };
         let token = grant.needs_token().then(|| self.state.token(&grant.name_any())).transpose()?;

@@ -138,17 +138,8 @@ impl Dev {
             principal_keys,
             ..Published::default()
         };
-        Ok(Snapshot {
-            settings: Arc::new(settings),
-            rules: Arc::new(rules),
-            grants: self.grant_index(&manifests.grants, published)?.table().clone(),
-            fallback: None,
-            signing_key: None,
-            retired_keys: Vec::new(),
-            authenticators: Vec::new(),
-            halt: None,
-            fresh_until: None,
-        })
+        let grants = self.grant_index(&manifests.grants, published)?.table().clone();
+        Ok(Snapshot::new(settings, rules, Arc::unwrap_or_clone(grants)))
     }
 
     /// The selected policy, with the replacement URLs applied to its upstreams.
@@ -156,17 +147,12 @@ impl Dev {
         let wanted = |it: &&CustodyPolicy| {
             self.options.policy.as_ref().is_none_or(|name| *name == it.name_any())
         };
-        let mut policy = match manifests.policies.iter().filter(wanted).collect::<Vec<_>>()[..] {
-            [only] => only.clone(),
-            [] => {
-                return Err(DevError::Manifests("the manifests hold no such CustodyPolicy".into()));
-            }
-            _ => {
-                return Err(DevError::Manifests(
-                    "there are several policies; choose one with --policy".into(),
-                ));
-            }
+        let found = match manifests.policies.iter().filter(wanted).collect::<Vec<_>>()[..] {
+            [only] => Ok(only.clone()),
+            [] => Err("the manifests hold no such CustodyPolicy"),
+            _ => Err("there are several policies; choose one with --policy"),
         };
+        let mut policy = found.map_err(|problem| DevError::Manifests(problem.into()))?;
         for (name, url) in &self.options.upstreams {
             let upstream = policy.spec.upstreams.iter_mut().find(|upstream| upstream.name == *name);
             if !upstream.is_some_and(|upstream| upstream.set_url(url)) {
@@ -183,13 +169,10 @@ fn cedar(manifests: &Manifests, policy: &CustodyPolicy) -> Result<Sources, Field
     let cedar = &policy.spec.cedar;
     let text = |field, text, extension| manifests.text(policy, field, text, extension);
     let enforced = cedar.enforced();
+    let candidate = cedar.candidate.as_ref().map(|it| text("spec.cedar.candidate", it, ".cedar"));
     Ok(Sources {
         policy: text("spec.cedar", &enforced, ".cedar")?,
-        candidate: cedar
-            .candidate
-            .as_ref()
-            .map(|it| text("spec.cedar.candidate", it, ".cedar"))
-            .transpose()?,
+        candidate: candidate.transpose()?,
         tests: cedar.tests.as_ref().map(|it| text("spec.cedar.tests", it, ".yaml")).transpose()?,
     })
 }

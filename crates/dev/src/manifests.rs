@@ -10,7 +10,7 @@ use custody_api::{
     names, sources,
 };
 use custody_plumbing::files::{self, FileError};
-use custody_settings::{Reader, yaml};
+use custody_settings::{AtField, Reader, yaml};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::{Resource, ResourceExt};
 use serde::de::DeserializeOwned;
@@ -150,18 +150,13 @@ impl Manifests {
         extension: &str,
     ) -> Result<String, FieldError> {
         let Some(reference) = &text.config_map_ref else {
-            return text
-                .inline
-                .clone()
-                .ok_or_else(|| FieldError::new(field, "set inline or configMapRef"));
+            return text.inline.clone().ok_or("set inline or configMapRef").at(field);
         };
         let name = &reference.name;
         let data = self.config_maps.get(&(key(policy).0, name.clone()));
-        let data = data.ok_or_else(|| {
-            FieldError::new(field, format!("no manifest holds the ConfigMap {name}"))
-        })?;
-        let (_, text) =
-            reference.pick(data, extension).map_err(|error| FieldError::new(field, error))?;
+        let data =
+            data.ok_or_else(|| format!("no manifest holds the ConfigMap {name}")).at(field)?;
+        let (_, text) = reference.pick(data, extension).at(field)?;
         Ok(text.clone())
     }
 }

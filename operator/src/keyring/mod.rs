@@ -60,8 +60,7 @@ struct Entry {
 
 impl Keyring {
     pub fn new(role: KeyRole, key: PrivateKey, rotation: Option<&str>, now: Time) -> Self {
-        let entry =
-            Entry { public_key: key.public(), state: KeyState::Active, since: now, until: None };
+        let entry = Entry::new(&key, KeyState::Active, now);
         let rotation = rotation.map(str::to_owned);
         let record = Record { version: 1, keys: vec![entry], rotation, backend: None };
         Self { role, active: key, next: None, retired_private: Vec::new(), record }
@@ -138,13 +137,7 @@ impl Keyring {
             return;
         }
         self.record.keys.retain(|entry| entry.state != KeyState::Next);
-        let announce = |key: &PrivateKey| Entry {
-            public_key: key.public(),
-            state: KeyState::Next,
-            since: now,
-            until: None,
-        };
-        self.record.keys.extend(wanted.as_ref().map(announce));
+        self.record.keys.extend(wanted.iter().map(|key| Entry::new(key, KeyState::Next, now)));
         self.next = wanted;
     }
 
@@ -169,6 +162,12 @@ impl Keyring {
 
     fn entries(&self, state: KeyState) -> impl Iterator<Item = &Entry> {
         self.record.keys.iter().filter(move |entry| entry.state == state)
+    }
+}
+
+impl Entry {
+    fn new(key: &PrivateKey, state: KeyState, since: Time) -> Self {
+        Self { public_key: key.public(), state, since, until: None }
     }
 }
 

@@ -57,12 +57,8 @@ impl StoredKeyring {
             if configured.is_none() {
                 spec.check_key_was_never_used(pass, &key)?;
             }
-            let keyring = Keyring::new(
-                spec.role,
-                configured.unwrap_or_else(PrivateKey::generate),
-                rotation,
-                pass.now,
-            );
+            let active = configured.unwrap_or_else(PrivateKey::generate);
+            let keyring = Keyring::new(spec.role, active, rotation, pass.now);
             let body = json!({"stringData": keyring.files()});
             let manifest = pass.owner.retained(Kind::Secret, &key.name, component::KEY, body);
             let version = apply::create(pass.context, &manifest).await?.resource_version;
@@ -181,15 +177,10 @@ impl Keyring {
         let private = self.next.iter().chain([&self.active]).chain(&self.retired_private);
         let private =
             private.map(|key| (private_file(&key.public()), key.to_pem().expose().to_owned()));
-        let public = self
-            .record
-            .keys
-            .iter()
-            .map(|entry| (public_file(&entry.public_key), entry.public_key.to_pem()));
-        private
-            .chain(public)
-            .chain([(METADATA_FILE.to_owned(), json!(self.record).to_string())])
-            .collect()
+        let public = self.record.keys.iter().map(|entry| &entry.public_key);
+        let public = public.map(|key| (public_file(key), key.to_pem()));
+        let metadata = (METADATA_FILE.to_owned(), json!(self.record).to_string());
+        private.chain(public).chain([metadata]).collect()
     }
 }
 

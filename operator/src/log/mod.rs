@@ -11,8 +11,7 @@ use std::time::Duration;
 use custody_api::conditions::{ROTATING, reason};
 use custody_api::names::{self, component, port};
 use custody_api::{
-    CustodyLog, CustodyLogStatus, Interval, KeyRole, ResourceRef, Witness, check_verifier_keys,
-    sources,
+    CustodyLog, CustodyLogStatus, KeyRole, ResourceRef, Witness, check_verifier_keys, sources,
 };
 use kube::ResourceExt;
 use kube::core::DeserializeGuard;
@@ -102,8 +101,7 @@ impl Reconciler for CustodyLog {
 /// An auditor who may not list the Witnesses of all namespaces learns of them from the log's status.
 fn witness_names(pass: &Pass<'_>) -> Vec<String> {
     let mut ids = pass.context.witnesses.filter_map(|witness| {
-        let ObjectKey { namespace, name, .. } = Kind::Witness.key_of(&witness.metadata);
-        watches(witness, &pass.owner.key).then(|| format!("{namespace}/{name}"))
+        watches(witness, &pass.owner.key).then(|| Kind::Witness.key_of(&witness.metadata).id())
     });
     ids.sort();
     ids
@@ -150,11 +148,8 @@ fn rotation_blocker(
         let pinned = &witness.status.as_ref()?.pinned_keys;
         (watches(witness, key) && !pinned.is_empty() && !pinned.contains(&next)).then_some(own)
     });
-    let notice = log
-        .spec
-        .key_notice
-        .as_ref()
-        .filter(|notice| keyring.announced_for(pass.now) < Interval::duration(notice));
+    let announced_for = keyring.announced_for(pass.now);
+    let notice = log.spec.key_notice.as_ref().filter(|notice| announced_for < notice.duration());
     (policies.into_iter().chain(witnesses).min().map(|client| format!("{client} to pin it")))
         .or_else(|| (outcome.reason != reason::SERVING).then(|| "the signer to announce it".into()))
         .or_else(|| notice.map(|notice| format!("the keyNotice of {notice} to pass")))
@@ -167,6 +162,5 @@ pub fn key_of(reference: &ResourceRef, client: &ObjectKey) -> ObjectKey {
 
 /// The id that a log's heads name, or with `tenant` that tenant's.
 fn log_id(log: &ObjectKey, tenant: Option<&str>) -> String {
-    let id = format!("{}/{}", log.namespace, log.name);
-    tenant.map_or(id.clone(), |tenant| format!("{id}/{tenant}"))
+    tenant.map_or_else(|| log.id(), |tenant| format!("{}/{tenant}", log.id()))
 }

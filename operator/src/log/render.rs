@@ -68,15 +68,12 @@ impl Log<'_> {
         ];
         env.extend(self.database_variable());
         env.extend(checkpoints.bucket.iter().flat_map(bucket_variables));
+        let (arguments, file) = (self.arguments(&checkpoints), format!("{}/log.jsonl", path::DATA));
         let (replicas, arguments) = match postgres {
-            Some(_) => (
-                Replicas::Stateless(spec.replicas),
-                self.arguments(&checkpoints).flag("db-env", "DATABASE_URL"),
-            ),
-            None => (
-                Replicas::OnVolume(spec.replicas),
-                self.arguments(&checkpoints).flag("file", format!("{}/log.jsonl", path::DATA)),
-            ),
+            Some(_) => {
+                (Replicas::Stateless(spec.replicas), arguments.flag("db-env", "DATABASE_URL"))
+            }
+            None => (Replicas::OnVolume(spec.replicas), arguments.flag("file", file)),
         };
         Workload {
             name: names::log(&self.owner.key.name),
@@ -139,29 +136,18 @@ impl Log<'_> {
         let key = &self.owner.key;
         let signer =
             names::service_url(false, &names::signer(&key.name), &key.namespace, port::SIGNER);
+        let Checkpoints { every, heartbeat, bucket, url, push_to } = checkpoints;
         Arguments::server("log", port::LOG)
             .word("--hash-only")
             .flag("log-id", log_id(key, None))
             .flag("signer-url", signer + "/")
             .flag("signer-token-env", "SIGNER_TOKEN")
             .flag("admin-token-env", "ADMIN_TOKEN")
-            .flag(
-                "checkpoint-every",
-                checkpoints.every.as_ref().map_or(10, Interval::whole_seconds),
-            )
-            .flags(
-                "checkpoint-heartbeat",
-                checkpoints.heartbeat.as_ref().map(Interval::whole_seconds),
-            )
-            .flags("checkpoint-bucket", checkpoints.bucket.as_ref().map(|bucket| &bucket.url))
-            .flags("checkpoints-url", &checkpoints.url)
-            .flags(
-                "push-witness",
-                checkpoints
-                    .push_to
-                    .iter()
-                    .map(|witness| format!("{}={}", witness.key, witness.url)),
-            )
+            .flag("checkpoint-every", every.as_ref().map_or(10, Interval::whole_seconds))
+            .flags("checkpoint-heartbeat", heartbeat.as_ref().map(Interval::whole_seconds))
+            .flags("checkpoint-bucket", bucket.as_ref().map(|bucket| &bucket.url))
+            .flags("checkpoints-url", url)
+            .flags("push-witness", push_to.iter().map(|it| format!("{}={}", it.key, it.url)))
             .flags("public-url", &self.spec.public_url)
     }
 }

@@ -162,11 +162,8 @@ async fn log_in_cluster(pass: &Pass<'_>, reference: &ResourceRef) -> Result<LogA
 }
 
 pub(super) fn external_log(target: &LogTarget, inputs: &Inputs) -> Result<LogAccess, FieldError> {
-    let ca = target
-        .ca_from
-        .as_ref()
-        .and_then(|ca| ca.source())
-        .map(|source| inputs.get("spec.log.caFrom", &source));
+    let ca =
+        target.ca_from.as_ref().and_then(|ca| Some(inputs.get("spec.log.caFrom", &ca.source()?)));
     let token =
         target.token_from.as_ref().map(|token| inputs.get("spec.log.tokenFrom", &token.source()));
     let address = LogAddress {

@@ -85,13 +85,8 @@ async fn collect_reports(pass: &Pass<'_>, gateway: &Rollout) -> Result<Vec<Optio
     let is_gone =
         |pod: &&String| pass.context.pods.get(&pass.owner.sibling(Kind::Pod, pod)).is_none();
     let mut reports = Report::all(&object);
-    let gone: Map<_, _> = object
-        .data
-        .iter()
-        .flat_map(|data| data.keys())
-        .filter(is_gone)
-        .map(|pod| (pod.clone(), Value::Null))
-        .collect();
+    let pods = object.data.iter().flat_map(|data| data.keys());
+    let gone: Map<_, _> = pods.filter(is_gone).map(|pod| (pod.clone(), Value::Null)).collect();
     if !gone.is_empty() {
         let patch =
             json!({"metadata": {"resourceVersion": object.resource_version()}, "data": gone});

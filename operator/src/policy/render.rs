@@ -44,15 +44,12 @@ pub fn render(owner: &Owner, plan: &Plan, fallback: Option<&Publication>) -> Ren
         ),
         publication(owner, plan, fallback),
     ]);
-    rendered.add(owner, &gateway(plan));
+    let gateway = gateway(plan);
+    rendered.add(owner, &gateway);
     for upstream in &published.spec.upstreams {
         let Some(container) = &upstream.container else { continue };
         let bridge = bridge(plan, upstream, container);
-        rendered.manifests.push(bridge.network_policy(
-            owner,
-            &names::gateway(&published.name),
-            container.deny_egress,
-        ));
+        rendered.manifests.push(bridge.network_policy(owner, &gateway.name, container.deny_egress));
         rendered.add(owner, &bridge);
     }
     rendered

@@ -86,10 +86,8 @@ fn readiness(
 ) -> Outcome {
     if status.suspended == Some(true) {
         let why = status.reason.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
-        return Outcome::new(
-            reason::SUSPENDED,
-            format!("every call is refused until `custody resume`{why}"),
-        );
+        let message = format!("every call is refused until `custody resume`{why}");
+        return Outcome::new(reason::SUSPENDED, message);
     }
     if let Some(problem) = reports.iter().flatten().find_map(|report| report.problem.as_ref()) {
         return Outcome::new(reason::POD_FAILING, format!("a gateway says: {problem}"));

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use custody_api::contract::{Credentials, Inputs, Publication, Published, PublishedSecret};
 use custody_api::{CustodyPolicySpec, FieldError, public_keys, sources};
-use custody_evidence::{Digest, PublicKey};
+use custody_evidence::{Digest, PrivateKey, PublicKey};
 use custody_policy::{Rules, RulesError, Sources};
 
 use super::bridge_token;
@@ -45,20 +45,14 @@ pub fn validate(
         return Err(FieldError::new("spec.maxStaleness", "must be at least 5s").into());
     }
     let bridged = spec.upstreams.iter().filter(|upstream| upstream.container.is_some());
+    let pem = |key: &PrivateKey| PublishedSecret(key.to_pem());
+    let token_of = |upstream: &str| PublishedSecret(tokens.get(&bridge_token(upstream)).clone());
     let credentials = Credentials {
-        gateway_key: PublishedSecret(gateway_keys.active().to_pem()),
-        retired_keys: gateway_keys
-            .retired_private()
-            .iter()
-            .map(|key| PublishedSecret(key.to_pem()))
-            .collect(),
+        gateway_key: pem(gateway_keys.active()),
+        retired_keys: gateway_keys.retired_private().iter().map(pem).collect(),
         sealing_secret: PublishedSecret(tokens.derive("sealing")),
         log_token: log.token.map(PublishedSecret),
-        bridge_tokens: bridged
-            .map(|it| {
-                (it.name.clone(), PublishedSecret(tokens.get(&bridge_token(&it.name)).clone()))
-            })
-            .collect(),
+        bridge_tokens: bridged.map(|it| (it.name.clone(), token_of(&it.name))).collect(),
         inputs: needed_by_gateway(&spec, &inputs)?,
     };
     let policy = Published {

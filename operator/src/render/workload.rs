@@ -103,10 +103,8 @@ impl Workload<'_> {
                 let strategy = json!({"rollingUpdate": {"maxUnavailable": 0, "maxSurge": 1}});
                 let budget = json!({"selector": pods_of(&self.name), "maxUnavailable": 1, "unhealthyPodEvictionPolicy": "AlwaysAllow"});
                 manifests.push(object(Kind::PodDisruptionBudget, budget));
-                manifests.push(object(
-                    Kind::Deployment,
-                    overlay(shared, json!({"replicas": replicas, "strategy": strategy})),
-                ));
+                let own = json!({"replicas": replicas, "strategy": strategy});
+                manifests.push(object(Kind::Deployment, overlay(shared, own)));
             }
         }
         manifests

@@ -91,13 +91,13 @@ pub async fn run(options: Options) -> Result<(), StartError> {
 }
 
 async fn check_installed(client: &Client, options: &Options) -> Result<(), StartError> {
-    for (kind, scope) in Kind::CUSTOM
-        .into_iter()
-        .flat_map(|kind| options.scopes().into_iter().map(move |scope| (kind, scope)))
-    {
-        let api: Api<DynamicObject> = watches::api(client, scope, &kind.resource());
-        let listed = api.list_metadata(&ListParams::default().limit(1)).await;
-        listed.map_err(|error| StartError::NotInstalled(kind.resource().plural, error.into()))?;
+    for kind in Kind::CUSTOM {
+        for scope in options.scopes() {
+            let api: Api<DynamicObject> = watches::api(client, scope, &kind.resource());
+            let listed = api.list_metadata(&ListParams::default().limit(1)).await;
+            listed
+                .map_err(|error| StartError::NotInstalled(kind.resource().plural, error.into()))?;
+        }
     }
     Ok(())
 }

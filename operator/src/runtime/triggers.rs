@@ -57,12 +57,8 @@ impl Triggers {
     /// Call this before the read, so that no change can fall between the two.
     pub fn subscribe(&self, resource: &ObjectKey, dependency: Dependency) {
         let mut subscriptions = self.subscriptions.lock();
-        if subscriptions
-            .by_dependency
-            .entry(dependency.clone())
-            .or_default()
-            .insert(resource.clone())
-        {
+        let resources = subscriptions.by_dependency.entry(dependency.clone()).or_default();
+        if resources.insert(resource.clone()) {
             subscriptions.by_resource.entry(resource.clone()).or_default().push(dependency);
         }
     }
@@ -81,13 +77,9 @@ impl Triggers {
 
     /// Queues every resource that depends on `dependency`.
     pub fn notify(&self, dependency: &Dependency) {
-        self.subscriptions
-            .lock()
-            .by_dependency
-            .get(dependency)
-            .into_iter()
-            .flatten()
-            .for_each(|resource| self.enqueue(resource));
+        if let Some(resources) = self.subscriptions.lock().by_dependency.get(dependency) {
+            resources.iter().for_each(|resource| self.enqueue(resource));
+        }
     }
 }
 

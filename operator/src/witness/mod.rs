@@ -84,7 +84,7 @@ impl Reconciler for Witness {
 
 /// The name in its C2SP cosignatures.
 fn c2sp_name(witness: &ObjectKey) -> String {
-    format!("{}/{}", witness.namespace, witness.name)
+    witness.id()
 }
 
 /// How often the witness checks its logs.

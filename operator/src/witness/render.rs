@@ -90,12 +90,8 @@ pub fn render(
         ..Workload::default()
     };
     let mut rendered = Rendered::default();
-    rendered.manifests.push(owner.owned(
-        Kind::ConfigMap,
-        &name,
-        component::WITNESS,
-        json!({"data": {file: config}}),
-    ));
+    let body = json!({"data": {file: config}});
+    rendered.manifests.push(owner.owned(Kind::ConfigMap, &name, component::WITNESS, body));
     rendered.add(owner, &workload);
     rendered
 }

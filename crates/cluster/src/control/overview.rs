@@ -70,11 +70,7 @@ impl Cluster {
 
 impl Overview {
     fn add(&mut self, kind: &str, object: &DynamicObject) {
-        let resource_name = ResourceName {
-            kind,
-            namespace: object.namespace().unwrap_or_default(),
-            name: object.name_any(),
-        };
+        let (namespace, name) = (object.namespace().unwrap_or_default(), object.name_any());
         let all =
             Vec::<Condition>::deserialize(&object.data["status"]["conditions"]).unwrap_or_default();
         let ready = conditions::find(&all, conditions::READY)
@@ -83,10 +79,14 @@ impl Overview {
             Some(ready) => (&*ready.reason, &*ready.message),
             None => (UNSEEN, "the operator has not looked at this version of it"),
         };
-        let id = format!("{}/{}", resource_name.namespace, resource_name.name);
+        let id = super::id(object);
         let mut find = |what: &str, problem: &str| {
             let (resource, problem) = (format!("{kind} {id}"), problem.to_owned());
-            self.findings.push(Finding { resource, problem, remedy: resource_name.remedy(what) });
+            self.findings.push(Finding {
+                resource,
+                problem,
+                remedy: remedy(kind, &namespace, &name, what),
+            });
         };
         // A revoked or expired grant is not a problem.
         if ready.is_none_or(|it| it.status != "True")
@@ -112,40 +112,31 @@ impl Overview {
     }
 }
 
-struct ResourceName<'a> {
-    kind: &'a str,
-    namespace: String,
-    name: String,
-}
-
-impl ResourceName<'_> {
-    /// `what` is the reason of `Ready`, or the type of another condition.
-    fn remedy(&self, what: &str) -> String {
-        let Self { kind, namespace, name } = self;
-        let resource = format!("-n {namespace} {} {name}", kind.to_lowercase());
-        let pods = format!("-n {namespace} -l {}={name}", names::label::INSTANCE);
-        match what {
-            UNSEEN => "check that the operator runs, and that it is not confined to other namespaces: kubectl get deployments -A -l app.kubernetes.io/name=custody-operator".into(),
-            reason::PROGRESSING | conditions::ROTATING => format!("wait; if it lasts, see kubectl describe pods {pods}"),
-            reason::POD_FAILING => format!("see kubectl describe pods {pods}, and kubectl logs {pods}"),
-            reason::MISSING_REFERENCE => format!("create what is missing, or correct the name: kubectl edit {resource}"),
-            reason::INVALID_SPEC | conditions::TOOL_CONFLICT => format!("correct the spec: kubectl edit {resource}"),
-            reason::POLICY_REJECTED => "mend the rules, and try them with custody policy test; until then the last good ones stay in force".into(),
-            reason::NOT_ALLOWED => "ask the owner of the resource that it refers to to allow this".into(),
-            reason::NAME_TAKEN => "delete or rename the object that is in the way, or give this resource another name".into(),
-            reason::MIGRATION_NEEDED => "move the data first, or put the old backend back in the spec".into(),
-            reason::DATA_MISSING => "restore the key or the volume from a backup; nothing new is begun in its place".into(),
-            reason::API_ERROR => "check the operator's rights and its log".into(),
-            reason::SUSPENDED if *kind == "AgentGrant" => format!("when it may go on: kubectl custody resume -n {namespace} {name}"),
-            reason::SUSPENDED => format!("when it may go on: kubectl custody resume -n {namespace} --policy {name}"),
-            conditions::UPSTREAM_DOWN => "check the upstream's address, credential and pods; the other upstreams keep serving".into(),
-            conditions::TOOL_CHANGED => format!("review the change in kubectl get {resource} -o yaml, then pin the new digest"),
-            conditions::RULE_WARNING => "correct the rule or the scope; as it stands it has no effect".into(),
-            conditions::OPERATIONS_STUCK => "ask the provider what became of them; their budget stays reserved until they are reconciled".into(),
-            conditions::ALARM => "treat it as an incident: keep the volumes of the log and the witness as they are, and follow the runbook of CustodyWitnessAlarm".into(),
-            conditions::LAGGING => format!("check that the witness can reach the log: kubectl logs {pods}"),
-            _ => format!("see kubectl describe {resource}"),
-        }
+/// `what` is the reason of `Ready`, or the type of another condition.
+fn remedy(kind: &str, namespace: &str, name: &str, what: &str) -> String {
+    let resource = format!("-n {namespace} {} {name}", kind.to_lowercase());
+    let pods = format!("-n {namespace} -l {}={name}", names::label::INSTANCE);
+    match what {
+        UNSEEN => "check that the operator runs, and that it is not confined to other namespaces: kubectl get deployments -A -l app.kubernetes.io/name=custody-operator".into(),
+        reason::PROGRESSING | conditions::ROTATING => format!("wait; if it lasts, see kubectl describe pods {pods}"),
+        reason::POD_FAILING => format!("see kubectl describe pods {pods}, and kubectl logs {pods}"),
+        reason::MISSING_REFERENCE => format!("create what is missing, or correct the name: kubectl edit {resource}"),
+        reason::INVALID_SPEC | conditions::TOOL_CONFLICT => format!("correct the spec: kubectl edit {resource}"),
+        reason::POLICY_REJECTED => "mend the rules, and try them with custody policy test; until then the last good ones stay in force".into(),
+        reason::NOT_ALLOWED => "ask the owner of the resource that it refers to to allow this".into(),
+        reason::NAME_TAKEN => "delete or rename the object that is in the way, or give this resource another name".into(),
+        reason::MIGRATION_NEEDED => "move the data first, or put the old backend back in the spec".into(),
+        reason::DATA_MISSING => "restore the key or the volume from a backup; nothing new is begun in its place".into(),
+        reason::API_ERROR => "check the operator's rights and its log".into(),
+        reason::SUSPENDED if kind == "AgentGrant" => format!("when it may go on: kubectl custody resume -n {namespace} {name}"),
+        reason::SUSPENDED => format!("when it may go on: kubectl custody resume -n {namespace} --policy {name}"),
+        conditions::UPSTREAM_DOWN => "check the upstream's address, credential and pods; the other upstreams keep serving".into(),
+        conditions::TOOL_CHANGED => format!("review the change in kubectl get {resource} -o yaml, then pin the new digest"),
+        conditions::RULE_WARNING => "correct the rule or the scope; as it stands it has no effect".into(),
+        conditions::OPERATIONS_STUCK => "ask the provider what became of them; their budget stays reserved until they are reconciled".into(),
+        conditions::ALARM => "treat it as an incident: keep the volumes of the log and the witness as they are, and follow the runbook of CustodyWitnessAlarm".into(),
+        conditions::LAGGING => format!("check that the witness can reach the log: kubectl logs {pods}"),
+        _ => format!("see kubectl describe {resource}"),
     }
 }
 

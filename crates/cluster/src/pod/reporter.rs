@@ -93,6 +93,17 @@ impl Reporter {
                 "the grants in namespace {namespace} are not served: the gateway may not list them"
             )
         });
+        let upstreams = status.upstreams.iter().map(|upstream| UpstreamStatus {
+            name: upstream.name.to_string(),
+            tools: upstream.tools.try_into().unwrap_or(u32::MAX),
+            problem: upstream.problem.clone(),
+        });
+        let changed_tools = status.changed_tools.iter().map(|tool| ChangedTool {
+            name: tool.name.to_string(),
+            pinned: tool.pinned.to_string(),
+            found: tool.found.to_string(),
+            difference: Some(tool.difference.clone()),
+        });
         Report {
             revision: replica_state.revision.clone().filter(|_| status_is_current),
             unknown_tools: status.refusal.as_ref().map(|refusal| UnknownTools {
@@ -105,26 +116,9 @@ impl Reporter {
             suspended_grants: replica_state.suspended.keys().cloned().collect(),
             tombstones: replica_state.tombstoned.len(),
             revoked: unrecorded.take(MAX_REPORTED_REVOCATIONS).cloned().collect(),
-            upstreams: status
-                .upstreams
-                .iter()
-                .map(|upstream| UpstreamStatus {
-                    name: upstream.name.to_string(),
-                    tools: upstream.tools.try_into().unwrap_or(u32::MAX),
-                    problem: upstream.problem.clone(),
-                })
-                .collect(),
+            upstreams: upstreams.collect(),
             conflicts: status.conflicts.clone(),
-            changed_tools: status
-                .changed_tools
-                .iter()
-                .map(|tool| ChangedTool {
-                    name: tool.name.to_string(),
-                    pinned: tool.pinned.to_string(),
-                    found: tool.found.to_string(),
-                    difference: Some(tool.difference.clone()),
-                })
-                .collect(),
+            changed_tools: changed_tools.collect(),
             warnings: status.warnings.iter().cloned().chain(unreadable).collect(),
             stuck_operations: status.stuck_operations.iter().map(ToString::to_string).collect(),
         }

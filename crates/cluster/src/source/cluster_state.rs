@@ -79,11 +79,9 @@ impl ClusterState {
         match change {
             Change::Publication(event) => {
                 // The last good publication outlives its Secret.
-                self.objects_after(WatchId::Publication, event).iter().flatten().for_each(
-                    |secret| {
-                        self.publication_error = self.accept(secret).err();
-                    },
-                );
+                for secret in self.objects_after(WatchId::Publication, event).unwrap_or_default() {
+                    self.publication_error = self.accept(&secret).err();
+                }
             }
             Change::Policy(event) => {
                 // Deleting a policy does not end its suspension.

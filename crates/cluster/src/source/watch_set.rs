@@ -93,10 +93,7 @@ impl WatchSet {
     pub fn adjust(&mut self, namespaces: &BTreeSet<String>, max_staleness: Duration) {
         self.watch_duration
             .send_replace(MAX_WATCH_DURATION.min(max_staleness / WATCHES_PER_STALENESS));
-        self.watches.retain(|id, _| match id {
-            WatchId::Grants(namespace) => namespaces.contains(namespace),
-            _ => true,
-        });
+        self.watches.retain(|id, _| !matches!(id, WatchId::Grants(ns) if !namespaces.contains(ns)));
         for namespace in namespaces {
             let id = WatchId::Grants(namespace.clone());
             if !self.watches.contains_key(&id) {

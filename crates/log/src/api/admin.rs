@@ -182,11 +182,8 @@ async fn mint(admin: Auth, Path(id): Path<String>, request: Request) -> JsonResu
     }
     let Body { label } = read_json(request, MAX_APPEND_BYTES).await?;
     let welcome = welcome(&admin.log, &admin.log.registry.existing_tenant(&id).await?).await;
-    let token = admin
-        .log
-        .registry
-        .mint_token(&admin.actor, &id, label.as_deref().unwrap_or("fleet"))
-        .await?;
+    let label = label.as_deref().unwrap_or("fleet");
+    let token = admin.log.registry.mint_token(&admin.actor, &id, label).await?;
     Ok(Json(json!({ "token": token.expose(), "tokenHash": token.hash(), "welcome": welcome })))
 }
 

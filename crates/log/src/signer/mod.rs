@@ -102,12 +102,10 @@ impl Signer {
     pub(crate) async fn sign_note(&self, head: &TreeHead) -> Result<Note, LogError> {
         match &self.0 {
             Kind::Local(keyring) => Ok(NoteHead::from(head).sign(&keyring.key)),
-            Kind::Remote(remote) => remote
-                .request::<NoteResponse>("sign-note", head)
-                .await?
-                .note
-                .parse()
-                .map_err(unavailable),
+            Kind::Remote(remote) => {
+                let NoteResponse { note } = remote.request("sign-note", head).await?;
+                note.parse().map_err(unavailable)
+            }
         }
     }
 }

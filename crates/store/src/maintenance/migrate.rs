@@ -85,11 +85,8 @@ fn drain(source: &mut Session, location: &Location, timeout: Duration) -> Result
             Owner::new(location, Options::default().lease)?.expire_others(tx)?;
             let in_flight =
                 tx.one("SELECT COUNT(*) FROM intents WHERE owner IN (SELECT id FROM owners)", &[])?;
-            metadata::set_state(
-                tx,
-                if in_flight == 0 { StoreState::Moved } else { StoreState::Draining },
-            )
-            .map(|()| in_flight)
+            let state = if in_flight == 0 { StoreState::Moved } else { StoreState::Draining };
+            metadata::set_state(tx, state).map(|()| in_flight)
         })?;
         if in_flight == 0 {
             return Ok(());

@@ -58,12 +58,8 @@ pub(crate) fn of(tx: &mut Tx, owner: i64, after: Seq, limit: usize) -> Result<Ve
     let rows: Vec<(Seq, u64)> = tx.all(&format!("SELECT seq, log_size {mine}"), &params)?;
     let Some((last, _)) = rows.last().copied() else { return Ok(Vec::new()) };
     let mut loader = EntryLoader::default();
-    loader.add(
-        tx,
-        &format!("WHERE e.seq IN (SELECT seq {mine}) ORDER BY e.seq"),
-        &params,
-        limit,
-    )?;
+    let clause = format!("WHERE e.seq IN (SELECT seq {mine}) ORDER BY e.seq");
+    loader.add(tx, &clause, &params, limit)?;
     let log_sizes: HashMap<_, _> = rows.into_iter().collect();
     let unlogged = |entry: Entry| Unlogged {
         log_size: log_sizes[&entry.seq],

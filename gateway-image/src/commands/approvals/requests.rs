@@ -90,19 +90,15 @@ impl Command {
             Self::List { json, approver } => {
                 let Answer { pending, now } =
                     approver.open().await?.ask(Action::List(String::new())).await?;
-                printing::text(if json {
-                    Json::encode(&pending).to_pretty()
-                } else {
-                    table(&pending, now)
-                })?;
+                let text =
+                    if json { Json::encode(&pending).to_pretty() } else { table(&pending, now) };
+                printing::text(text)?;
             }
             Self::Show { id, json, approver } => {
                 let (request, _) = approver.open().await?.find(&id).await?;
-                printing::text(if json {
-                    Json::encode(&request).to_pretty()
-                } else {
-                    describe(&request)
-                })?;
+                let text =
+                    if json { Json::encode(&request).to_pretty() } else { describe(&request) };
+                printing::text(text)?;
             }
             Self::Approve { id, lifetime, yes, approver } => {
                 let lifetime = lifetime.map(|seconds| Duration::from_secs(seconds.into()));

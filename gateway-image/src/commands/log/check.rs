@@ -76,16 +76,13 @@ impl Args {
             "--cosigner takes a witness's key (type 0x04), not a log's"
         );
         let log = LogReader::new(self.log_url, None)?;
+        let witnesses = self.witness_url.into_iter().map(WitnessReader::new);
         Ok(Monitor {
             checkpoints: log.checkpoints_host(self.checkpoints_url)?,
             log,
             keys: inputs::public_keys(&self.log_key)?,
             tenants: self.tenant,
-            witnesses: self
-                .witness_url
-                .into_iter()
-                .map(WitnessReader::new)
-                .collect::<Result<_, _>>()?,
+            witnesses: witnesses.collect::<Result<_, _>>()?,
             cosigners: self.cosigner,
             quorum,
             max_lag: Duration::from_secs(self.max_lag),

@@ -55,15 +55,11 @@ impl Args {
         printing::line(format_args!(
             "wrote {leaves} leaves and {checkpoints} checkpoints to {out}"
         ))?;
-        summary
-            .problems
-            .iter()
-            .try_for_each(|problem| printing::line(format_args!("FAIL  {problem}")))?;
-        printing::line(if summary.ok {
-            "RESULT: EXPORT ADDS UP"
-        } else {
-            "RESULT: EXPORT DOES NOT ADD UP"
-        })?;
+        for problem in &summary.problems {
+            printing::line(format_args!("FAIL  {problem}"))?;
+        }
+        let result = if summary.ok { "ADDS UP" } else { "DOES NOT ADD UP" };
+        printing::line(format_args!("RESULT: EXPORT {result}"))?;
         Ok(summary.ok.into())
     }
 }

@@ -16,7 +16,7 @@ use serde::Deserialize;
 use url::Url;
 
 use super::flags::{OtherKeys, location};
-use crate::inputs;
+use crate::inputs::{self, optional_secret};
 use crate::listening::{Address, Tls, default_port};
 use crate::outcome::Outcome;
 
@@ -115,7 +115,7 @@ impl Args {
             self.checkpoint_dir.iter().chain(bucket).map(|place| Bucket::open_public(place));
         Ok(Options {
             log_id: self.log_id.clone(),
-            token: inputs::optional_secret(self.token_env.as_deref(), "the token for appends")?,
+            token: optional_secret(self.token_env.as_deref(), "the token for appends")?,
             tenants: self.tenants.as_deref().map(read_tenants).transpose()?.unwrap_or_default(),
             hash_only: self.hash_only,
             rate_limit: self.rate_limit,
@@ -124,10 +124,7 @@ impl Args {
                 heartbeat: Duration::from_secs(self.checkpoint_heartbeat),
             },
             witnesses: self.push_witness.clone(),
-            admin_token: inputs::optional_secret(
-                self.admin_token_env.as_deref(),
-                "the admin token",
-            )?,
+            admin_token: optional_secret(self.admin_token_env.as_deref(), "the admin token")?,
             public_url: self.public_url.clone(),
             checkpoints_url: self.checkpoints_url.clone(),
             trust_proxy: self.trust_proxy,
@@ -141,10 +138,8 @@ impl Args {
             return Ok(Signer::local(self.other_keys.with(key)?));
         }
         let url = self.signer_url.clone().context("give --key or --signer-url")?;
-        Ok(Signer::remote(
-            url,
-            inputs::optional_secret(self.signer_token_env.as_deref(), "the signer's token")?,
-        )?)
+        let token = optional_secret(self.signer_token_env.as_deref(), "the signer's token")?;
+        Ok(Signer::remote(url, token)?)
     }
 }
 
@@ -160,10 +155,8 @@ fn read_tenants(path: &Path) -> Result<Vec<DeclaredTenant>> {
     let entries: BTreeMap<String, Entry> =
         inputs::json(path)?.decode().with_context(|| inputs::name(path))?;
     let declare = |(name, entry): (String, Entry)| {
-        let token = inputs::optional_secret(
-            entry.token_env.as_deref(),
-            &format!("the token of tenant {name}"),
-        )?;
+        let purpose = format!("the token of tenant {name}");
+        let token = optional_secret(entry.token_env.as_deref(), &purpose)?;
         let file = entry.file.map(|file| files::parent_of(path).join(file));
         Ok(DeclaredTenant { name, log_id: entry.log_id, token, file })
     };

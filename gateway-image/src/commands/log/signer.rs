@@ -42,13 +42,8 @@ impl Args {
             token.is_some() || listener.local_addr()?.ip().is_loopback(),
             "anybody who could reach this signer could sign a second history; give --token-env"
         );
-        serve(
-            listener,
-            router(SignerOptions { keyring, token, log_id: self.log_id }),
-            tls,
-            shutdown,
-        )
-        .await;
+        let options = SignerOptions { keyring, token, log_id: self.log_id };
+        serve(listener, router(options), tls, shutdown).await;
         Ok(Outcome::Success)
     }
 }

@@ -7,7 +7,6 @@ use std::time::Duration;
 use std::{env, fs};
 
 use anyhow::Context;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use custody_api::names::port;
 use custody_evidence::Secret;
 use custody_plumbing::http::shutdown_signal;
@@ -15,6 +14,7 @@ use custody_protocol::secrets::{self, Credentials};
 use custody_protocol::{Bridge, Channel, Front};
 use custody_settings::{Program, Protocol, Sessions};
 
+use crate::help::one_of;
 use crate::inputs;
 use crate::listening::{Address, default_port};
 use crate::outcome::Outcome;
@@ -37,7 +37,7 @@ pub struct Args {
     #[arg(long, value_name = "SECONDS")]
     session_idle: Option<NonZeroU64>,
     /// Which revisions of MCP to use with the server [default: ask the server]
-    #[arg(long, value_name = "ERA", value_parser = protocol())]
+    #[arg(long, value_name = "ERA", value_parser = one_of([Protocol::Legacy, Protocol::Modern], Protocol::as_str))]
     protocol: Option<Protocol>,
     /// Copy this program to this file and exit, so that another container can run it
     #[arg(long, value_name = "FILE", exclusive = true)]
@@ -88,12 +88,6 @@ impl Args {
             .collect();
         Ok(Program { command: command.clone(), args: args.to_vec(), env })
     }
-}
-
-fn protocol() -> impl TypedValueParser<Value = Protocol> {
-    let (legacy, modern) = (Protocol::Legacy, Protocol::Modern);
-    PossibleValuesParser::new([legacy.as_str(), modern.as_str()])
-        .map(move |name| if name == legacy.as_str() { legacy } else { modern })
 }
 
 fn install(path: &Path) -> anyhow::Result<Outcome> {

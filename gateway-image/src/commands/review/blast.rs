@@ -75,13 +75,9 @@ impl Args {
 }
 
 fn print(radius: &BlastRadius) -> Result<()> {
-    let calls = |calls: &[FactConsumer]| {
-        Vec::from_iter(
-            calls
-                .iter()
-                .map(|call| format!("{}  {}  {}", call.timestamp, call.receipt_id, call.tool)),
-        )
-    };
+    let row =
+        |call: &FactConsumer| format!("{}  {}  {}", call.timestamp, call.receipt_id, call.tool);
+    let calls = |calls: &[FactConsumer]| Vec::from_iter(calls.iter().map(row));
     let facts = |facts: &[Json]| Vec::from_iter(facts.iter().map(describe));
     for (heading, lines) in [
         ("call(s) were shown it, or something derived from it", calls(&radius.receipts)),

@@ -82,10 +82,8 @@ impl Args {
                     format!("there is no receipt {id}; see `custody receipts list`")
                 })?;
                 let case = console.case(&entry).await?;
-                files::replace(
-                    &out,
-                    if is_json(&out) { case.to_json() } else { case_page(&case) },
-                )?;
+                let text = if is_json(&out) { case.to_json() } else { case_page(&case) };
+                files::replace(&out, text)?;
                 printing::line(format_args!(
                     "wrote {}: {}",
                     out.display(),
@@ -109,13 +107,8 @@ impl Args {
                     );
                 }
                 printing::line(format_args!("open http://{address}/"))?;
-                http::serve(
-                    listener,
-                    console.router(address.ip().is_loopback()),
-                    None,
-                    http::shutdown_signal(),
-                )
-                .await;
+                let router = console.router(address.ip().is_loopback());
+                http::serve(listener, router, None, http::shutdown_signal()).await;
             }
         }
         Ok(Outcome::Success)

@@ -62,10 +62,8 @@ impl Args {
             trust.has(Role::Issuer),
             "only receipts that verify are replayed; give --trust, or --issuer-key and --principal-key"
         );
-        let verifier = Verifier::with_options(
-            trust,
-            Options { capture_keys: self.capture.read()?, ..Options::default() },
-        );
+        let options = Options { capture_keys: self.capture.read()?, ..Options::default() };
+        let verifier = Verifier::with_options(trust, options);
         let proposal = Proposal { policy: &policy, verifier: &verifier, disclosures };
         let simulation =
             proposal.run(&opened.source, Filter { from, to, ..Filter::default() }).await?;

@@ -9,7 +9,7 @@ use custody_config::Config;
 use custody_evidence::trust::{Role, Trust};
 use custody_review::{Logs, Source};
 use custody_store::remote::Remote;
-use custody_store::{Entry, Location};
+use custody_store::{Entry, Location, ReceiptsDir};
 use uuid::Uuid;
 
 use crate::commands::evidence::logs::{Addresses, LogArgs};
@@ -59,7 +59,8 @@ impl LocalArgs {
         if let Some(path) = &self.config {
             return Ok(Some(Config::read(path)?.store()?));
         }
-        let mut places = self.receipts.iter().flat_map(|dir| [dir.clone(), dir.join("store")]);
+        let with_default = |dir: &PathBuf| [dir.clone(), ReceiptsDir(dir.clone()).store_dir()];
+        let mut places = self.receipts.iter().flat_map(with_default);
         Ok(places.find(|dir| Location::is_store(dir)).map(Location::Dir))
     }
 }

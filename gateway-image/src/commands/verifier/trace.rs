@@ -125,12 +125,9 @@ impl Export {
     fn declared(&self) -> Result<Declared> {
         let gateway = self.gateway_url.as_str().trim_end_matches('/').to_owned();
         let host = self.gateway_url.host_str().map(str::to_owned);
+        let trust_domain = self.trust_domain.clone().or(host);
         Ok(Declared {
-            trust_domain: self
-                .trust_domain
-                .clone()
-                .or(host)
-                .context("the URL has no host; give --trust-domain")?,
+            trust_domain: trust_domain.context("the URL has no host; give --trust-domain")?,
             provider: self.model_provider.clone(),
             model_id: self.model_id.clone(),
             data_class: self.data_class.clone(),

@@ -28,10 +28,8 @@ impl Args {
         let trust = pins::read(&files::read_text(&self.keys)?.into())
             .with_context(|| inputs::name(&self.keys))?;
         let json = inputs::json(&self.file)?;
-        let statement = match verdict::open(
-            json.get("signed_verdict").unwrap_or(&json),
-            &trust.keys_at(Role::Issuer, None),
-        ) {
+        let signed = json.get("signed_verdict").unwrap_or(&json);
+        let statement = match verdict::open(signed, &trust.keys_at(Role::Issuer, None)) {
             Ok(statement) => statement,
             Err(error) => return Ok(printing::line(error).map(|()| Outcome::Failure)?),
         };
