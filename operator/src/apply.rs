@@ -5,14 +5,14 @@ use custody_evidence::Digest;
 use kube::api::{DeleteParams, DynamicObject, ObjectMeta, Patch, PatchParams, PostParams};
 use serde_json::Value;
 
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::object_key::ObjectKey;
 use crate::render::Manifest;
 use crate::runtime::{Context, ManagedObject, Pass};
 
 impl Pass<'_> {
     /// Applies `manifest` server-side, unless it was applied before and the object is unchanged.
-    pub async fn apply(&self, Manifest { key, body }: &Manifest) -> Result<(), Error> {
+    pub async fn apply(&self, Manifest { key, body }: &Manifest) -> Result<()> {
         let context = self.context;
         let digest = Digest::of(body.to_string());
         let seen = context.managed.lock().get(key).cloned();
@@ -37,14 +37,14 @@ impl Pass<'_> {
     }
 
     /// Fails unless the operator created the object at `key` for a resource of this name.
-    pub fn check_managed(&self, key: &ObjectKey, metadata: &ObjectMeta) -> Result<(), Error> {
+    pub fn check_managed(&self, key: &ObjectKey, metadata: &ObjectMeta) -> Result<()> {
         let own = ObjectKey::owner_of(metadata).is_some_and(|owner| owner == self.owner.key);
         if own { Ok(()) } else { Err(Error::NameTaken(key.clone())) }
     }
 }
 
 /// Creates an object. Fails if it exists.
-pub async fn create(context: &Context, manifest: &Manifest) -> Result<ObjectMeta, Error> {
+pub async fn create(context: &Context, manifest: &Manifest) -> Result<ObjectMeta> {
     let Manifest { key, body } = manifest;
     let object: DynamicObject =
         serde_json::from_value(body.clone()).expect("a manifest has metadata");
@@ -55,7 +55,7 @@ pub async fn create(context: &Context, manifest: &Manifest) -> Result<ObjectMeta
 }
 
 /// Creates an object, and leaves alone one that exists.
-pub async fn create_unless_present(context: &Context, manifest: &Manifest) -> Result<(), Error> {
+pub async fn create_unless_present(context: &Context, manifest: &Manifest) -> Result<()> {
     match create(context, manifest).await {
         Err(error) if error.has_code(409) => Ok(()),
         created => created.map(drop),
@@ -63,7 +63,7 @@ pub async fn create_unless_present(context: &Context, manifest: &Manifest) -> Re
 }
 
 /// Sends a JSON merge patch. With a `metadata.resourceVersion` in it, it is a compare-and-swap.
-pub async fn merge(context: &Context, key: &ObjectKey, patch: Value) -> Result<ObjectMeta, Error> {
+pub async fn merge(context: &Context, key: &ObjectKey, patch: Value) -> Result<ObjectMeta> {
     let (api, patch) = (key.api(&context.client), Patch::Merge(patch));
     let patched = api.patch_metadata(&key.name, &patch_parameters(), &patch).await;
     Ok(patched.map_err(Error::api(key))?.metadata)
@@ -79,7 +79,7 @@ pub async fn prune(
     context: &Context,
     owner: &ObjectKey,
     unwanted: impl Fn(&ObjectKey, &ManagedObject) -> bool,
-) -> Result<(), Error> {
+) -> Result<()> {
     let keys: Vec<ObjectKey> = (context.managed.lock().iter())
         .filter(|(key, managed)| managed.owner == *owner && unwanted(key, managed))
         .map(|(key, _)| key.clone())
@@ -91,7 +91,7 @@ pub async fn prune(
 }
 
 /// Deletes an object, unless it is gone already.
-pub async fn delete(context: &Context, key: &ObjectKey) -> Result<(), Error> {
+pub async fn delete(context: &Context, key: &ObjectKey) -> Result<()> {
     match key.api(&context.client).delete(&key.name, &DeleteParams::background()).await {
         Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
         deleted => deleted.map(drop).map_err(Error::api(key)),

@@ -6,7 +6,7 @@
 use custody_api::conditions::reason;
 
 use crate::apply;
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::keyring::StoredKeyring;
 use crate::object_key::{Kind, ObjectKey};
 use crate::render::Rendered;
@@ -72,7 +72,7 @@ impl Pass<'_> {
         }
     }
 
-    async fn prune(&self, rendered: &Rendered, blocked: &[&str]) -> Result<(), Error> {
+    async fn prune(&self, rendered: &Rendered, blocked: &[&str]) -> Result<()> {
         let unwanted = |key: &ObjectKey, managed: &ManagedObject| {
             managed.has_owner_reference
                 && key.namespace == self.owner.key.namespace

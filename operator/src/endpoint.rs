@@ -7,7 +7,7 @@ use custody_plumbing::http::{self, describe};
 use reqwest::{Method, RequestBuilder};
 use serde::de::DeserializeOwned;
 
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::fetch::text_at;
 use crate::object_key::{Kind, ObjectKey};
 use crate::runtime::{Context, Pass};
@@ -32,7 +32,7 @@ impl Endpoint {
         name: &str,
         port: u16,
         network: Option<&Network>,
-    ) -> Result<Self, Error> {
+    ) -> Result<Self> {
         let tls = network.and_then(|network| network.tls_secret_ref.as_ref());
         let url = names::service_url(tls.is_some(), name, &resource.namespace, port);
         let Some(tls) = tls else { return Ok(Self { url, ca: None }) };
@@ -48,12 +48,7 @@ impl Endpoint {
     }
 
     /// A request for `path` on this Service.
-    pub fn request(
-        &self,
-        context: &Context,
-        method: Method,
-        path: &str,
-    ) -> Result<RequestBuilder, Error> {
+    pub fn request(&self, context: &Context, method: Method, path: &str) -> Result<RequestBuilder> {
         let cached = context.clients.lock().get(&self.ca).cloned();
         let client = cached.map_or_else(|| self.new_client(), Ok)?;
         context.clients.lock().insert(self.ca.clone(), client.clone());
@@ -61,7 +56,7 @@ impl Endpoint {
     }
 
     /// Sends `request`, and decodes the JSON of its response.
-    pub async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, Error> {
+    pub async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
         let failed = |why: String| {
             Error::Unreachable(format!("the operator cannot use {} yet: {why}", self.url))
         };

@@ -6,6 +6,9 @@ use custody_plumbing::http::describe;
 
 use crate::object_key::{Kind, ObjectKey};
 
+/// A result that fails with [`Error`], unless it names another error.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
 /// Why a reconciler could not finish. The text becomes the message of `Ready`, so it names the remedy.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

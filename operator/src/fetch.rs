@@ -11,13 +11,13 @@ use kube::core::NamespaceResourceScope;
 use kube::{Api, Resource};
 use serde::de::DeserializeOwned;
 
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::object_key::{Kind, ObjectKey};
 use crate::runtime::{Dependency, Pass, Reconciler};
 
 impl Pass<'_> {
     /// The object at `key`, fresh from the API server.
-    pub async fn get<K>(&self, key: &ObjectKey) -> Result<Option<K>, Error>
+    pub async fn get<K>(&self, key: &ObjectKey) -> Result<Option<K>>
     where
         K: Resource<DynamicType = (), Scope = NamespaceResourceScope>
             + Clone
@@ -30,7 +30,7 @@ impl Pass<'_> {
     }
 
     /// The Secret `name`, which the operator must have created for a resource of this name.
-    pub async fn managed_secret(&self, name: &str) -> Result<Option<Secret>, Error> {
+    pub async fn managed_secret(&self, name: &str) -> Result<Option<Secret>> {
         let key = self.owner.sibling(Kind::Secret, name);
         let secret: Option<Secret> = self.get(&key).await?;
         secret.iter().try_for_each(|secret| self.check_managed(&key, &secret.metadata))?;
@@ -38,7 +38,7 @@ impl Pass<'_> {
     }
 
     /// The user's Secret at `key`, which `field` refers to.
-    pub async fn referenced_secret(&self, field: &str, key: &ObjectKey) -> Result<Secret, Error> {
+    pub async fn referenced_secret(&self, field: &str, key: &ObjectKey) -> Result<Secret> {
         let secret: Secret = self.get(key).await?.ok_or_else(|| Error::missing(field, key))?;
         // A grant's token is meant to be handed on, for example to a gateway in front of another.
         if ObjectKey::owner_of(&secret.metadata).is_some_and(|owner| owner.kind != Kind::AgentGrant)
@@ -52,12 +52,7 @@ impl Pass<'_> {
     }
 
     /// The custom resource that `field` refers to, from the cache.
-    pub fn resource<R: Reconciler>(
-        &self,
-        field: &str,
-        namespace: &str,
-        name: &str,
-    ) -> Result<R, Error> {
+    pub fn resource<R: Reconciler>(&self, field: &str, namespace: &str, name: &str) -> Result<R> {
         let key = R::KIND.key(namespace, name);
         self.depend_on(Dependency::Object(key.clone()));
         let guarded =
@@ -67,7 +62,7 @@ impl Pass<'_> {
     }
 
     /// The values at `sources`.
-    pub async fn inputs(&self, sources: &BTreeMap<String, Source>) -> Result<Inputs, Error> {
+    pub async fn inputs(&self, sources: &BTreeMap<String, Source>) -> Result<Inputs> {
         let mut inputs = Inputs::default();
         for (field, source) in sources {
             let value = match source {
@@ -88,12 +83,7 @@ impl Pass<'_> {
     }
 
     /// The text that `field` holds inline or refers to.
-    pub async fn text(
-        &self,
-        field: &str,
-        text: &Text,
-        extension: &str,
-    ) -> Result<SourceText, Error> {
+    pub async fn text(&self, field: &str, text: &Text, extension: &str) -> Result<SourceText> {
         let Some(reference) = &text.config_map_ref else {
             return Ok(SourceText {
                 origin: format!("{field}.inline"),
@@ -111,7 +101,7 @@ impl Pass<'_> {
         })
     }
 
-    async fn config_map(&self, field: &str, name: &str) -> Result<BTreeMap<String, String>, Error> {
+    async fn config_map(&self, field: &str, name: &str) -> Result<BTreeMap<String, String>> {
         let key = self.owner.sibling(Kind::ConfigMap, name);
         let object: ConfigMap = self.get(&key).await?.ok_or_else(|| Error::missing(field, &key))?;
         Ok(object.data.unwrap_or_default())

@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use crate::apply;
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::object_key::Kind;
 use crate::runtime::Pass;
 
@@ -58,7 +58,7 @@ impl Outcome {
     }
 
     /// Reports an `error` that did not stop the pass as the reason of `Ready`.
-    pub fn with_error(mut self, error: Option<Error>) -> Result<Self, Error> {
+    pub fn with_error(mut self, error: Option<Error>) -> Result<Self> {
         let Some(error) = error else { return Ok(self) };
         let Some(reason) = error.reason() else { return Err(error) };
         (self.reason, self.message) = (reason, error.to_string());
@@ -81,8 +81,8 @@ pub async fn write(
     resource: &impl Resource<DynamicType = ()>,
     before: &Value,
     mut after: Value,
-    result: &Result<Outcome, Error>,
-) -> Result<bool, Error> {
+    result: &Result<Outcome>,
+) -> Result<bool> {
     let metadata = resource.meta();
     let old = Vec::<Condition>::deserialize(&before["conditions"]).unwrap_or_default();
     let Some(new) = conditions_after(&old, result, metadata.generation, pass.now) else {
@@ -119,7 +119,7 @@ pub async fn write(
 /// The conditions that replace `old`, or `None` if `result` is a transient error.
 fn conditions_after(
     old: &[Condition],
-    result: &Result<Outcome, Error>,
+    result: &Result<Outcome>,
     generation: Option<i64>,
     now: Time,
 ) -> Option<Vec<Condition>> {

@@ -8,7 +8,7 @@ use kube::api::ObjectMeta;
 use serde_json::json;
 
 use crate::apply;
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::fetch::annotation_of;
 use crate::keyring::StoredKeyring;
 use crate::object_key::{Kind, ObjectKey};
@@ -31,7 +31,7 @@ pub struct WorkloadStorage<'a> {
 impl WorkloadStorage<'_> {
     /// Makes sure that the workload will find its data. The backend is recorded in `keyring`, whose
     /// Secret outlives the resource as the data does.
-    pub async fn prepare(&self, pass: &Pass<'_>, keyring: &mut StoredKeyring) -> Result<(), Error> {
+    pub async fn prepare(&self, pass: &Pass<'_>, keyring: &mut StoredKeyring) -> Result<()> {
         let backend = backend(self.storage, self.metadata, keyring)?;
         if backend == VOLUME {
             self.claim(pass, keyring).await?;
@@ -40,7 +40,7 @@ impl WorkloadStorage<'_> {
     }
 
     /// Requests the size that the spec names. The workload can run whether or not that is granted.
-    pub async fn resize(&self, pass: &Pass<'_>) -> Result<(), Error> {
+    pub async fn resize(&self, pass: &Pass<'_>) -> Result<()> {
         let Some(size) = self.volume().size else { return Ok(()) };
         let key = self.claim_key(pass);
         let Some(claim) = pass.get::<PersistentVolumeClaim>(&key).await? else { return Ok(()) };
@@ -54,7 +54,7 @@ impl WorkloadStorage<'_> {
         apply::merge(pass.context, &key, patch).await.map(drop)
     }
 
-    async fn claim(&self, pass: &Pass<'_>, keyring: &StoredKeyring) -> Result<(), Error> {
+    async fn claim(&self, pass: &Pass<'_>, keyring: &StoredKeyring) -> Result<()> {
         let key = self.claim_key(pass);
         if let Some(claim) = pass.get::<PersistentVolumeClaim>(&key).await? {
             return pass.check_managed(&key, &claim.metadata);
@@ -87,18 +87,14 @@ pub fn backend(
     storage: Option<&Storage>,
     metadata: &ObjectMeta,
     keyring: &StoredKeyring,
-) -> Result<&'static str, Error> {
+) -> Result<&'static str> {
     let on_postgres = storage.is_some_and(|storage| storage.postgres.is_some());
     let wanted = if on_postgres { POSTGRES } else { VOLUME };
     let migrated_to = annotation_of(metadata, annotation::MIGRATED_TO);
     check_backend(keyring.backend(), wanted, migrated_to).map(|()| wanted)
 }
 
-fn check_backend(
-    current: Option<&str>,
-    wanted: &str,
-    migrated_to: Option<&str>,
-) -> Result<(), Error> {
+fn check_backend(current: Option<&str>, wanted: &str, migrated_to: Option<&str>) -> Result<()> {
     match current {
         Some(current) if current != wanted && migrated_to != Some(wanted) => {
             Err(Error::MigrationNeeded(format!(

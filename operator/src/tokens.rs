@@ -11,7 +11,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::apply;
-use crate::error::Error;
+use crate::error::Result;
 use crate::fetch::text_at;
 use crate::object_key::Kind;
 use crate::runtime::Pass;
@@ -74,7 +74,7 @@ impl Tokens {
 
 impl Pass<'_> {
     /// The tokens `names` of `workload`. Those that do not exist yet are made and stored.
-    pub async fn tokens(&self, workload: &str, names: &[String]) -> Result<Tokens, Error> {
+    pub async fn tokens(&self, workload: &str, names: &[String]) -> Result<Tokens> {
         let existing = self.managed_secret(&Tokens::secret_name(workload)).await?;
         let tokens = Tokens::read(workload, existing.as_ref(), names);
         let texts: BTreeMap<_, _> =

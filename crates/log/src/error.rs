@@ -7,6 +7,9 @@ use custody_log_client::logfile::LogFileError;
 use custody_plumbing::files::FileError;
 use custody_plumbing::objects::BucketError;
 
+/// A result that fails with [`LogError`], unless it names another error.
+pub type Result<T, E = LogError> = std::result::Result<T, E>;
+
 /// A failure of the log. It can be cloned, because every request in a failed batch gets it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum LogError {

@@ -24,7 +24,7 @@ mod testing;
 mod tree;
 
 pub use api::Welcome;
-pub use error::LogError;
+pub use error::{LogError, Result};
 pub use local::LocalLog;
 pub use month::Month;
 // Public only for the fuzz targets.

@@ -8,7 +8,7 @@ use custody_evidence::head::Proof;
 use custody_evidence::{PrivateKey, PublicKey};
 use custody_log_client::{AppendError, Leaf, Log, NewestHead, SignedHead};
 
-use crate::LogError;
+use crate::Result;
 use crate::signer::Signer;
 use crate::storage::file::FileStorage;
 use crate::tree::{Request, Tree, TreeOptions};
@@ -22,7 +22,7 @@ pub struct LocalLog {
 
 impl LocalLog {
     /// Opens the log at `path`, and creates it if it is missing.
-    pub async fn open(path: &Path, key: PrivateKey) -> Result<Self, LogError> {
+    pub async fn open(path: &Path, key: PrivateKey) -> Result<Self> {
         let public = key.public();
         let tree = Tree::start(TreeOptions {
             name: "local".to_owned(),

@@ -9,7 +9,7 @@ use jiff::civil::Date;
 use jiff::tz::Offset;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::LogError;
+use crate::{LogError, Result};
 
 /// A calendar month in UTC, written `2026-10`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,7 +36,7 @@ impl Month {
 impl FromStr for Month {
     type Err = LogError;
 
-    fn from_str(text: &str) -> Result<Self, LogError> {
+    fn from_str(text: &str) -> Result<Self> {
         let first = format!("{text}-01").parse().ok().filter(|_| text.len() == "2026-10".len());
         first
             .map(Self)

@@ -8,11 +8,11 @@ use serde_json::json;
 use super::render::{Changes, SecretChange};
 use super::{fetch, start_times};
 use crate::apply;
-use crate::error::Error;
+use crate::error::Result;
 use crate::object_key::ObjectKey;
 use crate::runtime::{ManagedObject, Pass};
 
-pub async fn apply(pass: &Pass<'_>, grant: &AgentGrant, changes: Changes) -> Result<(), Error> {
+pub async fn apply(pass: &Pass<'_>, grant: &AgentGrant, changes: Changes) -> Result<()> {
     let (context, key) = (pass.context, fetch::secret_key(&pass.owner));
     let written = write_secret(pass, &key, changes.secret).await?;
     if let Some(mut token) = changes.token {
@@ -31,7 +31,7 @@ async fn write_secret(
     pass: &Pass<'_>,
     key: &ObjectKey,
     change: Option<SecretChange>,
-) -> Result<Option<ObjectMeta>, Error> {
+) -> Result<Option<ObjectMeta>> {
     match change {
         None => Ok(None),
         Some(SecretChange::Delete) => apply::delete(pass.context, key).await.map(|()| None),

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::issuer::Issuer;
 use super::{policy_of, start_times};
-use crate::error::Error;
+use crate::error::Result;
 use crate::fetch::text_at;
 use crate::object_key::{Kind, ObjectKey};
 use crate::render::Owner;
@@ -47,7 +47,7 @@ pub struct CachedToken {
     inputs: Digest,
 }
 
-pub async fn fetch(pass: &Pass<'_>, grant: &AgentGrant) -> Result<Fetched, Error> {
+pub async fn fetch(pass: &Pass<'_>, grant: &AgentGrant) -> Result<Fetched> {
     let (context, owner) = (pass.context, &pass.owner);
     let issuer = Issuer::get(pass, &policy_of(grant))?;
     let parent = grant.spec.parent_ref.as_ref().filter(|_| grant.spec.envelope.is_none());

@@ -13,7 +13,7 @@ use futures_util::future::join_all;
 use futures_util::{FutureExt, StreamExt};
 
 use crate::endpoint::Endpoint;
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::keyring::Keyring;
 use crate::object_key::{Kind, ObjectKey};
 use crate::policy;
@@ -41,7 +41,7 @@ impl PartialEq for Issuer {
 
 impl Issuer {
     /// The issuer of `policy`, from the cache.
-    pub fn get(pass: &Pass<'_>, policy: &ObjectKey) -> Result<Arc<Self>, Error> {
+    pub fn get(pass: &Pass<'_>, policy: &ObjectKey) -> Result<Arc<Self>> {
         pass.depend_on(Dependency::Issuer(policy.clone()));
         if pass.context.policies.get(policy).is_none() {
             return Err(Error::missing("spec.policyRef", policy));
@@ -56,7 +56,7 @@ impl Issuer {
     }
 
     /// `None` if the policy has been reconciled, and has not published anything.
-    async fn load(context: &Context, policy: &CustodyPolicy) -> Result<Option<Self>, Error> {
+    async fn load(context: &Context, policy: &CustodyPolicy) -> Result<Option<Self>> {
         let pass = &Pass::new(context, Kind::CustodyPolicy, &policy.metadata);
         let status = policy.status.as_ref().ok_or(Error::Pending)?;
         conditions::find(&status.observed.conditions, READY).ok_or(Error::Pending)?;

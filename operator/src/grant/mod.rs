@@ -25,7 +25,7 @@ use tokio::sync::Notify;
 pub use issuer::load_issuers_forever;
 pub use record_writer::{flush_records, flush_records_forever};
 
-use crate::error::Error;
+use crate::error::Result;
 use crate::object_key::{Kind, ObjectKey};
 use crate::runtime::{Cache, Context, Pass, Reconciler};
 use crate::status::Outcome;
@@ -55,11 +55,7 @@ impl Reconciler for AgentGrant {
         &context.grants
     }
 
-    async fn reconcile(
-        &self,
-        pass: &Pass<'_>,
-        status: &mut AgentGrantStatus,
-    ) -> Result<Outcome, Error> {
+    async fn reconcile(&self, pass: &Pass<'_>, status: &mut AgentGrantStatus) -> Result<Outcome> {
         if let Some(revocation) = tombstone::find(pass, self) {
             let outcome = status::revoked(revocation, status);
             tombstone::write(pass.context, self).await?;

@@ -10,7 +10,7 @@ use custody_api::names::component;
 use serde_json::json;
 
 use crate::apply;
-use crate::error::Error;
+use crate::error::Result;
 use crate::object_key::ObjectKey;
 use crate::render::Manifest;
 use crate::runtime::Context;
@@ -53,7 +53,7 @@ pub async fn flush_records(context: &Context) {
 }
 
 /// Adds `record` to the ConfigMap at `key`.
-pub async fn write(context: &Context, key: &ObjectKey, record: Record) -> Result<(), Error> {
+pub async fn write(context: &Context, key: &ObjectKey, record: Record) -> Result<()> {
     let Record { policy, component, data } = record;
     let written = if context.config_maps.get(key).is_some() {
         apply::merge(context, key, json!({"data": data})).await.map(drop)

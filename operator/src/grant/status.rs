@@ -11,7 +11,7 @@ use kube::ResourceExt;
 use super::issuer::Issuer;
 use super::tombstone::Revocation;
 use super::validate::{Plan, Signed};
-use crate::error::Error;
+use crate::error::Result;
 use crate::status::Outcome;
 
 /// The work queue cannot hold a delay of years.
@@ -28,7 +28,7 @@ pub fn update(
     plan: Plan,
     now: Time,
     status: &mut AgentGrantStatus,
-) -> Result<Outcome, Error> {
+) -> Result<Outcome> {
     if grant.spec.envelope.is_some() {
         (status.envelope, status.secret_name) = (None, None);
     }

@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 
 use super::record_writer::{self, Record};
 use super::{policy_of, start_times};
-use crate::error::Error;
+use crate::error::Result;
 use crate::object_key::{Kind, ObjectKey};
 use crate::runtime::{Context, Dependency, Pass};
 
@@ -45,7 +45,7 @@ pub fn find(pass: &Pass<'_>, grant: &AgentGrant) -> Option<Revocation> {
 }
 
 /// Returns once the API server has the tombstone of `grant`, if it gets one.
-pub async fn write(context: &Context, grant: &AgentGrant) -> Result<(), Error> {
+pub async fn write(context: &Context, grant: &AgentGrant) -> Result<()> {
     queue(context, grant);
     let key = key_of(&policy_of(grant), &grant.id());
     let pending = context.grant_state.pending_records.lock().get(&key).cloned();

@@ -8,7 +8,7 @@ use custody_evidence::{Digest, Envelope, Time};
 
 use super::fetch::Fetched;
 use super::issuer::Issuer;
-use crate::error::Error;
+use crate::error::{Error, Result};
 
 /// What a grant amounts to at this moment.
 pub enum Plan {
@@ -30,7 +30,7 @@ pub struct Signed {
 }
 
 /// Fails if the grant's Secret must not be created or changed.
-pub fn validate(grant: &AgentGrant, fetched: &Fetched, now: Time) -> Result<Plan, Error> {
+pub fn validate(grant: &AgentGrant, fetched: &Fetched, now: Time) -> Result<Plan> {
     let issuer = &*fetched.issuer;
     if grant.spec.envelope.is_some() {
         return Ok(verify_offline(grant, issuer));
@@ -76,7 +76,7 @@ fn stop_reason(parent: &AgentGrant) -> Option<&'static str> {
     [reason::REVOKED, reason::SUSPENDED].into_iter().find(|stop| ready.reason == *stop)
 }
 
-fn envelope_of(parent: &AgentGrant, issuer: &Issuer) -> Result<Envelope, Error> {
+fn envelope_of(parent: &AgentGrant, issuer: &Issuer) -> Result<Envelope> {
     let admitted = issuer.published.verify_grant(parent);
     if let Err(GrantRejection::OtherPolicy) = admitted {
         return Err(FieldError::new("spec.parentRef", "the parent is for another policy").into());

@@ -13,7 +13,7 @@ use serde_json::{Map, Value, json};
 
 use super::{Entry, Keyring, Record, private_file, public_file};
 use crate::apply;
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::fetch::{annotation_of, text_at};
 use crate::object_key::{Kind, ObjectKey};
 use crate::runtime::Pass;
@@ -49,7 +49,7 @@ impl Deref for StoredKeyring {
 
 impl StoredKeyring {
     /// Reads this resource's keyring or makes its first one, and announces a new key if one is asked for.
-    pub async fn load(pass: &Pass<'_>, spec: KeySpec<'_>) -> Result<Self, Error> {
+    pub async fn load(pass: &Pass<'_>, spec: KeySpec<'_>) -> Result<Self> {
         let key = pass.owner.sibling(Kind::Secret, &names::key(&pass.owner.key.name, spec.role));
         let configured = spec.configured(pass).await?;
         let rotation = annotation_of(spec.metadata, &annotation::rotate(spec.role));
@@ -75,7 +75,7 @@ impl StoredKeyring {
     }
 
     /// Activates the next key. The change to the Secret triggers the pass that rolls it out.
-    pub async fn switch(&mut self, pass: &Pass<'_>) -> Result<(), Error> {
+    pub async fn switch(&mut self, pass: &Pass<'_>) -> Result<()> {
         self.change(pass, |keyring| keyring.switch(pass.now)).await
     }
 
@@ -84,7 +84,7 @@ impl StoredKeyring {
         self.record.backend.as_deref()
     }
 
-    pub async fn set_backend(&mut self, pass: &Pass<'_>, backend: &str) -> Result<(), Error> {
+    pub async fn set_backend(&mut self, pass: &Pass<'_>, backend: &str) -> Result<()> {
         self.change(pass, |keyring| keyring.record.backend = Some(backend.to_owned())).await
     }
 
@@ -93,11 +93,7 @@ impl StoredKeyring {
         &self.key
     }
 
-    async fn change(
-        &mut self,
-        pass: &Pass<'_>,
-        edit: impl FnOnce(&mut Keyring),
-    ) -> Result<(), Error> {
+    async fn change(&mut self, pass: &Pass<'_>, edit: impl FnOnce(&mut Keyring)) -> Result<()> {
         let mut changed = self.keyring.clone();
         edit(&mut changed);
         let (before, files) = (self.files(), changed.files());
@@ -119,7 +115,7 @@ impl KeySpec<'_> {
         if self.role == KeyRole::Principal { "spec.principalKeyFrom" } else { "spec.keyFrom" }
     }
 
-    async fn configured(&self, pass: &Pass<'_>) -> Result<Option<PrivateKey>, Error> {
+    async fn configured(&self, pass: &Pass<'_>) -> Result<Option<PrivateKey>> {
         let (field, Some(value)) = (self.field(), self.from) else { return Ok(None) };
         let inputs = pass.inputs(&[(field.to_owned(), value.source())].into()).await?;
         let key = PrivateKey::from_pem(inputs.get(field, &value.source())?.expose());
@@ -127,7 +123,7 @@ impl KeySpec<'_> {
     }
 
     /// A new key for existing data would look like a forgery to everybody who pinned the old one.
-    fn check_key_was_never_used(&self, pass: &Pass<'_>, secret: &ObjectKey) -> Result<(), Error> {
+    fn check_key_was_never_used(&self, pass: &Pass<'_>, secret: &ObjectKey) -> Result<()> {
         let claim = pass.owner.sibling(Kind::PersistentVolumeClaim, &names::volume(self.workload));
         let claim = Some(claim).filter(|claim| pass.context.managed.lock().contains_key(claim));
         if claim.is_none() && self.known.iter().all(|key| key.role != self.role) {
@@ -143,11 +139,7 @@ impl KeySpec<'_> {
 
 impl Keyring {
     /// Reads the keyring of `owner`. It is `None` until that resource's reconciler has created it.
-    pub async fn of(
-        pass: &Pass<'_>,
-        owner: &ObjectKey,
-        role: KeyRole,
-    ) -> Result<Option<Self>, Error> {
+    pub async fn of(pass: &Pass<'_>, owner: &ObjectKey, role: KeyRole) -> Result<Option<Self>> {
         let key = Kind::Secret.key(&owner.namespace, &names::key(&owner.name, role));
         let secret: Option<Secret> = pass.get(&key).await?;
         let secret =

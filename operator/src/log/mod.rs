@@ -20,7 +20,7 @@ pub use reference::ReferencedLog;
 
 use crate::deploy::Deployed;
 use crate::endpoint::Endpoint;
-use crate::error::Error;
+use crate::error::Result;
 use crate::keyring::{KeySpec, Keyring, StoredKeyring};
 use crate::object_key::{Kind, ObjectKey};
 use crate::runtime::{Cache, Context, Dependency, Pass, Reconciler};
@@ -42,11 +42,7 @@ impl Reconciler for CustodyLog {
         &context.logs
     }
 
-    async fn reconcile(
-        &self,
-        pass: &Pass<'_>,
-        status: &mut CustodyLogStatus,
-    ) -> Result<Outcome, Error> {
+    async fn reconcile(&self, pass: &Pass<'_>, status: &mut CustodyLogStatus) -> Result<Outcome> {
         let (spec, metadata) = (&self.spec, &self.metadata);
         let workload = names::log(&self.name_any());
         pass.depend_on(Dependency::ClientsOf(pass.owner.key.clone()));
@@ -117,7 +113,7 @@ async fn deploy(
     CustodyLog { spec, metadata, .. }: &CustodyLog,
     keyring: &mut StoredKeyring,
     tokens: &Tokens,
-) -> Result<Deployed, Error> {
+) -> Result<Deployed> {
     let inputs = &pass.inputs(&sources(spec)).await?;
     let rendered = render::Log { owner: &pass.owner, spec, keyring, tokens, inputs }.render();
     let storage = WorkloadStorage {

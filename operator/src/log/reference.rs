@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::Secret as SecretObject;
 
 use super::{key_of, log_id, tenants};
 use crate::endpoint::Endpoint;
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::keyring::Keyring;
 use crate::object_key::{Kind, ObjectKey};
 use crate::runtime::Pass;
@@ -23,11 +23,7 @@ pub struct ReferencedLog {
 
 impl ReferencedLog {
     /// The log that `field` names.
-    pub async fn fetch(
-        pass: &Pass<'_>,
-        field: &str,
-        reference: &ResourceRef,
-    ) -> Result<Self, Error> {
+    pub async fn fetch(pass: &Pass<'_>, field: &str, reference: &ResourceRef) -> Result<Self> {
         let key = key_of(reference, &pass.owner.key);
         let resource: CustodyLog = pass.resource(field, &key.namespace, &key.name)?;
         let keyring = Keyring::of(pass, &key, KeyRole::Log).await?;
@@ -38,7 +34,7 @@ impl ReferencedLog {
     }
 
     /// The log id and the token of `tenant`.
-    pub async fn tenant(&self, pass: &Pass<'_>, tenant: &str) -> Result<(String, Secret), Error> {
+    pub async fn tenant(&self, pass: &Pass<'_>, tenant: &str) -> Result<(String, Secret)> {
         let workload = names::log(&self.key.name);
         let key = Kind::Secret.key(&self.key.namespace, &Tokens::secret_name(&workload));
         let secret: SecretObject = pass.get(&key).await?.ok_or_else(|| not_set_up(&self.key))?;

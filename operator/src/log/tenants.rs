@@ -13,7 +13,7 @@ use serde_json::json;
 
 use super::{ADMIN_TOKEN, key_of, log_id};
 use crate::endpoint::Endpoint;
-use crate::error::Error;
+use crate::error::Result;
 use crate::object_key::{Kind, ObjectKey};
 use crate::runtime::Pass;
 use crate::status::Outcome;
@@ -54,7 +54,7 @@ pub async fn reconcile(
     server: &Endpoint,
     tokens: &Tokens,
     status: &mut CustodyLogStatus,
-) -> Result<Outcome, Error> {
+) -> Result<Outcome> {
     let key = &pass.owner.key;
     let wanted = BTreeSet::from_iter(pass.context.policies.filter_map(|policy| {
         appends_to(policy, log, key)

@@ -7,7 +7,7 @@ use super::fetch::{self, Draft, LastPublished};
 use super::keys::Keys;
 use super::render;
 use super::validate::{self, Plan};
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::runtime::Pass;
 use crate::storage;
 
@@ -28,7 +28,7 @@ pub async fn choose_plan(
     policy: &CustodyPolicy,
     keys: &Keys,
     last: Option<&LastPublished>,
-) -> Result<(Plan, Option<Rejection>), Error> {
+) -> Result<(Plan, Option<Rejection>)> {
     let backend = storage::backend(policy.spec.store.as_ref(), &policy.metadata, &keys.gateway);
     let (draft, error) = match Draft::fetch(pass, policy).await {
         Ok(draft) => {
@@ -94,7 +94,7 @@ pub(super) fn last_enforced_publication<'a>(
     (!has_same_guards && !is_enforced(new)).then_some(earlier)
 }
 
-async fn plan(pass: &Pass<'_>, draft: Draft, keys: &Keys) -> Result<Plan, Error> {
+async fn plan(pass: &Pass<'_>, draft: Draft, keys: &Keys) -> Result<Plan> {
     let referenced = draft.spec.clone();
     plan_with(pass, draft, &referenced, keys).await
 }
@@ -105,7 +105,7 @@ async fn plan_with(
     draft: Draft,
     referenced: &CustodyPolicySpec,
     keys: &Keys,
-) -> Result<Plan, Error> {
+) -> Result<Plan> {
     let fetched = fetch::fetch(pass, referenced).await?;
     let operator_keys = keys.principal.trusted_keys(pass.now);
     validate::validate(&pass.owner.key, draft, fetched, &keys.gateway, operator_keys)
@@ -118,7 +118,7 @@ async fn publish_without_deploying(
     draft: Draft,
     last: &LastPublished,
     keys: &Keys,
-) -> Result<(), Error> {
+) -> Result<()> {
     let mut referenced =
         CustodyPolicySpec { archive: None, network: None, pod: None, ..draft.spec.clone() };
     for container in referenced.upstreams.iter_mut().filter_map(|it| it.container.as_mut()) {

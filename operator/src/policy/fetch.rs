@@ -13,7 +13,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
 
 use crate::endpoint::Endpoint;
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::fetch::SourceText;
 use crate::log::ReferencedLog;
 use crate::object_key::Kind;
@@ -56,7 +56,7 @@ pub struct LogAccess {
 }
 
 impl Draft {
-    pub async fn fetch(pass: &Pass<'_>, policy: &CustodyPolicy) -> Result<Self, Error> {
+    pub async fn fetch(pass: &Pass<'_>, policy: &CustodyPolicy) -> Result<Self> {
         let cedar = &policy.spec.cedar;
         let mut draft = Self {
             generation: policy.metadata.generation.unwrap_or_default(),
@@ -87,7 +87,7 @@ impl Draft {
     }
 }
 
-pub async fn fetch(pass: &Pass<'_>, spec: &CustodyPolicySpec) -> Result<Fetched, Error> {
+pub async fn fetch(pass: &Pass<'_>, spec: &CustodyPolicySpec) -> Result<Fetched> {
     let key = &pass.owner.key;
     let workload = names::gateway(&key.name);
     let bridges = spec.upstreams.iter().filter(|upstream| upstream.container.is_some());
@@ -114,7 +114,7 @@ pub async fn fetch(pass: &Pass<'_>, spec: &CustodyPolicySpec) -> Result<Fetched,
     Ok(Fetched { inputs, tokens, gateway, log, grant_namespaces })
 }
 
-pub async fn gateway(pass: &Pass<'_>, spec: &CustodyPolicySpec) -> Result<Endpoint, Error> {
+pub async fn gateway(pass: &Pass<'_>, spec: &CustodyPolicySpec) -> Result<Endpoint> {
     let key = &pass.owner.key;
     Endpoint::of(pass, key, &names::gateway(&key.name), port::GATEWAY, spec.network.as_ref()).await
 }
@@ -125,7 +125,7 @@ pub fn reports(pass: &Pass<'_>) -> Arc<ConfigMap> {
     pass.context.config_maps.get(&key).unwrap_or_default()
 }
 
-pub async fn last_published(pass: &Pass<'_>) -> Result<Option<LastPublished>, Error> {
+pub async fn last_published(pass: &Pass<'_>) -> Result<Option<LastPublished>> {
     let secret = pass.managed_secret(&names::published(&pass.owner.key.name)).await?;
     // One that a deleted policy left behind is about to be collected, and is not this policy's.
     let secret =
@@ -136,7 +136,7 @@ pub async fn last_published(pass: &Pass<'_>) -> Result<Option<LastPublished>, Er
     }))
 }
 
-async fn log_in_cluster(pass: &Pass<'_>, reference: &ResourceRef) -> Result<LogAccess, Error> {
+async fn log_in_cluster(pass: &Pass<'_>, reference: &ResourceRef) -> Result<LogAccess> {
     let policy = &pass.owner.key;
     let log = ReferencedLog::fetch(pass, "spec.log.ref", reference).await?;
     if !log.resource.allows_namespace(&policy.namespace) {

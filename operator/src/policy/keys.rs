@@ -4,7 +4,7 @@ use custody_api::conditions::ROTATING;
 use custody_api::{CustodyPolicy, CustodyPolicyStatus, KeyRole, names};
 use kube::ResourceExt;
 
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::keyring::{KeySpec, StoredKeyring};
 use crate::runtime::Pass;
 use crate::status::Outcome;
@@ -21,7 +21,7 @@ impl Keys {
         pass: &Pass<'_>,
         policy: &CustodyPolicy,
         status: &CustodyPolicyStatus,
-    ) -> Result<Self, Error> {
+    ) -> Result<Self> {
         let workload = names::gateway(&policy.name_any());
         let load = |role, from| {
             let (metadata, known) = (&policy.metadata, &status.keys);
@@ -46,7 +46,7 @@ impl Keys {
         pass: &Pass<'_>,
         all_replicas_are_current: bool,
         outcome: &mut Outcome,
-    ) -> Result<(), Error> {
+    ) -> Result<()> {
         if let Some(delay) = self.gateway.next_expiry(pass.now) {
             outcome.requeue_within(delay);
         }

@@ -20,7 +20,7 @@ use serde_json::{Map, Value, json};
 
 use crate::apply;
 use crate::deploy::Deployed;
-use crate::error::Error;
+use crate::error::Result;
 use crate::object_key::{Kind, ObjectKey};
 use crate::rollout::Rollout;
 use crate::runtime::{Cache, Context, Pass, Reconciler};
@@ -44,7 +44,7 @@ impl Reconciler for CustodyPolicy {
         &self,
         pass: &Pass<'_>,
         status: &mut CustodyPolicyStatus,
-    ) -> Result<Outcome, Error> {
+    ) -> Result<Outcome> {
         let mut keys = Keys::load(pass, self, status).await?;
         status.keys = [keys.gateway.status(), keys.principal.status()].concat();
         let last = fetch::last_published(pass).await?;
@@ -80,7 +80,7 @@ impl Reconciler for CustodyPolicy {
 }
 
 /// The report of each pod, if it has made one. Those of pods that are gone are removed.
-async fn collect_reports(pass: &Pass<'_>, gateway: &Rollout) -> Result<Vec<Option<Report>>, Error> {
+async fn collect_reports(pass: &Pass<'_>, gateway: &Rollout) -> Result<Vec<Option<Report>>> {
     let object = fetch::reports(pass);
     let is_gone =
         |pod: &&String| pass.context.pods.get(&pass.owner.sibling(Kind::Pod, pod)).is_none();

@@ -7,7 +7,7 @@ use custody_api::names::{self, GROUP, component};
 use serde_json::{Value, json};
 
 use crate::apply;
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::object_key::{Kind, ObjectKey};
 use crate::render::{Manifest, Owner};
 use crate::runtime::{Context, Dependency, ManagedObject, Pass};
@@ -102,7 +102,7 @@ fn read_grants() -> Value {
 }
 
 /// Makes the ServiceAccount whose token opens the read API. All policies of a namespace share it.
-pub async fn ensure_reader(pass: &Pass<'_>) -> Result<(), Error> {
+pub async fn ensure_reader(pass: &Pass<'_>) -> Result<()> {
     let body = json!({"automountServiceAccountToken": false});
     let manifest =
         pass.owner.retained(Kind::ServiceAccount, names::READER, component::GATEWAY, body);

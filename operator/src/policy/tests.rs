@@ -13,6 +13,7 @@ use super::fetch::{Draft, Fetched, LastPublished, LogAccess};
 use super::validate::Plan;
 use super::*;
 use crate::endpoint::Endpoint;
+use crate::error::Error;
 use crate::fetch::SourceText;
 use crate::keyring::Keyring;
 use crate::render::Rendered;

@@ -11,7 +11,7 @@ use custody_policy::{Rules, RulesError, Sources};
 use super::bridge_token;
 use super::fetch::{Draft, Fetched};
 use crate::endpoint::Endpoint;
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::keyring::Keyring;
 use crate::object_key::ObjectKey;
 use crate::tokens::Tokens;
@@ -37,7 +37,7 @@ pub fn validate(
     fetched: Fetched,
     gateway_keys: &Keyring,
     operator_keys: Vec<PublicKey>,
-) -> Result<Plan, Error> {
+) -> Result<Plan> {
     let rules = compile(&draft)?;
     let Draft { generation, spec, cedar, candidate, .. } = draft;
     let Fetched { inputs, tokens, gateway, log, grant_namespaces } = fetched;
@@ -80,7 +80,7 @@ pub fn validate(
     })
 }
 
-fn compile(draft: &Draft) -> Result<Rules, Error> {
+fn compile(draft: &Draft) -> Result<Rules> {
     let sources = Sources {
         policy: draft.cedar.text.clone(),
         candidate: draft.candidate.as_ref().map(|candidate| candidate.text.clone()),

@@ -22,7 +22,7 @@ use serde_json::Value;
 
 use super::cache::Cache;
 use super::{Context, Pass};
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::metrics;
 use crate::object_key::{Kind, ObjectKey};
 use crate::status::{self, Outcome};
@@ -52,7 +52,7 @@ pub trait Reconciler:
         &self,
         pass: &Pass<'_>,
         status: &mut Self::Status,
-    ) -> impl Future<Output = Result<Outcome, Error>> + Send;
+    ) -> impl Future<Output = Result<Outcome>> + Send;
 
     /// Deletes what owner references cannot, after the resource has been deleted.
     fn clean_up(_: &Context, _: &ObjectKey) -> impl Future<Output = ()> + Send {
@@ -140,7 +140,7 @@ impl Controller {
         &self,
         pass: &Pass<'_>,
         resource: &DeserializeGuard<R>,
-    ) -> Result<Option<Duration>, Error> {
+    ) -> Result<Option<Duration>> {
         let key = &pass.owner.key;
         let (before, after, result) = match &resource.0 {
             Ok(resource) => {
@@ -170,7 +170,7 @@ impl Controller {
 
 /// Turns a panic into an error, or the resource would stay `Ready` while it is not reconciled. This
 /// needs a build that unwinds; see [`crate::PANIC_WARNING`].
-async fn catch_panic<T>(pass: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+async fn catch_panic<T>(pass: impl Future<Output = Result<T>>) -> Result<T> {
     AssertUnwindSafe(pass).catch_unwind().await.unwrap_or(Err(Error::Panicked))
 }
 

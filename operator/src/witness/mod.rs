@@ -19,7 +19,7 @@ use kube::core::DeserializeGuard;
 use reqwest::{Method, Url};
 
 use crate::endpoint::Endpoint;
-use crate::error::Error;
+use crate::error::Result;
 use crate::keyring::{KeySpec, StoredKeyring};
 use crate::log::ReferencedLog;
 use crate::object_key::{Kind, ObjectKey};
@@ -35,11 +35,7 @@ impl Reconciler for Witness {
         &context.witnesses
     }
 
-    async fn reconcile(
-        &self,
-        pass: &Pass<'_>,
-        status: &mut WitnessStatus,
-    ) -> Result<Outcome, Error> {
+    async fn reconcile(&self, pass: &Pass<'_>, status: &mut WitnessStatus) -> Result<Outcome> {
         let (spec, metadata) = (&self.spec, &self.metadata);
         let workload = names::witness(&self.name_any());
         let inputs = pass.inputs(&sources(spec)).await?;
@@ -92,7 +88,7 @@ fn poll_interval(spec: &WitnessSpec) -> Duration {
     Duration::from_secs(spec.every.as_ref().map_or(10, Interval::whole_seconds))
 }
 
-async fn fetch_logs(pass: &Pass<'_>, specs: &[WitnessedLog]) -> Result<Vec<LogConfig>, Error> {
+async fn fetch_logs(pass: &Pass<'_>, specs: &[WitnessedLog]) -> Result<Vec<LogConfig>> {
     let mut logs: Vec<LogConfig> = Vec::new();
     for (index, spec) in specs.iter().enumerate() {
         let field = format!("spec.logs[{index}]");

@@ -24,7 +24,7 @@ use super::extract::{Params, read_json};
 use super::read::{Query, audit_entries};
 use super::{JsonResult, Log, Welcome, no_route, page};
 use crate::registry::{Plan, Tenant, TenantSettings, Token, usage_csv};
-use crate::{LogError, Service};
+use crate::{LogError, Result, Service};
 
 const WRONG_TOKEN_RATE: Rate = Rate { interval: Duration::from_secs(60), burst: 5 };
 
@@ -198,7 +198,7 @@ async fn usage(State(log): Log, Params(query): Params<Query>) -> JsonResult<Valu
     Ok(Json(json!({ "month": month, "tenants": log.registry.usage_of_all(month).await? })))
 }
 
-async fn usage_as_csv(State(log): Log, Params(query): Params<Query>) -> Result<Response, LogError> {
+async fn usage_as_csv(State(log): Log, Params(query): Params<Query>) -> Result<Response> {
     let csv =
         usage_csv(&log.registry.usage_of_all(query.month()).await?).map_err(LogError::storage)?;
     Ok(([(CONTENT_TYPE, "text/csv; charset=utf-8")], csv).into_response())

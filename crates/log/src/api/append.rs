@@ -12,7 +12,7 @@ use custody_log_client::{Leaf, MAX_BATCH, SignedHead};
 use super::extract::{Authorized, parse, read};
 use super::{JsonResult, Log};
 use crate::tree::{Appended, Request};
-use crate::{LogError, Service};
+use crate::{LogError, Result, Service};
 
 /// This is enough for the largest batch of hashes, however it is indented.
 const MAX_HASH_BATCH_BYTES: usize = 1 << 20;
@@ -71,7 +71,7 @@ fn length(request: &extract::Request, limit: usize) -> usize {
     stated.unwrap_or(limit).min(limit)
 }
 
-fn to_leaf(log: &Service, entry: AppendRequest, position: usize) -> Result<Leaf, LogError> {
+fn to_leaf(log: &Service, entry: AppendRequest, position: usize) -> Result<Leaf> {
     match (entry.leaf_hash, entry.leaf) {
         (_, Some(_)) if log.options.hash_only => Err(LogError::invalid(
             "this log takes only `leafHash`; set \"hashOnly\": true in the gateway's `log`",

@@ -27,14 +27,14 @@ use serde_json::{Value, json};
 
 pub use self::extract::read_json;
 pub use self::welcome::Welcome;
-use crate::{LogError, Service};
+use crate::{LogError, Result, Service};
 
 static REFUSALS: LazyLock<IntCounterVec> = LazyLock::new(|| {
     counter("custody_log_refusals_total", "Requests that were not served.", &["reason"])
 });
 
 type Log = State<Arc<Service>>;
-type JsonResult<T> = Result<Json<T>, LogError>;
+type JsonResult<T> = Result<Json<T>>;
 
 pub fn router(service: Arc<Service>) -> Router {
     let keys = get(async |State(log): Log| log.keys().await.map(Json));

@@ -13,7 +13,7 @@ use super::admin::{Auth, welcome};
 use super::extract::Params;
 use super::read::Query;
 use crate::registry::{AuditEntry, Plan, TenantSettings, Token, Usage};
-use crate::{LogError, Month, Service};
+use crate::{LogError, Month, Result, Service};
 
 const ACTIVITY_ROWS: u64 = 50;
 
@@ -46,11 +46,11 @@ pub enum Action {
     Revoke { tenant: String, hash: String },
 }
 
-pub async fn show(State(log): Log, Params(query): Params<Query>) -> Result<Response, LogError> {
+pub async fn show(State(log): Log, Params(query): Params<Query>) -> Result<Response> {
     render(&log, query.month(), None, None).await
 }
 
-pub async fn act(admin: Auth, Form(action): Form<Action>) -> Result<Response, LogError> {
+pub async fn act(admin: Auth, Form(action): Form<Action>) -> Result<Response> {
     match perform(&admin.log, &admin.actor, action).await {
         Ok(None) => Ok(Redirect::to("/admin").into_response()),
         Ok(minted) => render(&admin.log, Month::current(), minted, None).await,
@@ -62,7 +62,7 @@ pub async fn act(admin: Auth, Form(action): Form<Action>) -> Result<Response, Lo
     }
 }
 
-async fn perform(log: &Service, actor: &str, action: Action) -> Result<Option<Minted>, LogError> {
+async fn perform(log: &Service, actor: &str, action: Action) -> Result<Option<Minted>> {
     let registry = &log.registry;
     match action {
         Action::Add { tenant, log_id } => {
@@ -90,7 +90,7 @@ async fn render(
     month: Month,
     minted: Option<Minted>,
     error: Option<String>,
-) -> Result<Response, LogError> {
+) -> Result<Response> {
     let mut tenants = Vec::new();
     for usage in log.registry.usage_of_all(month).await? {
         let tokens = log.registry.tokens(&usage.id).await?;

@@ -10,12 +10,12 @@ use super::Log;
 use crate::publisher::Tile;
 use crate::service::ActiveTenant;
 use crate::storage::tier_len;
-use crate::{LogError, Service};
+use crate::{LogError, Result, Service};
 
 pub async fn file(
     State(log): Log,
     Path((tenant, name)): Path<(String, String)>,
-) -> Result<Response, LogError> {
+) -> Result<Response> {
     let active = log.tenant(&tenant).await?;
     let _reading = active.readers.acquire().await;
     let found = match Tile::parse(&name) {
@@ -25,7 +25,7 @@ pub async fn file(
     found.ok_or_else(|| LogError::NotFound(format!("tenant {tenant} has published no {name}")))
 }
 
-async fn hashes(active: &ActiveTenant, tile: Tile) -> Result<Option<Response>, LogError> {
+async fn hashes(active: &ActiveTenant, tile: Tile) -> Result<Option<Response>> {
     let tree = active.tree.snapshot().await?;
     if tile.range().end > tier_len(tree.size(), tile.tier) {
         return Ok(None);
@@ -34,7 +34,7 @@ async fn hashes(active: &ActiveTenant, tile: Tile) -> Result<Option<Response>, L
     Ok(Some((headers, tile.read(&tree).await?).into_response()))
 }
 
-async fn checkpoint(log: &Service, tenant: &str, name: &str) -> Result<Option<Response>, LogError> {
+async fn checkpoint(log: &Service, tenant: &str, name: &str) -> Result<Option<Response>> {
     let (stem, form) = name.split_once('.').unwrap_or(("latest", name));
     let published = match (stem, parse_decimal(stem)) {
         ("latest", _) => log.registry.latest(tenant).await?,

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::extract::{Authorized, Params, Public, limit};
 use super::{JsonResult, Log};
 use crate::registry::Usage;
-use crate::{LogError, Month, Service};
+use crate::{LogError, Month, Result, Service};
 
 /// The query parameters of all read routes. Each route uses some of them.
 #[derive(Deserialize)]
@@ -34,7 +34,7 @@ impl Query {
     }
 }
 
-fn required(value: Option<u64>, name: &str) -> Result<u64, LogError> {
+fn required(value: Option<u64>, name: &str) -> Result<u64> {
     value.ok_or_else(|| LogError::Invalid(format!("the query needs `{name}`")))
 }
 
@@ -62,10 +62,7 @@ pub async fn consistency(
     Ok(Json(ConsistencyResponse { old_size, new_size: tree.size(), hashes }))
 }
 
-pub async fn inclusion(
-    Public(active): Public,
-    Params(query): Params<Query>,
-) -> Result<Response, LogError> {
+pub async fn inclusion(Public(active): Public, Params(query): Params<Query>) -> Result<Response> {
     let index = required(query.index, "index")?;
     let signed = if query.size.is_none() { Some(active.tree.head(None).await?) } else { None };
     let size = query.size.or(signed.as_ref().map(|signed| signed.head.tree_size));

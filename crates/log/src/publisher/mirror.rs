@@ -7,9 +7,9 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 
 use super::Tile;
-use crate::LogError;
 use crate::registry::StoredCheckpoint;
 use crate::service::ActiveTenant;
+use crate::{LogError, Result};
 
 const CONCURRENT_UPLOADS: usize = 8;
 
@@ -19,7 +19,7 @@ pub fn json(document: &impl Serialize) -> Vec<u8> {
 
 /// Returns the size of the tenant's newest checkpoint on the mirror. A mirror outlives a lost
 /// volume, so the tree freezes if it does not extend that checkpoint.
-pub async fn compare(mirror: &Bucket, active: &ActiveTenant) -> Result<u64, LogError> {
+pub async fn compare(mirror: &Bucket, active: &ActiveTenant) -> Result<u64> {
     let name = format!("{}/latest.json", active.name);
     let Some(text) = mirror.get(&name).await? else { return Ok(0) };
     let unusable = |cause: &dyn std::fmt::Display| {
@@ -41,12 +41,12 @@ pub async fn update(
     mirror: &Bucket,
     active: &ActiveTenant,
     latest: &StoredCheckpoint,
-) -> Result<(), LogError> {
+) -> Result<()> {
     let (mirrored, size) = (compare(mirror, active).await?, latest.size());
     if mirrored > size {
         return Ok(());
     }
-    let put = async |name: String, contents: Vec<u8>| -> Result<(), LogError> {
+    let put = async |name: String, contents: Vec<u8>| -> Result<()> {
         Ok(mirror.put(&format!("{}/{name}", active.name), contents).await?)
     };
     let (tree, put) = (&active.tree.snapshot().await?, &put);

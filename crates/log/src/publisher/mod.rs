@@ -23,7 +23,7 @@ use self::push::Pusher;
 pub use self::tiles::Tile;
 use crate::registry::{StoredCheckpoint, Tenant};
 use crate::service::ActiveTenant;
-use crate::{LogError, Service};
+use crate::{LogError, Result, Service};
 
 /// The longest wait before a witness that failed is asked again.
 const MAX_WITNESS_BACKOFF: Duration = Duration::from_secs(60);
@@ -99,7 +99,7 @@ impl Publisher {
     }
 
     /// Publishes whatever is due. One tenant's failure does not hold up the next.
-    pub async fn round(&mut self, log: &Service, schedule: Schedule) -> Result<(), LogError> {
+    pub async fn round(&mut self, log: &Service, schedule: Schedule) -> Result<()> {
         let locked = log.registry.with_publisher_lock(async {
             let outcome = self.publish_all(log, schedule).await;
             self.record_failure(outcome);
@@ -109,7 +109,7 @@ impl Publisher {
         self.first_failure.take().map_or(Ok(()), Err)
     }
 
-    fn record_failure(&mut self, outcome: Result<(), LogError>) {
+    fn record_failure(&mut self, outcome: Result<()>) {
         if let Err(error) = outcome {
             FAILURES.with_label_values(&[""; 0]).inc();
             tracing::warn!("cannot publish checkpoints: {error}");
@@ -117,7 +117,7 @@ impl Publisher {
         }
     }
 
-    async fn publish_all(&mut self, log: &Service, schedule: Schedule) -> Result<(), LogError> {
+    async fn publish_all(&mut self, log: &Service, schedule: Schedule) -> Result<()> {
         log.registry.set_signer_scope(log.options.signer.keys().await?.log).await?;
         let mut stored = log.registry.latest_of_all().await?;
         let mut published = Vec::new();
@@ -146,7 +146,7 @@ impl Publisher {
         active: &ActiveTenant,
         stored: Option<StoredCheckpoint>,
         schedule: Schedule,
-    ) -> Result<StoredCheckpoint, LogError> {
+    ) -> Result<StoredCheckpoint> {
         let mut latest = match &stored {
             Some(stored) if !is_due(active, stored, schedule).await? => stored.clone(),
             _ => {
@@ -176,7 +176,7 @@ impl Publisher {
         log: &Service,
         mirror_index: usize,
         published: &[(Arc<ActiveTenant>, StoredCheckpoint)],
-    ) -> Result<(), LogError> {
+    ) -> Result<()> {
         let mirror = &log.options.mirrors[mirror_index];
         let (keys, index) =
             (mirror::json(&log.keys().await?), mirror::json(&log.tenant_index().await?));
@@ -210,7 +210,7 @@ async fn is_due(
     active: &ActiveTenant,
     latest: &StoredCheckpoint,
     schedule: Schedule,
-) -> Result<bool, LogError> {
+) -> Result<bool> {
     // A checkpoint that was signed while a clock was ahead would otherwise look new until that time.
     let (now, signed) = (Time::now(), latest.signed.head.timestamp);
     let age = now.since(signed).max(signed.since(now));

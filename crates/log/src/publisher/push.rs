@@ -10,9 +10,9 @@ use custody_evidence::note::{Note, Role, Signature, VerifierKey, parse_decimal};
 use custody_log_client::{Endpoint, FetchError};
 use url::Url;
 
-use crate::LogError;
 use crate::registry::StoredCheckpoint;
 use crate::service::ActiveTenant;
+use crate::{LogError, Result};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -28,7 +28,7 @@ pub struct PushWitness {
 impl FromStr for PushWitness {
     type Err = LogError;
 
-    fn from_str(text: &str) -> Result<Self, LogError> {
+    fn from_str(text: &str) -> Result<Self> {
         let at =
             text.find("=http").ok_or_else(|| LogError::invalid("expected VERIFIER-KEY=URL"))?;
         let key: VerifierKey = text[..at].parse().map_err(LogError::invalid)?;

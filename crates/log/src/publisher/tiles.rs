@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use custody_evidence::note::parse_decimal;
 
-use crate::LogError;
+use crate::Result;
 use crate::storage::{TILE_WIDTH, pack, tier_len};
 use crate::tree::Snapshot;
 
@@ -55,7 +55,7 @@ impl Tile {
         self.index * TILE_WIDTH..self.index * TILE_WIDTH + self.width
     }
 
-    pub(crate) async fn read(self, tree: &Snapshot) -> Result<Vec<u8>, LogError> {
+    pub(crate) async fn read(self, tree: &Snapshot) -> Result<Vec<u8>> {
         Ok(pack(tree.hashes(self.tier, self.range().start, self.width).await?))
     }
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Registry;
-use crate::LogError;
+use crate::Result;
 
 /// One change.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -46,7 +46,7 @@ impl Registry {
         action: &str,
         tenant: &str,
         detail: Value,
-    ) -> Result<(), LogError> {
+    ) -> Result<()> {
         self.transaction(Self::audited(actor, action, tenant, detail)).await
     }
 
@@ -56,18 +56,14 @@ impl Registry {
         tenant: &str,
         before: u64,
         limit: u64,
-    ) -> Result<Vec<AuditEntry>, LogError> {
+    ) -> Result<Vec<AuditEntry>> {
         let select = "SELECT * FROM custody_log_audit WHERE tenant_id = $1 AND id < $2
                       ORDER BY id DESC LIMIT $3";
         Ok(self.db.rows(sql!(select, tenant, before, limit)).await?)
     }
 
     /// The newest `limit` changes, to one tenant or to all, newest first.
-    pub async fn audit(
-        &self,
-        tenant: Option<&str>,
-        limit: u64,
-    ) -> Result<Vec<AuditEntry>, LogError> {
+    pub async fn audit(&self, tenant: Option<&str>, limit: u64) -> Result<Vec<AuditEntry>> {
         let of_all = sql!("SELECT * FROM custody_log_audit ORDER BY id DESC LIMIT $1", limit);
         match tenant {
             Some(tenant) => self.audit_before(tenant, u64::MAX, limit).await,

@@ -10,7 +10,7 @@ use custody_sql::sql;
 use serde::Deserialize;
 
 use super::Registry;
-use crate::LogError;
+use crate::{LogError, Result};
 
 const PAGE_ROWS: u64 = 1000;
 
@@ -31,7 +31,7 @@ struct Row {
 }
 
 impl StoredCheckpoint {
-    fn read(row: Row) -> Result<Self, LogError> {
+    fn read(row: Row) -> Result<Self> {
         let envelope = Envelope::parse(row.envelope).map_err(LogError::storage)?;
         Ok(Self {
             tenant: row.tenant_id,
@@ -51,18 +51,16 @@ impl StoredCheckpoint {
 
 impl Registry {
     /// The tenant's newest checkpoint.
-    pub async fn latest_checkpoint(&self, tenant: &str) -> Result<Option<Checkpoint>, LogError> {
+    pub async fn latest_checkpoint(&self, tenant: &str) -> Result<Option<Checkpoint>> {
         Ok(self.latest(tenant).await?.map(|latest| latest.checkpoint()))
     }
 
-    pub(crate) async fn latest(&self, tenant: &str) -> Result<Option<StoredCheckpoint>, LogError> {
+    pub(crate) async fn latest(&self, tenant: &str) -> Result<Option<StoredCheckpoint>> {
         let select = sql!("SELECT * FROM custody_log_latest WHERE tenant_id = $1", tenant);
         self.db.row(select).await?.map(StoredCheckpoint::read).transpose()
     }
 
-    pub(crate) async fn latest_of_all(
-        &self,
-    ) -> Result<HashMap<String, StoredCheckpoint>, LogError> {
+    pub(crate) async fn latest_of_all(&self) -> Result<HashMap<String, StoredCheckpoint>> {
         let rows: Vec<Row> = self.db.rows(sql!("SELECT * FROM custody_log_latest")).await?;
         rows.into_iter()
             .map(|row| Ok((row.tenant_id.clone(), StoredCheckpoint::read(row)?)))
@@ -74,7 +72,7 @@ impl Registry {
         &self,
         tenant: &str,
         smallest: u64,
-    ) -> Result<Vec<StoredCheckpoint>, LogError> {
+    ) -> Result<Vec<StoredCheckpoint>> {
         let select = "SELECT * FROM custody_log_checkpoints
                       WHERE tenant_id = $1 AND tree_size >= $2 ORDER BY tree_size LIMIT $3";
         let rows = self.db.rows(sql!(select, tenant, smallest, PAGE_ROWS)).await?;
@@ -85,17 +83,14 @@ impl Registry {
         &self,
         tenant: &str,
         size: u64,
-    ) -> Result<Option<StoredCheckpoint>, LogError> {
+    ) -> Result<Option<StoredCheckpoint>> {
         let select =
             "SELECT * FROM custody_log_checkpoints WHERE tenant_id = $1 AND tree_size = $2";
         self.db.row(sql!(select, tenant, size)).await?.map(StoredCheckpoint::read).transpose()
     }
 
     /// Stores a checkpoint, unless a larger one is there.
-    pub(crate) async fn save_checkpoint(
-        &self,
-        published: &StoredCheckpoint,
-    ) -> Result<(), LogError> {
+    pub(crate) async fn save_checkpoint(&self, published: &StoredCheckpoint) -> Result<()> {
         let latest =
             "INSERT INTO custody_log_latest VALUES ($1, $2, $3, $4) ON CONFLICT (tenant_id)
                       DO UPDATE SET tree_size = $2, envelope = $3, note = $4

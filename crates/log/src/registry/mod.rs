@@ -32,11 +32,11 @@ pub use self::tokens::Token;
 pub use self::transfer::{Table, Transferred};
 pub(crate) use self::usage::UsageLedger;
 pub use self::usage::{Usage, usage_csv};
-use crate::LogError;
 use crate::storage::Storage;
 use crate::storage::file::{FileStorage, lock_file, with_suffix};
 use crate::storage::postgres::{self, PostgresStorage};
 use crate::tree::Snapshot;
+use crate::{LogError, Result};
 
 const SCHEMA: Schema = Schema {
     component: "log registry",
@@ -78,7 +78,7 @@ pub struct Registry {
 
 impl Registry {
     /// Opens the log at `location`, making its tables if they are missing.
-    pub async fn open(location: &Location) -> Result<Self, LogError> {
+    pub async fn open(location: &Location) -> Result<Self> {
         let (db, file) = match location {
             Location::File(path) => (Pool::sqlite(&with_suffix(path, ".db"))?, path.as_path()),
             Location::Postgres(url) => {
@@ -101,7 +101,7 @@ impl Registry {
     }
 
     /// Runs all of `statements` or none. Such transactions run one at a time.
-    pub async fn transaction(&self, statements: Vec<Statement>) -> Result<(), LogError> {
+    pub async fn transaction(&self, statements: Vec<Statement>) -> Result<()> {
         // The counter has one row, so this always changes it and locks it.
         let lock = sql!("UPDATE custody_log_counter SET last_id = last_id");
         self.db.change(lock, statements).await?;
@@ -109,26 +109,26 @@ impl Registry {
     }
 
     /// The size and root of a tenant's tree.
-    pub async fn tree(&self, tenant: &str) -> Result<(u64, Digest), LogError> {
+    pub async fn tree(&self, tenant: &str) -> Result<(u64, Digest)> {
         self.existing_tenant(tenant).await?;
         let snapshot = Snapshot::of(self.storage(tenant).await?).await?;
         Ok((snapshot.size(), snapshot.root().await?))
     }
 
     /// The storage of a tenant that exists.
-    pub(crate) async fn storage(&self, tenant: &str) -> Result<Arc<dyn Storage>, LogError> {
+    pub(crate) async fn storage(&self, tenant: &str) -> Result<Arc<dyn Storage>> {
         let shared = self.trees.lock().entry(tenant.to_owned()).or_default().clone();
         shared.get_or_try_init(|| self.open_storage(tenant)).await.cloned()
     }
 
-    async fn open_storage(&self, tenant: &str) -> Result<Arc<dyn Storage>, LogError> {
+    async fn open_storage(&self, tenant: &str) -> Result<Arc<dyn Storage>> {
         Ok(match &self.db {
             Pool::Postgres(pool) => Arc::new(PostgresStorage::open(pool.clone(), tenant).await?),
             Pool::Sqlite(_) => Arc::new(FileStorage::open(&self.file_of(tenant).await?).await?),
         })
     }
 
-    async fn file_of(&self, tenant: &str) -> Result<PathBuf, LogError> {
+    async fn file_of(&self, tenant: &str) -> Result<PathBuf> {
         let select = sql!("SELECT path FROM custody_log_files WHERE tenant_id = $1", tenant);
         Ok(match self.db.scalar::<String>(select).await? {
             Some(path) => path.into(),
@@ -138,7 +138,7 @@ impl Registry {
     }
 
     /// Keeps the tenant's tree in the file at `path`, instead of beside the default tenant's.
-    pub(crate) async fn set_tree_file(&self, tenant: &str, path: &Path) -> Result<(), LogError> {
+    pub(crate) async fn set_tree_file(&self, tenant: &str, path: &Path) -> Result<()> {
         let absolute = |path| std::path::absolute(path).map_err(FileError::at("find", path));
         let path = absolute(path)?;
         if matches!(self.db, Pool::Sqlite(_)) && path == absolute(&self.file)? {
@@ -153,10 +153,7 @@ impl Registry {
     }
 
     /// Runs `work` unless another process is publishing. A process that dies releases the lock.
-    pub(crate) async fn with_publisher_lock(
-        &self,
-        work: impl Future<Output = ()>,
-    ) -> Result<(), LogError> {
+    pub(crate) async fn with_publisher_lock(&self, work: impl Future<Output = ()>) -> Result<()> {
         match &self.db {
             Pool::Sqlite(_) => {
                 let path = with_suffix(&self.file, ".publishing");
@@ -174,7 +171,7 @@ impl Registry {
 }
 
 /// Checks that `text` is one short line, so that it cannot disturb a listing.
-fn check_line(what: &str, text: &str) -> Result<(), LogError> {
+fn check_line(what: &str, text: &str) -> Result<()> {
     if text.trim().is_empty() || text.len() > 200 || text.contains(char::is_control) {
         return Err(LogError::Invalid(format!("{what} must be one line of 1 to 200 bytes")));
     }

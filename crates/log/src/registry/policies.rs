@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Registry, check_line};
-use crate::LogError;
+use crate::{LogError, Result};
 
 const MAX_POLICY_BYTES: usize = 64 << 10;
 
@@ -33,7 +33,7 @@ pub struct Policy {
 
 impl Registry {
     /// The tenant's policies, newest first.
-    pub async fn policies(&self, tenant: &str) -> Result<Vec<Policy>, LogError> {
+    pub async fn policies(&self, tenant: &str) -> Result<Vec<Policy>> {
         let select = "SELECT *, digest AS id FROM custody_log_policies
                       WHERE tenant_id = $1 ORDER BY created_at DESC";
         let mut policies: Vec<Policy> = self.db.rows(sql!(select, tenant)).await?;
@@ -48,7 +48,7 @@ impl Registry {
         tenant: &str,
         name: &str,
         text: &str,
-    ) -> Result<Digest, LogError> {
+    ) -> Result<Digest> {
         check_line("a policy's name", name)?;
         if text.is_empty() || text.len() > MAX_POLICY_BYTES || text.contains('\0') {
             return Err(LogError::invalid("a policy is text of 1 to 65536 bytes"));
@@ -69,12 +69,7 @@ impl Registry {
     }
 
     /// Withdraws a policy. False if the tenant has none with that digest.
-    pub async fn remove_policy(
-        &self,
-        actor: &str,
-        tenant: &str,
-        digest: Digest,
-    ) -> Result<bool, LogError> {
+    pub async fn remove_policy(&self, actor: &str, tenant: &str, digest: Digest) -> Result<bool> {
         let delete = "DELETE FROM custody_log_policies WHERE tenant_id = $1 AND digest = $2";
         let audit = Self::audited(actor, "policy.remove", tenant, json!({ "digest": digest }));
         Ok(self.db.change(sql!(delete, tenant, digest), audit).await? > 0)

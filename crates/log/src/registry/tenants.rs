@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Registry;
-use crate::LogError;
 use crate::signer::is_within;
+use crate::{LogError, Result};
 
 const SELECT: &str = "SELECT *, (
     SELECT COUNT(*) FROM custody_log_tokens WHERE tenant_id = id AND revoked_at IS NULL) AS tokens
@@ -64,7 +64,7 @@ impl fmt::Display for Plan {
 impl FromStr for Plan {
     type Err = LogError;
 
-    fn from_str(name: &str) -> Result<Self, LogError> {
+    fn from_str(name: &str) -> Result<Self> {
         let plan = Self::ALL.into_iter().find(|plan| plan.name() == name);
         plan.ok_or_else(|| LogError::invalid("a plan is free, team or enterprise"))
     }
@@ -123,12 +123,12 @@ impl TenantSettings {
 
 impl Registry {
     /// All tenants by name, disabled ones included.
-    pub async fn tenants(&self) -> Result<Vec<Tenant>, LogError> {
+    pub async fn tenants(&self) -> Result<Vec<Tenant>> {
         Ok(self.db.rows(sql!(format!("{SELECT} ORDER BY id"))).await?)
     }
 
     /// The tenant of that name, disabled or not.
-    pub async fn tenant(&self, id: &str) -> Result<Option<Tenant>, LogError> {
+    pub async fn tenant(&self, id: &str) -> Result<Option<Tenant>> {
         if !is_tenant_name(id) {
             return Ok(None);
         }
@@ -136,7 +136,7 @@ impl Registry {
     }
 
     /// Like [`Registry::tenant`], where a missing one is an error.
-    pub async fn existing_tenant(&self, id: &str) -> Result<Tenant, LogError> {
+    pub async fn existing_tenant(&self, id: &str) -> Result<Tenant> {
         self.tenant(id).await?.ok_or_else(|| LogError::no_tenant(id))
     }
 
@@ -146,7 +146,7 @@ impl Registry {
         actor: &str,
         id: &str,
         settings: &TenantSettings,
-    ) -> Result<Tenant, LogError> {
+    ) -> Result<Tenant> {
         if !self.insert_tenant(actor, id, settings).await? {
             return Err(taken(id));
         }
@@ -159,7 +159,7 @@ impl Registry {
         actor: &str,
         id: &str,
         settings: &TenantSettings,
-    ) -> Result<Tenant, LogError> {
+    ) -> Result<Tenant> {
         if !self.insert_tenant(actor, id, settings).await? && settings.log_id.is_some() {
             // An import can make the default tenant before any server has said what it is called.
             let name = "UPDATE custody_log_tenants SET log_id = $2 WHERE id = $1 AND log_id IS NULL
@@ -184,12 +184,7 @@ impl Registry {
     }
 
     /// Creates or updates the tenant, and enables it. The audit trail records only actual changes.
-    pub async fn set_tenant(
-        &self,
-        actor: &str,
-        id: &str,
-        settings: &TenantSettings,
-    ) -> Result<(), LogError> {
+    pub async fn set_tenant(&self, actor: &str, id: &str, settings: &TenantSettings) -> Result<()> {
         let now = self.ensure_tenant(actor, id, settings).await?;
         let TenantSettings { plan, quota, rate_limit, .. } = *settings;
         if (now.plan, now.quota, now.rate_limit, now.disabled_at) != (plan, quota, rate_limit, None)
@@ -203,7 +198,7 @@ impl Registry {
     }
 
     /// Moves the tenant to `plan`, whose allowance then applies.
-    pub async fn set_plan(&self, actor: &str, id: &str, plan: Plan) -> Result<Tenant, LogError> {
+    pub async fn set_plan(&self, actor: &str, id: &str, plan: Plan) -> Result<Tenant> {
         self.existing_tenant(id).await?;
         let (update, audit) = Self::plan_change(actor, id, plan);
         self.db.change(update, audit).await?;
@@ -219,7 +214,7 @@ impl Registry {
     }
 
     /// Stops serving the tenant. Its tree stays.
-    pub async fn disable_tenant(&self, actor: &str, id: &str) -> Result<(), LogError> {
+    pub async fn disable_tenant(&self, actor: &str, id: &str) -> Result<()> {
         let update =
             "UPDATE custody_log_tenants SET disabled_at = $2 WHERE id = $1 AND disabled_at IS NULL";
         self.existing_tenant(id).await?;
@@ -229,7 +224,7 @@ impl Registry {
     }
 
     /// Serves a disabled tenant again.
-    pub async fn enable_tenant(&self, actor: &str, id: &str) -> Result<(), LogError> {
+    pub async fn enable_tenant(&self, actor: &str, id: &str) -> Result<()> {
         let update = "UPDATE custody_log_tenants SET disabled_at = NULL
                       WHERE id = $1 AND disabled_at IS NOT NULL";
         self.existing_tenant(id).await?;
@@ -240,22 +235,18 @@ impl Registry {
 
     /// Stores the log id that the signer is limited to, so that every program that creates a tenant
     /// gives it a log id that the signer accepts.
-    pub(crate) async fn set_signer_scope(&self, scope: Option<String>) -> Result<(), LogError> {
+    pub(crate) async fn set_signer_scope(&self, scope: Option<String>) -> Result<()> {
         if self.scope().await? != scope {
             self.db.execute(sql!("UPDATE custody_log_signer SET scope = $1", scope)).await?;
         }
         Ok(())
     }
 
-    async fn scope(&self) -> Result<Option<String>, LogError> {
+    async fn scope(&self) -> Result<Option<String>> {
         Ok(self.db.scalar(sql!("SELECT scope FROM custody_log_signer")).await?.flatten())
     }
 
-    async fn choose_log_id(
-        &self,
-        id: &str,
-        wanted: Option<String>,
-    ) -> Result<Option<String>, LogError> {
+    async fn choose_log_id(&self, id: &str, wanted: Option<String>) -> Result<Option<String>> {
         if id == DEFAULT_TENANT || self.tenant(id).await?.is_some() {
             return Ok(wanted);
         }
@@ -273,7 +264,7 @@ impl Registry {
         actor: &str,
         id: &str,
         settings: &TenantSettings,
-    ) -> Result<bool, LogError> {
+    ) -> Result<bool> {
         if !is_tenant_name(id) {
             return Err(LogError::invalid(
                 "a tenant's id is 1 to 200 letters, digits, '_', '.' or '-', and starts with no '.'",

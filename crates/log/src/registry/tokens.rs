@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Registry, check_line};
-use crate::LogError;
+use crate::{LogError, Result};
 
 /// The label of tokens that their holder generated, and of which the log was given only the hash.
 const DECLARED: &str = "declared";
@@ -33,7 +33,7 @@ pub struct Token {
 
 impl Registry {
     /// The tenant's tokens, oldest first, revoked ones included.
-    pub async fn tokens(&self, tenant: &str) -> Result<Vec<Token>, LogError> {
+    pub async fn tokens(&self, tenant: &str) -> Result<Vec<Token>> {
         self.existing_tenant(tenant).await?;
         let select =
             "SELECT * FROM custody_log_tokens WHERE tenant_id = $1 ORDER BY created_at, token_hash";
@@ -41,12 +41,7 @@ impl Registry {
     }
 
     /// Creates a token and returns it. Only its hash is stored.
-    pub async fn mint_token(
-        &self,
-        actor: &str,
-        tenant: &str,
-        label: &str,
-    ) -> Result<Secret, LogError> {
+    pub async fn mint_token(&self, actor: &str, tenant: &str, label: &str) -> Result<Secret> {
         check_line("a label", label)?;
         if label == DECLARED {
             return Err(LogError::Invalid(format!(
@@ -61,12 +56,7 @@ impl Registry {
 
     /// Makes `hashes` the whole set of the tenant's declared tokens. One that is left out is forgotten,
     /// and can be declared again; one that was revoked stays revoked. Minted ones are left alone.
-    pub async fn declare_tokens(
-        &self,
-        actor: &str,
-        tenant: &str,
-        hashes: &[Digest],
-    ) -> Result<(), LogError> {
+    pub async fn declare_tokens(&self, actor: &str, tenant: &str, hashes: &[Digest]) -> Result<()> {
         let tokens = self.tokens(tenant).await?;
         for hash in hashes.iter().filter(|hash| tokens.iter().all(|t| t.token_hash != **hash)) {
             self.add_token(actor, tenant, DECLARED, *hash).await?;
@@ -84,12 +74,7 @@ impl Registry {
     }
 
     /// Revokes the tenant's tokens whose hash begins with `prefix`, and returns how many there were.
-    pub async fn revoke_tokens(
-        &self,
-        actor: &str,
-        tenant: &str,
-        prefix: &str,
-    ) -> Result<u64, LogError> {
+    pub async fn revoke_tokens(&self, actor: &str, tenant: &str, prefix: &str) -> Result<u64> {
         if prefix.len() < MIN_PREFIX_LENGTH || !prefix.bytes().all(|byte| byte.is_ascii_hexdigit())
         {
             return Err(LogError::Invalid(format!(
@@ -105,22 +90,12 @@ impl Registry {
         Ok(self.db.change(update, Self::audited(actor, "token.revoke", tenant, detail)).await?)
     }
 
-    pub(crate) async fn record_token_use(
-        &self,
-        tenant: &str,
-        hash: Digest,
-    ) -> Result<u64, LogError> {
+    pub(crate) async fn record_token_use(&self, tenant: &str, hash: Digest) -> Result<u64> {
         let update = "UPDATE custody_log_tokens SET last_used_at = $3 WHERE tenant_id = $1 AND token_hash = $2";
         Ok(self.db.execute(sql!(update, tenant, hash, Time::now())).await?)
     }
 
-    async fn add_token(
-        &self,
-        actor: &str,
-        tenant: &str,
-        label: &str,
-        hash: Digest,
-    ) -> Result<u64, LogError> {
+    async fn add_token(&self, actor: &str, tenant: &str, label: &str, hash: Digest) -> Result<u64> {
         let insert = "INSERT INTO custody_log_tokens VALUES ($1, $2, $3, $4, NULL, NULL) ON CONFLICT DO NOTHING";
         let detail = json!({ "label": label, "prefix": hash.short() });
         let audit = Self::audited(actor, "token.add", tenant, detail);

@@ -5,7 +5,7 @@ use custody_sql::sql;
 use serde::{Deserialize, Serialize};
 
 use super::{Plan, Registry, Tenant};
-use crate::{LogError, Month};
+use crate::{Month, Result};
 
 /// One tenant's numbers for one month.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -39,7 +39,7 @@ struct MonthStart {
 
 impl Registry {
     /// The tenant's numbers for `month`.
-    pub async fn usage(&self, tenant: Tenant, month: Month) -> Result<Usage, LogError> {
+    pub async fn usage(&self, tenant: Tenant, month: Month) -> Result<Usage> {
         let starts = self.month_starts(&tenant.id, month).await?;
         let total_leaves = self.storage(&tenant.id).await?.size().await?;
         let end = starts.get(1).map_or(total_leaves, |next| next.first);
@@ -58,7 +58,7 @@ impl Registry {
     }
 
     /// Every tenant's numbers for `month`.
-    pub async fn usage_of_all(&self, month: Month) -> Result<Vec<Usage>, LogError> {
+    pub async fn usage_of_all(&self, month: Month) -> Result<Vec<Usage>> {
         let mut rows = Vec::new();
         for tenant in self.tenants().await? {
             rows.push(self.usage(tenant, month).await?);
@@ -67,7 +67,7 @@ impl Registry {
     }
 
     /// The first two months from `month` on in which the tenant appended.
-    async fn month_starts(&self, tenant: &str, month: Month) -> Result<Vec<MonthStart>, LogError> {
+    async fn month_starts(&self, tenant: &str, month: Month) -> Result<Vec<MonthStart>> {
         let select = "SELECT month, first FROM custody_log_months
                       WHERE tenant_id = $1 AND month >= $2 ORDER BY month LIMIT 2";
         Ok(self.db.rows(sql!(select, tenant, month)).await?)
@@ -95,7 +95,7 @@ pub(crate) struct UsageLedger {
 
 impl UsageLedger {
     /// Records that `month` began at `size`, unless a size is recorded already. Returns the recorded size.
-    pub async fn begin(&self, month: Month, size: u64) -> Result<u64, LogError> {
+    pub async fn begin(&self, month: Month, size: u64) -> Result<u64> {
         let insert = "INSERT INTO custody_log_months VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
         self.registry.db.execute(sql!(insert, self.tenant, month, size)).await?;
         let starts = self.registry.month_starts(&self.tenant, month).await?;

@@ -9,9 +9,9 @@ use parking_lot::RwLock;
 use tokio::sync::{Mutex, Semaphore};
 
 use super::Service;
-use crate::LogError;
 use crate::registry::{Tenant, Token};
 use crate::tree::{TenantMemory, Tree};
+use crate::{LogError, Result};
 
 /// How late a revocation by another process may take effect.
 const CACHE_LIFETIME: Duration = Duration::from_millis(500);
@@ -57,16 +57,12 @@ impl ActiveTenant {
         Self { name, tree, memory, readers, record, loading, appends, uses }
     }
 
-    pub(super) async fn check_enabled(&self, service: &Service) -> Result<(), LogError> {
+    pub(super) async fn check_enabled(&self, service: &Service) -> Result<()> {
         let disabled_at = self.recent_record(service).await?.tenant.disabled_at;
         disabled_at.map_or(Ok(()), |_| Err(LogError::no_tenant(&self.name)))
     }
 
-    pub async fn authorize(
-        &self,
-        service: &Service,
-        token: Option<&str>,
-    ) -> Result<Caller, LogError> {
+    pub async fn authorize(&self, service: &Service, token: Option<&str>) -> Result<Caller> {
         let (arrived, token) = (Instant::now(), token.map(Digest::of));
         let mut record = self.recent_record(service).await?;
         if self.is_open(service, &record) {
@@ -92,7 +88,7 @@ impl ActiveTenant {
     }
 
     /// Counts one append request, of any number of leaves, against the caller's rate.
-    pub fn count_append(&self, service: &Service, caller: &Caller) -> Result<(), LogError> {
+    pub fn count_append(&self, service: &Service, caller: &Caller) -> Result<()> {
         let limit = caller.tenant().rate_limit.unwrap_or(service.options.rate_limit);
         let Some(per_second) = u32::try_from(limit).ok().filter(|limit| *limit > 0) else {
             return Ok(());
@@ -117,18 +113,14 @@ impl ActiveTenant {
             && record.tokens.is_empty()
     }
 
-    async fn recent_record(&self, service: &Service) -> Result<Arc<CachedTenant>, LogError> {
+    async fn recent_record(&self, service: &Service) -> Result<Arc<CachedTenant>> {
         let changed = *service.changed.read();
         let expired = Instant::now().checked_sub(CACHE_LIFETIME).unwrap_or(changed);
         self.record_since(service, expired.max(changed)).await
     }
 
     /// Returns a record that was read after `oldest`. Concurrent callers share one read.
-    async fn record_since(
-        &self,
-        service: &Service,
-        oldest: Instant,
-    ) -> Result<Arc<CachedTenant>, LogError> {
+    async fn record_since(&self, service: &Service, oldest: Instant) -> Result<Arc<CachedTenant>> {
         let cached = || self.record.read().clone().filter(|record| record.read_at > oldest);
         if let Some(record) = cached() {
             return Ok(record);

@@ -20,7 +20,7 @@ use crate::publisher::{Publisher, PushWitness, Schedule};
 use crate::registry::{Tenant, TenantSettings, UsageLedger};
 use crate::signer::Signer;
 use crate::tree::{TenantMemory, TotalMemory, Tree, TreeOptions};
-use crate::{Location, LogError, Registry, api};
+use crate::{Location, LogError, Registry, Result, api};
 
 /// The actor in the audit trail for the tenants that the server's options declare.
 const ACTOR: &str = "server";
@@ -112,7 +112,7 @@ pub struct Service {
 
 impl Service {
     /// Opens the log. A tree that is behind its own published checkpoints starts frozen.
-    pub async fn start(options: Options) -> Result<Arc<Self>, LogError> {
+    pub async fn start(options: Options) -> Result<Arc<Self>> {
         if options.tenants.iter().any(|tenant| tenant.name == DEFAULT_TENANT) {
             return Err(LogError::invalid(
                 "the tenant `default` is the one at the root paths; leave it out",
@@ -164,17 +164,17 @@ impl Service {
     }
 
     /// Publishes a checkpoint for each tree that has grown, due or not. Returns the first failure.
-    pub async fn publish_now(&self) -> Result<(), LogError> {
+    pub async fn publish_now(&self) -> Result<()> {
         self.publish_with(Schedule { every: Duration::ZERO, ..self.options.schedule }).await
     }
 
     /// Whether anybody may append to the default tenant.
-    pub async fn is_open(&self) -> Result<bool, LogError> {
+    pub async fn is_open(&self) -> Result<bool> {
         Ok(self.tenant(DEFAULT_TENANT).await?.authorize(self, None).await.is_ok())
     }
 
     /// Refuses to start with an unrelated key, which would silently invalidate every earlier signature.
-    async fn check_keys(&self) -> Result<(), LogError> {
+    async fn check_keys(&self) -> Result<()> {
         let Some(latest) = self.registry.latest(DEFAULT_TENANT).await? else { return Ok(()) };
         match self.keys().await {
             Ok(keys) if !latest.signed.is_signed_by(&keys.public_keys()) => Err(LogError::invalid(
@@ -186,12 +186,12 @@ impl Service {
         }
     }
 
-    pub(crate) async fn publish_with(&self, schedule: Schedule) -> Result<(), LogError> {
+    pub(crate) async fn publish_with(&self, schedule: Schedule) -> Result<()> {
         self.publisher.lock().await.round(self, schedule).await
     }
 
     /// The tenant of that name, unless it is disabled.
-    pub(crate) async fn tenant(&self, name: &str) -> Result<Arc<ActiveTenant>, LogError> {
+    pub(crate) async fn tenant(&self, name: &str) -> Result<Arc<ActiveTenant>> {
         let known = self.active.read().get(name).cloned();
         let active = match known {
             Some(active) => active,
@@ -207,7 +207,7 @@ impl Service {
     }
 
     /// Returns the active tenant for a stored one, and starts its tree if necessary.
-    pub(crate) async fn activate(&self, tenant: &Tenant) -> Result<Arc<ActiveTenant>, LogError> {
+    pub(crate) async fn activate(&self, tenant: &Tenant) -> Result<Arc<ActiveTenant>> {
         let name = &tenant.id;
         if let Some(active) = self.active.read().get(name) {
             return Ok(active.clone());
@@ -234,18 +234,18 @@ impl Service {
         *self.changed.write() = Instant::now();
     }
 
-    pub(crate) async fn enabled_tenants(&self) -> Result<Vec<Tenant>, LogError> {
+    pub(crate) async fn enabled_tenants(&self) -> Result<Vec<Tenant>> {
         let mut tenants = self.registry.tenants().await?;
         tenants.retain(|tenant| tenant.disabled_at.is_none());
         Ok(tenants)
     }
 
-    pub(crate) async fn tenant_index(&self) -> Result<TenantIndex, LogError> {
+    pub(crate) async fn tenant_index(&self) -> Result<TenantIndex> {
         let tenants = self.enabled_tenants().await?.into_iter().map(|tenant| tenant.id).collect();
         Ok(TenantIndex { version: 1, tenants })
     }
 
-    pub(crate) async fn keys(&self) -> Result<KeyDocument, LogError> {
+    pub(crate) async fn keys(&self) -> Result<KeyDocument> {
         Ok(KeyDocument { log: self.options.log_id.clone(), ..self.options.signer.keys().await? })
     }
 

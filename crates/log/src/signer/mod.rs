@@ -15,7 +15,7 @@ use tokio::sync::Mutex;
 use url::Url;
 
 pub use self::server::{SignerOptions, router};
-use crate::LogError;
+use crate::{LogError, Result};
 
 /// Three attempts fit into a client's default timeout.
 const SIGNER_TIMEOUT: Duration = Duration::from_secs(3);
@@ -68,7 +68,7 @@ enum Kind {
 struct Remote {
     endpoint: Endpoint,
     token: Option<Secret>,
-    keys: Mutex<Option<(Instant, Result<KeyDocument, LogError>)>>,
+    keys: Mutex<Option<(Instant, Result<KeyDocument>)>>,
 }
 
 impl Signer {
@@ -83,7 +83,7 @@ impl Signer {
         Ok(Self(Kind::Remote(Box::new(Remote { endpoint, token, keys: Mutex::default() }))))
     }
 
-    pub(crate) async fn keys(&self) -> Result<KeyDocument, LogError> {
+    pub(crate) async fn keys(&self) -> Result<KeyDocument> {
         match &self.0 {
             Kind::Local(keyring) => Ok(keyring.document()),
             Kind::Remote(remote) => remote.keys().await,
@@ -92,14 +92,14 @@ impl Signer {
 
     /// A remote signature is not verified here. Every client verifies it, and doing so here would
     /// cost more than the rest of a round.
-    pub(crate) async fn sign_head(&self, head: &TreeHead) -> Result<Envelope, LogError> {
+    pub(crate) async fn sign_head(&self, head: &TreeHead) -> Result<Envelope> {
         match &self.0 {
             Kind::Local(keyring) => Ok(head.sign(&keyring.key)),
             Kind::Remote(remote) => remote.request("sign", head).await,
         }
     }
 
-    pub(crate) async fn sign_note(&self, head: &TreeHead) -> Result<Note, LogError> {
+    pub(crate) async fn sign_note(&self, head: &TreeHead) -> Result<Note> {
         match &self.0 {
             Kind::Local(keyring) => Ok(NoteHead::from(head).sign(&keyring.key)),
             Kind::Remote(remote) => {
@@ -111,11 +111,7 @@ impl Signer {
 }
 
 impl Remote {
-    async fn request<T: DeserializeOwned>(
-        &self,
-        path: &str,
-        head: &TreeHead,
-    ) -> Result<T, LogError> {
+    async fn request<T: DeserializeOwned>(&self, path: &str, head: &TreeHead) -> Result<T> {
         let payload_type = head::PAYLOAD_TYPE.to_owned();
         let request = SignRequest { payload_type, payload: head.to_payload().into() };
         let send = |_| self.endpoint.post_json(path, &request, self.token.as_ref());
@@ -123,7 +119,7 @@ impl Remote {
     }
 
     /// Failures are cached too, so that callers do not queue up to wait for a dead signer.
-    async fn keys(&self) -> Result<KeyDocument, LogError> {
+    async fn keys(&self) -> Result<KeyDocument> {
         let mut cached = self.keys.lock().await;
         if let Some((at, keys)) = &*cached
             && at.elapsed() < KEYS_LIFETIME

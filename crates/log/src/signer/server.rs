@@ -16,8 +16,8 @@ use prometheus::IntCounterVec;
 use serde_json::json;
 
 use super::{Keyring, NoteResponse, SignRequest, is_within};
-use crate::LogError;
 use crate::api::{no_route, read_json};
+use crate::{LogError, Result};
 
 static SIGNATURES: LazyLock<IntCounterVec> =
     LazyLock::new(|| counter("custody_signer_signatures_total", "Heads that were signed.", &[]));
@@ -52,14 +52,11 @@ async fn keys(State(signer): Signer) -> Json<KeyDocument> {
     Json(KeyDocument { log: signer.log_id.clone(), ..signer.keyring.document() })
 }
 
-async fn sign(State(signer): Signer, request: Request) -> Result<Json<Envelope>, LogError> {
+async fn sign(State(signer): Signer, request: Request) -> Result<Json<Envelope>> {
     Ok(Json(signer.checked_head(request).await?.sign(&signer.keyring.key)))
 }
 
-async fn sign_note(
-    State(signer): Signer,
-    request: Request,
-) -> Result<Json<NoteResponse>, LogError> {
+async fn sign_note(State(signer): Signer, request: Request) -> Result<Json<NoteResponse>> {
     let head = NoteHead::from(&signer.checked_head(request).await?);
     Ok(Json(NoteResponse { note: head.sign(&signer.keyring.key).to_string() }))
 }
@@ -67,7 +64,7 @@ async fn sign_note(
 impl SignerOptions {
     /// Checks the request and returns its tree head. The head is serialized anew, so nothing else
     /// gets signed.
-    async fn checked_head(&self, request: Request) -> Result<TreeHead, LogError> {
+    async fn checked_head(&self, request: Request) -> Result<TreeHead> {
         if self.token.is_some() && self.token != bearer(request.headers()).map(Secret::new) {
             return Err(LogError::Unauthorized);
         }

@@ -14,7 +14,7 @@ use async_trait::async_trait;
 use custody_evidence::Digest;
 use custody_log_client::Leaf;
 
-use crate::LogError;
+use crate::Result;
 
 /// The levels of the tree from one tier to the next.
 pub const TILE_HEIGHT: u32 = 8;
@@ -36,20 +36,20 @@ pub enum Position {
 #[async_trait]
 pub trait Storage: Send + Sync {
     /// The number of leaves. All of them are durable.
-    async fn size(&self) -> Result<u64, LogError>;
+    async fn size(&self) -> Result<u64>;
 
     /// Exactly the hashes at `range` of `tier`, which must lie under a size that was seen.
-    async fn hashes(&self, tier: u32, range: Range<u64>) -> Result<Vec<Digest>, LogError>;
+    async fn hashes(&self, tier: u32, range: Range<u64>) -> Result<Vec<Digest>>;
 
     /// Adds `leaves` and returns the first one's index once they are durable, or `None`, with nothing
     /// added, if `at` may not hold. After an error, some or all of them may be there all the same.
-    async fn append(&self, at: Position, leaves: Arc<[Leaf]>) -> Result<Option<u64>, LogError>;
+    async fn append(&self, at: Position, leaves: Arc<[Leaf]>) -> Result<Option<u64>>;
 
     /// The size and root of a signed tree that this one was found to lack.
-    async fn frozen(&self) -> Result<Option<(u64, Digest)>, LogError>;
+    async fn frozen(&self) -> Result<Option<(u64, Digest)>>;
 
     /// Durably sets or clears [`Storage::frozen`].
-    async fn set_frozen(&self, missing: Option<(u64, Digest)>) -> Result<(), LogError>;
+    async fn set_frozen(&self, missing: Option<(u64, Digest)>) -> Result<()>;
 }
 
 /// How many hashes `tier` has in a tree of `size` leaves.

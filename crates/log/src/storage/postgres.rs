@@ -14,7 +14,7 @@ use custody_log_client::Leaf;
 use custody_sql::{Migration, PostgresPool, Row, Schema, Tx, values};
 
 use super::{Position, Storage, TILE_HEIGHT, TILE_WIDTH, pack, unpack};
-use crate::LogError;
+use crate::{LogError, Result};
 
 const SCHEMA: Schema = Schema {
     component: "log trees",
@@ -51,7 +51,7 @@ const LEAVES: &str = "
 const TIER_1_INTERVAL: u64 = 16 * TILE_WIDTH;
 
 /// Creates or migrates the tables of the trees.
-pub fn migrate(db: &mut Tx) -> Result<(), LogError> {
+pub fn migrate(db: &mut Tx) -> Result<()> {
     // agent-custody keeps its trees in `log_leaves`. New trees beside them would be a second history
     // under the same key and ids. An empty table counts too, because its server may be running.
     if db.one("SELECT COUNT(to_regclass('log_leaves'))", &[])? {
@@ -70,13 +70,13 @@ pub struct PostgresStorage {
 }
 
 impl PostgresStorage {
-    pub async fn open(pool: PostgresPool, tenant: &str) -> Result<Self, LogError> {
+    pub async fn open(pool: PostgresPool, tenant: &str) -> Result<Self> {
         let create = "INSERT INTO custody_log_trees VALUES ($1, 0) ON CONFLICT DO NOTHING";
         pool.query::<Row>(create, &values![tenant]).await?;
         Ok(Self { pool, tenant: tenant.to_owned() })
     }
 
-    async fn leaves(&self, range: Range<u64>) -> Result<Vec<Digest>, LogError> {
+    async fn leaves(&self, range: Range<u64>) -> Result<Vec<Digest>> {
         let params = values![&self.tenant, range.start, range.end];
         let batches: Vec<Vec<u8>> = self.pool.query(LEAVES, &params).await?;
         let leaves: Vec<_> = batches.iter().flat_map(|batch| unpack(batch)).collect();
@@ -87,7 +87,7 @@ impl PostgresStorage {
     }
 
     /// Reads interior hashes. Those that nobody has needed yet are computed and stored.
-    async fn interior(&self, tier: u32, range: Range<u64>) -> Result<Vec<Digest>, LogError> {
+    async fn interior(&self, tier: u32, range: Range<u64>) -> Result<Vec<Digest>> {
         let select = "SELECT position, hash FROM custody_log_nodes
                       WHERE tenant_id = $1 AND tier = $2 AND position >= $3 AND position < $4";
         let params = values![&self.tenant, u64::from(tier), range.start, range.end];
@@ -100,7 +100,7 @@ impl PostgresStorage {
     }
 
     /// Computes the hashes at `range` of `tier` from the tier below, and stores them.
-    async fn build_tier(&self, tier: u32, range: Range<u64>) -> Result<Vec<Digest>, LogError> {
+    async fn build_tier(&self, tier: u32, range: Range<u64>) -> Result<Vec<Digest>> {
         let below = self.hashes(tier - 1, range.start * TILE_WIDTH..range.end * TILE_WIDTH).await?;
         let root = |tile: &[Digest]| {
             let Ok(root) = tile.node(TILE_HEIGHT, 0);
@@ -119,12 +119,12 @@ impl PostgresStorage {
 
 #[async_trait]
 impl Storage for PostgresStorage {
-    async fn size(&self) -> Result<u64, LogError> {
+    async fn size(&self) -> Result<u64> {
         let select = "SELECT size FROM custody_log_trees WHERE tenant_id = $1";
         Ok(self.pool.query(select, &values![&self.tenant]).await?.pop().unwrap_or(0))
     }
 
-    async fn hashes(&self, tier: u32, range: Range<u64>) -> Result<Vec<Digest>, LogError> {
+    async fn hashes(&self, tier: u32, range: Range<u64>) -> Result<Vec<Digest>> {
         match tier {
             _ if range.is_empty() => Ok(Vec::new()),
             0 => self.leaves(range).await,
@@ -132,7 +132,7 @@ impl Storage for PostgresStorage {
         }
     }
 
-    async fn append(&self, at: Position, leaves: Arc<[Leaf]>) -> Result<Option<u64>, LogError> {
+    async fn append(&self, at: Position, leaves: Arc<[Leaf]>) -> Result<Option<u64>> {
         let hashes = pack(leaves.iter().map(|leaf| leaf.hash));
         let (size, last_leaf, is_exact) = match &at {
             Position::After { size, last_leaf } => (*size, last_leaf.as_ref(), false),
@@ -150,13 +150,13 @@ impl Storage for PostgresStorage {
         Ok(Some(first))
     }
 
-    async fn frozen(&self) -> Result<Option<(u64, Digest)>, LogError> {
+    async fn frozen(&self) -> Result<Option<(u64, Digest)>> {
         let select = "SELECT frozen_size, frozen_root FROM custody_log_trees
                       WHERE tenant_id = $1 AND frozen_size IS NOT NULL";
         Ok(self.pool.query(select, &values![&self.tenant]).await?.pop())
     }
 
-    async fn set_frozen(&self, missing: Option<(u64, Digest)>) -> Result<(), LogError> {
+    async fn set_frozen(&self, missing: Option<(u64, Digest)>) -> Result<()> {
         let update = "INSERT INTO custody_log_trees VALUES ($1, 0, $2, $3)
                       ON CONFLICT (tenant_id) DO UPDATE SET frozen_size = $2, frozen_root = $3";
         let (size, root) = missing.unzip();

@@ -6,7 +6,7 @@ use custody_evidence::Digest;
 use custody_evidence::merkle::{Frontier, Nodes};
 
 use super::view::{self, Recent, View};
-use crate::LogError;
+use crate::Result;
 use crate::storage::{Position, Storage};
 
 /// Up to this many leaves of other writers are read one by one. For more, the edge is reloaded from
@@ -23,7 +23,7 @@ pub struct Edge {
 
 impl Edge {
     /// The edge of the first `size` stored leaves.
-    pub async fn load(storage: &dyn Storage, size: u64) -> Result<Self, LogError> {
+    pub async fn load(storage: &dyn Storage, size: u64) -> Result<Self> {
         let (frontier, last_leaf) = view::read(storage, size, &Recent::default(), |view| {
             let last_leaf = size.checked_sub(1).map(|last| view.node(0, last)).transpose()?;
             Ok((Frontier::of(view, size)?, last_leaf))
@@ -56,7 +56,7 @@ impl Edge {
 
     /// Adds other writers' leaves up to `size`. Returns false and changes nothing if the stored
     /// tree does not extend this edge.
-    pub async fn advance(&mut self, storage: &dyn Storage, size: u64) -> Result<bool, LogError> {
+    pub async fn advance(&mut self, storage: &dyn Storage, size: u64) -> Result<bool> {
         let Some(gap) = size.checked_sub(self.size()) else { return Ok(false) };
         if gap > MAX_CATCH_UP_LEAVES {
             return self.reload(storage, size).await;
@@ -73,7 +73,7 @@ impl Edge {
     }
 
     /// Like [`Edge::advance`], but compares the stored root instead of just the last leaf.
-    pub async fn reload(&mut self, storage: &dyn Storage, size: u64) -> Result<bool, LogError> {
+    pub async fn reload(&mut self, storage: &dyn Storage, size: u64) -> Result<bool> {
         let stored = Self::load(storage, size).await?;
         let continues = stored.begins_with(storage, self.tree()).await?;
         if continues {
@@ -86,7 +86,7 @@ impl Edge {
         &self,
         storage: &dyn Storage,
         (size, root): (u64, Digest),
-    ) -> Result<bool, LogError> {
+    ) -> Result<bool> {
         Ok(size <= self.size() && self.read(storage, |view| view.root(size)).await? == root)
     }
 
@@ -94,7 +94,7 @@ impl Edge {
         &self,
         storage: &dyn Storage,
         compute: impl Fn(&View) -> Result<T, Infallible>,
-    ) -> Result<T, LogError> {
+    ) -> Result<T> {
         view::read(storage, self.size(), &self.recent, compute).await
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use custody_log_client::wire::MAX_BATCH_BYTES;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::LogError;
+use crate::{LogError, Result};
 
 /// The bytes of all tenants' batches together, and of one tenant's.
 const TOTAL_BYTES: usize = 8 * MAX_BATCH_BYTES;
@@ -41,7 +41,7 @@ impl TenantMemory {
     }
 
     /// Waits a few seconds to reserve `bytes`, which is at most [`MAX_BATCH_BYTES`].
-    pub async fn reserve(&self, bytes: usize) -> Result<Reservation, LogError> {
+    pub async fn reserve(&self, bytes: usize) -> Result<Reservation> {
         let of_total = if bytes <= SMALL_BYTES { 0 } else { bytes };
         let reserving = async {
             let own = self.own.clone().acquire_many_owned(bytes as u32).await.ok()?;

@@ -3,7 +3,7 @@
 use custody_evidence::Time;
 
 use crate::registry::UsageLedger;
-use crate::{LogError, Month};
+use crate::{LogError, Month, Result};
 
 pub struct UsageMeter {
     ledger: Option<UsageLedger>,
@@ -21,7 +21,7 @@ impl UsageMeter {
         self.ledger.is_some() && Time::now() >= self.month_end
     }
 
-    pub async fn begin_month(&mut self, size: u64) -> Result<(), LogError> {
+    pub async fn begin_month(&mut self, size: u64) -> Result<()> {
         if let Some(ledger) = &self.ledger {
             self.month = Month::current();
             self.began_at = ledger.begin(self.month, size).await?;
@@ -31,7 +31,7 @@ impl UsageMeter {
     }
 
     /// Checks that a tree of `size` leaves may take `more` under `quota`.
-    pub fn admit(&self, size: u64, more: u64, quota: Option<u64>) -> Result<(), LogError> {
+    pub fn admit(&self, size: u64, more: u64, quota: Option<u64>) -> Result<()> {
         let used = size.saturating_sub(self.began_at);
         match quota {
             Some(quota) if more > 0 && used + more > quota => Err(LogError::Limited {

@@ -20,10 +20,10 @@ use tokio::sync::{mpsc, oneshot};
 pub use self::memory::{Reservation, TenantMemory, TotalMemory};
 use self::sequencer::Sequencer;
 use self::view::Recent;
-use crate::LogError;
 use crate::registry::UsageLedger;
 use crate::signer::Signer;
 use crate::storage::Storage;
+use crate::{LogError, Result};
 
 /// How many requests may be queued for a sequencer. Later ones wait until the queue has space.
 const QUEUE_CAPACITY: usize = 1024;
@@ -55,7 +55,7 @@ pub struct Appended {
 
 impl Appended {
     /// The ordinary proofs of `leaves`, which are those of the request.
-    pub fn proofs(&self, leaves: impl IntoIterator<Item = Digest>) -> Result<Vec<Proof>, LogError> {
+    pub fn proofs(&self, leaves: impl IntoIterator<Item = Digest>) -> Result<Vec<Proof>> {
         let placed = self.indices.iter().copied().zip(leaves);
         let inclusions = multiproof::verify(placed, &self.hashes, self.head.head.tree())
             .ok_or_else(|| LogError::storage("the stored hashes do not lead to the tree's root"))?;
@@ -66,7 +66,7 @@ impl Appended {
 
 struct Job {
     request: Request,
-    answer: oneshot::Sender<Result<Appended, LogError>>,
+    answer: oneshot::Sender<Result<Appended>>,
 }
 
 /// The options and dependencies of a tree.
@@ -96,7 +96,7 @@ impl Tree {
         tree
     }
 
-    pub async fn append(&self, request: Request) -> Result<Appended, LogError> {
+    pub async fn append(&self, request: Request) -> Result<Appended> {
         let (answer, answered) = oneshot::channel();
         // If the job cannot be queued it is dropped, which the wait below notices.
         self.jobs.send(Job { request, answer }).await.ok();
@@ -104,7 +104,7 @@ impl Tree {
     }
 
     /// A fresh head, which extends `known`.
-    pub async fn head(&self, known: Option<SignedHead>) -> Result<SignedHead, LogError> {
+    pub async fn head(&self, known: Option<SignedHead>) -> Result<SignedHead> {
         Ok(self.append(Request { known, ..Request::default() }).await?.head)
     }
 
@@ -113,7 +113,7 @@ impl Tree {
         self.frozen.load(Ordering::Relaxed)
     }
 
-    pub async fn snapshot(&self) -> Result<Snapshot, LogError> {
+    pub async fn snapshot(&self) -> Result<Snapshot> {
         Snapshot::of(self.storage.clone()).await
     }
 }
@@ -125,7 +125,7 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    pub async fn of(storage: Arc<dyn Storage>) -> Result<Self, LogError> {
+    pub async fn of(storage: Arc<dyn Storage>) -> Result<Self> {
         Ok(Self { size: storage.size().await?, storage })
     }
 
@@ -134,25 +134,25 @@ impl Snapshot {
     }
 
     /// The tree as it was at `size`, if one is given.
-    pub fn at(self, size: Option<u64>) -> Result<Self, LogError> {
+    pub fn at(self, size: Option<u64>) -> Result<Self> {
         match size.unwrap_or(self.size) {
             size if size <= self.size => Ok(Self { size, ..self }),
             size => Err(self.out_of_range("size", size)),
         }
     }
 
-    pub async fn root(&self) -> Result<Digest, LogError> {
+    pub async fn root(&self) -> Result<Digest> {
         self.read(|view| view.root(self.size)).await
     }
 
-    pub async fn consistency(&self, old: u64) -> Result<Vec<Digest>, LogError> {
+    pub async fn consistency(&self, old: u64) -> Result<Vec<Digest>> {
         if old > self.size {
             return Err(self.out_of_range("old size", old));
         }
         self.read(|view| view.consistency(old, self.size)).await
     }
 
-    pub async fn inclusion(&self, index: u64) -> Result<Inclusion, LogError> {
+    pub async fn inclusion(&self, index: u64) -> Result<Inclusion> {
         if index >= self.size {
             return Err(self.out_of_range("index", index));
         }
@@ -160,7 +160,7 @@ impl Snapshot {
     }
 
     /// Up to `limit` hashes of `tier`, from position `since`.
-    pub async fn hashes(&self, tier: u32, since: u64, limit: u64) -> Result<Vec<Digest>, LogError> {
+    pub async fn hashes(&self, tier: u32, since: u64, limit: u64) -> Result<Vec<Digest>> {
         let len = crate::storage::tier_len(self.size, tier);
         if since > len {
             return Err(self.out_of_range("position", since));
@@ -171,7 +171,7 @@ impl Snapshot {
     async fn read<T>(
         &self,
         compute: impl Fn(&view::View) -> Result<T, std::convert::Infallible>,
-    ) -> Result<T, LogError> {
+    ) -> Result<T> {
         view::read(&*self.storage, self.size, &Recent::default(), compute).await
     }
 

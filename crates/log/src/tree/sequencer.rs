@@ -18,8 +18,8 @@ use tokio::sync::mpsc;
 use super::edge::Edge;
 use super::meter::UsageMeter;
 use super::{Appended, Job, Request, TreeOptions};
-use crate::LogError;
 use crate::storage::Storage;
+use crate::{LogError, Result};
 
 /// A round takes no further request once it has this many leaves.
 const MAX_ROUND_LEAVES: usize = 8192;
@@ -57,7 +57,7 @@ impl Slot {
 }
 
 /// The positions of a request's leaves, or the error for that request alone.
-type Placement = Result<Vec<Slot>, LogError>;
+type Placement = Result<Vec<Slot>>;
 
 pub struct Sequencer {
     options: TreeOptions,
@@ -119,7 +119,7 @@ impl Sequencer {
     async fn round(
         &mut self,
         requests: &mut [Request],
-    ) -> Result<(Vec<Placement>, u64, SignedHead), LogError> {
+    ) -> Result<(Vec<Placement>, u64, SignedHead)> {
         let is_first_of_month = self.meter.is_out_of_date()
             && requests.iter().any(|request| !request.leaves.is_empty());
         if !self.is_checked || is_first_of_month || requests.iter().any(|r| self.needs_refresh(r)) {
@@ -157,7 +157,7 @@ impl Sequencer {
     }
 
     /// Brings the edge up to the stored size, and freezes or unfreezes the tree accordingly.
-    async fn refresh(&mut self) -> Result<(), LogError> {
+    async fn refresh(&mut self) -> Result<()> {
         if let Some(missing) = self.missing {
             self.storage.set_frozen(Some(missing)).await?;
             self.missing = None;
@@ -210,11 +210,7 @@ impl Sequencer {
     }
 
     /// Moves those of the request's leaves that the tree lacks to `new`. An error ends the round.
-    async fn place(
-        &mut self,
-        request: &mut Request,
-        new: &mut Vec<Leaf>,
-    ) -> Result<Placement, LogError> {
+    async fn place(&mut self, request: &mut Request, new: &mut Vec<Leaf>) -> Result<Placement> {
         if let Some(known) = &request.known
             && !self.edge.begins_with(&*self.storage, known.head.tree()).await?
         {
@@ -249,7 +245,7 @@ impl Sequencer {
         leaves: &[Leaf],
         from: u64,
         new: &[Leaf],
-    ) -> Result<HashMap<Digest, Option<Slot>>, LogError> {
+    ) -> Result<HashMap<Digest, Option<Slot>>> {
         let mut found: HashMap<_, _> = leaves.iter().map(|leaf| (leaf.hash, None)).collect();
         let mut note = |hash: &Digest, slot| {
             if let Some(place) = found.get_mut(hash) {
@@ -268,7 +264,7 @@ impl Sequencer {
     }
 
     /// Makes `leaves` durable and part of the edge. Returns the first one's position.
-    async fn store(&mut self, leaves: Vec<Leaf>) -> Result<u64, LogError> {
+    async fn store(&mut self, leaves: Vec<Leaf>) -> Result<u64> {
         if leaves.is_empty() {
             return Ok(self.edge.size());
         }
@@ -295,7 +291,7 @@ impl Sequencer {
         placement: Placement,
         first_new: u64,
         head: &SignedHead,
-    ) -> Result<Appended, LogError> {
+    ) -> Result<Appended> {
         let indices: Vec<_> = placement?.into_iter().map(|slot| slot.index(first_new)).collect();
         let (old, size) =
             (request.known.as_ref().map_or(0, |k| k.head.tree_size), self.edge.size());

@@ -7,7 +7,7 @@ use std::convert::Infallible;
 use custody_evidence::Digest;
 use custody_evidence::merkle::{Frontier, Nodes};
 
-use crate::LogError;
+use crate::Result;
 use crate::storage::{Storage, TILE_HEIGHT, TILE_WIDTH, tier_len};
 
 /// A proof that reaches back no more than this many leaves needs no storage.
@@ -99,7 +99,7 @@ pub async fn read<T>(
     size: u64,
     recent: &Recent,
     compute: impl Fn(&View) -> Result<T, Infallible>,
-) -> Result<T, LogError> {
+) -> Result<T> {
     let mut tiles = HashMap::new();
     loop {
         let missing = {

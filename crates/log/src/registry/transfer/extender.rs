@@ -9,7 +9,7 @@ use custody_log_client::{Leaf, MAX_BATCH};
 use super::Transferred;
 use crate::storage::{Position, Storage};
 use crate::tree::Snapshot;
-use crate::{LogError, Registry};
+use crate::{LogError, Registry, Result};
 
 /// Takes every leaf of a source in order, and appends those past the end of the target.
 pub struct TreeExtender {
@@ -22,13 +22,13 @@ pub struct TreeExtender {
 }
 
 impl TreeExtender {
-    pub async fn of(target: &Registry, tenant: &str) -> Result<Self, LogError> {
+    pub async fn of(target: &Registry, tenant: &str) -> Result<Self> {
         let (storage, before) = (target.storage(tenant).await?, target.tree(tenant).await?);
         let (source, pending) = Default::default();
         Ok(Self { tenant: tenant.to_owned(), storage, before, source, pending })
     }
 
-    pub async fn push(&mut self, leaf: Leaf) -> Result<(), LogError> {
+    pub async fn push(&mut self, leaf: Leaf) -> Result<()> {
         self.source.push(leaf.hash);
         let size = self.source.size();
         if size > self.before.0 {
@@ -39,7 +39,7 @@ impl TreeExtender {
         if self.pending.len() == MAX_BATCH { self.flush().await } else { Ok(()) }
     }
 
-    async fn flush(&mut self) -> Result<(), LogError> {
+    async fn flush(&mut self) -> Result<()> {
         let leaves = std::mem::take(&mut self.pending);
         let first = self.source.size() - leaves.len() as u64;
         if !leaves.is_empty()
@@ -50,7 +50,7 @@ impl TreeExtender {
         Ok(())
     }
 
-    pub async fn finish(mut self) -> Result<Transferred, LogError> {
+    pub async fn finish(mut self) -> Result<Transferred> {
         self.flush().await?;
         let total = self.source.size();
         if !begins_with(self.storage.clone(), (total, self.source.root())).await? {
@@ -67,10 +67,7 @@ impl TreeExtender {
     }
 }
 
-pub async fn begins_with(
-    storage: Arc<dyn Storage>,
-    (size, root): (u64, Digest),
-) -> Result<bool, LogError> {
+pub async fn begins_with(storage: Arc<dyn Storage>, (size, root): (u64, Digest)) -> Result<bool> {
     let stored = Snapshot::of(storage).await?;
     Ok(size <= stored.size() && stored.at(Some(size))?.root().await? == root)
 }

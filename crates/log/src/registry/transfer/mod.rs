@@ -18,7 +18,7 @@ use serde_json::json;
 use self::extender::{TreeExtender, begins_with};
 pub use self::table::Table;
 use super::{Registry, Tenant, TenantSettings};
-use crate::LogError;
+use crate::{LogError, Result};
 
 const TABLES: [Table; 7] = [
     Table::without_deletions("custody_log_tenants", &["id"]),
@@ -57,7 +57,7 @@ impl Registry {
         tenant: &str,
         settings: &TenantSettings,
         path: &Path,
-    ) -> Result<Transferred, LogError> {
+    ) -> Result<Transferred> {
         // The whole file is read first, so that nothing is added from a damaged one.
         logfile::leaves(path)?.try_for_each(|leaf| leaf.map(drop))?;
         self.ensure_tenant(actor, tenant, settings).await?;
@@ -73,7 +73,7 @@ impl Registry {
 
     /// Makes `target` a copy of this log, which may be serving meanwhile. The target must be new,
     /// or an earlier copy that has taken no leaves of its own.
-    pub async fn copy_to(&self, target: &Registry) -> Result<Vec<Transferred>, LogError> {
+    pub async fn copy_to(&self, target: &Registry) -> Result<Vec<Transferred>> {
         // A gateway's own log file has a tree, but no server has ever named its tenant.
         if self.tenants().await?.is_empty() {
             self.ensure_tenant("copy", DEFAULT_TENANT, &TenantSettings::default()).await?;
@@ -94,7 +94,7 @@ impl Registry {
     }
 
     /// An old backup must neither drop what the target has signed, nor bring a revoked token back.
-    async fn check_is_ahead_of(&self, target: &Registry) -> Result<(), LogError> {
+    async fn check_is_ahead_of(&self, target: &Registry) -> Result<()> {
         let conflict = |what: String| {
             LogError::Conflict(format!(
                 "the target has {what} that the source lacks; copy to an empty target"
@@ -118,12 +118,12 @@ impl Registry {
         Ok(())
     }
 
-    async fn audit_extent(&self) -> Result<AuditExtent, LogError> {
+    async fn audit_extent(&self) -> Result<AuditExtent> {
         let select = "SELECT MIN(at) AS began, COUNT(*) AS length FROM custody_log_audit";
         Ok(self.db.row(sql!(select)).await?.unwrap_or_default())
     }
 
-    async fn copy_tree(&self, target: &Registry, tenant: &str) -> Result<Transferred, LogError> {
+    async fn copy_tree(&self, target: &Registry, tenant: &str) -> Result<Transferred> {
         let source = self.storage(tenant).await?;
         let (size, frozen) = (source.size().await?, source.frozen().await?);
         let mut extender = TreeExtender::of(target, tenant).await?;

@@ -3,7 +3,7 @@
 use custody_sql::{Statement, Value, placeholders, sql};
 use serde_json::{Map, Value as Json};
 
-use crate::{LogError, Registry};
+use crate::{Registry, Result};
 
 const PAGE_ROWS: u64 = 2000;
 
@@ -26,7 +26,7 @@ impl Table {
     }
 
     /// Copies the rows from the database of `source` to that of `target`, a page at a time.
-    pub async fn copy(&self, source: &Registry, target: &Registry) -> Result<(), LogError> {
+    pub async fn copy(&self, source: &Registry, target: &Registry) -> Result<()> {
         let (name, key) = (self.name, self.key.join(", "));
         let (mut after, mut params) = (String::new(), Vec::new());
         let mut clear = self.has_deletions.then(|| sql!(format!("DELETE FROM {name}")));

@@ -13,8 +13,8 @@ use custody_plumbing::files::{self, FileError};
 
 use super::index::{FilePosition, Index};
 use super::with_suffix;
-use crate::LogError;
 use crate::storage::tier_len;
+use crate::{LogError, Result};
 
 /// The index is synced once in this many bytes of the file. It bounds what a start has to read.
 const SYNC_INTERVAL_BYTES: u64 = 4 << 20;
@@ -32,7 +32,7 @@ pub struct LogFile {
 }
 
 impl LogFile {
-    pub fn open(path: &Path) -> Result<Self, LogError> {
+    pub fn open(path: &Path) -> Result<Self> {
         let mut index = Index::new(with_suffix(path, ".index"));
         if !path.exists() && index.has_seen_leaves() {
             return Err(LogError::storage(format!(
@@ -53,7 +53,7 @@ impl LogFile {
     }
 
     /// Indexes what other processes have appended. `None` if the file has been replaced or truncated.
-    pub fn catch_up(mut self) -> Result<Option<Self>, LogError> {
+    pub fn catch_up(mut self) -> Result<Option<Self>> {
         match fs::metadata(&self.path) {
             Ok(now) if now.ino() == self.inode && now.len() == self.read => {}
             Ok(now) if now.ino() == self.inode && now.len() > self.read => self.read_to_end()?,
@@ -66,7 +66,7 @@ impl LogFile {
         self.index.size()
     }
 
-    pub fn hashes(&mut self, tier: u32, range: Range<u64>) -> Result<Vec<Digest>, LogError> {
+    pub fn hashes(&mut self, tier: u32, range: Range<u64>) -> Result<Vec<Digest>> {
         if range.end > tier_len(self.size(), tier) {
             return Err(LogError::storage(format!("{} has become shorter", self.path.display())));
         }
@@ -74,7 +74,7 @@ impl LogFile {
         Ok(self.index.hashes(tier, range)?)
     }
 
-    pub fn append(&mut self, leaves: &[Leaf]) -> Result<(), LogError> {
+    pub fn append(&mut self, leaves: &[Leaf]) -> Result<()> {
         let mut text = Vec::with_capacity(80 * leaves.len());
         leaves.iter().for_each(|leaf| logfile::write_line(leaf, &mut text));
         if let Err(cause) = self.file.write_all(&text).and_then(|()| self.file.sync_data()) {
@@ -88,7 +88,7 @@ impl LogFile {
         self.sync_index_if_due()
     }
 
-    fn read_to_end(&mut self) -> Result<(), LogError> {
+    fn read_to_end(&mut self) -> Result<()> {
         let mut reader = self.reader().map_err(FileError::at("read", &self.path))?;
         let mut line = Vec::new();
         while reader.read_until(b'\n', &mut line).map_err(FileError::at("read", &self.path))? > 0 {
@@ -109,7 +109,7 @@ impl LogFile {
         Ok(BufReader::with_capacity(64 << 10, file))
     }
 
-    fn index_line(&mut self, line: &[u8]) -> Result<(), LogError> {
+    fn index_line(&mut self, line: &[u8]) -> Result<()> {
         let is_whole = line.ends_with(b"\n");
         let leaf = match logfile::parse_line(line) {
             Ok(leaf) => leaf,
@@ -127,7 +127,7 @@ impl LogFile {
     }
 
     /// Moves a last line that a crash cut short to `<file>.torn`. It was never acknowledged.
-    fn move_torn_line(&mut self, torn: &[u8]) -> Result<(), LogError> {
+    fn move_torn_line(&mut self, torn: &[u8]) -> Result<()> {
         let aside = with_suffix(&self.path, ".torn");
         let earlier = if aside.exists() { files::read(&aside)? } else { Vec::new() };
         files::replace(&aside, [&earlier, torn, b"\n"].concat())?;
@@ -135,7 +135,7 @@ impl LogFile {
         Ok(self.file.set_len(self.read).map_err(FileError::at("truncate", &self.path))?)
     }
 
-    fn sync_index_if_due(&mut self) -> Result<(), LogError> {
+    fn sync_index_if_due(&mut self) -> Result<()> {
         if self.read - self.synced >= SYNC_INTERVAL_BYTES {
             let here = file_position(&self.file, self.inode, self.read);
             self.index.sync(here.map_err(FileError::at("read", &self.path))?)?;

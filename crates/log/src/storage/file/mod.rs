@@ -24,7 +24,7 @@ use tokio::sync::Mutex;
 use self::log_file::LogFile;
 pub use self::prune::{Pruned, prune};
 use super::{Position, Storage};
-use crate::LogError;
+use crate::{LogError, Result};
 
 /// `path` with `suffix` added to its name.
 pub fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
@@ -63,7 +63,7 @@ struct State {
 
 impl FileStorage {
     /// Opens the log at `path`, and creates it if it is missing.
-    pub async fn open(path: &Path) -> Result<Self, LogError> {
+    pub async fn open(path: &Path) -> Result<Self> {
         let state = State {
             path: path.to_owned(),
             frozen_path: with_suffix(path, ".frozen"),
@@ -80,8 +80,8 @@ impl FileStorage {
     /// Does `work` on a thread that may block, under the lock that all processes share.
     async fn locked<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&mut State) -> Result<T, LogError> + Send + 'static,
-    ) -> Result<T, LogError> {
+        work: impl FnOnce(&mut State) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let mut state = self.0.clone().lock_owned().await;
         tokio::task::spawn_blocking(move || {
             state.lock.lock().map_err(FileError::at("lock", &state.path))?;
@@ -98,7 +98,7 @@ impl FileStorage {
 
 impl State {
     /// The file, read to its end.
-    fn log_file(&mut self) -> Result<&mut LogFile, LogError> {
+    fn log_file(&mut self) -> Result<&mut LogFile> {
         let current = match self.log_file.take() {
             Some(log_file) => log_file.catch_up()?,
             None => None,
@@ -110,15 +110,15 @@ impl State {
 
 #[async_trait]
 impl Storage for FileStorage {
-    async fn size(&self) -> Result<u64, LogError> {
+    async fn size(&self) -> Result<u64> {
         self.locked(|state| Ok(state.log_file()?.size())).await
     }
 
-    async fn hashes(&self, tier: u32, range: Range<u64>) -> Result<Vec<Digest>, LogError> {
+    async fn hashes(&self, tier: u32, range: Range<u64>) -> Result<Vec<Digest>> {
         self.locked(move |state| state.log_file()?.hashes(tier, range)).await
     }
 
-    async fn append(&self, at: Position, leaves: Arc<[Leaf]>) -> Result<Option<u64>, LogError> {
+    async fn append(&self, at: Position, leaves: Arc<[Leaf]>) -> Result<Option<u64>> {
         self.locked(move |state| {
             let first = state.log_file()?.size();
             let is_allowed = match at {
@@ -141,7 +141,7 @@ impl Storage for FileStorage {
         .await
     }
 
-    async fn frozen(&self) -> Result<Option<(u64, Digest)>, LogError> {
+    async fn frozen(&self) -> Result<Option<(u64, Digest)>> {
         self.locked(|state| {
             let path = &state.frozen_path;
             let Some(text) = files::read_text_if_present(path)? else { return Ok(None) };
@@ -152,7 +152,7 @@ impl Storage for FileStorage {
         .await
     }
 
-    async fn set_frozen(&self, missing: Option<(u64, Digest)>) -> Result<(), LogError> {
+    async fn set_frozen(&self, missing: Option<(u64, Digest)>) -> Result<()> {
         self.locked(move |state| {
             let path = &state.frozen_path;
             match missing {

@@ -8,7 +8,7 @@ use custody_log_client::logfile;
 use custody_plumbing::files::{self, FileError};
 
 use super::{lock_file, with_suffix};
-use crate::LogError;
+use crate::Result;
 
 /// What [`prune`] did.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -21,7 +21,7 @@ pub struct Pruned {
 
 /// Replaces each leaf that `should_prune` selects by its hash. This blocks, and it also blocks the
 /// file's writers.
-pub fn prune(path: &Path, mut should_prune: impl FnMut(&str) -> bool) -> Result<Pruned, LogError> {
+pub fn prune(path: &Path, mut should_prune: impl FnMut(&str) -> bool) -> Result<Pruned> {
     let permissions = fs::metadata(path).map_err(FileError::at("read", path))?.permissions();
     let lock = lock_file(&with_suffix(path, ".lock"))?;
     lock.lock().map_err(FileError::at("lock", path))?;
