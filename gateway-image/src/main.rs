@@ -1,12 +1,14 @@
 //! The `custody` program. It parses the command line and wires libraries together.
 
+#[macro_use]
+mod printing;
+
 mod cli;
 mod commands;
 mod help;
 mod inputs;
 mod listening;
 mod outcome;
-mod printing;
 
 use std::env;
 use std::process::ExitCode;

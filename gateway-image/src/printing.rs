@@ -9,6 +9,11 @@ use custody_evidence::Json;
 use custody_evidence::verify::Check;
 use custody_plumbing::text::printable;
 
+/// Formats a line and prints it with [`line()`].
+macro_rules! outln {
+    ($($argument:tt)*) => { $crate::printing::line(format_args!($($argument)*)) };
+}
+
 /// Standard output, for what was asked for.
 pub fn stdout() -> impl Write {
     IgnoreBrokenPipe(io::stdout())

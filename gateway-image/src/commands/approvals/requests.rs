@@ -108,7 +108,7 @@ impl Command {
                 let approver = approver.open().await?;
                 let (request, _) = approver.find(&id).await?;
                 approver.ask(Action::Deny(request.id, reason)).await?;
-                printing::line(format_args!("denied {}", request.id))?;
+                outln!("denied {}", request.id)?;
             }
         }
         Ok(Outcome::Success)
@@ -172,7 +172,7 @@ impl Approver {
         let approval = request.sign(key, Time::now().minus(lag), lifetime)?;
         let is_enough = self.ask(Action::Approve(request.id, approval)).await?.pending.is_empty();
         let outcome = if is_enough { "approved" } else { "one more approver must approve" };
-        printing::line(format_args!("{outcome} {}", request.id))?;
+        outln!("{outcome} {}", request.id)?;
         Ok(Outcome::Success)
     }
 }

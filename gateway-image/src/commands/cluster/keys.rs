@@ -49,7 +49,7 @@ impl Command {
             Role::Witness => KeyRole::Witness,
         };
         let id = scope.connect().await?.rotate(role, &name, Duration::from_secs(timeout)).await?;
-        printing::line(format_args!("the {} key of {name} is now {id}", role.as_str()))?;
+        outln!("the {} key of {name} is now {id}", role.as_str())?;
         printing::line("give your auditors a new trust file: custody trust export")?;
         Ok(Outcome::Success)
     }

@@ -66,7 +66,7 @@ impl Target {
             })?;
         }
         for answer in &answers {
-            printing::line(format_args!("CustodyPolicy {}: {}", answer.policy, describe(answer)))?;
+            outln!("CustodyPolicy {}: {}", answer.policy, describe(answer))?;
         }
         if action != Action::Resume {
             print_grants_left(&cluster, &changes).await?;
@@ -95,9 +95,7 @@ impl Target {
 async fn print_grants_left(cluster: &Cluster, changes: &[StatusChange]) -> io::Result<()> {
     match cluster.grants_left(changes).await {
         Ok(left) => left.iter().try_for_each(|(agent, grant)| {
-            printing::line(format_args!(
-                "the agent {agent:?} can still call under AgentGrant {grant}"
-            ))
+            outln!("the agent {agent:?} can still call under AgentGrant {grant}")
         }),
         Err(error) => {
             printing::warning(format_args!("cannot look for the agent's other grants: {error}"))

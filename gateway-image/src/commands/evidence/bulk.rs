@@ -57,7 +57,7 @@ pub async fn verify(
     } else {
         print_findings(&audit)?;
         audit.report.checks.iter().try_for_each(printing::line)?;
-        printing::line(format_args!("trust fingerprint {fingerprint}"))?;
+        outln!("trust fingerprint {fingerprint}")?;
         print_scope(&audit, is_export)?;
         let result = match ok && is_export {
             true if is_witnessed => "VERIFIED AND COMPLETE",
@@ -66,7 +66,7 @@ pub async fn verify(
         };
         let keys = ", under keys that the log or a witness itself publishes";
         let keys = if ok && is_export && has_fetched_keys { keys } else { "" };
-        printing::line(format_args!("RESULT: {result}{keys}"))?;
+        outln!("RESULT: {result}{keys}")?;
     }
     Ok(ok.into())
 }
@@ -75,7 +75,7 @@ fn print_findings(audit: &Audit) -> Result<()> {
     audit.findings.iter().try_for_each(printing::line)?;
     let unnamed = audit.counts.values().sum::<u64>() - audit.findings.len() as u64;
     if unnamed > 0 {
-        printing::line(format_args!("and {unnamed} more"))?;
+        outln!("and {unnamed} more")?;
     }
     Ok(())
 }
@@ -83,15 +83,12 @@ fn print_findings(audit: &Audit) -> Result<()> {
 /// Says what the result does and does not cover.
 fn print_scope(audit: &Audit, is_export: bool) -> Result<()> {
     if audit.pending > 0 {
-        printing::line(format_args!(
-            "{} receipt(s) wait for the log, and were not checked",
-            audit.pending
-        ))?;
+        outln!("{} receipt(s) wait for the log, and were not checked", audit.pending)?;
     }
     if let Some(to) = audit.to {
         let from =
             audit.from.map_or_else(|| "the log's first leaf".to_owned(), |from| from.to_string());
-        printing::line(format_args!("covers what was logged from {from} to {to}"))?;
+        outln!("covers what was logged from {from} to {to}")?;
     }
     if !is_export {
         printing::line(

@@ -8,8 +8,8 @@ use custody_evidence::Time;
 use custody_evidence::grant::{Claims, Credential, Holder, Limits};
 use custody_plumbing::files;
 
+use crate::inputs;
 use crate::outcome::Outcome;
-use crate::{inputs, printing};
 
 const DEFAULT_TTL: Duration = Duration::from_hours(24);
 /// Beyond this, a year would need more than the format's four digits.
@@ -85,7 +85,7 @@ impl GrantArgs {
             None => Credential::issue(claims, &key)?,
         };
         files::replace(&self.out, credential.to_file().expose())?;
-        printing::line(format_args!("wrote {}", self.out.display()))?;
+        outln!("wrote {}", self.out.display())?;
         Ok(Outcome::Success)
     }
 }

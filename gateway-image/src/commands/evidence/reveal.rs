@@ -81,7 +81,7 @@ impl Args {
         match &self.out {
             Some(path) => {
                 files::replace(path, disclosure)?;
-                printing::line(format_args!("wrote {}", path.display()))?;
+                outln!("wrote {}", path.display())?;
             }
             None => printing::text(disclosure)?,
         }

@@ -165,7 +165,7 @@ fn print_fields(report: &Report) -> Result<()> {
         };
         let provenance = provenance.as_str().unwrap_or_default();
         let more = if value.chars().count() > VALUE_CHARS { "…" } else { "" };
-        printing::line(format_args!("{name:<18} {provenance:<9} {value:.VALUE_CHARS$}{more}"))?;
+        outln!("{name:<18} {provenance:<9} {value:.VALUE_CHARS$}{more}")?;
     }
     Ok(())
 }

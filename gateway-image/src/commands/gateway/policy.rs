@@ -78,7 +78,7 @@ impl Init {
         match self.out {
             Some(path) => {
                 files::public::create(&path, text)?;
-                printing::line(format_args!("wrote {}", path.display()))?;
+                outln!("wrote {}", path.display())?;
             }
             None => printing::text(text)?,
         }

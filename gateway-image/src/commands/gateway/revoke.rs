@@ -46,13 +46,10 @@ impl Args {
             (true, true) => "already revoked",
             (false, _) => "NOT CONFIRMED: listed",
         };
-        printing::line(format_args!("{verb} {digest}, a grant of {agent:?}"))?;
+        outln!("{verb} {digest}, a grant of {agent:?}")?;
         printing::line(&confirmation)?;
         for other in remaining {
-            printing::line(format_args!(
-                "{agent:?} can still call under the grant {}",
-                other.digest
-            ))?;
+            outln!("{agent:?} can still call under the grant {}", other.digest)?;
         }
         Ok(confirmation.is_in_effect().into())
     }

@@ -181,10 +181,7 @@ impl Command {
             Self::Audit { tenant, limit } => {
                 for entry in registry.audit(tenant.as_deref(), limit).await? {
                     let (at, who, what) = (entry.at, entry.actor, entry.action);
-                    line(format_args!(
-                        "{at}  {who}  {what}  {}  {}",
-                        entry.tenant_id, entry.detail
-                    ))?;
+                    outln!("{at}  {who}  {what}  {}  {}", entry.tenant_id, entry.detail)?;
                 }
             }
             Self::Usage { month } => {
@@ -233,10 +230,7 @@ impl TenantCommand {
                 let state = if tenant.disabled_at.is_some() { "disabled" } else { "enabled" };
                 let (log_id, plan, tokens) =
                     (tenant.log_id.unwrap_or("-".into()), tenant.plan, tenant.tokens);
-                line(format_args!(
-                    "{}  log id {log_id}  {plan}  {tokens} live token(s)  {state}",
-                    tenant.id
-                ))?;
+                outln!("{}  log id {log_id}  {plan}  {tokens} live token(s)  {state}", tenant.id)?;
             }
         }
         Ok(())
@@ -255,7 +249,7 @@ impl TokenCommand {
                         token.last_used_at.map_or("never used".into(), |at| format!("used {at}"));
                     let state = token.revoked_at.map_or(used, |at| format!("revoked {at}"));
                     let (hash, created) = (token.token_hash.short(), token.created_at);
-                    line(format_args!("{hash}  {}  made {created}  {state}", token.label))?;
+                    outln!("{hash}  {}  made {created}  {state}", token.label)?;
                 }
             }
             Self::Revoke { tenant, prefix } => {
@@ -264,7 +258,7 @@ impl TokenCommand {
                     revoked > 0,
                     "{tenant} has no live token whose hash begins so; see `token list`"
                 );
-                line(format_args!("revoked {revoked} token(s)"))?;
+                outln!("revoked {revoked} token(s)")?;
             }
         }
         Ok(())
@@ -292,7 +286,7 @@ async fn copy(source: &Registry, target: &Registry) -> Result<()> {
 
 fn report(trees: &[Transferred]) -> Result<()> {
     for Transferred { tenant, added, total } in trees {
-        line(format_args!("{tenant}: added {added} of {total} leaves"))?;
+        outln!("{tenant}: added {added} of {total} leaves")?;
     }
     Ok(())
 }

@@ -52,14 +52,12 @@ impl Args {
         }
         let (leaves, checkpoints, out) =
             (summary.tree_size, summary.checkpoints, self.out.display());
-        printing::line(format_args!(
-            "wrote {leaves} leaves and {checkpoints} checkpoints to {out}"
-        ))?;
+        outln!("wrote {leaves} leaves and {checkpoints} checkpoints to {out}")?;
         for problem in &summary.problems {
-            printing::line(format_args!("FAIL  {problem}"))?;
+            outln!("FAIL  {problem}")?;
         }
         let result = if summary.ok { "ADDS UP" } else { "DOES NOT ADD UP" };
-        printing::line(format_args!("RESULT: EXPORT {result}"))?;
+        outln!("RESULT: EXPORT {result}")?;
         Ok(summary.ok.into())
     }
 }

@@ -14,9 +14,9 @@ use custody_plumbing::http::{serve, shutdown_signal};
 use url::Url;
 
 use super::flags::{OtherKeys, tenant};
+use crate::inputs;
 use crate::listening::{Tls, listen};
 use crate::outcome::Outcome;
-use crate::{inputs, printing};
 
 #[derive(clap::Args)]
 #[command(group(ArgGroup::new("logs").required(true).multiple(true)))]
@@ -152,7 +152,7 @@ fn trees(rounds: &[Round]) -> impl Iterator<Item = (String, &TreeRound)> {
 
 fn report(rounds: &[Round]) -> Result<Outcome> {
     for (name, tree) in trees(rounds) {
-        printing::line(format_args!("{name}: {}", tree.verdict))?;
+        outln!("{name}: {}", tree.verdict)?;
     }
     Ok(trees(rounds).all(|(_, tree)| !matches!(tree.verdict, Verdict::Refused(_))).into())
 }

@@ -5,7 +5,6 @@ use custody_portal::{Accounts, Role, Sso};
 
 use crate::help::one_of;
 use crate::inputs::secret;
-use crate::printing::line;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -71,7 +70,7 @@ impl Command {
             Self::Show { tenant } => show(accounts, &tenant).await,
             Self::Remove { tenant } => {
                 accounts.remove_sso(actor, &tenant).await?;
-                Ok(line(format_args!("{tenant} has no single sign-on now"))?)
+                Ok(outln!("{tenant} has no single sign-on now")?)
             }
         }
     }
@@ -79,10 +78,10 @@ impl Command {
 
 async fn show(accounts: &Accounts, tenant: &str) -> Result<()> {
     let sso = accounts.existing_sso(tenant).await?;
-    line(format_args!("issuer        {}", sso.issuer))?;
-    line(format_args!("client id     {}", sso.client_id))?;
-    line(format_args!("domains       {}", sso.domains.join(",")))?;
-    line(format_args!("default role  {}", sso.default_role))?;
-    line(format_args!("passwords     {}", if sso.enforced { "refused" } else { "allowed" }))?;
-    Ok(line(format_args!("redirect URI  <portal URL>/auth/sso/{tenant}/callback"))?)
+    outln!("issuer        {}", sso.issuer)?;
+    outln!("client id     {}", sso.client_id)?;
+    outln!("domains       {}", sso.domains.join(","))?;
+    outln!("default role  {}", sso.default_role)?;
+    outln!("passwords     {}", if sso.enforced { "refused" } else { "allowed" })?;
+    Ok(outln!("redirect URI  <portal URL>/auth/sso/{tenant}/callback")?)
 }

@@ -49,11 +49,11 @@ impl Command {
             }
             Self::MfaReset(account) => {
                 accounts.reset_mfa(actor, &account.find(accounts).await?).await?;
-                line(format_args!("{} signs in without a code now", account.email))?;
+                outln!("{} signs in without a code now", account.email)?;
             }
             Self::Remove(account) => {
                 accounts.remove_user(actor, &account.find(accounts).await?).await?;
-                line(format_args!("removed {}", account.email))?;
+                outln!("removed {}", account.email)?;
             }
         }
         Ok(())

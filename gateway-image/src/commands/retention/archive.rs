@@ -89,9 +89,7 @@ impl Extract {
             }
         }
         let out = self.out.display();
-        printing::line(format_args!(
-            "wrote {written} bundles to {out}; {failures} object(s) could not be read"
-        ))?;
+        outln!("wrote {written} bundles to {out}; {failures} object(s) could not be read")?;
         Ok((failures == 0).into())
     }
 }

@@ -75,6 +75,6 @@ impl Restore {
                 .await?
         };
         let next = "A gateway compares it with its log before it serves";
-        Ok(printing::line(format_args!("restored {entries} entries to {location}. {next}"))?)
+        Ok(outln!("restored {entries} entries to {location}. {next}")?)
     }
 }

@@ -76,7 +76,7 @@ impl Migrate {
         let timeout = Duration::from_secs(self.timeout);
         let entries = maintenance::migrate(storage.location()?, &to, timeout).await?;
         let next = "The old store now refuses every call: point the gateway at the new one";
-        Ok(printing::line(format_args!("moved {entries} entries to {to}. {next}"))?)
+        Ok(outln!("moved {entries} entries to {to}. {next}")?)
     }
 }
 

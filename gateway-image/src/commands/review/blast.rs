@@ -41,7 +41,7 @@ impl Args {
             explain::memory(Some(&self.ledger), &opened.source, &self.capture.read()?).await?;
         let AgentMemory { ledger, consumers } = memory.context("a ledger is needed")?;
         let Some(fact) = ledger.fact(&self.fact) else {
-            printing::line(format_args!("{} has no fact {}", self.ledger.display(), self.fact))?;
+            outln!("{} has no fact {}", self.ledger.display(), self.fact)?;
             return Ok(Outcome::Failure);
         };
         let radius = consumers.radius(&ledger, std::slice::from_ref(&self.fact), Time::now());
@@ -62,11 +62,7 @@ impl Args {
             )?;
         } else {
             let status = ledger.status(&self.fact, Time::now()).map(|status| status.to_string());
-            printing::line(format_args!(
-                "fact {}, {}",
-                describe(&fact),
-                status.unwrap_or_default()
-            ))?;
+            outln!("fact {}, {}", describe(&fact), status.unwrap_or_default())?;
             print(&radius)?;
             inventory::print_result(&inventory, complete)?;
         }
@@ -85,8 +81,8 @@ fn print(radius: &BlastRadius) -> Result<()> {
         ("of them are still believed", facts(&radius.still_believed)),
         ("later call(s) withhold what they were shown", calls(&radius.withheld)),
     ] {
-        printing::line(format_args!("{} {heading}", lines.len()))?;
-        lines.iter().try_for_each(|line| printing::line(format_args!("  {line}")))?;
+        outln!("{} {heading}", lines.len())?;
+        lines.iter().try_for_each(|line| outln!("  {line}"))?;
     }
     Ok(())
 }

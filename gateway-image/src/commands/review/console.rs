@@ -16,7 +16,6 @@ use url::Url;
 use crate::commands::evidence::logs::{Addresses, LogArgs};
 use crate::listening::{Address, Tls, default_port};
 use crate::outcome::Outcome;
-use crate::printing;
 
 /// Wrong guesses are not rate-limited, so the token must be too long to guess.
 const MIN_TOKEN_LENGTH: usize = 16;
@@ -84,7 +83,7 @@ impl Args {
         };
         let listener = self.address.listen("the console").await?;
         let scheme = self.tls.scheme();
-        printing::line(format_args!("open {scheme}://{}/", listener.local_addr()?))?;
+        outln!("open {scheme}://{}/", listener.local_addr()?)?;
         http::serve(listener, console.editing_router(editor), tls, http::shutdown_signal()).await;
         Ok(Outcome::Success)
     }

@@ -99,9 +99,9 @@ impl Args {
         } else {
             explanation.answers().iter().try_for_each(printing::line)?;
             explanation.withheld_note().into_iter().try_for_each(printing::note)?;
-            pack.missing_receipts.iter().try_for_each(|id| {
-                printing::line(format_args!("MISSING: the cited receipt {id}"))
-            })?;
+            pack.missing_receipts
+                .iter()
+                .try_for_each(|id| outln!("MISSING: the cited receipt {id}"))?;
         }
         Ok((holds && pack.missing_receipts.is_empty()).into())
     }

@@ -45,13 +45,13 @@ impl Args {
         let Exported { leaves, receipts, pruned, unaccounted, later_leaves, witnesses, to } =
             exported;
         let (out, count) = (self.out.display(), leaves.end.saturating_sub(leaves.start));
-        printing::line(format_args!(
+        outln!(
             "wrote {out}: {receipts} receipt(s) among {count} leaves, {pruned} pruned, {witnesses} witness(es)"
-        ))?;
+        )?;
         if period.to != Some(to) {
-            printing::line(format_args!(
+            outln!(
                 "it ends at {to}, with the last head that proves it; {later_leaves} leaves came later"
-            ))?;
+            )?;
         }
         if witnesses == 0 {
             printing::line(
@@ -59,11 +59,9 @@ impl Args {
             )?;
         }
         if unaccounted > 0 {
-            printing::line(format_args!(
-                "INCOMPLETE: the source has nothing on {unaccounted} of the leaves"
-            ))?;
+            outln!("INCOMPLETE: the source has nothing on {unaccounted} of the leaves")?;
         }
-        printing::line(format_args!("check it with: custody verify {out} --trust trust.json"))?;
+        outln!("check it with: custody verify {out} --trust trust.json")?;
         Ok((unaccounted == 0).into())
     }
 }

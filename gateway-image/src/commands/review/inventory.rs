@@ -3,19 +3,17 @@
 use anyhow::Result;
 use custody_review::audit::Inventory;
 
-use crate::printing;
-
 /// Says what the source lacks, and then whether the answer `is_complete`.
 pub fn print_result(inventory: &Inventory, is_complete: bool) -> Result<()> {
     let Inventory { leaves, pruned, missing, failed, findings, .. } = inventory;
     if *pruned > 0 {
-        printing::line(format_args!("{pruned} of the log's {leaves} leaves were pruned"))?;
+        outln!("{pruned} of the log's {leaves} leaves were pruned")?;
     }
     if missing + failed > 0 {
-        printing::line(format_args!(
+        outln!(
             "{missing} of the log's {leaves} leaves are missing, and {failed} entries do not verify"
-        ))?;
-        findings.iter().try_for_each(|finding| printing::line(format_args!("  {finding}")))?;
+        )?;
+        findings.iter().try_for_each(|finding| outln!("  {finding}"))?;
     }
     let result = match is_complete {
         false => "INCOMPLETE",
@@ -25,5 +23,5 @@ pub fn print_result(inventory: &Inventory, is_complete: bool) -> Result<()> {
         true if !inventory.verified => "COMPLETE, but no signature was checked; give --trust",
         true => "COMPLETE",
     };
-    Ok(printing::line(format_args!("RESULT: {result}"))?)
+    Ok(outln!("RESULT: {result}")?)
 }

@@ -84,19 +84,12 @@ impl Args {
                 let case = console.case(&entry).await?;
                 let text = if is_json(&out) { case.to_json() } else { case_page(&case) };
                 files::replace(&out, text)?;
-                printing::line(format_args!(
-                    "wrote {}: {}",
-                    out.display(),
-                    printing::verified(case.verification.ok)
-                ))?;
+                outln!("wrote {}: {}", out.display(), printing::verified(case.verification.ok))?;
                 return Ok(case.verification.ok.into());
             }
             (Some(out), None) => {
                 let calls = console.write_site(&out).await?;
-                printing::line(format_args!(
-                    "wrote {calls} call(s); open {}",
-                    out.join("index.html").display()
-                ))?;
+                outln!("wrote {calls} call(s); open {}", out.join("index.html").display())?;
             }
             (None, _) => {
                 let listener = self.address.listen("the review console").await?;
@@ -106,7 +99,7 @@ impl Args {
                         "whoever can reach {address} can read this evidence, with no login"
                     );
                 }
-                printing::line(format_args!("open http://{address}/"))?;
+                outln!("open http://{address}/")?;
                 let router = console.router(address.ip().is_loopback());
                 http::serve(listener, router, None, http::shutdown_signal()).await;
             }

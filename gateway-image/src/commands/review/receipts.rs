@@ -203,7 +203,7 @@ impl Get {
                     let path = dir.join(format!("{id}.json"));
                     files::create_dir(dir)?;
                     files::replace(&path, text)?;
-                    printing::line(format_args!("wrote {}", path.display()))?;
+                    outln!("wrote {}", path.display())?;
                 }
                 None => printing::text(text)?,
             }

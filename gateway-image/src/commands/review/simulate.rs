@@ -82,22 +82,17 @@ impl Args {
 fn print(simulation: &Simulation) -> Result<()> {
     let Simulation { policy_digest, total, evaluated, unchanged, changes, skipped, groups, .. } =
         simulation;
-    printing::line(format_args!("proposed policy {policy_digest}"))?;
-    printing::line(format_args!(
+    outln!("proposed policy {policy_digest}")?;
+    outln!(
         "{evaluated} of {total} call(s) replayed: {} change, {unchanged} do not",
         changes.len()
-    ))?;
+    )?;
     for group in groups {
-        printing::line(format_args!(
-            "{}  {}  ({} call(s))",
-            group.tool,
-            group.reason,
-            group.receipt_ids.len()
-        ))?;
+        outln!("{}  {}  ({} call(s))", group.tool, group.reason, group.receipt_ids.len())?;
         print_some(group.receipt_ids.iter().map(ToString::to_string))?;
     }
     if !skipped.is_empty() {
-        printing::line(format_args!("skipped  ({} call(s))", skipped.len()))?;
+        outln!("skipped  ({} call(s))", skipped.len())?;
         print_some(
             skipped
                 .iter()
@@ -110,8 +105,5 @@ fn print(simulation: &Simulation) -> Result<()> {
 fn print_some(lines: impl ExactSizeIterator<Item = String>) -> Result<()> {
     let more = (lines.len() > MAX_LISTED)
         .then(|| format!("and {} more; --out saves all", lines.len() - MAX_LISTED));
-    Ok(lines
-        .take(MAX_LISTED)
-        .chain(more)
-        .try_for_each(|line| printing::line(format_args!("  {line}")))?)
+    Ok(lines.take(MAX_LISTED).chain(more).try_for_each(|line| outln!("  {line}"))?)
 }

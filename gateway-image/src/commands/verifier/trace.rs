@@ -158,10 +158,5 @@ fn write(
     files::replace(path("transcript"), transcript)?;
     files::replace(path("trace"), record.to_pretty())?;
     let (calls, path) = (&record["tool_transcript"]["call_count"], path("trace"));
-    Ok(printing::line(format_args!(
-        "{}  {} for {}, calls: {calls}",
-        path.display(),
-        group.agent,
-        group.principal
-    ))?)
+    Ok(outln!("{}  {} for {}, calls: {calls}", path.display(), group.agent, group.principal)?)
 }

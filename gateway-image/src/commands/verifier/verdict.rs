@@ -35,19 +35,16 @@ impl Args {
         };
         let text_of = |key| statement[key].as_str().unwrap_or_default();
         let (verifier, digest) = (text_of("verifier"), text_of("receipt_sha256"));
-        printing::line(format_args!(
-            "{verifier} found the receipt sha256:{digest} {}",
-            text_of("verdict")
-        ))?;
+        outln!("{verifier} found the receipt sha256:{digest} {}", text_of("verdict"))?;
         if let Some(key_trust) = statement["key_trust"].as_str() {
-            printing::line(format_args!("the receipt's key was {key_trust}"))?;
+            outln!("the receipt's key was {key_trust}")?;
         }
         if let Some(path) = &self.receipt
             && receipt::verify(Input::Text(&files::read(path)?), &Trust::default(), &Limits::LOCAL)
                 .receipt_sha256
                 != digest
         {
-            printing::line(format_args!("{} is another receipt", path.display()))?;
+            outln!("{} is another receipt", path.display())?;
             return Ok(Outcome::Failure);
         }
         Ok((text_of("verdict") == "valid").into())

@@ -51,7 +51,7 @@ impl SessionArgs {
         line(describe(&Recorder::seal_now(&home, session)?))?;
         if let Some(log) = Config::load(&home)?.log {
             outbox::flush(&home, &log, LOG_FLUSH_TIMEOUT).await?;
-            line(format_args!("no seal waits for {}", log.url))?;
+            outln!("no seal waits for {}", log.url)?;
         }
         Ok(Outcome::Success)
     }
@@ -79,29 +79,23 @@ pub fn status() -> Result<Outcome> {
     for agent in Agent::ALL {
         for file in [SettingsFile::of_user(agent, &home), SettingsFile::of_project(agent, &here)] {
             match file.has_hooks() {
-                Ok(true) => line(format_args!("hooks     {agent}: in {}", file.path.display()))?,
-                Ok(false) => {
-                    line(format_args!("hooks     {agent}: none in {}", file.path.display()))?
-                }
-                Err(error) => line(format_args!("hooks     {agent}: {error}"))?,
+                Ok(true) => outln!("hooks     {agent}: in {}", file.path.display())?,
+                Ok(false) => outln!("hooks     {agent}: none in {}", file.path.display())?,
+                Err(error) => outln!("hooks     {agent}: {error}")?,
             }
         }
     }
     for (label, path) in [("key", home.public_key_file()), ("errors", home.error_file())] {
-        line(format_args!(
+        outln!(
             "{label:<9} {}",
             if path.exists() { path.display().to_string() } else { "none".into() }
-        ))?;
+        )?;
     }
     if let Some(log) = Config::load(&home)?.log {
-        line(format_args!(
-            "log       {}, seals waiting: {}",
-            log.url,
-            outbox::waiting(&home)?.len()
-        ))?;
+        outln!("log       {}, seals waiting: {}", log.url, outbox::waiting(&home)?.len())?;
     }
     for session in Recorder::sessions(&home)?.iter().take(LISTED_SESSIONS) {
-        line(format_args!("session   {}", describe(session)))?;
+        outln!("session   {}", describe(session))?;
     }
     Ok(Outcome::Success)
 }
