@@ -1,18 +1,17 @@
 //! The coding agents, and which of their events are hooked.
 
-use std::fmt;
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
+use custody_evidence::keywords;
 
-/// A coding agent that can run hooks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Agent {
-    /// Claude Code.
-    ClaudeCode,
-    /// The Codex CLI.
-    Codex,
+keywords! {
+    /// A coding agent that can run hooks, by its name in receipts and on the command line.
+    Agent {
+        /// Claude Code.
+        ClaudeCode = "claude-code",
+        /// The Codex CLI.
+        Codex = "codex",
+    }
 }
 
 /// An event that an agent is asked to report.
@@ -23,17 +22,6 @@ pub(crate) struct Hook {
 }
 
 impl Agent {
-    /// Every agent.
-    pub const ALL: [Self; 2] = [Self::ClaudeCode, Self::Codex];
-
-    /// The name in receipts and on the command line.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::ClaudeCode => "claude-code",
-            Self::Codex => "codex",
-        }
-    }
-
     pub(crate) fn hooks(self) -> Vec<Hook> {
         let hook = |event, matcher, timeout_seconds| Hook { event, matcher, timeout_seconds };
         match self {
@@ -56,15 +44,6 @@ impl FromStr for Agent {
     type Err = &'static str;
 
     fn from_str(name: &str) -> Result<Self, Self::Err> {
-        Self::ALL
-            .into_iter()
-            .find(|agent| agent.as_str() == name)
-            .ok_or("expected claude-code or codex")
-    }
-}
-
-impl fmt::Display for Agent {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.as_str())
+        Self::named(name).ok_or("expected claude-code or codex")
     }
 }

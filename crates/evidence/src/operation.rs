@@ -3,11 +3,10 @@
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::keyword::keywords;
 use crate::receipt::build::{self, PolicyDecision, PolicyRecord, part};
 use crate::receipt::field::*;
 use crate::receipt::{Bundle, Predicate, Provenance};
-use crate::{Digest, Json, Object, Time};
+use crate::{Digest, Json, Object, Time, keywords};
 
 /// The value in a lookup's arguments that stands for the operation's idempotency key.
 pub const KEY_TEMPLATE: &str = "$operation.idempotencyKey";
@@ -75,10 +74,8 @@ pub struct Record {
 impl Record {
     /// The value of a predicate's `operation`.
     pub fn to_object(&self) -> Object {
-        Json::encode(self)
-            .into_object()
-            .unwrap_or_default()
-            .with(PROVENANCE.key(), Provenance::Observed)
+        let record = Json::encode(self).into_object().unwrap_or_default();
+        record.with(PROVENANCE.key(), Provenance::Observed)
     }
 }
 
@@ -152,7 +149,7 @@ impl Lookup {
 
     /// The final status that the `result` of this read shows for the operation with `key`.
     pub fn settlement(&self, result: &Json, key: Digest) -> Result<Status, Unsettled> {
-        if result["isError"].as_bool() == Some(true) {
+        if result["isError"].is_true() {
             return Err(Unsettled::ReadFailed);
         }
         if text_at(&record_in(result), &self.identity_path) != Some(key.to_string()) {

@@ -6,8 +6,9 @@ use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 
 use crate::encoding::from_base64;
-use crate::keyword::keywords;
-use crate::{Digest, Envelope, Json, Object, PrivateKey, PublicKey, Secret, Time, object};
+use crate::{
+    Digest, Envelope, Json, Object, PrivateKey, PublicKey, Secret, Time, keywords, object,
+};
 
 /// The `payloadType` of an attestation.
 pub const PAYLOAD_TYPE: &str = "application/vnd.agent-custody.upstream+json";
@@ -134,7 +135,7 @@ pub(crate) fn is_delivery(evidence: &Json) -> bool {
 
 /// What an upstream signs about its `result` for a call.
 pub fn attestation(receipt_id: &Json, tool: &Json, result: &Json) -> Object {
-    let is_error = result["isError"].as_bool().unwrap_or(false);
+    let is_error = result["isError"].is_true();
     let content = object! { "isError": is_error }.with_some("content", result.get("content"));
     object! { "contentDigest": content.digest(), "receiptId": receipt_id, "tool": tool }
 }

@@ -107,9 +107,7 @@ impl Submission {
         }
         match parsed.ok().filter(|json| Kind::of(json).is_none() && json.get("receipt").is_some()) {
             Some(wrapper) => {
-                let receipt = wrapper["receipt"]
-                    .as_str()
-                    .map_or_else(|| wrapper["receipt"].to_compact(), str::to_owned);
+                let receipt = wrapper["receipt"].to_plain_text();
                 Self { receipt: receipt.into(), trusted_keys: wrapper["trusted_keys"].clone() }
             }
             None => Self { receipt: body.to_vec(), ..Self::default() },

@@ -68,13 +68,13 @@ impl Form {
     /// Fills the form with what was sent, so that it can be corrected and sent again.
     pub fn filled(self, receipt: &[u8], trusted_keys: &Json) -> Self {
         let trusted_keys =
-            if trusted_keys.is_null() { String::new() } else { display_text(trusted_keys) };
+            if trusted_keys.is_null() { String::new() } else { trusted_keys.to_plain_text() };
         Self { receipt: String::from_utf8_lossy(receipt).into_owned(), trusted_keys, ..self }
     }
 
     /// Adds the verdict to the form. `result` is the same verdict as JSON.
     pub fn answered(self, appraisal: Appraisal, result: &Object) -> Self {
-        let stated = appraisal.summary.as_object().into_iter().flat_map(Object::iter);
+        let stated = appraisal.summary.members();
         let stated = stated.filter(|(_, value)| !value.is_null());
         // A link carries no keys, so it would show another verdict than one that was given some.
         let fits = self.receipt.len() <= MAX_LINKED_BYTES && self.trusted_keys.is_empty();
@@ -84,7 +84,7 @@ impl Form {
                 .expected
                 .is_some_and(|digest| digest.to_string() != appraisal.receipt_sha256),
             summary: stated
-                .map(|(key, value)| (key.replace('_', " "), display_text(value)))
+                .map(|(key, value)| (key.replace('_', " "), value.to_plain_text()))
                 .collect(),
             link: result["verify_url"].as_str().filter(|_| fits).map(link),
             signed: result["signed_verdict"].as_object().map(|signed| base64(signed.to_compact())),
@@ -115,8 +115,4 @@ impl Answer {
             Outcome::Skipped => "muted",
         }
     }
-}
-
-fn display_text(value: &Json) -> String {
-    value.as_str().map_or_else(|| value.to_compact(), str::to_owned)
 }

@@ -3,37 +3,10 @@
 use std::fmt;
 
 use custody_evidence::trust::{Role, Trust};
-use custody_evidence::{Json, PublicKey};
+use custody_evidence::{Json, PublicKey, keywords};
 use serde::Serialize;
 
-/// Defines an enum whose variants are serialized and displayed as the given strings.
-macro_rules! string_enum {
-    ($(#[$about:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $word:literal,)* }) => {
-        $(#[$about])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
-        pub enum $name {
-            $($(#[$doc])* #[serde(rename = $word)] $variant,)*
-        }
-
-        impl $name {
-            /// The string that reports use.
-            pub fn as_str(self) -> &'static str {
-                match self {
-                    $(Self::$variant => $word,)*
-                }
-            }
-        }
-
-        impl std::fmt::Display for $name {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.pad(self.as_str())
-            }
-        }
-    };
-}
-pub(crate) use string_enum;
-
-string_enum! {
+keywords! {
     /// How one check ended.
     Outcome {
         /// The check passed.
@@ -47,19 +20,21 @@ string_enum! {
     }
 }
 
-string_enum! {
+keywords! {
     /// The overall result of a list of checks.
+    #[derive(Default)]
     Verdict {
         /// The evidence is intact and signed.
         Valid = "valid",
         /// A check failed.
         Invalid = "invalid",
         /// The input cannot be read, or its signature cannot be checked.
+        #[default]
         Unverifiable = "unverifiable",
     }
 }
 
-string_enum! {
+keywords! {
     /// Why the key of a valid signature is trusted.
     KeyTrust {
         /// The caller pinned this key.

@@ -49,7 +49,7 @@ pub fn read(pins: &Json) -> Result<Trust, PinError> {
 /// The Ed25519 keys in a list, or in a map from key ids. Other kinds of key are skipped. That is safe
 /// for manifests, which are never valid without their key.
 pub fn usable(pins: &Json) -> Vec<PublicKey> {
-    let values = pins.as_object().into_iter().flat_map(|map| map.iter().map(|(_, key)| key));
+    let values = pins.members().map(|(_, key)| key);
     values.chain(pins.items()).take(MAX_KEYS).filter_map(key).collect()
 }
 

@@ -34,7 +34,8 @@ pub enum Member {
 }
 
 pub const STRING: Schema = Schema::Predicate("a string", is_text);
-pub const NON_EMPTY: Schema = Schema::Predicate("a non-empty string", has_text);
+pub const NON_EMPTY: Schema =
+    Schema::Predicate("a non-empty string", |value| text_is(value, |text| !text.is_empty()));
 pub const BOOLEAN: Schema = Schema::Predicate("true or false", |value| value.as_bool().is_some());
 pub const URI: Schema = Schema::Predicate("a URI", is_uri);
 pub const TIMESTAMP: Schema =
@@ -109,10 +110,6 @@ fn record_violation(members: &[Member], object: &Object) -> Option<String> {
 
 pub fn is_text(value: &Json) -> bool {
     value.as_str().is_some()
-}
-
-pub fn has_text(value: &Json) -> bool {
-    text_is(value, |text| !text.is_empty())
 }
 
 /// Whether `value` is a string that passes `test`.

@@ -51,20 +51,16 @@ impl Shop {
     }
 }
 
-async fn look_up(State(shop): Shared, Path(id): Path<String>, headers: HeaderMap) -> Response {
+async fn look_up(shop: Shared, Path(id): Path<String>, headers: HeaderMap) -> Response {
     shop.respond(&headers, "customer.lookup", object! { "customer_id": id }).await
 }
 
-async fn refund(State(shop): Shared, headers: HeaderMap, body: Bytes) -> Response {
+async fn refund(shop: Shared, headers: HeaderMap, body: Bytes) -> Response {
     let args = Json::parse(body).ok().and_then(Json::into_object).unwrap_or_default();
     shop.respond(&headers, "stripe.refund", args).await
 }
 
-async fn refund_status(
-    State(shop): Shared,
-    Path(key): Path<String>,
-    headers: HeaderMap,
-) -> Response {
+async fn refund_status(shop: Shared, Path(key): Path<String>, headers: HeaderMap) -> Response {
     shop.respond(&headers, "refund.status", object! { "key": key }).await
 }
 

@@ -5,9 +5,9 @@
 
 use super::rules::Resolved;
 use super::{Mode, Side};
+use crate::Json;
 use crate::receipt::Predicate;
 use crate::receipt::field::*;
-use crate::{Json, Object};
 
 /// The most bytes that one part of the receipt keeps.
 const MAX_PART_BYTES: usize = 16 << 10;
@@ -45,7 +45,7 @@ fn small_fields(args: &Json, side: &Side) -> Vec<String> {
     /// Each field is looked up in the list, so it has to be short.
     const MAX_FIELDS: usize = 32;
     let mut remaining = MAX_CLEAR_BYTES;
-    let fields = args.as_object().into_iter().flat_map(Object::iter);
+    let fields = args.members();
     let fits = |(key, value): &(&_, &Json)| {
         let left = remaining.checked_sub(str::len(key) + value.size().bytes);
         remaining = left.unwrap_or(remaining);

@@ -76,6 +76,11 @@ impl Json {
         if let Self::Bool(value) = self { Some(*value) } else { None }
     }
 
+    /// Whether this is `true` itself. A missing member, `"true"` and `1` are not.
+    pub fn is_true(&self) -> bool {
+        matches!(self, Self::Bool(true))
+    }
+
     /// The number, if this is a whole one in range. `2.0` is 2.
     pub fn as_i64(&self) -> Option<i64> {
         if let Self::Number(number) = self { number.as_i64() } else { None }
@@ -109,6 +114,16 @@ impl Json {
     /// The members, if this is an object.
     pub fn as_object(&self) -> Option<&Object> {
         if let Self::Object(object) = self { Some(object) } else { None }
+    }
+
+    /// An object's members. Any other value has none.
+    pub fn members(&self) -> impl Iterator<Item = (&SmolStr, &Json)> {
+        self.as_object().into_iter().flat_map(Object::iter)
+    }
+
+    /// A string's own text, or any other value as compact JSON.
+    pub fn to_plain_text(&self) -> String {
+        self.as_str().map_or_else(|| self.to_compact(), str::to_owned)
     }
 
     /// The members, for changing, if this is an object.

@@ -184,7 +184,7 @@ impl Execution {
         match self {
             Self::Denied(_) => Status::Denied,
             Self::Withheld(_) => Status::Withheld,
-            Self::Answered(result) if result["isError"].as_bool() == Some(true) => Status::Failed,
+            Self::Answered(result) if result["isError"].is_true() => Status::Failed,
             Self::Answered(_) => Status::Executed,
             Self::InputRequired(_) | Self::Unanswered { .. } => Status::Error,
         }

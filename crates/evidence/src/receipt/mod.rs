@@ -12,8 +12,7 @@ pub use bundle::{Bundle, BundleError};
 pub use view::{FromJson, Predicate, Summary};
 
 use crate::json::Style;
-use crate::keyword::keywords;
-use crate::{Envelope, Json, Object, PrivateKey, object};
+use crate::{Envelope, Json, Object, PrivateKey, keywords, object};
 
 /// The `payloadType` of every statement that a gateway signs.
 pub const PAYLOAD_TYPE: &str = "application/vnd.in-toto+json";

@@ -77,7 +77,7 @@ impl<'a> Predicate<'a> {
 
     /// The name of each fact, and a view from which to read its `FACT_*` members.
     pub fn facts(self) -> impl Iterator<Item = (&'a str, Self)> {
-        let facts = self.json(FACTS).as_object().into_iter().flat_map(Object::iter);
+        let facts = self.json(FACTS).members();
         facts.map(|(name, fact)| {
             (name.as_str(), fact.as_object().map_or(Self::of(&Json::Null), Self))
         })

@@ -5,13 +5,6 @@ use crate::head::TreeHead;
 use crate::trust::Role;
 use crate::{Digest, Envelope, PublicKey, merkle};
 
-/// One witness. It counts once towards a quorum, however many of its keys have signed.
-#[derive(Clone, Debug)]
-struct Witness {
-    /// Its keys, current and retired.
-    keys: Vec<PublicKey>,
-}
-
 /// Two heads of a log, and the proof between them.
 #[derive(Clone, Copy, Debug)]
 pub struct History<'a> {
@@ -62,21 +55,22 @@ impl Verifier {
         trusted.map(|trusted| trusted.head)
     }
 
-    /// The trusted witnesses as of `head`. Keys that share a name are one witness's.
-    fn witnesses(&self, head: &TreeHead) -> Vec<Witness> {
-        let mut named: Vec<(Option<&String>, Witness)> = Vec::new();
+    /// The keys, current and retired, of each witness that is trusted as of `head`. Keys that share
+    /// a name are one witness's. It counts once towards a quorum, however many of them have signed.
+    fn witnesses(&self, head: &TreeHead) -> Vec<Vec<PublicKey>> {
+        let mut named: Vec<(Option<&String>, Vec<PublicKey>)> = Vec::new();
         for entry in self.trust.in_role(Role::Witness) {
-            let is_listed = |(_, witness): &(_, Witness)| witness.keys.contains(&entry.key);
+            let is_listed = |(_, keys): &(_, Vec<PublicKey>)| keys.contains(&entry.key);
             if !entry.is_valid_at(Some(head.timestamp)) || named.iter().any(is_listed) {
                 continue;
             }
             let name = entry.name.as_ref();
             match named.iter_mut().find(|(other, _)| name.is_some() && *other == name) {
-                Some((_, witness)) => witness.keys.push(entry.key),
-                None => named.push((name, Witness { keys: vec![entry.key] })),
+                Some((_, keys)) => keys.push(entry.key),
+                None => named.push((name, vec![entry.key])),
             }
         }
-        named.into_iter().map(|(_, witness)| witness).collect()
+        named.into_iter().map(|(_, keys)| keys).collect()
     }
 
     /// Records under `name` whether enough witnesses have countersigned one of `copies`. The caller
@@ -92,8 +86,7 @@ impl Verifier {
         if quorum == 0 {
             return;
         }
-        let has_signed =
-            |witness: &&Witness| copies.iter().any(|copy| copy.signer(&witness.keys).is_some());
+        let has_signed = |keys: &&Vec<_>| copies.iter().any(|copy| copy.signer(keys).is_some());
         let (signed, known) = (witnesses.iter().filter(has_signed).count(), witnesses.len());
         report.add(
             name,

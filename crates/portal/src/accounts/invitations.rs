@@ -94,7 +94,7 @@ impl Accounts {
                           SET role = $3, code_hash = $4, invited_by = $5, expires_at = $6";
             let (email, expiry) = (email.as_str(), Time::now().plus(LIFETIME));
             let upsert =
-                sql!(upsert, actor.tenant, email, role.name(), code.hash(), &*actor.name, expiry);
+                sql!(upsert, actor.tenant, email, role.as_str(), code.hash(), &*actor.name, expiry);
             let detail = json!({ "email": email, "role": role });
             Ok(statements_of((
                 upsert,

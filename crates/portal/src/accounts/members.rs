@@ -32,7 +32,7 @@ impl Accounts {
                 return Ok(Vec::new());
             }
             let update = "UPDATE custody_portal_users SET role = $2 WHERE id = $1";
-            let mut statements = vec![sql!(update, id, role.name())];
+            let mut statements = vec![sql!(update, id, role.as_str())];
             // Their invitations would otherwise be a way back to the role that they lose.
             statements.extend((member.role > Some(role)).then(|| member.delete_invitations()));
             let detail = json!({ "email": member.email, "from": member.role, "role": role });

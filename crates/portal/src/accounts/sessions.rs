@@ -2,34 +2,27 @@
 
 use std::time::Duration;
 
-use custody_evidence::{Digest, Secret, Time};
+use custody_evidence::{Digest, Secret, Time, keywords};
 use custody_sql::{Statement, sql};
 use serde::Deserialize;
 
 use super::{Accounts, User};
 use crate::{PortalError, Result};
 
-/// How a user signed in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Method {
-    Password,
-    Sso,
+keywords! {
+    /// How a user signed in.
+    Method {
+        Password = "password",
+        Sso = "sso",
+    }
 }
 
 impl Method {
-    fn name(self) -> &'static str {
-        match self {
-            Self::Password => "password",
-            Self::Sso => "sso",
-        }
-    }
-
     /// The statement that ends the sessions that the tenant's members began in this way.
     pub(super) fn end_sessions_of(self, tenant: &str) -> Statement {
         let delete = "DELETE FROM custody_portal_sessions WHERE method = $1
                       AND user_id IN (SELECT id FROM custody_portal_users WHERE tenant_id = $2)";
-        sql!(delete, self.name(), tenant)
+        sql!(delete, self.as_str(), tenant)
     }
 }
 
@@ -80,7 +73,7 @@ impl Accounts {
         }
         let (id, now) = (Secret::generate(), Time::now());
         let insert = "INSERT INTO custody_portal_sessions VALUES ($1, $2, $3, $4)";
-        let insert = sql!(insert, id.hash(), &*user.id, method.name(), now.plus(lifetime));
+        let insert = sql!(insert, id.hash(), &*user.id, method.as_str(), now.plus(lifetime));
         let sweep = sql!("DELETE FROM custody_portal_sessions WHERE expires_at < $1", now);
         match self.db().change(user.lock_if_unchanged(method), vec![insert, sweep]).await? {
             0 => Err(account_changed()),

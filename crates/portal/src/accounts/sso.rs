@@ -143,7 +143,7 @@ impl Accounts {
         let sealed = key.seal(&sso.secret_context(tenant), client_secret)?;
         let Sso { issuer, client_id, domains, default_role, enforced } = sso;
         let insert = "INSERT INTO custody_portal_sso VALUES ($1, $2, $3, $4, $5, $6)";
-        let (role, flag) = (default_role.name(), u64::from(*enforced));
+        let (role, flag) = (default_role.as_str(), u64::from(*enforced));
         let mut then = vec![sql!(insert, tenant, &**issuer, &**client_id, sealed, role, flag)];
         let insert = "INSERT INTO custody_portal_domains VALUES ($1, $2)";
         then.extend(domains.iter().map(|domain| sql!(insert, &**domain, tenant)));
@@ -267,7 +267,8 @@ impl Accounts {
                       (id, email, name, tenant_id, role, issuer, subject, created_at)
                       VALUES ($1, $2, $3, $4, $5, $6, $7, $8)";
         let (name, issuer, now) = (who.name.as_deref().unwrap_or(email), &*sso.issuer, Time::now());
-        let insert = sql!(insert, id, email, name, tenant, role.name(), issuer, &*who.subject, now);
+        let insert =
+            sql!(insert, id, email, name, tenant, role.as_str(), issuer, &*who.subject, now);
         let detail = json!({ "email": email, "role": role, "issuer": issuer });
         let mut then = Registry::audited(&format!("portal:{email}"), "member.join", tenant, detail);
         then.extend(invitation.map(|invitation| invitation.deletion()));

@@ -41,11 +41,8 @@ impl Accounts {
 
     /// Stripe's id for the tenant: that of a subscription which is being paid, if there is one.
     pub(crate) async fn customer(&self, tenant: &str) -> Result<Option<String>> {
-        let all = self.subscriptions(tenant).await?;
-        Ok(all
-            .into_iter()
-            .min_by_key(|it| it.status != SubscriptionStatus::Paid)
-            .map(|it| it.customer))
+        let all = self.subscriptions(tenant).await?.into_iter();
+        Ok(all.min_by_key(|it| it.status != SubscriptionStatus::Paid).map(|it| it.customer))
     }
 
     /// Stores `update` unless a later state is known. A tenant that starts or stops paying moves

@@ -74,7 +74,7 @@ impl User {
                       WHERE id = $1 AND tenant_id IS NULL";
         let detail = json!({ "email": self.email, "role": role });
         let audit = Registry::audited(&self.actor(), "member.join", tenant, detail);
-        (sql!(update, &*self.id, tenant, role.name()), audit)
+        (sql!(update, &*self.id, tenant, role.as_str()), audit)
     }
 
     pub(super) fn require_no_tenant(&self) -> Result<()> {

@@ -5,16 +5,17 @@ pub mod audit;
 pub mod journal;
 pub mod spine;
 
-use custody_evidence::{Json, Object};
+use custody_evidence::{Json, Object, keywords};
 use serde::Serialize;
 
-use crate::check::string_enum;
 use crate::{Input, Limits};
 
-string_enum! {
+keywords! {
     /// Which chain some rows belong to.
+    #[derive(Default)]
     Kind {
         /// A run's events.
+        #[default]
         Journal = "journal",
         /// The files that a run wrote.
         Spine = "spine",
@@ -24,13 +25,6 @@ string_enum! {
 }
 
 impl Kind {
-    /// Parses a kind's name.
-    pub fn named(word: &str) -> Option<Self> {
-        [Self::Journal, Self::Spine, Self::AuditLinkage]
-            .into_iter()
-            .find(|kind| kind.as_str() == word)
-    }
-
     fn of(row: &Object) -> Option<Self> {
         let markers = [
             ("event_hash", Self::Journal),
@@ -82,7 +76,7 @@ impl ChainResult {
 }
 
 /// The result of verifying a chain without a receipt.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Report {
     /// The kind of chain that the rows were checked as.
     pub kind: Kind,
@@ -100,14 +94,8 @@ pub struct Report {
 
 /// Walks rows given as an array or as JSON lines. Without a `kind`, the first row decides.
 pub fn verify(input: Input<'_>, kind: Option<Kind>, limits: &Limits) -> Report {
-    read_and_walk(input, kind, limits).unwrap_or_else(|detail| Report {
-        kind: kind.unwrap_or(Kind::Journal),
-        intact: false,
-        entries: 0,
-        head: String::new(),
-        divergent_index: None,
-        detail,
-    })
+    let unread = |detail| Report { kind: kind.unwrap_or_default(), detail, ..Report::default() };
+    read_and_walk(input, kind, limits).unwrap_or_else(unread)
 }
 
 fn read_and_walk(input: Input<'_>, kind: Option<Kind>, limits: &Limits) -> Result<Report, String> {

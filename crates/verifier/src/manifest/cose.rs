@@ -7,6 +7,7 @@ use minicbor::decode::Error;
 use minicbor::{Decode, Decoder, Encoder};
 
 use crate::check::require;
+use custody_evidence::keywords;
 
 const SIGN1_TAG: u64 = 18;
 const SIGN_TAG: u64 = 98;
@@ -75,11 +76,12 @@ impl<'a> Headers<'a> {
     }
 }
 
-/// A signature algorithm of this profile.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Algorithm {
-    Ed25519,
-    MlDsa65,
+keywords! {
+    /// A signature algorithm of this profile.
+    Algorithm {
+        Ed25519 = "Ed25519",
+        MlDsa65 = "ML-DSA-65",
+    }
 }
 
 /// One signature, with all that is needed to check it but the key.

@@ -22,7 +22,7 @@ const CITATION: &str = "record_cites_manifest";
 const NO_ENVELOPE: &str = "the manifest was given without its COSE envelope";
 
 /// The result of checking one manifest.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Report {
     /// The overall result.
     pub verdict: Verdict,
@@ -46,14 +46,7 @@ pub fn verify(
     trust_record: Option<&Json>,
     limits: &Limits,
 ) -> Report {
-    let mut report = Report {
-        verdict: Verdict::Unverifiable,
-        failing_check: None,
-        manifest_sha256: String::new(),
-        checks: Checks::default(),
-        summary: Json::Null,
-        note: None,
-    };
+    let mut report = Report::default();
     let envelope = envelope_bytes(input);
     let is_complete = match &envelope {
         Some(bytes) => report.check_envelope(bytes, keys, limits),
@@ -179,10 +172,7 @@ fn signature(signers: &[Signer<'_>], manifest: &Json, keys: &[PublicKey]) -> (Ou
 }
 
 fn summary(manifest: &Json, digest: &str, signer: Option<&Signer<'_>>) -> Object {
-    let kind = signer.map_or("", |signer| match signer.algorithm {
-        Algorithm::Ed25519 => "Ed25519",
-        Algorithm::MlDsa65 => "ML-DSA-65",
-    });
+    let kind = signer.map_or("", |signer| signer.algorithm.as_str());
     let stated = ["manifest_id", "agent_id", "version", "issued_at", "expires_at", "issuer"];
     Object::from_iter(stated.map(|key| (key, &manifest[key])))
         .with("crypto_profile", manifest["crypto_profile"].as_str().unwrap_or("standard"))

@@ -57,12 +57,8 @@ impl Appraisal {
     fn finding(&self) -> String {
         let unverifiable =
             || self.checks.0.iter().find(|check| check.outcome == Outcome::Unverifiable);
-        let cause = self
-            .checks
-            .failing()
-            .or_else(unverifiable)
-            .map(|check| format!("{}: {}", check.name, check.detail));
-        let cause = cause.unwrap_or_default();
+        let check = self.checks.failing().or_else(unverifiable);
+        let cause = check.map(|it| format!("{}: {}", it.name, it.detail)).unwrap_or_default();
         match (self.verdict, self.kind) {
             (Verdict::Valid, Kind::Run) => "It is valid: its rows are the ones that were signed, none edited, moved, dropped or added since. \
                  That does not show that they are true or complete.".into(),
@@ -78,11 +74,8 @@ impl Appraisal {
 impl fmt::Display for Appraisal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let step = self.divergent_step.map(|step| format!(" at step {step}")).unwrap_or_default();
-        let cause = self
-            .failing_check
-            .as_ref()
-            .map(|check| format!(" ({check}{step})"))
-            .unwrap_or_default();
+        let cause =
+            self.failing_check.as_ref().map_or(String::new(), |it| format!(" ({it}{step})"));
         write!(f, "{}{cause} sha256:{}\n{}", self.verdict, self.receipt_sha256, self.checks)?;
         self.caveats()
             .iter()

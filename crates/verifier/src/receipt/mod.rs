@@ -5,16 +5,17 @@ mod gateway;
 mod log_inclusion;
 
 use custody_evidence::trust::Trust;
-use custody_evidence::{Digest, Json, Object};
+use custody_evidence::{Digest, Json, Object, keywords};
 use serde::Serialize;
 
-use crate::check::string_enum;
 use crate::{Checks, Input, KeyTrust, Limits, Outcome, Verdict, run};
 
-string_enum! {
+keywords! {
     /// Who wrote a receipt, and so what it is about.
+    #[derive(Default)]
     Kind {
         /// An agent's own record of a whole run.
+        #[default]
         Run = "run",
         /// A gateway's record of one tool call.
         Gateway = "gateway",
@@ -30,7 +31,7 @@ impl Kind {
 }
 
 /// The result of verifying one receipt.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Appraisal {
     /// The kind of receipt that it was checked as.
     pub kind: Kind,
@@ -96,17 +97,8 @@ impl Appraisal {
     pub(crate) fn unreadable(kind: Kind, digest: String, outcome: Outcome, detail: String) -> Self {
         let mut checks = Checks::default();
         checks.push("schema", outcome, detail);
-        Self {
-            kind,
-            verdict: Verdict::Unverifiable,
-            failing_check: Some("schema".into()),
-            divergent_step: None,
-            receipt_sha256: digest,
-            checks,
-            summary: Json::Null,
-            key_trust: None,
-            unsigned_fields: vec![],
-        }
+        let (verdict, failing_check) = (Verdict::Unverifiable, Some("schema".into()));
+        Self { kind, verdict, failing_check, receipt_sha256: digest, checks, ..Self::default() }
     }
 
     /// The members of a tool's result, and of a signed verdict.

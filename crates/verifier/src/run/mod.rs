@@ -32,7 +32,7 @@ pub struct NotARunReceipt(String);
 /// A value with the shape of a run receipt. Nothing about it has been verified.
 pub struct Receipt<'a> {
     json: &'a Json,
-    events: Vec<&'a Object>,
+    pub(crate) events: Vec<&'a Object>,
     entries: Vec<&'a Object>,
     /// How the signed bytes are written.
     style: Style,
@@ -67,10 +67,6 @@ impl<'a> Receipt<'a> {
     /// The rows that record `event`, in order.
     pub fn rows_of(&self, event: &str) -> impl DoubleEndedIterator<Item = &'a Object> {
         self.events.iter().copied().filter(move |row| row["event"] == event)
-    }
-
-    pub(crate) fn events(&self) -> &[&'a Object] {
-        &self.events
     }
 
     /// The signed bytes, if the spine is as it is stated.

@@ -94,7 +94,7 @@ pub fn explain(receipt: Option<Input<'_>>, limits: &Limits) -> Report {
 
 fn value(claim: &str, json: &Json) -> Option<String> {
     let receipt = Receipt::read(json).ok()?;
-    let last = |key: &str| receipt.events().iter().rev().find_map(|row| row.get(key));
+    let last = |key: &str| receipt.events.iter().rev().find_map(|row| row.get(key));
     let value: Json = match claim {
         "subject" => {
             let run = json["run_id"].as_str()?;

@@ -21,7 +21,7 @@ pub const PROFILE: &str = "tag:agentrust-io.com,2026:trace-v0.2";
 const SOFTWARE_ONLY: &str = "software-only";
 
 /// The result of checking one record.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Report {
     /// The overall result.
     pub verdict: Verdict,
@@ -46,15 +46,7 @@ pub fn verify(input: Input<'_>, trust: &Trust, limits: &Limits) -> Report {
         require(json.as_object().is_some(), "a record must be a JSON object").map(|()| json)
     });
     let Some(record) = checks.record("parse", parsed) else {
-        return Report {
-            verdict: Verdict::Unverifiable,
-            failing_check: checks.failing_name(),
-            record_sha256: String::new(),
-            checks,
-            summary: Json::Null,
-            key_trust: None,
-            note: None,
-        };
+        return Report { failing_check: checks.failing_name(), checks, ..Report::default() };
     };
     let fits_schema = checks.record("schema", schema::RECORD.check("record", &record)).is_some();
     check_claims(&record, &mut checks);

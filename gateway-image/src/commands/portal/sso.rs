@@ -30,7 +30,7 @@ pub struct Settings {
     #[arg(long, value_name = "DOMAIN", value_delimiter = ',', required = true)]
     domains: Vec<String>,
     /// The role of a person who signs in without an invitation
-    #[arg(long, value_name = "ROLE", default_value_t = Role::Readonly, value_parser = one_of(Role::ALL, Role::name))]
+    #[arg(long, value_name = "ROLE", default_value_t = Role::Readonly, value_parser = one_of(Role::ALL, Role::as_str))]
     default_role: Role,
     /// Refuse the passwords of this tenant's members
     #[arg(long)]

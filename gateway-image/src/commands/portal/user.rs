@@ -18,7 +18,7 @@ pub enum Command {
         /// The email address of the person to invite
         email: Email,
         /// The person's role in the tenant
-        #[arg(long, value_parser = one_of(Role::ALL, Role::name))]
+        #[arg(long, value_parser = one_of(Role::ALL, Role::as_str))]
         role: Role,
         /// The portal's address as browsers see it
         #[arg(long, value_name = "URL")]
@@ -78,7 +78,7 @@ impl AccountArgs {
 fn describe(user: &User) -> String {
     let User { email, name, .. } = user;
     let (tenant, role) =
-        (user.tenant_id.as_deref().unwrap_or("-"), user.role.map_or("-", Role::name));
+        (user.tenant_id.as_deref().unwrap_or("-"), user.role.map_or("-", Role::as_str));
     let (mfa, company) = (if user.has_mfa() { "on" } else { "off" }, user.company.as_deref());
     format!("{email}  {tenant}  {role}  two-step {mfa}  {name}  {}", company.unwrap_or("-"))
 }

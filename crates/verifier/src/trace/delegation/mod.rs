@@ -68,7 +68,7 @@ pub fn verify(input: Input<'_>, context: &Context, limits: &Limits) -> Report {
         Ok(records.walk(records.leaf(context)?, context))
     });
     walked.unwrap_or_else(|finding| {
-        let mut report = Report::empty();
+        let mut report = Report::default();
         report.add("", finding);
         report
     })

@@ -2,15 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use custody_evidence::Json;
+use custody_evidence::{Json, keywords};
 use serde::Serialize;
 
-use crate::check::string_enum;
-
-string_enum! {
+keywords! {
     /// The overall result for a chain.
+    #[derive(Default)]
     Classification {
         /// Every record is signed, every link authorised, and the root trusted.
+        #[default]
         Verified = "verified",
         /// A record is forged, missing, or of an unknown root.
         ProvenanceInvalid = "provenance-invalid",
@@ -22,7 +22,7 @@ string_enum! {
 }
 
 /// The result of a walk.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Report {
     /// The overall result.
     pub classification: Classification,
@@ -84,19 +84,6 @@ pub(super) fn warning(code: &'static str, detail: impl Into<String>) -> Finding 
 }
 
 impl Report {
-    pub(super) fn empty() -> Self {
-        Self {
-            classification: Classification::Verified,
-            codes: BTreeSet::new(),
-            failures: vec![],
-            warnings: vec![],
-            depth: 0,
-            walk: vec![],
-            first_broken_link: None,
-            note: None,
-        }
-    }
-
     pub(super) fn add(&mut self, record_sha256: &str, Finding(class, code, detail): Finding) {
         use Classification::{AuthorizationInvalid, ProvenanceInvalid, Unverifiable};
         let by_severity = [ProvenanceInvalid, AuthorizationInvalid, Unverifiable];

@@ -90,7 +90,7 @@ impl<'a> Records<'a> {
 
     /// The loop terminates, because digests cannot form a cycle.
     pub(super) fn walk(&self, leaf: &HashedRecord<'a>, context: &Context) -> Report {
-        let mut report = Report::empty();
+        let mut report = Report::default();
         let mut next = Some(leaf);
         while let Some(record) = next {
             let mut findings = Vec::new();
