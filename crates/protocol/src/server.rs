@@ -125,9 +125,4 @@ impl AuthError {
     pub fn forbidden(reason: impl Into<String>) -> Self {
         Self { reason: reason.into(), challenge: None }
     }
-
-    /// A 401 with a `WWW-Authenticate` challenge.
-    pub fn unauthorized(reason: impl Into<String>, challenge: impl Into<String>) -> Self {
-        Self { reason: reason.into(), challenge: Some(challenge.into()) }
-    }
 }

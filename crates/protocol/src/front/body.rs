@@ -9,7 +9,7 @@ use futures_util::TryStreamExt;
 use http::header::CONTENT_LENGTH;
 use http::{HeaderMap, StatusCode};
 
-use super::http::Rejection;
+use super::http::{HttpResult, Rejection};
 use crate::budget::{self, Overload, Reservation};
 use crate::wire::headers::{self, JSON};
 use crate::wire::{rpc, strict};
@@ -30,7 +30,7 @@ pub async fn read_json<T>(
     limits: Limits,
     reservation: &Reservation,
     convert: impl FnOnce(Json) -> Result<T, RpcError>,
-) -> Result<T, Box<Rejection>> {
+) -> HttpResult<T> {
     if !headers::has_type(all, JSON) && !headers::has_type(all, "application/a2a+json") {
         return Err(Rejection::refused(
             StatusCode::UNSUPPORTED_MEDIA_TYPE,

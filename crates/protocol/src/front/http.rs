@@ -27,6 +27,9 @@ use crate::wire::rpc::{self, METHOD_NOT_FOUND, Message, REFUSED};
 use crate::wire::{mcp, sse};
 use crate::{AuthError, AuthInfo, Channel, RpcError, ToolServer};
 
+/// A value, or the answer that turns the request away.
+pub type HttpResult<T> = Result<T, Box<Rejection>>;
+
 const GRANT: HeaderName = HeaderName::from_static("x-agent-custody-grant");
 const PROXY_HEADERS: [&str; 3] = ["forwarded", "x-forwarded-for", "x-real-ip"];
 const MAX_SESSION_LENGTH: usize = 128;
@@ -81,11 +84,7 @@ impl<S: ToolServer> Front<S> {
         Router::new().route("/mcp", handler.clone()).route("/mcp/", handler)
     }
 
-    async fn respond(
-        &self,
-        request: Request,
-        channel: Channel,
-    ) -> Result<Response, Box<Rejection>> {
+    async fn respond(&self, request: Request, channel: Channel) -> HttpResult<Response> {
         let (head, body) = request.into_parts();
         let auth = auth_info(&head.headers, channel)?;
         let caller = self.0.server.authenticate(auth).await?;
@@ -154,7 +153,7 @@ fn notify(head: &Parts, notifications: Exchange) -> Response {
 }
 
 /// The credentials of a request, unless a web page on another host sent it.
-pub fn auth_info(all: &HeaderMap, channel: Channel) -> Result<AuthInfo<'_>, Box<Rejection>> {
+pub fn auth_info(all: &HeaderMap, channel: Channel) -> HttpResult<AuthInfo<'_>> {
     if all.get(ORIGIN).is_some_and(|origin| !is_local(origin)) {
         return Err(Rejection::refused(
             StatusCode::FORBIDDEN,

@@ -128,9 +128,7 @@ impl<S: ToolServer> Front<S> {
         client: Option<&Client>,
     ) -> Result<Round, String> {
         let mut responses = Object::new();
-        for (key, question) in
-            result["inputRequests"].as_object().into_iter().flat_map(Object::iter)
-        {
+        for (key, question) in result["inputRequests"].members() {
             let offered = mcp::INPUTS.iter().find(|(input, method)| {
                 question["method"] == *method && relay.capabilities.get(input).is_some()
             });

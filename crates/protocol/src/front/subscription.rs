@@ -24,7 +24,7 @@ impl<S: ToolServer> Front<S> {
     ) -> Exchange {
         let Request { id, params, .. } = request;
         let tagged = object! {"_meta": Object::new().with(meta::SUBSCRIPTION, &id)};
-        let wanted = params["notifications"]["toolsListChanged"].as_bool() == Some(true)
+        let wanted = params["notifications"]["toolsListChanged"].is_true()
             && self.0.server.tools_changed().is_some();
         let granted = Object::new().with_some("toolsListChanged", wanted.then_some(true));
         let (messages, interim) = mpsc::channel(2);

@@ -14,8 +14,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::a2a::Agent;
 use super::masking::mask_outcome;
-use super::mcp::{Client, HttpConnector, Launcher, Server, SessionDirectory};
+use super::mcp::{HttpConnector, Launcher, Server, SessionDirectory, Sessions};
 use super::rest::Api;
+use super::rest::route::Route;
 use super::{CallError, Request, Tool, answer};
 use crate::Limits;
 use crate::secrets::{self, Credentials, Registration};
@@ -39,7 +40,7 @@ pub struct Backend {
 }
 
 enum BackendClient {
-    Mcp(Client),
+    Mcp(Arc<Sessions>),
     Rest(Api),
     A2a(Arc<Agent>),
 }
@@ -60,7 +61,7 @@ impl Backend {
     ) -> Arc<Self> {
         let _credentials = secrets::register(Credentials::of_upstream(&settings));
         let relist = Arc::new(Notify::new());
-        let mcp = |server| BackendClient::Mcp(Client::new(&settings, server, directory));
+        let mcp = |server| BackendClient::Mcp(Sessions::new(&settings, server, directory).into());
         let client = match &settings.transport {
             Transport::Stdio(program) => {
                 Ok(mcp(Server::Stdio(Launcher::new(&settings, program, limits, relist.clone()))))
@@ -99,12 +100,9 @@ impl Backend {
         if let Ok(BackendClient::A2a(agent)) = &self.client { Some(agent) } else { None }
     }
 
-    pub fn is_rest_get(&self, tool: &str) -> bool {
-        self.api().is_some_and(|api| api.is_get(tool))
-    }
-
-    pub fn api(&self) -> Option<&Api> {
-        if let Ok(BackendClient::Rest(api)) = &self.client { Some(api) } else { None }
+    /// The route of `tool`, if this is a REST upstream.
+    pub fn route(&self, tool: &str) -> Option<&Route> {
+        if let Ok(BackendClient::Rest(api)) = &self.client { api.route(tool) } else { None }
     }
 
     pub async fn call(&self, tool: &Tool, request: Request<'_>) -> Result<Object, CallError> {
@@ -144,7 +142,7 @@ impl Backend {
     pub async fn supervise(self: Arc<Self>, publish: impl Fn()) {
         let expiring = async {
             match &self.client {
-                Ok(BackendClient::Mcp(client)) => client.expire_sessions().await,
+                Ok(BackendClient::Mcp(client)) => client.expire().await,
                 _ => pending().await,
             }
         };

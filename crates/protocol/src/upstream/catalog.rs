@@ -1,11 +1,11 @@
 //! The tools of all upstreams, under the names that agents use.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::sync::Arc;
 
 use custody_evidence::{Digest, Json, Object};
 use custody_settings::Upstream;
+use http::Method;
 use smol_str::SmolStr;
 
 use super::backend::{Backend, Listing};
@@ -45,7 +45,7 @@ impl Tool {
             name,
             digest: definition.digest(),
             upstream: backend.settings.name.as_str().into(),
-            is_rest_get: backend.is_rest_get(own_name),
+            is_rest_get: backend.route(own_name).is_some_and(|route| route.method == Method::GET),
             mirrors: Mirrors::of(&definition),
             definition,
             own_name: own_name.into(),
@@ -70,8 +70,8 @@ impl Tool {
         arguments: &Object,
         matters: &dyn Fn(&[SmolStr]) -> bool,
     ) -> Result<Lookalikes, ArgumentError> {
-        let Some(api) = self.backend.api() else { return Ok(Lookalikes::default()) };
-        api.lookalikes(&self.own_name, arguments, matters)
+        let route = self.backend.route(&self.own_name);
+        route.map_or(Ok(Lookalikes::default()), |route| route.lookalikes(arguments, matters))
     }
 
     /// Whether `arguments` send an A2A agent data or files, which their `text` does not show.
@@ -113,7 +113,10 @@ pub struct Health {
 }
 
 /// Two tools under one name. The upstream that comes first in the settings keeps it.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error(
+    "upstreams {kept:?} and {hidden:?} both offer the tool {tool:?}; give {hidden:?} a prefix, or that tool an alias"
+)]
 pub struct Conflict {
     /// The name.
     pub tool: String,
@@ -121,16 +124,6 @@ pub struct Conflict {
     pub kept: String,
     /// The upstream whose tool is left out.
     pub hidden: String,
-}
-
-impl fmt::Display for Conflict {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { tool, kept, hidden } = self;
-        write!(
-            f,
-            "upstreams {kept:?} and {hidden:?} both offer the tool {tool:?}; give {hidden:?} a prefix, or that tool an alias"
-        )
-    }
 }
 
 #[derive(Default)]

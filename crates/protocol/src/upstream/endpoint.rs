@@ -82,11 +82,8 @@ impl Endpoint {
             })?;
             headers.insert(key, value);
         }
-        let tokens = settings
-            .oauth
-            .as_ref()
-            .map(|oauth| Tokens::new(oauth, ca).map(Box::new))
-            .transpose()?;
+        let tokens =
+            settings.oauth.as_ref().map(|it| Tokens::new(it, ca)).transpose()?.map(Box::new);
         let pool = Pool::new(&uri, ca).map_err(|error| error.to_string())?;
         Ok(Self { url, uri, limits, pool, headers, tokens })
     }

@@ -90,12 +90,8 @@ impl Upstreams {
             self.supervise(backend)
         };
         let members = settings.iter().map(member).collect();
-        timeout(
-            FIRST_LISTING_TIMEOUT,
-            join_all(fresh.iter().map(|backend| backend.first_listing_done.cancelled())),
-        )
-        .await
-        .ok();
+        let listed = join_all(fresh.iter().map(|backend| backend.first_listing_done.cancelled()));
+        timeout(FIRST_LISTING_TIMEOUT, listed).await.ok();
         *self.0.members.lock() = members;
         self.0.publish();
     }

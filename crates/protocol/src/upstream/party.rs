@@ -36,8 +36,8 @@ impl Party {
             id: json["id"].parse_str()?,
             principal: json["principal"].parse_str()?,
             grant: json["grant"].parse_str()?,
-            is_alone: json["alone"].as_bool() == Some(true),
-            prefers_legacy: json["legacy"].as_bool() == Some(true),
+            is_alone: json["alone"].is_true(),
+            prefers_legacy: json["legacy"].is_true(),
         })
     }
 }

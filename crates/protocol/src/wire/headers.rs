@@ -103,7 +103,7 @@ impl Mirrors {
 }
 
 fn collect(schema: &Json, path: &[SmolStr], found: &mut Vec<Mirror>) {
-    for (name, property) in schema["properties"].as_object().into_iter().flat_map(Object::iter) {
+    for (name, property) in schema["properties"].members() {
         let path = [path, std::slice::from_ref(name)].concat();
         collect(property, &path, found);
         let suffix = property["x-mcp-header"].as_str();

@@ -12,7 +12,7 @@ use url::form_urlencoded;
 
 use crate::budget::{Overload, Reservation};
 use crate::front::body::read_json;
-use crate::front::http::{Rejection, json};
+use crate::front::http::{HttpResult, json};
 use crate::wire::a2a::{self, Version};
 use crate::wire::rpc::{self, INTERNAL_ERROR, Message, REFUSED};
 use crate::wire::{headers, sse};
@@ -36,7 +36,7 @@ pub async fn read(
     body: Body,
     limits: Limits,
     reservation: &Reservation,
-) -> Result<(Binding, Operation), Box<Rejection>> {
+) -> HttpResult<(Binding, Operation)> {
     let invalid = RpcError::invalid_request;
     let method = match head.uri.path() {
         "/" => {

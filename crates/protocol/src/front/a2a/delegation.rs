@@ -71,7 +71,7 @@ fn outcomes(mut result: Object, send_method: SendMethod, context: Option<Json>) 
     let mut meta = result.remove("_meta").and_then(Json::into_object).unwrap_or_default();
     let first_item = result["content"].items().first();
     let text = first_item.and_then(|item| item["text"].as_str()).unwrap_or_default();
-    let failed = result["isError"].as_bool() == Some(true);
+    let failed = result["isError"].is_true();
     // The upstream's results are always JSON, and the gateway's own refusals never are.
     let events = match (Json::parse(text), meta.remove(a2a::STREAM)) {
         (Ok(error), _) if failed => {

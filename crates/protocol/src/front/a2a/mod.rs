@@ -23,7 +23,7 @@ use self::binding::{Binding, Operation};
 pub use self::ownership::Ownership;
 use super::Front;
 use super::body::hold_until_written;
-use super::http::{Rejection, auth_info, json};
+use super::http::{HttpResult, Rejection, auth_info, json};
 use crate::budget::Reservation;
 use crate::upstream::{CallError, RemoteAgent, Upstreams};
 use crate::wire::a2a::{self, CARD_PATHS, SendMethod, Version};
@@ -109,28 +109,20 @@ impl<S: AgentServer> Front<S> {
         card["name"].as_str().map(Into::into)
     }
 
-    async fn card(&self, address: &str) -> Result<Response, Box<Rejection>> {
+    async fn card(&self, address: &str) -> HttpResult<Response> {
         let agent = self.agent().map_err(|error| Rejection::new(StatusCode::NOT_FOUND, error))?;
         let card = agent.card().await.map_err(to_rpc_error);
         let card = card.map_err(|error| Rejection::new(StatusCode::BAD_GATEWAY, error))?;
         // The address may come from the request, so one client's card must not be kept for another.
-        Ok((
-            [(CACHE_CONTROL, "no-store")],
-            json(StatusCode::OK, &card::with_gateway_address(card, address)),
-        )
-            .into_response())
+        let card = card::with_gateway_address(card, address);
+        Ok(([(CACHE_CONTROL, "no-store")], json(StatusCode::OK, &card)).into_response())
     }
 
     fn agent(&self) -> Result<RemoteAgent, RpcError> {
         RemoteAgent::among(self.0.server.upstreams()).map_err(RpcError::internal)
     }
 
-    async fn handle(
-        &self,
-        request: Request,
-        channel: Channel,
-        tls: bool,
-    ) -> Result<Response, Box<Rejection>> {
+    async fn handle(&self, request: Request, channel: Channel, tls: bool) -> HttpResult<Response> {
         let (head, body) = request.into_parts();
         let caller = self.0.server.authenticate(auth_info(&head.headers, channel)?).await?;
         let (limits, reservation) = (self.0.server.limits(), self.0.server.reservation(&caller));

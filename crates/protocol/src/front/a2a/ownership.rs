@@ -76,7 +76,7 @@ impl<'a> Ownership<'a> {
 
     /// Tags every id in a result of the send tool.
     pub fn tag_result(&self, result: &mut Object) {
-        if result["isError"].as_bool() == Some(true) {
+        if result["isError"].is_true() {
             return;
         }
         if let Some(Json::Array(content)) = result.get_mut("content")

@@ -70,7 +70,10 @@ impl ToolServer for Tools {
     async fn authenticate(&self, auth: AuthInfo<'_>) -> Result<(), AuthError> {
         match auth.bearer {
             Some("stranger") => Err(AuthError::forbidden("no such grant")),
-            Some("expired") => Err(AuthError::unauthorized("sign in", "Bearer realm=\"x\"")),
+            Some("expired") => Err(AuthError {
+                reason: "sign in".into(),
+                challenge: Some("Bearer realm=\"x\"".into()),
+            }),
             _ => Ok(()),
         }
     }

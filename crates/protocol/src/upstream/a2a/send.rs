@@ -116,7 +116,7 @@ fn add_artifact(task: &mut Object, update: &Object) {
     match artifacts.iter_mut().rfind(|known| known["artifactId"] == artifact["artifactId"]) {
         None => artifacts.push(artifact.clone()),
         Some(known) => match known.at_mut(["parts"]) {
-            Some(Json::Array(parts)) if update["append"].as_bool() == Some(true) => {
+            Some(Json::Array(parts)) if update["append"].is_true() => {
                 parts.extend_from_slice(artifact["parts"].items())
             }
             _ => *known = artifact.clone(),

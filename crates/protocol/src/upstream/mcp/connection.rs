@@ -11,6 +11,9 @@ use super::message::{McpRequest, Negotiated};
 use crate::upstream::CallError;
 use crate::upstream::endpoint::Actor;
 
+/// An open connection, or why there is none.
+pub type Opened = Result<Arc<Connection>, RequestError>;
+
 /// An MCP server, by the way that connections to it are opened.
 pub enum Server {
     Stdio(Launcher),
@@ -43,11 +46,7 @@ impl From<RequestError> for CallError {
 
 impl Server {
     /// Without a `protocol`, the server is asked which era it speaks.
-    pub async fn open(
-        &self,
-        protocol: Option<Protocol>,
-        actor: Actor<'_>,
-    ) -> Result<Arc<Connection>, RequestError> {
+    pub async fn open(&self, protocol: Option<Protocol>, actor: Actor<'_>) -> Opened {
         Ok(Arc::new(match self {
             Self::Stdio(launcher) => Connection::Child(launcher.start(protocol).await?),
             Self::Http(http_connector) => {

@@ -66,8 +66,7 @@ impl Negotiated {
         let servers = [&result["serverInfo"], &result["_meta"][meta::SERVER]];
         Self {
             version,
-            announces_changes: result["capabilities"]["tools"]["listChanged"].as_bool()
-                == Some(true),
+            announces_changes: result["capabilities"]["tools"]["listChanged"].is_true(),
             is_bridge: servers.iter().any(|server| server["name"] == mcp::BRIDGE),
         }
     }

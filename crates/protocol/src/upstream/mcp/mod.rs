@@ -7,19 +7,16 @@ mod message;
 mod sessions;
 
 use std::collections::HashSet;
-use std::convert::Infallible;
 use std::sync::Arc;
 
 use custody_evidence::{Json, Object};
-use custody_settings::Upstream;
 
 pub use self::child::Launcher;
 use self::connection::RequestError;
 pub use self::connection::Server;
 pub use self::http::HttpConnector;
 use self::message::McpRequest;
-use self::sessions::Sessions;
-pub use self::sessions::{Claim, SessionDirectory, SweepResult};
+pub use self::sessions::{Claim, SessionDirectory, Sessions, SweepResult};
 use super::endpoint::Actor;
 use super::{CallError, Request, Tool};
 use crate::Limits;
@@ -28,19 +25,9 @@ use crate::wire::mcp::{self, meta};
 /// An upstream that invents a new cursor for every page is not followed for ever.
 const MAX_PAGES: usize = 1000;
 
-pub struct Client(Arc<Sessions>);
-
-impl Client {
-    pub fn new(
-        settings: &Upstream,
-        server: Server,
-        directory: Option<Arc<dyn SessionDirectory>>,
-    ) -> Self {
-        Self(Arc::new(Sessions::new(settings, server, directory)))
-    }
-
+impl Sessions {
     /// Connects if need be, and follows every page of the list. Together they count as one answer.
-    pub async fn list(&self, limits: Limits) -> Result<Vec<Json>, CallError> {
+    pub async fn list(self: &Arc<Self>, limits: Limits) -> Result<Vec<Json>, CallError> {
         let (mut tools, mut seen) = (Vec::new(), HashSet::new());
         let (mut cursor, mut bytes, limit) = (None, 0, limits.max_result_bytes as usize);
         loop {
@@ -70,8 +57,12 @@ impl Client {
         Ok(tools)
     }
 
-    pub async fn call(&self, tool: &Tool, request: Request<'_>) -> Result<Object, CallError> {
-        let party = self.0.party(request.party, Actor::Caller(request.subject_token));
+    pub async fn call(
+        self: &Arc<Self>,
+        tool: &Tool,
+        request: Request<'_>,
+    ) -> Result<Object, CallError> {
+        let party = self.party(request.party, Actor::Caller(request.subject_token));
         let mut result = self.request(&McpRequest::call(tool, &request, party)).await?;
         match result["resultType"].as_str() {
             None | Some("complete") => drop(result.remove("resultType")),
@@ -92,12 +83,12 @@ impl Client {
     }
 
     /// Sends a request, and sends it once more if the server turned it away for a stale session.
-    async fn request(&self, rpc: &McpRequest<'_>) -> Result<Object, CallError> {
+    async fn request(self: &Arc<Self>, rpc: &McpRequest<'_>) -> Result<Object, CallError> {
         let mut first_try = true;
         loop {
             let guard = match rpc.call {
-                Some((_, request)) => self.0.for_call(request.party, rpc.actor()).await?,
-                None => Box::pin(self.0.for_listing()).await?,
+                Some((_, request)) => self.for_call(request.party, rpc.actor()).await?,
+                None => Box::pin(self.for_listing()).await?,
             };
             let error = match guard.connection.request(rpc).await {
                 Ok(Json::Object(result)) => return Ok(result),
@@ -125,14 +116,5 @@ impl Client {
                 return Err(error);
             }
         }
-    }
-
-    /// Ends idle sessions, for ever.
-    pub async fn expire_sessions(&self) -> Infallible {
-        self.0.expire().await
-    }
-
-    pub async fn close(&self) {
-        self.0.close().await;
     }
 }

@@ -36,7 +36,7 @@ struct Search<'a> {
 
 impl Route {
     /// Checks the types of `arguments`, and finds the lookalikes at each place that `matters`.
-    pub(super) fn lookalikes(
+    pub(crate) fn lookalikes(
         &self,
         arguments: &Object,
         matters: &dyn Fn(&[SmolStr]) -> bool,
@@ -55,7 +55,7 @@ impl Route {
                     Some(Payload { content: Content::Form(fields), argument: Some(body), .. }),
                 ) if name == body => {
                     let types = types.member(name);
-                    let mut members = value.as_object().into_iter().flat_map(Object::iter);
+                    let mut members = value.members();
                     members.try_for_each(|(key, it)| search.field(&path, key, it, fields, &types))
                 }
                 (.., Some(payload)) if payload.argument.is_none_or(|body| name == body) => Ok(()),

@@ -14,8 +14,6 @@ mod types;
 
 use custody_evidence::{Json, Object};
 use custody_settings::Rest;
-use http::Method;
-use smol_str::SmolStr;
 
 pub use self::error::ArgumentError;
 pub use self::lookalikes::Lookalikes;
@@ -43,29 +41,14 @@ impl Api {
         self.routes.iter().map(|route| route.definition.clone().into()).collect()
     }
 
-    fn route(&self, tool: &str) -> Option<&Route> {
+    pub fn route(&self, tool: &str) -> Option<&Route> {
         self.routes.iter().find(|route| route.definition["name"] == tool)
-    }
-
-    pub fn is_get(&self, tool: &str) -> bool {
-        self.route(tool).is_some_and(|route| route.method == Method::GET)
-    }
-
-    /// See [`Tool::lookalikes`](super::Tool::lookalikes).
-    pub fn lookalikes(
-        &self,
-        tool: &str,
-        arguments: &Object,
-        matters: &dyn Fn(&[SmolStr]) -> bool,
-    ) -> Result<Lookalikes, ArgumentError> {
-        self.route(tool).map_or(Ok(Lookalikes::default()), |it| it.lookalikes(arguments, matters))
     }
 
     /// Any answer is a result. A redirect is not followed, so it is a failed one.
     pub async fn call(&self, tool: &str, request: Request<'_>) -> Result<Object, CallError> {
-        let route = self
-            .route(tool)
-            .ok_or_else(|| CallError::NotSent(format!("the upstream has no tool {tool:?}")))?;
+        let unknown = || CallError::NotSent(format!("the upstream has no tool {tool:?}"));
+        let route = self.route(tool).ok_or_else(unknown)?;
         let outgoing = route.request(&self.endpoint, &request)?;
         let response = self.endpoint.send(outgoing, Actor::Caller(request.subject_token)).await?;
         let (head, body) = response.into_parts();

@@ -98,7 +98,7 @@ impl Document {
                     template.set_format(name, parameter_format(parameter, &PATH_STYLES));
                 }
                 Some("query") => {
-                    input.add(name, described(parameter), is_true(&parameter["required"]));
+                    input.add(name, described(parameter), parameter["required"].is_true());
                     let format = parameter_format(parameter, &QUERY_STYLES);
                     query.declared.push(Field { name: name.into(), format });
                 }
@@ -180,7 +180,7 @@ impl Document {
         let has_members = is_plain && matches!(content, Content::Json | Content::Form(_));
         if !has_members || members.properties.keys().any(is_taken) {
             let argument = BODY[usize::from(is_taken(BODY[0]))];
-            input.add(argument, schema.into(), is_true(&body["required"]));
+            input.add(argument, schema.into(), body["required"].is_true());
             return Ok(Payload { content_type, content, argument: Some(argument) });
         }
         members.properties.into_iter().for_each(|(name, schema)| input.add(&name, schema, false));
@@ -214,8 +214,7 @@ impl Document {
         if !members.gathered.insert(schema) {
             return Ok(true);
         }
-        for (name, property) in schema["properties"].as_object().into_iter().flat_map(Object::iter)
-        {
+        for (name, property) in schema["properties"].members() {
             members.properties.insert(name.clone(), property);
         }
         for name in schema["required"].items().iter().filter_map(Json::as_str) {
@@ -304,10 +303,6 @@ impl References {
     }
 }
 
-fn is_true(value: &Json) -> bool {
-    value.as_bool() == Some(true)
-}
-
 fn schema_or_any(schema: &Json) -> Object {
     schema.as_object().cloned().unwrap_or_default()
 }
@@ -378,7 +373,7 @@ fn styled(source: &Json, styles: &[(&str, Style)]) -> Format {
         style,
         explode: source["explode"].as_bool().unwrap_or(style == Style::Form),
         // In a path it would let a value add segments.
-        allow_reserved: is_true(&source["allowReserved"]) && styles == QUERY_STYLES,
+        allow_reserved: source["allowReserved"].is_true() && styles == QUERY_STYLES,
     })
 }
 

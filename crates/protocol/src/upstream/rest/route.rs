@@ -21,7 +21,7 @@ const MAX_GROWTH: usize = 4;
 
 pub struct Route {
     pub definition: Object,
-    pub(super) method: Method,
+    pub(crate) method: Method,
     pub(super) path: Template,
     pub(super) query: Fields,
     pub(super) body: Option<Payload>,

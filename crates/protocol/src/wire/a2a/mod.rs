@@ -109,7 +109,7 @@ pub fn is_spelling(key: &str, name: &str) -> bool {
 
 /// The members that an agent may read as `name`.
 fn members<'a>(value: &'a Json, name: &'static str) -> impl Iterator<Item = &'a Json> {
-    let all = value.as_object().into_iter().flat_map(Object::iter);
+    let all = value.members();
     all.filter(move |(key, member)| is_spelling(key, name) && !member.is_null())
         .map(|(_, member)| member)
 }

@@ -109,12 +109,8 @@ impl Launcher {
         }
         let negotiated = negotiated?;
         if negotiated.is_modern() && negotiated.announces_changes {
-            child
-                .io
-                .input
-                .send(McpRequest::listen().write(message::next_id(), negotiated))
-                .await
-                .ok();
+            let listen = McpRequest::listen().write(message::next_id(), negotiated);
+            child.io.input.send(listen).await.ok();
         }
         Ok(Child { negotiated, ..child })
     }

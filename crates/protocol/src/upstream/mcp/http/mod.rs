@@ -87,7 +87,9 @@ impl HttpConnector {
     }
 
     fn session(&self, negotiated: Negotiated, id: Option<HeaderValue>) -> Session {
-        Session::new(self.endpoint.clone(), self.relist.clone(), negotiated, id)
+        let (endpoint, relist) = (self.endpoint.clone(), self.relist.clone());
+        let (subject, retired) = Default::default();
+        Session { endpoint, relist, negotiated, id, subject, retired }
     }
 }
 

@@ -35,12 +35,12 @@ const RESUME_PAUSE: Duration = Duration::from_millis(500);
 const TAKEOVER_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct Session {
-    endpoint: Arc<Endpoint>,
-    relist: Arc<Notify>,
+    pub(super) endpoint: Arc<Endpoint>,
+    pub(super) relist: Arc<Notify>,
     pub negotiated: Negotiated,
     pub id: Option<HeaderValue>,
     /// The latest token of the caller whose session this is, if the server sees them as themselves.
-    subject: Mutex<Option<Secret>>,
+    pub(super) subject: Mutex<Option<Secret>>,
     /// Fires when the session is over.
     pub retired: CancellationToken,
 }
@@ -61,16 +61,6 @@ impl Drop for CancelOnDrop<'_> {
 }
 
 impl Session {
-    pub fn new(
-        endpoint: Arc<Endpoint>,
-        relist: Arc<Notify>,
-        negotiated: Negotiated,
-        id: Option<HeaderValue>,
-    ) -> Self {
-        let (subject, retired) = (Mutex::default(), CancellationToken::new());
-        Self { endpoint, relist, negotiated, id, subject, retired }
-    }
-
     /// Probes with `server/discover` and falls back to `initialize`, unless `protocol` pins one.
     pub async fn handshake(
         &mut self,

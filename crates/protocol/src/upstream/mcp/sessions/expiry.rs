@@ -28,6 +28,7 @@ fn sweep_interval(idle: Duration) -> Duration {
 }
 
 impl Sessions {
+    /// Ends idle sessions, for ever.
     pub async fn expire(&self) -> Infallible {
         loop {
             sleep(sweep_interval(self.idle)).await;

@@ -21,7 +21,7 @@ use self::directory::Tickets;
 pub use self::directory::{Claim, SessionDirectory, SweepResult};
 use self::table::{Lease, LimitReached, Slot, SlotKey, Table};
 use super::child;
-use super::connection::{Connection, RequestError, Server};
+use super::connection::{Connection, Opened, RequestError, Server};
 use crate::upstream::endpoint::Actor;
 use crate::upstream::{CallError, Party};
 
@@ -167,11 +167,7 @@ impl Sessions {
 
     /// Gives `slot` an open connection. The work goes on if the call gives up, so that a child that
     /// is slow to start is there for the next call.
-    async fn ensure_connected(
-        self: &Arc<Self>,
-        slot: &Arc<Slot>,
-        actor: Actor<'_>,
-    ) -> Result<Arc<Connection>, RequestError> {
+    async fn ensure_connected(self: &Arc<Self>, slot: &Arc<Slot>, actor: Actor<'_>) -> Opened {
         let lock = slot.opening.clone().lock_owned().await;
         let (sessions, slot) = (self.clone(), slot.clone());
         let token = if let Actor::Caller(token) = actor { Some(token.cloned()) } else { None };
@@ -184,11 +180,7 @@ impl Sessions {
         connecting.await.ok().flatten().unwrap_or_else(stopping)
     }
 
-    async fn connect(
-        &self,
-        slot: &Slot,
-        actor: Actor<'_>,
-    ) -> Result<Arc<Connection>, RequestError> {
+    async fn connect(&self, slot: &Slot, actor: Actor<'_>) -> Opened {
         let tickets = self.tickets.as_ref().filter(|_| slot.owner.party.is_some());
         let connection = match (slot.open_connection(), tickets) {
             (Some(open), None) => open,
@@ -204,12 +196,7 @@ impl Sessions {
 
     /// Joins the session in the directory, or puts a new one there. Of two replicas that do so at
     /// once, the later drops its own, unused.
-    async fn join_or_publish(
-        &self,
-        tickets: &Tickets,
-        slot: &Slot,
-        actor: Actor<'_>,
-    ) -> Result<Arc<Connection>, RequestError> {
+    async fn join_or_publish(&self, tickets: &Tickets, slot: &Slot, actor: Actor<'_>) -> Opened {
         let ticket_of = |connection: &Arc<Connection>| connection.http()?.ticket();
         let mut ours = slot.connection.load_full();
         let stale = ours.take_if(|known| !known.is_open()).as_ref().and_then(ticket_of);
@@ -231,11 +218,7 @@ impl Sessions {
     }
 
     /// A connection that no call has used.
-    async fn unused_connection(
-        &self,
-        owner: SlotKey,
-        actor: Actor<'_>,
-    ) -> Result<Arc<Connection>, RequestError> {
+    async fn unused_connection(&self, owner: SlotKey, actor: Actor<'_>) -> Opened {
         if owner.is_legacy {
             return self.server.open(Some(Protocol::Legacy), actor).await;
         }
@@ -247,7 +230,7 @@ impl Sessions {
         }
     }
 
-    async fn open(&self, actor: Actor<'_>) -> Result<Arc<Connection>, RequestError> {
+    async fn open(&self, actor: Actor<'_>) -> Opened {
         let connection = self.server.open(self.protocol, actor).await?;
         self.record_server_mode(&connection);
         Ok(connection)
