@@ -1,12 +1,13 @@
 //! The configuration in force: a snapshot, and what is derived from its settings.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use custody_evidence::{Json, PrivateKey, capture, receipt};
+use custody_policy::{Condition, approval_conditions};
 use custody_protocol::secrets::{self, Credentials, Registration};
 use custody_settings::{FieldError, Settings};
 
-use crate::approvals::Conditions;
 use crate::guards::Selected;
 use crate::{Authenticator, Snapshot, identity};
 
@@ -20,7 +21,8 @@ pub struct ActiveConfig {
     /// The receipts' `issuer`.
     pub issuer: Json,
     pub capture_key: Option<capture::Key>,
-    pub conditions: Arc<Conditions>,
+    /// The compiled `when` of each approval rule that has one, by the rule's `tool`.
+    pub conditions: Arc<HashMap<String, Condition>>,
     oidc: Option<Arc<dyn Authenticator>>,
     /// Keeps the keys and the settings' credentials masked in what upstreams say.
     _credentials: Registration,
@@ -38,7 +40,7 @@ impl ActiveConfig {
         let oidc = identity::provider(&settings.identity)
             .map_err(|error| FieldError::new("oidc", error.to_string()))?;
         let issuer = receipt::build::issuer(key.id(), settings.strict);
-        let conditions = Arc::new(Conditions::compile(settings)?);
+        let conditions = Arc::new(approval_conditions(settings)?);
         let mut credentials = Credentials::of_gateway(settings);
         let keys = snapshot.retired_keys.iter().chain([&key]);
         keys.for_each(|key| credentials.add(key.to_pem().expose()));

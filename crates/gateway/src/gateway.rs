@@ -127,11 +127,7 @@ impl Gateway {
         {
             log.remember(head);
         }
-        let (consumed_facts, rounds, stop) =
-            (ConsumedFacts::new(&secret), Rounds::new(&secret), CancellationToken::new());
-        let (approval_requests, payments) =
-            (ApprovalRequests::new(&secret), Payments::new(&secret, key.id()));
-        let upstreams = Upstreams::with_directory(StoredSessions::new(store.clone(), &secret));
+        let stop = CancellationToken::new();
         let (recorder, log_writer) = Recorder::new(
             config.keys(),
             rollback_check,
@@ -143,7 +139,12 @@ impl Gateway {
             isolation: Isolation::new(config.settings().limits),
             config: ArcSwap::from_pointee(config),
             selection: Mutex::new(selection),
+            upstreams: Upstreams::with_directory(StoredSessions::new(store, &secret)),
             candidate_upstreams: Upstreams::default(),
+            consumed_facts: ConsumedFacts::new(&secret),
+            rounds: Rounds::new(&secret),
+            approval_requests: ApprovalRequests::new(&secret),
+            payments: Payments::new(&secret, key.id()),
             notes: Sealer::new(&secret, Purpose::Notes),
             owners: Sealer::new(&secret, Purpose::Owners),
             sealing_secret: secret,
@@ -155,11 +156,6 @@ impl Gateway {
             revocations: Revocations::default(),
             tasks: TaskTracker::new(),
             source,
-            upstreams,
-            consumed_facts,
-            rounds,
-            approval_requests,
-            payments,
             recorder,
             stop,
         });

@@ -15,6 +15,8 @@ use crate::approvals::{self, ActionError, ApprovalService};
 use crate::operations::{self, ReconcileError};
 use crate::{Gateway, identity};
 
+type Shared = State<Arc<Gateway>>;
+
 impl Gateway {
     /// `GET /health` and `GET /metrics`, which hold nothing private.
     pub fn health_routes(self: &Arc<Self>) -> Router {
@@ -26,7 +28,7 @@ impl Gateway {
 
     /// The document that tells an OAuth client where to sign in, while the settings name a provider.
     pub fn oauth_routes(self: &Arc<Self>) -> Router {
-        let describe = get(async |State(gateway): State<Arc<Self>>| {
+        let describe = get(async |State(gateway): Shared| {
             let document = identity::resource_metadata(&gateway.config().settings().identity);
             document.map(axum::Json).ok_or(StatusCode::NOT_FOUND)
         });
@@ -55,7 +57,7 @@ impl Gateway {
     }
 }
 
-async fn health(State(gateway): State<Arc<Gateway>>) -> impl IntoResponse {
+async fn health(State(gateway): Shared) -> impl IntoResponse {
     let keyid = gateway.key_id();
     let counts = gateway.store().counts().await.map_err(|error| error.to_string());
     match gateway.store_problem.borrow().clone().map_or(counts, Err) {
@@ -73,18 +75,15 @@ async fn health(State(gateway): State<Arc<Gateway>>) -> impl IntoResponse {
     }
 }
 
-async fn read(
-    State(gateway): State<Arc<Gateway>>,
-    axum::Json(request): axum::Json<remote::Request>,
-) -> impl IntoResponse {
-    let answer = remote::answer(gateway.store(), request).await;
+async fn read(gateway: Shared, request: axum::Json<remote::Request>) -> impl IntoResponse {
+    let answer = remote::answer(gateway.store(), request.0).await;
     answer
         .map(|body| ([("content-type", "application/json")], body))
         .map_err(|error| (StatusCode::SERVICE_UNAVAILABLE, error.to_string()))
 }
 
 async fn answer_approver(
-    State(gateway): State<Arc<Gateway>>,
+    State(gateway): Shared,
     axum::Json(request): axum::Json<approvals::ActionRequest>,
     may_read: bool,
 ) -> impl IntoResponse {
@@ -102,11 +101,8 @@ async fn answer_approver(
     })
 }
 
-async fn reconcile(
-    State(gateway): State<Arc<Gateway>>,
-    axum::Json(request): axum::Json<operations::Command>,
-) -> impl IntoResponse {
-    gateway.operations(request).await.map(axum::Json).map_err(|error| match error {
+async fn reconcile(gateway: Shared, command: axum::Json<operations::Command>) -> impl IntoResponse {
+    gateway.operations(command.0).await.map(axum::Json).map_err(|error| match error {
         ReconcileError::Unknown(_) => (StatusCode::NOT_FOUND, error.to_string()),
         ReconcileError::Store(_) => (StatusCode::SERVICE_UNAVAILABLE, error.to_string()),
     })

@@ -9,7 +9,7 @@ use custody_protocol::upstream::{Health, Tool, Upstreams};
 use custody_settings::{Guard, Settings};
 
 use crate::UnknownTools;
-use crate::guards::{Mismatch, Pins};
+use crate::guards::{Pin, Pins};
 
 /// How a gateway's settings and policy fit the tools that its upstreams really offer.
 #[derive(Clone, Debug, Default)]
@@ -79,12 +79,13 @@ impl Status {
         let down = |upstream: &Health| {
             Some(format!("upstream {} is down: {}", upstream.name, upstream.problem.as_ref()?))
         };
-        let others = self
-            .conflicts
+        let changed = self.changed_tools.iter().map(ToString::to_string);
+        self.upstreams
             .iter()
-            .cloned()
-            .chain(self.changed_tools.iter().map(ToString::to_string));
-        self.upstreams.iter().filter_map(down).chain(others).collect()
+            .filter_map(down)
+            .chain(self.conflicts.clone())
+            .chain(changed)
+            .collect()
     }
 }
 
@@ -103,30 +104,26 @@ fn warnings(settings: &Settings, rules: &Rules, tools: Option<&[Arc<Tool>]>) -> 
     };
     let schemas: Vec<_> =
         tools.iter().map(|tool| (tool.name.as_str(), &tool.definition["inputSchema"])).collect();
-    let of_policy = rules
-        .enforced
-        .warnings_for(&schemas, &settings.facts)
-        .into_iter()
-        .map(|warning| warning.to_string());
-    let of_candidate = rules
-        .candidate
-        .iter()
-        .flat_map(|candidate| candidate.warnings_for(&schemas, &settings.facts));
+    let of_policy = rules.enforced.warnings_for(&schemas, &settings.facts);
+    let of_candidate =
+        rules.candidate.iter().flat_map(|it| it.warnings_for(&schemas, &settings.facts));
     let names: Vec<_> = schemas.iter().map(|(name, _)| name).collect();
     // A lookup that cannot be made denies the call, so it need not be refused as a guard is.
     let lookups = settings.facts.iter().map(|it| Guard { field: "facts", tool: it.tool.clone() });
     let named = settings.guards().into_iter().chain(lookups);
     of_policy
+        .iter()
+        .map(ToString::to_string)
         .chain(of_candidate.map(|warning| format!("candidate: {warning}")))
         .chain(named.filter_map(|guard| Some(guard.missing_from(&names)?.to_string())))
         .collect()
 }
 
-fn describe_change(tool: &Tool, pin: Mismatch<'_>, reviewed: Option<&Json>) -> ChangedTool {
+fn describe_change(tool: &Tool, pin: Pin<'_>, reviewed: Option<&Json>) -> ChangedTool {
     /// Enough to recognise a change by, in a condition's message.
     const SHOWN: usize = 200;
     let show = |value: &Json| value.to_compact().chars().take(SHOWN).collect::<String>();
-    let (now, Mismatch { key, pinned, found }) = (&tool.definition, pin);
+    let (now, Pin { key, pinned, found }) = (&tool.definition, pin);
     let difference = match reviewed.filter(|reviewed| reviewed.digest() == pinned) {
         _ if key != tool.name => {
             format!("one of the tools that match {key:?} was changed, added or removed")
@@ -135,12 +132,9 @@ fn describe_change(tool: &Tool, pin: Mismatch<'_>, reviewed: Option<&Json>) -> C
             let fields: BTreeSet<_> =
                 [was, now].into_iter().filter_map(Json::as_object).flat_map(|o| o.keys()).collect();
             let changed = fields.into_iter().filter(|field| was[*field] != now[*field]);
-            changed
-                .map(|field| {
-                    format!("{field} was {} and is {}", show(&was[field]), show(&now[field]))
-                })
-                .collect::<Vec<_>>()
-                .join("; ")
+            let describe =
+                |field| format!("{field} was {} and is {}", show(&was[field]), show(&now[field]));
+            changed.map(describe).collect::<Vec<_>>().join("; ")
         }
         None => format!("it is now {}", show(now)),
     };

@@ -4,7 +4,6 @@
 //! revocation into its store, which is where the confirmation is read.
 
 use std::collections::HashSet;
-use std::fmt;
 
 use std::time::Duration;
 
@@ -24,17 +23,25 @@ const CONFIRMATION_TIMEOUT: Duration = Duration::from_secs(10);
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// A gateway's answer to a change of one of its files.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Confirmation {
     /// It has stated that it enforces the change.
+    #[error("the gateway has confirmed it")]
     Confirmed,
     /// None is running. One that starts reads the file before it serves.
+    #[error("no gateway is running; one that starts reads the file first")]
     NotRunning,
     /// It rejected the change for this reason, and keeps its previous settings.
+    #[error("the gateway refused it, and keeps what it had: {0}")]
     Refused(String),
     /// It is running, but has not confirmed the change in time.
+    #[error(
+        "the running gateway has not confirmed it; see its log, and restart it if its \
+         config has changed since it started"
+    )]
     Silent,
     /// Its store cannot be read, for this reason.
+    #[error("the gateway's store cannot be asked: {0}")]
     Unknown(String),
 }
 
@@ -42,23 +49,6 @@ impl Confirmation {
     /// Whether no gateway can still act as before.
     pub fn is_in_effect(&self) -> bool {
         matches!(self, Self::Confirmed | Self::NotRunning)
-    }
-}
-
-impl fmt::Display for Confirmation {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Confirmed => f.write_str("the gateway has confirmed it"),
-            Self::NotRunning => {
-                f.write_str("no gateway is running; one that starts reads the file first")
-            }
-            Self::Refused(why) => write!(f, "the gateway refused it, and keeps what it had: {why}"),
-            Self::Silent => f.write_str(
-                "the running gateway has not confirmed it; see its log, and restart it if its \
-                 config has changed since it started",
-            ),
-            Self::Unknown(why) => write!(f, "the gateway's store cannot be asked: {why}"),
-        }
     }
 }
 

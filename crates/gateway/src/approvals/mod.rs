@@ -4,7 +4,6 @@
 //! request and sends a signed approval, which the next identical call spends.
 
 mod client;
-mod conditions;
 mod messages;
 mod requests;
 mod service;
@@ -20,7 +19,6 @@ pub use client::Client;
 pub use messages::{Action, ActionRequest, Answer, PATH, Pending};
 pub use service::{ActionError, ApprovalService};
 
-pub(crate) use conditions::Conditions;
 pub(crate) use requests::{ApprovalRequests, Contents};
 
 static PENDING: LazyLock<GaugeVec> = LazyLock::new(|| {

@@ -9,6 +9,8 @@ use uuid::Uuid;
 use super::{Action, ActionRequest, Answer, ApprovalRequests, Contents, Pending};
 use crate::SealingSecret;
 
+type Result<T> = std::result::Result<T, ActionError>;
+
 /// The most requests in one answer.
 const MAX_LISTED: usize = 500;
 const MAX_REASON_BYTES: usize = 1000;
@@ -62,18 +64,14 @@ impl<'a> ApprovalService<'a> {
         secret: &SealingSecret,
         settings: &'a Settings,
         store: &'a dyn Store,
-    ) -> Result<Self, ActionError> {
+    ) -> Result<Self> {
         let approvals = settings.approvals.as_ref().ok_or(ActionError::NoRules)?;
         Ok(Self { settings, approvals, store, requests: ApprovalRequests::new(secret) })
     }
 
     /// Acts for an approver. Somebody else who `may_read` the gateway's receipts can list the
     /// requests, and sees no more of a call than its receipt would show.
-    pub async fn answer(
-        &self,
-        request: ActionRequest,
-        may_read: bool,
-    ) -> Result<Answer, ActionError> {
+    pub async fn answer(&self, request: ActionRequest, may_read: bool) -> Result<Answer> {
         let pending = match request.open(&self.approvals.trusted_keys)? {
             (Action::List(prefix), Some(_)) => self.list(&prefix).await?,
             (Action::List(prefix), None) if may_read => {
@@ -86,7 +84,7 @@ impl<'a> ApprovalService<'a> {
         Ok(Answer { now: Time::now(), pending })
     }
 
-    async fn list(&self, prefix: &str) -> Result<Vec<Pending>, ActionError> {
+    async fn list(&self, prefix: &str) -> Result<Vec<Pending>> {
         let ids = self.store.pending_requests().await?.into_iter().map(|summary| summary.id);
         let mut pending = Vec::new();
         for id in ids.filter(|id| id.to_string().starts_with(prefix)).take(MAX_LISTED) {
@@ -95,27 +93,23 @@ impl<'a> ApprovalService<'a> {
         Ok(pending)
     }
 
-    async fn approve(&self, id: Uuid, envelope: Envelope) -> Result<Vec<Pending>, ActionError> {
+    async fn approve(&self, id: Uuid, envelope: Envelope) -> Result<Vec<Pending>> {
         let (request, pending) = self.find(id).await?;
         let call = pending.call().ok_or(ActionError::NotPending(id))?;
         let one_signer = self.approvals.requirement(1);
         let record = one_signer.check(Some(&envelope.to_json()), &call, Time::now());
         let (approval, envelope) = (record.verdict?, record.envelope.unwrap_or(envelope));
         let signers = envelope.signers(&self.approvals.trusted_keys);
-        let amended = if signers.len() >= pending.required_approvers.into() {
-            self.requests.amended(
-                &request,
-                &Contents::Approved(envelope),
-                Some(approval.expires_at),
-            )
+        let (contents, until) = if signers.len() >= pending.required_approvers.into() {
+            (Contents::Approved(envelope), Some(approval.expires_at))
         } else if pending.approved_by.is_empty() {
-            let contents = Contents::Waiting { args: call.args.clone(), approval: Some(envelope) };
-            self.requests.amended(&request, &contents, None)
+            (Contents::Waiting { args: call.args.clone(), approval: Some(envelope) }, None)
         } else if pending.approved_by == signers {
             return Err(ActionError::SameApprover);
         } else {
             return Err(ActionError::Conflict);
         };
+        let amended = self.requests.amended(&request, &contents, until);
         self.replace(request, amended).await
     }
 
@@ -124,7 +118,7 @@ impl<'a> ApprovalService<'a> {
         id: Uuid,
         approver: Digest,
         reason: Option<String>,
-    ) -> Result<Vec<Pending>, ActionError> {
+    ) -> Result<Vec<Pending>> {
         if reason.as_ref().is_some_and(|reason| reason.len() > MAX_REASON_BYTES) {
             return Err(ActionError::Other(format!(
                 "a reason has at most {MAX_REASON_BYTES} bytes"
@@ -135,17 +129,13 @@ impl<'a> ApprovalService<'a> {
         self.replace(request, amended).await
     }
 
-    async fn find(&self, id: Uuid) -> Result<(Request, Pending), ActionError> {
+    async fn find(&self, id: Uuid) -> Result<(Request, Pending)> {
         let request = self.store.request(id).await?.ok_or(ActionError::NotPending(id))?;
         let pending = self.describe(&request).ok_or(ActionError::NotPending(id))?;
         Ok((request, pending))
     }
 
-    async fn replace(
-        &self,
-        request: Request,
-        amended: Request,
-    ) -> Result<Vec<Pending>, ActionError> {
+    async fn replace(&self, request: Request, amended: Request) -> Result<Vec<Pending>> {
         let (id, state, pending) = (request.summary.id, amended.state, self.describe(&amended));
         if !self.store.amend_request(amended, request.sealed).await? {
             return Err(ActionError::Conflict);

@@ -12,27 +12,22 @@ const MAX_TOOLS: usize = 8192;
 const MAX_NAMES_BYTES: usize = 400;
 
 /// The tools that the store is known to have seen.
+#[derive(Default)]
 pub struct SeenTools {
     stored: KnownTools,
-    is_behind: bool,
+    /// Whether the store has yet to take some tools that were on offer.
+    pub is_behind: bool,
 }
 
 impl SeenTools {
     pub async fn load(store: &dyn Store) -> Result<Self> {
-        Ok(Self {
-            stored: KnownTools(store.offers().await?.into_iter().collect()),
-            is_behind: false,
-        })
+        let stored = KnownTools(store.offers().await?.into_iter().collect());
+        Ok(Self { stored, is_behind: false })
     }
 
     /// Each as the name of its upstream and the name that the upstream gave it.
     pub fn by_upstream(&self) -> Vec<(String, String)> {
         self.stored.0.iter().map(|it| (it.upstream.clone(), it.own_name.clone())).collect()
-    }
-
-    /// Whether the store has yet to take some tools that were on offer.
-    pub fn is_behind(&self) -> bool {
-        self.is_behind
     }
 
     /// Adds what other replicas have seen, if the store answers.

@@ -77,21 +77,14 @@ impl StatementWriter {
                 .store()
                 .revoke(some.iter().map(|(digest, _)| Revoked::Digest(**digest)).collect())
                 .await?;
-            try_join_all(some.iter().map(|(digest, reason)| {
-                let resource = resource(grants, digest);
-                gateway.state(Event::Revocation {
-                    grant_digest: **digest,
-                    resource,
-                    reason: (*reason).clone(),
-                })
-            }))
-            .await?;
+            let events = some.iter().map(|&(digest, reason)| Event::Revocation {
+                grant_digest: *digest,
+                resource: grants.get(digest).and_then(|grant| grant.claims().resource.clone()),
+                reason: reason.clone(),
+            });
+            try_join_all(events.map(|event| gateway.state(event))).await?;
             self.revoked.extend(some.iter().map(|(digest, _)| **digest));
         }
         Ok(())
     }
-}
-
-fn resource(grants: &Grants, digest: &Digest) -> Option<String> {
-    grants.get(digest)?.claims().resource.clone()
 }

@@ -15,6 +15,7 @@ use super::seen_tools::SeenTools;
 use crate::guards::KnownTools;
 use crate::{Gateway, Status, UnknownTools, metrics};
 
+#[derive(Default)]
 pub struct UpstreamReconciler {
     /// The settings that the upstreams are in line with.
     settings: Arc<Settings>,
@@ -34,15 +35,7 @@ impl UpstreamReconciler {
     pub async fn new(gateway: &Gateway) -> Result<Self> {
         let seen = SeenTools::load(gateway.store()).await?;
         gateway.upstreams.set_known_tools(seen.by_upstream());
-        Ok(Self {
-            settings: Arc::default(),
-            requested: Arc::default(),
-            refusal: None,
-            rules: None,
-            candidates: Vec::new(),
-            seen,
-            reviewed: HashMap::new(),
-        })
+        Ok(Self { seen, ..Self::default() })
     }
 
     pub async fn run(&mut self, gateway: &Gateway) {
@@ -51,7 +44,7 @@ impl UpstreamReconciler {
         tools.mark_changed();
         loop {
             // Another replica may see the tool that this one is missing.
-            let looks_again = self.refusal.is_some() || self.seen.is_behind();
+            let looks_again = self.refusal.is_some() || self.seen.is_behind;
             tokio::select! {
                 _ = snapshots.changed() => {}
                 _ = tools.changed() => {

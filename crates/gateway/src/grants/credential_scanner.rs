@@ -98,12 +98,7 @@ impl CredentialScanner<'_> {
         let hash = Digest::of(token);
         !self.config.snapshot.grants.of_token(hash).is_empty()
             || self.verifier.has_seen_secret(hash)
-            || self
-                .caller
-                .grants
-                .iter()
-                .flat_map(|grant| grant.token_hashes())
-                .any(|own| own == hash)
+            || self.caller.grants.iter().any(|grant| grant.token_hashes().any(|own| own == hash))
     }
 
     /// The JWT for this gateway in `word`, or the secret of the grant file in it.

@@ -42,12 +42,8 @@ impl Grants {
         Self { only_listed: true, ..Self::signed_by(principal_keys) }
     }
 
-    /// The keys that may sign the first link of a chain.
-    pub fn principal_keys(&self) -> &[PublicKey] {
-        &self.principal_keys
-    }
-
     /// Changes the trusted keys. A grant whose key is gone is no longer served.
+    /// Sets the keys that may sign the first link of a chain.
     pub fn set_principal_keys(&mut self, keys: Vec<PublicKey>) {
         self.principal_keys = keys;
     }

@@ -10,6 +10,6 @@ mod selection;
 
 pub use known_tools::{KnownTools, UnknownTools};
 pub use pins::pin_of;
-pub(crate) use pins::{Mismatch, Pins};
+pub(crate) use pins::{Pin, Pins};
 pub use selection::Fallback;
 pub(crate) use selection::{Selected, SelectionInput};

@@ -9,18 +9,13 @@ use custody_settings::Settings;
 /// The pins of some settings, beside what the upstreams offer now.
 pub struct Pins<'a> {
     settings: &'a Settings,
-    groups: Vec<Group<'a>>,
+    /// The pins of patterns, each of which pins the tools that it matches together.
+    groups: Vec<Pin<'a>>,
 }
 
-/// The tools that a pattern pins together.
-struct Group<'a> {
-    pattern: &'a str,
-    pinned: Digest,
-    found: Digest,
-}
-
-/// A pin that does not hold.
-pub struct Mismatch<'a> {
+/// A pinned digest, beside the digest of what is on offer.
+#[derive(Clone, Copy)]
+pub struct Pin<'a> {
     /// The tool's name, or a pattern that matches it.
     pub key: &'a str,
     pub pinned: Digest,
@@ -40,8 +35,8 @@ pub fn pin_of(pattern: &str, tools: &[Arc<Tool>]) -> Digest {
 impl<'a> Pins<'a> {
     pub fn new(settings: &'a Settings, upstreams: &Upstreams) -> Self {
         let patterns = settings.pins.iter().filter(|(key, _)| pattern::has_wildcard(key));
-        let groups = patterns.map(|(pattern, pinned)| Group {
-            pattern,
+        let groups = patterns.map(|(pattern, pinned)| Pin {
+            key: pattern,
             pinned: *pinned,
             found: pin_of(pattern, &upstreams.tools()),
         });
@@ -54,12 +49,10 @@ impl<'a> Pins<'a> {
     }
 
     /// The first of the pins that match `tool` that does not hold.
-    pub fn mismatch(&self, tool: &Tool) -> Option<Mismatch<'a>> {
+    pub fn mismatch(&self, tool: &Tool) -> Option<Pin<'a>> {
         let own = self.settings.pins.get_key_value(tool.name.as_str());
-        let own = own.map(|(key, pinned)| Mismatch { key, pinned: *pinned, found: tool.digest });
-        let groups = self.groups.iter().filter(|group| pattern::matches(group.pattern, &tool.name));
-        let groups =
-            groups.map(|it| Mismatch { key: it.pattern, pinned: it.pinned, found: it.found });
-        own.into_iter().chain(groups).find(|pin| pin.pinned != pin.found)
+        let own = own.map(|(key, pinned)| Pin { key, pinned: *pinned, found: tool.digest });
+        let groups = self.groups.iter().filter(|group| pattern::matches(group.key, &tool.name));
+        own.into_iter().chain(groups.copied()).find(|pin| pin.pinned != pin.found)
     }
 }

@@ -145,7 +145,10 @@ impl Issuer {
         if last_attempt.is_none_or(|at| at.elapsed() >= MIN_FETCH_INTERVAL) {
             let fetched = timeout(FETCH_TIMEOUT, self.source.fetch()).await;
             match fetched.unwrap_or_else(|_| Err("no answer in time".to_owned())) {
-                Ok(published) => *self.keys.write() = Some(Arc::new(Keys::read(published))),
+                Ok(PublishedKeys { issuer, jwks }) => {
+                    let set = KeySet::new(issuer, &serde_json::json!(jwks));
+                    *self.keys.write() = Some(Arc::new(Keys { set, fetched: Instant::now() }));
+                }
                 Err(error) => tracing::warn!("cannot fetch the keys of a token issuer: {error}"),
             }
             *last_attempt = Some(Instant::now());
@@ -174,12 +177,6 @@ impl Authenticator for Issuer {
 
     fn challenge(&self) -> Option<String> {
         self.source.challenge()
-    }
-}
-
-impl Keys {
-    fn read(PublishedKeys { issuer, jwks }: PublishedKeys) -> Self {
-        Self { set: KeySet::new(issuer, &serde_json::json!(jwks)), fetched: Instant::now() }
     }
 }
 

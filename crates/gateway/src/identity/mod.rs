@@ -34,7 +34,7 @@ enum TokenError {
     MissingClaim(String),
     /// It is malformed, or its signature is wrong.
     #[error("it is invalid: {0}")]
-    Invalid(String),
+    Invalid(#[from] jsonwebtoken::errors::Error),
 }
 
 /// Why the identity settings cannot be used.
@@ -49,10 +49,4 @@ pub(crate) enum IdentityError {
     /// No HTTP client can be made.
     #[error(transparent)]
     Client(#[from] reqwest::Error),
-}
-
-impl From<jsonwebtoken::errors::Error> for TokenError {
-    fn from(error: jsonwebtoken::errors::Error) -> Self {
-        Self::Invalid(error.to_string())
-    }
 }

@@ -37,12 +37,8 @@ pub async fn keep_reconciling(gateway: &Gateway) {
 
 async fn reconcile_due(gateway: &Gateway, settings: Option<&Operations>) -> Result<()> {
     let (store, now) = (gateway.store(), Time::now());
-    let stuck = match settings {
-        Some(it) => {
-            store
-                .open_operations((now.minus(MAX_AGE), now.minus(it.stuck_after())), MAX_STUCK)
-                .await?
-        }
+    let stuck = match settings.map(|it| now.minus(it.stuck_after())) {
+        Some(until) => store.open_operations((now.minus(MAX_AGE), until), MAX_STUCK).await?,
         None => Vec::new(),
     };
     let stuck: Vec<_> = stuck.iter().map(|operation| operation.receipt).collect();

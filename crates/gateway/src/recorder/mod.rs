@@ -148,11 +148,8 @@ impl Recorder {
         seq: Seq,
         prepared: PreparedEntry,
     ) -> Result<Proof, String> {
-        let proof = self
-            .log_writer
-            .append_and_wait(seq, prepared)
-            .await
-            .map_err(|error| error.to_string())?;
+        let logged = self.log_writer.append_and_wait(seq, prepared).await;
+        let proof = logged.map_err(|error| error.to_string())?;
         match self.store.authorize(call, proof.clone()).await {
             Ok(true) => Ok(proof),
             Ok(false) => Err("another replica has taken the call over".into()),

@@ -16,12 +16,8 @@ impl Recorder {
         let (kind, key, value) = subject_of(&event);
         let statement = Statement::now(event);
         let (time, envelope) = (statement.timestamp, statement.sign(&self.key()));
-        if self
-            .store
-            .record_statement(custody_store::Statement { kind, key, value, time, envelope })
-            .await?
-            .is_some()
-        {
+        let signed = custody_store::Statement { kind, key, value, time, envelope };
+        if self.store.record_statement(signed).await?.is_some() {
             self.log_writer.wake.notify_one();
         }
         Ok(())

@@ -14,7 +14,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Editor;
-use super::edit_pages::EditorState;
+use super::edit_pages::{Editing, EditorState};
 use super::grants::envelope_in;
 use crate::Error;
 use crate::search::Search;
@@ -59,12 +59,6 @@ struct GrantRequest {
     confirm: bool,
 }
 
-impl GrantRequest {
-    fn text(&self) -> String {
-        self.grant.as_str().map_or_else(|| self.grant.to_compact(), str::to_owned)
-    }
-}
-
 pub(super) fn routes() -> Router<EditorState> {
     Router::new()
         .route("/overview", get(overview))
@@ -80,7 +74,7 @@ pub(super) fn routes() -> Router<EditorState> {
         .route("/audit", get(audit_log))
 }
 
-async fn overview(State((state, editor)): State<EditorState>) -> JsonResult {
+async fn overview(State((state, editor)): Editing) -> JsonResult {
     let counts = state.console.source.records().counts().await.map_err(Error::from)?;
     let no_answer = || json!({"ok": false, "error": "it does not answer"});
     let gateway = match &editor.gateway_url {
@@ -98,15 +92,12 @@ async fn health(gateway: &url::Url) -> Option<Value> {
     client.get(gateway.join("/health").ok()?).send().await.ok()?.json().await.ok()
 }
 
-async fn policy(State((_, editor)): State<EditorState>) -> JsonResult {
+async fn policy(State((_, editor)): Editing) -> JsonResult {
     let text = editor.policy_text()?;
     Ok(json!({"digest": Digest::of(&text), "text": text}).into())
 }
 
-async fn replace(
-    State((_, editor)): State<EditorState>,
-    axum::Json(body): axum::Json<SaveRequest>,
-) -> JsonResult {
+async fn replace(State((_, editor)): Editing, body: axum::Json<SaveRequest>) -> JsonResult {
     let (digest, answer) = editor.save(&body.text, body.expect_digest, body.confirm).await?;
     if matches!(answer, Confirmation::Refused(_)) {
         return Err(HttpError(StatusCode::CONFLICT, format!("the file was written, but {answer}")));
@@ -115,10 +106,7 @@ async fn replace(
     Ok(json!({"digest": digest, "confirmed": confirmed, "gateway": answer.to_string()}).into())
 }
 
-async fn validate(
-    State((_, editor)): State<EditorState>,
-    axum::Json(body): axum::Json<PolicyText>,
-) -> JsonResult {
+async fn validate(State((_, editor)): Editing, body: axum::Json<PolicyText>) -> JsonResult {
     Ok(axum::Json(match editor.validate(&body.text) {
         Ok(rules) => {
             json!({"ok": true, "errors": [], "warnings": editor.warnings(&rules.enforced).await?})
@@ -127,54 +115,42 @@ async fn validate(
     }))
 }
 
-async fn simulate(
-    State((state, editor)): State<EditorState>,
-    axum::Json(body): axum::Json<PolicyText>,
-) -> JsonResult {
+async fn simulate(State((state, editor)): Editing, body: axum::Json<PolicyText>) -> JsonResult {
     let simulation = editor.simulate(&state.console, &body.text).await?;
     Ok(json!(simulation).into())
 }
 
-async fn check(
-    State((_, editor)): State<EditorState>,
-    axum::Json(body): axum::Json<CheckRequest>,
-) -> axum::Json<Value> {
+async fn check(State((_, editor)): Editing, body: axum::Json<CheckRequest>) -> axum::Json<Value> {
     let findings = editor.checker.check(&editor.config, body.connect).await;
     let ok = findings.iter().all(|finding| finding.level != Level::Error);
     json!({"ok": ok, "findings": Vec::from_iter(findings.iter().map(ToString::to_string))}).into()
 }
 
-async fn receipts(
-    State((state, _)): State<EditorState>,
-    Query(listing): Query<ListQuery>,
-) -> JsonResult {
+async fn receipts(State((state, _)): Editing, listing: Query<ListQuery>) -> JsonResult {
     let (everything, limit) =
         (Search::default(), listing.limit.unwrap_or(DEFAULT_LIMIT).clamp(1, PAGE));
     let found = everything.next(&state.console.source, Order::NewestFirst, None, limit).await?;
     Ok(json!({"receipts": Vec::from_iter(found.receipts.iter().map(|(row, _)| row))}).into())
 }
 
-async fn receipt(State((state, _)): State<EditorState>, Path(id): Path<String>) -> JsonResult {
+async fn receipt(State((state, _)): Editing, Path(id): Path<String>) -> JsonResult {
     let entry = state.entry(&id).await?;
     let case = state.console.case(&entry).await?;
     Ok(json!(case).into())
 }
 
 async fn inspect_grant(
-    State((state, editor)): State<EditorState>,
-    axum::Json(body): axum::Json<GrantRequest>,
+    State((state, editor)): Editing,
+    body: axum::Json<GrantRequest>,
 ) -> JsonResult {
-    let envelope = envelope_in(&body.text())?;
+    let envelope = envelope_in(&body.grant.to_plain_text())?;
     let mut found = json!(revocations_of(&editor).await?.state_of(&envelope)?);
     found["trusted"] = state.console.verifier.grant(&envelope.to_json()).is_ok().into();
     Ok(found.into())
 }
 
-async fn revoke(
-    State((_, editor)): State<EditorState>,
-    axum::Json(body): axum::Json<GrantRequest>,
-) -> JsonResult {
-    let selection = editor.select_grant(&body.text(), body.confirm).await?;
+async fn revoke(State((_, editor)): Editing, body: axum::Json<GrantRequest>) -> JsonResult {
+    let selection = editor.select_grant(&body.grant.to_plain_text(), body.confirm).await?;
     let Revoked { added, confirmation, remaining } = editor.revoke(&selection).await?;
     Ok(json!({
         "digest": selection.digests[0],
@@ -186,7 +162,7 @@ async fn revoke(
     .into())
 }
 
-async fn revocations(State((_, editor)): State<EditorState>) -> JsonResult {
+async fn revocations(State((_, editor)): Editing) -> JsonResult {
     let Revocations { listed, in_effect } = revocations_of(&editor).await?;
     let unconfirmed = Vec::from_iter(listed.iter().filter(|digest| !in_effect.contains(digest)));
     Ok(json!({"digests": listed, "unconfirmed": unconfirmed}).into())
@@ -196,6 +172,6 @@ async fn revocations_of(editor: &Editor) -> Result<Revocations, HttpError> {
     Ok(Gateway(&editor.read_config()?).revocations().await?)
 }
 
-async fn audit_log(State((_, editor)): State<EditorState>) -> JsonResult {
+async fn audit_log(State((_, editor)): Editing) -> JsonResult {
     Ok(json!({"entries": editor.audit_log()?}).into())
 }

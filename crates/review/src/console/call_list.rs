@@ -73,19 +73,14 @@ impl CallListPage<'_> {
     }
 
     fn finish(mut self) -> String {
+        let Completeness { indicator, lines } = &mut self.completeness;
         let has_failure = self.failed > 0
             || !self.unreadable.is_empty()
-            || !self.completeness.lines.is_empty()
-            || self
-                .indicators
-                .iter()
-                .chain([&self.completeness.indicator])
-                .any(Indicator::is_failure);
+            || !lines.is_empty()
+            || indicator.is_failure()
+            || self.indicators.iter().any(Indicator::is_failure);
         if has_failure {
-            self.indicators
-                .iter_mut()
-                .chain([&mut self.completeness.indicator])
-                .for_each(Indicator::mute);
+            self.indicators.iter_mut().chain([indicator]).for_each(Indicator::mute);
         }
         render(&self)
     }

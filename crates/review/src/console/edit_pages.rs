@@ -23,6 +23,7 @@ use crate::source::PAGE;
 use crate::standalone::{Confirmation, GrantState, Revoked};
 
 pub(super) type EditorState = (Arc<AppState>, Arc<Editor>);
+pub(super) type Editing = State<EditorState>;
 
 #[derive(Template)]
 #[template(path = "policy.html")]
@@ -152,7 +153,7 @@ fn sentence(answer: &Confirmation) -> String {
     text
 }
 
-async fn policy(State((state, editor)): State<EditorState>) -> HttpResult<Html<String>> {
+async fn policy(State((state, editor)): Editing) -> HttpResult<Html<String>> {
     let text = editor.policy_text()?;
     let digest = Digest::of(&text);
     Ok(Html(render(&PolicyPage::new(state.context(), text, digest))))
@@ -160,7 +161,7 @@ async fn policy(State((state, editor)): State<EditorState>) -> HttpResult<Html<S
 
 /// An error is shown in the form, so that the edit is not lost.
 async fn edit(
-    State((state, editor)): State<EditorState>,
+    State((state, editor)): Editing,
     Form(edit): Form<Edit>,
 ) -> (StatusCode, Html<String>) {
     // Browsers send each line break of a text area as CRLF.
@@ -174,12 +175,12 @@ async fn edit(
     (status, Html(render(&page)))
 }
 
-async fn grants(State((state, editor)): State<EditorState>) -> HttpResult<Html<String>> {
+async fn grants(State((state, editor)): Editing) -> HttpResult<Html<String>> {
     Ok(Html(render(&GrantsPage::read(state.context(), &editor).await?)))
 }
 
 async fn revoke(
-    State((state, editor)): State<EditorState>,
+    State((state, editor)): Editing,
     Form(form): Form<Revocation>,
 ) -> HttpResult<(StatusCode, Html<String>)> {
     let revoking = async {

@@ -111,10 +111,7 @@ async fn index(
     Ok(Html(console.index(state.context(), &form, completeness).await?).into_response())
 }
 
-async fn receipt(
-    State(state): State<Arc<AppState>>,
-    Path(name): Path<String>,
-) -> HttpResult<Response> {
+async fn receipt(state: State<Arc<AppState>>, Path(name): Path<String>) -> HttpResult<Response> {
     let (id, form) = name.split_once('.').unwrap_or((name.as_str(), "html"));
     let (console, entry) = (&state.console, state.entry(id).await?);
     let file = |media_type: &'static str, text: String| {

@@ -133,10 +133,7 @@ impl<'a> Explanation<'a> {
 
 /// A value as text for people. A string has no quotes, and each commitment becomes a word.
 pub(crate) fn display_text(value: &Json) -> String {
-    match without_commitments(value) {
-        Json::String(text) => text.to_string(),
-        other => other.to_compact(),
-    }
+    without_commitments(value).to_plain_text()
 }
 
 /// `value` with `(withheld)` or `(encrypted)` in place of each commitment.

@@ -1,34 +1,26 @@
 //! Reads the JSONL ledger of an agent's memory server.
 
 use std::collections::HashMap;
-use std::fmt;
 use std::path::Path;
 
-use custody_evidence::{Json, Time};
+use custody_evidence::{Json, Time, keywords};
 use custody_plumbing::files;
-use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
 
-/// Whether a fact is still believed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum FactStatus {
-    /// It is valid now.
-    Believed,
-    /// It was retracted.
-    Retracted,
-    /// It was erased.
-    Forgotten,
-    /// A later fact has replaced it.
-    Superseded,
-    /// Its validity has ended, or has not begun.
-    Expired,
-}
-
-impl fmt::Display for FactStatus {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(Json::encode(self).as_str().unwrap_or_default())
+keywords! {
+    /// Whether a fact is still believed.
+    FactStatus {
+        /// It is valid now.
+        Believed = "believed",
+        /// It was retracted.
+        Retracted = "retracted",
+        /// It was erased.
+        Forgotten = "forgotten",
+        /// A later fact has replaced it.
+        Superseded = "superseded",
+        /// Its validity has ended, or has not begun.
+        Expired = "expired",
     }
 }
 

@@ -25,7 +25,7 @@ const MTIME_RESOLUTION: Duration = Duration::from_secs(2);
 /// The files are indexed once, and again only those that are new. Their content stays on disk.
 pub struct Directory {
     dirs: Vec<PathBuf>,
-    export: Option<PathBuf>,
+    pub export: Option<PathBuf>,
     index: RwLock<Index>,
 }
 
@@ -119,10 +119,6 @@ impl Directory {
         self.dirs
             .iter()
             .all(|dir| changed(dir).is_ok_and(|changed| changed + MTIME_RESOLUTION < listed))
-    }
-
-    pub fn export(&self) -> Option<&Path> {
-        self.export.as_deref()
     }
 
     pub fn unreadable(&self) -> Vec<Unreadable> {

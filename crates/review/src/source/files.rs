@@ -1,7 +1,7 @@
 //! Lists and reads files that each hold one bundle.
 
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::{fmt, fs};
 
 use custody_evidence::Json;
 use custody_evidence::receipt::{
@@ -17,18 +17,13 @@ use uuid::Uuid;
 use crate::Error;
 
 /// A file that holds no evidence.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, thiserror::Error)]
+#[error("{}: {problem}", file.display())]
 pub struct Unreadable {
     /// The file.
     pub file: PathBuf,
     /// What is wrong with it.
     pub problem: String,
-}
-
-impl fmt::Display for Unreadable {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.file.display(), self.problem)
-    }
 }
 
 /// The `.json` files directly in `dir`, but for hidden ones, which writers use while they write.
@@ -49,10 +44,9 @@ pub(crate) fn json_files(
 pub(crate) fn ensure_empty(dir: &Path, advice: &str) -> crate::Result<()> {
     let has_files = fs::read_dir(dir).is_ok_and(|mut entries| entries.next().is_some());
     if has_files {
-        Err(Error::Invalid(format!("{} is not empty; {advice}", dir.display())))
-    } else {
-        Ok(())
+        return Err(Error::Invalid(format!("{} is not empty; {advice}", dir.display())));
     }
+    Ok(())
 }
 
 /// The bundle in a file. Nothing is verified.

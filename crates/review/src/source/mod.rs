@@ -74,7 +74,7 @@ impl Source {
 
     /// The directory of the export that this is, if it is one.
     pub(crate) fn export(&self) -> Option<&Path> {
-        self.files.as_ref()?.export()
+        self.files.as_ref()?.export.as_deref()
     }
 
     /// Whether this is a receipts directory alone. Gateways keep their statements only in the store.

@@ -63,7 +63,10 @@ impl Approval {
     pub fn presented_with(call: &ToolCall, evaluation: &Evaluation<'_>) -> Self {
         let is_needed = |requirement: &Requirement<'_>| {
             let (rules, query) = (requirement.settings.rules(call.name()), evaluation.query(call));
-            rules.iter().any(|rule| call.config.conditions.require_approval(rule, &query))
+            let mut conditions = rules.iter().map(|rule| call.config.conditions.get(&rule.tool));
+            // A condition that cannot be evaluated covers the call, so that no odd argument slips
+            // past a human.
+            conditions.any(|when| when.is_none_or(|when| when.holds(&query) != Ok(false)))
         };
         let Some(requirement) = Requirement::of(call).filter(is_needed) else {
             return Self::NotRequired;
@@ -147,5 +150,5 @@ impl Approval {
 /// The conditions under which a call of this tool needs an approval.
 pub fn conditions(call: &ToolCall) -> Vec<&Condition> {
     let rules = call.settings().approvals.iter().flat_map(|it| it.rules(call.name()));
-    rules.filter_map(|rule| call.config.conditions.of(rule)).collect()
+    rules.filter_map(|rule| call.config.conditions.get(&rule.tool)).collect()
 }

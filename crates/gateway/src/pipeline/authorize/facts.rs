@@ -71,7 +71,7 @@ async fn fetch(call: &ToolCall, tool: &Tool, args: &Object) -> Result<Json, Stri
     }
     let result = Json::from(result);
     let text = first_text(&result).as_str();
-    if result["isError"].as_bool() == Some(true) {
+    if result["isError"].is_true() {
         return Err(text.unwrap_or("it reported an error").to_owned());
     }
     let cost = VALUE_COPIES * budget::cost(Size::of_json_text(text.unwrap_or_default().as_bytes()));

@@ -16,7 +16,7 @@ use custody_evidence::capture::Capture;
 use custody_evidence::receipt::Execution;
 use custody_evidence::{Json, Refusal};
 use custody_protocol::upstream::Upstreams;
-use custody_store::{Claims, InFlight, Operation, Result};
+use custody_store::{ClaimError, Claims, InFlight, Operation, Result};
 use uuid::Uuid;
 
 use self::approval::Approval;
@@ -227,13 +227,13 @@ impl Authorizer<'_> {
         evaluation: Evaluation<'_>,
         approval: Approval,
         payment: Option<Box<Payment>>,
-        conflict: custody_store::ClaimError,
+        conflict: ClaimError,
     ) -> Result<Authorization> {
         let (approval, cause) = match (conflict, payment) {
-            (custody_store::ClaimError::Exists(earlier), Some(payment)) => {
+            (ClaimError::Exists(earlier), Some(payment)) => {
                 (approval, self.repeated(&payment, &earlier).await?)
             }
-            (custody_store::ClaimError::OverBudget, Some(payment)) => {
+            (ClaimError::OverBudget, Some(payment)) => {
                 (approval, Cause::Withheld(payment.over_budget()))
             }
             _ => {
