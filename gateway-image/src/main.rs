@@ -12,6 +12,7 @@ mod outcome;
 
 use std::env;
 use std::process::ExitCode;
+use std::time::Duration;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -34,5 +35,16 @@ fn runtime() -> anyhow::Result<tokio::runtime::Runtime> {
     let mut builder = tokio::runtime::Builder::new_multi_thread();
     // A task that yields is resumed after this many others have run. A call is polled several
     // times, so Tokio's default would make the store's batches smaller.
-    Ok(builder.worker_threads(workers).event_interval(300).enable_all().build()?)
+    let runtime = builder.worker_threads(workers).event_interval(300).enable_all().build()?;
+    runtime.spawn(release_free_memory());
+    Ok(runtime)
+}
+
+/// The allocator gives memory back to the kernel only while it is in use, so a server would
+/// otherwise stay at its peak once a burst of large calls has ended.
+async fn release_free_memory() {
+    loop {
+        tokio::time::sleep(Duration::from_secs(2)).await;
+        mimalloc::collect(true);
+    }
 }

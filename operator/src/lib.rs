@@ -8,8 +8,6 @@
 //! queued again when any of that changes or first appears. So resources may arrive in any order.
 
 mod apply;
-mod deploy;
-mod endpoint;
 mod error;
 mod fetch;
 mod grant;
@@ -22,8 +20,10 @@ mod policy;
 mod render;
 mod rollout;
 mod runtime;
+mod service_client;
 mod status;
 mod storage;
+mod sync_objects;
 #[cfg(test)]
 mod tests;
 mod tokens;

@@ -16,8 +16,8 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::active_config::ActiveConfig;
 use crate::approvals::ApprovalRequests;
-use crate::config::ActiveConfig;
 use crate::grants::{CredentialVerifier, Inactive, Revocations, VerifiedGrant};
 use crate::guards::{KnownTools, Pins, Selected, SelectionInput};
 use crate::isolation::Isolation;

@@ -8,8 +8,8 @@ pub mod approvals;
 pub mod identity;
 pub mod operations;
 
+mod active_config;
 mod background;
-mod config;
 mod export;
 mod gateway;
 mod grants;
@@ -17,20 +17,20 @@ mod guards;
 mod isolation;
 mod metrics;
 mod pipeline;
+mod protocol_adapter;
 mod recorder;
 mod rollback;
 mod routes;
 mod seal;
+mod settings_status;
 mod snapshot;
-mod status;
 #[cfg(test)]
 mod testing;
-mod tool_server;
 mod upstream_sessions;
 
 pub use gateway::{Dependencies, Gateway, StartError};
 pub use grants::{Authenticator, Caller, Grants, Identity};
 pub use guards::{Fallback, KnownTools, UnknownTools, pin_of};
 pub use seal::SealingSecret;
+pub use settings_status::{ChangedTool, Status, ask_upstreams};
 pub use snapshot::{Snapshot, Source};
-pub use status::{ChangedTool, Status, ask_upstreams};

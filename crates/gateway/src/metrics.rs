@@ -18,11 +18,7 @@ static CALL_SECONDS: LazyLock<HistogramVec> = LazyLock::new(|| {
     durations("custody_gateway_call_seconds", "Time from a call's arrival to its answer.", &[])
 });
 static REFUSALS: LazyLock<IntCounterVec> = LazyLock::new(|| {
-    counter(
-        "custody_gateway_refusals_total",
-        "ApprovalRequests refused without a receipt.",
-        &["reason"],
-    )
+    counter("custody_gateway_refusals_total", "Requests refused without a receipt.", &["reason"])
 });
 static DISAGREEMENTS: LazyLock<IntCounterVec> = LazyLock::new(|| {
     let help = "Calls on which the candidate policy disagrees, by what it would decide.";

@@ -54,7 +54,7 @@ impl Logs {
     }
 
     /// The largest size that the log, its copy or a witness reports in time.
-    pub(crate) async fn size(&self) -> u64 {
+    pub async fn size(&self) -> u64 {
         let in_file = self.file.as_ref().and_then(|file| logfile::read_hashes(file).ok());
         let in_file = in_file.map_or(0, |hashes| hashes.len() as u64);
         let mut size = self.copy.as_ref().map_or(0, LogCopy::size).max(in_file);

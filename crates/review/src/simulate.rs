@@ -117,9 +117,9 @@ enum Replayed {
 }
 
 impl Proposal<'_> {
-    /// Replays the calls of `source` that match `filter`.
-    pub async fn run(&self, source: &Source, filter: Filter) -> Result<Simulation> {
-        let inventory = Inventory::take(source, self.verifier, filter.from, 0).await?;
+    /// Replays the calls of `source` that match `filter`. `log_size` is as for [`Inventory::take`].
+    pub async fn run(&self, source: &Source, filter: Filter, log_size: u64) -> Result<Simulation> {
+        let inventory = Inventory::take(source, self.verifier, filter.from, log_size).await?;
         let mut simulation = Simulation::new(self.policy.digest(), source.unreadable(), inventory);
         let mut unfinished = BTreeMap::new();
         let authorizations = Filter { kind: Some(Kind::Authorization), ..filter.clone() };

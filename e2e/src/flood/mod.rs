@@ -71,6 +71,8 @@ impl Target {
     pub async fn flood(&self, attacks: &[Attack], duration: Duration) -> Outcome {
         let memory = |field| megabytes(self.gateway.pid(), field).unwrap_or(f64::INFINITY);
         let (before, start) = (memory("VmRSS"), Instant::now());
+        // The quiet agent was there first, so it has a connection.
+        self.quiet.tools().await;
         let flood = Flood::start(self.gateway.port(), &self.hostile, attacks);
         let (mut quiet, mut failures) = (Vec::new(), Vec::new());
         while start.elapsed() < duration {

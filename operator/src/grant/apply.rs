@@ -6,7 +6,7 @@ use kube::api::ObjectMeta;
 use serde_json::json;
 
 use super::render::{Changes, SecretChange};
-use super::{fetch, start_times};
+use super::{creation_times, fetch};
 use crate::apply;
 use crate::error::Result;
 use crate::object_key::ObjectKey;
@@ -23,7 +23,7 @@ pub async fn apply(pass: &Pass<'_>, grant: &AgentGrant, changes: Changes) -> Res
         let patch = json!({"metadata": {"labels": {label::TOKEN: value}}});
         apply::merge(context, &pass.owner.key, patch).await?;
     }
-    changes.start.into_iter().for_each(|start| start_times::queue(context, grant, start));
+    changes.start.into_iter().for_each(|start| creation_times::queue(context, grant, start));
     Ok(())
 }
 

@@ -9,8 +9,8 @@ use k8s_openapi::api::core::v1::Secret as SecretObject;
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::issuer::Issuer;
-use super::{policy_of, start_times};
+use super::policy_cache::Issuer;
+use super::{creation_times, policy_of};
 use crate::error::Result;
 use crate::fetch::text_at;
 use crate::object_key::{Kind, ObjectKey};
@@ -52,7 +52,7 @@ pub async fn fetch(pass: &Pass<'_>, grant: &AgentGrant) -> Result<Fetched> {
     let issuer = Issuer::get(pass, &policy_of(grant))?;
     let parent = grant.spec.parent_ref.as_ref().filter(|_| grant.spec.envelope.is_none());
     let parent = parent.map(|it| pass.resource("spec.parentRef", &owner.key.namespace, &it.name));
-    let (parent, recorded_start) = (parent.transpose()?, start_times::find(context, grant));
+    let (parent, recorded_start) = (parent.transpose()?, creation_times::find(context, grant));
 
     let key = secret_key(owner);
     pass.depend_on(Dependency::Object(key.clone()));

@@ -3,11 +3,11 @@
 //! Every revoker may write a grant's status, so only `revoked` and `suspended` are read from it.
 
 mod apply;
+mod creation_times;
 mod fetch;
-mod issuer;
+mod policy_cache;
 mod record_writer;
 mod render;
-mod start_times;
 mod status;
 #[cfg(test)]
 mod tests;
@@ -22,7 +22,7 @@ use kube::core::DeserializeGuard;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-pub use issuer::load_issuers_forever;
+pub use policy_cache::load_issuers_forever;
 pub use record_writer::{flush_records, flush_records_forever};
 
 use crate::error::Result;
@@ -34,7 +34,7 @@ use crate::status::Outcome;
 #[derive(Default)]
 pub struct State {
     /// By policy. `None` stands for a policy that has failed without ever publishing.
-    issuers: Mutex<HashMap<ObjectKey, Option<Arc<issuer::Issuer>>>>,
+    issuers: Mutex<HashMap<ObjectKey, Option<Arc<policy_cache::Issuer>>>>,
     /// By Secret.
     tokens: Mutex<HashMap<ObjectKey, fetch::CachedToken>>,
     /// The records that the cache of ConfigMaps does not show yet, by their ConfigMap.

@@ -9,7 +9,7 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::fetch::{CachedToken, Fetched, Token};
-use super::issuer::Issuer;
+use super::policy_cache::Issuer;
 use super::validate::Plan;
 use crate::fetch::text_at;
 use crate::object_key::Kind;

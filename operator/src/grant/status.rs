@@ -8,7 +8,7 @@ use custody_evidence::Time;
 use custody_evidence::grant::{Claims, Holder};
 use kube::ResourceExt;
 
-use super::issuer::Issuer;
+use super::policy_cache::Issuer;
 use super::tombstone::Revocation;
 use super::validate::{Plan, Signed};
 use crate::error::Result;

@@ -13,13 +13,13 @@ use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Value, json};
 
 use super::fetch::{Fetched, Token};
-use super::issuer::Issuer;
+use super::policy_cache::Issuer;
 use super::render::{self, Changes, SecretChange};
 use super::{status, validate};
-use crate::endpoint::Endpoint;
 use crate::error::Error;
 use crate::object_key::Kind;
 use crate::render::Owner;
+use crate::service_client::Endpoint;
 use crate::status::Outcome;
 use crate::tests::fixtures::{key, owner, yaml};
 

@@ -8,7 +8,7 @@ use custody_evidence::{Digest, Envelope, Time};
 use k8s_openapi::api::core::v1::ConfigMap;
 
 use super::record_writer::{self, Record};
-use super::{policy_of, start_times};
+use super::{creation_times, policy_of};
 use crate::error::Result;
 use crate::object_key::{Kind, ObjectKey};
 use crate::runtime::{Context, Dependency, Pass};
@@ -62,7 +62,7 @@ pub fn queue(context: &Context, grant: &AgentGrant) {
     // Nobody may fill another namespace with ConfigMaps, so the policy must accept this namespace.
     // If the grant has ever been signed it did, even though the policy may be missing now.
     let is_accepted = namespace == policy.namespace
-        || start_times::find(context, grant).is_some()
+        || creation_times::find(context, grant).is_some()
         || (context.policies.get(&policy))
             .is_some_and(|it| it.0.as_ref().is_ok_and(|it| it.spec.allows_grants_from(namespace)));
     if is_accepted {

@@ -7,7 +7,7 @@ use custody_evidence::grant::Claims;
 use custody_evidence::{Digest, Envelope, Time};
 
 use super::fetch::Fetched;
-use super::issuer::Issuer;
+use super::policy_cache::Issuer;
 use crate::error::{Error, Result};
 
 /// What a grant amounts to at this moment.

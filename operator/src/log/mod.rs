@@ -18,14 +18,14 @@ use kube::core::DeserializeGuard;
 
 pub use reference::ReferencedLog;
 
-use crate::deploy::Deployed;
-use crate::endpoint::Endpoint;
 use crate::error::Result;
 use crate::keyring::{KeySpec, Keyring, StoredKeyring};
 use crate::object_key::{Kind, ObjectKey};
 use crate::runtime::{Cache, Context, Dependency, Pass, Reconciler};
+use crate::service_client::Endpoint;
 use crate::status::{Outcome, RETRY_DELAY};
 use crate::storage::WorkloadStorage;
+use crate::sync_objects::Deployed;
 use crate::tokens::Tokens;
 
 const ADMIN_TOKEN: &str = "admin";

@@ -6,11 +6,11 @@ use custody_evidence::{PublicKey, Secret};
 use k8s_openapi::api::core::v1::Secret as SecretObject;
 
 use super::{key_of, log_id, tenants};
-use crate::endpoint::Endpoint;
 use crate::error::{Error, Result};
 use crate::keyring::Keyring;
 use crate::object_key::{Kind, ObjectKey};
 use crate::runtime::Pass;
+use crate::service_client::Endpoint;
 use crate::tokens::Tokens;
 
 /// A CustodyLog that another resource refers to.

@@ -12,10 +12,10 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::{ADMIN_TOKEN, key_of, log_id};
-use crate::endpoint::Endpoint;
 use crate::error::Result;
 use crate::object_key::{Kind, ObjectKey};
 use crate::runtime::Pass;
+use crate::service_client::Endpoint;
 use crate::status::Outcome;
 use crate::tokens::Tokens;
 

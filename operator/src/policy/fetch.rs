@@ -12,12 +12,12 @@ use custody_evidence::Secret;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
 
-use crate::endpoint::Endpoint;
 use crate::error::{Error, Result};
 use crate::fetch::SourceText;
 use crate::log::ReferencedLog;
 use crate::object_key::Kind;
 use crate::runtime::Pass;
+use crate::service_client::Endpoint;
 use crate::tokens::Tokens;
 
 /// A spec and its rules, not yet validated.

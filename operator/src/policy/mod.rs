@@ -19,13 +19,13 @@ use kube::core::DeserializeGuard;
 use serde_json::{Map, Value, json};
 
 use crate::apply;
-use crate::deploy::Deployed;
 use crate::error::Result;
 use crate::object_key::{Kind, ObjectKey};
 use crate::rollout::Rollout;
 use crate::runtime::{Cache, Context, Pass, Reconciler};
 use crate::status::Outcome;
 use crate::storage::WorkloadStorage;
+use crate::sync_objects::Deployed;
 use fallback::Rejection;
 use keys::Keys;
 

@@ -12,11 +12,11 @@ use k8s_openapi::api::core::v1::Secret;
 use super::fetch::{Draft, Fetched, LastPublished, LogAccess};
 use super::validate::Plan;
 use super::*;
-use crate::endpoint::Endpoint;
 use crate::error::Error;
 use crate::fetch::SourceText;
 use crate::keyring::Keyring;
 use crate::render::Rendered;
+use crate::service_client::Endpoint;
 use crate::tests::fixtures::{key, owner, yaml};
 use crate::tokens::Tokens;
 

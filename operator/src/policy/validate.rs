@@ -10,10 +10,10 @@ use custody_policy::{Rules, RulesError, Sources};
 
 use super::bridge_token;
 use super::fetch::{Draft, Fetched};
-use crate::endpoint::Endpoint;
 use crate::error::{Error, Result};
 use crate::keyring::Keyring;
 use crate::object_key::ObjectKey;
+use crate::service_client::Endpoint;
 use crate::tokens::Tokens;
 
 /// Below this, a watch that is merely quiet would count as stale.

@@ -18,12 +18,12 @@ use kube::ResourceExt;
 use kube::core::DeserializeGuard;
 use reqwest::{Method, Url};
 
-use crate::endpoint::Endpoint;
 use crate::error::Result;
 use crate::keyring::{KeySpec, StoredKeyring};
 use crate::log::ReferencedLog;
 use crate::object_key::{Kind, ObjectKey};
 use crate::runtime::{Cache, Context, Pass, Reconciler};
+use crate::service_client::Endpoint;
 use crate::status::Outcome;
 use crate::storage::WorkloadStorage;
 use render::LogConfig;

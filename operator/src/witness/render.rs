@@ -6,10 +6,10 @@ use custody_evidence::{Digest, PublicKey};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::endpoint::Endpoint;
 use crate::keyring::Keyring;
 use crate::object_key::Kind;
 use crate::render::{Arguments, Mount, Owner, Probes, Rendered, Replicas, Workload, key_flags};
+use crate::service_client::Endpoint;
 
 const MAX_LAG_SECONDS: u64 = 900;
 const CONFIG_DIRECTORY: &str = "/etc/custody/config";

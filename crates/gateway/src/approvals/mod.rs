@@ -3,9 +3,9 @@
 //! A call that brings no approval becomes a sealed request in the store. An approver reads the
 //! request and sends a signed approval, which the next identical call spends.
 
-mod client;
 mod messages;
-mod requests;
+mod remote_gateway;
+mod sealed_requests;
 mod service;
 pub(crate) mod webhook;
 
@@ -15,11 +15,11 @@ use custody_plumbing::metrics;
 use custody_store::Store;
 use prometheus::GaugeVec;
 
-pub use client::Client;
 pub use messages::{Action, ActionRequest, Answer, PATH, Pending};
+pub use remote_gateway::Client;
 pub use service::{ActionError, ApprovalService};
 
-pub(crate) use requests::{ApprovalRequests, Contents};
+pub(crate) use sealed_requests::{ApprovalRequests, Contents};
 
 static PENDING: LazyLock<GaugeVec> = LazyLock::new(|| {
     metrics::gauge("custody_gateway_approvals_pending", "Calls that wait for a human.", &[])

@@ -24,7 +24,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::recorder::partial_parse::PartialParser;
+use crate::recorder::shallow_parse::ShallowParser;
 pub use event::Event;
 
 const QUEUE_LENGTH: usize = 8192;
@@ -97,7 +97,7 @@ impl Exporters {
     pub fn prepare(&self, receipt: &Envelope, traceparent: Option<&str>) -> Option<Event> {
         self.queues.first()?;
         let statement =
-            PartialParser::default().parse(str::from_utf8(receipt.payload()).ok()?, 3)?;
+            ShallowParser::default().parse(str::from_utf8(receipt.payload()).ok()?, 3)?;
         Some(Event::new(Predicate::of(&statement), traceparent))
     }
 

@@ -9,7 +9,7 @@ use custody_protocol::Call;
 use custody_protocol::secrets::{MASK, Matcher};
 
 use super::{Caller, CredentialVerifier};
-use crate::config::ActiveConfig;
+use crate::active_config::ActiveConfig;
 
 /// A token is this many hex digits, and no other credential is shorter.
 const TOKEN_LENGTH: usize = 64;

@@ -14,7 +14,7 @@ use super::caller::Proof;
 use super::table::is_held_by;
 use super::{Caller, Identity, VerifiedGrant};
 use crate::Snapshot;
-use crate::config::ActiveConfig;
+use crate::active_config::ActiveConfig;
 
 /// Past this many bytes of remembered grant headers, all are forgotten and verified again as they
 /// return. A verified grant takes about four times its header.

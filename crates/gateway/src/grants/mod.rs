@@ -3,8 +3,8 @@
 mod caller;
 mod credential_scanner;
 mod credential_verifier;
-mod party;
 mod revocations;
+mod session_identity;
 mod table;
 mod verified;
 

@@ -7,7 +7,7 @@ use custody_evidence::grant::{Grant, Holder};
 use custody_evidence::{Digest, Json};
 use custody_policy::Query;
 
-use super::party::Parties;
+use super::session_identity::Parties;
 
 /// A verified grant, with the parts that every call under it repeats made once.
 #[derive(Debug)]

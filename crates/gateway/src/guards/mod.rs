@@ -4,12 +4,12 @@
 //! So settings come into force only once each of their guards matches one of the [`KnownTools`].
 //! Until then the gateway keeps its earlier settings, or denies every call.
 
+mod fallback;
 mod known_tools;
 mod pins;
-mod selection;
 
+pub use fallback::Fallback;
+pub(crate) use fallback::{Selected, SelectionInput};
 pub use known_tools::{KnownTools, UnknownTools};
 pub use pins::pin_of;
 pub(crate) use pins::{Pin, Pins};
-pub use selection::Fallback;
-pub(crate) use selection::{Selected, SelectionInput};

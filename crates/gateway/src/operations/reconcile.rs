@@ -13,7 +13,7 @@ use uuid::Uuid;
 
 use super::{Details, key_of, provider_of, status_of};
 use crate::Gateway;
-use crate::config::ActiveConfig;
+use crate::active_config::ActiveConfig;
 use crate::pipeline::ReceiptDraft;
 
 /// Where a gateway's read API takes a [`Command`].

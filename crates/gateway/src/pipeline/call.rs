@@ -12,7 +12,7 @@ use custody_settings::Settings;
 use uuid::Uuid;
 
 use super::Rounds;
-use crate::config::ActiveConfig;
+use crate::active_config::ActiveConfig;
 use crate::grants::{CredentialScanner, VerifiedGrant};
 use crate::{Caller, Gateway};
 

@@ -10,10 +10,10 @@
 mod authorize;
 mod call;
 mod complete;
-mod consumed_facts;
 mod forward;
 mod receipt_draft;
 mod rounds;
+mod served_fact_ids;
 #[cfg(test)]
 mod tests;
 
@@ -25,9 +25,9 @@ use custody_protocol::{Call, RpcError, error_result, is_unfinished};
 use authorize::{Authorization, Authorizer};
 use call::ToolCall;
 use complete::Completer;
-pub(crate) use consumed_facts::ConsumedFacts;
 pub(crate) use receipt_draft::ReceiptDraft;
 pub(crate) use rounds::Rounds;
+pub(crate) use served_fact_ids::ConsumedFacts;
 
 use crate::{Caller, Gateway, metrics};
 

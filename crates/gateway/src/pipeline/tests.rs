@@ -134,10 +134,14 @@ async fn a_value_is_withheld_only_if_a_rule_singles_out_its_lookalike() {
     for (policy, withheld, sent) in [
         (
             forbid("context.args.id == 1"),
-            &[r#"{"id": "1"}"#][..],
+            &[r#"{"id": "1"}"#, r#"{"id": "+01"}"#][..],
             &[r#"{"id": "2"}"#, r#"{"id": 2}"#][..],
         ),
-        (permit("context.args.id != true"), &[r#"{"id": "true"}"#], &[r#"{"id": "false"}"#]),
+        (
+            permit("context.args.id != true"),
+            &[r#"{"id": "true"}"#, r#"{"id": "Yes"}"#],
+            &[r#"{"id": "false"}"#],
+        ),
         (forbid("context.args.id == [1]"), &[r#"{"id": "[1]"}"#], &[r#"{"id": "[2]"}"#]),
         (permit("context.args.id == 1"), &[], &[r#"{"id": 1, "other": "1"}"#]),
         (permit("context.args.id <= 100"), &[], &[r#"{"id": 50}"#]),

@@ -3,10 +3,10 @@
 mod log_writer;
 mod outbox;
 mod outcomes;
-pub mod partial_parse;
 mod pending_append;
 mod receipt_files;
 mod recovery;
+pub mod shallow_parse;
 mod statements;
 #[cfg(test)]
 mod tests;

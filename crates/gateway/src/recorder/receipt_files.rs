@@ -43,7 +43,7 @@ impl BundleFile {
         self.envelope.is_none()
     }
 
-    /// DiskQuota the file of a large entry, which is number `seq` in `store`.
+    /// Writes the file of a large entry, which is number `seq` in `store`.
     pub async fn write_from(self, store: &dyn Store, seq: Seq, proof: Proof) -> Result<(), Error> {
         let filter = Filter { id: Some(self.id), ..Filter::default() };
         let query = Query { filter, order: Order::NewestFirst, cursor: Some(seq + 1), limit: 1 };
@@ -54,7 +54,7 @@ impl BundleFile {
     }
 }
 
-/// DiskQuota the files that are not large.
+/// Writes the files that are not large.
 pub async fn write_bundles(bundles: Vec<(BundleFile, Proof)>) -> Result<(), FileError> {
     if bundles.is_empty() {
         return Ok(());

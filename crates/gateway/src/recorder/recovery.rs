@@ -9,7 +9,7 @@ use futures_util::future::try_join_all;
 use tokio::time::timeout;
 
 use super::Recorder;
-use super::partial_parse::PartialParser;
+use super::shallow_parse::ShallowParser;
 
 /// How long a page of receipts waits for the store. Their intents stay, so they can be made again.
 const STORE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -42,7 +42,7 @@ impl Recorder {
 
     fn receipt_for(&self, lapsed: &OrphanedCall) -> Option<Receipt> {
         let OrphanedCall { intent, authorized, is_unsent, .. } = lapsed;
-        let mut omitted = PartialParser::default();
+        let mut omitted = ShallowParser::default();
         let predicate = omitted.parse(&intent.predicate, 2).and_then(Json::into_object)?;
         // Verifiers want a receipt from the key of its authorization.
         let signer = authorized.as_ref().and_then(|bundle| self.signer_of(&bundle.envelope));

@@ -83,7 +83,7 @@ impl Editor {
         let rules = self.validate(text)?;
         let (policy, verifier) = (&rules.enforced, &console.verifier);
         let proposal = Proposal { policy, verifier, disclosures: HashMap::new() };
-        Ok(proposal.run(&console.source, Filter::default()).await?)
+        Ok(proposal.run(&console.source, Filter::default(), 0).await?)
     }
 
     /// Replaces the policy, if its file still has the `expected` digest, and waits for the gateway.

@@ -70,7 +70,7 @@ impl Bounds {
                  try again after their next round, or pass --unwitnessed"
             )));
         }
-        let later_leaves = size.saturating_sub(newer.head.tree_size);
+        let later_leaves = logs.size().await.max(size).saturating_sub(newer.head.tree_size);
         Ok(Self { older, newer, witnessed, later_leaves })
     }
 }

@@ -12,7 +12,9 @@ const STRICTER: &str = "permit (principal, action, resource) when { context.args
 
 async fn simulate(fixture: &Fixture, source: &Source) -> Result<Simulation> {
     let (policy, verifier) = (&Policy::compile(STRICTER).unwrap(), &fixture.verifier());
-    Proposal { policy, verifier, disclosures: HashMap::new() }.run(source, Filter::default()).await
+    Proposal { policy, verifier, disclosures: HashMap::new() }
+        .run(source, Filter::default(), 0)
+        .await
 }
 
 #[tokio::test]

@@ -45,8 +45,8 @@ async fn a_child_cannot_read_the_environment_of_its_gateway() {
     let script = r#"cat /proc/$PPID/environ > seen 2>&1; exec "$0" shop --stdio"#;
     let program = custody_e2e::binary("custody");
     site.config["upstream"] = json!({"command": "sh", "args": ["-c", script, program]});
-    // Root may read any process, so the gateway and its child give up that capability.
-    let unprivileged = ["setpriv", "--bounding-set", "-sys_ptrace"];
+    // Root may read any process, so the gateway and its child give up its capabilities.
+    let unprivileged = ["setpriv", "--bounding-set", "-all", "--inh-caps", "-all"];
     let (_gateway, agent) = site.start(&mut launched_by(&unprivileged, &site.gateway_command()));
     assert!(!agent.call(LOOKUP, json!({"customer_id": "cust_123"})).await.is_error());
     assert!(site.read("seen").contains("Permission denied"));

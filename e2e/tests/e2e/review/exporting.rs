@@ -127,12 +127,8 @@ fn a_removed_added_or_altered_receipt_is_named() {
             &["FAIL  checkpoints span the period"],
         );
     }
-    assert_exits(
-        site,
-        &format!("{VERIFY} --witness-key upstream.pub"),
-        1,
-        &["FAIL  newer tree head covered by a witness"],
-    );
+    let witnessed = format!("{VERIFY} --witness-key upstream.pub");
+    assert_exits(site, &witnessed, 1, &["FAIL  newer tree head covered by a witness"]);
 }
 
 #[test]

@@ -46,7 +46,8 @@ impl Args {
         };
         let radius = consumers.radius(&ledger, std::slice::from_ref(&self.fact), Time::now());
         let verifier = Verifier::new(opened.trust(&self.trust).await?);
-        let inventory = Inventory::take(&opened.source, &verifier, None, 0).await?;
+        let inventory =
+            Inventory::take(&opened.source, &verifier, None, opened.log_file_size().await).await?;
         let complete = radius.withheld.is_empty()
             && inventory.is_intact()
             && ledger.unreadable.is_empty()

@@ -65,8 +65,8 @@ impl Args {
         let options = Options { capture_keys: self.capture.read()?, ..Options::default() };
         let verifier = Verifier::with_options(trust, options);
         let proposal = Proposal { policy: &policy, verifier: &verifier, disclosures };
-        let simulation =
-            proposal.run(&opened.source, Filter { from, to, ..Filter::default() }).await?;
+        let filter = Filter { from, to, ..Filter::default() };
+        let simulation = proposal.run(&opened.source, filter, opened.log_file_size().await).await?;
         if let Some(path) = &self.out {
             files::replace(path, Json::encode(&simulation).to_pretty())?;
         }

@@ -176,6 +176,12 @@ impl Opened {
         Ok((flags.open(known)?, tunnels))
     }
 
+    /// How many leaves the gateway's own log file has, which shows a store that has lost its newest.
+    pub async fn log_file_size(&self) -> u64 {
+        let Origin::Config(config) = &self.origin else { return 0 };
+        Logs { file: Addresses::of(config).log_file, ..Logs::default() }.size().await
+    }
+
     /// The keys that `flags` give. If they include no gateway's key, the source's own keys are
     /// added, which is convenient but not an independent check.
     pub async fn trust(&self, flags: &TrustArgs) -> Result<Trust> {

@@ -61,6 +61,12 @@ async fn a_store_that_was_copied_back_does_not_serve_until_it_is_recovered() {
     serve_a_call().await;
     std::fs::remove_dir_all(&store).unwrap();
     std::fs::rename(copy, store).unwrap();
+    let simulated =
+        site.command("policy simulate --policy policy.cedar --config gateway.json").finish();
+    assert!(simulated.code == 1 && simulated.stdout.contains("INCOMPLETE"), "{simulated:?}");
+    assert!(
+        site.command("export --config gateway.json --out e").ok().contains("1 leaves came later")
+    );
     let refused = site.command("gateway --config gateway.json").input("").finish();
     assert!(
         refused.code != 0 && refused.stderr.contains("custody store recover"),
@@ -102,4 +108,28 @@ async fn an_erasure_that_cannot_search_encrypted_receipts_is_not_reported_as_don
         "{pruned:?}"
     );
     assert!(!pruned.stdout.contains("tombstone"), "{pruned:?}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_json_body_must_have_the_documented_type_where_a_rule_reads_it() {
+    let (mut site, upstream) = (Site::default(), Recorder::start(|_| json!({})).await);
+    let integer = json!({"type": "integer"});
+    let to = json!({"type": "object", "properties": {"id": integer}});
+    let schema = json!({"type": "object", "properties": {"to": to, "amount": integer}});
+    let body = json!({"content": {"application/json": {"schema": schema}}});
+    let paths = json!({"/pay": {"post": {"operationId": "pay", "requestBody": body}}});
+    site.write("api.json", json!({"openapi": "3.1.0", "paths": paths}).to_string());
+    site.config["upstream"] = json!({"rest": {"baseUrl": upstream.url(""), "openapi": {"file": "api.json", "operations": ["pay"]}}});
+    site.write(
+        "policy.cedar",
+        "permit (principal, action, resource) when { context.args.to.id != 1 };",
+    );
+    site.grant(&["pay"]);
+    let (_gateway, agent) = site.gateway();
+    for id in [json!("1"), json!(true)] {
+        let answer = agent.call("pay", json!({"to": {"id": id}})).await;
+        assert!(answer.text().contains("may convert it"), "{answer:?}");
+    }
+    assert!(!agent.call("pay", json!({"to": {"id": 2}, "amount": "5"})).await.is_error());
+    assert_eq!(upstream.seen("/pay").len(), 1);
 }

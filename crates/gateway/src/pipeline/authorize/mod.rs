@@ -4,11 +4,11 @@
 //! arguments, the approval and the budget. One transaction then stores the intent, spends the
 //! approval and reserves the budget.
 
+mod ambiguous_arguments;
 mod approval;
 mod approval_request;
 mod call_limits;
 mod facts;
-mod lookalikes;
 mod policy;
 
 use custody_evidence::approval::{ApprovalError, Record};
@@ -144,7 +144,7 @@ impl Authorizer<'_> {
                 Ok(None)
             };
         };
-        let rules = lookalikes::Rules {
+        let rules = ambiguous_arguments::Rules {
             policy: evaluation.allowed_by(call),
             conditions: if needs_approval { Vec::new() } else { approval::conditions(call) },
             query: evaluation.query(call),

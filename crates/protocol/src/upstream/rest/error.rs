@@ -24,7 +24,7 @@ pub enum Problem {
     )]
     Unseparated,
     #[error(
-        "holds {found} where the tool's schema has {expected}, and a URL or form cannot tell them apart; send {expected}"
+        "holds {found} where the tool's schema has {expected}, and the upstream may convert it; send {expected}"
     )]
     Type { found: &'static str, expected: String },
     #[error("holds {0}, which its OpenAPI style cannot carry; leave that out")]

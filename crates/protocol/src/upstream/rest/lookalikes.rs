@@ -58,7 +58,9 @@ impl Route {
                     let mut members = value.members();
                     members.try_for_each(|(key, it)| search.field(&path, key, it, fields, &types))
                 }
-                (.., Some(payload)) if payload.argument.is_none_or(|body| name == body) => Ok(()),
+                (.., Some(payload)) if payload.argument.is_none_or(|body| name == body) => {
+                    search.expect_json_types(&path, value, &types.member(name))
+                }
                 _ => {
                     search.omit(path);
                     Ok(())
@@ -77,6 +79,31 @@ impl Search<'_> {
         }
     }
 
+    /// JSON carries its types, but many servers convert `"1"` to the integer that their schema names.
+    fn expect_json_types(
+        &self,
+        path: &[SmolStr],
+        value: &Json,
+        types: &Types,
+    ) -> Result<(), Problem> {
+        let kind = JsonType::of(value);
+        if value.is_null() || !(self.matters)(path) {
+            return Ok(());
+        }
+        if !types.allows(kind) {
+            return Err(Problem::Type { found: kind.names().1, expected: types.description() });
+        }
+        let item_types = types.items();
+        value.items().iter().try_for_each(|it| self.expect_json_types(path, it, &item_types))?;
+        value.members().try_for_each(|(key, it)| {
+            self.expect_json_types(
+                &[path, std::slice::from_ref(key)].concat(),
+                it,
+                &types.member(key),
+            )
+        })
+    }
+
     /// Looks at the member `name` of a query or form, which is the object at `parent`.
     fn field(
         &mut self,
@@ -89,7 +116,8 @@ impl Search<'_> {
         let Some(format) = fields.format(name) else { return Ok(()) };
         if let Some((keys, nested)) = as_nested(name, value) {
             let path = [parent, &keys].concat();
-            if (self.matters)(&path) {
+            // A rule may only ask whether the outer member is there.
+            if (1..=path.len()).any(|length| (self.matters)(&path[..length])) {
                 self.push(path, retypings(&nested, &Types::any()).into_iter().chain([nested]));
             }
         }
@@ -194,10 +222,21 @@ fn expect_types(value: &Json, format: Format, types: &Types) -> Result<(), Probl
 /// The value of another type that has the same text.
 fn retyped(value: &Json, types: &Types) -> Option<Json> {
     let other = match value {
-        Json::String(text) => Json::parse(text.as_str()).ok().filter(|it| it.as_str().is_none())?,
+        Json::String(text) => parse_leniently(text)?,
         _ => value.to_exact().into(),
     };
     types.allows(JsonType::of(&other)).then_some(other)
+}
+
+/// What a server that expects a number or a boolean commonly makes of `text`.
+fn parse_leniently(text: &str) -> Option<Json> {
+    let is_one_of = |words: [&str; 3]| words.iter().any(|word| text.eq_ignore_ascii_case(word));
+    match text.trim().parse::<i64>() {
+        Ok(number) => Some(number.into()),
+        _ if is_one_of(["true", "yes", "on"]) => Some(true.into()),
+        _ if is_one_of(["false", "no", "off"]) => Some(false.into()),
+        _ => Json::parse(text).ok().filter(|it| it.as_str().is_none()),
+    }
 }
 
 /// `value` with its scalars retyped: the strings, the others, and all of them.

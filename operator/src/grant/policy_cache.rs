@@ -12,12 +12,12 @@ use custody_evidence::PrivateKey;
 use futures_util::future::join_all;
 use futures_util::{FutureExt, StreamExt};
 
-use crate::endpoint::Endpoint;
 use crate::error::{Error, Result};
 use crate::keyring::Keyring;
 use crate::object_key::{Kind, ObjectKey};
 use crate::policy;
 use crate::runtime::{Context, Dependency, Pass};
+use crate::service_client::Endpoint;
 use crate::status::RETRY_DELAY;
 
 /// How many queued policies are loaded at once.

@@ -7,7 +7,7 @@ use custody_settings::Settings;
 
 use super::KnownTools;
 use crate::Snapshot;
-use crate::config::ActiveConfig;
+use crate::active_config::ActiveConfig;
 
 /// Agents read this, so it names no tool. It ends the sentence "delegation grant ...".
 const UNCONFIRMED: &str = "is not served until the gateway has found every tool that its settings \

@@ -10,7 +10,7 @@ use custody_protocol::{
 };
 use tokio::sync::watch;
 
-use crate::config::ActiveConfig;
+use crate::active_config::ActiveConfig;
 use crate::grants::{CredentialError, CredentialScanner};
 use crate::{Caller, Gateway, metrics, pipeline};
 

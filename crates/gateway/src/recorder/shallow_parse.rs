@@ -14,9 +14,9 @@ const MAX_PARSED_BYTES: usize = 512 << 10;
 
 /// The values that were left as text, each with the string that stands in its place.
 #[derive(Default)]
-pub struct PartialParser<'a>(Vec<(String, &'a str)>);
+pub struct ShallowParser<'a>(Vec<(String, &'a str)>);
 
-impl<'a> PartialParser<'a> {
+impl<'a> ShallowParser<'a> {
     /// Parses `text`. The first `depth` levels of objects are the gateway's own, and are always read.
     pub fn parse(&mut self, text: &'a str, depth: usize) -> Option<Json> {
         if text.len() <= MAX_PARSED_BYTES || text.starts_with('"') {
@@ -57,7 +57,7 @@ mod tests {
         let many = Json::parse(format!("[{}\"\\ud800\"]", "[0],".repeat(200_000))).unwrap();
         let request = object! { "args": object! { "x": &many }, "argsDigest": "ab" };
         let predicate = object! { "request": request, "round": object! { "responses": many } };
-        let (text, mut omitted) = (predicate.to_compact(), PartialParser::default());
+        let (text, mut omitted) = (predicate.to_compact(), ShallowParser::default());
         let outline = omitted.parse(&text, 2).unwrap().into_object().unwrap();
         assert!(outline.to_compact().len() < 200 && outline["request"]["argsDigest"] == "ab");
 
