@@ -2,6 +2,7 @@
 //! credential is checked, and each takes a descriptor and a buffer.
 
 use std::cmp::Reverse;
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -13,6 +14,8 @@ use crate::host;
 
 /// The memory of a connection that has read nothing: its task, and hyper's two buffers.
 const BASE_BYTES: usize = 24 << 10;
+/// A message of up to this size fits in the buffer that a connection begins with.
+const FIRST_BUFFER_BYTES: usize = 8 << 10;
 /// hyper's read buffer grows with a message up to this size, and stays so.
 const BUFFER_BYTES: usize = 408 << 10;
 /// The connections are counted again each time that they may have grown by this much.
@@ -30,6 +33,8 @@ struct State {
     /// The bytes that were read since the last response, and the most that this has been.
     read: AtomicUsize,
     peak_read: AtomicUsize,
+    /// Its part of [`Growth::head_bytes`].
+    head_bytes: AtomicUsize,
     growth: Arc<Growth>,
 }
 
@@ -37,6 +42,8 @@ struct State {
 struct Growth {
     bytes: AtomicUsize,
     is_due: Notify,
+    /// The bytes of all the long request heads that are still incomplete.
+    head_bytes: AtomicUsize,
 }
 
 /// Marks a connection as busy until this is dropped, so that it is not closed as an idle one.
@@ -59,6 +66,7 @@ impl Connection {
 
     pub(super) fn begin_request(&self) -> Busy {
         self.set_busy(true);
+        self.end_head();
         Busy(self.clone())
     }
 
@@ -66,10 +74,27 @@ impl Connection {
         self.0.is_writing.store(is_writing, Relaxed);
     }
 
-    pub(super) fn has_read(&self, bytes: usize) {
-        // A small message fits in the buffer that the connection began with.
-        if self.0.read.fetch_add(bytes, Relaxed) + bytes > BASE_BYTES / 3 {
-            self.0.growth.add(bytes);
+    /// Fails if long request heads take too much memory. A trim would come too late for those: a
+    /// server that was busy reads from every waiting connection before it closes any.
+    pub(super) fn has_read(&self, bytes: usize) -> io::Result<()> {
+        let State { read, is_busy, head_bytes, growth, .. } = &*self.0;
+        let earlier = read.fetch_add(bytes, Relaxed);
+        if earlier + bytes > FIRST_BUFFER_BYTES {
+            growth.add(bytes);
+        }
+        if earlier >= FIRST_BUFFER_BYTES && !is_busy.load(Relaxed) {
+            head_bytes.fetch_add(bytes, Relaxed);
+            if growth.head_bytes.fetch_add(bytes, Relaxed) > max_idle_bytes() {
+                return Err(io::Error::other("too many long request heads are incomplete"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Notes that the request's head is complete, or that the connection has closed.
+    pub(super) fn end_head(&self) {
+        if let bytes @ 1.. = self.0.head_bytes.swap(0, Relaxed) {
+            self.0.growth.head_bytes.fetch_sub(bytes, Relaxed);
         }
     }
 
@@ -99,11 +124,14 @@ pub(super) struct Connections {
     max_idle_bytes: usize,
 }
 
+fn max_idle_bytes() -> usize {
+    host::memory_limit().unwrap_or(host::DEFAULT_MEMORY) / 8
+}
+
 impl Default for Connections {
     /// Half of the descriptors are left for upstreams and files.
     fn default() -> Self {
-        let memory = host::memory_limit().unwrap_or(host::DEFAULT_MEMORY);
-        let (max_open, max_idle_bytes) = (host::file_limit() / 2, memory / 8);
+        let (max_open, max_idle_bytes) = (host::file_limit() / 2, max_idle_bytes());
         Self { open: Vec::new(), growth: Arc::default(), max_open, max_idle_bytes }
     }
 }
@@ -152,6 +180,20 @@ impl Connections {
 mod tests {
     use super::*;
 
+    #[test]
+    fn long_heads_are_cut_off_without_a_trim_and_bodies_are_not() {
+        let connections = Connections::default();
+        let [stalled, late, uploading] = [(); 3].map(|()| connections.new_connection());
+        let _request = uploading.begin_request();
+        for connection in [&stalled, &late, &uploading] {
+            connection.has_read(FIRST_BUFFER_BYTES).unwrap();
+        }
+        stalled.has_read(max_idle_bytes() + 1).unwrap();
+        assert!(late.has_read(1).is_err() && uploading.has_read(1).is_ok());
+        stalled.end_head();
+        assert!(late.has_read(1).is_ok());
+    }
+
     #[tokio::test]
     async fn idle_connections_that_were_never_served_close_first_and_busy_ones_never() {
         let mut connections = Connections { max_open: 4, ..Connections::default() };
@@ -164,7 +206,7 @@ mod tests {
         let [busy, served, old, new, large, writing] = [(); 6].map(|()| add());
         let _request = busy.0.begin_request();
         drop(served.0.begin_request());
-        large.0.has_read(100_000);
+        large.0.has_read(100_000).unwrap();
         writing.0.set_writing(true);
         connections.trim();
         assert!(large.1.await.unwrap_err().is_cancelled());

@@ -54,6 +54,12 @@ impl<S> Socket<S> {
     }
 }
 
+impl<S> Drop for Socket<S> {
+    fn drop(&mut self) {
+        self.connection.end_head();
+    }
+}
+
 impl<S: AsyncRead + Unpin> AsyncRead for Socket<S> {
     fn poll_read(
         mut self: Pin<&mut Self>,
@@ -62,8 +68,7 @@ impl<S: AsyncRead + Unpin> AsyncRead for Socket<S> {
     ) -> Poll<io::Result<()>> {
         let before = buffer.filled().len();
         ready!(Pin::new(&mut self.stream).poll_read(cx, buffer))?;
-        self.connection.has_read(buffer.filled().len() - before);
-        Poll::Ready(Ok(()))
+        Poll::Ready(self.connection.has_read(buffer.filled().len() - before))
     }
 }
 
@@ -118,8 +123,8 @@ mod tests {
                     sleep(pause).await;
                 }
             });
-            let socket = Socket::new(near, Connections::default().new_connection());
-            let mut socket = Socket { timeout: Duration::from_millis(100), ..socket };
+            let mut socket = Socket::new(near, Connections::default().new_connection());
+            socket.timeout = Duration::from_millis(100);
             let error = socket.write_all(&[0; 1000]).await.unwrap_err();
             assert_eq!(error.kind(), io::ErrorKind::TimedOut);
         }
