@@ -10,7 +10,9 @@ use axum::routing::any;
 use custody_evidence::{Json, Object};
 use custody_plumbing::http::{Connection, bearer, is_local_host};
 use futures_util::{StreamExt, stream};
-use http::header::{ACCEPT, ALLOW, CONTENT_TYPE, ORIGIN, RETRY_AFTER, WWW_AUTHENTICATE};
+use http::header::{
+    ACCEPT, ALLOW, CONNECTION, CONTENT_TYPE, ORIGIN, RETRY_AFTER, WWW_AUTHENTICATE,
+};
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use tokio::time::timeout;
@@ -72,7 +74,10 @@ impl From<Overload> for Box<Rejection> {
 impl IntoResponse for Box<Rejection> {
     fn into_response(self) -> Response {
         let challenge = self.challenge.map(|challenge| [(WWW_AUTHENTICATE, challenge)]);
-        (challenge, json(self.status, &rpc::failure(self.id, self.error))).into_response()
+        // The request's body may be unread, and hyper then closes the connection. A client that was
+        // not told so would lose the next request that it sends there.
+        ([(CONNECTION, "close")], challenge, json(self.status, &rpc::failure(self.id, self.error)))
+            .into_response()
     }
 }
 

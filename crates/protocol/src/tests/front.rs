@@ -40,6 +40,7 @@ async fn a_challenge_makes_a_401() {
     let answer = agent.send(LIST, "{}").await;
     assert_eq!(answer.status, 401);
     assert_eq!(answer.headers["www-authenticate"], "Bearer realm=\"x\"");
+    assert_eq!(answer.headers["connection"], "close");
 }
 
 #[tokio::test]
