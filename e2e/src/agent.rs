@@ -92,7 +92,7 @@ pub async fn fetch(url: &str) -> String {
     response.text().await.expect("the answer is text")
 }
 
-fn client() -> reqwest::Client {
+pub(crate) fn client() -> reqwest::Client {
     let builder = http::client(None).expect("there is no CA to refuse");
     builder.no_proxy().build().expect("a client can be built")
 }

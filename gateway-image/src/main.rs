@@ -10,6 +10,7 @@ mod inputs;
 mod listening;
 mod outcome;
 
+use std::convert::Infallible;
 use std::env;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -25,7 +26,15 @@ fn main() -> ExitCode {
     }
     custody_plumbing::host::raise_file_limit();
     let cli = cli::Cli::read();
-    outcome::exit_code(runtime().and_then(|runtime| runtime.block_on(cli.run())))
+    let run = async {
+        // Each thread has a heap of its own. This one accepts the connections.
+        tokio::spawn(release_free_memory());
+        tokio::select! {
+            outcome = cli.run() => outcome,
+            never = release_free_memory() => match never {},
+        }
+    };
+    outcome::exit_code(runtime().and_then(|runtime| runtime.block_on(run)))
 }
 
 /// Tasks run on half of the cores. The store's thread and the kernel's I/O keep the others busy,
@@ -35,14 +44,12 @@ fn runtime() -> anyhow::Result<tokio::runtime::Runtime> {
     let mut builder = tokio::runtime::Builder::new_multi_thread();
     // A task that yields is resumed after this many others have run. A call is polled several
     // times, so Tokio's default would make the store's batches smaller.
-    let runtime = builder.worker_threads(workers).event_interval(300).enable_all().build()?;
-    runtime.spawn(release_free_memory());
-    Ok(runtime)
+    Ok(builder.worker_threads(workers).event_interval(300).enable_all().build()?)
 }
 
 /// The allocator gives memory back to the kernel only while it is in use, so a server would
 /// otherwise stay at its peak once a burst of large calls has ended.
-async fn release_free_memory() {
+async fn release_free_memory() -> Infallible {
     loop {
         tokio::time::sleep(Duration::from_secs(2)).await;
         mimalloc::collect(true);

@@ -11,8 +11,9 @@ use custody_store::{Counts, Entry, Filter, Order, Query, Records, Seq};
 const FLOOD_DURATION: Duration = Duration::from_secs(20);
 /// The soak runs a debug build, on a machine that may be busy. `e2e/bench hostile` has the real figure.
 const MAX_QUIET_LATENCY: Duration = Duration::from_secs(30);
-/// What the gateway may keep of the flood's memory, in MB.
-const MAX_RETAINED_MB: f64 = 64.0;
+/// What the gateway may keep of the flood's memory, in MB. The flood takes about 300, and the
+/// allocator keeps about 120 of that for reuse.
+const MAX_RETAINED_MB: f64 = 192.0;
 
 /// Floods `target` in every way at once. Its evidence goes to `store`.
 pub async fn check(mut target: Target, store: &dyn Records) -> Result<String> {

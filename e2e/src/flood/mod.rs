@@ -14,7 +14,8 @@ use serde_json::json;
 pub use self::attack::{Attack, Flood};
 pub use self::cap::MemoryCap;
 pub use self::upstream::Bulk;
-use crate::{Agent, Server, Site, eventually, fetch, megabytes};
+use crate::agent::client;
+use crate::{Agent, Server, Site, eventually, megabytes};
 
 /// The memory limit of a gateway's pod.
 pub const CAP_BYTES: usize = 512 << 20;
@@ -93,7 +94,9 @@ impl Target {
     /// Waits until the calls of a flood have ended, and hold nothing of the gateway's budget.
     pub async fn drained(&self) {
         let is_drained = async || {
-            let metrics = fetch(&self.gateway.url("/metrics")).await;
+            // The gateway may still be closing new connections, because it has too many.
+            let response = client().get(self.gateway.url("/metrics")).send().await.ok()?;
+            let metrics = response.text().await.ok()?;
             metrics.lines().any(|line| line == "custody_gateway_bytes_in_flight 0").then_some(())
         };
         eventually("the flood's calls have ended", is_drained).await;

@@ -6,6 +6,7 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::time::Duration;
 
 use tokio::sync::Notify;
 use tokio::task::AbortHandle;
@@ -20,6 +21,7 @@ const FIRST_BUFFER_BYTES: usize = 8 << 10;
 const BUFFER_BYTES: usize = 408 << 10;
 /// The connections are counted again each time that they may have grown by this much.
 const TRIM_EVERY_BYTES: usize = 2 << 20;
+const MAX_TRIM_INTERVAL: Duration = Duration::from_secs(2);
 
 /// One connection of a server. Each request has its own as an extension.
 #[derive(Clone)]
@@ -149,7 +151,8 @@ impl Connections {
 
     /// Resolves when it is time to [`trim`](Self::trim).
     pub async fn grown(&self) {
-        self.growth.is_due.notified().await;
+        // A connection that has closed keeps its task's memory until the next trim.
+        tokio::time::timeout(MAX_TRIM_INTERVAL, self.growth.is_due.notified()).await.ok();
     }
 
     /// Closes idle connections until the rest are within bounds: first those that never finished a
