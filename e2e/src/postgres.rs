@@ -6,7 +6,7 @@ use std::process::Command;
 use rustix::process::{Signal, geteuid};
 use tempfile::TempDir;
 
-use crate::{Run, Server, free_port, installed};
+use crate::{Run, Server, free_port, installed, launched_by};
 
 const USER: &str = "custody";
 
@@ -15,6 +15,7 @@ pub struct Postgres {
     server: Option<Server>,
     dir: TempDir,
     port: u16,
+    launcher: Vec<String>,
 }
 
 impl Postgres {
@@ -25,8 +26,17 @@ impl Postgres {
 
     /// As [`Self::start`], with the data below `parent`.
     pub fn start_in(parent: &Path) -> Self {
+        Self::create(parent, Vec::new())
+    }
+
+    /// As [`Self::start`], with the words of `launcher` before the server's command line.
+    pub fn start_under(launcher: Vec<String>) -> Self {
+        Self::create(&std::env::temp_dir(), launcher)
+    }
+
+    fn create(parent: &Path, launcher: Vec<String>) -> Self {
         let dir = TempDir::new_in(parent).expect("a temporary directory can be made");
-        let mut postgres = Self { server: None, dir, port: free_port() };
+        let mut postgres = Self { server: None, dir, port: free_port(), launcher };
         let options = ["--auth=trust", "--no-sync", "--no-locale", "--encoding=UTF8"];
         postgres.program("initdb").args(options).args(["--username", USER]).ok();
         postgres.resume();
@@ -49,6 +59,11 @@ impl Postgres {
         self.port
     }
 
+    /// The server's process id, unless it has been crashed.
+    pub fn pid(&self) -> Option<u32> {
+        self.server.as_ref().map(Server::pid)
+    }
+
     /// The data directory.
     pub fn dir(&self) -> &Path {
         self.dir.path()
@@ -68,6 +83,9 @@ impl Postgres {
     pub fn resume(&mut self) {
         let mut command = self.program("postgres");
         command.args(["-h", "127.0.0.1", "-k", "", "-p", &self.port.to_string()]);
+        if !self.launcher.is_empty() {
+            command = launched_by(&self.launcher, &command);
+        }
         let mut server = Server::spawn(&mut command);
         server.wait_for_output("ready to accept connections");
         self.server = Some(server);
@@ -81,13 +99,7 @@ impl Postgres {
     }
 
     fn program(&self, name: &str) -> Command {
-        let program = installed(&format!("postgres/bin/{name}"));
-        let mut command = Command::new(&program);
-        if geteuid().is_root() {
-            // Postgres refuses to run as root, so it gets a user namespace with another name for us.
-            command = Command::new("unshare");
-            command.args(["--map-user=65534", "--map-group=65534"]).arg(program);
-        }
+        let mut command = unprivileged(&installed(&format!("postgres/bin/{name}")));
         command.env("PGDATA", self.dir());
         command
     }
@@ -98,6 +110,16 @@ impl Drop for Postgres {
         // Its children are not in its process group, and a kill would leave shared memory behind.
         self.crash();
     }
+}
+
+/// Postgres and PgBouncer refuse to run as root, so they get a user namespace with another name for
+/// us.
+pub(crate) fn unprivileged(program: &Path) -> Command {
+    let command = Command::new(program);
+    if geteuid().is_root() {
+        return launched_by(&["unshare", "--map-user=65534", "--map-group=65534"], &command);
+    }
+    command
 }
 
 /// Runs `sql` and returns the rows, one a line, with `|` between the columns.

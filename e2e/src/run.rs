@@ -1,5 +1,6 @@
 //! Running a program to its end.
 
+use std::ffi::OsStr;
 use std::io::{Seek, Write};
 use std::process::Command;
 
@@ -56,8 +57,8 @@ pub fn after_shell(script: &str, command: &Command) -> Command {
 }
 
 /// `command`, run by a program that takes a command line after its own, such as `unshare`.
-pub fn launched_by(launcher: &[&str], command: &Command) -> Command {
-    let mut outer = Command::new(launcher[0]);
+pub fn launched_by(launcher: &[impl AsRef<OsStr>], command: &Command) -> Command {
+    let mut outer = Command::new(&launcher[0]);
     outer.args(&launcher[1..]);
     outer.arg(command.get_program()).args(command.get_args());
     outer.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));

@@ -13,7 +13,8 @@ use crate::process;
 
 /// Requests to send again and again, and who serves them.
 pub struct Load {
-    pub port: u16,
+    /// The ports of the servers, over which the connections are spread evenly.
+    pub ports: Vec<u16>,
     /// Whole HTTP requests, sent in turn.
     pub requests: Vec<Vec<u8>>,
     /// Whether the body of a 200 is the right answer.
@@ -45,16 +46,39 @@ pub fn post(path: &str, headers: &[(&str, &str)], body: &str) -> Vec<u8> {
 
 impl Load {
     pub fn new(port: u16, requests: Vec<Vec<u8>>, check: fn(&str) -> bool, pids: Vec<u32>) -> Self {
-        Self { port, requests, check, pids, answered: Cell::new(0), sent: Cell::new(0) }
+        Self {
+            ports: vec![port],
+            requests,
+            check,
+            pids,
+            answered: Cell::new(0),
+            sent: Cell::new(0),
+        }
     }
 
     /// Keeps `connections` busy for `length`. One wrong answer fails the run.
     pub async fn run(&self, connections: usize, length: Duration) -> anyhow::Result<Sample> {
+        self.run_while(connections, |elapsed| elapsed < length).await
+    }
+
+    /// Sends exactly `count` requests.
+    pub async fn send(&self, connections: usize, count: u64) -> anyhow::Result<Sample> {
+        let end = self.sent.get() + count as usize;
+        self.run_while(connections, |_| self.sent.get() < end).await
+    }
+
+    /// Sends requests for as long as `goes_on` holds for the time since the start.
+    async fn run_while(
+        &self,
+        connections: usize,
+        goes_on: impl Fn(Duration) -> bool,
+    ) -> anyhow::Result<Sample> {
+        let ports = self.ports.iter().cycle().take(connections);
         let streams =
-            try_join_all((0..connections).map(|_| TcpStream::connect(("127.0.0.1", self.port))))
-                .await?;
+            try_join_all(ports.map(|port| TcpStream::connect(("127.0.0.1", *port)))).await?;
         let (cpu_before, start) = (process::cpu(&self.pids)?, Instant::now());
-        let drivers = streams.into_iter().map(|stream| self.drive(stream, start + length));
+        let drivers =
+            streams.into_iter().map(|stream| self.drive(stream, |now| goes_on(now - start)));
         let mut latencies = try_join_all(drivers).await?.concat();
         let (elapsed, cpu) = (start.elapsed(), process::cpu(&self.pids)? - cpu_before);
         latencies.sort_by(f32::total_cmp);
@@ -66,11 +90,15 @@ impl Load {
         })
     }
 
-    async fn drive(&self, mut stream: TcpStream, end: Instant) -> anyhow::Result<Vec<f32>> {
+    async fn drive(
+        &self,
+        mut stream: TcpStream,
+        goes_on: impl Fn(Instant) -> bool,
+    ) -> anyhow::Result<Vec<f32>> {
         stream.set_nodelay(true)?;
         let (mut buffer, mut latencies, mut sent_at) =
             (Vec::with_capacity(8192), Vec::new(), Instant::now());
-        while sent_at < end {
+        while goes_on(sent_at) {
             let turn = self.sent.replace(self.sent.get() + 1) % self.requests.len();
             stream.write_all(&self.requests[turn]).await?;
             let body = read_answer(&mut stream, &mut buffer).await?;

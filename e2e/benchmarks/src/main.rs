@@ -12,6 +12,7 @@ mod process;
 mod rounds;
 mod table;
 mod upstream;
+mod varied;
 mod verifier;
 
 use std::time::Duration;
@@ -46,6 +47,8 @@ struct Args {
     serve_upstream: bool,
     #[arg(long, hide = true)]
     in_cluster: bool,
+    #[arg(long, hide = true)]
+    time_sync: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -56,11 +59,15 @@ enum Group {
     Variants,
     /// Large arguments and results
     Sizes,
+    /// Lone calls, replicas and an open snapshot, with a cloud's slower syncs and round trips
+    Cloud,
+    /// The bytes that a call takes in each store and in an archive
+    Bytes,
     /// A quiet agent beside a hostile one, under a cap of 512 MiB. It needs root
     Hostile,
     /// A stdio gateway's start
     Start,
-    /// A million calls, and then bulk verification, look-ups and an export of their receipts
+    /// A million calls, and then bulk verification, look-ups, searches and an export of their receipts
     Million,
     /// Appends to the log, on both backends and at ten million leaves
     Log,
@@ -93,6 +100,9 @@ async fn main() -> anyhow::Result<()> {
     if args.serve_upstream {
         return upstream::serve().await;
     }
+    if args.time_sync {
+        return calls::disk_sync().map(|milliseconds| println!("{milliseconds}"));
+    }
     if args.in_cluster {
         return operator::measure(&Table::CONTINUED, args.scale).await;
     }
@@ -105,6 +115,8 @@ async fn main() -> anyhow::Result<()> {
             Group::Call => calls::standard(&bench).await?,
             Group::Variants => calls::variants(&bench).await?,
             Group::Sizes => calls::sizes(&bench).await?,
+            Group::Cloud => calls::cloud(&bench).await?,
+            Group::Bytes => calls::bytes(&bench).await?,
             Group::Hostile => calls::hostile(&bench).await?,
             Group::Start => calls::start(&bench)?,
             Group::Million => calls::million(&bench).await?,

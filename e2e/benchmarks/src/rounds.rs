@@ -23,16 +23,31 @@ impl Rounds {
         loads: [&Load; N],
         connections: usize,
     ) -> anyhow::Result<[Series; N]> {
-        for load in loads {
+        let loads = loads.map(|load| (load, connections));
+        self.warm_up(loads).await?;
+        self.alternate(loads).await
+    }
+
+    /// Runs each load, with its number of connections, until it has sent each of its requests.
+    pub async fn warm_up<const N: usize>(&self, loads: [(&Load, usize); N]) -> anyhow::Result<()> {
+        for (load, connections) in loads {
             // A grant's first call also verifies and logs the grant.
             let warm = load.answered.get() + load.requests.len() as u64;
             while load.answered.get() < warm {
                 load.run(connections, self.length / 2).await?;
             }
         }
+        Ok(())
+    }
+
+    /// Runs the loads in turn, round after round, each with its number of connections.
+    pub async fn alternate<const N: usize>(
+        &self,
+        loads: [(&Load, usize); N],
+    ) -> anyhow::Result<[Series; N]> {
         let mut all = loads.map(|_| Series::default());
         for _ in 0..self.count {
-            for (load, series) in loads.iter().zip(&mut all) {
+            for ((load, connections), series) in loads.into_iter().zip(&mut all) {
                 series.0.push(load.run(connections, self.length).await?);
             }
         }

@@ -37,7 +37,7 @@ impl Table {
 
 /// A number to about three significant digits.
 pub fn round(number: f64) -> String {
-    let decimals = [100.0, 10.0].iter().filter(|bound| number.abs() < **bound).count();
+    let decimals = [100.0, 10.0, 0.1].iter().filter(|bound| number.abs() < **bound).count();
     let text = format!("{number:.decimals$}");
     if decimals == 0 { text } else { text.trim_end_matches('0').trim_end_matches('.').to_owned() }
 }

@@ -13,8 +13,12 @@ use custody_e2e::{REVISION, Server};
 use custody_evidence::{Json, Object, Secret, object};
 use tokio::net::TcpListener;
 
+use crate::varied;
+
 /// How many tools it offers, named by [`tool`].
 pub const TOOLS: usize = 100;
+/// The customer of the standard call, who always gets the same answer.
+pub const CUSTOMER: &str = "cust_123";
 const SESSION: &str = "mcp-session-id";
 const REFUND: &str = r#"{"id":"re_3PqL2x9KdTn4Vw8Z","object":"refund","amount":2500,"currency":"usd","charge":"ch_3PqL2x9KdTn4Vw8Z","status":"succeeded"}"#;
 
@@ -88,6 +92,7 @@ async fn answer(body: Bytes) -> impl IntoResponse {
 }
 
 /// `delay_ms` makes it slow. `text_bytes` and `rows` make its result large, as prose or as structure.
+/// `listing_bytes` makes it a list of varied refunds.
 async fn call(args: &Json) -> Object {
     if let Some(delay) = args["delay_ms"].as_u64() {
         tokio::time::sleep(Duration::from_millis(delay)).await;
@@ -97,8 +102,24 @@ async fn call(args: &Json) -> Object {
     let row = |n| object! { "id": n, "name": "a row of a table", "score": 7 };
     let rows =
         args["rows"].as_u64().map(|count| object! { "rows": Json::from_iter((0..count).map(row)) });
-    object! { "content": vec![object! { "type": "text", "text": padding + REFUND }], "resultType": "complete" }
-        .with_some("structuredContent", rows)
+    text_result(padding + &text(args)).with_some("structuredContent", rows)
+}
+
+fn text(args: &Json) -> String {
+    if let Some(bytes) = args["listing_bytes"].as_u64() {
+        return varied::listing(bytes as usize);
+    }
+    match (args["amount"].as_u64(), args["currency"].as_str()) {
+        (Some(amount), Some(currency)) if args["customer_id"] != CUSTOMER => {
+            varied::refund(amount, currency).to_string()
+        }
+        _ => REFUND.to_owned(),
+    }
+}
+
+/// A tool's result that holds only `text`.
+pub fn text_result(text: String) -> Object {
+    object! { "content": vec![object! { "type": "text", "text": text }], "resultType": "complete" }
 }
 
 fn json(body: String) -> impl IntoResponse {

@@ -123,14 +123,19 @@ fn lookups(bench: &Bench, setup: &Setup, early: &Value) -> anyhow::Result<()> {
         ("Audit: a filtered page", page),
         ("Audit: one receipt", format!("get {}", text("receiptId")?)),
     ] {
-        let time = |_| {
-            let mut command = setup.site.command(&format!("receipts {line} --config gateway.json"));
-            let start = Instant::now();
-            command.ok();
-            start.elapsed().as_secs_f64() * 1e3
-        };
-        let times: Vec<_> = (0..bench.rounds.count * REPEATS).map(time).collect();
-        bench.table.row(name, "start to exit", median(times), "ms", Target::AtMost(50.0));
+        let line = format!("receipts {line} --config gateway.json");
+        let time = median_time(bench.rounds.count * REPEATS, setup, &line);
+        bench.table.row(name, "start to exit", time, "ms", Target::AtMost(50.0));
     }
     Ok(())
+}
+
+/// The median time of `runs` runs of `custody` with the words of `line`, in milliseconds.
+pub fn median_time(runs: usize, setup: &Setup, line: &str) -> f64 {
+    median((0..runs).map(|_| {
+        let mut command = setup.site.command(line);
+        let start = Instant::now();
+        command.ok();
+        start.elapsed().as_secs_f64() * 1e3
+    }))
 }

@@ -1,13 +1,15 @@
 //! Measures a gateway's memory and speed after a million calls, and the audit of their receipts.
 
 use super::audit;
-use super::setup::{Setup, SetupBuilder};
+use super::search::Customers;
+use super::setup::{CallSpec, Setup, SetupBuilder};
 use crate::rounds::CONNECTIONS;
 use crate::table::{Target, round};
 use crate::{Bench, process};
 
 pub async fn million(bench: &Bench) -> anyhow::Result<()> {
-    let (setup, calls) = (SetupBuilder::new(bench).start(), bench.scaled(1_000_000));
+    let (mut setup, calls) = (SetupBuilder::new(bench).start(), bench.scaled(1_000_000));
+    let customers = Customers::add(&mut setup, calls).await?;
     let early = memory_after(bench, &setup, calls / 10).await?;
     let small = audit::small(bench, &setup)?;
     let late = memory_after(bench, &setup, calls).await?;
@@ -19,9 +21,11 @@ pub async fn million(bench: &Bench) -> anyhow::Result<()> {
         "MB",
         Target::AtMost(30.0),
     );
+    customers.search(bench, &setup)?;
     audit::large(bench, &setup, &small)?;
 
     let fresh = SetupBuilder::new(bench).start();
+    setup.load.requests = vec![CallSpec::default().request(&setup.site.bearer)];
     let [ours, theirs] = bench.rounds.compare([&setup.load, &fresh.load], CONNECTIONS).await?;
     let measured =
         format!("{} µs; on an empty store {} µs", round(ours.cpu()), round(theirs.cpu()));

@@ -1,8 +1,11 @@
 //! Calls through a gateway with the embedded store and a separate hash-only log, as in a cluster.
 
 mod audit;
+mod bytes;
+mod cloud;
 mod hostile;
 mod million;
+mod search;
 mod setup;
 mod sizes;
 mod start;
@@ -11,6 +14,8 @@ mod variants;
 use std::io::Write;
 use std::time::Instant;
 
+pub use bytes::bytes;
+pub use cloud::cloud;
 pub use hostile::hostile;
 pub use million::million;
 pub use setup::CallSpec;
@@ -75,7 +80,7 @@ pub async fn standard(bench: &Bench) -> anyhow::Result<()> {
 }
 
 /// The median time to append 4 KB to a file and sync it, in milliseconds.
-fn disk_sync() -> anyhow::Result<f64> {
+pub fn disk_sync() -> anyhow::Result<f64> {
     let mut file = tempfile::tempfile()?;
     let time = |_| {
         let start = Instant::now();

@@ -28,7 +28,7 @@ pub enum Front {
 
 impl Default for CallSpec {
     fn default() -> Self {
-        let args = json!({"customer_id": "cust_123", "amount": 2500, "currency": "usd", "reason": "the parcel arrived damaged"});
+        let args = json!({"customer_id": upstream::CUSTOMER, "amount": 2500, "currency": "usd", "reason": "the parcel arrived damaged"});
         Self { tool: upstream::tool(0), args, front: Front::Modern }
     }
 }
@@ -83,7 +83,7 @@ pub struct Setup {
     pub site: Site,
     pub load: Load,
     pub gateway: Server,
-    store: Location,
+    pub store: Location,
     _log: Server,
 }
 
@@ -99,6 +99,11 @@ impl SetupBuilder {
         Self { site, call_spec, bearers: Vec::new(), env: Vec::new() }
     }
 
+    pub fn use_postgres(&mut self, url: String) {
+        self.site.config["store"] = json!({"postgres": {"urlEnv": "DATABASE_URL"}});
+        self.env.push(("DATABASE_URL", url));
+    }
+
     pub fn start(self) -> Setup {
         let Self { mut site, call_spec, mut bearers, env } = self;
         let log = Server::start(&mut site.use_remote_log());
@@ -107,15 +112,10 @@ impl SetupBuilder {
         let (gateway, _) = site.start(command.envs(env.clone()));
         bearers.extend(bearers.is_empty().then(|| site.bearer.clone()));
         let pids = vec![gateway.pid(), log.pid()];
-        let check = |body: &str| {
-            body.contains("succeeded")
-                && body.contains("agent-custody/receipt")
-                && !body.contains("log-pending")
-        };
         let load = Load::new(
             gateway.port(),
             bearers.iter().map(|bearer| call_spec.request(bearer)).collect(),
-            check,
+            is_logged,
             pids,
         );
         let store = match env.into_iter().find(|(name, _)| *name == "DATABASE_URL") {
@@ -132,27 +132,38 @@ impl SetupBuilder {
 impl Setup {
     /// Stops the gateway, and checks that every call has a logged receipt that verifies.
     pub async fn verify(mut self) -> anyhow::Result<()> {
-        ensure!(self.gateway.terminate().success(), "the gateway did not stop cleanly");
-        let (verifier, store) =
-            (Verifier::new(self.site.trust()), Reader::open(&self.store).await?);
-        let filter = Filter { status: Some(Status::Executed), ..Filter::receipts() };
-        let mut query = Query { filter, order: Order::OldestFirst, cursor: None, limit: 1000 };
-        let (mut count, mut more) = (0, true);
-        while more {
-            let page = store.page(&query).await?;
-            (query.cursor, more) = (Some(page.cursor), page.more);
-            for entry in page.entries {
-                let report =
-                    verifier.receipt(&entry.into_bundle().context("a receipt is not logged")?);
-                ensure!(report.ok(), "a receipt fails {:?}", report.failing());
-                count += 1;
-            }
-        }
-        ensure!(
-            count == self.load.answered.get(),
-            "{count} receipts for {} calls",
-            self.load.answered.get()
-        );
-        Ok(())
+        stop(&mut self.gateway)?;
+        verify_receipts(&self.site, &self.store, self.load.answered.get()).await
     }
+}
+
+/// Whether `body` is the answer to a call that succeeded, and whose receipt is in the log.
+pub fn is_logged(body: &str) -> bool {
+    body.contains("succeeded")
+        && body.contains("agent-custody/receipt")
+        && !body.contains("log-pending")
+}
+
+pub fn stop(gateway: &mut Server) -> anyhow::Result<()> {
+    ensure!(gateway.terminate().success(), "the gateway did not stop cleanly");
+    Ok(())
+}
+
+/// Checks that `store` has a logged receipt that verifies for each of the `calls`.
+pub async fn verify_receipts(site: &Site, store: &Location, calls: u64) -> anyhow::Result<()> {
+    let (verifier, store) = (Verifier::new(site.trust()), Reader::open(store).await?);
+    let filter = Filter { status: Some(Status::Executed), ..Filter::receipts() };
+    let mut query = Query { filter, order: Order::OldestFirst, cursor: None, limit: 1000 };
+    let (mut count, mut more) = (0, true);
+    while more {
+        let page = store.page(&query).await?;
+        (query.cursor, more) = (Some(page.cursor), page.more);
+        for entry in page.entries {
+            let report = verifier.receipt(&entry.into_bundle().context("a receipt is not logged")?);
+            ensure!(report.ok(), "a receipt fails {:?}", report.failing());
+            count += 1;
+        }
+    }
+    ensure!(count == calls, "{count} receipts for {calls} calls");
+    Ok(())
 }

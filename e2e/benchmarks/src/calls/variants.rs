@@ -52,8 +52,7 @@ pub async fn variants(bench: &Bench) -> anyhow::Result<()> {
 
 async fn on_postgres(bench: &Bench) -> anyhow::Result<()> {
     let (postgres, mut builder) = (Postgres::start(), SetupBuilder::new(bench));
-    builder.site.config["store"] = json!({"postgres": {"urlEnv": "DATABASE_URL"}});
-    builder.env.push(("DATABASE_URL", postgres.database("bench")));
+    builder.use_postgres(postgres.database("bench"));
     let (setup, standard) = (builder.start(), SetupBuilder::new(bench).start());
     let [ours, theirs] = bench.rounds.compare([&setup.load, &standard.load], CONNECTIONS).await?;
     let measured =
