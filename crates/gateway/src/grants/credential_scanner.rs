@@ -6,7 +6,7 @@
 use custody_evidence::grant::{Credential, SECRET_FIELD};
 use custody_evidence::{Digest, Json, Object, Secret};
 use custody_protocol::Call;
-use custody_protocol::secrets::{MASK, Matcher};
+use custody_protocol::secrets::{MASK, Matcher, long_runs};
 
 use super::{Caller, CredentialVerifier};
 use crate::active_config::ActiveConfig;
@@ -84,6 +84,9 @@ impl CredentialScanner<'_> {
     }
 
     fn find_in_text(&self, text: &str, found: &mut Vec<Secret>) {
+        if text.len() < TOKEN_LENGTH {
+            return;
+        }
         for word in runs(text, |byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte)) {
             note(tokens(word).filter(|token| self.is_token(token)).map(Secret::new), found);
             note(self.encoded_credential(word), found);
@@ -133,20 +136,9 @@ fn tokens(text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-/// The runs of such ASCII characters that are as long as a token. Ordinary text is mostly skipped,
-/// since each stretch of that length is read from its end.
+/// The runs of such ASCII characters that are as long as a token.
 fn runs(text: &str, belongs: impl Fn(u8) -> bool) -> impl Iterator<Item = &str> {
-    let (bytes, mut start) = (text.as_bytes(), 0);
-    std::iter::from_fn(move || {
-        while let Some(gap) =
-            bytes.get(start..start + TOKEN_LENGTH)?.iter().rposition(|it| !belongs(*it))
-        {
-            start += gap + 1;
-        }
-        let length = bytes[start..].iter().take_while(|it| belongs(**it)).count();
-        start += length;
-        text.get(start - length..start)
-    })
+    long_runs(text.as_bytes(), TOKEN_LENGTH, belongs).map(|run| &text[run])
 }
 
 #[cfg(test)]

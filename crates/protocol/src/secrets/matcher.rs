@@ -10,8 +10,8 @@ use custody_evidence::{Json, Object, Secret};
 use percent_encoding::percent_encode;
 use smol_str::{SmolStr, format_smolstr};
 
-use super::escapes::Escapes;
-use super::searcher::Searcher;
+use super::escapes::{Escapes, is_base64};
+use super::searcher::{Searcher, alphabet, long_runs};
 use crate::wire::NOT_UNRESERVED;
 
 /// What stands in the place of a secret.
@@ -36,8 +36,10 @@ struct Group {
     /// Each secret, and what undoing escapes makes of it.
     secrets: Vec<Vec<u8>>,
     shortest: usize,
+    /// Which bytes occur in the secrets.
+    alphabet: [bool; 256],
     build: fn(Vec<Vec<u8>>) -> Searcher,
-    /// Built for the first text that is long enough to hold a secret.
+    /// Built for the first text that could hold a secret. Most requests have no such text.
     searcher: OnceLock<Searcher>,
 }
 
@@ -63,9 +65,15 @@ impl Matcher {
         };
         let secrets: Vec<_> =
             secrets.into_iter().flat_map(levels).filter(|it| it.len() >= SHORTEST_SECRET).collect();
-        let shortest = secrets.iter().map(Vec::len).min();
-        let group = |shortest| Group { secrets, shortest, build, searcher: OnceLock::new() };
-        Self(shortest.map(group).map(Arc::new).into_iter().collect())
+        let Some(shortest) = secrets.iter().map(Vec::len).min() else { return Self::default() };
+        let alphabet = alphabet(&secrets);
+        Self(vec![Arc::new(Group {
+            secrets,
+            shortest,
+            alphabet,
+            build,
+            searcher: OnceLock::new(),
+        })])
     }
 
     /// A matcher of both these secrets and those of `other`.
@@ -166,7 +174,7 @@ impl Matcher {
         if !self.may_fit(text.len()) {
             return found;
         }
-        for group in self.0.iter().filter(|group| group.shortest <= text.len()) {
+        for group in self.0.iter().filter(|group| group.is_worth_searching(text)) {
             group.searcher().find(text, &mut found);
         }
         if let Some(remaining) = levels.checked_sub(1) {
@@ -191,6 +199,15 @@ impl Matcher {
 }
 
 impl Group {
+    fn is_worth_searching(&self, text: &[u8]) -> bool {
+        if self.searcher.get().is_some() {
+            return self.shortest <= text.len();
+        }
+        // No pattern is shorter than its secret, and each has only the secret's bytes or base64.
+        let in_pattern = |byte| self.alphabet[usize::from(byte)] || is_base64(&byte);
+        long_runs(text, self.shortest, in_pattern).next().is_some()
+    }
+
     fn searcher(&self) -> &Searcher {
         self.searcher.get_or_init(|| {
             let distinct: BTreeSet<_> = self.secrets.iter().flat_map(|it| patterns(it)).collect();
@@ -300,6 +317,18 @@ mod tests {
         let mut text: String = (0..41).map(|n| format!("{} é", secret(n))).collect();
         assert!(Matcher::compiled(&secrets).mask_text(&mut text));
         assert_eq!(text, format!("{}{} é", "[REDACTED] é".repeat(40), secret(40)));
+    }
+
+    #[test]
+    fn a_new_matcher_finds_each_pattern_but_builds_no_searcher_for_ordinary_text() {
+        for secret in [SECRET, "a b~c?", "0123456789abcdef"] {
+            for mut pattern in patterns(secret.as_bytes()) {
+                assert!(Matcher::new([&Secret::new(secret)]).mask_bytes(&mut pattern), "{secret}");
+            }
+        }
+        let matcher = Matcher::new([&Secret::generate()]);
+        assert!(!matcher.mask_text(&mut "some ordinary words, ".repeat(100)));
+        assert!(matcher.0[0].searcher.get().is_none());
     }
 
     #[test]

@@ -15,3 +15,4 @@ pub(crate) use self::log::relay_log;
 pub use self::matcher::{MASK, Matcher};
 pub(crate) use self::registry::{CallerSecrets, register_token};
 pub use self::registry::{Registration, known, register, register_permanently};
+pub use self::searcher::long_runs;

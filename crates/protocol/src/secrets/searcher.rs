@@ -1,5 +1,6 @@
 //! Finding exact byte strings.
 
+use std::iter;
 use std::ops::Range;
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind, Input};
@@ -66,29 +67,45 @@ impl Automaton {
         // A prefilter would raise a false alarm at every other byte of base64.
         let prefixes =
             builder.kind(Some(AhoCorasickKind::DFA)).prefilter(false).build(prefixes).ok()?;
-        let mut alphabet = [false; 256];
-        patterns.iter().flatten().for_each(|byte| alphabet[usize::from(*byte)] = true);
-        let shortest = patterns.iter().map(Vec::len).min()?;
+        let (shortest, alphabet) = (patterns.iter().map(Vec::len).min()?, alphabet(patterns));
         Some(Self { prefixes, patterns: patterns.to_vec(), shortest, alphabet })
     }
 
-    /// Most text has few words that are long enough to hold a pattern, so it is skipped in strides.
     fn find(&self, text: &[u8], found: &mut Vec<Range<usize>>) {
-        let is_foreign = |byte: &u8| !self.alphabet[usize::from(*byte)];
-        let mut start = 0;
-        while let Some(window) = text.get(start..start + self.shortest) {
-            if let Some(foreign) = window.iter().rposition(is_foreign) {
-                start += foreign + 1;
-                continue;
-            }
-            let end = text[start..].iter().position(is_foreign).map_or(text.len(), |it| start + it);
-            for hit in self.prefixes.find_overlapping_iter(Input::new(text).span(start..end)) {
+        for run in long_runs(text, self.shortest, |byte| self.alphabet[usize::from(byte)]) {
+            for hit in self.prefixes.find_overlapping_iter(Input::new(text).span(run)) {
                 let pattern = &self.patterns[hit.pattern()];
                 if text[hit.start()..].starts_with(pattern) {
                     found.push(hit.start()..hit.start() + pattern.len());
                 }
             }
-            start = end;
         }
     }
+}
+
+/// Which bytes occur in any of `words`.
+pub fn alphabet(words: &[Vec<u8>]) -> [bool; 256] {
+    let mut alphabet = [false; 256];
+    words.iter().flatten().for_each(|byte| alphabet[usize::from(*byte)] = true);
+    alphabet
+}
+
+/// The runs of at least `shortest` bytes that all `belong`. Ordinary text is mostly skipped, since
+/// each stretch of that length is read from its end.
+pub fn long_runs(
+    text: &[u8],
+    shortest: usize,
+    belongs: impl Fn(u8) -> bool,
+) -> impl Iterator<Item = Range<usize>> {
+    let mut start = 0;
+    iter::from_fn(move || {
+        while let Some(gap) =
+            text.get(start..start + shortest)?.iter().rposition(|it| !belongs(*it))
+        {
+            start += gap + 1;
+        }
+        let run = start..start + text[start..].iter().take_while(|it| belongs(**it)).count();
+        start = run.end;
+        Some(run)
+    })
 }
