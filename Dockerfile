@@ -9,7 +9,7 @@ COPY . .
 
 FROM source AS build-gateway
 RUN cargo build --locked --release --config .cargo/static.toml --package custody \
-    && cp target/*/release/custody /usr/local/bin/
+    && cp target/*/release/custody target/*/release/custody-gateway /usr/local/bin/
 
 # The operator keeps a panic to one resource, so it must unwind. One that would abort says so in its help.
 FROM source AS build-operator
@@ -29,5 +29,6 @@ COPY --from=build-operator /usr/local/bin/custody-operator /usr/local/bin/
 ENTRYPOINT ["/usr/local/bin/custody-operator"]
 
 FROM base AS gateway
-COPY --from=build-gateway /usr/local/bin/custody /usr/local/bin/
+# `custody pod` replaces itself with `custody-gateway`, which takes less memory.
+COPY --from=build-gateway /usr/local/bin/custody /usr/local/bin/custody-gateway /usr/local/bin/
 ENTRYPOINT ["/usr/local/bin/custody"]

@@ -1,7 +1,7 @@
 //! A standalone gateway's directory, with the sample shop behind it.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use custody_plumbing::files;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::{Agent, Run, Server, custody, fetch, free_port, wait_until};
+use crate::{Agent, Run, Server, binary, custody, fetch, free_port, wait_until};
 
 /// The flags with which either verifier checks a site's receipts, from its directory.
 const KEY_FLAGS: [(&str, &str); 2] =
@@ -113,8 +113,13 @@ impl Site {
 
     /// `custody` with the words of `line`, in the site, after saving the config.
     pub fn command(&self, line: &str) -> Command {
+        self.command_of(&binary("custody"), line)
+    }
+
+    /// As [`Self::command`], with another program.
+    pub fn command_of(&self, program: &Path, line: &str) -> Command {
         self.write("gateway.json", self.config.to_string());
-        let mut command = custody();
+        let mut command = Command::new(program);
         command.args(line.split_whitespace()).current_dir(&self.dir);
         command
             .env("SHOP_TOKEN", SHOP_TOKEN)

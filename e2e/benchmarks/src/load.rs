@@ -57,6 +57,8 @@ impl Load {
     }
 
     /// Keeps `connections` busy for `length`. One wrong answer fails the run.
+    ///
+    /// The work that the servers go on with afterwards counts too, both as CPU and as time.
     pub async fn run(&self, connections: usize, length: Duration) -> anyhow::Result<Sample> {
         self.run_while(connections, |elapsed| elapsed < length).await
     }
@@ -80,7 +82,9 @@ impl Load {
         let drivers =
             streams.into_iter().map(|stream| self.drive(stream, |now| goes_on(now - start)));
         let mut latencies = try_join_all(drivers).await?.concat();
-        let (elapsed, cpu) = (start.elapsed(), process::cpu(&self.pids)? - cpu_before);
+        let (elapsed, cpu_at_end) = (start.elapsed(), process::cpu(&self.pids)?);
+        let background = process::cpu_when_idle(&self.pids).await?.saturating_sub(cpu_at_end);
+        let (elapsed, cpu) = (elapsed + background, cpu_at_end - cpu_before + background);
         latencies.sort_by(f32::total_cmp);
         let count = latencies.len() as f64;
         Ok(Sample {

@@ -3,14 +3,32 @@
 use std::fs;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, bail};
+use tokio::time::{Instant, sleep};
 
 /// The unit of the times in `/proc`, which is fixed for user space.
 const TICK: Duration = Duration::from_millis(10);
+/// Processes are idle once they have used at most one tick in this time.
+const IDLE_PERIOD: Duration = Duration::from_millis(200);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The user and system time of these processes and their running children.
 pub fn cpu(pids: &[u32]) -> anyhow::Result<Duration> {
     pids.iter().map(|pid| Ok(own_cpu(*pid)? + cpu(&children(*pid)?)?)).sum()
+}
+
+/// As [`cpu`], once the processes have finished their background work.
+pub async fn cpu_when_idle(pids: &[u32]) -> anyhow::Result<Duration> {
+    let (deadline, mut before) = (Instant::now() + IDLE_TIMEOUT, cpu(pids)?);
+    while Instant::now() < deadline {
+        sleep(IDLE_PERIOD).await;
+        let now = cpu(pids)?;
+        if now <= before + TICK {
+            return Ok(now);
+        }
+        before = now;
+    }
+    bail!("the servers are still busy {IDLE_TIMEOUT:?} after their last request")
 }
 
 /// The user time of the children that this process has waited for.

@@ -19,7 +19,7 @@ pub async fn million(bench: &Bench) -> anyhow::Result<()> {
         measured,
         late,
         "MB",
-        Target::AtMost(30.0),
+        Target::AtMost(28.0),
     );
     customers.search(bench, &setup)?;
     audit::large(bench, &setup, &small)?;

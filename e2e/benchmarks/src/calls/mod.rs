@@ -40,7 +40,7 @@ pub async fn standard(bench: &Bench) -> anyhow::Result<()> {
         measured,
         ours.ratio(&theirs, |sample| sample.cpu),
         "x nginx",
-        AtMost(7.0),
+        AtMost(5.7),
     );
     let measured =
         format!("{}/s; nginx {}/s", round(ours.per_second()), round(theirs.per_second()));
@@ -49,7 +49,7 @@ pub async fn standard(bench: &Bench) -> anyhow::Result<()> {
         measured,
         ours.ratio(&theirs, |sample| sample.per_second),
         "x nginx",
-        AtLeast(0.24),
+        AtLeast(0.30),
     );
     table.row(
         "Call: gateway memory",
@@ -59,7 +59,7 @@ pub async fn standard(bench: &Bench) -> anyhow::Result<()> {
         ),
         process::peak_rss(setup.gateway.pid())?,
         "MB",
-        AtMost(30.0),
+        AtMost(28.0),
     );
 
     let [ours, theirs] = bench

@@ -1,7 +1,7 @@
 //! A gateway and its log, set up for the standard call or for a variant of it.
 
 use anyhow::{Context, ensure};
-use custody_e2e::{REVISION, Server, Site, message};
+use custody_e2e::{REVISION, Server, Site, binary, message};
 use custody_evidence::Secret;
 use custody_evidence::receipt::Status;
 use custody_evidence::verify::Verifier;
@@ -74,7 +74,8 @@ pub fn rules(tool: &str) -> String {
 pub struct SetupBuilder {
     pub site: Site,
     pub call_spec: CallSpec,
-    /// Whose calls are sent in turn; the holder of the site's grant by default.
+    /// Whose calls are sent in turn. The default is the site's whole grant file, which costs more
+    /// than a token: the gateway has a longer header to read and to hash.
     pub bearers: Vec<String>,
     pub env: Vec<(&'static str, String)>,
 }
@@ -108,7 +109,8 @@ impl SetupBuilder {
         let Self { mut site, call_spec, mut bearers, env } = self;
         let log = Server::start(&mut site.use_remote_log());
         let front = if matches!(call_spec.front, Front::A2a) { "--a2a" } else { "--http" };
-        let mut command = site.command(&format!("gateway --config gateway.json {front} --port 0"));
+        let line = format!("gateway --config gateway.json {front} --port 0");
+        let mut command = site.command_of(&binary("custody-gateway"), &line);
         let (gateway, _) = site.start(command.envs(env.clone()));
         bearers.extend(bearers.is_empty().then(|| site.bearer.clone()));
         let pids = vec![gateway.pid(), log.pid()];

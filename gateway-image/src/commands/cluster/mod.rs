@@ -2,15 +2,16 @@
 
 mod dev;
 mod keys;
-mod pod;
 mod status;
 mod trust;
 
 pub mod manifests;
+pub mod pod;
 pub mod stop;
 
 use custody_cluster::Action;
 
+use crate::gateway_program;
 use crate::help::exits_1_if;
 use crate::outcome::Outcome;
 
@@ -47,7 +48,10 @@ impl Command {
             Self::Resume(args) => args.target.run(Action::Resume, args.reason.as_deref()).await,
             Self::Trust(command) => command.run().await,
             Self::Keys(command) => command.run().await,
-            Self::Pod(args) => args.run().await,
+            Self::Pod(args) => {
+                gateway_program::switch_if_installed()?;
+                args.run().await
+            }
         }
     }
 }

@@ -4,10 +4,10 @@ mod check;
 mod demo;
 mod policy;
 mod revoke;
-mod run;
 mod shop;
 mod tools;
 
+pub mod run;
 pub mod serve;
 
 pub use run::start;

@@ -14,6 +14,7 @@ mod guards;
 mod leaks;
 mod log_failures;
 mod mock;
+mod pod_program;
 mod policy;
 mod recorder;
 mod replicas;
