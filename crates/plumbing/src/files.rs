@@ -129,6 +129,14 @@ pub fn replace(path: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> Result<(),
     write(path.as_ref(), contents.as_ref(), PRIVATE, NamedTempFile::persist)
 }
 
+/// Like [`replace`], but syncs nothing. After a power cut the file may be missing or incomplete.
+pub fn replace_unsynced(path: &Path, contents: impl AsRef<[u8]>) -> Result<(), FileError> {
+    create_dir(parent_of(path))?;
+    write_temporary(parent_of(path), contents.as_ref(), PRIVATE.file)
+        .and_then(|file| Ok(file.persist(path).map(drop)?))
+        .map_err(FileError::at("write", path))
+}
+
 /// Durably makes a new file. Of several who race, one wins; the others get `AlreadyExists`.
 pub fn create(path: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> Result<(), FileError> {
     write(path.as_ref(), contents.as_ref(), PRIVATE, NamedTempFile::persist_noclobber)
@@ -247,6 +255,7 @@ fn write<'a, E: Into<io::Error>>(
     let dir = parent_of(path);
     make_dir(dir, modes)?;
     write_temporary(dir, contents, modes.file)
+        .and_then(|file| file.as_file().sync_all().map(|()| file))
         .and_then(|file| rename(file, path).map_err(Into::into))
         .map_err(FileError::at("write", path))?;
     sync_dir(dir)
@@ -258,7 +267,6 @@ fn write_temporary(dir: &Path, contents: &[u8], mode: u32) -> io::Result<NamedTe
         .permissions(Permissions::from_mode(mode))
         .tempfile_in(dir)?;
     file.write_all(contents)?;
-    file.as_file().sync_all()?;
     Ok(file)
 }
 

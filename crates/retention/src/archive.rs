@@ -10,7 +10,7 @@ use custody_plumbing::metrics;
 use custody_plumbing::objects::Bucket;
 use custody_review::export::Period;
 use custody_store::maintenance::{Archive, Pruner, Segment};
-use custody_store::{Kind, ReceiptsDir, Store};
+use custody_store::{Part, ReceiptsDir, Store};
 
 use crate::{Error, Result, Storage};
 
@@ -36,7 +36,8 @@ impl Archiver {
             let reason = format!("archived, and kept for {days} days");
             let pruner = Pruner { store: &store, key: storage.key()?, reason: &reason };
             let dir = storage.receipts_dir.clone().map(ReceiptsDir);
-            let remove_files = |id| Ok(dir.iter().try_for_each(|dir| dir.remove(id).map(drop))?);
+            let remove_files =
+                |ids: &_| Ok(dir.iter().try_for_each(|dir| dir.remove(ids).map(drop))?);
             let cutoff = Time::now().minus(Duration::from_hours(24) * days);
             let pruned = archive.retain(&pruner, cutoff, remove_files).await?;
             summary += &format!(", and pruned {}", pruned.leaves);
@@ -90,7 +91,7 @@ pub async fn extract_segment(
     let salts = if include_salts { archive.salts(segment).await? } else { Vec::new() };
     for file in salts {
         let id = file[field::RECEIPT_ID.key()].parse_str().unwrap_or_default();
-        if dir.path(Kind::Receipt, id).is_some_and(|receipt| receipt.exists()) {
+        if dir.path(Part::Receipt.of(id)).exists() {
             dir.write_salts(id, &file["salts"].to_compact()).map_err(Error::io)?;
         }
     }

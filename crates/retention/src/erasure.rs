@@ -109,7 +109,7 @@ impl<'a> Erasure<'a> {
     /// Removes the calls' files from the receipts directory. Returns how many were bundles.
     pub fn prune_receipts_dir(&self) -> Result<usize> {
         let Some(dir) = self.storage.receipts_dir.clone().map(ReceiptsDir) else { return Ok(0) };
-        self.found.difference(&self.kept).map(|id| dir.remove(*id).map_err(Error::io)).sum()
+        dir.remove(&(&self.found - &self.kept)).map_err(Error::io)
     }
 
     /// Replaces the calls' leaves in the log file by their hashes.

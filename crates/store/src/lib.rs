@@ -38,7 +38,7 @@ pub use location::Location;
 pub use maintenance::LogUse;
 pub(crate) use maintenance::StoreState;
 pub use reader::Reader;
-pub use receipts_dir::ReceiptsDir;
+pub use receipts_dir::{CallFile, Journal, Part, ReceiptsDir};
 pub use records::{Counts, Entry, Filter, Kind, Order, Page, Query, Records, Seq};
 pub use tables::offers::Offer;
 pub use tables::sessions::{SessionClaim, SweptSessions};

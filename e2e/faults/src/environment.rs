@@ -9,7 +9,7 @@ use custody_e2e::flood::Target;
 use custody_evidence::Digest;
 use custody_evidence::trust::Trust;
 use custody_log_client::{LogReader, WitnessReader};
-use custody_store::Records;
+use custody_store::{ReceiptsDir, Records};
 use rand::rngs::StdRng;
 
 use crate::durability::Snapshots;
@@ -29,6 +29,11 @@ pub trait Environment: Sized {
     fn keep_running(&mut self) {}
 
     async fn readers(&self) -> Result<Readers>;
+
+    /// Where the gateways also write their receipts as files, if they do.
+    fn receipts_dir(&self) -> Option<ReceiptsDir> {
+        None
+    }
 
     /// The credentials of everything but the agents.
     fn secrets(&self) -> Vec<String>;

@@ -13,7 +13,7 @@ use custody_evidence::receipt::{Bundle, Status};
 use custody_evidence::trust::{Role, Trust};
 use custody_evidence::verify::Verifier;
 use custody_log_client::LogReader;
-use custody_store::{Entry, Filter, Kind, Order, Query};
+use custody_store::{Entry, Filter, Kind, Order, Part, Query, ReceiptsDir};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -44,6 +44,9 @@ pub async fn check(environment: &mut impl Environment, calls: &Calls) -> Result<
         ("4. Revoked stays revoked", evidence.shows_no_revoked_call(calls)),
         ("5. One history", evidence.has_one_history(&readers).await),
     ];
+    if let Some(dir) = environment.receipts_dir() {
+        verdicts.insert(1, ("1. No receipt without its file", evidence.has_files_in(&dir).await));
+    }
     if let Some(snapshots) = environment.snapshots() {
         verdicts
             .push(("6. Deleting deletes no evidence and no key", snapshots.check(&readers).await));
@@ -102,6 +105,23 @@ impl Evidence {
         id.as_str()
             .and_then(|id| self.receipts.get(id))
             .with_context(|| format!("{id} has no receipt"))
+    }
+
+    async fn has_files_in(&self, dir: &ReceiptsDir) -> Result<String> {
+        let is_damaged = |entry: &&Entry| {
+            let Some(part) = Part::for_kind(entry.kind) else { return false };
+            let text = fs::read(dir.path(part.of(entry.summary.id))).unwrap_or_default();
+            !Bundle::parse(text).is_ok_and(|bundle| bundle.envelope == entry.envelope)
+        };
+        let mut damaged: Vec<_> = self.entries.iter().collect();
+        // A gateway that started on a full disk repairs its files a little later.
+        eventually("no file is missing or damaged", async || {
+            damaged.retain(is_damaged);
+            damaged.is_empty().then_some(())
+        })
+        .await;
+        let files = self.entries.iter().filter(|entry| entry.kind.is_about_call()).count();
+        Ok(format!("{files} files hold what the store holds"))
     }
 
     fn covers_every_call(&self, calls: &Calls) -> Result<String> {

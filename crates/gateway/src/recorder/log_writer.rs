@@ -12,6 +12,7 @@ use custody_evidence::Envelope;
 use custody_evidence::head::Proof;
 use custody_log_client::wire::MAX_APPEND_BYTES;
 use custody_log_client::{AppendError, Leaf, Log, MAX_BATCH};
+use custody_plumbing::files::FileError;
 use custody_store::{Kind, ReceiptsDir, Seq, Store};
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::{sleep, timeout};
@@ -19,26 +20,30 @@ use uuid::Uuid;
 
 use super::outbox;
 use super::pending_append::{InProgress, NotLogged, PendingAppend, PreparedEntry};
-use super::receipt_files::{self, BundleFile};
+use super::receipt_files::{BundleFile, Listed, ReceiptFiles};
 use crate::rollback::RollbackCheck;
 
 /// A batch takes no further entry once it holds this many bytes.
 const BATCH_BYTES: usize = 4 << 20;
-/// How long a gateway that is stopping goes on with its outbox.
+/// How long a gateway that is stopping goes on with its outbox, and then with syncing its files.
 const STOP_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// A logged entry whose file is too large to be written between two appends.
-type LargeFile = (BundleFile, PendingAppend, Proof);
+/// A logged entry whose file is too large to be written with the rest of its batch.
+type LargeFile = (Listed, BundleFile, PendingAppend, Proof);
+/// Entries that the log has taken, with their proofs.
+type Logged = Vec<(PendingAppend, Proof)>;
 
 pub struct LogWriter {
     pub rollback_check: RollbackCheck,
-    pub receipts_dir: Option<ReceiptsDir>,
+    pub files: Option<ReceiptFiles>,
     pub in_progress: Arc<InProgress>,
     /// Asks for a pass over the outbox.
     pub wake: Notify,
     /// Whether the last append has failed or is overdue.
     is_down: AtomicBool,
     appends: mpsc::UnboundedSender<PendingAppend>,
+    /// The files of one batch are written while the next is appended.
+    batches: mpsc::Sender<(Listed, Logged)>,
     large_files: mpsc::Sender<LargeFile>,
 }
 
@@ -50,21 +55,28 @@ impl LogWriter {
         stop: impl Future<Output = ()>,
     ) -> (Arc<Self>, impl Future<Output = ()>) {
         let (appends, queue) = mpsc::unbounded_channel();
+        let (batches, unwritten_batches) = mpsc::channel(1);
         let (large_files, unwritten) = mpsc::channel(MAX_BATCH);
         let log_writer = Arc::new(Self {
             rollback_check,
-            receipts_dir,
+            files: receipts_dir.map(ReceiptFiles::new),
             in_progress: Arc::default(),
             wake: Notify::new(),
             is_down: AtomicBool::new(false),
             appends,
+            batches,
             large_files,
         });
         (log_writer.clone(), async move {
             tokio::select! {
                 () = log_writer.append_queued(queue) => {}
+                () = log_writer.write_batches(unwritten_batches) => {}
+                () = log_writer.sync_files_periodically() => {}
                 () = log_writer.write_large_files(unwritten) => {}
                 () = outbox::drain_until(&log_writer, stop, STOP_TIMEOUT) => {}
+            }
+            if let Some(files) = &log_writer.files {
+                timeout(STOP_TIMEOUT, files.sync()).await.ok();
             }
         })
     }
@@ -90,8 +102,7 @@ impl LogWriter {
     }
 
     pub fn prepare(&self, leaf: Leaf, kind: Kind, id: Uuid, envelope: &Envelope) -> PreparedEntry {
-        let file =
-            self.receipts_dir.as_ref().and_then(|dir| BundleFile::new(dir, kind, id, envelope));
+        let file = self.files.as_ref().and_then(|_| BundleFile::new(kind, id, envelope));
         PreparedEntry { _guard: self.in_progress.insert(leaf.hash), leaf, file }
     }
 
@@ -148,9 +159,9 @@ impl LogWriter {
                 self.rollback_check.before_append().await?;
                 self.log().append(&leaves, retry_from).await
             };
-            let error = match appended.await {
-                Ok(proofs) => return self.deliver(appends, proofs).await,
-                Err(error) => error,
+            let error = match tokio::join!(self.list_files(&appends), appended) {
+                (listed, Ok(proofs)) => return self.deliver(appends, proofs, listed).await,
+                (_, Err(error)) => error,
             };
             let refused = match error {
                 AppendError::Leaf { position, .. } if position < appends.len() => {
@@ -178,39 +189,70 @@ impl LogWriter {
         }
     }
 
-    /// An entry whose file cannot be written stays in the outbox, so that a later pass writes it.
-    async fn deliver(&self, appends: Vec<PendingAppend>, proofs: Vec<Proof>) {
+    /// `None` if none of the entries has a file.
+    async fn list_files(&self, appends: &[PendingAppend]) -> Option<Result<Listed, FileError>> {
+        let files = appends.iter().filter_map(|append| append.entry.file.as_ref());
+        let names: Vec<_> = files.map(|file| file.name).collect();
+        Some(self.files.as_ref().filter(|_| !names.is_empty())?.list(names).await)
+    }
+
+    async fn deliver(
+        &self,
+        appends: Vec<PendingAppend>,
+        proofs: Vec<Proof>,
+        listed: Option<Result<Listed, FileError>>,
+    ) {
         self.note_success();
-        let (mut logged, mut bundles) = (Vec::with_capacity(appends.len()), Vec::new());
-        for (mut append, proof) in appends.into_iter().zip(proofs) {
-            match append.entry.file.take() {
-                Some(file) if file.is_large() => self.queue_large_file((file, append, proof)),
-                file => {
-                    bundles.extend(file.map(|file| (file, proof.clone())));
-                    logged.push((append, proof));
+        let logged = appends.into_iter().zip(proofs).collect();
+        match listed {
+            None => self.finish(logged, Ok(())),
+            Some(Err(error)) => self.finish(logged, Err(error.to_string())),
+            Some(Ok(listed)) => _ = self.batches.send((listed, logged)).await,
+        }
+    }
+
+    async fn write_batches(&self, mut unwritten: mpsc::Receiver<(Listed, Logged)>) {
+        while let Some((listed, batch)) = unwritten.recv().await {
+            let (mut logged, mut bundles) = (Vec::with_capacity(batch.len()), Vec::new());
+            for (mut append, proof) in batch {
+                match append.entry.file.take() {
+                    Some(file) if file.is_large() => {
+                        self.queue_large_file((listed.clone(), file, append, proof));
+                    }
+                    file => {
+                        bundles.extend(file.map(|file| (file, proof.clone())));
+                        logged.push((append, proof));
+                    }
                 }
             }
+            self.finish(logged, listed.write(bundles).await.map_err(|error| error.to_string()));
         }
-        let written = receipt_files::write_bundles(bundles).await;
-        self.finish(logged, written.map_err(|error| error.to_string()));
     }
 
     fn queue_large_file(&self, file: LargeFile) {
         if let Err(refused) = self.large_files.try_send(file) {
-            let (_, append, _) = refused.into_inner();
+            let (_, _, append, _) = refused.into_inner();
             append.resolve(Err(NotLogged::File("too many files wait to be written".into())));
         }
     }
 
     /// Reads each entry back from the store, so that only one is in memory at a time.
     async fn write_large_files(&self, mut unwritten: mpsc::Receiver<LargeFile>) {
-        while let Some((file, append, proof)) = unwritten.recv().await {
-            let written = file.write_from(self.store(), append.seq, proof.clone()).await;
+        while let Some((listed, file, append, proof)) = unwritten.recv().await {
+            let written = listed.write_from(self.store(), append.seq, (file, proof.clone())).await;
             self.finish(vec![(append, proof)], written.map_err(|error| error.to_string()));
         }
     }
 
-    fn finish(&self, logged: Vec<(PendingAppend, Proof)>, written: Result<(), String>) {
+    async fn sync_files_periodically(&self) {
+        match &self.files {
+            Some(files) => files.sync_periodically().await,
+            None => std::future::pending().await,
+        }
+    }
+
+    /// An entry whose file cannot be written stays in the outbox, so that a later pass writes it.
+    fn finish(&self, logged: Logged, written: Result<(), String>) {
         match &written {
             Ok(()) => self.store().record_proofs(
                 logged.iter().map(|(append, proof)| (append.seq, proof.clone())).collect(),

@@ -191,8 +191,8 @@ impl Recorder {
 
     async fn save_salts(&self, receipt: &Receipt) {
         let id = receipt.summary.id;
-        if let (Some(dir), Some(salts)) = (&self.log_writer.receipts_dir, &receipt.salts)
-            && let Err(error) = receipt_files::write_salts(dir, id, salts).await
+        if let (Some(files), Some(salts)) = (&self.log_writer.files, &receipt.salts)
+            && let Err(error) = files.write_salts(id, salts.clone()).await
         {
             tracing::error!(receipt = %id, "the salts are only in the store: {error}");
         }

@@ -84,12 +84,12 @@ impl Archive {
 
     /// Prunes the calls that arrived before `time`, each only after it has just been read back from
     /// the bucket. One that is missing or damaged there is put there again first. `on_pruned` gets
-    /// each id.
+    /// the ids, a page at a time.
     pub async fn retain(
         &self,
         pruner: &Pruner<'_>,
         time: Time,
-        mut on_pruned: impl FnMut(Uuid) -> Result<()>,
+        mut on_pruned: impl FnMut(&HashSet<Uuid>) -> Result<()>,
     ) -> Result<Pruned> {
         let (mut pruned, mut query) = (Pruned::default(), Pruner::older_than(time));
         let mut segments = None;
@@ -100,14 +100,12 @@ impl Archive {
                 if segments.is_none() {
                     segments = Some(self.segments().await?);
                 }
-                let ids: Vec<_> = page.entries.iter().map(|entry| entry.summary.id).collect();
+                let ids: HashSet<_> = page.entries.iter().map(|entry| entry.summary.id).collect();
                 let candidates = Candidate::among(&page.entries, &mut pruned);
                 let lines = lines(pruner.store, page.entries).await?;
                 self.ensure_archived(segments.as_deref().unwrap_or_default(), lines).await?;
                 pruner.remove(candidates, &mut pruned).await?;
-                ids.into_iter()
-                    .filter(|id| !pruned.kept.contains(id))
-                    .try_for_each(&mut on_pruned)?;
+                on_pruned(&(&ids - &pruned.kept))?;
             }
             query.cursor = Some(page.cursor);
             if !page.more {

@@ -16,7 +16,7 @@ use custody_evidence::grant::{Claims, Credential};
 use custody_evidence::published::DEFAULT_TENANT;
 use custody_evidence::{Digest, Secret};
 use custody_log_client::{LogReader, WitnessReader};
-use custody_store::{Entry, Filter, Kind, Location, Order, Query, Reader, Records};
+use custody_store::{Entry, Filter, Kind, Location, Order, Query, Reader, ReceiptsDir, Records};
 use serde_json::json;
 
 use crate::environment::{Environment, Readers};
@@ -39,6 +39,8 @@ pub enum Backend {
 const DATA: usize = 0;
 const LOG: usize = 1;
 const WITNESS: usize = 2;
+/// The directory that the gateways share. It is on the first disk.
+const RECEIPTS_DIR: &str = "data-disk/receipts";
 
 // The fields are dropped in this order: what uses a disk, then the disks, then their directory.
 pub struct Host {
@@ -83,6 +85,10 @@ impl Environment for Host {
             trust: self.site.trust(),
             identities: BTreeMap::new(),
         })
+    }
+
+    fn receipts_dir(&self) -> Option<ReceiptsDir> {
+        Some(ReceiptsDir(self.site.path(RECEIPTS_DIR)))
     }
 
     fn secrets(&self) -> Vec<String> {

@@ -10,7 +10,7 @@ use serde_json::json;
 use super::disk::Disk;
 use super::link::Link;
 use super::process::Process;
-use super::{Backend, DATA, Host, LOG, WITNESS};
+use super::{Backend, DATA, Host, LOG, RECEIPTS_DIR, WITNESS};
 use crate::traffic::Traffic;
 
 impl Host {
@@ -99,7 +99,8 @@ impl Host {
         let log = self.link(log).await?.url("/");
         let shop = self.link(self.site.shop.port()).await?.url("/mcp");
         let (site, port) = (&mut self.site, free_port());
-        ["receiptsDir", "logFile"].into_iter().for_each(|key| site.unset(key));
+        site.unset("logFile");
+        site.config["receiptsDir"] = RECEIPTS_DIR.into();
         site.config["upstream"]["url"] = shop.into();
         site.config["precommit"] = json!(["stripe.refund"]);
         site.config["log"] =
@@ -109,8 +110,7 @@ impl Host {
             None => json!({"dir": "data-disk/store"}),
         };
         site.write(&format!("{name}.json"), site.config.to_string());
-        let disk = self.postgres.is_none().then_some(DATA);
-        self.add(name, &format!("gateway --config {name}.json --http --port {port}"), disk);
+        self.add(name, &format!("gateway --config {name}.json --http --port {port}"), Some(DATA));
         self.gateway_urls.push(format!("http://127.0.0.1:{port}/mcp"));
         Ok(())
     }

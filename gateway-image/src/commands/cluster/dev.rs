@@ -10,10 +10,10 @@ use custody_dev::Dev;
 use custody_gateway::{Dependencies, Gateway, SealingSecret};
 use custody_log::LocalLog;
 use custody_plumbing::http::shutdown_signal;
-use custody_store::{Database, Location, LogUse};
+use custody_store::{Database, Location, LogUse, ReceiptsDir};
 
 use super::manifests::ManifestArgs;
-use crate::commands::gateway::serve;
+use crate::commands::gateway::{repair_files, serve};
 use crate::listening::listen;
 use crate::outcome::Outcome;
 use crate::printing;
@@ -40,13 +40,14 @@ impl Args {
         let (state, dir) = (&dev.state, &dev.state.dir);
         let log = LocalLog::open(&dir.join("log.jsonl"), state.log_key.clone()).await;
         let store = Database::open(&Location::Dir(dir.join("store"))).await;
-        let store = store.context("cannot open the store")?;
+        let store = Arc::new(store.context("cannot open the store")?);
+        repair_files(ReceiptsDir(dir.join("receipts")), store.clone()).await;
         let dependencies = Dependencies {
-            sealing_secret: SealingSecret::load(&store, &state.gateway_key, dir).await?,
+            sealing_secret: SealingSecret::load(&*store, &state.gateway_key, dir).await?,
             key: state.gateway_key.clone(),
             log: Arc::new(log.context("cannot open the log")?),
             log_use: LogUse::Shared,
-            store: Arc::new(store),
+            store,
             receipts_dir: Some(dir.join("receipts")),
             source: None,
         };

@@ -9,7 +9,7 @@ use custody_evidence::capture::{OpenWith, Opened, PathState, Salts};
 use custody_evidence::verify::Verifier;
 use custody_plumbing::files;
 use custody_plumbing::text::printable;
-use custody_store::{Reader, ReceiptsDir};
+use custody_store::{Part, Reader, ReceiptsDir};
 
 use super::trust::{CaptureArgs, TrustArgs};
 use crate::commands::review::source::LocalArgs;
@@ -95,7 +95,7 @@ impl Args {
                 salts.with_context(|| format!("{location} has no salts of receipt {id}"))?;
             return Ok(Json::parse(salts)?.decode()?);
         }
-        let path = ReceiptsDir(files::parent_of(&self.receipt).into()).salts_path(id);
+        let path = ReceiptsDir(files::parent_of(&self.receipt).into()).path(Part::Salts.of(id));
         inputs::json(&path)?["salts"].decode().with_context(|| inputs::name(&path))
     }
 }

@@ -10,7 +10,7 @@ mod tools;
 pub mod run;
 pub mod serve;
 
-pub use run::start;
+pub use run::{repair_files, start};
 
 use crate::help::exits_1_if;
 use crate::outcome::Outcome;

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use custody_api::names::port;
@@ -14,13 +15,14 @@ use custody_plumbing::http::shutdown_signal;
 use custody_protocol::Front;
 use custody_protocol::secrets::{self, Credentials};
 use custody_settings::Transport;
-use custody_store::{Database, Location, LogUse};
+use custody_store::{Database, Location, LogUse, ReceiptsDir};
 
 use super::serve;
 use crate::listening::{Address, Tls, default_port};
 use crate::outcome::Outcome;
 
 const NO_GRANT: &str = "grantFile: over stdio the gateway serves one grant; name it, or use --http";
+const REPAIR_RETRY_DELAY: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 #[command(mut_arg("port", default_port(port::GATEWAY)))]
@@ -102,14 +104,35 @@ pub async fn start(config: &Config, local: Option<Grant>) -> anyhow::Result<Arc<
     let dependencies = Dependencies {
         key,
         sealing_secret,
-        store,
+        store: store.clone(),
         log,
         log_use: LogUse::Shared,
         receipts_dir,
         source,
     };
     dependencies.check_store().await?;
+    if let Some(dir) = config.receipts_dir() {
+        repair_files(ReceiptsDir(dir), store).await;
+    }
     Ok(Gateway::start(dependencies, snapshot).await?)
+}
+
+/// Repairs the files that a power cut has damaged. If that fails, as on a full disk, the gateway
+/// starts anyway and it is tried again in the background.
+pub async fn repair_files(dir: ReceiptsDir, store: Arc<Database>) {
+    let mut repaired = dir.repair(&store).await;
+    tokio::spawn(async move {
+        while let Err(error) = &repaired {
+            tracing::error!("cannot repair the files in receiptsDir yet: {error}");
+            tokio::time::sleep(REPAIR_RETRY_DELAY).await;
+            repaired = dir.repair(&store).await;
+        }
+        // The process does not wait for this thread. The next start finishes what it leaves.
+        std::thread::spawn(move || {
+            let mut journals = repaired.into_iter().flatten();
+            journals.try_for_each(|it| it.finish()).inspect_err(|error| tracing::error!("{error}"))
+        });
+    });
 }
 
 /// An upstream on this machine may come across these, and must not hand them to an agent.

@@ -16,6 +16,7 @@ mod log_failures;
 mod mock;
 mod pod_program;
 mod policy;
+mod receipt_files;
 mod recorder;
 mod replicas;
 mod sessions;
