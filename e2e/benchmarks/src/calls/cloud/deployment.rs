@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Context;
-use custody_e2e::{Postgres, Server, Site};
+use custody_e2e::{Postgres, Server, Site, binary};
 use custody_evidence::Secret;
 use custody_store::Location;
 use reqwest::Url;
@@ -15,7 +15,7 @@ use crate::calls::setup::{SetupBuilder, is_logged, stop, verify_receipts};
 use crate::load::Load;
 use crate::table::round;
 
-/// What is added to the machine's own times.
+/// How long a sync and an answer are held up.
 #[derive(Clone, Copy)]
 pub struct Delays {
     pub sync: Duration,
@@ -77,7 +77,10 @@ impl Deployment {
                 (Some(Database::start(delays)?), replicas)
             }
         };
-        let mut command = site.gateway_command();
+        let mut command = site.command_of(
+            &binary("custody-gateway"),
+            "gateway --config gateway.json --http --port 0",
+        );
         if let Some(database) = &database {
             command.env("DATABASE_URL", database.distant_url()?.as_str());
         }

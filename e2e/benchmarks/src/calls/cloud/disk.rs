@@ -2,6 +2,9 @@
 //!
 //! strace does that for static programs too. Its seccomp filter lets every other system call pass
 //! at full speed, and the syncs of different threads wait side by side.
+//!
+//! The delay replaces the sync of a file, so that the machine's own disk does not count. The sync of
+//! a whole file system is also carried out, since its cost depends on how much was written.
 
 use std::fs;
 use std::process::Command;
@@ -10,7 +13,7 @@ use std::time::Duration;
 use custody_e2e::{Run, installed, launched_by};
 use tempfile::NamedTempFile;
 
-const SYNCS: &str = "fsync,fdatasync,syncfs";
+const FILE_SYNCS: &str = "fsync,fdatasync";
 
 /// The disk of one program.
 pub struct Disk {
@@ -19,7 +22,7 @@ pub struct Disk {
 }
 
 impl Disk {
-    /// A disk whose syncs take `delay` longer than the real ones.
+    /// A disk whose syncs take `delay`.
     pub fn new(delay: Duration) -> anyhow::Result<Self> {
         Ok(Self { delay, trace: NamedTempFile::new()? })
     }
@@ -27,13 +30,15 @@ impl Disk {
     /// The words to put before the program's command line. The program keeps its process id.
     pub fn launcher(&self) -> Vec<String> {
         let fixed = ["--daemonize", "--follow-forks", "--seccomp-bpf", "-qq", "--signal=none"];
+        let delay = format!("delay_exit={}", self.delay.as_micros());
         let mut words = vec![installed("strace/bin/strace").display().to_string()];
         words.extend(fixed.map(str::to_owned));
         words.extend([
             // strace stops a new thread at every system call until that thread has made a traced
             // one. Each thread calls `set_robust_list` when it starts.
-            format!("--trace={SYNCS},set_robust_list"),
-            format!("--inject={SYNCS}:delay_exit={}", self.delay.as_micros().max(1)),
+            format!("--trace={FILE_SYNCS},syncfs,set_robust_list"),
+            format!("--inject={FILE_SYNCS}:retval=0:{delay}"),
+            format!("--inject=syncfs:{delay}"),
             format!("--output={}", self.trace.path().display()),
         ]);
         words

@@ -21,6 +21,8 @@ use deployment::{Backend, Counts, Delays, Deployment};
 
 const SYNC: Duration = Duration::from_millis(2);
 const ROUND_TRIP: Duration = Duration::from_millis(1);
+/// The most that a delay is shortened by. A measurement that is further off was disturbed.
+const MAX_OVERHEAD: Duration = Duration::from_micros(200);
 const ONE_REPLICA: Backend = Backend::Postgres { replicas: 1 };
 /// So few that the delays are the limit and not the cores, even with three times as many.
 const FEW_CONNECTIONS: usize = 8;
@@ -54,10 +56,10 @@ fn calibrate(
     wanted: Duration,
     measure: fn(Duration) -> anyhow::Result<Duration>,
 ) -> anyhow::Result<Duration> {
-    let overhead = measure(wanted)?.saturating_sub(wanted);
+    let overhead = measure(wanted)?.saturating_sub(wanted).min(MAX_OVERHEAD);
     let delay = wanted.saturating_sub(overhead);
     let [added, taken] = [delay, measure(delay)?].map(|time| time.as_secs_f64() * 1e3);
-    let measured = format!("the median, with {} ms added", round(added));
+    let measured = format!("the median, with a delay of {} ms", round(added));
     bench.table.row(name, measured, taken, "ms", Target::None);
     Ok(delay)
 }
