@@ -3,5 +3,6 @@
 # shellcheck source=e2e/install.sh
 source "$(dirname "$0")/../install.sh"
 
+debian_packages zstd zstd
 conda_packages postgres postgresql=17
 conda_packages seaweedfs seaweedfs=4.18

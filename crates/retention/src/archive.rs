@@ -82,6 +82,7 @@ pub async fn extract_segment(
         |time| from.is_none_or(|from| from <= time) && to.is_none_or(|to| time <= to);
     let mut written = 0;
     for bundle in archive.bundles(segment).await? {
+        let bundle = bundle?;
         let statement = bundle.envelope.payload_json().map_err(Error::io)?;
         if Predicate::of(&statement).get(field::TIMESTAMP).is_none_or(is_in_period) {
             dir.extract(bundle, &statement).map_err(Error::io)?;

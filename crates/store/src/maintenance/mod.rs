@@ -7,7 +7,7 @@ mod migrate;
 mod prune;
 mod recovery;
 
-pub use archive::{Archive, Segment};
+pub use archive::{Archive, Bundles, Segment};
 pub use backup::{back_up, restore};
 pub use migrate::migrate;
 pub use prune::{Pruned, Pruner};

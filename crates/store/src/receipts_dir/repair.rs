@@ -23,7 +23,11 @@ impl ReceiptsDir {
                 damaged.retain(|file| !dir.is_whole(*file));
                 Ok(damaged)
             });
-            for file in checking.await? {
+            let damaged = checking.await?;
+            if !damaged.is_empty() {
+                tracing::info!("repairing {} file(s) in {}", damaged.len(), self.0.display());
+            }
+            for file in damaged {
                 // Whoever gives such a call its receipt writes the salts, perhaps at this moment.
                 let is_left_to_recovery = file.part == Part::Salts
                     && in_flight.contains(&file.id)

@@ -7,7 +7,8 @@ use std::fs;
 use std::process::Command;
 
 use custody_e2e::manual::{self, Page};
-use custody_e2e::{Run, S3, Server, assert_python_verifies, eventually};
+use custody_e2e::{Run, S3, Server, assert_python_verifies, eventually, installed};
+use custody_evidence::receipt::Bundle;
 use custody_evidence::statement::{Event, Statement};
 use custody_store::{Filter, Kind, Location, Order, Query, Reader, Records};
 use serde_json::json;
@@ -24,6 +25,17 @@ fn procedure(site: &PaymentSite, heading: &str) -> Command {
     shell.args(["-euc", &Page::read("docs/operations.md").script(heading).text]);
     shell.current_dir(site.path(""));
     shell
+}
+
+/// The bundles that the reference's script prints for the site's `object.zst`.
+fn opened_as_the_reference_says(site: &PaymentSite) -> Vec<Bundle> {
+    let page = Page::read("docs/reference/operations.md");
+    let program = page.blocks.iter().find(|block| block.mark("file") == Some("bundles.py"));
+    site.write("bundles.py", &program.unwrap().text);
+    let script = format!("PATH=$ZSTD:$PATH\n{}", page.script("The format of an archive").text);
+    let mut shell = manual::shell();
+    shell.args(["-euc", &script]).env("ZSTD", installed("zstd/usr/bin")).current_dir(site.path(""));
+    shell.ok().lines().map(|line| Bundle::parse(line).unwrap()).collect()
 }
 
 /// Checks that each leaf is in the store or under one of its tombstones, and counts the latter.
@@ -127,7 +139,12 @@ async fn retention_prunes_only_what_the_bucket_gives_back() {
     assert_eq!(pruned_leaves(&site).await, 0);
 
     let bucket = s3.bucket("s3://evidence/refunds");
-    bucket.put(&bucket.list("v1/entries").await.unwrap()[0], "rot").await.unwrap();
+    let name = bucket.list("v2/entries").await.unwrap().remove(0);
+    site.write("object.zst", bucket.get(&name).await.unwrap().unwrap());
+    let from_script = opened_as_the_reference_says(&site);
+    let file = Bundle::parse(site.read(&format!("receipts/{receipt}.json"))).unwrap();
+    assert!(from_script.len() == 3 && from_script.contains(&file), "{from_script:?}");
+    bucket.put(&name, "rot").await.unwrap();
     fs::remove_dir_all(site.path("recovered")).unwrap();
     let said = archive("0d").finish().stdout;
     assert!(said.contains("pruned 1") && said.contains("1 object(s) could not be read"), "{said}");

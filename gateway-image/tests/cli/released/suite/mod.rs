@@ -170,6 +170,19 @@ fn an_archive_gives_back_every_receipt_and_goes_on_where_it_ended() {
     }
     let said = deployment.ok("archive --config gateway.json --bucket archive");
     assert!(said.contains("archived 0 entries"), "{said}");
+
+    // The bucket then holds objects of both formats, and no call is in two of them.
+    let _log = deployment.start_log();
+    let new = deployment.refund(1, "new").receipt().to_owned();
+    deployment.ok("archive --config gateway.json --bucket archive --retain 0d");
+    assert!(!deployment.path(&format!("receipts/{new}.json")).exists());
+    let objects = |folder| std::fs::read_dir(deployment.path(folder)).unwrap().count();
+    assert_eq!([objects("archive/v1/entries"), objects("archive/v2/entries")], [1, 1]);
+    deployment.ok("unarchive --bucket archive --out both");
+    deployment.ok(&format!("verify both/{new}.json {}", deployment.key_flags()));
+    for (name, released) in released_bundles(&deployment) {
+        assert_eq!(Bundle::parse(deployment.read(&format!("both/{name}"))).unwrap(), released);
+    }
 }
 
 fn tenant_client(deployment: &Deployment, log: &Server, token: &str) -> RemoteLog {
