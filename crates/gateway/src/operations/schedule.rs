@@ -25,17 +25,21 @@ static STUCK: LazyLock<GaugeVec> = LazyLock::new(|| {
 
 /// Never ends.
 pub async fn keep_reconciling(gateway: &Gateway) {
+    let mut more_are_due = false;
     loop {
-        tokio::time::sleep(POLL_INTERVAL).await;
-        if let Err(error) =
-            reconcile_due(gateway, gateway.config().settings().operations.as_ref()).await
-        {
-            tracing::warn!("cannot reconcile operations: {error}");
+        if !more_are_due {
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
+        let outcome = reconcile_due(gateway, gateway.config().settings().operations.as_ref()).await;
+        more_are_due = outcome.unwrap_or_else(|error| {
+            tracing::warn!("cannot reconcile operations: {error}");
+            false
+        });
     }
 }
 
-async fn reconcile_due(gateway: &Gateway, settings: Option<&Operations>) -> Result<()> {
+/// Returns whether it stopped before the end, so that the settings and the report stay current.
+async fn reconcile_due(gateway: &Gateway, settings: Option<&Operations>) -> Result<bool> {
     let (store, now) = (gateway.store(), Time::now());
     let stuck = match settings.map(|it| now.minus(it.stuck_after())) {
         Some(until) => store.open_operations((now.minus(MAX_AGE), until), MAX_STUCK).await?,
@@ -47,11 +51,11 @@ async fn reconcile_due(gateway: &Gateway, settings: Option<&Operations>) -> Resu
         std::mem::replace(&mut status.stuck_operations, stuck) != status.stuck_operations
     });
 
-    let Some(pause) = settings.and_then(Operations::reconcile_after) else { return Ok(()) };
+    let Some(pause) = settings.and_then(Operations::reconcile_after) else { return Ok(false) };
     while Time::now() < now.plus(10 * POLL_INTERVAL) {
         let due = store.take_operations((now.minus(MAX_AGE), now), pause).await?;
         if due.is_empty() {
-            break;
+            return Ok(false);
         }
         let outcomes = join_all(due.iter().map(|operation| gateway.reconcile(operation))).await;
         for (operation, outcome) in due.iter().zip(outcomes) {
@@ -60,5 +64,5 @@ async fn reconcile_due(gateway: &Gateway, settings: Option<&Operations>) -> Resu
             }
         }
     }
-    Ok(())
+    Ok(true)
 }

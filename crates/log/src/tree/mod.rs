@@ -3,6 +3,7 @@
 mod edge;
 mod memory;
 mod meter;
+mod retry_search;
 mod sequencer;
 #[cfg(test)]
 mod tests;

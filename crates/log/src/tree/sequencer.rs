@@ -1,7 +1,7 @@
 //! The sequencer of a tree. It serves all waiting requests in one round, with one write and one
 //! signed head.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::mem;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
@@ -17,15 +17,13 @@ use tokio::sync::mpsc;
 
 use super::edge::Edge;
 use super::meter::UsageMeter;
+use super::retry_search::RetrySearch;
 use super::{Appended, Job, Request, TreeOptions};
 use crate::storage::Storage;
 use crate::{LogError, Result};
 
 /// A round takes no further request once it has this many leaves.
 const MAX_ROUND_LEAVES: usize = 8192;
-/// A retry is looked for among at most this many of the newest leaves.
-const RETRY_WINDOW: u64 = 1 << 20;
-const RETRY_PAGE: u64 = 1 << 14;
 
 static SIZE: LazyLock<GaugeVec> =
     LazyLock::new(|| gauge("custody_log_tree_size", "Leaves under the newest head.", &["tenant"]));
@@ -65,6 +63,7 @@ pub struct Sequencer {
     meter: UsageMeter,
     /// This only grows, so every head that this process signs extends the earlier ones.
     edge: Edge,
+    retries: RetrySearch,
     /// Whether storage is known to hold the edge.
     is_checked: bool,
     frozen: Arc<AtomicBool>,
@@ -75,8 +74,8 @@ pub struct Sequencer {
 impl Sequencer {
     pub fn new(mut options: TreeOptions, frozen: Arc<AtomicBool>) -> Self {
         let (meter, storage) = (UsageMeter::new(options.ledger.take()), options.storage.clone());
-        let edge = Edge::default();
-        Self { options, storage, meter, edge, is_checked: false, frozen, missing: None }
+        let (edge, retries) = Default::default();
+        Self { options, storage, meter, edge, retries, is_checked: false, frozen, missing: None }
     }
 
     pub async fn run(mut self, mut queue: mpsc::Receiver<Job>) {
@@ -94,6 +93,7 @@ impl Sequencer {
             }
             self.answer(jobs).await;
             self.edge.evict_old();
+            self.retries.evict_old();
             size.set(self.edge.size() as f64);
             if count > 0 {
                 rounds.observe(started.elapsed().as_secs_f64());
@@ -226,7 +226,7 @@ impl Sequencer {
             Some(from) => self.find(&request.leaves, from, new).await?,
             None => HashMap::new(),
         };
-        let earlier = |leaf: &Leaf| found.get(&leaf.hash).copied().flatten();
+        let earlier = |leaf: &Leaf| found.get(&leaf.hash).copied();
         let more = request.leaves.iter().filter(|leaf| earlier(leaf).is_none()).count();
         let size = self.edge.size() + new.len() as u64;
         let place = |leaf| {
@@ -241,25 +241,18 @@ impl Sequencer {
 
     /// The first place of each of `leaves` from position `from` on, this round's `new` ones included.
     async fn find(
-        &self,
+        &mut self,
         leaves: &[Leaf],
         from: u64,
         new: &[Leaf],
-    ) -> Result<HashMap<Digest, Option<Slot>>> {
-        let mut found: HashMap<_, _> = leaves.iter().map(|leaf| (leaf.hash, None)).collect();
-        let mut note = |hash: &Digest, slot| {
-            if let Some(place) = found.get_mut(hash) {
-                place.get_or_insert(slot);
-            }
-        };
-        let size = self.edge.size();
-        for start in
-            (from.max(size.saturating_sub(RETRY_WINDOW))..size).step_by(RETRY_PAGE as usize)
-        {
-            let page = self.storage.hashes(0, start..size.min(start + RETRY_PAGE)).await?;
-            page.iter().zip(start..).for_each(|(hash, index)| note(hash, Slot::Stored(index)));
+    ) -> Result<HashMap<Digest, Slot>> {
+        let wanted: HashSet<_> = leaves.iter().map(|leaf| leaf.hash).collect();
+        let stored = self.retries.find(&*self.storage, &wanted, from, self.edge.size()).await?;
+        let mut found: HashMap<_, _> =
+            stored.into_iter().map(|(hash, index)| (hash, Slot::Stored(index))).collect();
+        for (offset, leaf) in new.iter().enumerate().filter(|(_, it)| wanted.contains(&it.hash)) {
+            found.entry(leaf.hash).or_insert(Slot::New(offset));
         }
-        new.iter().enumerate().for_each(|(offset, leaf)| note(&leaf.hash, Slot::New(offset)));
         Ok(found)
     }
 

@@ -29,6 +29,7 @@ struct FailingStorage {
     file: FileStorage,
     failure: Mutex<Option<WriteFailure>>,
     calls: AtomicUsize,
+    hashes_read: AtomicUsize,
 }
 
 impl FailingStorage {
@@ -56,6 +57,7 @@ impl Storage for FailingStorage {
 
     async fn hashes(&self, tier: u32, range: Range<u64>) -> Result<Vec<Digest>, LogError> {
         self.calls.fetch_add(1, Ordering::Relaxed);
+        self.hashes_read.fetch_add(range.clone().count(), Ordering::Relaxed);
         self.file.hashes(tier, range).await
     }
 
@@ -88,7 +90,8 @@ impl TestLog {
 
     async fn start(&self) -> (Tree, Arc<FailingStorage>) {
         let file = FileStorage::open(&self.path()).await.unwrap();
-        let storage = Arc::new(FailingStorage { file, failure: Mutex::default(), calls: 0.into() });
+        let (failure, calls, hashes_read) = Default::default();
+        let storage = Arc::new(FailingStorage { file, failure, calls, hashes_read });
         let signer = Arc::new(Signer::local(self.key.clone()));
         let options = TreeOptions {
             published: None,
@@ -189,6 +192,26 @@ async fn after_a_write_failed_either_way_a_retry_gets_one_place_for_each_leaf() 
         assert_eq!(retried.indices, expected, "{failure:?}");
         assert_eq!(retried.head.head.tree(), tree_of(&log.leaves()));
     }
+}
+
+#[tokio::test]
+async fn a_long_outbox_is_searched_once_and_its_leaves_are_still_found() {
+    const LEAVES: u64 = 80 * 500;
+    let log = TestLog::new();
+    let (tree, storage) = log.start().await;
+    append(&tree, 0..500, None, None).await.unwrap();
+    for first in (500..LEAVES).step_by(500) {
+        append(&tree, first..first + 500, None, Some(100)).await.unwrap();
+    }
+    let hashes_read = storage.hashes_read.load(Ordering::Relaxed) as u64;
+    assert!(hashes_read < 2 * LEAVES, "{hashes_read} hashes were read");
+
+    // A search may start before, within or after what earlier ones have read.
+    for (first, from) in [(16_380, 100), (39_990, 20_000), (95, 0), (33_000, 33_000)] {
+        let retried = append(&tree, first..first + 10, None, Some(from)).await.unwrap();
+        assert_eq!(retried.indices, Vec::from_iter(first..first + 10));
+    }
+    assert_eq!(append(&tree, 199..201, None, Some(200)).await.unwrap().indices, [LEAVES, 200]);
 }
 
 #[tokio::test]
