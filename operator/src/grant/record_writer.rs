@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use custody_api::names::component;
+use futures_util::{StreamExt, stream};
 use serde_json::json;
 
 use crate::apply;
@@ -16,6 +17,7 @@ use crate::render::Manifest;
 use crate::runtime::Context;
 
 const FLUSH_INTERVAL: Duration = Duration::from_secs(1);
+const CONCURRENT_WRITES: usize = 8;
 
 /// Entries to add to one ConfigMap.
 #[derive(Clone)]
@@ -45,11 +47,12 @@ pub async fn flush_records(context: &Context) {
         });
         pending.clone()
     };
-    for (key, record) in due {
+    let write_or_warn = |(key, record)| async move {
         if let Err(error) = write(context, &key, record).await {
             tracing::warn!(fault = %error, "cannot write a record of grants, and will try again");
         }
-    }
+    };
+    stream::iter(due).for_each_concurrent(CONCURRENT_WRITES, write_or_warn).await;
 }
 
 /// Adds `record` to the ConfigMap at `key`.

@@ -4,6 +4,7 @@ use std::fs;
 
 use custody_e2e::cluster::Namespace;
 use custody_e2e::{Run, eventually, wait_until};
+use custody_evidence::Digest;
 use serde_json::{Value, json};
 
 use super::super::refunds_example::*;
@@ -48,6 +49,51 @@ async fn each_kind_made_anew_adopts_its_keys_and_its_evidence() {
     namespace.kubectl("delete secret/refunds-gateway-tokens").ok();
     assert!(namespace.wait_for_reason(POLICY, "DataMissing").contains("refunds-gateway-tokens"));
     assert!(!exists(&namespace, "secret/refunds-gateway-tokens"));
+}
+
+#[test]
+fn a_ttl_does_not_start_again_once_a_ledger_is_full() {
+    let namespace = Namespace::new("full-ledger");
+    namespace.apply_examples(&SUPPORTING_FILES);
+    apply_policy(&namespace, json!({}));
+    let shard = |name: &str| Digest::of(format!("{}_{name}", namespace.name)).0[0] % 16;
+    let ledger = format!("configmap/refunds-ledger-{:x}", shard("support-agent"));
+    wait_until("the first grant is recorded", || exists(&namespace, &ledger).then_some(()));
+    let filler: Value = (0..2047).map(|number| (format!("gone_{number}"), "")).collect();
+    namespace.patch(&ledger, &json!({"data": filler}));
+
+    // The operator may record a few more there before it has seen the patch.
+    let names = (0..).map(|number| format!("job-{number}"));
+    let mut names = names.filter(|name| shard(name) == shard("support-agent"));
+    let name = wait_until("a grant is recorded in a further ConfigMap", || {
+        let name = names.next()?;
+        namespace.apply(&grant(&name, json!({})));
+        let holder = wait_until("it is recorded", || {
+            let mut ledgers = namespace.get("configmaps -l app.kubernetes.io/component=ledger");
+            let has_it =
+                |it: &&mut Value| it["data"][format!("{}_{name}", namespace.name)] != json!(null);
+            Some(
+                ledgers["items"].as_array_mut()?.iter_mut().find(has_it)?["metadata"]["name"]
+                    .take(),
+            )
+        });
+        (format!("configmap/{}", holder.as_str()?) != ledger).then_some(name)
+    });
+
+    let object = format!("agentgrant/{name}");
+    let signed = || {
+        wait_until("it is signed", || {
+            Some(namespace.get(&object)).filter(|it| it["status"]["expiresAt"].is_string())
+        })
+    };
+    let first = signed();
+    let again = wait_until("it is made anew in a later second", || {
+        namespace.kubectl(&format!("delete {object}")).ok();
+        namespace.apply(&grant(&name, json!({})));
+        let created = |grant: &Value| grant["metadata"]["creationTimestamp"].clone();
+        Some(signed()).filter(|again| created(again) != created(&first))
+    });
+    assert_eq!(again["status"]["expiresAt"], first["status"]["expiresAt"]);
 }
 
 #[test]
