@@ -173,7 +173,8 @@ fn an_archive_gives_back_every_receipt_and_goes_on_where_it_ended() {
 
     // The bucket then holds objects of both formats, and no call is in two of them.
     let _log = deployment.start_log();
-    let new = deployment.refund(1, "new").receipt().to_owned();
+    // A refund that ran would be an open operation, which is not pruned.
+    let new = deployment.repeat("denied", "active").receipt().to_owned();
     deployment.ok("archive --config gateway.json --bucket archive --retain 0d");
     assert!(!deployment.path(&format!("receipts/{new}.json")).exists());
     let objects = |folder| std::fs::read_dir(deployment.path(folder)).unwrap().count();
