@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 
+use custody_evidence::receipt::Identifiers;
 use custody_evidence::receipt::{Predicate, Summary, field};
 use custody_evidence::{Envelope, Time};
 use custody_review::Source;
-use custody_review::search::Identifiers;
 use custody_store::maintenance::Pruner;
 use custody_store::{Filter, ReceiptsDir, Store};
 use uuid::Uuid;

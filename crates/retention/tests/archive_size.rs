@@ -51,7 +51,12 @@ async fn archived_bytes(world: &World, bundles: &[Bundle]) -> usize {
     for some in bundles.chunks(200) {
         let record = |Bundle { envelope, .. }: &Bundle| {
             let summary = Predicate::of(&envelope.payload_json().unwrap()).summary().unwrap();
-            store.record(Receipt { summary, envelope: envelope.clone(), salts: None })
+            store.record(Receipt {
+                summary,
+                envelope: envelope.clone(),
+                salts: None,
+                shared: Default::default(),
+            })
         };
         let seqs = try_join_all(some.iter().map(record)).await.unwrap();
         store.record_proofs(seqs.into_iter().zip(some.iter().map(|it| it.proof.clone())).collect());

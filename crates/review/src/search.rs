@@ -2,85 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use custody_evidence::json::ParseErrorKind;
-use custody_evidence::receipt::{Outcome, Predicate, Status, Summary, field};
+use custody_evidence::receipt::{Identifiers, Outcome, Predicate, Status, Summary, field};
 use custody_evidence::{Json, Time};
-use custody_store::{Entry, Filter, Kind, Order, Query, Seq};
+use custody_store::{Entry, Filter, Kind, Mention, Order, Query, Seq};
 use rayon::prelude::*;
 use serde::Serialize;
 use uuid::Uuid;
 
 use crate::source::{PAGE, leaf_of, store_index};
 use crate::{Result, Source};
-
-const TRANSACTION_FIELDS: [&str; 5] =
-    ["transaction", "payment_intent", "paymentIntent", "charge", "refund"];
-const TRANSACTION_PREFIXES: [&str; 7] = ["re_", "pi_", "ch_", "txn_", "tr_", "py_", "po_"];
-const CUSTOMER_PREFIXES: [&str; 2] = ["cus_", "cust_"];
-
-/// The transactions and customers that a call's clear arguments, result and facts name.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Identifiers {
-    /// Payments, charges, refunds and the like.
-    pub transactions: BTreeSet<String>,
-    /// Customers.
-    pub customers: BTreeSet<String>,
-    /// Whether some JSON inside a string nests too deeply to be read.
-    #[serde(skip)]
-    pub partial: bool,
-}
-
-impl Identifiers {
-    /// Reads a receipt's predicate, JSON inside its strings included.
-    pub fn of(predicate: Predicate<'_>) -> Self {
-        let mut found = Self::default();
-        found.collect(predicate.json(field::ARGS), false);
-        found.collect(predicate.json(field::RESULT), true);
-        for (_, fact) in predicate.facts() {
-            found.collect(fact.json(field::FACT_ARGS), false);
-            found.collect(fact.json(field::FACT_VALUE), true);
-        }
-        found
-    }
-
-    /// In what an upstream answered, a plain `id` counts too, by its prefix.
-    fn collect(&mut self, value: &Json, is_answer: bool) {
-        match value {
-            Json::Array(items) => items.iter().for_each(|item| self.collect(item, is_answer)),
-            Json::Object(members) => {
-                for (name, member) in members.iter() {
-                    self.add_if_identifier(name, member, is_answer);
-                    self.collect(member, is_answer);
-                }
-            }
-            Json::String(text) if text.trim_start().starts_with(['{', '[']) => {
-                match Json::parse(text.as_str()) {
-                    Ok(inner) => self.collect(&inner, is_answer),
-                    Err(error) => {
-                        self.partial |= matches!(
-                            error.kind,
-                            ParseErrorKind::TooDeep(_) | ParseErrorKind::DuplicateKey(_)
-                        )
-                    }
-                }
-            }
-            _ => {}
-        }
-    }
-
-    fn add_if_identifier(&mut self, name: &str, value: &Json, is_answer: bool) {
-        let Some(id) = value.as_str().or(value["id"].as_str()) else { return };
-        let field = name.strip_suffix("_id").or(name.strip_suffix("Id")).unwrap_or(name);
-        let has_prefix = |prefixes: &[&str]| {
-            is_answer && name == "id" && prefixes.iter().any(|p| id.starts_with(p))
-        };
-        if TRANSACTION_FIELDS.contains(&field) || has_prefix(&TRANSACTION_PREFIXES) {
-            self.transactions.insert(id.to_owned());
-        } else if field == "customer" || has_prefix(&CUSTOMER_PREFIXES) {
-            self.customers.insert(id.to_owned());
-        }
-    }
-}
 
 /// How far a call's evidence has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -149,15 +79,14 @@ impl Row {
 
     /// The row of a receipt.
     pub fn of(entry: &Entry) -> Self {
-        let statement = entry.envelope.payload_json().unwrap_or_default();
+        Self::of_parsed(entry, &entry.envelope.payload_json().unwrap_or_default())
+    }
 
+    fn of_parsed(entry: &Entry, statement: &Json) -> Self {
+        let summary = store_index::summary(entry, statement);
         Self {
-            index_altered: !store_index::agrees(entry, &statement),
-            ..Self::new(
-                store_index::summary(entry, &statement),
-                Predicate::of(&statement),
-                leaf_of(entry),
-            )
+            index_altered: !store_index::agrees(entry, statement),
+            ..Self::new(summary, Predicate::of(statement), leaf_of(entry))
         }
     }
 
@@ -205,6 +134,10 @@ pub struct Search {
     pub transaction: Option<String>,
     /// A customer's exact id.
     pub customer: Option<String>,
+    /// The exact id of whoever presented the grant.
+    pub caller: Option<String>,
+    /// A session's exact id.
+    pub session: Option<String>,
     /// Text that occurs anywhere in the signed statement.
     pub text: Option<String>,
 }
@@ -222,7 +155,15 @@ pub struct Found {
 
 impl Search {
     fn reads_content(&self) -> bool {
-        self.transaction.is_some() || self.customer.is_some() || self.text.is_some()
+        self.mention().is_some() || self.text.is_some()
+    }
+
+    /// The one of the wanted ids that the fewest receipts are likely to name.
+    fn mention(&self) -> Option<Mention> {
+        (self.transaction.clone().map(Mention::Transaction))
+            .or(self.session.clone().map(Mention::Session))
+            .or(self.customer.clone().map(Mention::Customer))
+            .or(self.caller.clone().map(Mention::Caller))
     }
 
     /// The calls without a readable receipt that match, newest first. Their content is not known.
@@ -244,7 +185,8 @@ impl Search {
         cursor: Option<Seq>,
         limit: usize,
     ) -> Result<Found> {
-        let filter = Filter { kind: Some(Kind::Receipt), ..self.filter.clone() };
+        let filter =
+            Filter { kind: Some(Kind::Receipt), mention: self.mention(), ..self.filter.clone() };
         let step = if self.reads_content() { PAGE } else { limit.min(PAGE) };
         let (mut query, mut receipts) = (Query { filter, order, cursor, limit: step }, Vec::new());
         loop {
@@ -273,10 +215,18 @@ impl Search {
             })
         };
         let has_text = self.text.as_ref().is_none_or(|text| payload.contains(text));
-        if !(has_text && may_hold(&self.transaction) && may_hold(&self.customer)) {
+        let ids = [&self.transaction, &self.customer, &self.caller, &self.session];
+        if !(has_text && ids.into_iter().all(may_hold)) {
             return None;
         }
-        let row = Row::of(entry);
+        let statement = entry.envelope.payload_json().unwrap_or_default();
+        let has = |wanted: &Option<String>, field| {
+            wanted.as_deref().is_none_or(|id| Predicate::of(&statement).get(field) == Some(id))
+        };
+        if !(has(&self.caller, field::CALLER_ID) && has(&self.session, field::SESSION_ID)) {
+            return None;
+        }
+        let row = Row::of_parsed(entry, &statement);
         if row.index_altered && !self.filter.matches(Kind::Receipt, &row.summary()) {
             return None;
         }

@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use crate::{Decode, Error, Result, Row, Value};
+use crate::{Command, Decode, Error, Reply, Result, Row, Value};
 
 /// The kind of database, for the few statements that differ between the two.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,9 +24,15 @@ pub enum Mode {
     Synced,
     /// It is synced, and on SQLite the data that it deletes is also overwritten in the files.
     SecureDelete,
+    /// It is synced, and no other write transaction runs beside it. On SQLite none ever does.
+    Exclusive,
 }
 
 /// A blocking connection. Dropping it rolls back its open transaction.
+///
+/// A transaction reads at once, and queues its writes. Postgres gets those together with the commit,
+/// so no row stays locked while this process thinks or is out of reach. A write that depends on what
+/// was read is made [required](Command::required), and the transaction is tried again if it fails.
 pub trait Connection: Send {
     /// The kind of database at the other end.
     fn dialect(&self) -> Dialect;
@@ -34,14 +40,24 @@ pub trait Connection: Send {
     /// Begins a transaction.
     fn begin(&mut self, mode: Mode) -> Result<()>;
 
-    /// Commits the open transaction.
+    /// Has `command` run before the commit, after those that were queued earlier. A query that is
+    /// run meanwhile may or may not see its effects.
+    fn queue(&mut self, command: Command<'_>) -> Result<Reply>;
+
+    /// Queues a wait for the lock `name`, which is then held until the transaction ends.
+    fn lock(&mut self, name: &str) -> Result<()>;
+
+    /// Runs what is queued, and leaves the transaction open.
+    fn flush(&mut self) -> Result<()>;
+
+    /// Runs what is queued, and commits the open transaction if there is one.
     fn commit(&mut self) -> Result<()>;
+
+    /// Rolls back the open transaction if there is one.
+    fn roll_back(&mut self) -> Result<()>;
 
     /// Runs any number of statements that have no parameters.
     fn execute_script(&mut self, sql: &str) -> Result<()>;
-
-    /// Runs a statement once for each of `rows`, and returns how many rows each run changed.
-    fn execute_each(&mut self, sql: &str, rows: &[&[Value<'_>]]) -> Result<Vec<u64>>;
 
     /// Runs a query, and passes each row to `visit` until that breaks.
     fn scan(
@@ -70,22 +86,28 @@ impl dyn Connection {
         self.begin(mode)
     }
 
-    /// Runs a statement and returns how many rows it changed.
-    pub fn execute(&mut self, sql: &str, params: &[Value<'_>]) -> Result<u64> {
-        Ok(self.execute_each(sql, &[params])?.iter().sum())
+    /// Queues a statement that has one row of parameters.
+    pub fn write(&mut self, sql: &str, params: &[Value<'_>]) -> Result<Reply> {
+        self.queue(Command::one(sql, params.iter().cloned()))
     }
 
-    /// Runs a statement for each of `rows`, without waiting for the server in between.
-    pub fn execute_all<'a, R: AsRef<[Value<'a>]>>(
+    /// Queues a statement that must select or change exactly one row. See [`Command::required`].
+    pub fn require(&mut self, sql: &str, params: &[Value<'_>]) -> Result<()> {
+        self.queue(Command::one(sql, params.iter().cloned()).required()).map(drop)
+    }
+
+    /// Returns the rows of a query for any number of keys. See [`Command::matching`].
+    pub fn find<'a, T: Decode, R: IntoIterator<Item = Value<'a>>>(
         &mut self,
-        sql: &str,
-        rows: impl IntoIterator<Item = R>,
-    ) -> Result<Vec<u64>> {
-        let rows: Vec<_> = rows.into_iter().collect();
-        if rows.is_empty() {
-            return Ok(Vec::new());
+        sql: &'a str,
+        columns: &'static [&'static str],
+        keys: impl IntoIterator<Item = R>,
+    ) -> Result<Vec<T>> {
+        let (command, mut rows) = (Command::matching(sql, columns, keys), Vec::new());
+        for (params, count) in command.runs(self.dialect()) {
+            rows.extend(self.all(&command.text(count), params)?);
         }
-        self.execute_each(sql, &rows.iter().map(R::as_ref).collect::<Vec<_>>())
+        Ok(rows)
     }
 
     /// Runs a query, and passes each row to `visit` until that fails.
@@ -117,6 +139,6 @@ impl dyn Connection {
 
     /// Returns the row of a query that has exactly one.
     pub fn one<T: Decode>(&mut self, sql: &str, params: &[Value<'_>]) -> Result<T> {
-        self.optional(sql, params)?.ok_or_else(|| Error::Damaged("a row is missing".to_owned()))
+        self.optional(sql, params)?.ok_or_else(Error::missing_row)
     }
 }

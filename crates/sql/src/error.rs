@@ -14,6 +14,10 @@ pub enum Error {
     /// A connection or a statement failed. A write may or may not have been committed.
     #[error("{0}")]
     Unavailable(String),
+    /// A [required](crate::Command::required) statement found other rows than were expected. Nothing
+    /// was committed, so the transaction can be rolled back and tried again.
+    #[error("other processes keep changing the same rows")]
+    Conflict,
     /// Stored data cannot be read.
     #[error("{0}")]
     Damaged(String),
@@ -23,6 +27,10 @@ pub enum Error {
 }
 
 impl Error {
+    pub(crate) fn missing_row() -> Self {
+        Self::Damaged("a row is missing".to_owned())
+    }
+
     pub(crate) fn unavailable(cause: impl ToString) -> Self {
         Self::Unavailable(cause.to_string())
     }

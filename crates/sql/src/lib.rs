@@ -4,8 +4,10 @@
 //! Code on a thread of its own runs transactions on a blocking [`Connection`]. Asynchronous servers
 //! share a [`Pool`]. A [`Schema`] lists the migrations that create a component's tables.
 //!
-//! Every lock and setting that this crate takes in Postgres ends with its transaction.
+//! Every lock, setting and prepared statement of this crate in Postgres ends with its transaction, so
+//! it works behind a connection pooler in transaction mode.
 
+mod command;
 mod connection;
 mod error;
 mod migration;
@@ -17,6 +19,7 @@ mod sqlite;
 mod tests;
 mod value;
 
+pub use command::{Command, Reply};
 pub use connection::{Connection, Dialect, Mode, Tx};
 pub use error::{Error, Result};
 pub use migration::{Migration, Schema};

@@ -61,8 +61,11 @@ impl Schema {
 
     /// Applies the migrations that the database lacks. If it lacks none, nothing is written.
     pub fn migrate(&self, db: &mut Tx) -> Result<()> {
-        while self.version(db)? < self.migrations.len() {
-            db.begin(Mode::Synced)?;
+        db.begin(Mode::Snapshot)?;
+        let version = self.version(db)?;
+        db.commit()?;
+        for _ in version..self.migrations.len() {
+            db.begin(Mode::Exclusive)?;
             self.apply_next(db)?;
             db.commit()?;
         }
@@ -83,6 +86,6 @@ impl Schema {
         })?;
         let record = "INSERT INTO custody_versions VALUES ($1, $2)
                       ON CONFLICT (component) DO UPDATE SET version = $2";
-        tx.execute(record, &values![self.component, version + 1]).map(drop)
+        tx.write(record, &values![self.component, version + 1]).map(drop)
     }
 }

@@ -6,7 +6,10 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use tokio::sync::Mutex;
 
-use crate::{Decode, Dialect, Error, Mode, PostgresPool, Result, Row, SqliteConnection, Tx, Value};
+use crate::{
+    Connection, Decode, Dialect, Error, Mode, PostgresPool, Result, Row, SqliteConnection, Tx,
+    Value,
+};
 
 /// SQL together with its parameters, so that a transaction can be put together before it is sent.
 #[derive(Clone, Debug)]
@@ -118,14 +121,14 @@ async fn on_sqlite<T: Send + 'static, E: From<Error> + Send + 'static>(
     work: impl FnOnce(&mut SqliteConnection) -> Result<T, E> + Send + 'static,
 ) -> Result<T, E> {
     let mut db = shared.clone().lock_owned().await;
-    blocking(move || work(&mut db).inspect_err(|_| db.roll_back())).await
+    blocking(move || work(&mut db).inspect_err(|_| drop(db.roll_back()))).await
 }
 
 fn named_rows(db: &mut SqliteConnection, query: &Statement) -> Result<(Vec<String>, Vec<Row>)> {
     Ok((db.column_names(&query.text)?, <Tx>::all(db, &query.text, &query.params)?))
 }
 
-fn change(db: &mut Tx, first: &Statement, then: &[Statement]) -> Result<u64> {
+fn change(db: &mut SqliteConnection, first: &Statement, then: &[Statement]) -> Result<u64> {
     db.begin(Mode::Synced)?;
     let changed = db.execute(&first.text, &first.params)?;
     for next in then.iter().filter(|_| changed > 0) {

@@ -11,6 +11,7 @@ use uuid::Uuid;
 use crate::{Error, Result, Value};
 
 /// The columns of a row that have not been read yet.
+#[derive(Clone)]
 pub struct Row(vec::IntoIter<Value<'static>>);
 
 impl Row {

@@ -9,7 +9,7 @@ use custody_plumbing::files;
 use rusqlite::types::ValueRef;
 use rusqlite::{ErrorCode, OpenFlags, Statement};
 
-use crate::{Connection, Dialect, Error, Mode, Result, Row, Value};
+use crate::{Command, Connection, Dialect, Error, Mode, Reply, Result, Row, Value};
 
 /// How long to wait for another process's transaction.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -61,9 +61,10 @@ impl SqliteConnection {
         Ok(self.connection.prepare_cached(sql)?.column_names().map(str::to_owned).collect())
     }
 
-    /// Rolls back the open transaction. There may be none, so a failure is ignored.
-    pub(crate) fn roll_back(&self) {
-        self.run("ROLLBACK").ok();
+    /// Runs a statement and returns how many rows it changed.
+    pub(crate) fn execute(&mut self, sql: &str, params: &[Value<'_>]) -> Result<u64> {
+        self.scan(sql, params, &mut |_| ControlFlow::Continue(()))?;
+        Ok(self.connection.changes())
     }
 
     fn run(&self, sql: &str) -> Result<()> {
@@ -95,7 +96,46 @@ impl Connection for SqliteConnection {
         self.run("BEGIN IMMEDIATE")
     }
 
+    fn queue(&mut self, command: Command<'_>) -> Result<Reply> {
+        let mut rows = Vec::new();
+        if command.is_empty() {
+            return Ok(rows.into());
+        }
+        let mut statement = self.connection.prepare_cached(&command.text(1))?;
+        let positions = parameter_positions(&statement);
+        for (params, _) in command.runs(Dialect::Sqlite) {
+            let before = rows.len();
+            run(&mut statement, &positions, params, &mut |row| {
+                rows.push(row);
+                ControlFlow::Continue(())
+            })?;
+            let found = match statement.readonly() {
+                true => (rows.len() - before) as u64,
+                false => self.connection.changes(),
+            };
+            if command.is_required && found != 1 {
+                return Err(Error::Conflict);
+            }
+        }
+        Ok(rows.into())
+    }
+
+    fn lock(&mut self, _: &str) -> Result<()> {
+        Ok(())
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn roll_back(&mut self) -> Result<()> {
+        if self.connection.is_autocommit() { Ok(()) } else { self.run("ROLLBACK") }
+    }
+
     fn commit(&mut self) -> Result<()> {
+        if self.connection.is_autocommit() {
+            return Ok(());
+        }
         self.run("COMMIT")?;
         if self.mode == Mode::SecureDelete {
             // The write-ahead log still holds the old pages. A long reader can keep it from being
@@ -111,15 +151,6 @@ impl Connection for SqliteConnection {
         Ok(self.connection.execute_batch(sql)?)
     }
 
-    fn execute_each(&mut self, sql: &str, rows: &[&[Value<'_>]]) -> Result<Vec<u64>> {
-        let mut statement = self.connection.prepare_cached(sql)?;
-        let execute = |params: &&[Value<'_>]| {
-            bind(&mut statement, params)?;
-            Ok(statement.raw_execute()? as u64)
-        };
-        rows.iter().map(execute).collect()
-    }
-
     fn scan(
         &mut self,
         sql: &str,
@@ -127,16 +158,8 @@ impl Connection for SqliteConnection {
         visit: &mut dyn FnMut(Row) -> ControlFlow<()>,
     ) -> Result<()> {
         let mut statement = self.connection.prepare_cached(sql)?;
-        bind(&mut statement, params)?;
-        let width = statement.column_count();
-        let mut rows = statement.raw_query();
-        while let Some(row) = rows.next()? {
-            let columns = (0..width).map(|index| column(row.get_ref_unwrap(index)));
-            if visit(Row::new(columns.collect())).is_break() {
-                break;
-            }
-        }
-        Ok(())
+        let positions = parameter_positions(&statement);
+        run(&mut statement, &positions, params, visit)
     }
 
     fn is_closed(&mut self) -> bool {
@@ -144,14 +167,41 @@ impl Connection for SqliteConnection {
     }
 }
 
-/// SQLite treats `$2` as a name and numbers the names in order of appearance, so each value is found
-/// by the number in its parameter's name.
-fn bind(statement: &mut Statement<'_>, params: &[Value<'_>]) -> Result<()> {
-    for index in 1..=statement.parameter_count() {
-        let name = statement.parameter_name(index).unwrap_or_default();
-        let number = name.strip_prefix('$').and_then(|number| number.parse::<usize>().ok());
-        let value = match number.and_then(|number| params.get(number.checked_sub(1)?)) {
-            None => return Err(Error::Unavailable(format!("parameter {name} has no value"))),
+/// SQLite treats `$2` as a name and numbers the names in order of appearance. This gives, for each of
+/// those, the position of its value.
+fn parameter_positions(statement: &Statement<'_>) -> Vec<Option<usize>> {
+    let position = |index| {
+        statement.parameter_name(index)?.strip_prefix('$')?.parse::<usize>().ok()?.checked_sub(1)
+    };
+    (1..=statement.parameter_count()).map(position).collect()
+}
+
+fn run(
+    statement: &mut Statement<'_>,
+    positions: &[Option<usize>],
+    params: &[Value<'_>],
+    visit: &mut dyn FnMut(Row) -> ControlFlow<()>,
+) -> Result<()> {
+    bind(statement, positions, params)?;
+    let width = statement.column_count();
+    let mut rows = statement.raw_query();
+    while let Some(row) = rows.next()? {
+        let columns = (0..width).map(|index| column(row.get_ref_unwrap(index)));
+        if visit(Row::new(columns.collect())).is_break() {
+            break;
+        }
+    }
+    Ok(())
+}
+
+fn bind(
+    statement: &mut Statement<'_>,
+    positions: &[Option<usize>],
+    params: &[Value<'_>],
+) -> Result<()> {
+    for (index, position) in (1..).zip(positions) {
+        let value = match position.and_then(|position| params.get(position)) {
+            None => return Err(Error::Unavailable(format!("parameter {index} has no value"))),
             Some(Value::Null) => ValueRef::Null,
             Some(Value::Integer(number)) => ValueRef::Integer(*number),
             Some(Value::Text(text)) => ValueRef::Text(text.as_bytes()),

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use custody_evidence::receipt::Status;
-use custody_evidence::{Digest, Envelope, Time};
+use custody_evidence::{Digest, Time};
 use serde::Serialize;
 use serde_json::Value as Json;
 use uuid::Uuid;
@@ -29,6 +29,15 @@ impl Value<'_> {
             Json::Number(number) => number.as_i64().unwrap_or(i64::MAX).into(),
             Json::String(text) => text.into(),
             other => other.to_string().into(),
+        }
+    }
+
+    pub(crate) fn to_static(&self) -> Value<'static> {
+        match self {
+            Self::Null => Value::Null,
+            Self::Integer(number) => Value::Integer(*number),
+            Self::Text(text) => text.to_string().into(),
+            Self::Blob(bytes) => bytes.to_vec().into(),
         }
     }
 
@@ -73,7 +82,6 @@ impl_from! {
     text: &'a String => Self::Text(text.into());
     text: String => Self::Text(text.into());
     status: Status => Self::from(status.as_str());
-    envelope: &Envelope => Self::from(envelope.to_json().to_exact());
     bytes: &'a [u8] => Self::Blob(bytes.into());
     bytes: Vec<u8> => Self::Blob(bytes.into());
     id: &'a Uuid => Self::from(&id.as_bytes()[..]);

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use custody_evidence::Digest;
 use custody_plumbing::files::FileError;
@@ -11,6 +12,7 @@ use custody_sql::{
 };
 
 use crate::location::SQLITE_FILE;
+use crate::tables::{Layout, owners};
 use crate::{Error, Location, Result};
 
 pub(crate) const SCHEMA: Schema = Schema {
@@ -24,15 +26,25 @@ pub(crate) const SCHEMA: Schema = Schema {
             sqlite: include_str!("../migrations/sqlite/0002_sessions.sql"),
             postgres: include_str!("../migrations/postgres/0002_sessions.sql"),
         },
+        Migration {
+            sqlite: include_str!("../migrations/sqlite/0003_packed.sql"),
+            postgres: include_str!("../migrations/postgres/0003_packed.sql"),
+        },
     ],
 };
 
 /// Postgres would truncate a longer name, and two stores could then end up in one schema.
 const MAX_SCHEMA_NAME_BYTES: usize = 63;
 
-/// Every statement has an index to use, and must not keep a plan made while its table was empty.
-const POSTGRES_SETTINGS: &str = "SET enable_seqscan = off; SET enable_bitmapscan = off;
-    SET jit = off; SET client_min_messages = warning";
+/// Every statement has an index to use. Postgres would rather read all of a table that it takes to be
+/// small, such as `intents`, and with it all the dead rows that an open snapshot keeps there.
+const POSTGRES_SETTINGS: &str = "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off;
+    SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off; SET LOCAL jit = off;
+    SET LOCAL client_min_messages = warning";
+
+/// How long a migration waits for the gateways of older versions to end. It is more than a lease.
+const OLDER_OWNERS_TIMEOUT: Duration = Duration::from_secs(20);
+const OLDER_OWNERS_POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 /// What a connection is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,16 +61,16 @@ pub(crate) enum Access {
 
 pub(crate) fn connect(location: &Location, access: Access) -> Result<Box<dyn Connection>> {
     let connection = match location {
-        Location::Dir(dir) => connect_sqlite(dir, access),
+        Location::Dir(dir) => connect_sqlite(location, dir, access),
         Location::Postgres { url, schema } => {
             let db = PostgresConfig::from_url(url.expose())?.connect()?;
-            enter_schema(db, schema, access)
+            enter_schema(location, db, schema, access)
         }
     };
     connection.map_err(|error| error.at(location))
 }
 
-fn connect_sqlite(dir: &Path, access: Access) -> Result<Box<dyn Connection>> {
+fn connect_sqlite(location: &Location, dir: &Path, access: Access) -> Result<Box<dyn Connection>> {
     let path = dir.join(SQLITE_FILE);
     access.check_exists(path.exists())?;
     let open = if access.is_read_only() {
@@ -71,11 +83,11 @@ fn connect_sqlite(dir: &Path, access: Access) -> Result<Box<dyn Connection>> {
     db.execute_script(
         "PRAGMA cache_size = -1024; PRAGMA journal_size_limit = 16777216; PRAGMA secure_delete = FAST",
     )?;
-    if needs_migration(&mut db, access)? {
+    if needs_migration(&mut db, location, access)? {
         // Changing the journal mode does not wait for other processes, so they lock the directory.
         let lock = File::open(dir).and_then(|dir| dir.lock().map(|()| dir));
         let _lock = lock.map_err(FileError::at("lock", dir))?;
-        // A page holds a few receipts. Larger pages would make every small commit write more.
+        // Smaller pages would be left less full, and larger ones would make each commit write more.
         db.execute_script("PRAGMA page_size = 8192; PRAGMA journal_mode = WAL")?;
         SCHEMA.migrate(&mut db)?;
     }
@@ -83,6 +95,7 @@ fn connect_sqlite(dir: &Path, access: Access) -> Result<Box<dyn Connection>> {
 }
 
 fn enter_schema(
+    location: &Location,
     mut db: PostgresConnection,
     schema: &str,
     access: Access,
@@ -94,15 +107,12 @@ fn enter_schema(
         }
     };
     let quoted = format!("\"{}\"", name.replace('"', "\"\""));
-    db.execute_script(&format!("{POSTGRES_SETTINGS}; SET search_path = {quoted}"))?;
+    db.settings = format!("{POSTGRES_SETTINGS}; SET LOCAL search_path = {quoted}");
     let key = "SELECT hashtextextended('custody store ' || $1, 0)";
     db.write_lock = Some(<Tx>::one(&mut db, key, &values![schema])?);
     let mut db: Box<dyn Connection> = Box::new(db);
-    if access.is_read_only() {
-        db.execute_script("SET default_transaction_read_only = on")?;
-    }
-    if needs_migration(&mut *db, access)? {
-        db.begin(Mode::Synced)?;
+    if needs_migration(&mut *db, location, access)? {
+        db.begin(Mode::Exclusive)?;
         // Even `IF NOT EXISTS` needs a right that the owner of a schema made for us may lack.
         let exists = "SELECT COUNT(*) FROM pg_namespace WHERE nspname = $1";
         if !db.one::<bool>(exists, &values![name])? {
@@ -114,13 +124,39 @@ fn enter_schema(
     Ok(db)
 }
 
-fn needs_migration(db: &mut Tx, access: Access) -> Result<bool> {
-    let version = SCHEMA.version(db)?;
-    access.check_exists(version > 0)?;
-    Ok(!access.is_read_only() && version < SCHEMA.migrations.len())
+/// Gateways of an older version could not finish their calls in a migrated store, so this waits for
+/// them to end.
+fn needs_migration(db: &mut Tx, location: &Location, access: Access) -> Result<bool> {
+    let deadline = Instant::now() + OLDER_OWNERS_TIMEOUT;
+    loop {
+        db.begin(Mode::Snapshot)?;
+        let version = SCHEMA.version(db)?;
+        access.check_exists(version > 0)?;
+        let is_due = !access.is_read_only() && version < SCHEMA.migrations.len();
+        let must_wait = is_due && version > 0 && owners::any_alive(db, location)?;
+        db.commit()?;
+        if !must_wait {
+            return Ok(is_due);
+        }
+        if deadline <= Instant::now() {
+            return Err(Error::in_use_by_older());
+        }
+        std::thread::sleep(OLDER_OWNERS_POLL_INTERVAL);
+    }
+}
+
+/// The tables that the store has now.
+pub(crate) fn layout(tx: &mut Tx) -> custody_sql::Result<Layout> {
+    let is_current = SCHEMA.version(tx)? == SCHEMA.migrations.len();
+    Ok(if is_current { Layout::Current } else { Layout::Released })
 }
 
 impl Access {
+    /// The access of the connections that follow the first.
+    pub fn again(self) -> Self {
+        if self.is_read_only() { Self::ReadAgain } else { Self::WriteAgain }
+    }
+
     fn is_read_only(self) -> bool {
         matches!(self, Self::Read | Self::ReadAgain)
     }

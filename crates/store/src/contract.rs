@@ -9,13 +9,13 @@ use custody_evidence::{Digest, Envelope, Time};
 
 use crate::{
     ClaimError, Claims, Entry, Guards, InFlight, Kind, LogUse, Records, Result, Seq, SessionClaim,
-    SweptSessions, Volume,
+    SharedTexts, SweptSessions, Volume,
 };
 
 /// A gateway's evidence and the state that its replicas share.
 ///
-/// Any number of processes may use one store. Each method is atomic, and all of them, in all
-/// processes, take effect in one order. A write is synced to disk when it returns, unless its comment
+/// Any number of processes may use one store. Each method is atomic, and a process waits for
+/// another only where both change the same thing. A write is synced to disk when it returns, unless its comment
 /// says otherwise; concurrent writes share the sync. A write whose future is dropped, or which
 /// fails with [`Error::Unavailable`](crate::Error::Unavailable), may or may not be kept.
 ///
@@ -80,7 +80,7 @@ pub trait Store: Records + Guards {
     /// seconds.
     async fn claim_orphans(&self) -> Result<Vec<OrphanedCall>>;
 
-    /// Whether [`Store::claim_orphans`] may find a call that [is unsent](Lapsed::is_unsent).
+    /// Whether [`Store::claim_orphans`] may find a call that [is unsent](OrphanedCall::is_unsent).
     fn has_unsent_calls(&self) -> bool;
 
     /// Stores revocations permanently. Those that are already stored are ignored.
@@ -88,6 +88,14 @@ pub trait Store: Records + Guards {
 
     /// Every revocation. Those that this process has seen and the store has lost are stored again.
     async fn revoked(&self) -> Result<Vec<Revoked>>;
+
+    /// Like [`Store::revoked`], but may leave out revocations of names, and those that either method
+    /// has returned before. Its cost does not grow with those.
+    async fn newly_revoked(&self) -> Result<Vec<Revoked>>;
+
+    /// Indexes new entries and deletes expired rows, unless that is up to another process. Meant to be
+    /// called every few seconds. Without it all answers are still right, but some get slow.
+    async fn maintain(&self) -> Result<()>;
 
     /// Adds to the fact ids that `session` has been served. The first 1,000 distinct ones are kept
     /// until a day after the last is added. The store does not look into the text.
@@ -134,6 +142,8 @@ pub struct Intent {
     pub salts: Option<String>,
     /// The signed authorization of a pre-committed call.
     pub authorization: Option<Envelope>,
+    /// What the predicate has in common with those of other calls.
+    pub shared: SharedTexts,
 }
 
 /// A signed receipt.
@@ -145,6 +155,8 @@ pub struct Receipt {
     pub envelope: Envelope,
     /// The salts of all its commitments, the intent's included, as JSON.
     pub salts: Option<String>,
+    /// What the statement has in common with those of other calls.
+    pub shared: SharedTexts,
 }
 
 /// A signed statement about the gateway itself.

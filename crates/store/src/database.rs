@@ -1,6 +1,5 @@
 //! [`Database`], which implements [`Store`] by passing each method to the writer or the reader.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
@@ -11,15 +10,17 @@ use custody_evidence::operation::Status;
 use custody_evidence::{Digest, Time};
 use custody_sql::Mode;
 use parking_lot::Mutex;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use uuid::Uuid;
 
 use crate::in_flight::{ActiveCalls, Ticket};
+use crate::revocation_cache::RevocationCache;
+use crate::tables::claims::Admission;
 use crate::tables::entries::{self, NewEntry};
 use crate::tables::{
     facts, intents, notes, offers, operations, outbox, requests, revocations, secrets, sessions,
 };
-use crate::writer::{Admission, Begin, Finish, WriteContext, Writer};
+use crate::writer::{Begin, Finish, WriteContext, Writer};
 use crate::{
     Begun, ClaimError, Claims, Error, Guards, InFlight, Intent, Kind, Location, LogUse, Offer,
     Operation, OrphanedCall, OverLimit, Quota, Reader, Receipt, Request, Result, Revoked, Seq,
@@ -30,6 +31,9 @@ use crate::{
 const RETRY_DELAY: Duration = Duration::from_millis(250);
 /// How long a call with claims waits, after a reconnection, for confirmation that no commit was lost.
 const CONFIRMATION_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// How long closing may spend on raising the watermarks.
+const CLOSING_WORK_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The settings for a full disk and for a dead replica.
 #[derive(Clone, Copy, Debug)]
@@ -51,8 +55,9 @@ pub struct Database {
     pub(crate) writer: Writer,
     pub(crate) reader: Reader,
     active: ActiveCalls,
-    /// Every revocation that this process has written or read.
-    revocations: Mutex<HashSet<Revoked>>,
+    revocations: Mutex<RevocationCache>,
+    /// When expired rows were last deleted.
+    pub(crate) swept: Mutex<Option<Instant>>,
 }
 
 impl Database {
@@ -65,18 +70,9 @@ impl Database {
     pub async fn open_with(location: &Location, options: Options) -> Result<Self> {
         let active = ActiveCalls::default();
         let writer = Writer::start(location, options, active.clone()).await?;
-        Ok(Self { writer, reader: Reader::new(location), active, revocations: Mutex::default() })
-    }
-
-    /// Remembers the `stored` revocations, and returns the known ones that are missing from them.
-    fn find_lost_revocations(&self, stored: &[Revoked]) -> Vec<Revoked> {
-        let mut known = self.revocations.lock();
-        known.extend(stored.iter().cloned());
-        if known.len() == stored.len() {
-            return Vec::new();
-        }
-        let stored: HashSet<_> = stored.iter().collect();
-        known.iter().filter(|revocation| !stored.contains(revocation)).cloned().collect()
+        let (reader, revocations, swept) =
+            (Reader::new(location), Mutex::default(), Mutex::default());
+        Ok(Self { writer, reader, active, revocations, swept })
     }
 }
 
@@ -89,9 +85,7 @@ impl AsRef<Reader> for Database {
 #[async_trait]
 impl Store for Database {
     async fn check_against_log(&self, log: Option<(u64, LogUse)>) -> Result<()> {
-        self.writer
-            .transact(Mode::Synced, move |tx, context| context.detector.check_against_log(tx, log))
-            .await?
+        self.writer.check_against_log(log).await
     }
 
     fn is_compared(&self) -> bool {
@@ -110,7 +104,14 @@ impl Store for Database {
         let (id, has_claims) = (intent.summary.id, claims != Claims::default());
         let call = self.active.take(Ticket { number: 0, id, authorization: None, has_claims });
         let call = call.ok_or_else(|| Error::Unusable(format!("call {id} has begun already")))?;
-        let entry = |signed| NewEntry::new(Kind::Authorization, intent.summary.clone(), signed);
+        let entry = |signed| {
+            NewEntry::new(
+                Kind::Authorization,
+                intent.summary.clone(),
+                signed,
+                intent.shared.clone(),
+            )
+        };
         let authorization = intent.authorization.take().map(entry);
         let bytes = intent.predicate.len() + authorization.as_ref().map_or(0, NewEntry::size);
         let mut request = Begin { call, intent, claims, authorization };
@@ -157,10 +158,10 @@ impl Store for Database {
     async fn record_statement(&self, statement: Statement) -> Result<Option<Seq>> {
         let Statement { kind, key, value, time, envelope } = statement;
         let entry = NewEntry::at(time, kind, envelope);
-        let recording = self.writer.transact_idempotent(Mode::Synced, move |tx, tail| {
-            entries::append_if_changed(tx, tail, (&key, &value), &entry)
+        let recording = self.writer.transact_idempotent(Mode::Synced, move |tx, context| {
+            entries::append_if_changed(tx, &mut context.appender, (&key, &value), &entry)
         });
-        recording.await
+        Ok(recording.await?.last()?)
     }
 
     fn record_proofs(&self, proofs: Vec<(Seq, Proof)>) {
@@ -168,15 +169,13 @@ impl Store for Database {
     }
 
     async fn outbox(&self, after: Seq, limit: usize) -> Result<Vec<Unlogged>> {
-        let adopting =
-            self.writer.transact(Mode::Unsynced, move |tx, WriteContext { owner, .. }| {
-                if after == 0 {
-                    owner.expire_others(tx)?;
-                    outbox::adopt(tx, owner.id)?;
-                }
-                Ok(owner.id)
-            });
-        let owner = adopting.await?;
+        let adopt = move |tx: &mut _, WriteContext { owner, .. }: &mut _| match after {
+            0 => owner.expire_others(tx).and_then(|()| outbox::adopt(tx, owner.id)),
+            _ => Ok(()),
+        };
+        // Even a task that does nothing comes after the proofs that are waiting.
+        self.writer.transact(Mode::Unsynced, adopt).await?;
+        let owner = self.writer.owner;
         self.reader.read(move |tx| outbox::of(tx, owner, after, limit)).await
     }
 
@@ -190,7 +189,7 @@ impl Store for Database {
         let claiming = self.writer.transact(Mode::Synced, move |tx, context| {
             // Such a store may have intents of calls that have ended. A recovery restores their
             // receipts.
-            if matches!(context.tail.state, StoreState::Restored | StoreState::Behind) {
+            if matches!(context.detector.state(), StoreState::Restored | StoreState::Behind) {
                 return Ok(Vec::new());
             }
             context.owner.expire_others(tx)?;
@@ -204,19 +203,38 @@ impl Store for Database {
     }
 
     async fn revoke(&self, revocations: Vec<Revoked>) -> Result<()> {
-        self.revocations.lock().extend(revocations.iter().cloned());
+        self.revocations.lock().remember(revocations.iter().cloned());
         let add = move |tx: &mut _, _: &mut _| revocations::add(tx, &revocations);
-        self.writer.transact_idempotent(Mode::Synced, add).await
+        let added = self.writer.transact_idempotent(Mode::Synced, add).await;
+        added.inspect_err(|_| self.revocations.lock().forget_position())
     }
 
     async fn revoked(&self) -> Result<Vec<Revoked>> {
-        let mut stored = self.reader.read(revocations::list).await?;
-        let lost = self.find_lost_revocations(&stored);
+        let replacements = self.writer.status.replacements.load(Ordering::Relaxed);
+        let (mut stored, newest) = self.reader.read(revocations::list).await?;
+        let lost = self.revocations.lock().note_all(&stored, newest, replacements);
         if !lost.is_empty() {
             self.revoke(lost.clone()).await?;
         }
         stored.extend(lost);
         Ok(stored)
+    }
+
+    async fn newly_revoked(&self) -> Result<Vec<Revoked>> {
+        let replacements = self.writer.status.replacements.load(Ordering::Relaxed);
+        let position = self.revocations.lock().position(replacements);
+        if let Some(after) = position {
+            let (new, newest) = self.reader.read(move |tx| revocations::after(tx, after)).await?;
+            if newest >= after {
+                self.revocations.lock().note_new(&new, newest);
+                return Ok(new);
+            }
+        }
+        self.revoked().await
+    }
+
+    async fn maintain(&self) -> Result<()> {
+        self.do_housekeeping().await
     }
 
     async fn remember_facts(&self, session: Digest, ids: Vec<String>) -> Result<()> {
@@ -259,6 +277,7 @@ impl Store for Database {
     }
 
     async fn close(&self) {
+        timeout(CLOSING_WORK_TIMEOUT, self.raise_watermarks()).await.ok();
         // SQLite checkpoints and removes its write-ahead log only if the writer closes last.
         self.reader.close_idle();
         self.writer.close().await;
@@ -319,10 +338,10 @@ impl Guards for Database {
 
     async fn settle(&self, key: Digest, status: Status, receipt: Receipt) -> Result<Option<Seq>> {
         let receipt = NewEntry::from(receipt);
-        let settling = self.writer.transact_idempotent(Mode::Synced, move |tx, tail| {
-            operations::settle(tx, tail, (key, status), &receipt)
+        let settling = self.writer.transact_idempotent(Mode::Synced, move |tx, context| {
+            operations::settle(tx, &mut context.appender, (key, status), &receipt)
         });
-        settling.await
+        Ok(settling.await?.last()?)
     }
 
     async fn close_operation(&self, key: Digest) -> Result<()> {

@@ -13,6 +13,9 @@ pub enum Error {
     /// The database failed or cannot be reached. A write may or may not have been kept.
     #[error("the evidence store failed: {0}")]
     Unavailable(String),
+    /// Another process has changed the same rows meanwhile. Nothing was written.
+    #[error("other processes keep changing the same rows")]
+    Conflict,
     /// The remaining space is reserved for the calls in flight. Nothing was written.
     #[error(
         "the evidence store's volume has only {free_mib} MiB free; enlarge it, or archive and prune"
@@ -46,9 +49,10 @@ impl From<FileError> for Error {
 
 impl From<custody_sql::Error> for Error {
     fn from(error: custody_sql::Error) -> Self {
-        use custody_sql::Error::{Damaged, Newer, Unavailable, Url};
+        use custody_sql::Error::{Conflict, Damaged, Newer, Unavailable, Url};
         match error {
             Unavailable(text) => Self::Unavailable(text),
+            Conflict => Self::Conflict,
             Damaged(text) => Self::Damaged(text),
             Url(_) | Newer(..) => Self::Unusable(error.to_string()),
         }
@@ -63,6 +67,14 @@ impl Error {
     /// The store may come back, as during a restore, so an empty one is not created in its place.
     pub(crate) fn gone() -> Self {
         Self::Unavailable("it has been removed while in use; restore it from a backup".into())
+    }
+
+    pub(crate) fn in_use_by_older() -> Self {
+        Self::Unusable(
+            "a gateway of an older version still has the evidence store open, and this version has \
+             to migrate it; stop all of those first"
+                .into(),
+        )
     }
 
     pub(crate) fn timed_out(limit: Duration) -> Self {

@@ -180,6 +180,8 @@ pub struct Quota {
     pub key: Digest,
     /// How many calls are allowed.
     pub limits: Limits,
+    /// When the last grant that can have this key expires, if that is known. Its count is then deleted.
+    pub expires: Option<Time>,
 }
 
 /// The limit that a call has exceeded.

@@ -9,7 +9,7 @@ use uuid::Uuid;
 use crate::Seq;
 
 /// The handle with which a call is finished. If it is dropped before the call has a receipt, the
-/// call is handed to the next [`Store::claim_orphans`](crate::Store::claim_lapsed), so no error path
+/// call is handed to the next [`Store::claim_orphans`](crate::Store::claim_orphans), so no error path
 /// can lose it.
 #[derive(Debug)]
 pub struct InFlight {

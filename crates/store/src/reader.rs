@@ -1,6 +1,7 @@
 //! Reads a store through a small pool of read-only connections.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -12,10 +13,11 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use uuid::Uuid;
 
-use crate::connect::Access;
+use crate::connect::{self, Access};
 use crate::session::{Session, blocking};
-use crate::tables::{entries, intents, outbox, owners, requests, search};
-use crate::{Counts, Entry, Error, Location, Page, Query, Records, Result};
+use crate::tables::watermarks::{live_intents, live_outbox};
+use crate::tables::{Layout, entries, intents, loader, owners, proofs, requests, search};
+use crate::{Counts, Entry, Error, Kind, Location, Page, Query, Records, Result};
 
 const MAX_CONNECTIONS: usize = 4;
 /// How long a read may take, its wait for a connection included.
@@ -27,6 +29,8 @@ pub struct Reader {
     location: Arc<Location>,
     idle: Arc<Mutex<Vec<Session>>>,
     permits: Arc<Semaphore>,
+    /// Whether the store has been found to have the current tables, which it then keeps.
+    is_current: Arc<AtomicBool>,
 }
 
 impl Reader {
@@ -40,8 +44,8 @@ impl Reader {
 
     /// The salts of a receipt's commitments, as JSON. They are as private as the values themselves.
     pub async fn salts(&self, id: Uuid) -> Result<Option<String>> {
-        self.read(move |tx| match search::receipt_seq(tx, id)? {
-            Some(seq) => entries::salts(tx, seq),
+        self.read(move |tx| match search::seq_of(tx, Kind::Receipt, id)? {
+            Some(seq) => Ok(entries::salts(tx, &[seq])?.remove(&seq)),
             None => Ok(None),
         })
         .await
@@ -55,7 +59,8 @@ impl Reader {
 
     pub(crate) fn new(location: &Location) -> Self {
         let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-        Self { location: Arc::new(location.clone()), idle: Arc::default(), permits }
+        let location = Arc::new(location.clone());
+        Self { location, idle: Arc::default(), permits, is_current: Arc::default() }
     }
 
     /// Runs `work` on a snapshot of the store.
@@ -63,7 +68,7 @@ impl Reader {
         &self,
         work: impl FnOnce(&mut Tx) -> custody_sql::Result<T> + Send + 'static,
     ) -> Result<T> {
-        let Self { location, idle, permits } = self.clone();
+        let Self { location, idle, permits, .. } = self.clone();
         let reading = async {
             let permit = permits.acquire_owned().await;
             blocking(move || {
@@ -81,6 +86,22 @@ impl Reader {
         timeout(READ_TIMEOUT, reading).await.map_err(|_| Error::timed_out(READ_TIMEOUT))?
     }
 
+    /// Like [`Reader::read`], for `work` whose queries depend on the version of the store.
+    async fn read_by_layout<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Tx, Layout) -> custody_sql::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let is_current = self.is_current.clone();
+        self.read(move |tx| {
+            if !is_current.load(Ordering::Relaxed) && connect::layout(tx)? == Layout::Released {
+                return work(tx, Layout::Released);
+            }
+            is_current.store(true, Ordering::Relaxed);
+            work(tx, Layout::Current)
+        })
+        .await
+    }
+
     /// Closes the idle connections.
     pub(crate) fn close_idle(&self) {
         self.idle.lock().clear();
@@ -91,16 +112,16 @@ impl Reader {
 #[async_trait]
 impl<T: AsRef<Reader> + Send + Sync> Records for T {
     async fn get(&self, id: Uuid) -> Result<Option<Entry>> {
-        Ok(self.page(&search::receipt_query(id)).await?.entries.pop())
+        Ok(self.page(&search::call_query(Kind::Receipt, id)).await?.entries.pop())
     }
 
     async fn page(&self, query: &Query) -> Result<Page> {
         let query = query.clone();
-        self.as_ref().read(move |tx| search::page(tx, &query)).await
+        self.as_ref().read_by_layout(move |tx, layout| search::page(tx, query, layout)).await
     }
 
     async fn in_flight(&self) -> Result<Vec<Summary>> {
-        self.as_ref().read(intents::list).await
+        self.as_ref().read_by_layout(intents::list).await
     }
 
     async fn pending_requests(&self) -> Result<Vec<Summary>> {
@@ -108,15 +129,15 @@ impl<T: AsRef<Reader> + Send + Sync> Records for T {
     }
 
     async fn leaves(&self, from: u64, limit: usize) -> Result<Vec<Entry>> {
-        self.as_ref().read(move |tx| entries::leaves(tx, from, limit)).await
+        self.as_ref().read(move |tx| loader::leaves(tx, from, limit)).await
     }
 
     async fn newest_head(&self) -> Result<Option<Envelope>> {
-        self.as_ref().read(outbox::newest_head).await
+        self.as_ref().read_by_layout(proofs::newest_head).await
     }
 
     async fn counts(&self) -> Result<Counts> {
-        self.as_ref().read(counts).await
+        self.as_ref().read_by_layout(counts).await
     }
 }
 
@@ -126,8 +147,13 @@ impl AsRef<Self> for Reader {
     }
 }
 
-fn counts(tx: &mut Tx) -> custody_sql::Result<Counts> {
-    let open = "SELECT (SELECT COUNT(*) FROM intents), (SELECT COUNT(*) FROM outbox)";
-    let (in_flight, unlogged) = tx.one(open, &[])?;
-    Ok(Counts { newest: search::newest(tx)?, in_flight, unlogged })
+fn counts(tx: &mut Tx, layout: Layout) -> custody_sql::Result<Counts> {
+    let select = format!(
+        "SELECT ({}), (SELECT COUNT(*) FROM {}), (SELECT COUNT(*) FROM {})",
+        search::NEWEST,
+        live_intents(layout),
+        live_outbox(layout)
+    );
+    let (newest, in_flight, unlogged) = tx.one(&select, &[])?;
+    Ok(Counts { newest, in_flight, unlogged })
 }

@@ -9,7 +9,8 @@ use uuid::Uuid;
 
 use crate::Result;
 
-/// An entry's number. It starts at 1, and an entry is never seen before one with a lower number.
+/// An entry's number. It starts at 1, and may skip some. A reader that goes oldest first never sees an
+/// entry before one with a lower number.
 pub type Seq = u64;
 
 /// Read access to a store. Nothing here verifies anything, or gives out salts.
@@ -120,6 +121,24 @@ pub struct Filter {
     pub from: Option<Time>,
     /// The latest time, inclusive.
     pub to: Option<Time>,
+    /// Something that the receipt names. This one only narrows the search: a page may also hold
+    /// entries that do not name it, so the reader has to look into each.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mention: Option<Mention>,
+}
+
+/// Something that a receipt names, by its exact id.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Mention {
+    /// A payment, a charge, a refund or the like.
+    Transaction(String),
+    /// A customer.
+    Customer(String),
+    /// Whoever presented the grant.
+    Caller(String),
+    /// The session in which the call was made.
+    Session(String),
 }
 
 impl Filter {

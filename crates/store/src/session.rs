@@ -9,63 +9,59 @@ pub(crate) struct Session {
     location: Location,
     access: Access,
     connection: Option<Box<dyn Connection>>,
-    /// Whether there is a new connection that [`Session::transact_noting_reconnection`] has yet to report.
-    has_reconnected: bool,
+    /// How many connections have been opened.
+    opened: u64,
 }
 
 impl Session {
     pub fn new(location: &Location, access: Access) -> Self {
-        Self { location: location.clone(), access, connection: None, has_reconnected: false }
+        Self { location: location.clone(), access, connection: None, opened: 0 }
     }
 
-    /// Runs `work` in a transaction. If it fails, the connection is dropped, which rolls it back.
+    /// Runs `work` in a transaction, on a new connection if the last one is closed.
     pub fn transact<T, E: Into<Error>>(
         &mut self,
         mode: Mode,
         work: impl FnOnce(&mut Tx) -> Result<T, E>,
     ) -> Result<T> {
-        let mut connection = self.begin(mode)?;
-        let outcome = work(connection.as_mut()).map_err(E::into)?;
-        self.commit(connection).map(|()| outcome)
+        self.connect()?;
+        self.transact_connected(mode, work)
     }
 
-    /// Like [`Session::transact`], and tells `work` whether a connection was lost since the last call.
-    pub fn transact_noting_reconnection<T>(
+    /// Opens a connection unless one is open, and returns its number, counting from 1.
+    pub fn connect(&mut self) -> Result<u64> {
+        self.connection.take_if(|connection| connection.is_closed());
+        if self.connection.is_none() {
+            self.connection = Some(connect(&self.location, self.access)?);
+            self.access = self.access.again();
+            self.opened += 1;
+        }
+        Ok(self.opened)
+    }
+
+    /// Runs `work` in a transaction on the open connection. Any failure but a conflict closes that.
+    pub fn transact_connected<T, E: Into<Error>>(
         &mut self,
         mode: Mode,
-        work: impl FnOnce(&mut Tx, bool) -> Result<T>,
+        work: impl FnOnce(&mut Tx) -> Result<T, E>,
     ) -> Result<T> {
-        let mut connection = self.begin(mode)?;
-        let outcome = work(connection.as_mut(), std::mem::take(&mut self.has_reconnected))?;
-        self.commit(connection).map(|()| outcome)
+        let broken = || Error::Unavailable("its connection broke".into());
+        let mut connection = self.connection.take().ok_or_else(broken)?;
+        connection.begin(mode)?;
+        let outcome = work(connection.as_mut()).map_err(E::into);
+        let outcome = outcome.and_then(|outcome| Ok(connection.commit().map(|()| outcome)?));
+        match outcome {
+            Ok(_) => {}
+            Err(Error::Conflict) => connection.roll_back()?,
+            Err(error) => return Err(error),
+        }
+        self.connection = Some(connection);
+        outcome
     }
 
     /// Closes the connection if it would otherwise keep the memory of a large row.
     pub fn release_buffers(&mut self) {
         self.connection.take_if(|connection| connection.has_large_buffers());
-    }
-
-    fn begin(&mut self, mode: Mode) -> Result<Box<dyn Connection>> {
-        let open = self.connection.take().and_then(|mut it| (!it.is_closed()).then_some(it));
-        let mut connection = open.map_or_else(|| self.connect(), Ok)?;
-        connection.begin(mode)?;
-        Ok(connection)
-    }
-
-    fn commit(&mut self, mut connection: Box<dyn Connection>) -> Result<()> {
-        connection.commit()?;
-        self.connection = Some(connection);
-        Ok(())
-    }
-
-    fn connect(&mut self) -> Result<Box<dyn Connection>> {
-        let connection = connect(&self.location, self.access)?;
-        match self.access {
-            Access::Read | Access::ReadAgain => self.access = Access::ReadAgain,
-            Access::Write => self.access = Access::WriteAgain,
-            Access::WriteAgain => self.has_reconnected = true,
-        }
-        Ok(connection)
     }
 }
 

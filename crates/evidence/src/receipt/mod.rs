@@ -5,10 +5,12 @@
 pub mod build;
 mod bundle;
 pub mod field;
+mod identifiers;
 mod view;
 
 pub use build::Execution;
 pub use bundle::{Bundle, BundleError};
+pub use identifiers::Identifiers;
 pub use view::{FromJson, Predicate, Summary};
 
 use crate::json::Style;

@@ -33,6 +33,7 @@ pub async fn start(gateway: &Arc<Gateway>) -> Result<impl Future<Output = ()> + 
             upstreams.run(&gateway),
             keep_polling(&gateway),
             keep_recovering(&gateway),
+            keep_maintaining(&gateway),
             rollback_watch::run(&gateway),
             operations::keep_reconciling(&gateway)
         );
@@ -59,6 +60,15 @@ async fn keep_recovering(gateway: &Gateway) {
     }
 }
 
+async fn keep_maintaining(gateway: &Gateway) {
+    loop {
+        tokio::time::sleep(POLL_INTERVAL).await;
+        if let Err(error) = gateway.store().maintain().await {
+            tracing::warn!("cannot index the store: {error}");
+        }
+    }
+}
+
 async fn poll(gateway: &Gateway) -> Result<()> {
     read_revocations(gateway).await?;
     let oldest = gateway.store().oldest_unlogged().await?;
@@ -69,6 +79,8 @@ async fn poll(gateway: &Gateway) -> Result<()> {
 async fn read_revocations(gateway: &Gateway) -> Result<()> {
     let digest =
         |tombstone| if let Revoked::Digest(digest) = tombstone { Some(digest) } else { None };
-    gateway.revocations.extend(gateway.store().revoked().await?.into_iter().filter_map(digest));
+    gateway
+        .revocations
+        .extend(gateway.store().newly_revoked().await?.into_iter().filter_map(digest));
     Ok(())
 }

@@ -5,13 +5,14 @@ use custody_evidence::receipt::{
     self, AUTHORIZATION_TYPE, Bundle, Execution, Predicate, RECEIPT_TYPE, Summary, field,
 };
 use custody_evidence::{Json, Object, PrivateKey, approval, intent, operation};
-use custody_store::{Intent, Receipt};
+use custody_store::{Intent, Receipt, SharedTexts};
 
 pub struct ReceiptDraft {
     predicate: Object,
     summary: Summary,
     capture: Option<Capture>,
     salts: Salts,
+    shared: SharedTexts,
 }
 
 impl ReceiptDraft {
@@ -23,7 +24,8 @@ impl ReceiptDraft {
     ) -> Self {
         let salts = capture.as_mut().map(|it| it.call(&mut predicate, lookups)).unwrap_or_default();
         let summary = Predicate(&predicate).summary().expect("the predicate has an id and a time");
-        Self { predicate, summary, capture, salts }
+        let shared = SharedTexts::of(Predicate(&predicate));
+        Self { predicate, summary, capture, salts, shared }
     }
 
     /// What is stored before the call goes out. It has a signed authorization if the call `precommits`.
@@ -36,11 +38,13 @@ impl ReceiptDraft {
             predicate: self.predicate.to_compact(),
             salts: self.salts(),
             authorization,
+            shared: self.shared.clone(),
         }
     }
 
     pub fn embed_authorization(&mut self, bundle: &Bundle) {
         field::AUTHORIZATION.set(&mut self.predicate, bundle.to_json());
+        self.shared = SharedTexts::of(Predicate(&self.predicate));
     }
 
     /// Brings the approval and the operation up to date. [`Self::sign`] withholds their private parts.
@@ -60,7 +64,13 @@ impl ReceiptDraft {
             self.salts.0.extend(capture.outcome(&mut self.predicate).0);
         }
         let envelope = receipt::sign(RECEIPT_TYPE, &self.predicate, key);
-        Receipt { envelope, salts: self.salts(), summary: Summary { status, ..self.summary } }
+        let salts = self.salts();
+        Receipt {
+            envelope,
+            salts,
+            summary: Summary { status, ..self.summary },
+            shared: self.shared,
+        }
     }
 
     fn salts(&self) -> Option<String> {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use custody_evidence::receipt::{self, Predicate, RECEIPT_TYPE};
 use custody_evidence::{Json, intent};
-use custody_store::{Error, InFlight, OrphanedCall, Receipt, Result};
+use custody_store::{Error, InFlight, OrphanedCall, Receipt, Result, SharedTexts};
 use futures_util::future::try_join_all;
 use tokio::time::timeout;
 
@@ -55,6 +55,7 @@ impl Recorder {
             summary: Predicate(&predicate).summary()?,
             envelope: omitted.restore(receipt::sign(RECEIPT_TYPE, &predicate, &key), &key),
             salts: intent.salts.clone(),
+            shared: SharedTexts::of(Predicate(&predicate)),
         })
     }
 

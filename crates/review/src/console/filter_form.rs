@@ -20,6 +20,8 @@ pub struct Form {
     tool: String,
     transaction: String,
     customer: String,
+    caller: String,
+    session: String,
     from: String,
     to: String,
     /// Where a later page starts.
@@ -39,6 +41,8 @@ impl Form {
             tool: text(&filter.tool),
             transaction: text(&search.transaction),
             customer: text(&search.customer),
+            caller: text(&search.caller),
+            session: text(&search.session),
             from: time(filter.from),
             to: time(filter.to),
             before: String::new(),
@@ -60,6 +64,8 @@ impl Form {
             filter,
             transaction: text(&self.transaction),
             customer: text(&self.customer),
+            caller: text(&self.caller),
+            session: text(&self.session),
             text: text(&self.q),
         })
     }
@@ -69,13 +75,15 @@ impl Form {
     }
 
     /// The name, label, value and example of each plain field.
-    pub fn fields(&self) -> [(&str, &str, &str, &str); 7] {
+    pub fn fields(&self) -> [(&str, &str, &str, &str); 9] {
         [
             ("agent", "Agent", &self.agent, ""),
             ("principal", "Principal", &self.principal, ""),
             ("tool", "Tool", &self.tool, ""),
             ("transaction", "Transaction", &self.transaction, "re_…"),
             ("customer", "Customer", &self.customer, "cust_…"),
+            ("caller", "Caller", &self.caller, ""),
+            ("session", "Session", &self.session, ""),
             ("from", "From (UTC)", &self.from, "YYYY-MM-DD"),
             ("to", "To (UTC)", &self.to, "YYYY-MM-DD"),
         ]

@@ -63,7 +63,11 @@ impl Fixture {
         field::EXECUTION.set(&mut call, execution.to_object());
         let summary @ Summary { id, .. } = Predicate(&call).summary().unwrap();
         let Bundle { envelope, proof } = self.world.issue(&call);
-        let seq = self.store.database.record(Receipt { summary, envelope, salts: None }).await;
+        let seq = self
+            .store
+            .database
+            .record(Receipt { summary, envelope, salts: None, shared: Default::default() })
+            .await;
         self.store.database.record_proofs(vec![(seq.unwrap(), proof)]);
         id
     }

@@ -9,10 +9,10 @@ use std::time::Duration;
 
 use bytes::BytesMut;
 use custody_plumbing::http::describe;
-use deadpool_postgres::ClientWrapper;
-use tokio_postgres::Config;
 use tokio_postgres::config::Host;
+use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{IsNull, ToSql, Type, to_sql_checked};
+use tokio_postgres::{Client, Config, RowStream};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 pub use self::connection::PostgresConnection;
@@ -25,6 +25,9 @@ const TCP_TIMEOUT: Duration = Duration::from_secs(10);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 /// How long the server may take to answer. Keep-alives do not end a wait for a frozen server.
 const QUERY_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// The text in the error of a [required](crate::Command::required) statement.
+const CONFLICT: &str = "another Custody process came first, so this one will try again";
 
 /// The settings for connecting to a database. It displays as its host, port and name.
 #[derive(Clone)]
@@ -52,7 +55,7 @@ impl PostgresConfig {
     }
 
     /// Opens one connection, which the current runtime drives.
-    async fn open_client(&self) -> Result<ClientWrapper> {
+    async fn open_client(&self) -> Result<Client> {
         let failed = |problem: &str| {
             Error::Unavailable(format!("cannot connect to Postgres at {self}: {problem}"))
         };
@@ -61,7 +64,8 @@ impl PostgresConfig {
         let connected = connecting.await.map_err(|_| failed("it does not answer"))?;
         let (client, connection) = connected.map_err(|error| failed(&explain(&error)))?;
         // If the connection breaks, the client's next statement reports that.
-        Ok(ClientWrapper::new(client, tokio::spawn(async { drop(connection.await) })))
+        tokio::spawn(async { drop(connection.await) });
+        Ok(client)
     }
 }
 
@@ -75,6 +79,23 @@ impl fmt::Display for PostgresConfig {
         let port = self.config.get_ports().first().unwrap_or(&5432);
         write!(f, ":{port}/{}", self.config.get_dbname().unwrap_or_default())
     }
+}
+
+/// Starts a statement without naming it. A named one would outlive its transaction, and be left to
+/// the next client of a connection pooler.
+async fn query(
+    client: &Client,
+    sql: &str,
+    params: &[Value<'_>],
+) -> Result<RowStream, tokio_postgres::Error> {
+    let type_of = |value: &Value<'_>| match value {
+        Value::Null => Type::UNKNOWN,
+        Value::Integer(_) => Type::INT8,
+        Value::Text(_) => Type::TEXT,
+        Value::Blob(_) => Type::BYTEA,
+    };
+    let typed: Vec<_> = params.iter().map(|value| (value, type_of(value))).collect();
+    client.query_typed_raw(sql, typed).await
 }
 
 fn bad_url(problem: impl fmt::Display) -> Error {
@@ -92,7 +113,11 @@ fn explain(error: &tokio_postgres::Error) -> String {
 
 impl From<tokio_postgres::Error> for Error {
     fn from(error: tokio_postgres::Error) -> Self {
-        Self::Unavailable(format!("Postgres: {}", explain(&error)))
+        let text = explain(&error);
+        if text.contains(CONFLICT) || error.code() == Some(&SqlState::T_R_DEADLOCK_DETECTED) {
+            return Self::Conflict;
+        }
+        Self::Unavailable(format!("Postgres: {text}"))
     }
 }
 

@@ -1,13 +1,18 @@
 //! A pool of asynchronous connections to Postgres.
 
+use std::pin::pin;
 use std::sync::Arc;
 
 use deadpool_postgres::{Manager, Object, Runtime};
 use futures_util::TryStreamExt;
 use tokio::time::error::Elapsed;
 use tokio::time::timeout;
+use tokio_postgres::Client;
+use tokio_postgres::types::Type;
 
-use super::{CONNECT_TIMEOUT, PostgresConfig, QUERY_TIMEOUT, TCP_TIMEOUT, convert_row, timed_out};
+use super::{
+    CONNECT_TIMEOUT, PostgresConfig, QUERY_TIMEOUT, TCP_TIMEOUT, convert_row, query, timed_out,
+};
 use crate::{Decode, Error, Result, Row, Statement, Value};
 
 /// Asynchronous connections to one database, opened as they are needed. Clones share them.
@@ -42,7 +47,8 @@ impl PostgresPool {
             let lock = async {
                 let transaction = client.transaction().await?;
                 let sql = "SELECT pg_try_advisory_xact_lock(hashtext($1))";
-                Ok((transaction.query_one(sql, &[&name]).await?.try_get(0)?, transaction))
+                let row = transaction.query_typed_one(sql, &[(&name, Type::TEXT)]).await?;
+                Ok((row.try_get(0)?, transaction))
             };
             let (is_locked, transaction) = match timeout(QUERY_TIMEOUT, lock).await? {
                 Ok(locked) => locked,
@@ -67,11 +73,9 @@ impl PostgresPool {
         let mut client = self.client().await?;
         let change = async {
             let transaction = client.transaction().await?;
-            let prepared = transaction.prepare_cached(&first.text).await?;
-            let changed = transaction.execute_raw(&prepared, &first.params).await?;
+            let changed = execute(transaction.client(), first).await?;
             for next in if changed > 0 { then } else { &[] } {
-                let prepared = transaction.prepare_cached(&next.text).await?;
-                transaction.execute_raw(&prepared, &next.params).await?;
+                execute(transaction.client(), next).await?;
             }
             transaction.commit().await.map(|()| changed)
         };
@@ -80,15 +84,20 @@ impl PostgresPool {
 
     async fn fetch(&self, sql: &str, params: &[Value<'_>]) -> Result<Vec<tokio_postgres::Row>> {
         let client = self.client().await?;
-        let query = async {
-            client.query_raw(&client.prepare_cached(sql).await?, params).await?.try_collect().await
-        };
-        release(timeout(QUERY_TIMEOUT, query).await, client)
+        let rows = async { query(&client, sql, params).await?.try_collect().await };
+        release(timeout(QUERY_TIMEOUT, rows).await, client)
     }
 
     async fn client(&self) -> Result<Object> {
         self.pool.get().await.map_err(Error::unavailable)
     }
+}
+
+/// Runs a statement and returns how many rows it changed.
+async fn execute(client: &Client, statement: &Statement) -> Result<u64, tokio_postgres::Error> {
+    let mut rows = pin!(query(client, &statement.text, &statement.params).await?);
+    while rows.try_next().await?.is_some() {}
+    Ok(rows.rows_affected().unwrap_or(0))
 }
 
 /// Returns `client` to its pool, unless it timed out and so is still waiting for an answer.

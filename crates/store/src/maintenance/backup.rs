@@ -10,14 +10,16 @@ use custody_sql::{Mode, Value};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
-use super::copy::{self, TABLES, Target};
-use crate::connect::Access;
+use super::copy::{self, RELEASED_TABLES, TABLES, Target};
+use crate::connect::{self, Access};
 use crate::session::{Session, blocking};
-use crate::tables::metadata;
+use crate::tables::{Layout, metadata};
 use crate::{Error, Location, Result, StoreState};
 
 /// The format's version. It changes whenever a table in a backup does.
-const VERSION: usize = 1;
+const VERSION: usize = 2;
+/// The version of the first release, which a store that has not been migrated still gets.
+const RELEASED_VERSION: usize = 1;
 const INITIAL_HASH: Digest = Digest([0; 32]);
 
 #[derive(Serialize, Deserialize)]
@@ -66,8 +68,12 @@ pub async fn back_up(store: &Location, out: impl Write + Send + 'static) -> Resu
             if metadata::state(tx)? == StoreState::Filling {
                 StoreState::Filling.check_serving()?;
             }
-            let mut hash = write(&Line::CustodyStoreBackup { version: VERSION })?;
-            for table in TABLES {
+            let (version, tables) = match connect::layout(tx)? {
+                Layout::Released => (RELEASED_VERSION, RELEASED_TABLES),
+                Layout::Current => (VERSION, &TABLES[..]),
+            };
+            let mut hash = write(&Line::CustodyStoreBackup { version })?;
+            for &table in tables {
                 copy::rows(tx, table, "TRUE", |row| {
                     entries += u64::from(table == "entries");
                     hash = write(&Line::Row(table.into(), row.into_iter().map(to_json).collect()))?;
@@ -87,14 +93,18 @@ pub async fn back_up(store: &Location, out: impl Write + Send + 'static) -> Resu
 pub async fn restore(backup: impl Read + Send + 'static, store: &Location) -> Result<u64> {
     let store = store.clone();
     blocking(move || {
-        let (mut target, mut hash) = (None, INITIAL_HASH);
+        let (mut target, mut hash, mut is_released) = (None, INITIAL_HASH, false);
         for (text, number) in BufReader::new(backup).lines().zip(1..) {
             let bad =
                 |problem: &str| Error::Unusable(format!("line {number} of the backup {problem}"));
             let text = text.map_err(|error| bad(&format!("cannot be read: {error}")))?;
             let text = text.trim_start_matches('\u{feff}');
             match (serde_json::from_str(text), &mut target) {
-                (Ok(Line::CustodyStoreBackup { version }), None) if version == VERSION => {
+                (
+                    Ok(Line::CustodyStoreBackup { version: version @ RELEASED_VERSION..=VERSION }),
+                    None,
+                ) => {
+                    is_released = version == RELEASED_VERSION;
                     target = Some(Target::begin(&store)?);
                 }
                 (Ok(Line::CustodyStoreBackup { .. }), None) => {
@@ -106,7 +116,10 @@ pub async fn restore(backup: impl Read + Send + 'static, store: &Location) -> Re
                 (Ok(Line::Row(table, cells)), Some(target)) => {
                     let table = TABLES.into_iter().find(|known| *known == table);
                     let row = table.zip(cells.into_iter().map(from_json).collect());
-                    let (table, row) = row.ok_or_else(|| bad("is damaged"))?;
+                    let (table, mut row): (_, Vec<_>) = row.ok_or_else(|| bad("is damaged"))?;
+                    if is_released {
+                        row.extend(copy::added_columns(table));
+                    }
                     target.add(table, row)?;
                 }
                 (Ok(Line::End(expected)), Some(_)) if expected == hash => {

@@ -1,15 +1,14 @@
 //! Copies a store's rows into an empty store, for restores and moves.
 
-use custody_sql::{Mode, Tx, Value, placeholders};
+use custody_sql::{Command, Mode, Tx, Value, values};
 
 use crate::connect::Access;
 use crate::session::Session;
-use crate::tables::{metadata, search};
+use crate::tables::{metadata, numbers, search};
 use crate::{Error, Location, Result, StoreState};
 
-/// Every table but `owners`, `notes` and `sessions`, which are about running processes: whoever opens
-/// the copy takes over the work in it.
-pub(super) const TABLES: [&str; 17] = [
+/// The tables that are copied. Those that the first release lacks come last.
+pub(super) const TABLES: [&str; 19] = [
     "entries",
     "bodies",
     "proofs",
@@ -27,7 +26,24 @@ pub(super) const TABLES: [&str; 17] = [
     "budgets",
     "quotas",
     "marks",
+    "shared_texts",
+    "proof_batches",
 ];
+pub(super) const RELEASED_TABLES: &[&str] = TABLES.as_slice().split_at(17).0;
+
+/// The tables that are built again from the others. The rest are about running processes, and are not
+/// copied either: whoever opens the copy takes over the work in it.
+const DERIVED_TABLES: [&str; 2] = ["mentions", "watermarks"];
+
+/// The values of the columns that `table` has gained since the first release, for a row of that.
+pub(super) fn added_columns(table: &str) -> Columns {
+    match table {
+        "intents" => vec![Value::Null; 2],
+        "budgets" | "revoked_digests" => values![0_i64].into(),
+        "quotas" => values![0_i64, Value::Null].into(),
+        _ => Vec::new(),
+    }
+}
 
 /// About how many bytes go into the target at a time.
 const BATCH_BYTES: usize = 4 << 20;
@@ -58,13 +74,13 @@ pub(super) struct Target {
 impl Target {
     pub fn begin(location: &Location) -> Result<Self> {
         let mut session = Session::new(location, Access::Write);
-        session.transact(Mode::Synced, |tx| {
+        session.transact(Mode::Exclusive, |tx| {
             if metadata::state(tx)? != StoreState::Filling && search::newest(tx)? > 0 {
                 let problem = "it holds evidence already; choose an empty place, or move that away";
                 return Err(Error::Unusable(problem.into()).at(location));
             }
-            for table in TABLES {
-                tx.execute(&format!("DELETE FROM {table}"), &[])?;
+            for table in TABLES.into_iter().chain(DERIVED_TABLES) {
+                tx.write(&format!("DELETE FROM {table}"), &[])?;
             }
             Ok(metadata::set_state(tx, StoreState::Filling)?)
         })?;
@@ -84,7 +100,8 @@ impl Target {
     /// Returns how many entries the store now has.
     pub fn finish(mut self, state: StoreState) -> Result<u64> {
         self.flush()?;
-        self.session.transact(Mode::Synced, |tx| {
+        self.session.transact(Mode::Exclusive, |tx| {
+            numbers::continue_after_copy(tx)?;
             metadata::set_state(tx, state)?;
             tx.one("SELECT COUNT(*) FROM entries", &[])
         })
@@ -97,8 +114,8 @@ impl Target {
         if rows.iter().any(|row| row.len() != first.len()) {
             return Err(Error::Damaged(format!("the rows of {} differ in length", self.table)));
         }
-        let sql = format!("INSERT INTO {} VALUES ({})", self.table, placeholders(first.len()));
-        self.session.transact(Mode::Unsynced, |tx| tx.execute_all(&sql, rows)).map(drop)
+        let insert = Command::rows(format!("INSERT INTO {} VALUES {{rows}}", self.table), rows);
+        self.session.transact(Mode::Unsynced, |tx| tx.queue(insert)).map(drop)
     }
 }
 
@@ -112,6 +129,9 @@ mod tests {
         let created = migrations.flat_map(|step| step.sqlite.split("CREATE TABLE ").skip(1));
         let names = created.filter_map(|rest| rest.split(' ').next());
         let left: Vec<_> = names.filter(|name| !TABLES.contains(name)).collect();
-        assert_eq!(left, ["owners", "notes", "sessions"]);
+        assert_eq!(
+            left,
+            [&["owners", "notes", "sessions"][..], &DERIVED_TABLES, &["fences"]].concat()
+        );
     }
 }

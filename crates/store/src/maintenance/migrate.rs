@@ -10,7 +10,8 @@ use super::copy::{self, TABLES, Target};
 use crate::connect::Access;
 use crate::session::{Session, blocking};
 use crate::tables::owners::Owner;
-use crate::tables::{metadata, search};
+use crate::tables::watermarks::{live_intents, live_outbox};
+use crate::tables::{Layout, metadata, search};
 use crate::{Error, Kind, Location, Options, Reader, Result, Seq, StoreState};
 
 /// The rows of the append-only tables that can no longer change.
@@ -19,21 +20,21 @@ struct StablePrefix {
     /// The last entry before the first that has no proof.
     seq: Seq,
     newest: Seq,
-    head: u64,
 }
 
 impl StablePrefix {
     fn read(tx: &mut Tx) -> Result<Self> {
-        let newest = search::newest(tx)?;
-        let unlogged: Option<Seq> = tx.one("SELECT MIN(seq) FROM outbox", &[])?;
-        let head = tx.one("SELECT COALESCE(MAX(head), 0) FROM heads", &[])?;
-        Ok(Self { seq: unlogged.map_or(newest, |seq| seq - 1), newest, head })
+        let newest = search::settled_newest(tx, Layout::Current)?;
+        let select = format!("SELECT MIN(seq) FROM {}", live_outbox(Layout::Current));
+        let unlogged: Option<Seq> = tx.one(&select, &[])?;
+        Ok(Self { seq: unlogged.map_or(newest, |seq| newest.min(seq - 1)), newest })
     }
 
     fn condition(self, table: &str) -> String {
         match table {
             "entries" | "bodies" | "proofs" => format!("seq <= {}", self.seq),
-            "heads" => format!("head <= {}", self.head),
+            "proof_batches" => format!("first <= {}", self.seq),
+            "heads" => "TRUE".into(),
             _ => "FALSE".into(),
         }
     }
@@ -64,9 +65,9 @@ pub async fn migrate(from: &Location, to: &Location, timeout: Duration) -> Resul
         match copied {
             Ok(()) => target.finish(resumed),
             // The copy cannot serve, so the original may again.
-            Err(error) => {
-                source.transact(Mode::Synced, |tx| metadata::set_state(tx, resumed)).and(Err(error))
-            }
+            Err(error) => source
+                .transact(Mode::Exclusive, |tx| metadata::set_state(tx, resumed))
+                .and(Err(error)),
         }
     })
     .await
@@ -80,11 +81,13 @@ fn is_filling(location: &Location) -> Result<bool> {
 fn drain(source: &mut Session, location: &Location, timeout: Duration) -> Result<()> {
     let deadline = Instant::now() + timeout;
     loop {
-        let in_flight: u64 = source.transact(Mode::Synced, |tx| {
+        let in_flight: u64 = source.transact(Mode::Exclusive, |tx| {
             // The calls of a dead gateway are copied as they are, and closed by the next one.
             Owner::new(location, Options::default().lease)?.expire_others(tx)?;
-            let in_flight =
-                tx.one("SELECT COUNT(*) FROM intents WHERE owner IN (SELECT id FROM owners)", &[])?;
+            let live = live_intents(Layout::Current);
+            let select =
+                format!("SELECT COUNT(*) FROM {live} AND owner IN (SELECT id FROM owners)");
+            let in_flight = tx.one(&select, &[])?;
             let state = if in_flight == 0 { StoreState::Moved } else { StoreState::Draining };
             metadata::set_state(tx, state).map(|()| in_flight)
         })?;

@@ -1,15 +1,16 @@
 //! Removes the evidence of calls. A signed tombstone takes its place in the same transaction, so
 //! the store still accounts for every leaf. Statements about the gateway itself are never removed.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use custody_evidence::statement::{Event, PrunedLeaf, Statement};
 use custody_evidence::{PrivateKey, Time};
-use custody_sql::{Mode, Tx, values};
+use custody_sql::{Command, Mode, Tx, values};
 use uuid::Uuid;
 
 use crate::tables::entries::{self, NewEntry};
-use crate::tables::{PAGE_BYTES, Tail, chunks, metadata, operations};
+use crate::tables::watermarks::{live_intents, live_outbox};
+use crate::tables::{Appender, Layout, PAGE_BYTES, chunks, metadata, operations, proofs};
 use crate::{Database, Entry, Filter, Kind, Order, Query, Records, Result, Seq};
 
 /// The most leaves under one tombstone, which also bounds how long calls wait.
@@ -62,15 +63,16 @@ impl Candidate {
 impl Pruner<'_> {
     /// Removes the calls that arrived before `time`.
     pub async fn before(&self, time: Time) -> Result<Pruned> {
-        let (mut pruned, mut query) = (Pruned::default(), Self::older_than(time));
-        loop {
-            let page = self.store.page(&query).await?;
-            self.remove(Candidate::among(&page.entries, &mut pruned), &mut pruned).await?;
-            query.cursor = Some(page.cursor);
-            if !page.more {
-                return Ok(pruned);
+        let mut pruned = Pruned::default();
+        for mut query in Self::older_than(time) {
+            let mut more = true;
+            while more {
+                let page = self.store.page(&query).await?;
+                self.remove(Candidate::among(&page.entries, &mut pruned), &mut pruned).await?;
+                (query.cursor, more) = (Some(page.cursor), page.more);
             }
         }
+        Ok(pruned)
     }
 
     /// Removes these calls. The receipt that settled an operation repeats its first one, so its id
@@ -100,9 +102,14 @@ impl Pruner<'_> {
         Ok(pruned)
     }
 
-    pub(super) fn older_than(time: Time) -> Query {
-        let filter = Filter { to: Some(Time::from_millis(time.millis() - 1)), ..Filter::default() };
-        Query { filter, order: Order::OldestFirst, cursor: None, limit: MAX_BATCH }
+    /// The queries for the calls before `time`. They leave out other kinds of entry, which are never
+    /// pruned and would be read again each time.
+    pub(super) fn older_than(time: Time) -> [Query; 2] {
+        let to = Some(Time::from_millis(time.millis() - 1));
+        [Kind::Authorization, Kind::Receipt].map(|kind| {
+            let filter = Filter { kind: Some(kind), to, ..Filter::default() };
+            Query { filter, order: Order::OldestFirst, cursor: None, limit: MAX_BATCH }
+        })
     }
 
     pub(super) async fn remove(
@@ -115,56 +122,62 @@ impl Pruner<'_> {
         }
         let (key, reason) = (self.key.clone(), self.reason.to_owned());
         let removing = self.store.writer.transact(Mode::SecureDelete, move |tx, context| {
-            let in_use = in_use(tx, &candidates)?;
-            let (kept, candidates): (Vec<_>, _) =
-                candidates.into_iter().partition(|it| in_use.contains(&it.id));
-            Ok((kept, replace_with_tombstone(tx, &mut context.tail, candidates, &key, reason)?))
+            let in_use = in_use(tx)?;
+            let (kept, free): (Vec<_>, _) =
+                candidates.iter().partition(|it| in_use.contains(&it.id));
+            let leaves = replace_with_tombstone(tx, &mut context.appender, free, &key, &reason)?;
+            Ok((kept.iter().map(|it| it.id).collect::<Vec<_>>(), leaves))
         });
         let (kept, leaves) = removing.await?;
-        pruned.kept.extend(kept.iter().map(|it| it.id));
+        pruned.kept.extend(kept);
         pruned.leaves += leaves;
         Ok(())
     }
 }
 
 /// The calls whose entries the gateway may still read.
-fn in_use(tx: &mut Tx, candidates: &[Candidate]) -> custody_sql::Result<HashSet<Uuid>> {
-    let latest = candidates.iter().map(|it| it.seq).max();
-    let sql = "SELECT id FROM intents WHERE authorization_seq <= $1
-        UNION ALL SELECT id FROM entries WHERE seq IN (SELECT seq FROM outbox)
-        UNION ALL SELECT receipt FROM operations WHERE outcome IS NULL
-        UNION ALL SELECT settled_by FROM operations WHERE outcome IS NULL AND settled_by IS NOT NULL";
-    Ok(tx.all(sql, &values![latest])?.into_iter().collect())
+fn in_use(tx: &mut Tx) -> custody_sql::Result<HashSet<Uuid>> {
+    let sql = format!(
+        "SELECT id FROM {} AND precommitted > 0
+         UNION ALL SELECT id FROM entries WHERE seq IN (SELECT seq FROM {})
+         UNION ALL SELECT receipt FROM operations WHERE outcome IS NULL
+         UNION ALL SELECT settled_by FROM operations WHERE outcome IS NULL AND settled_by IS NOT NULL",
+        live_intents(Layout::Current),
+        live_outbox(Layout::Current)
+    );
+    Ok(tx.all(&sql, &[])?.into_iter().collect())
 }
 
 /// Replaces with one tombstone those of `candidates` that no other process has removed meanwhile.
 fn replace_with_tombstone(
     tx: &mut Tx,
-    tail: &mut Tail,
-    candidates: Vec<Candidate>,
+    appender: &mut Appender,
+    mut candidates: Vec<&Candidate>,
     key: &PrivateKey,
-    reason: String,
+    reason: &str,
 ) -> custody_sql::Result<u64> {
     let known = metadata::known_log_size(tx)?;
-    let seqs = || candidates.iter().map(|it| values![it.seq]);
-    let release =
-        "UPDATE heads SET uses = uses - 1 WHERE head = (SELECT head FROM proofs WHERE seq = $1)";
-    tx.execute_all(release, seqs())?;
-    let unused =
-        "DELETE FROM heads WHERE uses = 0 AND head = (SELECT head FROM proofs WHERE seq = $1)";
-    tx.execute_all(unused, seqs())?;
-    tx.execute_all("DELETE FROM proofs WHERE seq = $1", seqs())?;
-    tx.execute_all("DELETE FROM bodies WHERE seq = $1", seqs())?;
-    let removed = tx.execute_all("DELETE FROM entries WHERE seq = $1", seqs())?;
-    chunks::drop_empty(tx, candidates.iter().map(|it| it.seq))?;
-    let gone = candidates.into_iter().zip(removed).filter(|(_, rows)| *rows == 1);
-    let leaves: Vec<_> = gone.map(|(it, _)| it.leaf).collect();
-    let count = leaves.len() as u64;
-    if count > 0 {
-        let statement = Statement::now(Event::Pruning { leaves, reason });
-        let tombstone = NewEntry::at(statement.timestamp, Kind::Pruning, statement.sign(key));
-        entries::append(tx, tail, &[&tombstone])?;
-        metadata::raise(tx, metadata::LOG_FLOOR, known)?;
+    let seqs = candidates.iter().map(|it| values![it.seq]);
+    let stored: Vec<(Seq, i64)> =
+        tx.find("SELECT seq, head FROM proofs WHERE {keys}", &["seq"], seqs)?;
+    let mut heads: HashMap<_, _> = stored.iter().copied().collect();
+    candidates.retain(|it| heads.remove(&it.seq).is_some());
+    let seqs = || candidates.iter().map(|it| it.seq);
+    let Some(last) = seqs().max() else { return Ok(0) };
+    // The tombstone comes first, so that SQLite never gives a number that was in use to another entry.
+    let leaves = candidates.iter().map(|it| it.leaf.clone()).collect();
+    let statement = Statement::now(Event::Pruning { leaves, reason: reason.to_owned() });
+    let tombstone = NewEntry::at(statement.timestamp, Kind::Pruning, statement.sign(key));
+    entries::append(tx, appender, &[&tombstone])?;
+    // Two processes that prune at once would each see a use left for a head that they share.
+    tx.lock("pruning")?;
+    proofs::remove(tx, &stored)?;
+    for table in ["bodies", "entries"] {
+        let delete = format!("DELETE FROM {table} WHERE {{keys}}");
+        tx.queue(Command::matching(delete, &["seq"], seqs().map(|seq| values![seq])))?;
     }
-    Ok(count)
+    chunks::drop_unused(tx, seqs())?;
+    metadata::raise(tx, metadata::LOG_FLOOR, known)?;
+    metadata::raise(tx, metadata::PRUNED_UP_TO, last)?;
+    Ok(candidates.len() as u64)
 }

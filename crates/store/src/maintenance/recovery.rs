@@ -1,12 +1,13 @@
 //! Decides whether a store may serve, and recovers one that has lost its latest writes.
 
 use custody_evidence::Time;
+use custody_evidence::receipt::Predicate;
 use custody_sql::{Decode, Mode, Row, Tx, values};
 
 use crate::tables::entries::{self, NewEntry};
-use crate::tables::{Tail, decode_enum, metadata, outbox, search};
-use crate::writer::WriteContext;
-use crate::{Database, Entry, Error, Kind, Result, Seq};
+use crate::tables::watermarks::{live_intents, live_outbox};
+use crate::tables::{Appender, Layout, decode_enum, metadata, outbox, proofs, search};
+use crate::{Database, Entry, Error, Kind, Result, Seq, SharedTexts};
 
 /// The state of a store. The numbers are stored.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -80,23 +81,23 @@ impl StoreState {
     }
 }
 
-/// Compares a store with the size of its log, and stores the verdict that it returns. If `owner` has
+/// Compares a store in `state` with the size of its log, and stores the verdict that it returns. If `owner` has
 /// served without its log since entry `unsent_after`, it has appended none of the later ones.
 pub(crate) fn compare(
     tx: &mut Tx,
+    state: StoreState,
     (size, usage): (u64, LogUse),
-    owner: i64,
-    unsent_after: Option<Seq>,
+    (owner, unsent_after): (i64, Option<Seq>),
 ) -> custody_sql::Result<Result<()>> {
-    let state = metadata::state(tx)?;
+    // Entries in the outbox may be in the log already. They are counted first, so that one whose
+    // proof another replica records meanwhile is not missed by both queries.
+    let live = live_outbox(Layout::Current);
+    let sent = format!("SELECT COUNT(*) FROM {live} AND (owner <> $1 OR seq <= $2)");
+    let sent = tx.one(&sent, &values![owner, unsent_after.unwrap_or(Seq::MAX)])?;
     let unknown = size.saturating_sub(metadata::known_log_size(tx)?);
     let lost = match (state, usage) {
         (StoreState::Restored, _) => unknown,
-        (StoreState::Serving, LogUse::Exclusive) => {
-            // Entries in the outbox may be in the log already.
-            let sent = "SELECT COUNT(*) FROM outbox WHERE owner <> $1 OR seq <= $2";
-            unknown.saturating_sub(tx.one(sent, &values![owner, unsent_after.unwrap_or(Seq::MAX)])?)
-        }
+        (StoreState::Serving, LogUse::Exclusive) => unknown.saturating_sub(sent),
         (StoreState::Recovered, _) => metadata::raise(tx, metadata::LOG_FLOOR, size).map(|()| 0)?,
         _ => return Ok(state.check_serving()),
     };
@@ -107,7 +108,7 @@ pub(crate) fn compare(
         _ => StoreState::Restored,
     };
     if verdict != state {
-        metadata::set_state(tx, verdict)?;
+        metadata::change_state(tx, state, verdict)?;
     }
     Ok(if lost > 0 { Err(Error::Behind { leaves: lost }) } else { Ok(()) })
 }
@@ -116,9 +117,8 @@ impl Database {
     /// Adds back lost entries from copies of them, and returns how many were missing. The caller
     /// has checked that they are this store's, and were not pruned on purpose.
     pub async fn adopt(&self, copies: Vec<Entry>) -> Result<usize> {
-        let adopting = self.writer.transact(Mode::Synced, |tx, WriteContext { tail, .. }| {
-            let adopted = copies.into_iter().map(|copy| adopt(tx, tail, copy).map(usize::from));
-            adopted.sum()
+        let adopting = self.writer.transact(Mode::Exclusive, move |tx, context| {
+            copies.iter().map(|copy| adopt(tx, &mut context.appender, copy).map(usize::from)).sum()
         });
         adopting.await
     }
@@ -126,35 +126,44 @@ impl Database {
     /// Lets a store that is behind its log serve again. It may have forgotten that approvals were
     /// spent, so it will take none that was signed before now.
     pub async fn recover(&self, budgets: Budgets) -> Result<()> {
-        let recovering = self.writer.transact(Mode::Synced, move |tx, _| {
+        let recovering = self.writer.transact(Mode::Exclusive, move |tx, _| {
             let now = Time::now();
             metadata::set(tx, metadata::RECOVERED_AT, now)?;
             let closed_at = if budgets == Budgets::Close { now } else { Time::from_millis(0) };
             metadata::set(tx, metadata::BUDGETS_CLOSED_AT, closed_at)?;
-            tx.execute("DELETE FROM requests", &[])?;
+            tx.write("DELETE FROM requests", &[])?;
             // No approved call may continue, because it may have had its next round already.
-            tx.execute("UPDATE spent SET receipt = approval", &[])?;
+            tx.write("UPDATE spent SET receipt = approval", &[])?;
             metadata::set_state(tx, StoreState::Recovered)
         });
         recovering.await
     }
 }
 
-fn adopt(tx: &mut Tx, tail: &mut Tail, copy: Entry) -> custody_sql::Result<bool> {
-    let Entry { kind, summary, envelope, proof: Some(proof), .. } = copy else { return Ok(false) };
+fn adopt(tx: &mut Tx, appender: &mut Appender, copy: &Entry) -> custody_sql::Result<bool> {
+    let Entry { kind, summary, envelope, proof: Some(proof), .. } = copy.clone() else {
+        return Ok(false);
+    };
+    let statement = envelope.payload_json().ok().filter(|_| kind.is_about_call());
+    let shared = statement.map(|it| SharedTexts::of(Predicate::of(&it))).unwrap_or_default();
+    let (id, entry) = (summary.id, NewEntry::new(kind, summary, envelope, shared));
     let leaf = proof.inclusion.leaf_index;
     let is_known = tx
         .one::<bool>("SELECT COUNT(*) FROM proofs WHERE leaf_index = $1", &values![leaf])?
-        || outbox::contains(tx, &envelope)?
-        || (kind == Kind::Receipt && search::receipt_seq(tx, summary.id)?.is_some());
+        || outbox::contains(tx, &entry)?
+        || (kind == Kind::Receipt && search::seq_of(tx, Kind::Receipt, id)?.is_some());
     if is_known {
         return Ok(false);
     }
     if kind == Kind::Receipt {
         // The call was in flight when the backup was made, and must not get a second receipt.
-        tx.execute("DELETE FROM intents WHERE id = $1", &values![&summary.id])?;
+        let delete = format!("DELETE FROM {} AND id = $1", live_intents(Layout::Current));
+        tx.write(&delete, &values![&id])?;
     }
-    let seq = entries::append(tx, tail, &[&NewEntry::new(kind, summary, envelope)])?;
-    outbox::record(tx, tail, &[(seq, proof)])?;
-    Ok(true)
+    let numbers = entries::append(tx, appender, &[&entry])?;
+    appender.packer.store_texts(tx)?;
+    tx.flush()?;
+    let proven: Vec<_> = numbers.get()?.into_iter().map(|seq| (seq, proof.clone())).collect();
+    proofs::record(tx, appender, &Vec::from_iter(&proven))?;
+    tx.flush().map(|()| true)
 }

@@ -1,17 +1,18 @@
 //! A search index of Bloom filters. Ordinary indexes would each cost every call a random write.
 //!
-//! Entries come in chunks of 1,024. When a chunk is complete it gets a row with its span of time and
-//! a Bloom filter of everything that a search could ask for. A search reads those rows, about a
+//! Entries come in chunks of 1,024. Soon after a chunk is complete it gets a row with its span of time
+//! and a Bloom filter of the fields of its summaries. A search reads those rows, about a
 //! thousand for a million entries, and opens only the chunks that may match.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::ops::RangeInclusive;
 
-use custody_evidence::Digest;
 use custody_evidence::receipt::{Status, Summary};
+use custody_evidence::{Digest, Time};
 use custody_sql::{Result, Tx, values};
 use uuid::Uuid;
 
+use super::mentions::{self, Postings};
 use crate::{Filter, Kind, Seq};
 
 const CHUNK_ENTRIES: u64 = 1024;
@@ -29,30 +30,47 @@ pub(crate) fn span(chunk: u64) -> RangeInclusive<Seq> {
     chunk * CHUNK_ENTRIES..=chunk * CHUNK_ENTRIES + (CHUNK_ENTRIES - 1)
 }
 
-/// Writes the row for a chunk that is complete.
-pub(crate) fn index(tx: &mut Tx, chunk: u64) -> Result<()> {
-    let (first, last) = span(chunk).into_inner();
-    let entries: Vec<(Kind, Summary)> = tx.all(
-        "SELECT kind, id, time, agent, principal, tool, status FROM entries
-         WHERE seq BETWEEN $1 AND $2",
-        &values![first, last],
-    )?;
-    let times = entries.iter().map(|(_, summary)| summary.time);
-    tx.execute(
-        "INSERT INTO chunks VALUES ($1, $2, $3, $4)",
-        &values![chunk, times.clone().min(), times.max(), bloom(&terms(&entries))],
-    )?;
-    Ok(())
+/// What the indexes hold of one chunk.
+pub(crate) struct ChunkIndex {
+    chunk: u64,
+    /// Its earliest and its latest time, unless it has no entries.
+    times: Option<(Time, Time)>,
+    bloom: Vec<u8>,
+    postings: Postings,
 }
 
-/// Deletes the rows of the chunks that removing these entries has left empty.
-pub(crate) fn drop_empty(tx: &mut Tx, removed: impl Iterator<Item = Seq>) -> Result<()> {
-    let chunks: HashSet<_> = removed.map(of).collect();
-    tx.execute_all(
-        "DELETE FROM chunks WHERE chunk = $1
-         AND NOT EXISTS (SELECT 1 FROM entries WHERE seq BETWEEN $2 AND $3)",
-        chunks.into_iter().map(|it| values![it, *span(it).start(), *span(it).end()]),
-    )?;
+impl ChunkIndex {
+    /// Reads a chunk that is complete.
+    pub fn read(tx: &mut Tx, chunk: u64) -> Result<Self> {
+        let (first, last) = span(chunk).into_inner();
+        let entries: Vec<(Kind, Summary)> = tx.all(
+            "SELECT kind, id, time, agent, principal, tool, status FROM entries
+             WHERE seq BETWEEN $1 AND $2",
+            &values![first, last],
+        )?;
+        let times = entries.iter().map(|(_, summary)| summary.time);
+        let (times, bloom) = (times.clone().min().zip(times.max()), bloom(&terms(&entries)));
+        Ok(Self { chunk, times, bloom, postings: Postings::read(tx, chunk)? })
+    }
+
+    pub fn insert(&self, tx: &mut Tx) -> Result<()> {
+        let Some((earliest, latest)) = self.times else { return Ok(()) };
+        let insert = "INSERT INTO chunks VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING";
+        tx.write(insert, &values![self.chunk, earliest, latest, &self.bloom[..]])?;
+        self.postings.insert(tx, self.chunk)
+    }
+}
+
+/// Deletes the rows of the indexes that removing these entries has left without a use.
+pub(crate) fn drop_unused(tx: &mut Tx, removed: impl Iterator<Item = Seq>) -> Result<()> {
+    for chunk in removed.map(of).collect::<BTreeSet<_>>() {
+        tx.write(
+            "DELETE FROM chunks WHERE chunk = $1
+             AND NOT EXISTS (SELECT 1 FROM entries WHERE seq BETWEEN $2 AND $3)",
+            &values![chunk, *span(chunk).start(), *span(chunk).end()],
+        )?;
+        mentions::drop_if_unused(tx, chunk)?;
+    }
     Ok(())
 }
 
@@ -117,7 +135,7 @@ fn kind_term(kind: Kind) -> u64 {
     term(b'k', &[kind as u8])
 }
 
-fn term(tag: u8, bytes: &[u8]) -> u64 {
+pub(crate) fn term(tag: u8, bytes: &[u8]) -> u64 {
     let [a, b, c, d, e, f, g, h, ..] = Digest::of_parts(&[&[tag], bytes]).0;
     u64::from_be_bytes([a, b, c, d, e, f, g, h])
 }

@@ -1,17 +1,29 @@
-//! Writes signed statements, and reads them back with their proofs.
+//! Writes signed statements.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
-use custody_evidence::head::Proof;
-use custody_evidence::merkle::Inclusion;
 use custody_evidence::receipt::Summary;
-use custody_evidence::{Digest, Envelope, Time};
-use custody_sql::{Decode, Error, Result, Row, Tx, Value, values};
+use custody_evidence::{Envelope, Time};
+use custody_sql::{Command, Decode, Dialect, Result, Row, Tx, Value, values};
 use uuid::Uuid;
 
-use super::{PageBudget, Tail, chunks, decode_enum};
-use crate::{Entry, Kind, Receipt, Seq};
+use super::numbers::Numbers;
+use super::{Appender, decode_enum, loader};
+use crate::packing::Lifetime;
+use crate::{Kind, Receipt, Seq, SharedTexts};
+
+/// Adds rows to all three tables under the same new numbers.
+const APPEND_ON_POSTGRES: &str = "
+    WITH new AS (
+        SELECT nextval('entry_numbers') AS seq, * FROM (VALUES {rows})
+        AS given (kind, id, time, agent, principal, tool, status, salts, payload, owner, log_size)
+    ),
+    summary AS (
+        INSERT INTO entries SELECT seq, kind, id, time, agent, principal, tool, status FROM new
+    ),
+    body AS (INSERT INTO bodies SELECT seq, salts, '', payload FROM new),
+    unlogged AS (INSERT INTO outbox SELECT seq, owner, log_size FROM new)
+    SELECT seq FROM new ORDER BY seq";
 
 impl From<Kind> for Value<'_> {
     fn from(kind: Kind) -> Self {
@@ -29,168 +41,101 @@ impl Decode for Kind {
 pub(crate) struct NewEntry {
     pub kind: Kind,
     pub summary: Summary,
+    shared: SharedTexts,
     salts: Option<String>,
     envelope: String,
     payload: Vec<u8>,
 }
 
 impl NewEntry {
-    pub fn new(kind: Kind, summary: Summary, envelope: Envelope) -> Self {
+    pub fn new(kind: Kind, summary: Summary, envelope: Envelope, shared: SharedTexts) -> Self {
         let (payload, envelope) = envelope.split();
-        Self { kind, summary, salts: None, envelope, payload }
+        Self { kind, summary, shared, salts: None, envelope, payload }
     }
 
     /// A statement that is not about a call.
     pub fn at(time: Time, kind: Kind, envelope: Envelope) -> Self {
         let [agent, principal, tool] = Default::default();
         let summary = Summary { id: Uuid::nil(), time, agent, principal, tool, status: None };
-        Self::new(kind, summary, envelope)
+        Self::new(kind, summary, envelope, SharedTexts::default())
     }
 
-    /// About how many bytes it takes.
+    /// About how many bytes it takes before it is packed.
     pub fn size(&self) -> usize {
         self.payload.len() + self.salts.as_ref().map_or(0, String::len)
     }
 
     /// Whether entry `seq` is this one, judging by its signature.
     pub fn is_stored_at(&self, tx: &mut Tx, seq: Seq) -> Result<bool> {
-        let sql = "SELECT COUNT(*) FROM bodies WHERE seq = $1 AND envelope = $2";
-        tx.one(sql, &values![seq, &self.envelope])
+        Ok(loader::get(tx, seq)?.is_some_and(|it| it.envelope.split().1 == self.envelope))
+    }
+
+    fn summary_columns(&self) -> [Value<'_>; 7] {
+        let Summary { id, time, agent, principal, tool, status } = &self.summary;
+        values![self.kind, id, *time, agent, principal, tool, *status]
     }
 }
 
 impl From<Receipt> for NewEntry {
-    fn from(Receipt { summary, envelope, salts }: Receipt) -> Self {
-        Self { salts, ..Self::new(Kind::Receipt, summary, envelope) }
+    fn from(Receipt { summary, envelope, salts, shared }: Receipt) -> Self {
+        Self { salts, ..Self::new(Kind::Receipt, summary, envelope, shared) }
     }
 }
 
-/// Adds entries to the store and its outbox, and returns the number of the first.
-pub(crate) fn append(tx: &mut Tx, tail: &mut Tail, entries: &[&NewEntry]) -> Result<Seq> {
-    let first = tail.seq + 1;
-    let Some(last) = entries.last() else { return Ok(first) };
-    tx.execute_all(
-        "INSERT INTO entries VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
-        (first..).zip(entries).map(|(seq, entry)| {
-            let Summary { id, time, agent, principal, tool, status } = &entry.summary;
-            values![seq, entry.kind, id, *time, agent, principal, tool, *status]
-        }),
-    )?;
-    tx.execute_all(
-        "INSERT INTO bodies VALUES ($1, $2, $3, $4)",
-        (first..).zip(entries).map(|(seq, entry)| {
-            values![seq, entry.salts.as_ref(), &entry.envelope, &entry.payload[..]]
-        }),
-    )?;
-    tx.execute(
-        "INSERT INTO outbox SELECT seq, $2, $3 FROM entries WHERE seq >= $1",
-        &values![first, tail.owner, tail.log_size],
-    )?;
-    tail.seq += entries.len() as u64;
-    tail.newest = Some((last.summary.id, last.summary.time));
-    for chunk in chunks::of(first)..chunks::of(tail.seq + 1) {
-        chunks::index(tx, chunk)?;
-    }
-    Ok(first)
+/// Adds entries to the store and its outbox. A body has an empty `envelope`, and its `payload` is the
+/// packed payload and the rest of the envelope.
+pub(crate) fn append(tx: &mut Tx, appender: &mut Appender, new: &[&NewEntry]) -> Result<Numbers> {
+    let Some(last) = new.last() else { return Ok(Numbers::default()) };
+    let pack = |entry: &&NewEntry| {
+        let fields = [&entry.payload[..], entry.envelope.as_bytes()];
+        appender.packer.pack(&fields, &entry.shared, Lifetime::Permanent)
+    };
+    let bodies: Vec<_> = new.iter().map(pack).collect();
+    let rows = new.iter().zip(bodies);
+    let (owner, log_size) = (appender.owner, appender.log_size);
+    let numbers = if tx.dialect() == Dialect::Postgres {
+        let rows = rows.map(|(entry, body)| {
+            let rest = values![entry.salts.as_ref(), body, owner, log_size];
+            entry.summary_columns().into_iter().chain(rest)
+        });
+        Numbers::returned_by(tx, APPEND_ON_POSTGRES, rows)?
+    } else {
+        let seqs = Numbers::count_on(tx, "SELECT MAX(seq) FROM entries", new.len())?;
+        let summaries = (seqs.clone().zip(new))
+            .map(|(seq, entry)| values![seq].into_iter().chain(entry.summary_columns()));
+        tx.queue(Command::rows("INSERT INTO entries VALUES {rows}", summaries))?;
+        let bodies = (seqs.clone().zip(rows))
+            .map(|(seq, (entry, body))| values![seq, entry.salts.as_ref(), "", body]);
+        tx.queue(Command::rows("INSERT INTO bodies VALUES {rows}", bodies))?;
+        let unlogged = "INSERT INTO outbox SELECT seq, $2, $3 FROM entries WHERE seq >= $1";
+        tx.write(unlogged, &values![seqs.start, owner, log_size])?;
+        Numbers::Counted(seqs)
+    };
+    appender.last_entry = Some((numbers.clone(), last.summary.id, last.summary.time));
+    Ok(numbers)
 }
 
 /// Adds a statement unless it is a repeat.
 pub(crate) fn append_if_changed(
     tx: &mut Tx,
-    tail: &mut Tail,
+    appender: &mut Appender,
     (key, value): (&str, &str),
     entry: &NewEntry,
-) -> Result<Option<Seq>> {
-    let changed = tx.execute(
+) -> Result<Numbers> {
+    let params = values![entry.kind, key, value];
+    if tx.one("SELECT COUNT(*) FROM stated WHERE kind = $1 AND key = $2 AND value = $3", &params)? {
+        return Ok(Numbers::default());
+    }
+    tx.require(
         "INSERT INTO stated VALUES ($1, $2, $3)
          ON CONFLICT (kind, key) DO UPDATE SET value = $3 WHERE stated.value <> $3",
-        &values![entry.kind, key, value],
+        &params,
     )?;
-    if changed == 0 {
-        return Ok(None);
-    }
-    append(tx, tail, &[entry]).map(Some)
+    append(tx, appender, &[entry])
 }
 
-pub(crate) fn get(tx: &mut Tx, seq: Seq) -> Result<Option<Entry>> {
-    let mut loader = EntryLoader::default();
-    loader.add(tx, "WHERE e.seq = $1", &values![seq], 1)?;
-    Ok(loader.entries.pop())
-}
-
-pub(crate) fn salts(tx: &mut Tx, seq: Seq) -> Result<Option<String>> {
-    tx.one("SELECT salts FROM bodies WHERE seq = $1", &values![seq])
-}
-
-pub(crate) fn leaves(tx: &mut Tx, from: u64, limit: usize) -> Result<Vec<Entry>> {
-    let mut loader = EntryLoader::default();
-    loader.add(tx, "WHERE p.leaf_index >= $1 ORDER BY p.leaf_index", &values![from], limit)?;
-    Ok(loader.entries)
-}
-
-/// Collects a page of entries of bounded size. Entries that were logged together share one tree head.
-#[derive(Default)]
-pub(crate) struct EntryLoader {
-    pub entries: Vec<Entry>,
-    heads: HashMap<u64, Arc<Envelope>>,
-    budget: PageBudget,
-}
-
-impl EntryLoader {
-    /// Adds those that fit of the first `limit` entries that `clause` selects, from the entries `e`
-    /// and their proofs `p`.
-    pub fn add(
-        &mut self,
-        tx: &mut Tx,
-        clause: &str,
-        params: &[Value<'_>],
-        mut limit: usize,
-    ) -> Result<()> {
-        let from = format!(
-            "FROM entries e JOIN bodies b ON b.seq = e.seq LEFT JOIN proofs p ON p.seq = e.seq
-             LEFT JOIN heads h ON h.head = p.head {clause} LIMIT ${}",
-            params.len() + 1
-        );
-        let limited_to = |limit: usize| [params, &values![limit]].concat();
-        // The sizes come first, because Postgres sends every row that a query asks for.
-        if limit > 1 || !self.entries.is_empty() {
-            let sql = format!(
-                "SELECT CAST(octet_length(payload) + COALESCE(octet_length(salts), 0) AS BIGINT) {from}"
-            );
-            let sizes = tx.all(&sql, &limited_to(limit))?;
-            limit = sizes.into_iter().take_while(|size| self.budget.try_add(*size)).count();
-        }
-        if limit == 0 {
-            return Ok(());
-        }
-        let sql = format!(
-            "SELECT e.seq, kind, id, time, agent, principal, tool, status, payload, b.envelope,
-                    p.head, leaf_index, tree_size, hashes, h.envelope {from}"
-        );
-        tx.for_each(&sql, &limited_to(limit), |mut row| {
-            let (seq, kind, summary, payload, rest): (_, _, _, _, String) = row.read()?;
-            let damaged = |error| Error::Damaged(format!("entry {seq}: {error}"));
-            let envelope = Envelope::join(payload, &rest).map_err(damaged)?;
-            let proof = self.proof(&mut row)?;
-            self.entries.push(Entry { seq, kind, summary, envelope, proof });
-            Ok(())
-        })
-    }
-
-    pub fn is_full(&self) -> bool {
-        self.budget.is_full()
-    }
-
-    fn proof(&mut self, row: &mut Row) -> Result<Option<Proof>> {
-        let Some((head, leaf_index, tree_size, path)) = row.read::<Option<(_, _, _, Vec<u8>)>>()?
-        else {
-            return Ok(None);
-        };
-        let hashes = path.as_chunks().0.iter().copied().map(Digest).collect();
-        let tree_head = match self.heads.get(&head) {
-            Some(known) => known.clone(),
-            None => self.heads.entry(head).or_insert(Arc::new(row.read()?)).clone(),
-        };
-        Ok(Some(Proof { inclusion: Inclusion { leaf_index, tree_size, hashes }, tree_head }))
-    }
+/// The salts of those of these entries that have any.
+pub(crate) fn salts(tx: &mut Tx, seqs: &[Seq]) -> Result<HashMap<Seq, String>> {
+    let select = "SELECT seq, salts FROM bodies WHERE {keys} AND salts IS NOT NULL";
+    Ok(tx.find(select, &["seq"], seqs.iter().map(|seq| values![*seq]))?.into_iter().collect())
 }

@@ -1,17 +1,17 @@
-//! Named numbers that describe the store as a whole. They are in the table `metadata`.
+//! Named numbers that describe the store as a whole. They are in the table `marks`.
 
 use custody_sql::{Decode, Result, Tx, Value, values};
 
 use crate::StoreState;
 
 /// The [`StoreState`]. A store without this row is serving.
-const STATE: &str = "standing";
+pub(crate) const STATE: &str = "standing";
 /// The leaves below this index do not count as lost, even if the store has no proof of them.
 pub(crate) const LOG_FLOOR: &str = "log floor";
 /// The time of the last recovery. Approvals from before it may have been spent.
 pub(crate) const RECOVERED_AT: &str = "recovered at";
-/// How many commits have spent an approval or a budget. Those add no entry whose loss would show.
-pub(crate) const CLAIMS: &str = "claims";
+/// The highest number of an entry that has been pruned.
+pub(crate) const PRUNED_UP_TO: &str = "pruned up to";
 /// A time in a day whose spending is unknown, so that its budgets count as used up.
 pub(crate) const BUDGETS_CLOSED_AT: &str = "budgets closed at";
 /// This prefix and a bucket's URL name the last entry that has been archived there.
@@ -23,13 +23,14 @@ pub(crate) fn get<T: Decode>(tx: &mut Tx, name: &str) -> Result<Option<T>> {
 
 pub(crate) fn set<'a>(tx: &mut Tx, name: &'a str, value: impl Into<Value<'a>>) -> Result<()> {
     let sql = "INSERT INTO marks VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = $2";
-    tx.execute(sql, &[name.into(), value.into()]).map(drop)
+    tx.write(sql, &[name.into(), value.into()]).map(drop)
 }
 
 /// Sets a number unless it is higher already.
 pub(crate) fn raise(tx: &mut Tx, name: &str, value: u64) -> Result<()> {
-    let highest = get(tx, name)?.unwrap_or(0).max(value);
-    set(tx, name, highest)
+    let sql = "INSERT INTO marks VALUES ($1, $2)
+               ON CONFLICT (name) DO UPDATE SET value = $2 WHERE marks.value < $2";
+    tx.write(sql, &values![name, value]).map(drop)
 }
 
 /// The rest of each name that starts with `prefix`, in the order of their values.
@@ -47,8 +48,17 @@ pub(crate) fn set_state(tx: &mut Tx, state: StoreState) -> Result<()> {
     set(tx, STATE, state as i64)
 }
 
+/// Changes the state, and requires that no other process has done so since it was `from`.
+pub(crate) fn change_state(tx: &mut Tx, from: StoreState, to: StoreState) -> Result<()> {
+    let sql = "INSERT INTO marks VALUES ($1, $3)
+               ON CONFLICT (name) DO UPDATE SET value = $3 WHERE marks.value = $2";
+    tx.require(sql, &values![STATE, from as i64, to as i64])
+}
+
 /// The size of the log as far as the store knows it.
 pub(crate) fn known_log_size(tx: &mut Tx) -> Result<u64> {
-    let proven: u64 = tx.one("SELECT COALESCE(MAX(leaf_index) + 1, 0) FROM proofs", &[])?;
-    Ok(proven.max(get(tx, LOG_FLOOR)?.unwrap_or(0)))
+    let select = "SELECT COALESCE(MAX(leaf_index) + 1, 0),
+                  COALESCE((SELECT value FROM marks WHERE name = $1), 0) FROM proofs";
+    let (proven, floor): (u64, u64) = tx.one(select, &values![LOG_FLOOR])?;
+    Ok(proven.max(floor))
 }

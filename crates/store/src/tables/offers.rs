@@ -1,7 +1,7 @@
 //! Records the tools that upstreams have offered, as metadata whose value is when each was first seen.
 
 use custody_evidence::Time;
-use custody_sql::{Result, Tx, values};
+use custody_sql::{Command, Result, Tx, values};
 use serde::{Deserialize, Serialize};
 
 use crate::Reader;
@@ -33,7 +33,8 @@ pub(crate) fn add(tx: &mut Tx, offers: &[Offer]) -> Result<()> {
         offers.iter().map(|offer| format!("{PREFIX}{}", serde_json::json!(offer))).collect();
     let now = Time::now();
     let rows = keys.iter().map(|key| values![key, now]);
-    tx.execute_all("INSERT INTO marks VALUES ($1, $2) ON CONFLICT DO NOTHING", rows).map(drop)
+    tx.queue(Command::rows("INSERT INTO marks VALUES {rows} ON CONFLICT DO NOTHING", rows))
+        .map(drop)
 }
 
 fn list(tx: &mut Tx) -> Result<Vec<Offer>> {

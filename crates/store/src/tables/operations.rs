@@ -2,21 +2,21 @@
 
 use std::time::Duration;
 
-use custody_evidence::operation::{self, BudgetPeriod, Status};
+use custody_evidence::operation::Status;
 use custody_evidence::receipt::Summary;
 use custody_evidence::{Digest, Time};
 use custody_sql::{Decode, Result, Row, Tx, values};
 use uuid::Uuid;
 
 use super::entries::{self, NewEntry};
-use super::{Tail, metadata};
-use crate::{ClaimError, Operation, Reservation, Seq};
+use super::numbers::Numbers;
+use super::{Appender, budgets, proofs, search};
+use crate::{Kind, Operation, Reservation};
 
 /// How many operations one replica takes at a time.
 const MAX_TAKEN: usize = 16;
 
-const SELECT: &str =
-    "SELECT key, binding, receipt, time, outcome, settled_by, sealed FROM operations";
+const COLUMNS: &str = "key, binding, receipt, time, outcome, settled_by, sealed";
 const OPEN_IN_PERIOD: &str = "outcome IS NULL AND time BETWEEN $1 AND $2";
 
 impl Decode for Operation {
@@ -26,20 +26,17 @@ impl Decode for Operation {
     }
 }
 
-fn budget_key(BudgetPeriod { id, currency, period }: &BudgetPeriod) -> String {
-    format!("{period} {currency} {id}")
-}
-
 pub(crate) fn get(tx: &mut Tx, key: &Digest) -> Result<Option<Operation>> {
-    tx.optional(&format!("{SELECT} WHERE key = $1"), &values![key])
+    tx.optional(&format!("SELECT {COLUMNS} FROM operations WHERE key = $1"), &values![key])
 }
 
 pub(crate) fn of(tx: &mut Tx, receipt: &Uuid) -> Result<Option<Operation>> {
-    tx.optional(&format!("{SELECT} WHERE receipt = $1"), &values![receipt])
+    tx.optional(&format!("SELECT {COLUMNS} FROM operations WHERE receipt = $1"), &values![receipt])
 }
 
 pub(crate) fn open(tx: &mut Tx, (from, to): (Time, Time), limit: usize) -> Result<Vec<Operation>> {
-    let sql = format!("{SELECT} WHERE {OPEN_IN_PERIOD} ORDER BY time LIMIT $3");
+    let sql =
+        format!("SELECT {COLUMNS} FROM operations WHERE {OPEN_IN_PERIOD} ORDER BY time LIMIT $3");
     tx.all(&sql, &values![from, to, limit])
 }
 
@@ -49,91 +46,85 @@ pub(crate) fn take(
     pause: Duration,
 ) -> Result<Vec<Operation>> {
     let now = Time::now();
+    let is_due = "taken <= $3 AND taken + (taken - time) / 4 <= $4";
+    // The condition is repeated for a row that another replica takes at the same moment.
     let sql = format!(
-        "{SELECT} WHERE {OPEN_IN_PERIOD} AND taken <= $3 AND taken + (taken - time) / 4 <= $4
-         ORDER BY time LIMIT $5"
+        "UPDATE operations SET taken = $4 WHERE {is_due} AND key IN
+             (SELECT key FROM operations WHERE {OPEN_IN_PERIOD} AND {is_due} ORDER BY time LIMIT $5)
+         RETURNING {COLUMNS}"
     );
-    let due: Vec<Operation> = tx.all(&sql, &values![from, to, now.minus(pause), now, MAX_TAKEN])?;
-    let rows = due.iter().map(|operation| values![&operation.key, now]);
-    tx.execute_all("UPDATE operations SET taken = $2 WHERE key = $1", rows)?;
+    let taken = tx.write(&sql, &values![from, to, now.minus(pause), now, MAX_TAKEN])?;
+    tx.commit()?;
+    let mut due: Vec<Operation> = taken.all()?;
+    due.sort_by_key(|operation| operation.time);
     Ok(due)
 }
 
-/// Returns why a reservation cannot be made, if it cannot.
-pub(crate) fn check(tx: &mut Tx, new: &Reservation) -> Result<Option<ClaimError>> {
-    if let Some(existing) = get(tx, &new.key)? {
-        return Ok(Some(ClaimError::Exists(Box::new(existing))));
-    }
-    let select = "SELECT used FROM budgets WHERE budget = $1";
-    let used: i64 = tx.optional(select, &values![budget_key(&new.budget)])?.unwrap_or(0);
-    let fits = used.checked_add(new.amount).is_some_and(|total| total <= new.limit);
-    let closed = metadata::get(tx, metadata::BUDGETS_CLOSED_AT)?.map(operation::period);
-    Ok((!fits || closed.as_ref() == Some(&new.budget.period)).then_some(ClaimError::OverBudget))
-}
-
+/// Adds an operation, and requires that it is new and fits its budget, which has been locked.
 pub(crate) fn reserve(tx: &mut Tx, call: &Summary, new: &Reservation) -> Result<()> {
     let Reservation { key, binding, amount, is_forgotten_unsent, sealed, .. } = new;
-    let budget_key = budget_key(&new.budget);
-    tx.execute(
-        "INSERT INTO operations VALUES ($1, $2, $3, $4, $5, $6, $7, $4, NULL, NULL, NULL, NULL, $8)",
-        &values![key, binding, &call.id, call.time, &budget_key, *amount, *is_forgotten_unsent, sealed],
+    let budget = budgets::key(&new.budget);
+    tx.require(
+        "INSERT INTO operations VALUES ($1, $2, $3, $4, $5, $6, $7, $4, NULL, NULL, NULL, NULL, $8)
+         ON CONFLICT DO NOTHING",
+        &values![key, binding, &call.id, call.time, &budget, *amount, *is_forgotten_unsent, sealed],
     )?;
-    tx.execute(
-        "INSERT INTO budgets VALUES ($1, $2)
-         ON CONFLICT (budget) DO UPDATE SET used = budgets.used + $2",
-        &values![budget_key, *amount],
-    )?;
-    Ok(())
+    budgets::add(tx, &budget, *amount, new.limit - amount)
 }
 
 /// Fails the operation, if there is one, of a call that was never sent.
 pub(crate) fn cancel(tx: &mut Tx, receipt: &Uuid) -> Result<()> {
     let Some(Operation { key, .. }) = of(tx, receipt)? else { return Ok(()) };
     end(tx, &key, Status::Failed)?;
-    tx.execute(
-        "DELETE FROM operations WHERE key = $1 AND is_forgotten_unsent = 1",
-        &values![&key],
-    )?;
-    Ok(())
+    let forget = "DELETE FROM operations WHERE key = $1 AND is_forgotten_unsent = 1";
+    tx.write(forget, &values![&key]).map(drop)
 }
 
-/// Returns the receipt's number, also if an earlier attempt has stored this very receipt.
+/// Gives the receipt's number, also if an earlier attempt has stored this very receipt.
 pub(crate) fn settle(
     tx: &mut Tx,
-    tail: &mut Tail,
+    appender: &mut Appender,
     (key, status): (Digest, Status),
     receipt: &NewEntry,
-) -> Result<Option<Seq>> {
-    let id = &receipt.summary.id;
-    let changed = tx.execute(
-        "UPDATE operations SET settled_by = $2, settlement_seq = $3, settlement = $4
-         WHERE key = $1 AND outcome IS NULL AND settled_by IS NULL",
-        &values![&key, id, tail.seq + 1, status.as_str()],
-    )?;
-    if changed == 1 {
-        return entries::append(tx, tail, &[receipt]).map(Some);
+) -> Result<Numbers> {
+    let id = receipt.summary.id;
+    match get(tx, &key)? {
+        Some(Operation { outcome: None, settled_by: None, .. }) => {}
+        Some(Operation { settled_by, .. }) if settled_by == Some(id) => {
+            let seq = search::seq_of(tx, Kind::Receipt, id)?;
+            return Ok(seq.map_or_else(Numbers::default, |seq| Numbers::Counted(seq..seq + 1)));
+        }
+        _ => return Ok(Numbers::default()),
     }
-    let earlier = "SELECT settlement_seq FROM operations WHERE key = $1 AND settled_by = $2";
-    tx.optional(earlier, &values![&key, id])
+    tx.require(
+        "UPDATE operations SET settled_by = $2, settlement = $3
+         WHERE key = $1 AND outcome IS NULL AND settled_by IS NULL",
+        &values![&key, &id, status.as_str()],
+    )?;
+    entries::append(tx, appender, &[receipt])
 }
 
 pub(crate) fn close(tx: &mut Tx, key: &Digest) -> Result<()> {
-    let logged =
-        "SELECT settlement FROM operations JOIN proofs ON seq = settlement_seq WHERE key = $1";
-    tx.optional(logged, &values![key])?.map_or(Ok(()), |status| end(tx, key, status))
+    let select = "SELECT settled_by, settlement FROM operations
+                  WHERE key = $1 AND outcome IS NULL AND settled_by IS NOT NULL";
+    if let Some((receipt, status)) = tx.optional(select, &values![key])?
+        && let Some(seq) = search::seq_of(tx, Kind::Receipt, receipt)?
+        && proofs::exists(tx, seq)?
+    {
+        end(tx, key, status)?;
+    }
+    Ok(())
 }
 
 fn end(tx: &mut Tx, key: &Digest, status: Status) -> Result<()> {
-    let ended: Option<(String, i64)> = tx.optional(
-        "UPDATE operations SET outcome = $2 WHERE key = $1 AND outcome IS NULL
-         RETURNING budget, amount",
-        &values![key, status.as_str()],
-    )?;
-    if let Some((budget, amount)) = ended.filter(|_| status == Status::Failed) {
-        tx.execute(
-            "UPDATE budgets SET used = used - $2 WHERE budget = $1",
-            &values![budget, amount],
-        )?;
+    let select = "SELECT budget, amount FROM operations WHERE key = $1 AND outcome IS NULL";
+    let Some((budget, amount)) = tx.optional::<(String, i64)>(select, &values![key])? else {
+        return Ok(());
+    };
+    if status == Status::Failed {
+        budgets::lock(tx, &budget)?;
+        budgets::add(tx, &budget, -amount, i64::MAX)?;
     }
-    Ok(())
+    let update = "UPDATE operations SET outcome = $2 WHERE key = $1 AND outcome IS NULL";
+    tx.require(update, &values![key, status.as_str()])
 }

@@ -16,7 +16,8 @@ use crate::Location;
 const LOCK_DIR: &str = "owners";
 /// Leases go by the server's clock, since those of replicas may disagree.
 const NOW: &str = "CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000 AS BIGINT)";
-const SERVER_START: &str = "CAST(EXTRACT(EPOCH FROM pg_postmaster_start_time()) * 1000 AS BIGINT)";
+pub(crate) const SERVER_START: &str =
+    "CAST(EXTRACT(EPOCH FROM pg_postmaster_start_time()) * 1000 AS BIGINT)";
 
 /// An owner, and when its lease runs out.
 pub(crate) type Lease = (i64, i64);
@@ -91,13 +92,13 @@ impl Owner {
     pub fn renew(&mut self, tx: &mut Tx) -> Result<()> {
         let Liveness::Lease { length, renewed, grace_until } = &mut self.liveness else {
             let insert = "INSERT INTO owners VALUES ($1, NULL) ON CONFLICT DO NOTHING";
-            return tx.execute(insert, &values![self.id]).map(drop);
+            return tx.write(insert, &values![self.id]).map(drop);
         };
         let upsert = format!(
             "INSERT INTO owners VALUES ($1, {NOW} + $2)
              ON CONFLICT (id) DO UPDATE SET expires = excluded.expires"
         );
-        tx.execute(&upsert, &values![self.id, length.as_millis() as u64])?;
+        tx.write(&upsert, &values![self.id, length.as_millis() as u64])?;
         // If the database was unreachable, the others could not renew either, so they get time to
         // do so.
         if renewed.elapsed() > *length / 2 {
@@ -107,7 +108,8 @@ impl Owner {
         Ok(())
     }
 
-    /// Removes the other owners that have died.
+    /// Removes the other owners that have died. Later queries see that, although on Postgres it takes
+    /// effect only with the commit.
     pub fn expire_others(&self, tx: &mut Tx) -> Result<()> {
         match &self.liveness {
             Liveness::Lock { dir, .. } => {
@@ -119,9 +121,17 @@ impl Owner {
                 }
             }
             Liveness::Lease { length, renewed, grace_until } => {
-                if renewed.elapsed() < *length / 2 && *grace_until <= Instant::now() {
-                    let expired = format!("DELETE FROM owners WHERE id <> $1 AND expires < {NOW}");
-                    tx.execute(&expired, &values![self.id])?;
+                let expired = format!("FROM owners WHERE id <> $1 AND expires < {NOW}");
+                if renewed.elapsed() < *length / 2
+                    && *grace_until <= Instant::now()
+                    && tx.one(&format!("SELECT COUNT(*) {expired}"), &values![self.id])?
+                {
+                    // A row that is locked is being renewed, or removed by another replica.
+                    let delete = format!(
+                        "DELETE FROM owners WHERE id IN (SELECT id {expired} FOR UPDATE SKIP LOCKED)"
+                    );
+                    tx.write(&delete, &values![self.id])?;
+                    tx.flush()?;
                 }
             }
         }
@@ -137,6 +147,11 @@ impl Drop for Owner {
     }
 }
 
+/// Whether `owner` is the one that does the work which a single process can do for all.
+pub(crate) fn is_leader(tx: &mut Tx, owner: i64) -> Result<bool> {
+    Ok(tx.one::<Option<i64>>("SELECT MIN(id) FROM owners", &[])?.is_none_or(|id| id == owner))
+}
+
 /// Whether any owner is alive.
 pub(crate) fn any_alive(tx: &mut Tx, location: &Location) -> Result<bool> {
     let Location::Dir(store) = location else {
@@ -148,7 +163,7 @@ pub(crate) fn any_alive(tx: &mut Tx, location: &Location) -> Result<bool> {
 }
 
 pub(crate) fn remove(tx: &mut Tx, id: i64) -> Result<()> {
-    tx.execute("DELETE FROM owners WHERE id = $1", &values![id]).map(drop)
+    tx.write("DELETE FROM owners WHERE id = $1", &values![id]).map(drop)
 }
 
 fn lock_file(dir: &Path, id: i64) -> PathBuf {

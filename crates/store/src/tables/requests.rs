@@ -35,14 +35,16 @@ pub(crate) fn open(tx: &mut Tx, request: &Request) -> Result<Option<Request>> {
             return Ok(Some(existing));
         }
     }
-    tx.execute("DELETE FROM requests WHERE call = $1", &values![call])?;
-    let count = "SELECT COUNT(*) FROM requests WHERE party = $1 AND state = 0";
-    if tx.one::<u64>(count, &values![party])? >= MAX_PENDING {
+    let count = "SELECT COUNT(*) FROM requests WHERE party = $1 AND state = 0 AND call <> $2";
+    if tx.one::<u64>(count, &values![party, call])? >= MAX_PENDING {
         return Ok(None);
     }
     let Summary { id, time, agent, principal, tool, .. } = summary;
-    tx.execute(
-        "INSERT INTO requests VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, NULL, $10)",
+    let unusable = format!("DELETE FROM requests WHERE NOT ({USABLE}) AND call = $2");
+    tx.write(&unusable, &values![Time::now(), call])?;
+    tx.require(
+        "INSERT INTO requests VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, NULL, $10)
+         ON CONFLICT DO NOTHING",
         &values![id, *time, agent, principal, tool, call, party, *state as i64, *expires, sealed],
     )?;
     Ok(Some(Request { former_call: None, ..request.clone() }))
@@ -60,16 +62,17 @@ pub(crate) fn pending(tx: &mut Tx) -> Result<Vec<Summary>> {
 /// Also succeeds if an earlier attempt has stored this very amendment.
 pub(crate) fn amend(tx: &mut Tx, amended: &Request, was: &str) -> Result<bool> {
     let Request { summary, state, expires, sealed, .. } = amended;
-    let changed = tx.execute(
+    let changed = tx.write(
         "UPDATE requests SET state = $3, expires = $4, sealed = $5
-         WHERE id = $1 AND (state = 0 AND sealed = $2 OR state = $3 AND sealed = $5)",
+         WHERE id = $1 AND (state = 0 AND sealed = $2 OR state = $3 AND sealed = $5) RETURNING state",
         &values![&summary.id, was, *state as i64, *expires, sealed],
     )?;
-    Ok(changed == 1)
+    tx.commit()?;
+    Ok(changed.optional::<u64>()?.is_some())
 }
 
 pub(crate) fn expire(tx: &mut Tx) -> Result<()> {
-    tx.execute("DELETE FROM requests WHERE expires <= $1", &values![Time::now()]).map(drop)
+    tx.write("DELETE FROM requests WHERE expires <= $1", &values![Time::now()]).map(drop)
 }
 
 pub(crate) fn any_expired(tx: &mut Tx) -> Result<bool> {

@@ -6,10 +6,11 @@ use custody_sql::{Result, Tx, values};
 const PREFIX: &str = "wrapped secret ";
 
 pub(crate) fn add(tx: &mut Tx, wrapped: &[String]) -> Result<()> {
-    for (position, text) in (list(tx)?.len() as u64..).zip(wrapped) {
-        let key = format!("{PREFIX}{text}");
-        let insert = "INSERT INTO marks VALUES ($1, $2) ON CONFLICT DO NOTHING";
-        tx.execute(insert, &values![&key, position])?;
+    tx.lock(PREFIX)?;
+    for text in wrapped {
+        let insert = "INSERT INTO marks SELECT $1, COUNT(*) FROM marks WHERE name LIKE $2
+                      ON CONFLICT DO NOTHING";
+        tx.write(insert, &values![format!("{PREFIX}{text}"), format!("{PREFIX}%")])?;
     }
     Ok(())
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use custody_evidence::{Digest, Time};
-use custody_sql::{Result, Tx, values};
+use custody_sql::{Command, Result, Tx, values};
 
 /// Nobody sweeps an upstream that has left the settings, so any sweep deletes rows this long expired.
 const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
@@ -32,21 +32,22 @@ pub struct SweptSessions {
     pub expired: Vec<String>,
 }
 
-const RENEW: &str = "UPDATE sessions SET expires = $2 WHERE key = $1";
-
 pub(crate) fn claim(tx: &mut Tx, claim: &SessionClaim) -> Result<Option<String>> {
     let SessionClaim { upstream, key, stale, offered, lifetime } = claim;
     let expires = Time::now().plus(*lifetime);
     if let Some(stale) = stale {
-        tx.execute("DELETE FROM sessions WHERE key = $1 AND sealed = $2", &values![key, stale])?;
+        tx.write("DELETE FROM sessions WHERE key = $1 AND sealed = $2", &values![key, stale])?;
     }
     if let Some(offered) = offered {
-        tx.execute(
+        tx.write(
             "INSERT INTO sessions VALUES ($1, $2, $3, $4) ON CONFLICT (key) DO NOTHING",
             &values![key, upstream, expires, offered],
         )?;
     }
-    tx.optional(&format!("{RENEW} RETURNING sealed"), &values![key, expires])
+    let renew = "UPDATE sessions SET expires = $2 WHERE key = $1 RETURNING sealed";
+    let kept = tx.write(renew, &values![key, expires])?;
+    tx.commit()?;
+    kept.optional()
 }
 
 pub(crate) fn sweep(
@@ -56,13 +57,16 @@ pub(crate) fn sweep(
     lifetime: Duration,
 ) -> Result<SweptSessions> {
     let now = Time::now();
-    tx.execute_all(RENEW, used.iter().map(|key| values![key, now.plus(lifetime)]))?;
-    let expired = tx.all(
+    let renew =
+        format!("UPDATE sessions SET expires = {} WHERE {{keys}}", now.plus(lifetime).millis());
+    tx.queue(Command::matching(renew, &["key"], used.iter().map(|key| values![key])))?;
+    let expired = tx.write(
         "DELETE FROM sessions WHERE upstream = $1 AND expires <= $2 RETURNING sealed",
         &values![upstream, now],
     )?;
     let abandoned = now.millis() - ABANDONED_AFTER.as_millis() as i64;
-    tx.execute("DELETE FROM sessions WHERE expires <= $1", &values![abandoned])?;
-    let live = tx.all("SELECT sealed FROM sessions WHERE upstream = $1", &values![upstream])?;
-    Ok(SweptSessions { live, expired })
+    tx.write("DELETE FROM sessions WHERE expires <= $1", &values![abandoned])?;
+    let live = tx.write("SELECT sealed FROM sessions WHERE upstream = $1", &values![upstream])?;
+    tx.commit()?;
+    Ok(SweptSessions { live: live.all()?, expired: expired.all()? })
 }

@@ -3,6 +3,7 @@
 
 mod batch;
 mod loss_detection;
+mod observation;
 mod queue;
 mod worker;
 
@@ -15,16 +16,15 @@ use custody_sql::{Mode, Tx};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
-pub(crate) use batch::{Admission, Begin, Finish};
 use batch::{Batch, Job};
+pub(crate) use batch::{Begin, Finish};
 pub(crate) use loss_detection::WriterStatus;
 use queue::{Queue, Task};
-use worker::Worker;
 pub(crate) use worker::WriteContext;
+use worker::{Attempt, Worker};
 
 use crate::in_flight::ActiveCalls;
-use crate::tables::Tail;
-use crate::{Error, Location, Options, Result, Seq};
+use crate::{Error, Location, LogUse, Options, Result, Seq};
 
 /// A larger batch would save little more, and would leave the runtime idle while it is synced.
 const TARGET_BATCH_WRITES: usize = 32;
@@ -40,23 +40,25 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
 pub(crate) struct Writer {
     queue: Arc<Queue>,
     pub status: Arc<WriterStatus>,
+    /// The id under which this process owns its work.
+    pub owner: i64,
 }
 
 impl Writer {
     pub async fn start(location: &Location, options: Options, active: ActiveCalls) -> Result<Self> {
-        let writer = Self { queue: Arc::default(), status: Arc::default() };
+        let mut writer = Self { queue: Arc::default(), status: Arc::default(), owner: 0 };
         let (queue, status) = (writer.queue.clone(), writer.status.clone());
         let (location, (started, is_started)) = (location.clone(), oneshot::channel());
         let run = move || match Worker::new(&location, options, active, status) {
             Ok(worker) => {
-                started.send(Ok(())).ok();
+                started.send(Ok(worker.owner())).ok();
                 worker.run(&queue);
             }
             Err(error) => drop(started.send(Err(error))),
         };
         let spawned = thread::Builder::new().name("store".into()).spawn(run);
         spawned.map_err(|error| Error::Unavailable(error.to_string()))?;
-        is_started.await.map_err(|_| Error::closed())??;
+        writer.owner = is_started.await.map_err(|_| Error::closed())??;
         Ok(writer)
     }
 
@@ -92,11 +94,11 @@ impl Writer {
         self.queue.add_proofs(proofs);
     }
 
-    /// Runs `work` in a transaction of its own.
+    /// Runs `work` in a transaction of its own, and again after each conflict.
     pub async fn transact<T: Send + 'static>(
         &self,
         mode: Mode,
-        work: impl FnOnce(&mut Tx, &mut WriteContext<'_>) -> custody_sql::Result<T> + Send + 'static,
+        work: impl FnMut(&mut Tx, &mut WriteContext) -> custody_sql::Result<T> + Send + 'static,
     ) -> Result<T> {
         self.run(TASK_TIMEOUT, move |worker| worker.write(mode, work)).await
     }
@@ -106,9 +108,21 @@ impl Writer {
     pub async fn transact_idempotent<T: Send + 'static>(
         &self,
         mode: Mode,
-        work: impl Fn(&mut Tx, &mut Tail) -> custody_sql::Result<T> + Send + 'static,
+        work: impl FnMut(&mut Tx, &mut WriteContext) -> custody_sql::Result<T> + Send + 'static,
     ) -> Result<T> {
         self.run(WRITE_TIMEOUT, move |worker| worker.write_idempotent(mode, work)).await
+    }
+
+    /// See [`crate::Store::check_against_log`].
+    pub async fn check_against_log(&self, log: Option<(u64, LogUse)>) -> Result<()> {
+        let check = move |tx: &mut Tx, context: &mut WriteContext| {
+            context.detector.check_against_log(tx, context.owner.id, log)
+        };
+        let checking = self.run(TASK_TIMEOUT, move |worker| {
+            worker.doubt();
+            worker.write(Mode::Synced, check)
+        });
+        checking.await?
     }
 
     async fn run<T: Send + 'static>(

@@ -15,7 +15,7 @@ use super::batch::Batch;
 use super::worker::Worker;
 use crate::{Error, Result, Seq};
 
-/// Nobody waits for a proof to be stored, so those of several batches are written together.
+/// Nobody waits for a proof to be stored, so it waits this long for a commit that it can join.
 const PROOF_DELAY: Duration = Duration::from_millis(2);
 
 /// A write of at most this size always joins the main batch.
@@ -127,7 +127,7 @@ impl Queue {
         let pending = &mut *self.pending.lock();
         pending.batch.discard_abandoned();
         pending.overflow.iter_mut().for_each(Batch::discard_abandoned);
-        pending.overflow.retain(|batch| batch.mode().is_some());
+        pending.overflow.retain(|batch| batch.synced_writes() > 0);
         pending.tasks.retain(|task| task.caller.strong_count() > 0);
     }
 
@@ -163,7 +163,11 @@ impl Queue {
         std::mem::swap(&mut pending.batch, &mut round.batch);
         (round.overflow, round.task) = (pending.overflow.pop_front(), pending.tasks.pop_front());
         let must_follow_proofs = pending.is_closed || round.task.is_some();
-        if must_follow_proofs || pending.proofs_due.is_some_and(|due| due <= Instant::now()) {
+        let has_commit = round.batch.synced_writes() > 0;
+        if must_follow_proofs
+            || has_commit
+            || pending.proofs_due.is_some_and(|due| due <= Instant::now())
+        {
             round.batch.proofs.append(&mut pending.proofs);
             pending.proofs_due = None;
         }

@@ -12,21 +12,41 @@ use crate::connect::Access;
 use crate::disk_space::{self, DiskSpace};
 use crate::in_flight::ActiveCalls;
 use crate::session::Session;
-use crate::tables::Tail;
 use crate::tables::owners::{self, Owner};
+use crate::tables::quotas::Refusing;
+use crate::tables::{Appender, fences};
 use crate::{Error, Location, Options, Result};
 
+/// A conflict means that another process has made progress, so this many in a row are very unlikely.
+const MAX_ATTEMPTS: usize = 32;
+
 /// The state that a write transaction works with, besides its tables.
-pub(crate) struct WriteContext<'a> {
-    pub owner: &'a mut Owner,
-    pub detector: &'a mut LossDetector,
-    pub tail: Tail,
+pub(crate) struct WriteContext {
+    pub owner: Owner,
+    pub detector: LossDetector,
+    pub appender: Appender,
+    pub refusing: Refusing,
+    pub attempt: Attempt,
+}
+
+/// What came before an attempt at a transaction.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Attempt {
+    /// Nothing did, so it may take the usual case for granted.
+    First,
+    /// An earlier one failed because something was not as it expected.
+    AfterConflict,
+    /// An earlier one may have been committed.
+    AfterLostReply,
 }
 
 pub(super) struct Worker {
     session: Session,
-    owner: Owner,
-    detector: LossDetector,
+    /// The connection on which the store was last checked.
+    checked_connection: u64,
+    /// Whether the last transaction got as far as its own work.
+    has_begun: bool,
+    context: WriteContext,
     disk: DiskSpace,
     active: ActiveCalls,
     status: Arc<WriterStatus>,
@@ -40,19 +60,29 @@ impl Worker {
         status: Arc<WriterStatus>,
     ) -> Result<Self> {
         let mut session = Session::new(location, Access::Write);
-        let (owner, tail) = session.transact(Mode::Unsynced, |tx| {
-            let mut owner = Owner::new(location, options.lease)?;
-            owner.join(tx)?;
-            Tail::read(tx, owner.id).map(|tail| (owner, tail))
-        })?;
+        let checked_connection = session.connect()?;
+        let mut owner = Owner::new(location, options.lease)?;
+        session.transact_connected(Mode::Unsynced, |tx| owner.join(tx))?;
+        let context = WriteContext {
+            appender: Appender { owner: owner.id, ..Appender::default() },
+            detector: LossDetector::new(status.clone()),
+            refusing: Refusing::default(),
+            attempt: Attempt::First,
+            owner,
+        };
         let mut disk = DiskSpace::new(location, options.reserve);
         disk.measure();
-        let detector = LossDetector::new(tail, status.clone());
-        Ok(Self { session, owner, detector, disk, active, status })
+        let mut worker =
+            Self { session, checked_connection, has_begun: false, context, disk, active, status };
+        worker.check_store().map(|()| worker)
+    }
+
+    pub fn owner(&self) -> i64 {
+        self.context.owner.id
     }
 
     pub fn run(mut self, queue: &Queue) {
-        let interval = self.owner.renewal_interval().unwrap_or(Duration::from_secs(15));
+        let interval = self.context.owner.renewal_interval().unwrap_or(Duration::from_secs(15));
         let mut next_renewal = Instant::now() + interval;
         let mut round = Round::default();
         while !round.is_last {
@@ -70,63 +100,111 @@ impl Worker {
             }
         }
         // If this fails, the owner still expires, only later.
-        self.session.transact(Mode::Unsynced, |tx| owners::remove(tx, self.owner.id)).ok();
+        let owner = self.owner();
+        self.session.transact(Mode::Unsynced, |tx| owners::remove(tx, owner)).ok();
         drop(self);
     }
 
-    /// Runs `work` in a transaction, unless the store takes no writes.
+    /// Has the next transaction begin with a full check of the store.
+    pub fn doubt(&mut self) {
+        self.context.detector.doubt();
+    }
+
+    /// Runs `work` in a transaction, and again after each conflict, unless the store takes no writes.
     pub fn write<T>(
         &mut self,
         mode: Mode,
-        work: impl FnOnce(&mut Tx, &mut WriteContext<'_>) -> custody_sql::Result<T>,
+        work: impl FnMut(&mut Tx, &mut WriteContext) -> custody_sql::Result<T>,
     ) -> Result<T> {
-        self.transact(mode, |tx, context| {
-            context.tail.state.check_writable()?;
-            work(tx, context).map_err(Error::from)
-        })
+        self.write_from(Attempt::First, mode, work)
     }
 
     /// Like [`Worker::write`], but runs `work` again if it is not known whether it was committed.
     pub fn write_idempotent<T>(
         &mut self,
         mode: Mode,
-        work: impl Fn(&mut Tx, &mut Tail) -> custody_sql::Result<T>,
+        mut work: impl FnMut(&mut Tx, &mut WriteContext) -> custody_sql::Result<T>,
     ) -> Result<T> {
-        let mut reached_commit = false;
-        let outcome = self.write(mode, |tx, context| {
-            work(tx, &mut context.tail).inspect(|_| reached_commit = true)
-        });
-        match outcome {
-            Err(_) if reached_commit => self.write(mode, |tx, context| work(tx, &mut context.tail)),
+        match self.write(mode, &mut work) {
+            Err(Error::Unavailable(_)) if self.has_begun => {
+                self.write_from(Attempt::AfterLostReply, mode, work)
+            }
             outcome => outcome,
         }
     }
 
-    /// Every transaction starts by checking that the store still has what the earlier ones saw.
-    fn transact<T, E: Into<Error>>(
+    fn write_from<T>(
+        &mut self,
+        attempt: Attempt,
+        mode: Mode,
+        mut work: impl FnMut(&mut Tx, &mut WriteContext) -> custody_sql::Result<T>,
+    ) -> Result<T> {
+        self.context.attempt = attempt;
+        for _ in 0..MAX_ATTEMPTS {
+            self.has_begun = false;
+            self.check_store()?;
+            self.context.detector.state().check_writable()?;
+            match self.transact(mode, &mut work) {
+                Err(Error::Conflict) if attempt == Attempt::First => {
+                    self.context.attempt = Attempt::AfterConflict;
+                }
+                Err(Error::Conflict) => {}
+                outcome => return outcome,
+            }
+        }
+        Err(Error::Unavailable(Error::Conflict.to_string()))
+    }
+
+    /// Connects if need be, and checks the store if there is any reason to doubt it.
+    fn check_store(&mut self) -> Result<()> {
+        let connection = self.session.connect()?;
+        let WriteContext { owner, detector, appender, .. } = &mut self.context;
+        if connection != self.checked_connection {
+            let fence = |tx: &mut Tx| fences::put_up(tx, owner.id, connection - 1);
+            self.session.transact_connected(Mode::Unsynced, fence)?;
+            detector.note_reconnection();
+            self.checked_connection = connection;
+        }
+        if let Some(log_size) = detector.check(&mut self.session, owner)? {
+            appender.log_size = log_size;
+        }
+        Ok(())
+    }
+
+    /// Every transaction requires that the store still has what the earlier ones saw.
+    fn transact<T>(
         &mut self,
         mode: Mode,
-        work: impl FnOnce(&mut Tx, &mut WriteContext<'_>) -> Result<T, E>,
+        work: impl FnOnce(&mut Tx, &mut WriteContext) -> custody_sql::Result<T>,
     ) -> Result<T> {
-        let Self { session, owner, detector, .. } = self;
-        let (outcome, tail) =
-            session.transact_noting_reconnection(mode, |tx, has_reconnected| {
-                let tail = detector.check(tx, mode, owner)?;
-                if has_reconnected {
-                    detector.note_reconnection(tx, owner)?;
-                }
-                let mut context = WriteContext { owner, detector, tail };
-                Ok((work(tx, &mut context).map_err(E::into)?, context.tail))
-            })?;
-        detector.note_commit(tail);
-        Ok(outcome)
+        let Self { session, context, checked_connection, has_begun, .. } = self;
+        let outcome = session.transact_connected(mode, |tx| {
+            fences::require_none(tx, context.owner.id, *checked_connection)?;
+            context.detector.require_unchanged(tx)?;
+            *has_begun = true;
+            let outcome = work(tx, context)?;
+            context.commit(tx).map(|()| outcome)
+        });
+        if outcome.is_err() {
+            context.appender.last_entry = None;
+            context.appender.packer.forget();
+        }
+        // Only an exclusive transaction changes what the detector compares.
+        if outcome.is_err() || mode == Mode::Exclusive {
+            context.detector.doubt();
+        }
+        outcome
     }
 
     fn renew(&mut self) {
         self.disk.measure();
-        if self.owner.renewal_interval().is_some()
-            && let Err(error) = self.transact(Mode::Unsynced, |tx, context| context.owner.renew(tx))
-        {
+        if self.context.owner.renewal_interval().is_none() {
+            return;
+        }
+        // The lease is renewed in every state of the store, and tells the others that it was checked.
+        self.doubt();
+        let renew = |tx: &mut Tx, context: &mut WriteContext| context.owner.renew(tx);
+        if let Err(error) = self.check_store().and_then(|()| self.transact(Mode::Unsynced, renew)) {
             tracing::warn!(%error, "cannot renew this gateway's lease on its calls");
         }
     }
@@ -137,25 +215,31 @@ impl Worker {
             batch.refuse_new_calls(&full);
         }
         *self.status.volume.lock() = self.disk.volume();
-        let committed = batch.mode().map_or(Ok(()), |mode| self.write_batch(mode, batch));
+        // The counts go first and by themselves, so that their rows are not locked during a sync.
+        if !batch.counts.is_empty() {
+            let counted = self.write(Mode::Unsynced, |tx, context| batch.count(tx, context));
+            batch.reply_to_counts(counted.as_ref().copied());
+        }
+        let committed = batch.mode().map_or(Ok(()), |mode| {
+            self.write_idempotent(mode, |tx, context| batch.write(tx, context))
+        });
         if let Err(error) = &committed {
             tracing::error!(%error, "cannot write evidence");
         }
         batch.reply_all(committed.as_ref().copied());
     }
+}
 
-    fn write_batch(&mut self, mode: Mode, batch: &mut Batch) -> Result<()> {
-        let mut reached_commit = false;
-        let written = self.write(mode, |tx, context| {
-            batch.write(tx, context).inspect(|()| reached_commit = true)
-        });
-        // The commit may have been made, and only its reply lost. A write transaction starts after
-        // that one has ended, by commit or rollback, so what it finds is final.
-        written.or_else(|error| {
-            let check =
-                |tx: &mut Tx, context: &mut WriteContext<'_>| batch.is_stored(tx, context.owner.id);
-            let is_stored = reached_commit && matches!(self.transact(mode, check), Ok(true));
-            if is_stored { Ok(()) } else { Err(error) }
-        })
+impl WriteContext {
+    /// Commits the open transaction. Work calls this itself if it needs the replies of its writes.
+    pub fn commit(&mut self, tx: &mut Tx) -> custody_sql::Result<()> {
+        self.appender.packer.store_texts(tx)?;
+        tx.commit()?;
+        if let Some((numbers, id, time)) = self.appender.last_entry.take()
+            && let Some(seq) = numbers.last()?
+        {
+            self.detector.note_entry((seq, id, time));
+        }
+        Ok(())
     }
 }

@@ -114,8 +114,7 @@ async fn forward(
             }
             read = server.read(&mut down) => match read? {
                 0 => return Ok(()),
-                // Within a transaction it is the answer to COMMIT that says the write was made.
-                _ if triggered.is_some() && !session.in_transaction => break triggered == Some(true),
+                count if triggered.is_some() && session.confirms_write(&down[..count]) => break triggered == Some(true),
                 count => client.write_all(&down[..count]).await?,
             }
         }
@@ -140,9 +139,16 @@ struct PostgresSession {
     has_started: bool,
     prepared: HashMap<String, String>,
     in_transaction: bool,
+    /// Whether the last statement was part of a transaction.
+    awaits_commit: bool,
 }
 
 impl PostgresSession {
+    /// Within a transaction it is the answer to COMMIT that says the write was made.
+    fn confirms_write(&self, answer: &[u8]) -> bool {
+        !self.awaits_commit || answer.windows(7).any(|bytes| bytes == b"COMMIT\0")
+    }
+
     fn statements(&mut self, bytes: &[u8]) -> Vec<String> {
         // Only the first message has no type byte, so it is given one.
         self.unread.extend((!std::mem::replace(&mut self.has_started, true)).then_some(0));
@@ -158,7 +164,10 @@ impl PostgresSession {
                 (texts.next().unwrap_or_default(), texts.next().unwrap_or_default());
             match kind {
                 b'P' => drop(self.prepared.insert(first, second)),
-                b'B' => run.extend(self.prepared.get(&second).cloned()),
+                b'B' => {
+                    self.awaits_commit = self.in_transaction;
+                    run.extend(self.prepared.get(&second).cloned());
+                }
                 b'Q' if first.starts_with("START") || first.starts_with("BEGIN") => {
                     self.in_transaction = true
                 }

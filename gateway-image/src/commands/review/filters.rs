@@ -30,6 +30,12 @@ pub struct FilterArgs {
     /// The id of a customer in the clear arguments, result or facts
     #[arg(long, value_name = "ID")]
     customer: Option<String>,
+    /// The id of whoever presented the grant, such as a token's subject
+    #[arg(long, value_name = "ID")]
+    caller: Option<String>,
+    /// The id of the session in which the call was made
+    #[arg(long, value_name = "ID")]
+    session: Option<String>,
     #[command(flatten)]
     period: PeriodArgs,
 }
@@ -57,9 +63,10 @@ impl PeriodArgs {
 
 impl FilterArgs {
     pub fn search(self) -> anyhow::Result<Search> {
-        let Self { agent, principal, tool, status, transaction, customer, period } = self;
+        let Self { agent, principal, tool, status, transaction, customer, caller, session, period } =
+            self;
         let Period { from, to } = period.period()?;
         let filter = Filter { agent, principal, tool, status, from, to, ..Filter::receipts() };
-        Ok(Search { filter, transaction, customer, text: None })
+        Ok(Search { filter, transaction, customer, caller, session, text: None })
     }
 }

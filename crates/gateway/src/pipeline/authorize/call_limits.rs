@@ -28,11 +28,14 @@ pub async fn count(store: &dyn Store, grant: &Grant) -> Result<Limit> {
 /// A grant that is a resource keeps its count when it is signed anew. Each key also covers the links
 /// above, so that a delegating agent cannot name another's resource and use up its calls.
 fn quotas(grant: &Grant) -> Vec<Quota> {
-    let (mut quotas, mut key) = (Vec::new(), Digest([0; 32]));
+    let (mut quotas, mut key, mut expires) = (Vec::new(), Digest([0; 32]), None);
     for link in grant.links() {
         let name = link.claims.resource.as_ref().map_or(&link.digest.0[..], String::as_bytes);
         key = Digest::of_parts(&[&key.0, name]);
-        quotas.extend(link.claims.limits.map(|limits| Quota { key, limits }));
+        // A key that covers a link's digest is of no use once that link has expired.
+        let own_expiry = link.claims.resource.is_none().then_some(link.claims.expires_at);
+        expires = expires.into_iter().chain(own_expiry).min();
+        quotas.extend(link.claims.limits.map(|limits| Quota { key, limits, expires }));
     }
     quotas
 }

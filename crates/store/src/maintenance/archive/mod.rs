@@ -22,7 +22,7 @@ use super::prune::Candidate;
 use super::{Pruned, Pruner};
 use crate::session::blocking;
 use crate::tables::{entries, metadata};
-use crate::{Database, Entry, Error, Filter, Kind, Order, Query, Records, Result, Seq};
+use crate::{Database, Entry, Error, Filter, Order, Query, Records, Result, Seq};
 
 const PAGE_ENTRIES: usize = 2000;
 
@@ -73,10 +73,8 @@ impl Archive {
         mut on_pruned: impl FnMut(&HashSet<Uuid>) -> Result<()>,
     ) -> Result<Pruned> {
         let (mut pruned, mut read_back) = (Pruned::default(), ReadBack::default());
-        // Other kinds are never pruned, so without this filter each run would read them all again.
-        for kind in [Kind::Authorization, Kind::Receipt] {
-            let (mut query, mut more) = (Pruner::older_than(time), true);
-            query.filter.kind = Some(kind);
+        for mut query in Pruner::older_than(time) {
+            let mut more = true;
             while more {
                 let mut page = pruner.store.page(&query).await?;
                 (query.cursor, more) = (Some(page.cursor), page.more);
@@ -207,15 +205,15 @@ async fn next_segment(store: &Database, cursor: Option<Seq>) -> Result<NewSegmen
 /// The items of logged entries.
 async fn items(store: &Database, entries: Vec<Entry>) -> Result<Vec<Item>> {
     let seqs: Vec<_> = entries.iter().map(|entry| entry.seq).collect();
-    let read = move |tx: &mut _| seqs.into_iter().map(|seq| entries::salts(tx, seq)).collect();
-    let salts: Vec<_> = store.reader.read(read).await?;
-    let item = |(entry, salts): (Entry, Option<String>)| {
+    let mut salts = store.reader.read(move |tx| entries::salts(tx, &seqs)).await?;
+    let item = |entry: Entry| {
+        let salts = salts.remove(&entry.seq);
         let salts = salts.map(|text| Json::parse(&text).unwrap_or_else(|_| text.into()));
         let file = salts.map(|salts| object! { "receiptId": entry.summary.id, "salts": salts });
         let salts = file.map(|file| file.to_exact() + "\n");
         Some(Item { seq: entry.seq, bundle: entry.into_bundle()?, salts })
     };
-    Ok(entries.into_iter().zip(salts).filter_map(item).collect())
+    Ok(entries.into_iter().filter_map(item).collect())
 }
 
 /// `items` are in the order of their numbers.

@@ -183,6 +183,7 @@ async fn owners_share_a_grants_limits_and_children_count_against_parents() {
     let quota = |name: &str, calls_per_minute, total_calls| Quota {
         key: Digest::of(name),
         limits: Limits { calls_per_minute, total_calls },
+        expires: None,
     };
     let (parent, child) = (quota("parent", None, Some(12)), quota("child", Some(10), None));
     let counts = (0..30).map(|n| stores[n % 3].count_call(vec![parent, child]));

@@ -37,7 +37,7 @@ async fn a_search_finds_what_looking_at_every_entry_would() {
     let (location, _guard) = new_location();
     let store = open(&location).await;
     let (summaries, envelope): (Vec<_>, _) = ((1..=2300).map(varied).collect(), envelope(""));
-    let receipt = |summary| Receipt { summary, envelope: envelope.clone(), salts: None };
+    let receipt = |summary| Receipt { summary, envelope: envelope.clone(), ..denial() };
     let records = summaries.iter().map(|summary| store.record(receipt(summary.clone())));
     let mut stored: Vec<_> =
         try_join_all(records).await.unwrap().into_iter().zip(summaries).collect();

@@ -30,7 +30,7 @@ pub fn summary() -> Summary {
 
 pub fn intent() -> Intent {
     let (predicate, salts) = ("{\"so\":\"far\"}".to_owned(), Some("{}".to_owned()));
-    Intent { summary: summary(), predicate, salts, authorization: None }
+    Intent { summary: summary(), predicate, salts, authorization: None, shared: Default::default() }
 }
 
 pub fn precommitted() -> Intent {
@@ -39,7 +39,12 @@ pub fn precommitted() -> Intent {
 
 pub fn receipt(call: &Summary, status: Status) -> Receipt {
     let summary = Summary { status: Some(status), ..call.clone() };
-    Receipt { envelope: envelope(&summary.id.to_string()), summary, salts: None }
+    Receipt {
+        envelope: envelope(&summary.id.to_string()),
+        summary,
+        salts: None,
+        shared: Default::default(),
+    }
 }
 
 pub fn denial() -> Receipt {

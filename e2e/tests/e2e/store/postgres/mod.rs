@@ -6,7 +6,7 @@ mod released;
 
 use custody_e2e::{Postgres, psql};
 use custody_evidence::receipt::Status;
-use custody_store::{Claims, Records, Store};
+use custody_store::{Claims, Counts, Records, Store};
 
 use super::contract::samples::{denial, intent, logged, precommitted, receipt};
 use super::contract::{begin, open};
@@ -49,8 +49,8 @@ async fn a_store_refuses_while_its_server_is_away_and_carries_on_after_a_crash()
     // Connections that broke while idle cost no call.
     server.crash();
     server.resume();
-    store.record(denial()).await.unwrap();
-    assert_eq!(store.counts().await.unwrap().newest, 2);
+    let last = store.record(denial()).await.unwrap();
+    assert_eq!(store.counts().await.unwrap(), Counts { newest: last, in_flight: 0, unlogged: 2 });
 }
 
 #[tokio::test]

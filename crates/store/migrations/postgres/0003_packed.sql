@@ -1,0 +1,56 @@
+-- Existing rows stay as they are, so this takes no longer for a large store than for a small one.
+
+-- A new intent has its predicate in `packed`, and that predicate's length in `size`. The first
+-- release reads `ticket` at the start of each write, so it can write nothing from here on.
+ALTER TABLE intents RENAME COLUMN ticket TO number;
+ALTER TABLE intents RENAME COLUMN authorization_seq TO precommitted;
+ALTER TABLE intents ADD COLUMN size BIGINT, ADD COLUMN packed BYTEA;
+
+-- Replicas take numbers from these without waiting for each other.
+CREATE SEQUENCE entry_numbers;
+CREATE SEQUENCE intent_numbers;
+SELECT setval('entry_numbers', MAX(seq)) FROM entries;
+SELECT setval('intent_numbers', MAX(number)) FROM intents;
+
+-- The texts that many packed values repeat, such as a grant, each under the start of its digest.
+CREATE TABLE shared_texts (id BYTEA PRIMARY KEY, packed BYTEA NOT NULL);
+
+-- A tree head with the proofs under it, for entries from `first` to `last`. A row of `proofs` refers
+-- to it by the negative of `first`.
+CREATE TABLE proof_batches (
+    first BIGINT PRIMARY KEY,
+    last BIGINT NOT NULL,
+    tree_size BIGINT NOT NULL,
+    packed BYTEA NOT NULL
+);
+
+CREATE TABLE mentions (
+    bucket BIGINT,
+    chunk BIGINT,
+    postings BYTEA NOT NULL,
+    PRIMARY KEY (bucket, chunk)
+);
+
+CREATE TABLE watermarks (name TEXT, value BIGINT, PRIMARY KEY (name, value));
+
+CREATE TABLE fences (
+    owner BIGINT,
+    connection BIGINT,
+    expires BIGINT NOT NULL,
+    PRIMARY KEY (owner, connection)
+);
+
+ALTER TABLE revoked_digests ADD COLUMN number BIGINT DEFAULT 0;
+CREATE INDEX revoked_digests_by_number ON revoked_digests (number);
+
+-- Each update raises `version`, which puts the live row after its dead ones in the index. It is then
+-- found at once, however many of those an open snapshot keeps.
+ALTER TABLE budgets ADD COLUMN version BIGINT NOT NULL DEFAULT 0,
+    DROP CONSTRAINT budgets_pkey, ADD PRIMARY KEY (budget, version);
+ALTER TABLE quotas ADD COLUMN version BIGINT NOT NULL DEFAULT 0, ADD COLUMN expires BIGINT,
+    DROP CONSTRAINT quotas_pkey, ADD PRIMARY KEY (key, version);
+
+-- Packed values are compressed already, so Postgres need not try.
+ALTER TABLE bodies ALTER payload SET STORAGE EXTERNAL;
+ALTER TABLE intents ALTER packed SET STORAGE EXTERNAL;
+ALTER TABLE proof_batches ALTER packed SET STORAGE EXTERNAL, SET (toast_tuple_target = 8160);

@@ -1,0 +1,146 @@
+//! An index of the customers, transactions, callers and sessions that receipts name.
+//!
+//! A *posting* is four bytes: 22 bits of a name's hash, and the 10 bits of an entry's position in its
+//! chunk. Four more bits of the hash choose one of 16 buckets, and each chunk has a row of postings
+//! for each bucket. So indexing only appends, and a search reads a sixteenth of the index. Among a
+//! million entries, it then opens next to none that do not match.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
+
+use custody_evidence::Json;
+use custody_evidence::receipt::{Identifiers, Predicate, field};
+use custody_sql::{Command, Result, Tx, values};
+
+use super::loader::Body;
+use super::{PageBudget, chunks};
+use crate::packing::Unpacker;
+use crate::{Kind, Mention, Seq};
+
+const POSITION_BITS: u32 = 10;
+const BUCKETS: u64 = 16;
+/// This bucket holds the receipts that were not read, or not whole. They may name anything.
+const UNREAD: u64 = BUCKETS;
+/// Parsing a larger receipt could take much memory, so it is left unread.
+const MAX_READ_BYTES: u64 = 256 << 10;
+const MAX_MENTIONS_PER_ENTRY: usize = 1024;
+
+/// The postings of one chunk, by bucket.
+#[derive(Default)]
+pub(crate) struct Postings(BTreeMap<u64, Vec<u8>>);
+
+impl Postings {
+    /// Reads the receipts of a complete chunk.
+    pub fn read(tx: &mut Tx, chunk: u64) -> Result<Self> {
+        let (first, last) = chunks::span(chunk).into_inner();
+        let from = "FROM entries e JOIN bodies b ON b.seq = e.seq
+                    WHERE e.seq BETWEEN $1 AND $2 AND b.seq BETWEEN $1 AND $2 AND kind = $3";
+        let select =
+            format!("SELECT e.seq, CAST(octet_length(payload) AS BIGINT) {from} ORDER BY e.seq");
+        let sizes: Vec<(Seq, u64)> = tx.all(&select, &values![first, last, Kind::Receipt])?;
+        let (small, large): (Vec<_>, Vec<_>) = sizes.iter().partition(|it| it.1 <= MAX_READ_BYTES);
+        let (mut postings, mut rest) = (Self::default(), &small[..]);
+        large.iter().for_each(|(seq, _)| postings.add(*seq, None));
+        while let [(first, _), ..] = rest {
+            let mut budget = PageBudget::default();
+            let page;
+            (page, rest) = rest.split_at(rest.iter().take_while(|it| budget.try_add(it.1)).count());
+            let select =
+                format!("SELECT e.seq, payload, envelope {from} AND octet_length(payload) <= $4");
+            let params = values![*first, page[page.len() - 1].0, Kind::Receipt, MAX_READ_BYTES];
+            let bodies = tx.all(&select, &params)?;
+            postings.add_page(tx, bodies)?;
+        }
+        Ok(postings)
+    }
+
+    fn add_page(&mut self, tx: &mut Tx, bodies: Vec<(Seq, Body)>) -> Result<()> {
+        let is_small = |body: &Body| body.size().is_ok_and(|size| size <= MAX_READ_BYTES);
+        let (small, large): (Vec<_>, Vec<_>) = bodies.into_iter().partition(|it| is_small(&it.1));
+        large.iter().for_each(|(seq, _)| self.add(*seq, None));
+        let mut rest = small.into_iter().peekable();
+        while rest.peek().is_some() {
+            // The shared texts of a group are no larger than its receipts.
+            let (mut budget, mut unpacker) = (PageBudget::default(), Unpacker::default());
+            let next = || rest.next_if(|(_, body)| budget.try_add(body.size().unwrap_or(0)));
+            let group: Vec<_> = std::iter::from_fn(next).collect();
+            unpacker.fetch_texts(tx, group.iter().filter_map(|(_, body)| body.packed()))?;
+            for (seq, body) in group {
+                let payload = body.unpack(&mut unpacker).ok();
+                self.add(seq, payload.and_then(|[payload, _]| mentions_in(&payload)));
+            }
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, seq: Seq, mentions: Option<Vec<Mention>>) {
+        let position = (seq % (1 << POSITION_BITS)) as u32;
+        let keys = mentions.map_or(vec![(UNREAD, 0)], |all| all.iter().map(key).collect());
+        for (bucket, hash) in keys {
+            let posting = hash << POSITION_BITS | position;
+            self.0.entry(bucket).or_default().extend(posting.to_le_bytes());
+        }
+    }
+
+    pub fn insert(&self, tx: &mut Tx, chunk: u64) -> Result<()> {
+        let rows = self.0.iter().map(|(bucket, postings)| values![*bucket, chunk, &postings[..]]);
+        tx.queue(Command::rows("INSERT INTO mentions VALUES {rows} ON CONFLICT DO NOTHING", rows))?;
+        Ok(())
+    }
+}
+
+/// All that a receipt names, or `None` if that is not known.
+fn mentions_in(payload: &[u8]) -> Option<Vec<Mention>> {
+    let statement = Json::parse(payload).ok()?;
+    let predicate = Predicate::of(&statement);
+    let Identifiers { transactions, customers, partial } = Identifiers::of(predicate);
+    let mut mentions: Vec<_> = transactions.into_iter().map(Mention::Transaction).collect();
+    mentions.extend(customers.into_iter().map(Mention::Customer));
+    mentions.extend(predicate.get(field::CALLER_ID).map(|id| Mention::Caller(id.into())));
+    mentions.extend(predicate.get(field::SESSION_ID).map(|id| Mention::Session(id.into())));
+    (!partial && mentions.len() <= MAX_MENTIONS_PER_ENTRY).then_some(mentions)
+}
+
+/// The bucket and the hash of a name. They are part of the stored format.
+fn key(mention: &Mention) -> (u64, u32) {
+    let (tag, name) = match mention {
+        Mention::Transaction(name) => (b'T', name),
+        Mention::Customer(name) => (b'C', name),
+        Mention::Caller(name) => (b'U', name),
+        Mention::Session(name) => (b'S', name),
+    };
+    let term = chunks::term(tag, name.as_bytes());
+    (term % BUCKETS, (term >> (32 + POSITION_BITS)) as u32)
+}
+
+/// The entries of the indexed chunks in `range` that may name `mention`.
+pub(crate) fn candidates(
+    tx: &mut Tx,
+    mention: &Mention,
+    range: RangeInclusive<u64>,
+) -> Result<BTreeSet<Seq>> {
+    let ((bucket, hash), mut seqs) = (key(mention), BTreeSet::new());
+    let select = "SELECT bucket, chunk, postings FROM mentions
+                  WHERE bucket IN ($1, $2) AND chunk BETWEEN $3 AND $4";
+    tx.for_each(select, &values![bucket, UNREAD, *range.start(), *range.end()], |mut row| {
+        let (bucket, chunk, postings): (u64, u64, Vec<u8>) = row.read()?;
+        let postings = postings.as_chunks().0.iter().copied().map(u32::from_le_bytes);
+        let found = postings.filter(|it| bucket == UNREAD || it >> POSITION_BITS == hash);
+        let first = *chunks::span(chunk).start();
+        seqs.extend(found.map(|posting| first + u64::from(posting) % (1 << POSITION_BITS)));
+        Ok::<_, custody_sql::Error>(())
+    })?;
+    Ok(seqs)
+}
+
+/// Deletes the postings of `chunk`, if it has no receipts left.
+pub(crate) fn drop_if_unused(tx: &mut Tx, chunk: u64) -> Result<()> {
+    let (first, last) = chunks::span(chunk).into_inner();
+    let buckets: Vec<_> = (0..=UNREAD).map(|bucket| bucket.to_string()).collect();
+    let delete = format!(
+        "DELETE FROM mentions WHERE bucket IN ({}) AND chunk = $1
+         AND NOT EXISTS (SELECT 1 FROM entries WHERE seq BETWEEN $2 AND $3 AND kind = $4)",
+        buckets.join(", ")
+    );
+    tx.write(&delete, &values![chunk, first, last, Kind::Receipt]).map(drop)
+}
