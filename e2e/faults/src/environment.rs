@@ -66,6 +66,16 @@ pub trait InjectableFault<W>: Copy + Debug {
 
     fn inject(self, environment: &mut W, traffic: &Traffic) -> Result<()>;
 
+    /// Whether no other fault may be injected beside it, since that would spoil its check.
+    fn comes_alone(self) -> bool {
+        false
+    }
+
+    /// Checks what must hold while the fault lasts.
+    async fn check(self, _environment: &W, _traffic: &Traffic) -> Result<()> {
+        Ok(())
+    }
+
     fn repair(self, environment: &W);
 }
 

@@ -47,7 +47,7 @@ struct Args {
 enum EnvironmentKind {
     /// Processes on SQLite, shared by two gateways, and a log file
     Embedded,
-    /// Processes on one Postgres, for two gateways and two replicas of the log
+    /// Processes on one Postgres, for three gateways and two replicas of the log
     Postgres,
     /// Pods that the operator runs, on e2e/local-cluster
     Cluster,
@@ -83,11 +83,12 @@ async fn soak<W: Environment>(
     let agents = traffic.start(W::PAUSE, &mut random);
     let (mut plan, mut counts) = (plan(&environment, args.faults, &mut random), BTreeMap::new());
     while !plan.is_empty() {
-        let together = plan.split_off(plan.len().saturating_sub(random.random_range(1..=2)));
+        let together = take_next::<W>(&mut plan, &mut random);
         let injected_at = Instant::now();
         for fault in &together {
             *counts.entry(fault.kind()).or_insert(0) += 1;
             fault.inject(&mut environment, traffic)?;
+            fault.check(&environment, traffic).await?;
             tokio::time::sleep(Duration::from_millis(random.random_range(20..400))).await;
         }
         together.iter().for_each(|fault| fault.repair(&environment));
@@ -112,6 +113,13 @@ fn plan<W: Environment>(environment: &W, faults: usize, random: &mut StdRng) -> 
     }
     plan.truncate(faults);
     plan
+}
+
+/// Takes the one or two faults that are injected next from the end of `plan`.
+fn take_next<W: Environment>(plan: &mut Vec<W::Fault>, random: &mut StdRng) -> Vec<W::Fault> {
+    let may_pair = plan.iter().rev().take(2).all(|fault| !fault.comes_alone());
+    let count = if may_pair { random.random_range(1..=2) } else { 1 };
+    plan.split_off(plan.len().saturating_sub(count))
 }
 
 fn format_counts(counts: &BTreeMap<&str, usize>) -> String {

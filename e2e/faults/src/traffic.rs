@@ -82,11 +82,16 @@ impl Traffic {
         for (holder, gateway) in self.routes(false) {
             eventually(&format!("calls flow after {faults:?}"), async || {
                 keep_running();
-                let answer = self.0.refund(&holder, gateway).await?;
-                (!answer.is_error() && !answer.is_log_pending()).then_some(())
+                self.0.refund(&holder, gateway).await.filter(is_logged)
             })
             .await;
         }
+    }
+
+    /// Whether one pre-committed refund at `gateway` succeeds and is logged.
+    pub async fn refund_succeeds(&self, gateway: usize) -> bool {
+        let holder = self.0.holders.lock()[0].clone();
+        self.0.refund(&holder, gateway).await.as_ref().is_some_and(is_logged)
     }
 
     /// Stops the agents, and tries each revoked grant once more.
@@ -106,6 +111,10 @@ impl Traffic {
         let wanted = holders.iter().filter(|holder| holder.is_revoked == is_revoked);
         wanted.flat_map(|it| (0..it.clients.len()).map(|gateway| (it.clone(), gateway))).collect()
     }
+}
+
+fn is_logged(answer: &Answer) -> bool {
+    !answer.is_error() && !answer.is_log_pending()
 }
 
 impl Shared {

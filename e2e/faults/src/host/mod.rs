@@ -1,4 +1,4 @@
-//! Two gateways, a log with its signer, a witness and a shop, as processes on disks and links that can fail.
+//! Gateways, a log with its signer, a witness and a shop, as processes on disks and links that can fail.
 
 mod disk;
 mod fault;
@@ -49,6 +49,8 @@ pub struct Host {
     disks: Vec<Disk>,
     site: Site,
     links: Vec<Link>,
+    /// For each gateway on Postgres, the index in `links` of its own link to the database.
+    database_links: Vec<usize>,
     gateway_urls: Vec<String>,
     log_url: String,
     witness_url: String,
@@ -114,6 +116,10 @@ impl Environment for Host {
 }
 
 impl Host {
+    fn database_link(&self, gateway: usize) -> &Link {
+        &self.links[self.database_links[gateway]]
+    }
+
     /// Gives the agents a grant that is in force on any skewed clock. It is the next to be revoked.
     fn grant(&mut self, traffic: &Traffic) -> Result<()> {
         let claims = Site::claims(&["customer.lookup", "stripe.refund"]);

@@ -13,6 +13,8 @@ use super::process::Process;
 use super::{Backend, DATA, Host, LOG, RECEIPTS_DIR, WITNESS};
 use crate::traffic::Traffic;
 
+const DATABASE: &str = "soak";
+
 impl Host {
     pub async fn build(backend: Backend, traffic: &Traffic) -> anyhow::Result<Self> {
         let site = Site::default();
@@ -25,6 +27,7 @@ impl Host {
                 .then(|| Postgres::start_in(disks[DATA].root())),
             processes: Vec::new(),
             links: Vec::new(),
+            database_links: Vec::new(),
             gateway_urls: Vec::new(),
             log_url: String::new(),
             witness_url: String::new(),
@@ -37,7 +40,8 @@ impl Host {
         host.add_database().await?;
         let logs = host.add_logs().await?;
         host.add_witness(logs[0]).await?;
-        for (number, log) in logs.iter().cycle().take(2).enumerate() {
+        let gateways = if backend == Backend::Postgres { 3 } else { 2 };
+        for (number, log) in logs.iter().cycle().take(gateways).enumerate() {
             host.add_gateway(&format!("gateway-{number}"), *log).await?;
         }
         // One grant that lasts, and one to revoke.
@@ -48,14 +52,21 @@ impl Host {
 
     async fn add_database(&mut self) -> anyhow::Result<()> {
         let Some(postgres) = &self.postgres else { return Ok(()) };
-        let (url, port) = (postgres.database("soak"), postgres.port());
+        let url = postgres.database(DATABASE);
         // The database cluster was made without syncs.
         Command::new("sync").arg("--file-system").arg(postgres.dir()).ok();
-        let linked = self.link(port).await?.port();
-        self.database_url = url.replace(&format!(":{port}/"), &format!(":{linked}/"));
+        self.database_url = self.link_to_database().await?.unwrap_or_default();
         self.store =
             Location::Postgres { url: Secret::new(url), schema: Location::DEFAULT_SCHEMA.into() };
         Ok(())
+    }
+
+    /// Adds a link to Postgres, if there is one, and returns the URL that leads through it.
+    async fn link_to_database(&mut self) -> anyhow::Result<Option<String>> {
+        let Some(postgres) = &self.postgres else { return Ok(None) };
+        let (url, port) = (postgres.url(DATABASE), postgres.port());
+        let linked = self.link(port).await?.port();
+        Ok(Some(url.replace(&format!(":{port}/"), &format!(":{linked}/"))))
     }
 
     /// Returns the logs' ports.
@@ -98,6 +109,8 @@ impl Host {
     async fn add_gateway(&mut self, name: &str, log: u16) -> anyhow::Result<()> {
         let log = self.link(log).await?.url("/");
         let shop = self.link(self.site.shop.port()).await?.url("/mcp");
+        let database_url = self.link_to_database().await?;
+        self.database_links.extend(database_url.is_some().then(|| self.links.len() - 1));
         let (site, port) = (&mut self.site, free_port());
         site.unset("logFile");
         site.config["receiptsDir"] = RECEIPTS_DIR.into();
@@ -110,7 +123,9 @@ impl Host {
             None => json!({"dir": "data-disk/store"}),
         };
         site.write(&format!("{name}.json"), site.config.to_string());
-        self.add(name, &format!("gateway --config {name}.json --http --port {port}"), Some(DATA));
+        let line = format!("gateway --config {name}.json --http --port {port}");
+        let database_url = database_url.unwrap_or_default();
+        self.processes.push(Process::new(&self.site, name, &line, &database_url, Some(DATA)));
         self.gateway_urls.push(format!("http://127.0.0.1:{port}/mcp"));
         Ok(())
     }
