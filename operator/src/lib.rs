@@ -30,6 +30,7 @@ mod tokens;
 mod witness;
 
 pub use options::Options;
+pub use policy::STORE_VERSION;
 pub use runtime::{StartError, run};
 
 /// A warning if this build aborts on a panic. The Dockerfile refuses such a build.

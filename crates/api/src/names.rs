@@ -68,6 +68,10 @@ pub mod annotation {
     /// Says that the data has been moved to `postgres` or `volume`, so that the backend may change.
     pub const MIGRATED_TO: &str = "custody.dev/migrated-to";
 
+    /// On a gateway's pods, the version of the store that they need. The operator sets it for its
+    /// own image, and a user may set it in `pod.annotations` for another.
+    pub const STORE_VERSION: &str = "custody.dev/store-version";
+
     /// Giving this annotation a new value, whatever it is, rotates the key of `role`.
     pub fn rotate(role: crate::KeyRole) -> String {
         format!("custody.dev/rotate-{}-key", role.as_str())

@@ -7,6 +7,7 @@ mod keys;
 mod rbac;
 mod render;
 mod status;
+mod store_upgrade;
 #[cfg(test)]
 mod tests;
 mod validate;
@@ -28,6 +29,7 @@ use crate::storage::WorkloadStorage;
 use crate::sync_objects::Deployed;
 use fallback::Rejection;
 use keys::Keys;
+pub use store_upgrade::STORE_VERSION;
 
 impl Reconciler for CustodyPolicy {
     const KIND: Kind = Kind::CustodyPolicy;
@@ -55,9 +57,11 @@ impl Reconciler for CustodyPolicy {
         pass.apply(&render::publication(&pass.owner, &plan, fallback.as_ref())).await?;
         let unserved = rbac::apply_in_other_namespaces(pass, published).await;
 
-        let rendered = render::render(&pass.owner, &plan, fallback.as_ref());
+        let gateway = pass.owner.sibling(Kind::Deployment, &names::gateway(&published.name));
+        let deployed = pass.context.deployments.get(&gateway);
+        let rendered = render::render(&pass.owner, &plan, fallback.as_ref(), deployed.as_deref());
         let storage = WorkloadStorage {
-            workload: &names::gateway(&published.name),
+            workload: &gateway.name,
             component: component::GATEWAY,
             storage: published.spec.store.as_ref(),
             metadata: &self.metadata,

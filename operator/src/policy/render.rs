@@ -3,10 +3,11 @@
 use custody_api::contract::Publication;
 use custody_api::names::{self, component, path, port};
 use custody_api::{ContainerUpstream, Interval, UpstreamSpec};
+use k8s_openapi::api::apps::v1::Deployment;
 use serde_json::json;
 
 use super::validate::Plan;
-use super::{bridge_token, rbac};
+use super::{bridge_token, rbac, store_upgrade};
 use crate::object_key::Kind;
 use crate::render::{
     Arguments, Manifest, Owner, Probes, Rendered, Replicas, Workload, bucket_variables, variables,
@@ -24,8 +25,14 @@ pub fn publication(owner: &Owner, plan: &Plan, fallback: Option<&Publication>) -
     owner.owned(Kind::Secret, &name, component::GATEWAY, body)
 }
 
-/// A policy's objects. The gateway is the first of the workloads.
-pub fn render(owner: &Owner, plan: &Plan, fallback: Option<&Publication>) -> Rendered {
+/// A policy's objects. The gateway is the first of the workloads, and `deployed` is its Deployment
+/// as it is now.
+pub fn render(
+    owner: &Owner,
+    plan: &Plan,
+    fallback: Option<&Publication>,
+    deployed: Option<&Deployment>,
+) -> Rendered {
     let published = &plan.publication.policy;
     let earlier = fallback.iter().flat_map(|fallback| &fallback.policy.spec.upstreams);
     let bridged = earlier.filter(|upstream| upstream.container.is_some());
@@ -44,8 +51,12 @@ pub fn render(owner: &Owner, plan: &Plan, fallback: Option<&Publication>) -> Ren
         ),
         publication(owner, plan, fallback),
     ]);
-    let gateway = gateway(plan);
+    let gateway = gateway(owner, plan);
     rendered.add(owner, &gateway);
+    let deployment = rendered.manifests.iter_mut().find(|it| it.key.kind == Kind::Deployment);
+    if let Some((wanted, current)) = deployment.zip(deployed) {
+        store_upgrade::prevent_overlap(wanted, current);
+    }
     for upstream in &published.spec.upstreams {
         let Some(container) = &upstream.container else { continue };
         let bridge = bridge(plan, upstream, container);
@@ -55,7 +66,7 @@ pub fn render(owner: &Owner, plan: &Plan, fallback: Option<&Publication>) -> Ren
     rendered
 }
 
-fn gateway(plan: &Plan) -> Workload<'_> {
+fn gateway<'a>(owner: &Owner, plan: &'a Plan) -> Workload<'a> {
     let published = &plan.publication.policy;
     let spec = &published.spec;
     let archive = spec.archive.as_ref();
@@ -94,6 +105,7 @@ fn gateway(plan: &Plan) -> Workload<'_> {
         probes: Probes { ready: "/readyz", live: Some("/healthz"), admin_port: Some(port::ADMIN) },
         service_account: Some(names::gateway(&published.name)),
         fingerprint: plan.tokens.fingerprint(&plan.inputs, &read_at_start),
+        store_version: store_upgrade::known_version(owner.options, spec.pod.as_ref()),
         network: spec.network.as_ref(),
         memory: Some(GATEWAY_MEMORY),
         overrides: spec.pod.as_ref(),

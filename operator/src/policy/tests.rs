@@ -70,7 +70,7 @@ fn try_plan(fields: &str, cedar: &str, rotated: &str) -> Result<Plan, Error> {
 }
 
 fn render_plan(plan: Result<Plan, Error>) -> Rendered {
-    render::render(&owner(Kind::CustodyPolicy, "refunds"), &plan.unwrap(), None)
+    render::render(&owner(Kind::CustodyPolicy, "refunds"), &plan.unwrap(), None, None)
 }
 
 fn rendered(fields: &str) -> Rendered {
@@ -118,6 +118,57 @@ fn a_credential_reaches_only_the_container_that_needs_it() {
         rendered.find(Kind::NetworkPolicy, "refunds-files").unwrap()["spec"]["policyTypes"],
         json!(["Ingress", "Egress"])
     );
+}
+
+/// The gateway's Deployment for these `pod` settings, when `current` is the one in the cluster.
+fn deployment(pod: &str, current: Option<&Value>) -> Value {
+    let plan = try_plan(&format!("{POSTGRES}pod: {{{pod}}}"), PERMIT, "").unwrap();
+    let current = current.map(|it| serde_json::from_value(it.clone()).unwrap());
+    let owner = owner(Kind::CustodyPolicy, "refunds");
+    let rendered = render::render(&owner, &plan, None, current.as_ref());
+    rendered.find(Kind::Deployment, "refunds-gateway").unwrap().clone()
+}
+
+fn is_recreated(deployment: &Value) -> bool {
+    deployment["spec"]["strategy"] == json!({"type": "Recreate"})
+}
+
+#[test]
+fn old_gateways_end_first_until_a_pod_of_the_new_store_version_exists() {
+    for old_annotations in [json!({}), json!({names::annotation::STORE_VERSION: "2"})] {
+        let mut old = deployment("", None);
+        old["spec"]["template"]["metadata"]["annotations"] = old_annotations;
+        let mut upgrading = deployment("", Some(&old));
+        assert!(is_recreated(&upgrading) && upgrading["spec"]["replicas"].is_null());
+
+        upgrading["metadata"]["generation"] = 2.into();
+        for (observed, updated, is_waiting) in [(1, 3, true), (2, 0, true), (2, 1, false)] {
+            upgrading["status"] =
+                json!({"observedGeneration": observed, "updatedReplicas": updated});
+            assert_eq!(is_recreated(&deployment("", Some(&upgrading))), is_waiting);
+        }
+    }
+}
+
+#[test]
+fn a_pinned_image_counts_as_another_store_version_unless_its_version_is_given() {
+    let annotated = |image: &str, version: usize| {
+        format!("image: '{image}', annotations: {{custody.dev/store-version: '{version}'}}")
+    };
+    for (before, after, must_end_first) in [
+        ("", "labels: {a: b}", false),
+        ("", "image: 'custody:1'", false),
+        ("", "image: 'own:1'", true),
+        ("image: 'own:1'", "", true),
+        ("image: 'own:1'", "image: 'own:1', labels: {a: b}", false),
+        ("image: 'own:1'", "image: 'own:2'", true),
+        ("", &annotated("own:1", STORE_VERSION), false),
+        (&annotated("own:1", 3), &annotated("own:2", 3), false),
+        (&annotated("own:1", 3), &annotated("own:2", 4), true),
+    ] {
+        let changed = deployment(after, Some(&deployment(before, None)));
+        assert_eq!(is_recreated(&changed), must_end_first, "from {before} to {after}");
+    }
 }
 
 #[test]

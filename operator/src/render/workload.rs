@@ -1,6 +1,6 @@
 //! Renders Deployments and StatefulSets, whose pods pass the Pod Security Standard "restricted".
 
-use custody_api::names::{self, label, path};
+use custody_api::names::{self, annotation, label, path};
 use custody_api::{Bucket, Network, PodOverrides, Variable};
 use serde_json::{Value, json};
 
@@ -31,6 +31,8 @@ pub struct Workload<'a> {
     pub service_account: Option<String>,
     /// Changes when something that the pods read only at their start does.
     pub fingerprint: String,
+    /// The version of a gateway's store that the pods need, if that is known.
+    pub store_version: Option<usize>,
     /// The memory that is both its request and its limit, unless the overrides name either.
     pub memory: Option<&'a str>,
     pub network: Option<&'a Network>,
@@ -100,7 +102,7 @@ impl Workload<'_> {
                 manifests.push(object(Kind::StatefulSet, overlay(shared, own)));
             }
             Replicas::Stateless(replicas) => {
-                let strategy = json!({"rollingUpdate": {"maxUnavailable": 0, "maxSurge": 1}});
+                let strategy = json!({"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0, "maxSurge": 1}});
                 let budget = json!({"selector": pods_of(&self.name), "maxUnavailable": 1, "unhealthyPodEvictionPolicy": "AlwaysAllow"});
                 manifests.push(object(Kind::PodDisruptionBudget, budget));
                 let own = json!({"replicas": replicas, "strategy": strategy});
@@ -133,7 +135,7 @@ impl Workload<'_> {
         json!({
             "metadata": {
                 "labels": overlay(json!(overrides.labels), ours),
-                "annotations": overlay(json!(overrides.annotations), json!({"custody.dev/fingerprint": self.fingerprint})),
+                "annotations": overlay(json!(overrides.annotations), self.annotations()),
             },
             "spec": {
                 "serviceAccountName": overrides.service_account_name.as_ref().or(self.service_account.as_ref()),
@@ -152,6 +154,14 @@ impl Workload<'_> {
                 "volumes": mounts.iter().map(|mount| overlay(json!({"name": mount.name}), mount.source.clone())).collect::<Value>(),
             },
         })
+    }
+
+    fn annotations(&self) -> Value {
+        let mut annotations = json!({"custody.dev/fingerprint": self.fingerprint});
+        if let Some(version) = self.store_version {
+            annotations[annotation::STORE_VERSION] = version.to_string().into();
+        }
+        annotations
     }
 
     fn implied_mounts(&self) -> Vec<Mount> {

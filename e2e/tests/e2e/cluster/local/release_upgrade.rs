@@ -1,10 +1,11 @@
 //! `helm upgrade` from the last release to this version, while agents keep calling.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::process::Command;
 
-use custody_e2e::cluster::{Namespace, OPERATOR_NAMESPACE, image};
-use custody_e2e::{Agent, Answer, Postgres, Run, installed, wait_until};
+use custody_e2e::cluster::{Namespace, OPERATOR_NAMESPACE, image, kubectl};
+use custody_e2e::{Agent, Answer, Postgres, Run, Server, installed, wait_until};
 use custody_evidence::Time;
 use serde_json::{Value, json};
 
@@ -18,6 +19,8 @@ use crate::cluster::refunds_example::*;
 const RESOURCES: &str =
     "custodylog/main custodypolicy/refunds agentgrant/support-agent witness/audit";
 const OPERATED_PODS: &str = "pods -l app.kubernetes.io/managed-by=custody-operator";
+const DEPLOYMENT: &str = "deployment/refunds-gateway";
+const REPLICAS: usize = 3;
 /// Refunds above this amount need an approval.
 const APPROVAL_THRESHOLD: u64 = 50_000;
 const PENDING_AMOUNT: u64 = 60_000;
@@ -150,40 +153,93 @@ fn approve(request: &str) -> String {
     format!("approvals approve {request} --yes --key alice.key --gateway refunds")
 }
 
-/// Upgrades under traffic, checks what must survive, and returns the errors of the calls that failed.
-async fn upgrade_under_traffic(namespace: &Namespace, log: &str, policy: Value) -> Vec<String> {
-    let release = Release::remember(namespace);
-    let released_image = install_last_release();
-    namespace.apply(log);
-    let installation = Installation::create(namespace, policy, &released_image).await;
-
+/// Runs `upgrade` under traffic, and checks what must survive. Calls may fail meanwhile.
+async fn under_traffic(installation: &Installation<'_>, upgrade: impl FnOnce()) {
     let load = Load::start(&installation.agent);
     let revoked_load = Load::start(&installation.revoked_agents[0]);
-    release.upgrade("").ok();
-    wait_until_all_pods_run(namespace, &image());
+    upgrade();
+    wait_until_all_pods_run(installation.namespace, &image());
     until_served(&installation.agent).await;
-    let ((acknowledged, errors), (let_through, _)) = (load.stop().await, revoked_load.stop().await);
+    let ((acknowledged, _), (let_through, _)) = (load.stop().await, revoked_load.stop().await);
     assert_eq!(let_through, [""; 0], "calls under a revoked grant");
 
     let stopped_at = Time::now();
     installation.assert_state_survived().await;
     installation.assert_export_has(&acknowledged, stopped_at);
-    errors
 }
 
-/// The one pod of a gateway on SQLite is away while it is replaced, so some calls fail.
+/// Every change of a gateway pod, in the order in which the API server stored them.
+struct PodHistory(Server);
+
+impl PodHistory {
+    fn record(namespace: &Namespace) -> Self {
+        let line = r#"{.metadata.name} {.spec.containers[0].image} {.status.phase}{"\n"}"#;
+        let mut watch = namespace.kubectl(&format!("get {GATEWAY_PODS} --watch"));
+        let mut watch = Server::spawn(watch.arg(format!("--output=jsonpath={line}")));
+        watch.wait_for_output("Running");
+        Self(watch)
+    }
+
+    /// Checks that `count` pods of `old_image` had exited with 0 before any other pod was created.
+    fn assert_old_pods_ended_first(&self, old_image: &str, count: usize) {
+        let (history, mut phases) = (self.0.output(), BTreeMap::new());
+        let changes = history.lines().map(|line| line.split(' ').collect::<Vec<_>>());
+        let mut changes = changes.peekable();
+        while let Some(change) = changes.next_if(|change| change[1] == old_image) {
+            phases.insert(change[0], change[2]);
+        }
+        assert!(changes.peek().is_some(), "no new pod was seen:\n{history}");
+        assert_eq!(Vec::from_iter(phases.into_values()), vec!["Succeeded"; count], "{history}");
+    }
+}
+
+/// The one pod of a gateway on SQLite is away while it is replaced.
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn an_upgrade_on_volumes_loses_no_receipt_revocation_approval_or_key() {
     let namespace = Namespace::alone("upgrade-volumes");
-    let log = custody_e2e::cluster::example("refunds/log.yaml");
-    upgrade_under_traffic(&namespace, &log, json!({})).await;
+    let (release, released_image) = (Release::remember(&namespace), install_last_release());
+    namespace.apply_examples(&["refunds/log.yaml"]);
+    let installation = Installation::create(&namespace, json!({}), &released_image).await;
+    under_traffic(&installation, || drop(release.upgrade("").ok())).await;
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn an_upgrade_on_postgres_also_fails_no_call() {
+async fn an_upgrade_on_postgres_ends_the_old_gateways_first_and_later_rollouts_fail_no_call() {
     let (namespace, postgres) = (Namespace::alone("upgrade-postgres"), Postgres::start());
     let (_relay, uri) = Relay::to_postgres(&postgres).await;
+    let (release, released_image) = (Release::remember(&namespace), install_last_release());
     let (log, policy) = use_postgres(&namespace, &uri);
-    let errors = upgrade_under_traffic(&namespace, &log, policy).await;
-    assert!(errors.is_empty(), "{} calls failed, such as: {}", errors.len(), errors[0]);
+    namespace.apply(&log);
+    let policy = json!({"store": policy["store"]});
+    let installation = Installation::create(&namespace, policy, &released_image).await;
+    // This is how an autoscaler sets the number of replicas.
+    namespace.kubectl(&format!("scale {DEPLOYMENT} --replicas {REPLICAS}")).ok();
+    wait_for_rollout(&namespace);
+
+    let history = PodHistory::record(&namespace);
+    under_traffic(&installation, || {
+        release.upgrade("").ok();
+        wait_for_spec(&namespace, "/template/spec/containers/0/image", &image());
+        kubectl(&format!("-n {OPERATOR_NAMESPACE} delete pods --all")).ok();
+    })
+    .await;
+    history.assert_old_pods_ended_first(&released_image, REPLICAS);
+    let restarts = gateway_instances(&namespace).into_iter().map(|(_, restarts)| restarts);
+    assert_eq!(Vec::from_iter(restarts), [0; REPLICAS]);
+
+    let load = Load::start(&installation.agent);
+    namespace.patch(POLICY, &json!({"spec": {"pod": {"labels": {"edited": "yes"}}}}));
+    wait_for_spec(&namespace, "/template/metadata/labels/edited", "yes");
+    wait_for_rollout(&namespace);
+    load.finish().await;
+}
+
+fn wait_for_spec(namespace: &Namespace, pointer: &str, value: &str) {
+    wait_until(&format!("the gateway's {pointer} is {value}"), || {
+        (namespace.get(DEPLOYMENT)["spec"].pointer(pointer)? == value).then_some(())
+    });
+}
+
+fn wait_for_rollout(namespace: &Namespace) {
+    namespace.kubectl(&format!("rollout status {DEPLOYMENT} --timeout=180s")).ok();
 }
