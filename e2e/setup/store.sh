@@ -6,3 +6,4 @@ source "$(dirname "$0")/../install.sh"
 debian_packages zstd zstd
 conda_packages postgres postgresql=17
 conda_packages seaweedfs seaweedfs=4.18
+debian_packages pgbouncer pgbouncer libc-ares2 libevent-2.1-7

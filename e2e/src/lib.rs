@@ -8,6 +8,7 @@ pub mod manual;
 
 mod agent;
 mod oracle;
+mod pgbouncer;
 mod postgres;
 mod programs;
 mod run;
@@ -18,6 +19,7 @@ mod wait;
 
 pub use agent::{Agent, Answer, REVISION, fetch, message};
 pub use oracle::{Report, assert_python_verifies, python_reports};
+pub use pgbouncer::PgBouncer;
 pub use postgres::{Postgres, psql};
 pub use programs::{binary, custody, installed, node, python, repository, vectors};
 pub use run::{Finished, Run, after_shell, launched_by};

@@ -2,6 +2,7 @@
 
 mod migrations;
 mod outages;
+mod pooler;
 mod released;
 
 use custody_e2e::{Postgres, psql};
