@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::path::Path;
+use std::sync::Once;
 use std::time::{Duration, Instant};
 
 use custody_evidence::Digest;
@@ -32,6 +33,9 @@ pub(crate) const SCHEMA: Schema = Schema {
         },
     ],
 };
+
+/// The version of the tables that this program writes.
+pub const VERSION: usize = SCHEMA.migrations.len();
 
 /// Postgres would truncate a longer name, and two stores could then end up in one schema.
 const MAX_SCHEMA_NAME_BYTES: usize = 63;
@@ -127,12 +131,12 @@ fn enter_schema(
 /// Gateways of an older version could not finish their calls in a migrated store, so this waits for
 /// them to end.
 fn needs_migration(db: &mut Tx, location: &Location, access: Access) -> Result<bool> {
-    let deadline = Instant::now() + OLDER_OWNERS_TIMEOUT;
+    let (deadline, announce) = (Instant::now() + OLDER_OWNERS_TIMEOUT, Once::new());
     loop {
         db.begin(Mode::Snapshot)?;
         let version = SCHEMA.version(db)?;
         access.check_exists(version > 0)?;
-        let is_due = !access.is_read_only() && version < SCHEMA.migrations.len();
+        let is_due = !access.is_read_only() && version < VERSION;
         let must_wait = is_due && version > 0 && owners::any_alive(db, location)?;
         db.commit()?;
         if !must_wait {
@@ -141,13 +145,14 @@ fn needs_migration(db: &mut Tx, location: &Location, access: Access) -> Result<b
         if deadline <= Instant::now() {
             return Err(Error::in_use_by_older());
         }
+        announce.call_once(|| tracing::warn!("waiting for an older gateway to stop"));
         std::thread::sleep(OLDER_OWNERS_POLL_INTERVAL);
     }
 }
 
 /// The tables that the store has now.
 pub(crate) fn layout(tx: &mut Tx) -> custody_sql::Result<Layout> {
-    let is_current = SCHEMA.version(tx)? == SCHEMA.migrations.len();
+    let is_current = SCHEMA.version(tx)? == VERSION;
     Ok(if is_current { Layout::Current } else { Layout::Released })
 }
 

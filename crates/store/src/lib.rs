@@ -28,6 +28,7 @@ mod session;
 mod tables;
 mod writer;
 
+pub use connect::VERSION;
 pub use contract::{Begun, Intent, OrphanedCall, Receipt, Revoked, Statement, Store, Unlogged};
 pub use database::{Database, Options};
 pub use disk_space::Volume;

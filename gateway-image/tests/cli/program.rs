@@ -129,3 +129,9 @@ fn kubectl_is_told_the_commands_flags_and_values_that_fit() {
         assert_eq!(words.join(" "), expected, "{typed}");
     }
 }
+
+/// Otherwise an upgrade would start new gateway pods beside old ones that cannot share their store.
+#[test]
+fn the_operator_knows_the_version_of_this_programs_store() {
+    assert_eq!(custody_operator::STORE_VERSION, custody_store::VERSION);
+}

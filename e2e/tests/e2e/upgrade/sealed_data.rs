@@ -1,21 +1,13 @@
 //! What the last release sealed opens after an upgrade, a key rotation and a restore.
 
-use std::process::Command;
-
 use axum::Json;
-use custody_e2e::{Agent, Answer, Server, installed};
+use custody_e2e::Answer;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use uuid::Uuid;
 
+use super::released_gateway;
 use crate::store::payment_site::{PaymentSite, REFUND, assert_refused, pay, refund};
-
-fn released_gateway(site: &PaymentSite) -> (Server, Agent) {
-    let ours = site.command("gateway --config gateway.json --http --port 0");
-    let mut released = Command::new(installed("released/custody"));
-    released.args(ours.get_args()).current_dir(site.path(""));
-    site.start(released.envs(ours.get_envs().filter_map(|(name, value)| Some((name, value?)))))
-}
 
 #[track_caller]
 fn request_id(answer: &Answer) -> String {
