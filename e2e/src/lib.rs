@@ -15,6 +15,7 @@ mod run;
 mod s3;
 mod server;
 mod site;
+mod traces;
 mod wait;
 
 pub use agent::{Agent, Answer, REVISION, fetch, message};
@@ -26,4 +27,5 @@ pub use run::{Finished, Run, after_shell, launched_by};
 pub use s3::S3;
 pub use server::{Server, free_port, megabytes};
 pub use site::{LOG_TOKEN, SHOP_TOKEN, Site};
+pub use traces::{files_holding, files_matching};
 pub use wait::{WAIT_TIMEOUT, eventually, wait_until};

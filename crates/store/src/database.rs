@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 use uuid::Uuid;
 
+use crate::housekeeping::Schedule;
 use crate::in_flight::{ActiveCalls, Ticket};
 use crate::revocation_cache::RevocationCache;
 use crate::tables::claims::Admission;
@@ -56,8 +57,7 @@ pub struct Database {
     pub(crate) reader: Reader,
     active: ActiveCalls,
     revocations: Mutex<RevocationCache>,
-    /// When expired rows were last deleted.
-    pub(crate) swept: Mutex<Option<Instant>>,
+    pub(crate) schedule: Mutex<Schedule>,
 }
 
 impl Database {
@@ -70,9 +70,9 @@ impl Database {
     pub async fn open_with(location: &Location, options: Options) -> Result<Self> {
         let active = ActiveCalls::default();
         let writer = Writer::start(location, options, active.clone()).await?;
-        let (reader, revocations, swept) =
+        let (reader, revocations, schedule) =
             (Reader::new(location), Mutex::default(), Mutex::default());
-        Ok(Self { writer, reader, active, revocations, swept })
+        Ok(Self { writer, reader, active, revocations, schedule })
     }
 }
 

@@ -1,6 +1,7 @@
 //! The work on a store that no call waits for: indexing, raising watermarks and deleting what has
 //! expired. It reads on connections of its own, so the writer is held up only for its writes.
 
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use custody_evidence::Time;
@@ -9,23 +10,42 @@ use custody_sql::{Mode, Tx, values};
 use crate::tables::chunks::{self, ChunkIndex};
 use crate::tables::watermarks::{self, Watermark};
 use crate::tables::{Layout, owners, search};
+use crate::writer::WriteContext;
 use crate::{Database, Result};
 
 /// The tables with a column `expires`, after which a row is only in the way.
 const EXPIRING: [&str; 4] = ["facts", "fences", "notes", "quotas"];
 const SWEEP_INTERVAL: Duration = Duration::from_secs(600);
+/// The leader may be a command that does no housekeeping, so the others do some now and then.
+const STAND_IN_INTERVAL: Duration = Duration::from_secs(15);
 /// How many chunks are indexed in one commit.
 const CHUNKS_PER_COMMIT: usize = 8;
 /// Indexing a large backlog stops after this long, so that the other work is not left waiting.
 const INDEXING_SLICE: Duration = Duration::from_secs(5);
 
+/// When this process last did each kind of work.
+#[derive(Default)]
+pub(crate) struct Schedule {
+    housekeeping: Option<Instant>,
+    sweep: Option<Instant>,
+}
+
+/// The copy of the database from which something was read.
+#[derive(Clone, Copy, PartialEq)]
+struct Origin {
+    replacements: u64,
+    server_start: Option<i64>,
+}
+
 impl Database {
     /// See [`crate::Store::maintain`].
     pub(crate) async fn do_housekeeping(&self) -> Result<()> {
         let owner = self.writer.owner;
-        if !self.reader.read(move |tx| owners::is_leader(tx, owner)).await? {
+        let is_leader = self.reader.read(move |tx| owners::is_leader(tx, owner)).await?;
+        if !is_leader && !has_passed(self.schedule.lock().housekeeping, STAND_IN_INTERVAL) {
             return Ok(());
         }
+        self.schedule.lock().housekeeping = Some(Instant::now());
         loop {
             self.raise_watermarks().await?;
             self.sweep().await?;
@@ -36,18 +56,18 @@ impl Database {
     }
 
     pub(crate) async fn raise_watermarks(&self) -> Result<()> {
-        let due = self.reader.read(watermarks::due).await?;
+        let (due, origin) = self.read_with_origin(watermarks::due).await?;
         if due.is_empty() {
             return Ok(());
         }
-        let raise = move |tx: &mut Tx, _: &mut _| {
+        let raise = move |tx: &mut Tx| {
             due.iter().try_for_each(|(watermark, value)| watermark.raise(tx, *value))
         };
-        self.writer.transact(Mode::Unsynced, raise).await
+        self.write_to(origin, raise).await
     }
 
     async fn sweep(&self) -> Result<()> {
-        if self.swept.lock().is_some_and(|then| then.elapsed() < SWEEP_INTERVAL) {
+        if !has_passed(self.schedule.lock().sweep, SWEEP_INTERVAL) {
             return Ok(());
         }
         let delete = |tx: &mut Tx, _: &mut _| {
@@ -57,27 +77,63 @@ impl Database {
             })
         };
         self.writer.transact(Mode::Unsynced, delete).await?;
-        *self.swept.lock() = Some(Instant::now());
+        self.schedule.lock().sweep = Some(Instant::now());
         Ok(())
     }
 
     /// Indexes the chunks that are complete, and returns whether it has come to their end.
     async fn index_until(&self, deadline: Instant) -> Result<bool> {
-        let mut unindexed = self.reader.read(unindexed_chunks).await?;
+        let (mut unindexed, origin) = self.read_with_origin(unindexed_chunks).await?;
         while !unindexed.is_empty() && Instant::now() < deadline {
-            let mut indexes = Vec::new();
-            for chunk in unindexed.by_ref().take(CHUNKS_PER_COMMIT) {
-                indexes.push(self.reader.read(move |tx| ChunkIndex::read(tx, chunk)).await?);
+            let chunks: Vec<_> = unindexed.by_ref().take(CHUNKS_PER_COMMIT).collect();
+            let read =
+                |tx: &mut Tx| chunks.into_iter().map(|it| ChunkIndex::read(tx, it)).collect();
+            let ((indexes, read_from), next): ((Vec<_>, _), _) =
+                (self.read_with_origin(read).await?, unindexed.start);
+            if read_from != origin {
+                return Ok(true);
             }
-            let next = unindexed.start;
-            let insert = move |tx: &mut Tx, _: &mut _| {
+            let insert = move |tx: &mut Tx| {
                 indexes.iter().try_for_each(|index| index.insert(tx))?;
                 Watermark::Indexed.raise(tx, next)
             };
-            self.writer.transact(Mode::Unsynced, insert).await?;
+            self.write_to(origin, insert).await?;
         }
         Ok(unindexed.is_empty())
     }
+
+    async fn read_with_origin<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Tx) -> custody_sql::Result<T> + Send + 'static,
+    ) -> Result<(T, Origin)> {
+        let replacements = self.writer.status.replacements.load(Ordering::Relaxed);
+        let read = move |tx: &mut Tx| {
+            let server_start =
+                tx.one(&format!("SELECT {}", owners::server_start(tx.dialect())), &[])?;
+            Ok((work(tx)?, Origin { replacements, server_start }))
+        };
+        self.reader.read(read).await
+    }
+
+    /// Writes nothing if the database is no longer `origin`. A watermark or an index from before a
+    /// failover could hide rows that the database has now.
+    async fn write_to(
+        &self,
+        origin: Origin,
+        work: impl Fn(&mut Tx) -> custody_sql::Result<()> + Send + 'static,
+    ) -> Result<()> {
+        let status = self.writer.status.clone();
+        let write = move |tx: &mut Tx, context: &mut WriteContext| {
+            let replacements = status.replacements.load(Ordering::Relaxed);
+            let now = Origin { replacements, server_start: context.detector.server_start() };
+            if now == origin { work(tx) } else { Ok(()) }
+        };
+        self.writer.transact(Mode::Unsynced, write).await
+    }
+}
+
+fn has_passed(last: Option<Instant>, interval: Duration) -> bool {
+    last.is_none_or(|last| last.elapsed() >= interval)
 }
 
 fn unindexed_chunks(tx: &mut Tx) -> custody_sql::Result<std::ops::Range<u64>> {

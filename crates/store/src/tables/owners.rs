@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use custody_plumbing::files::{self, FileError};
-use custody_sql::{Result, Tx, values};
+use custody_sql::{Dialect, Result, Tx, values};
 use uuid::Uuid;
 
 use crate::Location;
@@ -16,8 +16,7 @@ use crate::Location;
 const LOCK_DIR: &str = "owners";
 /// Leases go by the server's clock, since those of replicas may disagree.
 const NOW: &str = "CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000 AS BIGINT)";
-pub(crate) const SERVER_START: &str =
-    "CAST(EXTRACT(EPOCH FROM pg_postmaster_start_time()) * 1000 AS BIGINT)";
+const SERVER_START: &str = "CAST(EXTRACT(EPOCH FROM pg_postmaster_start_time()) * 1000 AS BIGINT)";
 
 /// An owner, and when its lease runs out.
 pub(crate) type Lease = (i64, i64);
@@ -145,6 +144,11 @@ impl Drop for Owner {
             fs::remove_file(lock_file(dir, self.id)).ok();
         }
     }
+}
+
+/// An SQL expression for the time at which Postgres was started. It is null on SQLite.
+pub(crate) fn server_start(dialect: Dialect) -> &'static str {
+    if dialect == Dialect::Postgres { SERVER_START } else { "NULL" }
 }
 
 /// Whether `owner` is the one that does the work which a single process can do for all.

@@ -73,8 +73,7 @@ pub(crate) fn due(tx: &mut Tx) -> Result<Vec<(Watermark, u64)>> {
     if tx.dialect() == Dialect::Sqlite {
         return Ok(Vec::new());
     }
-    let last_intent =
-        "SELECT last_value FROM intent_numbers WHERE is_called UNION ALL SELECT 0 LIMIT 1";
+    let last_intent = "SELECT CASE WHEN is_called THEN last_value END FROM intent_numbers";
     let intents = numbers::settled(tx, "intents", last_intent)?;
     let entries = search::settled_newest(tx, Layout::Current)?;
     let mut due = Vec::new();

@@ -68,6 +68,11 @@ impl LossDetector {
         self.seen.state
     }
 
+    /// When the server was started, which the open transaction also requires to be unchanged.
+    pub fn server_start(&self) -> Option<i64> {
+        self.seen.server_start
+    }
+
     pub(super) fn doubt(&mut self) {
         self.is_checked = false;
     }

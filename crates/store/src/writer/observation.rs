@@ -5,10 +5,9 @@ use custody_sql::{Dialect, Mode, Reply, Result, Tx, values};
 use uuid::Uuid;
 
 use crate::tables::metadata::{PRUNED_UP_TO, RECOVERED_AT, STATE};
-use crate::tables::owners::SERVER_START;
 use crate::tables::proofs::RECENT_LOG_SIZE;
 use crate::tables::watermarks::live_intents;
-use crate::tables::{Layout, search};
+use crate::tables::{Layout, owners, search};
 use crate::{Kind, Seq, StoreState};
 
 /// An entry's number, id and time, which distinguish it from a lost entry that had the same number.
@@ -115,7 +114,7 @@ fn missing<T>(wanted: [Option<T>; 2], is_found: [bool; 2]) -> impl Iterator<Item
 
 /// The columns `state`, `recovered_at` and `server_start`.
 fn identity(dialect: Dialect) -> String {
-    let server_start = if dialect == Dialect::Postgres { SERVER_START } else { "NULL" };
+    let server_start = owners::server_start(dialect);
     format!(
         "COALESCE({}, 0) AS state, {} AS recovered_at, {server_start} AS server_start",
         mark(STATE),

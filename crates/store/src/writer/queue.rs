@@ -15,8 +15,10 @@ use super::batch::Batch;
 use super::worker::Worker;
 use crate::{Error, Result, Seq};
 
-/// Nobody waits for a proof to be stored, so it waits this long for a commit that it can join.
-const PROOF_DELAY: Duration = Duration::from_millis(2);
+/// Nobody waits for a proof to be stored, so it waits for a commit that it can join. One of its own
+/// would hold up the next call for a round trip, so it waits longer where those are slow.
+const MIN_PROOF_DELAY: Duration = Duration::from_millis(2);
+const MAX_PROOF_DELAY: Duration = Duration::from_millis(25);
 
 /// A write of at most this size always joins the main batch.
 const SMALL_WRITE_BYTES: usize = 16 << 10;
@@ -51,6 +53,8 @@ pub(super) struct Round {
     pub overflow: Option<Batch>,
     pub task: Option<Task>,
     pub is_last: bool,
+    /// How long the last synced batch took, if it went to a server.
+    pub commit_time: Duration,
     /// These are dropped when the thread has ended, which wakes whoever closed the store.
     watchers: Vec<oneshot::Sender<()>>,
 }
@@ -63,6 +67,8 @@ struct Pending {
     proofs: Vec<(Seq, Proof)>,
     /// When the oldest of those must be written.
     proofs_due: Option<Instant>,
+    /// How long the last synced batch took, if it went to a server.
+    commit_time: Duration,
     /// Whether the thread should take a round as soon as it is free.
     is_due: bool,
     /// Whether a [`Leader`] is going to make it due.
@@ -112,7 +118,8 @@ impl Queue {
         let mut pending = self.pending.lock();
         pending.proofs.extend(proofs);
         if pending.proofs_due.is_none() {
-            pending.proofs_due = Some(Instant::now() + PROOF_DELAY);
+            let delay = (2 * pending.commit_time).clamp(MIN_PROOF_DELAY, MAX_PROOF_DELAY);
+            pending.proofs_due = Some(Instant::now() + delay);
             drop(pending);
             self.arrived.notify_one();
         }
@@ -154,6 +161,7 @@ impl Queue {
     /// Waits until there is work or `deadline` has come, and fills the empty `round`.
     pub fn take(&self, round: &mut Round, deadline: Instant) {
         let mut pending = self.pending.lock();
+        pending.commit_time = round.commit_time;
         while !pending.is_due {
             let until = pending.proofs_due.map_or(deadline, |due| due.min(deadline));
             if self.arrived.wait_until(&mut pending, until).timed_out() {

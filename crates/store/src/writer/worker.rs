@@ -42,6 +42,7 @@ pub(crate) enum Attempt {
 
 pub(super) struct Worker {
     session: Session,
+    is_remote: bool,
     /// The connection on which the store was last checked.
     checked_connection: u64,
     /// Whether the last transaction got as far as its own work.
@@ -72,8 +73,17 @@ impl Worker {
         };
         let mut disk = DiskSpace::new(location, options.reserve);
         disk.measure();
-        let mut worker =
-            Self { session, checked_connection, has_begun: false, context, disk, active, status };
+        let (is_remote, has_begun) = (matches!(location, Location::Postgres { .. }), false);
+        let mut worker = Self {
+            session,
+            is_remote,
+            checked_connection,
+            has_begun,
+            context,
+            disk,
+            active,
+            status,
+        };
         worker.check_store().map(|()| worker)
     }
 
@@ -91,7 +101,11 @@ impl Worker {
                 self.renew();
                 next_renewal = Instant::now() + interval;
             }
+            let (started, is_synced) = (Instant::now(), round.batch.synced_writes() > 0);
             self.commit(&mut round.batch);
+            if is_synced && self.is_remote {
+                round.commit_time = started.elapsed();
+            }
             if let Some(mut batch) = round.overflow.take() {
                 self.commit(&mut batch);
             }

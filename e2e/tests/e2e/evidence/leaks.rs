@@ -1,12 +1,11 @@
 //! Under a private rule, nothing that an agent or an upstream wrote is found in anything that a
 //! gateway stores, logs or sends out.
 
-use std::fs;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use axum::body::Bytes;
-use custody_e2e::{Agent, Site, eventually};
+use custody_e2e::{Agent, Site, eventually, files_matching};
 use custody_evidence::encoding::from_base64;
 use custody_evidence::{Json, Object, object};
 use custody_protocol::{AuthError, AuthInfo, Call, Channel, Front, RpcError, ToolServer};
@@ -118,13 +117,7 @@ fn contains_marker(bytes: &[u8]) -> bool {
 }
 
 fn files_with_marker(dir: &Path, found: &mut Vec<String>) {
-    for path in fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path()) {
-        if path.is_dir() {
-            files_with_marker(&path, found);
-        } else if fs::read(&path).is_ok_and(|bytes| contains_marker(&bytes)) {
-            found.push(path.display().to_string());
-        }
-    }
+    found.extend(files_matching(dir, &contains_marker).iter().map(|it| it.display().to_string()));
 }
 
 /// A site whose upstream echoes its arguments. Its two exporters send to the buffer that is returned.

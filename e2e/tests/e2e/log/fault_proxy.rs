@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -14,7 +15,14 @@ pub enum WriteFailure {
     Lost,
     /// The server makes the write, and its answer is lost.
     Stored,
+    /// The connection breaks, and the server gets the write only at [`FaultProxy::deliver`].
+    Late,
+    /// The server gets all of a transaction but its `COMMIT`, and the connection then stays silent.
+    Unfinished,
 }
+
+/// The message that commits a transaction.
+const COMMIT: &[u8] = b"Q\0\0\0\x0bCOMMIT\0";
 
 pub const BOTH_FAILURES: [WriteFailure; 2] = [WriteFailure::Lost, WriteFailure::Stored];
 
@@ -35,6 +43,10 @@ struct Trigger {
 struct State {
     trigger: Mutex<Option<Trigger>>,
     is_disconnected: watch::Sender<bool>,
+    /// What the server has yet to get of a write that is [late](WriteFailure::Late).
+    late: Mutex<Option<(TcpStream, Vec<u8>)>>,
+    /// Whether answers are held back while a transaction is open.
+    answers_only_commits: AtomicBool,
 }
 
 /// It needs a runtime with a worker thread, since tests block while the program uses it.
@@ -80,6 +92,19 @@ impl FaultProxy {
             Some(Trigger { words: words.into(), failure, disconnects_all: true });
     }
 
+    /// Gives Postgres the write that is late, and returns when that has been committed or rolled back.
+    pub async fn deliver(&self) {
+        let (mut server, bytes) = self.state.late.lock().unwrap().take().unwrap();
+        server.write_all(&bytes).await.unwrap();
+        server.shutdown().await.unwrap();
+        server.read_to_end(&mut Vec::new()).await.unwrap();
+    }
+
+    /// From now on, a client that waits for an answer within a transaction waits for ever.
+    pub fn answer_only_commits(&self) {
+        self.state.answers_only_commits.store(true, Ordering::Relaxed);
+    }
+
     pub fn reconnect(&self) {
         self.state.is_disconnected.send_replace(false);
     }
@@ -105,14 +130,23 @@ async fn forward(
                 let bytes = match read? { 0 => return Ok(()), count => &up[..count] };
                 let requests = if protocol == Protocol::Postgres { session.statements(bytes) } else { puts(bytes) };
                 let matches = |trigger: &mut Trigger| requests.iter().any(|text| text.contains(&trigger.words));
-                match state.trigger.lock().unwrap().take_if(matches) {
-                    Some(Trigger { failure: WriteFailure::Lost, disconnects_all, .. }) => break disconnects_all,
-                    Some(Trigger { failure: WriteFailure::Stored, disconnects_all, .. }) => triggered = Some(disconnects_all),
+                let trigger = state.trigger.lock().unwrap().take_if(matches);
+                match trigger.map(|trigger| (trigger.failure, trigger.disconnects_all)) {
+                    Some((WriteFailure::Lost, disconnects_all)) => break disconnects_all,
+                    Some((WriteFailure::Stored, disconnects_all)) => triggered = Some(disconnects_all),
+                    Some((WriteFailure::Late, _)) => {
+                        *state.late.lock().unwrap() = Some((server, whole(bytes).to_vec()));
+                        return Ok(());
+                    }
+                    Some((WriteFailure::Unfinished, _)) => {
+                        server.write_all(&whole(bytes)[..bytes.len() - COMMIT.len()]).await?;
+                        std::future::pending().await
+                    }
                     None => {}
                 }
                 server.write_all(bytes).await?;
             }
-            read = server.read(&mut down) => match read? {
+            read = server.read(&mut down), if !(session.in_transaction && state.answers_only_commits.load(Ordering::Relaxed)) => match read? {
                 0 => return Ok(()),
                 count if triggered.is_some() && session.confirms_write(&down[..count]) => break triggered == Some(true),
                 count => client.write_all(&down[..count]).await?,
@@ -121,6 +155,12 @@ async fn forward(
     };
     state.is_disconnected.send_modify(|is_disconnected| *is_disconnected |= disconnects_all);
     Ok(())
+}
+
+/// Checks that `bytes` are all of a transaction, as a small one is that was sent in one write.
+fn whole(bytes: &[u8]) -> &[u8] {
+    assert!(bytes.ends_with(COMMIT) && String::from_utf8_lossy(bytes).contains("BEGIN"));
+    bytes
 }
 
 fn puts(bytes: &[u8]) -> Vec<String> {

@@ -5,6 +5,7 @@ use std::process::Command;
 
 use custody_e2e::{Run, eventually, fetch};
 use custody_specimens::{Kind, World};
+use custody_store::{Location, Reader, Records};
 use serde_json::Value;
 
 use super::*;
@@ -78,9 +79,16 @@ async fn a_changed_row_shows_what_was_signed_and_nothing_green() {
     site.ok(&format!("export {STORE} --out export"));
     assert_contains(&site.read("export/summary.csv"), &[&format!("{REFUND},denied")]);
 
-    let forge = "UPDATE bodies SET payload = CAST(replace(CAST(payload AS TEXT), 'cust_123', 'cust_9') AS BLOB)
-                 WHERE seq = 5; DELETE FROM proofs WHERE seq = 5";
-    edit_store(&site, forge);
+    // The body is put back as the first release stored it, which is not compressed.
+    let store = Reader::open(&Location::Dir(site.path("receipts/store"))).await.unwrap();
+    let (payload, rest) =
+        store.get(ids[2].parse().unwrap()).await.unwrap().unwrap().envelope.split();
+    let forged = String::from_utf8(payload).unwrap().replace("cust_123", "cust_9");
+    let forge = format!(
+        "UPDATE bodies SET payload = CAST('{forged}' AS BLOB), envelope = '{rest}' WHERE seq = 5;
+         DELETE FROM proofs WHERE seq = 5"
+    );
+    edit_store(&site, &forge);
     assert_contains(row(&fetch(&pages.url("/")).await, &ids[2]), &["NOT VERIFIED"]);
 
     edit_store(&site, "UPDATE entries SET id = zeroblob(16) WHERE seq = 3");
@@ -115,7 +123,7 @@ async fn the_first_page_tells_a_missing_receipt_from_a_pruned_one() {
     }
 
     // Nothing in the store is left of the newest call, but the log has its leaf.
-    let erase = "DELETE FROM entries WHERE seq = 5; DELETE FROM heads WHERE tree_size = 5;
+    let erase = "DELETE FROM entries WHERE seq = 5; DELETE FROM proof_batches WHERE tree_size = 5;
                  DELETE FROM entries WHERE seq = 6; DELETE FROM outbox";
     edit_store(&site, erase);
     let page = first_page(&site, STORE).await;

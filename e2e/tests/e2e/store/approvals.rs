@@ -159,9 +159,8 @@ async fn a_webhook_hears_of_each_request_once_and_private_arguments_reach_only_a
     assert_eq!(heard.lock().unwrap().len(), 1);
     gateway.terminate();
     assert!(!gateway.output().contains("MARKER"));
-    let mut grep = std::process::Command::new("grep");
-    let found = grep.args(["-r", "MARKER"]).arg(site.path("")).finish();
-    assert_eq!(found.code, 1, "{}", found.stdout);
+    let found = custody_e2e::files_holding(&site.path(""), "MARKER");
+    assert!(found.is_empty(), "{found:?}");
     site.assert_verifies();
 }
 

@@ -97,9 +97,10 @@ async fn a_response_lost_in_a_crash_is_reconciled_with_one_charge_under_private_
     assert!(!retry.is_error() && status(&retry) == "confirmed", "{}", retry.0);
     assert_eq!(site.refunds_sent().await, 1);
     gateway.terminate();
-    let mut grep = std::process::Command::new("grep");
-    grep.args(["-r", "-e", "cust_123", "-e", &id.to_string()]).arg(site.path(""));
-    assert_eq!(grep.status().unwrap().code(), Some(1));
+    for private in ["cust_123", &id.to_string()] {
+        let found = custody_e2e::files_holding(&site.path(""), private);
+        assert!(found.is_empty(), "{private} is in {found:?}");
+    }
     site.assert_verifies();
 }
 

@@ -1,5 +1,6 @@
 //! Tests in which the last release's program writes a store, and this version takes it over.
 
+mod migration;
 mod overlap;
 mod sealed_data;
 

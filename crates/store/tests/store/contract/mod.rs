@@ -2,6 +2,7 @@
 
 mod calls;
 mod guards;
+mod indexing;
 mod maintenance;
 mod reading;
 pub mod samples;

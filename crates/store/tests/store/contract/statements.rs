@@ -36,6 +36,18 @@ async fn tombstones_outlive_their_writer() {
 }
 
 #[tokio::test]
+async fn a_poll_returns_each_revocation_of_another_owner_once() {
+    let (location, _guard) = new_location();
+    let (polling, revoking) = (open(&location).await, open(&location).await);
+    let revoked = |name: &str| vec![Revoked::Digest(Digest::of(name))];
+    for name in ["first", "second", "third"] {
+        revoking.revoke([revoked("first"), revoked(name)].concat()).await.unwrap();
+        assert_eq!(polling.newly_revoked().await.unwrap(), revoked(name));
+        assert_eq!(polling.newly_revoked().await.unwrap(), []);
+    }
+}
+
+#[tokio::test]
 async fn fact_ids_are_per_session_in_order_of_first_sight_and_bounded() {
     let (location, _guard) = new_location();
     let (store, session) = (open(&location).await, Digest::of("session"));

@@ -1,5 +1,6 @@
 //! Tests that apply only to a store on Postgres.
 
+mod concurrency;
 mod migrations;
 mod outages;
 mod pooler;

@@ -4,7 +4,10 @@ mod rollbacks;
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::path::PathBuf;
 use std::process::Command;
+
+use custody_e2e::files_holding;
 
 use custody_e2e::manual::{self, Page};
 use custody_e2e::{Run, S3, Server, assert_python_verifies, eventually, installed};
@@ -61,10 +64,6 @@ async fn pruned_leaves(site: &PaymentSite) -> usize {
     leaves.len() - entries.len()
 }
 
-fn mentions(site: &PaymentSite, text: &str) -> String {
-    Command::new("grep").args(["-rl", text]).arg(site.path("")).finish().stdout
-}
-
 #[tokio::test]
 async fn an_erasure_leaves_no_trace_of_the_customer_and_a_tombstone_for_each_leaf() {
     for mut site in PaymentSite::on_both() {
@@ -74,6 +73,9 @@ async fn an_erasure_leaves_no_trace_of_the_customer_and_a_tombstone_for_each_lea
             (Uuid::new_v4(), json!({"customer_id": "cust_999", "amount": 5, "currency": "USD"}));
         let erased = pay(&agent, id, &args).await;
         let other = agent.call("customer.lookup", json!({"customer_id": "cust_123"})).await;
+        if let Location::Dir(store) = site.location() {
+            assert!(!files_holding(&store, "cust_999").is_empty());
+        }
         let open = site.run("prune --customer cust_999");
         assert!(open.code == 1 && open.stderr.contains(erased.receipt()), "{open:?}");
 
@@ -99,7 +101,7 @@ async fn an_erasure_leaves_no_trace_of_the_customer_and_a_tombstone_for_each_lea
         site.ok(&format!("prune --receipt {retried}"));
         assert_eq!(pruned_leaves(&site).await, 4);
         gateway.terminate();
-        assert_eq!(mentions(&site, "cust_999"), "");
+        assert_eq!(files_holding(&site.path(""), "cust_999"), [""; 0].map(PathBuf::from));
     }
 }
 
