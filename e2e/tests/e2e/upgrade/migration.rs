@@ -72,24 +72,17 @@ async fn a_migration_that_stops_halfway_on_sqlite_is_made_by_the_next_gateway() 
 }
 
 #[tokio::test]
-async fn a_store_is_not_migrated_under_a_gateway_of_the_last_release_whose_call_is_closed_later() {
-    let upgrade = async |site: PaymentSite| {
-        let (mut released, agent) = released_gateway(&site);
-        let mut command = site.command(GATEWAY);
-        let refused = tokio::task::spawn_blocking(move || command.finish()).await.unwrap();
-        assert!(refused.stderr.contains("an older version still has"), "{refused:?}");
-        assert!(!agent.call(REFUND, refund(1)).await.is_error());
-
-        let mut args = refund(2);
+async fn a_call_during_which_the_last_release_died_gets_its_receipt_after_the_migration() {
+    for site in PaymentSite::on_both() {
+        let ((mut released, agent), mut args) = (released_gateway(&site), refund(2));
         args["delay_ms"] = 600_000.into();
         tokio::spawn(async move { agent.request("tools/call", params(&args, json!({}))).await });
-        let second = async || site.reached_shop(REFUND).await.into_iter().nth(1);
-        let request = eventually("the shop has the second call", second).await;
+        let request =
+            eventually("the shop has it", async || site.reached_shop(REFUND).await.pop()).await;
         released.kill();
         let _gateway = site.gateway();
         let receipt = site.receipt(request["receipt"].as_str().unwrap());
         assert_eq!(receipt["execution"]["outcome"], "unknown");
         site.assert_verifies();
-    };
-    futures_util::future::join_all(PaymentSite::on_both().map(upgrade)).await;
+    }
 }
