@@ -84,7 +84,8 @@ impl Load {
         let mut latencies = try_join_all(drivers).await?.concat();
         let (elapsed, cpu_at_end) = (start.elapsed(), process::cpu(&self.pids)?);
         let background = process::cpu_when_idle(&self.pids).await?.saturating_sub(cpu_at_end);
-        let (elapsed, cpu) = (elapsed + background, cpu_at_end - cpu_before + background);
+        let (elapsed, cpu) =
+            (elapsed + background, cpu_at_end.saturating_sub(cpu_before) + background);
         latencies.sort_by(f32::total_cmp);
         let count = latencies.len() as f64;
         Ok(Sample {

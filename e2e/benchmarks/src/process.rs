@@ -12,9 +12,12 @@ const TICK: Duration = Duration::from_millis(10);
 const IDLE_PERIOD: Duration = Duration::from_millis(200);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// The user and system time of these processes and their running children.
+/// The user and system time of these processes and their children.
 pub fn cpu(pids: &[u32]) -> anyhow::Result<Duration> {
-    pids.iter().map(|pid| Ok(own_cpu(*pid)? + cpu(&children(*pid)?)?)).sum()
+    // A child may end at any moment, as Postgres' workers do. Its time then moves to its parent.
+    let of_child = |child| cpu(&[child]).unwrap_or_default();
+    let of_tree = |pid: &u32| Ok(own_cpu(*pid)? + children(*pid)?.into_iter().map(of_child).sum());
+    pids.iter().map(of_tree).sum()
 }
 
 /// As [`cpu`], once the processes have finished their background work.
@@ -36,8 +39,9 @@ pub fn user_time_of_ended() -> anyhow::Result<Duration> {
     Ok(TICK * stat(std::process::id(), 16)?)
 }
 
+/// The time of a process, and of the children that it has waited for.
 fn own_cpu(pid: u32) -> anyhow::Result<Duration> {
-    Ok(TICK * (stat(pid, 14)? + stat(pid, 15)?))
+    Ok(TICK * (14..=17).map(|field| stat(pid, field)).sum::<anyhow::Result<u32>>()?)
 }
 
 fn children(parent: u32) -> anyhow::Result<Vec<u32>> {
