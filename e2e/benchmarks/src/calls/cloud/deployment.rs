@@ -1,6 +1,6 @@
 //! Gateways, their log and perhaps a Postgres server, on slow disks and behind slow links.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use custody_e2e::{Postgres, Server, Site, binary};
@@ -36,6 +36,7 @@ pub struct Deployment {
     log_link: Link,
     database: Option<Database>,
     site: Site,
+    started: Instant,
 }
 
 /// One of Custody's programs, on a disk of its own.
@@ -54,6 +55,7 @@ struct Database {
 #[derive(Clone, Copy)]
 pub struct Counts {
     calls: f64,
+    pub seconds: f64,
     gateway_syncs: f64,
     log_syncs: f64,
     log_round_trips: f64,
@@ -94,7 +96,7 @@ impl Deployment {
         let mut load = Load::new(0, vec![call_spec.request(&site.bearer)], is_logged, pids);
         load.ports = gateways.iter().map(|gateway| gateway.server.port()).collect();
         let store = database.as_ref().map_or(Location::Dir(site.path("store")), Database::location);
-        Ok(Self { load, store, gateways, log, log_link, database, site })
+        Ok(Self { load, store, gateways, log, log_link, database, site, started: Instant::now() })
     }
 
     pub fn counts(&self) -> anyhow::Result<Counts> {
@@ -102,6 +104,7 @@ impl Deployment {
         let database = self.database.as_ref();
         Ok(Counts {
             calls: self.load.answered.get() as f64,
+            seconds: self.started.elapsed().as_secs_f64(),
             gateway_syncs: gateway_syncs.sum::<anyhow::Result<u64>>()? as f64,
             log_syncs: self.log.disk.syncs()? as f64,
             log_round_trips: self.log_link.round_trips() as f64,
@@ -140,12 +143,17 @@ impl Database {
 }
 
 impl Counts {
+    pub fn postgres_round_trips_a_second_since(self, before: Self) -> f64 {
+        (self.postgres_round_trips - before.postgres_round_trips) / (self.seconds - before.seconds)
+    }
+
     /// The counts for each call since `before`. They include the background work of that time.
     pub fn per_call_since(self, before: Self) -> Self {
         let calls = self.calls - before.calls;
         let each = |count: fn(Self) -> f64| (count(self) - count(before)) / calls;
         Self {
             calls: 1.0,
+            seconds: each(|it| it.seconds),
             gateway_syncs: each(|it| it.gateway_syncs),
             log_syncs: each(|it| it.log_syncs),
             log_round_trips: each(|it| it.log_round_trips),

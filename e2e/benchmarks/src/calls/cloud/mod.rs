@@ -26,8 +26,10 @@ const MAX_OVERHEAD: Duration = Duration::from_micros(200);
 const ONE_REPLICA: Backend = Backend::Postgres { replicas: 1 };
 /// So few that the delays are the limit and not the cores, even with three times as many.
 const FEW_CONNECTIONS: usize = 8;
-/// How long a snapshot is held, unless a round is shorter than a second.
-const SNAPSHOT_AGE: Duration = Duration::from_secs(60);
+/// How many rounds a snapshot is held for. That is a minute with rounds of the default length.
+const SNAPSHOT_ROUNDS: u32 = 30;
+/// How long an idle gateway is watched. It covers a period of its background tasks.
+const IDLE_TIME: Duration = Duration::from_secs(2);
 
 struct Cloud<'a> {
     bench: &'a Bench,
@@ -108,7 +110,7 @@ impl Cloud<'_> {
     async fn open_snapshot(&self, baseline: &Deployment) -> anyhow::Result<()> {
         let held = self.start(ONE_REPLICA, |_| {})?;
         let mut holder = hold_snapshot(&held.store)?;
-        let age = SNAPSHOT_AGE.mul_f64(self.bench.rounds.length.as_secs_f64().min(1.0));
+        let age = self.bench.rounds.length * SNAPSHOT_ROUNDS;
         held.load.run(CONNECTIONS, age).await?;
         let name = format!("Cloud: Postgres after {} s under an open snapshot", age.as_secs());
         let sides = [(&held, CONNECTIONS), (baseline, CONNECTIONS)];
@@ -118,9 +120,13 @@ impl Cloud<'_> {
     }
 
     async fn lone_call_on_postgres(&self, name: &str, on: &Deployment) -> anyhow::Result<()> {
-        let round_trips = self.lone_call(name, on, 12.0).await?.postgres_round_trips;
-        // Leases and other background work add a small fraction.
-        let measured = format!("{} with the background work", round(round_trips));
+        let counts = self.lone_call(name, on, 12.0).await?;
+        let before = on.counts()?;
+        tokio::time::sleep(IDLE_TIME).await;
+        let idle_rate = on.counts()?.postgres_round_trips_a_second_since(before);
+        let round_trips = counts.postgres_round_trips - idle_rate * counts.seconds;
+        let [exact, idle_rate] = [round_trips, idle_rate].map(round);
+        let measured = format!("{exact}, without the {idle_rate} a second of an idle gateway");
         let (name, target) = (format!("{name}: round trips"), Target::AtMost(3.0));
         self.bench.table.row(&name, measured, round_trips.round(), "to Postgres", target);
         Ok(())
