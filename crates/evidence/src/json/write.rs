@@ -9,6 +9,7 @@ use super::{Json, Number, Object, Style};
 use crate::Digest;
 
 const DELETE: u8 = 0x7f;
+const WORD_BYTES: usize = 8;
 
 /// Implements the methods that write a value, for both `Json` and `Object`.
 macro_rules! text_forms {
@@ -160,21 +161,10 @@ fn write_python_float(out: &mut String, value: f64) {
     write!(out, "{first}{point}{rest}e{exponent:+03}").expect("a String takes any text");
 }
 
-#[inline]
 fn write_string(out: &mut String, text: &str, style: Style) {
     out.push('"');
-    if is_short_and_plain(text) {
-        out.push_str(text);
-    } else {
-        write_text(out, text, style);
-    }
+    write_text(out, text, style);
     out.push('"');
-}
-
-/// Whether `text` is short, and needs no escape in any style. Most keys, names and hashes are.
-fn is_short_and_plain(text: &str) -> bool {
-    let is_plain = |byte: u8| !is_special(byte) & (byte < DELETE);
-    text.len() <= 128 && text.bytes().fold(true, |all, byte| all & is_plain(byte))
 }
 
 fn write_units(out: &mut String, units: &[u16], style: Style) {
@@ -188,6 +178,7 @@ fn write_units(out: &mut String, units: &[u16], style: Style) {
     out.push('"');
 }
 
+#[inline]
 fn write_text(out: &mut String, text: &str, style: Style) {
     if !style.ascii || text.bytes().fold(0, u8::max) < DELETE {
         return write_escaped(out, text);
@@ -230,15 +221,45 @@ fn is_special(byte: u8) -> bool {
 /// The length of the leading text that needs no escape inside a JSON string.
 #[inline]
 pub(super) fn plain_prefix(text: &str) -> usize {
-    let (blocks, tail) = text.as_bytes().as_chunks::<16>();
-    for (number, block) in blocks.iter().enumerate() {
-        // With no early exit inside a block, the compiler tests its bytes at once.
-        let mut marks = *block;
-        marks.iter_mut().for_each(|byte| *byte = if is_special(*byte) { 0xff } else { 0 });
-        let marks = u128::from_le_bytes(marks);
-        if marks != 0 {
-            return 16 * number + marks.trailing_zeros() as usize / 8;
+    let bytes = text.as_bytes();
+    let Some(last_word) = bytes.last_chunk() else {
+        return bytes.iter().take_while(|byte| !is_special(**byte)).count();
+    };
+    // With no early exit inside a block, the compiler tests its bytes at once.
+    let is_plain = |block: &&[u8; 32]| !block.iter().fold(false, |any, it| any | is_special(*it));
+    let mut length = 32 * bytes.as_chunks().0.iter().take_while(is_plain).count();
+    for word in bytes[length..].as_chunks().0 {
+        match plain_prefix_of_word(word) {
+            WORD_BYTES => length += WORD_BYTES,
+            plain => return length + plain,
         }
     }
-    16 * blocks.len() + tail.iter().take_while(|byte| !is_special(**byte)).count()
+    // The last word may overlap those before it, which are plain.
+    bytes.len() - WORD_BYTES + plain_prefix_of_word(last_word)
+}
+
+/// Tests all bytes of `word` with a few subtractions. A borrow can mark a plain byte, but only one
+/// that follows a special byte.
+fn plain_prefix_of_word(word: &[u8; WORD_BYTES]) -> usize {
+    let repeated = |byte| u64::from_le_bytes([byte; WORD_BYTES]);
+    let below = |word: u64, limit| word.wrapping_sub(repeated(limit)) & !word & repeated(0x80);
+    let word = u64::from_le_bytes(*word);
+    let equal = |byte| below(word ^ repeated(byte), 1);
+    (below(word, 0x20) | equal(b'"') | equal(b'\\')).trailing_zeros() as usize / 8
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_plain_prefix_ends_at_the_first_special_character_wherever_that_is() {
+        for (before, after) in (0..75).flat_map(|before| [0, 1, 7, 40].map(|it| (before, it))) {
+            for character in '\0'..='\u{17f}' {
+                let text = format!("{}{character}{}", "#".repeat(before), " ".repeat(after));
+                let expected = text.bytes().position(is_special).unwrap_or(text.len());
+                assert_eq!(plain_prefix(&text), expected, "{text:?}");
+            }
+        }
+    }
 }
