@@ -13,8 +13,7 @@ use futures_util::{StreamExt, stream};
 use http::header::{
     ACCEPT, ALLOW, CONNECTION, CONTENT_TYPE, ORIGIN, RETRY_AFTER, WWW_AUTHENTICATE,
 };
-use http::request::Parts;
-use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
+use http::{Extensions, HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use tokio::time::timeout;
 use url::Url;
 
@@ -116,7 +115,7 @@ impl<S: ToolServer> Front<S> {
                 self.dispatch(caller, message, &peer)
             }
             Method::GET if session.is_some() && self.0.server.tools_changed().is_some() => {
-                return Ok(notify(&head, self.notifications(&caller, &peer)));
+                return Ok(notify(&head.extensions, self.notifications(&caller, &peer)));
             }
             // A session holds nothing here, so there is nothing to end.
             Method::DELETE if session.is_some() => return Ok(StatusCode::OK.into_response()),
@@ -126,6 +125,9 @@ impl<S: ToolServer> Front<S> {
                 return Ok(([(ALLOW, "POST")], rejection).into_response());
             }
         };
+        let streams = peer.streams;
+        // These keep the buffer that they were read into, and the connection has taken another.
+        drop((head.headers, head.uri));
         let response = match reply {
             Reply::Accepted => StatusCode::ACCEPTED.into_response(),
             Reply::ForOtherReplica(forwarding) => {
@@ -143,8 +145,10 @@ impl<S: ToolServer> Front<S> {
                 ([(headers::SESSION, session.as_str())], json(StatusCode::OK, &response))
                     .into_response()
             }
-            Reply::Subscribed(exchange) if peer.streams => return Ok(notify(&head, exchange)),
-            Reply::Running(exchange) if peer.streams => answer_or_stream(exchange).await,
+            Reply::Subscribed(exchange) if streams => {
+                return Ok(notify(&head.extensions, exchange));
+            }
+            Reply::Running(exchange) if streams => answer_or_stream(exchange).await,
             Reply::Running(exchange) | Reply::Subscribed(exchange) => answer(exchange).await,
         };
         Ok(hold_until_written(response, reservation))
@@ -152,8 +156,8 @@ impl<S: ToolServer> Front<S> {
 }
 
 /// A stream of notifications takes no part of the budget. It counts among the idle connections.
-fn notify(head: &Parts, notifications: Exchange) -> Response {
-    head.extensions.get::<Connection>().iter().for_each(|connection| connection.set_busy(false));
+fn notify(extensions: &Extensions, notifications: Exchange) -> Response {
+    extensions.get::<Connection>().iter().for_each(|connection| connection.set_busy(false));
     sse::respond(notifications.into_stream())
 }
 

@@ -1,6 +1,7 @@
 //! One upstream, of whatever kind: its tools, its health and the time that a call may take.
 
 use std::future::pending;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -120,12 +121,13 @@ impl Backend {
             return Err(CallError::not_sent("the caller cancelled the call before it was sent"));
         }
         let limit = self.settings.call_timeout();
-        let outcome =
-            match timeout(limit, cancel.run_until_cancelled(client.call(tool, request))).await {
-                Ok(Some(outcome)) => outcome,
-                Ok(None) => Err(CallError::Unknown("the caller cancelled the call".into())),
-                Err(_) => Err(CallError::timed_out(limit)),
-            };
+        // Passed by value, this future would be held twice for as long as the call runs.
+        let calling = pin!(client.call(tool, request));
+        let outcome = match timeout(limit, cancel.run_until_cancelled(calling)).await {
+            Ok(Some(outcome)) => outcome,
+            Ok(None) => Err(CallError::Unknown("the caller cancelled the call".into())),
+            Err(_) => Err(CallError::timed_out(limit)),
+        };
         if matches!(outcome, Err(CallError::NotSent(_))) {
             self.relist.notify_one();
         }
