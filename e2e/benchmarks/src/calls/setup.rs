@@ -1,5 +1,10 @@
 //! A gateway and its log, set up for the standard call or for a variant of it.
 
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
 use anyhow::{Context, ensure};
 use custody_e2e::{REVISION, Server, Site, binary, message};
 use custody_evidence::Secret;
@@ -107,10 +112,12 @@ impl SetupBuilder {
 
     pub fn start(self) -> Setup {
         let Self { mut site, call_spec, mut bearers, env } = self;
+        let program = site.path("custody-gateway");
+        install(&binary("custody-gateway"), &program).expect("the program is copied");
         let log = Server::start(&mut site.use_remote_log());
         let front = if matches!(call_spec.front, Front::A2a) { "--a2a" } else { "--http" };
         let line = format!("gateway --config gateway.json {front} --port 0");
-        let mut command = site.command_of(&binary("custody-gateway"), &line);
+        let mut command = site.command_of(&program, &line);
         let (gateway, _) = site.start(command.envs(env.clone()));
         bearers.extend(bearers.is_empty().then(|| site.bearer.clone()));
         let pids = vec![gateway.pid(), log.pid()];
@@ -129,6 +136,14 @@ impl SetupBuilder {
         };
         Setup { site, load, gateway, store, _log: log }
     }
+}
+
+/// Copies a program in small writes, as a container runtime does when it unpacks an image. Linux
+/// caches the linker's own file in larger blocks, so more of that file would count as resident.
+fn install(program: &Path, path: &Path) -> io::Result<()> {
+    let mut file = File::options().write(true).create_new(true).mode(0o755).open(path)?;
+    fs::read(program)?.chunks(32 << 10).try_for_each(|chunk| file.write_all(chunk))?;
+    file.sync_all()
 }
 
 impl Setup {
