@@ -1,9 +1,8 @@
 //! Records when each grant was first created, so that creating it again does not restart its `ttl`.
 //!
-//! No record is ever dropped, because a backup or a repository may bring its grant back at any time.
 //! A policy's grants first share sixteen "ledger" ConfigMaps. Each one that is full passes its new
 //! names on to two more, so no ConfigMap outgrows the API server's limit. They are written once a
-//! second, so that a new grant costs no further write.
+//! second, so that a new grant costs no further write. `record_expiry` drops the records again.
 
 use std::collections::BTreeMap;
 
@@ -16,7 +15,7 @@ use super::record_writer::Record;
 use crate::object_key::{Kind, ObjectKey};
 use crate::runtime::Context;
 
-/// With the longest names, a ConfigMap of this many entries has 300 KiB of data.
+/// With the longest names, a ConfigMap of this many entries has 350 KiB of data.
 const MAX_ENTRIES: usize = 2048;
 /// How many ConfigMaps may hold one name. Ten levels have room for over 30 million names.
 const LEVELS: usize = 10;
@@ -24,7 +23,7 @@ const LEVELS: usize = 10;
 /// The recorded start of `grant`. There is one if a grant of this name has ever been signed.
 pub fn find(context: &Context, grant: &AgentGrant) -> Option<Time> {
     let entry = entry_of(grant);
-    let read = |data: &BTreeMap<String, String>| data.get(&entry)?.parse().ok();
+    let read = |data: &BTreeMap<String, String>| data.get(&entry)?.split(' ').next()?.parse().ok();
     let start_in = |key: ObjectKey| {
         let pending =
             context.grant_state.pending_records.lock().get(&key).and_then(|it| read(&it.data));
@@ -47,6 +46,11 @@ pub fn queue(context: &Context, grant: &AgentGrant, start: Time) {
 
 fn entry_of(grant: &AgentGrant) -> String {
     grant.id().replace('/', "_")
+}
+
+/// The grant that `entry` is about.
+pub fn grant_of(entry: &str) -> Option<ObjectKey> {
+    entry.split_once('_').map(|(namespace, name)| Kind::AgentGrant.key(namespace, name))
 }
 
 /// The ConfigMap for a new `entry`: the first that has room, or else the last.

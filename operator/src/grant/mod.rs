@@ -6,6 +6,7 @@ mod apply;
 mod creation_times;
 mod fetch;
 mod policy_cache;
+mod record_expiry;
 mod record_writer;
 mod render;
 mod status;
@@ -23,6 +24,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 pub use policy_cache::load_issuers_forever;
+pub use record_expiry::expire_records_forever;
 pub use record_writer::{flush_records, flush_records_forever};
 
 use crate::error::Result;

@@ -111,6 +111,7 @@ async fn reconcile_all(context: &Arc<Context>) {
         controller::run::<AgentGrant>(context),
         controller::run::<Witness>(context),
         grant::flush_records_forever(context),
+        grant::expire_records_forever(context),
         grant::load_issuers_forever(context),
         metrics::update_gauges_forever(context),
     );

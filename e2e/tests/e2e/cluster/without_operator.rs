@@ -101,3 +101,31 @@ async fn a_revocation_that_nobody_has_seen_cannot_be_deleted() {
     team.wait_for_reason("agentgrant/foreign", "Revoked");
     namespace.wait_for_reason("agentgrant/support-agent", "Revoked");
 }
+
+#[test]
+fn a_starting_operator_drops_only_the_records_of_grants_that_went_a_year_ago() {
+    let namespace = Namespace::alone("old-records");
+    namespace.apply_examples(&SUPPORTING_FILES);
+    apply_policy(&namespace, json!({}));
+    let (name, start) = wait_until("the grant is recorded", || {
+        let ledgers = namespace.get("configmaps -l app.kubernetes.io/component=ledger");
+        let ledger = ledgers["items"].get(0)?;
+        let start = ledger["data"].as_object()?.values().next()?.as_str()?.to_owned();
+        Some((format!("configmap/{}", ledger["metadata"]["name"].as_str()?), start))
+    });
+    let [back, gone, leaving] =
+        ["support-agent", "gone", "leaving"].map(|grant| format!("{}_{grant}", namespace.name));
+
+    let outage = OperatorOutage::begin();
+    let long_missing = format!("{start} 2020-01-01T00:00:00.000Z");
+    namespace.patch(
+        &name,
+        &json!({"data": {&back: long_missing, &gone: long_missing, &leaving: start}}),
+    );
+    drop(outage);
+    let data = wait_until("the old record is dropped", || {
+        Some(namespace.get(&name)["data"].take()).filter(|data| data[&gone].is_null())
+    });
+    assert_eq!(data[&back], start);
+    assert!(data[&leaving].as_str().unwrap().starts_with(&format!("{start} 20")), "{data}");
+}
