@@ -89,8 +89,8 @@ pub trait Store: Records + Guards {
     /// Every revocation. Those that this process has seen and the store has lost are stored again.
     async fn revoked(&self) -> Result<Vec<Revoked>>;
 
-    /// Like [`Store::revoked`], but may leave out revocations of names, and those that either method
-    /// has returned before. Its cost does not grow with those.
+    /// Like [`Store::revoked`], but after its first time it may leave out revocations of names, and
+    /// those that it has returned before. Its cost does not grow with those.
     async fn newly_revoked(&self) -> Result<Vec<Revoked>>;
 
     /// Indexes new entries and deletes expired rows, unless that is up to another process. Meant to be

@@ -74,6 +74,17 @@ impl Database {
             (Reader::new(location), Mutex::default(), Mutex::default());
         Ok(Self { writer, reader, active, revocations, schedule })
     }
+
+    /// Every revocation and the highest number. Those that the store has lost are stored again.
+    async fn read_all_revocations(&self) -> Result<(Vec<Revoked>, u64)> {
+        let (mut stored, newest) = self.reader.read(revocations::list).await?;
+        let lost = self.revocations.lock().find_lost(&stored);
+        if !lost.is_empty() {
+            self.revoke(lost.clone()).await?;
+        }
+        stored.extend(lost);
+        Ok((stored, newest))
+    }
 }
 
 impl AsRef<Reader> for Database {
@@ -124,6 +135,9 @@ impl Store for Database {
                     return Ok(Ok((call, authorization)));
                 }
                 (_, Admission::Refused(error)) => return Ok(Err(error)),
+                (_, Admission::TakenOver) => {
+                    return Err(Error::Unavailable("another replica has closed the call".into()));
+                }
                 (request, Admission::Postponed) if start.elapsed() < CONFIRMATION_TIMEOUT => {
                     request
                 }
@@ -210,27 +224,20 @@ impl Store for Database {
     }
 
     async fn revoked(&self) -> Result<Vec<Revoked>> {
-        let replacements = self.writer.status.replacements.load(Ordering::Relaxed);
-        let (mut stored, newest) = self.reader.read(revocations::list).await?;
-        let lost = self.revocations.lock().note_all(&stored, newest, replacements);
-        if !lost.is_empty() {
-            self.revoke(lost.clone()).await?;
-        }
-        stored.extend(lost);
-        Ok(stored)
+        Ok(self.read_all_revocations().await?.0)
     }
 
     async fn newly_revoked(&self) -> Result<Vec<Revoked>> {
         let replacements = self.writer.status.replacements.load(Ordering::Relaxed);
         let position = self.revocations.lock().position(replacements);
-        if let Some(after) = position {
-            let (new, newest) = self.reader.read(move |tx| revocations::after(tx, after)).await?;
-            if newest >= after {
-                self.revocations.lock().note_new(&new, newest);
-                return Ok(new);
-            }
-        }
-        self.revoked().await
+        let read =
+            move |tx: &mut _| position.map(|after| revocations::after(tx, after)).transpose();
+        let (revoked, newest) = match self.reader.read(read).await? {
+            Some((new, newest)) if Some(newest) >= position => (new, newest),
+            _ => self.read_all_revocations().await?,
+        };
+        self.revocations.lock().advance(&revoked, newest, replacements);
+        Ok(revoked)
     }
 
     async fn maintain(&self) -> Result<()> {

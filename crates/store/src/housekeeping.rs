@@ -34,7 +34,7 @@ pub(crate) struct Schedule {
 #[derive(Clone, Copy, PartialEq)]
 struct Origin {
     replacements: u64,
-    server_start: Option<i64>,
+    server_run: Option<i64>,
 }
 
 impl Database {
@@ -60,9 +60,7 @@ impl Database {
         if due.is_empty() {
             return Ok(());
         }
-        let raise = move |tx: &mut Tx| {
-            due.iter().try_for_each(|(watermark, value)| watermark.raise(tx, *value))
-        };
+        let raise = move |tx: &mut Tx| due.iter().try_for_each(|watermark| watermark.raise(tx));
         self.write_to(origin, raise).await
     }
 
@@ -95,7 +93,7 @@ impl Database {
             }
             let insert = move |tx: &mut Tx| {
                 indexes.iter().try_for_each(|index| index.insert(tx))?;
-                Watermark::Indexed.raise(tx, next)
+                Watermark::indexed(next).raise(tx)
             };
             self.write_to(origin, insert).await?;
         }
@@ -108,9 +106,9 @@ impl Database {
     ) -> Result<(T, Origin)> {
         let replacements = self.writer.status.replacements.load(Ordering::Relaxed);
         let read = move |tx: &mut Tx| {
-            let server_start =
-                tx.one(&format!("SELECT {}", owners::server_start(tx.dialect())), &[])?;
-            Ok((work(tx)?, Origin { replacements, server_start }))
+            let server_run =
+                tx.one(&format!("SELECT {}", owners::server_run(tx.dialect())), &[])?;
+            Ok((work(tx)?, Origin { replacements, server_run }))
         };
         self.reader.read(read).await
     }
@@ -125,7 +123,7 @@ impl Database {
         let status = self.writer.status.clone();
         let write = move |tx: &mut Tx, context: &mut WriteContext| {
             let replacements = status.replacements.load(Ordering::Relaxed);
-            let now = Origin { replacements, server_start: context.detector.server_start() };
+            let now = Origin { replacements, server_run: context.detector.server_run() };
             if now == origin { work(tx) } else { Ok(()) }
         };
         self.writer.transact(Mode::Unsynced, write).await
@@ -138,5 +136,5 @@ fn has_passed(last: Option<Instant>, interval: Duration) -> bool {
 
 fn unindexed_chunks(tx: &mut Tx) -> custody_sql::Result<std::ops::Range<u64>> {
     let newest = search::settled_newest(tx, Layout::Current)?;
-    Ok(Watermark::Indexed.get(tx)?..chunks::of(newest + 1))
+    Ok(tx.one(&format!("SELECT {}", watermarks::INDEXED), &[])?..chunks::of(newest + 1))
 }

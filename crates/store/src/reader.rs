@@ -15,7 +15,6 @@ use uuid::Uuid;
 
 use crate::connect::{self, Access};
 use crate::session::{Session, blocking};
-use crate::tables::watermarks::{live_intents, live_outbox};
 use crate::tables::{Layout, entries, intents, loader, owners, proofs, requests, search};
 use crate::{Counts, Entry, Error, Kind, Location, Page, Query, Records, Result};
 
@@ -148,11 +147,10 @@ impl AsRef<Self> for Reader {
 }
 
 fn counts(tx: &mut Tx, layout: Layout) -> custody_sql::Result<Counts> {
+    let live = if layout == Layout::Current { "live_" } else { "" };
     let select = format!(
-        "SELECT ({}), (SELECT COUNT(*) FROM {}), (SELECT COUNT(*) FROM {})",
-        search::NEWEST,
-        live_intents(layout),
-        live_outbox(layout)
+        "SELECT ({}), (SELECT COUNT(*) FROM {live}intents), (SELECT COUNT(*) FROM {live}outbox)",
+        search::NEWEST
     );
     let (newest, in_flight, unlogged) = tx.one(&select, &[])?;
     Ok(Counts { newest, in_flight, unlogged })

@@ -33,16 +33,15 @@ impl RevocationCache {
         self.position = None;
     }
 
-    /// Takes note of the revocations that follow the position, up to `number`.
-    pub fn note_new(&mut self, new: &[Revoked], number: u64) {
-        self.remember(new.iter().cloned());
-        self.position = self.position.map(|position| Position { number, ..position });
+    /// Takes note that all revocations up to `number` have been read.
+    pub fn advance(&mut self, read: &[Revoked], number: u64, replacements: u64) {
+        self.remember(read.iter().cloned());
+        self.position = Some(Position { number, replacements });
     }
 
-    /// Takes note of all `stored` revocations, and returns the known ones that are missing from them.
-    pub fn note_all(&mut self, stored: &[Revoked], number: u64, replacements: u64) -> Vec<Revoked> {
+    /// Remembers the `stored` revocations, and returns the known ones that are missing from them.
+    pub fn find_lost(&mut self, stored: &[Revoked]) -> Vec<Revoked> {
         self.remember(stored.iter().cloned());
-        self.position = Some(Position { number, replacements });
         let stored: HashSet<_> = stored.iter().collect();
         self.known.iter().filter(|revocation| !stored.contains(revocation)).cloned().collect()
     }

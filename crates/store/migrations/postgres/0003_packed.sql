@@ -31,7 +31,22 @@ CREATE TABLE mentions (
     PRIMARY KEY (bucket, chunk)
 );
 
-CREATE TABLE watermarks (name TEXT, value BIGINT, PRIMARY KEY (name, value));
+CREATE TABLE watermarks (name TEXT, value BIGINT, survivors TEXT NOT NULL, PRIMARY KEY (name, value));
+
+-- These have all the rows of their tables, and find them without walking the dead ones.
+CREATE VIEW live_intents AS
+    SELECT * FROM intents WHERE number = ANY (CAST(
+        (SELECT survivors FROM watermarks WHERE name = 'intents' ORDER BY value DESC LIMIT 1) AS BIGINT[]))
+    UNION ALL SELECT * FROM intents
+    WHERE number > (SELECT COALESCE(MAX(value), 0) FROM watermarks WHERE name = 'intents');
+CREATE VIEW live_outbox AS
+    SELECT * FROM outbox WHERE seq = ANY (CAST(
+        (SELECT survivors FROM watermarks WHERE name = 'outbox' ORDER BY value DESC LIMIT 1) AS BIGINT[]))
+    UNION ALL SELECT * FROM outbox
+    WHERE seq > (SELECT COALESCE(MAX(value), 0) FROM watermarks WHERE name = 'outbox');
+
+-- Postgres empties an unlogged table when it recovers from a crash, which may have lost commits.
+CREATE UNLOGGED TABLE crash_marker (one BIGINT PRIMARY KEY, created BIGINT NOT NULL);
 
 CREATE TABLE fences (
     owner BIGINT,

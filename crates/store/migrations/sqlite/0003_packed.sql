@@ -25,7 +25,16 @@ CREATE TABLE mentions (
     PRIMARY KEY (bucket, chunk)
 );
 
-CREATE TABLE watermarks (name TEXT, value INTEGER, PRIMARY KEY (name, value)) WITHOUT ROWID;
+CREATE TABLE watermarks (
+    name TEXT,
+    value INTEGER,
+    survivors TEXT NOT NULL,
+    PRIMARY KEY (name, value)
+) WITHOUT ROWID;
+
+-- SQLite keeps no dead rows, so these have nothing to leave out.
+CREATE VIEW live_intents AS SELECT * FROM intents;
+CREATE VIEW live_outbox AS SELECT * FROM outbox;
 
 CREATE TABLE fences (
     owner INTEGER,

@@ -10,7 +10,6 @@ use super::copy::{self, TABLES, Target};
 use crate::connect::Access;
 use crate::session::{Session, blocking};
 use crate::tables::owners::Owner;
-use crate::tables::watermarks::{live_intents, live_outbox};
 use crate::tables::{Layout, metadata, search};
 use crate::{Error, Kind, Location, Options, Reader, Result, Seq, StoreState};
 
@@ -25,8 +24,7 @@ struct StablePrefix {
 impl StablePrefix {
     fn read(tx: &mut Tx) -> Result<Self> {
         let newest = search::settled_newest(tx, Layout::Current)?;
-        let select = format!("SELECT MIN(seq) FROM {}", live_outbox(Layout::Current));
-        let unlogged: Option<Seq> = tx.one(&select, &[])?;
+        let unlogged: Option<Seq> = tx.one("SELECT MIN(seq) FROM live_outbox", &[])?;
         Ok(Self { seq: unlogged.map_or(newest, |seq| newest.min(seq - 1)), newest })
     }
 
@@ -84,10 +82,8 @@ fn drain(source: &mut Session, location: &Location, timeout: Duration) -> Result
         let in_flight: u64 = source.transact(Mode::Exclusive, |tx| {
             // The calls of a dead gateway are copied as they are, and closed by the next one.
             Owner::new(location, Options::default().lease)?.expire_others(tx)?;
-            let live = live_intents(Layout::Current);
-            let select =
-                format!("SELECT COUNT(*) FROM {live} AND owner IN (SELECT id FROM owners)");
-            let in_flight = tx.one(&select, &[])?;
+            let select = "SELECT COUNT(*) FROM live_intents WHERE owner IN (SELECT id FROM owners)";
+            let in_flight = tx.one(select, &[])?;
             let state = if in_flight == 0 { StoreState::Moved } else { StoreState::Draining };
             metadata::set_state(tx, state).map(|()| in_flight)
         })?;

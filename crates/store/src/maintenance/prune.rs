@@ -9,8 +9,7 @@ use custody_sql::{Command, Mode, Tx, values};
 use uuid::Uuid;
 
 use crate::tables::entries::{self, NewEntry};
-use crate::tables::watermarks::{live_intents, live_outbox};
-use crate::tables::{Appender, Layout, PAGE_BYTES, chunks, metadata, operations, proofs};
+use crate::tables::{Appender, PAGE_BYTES, chunks, metadata, operations, proofs};
 use crate::{Database, Entry, Filter, Kind, Order, Query, Records, Result, Seq};
 
 /// The most leaves under one tombstone, which also bounds how long calls wait.
@@ -137,15 +136,11 @@ impl Pruner<'_> {
 
 /// The calls whose entries the gateway may still read.
 fn in_use(tx: &mut Tx) -> custody_sql::Result<HashSet<Uuid>> {
-    let sql = format!(
-        "SELECT id FROM {} AND precommitted > 0
-         UNION ALL SELECT id FROM entries WHERE seq IN (SELECT seq FROM {})
-         UNION ALL SELECT receipt FROM operations WHERE outcome IS NULL
-         UNION ALL SELECT settled_by FROM operations WHERE outcome IS NULL AND settled_by IS NOT NULL",
-        live_intents(Layout::Current),
-        live_outbox(Layout::Current)
-    );
-    Ok(tx.all(&sql, &[])?.into_iter().collect())
+    let sql = "SELECT id FROM live_intents WHERE precommitted > 0
+        UNION ALL SELECT id FROM entries WHERE seq IN (SELECT seq FROM live_outbox)
+        UNION ALL SELECT receipt FROM operations WHERE outcome IS NULL
+        UNION ALL SELECT settled_by FROM operations WHERE outcome IS NULL AND settled_by IS NOT NULL";
+    Ok(tx.all(sql, &[])?.into_iter().collect())
 }
 
 /// Replaces with one tombstone those of `candidates` that no other process has removed meanwhile.
@@ -165,7 +160,7 @@ fn replace_with_tombstone(
     let seqs = || candidates.iter().map(|it| it.seq);
     let Some(last) = seqs().max() else { return Ok(0) };
     // The tombstone comes first, so that SQLite never gives a number that was in use to another entry.
-    let leaves = candidates.iter().map(|it| it.leaf.clone()).collect();
+    let leaves = candidates.iter().map(|it| it.leaf).collect();
     let statement = Statement::now(Event::Pruning { leaves, reason: reason.to_owned() });
     let tombstone = NewEntry::at(statement.timestamp, Kind::Pruning, statement.sign(key));
     entries::append(tx, appender, &[&tombstone])?;
@@ -176,7 +171,7 @@ fn replace_with_tombstone(
         let delete = format!("DELETE FROM {table} WHERE {{keys}}");
         tx.queue(Command::matching(delete, &["seq"], seqs().map(|seq| values![seq])))?;
     }
-    chunks::drop_unused(tx, seqs())?;
+    chunks::remove(tx, &seqs().collect())?;
     metadata::raise(tx, metadata::LOG_FLOOR, known)?;
     metadata::raise(tx, metadata::PRUNED_UP_TO, last)?;
     Ok(candidates.len() as u64)

@@ -5,8 +5,7 @@ use custody_evidence::receipt::Predicate;
 use custody_sql::{Decode, Mode, Row, Tx, values};
 
 use crate::tables::entries::{self, NewEntry};
-use crate::tables::watermarks::{live_intents, live_outbox};
-use crate::tables::{Appender, Layout, decode_enum, metadata, outbox, proofs, search};
+use crate::tables::{Appender, decode_enum, metadata, outbox, proofs, search};
 use crate::{Database, Entry, Error, Kind, Result, Seq, SharedTexts};
 
 /// The state of a store. The numbers are stored.
@@ -91,9 +90,8 @@ pub(crate) fn compare(
 ) -> custody_sql::Result<Result<()>> {
     // Entries in the outbox may be in the log already. They are counted first, so that one whose
     // proof another replica records meanwhile is not missed by both queries.
-    let live = live_outbox(Layout::Current);
-    let sent = format!("SELECT COUNT(*) FROM {live} AND (owner <> $1 OR seq <= $2)");
-    let sent = tx.one(&sent, &values![owner, unsent_after.unwrap_or(Seq::MAX)])?;
+    let sent = "SELECT COUNT(*) FROM live_outbox WHERE owner <> $1 OR seq <= $2";
+    let sent = tx.one(sent, &values![owner, unsent_after.unwrap_or(Seq::MAX)])?;
     let unknown = size.saturating_sub(metadata::known_log_size(tx)?);
     let lost = match (state, usage) {
         (StoreState::Restored, _) => unknown,
@@ -157,8 +155,9 @@ fn adopt(tx: &mut Tx, appender: &mut Appender, copy: &Entry) -> custody_sql::Res
     }
     if kind == Kind::Receipt {
         // The call was in flight when the backup was made, and must not get a second receipt.
-        let delete = format!("DELETE FROM {} AND id = $1", live_intents(Layout::Current));
-        tx.write(&delete, &values![&id])?;
+        let delete =
+            "DELETE FROM intents WHERE number IN (SELECT number FROM live_intents WHERE id = $1)";
+        tx.write(delete, &values![&id])?;
     }
     let numbers = entries::append(tx, appender, &[&entry])?;
     appender.packer.store_texts(tx)?;

@@ -12,7 +12,7 @@ use super::TextId;
 /// The texts that a call's evidence shares with that of other calls, and that the store keeps once.
 ///
 /// They only help the compression, so evidence reads back the same whatever they are. They are never
-/// pruned, so they hold nothing that the call's sender chose or its upstream answered.
+/// pruned, so they hold nothing of the call itself. The grant is kept as a statement anyway.
 #[derive(Clone, Debug, Default)]
 pub struct SharedTexts(Option<Arc<Texts>>);
 

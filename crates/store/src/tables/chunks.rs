@@ -61,17 +61,17 @@ impl ChunkIndex {
     }
 }
 
-/// Deletes the rows of the indexes that removing these entries has left without a use.
-pub(crate) fn drop_unused(tx: &mut Tx, removed: impl Iterator<Item = Seq>) -> Result<()> {
-    for chunk in removed.map(of).collect::<BTreeSet<_>>() {
+/// Takes entries that have been removed out of the indexes, as far as those allow.
+pub(crate) fn remove(tx: &mut Tx, removed: &BTreeSet<Seq>) -> Result<()> {
+    let chunks: BTreeSet<_> = removed.iter().copied().map(of).collect();
+    for &chunk in &chunks {
         tx.write(
             "DELETE FROM chunks WHERE chunk = $1
              AND NOT EXISTS (SELECT 1 FROM entries WHERE seq BETWEEN $2 AND $3)",
             &values![chunk, *span(chunk).start(), *span(chunk).end()],
         )?;
-        mentions::drop_if_unused(tx, chunk)?;
     }
-    Ok(())
+    mentions::remove(tx, &chunks, removed)
 }
 
 /// Those of the complete chunks in `range` that may hold a match, in ascending order.

@@ -19,6 +19,8 @@ pub(crate) enum Admission {
     Postponed,
     Admitted,
     Refused(ClaimError),
+    /// An earlier attempt has stored its intent, and another replica has since taken that over.
+    TakenOver,
 }
 
 /// The claims that one transaction takes. Each is checked by reading, and then taken by statements
@@ -71,14 +73,20 @@ impl Claimer {
         Ok((reserved > left || self.operations.contains(&new.key)).then_some(Admission::Postponed))
     }
 
-    /// Takes the claims of the calls that were `admitted`.
+    /// Finalizes the claims of the calls that have `ended`, and takes those of the `admitted` ones.
     pub fn save<'a>(
-        self,
+        mut self,
         tx: &mut Tx,
+        ended: &[&Summary],
         admitted: impl Iterator<Item = (&'a Summary, &'a Claims)>,
     ) -> Result<()> {
+        for receipt in ended.iter().filter(|receipt| !was_sent(receipt)) {
+            let budget = operations::budget_of(tx, &receipt.id)?;
+            budget.into_iter().for_each(|budget| _ = self.reserved.entry(budget).or_default());
+        }
         // The locks are taken in one order, so that two replicas never wait for each other.
         self.reserved.keys().try_for_each(|budget| budgets::lock(tx, budget))?;
+        ended.iter().try_for_each(|receipt| finalize(tx, receipt))?;
         for (call, Claims { approval, operation }) in admitted {
             if let Some(approval) = approval {
                 spend(tx, approval, &call.id)?;
@@ -96,14 +104,18 @@ impl Claimer {
 }
 
 /// Makes a call's claims final or releases them, as its `receipt` says.
-pub(crate) fn finalize(tx: &mut Tx, receipt: &Summary) -> Result<()> {
+fn finalize(tx: &mut Tx, receipt: &Summary) -> Result<()> {
     let id = values![&receipt.id];
-    if receipt.status.is_none_or(Status::is_forwarded) {
+    if was_sent(receipt) {
         return tx.write("DELETE FROM requests WHERE spent_by = $1", &id).map(drop);
     }
     tx.write("DELETE FROM spent WHERE receipt = $1 AND rounds = 1", &id)?;
     tx.write("UPDATE requests SET spent_by = NULL WHERE spent_by = $1", &id)?;
     operations::cancel(tx, &receipt.id)
+}
+
+fn was_sent(receipt: &Summary) -> bool {
+    receipt.status.is_none_or(Status::is_forwarded)
 }
 
 fn is_unspent(tx: &mut Tx, spend: &Spend) -> Result<bool> {

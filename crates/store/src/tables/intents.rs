@@ -7,7 +7,6 @@ use custody_sql::{Command, Dialect, Error, Result, Tx, Value, values};
 use uuid::Uuid;
 
 use super::numbers::Numbers;
-use super::watermarks::live_intents;
 use super::{Appender, Layout, PageBudget, loader, search};
 use crate::in_flight::{ActiveCalls, Ticket};
 use crate::packing::{Lifetime, Unpacker};
@@ -70,10 +69,9 @@ pub(crate) fn owners<'a>(
     Ok(tx.find(select, KEY, tickets.map(key))?.into_iter().collect())
 }
 
-/// The number of each intent that `owner` has.
-pub(crate) fn numbers_of(tx: &mut Tx, owner: i64) -> Result<HashMap<Uuid, u64>> {
-    let select = format!("SELECT id, number FROM {} AND owner = $1", live_intents(Layout::Current));
-    Ok(tx.all(&select, &values![owner])?.into_iter().collect())
+/// The number and the owner of every intent.
+pub(crate) fn all(tx: &mut Tx) -> Result<HashMap<Uuid, (u64, i64)>> {
+    Ok(tx.all("SELECT id, number, owner FROM live_intents", &[])?.into_iter().collect())
 }
 
 /// Marks calls as authorized, and requires that `owner` still owns them.
@@ -91,12 +89,10 @@ pub(crate) fn remove(tx: &mut Tx, tickets: &[&Ticket]) -> Result<()> {
 
 /// Takes a page of the calls that have no owner, and of those of `owner` that no task holds.
 pub(crate) fn claim(tx: &mut Tx, owner: i64, active: &ActiveCalls) -> Result<Vec<OrphanedCall>> {
-    let select = format!(
-        "SELECT number, id, has_claims, COALESCE(size, octet_length(predicate)) FROM {}
-         AND (owner = $1 OR owner NOT IN (SELECT id FROM owners)) ORDER BY number",
-        live_intents(Layout::Current)
-    );
-    let rows: Vec<(_, _, _, u64)> = tx.all(&select, &values![owner])?;
+    let select = "SELECT number, id, has_claims, COALESCE(size, octet_length(predicate))
+                  FROM live_intents WHERE owner = $1 OR owner NOT IN (SELECT id FROM owners)
+                  ORDER BY number";
+    let rows: Vec<(_, _, _, u64)> = tx.all(select, &values![owner])?;
     active.forget_all_but(rows.iter().map(|(_, id, ..)| *id));
     let free = rows.into_iter().filter_map(|(number, id, has_claims, bytes)| {
         Some((active.take(Ticket { number, id, authorization: None, has_claims })?, bytes))
@@ -146,10 +142,9 @@ fn authorization(tx: &mut Tx, id: Uuid) -> Result<Option<Entry>> {
 }
 
 pub(crate) fn list(tx: &mut Tx, layout: Layout) -> Result<Vec<Summary>> {
-    let order = if layout == Layout::Current { "number" } else { "ticket" };
-    let live = live_intents(layout);
-    tx.all(
-        &format!("SELECT id, time, agent, principal, tool, NULL FROM {live} ORDER BY {order}"),
-        &[],
-    )
+    let from = match layout {
+        Layout::Released => "intents ORDER BY ticket",
+        Layout::Current => "live_intents ORDER BY number",
+    };
+    tx.all(&format!("SELECT id, time, agent, principal, tool, NULL FROM {from}"), &[])
 }

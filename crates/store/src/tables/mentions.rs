@@ -124,23 +124,40 @@ pub(crate) fn candidates(
                   WHERE bucket IN ($1, $2) AND chunk BETWEEN $3 AND $4";
     tx.for_each(select, &values![bucket, UNREAD, *range.start(), *range.end()], |mut row| {
         let (bucket, chunk, postings): (u64, u64, Vec<u8>) = row.read()?;
-        let postings = postings.as_chunks().0.iter().copied().map(u32::from_le_bytes);
-        let found = postings.filter(|it| bucket == UNREAD || it >> POSITION_BITS == hash);
-        let first = *chunks::span(chunk).start();
-        seqs.extend(found.map(|posting| first + u64::from(posting) % (1 << POSITION_BITS)));
+        let found = decode(&postings).filter(|it| bucket == UNREAD || it >> POSITION_BITS == hash);
+        seqs.extend(found.map(|posting| entry_of(chunk, posting)));
         Ok::<_, custody_sql::Error>(())
     })?;
     Ok(seqs)
 }
 
-/// Deletes the postings of `chunk`, if it has no receipts left.
-pub(crate) fn drop_if_unused(tx: &mut Tx, chunk: u64) -> Result<()> {
-    let (first, last) = chunks::span(chunk).into_inner();
+/// Deletes the postings of the entries that have been `removed` from `chunks`. They would let whoever
+/// guesses a name confirm that it was there.
+pub(crate) fn remove(tx: &mut Tx, chunks: &BTreeSet<u64>, removed: &BTreeSet<Seq>) -> Result<()> {
     let buckets: Vec<_> = (0..=UNREAD).map(|bucket| bucket.to_string()).collect();
-    let delete = format!(
-        "DELETE FROM mentions WHERE bucket IN ({}) AND chunk = $1
-         AND NOT EXISTS (SELECT 1 FROM entries WHERE seq BETWEEN $2 AND $3 AND kind = $4)",
+    let select = format!(
+        "SELECT bucket, chunk, postings FROM mentions WHERE bucket IN ({}) AND {{keys}}",
         buckets.join(", ")
     );
-    tx.write(&delete, &values![chunk, first, last, Kind::Receipt]).map(drop)
+    let keys = chunks.iter().map(|chunk| values![*chunk]);
+    for (bucket, chunk, old) in tx.find::<(u64, u64, Vec<u8>), _>(&select, &["chunk"], keys)? {
+        let kept = decode(&old).filter(|posting| !removed.contains(&entry_of(chunk, *posting)));
+        let new: Vec<_> = kept.flat_map(u32::to_le_bytes).collect();
+        let row = "bucket = $1 AND chunk = $2 AND postings = $3";
+        if new.is_empty() {
+            tx.require(&format!("DELETE FROM mentions WHERE {row}"), &values![bucket, chunk, old])?;
+        } else if new != old {
+            let update = format!("UPDATE mentions SET postings = $4 WHERE {row}");
+            tx.require(&update, &values![bucket, chunk, old, new])?;
+        }
+    }
+    Ok(())
+}
+
+fn decode(postings: &[u8]) -> impl Iterator<Item = u32> {
+    postings.as_chunks().0.iter().copied().map(u32::from_le_bytes)
+}
+
+fn entry_of(chunk: u64, posting: u32) -> Seq {
+    chunks::span(chunk).start() + u64::from(posting) % (1 << POSITION_BITS)
 }

@@ -34,6 +34,11 @@ pub(crate) fn of(tx: &mut Tx, receipt: &Uuid) -> Result<Option<Operation>> {
     tx.optional(&format!("SELECT {COLUMNS} FROM operations WHERE receipt = $1"), &values![receipt])
 }
 
+/// The budget of the operation that was begun by the call with this `receipt`.
+pub(crate) fn budget_of(tx: &mut Tx, receipt: &Uuid) -> Result<Option<String>> {
+    tx.optional("SELECT budget FROM operations WHERE receipt = $1", &values![receipt])
+}
+
 pub(crate) fn open(tx: &mut Tx, (from, to): (Time, Time), limit: usize) -> Result<Vec<Operation>> {
     let sql =
         format!("SELECT {COLUMNS} FROM operations WHERE {OPEN_IN_PERIOD} ORDER BY time LIMIT $3");

@@ -5,10 +5,8 @@ use std::collections::{HashMap, HashSet};
 use custody_evidence::Time;
 use custody_sql::{Result, Tx, values};
 
-use super::Layout;
 use super::entries::NewEntry;
 use super::loader::EntryLoader;
-use super::watermarks::live_outbox;
 use crate::{Entry, Seq, Unlogged};
 
 /// Those of `seqs` that are in the outbox.
@@ -19,14 +17,12 @@ pub(crate) fn among(tx: &mut Tx, seqs: impl Iterator<Item = Seq>) -> Result<Hash
 
 /// Makes `owner` responsible for the entries that have no owner.
 pub(crate) fn adopt(tx: &mut Tx, owner: i64) -> Result<()> {
-    let live = live_outbox(Layout::Current);
     let select =
-        format!("SELECT DISTINCT owner FROM {live} AND owner NOT IN (SELECT id FROM owners)");
-    for former in tx.all::<i64>(&select, &[])? {
-        let update = format!(
-            "UPDATE outbox SET owner = $1 WHERE owner = $2 AND seq >= (SELECT MIN(seq) FROM {live})"
-        );
-        tx.write(&update, &values![owner, former])?;
+        "SELECT DISTINCT owner FROM live_outbox WHERE owner NOT IN (SELECT id FROM owners)";
+    for former in tx.all::<i64>(select, &[])? {
+        let update = "UPDATE outbox SET owner = $1
+                      WHERE owner = $2 AND seq IN (SELECT seq FROM live_outbox WHERE owner = $2)";
+        tx.write(update, &values![owner, former])?;
     }
     Ok(())
 }
@@ -34,8 +30,7 @@ pub(crate) fn adopt(tx: &mut Tx, owner: i64) -> Result<()> {
 pub(crate) fn of(tx: &mut Tx, owner: i64, after: Seq, limit: usize) -> Result<Vec<Unlogged>> {
     // Asking for one row more shows whether any follow.
     let params = values![owner, after, limit.saturating_add(1)];
-    let live = live_outbox(Layout::Current);
-    let mine = format!("FROM {live} AND owner = $1 AND seq > $2 ORDER BY seq LIMIT $3");
+    let mine = "FROM live_outbox WHERE owner = $1 AND seq > $2 ORDER BY seq LIMIT $3";
     let rows: Vec<(Seq, u64)> = tx.all(&format!("SELECT seq, log_size {mine}"), &params)?;
     let Some((last, _)) = rows.last().copied() else { return Ok(Vec::new()) };
     let mut loader = EntryLoader::default();
@@ -52,16 +47,12 @@ pub(crate) fn of(tx: &mut Tx, owner: i64, after: Seq, limit: usize) -> Result<Ve
 
 /// The time of the first entry that has no proof.
 pub(crate) fn oldest(tx: &mut Tx) -> Result<Option<Time>> {
-    let first = format!("SELECT MIN(seq) FROM {}", live_outbox(Layout::Current));
-    tx.optional(&format!("SELECT time FROM entries WHERE seq = ({first})"), &[])
+    tx.optional("SELECT time FROM entries WHERE seq = (SELECT MIN(seq) FROM live_outbox)", &[])
 }
 
 pub(crate) fn contains(tx: &mut Tx, entry: &NewEntry) -> Result<bool> {
-    let select = format!(
-        "SELECT seq FROM entries WHERE seq IN (SELECT seq FROM {}) AND id = $1 AND time = $2",
-        live_outbox(Layout::Current)
-    );
-    for seq in tx.all(&select, &values![&entry.summary.id, entry.summary.time])? {
+    let select = "SELECT seq FROM entries WHERE seq IN (SELECT seq FROM live_outbox) AND id = $1 AND time = $2";
+    for seq in tx.all(select, &values![&entry.summary.id, entry.summary.time])? {
         if entry.is_stored_at(tx, seq)? {
             return Ok(true);
         }

@@ -98,6 +98,8 @@ impl Owner {
              ON CONFLICT (id) DO UPDATE SET expires = excluded.expires"
         );
         tx.write(&upsert, &values![self.id, length.as_millis() as u64])?;
+        let marker = format!("INSERT INTO crash_marker VALUES (1, {NOW}) ON CONFLICT DO NOTHING");
+        tx.write(&marker, &[])?;
         // If the database was unreachable, the others could not renew either, so they get time to
         // do so.
         if renewed.elapsed() > *length / 2 {
@@ -146,9 +148,17 @@ impl Drop for Owner {
     }
 }
 
-/// An SQL expression for the time at which Postgres was started. It is null on SQLite.
-pub(crate) fn server_start(dialect: Dialect) -> &'static str {
-    if dialect == Dialect::Postgres { SERVER_START } else { "NULL" }
+/// An SQL expression whose value changes whenever Postgres is started or recovers from a crash. It is
+/// null on SQLite.
+pub(crate) fn server_run(dialect: Dialect) -> String {
+    match dialect {
+        Dialect::Sqlite => "NULL".into(),
+        Dialect::Postgres => {
+            format!(
+                "{SERVER_START} + COALESCE((SELECT created FROM crash_marker WHERE one = 1), 0)"
+            )
+        }
+    }
 }
 
 /// Whether `owner` is the one that does the work which a single process can do for all.

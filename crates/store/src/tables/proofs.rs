@@ -10,7 +10,7 @@ use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use custody_evidence::head::Proof;
+use custody_evidence::head::{Proof, TreeHead};
 use custody_evidence::merkle::Inclusion;
 use custody_evidence::{Digest, Envelope};
 use custody_sql::{Command, Decode, Error, Result, Row, Tx, values};
@@ -89,7 +89,8 @@ pub(crate) fn remove(tx: &mut Tx, proofs: &[(Seq, i64)]) -> Result<()> {
     Ok(())
 }
 
-/// Replicas log their entries in nearly the order of their numbers, so the largest head is a recent one.
+/// The largest head among those of the newest entries, unless that of the highest leaf is later. That
+/// happens when old entries were logged last. The highest leaf alone may be in a log that was replaced.
 pub(crate) fn newest_head(tx: &mut Tx, layout: Layout) -> Result<Option<Envelope>> {
     let largest = |column: &str, table: &str, key: &str| {
         format!(
@@ -97,13 +98,21 @@ pub(crate) fn newest_head(tx: &mut Tx, layout: Layout) -> Result<Option<Envelope
              ORDER BY tree_size DESC, {key} DESC LIMIT 1"
         )
     };
-    if layout == Layout::Current
-        && let Some(packed) =
-            tx.optional::<Vec<u8>>(&largest("packed", "proof_batches", "first"), &[])?
-    {
-        return Ok(Some(unpack(&mut Unpacker::default(), &packed)?.0));
+    let of_highest_leaf = "SELECT packed FROM proof_batches
+                           WHERE first = (SELECT -head FROM proofs ORDER BY leaf_index DESC LIMIT 1)";
+    let mut heads = Vec::new();
+    if layout == Layout::Current {
+        for select in [&largest("packed", "proof_batches", "first"), of_highest_leaf] {
+            for packed in tx.all::<Vec<u8>>(select, &[])? {
+                heads.push(unpack(&mut Unpacker::default(), &packed)?.0);
+            }
+        }
     }
-    tx.optional(&largest("envelope", "heads", "head"), &[])
+    let age = |head: &Envelope| TreeHead::read(head).ok().map(|it| (it.timestamp, it.tree_size));
+    match heads.into_iter().max_by_key(age) {
+        None => tx.optional(&largest("envelope", "heads", "head"), &[]),
+        newest => Ok(newest),
+    }
 }
 
 /// Returns a batch's head and its paths.

@@ -6,8 +6,7 @@ use custody_sql::{Result, Tx, Value, values};
 use uuid::Uuid;
 
 use super::loader::EntryLoader;
-use super::watermarks::Watermark;
-use super::{Layout, chunks, mentions, numbers};
+use super::{Layout, chunks, mentions, numbers, watermarks};
 use crate::{Filter, Kind, Order, Page, Query, Seq};
 
 /// How many chunks are checked in one query. A page near the start then reads only a few.
@@ -82,10 +81,10 @@ enum Candidates {
 
 impl Search {
     fn new(tx: &mut Tx, query: Query, layout: Layout) -> Result<Self> {
-        let indexed = if query.filter.mention.is_some() { layout } else { Layout::Released };
+        let uses_index = query.filter.mention.is_some() && layout == Layout::Current;
+        let indexed = if uses_index { watermarks::INDEXED } else { "0" };
         let select = format!(
-            "SELECT ({NEWEST}), (SELECT COALESCE(MAX(chunk) + 1, 0) FROM chunks), CAST({} AS BIGINT)",
-            Watermark::Indexed.sql(indexed)
+            "SELECT ({NEWEST}), (SELECT COALESCE(MAX(chunk) + 1, 0) FROM chunks), CAST({indexed} AS BIGINT)"
         );
         let (newest, unfiltered, unindexed) = tx.one(&select, &[])?;
         Ok(Self { query, newest, unfiltered, unindexed })

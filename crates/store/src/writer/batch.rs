@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 
 use super::{Attempt, WriteContext};
 use crate::in_flight::Ticket;
-use crate::tables::claims::{self, Admission, Claimer};
+use crate::tables::claims::{Admission, Claimer};
 use crate::tables::entries::{self, NewEntry};
 use crate::tables::intents::{self, NewIntent};
 use crate::tables::quotas::Counters;
@@ -133,8 +133,12 @@ impl Batch {
         let new: Vec<_> = adding(&self.begins).map(Begin::new_intent).collect();
         let numbers = intents::insert(tx, &mut context.appender, &new)?;
         // The rows that replicas share come last, so that they are locked for the shortest time.
-        ended.iter().try_for_each(|receipt| claims::finalize(tx, &receipt.summary))?;
-        claimer.save(tx, adding(&self.begins).map(|it| (&it.intent.summary, &it.claims)))?;
+        let ended: Vec<_> = ended.iter().map(|receipt| &receipt.summary).collect();
+        claimer.save(
+            tx,
+            &ended,
+            adding(&self.begins).map(|it| (&it.intent.summary, &it.claims)),
+        )?;
         context.commit(tx)?;
         self.hand_out(seqs.get()?, numbers.get()?);
         if let Some(last) = adding(&self.begins).filter(|it| it.call.ticket.has_claims).last() {
@@ -265,22 +269,25 @@ fn admit(
     begins: &mut [Job<Begin, Admission>],
 ) -> Result<Claimer> {
     let WriteContext { owner, detector, attempt, .. } = context;
-    let stored = match attempt {
-        Attempt::AfterLostReply if !begins.is_empty() => intents::numbers_of(tx, owner.id)?,
-        _ => HashMap::new(),
-    };
+    let may_be_stored = *attempt == Attempt::AfterLostReply && !begins.is_empty();
+    let stored = if may_be_stored { intents::all(tx)? } else { HashMap::new() };
     let has_claims = begins.iter().any(|job| job.request.call.ticket.has_claims);
     let allows_claims = has_claims && detector.is_confirmed(tx, owner)?;
     let (is_serving, mut claimer) = (detector.state().check_serving().is_ok(), Claimer::default());
     for Job { request: Begin { call, claims, authorization, .. }, outcome, adds_row, .. } in begins
     {
         *adds_row = false;
-        *outcome = if let Some(number) = stored.get(&call.id()) {
+        let intent = stored.get(&call.id());
+        *outcome = if let Some((number, _)) = intent.filter(|(_, holder)| *holder == owner.id) {
             call.ticket.number = *number;
             if authorization.is_some() {
                 call.ticket.authorization = search::seq_of(tx, Kind::Authorization, call.id())?;
             }
             Admission::Admitted
+        } else if intent.is_some()
+            || (may_be_stored && search::seq_of(tx, Kind::Receipt, call.id())?.is_some())
+        {
+            Admission::TakenOver
         } else if !is_serving || (call.ticket.has_claims && !allows_claims) {
             Admission::Postponed
         } else {

@@ -68,9 +68,9 @@ impl LossDetector {
         self.seen.state
     }
 
-    /// When the server was started, which the open transaction also requires to be unchanged.
-    pub fn server_start(&self) -> Option<i64> {
-        self.seen.server_start
+    /// The run of the server, which the open transaction also requires to be unchanged.
+    pub fn server_run(&self) -> Option<i64> {
+        self.seen.server_run
     }
 
     pub(super) fn doubt(&mut self) {
@@ -114,7 +114,7 @@ impl LossDetector {
             self.seen.state = now.state;
             return Ok(None);
         }
-        let is_restarted = self.seen.server_start.is_some_and(|it| Some(it) != now.server_start);
+        let is_restarted = self.seen.server_run.is_some_and(|it| Some(it) != now.server_run);
         if self.has_reconnected || is_restarted {
             self.uncompared_after.get_or_insert(self.newest());
         }

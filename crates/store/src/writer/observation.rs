@@ -6,8 +6,7 @@ use uuid::Uuid;
 
 use crate::tables::metadata::{PRUNED_UP_TO, RECOVERED_AT, STATE};
 use crate::tables::proofs::RECENT_LOG_SIZE;
-use crate::tables::watermarks::live_intents;
-use crate::tables::{Layout, owners, search};
+use crate::tables::{owners, search};
 use crate::{Kind, Seq, StoreState};
 
 /// An entry's number, id and time, which distinguish it from a lost entry that had the same number.
@@ -24,12 +23,10 @@ pub(super) struct Observation {
     pub state: StoreState,
     /// See [`RECOVERED_AT`].
     pub recovered_at: Option<Time>,
-    /// When Postgres was started. Behind a pooler, nothing else shows a failover.
-    pub server_start: Option<i64>,
+    /// See [`owners::server_run`]. Behind a pooler, nothing else shows a failover or a crash.
+    pub server_run: Option<i64>,
     /// A size that the log has had.
     pub log_size: u64,
-    /// See [`PRUNED_UP_TO`].
-    pruned_up_to: Option<Seq>,
     /// The newest entry.
     pub entry: Option<Fingerprint>,
     /// The newest claim of a call that is in flight.
@@ -55,13 +52,11 @@ impl Observation {
     ) -> Result<(Self, Remains)> {
         let marks =
             format!("SELECT {}, {RECENT_LOG_SIZE}, {}", identity(tx.dialect()), mark(PRUNED_UP_TO));
-        let newest_claim = format!(
-            "SELECT number, id FROM {} AND has_claims = 1 ORDER BY number DESC LIMIT 1",
-            live_intents(Layout::Current)
-        );
+        let newest_claim =
+            "SELECT number, id FROM live_intents WHERE has_claims = 1 ORDER BY number DESC LIMIT 1";
         let marks = tx.write(&marks, &[])?;
         let entry = tx.write("SELECT seq, id, time FROM entries ORDER BY seq DESC LIMIT 1", &[])?;
-        let claim = tx.write(&newest_claim, &[])?;
+        let claim = tx.write(newest_claim, &[])?;
         let (mut entry_replies, mut claim_replies) = ([None, None], [None, None]);
         for at in 0..2 {
             let find = |(seq, id, time): Fingerprint| tx.write(ENTRY, &values![seq, &id, time]);
@@ -71,14 +66,15 @@ impl Observation {
         }
         tx.restart(Mode::Snapshot)?;
 
-        let (state, recovered_at, server_start, log_size, pruned_up_to) = marks.one()?;
+        let (state, recovered_at, server_run, log_size, pruned_up_to) = marks.one()?;
         let (entry, claim) = (entry.optional()?, claim.optional()?);
-        let now = Self { state, recovered_at, server_start, log_size, pruned_up_to, entry, claim };
+        let now = Self { state, recovered_at, server_run, log_size, entry, claim };
         let is_found = |reply: Option<Reply>| reply.is_some_and(|reply| reply.has_rows());
         let (has_entry, has_claim) = (entry_replies.map(is_found), claim_replies.map(is_found));
         let mut has_loss = missing(entries, has_entry).any(|(seq, ..)| Some(seq) > pruned_up_to);
-        // A claim that is gone has been replaced by its call's receipt.
-        for (_, id) in missing(claims, has_claim).filter(|_| pruned_up_to == self.pruned_up_to) {
+        // A claim that is gone has been replaced by its call's receipt, which may have been pruned.
+        let may_be_pruned = pruned_up_to > Some(self.entry.map_or(0, |(seq, ..)| seq));
+        for (_, id) in missing(claims, has_claim).filter(|_| !may_be_pruned) {
             has_loss |= search::seq_of(tx, Kind::Receipt, id)?.is_none();
         }
         Ok((
@@ -96,14 +92,14 @@ impl Observation {
     ) -> Result<()> {
         let sql = format!(
             "SELECT 1 FROM (SELECT {}) AS store
-             WHERE state = $4 AND COALESCE(recovered_at, 0) = $5 AND COALESCE(server_start, 0) = $6
+             WHERE state = $4 AND COALESCE(recovered_at, 0) = $5 AND COALESCE(server_run, 0) = $6
              AND ($1 = 0 OR EXISTS ({ENTRY}))",
             identity(tx.dialect())
         );
         let (seq, id, time) = entry.unwrap_or((0, Uuid::nil(), Time::from_millis(0)));
         let recovered_at = self.recovered_at.map_or(0, |time| time.millis());
-        let server_start = self.server_start.unwrap_or(0);
-        tx.require(&sql, &values![seq, &id, time, self.state as i64, recovered_at, server_start])?;
+        let server_run = self.server_run.unwrap_or(0);
+        tx.require(&sql, &values![seq, &id, time, self.state as i64, recovered_at, server_run])?;
         claim.map_or(Ok(()), |(number, id)| tx.require(CLAIM, &values![number, &id]))
     }
 }
@@ -112,11 +108,11 @@ fn missing<T>(wanted: [Option<T>; 2], is_found: [bool; 2]) -> impl Iterator<Item
     wanted.into_iter().zip(is_found).filter_map(|(item, is_found)| item.filter(|_| !is_found))
 }
 
-/// The columns `state`, `recovered_at` and `server_start`.
+/// The columns `state`, `recovered_at` and `server_run`.
 fn identity(dialect: Dialect) -> String {
-    let server_start = owners::server_start(dialect);
+    let server_run = owners::server_run(dialect);
     format!(
-        "COALESCE({}, 0) AS state, {} AS recovered_at, {server_start} AS server_start",
+        "COALESCE({}, 0) AS state, {} AS recovered_at, {server_run} AS server_run",
         mark(STATE),
         mark(RECOVERED_AT)
     )

@@ -115,6 +115,18 @@ async fn leaves_come_in_the_logs_order() {
 }
 
 #[tokio::test]
+async fn the_newest_head_is_that_of_an_old_entry_if_it_was_logged_last() {
+    let (location, _guard) = new_location();
+    let store = open(&location).await;
+    try_join_all((0..20).map(|_| store.record(denial()))).await.unwrap();
+    (2..=20).for_each(|seq| store.record_proofs(logged(seq - 2, &[seq])));
+    let last = logged(19, &[1]);
+    store.record_proofs(last.clone());
+    assert!(store.outbox(0, 9).await.unwrap().is_empty());
+    assert_eq!(store.newest_head().await.unwrap().as_ref(), Some(&*last[0].1.tree_head));
+}
+
+#[tokio::test]
 async fn a_reader_makes_no_store() {
     let (location, _guard) = new_location();
     for _ in 0..2 {

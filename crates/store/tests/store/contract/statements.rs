@@ -42,6 +42,7 @@ async fn a_poll_returns_each_revocation_of_another_owner_once() {
     let revoked = |name: &str| vec![Revoked::Digest(Digest::of(name))];
     for name in ["first", "second", "third"] {
         revoking.revoke([revoked("first"), revoked(name)].concat()).await.unwrap();
+        assert!(polling.revoked().await.unwrap().contains(&revoked(name)[0]));
         assert_eq!(polling.newly_revoked().await.unwrap(), revoked(name));
         assert_eq!(polling.newly_revoked().await.unwrap(), []);
     }

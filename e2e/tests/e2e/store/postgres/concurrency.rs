@@ -7,7 +7,9 @@ use custody_evidence::grant::Limits;
 use custody_evidence::receipt::Status;
 use custody_evidence::{Digest, Secret};
 use custody_sql::{Connection, PostgresConfig};
-use custody_store::{Database, Filter, Guards, Location, Order, Query, Quota, Records, Store};
+use custody_store::{
+    Claims, Database, Filter, Guards, Location, Order, Query, Quota, Records, Store,
+};
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
@@ -118,6 +120,27 @@ async fn a_commit_that_arrives_after_it_was_made_again_has_no_effect() {
     assert_eq!((counts.in_flight, counts.unlogged), (1, 1));
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_call_that_was_closed_while_the_reply_to_its_intent_was_lost_does_not_begin_again() {
+    let server = Postgres::start();
+    let (successor, url) = (open(&schema_of(&server, SCHEMA)).await, server.url("postgres"));
+    let ((cut_off, proxy), begun) = (open_through_proxy(&server).await, intent());
+    // This keeps its next connection from doing anything.
+    let obstacle = session(&server, "BEGIN; LOCK evidence.fences IN SHARE MODE").await;
+    proxy.fail_at("INSERT INTO intents", WriteFailure::Stored);
+    let closing = async {
+        let expire = "UPDATE evidence.owners SET expires = 0
+                      WHERE id IN (SELECT owner FROM evidence.intents)";
+        eventually("it is stored", async || (psql(&url, expire) == "UPDATE 1").then_some(())).await;
+        let call = successor.claim_orphans().await.unwrap().remove(0).call;
+        successor.finish(&call, receipt(&begun.summary, Status::Error)).await.unwrap().unwrap();
+        run(obstacle, "COMMIT").await;
+    };
+    let (outcome, ()) = tokio::join!(cut_off.begin(begun.clone(), Claims::default()), closing);
+    assert!(outcome.unwrap_err().to_string().contains("another replica has closed the call"));
+    assert_eq!(successor.counts().await.unwrap().in_flight, 0);
+}
+
 /// How many rows and index entries Postgres reads for `calls` calls and a gateway's regular polls.
 async fn rows_read(server: &Postgres, calls: usize) -> u64 {
     let url = server.url("postgres");
@@ -136,8 +159,9 @@ async fn rows_read(server: &Postgres, calls: usize) -> u64 {
     }
     assert!(store.outbox(0, 9).await.unwrap().is_empty());
     assert!(store.claim_orphans().await.unwrap().is_empty());
-    assert_eq!(store.counts().await.unwrap().in_flight, 0);
-    assert_eq!(store.oldest_unlogged().await.unwrap(), None);
+    let counts = store.counts().await.unwrap();
+    assert_eq!((counts.in_flight, counts.unlogged), (1, 1));
+    assert!(store.oldest_unlogged().await.unwrap().is_some());
     store.close().await;
     total().await - before
 }
@@ -145,6 +169,10 @@ async fn rows_read(server: &Postgres, calls: usize) -> u64 {
 #[tokio::test(flavor = "multi_thread")]
 async fn the_rows_that_an_open_snapshot_keeps_are_not_read() {
     let server = Postgres::start();
+    // One call and one entry stay open throughout, and must not keep the watermarks down.
+    let url = Secret::new(server.url("postgres") + "?application_name=other");
+    let holder = open(&Location::Postgres { url, schema: SCHEMA.into() }).await;
+    let (_call, _) = (begin(&holder, intent()).await, holder.record(denial()).await.unwrap());
     let usual = rows_read(&server, 20).await;
     let _dump = session(&server, "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1").await;
     rows_read(&server, 600).await;
