@@ -91,8 +91,7 @@ fn connect_sqlite(location: &Location, dir: &Path, access: Access) -> Result<Box
         // Changing the journal mode does not wait for other processes, so they lock the directory.
         let lock = File::open(dir).and_then(|dir| dir.lock().map(|()| dir));
         let _lock = lock.map_err(FileError::at("lock", dir))?;
-        // Smaller pages would be left less full, and larger ones would make each commit write more.
-        db.execute_script("PRAGMA page_size = 8192; PRAGMA journal_mode = WAL")?;
+        db.execute_script("PRAGMA journal_mode = WAL")?;
         SCHEMA.migrate(&mut db)?;
     }
     Ok(Box::new(db))

@@ -15,6 +15,9 @@ SELECT setval('intent_numbers', MAX(number)) FROM intents;
 -- The texts that many packed values repeat, such as a grant, each under the start of its digest.
 CREATE TABLE shared_texts (id BYTEA PRIMARY KEY, packed BYTEA NOT NULL);
 
+-- The envelopes of entries that were committed together, from entry `first` on.
+CREATE TABLE body_batches (first BIGINT PRIMARY KEY, packed BYTEA NOT NULL);
+
 -- A tree head with the proofs under it, for entries from `first` to `last`. A row of `proofs` refers
 -- to it by the negative of `first`.
 CREATE TABLE proof_batches (
@@ -66,6 +69,10 @@ ALTER TABLE quotas ADD COLUMN version BIGINT NOT NULL DEFAULT 0, ADD COLUMN expi
     DROP CONSTRAINT quotas_pkey, ADD PRIMARY KEY (key, version);
 
 -- Packed values are compressed already, so Postgres need not try.
-ALTER TABLE bodies ALTER payload SET STORAGE EXTERNAL;
+ALTER TABLE body_batches ALTER packed SET STORAGE EXTERNAL;
 ALTER TABLE intents ALTER packed SET STORAGE EXTERNAL;
-ALTER TABLE proof_batches ALTER packed SET STORAGE EXTERNAL, SET (toast_tuple_target = 8160);
+ALTER TABLE proof_batches ALTER packed SET STORAGE EXTERNAL;
+
+-- A long backup lets these two grow, and a vacuum should give that space back.
+ALTER TABLE intents RESET (vacuum_truncate);
+ALTER TABLE outbox RESET (vacuum_truncate);

@@ -9,6 +9,9 @@ ALTER TABLE intents ADD COLUMN packed BLOB;
 -- The texts that many packed values repeat, such as a grant, each under the start of its digest.
 CREATE TABLE shared_texts (id BLOB PRIMARY KEY, packed BLOB NOT NULL);
 
+-- The envelopes of entries that were committed together, from entry `first` on.
+CREATE TABLE body_batches (first INTEGER PRIMARY KEY, packed BLOB NOT NULL);
+
 -- A tree head with the proofs under it, for entries from `first` to `last`. A row of `proofs` refers
 -- to it by the negative of `first`.
 CREATE TABLE proof_batches (

@@ -8,7 +8,7 @@ use crate::tables::{metadata, numbers, search};
 use crate::{Error, Location, Result, StoreState};
 
 /// The tables that are copied. Those that the first release lacks come last.
-pub(super) const TABLES: [&str; 19] = [
+pub(super) const TABLES: [&str; 20] = [
     "entries",
     "bodies",
     "proofs",
@@ -27,6 +27,7 @@ pub(super) const TABLES: [&str; 19] = [
     "quotas",
     "marks",
     "shared_texts",
+    "body_batches",
     "proof_batches",
 ];
 pub(super) const RELEASED_TABLES: &[&str] = TABLES.as_slice().split_at(17).0;

@@ -31,7 +31,7 @@ impl StablePrefix {
     fn condition(self, table: &str) -> String {
         match table {
             "entries" | "bodies" | "proofs" => format!("seq <= {}", self.seq),
-            "proof_batches" => format!("first <= {}", self.seq),
+            "body_batches" | "proof_batches" => format!("first <= {}", self.seq),
             "heads" => "TRUE".into(),
             _ => "FALSE".into(),
         }

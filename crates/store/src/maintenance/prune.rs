@@ -9,7 +9,7 @@ use custody_sql::{Command, Mode, Tx, values};
 use uuid::Uuid;
 
 use crate::tables::entries::{self, NewEntry};
-use crate::tables::{Appender, PAGE_BYTES, chunks, metadata, operations, proofs};
+use crate::tables::{Appender, PAGE_BYTES, bodies, chunks, metadata, operations, proofs};
 use crate::{Database, Entry, Filter, Kind, Order, Query, Records, Result, Seq};
 
 /// The most leaves under one tombstone, which also bounds how long calls wait.
@@ -167,11 +167,11 @@ fn replace_with_tombstone(
     // Two processes that prune at once would each see a use left for a head that they share.
     tx.lock("pruning")?;
     proofs::remove(tx, &stored)?;
-    for table in ["bodies", "entries"] {
-        let delete = format!("DELETE FROM {table} WHERE {{keys}}");
-        tx.queue(Command::matching(delete, &["seq"], seqs().map(|seq| values![seq])))?;
-    }
-    chunks::remove(tx, &seqs().collect())?;
+    let removed = seqs().collect();
+    bodies::remove(tx, &mut appender.packer, &removed)?;
+    let keys = seqs().map(|seq| values![seq]);
+    tx.queue(Command::matching("DELETE FROM entries WHERE {keys}", &["seq"], keys))?;
+    chunks::remove(tx, &removed)?;
     metadata::raise(tx, metadata::LOG_FLOOR, known)?;
     metadata::raise(tx, metadata::PRUNED_UP_TO, last)?;
     Ok(candidates.len() as u64)

@@ -1,6 +1,6 @@
 //! Compresses what the store keeps, with zstd.
 //!
-//! A receipt is too short to compress well by itself, and most of it repeats other receipts. So each
+//! Most of a receipt repeats other receipts, and a commit may hold only one. So each
 //! value is compressed against a dictionary, which is the fixed text in `dictionary.txt` followed by
 //! the value's [`SharedTexts`]. Those are stored once, and the value names them by their ids.
 //!
@@ -25,6 +25,8 @@ const DICTIONARY: &[u8] = include_bytes!("dictionary.txt");
 const MAX_UNPACKED_BYTES: u64 = 1 << 30;
 /// From this size on, a better compression is worth its time.
 const LARGE_BYTES: usize = 8 << 10;
+/// A reader forgets the texts that it has fetched once they are this large.
+const MAX_FETCHED_BYTES: usize = 4 << 20;
 /// How many ids a writer remembers to have stored.
 const MAX_KNOWN_TEXTS: usize = 16 << 10;
 
@@ -32,7 +34,7 @@ const MAX_KNOWN_TEXTS: usize = 16 << 10;
 type TextId = [u8; 16];
 
 /// How long a value will be kept, which decides how much time its compression may take.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Lifetime {
     OneCall,
     Permanent,
@@ -50,33 +52,37 @@ pub(crate) struct Packer {
 
 impl Packer {
     /// Packs `fields`. The transaction that stores the result must call [`Packer::store_texts`].
-    pub fn pack(&mut self, fields: &[&[u8]], shared: &SharedTexts, lifetime: Lifetime) -> Vec<u8> {
-        let (mut header, mut dictionary) = (vec![shared.texts().len() as u8], DICTIONARY.to_vec());
-        for (id, text) in shared.ids().iter().zip(shared.texts()) {
-            header.extend(id);
-            dictionary.extend(text.as_bytes());
+    pub fn pack(
+        &mut self,
+        fields: &[&[u8]],
+        shared: &[&SharedTexts],
+        lifetime: Lifetime,
+    ) -> Vec<u8> {
+        let (mut ids, mut dictionary) = (Vec::new(), DICTIONARY.to_vec());
+        for (id, text) in shared.iter().flat_map(|it| it.ids().iter().zip(it.texts())) {
             if !self.used.contains_key(id) {
                 let is_new = !self.known.contains(id);
                 let packed = is_new.then(|| self.pack_alone(&[text.as_bytes()]));
                 self.used.insert(*id, packed);
             }
+            if !ids.contains(id) {
+                ids.push(*id);
+                dictionary.extend(text.as_bytes());
+            }
         }
         let content = join_fields(fields);
-        let level = match lifetime {
-            _ if content.len() >= LARGE_BYTES => 3,
-            Lifetime::OneCall => -1,
-            Lifetime::Permanent => 1,
-        };
+        let level =
+            if lifetime == Lifetime::OneCall && content.len() < LARGE_BYTES { -1 } else { 3 };
         let mut frame = Vec::with_capacity(zstd::compress_bound(content.len()));
         let compressed = self.context.compress_using_dict(&mut frame, &content, &dictionary, level);
         compressed.expect("the buffer has room for the largest frame");
         drop(content);
-        [header, frame].concat()
+        [&[ids.len() as u8], ids.as_flattened(), &frame].concat()
     }
 
     /// Packs `fields` that have no shared texts.
     pub fn pack_alone(&mut self, fields: &[&[u8]]) -> Vec<u8> {
-        self.pack(fields, &SharedTexts::default(), Lifetime::Permanent)
+        self.pack(fields, &[], Lifetime::Permanent)
     }
 
     /// Stores the shared texts of all that was packed since the last time. Those that this process
@@ -117,6 +123,9 @@ impl Unpacker {
         tx: &mut Tx,
         values: impl Iterator<Item = &'a [u8]>,
     ) -> Result<()> {
+        if self.texts.values().map(Vec::len).sum::<usize>() > MAX_FETCHED_BYTES {
+            self.texts.clear();
+        }
         let ids = values.filter_map(|value| split(value).ok()).flat_map(|(ids, _)| ids);
         let missing: HashSet<_> = ids.filter(|id| !self.texts.contains_key(*id)).collect();
         let keys = missing.into_iter().map(|id| values![&id[..]]);
@@ -132,9 +141,9 @@ impl Unpacker {
     pub fn unpack(&mut self, value: &[u8]) -> Result<Vec<Vec<u8>>> {
         let ((ids, frame), mut dictionary) = (split(value)?, DICTIONARY.to_vec());
         for id in ids {
-            dictionary.extend(self.texts.get(id).ok_or_else(|| damaged("lacks a shared text"))?);
+            dictionary.extend(self.text(id)?);
         }
-        let mut content = Vec::with_capacity(unpacked_size(value)? as usize);
+        let mut content = Vec::with_capacity(unpacked_size(frame)?);
         let decompressed = self.context.decompress_using_dict(&mut content, frame, &dictionary);
         decompressed.map_err(|code| damaged(zstd_safe::get_error_name(code)))?;
         split_fields(&content).ok_or_else(|| damaged("is cut short"))
@@ -144,12 +153,22 @@ impl Unpacker {
     pub fn unpack_exactly<const N: usize>(&mut self, value: &[u8]) -> Result<[Vec<u8>; N]> {
         self.unpack(value)?.try_into().map_err(|_| damaged("has the wrong number of fields"))
     }
+
+    /// The shared texts of a value, which have been fetched.
+    pub fn texts_of(&self, value: &[u8]) -> Result<SharedTexts> {
+        let text = |id| Ok(String::from_utf8_lossy(self.text(id)?).into_owned());
+        split(value)?.0.iter().map(text).collect::<Result<_>>().map(SharedTexts::new)
+    }
+
+    fn text(&self, id: &TextId) -> Result<&[u8]> {
+        self.texts.get(id).map(Vec::as_slice).ok_or_else(|| damaged("lacks a shared text"))
+    }
 }
 
-/// About how many bytes a value has when it is unpacked.
-pub(crate) fn unpacked_size(value: &[u8]) -> Result<u64> {
-    let size = zstd_safe::get_frame_content_size(split(value)?.1).ok().flatten();
-    size.filter(|size| *size <= MAX_UNPACKED_BYTES).ok_or_else(|| damaged("has no valid size"))
+fn unpacked_size(frame: &[u8]) -> Result<usize> {
+    let size = zstd_safe::get_frame_content_size(frame).ok().flatten();
+    let size = size.filter(|size| *size <= MAX_UNPACKED_BYTES);
+    Ok(size.ok_or_else(|| damaged("has no valid size"))? as usize)
 }
 
 fn split(value: &[u8]) -> Result<(&[TextId], &[u8])> {
@@ -180,7 +199,7 @@ fn split_fields(mut content: &[u8]) -> Option<Vec<Vec<u8>>> {
 }
 
 fn damaged(problem: &str) -> Error {
-    Error::Damaged(format!("a compressed value cannot be read: {problem}"))
+    Error::Damaged(format!("cannot unpack a value ({problem})"))
 }
 
 #[cfg(test)]

@@ -42,7 +42,20 @@ impl SharedTexts {
         if predicate.has(field::AUTHORIZATION) {
             texts.push((0..3).map(|skipped| base64(&texts[1].as_bytes()[skipped..])).collect());
         }
+        Self::new(texts)
+    }
+
+    pub(super) fn new(texts: Vec<String>) -> Self {
         Self(Some(Arc::new(Texts { texts, ids: OnceLock::new() })))
+    }
+
+    /// How many bytes the text of the grant has.
+    pub(crate) fn grant_size(&self) -> usize {
+        self.texts().get(1).map_or(0, String::len)
+    }
+
+    pub(crate) fn has_same_grant(&self, other: &Self) -> bool {
+        self.ids().get(1) == other.ids().get(1)
     }
 
     pub(super) fn texts(&self) -> &[String] {

@@ -4,24 +4,26 @@ use std::collections::HashMap;
 
 use custody_evidence::receipt::Summary;
 use custody_evidence::{Envelope, Time};
-use custody_sql::{Command, Decode, Dialect, Result, Row, Tx, Value, values};
+use custody_sql::{Command, Decode, Dialect, Reply, Result, Row, Tx, Value, values};
 use uuid::Uuid;
 
 use super::numbers::Numbers;
-use super::{Appender, decode_enum, loader};
-use crate::packing::Lifetime;
+use super::{Appender, bodies, decode_enum, loader};
 use crate::{Kind, Receipt, Seq, SharedTexts};
 
-/// Adds rows to all three tables under the same new numbers.
+/// Adds the entries of one batch to all the tables. The first row has the batch in `packed`.
 const APPEND_ON_POSTGRES: &str = "
     WITH new AS (
-        SELECT nextval('entry_numbers') AS seq, * FROM (VALUES {rows})
-        AS given (kind, id, time, agent, principal, tool, status, salts, payload, owner, log_size)
+        SELECT nextval('entry_numbers') AS seq, * FROM (VALUES {rows}) AS given
+        (kind, id, time, agent, principal, tool, status, salts, locator, packed, owner, log_size)
     ),
     summary AS (
         INSERT INTO entries SELECT seq, kind, id, time, agent, principal, tool, status FROM new
     ),
-    body AS (INSERT INTO bodies SELECT seq, salts, '', payload FROM new),
+    batch AS (INSERT INTO body_batches SELECT seq, packed FROM new WHERE packed IS NOT NULL),
+    body AS (
+        INSERT INTO bodies SELECT seq, salts, '', int8send(MIN(seq) OVER ()) || locator FROM new
+    ),
     unlogged AS (INSERT INTO outbox SELECT seq, owner, log_size FROM new)
     SELECT seq FROM new ORDER BY seq";
 
@@ -41,7 +43,7 @@ impl Decode for Kind {
 pub(crate) struct NewEntry {
     pub kind: Kind,
     pub summary: Summary,
-    shared: SharedTexts,
+    pub shared: SharedTexts,
     salts: Option<String>,
     envelope: String,
     payload: Vec<u8>,
@@ -70,6 +72,11 @@ impl NewEntry {
         Ok(loader::get(tx, seq)?.is_some_and(|it| it.envelope.split().1 == self.envelope))
     }
 
+    /// The payload, and the rest of the envelope.
+    pub fn parts(&self) -> [&[u8]; 2] {
+        [&self.payload, self.envelope.as_bytes()]
+    }
+
     fn summary_columns(&self) -> [Value<'_>; 7] {
         let Summary { id, time, agent, principal, tool, status } = &self.summary;
         values![self.kind, id, *time, agent, principal, tool, *status]
@@ -82,37 +89,56 @@ impl From<Receipt> for NewEntry {
     }
 }
 
-/// Adds entries to the store and its outbox. A body has an empty `envelope`, and its `payload` is the
-/// packed payload and the rest of the envelope.
+/// Adds entries to the store and its outbox.
 pub(crate) fn append(tx: &mut Tx, appender: &mut Appender, new: &[&NewEntry]) -> Result<Numbers> {
     let Some(last) = new.last() else { return Ok(Numbers::default()) };
-    let pack = |entry: &&NewEntry| {
-        let fields = [&entry.payload[..], entry.envelope.as_bytes()];
-        appender.packer.pack(&fields, &entry.shared, Lifetime::Permanent)
-    };
-    let bodies: Vec<_> = new.iter().map(pack).collect();
-    let rows = new.iter().zip(bodies);
-    let (owner, log_size) = (appender.owner, appender.log_size);
+    let (mut batches, mut rest) = (Vec::new(), new);
+    while !rest.is_empty() {
+        let (count, packed) = bodies::pack_first(&mut appender.packer, rest);
+        batches.push((&rest[..count], packed));
+        rest = &rest[count..];
+    }
     let numbers = if tx.dialect() == Dialect::Postgres {
-        let rows = rows.map(|(entry, body)| {
-            let rest = values![entry.salts.as_ref(), body, owner, log_size];
-            entry.summary_columns().into_iter().chain(rest)
-        });
-        Numbers::returned_by(tx, APPEND_ON_POSTGRES, rows)?
+        let append = |(batch, packed)| append_on_postgres(tx, appender, batch, packed);
+        Numbers::Returned(batches.into_iter().map(append).collect::<Result<_>>()?)
     } else {
         let seqs = Numbers::count_on(tx, "SELECT MAX(seq) FROM entries", new.len())?;
-        let summaries = (seqs.clone().zip(new))
-            .map(|(seq, entry)| values![seq].into_iter().chain(entry.summary_columns()));
-        tx.queue(Command::rows("INSERT INTO entries VALUES {rows}", summaries))?;
-        let bodies = (seqs.clone().zip(rows))
-            .map(|(seq, (entry, body))| values![seq, entry.salts.as_ref(), "", body]);
-        tx.queue(Command::rows("INSERT INTO bodies VALUES {rows}", bodies))?;
+        batches.into_iter().try_fold(seqs.start, |first, (batch, packed)| {
+            append_on_sqlite(tx, first, batch, packed).map(|()| first + batch.len() as u64)
+        })?;
         let unlogged = "INSERT INTO outbox SELECT seq, $2, $3 FROM entries WHERE seq >= $1";
-        tx.write(unlogged, &values![seqs.start, owner, log_size])?;
+        tx.write(unlogged, &values![seqs.start, appender.owner, appender.log_size])?;
         Numbers::Counted(seqs)
     };
     appender.last_entry = Some((numbers.clone(), last.summary.id, last.summary.time));
     Ok(numbers)
+}
+
+fn append_on_postgres(
+    tx: &mut Tx,
+    Appender { owner, log_size, .. }: &Appender,
+    batch: &[&NewEntry],
+    packed: Vec<u8>,
+) -> Result<Reply> {
+    let mut packed = Some(packed);
+    let rows = batch.iter().enumerate().map(|(position, entry)| {
+        let locator = bodies::locator(position, entry);
+        let rest = values![entry.salts.as_ref(), locator, packed.take(), *owner, *log_size];
+        entry.summary_columns().into_iter().chain(rest)
+    });
+    tx.queue(Command::rows(APPEND_ON_POSTGRES, rows))
+}
+
+fn append_on_sqlite(tx: &mut Tx, first: Seq, batch: &[&NewEntry], packed: Vec<u8>) -> Result<()> {
+    let summaries = (first..).zip(batch);
+    let summaries = summaries.map(|(seq, it)| values![seq].into_iter().chain(it.summary_columns()));
+    tx.queue(Command::rows("INSERT INTO entries VALUES {rows}", summaries))?;
+    tx.queue(Command::rows("INSERT INTO body_batches VALUES {rows}", [values![first, packed]]))?;
+    let bodies = batch.iter().enumerate().map(|(position, entry)| {
+        let payload = [&first.to_be_bytes()[..], &bodies::locator(position, entry)].concat();
+        values![first + position as u64, entry.salts.as_ref(), "", payload]
+    });
+    tx.queue(Command::rows("INSERT INTO bodies VALUES {rows}", bodies)).map(drop)
 }
 
 /// Adds a statement unless it is a repeat.

@@ -36,7 +36,7 @@ pub(crate) fn insert(
     }
     let rows = new.iter().map(|NewIntent { intent, is_precommitted, has_claims }| {
         let Intent { summary, predicate, salts, shared, .. } = intent;
-        let packed = appender.packer.pack(&[predicate.as_bytes()], shared, Lifetime::OneCall);
+        let packed = appender.packer.pack(&[predicate.as_bytes()], &[shared], Lifetime::OneCall);
         let Summary { id, time, agent, principal, tool, .. } = summary;
         let call = values![appender.owner, id, *time, agent, principal, tool];
         let rest = values![*is_precommitted, *has_claims, salts.as_ref(), predicate.len(), packed];
@@ -47,7 +47,7 @@ pub(crate) fn insert(
             "INSERT INTO intents ({COLUMNS})
              SELECT nextval('intent_numbers'), * FROM (VALUES {{rows}}) AS given RETURNING number"
         );
-        return Numbers::returned_by(tx, &insert, rows.collect::<Vec<_>>());
+        return Ok(Numbers::Returned(vec![tx.queue(Command::rows(insert, rows))?]));
     }
     let numbers = Numbers::count_on(tx, "SELECT MAX(number) FROM intents", new.len())?;
     let rows =

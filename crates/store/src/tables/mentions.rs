@@ -6,13 +6,14 @@
 //! million entries, it then opens next to none that do not match.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::iter;
 use std::ops::RangeInclusive;
 
 use custody_evidence::Json;
 use custody_evidence::receipt::{Identifiers, Predicate, field};
 use custody_sql::{Command, Result, Tx, values};
 
-use super::loader::Body;
+use super::bodies::{self, Body};
 use super::{PageBudget, chunks};
 use crate::packing::Unpacker;
 use crate::{Kind, Mention, Seq};
@@ -33,53 +34,31 @@ impl Postings {
     /// Reads the receipts of a complete chunk.
     pub fn read(tx: &mut Tx, chunk: u64) -> Result<Self> {
         let (first, last) = chunks::span(chunk).into_inner();
-        let from = "FROM entries e JOIN bodies b ON b.seq = e.seq
-                    WHERE e.seq BETWEEN $1 AND $2 AND b.seq BETWEEN $1 AND $2 AND kind = $3";
-        let select =
-            format!("SELECT e.seq, CAST(octet_length(payload) AS BIGINT) {from} ORDER BY e.seq");
-        let sizes: Vec<(Seq, u64)> = tx.all(&select, &values![first, last, Kind::Receipt])?;
-        let (small, large): (Vec<_>, Vec<_>) = sizes.iter().partition(|it| it.1 <= MAX_READ_BYTES);
-        let (mut postings, mut rest) = (Self::default(), &small[..]);
-        large.iter().for_each(|(seq, _)| postings.add(*seq, None));
-        while let [(first, _), ..] = rest {
+        let select = "SELECT e.seq, CAST(octet_length(payload) AS BIGINT)
+                      FROM entries e JOIN bodies b ON b.seq = e.seq
+                      WHERE e.seq BETWEEN $1 AND $2 AND kind = $3 ORDER BY e.seq";
+        let sizes: Vec<(Seq, u64)> = tx.all(select, &values![first, last, Kind::Receipt])?;
+        let mut unread: BTreeSet<_> = sizes.iter().map(|(seq, _)| *seq).collect();
+        let mut small = sizes.into_iter().filter(|(_, size)| *size <= MAX_READ_BYTES).peekable();
+        let (mut postings, mut unpacker) = (Self::default(), Unpacker::default());
+        while small.peek().is_some() {
             let mut budget = PageBudget::default();
-            let page;
-            (page, rest) = rest.split_at(rest.iter().take_while(|it| budget.try_add(it.1)).count());
-            let select =
-                format!("SELECT e.seq, payload, envelope {from} AND octet_length(payload) <= $4");
-            let params = values![*first, page[page.len() - 1].0, Kind::Receipt, MAX_READ_BYTES];
-            let bodies = tx.all(&select, &params)?;
-            postings.add_page(tx, bodies)?;
+            let page: Vec<_> = iter::from_fn(|| small.next_if(|it| budget.try_add(it.1))).collect();
+            let (seqs, bodies) = small_bodies(tx, &page)?;
+            bodies::read(tx, &mut unpacker, bodies.into_iter(), |index, parts| {
+                if let Some(mentions) = parts.ok().and_then(|[payload, _]| mentions_in(&payload)) {
+                    unread.remove(&seqs[index]);
+                    mentions.iter().for_each(|mention| postings.add(seqs[index], key(mention)));
+                }
+            })?;
         }
+        unread.into_iter().for_each(|seq| postings.add(seq, (UNREAD, 0)));
         Ok(postings)
     }
 
-    fn add_page(&mut self, tx: &mut Tx, bodies: Vec<(Seq, Body)>) -> Result<()> {
-        let is_small = |body: &Body| body.size().is_ok_and(|size| size <= MAX_READ_BYTES);
-        let (small, large): (Vec<_>, Vec<_>) = bodies.into_iter().partition(|it| is_small(&it.1));
-        large.iter().for_each(|(seq, _)| self.add(*seq, None));
-        let mut rest = small.into_iter().peekable();
-        while rest.peek().is_some() {
-            // The shared texts of a group are no larger than its receipts.
-            let (mut budget, mut unpacker) = (PageBudget::default(), Unpacker::default());
-            let next = || rest.next_if(|(_, body)| budget.try_add(body.size().unwrap_or(0)));
-            let group: Vec<_> = std::iter::from_fn(next).collect();
-            unpacker.fetch_texts(tx, group.iter().filter_map(|(_, body)| body.packed()))?;
-            for (seq, body) in group {
-                let payload = body.unpack(&mut unpacker).ok();
-                self.add(seq, payload.and_then(|[payload, _]| mentions_in(&payload)));
-            }
-        }
-        Ok(())
-    }
-
-    fn add(&mut self, seq: Seq, mentions: Option<Vec<Mention>>) {
-        let position = (seq % (1 << POSITION_BITS)) as u32;
-        let keys = mentions.map_or(vec![(UNREAD, 0)], |all| all.iter().map(key).collect());
-        for (bucket, hash) in keys {
-            let posting = hash << POSITION_BITS | position;
-            self.0.entry(bucket).or_default().extend(posting.to_le_bytes());
-        }
+    fn add(&mut self, seq: Seq, (bucket, hash): (u64, u32)) {
+        let posting = hash << POSITION_BITS | (seq % (1 << POSITION_BITS)) as u32;
+        self.0.entry(bucket).or_default().extend(posting.to_le_bytes());
     }
 
     pub fn insert(&self, tx: &mut Tx, chunk: u64) -> Result<()> {
@@ -87,6 +66,13 @@ impl Postings {
         tx.queue(Command::rows("INSERT INTO mentions VALUES {rows} ON CONFLICT DO NOTHING", rows))?;
         Ok(())
     }
+}
+
+/// The bodies of the entries of `page` that are not too large to parse, and their numbers.
+fn small_bodies(tx: &mut Tx, page: &[(Seq, u64)]) -> Result<(Vec<Seq>, Vec<Body>)> {
+    let select = "SELECT seq, payload, envelope FROM bodies WHERE {keys}";
+    let rows = tx.find::<(Seq, Body), _>(select, &["seq"], page.iter().map(|it| values![it.0]))?;
+    Ok(rows.into_iter().filter(|(_, body)| body.size() <= MAX_READ_BYTES).unzip())
 }
 
 /// All that a receipt names, or `None` if that is not known.

@@ -5,6 +5,7 @@
 //! and then queues writes that require what it has read to be true still. If it is not, the
 //! transaction fails as a whole, and the writer runs the function again.
 
+pub mod bodies;
 pub mod budgets;
 pub mod chunks;
 pub mod claims;

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use custody_sql::{Command, Dialect, Error, Mode, Reply, Result, Tx, Value, values};
+use custody_sql::{Dialect, Error, Mode, Reply, Result, Tx, values};
 
 /// This is longer than Postgres keeps the transaction of a replica that has vanished.
 const SETTLE_TIMEOUT: Duration = Duration::from_secs(20);
@@ -18,7 +18,8 @@ const SETTLE_POLL_INTERVAL: Duration = Duration::from_millis(1);
 #[derive(Clone)]
 pub(crate) enum Numbers {
     Counted(Range<u64>),
-    Returned(Reply),
+    /// The replies of the statements that added them, each in the order of its rows.
+    Returned(Vec<Reply>),
 }
 
 impl Default for Numbers {
@@ -34,20 +35,13 @@ impl Numbers {
         Ok(first..first + count as u64)
     }
 
-    /// Queues a statement that numbers `rows` in their order, and returns those numbers.
-    pub fn returned_by<'a, R: IntoIterator<Item = Value<'a>>>(
-        tx: &mut Tx,
-        sql: &'a str,
-        rows: impl IntoIterator<Item = R>,
-    ) -> Result<Self> {
-        tx.queue(Command::rows(sql, rows)).map(Self::Returned)
-    }
-
     /// The numbers in the order of the rows, once the transaction has committed.
     pub fn get(&self) -> Result<Vec<u64>> {
         match self {
             Self::Counted(range) => Ok(range.clone().collect()),
-            Self::Returned(reply) => reply.all(),
+            Self::Returned(replies) => {
+                Ok(replies.iter().map(Reply::all).collect::<Result<Vec<_>>>()?.concat())
+            }
         }
     }
 

@@ -15,7 +15,7 @@ use custody_evidence::merkle::Inclusion;
 use custody_evidence::{Digest, Envelope};
 use custody_sql::{Command, Decode, Error, Result, Row, Tx, values};
 
-use super::loader::join_envelope;
+use super::bodies::join_envelope;
 use super::{Appender, Layout};
 use crate::Seq;
 use crate::packing::Unpacker;

@@ -84,8 +84,11 @@ async fn the_index_gives_the_receipts_that_name_something_and_those_that_it_coul
     pruner.calls(&mut [receipts[1006].summary.id].into()).await.unwrap();
     let left = candidates(&store, Mention::Customer("c-7".into()), Order::NewestFirst).await;
     assert_eq!(left, [5, 6, 7, 1500, 2007, 2048, 2049]);
-    let neighbour = store.get(receipts[1005].summary.id).await.unwrap().unwrap().proof.unwrap();
-    assert_eq!(neighbour.inclusion.hashes[0], Digest::of("1005"));
+    for index in [1005, 1007] {
+        let neighbour = store.get(receipts[index].summary.id).await.unwrap().unwrap();
+        assert_eq!(neighbour.envelope, receipts[index].envelope);
+        assert_eq!(neighbour.proof.unwrap().inclusion.hashes[0], Digest::of(index.to_string()));
+    }
 }
 
 #[tokio::test]

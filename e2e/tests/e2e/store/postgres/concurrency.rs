@@ -85,7 +85,9 @@ const ADD_ENTRY_WITHOUT_COMMIT: &str = "
     SELECT pg_advisory_xact_lock_shared(hashtextextended('custody store evidence', 0));
     INSERT INTO entries SELECT nextval('entry_numbers'), kind, id, time, agent, principal, tool, status
         FROM entries WHERE seq = 1;
-    INSERT INTO bodies SELECT currval('entry_numbers'), salts, envelope, payload FROM bodies WHERE seq = 1";
+    INSERT INTO body_batches SELECT lastval(), packed FROM body_batches WHERE first = 1;
+    INSERT INTO bodies SELECT lastval(), salts, '', int8send(lastval()) || substring(payload FROM 9)
+        FROM bodies WHERE seq = 1";
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_follower_waits_for_an_entry_that_is_committed_after_a_later_one() {
