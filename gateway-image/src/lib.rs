@@ -24,6 +24,9 @@ use crate::outcome::Outcome;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+/// How long the allocator keeps freed memory before it gives that back to the kernel.
+const PURGE_DELAY_MILLIS: std::ffi::c_long = 10;
+
 /// The `main` of `custody`.
 pub fn run_any_command() -> ExitCode {
     if cli::is_linked_as("kubectl_complete-custody") {
@@ -39,6 +42,9 @@ pub fn run_gateway_command() -> ExitCode {
 }
 
 fn run(command: impl Future<Output = anyhow::Result<Outcome>>) -> ExitCode {
+    // With the default of a second, the peak includes much that was freed long before. With none,
+    // every large buffer is faulted in afresh, which nearly doubles the CPU of a large call.
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MILLIS);
     custody_plumbing::logging::init();
     custody_plumbing::host::raise_file_limit();
     let run = async {

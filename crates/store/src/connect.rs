@@ -83,10 +83,13 @@ fn connect_sqlite(location: &Location, dir: &Path, access: Access) -> Result<Box
         SqliteConnection::open
     };
     let mut db = open(&path)?;
+    // A reader's cache is emptied by every commit, and the writer uses only each table's last pages.
+    let cache_kib = if access.is_read_only() { 128 } else { 512 };
     // `FAST` blanks a deleted intent in the pages that are written anyway.
-    db.execute_script(
-        "PRAGMA cache_size = -1024; PRAGMA journal_size_limit = 16777216; PRAGMA secure_delete = FAST",
-    )?;
+    db.execute_script(&format!(
+        "PRAGMA cache_size = -{cache_kib}; PRAGMA journal_size_limit = 16777216;
+         PRAGMA secure_delete = FAST"
+    ))?;
     if needs_migration(&mut db, location, access)? {
         // Changing the journal mode does not wait for other processes, so they lock the directory.
         let lock = File::open(dir).and_then(|dir| dir.lock().map(|()| dir));
@@ -110,7 +113,7 @@ fn enter_schema(
         }
     };
     let quoted = format!("\"{}\"", name.replace('"', "\"\""));
-    db.settings = format!("{POSTGRES_SETTINGS}; SET LOCAL search_path = {quoted}");
+    db.settings = format!("{POSTGRES_SETTINGS}; SET LOCAL search_path = {quoted};");
     let key = "SELECT hashtextextended('custody store ' || $1, 0)";
     db.write_lock = Some(<Tx>::one(&mut db, key, &values![schema])?);
     let mut db: Box<dyn Connection> = Box::new(db);

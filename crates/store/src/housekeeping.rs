@@ -34,7 +34,7 @@ pub(crate) struct Schedule {
 #[derive(Clone, Copy, PartialEq)]
 struct Origin {
     replacements: u64,
-    server_run: Option<i64>,
+    server_run: i64,
 }
 
 impl Database {
@@ -106,8 +106,7 @@ impl Database {
     ) -> Result<(T, Origin)> {
         let replacements = self.writer.status.replacements.load(Ordering::Relaxed);
         let read = move |tx: &mut Tx| {
-            let server_run =
-                tx.one(&format!("SELECT {}", owners::server_run(tx.dialect())), &[])?;
+            let server_run = tx.one("SELECT server_run FROM store_identity", &[])?;
             Ok((work(tx)?, Origin { replacements, server_run }))
         };
         self.reader.read(read).await

@@ -24,6 +24,9 @@ use crate::source::files::{classify, ensure_empty};
 use crate::source::{PAGE, Pages, event_of, leaf_of};
 use crate::{Logs, Result, Source};
 
+/// A gateway that is running stores a proof well within this time.
+const PROOF_DELAY: std::time::Duration = std::time::Duration::from_millis(200);
+
 /// What an export holds.
 #[derive(Debug)]
 pub struct Exported {
@@ -54,6 +57,10 @@ pub async fn write(
     ensure_empty(out, "export into a new directory")?;
     let records = source.records();
     let mut bounds = Bounds::find(records, logs, period).await?;
+    // A replica may have stored that head before another has stored its proofs of earlier leaves.
+    if records.counts().await?.unlogged > 0 {
+        tokio::time::sleep(PROOF_DELAY).await;
+    }
     let start = bounds.older.as_ref().map(|(_, inclusion)| inclusion);
     let leaves = start.map_or(0, |start| start.leaf_index)..bounds.newer.head.tree_size;
     let prunings = Prunings::find(records, &leaves).await?;

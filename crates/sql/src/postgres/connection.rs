@@ -24,14 +24,14 @@ const MIN_BYTES_PER_MILLISECOND: usize = 1000;
 /// A blocking connection to Postgres.
 pub struct PostgresConnection {
     client: Client,
-    /// The `SET LOCAL` statements with which every transaction begins.
+    /// The `SET LOCAL` statements with which every transaction begins, each with its semicolon.
     pub settings: String,
     /// The key of an advisory lock that write transactions share, so that one in
     /// [`Mode::Exclusive`] can exclude the others.
     pub write_lock: Option<i64>,
     /// The mode of the open transaction.
     mode: Option<Mode>,
-    /// The script that begins that transaction, until it is sent with the first statement.
+    /// The script that goes ahead of the next statement, such as the one that begins the transaction.
     begin: Option<String>,
     queued: Vec<Request>,
     largest_row: usize,
@@ -178,7 +178,7 @@ impl Connection for PostgresConnection {
             let upload =
                 requests.iter().map(Request::size).sum::<usize>() / MIN_BYTES_PER_MILLISECOND;
             let timeout = idle_timeout(COMMIT_IDLE_TIMEOUT + Duration::from_millis(upload as u64));
-            requests.insert(0, Request::Script(timeout));
+            self.begin.get_or_insert_default().push_str(&timeout);
         }
         // If a statement fails, this rolls the transaction back.
         requests.push(Request::Script("COMMIT".into()));

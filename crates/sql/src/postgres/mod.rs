@@ -117,7 +117,13 @@ impl From<tokio_postgres::Error> for Error {
         if text.contains(CONFLICT) || error.code() == Some(&SqlState::T_R_DEADLOCK_DETECTED) {
             return Self::Conflict;
         }
-        Self::Unavailable(format!("Postgres: {text}"))
+        let remedy = match error.code() {
+            Some(&SqlState::INSUFFICIENT_PRIVILEGE) => {
+                "; grant that right to this role. An upgrade adds tables, which earlier grants do not cover"
+            }
+            _ => "",
+        };
+        Self::Unavailable(format!("Postgres: {text}{remedy}"))
     }
 }
 

@@ -51,12 +51,34 @@ CREATE VIEW live_outbox AS
 -- Postgres empties an unlogged table when it recovers from a crash, which may have lost commits.
 CREATE UNLOGGED TABLE crash_marker (one BIGINT PRIMARY KEY, created BIGINT NOT NULL);
 
+-- `server_run` changes whenever Postgres is started, or recovers from a crash.
+CREATE VIEW store_identity AS SELECT
+    COALESCE((SELECT value FROM marks WHERE name = 'standing'), 0) AS state,
+    COALESCE((SELECT value FROM marks WHERE name = 'recovered at'), 0) AS recovered_at,
+    CAST(EXTRACT(EPOCH FROM pg_postmaster_start_time()) * 1000 AS BIGINT)
+        + COALESCE((SELECT created FROM crash_marker WHERE one = 1), 0) AS server_run;
+
 CREATE TABLE fences (
     owner BIGINT,
     connection BIGINT,
     expires BIGINT NOT NULL,
     PRIMARY KEY (owner, connection)
 );
+
+-- Every write transaction begins with this check, so it is a function, whose plans Postgres keeps.
+-- It is what `writer/observation.rs` requires on SQLite, and that no fence stands against the sender.
+CREATE FUNCTION may_write(
+    entry_seq BIGINT, entry_id BYTEA, entry_time BIGINT, state BIGINT, recovered_at BIGINT,
+    server_run BIGINT, sender BIGINT, sender_connection BIGINT
+) RETURNS BOOLEAN LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pg_advisory_xact_lock(sender);
+    RETURN NOT EXISTS (SELECT 1 FROM fences WHERE owner = sender AND connection >= sender_connection)
+        AND EXISTS (SELECT 1 FROM store_identity it WHERE it.state = may_write.state
+            AND it.recovered_at = may_write.recovered_at AND it.server_run = may_write.server_run)
+        AND (entry_seq = 0 OR EXISTS
+            (SELECT 1 FROM entries WHERE seq = entry_seq AND id = entry_id AND time = entry_time));
+END $$;
 
 ALTER TABLE revoked_digests ADD COLUMN number BIGINT DEFAULT 0;
 CREATE INDEX revoked_digests_by_number ON revoked_digests (number);

@@ -39,6 +39,11 @@ CREATE TABLE watermarks (
 CREATE VIEW live_intents AS SELECT * FROM intents;
 CREATE VIEW live_outbox AS SELECT * FROM outbox;
 
+CREATE VIEW store_identity AS SELECT
+    COALESCE((SELECT value FROM marks WHERE name = 'standing'), 0) AS state,
+    COALESCE((SELECT value FROM marks WHERE name = 'recovered at'), 0) AS recovered_at,
+    0 AS server_run;
+
 CREATE TABLE fences (
     owner INTEGER,
     connection INTEGER,

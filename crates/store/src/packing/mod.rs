@@ -34,7 +34,7 @@ const MAX_KNOWN_TEXTS: usize = 16 << 10;
 type TextId = [u8; 16];
 
 /// How long a value will be kept, which decides how much time its compression may take.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub(crate) enum Lifetime {
     OneCall,
     Permanent,
@@ -71,8 +71,13 @@ impl Packer {
             }
         }
         let content = join_fields(fields);
-        let level =
-            if lifetime == Lifetime::OneCall && content.len() < LARGE_BYTES { -1 } else { 3 };
+        let level = match lifetime {
+            _ if fields.iter().any(|field| field.len() >= LARGE_BYTES) => 3,
+            Lifetime::OneCall => -1,
+            // Among several entries, the quickest level finds as much as any.
+            Lifetime::Permanent if fields.len() > 2 => 1,
+            Lifetime::Permanent => 3,
+        };
         let mut frame = Vec::with_capacity(zstd::compress_bound(content.len()));
         let compressed = self.context.compress_using_dict(&mut frame, &content, &dictionary, level);
         compressed.expect("the buffer has room for the largest frame");

@@ -5,7 +5,7 @@ use custody_sql::{Decode, Result, Tx, Value, values};
 use crate::StoreState;
 
 /// The [`StoreState`]. A store without this row is serving.
-pub(crate) const STATE: &str = "standing";
+const STATE: &str = "standing";
 /// The leaves below this index do not count as lost, even if the store has no proof of them.
 pub(crate) const LOG_FLOOR: &str = "log floor";
 /// The time of the last recovery. Approvals from before it may have been spent.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use custody_plumbing::files::{self, FileError};
-use custody_sql::{Dialect, Result, Tx, values};
+use custody_sql::{Result, Tx, values};
 use uuid::Uuid;
 
 use crate::Location;
@@ -144,19 +144,6 @@ impl Drop for Owner {
     fn drop(&mut self) {
         if let Liveness::Lock { dir, .. } = &self.liveness {
             fs::remove_file(lock_file(dir, self.id)).ok();
-        }
-    }
-}
-
-/// An SQL expression whose value changes whenever Postgres is started or recovers from a crash. It is
-/// null on SQLite.
-pub(crate) fn server_run(dialect: Dialect) -> String {
-    match dialect {
-        Dialect::Sqlite => "NULL".into(),
-        Dialect::Postgres => {
-            format!(
-                "{SERVER_START} + COALESCE((SELECT created FROM crash_marker WHERE one = 1), 0)"
-            )
         }
     }
 }

@@ -69,7 +69,7 @@ impl LossDetector {
     }
 
     /// The run of the server, which the open transaction also requires to be unchanged.
-    pub fn server_run(&self) -> Option<i64> {
+    pub fn server_run(&self) -> i64 {
         self.seen.server_run
     }
 
@@ -90,9 +90,10 @@ impl LossDetector {
         self.own_claim = Some(claim);
     }
 
-    /// Makes the transaction fail unless the store is as it was at the last check.
-    pub(super) fn require_unchanged(&self, tx: &mut Tx) -> Result<()> {
-        self.seen.require(tx, self.own_entry.or(self.seen.entry), self.own_claim)
+    /// Makes the transaction fail unless the store is as it was at the last check. `sender` is this
+    /// process's id, and the number of its connection.
+    pub(super) fn require_unchanged(&self, tx: &mut Tx, sender: (i64, u64)) -> Result<()> {
+        self.seen.require(tx, (self.own_entry.or(self.seen.entry), self.own_claim), sender)
     }
 
     /// Checks the store if that is due, marks it if it has lost commits, and returns a size that its
@@ -114,7 +115,7 @@ impl LossDetector {
             self.seen.state = now.state;
             return Ok(None);
         }
-        let is_restarted = self.seen.server_run.is_some_and(|it| Some(it) != now.server_run);
+        let is_restarted = ![0, now.server_run].contains(&self.seen.server_run);
         if self.has_reconnected || is_restarted {
             self.uncompared_after.get_or_insert(self.newest());
         }

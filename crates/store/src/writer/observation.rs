@@ -4,9 +4,9 @@ use custody_evidence::Time;
 use custody_sql::{Dialect, Mode, Reply, Result, Tx, values};
 use uuid::Uuid;
 
-use crate::tables::metadata::{PRUNED_UP_TO, RECOVERED_AT, STATE};
+use crate::tables::metadata::PRUNED_UP_TO;
 use crate::tables::proofs::RECENT_LOG_SIZE;
-use crate::tables::{owners, search};
+use crate::tables::search;
 use crate::{Kind, Seq, StoreState};
 
 /// An entry's number, id and time, which distinguish it from a lost entry that had the same number.
@@ -21,10 +21,10 @@ const CLAIM: &str = "SELECT number FROM intents WHERE number = $1 AND id = $2";
 #[derive(Clone, Copy, Default)]
 pub(super) struct Observation {
     pub state: StoreState,
-    /// See [`RECOVERED_AT`].
-    pub recovered_at: Option<Time>,
-    /// See [`owners::server_run`]. Behind a pooler, nothing else shows a failover or a crash.
-    pub server_run: Option<i64>,
+    /// The time of its last recovery in milliseconds, or 0.
+    pub recovered_at: i64,
+    /// This changes with each start or crash of Postgres, which nothing else shows behind a pooler.
+    pub server_run: i64,
     /// A size that the log has had.
     pub log_size: u64,
     /// The newest entry.
@@ -50,11 +50,13 @@ impl Observation {
         entries: [Option<Fingerprint>; 2],
         claims: [Option<Claim>; 2],
     ) -> Result<(Self, Remains)> {
-        let marks =
-            format!("SELECT {}, {RECENT_LOG_SIZE}, {}", identity(tx.dialect()), mark(PRUNED_UP_TO));
+        let marks = format!(
+            "SELECT state, recovered_at, server_run, {RECENT_LOG_SIZE},
+                    (SELECT value FROM marks WHERE name = $1) FROM store_identity"
+        );
         let newest_claim =
             "SELECT number, id FROM live_intents WHERE has_claims = 1 ORDER BY number DESC LIMIT 1";
-        let marks = tx.write(&marks, &[])?;
+        let marks = tx.write(&marks, &values![PRUNED_UP_TO])?;
         let entry = tx.write("SELECT seq, id, time FROM entries ORDER BY seq DESC LIMIT 1", &[])?;
         let claim = tx.write(newest_claim, &[])?;
         let (mut entry_replies, mut claim_replies) = ([None, None], [None, None]);
@@ -83,41 +85,32 @@ impl Observation {
         ))
     }
 
-    /// Makes the transaction fail unless the store is the one observed, with `entry` and `claim`.
+    /// Makes the transaction fail unless the store is the one observed, with `entry` and `claim`. It
+    /// also fails if there is a [fence](crate::tables::fences) against its `owner`'s `connection`.
     pub fn require(
         &self,
         tx: &mut Tx,
-        entry: Option<Fingerprint>,
-        claim: Option<Claim>,
+        (entry, claim): (Option<Fingerprint>, Option<Claim>),
+        (owner, connection): (i64, u64),
     ) -> Result<()> {
-        let sql = format!(
-            "SELECT 1 FROM (SELECT {}) AS store
-             WHERE state = $4 AND COALESCE(recovered_at, 0) = $5 AND COALESCE(server_run, 0) = $6
-             AND ($1 = 0 OR EXISTS ({ENTRY}))",
-            identity(tx.dialect())
-        );
+        let sql = match tx.dialect() {
+            Dialect::Sqlite => &format!(
+                "SELECT 1 FROM store_identity
+                 WHERE state = $4 AND recovered_at = $5 AND ($1 = 0 OR EXISTS ({ENTRY}))"
+            ),
+            Dialect::Postgres => "SELECT 1 WHERE may_write($1, $2, $3, $4, $5, $6, $7, $8)",
+        };
+        let Self { state, recovered_at, server_run, .. } = *self;
         let (seq, id, time) = entry.unwrap_or((0, Uuid::nil(), Time::from_millis(0)));
-        let recovered_at = self.recovered_at.map_or(0, |time| time.millis());
-        let server_run = self.server_run.unwrap_or(0);
-        tx.require(&sql, &values![seq, &id, time, self.state as i64, recovered_at, server_run])?;
+        let identity = values![state as i64, recovered_at, server_run];
+        tx.require(
+            sql,
+            &[&values![seq, &id, time][..], &identity, &values![owner, connection]].concat(),
+        )?;
         claim.map_or(Ok(()), |(number, id)| tx.require(CLAIM, &values![number, &id]))
     }
 }
 
 fn missing<T>(wanted: [Option<T>; 2], is_found: [bool; 2]) -> impl Iterator<Item = T> {
     wanted.into_iter().zip(is_found).filter_map(|(item, is_found)| item.filter(|_| !is_found))
-}
-
-/// The columns `state`, `recovered_at` and `server_run`.
-fn identity(dialect: Dialect) -> String {
-    let server_run = owners::server_run(dialect);
-    format!(
-        "COALESCE({}, 0) AS state, {} AS recovered_at, {server_run} AS server_run",
-        mark(STATE),
-        mark(RECOVERED_AT)
-    )
-}
-
-fn mark(name: &str) -> String {
-    format!("(SELECT value FROM marks WHERE name = '{name}')")
 }

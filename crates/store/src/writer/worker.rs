@@ -193,8 +193,7 @@ impl Worker {
     ) -> Result<T> {
         let Self { session, context, checked_connection, has_begun, .. } = self;
         let outcome = session.transact_connected(mode, |tx| {
-            fences::require_none(tx, context.owner.id, *checked_connection)?;
-            context.detector.require_unchanged(tx)?;
+            context.detector.require_unchanged(tx, (context.owner.id, *checked_connection))?;
             *has_begun = true;
             let outcome = work(tx, context)?;
             context.commit(tx).map(|()| outcome)

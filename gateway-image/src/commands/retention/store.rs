@@ -98,6 +98,8 @@ impl Recover {
         store.recover(if self.keep_budgets { Budgets::Keep } else { Budgets::Close }).await?;
         store.close().await;
         writeln!(out, "recovered. Approvals that were signed before now are refused")?;
+        writeln!(out, "Grants' call counts continue from what the store remembers")?;
+        writeln!(out, "Calls that were pruned since then are back, so repeat those erasures")?;
         if !self.keep_budgets {
             writeln!(
                 out,

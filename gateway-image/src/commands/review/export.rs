@@ -60,6 +60,12 @@ impl Args {
         }
         if unaccounted > 0 {
             outln!("INCOMPLETE: the source has nothing on {unaccounted} of the leaves")?;
+            if opened.source.records().counts().await?.unlogged > 0 {
+                printing::line(
+                    "Some of its entries still wait for their proofs, as they do for 20 seconds after a \
+                     replica has died. Export again once a gateway has logged them",
+                )?;
+            }
         }
         outln!("check it with: custody verify {out} --trust trust.json")?;
         Ok((unaccounted == 0).into())
