@@ -96,9 +96,10 @@ async fn has_events(input: &[u8]) -> bool {
     let mut unlimited = sse::Events::new(input.to_vec().into(), input.len());
     let mut limited = sse::Events::new(input.to_vec().into(), LINE_LIMIT);
     let mut any = false;
-    while let Ok(Some(data)) = limited.next().await {
+    while let Ok(Some(sse::Event { data: Line::Whole(data), .. })) = limited.next().await {
         assert!((1..=LINE_LIMIT).contains(&data.len()));
-        assert_eq!(unlimited.next().await.ok().flatten(), Some(data));
+        let same = unlimited.next().await.ok().flatten().expect("no event is lost");
+        assert_eq!(same.data.bytes(), data);
         any = true;
     }
     any

@@ -1,5 +1,7 @@
 //! A connection pool to one origin, for the requests that are made on every call.
 
+use std::time::Duration;
+
 use axum::body::Body;
 use bytes::Bytes;
 use http::{Request, Response, Uri};
@@ -11,6 +13,10 @@ use hyper_util::rt::{TokioExecutor, TokioTimer};
 
 use super::client::{CONNECT_TIMEOUT, IDLE_TIMEOUT, Proxies};
 use super::{TlsError, client, describe};
+
+/// These are the values that reqwest uses.
+const TCP_KEEPALIVE: Duration = Duration::from_secs(15);
+const TCP_KEEPALIVE_RETRIES: u32 = 3;
 
 /// Kept connections to one origin, for requests that are made on every call.
 ///
@@ -46,6 +52,10 @@ impl Pool {
         }
         let mut connector = HttpConnector::new();
         connector.set_nodelay(true);
+        // Otherwise a quiet stream that a load balancer has forgotten would seem open for ever.
+        connector.set_keepalive(Some(TCP_KEEPALIVE));
+        connector.set_keepalive_interval(Some(TCP_KEEPALIVE));
+        connector.set_keepalive_retries(Some(TCP_KEEPALIVE_RETRIES));
         connector.set_connect_timeout(Some(CONNECT_TIMEOUT));
         let client = Client::builder(TokioExecutor::new())
             .pool_timer(TokioTimer::new())

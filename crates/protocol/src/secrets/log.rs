@@ -6,9 +6,13 @@ use crate::wire::lines::{self, Line};
 
 const MAX_LINE_BYTES: usize = 256 << 10;
 
-/// Copies `log` to `output` with credentials masked. A line that is too long to hold is left out,
-/// since a cut could fall inside a credential.
-pub async fn relay_log(log: impl AsyncRead + Unpin, mut output: impl AsyncWrite + Unpin) {
+/// Copies `log` to `output` with credentials masked, and shows each line to `on_line`. A line that is
+/// too long to hold is left out, since a cut could fall inside a credential.
+pub async fn relay_log(
+    log: impl AsyncRead + Unpin,
+    mut output: impl AsyncWrite + Unpin,
+    on_line: impl Fn(&[u8]),
+) {
     let mut log = BufReader::new(log);
     while let Ok(Some(line)) = lines::read(&mut log, MAX_LINE_BYTES).await {
         let mut line = match line {
@@ -16,6 +20,7 @@ pub async fn relay_log(log: impl AsyncRead + Unpin, mut output: impl AsyncWrite 
             _ => format!("[a line of more than {MAX_LINE_BYTES} bytes was left out]").into(),
         };
         super::known().mask_bytes(&mut line);
+        on_line(&line);
         line.push(b'\n');
         // If our own log is closed, the child's is still read, so that the child is not held up.
         output.write_all(&line).await.ok();

@@ -81,7 +81,7 @@ async fn the_reason_why_an_upstream_does_not_serve_is_masked() {
     .await;
     let settings = Upstream::new("u", Transport::Mcp(with_bearer(&server.url, "quoted-in-status")));
     let problem = problem(&connect(&[settings]).await);
-    assert!(problem.ends_with("bad Bearer [REDACTED]"), "{problem}");
+    assert!(problem.contains("bad Bearer [REDACTED]"), "{problem}");
 }
 
 #[tokio::test]

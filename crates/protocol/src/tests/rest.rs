@@ -218,5 +218,5 @@ async fn a_compressed_event_is_read_while_its_stream_stays_open() {
     let chunks = stream::iter([io::Result::Ok(encoder.into_inner())]).chain(stream::pending());
     let response = Response::builder().header("content-encoding", "gzip");
     let body = decompress(response.body(Body::from_stream(chunks)).unwrap()).into_body();
-    assert_eq!(Events::new(body, 100).next().await.unwrap().unwrap(), b"first");
+    assert_eq!(Events::new(body, 100).next().await.unwrap().unwrap().data.bytes(), b"first");
 }

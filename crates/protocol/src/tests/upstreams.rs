@@ -190,7 +190,11 @@ async fn a_rotated_secret_is_used_at_once_and_drops_no_call() {
     let refused = call(&upstreams, "echo", "{}").await;
     assert_eq!(
         refused,
-        Err(CallError::NotSent("the upstream answered 403 Forbidden: no such grant".into()))
+        Err(CallError::NotSent(
+            "the upstream answered 403 Forbidden: no such grant; check that the credentials are \
+             current and meant for this server"
+                .into()
+        ))
     );
 }
 

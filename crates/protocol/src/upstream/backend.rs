@@ -14,11 +14,12 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::a2a::Agent;
+use super::endpoint::Endpoint;
 use super::masking::mask_outcome;
 use super::mcp::{HttpConnector, Launcher, Server, SessionDirectory, Sessions};
 use super::rest::Api;
 use super::rest::route::Route;
-use super::{CallError, Request, Tool, answer};
+use super::{CallError, Request, Tool, answer, deadline};
 use crate::Limits;
 use crate::secrets::{self, Credentials, Registration};
 
@@ -123,7 +124,7 @@ impl Backend {
         let limit = self.settings.call_timeout();
         // Passed by value, this future would be held twice for as long as the call runs.
         let calling = pin!(client.call(tool, request));
-        let outcome = match timeout(limit, cancel.run_until_cancelled(calling)).await {
+        let outcome = match deadline::within(limit, cancel.run_until_cancelled(calling)).await {
             Ok(Some(outcome)) => outcome,
             Ok(None) => Err(CallError::Unknown("the caller cancelled the call".into())),
             Err(_) => Err(CallError::timed_out(limit)),
@@ -157,6 +158,10 @@ impl Backend {
                     timeout(REFRESH_INTERVAL, self.relist.notified()).await.ok();
                 }
                 backoff.wait().await;
+                if let Some(endpoint) = self.client.as_ref().ok().and_then(BackendClient::endpoint)
+                {
+                    sleep(endpoint.requested_pause()).await;
+                }
             }
         };
         tokio::join!(expiring, refreshing);
@@ -196,6 +201,15 @@ impl Backend {
 }
 
 impl BackendClient {
+    /// Where the tools are listed, if that takes a request over HTTP.
+    fn endpoint(&self) -> Option<&Endpoint> {
+        match self {
+            Self::Mcp(client) => client.endpoint(),
+            Self::Rest(_) => None,
+            Self::A2a(agent) => Some(&agent.endpoint),
+        }
+    }
+
     async fn list(&self, limits: Limits) -> Result<Vec<Json>, CallError> {
         match self {
             Self::Mcp(client) => client.list(limits).await,

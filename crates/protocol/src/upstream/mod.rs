@@ -7,6 +7,7 @@ mod a2a;
 mod answer;
 mod backend;
 mod catalog;
+mod deadline;
 mod endpoint;
 mod masking;
 mod mcp;

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use custody_evidence::{Object, Secret};
-use custody_plumbing::http::{BodyError, SendError};
+use custody_plumbing::http::BodyError;
 
 use super::Party;
 use crate::budget::Overload;
@@ -93,15 +93,6 @@ impl CallError {
 
     pub(super) fn unreadable(problem: impl Display) -> Self {
         Self::Unknown(format!("the answer cannot be read: {problem}"))
-    }
-}
-
-impl From<SendError> for CallError {
-    fn from(error: SendError) -> Self {
-        match error {
-            SendError::Unsent(_) => Self::NotSent(error.to_string()),
-            SendError::Broken(_) => Self::Unknown(error.to_string()),
-        }
     }
 }
 

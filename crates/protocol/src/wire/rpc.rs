@@ -153,10 +153,24 @@ pub fn failure(id: Json, error: RpcError) -> Object {
 }
 
 /// The id of a message that is too large or too odd to parse, so that its sender need not wait.
+pub fn salvage_id(message: &[u8]) -> Json {
+    salvage(message).remove("id").filter(is_id).unwrap_or_default()
+}
+
+/// Whether a text that cannot be parsed was meant as a response, and not as a line of a log.
+pub fn resembles_response(text: &[u8]) -> bool {
+    let outer = salvage(text);
+    let has = |key| outer.get(key).is_some();
+    (has("result") || has("error"))
+        && !has("method")
+        && memchr::memmem::find(text, br#""jsonrpc""#).is_some()
+}
+
+/// The outer members at both ends of a message that cannot be parsed. A nested value becomes null.
 ///
 /// Libraries write the id before the first nested value or after the last. Each end is closed off
 /// and parsed, so an `id` inside the payload is never mistaken for it.
-pub fn salvage_id(message: &[u8]) -> Json {
+pub fn salvage(message: &[u8]) -> Object {
     const END: usize = 256;
     let head = String::from_utf8_lossy(&message[..message.len().min(END)]);
     let tail = String::from_utf8_lossy(&message[message.len().saturating_sub(END)..]);
@@ -166,8 +180,8 @@ pub fn salvage_id(message: &[u8]) -> Json {
         .rfind(r#""id""#)
         .filter(|at| !tail[..*at].ends_with('\\'))
         .map(|at| format!("{{{}", &tail[at..]));
-    [before, after, Some(head.into_owned())]
-        .into_iter()
-        .find_map(|end| Json::parse(end?).ok()?.into_object()?.remove("id").filter(is_id))
-        .unwrap_or_default()
+    let ends = [Some(head.into_owned()), after, before].into_iter();
+    let ends: Vec<_> = ends.filter_map(|end| Json::parse(end?).ok()).collect();
+    let members = ends.iter().flat_map(Json::members);
+    members.fold(Object::new(), |all, (key, value)| all.with(key.clone(), value))
 }

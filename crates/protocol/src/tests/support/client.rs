@@ -146,7 +146,7 @@ impl TestResponse {
     pub async fn next(&mut self) -> Option<Json> {
         let bytes = match self.single.take() {
             Some(body) => axum::body::to_bytes(body, usize::MAX).await.unwrap().into(),
-            None => self.events.as_mut()?.next().await.unwrap()?,
+            None => self.events.as_mut()?.next().await.unwrap()?.data.bytes().to_vec(),
         };
         Some(Json::parse(bytes).unwrap())
     }

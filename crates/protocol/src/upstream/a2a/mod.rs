@@ -1,27 +1,27 @@
 //! Another agent, as two tools: `<prefix>.send` and `<prefix>.card`.
 
+mod card;
 mod remote;
 mod results;
 mod send;
 
 use custody_evidence::{Json, Object, object};
 use custody_settings::A2a;
-use http::{HeaderValue, Method, StatusCode, Uri};
+use http::{HeaderValue, Method, Uri};
 use parking_lot::Mutex;
-use url::Position;
 
 pub use self::remote::RemoteAgent;
 use self::results::Results;
-use super::endpoint::{Actor, Endpoint, Outgoing};
-use super::{CallError, Request, answer};
+use super::endpoint::{Actor, Endpoint, Outgoing, Purpose, Unexpected};
+use super::{CallError, Request};
 use crate::secrets::CallerSecrets;
-use crate::wire::a2a::{self, CARD_PATHS, SendMethod, Version, translate};
+use crate::wire::a2a::{self, SendMethod, Version, translate};
 use crate::wire::headers::{EVENTS, JSON};
 use crate::wire::rpc;
 use crate::{Limits, RpcError, json_result};
 
 pub struct Agent {
-    endpoint: Endpoint,
+    pub endpoint: Endpoint,
     prefix: String,
     /// As it was fetched last.
     card: Mutex<Option<Json>>,
@@ -70,37 +70,9 @@ impl Agent {
     }
 
     async fn fetch_card(&self) -> Result<Json, CallError> {
-        let mut status = StatusCode::NOT_FOUND;
-        for uri in self.card_addresses()? {
-            let request = Outgoing::new(Method::GET, uri, JSON);
-            let response = self.endpoint.send(request, Actor::Gateway).await?;
-            status = response.status();
-            if status.is_success() {
-                let body = self.endpoint.read(response.into_body()).await?;
-                let card = answer::parse_json(&body, self.endpoint.limits).await?;
-                if a2a::interfaces(&card).next().is_none() {
-                    return Err(CallError::not_sent(
-                        "its agent card names no JSON-RPC interface of A2A 1.0 or 0.3",
-                    ));
-                }
-                *self.card.lock() = Some(card.clone());
-                return Ok(card);
-            }
-            if status != StatusCode::NOT_FOUND {
-                break;
-            }
-        }
-        Err(CallError::NotSent(format!(
-            "the request for its agent card was answered with {status}"
-        )))
-    }
-
-    fn card_addresses(&self) -> Result<Vec<Uri>, CallError> {
-        let base = self.endpoint.url.path().trim_end_matches('/');
-        if base.ends_with(".json") {
-            return Ok(vec![self.endpoint.uri.clone()]);
-        }
-        CARD_PATHS.iter().map(|path| self.endpoint.at(&format!("{base}{path}"))).collect()
+        let card = card::fetch(&self.endpoint).await?;
+        *self.card.lock() = Some(card.clone());
+        Ok(card)
     }
 
     /// Sends a JSON-RPC request of `version`, translated if the agent speaks only the other one.
@@ -120,11 +92,16 @@ impl Agent {
         };
         let body = rpc::request(1, method, params).to_exact();
         let mut outgoing = Outgoing::new(Method::POST, uri, if streams { EVENTS } else { JSON })
-            .with_body(JSON, body);
+            .with_body(JSON, body)
+            .with_purpose(Purpose::Message);
         outgoing.headers.insert(a2a::VERSION, HeaderValue::from_static(spoken.number()));
         let secrets = CallerSecrets::new(None, self.endpoint.subject(actor));
         let response = self.endpoint.send(outgoing, actor).await;
         let response = response.map_err(|error| error.masked(&secrets.matcher()))?;
+        if response.status().is_redirection() {
+            let redirect = Unexpected::read(&self.endpoint, response).await;
+            return Err(redirect.error(redirect.cause()).masked(&secrets.matcher()));
+        }
         let results = Results::new(response, self.endpoint.limits, secrets);
         let wrapped = streams || SendMethod::of(method).is_some();
         Ok(if spoken == version { results } else { results.translated(wrapped, version) })
@@ -140,7 +117,7 @@ impl Agent {
         let (spoken, address) = nearest
             .and_then(|(spoken, address)| Some((spoken, self.endpoint.url.join(address).ok()?)))
             .ok_or_else(|| CallError::not_sent("the address in its agent card is not a URL"))?;
-        Ok((spoken, self.endpoint.at(&address[Position::BeforePath..Position::AfterQuery])?))
+        Ok((spoken, self.endpoint.at_path_of(&address)?))
     }
 }
 

@@ -5,14 +5,13 @@ use std::sync::Arc;
 use custody_evidence::{Json, Object, Secret};
 use custody_settings::Upstream;
 use smol_str::SmolStr;
-use tokio::time::timeout;
 
 use super::Agent;
 use super::results::Results;
 use crate::secrets;
 use crate::upstream::backend::Backend;
 use crate::upstream::endpoint::Actor;
-use crate::upstream::{CallError, Upstreams};
+use crate::upstream::{CallError, Upstreams, deadline};
 use crate::wire::a2a::Version;
 
 /// The agent behind an A2A front, for the requests that are not tool calls.
@@ -71,7 +70,8 @@ impl RemoteAgent {
         work: impl Future<Output = Result<T, CallError>>,
     ) -> Result<T, CallError> {
         let limit = self.settings().call_timeout();
-        let outcome = timeout(limit, work).await.map_err(|_| CallError::timed_out(limit))?;
+        let outcome =
+            deadline::within(limit, work).await.map_err(|_| CallError::timed_out(limit))?;
         outcome.map_err(|error| error.masked(&secrets::known()))
     }
 }

@@ -8,7 +8,8 @@ use crate::secrets::CallerSecrets;
 use crate::upstream::{CallError, answer};
 use crate::wire::a2a::{Version, translate};
 use crate::wire::headers::{self, EVENTS};
-use crate::wire::rpc::{Message, REFUSED};
+use crate::wire::lines::Line;
+use crate::wire::rpc::{self, Message, REFUSED};
 use crate::wire::sse::Events;
 use crate::{Limits, RpcError};
 
@@ -56,7 +57,6 @@ impl Results {
     }
 
     async fn read(&mut self) -> Result<Option<Json>, CallError> {
-        let limit = self.limits.max_result_bytes as usize;
         match self.source.take() {
             None => Ok(None),
             Some(Source::Single(response)) => {
@@ -71,19 +71,33 @@ impl Results {
                 }
             }
             Some(Source::Stream(mut events)) => {
-                let Some(data) = events.next().await? else { return Ok(None) };
-                self.bytes += data.len();
-                if self.bytes > limit {
-                    return Err(CallError::TooLarge(limit));
-                }
-                let result = parse_result(&data, self.limits).await?;
+                let result = self.next_in(&mut events).await?;
                 // A 0.3 agent marks its last event, and need not close the stream.
-                if result.as_ref().is_none_or(|event| event["final"].as_bool() != Some(true)) {
+                if result.as_ref().is_some_and(|event| !event["final"].is_true()) {
                     self.source = Some(Source::Stream(events));
                 }
                 Ok(result)
             }
         }
+    }
+
+    /// Agents name their events as they please, so only its data shows that an event is a result.
+    async fn next_in(&mut self, events: &mut Events) -> Result<Option<Json>, CallError> {
+        let limit = self.limits.max_result_bytes as usize;
+        while let Some(event) = events.next().await? {
+            let data = match event.data {
+                Line::Whole(data) if self.bytes + data.len() <= limit => data,
+                _ => return Err(CallError::TooLarge(limit)),
+            };
+            match parse_result(&data, self.limits).await {
+                Err(CallError::Unknown(_)) if !rpc::resembles_response(&data) => {}
+                outcome => {
+                    self.bytes += data.len();
+                    return outcome;
+                }
+            }
+        }
+        Ok(None)
     }
 }
 

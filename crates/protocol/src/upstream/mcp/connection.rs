@@ -1,4 +1,4 @@
-//! A connection to an MCP server over either transport.
+//! A connection to an MCP server over any transport.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use custody_evidence::Json;
 use custody_settings::Protocol;
 
 use super::child::{Child, Launcher};
-use super::http::{HttpConnection, HttpConnector};
+use super::http::{HttpConnection, HttpConnector, SseConnection};
 use super::message::{McpRequest, Negotiated};
 use crate::upstream::CallError;
 use crate::upstream::endpoint::Actor;
@@ -24,6 +24,7 @@ pub enum Server {
 pub enum Connection {
     Child(Child),
     Http(HttpConnection),
+    Sse(SseConnection),
 }
 
 pub enum RequestError {
@@ -49,9 +50,7 @@ impl Server {
     pub async fn open(&self, protocol: Option<Protocol>, actor: Actor<'_>) -> Opened {
         Ok(Arc::new(match self {
             Self::Stdio(launcher) => Connection::Child(launcher.start(protocol).await?),
-            Self::Http(http_connector) => {
-                Connection::Http(http_connector.open(protocol, actor).await?)
-            }
+            Self::Http(http_connector) => http_connector.open(protocol, actor).await?,
         }))
     }
 
@@ -65,6 +64,7 @@ impl Connection {
         match self {
             Self::Child(child) => Ok(child.request(rpc).await?),
             Self::Http(http) => http.session.request(rpc).await,
+            Self::Sse(sse) => sse.request(rpc).await,
         }
     }
 
@@ -72,6 +72,7 @@ impl Connection {
         match self {
             Self::Child(child) => child.negotiated,
             Self::Http(http) => http.session.negotiated,
+            Self::Sse(sse) => sse.negotiated,
         }
     }
 
@@ -84,7 +85,18 @@ impl Connection {
         match self {
             Self::Child(child) => child.is_running(),
             Self::Http(http) => !http.session.retired.is_cancelled(),
+            Self::Sse(sse) => sse.is_open(),
         }
+    }
+
+    /// Has the next request open another session. Returns false for a child, which has none to lose.
+    pub fn retire(&self) -> bool {
+        match self {
+            Self::Child(_) => return false,
+            Self::Http(http) => http.session.retired.cancel(),
+            Self::Sse(sse) => sse.retire(),
+        }
+        true
     }
 
     pub fn http(&self) -> Option<&HttpConnection> {
@@ -96,6 +108,7 @@ impl Connection {
         match self {
             Self::Child(child) => child.stop().await,
             Self::Http(http) => http.close().await,
+            Self::Sse(sse) => sse.close(),
         }
     }
 }

@@ -1,8 +1,11 @@
 //! Builds requests to an MCP server, and parses the result of its handshake.
 
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use custody_evidence::{Json, Object, object};
+use uuid::Uuid;
 
 use crate::upstream::endpoint::Actor;
 use crate::upstream::{CallError, Party, Request, Tool};
@@ -11,10 +14,16 @@ use crate::wire::rpc::{self, METHOD_NOT_FOUND};
 use crate::{Progress, RpcError};
 
 const NAME: &str = "custody";
+/// Some legacy servers never answer a method that they do not know.
+pub const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A request id of our own, which is also the progress token. Clients' ids never travel upstream.
+///
+/// The count starts at random, because replicas share a session and a server routes its answers by
+/// id. It starts low enough for servers that keep ids in 32 bits.
 pub fn next_id() -> u64 {
-    static NEXT: AtomicU64 = AtomicU64::new(1);
+    static NEXT: LazyLock<AtomicU64> =
+        LazyLock::new(|| u64::from((Uuid::new_v4().as_fields().0 >> 3) + 1).into());
     NEXT.fetch_add(1, Ordering::Relaxed)
 }
 
@@ -114,6 +123,10 @@ impl<'a> McpRequest<'a> {
 
     pub fn listen() -> Self {
         Self::new(mcp::LISTEN, object! {"notifications": object! {"toolsListChanged": true}})
+    }
+
+    pub fn is_handshake(&self) -> bool {
+        matches!(self.method, mcp::DISCOVER | mcp::INITIALIZE)
     }
 
     pub fn progress(&self) -> Option<&'a Progress> {

@@ -3,7 +3,9 @@
 mod child;
 mod connection;
 mod http;
+mod incoming;
 mod message;
+mod multiplexer;
 mod sessions;
 
 use std::collections::HashSet;
@@ -110,9 +112,8 @@ impl Sessions {
                 Err(RequestError::Stale(error)) => error.before_call(),
                 Err(RequestError::Other(error)) => return Err(error),
             };
-            let Some(http) = guard.connection.http() else { return Err(error) };
-            http.session.retired.cancel();
-            if !http.was_joined && !std::mem::take(&mut first_try) {
+            let was_joined = guard.connection.http().is_some_and(|http| http.was_joined);
+            if !guard.connection.retire() || (!was_joined && !std::mem::take(&mut first_try)) {
                 return Err(error);
             }
         }

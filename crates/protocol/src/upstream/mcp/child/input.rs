@@ -10,6 +10,11 @@ use tokio::process::ChildStdin;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::time::timeout;
 
+use crate::upstream::endpoint::Actor;
+use crate::upstream::mcp::connection::RequestError;
+use crate::upstream::mcp::message::McpRequest;
+use crate::upstream::mcp::multiplexer::Output;
+
 /// Requests wait outside a queue that holds this much. A larger request goes through alone.
 const MAX_BYTES: usize = 1 << 20;
 const MAX_MESSAGES: usize = 1024;
@@ -48,8 +53,27 @@ impl Input {
         self.queue.send((message, Some(capacity))).await.map_err(|_| Closed)
     }
 
-    /// Queues a small message if that can be done at once.
-    pub fn notify(&self, message: &Object) {
+    pub fn is_closed(&self) -> bool {
+        self.queue.is_closed()
+    }
+}
+
+impl Output for Input {
+    async fn request(
+        &self,
+        message: String,
+        _: &McpRequest<'_>,
+        _: u64,
+        _: Actor<'_>,
+    ) -> Result<(), RequestError> {
+        self.send(message).await.map_err(|Closed| Self::closed())
+    }
+
+    fn closed() -> RequestError {
+        super::not_running().into()
+    }
+
+    fn notify(&self, message: &Object) {
         let message = message.to_compact();
         if message.len() <= MAX_NOTICE_BYTES {
             self.queue.try_send((message, None)).ok();

@@ -2,37 +2,34 @@
 
 mod input;
 mod process;
+mod transcript;
 
-use std::collections::HashMap;
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
+use std::path::Path;
 use std::pin::pin;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use custody_evidence::Json;
 use custody_plumbing::host;
 use custody_settings::{Program, Protocol, Upstream};
-use parking_lot::Mutex;
-use tokio::io::BufReader;
 use tokio::process::ChildStdout;
-use tokio::sync::{Notify, oneshot};
-use tokio::time::{sleep, timeout};
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio_util::io::ReaderStream;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use self::input::{Input, Writer};
 use self::process::Process;
-use super::message::{self, McpRequest, Negotiated};
-use crate::budget::Reservation;
+use self::transcript::Transcript;
+use super::message::{self, McpRequest, Negotiated, PROBE_TIMEOUT};
+use super::multiplexer::{Multiplexer, Output};
+use crate::Limits;
 use crate::upstream::CallError;
-use crate::upstream::answer::parse_message;
+use crate::upstream::endpoint::Actor;
 use crate::wire::lines::{self, Line};
-use crate::wire::mcp::{self, meta};
-use crate::wire::rpc::{self, Message};
-use crate::{Limits, Progress};
 
-/// Some legacy servers never answer a method that they do not know.
-const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 /// What a child wrote before it exited is still read for this long.
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(250);
 /// Long enough for a child that first has to download itself.
@@ -41,8 +38,6 @@ const START_TIMEOUT: Duration = Duration::from_secs(55);
 /// call does, within these bounds.
 const SHORTEST_WRITE_TIMEOUT: Duration = Duration::from_secs(1);
 const LONGEST_WRITE_TIMEOUT: Duration = Duration::from_secs(3600);
-/// A longer line is parsed only once its call has room for it in the memory budget.
-const LARGE_LINE_BYTES: usize = 64 << 10;
 /// A server on Node or Python takes 50 to 100 MB, and the gateway needs its own share too.
 const MEMORY_PER_CHILD: usize = 128 << 20;
 const FEWEST_CHILDREN: usize = 4;
@@ -87,50 +82,65 @@ impl Launcher {
 
     pub async fn start(&self, protocol: Option<Protocol>) -> Result<Child, CallError> {
         let known = self.is_legacy.load(Ordering::Relaxed).then_some(Protocol::Legacy);
-        let timed_out = format!("its process did not answer within {START_TIMEOUT:?}");
-        let started = timeout(START_TIMEOUT, self.handshake(protocol.or(known))).await;
-        let started = started.unwrap_or(Err(CallError::NotSent(timed_out)));
+        let started = self.handshake(protocol.or(known)).await;
         let is_legacy = started.as_ref().is_ok_and(|child| !child.negotiated.is_modern());
         self.is_legacy.store(is_legacy, Ordering::Relaxed);
         started
     }
 
     async fn handshake(&self, protocol: Option<Protocol>) -> Result<Child, CallError> {
+        let deadline = Instant::now() + START_TIMEOUT;
         let mut child = self.spawn()?;
-        let mut negotiated = match protocol {
-            Some(Protocol::Legacy) => child.initialize().await,
-            Some(Protocol::Modern) => child.discover().await.ok_or_else(message::not_modern),
-            None => child.negotiate().await,
-        };
-        if protocol.is_none() && negotiated.is_err() && !child.is_running() {
+        let mut negotiated = timeout_at(deadline, child.negotiate(protocol)).await;
+        if protocol.is_none() && matches!(negotiated, Ok(Err(_))) && child.has_ended().await {
             // Some legacy servers exit when the first message is not `initialize`.
             child = self.spawn()?;
-            negotiated = child.initialize().await;
+            negotiated = timeout_at(deadline, child.initialize()).await;
         }
-        let negotiated = negotiated?;
+        let negotiated = match negotiated {
+            Ok(Ok(negotiated)) => negotiated,
+            Ok(Err(error)) if !child.has_ended().await => return Err(error),
+            _ => return Err(child.failure_to_start(START_TIMEOUT)),
+        };
+        child.io.transcript.finish();
         if negotiated.is_modern() && negotiated.announces_changes {
             let listen = McpRequest::listen().write(message::next_id(), negotiated);
-            child.io.input.send(listen).await.ok();
+            child.io.multiplexer.output.send(listen).await.ok();
         }
         Ok(Child { negotiated, ..child })
     }
 
     fn spawn(&self) -> Result<Child, CallError> {
-        let (process, stdin, stdout) = Process::start(&self.program).map_err(|error| {
-            CallError::NotSent(format!("cannot start {:?}: {error}", self.program.command))
-        })?;
+        let transcript = Arc::new(Transcript::new());
+        let (process, stdin, stdout) = Process::start(&self.program, transcript.clone())
+            .map_err(|error| cannot_start(&self.program.command, &error))?;
         let (input, writer) = input::queue(stdin, self.write_timeout);
         let io = Arc::new(ChildIo {
-            input,
-            waiting: Mutex::new(Some(HashMap::new())),
-            relist: self.relist.clone(),
+            multiplexer: Multiplexer::new(input, self.limits, self.relist.clone()),
+            transcript,
             limits: self.limits,
+            exit_status: OnceLock::new(),
             stop: CancellationToken::new(),
             stopped: CancellationToken::new(),
         });
         tokio::spawn(io.clone().run(self.name.clone(), process, writer, stdout));
         Ok(Child { negotiated: Negotiated::PROBE, _stop: io.stop.clone().drop_guard(), io })
     }
+}
+
+fn cannot_start(command: &str, error: &io::Error) -> CallError {
+    let remedy = match error.kind() {
+        ErrorKind::NotFound if command.contains(' ') => {
+            "`command` names only the program; put its arguments in `args`"
+        }
+        ErrorKind::NotFound if Path::new(command).is_file() => {
+            "the file exists, so install the interpreter that its first line names"
+        }
+        ErrorKind::NotFound => "install it, or give its full path in `command`",
+        ErrorKind::PermissionDenied => "make it executable, or name its interpreter in `command`",
+        _ => "check that it is a program for this machine",
+    };
+    CallError::NotSent(format!("cannot start {command:?}: {error}; {remedy}"))
 }
 
 pub fn not_running() -> CallError {
@@ -146,39 +156,17 @@ pub struct Child {
 
 /// What callers share with the task that talks to the child.
 struct ChildIo {
-    input: Input,
-    /// `None` once the child has ended.
-    waiting: Mutex<Option<HashMap<u64, Waiter>>>,
-    relist: Arc<Notify>,
+    multiplexer: Arc<Multiplexer<Input>>,
+    transcript: Arc<Transcript>,
     limits: Limits,
+    exit_status: OnceLock<String>,
     stop: CancellationToken,
     stopped: CancellationToken,
 }
 
-struct Waiter {
-    answer: oneshot::Sender<Result<Json, CallError>>,
-    progress: Option<Progress>,
-    reservation: Reservation,
-}
-
-/// Tells the child when a call is given up before its answer.
-struct CancelOnDrop<'a> {
-    io: &'a ChildIo,
-    id: u64,
-    is_call: bool,
-}
-
-impl Drop for CancelOnDrop<'_> {
-    fn drop(&mut self) {
-        if self.io.take(self.id).is_some() && self.is_call {
-            self.io.input.notify(&message::cancelled(self.id));
-        }
-    }
-}
-
 impl Child {
     pub fn is_running(&self) -> bool {
-        self.io.waiting.lock().is_some()
+        self.io.multiplexer.is_open()
     }
 
     pub async fn request(&self, rpc: &McpRequest<'_>) -> Result<Json, CallError> {
@@ -190,7 +178,37 @@ impl Child {
         self.io.stopped.cancelled().await;
     }
 
-    async fn negotiate(&self) -> Result<Negotiated, CallError> {
+    /// A child that takes no more input is about to end, which is then waited for.
+    async fn has_ended(&self) -> bool {
+        if self.io.multiplexer.output.is_closed() {
+            self.io.stopped.cancelled().await;
+        }
+        !self.is_running()
+    }
+
+    /// The error for a child that has ended, or has stayed silent for `limit`, before its handshake.
+    fn failure_to_start(&self, limit: Duration) -> CallError {
+        let cause = match self.io.exit_status.get() {
+            Some(status) => format!("its process ended ({status}) before it answered"),
+            None => format!("its process did not answer within {limit:?}"),
+        };
+        let said = self.io.transcript.finish();
+        let said = if said.is_empty() { said } else { format!(", and wrote: {said}") };
+        CallError::NotSent(format!(
+            "{cause}{said}; check that its command, arguments and variables start an MCP server on \
+             standard input and output"
+        ))
+    }
+
+    async fn negotiate(&self, protocol: Option<Protocol>) -> Result<Negotiated, CallError> {
+        match protocol {
+            Some(Protocol::Legacy) => self.initialize().await,
+            Some(Protocol::Modern) => self.discover().await.ok_or_else(message::not_modern),
+            None => self.find_era().await,
+        }
+    }
+
+    async fn find_era(&self) -> Result<Negotiated, CallError> {
         let mut probe = pin!(self.discover());
         match timeout(PROBE_TIMEOUT, &mut probe).await {
             Ok(Some(negotiated)) => Ok(negotiated),
@@ -213,7 +231,7 @@ impl Child {
         let negotiated = Negotiated::initialized(
             &self.exchange(&McpRequest::initialize(), Negotiated::OFFER).await?,
         )?;
-        self.io.input.notify(&message::initialized());
+        self.io.multiplexer.output.notify(&message::initialized());
         Ok(negotiated)
     }
 
@@ -222,26 +240,11 @@ impl Child {
         rpc: &McpRequest<'_>,
         negotiated: Negotiated,
     ) -> Result<Json, CallError> {
-        let id = message::next_id();
-        let (answer, answered) = oneshot::channel();
-        let (progress, reservation) = (rpc.progress().cloned(), Reservation::current());
-        let waiter = Waiter { answer, progress, reservation };
-        self.io.waiting.lock().as_mut().ok_or_else(not_running)?.insert(id, waiter);
-        let _cancel_guard = CancelOnDrop { io: &self.io, id, is_call: rpc.call.is_some() };
-        if self.io.input.send(rpc.write(id, negotiated)).await.is_err() && rpc.call.is_some() {
-            return Err(not_running());
-        }
-        answered.await.unwrap_or_else(|_| {
-            Err(CallError::Unknown("the upstream's process was stopped".into()))
-        })
+        Ok(self.io.multiplexer.exchange(rpc, negotiated, Actor::Gateway).await?)
     }
 }
 
 impl ChildIo {
-    fn take(&self, id: u64) -> Option<Waiter> {
-        self.waiting.lock().as_mut()?.remove(&id)
-    }
-
     async fn run(
         self: Arc<Self>,
         name: String,
@@ -270,67 +273,25 @@ impl ChildIo {
         let stopped = process.stop().await;
         let status = stopped.map_or_else(|error| error.to_string(), |status| status.to_string());
         let ended = CallError::Unknown(format!("the upstream's process ended ({status})"));
-        let waiting = self.waiting.lock().take();
-        for waiter in waiting.into_iter().flat_map(HashMap::into_values) {
-            waiter.answer.send(Err(ended.clone())).ok();
-        }
-        self.relist.notify_one();
+        self.exit_status.set(status).ok();
+        self.multiplexer.close(&ended);
     }
 
     async fn read(&self, name: &str, stdout: ChildStdout) {
-        let (mut stdout, limit) =
-            (BufReader::with_capacity(64 << 10, stdout), self.limits.max_result_bytes as usize);
+        let mut stdout =
+            pin!(lines::with_any_breaks(ReaderStream::with_capacity(stdout, 64 << 10)));
+        let limit = self.limits.max_result_bytes as usize;
+        let mut has_warned = false;
         while let Ok(Some(line)) = lines::read(&mut stdout, limit).await {
-            let (message, bytes) = match line {
-                Line::Whole(bytes) if bytes.trim_ascii().is_empty() => continue,
-                Line::Whole(bytes) => match self.reservation_for(&bytes) {
-                    Some(it) => (it.scope(parse_message(&bytes, self.limits)).await, bytes),
-                    None => continue,
-                },
-                Line::TooLong(ends) => (Err(CallError::TooLarge(limit)), ends),
-            };
-            match message {
-                Ok(message) => self.receive(message),
-                Err(error) => match rpc::salvage_id(&bytes) {
-                    Json::Null => tracing::warn!(
-                        upstream = name,
-                        "ignored a line of output that is not an MCP message"
-                    ),
-                    id => self.complete(&id, Err(error)),
-                },
+            if line.bytes().trim_ascii().is_empty() || self.multiplexer.receive(&line).await {
+                continue;
             }
-        }
-    }
-
-    /// The reservation that pays for parsing `line`. `None` for a large answer that nobody waits for.
-    fn reservation_for(&self, line: &[u8]) -> Option<Reservation> {
-        let id = (line.len() > LARGE_LINE_BYTES).then(|| rpc::salvage_id(line).as_u64()).flatten();
-        let Some(id) = id else { return Some(Reservation::default()) };
-        Some(self.waiting.lock().as_ref()?.get(&id)?.reservation.clone())
-    }
-
-    fn receive(&self, message: Message) {
-        match message {
-            Message::Response { id, outcome } => self.complete(&id, outcome.map_err(Into::into)),
-            Message::Request(request) => self.input.notify(&message::answer(request)),
-            Message::Notification { method, .. } if method == mcp::TOOLS_CHANGED => {
-                self.relist.notify_one()
+            if let Line::Whole(text) = &line {
+                self.transcript.add(text);
             }
-            Message::Notification { method, params } if method == mcp::PROGRESS => {
-                let waiting = self.waiting.lock();
-                let waiter =
-                    params[meta::PROGRESS_TOKEN].as_u64().and_then(|id| waiting.as_ref()?.get(&id));
-                if let Some(Waiter { progress: Some(progress), .. }) = waiter {
-                    progress.report(params);
-                }
+            if !std::mem::replace(&mut has_warned, true) {
+                tracing::warn!(upstream = name, "ignoring output that is not an MCP message");
             }
-            Message::Notification { .. } => {}
-        }
-    }
-
-    fn complete(&self, id: &Json, outcome: Result<Json, CallError>) {
-        if let Some(waiter) = id.as_u64().and_then(|id| self.take(id)) {
-            waiter.answer.send(outcome).ok();
         }
     }
 }

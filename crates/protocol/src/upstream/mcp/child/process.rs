@@ -1,6 +1,7 @@
 //! A child process with a minimal environment, whose whole process group is killed when it ends.
 
 use std::process::{ExitStatus, Stdio};
+use std::sync::Arc;
 use std::time::Duration;
 use std::{env, io};
 
@@ -10,6 +11,7 @@ use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
+use super::transcript::Transcript;
 use crate::secrets::relay_log;
 
 const INHERITED: [&str; 8] =
@@ -27,8 +29,11 @@ pub struct Process {
 }
 
 impl Process {
-    /// The child's log goes to our standard error, with credentials masked.
-    pub fn start(program: &Program) -> io::Result<(Self, ChildStdin, ChildStdout)> {
+    /// The child's log goes to our standard error and to `transcript`, with credentials masked.
+    pub fn start(
+        program: &Program,
+        transcript: Arc<Transcript>,
+    ) -> io::Result<(Self, ChildStdin, ChildStdout)> {
         custody_plumbing::host::hide_from_children();
         let mut child = Command::new(&program.command)
             .args(&program.args)
@@ -44,7 +49,8 @@ impl Process {
             child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
         let group = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
         let log = child.stderr.take().ok_or(io::ErrorKind::BrokenPipe)?;
-        let log = tokio::spawn(relay_log(log, tokio::io::stderr()));
+        let log =
+            tokio::spawn(relay_log(log, tokio::io::stderr(), move |line| transcript.add(line)));
         Ok((Self { child, group, log }, input, output))
     }
 

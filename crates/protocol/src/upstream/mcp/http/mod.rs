@@ -1,6 +1,13 @@
-//! MCP over Streamable HTTP: opening a session, or joining one that another replica opened.
+//! MCP over HTTP: opening a session, or joining one that another replica opened.
 
+mod cookies;
+mod handshake;
+mod link;
+mod old_transport;
+mod recovery;
+mod refusal;
 mod session;
+mod streams;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -9,12 +16,15 @@ use std::time::Duration;
 use custody_evidence::{Json, object};
 use custody_settings::{self as settings, OAuthFlow, Protocol};
 use http::HeaderValue;
+use http::uri::PathAndQuery;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
+use self::cookies::Cookies;
+pub use self::old_transport::SseConnection;
 use self::session::Session;
-use super::connection::RequestError;
+use super::connection::{Connection, RequestError};
 use super::message::Negotiated;
 use crate::Limits;
 use crate::upstream::CallError;
@@ -26,8 +36,10 @@ const TICKET_VERSION: u64 = 1;
 
 /// Opens sessions with one server.
 pub struct HttpConnector {
-    endpoint: Arc<Endpoint>,
+    pub endpoint: Arc<Endpoint>,
     relist: Arc<Notify>,
+    /// Whether the server has left the probe unanswered. The next session is then spared the wait.
+    ignores_probe: AtomicBool,
     /// Whether each caller's own token is exchanged. The server then binds a session to that user.
     pub acts_as_caller: bool,
 }
@@ -39,6 +51,8 @@ pub struct HttpConnection {
     pub was_joined: bool,
     /// Whether other replicas may be using it. This one then leaves it open when it lets go.
     is_shared: AtomicBool,
+    /// It is written once, since replicas compare tickets and a session's cookies change.
+    ticket: Option<String>,
     _listener: AbortOnDropHandle<()>,
 }
 
@@ -52,6 +66,7 @@ impl HttpConnector {
         Ok(Self {
             endpoint: Arc::new(Endpoint::new(settings, limits)?),
             relist,
+            ignores_probe: AtomicBool::new(false),
             acts_as_caller: flow == Some(OAuthFlow::TokenExchange),
         })
     }
@@ -60,17 +75,37 @@ impl HttpConnector {
         &self,
         protocol: Option<Protocol>,
         actor: Actor<'_>,
-    ) -> Result<HttpConnection, RequestError> {
-        let mut session = self.session(Negotiated::PROBE, None);
-        let handshake = timeout(HANDSHAKE_TIMEOUT, session.handshake(protocol, actor)).await;
+    ) -> Result<Connection, RequestError> {
+        let mut session = self.session();
+        let opened =
+            timeout(HANDSHAKE_TIMEOUT, self.handshake(&mut session, protocol, actor)).await;
         let silent = format!("it did not answer the handshake within {HANDSHAKE_TIMEOUT:?}");
-        session.remember_caller(actor);
-        match handshake.unwrap_or_else(|_| Err(CallError::NotSent(silent).into())) {
-            Ok(()) => Ok(HttpConnection::new(session, false)),
+        match opened.unwrap_or_else(|_| Err(CallError::NotSent(silent).into())) {
+            Ok(Some(old)) => Ok(Connection::Sse(old)),
+            Ok(None) => Ok(Connection::Http(HttpConnection::new(session, None))),
             Err(failure) => {
+                self.ignores_probe.store(false, Ordering::Relaxed);
                 session.end();
                 Err(failure)
             }
+        }
+    }
+
+    /// Opens `session`. If the server does not take that, returns one on the older transport instead.
+    async fn handshake(
+        &self,
+        session: &mut Session,
+        protocol: Option<Protocol>,
+        actor: Actor<'_>,
+    ) -> Result<Option<SseConnection>, RequestError> {
+        let known = self.ignores_probe.load(Ordering::Relaxed).then_some(Protocol::Legacy);
+        let on_silence = || self.ignores_probe.store(true, Ordering::Relaxed);
+        match session.handshake(protocol.or(known), actor, on_silence).await {
+            Err(refused @ RequestError::Stale(_)) if session.id.is_none() => {
+                let old = SseConnection::open(&self.endpoint, self.relist.clone(), actor).await?;
+                old.map(Some).ok_or(refused)
+            }
+            opened => opened.map(|()| None),
         }
     }
 
@@ -78,40 +113,54 @@ impl HttpConnector {
     pub fn join(&self, ticket: &str, actor: Actor<'_>) -> Result<HttpConnection, CallError> {
         let problem = "another version of Custody opened this caller's session; finish the upgrade";
         let unreadable = || CallError::not_sent(problem);
-        let ticket = Json::parse(ticket).ok().filter(|it| it["v"].as_u64() == Some(TICKET_VERSION));
-        let ticket = ticket.ok_or_else(unreadable)?;
-        let id = ticket["id"].parse_str::<HeaderValue>().ok_or_else(unreadable)?;
-        let session = self.session(Negotiated::initialized(&ticket["terms"])?, Some(id));
-        session.remember_caller(actor);
-        Ok(HttpConnection::new(session, true))
+        let read = Json::parse(ticket).ok().filter(|it| it["v"].as_u64() == Some(TICKET_VERSION));
+        let read = read.ok_or_else(unreadable)?;
+        let mut session = self.session();
+        session.id = Some(read["id"].parse_str::<HeaderValue>().ok_or_else(unreadable)?);
+        session.negotiated = Negotiated::initialized(&read["terms"])?;
+        if let Some(path) = read["path"].as_str() {
+            session.link.uri = self.endpoint.at(path)?;
+        }
+        session.link.dedicate(Cookies::parse(read["cookies"].as_str().unwrap_or_default()), actor);
+        Ok(HttpConnection::new(session, Some(ticket.into())))
     }
 
-    fn session(&self, negotiated: Negotiated, id: Option<HeaderValue>) -> Session {
-        let (endpoint, relist) = (self.endpoint.clone(), self.relist.clone());
-        let (subject, retired) = Default::default();
-        Session { endpoint, relist, negotiated, id, subject, retired }
+    fn session(&self) -> Session {
+        Session::new(self.endpoint.clone(), self.relist.clone())
     }
 }
 
+/// A bridge keeps its callers apart by itself.
+fn keeps_state(session: &Session) -> bool {
+    session.id.is_some() && !session.negotiated.is_bridge
+}
+
+fn ticket_for(session: &Session) -> Option<String> {
+    let id = session.id.as_ref().filter(|_| keeps_state(session))?.to_str().ok()?;
+    let (link, cookies) = (&session.link, session.link.cookies());
+    let path = link.uri.path_and_query().filter(|_| link.uri != link.endpoint.uri);
+    let ticket = object! {"v": TICKET_VERSION, "id": id, "terms": session.negotiated.to_object()}
+        .with_some("path", path.map(PathAndQuery::as_str))
+        .with_some("cookies", cookies.as_ref().and_then(|header| header.to_str().ok()));
+    Some(ticket.to_compact())
+}
+
 impl HttpConnection {
-    fn new(session: Session, was_joined: bool) -> Self {
+    /// `joined` is the ticket of a session that another replica has opened.
+    fn new(session: Session, joined: Option<String>) -> Self {
+        let (was_joined, ticket) = (joined.is_some(), joined.or_else(|| ticket_for(&session)));
         let session = Arc::new(session);
         let listener = AbortOnDropHandle::new(tokio::spawn(session.clone().keep_listening()));
-        Self { session, was_joined, is_shared: was_joined.into(), _listener: listener }
+        Self { session, was_joined, is_shared: was_joined.into(), ticket, _listener: listener }
     }
 
-    /// A bridge keeps its callers apart by itself.
     pub fn keeps_state(&self) -> bool {
-        self.session.id.is_some() && !self.session.negotiated.is_bridge
+        keeps_state(&self.session)
     }
 
     /// What another replica needs to [join](HttpConnector::join) this session, if it keeps state.
     pub fn ticket(&self) -> Option<String> {
-        let id = self.session.id.as_ref().filter(|_| self.keeps_state())?.to_str().ok()?;
-        Some(
-            object! {"v": TICKET_VERSION, "id": id, "terms": self.session.negotiated.to_object()}
-                .to_compact(),
-        )
+        self.ticket.clone()
     }
 
     pub fn is_shared(&self) -> bool {

@@ -22,7 +22,7 @@ pub use self::directory::{Claim, SessionDirectory, SweepResult};
 use self::table::{Lease, LimitReached, Slot, SlotKey, Table};
 use super::child;
 use super::connection::{Connection, Opened, RequestError, Server};
-use crate::upstream::endpoint::Actor;
+use crate::upstream::endpoint::{Actor, Endpoint};
 use crate::upstream::{CallError, Party};
 
 const DEFAULT_IDLE: Duration = Duration::from_secs(30 * 60);
@@ -246,6 +246,10 @@ impl Sessions {
 
     fn set_restarting(&self, is_restarting: bool) {
         self.is_restarting.store(is_restarting && self.server.http_connector().is_none(), SeqCst);
+    }
+
+    pub fn endpoint(&self) -> Option<&Endpoint> {
+        Some(&self.server.http_connector()?.endpoint)
     }
 
     fn acts_as_caller(&self) -> bool {
