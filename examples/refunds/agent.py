@@ -23,7 +23,7 @@ async def refund(config: Path, amounts: list[int]) -> None:
         print("tools:", *(tool.name for tool in (await client.list_tools()).tools))
         for amount in amounts:
             arguments = {"customer_id": "cust_123", "amount": amount}
-            result = await client.call_tool("stripe.refund", arguments)
+            result = await client.call_tool("stripe_refund", arguments)
             text = " ".join(item.text for item in result.content if isinstance(item, TextContent))
             print(f"refund of {amount}:", "refused:" if result.is_error else "done:", text)
             print("receipt:", (result.meta or {}).get("agent-custody/receipt"))

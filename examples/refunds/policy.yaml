@@ -8,6 +8,8 @@ spec:
     ref: {name: main}
   cedar:
     configMapRef: {name: refund-rules}
+  # Agents see stripe.refund as stripe_refund, because some hosts refuse a name with a dot.
+  toolNames: portable
   upstreams:
     - name: payments
       rest:

@@ -26,6 +26,7 @@ mod settings_status;
 mod snapshot;
 #[cfg(test)]
 mod testing;
+mod tool_names;
 mod upstream_sessions;
 
 pub use gateway::{Dependencies, Gateway, StartError};
@@ -34,3 +35,4 @@ pub use guards::{Fallback, KnownTools, UnknownTools, pin_of};
 pub use seal::SealingSecret;
 pub use settings_status::{ChangedTool, Status, ask_upstreams};
 pub use snapshot::{Snapshot, Source};
+pub use tool_names::tool_names_warning;

@@ -62,7 +62,7 @@ impl ToolServer for Gateway {
         tools
             .iter()
             .filter(|tool| is_granted(&tool.name) && pins.accept(tool))
-            .map(|tool| tool.definition.clone())
+            .map(|tool| self.listed_definition(tool, config.settings()))
             .collect()
     }
 
@@ -71,6 +71,8 @@ impl ToolServer for Gateway {
     }
 
     fn mirrors(&self, caller: &Arc<Caller>, tool: &str) -> Mirrors {
+        let original = self.original_name(tool, self.config().settings());
+        let tool = original.as_deref().unwrap_or(tool);
         let is_granted = caller.grants.iter().any(|grant| grant.allows(tool));
         self.upstreams
             .tool(tool)

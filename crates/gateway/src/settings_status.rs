@@ -8,8 +8,8 @@ use custody_policy::Rules;
 use custody_protocol::upstream::{Health, Tool, Upstreams};
 use custody_settings::{Guard, Settings};
 
-use crate::UnknownTools;
 use crate::guards::{Pin, Pins};
+use crate::{UnknownTools, tool_names_warning};
 
 /// How a gateway's settings and policy fit the tools that its upstreams really offer.
 #[derive(Clone, Debug, Default)]
@@ -26,7 +26,7 @@ pub struct Status {
     pub conflicts: Vec<String>,
     /// Pinned tools that are withheld.
     pub changed_tools: Vec<ChangedTool>,
-    /// Rules that can never match, and settings that name no tool on offer.
+    /// Rules that can never match, settings that name no tool on offer, and names that hosts refuse.
     pub warnings: Vec<String>,
     /// The first receipts of the financial operations that have stayed open for too long.
     pub stuck_operations: Vec<uuid::Uuid>,
@@ -62,13 +62,15 @@ impl Status {
         // While an upstream is down, or after all were closed, nobody knows which tools exist.
         let up = health.upstreams.iter().filter(|upstream| upstream.problem.is_none());
         let knows_all_tools = up.count() == settings.upstreams.len();
+        let mut warnings = warnings(settings, rules, knows_all_tools.then_some(&tools));
+        warnings.extend(tool_names_warning(settings, &tools));
         Self {
             settings: settings.clone(),
             requested: settings.clone(),
             refusal: None,
             conflicts: health.conflicts.iter().map(ToString::to_string).collect(),
             changed_tools: tools.iter().filter_map(change).collect(),
-            warnings: warnings(settings, rules, knows_all_tools.then_some(&tools)),
+            warnings,
             upstreams: health.upstreams,
             stuck_operations: Vec::new(),
         }

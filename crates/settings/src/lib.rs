@@ -62,6 +62,12 @@ pub struct Settings {
     /// The servers whose tools the gateway offers. Each kind of document lists them in its own way.
     #[serde(skip)]
     pub upstreams: Vec<Upstream>,
+    /// `portable` lists every tool under a name that all hosts accept, such as `stripe_refund` for
+    /// `stripe.refund`. Agents may call either name. Grants, rules, pins and receipts keep the
+    /// original. Defaults to `original`.
+    #[serde(default)]
+    #[schemars(with = "Option<ToolNames>", !default)]
+    pub tool_names: ToolNames,
     /// Lookups that the gateway makes before the rules decide on a call.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub facts: Vec<Fact>,
@@ -116,6 +122,17 @@ pub enum Mode {
     Enforce,
     /// The decision is only recorded. Grants and approvals are still enforced.
     Observe,
+}
+
+/// The names under which tools are listed to agents.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ToolNames {
+    /// Each tool is listed under the name that grants and rules use.
+    #[default]
+    Original,
+    /// Each tool is listed under a name of at most 64 letters, digits, underscores and dashes.
+    Portable,
 }
 
 /// The limits on the size of messages and on memory.

@@ -9,7 +9,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use custody_config::{Checker, Config, Finding, Level, LogTarget, revoked};
 use custody_evidence::capture;
-use custody_gateway::{KnownTools, Status, ask_upstreams};
+use custody_gateway::{KnownTools, Status, ask_upstreams, tool_names_warning};
 use custody_plumbing::files;
 use custody_policy::Policy;
 use custody_settings::{AtField, FieldError, Program, Settings, Transport};
@@ -102,24 +102,26 @@ async fn check(path: &Path, connect: bool) -> Vec<Finding> {
         (rules, settings) => {
             findings.add(Level::Warn, rules.iter().flat_map(|rules| rules.enforced.warnings()));
             if let Some(settings) = settings {
-                check_guards_offline(&config, &settings, &mut findings).await;
+                check_tools_offline(&config, &settings, &mut findings).await;
             }
         }
     }
     findings.0
 }
 
-/// Checks the guards without connecting. The config lists a REST upstream's tools, and the store
-/// remembers the tools that it has seen.
-async fn check_guards_offline(config: &Config, settings: &Settings, findings: &mut Findings) {
-    if settings.guards().is_empty() {
-        return;
-    }
-    let (mut rest_only, seen) = (settings.clone(), seen_tools(config).await);
+/// Checks the guards and the tools' names without connecting. The config lists a REST upstream's
+/// tools, and the store remembers the tools that it has seen.
+async fn check_tools_offline(config: &Config, settings: &Settings, findings: &mut Findings) {
+    let has_guards = !settings.guards().is_empty();
+    let seen = if has_guards { seen_tools(config).await } else { KnownTools::default() };
+    let mut rest_only = settings.clone();
     rest_only.upstreams.retain(|upstream| settings.is_rest(&upstream.name));
-    let checked =
-        ask_upstreams(&rest_only, |rest| seen.with(rest).check(settings, &rest.status().upstreams));
-    match checked.await {
+    let (tools, checked) = ask_upstreams(&rest_only, |rest| {
+        (rest.tools(), seen.with(rest).check(settings, &rest.status().upstreams))
+    })
+    .await;
+    findings.add(Level::Warn, tool_names_warning(settings, &tools));
+    match checked {
         Ok(()) => {}
         Err(unknown) if unknown.is_certain() => findings.add(Level::Error, [unknown]),
         Err(_) => findings.add(

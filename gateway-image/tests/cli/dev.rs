@@ -38,7 +38,7 @@ async fn the_example_is_served_and_its_edits_take_effect() {
         agent.call("stripe.refund", json!({"customer_id": "cust_123", "amount": 900})).await
     };
 
-    assert_eq!(agent.tools().await, ["stripe.refund"]);
+    assert_eq!(agent.tools().await, ["stripe_refund"]);
     let answer = refund().await;
     assert!(!answer.is_error(), "{answer:?}");
     scratch.ok(&format!(

@@ -52,6 +52,9 @@ impl ToolCall {
             return Err(RpcError::invalid_params(problem));
         }
         let (config, arrived) = (gateway.config(), Time::now());
+        if let Some(original) = gateway.original_name(&request.name, config.settings()) {
+            request.name = original;
+        }
         let scanner = CredentialScanner { verifier: &gateway.credentials, config: &config, caller };
         let held_credential = scanner.mask_call(&mut request);
         // Under a name from before an edit, a tool would miss the guards that were renamed with it.
@@ -84,7 +87,7 @@ impl ToolCall {
         Ok(())
     }
 
-    /// The tool's name, as the agent gave it.
+    /// The tool's name, as grants and rules spell it.
     pub fn name(&self) -> &str {
         &self.request.name
     }

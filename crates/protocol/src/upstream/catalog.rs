@@ -9,6 +9,7 @@ use http::Method;
 use smol_str::SmolStr;
 
 use super::backend::{Backend, Listing};
+use super::portable::PortableNames;
 use super::{ArgumentError, CallError, Lookalikes, Request};
 use crate::wire::a2a;
 use crate::{Mirrors, Ownership};
@@ -130,6 +131,7 @@ pub struct Conflict {
 pub struct Catalog {
     pub tools: BTreeMap<SmolStr, Arc<Tool>>,
     pub status: Status,
+    pub portable_names: PortableNames,
     /// The names of tools that an upstream is known to offer and has not listed, each with that upstream.
     reserved: BTreeMap<SmolStr, String>,
 }
@@ -155,6 +157,8 @@ impl Catalog {
             }
             catalog.status.upstreams.push(Health { name, problem, tools: tools.len() });
         }
+        catalog.portable_names =
+            PortableNames::of(catalog.tools.keys().chain(catalog.reserved.keys()));
         catalog
     }
 

@@ -13,6 +13,7 @@ mod masking;
 mod mcp;
 mod oauth;
 mod party;
+mod portable;
 mod request;
 // Public only for the fuzz targets.
 #[doc(hidden)]
@@ -26,6 +27,7 @@ use custody_evidence::object;
 use custody_settings::Upstream;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
+use smol_str::SmolStr;
 use tokio::sync::watch;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
@@ -36,6 +38,7 @@ use self::catalog::Catalog;
 pub use self::catalog::{Conflict, Health, Status, Tool};
 pub use self::mcp::{Claim, SessionDirectory, SweepResult};
 pub use self::party::Party;
+pub use self::portable::is_portable;
 pub use self::request::{CallError, Request};
 pub use self::rest::{ArgumentError, Lookalikes};
 use crate::Limits;
@@ -124,6 +127,16 @@ impl Upstreams {
     /// All tools, by name.
     pub fn tools(&self) -> Vec<Arc<Tool>> {
         self.0.catalog.load().tools.values().cloned().collect()
+    }
+
+    /// The name that every host accepts for the tool `name`, unless that is its own.
+    pub fn portable_name(&self, name: &str) -> Option<SmolStr> {
+        self.0.catalog.load().portable_names.portable(name).cloned()
+    }
+
+    /// The name of the tool whose [portable name](Self::portable_name) is `portable`.
+    pub fn original_name(&self, portable: &str) -> Option<SmolStr> {
+        self.0.catalog.load().portable_names.original(portable).cloned()
     }
 
     /// The health of each upstream, and the names that several claim.

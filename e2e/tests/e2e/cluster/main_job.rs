@@ -44,7 +44,7 @@ async fn an_agents_calls_leave_receipts_that_others_can_verify() {
     ready_agent(&namespace, "support-agent").await;
 
     let printed = python_agent(&namespace, "support-agent", &["2500", "250000"]);
-    assert!(printed.starts_with("tools: stripe.refund\n"), "{printed}");
+    assert!(printed.starts_with("tools: stripe_refund\n"), "{printed}");
     assert!(printed.contains("2500: done:") && printed.contains("250000: refused:"), "{printed}");
     let seen = refunds_seen(&namespace);
     assert!(seen.contains(&2500) && !seen.contains(&250_000), "{seen:?}");

@@ -21,6 +21,7 @@ mod recorder;
 mod replicas;
 mod sessions;
 mod stdio;
+mod tool_names;
 
 use serde_json::{Value, json};
 
