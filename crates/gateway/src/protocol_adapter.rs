@@ -8,6 +8,7 @@ use custody_protocol::upstream::{Party, Upstreams};
 use custody_protocol::{
     AgentServer, AuthError, AuthInfo, Call, Channel, Limits, Mirrors, RpcError, ToolServer,
 };
+use custody_settings::OriginAccess;
 use tokio::sync::watch;
 
 use crate::active_config::ActiveConfig;
@@ -21,6 +22,7 @@ impl ToolServer for Gateway {
     type Caller = Arc<Caller>;
 
     const NAME: &'static str = "agent-custody-gateway";
+    const CHECKS_TOKENS: bool = true;
 
     async fn authenticate(&self, presented: AuthInfo<'_>) -> Result<Arc<Caller>, AuthError> {
         let config = self.refreshed_config();
@@ -107,6 +109,10 @@ impl ToolServer for Gateway {
     async fn take_note(&self, caller: &Arc<Caller>, topic: &str) -> Option<Object> {
         let sealed = self.store().take_note(self.note_key(caller, topic)).await.ok()??;
         Json::parse(self.notes.open(&sealed)?).ok()?.into_object()
+    }
+
+    fn origin_access(&self, origin: &str) -> OriginAccess {
+        self.refreshed_config().settings().allowed_origins.access(origin)
     }
 
     fn limits(&self) -> Limits {

@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 
 use custody_evidence::{Json, Object};
+use custody_settings::OriginAccess;
 use tokio::sync::watch;
 
 use crate::budget::Reservation;
@@ -18,6 +19,10 @@ pub trait ToolServer: Send + Sync + 'static {
 
     /// Whether arguments may hold integers beyond 2^53. Not where they are digested as canonical JSON.
     const TAKES_LONG_INTEGERS: bool = false;
+
+    /// Whether [`authenticate`](Self::authenticate) refuses a request whose token is wrong. A request
+    /// with a token is then served whatever web page has sent it.
+    const CHECKS_TOKENS: bool = false;
 
     /// Decides who is asking. Over HTTP this runs before the body is read.
     fn authenticate(
@@ -73,6 +78,11 @@ pub trait ToolServer: Send + Sync + 'static {
         _topic: &str,
     ) -> impl Future<Output = Option<Object>> + Send {
         async { None }
+    }
+
+    /// What the web pages of `origin` may do.
+    fn origin_access(&self, _origin: &str) -> OriginAccess {
+        OriginAccess::None
     }
 
     /// The limits in force now.

@@ -35,6 +35,7 @@ impl Settings {
     pub fn check(&self) -> Result<(), FieldError> {
         self.check_upstreams()?;
         self.check_facts()?;
+        self.allowed_origins.check()?;
         self.approvals.iter().try_for_each(|approvals| approvals.check())?;
         self.operations.iter().try_for_each(|operations| operations.check(self))?;
         // In observe mode, both would log an authorization for a denied call, which verifiers reject.

@@ -26,6 +26,7 @@ mod guards;
 mod identity;
 mod interval;
 mod operations;
+mod origins;
 mod reader;
 mod references;
 #[cfg(test)]
@@ -48,6 +49,7 @@ pub use guards::*;
 pub use identity::*;
 pub use interval::*;
 pub use operations::*;
+pub use origins::*;
 pub use reader::*;
 pub use references::*;
 pub use transport::*;
@@ -104,6 +106,11 @@ pub struct Settings {
     /// How callers prove who they are.
     #[serde(flatten)]
     pub identity: Identity,
+    /// The origins of the web pages that may use the gateway from a browser, such as
+    /// `https://app.example.com`. The entry `*` allows every page that has a token.
+    #[serde(default)]
+    #[schemars(with = "Option<Vec<String>>", !default)]
+    pub allowed_origins: AllowedOrigins,
     /// The limits on the size of messages and on memory.
     #[serde(default)]
     #[schemars(with = "Option<Limits>", !default)]

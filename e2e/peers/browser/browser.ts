@@ -14,7 +14,8 @@ const PATIENCE_MS = 90_000;
 export async function inBrowser(test: (open: () => Promise<Page>) => Promise<void>): Promise<void> {
   const executablePath = execFileSync("which", ["chromium"], { encoding: "utf8" }).trim();
   // Nothing but our own servers resolves, so no page and no part of the browser reaches further.
-  const hosts = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1";
+  // The names under .test give those servers other origins.
+  const hosts = "--host-resolver-rules=MAP *.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1";
   const args = ["--disable-gpu", "--no-proxy-server", hosts];
   const browser = await chromium.launch({ executablePath, args });
   const faults: string[] = [];

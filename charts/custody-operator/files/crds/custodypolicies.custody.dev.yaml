@@ -51,6 +51,14 @@ spec:
                   Accept a signed grant that names no holder from callers on the network. Anybody
                   who has seen one of its receipts can then use that grant.
                 type: boolean
+              allowedOrigins:
+                description: >-
+                  The origins of the web pages that may use the gateway from a browser, such as
+                  `https://app.example.com`. The entry `*` allows every page that has a token.
+                items:
+                  type: string
+                nullable: true
+                type: array
               approvals:
                 description: The calls that a person must approve, and who may approve them.
                 nullable: true
@@ -1359,6 +1367,13 @@ spec:
               strict:
                 description: Log every call before it runs, and answer only after its receipt is in the log.
                 type: boolean
+              toolNames:
+                description: The names under which tools are listed to agents.
+                enum:
+                - original
+                - portable
+                nullable: true
+                type: string
               trustedPrincipalKeys:
                 description: >-
                   The public keys, as PEM, of principals who sign an AgentGrant's `envelope`

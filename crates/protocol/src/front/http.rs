@@ -8,20 +8,18 @@ use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 use axum::routing::any;
 use custody_evidence::{Json, Object};
-use custody_plumbing::http::{Connection, bearer, is_local_host};
+use custody_plumbing::http::{Connection, bearer};
 use futures_util::{StreamExt, stream};
-use http::header::{
-    ACCEPT, ALLOW, CONNECTION, CONTENT_TYPE, ORIGIN, RETRY_AFTER, WWW_AUTHENTICATE,
-};
+use http::header::{ACCEPT, ALLOW, CONNECTION, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{Extensions, HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use tokio::time::timeout;
-use url::Url;
 
 use super::Front;
 use super::body::{hold_until_written, read_json};
 use super::dispatch::{Peer, Reply};
 use super::era::Era;
 use super::exchange::Exchange;
+use super::origin::NEEDS_TOKEN;
 use crate::budget::Overload;
 use crate::wire::headers::{self, EVENTS, JSON};
 use crate::wire::rpc::{self, METHOD_NOT_FOUND, Message, REFUSED};
@@ -84,14 +82,38 @@ impl<S: ToolServer> Front<S> {
     /// The route `/mcp`, for a listener of the kind `channel`.
     pub fn router(&self, channel: Channel) -> Router {
         let front = self.clone();
-        let handler = any(move |request| async move { front.respond(request, channel).await });
+        // `with_cors` would do the same, but a middleware costs every call some allocations.
+        let handler = any(move |request| async move {
+            front.answer_with_cors(request, |request| front.respond(request, channel)).await
+        });
         Router::new().route("/mcp", handler.clone()).route("/mcp/", handler)
+    }
+
+    /// Who has sent a request with the headers `all`, and what they presented.
+    pub(super) async fn authenticate<'a>(
+        &self,
+        all: &'a HeaderMap,
+        channel: Channel,
+    ) -> HttpResult<(S::Caller, AuthInfo<'a>)> {
+        let is_foreign = self.is_from_foreign_page(all);
+        // A proxy or a browser on this machine connects over loopback, but for clients anywhere.
+        let is_relayed = is_foreign || PROXY_HEADERS.iter().any(|name| all.contains_key(*name));
+        let auth = AuthInfo {
+            bearer: bearer(all),
+            grant: headers::text(all, &GRANT).map(str::trim),
+            channel: if is_relayed { Channel::Network } else { channel },
+        };
+        // This comes first, since a host that sends an `Origin` needs the 401 to begin its sign-in.
+        let caller = self.0.server.authenticate(auth).await?;
+        if is_foreign && !(S::CHECKS_TOKENS && auth.bearer.or(auth.grant).is_some()) {
+            return Err(Rejection::refused(StatusCode::FORBIDDEN, NEEDS_TOKEN));
+        }
+        Ok((caller, auth))
     }
 
     async fn respond(&self, request: Request, channel: Channel) -> HttpResult<Response> {
         let (head, body) = request.into_parts();
-        let auth = auth_info(&head.headers, channel)?;
-        let caller = self.0.server.authenticate(auth).await?;
+        let (caller, auth) = self.authenticate(&head.headers, channel).await?;
         let session = headers::text(&head.headers, &headers::SESSION);
         if session.is_some_and(|session| session.len() > MAX_SESSION_LENGTH) {
             return Err(Rejection::refused(
@@ -159,25 +181,6 @@ impl<S: ToolServer> Front<S> {
 fn notify(extensions: &Extensions, notifications: Exchange) -> Response {
     extensions.get::<Connection>().iter().for_each(|connection| connection.set_busy(false));
     sse::respond(notifications.into_stream())
-}
-
-/// The credentials of a request, unless a web page on another host sent it.
-pub fn auth_info(all: &HeaderMap, channel: Channel) -> HttpResult<AuthInfo<'_>> {
-    if all.get(ORIGIN).is_some_and(|origin| !is_local(origin)) {
-        return Err(Rejection::refused(
-            StatusCode::FORBIDDEN,
-            "requests from web pages on other hosts are not accepted",
-        ));
-    }
-    // A proxy on this machine connects over loopback, but for clients anywhere.
-    let is_proxied = PROXY_HEADERS.iter().any(|name| all.contains_key(*name));
-    let channel = if is_proxied { Channel::Network } else { channel };
-    Ok(AuthInfo { bearer: bearer(all), grant: headers::text(all, &GRANT).map(str::trim), channel })
-}
-
-fn is_local(origin: &HeaderValue) -> bool {
-    let origin = origin.to_str().ok().and_then(|origin| Url::parse(origin).ok());
-    origin.as_ref().and_then(Url::host_str).is_some_and(is_local_host)
 }
 
 fn accepts_events(all: &HeaderMap) -> bool {

@@ -13,6 +13,7 @@ mod exchange;
 mod http;
 mod in_flight;
 mod legacy;
+mod origin;
 mod stdio;
 mod subscription;
 

@@ -57,6 +57,7 @@ impl ToolServer for Bridge {
     type Caller = ();
 
     const NAME: &'static str = mcp::BRIDGE;
+    const CHECKS_TOKENS: bool = true;
 
     async fn authenticate(&self, auth: AuthInfo<'_>) -> Result<(), AuthError> {
         match auth.bearer.map(Secret::new) {

@@ -11,14 +11,18 @@ use tokio::net::TcpListener;
 
 use super::*;
 
-/// The suite cannot send a credential, so this stands between it and `gateway` and adds one.
+/// The suite cannot send a credential, so this stands between it and `gateway` and adds one. A
+/// request from a page on another host gets none, since the suite plays a DNS rebinding with it.
 async fn start_grant_proxy(gateway: String, bearer: String) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}/mcp", listener.local_addr().unwrap());
     let forward = move |request: Request| async move {
         let (mut head, body) = request.into_parts();
         head.uri = gateway.parse().unwrap();
-        head.headers.insert("x-agent-custody-grant", bearer.parse().unwrap());
+        let origin = head.headers.get("origin").map(|origin| origin.to_str().unwrap());
+        if origin.is_none_or(|origin| origin.starts_with("http://127.0.0.1:")) {
+            head.headers.insert("x-agent-custody-grant", bearer.parse().unwrap());
+        }
         let pool = Pool::new(&head.uri, None).unwrap();
         pool.send(Request::from_parts(head, read_body(body, usize::MAX).await.unwrap()))
             .await

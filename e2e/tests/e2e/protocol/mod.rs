@@ -5,6 +5,7 @@ mod clients;
 mod conformance;
 mod networks;
 mod openapi;
+mod origins;
 mod sessions;
 mod slow_calls;
 

@@ -24,7 +24,7 @@ pub async fn mcp(
     let router = front
         .router(channel)
         .merge(front.a2a_router(channel, tls.is_some()))
-        .merge(gateway.oauth_routes())
+        .merge(front.with_cors(gateway.oauth_routes()))
         .merge(gateway.approver_routes())
         .merge(routes);
     front.serve(listener, router, tls, shutdown).await;
@@ -46,7 +46,7 @@ pub async fn a2a(
     let router = front
         .a2a_router(Channel::of(listener.local_addr()?), tls.is_some())
         .route("/health", health)
-        .merge(gateway.oauth_routes())
+        .merge(front.with_cors(gateway.oauth_routes()))
         .merge(metrics::router());
     front.serve(listener, router, tls, shutdown).await;
     Ok(())

@@ -14,6 +14,7 @@ mod guards;
 mod leaks;
 mod log_failures;
 mod mock;
+mod origins;
 mod pod_program;
 mod policy;
 mod receipt_files;

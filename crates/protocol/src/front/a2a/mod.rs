@@ -23,7 +23,7 @@ use self::binding::{Binding, Operation};
 pub use self::ownership::Ownership;
 use super::Front;
 use super::body::hold_until_written;
-use super::http::{HttpResult, Rejection, auth_info, json};
+use super::http::{HttpResult, Rejection, json};
 use crate::budget::Reservation;
 use crate::upstream::{CallError, RemoteAgent, Upstreams};
 use crate::wire::a2a::{self, CARD_PATHS, SendMethod, Version};
@@ -94,13 +94,14 @@ impl<S: AgentServer> Front<S> {
         });
         let front = self.clone();
         let handle = move |request| async move { front.handle(request, channel, tls).await };
-        Router::new()
+        let routes = Router::new()
             .route(CARD_PATHS[0], card.clone())
             .route(CARD_PATHS[1], card)
             .route("/", post(handle.clone()))
             .route("/message:send", post(handle.clone()))
             .route("/message:stream", post(handle.clone()))
-            .route("/tasks/{task}", get(handle.clone()).post(handle))
+            .route("/tasks/{task}", get(handle.clone()).post(handle));
+        self.with_cors(routes)
     }
 
     /// The name on the remote agent's card, once that has been fetched.
@@ -124,7 +125,7 @@ impl<S: AgentServer> Front<S> {
 
     async fn handle(&self, request: Request, channel: Channel, tls: bool) -> HttpResult<Response> {
         let (head, body) = request.into_parts();
-        let caller = self.0.server.authenticate(auth_info(&head.headers, channel)?).await?;
+        let (caller, _) = self.authenticate(&head.headers, channel).await?;
         let (limits, reservation) = (self.0.server.limits(), self.0.server.reservation(&caller));
         let (binding, operation) = binding::read(&head, body, limits, &reservation).await?;
         let context = RequestContext {
