@@ -94,15 +94,6 @@ async fn a_child_that_dies_fails_its_call_takes_its_group_along_and_is_started_a
 }
 
 #[tokio::test]
-async fn a_child_that_cannot_start_is_reported() {
-    let program = Program { command: "no-such-program".into(), args: Vec::new(), env: [].into() };
-    assert!(
-        problem(&connect(&[Upstream::new("u", Transport::Stdio(program))]).await)
-            .starts_with("cannot start \"no-such-program\"")
-    );
-}
-
-#[tokio::test]
 async fn an_oversized_result_fails_only_its_own_call() {
     let on_call = r#"case $line in *large*) answer "{\"a\":\"$(printf %090000d 0)\"}" ;; *) answer '{}' ;; esac"#;
     let upstreams = running(

@@ -3,11 +3,15 @@
 mod a2a;
 mod bad_input;
 mod children;
+mod diagnoses;
 mod front;
 mod masking;
+mod noise;
 mod oauth;
+mod old_transport;
 mod openapi;
 mod pairings;
+mod recovery;
 mod rest;
 mod sessions;
 mod stdio;

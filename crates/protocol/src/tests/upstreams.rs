@@ -24,10 +24,6 @@ async fn scripted(on_call: fn(&RecordedRequest) -> Response) -> RecordingServer 
     .await
 }
 
-fn events(text: String) -> Response {
-    ([("content-type", "text/event-stream")], text).into_response()
-}
-
 #[tokio::test]
 async fn every_page_is_listed_until_a_cursor_repeats() {
     let server = RecordingServer::start(|seen| {

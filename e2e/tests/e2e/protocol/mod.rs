@@ -4,6 +4,7 @@ mod a2a;
 mod clients;
 mod conformance;
 mod networks;
+mod old_transport;
 mod openapi;
 mod origins;
 mod sessions;

@@ -97,6 +97,24 @@ async fn upstreams_are_reached_through_the_proxy_and_trusted_by_their_own_ca() {
     assert_eq!(agent.call("proxied", json!({})).await.text(), "Not Found");
 }
 
+#[test]
+fn check_names_the_remedy_for_each_mistake_with_tls() {
+    let mut site = Site::default();
+    make_certificate(&site, "tools");
+    let server = Server::start(
+        python("python/mcp_server.py").args([site.path("tools.crt"), site.path("tools.pem")]),
+    );
+    for (address, ca, remedy) in [
+        ("https://127.0.0.1", None, "the certificate of its CA in `caFile`"),
+        ("https://localhost", Some("tools.crt"), "use a host name that the certificate has"),
+    ] {
+        let url = format!("{address}:{}/mcp", server.port());
+        site.config["upstream"] = json!({"url": url, "caFile": ca});
+        let checked = site.command("check --config gateway.json --connect").finish();
+        assert!(checked.code == 1 && checked.stdout.contains(remedy), "{checked:?}");
+    }
+}
+
 #[tokio::test]
 async fn the_listener_takes_a_new_certificate_and_keeps_the_old_over_a_broken_one() {
     let site = Site::default();

@@ -70,6 +70,26 @@ fn check_writes_nothing_and_with_connect_compares_the_policy_with_the_tools() {
 }
 
 #[test]
+fn check_and_a_running_gateway_say_why_an_upstream_cannot_be_used_and_what_to_do() {
+    let mut site = Site::default();
+    let failing = "echo 'Error: no such folder' >&2; exit 1";
+    for (upstream, diagnosis) in [
+        (
+            json!({"url": site.shop.url("/mcp")}),
+            "missing or wrong; give the upstream its credentials",
+        ),
+        (json!({"command": "sh", "args": ["-c", failing]}), "wrote: Error: no such folder; check"),
+    ] {
+        site.config["upstream"] = upstream;
+        let checked = site.command("check --config gateway.json --connect").finish();
+        let line = checked.stdout.lines().find(|line| line.contains(diagnosis));
+        let fault = line.and_then(|line| line.strip_prefix("error  "));
+        assert_eq!(checked.code, 1);
+        site.gateway().0.wait_for_output(fault.unwrap_or_else(|| panic!("{checked:?}")));
+    }
+}
+
+#[test]
 fn files_saved_on_windows_are_read_alike() {
     let site = Site::default();
     let mut check = site.command("check --config gateway.json");

@@ -3,6 +3,7 @@
 mod client;
 mod legacy;
 mod recorder;
+mod scripted;
 mod servers;
 
 use std::collections::BTreeMap;
@@ -10,15 +11,16 @@ use std::time::Duration;
 
 use axum::Router;
 pub use client::*;
-use custody_evidence::{Json, Object};
+use custody_evidence::{Digest, Json, Object};
 use custody_settings::{Endpoint, Transport, Upstream};
 pub use legacy::*;
 pub use recorder::*;
+pub use scripted::*;
 pub use servers::*;
 use tokio::net::TcpListener;
 use url::Url;
 
-use crate::upstream::{CallError, Request, Upstreams};
+use crate::upstream::{CallError, Party, Request, Upstreams};
 use crate::{Limits, Relay};
 
 pub fn parse(text: &str) -> Json {
@@ -92,4 +94,12 @@ pub async fn call(upstreams: &Upstreams, tool: &str, arguments: &str) -> Result<
     let tool =
         upstreams.tool(tool).unwrap_or_else(|| panic!("no {tool}: {:?}", upstreams.status()));
     tool.call(Request::new(&object(arguments), &Relay::default())).await.map(Json::from)
+}
+
+/// Calls the tool `t` for the party of this `name`.
+pub async fn call_as(upstreams: &Upstreams, name: &str) -> Object {
+    let (arguments, relay) = (Object::new(), Relay::default());
+    let party = Some(Party::new(Digest::of(name)));
+    let request = Request { party, ..Request::new(&arguments, &relay) };
+    upstreams.tool("t").unwrap().call(request).await.unwrap()
 }

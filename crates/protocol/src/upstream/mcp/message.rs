@@ -59,7 +59,9 @@ impl Negotiated {
         match mcp::LEGACY.into_iter().find(|version| chosen == version) {
             Some(version) => Ok(Self::new(version, result)),
             None => Err(CallError::NotSent(format!(
-                "it speaks MCP version {chosen}, which Custody does not know"
+                "it speaks MCP version {chosen}, which Custody does not know; use a release of the \
+                 server that speaks one from 2024-11-05 to {}",
+                mcp::MODERN
             ))),
         }
     }

@@ -79,7 +79,10 @@ impl HttpConnector {
         let mut session = self.session();
         let opened =
             timeout(HANDSHAKE_TIMEOUT, self.handshake(&mut session, protocol, actor)).await;
-        let silent = format!("it did not answer the handshake within {HANDSHAKE_TIMEOUT:?}");
+        let silent = format!(
+            "it did not answer the handshake within {HANDSHAKE_TIMEOUT:?}; check that the URL is \
+             that of an MCP server, and that no proxy holds its answers back"
+        );
         match opened.unwrap_or_else(|_| Err(CallError::NotSent(silent).into())) {
             Ok(Some(old)) => Ok(Connection::Sse(old)),
             Ok(None) => Ok(Connection::Http(HttpConnection::new(session, None))),
