@@ -8,7 +8,7 @@ use clap::{Arg, Command, ValueHint};
 /// The commands as the first page lists them.
 pub const TOPICS: [(&str, &[&str]); 9] = [
     ("Try it", &["demo", "dev", "shop"]),
-    ("Run a gateway", &["gateway", "check", "tools", "policy", "connect", "bridge"]),
+    ("Run a gateway", &["gateway", "check", "tools", "openapi", "policy", "connect", "bridge"]),
     (
         "Allow and stop",
         &["keygen", "grant", "delegate", "approvals", "revoke", "suspend", "resume"],

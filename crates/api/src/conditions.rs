@@ -8,6 +8,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 pub const READY: &str = "Ready";
 /// An upstream does not answer. The others keep serving.
 pub const UPSTREAM_DOWN: &str = "UpstreamDown";
+/// An upstream is serving, but some of the operations that were chosen from it do not work.
+pub const UPSTREAM_WARNING: &str = "UpstreamWarning";
 /// Two upstreams offer tools with the same name.
 pub const TOOL_CONFLICT: &str = "ToolConflict";
 /// A pinned tool is withheld, because its definition changed.

@@ -1,9 +1,9 @@
 //! Fuzzes OpenAPI documents and the path templates of REST tools.
 
-use custody_evidence::{Json, Object};
-use custody_protocol::upstream::rest::openapi;
+use custody_evidence::Json;
+use custody_protocol::upstream::openapi::{Document, Tools};
 use custody_protocol::upstream::rest::template::Template;
-use custody_settings::OpenApi;
+use custody_settings::Selection;
 use url::Url;
 
 const DOCUMENT: &str = r##"{"openapi":"3.1.0","paths":{"/pets/{id}":{
@@ -21,11 +21,15 @@ pub fn seeds() -> Vec<Vec<u8>> {
 
 pub fn check(input: &[u8]) -> bool {
     let text = &*String::from_utf8_lossy(input);
-    let settings = OpenApi { document: text.into(), operations: vec!["t".into()] };
-    let routes = openapi::routes(&settings).unwrap_or_default();
-    routes.iter().for_each(|route| assert_valid_schema(&route.definition["inputSchema"]));
+    let all = Selection { operations: vec!["*".into()], tags: Vec::new() };
+    let tools = Document::parse(text).map(|document| {
+        document.trim(&document.operations());
+        Tools::new(&document, &all)
+    });
+    let tools = tools.unwrap_or_default();
+    tools.definitions().for_each(|definition| assert_valid_schema(&definition["inputSchema"]));
     let template = text.split_once('\n').and_then(|(path, value)| check_template(path, value));
-    !routes.is_empty() || template.is_some()
+    tools.definitions().len() > 0 || template.is_some()
 }
 
 /// Clients refuse a whole list of tools over one schema that repeats a name or refers to nothing.
@@ -41,7 +45,9 @@ fn assert_references_resolve(schema: &Json, definitions: &Json) {
         let name = pointer.strip_prefix("#/$defs/");
         assert!(name.and_then(|name| definitions.get(name)).is_some(), "{pointer}");
     }
-    let members = schema.as_object().into_iter().flat_map(Object::iter).map(|(_, member)| member);
+    // These keywords hold plain data, whatever it looks like.
+    let is_data = |key: &str| ["const", "default", "enum", "examples"].contains(&key);
+    let members = schema.members().filter(|(key, _)| !is_data(key)).map(|(_, member)| member);
     members.chain(schema.items()).for_each(|inner| assert_references_resolve(inner, definitions));
 }
 

@@ -76,6 +76,11 @@ impl Status {
         }
     }
 
+    /// What the upstreams that are serving skip or cannot do, a sentence each.
+    pub fn upstream_warnings(&self) -> Vec<String> {
+        self.upstreams.iter().flat_map(Health::named_warnings).collect()
+    }
+
     /// Everything that keeps a tool from being served, a sentence each.
     pub fn faults(&self) -> Vec<String> {
         let down = |upstream: &Health| {
@@ -105,7 +110,7 @@ fn warnings(settings: &Settings, rules: &Rules, tools: Option<&[Arc<Tool>]>) -> 
         return rules.enforced.warnings().iter().map(ToString::to_string).collect();
     };
     let schemas: Vec<_> =
-        tools.iter().map(|tool| (tool.name.as_str(), &tool.definition["inputSchema"])).collect();
+        tools.iter().map(|tool| (tool.name.as_str(), tool.schema_for_rules())).collect();
     let of_policy = rules.enforced.warnings_for(&schemas, &settings.facts);
     let of_candidate =
         rules.candidate.iter().flat_map(|it| it.warnings_for(&schemas, &settings.facts));

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use custody_evidence::pattern;
 
-use crate::{FieldError, Mode, Settings};
+use crate::{AtField, FieldError, Mode, OpenApi, Settings};
 
 /// The deepest value that still fits inside a receipt that verifiers will read.
 const MAX_DEPTH: u8 = 200;
@@ -69,6 +69,10 @@ impl Settings {
     fn check_upstreams(&self) -> Result<(), FieldError> {
         if self.upstreams.is_empty() {
             return Err(FieldError::new("upstreams", "name at least one"));
+        }
+        for (position, upstream) in self.upstreams.iter().enumerate() {
+            let field = format!("upstreams[{position}].rest.openapi");
+            upstream.openapi().map_or(Ok(()), OpenApi::check).at(field)?;
         }
         match repeated(self.upstreams.iter().map(|upstream| upstream.name.as_str())) {
             Some(name) => {

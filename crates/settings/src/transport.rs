@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use crate::schema::{HttpUrl, any_object, file_key, keyed_by};
-use crate::{SecretValue, StoredValue};
+use crate::{OpenApi, SecretValue, StoredValue};
 
 /// How an upstream is reached.
 #[derive(Clone, Debug, PartialEq)]
@@ -175,18 +175,6 @@ impl RestApi {
         let Self { base_url, tools, openapi } = self;
         Transport::Rest(Rest { endpoint: access.endpoint(base_url), tools, openapi })
     }
-}
-
-/// The operations of an OpenAPI document that become tools.
-#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
-pub struct OpenApi {
-    /// The OpenAPI document, as JSON or YAML.
-    #[serde(rename = "documentFrom")]
-    #[schemars(with = "StoredValue", transform = file_key("file"))]
-    pub document: String,
-    /// The `operationId` of each operation that becomes a tool.
-    #[schemars(length(min = 1))]
-    pub operations: Vec<String>,
 }
 
 /// One route of an HTTP API, as a tool.

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::schema::file_key;
-use crate::{Interval, Transport};
+use crate::{Interval, OpenApi, Transport};
 
 /// A server whose tools the gateway offers.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
@@ -65,6 +65,11 @@ impl Upstream {
             Transport::Rest(_) => 30,
             Transport::A2a(_) => 120,
         }))
+    }
+
+    /// The OpenAPI settings of a REST upstream that has them.
+    pub fn openapi(&self) -> Option<&OpenApi> {
+        if let Transport::Rest(rest) = &self.transport { rest.openapi.as_ref() } else { None }
     }
 
     /// Rejects session settings that could have no effect.

@@ -53,10 +53,8 @@ impl Checker for ConfigChecker {
                 return Err(format!("upstream {} is down: {problem}", upstream.name));
             }
         }
-        let schemas: Vec<_> = tools
-            .iter()
-            .map(|tool| (tool.name.as_str(), &tool.definition["inputSchema"]))
-            .collect();
+        let schemas: Vec<_> =
+            tools.iter().map(|tool| (tool.name.as_str(), tool.schema_for_rules())).collect();
         let warnings = policy.warnings_for(&schemas, &settings.facts);
         Ok(warnings
             .iter()
@@ -94,6 +92,7 @@ async fn check(path: &Path, connect: bool) -> Vec<Finding> {
                 }),
             );
             findings.add(Level::Error, status.faults());
+            findings.add(Level::Warn, status.upstream_warnings());
             let unknown = offers.check(&settings, &status.upstreams).err().map(|it| it.to_string());
             let is_new = |warning: &&String| unknown.iter().all(|it| !it.contains(*warning));
             findings.add(Level::Warn, status.warnings.iter().filter(is_new));

@@ -157,6 +157,10 @@ fn add_conditions(outcome: &mut Outcome, reports: &[Option<Report>], status: &Cu
         .iter()
         .filter_map(|it| Some(format!("upstream {}: {}", it.name, it.problem.as_ref()?)));
     outcome.add_condition(conditions::UPSTREAM_DOWN, down);
+    let warnings = status.upstreams.iter().flat_map(|upstream| {
+        upstream.warnings.iter().map(|warning| format!("upstream {}: {warning}", upstream.name))
+    });
+    outcome.add_condition(conditions::UPSTREAM_WARNING, warnings);
     let changed = status.changed_tools.iter().map(|tool| {
         format!(
             "{} is withheld; review status.changedTools, then pin {} to accept it",

@@ -295,7 +295,8 @@ fn the_network_section_leads_to_the_gateways_port() {
 /// The outcome when two pods are ready and `edit` has changed the second one's report.
 fn update(edit: impl FnOnce(&mut Report)) -> (Outcome, CustodyPolicyStatus) {
     let plan = try_plan("", PERMIT, "").unwrap();
-    let upstreams = vec![UpstreamStatus { name: "payments".into(), tools: 2, problem: None }];
+    let upstreams =
+        vec![UpstreamStatus { name: "payments".into(), tools: 2, ..UpstreamStatus::default() }];
     let first =
         Report { revision: Some(plan.publication.revision()), upstreams, ..Report::default() };
     let mut second = first.clone();

@@ -79,6 +79,9 @@ pub struct UpstreamStatus {
     /// Why the upstream is down, if it is.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub problem: Option<String>,
+    /// The OpenAPI operations that the upstream skips or cannot serve as it is set up, with the remedy.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 /// A pinned tool whose definition is not the reviewed one.

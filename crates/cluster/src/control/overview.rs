@@ -130,6 +130,7 @@ fn remedy(kind: &str, namespace: &str, name: &str, what: &str) -> String {
         reason::API_ERROR => "check the operator's rights and its log".into(),
         reason::SUSPENDED if kind == "AgentGrant" => format!("when it may go on: kubectl custody resume -n {namespace} {name}"),
         reason::SUSPENDED => format!("when it may go on: kubectl custody resume -n {namespace} --policy {name}"),
+        conditions::UPSTREAM_WARNING => "mend the document or the upstream as the message says, or choose other operations".into(),
         conditions::UPSTREAM_DOWN => "check the upstream's address, credential and pods; the other upstreams keep serving".into(),
         conditions::TOOL_CHANGED => format!("review the change in kubectl get {resource} -o yaml, then pin the new digest"),
         conditions::RULE_WARNING => "correct the rule or the scope; as it stands it has no effect".into(),

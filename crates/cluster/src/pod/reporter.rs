@@ -97,6 +97,7 @@ impl Reporter {
             name: upstream.name.to_string(),
             tools: upstream.tools.try_into().unwrap_or(u32::MAX),
             problem: upstream.problem.clone(),
+            warnings: upstream.warnings.clone(),
         });
         let changed_tools = status.changed_tools.iter().map(|tool| ChangedTool {
             name: tool.name.to_string(),

@@ -135,7 +135,8 @@ impl UpstreamReconciler {
             ..Status::of(&gateway.upstreams, &self.settings, rules, &self.reviewed)
         };
         metrics::upstreams(&status.upstreams);
-        let problems = |status: Status| [status.faults(), status.warnings].concat();
+        let problems =
+            |it: Status| [it.faults(), it.upstream_warnings(), it.warnings].concat();
         let earlier = problems(gateway.status.send_replace(status.clone()));
         for problem in problems(status).into_iter().filter(|problem| !earlier.contains(problem)) {
             tracing::warn!("{problem}");

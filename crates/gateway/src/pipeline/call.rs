@@ -59,13 +59,15 @@ impl ToolCall {
         let held_credential = scanner.mask_call(&mut request);
         // Under a name from before an edit, a tool would miss the guards that were renamed with it.
         let has_current_name = |tool: &Arc<Tool>| tool.is_named_as_in(&config.settings().upstreams);
+        let tool = gateway.upstreams.tool(&request.name).filter(has_current_name);
+        tool.iter().for_each(|tool| tool.restore_argument_names(&mut request.arguments));
         Ok(Self {
             id: Uuid::new_v4(),
             started: Instant::now(),
             args: mem::take(&mut request.arguments).shared().into(),
             caller: caller.clone(),
             grant: gateway.grant_for(caller, &request.name, &config.snapshot, arrived).clone(),
-            tool: gateway.upstreams.tool(&request.name).filter(has_current_name),
+            tool,
             previous_receipt: None,
             arrived,
             request,

@@ -88,6 +88,14 @@ fn read_problem(read: &Read, tool: &str, schema: &Json, facts: &[Fact]) -> Optio
     }
 }
 
+/// The one type that `schema` names, null aside.
+pub(crate) fn declared_type(schema: &Json) -> Option<&str> {
+    match schema["type"].items() {
+        [kind, null] | [null, kind] if *null == "null" => kind.as_str(),
+        _ => schema["type"].as_str(),
+    }
+}
+
 fn argument_problem(keys: &[&str], usage: Usage, mut schema: &Json) -> Option<String> {
     for key in keys {
         // A schema that lists no properties, or allows additional ones, does not rule this one out.
@@ -100,7 +108,7 @@ fn argument_problem(keys: &[&str], usage: Usage, mut schema: &Json) -> Option<St
             None => return (!is_open).then(|| format!("declares no argument {key:?}")),
         };
     }
-    let (Usage::As(needed), Some(declared)) = (usage, schema["type"].as_str()) else { return None };
+    let (Usage::As(needed), Some(declared)) = (usage, declared_type(schema)) else { return None };
     let fits = declared == needed || (declared, needed) == ("number", "integer");
     (!fits).then(|| format!("declares it as {declared} where the rule needs {needed}"))
 }

@@ -19,6 +19,7 @@ use custody_evidence::grant::Link;
 use custody_evidence::{Digest, Json, Object, Refusal, object};
 
 pub use lint::Warning;
+pub(crate) use lint::declared_type;
 pub use parse::CedarError;
 use reads::{Read, Selection};
 

@@ -108,6 +108,14 @@ impl Matcher {
         masked.map(|masked| *json = masked.into()).is_some()
     }
 
+    /// As [`mask_json`](Self::mask_json), but `json` keeps sharing its memory if it holds no secret.
+    pub fn mask_shared_json(&self, json: &mut Json) {
+        let mut copy = json.clone();
+        if self.mask_json(&mut copy) {
+            *json = copy;
+        }
+    }
+
     /// As [`mask_json`](Self::mask_json), for an object.
     pub fn mask_object(&self, object: &mut Object) -> bool {
         let (mut in_keys, mut in_values) = (false, false);

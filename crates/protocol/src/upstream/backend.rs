@@ -18,7 +18,6 @@ use super::endpoint::Endpoint;
 use super::masking::mask_outcome;
 use super::mcp::{HttpConnector, Launcher, Server, SessionDirectory, Sessions};
 use super::rest::Api;
-use super::rest::route::Route;
 use super::{CallError, Request, Tool, answer, deadline};
 use crate::Limits;
 use crate::secrets::{self, Credentials, Registration};
@@ -71,7 +70,9 @@ impl Backend {
             Transport::Mcp(endpoint) => {
                 HttpConnector::new(endpoint, limits, relist.clone()).map(Server::Http).map(mcp)
             }
-            Transport::Rest(rest) => Api::new(rest, limits).map(BackendClient::Rest),
+            Transport::Rest(rest) => {
+                Api::new(rest, limits, replaces.and_then(Self::api)).map(BackendClient::Rest)
+            }
             Transport::A2a(a2a) => Agent::new(a2a, limits).map(Arc::new).map(BackendClient::A2a),
         };
         let tools = replaces.map(|old| old.listing().tools).unwrap_or_default();
@@ -102,9 +103,8 @@ impl Backend {
         if let Ok(BackendClient::A2a(agent)) = &self.client { Some(agent) } else { None }
     }
 
-    /// The route of `tool`, if this is a REST upstream.
-    pub fn route(&self, tool: &str) -> Option<&Route> {
-        if let Ok(BackendClient::Rest(api)) = &self.client { api.route(tool) } else { None }
+    pub fn api(&self) -> Option<&Api> {
+        if let Ok(BackendClient::Rest(api)) = &self.client { Some(api) } else { None }
     }
 
     pub async fn call(&self, tool: &Tool, request: Request<'_>) -> Result<Object, CallError> {
@@ -178,7 +178,7 @@ impl Backend {
         let (old, known) = (self.listing(), secrets::known());
         let new = match listed {
             Ok(mut tools) => {
-                tools.iter_mut().for_each(|tool| _ = known.mask_json(tool));
+                tools.iter_mut().for_each(|tool| known.mask_shared_json(tool));
                 Listing { tools: tools.into(), problem: None }
             }
             Err(mut problem) => {
@@ -213,7 +213,7 @@ impl BackendClient {
     async fn list(&self, limits: Limits) -> Result<Vec<Json>, CallError> {
         match self {
             Self::Mcp(client) => client.list(limits).await,
-            Self::Rest(api) => Ok(api.list()),
+            Self::Rest(api) => api.list().await,
             Self::A2a(agent) => agent.list().await,
         }
     }
@@ -221,7 +221,7 @@ impl BackendClient {
     async fn call(&self, tool: &Tool, request: Request<'_>) -> Result<Object, CallError> {
         match self {
             Self::Mcp(client) => client.call(tool, request).await,
-            Self::Rest(api) => Box::pin(api.call(&tool.own_name, request)).await,
+            Self::Rest(api) => Box::pin(api.call(tool, request)).await,
             Self::A2a(agent) => Box::pin(agent.call(&tool.own_name, request)).await,
         }
     }

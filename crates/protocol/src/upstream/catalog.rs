@@ -10,6 +10,8 @@ use smol_str::SmolStr;
 
 use super::backend::{Backend, Listing};
 use super::portable::PortableNames;
+use super::rest::Api;
+use super::rest::route::Route;
 use super::{ArgumentError, CallError, Lookalikes, Request};
 use crate::wire::a2a;
 use crate::{Mirrors, Ownership};
@@ -31,6 +33,8 @@ pub struct Tool {
     /// The name that its upstream gave it.
     pub own_name: SmolStr,
     pub(super) backend: Arc<Backend>,
+    /// A call is checked and sent with the same route, even if a document is loaded in between.
+    pub(super) route: Option<Arc<Route>>,
 }
 
 impl Tool {
@@ -42,15 +46,17 @@ impl Tool {
         // Clients reject the whole list, every upstream's tools, over one schema that lacks this.
         definition.child("inputSchema").insert("type", "object");
         let definition = Json::from(definition);
+        let route = backend.api().and_then(|api| api.route(own_name)).cloned();
         Some(Self {
             name,
             digest: definition.digest(),
             upstream: backend.settings.name.as_str().into(),
-            is_rest_get: backend.route(own_name).is_some_and(|route| route.method == Method::GET),
+            is_rest_get: route.as_ref().is_some_and(|route| route.method == Method::GET),
             mirrors: Mirrors::of(&definition),
             definition,
             own_name: own_name.into(),
             backend: backend.clone(),
+            route,
         })
     }
 
@@ -64,6 +70,17 @@ impl Tool {
         delegates.then(|| Ownership::new(&self.backend.settings, hash))
     }
 
+    /// Gives arguments that are listed under another name the names that the API and the rules use.
+    pub fn restore_argument_names(&self, arguments: &mut Object) {
+        self.route.iter().for_each(|route| route.names.restore(arguments));
+    }
+
+    /// The schema of the arguments as the rules see them.
+    pub fn schema_for_rules(&self) -> &Json {
+        let complete = self.route.as_ref().map(|route| &route.schema).filter(|it| !it.is_null());
+        complete.unwrap_or(&self.definition["inputSchema"])
+    }
+
     /// The other values that a REST upstream may read in `arguments`, at each place that `matters`.
     /// A value there that is not of the type in the OpenAPI document is an error.
     pub fn lookalikes(
@@ -71,7 +88,7 @@ impl Tool {
         arguments: &Object,
         matters: &dyn Fn(&[SmolStr]) -> bool,
     ) -> Result<Lookalikes, ArgumentError> {
-        let route = self.backend.route(&self.own_name);
+        let route = self.route.as_ref();
         route.map_or(Ok(Lookalikes::default()), |route| route.lookalikes(arguments, matters))
     }
 
@@ -111,6 +128,15 @@ pub struct Health {
     pub problem: Option<String>,
     /// How many tools it listed last.
     pub tools: usize,
+    /// What it skips or cannot do although it is serving, each with the remedy.
+    pub warnings: Vec<String>,
+}
+
+impl Health {
+    /// Its warnings, each after its name.
+    pub fn named_warnings(&self) -> impl Iterator<Item = String> {
+        self.warnings.iter().map(|warning| format!("upstream {}: {warning}", self.name))
+    }
 }
 
 /// Two tools under one name. The upstream that comes first in the settings keeps it.
@@ -155,7 +181,9 @@ impl Catalog {
                     catalog.reserved.entry(backend.exposed_name(tool)).or_insert(name.clone());
                 }
             }
-            catalog.status.upstreams.push(Health { name, problem, tools: tools.len() });
+            let warnings =
+                backend.api().filter(|_| problem.is_none()).map(Api::warnings).unwrap_or_default();
+            catalog.status.upstreams.push(Health { name, problem, tools: tools.len(), warnings });
         }
         catalog.portable_names =
             PortableNames::of(catalog.tools.keys().chain(catalog.reserved.keys()));

@@ -40,7 +40,7 @@ pub use self::mcp::{Claim, SessionDirectory, SweepResult};
 pub use self::party::Party;
 pub use self::portable::is_portable;
 pub use self::request::{CallError, Request};
-pub use self::rest::{ArgumentError, Lookalikes};
+pub use self::rest::{ArgumentError, Lookalikes, openapi};
 use crate::Limits;
 
 /// How long a new upstream may take to list its tools before the others are served without it.

@@ -2,6 +2,7 @@
 
 mod check;
 mod demo;
+mod openapi;
 mod policy;
 mod revoke;
 mod shop;
@@ -30,6 +31,9 @@ pub enum Command {
     /// Show the tools that a gateway's upstreams offer
     #[command(subcommand)]
     Tools(tools::Command),
+    /// List the operations of an OpenAPI document, or cut it down to some of them
+    #[command(subcommand)]
+    Openapi(openapi::Command),
     /// Write and test Cedar policies
     #[command(subcommand)]
     Policy(policy::Command),
@@ -46,6 +50,7 @@ impl Command {
             Self::Gateway(args) => args.run().await,
             Self::Check(args) => args.run().await,
             Self::Tools(command) => command.run().await,
+            Self::Openapi(command) => command.run(),
             Self::Policy(command) => command.run().await,
             Self::Revoke(args) => args.run().await,
         }

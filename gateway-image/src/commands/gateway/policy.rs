@@ -67,7 +67,9 @@ impl Init {
         let mut starter = None;
         if self.gateway.is_given() || self.preset.is_none() {
             let tools = self.gateway.tools().await?;
-            let tools = tools.iter().map(|tool| (&tool.definition, tool.is_rest_get));
+            let tools = tools
+                .iter()
+                .map(|tool| (&tool.definition, tool.schema_for_rules(), tool.is_rest_get));
             starter = Some(custody_policy::starter(tools));
         }
         let text = match (self.preset, starter) {

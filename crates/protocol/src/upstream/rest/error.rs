@@ -47,6 +47,16 @@ pub enum Problem {
     TooLong(usize),
     #[error("is the request's body, and must be {0}")]
     Body(&'static str),
+    #[error("is another name for {0:?}; give it once, under that name")]
+    OtherName(String),
+    #[error(
+        "is a file; give padded base64, or an object with that as `content`, a `filename` without a slash, and a media type as `contentType`"
+    )]
+    File,
+    #[error(
+        "has the name {0:?}, which servers read in different ways; leave out quotes, backslashes, percent escapes and control characters"
+    )]
+    PartName(String),
 }
 
 impl Problem {

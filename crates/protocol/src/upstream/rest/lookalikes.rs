@@ -47,19 +47,8 @@ impl Route {
             let outcome = match (self.path.format(name), self.query.format(name), &self.body) {
                 (Some(format), ..) => search.value(path, value, format, &types.member(name)),
                 (_, Some(_), _) => search.field(&[], name, value, &self.query, &types),
-                (.., Some(Payload { content: Content::Form(fields), argument: None, .. })) => {
-                    search.field(&[], name, value, fields, &types)
-                }
-                (
-                    ..,
-                    Some(Payload { content: Content::Form(fields), argument: Some(body), .. }),
-                ) if name == body => {
-                    let types = types.member(name);
-                    let mut members = value.members();
-                    members.try_for_each(|(key, it)| search.field(&path, key, it, fields, &types))
-                }
                 (.., Some(payload)) if payload.argument.is_none_or(|body| name == body) => {
-                    search.expect_json_types(&path, value, &types.member(name))
+                    search.body(payload, name, value, &types)
                 }
                 _ => {
                     search.omit(path);
@@ -67,6 +56,11 @@ impl Route {
                 }
             };
             outcome.map_err(|problem| problem.of(name))?;
+            // A rule that names the argument as it is listed is a mistake, which must not let it through.
+            let listed = vec![self.names.listed(name).clone()];
+            if listed[0] != *name && matters(&listed) {
+                search.push(listed, [value.clone()]);
+            }
         }
         Ok(search.found)
     }
@@ -76,6 +70,33 @@ impl Search<'_> {
     fn omit(&mut self, path: Path) {
         if (self.matters)(&path) {
             self.found.omitted.push(path);
+        }
+    }
+
+    /// Looks at the argument `name`, which is the body or one of its members.
+    fn body(
+        &mut self,
+        payload: &Payload,
+        name: &SmolStr,
+        value: &Json,
+        types: &Types,
+    ) -> Result<(), Problem> {
+        let path = std::slice::from_ref(name);
+        let (fields, multipart) = match &payload.content {
+            Content::Form(fields) => (fields, None),
+            Content::Multipart(multipart) => (&multipart.fields, Some(multipart)),
+            _ => return self.expect_json_types(path, value, &types.member(name)),
+        };
+        let mut member = |parent: &[SmolStr], key: &SmolStr, value: &Json, types: &Types| {
+            let path = [parent, std::slice::from_ref(key)].concat();
+            if let Some(multipart) = multipart.filter(|_| (self.matters)(&path)) {
+                self.push(path, multipart.other_spellings(key, value));
+            }
+            self.field(parent, key, value, fields, types)
+        };
+        match payload.argument.map(|_| types.member(name)) {
+            None => member(&[], name, value, types),
+            Some(types) => value.members().try_for_each(|(key, it)| member(path, key, it, &types)),
         }
     }
 

@@ -1,7 +1,8 @@
 //! How an HTTP response becomes a tool's result.
 
 use custody_evidence::encoding::base64;
-use custody_evidence::{Object, object};
+use custody_evidence::{Json, Object, object};
+use http::HeaderMap;
 use http::header::CONTENT_TYPE;
 use http::response::Parts;
 use mime::Mime;
@@ -13,14 +14,32 @@ use crate::wire::headers;
 
 /// MCP wants a URI for embedded content. The request's own would show the upstream's address.
 const BODY_URI: &str = "custody:response-body";
+/// The headers that an agent needs to find the next page, or what it has just created.
+const KEPT_HEADERS: [&str; 2] = ["Link", "Location"];
 
 /// The body as text if it can be read as text without loss, and otherwise as its very bytes.
 pub fn result(head: &Parts, body: &[u8]) -> Object {
-    let result = match body {
+    let mut result = match body {
         [] => text_result(object! {"status": u32::from(head.status.as_u16())}.to_compact()),
         _ => content(headers::text(&head.headers, &CONTENT_TYPE).unwrap_or_default(), body),
     };
+    if let Some(Json::Array(items)) = result.get_mut("content") {
+        items.extend(
+            kept_headers(&head.headers).map(|text| object! {"type": "text", "text": text}.into()),
+        );
+    }
     result.with_some("isError", (!head.status.is_success()).then_some(true))
+}
+
+/// They are content and not `_meta`, because hosts show a model only the content.
+fn kept_headers(headers: &HeaderMap) -> Option<String> {
+    let lines = KEPT_HEADERS.into_iter().flat_map(|name| {
+        headers
+            .get_all(name)
+            .iter()
+            .map(move |it| format!("{name}: {}", String::from_utf8_lossy(it.as_bytes())))
+    });
+    Some(Vec::from_iter(lines).join("\n")).filter(|text| !text.is_empty())
 }
 
 fn content(content_type: &str, body: &[u8]) -> Object {

@@ -9,6 +9,8 @@ use http::{HeaderName, HeaderValue, Method};
 use super::error::{ArgumentError, Problem};
 use super::fields::{Field, Fields, Pairs};
 use super::format::{Format, Media};
+use super::multipart::Multipart;
+use super::names::ListedNames;
 use super::template::Template;
 use super::types::Types;
 use crate::upstream::endpoint::{Endpoint, Outgoing};
@@ -19,6 +21,9 @@ use crate::wire::headers::{self, JSON};
 /// repeating names.
 const MAX_GROWTH: usize = 4;
 
+/// A body's `Content-Type`, and its bytes.
+pub(super) type TypedBody = (HeaderValue, Vec<u8>);
+
 pub struct Route {
     pub definition: Object,
     pub(crate) method: Method,
@@ -28,8 +33,10 @@ pub struct Route {
     /// The media types to ask for, if not JSON.
     pub(super) accept: Option<HeaderValue>,
     pub(super) idempotency_header: Option<HeaderName>,
-    /// Whether the input schema comes from the API's own document, and so says how it reads values.
-    pub(super) is_typed: bool,
+    /// The schema of the arguments in the API's own document, which says how it reads values. It is
+    /// null for a declared tool.
+    pub(crate) schema: Json,
+    pub(crate) names: ListedNames,
 }
 
 pub(super) struct Payload {
@@ -42,6 +49,7 @@ pub(super) struct Payload {
 pub(super) enum Content {
     Json,
     Form(Fields),
+    Multipart(Multipart),
     /// A string, sent as it is.
     Text,
     /// A string of base64, sent as the bytes that it stands for.
@@ -81,14 +89,15 @@ impl Route {
             accept: None,
             idempotency_header: header
                 .map_err(|_| about("idempotencyHeader is not a header name".into()))?,
-            is_typed: false,
+            schema: Json::Null,
+            names: ListedNames::default(),
             method,
         })
     }
 
     /// The types that the upstream expects of the arguments.
     pub(super) fn types(&self) -> Types<'_> {
-        if self.is_typed { Types::of(&self.definition["inputSchema"]) } else { Types::any() }
+        Types::of(&self.schema)
     }
 
     pub fn request(
@@ -108,8 +117,8 @@ impl Route {
             let name = name.unwrap_or(HeaderName::from_static("idempotency-key"));
             outgoing.headers.insert(name, headers::encode(key));
         }
-        if let Some((payload, body)) = self.body.as_ref().zip(body) {
-            outgoing.headers.insert(CONTENT_TYPE, payload.content_type.clone());
+        if let Some((content_type, body)) = body {
+            outgoing.headers.insert(CONTENT_TYPE, content_type);
             outgoing.body = body.into();
         }
         Ok(outgoing)
@@ -120,7 +129,8 @@ impl Route {
         &self,
         endpoint: &Endpoint,
         arguments: &Object,
-    ) -> Result<(String, Option<Vec<u8>>), ArgumentError> {
+    ) -> Result<(String, Option<TypedBody>), ArgumentError> {
+        self.names.expect_restored(arguments)?;
         let limit = endpoint.limits.max_request_bytes as usize * MAX_GROWTH;
         let (path, types) = (self.path.fill(arguments)?, self.types());
         let mut rest = arguments.clone();
@@ -145,24 +155,26 @@ impl Payload {
         mut rest: Object,
         types: Types,
         limit: usize,
-    ) -> Result<Option<Vec<u8>>, ArgumentError> {
+    ) -> Result<Option<TypedBody>, ArgumentError> {
         let (value, types) = match self.argument.map(|name| (name, rest.remove(name))) {
             None => (rest.into(), types),
             Some((name, Some(value))) => (value, types.member(name)),
             Some((_, None)) => return Ok(None),
         };
         let must_be = |what| Problem::Body(what).of(self.argument.unwrap_or_default());
-        Ok(Some(match &self.content {
+        let members = || value.as_object().ok_or_else(|| must_be("an object"));
+        let bytes = match &self.content {
             Content::Json => value.to_exact().into(),
             Content::Text => value.as_str().ok_or_else(|| must_be("a string"))?.into(),
             Content::Binary => (value.as_str().and_then(|text| from_base64(text).ok()))
                 .ok_or_else(|| must_be("a string of padded base64"))?,
             Content::Form(fields) => {
                 let mut form = Pairs::new(String::new(), limit);
-                let members = value.as_object().ok_or_else(|| must_be("an object"))?;
-                fields.write(members, &types, &mut form)?;
+                fields.write(members()?, &types, &mut form)?;
                 form.text.into()
             }
-        }))
+            Content::Multipart(parts) => return parts.write(members()?, &types, limit).map(Some),
+        };
+        Ok(Some((self.content_type.clone(), bytes)))
     }
 }

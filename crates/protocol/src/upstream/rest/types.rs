@@ -77,7 +77,11 @@ impl<'a> Types<'a> {
             schemas.push(schema);
         }
         let is_allowed = |kind: &JsonType| schemas.iter().any(|schema| declares(schema, *kind));
-        let kinds = JsonType::ALL.into_iter().filter(is_allowed).collect();
+        let mut kinds: Vec<_> = JsonType::ALL.into_iter().filter(is_allowed).collect();
+        // This is what is left of a nullable schema that names no type of its own.
+        if kinds == [JsonType::Null] {
+            kinds.clear();
+        }
         Self { kinds, schemas, definitions }
     }
 
