@@ -193,10 +193,13 @@ pub struct RestTool {
     /// The arguments that are sent in the query string. Defaults to all for GET and DELETE, and to
     /// none for other methods.
     pub query: Option<Vec<String>>,
-    /// `json` sends the remaining arguments as a JSON body, and `none` sends no body. Defaults to
+    /// `json` sends the remaining arguments as a JSON body, and `none` sends no body. `form` sends them
+    /// as a URL-encoded form, and writes nested values as `a[b][0]=c`, also in the query. Defaults to
     /// `json`.
     #[serde(default)]
     pub body: Body,
+    /// With `body: form`, the only arguments that are sent in the form. Defaults to all that remain.
+    pub form: Option<Vec<String>>,
     /// The header that carries a financial operation's idempotency key.
     pub idempotency_header: Option<String>,
     /// The JSON Schema of the arguments. Agents see it, but the gateway does not enforce it.
@@ -225,6 +228,8 @@ pub enum Body {
     /// The arguments that are neither in the path nor in the query, as a JSON object.
     #[default]
     Json,
+    /// The same arguments as a URL-encoded form, with brackets in the names of nested values.
+    Form,
     /// No body.
     None,
 }

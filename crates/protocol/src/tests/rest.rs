@@ -23,7 +23,10 @@ const TOOLS: &str = r#"[
     {"name":"get", "path":"/customers/{id}"},
     {"name":"search", "path":"search", "query":["q"]},
     {"name":"refund", "method":"POST", "path":"/charges/{id}/refunds", "query":["dry"], "idempotencyHeader":"Idempotency-Key"},
-    {"name":"poke", "method":"PUT", "path":"/poke", "body":"none"}
+    {"name":"poke", "method":"PUT", "path":"/poke", "body":"none"},
+    {"name":"form", "method":"POST", "path":"/form", "body":"form"},
+    {"name":"narrow", "method":"POST", "path":"/form", "body":"form", "form":["amount"]},
+    {"name":"list", "path":"/list", "body":"form"}
 ]"#;
 
 async fn api(base: &Url) -> Upstreams {
@@ -70,6 +73,50 @@ async fn arguments_go_to_the_path_the_query_and_the_body() {
         )
     );
     assert!(get.is_rest_get && !upstreams.tool("refund").unwrap().is_rest_get);
+}
+
+#[tokio::test]
+async fn a_form_nests_its_values_with_brackets() {
+    let server = RecordingServer::start(|_| "").await;
+    let upstreams = api(&server.url).await;
+    for (tool, arguments, line, body) in [
+        (
+            "form",
+            r#"{"amount":5,"note":"a&b=c+é","none":null,"items":[{"on":true}]}"#,
+            "POST /v1/form",
+            "amount=5&note=a%26b%3Dc%2B%C3%A9&items%5B0%5D%5Bon%5D=true",
+        ),
+        ("narrow", r#"{"amount":5,"other":1}"#, "POST /v1/form", "amount=5"),
+        ("list", r#"{"created":{"gt":7}}"#, "GET /v1/list?created%5Bgt%5D=7", ""),
+    ] {
+        call(&upstreams, tool, arguments).await.unwrap();
+        let seen = server.last();
+        assert_eq!((&*seen.line, &*seen.body), (line, body));
+        let content_type = seen.headers.get("content-type").map(|it| it.to_str().unwrap());
+        assert_eq!(content_type, (!body.is_empty()).then_some("application/x-www-form-urlencoded"));
+    }
+}
+
+#[tokio::test]
+async fn a_form_carries_no_value_that_would_arrive_as_another() {
+    let server = RecordingServer::start(|_| "").await;
+    let upstreams = api(&server.url).await;
+    for arguments in [
+        r#"{"metadata[key]":"x"}"#,
+        r#"{"[metadata]":{"key":"x"}}"#,
+        r#"{"metadata":{"a][b":"x"}}"#,
+        r#"{"items":{"0":"x"}}"#,
+        r#"{"items":[null]}"#,
+    ] {
+        let outcome = call(&upstreams, "form", arguments).await;
+        assert!(matches!(outcome, Err(CallError::NotSent(_))), "{arguments}");
+    }
+    assert!(server.all().is_empty());
+
+    let narrow = upstreams.tool("narrow").unwrap();
+    let found = narrow.lookalikes(&object(r#"{"amount":"5","other":1}"#), &|_| true).unwrap();
+    assert_eq!(found.omitted, [["other"]]);
+    assert!(found.alternatives[0].1.contains(&parse("5")), "{found:?}");
 }
 
 #[tokio::test]

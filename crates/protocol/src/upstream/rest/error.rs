@@ -27,7 +27,7 @@ pub enum Problem {
         "holds {found} where the tool's schema has {expected}, and the upstream may convert it; send {expected}"
     )]
     Type { found: &'static str, expected: String },
-    #[error("holds {0}, which its OpenAPI style cannot carry; leave that out")]
+    #[error("holds {0}, which cannot be written where it is sent; leave that out")]
     Unrepresentable(&'static str),
     #[error("holds half a surrogate pair, which has no form in UTF-8; send whole characters")]
     IllFormed,

@@ -6,7 +6,7 @@
 use custody_evidence::Object;
 
 use super::error::{ArgumentError, Problem};
-use super::format::{Format, encode};
+use super::format::{Format, encode, plain_key};
 use super::types::{JsonType, Types};
 
 pub struct Field {
@@ -47,6 +47,13 @@ impl Pairs {
 }
 
 impl Fields {
+    /// The members in `names`, or else all members, each in `format`.
+    pub fn listed_or_all(names: Option<&[String]>, format: Format) -> Self {
+        let field = |name: &String| Field { name: name.clone(), format };
+        let declared = names.unwrap_or_default().iter().map(field).collect();
+        Self { declared, others: names.is_none().then_some(format) }
+    }
+
     /// How the member `name` is sent, if it is.
     pub fn format(&self, name: &str) -> Option<Format> {
         self.field(name).map(|field| field.format).or(self.others)
@@ -67,6 +74,10 @@ impl Fields {
         for (name, value) in members.iter() {
             let Some(format) = self.format(name) else { continue };
             let declared = self.field(name).map(|field| field.name.as_str());
+            if declared.is_none() && format == Format::BRACKETS {
+                // The name `a[b]` would pass for a member of the argument `a`.
+                plain_key(name).map_err(|problem| problem.of(name))?;
+            }
             let types = types.member(name);
             let is_spread = format.spreads_objects() && JsonType::of(value) == JsonType::Object;
             let mut emit = |sent: &str, encoded: &str| {

@@ -54,6 +54,10 @@ pub enum Style {
 pub type Emit<'a> = &'a mut dyn FnMut(&str, &str) -> Result<(), Problem>;
 
 impl Format {
+    /// Nested values as `a[b][0]=c`, which is how Stripe, Rails and PHP read them.
+    pub const BRACKETS: Self =
+        Self::Styled(Styled { style: Style::DeepObject, explode: true, allow_reserved: false });
+
     /// Whether `value` is left out, as RFC 6570 leaves out what it calls undefined.
     pub fn omits(self, value: &Json) -> bool {
         match (self, value) {
@@ -244,6 +248,6 @@ fn expect_no(separator: &str, encoded: &str) -> Result<(), Problem> {
     }
 }
 
-fn plain_key(key: &str) -> Result<&str, Problem> {
+pub fn plain_key(key: &str) -> Result<&str, Problem> {
     if key.is_empty() || key.contains(['[', ']']) { Err(Problem::Key(key.into())) } else { Ok(key) }
 }

@@ -134,7 +134,10 @@ impl Search<'_> {
         fields: &Fields,
         types: &Types,
     ) -> Result<(), Problem> {
-        let Some(format) = fields.format(name) else { return Ok(()) };
+        let Some(format) = fields.format(name) else {
+            self.omit([parent, std::slice::from_ref(name)].concat());
+            return Ok(());
+        };
         if let Some((keys, nested)) = as_nested(name, value) {
             let path = [parent, &keys].concat();
             // A rule may only ask whether the outer member is there.

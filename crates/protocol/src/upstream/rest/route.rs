@@ -7,7 +7,7 @@ use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderName, HeaderValue, Method};
 
 use super::error::{ArgumentError, Problem};
-use super::fields::{Field, Fields, Pairs};
+use super::fields::{Fields, Pairs};
 use super::format::{Format, Media};
 use super::multipart::Multipart;
 use super::names::ListedNames;
@@ -67,8 +67,11 @@ impl Route {
         };
         let about = |problem| format!("tool {:?}: {problem}", tool.name);
         let writes = !matches!(method, Method::GET | Method::DELETE);
-        let format = Format::Whole(Media::Text);
-        let listed = tool.query.iter().flatten().map(|name| Field { name: name.clone(), format });
+        let is_form = tool.body == settings::Body::Form;
+        if tool.form.is_some() && !(writes && is_form) {
+            return Err(about("`form` needs `body: form`, and POST, PUT or PATCH".into()));
+        }
+        let format = if is_form { Format::BRACKETS } else { Format::Whole(Media::Text) };
         let header = tool.idempotency_header.as_ref().map(HeaderName::try_from).transpose();
         Ok(Self {
             definition: object! {
@@ -77,15 +80,8 @@ impl Route {
                 "inputSchema": tool.input_schema.clone().map_or_else(|| object! {"type": "object"}.into(), Json::from),
             },
             path: Template::parse(&tool.path).map_err(about)?,
-            query: Fields {
-                declared: listed.collect(),
-                others: (tool.query.is_none() && !writes).then_some(format),
-            },
-            body: (writes && tool.body == settings::Body::Json).then_some(Payload {
-                content_type: HeaderValue::from_static(JSON),
-                content: Content::Json,
-                argument: None,
-            }),
+            query: Fields::listed_or_all(tool.query.as_deref().or(writes.then_some(&[])), format),
+            body: Payload::declared(tool).filter(|_| writes),
             accept: None,
             idempotency_header: header
                 .map_err(|_| about("idempotencyHeader is not a header name".into()))?,
@@ -150,6 +146,18 @@ impl Route {
 }
 
 impl Payload {
+    fn declared(tool: &RestTool) -> Option<Self> {
+        let (content_type, content) = match tool.body {
+            settings::Body::Json => (JSON, Content::Json),
+            settings::Body::Form => {
+                let fields = Fields::listed_or_all(tool.form.as_deref(), Format::BRACKETS);
+                ("application/x-www-form-urlencoded", Content::Form(fields))
+            }
+            settings::Body::None => return None,
+        };
+        Some(Self { content_type: HeaderValue::from_static(content_type), content, argument: None })
+    }
+
     fn write(
         &self,
         mut rest: Object,
