@@ -267,3 +267,12 @@ async fn a_compressed_event_is_read_while_its_stream_stays_open() {
     let body = decompress(response.body(Body::from_stream(chunks)).unwrap()).into_body();
     assert_eq!(Events::new(body, 100).next().await.unwrap().unwrap().data.bytes(), b"first");
 }
+
+#[tokio::test]
+async fn link_and_location_follow_the_body() {
+    let headers = [("location", "/v1/refunds/1"), ("link", "<?page=2>; rel=next"), ("etag", "1")];
+    let server = RecordingServer::start(move |_| (headers, "{}")).await;
+    let result = call(&api(&server.url).await, "search", "{}").await.unwrap();
+    let texts = result["content"].items().iter().map(|item| item["text"].to_plain_text());
+    assert_eq!(Vec::from_iter(texts), ["{}", "Link: <?page=2>; rel=next\nLocation: /v1/refunds/1"]);
+}

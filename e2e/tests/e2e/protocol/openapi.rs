@@ -1,6 +1,6 @@
-//! What `openapi-core` reads from a request is what the agent gave.
+//! Outside libraries read from a request what the agent gave, and accept the listed schemas.
 
-use custody_e2e::{Server, Site, python};
+use custody_e2e::{Run, Server, Site, python};
 use serde_json::{Map, Value, json};
 
 use super::assert_outside_verifier_accepts;
@@ -82,4 +82,51 @@ async fn every_style_is_read_back_as_the_value_that_was_given() {
     }
     assert!(misread.is_empty(), "{misread:#?}");
     assert_outside_verifier_accepts(&site, calls.len());
+}
+
+/// An operation in the manner of OpenAPI 3.0, whose schemas are not JSON Schema.
+const UPLOAD: &str = r"openapi: 3.0.3
+paths:
+  /files:
+    post:
+      operationId: upload
+      parameters:
+        - {name: 'size<', in: query, schema: {type: integer, minimum: 0, exclusiveMinimum: true}}
+      requestBody:
+        content:
+          multipart/form-data:
+            schema:
+              required: [id, file]
+              properties:
+                id: {type: string, readOnly: true}
+                file: {type: string, format: binary}
+                note: {type: string, nullable: true, pattern: '\A\p{L}+\z', required: false}
+                tags: {type: array, items: {type: string}}
+";
+
+#[tokio::test]
+async fn an_upload_has_a_valid_schema_and_is_read_back_byte_for_byte() {
+    let server = Server::start(&mut python("openapi/upload.py"));
+    let mut site = Site::default();
+    site.write("api.yaml", UPLOAD);
+    site.grant(&["upload"]);
+    let openapi = json!({"file": "api.yaml", "operations": ["*"]});
+    site.config["upstream"] = json!({"rest": {"baseUrl": server.url(""), "openapi": openapi}});
+    let (_gateway, agent) = site.gateway();
+    let file = json!({"content": "AP8NCi0t", "filename": "Köln.png", "contentType": "image/png"});
+    let arguments = json!({"size_lt": 1, "file": file, "note": null, "tags": ["a&b", "ü\r\n--"]});
+
+    let (_, mut listing) = agent.request("tools/list", json!({})).await.unwrap();
+    let tools = &mut listing["result"]["tools"];
+    tools[0]["valid"] = arguments.clone();
+    tools[0]["invalid"] = json!({"size_lt": 0, "file": file});
+    site.write("tools.json", tools.to_string());
+    python("openapi/check_schemas.py").arg(site.path("tools.json")).ok();
+
+    let answer = agent.call("upload", arguments).await;
+    let read =
+        json!({"tags": ["a&b", "ü\r\n--"], "file": ["Köln.png", "image/png", "00ff0d0a2d2d"]});
+    assert_eq!(serde_json::from_str::<Value>(answer.text()).ok(), Some(read), "{answer:?}");
+    site.receipt(answer.receipt());
+    assert_outside_verifier_accepts(&site, 1);
 }

@@ -15,6 +15,7 @@ mod leaks;
 mod log_failures;
 mod mock;
 mod origins;
+mod openapi;
 mod pod_program;
 mod policy;
 mod receipt_files;

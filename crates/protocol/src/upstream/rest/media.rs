@@ -21,11 +21,11 @@ const TEXT_SUBTYPES: [&str; 10] = [
 pub enum MediaKind {
     Json,
     Form,
+    Multipart,
     Text,
     Image,
     Audio,
     Other,
-    Multipart,
 }
 
 pub fn kind_of(media_type: &Mime) -> MediaKind {

@@ -173,7 +173,7 @@ fn add_members(input: &mut Input, members: Input, description: Option<&str>) {
         input.description = Some(note.trim_end().into());
         input.others = Some(true.into());
     }
-    input.others = others.filter(|it| *it != false.into()).or(input.others.take());
+    input.others = others.filter(|it| it.as_bool() != Some(false)).or(input.others.take());
     properties.into_iter().for_each(|(name, schema)| input.properties.insert(name, schema));
     required.iter().for_each(|name| input.require(name));
     input.read_only = read_only;

@@ -61,9 +61,12 @@ impl Downloader<'_> {
     }
 
     async fn read(&self, mut url: Url) -> Result<Bytes, DownloadError> {
+        // Another server must not be able to redirect the upstream's credentials to a path of its choice.
+        let mut is_at_api = true;
         for _ in 0..=MAX_REDIRECTS {
+            is_at_api &= url.origin() == self.api.url.origin();
             let (head, body) =
-                self.get(&url).await.map_err(DownloadError::Unreachable)?.into_parts();
+                self.get(&url, is_at_api).await.map_err(DownloadError::Unreachable)?.into_parts();
             if head.status.is_success() {
                 return read_body(body, MAX_BYTES).await.map_err(|error| match error {
                     BodyError::TooLarge(_) => DownloadError::TooLarge,
@@ -84,9 +87,9 @@ impl Downloader<'_> {
     }
 
     /// Only a request to the upstream's own origin carries its headers and its token.
-    async fn get(&self, url: &Url) -> Result<Response<Body>, String> {
+    async fn get(&self, url: &Url, is_at_api: bool) -> Result<Response<Body>, String> {
         let anonymous;
-        let endpoint = if url.origin() == self.api.url.origin() {
+        let endpoint = if is_at_api {
             self.api
         } else {
             let (url, ca) = (url.clone(), self.ca.map(String::from));

@@ -1,76 +1,7 @@
-//! REST upstreams from an OpenAPI document.
+//! The requests that the operations of a document send.
 
-use custody_settings::{OpenApi, Rest, Transport, Upstream};
-use url::Url;
-
-use super::support::*;
-use crate::upstream::{CallError, Upstreams};
-
-const DOCUMENT: &str = r##"
-openapi: 3.1.0
-paths:
-  /pets/{pet-id}:
-    parameters: [{$ref: "#/components/parameters/Id"}]
-    get:
-      operationId: show
-      summary: Shows a pet
-      parameters:
-        - {name: tag, in: query, schema: {type: array}}
-        - {name: only, in: query, explode: false}
-        - {name: X-Admin, in: header}
-      responses: {200: {description: ok}}
-    put:
-      operationId: update
-      requestBody: {content: {application/json: {schema: {allOf: [{$ref: "#/components/schemas/Pet"}]}}}}
-    patch:
-      operationId: patch
-      requestBody: {required: true, content: {application/json: {schema: {type: array}}}}
-    post:
-      operationId: form
-      requestBody: {content: {application/x-www-form-urlencoded: {schema: {type: object}}}}
-    delete:
-      operationId: outside
-      parameters: [{$ref: "other.yaml#/p"}]
-components:
-  parameters:
-    Id: {name: pet-id, in: path, description: Its id, schema: {type: integer}}
-  schemas:
-    Pet: {type: object, required: [name], properties: {name: {type: string}, mother: {$ref: "#/components/schemas/Pet"}}}
-    Unused: {type: string}
-"##;
-
-async fn api(url: &Url, document: &str, operations: &[&str]) -> Upstreams {
-    let openapi = Some(OpenApi {
-        document: document.into(),
-        operations: operations.iter().map(|id| (*id).into()).collect(),
-    });
-    connect(&[Upstream::new(
-        "api",
-        Transport::Rest(Rest { endpoint: endpoint(url), tools: Vec::new(), openapi }),
-    )])
-    .await
-}
-
-#[tokio::test]
-async fn chosen_operations_become_tools_however_the_file_was_saved() {
-    let (_socket, url) = closed_port();
-    let as_json = custody_settings::yaml::documents::<custody_evidence::Json>(DOCUMENT).unwrap()[0]
-        .to_pretty();
-    let members = r##"{"name":{"type":"string"},"mother":{"$ref":"#/$defs/Pet"}}"##;
-    let schema = format!(
-        r#"{{"type":"object","required":["pet-id","name"],"properties":{{"pet-id":{{"type":"integer","description":"Its id"}},{},
-            "$defs":{{"Pet":{{"type":"object","required":["name"],"properties":{members}}}}}}}"#,
-        &members[1..]
-    );
-    for document in
-        [DOCUMENT.into(), format!("\u{feff}{}", DOCUMENT.replace('\n', "\r\n")), as_json]
-    {
-        let upstreams = api(&url, &document, &["show", "update"]).await;
-        assert_eq!(names(&upstreams), ["show", "update"], "{}", problem(&upstreams));
-        assert_eq!(upstreams.tool("show").unwrap().definition["description"], "Shows a pet");
-        assert_eq!(upstreams.tool("update").unwrap().definition["inputSchema"], parse(&schema));
-    }
-}
+use super::*;
+use crate::upstream::CallError;
 
 #[tokio::test]
 async fn requests_follow_the_document() {
@@ -97,42 +28,6 @@ async fn requests_follow_the_document() {
         assert_eq!((&*seen.line, &*seen.body), (line, body));
         assert!(!seen.headers.contains_key("x-admin"));
     }
-}
-
-#[tokio::test]
-async fn a_mistake_is_named() {
-    let (_socket, url) = closed_port();
-    for (document, operation, words) in [
-        (DOCUMENT, "shwo", r#"operation "shwo": the document has no such operationId"#),
-        (DOCUMENT, "outside", "bundle it into one file"),
-        ("a:\n\tb: 1", "show", "line 2"),
-        ("swagger: '2.0'", "show", "Swagger 2"),
-        ("{\"openapi\":", "show", "line 1"),
-    ] {
-        let found = problem(&api(&url, document, &[operation]).await);
-        assert!(found.contains(words), "{found}");
-    }
-}
-
-#[tokio::test]
-async fn parts_that_repeat_are_read_once_and_names_that_look_alike_stay_apart() {
-    let all_of = |name| format!("{{allOf: [{}]}}", format!("{{$ref: '#/{name}'}},").repeat(200));
-    let document = format!(
-        "openapi: 3.1.0\nA: {}\nB: {}\nC: {}\n\
-         D: {{required: [x, x], properties: {{x: {{$ref: '#/a/b'}}, y: {{$ref: '#/a_b'}}}}}}\n\
-         a: {{b: {{enum: [NO]}}}}\na_b: {{type: integer}}\n\
-         paths: {{/: {{put: {{operationId: t, requestBody: {{content: {{application/json: {{schema: {}}}}}}}}}}}}}",
-        all_of("B"),
-        all_of("C"),
-        all_of("D"),
-        all_of("A"),
-    );
-    let (_socket, url) = closed_port();
-    let upstreams = api(&url, &document, &["t"]).await;
-    let schema = r##"{"type":"object","required":["x"],
-        "properties":{"x":{"$ref":"#/$defs/a_b"},"y":{"$ref":"#/$defs/a_b_"}},
-        "$defs":{"a_b":{"enum":["NO"]},"a_b_":{"type":"integer"}}}"##;
-    assert_eq!(upstreams.tool("t").unwrap().definition["inputSchema"], parse(schema));
 }
 
 /// Calls an operation, given as YAML, and returns what the server saw or why nothing was sent.
@@ -232,6 +127,14 @@ async fn a_body_is_sent_in_its_media_type() {
             "application/merge-patch+json",
             "null",
         ),
+        (
+            body("application/json-patch+json"),
+            r#"{"body":[]}"#,
+            "application/json-patch+json",
+            "[]",
+        ),
+        (body("'*/*'"), r#"{"body":{"a":1}}"#, "application/json", r#"{"a":1}"#),
+        (body("'text/*'"), r#"{"body":"a"}"#, "text/plain; charset=utf-8", "a"),
         (body("text/csv"), r#"{"body":"é,1"}"#, "text/csv; charset=utf-8", "é,1"),
         (body("image/png"), r#"{"body":"AAEC"}"#, "image/png", "\0\u{1}\u{2}"),
     ] {
@@ -295,4 +198,90 @@ async fn repeated_names_cannot_grow_a_request_without_bound() {
     let arguments = format!(r#"{{"{}":[{}0]}}"#, "k".repeat(1 << 20), "0,".repeat(100));
     let why = send("/", &form("schema: {type: object}"), &arguments).await.err().unwrap();
     assert!(why.ends_with("send less, or raise limits.maxRequestBytes"));
+}
+
+const UPLOAD: &str = "requestBody: {content: {application/octet-stream: {}, multipart/form-data: {
+    schema: {properties: {file: {type: string, format: binary}, about: {type: object}, tags: {}}}}}}";
+
+#[tokio::test]
+async fn a_multipart_body_has_its_fields_and_then_its_files() {
+    let arguments = r#"{"file":{"content":"aGk=","filename":"é.txt","contentType":"text/plain"},
+        "about":{"size":2},"tags":["a b","c"]}"#;
+    let seen = send("/x", UPLOAD, arguments).await.unwrap();
+    let content_type = seen.headers["content-type"].to_str().unwrap();
+    let boundary = content_type.strip_prefix("multipart/form-data; boundary=").unwrap();
+    let parts = [
+        "\"about\"\r\nContent-Type: application/json\r\n\r\n{\"size\":2}",
+        "\"tags\"\r\n\r\na b",
+        "\"tags\"\r\n\r\nc",
+        "\"file\"; filename=\"é.txt\"\r\nContent-Type: text/plain\r\n\r\nhi",
+    ];
+    let parts =
+        parts.map(|it| format!("--{boundary}\r\nContent-Disposition: form-data; name={it}\r\n"));
+    assert_eq!(seen.body, format!("{}--{boundary}--\r\n", parts.concat()));
+}
+
+#[tokio::test]
+async fn no_value_changes_the_headers_of_a_part() {
+    for (arguments, words) in [
+        (r#"{"file":"not base64"}"#, "is a file"),
+        (r#"{"file":{"content":"","filename":"../a"}}"#, "without a slash"),
+        (r#"{"file":{"content":"","filename":"a\"; name=\"b"}}"#, "leave out quotes"),
+        (r#"{"file":{"content":"","contentType":"a/b\r\nX: y"}}"#, "is a file"),
+        (r#"{"a\r\nb":1}"#, "control characters"),
+        (r#"{"FILE":"x"}"#, r#"belongs to the argument "file""#),
+    ] {
+        let why = send("/x", UPLOAD, arguments).await.map(|seen| seen.body).unwrap_err();
+        assert!(why.contains(words), "{arguments}: {why}");
+    }
+}
+
+#[tokio::test]
+async fn an_argument_with_an_odd_name_is_listed_under_a_plain_one_and_sent_under_its_own() {
+    let server = RecordingServer::start(|_| "").await;
+    let own = ["Due<", "Due>", "ids[]", "ids", "$top", "ü"];
+    let parameters = own.map(|name| format!("{{name: '{name}', in: query}}")).join(",");
+    let document = format!(
+        "openapi: 3.1.0\npaths: {{/: {{get: {{operationId: t, parameters: [{parameters}]}}}}}}"
+    );
+    let upstreams = api(&server.url, &document, &["t"]).await;
+    let tool = upstreams.tool("t").unwrap();
+    let listed = tool.definition["inputSchema"]["properties"].as_object().unwrap();
+    assert_eq!(
+        Vec::from_iter(listed.keys()),
+        ["Due_lt", "Due_gt", "ids_2", "ids", "top", "argument"]
+    );
+    assert_eq!(listed["ids_2"]["description"], "The API calls this `ids[]`.");
+
+    let send = async |arguments| {
+        let mut arguments = object(arguments);
+        tool.restore_argument_names(&mut arguments);
+        call(&upstreams, "t", &arguments.to_compact()).await
+    };
+    send(r#"{"Due>":1,"top":2}"#).await.unwrap();
+    assert_eq!(server.last().line, "GET /?Due%3E=1&%24top=2");
+    let twice = send(r#"{"$top":1,"top":2}"#).await.unwrap_err();
+    assert!(twice.to_string().contains(r#"is another name for "$top""#), "{twice}");
+}
+
+#[tokio::test]
+async fn a_swagger_document_gives_the_same_kinds_of_request() {
+    let document = "swagger: '2.0'
+paths:
+  /pets:
+    get: {operationId: list, parameters: [{name: tag, in: query, type: array, collectionFormat: pipes}]}
+    put: {operationId: put, parameters: [{name: pet, in: body, schema: {$ref: '#/definitions/Pet'}}]}
+    post: {operationId: post, parameters: [{name: age, in: formData, type: integer}]}
+definitions: {Pet: {properties: {name: {type: string}}}}";
+    let server = RecordingServer::start(|_| "").await;
+    let upstreams = api(&server.url, document, &["*"]).await;
+    for (tool, arguments, line, body) in [
+        ("list", r#"{"tag":["a","b"]}"#, "GET /pets?tag=a%7Cb", ""),
+        ("put", r#"{"name":"Rex"}"#, "PUT /pets", r#"{"name":"Rex"}"#),
+        ("post", r#"{"age":3}"#, "POST /pets", "age=3"),
+    ] {
+        call(&upstreams, tool, arguments).await.unwrap();
+        let seen = server.last();
+        assert_eq!((&*seen.line, &*seen.body), (line, body));
+    }
 }
