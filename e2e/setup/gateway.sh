@@ -5,3 +5,4 @@ source "$(dirname "$0")/../install.sh"
 
 # The first sample config of the guide runs node.
 conda_packages node nodejs=22.22
+python_packages localstripe

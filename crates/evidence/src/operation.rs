@@ -1,5 +1,8 @@
 //! Financial operations as receipts record them, and the provider read that settles one.
 
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -110,16 +113,33 @@ impl Identity<'_> {
 pub struct Lookup {
     /// The tool to call.
     pub tool: String,
-    /// Its arguments, with [`KEY_TEMPLATE`] already replaced.
+    /// Its arguments, with [`KEY_TEMPLATE`] already replaced. Other templates stay, because the lookup
+    /// is fixed before the call has an answer, and is shown even where the call's values are private.
     pub args: Json,
-    /// The dotted path of the provider's status in the answer.
+    /// Where the records are, if the tool answers with a list of them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub list: Option<List>,
+    /// The dotted path of the provider's status in the record.
     pub status_path: String,
-    /// The dotted path of the idempotency key in the answer.
+    /// The dotted path of the idempotency key in the record.
     pub identity_path: String,
     /// The statuses that mean that the money moved.
     pub confirmed: Vec<String>,
     /// The final statuses that mean that it did not.
     pub failed: Vec<String>,
+}
+
+/// How to go through a provider's list of records.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct List {
+    /// The dotted path of the records in the answer. Leave it out if the answer is the list itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub path: Option<String>,
+    /// The arguments that ask for the next page. `$last.<path>` stands for a value of this page's last
+    /// record, and `$page.<path>` for a value of the whole answer. Without them, one page is searched.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub next_page: BTreeMap<String, String>,
 }
 
 /// Why a provider's answer does not settle an operation. No variant quotes the answer.
@@ -147,12 +167,17 @@ impl Lookup {
         text_at(&record_in(result), &self.status_path)
     }
 
+    /// Whether `record` is that of the operation with `key`.
+    pub fn identifies(&self, record: &Json, key: Digest) -> bool {
+        text_at(record, &self.identity_path) == Some(key.to_string())
+    }
+
     /// The final status that the `result` of this read shows for the operation with `key`.
     pub fn settlement(&self, result: &Json, key: Digest) -> Result<Status, Unsettled> {
         if result["isError"].is_true() {
             return Err(Unsettled::ReadFailed);
         }
-        if text_at(&record_in(result), &self.identity_path) != Some(key.to_string()) {
+        if !self.identifies(&record_in(result), key) {
             return Err(Unsettled::OtherRecord);
         }
         match self.provider_status(result) {
@@ -163,7 +188,8 @@ impl Lookup {
     }
 }
 
-fn record_in(result: &Json) -> Json {
+/// The JSON in the first text item of a tool's `result`, or else null.
+pub fn record_in(result: &Json) -> Json {
     let item = result["content"].items().iter().find(|item| item["type"] == "text");
     item.and_then(|item| Json::parse(item["text"].as_str()?).ok()).unwrap_or_default()
 }
@@ -181,7 +207,9 @@ pub struct Reconciliation<'a> {
     pub operation: &'a Record,
     /// The read.
     pub lookup: &'a Lookup,
-
+    /// The arguments that the provider got, if they are not the lookup's own. Verifiers require the
+    /// receipt's `request` to repeat the lookup, with its templates.
+    pub sent: Option<&'a Json>,
     /// The digest of the policy now in force.
     pub policy_digest: Digest,
 }
@@ -206,7 +234,8 @@ impl Reconciliation<'_> {
             RECEIPT_ID: receipt_id,
             RECONCILIATION: part! {
                 RECONCILIATION_LOOKUP: Json::encode(self.lookup),
-                RECONCILIATION_ORIGINAL: self.original.to_json()
+                RECONCILIATION_ORIGINAL: self.original.to_json(),
+                ?RECONCILIATION_SENT: self.sent
             },
             REQUEST: build::request(&self.lookup.args),
             SESSION: build::session(),

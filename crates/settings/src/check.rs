@@ -71,8 +71,9 @@ impl Settings {
             return Err(FieldError::new("upstreams", "name at least one"));
         }
         for (position, upstream) in self.upstreams.iter().enumerate() {
-            let field = format!("upstreams[{position}].rest.openapi");
-            upstream.openapi().map_or(Ok(()), OpenApi::check).at(field)?;
+            let at = format!("upstreams[{position}]");
+            upstream.openapi().map_or(Ok(()), OpenApi::check).at(format!("{at}.rest.openapi"))?;
+            upstream.check_fixed_args(self, &at)?;
         }
         match repeated(self.upstreams.iter().map(|upstream| upstream.name.as_str())) {
             Some(name) => {

@@ -15,6 +15,7 @@
 
 pub mod presets;
 pub mod schema;
+pub mod template;
 pub mod yaml;
 
 mod approvals;
@@ -22,6 +23,7 @@ mod check;
 mod error;
 mod exports;
 mod facts;
+mod fixed_args;
 mod guards;
 mod identity;
 mod interval;
@@ -46,6 +48,7 @@ pub use approvals::*;
 pub use error::*;
 pub use exports::*;
 pub use facts::*;
+pub use fixed_args::*;
 pub use guards::*;
 pub use identity::*;
 pub use interval::*;

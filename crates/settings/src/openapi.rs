@@ -1,5 +1,6 @@
 //! Where an OpenAPI document comes from, and which of its operations become tools.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -8,8 +9,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
-use crate::StoredValue;
 use crate::schema::{HexDigest, HttpUrl, file_key, one_of, rule};
+use crate::{FixedArgs, StoredValue};
 
 const NO_DIGEST: &str =
     "give url and sha256 together; `curl -L URL | sha256sum` prints the document's digest";
@@ -18,6 +19,7 @@ const NO_OPERATIONS: &str =
 
 /// The operations of an OpenAPI document that become tools.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 #[schemars(
     transform = one_of(&["documentFrom", "url"]),
     transform = rule("has(self.url) == has(self.sha256)", NO_DIGEST),
@@ -38,6 +40,11 @@ pub struct OpenApi {
     /// The operations that become tools.
     #[serde(flatten)]
     pub selection: Selection,
+    /// Arguments that the gateway sets, as a declared tool's `fixedArgs` does. Each key is written
+    /// like an entry of `operations`. A matching operation gets those of the arguments that it has.
+    #[serde(default)]
+    #[schemars(skip_serializing_if = "BTreeMap::is_empty")]
+    pub fixed_args: BTreeMap<String, FixedArgs>,
 }
 
 /// A choice among the operations of a document. An operation is chosen if either list matches it.

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use custody_evidence::operation::KEY_TEMPLATE;
+use custody_evidence::operation::{KEY_TEMPLATE, List};
 use custody_evidence::pattern;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::check::repeated;
 use crate::schema::file_only;
-use crate::{FieldError, Method, Settings, Transport, copied_argument};
+use crate::{FieldError, Method, Settings, Transport, copied_argument, template};
 
 /// The calls that move money. Each is sent at most once, and draws on a daily budget.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -39,7 +39,7 @@ pub struct Operations {
 pub struct Budget {
     /// The budget's name, of at most 128 characters.
     pub id: String,
-    /// The budget's currency, as three capital letters such as `USD`.
+    /// The budget's currency, as three letters such as `USD`. Upper and lower case are the same.
     pub currency: String,
     /// The daily amount, in minor units such as cents.
     pub limit: i64,
@@ -55,7 +55,8 @@ pub struct FinancialTool {
     pub budget: String,
     /// The argument with the amount in minor units. Defaults to `amount`.
     pub amount_field: Option<String>,
-    /// The argument with the currency. Defaults to `currency`.
+    /// The argument with the currency, or a value of a fact such as `$facts.charge.currency`.
+    /// Defaults to `currency`.
     pub currency_field: Option<String>,
     /// The header that carries the idempotency key to a REST upstream. Defaults to `Idempotency-Key`.
     pub idempotency_header: Option<String>,
@@ -72,12 +73,16 @@ pub struct FinancialTool {
 pub struct Reconcile {
     /// The tool to call. It must only read.
     pub tool: String,
-    /// The arguments of the lookup. `$operation.idempotencyKey` stands for the operation's key.
+    /// The arguments of the lookup. `$operation.idempotencyKey` stands for the operation's key,
+    /// `$args.<key>` for an argument of its call, and `$result.<path>` for a value in that call's answer.
     #[serde(default)]
     pub args: BTreeMap<String, String>,
-    /// The dotted path of the provider's status in the answer.
+    /// Set this if the tool answers with a list of records. The gateway then searches the list for
+    /// the record that has the operation's key.
+    pub list: Option<List>,
+    /// The dotted path of the provider's status in the record.
     pub status_path: String,
-    /// The dotted path of the idempotency key in the answer. Defaults to `idempotencyKey`.
+    /// The dotted path of the idempotency key in the record. Defaults to `idempotencyKey`.
     pub identity_path: Option<String>,
     /// The statuses that mean that the money moved.
     pub confirmed: Vec<String>,
@@ -148,7 +153,7 @@ impl Operations {
         for (position, rule) in self.tools.iter().enumerate() {
             let at = format!("operations.tools[{position}]");
             rule.check(self, settings, &at)?;
-            rule.reconcile.check(settings, &format!("{at}.reconcile"))?;
+            rule.reconcile.check(&rule.tool, settings, &format!("{at}.reconcile"))?;
         }
         Ok(())
     }
@@ -157,10 +162,10 @@ impl Operations {
 impl Budget {
     fn check(&self, at: &str) -> Result<(), FieldError> {
         let is_code =
-            self.currency.len() == 3 && self.currency.bytes().all(|c| c.is_ascii_uppercase());
+            self.currency.len() == 3 && self.currency.bytes().all(|c| c.is_ascii_alphabetic());
         let checks = [
             ((1..=128).contains(&self.id.chars().count()), ("id", "must have 1 to 128 characters")),
-            (is_code, ("currency", "must be three capitals, such as USD")),
+            (is_code, ("currency", "must be three letters, such as USD")),
             (self.limit >= 0, ("limit", "must be 0 or more, in minor units")),
         ];
         first_violation(checks, at)
@@ -168,6 +173,11 @@ impl Budget {
 }
 
 impl FinancialTool {
+    /// The reference to the fact with the currency, unless an argument has the currency.
+    pub fn currency_fact(&self) -> Option<&str> {
+        self.currency_field.as_deref().filter(|field| field.starts_with('$'))
+    }
+
     fn check(&self, all: &Operations, settings: &Settings, at: &str) -> Result<(), FieldError> {
         let is_token = |name: &String| {
             !name.is_empty()
@@ -178,7 +188,19 @@ impl FinancialTool {
         let is_a2a = settings.upstreams.iter().any(|upstream| {
             matches!(&upstream.transport, Transport::A2a(a2a) if self.tool == format!("{}.send", a2a.prefix))
         });
+        let is_looked_up = |reference: &str| {
+            let path = reference.strip_prefix("$facts.").and_then(|it| it.split('.').next());
+            let mut facts = settings.facts.iter().filter(|fact| Some(&*fact.name) == path);
+            facts.any(|fact| fact.for_tools.iter().any(|it| pattern::overlap(it, &self.tool)))
+        };
         let checks = [
+            (
+                self.currency_fact().is_none_or(is_looked_up),
+                (
+                    "currencyField",
+                    "must be an argument, or $facts.<name>.<path> for a fact of this tool",
+                ),
+            ),
             (
                 !all.is_ambiguous(self),
                 ("tool", "a tool could match this pattern and another; narrow one"),
@@ -196,7 +218,7 @@ impl FinancialTool {
 }
 
 impl Reconcile {
-    fn check(&self, settings: &Settings, at: &str) -> Result<(), FieldError> {
+    fn check(&self, paying_tool: &str, settings: &Settings, at: &str) -> Result<(), FieldError> {
         let writes = settings.upstreams.iter().any(|upstream| match &upstream.transport {
             Transport::Rest(rest) => {
                 rest.tools.iter().any(|it| it.name == self.tool && it.method != Method::Get)
@@ -204,7 +226,13 @@ impl Reconcile {
             _ => false,
         });
         let reads = !writes && settings.listed_as_write(&self.tool).is_none();
-        let is_known = |text: &String| !text.starts_with('$') || text == KEY_TEMPLATE;
+        let is_known =
+            |text: &String| template::is_allowed(text, &[KEY_TEMPLATE, "$args.", "$result."]);
+        let is_kept = |text: &String| match copied_argument(text) {
+            Some(name) => settings.capture.keeps_argument(paying_tool, name),
+            None => !text.starts_with("$result.") || settings.capture.keeps_result(paying_tool),
+        };
+        let mut next_page = self.list.iter().flat_map(|list| list.next_page.values());
         let statuses = self.confirmed.iter().chain(&self.failed).chain(&self.pending);
         let checks = [
             (
@@ -213,7 +241,21 @@ impl Reconcile {
             ),
             (
                 self.args.values().all(is_known),
-                ("args", "the only template is $operation.idempotencyKey"),
+                (
+                    "args",
+                    "the templates are $operation.idempotencyKey, $args.<key> and $result.<path>",
+                ),
+            ),
+            (
+                self.args.values().all(is_kept),
+                (
+                    "args",
+                    "capture keeps only a digest of a value that this needs; keep it encrypted or clear",
+                ),
+            ),
+            (
+                next_page.all(|text| template::is_allowed(text, &["$last.", "$page."])),
+                ("list.nextPage", "the templates are $last.<path> and $page.<path>"),
             ),
             (!self.status_path.is_empty(), ("statusPath", "must be a dotted path, such as status")),
             (

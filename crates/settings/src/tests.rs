@@ -100,3 +100,40 @@ fn a_tools_input_schema_is_passed_on_untouched() {
         assert_eq!(tool.input_schema, Some(schema));
     }
 }
+
+#[test]
+fn a_template_that_can_never_have_a_value_is_refused() {
+    let check = |pointer: &str, value: Value| {
+        let mut document = json!({
+            "tool": {"name": "pay", "path": "/", "fixedArgs": {"a": {"b": "$operation.idempotencyKey"}}},
+            "settings": {"capture": {}, "operations": {
+                "budgets": [{"id": "b", "currency": "usd", "limit": 1}],
+                "tools": [{"tool": "pay", "budget": "b", "currencyField": "unit", "reconcile": {
+                    "tool": "read", "args": {"a": "$args.a", "b": "$result.id"},
+                    "list": {"nextPage": {"after": "$last.id"}},
+                    "statusPath": "s", "confirmed": ["yes"], "failed": ["no"]}}]}},
+        });
+        *document.pointer_mut(pointer).unwrap() = value;
+        let reader = Reader::File(&name_kind);
+        let api = json!({"baseUrl": "http://api", "tools": [document["tool"]]});
+        let transport = reader.read::<RestApi>(&api, "").unwrap().transport(Access::default());
+        let settings: Settings = reader.read(&document["settings"], "").unwrap();
+        let settings = Settings { upstreams: vec![Upstream::new("api", transport)], ..settings };
+        settings.check().err().map(|error| error.to_string()).unwrap_or_default()
+    };
+    assert_eq!(check("/tool/fixedArgs/a", json!("$$5")), "");
+    let digest = |clear: &[&str]| json!({"pay": {"args": {"mode": "digest", "clear": clear}}});
+    let rule = |field| format!("/settings/operations/tools/0/{field}");
+    for (pointer, value, words) in [
+        ("/tool/fixedArgs/a/b".into(), json!("$arg.x"), "tools[0].fixedArgs: $arg.x is none of"),
+        ("/tool/name".into(), json!("other"), "only a tool that is listed in operations"),
+        ("/settings/capture".into(), digest(&[]), "keeps only a digest"),
+        ("/settings/capture".into(), digest(&["a"]), "keeps only a digest"),
+        (rule("currencyField"), json!("$facts.charge.currency"), "for a fact of this tool"),
+        (rule("reconcile/args/a"), json!("$args."), "reconcile.args: the templates are"),
+        (rule("reconcile/list/nextPage/after"), json!("$id"), "nextPage: the templates are"),
+    ] {
+        let error = check(&pointer, value);
+        assert!(error.contains(words), "{pointer}: {error}");
+    }
+}

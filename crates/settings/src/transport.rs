@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use crate::schema::{HttpUrl, any_object, file_key, keyed_by};
-use crate::{OpenApi, SecretValue, StoredValue};
+use crate::{FixedArgs, OpenApi, SecretValue, StoredValue};
 
 /// How an upstream is reached.
 #[derive(Clone, Debug, PartialEq)]
@@ -200,6 +200,10 @@ pub struct RestTool {
     pub body: Body,
     /// With `body: form`, the only arguments that are sent in the form. Defaults to all that remain.
     pub form: Option<Vec<String>>,
+    /// Arguments that the gateway adds to each call before the rules see it. An agent cannot change
+    /// them. A string may be `$args.<key>`, `$grant.agent`, `$grant.principal` or
+    /// `$operation.idempotencyKey`.
+    pub fixed_args: Option<FixedArgs>,
     /// The header that carries a financial operation's idempotency key.
     pub idempotency_header: Option<String>,
     /// The JSON Schema of the arguments. Agents see it, but the gateway does not enforce it.

@@ -86,6 +86,7 @@ fn lookup() -> Lookup {
     Lookup {
         tool: "refund.status".into(),
         args: object! { "key": Digest::of("key") }.into(),
+        list: None,
         status_path: "status".into(),
         identity_path: "idempotencyKey".into(),
         confirmed: vec!["succeeded".into()],
@@ -245,6 +246,7 @@ impl World {
             original: &original,
             operation: &self.operation(&first, Status::Confirmed),
             lookup: &lookup(),
+            sent: None,
             policy_digest: Digest::of(""),
         };
         read.predicate(Uuid::new_v4(), self.now)

@@ -72,6 +72,16 @@ impl Rules {
         self.0.values().any(|rule| rule.mode() == Mode::Encrypted)
     }
 
+    /// Whether the holder of the capture key can read the argument `name` in a receipt of `tool`.
+    pub fn keeps_argument(&self, tool: &str, name: &str) -> bool {
+        self.resolve(tool, true).is_none_or(|rule| rule.args.keeps(name))
+    }
+
+    /// As [`Self::keeps_argument`], for the content of the result.
+    pub fn keeps_result(&self, tool: &str) -> bool {
+        self.resolve(tool, true).is_none_or(|rule| rule.result.keeps("content"))
+    }
+
     /// The rule for a call, or `None` if nothing is private. It shows only what every matching rule
     /// shows. If no upstream offers the tool, the agent chose its name freely, so the default rule
     /// applies as well.
@@ -126,6 +136,10 @@ impl Side {
     /// Whether the top-level `field` stays readable.
     pub(super) fn shows(&self, field: &str) -> bool {
         !self.is_private() || (field != super::REST && self.clear.iter().any(|name| name == field))
+    }
+
+    fn keeps(&self, field: &str) -> bool {
+        self.mode == Mode::Encrypted || self.shows(field)
     }
 
     fn stricter(&self, other: &Self) -> Self {

@@ -144,6 +144,7 @@ pub const AUTHORIZATION_LEAF_INDEX: Field<u64> = AUTHORIZATION_INCLUSION.member(
 pub const RECONCILIATION: Field = ROOT.member("reconciliation");
 pub const RECONCILIATION_ORIGINAL: Field = RECONCILIATION.member("original");
 pub const RECONCILIATION_LOOKUP: Field = RECONCILIATION.member("lookup");
+pub const RECONCILIATION_SENT: Field = RECONCILIATION.member("sent");
 pub const RECONCILIATION_TOOL: Field<&str> = RECONCILIATION_LOOKUP.member("tool");
 pub const RECONCILIATION_ARGS: Field = RECONCILIATION_LOOKUP.member("args");
 

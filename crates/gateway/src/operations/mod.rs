@@ -2,6 +2,7 @@
 //! and stays open until a read of the provider's record has settled it.
 
 mod payment;
+mod provider;
 mod reconcile;
 mod retry;
 mod schedule;

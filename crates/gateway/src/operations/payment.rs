@@ -7,7 +7,7 @@ use custody_evidence::operation::{
 use custody_evidence::receipt::{self, Execution};
 use custody_evidence::{Digest, Json, Object, Refusal, Time, object};
 use custody_protocol::upstream::{Party, Tool};
-use custody_settings::{Budget, FinancialTool, Reconcile, Settings, copied_argument};
+use custody_settings::{Budget, FinancialTool, Reconcile, Settings, copied_argument, template};
 use custody_store::Reservation;
 use uuid::Uuid;
 
@@ -40,7 +40,9 @@ pub enum InvalidPayment {
     IdArgument(String),
     #[error("the argument {0:?} must be a positive whole number of minor units")]
     Amount(String),
-    #[error("the argument {0:?} must be {1:?}, the budget's currency")]
+    #[error("the argument {0:?} counts against the budget, but the tool does not send it")]
+    AmountNotSent(String),
+    #[error("the value of {0:?} must be {1:?}, the budget's currency")]
     Currency(String, String),
     #[error("its upstream cannot be given an idempotency key")]
     Provider,
@@ -69,29 +71,41 @@ impl Payments {
         Self { sealer: Sealer::new(secret, Purpose::Operations), issuer }
     }
 
+    /// What the operation's idempotency key is made of.
+    pub fn identify<'a>(
+        &self,
+        settings: &Settings,
+        request: &PaymentRequest<'a>,
+    ) -> Result<Identity<'a>, InvalidPayment> {
+        Ok(Identity {
+            id: id(request.rule, request)?,
+            issuer_keyid: self.issuer,
+            provider_digest: provider_of(settings, request.tool).ok_or(InvalidPayment::Provider)?,
+            tool: &request.tool.name,
+            principal: &request.claims.principal,
+            agent: &request.claims.agent,
+        })
+    }
+
+    /// `facts` are those that the policy saw.
     pub fn plan(
         &self,
         settings: &Settings,
         request: &PaymentRequest<'_>,
+        facts: &Json,
     ) -> Result<Payment, InvalidPayment> {
         let PaymentRequest { rule, budget, .. } = *request;
-        let (id, amount) = (id(rule, request)?, amount(rule, budget, request.args)?);
-        let provider = provider_of(settings, request.tool).ok_or(InvalidPayment::Provider)?;
-        let identity = Identity {
-            issuer_keyid: self.issuer,
-            provider_digest: provider,
-            tool: &request.tool.name,
-            principal: &request.claims.principal,
-            agent: &request.claims.agent,
-            id,
-        };
+        let identity @ Identity { id, provider_digest: provider, .. } =
+            self.identify(settings, request)?;
+        expect_currency(request, facts)?;
+        let amount = amount(request)?;
         let idempotency_key = identity.idempotency_key();
         let lookup = lookup(&rule.reconcile, idempotency_key);
         let binding =
             object! { "args": request.args, "budget": &budget.id, "key": idempotency_key }.digest();
         let period = BudgetPeriod {
             id: budget.id.clone(),
-            currency: budget.currency.clone(),
+            currency: budget.currency.to_ascii_uppercase(),
             period: operation::period(request.time),
         };
         let record = Record {
@@ -164,13 +178,28 @@ fn id(rule: &FinancialTool, request: &PaymentRequest<'_>) -> Result<Uuid, Invali
     Ok(uuid::Builder::from_random_bytes(std::array::from_fn(|at| hash[at])).into_uuid())
 }
 
-fn amount(rule: &FinancialTool, budget: &Budget, args: &Json) -> Result<i64, InvalidPayment> {
-    let amount = rule.amount_field.as_deref().unwrap_or("amount");
-    let currency = rule.currency_field.as_deref().unwrap_or("currency");
-    if args[currency].as_str() != Some(&budget.currency) {
-        return Err(InvalidPayment::Currency(currency.into(), budget.currency.clone()));
+fn expect_currency(request: &PaymentRequest<'_>, facts: &Json) -> Result<(), InvalidPayment> {
+    let PaymentRequest { rule, budget, args, .. } = *request;
+    let (field, values) =
+        (rule.currency_field.as_deref().unwrap_or("currency"), object! {"facts": facts});
+    let currency =
+        rule.currency_fact().map_or(args.get(field), |it| template::value_of(it, &values));
+    match currency.and_then(Json::as_str) {
+        Some(code) if code.eq_ignore_ascii_case(&budget.currency) => Ok(()),
+        _ => Err(InvalidPayment::Currency(field.into(), budget.currency.clone())),
     }
-    args[amount].as_i64().filter(|amount| *amount > 0).ok_or(InvalidPayment::Amount(amount.into()))
+}
+
+fn amount(request: &PaymentRequest<'_>) -> Result<i64, InvalidPayment> {
+    let field = request.rule.amount_field.as_deref().unwrap_or("amount");
+    let amount = request.args[field].as_i64().filter(|amount| *amount > 0);
+    let amount = amount.ok_or(InvalidPayment::Amount(field.into()))?;
+    // A provider that gets no amount may pay out everything, as Stripe does for a refund.
+    let sent = request.tool.lookalikes(&Object::new().with(field, amount), &|_| true);
+    match sent.is_ok_and(|sent| !sent.omitted.is_empty()) {
+        true => Err(InvalidPayment::AmountNotSent(field.into())),
+        false => Ok(amount),
+    }
 }
 
 fn lookup(reconcile: &Reconcile, key: Digest) -> Lookup {
@@ -178,6 +207,7 @@ fn lookup(reconcile: &Reconcile, key: Digest) -> Lookup {
     Lookup {
         tool: reconcile.tool.clone(),
         args: Json::Object(reconcile.args.iter().map(|(name, text)| (name, fill(text))).collect()),
+        list: reconcile.list.clone(),
         status_path: reconcile.status_path.clone(),
         identity_path: reconcile.identity_path.as_deref().unwrap_or("idempotencyKey").into(),
         confirmed: reconcile.confirmed.clone(),

@@ -1,16 +1,18 @@
 //! Asks the provider what became of an operation, and records the answer.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use custody_evidence::Time;
 use custody_evidence::operation::{Reconciliation, Record, Status, Unsettled};
 use custody_evidence::receipt::{Bundle, Execution};
-use custody_evidence::{Json, Time, object};
-use custody_protocol::Relay;
-use custody_protocol::upstream::{Party, Request};
+use custody_protocol::upstream::{ArgumentError, Tool};
+use custody_settings::template::MissingValue;
 use custody_store::{Entry, Operation};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::provider::{Read, RecordReader, values_of};
 use super::{Details, key_of, provider_of, status_of};
 use crate::Gateway;
 use crate::active_config::ActiveConfig;
@@ -79,6 +81,22 @@ pub(super) enum StillOpen {
     NoReadTool(String),
     #[error("the provider did not answer the read")]
     NoAnswer,
+    #[error(
+        "{0} in the first receipt; the answer was lost or was an error, or it is under another capture key"
+    )]
+    MissingValue(#[from] MissingValue),
+    #[error("the read cannot be sent: {0}")]
+    Argument(#[from] ArgumentError),
+    #[error("the provider's answer has no list at list.path")]
+    NoList,
+    #[error(
+        "no record in the provider's list holds this operation's idempotency key at identityPath"
+    )]
+    NotListed,
+    #[error(
+        "the first {0} pages of the provider's list lack the record; ask for longer pages, or filter them"
+    )]
+    TooManyPages(usize),
     #[error(transparent)]
     Unsettled(#[from] Unsettled),
     #[error(transparent)]
@@ -123,13 +141,16 @@ impl Gateway {
         // Verifiers want both receipts from one key.
         let key = self.recorder.signer_of(&original.envelope).ok_or(StillOpen::OtherKey)?;
         let (config, id) = (self.config(), Uuid::new_v4());
-        let result = self.read_provider(&config, &details, id).await?;
+        let (tool, values) =
+            (self.read_tool(&config, &details)?, values_of(&original, &details, &config));
+        let reader = RecordReader { tool: &tool, details: &details, values, receipt: id };
+        let Read { args, result } = reader.find().await?;
         let status = details.lookup.settlement(&result, details.record.idempotency_key)?;
         let reconciliation = Reconciliation {
             original: &original,
             operation: &Record { status, ..details.record },
             lookup: &details.lookup,
-
+            sent: Some(&args).filter(|args| **args != details.lookup.args),
             policy_digest: config.snapshot.rules.enforced.digest(),
         };
         let capture = [&details.tool, &details.lookup.tool]
@@ -140,12 +161,7 @@ impl Gateway {
         Ok(self.recorder.settle(operation.key, status, receipt).await?)
     }
 
-    async fn read_provider(
-        &self,
-        config: &ActiveConfig,
-        details: &Details,
-        id: Uuid,
-    ) -> Result<Json, StillOpen> {
+    fn read_tool(&self, config: &ActiveConfig, details: &Details) -> Result<Arc<Tool>, StillOpen> {
         let (settings, name) = (config.settings(), &details.lookup.tool);
         let paying = self.upstreams.tool(&details.tool);
         if paying.and_then(|tool| provider_of(settings, &tool)) != Some(details.provider) {
@@ -155,15 +171,7 @@ impl Gateway {
             self.pins(config).accept(tool)
                 && (tool.is_rest_get || !settings.is_rest(&tool.upstream))
         });
-        let tool = tool.ok_or_else(|| StillOpen::NoReadTool(name.clone()))?;
-        let (args, relay) =
-            (details.lookup.args.as_object().cloned().unwrap_or_default(), Relay::default());
-        let request = Request {
-            meta: object! { "agent-custody/receipt": id },
-            party: Party::from_json(&details.party),
-            ..Request::new(&args, &relay)
-        };
-        tool.call(request).await.map(Json::from).map_err(|_| StillOpen::NoAnswer)
+        tool.ok_or_else(|| StillOpen::NoReadTool(name.clone()))
     }
 
     async fn logged(&self, receipt: Uuid) -> Result<Bundle, StillOpen> {

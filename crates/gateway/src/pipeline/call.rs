@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use custody_evidence::capture::Capture;
 use custody_evidence::{Digest, Json, Object, Time, object};
-use custody_protocol::upstream::{Party, Request, Tool};
+use custody_protocol::upstream::{ArgumentError, Party, Request, Tool};
 use custody_protocol::{Call, Relay, RpcError};
 use custody_settings::Settings;
 use uuid::Uuid;
@@ -28,6 +28,8 @@ pub struct ToolCall {
     pub request: Call,
     /// The one value that the policy, the upstream and the receipt all see.
     pub args: Json,
+    /// Why the tool's fixed arguments are not all in `args`.
+    pub argument_error: Option<ArgumentError>,
     pub caller: Arc<Caller>,
     /// The one of the caller's grants that the call is checked against.
     pub grant: Arc<VerifiedGrant>,
@@ -65,6 +67,7 @@ impl ToolCall {
             id: Uuid::new_v4(),
             started: Instant::now(),
             args: mem::take(&mut request.arguments).shared().into(),
+            argument_error: None,
             caller: caller.clone(),
             grant: gateway.grant_for(caller, &request.name, &config.snapshot, arrived).clone(),
             tool,

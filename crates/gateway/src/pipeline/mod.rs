@@ -10,6 +10,7 @@
 mod authorize;
 mod call;
 mod complete;
+mod fixed_arguments;
 mod forward;
 mod receipt_draft;
 mod rounds;
@@ -42,6 +43,7 @@ pub async fn run(
     has_room.inspect_err(|_| metrics::refusal("disk"))?;
 
     let mut call = ToolCall::new(gateway, caller, request)?;
+    call.add_fixed_arguments(&gateway.payments);
     let granted_tool = call.tool.clone().filter(|tool| call.grant.allows(&tool.name));
     let permit = granted_tool
         .as_ref()

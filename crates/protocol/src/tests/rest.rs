@@ -26,6 +26,8 @@ const TOOLS: &str = r#"[
     {"name":"poke", "method":"PUT", "path":"/poke", "body":"none"},
     {"name":"form", "method":"POST", "path":"/form", "body":"form"},
     {"name":"narrow", "method":"POST", "path":"/form", "body":"form", "form":["amount"]},
+    {"name":"fixed", "method":"POST", "path":"/{shop}", "body":"form", "form":["amount"],
+     "fixedArgs":{"shop":"s1", "metadata":{"order":"$args.order", "by":"$grant.agent"}}},
     {"name":"list", "path":"/list", "body":"form"}
 ]"#;
 
@@ -275,4 +277,34 @@ async fn link_and_location_follow_the_body() {
     let result = call(&api(&server.url).await, "search", "{}").await.unwrap();
     let texts = result["content"].items().iter().map(|item| item["text"].to_plain_text());
     assert_eq!(Vec::from_iter(texts), ["{}", "Link: <?page=2>; rel=next\nLocation: /v1/refunds/1"]);
+}
+
+#[tokio::test]
+async fn fixed_arguments_are_sent_and_an_agent_cannot_change_them() {
+    let server = RecordingServer::start(|_| "").await;
+    let upstreams = api(&server.url).await;
+    let tool = upstreams.tool("fixed").unwrap();
+    let complete = |given| {
+        let mut arguments = object(given);
+        let added = tool.add_fixed_arguments(&mut arguments, object(r#"{"grant":{"agent":"a"}}"#));
+        added.map(|()| arguments)
+    };
+    let arguments = complete(r#"{"amount":5,"order":"7","shop":"s1"}"#).unwrap();
+    call(&upstreams, "fixed", &arguments.to_compact()).await.unwrap();
+    let mut pairs = Vec::from_iter(server.last().body.split('&').map(String::from));
+    pairs.sort();
+    assert_eq!(server.last().line, "POST /v1/s1");
+    assert_eq!(pairs, ["amount=5", "metadata%5Bby%5D=a", "metadata%5Border%5D=7"]);
+
+    let of_order = tool.lookalikes(&arguments, &|path| path == ["order"]).unwrap();
+    assert!(of_order.omitted.is_empty() && of_order.alternatives[0].1.contains(&parse("7")));
+    for (given, words) in [
+        (r#"{"order":1,"shop":"s2"}"#, r#""shop" is set by the gateway"#),
+        (r#"{"order":1,"SHOP":"s1"}"#, r#""SHOP" is set by the gateway"#),
+        (r#"{"order":1,"metadata[by]":"b"}"#, r#""metadata[by]" is set by the gateway"#),
+        ("{}", "is made from $args.order, which this call lacks"),
+    ] {
+        let why = complete(given).unwrap_err().to_string();
+        assert!(why.contains(words), "{why}");
+    }
 }

@@ -75,10 +75,24 @@ impl Tool {
         self.route.iter().for_each(|route| route.names.restore(arguments));
     }
 
+    /// Whether the gateway sets some of its arguments.
+    pub fn has_fixed_arguments(&self) -> bool {
+        self.route.as_ref().is_some_and(|route| !route.fixed.0.is_empty())
+    }
+
+    /// Adds the arguments that the gateway sets, with templates filled from `values`. After an error,
+    /// the tool must not be called.
+    pub fn add_fixed_arguments(
+        &self,
+        arguments: &mut Object,
+        values: Object,
+    ) -> Result<(), ArgumentError> {
+        self.route.as_ref().map_or(Ok(()), |route| route.fixed.add_to(arguments, values))
+    }
+
     /// The schema of the arguments as the rules see them.
     pub fn schema_for_rules(&self) -> &Json {
-        let complete = self.route.as_ref().map(|route| &route.schema).filter(|it| !it.is_null());
-        complete.unwrap_or(&self.definition["inputSchema"])
+        self.route.as_ref().map_or(&self.definition["inputSchema"], |route| &route.schema)
     }
 
     /// The other values that a REST upstream may read in `arguments`, at each place that `matters`.

@@ -3,3 +3,4 @@
 mod guide_vectors;
 mod isolation;
 mod python_verifier;
+mod stripe;

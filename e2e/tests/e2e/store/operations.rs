@@ -60,7 +60,8 @@ async fn an_operation_is_sent_once_within_its_budget_and_retries_get_its_result(
         assert_refused(&pay(&agent, other, &refund(-1)).await, "positive whole number");
         assert_refused(&pay(&agent, other, &json!({"amount": 1, "currency": "EUR"})).await, "USD");
         assert_refused(&agent.call(REFUND, refund(1)).await, "lowercase UUID");
-        assert!(!pay(&agent, other, &refund(40)).await.is_error());
+        let in_lower_case = json!({"customer_id": "cust_123", "amount": 40, "currency": "usd"});
+        assert!(!pay(&agent, other, &in_lower_case).await.is_error());
         let key = &first.0["_meta"][OPERATION]["idempotencyKey"];
         let sent = site.reached_shop(REFUND).await;
         assert_eq!((sent.len(), &sent[0]["idempotencyKey"]), (2, key));

@@ -45,12 +45,12 @@ pub async fn look_up<'a>(
 ) -> Result<Vec<Lookup<'a>>, Refusal> {
     let mut lookups = Vec::new();
     for fact in call.settings().facts.iter().filter(|fact| fact.is_for(call.name())) {
-        let args = match arguments(fact, &call.args) {
+        let mut args = match arguments(fact, &call.args) {
             Err(_) if fact.optional => continue,
             args => args?,
         };
         let fetched = match upstreams.tool(&fact.tool) {
-            Some(tool) if pins.accept(&tool) => fetch(call, &tool, &args).await,
+            Some(tool) if pins.accept(&tool) => fetch(call, &tool, &mut args).await,
             Some(_) => Err("its definition differs from the pinned one".into()),
             None => Err("no upstream offers that tool".into()),
         };
@@ -63,7 +63,9 @@ pub async fn look_up<'a>(
     Ok(lookups)
 }
 
-async fn fetch(call: &ToolCall, tool: &Tool, args: &Object) -> Result<Json, String> {
+async fn fetch(call: &ToolCall, tool: &Tool, args: &mut Object) -> Result<Json, String> {
+    tool.add_fixed_arguments(args, call.template_values(None))
+        .map_err(|error| error.to_string())?;
     let result = tool.call(call.upstream_request(args, &Relay::default())).await;
     let result = result.map_err(|error| error.to_string())?;
     if is_unfinished(&result) {

@@ -27,7 +27,7 @@ use super::{ConsumedFacts, ReceiptDraft, ToolCall};
 use crate::approvals::ApprovalRequests;
 use crate::grants::Revocations;
 use crate::isolation::DiskQuota;
-use crate::operations::{Payment, PaymentRequest, Payments, Retry};
+use crate::operations::{Payment, Payments, Retry};
 use crate::recorder::{Begin, Precommit, Recorder};
 
 /// What this phase needs of the gateway.
@@ -150,22 +150,14 @@ impl Authorizer<'_> {
             query: evaluation.query(call),
         };
         rules.check(tool).map_err(|why| Refusal::AmbiguousArguments { why: why.to_string() })?;
-        let Some((rule, budget)) = rule else { return Ok(None) };
-        let request = PaymentRequest {
-            rule,
-            budget,
-            tool,
-            claims: call.grant.claims(),
-            party: call.upstream_party(),
-            args: &call.args,
-            meta: &call.request.meta,
-            receipt: call.id,
-            time: call.arrived,
-        };
-        let payment = self.payments.plan(call.settings(), &request);
-        payment
-            .map(|it| Some(Box::new(it)))
-            .map_err(|why| Refusal::OperationNotSent { why: why.to_string() })
+        let plan = |request| self.payments.plan(call.settings(), &request, &evaluation.facts);
+        let payment = call.payment_request().map(plan).transpose();
+        let payment = payment.map_err(|why| Refusal::OperationNotSent { why: why.to_string() })?;
+        // This comes last, because an invalid payment has no idempotency key for a fixed argument.
+        match &call.argument_error {
+            Some(why) => Err(Refusal::AmbiguousArguments { why: why.to_string() }),
+            None => Ok(payment.map(Box::new)),
+        }
     }
 
     async fn wait_for_approver(

@@ -183,3 +183,23 @@ async fn a_download_that_fails_or_differs_from_its_pin_gives_no_tool() {
         assert!(upstreams.tools().is_empty());
     }
 }
+
+#[tokio::test]
+async fn fixed_arguments_go_to_the_operations_that_have_them_and_are_not_listed() {
+    let (_socket, url) = closed_port();
+    let with = async |fixed_args| {
+        let fixed_args = parse(fixed_args).decode().unwrap();
+        let openapi = OpenApi { fixed_args, ..settings(DOCUMENT, &["show", "update"]) };
+        connect(&upstream(endpoint(&url), openapi)).await
+    };
+    let upstreams = with(r#"{"*":{"pet-id":1,"name":"Rex"},"show":{"pet-id":2}}"#).await;
+    for (name, fixed) in [("show", r#"{"pet-id":2}"#), ("update", r#"{"pet-id":1,"name":"Rex"}"#)] {
+        let (tool, mut arguments) = (upstreams.tool(name).unwrap(), object("{}"));
+        tool.add_fixed_arguments(&mut arguments, object("{}")).unwrap();
+        assert_eq!(arguments, object(fixed));
+        let listed = &tool.definition["inputSchema"];
+        assert!(listed["properties"].get("pet-id").or(listed.get("required")).is_none());
+    }
+    let misspelled = problem(&with(r#"{"*":{"pet_id":1}}"#).await);
+    assert!(misspelled.contains(r#"fixedArgs sets "pet_id" for "*""#), "{misspelled}");
+}

@@ -39,6 +39,10 @@ pub enum Problem {
     Taken { name: String, owner: String },
     #[error("would be sent as {0:?}, which the tool's URL sets already; leave it out")]
     Fixed(String),
+    #[error("is set by the gateway; leave it out")]
+    SetByGateway,
+    #[error("is made from {0}, which this call lacks; give it")]
+    Unfilled(String),
     #[error("has the key {0:?}, which its schema does not list; leave it out")]
     Unlisted(String),
     #[error(

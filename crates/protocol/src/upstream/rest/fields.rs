@@ -54,6 +54,13 @@ impl Fields {
         Self { declared, others: names.is_none().then_some(format) }
     }
 
+    /// Makes sure that the member `name` is sent.
+    pub fn include(&mut self, name: &str, format: Format) {
+        if self.format(name).is_none() {
+            self.declared.push(Field { name: name.into(), format });
+        }
+    }
+
     /// How the member `name` is sent, if it is.
     pub fn format(&self, name: &str) -> Option<Format> {
         self.field(name).map(|field| field.format).or(self.others)
@@ -140,7 +147,7 @@ impl<'a> Owners<'a> {
 }
 
 /// Whether a server may take two names for one, or one for a part of the other, as `a[b]` is of `a`.
-fn overlap(one: &str, other: &str) -> bool {
+pub fn overlap(one: &str, other: &str) -> bool {
     let (short, long) = if one.len() <= other.len() { (one, other) } else { (other, one) };
     let (start, rest) = long.as_bytes().split_at(short.len());
     start.eq_ignore_ascii_case(short.as_bytes()) && matches!(rest, [] | [b'[', ..])

@@ -56,6 +56,12 @@ impl Route {
                 }
             };
             outcome.map_err(|problem| problem.of(name))?;
+            if self.fixed.copies(name) {
+                // It is sent inside another argument, perhaps as bare text.
+                search.found.omitted.retain(|omitted| omitted[..] != [name.clone()]);
+                let copy = search.value(vec![name.clone()], value, Format::BRACKETS, &Types::any());
+                copy.map_err(|problem| problem.of(name))?;
+            }
             // A rule that names the argument as it is listed is a mistake, which must not let it through.
             let listed = vec![self.names.listed(name).clone()];
             if listed[0] != *name && matters(&listed) {

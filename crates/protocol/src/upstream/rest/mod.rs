@@ -3,6 +3,7 @@
 mod charset;
 mod error;
 mod fields;
+mod fixed;
 mod format;
 mod lookalikes;
 mod media;

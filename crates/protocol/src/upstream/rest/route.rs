@@ -2,12 +2,13 @@
 
 use custody_evidence::encoding::from_base64;
 use custody_evidence::{Json, Object, object};
-use custody_settings::{self as settings, RestTool};
+use custody_settings::{self as settings, FixedArgs, RestTool};
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderName, HeaderValue, Method};
 
 use super::error::{ArgumentError, Problem};
 use super::fields::{Fields, Pairs};
+use super::fixed::FixedArguments;
 use super::format::{Format, Media};
 use super::multipart::Multipart;
 use super::names::ListedNames;
@@ -33,10 +34,12 @@ pub struct Route {
     /// The media types to ask for, if not JSON.
     pub(super) accept: Option<HeaderValue>,
     pub(super) idempotency_header: Option<HeaderName>,
-    /// The schema of the arguments in the API's own document, which says how it reads values. It is
-    /// null for a declared tool.
+    /// The schema of all arguments, as rules see them.
     pub(crate) schema: Json,
+    /// Whether that schema is the API's own, and so says how the API reads values.
+    pub(super) is_documented: bool,
     pub(crate) names: ListedNames,
+    pub(crate) fixed: FixedArguments,
 }
 
 pub(super) struct Payload {
@@ -73,11 +76,15 @@ impl Route {
         }
         let format = if is_form { Format::BRACKETS } else { Format::Whole(Media::Text) };
         let header = tool.idempotency_header.as_ref().map(HeaderName::try_from).transpose();
-        Ok(Self {
+        let schema =
+            tool.input_schema.clone().map_or_else(|| object! {"type": "object"}.into(), Json::from);
+        let fixed =
+            FixedArguments(tool.fixed_args.as_ref().map(FixedArgs::templates).unwrap_or_default());
+        let mut route = Self {
             definition: object! {
                 "name": &tool.name,
                 "description": tool.description.clone().unwrap_or_else(|| format!("{method} {}", tool.path)),
-                "inputSchema": tool.input_schema.clone().map_or_else(|| object! {"type": "object"}.into(), Json::from),
+                "inputSchema": &schema,
             },
             path: Template::parse(&tool.path).map_err(about)?,
             query: Fields::listed_or_all(tool.query.as_deref().or(writes.then_some(&[])), format),
@@ -85,15 +92,30 @@ impl Route {
             accept: None,
             idempotency_header: header
                 .map_err(|_| about("idempotencyHeader is not a header name".into()))?,
-            schema: Json::Null,
+            schema: fixed.declare_in(schema),
+            is_documented: false,
             names: ListedNames::default(),
+            fixed,
             method,
-        })
+        };
+        route.include_fixed_arguments(format);
+        Ok(route)
+    }
+
+    /// A fixed argument is sent even if the tool's `query` or `form` does not list it.
+    fn include_fixed_arguments(&mut self, format: Format) {
+        for name in self.fixed.0.keys().filter(|name| self.path.format(name).is_none()) {
+            match self.body.as_mut().map(|payload| &mut payload.content) {
+                None => self.query.include(name, format),
+                Some(Content::Form(fields)) => fields.include(name, format),
+                Some(_) => {}
+            }
+        }
     }
 
     /// The types that the upstream expects of the arguments.
     pub(super) fn types(&self) -> Types<'_> {
-        Types::of(&self.schema)
+        if self.is_documented { Types::of(&self.schema) } else { Types::any() }
     }
 
     pub fn request(

@@ -89,8 +89,8 @@ impl Builder<'_> {
 
     /// The members of `schema` and of its `allOf`. A later part refines what an earlier one says.
     fn members(&mut self, schema: &Json) -> Input {
-        let read_only = self.translator.read_only(schema).into_keys().collect();
-        let mut members = Input { read_only, ..Input::default() };
+        let unlisted = self.translator.read_only(schema).into_keys().collect();
+        let mut members = Input { unlisted, ..Input::default() };
         for part in self.document.combined(schema, ALL_OF) {
             for (name, property) in part["properties"].members() {
                 let earlier =
@@ -151,9 +151,9 @@ impl Builder<'_> {
         let string = object! {"type": "string", "contentMediaType": media_type};
         match content {
             Content::Multipart(multipart) if !multipart.files.is_empty() => {
-                let Input { mut properties, mut required, read_only, .. } = members;
-                properties.retain(|name, _| read_only.iter().all(|it| it != name));
-                required.retain(|name| !read_only.contains(name));
+                let Input { mut properties, mut required, unlisted, .. } = members;
+                properties.retain(|name, _| unlisted.iter().all(|it| it != name));
+                required.retain(|name| !unlisted.contains(name));
                 object! {"type": "object", "properties": properties, "required": required}
             }
             Content::Json | Content::Form(_) | Content::Multipart(_) => {
@@ -166,7 +166,7 @@ impl Builder<'_> {
 }
 
 fn add_members(input: &mut Input, members: Input, description: Option<&str>) {
-    let Input { properties, required, read_only, others, .. } = members;
+    let Input { properties, required, unlisted, others, .. } = members;
     if properties.is_empty() && others != Some(false.into()) {
         let text = description.unwrap_or_default();
         let note = format!("Any other argument is sent as a member of the request's body. {text}");
@@ -176,7 +176,7 @@ fn add_members(input: &mut Input, members: Input, description: Option<&str>) {
     input.others = others.filter(|it| it.as_bool() != Some(false)).or(input.others.take());
     properties.into_iter().for_each(|(name, schema)| input.properties.insert(name, schema));
     required.iter().for_each(|name| input.require(name));
-    input.read_only = read_only;
+    input.unlisted = unlisted;
 }
 
 /// The `Content-Type` to send for a media type or range, unless no such body can be written.

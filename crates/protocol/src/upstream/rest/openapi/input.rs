@@ -8,8 +8,8 @@ use smol_str::SmolStr;
 pub struct Input {
     pub properties: Object,
     pub required: Vec<SmolStr>,
-    /// The properties that only responses have. Agents are not told of them.
-    pub read_only: Vec<SmolStr>,
+    /// The properties that agents are not told of, because only responses have them or they are fixed.
+    pub unlisted: Vec<SmolStr>,
     /// What the document says of arguments that it does not list.
     pub others: Option<Json>,
     pub description: Option<String>,

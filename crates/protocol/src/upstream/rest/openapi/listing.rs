@@ -112,7 +112,7 @@ fn arguments(
     detail: Detail,
     references: &mut References,
 ) -> Object {
-    let is_written = |name: &SmolStr| !input.read_only.contains(name);
+    let is_written = |name: &SmolStr| !input.unlisted.contains(name);
     let argument = |(name, whole): (&SmolStr, &Json)| {
         let (listed, mut schema) = (names.listed(name), shorten(whole, detail, references));
         if let Some(members) = schema.as_object_mut()

@@ -68,10 +68,11 @@ impl Loader {
 
     /// A large document takes too long to parse on a thread that serves calls.
     async fn parse(&self, text: impl FnOnce() -> Result<String, String> + Send + 'static) {
-        let (loaded, selection) = (self.loaded.clone(), self.settings.selection.clone());
+        let (loaded, OpenApi { selection, fixed_args, .. }) =
+            (self.loaded.clone(), self.settings.clone());
         let load = move || {
             let document = Document::parse(&text()?).map_err(|error| error.to_string())?;
-            Ok(Tools::new(&document, &selection))
+            Tools::with_fixed_args(&document, &selection, &fixed_args)
         };
         spawn_blocking(move || _ = loaded.get_or_init(load)).await.ok();
     }

@@ -13,6 +13,7 @@ use super::schema::Translator;
 use super::style::{PATH_STYLES, QUERY_STYLES, parameter_format};
 use super::swagger;
 use crate::upstream::rest::fields::{Field, Fields};
+use crate::upstream::rest::fixed::FixedArguments;
 use crate::upstream::rest::names::ListedNames;
 use crate::upstream::rest::route::Route;
 use crate::upstream::rest::template::Template;
@@ -35,6 +36,18 @@ pub struct Draft {
     pub route: Route,
     pub input: Input,
     pub needs: Vec<Need>,
+}
+
+impl Draft {
+    /// Has the gateway set those of `arguments` that the operation has, and hides them from agents.
+    pub fn fix(&mut self, arguments: &Object) {
+        for (name, template) in arguments.iter() {
+            if self.input.has(name) {
+                self.route.fixed.0.insert(name.clone(), template);
+                self.input.unlisted.push(name.clone());
+            }
+        }
+    }
 }
 
 /// Something that an operation needs, and that only the upstream's settings can give it.
@@ -76,7 +89,9 @@ impl<'a> Builder<'a> {
             accept: self.accept(fields),
             idempotency_header: None,
             schema: Json::Null,
+            is_documented: true,
             names: ListedNames::new(&input.properties),
+            fixed: FixedArguments::default(),
         };
         Ok(Draft { route, input, needs: self.needs(operation, &parameters) })
     }

@@ -206,7 +206,8 @@ fn plain_keyword(key: &str, value: &Json) -> Option<Json> {
     let is_valid = match (key, value) {
         ("type", _) => return types(value),
         ("dependentRequired", Json::Object(members)) => {
-            let entry = |(name, it): (&SmolStr, &Json)| (name.clone(), Json::from(distinct(texts(it))));
+            let entry =
+                |(name, it): (&SmolStr, &Json)| (name.clone(), Json::from(distinct(texts(it))));
             return Some(Json::Object(members.iter().map(entry).collect()));
         }
         ("const" | "default", _)

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use custody_evidence::{Json, Object};
-use custody_settings::{Endpoint, Selection};
+use custody_evidence::{Json, Object, pattern};
+use custody_settings::{Endpoint, FixedArgs, Selection};
 
 use super::document::Document;
 use super::error::SkipReason;
@@ -33,6 +33,32 @@ pub struct Tools {
 impl Tools {
     /// Makes a tool of each operation in `selection` that can be served.
     pub fn new(document: &Document, selection: &Selection) -> Self {
+        Self::build(document, selection, &BTreeMap::new())
+    }
+
+    /// As [`Self::new`], with fixed arguments. One that no tool has is an error, because the argument
+    /// that was meant would be left to the agent.
+    pub(super) fn with_fixed_args(
+        document: &Document,
+        selection: &Selection,
+        fixed_args: &BTreeMap<String, FixedArgs>,
+    ) -> Result<Self, String> {
+        let fixed = fixed_args.iter().map(|(entry, it)| (entry.as_str(), it.templates())).collect();
+        let (tools, operations) = (Self::build(document, selection, &fixed), document.operations());
+        for (entry, arguments) in &fixed {
+            let matching = operations.iter().filter(|operation| operation.matches(entry));
+            let routes: Vec<_> = matching.filter_map(|it| tools.route(&it.name)).collect();
+            let is_unused = |name: &&str| routes.iter().all(|it| it.fixed.0.get(name).is_none());
+            if let Some(name) = arguments.keys().find(is_unused) {
+                return Err(format!(
+                    "fixedArgs sets {name:?} for {entry:?}, but no such tool has that argument; use the names in the document"
+                ));
+            }
+        }
+        Ok(tools)
+    }
+
+    fn build(document: &Document, selection: &Selection, fixed: &BTreeMap<&str, Object>) -> Self {
         let operations = document.operations();
         let mut tools = Self { unmatched: unmatched(&operations, selection), ..Self::default() };
         tools
@@ -41,7 +67,15 @@ impl Tools {
 
         let mut builder = Builder::new(document);
         let chosen = operations.iter().filter(|operation| operation.is_in(selection));
-        let drafts: Vec<_> = chosen.map(|it| (it.name.clone(), builder.draft(it))).collect();
+        let mut draft = |operation: &Operation| {
+            let mut draft = builder.draft(operation)?;
+            let mut entries = Vec::from_iter(fixed.iter().filter(|(it, _)| operation.matches(it)));
+            // The most specific entry comes last, and so wins.
+            entries.sort_by_key(|(entry, _)| (!pattern::has_wildcard(entry), entry.len()));
+            entries.into_iter().for_each(|(_, arguments)| draft.fix(arguments));
+            Ok(draft)
+        };
+        let drafts: Vec<_> = chosen.map(|it| (it.name.clone(), draft(it))).collect();
         let definitions = builder.translator.into_definitions();
         let usable =
             definitions.iter().filter_map(|(name, it)| Some((name.clone(), it.as_ref().ok()?)));
