@@ -38,6 +38,11 @@ impl Agent {
         Answer(body["result"].take())
     }
 
+    /// The response to a request with any method.
+    pub async fn response(&self, method: &str, params: Value) -> Value {
+        self.request(method, params).await.expect("the gateway answers").1
+    }
+
     /// The names of the tools that it is shown.
     pub async fn tools(&self) -> Vec<String> {
         let (_, body) = self.request("tools/list", json!({})).await.expect("the gateway answers");
@@ -65,7 +70,7 @@ impl Agent {
             .header("accept", "application/json, text/event-stream")
             .header("mcp-protocol-version", REVISION)
             .header("mcp-method", method);
-        if let Some(name) = params["name"].as_str() {
+        if let Some(name) = ["name", "uri", "taskId"].iter().find_map(|key| params[key].as_str()) {
             request = request.header("mcp-name", name);
         }
         let response = request.json(&message(method, params)).send().await?;

@@ -22,7 +22,7 @@ use crate::grants::{CredentialVerifier, Inactive, Revocations, VerifiedGrant};
 use crate::guards::{KnownTools, Pins, Selected, SelectionInput};
 use crate::isolation::Isolation;
 use crate::operations::Payments;
-use crate::pipeline::{ConsumedFacts, Rounds};
+use crate::pipeline::{ConsumedFacts, Rounds, Tasks};
 use crate::recorder::Recorder;
 use crate::seal::{Purpose, Sealer, SealingSecret};
 use crate::upstream_sessions::StoredSessions;
@@ -81,6 +81,7 @@ pub struct Gateway {
     pub(crate) revocations: Revocations,
     pub(crate) consumed_facts: ConsumedFacts,
     pub(crate) rounds: Rounds,
+    pub(crate) tasks: Tasks,
     /// Seals the client messages that replicas pass to each other through the store.
     pub(crate) notes: Sealer,
     /// Makes the tags that tie A2A ids to their callers.
@@ -88,7 +89,7 @@ pub struct Gateway {
     pub(crate) approval_requests: ApprovalRequests,
     pub(crate) payments: Payments,
     pub(crate) recorder: Recorder,
-    tasks: TaskTracker,
+    background: TaskTracker,
     stop: CancellationToken,
 }
 
@@ -143,6 +144,7 @@ impl Gateway {
             candidate_upstreams: Upstreams::default(),
             consumed_facts: ConsumedFacts::new(&secret),
             rounds: Rounds::new(&secret),
+            tasks: Tasks::new(&secret),
             approval_requests: ApprovalRequests::new(&secret),
             payments: Payments::new(&secret, key.id()),
             notes: Sealer::new(&secret, Purpose::Notes),
@@ -154,14 +156,14 @@ impl Gateway {
             store_problem: watch::Sender::default(),
             credentials: CredentialVerifier::default(),
             revocations: Revocations::default(),
-            tasks: TaskTracker::new(),
+            background: TaskTracker::new(),
             source,
             recorder,
             stop,
         });
         let background_work = background::start(&gateway).await?;
-        gateway.tasks.spawn(log_writer);
-        gateway.tasks.spawn(gateway.stop.clone().run_until_cancelled_owned(background_work));
+        gateway.background.spawn(log_writer);
+        gateway.background.spawn(gateway.stop.clone().run_until_cancelled_owned(background_work));
         Ok(gateway)
     }
 
@@ -262,8 +264,8 @@ impl Gateway {
         let record = async {
             self.recorder.store_outcomes().await;
             self.stop.cancel();
-            self.tasks.close();
-            tokio::join!(self.tasks.wait(), self.recorder.finish_exports());
+            self.background.close();
+            tokio::join!(self.background.wait(), self.recorder.finish_exports());
         };
         tokio::join!(record, self.candidate_upstreams.close(), self.upstreams.close());
         self.store().close().await;

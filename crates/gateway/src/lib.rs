@@ -16,6 +16,7 @@ mod grants;
 mod guards;
 mod isolation;
 mod metrics;
+mod offer;
 mod pipeline;
 mod protocol_adapter;
 mod recorder;

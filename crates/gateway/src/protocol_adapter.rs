@@ -6,7 +6,8 @@ use custody_evidence::{Digest, Json, Object, Secret, Time, object};
 use custody_protocol::budget::Reservation;
 use custody_protocol::upstream::{Party, Upstreams};
 use custody_protocol::{
-    AgentServer, AuthError, AuthInfo, Call, Channel, Limits, Mirrors, RpcError, ToolServer,
+    AgentServer, AuthError, AuthInfo, Call, Channel, Description, Limits, Mirrors, Profile,
+    RpcError, ToolServer,
 };
 use custody_settings::OriginAccess;
 use tokio::sync::watch;
@@ -23,6 +24,7 @@ impl ToolServer for Gateway {
 
     const NAME: &'static str = "agent-custody-gateway";
     const CHECKS_TOKENS: bool = true;
+    const IS_RELAY: bool = true;
 
     async fn authenticate(&self, presented: AuthInfo<'_>) -> Result<Arc<Caller>, AuthError> {
         let config = self.refreshed_config();
@@ -58,14 +60,24 @@ impl ToolServer for Gateway {
     }
 
     fn tools(&self, caller: &Arc<Caller>) -> Vec<Json> {
-        let config = self.config();
-        let is_granted = |name| caller.grants.iter().any(|grant| grant.allows(name));
-        let (tools, pins) = (self.upstreams.tools(), self.pins(&config));
-        tools
-            .iter()
-            .filter(|tool| is_granted(&tool.name) && pins.accept(tool))
-            .map(|tool| self.listed_definition(tool, config.settings()))
-            .collect()
+        self.definitions(caller, None)
+    }
+
+    async fn tools_for(&self, caller: &Arc<Caller>, client: Profile) -> Vec<Json> {
+        self.list_variants(caller, client).await;
+        self.definitions(caller, Some(client))
+    }
+
+    fn description(&self, caller: &Arc<Caller>) -> Description {
+        self.describe(caller)
+    }
+
+    fn notifies(&self) -> bool {
+        self.upstreams.features(|_| true).notifies()
+    }
+
+    fn identity(&self, caller: &Arc<Caller>) -> Option<Digest> {
+        Some(owner(caller))
     }
 
     async fn call(&self, caller: &Arc<Caller>, call: Call) -> Result<Object, RpcError> {
@@ -75,10 +87,9 @@ impl ToolServer for Gateway {
     fn mirrors(&self, caller: &Arc<Caller>, tool: &str) -> Mirrors {
         let original = self.original_name(tool, self.config().settings());
         let tool = original.as_deref().unwrap_or(tool);
-        let is_granted = caller.grants.iter().any(|grant| grant.allows(tool));
         self.upstreams
             .tool(tool)
-            .filter(|_| is_granted)
+            .filter(|_| caller.is_granted(tool))
             .map(|tool| tool.mirrors.clone())
             .unwrap_or_default()
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use custody_evidence::{Digest, Json};
 use custody_policy::Rules;
+use custody_protocol::Profile;
 use custody_protocol::upstream::{Health, Tool, Upstreams};
 use custody_settings::{Guard, Settings};
 
@@ -54,16 +55,20 @@ impl Status {
         rules: &Rules,
         reviewed: &HashMap<String, Json>,
     ) -> Self {
-        let (health, tools) = (upstreams.status(), upstreams.tools());
+        let (health, tools) = (upstreams.status(), upstreams.every_tool());
         let pins = Pins::new(settings, upstreams);
         let change = |tool: &Arc<Tool>| {
             Some(describe_change(tool, pins.mismatch(tool)?, reviewed.get(tool.name.as_str())))
         };
+        let unpinned = tools.iter().filter(|tool| pins.lacks_own_pin(tool)).map(|tool| {
+            let (name, digest) = (&tool.name, tool.digest);
+            format!("{name} is withheld, since a pattern's pin does not cover it. To accept it, pin {digest} under its own name")
+        });
         // While an upstream is down, or after all were closed, nobody knows which tools exist.
         let up = health.upstreams.iter().filter(|upstream| upstream.problem.is_none());
         let knows_all_tools = up.count() == settings.upstreams.len();
         let mut warnings = warnings(settings, rules, knows_all_tools.then_some(&tools));
-        warnings.extend(tool_names_warning(settings, &tools));
+        warnings.extend(unpinned.chain(tool_names_warning(settings, &tools)));
         Self {
             settings: settings.clone(),
             requested: settings.clone(),
@@ -100,6 +105,7 @@ impl Status {
 pub async fn ask_upstreams<T>(settings: &Settings, look: impl FnOnce(&Upstreams) -> T) -> T {
     let upstreams = Upstreams::default();
     upstreams.configure(&settings.upstreams, settings.limits).await;
+    upstreams.list_variants(Profile::MOST_CAPABLE, |_| true).await;
     let seen = look(&upstreams);
     upstreams.close().await;
     seen

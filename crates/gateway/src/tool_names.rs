@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use custody_evidence::Json;
-use custody_protocol::upstream::{Tool, is_portable};
+use custody_protocol::upstream::{Kind, Tool, is_portable};
 use custody_settings::{Settings, ToolNames};
 use smol_str::SmolStr;
 
@@ -32,7 +32,8 @@ pub fn tool_names_warning(settings: &Settings, tools: &[Arc<Tool>]) -> Option<St
     if settings.tool_names == ToolNames::Portable {
         return None;
     }
-    let mut refused = tools.iter().map(|tool| &tool.name).filter(|name| !is_portable(name));
+    let listed = tools.iter().filter(|tool| tool.kind == Kind::Tool);
+    let mut refused = listed.map(|tool| &tool.name).filter(|name| !is_portable(name));
     let first = refused.next()?;
     let others = match refused.count() {
         0 => String::new(),

@@ -1,30 +1,27 @@
-//! A tool call as a front passes it to a server, and constructors for results.
-
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, OnceLock};
+//! A request as a front passes it to a server, and constructors for results.
 
 use custody_evidence::{Json, Object, object};
 use smol_str::SmolStr;
-use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use crate::budget::{self, Reservation};
-use crate::secrets::CallerSecrets;
-use crate::wire::{mcp, rpc};
+use crate::wire::mcp;
+use crate::{Capabilities, Client, Method, Profile, Progress, RpcError};
 
-/// A `tools/call` request. The front has refused duplicate keys and unsafe integers.
+/// A request that an upstream answers. The front has refused duplicate keys and unsafe integers.
 #[derive(Clone, Default)]
 pub struct Call {
-    /// The tool, as the agent named it.
+    /// A server gets only [`Method::CallTool`], unless it [relays](crate::ToolServer::IS_RELAY).
+    pub method: Method,
+    /// The tool, as the agent named it. It is empty for the other methods.
     pub name: SmolStr,
-    /// Its arguments; empty if there were none.
+    /// The tool's arguments, or the params of another method.
     pub arguments: Object,
     /// The agent's `_meta`, without MCP's own keys. A `traceparent` header shows up here too.
     pub meta: Object,
     /// The id of a legacy client's session, or of a stdio connection. The client can choose it.
     pub session: Option<SmolStr>,
-    /// Whether the client speaks a legacy revision of MCP.
-    pub is_legacy: bool,
+    /// What kind of client sent it.
+    pub profile: Profile,
     /// Whether it came over stdio, where a server has no other client.
     pub is_over_stdio: bool,
     /// What passes between the client and the upstream.
@@ -36,12 +33,49 @@ pub struct Call {
 pub struct Relay {
     /// What the client adds when it repeats a call that asked for input.
     pub round: Round,
-    /// What a modern upstream may ask the client for: elicitation, sampling, roots.
-    pub capabilities: Object,
+    /// What a modern upstream is told that the client can do.
+    pub capabilities: Capabilities,
+    /// Whether the client speaks a legacy revision.
+    pub is_legacy: bool,
+    /// The `task` with which a legacy client asks for the call to run as one.
+    pub task: Option<Object>,
     /// Where progress goes, if the client asked for it.
     pub progress: Option<Progress>,
+    /// Where an upstream's questions and log messages go, if there can be any.
+    pub client: Option<Client>,
     /// Fires when the client cancels the call.
     pub cancel: CancellationToken,
+}
+
+impl Relay {
+    /// Whether the client can follow a legacy task, or would be refused one directly too.
+    pub(crate) fn may_get_task(&self) -> bool {
+        self.task.is_some() || self.is_legacy
+    }
+
+    /// Refuses a request about a task from a modern client that has not declared the extension.
+    pub fn require_tasks(&self) -> Result<(), RpcError> {
+        if self.is_legacy || self.capabilities.has_any(Capabilities::TASKS) {
+            return Ok(());
+        }
+        let error = RpcError::new(mcp::MISSING_CAPABILITY, "the client has not declared tasks");
+        Err(error.with_data(object! {"requiredCapabilities": Capabilities::TASKS.declaration()}))
+    }
+
+    /// The same channels, for a call that has to end before it is answered.
+    pub fn without_tasks(&self) -> Self {
+        let capabilities = self.capabilities.without(Capabilities::TASKS);
+        Self { capabilities, is_legacy: false, task: None, ..self.clone() }
+    }
+
+    /// The task in a tool's `result`, if the call has become one.
+    pub fn task_in<'a>(&self, result: &'a mut Object) -> Option<&'a mut Object> {
+        if result["resultType"] == "task" {
+            return Some(result);
+        }
+        let task = result.get_mut("task").filter(|_| self.task.is_some())?;
+        task.as_object_mut().filter(|task| task["taskId"].as_str().is_some())
+    }
 }
 
 /// The members of a multi round-trip request. Both are absent in the first round.
@@ -51,58 +85,6 @@ pub struct Round {
     pub state: Option<SmolStr>,
     /// The client's `inputResponses`.
     pub responses: Option<Json>,
-}
-
-/// Carries progress to the client of one call.
-#[derive(Clone)]
-pub struct Progress {
-    token: Json,
-    messages: mpsc::Sender<Object>,
-    reservation: Reservation,
-    backlog: Arc<Backlog>,
-    /// Set once the call goes to an upstream, whose reports may quote credentials.
-    pub(crate) secrets: OnceLock<CallerSecrets>,
-}
-
-/// The memory for the reports that wait for the client.
-#[derive(Default)]
-struct Backlog {
-    largest_report: AtomicUsize,
-    reserved: AtomicUsize,
-}
-
-impl Progress {
-    pub(crate) fn new(
-        token: Json,
-        messages: mpsc::Sender<Object>,
-        reservation: Reservation,
-    ) -> Self {
-        Self { token, messages, reservation, backlog: Arc::default(), secrets: OnceLock::new() }
-    }
-
-    /// Sends the params of a `notifications/progress`, under the client's own token.
-    /// A client that reads too slowly misses reports instead of holding up the call.
-    pub fn report(&self, mut params: Object) {
-        if let Some(secrets) = self.secrets.get() {
-            secrets.matcher().mask_object(&mut params);
-        }
-        let params = params.with("progressToken", &self.token);
-        let report = rpc::notification(mcp::PROGRESS, params);
-        if self.has_room_for(budget::cost(report.size())) {
-            self.messages.try_send(report).ok();
-        }
-    }
-
-    fn has_room_for(&self, cost: usize) -> bool {
-        let Backlog { largest_report, reserved } = &*self.backlog;
-        let waiting = self.messages.max_capacity() - self.messages.capacity();
-        let needed = (waiting + 1) * largest_report.fetch_max(cost, Ordering::Relaxed).max(cost);
-        let more = needed.saturating_sub(reserved.load(Ordering::Relaxed));
-        self.reservation
-            .try_keep(more)
-            .map(|()| reserved.fetch_add(more, Ordering::Relaxed))
-            .is_ok()
-    }
 }
 
 /// A result of one text item.

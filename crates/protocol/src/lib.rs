@@ -16,18 +16,22 @@ pub mod upstream;
 pub mod wire;
 
 mod call;
+mod capabilities;
+mod client;
 mod front;
+mod method;
 mod passthrough;
 mod server;
 #[cfg(test)]
 mod tests;
 
-pub use call::{
-    Call, Progress, Relay, Round, error_result, is_unfinished, json_result, text_result,
-};
+pub use call::{Call, Relay, Round, error_result, is_unfinished, json_result, text_result};
+pub use capabilities::{Capabilities, Features, Profile};
+pub use client::{Client, Listener, Progress, rename_task};
 pub use custody_settings::Limits;
 pub use front::{AgentServer, Front, Ownership};
+pub use method::Method;
 pub use passthrough::{Bridge, Connector};
-pub use server::{AuthError, AuthInfo, Channel, ToolServer};
+pub use server::{AuthError, AuthInfo, Channel, Description, ToolServer};
 pub use wire::headers::Mirrors;
 pub use wire::rpc::RpcError;

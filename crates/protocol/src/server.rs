@@ -2,12 +2,13 @@
 
 use std::net::SocketAddr;
 
-use custody_evidence::{Json, Object};
+use custody_evidence::{Digest, Json, Object};
 use custody_settings::OriginAccess;
+use smol_str::SmolStr;
 use tokio::sync::watch;
 
 use crate::budget::Reservation;
-use crate::{Call, Limits, Mirrors, RpcError};
+use crate::{Call, Features, Limits, Mirrors, Profile, RpcError};
 
 /// What a front serves. There are no sessions at this level: every request is authenticated anew.
 pub trait ToolServer: Send + Sync + 'static {
@@ -24,6 +25,10 @@ pub trait ToolServer: Send + Sync + 'static {
     /// with a token is then served whatever web page has sent it.
     const CHECKS_TOKENS: bool = false;
 
+    /// Whether it passes requests on to upstreams. It then gets a [`Call`] for every
+    /// [`Method`](crate::Method), and not only for tools.
+    const IS_RELAY: bool = false;
+
     /// Decides who is asking. Over HTTP this runs before the body is read.
     fn authenticate(
         &self,
@@ -37,6 +42,30 @@ pub trait ToolServer: Send + Sync + 'static {
 
     /// The MCP definitions of the tools that `caller` may see, in a stable order.
     fn tools(&self, caller: &Self::Caller) -> Vec<Json>;
+
+    /// As [`tools`](Self::tools), for a server whose list depends on the kind of client.
+    fn tools_for(
+        &self,
+        caller: &Self::Caller,
+        _client: Profile,
+    ) -> impl Future<Output = Vec<Json>> + Send {
+        async { self.tools(caller) }
+    }
+
+    /// What it offers `caller` beside tools.
+    fn description(&self, _caller: &Self::Caller) -> Description {
+        Description::default()
+    }
+
+    /// Whether it may have notifications for any client, other than of progress and of new tools.
+    fn notifies(&self) -> bool {
+        false
+    }
+
+    /// Tells callers apart, and stays the same when a caller's credential is renewed.
+    fn identity(&self, _caller: &Self::Caller) -> Option<Digest> {
+        None
+    }
 
     /// Runs a call and returns MCP's result object. A tool that fails is a result with `isError`;
     /// an [`RpcError`] is for a request that makes no sense.
@@ -89,6 +118,17 @@ pub trait ToolServer: Send + Sync + 'static {
     fn limits(&self) -> Limits {
         Limits::default()
     }
+}
+
+/// What a server offers one caller beside tools.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Description {
+    /// The capabilities that it declares.
+    pub features: Features,
+    /// What it tells the model about its tools.
+    pub instructions: Option<String>,
+    /// Names the upstreams that serve resources and prompts now. When these change, the lists have.
+    pub sources: Vec<SmolStr>,
 }
 
 /// The credentials of a request, and how it arrived.

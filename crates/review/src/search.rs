@@ -117,6 +117,7 @@ impl Row {
         let remarks = [
             (outcome == Some(Outcome::Unknown), "outcome unknown"),
             (outcome == Some(Outcome::InputRequired), "input required"),
+            (outcome == Some(Outcome::Task), "became a task"),
             (self.state == State::Pending, "log pending"),
             (self.identifiers.partial, "partially indexed"),
             (self.index_altered, "altered in the store's index"),

@@ -47,6 +47,8 @@ pub struct Simulation {
     pub unchanged: u64,
     /// The receipts of provider reads, on which no policy decides.
     pub reconciliations: u64,
+    /// The receipts that tell what became of a task. The call that made it is decided instead.
+    pub task_reports: u64,
     /// Whether nothing was skipped, unreadable or missing.
     pub complete: bool,
     /// The calls that get another decision.
@@ -113,6 +115,7 @@ pub struct Group {
 enum Replayed {
     Decided { digest: String, previous: Decision, proposed: Decision },
     Reconciliation,
+    TaskReport,
     Skipped(String),
 }
 
@@ -177,6 +180,8 @@ impl Proposal<'_> {
             .ok_or_else(|| format!("it does not verify: {}", report.failing().join(", ")))?;
         if predicate.has(field::RECONCILIATION) {
             return Ok(Replayed::Reconciliation);
+        } else if predicate.has(field::TASK) {
+            return Ok(Replayed::TaskReport);
         }
         if let Some(path) = report.hidden.iter().find(|path| is_input(path)) {
             return Err(format!(
@@ -256,6 +261,7 @@ impl Simulation {
             evaluated: 0,
             unchanged: 0,
             reconciliations: 0,
+            task_reports: 0,
             complete: false,
             changes: Vec::new(),
             skipped: Vec::new(),
@@ -269,6 +275,7 @@ impl Simulation {
         self.total += 1;
         match replayed {
             Replayed::Reconciliation => self.reconciliations += 1,
+            Replayed::TaskReport => self.task_reports += 1,
             Replayed::Skipped(reason) => self.skipped.push(Skipped { receipt_id, tool, reason }),
             Replayed::Decided { digest, previous, proposed } => {
                 self.evaluated += 1;

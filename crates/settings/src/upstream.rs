@@ -34,6 +34,10 @@ pub struct Upstream {
     /// Which revisions of MCP to use with the server: `legacy` or `modern`. By default the gateway
     /// asks the server.
     pub protocol: Option<Protocol>,
+    /// Whether an MCP server is told the roots of each client. They often decide which files it
+    /// opens. By default only those of a client on the gateway's own machine are passed on, and only
+    /// within the directories that the server's arguments name, if they name any.
+    pub roots: Option<bool>,
 }
 
 impl Upstream {
@@ -76,9 +80,10 @@ impl Upstream {
     pub fn check_sessions(&self) -> Result<(), &'static str> {
         let is_mcp = matches!(self.transport, Transport::Stdio(_) | Transport::Mcp(_));
         let Sessions { max, idle, .. } = self.sessions;
-        if !is_mcp && (self.protocol.is_some() || max.is_some() || idle.is_some()) {
+        let is_set = [self.protocol.is_some(), self.roots.is_some(), max.is_some(), idle.is_some()];
+        if !is_mcp && is_set.contains(&true) {
             Err(
-                "only an MCP server has a protocol, a number of sessions or an idle time; remove them",
+                "only an MCP server has a protocol, roots, a number of sessions or an idle time; remove them",
             )
         } else if idle.is_some_and(|idle| idle < Duration::from_secs(1)) {
             Err("a session's idle time must be at least a second")

@@ -47,7 +47,8 @@ impl Checker for ConfigChecker {
 
     async fn rule_warnings(&self, config: &Config, policy: &Policy) -> Result<Vec<String>, String> {
         let settings = config.settings().map_err(|error| error.to_string())?;
-        let (health, tools) = ask_upstreams(&settings, |all| (all.status(), all.tools())).await;
+        let (health, tools) =
+            ask_upstreams(&settings, |all| (all.status(), all.every_tool())).await;
         for upstream in &health.upstreams {
             if let Some(problem) = &upstream.problem {
                 return Err(format!("upstream {} is down: {problem}", upstream.name));

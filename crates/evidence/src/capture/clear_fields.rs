@@ -49,6 +49,7 @@ pub(super) const PREDICATE: Layout = &[
     part(SESSION, &[unless_empty(SESSION_ID), unless_empty(SESSION_TOOL_USE_ID), SOURCE]),
     part(MODEL, &[unless_empty(MODEL_ID), SOURCE]),
     part(ROUND, &[clear(ROUND_PREVIOUS_ID), SOURCE]),
+    part(TASK, &[clear(TASK_OBSERVED_AT)]),
     part(TOOL, &[clear(TOOL_NAME), clear(TOOL_UPSTREAM), clear(TOOL_DIGEST), SOURCE]),
     part(REQUEST, &[handled(ARGS), clear(ARGS_DIGEST), SOURCE]),
     handled(FACTS),

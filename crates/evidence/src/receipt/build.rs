@@ -6,7 +6,7 @@ use uuid::Uuid;
 
 use super::Provenance::{Attested, Claimed, Observed};
 use super::field::*;
-use super::{Decision, GATEWAY_KIND, Outcome, Status};
+use super::{Decision, GATEWAY_KIND, Outcome, Predicate, Status};
 use crate::{Digest, Json, Object, Refusal, Time, upstream};
 
 /// Builds one part of a predicate from [`Field`]s. A member marked with `?` is left out if it is `None`.
@@ -81,6 +81,56 @@ impl CallRecord<'_> {
                 ?TOOL_DIGEST: self.tool_digest, ?TOOL_UPSTREAM: self.upstream
             },
             ?ROUND: self.round.map(round),
+        }
+    }
+}
+
+/// What a gateway records of a task after the call that made it.
+pub struct TaskRecord<'a> {
+    /// The id of this receipt.
+    pub receipt_id: Uuid,
+    /// The receipt of that call.
+    pub first: Predicate<'a>,
+    /// The id of the key that signs this one.
+    pub keyid: Digest,
+    /// The upstream's id for the task.
+    pub task_id: &'a Json,
+    /// When the gateway learned what it records.
+    pub observed_at: Time,
+    /// The client's answers to the task's questions.
+    pub responses: Option<&'a Json>,
+}
+
+impl TaskRecord<'_> {
+    /// The predicate, without an `execution`. It has the time and the decision of the first receipt,
+    /// since a task runs on that call's authority even if the grant has ended meanwhile.
+    pub fn into_predicate(self) -> Object {
+        let first = self.first;
+        // The other members may be commitments, which open only in the first receipt.
+        let copy = |part: Field, keys: &[&str]| -> Object {
+            let members =
+                first.json(part).members().filter(|(key, _)| keys.contains(&key.as_str()));
+            members.map(|(key, value)| (key.clone(), value)).collect()
+        };
+        let caller = copy(CALLER, &[CALLER_ID.key(), CALLER_KIND.key(), PROVENANCE.key()]);
+        let mut policy = first.json(POLICY).as_object().cloned().unwrap_or_default();
+        policy.insert(POLICY_ERRORS.key(), Json::Array(Vec::new()));
+        part! {
+            AGENT: first.json(AGENT),
+            CALLER: caller,
+            DELEGATION: first.json(DELEGATION),
+            FACTS: Object::new(),
+            ISSUER: issuer(self.keyid, false),
+            MODEL: model(None),
+            POLICY: policy,
+            PRINCIPAL: first.json(PRINCIPAL),
+            RECEIPT_ID: self.receipt_id,
+            REQUEST: request(&Object::new().with("taskId", self.task_id).into()),
+            ROUND: part! { ROUND_PREVIOUS_ID: first.json(RECEIPT_ID), ?ROUND_RESPONSES: self.responses },
+            SESSION: session(),
+            TASK: part! { TASK_OBSERVED_AT: self.observed_at },
+            TIMESTAMP: first.json(TIMESTAMP),
+            TOOL: first.json(TOOL),
         }
     }
 }
@@ -169,6 +219,8 @@ pub enum Execution {
     Answered(Json),
     /// The upstream gave this request for input from the client.
     InputRequired(Object),
+    /// The upstream goes on with the call as a task, which this result describes.
+    Task(Object),
     /// No result came.
     Unanswered {
         /// What went wrong.
@@ -186,7 +238,7 @@ impl Execution {
             Self::Withheld(_) => Status::Withheld,
             Self::Answered(result) if result["isError"].is_true() => Status::Failed,
             Self::Answered(_) => Status::Executed,
-            Self::InputRequired(_) | Self::Unanswered { .. } => Status::Error,
+            Self::InputRequired(_) | Self::Task(_) | Self::Unanswered { .. } => Status::Error,
         }
     }
 
@@ -202,6 +254,10 @@ impl Execution {
             Self::InputRequired(_) => part! {
                 EXECUTION_ERROR: "the upstream asked for input, so the call has not ended",
                 EXECUTION_OUTCOME: Outcome::InputRequired
+            },
+            Self::Task(_) => part! {
+                EXECUTION_ERROR: "the call goes on as a task, so it has not ended",
+                EXECUTION_OUTCOME: Outcome::Task
             },
             Self::Unanswered { error, may_have_run } => part! {
                 EXECUTION_ERROR: error, ?EXECUTION_OUTCOME: may_have_run.then_some(Outcome::Unknown)

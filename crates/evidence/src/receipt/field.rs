@@ -86,6 +86,8 @@ pub const MODEL_ID: Field<&str> = MODEL.member("id");
 pub const ROUND: Field = ROOT.member("round");
 pub const ROUND_PREVIOUS_ID: Field<Uuid> = ROUND.member("previousReceiptId");
 pub const ROUND_RESPONSES: Field = ROUND.member("responses");
+pub const TASK: Field = ROOT.member("task");
+pub const TASK_OBSERVED_AT: Field<Time> = TASK.member("observedAt");
 
 pub const TOOL: Field = ROOT.member("tool");
 pub const TOOL_NAME: Field<&str> = TOOL.member("name");
@@ -153,6 +155,7 @@ pub const EXECUTION_STATUS: Field<Status> = EXECUTION.member("status");
 pub const EXECUTION_OUTCOME: Field<Outcome> = EXECUTION.member("outcome");
 pub const EXECUTION_REASON: Field<&str> = EXECUTION.member("reason");
 pub const EXECUTION_ERROR: Field<&str> = EXECUTION.member("error");
+pub const EXECUTION_RESPONSES: Field = EXECUTION.member("responses");
 pub const EXECUTION_PROVENANCE: Field<Provenance> = EXECUTION.member(PROVENANCE.key());
 pub const RESULT: Field = EXECUTION.member("result");
 pub const RESULT_META: Field = RESULT.member("_meta");

@@ -55,6 +55,8 @@ keywords! {
         Unknown = "unknown",
         /// The upstream asked the client for input.
         InputRequired = "inputRequired",
+        /// The call goes on as a task. A later receipt has its outcome.
+        Task = "task",
     }
 }
 

@@ -88,6 +88,11 @@ impl<'a> Predicate<'a> {
         self.get(ISSUER_KIND) == Some(GATEWAY_KIND)
     }
 
+    /// Whether it only tells what became of an earlier call, so that no policy was asked about it.
+    pub fn is_follow_up(self) -> bool {
+        self.has(RECONCILIATION) || self.has(TASK)
+    }
+
     /// The entries of `policy.errors`: rules that failed, or why the policy was never asked.
     pub fn refusals(self) -> impl Iterator<Item = Refusal> {
         self.strings(POLICY_ERRORS).map(Refusal::parse)

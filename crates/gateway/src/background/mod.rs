@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use custody_store::{Result, Revoked};
 
-use crate::{Gateway, approvals, metrics, operations};
+use crate::{Gateway, approvals, metrics, operations, pipeline};
 use statements::StatementWriter;
 use upstreams::UpstreamReconciler;
 
@@ -35,6 +35,7 @@ pub async fn start(gateway: &Arc<Gateway>) -> Result<impl Future<Output = ()> + 
             keep_recovering(&gateway),
             keep_maintaining(&gateway),
             rollback_watch::run(&gateway),
+            pipeline::keep_watching_tasks(&gateway),
             operations::keep_reconciling(&gateway)
         );
     })

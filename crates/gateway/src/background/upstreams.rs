@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use custody_evidence::Json;
 use custody_policy::Rules;
+use custody_protocol::Profile;
 use custody_settings::{Settings, Upstream};
 use custody_store::Result;
 use tokio::time::sleep;
@@ -96,13 +97,14 @@ impl UpstreamReconciler {
     }
 
     async fn check_guards(&mut self, gateway: &Gateway) {
-        // The health is read first, so that no upstream counts as having answered without its tools.
-        let listings =
-            [gateway.candidate_upstreams.status().upstreams, gateway.upstreams.status().upstreams];
-        let offered =
-            KnownTools::default().with(&gateway.upstreams).with(&gateway.candidate_upstreams);
-        let known = self.seen.record(gateway.store(), offered).await;
-        let unknown = known.check(&self.requested, &listings.concat()).err();
+        let (mut known, mut unknown) = self.find_guarded_tools(gateway).await;
+        if unknown.is_some() {
+            // A guard may name a tool that only a client with some capability is offered.
+            for upstreams in [&gateway.candidate_upstreams, &gateway.upstreams] {
+                upstreams.list_variants(Profile::MOST_CAPABLE, |_| true).await;
+            }
+            (known, unknown) = self.find_guarded_tools(gateway).await;
+        }
         if let Err(error) = gateway.set_known_tools(known) {
             tracing::error!("a change was not applied: {error}");
         }
@@ -121,8 +123,22 @@ impl UpstreamReconciler {
         self.refusal = refusal;
     }
 
+    async fn find_guarded_tools(
+        &mut self,
+        gateway: &Gateway,
+    ) -> (KnownTools, Option<UnknownTools>) {
+        // The health is read first, so that no upstream counts as having answered without its tools.
+        let listings =
+            [gateway.candidate_upstreams.status().upstreams, gateway.upstreams.status().upstreams];
+        let offered =
+            KnownTools::default().with(&gateway.upstreams).with(&gateway.candidate_upstreams);
+        let known = self.seen.record(gateway.store(), offered).await;
+        let unknown = known.check(&self.requested, &listings.concat()).err();
+        (known, unknown)
+    }
+
     fn publish(&mut self, gateway: &Gateway, rules: &Rules) {
-        let tools = gateway.upstreams.tools();
+        let tools = gateway.upstreams.every_tool();
         let as_pinned = tools
             .iter()
             .filter(|tool| self.settings.pins.get(tool.name.as_str()) == Some(&tool.digest));

@@ -71,6 +71,11 @@ pub(crate) enum Proof {
 }
 
 impl Caller {
+    /// Whether any of its grants has `tool` among its scopes.
+    pub(crate) fn is_granted(&self, tool: &str) -> bool {
+        self.grants.iter().any(|grant| grant.allows(tool))
+    }
+
     /// The receipt's `caller`.
     pub(crate) fn record(&self) -> Object {
         let provenance = if matches!(self.proof, Proof::Local) { Claimed } else { Attested };

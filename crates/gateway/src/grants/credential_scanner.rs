@@ -30,9 +30,9 @@ pub struct CredentialScanner<'a> {
 impl CredentialScanner<'_> {
     /// Masks every part of `call` that the agent chose, and says whether any held a credential.
     pub fn mask_call(&self, call: &mut Call) -> bool {
-        let objects = [&mut call.arguments, &mut call.meta, &mut call.relay.capabilities];
+        let objects = [&mut call.arguments, &mut call.meta].into_iter().chain(&mut call.relay.task);
         let responses = call.relay.round.responses.as_mut().and_then(Json::as_object_mut);
-        let objects = objects.into_iter().chain(responses).map(|object| self.mask_object(object));
+        let objects = objects.chain(responses).map(|object| self.mask_object(object));
         let names = call
             .session
             .iter_mut()

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use custody_protocol::upstream::{Health, Upstreams};
+use custody_protocol::upstream::{Health, Kind, Upstreams};
 use custody_settings::{Settings, UnknownTool};
 use custody_store::Offer;
 
@@ -22,7 +22,7 @@ pub struct UnknownTools {
 impl KnownTools {
     /// Adds what `upstreams` offer now.
     pub fn with(mut self, upstreams: &Upstreams) -> Self {
-        self.0.extend(upstreams.tools().iter().map(|tool| Offer {
+        self.0.extend(upstreams.every_tool().iter().map(|tool| Offer {
             upstream: tool.upstream.to_string(),
             own_name: tool.own_name.to_string(),
             name: tool.name.to_string(),
@@ -51,6 +51,9 @@ impl KnownTools {
     fn names_under(&self, settings: &Settings) -> Vec<String> {
         let name = |offer: &Offer| {
             let upstream = settings.upstreams.iter().find(|it| it.name == offer.upstream);
+            let is_built_in =
+                Kind::BUILT_IN.iter().any(|it| it.name_at(&offer.upstream) == offer.name);
+            let upstream = upstream.filter(|_| !is_built_in);
             upstream.map_or_else(|| offer.name.clone(), |it| it.exposed_name(&offer.own_name))
         };
         self.0.iter().map(name).collect()

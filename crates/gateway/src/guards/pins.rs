@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use custody_evidence::{Digest, Json, pattern};
-use custody_protocol::upstream::{Tool, Upstreams};
+use custody_protocol::upstream::{Kind, Tool, Upstreams};
 use custody_settings::Settings;
 
 /// The pins of some settings, beside what the upstreams offer now.
@@ -25,7 +25,8 @@ pub struct Pin<'a> {
 /// The digest that pins together those of `tools` that `pattern` matches. It changes when one of
 /// them is changed, added or removed. For a single tool, it is that tool's own.
 pub fn pin_of(pattern: &str, tools: &[Arc<Tool>]) -> Digest {
-    let matching = tools.iter().filter(|tool| pattern::matches(pattern, &tool.name));
+    let plain = tools.iter().filter(|tool| tool.kind == Kind::Tool && !tool.is_variant);
+    let matching = plain.filter(|tool| pattern::matches(pattern, &tool.name));
     match matching.map(|tool| tool.digest).collect::<Vec<_>>()[..] {
         [only] => only,
         ref several => Json::from_iter(several.iter().copied()).digest(),
@@ -45,7 +46,14 @@ impl<'a> Pins<'a> {
 
     /// Whether `tool` is unpinned, or as it was when it was reviewed.
     pub fn accept(&self, tool: &Tool) -> bool {
-        self.mismatch(tool).is_none()
+        self.mismatch(tool).is_none() && !self.lacks_own_pin(tool)
+    }
+
+    /// Whether a pattern pins `tool`, although its digest covers no variant and no instructions.
+    pub fn lacks_own_pin(&self, tool: &Tool) -> bool {
+        (tool.is_variant || tool.kind == Kind::Instructions)
+            && !self.settings.pins.contains_key(tool.name.as_str())
+            && self.groups.iter().any(|group| pattern::matches(group.key, &tool.name))
     }
 
     /// The first of the pins that match `tool` that does not hold.

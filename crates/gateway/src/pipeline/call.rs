@@ -7,7 +7,7 @@ use std::time::Instant;
 use custody_evidence::capture::Capture;
 use custody_evidence::{Digest, Json, Object, Time, object};
 use custody_protocol::upstream::{ArgumentError, Party, Request, Tool};
-use custody_protocol::{Call, Relay, RpcError};
+use custody_protocol::{Call, Method, Relay, RpcError};
 use custody_settings::Settings;
 use uuid::Uuid;
 
@@ -59,9 +59,7 @@ impl ToolCall {
         }
         let scanner = CredentialScanner { verifier: &gateway.credentials, config: &config, caller };
         let held_credential = scanner.mask_call(&mut request);
-        // Under a name from before an edit, a tool would miss the guards that were renamed with it.
-        let has_current_name = |tool: &Arc<Tool>| tool.is_named_as_in(&config.settings().upstreams);
-        let tool = gateway.upstreams.tool(&request.name).filter(has_current_name);
+        let tool = find_tool(gateway, &request, &config);
         tool.iter().for_each(|tool| tool.restore_argument_names(&mut request.arguments));
         Ok(Self {
             id: Uuid::new_v4(),
@@ -77,6 +75,13 @@ impl ToolCall {
             config,
             held_credential,
         })
+    }
+
+    /// Looks for the tool among those that only this kind of client is offered. The client may have
+    /// listed them on another replica.
+    pub async fn find_variant(&mut self, gateway: &Gateway) {
+        gateway.list_variants(&self.caller, self.request.profile).await;
+        self.tool = find_tool(gateway, &self.request, &self.config);
     }
 
     pub fn take_arguments(&mut self) -> Object {
@@ -123,10 +128,7 @@ impl ToolCall {
 
     /// Whose session at an upstream the call, its lookups and its reconciliation use.
     pub fn upstream_party(&self) -> Party {
-        let Call { session, is_legacy, is_over_stdio, relay, .. } = &self.request;
-        // Only a modern upstream's questions reach the client, so one that can be asked stays modern.
-        let prefers_legacy = *is_legacy && session.is_some() && relay.capabilities.is_empty();
-        Party { is_alone: *is_over_stdio, prefers_legacy, ..self.caller.party(&self.grant) }
+        party_of(&self.caller, &self.grant, &self.request)
     }
 
     /// Who calls, in terms that outlast the renewal of a grant.
@@ -145,4 +147,20 @@ impl ToolCall {
     pub fn fingerprint(&self) -> Digest {
         self.sender().with("tool", self.name()).with("args", &self.args).digest()
     }
+}
+
+/// Whose session at an upstream a `request` of `caller` uses.
+pub fn party_of(caller: &Caller, grant: &VerifiedGrant, request: &Call) -> Party {
+    Party { is_alone: request.is_over_stdio, client: request.profile, ..caller.party(grant) }
+}
+
+fn find_tool(gateway: &Gateway, request: &Call, config: &ActiveConfig) -> Option<Arc<Tool>> {
+    let tool = match request.method {
+        Method::ReadResource | Method::GetPrompt => {
+            gateway.upstreams.built_in().into_iter().find(|tool| tool.name == request.name)
+        }
+        _ => gateway.find_tool(&request.name, request.profile, config),
+    };
+    // Under a name from before an edit, a tool would miss the guards that were renamed with it.
+    tool.filter(|tool| tool.is_named_as_in(&config.settings().upstreams))
 }

@@ -2,7 +2,8 @@
 
 use custody_evidence::receipt::{Execution, Status};
 use custody_evidence::{Json, Object, operation, upstream};
-use custody_protocol::error_result;
+use custody_protocol::{RpcError, error_result};
+use uuid::Uuid;
 
 use super::authorize::Denied;
 use super::forward::Forwarded;
@@ -11,7 +12,7 @@ use crate::isolation::DiskQuota;
 use crate::recorder::{NotStored, Recorded, Recorder};
 use crate::{metrics, operations};
 
-const RECEIPT_KEY: &str = "agent-custody/receipt";
+pub const RECEIPT_KEY: &str = "agent-custody/receipt";
 const LOG_PENDING_KEY: &str = "agent-custody/log-pending";
 const FACTS_KEY: &str = "agent-custody/facts";
 /// The only keys of ours that an upstream's result may carry to the agent.
@@ -27,7 +28,7 @@ pub struct Completer<'a> {
 impl Completer<'_> {
     /// Completes a call that was admitted.
     pub async fn complete(&self, call: &ToolCall, forwarded: Forwarded) -> Object {
-        let Forwarded { in_flight, draft, execution, operation } = forwarded;
+        let Forwarded { in_flight, draft, execution, operation, .. } = forwarded;
         let (store, status) = (self.recorder.store(), execution.status());
         let receipt = draft.sign(&execution, &call.config.key);
         self.disk.charge(call.caller.account(), receipt.envelope.payload().len(), store.volume());
@@ -36,11 +37,7 @@ impl Completer<'_> {
             Err(why) if status.is_forwarded() => return answer_without_receipt(call, why),
             Err(_) => Recorded::InOutbox,
         };
-        if let served @ [_, ..] = served_facts(&execution)
-            && let Err(error) = self.consumed_facts.add(store, call.session(), served).await
-        {
-            tracing::error!(receipt = %call.id, "later receipts will lack the facts that this call served: {error}");
-        }
+        self.note_served_facts(call, &execution).await;
         let must_be_logged = call.settings().strict || operation.is_some();
         let result = if must_be_logged && recorded == Recorded::InOutbox && status.is_forwarded() {
             let text = "The call was forwarded, but the log has not taken its receipt";
@@ -49,6 +46,16 @@ impl Completer<'_> {
             into_result(call, execution)
         };
         answer(call, result, (status, recorded), with_operation(Object::new(), operation.as_ref()))
+    }
+
+    /// Remembers the facts that the upstream says it served, for the agent's later receipts.
+    pub async fn note_served_facts(&self, call: &ToolCall, execution: &Execution) {
+        if let served @ [_, ..] = served_facts(execution)
+            && let Err(error) =
+                self.consumed_facts.add(self.recorder.store(), call.session(), served).await
+        {
+            tracing::error!(receipt = %call.id, "later receipts will lack the facts that this call served: {error}");
+        }
     }
 
     /// Completes a call that was denied.
@@ -74,7 +81,7 @@ impl Completer<'_> {
     }
 }
 
-/// Gives `result` the gateway's own keys in `_meta`, and removes any that the upstream has forged.
+/// Counts the call, and gives `result` the gateway's own keys in `_meta`.
 fn answer(
     call: &ToolCall,
     mut result: Object,
@@ -82,14 +89,29 @@ fn answer(
     extra_meta: Object,
 ) -> Object {
     metrics::call(call.tool.as_deref(), status, call.started.elapsed());
+    let meta = name_receipt(&mut result, call.id, recorded);
+    extra_meta.into_iter().for_each(|(key, value)| meta.insert(key, value));
+    result
+}
+
+/// Makes `result` name its receipt, removes any key of ours that the upstream has forged, and
+/// returns its `_meta`.
+pub fn name_receipt(result: &mut Object, receipt: Uuid, recorded: Recorded) -> &mut Object {
     let meta = result.child("_meta");
     meta.retain(|key, _| !key.starts_with("agent-custody/") || UPSTREAM_KEYS.contains(&key));
-    meta.insert(RECEIPT_KEY, call.id);
-    extra_meta.into_iter().for_each(|(key, value)| meta.insert(key, value));
+    meta.insert(RECEIPT_KEY, receipt);
     if recorded == Recorded::InOutbox {
         meta.insert(LOG_PENDING_KEY, true);
     }
-    result
+    meta
+}
+
+/// Puts the `_meta` of a failed `result` into the data of the `error` that is sent in its place.
+pub fn with_meta_of(mut error: RpcError, mut result: Object) -> RpcError {
+    if let Json::Object(data) = error.data.get_or_insert_with(|| Object::new().into()) {
+        data.insert("_meta", result.remove("_meta"));
+    }
+    error
 }
 
 /// The receipt may come to say that the outcome is unknown, so the agent must not be told more.
@@ -101,7 +123,7 @@ fn answer_without_receipt(call: &ToolCall, why: NotStored) -> Object {
 fn into_result(call: &ToolCall, execution: Execution) -> Object {
     let text = match execution {
         Execution::Answered(result) => return result.into_object().unwrap_or_default(),
-        Execution::InputRequired(result) => return result,
+        Execution::InputRequired(result) | Execution::Task(result) => return result,
         Execution::Denied(reason) => format!("Denied by policy: {reason}"),
         Execution::Withheld(refusal) => format!("Not executed: {refusal}"),
         Execution::Unanswered { error, .. } => format!("Upstream error: {error}"),

@@ -8,11 +8,11 @@ use custody_evidence::receipt::Execution;
 use custody_evidence::{Digest, Json, Refusal, Time, operation};
 use custody_plumbing::files;
 use custody_protocol::is_unfinished;
-use custody_protocol::upstream::{CallError, Tool};
+use custody_protocol::upstream::{CallError, Request, Tool};
 use custody_store::InFlight;
 
 use super::authorize::Admitted;
-use super::{ReceiptDraft, ToolCall};
+use super::{ReceiptDraft, ToolCall, allows_task};
 use crate::grants::Inactive;
 use crate::operations::Payment;
 use crate::recorder::Precommit;
@@ -23,6 +23,8 @@ pub struct Forwarded {
     pub draft: ReceiptDraft,
     pub execution: Execution,
     pub operation: Option<operation::Record>,
+    /// Why the upstream gave no result, if it was asked for one.
+    pub failure: Option<CallError>,
 }
 
 /// `check_grant` says whether the call's grant is in force now. Lookups, approvers and the log all
@@ -43,6 +45,7 @@ pub async fn forward(
         Precommit::Failed(_) | Precommit::NotRequired => Ok(()),
     };
     let grant_ended = |inactive: Inactive| Refusal::GrantEnded { state: inactive.to_string() };
+    let mut failure = None;
     let execution = match (is_logged.and_then(|()| check_grant().map_err(grant_ended)), &call.tool)
     {
         (Err(refusal), _) => Execution::Withheld(refusal),
@@ -50,18 +53,29 @@ pub async fn forward(
             Execution::Unanswered { error: Refusal::NotOffered.to_string(), may_have_run: false }
         }
         (Ok(()), Some(tool)) => {
-            let send = async || send(call, tool, facts, payment.as_deref()).await;
+            let send = async || {
+                let sent = send(call, tool, facts, payment.as_deref()).await;
+                sent.unwrap_or_else(|error| unanswered(failure.insert(error), payment.is_some()))
+            };
             with_approval(call, approval.as_mut(), send).await
         }
     };
     let operation = payment.map(|payment| payment.record_after(&execution));
     draft.update(approval.as_ref(), operation.as_ref());
-    Forwarded { in_flight, draft, execution, operation }
+    Forwarded { in_flight, draft, execution, operation, failure }
 }
 
-async fn send(call: &ToolCall, tool: &Tool, facts: Json, payment: Option<&Payment>) -> Execution {
+async fn send(
+    call: &ToolCall,
+    tool: &Tool,
+    facts: Json,
+    payment: Option<&Payment>,
+) -> Result<Execution, CallError> {
     let args = call.args.as_object().expect("the arguments are an object");
-    let mut request = call.upstream_request(args, &call.request.relay);
+    let untasked = (!allows_task(call.settings(), call.name()))
+        .then(|| Box::new(call.request.relay.without_tasks()));
+    let relay = untasked.as_deref().unwrap_or(&call.request.relay);
+    let mut request = Request { method: call.request.method, ..call.upstream_request(args, relay) };
     request.meta.insert("agent-custody/observed", facts);
     let idempotency_key = payment.map(|it| it.details.record.idempotency_key.to_string());
     if let Some(payment) = payment {
@@ -69,14 +83,23 @@ async fn send(call: &ToolCall, tool: &Tool, facts: Json, payment: Option<&Paymen
         request.idempotency_key = idempotency_key.as_deref();
         request.idempotency_header = payment.idempotency_header.as_deref();
     }
-    match tool.call(request).await {
-        Ok(result) if is_unfinished(&result) => Execution::InputRequired(result),
-        Ok(result) => Execution::Answered(result.shared().into()),
+    let mut result = tool.call(request).await?;
+    Ok(if is_unfinished(&result) {
+        Execution::InputRequired(result)
+    } else if relay.task_in(&mut result).is_some() {
+        Execution::Task(result)
+    } else {
+        Execution::Answered(result.shared().into())
+    })
+}
+
+fn unanswered(error: &CallError, is_payment: bool) -> Execution {
+    match error {
         // No provider will ever have a record that could settle this payment, so it must not stay open.
-        Err(CallError::NotSent(why)) if payment.is_some() => {
-            Execution::Withheld(Refusal::OperationNotSent { why })
+        CallError::NotSent(why) if is_payment => {
+            Execution::Withheld(Refusal::OperationNotSent { why: why.clone() })
         }
-        Err(error) => {
+        _ => {
             let may_have_run = matches!(error, CallError::Unknown(_));
             Execution::Unanswered { error: error.to_string(), may_have_run }
         }

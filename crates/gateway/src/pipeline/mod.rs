@@ -6,6 +6,9 @@
 //! 3. [`complete`] signs, stores and logs the receipt, and makes the agent's answer.
 //!
 //! Each phase reads the same [`ToolCall`], and owns what the phase before it returned.
+//!
+//! Reads and prompts take the same way, as calls of built-in tools ([`sources`]). What becomes of a
+//! call that goes on as a task is recorded by [`tasks`].
 
 mod authorize;
 mod call;
@@ -15,13 +18,16 @@ mod forward;
 mod receipt_draft;
 mod rounds;
 mod served_fact_ids;
+mod sources;
+mod tasks;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
 
-use custody_evidence::Object;
-use custody_protocol::{Call, RpcError, error_result, is_unfinished};
+use custody_evidence::{Json, Object};
+use custody_protocol::upstream::{CallError, Kind};
+use custody_protocol::{Call, Method, RpcError, error_result, is_unfinished};
 
 use authorize::{Authorization, Authorizer};
 use call::ToolCall;
@@ -29,20 +35,57 @@ use complete::Completer;
 pub(crate) use receipt_draft::ReceiptDraft;
 pub(crate) use rounds::Rounds;
 pub(crate) use served_fact_ids::ConsumedFacts;
+pub(crate) use tasks::{Tasks, allows_task, keep_watching_tasks};
 
+use crate::grants::CredentialScanner;
 use crate::{Caller, Gateway, metrics};
 
-/// Answers `request`. An error means that the request was turned away without a receipt.
+/// What the agent is told of a call that has a receipt, or that the store could not take.
+struct Answer {
+    result: Object,
+    /// Why the upstream gave no result, if it was asked for one.
+    failure: Option<CallError>,
+}
+
+impl From<Object> for Answer {
+    fn from(result: Object) -> Self {
+        Self { result, failure: None }
+    }
+}
+
+/// Answers a `request` with any method that goes to an upstream.
 pub async fn run(
     gateway: &Gateway,
     caller: &Arc<Caller>,
     request: Call,
 ) -> Result<Object, RpcError> {
+    match (request.method, Kind::of_request(request.method, &request.arguments)) {
+        (Method::CallTool, _) => match run_call(gateway, caller, request).await? {
+            Answer { result, failure: Some(CallError::Rpc(error)) } if error.is_for_client() => {
+                Err(complete::with_meta_of(error, result))
+            }
+            Answer { result, .. } => Ok(result),
+        },
+        // Boxed, so that calls of tools do not carry these futures.
+        (_, Some(kind)) => Box::pin(sources::answer(gateway, caller, request, kind)).await,
+        (_, None) => Box::pin(tasks::answer(gateway, caller, request)).await,
+    }
+}
+
+/// An error means that the request was turned away without a receipt.
+async fn run_call(
+    gateway: &Gateway,
+    caller: &Arc<Caller>,
+    request: Call,
+) -> Result<Answer, RpcError> {
     let (isolation, account) = (&gateway.isolation, caller.account());
     let has_room = isolation.disk.admit(account, gateway.store().volume()).await;
     has_room.inspect_err(|_| metrics::refusal("disk"))?;
 
     let mut call = ToolCall::new(gateway, caller, request)?;
+    if call.tool.is_none() && call.grant.allows(call.name()) {
+        Box::pin(call.find_variant(gateway)).await;
+    }
     call.add_fixed_arguments(&gateway.payments);
     let granted_tool = call.tool.clone().filter(|tool| call.grant.allows(&tool.name));
     let permit = granted_tool
@@ -59,34 +102,53 @@ pub async fn run(
     }
     call.resume(&gateway.rounds)?;
 
-    let mut result = run_phases(gateway, &call).await.unwrap_or_else(|error| {
+    let mut answer = run_phases(gateway, &call).await.unwrap_or_else(|error| {
         tracing::error!("a call was refused because it could not be recorded: {error}");
         metrics::refusal("store");
-        error_result(format!("Not executed: {error}"))
+        error_result(format!("Not executed: {error}")).into()
     });
-    if is_unfinished(&result) {
-        gateway.rounds.suspend(&mut result, call.fingerprint(), call.id);
-    }
+    let result = &mut answer.result;
     if let Some(ownership) = &ownership {
-        ownership.tag_result(&mut result);
+        ownership.tag_result(result);
     }
-    Ok(result)
+    if is_unfinished(result) {
+        gateway.rounds.suspend(result, call.fingerprint(), call.id);
+    } else if let Some(task) = call.request.relay.task_in(result) {
+        gateway.tasks.adopt(call, task);
+    } else if let Some(tool) = &call.tool {
+        gateway.upstreams.note_links(|| sources::caller_key(caller), tool, result);
+    }
+    Ok(answer)
 }
 
 /// Fails only if the store does, and only while nothing has been forwarded.
-async fn run_phases(gateway: &Gateway, call: &ToolCall) -> custody_store::Result<Object> {
+async fn run_phases(gateway: &Gateway, call: &ToolCall) -> custody_store::Result<Answer> {
     match gateway.authorizer().authorize(call).await? {
         Authorization::Admitted(admitted) => {
             let check_grant = || gateway.check_grant_now(&call.grant);
-            let forwarded = forward::forward(call, *admitted, check_grant).await;
-            Ok(gateway.completer().complete(call, forwarded).await)
+            let mut forwarded = forward::forward(call, *admitted, check_grant).await;
+            forwarded.draft.responses = take_responses(gateway, call);
+            let failure = forwarded.failure.take();
+            Ok(Answer { result: gateway.completer().complete(call, forwarded).await, failure })
         }
-        Authorization::Denied(denied) => gateway.completer().record_denial(call, *denied).await,
+        Authorization::Denied(denied) => {
+            gateway.completer().record_denial(call, *denied).await.map(Answer::from)
+        }
         Authorization::StillOverLimit(refusal) => {
             metrics::refusal("limit");
-            Ok(error_result(format!("Denied by policy: {refusal}")))
+            Ok(error_result(format!("Denied by policy: {refusal}")).into())
         }
     }
+}
+
+/// What the client has answered a legacy upstream during `call`. That reached the upstream, so it
+/// is evidence too.
+fn take_responses(gateway: &Gateway, call: &ToolCall) -> Option<Json> {
+    let mut responses = call.request.relay.client.as_ref()?.take_responses();
+    let (config, caller) = (&call.config, &call.caller);
+    let scanner = CredentialScanner { verifier: &gateway.credentials, config, caller };
+    responses.iter_mut().for_each(|response| _ = scanner.mask_object(response));
+    (!responses.is_empty()).then(|| responses.into())
 }
 
 impl Gateway {

@@ -13,6 +13,8 @@ pub struct ReceiptDraft {
     capture: Option<Capture>,
     salts: Salts,
     shared: SharedTexts,
+    /// What the client has answered the upstream while the call ran.
+    pub responses: Option<Json>,
 }
 
 impl ReceiptDraft {
@@ -25,7 +27,7 @@ impl ReceiptDraft {
         let salts = capture.as_mut().map(|it| it.call(&mut predicate, lookups)).unwrap_or_default();
         let summary = Predicate(&predicate).summary().expect("the predicate has an id and a time");
         let shared = SharedTexts::of(Predicate(&predicate));
-        Self { predicate, summary, capture, salts, shared }
+        Self { predicate, summary, capture, salts, shared, responses: None }
     }
 
     /// What is stored before the call goes out. It has a signed authorization if the call `precommits`.
@@ -59,7 +61,10 @@ impl ReceiptDraft {
     /// Adds how the call ended, and signs the receipt.
     pub fn sign(mut self, execution: &Execution, key: &PrivateKey) -> Receipt {
         let status = Some(execution.status());
-        field::EXECUTION.set(&mut self.predicate, execution.to_object());
+        let responses = self.responses.take();
+        let execution =
+            execution.to_object().with_some(field::EXECUTION_RESPONSES.key(), responses);
+        field::EXECUTION.set(&mut self.predicate, execution);
         if let Some(capture) = &mut self.capture {
             self.salts.0.extend(capture.outcome(&mut self.predicate).0);
         }

@@ -33,6 +33,7 @@ pub enum Purpose {
     Rounds,
     Secret,
     Sessions,
+    Tasks,
 }
 
 impl Purpose {
@@ -47,13 +48,18 @@ impl Purpose {
             Self::Rounds => "rounds",
             Self::Secret => "secret",
             Self::Sessions => "sessions",
+            Self::Tasks => "tasks",
         }
     }
 
-    /// The store compares these without opening them, so equal texts must seal alike. Under a
-    /// repeated nonce, GCM-SIV reveals that two texts are equal and nothing else (RFC 8452).
+    /// The store or a client compares these without opening them, so equal texts must seal alike.
+    /// Under a repeated nonce, GCM-SIV reveals that two texts are equal and nothing else (RFC 8452).
     fn nonce(self) -> [u8; NONCE_LEN] {
-        if matches!(self, Self::Facts | Self::Sessions) { [0; NONCE_LEN] } else { rand::random() }
+        if matches!(self, Self::Facts | Self::Sessions | Self::Tasks) {
+            [0; NONCE_LEN]
+        } else {
+            rand::random()
+        }
     }
 }
 

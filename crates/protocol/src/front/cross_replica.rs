@@ -102,7 +102,11 @@ impl<S: ToolServer> Front<S> {
         response.remove("result").ok_or_else(|| RpcError::from_json(&response["error"]))
     }
 
-    async fn next_note(&self, caller: &S::Caller, topic: impl FnOnce() -> String) -> Object {
+    pub(super) async fn next_note(
+        &self,
+        caller: &S::Caller,
+        topic: impl FnOnce() -> String,
+    ) -> Object {
         let mut pause = FIRST_PAUSE;
         sleep(pause).await;
         let topic = topic();

@@ -3,10 +3,10 @@
 use custody_evidence::{Json, Object, object};
 use http::HeaderMap;
 
-use crate::RpcError;
 use crate::wire::headers;
 use crate::wire::mcp::{self, meta};
-use crate::wire::rpc::Request;
+use crate::wire::rpc::{INVALID_PARAMS, Request};
+use crate::{Method, RpcError, is_unfinished};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Era {
@@ -35,7 +35,7 @@ impl Era {
                 .as_object()
                 .ok_or_else(|| missing(meta::CAPABILITIES))?;
         }
-        let name = params["name"].as_str().filter(|_| method == mcp::CALL);
+        let name = Method::named(method).and_then(|method| params[method.subject()?].as_str());
         for (header, body) in
             [(headers::VERSION, version), (headers::METHOD, Some(method)), (headers::NAME, name)]
         {
@@ -50,6 +50,25 @@ impl Era {
         match version {
             Some(version) if version != mcp::MODERN => Err(unsupported(version)),
             _ => Ok(()),
+        }
+    }
+
+    /// Writes the outcome of `method` as this era expects it, whichever the upstream speaks.
+    pub fn adapt(
+        self,
+        method: Method,
+        outcome: Result<Object, RpcError>,
+        server: &'static str,
+    ) -> Result<Object, RpcError> {
+        match outcome {
+            Ok(result) if method.is_cacheable() && !is_unfinished(&result) => {
+                Ok(self.finish(self.uncached(result), server))
+            }
+            Ok(result) => Ok(self.finish(result, server)),
+            Err(error) if self == Self::Modern && error.code == mcp::RESOURCE_NOT_FOUND => {
+                Err(RpcError { code: INVALID_PARAMS, ..error })
+            }
+            Err(error) => Err(error),
         }
     }
 

@@ -125,6 +125,7 @@ impl<S: ToolServer> Front<S> {
         let peer = Peer {
             auth,
             session,
+            is_initialized: true,
             headers: Some(&head.headers),
             streams: accepts_events(&head.headers),
             reservation,
@@ -139,8 +140,10 @@ impl<S: ToolServer> Front<S> {
             Method::GET if session.is_some() && self.0.server.tools_changed().is_some() => {
                 return Ok(notify(&head.extensions, self.notifications(&caller, &peer)));
             }
-            // A session holds nothing here, so there is nothing to end.
-            Method::DELETE if session.is_some() => return Ok(StatusCode::OK.into_response()),
+            Method::DELETE if session.is_some() => {
+                session.inspect(|session| self.end_session(&caller, session));
+                return Ok(StatusCode::OK.into_response());
+            }
             _ => {
                 let rejection =
                     Rejection::refused(StatusCode::METHOD_NOT_ALLOWED, "send MCP messages by POST");
@@ -148,6 +151,7 @@ impl<S: ToolServer> Front<S> {
             }
         };
         let streams = peer.streams;
+        let is_modern = headers::text(&head.headers, &headers::VERSION) == Some(mcp::MODERN);
         // These keep the buffer that they were read into, and the connection has taken another.
         drop((head.headers, head.uri));
         let response = match reply {
@@ -170,8 +174,10 @@ impl<S: ToolServer> Front<S> {
             Reply::Subscribed(exchange) if streams => {
                 return Ok(notify(&head.extensions, exchange));
             }
-            Reply::Running(exchange) if streams => answer_or_stream(exchange).await,
-            Reply::Running(exchange) | Reply::Subscribed(exchange) => answer(exchange).await,
+            Reply::Running(exchange) if streams => answer_or_stream(exchange, is_modern).await,
+            Reply::Running(exchange) | Reply::Subscribed(exchange) => {
+                answer(exchange, is_modern).await
+            }
         };
         Ok(hold_until_written(response, reservation))
     }
@@ -198,16 +204,26 @@ fn status_of(error: &RpcError, era: Era) -> StatusCode {
     }
 }
 
-async fn answer_or_stream(mut exchange: Exchange) -> Response {
+/// The response of a request that has run. Of its errors, only two have a status of their own.
+fn finished(response: &Object, is_modern: bool) -> Response {
+    let status = match response["error"]["code"].as_i64().filter(|_| is_modern) {
+        Some(METHOD_NOT_FOUND) => StatusCode::NOT_FOUND,
+        Some(mcp::MISSING_CAPABILITY) => StatusCode::BAD_REQUEST,
+        _ => StatusCode::OK,
+    };
+    json(status, response)
+}
+
+async fn answer_or_stream(mut exchange: Exchange, is_modern: bool) -> Response {
     match timeout(STREAM_AFTER, exchange.next()).await.ok().flatten() {
-        Some(response) if exchange.is_finished() => json(StatusCode::OK, &response),
+        Some(response) if exchange.is_finished() => finished(&response, is_modern),
         first => sse::respond(stream::iter(first).chain(exchange.into_stream())),
     }
 }
 
-async fn answer(mut exchange: Exchange) -> Response {
+async fn answer(mut exchange: Exchange, is_modern: bool) -> Response {
     match exchange.next().await {
-        Some(response) if exchange.is_finished() => json(StatusCode::OK, &response),
+        Some(response) if exchange.is_finished() => finished(&response, is_modern),
         _ => Rejection::refused(
             StatusCode::NOT_ACCEPTABLE,
             "this method needs Accept: text/event-stream",

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, LazyLock};
 
-use custody_evidence::Json;
+use custody_evidence::{Digest, Json};
 use parking_lot::Mutex;
 
 use crate::AuthInfo;
@@ -13,10 +13,16 @@ use crate::AuthInfo;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct ClientKey(u64);
 
+static KEYED: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+
 impl ClientKey {
     pub fn of(auth: AuthInfo<'_>, session: &str) -> Self {
-        static KEYED: LazyLock<RandomState> = LazyLock::new(RandomState::new);
         Self(KEYED.hash_one((auth.bearer, auth.grant, session)))
+    }
+
+    /// For what has to outlast the renewal of a credential.
+    pub fn of_caller(identity: Option<Digest>, session: &str) -> Self {
+        Self(KEYED.hash_one((identity, session)))
     }
 }
 

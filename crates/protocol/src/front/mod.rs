@@ -13,7 +13,9 @@ mod exchange;
 mod http;
 mod in_flight;
 mod legacy;
+mod listeners;
 mod origin;
+mod paused;
 mod stdio;
 mod subscription;
 
@@ -31,6 +33,7 @@ use tokio_util::task::TaskTracker;
 pub use self::a2a::{AgentServer, Ownership};
 pub(crate) use self::http::json;
 use self::in_flight::InFlight;
+use self::listeners::Listeners;
 use crate::{RpcError, ToolServer};
 
 /// The time allowed for writing the responses of the last calls at shutdown.
@@ -49,6 +52,9 @@ struct Shared<S> {
     cancellable: InFlight<CancellationToken>,
     /// Our own requests to legacy clients that await an answer.
     client_requests: InFlight<oneshot::Sender<Result<Json, RpcError>>>,
+    /// The calls that wait for a modern client's answer.
+    paused: InFlight<oneshot::Sender<paused::Waiter>>,
+    listeners: Listeners,
 }
 
 impl<S: ToolServer> Front<S> {
@@ -60,6 +66,8 @@ impl<S: ToolServer> Front<S> {
             stopping: CancellationToken::new(),
             cancellable: InFlight::default(),
             client_requests: InFlight::default(),
+            paused: InFlight::default(),
+            listeners: Listeners::default(),
         }))
     }
 

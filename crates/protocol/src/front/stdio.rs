@@ -155,7 +155,15 @@ impl<S: ToolServer> Front<S> {
 impl Connection {
     fn peer<'a>(&'a self, reservation: &'a Reservation) -> Peer<'a> {
         let session = Some(self.session.as_str());
-        Peer { auth: STDIO_AUTH, session, headers: None, streams: true, reservation }
+        let is_initialized = self.initialized;
+        Peer {
+            auth: STDIO_AUTH,
+            session,
+            is_initialized,
+            headers: None,
+            streams: true,
+            reservation,
+        }
     }
 
     fn relay(&self, mut exchange: Exchange, reservation: Reservation) {

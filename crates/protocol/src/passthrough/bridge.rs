@@ -11,7 +11,7 @@ use super::LIMITS;
 use crate::front::json;
 use crate::upstream::{Party, Upstreams};
 use crate::wire::mcp::{self, meta};
-use crate::{AuthError, AuthInfo, Call, Limits, RpcError, ToolServer};
+use crate::{AuthError, AuthInfo, Call, Description, Limits, Profile, RpcError, ToolServer};
 
 /// Serves the tools of a stdio MCP server to whoever holds a token.
 ///
@@ -53,11 +53,17 @@ impl Bridge {
     }
 }
 
+/// The gateway has decided whether this client's roots are passed on.
+fn trusted(client: Profile) -> Profile {
+    Profile { is_local: true, ..client }
+}
+
 impl ToolServer for Bridge {
     type Caller = ();
 
     const NAME: &'static str = mcp::BRIDGE;
     const CHECKS_TOKENS: bool = true;
+    const IS_RELAY: bool = true;
 
     async fn authenticate(&self, auth: AuthInfo<'_>) -> Result<(), AuthError> {
         match auth.bearer.map(Secret::new) {
@@ -70,13 +76,26 @@ impl ToolServer for Bridge {
         super::definitions(&self.upstreams)
     }
 
+    async fn tools_for(&self, (): &(), client: Profile) -> Vec<Json> {
+        super::definitions_for(&self.upstreams, trusted(client)).await
+    }
+
+    fn description(&self, (): &()) -> Description {
+        super::description(&self.upstreams)
+    }
+
+    fn notifies(&self) -> bool {
+        self.upstreams.features(|_| true).notifies()
+    }
+
     async fn call(&self, (): &(), mut call: Call) -> Result<Object, RpcError> {
         let unreadable = || RpcError::new(mcp::NOT_SENT, "the bridge cannot read the call's party");
         let named = call.meta.remove(meta::PARTY);
         let party =
             named.map(|party| Party::from_json(&party).ok_or_else(unreadable)).transpose()?;
         // A gateway's only caller need not be ours.
-        let party = party.map(|party| Party { is_alone: false, ..party });
+        let party =
+            party.map(|party| Party { is_alone: false, client: trusted(party.client), ..party });
         super::forward(&self.upstreams, call, party).await
     }
 

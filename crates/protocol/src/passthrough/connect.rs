@@ -3,14 +3,14 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use custody_evidence::{Json, Object, Secret};
+use custody_evidence::{Digest, Json, Object, Secret};
 use custody_settings::{Endpoint, Transport};
 use tokio::sync::{Mutex, watch};
 use url::Url;
 
 use super::LIMITS;
-use crate::upstream::Upstreams;
-use crate::{AuthError, AuthInfo, Call, Limits, RpcError, ToolServer};
+use crate::upstream::{Party, Upstreams};
+use crate::{AuthError, AuthInfo, Call, Description, Limits, Profile, RpcError, ToolServer};
 
 const TOKEN_POLL: Duration = Duration::from_secs(10);
 
@@ -75,6 +75,7 @@ impl ToolServer for Connector {
     type Caller = ();
 
     const NAME: &'static str = "custody-connect";
+    const IS_RELAY: bool = true;
 
     /// A host shows why a request failed, but not why a list is empty.
     async fn authenticate(&self, _: AuthInfo<'_>) -> Result<(), AuthError> {
@@ -91,8 +92,22 @@ impl ToolServer for Connector {
         super::definitions(&self.upstreams)
     }
 
+    async fn tools_for(&self, (): &(), client: Profile) -> Vec<Json> {
+        super::definitions_for(&self.upstreams, client).await
+    }
+
+    fn description(&self, (): &()) -> Description {
+        super::description(&self.upstreams)
+    }
+
+    fn notifies(&self) -> bool {
+        self.upstreams.features(|_| true).notifies()
+    }
+
     async fn call(&self, (): &(), call: Call) -> Result<Object, RpcError> {
-        super::forward(&self.upstreams, call, None).await
+        let host = Party::new(Digest::of(Self::NAME));
+        let party = Party { is_alone: true, client: call.profile, ..host };
+        super::forward(&self.upstreams, call, Some(party)).await
     }
 
     fn tools_changed(&self) -> Option<watch::Receiver<()>> {

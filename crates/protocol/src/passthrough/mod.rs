@@ -3,6 +3,7 @@
 mod bridge;
 mod connect;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use custody_evidence::{Json, Object};
@@ -10,9 +11,9 @@ use custody_settings::{Transport, Upstream};
 
 pub use self::bridge::Bridge;
 pub use self::connect::Connector;
-use crate::upstream::{CallError, Party, Request, Upstreams};
+use crate::upstream::{CallError, Kind, Party, Request, Upstreams};
 use crate::wire::mcp::{NOT_SENT, OUTCOME_UNKNOWN};
-use crate::{Call, Limits, RpcError};
+use crate::{Call, Description, Limits, Profile, RpcError};
 
 /// The gateway's limits are the ones that count, so these only keep memory bounded.
 const LIMITS: Limits = Limits {
@@ -31,6 +32,23 @@ fn definitions(upstreams: &Upstreams) -> Vec<Json> {
     upstreams.tools().iter().map(|tool| tool.definition.clone()).collect()
 }
 
+async fn definitions_for(upstreams: &Upstreams, client: Profile) -> Vec<Json> {
+    upstreams.list_variants(client, |_| true).await;
+    let tools = upstreams.tools().into_iter().chain(upstreams.variants(client));
+    let by_name: BTreeMap<_, _> =
+        tools.map(|it| (it.name.clone(), it.definition.clone())).collect();
+    by_name.into_values().collect()
+}
+
+fn description(upstreams: &Upstreams) -> Description {
+    let instructions = upstreams.built_in().into_iter().find(|it| it.kind == Kind::Instructions);
+    Description {
+        features: upstreams.features(|_| true),
+        instructions: instructions.map(|it| it.definition["description"].to_plain_text()),
+        sources: Vec::new(),
+    }
+}
+
 fn problem(upstreams: &Upstreams) -> Option<String> {
     upstreams.status().upstreams.pop()?.problem
 }
@@ -41,10 +59,17 @@ async fn forward(
     call: Call,
     party: Option<Party>,
 ) -> Result<Object, RpcError> {
-    let tool = upstreams.tool(&call.name).or_else(|| upstreams.unlisted(&call.name));
+    let variant = party.and_then(|party| upstreams.variant(&call.name, party.client));
+    let tool =
+        variant.or_else(|| upstreams.tool(&call.name)).or_else(|| upstreams.unlisted(&call.name));
     let tool = tool.ok_or_else(|| RpcError::internal("the server is stopping"))?;
-    let request = Request { meta: call.meta, party, ..Request::new(&call.arguments, &call.relay) };
-    tool.call(request).await.map_err(|error| match error {
+    let request = Request {
+        method: call.method,
+        meta: call.meta,
+        party,
+        ..Request::new(&call.arguments, &call.relay)
+    };
+    upstreams.send(&tool, request).await.map_err(|error| match error {
         CallError::Rpc(error) => error,
         CallError::Unknown(cause) => RpcError::new(OUTCOME_UNKNOWN, cause),
         CallError::NotSent(cause) => RpcError::new(NOT_SENT, cause),

@@ -284,7 +284,10 @@ async fn the_session_of_a_replica_that_has_stopped_is_ended_by_another() {
 
 #[tokio::test]
 async fn a_legacy_client_gets_a_legacy_session_where_there_is_one_unless_the_era_is_pinned() {
-    let legacy = |name| Party { prefers_legacy: true, ..party(name) };
+    let legacy = |name| Party {
+        client: crate::Profile { is_legacy: true, ..Default::default() },
+        ..party(name)
+    };
     let server = StatefulServer::start(true).await;
     let pinned = async |protocol| connect(&[Upstream { protocol, ..server.settings() }]).await;
     let upstreams = pinned(None).await;

@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use custody_evidence::{Json, Object};
+use custody_evidence::Object;
 use custody_settings::{Transport, Upstream};
 use parking_lot::Mutex;
 use smol_str::SmolStr;
@@ -18,9 +18,9 @@ use super::endpoint::Endpoint;
 use super::masking::mask_outcome;
 use super::mcp::{HttpConnector, Launcher, Server, SessionDirectory, Sessions};
 use super::rest::Api;
-use super::{CallError, Request, Tool, answer, deadline};
-use crate::Limits;
+use super::{CallError, Offered, Request, Tool, answer, deadline};
 use crate::secrets::{self, Credentials, Registration};
+use crate::{Limits, Profile};
 
 /// Tools are listed again this often, since not every upstream announces changes.
 const REFRESH_INTERVAL: Duration = Duration::from_secs(30);
@@ -48,7 +48,7 @@ enum BackendClient {
 
 #[derive(Clone, PartialEq)]
 pub struct Listing {
-    pub tools: Arc<[Json]>,
+    pub offered: Offered,
     pub problem: Option<String>,
 }
 
@@ -62,22 +62,26 @@ impl Backend {
     ) -> Arc<Self> {
         let _credentials = secrets::register(Credentials::of_upstream(&settings));
         let relist = Arc::new(Notify::new());
-        let mcp = |server| BackendClient::Mcp(Sessions::new(&settings, server, directory).into());
+        let mcp = |server| {
+            BackendClient::Mcp(
+                Sessions::new(&settings, server, limits, relist.clone(), directory).into(),
+            )
+        };
         let client = match &settings.transport {
             Transport::Stdio(program) => {
-                Ok(mcp(Server::Stdio(Launcher::new(&settings, program, limits, relist.clone()))))
+                Ok(mcp(Server::Stdio(Launcher::new(&settings, program, limits))))
             }
             Transport::Mcp(endpoint) => {
-                HttpConnector::new(endpoint, limits, relist.clone()).map(Server::Http).map(mcp)
+                HttpConnector::new(endpoint, limits).map(Server::Http).map(mcp)
             }
             Transport::Rest(rest) => {
                 Api::new(rest, limits, replaces.and_then(Self::api)).map(BackendClient::Rest)
             }
             Transport::A2a(a2a) => Agent::new(a2a, limits).map(Arc::new).map(BackendClient::A2a),
         };
-        let tools = replaces.map(|old| old.listing().tools).unwrap_or_default();
+        let offered = replaces.map(|old| old.listing().offered).unwrap_or_default();
         let listing =
-            Mutex::new(Listing { tools, problem: Some("it has not answered yet".into()) });
+            Mutex::new(Listing { offered, problem: Some("it has not answered yet".into()) });
         let first_listing_done = CancellationToken::new();
         Arc::new(Self {
             settings,
@@ -105,6 +109,25 @@ impl Backend {
 
     pub fn api(&self) -> Option<&Api> {
         if let Ok(BackendClient::Rest(api)) = &self.client { Some(api) } else { None }
+    }
+
+    pub fn sessions(&self) -> Option<&Arc<Sessions>> {
+        if let Ok(BackendClient::Mcp(sessions)) = &self.client { Some(sessions) } else { None }
+    }
+
+    /// Whether it is serving, and has yet to list its tools for this kind of `client`.
+    pub fn lacks_variant(&self, client: Profile) -> bool {
+        self.sessions().is_some_and(|sessions| sessions.lacks_variant(client))
+            && self.listing.lock().problem.is_none()
+    }
+
+    /// Lists the tools for a kind of `client`. Returns whether the listing has changed.
+    pub async fn list_variant(&self, client: Profile) -> bool {
+        let Some(sessions) = self.sessions() else { return false };
+        sessions.list_variant(client).await;
+        let listing = &mut *self.listing.lock();
+        let offered = sessions.offered().for_agents(&secrets::known());
+        std::mem::replace(&mut listing.offered, offered) != listing.offered
     }
 
     pub async fn call(&self, tool: &Tool, request: Request<'_>) -> Result<Object, CallError> {
@@ -136,17 +159,17 @@ impl Backend {
     }
 
     pub async fn close(&self) {
-        if let Ok(BackendClient::Mcp(client)) = &self.client {
-            client.close().await;
+        if let Some(sessions) = self.sessions() {
+            sessions.close().await;
         }
     }
 
     /// Keeps the listing fresh for ever, and calls `publish` when it has changed. Ends idle sessions.
     pub async fn supervise(self: Arc<Self>, publish: impl Fn()) {
         let expiring = async {
-            match &self.client {
-                Ok(BackendClient::Mcp(client)) => client.expire().await,
-                _ => pending().await,
+            match self.sessions() {
+                Some(sessions) => sessions.expire().await,
+                None => pending().await,
             }
         };
         let refreshing = async {
@@ -169,7 +192,7 @@ impl Backend {
 
     async fn refresh(&self, publish: impl Fn()) -> bool {
         let listed = match &self.client {
-            Ok(client) => match timeout(LISTING_TIMEOUT, client.list(self.limits)).await {
+            Ok(client) => match timeout(LISTING_TIMEOUT, client.list()).await {
                 Ok(listed) => listed.map_err(CallError::cause),
                 Err(_) => Err(format!("it did not list its tools within {LISTING_TIMEOUT:?}")),
             },
@@ -177,18 +200,15 @@ impl Backend {
         };
         let (old, known) = (self.listing(), secrets::known());
         let new = match listed {
-            Ok(mut tools) => {
-                tools.iter_mut().for_each(|tool| known.mask_shared_json(tool));
-                Listing { tools: tools.into(), problem: None }
-            }
+            Ok(offered) => Listing { offered: offered.for_agents(&known), problem: None },
             Err(mut problem) => {
                 known.mask_text(&mut problem);
-                Listing { tools: old.tools.clone(), problem: Some(problem) }
+                Listing { offered: old.offered.clone(), problem: Some(problem) }
             }
         };
         let healthy = new.problem.is_none();
         if new != old {
-            let (upstream, tools) = (&self.settings.name, new.tools.len());
+            let (upstream, tools) = (&self.settings.name, new.offered.tools.len());
             match &new.problem {
                 Some(problem) => tracing::warn!(upstream, "the upstream is not serving: {problem}"),
                 None => tracing::debug!(upstream, tools, "listed the tools"),
@@ -210,11 +230,11 @@ impl BackendClient {
         }
     }
 
-    async fn list(&self, limits: Limits) -> Result<Vec<Json>, CallError> {
+    async fn list(&self) -> Result<Offered, CallError> {
         match self {
-            Self::Mcp(client) => client.list(limits).await,
-            Self::Rest(api) => api.list().await,
-            Self::A2a(agent) => agent.list().await,
+            Self::Mcp(client) => client.list().await,
+            Self::Rest(api) => api.list().await.map(Offered::from_tools),
+            Self::A2a(agent) => agent.list().await.map(Offered::from_tools),
         }
     }
 

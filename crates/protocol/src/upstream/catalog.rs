@@ -12,9 +12,9 @@ use super::backend::{Backend, Listing};
 use super::portable::PortableNames;
 use super::rest::Api;
 use super::rest::route::Route;
-use super::{ArgumentError, CallError, Lookalikes, Request};
+use super::{ArgumentError, CallError, Kind, Lookalikes, Offered, Request};
 use crate::wire::a2a;
-use crate::{Mirrors, Ownership};
+use crate::{Features, Mirrors, Ownership, Profile};
 
 /// A tool that can be called.
 pub struct Tool {
@@ -32,6 +32,12 @@ pub struct Tool {
     pub mirrors: Mirrors,
     /// The name that its upstream gave it.
     pub own_name: SmolStr,
+    /// Whether it is a real tool, or stands for something else that its upstream offers.
+    pub kind: Kind,
+    /// Whether only some kinds of client are offered it in this form.
+    pub is_variant: bool,
+    /// Whether its upstream runs it only as a legacy task.
+    pub(super) needs_task: bool,
     pub(super) backend: Arc<Backend>,
     /// A call is checked and sent with the same route, even if a document is loaded in between.
     pub(super) route: Option<Arc<Route>>,
@@ -46,9 +52,21 @@ impl Tool {
         // Clients reject the whole list, every upstream's tools, over one schema that lacks this.
         definition.child("inputSchema").insert("type", "object");
         let definition = Json::from(definition);
+        Some(Self::with_definition(backend, Kind::Tool, own_name, definition))
+    }
+
+    pub(super) fn with_definition(
+        backend: &Arc<Backend>,
+        kind: Kind,
+        own_name: &str,
+        definition: Json,
+    ) -> Self {
         let route = backend.api().and_then(|api| api.route(own_name)).cloned();
-        Some(Self {
-            name,
+        Self {
+            name: definition["name"].to_plain_text().into(),
+            kind,
+            is_variant: false,
+            needs_task: definition["execution"]["taskSupport"] == "required",
             digest: definition.digest(),
             upstream: backend.settings.name.as_str().into(),
             is_rest_get: route.as_ref().is_some_and(|route| route.method == Method::GET),
@@ -57,7 +75,16 @@ impl Tool {
             own_name: own_name.into(),
             backend: backend.clone(),
             route,
-        })
+        }
+    }
+
+    /// What the upstream of a built-in tool calls the URI or the prompt that agents know as `key`.
+    /// `None` if the prompt cannot be one of its own.
+    pub fn own_key<'a>(&self, key: &'a str) -> Option<&'a str> {
+        match (self.kind, &self.backend.settings.prefix) {
+            (Kind::Prompts, Some(prefix)) => key.strip_prefix(prefix.as_str()),
+            _ => Some(key),
+        }
     }
 
     /// What the arguments and the result must pass through, if it is the `<prefix>.send` of an A2A
@@ -170,6 +197,12 @@ pub struct Conflict {
 #[derive(Default)]
 pub struct Catalog {
     pub tools: BTreeMap<SmolStr, Arc<Tool>>,
+    /// The tools that only some kinds of client get in this form, by name.
+    variants: BTreeMap<SmolStr, Vec<(Profile, Arc<Tool>)>>,
+    /// In the order of the settings.
+    pub built_in: Vec<Arc<Tool>>,
+    /// What each upstream offers beside tools, by its name.
+    pub features: Vec<(SmolStr, Features)>,
     pub status: Status,
     pub portable_names: PortableNames,
     /// The names of tools that an upstream is known to offer and has not listed, each with that upstream.
@@ -184,8 +217,11 @@ impl Catalog {
         known: &[(String, String)],
     ) -> Self {
         let mut catalog = Self::default();
-        for backend in backends {
-            let Listing { tools, problem } = backend.listing();
+        let listings: Vec<_> = backends.map(|backend| (backend, backend.listing())).collect();
+        for (backend, listing) in &listings {
+            catalog.add_built_in(backend, &listing.offered);
+        }
+        for (backend, Listing { offered: Offered { tools, .. }, problem }) in &listings {
             for tool in tools.iter().filter_map(|listed| Tool::new(backend, listed)) {
                 catalog.add(tool);
             }
@@ -197,11 +233,57 @@ impl Catalog {
             }
             let warnings =
                 backend.api().filter(|_| problem.is_none()).map(Api::warnings).unwrap_or_default();
-            catalog.status.upstreams.push(Health { name, problem, tools: tools.len(), warnings });
+            let (problem, tools) = (problem.clone(), tools.len());
+            catalog.status.upstreams.push(Health { name, problem, tools, warnings });
         }
-        catalog.portable_names =
-            PortableNames::of(catalog.tools.keys().chain(catalog.reserved.keys()));
+        for (backend, listing) in &listings {
+            catalog.add_variants(backend, &listing.offered);
+        }
+        let names = catalog.tools.keys().chain(catalog.variants.keys());
+        catalog.portable_names = PortableNames::of(names.chain(catalog.reserved.keys()));
         catalog
+    }
+
+    /// The tool `name`, if `client` gets it in another form than a client without capabilities.
+    pub fn variant(&self, name: &str, client: Profile) -> Option<&Arc<Tool>> {
+        let fits = |(profile, tool): &&(Profile, Arc<Tool>)| {
+            tool.backend.sessions().is_some_and(|sessions| sessions.terms(client) == *profile)
+        };
+        self.variants.get(name)?.iter().find(fits).map(|(_, tool)| tool)
+    }
+
+    pub fn variants(&self, client: Profile) -> impl Iterator<Item = &Arc<Tool>> {
+        self.variants.keys().filter_map(move |name| self.variant(name, client))
+    }
+
+    /// One form of each tool that a client without capabilities is not offered at all.
+    pub fn only_as_variants(&self) -> impl Iterator<Item = &Arc<Tool>> {
+        let added = self.variants.iter().filter(|(name, _)| !self.tools.contains_key(*name));
+        added.filter_map(|(_, forms)| forms.first()).map(|(_, tool)| tool)
+    }
+
+    /// No real tool can have the name of a built-in one, or a grant's scope would cover both.
+    fn add_built_in(&mut self, backend: &Arc<Backend>, offered: &Offered) {
+        let upstream = &backend.settings.name;
+        self.reserved.extend(Kind::BUILT_IN.map(|kind| (kind.name_at(upstream), upstream.clone())));
+        let tools = Kind::BUILT_IN.into_iter().filter_map(|kind| kind.tool(backend, offered));
+        self.built_in.extend(tools.map(Arc::new));
+        self.features.push((upstream.into(), offered.features));
+    }
+
+    /// A variant never takes a name from another upstream.
+    fn add_variants(&mut self, backend: &Arc<Backend>, offered: &Offered) {
+        for (profile, tools) in &offered.variants {
+            for tool in tools.iter().filter_map(|listed| Tool::new(backend, listed)) {
+                let variants = self.variants.entry(tool.name.clone()).or_default();
+                let first = self.tools.get(&tool.name).or(variants.first().map(|(_, first)| first));
+                if first.is_none_or(|first| first.upstream == tool.upstream)
+                    && !self.reserved.contains_key(&tool.name)
+                {
+                    variants.push((*profile, Arc::new(Tool { is_variant: true, ..tool })));
+                }
+            }
+        }
     }
 
     fn add(&mut self, tool: Tool) {

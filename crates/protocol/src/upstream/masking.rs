@@ -7,12 +7,13 @@ use crate::RpcError;
 use crate::secrets::{CallerSecrets, Matcher};
 
 impl Request<'_> {
-    /// What to mask in this call's outcome. From here on it is masked in the call's progress too.
+    /// What to mask in this call's outcome. From here on it is masked in all else that reaches the client too.
     pub(super) fn secrets_to_mask(&self) -> CallerSecrets {
         let secrets = CallerSecrets::new(self.caller_secrets, self.subject_token);
         if let Some(progress) = &self.relay.progress {
             progress.secrets.get_or_init(|| secrets.clone());
         }
+        self.relay.client.iter().for_each(|client| client.mask(&secrets));
         secrets
     }
 }

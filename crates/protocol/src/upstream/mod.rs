@@ -6,24 +6,28 @@
 mod a2a;
 mod answer;
 mod backend;
+mod built_in;
 mod catalog;
 mod deadline;
 mod endpoint;
 mod masking;
 mod mcp;
 mod oauth;
+mod offered;
 mod party;
 mod portable;
 mod request;
 // Public only for the fuzz targets.
 #[doc(hidden)]
 pub mod rest;
+mod sources;
+mod subscriptions;
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
-use custody_evidence::object;
+use custody_evidence::{Object, object};
 use custody_settings::Upstream;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
@@ -34,17 +38,23 @@ use tokio_util::task::AbortOnDropHandle;
 
 pub(crate) use self::a2a::RemoteAgent;
 use self::backend::Backend;
+pub use self::built_in::Kind;
 use self::catalog::Catalog;
 pub use self::catalog::{Conflict, Health, Status, Tool};
 pub use self::mcp::{Claim, SessionDirectory, SweepResult};
+use self::offered::Offered;
 pub use self::party::Party;
 pub use self::portable::is_portable;
 pub use self::request::{CallError, Request};
 pub use self::rest::{ArgumentError, Lookalikes, openapi};
-use crate::Limits;
+use self::sources::Claims;
+pub use self::sources::{Source, Sources, not_found};
+use crate::{Features, Limits, Method, Profile};
 
 /// How long a new upstream may take to list its tools before the others are served without it.
 const FIRST_LISTING_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a client waits for the tools that only its kind gets. It is told when they come later.
+const VARIANT_WAIT: Duration = Duration::from_secs(10);
 
 /// The upstreams of one gateway. A clone is the same set.
 #[derive(Clone, Default)]
@@ -55,6 +65,7 @@ struct Shared {
     members: Mutex<Vec<Member>>,
     catalog: ArcSwap<Catalog>,
     known_tools: Mutex<Vec<(String, String)>>,
+    claims: Claims,
     changed: watch::Sender<()>,
     configuring: tokio::sync::Mutex<()>,
     directory: Option<Arc<dyn SessionDirectory>>,
@@ -139,6 +150,58 @@ impl Upstreams {
         self.0.catalog.load().portable_names.original(portable).cloned()
     }
 
+    /// The tool `name`, if an upstream offers it to this kind of `client` alone or in another form.
+    pub fn variant(&self, name: &str, client: Profile) -> Option<Arc<Tool>> {
+        self.0.catalog.load().variant(name, client).cloned()
+    }
+
+    /// Every [`variant`](Self::variant) for `client`, by name.
+    pub fn variants(&self, client: Profile) -> Vec<Arc<Tool>> {
+        self.0.catalog.load().variants(client).cloned().collect()
+    }
+
+    /// Has the upstreams that are `wanted` list their tools for a kind of `client` that is new to them.
+    pub async fn list_variants(&self, client: Profile, wanted: impl Fn(&str) -> bool) {
+        let backends = self.0.members.lock().clone().into_iter().map(|member| member.backend);
+        let lacking = backends.filter(|it| it.lacks_variant(client) && wanted(&it.settings.name));
+        let list = |backend: Arc<Backend>| {
+            let shared = self.0.clone();
+            tokio::spawn(
+                async move { backend.list_variant(client).await.then(|| shared.publish()) },
+            )
+        };
+        let listings: Vec<_> = lacking.map(list).collect();
+        timeout(VARIANT_WAIT, join_all(listings)).await.ok();
+    }
+
+    /// The built-in tools, in the order of their upstreams.
+    pub fn built_in(&self) -> Vec<Arc<Tool>> {
+        self.0.catalog.load().built_in.clone()
+    }
+
+    /// Every tool that a grant or a setting can name: the plain ones, those that only some kinds of
+    /// client get, and the built-in ones.
+    pub fn every_tool(&self) -> Vec<Arc<Tool>> {
+        let catalog = self.0.catalog.load();
+        let listed = catalog.tools.values().chain(catalog.only_as_variants());
+        listed.chain(&catalog.built_in).cloned().collect()
+    }
+
+    /// What the upstreams that are `wanted` offer together, beside tools.
+    pub fn features(&self, wanted: impl Fn(&str) -> bool) -> Features {
+        let catalog = self.0.catalog.load();
+        let features = catalog.features.iter().filter(|(upstream, _)| wanted(upstream));
+        features.fold(Features::default(), |all, (_, features)| all | *features)
+    }
+
+    /// Sends a request with any method to the upstream of `tool`.
+    pub async fn send(&self, tool: &Tool, request: Request<'_>) -> Result<Object, CallError> {
+        match request.method {
+            Method::Subscribe => self.subscribe(tool, request).await,
+            _ => tool.call(request).await,
+        }
+    }
+
     /// The health of each upstream, and the names that several claim.
     pub fn status(&self) -> Status {
         self.0.catalog.load().status.clone()
@@ -160,6 +223,11 @@ impl Upstreams {
 }
 
 impl Shared {
+    fn backend(&self, name: &str) -> Option<Arc<Backend>> {
+        let members = self.members.lock();
+        members.iter().map(|member| &member.backend).find(|it| it.settings.name == name).cloned()
+    }
+
     fn publish(&self) {
         // Held throughout, so that an older catalog cannot overtake a newer one.
         let members = self.members.lock();

@@ -1,6 +1,8 @@
 //! The identity by which callers are given separate upstream sessions.
 
-use custody_evidence::{Digest, Json, Object, object};
+use custody_evidence::{Digest, Json, Object};
+
+use crate::Profile;
 
 /// One caller acting for one principal. An upstream that keeps state has a session for each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,21 +15,23 @@ pub struct Party {
     pub grant: Digest,
     /// Whether it is the only caller that this process can have, as over stdio.
     pub is_alone: bool,
-    /// Whether it wants a legacy session from an upstream that also speaks the modern revision.
-    pub prefers_legacy: bool,
+    /// The kind of client that it calls with, which a session with a legacy upstream is opened for.
+    pub client: Profile,
 }
 
 impl Party {
     /// A party that shares its principal and its grant with no other.
     pub fn new(id: Digest) -> Self {
-        Self { id, principal: id, grant: id, is_alone: false, prefers_legacy: false }
+        Self { id, principal: id, grant: id, is_alone: false, client: Profile::default() }
     }
 
     /// The party as it is stored, and as a bridge is told of it.
     pub fn to_object(self) -> Object {
-        object! {"id": self.id, "principal": self.principal, "grant": self.grant}
+        (self.client.to_object())
+            .with("id", self.id)
+            .with("principal", self.principal)
+            .with("grant", self.grant)
             .with_some("alone", self.is_alone.then_some(true))
-            .with_some("legacy", self.prefers_legacy.then_some(true))
     }
 
     /// Reads what [`to_object`](Self::to_object) wrote.
@@ -37,7 +41,7 @@ impl Party {
             principal: json["principal"].parse_str()?,
             grant: json["grant"].parse_str()?,
             is_alone: json["alone"].is_true(),
-            prefers_legacy: json["legacy"].is_true(),
+            client: Profile::from_json(json),
         })
     }
 }

@@ -9,11 +9,14 @@ use custody_plumbing::http::BodyError;
 use super::Party;
 use crate::budget::Overload;
 use crate::secrets::Matcher;
-use crate::{Relay, RpcError};
+use crate::{Method, Relay, RpcError};
 
 /// A call on its way to an upstream.
+#[derive(Clone)]
 pub struct Request<'a> {
-    /// The arguments. Their canonical form is what is sent.
+    /// Only an MCP upstream gets any other than [`Method::CallTool`].
+    pub method: Method,
+    /// A tool's arguments, whose canonical form is what is sent, or the params of another method.
     pub arguments: &'a Object,
     /// The `_meta` for an MCP upstream.
     pub meta: Object,
@@ -35,6 +38,7 @@ impl<'a> Request<'a> {
     /// A request with nothing but arguments and side channels.
     pub fn new(arguments: &'a Object, relay: &'a Relay) -> Self {
         Self {
+            method: Method::CallTool,
             arguments,
             meta: Object::new(),
             idempotency_key: None,
@@ -67,6 +71,14 @@ pub enum CallError {
 }
 
 impl CallError {
+    /// The error for a request to `upstream` that has no result to put a failure in.
+    pub fn into_rpc(self, upstream: &str) -> RpcError {
+        match self {
+            Self::Rpc(error) => error,
+            other => RpcError::internal(format!("upstream {upstream:?}: {}", other.cause())),
+        }
+    }
+
     /// The cause alone, for a request that was not a tool call and so has no outcome to speak of.
     pub(super) fn cause(self) -> String {
         match self {

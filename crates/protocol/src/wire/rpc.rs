@@ -3,6 +3,8 @@
 use custody_evidence::{Json, Object, object};
 use smol_str::SmolStr;
 
+use super::mcp;
+
 const PARSE_ERROR: i64 = -32700;
 pub const INVALID_REQUEST: i64 = -32600;
 pub const METHOD_NOT_FOUND: i64 = -32601;
@@ -54,11 +56,32 @@ impl RpcError {
         Self::new(INVALID_REQUEST, message)
     }
 
+    /// The method does not exist, or is not served to this caller.
+    pub fn method_not_found(message: impl Into<String>) -> Self {
+        Self::new(METHOD_NOT_FOUND, message)
+    }
+
+    /// The gateway has not passed on a request that has no result to say so in.
+    pub fn denied(message: impl Into<String>) -> Self {
+        Self::new(mcp::DENIED, message)
+    }
+
+    /// Whether it says that the server has no such resource, prompt or task.
+    pub fn is_not_found(&self) -> bool {
+        matches!(self.code, mcp::RESOURCE_NOT_FOUND | INVALID_PARAMS)
+    }
+
+    /// Whether the client itself has to act on it, so that it must not become a tool's failed result.
+    pub fn is_for_client(&self) -> bool {
+        matches!(self.code, mcp::MISSING_CAPABILITY | mcp::URL_ELICITATION_REQUIRED)
+    }
+
     pub(crate) fn with_data(self, data: impl Into<Json>) -> Self {
         Self { data: Some(data.into()), ..self }
     }
 
-    pub(crate) fn from_json(error: &Json) -> Self {
+    /// Reads the `error` of a response.
+    pub fn from_json(error: &Json) -> Self {
         Self {
             code: error["code"].as_i64().unwrap_or(INTERNAL_ERROR),
             message: error["message"].as_str().unwrap_or("an error without a message").into(),

@@ -157,6 +157,9 @@ impl Explanation<'_> {
     fn action(&self) -> String {
         let (tool, args) = (self.text(TOOL_NAME), truncate(self.text(ARGS)));
         let call = match self.text(RECONCILIATION_TOOL).as_str() {
+            "" if self.predicate().has(TASK) => {
+                format!("the task that {tool} began in receipt {}", self.text(ROUND_PREVIOUS_ID))
+            }
             "" => format!("{tool} with {args}"),
             read => format!("the gateway settled a call of {tool} by reading {read} with {args}"),
         };

@@ -153,7 +153,7 @@ fn relevant_rules(
     links: &[Link],
 ) -> Option<Vec<RelevantRule>> {
     let text = text.filter(|text| predicate.get(field::POLICY_DIGEST) == Some(Digest::of(text)));
-    let was_asked = replay::refusal(predicate).is_none() && !predicate.has(field::RECONCILIATION);
+    let was_asked = replay::refusal(predicate).is_none() && !predicate.is_follow_up();
     let policy = Policy::compile(text.filter(|_| was_asked)?).ok()?;
     let replay = Replay::new(predicate, Some(links).filter(|links| !links.is_empty())?);
     let query = replay.query();

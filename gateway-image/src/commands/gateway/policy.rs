@@ -7,6 +7,7 @@ use anyhow::{Context, ensure};
 use custody_config::Config;
 use custody_plumbing::files;
 use custody_policy::cases;
+use custody_protocol::upstream::Kind;
 use custody_settings::presets::{PRESETS, Preset};
 
 use super::tools::GatewayArgs;
@@ -67,9 +68,9 @@ impl Init {
         let mut starter = None;
         if self.gateway.is_given() || self.preset.is_none() {
             let tools = self.gateway.tools().await?;
-            let tools = tools
-                .iter()
-                .map(|tool| (&tool.definition, tool.schema_for_rules(), tool.is_rest_get));
+            let callable = tools.iter().filter(|tool| tool.kind != Kind::Instructions);
+            let tools =
+                callable.map(|tool| (&tool.definition, tool.schema_for_rules(), tool.is_rest_get));
             starter = Some(custody_policy::starter(tools));
         }
         let text = match (self.preset, starter) {

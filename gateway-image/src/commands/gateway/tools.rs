@@ -82,7 +82,8 @@ impl GatewayArgs {
             }
         };
         let (tools, status) =
-            ask_upstreams(&settings, |upstreams| (upstreams.tools(), upstreams.status())).await;
+            ask_upstreams(&settings, |upstreams| (upstreams.every_tool(), upstreams.status()))
+                .await;
         if let Some((name, problem)) =
             status.upstreams.iter().find_map(|up| Some((&up.name, up.problem.as_ref()?)))
         {

@@ -1,73 +1,13 @@
 //! A legacy client whose requests are spread over two gateways with one store.
 
 use custody_e2e::{Run, Site, eventually};
-use reqwest::{Response, StatusCode};
+use reqwest::StatusCode;
 use serde_json::{Value, json};
 
+use super::legacy::{Legacy, next, text};
 use super::mock::Mock;
 use super::{REFUND, refund};
 
-#[derive(Clone)]
-struct Legacy {
-    bearer: String,
-    session: String,
-}
-
-impl Legacy {
-    async fn open(url: &str, bearer: &str) -> Self {
-        let mut client = Self { bearer: bearer.into(), session: String::new() };
-        let params = json!({"protocolVersion": "2025-11-25", "capabilities": {"elicitation": {}}});
-        let opened =
-            client.post(url, json!({"id": 0, "method": "initialize", "params": params})).await;
-        client.session = opened.headers()["mcp-session-id"].to_str().unwrap().into();
-        client
-    }
-
-    async fn post(&self, url: &str, mut message: Value) -> Response {
-        message["jsonrpc"] = "2.0".into();
-        let client = custody_plumbing::http::client(None).unwrap().build().unwrap();
-        let mut request = (client.post(url).bearer_auth(&self.bearer).json(&message))
-            .header("accept", "application/json, text/event-stream");
-        if !self.session.is_empty() {
-            request = request.header("mcp-session-id", &self.session);
-        }
-        request.send().await.unwrap()
-    }
-
-    async fn call(&self, url: &str, name: &str, arguments: Value) -> Response {
-        let params = json!({"name": name, "arguments": arguments});
-        self.post(url, json!({"id": 1, "method": "tools/call", "params": params})).await
-    }
-
-    async fn cancel(&self, url: &str) {
-        let message = json!({"method": "notifications/cancelled", "params": {"requestId": 1}});
-        assert_eq!(self.post(url, message).await.status(), StatusCode::ACCEPTED);
-    }
-
-    /// The same session in the hands of another agent.
-    fn stranger(&self, site: &mut Site) -> Self {
-        let mut claims = Site::claims(&["echo", REFUND]);
-        claims.agent = "other".into();
-        site.grant_claims(claims);
-        Self { bearer: site.bearer.clone(), ..self.clone() }
-    }
-}
-
-/// The next message of a response, whether it is a stream or not.
-async fn next(response: &mut Response) -> Value {
-    let mut text = String::new();
-    loop {
-        text += str::from_utf8(&response.chunk().await.unwrap().unwrap()).unwrap();
-        let mut lines = text.lines().map(|line| line.trim_start_matches("data:"));
-        if let Some(message) = lines.find_map(|line| serde_json::from_str(line).ok()) {
-            return message;
-        }
-    }
-}
-
-fn text(response: &Value) -> &str {
-    response["result"]["content"][0]["text"].as_str().unwrap()
-}
 
 #[tokio::test]
 async fn a_cancellation_on_another_replica_stops_only_the_call_that_it_means() {

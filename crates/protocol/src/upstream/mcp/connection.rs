@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use custody_evidence::Json;
+use custody_evidence::{Json, Object};
 use custody_settings::Protocol;
 
 use super::child::{Child, Launcher};
 use super::http::{HttpConnection, HttpConnector, SseConnection};
+use super::inbox::Inbox;
 use super::message::{McpRequest, Negotiated};
 use crate::upstream::CallError;
 use crate::upstream::endpoint::Actor;
@@ -47,10 +48,18 @@ impl From<RequestError> for CallError {
 
 impl Server {
     /// Without a `protocol`, the server is asked which era it speaks.
-    pub async fn open(&self, protocol: Option<Protocol>, actor: Actor<'_>) -> Opened {
+    pub async fn open(
+        &self,
+        protocol: Option<Protocol>,
+        inbox: Arc<Inbox>,
+        actor: Actor<'_>,
+    ) -> Opened {
         Ok(Arc::new(match self {
-            Self::Stdio(launcher) => Connection::Child(launcher.start(protocol).await?),
-            Self::Http(http_connector) => http_connector.open(protocol, actor).await?,
+            // A child that does not know the era may fail in any way.
+            Self::Stdio(launcher) => Connection::Child(
+                launcher.start(protocol, &inbox).await.map_err(RequestError::Stale)?,
+            ),
+            Self::Http(http_connector) => http_connector.open(protocol, inbox, actor).await?,
         }))
     }
 
@@ -65,6 +74,23 @@ impl Connection {
             Self::Child(child) => Ok(child.request(rpc).await?),
             Self::Http(http) => http.session.request(rpc).await,
             Self::Sse(sse) => sse.request(rpc).await,
+        }
+    }
+
+    /// Sends a notification, without waiting.
+    pub fn notify(&self, message: &Object, actor: Actor<'_>) {
+        match self {
+            Self::Child(child) => child.notify(message),
+            Self::Http(http) => http.session.notify(message, actor),
+            Self::Sse(sse) => sse.notify(message),
+        }
+    }
+
+    pub fn inbox(&self) -> &Inbox {
+        match self {
+            Self::Child(child) => child.inbox(),
+            Self::Http(http) => &http.session.inbox,
+            Self::Sse(sse) => sse.inbox(),
         }
     }
 

@@ -1,17 +1,18 @@
 //! Builds requests to an MCP server, and parses the result of its handshake.
 
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use custody_evidence::{Json, Object, object};
 use uuid::Uuid;
 
+use super::inbox::Subscriber;
 use crate::upstream::endpoint::Actor;
 use crate::upstream::{CallError, Party, Request, Tool};
 use crate::wire::mcp::{self, meta};
-use crate::wire::rpc::{self, METHOD_NOT_FOUND};
-use crate::{Progress, RpcError};
+use crate::wire::rpc;
+use crate::{Capabilities, Client, Method, Progress};
 
 const NAME: &str = "custody";
 /// Some legacy servers never answer a method that they do not know.
@@ -31,6 +32,7 @@ pub fn next_id() -> u64 {
 #[derive(Clone, Copy)]
 pub struct Negotiated {
     pub version: &'static str,
+    /// Whether the server says when any of its lists changes.
     pub announces_changes: bool,
     /// Whether the server is `custody bridge`, which is told the party of each call.
     pub is_bridge: bool,
@@ -66,18 +68,20 @@ impl Negotiated {
         }
     }
 
-    /// As much of a result of `initialize` as [`initialized`](Self::initialized) needs of a server
-    /// that is no bridge.
+    /// As much of a result of `initialize` as [`initialized`](Self::initialized) needs.
     pub fn to_object(self) -> Object {
         let tools = object! {"listChanged": self.announces_changes};
         object! {"protocolVersion": self.version, "capabilities": object! {"tools": tools}}
+            .with_some("serverInfo", self.is_bridge.then(|| object! {"name": mcp::BRIDGE}))
     }
 
     fn new(version: &'static str, result: &Json) -> Self {
         let servers = [&result["serverInfo"], &result["_meta"][meta::SERVER]];
         Self {
             version,
-            announces_changes: result["capabilities"]["tools"]["listChanged"].is_true(),
+            announces_changes: ["tools", "resources", "prompts"]
+                .into_iter()
+                .any(|list| result["capabilities"][list]["listChanged"].is_true()),
             is_bridge: servers.iter().any(|server| server["name"] == mcp::BRIDGE),
         }
     }
@@ -95,83 +99,137 @@ pub fn not_modern() -> CallError {
 pub struct McpRequest<'a> {
     pub method: &'static str,
     params: Object,
+    /// The client's request that it passes on, and the tool that the request is for.
     pub call: Option<(&'a Tool, &'a Request<'a>)>,
-    party: Option<Party>,
+    pub party: Option<Party>,
+    actor: Actor<'a>,
+    /// What a modern server is told that the client can do.
+    capabilities: Capabilities,
+    /// Whose subscription it holds open.
+    pub subscriber: Option<Arc<Subscriber>>,
 }
 
 impl<'a> McpRequest<'a> {
     pub fn new(method: &'static str, params: Object) -> Self {
-        Self { method, params, call: None, party: None }
+        let (actor, capabilities) = (Actor::Gateway, Capabilities::NONE);
+        Self { method, params, call: None, party: None, actor, capabilities, subscriber: None }
     }
 
     pub fn call(tool: &'a Tool, request: &'a Request<'a>, party: Option<Party>) -> Self {
-        Self { method: mcp::CALL, params: Object::new(), call: Some((tool, request)), party }
+        let name = request.arguments["name"].as_str().and_then(|name| tool.own_key(name));
+        let params = match (request.method, name) {
+            (Method::CallTool, _) => object! {"name": &tool.own_name},
+            (Method::GetPrompt, Some(name)) => request.arguments.clone().with("name", name),
+            _ => request.arguments.clone(),
+        };
+        Self { call: Some((tool, request)), ..Self::new(request.method.as_str(), params) }
+            .on_behalf_of(party, Actor::Caller(request.subject_token))
     }
 
     pub fn discover() -> Self {
         Self::new(mcp::DISCOVER, Object::new())
     }
 
-    /// We offer no capability. A legacy server would put its questions to the session, and its
-    /// call would be tied to this replica while somebody answered.
-    pub fn initialize() -> Self {
+    pub fn initialize(capabilities: Capabilities) -> Self {
+        let mut declaration = capabilities.declaration();
+        if capabilities.has_any(Capabilities::ROOTS) {
+            declaration.child("roots").insert("listChanged", true);
+        }
         let params = object! {
             "protocolVersion": Negotiated::OFFER.version,
-            "capabilities": Object::new(),
+            "capabilities": declaration,
             "clientInfo": mcp::implementation(NAME),
         };
         Self::new(mcp::INITIALIZE, params)
     }
 
+    /// Asks to be told when any list changes.
     pub fn listen() -> Self {
-        Self::new(mcp::LISTEN, object! {"notifications": object! {"toolsListChanged": true}})
+        let lists: Object = mcp::LISTS.into_iter().map(|(key, _)| (key, true)).collect();
+        Self::new(mcp::LISTEN, object! {"notifications": lists})
+    }
+
+    /// Asks to be told when the resource of `subscriber` changes.
+    pub fn listen_to(subscriber: Arc<Subscriber>) -> Self {
+        let resources = Object::new().with(mcp::WATCHED_RESOURCES, vec![subscriber.uri.as_str()]);
+        let listen = Self::new(mcp::LISTEN, object! {"notifications": resources});
+        Self { subscriber: Some(subscriber), ..listen }
+    }
+
+    pub fn on_behalf_of(self, party: Option<Party>, actor: Actor<'a>) -> Self {
+        Self { party, actor, ..self }
+    }
+
+    pub fn with_capabilities(self, capabilities: Capabilities) -> Self {
+        Self { capabilities, ..self }
     }
 
     pub fn is_handshake(&self) -> bool {
         matches!(self.method, mcp::DISCOVER | mcp::INITIALIZE)
     }
 
+    /// Whether the server works on it until it answers or is told to stop.
+    pub fn is_cancellable(&self) -> bool {
+        self.call.is_some() || self.subscriber.is_some()
+    }
+
+    /// The tool and its arguments, if it is a `tools/call`.
+    pub fn tool_call(&self) -> Option<(&'a Tool, &'a Object)> {
+        let (tool, request) = self.call?;
+        (request.method == Method::CallTool).then_some((tool, request.arguments))
+    }
+
+    /// The tool, prompt, resource or task that it is about.
+    pub fn subject(&self) -> Option<&str> {
+        self.params[self.call?.1.method.subject()?].as_str()
+    }
+
     pub fn progress(&self) -> Option<&'a Progress> {
         self.call?.1.relay.progress.as_ref()
     }
 
-    pub fn actor(&self) -> Actor<'a> {
-        self.call.map_or(Actor::Gateway, |(_, request)| Actor::Caller(request.subject_token))
+    pub fn client(&self) -> Option<&'a Client> {
+        self.call?.1.relay.client.as_ref()
     }
 
-    /// The message as text. Only the arguments are canonical, so they are spliced in as text.
+    pub fn actor(&self) -> Actor<'a> {
+        self.actor
+    }
+
+    /// The message as text. Only a tool's arguments are canonical, so they are spliced in as text.
     pub fn write(&self, id: u64, negotiated: Negotiated) -> String {
         let message = rpc::request(id, self.method, self.params(id, negotiated));
         let mut text = String::with_capacity(1024);
         message.write_to(&mut text);
-        if let Some((_, request)) = self.call {
+        if let Some((_, arguments)) = self.tool_call() {
             text.truncate(text.len() - "}}".len());
-            text.extend([r#","arguments":"#, &request.arguments.to_exact(), "}}"]);
+            text.extend([r#","arguments":"#, &arguments.to_exact(), "}}"]);
         }
         text
     }
 
     fn params(&self, id: u64, negotiated: Negotiated) -> Object {
-        let (mut params, mut keys, mut capabilities) =
-            (self.params.clone(), Object::new(), Object::new());
-        if let Some((tool, Request { meta, relay, .. })) = self.call {
-            params.insert("name", &tool.own_name);
+        let (mut params, mut keys) = (self.params.clone(), Object::new());
+        if let Some((_, Request { meta, relay, .. })) = self.call {
             keys =
                 meta.clone().with_some(meta::PROGRESS_TOKEN, relay.progress.as_ref().map(|_| id));
-            if let Some(party) = self.party.filter(|_| negotiated.is_bridge) {
-                keys.insert(Object::key(meta::PARTY), party.to_object());
-            }
-            if negotiated.is_modern() {
-                capabilities = relay.capabilities.clone();
-                params = params
+            params = match negotiated.is_modern() {
+                true => params
                     .with_some("requestState", relay.round.state.as_ref())
-                    .with_some("inputResponses", relay.round.responses.as_ref());
-            }
+                    .with_some("inputResponses", relay.round.responses.as_ref()),
+                false => params.with_some("task", relay.task.as_ref()),
+            };
+        }
+        if let Some(party) = self.party.filter(|_| negotiated.is_bridge) {
+            keys.insert(Object::key(meta::PARTY), party.to_object());
         }
         if negotiated.is_modern() {
             keys.insert(Object::key(meta::VERSION), mcp::MODERN);
-            keys.insert(Object::key(meta::CAPABILITIES), capabilities);
+            keys.insert(Object::key(meta::CAPABILITIES), self.capabilities.declaration());
             keys.insert(Object::key(meta::CLIENT), mcp::implementation(NAME));
+            if let Some(level) = self.client().and_then(Client::lowest_log_level) {
+                keys.insert(Object::key(meta::LOG_LEVEL), level.as_str());
+            }
         }
         params.with_some("_meta", (!keys.is_empty()).then_some(keys))
     }
@@ -183,16 +241,4 @@ pub fn initialized() -> Object {
 
 pub fn cancelled(id: u64) -> Object {
     rpc::notification(mcp::CANCELLED, object! {"requestId": id})
-}
-
-/// Our answer to a legacy server's own request.
-pub fn answer(request: rpc::Request) -> Object {
-    let outcome = match request.method.as_str() {
-        mcp::PING => Ok(Object::new()),
-        method => Err(RpcError::new(
-            METHOD_NOT_FOUND,
-            format!("the gateway does not relay {method} from a legacy server"),
-        )),
-    };
-    rpc::response(request.id, outcome)
 }

@@ -7,10 +7,11 @@ use std::time::Duration;
 
 use custody_evidence::{Json, Object};
 use parking_lot::Mutex;
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::oneshot;
 use tokio::time::sleep;
 
 use super::connection::RequestError;
+use super::inbox::{Inbox, Question, Reply};
 use super::incoming::{self, Answer, Incoming};
 use super::message::{self, McpRequest, Negotiated};
 use crate::budget::Reservation;
@@ -40,6 +41,9 @@ pub trait Output: Send + Sync + 'static {
     /// Sends a notification or a response, if that can be done without waiting.
     fn notify(&self, message: &Object);
 
+    /// Sends the response to `question` once there is one.
+    fn answer(&self, question: Question);
+
     /// The error for a request that comes after the stream has ended.
     fn closed() -> RequestError;
 }
@@ -50,7 +54,7 @@ pub struct Multiplexer<O> {
     /// `None` once the stream has ended.
     waiting: Mutex<Option<HashMap<u64, Waiter>>>,
     limits: Limits,
-    relist: Arc<Notify>,
+    pub inbox: Arc<Inbox>,
 }
 
 struct Waiter {
@@ -64,20 +68,20 @@ struct Waiter {
 struct CancelOnDrop<'a, O: Output> {
     multiplexer: &'a Multiplexer<O>,
     id: u64,
-    is_call: bool,
+    is_cancellable: bool,
 }
 
 impl<O: Output> Drop for CancelOnDrop<'_, O> {
     fn drop(&mut self) {
-        if self.multiplexer.take(self.id).is_some() && self.is_call {
+        if self.multiplexer.take(self.id).is_some() && self.is_cancellable {
             self.multiplexer.output.notify(&message::cancelled(self.id));
         }
     }
 }
 
 impl<O: Output> Multiplexer<O> {
-    pub fn new(output: O, limits: Limits, relist: Arc<Notify>) -> Arc<Self> {
-        Arc::new(Self { output, waiting: Mutex::new(Some(HashMap::new())), limits, relist })
+    pub fn new(output: O, limits: Limits, inbox: Arc<Inbox>) -> Arc<Self> {
+        Arc::new(Self { output, waiting: Mutex::new(Some(HashMap::new())), limits, inbox })
     }
 
     pub fn is_open(&self) -> bool {
@@ -95,7 +99,8 @@ impl<O: Output> Multiplexer<O> {
         let (progress, reservation) = (rpc.progress().cloned(), Reservation::current());
         let waiter = Waiter { answer, misplaced: None, progress, reservation };
         self.waiting.lock().as_mut().ok_or_else(O::closed)?.insert(id, waiter);
-        let _cancel_guard = CancelOnDrop { multiplexer: self, id, is_call: rpc.call.is_some() };
+        let _cancel_guard =
+            CancelOnDrop { multiplexer: self, id, is_cancellable: rpc.is_cancellable() };
         // Some servers confirm a request only after they have answered it, or never.
         tokio::select! {
             biased;
@@ -126,7 +131,7 @@ impl<O: Output> Multiplexer<O> {
         for waiter in waiting.into_iter().flat_map(HashMap::into_values) {
             waiter.answer.send(waiter.misplaced.unwrap_or_else(|| Err(error.clone()))).ok();
         }
-        self.relist.notify_one();
+        self.inbox.relist();
     }
 
     fn take(&self, id: u64) -> Option<Waiter> {
@@ -142,10 +147,6 @@ impl<O: Output> Multiplexer<O> {
 
     fn dispatch(&self, message: Message) {
         match message {
-            Message::Request(request) => self.output.notify(&message::answer(request)),
-            Message::Notification { method, .. } if method == mcp::TOOLS_CHANGED => {
-                self.relist.notify_one()
-            }
             Message::Notification { method, params } if method == mcp::PROGRESS => {
                 let waiting = self.waiting.lock();
                 let waiter = incoming::own_id(&params[meta::PROGRESS_TOKEN])
@@ -154,7 +155,11 @@ impl<O: Output> Multiplexer<O> {
                     progress.report(params);
                 }
             }
-            _ => {}
+            message => match self.inbox.receive(message, None) {
+                Some(Reply::Now(response)) => self.output.notify(&response),
+                Some(Reply::Later(question)) => self.output.answer(question),
+                None => {}
+            },
         }
     }
 

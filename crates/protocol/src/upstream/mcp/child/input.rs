@@ -12,6 +12,7 @@ use tokio::time::timeout;
 
 use crate::upstream::endpoint::Actor;
 use crate::upstream::mcp::connection::RequestError;
+use crate::upstream::mcp::inbox::Question;
 use crate::upstream::mcp::message::McpRequest;
 use crate::upstream::mcp::multiplexer::Output;
 
@@ -23,6 +24,7 @@ const MAX_NOTICE_BYTES: usize = 1024;
 
 type Queued = (String, Option<OwnedSemaphorePermit>);
 
+#[derive(Clone)]
 pub struct Input {
     queue: mpsc::Sender<Queued>,
     capacity: Arc<Semaphore>,
@@ -67,6 +69,15 @@ impl Output for Input {
         _: Actor<'_>,
     ) -> Result<(), RequestError> {
         self.send(message).await.map_err(|Closed| Self::closed())
+    }
+
+    fn answer(&self, mut question: Question) {
+        let input = self.clone();
+        tokio::spawn(async move {
+            if let Some(response) = question.response().await {
+                input.send(response).await.ok();
+            }
+        });
     }
 
     fn closed() -> RequestError {

@@ -11,11 +11,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use custody_evidence::Json;
+use custody_evidence::{Json, Object};
 use custody_plumbing::host;
 use custody_settings::{Program, Protocol, Upstream};
 use tokio::process::ChildStdout;
-use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::io::ReaderStream;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -23,6 +22,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use self::input::{Input, Writer};
 use self::process::Process;
 use self::transcript::Transcript;
+use super::inbox::Inbox;
 use super::message::{self, McpRequest, Negotiated, PROBE_TIMEOUT};
 use super::multiplexer::{Multiplexer, Output};
 use crate::Limits;
@@ -56,18 +56,12 @@ pub struct Launcher {
     program: Program,
     limits: Limits,
     write_timeout: Duration,
-    relist: Arc<Notify>,
     /// Whether the last child was a legacy server. The next is then spared the probe, which can be slow.
     is_legacy: AtomicBool,
 }
 
 impl Launcher {
-    pub fn new(
-        settings: &Upstream,
-        program: &Program,
-        limits: Limits,
-        relist: Arc<Notify>,
-    ) -> Self {
+    pub fn new(settings: &Upstream, program: &Program, limits: Limits) -> Self {
         Self {
             name: settings.name.clone(),
             program: program.clone(),
@@ -76,25 +70,34 @@ impl Launcher {
                 .clamp(SHORTEST_WRITE_TIMEOUT, LONGEST_WRITE_TIMEOUT),
             is_legacy: AtomicBool::new(false),
             limits,
-            relist,
         }
     }
 
-    pub async fn start(&self, protocol: Option<Protocol>) -> Result<Child, CallError> {
+    pub async fn start(
+        &self,
+        protocol: Option<Protocol>,
+        inbox: &Arc<Inbox>,
+    ) -> Result<Child, CallError> {
         let known = self.is_legacy.load(Ordering::Relaxed).then_some(Protocol::Legacy);
-        let started = self.handshake(protocol.or(known)).await;
-        let is_legacy = started.as_ref().is_ok_and(|child| !child.negotiated.is_modern());
-        self.is_legacy.store(is_legacy, Ordering::Relaxed);
+        let started = self.handshake(protocol.or(known), inbox).await;
+        if protocol.is_none() {
+            let is_legacy = started.as_ref().is_ok_and(|child| !child.negotiated.is_modern());
+            self.is_legacy.store(is_legacy, Ordering::Relaxed);
+        }
         started
     }
 
-    async fn handshake(&self, protocol: Option<Protocol>) -> Result<Child, CallError> {
+    async fn handshake(
+        &self,
+        protocol: Option<Protocol>,
+        inbox: &Arc<Inbox>,
+    ) -> Result<Child, CallError> {
         let deadline = Instant::now() + START_TIMEOUT;
-        let mut child = self.spawn()?;
+        let mut child = self.spawn(inbox)?;
         let mut negotiated = timeout_at(deadline, child.negotiate(protocol)).await;
         if protocol.is_none() && matches!(negotiated, Ok(Err(_))) && child.has_ended().await {
             // Some legacy servers exit when the first message is not `initialize`.
-            child = self.spawn()?;
+            child = self.spawn(inbox)?;
             negotiated = timeout_at(deadline, child.initialize()).await;
         }
         let negotiated = match negotiated {
@@ -110,13 +113,13 @@ impl Launcher {
         Ok(Child { negotiated, ..child })
     }
 
-    fn spawn(&self) -> Result<Child, CallError> {
+    fn spawn(&self, inbox: &Arc<Inbox>) -> Result<Child, CallError> {
         let transcript = Arc::new(Transcript::new());
         let (process, stdin, stdout) = Process::start(&self.program, transcript.clone())
             .map_err(|error| cannot_start(&self.program.command, &error))?;
         let (input, writer) = input::queue(stdin, self.write_timeout);
         let io = Arc::new(ChildIo {
-            multiplexer: Multiplexer::new(input, self.limits, self.relist.clone()),
+            multiplexer: Multiplexer::new(input, self.limits, inbox.clone()),
             transcript,
             limits: self.limits,
             exit_status: OnceLock::new(),
@@ -173,6 +176,14 @@ impl Child {
         self.exchange(rpc, self.negotiated).await
     }
 
+    pub fn notify(&self, message: &Object) {
+        self.io.multiplexer.output.notify(message);
+    }
+
+    pub fn inbox(&self) -> &Inbox {
+        &self.io.multiplexer.inbox
+    }
+
     pub async fn stop(&self) {
         self.io.stop.cancel();
         self.io.stopped.cancelled().await;
@@ -222,16 +233,15 @@ impl Child {
     }
 
     async fn discover(&self) -> Option<Negotiated> {
-        Negotiated::discovered(
-            &self.exchange(&McpRequest::discover(), Negotiated::PROBE).await.ok()?,
-        )
+        let result = self.exchange(&McpRequest::discover(), Negotiated::PROBE).await.ok()?;
+        self.inbox().discovered(result)
     }
 
     async fn initialize(&self) -> Result<Negotiated, CallError> {
-        let negotiated = Negotiated::initialized(
-            &self.exchange(&McpRequest::initialize(), Negotiated::OFFER).await?,
-        )?;
-        self.io.multiplexer.output.notify(&message::initialized());
+        let initialize = McpRequest::initialize(self.inbox().profile.capabilities);
+        let result = self.exchange(&initialize, Negotiated::OFFER).await?;
+        let negotiated = self.inbox().initialized(result)?;
+        self.notify(&message::initialized());
         Ok(negotiated)
     }
 

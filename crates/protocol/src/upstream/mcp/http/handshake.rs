@@ -82,7 +82,7 @@ impl Session {
         let uri = self.link.endpoint.source_of(&response).clone();
         let refusal = match self.read(response, &discover, id).await {
             Ok(result) => {
-                let Some(negotiated) = Negotiated::discovered(&result) else {
+                let Some(negotiated) = self.inbox.discovered(result) else {
                     return Ok(Probe::Legacy);
                 };
                 (self.negotiated, self.link.uri) = (negotiated, uri);
@@ -104,7 +104,8 @@ impl Session {
     /// The error is `Stale` if the server has shown that it does not take `initialize` here.
     pub(super) async fn initialize(&mut self, actor: Actor<'_>) -> Result<(), RequestError> {
         self.negotiated = Negotiated::OFFER;
-        let (id, initialize) = (message::next_id(), McpRequest::initialize());
+        let (id, initialize) =
+            (message::next_id(), McpRequest::initialize(self.inbox.profile.capabilities));
         let response = self.post(&initialize, id, Purpose::Harmless, actor).await?;
         self.link.uri = self.link.endpoint.source_of(&response).clone();
         self.id = response.headers().get(headers::SESSION).filter(|id| !id.is_empty()).cloned();
@@ -112,7 +113,7 @@ impl Session {
             self.link.dedicate(Cookies::set_by(response.headers()), actor);
         }
         self.negotiated = match self.read(response, &initialize, id).await {
-            Ok(result) => Negotiated::initialized(&result).map_err(RequestError::Stale)?,
+            Ok(result) => self.inbox.initialized(result).map_err(RequestError::Stale)?,
             Err(Failure::Refused(it)) if hides_era(&it) => return Err(it.error.into()),
             Err(failure) => return Err(RequestError::Stale(failure.into())),
         };

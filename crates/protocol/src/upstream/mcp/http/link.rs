@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use axum::body::Body;
 use custody_evidence::Secret;
+use futures_util::future::BoxFuture;
 use http::header::COOKIE;
 use http::{HeaderValue, Method, Response, Uri};
 use parking_lot::Mutex;
@@ -16,6 +17,8 @@ use tokio::time::timeout;
 use super::cookies::Cookies;
 use crate::upstream::CallError;
 use crate::upstream::endpoint::{Actor, Endpoint, Outgoing, Purpose};
+use crate::upstream::mcp::inbox::Question;
+use crate::wire::headers::JSON;
 
 const EITHER: &str = "application/json, text/event-stream";
 const BACKGROUND_TIMEOUT: Duration = Duration::from_secs(10);
@@ -86,12 +89,32 @@ impl Link {
         actor: Actor<'_>,
     ) -> Option<JoinHandle<()>> {
         let permit = self.background.clone().try_acquire_owned().ok()?;
-        let subject = self.endpoint.subject(actor).cloned().or_else(|| self.subject());
-        let endpoint = self.endpoint.clone();
+        let send = self.sender(actor);
         Some(Handle::try_current().ok()?.spawn(async move {
-            let sending = endpoint.send(outgoing, Actor::of(subject.as_ref()));
-            timeout(BACKGROUND_TIMEOUT, sending).await.ok();
+            send(outgoing).await;
             drop(permit);
         }))
+    }
+
+    /// Sends the response to `question` in `post`, once there is one.
+    pub fn answer_in_background(&self, mut question: Question, post: Outgoing, actor: Actor<'_>) {
+        let send = self.sender(actor);
+        tokio::spawn(async move {
+            if let Some(response) = question.response().await {
+                send(post.with_body(JSON, response)).await;
+            }
+        });
+    }
+
+    /// Sends one request whose answer does not matter, and may outlive the link.
+    fn sender(&self, actor: Actor<'_>) -> impl FnOnce(Outgoing) -> BoxFuture<'static, ()> + use<> {
+        let subject = self.endpoint.subject(actor).cloned().or_else(|| self.subject());
+        let endpoint = self.endpoint.clone();
+        |outgoing| {
+            Box::pin(async move {
+                let sending = endpoint.send(outgoing, Actor::of(subject.as_ref()));
+                timeout(BACKGROUND_TIMEOUT, sending).await.ok();
+            })
+        }
     }
 }

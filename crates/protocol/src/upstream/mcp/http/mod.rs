@@ -17,7 +17,6 @@ use custody_evidence::{Json, object};
 use custody_settings::{self as settings, OAuthFlow, Protocol};
 use http::HeaderValue;
 use http::uri::PathAndQuery;
-use tokio::sync::Notify;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -25,6 +24,7 @@ use self::cookies::Cookies;
 pub use self::old_transport::SseConnection;
 use self::session::Session;
 use super::connection::{Connection, RequestError};
+use super::inbox::Inbox;
 use super::message::Negotiated;
 use crate::Limits;
 use crate::upstream::CallError;
@@ -37,7 +37,6 @@ const TICKET_VERSION: u64 = 1;
 /// Opens sessions with one server.
 pub struct HttpConnector {
     pub endpoint: Arc<Endpoint>,
-    relist: Arc<Notify>,
     /// Whether the server has left the probe unanswered. The next session is then spared the wait.
     ignores_probe: AtomicBool,
     /// Whether each caller's own token is exchanged. The server then binds a session to that user.
@@ -57,15 +56,10 @@ pub struct HttpConnection {
 }
 
 impl HttpConnector {
-    pub fn new(
-        settings: &settings::Endpoint,
-        limits: Limits,
-        relist: Arc<Notify>,
-    ) -> Result<Self, String> {
+    pub fn new(settings: &settings::Endpoint, limits: Limits) -> Result<Self, String> {
         let flow = settings.oauth.as_ref().map(|oauth| oauth.flow);
         Ok(Self {
             endpoint: Arc::new(Endpoint::new(settings, limits)?),
-            relist,
             ignores_probe: AtomicBool::new(false),
             acts_as_caller: flow == Some(OAuthFlow::TokenExchange),
         })
@@ -74,9 +68,10 @@ impl HttpConnector {
     pub async fn open(
         &self,
         protocol: Option<Protocol>,
+        inbox: Arc<Inbox>,
         actor: Actor<'_>,
     ) -> Result<Connection, RequestError> {
-        let mut session = self.session();
+        let mut session = Session::new(self.endpoint.clone(), inbox);
         let opened =
             timeout(HANDSHAKE_TIMEOUT, self.handshake(&mut session, protocol, actor)).await;
         let silent = format!(
@@ -105,7 +100,7 @@ impl HttpConnector {
         let on_silence = || self.ignores_probe.store(true, Ordering::Relaxed);
         match session.handshake(protocol.or(known), actor, on_silence).await {
             Err(refused @ RequestError::Stale(_)) if session.id.is_none() => {
-                let old = SseConnection::open(&self.endpoint, self.relist.clone(), actor).await?;
+                let old = SseConnection::open(&self.endpoint, session.inbox.clone(), actor).await?;
                 old.map(Some).ok_or(refused)
             }
             opened => opened.map(|()| None),
@@ -113,12 +108,17 @@ impl HttpConnector {
     }
 
     /// Takes up the session that `ticket` describes, which needs no request.
-    pub fn join(&self, ticket: &str, actor: Actor<'_>) -> Result<HttpConnection, CallError> {
+    pub fn join(
+        &self,
+        ticket: &str,
+        inbox: Arc<Inbox>,
+        actor: Actor<'_>,
+    ) -> Result<HttpConnection, CallError> {
         let problem = "another version of Custody opened this caller's session; finish the upgrade";
         let unreadable = || CallError::not_sent(problem);
         let read = Json::parse(ticket).ok().filter(|it| it["v"].as_u64() == Some(TICKET_VERSION));
         let read = read.ok_or_else(unreadable)?;
-        let mut session = self.session();
+        let mut session = Session::new(self.endpoint.clone(), inbox);
         session.id = Some(read["id"].parse_str::<HeaderValue>().ok_or_else(unreadable)?);
         session.negotiated = Negotiated::initialized(&read["terms"])?;
         if let Some(path) = read["path"].as_str() {
@@ -127,19 +127,10 @@ impl HttpConnector {
         session.link.dedicate(Cookies::parse(read["cookies"].as_str().unwrap_or_default()), actor);
         Ok(HttpConnection::new(session, Some(ticket.into())))
     }
-
-    fn session(&self) -> Session {
-        Session::new(self.endpoint.clone(), self.relist.clone())
-    }
-}
-
-/// A bridge keeps its callers apart by itself.
-fn keeps_state(session: &Session) -> bool {
-    session.id.is_some() && !session.negotiated.is_bridge
 }
 
 fn ticket_for(session: &Session) -> Option<String> {
-    let id = session.id.as_ref().filter(|_| keeps_state(session))?.to_str().ok()?;
+    let id = session.id.as_ref()?.to_str().ok()?;
     let (link, cookies) = (&session.link, session.link.cookies());
     let path = link.uri.path_and_query().filter(|_| link.uri != link.endpoint.uri);
     let ticket = object! {"v": TICKET_VERSION, "id": id, "terms": session.negotiated.to_object()}
@@ -158,7 +149,7 @@ impl HttpConnection {
     }
 
     pub fn keeps_state(&self) -> bool {
-        keeps_state(&self.session)
+        self.session.id.is_some()
     }
 
     /// What another replica needs to [join](HttpConnector::join) this session, if it keeps state.

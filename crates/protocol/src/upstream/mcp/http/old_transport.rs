@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use custody_evidence::{Json, Object};
 use http::Method;
-use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -18,6 +17,7 @@ use super::streams::is_stream;
 use crate::upstream::CallError;
 use crate::upstream::endpoint::{Actor, Endpoint, Outgoing, Purpose, Unexpected};
 use crate::upstream::mcp::connection::RequestError;
+use crate::upstream::mcp::inbox::{Inbox, Question};
 use crate::upstream::mcp::message::{self, McpRequest, Negotiated, PROBE_TIMEOUT};
 use crate::upstream::mcp::multiplexer::{Multiplexer, Output};
 use crate::wire::headers::{EVENTS, JSON};
@@ -39,20 +39,20 @@ impl SseConnection {
     /// `None` if the server does not speak this transport.
     pub async fn open(
         endpoint: &Arc<Endpoint>,
-        relist: Arc<Notify>,
+        inbox: Arc<Inbox>,
         actor: Actor<'_>,
     ) -> Result<Option<Self>, CallError> {
         let Ok(opened) = timeout(PROBE_TIMEOUT, open_stream(endpoint, actor)).await else {
             return Ok(None);
         };
         let Some((link, events)) = opened? else { return Ok(None) };
-        let multiplexer = Multiplexer::new(link, endpoint.limits, relist);
+        let multiplexer = Multiplexer::new(link, endpoint.limits, inbox);
         let stop = CancellationToken::new();
         tokio::spawn(run(multiplexer.clone(), events, stop.clone()));
         let stop = stop.drop_guard();
-        let result =
-            multiplexer.exchange(&McpRequest::initialize(), Negotiated::OFFER, actor).await?;
-        let negotiated = Negotiated::initialized(&result)?;
+        let initialize = McpRequest::initialize(multiplexer.inbox.profile.capabilities);
+        let result = multiplexer.exchange(&initialize, Negotiated::OFFER, actor).await?;
+        let negotiated = multiplexer.inbox.initialized(result)?;
         let initialized = multiplexer.output.post(message::initialized().to_compact());
         multiplexer.output.send(initialized, actor).await?;
         Ok(Some(Self { negotiated, multiplexer, retired: CancellationToken::new(), stop }))
@@ -61,6 +61,14 @@ impl SseConnection {
     pub async fn request(&self, rpc: &McpRequest<'_>) -> Result<Json, RequestError> {
         self.multiplexer.output.remember_caller(rpc.actor());
         self.multiplexer.exchange(rpc, self.negotiated, rpc.actor()).await
+    }
+
+    pub fn notify(&self, message: &Object) {
+        self.multiplexer.output.notify(message);
+    }
+
+    pub fn inbox(&self) -> &Inbox {
+        &self.multiplexer.inbox
     }
 
     pub fn is_open(&self) -> bool {
@@ -164,6 +172,11 @@ impl Output for Link {
 
     fn notify(&self, message: &Object) {
         self.send_in_background(self.post(message.to_compact()), Actor::Gateway);
+    }
+
+    fn answer(&self, question: Question) {
+        let post = self.outgoing(Method::POST, Purpose::Message);
+        self.answer_in_background(question, post, Actor::Gateway);
     }
 
     fn closed() -> RequestError {

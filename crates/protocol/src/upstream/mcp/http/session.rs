@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::body::Body;
 use custody_evidence::{Json, Object};
 use http::{HeaderValue, Method, Response};
-use tokio::sync::{Mutex, Notify};
+use tokio::sync::Mutex;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
@@ -14,6 +14,7 @@ use super::refusal::{Failure, Refusal};
 use crate::upstream::CallError;
 use crate::upstream::endpoint::{Actor, Endpoint, Outgoing, Purpose, Unexpected};
 use crate::upstream::mcp::connection::RequestError;
+use crate::upstream::mcp::inbox::Inbox;
 use crate::upstream::mcp::incoming::{self, Incoming};
 use crate::upstream::mcp::message::{self, McpRequest, Negotiated};
 use crate::wire::headers::{self, EVENTS, JSON};
@@ -21,7 +22,7 @@ use crate::wire::mcp;
 
 pub struct Session {
     pub(super) link: Link,
-    pub(super) relist: Arc<Notify>,
+    pub inbox: Arc<Inbox>,
     pub negotiated: Negotiated,
     pub id: Option<HeaderValue>,
     /// Fires when the session is over.
@@ -47,10 +48,10 @@ impl Drop for CancelOnDrop<'_> {
 
 impl Session {
     /// A session whose handshake is yet to come.
-    pub fn new(endpoint: Arc<Endpoint>, relist: Arc<Notify>) -> Self {
+    pub fn new(endpoint: Arc<Endpoint>, inbox: Arc<Inbox>) -> Self {
         Self {
             link: Link::new(endpoint),
-            relist,
+            inbox,
             negotiated: Negotiated::PROBE,
             id: None,
             retired: CancellationToken::new(),
@@ -60,13 +61,13 @@ impl Session {
 
     /// Another session with the same server.
     pub(super) fn sibling(&self) -> Self {
-        Self::new(self.link.endpoint.clone(), self.relist.clone())
+        Self::new(self.link.endpoint.clone(), self.inbox.clone())
     }
 
     pub async fn request(&self, rpc: &McpRequest<'_>) -> Result<Json, RequestError> {
         let (id, actor) = (message::next_id(), rpc.actor());
         self.link.remember_caller(actor);
-        let is_legacy_call = rpc.call.is_some() && !self.negotiated.is_modern();
+        let is_legacy_call = rpc.is_cancellable() && !self.negotiated.is_modern();
         let mut cancel_guard =
             CancelOnDrop { session: self, actor, id: is_legacy_call.then_some(id) };
         let outcome = match self.post(rpc, id, purpose_of(rpc), actor).await {
@@ -104,16 +105,16 @@ impl Session {
             outgoing.headers.remove(headers::VERSION);
         } else if self.negotiated.is_modern() {
             outgoing.headers.insert(headers::METHOD, HeaderValue::from_static(rpc.method));
-            if let Some((tool, request)) = rpc.call {
-                outgoing.headers.insert(headers::NAME, headers::encode(&tool.own_name));
-                tool.mirrors.write(request.arguments, &mut outgoing.headers);
+            outgoing.headers.extend(rpc.subject().map(|it| (headers::NAME, headers::encode(it))));
+            if let Some((tool, arguments)) = rpc.tool_call() {
+                tool.mirrors.write(arguments, &mut outgoing.headers);
             }
         }
         self.link.send(outgoing, actor).await
     }
 
     /// Sends a notification or a response.
-    pub(super) fn notify(&self, message: &Object, actor: Actor<'_>) {
+    pub fn notify(&self, message: &Object, actor: Actor<'_>) {
         let outgoing = self.outgoing(Method::POST, Purpose::Message);
         self.link.send_in_background(outgoing.with_body(JSON, message.to_compact()), actor);
     }

@@ -13,6 +13,7 @@ use super::session::Session;
 use crate::upstream::CallError;
 use crate::upstream::backend::Backoff;
 use crate::upstream::endpoint::{Actor, Purpose};
+use crate::upstream::mcp::inbox::Reply;
 use crate::upstream::mcp::incoming::{self, Answer, Incoming};
 use crate::upstream::mcp::message::{self, McpRequest};
 use crate::wire::headers::{self, EVENTS};
@@ -97,7 +98,7 @@ impl Session {
         }
         self.retired.run_until_cancelled(Box::pin(self.listen_again_and_again())).await;
         // The server may have come back with other tools.
-        self.relist.notify_one();
+        self.inbox.relist();
     }
 
     async fn listen_again_and_again(&self) {
@@ -151,7 +152,7 @@ impl Session {
     /// without sessions or announcements may close every stream at once, which means nothing.
     fn relist_if_it_may_have_changed(&self) {
         if self.negotiated.announces_changes || self.id.is_some() {
-            self.relist.notify_one();
+            self.inbox.relist();
         }
     }
 
@@ -198,17 +199,20 @@ impl Session {
 
     fn receive(&self, message: Message, rpc: &McpRequest<'_>, id: u64) {
         match message {
-            Message::Request(request) => self.notify(&message::answer(request), rpc.actor()),
-            Message::Notification { method, .. } if method == mcp::TOOLS_CHANGED => {
-                self.relist.notify_one()
-            }
             Message::Notification { method, params } if method == mcp::PROGRESS => {
                 let is_ours = incoming::own_id(&params[meta::PROGRESS_TOKEN]) == Some(id);
                 if let Some(progress) = rpc.progress().filter(|_| is_ours) {
                     progress.report(params);
                 }
             }
-            _ => {}
+            message => match self.inbox.receive(message, Some(rpc)) {
+                Some(Reply::Now(response)) => self.notify(&response, rpc.actor()),
+                Some(Reply::Later(question)) => {
+                    let post = self.outgoing(Method::POST, Purpose::Message);
+                    self.link.answer_in_background(question, post, rpc.actor());
+                }
+                None => {}
+            },
         }
     }
 }

@@ -9,6 +9,7 @@ use futures_util::future::BoxFuture;
 
 use super::table::SlotKey;
 use crate::upstream::CallError;
+use crate::{Capabilities, Profile};
 
 /// Keeps a ticket for each session where every replica finds it. A ticket lets its reader into the
 /// session, and a key is derived from credentials, so neither may be stored in the clear.
@@ -95,12 +96,14 @@ impl Tickets {
     }
 
     fn key(&self, owner: SlotKey) -> Digest {
+        let Profile { capabilities, is_legacy, .. } = owner.profile;
+        let letters = (capabilities != Capabilities::NONE).then(|| capabilities.to_string());
         let key = object! {
             "upstream": self.upstream,
             "credentials": self.credentials,
             "party": owner.party.map(|party| party.id),
-            "legacy": owner.is_legacy,
+            "legacy": is_legacy,
         };
-        key.digest()
+        key.with_some("capabilities", letters).digest()
     }
 }

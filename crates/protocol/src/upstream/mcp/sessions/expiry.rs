@@ -11,6 +11,7 @@ use tokio::time::sleep;
 use super::Sessions;
 use super::directory::SweepResult;
 use super::table::SlotKey;
+use crate::Profile;
 use crate::upstream::endpoint::Actor;
 use crate::upstream::mcp::connection::Connection;
 
@@ -61,8 +62,10 @@ impl Sessions {
             http.set_shared(false);
         }
         // These were left by replicas that have stopped. Dropping a session ends it.
-        let join =
-            |ticket: &String| self.server.http_connector()?.join(ticket, Actor::Gateway).ok();
+        let join = |ticket: &String| {
+            let inbox = self.inbox(Profile::default());
+            self.server.http_connector()?.join(ticket, inbox, Actor::Gateway).ok()
+        };
         expired.iter().filter_map(join).for_each(|orphan| orphan.set_shared(false));
         join_all(idle.iter().map(|connection| connection.close())).await;
     }

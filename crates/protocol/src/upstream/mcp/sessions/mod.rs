@@ -1,12 +1,13 @@
 //! A connection for each party, where an MCP server keeps state.
 //!
-//! Tools are listed on a spare connection that no call has used, and the next new party takes that
-//! one over. While there is only one party its connection serves for listing too, so that a gateway
-//! with one caller has one connection. A server that keeps no state gets one for everybody.
+//! A server that keeps no state gets one for everybody. [`terms`] says how a connection is opened
+//! for each kind of client, and [`spare`] where the tools are listed.
 
 mod directory;
 mod expiry;
+mod spare;
 mod table;
+mod terms;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -15,15 +16,20 @@ use std::time::Duration;
 
 use custody_settings::{Protocol, SessionMode, Transport, Upstream};
 use futures_util::future::join_all;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use self::directory::Tickets;
 pub use self::directory::{Claim, SessionDirectory, SweepResult};
 use self::table::{Lease, LimitReached, Slot, SlotKey, Table};
+use self::terms::{RootsSetting, ServerMode};
 use super::child;
-use super::connection::{Connection, Opened, RequestError, Server};
+use super::connection::{Connection, Opened, Server};
+use super::listing::Listed;
 use crate::upstream::endpoint::{Actor, Endpoint};
 use crate::upstream::{CallError, Party};
+use crate::{Limits, Profile};
 
 const DEFAULT_IDLE: Duration = Duration::from_secs(30 * 60);
 /// Each costs us a connection, on which the server may ping.
@@ -34,15 +40,18 @@ pub struct Sessions {
     server: Server,
     mode: SessionMode,
     protocol: Option<Protocol>,
+    roots: RootsSetting,
+    pub(super) limits: Limits,
+    pub(super) listed: Mutex<Listed>,
+    relist: Arc<Notify>,
     idle: Duration,
     table: Table,
     spare: tokio::sync::Mutex<Option<Arc<Connection>>>,
+    /// The kind of client that took a connection last, which the next spare is opened for.
+    next_spare: Mutex<Profile>,
     tickets: Option<Tickets>,
-    /// Whether the connection that was opened last keeps no state.
-    is_stateless: AtomicBool,
+    server_mode: Mutex<ServerMode>,
     has_kept_state: AtomicBool,
-    /// Whether the server speaks the modern revision, and has not declined a legacy session.
-    may_offer_legacy: AtomicBool,
     /// Whether the listing is trying to start the program again. Calls leave that to it, so that
     /// they fail at once and cannot defeat its backoff.
     is_restarting: AtomicBool,
@@ -60,6 +69,8 @@ impl Sessions {
     pub fn new(
         settings: &Upstream,
         server: Server,
+        limits: Limits,
+        relist: Arc<Notify>,
         directory: Option<Arc<dyn SessionDirectory>>,
     ) -> Self {
         let idle = settings.sessions.idle.unwrap_or(DEFAULT_IDLE);
@@ -77,25 +88,31 @@ impl Sessions {
             protocol: settings.protocol,
             table: Table::new(settings.sessions.max.map_or(default_max, |max| max.get() as usize)),
             spare: tokio::sync::Mutex::default(),
-            is_stateless: AtomicBool::new(false),
+            next_spare: Mutex::default(),
+            roots: RootsSetting::of(settings),
+            listed: Mutex::default(),
+            server_mode: Mutex::default(),
             has_kept_state: AtomicBool::new(false),
-            may_offer_legacy: AtomicBool::new(false),
             is_restarting: AtomicBool::new(false),
             closed: CancellationToken::new(),
             server,
+            limits,
+            relist,
             idle,
             tickets,
         }
     }
 
-    /// The party that a call is kept apart as. `None` if it shares its state with all others.
+    /// The party that a call is kept apart as, with no more of its client than the server may
+    /// learn. `None` if it shares its state with all others.
     pub fn party(&self, party: Option<Party>, actor: Actor<'_>) -> Option<Party> {
-        match actor {
+        let party = match actor {
             Actor::Caller(Some(token)) if self.acts_as_caller() => {
-                party.or_else(|| Some(Party::new(token.hash())))
+                party.unwrap_or_else(|| Party::new(token.hash()))
             }
-            _ => party.filter(|_| self.mode == SessionMode::PerCaller),
-        }
+            _ => party.filter(|_| self.mode == SessionMode::PerCaller)?,
+        };
+        Some(Party { client: self.terms(party.client), ..party })
     }
 
     /// The connection for a call of `party`, which is opened if need be.
@@ -104,13 +121,23 @@ impl Sessions {
         party: Option<Party>,
         actor: Actor<'_>,
     ) -> Result<ConnectionGuard, CallError> {
-        let prefers_legacy = party.is_some_and(|party| party.prefers_legacy);
+        let client = party.map(|party| party.client).unwrap_or_default();
+        if client != Profile::default()
+            && !self.server_mode().is_known
+            && !self.is_restarting.load(SeqCst)
+        {
+            // Which handshake the client needs depends on the server's era.
+            Box::pin(self.for_listing()).await.ok();
+        }
         let party = self.party(party, actor).filter(|party| !party.is_alone);
         // What a new connection shows of the server may mean that the call belongs on another.
         loop {
-            let is_legacy = prefers_legacy && self.may_offer_legacy.load(SeqCst);
-            let needs_own = is_legacy || !self.is_stateless.load(SeqCst);
-            let owner = SlotKey { party: party.filter(|_| needs_own), is_legacy };
+            let profile = Some(self.terms(client)).filter(|it| self.needs_own_handshake(*it));
+            let needs_own = profile.is_some() || !self.server_mode().is_stateless;
+            let owner = SlotKey {
+                party: party.filter(|_| needs_own),
+                profile: profile.unwrap_or_default(),
+            };
             let lease = self.table.lease(owner).map_err(|limit| self.limit_error(&limit))?;
             let slot = &lease.0;
             let opened = match slot.open_connection().filter(|_| !slot.is_idle.load(SeqCst)) {
@@ -120,49 +147,14 @@ impl Sessions {
             };
             match opened {
                 Ok(it) if it.keeps_state() && owner.party != party => self.record_server_mode(&it),
-                Ok(connection) if connection.keeps_state() || !is_legacy => {
+                Ok(connection) => {
                     return Ok(ConnectionGuard { connection, _lease: Some(lease), _slot: None });
                 }
-                Err(failure) if !is_legacy || matches!(failure, RequestError::Other(_)) => {
-                    return Err(CallError::from(failure).before_call());
-                }
-                // The server speaks no legacy revision, or keeps no sessions in one.
-                _ => self.may_offer_legacy.store(false, SeqCst),
+                Err(_) if owner.profile.is_legacy && !self.server_mode().offers_legacy => {}
+                Err(failure) => return Err(CallError::from(failure).before_call()),
             }
             self.table.remove(slot);
         }
-    }
-
-    /// A connection on which to list the tools.
-    pub async fn for_listing(self: &Arc<Self>) -> Result<ConnectionGuard, CallError> {
-        let opened = self.listing_connection().await;
-        self.set_restarting(opened.is_err());
-        opened.map_err(|failure| CallError::from(failure).before_call())
-    }
-
-    async fn listing_connection(self: &Arc<Self>) -> Result<ConnectionGuard, RequestError> {
-        // Held while the table is read, or a first call could start a second child beside the spare.
-        let mut spare = self.spare.lock().await;
-        if let Some(connection) = spare.clone().filter(|spare| spare.is_open()) {
-            return Ok(ConnectionGuard { connection, _lease: None, _slot: None });
-        }
-        let is_ours = |slot: &Arc<Slot>| slot.owner.party.is_none() || !self.acts_as_caller();
-        let Some(slot) = self.table.only().filter(is_ours) else {
-            if spare.take().is_some() {
-                self.set_restarting(true);
-            }
-            let connection = spare.insert(self.open(Actor::Gateway).await?).clone();
-            return Ok(ConnectionGuard { connection, _lease: None, _slot: None });
-        };
-        drop(spare);
-        let connection = match slot.connection.load_full() {
-            Some(connection) if connection.is_open() => connection,
-            ended => {
-                self.set_restarting(ended.is_some());
-                self.ensure_connected(&slot, Actor::Gateway).await?
-            }
-        };
-        Ok(ConnectionGuard { connection, _lease: None, _slot: Some(slot) })
     }
 
     /// Gives `slot` an open connection. The work goes on if the call gives up, so that a child that
@@ -185,7 +177,7 @@ impl Sessions {
         let connection = match (slot.open_connection(), tickets) {
             (Some(open), None) => open,
             (Some(open), Some(_)) if !slot.is_idle.load(SeqCst) => open,
-            (None, None) => self.unused_connection(slot.owner, actor).await?,
+            (None, None) => self.unused_connection(slot.owner.profile, actor).await?,
             (_, Some(tickets)) => self.join_or_publish(tickets, slot, actor).await?,
         };
         self.has_kept_state.fetch_or(connection.keeps_state(), SeqCst);
@@ -202,7 +194,7 @@ impl Sessions {
         let stale = ours.take_if(|known| !known.is_open()).as_ref().and_then(ticket_of);
         let mut published = tickets.claim(slot.owner, stale, None).await?;
         if published.is_none() {
-            let unused = self.unused_connection(slot.owner, actor).await?;
+            let unused = self.unused_connection(slot.owner.profile, actor).await?;
             let Some(offered) = ticket_of(&unused) else { return Ok(unused) };
             published = tickets.claim(slot.owner, None, Some(offered)).await?;
             ours = Some(unused);
@@ -214,42 +206,16 @@ impl Sessions {
         let lost = || CallError::not_sent("the store did not keep the caller's session");
         let (http_connector, ticket) =
             self.server.http_connector().zip(published).ok_or_else(lost)?;
-        Ok(Arc::new(Connection::Http(http_connector.join(&ticket, actor)?)))
-    }
-
-    /// A connection that no call has used.
-    async fn unused_connection(&self, owner: SlotKey, actor: Actor<'_>) -> Opened {
-        if owner.is_legacy {
-            return self.server.open(Some(Protocol::Legacy), actor).await;
-        }
-        let fits = |spare: &mut Arc<Connection>| !(self.acts_as_caller() && spare.keeps_state());
-        let spare = self.spare.lock().await.take_if(fits);
-        match spare.filter(|spare| spare.is_open()) {
-            Some(spare) => Ok(spare),
-            None => self.open(actor).await,
-        }
-    }
-
-    async fn open(&self, actor: Actor<'_>) -> Opened {
-        let connection = self.server.open(self.protocol, actor).await?;
-        self.record_server_mode(&connection);
-        Ok(connection)
-    }
-
-    fn record_server_mode(&self, connection: &Connection) {
-        let (keeps_state, negotiated) = (connection.keeps_state(), connection.negotiated());
-        let has_choice = self.protocol.is_none() && negotiated.is_modern() && !negotiated.is_bridge;
-        self.is_stateless.store(!keeps_state, SeqCst);
-        self.has_kept_state.fetch_or(keeps_state, SeqCst);
-        self.may_offer_legacy.store(has_choice && !keeps_state, SeqCst);
-    }
-
-    fn set_restarting(&self, is_restarting: bool) {
-        self.is_restarting.store(is_restarting && self.server.http_connector().is_none(), SeqCst);
+        let joined = http_connector.join(&ticket, self.inbox(slot.owner.profile), actor)?;
+        Ok(Arc::new(Connection::Http(joined)))
     }
 
     pub fn endpoint(&self) -> Option<&Endpoint> {
         Some(&self.server.http_connector()?.endpoint)
+    }
+
+    fn is_child(&self) -> bool {
+        self.server.http_connector().is_none()
     }
 
     fn acts_as_caller(&self) -> bool {

@@ -11,6 +11,7 @@ use custody_evidence::Digest;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use crate::Profile;
 use crate::upstream::Party;
 use crate::upstream::mcp::connection::Connection;
 
@@ -19,8 +20,8 @@ use crate::upstream::mcp::connection::Connection;
 pub struct SlotKey {
     /// `None` for the session that all callers share, which is not counted and never expires.
     pub party: Option<Party>,
-    /// Whether it is a legacy session with a server that also speaks the modern revision.
-    pub is_legacy: bool,
+    /// The kind of client that its handshake is for.
+    pub profile: Profile,
 }
 
 /// The entry for one session, which may not be open yet or may have ended.
@@ -51,7 +52,7 @@ pub enum LimitReached {
     Grant(usize),
 }
 
-type Slots = HashMap<(Option<Digest>, bool), Arc<Slot>>;
+type Slots = HashMap<(Option<Digest>, Profile), Arc<Slot>>;
 
 pub struct Table {
     slots: Mutex<Slots>,
@@ -59,8 +60,8 @@ pub struct Table {
 }
 
 impl SlotKey {
-    fn key(self) -> (Option<Digest>, bool) {
-        (self.party.map(|party| party.id), self.is_legacy)
+    fn key(self) -> (Option<Digest>, Profile) {
+        (self.party.map(|party| party.id), self.profile)
     }
 }
 
@@ -131,12 +132,16 @@ impl Table {
         }
     }
 
-    /// The slot of the only caller that there is, if there is just one.
-    pub fn only(&self) -> Option<Arc<Slot>> {
+    pub fn has_connections(&self) -> bool {
+        self.slots.lock().values().any(|slot| slot.open_connection().is_some())
+    }
+
+    /// The only slot in use among those whose key `counts`, if there is just one.
+    pub fn only(&self, counts: impl Fn(SlotKey) -> bool) -> Option<Arc<Slot>> {
         let slots = self.slots.lock();
         let (live, ended): (Vec<_>, Vec<_>) = slots
             .values()
-            .filter(|slot| !slot.owner.is_legacy && !slot.is_idle.load(SeqCst))
+            .filter(|slot| counts(slot.owner) && !slot.is_idle.load(SeqCst))
             .partition(|slot| slot.is_live());
         match (&live[..], &ended[..]) {
             ([only], _) | ([], [only]) => Some(Arc::clone(only)),

@@ -1,0 +1,165 @@
+//! The ways back to a client, for what an upstream sends beside its answers.
+//!
+//! A [`Client`] and its [`Progress`] last for one request. A [`Listener`] lasts for a session.
+
+mod interim;
+mod listener;
+
+use std::sync::{Arc, OnceLock};
+
+use custody_evidence::{Json, Object, object};
+use parking_lot::Mutex;
+use smol_str::SmolStr;
+use tokio::sync::{OnceCell, mpsc, oneshot};
+
+pub(crate) use self::interim::Interim;
+pub use self::interim::Progress;
+pub use self::listener::Listener;
+pub(crate) use self::listener::{LogLevel, Subscription};
+use crate::budget::{self, Reservation};
+use crate::secrets::CallerSecrets;
+use crate::wire::mcp::{self, meta};
+use crate::wire::rpc::{self, METHOD_NOT_FOUND};
+use crate::{Capabilities, RpcError};
+
+/// The client of one request. A clone is the same client.
+#[derive(Clone)]
+pub struct Client(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    channels: Channels,
+    /// Set once the request goes to an upstream, whose messages may quote credentials.
+    secrets: OnceLock<CallerSecrets>,
+    task_id: OnceLock<Json>,
+    roots: OnceCell<Json>,
+    responses: Mutex<Vec<Object>>,
+}
+
+/// How a front reaches the client of one request.
+#[derive(Default)]
+pub(crate) struct Channels {
+    /// The request's own stream, if it has one.
+    pub interim: Option<Interim>,
+    pub questions: Option<mpsc::Sender<Question>>,
+    pub listener: Option<Arc<Listener>>,
+    pub capabilities: Capabilities,
+    /// The level that the client has asked for.
+    pub log_level: Option<LogLevel>,
+    /// Whether it gets log messages without having asked, as a legacy client does.
+    pub is_legacy: bool,
+    pub reservation: Reservation,
+}
+
+/// A legacy upstream's request to the client.
+pub(crate) struct Question {
+    pub method: SmolStr,
+    pub params: Object,
+    /// Closed if the upstream no longer wants the answer.
+    pub answer: oneshot::Sender<Result<Json, RpcError>>,
+}
+
+impl Client {
+    pub(crate) fn new(channels: Channels) -> Self {
+        Self(Arc::new(Shared { channels, ..Shared::default() }))
+    }
+
+    /// The same client, for work that outlasts its request. Only its listener can reach it.
+    pub(crate) fn detached(&self) -> Self {
+        let Channels { listener, log_level, is_legacy, .. } = &self.0.channels;
+        let (listener, log_level, is_legacy) = (listener.clone(), *log_level, *is_legacy);
+        let client = Self::new(Channels { listener, log_level, is_legacy, ..Channels::default() });
+        client.mask(&self.secrets());
+        client
+    }
+
+    /// What reaches the client between its requests.
+    pub fn listener(&self) -> Option<&Arc<Listener>> {
+        self.0.channels.listener.as_ref()
+    }
+
+    /// Names the task that the request is about, as the client knows it.
+    pub fn set_task_id(&self, id: Json) {
+        self.0.task_id.get_or_init(|| id);
+    }
+
+    /// Takes the client's answers to a legacy upstream's questions, each with its method.
+    pub fn take_responses(&self) -> Vec<Object> {
+        std::mem::take(&mut self.0.responses.lock())
+    }
+
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    pub(crate) fn mask(&self, secrets: &CallerSecrets) {
+        self.0.secrets.get_or_init(|| secrets.clone());
+    }
+
+    pub(crate) fn secrets(&self) -> CallerSecrets {
+        self.0.secrets.get().cloned().unwrap_or_default()
+    }
+
+    /// The level that the client has asked for.
+    pub(crate) fn log_level(&self) -> Option<LogLevel> {
+        self.0.channels.log_level
+    }
+
+    /// The lowest level of the log messages that the client gets. `None` if it gets none.
+    pub(crate) fn lowest_log_level(&self) -> Option<LogLevel> {
+        self.log_level().or(self.0.channels.is_legacy.then(LogLevel::default))
+    }
+
+    pub(crate) fn log(&self, params: Object) {
+        if self.lowest_log_level().is_some_and(|lowest| lowest.admits(&params)) {
+            self.notify(mcp::LOG_MESSAGE, params);
+        }
+    }
+
+    pub(crate) fn notify(&self, method: &str, params: Object) {
+        let params = self.masked(params);
+        match (&self.0.channels.interim, self.listener()) {
+            (Some(interim), _) => interim.send(rpc::notification(method, params)),
+            (None, Some(listener)) => listener.notify(method, params),
+            (None, None) => {}
+        }
+    }
+
+    pub(crate) async fn ask(&self, method: &str, params: Object) -> Result<Json, RpcError> {
+        let Channels { questions, capabilities, reservation, .. } = &self.0.channels;
+        let questions = questions.as_ref().filter(|_| capabilities.answers(method));
+        let questions = questions.ok_or_else(|| not_offered(method))?;
+        let (answer, answered) = oneshot::channel();
+        let question = Question { method: method.into(), params: self.masked(params), answer };
+        let ended = || RpcError::internal("the client's request has ended");
+        reservation.try_keep(budget::cost(question.params.size()))?;
+        questions.send(question).await.map_err(|_| ended())?;
+        let result = answered.await.map_err(|_| ended())??;
+        reservation.try_keep(budget::cost(result.size()))?;
+        self.0.responses.lock().push(object! {"method": method, "result": &result});
+        Ok(result)
+    }
+
+    /// The client's roots. It is asked for them at most once in a request.
+    pub(crate) async fn roots(&self) -> Result<Json, RpcError> {
+        self.0.roots.get_or_try_init(|| self.ask(mcp::LIST_ROOTS, Object::new())).await.cloned()
+    }
+
+    fn masked(&self, mut params: Object) -> Object {
+        self.secrets().matcher().mask_object(&mut params);
+        if let Some(id) = self.0.task_id.get() {
+            rename_task(&mut params, id);
+        }
+        params
+    }
+}
+
+/// Makes `message` name the task `id`, if it says that it is about a task.
+pub fn rename_task(message: &mut Object, id: &Json) {
+    let related = message.get_mut("_meta").and_then(|it| it.at_mut([meta::RELATED_TASK, "taskId"]));
+    related.into_iter().for_each(|known| *known = id.clone());
+}
+
+pub(crate) fn not_offered(method: &str) -> RpcError {
+    RpcError::new(METHOD_NOT_FOUND, format!("the client does not offer {method}"))
+}
