@@ -19,7 +19,12 @@ use crate::varied;
 pub const TOOLS: usize = 100;
 /// The customer of the standard call, who always gets the same answer.
 pub const CUSTOMER: &str = "cust_123";
-const SESSION: &str = "mcp-session-id";
+/// The URI of its one resource.
+pub const RESOURCE: &str = "refunds://latest";
+/// The revision of MCP that it speaks in a session.
+pub const LEGACY: &str = "2025-11-25";
+/// The header that names a session.
+pub const SESSION: &str = "mcp-session-id";
 const REFUND: &str = r#"{"id":"re_3PqL2x9KdTn4Vw8Z","object":"refund","amount":2500,"currency":"usd","charge":"ch_3PqL2x9KdTn4Vw8Z","status":"succeeded"}"#;
 
 pub struct Upstream(Server);
@@ -49,6 +54,7 @@ pub async fn serve() -> anyhow::Result<()> {
     let card = object! { "name": "bench", "supportedInterfaces": vec![interface] }.to_compact();
     let routes = Router::new()
         .route("/mcp", post(answer))
+        .route("/resources", post(answer_with_resources))
         .route("/sessions", post(answer_in_session))
         .route("/a2a", post(answer))
         .route("/rest", post(async |_: Bytes| json(REFUND.to_owned())))
@@ -68,9 +74,24 @@ async fn answer_in_session(headers: HeaderMap, body: Bytes) -> Response {
     if request["method"] != "initialize" {
         return StatusCode::BAD_REQUEST.into_response();
     }
-    let result = object! { "protocolVersion": "2025-11-25" };
-    let response = object! { "jsonrpc": "2.0", "id": &request["id"], "result": result };
-    ([(SESSION, Secret::generate().expose())], json(response.to_compact())).into_response()
+    let result = object! { "protocolVersion": LEGACY };
+    ([(SESSION, Secret::generate().expose())], respond(&request, result)).into_response()
+}
+
+/// Answers as a server that has one resource and no tools.
+async fn answer_with_resources(body: Bytes) -> impl IntoResponse {
+    let request = Json::parse(body).unwrap_or_default();
+    let result = match request["method"].as_str() {
+        Some("resources/read") => {
+            object! { "contents": vec![object! { "uri": RESOURCE, "text": REFUND }], "resultType": "complete" }
+        }
+        Some("resources/list") => {
+            object! { "resources": vec![object! { "uri": RESOURCE, "name": "latest" }] }
+        }
+        Some("resources/templates/list") => object! { "resourceTemplates": Vec::<Json>::new() },
+        _ => discovery("resources"),
+    };
+    respond(&request, result)
 }
 
 async fn answer(body: Bytes) -> impl IntoResponse {
@@ -84,10 +105,16 @@ async fn answer(body: Bytes) -> impl IntoResponse {
         Some("SendMessage") => {
             object! { "message": object! { "messageId": "m", "role": "ROLE_AGENT", "parts": vec![object! { "text": REFUND }] } }
         }
-        _ => {
-            object! { "supportedVersions": vec![REVISION], "capabilities": object! { "tools": object! {} } }
-        }
+        _ => discovery("tools"),
     };
+    respond(&request, result)
+}
+
+fn discovery(capability: &str) -> Object {
+    object! { "supportedVersions": vec![REVISION], "capabilities": Object::new().with(capability, Object::new()) }
+}
+
+fn respond(request: &Json, result: Object) -> impl IntoResponse + use<> {
     json(object! { "jsonrpc": "2.0", "id": &request["id"], "result": result }.to_compact())
 }
 

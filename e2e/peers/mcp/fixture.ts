@@ -1,6 +1,6 @@
-// The tools that the conformance suite calls, on the official SDK, over stdio.
+// The tools, resources and prompts that the conformance suite asks for, on the official SDK, over stdio.
 import { setTimeout as sleep } from "node:timers/promises";
-import { Server, type ServerContext, type Tool } from "@modelcontextprotocol/server";
+import { ResourceNotFoundError, Server, type ServerContext, type Tool } from "@modelcontextprotocol/server";
 import { serveStdio } from "@modelcontextprotocol/server/stdio";
 
 type Handler = (context: ServerContext, server: Server) => object | Promise<object>;
@@ -34,11 +34,17 @@ function asks(...rounds: Record<string, object>[]): Handler {
   };
 }
 
+async function logs({ mcpReq }: ServerContext): Promise<object> {
+  for (const step of ["started", "working", "completed"]) await mcpReq.log("info", step);
+  return say("done");
+}
+
 let changes = 0;
 
 const handlers: Record<string, Handler> = {
   test_simple_text: () => say("This is a simple text response for testing."),
-  test_logging_tool: () => say("done"),
+  test_logging_tool: logs,
+  test_tool_with_logging: logs,
   test_image_content: () => ({ content: [image] }),
   test_audio_content: () => ({ content: [{ type: "audio", data: "UklGRg==", mimeType: "audio/wav" }] }),
   test_embedded_resource: () => ({ content: [resource] }),
@@ -56,6 +62,11 @@ const handlers: Record<string, Handler> = {
   test_trigger_tool_change: async (_, server) => {
     changes += 1;
     await server.sendToolListChanged();
+    return say("changed");
+  },
+  test_trigger_prompt_change: async (_, server) => {
+    changes += 1;
+    await server.sendPromptListChanged();
     return say("changed");
   },
   test_sampling: asks({ answer: sample }),
@@ -96,9 +107,53 @@ function define(tool: string): Tool {
   return { name: tool, description: `Revision ${changes}`, inputSchema: { type: "object", properties } };
 }
 
+const prompt = (content: object) => ({ messages: [{ role: "user", content }] });
+
+const prompts: Record<string, (args: Record<string, string>, context: ServerContext) => object> = {
+  test_simple_prompt: () => prompt(text("A simple prompt")),
+  test_prompt_with_arguments: ({ arg1, arg2 }) => prompt(text(`A prompt with ${arg1} and ${arg2}`)),
+  test_prompt_with_embedded_resource: () => prompt(resource),
+  test_prompt_with_image: () => prompt(image),
+  test_input_required_result_prompt: (_, { mcpReq }) =>
+    mcpReq.inputResponses ? prompt(text("Thank you")) : { resultType: "input_required", inputRequests: { name } },
+};
+
+const resources: Record<string, object> = {
+  "test://static-text": { mimeType: "text/plain", text: "A static text" },
+  "test://static-binary": { mimeType: image.mimeType, blob: image.data },
+  "test://watched-resource": { mimeType: "text/plain", text: "A watched text" },
+};
+
+function read(uri: string): object {
+  const id = uri.match(/^test:\/\/template\/(\w+)\/data$/)?.[1];
+  const content = id ? { mimeType: "text/plain", text: `The data of ${id}` } : resources[uri];
+  if (!content) throw new ResourceNotFoundError(uri);
+  return { contents: [{ uri, ...content }] };
+}
+
+const capabilities = {
+  tools: { listChanged: true },
+  prompts: { listChanged: true },
+  resources: { subscribe: true },
+  completions: {},
+  logging: {},
+};
+
 serveStdio(() => {
-  const server = new Server({ name: "fixture", version: "1" }, { capabilities: { tools: { listChanged: true } } });
+  const server = new Server({ name: "fixture", version: "1" }, { capabilities });
   server.setRequestHandler("tools/list", () => ({ tools: Object.keys(handlers).map(define) }));
   server.setRequestHandler("tools/call", ({ params }, context) => handlers[params.name](context, server) as never);
+  server.setRequestHandler("prompts/list", () => ({
+    prompts: Object.keys(prompts).map((name) => ({ name, description: `Revision ${changes}` })),
+  }));
+  server.setRequestHandler("prompts/get", ({ params }, context) => prompts[params.name](params.arguments ?? {}, context) as never);
+  server.setRequestHandler("completion/complete", () => ({ completion: { values: ["paris", "park"] } }));
+  server.setRequestHandler("resources/list", () => ({ resources: Object.keys(resources).map((uri) => ({ uri, name: uri })) }));
+  server.setRequestHandler("resources/templates/list", () => ({
+    resourceTemplates: [{ uriTemplate: "test://template/{id}/data", name: "data" }],
+  }));
+  server.setRequestHandler("resources/read", ({ params }) => read(params.uri) as never);
+  server.setRequestHandler("resources/subscribe", () => ({}));
+  server.setRequestHandler("resources/unsubscribe", () => ({}));
   return server;
 });

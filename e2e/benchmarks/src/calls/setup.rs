@@ -24,10 +24,13 @@ pub struct CallSpec {
     pub front: Front,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub enum Front {
     Modern,
-    Legacy,
+    /// A modern `resources/read`, whose parameters are the arguments.
+    Read,
+    /// With the id of the client's session, if it has one.
+    Legacy(Option<String>),
     A2a,
 }
 
@@ -43,17 +46,21 @@ impl CallSpec {
         let (authorization, params) =
             (format!("Bearer {bearer}"), json!({"name": self.tool, "arguments": self.args}));
         let rpc = |method: &str, params: Value| json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
-        let (path, headers, body) = match self.front {
-            Front::Modern => {
-                let headers = vec![
-                    ("mcp-protocol-version", REVISION),
-                    ("mcp-method", "tools/call"),
-                    ("mcp-name", &*self.tool),
-                ];
-                ("/mcp", headers, message("tools/call", params))
-            }
-            Front::Legacy => {
-                ("/mcp", vec![("mcp-protocol-version", "2025-11-25")], rpc("tools/call", params))
+        let modern = |method, name, params| {
+            let headers = vec![
+                ("mcp-protocol-version", REVISION),
+                ("mcp-method", method),
+                ("mcp-name", name),
+            ];
+            ("/mcp", headers, message(method, params))
+        };
+        let (path, headers, body) = match &self.front {
+            Front::Modern => modern("tools/call", &*self.tool, params),
+            Front::Read => modern("resources/read", upstream::RESOURCE, self.args.clone()),
+            Front::Legacy(session) => {
+                let mut headers = vec![("mcp-protocol-version", upstream::LEGACY)];
+                headers.extend(session.as_deref().map(|id| (upstream::SESSION, id)));
+                ("/mcp", headers, rpc("tools/call", params))
             }
             Front::A2a => {
                 let task = json!({"messageId": "m", "role": "ROLE_USER", "parts": [{"text": self.args.to_string()}]});

@@ -1,22 +1,24 @@
 //! The standard call with one thing changed, beside the standard call.
 
+use anyhow::Context;
 use custody_e2e::{Postgres, Site, binary};
 use custody_evidence::grant::{Claims, Credential};
 use custody_evidence::{PrivateKey, Secret};
 use serde_json::json;
 
-use super::setup::{Front, SetupBuilder, rules};
+use super::setup::{CallSpec, Front, Setup, SetupBuilder, rules};
 use crate::rounds::CONNECTIONS;
 use crate::table::{Target, round};
 use crate::{Bench, upstream};
 
 type Change = fn(&Bench, &mut SetupBuilder) -> anyhow::Result<()>;
 
-const VARIANTS: [(&str, Change, Target); 13] = [
+const VARIANTS: [(&str, Change, Target); 14] = [
     ("Call with precommit", precommit, Target::AtMost(2.0)),
     ("Call under 200 rules for 100 tools", many_rules, Target::AtMost(1.15)),
     ("Call among 5,000 grants", many_grants, Target::AtMost(1.15)),
     ("Call in a per-caller session, of 64 callers", per_caller_sessions, Target::AtMost(1.15)),
+    ("Read of a resource", resource_read, Target::None),
     ("Call under a chain of four grants", long_chain, Target::None),
     ("Call with a fact lookup", fact, Target::None),
     ("Call with encrypted capture", encrypted, Target::None),
@@ -32,22 +34,55 @@ pub async fn variants(bench: &Bench) -> anyhow::Result<()> {
     for (name, change, target) in VARIANTS {
         let mut builder = SetupBuilder::new(bench);
         change(bench, &mut builder)?;
-        // The baseline is started anew each time, or its store would grow far larger than each
-        // variant's.
-        let (setup, standard) = (builder.start(), SetupBuilder::new(bench).start());
-        let [ours, theirs] =
-            bench.rounds.compare([&setup.load, &standard.load], CONNECTIONS).await?;
-        let measured = format!("{} µs, {}/s", round(ours.cpu()), round(ours.per_second()));
-        bench.table.row(
-            name,
-            measured,
-            ours.ratio(&theirs, |sample| sample.cpu),
-            "x the standard CPU",
-            target,
-        );
-        setup.verify().await?;
+        compare_cpu(bench, name, builder.start(), target).await?;
     }
+    in_legacy_sessions(bench).await?;
     on_postgres(bench).await
+}
+
+async fn compare_cpu(
+    bench: &Bench,
+    name: &str,
+    setup: Setup,
+    target: Target,
+) -> anyhow::Result<()> {
+    // The baseline is started anew each time, or its store would grow far larger than each
+    // variant's.
+    let standard = SetupBuilder::new(bench).start();
+    let [ours, theirs] = bench.rounds.compare([&setup.load, &standard.load], CONNECTIONS).await?;
+    let measured = format!("{} µs, {}/s", round(ours.cpu()), round(ours.per_second()));
+    let ratio = ours.ratio(&theirs, |sample| sample.cpu);
+    bench.table.row(name, measured, ratio, "x the standard CPU", target);
+    setup.verify().await
+}
+
+/// Each caller is a legacy client whom the upstream could ask a question during any call.
+async fn in_legacy_sessions(bench: &Bench) -> anyhow::Result<()> {
+    let mut builder = SetupBuilder::new(bench);
+    per_caller_sessions(bench, &mut builder)?;
+    let bearers = builder.bearers.clone();
+    let mut setup = builder.start();
+    for (request, bearer) in setup.load.requests.iter_mut().zip(&bearers) {
+        let session = initialize(&setup.gateway.url("/mcp"), bearer).await?;
+        *request =
+            CallSpec { front: Front::Legacy(Some(session)), ..CallSpec::default() }.request(bearer);
+    }
+    let name = "Call in a per-caller session, of 64 legacy clients that take questions";
+    compare_cpu(bench, name, setup, Target::None).await
+}
+
+/// Opens the session of a client that offers elicitation and sampling, and returns its id.
+async fn initialize(url: &str, bearer: &str) -> anyhow::Result<String> {
+    let params = json!({
+        "protocolVersion": upstream::LEGACY,
+        "capabilities": {"elicitation": {}, "sampling": {}},
+        "clientInfo": {"name": "bench", "version": "1"},
+    });
+    let request = json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params});
+    let client = custody_plumbing::http::client(None)?.no_proxy().build()?;
+    let response = client.post(url).bearer_auth(bearer).json(&request).send().await?;
+    let session = response.headers().get(upstream::SESSION).context("no session was opened")?;
+    Ok(session.to_str()?.to_owned())
 }
 
 async fn on_postgres(bench: &Bench) -> anyhow::Result<()> {
@@ -88,6 +123,21 @@ fn many_grants(bench: &Bench, builder: &mut SetupBuilder) -> anyhow::Result<()> 
 fn per_caller_sessions(bench: &Bench, builder: &mut SetupBuilder) -> anyhow::Result<()> {
     builder.site.config["upstream"] = json!({"url": bench.upstream.url("/sessions")});
     add_callers(builder, 64)
+}
+
+fn resource_read(bench: &Bench, builder: &mut SetupBuilder) -> anyhow::Result<()> {
+    let (tool, args) = ("refunds/resources.read", json!({"uri": upstream::RESOURCE}));
+    let rules = format!(
+        r#"permit (principal, action == Action::"{tool}", resource) when {{ context.args.uri like "refunds://*" }};
+        forbid (principal, action == Action::"{tool}", resource) when {{ context.args.uri == "refunds://all" }};"#
+    );
+    builder.site.unset("upstream");
+    builder.site.config["upstreams"] =
+        json!([{"name": "refunds", "url": bench.upstream.url("/resources")}]);
+    builder.site.write("policy.cedar", rules);
+    builder.site.grant(&[tool]);
+    builder.call_spec = CallSpec { tool: tool.into(), args, front: Front::Read };
+    Ok(())
 }
 
 fn add_callers(builder: &mut SetupBuilder, count: u64) -> anyhow::Result<()> {
@@ -139,7 +189,7 @@ fn slow_upstream(_: &Bench, builder: &mut SetupBuilder) -> anyhow::Result<()> {
 }
 
 fn legacy_client(_: &Bench, builder: &mut SetupBuilder) -> anyhow::Result<()> {
-    builder.call_spec.front = Front::Legacy;
+    builder.call_spec.front = Front::Legacy(None);
     Ok(())
 }
 

@@ -44,13 +44,14 @@ fn run_suite(url: &str, options: &[&str]) -> String {
 #[tokio::test(flavor = "multi_thread")]
 async fn the_suite_passes_in_both_eras() {
     let source = fs::read_to_string(peer("fixture.ts")).unwrap();
-    let tools: Vec<_> = source
+    let (with_tools, _) = source.split_once("const prompts").unwrap();
+    let tools: Vec<_> = with_tools
         .lines()
         .filter_map(|line| line.trim().split(':').next())
         .filter(|name| name.starts_with("test_"))
         .collect();
     let mut site = Site::default();
-    site.grant(&tools);
+    site.grant(&[&tools[..], &["fixture/resources.read", "fixture/prompts.get"]].concat());
     use_upstreams(&mut site, json!([node_upstream("fixture", json!([peer("fixture.ts")]))]));
     let (mut gateway, agent) = site.gateway();
     wait_for_tools(&agent, tools.len()).await;

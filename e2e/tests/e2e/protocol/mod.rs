@@ -1,12 +1,15 @@
 //! The gateway between official clients and servers. Every receipt goes through the outside verifier.
 
 mod a2a;
+mod apps;
 mod clients;
 mod conformance;
+mod hosts;
 mod networks;
 mod old_transport;
 mod openapi;
 mod origins;
+mod published;
 mod sessions;
 mod slow_calls;
 
@@ -57,4 +60,18 @@ fn assert_outside_verifier_accepts(site: &Site, at_least: usize) {
     let receipts = site.receipt_files();
     assert!(receipts.len() >= at_least, "only {} receipts", receipts.len());
     assert_python_verifies(&receipts, &site.key_flags());
+}
+
+/// The predicate of each receipt.
+fn receipts(site: &Site) -> Vec<Value> {
+    let read = |file: &PathBuf| site.receipt(file.file_stem().unwrap().to_str().unwrap());
+    site.receipt_files().iter().map(read).collect()
+}
+
+/// The tool of each receipt, in alphabetical order.
+fn recorded_tools(site: &Site) -> Vec<String> {
+    let tool_of = |receipt: &Value| receipt["tool"]["name"].as_str().unwrap().to_owned();
+    let mut tools: Vec<_> = receipts(site).iter().map(tool_of).collect();
+    tools.sort();
+    tools
 }

@@ -18,27 +18,30 @@ const BROWSER_TOOLS: [&str; 3] = ["browser_navigate", "browser_evaluate", "brows
 const TOGGLE: &str = "toggle-simulated-logging";
 
 /// Issues a grant from `principal`, and returns the header that presents it.
-fn grant_from(principal: &str, scopes: &[&str], site: &mut Site) -> String {
+pub fn grant_from(principal: &str, scopes: &[&str], site: &mut Site) -> String {
     site.grant_claims(Claims { principal: principal.into(), ..Site::claims(scopes) });
     site.bearer.clone()
 }
 
+/// The page has its own icon. A missing one would be reported in whichever answer came next.
+fn page(title: &str) -> Html<String> {
+    Html(format!("<title>{title}</title><link rel=icon href=data:,>"))
+}
+
 /// Serves a page at `/`, and one at `/login/NAME` that sets a cookie. Returns their origin.
-async fn serve_pages() -> String {
+pub async fn serve_pages() -> String {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let origin = format!("http://{}", listener.local_addr().unwrap());
     let log_in = async |Path(name): Path<String>| {
-        ([("set-cookie", format!("user={name}; Path=/"))], Html("<title>Signed in</title>"))
+        ([("set-cookie", format!("user={name}; Path=/"))], page("Signed in"))
     };
-    let pages = Router::new()
-        .route("/", get(Html("<title>Start</title>")))
-        .route("/login/{name}", get(log_in));
+    let pages = Router::new().route("/", get(page("Start"))).route("/login/{name}", get(log_in));
     tokio::spawn(serve(listener, pages, None, pending()));
     origin
 }
 
 /// The arguments with which Node runs Playwright's server on the host's Chromium.
-fn playwright_args(site: &Site) -> Vec<String> {
+pub fn playwright_args(site: &Site) -> Vec<String> {
     let launch = json!({
         "executablePath": Command::new("which").arg("chromium").ok().trim(),
         "headless": true,
