@@ -876,7 +876,9 @@ spec:
                       description: An amount that all agents together may spend in one UTC day.
                       properties:
                         currency:
-                          description: The budget's currency, as three capital letters such as `USD`.
+                          description: >-
+                            The budget's currency, as three letters such as `USD`. Upper and lower case are
+                            the same.
                           type: string
                         id:
                           description: The budget's name, of at most 128 characters.
@@ -923,7 +925,9 @@ spec:
                           description: The id of the budget that the tool draws on.
                           type: string
                         currencyField:
-                          description: The argument with the currency. Defaults to `currency`.
+                          description: >-
+                            The argument with the currency, or a value of a fact such as
+                            `$facts.charge.currency`. Defaults to `currency`.
                           nullable: true
                           type: string
                         idFrom:
@@ -947,7 +951,8 @@ spec:
                               default: {}
                               description: >-
                                 The arguments of the lookup. `$operation.idempotencyKey` stands for the
-                                operation's key.
+                                operation's key, `$args.<key>` for an argument of its call, and `$result.<path>` for a
+                                value in that call's answer.
                               type: object
                             confirmed:
                               description: The statuses that mean that the money moved.
@@ -961,17 +966,38 @@ spec:
                               type: array
                             identityPath:
                               description: >-
-                                The dotted path of the idempotency key in the answer. Defaults to
+                                The dotted path of the idempotency key in the record. Defaults to
                                 `idempotencyKey`.
                               nullable: true
                               type: string
+                            list:
+                              description: >-
+                                Set this if the tool answers with a list of records. The gateway then searches
+                                the list for the record that has the operation's key.
+                              nullable: true
+                              properties:
+                                nextPage:
+                                  additionalProperties:
+                                    type: string
+                                  description: >-
+                                    The arguments that ask for the next page. `$last.<path>` stands for a value of
+                                    this page's last record, and `$page.<path>` for a value of the whole answer.
+                                    Without them, one page is searched.
+                                  type: object
+                                path:
+                                  description: >-
+                                    The dotted path of the records in the answer. Leave it out if the answer is the
+                                    list itself.
+                                  nullable: true
+                                  type: string
+                              type: object
                             pending:
                               description: The statuses that mean that the provider has not finished yet.
                               items:
                                 type: string
                               type: array
                             statusPath:
-                              description: The dotted path of the provider's status in the answer.
+                              description: The dotted path of the provider's status in the record.
                               type: string
                             tool:
                               description: The tool to call. It must only read.
@@ -2167,7 +2193,10 @@ spec:
                           nullable: true
                           properties:
                             documentFrom:
-                              description: The OpenAPI document, as JSON or YAML.
+                              description: >-
+                                The OpenAPI document, as JSON or YAML. `custody openapi trim` makes a large one
+                                fit.
+                              nullable: true
                               properties:
                                 configMapKeyRef:
                                   description: Selects a key of a ConfigMap in this namespace.
@@ -2209,16 +2238,58 @@ spec:
                               x-kubernetes-validations:
                               - message: "set exactly one of: secretKeyRef, configMapKeyRef"
                                 rule: "(has(self.secretKeyRef) ? 1 : 0) + (has(self.configMapKeyRef) ? 1 : 0) == 1"
+                            fixedArgs:
+                              additionalProperties:
+                                description: Arguments by name, each with a template of its value.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              description: >-
+                                Arguments that the gateway sets, as a declared tool's `fixedArgs` does. Each
+                                key is written like an entry of `operations`. A matching operation gets those of
+                                the arguments that it has.
+                              type: object
                             operations:
-                              description: The `operationId` of each operation that becomes a tool.
+                              description: >-
+                                The operations that become tools. Each entry is an `operationId`, or a method
+                                and a path such as `GET /pets`. In both, `*` stands for any text.
                               items:
                                 type: string
                               minItems: 1
                               type: array
-                          required:
-                          - documentFrom
-                          - operations
+                            sha256:
+                              description: >-
+                                The SHA-256 digest of the document at `url`, in hex. The gateway refuses any
+                                other document.
+                              nullable: true
+                              type: string
+                            tags:
+                              description: >-
+                                Every operation that has one of these tags becomes a tool. `*` stands for any
+                                text.
+                              items:
+                                type: string
+                              minItems: 1
+                              type: array
+                            url:
+                              description: >-
+                                The URL from which the gateway downloads the document. It gets the upstream's
+                                credentials only if it has the origin of `baseUrl`.
+                              maxLength: 2048
+                              nullable: true
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be an http:// or https:// address with no user name or password in it
+                                rule: self.matches('^https?://[^/@ ]+([/?].*)?$')
                           type: object
+                          x-kubernetes-validations:
+                          - message: "set exactly one of: documentFrom, url"
+                            rule: "(has(self.documentFrom) ? 1 : 0) + (has(self.url) ? 1 : 0) == 1"
+                          - message: >-
+                              give url and sha256 together; `curl -L URL | sha256sum` prints the document's
+                              digest
+                            rule: has(self.url) == has(self.sha256)
+                          - message: choose operations in operations or tags; the pattern "*" chooses all
+                            rule: has(self.operations) || has(self.tags)
                         tokenFrom:
                           description: "A token to send as `Authorization: Bearer <token>`."
                           nullable: true
@@ -2250,15 +2321,30 @@ spec:
                             properties:
                               body:
                                 default: json
-                                description: "`json` sends the remaining arguments as a JSON body, and `none` sends no body. Defaults to `json`."
+                                description: "`json` sends the remaining arguments as a JSON body, and `none` sends no body. `form` sends them as a URL-encoded form, and writes nested values as `a[b][0]=c`, also in the query. Defaults to `json`."
                                 enum:
                                 - json
+                                - form
                                 - none
                                 type: string
                               description:
                                 description: The description that agents see. Defaults to the method and path.
                                 nullable: true
                                 type: string
+                              fixedArgs:
+                                description: >-
+                                  Arguments that the gateway adds to each call before the rules see it. An agent
+                                  cannot change them. A string may be `$args.<key>`, `$grant.agent`,
+                                  `$grant.principal` or `$operation.idempotencyKey`.
+                                nullable: true
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              form:
+                                description: "With `body: form`, the only arguments that are sent in the form. Defaults to all that remain."
+                                items:
+                                  type: string
+                                nullable: true
+                                type: array
                               idempotencyHeader:
                                 description: The header that carries a financial operation's idempotency key.
                                 nullable: true
@@ -2310,6 +2396,14 @@ spec:
                       x-kubernetes-validations:
                       - message: describe the API in tools or in openapi
                         rule: has(self.tools) || has(self.openapi)
+                    roots:
+                      description: >-
+                        Whether an MCP server is told the roots of each client. They often decide which
+                        files it opens. By default only those of a client on the gateway's own machine
+                        are passed on, and only within the directories that the server's arguments name,
+                        if they name any.
+                      nullable: true
+                      type: boolean
                     sessionIdle:
                       description: >-
                         How long a caller's session or process is kept without a call. Defaults to
@@ -2329,6 +2423,18 @@ spec:
                       - shared
                       nullable: true
                       type: string
+                    startWait:
+                      description: >-
+                        How long the gateway waits for the upstream's tools before it serves without
+                        them. Defaults to `10s`, or to `2s` if it remembers them from an earlier start.
+                      maxLength: 32
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a length of time such as 90s, 1h30m or 30d
+                        rule: >-
+                          self != '' &&
+                          self.matches('^([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?([0-9]{1,9}ms)?$')
                     timeout:
                       description: >-
                         How long a call may take. Defaults to `10m` for MCP, `30s` for REST and `2m`
@@ -2577,6 +2683,13 @@ spec:
                       minimum: 0
                       type: integer
                       maximum: 4294967295
+                    warnings:
+                      description: >-
+                        The OpenAPI operations that the upstream skips or cannot serve as it is set up,
+                        with the remedy.
+                      items:
+                        type: string
+                      type: array
                   required:
                   - name
                   - tools

@@ -28,6 +28,11 @@ pub struct Upstream {
     /// How long a call may take. Defaults to `10m` for MCP, `30s` for REST and `2m` for A2A.
     #[schemars(with = "Option<Interval>", transform = file_key("timeoutMs"))]
     pub timeout: Option<Duration>,
+    /// How long the gateway waits for the upstream's tools before it serves without them. Defaults to
+    /// `10s`, or to `2s` if it remembers them from an earlier start.
+    #[serde(rename = "startWait")]
+    #[schemars(with = "Option<Interval>", transform = file_key("startWaitMs"))]
+    pub start_wait: Option<Duration>,
     /// How the upstream's callers are kept apart.
     #[serde(flatten)]
     pub sessions: Sessions,

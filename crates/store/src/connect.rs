@@ -31,6 +31,10 @@ pub(crate) const SCHEMA: Schema = Schema {
             sqlite: include_str!("../migrations/sqlite/0003_packed.sql"),
             postgres: include_str!("../migrations/postgres/0003_packed.sql"),
         },
+        Migration {
+            sqlite: include_str!("../migrations/sqlite/0004_catalogs.sql"),
+            postgres: include_str!("../migrations/postgres/0004_catalogs.sql"),
+        },
     ],
 };
 

@@ -19,7 +19,8 @@ use crate::revocation_cache::RevocationCache;
 use crate::tables::claims::Admission;
 use crate::tables::entries::{self, NewEntry};
 use crate::tables::{
-    facts, intents, notes, offers, operations, outbox, requests, revocations, secrets, sessions,
+    catalogs, facts, intents, notes, offers, operations, outbox, requests, revocations, secrets,
+    sessions,
 };
 use crate::writer::{Begin, Finish, WriteContext, Writer};
 use crate::{
@@ -363,6 +364,16 @@ impl Guards for Database {
 
     async fn offers(&self) -> Result<Vec<Offer>> {
         self.reader.offers().await
+    }
+
+    async fn set_catalog(&self, upstream: String, sealed: Option<String>) -> Result<()> {
+        self.writer
+            .transact(Mode::Unsynced, move |tx, _| catalogs::set(tx, &upstream, sealed.as_deref()))
+            .await
+    }
+
+    async fn catalogs(&self) -> Result<Vec<(String, String)>> {
+        self.reader.read(catalogs::all).await
     }
 
     async fn add_wrapped_secrets(&self, wrapped: Vec<String>) -> Result<()> {

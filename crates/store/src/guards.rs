@@ -63,6 +63,12 @@ pub trait Guards: Send + Sync {
     /// Every tool that an upstream has ever offered.
     async fn offers(&self) -> Result<Vec<Offer>>;
 
+    /// Replaces the sealed text of what `upstream` has offered last, or removes it. This is not synced.
+    async fn set_catalog(&self, upstream: String, sealed: Option<String>) -> Result<()>;
+
+    /// Those texts, each after the name of its upstream.
+    async fn catalogs(&self) -> Result<Vec<(String, String)>>;
+
     /// Keeps encrypted copies of the gateway's sealing secret for ever.
     async fn add_wrapped_secrets(&self, wrapped: Vec<String>) -> Result<()>;
 

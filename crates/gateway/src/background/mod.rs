@@ -1,5 +1,6 @@
 //! The gateway's background tasks. None of them can hold up a call or a new snapshot.
 
+mod catalogs;
 mod rollback_watch;
 mod seen_tools;
 mod statements;

@@ -12,7 +12,6 @@ const MAX_TOOLS: usize = 8192;
 const MAX_NAMES_BYTES: usize = 400;
 
 /// The tools that the store is known to have seen.
-#[derive(Default)]
 pub struct SeenTools {
     stored: KnownTools,
     /// Whether the store has yet to take some tools that were on offer.

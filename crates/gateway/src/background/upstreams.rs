@@ -12,11 +12,11 @@ use custody_store::Result;
 use tokio::time::sleep;
 
 use super::POLL_INTERVAL;
+use super::catalogs::StoredCatalogs;
 use super::seen_tools::SeenTools;
 use crate::guards::KnownTools;
 use crate::{Gateway, Status, UnknownTools, metrics};
 
-#[derive(Default)]
 pub struct UpstreamReconciler {
     /// The settings that the upstreams are in line with.
     settings: Arc<Settings>,
@@ -28,6 +28,7 @@ pub struct UpstreamReconciler {
     /// The upstreams that only the requested settings have.
     candidates: Vec<Upstream>,
     seen: SeenTools,
+    catalogs: StoredCatalogs,
     /// The last definition of each pinned tool that matched its pin, to tell what changed since.
     reviewed: HashMap<String, Json>,
 }
@@ -36,7 +37,16 @@ impl UpstreamReconciler {
     pub async fn new(gateway: &Gateway) -> Result<Self> {
         let seen = SeenTools::load(gateway.store()).await?;
         gateway.upstreams.set_known_tools(seen.by_upstream());
-        Ok(Self { seen, ..Self::default() })
+        Ok(Self {
+            settings: Arc::default(),
+            requested: Arc::default(),
+            refusal: None,
+            rules: None,
+            candidates: Vec::new(),
+            seen,
+            catalogs: StoredCatalogs::load(gateway).await?,
+            reviewed: HashMap::new(),
+        })
     }
 
     pub async fn run(&mut self, gateway: &Gateway) {
@@ -77,6 +87,7 @@ impl UpstreamReconciler {
         if !self.rules.as_ref().is_some_and(|known| Arc::ptr_eq(known, &rules)) {
             self.publish(gateway, &rules);
             self.rules = Some(rules);
+            self.catalogs.update(gateway).await;
         }
     }
 
@@ -151,8 +162,7 @@ impl UpstreamReconciler {
             ..Status::of(&gateway.upstreams, &self.settings, rules, &self.reviewed)
         };
         metrics::upstreams(&status.upstreams);
-        let problems =
-            |it: Status| [it.faults(), it.upstream_warnings(), it.warnings].concat();
+        let problems = |it: Status| [it.faults(), it.upstream_warnings(), it.warnings].concat();
         let earlier = problems(gateway.status.send_replace(status.clone()));
         for problem in problems(status).into_iter().filter(|problem| !earlier.contains(problem)) {
             tracing::warn!("{problem}");

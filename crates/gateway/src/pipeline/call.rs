@@ -77,9 +77,13 @@ impl ToolCall {
         })
     }
 
-    /// Looks for the tool among those that only this kind of client is offered. The client may have
-    /// listed them on another replica.
-    pub async fn find_variant(&mut self, gateway: &Gateway) {
+    /// Looks for a tool that is not known for certain yet. Its upstream may be starting, and its pin is
+    /// to be checked against what it offers now. Or only this kind of client is offered the tool, and
+    /// has listed it on another replica.
+    pub async fn find_tool_again(&mut self, gateway: &Gateway) {
+        if let Some(tool) = &self.tool {
+            self.request.relay.cancel.run_until_cancelled(tool.wait_for_upstream()).await;
+        }
         gateway.list_variants(&self.caller, self.request.profile).await;
         self.tool = find_tool(gateway, &self.request, &self.config);
     }

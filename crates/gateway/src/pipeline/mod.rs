@@ -83,8 +83,8 @@ async fn run_call(
     has_room.inspect_err(|_| metrics::refusal("disk"))?;
 
     let mut call = ToolCall::new(gateway, caller, request)?;
-    if call.tool.is_none() && call.grant.allows(call.name()) {
-        Box::pin(call.find_variant(gateway)).await;
+    if call.tool.as_ref().is_none_or(|it| it.is_provisional()) && call.grant.allows(call.name()) {
+        Box::pin(call.find_tool_again(gateway)).await;
     }
     call.add_fixed_arguments(&gateway.payments);
     let granted_tool = call.tool.clone().filter(|tool| call.grant.allows(&tool.name));

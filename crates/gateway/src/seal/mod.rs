@@ -26,6 +26,7 @@ const PREFIX: &str = "v2.";
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Purpose {
     ApprovalRequests,
+    Catalogs,
     Facts,
     Notes,
     Operations,
@@ -41,6 +42,7 @@ impl Purpose {
     fn label(self) -> &'static str {
         match self {
             Self::ApprovalRequests => "approval requests",
+            Self::Catalogs => "catalogs",
             Self::Facts => "facts",
             Self::Notes => "notes",
             Self::Operations => "operations",

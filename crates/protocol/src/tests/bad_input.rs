@@ -77,10 +77,10 @@ async fn malformed_messages_are_refused() {
 }
 
 #[tokio::test]
-async fn resources_and_prompts_are_refused_with_the_reason() {
+async fn a_server_that_relays_nothing_knows_no_resources_or_prompts() {
     assert_refused(&[
-        (r#"{"jsonrpc":"2.0","id":1,"method":"resources/read"}"#, 200, -32601, "receipt"),
-        (r#"{"jsonrpc":"2.0","id":1,"method":"prompts/get"}"#, 200, -32601, "receipt"),
+        (r#"{"jsonrpc":"2.0","id":1,"method":"resources/read"}"#, 200, -32601, "unknown method"),
+        (r#"{"jsonrpc":"2.0","id":1,"method":"prompts/get"}"#, 200, -32601, "unknown method"),
     ])
     .await;
 }

@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use custody_evidence::Object;
+use custody_evidence::{Json, Object};
 use custody_settings::{Transport, Upstream};
 use parking_lot::Mutex;
 use smol_str::SmolStr;
@@ -26,6 +26,11 @@ use crate::{Limits, Profile};
 const REFRESH_INTERVAL: Duration = Duration::from_secs(30);
 /// Long enough for a child that first has to download itself.
 const LISTING_TIMEOUT: Duration = Duration::from_secs(60);
+/// How long the others are held back by default for an upstream whose tools are unknown.
+const START_WAIT: Duration = Duration::from_secs(10);
+/// The same if its tools are remembered. Hosts give the gateway itself only some seconds to start.
+const START_WAIT_IF_REMEMBERED: Duration = Duration::from_secs(2);
+const NOT_ANSWERED: &str = "it has not answered yet. If it is slow to start, raise its startWait";
 
 pub struct Backend {
     pub settings: Upstream,
@@ -50,15 +55,19 @@ enum BackendClient {
 pub struct Listing {
     pub offered: Offered,
     pub problem: Option<String>,
+    /// Whether an earlier process has listed what is `offered`.
+    pub is_remembered: bool,
 }
 
 impl Backend {
-    /// Until it has listed its own tools, it offers those of the backend that it replaces.
+    /// Until it has listed its own tools, it offers those of the backend that it `replaces`, or those
+    /// in the catalog that is `remembered` of it.
     pub fn new(
         settings: Upstream,
         limits: Limits,
         directory: Option<Arc<dyn SessionDirectory>>,
         replaces: Option<&Self>,
+        remembered: Option<&Json>,
     ) -> Arc<Self> {
         let _credentials = secrets::register(Credentials::of_upstream(&settings));
         let relist = Arc::new(Notify::new());
@@ -79,9 +88,13 @@ impl Backend {
             }
             Transport::A2a(a2a) => Agent::new(a2a, limits).map(Arc::new).map(BackendClient::A2a),
         };
-        let offered = replaces.map(|old| old.listing().offered).unwrap_or_default();
-        let listing =
-            Mutex::new(Listing { offered, problem: Some("it has not answered yet".into()) });
+        let remembered = remembered.and_then(|catalog| Offered::from_catalog(catalog, &settings));
+        let earlier = replaces.map(Self::listing).unwrap_or_else(|| Listing {
+            is_remembered: remembered.is_some(),
+            offered: remembered.unwrap_or_default(),
+            problem: None,
+        });
+        let listing = Mutex::new(Listing { problem: Some(NOT_ANSWERED.into()), ..earlier });
         let first_listing_done = CancellationToken::new();
         Arc::new(Self {
             settings,
@@ -96,6 +109,20 @@ impl Backend {
 
     pub fn listing(&self) -> Listing {
         self.listing.lock().clone()
+    }
+
+    /// Waits until it has tried to list its tools, or has used up the time for its start.
+    pub async fn wait_for_start(&self) {
+        let is_remembered = self.listing.lock().is_remembered;
+        let default = if is_remembered { START_WAIT_IF_REMEMBERED } else { START_WAIT };
+        let wait = self.settings.start_wait.unwrap_or(default);
+        timeout(wait, self.first_listing_done.cancelled()).await.ok();
+    }
+
+    /// What is to be remembered of it, if it is serving.
+    pub fn catalog(&self) -> Option<Json> {
+        let Listing { offered, problem: None, .. } = self.listing() else { return None };
+        offered.to_catalog(&self.settings)
     }
 
     /// The name under which agents see the tool that the upstream calls `own_name`.
@@ -191,19 +218,22 @@ impl Backend {
     }
 
     async fn refresh(&self, publish: impl Fn()) -> bool {
+        let limit = LISTING_TIMEOUT.max(self.settings.start_wait.unwrap_or_default());
         let listed = match &self.client {
-            Ok(client) => match timeout(LISTING_TIMEOUT, client.list()).await {
+            Ok(client) => match timeout(limit, client.list()).await {
                 Ok(listed) => listed.map_err(CallError::cause),
-                Err(_) => Err(format!("it did not list its tools within {LISTING_TIMEOUT:?}")),
+                Err(_) => Err(format!("it did not list its tools within {limit:?}")),
             },
             Err(problem) => Err(problem.clone()),
         };
         let (old, known) = (self.listing(), secrets::known());
         let new = match listed {
-            Ok(offered) => Listing { offered: offered.for_agents(&known), problem: None },
+            Ok(offered) => {
+                Listing { offered: offered.for_agents(&known), problem: None, is_remembered: false }
+            }
             Err(mut problem) => {
                 known.mask_text(&mut problem);
-                Listing { offered: old.offered.clone(), problem: Some(problem) }
+                Listing { problem: Some(problem), ..old.clone() }
             }
         };
         let healthy = new.problem.is_none();

@@ -7,6 +7,7 @@ use custody_evidence::{Digest, Json, Object};
 use custody_settings::Upstream;
 use http::Method;
 use smol_str::SmolStr;
+use tokio::time::timeout;
 
 use super::backend::{Backend, Listing};
 use super::portable::PortableNames;
@@ -143,6 +144,17 @@ impl Tool {
         self.backend.settings.is_named_as_in(upstreams)
     }
 
+    /// Whether its upstream is still starting, so that this is only how the tool was described before.
+    pub fn is_provisional(&self) -> bool {
+        !self.backend.first_listing_done.is_cancelled()
+    }
+
+    /// Waits until its upstream has started or has failed to, for no longer than a call may take.
+    pub async fn wait_for_upstream(&self) {
+        let listed = self.backend.first_listing_done.cancelled();
+        timeout(self.backend.settings.call_timeout(), listed).await.ok();
+    }
+
     /// Calls the tool, within its upstream's timeout. A call that may have run is never sent again.
     ///
     /// The result is the upstream's own, less what MCP adds to every result.
@@ -167,7 +179,7 @@ pub struct Health {
     pub name: String,
     /// Why it is not serving, if it is not.
     pub problem: Option<String>,
-    /// How many tools it listed last.
+    /// How many tools it has listed last to this process.
     pub tools: usize,
     /// What it skips or cannot do although it is serving, each with the remedy.
     pub warnings: Vec<String>,
@@ -221,7 +233,9 @@ impl Catalog {
         for (backend, listing) in &listings {
             catalog.add_built_in(backend, &listing.offered);
         }
-        for (backend, Listing { offered: Offered { tools, .. }, problem }) in &listings {
+        for (backend, Listing { offered: Offered { tools, .. }, problem, is_remembered }) in
+            &listings
+        {
             for tool in tools.iter().filter_map(|listed| Tool::new(backend, listed)) {
                 catalog.add(tool);
             }
@@ -233,7 +247,7 @@ impl Catalog {
             }
             let warnings =
                 backend.api().filter(|_| problem.is_none()).map(Api::warnings).unwrap_or_default();
-            let (problem, tools) = (problem.clone(), tools.len());
+            let (problem, tools) = (problem.clone(), if *is_remembered { 0 } else { tools.len() });
             catalog.status.upstreams.push(Health { name, problem, tools, warnings });
         }
         for (backend, listing) in &listings {

@@ -23,11 +23,12 @@ pub mod rest;
 mod sources;
 mod subscriptions;
 
+use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
-use custody_evidence::{Object, object};
+use custody_evidence::{Json, Object, object};
 use custody_settings::Upstream;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
@@ -51,8 +52,6 @@ use self::sources::Claims;
 pub use self::sources::{Source, Sources, not_found};
 use crate::{Features, Limits, Method, Profile};
 
-/// How long a new upstream may take to list its tools before the others are served without it.
-const FIRST_LISTING_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a client waits for the tools that only its kind gets. It is told when they come later.
 const VARIANT_WAIT: Duration = Duration::from_secs(10);
 
@@ -65,6 +64,8 @@ struct Shared {
     members: Mutex<Vec<Member>>,
     catalog: ArcSwap<Catalog>,
     known_tools: Mutex<Vec<(String, String)>>,
+    /// The catalogs of earlier processes, until their upstreams are configured.
+    remembered: Mutex<HashMap<String, Json>>,
     claims: Claims,
     changed: watch::Sender<()>,
     configuring: tokio::sync::Mutex<()>,
@@ -99,14 +100,15 @@ impl Upstreams {
             {
                 return same.clone();
             }
+            let (directory, remembered) =
+                (self.0.directory.clone(), self.0.remembered.lock().remove(&upstream.name));
             let backend =
-                Backend::new(upstream.clone(), limits, self.0.directory.clone(), replaces);
+                Backend::new(upstream.clone(), limits, directory, replaces, remembered.as_ref());
             fresh.push(backend.clone());
             self.supervise(backend)
         };
         let members = settings.iter().map(member).collect();
-        let listed = join_all(fresh.iter().map(|backend| backend.first_listing_done.cancelled()));
-        timeout(FIRST_LISTING_TIMEOUT, listed).await.ok();
+        join_all(fresh.iter().map(|backend| backend.wait_for_start())).await;
         *self.0.members.lock() = members;
         self.0.publish();
     }
@@ -115,6 +117,18 @@ impl Upstreams {
     /// and the name that the upstream gave it. No other upstream takes such a name while that one is down.
     pub fn set_known_tools(&self, tools: Vec<(String, String)>) {
         *self.0.known_tools.lock() = tools;
+    }
+
+    /// What each MCP upstream that is serving offers, after its name.
+    pub fn catalogs(&self) -> Vec<(String, Json)> {
+        let backends = self.0.members.lock().clone().into_iter().map(|member| member.backend);
+        backends.filter_map(|it| Some((it.settings.name.clone(), it.catalog()?))).collect()
+    }
+
+    /// Takes one of the [`catalogs`](Self::catalogs) of an earlier process. Once `upstream` is
+    /// configured, that is offered until it has listed its own.
+    pub fn remember(&self, upstream: String, catalog: Json) {
+        self.0.remembered.lock().insert(upstream, catalog);
     }
 
     fn supervise(&self, backend: Arc<Backend>) -> Member {

@@ -132,7 +132,8 @@ mod tests {
         let left: Vec<_> = names.filter(|name| !TABLES.contains(name)).collect();
         assert_eq!(
             left,
-            [&["owners", "notes", "sessions"][..], &DERIVED_TABLES, &["fences"]].concat()
+            [&["owners", "notes", "sessions"][..], &DERIVED_TABLES, &["fences", "catalogs"]]
+                .concat()
         );
     }
 }

@@ -7,6 +7,7 @@
 
 pub mod bodies;
 pub mod budgets;
+pub mod catalogs;
 pub mod chunks;
 pub mod claims;
 pub mod entries;

@@ -33,7 +33,7 @@ pub struct Choice {
     #[arg(value_name = "FILE")]
     document: PathBuf,
     /// Choose the operations with this id or route, such as 'issues/*' or 'GET /pets*'; may be repeated
-    #[arg(long = "operation", value_name = "NAME")]
+    #[arg(long = "operation", value_name = "ID")]
     operations: Vec<String>,
     /// Choose the operations with this tag; may be repeated. With neither flag, all are chosen
     #[arg(long = "tag", value_name = "NAME")]

@@ -50,7 +50,8 @@ impl Legacy {
     /// Opens the stream of notifications.
     pub async fn listen(&self, url: &str) -> Response {
         let client = custody_plumbing::http::client(None).unwrap().build().unwrap();
-        let request = client.get(url).bearer_auth(&self.bearer).header("accept", "text/event-stream");
+        let request =
+            client.get(url).bearer_auth(&self.bearer).header("accept", "text/event-stream");
         request.header("mcp-session-id", &self.session).send().await.unwrap()
     }
 

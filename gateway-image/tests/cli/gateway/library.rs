@@ -31,7 +31,8 @@ impl Library {
     pub async fn join(site: &mut Site, name: &'static str, mut settings: Value) -> Arc<Self> {
         let (requests, subscribers, is_task_done, changed) = Default::default();
         let instructions = Mutex::new(format!("Ask {name}."));
-        let library = Arc::new(Self { name, instructions, requests, subscribers, is_task_done, changed });
+        let library =
+            Arc::new(Self { name, instructions, requests, subscribers, is_task_done, changed });
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         settings["name"] = name.into();
         settings["url"] = format!("http://{}/mcp", listener.local_addr().unwrap()).into();
@@ -41,7 +42,9 @@ impl Library {
         site.config["upstreams"] = upstreams.into();
         let front = Front::new(library.clone());
         tokio::spawn(async move {
-            front.serve(listener, front.router(Channel::Loopback), None, std::future::pending()).await
+            front
+                .serve(listener, front.router(Channel::Loopback), None, std::future::pending())
+                .await
         });
         library
     }
@@ -51,7 +54,8 @@ impl Library {
     }
 
     fn read(&self, uri: &str) -> Result<Value, RpcError> {
-        let own = [format!("{}://", self.name), format!("hidden://{}", self.name), "shared://doc".into()];
+        let own =
+            [format!("{}://", self.name), format!("hidden://{}", self.name), "shared://doc".into()];
         match own.iter().any(|start| uri.starts_with(start)) {
             true => Ok(json!({"contents": [{"uri": uri, "text": format!("from {}", self.name)}]})),
             false => Err(RpcError::new(-32002, format!("{} has no such resource", self.name))),
@@ -64,9 +68,15 @@ impl Library {
             json!({"resultType": "input_required", "inputRequests": requests})
         };
         match (call.name.as_str(), &call.relay.round.responses) {
-            ("ask", None) => question(call.arguments["method"].as_str().unwrap_or("elicitation/create")),
-            ("ask", Some(responses)) => json!({"content": [{"type": "text", "text": responses["q"].to_compact()}]}),
-            ("work", _) if call.relay.task.is_some() => json!({"task": {"taskId": "t1", "status": "working"}}),
+            ("ask", None) => {
+                question(call.arguments["method"].as_str().unwrap_or("elicitation/create"))
+            }
+            ("ask", Some(responses)) => {
+                json!({"content": [{"type": "text", "text": responses["q"].to_compact()}]})
+            }
+            ("work", _) if call.relay.task.is_some() => {
+                json!({"task": {"taskId": "t1", "status": "working"}})
+            }
             ("work", _) if call.relay.require_tasks().is_ok() && !call.relay.is_legacy => {
                 json!({"resultType": "task", "taskId": "t1", "status": "working"})
             }
@@ -78,8 +88,12 @@ impl Library {
         let result = json!({"content": [{"type": "text", "text": "done"}]});
         match (call.method, self.is_task_done.load(SeqCst)) {
             (Method::GetTaskResult, _) => result,
-            (Method::GetTask, true) if call.relay.is_legacy => json!({"taskId": "t1", "status": "completed"}),
-            (Method::GetTask, true) => json!({"taskId": "t1", "status": "completed", "result": result}),
+            (Method::GetTask, true) if call.relay.is_legacy => {
+                json!({"taskId": "t1", "status": "completed"})
+            }
+            (Method::GetTask, true) => {
+                json!({"taskId": "t1", "status": "completed", "result": result})
+            }
             (Method::GetTask, false) => json!({"taskId": "t1", "status": "working"}),
             _ => json!({}),
         }
@@ -109,9 +123,17 @@ impl ToolServer for Library {
     }
 
     fn description(&self, (): &()) -> Description {
-        let (resources, subscriptions, prompts, completions, tasks) = (true, true, true, true, true);
+        let (resources, subscriptions, prompts, completions, tasks) =
+            (true, true, true, true, true);
         Description {
-            features: Features { resources, subscriptions, prompts, completions, tasks, ..Features::default() },
+            features: Features {
+                resources,
+                subscriptions,
+                prompts,
+                completions,
+                tasks,
+                ..Features::default()
+            },
             instructions: Some(self.instructions.lock().unwrap().clone()),
             sources: Vec::new(),
         }
@@ -130,9 +152,13 @@ impl ToolServer for Library {
                 json!({"resources": [{"uri": format!("{name}://doc")}], "nextCursor": "2"})
             }
             Method::ListResources => json!({"resources": [{"uri": "shared://doc"}]}),
-            Method::ListTemplates => json!({"resourceTemplates": [{"uriTemplate": format!("{name}://page/{{n}}")}]}),
+            Method::ListTemplates => {
+                json!({"resourceTemplates": [{"uriTemplate": format!("{name}://page/{{n}}")}]})
+            }
             Method::ListPrompts => json!({"prompts": [{"name": "greet"}]}),
-            Method::GetPrompt => json!({"description": format!("{name} {}", arguments.to_compact()), "messages": []}),
+            Method::GetPrompt => {
+                json!({"description": format!("{name} {}", arguments.to_compact()), "messages": []})
+            }
             Method::Complete => json!({"completion": {"values": [name]}}),
             Method::Subscribe => {
                 let listener = call.relay.client.as_ref().and_then(|client| client.listener());

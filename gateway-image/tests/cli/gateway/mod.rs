@@ -25,6 +25,7 @@ mod receipt_files;
 mod recorder;
 mod replicas;
 mod sessions;
+mod slow_start;
 mod sources;
 mod stdio;
 mod tasks;

@@ -34,7 +34,10 @@ async fn each_legacy_caller_answers_its_own_question_and_the_answer_is_in_the_re
     let mut site = site_with(json!({})).await;
     let (gateway, without_capabilities) = site.gateway();
     let (url, first_bearer) = (gateway.url("/mcp"), site.bearer.clone());
-    site.grant_claims(custody_evidence::grant::Claims { agent: "other".into(), ..Site::claims(&["ask"]) });
+    site.grant_claims(custody_evidence::grant::Claims {
+        agent: "other".into(),
+        ..Site::claims(&["ask"])
+    });
     let ask = async |bearer: &str, name: &str| {
         let client = Legacy::open(&url, bearer).await;
         answer(&client, &url, "elicitation/create", json!({"name": name})).await
@@ -60,7 +63,8 @@ async fn a_modern_client_answers_a_legacy_upstream_through_any_replica() {
         let asked = agent.call_with(call.clone()).await.0;
         let (key, question) = asked["inputRequests"].as_object().unwrap().iter().next().unwrap();
         assert_eq!(question["params"]["message"], "Who?");
-        (call["requestState"], call["inputResponses"]) = (asked["requestState"].clone(), json!({key: {"a": 1}}));
+        (call["requestState"], call["inputResponses"]) =
+            (asked["requestState"].clone(), json!({key: {"a": 1}}));
         assert_eq!(replica.call_with(call.clone()).await.text(), r#"{"a":1}"#);
         if std::ptr::eq(replica, &other_replica) {
             assert!(agent.response("tools/call", call).await["error"].is_object(), "it runs once");
@@ -72,13 +76,17 @@ async fn a_modern_client_answers_a_legacy_upstream_through_any_replica() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_private_tool_keeps_the_answers_private_and_a_guard_finds_it_before_any_client_has() {
     let mut site = site_with(json!({})).await;
-    site.config["capture"] = json!({"ask": {"args": {"mode": "digest"}, "result": {"mode": "digest"}}});
+    site.config["capture"] =
+        json!({"ask": {"args": {"mode": "digest"}, "result": {"mode": "digest"}}});
     site.command("check --config gateway.json --connect").ok();
     let (gateway, _) = site.gateway();
     let url = gateway.url("/mcp");
     let client = Legacy::open(&url, &site.bearer).await;
     let response = answer(&client, &url, "elicitation/create", json!({"pin": "s3cret"})).await;
-    assert!(text(&response).contains("s3cret") && !receipt_of(&site, &response).to_string().contains("s3cret"));
+    assert!(
+        text(&response).contains("s3cret")
+            && !receipt_of(&site, &response).to_string().contains("s3cret")
+    );
     site.assert_receipts_verify(1);
 }
 
@@ -89,7 +97,8 @@ async fn roots_are_passed_on_only_where_the_settings_allow_it() {
         let site = site_with(json!({"roots": setting})).await;
         let (gateway, _) = site.gateway();
         let url = gateway.url("/mcp");
-        let client = Legacy::open_with(&url, &site.bearer, json!({"roots": {}, "sampling": {}})).await;
+        let client =
+            Legacy::open_with(&url, &site.bearer, json!({"roots": {}, "sampling": {}})).await;
         let response = answer(&client, &url, "roots/list", roots.clone()).await;
         assert_eq!(text(&response).contains("file:///"), is_passed_on, "{response}");
     }

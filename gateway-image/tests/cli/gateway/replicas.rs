@@ -8,7 +8,6 @@ use super::legacy::{Legacy, next, text};
 use super::mock::Mock;
 use super::{REFUND, refund};
 
-
 #[tokio::test]
 async fn a_cancellation_on_another_replica_stops_only_the_call_that_it_means() {
     let mut site = Site::default();

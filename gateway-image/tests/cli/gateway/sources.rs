@@ -54,7 +54,10 @@ async fn a_read_is_checked_like_a_call_and_has_a_receipt() {
     }
     assert!(agent.call("a/resources.read", json!({"uri": "a://doc"})).await.is_error());
     assert_eq!(library.requests(), ["resources/read a://doc", "resources/read other://x"]);
-    assert!(agent.tools().await.is_empty() && listed(&agent, "prompts/list", "prompts", "name").await.is_empty());
+    assert!(
+        agent.tools().await.is_empty()
+            && listed(&agent, "prompts/list", "prompts", "name").await.is_empty()
+    );
     site.assert_receipts_verify(5);
 }
 
@@ -69,17 +72,27 @@ async fn each_resource_and_prompt_of_several_upstreams_is_reached() {
 
     let uris = ["a://doc", "b://doc", "shared://doc", "custody:b:shared://doc"];
     assert_eq!(listed(&agent, "resources/list", "resources", "uri").await, uris);
-    for (uri, owner) in uris.into_iter().zip(["a", "b", "a", "b"]).chain([("b://page/7", "b"), ("hidden://b", "b")]) {
-        assert_eq!(read(&agent, uri).await["result"]["contents"][0]["text"], format!("from {owner}"), "{uri}");
+    for (uri, owner) in
+        uris.into_iter().zip(["a", "b", "a", "b"]).chain([("b://page/7", "b"), ("hidden://b", "b")])
+    {
+        assert_eq!(
+            read(&agent, uri).await["result"]["contents"][0]["text"],
+            format!("from {owner}"),
+            "{uri}"
+        );
     }
     let of_a = ["a://doc", "shared://doc", "hidden://b"].map(|uri| format!("resources/read {uri}"));
     assert_eq!(a.requests(), of_a, "only a URI that nobody lists is tried in turn");
 
     assert_eq!(listed(&agent, "prompts/list", "prompts", "name").await, ["greet", "b_greet"]);
-    let prompt = agent.response("prompts/get", json!({"name": "b_greet", "arguments": {"x": "1"}})).await;
+    let prompt =
+        agent.response("prompts/get", json!({"name": "b_greet", "arguments": {"x": "1"}})).await;
     assert_eq!(prompt["result"]["description"], r#"b {"name":"greet","arguments":{"x":"1"}}"#);
     let reference = json!({"ref": {"type": "ref/resource", "uri": "b://page/{n}"}});
-    assert_eq!(agent.response("completion/complete", reference).await["result"]["completion"]["values"], json!(["b"]));
+    assert_eq!(
+        agent.response("completion/complete", reference).await["result"]["completion"]["values"],
+        json!(["b"])
+    );
     assert!(read(&agent, "c://doc").await["result"].is_null() && ungranted.requests().is_empty());
 }
 
@@ -93,7 +106,8 @@ async fn a_subscriber_learns_of_updates_from_an_upstream_of_either_era() {
         let (url, update) = (gateway.url("/mcp"), "notifications/resources/updated");
         let client = Legacy::open_with(&url, &site.bearer, json!({})).await;
         let mut stream = client.listen(&url).await;
-        let subscribed = client.request(&url, "resources/subscribe", json!({"uri": "a://doc"})).await;
+        let subscribed =
+            client.request(&url, "resources/subscribe", json!({"uri": "a://doc"})).await;
         assert_eq!(subscribed["result"], json!({}));
         let upstream = library.subscribers.lock().unwrap().remove(0);
         // The gateway opens its own stream to a legacy upstream in the background.
@@ -105,7 +119,10 @@ async fn a_subscriber_learns_of_updates_from_an_upstream_of_either_era() {
             }
         };
         let told = tokio::select! { told = next(&mut stream) => told, never = updating => never };
-        assert_eq!((&told["method"], &told["params"]), (&json!(update), &json!({"uri": "a://doc"})));
+        assert_eq!(
+            (&told["method"], &told["params"]),
+            (&json!(update), &json!({"uri": "a://doc"}))
+        );
     }
 }
 
@@ -118,7 +135,10 @@ async fn instructions_reach_those_who_use_the_upstream_unless_they_differ_from_t
     site.grant(&["work", "b/prompts.get"]);
     let instructions = async |site: &Site| {
         let (gateway, agent) = site.gateway();
-        (agent.response("server/discover", json!({})).await["result"]["instructions"].take(), gateway.output())
+        (
+            agent.response("server/discover", json!({})).await["result"]["instructions"].take(),
+            gateway.output(),
+        )
     };
     assert_eq!(instructions(&site).await.0, "# a\n\nAsk a.\n\n# b\n\nAsk b.");
 
@@ -134,5 +154,8 @@ async fn instructions_reach_those_who_use_the_upstream_unless_they_differ_from_t
 
     site.config["pins"] = json!({"*": digest_of(&site, "*")});
     let (text, log) = instructions(&site).await;
-    assert!(text.is_null() && log.contains("b/instructions is withheld, since a pattern"), "{text} {log}");
+    assert!(
+        text.is_null() && log.contains("b/instructions is withheld, since a pattern"),
+        "{text} {log}"
+    );
 }

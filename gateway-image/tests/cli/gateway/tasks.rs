@@ -10,7 +10,9 @@ use super::legacy::{Legacy, text};
 use super::library::Library;
 
 fn receipt_id(result: &Value) -> &str {
-    result["_meta"]["agent-custody/receipt"].as_str().unwrap_or_else(|| panic!("no receipt: {result}"))
+    result["_meta"]["agent-custody/receipt"]
+        .as_str()
+        .unwrap_or_else(|| panic!("no receipt: {result}"))
 }
 
 /// The `params` of a modern client that can follow tasks.
@@ -34,7 +36,8 @@ async fn a_task_belongs_to_its_maker_and_its_outcome_has_a_receipt_that_names_th
 
     site.grant_claims(Claims { agent: "other".into(), ..Site::claims(&["work"]) });
     let stranger = Agent::new(gateway.url("/mcp"), &site.bearer);
-    for (who, params) in [(&stranger, about.clone()), (&agent, with_tasks(json!({"taskId": "t1"})))] {
+    for (who, params) in [(&stranger, about.clone()), (&agent, with_tasks(json!({"taskId": "t1"})))]
+    {
         assert_eq!(who.response("tasks/cancel", params).await["error"]["code"], -32602);
     }
     assert!(!library.requests().contains(&"tasks/cancel t1".into()));
@@ -48,7 +51,8 @@ async fn a_task_belongs_to_its_maker_and_its_outcome_has_a_receipt_that_names_th
     assert_eq!(outcome["execution"]["result"]["content"], result["content"]);
     assert_eq!(agent.response("tasks/get", about).await["result"]["result"], result);
     site.assert_receipts_verify(3);
-    site.command("policy simulate --config gateway.json --policy policy.cedar --out report.json").ok();
+    site.command("policy simulate --config gateway.json --policy policy.cedar --out report.json")
+        .ok();
     let simulation: Value = serde_json::from_str(&site.read("report.json")).unwrap();
     assert_eq!((&simulation["evaluated"], &simulation["taskReports"]), (&json!(1), &json!(2)));
 }
@@ -58,7 +62,8 @@ async fn a_legacy_task_gets_its_receipt_unfetched_and_any_replica_serves_it() {
     let mut site = Site::default();
     let library = Library::join(&mut site, "a", json!({})).await;
     site.grant(&["work"]);
-    site.config["capture"] = json!({"work": {"args": {"mode": "digest"}, "result": {"mode": "digest"}}});
+    site.config["capture"] =
+        json!({"work": {"args": {"mode": "digest"}, "result": {"mode": "digest"}}});
     let ((first, _), (second, _)) = (site.gateway(), site.gateway());
     let (url, other_url) = (first.url("/mcp"), second.url("/mcp"));
     let client = Legacy::open_with(&url, &site.bearer, json!({})).await;
@@ -66,7 +71,10 @@ async fn a_legacy_task_gets_its_receipt_unfetched_and_any_replica_serves_it() {
     let about = json!({"taskId": made["result"]["task"]["taskId"]});
     let listed = client.request(&url, "tasks/list", json!({})).await;
     assert_eq!(listed["result"]["tasks"], json!([made["result"]["task"]]));
-    assert_eq!(client.request(&other_url, "tasks/get", about.clone()).await["result"]["status"], "working");
+    assert_eq!(
+        client.request(&other_url, "tasks/get", about.clone()).await["result"]["status"],
+        "working"
+    );
 
     library.is_task_done.store(true, SeqCst);
     wait_until("the outcome has a receipt", || (site.receipt_files().len() == 2).then_some(()));

@@ -90,7 +90,7 @@ impl Tasks {
             .check_grant_now(&call.grant)
             .map_err(|it| RpcError::denied(it.refusal().to_string()))?;
         if call.tool.is_none() {
-            call.find_variant(gateway).await;
+            call.find_tool_again(gateway).await;
         }
         call.tool.take_if(|tool| sealed["upstream"] != *tool.upstream);
         call.id = sealed["receipt"].parse_str().ok_or_else(unknown)?;

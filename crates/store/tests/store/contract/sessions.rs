@@ -1,9 +1,9 @@
-//! Tests of the upstream sessions that replicas share.
+//! Tests of the upstream sessions and catalogs that replicas share.
 
 use std::time::Duration;
 
 use custody_evidence::Digest;
-use custody_store::{Database, SessionClaim, Store};
+use custody_store::{Database, Guards, SessionClaim, Store};
 
 use super::{new_location, open};
 
@@ -51,4 +51,14 @@ async fn an_expired_session_goes_to_one_sweep_of_its_upstream_unless_it_was_used
     assert_eq!(sweep(&first, "another", &[]).await, ["", ""]);
     assert_eq!(sweep(&second, "upstream", &["used"]).await, ["used", "idle"]);
     assert_eq!(sweep(&first, "upstream", &[]).await, ["used", ""]);
+}
+
+#[tokio::test]
+async fn each_upstream_has_its_latest_catalog_until_that_is_removed() {
+    let (location, _guard) = new_location();
+    let (first, second) = (open(&location).await, open(&location).await);
+    for (upstream, sealed) in [("a", Some("1")), ("b", Some("2")), ("a", Some("3")), ("b", None)] {
+        first.set_catalog(upstream.into(), sealed.map(Into::into)).await.unwrap();
+    }
+    assert_eq!(second.catalogs().await.unwrap(), [("a".into(), "3".into())]);
 }
