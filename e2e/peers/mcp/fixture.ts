@@ -51,6 +51,7 @@ const handlers: Record<string, Handler> = {
   test_multiple_content_types: () => ({ content: [text("three"), image, resource] }),
   test_error_handling: () => ({ ...say("This tool always fails"), isError: true }),
   test_custom_headers: () => say("done"),
+  json_schema_2020_12_tool: () => say("done"),
   test_tool_with_progress: async ({ mcpReq }) => {
     const progressToken = mcpReq._meta?.progressToken;
     for (const progress of progressToken === undefined ? [] : [0, 50, 100]) {
@@ -101,10 +102,22 @@ const handlers: Record<string, Handler> = {
   test_input_required_result_multi_round: asks({ step1: name }, { step2: form({ color: { type: "string" } }) }),
 };
 
+const schemas: Record<string, object> = {
+  test_custom_headers: { properties: { region: { type: "string", "x-mcp-header": "Region" } } },
+  json_schema_2020_12_tool: {
+    $schema: "https://json-schema.org/draft/2020-12/schema",
+    $defs: { address: { $anchor: "addressDef", type: "object" } },
+    properties: { address: { $ref: "#/$defs/address" }, phone: {}, email: {} },
+    allOf: [{ anyOf: [{ required: ["phone"] }, { required: ["email"] }] }],
+    if: { required: ["address"] },
+    then: { required: ["phone"] },
+    else: { required: ["email"] },
+    additionalProperties: false,
+  },
+};
+
 function define(tool: string): Tool {
-  const mirrored = { region: { type: "string", "x-mcp-header": "Region" } };
-  const properties = tool === "test_custom_headers" ? mirrored : undefined;
-  return { name: tool, description: `Revision ${changes}`, inputSchema: { type: "object", properties } };
+  return { name: tool, description: `Revision ${changes}`, inputSchema: { type: "object", ...schemas[tool] } };
 }
 
 const prompt = (content: object) => ({ messages: [{ role: "user", content }] });

@@ -15,6 +15,8 @@ const VARYING = [
 
 function mask(key: string, value: unknown): unknown {
   if (typeof value !== "string" || key.startsWith("agent-custody/")) return value;
+  // A task's id is opaque. The scenarios show that each one leads to its task.
+  if (key === "taskId") return "…";
   return VARYING.reduce((text, pattern) => text.replace(pattern, "…"), value);
 }
 

@@ -135,9 +135,15 @@ impl Client {
         reservation.try_keep(budget::cost(question.params.size()))?;
         questions.send(question).await.map_err(|_| ended())?;
         let result = answered.await.map_err(|_| ended())??;
-        reservation.try_keep(budget::cost(result.size()))?;
-        self.0.responses.lock().push(object! {"method": method, "result": &result});
+        self.add_response(method, &result)?;
         Ok(result)
+    }
+
+    /// Keeps an answer of the client for the request's receipt.
+    pub(crate) fn add_response(&self, method: &str, result: &Json) -> Result<(), RpcError> {
+        self.0.channels.reservation.try_keep(budget::cost(result.size()))?;
+        self.0.responses.lock().push(object! {"method": method, "result": result});
+        Ok(())
     }
 
     /// The client's roots. It is asked for them at most once in a request.

@@ -72,6 +72,21 @@ pub struct Client {
     pub questions: Option<mpsc::Receiver<Question>>,
 }
 
+/// Tells the client if the question with this `id` is given up, by its server or with its call.
+struct WithdrawOnDrop<'a> {
+    client: &'a Client,
+    id: Option<&'a Json>,
+}
+
+impl Drop for WithdrawOnDrop<'_> {
+    fn drop(&mut self) {
+        if let Some(id) = self.id {
+            let withdrawn = rpc::notification(mcp::CANCELLED, object! {"requestId": id});
+            self.client.messages.try_send(withdrawn).ok();
+        }
+    }
+}
+
 /// Why a client has given no result.
 #[derive(Debug, thiserror::Error)]
 enum NoResult {
@@ -129,14 +144,13 @@ impl<S: ToolServer> Front<S> {
     ) -> Infallible {
         let ask = async |Question { method, params, mut answer }| {
             let id = Json::from(Uuid::new_v4());
+            let mut withdrawal = WithdrawOnDrop { client, id: Some(&id) };
             tokio::select! {
                 outcome = self.ask(caller, client, (&id, &method, params), cancel) => {
+                    withdrawal.id = None;
                     answer.send(outcome.map_err(RpcError::from)).ok();
                 }
-                () = answer.closed() => {
-                    let withdrawn = rpc::notification(mcp::CANCELLED, object! {"requestId": &id});
-                    client.messages.try_send(withdrawn).ok();
-                }
+                () = answer.closed() => {}
             }
         };
         stream::poll_fn(|cx| questions.poll_recv(cx)).for_each_concurrent(None, |it| ask(it)).await;

@@ -106,8 +106,9 @@ impl Example {
         let file = self.state(&format!("receipts/{}.json", answer.receipt()));
         let text = eventually("the receipt has a file", async || fs::read(&file).ok()).await;
         custody().arg("verify").arg(&file).arg("--trust").arg(self.state("trust.json")).ok();
-        let (issuer, principal) = (self.public_key("gateway"), self.public_key("principal"));
-        assert_python_verifies(&[&file], &["--issuer-key", &issuer, "--principal-key", &principal]);
+        let [issuer, principal, log] = ["gateway", "principal", "log"].map(|it| self.public_key(it));
+        let keys = ["--issuer-key", &issuer, "--principal-key", &principal, "--log-key", &log];
+        assert_python_verifies(&[&file], &keys);
         let bundle = Bundle::parse(text).unwrap();
         serde_json::from_slice::<Value>(bundle.envelope.payload()).unwrap()["predicate"].take()
     }

@@ -116,8 +116,8 @@ async fn official_clients_reach_published_servers_in_every_pairing() {
         (job["mode"], job["command"]) = (mode.into(), command);
         assert_served(&site, run(client, &job), version);
     }
-    // Eight calls by each client, one of them in two rounds.
-    assert_outside_verifier_accepts(&site, 7 * 9);
+    // Each client makes eight calls. For the three modern clients, one of them takes two rounds.
+    assert_outside_verifier_accepts(&site, 7 * 8 + 3);
 }
 
 #[test]

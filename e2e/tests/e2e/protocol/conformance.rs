@@ -1,7 +1,5 @@
 //! The official conformance suite, through the gateway to a server on the official SDK.
 
-use std::fs;
-
 use axum::Router;
 use axum::extract::Request;
 use custody_e2e::{Run, Site};
@@ -10,6 +8,9 @@ use serde_json::json;
 use tokio::net::TcpListener;
 
 use super::*;
+
+/// For reading resources and for getting prompts.
+const BUILT_IN_TOOLS: usize = 2;
 
 /// The suite cannot send a credential, so this stands between it and `gateway` and adds one. A
 /// request from a page on another host gets none, since the suite plays a DNS rebinding with it.
@@ -32,44 +33,30 @@ async fn start_grant_proxy(gateway: String, bearer: String) -> String {
     url
 }
 
-/// The report of a run that passed.
-fn run_suite(url: &str, options: &[&str]) -> String {
+/// Checks that every scenario passes, also those that the suite does not count yet.
+fn assert_suite_passes(url: &str, revision: &str) {
     let mut suite = node();
-    suite.arg(package("conformance")).args(["server", "--url", url]).args(options);
-    // A few of its checks wait only half a second for an answer, which a busy machine can miss.
-    let passed = (0..2).map(|_| suite.finish()).find(|run| run.code == 0);
-    passed.map_or_else(|| suite.ok(), |run| run.stdout)
+    suite.arg(package("conformance")).args(["server", "--url", url, "--requirements", revision]);
+    let report = suite.arg("--expected-failures").arg(peer("expected-failures.yaml")).ok();
+    assert!(report.contains("✓ tools-list") && !report.contains('✗'), "{report}");
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_suite_passes_in_both_eras() {
-    let source = fs::read_to_string(peer("fixture.ts")).unwrap();
-    let (with_tools, _) = source.split_once("const prompts").unwrap();
-    let tools: Vec<_> = with_tools
-        .lines()
-        .filter_map(|line| line.trim().split(':').next())
-        .filter(|name| name.starts_with("test_"))
-        .collect();
     let mut site = Site::default();
-    site.grant(&[&tools[..], &["fixture/resources.read", "fixture/prompts.get"]].concat());
-    use_upstreams(&mut site, json!([node_upstream("fixture", json!([peer("fixture.ts")]))]));
+    let upstream = |name, file| node_upstream(name, json!([peer(file)]));
+    let upstreams = [upstream("fixture", "fixture.ts"), upstream("tasks", "task-fixture.ts")];
+    use_upstreams(&mut site, upstreams.into());
+    let listed = site.command("tools list --config gateway.json --json").ok();
+    let listed: Vec<Value> = serde_json::from_str(&listed).unwrap();
+    site.grant(&Vec::from_iter(listed.iter().map(|it| it["definition"]["name"].as_str().unwrap())));
     let (mut gateway, agent) = site.gateway();
-    wait_for_tools(&agent, tools.len()).await;
+    wait_for_tools(&agent, listed.len() - BUILT_IN_TOOLS).await;
 
     let url = start_grant_proxy(gateway.url("/mcp"), site.bearer.clone()).await;
-    let mut reports = String::new();
     for revision in ["2026-07-28", "2025-11-25"] {
-        let expected = peer(&format!("expected-failures-{revision}.yaml"));
-        reports += &run_suite(
-            &url,
-            &["--requirements", revision, "--expected-failures", expected.to_str().unwrap()],
-        );
+        assert_suite_passes(&url, revision);
     }
-    // The suite runs these two, but does not count them yet.
-    assert!(
-        reports.contains("✓ http-header-validation")
-            && reports.contains("✓ http-custom-header-server-validation")
-    );
     assert!(gateway.terminate().success());
-    assert_outside_verifier_accepts(&site, 40);
+    assert_outside_verifier_accepts(&site, 80);
 }

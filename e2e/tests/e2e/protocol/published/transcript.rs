@@ -59,7 +59,7 @@ fn by_name<'a>(items: impl IntoIterator<Item = &'a Value>) -> Vec<Value> {
 
 /// A step without the members that a gateway is meant to change.
 fn comparable(mut step: Value, mixes_eras: bool) -> Value {
-    for part in ["/params", "/result", "/error"] {
+    for part in ["/params", "/result", "/error/data"] {
         let Some(Value::Object(members)) = step.pointer_mut(part) else { continue };
         members.retain(|key, _| !(mixes_eras && CACHE_HINTS.contains(&key.as_str())));
         let Some(Value::Object(meta)) = members.get_mut("_meta") else { continue };
@@ -69,6 +69,10 @@ fn comparable(mut step: Value, mixes_eras: bool) -> Value {
         if meta.is_empty() {
             members.remove("_meta");
         }
+    }
+    // An error without data of its own gets some, to name its receipt.
+    if let Some(Value::Object(error)) = step.get_mut("error") {
+        error.retain(|_, value| value.as_object().is_none_or(|data| !data.is_empty()));
     }
     step
 }

@@ -131,9 +131,10 @@ impl Inbox {
         message: Message,
         rpc: Option<&McpRequest<'_>>,
     ) -> Option<Reply> {
-        let client = || rpc.and_then(McpRequest::client).cloned().or_else(|| self.latest_client());
+        let own_client = rpc.and_then(McpRequest::client);
+        let client = || own_client.cloned().or_else(|| self.latest_client());
         match message {
-            Message::Request(request) => return Some(self.reply_to(request, client())),
+            Message::Request(request) => return Some(self.reply_to(request, own_client)),
             Message::Notification { method, params } => {
                 let subscriber = rpc.and_then(|rpc| rpc.subscriber.as_ref());
                 self.notification(&method, params, subscriber, client);
@@ -145,6 +146,10 @@ impl Inbox {
 
     fn latest_client(&self) -> Option<Client> {
         self.state.lock().running.last().cloned()
+    }
+
+    fn is_running(&self, client: &Client) -> bool {
+        self.state.lock().running.iter().any(|running| running.is(client))
     }
 
     fn notification(
