@@ -63,6 +63,9 @@ refusals! {
     /// The upstream has changed a tool that is pinned.
     PinMismatch { tool: String } =
         "tool \"{tool}\" is withheld: its definition differs from the pinned one",
+    /// A `forbid` uses the tool's portable name, and so would not apply to it.
+    RuleNamesListedName { listed: String, tool: String } =
+        "a forbid rule names \"{listed}\", which rules know as \"{tool}\"; the tool is withheld until the rule is corrected",
     /// The tool is granted, but is not on offer.
     NotOffered = "no upstream offers this tool now",
     /// A fact's lookup copies an argument that the call lacks.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use custody_evidence::{Digest, Json, Object, Secret, Time, object};
+use custody_evidence::{Digest, Json, Object, Refusal, Secret, Time, object};
 use custody_protocol::budget::Reservation;
 use custody_protocol::upstream::{Party, Upstreams};
 use custody_protocol::{
@@ -77,11 +77,29 @@ impl ToolServer for Gateway {
     }
 
     fn identity(&self, caller: &Arc<Caller>) -> Option<Digest> {
-        Some(owner(caller))
+        Some(caller.identity())
     }
 
     async fn call(&self, caller: &Arc<Caller>, call: Call) -> Result<Object, RpcError> {
         pipeline::run(self, caller, call).await
+    }
+
+    fn check_access(&self, caller: &Arc<Caller>, scope: Option<&str>) -> Result<(), RpcError> {
+        let config = self.config();
+        let original = scope.and_then(|name| self.original_name(name, config.settings()));
+        let scope = original.as_deref().or(scope);
+        let grant =
+            self.grant_for(caller, scope.unwrap_or_default(), &config.snapshot, Time::now());
+        let refusal = match (self.check_grant_now(grant), scope.filter(|it| !grant.allows(it))) {
+            (Err(inactive), _) => inactive.refusal(),
+            (Ok(()), Some(tool)) => Refusal::OutOfScope { tool: tool.into() },
+            (Ok(()), None) => return Ok(()),
+        };
+        Err(RpcError::denied(refusal.to_string()))
+    }
+
+    fn check_answer(&self, caller: &Arc<Caller>, answer: &Json) -> Result<(), RpcError> {
+        self.refuse_credentials(caller, &object! {"answer": answer})
     }
 
     fn mirrors(&self, caller: &Arc<Caller>, tool: &str) -> Mirrors {
@@ -108,7 +126,7 @@ impl ToolServer for Gateway {
         if text.len() > MAX_NOTE_BYTES {
             return Err(format!("only up to {MAX_NOTE_BYTES} bytes are passed on to another"));
         }
-        let sender = self.notes.blind(owner(caller));
+        let sender = self.notes.blind(caller.identity());
         let (key, sealed) = (self.note_key(caller, topic), self.notes.seal(&text));
         self.store().leave_note(key, sender, sealed).await.map_err(|error| {
             tracing::warn!("cannot pass a client's message on to the other replicas: {error}");
@@ -160,14 +178,21 @@ impl Gateway {
         self.owners.blind(Digest::of(format!("{} {text}", party.id)))
     }
 
-    fn note_key(&self, caller: &Caller, topic: &str) -> Digest {
-        self.notes.blind(object! { "owner": owner(caller), "topic": topic }.digest())
+    /// For what goes to an upstream without passing the pipeline, which would do this check.
+    pub(crate) fn refuse_credentials(
+        &self,
+        caller: &Arc<Caller>,
+        message: &Object,
+    ) -> Result<(), RpcError> {
+        match self.mask_credentials(caller, &mut message.clone()) {
+            true => Err(pipeline::credential_refusal()),
+            false => Ok(()),
+        }
     }
-}
 
-/// Notes belong to a party and not to one grant, so that they outlive a renewal.
-fn owner(caller: &Caller) -> Digest {
-    caller.party(&caller.grants[0]).id
+    fn note_key(&self, caller: &Caller, topic: &str) -> Digest {
+        self.notes.blind(object! { "owner": caller.identity(), "topic": topic }.digest())
+    }
 }
 
 /// A 401 sends the client to sign in, which helps only if it has no good token and there is a place to get one.

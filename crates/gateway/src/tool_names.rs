@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use custody_evidence::Json;
-use custody_protocol::upstream::{Kind, Tool, is_portable};
+use custody_protocol::upstream::{Kind, Tool, Upstreams, is_portable};
 use custody_settings::{Settings, ToolNames};
 use smol_str::SmolStr;
 
@@ -12,9 +12,7 @@ use crate::Gateway;
 impl Gateway {
     /// The definition of `tool`, under the name that agents are shown.
     pub(crate) fn listed_definition(&self, tool: &Tool, settings: &Settings) -> Json {
-        let renames = settings.tool_names == ToolNames::Portable;
-        let portable = renames.then(|| self.upstreams.portable_name(&tool.name)).flatten();
-        match portable.zip(tool.definition.as_object()) {
+        match listed_name(&self.upstreams, tool, settings).zip(tool.definition.as_object()) {
             Some((name, definition)) => definition.clone().with("name", name).into(),
             None => tool.definition.clone(),
         }
@@ -25,6 +23,12 @@ impl Gateway {
         let renames = settings.tool_names == ToolNames::Portable;
         renames.then(|| self.upstreams.original_name(called)).flatten()
     }
+}
+
+/// The name under which `tool` is listed, unless that is its own.
+pub fn listed_name(upstreams: &Upstreams, tool: &Tool, settings: &Settings) -> Option<SmolStr> {
+    let renames = settings.tool_names == ToolNames::Portable;
+    renames.then(|| upstreams.portable_name(&tool.name)).flatten()
 }
 
 /// A warning if some of `tools` are listed under a name that hosts refuse.

@@ -27,7 +27,7 @@ mod tests;
 
 pub use call::{Call, Relay, Round, error_result, is_unfinished, json_result, text_result};
 pub use capabilities::{Capabilities, Features, Profile};
-pub use client::{Client, Listener, Progress, rename_task};
+pub use client::{Client, Listener, Progress, Response, rename_task};
 pub use custody_settings::Limits;
 pub use front::{AgentServer, Front, Ownership};
 pub use method::Method;

@@ -78,6 +78,17 @@ pub trait ToolServer: Send + Sync + 'static {
         call: Call,
     ) -> impl Future<Output = Result<Object, RpcError>> + Send;
 
+    /// Whether `caller` may still be served, and use the tool `scope` if one is given. A front asks
+    /// this before it passes on anything that comes after a request was admitted.
+    fn check_access(&self, _caller: &Self::Caller, _scope: Option<&str>) -> Result<(), RpcError> {
+        Ok(())
+    }
+
+    /// Whether what `caller` has answered to an upstream's question may be sent there.
+    fn check_answer(&self, _caller: &Self::Caller, _answer: &Json) -> Result<(), RpcError> {
+        Ok(())
+    }
+
     /// Fires when [`tools`](Self::tools) may have changed for anybody. Fronts tell only the clients
     /// whose own list differs. `None` if the tools never change.
     fn tools_changed(&self) -> Option<watch::Receiver<()>> {

@@ -45,6 +45,9 @@ pub struct Row {
     /// `unknown` if the upstream may have acted and no answer was recorded, or `inputRequired`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub outcome: Option<String>,
+    /// Whether the receipt tells what became of an earlier call, and is no call itself.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub follow_up: bool,
     /// The receipt's place in the log.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub leaf_index: Option<u64>,
@@ -72,6 +75,7 @@ impl Row {
             state,
             outcome,
             leaf_index,
+            follow_up: false,
             index_altered: false,
             identifiers,
         }
@@ -95,6 +99,7 @@ impl Row {
             state: if leaf_index.is_some() { State::Logged } else { State::Pending },
             outcome: predicate.json(field::EXECUTION_OUTCOME).as_str().map(str::to_owned),
             leaf_index,
+            follow_up: predicate.is_follow_up(),
             identifiers: Identifiers::of(predicate),
             ..Self::open(summary)
         }
@@ -118,6 +123,7 @@ impl Row {
             (outcome == Some(Outcome::Unknown), "outcome unknown"),
             (outcome == Some(Outcome::InputRequired), "input required"),
             (outcome == Some(Outcome::Task), "became a task"),
+            (self.follow_up, "outcome of an earlier call"),
             (self.state == State::Pending, "log pending"),
             (self.identifiers.partial, "partially indexed"),
             (self.index_altered, "altered in the store's index"),

@@ -29,7 +29,7 @@ impl Identifiers {
     /// Reads a receipt's predicate, JSON inside its strings included.
     pub fn of(predicate: Predicate<'_>) -> Self {
         let mut found = Self::default();
-        found.collect(predicate.json(field::ARGS), false);
+        found.collect(predicate.json(predicate.sent_args()), false);
         found.collect(predicate.json(field::RESULT), true);
         for (_, fact) in predicate.facts() {
             found.collect(fact.json(field::FACT_ARGS), false);

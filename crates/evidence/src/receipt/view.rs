@@ -93,6 +93,11 @@ impl<'a> Predicate<'a> {
         self.has(RECONCILIATION) || self.has(TASK)
     }
 
+    /// The member with the arguments that were sent. A reconciliation's `args` may be templates.
+    pub fn sent_args(self) -> Field {
+        if self.has(RECONCILIATION_SENT) { RECONCILIATION_SENT } else { ARGS }
+    }
+
     /// The entries of `policy.errors`: rules that failed, or why the policy was never asked.
     pub fn refusals(self) -> impl Iterator<Item = Refusal> {
         self.strings(POLICY_ERRORS).map(Refusal::parse)

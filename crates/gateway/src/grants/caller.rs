@@ -76,6 +76,11 @@ impl Caller {
         self.grants.iter().any(|grant| grant.allows(tool))
     }
 
+    /// Tells this caller from others. It is that of a party and not of one grant, so it outlives a renewal.
+    pub(crate) fn identity(&self) -> Digest {
+        self.party(&self.grants[0]).id
+    }
+
     /// The receipt's `caller`.
     pub(crate) fn record(&self) -> Object {
         let provenance = if matches!(self.proof, Proof::Local) { Claimed } else { Attested };

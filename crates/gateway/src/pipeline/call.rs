@@ -6,8 +6,8 @@ use std::time::Instant;
 
 use custody_evidence::capture::Capture;
 use custody_evidence::{Digest, Json, Object, Time, object};
-use custody_protocol::upstream::{ArgumentError, Party, Request, Tool};
-use custody_protocol::{Call, Method, Relay, RpcError};
+use custody_protocol::upstream::{ArgumentError, Party, Request, Tool, Upstreams};
+use custody_protocol::{Call, Method, Relay, Response, RpcError};
 use custody_settings::Settings;
 use uuid::Uuid;
 
@@ -99,6 +99,25 @@ impl ToolCall {
         self.previous_receipt = resumed.map_err(|it| RpcError::invalid_params(it.to_string()))?;
         self.request.relay.round = round;
         Ok(())
+    }
+
+    /// What the client has answered a legacy upstream during the call. That reached the upstream, so
+    /// it is evidence too. An answer that may have been for a private tool is left to that one's receipt.
+    pub fn take_responses(&self, upstreams: &Upstreams) -> Option<Json> {
+        let responses = self.request.relay.client.as_ref()?.take_responses();
+        let is_private_sibling = |other: &Arc<Tool>| {
+            self.tool.as_ref().is_some_and(|own| own.upstream == other.upstream)
+                && self.config.capture(&other.name, true).is_some()
+        };
+        let record = |Response { method, result, is_ambiguous }| {
+            let is_left_out = is_ambiguous
+                && self.capture().is_none()
+                && upstreams.every_tool().iter().any(is_private_sibling);
+            let result = (!is_left_out).then_some(result);
+            let record = object! {"method": method}.with_some("result", result);
+            record.with_some("ambiguous", is_ambiguous.then_some(true))
+        };
+        (!responses.is_empty()).then(|| responses.into_iter().map(record).collect())
     }
 
     /// The tool's name, as grants and rules spell it.

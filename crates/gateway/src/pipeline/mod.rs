@@ -25,7 +25,7 @@ mod tests;
 
 use std::sync::Arc;
 
-use custody_evidence::{Json, Object};
+use custody_evidence::Object;
 use custody_protocol::upstream::{CallError, Kind};
 use custody_protocol::{Call, Method, RpcError, error_result, is_unfinished};
 
@@ -37,7 +37,6 @@ pub(crate) use rounds::Rounds;
 pub(crate) use served_fact_ids::ConsumedFacts;
 pub(crate) use tasks::{Tasks, allows_task, keep_watching_tasks};
 
-use crate::grants::CredentialScanner;
 use crate::{Caller, Gateway, metrics};
 
 /// What the agent is told of a call that has a receipt, or that the store could not take.
@@ -116,7 +115,7 @@ async fn run_call(
     } else if let Some(task) = call.request.relay.task_in(result) {
         gateway.tasks.adopt(call, task);
     } else if let Some(tool) = &call.tool {
-        gateway.upstreams.note_links(|| sources::caller_key(caller), tool, result);
+        gateway.upstreams.note_links(|| caller.identity(), tool, result);
     }
     Ok(answer)
 }
@@ -127,7 +126,7 @@ async fn run_phases(gateway: &Gateway, call: &ToolCall) -> custody_store::Result
         Authorization::Admitted(admitted) => {
             let check_grant = || gateway.check_grant_now(&call.grant);
             let mut forwarded = forward::forward(call, *admitted, check_grant).await;
-            forwarded.draft.responses = take_responses(gateway, call);
+            forwarded.draft.responses = call.take_responses(&gateway.upstreams);
             let failure = forwarded.failure.take();
             Ok(Answer { result: gateway.completer().complete(call, forwarded).await, failure })
         }
@@ -141,14 +140,9 @@ async fn run_phases(gateway: &Gateway, call: &ToolCall) -> custody_store::Result
     }
 }
 
-/// What the client has answered a legacy upstream during `call`. That reached the upstream, so it
-/// is evidence too.
-fn take_responses(gateway: &Gateway, call: &ToolCall) -> Option<Json> {
-    let mut responses = call.request.relay.client.as_ref()?.take_responses();
-    let (config, caller) = (&call.config, &call.caller);
-    let scanner = CredentialScanner { verifier: &gateway.credentials, config, caller };
-    responses.iter_mut().for_each(|response| _ = scanner.mask_object(response));
-    (!responses.is_empty()).then(|| responses.into())
+/// The error for a request that holds a credential, and leaves no receipt.
+pub(crate) fn credential_refusal() -> RpcError {
+    RpcError::denied("the request holds a credential for this gateway; leave it out")
 }
 
 impl Gateway {

@@ -3,20 +3,14 @@
 
 use std::sync::Arc;
 
-use custody_evidence::{Digest, Object, Time};
+use custody_evidence::{Object, Time};
 use custody_protocol::upstream::{Kind, Request, Source, Sources, Tool, not_found};
 use custody_protocol::{Call, Method, RpcError};
 
 use super::call::party_of;
 use super::complete::with_meta_of;
 use super::{Answer, run_call};
-use crate::grants::CredentialScanner;
 use crate::{Caller, Gateway};
-
-/// Tells apart the callers whose lists may differ.
-pub fn caller_key(caller: &Caller) -> Digest {
-    caller.party(&caller.grants[0]).id
-}
 
 /// Answers a `request` for the sources of `kind`.
 pub async fn answer(
@@ -25,30 +19,22 @@ pub async fn answer(
     request: Call,
     kind: Kind,
 ) -> Result<Object, RpcError> {
-    let mut params = request.arguments.clone();
-    let scanner =
-        CredentialScanner { verifier: &gateway.credentials, config: &gateway.config(), caller };
-    let held_credential = scanner.mask_object(&mut params);
     let sources = Sources {
         upstreams: &gateway.upstreams,
         sources: usable_sources(gateway, caller, &request, kind),
-        caller: caller_key(caller),
+        caller: caller.identity(),
         request: Request {
             method: request.method,
             subject_token: caller.subject_token(),
             caller_secrets: Some(&caller.secrets),
-            ..Request::new(&params, &request.relay)
+            ..Request::new(&request.arguments, &request.relay)
         },
     };
     let permit = |it: &Source| {
         gateway.isolation.upstream_permits.acquire(&it.tool.upstream, caller.account())
     };
     if !matches!(request.method, Method::ReadResource | Method::GetPrompt) {
-        if held_credential {
-            return Err(RpcError::denied(
-                "the request holds a credential for this gateway; leave it out",
-            ));
-        }
+        gateway.refuse_credentials(caller, &request.arguments)?;
         let _permits: Vec<_> = sources.sources.iter().map(permit).collect::<Result<_, _>>()?;
         return sources.answer().await;
     }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use custody_evidence::Json;
-use custody_settings::Fact;
+use custody_settings::{Fact, nearest};
 
 use super::reads::{Read, Usage};
 use super::{Policy, Rule};
@@ -51,8 +51,11 @@ impl Policy {
 fn problems(rule: &Rule, tools: &[(&str, &Json)], facts: &[Fact]) -> Vec<String> {
     let unknown =
         rule.tools.iter().flatten().filter(|name| tools.iter().all(|(tool, _)| tool != name));
-    let mut problems: Vec<_> =
-        unknown.map(|name| format!("names the tool {name:?}, which no upstream offers")).collect();
+    let describe = |name: &String| {
+        let hint = hint(name, tools.iter().map(|(tool, _)| *tool));
+        format!("names the tool {name:?}, which no upstream offers{hint}")
+    };
+    let mut problems: Vec<_> = unknown.map(describe).collect();
     if rule.tools.as_ref().is_some_and(Vec::is_empty) {
         problems.push(
             r#"can never match: a tool is written Action::"<name>", without a namespace"#.into(),
@@ -105,10 +108,21 @@ fn argument_problem(keys: &[&str], usage: Usage, mut schema: &Json) -> Option<St
             .is_some_and(|others| others.as_bool() != Some(false));
         schema = match properties.get(key) {
             Some(property) => property,
-            None => return (!is_open).then(|| format!("declares no argument {key:?}")),
+            None if is_open => return None,
+            None => {
+                return Some(format!(
+                    "declares no argument {key:?}{}",
+                    hint(key, properties.keys())
+                ));
+            }
         };
     }
     let (Usage::As(needed), Some(declared)) = (usage, declared_type(schema)) else { return None };
     let fits = declared == needed || (declared, needed) == ("number", "integer");
     (!fits).then(|| format!("declares it as {declared} where the rule needs {needed}"))
+}
+
+/// Points from a name that is unknown to the nearest of those that are `known`.
+fn hint<'a>(unknown: &str, known: impl Iterator<Item = &'a str>) -> String {
+    nearest(unknown, known).map(|name| format!(" (the nearest is {name:?})")).unwrap_or_default()
 }

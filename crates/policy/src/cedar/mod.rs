@@ -124,6 +124,12 @@ impl Policy {
         decision.reasons.iter().filter_map(|id| self.rule(id)).any(|rule| !rule.permits())
     }
 
+    /// Whether a `forbid` names `alias` and not `tool`, so that it misses the calls of that tool.
+    pub fn forbids_only_as(&self, alias: &str, tool: &str) -> bool {
+        let misses = |rule: &Rule| !rule.permits() && rule.covers(alias) && !rule.covers(tool);
+        self.by_tool.contains_key(alias) && self.rules.iter().any(misses)
+    }
+
     fn decide_for_agent(&self, query: &Query<'_>) -> Decision {
         static ENGINE: LazyLock<(Authorizer, Entities)> =
             LazyLock::new(|| (Authorizer::new(), Entities::empty()));

@@ -29,7 +29,7 @@ const COPIES: usize = 5;
 const VALUE_BYTES: usize = 48;
 /// What a request takes whatever its size: its tasks, the buffers of two connections, and enough for
 /// a small result.
-const REQUEST_BYTES: usize = 40 << 10;
+pub(crate) const REQUEST_BYTES: usize = 40 << 10;
 
 /// The memory that a call needs for a value of this size.
 pub fn cost(Size { bytes, values }: Size) -> usize {

@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 
 use custody_evidence::{Json, Object};
 use parking_lot::Mutex;
+use smol_str::SmolStr;
 use tokio::sync::broadcast;
 use tokio::task::JoinHandle;
 use tokio_util::sync::DropGuard;
@@ -16,7 +17,7 @@ use crate::wire::rpc;
 const BACKLOG: usize = 64;
 /// A larger notification is dropped, since it belongs to no request that could pay for its memory.
 const MAX_NOTIFICATION_BYTES: usize = 16 << 10;
-const MAX_SUBSCRIPTIONS: usize = 100;
+pub(crate) const MAX_SUBSCRIPTIONS: usize = 100;
 
 const LEVELS: [&str; 8] =
     ["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"];
@@ -48,11 +49,19 @@ pub(crate) struct Subscription {
     pub _stop: DropGuard,
 }
 
+/// A notification on its way to a stream.
+#[derive(Clone)]
+pub(crate) struct Notice {
+    /// The tool that the client has to be granted to get it.
+    pub scope: Option<SmolStr>,
+    pub message: Object,
+}
+
 /// Passes notifications to the streams that one client holds open.
 #[derive(Default)]
 pub struct Listener {
     /// Made with the first stream, since most clients never open one.
-    streams: OnceLock<broadcast::Sender<Object>>,
+    streams: OnceLock<broadcast::Sender<Notice>>,
     pub(crate) log_level: Mutex<Option<LogLevel>>,
     subscriptions: Mutex<HashMap<String, Subscription>>,
 }
@@ -60,14 +69,20 @@ pub struct Listener {
 impl Listener {
     /// Sends a notification, if the client has a stream open.
     pub fn notify(&self, method: &str, params: Object) {
+        self.notify_within(None, method, params);
+    }
+
+    pub(crate) fn notify_within(&self, scope: Option<SmolStr>, method: &str, params: Object) {
         if let Some(streams) = self.streams.get()
             && params.size().bytes <= MAX_NOTIFICATION_BYTES
         {
-            streams.send(rpc::notification(method, params).shared()).ok();
+            streams
+                .send(Notice { scope, message: rpc::notification(method, params).shared() })
+                .ok();
         }
     }
 
-    pub(crate) fn open_stream(&self) -> broadcast::Receiver<Object> {
+    pub(crate) fn open_stream(&self) -> broadcast::Receiver<Notice> {
         self.streams.get_or_init(|| broadcast::Sender::new(BACKLOG)).subscribe()
     }
 

@@ -7,7 +7,7 @@ mod listener;
 
 use std::sync::{Arc, OnceLock};
 
-use custody_evidence::{Json, Object, object};
+use custody_evidence::{Json, Object};
 use parking_lot::Mutex;
 use smol_str::SmolStr;
 use tokio::sync::{OnceCell, mpsc, oneshot};
@@ -15,7 +15,7 @@ use tokio::sync::{OnceCell, mpsc, oneshot};
 pub(crate) use self::interim::Interim;
 pub use self::interim::Progress;
 pub use self::listener::Listener;
-pub(crate) use self::listener::{LogLevel, Subscription};
+pub(crate) use self::listener::{LogLevel, MAX_SUBSCRIPTIONS, Notice, Subscription};
 use crate::budget::{self, Reservation};
 use crate::secrets::CallerSecrets;
 use crate::wire::mcp::{self, meta};
@@ -33,7 +33,7 @@ struct Shared {
     secrets: OnceLock<CallerSecrets>,
     task_id: OnceLock<Json>,
     roots: OnceCell<Json>,
-    responses: Mutex<Vec<Object>>,
+    responses: Mutex<Vec<Response>>,
 }
 
 /// How a front reaches the client of one request.
@@ -48,7 +48,21 @@ pub(crate) struct Channels {
     pub log_level: Option<LogLevel>,
     /// Whether it gets log messages without having asked, as a legacy client does.
     pub is_legacy: bool,
+    /// Whether the request leaves a receipt, which can hold a form or a sampled text.
+    pub has_receipt: bool,
+    /// The tool that the client has to be granted still, to be told anything through its listener.
+    pub scope: Option<SmolStr>,
     pub reservation: Reservation,
+}
+
+/// What a client has answered to a legacy upstream's question.
+pub struct Response {
+    /// The question's method.
+    pub method: SmolStr,
+    /// The answer.
+    pub result: Json,
+    /// Whether the question may have come from another request of the same caller.
+    pub is_ambiguous: bool,
 }
 
 /// A legacy upstream's request to the client.
@@ -64,11 +78,17 @@ impl Client {
         Self(Arc::new(Shared { channels, ..Shared::default() }))
     }
 
-    /// The same client, for work that outlasts its request. Only its listener can reach it.
-    pub(crate) fn detached(&self) -> Self {
+    /// The same client, for work of the tool `scope` that outlasts its request. Only its listener can
+    /// reach it.
+    pub(crate) fn detached(&self, scope: &SmolStr) -> Self {
         let Channels { listener, log_level, is_legacy, .. } = &self.0.channels;
-        let (listener, log_level, is_legacy) = (listener.clone(), *log_level, *is_legacy);
-        let client = Self::new(Channels { listener, log_level, is_legacy, ..Channels::default() });
+        let client = Self::new(Channels {
+            listener: listener.clone(),
+            log_level: *log_level,
+            is_legacy: *is_legacy,
+            scope: Some(scope.clone()),
+            ..Channels::default()
+        });
         client.mask(&self.secrets());
         client
     }
@@ -83,8 +103,8 @@ impl Client {
         self.0.task_id.get_or_init(|| id);
     }
 
-    /// Takes the client's answers to a legacy upstream's questions, each with its method.
-    pub fn take_responses(&self) -> Vec<Object> {
+    /// Takes the client's answers to a legacy upstream's questions.
+    pub fn take_responses(&self) -> Vec<Response> {
         std::mem::take(&mut self.0.responses.lock())
     }
 
@@ -120,7 +140,9 @@ impl Client {
         let params = self.masked(params);
         match (&self.0.channels.interim, self.listener()) {
             (Some(interim), _) => interim.send(rpc::notification(method, params)),
-            (None, Some(listener)) => listener.notify(method, params),
+            (None, Some(listener)) => {
+                listener.notify_within(self.0.channels.scope.clone(), method, params);
+            }
             (None, None) => {}
         }
     }
@@ -131,24 +153,30 @@ impl Client {
         let questions = questions.ok_or_else(|| not_offered(method))?;
         let (answer, answered) = oneshot::channel();
         let question = Question { method: method.into(), params: self.masked(params), answer };
-        let ended = || RpcError::internal("the client's request has ended");
         reservation.try_keep(budget::cost(question.params.size()))?;
-        questions.send(question).await.map_err(|_| ended())?;
-        let result = answered.await.map_err(|_| ended())??;
-        self.add_response(method, &result)?;
-        Ok(result)
+        questions.send(question).await.map_err(|_| request_ended())?;
+        answered.await.map_err(|_| request_ended())?
+    }
+
+    pub(crate) fn has_receipt(&self) -> bool {
+        self.0.channels.has_receipt
     }
 
     /// Keeps an answer of the client for the request's receipt.
-    pub(crate) fn add_response(&self, method: &str, result: &Json) -> Result<(), RpcError> {
-        self.0.channels.reservation.try_keep(budget::cost(result.size()))?;
-        self.0.responses.lock().push(object! {"method": method, "result": result});
+    pub(crate) fn add_response(&self, response: Response) -> Result<(), RpcError> {
+        self.0.channels.reservation.try_keep(budget::cost(response.result.size()))?;
+        self.0.responses.lock().push(response);
         Ok(())
     }
 
     /// The client's roots. It is asked for them at most once in a request.
     pub(crate) async fn roots(&self) -> Result<Json, RpcError> {
-        self.0.roots.get_or_try_init(|| self.ask(mcp::LIST_ROOTS, Object::new())).await.cloned()
+        let ask = async || {
+            let roots = self.ask(mcp::LIST_ROOTS, Object::new()).await?;
+            let (method, result) = (mcp::LIST_ROOTS.into(), roots.clone());
+            self.add_response(Response { method, result, is_ambiguous: false }).map(|()| roots)
+        };
+        self.0.roots.get_or_try_init(ask).await.cloned()
     }
 
     fn masked(&self, mut params: Object) -> Object {
@@ -164,6 +192,10 @@ impl Client {
 pub fn rename_task(message: &mut Object, id: &Json) {
     let related = message.get_mut("_meta").and_then(|it| it.at_mut([meta::RELATED_TASK, "taskId"]));
     related.into_iter().for_each(|known| *known = id.clone());
+}
+
+pub(crate) fn request_ended() -> RpcError {
+    RpcError::internal("the client's request has ended")
 }
 
 pub(crate) fn not_offered(method: &str) -> RpcError {

@@ -90,6 +90,18 @@ impl<S: ToolServer> Front<S> {
         Ok(Exchange::new(work, ends.interim, (era == Era::Modern).then_some(cancel)))
     }
 
+    /// Lets the `answer` of `caller` to a question go on to the upstream of `tool`, or says why not.
+    pub(super) fn checked_answer(
+        &self,
+        caller: &S::Caller,
+        tool: &str,
+        answer: Result<Json, RpcError>,
+    ) -> Result<Json, RpcError> {
+        self.0.server.check_access(caller, Some(tool).filter(|it| !it.is_empty()))?;
+        let sent = answer.clone().unwrap_or_else(|error| error.into_response().into());
+        self.0.server.check_answer(caller, &sent).and(answer)
+    }
+
     /// Gives `call` the channels to its client that it may need. Most calls need none.
     pub(super) fn connect(
         call: &mut Call,
@@ -117,6 +129,8 @@ impl<S: ToolServer> Front<S> {
                 interim: stream,
                 questions: asking,
                 reservation: peer.reservation.clone(),
+                has_receipt: call.method.has_rounds() || call.method == Method::GetTaskResult,
+                scope: None,
                 listener,
                 capabilities,
                 is_legacy,

@@ -116,7 +116,8 @@ impl<S: ToolServer> Front<S> {
         cancellable_call: Option<CancellableCall>,
     ) -> Result<Object, RpcError> {
         let questions = client.as_mut().and_then(|client| client.questions.take());
-        let (client, cancel) = (client.as_ref(), call.relay.cancel.clone());
+        let (client, cancel, tool) =
+            (client.as_ref(), call.relay.cancel.clone(), call.name.clone());
         let cancellable = cancellable_call.zip(call.session.clone());
         let polling = async {
             let Some((call, session)) = cancellable else { return pending().await };
@@ -124,7 +125,7 @@ impl<S: ToolServer> Front<S> {
         };
         let asking = async {
             let Some((client, questions)) = client.zip(questions) else { return pending().await };
-            Box::pin(self.pass_on(caller, client, questions, &cancel)).await
+            Box::pin(self.pass_on(caller, &tool, client, questions, &cancel)).await
         };
         tokio::select! {
             biased;
@@ -138,6 +139,7 @@ impl<S: ToolServer> Front<S> {
     async fn pass_on(
         &self,
         caller: &S::Caller,
+        tool: &str,
         client: &Client,
         mut questions: mpsc::Receiver<Question>,
         cancel: &CancellationToken,
@@ -148,7 +150,7 @@ impl<S: ToolServer> Front<S> {
             tokio::select! {
                 outcome = self.ask(caller, client, (&id, &method, params), cancel) => {
                     withdrawal.id = None;
-                    answer.send(outcome.map_err(RpcError::from)).ok();
+                    answer.send(self.checked_answer(caller, tool, outcome.map_err(RpcError::from))).ok();
                 }
                 () = answer.closed() => {}
             }

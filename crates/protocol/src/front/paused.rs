@@ -130,6 +130,7 @@ impl<S: ToolServer> Front<S> {
         mut waiter: Waiter,
     ) {
         let (cancel, running) = (call.relay.cancel.clone(), self.0.calls.token());
+        let tool = call.name.clone();
         let mut outcome = pin!(maybe_done(async {
             let outcome = self.0.server.call(&caller, call).await;
             drop(running);
@@ -144,7 +145,7 @@ impl<S: ToolServer> Front<S> {
                 Some(question) = receive(&mut questions) => {
                     let meanwhile = async { (outcome.as_mut().await, pending::<()>().await) };
                     let next = tokio::select! {
-                        next = self.pause(&caller, question, waiter) => next,
+                        next = self.pause(&caller, &tool, question, waiter) => next,
                         _ = meanwhile => None,
                     };
                     let Some(next) = next else {
@@ -165,6 +166,7 @@ impl<S: ToolServer> Front<S> {
     async fn pause(
         &self,
         caller: &Arc<S::Caller>,
+        tool: &str,
         question: Question,
         waiter: Waiter,
     ) -> Option<Waiter> {
@@ -185,7 +187,7 @@ impl<S: ToolServer> Front<S> {
         };
         let unanswered = || RpcError::internal(format!("the client left {} out", question.method));
         let answer = next.responses.get(&id.to_string()).cloned().ok_or_else(unanswered);
-        question.answer.send(answer).ok();
+        question.answer.send(self.checked_answer(caller, tool, answer)).ok();
         Some(next)
     }
 
@@ -217,7 +219,10 @@ impl<S: ToolServer> Front<S> {
             RpcError::invalid_params(format!("{}, and {why}", not_waiting().message))
         })?;
         let taken = timeout(PICK_UP_TIMEOUT, self.next_note(caller, || topic("taken", id))).await;
-        taken.map_err(|_| not_waiting())?;
+        if taken.is_err() {
+            self.0.server.take_note(caller, &topic("answer", id)).await;
+            return Err(not_waiting());
+        }
         let result = timeout(RESULT_TIMEOUT, self.next_note(caller, || topic("result", id)));
         let Some(Ok(mut response)) = waiter.cancel.run_until_cancelled(result).await else {
             return Err(RpcError::internal("the replica that runs the call has sent no result"));
@@ -240,5 +245,7 @@ fn topic(kind: &str, id: Uuid) -> String {
 }
 
 fn not_waiting() -> RpcError {
-    RpcError::invalid_params("no call waits under that requestState any more; start the call again")
+    RpcError::invalid_params(
+        "no call waits under that requestState any more. It has timed out, or has had its answer and may have run",
+    )
 }

@@ -12,11 +12,10 @@ use super::dispatch::Peer;
 use super::era::Era;
 use super::exchange::Exchange;
 use super::{Front, call};
+use crate::client::{MAX_SUBSCRIPTIONS, Notice};
 use crate::wire::mcp::{self, LISTS, WATCHED_RESOURCES, meta};
 use crate::wire::rpc::{self, Request};
 use crate::{AuthInfo, Call, Channel, Listener, Method, RpcError, ToolServer};
-
-const MAX_RESOURCES: usize = 100;
 
 /// One open stream.
 struct Stream {
@@ -24,7 +23,7 @@ struct Stream {
     /// The methods that a modern client has asked for, and the id that marks each notification.
     filter: Option<(Vec<&'static str>, Json)>,
     /// What the client has been told of its session, and of the resources that it watches.
-    sources: [Option<broadcast::Receiver<Object>>; 2],
+    sources: [Option<broadcast::Receiver<Notice>>; 2],
     /// The credentials are checked again before anything is sent.
     bearer: Option<String>,
     grant: Option<String>,
@@ -79,7 +78,7 @@ impl<S: ToolServer> Front<S> {
             cancel.run_until_cancelled(front.clone().watch(stream)).await?;
             Some(rpc::response(id, Ok(Era::Modern.finish(tagged, S::NAME))))
         };
-        Ok(Exchange::new(work, Some(interim), None))
+        Ok(Exchange::new(peer.reservation.clone().scope(work), Some(interim), None))
     }
 
     /// A call for each resource that a modern client asks to watch.
@@ -90,8 +89,9 @@ impl<S: ToolServer> Front<S> {
     ) -> Result<Vec<Call>, RpcError> {
         let uris =
             if S::IS_RELAY { params["notifications"][WATCHED_RESOURCES].items() } else { &[] };
-        if uris.len() > MAX_RESOURCES {
-            let problem = format!("{WATCHED_RESOURCES} may list at most {MAX_RESOURCES} resources");
+        if uris.len() > MAX_SUBSCRIPTIONS {
+            let problem =
+                format!("{WATCHED_RESOURCES} may list at most {MAX_SUBSCRIPTIONS} resources");
             return Err(RpcError::invalid_params(problem));
         }
         let subscription = |uri: &Json| {
@@ -148,7 +148,11 @@ impl<S: ToolServer> Front<S> {
                 };
                 let Ok(caller) = self.0.server.authenticate(stream.auth()).await else { return };
                 match notification {
-                    Some(notification) => stream.send(notification).await,
+                    Some(Notice { scope, message }) => {
+                        if self.0.server.check_access(&caller, scope.as_deref()).is_ok() {
+                            stream.send(message).await;
+                        }
+                    }
                     None => stream.report_changes(self.list_digests(&caller)).await,
                 }
             }
@@ -197,7 +201,7 @@ impl Stream {
 }
 
 /// The next notification that the stream has not fallen too far behind for.
-async fn next(source: &mut Option<broadcast::Receiver<Object>>) -> Object {
+async fn next(source: &mut Option<broadcast::Receiver<Notice>>) -> Notice {
     while let Some(receiver) = source {
         match receiver.recv().await {
             Ok(notification) => return notification,

@@ -42,7 +42,6 @@ async fn a_call_runs_once_in_a_new_session_however_a_restarted_server_refuses_th
         (400, "Bad Request".into()),
         (401, "Unauthorized".into()),
         (404, rpc_error("$id", "Session not found")),
-        (200, rpc_error("$id", "Session expired")),
     ] {
         let refusal = body.clone();
         let server = ScriptedServer::start(move |seen, sessions| {
@@ -83,15 +82,20 @@ async fn a_call_during_which_the_server_dies_is_not_sent_again_and_the_next_is_s
 }
 
 #[tokio::test]
-async fn a_server_that_answers_500_to_a_forgotten_session_costs_one_call() {
-    let server =
-        ScriptedServer::start(|seen, sessions| sessions.lack(seen).then(|| with_status(500, "")))
-            .await;
-    let upstreams = server.connect().await;
-    let old = session(&upstreams).await;
-    server.sessions.forget_all();
-    assert!(matches!(call(&upstreams, "t", "{}").await, Err(CallError::Unknown(_))));
-    assert_ne!(session(&upstreams).await, old);
+async fn a_server_that_refuses_a_forgotten_session_as_if_the_call_had_failed_costs_one_call() {
+    for (status, body) in [(500, String::new()), (200, rpc_error("$id", "Session expired"))] {
+        let server = ScriptedServer::start(move |seen, sessions| {
+            sessions.lack(seen).then(|| with_status(status, seen.fill_in(&body)))
+        })
+        .await;
+        let upstreams = server.connect().await;
+        let old = session(&upstreams).await;
+        server.sessions.forget_all();
+        let outcome = call(&upstreams, "t", "{}").await;
+        assert!(matches!(outcome, Err(CallError::Unknown(_) | CallError::Rpc(_))), "{outcome:?}");
+        assert_eq!(server.received(CALL).len(), 2, "{status}");
+        assert_ne!(session(&upstreams).await, old);
+    }
 }
 
 #[tokio::test]

@@ -13,12 +13,13 @@ use super::backend::{Backend, Backoff};
 use super::mcp::Watch;
 use super::{CallError, Request, Shared, Tool, Upstreams};
 use crate::RpcError;
-use crate::budget::Reservation;
+use crate::budget::{REQUEST_BYTES, Reservation};
 use crate::client::Subscription;
 
 /// A subscription ends once its client has had no stream open for this long.
 const LONGEST_UNHEARD: Duration = Duration::from_secs(60);
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+const MAX_URI_BYTES: usize = 4096;
 
 struct Keeper {
     upstreams: Weak<Shared>,
@@ -37,12 +38,18 @@ impl Upstreams {
         request: Request<'_>,
     ) -> Result<Object, CallError> {
         let secrets = request.secrets_to_mask();
-        let client = request.relay.client.as_ref().map(|client| client.detached());
+        let client = request.relay.client.as_ref().map(|client| client.detached(&tool.name));
         let Some((listener, client)) = client.and_then(|it| Some((it.listener()?.clone(), it)))
         else {
             return Err(RpcError::invalid_request("send `initialize` before you subscribe").into());
         };
         let uri = request.arguments["uri"].to_plain_text();
+        if uri.len() > MAX_URI_BYTES {
+            let problem = format!("a URI to subscribe to may have at most {MAX_URI_BYTES} bytes");
+            return Err(RpcError::invalid_params(problem).into());
+        }
+        let reservation = Reservation::current();
+        reservation.try_keep(REQUEST_BYTES).map_err(RpcError::from)?;
         let (party, subject_token) = (request.party, request.subject_token.cloned());
         let (stop, (confirm, confirmed)) = (CancellationToken::new(), oneshot::channel());
         let keeper = Keeper {
@@ -50,7 +57,7 @@ impl Upstreams {
             upstream: tool.upstream.clone(),
             watch: Watch { uri: uri.clone(), client, party, subject_token },
             stop: stop.clone(),
-            _reservation: Reservation::current(),
+            _reservation: reservation,
         };
         let task = tokio::spawn(keeper.run(confirm));
         let subscription = Subscription { task, _stop: stop.drop_guard() };

@@ -155,7 +155,8 @@ impl Explanation<'_> {
     }
 
     fn action(&self) -> String {
-        let (tool, args) = (self.text(TOOL_NAME), truncate(self.text(ARGS)));
+        let (tool, args) =
+            (self.text(TOOL_NAME), truncate(self.text(self.predicate().sent_args())));
         let call = match self.text(RECONCILIATION_TOOL).as_str() {
             "" if self.predicate().has(TASK) => {
                 format!("the task that {tool} began in receipt {}", self.text(ROUND_PREVIOUS_ID))

@@ -106,7 +106,8 @@ impl Example {
         let file = self.state(&format!("receipts/{}.json", answer.receipt()));
         let text = eventually("the receipt has a file", async || fs::read(&file).ok()).await;
         custody().arg("verify").arg(&file).arg("--trust").arg(self.state("trust.json")).ok();
-        let [issuer, principal, log] = ["gateway", "principal", "log"].map(|it| self.public_key(it));
+        let [issuer, principal, log] =
+            ["gateway", "principal", "log"].map(|it| self.public_key(it));
         let keys = ["--issuer-key", &issuer, "--principal-key", &principal, "--log-key", &log];
         assert_python_verifies(&[&file], &keys);
         let bundle = Bundle::parse(text).unwrap();
@@ -135,6 +136,14 @@ async fn a_refund_is_sent_once_with_its_key_and_is_confirmed() {
 
     let settled = example.verified(&example.confirmed(&charge, 2500).await).await;
     assert_eq!(settled["reconciliation"]["sent"], json!({"charge": charge, "limit": 100}));
+    let audit = |line: &str| {
+        custody().args(line.split(' ')).arg("--receipts").arg(example.state("receipts")).ok()
+    };
+    let listed = audit("receipts list -o csv");
+    assert!(
+        listed.matches("outcome of an earlier call").count() == 1 && !listed.contains('$'),
+        "{listed}"
+    );
     let [refund] = &example.refunds().await[..] else { panic!("there is not exactly one refund") };
     assert_eq!((&refund["amount"], &refund["metadata"]), (&json!(2500), &metadata));
 }

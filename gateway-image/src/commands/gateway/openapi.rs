@@ -43,6 +43,16 @@ pub struct Choice {
 impl Command {
     pub fn run(self) -> anyhow::Result<Outcome> {
         let (Self::List(choice) | Self::Trim { choice, .. }) = &self;
+        ensure!(
+            !choice.document.to_string_lossy().contains("://"),
+            "this command reads a file; download the document first, as with curl -LO"
+        );
+        if let Self::Trim { out: Some(out), .. } = &self {
+            let is_same = out
+                .canonicalize()
+                .is_ok_and(|out| choice.document.canonicalize().is_ok_and(|it| it == out));
+            ensure!(!is_same, "--out would replace the whole document; name another file");
+        }
         let text = files::read_text(&choice.document)?;
         let document = Document::parse(&text).with_context(|| inputs::name(&choice.document))?;
         let selection = choice.selection();

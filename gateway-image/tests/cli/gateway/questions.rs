@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::legacy::{Legacy, next, text};
 use super::library::Library;
+use super::stdio::StdioGateway;
 
 async fn site_with(settings: Value) -> Site {
     let mut site = Site::default();
@@ -49,6 +50,7 @@ async fn each_legacy_caller_answers_its_own_question_and_the_answer_is_in_the_re
     assert!(without_capabilities.tools().await.is_empty());
 
     let leaking = ask(&first_bearer, &first_bearer).await;
+    assert!(text(&leaking).contains("holds a credential"), "{leaking}");
     assert!(!receipt_of(&site, &leaking).to_string().contains(&first_bearer));
     site.assert_receipts_verify(3);
 }
@@ -102,4 +104,22 @@ async fn roots_are_passed_on_only_where_the_settings_allow_it() {
         let response = answer(&client, &url, "roots/list", roots.clone()).await;
         assert_eq!(text(&response).contains("file:///"), is_passed_on, "{response}");
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_answer_does_not_reach_the_upstream_once_the_grant_is_revoked() {
+    let site = site_with(json!({"protocol": "legacy"})).await;
+    let mut gateway = StdioGateway::start(&site);
+    let meta = json!({"io.modelcontextprotocol/clientCapabilities": {"elicitation": {}}});
+    let mut call = json!({"name": "ask", "_meta": meta});
+    let asked = gateway.request("tools/call", call.clone())["result"].take();
+    let key = asked["inputRequests"].as_object().unwrap().keys().next().unwrap();
+    site.command("revoke --config gateway.json --grant grant.json").ok();
+    (call["requestState"], call["inputResponses"]) =
+        (asked["requestState"].clone(), json!({key: {"confirmed": true}}));
+    let response = gateway.request("tools/call", call);
+    assert!(
+        text(&response).contains("revoked") && !text(&response).contains("confirmed"),
+        "{response}"
+    );
 }

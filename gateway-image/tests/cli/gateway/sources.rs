@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::legacy::{Legacy, next};
 use super::library::Library;
+use super::stdio::StdioGateway;
 
 const RECEIPT: &str = "agent-custody/receipt";
 
@@ -88,6 +89,8 @@ async fn each_resource_and_prompt_of_several_upstreams_is_reached() {
     let prompt =
         agent.response("prompts/get", json!({"name": "b_greet", "arguments": {"x": "1"}})).await;
     assert_eq!(prompt["result"]["description"], r#"b {"name":"greet","arguments":{"x":"1"}}"#);
+    let unprefixed = agent.response("prompts/get", json!({"name": "custody:b:greet"})).await;
+    assert!(!unprefixed.to_string().contains(r#""b {"#), "{unprefixed}");
     let reference = json!({"ref": {"type": "ref/resource", "uri": "b://page/{n}"}});
     assert_eq!(
         agent.response("completion/complete", reference).await["result"]["completion"]["values"],
@@ -123,6 +126,27 @@ async fn a_subscriber_learns_of_updates_from_an_upstream_of_either_era() {
             (&told["method"], &told["params"]),
             (&json!(update), &json!({"uri": "a://doc"}))
         );
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_subscriber_is_told_nothing_once_its_grant_is_revoked() {
+    let mut site = Site::default();
+    let library = Library::join(&mut site, "a", json!({})).await;
+    site.grant(&["a/resources.read"]);
+    let (mut gateway, update) = (StdioGateway::start(&site), "notifications/resources/updated");
+    let listen = json!({"notifications": {"resourceSubscriptions": ["a://doc"]}});
+    gateway.request("subscriptions/listen", listen);
+    let upstream = library.subscribers.lock().unwrap().remove(0);
+    upstream.notify(update, object! {"uri": "a://doc"});
+    assert_eq!(gateway.next()["method"], update);
+
+    site.command("revoke --config gateway.json --grant grant.json").ok();
+    // Each denial takes a sync, which is far longer than an update needs to arrive before it.
+    for _ in 0..20 {
+        upstream.notify(update, object! {"uri": "a://doc"});
+        let next = gateway.request("resources/read", json!({"uri": "a://doc"}));
+        assert_eq!(next["error"]["code"], 1003, "{next}");
     }
 }
 

@@ -34,6 +34,22 @@ async fn either_spelling_meets_the_grant_rule_and_pin_of_the_original_and_leaves
 }
 
 #[tokio::test]
+async fn a_forbid_that_uses_the_portable_name_withholds_the_tool() {
+    let mut site = Site::default();
+    site.config["toolNames"] = "portable".into();
+    let rules = r#"permit (principal, action, resource);
+        forbid (principal, action == Action::"stripe_refund", resource);"#;
+    site.write("policy.cedar", rules);
+    let warning = r#"which no upstream offers (the nearest is "stripe.refund")"#;
+    assert!(site.command(&format!("{CHECK} --connect")).ok().contains(warning));
+    let (_gateway, agent) = site.gateway();
+    let answer = agent.call("stripe_refund", refund(5)).await;
+    assert!(answer.text().contains(r#"rules know as "stripe.refund""#), "{answer:?}");
+    assert!(site.reached_shop(REFUND).await.is_empty());
+    site.assert_receipts_verify(1);
+}
+
+#[tokio::test]
 async fn tools_whose_portable_names_would_collide_stay_apart() {
     let mut site = Site::default();
     let long = "x".repeat(70);

@@ -29,6 +29,7 @@ use crate::grants::Revocations;
 use crate::isolation::DiskQuota;
 use crate::operations::{Payment, Payments, Retry};
 use crate::recorder::{Begin, Precommit, Recorder};
+use crate::tool_names::listed_name;
 
 /// What this phase needs of the gateway.
 pub struct Authorizer<'a> {
@@ -144,8 +145,17 @@ impl Authorizer<'_> {
                 Ok(None)
             };
         };
+        let policy = evaluation.allowed_by(call);
+        if let Some(listed) = listed_name(self.upstreams, tool, call.settings())
+            && policy.is_some_and(|it| it.forbids_only_as(&listed, &tool.name))
+        {
+            return Err(Refusal::RuleNamesListedName {
+                listed: listed.into(),
+                tool: call.name().into(),
+            });
+        }
         let rules = ambiguous_arguments::Rules {
-            policy: evaluation.allowed_by(call),
+            policy,
             conditions: if needs_approval { Vec::new() } else { approval::conditions(call) },
             query: evaluation.query(call),
         };

@@ -19,7 +19,7 @@ use futures_util::future::join_all;
 use self::registry::Registry;
 use self::task::Task;
 pub use self::watch::keep_watching_tasks;
-use super::ToolCall;
+use super::{ToolCall, credential_refusal};
 use crate::seal::{Purpose, Sealer, SealingSecret};
 use crate::{Caller, Gateway};
 
@@ -82,9 +82,7 @@ impl Tasks {
         {
             return Err(unknown());
         } else if call.held_credential {
-            return Err(RpcError::denied(
-                "the request holds a credential for this gateway; leave it out",
-            ));
+            return Err(credential_refusal());
         }
         gateway
             .check_grant_now(&call.grant)

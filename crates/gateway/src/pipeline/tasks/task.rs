@@ -6,8 +6,8 @@ use custody_protocol::upstream::{CallError, Request};
 use custody_protocol::{Method, RpcError, rename_task};
 
 use crate::Gateway;
+use crate::pipeline::ToolCall;
 use crate::pipeline::complete::{name_receipt, with_meta_of};
-use crate::pipeline::{ToolCall, take_responses};
 
 /// A task, and a request of its owner about it.
 pub struct Task {
@@ -51,7 +51,7 @@ impl Task {
     /// Answers `tasks/result`, which waits for a legacy task to end.
     pub async fn result(&self, gateway: &Gateway) -> Result<Object, RpcError> {
         let outcome = self.send(gateway, Method::GetTaskResult, Object::new()).await;
-        if let Some(responses) = take_responses(gateway, &self.call) {
+        if let Some(responses) = self.call.take_responses(&gateway.upstreams) {
             self.record_responses(gateway, &responses).await?;
         }
         match outcome {
@@ -109,7 +109,7 @@ impl Task {
         let tool = call.tool.as_deref().ok_or_else(gone)?;
         let permit =
             gateway.isolation.upstream_permits.acquire(&tool.upstream, call.caller.account());
-        let _permit = permit.map_err(RpcError::from)?;
+        let _permit = permit.map_err(|overload| CallError::NotSent(overload.to_string()))?;
         relay.client.iter().for_each(|client| client.set_task_id(self.id.clone()));
         let params = params.with("taskId", &self.own_id);
         let mut result =

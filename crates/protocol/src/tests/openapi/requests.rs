@@ -10,7 +10,7 @@ async fn requests_follow_the_document() {
     for (tool, arguments, line, body) in [
         (
             "show",
-            r#"{"pet-id":1,"tag":["a","b"],"only":["x","y,z"],"X-Admin":1}"#,
+            r#"{"pet-id":1,"tag":["a","b"],"only":["x","y,z"]}"#,
             "GET /pets/1?tag=a&tag=b&only=x,y%2Cz",
             "",
         ),
@@ -26,8 +26,41 @@ async fn requests_follow_the_document() {
         call(&upstreams, tool, arguments).await.unwrap();
         let seen = server.last();
         assert_eq!((&*seen.line, &*seen.body), (line, body));
-        assert!(!seen.headers.contains_key("x-admin"));
     }
+}
+
+#[tokio::test]
+async fn an_argument_that_the_api_would_not_get_stops_the_call() {
+    let parameters = "parameters: [{name: dryRun, in: query}, {name: X-Admin, in: header}]";
+    let with_body = |schema| {
+        format!(
+            "{parameters}, requestBody: {{content: {{application/json: {{schema: {schema}}}}}}}"
+        )
+    };
+    for (operation, arguments, words) in [
+        (parameters.into(), r#"{"X-Admin":1}"#, "would not be sent"),
+        (with_body("{type: array}"), r#"{"body":[],"force":1}"#, "would not be sent"),
+        (with_body("{type: object}"), r#"{"dry_run":1}"#, r#"it has "dryRun""#),
+    ] {
+        let why = send("/p", &operation, arguments).await.err().unwrap();
+        assert!(why.contains(words), "{why}");
+    }
+    assert_eq!(
+        send("/p", &with_body("{type: object}"), r#"{"a":1}"#).await.unwrap().body,
+        r#"{"a":1}"#
+    );
+}
+
+#[tokio::test]
+async fn an_upload_is_sent_as_multipart_and_with_the_version_that_the_document_requires() {
+    let file = "{schema: {properties: {file: {type: string, format: binary}}}}";
+    let operation = format!(
+        "parameters: [{{name: Accept, in: header, required: true, schema: {{default: 'a/b;version=2'}}}}], \
+         requestBody: {{content: {{application/json: {file}, multipart/form-data: {file}}}}}"
+    );
+    let seen = send("/p", &operation, r#"{"file":"aGk="}"#).await.unwrap();
+    assert!(seen.body.contains("\r\n\r\nhi\r\n"), "{}", seen.body);
+    assert_eq!(seen.headers["accept"], "a/b;version=2");
 }
 
 /// Calls an operation, given as YAML, and returns what the server saw or why nothing was sent.

@@ -39,6 +39,10 @@ pub enum Problem {
     Taken { name: String, owner: String },
     #[error("would be sent as {0:?}, which the tool's URL sets already; leave it out")]
     Fixed(String),
+    #[error("is not one that this operation has, and would not be sent; leave it out")]
+    Unknown,
+    #[error("is not one that this operation has; it has {0:?}")]
+    Misspelled(String),
     #[error("is set by the gateway; leave it out")]
     SetByGateway,
     #[error("is made from {0}, which this call lacks; give it")]

@@ -14,8 +14,8 @@ use crate::wire::headers;
 
 /// MCP wants a URI for embedded content. The request's own would show the upstream's address.
 const BODY_URI: &str = "custody:response-body";
-/// The headers that an agent needs to find the next page, or what it has just created.
-const KEPT_HEADERS: [&str; 2] = ["Link", "Location"];
+/// The headers that an agent needs to find the next page, what it has just created, or when to ask again.
+const KEPT_HEADERS: [&str; 3] = ["Link", "Location", "Retry-After"];
 
 /// The body as text if it can be read as text without loss, and otherwise as its very bytes.
 pub fn result(head: &Parts, body: &[u8]) -> Object {

@@ -160,10 +160,31 @@ impl Route {
         self.query.write(&rest, &types, &mut query)?;
         rest.retain(|name, _| self.query.format(name).is_none());
 
+        self.expect_all_known(&rest)?;
+
         let base = endpoint.url.path().trim_end_matches('/');
         let separator = if query.text.is_empty() { "" } else { "?" };
         let body = self.body.as_ref().map(|payload| payload.write(rest, types, limit));
         Ok((format!("{base}{path}{separator}{}", query.text), body.transpose()?.flatten()))
+    }
+
+    /// Refuses those of the `rest` of the arguments that the API would not get, or would take for
+    /// members of the body and ignore. A call that has lost its filter can do far more than was asked.
+    fn expect_all_known(&self, rest: &Object) -> Result<(), ArgumentError> {
+        let is_unknown = |name: &&str| self.schema["properties"].get(name).is_none();
+        let takes_any = self.body.as_ref().is_some_and(|payload| payload.argument.is_none());
+        for name in rest.keys().filter(|_| self.is_documented).filter(is_unknown) {
+            let mut parameters = self.query.declared.iter().map(|field| field.name.as_str());
+            match parameters.find(|known| letters(known).eq(letters(name))) {
+                Some(known) => {
+                    let listed = self.names.listed(&known.into()).to_string();
+                    return Err(Problem::Misspelled(listed).of(name));
+                }
+                None if takes_any => {}
+                None => return Err(Problem::Unknown.of(name)),
+            }
+        }
+        Ok(())
     }
 }
 
@@ -207,4 +228,9 @@ impl Payload {
         };
         Ok(Some((self.content_type.clone(), bytes)))
     }
+}
+
+/// What `label_selector` and `labelSelector` have in common.
+fn letters(name: &str) -> impl Iterator<Item = char> {
+    name.chars().filter(|it| it.is_alphanumeric()).flat_map(char::to_lowercase)
 }

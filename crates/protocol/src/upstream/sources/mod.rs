@@ -99,7 +99,9 @@ impl Sources<'_> {
     pub async fn find<'k>(&self, key: &'k str) -> (Vec<&Source>, &'k str) {
         let qualified = self.sources.iter().find_map(|source| {
             let rest = key.strip_prefix(QUALIFIER)?.strip_prefix(source.tool.upstream.as_str())?;
-            Some((vec![source], rest.strip_prefix(':')?))
+            // A prompt without its upstream's prefix would be one that the rules know by another name.
+            let key = rest.strip_prefix(':').filter(|key| source.tool.own_key(key).is_some())?;
+            Some((vec![source], key))
         });
         if let Some(found) = qualified {
             return found;

@@ -128,10 +128,10 @@ impl Refusal {
     }
 
     /// Whether the request did not run, given that its session is gone and `later` is how the server
-    /// refuses any request in it. A server error may always have come after the work.
+    /// refuses any request in it. An error in a 200 or a 500 may always have come after the work.
     pub fn came_before_running(&self, later: &Self) -> bool {
         let is_same = (self.status, &self.words) == (later.status, &later.words);
         matches!(self.error, CallError::NotSent(_))
-            || (is_same && self.code.is_some() && !self.status.is_server_error())
+            || (is_same && self.code.is_some() && self.status.is_client_error())
     }
 }

@@ -148,8 +148,9 @@ impl Inbox {
         self.state.lock().running.last().cloned()
     }
 
-    fn is_running(&self, client: &Client) -> bool {
-        self.state.lock().running.iter().any(|running| running.is(client))
+    /// The running requests that leave a receipt, oldest first.
+    fn clients_with_receipts(&self) -> Vec<Client> {
+        self.state.lock().running.iter().filter(|it| it.has_receipt()).cloned().collect()
     }
 
     fn notification(

@@ -6,10 +6,10 @@ use custody_evidence::{Json, Object};
 use tokio_util::sync::CancellationToken;
 
 use super::Inbox;
-use crate::client::not_offered;
+use crate::client::{not_offered, request_ended};
 use crate::wire::mcp;
 use crate::wire::rpc::{self, Request};
-use crate::{Client, RpcError};
+use crate::{Client, Response, RpcError};
 
 const MAX_OPEN_QUESTIONS: usize = 32;
 
@@ -24,17 +24,14 @@ pub enum Reply {
 pub struct Question {
     inbox: Arc<Inbox>,
     request: Request,
+    /// The client of the request on whose own stream it came. On a stream that requests share, any of
+    /// them may have caused it.
     client: Option<Client>,
-    /// Whether it came on a stream that requests share, so that any of them may have caused it.
-    is_client_guessed: bool,
     withdrawn: CancellationToken,
 }
 
 impl Inbox {
-    /// `client` is that of the request on whose own stream this one came.
     pub(super) fn reply_to(self: &Arc<Self>, request: Request, client: Option<&Client>) -> Reply {
-        let is_client_guessed = client.is_none();
-        let client = client.cloned().or_else(|| self.latest_client());
         let (key, questions) = (request.id.to_compact(), &mut self.state.lock().questions);
         let outcome = if request.method == mcp::PING {
             Ok(Object::new())
@@ -44,8 +41,8 @@ impl Inbox {
             Err(RpcError::internal("too many requests wait for the client"))
         } else {
             let withdrawn = questions.entry(key).or_default().clone();
-            let inbox = self.clone();
-            return Reply::Later(Question { inbox, request, client, is_client_guessed, withdrawn });
+            let (inbox, client) = (self.clone(), client.cloned());
+            return Reply::Later(Question { inbox, request, client, withdrawn });
         };
         Reply::Now(rpc::response(request.id, outcome))
     }
@@ -60,37 +57,47 @@ impl Question {
     }
 
     async fn ask(&self, params: Object) -> Result<Json, RpcError> {
-        match (self.request.method.as_str(), &self.client) {
-            (mcp::LIST_ROOTS, client) => Ok(self.inbox.roots.answer(client.as_ref()).await),
-            (method, Some(client)) if self.is_client_guessed => {
-                self.ask_through_any_request(client.clone(), method, params).await
+        let method = self.request.method.as_str();
+        if method == mcp::LIST_ROOTS {
+            let client = self.client.clone().or_else(|| self.inbox.latest_client());
+            return Ok(self.inbox.roots.answer(client.as_ref()).await);
+        }
+        let first_causes = self.possible_causes();
+        let mut carrier = first_causes.last().cloned().ok_or_else(|| {
+            RpcError::internal(format!(
+                "the gateway passes on {method} only while a call of the client is running"
+            ))
+        })?;
+        // A request that ends before the answer comes was not the one that waits for it.
+        loop {
+            let (outcome, causes) =
+                (carrier.ask(method, params.clone()).await, self.possible_causes());
+            let has_ended = !causes.iter().any(|it| it.is(&carrier));
+            match outcome {
+                Ok(result) => return self.record(result, &first_causes, &causes),
+                Err(error) if !has_ended => return Err(error),
+                Err(error) => carrier = causes.last().cloned().ok_or(error)?,
             }
-            (method, Some(client)) => client.ask(method, params).await,
-            (method, None) => Err(RpcError::internal(format!(
-                "the gateway passes on {method} only while a request of the client is running"
-            ))),
         }
     }
 
-    /// A request that ends before the answer comes was not the one that waits for it. Another one
-    /// then carries the question, or has the answer in its receipt.
-    async fn ask_through_any_request(
-        &self,
-        mut client: Client,
-        method: &str,
-        params: Object,
-    ) -> Result<Json, RpcError> {
-        loop {
-            let outcome = client.ask(method, params.clone()).await;
-            let successor = self.inbox.latest_client().filter(|_| !self.inbox.is_running(&client));
-            match (successor, &outcome) {
-                (Some(successor), Err(_)) => client = successor,
-                (Some(successor), Ok(result)) => {
-                    return successor.add_response(method, result).and(outcome);
-                }
-                (None, _) => return outcome,
-            }
+    /// The running requests that may be waiting for the answer, oldest first.
+    fn possible_causes(&self) -> Vec<Client> {
+        let mut running = self.inbox.clients_with_receipts();
+        running.retain(|it| self.client.as_ref().is_none_or(|own| own.is(it)));
+        running
+    }
+
+    /// Puts `result` into the receipt of each of the `causes` that are left. Without a receipt to
+    /// hold it, it is not sent.
+    fn record(&self, result: Json, first: &[Client], causes: &[Client]) -> Result<Json, RpcError> {
+        causes.first().ok_or_else(request_ended)?;
+        let is_ambiguous = !matches!((first, causes), ([first], [only]) if first.is(only));
+        for cause in causes {
+            let (method, result) = (self.request.method.clone(), result.clone());
+            cause.add_response(Response { method, result, is_ambiguous })?;
         }
+        Ok(result)
     }
 }
 
@@ -109,22 +116,35 @@ mod tests {
     use crate::client::Channels;
     use crate::{Capabilities, Profile};
 
+    fn inbox() -> Arc<Inbox> {
+        let profile =
+            Profile { capabilities: Capabilities::from_letters("e"), ..Profile::default() };
+        Inbox::new(Arc::default(), profile, Arc::default())
+    }
+
+    fn client(has_receipt: bool) -> (Client, mpsc::Receiver<crate::client::Question>) {
+        let (questions, asked) = mpsc::channel(1);
+        let (questions, capabilities) = (Some(questions), Capabilities::from_letters("e"));
+        (
+            Client::new(Channels { questions, capabilities, has_receipt, ..Channels::default() }),
+            asked,
+        )
+    }
+
+    async fn response_to_form(inbox: &Arc<Inbox>) -> String {
+        let method = "elicitation/create".into();
+        let request = Request { id: 1.into(), method, params: Object::new() };
+        let Reply::Later(mut question) = inbox.reply_to(request, None) else { panic!() };
+        question.response().await.unwrap()
+    }
+
     #[tokio::test]
     async fn a_question_outlasts_the_request_that_was_wrongly_taken_for_its_cause() {
-        let capabilities = Capabilities::from_letters("e");
-        let profile = Profile { capabilities, ..Profile::default() };
-        let inbox = Inbox::new(Arc::default(), profile, Arc::default());
-        let client = || {
-            let (questions, asked) = mpsc::channel(1);
-            let channels = Channels { questions: Some(questions), capabilities, ..Channels::default() };
-            (Client::new(channels), asked)
-        };
         for is_answered_late in [false, true] {
-            let ((cause, mut asked_cause), (other, mut asked_other)) = (client(), client());
+            let (inbox, (list, _)) = (inbox(), client(false));
+            let ((cause, mut asked_cause), (other, mut asked_other)) = (client(true), client(true));
             let (_waiting, ending) = (inbox.add_running(&cause), inbox.add_running(&other));
-            let method = "elicitation/create".into();
-            let request = Request { id: 1.into(), method, params: Object::new() };
-            let Reply::Later(mut question) = inbox.reply_to(request, None) else { panic!() };
+            let _listing = inbox.add_running(&list);
             let answering = async {
                 let mut asked = asked_other.recv().await.unwrap();
                 drop(ending);
@@ -134,9 +154,21 @@ mod tests {
                 }
                 asked.answer.send(Ok(object! {"name": "Ada"}.into())).unwrap();
             };
-            let (response, ()) = tokio::join!(question.response(), answering);
-            assert!(response.unwrap().contains("Ada"));
-            assert_eq!(cause.take_responses()[0]["result"]["name"], "Ada");
+            assert!(tokio::join!(response_to_form(&inbox), answering).0.contains("Ada"));
+            let [recorded] = &cause.take_responses()[..] else { panic!() };
+            assert!(recorded.result["name"] == "Ada" && recorded.is_ambiguous);
         }
+    }
+
+    #[tokio::test]
+    async fn an_answer_that_comes_after_its_call_has_ended_is_not_sent() {
+        let (inbox, (client, mut asked)) = (inbox(), client(true));
+        let running = inbox.add_running(&client);
+        let answering = async {
+            let asked = asked.recv().await.unwrap();
+            drop(running);
+            asked.answer.send(Ok(object! {"action": "accept"}.into())).unwrap();
+        };
+        assert!(tokio::join!(response_to_form(&inbox), answering).0.contains("has ended"));
     }
 }

@@ -12,7 +12,7 @@ mod terms;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use custody_settings::{Protocol, SessionMode, Transport, Upstream};
 use futures_util::future::join_all;
@@ -49,6 +49,7 @@ pub struct Sessions {
     spare: tokio::sync::Mutex<Option<Arc<Connection>>>,
     /// The kind of client that took a connection last, which the next spare is opened for.
     next_spare: Mutex<Profile>,
+    spare_failed_at: Mutex<Option<Instant>>,
     tickets: Option<Tickets>,
     server_mode: Mutex<ServerMode>,
     has_kept_state: AtomicBool,
@@ -89,6 +90,7 @@ impl Sessions {
             table: Table::new(settings.sessions.max.map_or(default_max, |max| max.get() as usize)),
             spare: tokio::sync::Mutex::default(),
             next_spare: Mutex::default(),
+            spare_failed_at: Mutex::default(),
             roots: RootsSetting::of(settings),
             listed: Mutex::default(),
             server_mode: Mutex::default(),

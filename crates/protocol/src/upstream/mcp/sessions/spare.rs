@@ -6,6 +6,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant};
 
 use super::table::Slot;
 use super::{ConnectionGuard, Sessions};
@@ -13,6 +14,9 @@ use crate::Profile;
 use crate::upstream::CallError;
 use crate::upstream::endpoint::Actor;
 use crate::upstream::mcp::connection::{Connection, Opened, RequestError};
+
+/// Without this pause, each listing by a client would hold up the others' new sessions once more.
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(30);
 
 impl Sessions {
     /// A connection on which to list the tools.
@@ -82,11 +86,16 @@ impl Sessions {
     /// Lists the tools on a new connection for `profile`, which then waits for its first caller.
     pub async fn prepare_spare(&self, profile: Profile) {
         let mut spare = self.spare.lock().await;
-        if !self.listed.lock().lacks(profile) {
+        let has_just_failed =
+            self.spare_failed_at.lock().is_some_and(|it| it.elapsed() < PAUSE_AFTER_FAILURE);
+        if has_just_failed || !self.listed.lock().lacks(profile) {
             return;
         }
         self.make_way(&mut spare, profile).await;
         let opened = self.open_and_list(profile, Actor::Gateway).await;
+        if matches!(opened, Err(RequestError::Other(_))) {
+            *self.spare_failed_at.lock() = Some(Instant::now());
+        }
         if let Some(connection) = opened.ok().filter(|_| self.is_fit_for_listing(profile)) {
             *spare = Some(connection);
         }

@@ -2,6 +2,7 @@
 
 use custody_evidence::{Json, Object, object};
 use http::{HeaderValue, Method};
+use smol_str::SmolStr;
 
 use super::document::{ALL_OF, COMBINATORS};
 use super::error::SkipReason;
@@ -67,7 +68,9 @@ impl Builder<'_> {
             let misfits = name == JSON_PATCH && self.is_plain_object(&media["schema"]) == Ok(true);
             let is_json =
                 content_type.as_bytes().split(|it| *it == b';').next() == Some(JSON.as_bytes());
-            Some(((kind, !is_json, misfits), (content_type, kind, media)))
+            // A document may list JSON for an upload, although only a form can carry its files.
+            let has_files = kind == MediaKind::Multipart && self.files(media).next().is_some();
+            Some(((!has_files, kind, !is_json, misfits), (content_type, kind, media)))
         });
         let names: Vec<_> = body["content"].members().map(|(name, _)| name.to_string()).collect();
         match offered.min_by_key(|(rank, _)| *rank) {
@@ -111,12 +114,9 @@ impl Builder<'_> {
     /// Finds the members that are files, and gives each the schema of a file.
     fn multipart(&mut self, media: &Json, members: &mut Input) -> Multipart {
         let mut files = Vec::new();
-        let parts = self.document.combined(&media["schema"], COMBINATORS);
-        for (name, property) in parts.iter().flat_map(|part| part["properties"].members()) {
-            if let Some(schema) = self.file_schema(property) {
-                members.add(name, described(schema, property), false);
-                files.push(name.clone());
-            }
+        for (name, schema) in self.files(media) {
+            members.add(name, schema, false);
+            files.push(name.clone());
         }
         let content_types = media["encoding"].members().filter_map(|(name, encoding)| {
             let only = encoding["contentType"].as_str().filter(|it| !it.contains([',', '*']))?;
@@ -124,6 +124,13 @@ impl Builder<'_> {
         });
         let fields = form_fields(&members.properties, &media["encoding"]);
         Multipart { fields, files, content_types: content_types.collect() }
+    }
+
+    /// The members of a multipart body that are files, each with its schema.
+    fn files<'a>(&'a self, media: &'a Json) -> impl Iterator<Item = (&'a SmolStr, Object)> {
+        let parts = self.document.combined(&media["schema"], COMBINATORS).into_iter();
+        let members = parts.flat_map(|part| part["properties"].members());
+        members.filter_map(|(name, it)| Some((name, described(self.file_schema(it)?, it))))
     }
 
     /// The schema of a member that is a file, a list of files, or either.

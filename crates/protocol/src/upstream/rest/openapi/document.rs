@@ -28,9 +28,10 @@ impl Document {
     /// Reads JSON or YAML.
     pub fn parse(text: &str) -> Result<Self, DocumentError> {
         let text = text.trim_start_matches('\u{feff}');
-        let root = match text.trim_start().starts_with('{') {
-            true => Json::parse(text)?,
-            false => yaml::documents(text)?.pop().unwrap_or_default(),
+        let root = match text.trim_start().chars().next() {
+            Some('{') => Json::parse(text)?,
+            Some('<') => return Err(DocumentError::Html),
+            _ => yaml::documents(text)?.pop().unwrap_or_default(),
         };
         root.get("openapi").or(root.get("swagger")).ok_or(DocumentError::NoVersion)?;
         root["paths"].as_object().ok_or(DocumentError::NoPaths)?;

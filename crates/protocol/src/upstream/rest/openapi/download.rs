@@ -43,6 +43,10 @@ pub enum DownloadError {
         "has the sha256 {found}, and not {pinned}; review the document, and then set sha256 to the new value"
     )]
     WrongDigest { found: Digest, pinned: Digest },
+    #[error(
+        "is a web page; give the url of the file itself, which a code host links to as \"raw\""
+    )]
+    Html,
 }
 
 /// Fetches documents for the upstream at `api`.
@@ -56,8 +60,11 @@ impl Downloader<'_> {
     pub async fn download(&self, url: &Url, pinned: Digest) -> Result<Bytes, DownloadError> {
         let read = timeout(TIMEOUT, self.read(url.clone()));
         let bytes = read.await.map_err(|_| DownloadError::TimedOut)??;
-        let found = Digest::of(&bytes);
-        if found == pinned { Ok(bytes) } else { Err(DownloadError::WrongDigest { found, pinned }) }
+        match Digest::of(&bytes) {
+            found if found == pinned => Ok(bytes),
+            _ if bytes.trim_ascii_start().starts_with(b"<") => Err(DownloadError::Html),
+            found => Err(DownloadError::WrongDigest { found, pinned }),
+        }
     }
 
     async fn read(&self, mut url: Url) -> Result<Bytes, DownloadError> {

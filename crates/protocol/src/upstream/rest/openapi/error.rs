@@ -12,6 +12,10 @@ pub enum DocumentError {
     #[error("the document is not valid YAML: {0}; correct it there")]
     Yaml(#[from] YamlError),
     #[error(
+        "the document is a web page; give the OpenAPI file itself, which a code host links to as \"raw\""
+    )]
+    Html,
+    #[error(
         "the document has no `openapi` or `swagger` field; give the API's OpenAPI 3 or Swagger 2 document itself, as JSON or YAML"
     )]
     NoVersion,

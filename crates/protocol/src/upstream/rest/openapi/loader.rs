@@ -87,7 +87,10 @@ impl Loader {
     /// Returns the sentence for `error`, and remembers it if it is a refusal.
     fn note(&self, error: &DownloadError) -> String {
         let why = format!("the document at its url {error}");
-        if matches!(error, DownloadError::TooLarge | DownloadError::WrongDigest { .. }) {
+        if matches!(
+            error,
+            DownloadError::TooLarge | DownloadError::Html | DownloadError::WrongDigest { .. }
+        ) {
             *self.refusal.lock() = Some((Instant::now(), why.clone()));
         }
         why

@@ -86,7 +86,7 @@ impl<'a> Builder<'a> {
             path,
             query,
             body: body.transpose()?.flatten(),
-            accept: self.accept(fields),
+            accept: self.required_accept(&parameters).or_else(|| self.accept(fields)),
             idempotency_header: None,
             schema: Json::Null,
             is_documented: true,
@@ -140,6 +140,15 @@ impl<'a> Builder<'a> {
     fn parameter_schema(&mut self, parameter: &Json) -> Object {
         let holder = parameter["content"].members().next().map_or(parameter, |(_, media)| media);
         described(self.translator.translate(&holder["schema"]), parameter)
+    }
+
+    /// Some APIs choose their version by `Accept`, and say so with the default of a required header.
+    fn required_accept(&self, parameters: &[&Json]) -> Option<HeaderValue> {
+        let is_accept = |it: &&&Json| it["name"].to_plain_text().eq_ignore_ascii_case("accept");
+        let mut required =
+            parameters.iter().filter(|it| it["in"] == "header" && it["required"].is_true());
+        let schema = self.document.resolve(&required.find(is_accept)?["schema"]).ok()?;
+        schema["default"].as_str()?.parse().ok()
     }
 
     /// The media types of the operation's successful responses, unless plain JSON is among them.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use custody_evidence::{Json, Object, pattern};
-use custody_settings::{Endpoint, FixedArgs, Selection};
+use custody_settings::{Endpoint, FixedArgs, Selection, nearest};
 
 use super::document::Document;
 use super::error::SkipReason;
@@ -143,14 +143,18 @@ fn unmatched(operations: &[Operation], selection: &Selection) -> Vec<String> {
     let names =
         selection.operations.iter().filter(|entry| !operations.iter().any(|it| it.matches(entry)));
     let tags = selection.tags.iter().filter(|entry| !operations.iter().any(|it| it.has_tag(entry)));
-    let causes = names
-        .map(|it| format!("matches {it:?}"))
-        .chain(tags.map(|it| format!("has the tag {it:?}")));
-    causes
-        .map(|cause| {
-            format!("no operation {cause}; `custody openapi list` shows those of the document")
-        })
-        .collect()
+    let advice = |nearest: Option<&str>| match nearest {
+        Some(name) => format!("the nearest is {name:?}"),
+        None => "`custody openapi list` shows those of the document".into(),
+    };
+    let routes: Vec<_> = operations.iter().map(Operation::route).collect();
+    let all_names = || operations.iter().map(|it| &it.name).chain(&routes).map(String::as_str);
+    let all_tags = || operations.iter().flat_map(Operation::tags);
+    let names = names
+        .map(|it| format!("no operation matches {it:?}; {}", advice(nearest(it, all_names()))));
+    let tags = tags
+        .map(|it| format!("no operation has the tag {it:?}; {}", advice(nearest(it, all_tags()))));
+    names.chain(tags).collect()
 }
 
 fn unmet(need: &Need, operations: &str, endpoint: &Endpoint) -> Option<String> {
