@@ -2426,7 +2426,8 @@ spec:
                     startWait:
                       description: >-
                         How long the gateway waits for the upstream's tools before it serves without
-                        them. Defaults to `10s`, or to `2s` if it remembers them from an earlier start.
+                        them. Defaults to `10s`. If it remembers them from an earlier start, it waits for
+                        at most `2s`.
                       maxLength: 32
                       nullable: true
                       type: string

@@ -115,8 +115,14 @@ fn table_cells(source: &str, row: &Row) -> [String; TABLE_COLUMNS.len()] {
         .map(|text| printable(text).into_owned())
 }
 
+/// The line of `row` in an export's summary. A verifier makes it again and compares the bytes, so it
+/// can have no remark that release 0.1.0 did not give such a receipt.
+pub(crate) fn summary_line(row: Row) -> Vec<u8> {
+    csv_line(csv_cells(&Row { follow_up: false, ..row }))
+}
+
 /// The values under [`CSV_COLUMNS`].
-pub(crate) fn csv_cells(row: &Row) -> [String; CSV_COLUMNS.len()] {
+fn csv_cells(row: &Row) -> [String; CSV_COLUMNS.len()] {
     let joined = |ids: &std::collections::BTreeSet<String>| {
         Vec::from_iter(ids.iter().map(String::as_str)).join(" ")
     };

@@ -122,8 +122,8 @@ impl Row {
         let remarks = [
             (outcome == Some(Outcome::Unknown), "outcome unknown"),
             (outcome == Some(Outcome::InputRequired), "input required"),
-            (outcome == Some(Outcome::Task), "became a task"),
-            (self.follow_up, "outcome of an earlier call"),
+            (outcome == Some(Outcome::Task) && !self.follow_up, "became a task"),
+            (self.follow_up, "follows an earlier call"),
             (self.state == State::Pending, "log pending"),
             (self.identifiers.partial, "partially indexed"),
             (self.index_altered, "altered in the store's index"),

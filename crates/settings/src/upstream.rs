@@ -29,7 +29,7 @@ pub struct Upstream {
     #[schemars(with = "Option<Interval>", transform = file_key("timeoutMs"))]
     pub timeout: Option<Duration>,
     /// How long the gateway waits for the upstream's tools before it serves without them. Defaults to
-    /// `10s`, or to `2s` if it remembers them from an earlier start.
+    /// `10s`. If it remembers them from an earlier start, it waits for at most `2s`.
     #[serde(rename = "startWait")]
     #[schemars(with = "Option<Interval>", transform = file_key("startWaitMs"))]
     pub start_wait: Option<Duration>,

@@ -12,7 +12,7 @@ use custody_evidence::capture;
 use custody_gateway::{KnownTools, Status, ask_upstreams, tool_names_warning};
 use custody_plumbing::files;
 use custody_policy::Policy;
-use custody_settings::{AtField, FieldError, Program, Settings, Transport};
+use custody_settings::{AtField, FieldError, Guard, Program, Settings, Transport, UnknownTool};
 use custody_store::{Location, Reader};
 use rustix::fs::{Access, access};
 
@@ -81,8 +81,12 @@ async fn check(path: &Path, connect: bool) -> Vec<Finding> {
     match (rules, settings) {
         (Some(rules), Some(settings)) if connect => {
             let seen = seen_tools(&config).await;
-            let (status, offers) = ask_upstreams(&settings, |all| {
-                (Status::of(all, &settings, &rules, &HashMap::new()), seen.with(all))
+            let (status, offers, tools) = ask_upstreams(&settings, |all| {
+                (
+                    Status::of(all, &settings, &rules, &HashMap::new()),
+                    seen.with(all),
+                    all.every_tool(),
+                )
             })
             .await;
             let up = status.upstreams.iter().filter(|upstream| upstream.problem.is_none());
@@ -98,6 +102,10 @@ async fn check(path: &Path, connect: bool) -> Vec<Finding> {
             let is_new = |warning: &&String| unknown.iter().all(|it| !it.contains(*warning));
             findings.add(Level::Warn, status.warnings.iter().filter(is_new));
             findings.add(Level::Error, unknown);
+            if status.faults().is_empty() {
+                let names: Vec<_> = tools.iter().map(|tool| tool.name.as_str()).collect();
+                findings.add(Level::Warn, unknown_scopes(&config, &names));
+            }
         }
         (rules, settings) => {
             findings.add(Level::Warn, rules.iter().flat_map(|rules| rules.enforced.warnings()));
@@ -129,6 +137,13 @@ async fn check_tools_offline(config: &Config, settings: &Settings, findings: &mu
             ["the tools that the settings guard were not all found without asking the upstreams; use --connect"],
         ),
     }
+}
+
+/// The scopes of the config's grant that name none of `tools`.
+fn unknown_scopes(config: &Config, tools: &[&str]) -> Vec<UnknownTool> {
+    let Ok(Some(grant)) = config.grant() else { return Vec::new() };
+    let guard = |scope: &String| Guard { field: "grantFile", tool: scope.clone() };
+    grant.claims().scopes.iter().filter_map(|scope| guard(scope).missing_from(tools)).collect()
 }
 
 /// The tools that the store has seen. There are none if it does not exist yet or does not answer.

@@ -82,8 +82,11 @@ async function everythingLogs({ callers: [ada] }: Context): Promise<void> {
   await ada.notified("notifications/message", `Unsubscribe Resource request: ${uri}`);
 }
 
-async function everythingQuestions({ callers: [ada], directory }: Context): Promise<void> {
+async function everythingForm({ callers: [ada] }: Context): Promise<void> {
   shows(await ada.call("trigger-elicitation-request"), "Name: Ada");
+}
+
+async function everythingQuestions({ callers: [ada], directory }: Context): Promise<void> {
   shows(await ada.call("trigger-sampling-request", { prompt: "Say something" }), "A sampled answer");
   shows(await ada.call("get-roots-list"), directory);
   const link = { url: "https://login.example.com/", elicitationId: "sign-in" };
@@ -99,21 +102,37 @@ async function everythingTasks({ callers: [ada] }: Context): Promise<void> {
   };
   const asking = await start({ topic: "python", ambiguous: true });
   await until("the task asks", async () => (await ada.poll("tasks/get", asking)).status === "input_required");
+  await ada.notified("notifications/tasks/status", "input_required");
   shows(await ada.request("tasks/result", asking), "python (snake)");
   shows(await ada.request("tasks/get", asking), "completed");
   shows(await ada.request("tasks/list"), asking.taskId);
   shows(await ada.request("tasks/cancel", await start({ topic: "tides" })), "cancelled");
 }
 
+/** The server applies new roots in the background. */
+async function untilAllowed(caller: Recorder, path: string): Promise<void> {
+  await until(`${path} is allowed`, async () => {
+    const { content } = await caller.poll("tools/call", { name: "list_allowed_directories", arguments: {} });
+    return content[0].text.endsWith(path);
+  });
+}
+
+/** Two clients with different roots call at the same time. */
+async function twoWindows({ callers, directory }: Context): Promise<void> {
+  const rootOf = (index: number) => `${directory}/${index}`;
+  for (const [index, caller] of callers.entries()) {
+    mkdirSync(rootOf(index));
+    await caller.moveRoot(rootOf(index));
+    await untilAllowed(caller, rootOf(index));
+  }
+  for (let round = 0; round < 5; round++) {
+    await Promise.all(callers.map(async (caller, index) => shows(await caller.call("list_allowed_directories"), rootOf(index))));
+  }
+}
+
 async function filesystem({ callers: [ada], directory }: Context): Promise<void> {
-  // The server applies new roots in the background.
-  const allows = (path: string) =>
-    until(`${path} is allowed`, async () => {
-      const { content } = await ada.poll("tools/call", { name: "list_allowed_directories", arguments: {} });
-      return content[0].text.endsWith(path);
-    });
   const [note, inner] = [`${directory}/note.txt`, `${directory}/inner`];
-  await allows(directory);
+  await untilAllowed(ada, directory);
   shows(await ada.call("write_file", { path: note, content: "one\r\ntwo\n" }), "Successfully");
   shows(await ada.call("edit_file", { path: note, edits: [{ oldText: "two", newText: "three" }] }), "+three");
   shows(await ada.call("read_text_file", { path: note }), "three");
@@ -121,7 +140,7 @@ async function filesystem({ callers: [ada], directory }: Context): Promise<void>
   shows(await ada.call("list_directory", { path: directory }), "[DIR] inner");
 
   await ada.moveRoot(inner);
-  await allows(inner);
+  await untilAllowed(ada, inner);
   fails(await ada.call("read_text_file", { path: note }), "Access denied");
 }
 
@@ -190,9 +209,11 @@ export const scenarios: Record<string, Scenario> = {
   everythingPrompts,
   everythingErrors,
   everythingLogs,
+  everythingForm,
   everythingQuestions,
   everythingTasks,
   filesystem,
+  twoWindows,
   memory,
   git,
   playwright,

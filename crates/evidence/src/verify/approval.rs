@@ -58,7 +58,10 @@ impl Verifier {
         report.add(
             SIGNATURES,
             found >= required,
-            format!("{found} of {required} trusted approvers"),
+            match found {
+                0 => format!("0 of {required} trusted approvers; trust each approver's key, as with --approval-key"),
+                _ => format!("{found} of {required} trusted approvers"),
+            },
         );
         let in_time = |field| record.get(field).map_or(Ok(()), |time| signed.approval.covers(time));
         report.passes(BINDING, binds(&signed.approval, subject).and(in_time(APPROVAL_CONSUMED_AT)));

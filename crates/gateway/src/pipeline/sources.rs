@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use custody_evidence::{Object, Time};
-use custody_protocol::upstream::{Kind, Request, Source, Sources, Tool, not_found};
+use custody_protocol::upstream::{CallError, Kind, Request, Source, Sources, Tool, not_found};
 use custody_protocol::{Call, Method, RpcError};
 
 use super::call::party_of;
@@ -49,7 +49,10 @@ pub async fn answer(
     }
     let request =
         Call { arguments: request.arguments.clone().with(member, key), ..request.clone() };
-    fetch(gateway, caller, &request, &tools).await.unwrap_or_else(|| Err(not_found(key)))
+    let is_claimed_by = |tool: &Tool| sources.is_claimed_by(tool, key);
+    fetch(gateway, caller, &request, &tools, is_claimed_by)
+        .await
+        .unwrap_or_else(|| Err(not_found(key)))
 }
 
 /// The sources for which `caller` has a grant that is in force.
@@ -67,23 +70,29 @@ fn usable_sources(gateway: &Gateway, caller: &Caller, request: &Call, kind: Kind
     tools.filter(|tool| tool.kind == kind).filter_map(source).collect()
 }
 
-/// Calls each of `tools` in turn until one has what is asked for. If none has, the first one's
-/// error is the answer.
+/// Calls each of `tools` in turn until one has what is asked for. An upstream that claims it is passed
+/// over only on its own word, and not because it is down or a rule forbids it.
 async fn fetch(
     gateway: &Gateway,
     caller: &Arc<Caller>,
     request: &Call,
     tools: &[Arc<Tool>],
+    is_claimed_by: impl Fn(&Tool) -> bool,
 ) -> Option<Result<Object, RpcError>> {
-    let mut first_error = None;
+    let mut errors = Vec::new();
     for tool in tools {
         let call = Call { name: tool.name.clone(), ..request.clone() };
-        match run_call(gateway, caller, call).await.and_then(|it| outcome(it, tool)) {
-            Err(error) if !error.is_for_client() => _ = first_error.get_or_insert(error),
+        let answer = run_call(gateway, caller, call).await;
+        let is_own_word = matches!(answer, Ok(Answer { failure: Some(CallError::Rpc(_)), .. }));
+        match answer.and_then(|it| outcome(it, tool)) {
+            Err(error) if !error.is_for_client() && (is_own_word || !is_claimed_by(tool)) => {
+                errors.push(error);
+            }
             outcome => return Some(outcome),
         }
     }
-    first_error.map(Err)
+    // That one upstream lacks it says less than that another is down.
+    errors.into_iter().min_by_key(RpcError::is_not_found).map(Err)
 }
 
 /// Only a tool's result can say that it has failed, so here a failure is an error.

@@ -166,8 +166,8 @@ fn rules_that_can_never_match_are_named() {
     assert_eq!(
         warnings.iter().map(ToString::to_string).collect::<Vec<_>>(),
         [
-            r#"policy0 names the tool "refnud", which no upstream offers"#,
-            r#"policy1 (cap) reads context.args.amout, but refund declares no argument "amout""#,
+            r#"policy0 names the tool "refnud", which no upstream offers (the nearest is "refund")"#,
+            r#"policy1 (cap) reads context.args.amout, but refund declares no argument "amout" (the nearest is "amount")"#,
             "policy1 (cap) reads context.args.id, but refund declares it as string where the rule needs integer",
             r#"policy1 (cap) reads context.facts.customer.ok, but no fact "customer" is looked up for refund"#,
         ]

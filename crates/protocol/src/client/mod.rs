@@ -31,7 +31,7 @@ struct Shared {
     channels: Channels,
     /// Set once the request goes to an upstream, whose messages may quote credentials.
     secrets: OnceLock<CallerSecrets>,
-    task_id: OnceLock<Json>,
+    task_id: Arc<OnceLock<Json>>,
     roots: OnceCell<Json>,
     responses: Mutex<Vec<Response>>,
 }
@@ -78,19 +78,14 @@ impl Client {
         Self(Arc::new(Shared { channels, ..Shared::default() }))
     }
 
-    /// The same client, for work of the tool `scope` that outlasts its request. Only its listener can
-    /// reach it.
-    pub(crate) fn detached(&self, scope: &SmolStr) -> Self {
+    /// The same client, for work that outlasts its request. Only its listener can reach it, and only
+    /// while it is granted `scope`.
+    pub(crate) fn detached(&self, scope: Option<SmolStr>) -> Self {
         let Channels { listener, log_level, is_legacy, .. } = &self.0.channels;
-        let client = Self::new(Channels {
-            listener: listener.clone(),
-            log_level: *log_level,
-            is_legacy: *is_legacy,
-            scope: Some(scope.clone()),
-            ..Channels::default()
-        });
-        client.mask(&self.secrets());
-        client
+        let (listener, log_level, is_legacy) = (listener.clone(), *log_level, *is_legacy);
+        let channels = Channels { listener, log_level, is_legacy, scope, ..Channels::default() };
+        let (secrets, task_id) = (self.0.secrets.clone(), self.0.task_id.clone());
+        Self(Arc::new(Shared { channels, secrets, task_id, ..Shared::default() }))
     }
 
     /// What reaches the client between its requests.
@@ -144,6 +139,15 @@ impl Client {
                 listener.notify_within(self.0.channels.scope.clone(), method, params);
             }
             (None, None) => {}
+        }
+    }
+
+    /// Passes on the `status` of the task that the request has become, once the client knows its id. An
+    /// outcome has to have a receipt first, so none goes with it.
+    pub(crate) fn report_task(&self, mut status: Object) {
+        if let Some(id) = self.0.task_id.get() {
+            status.retain(|key, _| !matches!(key, "result" | "error"));
+            self.notify(mcp::TASK_STATUS, status.with("taskId", id));
         }
     }
 

@@ -55,7 +55,7 @@ impl<S: ToolServer> Front<S> {
         let needs_listener = method == Method::Subscribe || self.0.server.notifies();
         let listener = needs_listener.then(|| self.listener(&caller, era, peer)).flatten();
         let mut ends = Self::connect(&mut call, &wishes, listener, era, peer);
-        let pausing = paused::Pausing::of(&call, wishes, &mut ends, era);
+        let pausing = paused::Pausing::of::<S>(&call, wishes, &mut ends, era);
 
         let cancel = call.relay.cancel.clone();
         let registered = self.cancellable(peer, &id, &cancel);
@@ -78,7 +78,7 @@ impl<S: ToolServer> Front<S> {
             };
             drop((registered, running));
             // A paused call still holds its arguments.
-            let has_ended = !outcome.as_ref().is_ok_and(paused::is_paused);
+            let has_ended = !outcome.as_ref().is_ok_and(paused::is_paused::<S>);
             let response = rpc::response(id, era.adapt(method, outcome, S::NAME));
             if has_ended {
                 reservation.shrink_to_answer(response.size());

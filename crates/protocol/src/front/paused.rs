@@ -29,8 +29,9 @@ use crate::wire::mcp::{self, meta};
 use crate::wire::rpc;
 use crate::{Call, RpcError, ToolServer};
 
-/// Starts the `requestState` of a paused call. The rest is its id.
-const PREFIX: &str = "paused.";
+/// Stands between the server's name and the call's id in the `requestState` of a paused call. The name
+/// lets the state of a server behind this one pass through.
+const SEPARATOR: &str = ".paused.";
 /// How long the replica that has the call may take to find a note.
 const PICK_UP_TIMEOUT: Duration = Duration::from_secs(5);
 /// The longest that a request waits for a call on another replica.
@@ -55,19 +56,28 @@ pub struct Waiter {
     outcome: oneshot::Sender<Outcome>,
 }
 
-pub fn is_paused(result: &Object) -> bool {
-    result["requestState"].as_str().is_some_and(|state| state.starts_with(PREFIX))
+pub fn is_paused<S: ToolServer>(result: &Object) -> bool {
+    result["requestState"].as_str().and_then(paused_id::<S>).is_some()
 }
 
 /// The id of the paused call that `call` takes up.
-fn resumed_id(call: &Call) -> Option<Uuid> {
-    call.relay.round.state.as_ref()?.strip_prefix(PREFIX)?.parse().ok()
+fn resumed_id<S: ToolServer>(call: &Call) -> Option<Uuid> {
+    paused_id::<S>(call.relay.round.state.as_ref()?)
+}
+
+fn paused_id<S: ToolServer>(state: &str) -> Option<Uuid> {
+    state.strip_prefix(S::NAME)?.strip_prefix(SEPARATOR)?.parse().ok()
 }
 
 impl Pausing {
     /// `None` for a call that cannot pause. Otherwise this takes the call's channels from `ends`.
-    pub fn of(call: &Call, wishes: Wishes, ends: &mut Ends, era: Era) -> Option<Box<Self>> {
-        if era == Era::Legacy || (ends.questions.is_none() && resumed_id(call).is_none()) {
+    pub fn of<S: ToolServer>(
+        call: &Call,
+        wishes: Wishes,
+        ends: &mut Ends,
+        era: Era,
+    ) -> Option<Box<Self>> {
+        if era == Era::Legacy || (ends.questions.is_none() && resumed_id::<S>(call).is_none()) {
             return None;
         }
         let interim = ends.interim.as_mut().map(|of_call| {
@@ -106,7 +116,7 @@ impl<S: ToolServer> Front<S> {
             messages,
             outcome,
         };
-        if let Some(id) = resumed_id(&call) {
+        if let Some(id) = resumed_id::<S>(&call) {
             match self.0.paused.take(self.paused_key(&caller), &id.into()) {
                 Some(paused) => _ = paused.send(waiter),
                 None => return self.resume_elsewhere(&caller, id, waiter).await,
@@ -176,7 +186,7 @@ impl<S: ToolServer> Front<S> {
         let result = object! {
             "resultType": "input_required",
             "inputRequests": Object::new().with(id.to_string(), asking),
-            "requestState": format!("{PREFIX}{id}"),
+            "requestState": format!("{}{SEPARATOR}{id}", S::NAME),
         };
         waiter.outcome.send(Ok(result)).ok()?;
         let next = tokio::select! {

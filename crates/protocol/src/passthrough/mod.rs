@@ -69,10 +69,14 @@ async fn forward(
         party,
         ..Request::new(&call.arguments, &call.relay)
     };
-    upstreams.send(&tool, request).await.map_err(|error| match error {
+    let mut result = upstreams.send(&tool, request).await.map_err(|error| match error {
         CallError::Rpc(error) => error,
         CallError::Unknown(cause) => RpcError::new(OUTCOME_UNKNOWN, cause),
         CallError::NotSent(cause) => RpcError::new(NOT_SENT, cause),
         other => RpcError::internal(other.to_string()),
-    })
+    })?;
+    if let Some((client, task)) = call.relay.client.as_ref().zip(call.relay.task_in(&mut result)) {
+        client.set_task_id(task["taskId"].clone());
+    }
+    Ok(result)
 }

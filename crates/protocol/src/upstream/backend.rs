@@ -28,9 +28,9 @@ const REFRESH_INTERVAL: Duration = Duration::from_secs(30);
 const LISTING_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long the others are held back by default for an upstream whose tools are unknown.
 const START_WAIT: Duration = Duration::from_secs(10);
-/// The same if its tools are remembered. Hosts give the gateway itself only some seconds to start.
+/// The longest wait if its tools are remembered. Hosts give the gateway itself only some seconds to start.
 const START_WAIT_IF_REMEMBERED: Duration = Duration::from_secs(2);
-const NOT_ANSWERED: &str = "it has not answered yet. If it is slow to start, raise its startWait";
+const NOT_ANSWERED: &str = "it has not answered yet. If it is slow to start, raise its startWaitMs, or startWait in a CustodyPolicy";
 
 pub struct Backend {
     pub settings: Upstream,
@@ -113,9 +113,10 @@ impl Backend {
 
     /// Waits until it has tried to list its tools, or has used up the time for its start.
     pub async fn wait_for_start(&self) {
-        let is_remembered = self.listing.lock().is_remembered;
-        let default = if is_remembered { START_WAIT_IF_REMEMBERED } else { START_WAIT };
-        let wait = self.settings.start_wait.unwrap_or(default);
+        let mut wait = self.settings.start_wait.unwrap_or(START_WAIT);
+        if self.listing.lock().is_remembered {
+            wait = wait.min(START_WAIT_IF_REMEMBERED);
+        }
         timeout(wait, self.first_listing_done.cancelled()).await.ok();
     }
 
@@ -218,7 +219,7 @@ impl Backend {
     }
 
     async fn refresh(&self, publish: impl Fn()) -> bool {
-        let limit = LISTING_TIMEOUT.max(self.settings.start_wait.unwrap_or_default());
+        let limit = LISTING_TIMEOUT.saturating_add(self.settings.start_wait.unwrap_or_default());
         let listed = match &self.client {
             Ok(client) => match timeout(limit, client.list()).await {
                 Ok(listed) => listed.map_err(CallError::cause),

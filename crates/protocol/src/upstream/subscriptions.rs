@@ -38,7 +38,8 @@ impl Upstreams {
         request: Request<'_>,
     ) -> Result<Object, CallError> {
         let secrets = request.secrets_to_mask();
-        let client = request.relay.client.as_ref().map(|client| client.detached(&tool.name));
+        let client =
+            request.relay.client.as_ref().map(|client| client.detached(Some(tool.name.clone())));
         let Some((listener, client)) = client.and_then(|it| Some((it.listener()?.clone(), it)))
         else {
             return Err(RpcError::invalid_request("send `initialize` before you subscribe").into());
@@ -51,11 +52,12 @@ impl Upstreams {
         let reservation = Reservation::current();
         reservation.try_keep(REQUEST_BYTES).map_err(RpcError::from)?;
         let (party, subject_token) = (request.party, request.subject_token.cloned());
+        let capabilities = request.relay.capabilities;
         let (stop, (confirm, confirmed)) = (CancellationToken::new(), oneshot::channel());
         let keeper = Keeper {
             upstreams: Arc::downgrade(&self.0),
             upstream: tool.upstream.clone(),
-            watch: Watch { uri: uri.clone(), client, party, subject_token },
+            watch: Watch { uri: uri.clone(), client, party, capabilities, subject_token },
             stop: stop.clone(),
             _reservation: reservation,
         };

@@ -24,6 +24,7 @@ pub const PROMPTS_CHANGED: &str = "notifications/prompts/list_changed";
 pub const ROOTS_CHANGED: &str = "notifications/roots/list_changed";
 pub const RESOURCE_UPDATED: &str = "notifications/resources/updated";
 pub const LOG_MESSAGE: &str = "notifications/message";
+pub const TASK_STATUS: &str = "notifications/tasks/status";
 pub const ELICITATION_COMPLETE: &str = "notifications/elicitation/complete";
 pub const ACKNOWLEDGED: &str = "notifications/subscriptions/acknowledged";
 

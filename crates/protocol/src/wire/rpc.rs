@@ -71,6 +71,11 @@ impl RpcError {
         matches!(self.code, mcp::RESOURCE_NOT_FOUND | INVALID_PARAMS)
     }
 
+    /// Whether the fault lies with the server or the way to it, and not with the request.
+    pub fn is_internal(&self) -> bool {
+        self.code == INTERNAL_ERROR
+    }
+
     /// Whether the client itself has to act on it, so that it must not become a tool's failed result.
     pub fn is_for_client(&self) -> bool {
         matches!(self.code, mcp::MISSING_CAPABILITY | mcp::URL_ELICITATION_REQUIRED)

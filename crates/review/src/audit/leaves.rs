@@ -12,7 +12,7 @@ use super::receipts::check_bundle;
 use super::statements::Statements;
 use super::{Finding, Problem};
 use crate::export::layout::{self, Leaf};
-use crate::listing::{csv_cells, csv_line};
+use crate::listing::summary_line;
 use crate::search::Row;
 use crate::source::files;
 
@@ -73,7 +73,7 @@ impl LeafChecker<'_> {
         }
         let row = Row::new(summary, Predicate::of(&report.statement), Some(index));
         let after_revocation = self.statements.after_revocation(file, &report);
-        Ok(LeafContent::Receipt { csv_row: csv_line(csv_cells(&row)), after_revocation })
+        Ok(LeafContent::Receipt { csv_row: summary_line(row), after_revocation })
     }
 }
 

@@ -18,7 +18,7 @@ use super::bounds::{Bounds, Period};
 use super::layout::{self, Checkpoint, Leaf, Manifest};
 use super::prunings::Prunings;
 use crate::audit::Progress;
-use crate::listing::{CSV_COLUMNS, csv_cells, csv_line};
+use crate::listing::{CSV_COLUMNS, csv_line, summary_line};
 use crate::search::Row;
 use crate::source::files::{classify, ensure_empty};
 use crate::source::{PAGE, Pages, event_of, leaf_of};
@@ -152,7 +152,7 @@ fn write_entry(index: u64, entry: Entry, out: &Path) -> Result<(Leaf, Option<Vec
         classify(&statement).unwrap_or_else(|| (entry.kind, entry.summary.clone()));
     let (hash, file) = (entry.envelope.leaf_hash(), layout::file_of(kind, summary.id, index));
     let row = (kind == Kind::Receipt)
-        .then(|| csv_line(csv_cells(&Row::new(summary, Predicate::of(&statement), Some(index)))));
+        .then(|| summary_line(Row::new(summary, Predicate::of(&statement), Some(index))));
     let text = entry.into_bundle().map(|bundle| bundle.to_json().to_compact());
     write(&file, text.unwrap_or_default())?;
     Ok((Leaf { index, hash: Some(hash), file: Some(file) }, row))

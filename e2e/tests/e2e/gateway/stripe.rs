@@ -141,7 +141,7 @@ async fn a_refund_is_sent_once_with_its_key_and_is_confirmed() {
     };
     let listed = audit("receipts list -o csv");
     assert!(
-        listed.matches("outcome of an earlier call").count() == 1 && !listed.contains('$'),
+        listed.matches("follows an earlier call").count() == 1 && !listed.contains('$'),
         "{listed}"
     );
     let [refund] = &example.refunds().await[..] else { panic!("there is not exactly one refund") };

@@ -68,6 +68,9 @@ impl Args {
             }
         }
         outln!("check it with: custody verify {out} --trust trust.json")?;
+        outln!(
+            "without a trust file, name each public key; `custody verify --help` shows the flags"
+        )?;
         Ok((unaccounted == 0).into())
     }
 }

@@ -210,5 +210,8 @@ pub async fn find(sources: &[Opened], id: Uuid) -> Result<(&Opened, Entry)> {
         }
     }
     let names: Vec<_> = sources.iter().map(|opened| opened.source.name()).collect();
-    bail!("there is no receipt {id} in {}; see `custody receipts list`", names.join(" or "))
+    bail!(
+        "there is no receipt {id} in {}; see `custody receipts list`. A call that is still running has none yet",
+        names.join(" or ")
+    )
 }

@@ -23,16 +23,25 @@ pub struct Library {
     pub requests: Mutex<Vec<String>>,
     pub subscribers: Mutex<Vec<Arc<Listener>>>,
     pub is_task_done: AtomicBool,
+    /// Whether it refuses every request over HTTP.
+    pub is_down: AtomicBool,
     pub changed: watch::Sender<()>,
 }
 
 impl Library {
     /// Adds a library to the site's upstreams, with these `settings`.
     pub async fn join(site: &mut Site, name: &'static str, mut settings: Value) -> Arc<Self> {
-        let (requests, subscribers, is_task_done, changed) = Default::default();
+        let (requests, subscribers, is_task_done, is_down, changed) = Default::default();
         let instructions = Mutex::new(format!("Ask {name}."));
-        let library =
-            Arc::new(Self { name, instructions, requests, subscribers, is_task_done, changed });
+        let library = Arc::new(Self {
+            name,
+            instructions,
+            requests,
+            subscribers,
+            is_task_done,
+            is_down,
+            changed,
+        });
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         settings["name"] = name.into();
         settings["url"] = format!("http://{}/mcp", listener.local_addr().unwrap()).into();
@@ -107,7 +116,7 @@ impl ToolServer for Library {
     const IS_RELAY: bool = true;
 
     async fn authenticate(&self, _: AuthInfo<'_>) -> Result<(), AuthError> {
-        Ok(())
+        if self.is_down.load(SeqCst) { Err(AuthError::forbidden("it is down")) } else { Ok(()) }
     }
 
     fn tools(&self, (): &()) -> Vec<Json> {

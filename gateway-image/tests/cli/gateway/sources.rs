@@ -1,5 +1,7 @@
 //! Resources, prompts and instructions.
 
+use std::sync::atomic::Ordering::SeqCst;
+
 use custody_e2e::{Agent, Run, Site};
 use custody_evidence::object;
 use serde_json::{Value, json};
@@ -97,6 +99,24 @@ async fn each_resource_and_prompt_of_several_upstreams_is_reached() {
         json!(["b"])
     );
     assert!(read(&agent, "c://doc").await["result"].is_null() && ungranted.requests().is_empty());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn no_upstream_answers_for_one_that_is_down() {
+    let mut site = Site::default();
+    let a = Library::join(&mut site, "a", json!({})).await;
+    let b = Library::join(&mut site, "b", json!({"prefix": "b_"})).await;
+    site.grant(&["a/resources.read", "b/resources.read"]);
+    let (_gateway, agent) = site.gateway();
+    // A list notes whose each entry is, and the first read lists them all again.
+    listed(&agent, "resources/list", "resources", "uri").await;
+    a.is_down.store(true, SeqCst);
+    for uri in ["shared://doc", "hidden://a"] {
+        let error = read(&agent, uri).await["error"]["message"].to_string();
+        assert!(error.contains("it is down"), "{uri}: {error}");
+    }
+    assert_eq!(b.requests(), ["resources/read hidden://a"]);
+    assert_eq!(read(&agent, "b://doc").await["result"]["contents"][0]["text"], "from b");
 }
 
 #[tokio::test(flavor = "multi_thread")]

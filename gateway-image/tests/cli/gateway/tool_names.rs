@@ -42,6 +42,9 @@ async fn a_forbid_that_uses_the_portable_name_withholds_the_tool() {
     site.write("policy.cedar", rules);
     let warning = r#"which no upstream offers (the nearest is "stripe.refund")"#;
     assert!(site.command(&format!("{CHECK} --connect")).ok().contains(warning));
+    site.grant(&[REFUND, "customer_lookup"]);
+    let warning = r#"grantFile names the tool "customer_lookup", which no upstream offers"#;
+    assert!(site.command(&format!("{CHECK} --connect")).ok().contains(warning));
     let (_gateway, agent) = site.gateway();
     let answer = agent.call("stripe_refund", refund(5)).await;
     assert!(answer.text().contains(r#"rules know as "stripe.refund""#), "{answer:?}");

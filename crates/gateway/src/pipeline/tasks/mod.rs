@@ -54,6 +54,7 @@ impl Tasks {
         let id = Json::from(self.sealer.seal(&sealed.to_compact()));
         let own_id = state["taskId"].clone();
         state.insert("taskId", &id);
+        call.request.relay.client.iter().for_each(|client| client.set_task_id(id.clone()));
         // Nothing else of the request is kept, since the task may outlast it by hours.
         let Call { name, session, profile, is_over_stdio, .. } = call.request;
         let relay = Relay { capabilities: Capabilities::TASKS, ..Relay::default() };

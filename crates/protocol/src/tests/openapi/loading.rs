@@ -99,11 +99,12 @@ paths:
 async fn a_document_that_gives_no_tool_is_a_problem_with_a_remedy() {
     let (_socket, url) = closed_port();
     for (document, operation, words) in [
-        (DOCUMENT, "shwo", r#"no operation matches "shwo"; `custody openapi list`"#),
+        (DOCUMENT, "shwo", r#"no operation matches "shwo"; the nearest is "show""#),
+        (DOCUMENT, "zzz", "`custody openapi list` shows"),
         (DOCUMENT, "outside", "bundle it into one file"),
         ("a:\n\tb: 1", "show", "line 2"),
         ("{\"openapi\":", "show", "line 1"),
-        ("<html></html>", "show", "has no `openapi` or `swagger` field"),
+        ("<html></html>", "show", "is a web page"),
         ("", "show", "has no `openapi` or `swagger` field"),
         ("swagger: '2.0'", "show", "has no `paths`"),
     ] {

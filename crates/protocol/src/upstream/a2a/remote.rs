@@ -29,7 +29,7 @@ impl RemoteAgent {
         let mut agents =
             members.iter().filter_map(|member| Some((&member.backend, member.backend.agent()?)));
         let (Some((backend, agent)), None) = (agents.next(), agents.next()) else {
-            return Err("the A2A front needs exactly one usable `a2a` upstream".into());
+            return Err("MCP is served at /mcp. This address is for A2A, which needs exactly one usable `a2a` upstream".into());
         };
         Ok(Self {
             send_tool: backend.exposed_name(&agent.send_tool()),

@@ -8,6 +8,7 @@ use tokio::time::{sleep, timeout};
 
 use super::Sessions;
 use super::connection::{Connection, RequestError};
+use super::inbox::RootsInUse;
 use super::message::McpRequest;
 use crate::upstream::endpoint::Actor;
 use crate::upstream::{CallError, Party, Request, Tool};
@@ -59,8 +60,7 @@ impl Sessions {
         request: &Request<'_>,
     ) -> Result<Object, CallError> {
         let party = self.party(request.party, Actor::Caller(request.subject_token));
-        let is_local = request.party.is_some_and(|party| party.client.is_local);
-        let capabilities = self.passed_on(request.relay.capabilities, is_local);
+        let capabilities = self.passed_on_for(request.relay.capabilities, request.party);
         self.request(&McpRequest::call(tool, request, party).with_capabilities(capabilities)).await
     }
 
@@ -95,13 +95,19 @@ impl Sessions {
                 None => Box::pin(self.for_listing()).await?,
             };
             let (connection, mut _running) = (&*guard.connection, None);
-            if let Some(client) = rpc.client()
-                && Box::pin(self.introduce(client, connection, rpc.party, rpc.actor())).await
-            {
-                _running = Some(connection.inbox().add_running(client));
+            let is_own = |client: &&Client| join_audience(client, connection, rpc.party);
+            let own_client = rpc.client().filter(is_own);
+            if let Some(client) = own_client {
+                let roots = Box::pin(self.prepare(client, connection, rpc)).await;
+                _running = Some((roots, connection.inbox().add_running(client)));
             }
             let error = match connection.request(rpc).await {
-                Ok(Json::Object(result)) => return Ok(result),
+                Ok(Json::Object(result)) => {
+                    if let Some((client, id)) = own_client.zip(result["task"]["taskId"].as_str()) {
+                        connection.inbox().add_task(id, client);
+                    }
+                    return Ok(result);
+                }
                 Ok(_) => return Err(CallError::unreadable("the result is not an object")),
                 // A server that has changed era can refuse a listing in any number of ways.
                 Err(RequestError::Other(error @ CallError::Rpc(_)))
@@ -129,23 +135,20 @@ impl Sessions {
         }
     }
 
-    /// Tells a legacy server what it should know of `client` ahead of a request. Returns whether
-    /// the connection is that caller's own.
-    pub(super) async fn introduce(
+    /// Tells a legacy server what it should know of `client` ahead of `rpc`. The server keeps that
+    /// client's roots for as long as the result is held.
+    async fn prepare<'a>(
         &self,
         client: &Client,
-        connection: &Connection,
-        party: Option<Party>,
-        actor: Actor<'_>,
-    ) -> bool {
+        connection: &'a Connection,
+        rpc: &McpRequest<'_>,
+    ) -> Option<RootsInUse<'a>> {
         let (inbox, negotiated) = (connection.inbox(), connection.negotiated());
-        let is_own = party.is_some() && connection.keeps_state();
-        inbox.add_to_audience(client, is_own);
-        if !is_own || negotiated.is_modern() {
-            return is_own;
+        if negotiated.is_modern() {
+            return None;
         }
         let send = async |method, params| {
-            let request = McpRequest::new(method, params).on_behalf_of(party, actor);
+            let request = McpRequest::new(method, params).on_behalf_of(rpc.party, rpc.actor());
             timeout(PREPARATION_TIMEOUT, connection.request(&request)).await.ok();
         };
         if let Some(level) = client.log_level().filter(|_| self.listed.lock().features().logging)
@@ -154,17 +157,28 @@ impl Sessions {
             send(mcp::SET_LOG_LEVEL, object! {"level": level.as_str()}).await;
         }
         // A bridge keeps its own server up to date.
-        if inbox.profile.capabilities.has_any(Capabilities::ROOTS) && !negotiated.is_bridge {
-            if inbox.roots.is_new() {
-                // A server that asks as soon as its session opens has done so when it answers this.
-                send(mcp::PING, Object::new()).await;
-            }
-            let changed = rpc::notification(mcp::ROOTS_CHANGED, Object::new());
-            if inbox.roots.update(client, || connection.notify(&changed, actor)).await {
-                send(mcp::PING, Object::new()).await;
-                sleep(ROOTS_DELAY).await;
-            }
+        if !inbox.profile.capabilities.has_any(Capabilities::ROOTS) || negotiated.is_bridge {
+            return None;
         }
-        true
+        let ping = || send(mcp::PING, Object::new());
+        // A server that asks as soon as its session opens has done so when it answers a ping.
+        inbox.roots.first_turn.get_or_init(ping).await;
+        let changed = rpc::notification(mcp::ROOTS_CHANGED, Object::new());
+        let applied = async {
+            ping().await;
+            sleep(ROOTS_DELAY).await;
+        };
+        inbox.roots.apply(client, || connection.notify(&changed, rpc.actor()), applied).await
     }
+}
+
+/// Lets `client` hear of what happens on `connection`. Returns whether that is its caller's own.
+pub(super) fn join_audience(
+    client: &Client,
+    connection: &Connection,
+    party: Option<Party>,
+) -> bool {
+    let is_own = party.is_some() && connection.keeps_state();
+    connection.inbox().add_to_audience(client, is_own);
+    is_own
 }

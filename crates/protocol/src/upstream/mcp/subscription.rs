@@ -12,10 +12,11 @@ use super::Sessions;
 use super::connection::Connection;
 use super::inbox::Subscriber;
 use super::message::McpRequest;
+use super::requests::join_audience;
 use crate::upstream::endpoint::Actor;
 use crate::upstream::{CallError, Party};
 use crate::wire::mcp;
-use crate::{Client, Method};
+use crate::{Capabilities, Client, Method};
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 /// How often a subscription looks whether its connection is still open.
@@ -26,6 +27,8 @@ pub struct Watch {
     pub uri: String,
     pub client: Client,
     pub party: Option<Party>,
+    /// What the client can do. A gateway behind this one keeps a session for each kind of client.
+    pub capabilities: Capabilities,
     pub subject_token: Option<Secret>,
 }
 
@@ -42,7 +45,7 @@ impl Sessions {
         let (guard, party) =
             (self.for_call(watch.party, actor).await?, self.party(watch.party, actor));
         let (connection, uri) = (&*guard.connection, &watch.uri);
-        self.introduce(&watch.client, connection, party, actor).await;
+        join_audience(&watch.client, connection, party);
         let (client, acknowledged) = (watch.client.clone(), CancellationToken::new());
         let subscriber = Arc::new(Subscriber { uri: uri.clone(), client, acknowledged });
         connection.inbox().add_subscriber(subscriber.clone());
@@ -52,6 +55,8 @@ impl Sessions {
         let is_modern = connection.negotiated().is_modern();
         let outcome = if is_modern {
             let listen = McpRequest::listen_to(subscriber.clone()).on_behalf_of(party, actor);
+            let listen =
+                listen.with_capabilities(self.passed_on_for(watch.capabilities, watch.party));
             listen_until(connection, &listen, &subscriber, confirm, until).await
         } else {
             subscribe_until(connection, &request(Method::Subscribe.as_str()), confirm, until).await

@@ -81,6 +81,18 @@ impl Claims {
         self.with(caller, |it| it.listed.insert(tool.name.clone(), listed));
     }
 
+    /// Notes that the lists of `tool` could not be read, so that what is known of them stands.
+    pub(super) fn keep(&self, caller: Digest, tool: &Tool) {
+        let now = Some(Instant::now());
+        self.with(caller, |it| it.listed.entry(tool.name.clone()).or_default().read = now);
+    }
+
+    /// Whether `tool` lists `key`, or a template that may match it.
+    pub(super) fn is_claimed(&self, caller: Digest, tool: &Tool, key: &str) -> bool {
+        let hash = self.hasher.hash_one(key);
+        self.with(caller, |it| it.listed.get(&tool.name).and_then(|it| it.fit(hash, key)).is_some())
+    }
+
     pub(super) fn add_links(&self, caller: Digest, upstream: &SmolStr, uris: &[&str]) {
         self.with(caller, |it| {
             if it.links.len() + uris.len() > MAX_LINKS {

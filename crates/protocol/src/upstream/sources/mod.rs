@@ -80,6 +80,13 @@ impl Sources<'_> {
         let key = params.at(path).and_then(Json::as_str).map(String::from).ok_or_else(|| {
             RpcError::invalid_params(format!("`{}` must be a string", path.join(".")))
         })?;
+        if self.sources.is_empty() {
+            let kind = Kind::of_request(method, self.request.arguments).unwrap_or(Kind::Resources);
+            let scope = kind.name_at("<upstream>");
+            return Err(RpcError::denied(format!(
+                "this needs a grant in force with the scope {scope}"
+            )));
+        }
         let (sources, key) = self.find(&key).await;
         let mut first_error = None;
         for source in sources {
@@ -117,6 +124,11 @@ impl Sources<'_> {
         (self.claims().rank(self.caller, candidates, key), key)
     }
 
+    /// Whether the upstream of `tool` lists `key`, or a template that may match it.
+    pub fn is_claimed_by(&self, tool: &Tool, key: &str) -> bool {
+        self.claims().is_claimed(self.caller, tool, key)
+    }
+
     fn claims(&self) -> &Claims {
         &self.upstreams.0.claims
     }
@@ -130,7 +142,14 @@ impl Sources<'_> {
         for &list in lists {
             let mut cursor = None;
             for _ in 0..MAX_PAGES {
-                let Ok((entries, next)) = self.page(source, list, cursor).await else { break };
+                let (entries, next) = match self.page(source, list, cursor).await {
+                    Ok(page) => page,
+                    // What it has listed stays its own, or another upstream would answer in its place.
+                    Err(error) if error.is_internal() => {
+                        return self.claims().keep(self.caller, &source.tool);
+                    }
+                    Err(_) => break,
+                };
                 keys.extend(entries.iter().map(|entry| entry[shape(list).1].to_plain_text()));
                 cursor = next;
                 if cursor.is_none() {
@@ -207,8 +226,8 @@ impl Sources<'_> {
         let relay = &Relay { client, capabilities, ..Relay::default() };
         let request = Request { method, arguments, relay, ..self.request.clone() };
         let timed_out = |_| failure(source, CallError::timed_out(LIST_TIMEOUT));
-        let mut page =
-            timeout(LIST_TIMEOUT, self.send(source, request)).await.map_err(timed_out)??;
+        let limit = if self.sources.len() > 1 { LIST_TIMEOUT } else { Duration::MAX };
+        let mut page = timeout(limit, self.send(source, request)).await.map_err(timed_out)??;
         let Some(Json::Array(mut entries)) = page.remove(shape(method).0) else {
             return Err(failure(source, CallError::unreadable("the result has no list")));
         };

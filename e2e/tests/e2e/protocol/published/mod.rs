@@ -22,12 +22,18 @@ const EVERYTHING: &[&str] = &[
     "everythingPrompts",
     "everythingErrors",
     "everythingLogs",
+    "everythingForm",
     "everythingQuestions",
     "everythingTasks",
 ];
 /// The modern revision has no `logging/setLevel`, and its tasks are an extension.
-const EVERYTHING_IN_BOTH_ERAS: &[&str] =
-    &["everythingTools", "everythingResources", "everythingPrompts", "everythingErrors"];
+const EVERYTHING_IN_BOTH_ERAS: &[&str] = &[
+    "everythingTools",
+    "everythingResources",
+    "everythingPrompts",
+    "everythingErrors",
+    "everythingForm",
+];
 const SHOP: &[&str] = &["fastmcp", "fastmcpState"];
 
 macro_rules! table {
@@ -45,8 +51,11 @@ table! {
     everything_over_stdio:          Legacy, Stdio, everything EVERYTHING;
     everything_over_http_and_back:  Legacy, Http,  remote_everything EVERYTHING;
     everything_for_a_modern_client: Modern, Http,  everything EVERYTHING_IN_BOTH_ERAS;
+    everything_through_connect:     Legacy, Connect, remote_everything EVERYTHING;
+    questions_through_connect:      Modern, Connect, remote_everything EVERYTHING_IN_BOTH_ERAS;
     filesystem_by_roots_over_stdio: Legacy, Stdio, filesystem ["filesystem"];
     filesystem_by_roots_over_http:  Legacy, Http,  filesystem_with_roots ["filesystem"];
+    filesystem_for_two_windows:     Legacy, OneCaller, filesystem ["twoWindows"];
     memory_for_a_legacy_client:     Legacy, Http,  memory ["memory"];
     memory_for_a_modern_client:     Modern, Stdio, memory ["memory"];
     git_for_a_legacy_client:        Legacy, Stdio, git ["git"];
@@ -72,13 +81,19 @@ enum Client {
 #[derive(Clone, Copy)]
 enum Front {
     Stdio,
+    /// With two callers.
     Http,
+    /// Over HTTP, with two clients of one caller.
+    OneCaller,
+    /// Through `custody connect`.
+    Connect,
 }
 
 impl Front {
     fn principals(self) -> &'static [&'static str] {
         match self {
-            Self::Stdio => &["ada"],
+            Self::Stdio | Self::Connect => &["ada"],
+            Self::OneCaller => &["ada", "ada"],
             Self::Http => &["ada", "bob"],
         }
     }
@@ -120,7 +135,18 @@ fn start_gateway(site: &mut Site, front: Front, scopes: &[&str]) -> (Option<Serv
             let args = json!(["gateway", "--config", site.path("gateway.json")]);
             (None, vec![json!({"command": binary("custody"), "args": args})])
         }
-        Front::Http => {
+        Front::Connect => {
+            let (gateway, _) = site.gateway();
+            let args = json!([
+                "connect",
+                "--url",
+                gateway.url("/mcp"),
+                "--token-file",
+                site.path("grant.json")
+            ]);
+            (Some(gateway), vec![json!({"command": binary("custody"), "args": args})])
+        }
+        Front::Http | Front::OneCaller => {
             let (gateway, _) = site.gateway();
             let endpoint = |bearer| json!({"url": gateway.url("/mcp"), "bearer": bearer});
             let endpoints = bearers.iter().map(endpoint).collect();

@@ -55,6 +55,7 @@ pub struct Launcher {
     name: String,
     program: Program,
     limits: Limits,
+    start_timeout: Duration,
     write_timeout: Duration,
     /// Whether the last child was a legacy server. The next is then spared the probe, which can be slow.
     is_legacy: AtomicBool,
@@ -65,6 +66,7 @@ impl Launcher {
         Self {
             name: settings.name.clone(),
             program: program.clone(),
+            start_timeout: START_TIMEOUT.max(settings.start_wait.unwrap_or_default()),
             write_timeout: settings
                 .call_timeout()
                 .clamp(SHORTEST_WRITE_TIMEOUT, LONGEST_WRITE_TIMEOUT),
@@ -92,7 +94,7 @@ impl Launcher {
         protocol: Option<Protocol>,
         inbox: &Arc<Inbox>,
     ) -> Result<Child, CallError> {
-        let deadline = Instant::now() + START_TIMEOUT;
+        let deadline = Instant::now() + self.start_timeout;
         let mut child = self.spawn(inbox)?;
         let mut negotiated = timeout_at(deadline, child.negotiate(protocol)).await;
         if protocol.is_none() && matches!(negotiated, Ok(Err(_))) && child.has_ended().await {
@@ -103,7 +105,7 @@ impl Launcher {
         let negotiated = match negotiated {
             Ok(Ok(negotiated)) => negotiated,
             Ok(Err(error)) if !child.has_ended().await => return Err(error),
-            _ => return Err(child.failure_to_start(START_TIMEOUT)),
+            _ => return Err(child.failure_to_start(self.start_timeout)),
         };
         child.io.transcript.finish();
         if negotiated.is_modern() && negotiated.announces_changes {

@@ -7,7 +7,7 @@
 mod question;
 mod roots;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
@@ -19,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::question::{Question, Reply};
 use self::roots::Roots;
+pub use self::roots::RootsInUse;
 use super::message::{McpRequest, Negotiated};
 use crate::client::LogLevel;
 use crate::secrets::CallerSecrets;
@@ -26,6 +27,10 @@ use crate::upstream::CallError;
 use crate::wire::mcp;
 use crate::wire::rpc::Message;
 use crate::{Client, Listener, Profile};
+
+/// The status of an older task, or of one with a longer id, is not passed on. Its client can still ask.
+const MAX_TASKS: usize = 128;
+const MAX_TASK_ID_BYTES: usize = 1024;
 
 pub struct Inbox {
     /// The kind of client that the connection was opened for.
@@ -48,6 +53,8 @@ struct State {
     /// The clients that have used the connection, by the address of their listeners.
     audience: HashMap<usize, Member>,
     subscribers: Vec<Arc<Subscriber>>,
+    /// The id that the server gave each legacy task, and the client that made it. Newest first.
+    tasks: VecDeque<(String, Client)>,
     /// The server's requests that wait for a client, by their ids.
     questions: HashMap<String, CancellationToken>,
 }
@@ -112,6 +119,16 @@ impl Inbox {
     pub fn add_running<'a>(&'a self, client: &'a Client) -> Running<'a> {
         self.state.lock().running.push(client.clone());
         Running(self, client)
+    }
+
+    /// Has `client` told of the status of the task that the server calls `id`.
+    pub fn add_task(&self, id: &str, client: &Client) {
+        let tasks = &mut self.state.lock().tasks;
+        tasks.retain(|(known, _)| known != id);
+        if id.len() <= MAX_TASK_ID_BYTES {
+            tasks.push_front((id.into(), client.detached(None)));
+            tasks.truncate(MAX_TASKS);
+        }
     }
 
     pub fn add_subscriber(&self, subscriber: Arc<Subscriber>) {
@@ -180,6 +197,11 @@ impl Inbox {
                 for subscriber in subscribers().iter().filter(|it| is_part_of(uri, &it.uri)) {
                     subscriber.client.notify(method, params.clone());
                 }
+            }
+            mcp::TASK_STATUS => {
+                let tasks = &self.state.lock().tasks;
+                let maker = tasks.iter().find(|(id, _)| params["taskId"] == **id);
+                maker.inspect(|(_, client)| client.report_task(params));
             }
             mcp::ACKNOWLEDGED => {
                 let uris = params["notifications"][mcp::WATCHED_RESOURCES].items();

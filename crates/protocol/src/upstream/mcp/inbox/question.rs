@@ -59,7 +59,8 @@ impl Question {
     async fn ask(&self, params: Object) -> Result<Json, RpcError> {
         let method = self.request.method.as_str();
         if method == mcp::LIST_ROOTS {
-            let client = self.client.clone().or_else(|| self.inbox.latest_client());
+            let guess = || self.inbox.latest_client().filter(|_| !self.inbox.roots.are_known());
+            let client = self.client.clone().or_else(guess);
             return Ok(self.inbox.roots.answer(client.as_ref()).await);
         }
         let first_causes = self.possible_causes();

@@ -3,14 +3,16 @@
 //! A server often asks for them as soon as its session opens, and then works with what it was told.
 //! But a client can be asked only during one of its requests. So the question waits a little for
 //! one, and from then on each request brings the server up to date before it is sent.
+//!
+//! Two clients of one caller share a session, and may have different roots. Their requests then take
+//! turns, so that none runs under the other's.
 
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use custody_evidence::{Json, object};
-use tokio::sync::watch;
+use tokio::sync::{OnceCell, RwLock, RwLockReadGuard, watch};
 use tokio::time::timeout;
 use url::Url;
 
@@ -26,9 +28,14 @@ const FETCH_TIMEOUT: Duration = Duration::from_secs(2);
 pub struct Roots {
     directories: Arc<[PathBuf]>,
     state: watch::Sender<State>,
-    /// Whether the server has been given a moment to ask.
-    has_had_its_turn: AtomicBool,
+    /// Set once the server has been given a moment to ask.
+    pub first_turn: OnceCell<()>,
+    /// Requests hold this for reading, and a change of the roots for writing.
+    in_use: RwLock<()>,
 }
+
+/// Keeps the server's roots as they are.
+pub type RootsInUse<'a> = RwLockReadGuard<'a, ()>;
 
 #[derive(Default)]
 struct State {
@@ -40,62 +47,81 @@ struct State {
     is_held: bool,
 }
 
+impl State {
+    fn has_asked(&self) -> bool {
+        self.is_held || self.told.is_some()
+    }
+}
+
 impl Roots {
     pub(super) fn within(directories: Arc<[PathBuf]>) -> Self {
-        Self { directories, state: watch::Sender::default(), has_had_its_turn: false.into() }
+        let (state, first_turn, in_use) = Default::default();
+        Self { directories, state, first_turn, in_use }
     }
 
-    /// Whether this is the first time that anybody asks.
-    pub fn is_new(&self) -> bool {
-        !self.has_had_its_turn.swap(true, Ordering::Relaxed)
+    /// Whether any client has named its roots.
+    pub(super) fn are_known(&self) -> bool {
+        self.state.borrow().current.is_some()
     }
 
-    /// The result of the server's `roots/list`.
+    /// The result of the server's `roots/list`: those of `client`, or else the current ones.
     pub(super) async fn answer(&self, client: Option<&Client>) -> Json {
-        if let Some(client) = client {
-            self.fetch(client).await;
-        } else {
-            self.state.send_modify(|state| state.is_held = true);
-            let mut state = self.state.subscribe();
-            timeout(LONGEST_HOLD, state.wait_for(|state| state.current.is_some())).await.ok();
+        match client {
+            Some(client) => {
+                self.fetch(client).await.into_iter().for_each(|it| self.set_current(it))
+            }
+            None => {
+                self.state.send_modify(|state| state.is_held = true);
+                let mut state = self.state.subscribe();
+                timeout(LONGEST_HOLD, state.wait_for(|state| state.current.is_some())).await.ok();
+            }
         }
         let roots = self.state.borrow().current.clone().unwrap_or_default();
         self.state.send_modify(|state| (state.told, state.is_held) = (Some(roots.clone()), false));
         object! {"roots": roots}.into()
     }
 
-    /// Brings a server that has asked before up to date, through `announce` if it is not asking now.
-    /// Returns whether it has been given new roots.
-    pub async fn update(&self, client: &Client, announce: impl FnOnce()) -> bool {
-        let (is_held, told) = {
-            let state = self.state.borrow();
-            (state.is_held, state.told.clone())
-        };
-        if !is_held && told.is_none() {
-            return false;
+    /// Gives a server that has asked before the roots of `client`, through `announce` if it is not
+    /// asking now. After a change, `applied` is awaited.
+    pub async fn apply(
+        &self,
+        client: &Client,
+        announce: impl FnOnce(),
+        applied: impl Future<Output = ()>,
+    ) -> Option<RootsInUse<'_>> {
+        if !self.state.borrow().has_asked() {
+            return None;
         }
-        self.fetch(client).await;
-        let current = self.state.borrow().current.clone();
-        if current.is_none() || current == told {
-            return false;
+        let wanted = self.fetch(client).await?;
+        let is_told = |state: &State| state.told.as_ref() == Some(&wanted);
+        if let Some(in_use) =
+            Some(self.in_use.read().await).filter(|_| is_told(&self.state.borrow()))
+        {
+            return Some(in_use);
         }
-        let is_up_to_date = |state: &State| state.told == state.current;
-        if !self.state.borrow().is_held && !is_up_to_date(&self.state.borrow()) {
-            announce();
+        let changing = self.in_use.write().await;
+        if !is_told(&self.state.borrow()) {
+            let is_asking = self.state.borrow().is_held;
+            self.set_current(wanted.clone());
+            if !is_asking {
+                announce();
+            }
+            if timeout(FETCH_TIMEOUT, self.state.subscribe().wait_for(is_told)).await.is_ok() {
+                applied.await;
+            }
+            // A server that ignores the announcement must not hold up every later request.
+            self.state.send_modify(|state| state.told = Some(wanted));
         }
-        let was_fetched =
-            timeout(FETCH_TIMEOUT, self.state.subscribe().wait_for(is_up_to_date)).await.is_ok();
-        // A server that ignores the announcement must not hold up every later request.
-        self.state.send_modify(|state| state.told = current);
-        was_fetched
+        Some(changing.downgrade())
     }
 
-    async fn fetch(&self, client: &Client) {
-        if let Ok(Ok(result)) = timeout(CLIENT_TIMEOUT, client.roots()).await {
-            let roots = result["roots"].items().iter().filter(|root| self.admits(root));
-            let roots = roots.cloned().collect();
-            self.state.send_modify(|state| state.current = Some(roots));
-        }
+    fn set_current(&self, roots: Vec<Json>) {
+        self.state.send_modify(|state| state.current = Some(roots));
+    }
+
+    async fn fetch(&self, client: &Client) -> Option<Vec<Json>> {
+        let result = timeout(CLIENT_TIMEOUT, client.roots()).await.ok()?.ok()?;
+        Some(result["roots"].items().iter().filter(|root| self.admits(root)).cloned().collect())
     }
 
     /// The root's text is checked as well as the place that it leads to, because a server may resolve

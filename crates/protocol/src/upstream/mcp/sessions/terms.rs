@@ -11,10 +11,10 @@ use std::sync::atomic::Ordering::SeqCst;
 use custody_settings::{Protocol, SessionMode, Transport, Upstream};
 
 use super::Sessions;
-use crate::upstream::CallError;
 use crate::upstream::endpoint::Actor;
 use crate::upstream::mcp::connection::{Connection, Opened, RequestError};
 use crate::upstream::mcp::inbox::Inbox;
+use crate::upstream::{CallError, Party};
 use crate::{Capabilities, Profile};
 
 /// What the connections so far have shown of a server that was free to choose its era.
@@ -77,8 +77,12 @@ impl Sessions {
         Profile { capabilities, is_legacy, is_local: false }
     }
 
-    /// Those of a client's `capabilities` that the settings let this server use.
-    pub fn passed_on(&self, capabilities: Capabilities, is_local: bool) -> Capabilities {
+    /// Those of the `capabilities` of the client of `party` that the settings let this server use.
+    pub fn passed_on_for(&self, capabilities: Capabilities, party: Option<Party>) -> Capabilities {
+        self.passed_on(capabilities, party.is_some_and(|party| party.client.is_local))
+    }
+
+    fn passed_on(&self, capabilities: Capabilities, is_local: bool) -> Capabilities {
         match self.roots.is_on.unwrap_or(is_local) {
             true => capabilities,
             false => capabilities.without(Capabilities::ROOTS),
