@@ -35,7 +35,8 @@ impl Era {
                 .as_object()
                 .ok_or_else(|| missing(meta::CAPABILITIES))?;
         }
-        let name = Method::named(method).and_then(|method| params[method.subject()?].as_str());
+        let known = Method::named(method).filter(|method| method.exists_in(self == Self::Modern));
+        let name = known.and_then(|method| params[method.subject()?].as_str());
         for (header, body) in
             [(headers::VERSION, version), (headers::METHOD, Some(method)), (headers::NAME, name)]
         {
