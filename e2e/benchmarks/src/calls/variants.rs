@@ -18,7 +18,7 @@ const VARIANTS: [(&str, Change, Target); 14] = [
     ("Call under 200 rules for 100 tools", many_rules, Target::AtMost(1.15)),
     ("Call among 5,000 grants", many_grants, Target::AtMost(1.15)),
     ("Call in a per-caller session, of 64 callers", per_caller_sessions, Target::AtMost(1.15)),
-    ("Read of a resource", resource_read, Target::None),
+    ("Read of a resource", resource_read, Target::AtMost(1.15)),
     ("Call under a chain of four grants", long_chain, Target::None),
     ("Call with a fact lookup", fact, Target::None),
     ("Call with encrypted capture", encrypted, Target::None),
