@@ -12,6 +12,7 @@ use crate::{FixedArgs, OpenApi, SecretValue, StoredValue};
 
 /// How an upstream is reached.
 #[derive(Clone, Debug, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "there is only one for each upstream")]
 pub enum Transport {
     /// An MCP server that the gateway starts as a child process.
     Stdio(Program),

@@ -155,7 +155,7 @@ impl<S: ToolServer> Front<S> {
                 () = answer.closed() => {}
             }
         };
-        stream::poll_fn(|cx| questions.poll_recv(cx)).for_each_concurrent(None, |it| ask(it)).await;
+        stream::poll_fn(|cx| questions.poll_recv(cx)).for_each_concurrent(None, &ask).await;
         pending().await
     }
 

@@ -207,6 +207,6 @@ async fn a_private_refund_is_read_back_by_the_id_in_its_answer() {
     assert_eq!(settled["reconciliation"]["lookup"]["args"], json!({"id": "$result.id"}));
     for private in [&charge, refund["id"].as_str().unwrap()] {
         assert!(!settled.to_string().contains(private), "{settled}");
-        assert_eq!(files_holding(&example.state(""), private), [PathBuf::new(); 0]);
+        assert_eq!(files_holding(&example.state(""), private), Vec::<PathBuf>::new());
     }
 }

@@ -198,7 +198,7 @@ impl Sources<'_> {
         };
         let cursors = Json::parse(cursor).ok().and_then(Json::into_object);
         let mut cursors = cursors.ok_or_else(|| RpcError::invalid_params("unknown cursor"))?;
-        let with_cursor = |source| Some((source, Some(cursors.remove(Source::name(source))?)));
+        let with_cursor = |source| Some((source, Some(cursors.remove(Source::upstream(source))?)));
         Ok(self.sources.iter().filter_map(with_cursor).collect())
     }
 
@@ -206,9 +206,10 @@ impl Sources<'_> {
     fn qualify(&self, source: &Source, entry: &mut Json, key_member: &str) {
         let Some(Json::String(key)) = entry.at_mut([key_member]) else { return };
         self.claims().add(self.caller, &source.tool, key);
-        let mut earlier = self.sources.iter().take_while(|other| other.name() != source.name());
+        let mut earlier =
+            self.sources.iter().take_while(|other| other.upstream() != source.upstream());
         if earlier.any(|other| self.claims().is_listed(self.caller, &other.tool, key)) {
-            *key = format!("{QUALIFIER}{}:{key}", source.name()).into();
+            *key = format!("{QUALIFIER}{}:{key}", source.upstream()).into();
         }
     }
 
@@ -249,7 +250,7 @@ impl Sources<'_> {
 }
 
 impl Source {
-    fn name(&self) -> &str {
+    fn upstream(&self) -> &str {
         &self.tool.upstream
     }
 }
@@ -279,5 +280,5 @@ pub fn not_found(key: &str) -> RpcError {
 }
 
 fn failure(source: &Source, error: CallError) -> RpcError {
-    error.into_rpc(source.name())
+    error.into_rpc(source.upstream())
 }
