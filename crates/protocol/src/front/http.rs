@@ -115,7 +115,7 @@ impl<S: ToolServer> Front<S> {
         let (head, body) = request.into_parts();
         let (caller, auth) = self.authenticate(&head.headers, channel).await?;
         let session = headers::text(&head.headers, &headers::SESSION);
-        if session.is_some_and(|session| session.len() > MAX_SESSION_LENGTH) {
+        if session.is_some_and(|it| it.len() > MAX_SESSION_LENGTH || self.has_ended(&caller, it)) {
             return Err(Rejection::refused(
                 StatusCode::NOT_FOUND,
                 "unknown session; initialize again",

@@ -1,8 +1,9 @@
 //! The [`Listener`] of each client that this process has served lately.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
+use custody_evidence::Digest;
 use parking_lot::Mutex;
 
 use super::Front;
@@ -14,6 +15,8 @@ use crate::{Listener, ToolServer};
 /// How many clients are remembered that have no stream open. Each stream has a connection, and those
 /// are limited elsewhere.
 const MAX_WITHOUT_STREAM: usize = 2048;
+/// How many ended sessions are remembered. An older one is served again, as it is on other replicas.
+const MAX_ENDED: usize = 256;
 
 #[derive(Default)]
 pub struct Listeners(Mutex<State>);
@@ -24,11 +27,13 @@ struct State {
     listeners: HashMap<ClientKey, (Arc<Listener>, usize)>,
     uses: usize,
     added_since_sweep: usize,
+    /// The sessions that were ended last, each with the identity of its caller.
+    ended: VecDeque<(String, Option<Digest>)>,
 }
 
 impl Listeners {
     fn get(&self, key: ClientKey) -> Arc<Listener> {
-        let State { listeners, uses, added_since_sweep } = &mut *self.0.lock();
+        let State { listeners, uses, added_since_sweep, .. } = &mut *self.0.lock();
         *uses += 1;
         if *added_since_sweep >= MAX_WITHOUT_STREAM / 2 {
             let is_recent = |used: usize| *uses - used <= MAX_WITHOUT_STREAM / 2;
@@ -59,8 +64,19 @@ impl<S: ToolServer> Front<S> {
 
     /// Forgets the legacy session that `peer` ends.
     pub(super) fn end_session(&self, caller: &S::Caller, session: &str) {
-        let key = ClientKey::of_caller(self.0.server.identity(caller), session);
-        let ended = self.0.listeners.0.lock().listeners.remove(&key);
+        let (identity, mut state) = (self.0.server.identity(caller), self.0.listeners.0.lock());
+        state.ended.truncate(MAX_ENDED - 1);
+        state.ended.push_front((session.to_owned(), identity));
+        let ended = state.listeners.remove(&ClientKey::of_caller(identity, session));
+        drop(state);
         ended.iter().for_each(|(listener, _)| listener.unsubscribe_all());
+    }
+
+    /// Whether `caller` has lately ended this `session` here.
+    pub(super) fn has_ended(&self, caller: &S::Caller, session: &str) -> bool {
+        let is_it = |(id, identity): &(String, Option<Digest>)| {
+            id == session && *identity == self.0.server.identity(caller)
+        };
+        self.0.listeners.0.lock().ended.iter().any(is_it)
     }
 }

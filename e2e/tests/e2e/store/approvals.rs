@@ -204,10 +204,10 @@ fn wrong_settings_name_their_field() {
     for (pointer, value, field) in [
         ("/approvals/tools/0/when", json!("context.args.amount >"), "approvals.tools[0].when"),
         ("/approvals/tools/0/minApprovers", json!(3), "approvals.tools[0].minApprovers"),
-        ("/operations/budgets/0/currency", json!("usd"), "operations.budgets[0].currency"),
+        ("/operations/budgets/0/currency", json!("dollars"), "operations.budgets[0].currency"),
         ("/operations/tools/0/budget", json!("other"), "operations.tools[0].budget"),
         ("/operations/tools/0/reconcile/tool", json!(REFUND), "reconcile.tool"),
-        ("/operations/tools/0/reconcile/args/key", json!("$args.id"), "reconcile.args"),
+        ("/operations/tools/0/reconcile/args/key", json!("$operation.id"), "reconcile.args"),
         ("/operations/tools/0/reconcile/failed", json!(["succeeded"]), "reconcile.confirmed"),
     ] {
         site.config = sound.clone();

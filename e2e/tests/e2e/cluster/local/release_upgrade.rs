@@ -87,6 +87,8 @@ impl<'a> Installation<'a> {
         let when = format!("context.args.amount > {APPROVAL_THRESHOLD}");
         let rule = json!({"tool": "stripe.refund", "when": when});
         spec["approvals"] = json!({"trustedKeys": [approver], "wait": "1s", "tools": [rule]});
+        // The release does not know this field of the example.
+        spec["toolNames"] = Value::Null;
         namespace.apply_examples(&[&SUPPORTING_FILES[1..], &["refunds/witness.yaml"]].concat());
         apply_policy(namespace, spec);
         let agent = ready_agent(namespace, "support-agent").await;

@@ -66,6 +66,8 @@ async fn pruned_leaves(site: &PaymentSite) -> usize {
 
 #[tokio::test]
 async fn an_erasure_leaves_no_trace_of_the_customer_and_a_tombstone_for_each_leaf() {
+    // A frame may take the `cust` of `cust_999` from its dictionary, where the search cannot follow.
+    let trace = "_999";
     for mut site in PaymentSite::on_both() {
         site.set_budget(100);
         let (mut gateway, agent) = site.gateway();
@@ -74,7 +76,7 @@ async fn an_erasure_leaves_no_trace_of_the_customer_and_a_tombstone_for_each_lea
         let erased = pay(&agent, id, &args).await;
         let other = agent.call("customer.lookup", json!({"customer_id": "cust_123"})).await;
         if let Location::Dir(store) = site.location() {
-            assert!(!files_holding(&store, "cust_999").is_empty());
+            assert!(!files_holding(&store, trace).is_empty());
         }
         let open = site.run("prune --customer cust_999");
         assert!(open.code == 1 && open.stderr.contains(erased.receipt()), "{open:?}");
@@ -101,7 +103,7 @@ async fn an_erasure_leaves_no_trace_of_the_customer_and_a_tombstone_for_each_lea
         site.ok(&format!("prune --receipt {retried}"));
         assert_eq!(pruned_leaves(&site).await, 4);
         gateway.terminate();
-        assert_eq!(files_holding(&site.path(""), "cust_999"), [""; 0].map(PathBuf::from));
+        assert_eq!(files_holding(&site.path(""), trace), [""; 0].map(PathBuf::from));
     }
 }
 
