@@ -36,6 +36,9 @@ enum Command {
     /// List, approve and deny the calls that wait for a person's approval
     #[command(subcommand)]
     Approvals(commands::approvals::requests::Command),
+    /// Show or reset what the rules remember of a caller's earlier calls
+    #[command(subcommand)]
+    History(commands::approvals::history::Command),
     /// Ask the provider for the outcome of a financial operation, and record it
     #[command(after_help = help::exits_1_if("the operation stays open"))]
     Reconcile(commands::approvals::reconcile::Args),
@@ -87,6 +90,7 @@ impl Cli {
             Command::Bridge(args) => args.run().await,
             Command::Connect(args) => args.run().await,
             Command::Approvals(command) => command.run().await,
+            Command::History(command) => command.run().await,
             Command::Reconcile(args) => args.run().await,
             Command::Cluster(command) => command.run().await,
             Command::Review(command) => command.run().await,

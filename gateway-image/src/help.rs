@@ -11,7 +11,7 @@ pub const TOPICS: [(&str, &[&str]); 9] = [
     ("Run a gateway", &["gateway", "check", "tools", "openapi", "policy", "connect", "bridge"]),
     (
         "Allow and stop",
-        &["keygen", "grant", "delegate", "approvals", "revoke", "suspend", "resume"],
+        &["keygen", "grant", "delegate", "approvals", "history", "revoke", "suspend", "resume"],
     ),
     ("Operate", &["status", "keys", "reconcile", "pod"]),
     ("Find and explain", &["receipts", "explain", "blast", "review", "console", "reveal"]),

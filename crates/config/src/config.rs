@@ -120,6 +120,11 @@ impl Config {
         custody_policy::check_settings(&settings).map(|()| settings)
     }
 
+    /// The settings as far as rules and their tests depend on them. No variable or file is read.
+    pub fn rule_settings(&self) -> &Settings {
+        &self.file.settings
+    }
+
     /// The settings that an approver's commands need. No secret has to be set for them.
     pub fn approval_settings(&self) -> Result<Settings, FieldError> {
         let Settings { approvals, capture, .. } = self.resolve(&[Kind::PublicKey])?.settings;
@@ -260,7 +265,7 @@ impl Config {
         };
         let journal = self.receipts_dir().or(store_dir).map(|dir| dir.join("policy-reloads.jsonl"));
         let candidate = self.file.cedar.candidate.as_ref().map(|path| self.path(path));
-        PolicyFiles::new(self.policy_file(), candidate, self.tests_file(), journal)
+        PolicyFiles::new(self.policy_file(), candidate, self.tests_file(), journal, self.rule_settings())
     }
 
     fn keys(&self, paths: &[PathBuf], field: &str) -> Result<Vec<PublicKey>, FieldError> {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use custody_evidence::{Digest, Json, Object, Time, object};
 use custody_plumbing::files::{self, FileError};
 use custody_policy::{Rules, RulesError, Sources};
-use custody_settings::{AtField, FieldError};
+use custody_settings::{AtField, FieldError, Settings};
 
 use crate::watched_file::WatchedFile;
 
@@ -17,6 +17,8 @@ pub struct PolicyFiles {
     tests: Option<WatchedFile>,
     /// The file in which each reload and each failed reload is recorded.
     journal: Option<PathBuf>,
+    /// What the tests run under. No secret in them is resolved.
+    settings: Box<Settings>,
 }
 
 impl PolicyFiles {
@@ -25,12 +27,14 @@ impl PolicyFiles {
         candidate: Option<PathBuf>,
         tests: Option<PathBuf>,
         journal: Option<PathBuf>,
+        settings: &Settings,
     ) -> Self {
         Self {
             policy: WatchedFile::new(policy),
             candidate: candidate.map(WatchedFile::new),
             tests: tests.map(WatchedFile::new),
             journal,
+            settings: settings.clone().into(),
         }
     }
 
@@ -71,7 +75,7 @@ impl PolicyFiles {
         match self.compile() {
             Ok(rules) => {
                 let warnings: Vec<_> =
-                    rules.enforced.warnings().iter().map(ToString::to_string).collect();
+                    rules.enforced.warnings(&self.settings).iter().map(ToString::to_string).collect();
                 tracing::info!(digest = %rules.enforced.digest(), "policy reloaded");
                 self.write_journal(
                     line.with("event", "reloaded")
@@ -105,7 +109,8 @@ impl PolicyFiles {
             candidate: self.candidate.as_ref().map(text).transpose().at("cedar.candidate")?,
             tests: self.tests.as_ref().map(text).transpose().at("cedar.tests")?,
         };
-        Rules::compile(&sources).map_err(|error| match error {
+        Rules::compile(&sources, &self.settings).map_err(|error| match error {
+            RulesError::Settings(error) => error,
             RulesError::Policy(_) => FieldError::new("policyFile", error),
             RulesError::Candidate(_) => FieldError::new("cedar.candidate", error),
             RulesError::Tests(_) | RulesError::Failed(_) => FieldError::new("cedar.tests", error),

@@ -120,7 +120,7 @@ impl Dev {
             .map_err(error_in(&policy))?;
         custody_policy::check_settings(&settings).map_err(error_in(&policy))?;
         let sources = cedar(&manifests, &policy).map_err(error_in(&policy))?;
-        let rules = Rules::compile(&sources).map_err(error_in(&policy))?;
+        let rules = Rules::compile(&sources, &settings).map_err(error_in(&policy))?;
         let principal_keys = public_keys("spec.trustedPrincipalKeys", &spec.trusted_principal_keys)
             .map_err(error_in(&policy))?;
 

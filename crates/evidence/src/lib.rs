@@ -10,6 +10,7 @@ pub mod dsse;
 pub mod encoding;
 pub mod grant;
 pub mod head;
+pub mod history;
 pub mod intent;
 pub mod json;
 pub mod keys;

@@ -74,6 +74,9 @@ refusals! {
     /// A fact could not be looked up.
     FactLookupFailed { fact: String, tool: String, why: String } =
         "fact \"{fact}\" lookup via {tool} failed: {why}",
+    /// A counter adds up an argument that is not an amount.
+    NotCountable { counter: String, argument: String } =
+        "counter \"{counter}\" adds up the argument \"{argument}\", which must be a number from 0 to 100 billion",
     /// The upstream may read the arguments as other values than the rules saw.
     AmbiguousArguments { why: String } = "the call was not forwarded: {why}",
     /// The call needs an approval, and has no valid one.

@@ -1,10 +1,10 @@
-//! The statements that a gateway logs besides receipts: policies, grants, revocations, suspensions and
-//! prunings. They tell an auditor which rules were in force, and account for every other leaf.
+//! The statements that a gateway logs besides receipts: policies, grants, revocations, suspensions,
+//! prunings and resets of history. They tell an auditor which rules were in force, and account for every other leaf.
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::{Digest, Envelope, Json, PrivateKey, Time, object, receipt};
+use crate::{Digest, Envelope, Json, PrivateKey, Time, history, object, receipt};
 
 /// The `predicateType` of these statements.
 pub const PREDICATE_TYPE: &str = "https://custody.dev/statement/v1";
@@ -63,6 +63,16 @@ pub enum Event {
         /// Why, such as a retention period. It must not name whoever asked to be forgotten.
         reason: String,
     },
+    /// A person has made the rules forget a caller's earlier calls.
+    HistoryReset {
+        /// Whose history it was.
+        owner: history::Owner,
+        /// The key of the approver who asked, unless it was done with the gateway's own key.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        approver_keyid: Option<Digest>,
+        /// The reason that was given.
+        reason: String,
+    },
 }
 
 /// What is left of a pruned entry.
@@ -99,6 +109,7 @@ impl Event {
             Self::Suspension(_) => "suspension",
             Self::Resumption(_) => "resumption",
             Self::Pruning { .. } => "pruning",
+            Self::HistoryReset { .. } => "historyReset",
         }
     }
 

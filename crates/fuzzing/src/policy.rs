@@ -10,6 +10,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
         r#"context.args.n < 9 && context.args has a.b && context.args.s like "a*""#,
         r#"(if context has facts then context.args else {}).a == {b: [1]}"#,
         r#"context["args"].a.b.contains(context.args.n) || context.caller.kind != "token""#,
+        r#"context.text.s.secrets.isEmpty() && context.decimal.n.lessThan(decimal("1.5")) && context.time.hour < 13"#,
     ];
     crate::bytes_of(conditions.map(|condition| {
         format!(
@@ -26,9 +27,12 @@ pub fn check(input: &[u8]) -> bool {
         return false;
     };
     let reading_all = Policy::compile(&[cedar, READS_ALL].concat()).expect("a rule can be added");
+    let settings = Default::default();
+    let [plain, reading_all] =
+        [&policy, &reading_all].map(|it| cases::Runner::new(it, &settings).expect("the defaults are sound"));
     cases.iter().all(|case| {
-        let passes = case.run(&policy).is_ok();
-        assert_eq!(passes, case.run(&reading_all).is_ok());
+        let passes = plain.run(case).is_ok();
+        assert_eq!(passes, reading_all.run(case).is_ok());
         passes
     })
 }

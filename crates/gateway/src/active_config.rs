@@ -1,10 +1,11 @@
 //! The configuration in force: a snapshot, and what is derived from its settings.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use custody_evidence::{Json, PrivateKey, capture, receipt};
-use custody_policy::{Condition, approval_conditions};
+use custody_policy::circumstances::Zone;
+use custody_policy::redact::Redactor;
+use custody_policy::{ApprovalConditions, Condition, Policy};
 use custody_protocol::secrets::{self, Credentials, Registration};
 use custody_settings::{FieldError, Settings};
 
@@ -21,8 +22,11 @@ pub struct ActiveConfig {
     /// The receipts' `issuer`.
     pub issuer: Json,
     pub capture_key: Option<capture::Key>,
-    /// The compiled `when` of each approval rule that has one, by the rule's `tool`.
-    pub conditions: Arc<HashMap<String, Condition>>,
+    pub conditions: Arc<ApprovalConditions>,
+    pub zone: Zone,
+    pub redactor: Option<Arc<Redactor>>,
+    /// Whether a condition reads any circumstances, and whether one reads `context.history.called`.
+    conditions_read: (bool, bool),
     oidc: Option<Arc<dyn Authenticator>>,
     /// Keeps the keys and the settings' credentials masked in what upstreams say.
     _credentials: Registration,
@@ -40,7 +44,8 @@ impl ActiveConfig {
         let oidc = identity::provider(&settings.identity)
             .map_err(|error| FieldError::new("oidc", error.to_string()))?;
         let issuer = receipt::build::issuer(key.id(), settings.strict);
-        let conditions = Arc::new(approval_conditions(settings)?);
+        let conditions = Arc::new(ApprovalConditions::compile(settings)?);
+        let any_condition = |reads: fn(&Policy) -> bool| conditions.all().map(Condition::as_policy).any(reads);
         let mut credentials = Credentials::of_gateway(settings);
         let keys = snapshot.retired_keys.iter().chain([&key]);
         keys.for_each(|key| credentials.add(key.to_pem().expose()));
@@ -49,7 +54,10 @@ impl ActiveConfig {
             key,
             issuer: issuer.into(),
             capture_key,
+            conditions_read: (any_condition(Policy::reads_circumstances), any_condition(Policy::reads_called)),
             conditions,
+            zone: Zone::of(settings)?,
+            redactor: settings.redact.as_ref().map(Redactor::new).transpose()?.map(Arc::new),
             oidc,
             snapshot,
             is_confirmed,
@@ -73,6 +81,19 @@ impl ActiveConfig {
 
     pub fn settings(&self) -> &Settings {
         &self.snapshot.settings
+    }
+
+    /// The enforced policy and the candidate.
+    pub fn policies(&self) -> impl Iterator<Item = &Policy> {
+        [&self.snapshot.rules.enforced].into_iter().chain(&self.snapshot.rules.candidate)
+    }
+
+    pub fn reads_circumstances(&self) -> bool {
+        self.conditions_read.0 || self.policies().any(Policy::reads_circumstances)
+    }
+
+    pub fn reads_called(&self) -> bool {
+        self.conditions_read.1 || self.policies().any(Policy::reads_called)
     }
 
     /// The capture of a call to `tool`. Rules that may have missed their tool are not relied on.

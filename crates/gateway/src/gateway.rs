@@ -84,6 +84,8 @@ pub struct Gateway {
     pub(crate) tasks: Tasks,
     /// Seals the client messages that replicas pass to each other through the store.
     pub(crate) notes: Sealer,
+    /// Hides the values that histories remember.
+    pub(crate) remembered: Sealer,
     /// Makes the tags that tie A2A ids to their callers.
     pub(crate) owners: Sealer,
     pub(crate) approval_requests: ApprovalRequests,
@@ -148,6 +150,7 @@ impl Gateway {
             approval_requests: ApprovalRequests::new(&secret),
             payments: Payments::new(&secret, key.id()),
             notes: Sealer::new(&secret, Purpose::Notes),
+            remembered: Sealer::new(&secret, Purpose::History),
             owners: Sealer::new(&secret, Purpose::Owners),
             sealing_secret: secret,
             own_key: key,

@@ -5,6 +5,7 @@
 //! `gateway.json`.
 
 pub mod approvals;
+pub mod history;
 pub mod identity;
 pub mod operations;
 
@@ -20,6 +21,7 @@ mod offer;
 mod pipeline;
 mod protocol_adapter;
 mod recorder;
+mod redaction;
 mod rollback;
 mod routes;
 mod seal;
@@ -37,3 +39,4 @@ pub use seal::SealingSecret;
 pub use settings_status::{ChangedTool, Status, ask_upstreams};
 pub use snapshot::{Snapshot, Source};
 pub use tool_names::tool_names_warning;
+pub use offer::hints;

@@ -3,13 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use custody_evidence::Json;
+use custody_evidence::{Json, Object, object};
+use custody_policy::Query;
+use custody_policy::circumstances::Hints;
 use custody_protocol::upstream::{Kind, Tool};
 use custody_protocol::{Description, Features, Profile};
-use custody_settings::Settings;
+use custody_settings::{Mode, Settings};
 use smol_str::SmolStr;
 
 use crate::active_config::ActiveConfig;
+use crate::grants::VerifiedGrant;
 use crate::{Caller, Gateway, pipeline};
 
 impl Gateway {
@@ -19,7 +22,7 @@ impl Gateway {
         let variants = client.into_iter().flat_map(|client| self.upstreams.variants(client));
         let (tools, pins) =
             (self.upstreams.tools().into_iter().chain(variants), self.pins(&config));
-        let visible = tools.filter(|tool| caller.is_granted(&tool.name) && pins.accept(tool));
+        let visible = tools.filter(|tool| caller.is_granted(&tool.name) && pins.accept(tool) && !is_hidden(tool, caller, &config));
         // A variant comes later, so it takes the place of the plain tool.
         let by_name: BTreeMap<_, _> = visible.map(|tool| (tool.name.clone(), tool)).collect();
         let settings = config.settings();
@@ -85,6 +88,33 @@ impl Gateway {
             ..of_resources
         }
     }
+}
+
+/// What `tool` says of itself.
+pub fn hints(tool: &Tool) -> Hints {
+    Hints::of(&tool.definition["annotations"], tool.is_rest_get || tool.kind != Kind::Tool)
+}
+
+/// `context.tool`, also for a tool that no upstream offers.
+pub(crate) fn tool_context(tool: Option<&Tool>) -> Object {
+    tool.map_or_else(|| Hints::of(&Json::Null, false).context(""), |it| hints(it).context(&it.upstream))
+}
+
+/// Whether the settings leave `tool` out of the list, because no rule could let `caller` call it.
+fn is_hidden(tool: &Tool, caller: &Caller, config: &ActiveConfig) -> bool {
+    let may_call = |grant: &Arc<VerifiedGrant>| {
+        config.snapshot.rules.enforced.may_allow(&Query {
+            agent: &grant.claims().agent,
+            tool: &tool.name,
+            args: &Json::Null,
+            facts: &Json::Null,
+            grant: &grant.context,
+            caller: &caller.context(),
+            circumstances: &object! {"tool": tool_context(Some(tool))}.into(),
+        })
+    };
+    let Settings { hide_denied_tools, mode, .. } = config.settings();
+    *hide_denied_tools && *mode == Mode::Enforce && !caller.grants.iter().filter(|it| it.allows(&tool.name)).any(may_call)
 }
 
 /// The upstreams at which `caller` is granted any of `tools`.

@@ -13,7 +13,7 @@ use serde_json::json;
 
 use crate::approvals::{self, ActionError, ApprovalService};
 use crate::operations::{self, ReconcileError};
-use crate::{Gateway, identity};
+use crate::{Gateway, history, identity};
 
 type Shared = State<Arc<Gateway>>;
 
@@ -45,14 +45,16 @@ impl Gateway {
                 approvals::PATH,
                 post(async |state, request| answer_approver(state, request, true).await),
             )
+            .route(history::PATH, post(async |state, request| answer_history(state, request, true).await))
             .route(operations::PATH, post(reconcile));
         limit_bodies(routes, ORDINARY_BODY_BYTES).with_state(self.clone())
     }
 
-    /// The route for approvers, which answers only what one of their keys has signed.
+    /// The routes for approvers, which answer only what one of their keys has signed.
     pub fn approver_routes(self: &Arc<Self>) -> Router {
         let signed_only = post(async |state, request| answer_approver(state, request, false).await);
-        limit_bodies(Router::new().route(approvals::PATH, signed_only), ORDINARY_BODY_BYTES)
+        let history = post(async |state, request| answer_history(state, request, false).await);
+        limit_bodies(Router::new().route(approvals::PATH, signed_only).route(history::PATH, history), ORDINARY_BODY_BYTES)
             .with_state(self.clone())
     }
 }
@@ -89,16 +91,24 @@ async fn answer_approver(
 ) -> impl IntoResponse {
     let config = gateway.refreshed_config();
     let service = ApprovalService::new(&gateway.sealing_secret, config.settings(), gateway.store());
-    async { service?.answer(request, may_read).await }.await.map(axum::Json).map_err(|error| {
-        let status = match error {
-            ActionError::Unsigned | ActionError::Untrusted | ActionError::Stale(_) => {
-                StatusCode::FORBIDDEN
-            }
-            ActionError::Store(_) => StatusCode::SERVICE_UNAVAILABLE,
-            _ => StatusCode::CONFLICT,
-        };
-        (status, error.to_string())
-    })
+    async { service?.answer(request, may_read).await }.await.map(axum::Json).map_err(rejection)
+}
+
+async fn answer_history(
+    State(gateway): Shared,
+    axum::Json(request): axum::Json<approvals::ActionRequest<history::Command>>,
+    may_read: bool,
+) -> impl IntoResponse {
+    gateway.answer_history(request, may_read).await.map(axum::Json).map_err(rejection)
+}
+
+fn rejection(error: ActionError) -> (StatusCode, String) {
+    let status = match error {
+        ActionError::Unsigned | ActionError::Untrusted | ActionError::Stale(_) => StatusCode::FORBIDDEN,
+        ActionError::Store(_) => StatusCode::SERVICE_UNAVAILABLE,
+        _ => StatusCode::CONFLICT,
+    };
+    (status, error.to_string())
 }
 
 async fn reconcile(gateway: Shared, command: axum::Json<operations::Command>) -> impl IntoResponse {

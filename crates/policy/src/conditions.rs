@@ -4,22 +4,52 @@ use std::collections::HashMap;
 
 use custody_settings::{AtField, FieldError, Settings};
 
-use crate::Condition;
+use crate::circumstances::Zone;
+use crate::redact::Redactor;
+use crate::{Condition, Query};
 
-/// Compiles the `when` of each approval rule that has one. The key is the rule's `tool`.
-pub fn approval_conditions(settings: &Settings) -> Result<HashMap<String, Condition>, FieldError> {
-    let rules = settings.approvals.iter().flat_map(|approvals| &approvals.tools);
-    let mut conditions = HashMap::new();
-    for (position, rule) in rules.enumerate() {
-        let Some(text) = &rule.when else { continue };
-        let condition = Condition::compile(text).at(format!("approvals.tools[{position}].when"))?;
-        conditions.insert(rule.tool.clone(), condition);
+/// The compiled `when` of each approval rule that has one, by the rule's `tool`.
+#[derive(Debug)]
+pub struct ApprovalConditions(HashMap<String, Condition>);
+
+impl ApprovalConditions {
+    /// Compiles those of `settings`. One that names an unknown label would never ask, so it is refused.
+    pub fn compile(settings: &Settings) -> Result<Self, FieldError> {
+        let rules = settings.approvals.iter().flat_map(|approvals| &approvals.tools);
+        let mut conditions = HashMap::new();
+        for (position, rule) in rules.enumerate() {
+            let Some(text) = &rule.when else { continue };
+            let field = format!("approvals.tools[{position}].when");
+            let condition = Condition::compile(text).at(&field)?;
+            condition.unknown_history(settings).map_or(Ok(()), Err).at(&field)?;
+            conditions.insert(rule.tool.clone(), condition);
+        }
+        Ok(Self(conditions))
     }
-    Ok(conditions)
+
+    /// Every condition.
+    pub fn all(&self) -> impl Iterator<Item = &Condition> {
+        self.0.values()
+    }
+
+    /// The conditions under which a call of `tool` needs an approval.
+    pub fn of_tool(&self, settings: &Settings, tool: &str) -> Vec<&Condition> {
+        let rules = settings.approvals.iter().flat_map(|it| it.rules(tool));
+        rules.filter_map(|rule| self.0.get(&rule.tool)).collect()
+    }
+
+    /// Whether the call needs an approval. A condition that cannot be evaluated covers the call, so
+    /// that no odd argument slips past a human.
+    pub fn cover(&self, settings: &Settings, query: &Query<'_>) -> bool {
+        let mut rules = settings.approvals.iter().flat_map(|it| it.rules(query.tool));
+        rules.any(|rule| self.0.get(&rule.tool).is_none_or(|when| when.holds(query) != Ok(false)))
+    }
 }
 
-/// Checks that the settings do not contradict each other, and that their conditions compile.
+/// Checks that the settings do not contradict each other, and that their conditions and patterns compile.
 pub fn check_settings(settings: &Settings) -> Result<(), FieldError> {
     settings.check()?;
-    approval_conditions(settings).map(drop)
+    Zone::of(settings)?;
+    settings.redact.as_ref().map(Redactor::new).transpose()?;
+    ApprovalConditions::compile(settings).map(drop)
 }

@@ -1,9 +1,14 @@
 //! Compiles, evaluates and tests Cedar policies. Nothing here does I/O.
 //!
 //! A [`Policy`] answers a [`Query`] with a [`Decision`]. [`Rules`] are what a gateway loads: the
-//! enforced policy and perhaps a candidate, accepted only if the policy's [`cases`] pass.
+//! enforced policy and perhaps a candidate, accepted only if the policy's [`cases`] pass. Rules can
+//! read arguments in [`parsed`] form, and the call's [`circumstances`], among them its [`history`].
 
 pub mod cases;
+pub mod circumstances;
+pub mod history;
+pub mod parsed;
+pub mod redact;
 
 mod cedar;
 mod conditions;
@@ -11,6 +16,6 @@ mod rules;
 mod starter;
 
 pub use cedar::{CedarError, Condition, Decision, Policy, Query, Rule, Warning};
-pub use conditions::{approval_conditions, check_settings};
+pub use conditions::{ApprovalConditions, check_settings};
 pub use rules::{Rules, RulesError, Sources};
-pub use starter::starter;
+pub use starter::{OfferedTool, Writes, injection_settings, starter};

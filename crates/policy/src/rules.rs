@@ -1,8 +1,9 @@
 //! Compiles a policy together with its candidate, and runs its tests.
 
 use custody_settings::yaml::YamlError;
+use custody_settings::{FieldError, Settings};
 
-use crate::cases::{self, Failure};
+use crate::cases::{self, Failure, Runner};
 use crate::{CedarError, Policy};
 
 /// The texts that make up a gateway's rules.
@@ -37,14 +38,17 @@ pub enum RulesError {
     /// The tests do not parse.
     #[error("the policy's tests do not parse: {0}")]
     Tests(YamlError),
+    /// A setting that the tests run under is wrong.
+    #[error(transparent)]
+    Settings(FieldError),
     /// A test fails.
     #[error("the policy fails its test {0}")]
     Failed(Failure),
 }
 
 impl Rules {
-    /// Compiles both policies and runs the tests.
-    pub fn compile(sources: &Sources) -> Result<Self, RulesError> {
+    /// Compiles both policies and runs the tests under `settings`.
+    pub fn compile(sources: &Sources, settings: &Settings) -> Result<Self, RulesError> {
         let enforced = Policy::compile(&sources.policy).map_err(RulesError::Policy)?;
         let candidate = sources
             .candidate
@@ -54,11 +58,10 @@ impl Rules {
             .map_err(RulesError::Candidate)?;
         let cases =
             sources.tests.as_deref().map(cases::parse).transpose().map_err(RulesError::Tests)?;
-        cases
-            .iter()
-            .flatten()
-            .try_for_each(|case| case.run(&enforced))
-            .map_err(RulesError::Failed)?;
+        if let Some(cases) = cases {
+            let runner = Runner::new(&enforced, settings).map_err(RulesError::Settings)?;
+            cases.iter().try_for_each(|case| runner.run(case)).map_err(RulesError::Failed)?;
+        }
         Ok(Self { enforced, candidate })
     }
 }
@@ -73,7 +76,7 @@ mod tests {
             policy: policy.into(),
             candidate: None,
             tests: Some(tests.into()),
-        })
+        }, &Settings::default())
         .map_err(|error| error.to_string())
     }
 

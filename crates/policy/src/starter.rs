@@ -3,38 +3,102 @@
 use custody_evidence::Json;
 
 use crate::cedar::declared_type;
+use crate::circumstances::Hints;
+use crate::parsed::Kind;
 
 const HEADER: &str = "\
 // A starter policy. A call is denied unless a rule permits it, and a grant must name the tool too.
-// Tools that claim only to read are permitted: check that claim. For each of the others, write a
-// condition and take the comment marks away.
+// Check what the tools claim about themselves. A line with comment marks is a suggestion: put in your
+// own values and take the marks away.
 ";
 
-/// A starter policy. Each tool is given as its MCP definition, the schema of the arguments that rules
-/// see, and whether it is known to be read-only.
-pub fn starter<'a>(tools: impl Iterator<Item = (&'a Json, &'a Json, bool)>) -> String {
-    tools.fold(HEADER.to_owned(), |text, (definition, schema, reads)| {
-        format!("{text}\n{}", section(definition, schema, reads))
-    })
+const INJECTION_APPROVALS: &str = r#"  approvals:
+    # Add each approver's public key, from `custody keygen`.
+    trustedKeys: []
+    tools:
+      # After untrusted content, a person decides on every change and on every call to the outside.
+      # After private content, a person decides on every change outside.
+      - tool: "*"
+        when: >-
+          "#;
+
+/// A tool that an upstream offers.
+pub struct OfferedTool<'a> {
+    /// Its MCP definition.
+    pub definition: &'a Json,
+    /// The schema of the arguments that rules see.
+    pub arguments: &'a Json,
+    /// What it says of itself.
+    pub hints: Hints,
 }
 
-/// These texts come from upstreams, so each is escaped to keep it inside its comment or string.
-fn section(definition: &Json, arguments: &Json, is_known_to_read: bool) -> String {
-    let name = definition["name"].as_str().unwrap_or_default().escape_debug();
-    let summary =
-        definition["description"].as_str().and_then(|text| text.lines().next()).unwrap_or_default();
-    let mut lines = vec![format!("// {name}: {}", summary.replace(char::is_control, " "))];
-    for (argument, schema) in arguments["properties"].members() {
-        let kind = declared_type(schema).unwrap_or("any").escape_debug();
-        lines.push(format!("//   context.args.{}: {kind}", argument.escape_debug()));
+/// What a starter policy does with the tools that change something.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Writes {
+    /// Their rules are only suggested.
+    Suggested,
+    /// They are permitted, because approvals guard them.
+    Permitted,
+}
+
+/// A starter policy.
+pub fn starter(tools: &[OfferedTool<'_>], writes: Writes) -> String {
+    tools.iter().fold(HEADER.to_owned(), |text, tool| format!("{text}\n{}", tool.section(writes)))
+}
+
+/// The `spec` of a CustodyPolicy, as YAML, under which an agent that has read untrusted or private
+/// content asks before anything goes out.
+pub fn injection_settings(tools: &[OfferedTool<'_>]) -> String {
+    let mut text = "spec:\n  mode: enforce\n  redact: {secrets: true, cards: true}\n  history:\n    labels:\n".to_owned();
+    let mut conditions = Vec::new();
+    let labels: [(_, _, fn(Hints) -> bool, _); 2] = [
+        ("untrusted", "may return what strangers have written. Add any other that does", |it| it.open_world, "!context.tool.readOnly || context.tool.openWorld"),
+        ("private", "read your own data", |it| !it.open_world, "!context.tool.readOnly && context.tool.openWorld"),
+    ];
+    for (label, what, is_marked, is_risky) in labels {
+        let marked = tools.iter().filter(|tool| is_marked(tool.hints));
+        let names = Json::from_iter(marked.map(|tool| &tool.definition["name"]));
+        if !names.items().is_empty() {
+            text += &format!("      # These tools {what}.\n      {label}:\n        for: 8h\n        tools: {}\n", names.to_compact());
+            conditions.push(format!("(context.history.labels.contains({label:?}) && ({is_risky}))"));
+        }
     }
-    let scope = format!("permit (principal, action == Action::\"{name}\", resource)");
-    if is_known_to_read || definition["annotations"]["readOnlyHint"].as_bool() == Some(true) {
-        lines.push(format!("@id(\"{name}\")\n{scope};\n"));
-    } else {
-        lines.push(format!("// @id(\"{name}\")\n// {scope}\n// when {{ false }};\n"));
+    text + INJECTION_APPROVALS + &conditions.join(" ||\n          ") + "\n"
+}
+
+impl OfferedTool<'_> {
+    /// These texts come from upstreams, so each is escaped to keep it inside its comment or string.
+    fn section(&self, writes: Writes) -> String {
+        let name = self.definition["name"].as_str().unwrap_or_default().escape_debug();
+        let summary = self.definition["description"].as_str().and_then(|text| text.lines().next());
+        let mut lines = vec![format!("// {name}: {}", summary.unwrap_or_default().replace(char::is_control, " "))];
+        let mut rule = vec![format!("@id(\"{name}\")"), format!("permit (principal, action == Action::\"{name}\", resource)")];
+        for (argument, schema) in self.arguments["properties"].members() {
+            let kind = declared_type(schema).unwrap_or("any").escape_debug();
+            lines.push(format!("//   context.args.{}: {kind}", argument.escape_debug()));
+            rule.extend(self.condition(argument, schema));
+        }
+        rule.push(";".into());
+        let is_permitted = self.hints.read_only || writes == Writes::Permitted;
+        lines.extend(rule.into_iter().map(|line| if is_permitted { line } else { format!("// {line}") }));
+        lines.join("\n") + "\n"
     }
-    lines.join("\n")
+
+    /// A condition that needs a value of the user's is only suggested.
+    fn condition(&self, argument: &str, schema: &Json) -> Option<String> {
+        let kind = Kind::suggested_by(argument, schema)?;
+        let value = format!("context.{}[\"{}\"]", kind.name(), argument.escape_debug());
+        Some(match kind {
+            Kind::Path => format!(r#"// when {{ {value}.within.contains("/project") }}"#),
+            Kind::Url => format!("unless {{ {value}.private }}"),
+            Kind::Email => format!(r#"// when {{ ["example.com"].containsAll({value}.domains) }}"#),
+            Kind::Sql if self.hints.read_only => format!("when {{ {value}.readOnly }}"),
+            Kind::Sql => format!("// when {{ {value}.readOnly }}"),
+            Kind::Text if self.hints.open_world => format!("when {{ {value}.secrets.isEmpty() }}"),
+            Kind::Decimal if !self.hints.read_only => format!(r#"// when {{ {value}.lessThanOrEqual(decimal("100.0")) }}"#),
+            Kind::Text | Kind::Decimal => return None,
+        })
+    }
 }
 
 #[cfg(test)]
@@ -53,16 +117,15 @@ mod tests {
             object! { "name": breakout, "description": breakout, "inputSchema": schema }.into();
         let read =
             object! { "name": "read", "annotations": object! { "readOnlyHint": true } }.into();
-        let policy = Policy::compile(&starter(
-            [(&write, &write["inputSchema"], false), (&read, &Json::Null, false)].into_iter(),
-        ))
-        .unwrap();
-        assert_eq!(
-            policy.rules().iter().map(|rule| rule.name().unwrap()).collect::<Vec<_>>(),
-            ["read"]
-        );
-        let policy =
-            Policy::compile(&starter([(&write, &write["inputSchema"], true)].into_iter())).unwrap();
+        let offered = |definition, is_known_to_read| OfferedTool {
+            definition,
+            arguments: &definition["inputSchema"],
+            hints: Hints::of(&definition["annotations"], is_known_to_read),
+        };
+        let rules = |tools: &[_]| Policy::compile(&starter(tools, Writes::Suggested)).unwrap();
+        let policy = rules(&[offered(&write, false), offered(&read, false)]);
+        assert_eq!(policy.rules().iter().map(|rule| rule.name().unwrap()).collect::<Vec<_>>(), ["read"]);
+        let policy = rules(&[offered(&write, true)]);
         assert!(policy.rules().len() == 1 && policy.rules()[0].covers(breakout));
     }
 }

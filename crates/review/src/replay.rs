@@ -31,6 +31,7 @@ impl<'a> Replay<'a> {
             facts: &self.facts,
             grant: &self.grant,
             caller: &self.caller,
+            circumstances: self.predicate.json(field::CONTEXT),
         }
     }
 }

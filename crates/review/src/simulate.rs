@@ -6,6 +6,7 @@ use custody_evidence::capture::Path;
 use custody_evidence::receipt::{self, Predicate, field};
 use custody_evidence::verify::{Report, Verifier};
 use custody_evidence::{Digest, Json, Time};
+use custody_policy::circumstances::Needs;
 use custody_policy::{Decision, Policy};
 use custody_store::{Entry, Filter, Kind};
 use rayon::prelude::*;
@@ -199,6 +200,13 @@ impl Proposal<'_> {
             && self.policy.reads(&query, &["caller", "groups"])
         {
             return Err("a rule reads its caller's groups, which receipts do not record".into());
+        }
+        let mut needs = Needs::default();
+        self.policy.add_needs(&query, &mut needs);
+        if let Some(path) = needs.missing_from(query.circumstances) {
+            return Err(format!(
+                "a rule reads {path}, which the receipt withholds or did not record; try the policy as cedar.candidate first"
+            ));
         }
         let digest = predicate.json(field::POLICY_DIGEST).as_str();
         let digest = digest.ok_or("no policy decided on it")?.to_owned();

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use custody_evidence::pattern;
 
-use crate::{AtField, FieldError, Mode, OpenApi, Settings};
+use crate::{AtField, FieldError, History, Mode, OpenApi, Redact, Settings};
 
 /// The deepest value that still fits inside a receipt that verifiers will read.
 const MAX_DEPTH: u8 = 200;
@@ -36,6 +36,8 @@ impl Settings {
         self.check_upstreams()?;
         self.check_facts()?;
         self.allowed_origins.check()?;
+        self.history.iter().try_for_each(History::check)?;
+        self.redact.iter().try_for_each(Redact::check)?;
         self.approvals.iter().try_for_each(|approvals| approvals.check())?;
         self.operations.iter().try_for_each(|operations| operations.check(self))?;
         // In observe mode, both would log an authorization for a denied call, which verifiers reject.

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use custody_evidence::pattern;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -29,7 +28,7 @@ pub struct Fact {
 impl Fact {
     /// Whether calls of `tool` need this fact.
     pub fn is_for(&self, tool: &str) -> bool {
-        self.for_tools.iter().any(|name| pattern::matches(name, tool))
+        crate::matches_any(&self.for_tools, tool)
     }
 }
 

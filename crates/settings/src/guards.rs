@@ -6,7 +6,7 @@ use std::fmt;
 
 use custody_evidence::pattern;
 
-use crate::Settings;
+use crate::{History, Settings};
 
 /// Below this Jaro-Winkler similarity, a name is more likely to mislead than to help.
 const MIN_SIMILARITY: f64 = 0.7;
@@ -34,7 +34,9 @@ impl Settings {
         let approvals = self.approvals.iter().flat_map(|approvals| &approvals.tools);
         let operations = self.operations.iter().flat_map(|operations| &operations.tools);
         let operations = operations.flat_map(|rule| [&rule.tool, &rule.reconcile.tool]);
+        let history = self.history.iter().flat_map(History::entries);
         (for_tools.map(|tool| ("facts.forTools", tool)))
+            .chain(history.flat_map(|(part, _, tools, _)| tools.iter().map(move |it| (part, it))))
             .chain(self.precommit.iter().map(|tool| ("precommit", tool)))
             .chain(self.pins.keys().map(|tool| ("pins", tool)))
             .chain(self.capture.0.keys().map(|tool| ("capture", tool)))

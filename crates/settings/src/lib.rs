@@ -25,12 +25,14 @@ mod exports;
 mod facts;
 mod fixed_args;
 mod guards;
+mod history;
 mod identity;
 mod interval;
 mod openapi;
 mod operations;
 mod origins;
 mod reader;
+mod redact;
 mod references;
 #[cfg(test)]
 mod tests;
@@ -50,12 +52,14 @@ pub use exports::*;
 pub use facts::*;
 pub use fixed_args::*;
 pub use guards::*;
+pub use history::*;
 pub use identity::*;
 pub use interval::*;
 pub use openapi::*;
 pub use operations::*;
 pub use origins::*;
 pub use reader::*;
+pub use redact::*;
 pub use references::*;
 pub use transport::*;
 pub use unresolved::*;
@@ -78,6 +82,16 @@ pub struct Settings {
     /// Lookups that the gateway makes before the rules decide on a call.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub facts: Vec<Fact>,
+    /// What the rules remember of each caller's earlier calls.
+    pub history: Option<History>,
+    /// The time zone of `context.time.hour` and `context.time.weekday`, such as `Europe/Berlin`.
+    /// Defaults to `UTC`.
+    pub time_zone: Option<String>,
+    /// What is removed from all that upstreams tell agents.
+    pub redact: Option<Redact>,
+    /// Leave a tool out of a caller's list if no rule could permit that caller any call of it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub hide_denied_tools: bool,
     /// The tools whose calls are logged before they run. Each entry is a name, or a pattern such as
     /// `write_*`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -56,7 +56,7 @@ impl Checker for ConfigChecker {
         }
         let schemas: Vec<_> =
             tools.iter().map(|tool| (tool.name.as_str(), tool.schema_for_rules())).collect();
-        let warnings = policy.warnings_for(&schemas, &settings.facts);
+        let warnings = policy.warnings_for(&schemas, &settings);
         Ok(warnings
             .iter()
             .filter(|warning| warning.rule.is_some())
@@ -108,7 +108,7 @@ async fn check(path: &Path, connect: bool) -> Vec<Finding> {
             }
         }
         (rules, settings) => {
-            findings.add(Level::Warn, rules.iter().flat_map(|rules| rules.enforced.warnings()));
+            findings.add(Level::Warn, rules.iter().flat_map(|rules| rules.enforced.warnings(config.rule_settings())));
             if let Some(settings) = settings {
                 check_tools_offline(&config, &settings, &mut findings).await;
             }

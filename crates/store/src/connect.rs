@@ -35,6 +35,10 @@ pub(crate) const SCHEMA: Schema = Schema {
             sqlite: include_str!("../migrations/sqlite/0004_catalogs.sql"),
             postgres: include_str!("../migrations/postgres/0004_catalogs.sql"),
         },
+        Migration {
+            sqlite: include_str!("../migrations/sqlite/0005_history.sql"),
+            postgres: include_str!("../migrations/postgres/0005_history.sql"),
+        },
     ],
 };
 

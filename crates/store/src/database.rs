@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use custody_evidence::head::Proof;
+use custody_evidence::history::Entry as HistoryEntry;
 use custody_evidence::operation::Status;
 use custody_evidence::{Digest, Time};
 use custody_sql::Mode;
@@ -18,8 +19,9 @@ use crate::in_flight::{ActiveCalls, Ticket};
 use crate::revocation_cache::RevocationCache;
 use crate::tables::claims::Admission;
 use crate::tables::entries::{self, NewEntry};
+use crate::tables::history::{HistoryAccess, HistorySummary};
 use crate::tables::{
-    catalogs, facts, intents, notes, offers, operations, outbox, requests, revocations, secrets,
+    catalogs, facts, history, intents, notes, offers, operations, outbox, requests, revocations, secrets,
     sessions,
 };
 use crate::writer::{Begin, Finish, WriteContext, Writer};
@@ -296,6 +298,18 @@ impl Store for Database {
 impl Guards for Database {
     async fn count_call(&self, quotas: Vec<Quota>) -> Result<Option<OverLimit>> {
         Ok(self.writer.submit(|batch| &mut batch.counts, quotas, 0).await?.1)
+    }
+
+    async fn access_history(&self, access: HistoryAccess) -> Result<Vec<HistoryEntry>> {
+        Ok(self.writer.submit(|batch| &mut batch.histories, access, 0).await?.1)
+    }
+
+    async fn histories(&self, name: String) -> Result<Vec<HistorySummary>> {
+        self.reader.read(move |tx| history::summaries(tx, &name)).await
+    }
+
+    async fn remove_history(&self, id: Digest) -> Result<()> {
+        self.writer.transact_idempotent(Mode::Synced, move |tx, _| history::remove(tx, &id)).await
     }
 
     async fn open_request(&self, request: Request) -> Result<Option<Request>> {

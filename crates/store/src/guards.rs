@@ -1,5 +1,5 @@
 //! The shared state that guards consequential calls: spent approvals, requests for approval,
-//! financial operations with their budgets, and the counts behind grants' limits.
+//! financial operations with their budgets, the counts behind grants' limits, and histories.
 
 use std::time::Duration;
 
@@ -7,10 +7,10 @@ use async_trait::async_trait;
 use custody_evidence::grant::Limits;
 use custody_evidence::operation::{BudgetPeriod, Status};
 use custody_evidence::receipt::Summary;
-use custody_evidence::{Digest, Time};
+use custody_evidence::{Digest, Time, history};
 use uuid::Uuid;
 
-use crate::{Offer, Receipt, Result, Seq};
+use crate::{HistoryAccess, HistorySummary, Offer, Receipt, Result, Seq};
 
 /// A part of every [`Store`](crate::Store), with the same guarantees. The store does not parse text
 /// that is described as sealed.
@@ -19,6 +19,16 @@ pub trait Guards: Send + Sync {
     /// Counts a call against the quotas of its chain of grants, given from the root down, unless
     /// one is used up. The count is synced with the call's next write.
     async fn count_call(&self, quotas: Vec<Quota>) -> Result<Option<OverLimit>>;
+
+    /// Reads a history as it was, and changes it, in one step. That is synced with the call's next
+    /// write.
+    async fn access_history(&self, access: HistoryAccess) -> Result<Vec<history::Entry>>;
+
+    /// The histories of the agent, AgentGrant or user `name`, and those whose id starts with that.
+    async fn histories(&self, name: String) -> Result<Vec<HistorySummary>>;
+
+    /// Removes a history, in all its sessions.
+    async fn remove_history(&self, id: Digest) -> Result<()>;
 
     /// Stores `request` and returns it, unless a usable one for the same call exists, which is
     /// returned instead. `None` if its party has too many pending requests.

@@ -14,7 +14,7 @@ use crate::writer::WriteContext;
 use crate::{Database, Result};
 
 /// The tables with a column `expires`, after which a row is only in the way.
-const EXPIRING: [&str; 4] = ["facts", "fences", "notes", "quotas"];
+const EXPIRING: [&str; 5] = ["facts", "fences", "history", "notes", "quotas"];
 const SWEEP_INTERVAL: Duration = Duration::from_secs(600);
 /// The leader may be a command that does no housekeeping, so the others do some now and then.
 const STAND_IN_INTERVAL: Duration = Duration::from_secs(15);

@@ -45,5 +45,6 @@ pub use packing::SharedTexts;
 pub use reader::Reader;
 pub use receipts_dir::{CallFile, Journal, Part, ReceiptsDir};
 pub use records::{Counts, Entry, Filter, Kind, Mention, Order, Page, Query, Records, Seq};
+pub use tables::history::{HistoryAccess, HistorySummary};
 pub use tables::offers::Offer;
 pub use tables::sessions::{SessionClaim, SweptSessions};

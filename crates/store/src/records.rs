@@ -58,11 +58,13 @@ pub enum Kind {
     Suspension = 5,
     /// Entries were removed.
     Pruning = 6,
+    /// A caller's history was reset.
+    HistoryReset = 7,
 }
 
 impl Kind {
     /// Every kind.
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Receipt,
         Self::Authorization,
         Self::Policy,
@@ -70,6 +72,7 @@ impl Kind {
         Self::Revocation,
         Self::Suspension,
         Self::Pruning,
+        Self::HistoryReset,
     ];
 
     /// Whether this is a receipt or an authorization.

@@ -15,7 +15,7 @@ use crate::Options;
 use crate::render::Manifest;
 
 /// The version of the store that this release's gateways need.
-pub const STORE_VERSION: usize = 4;
+pub const STORE_VERSION: usize = 5;
 
 const RECREATE: &str = "Recreate";
 

@@ -7,6 +7,7 @@ use custody_api::contract::{Credentials, Inputs, Publication, Published, Publish
 use custody_api::{CustodyPolicySpec, FieldError, public_keys, sources};
 use custody_evidence::{Digest, PrivateKey, PublicKey};
 use custody_policy::{Rules, RulesError, Sources};
+use custody_settings::Settings;
 
 use super::bridge_token;
 use super::fetch::{Draft, Fetched};
@@ -38,8 +39,7 @@ pub fn validate(
     gateway_keys: &Keyring,
     operator_keys: Vec<PublicKey>,
 ) -> Result<Plan> {
-    let rules = compile(&draft)?;
-    let Draft { generation, spec, cedar, candidate, .. } = draft;
+    let (generation, spec) = (draft.generation, draft.spec.clone());
     let Fetched { inputs, tokens, gateway, log, grant_namespaces } = fetched;
     if spec.max_staleness() < MIN_STALENESS {
         return Err(FieldError::new("spec.maxStaleness", "must be at least 5s").into());
@@ -59,8 +59,8 @@ pub fn validate(
         namespace: key.namespace.clone(),
         name: key.name.clone(),
         generation,
-        cedar: cedar.text,
-        candidate: candidate.map(|candidate| candidate.text),
+        cedar: draft.cedar.text.clone(),
+        candidate: draft.candidate.as_ref().map(|candidate| candidate.text.clone()),
         operator_keys,
         principal_keys: public_keys("spec.trustedPrincipalKeys", &spec.trusted_principal_keys)?,
         grant_namespaces,
@@ -68,8 +68,9 @@ pub fn validate(
         spec,
     };
     let publication = Publication { policy, credentials };
-    let checked = custody_policy::check_settings(&publication.settings()?);
-    checked.map_err(|error| FieldError::new(format!("spec.{}", error.field), error.problem))?;
+    let settings = publication.settings()?;
+    custody_policy::check_settings(&settings).map_err(in_spec)?;
+    let rules = compile(&draft, &settings)?;
     Ok(Plan {
         publication,
         policy_digest: rules.enforced.digest(),
@@ -80,14 +81,19 @@ pub fn validate(
     })
 }
 
-fn compile(draft: &Draft) -> Result<Rules> {
+fn in_spec(error: FieldError) -> FieldError {
+    FieldError::new(format!("spec.{}", error.field), error.problem)
+}
+
+fn compile(draft: &Draft, settings: &Settings) -> Result<Rules> {
     let sources = Sources {
         policy: draft.cedar.text.clone(),
         candidate: draft.candidate.as_ref().map(|candidate| candidate.text.clone()),
         tests: draft.tests.as_ref().map(|tests| tests.text.clone()),
     };
-    Rules::compile(&sources).map_err(|error| {
+    Rules::compile(&sources, settings).map_err(|error| {
         let source = match error {
+            RulesError::Settings(error) => return in_spec(error).into(),
             RulesError::Candidate(_) => draft.candidate.as_ref(),
             RulesError::Tests(_) => draft.tests.as_ref(),
             RulesError::Policy(_) | RulesError::Failed(_) => None,

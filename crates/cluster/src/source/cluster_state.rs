@@ -233,7 +233,7 @@ impl ClusterState {
             candidate: publication.policy.candidate.clone(),
             tests: None,
         };
-        let rules = Rules::compile(&sources).map_err(|error| error.to_string())?;
+        let rules = Rules::compile(&sources, &settings).map_err(|error| error.to_string())?;
         // The gateway leaves its upstreams alone while the settings keep their `Arc`.
         let mut known = self.accepted.iter().flat_map(|old| {
             [&old.settings].into_iter().chain(old.fallback.iter().map(|(_, it)| &it.settings))

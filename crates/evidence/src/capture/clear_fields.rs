@@ -54,6 +54,7 @@ pub(super) const PREDICATE: Layout = &[
     part(REQUEST, &[handled(ARGS), clear(ARGS_DIGEST), SOURCE]),
     handled(FACTS),
     part(CONSUMED, &[unless_empty(CONSUMED_FACT_IDS), SOURCE]),
+    part(CONTEXT, &[clear(CONTEXT_TOOL), clear(CONTEXT_TIME), SOURCE]),
     part(POLICY, &[
         clear(POLICY_DECISION), clear(POLICY_REASONS), clear(POLICY_DIGEST), clear(POLICY_RULES),
         unless_empty(POLICY_ERRORS), clear(POLICY_ENFORCED), SOURCE,
@@ -68,7 +69,7 @@ pub(super) const PREDICATE: Layout = &[
     part(RECONCILIATION, &[clear(RECONCILIATION_ORIGINAL), clear(RECONCILIATION_LOOKUP)]),
     part(EXECUTION, &[
         clear(EXECUTION_STATUS), clear(EXECUTION_OUTCOME), handled(RESULT), clear(RESULT_DIGEST),
-        handled(UPSTREAM_EVIDENCE), SOURCE,
+        handled(UPSTREAM_EVIDENCE), clear(EXECUTION_REDACTED), SOURCE,
     ]),
     clear(CAPTURE),
 ];

@@ -50,6 +50,8 @@ pub struct CallRecord<'a> {
     pub facts: Object,
     /// The ids of the facts that upstreams had served to the agent before.
     pub consumed: &'a [String],
+    /// What the rules have read of the tool, the time and the history, if anything.
+    pub context: Option<&'a Object>,
     /// The decision on the call.
     pub policy: PolicyRecord<'a>,
     /// In a call of several rounds, the receipt of the round before, and the client's answers.
@@ -80,6 +82,7 @@ impl CallRecord<'_> {
                 TOOL_NAME: self.tool, PROVENANCE: Observed,
                 ?TOOL_DIGEST: self.tool_digest, ?TOOL_UPSTREAM: self.upstream
             },
+            ?CONTEXT: self.context.map(|it| it.clone().with(PROVENANCE.key(), Observed)),
             ?ROUND: self.round.map(round),
         }
     }

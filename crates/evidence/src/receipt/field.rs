@@ -106,6 +106,14 @@ pub const FACT_RESULT_DIGEST: Field<Digest> = ROOT.member("resultDigest");
 pub const CONSUMED: Field = ROOT.member("consumed");
 pub const CONSUMED_FACT_IDS: Field<&[Json]> = CONSUMED.member("factIds");
 
+/// What the rules have read of the call's circumstances.
+pub const CONTEXT: Field = ROOT.member("context");
+pub const CONTEXT_TOOL: Field = CONTEXT.member("tool");
+pub const CONTEXT_TIME: Field = CONTEXT.member("time");
+pub const CONTEXT_HISTORY: Field = CONTEXT.member("history");
+pub const LABEL_SOURCES: Field = CONTEXT_HISTORY.member("labelSources");
+pub const NOT_IN_VALUES: Field = CONTEXT_HISTORY.member("notInValues");
+
 pub const POLICY: Field = ROOT.member("policy");
 pub const POLICY_DECISION: Field<Decision> = POLICY.member("decision");
 pub const POLICY_DIGEST: Field<Digest> = POLICY.member("policyDigest");
@@ -156,6 +164,7 @@ pub const EXECUTION_OUTCOME: Field<Outcome> = EXECUTION.member("outcome");
 pub const EXECUTION_REASON: Field<&str> = EXECUTION.member("reason");
 pub const EXECUTION_ERROR: Field<&str> = EXECUTION.member("error");
 pub const EXECUTION_RESPONSES: Field = EXECUTION.member("responses");
+pub const EXECUTION_REDACTED: Field = EXECUTION.member("redacted");
 pub const EXECUTION_PROVENANCE: Field<Provenance> = EXECUTION.member(PROVENANCE.key());
 pub const RESULT: Field = EXECUTION.member("result");
 pub const RESULT_META: Field = RESULT.member("_meta");

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use custody_evidence::approval::{ActionFields, Approval, ApprovalError, Call};
 use custody_evidence::{Digest, Envelope, Json, PrivateKey, PublicKey, Time, object};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -31,26 +32,26 @@ pub enum Action {
 /// An action, and who asks for it.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub enum ActionRequest {
+pub enum ActionRequest<A = Action> {
     /// By the holder of the key that signed.
     Signed(Envelope),
     /// By whoever can reach the gateway.
-    Unsigned(Action),
+    Unsigned(A),
 }
 
-impl ActionRequest {
+impl<A: Serialize + DeserializeOwned> ActionRequest<A> {
     /// Asks for `action`, as the holder of `key` if there is one.
-    pub fn new(action: Action, key: Option<&PrivateKey>) -> Self {
+    pub fn new(action: A, key: Option<&PrivateKey>) -> Self {
         let Some(key) = key else { return Self::Unsigned(action) };
         let payload = object! { "action": Json::encode(&action), "time": Time::now() };
         Self::Signed(Envelope::sign(PAYLOAD_TYPE, &payload, key))
     }
 
     /// The action, and the trusted key that signed it.
-    pub(super) fn open(
+    pub(crate) fn open(
         self,
         trusted: &[PublicKey],
-    ) -> Result<(Action, Option<Digest>), ActionError> {
+    ) -> Result<(A, Option<Digest>), ActionError> {
         let envelope = match self {
             Self::Unsigned(action) => return Ok((action, None)),
             Self::Signed(envelope) => envelope,

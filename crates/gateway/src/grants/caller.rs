@@ -81,6 +81,11 @@ impl Caller {
         self.party(&self.grants[0]).id
     }
 
+    /// The name of the person who has signed in, if one has.
+    pub(crate) fn user(&self) -> Option<&str> {
+        if let Proof::Jwt(Identity::User { name, .. }, _) = &self.proof { Some(name) } else { None }
+    }
+
     /// The receipt's `caller`.
     pub(crate) fn record(&self) -> Object {
         let provenance = if matches!(self.proof, Proof::Local) { Claimed } else { Attested };

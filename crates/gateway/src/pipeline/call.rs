@@ -14,6 +14,7 @@ use uuid::Uuid;
 use super::Rounds;
 use crate::active_config::ActiveConfig;
 use crate::grants::{CredentialScanner, VerifiedGrant};
+use crate::redaction::Redaction;
 use crate::{Caller, Gateway};
 
 /// MCP's names have at most 128 characters. A denied name is stored too, so it must be bounded.
@@ -41,6 +42,7 @@ pub struct ToolCall {
     pub held_credential: bool,
     /// The receipt of the round before, in a call of several rounds.
     pub previous_receipt: Option<Uuid>,
+    pub redaction: Option<Arc<Redaction>>,
 }
 
 impl ToolCall {
@@ -70,6 +72,7 @@ impl ToolCall {
             grant: gateway.grant_for(caller, &request.name, &config.snapshot, arrived).clone(),
             tool,
             previous_receipt: None,
+            redaction: Redaction::under(&config),
             arrived,
             request,
             config,
@@ -120,6 +123,11 @@ impl ToolCall {
         (!responses.is_empty()).then(|| responses.into_iter().map(record).collect())
     }
 
+    /// How much has been redacted of what the upstream has said.
+    pub fn take_redacted(&self) -> Option<Json> {
+        self.redaction.as_ref()?.take_counts()
+    }
+
     /// The tool's name, as grants and rules spell it.
     pub fn name(&self) -> &str {
         &self.request.name
@@ -144,6 +152,7 @@ impl ToolCall {
             },
             subject_token: self.caller.subject_token(),
             caller_secrets: Some(&self.caller.secrets),
+            filter: self.redaction.clone().map(Redaction::into_filter),
             party: Some(self.upstream_party()),
             ..Request::new(args, relay)
         }

@@ -2,12 +2,13 @@
 
 use custody_evidence::receipt::{Execution, Status};
 use custody_evidence::{Json, Object, operation, upstream};
+use custody_protocol::secrets::Filter;
 use custody_protocol::{RpcError, error_result};
 use uuid::Uuid;
 
 use super::authorize::Denied;
 use super::forward::Forwarded;
-use super::{ConsumedFacts, ToolCall};
+use super::{ConsumedFacts, Histories, ToolCall};
 use crate::isolation::DiskQuota;
 use crate::recorder::{NotStored, Recorded, Recorder};
 use crate::{metrics, operations};
@@ -23,6 +24,7 @@ pub struct Completer<'a> {
     pub recorder: &'a Recorder,
     pub consumed_facts: &'a ConsumedFacts,
     pub disk: &'a DiskQuota,
+    pub histories: Histories<'a>,
 }
 
 impl Completer<'_> {
@@ -30,6 +32,7 @@ impl Completer<'_> {
     pub async fn complete(&self, call: &ToolCall, forwarded: Forwarded) -> Object {
         let Forwarded { in_flight, draft, execution, operation, .. } = forwarded;
         let (store, status) = (self.recorder.store(), execution.status());
+        let remembered = self.histories.remember(call, Some(&execution)).await;
         let receipt = draft.sign(&execution, &call.config.key);
         self.disk.charge(call.caller.account(), receipt.envelope.payload().len(), store.volume());
         let recorded = match self.recorder.finish(in_flight, receipt, traceparent(call)).await {
@@ -42,6 +45,9 @@ impl Completer<'_> {
         let result = if must_be_logged && recorded == Recorded::InOutbox && status.is_forwarded() {
             let text = "The call was forwarded, but the log has not taken its receipt";
             error_result(format!("{text} (receipt {})", call.id))
+        } else if let (Err(error), true) = (remembered, status.is_forwarded()) {
+            let text = "The call was forwarded, but its answer is withheld, since its history cannot be written";
+            error_result(format!("{text}: {error} (receipt {})", call.id))
         } else {
             into_result(call, execution)
         };
@@ -70,7 +76,11 @@ impl Completer<'_> {
         self.disk.charge_refusal(call.caller.account(), bytes, volume);
         let recorded = self.recorder.record(receipt, traceparent(call)).await?;
         let (result, meta) = match retry {
-            Some(retry) => (retry.result, with_operation(retry.meta, Some(&retry.record))),
+            Some(mut retry) => {
+                // It may be what the gateway has read from the provider for itself.
+                call.redaction.iter().for_each(|it| _ = it.filter_object(&mut retry.result));
+                (retry.result, with_operation(retry.meta, Some(&retry.record)))
+            }
             None => {
                 let meta =
                     Object::new().with_some("agent-custody/approval-request", approval_request);

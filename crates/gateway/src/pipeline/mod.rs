@@ -15,6 +15,7 @@ mod call;
 mod complete;
 mod fixed_arguments;
 mod forward;
+mod history;
 mod receipt_draft;
 mod rounds;
 mod served_fact_ids;
@@ -32,6 +33,7 @@ use custody_protocol::{Call, Method, RpcError, error_result, is_unfinished};
 use authorize::{Authorization, Authorizer};
 use call::ToolCall;
 use complete::Completer;
+use history::Histories;
 pub(crate) use receipt_draft::ReceiptDraft;
 pub(crate) use rounds::Rounds;
 pub(crate) use served_fact_ids::ConsumedFacts;
@@ -127,6 +129,7 @@ async fn run_phases(gateway: &Gateway, call: &ToolCall) -> custody_store::Result
             let check_grant = || gateway.check_grant_now(&call.grant);
             let mut forwarded = forward::forward(call, *admitted, check_grant).await;
             forwarded.draft.responses = call.take_responses(&gateway.upstreams);
+            forwarded.draft.redacted = call.take_redacted();
             let failure = forwarded.failure.take();
             Ok(Answer { result: gateway.completer().complete(call, forwarded).await, failure })
         }
@@ -155,11 +158,16 @@ impl Gateway {
             payments: &self.payments,
             consumed_facts: &self.consumed_facts,
             disk: &self.isolation.disk,
+            histories: self.histories(),
         }
+    }
+
+    fn histories(&self) -> Histories<'_> {
+        Histories { store: self.store(), sealer: &self.remembered }
     }
 
     fn completer(&self) -> Completer<'_> {
         let (recorder, consumed_facts) = (&self.recorder, &self.consumed_facts);
-        Completer { recorder, consumed_facts, disk: &self.isolation.disk }
+        Completer { recorder, consumed_facts, disk: &self.isolation.disk, histories: self.histories() }
     }
 }

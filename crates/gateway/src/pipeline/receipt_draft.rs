@@ -15,6 +15,8 @@ pub struct ReceiptDraft {
     shared: SharedTexts,
     /// What the client has answered the upstream while the call ran.
     pub responses: Option<Json>,
+    /// How much has been redacted of what the upstream said.
+    pub redacted: Option<Json>,
 }
 
 impl ReceiptDraft {
@@ -27,7 +29,7 @@ impl ReceiptDraft {
         let salts = capture.as_mut().map(|it| it.call(&mut predicate, lookups)).unwrap_or_default();
         let summary = Predicate(&predicate).summary().expect("the predicate has an id and a time");
         let shared = SharedTexts::of(Predicate(&predicate));
-        Self { predicate, summary, capture, salts, shared, responses: None }
+        Self { predicate, summary, capture, salts, shared, responses: None, redacted: None }
     }
 
     /// What is stored before the call goes out. It has a signed authorization if the call `precommits`.
@@ -63,7 +65,7 @@ impl ReceiptDraft {
         let status = Some(execution.status());
         let responses = self.responses.take();
         let execution =
-            execution.to_object().with_some(field::EXECUTION_RESPONSES.key(), responses);
+            execution.to_object().with_some(field::EXECUTION_RESPONSES.key(), responses).with_some(field::EXECUTION_REDACTED.key(), self.redacted.take());
         field::EXECUTION.set(&mut self.predicate, execution);
         if let Some(capture) = &mut self.capture {
             self.salts.0.extend(capture.outcome(&mut self.predicate).0);

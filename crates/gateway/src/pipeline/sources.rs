@@ -10,6 +10,7 @@ use custody_protocol::{Call, Method, RpcError};
 use super::call::party_of;
 use super::complete::with_meta_of;
 use super::{Answer, run_call};
+use crate::redaction::Redaction;
 use crate::{Caller, Gateway};
 
 /// Answers a `request` for the sources of `kind`.
@@ -27,6 +28,7 @@ pub async fn answer(
             method: request.method,
             subject_token: caller.subject_token(),
             caller_secrets: Some(&caller.secrets),
+            filter: Redaction::under(&gateway.config()).map(Redaction::into_filter),
             ..Request::new(&request.arguments, &request.relay)
         },
     };

@@ -7,7 +7,7 @@ mod pending_append;
 mod receipt_files;
 mod recovery;
 pub mod shallow_parse;
-mod statements;
+pub(crate) mod statements;
 #[cfg(test)]
 mod tests;
 

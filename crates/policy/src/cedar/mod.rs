@@ -2,7 +2,9 @@
 
 mod context;
 mod lint;
+mod needs;
 mod parse;
+mod query;
 mod reads;
 mod size;
 #[cfg(test)]
@@ -12,16 +14,19 @@ use std::collections::HashMap;
 use std::sync::{LazyLock, OnceLock};
 
 use cedar_policy::{
-    ActionConstraint, AuthorizationError, Authorizer, Effect, Entities, EntityId, EntityTypeName,
-    EntityUid, EvaluationError, PolicyId, PolicySet, Request,
+    ActionConstraint, AuthorizationError, Authorizer, Effect, Entities, EntityTypeName,
+    EntityUid, EvaluationError, PolicyId, PolicySet,
 };
-use custody_evidence::grant::Link;
-use custody_evidence::{Digest, Json, Object, Refusal, object};
+use custody_evidence::{Digest, Json, Object, Refusal};
+use custody_settings::Settings;
 
 pub use lint::Warning;
 pub(crate) use lint::declared_type;
 pub use parse::CedarError;
-use reads::{Read, Selection};
+pub use query::Query;
+use reads::{Mentions, Read, Selection};
+
+use crate::parsed::Kind;
 
 /// A compiled policy.
 #[derive(Debug)]
@@ -33,6 +38,8 @@ pub struct Policy {
     /// Each set is built on first use, because every set repeats the rules that apply to any tool.
     by_tool: HashMap<String, OnceLock<ToolRules>>,
     other_tools: ToolRules,
+    reads_circumstances: bool,
+    reads_called: bool,
 }
 
 /// One `permit` or `forbid`.
@@ -43,30 +50,16 @@ pub struct Rule {
     name: Option<String>,
     /// The tools that the rule's scope names, or `None` if it applies to any tool.
     tools: Option<Vec<String>>,
-    reads: Vec<Read>,
+    /// The `@reason` annotation.
+    reason: Option<String>,
+    mentions: Mentions,
 }
 
 #[derive(Debug)]
 struct ToolRules {
     rules: PolicySet,
     selection: Selection,
-}
-
-/// A call, as a policy sees it.
-#[derive(Clone, Copy, Debug)]
-pub struct Query<'a> {
-    /// `principal` is `Agent::"<agent>"`.
-    pub agent: &'a str,
-    /// `action` is `Action::"<tool>"` and `resource` is `Tool::"<tool>"`.
-    pub tool: &'a str,
-    /// `context.args`
-    pub args: &'a Json,
-    /// `context.facts`: each fact's value by its name.
-    pub facts: &'a Json,
-    /// `context.grant`: `{principal, scopes}`.
-    pub grant: &'a Json,
-    /// `context.caller`: `{kind, id?, groups?}`. Groups that are unknown are null.
-    pub caller: &'a Json,
+    of_circumstances: Vec<Read>,
 }
 
 /// A policy's decision on a call.
@@ -87,7 +80,16 @@ impl Policy {
         let tools = rules.iter().flat_map(|rule| rule.tools.iter().flatten());
         let by_tool = tools.map(|tool| (tool.clone(), OnceLock::new())).collect();
         let other_tools = ToolRules::of(rules.iter().filter(|rule| rule.tools.is_none()));
-        Ok(Self { text: text.to_owned(), digest: Digest::of(text), rules, by_tool, other_tools })
+        let any_read = |is_it: fn(&Read) -> bool| rules.iter().flat_map(Rule::reads).any(is_it);
+        Ok(Self {
+            text: text.to_owned(),
+            digest: Digest::of(text),
+            reads_circumstances: any_read(Read::is_of_circumstances),
+            reads_called: any_read(needs::is_of_called),
+            rules,
+            by_tool,
+            other_tools,
+        })
     }
 
     /// The text that was compiled.
@@ -130,19 +132,39 @@ impl Policy {
         self.by_tool.contains_key(alias) && self.rules.iter().any(misses)
     }
 
+    /// Whether some call of the tool of `query` might be allowed for its caller, whatever the
+    /// arguments, the facts, the time and the history.
+    pub fn may_allow(&self, query: &Query<'_>) -> bool {
+        let (request, rules) = (query.request(context::of_any_call(query)), self.rules_for(query.tool));
+        let response = ENGINE.0.is_authorized_partial(&request, &rules.rules, &ENGINE.1);
+        response.decision() != Some(cedar_policy::Decision::Deny)
+    }
+
+    /// What the agent is told of a denial. It adds the `@reason` of each rule that forbids the call,
+    /// or else that of each `permit` that the call has missed.
+    pub fn reason_for(&self, decision: &Decision, query: &Query<'_>) -> String {
+        let is_forbidden = self.forbids(decision);
+        let has_failed = |rule: &Rule| decision.errors.iter().any(|it| it.split(':').next() == Some(rule.id()));
+        let is_cause = |rule: &&Rule| match (decision.reasons.iter().any(|id| id == rule.id()), rule.permits()) {
+            (is_deciding, false) => is_deciding || has_failed(rule),
+            (_, true) if decision.errors.is_empty() => !is_forbidden && rule.covers(query.tool) && rule.may_apply_to(query.agent),
+            (_, true) => has_failed(rule),
+        };
+        let causes = self.rules.iter().filter(|rule| rule.reason.is_some()).filter(is_cause);
+        let reasons = causes.filter_map(|rule| rule.reason.clone());
+        [decision.reason()].into_iter().chain(reasons).collect::<Vec<_>>().join("; ")
+    }
+
+    fn rules_for(&self, tool: &str) -> &ToolRules {
+        self.by_tool.get(tool).map_or(&self.other_tools, |tool_rules| {
+            tool_rules.get_or_init(|| ToolRules::of(self.rules.iter().filter(|rule| rule.covers(tool))))
+        })
+    }
+
     fn decide_for_agent(&self, query: &Query<'_>) -> Decision {
-        static ENGINE: LazyLock<(Authorizer, Entities)> =
-            LazyLock::new(|| (Authorizer::new(), Entities::empty()));
-        let tool_rules = self.by_tool.get(query.tool).map_or(&self.other_tools, |tool_rules| {
-            tool_rules.get_or_init(|| {
-                ToolRules::of(self.rules.iter().filter(|rule| rule.covers(query.tool)))
-            })
-        });
-        let response = ENGINE.0.is_authorized(
-            &query.request(&tool_rules.selection),
-            &tool_rules.rules,
-            &ENGINE.1,
-        );
+        let tool_rules = self.rules_for(query.tool);
+        let request = query.request(context::build(query, &tool_rules.selection));
+        let response = ENGINE.0.is_authorized(&request, &tool_rules.rules, &ENGINE.1);
         let mut reasons: Vec<_> =
             response.diagnostics().reason().map(|id| id_text(id).to_owned()).collect();
         reasons.sort_by_key(|id| position(id));
@@ -167,6 +189,14 @@ impl Policy {
 
     /// Says which of the values that the rule `id` reads could not be given to Cedar.
     fn describe_unusable_value(&self, id: &str, query: &Query<'_>) -> String {
+        let mut parsed = self.rule(id).into_iter().flat_map(Rule::reads).filter_map(Read::parsed);
+        let problem = |(kind, argument): (Kind, &str)| {
+            let problem = kind.parse(query.args.get(argument)?).err()?;
+            Some(format!("the argument {argument:?} {problem}"))
+        };
+        if let Some(problem) = parsed.find_map(problem) {
+            return problem;
+        }
         let values = self.rule(id).map(|rule| rule.values_read(query)).unwrap_or_default();
         let paths_where = |is_bad: fn(&Json) -> bool| {
             let bad = values.iter().filter(|(_, value)| is_bad(value));
@@ -182,6 +212,12 @@ impl Policy {
         let paths = paths_where(|value| !context::fits(value)).unwrap_or("the context".to_owned());
         if paths == "context.caller.groups" {
             return format!("{paths} is unknown, because the caller's token does not list them");
+        }
+        if paths.starts_with("context.history.values.") {
+            return format!(
+                "{paths} is full, or was not asked whether it contains at most {} given values; see `custody history show` and `custody check`",
+                needs::MAX_LOOKUPS
+            );
         }
         format!("{paths} holds a null, a fraction or another value that Cedar cannot represent")
     }
@@ -199,7 +235,8 @@ impl Rule {
         };
         Self {
             name: cedar.annotation("id").map(str::to_owned),
-            reads: reads::of(&cedar),
+            reason: cedar.annotation("reason").map(str::to_owned),
+            mentions: Mentions::of(&cedar),
             tools,
             cedar,
         }
@@ -237,23 +274,28 @@ impl Rule {
 
     /// The values that its conditions name, by paths such as `context.args.amount`. Absent ones are left out.
     pub fn values_read(&self, query: &Query<'_>) -> Object {
-        let context = query.context();
-        let named = self.reads.iter().filter(|read| read.takes_value());
-        named.filter_map(|read| Some((read.to_string(), context.at(&read.path)?))).collect()
+        let named = self.reads().filter(|read| read.takes_value());
+        named.filter_map(|read| Some((read.to_string(), query.value_at(&read.path)?))).collect()
+    }
+
+    fn reads(&self) -> impl Iterator<Item = &Read> + Clone {
+        self.mentions.reads.iter()
     }
 }
 
 impl ToolRules {
     fn of<'a>(rules: impl Iterator<Item = &'a Rule> + Clone) -> Self {
-        let selection = Selection::of(rules.clone().flat_map(|rule| &rule.reads));
+        let reads = rules.clone().flat_map(Rule::reads);
+        let of_circumstances = reads.clone().filter(|it| it.is_of_circumstances()).cloned().collect();
+        let selection = Selection::of(reads);
         let rules = PolicySet::from_policies(rules.map(|rule| rule.cedar.clone()))
             .expect("the rules of a file have distinct ids");
-        Self { rules, selection }
+        Self { rules, selection, of_circumstances }
     }
 }
 
-const DELEGATORS: &str = "delegators";
-
+static ENGINE: LazyLock<(Authorizer, Entities)> =
+    LazyLock::new(|| (Authorizer::new(), Entities::empty()));
 static AGENT: LazyLock<EntityTypeName> = LazyLock::new(|| type_name("Agent"));
 static ACTION: LazyLock<EntityTypeName> = LazyLock::new(|| type_name("Action"));
 static TOOL: LazyLock<EntityTypeName> = LazyLock::new(|| type_name("Tool"));
@@ -268,52 +310,6 @@ fn id_text(id: &PolicyId) -> &str {
 
 fn position(id: &str) -> Option<usize> {
     id.strip_prefix("policy")?.parse().ok()
-}
-
-impl Query<'_> {
-    /// `context.grant` for a grant of `scopes` by `principal`.
-    pub fn grant_context(principal: &str, scopes: &[String]) -> Json {
-        object! { "principal": principal, "scopes": Json::from_iter(scopes) }.into()
-    }
-
-    /// `context.grant` for a chain of grants. It also names the agents that have delegated.
-    pub fn chain_context(links: &[Link]) -> Json {
-        let Some((Link { claims, .. }, above)) = links.split_last() else { return Json::Null };
-        let mut context = Self::grant_context(&claims.principal, &claims.scopes);
-        if let Some(context) = context.as_object_mut().filter(|_| !above.is_empty()) {
-            context.insert(DELEGATORS, Json::from_iter(above.iter().map(|it| &it.claims.agent)));
-        }
-        context
-    }
-
-    /// The same call, as each agent higher in the chain would make it.
-    fn for_delegators(&self) -> impl Iterator<Item = Self> {
-        let agents = self.grant[DELEGATORS].items().iter().filter_map(Json::as_str);
-        agents.filter(|agent| *agent != self.agent).map(|agent| Self { agent, ..*self })
-    }
-
-    fn parts(&self) -> [(&'static str, &Json); 4] {
-        [("args", self.args), ("facts", self.facts), ("grant", self.grant), ("caller", self.caller)]
-    }
-
-    fn context(&self) -> Json {
-        Json::Object(self.parts().into_iter().collect())
-    }
-
-    fn request(&self, selection: &Selection) -> Request {
-        let uid = |kind: &EntityTypeName, id| {
-            EntityUid::from_type_name_and_id(kind.clone(), EntityId::new(id))
-        };
-        let context = context::build(self.parts(), selection);
-        Request::new(
-            uid(&AGENT, self.agent),
-            uid(&ACTION, self.tool),
-            uid(&TOOL, self.tool),
-            context,
-            None,
-        )
-        .expect("only a schema can refuse a request")
-    }
 }
 
 impl Decision {
@@ -363,8 +359,13 @@ impl Condition {
         Ok(false)
     }
 
-    /// See [`Policy::reads`].
-    pub fn reads(&self, query: &Query<'_>, path: &[&str]) -> bool {
-        self.0.reads(query, path)
+    /// The policy whose one rule permits the calls for which it holds. That tells what it reads.
+    pub fn as_policy(&self) -> &Policy {
+        &self.0
+    }
+
+    /// A label, set or counter that it names and `settings` lack.
+    pub(crate) fn unknown_history(&self, settings: &Settings) -> Option<String> {
+        self.0.rules[0].reads().find_map(|read| lint::history_problem(read, settings))
     }
 }

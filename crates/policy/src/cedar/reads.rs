@@ -3,18 +3,42 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use cedar_policy::PrincipalConstraint;
-use cedar_policy::pst::{BinaryOp, Clause, Expr, Literal, Var};
+use cedar_policy::pst::{BinaryOp, Clause, Expr, Literal, PatternElem, Var};
+use custody_evidence::Json;
 use smol_str::SmolStr;
 
 use super::{AGENT, Policy, Query, Rule};
+use crate::parsed::Kind;
 
 /// One mention of `context.<path>`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Read {
     pub path: Vec<SmolStr>,
     pub usage: Usage,
+    /// What the rule looks for in the value, if that is all that it does with it.
+    pub sought: Option<Vec<Operand>>,
+    /// The pattern that the value must be `like`.
+    pub pattern: Option<String>,
+}
+
+/// A value that is known without evaluating the rule.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Operand {
+    Path(Vec<SmolStr>),
+    Literal(Json),
+}
+
+/// What the conditions of a rule mention.
+#[derive(Debug, Default)]
+pub struct Mentions {
+    pub reads: Vec<Read>,
+    /// The type of each entity that they name.
+    pub entity_types: Vec<String>,
+    /// Whether they ask for an attribute or a tag of the principal, the action or the resource.
+    pub uses_attributes: bool,
 }
 
 /// What a rule does with a value.
@@ -29,6 +53,20 @@ pub enum Usage {
 }
 
 impl Read {
+    fn new(path: Vec<SmolStr>, usage: Usage) -> Self {
+        Self { path, usage, sought: None, pattern: None }
+    }
+
+    pub fn keys(&self) -> Vec<&str> {
+        self.path.iter().map(SmolStr::as_str).collect()
+    }
+
+    /// How it has an argument parsed, and the name of that.
+    pub fn parsed(&self) -> Option<(Kind, &str)> {
+        let [kind, argument, ..] = self.path.as_slice() else { return None };
+        Some((Kind::named(kind)?, argument))
+    }
+
     pub fn takes_value(&self) -> bool {
         self.usage != Usage::Presence
     }
@@ -44,15 +82,18 @@ impl Policy {
         };
         let applies = |rule: &&Rule| rule.covers(query.tool) && is_for_chain(rule);
         let reaches = |read: &Read| {
+            if let Some((_, argument)) = read.parsed() {
+                return ["args", argument].iter().zip(path).all(|(key, wanted)| key == wanted);
+            }
             let overlaps = read.path.iter().zip(path).all(|(key, wanted)| key == wanted);
             overlaps && (read.takes_value() || read.path.len() >= path.len())
         };
-        self.rules.iter().filter(applies).flat_map(|rule| &rule.reads).any(reaches)
+        self.rules.iter().filter(applies).flat_map(Rule::reads).any(reaches)
     }
 }
 
 impl Rule {
-    fn may_apply_to(&self, agent: &str) -> bool {
+    pub(super) fn may_apply_to(&self, agent: &str) -> bool {
         match self.cedar.principal_constraint() {
             PrincipalConstraint::Eq(named) => {
                 named.type_name() == &*AGENT && named.id().unescaped() == agent
@@ -69,51 +110,100 @@ impl fmt::Display for Read {
     }
 }
 
-/// The reads of a rule. A rule that cannot be analyzed is assumed to read everything.
-pub fn of(rule: &cedar_policy::Policy) -> Vec<Read> {
-    let Ok(rule) = rule.to_pst() else { return vec![everything()] };
-    let mut reads = Vec::new();
-    for clause in rule.body().clauses() {
-        let (Clause::When(condition) | Clause::Unless(condition)) = clause;
-        collect(condition, Usage::As("boolean"), &mut reads);
+impl Mentions {
+    /// A rule that cannot be analyzed is assumed to read everything.
+    pub fn of(rule: &cedar_policy::Policy) -> Self {
+        let mut mentions = Self::default();
+        let Ok(rule) = rule.to_pst() else { return Self { reads: vec![everything()], ..mentions } };
+        for clause in rule.body().clauses() {
+            let (Clause::When(condition) | Clause::Unless(condition)) = clause;
+            mentions.collect(condition, Usage::As("boolean"));
+        }
+        mentions
     }
-    reads
+
+    /// Returns the read that `expr` is, if it is one.
+    fn collect(&mut self, expr: &Expr, usage: Usage) -> Option<&mut Read> {
+        match context_path(expr) {
+            Some(path) => self.reads.push(Read::new(path, usage)),
+            None => {
+                self.collect_within(expr);
+                return None;
+            }
+        }
+        self.reads.last_mut()
+    }
+
+    fn collect_all<'a>(&mut self, exprs: impl IntoIterator<Item = &'a Arc<Expr>>) {
+        for expr in exprs {
+            self.collect(expr, Usage::Any);
+        }
+    }
+
+    fn collect_within(&mut self, expr: &Expr) {
+        if let Expr::GetAttr { expr, .. }
+        | Expr::HasAttr { expr, .. }
+        | Expr::BinaryOp { op: BinaryOp::GetTag | BinaryOp::HasTag, left: expr, .. } = expr
+        {
+            self.uses_attributes |= matches!(&**expr, Expr::Var(var) if *var != Var::Context);
+        }
+        match expr {
+            Expr::Literal(Literal::EntityUID(entity)) => self.entity_types.push(entity.ty.to_string()),
+            Expr::Literal(_) | Expr::Var(_) => {}
+            Expr::HasAttr { expr, attrs } => match context_path(expr) {
+                Some(mut path) => {
+                    path.extend(attrs.iter().cloned());
+                    self.reads.push(Read::new(path, Usage::Presence));
+                }
+                None => self.collect_all([expr]),
+            },
+            Expr::BinaryOp { op, left, right } => self.collect_operands(*op, left, right),
+            Expr::Like { expr, pattern } => {
+                let character = |it: &PatternElem| if let PatternElem::Char(it) = it { *it } else { '*' };
+                if let Some(read) = self.collect(expr, Usage::As("string")) {
+                    read.pattern = Some(pattern.iter().map(character).collect());
+                }
+            }
+            Expr::UnaryOp { expr, .. } | Expr::GetAttr { expr, .. } => self.collect_all([expr]),
+            Expr::Is { expr, entity_type, in_expr } => {
+                self.entity_types.push(entity_type.to_string());
+                self.collect_all(in_expr.iter().chain([expr]));
+            }
+            Expr::IfThenElse { cond, then_expr, else_expr } => self.collect_all([cond, then_expr, else_expr]),
+            Expr::Set(items) => self.collect_all(items),
+            Expr::Record(members) => self.collect_all(members.values()),
+            _ => self.reads.push(everything()),
+        }
+    }
+
+    fn collect_operands(&mut self, op: BinaryOp, left: &Expr, right: &Expr) {
+        let [left_usage, right_usage] = operand_usages(op, left, right);
+        let is_search = matches!(op, BinaryOp::Contains | BinaryOp::ContainsAll | BinaryOp::ContainsAny);
+        if let Some(read) = self.collect(left, left_usage).filter(|_| is_search) {
+            read.sought = operands(right);
+        }
+        if let Some(read) = self.collect(right, right_usage).filter(|_| op == BinaryOp::ContainsAny) {
+            read.sought = operands(left);
+        }
+    }
 }
 
 fn everything() -> Read {
-    Read { path: Vec::new(), usage: Usage::Any }
+    Read::new(Vec::new(), Usage::Any)
 }
 
-fn collect(expr: &Expr, usage: Usage, reads: &mut Vec<Read>) {
-    if let Some(path) = context_path(expr) {
-        return reads.push(Read { path, usage });
-    }
-    let mut visit = |expr: &Expr, usage| collect(expr, usage, reads);
+/// What `expr` may come to, or hold as a set. `None` if it computes something.
+fn operands(expr: &Expr) -> Option<Vec<Operand>> {
+    let all = |exprs: &[Arc<Expr>]| Some(exprs.iter().map(|it| operands(it)).collect::<Option<Vec<_>>>()?.concat());
     match expr {
-        Expr::Literal(_) | Expr::Var(_) => {}
-        Expr::HasAttr { expr, attrs } => match context_path(expr) {
-            Some(mut path) => {
-                path.extend(attrs.iter().cloned());
-                reads.push(Read { path, usage: Usage::Presence });
-            }
-            None => visit(expr, Usage::Any),
-        },
-        Expr::BinaryOp { op, left, right } => {
-            let [left_usage, right_usage] = operand_usages(*op, left, right);
-            visit(left, left_usage);
-            visit(right, right_usage);
+        Expr::Literal(Literal::String(text)) => Some(vec![Operand::Literal(text.into())]),
+        Expr::Literal(Literal::Long(number)) => Some(vec![Operand::Literal((*number).into())]),
+        Expr::Set(items) => all(items),
+        Expr::IfThenElse { then_expr, else_expr, .. } => all(&[then_expr.clone(), else_expr.clone()]),
+        _ => {
+            let is_known = |path: &Vec<SmolStr>| path.first().is_some_and(|it| !["history", "time", "tool"].contains(&it.as_str()));
+            Some(vec![Operand::Path(context_path(expr).filter(is_known)?)])
         }
-        Expr::Like { expr, .. } => visit(expr, Usage::As("string")),
-        Expr::UnaryOp { expr, .. } | Expr::GetAttr { expr, .. } => visit(expr, Usage::Any),
-        Expr::Is { expr, in_expr, .. } => {
-            in_expr.iter().chain([expr]).for_each(|expr| visit(expr, Usage::Any))
-        }
-        Expr::IfThenElse { cond, then_expr, else_expr } => {
-            [cond, then_expr, else_expr].into_iter().for_each(|expr| visit(expr, Usage::Any));
-        }
-        Expr::Set(items) => items.iter().for_each(|item| visit(item, Usage::Any)),
-        Expr::Record(members) => members.values().for_each(|member| visit(member, Usage::Any)),
-        _ => reads.push(everything()),
     }
 }
 
@@ -167,8 +257,6 @@ impl Selection {
 
 #[cfg(test)]
 mod tests {
-    use custody_evidence::Json;
-
     use super::*;
 
     #[test]
@@ -176,7 +264,7 @@ mod tests {
         let (any, none) = ("principal, action, resource", &Json::Null);
         let in_ops = r#"context.caller.groups.contains("ops")"#;
         let query =
-            Query { agent: "a", tool: "t", args: none, facts: none, grant: none, caller: none };
+            Query { agent: "a", tool: "t", args: none, facts: none, grant: none, caller: none, circumstances: none };
         for (scope, condition, is_read) in [
             (any, in_ops, true),
             (any, "context.caller has groups", true),

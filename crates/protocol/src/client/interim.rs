@@ -66,7 +66,7 @@ impl Progress {
     /// Sends the params of a `notifications/progress`, under the client's own token.
     pub fn report(&self, mut params: Object) {
         if let Some(secrets) = self.secrets.get() {
-            secrets.matcher().mask_object(&mut params);
+            secrets.mask(&mut params);
         }
         let params = params.with("progressToken", &self.token);
         self.interim.send(rpc::notification(mcp::PROGRESS, params));

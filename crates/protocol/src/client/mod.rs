@@ -184,7 +184,7 @@ impl Client {
     }
 
     fn masked(&self, mut params: Object) -> Object {
-        self.secrets().matcher().mask_object(&mut params);
+        self.secrets().mask(&mut params);
         if let Some(id) = self.0.task_id.get() {
             rename_task(&mut params, id);
         }

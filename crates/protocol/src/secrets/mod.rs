@@ -5,12 +5,14 @@
 
 mod credentials;
 mod escapes;
+mod filter;
 mod log;
 mod matcher;
 mod registry;
 mod searcher;
 
 pub use self::credentials::Credentials;
+pub use self::filter::Filter;
 pub(crate) use self::log::relay_log;
 pub use self::matcher::{MASK, Matcher};
 pub(crate) use self::registry::{CallerSecrets, register_token};

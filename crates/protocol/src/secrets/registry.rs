@@ -7,9 +7,10 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, LazyLock};
 
 use arc_swap::ArcSwap;
-use custody_evidence::{Digest, Secret};
+use custody_evidence::{Digest, Object, Secret};
 use parking_lot::Mutex;
 
+use super::filter::{Filter, filter_message};
 use super::Matcher;
 
 /// How many sets of secrets stay masked after they were replaced, since they often remain valid.
@@ -120,6 +121,7 @@ pub fn known() -> Matcher {
 pub(crate) struct CallerSecrets {
     presented: Matcher,
     subject: Option<Digest>,
+    pub filter: Option<Arc<dyn Filter>>,
 }
 
 impl CallerSecrets {
@@ -128,7 +130,13 @@ impl CallerSecrets {
         Self {
             presented: presented.cloned().unwrap_or_else(|| Matcher::new(subject)),
             subject: subject.map(Secret::hash),
+            filter: None,
         }
+    }
+
+    /// Masks and filters a `message` from an upstream, and returns whether that has changed it.
+    pub fn mask(&self, message: &mut Object) -> bool {
+        self.matcher().mask_object(message) | self.filter.as_deref().is_some_and(|it| filter_message(it, message))
     }
 
     /// Ask for this once the answer is there, since a token may be fetched in the course of a call.

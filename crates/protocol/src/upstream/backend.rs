@@ -161,7 +161,7 @@ impl Backend {
     pub async fn call(&self, tool: &Tool, request: Request<'_>) -> Result<Object, CallError> {
         let secrets = request.secrets_to_mask();
         let outcome = self.call_in_time(tool, request).await;
-        let result = mask_outcome(outcome, &secrets.matcher())?;
+        let result = mask_outcome(outcome, &secrets)?;
         answer::keep(result.size()).await?;
         Ok(result)
     }

@@ -4,12 +4,13 @@ use custody_evidence::{Object, upstream};
 
 use super::{CallError, Request};
 use crate::RpcError;
-use crate::secrets::{CallerSecrets, Matcher};
+use crate::secrets::{CallerSecrets, Filter, Matcher};
 
 impl Request<'_> {
     /// What to mask in this call's outcome. From here on it is masked in all else that reaches the client too.
     pub(super) fn secrets_to_mask(&self) -> CallerSecrets {
-        let secrets = CallerSecrets::new(self.caller_secrets, self.subject_token);
+        let mut secrets = CallerSecrets::new(self.caller_secrets, self.subject_token);
+        secrets.filter.clone_from(&self.filter);
         if let Some(progress) = &self.relay.progress {
             progress.secrets.get_or_init(|| secrets.clone());
         }
@@ -20,14 +21,15 @@ impl Request<'_> {
 
 pub fn mask_outcome(
     outcome: Result<Object, CallError>,
-    matcher: &Matcher,
+    secrets: &CallerSecrets,
 ) -> Result<Object, CallError> {
-    outcome.map(|result| mask_result(result, matcher)).map_err(|error| error.masked(matcher))
+    let mask_error = |error: CallError| error.masked(&secrets.matcher()).filtered(secrets.filter.as_deref());
+    outcome.map(|result| mask_result(result, secrets)).map_err(mask_error)
 }
 
-fn mask_result(mut result: Object, matcher: &Matcher) -> Object {
+fn mask_result(mut result: Object, secrets: &CallerSecrets) -> Object {
     // The upstream's signature is over what it said, so it would make the receipt fail to verify.
-    if matcher.mask_object(&mut result)
+    if secrets.mask(&mut result)
         && let Some(meta) = result.get_mut("_meta").and_then(|meta| meta.as_object_mut())
     {
         meta.remove(upstream::META_KEY);
@@ -36,6 +38,20 @@ fn mask_result(mut result: Object, matcher: &Matcher) -> Object {
 }
 
 impl CallError {
+    fn filtered(mut self, filter: Option<&dyn Filter>) -> Self {
+        match (&mut self, filter) {
+            (Self::NotSent(cause) | Self::Unknown(cause), Some(filter)) => filter.filter_text(cause),
+            (Self::Rpc(RpcError { message, data, .. }), Some(filter)) => {
+                filter.filter_text(message);
+                let mut holder = Object::new().with_some("", data.take());
+                filter.filter_object(&mut holder);
+                *data = holder.remove("");
+            }
+            _ => {}
+        }
+        self
+    }
+
     pub(super) fn masked(mut self, matcher: &Matcher) -> Self {
         match &mut self {
             Self::NotSent(cause) | Self::Unknown(cause) => _ = matcher.mask_text(cause),

@@ -1,5 +1,6 @@
 //! A call to an upstream, and the ways in which it can fail.
 
+use std::sync::Arc;
 use std::fmt::Display;
 use std::time::Duration;
 
@@ -8,7 +9,7 @@ use custody_plumbing::http::BodyError;
 
 use super::Party;
 use crate::budget::Overload;
-use crate::secrets::Matcher;
+use crate::secrets::{Filter, Matcher};
 use crate::{Method, Relay, RpcError};
 
 /// A call on its way to an upstream.
@@ -28,6 +29,8 @@ pub struct Request<'a> {
     pub subject_token: Option<&'a Secret>,
     /// All that the caller authenticated with, to be masked in the answer like the gateway's own secrets.
     pub caller_secrets: Option<&'a Matcher>,
+    /// What else to remove from all that the upstream says in the course of the call.
+    pub filter: Option<Arc<dyn Filter>>,
     /// Whose session the call belongs in. Calls without a party share one.
     pub party: Option<Party>,
     /// Progress, cancellation and rounds.
@@ -45,6 +48,7 @@ impl<'a> Request<'a> {
             idempotency_header: None,
             subject_token: None,
             caller_secrets: None,
+            filter: None,
             party: None,
             relay,
         }

@@ -75,6 +75,7 @@ fn classify_statement(payload: &Json) -> Option<(Kind, Summary)> {
         Event::Revocation { .. } => Kind::Revocation,
         Event::Suspension(_) | Event::Resumption(_) => Kind::Suspension,
         Event::Pruning { .. } => Kind::Pruning,
+        Event::HistoryReset { .. } => Kind::HistoryReset,
     };
     let (agent, principal, tool) = Default::default();
     Some((kind, Summary { id: Uuid::nil(), time, agent, principal, tool, status: None }))

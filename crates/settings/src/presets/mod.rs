@@ -63,14 +63,10 @@ impl Preset {
         ];
         guards.into_iter().filter_map(|(guard, is_on)| is_on.then_some(guard)).collect()
     }
+}
 
-    /// The fragment with `cedar` as its rules.
-    pub fn with_rules(&self, cedar: &str) -> String {
-        let indented = |line: &str| format!("      {line}").trim_end().to_owned() + "\n";
-        format!(
-            "{}  cedar:\n    inline: |\n{}",
-            self.yaml,
-            cedar.lines().map(indented).collect::<String>()
-        )
-    }
+/// The fragment `yaml`, with `cedar` as its rules.
+pub fn with_rules(yaml: &str, cedar: &str) -> String {
+    let indented = |line: &str| format!("      {line}").trim_end().to_owned() + "\n";
+    format!("{yaml}  cedar:\n    inline: |\n{}", cedar.lines().map(indented).collect::<String>())
 }

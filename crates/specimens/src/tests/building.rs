@@ -29,6 +29,7 @@ fn a_call_with_every_optional_member_is_written_as_released() {
         args: &args,
         facts: object! { "f": build::fact("t", &Object::new(), &args, &Json::Null) },
         consumed: &[],
+        context: None,
         policy: PolicyRecord {
             decision: decision(false),
             rule_names: vec!["limit".into()],

@@ -8,7 +8,7 @@ use crate::tables::{metadata, numbers, search};
 use crate::{Error, Location, Result, StoreState};
 
 /// The tables that are copied. Those that the first release lacks come last.
-pub(super) const TABLES: [&str; 20] = [
+pub(super) const TABLES: [&str; 21] = [
     "entries",
     "bodies",
     "proofs",
@@ -29,6 +29,7 @@ pub(super) const TABLES: [&str; 20] = [
     "shared_texts",
     "body_batches",
     "proof_batches",
+    "history",
 ];
 pub(super) const RELEASED_TABLES: &[&str] = TABLES.as_slice().split_at(17).0;
 

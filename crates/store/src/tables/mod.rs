@@ -13,6 +13,7 @@ pub mod claims;
 pub mod entries;
 pub mod facts;
 pub mod fences;
+pub mod history;
 pub mod intents;
 pub mod loader;
 pub mod mentions;

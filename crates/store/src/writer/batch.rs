@@ -8,6 +8,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use custody_evidence::head::Proof;
+use custody_evidence::history::Entry as HistoryEntry;
 use custody_sql::{Mode, Result, Tx};
 use tokio::sync::oneshot;
 
@@ -17,8 +18,8 @@ use crate::tables::claims::{Admission, Claimer};
 use crate::tables::entries::{self, NewEntry};
 use crate::tables::intents::{self, NewIntent};
 use crate::tables::quotas::Counters;
-use crate::tables::{outbox, proofs, search};
-use crate::{Claims, Error, InFlight, Intent, Kind, OverLimit, Quota, Seq};
+use crate::tables::{history, outbox, proofs, search};
+use crate::{Claims, Error, HistoryAccess, InFlight, Intent, Kind, OverLimit, Quota, Seq};
 
 /// The channel for a write's outcome. Its receiver may have been dropped.
 type Reply<T> = oneshot::Sender<Result<T, Error>>;
@@ -62,6 +63,7 @@ pub(crate) struct Finish {
 #[derive(Default)]
 pub(crate) struct Batch {
     pub counts: Vec<Job<Vec<Quota>, Option<OverLimit>>>,
+    pub histories: Vec<Job<HistoryAccess, Vec<HistoryEntry>>>,
     pub begins: Vec<Job<Begin, Admission>>,
     pub authorizations: Vec<Job<(Ticket, Proof), bool>>,
     pub finishes: Vec<Job<Finish, Option<Seq>>>,
@@ -96,24 +98,32 @@ impl Batch {
     /// Drops the jobs that nobody waits for any more.
     pub fn discard_abandoned(&mut self) {
         self.counts.retain(Job::is_awaited);
+        self.histories.retain(Job::is_awaited);
         self.begins.retain(Job::is_awaited);
         self.authorizations.retain(Job::is_awaited);
         self.finishes.retain(Job::is_awaited);
         self.records.retain(Job::is_awaited);
     }
 
-    /// Counts the calls that have limits.
+    /// Counts the calls that have limits, reads and changes histories, and commits.
     pub fn count(&mut self, tx: &mut Tx, context: &mut WriteContext) -> Result<()> {
         self.refuse_unless_serving(context);
         let mut counters = Counters::new(&mut context.refusing, context.attempt != Attempt::First);
         for job in &mut self.counts {
             job.outcome = counters.count(tx, &job.request)?;
         }
-        counters.save(tx)
+        counters.save(tx)?;
+        let mut accesses: Vec<_> = self.histories.iter_mut().map(|job| &mut job.request).collect();
+        let replies = history::queue(tx, &mut accesses)?;
+        context.commit(tx)?;
+        let entries = replies.entries(&accesses)?;
+        self.histories.iter_mut().zip(entries).for_each(|(job, entries)| job.outcome = entries);
+        Ok(())
     }
 
-    /// Sends each count its outcome.
+    /// Sends each job of [`Batch::count`] its outcome.
     pub fn reply_to_counts(&mut self, committed: Result<(), &Error>) {
+        reply_all(&mut self.histories, committed);
         reply_all(&mut self.counts, committed);
     }
 

@@ -229,7 +229,7 @@ impl Worker {
         }
         *self.status.volume.lock() = self.disk.volume();
         // The counts go first and by themselves, so that their rows are not locked during a sync.
-        if !batch.counts.is_empty() {
+        if !batch.counts.is_empty() || !batch.histories.is_empty() {
             let counted = self.write(Mode::Unsynced, |tx, context| batch.count(tx, context));
             batch.reply_to_counts(counted.as_ref().copied());
         }

@@ -1,5 +1,6 @@
-//! The commands for human approvals and financial operations.
+//! The commands for human approvals, histories and financial operations.
 
+pub mod history;
 pub mod reconcile;
 pub mod requests;
 mod sign;

@@ -10,11 +10,11 @@ use custody_gateway::approvals::{
     self, Action, ActionError, ActionRequest, Answer, ApprovalService, Client, Pending,
 };
 use custody_plumbing::text::{self, printable};
-use custody_store::{Database, Reader, Store};
+use custody_store::Store;
 use url::Url;
 
 use super::sign;
-use super::target::{Connection, Target};
+use super::target::{Connection, Target, existing_store};
 use crate::help::exits_1_if;
 use crate::outcome::Outcome;
 use crate::{inputs, printing};
@@ -116,7 +116,7 @@ impl Command {
 }
 
 impl ApproverArgs {
-    async fn open(self) -> Result<Approver> {
+    pub(super) async fn open(self) -> Result<Approver> {
         let key = self.key.as_deref().map(inputs::private_key).transpose()?;
         let gateway = match self.url {
             Some(url) => Connection::Remote(Client::new(url, None), None),
@@ -127,9 +127,9 @@ impl ApproverArgs {
 }
 
 /// An approver's key, and the connection to a gateway.
-struct Approver {
-    key: Option<PrivateKey>,
-    gateway: Connection,
+pub(super) struct Approver {
+    pub key: Option<PrivateKey>,
+    pub gateway: Connection,
 }
 
 impl Approver {
@@ -141,10 +141,7 @@ impl Approver {
             }
             Connection::Local(config) => config,
         };
-        let (settings, location) = (config.approval_settings()?, config.store()?);
-        // The store must exist already. If the approver created it, it would belong to the wrong user.
-        Reader::open(&location).await?;
-        let store = Database::open(&location).await?;
+        let (settings, store) = (config.approval_settings()?, existing_store(config).await?);
         let secret = custody_standalone::sealing_secret(config, &store).await?;
         let answer = ApprovalService::new(&secret, &settings, &store)?.answer(request, true).await;
         store.close().await;

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail};
 use custody_cluster::{ClusterArgs, Tunnel};
 use custody_config::Config;
 use custody_gateway::approvals::Client;
+use custody_store::{Database, Reader};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Which gateway [default: the one in the cluster's namespace]")]
@@ -23,7 +24,8 @@ pub struct Target {
 /// A connection to a gateway. A local one is reached through its config and its store.
 pub enum Connection {
     Local(Box<Config>),
-    Remote(Client, #[expect(dead_code, reason = "held so that it stays open")] Option<Box<Tunnel>>),
+    /// The tunnel is held so that it stays open.
+    Remote(Client, Option<Box<Tunnel>>),
 }
 
 impl Target {
@@ -47,4 +49,11 @@ impl Target {
         let client = Client::new(tunnel.url.clone(), Some(tunnel.token.clone()));
         Ok(Connection::Remote(client, Some(tunnel.into())))
     }
+}
+
+/// The store must exist already. If a person's command created it, it would belong to the wrong user.
+pub async fn existing_store(config: &Config) -> Result<Database> {
+    let location = config.store()?;
+    Reader::open(&location).await?;
+    Ok(Database::open(&location).await?)
 }

@@ -4,17 +4,21 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
+use clap::builder::PossibleValuesParser;
 use custody_config::Config;
 use custody_plumbing::files;
-use custody_policy::cases;
+use custody_policy::{OfferedTool, Writes, cases, injection_settings, starter};
 use custody_protocol::upstream::Kind;
-use custody_settings::presets::{PRESETS, Preset};
+use custody_settings::presets::{PRESETS, Preset, with_rules};
 
 use super::tools::GatewayArgs;
 use crate::commands::review::simulate;
-use crate::help::{exits_1_if, one_of};
+use crate::help::exits_1_if;
 use crate::outcome::Outcome;
 use crate::{inputs, printing};
+
+/// The preset that is made from what the tools say of themselves.
+const INJECTION: &str = "injection";
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -33,8 +37,8 @@ pub struct Init {
     #[command(flatten)]
     gateway: GatewayArgs,
     /// Write a CustodyPolicy fragment with this preset, which includes the starter if --config or -f is given
-    #[arg(long, value_parser = one_of(PRESETS, |preset| preset.name))]
-    preset: Option<Preset>,
+    #[arg(long, value_parser = PossibleValuesParser::new(PRESETS.map(|it| it.name).into_iter().chain([INJECTION])))]
+    preset: Option<String>,
     /// The file to create [default: standard output]
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
@@ -65,18 +69,9 @@ impl Command {
 
 impl Init {
     async fn run(self) -> anyhow::Result<Outcome> {
-        let mut starter = None;
-        if self.gateway.is_given() || self.preset.is_none() {
-            let tools = self.gateway.tools().await?;
-            let callable = tools.iter().filter(|tool| tool.kind != Kind::Instructions);
-            let tools =
-                callable.map(|tool| (&tool.definition, tool.schema_for_rules(), tool.is_rest_get));
-            starter = Some(custody_policy::starter(tools));
-        }
-        let text = match (self.preset, starter) {
-            (Some(preset), Some(starter)) => preset.with_rules(&starter),
-            (Some(preset), None) => preset.yaml.to_owned(),
-            (None, starter) => starter.unwrap_or_default(),
+        let text = match self.preset.as_deref() {
+            Some(name) if name != INJECTION && !self.gateway.is_given() => Preset::named(name)?.yaml.to_owned(),
+            _ => self.for_tools().await?,
         };
         match self.out {
             Some(path) => {
@@ -87,6 +82,21 @@ impl Init {
         }
         Ok(Outcome::Success)
     }
+
+    async fn for_tools(&self) -> anyhow::Result<String> {
+        let tools = self.gateway.tools().await?;
+        let tools: Vec<_> = (tools.iter().filter(|tool| tool.kind != Kind::Instructions))
+            .map(|tool| OfferedTool { definition: &tool.definition, arguments: tool.schema_for_rules(), hints: custody_gateway::hints(tool) })
+            .collect();
+        Ok(match self.preset.as_deref() {
+            Some(INJECTION) => {
+                ensure!(!tools.is_empty(), "the upstreams offer no tools to mark");
+                with_rules(&injection_settings(&tools), &starter(&tools, Writes::Permitted))
+            }
+            Some(name) => with_rules(Preset::named(name)?.yaml, &starter(&tools, Writes::Suggested)),
+            None => starter(&tools, Writes::Suggested),
+        })
+    }
 }
 
 impl Test {
@@ -96,16 +106,18 @@ impl Test {
             .policy
             .or(config.as_ref().map(Config::policy_file))
             .context("name the policy with --policy")?;
-        let tests = self.tests.or(config.and_then(|config| config.tests_file()));
+        let tests = self.tests.or(config.as_ref().and_then(Config::tests_file));
         let tests =
             tests.context("name the cases with --tests, or with cedar.tests in the config")?;
         let policy = inputs::policy(&policy)?;
         let cases =
             cases::parse(&files::read_text(&tests)?).with_context(|| inputs::name(&tests))?;
         ensure!(!cases.is_empty(), "{} has no cases; list one or more", tests.display());
+        let settings = config.as_ref().map(Config::rule_settings).cloned().unwrap_or_default();
+        let runner = cases::Runner::new(&policy, &settings)?;
         let (mut out, mut failed) = (printing::stdout(), 0);
         for case in &cases {
-            match case.run(&policy) {
+            match runner.run(case) {
                 Ok(()) => writeln!(out, "PASS  {}", case.name)?,
                 Err(failure) => {
                     failed += 1;

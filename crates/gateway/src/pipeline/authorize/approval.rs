@@ -2,7 +2,6 @@
 
 use custody_evidence::approval::{ApprovalError, Call, Record};
 use custody_evidence::{Json, Refusal, Time};
-use custody_policy::Condition;
 use custody_settings::{ApprovalTerms, Approvals};
 use custody_store::Spend;
 use uuid::Uuid;
@@ -61,13 +60,7 @@ impl<'a> Requirement<'a> {
 impl Approval {
     /// Checks the approval in the call's `_meta`, if the call needs one.
     pub fn presented_with(call: &ToolCall, evaluation: &Evaluation<'_>) -> Self {
-        let is_needed = |requirement: &Requirement<'_>| {
-            let (rules, query) = (requirement.settings.rules(call.name()), evaluation.query(call));
-            let mut conditions = rules.iter().map(|rule| call.config.conditions.get(&rule.tool));
-            // A condition that cannot be evaluated covers the call, so that no odd argument slips
-            // past a human.
-            conditions.any(|when| when.is_none_or(|when| when.holds(&query) != Ok(false)))
-        };
+        let is_needed = |_: &_| call.config.conditions.cover(call.settings(), &evaluation.query(call));
         let Some(requirement) = Requirement::of(call).filter(is_needed) else {
             return Self::NotRequired;
         };
@@ -145,10 +138,4 @@ impl Approval {
     pub fn into_record(self) -> Option<Record> {
         if let Self::Valid(record, _) = self { Some(record) } else { None }
     }
-}
-
-/// The conditions under which a call of this tool needs an approval.
-pub fn conditions(call: &ToolCall) -> Vec<&Condition> {
-    let rules = call.settings().approvals.iter().flat_map(|it| it.rules(call.name()));
-    rules.filter_map(|rule| call.config.conditions.get(&rule.tool)).collect()
 }

@@ -4,7 +4,8 @@ use custody_evidence::json::Size;
 use custody_evidence::receipt::build;
 use custody_evidence::{Json, Object, Refusal, capture};
 use custody_protocol::budget::{self, Reservation};
-use custody_protocol::upstream::{Tool, Upstreams};
+use custody_protocol::secrets::Filter;
+use custody_protocol::upstream::{Request, Tool, Upstreams};
 use custody_protocol::{Relay, is_unfinished};
 use custody_settings::{Fact, copied_argument};
 
@@ -55,8 +56,10 @@ pub async fn look_up<'a>(
             None => Err("no upstream offers that tool".into()),
         };
         let (name, tool) = (&fact.name, &fact.tool);
-        let failed =
-            |why| Refusal::FactLookupFailed { fact: name.clone(), tool: tool.clone(), why };
+        let failed = |mut why| {
+            call.redaction.iter().for_each(|redaction| redaction.filter_text(&mut why));
+            Refusal::FactLookupFailed { fact: name.clone(), tool: tool.clone(), why }
+        };
         let result = fetched.map_err(failed)?;
         lookups.push(Lookup { fact, args, value: value_of(&result), result });
     }
@@ -66,7 +69,8 @@ pub async fn look_up<'a>(
 async fn fetch(call: &ToolCall, tool: &Tool, args: &mut Object) -> Result<Json, String> {
     tool.add_fixed_arguments(args, call.template_values(None))
         .map_err(|error| error.to_string())?;
-    let result = tool.call(call.upstream_request(args, &Relay::default())).await;
+    // A fact is for the rules and not for the agent, so it is not redacted.
+    let result = tool.call(Request { filter: None, ..call.upstream_request(args, &Relay::default()) }).await;
     let result = result.map_err(|error| error.to_string())?;
     if is_unfinished(&result) {
         return Err("it asked for input".into());

@@ -1,7 +1,7 @@
 //! The first phase: decides whether a call may go ahead, and if so stores its intent.
 //!
-//! The checks run in this order: the grant's limits, the grant itself, facts, the policy, lookalike
-//! arguments, the approval and the budget. One transaction then stores the intent, spends the
+//! The checks run in this order: the grant's limits, the grant itself, facts, history, the policy,
+//! lookalike arguments, the approval and the budget. One transaction then stores the intent, spends the
 //! approval and reserves the budget.
 
 mod ambiguous_arguments;
@@ -23,7 +23,7 @@ use self::approval::Approval;
 use call_limits::Limit;
 use policy::Evaluation;
 
-use super::{ConsumedFacts, ReceiptDraft, ToolCall};
+use super::{ConsumedFacts, Histories, ReceiptDraft, ToolCall};
 use crate::approvals::ApprovalRequests;
 use crate::grants::Revocations;
 use crate::isolation::DiskQuota;
@@ -40,6 +40,7 @@ pub struct Authorizer<'a> {
     pub payments: &'a Payments,
     pub consumed_facts: &'a ConsumedFacts,
     pub disk: &'a DiskQuota,
+    pub histories: Histories<'a>,
 }
 
 pub enum Authorization {
@@ -92,14 +93,23 @@ enum Checked {
 
 impl Authorizer<'_> {
     pub async fn authorize(&self, call: &ToolCall) -> Result<Authorization> {
-        let evaluation = match call_limits::count(self.recorder.store(), &call.grant).await? {
+        let mut evaluation = match call_limits::count(self.recorder.store(), &call.grant).await? {
             Limit::Within => {
                 self.recorder.record_grant(&call.grant).await?;
-                Evaluation::of(call, self.revocations, self.upstreams).await
+                Evaluation::of(call, self).await?
             }
             Limit::JustExceeded(refusal) => Evaluation::refused(call, refusal),
             Limit::StillExceeded(refusal) => return Ok(Authorization::StillOverLimit(refusal)),
         };
+        let counts = std::mem::take(&mut evaluation.counts);
+        let authorization = self.admit_or_deny(call, evaluation).await;
+        if !counts.is_empty() && !matches!(authorization, Ok(Authorization::Admitted(_))) {
+            Box::pin(self.histories.refund(call, counts)).await;
+        }
+        authorization
+    }
+
+    async fn admit_or_deny(&self, call: &ToolCall, evaluation: Evaluation<'_>) -> Result<Authorization> {
         match self.check(call, &evaluation).await? {
             Checked::Passed(approval, payment) => {
                 self.admit(call, evaluation, approval, payment).await
@@ -110,7 +120,7 @@ impl Authorizer<'_> {
 
     async fn check(&self, call: &ToolCall, evaluation: &Evaluation<'_>) -> Result<Checked> {
         let approval = Approval::presented_with(call, evaluation);
-        if let Some(reason) = evaluation.denial() {
+        if let Some(reason) = evaluation.denial(call) {
             return Ok(Checked::Failed(approval, Cause::Denied(reason)));
         }
         let approval = approval.or_from_first_round(call);
@@ -156,7 +166,7 @@ impl Authorizer<'_> {
         }
         let rules = ambiguous_arguments::Rules {
             policy,
-            conditions: if needs_approval { Vec::new() } else { approval::conditions(call) },
+            conditions: if needs_approval { Vec::new() } else { call.config.conditions.of_tool(call.settings(), call.name()) },
             query: evaluation.query(call),
         };
         rules.check(tool).map_err(|why| Refusal::AmbiguousArguments { why: why.to_string() })?;
@@ -197,6 +207,7 @@ impl Authorizer<'_> {
         approval: Approval,
         payment: Option<Box<Payment>>,
     ) -> Result<Authorization> {
+        self.histories.remember(call, None).await?;
         let consumed = self.consumed_facts.list(self.recorder.store(), || call.session()).await?;
         let operation = payment.as_ref().map(|payment| &payment.details.record);
         let predicate = evaluation.predicate(call, &consumed, approval.record(), operation);

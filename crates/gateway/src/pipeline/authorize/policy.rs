@@ -2,13 +2,16 @@
 
 use custody_evidence::receipt::build::{CallRecord, PolicyDecision, PolicyRecord};
 use custody_evidence::receipt::field;
-use custody_evidence::{Json, Object, Refusal, approval, capture, operation};
-use custody_policy::{Decision, Policy, Query, Rules};
-use custody_protocol::upstream::Upstreams;
+use custody_evidence::history::Entry;
+use custody_evidence::{Json, Object, Refusal, Time, approval, capture, operation};
+use custody_policy::circumstances::Needs;
+use custody_policy::{Condition, Decision, Policy, Query, Rules, history};
 use custody_settings::Mode;
+use custody_store::Error as StoreError;
 
-use super::ToolCall;
 use super::facts::{self, Lookup};
+use super::{Authorizer, Histories, ToolCall};
+use crate::offer::tool_context;
 use crate::grants::Revocations;
 use crate::guards::Pins;
 use crate::metrics;
@@ -27,25 +30,48 @@ pub struct Evaluation<'a> {
     pub facts: Json,
     /// `context.caller`
     caller: Json,
+    /// What the rules read of the tool, the time and the history.
+    circumstances: Json,
+    /// What the call has added to counters.
+    pub counts: Vec<Entry>,
 }
 
 impl<'a> Evaluation<'a> {
-    pub async fn of(call: &'a ToolCall, revocations: &Revocations, upstreams: &Upstreams) -> Self {
+    pub async fn of(call: &'a ToolCall, authorizer: &Authorizer<'_>) -> Result<Self, StoreError> {
+        let Authorizer { revocations, upstreams, histories, .. } = authorizer;
         let pins = Pins::new(call.settings(), upstreams);
         if let Err(refusal) = check_access(call, revocations, &pins) {
-            return Self::refused(call, refusal);
+            return Ok(Self::refused(call, refusal));
         }
         let is_enforced = call.settings().mode == Mode::Enforce;
-        let undecided = match facts::look_up(call, upstreams, &pins).await {
-            Ok(lookups) => Self::new(call, lookups),
-            Err(refusal) => return Self { is_enforced, ..Self::refused(call, refusal) },
+        let lookups = facts::look_up(call, upstreams, &pins).await;
+        let mut undecided = match lookups.and_then(|it| Ok(Self { counts: counts(call)?, ..Self::new(call, it) })) {
+            Ok(undecided) => undecided,
+            Err(refusal) => return Ok(Self { is_enforced, ..Self::refused(call, refusal) }),
         };
+        if call.config.reads_circumstances() || !undecided.counts.is_empty() {
+            // Boxed, so that other calls do not carry this future.
+            undecided.circumstances = Box::pin(undecided.find_circumstances(call, histories)).await?;
+        }
         let (rules, query) = (&call.config.snapshot.rules, undecided.query(call));
         let decision = rules.enforced.decide(&query);
         let candidate = rules.candidate.as_ref().map(|candidate| candidate.decide(&query));
         let candidate = candidate.filter(|candidate| candidate.allowed != decision.allowed);
         report(call, &decision, candidate.as_ref());
-        Self { decision, is_enforced, candidate, ..undecided }
+        Ok(Self { decision, is_enforced, candidate, ..undecided })
+    }
+
+    /// Counts the call, and works out what the rules for its tool read.
+    async fn find_circumstances(&self, call: &ToolCall, histories: &Histories<'_>) -> Result<Json, StoreError> {
+        let (config, query, mut needs) = (&call.config, self.query(call), Needs::default());
+        let conditions = config.conditions.of_tool(call.settings(), call.name());
+        let policies = config.policies().chain(conditions.into_iter().map(Condition::as_policy));
+        policies.for_each(|policy| policy.add_needs(&query, &mut needs));
+        let history = match needs.history() || !self.counts.is_empty() {
+            true => histories.read_and_count(call, &needs, &self.counts).await?,
+            false => Object::new(),
+        };
+        Ok(needs.meet(|| tool_context(call.tool.as_deref()), || config.zone.context(call.arrived), || history))
     }
 
     /// The evaluation of a call that is refused before the policy is asked.
@@ -56,7 +82,7 @@ impl<'a> Evaluation<'a> {
     fn new(call: &ToolCall, lookups: Vec<Lookup<'a>>) -> Self {
         let facts = Json::Object(lookups.iter().map(|it| (&it.fact.name, &it.value)).collect());
         let (decision, caller) = (Decision::default(), call.caller.context());
-        Self { decision, is_enforced: true, candidate: None, lookups, facts, caller }
+        Self { decision, is_enforced: true, candidate: None, lookups, facts, caller, circumstances: Json::Null, counts: Vec::new() }
     }
 
     /// Denies the call whatever the policy said, and in observe mode too.
@@ -75,8 +101,9 @@ impl<'a> Evaluation<'a> {
     }
 
     /// Why the call stops here, if it does.
-    pub fn denial(&self) -> Option<String> {
-        (self.is_enforced && !self.is_allowed()).then(|| self.decision.reason())
+    pub fn denial(&self, call: &ToolCall) -> Option<String> {
+        let policy = &call.config.snapshot.rules.enforced;
+        (self.is_enforced && !self.is_allowed()).then(|| policy.reason_for(&self.decision, &self.query(call)))
     }
 
     /// The call as Cedar sees it.
@@ -88,6 +115,7 @@ impl<'a> Evaluation<'a> {
             facts: &self.facts,
             grant: &call.grant.context,
             caller: &self.caller,
+            circumstances: &self.circumstances,
         }
     }
 
@@ -123,6 +151,7 @@ impl<'a> Evaluation<'a> {
             args: &call.args,
             facts: self.lookups.iter().map(|it| (&it.fact.name, it.record())).collect(),
             consumed,
+            context: self.circumstances.as_object(),
             policy: self.record(&call.config.snapshot.rules),
             // The client's answers reach the upstream, so they are evidence too.
             round: call.previous_receipt.map(|id| (id, request.relay.round.responses.as_ref())),
@@ -143,6 +172,11 @@ impl<'a> Evaluation<'a> {
             candidate: candidate.map(|(decision, policy)| summary(decision, policy)),
         }
     }
+}
+
+fn counts(call: &ToolCall) -> Result<Vec<Entry>, Refusal> {
+    let history = call.settings().history.as_ref();
+    history.map_or(Ok(Vec::new()), |it| history::counts(it, call.name(), &call.args, Time::now()))
 }
 
 /// The checks that hold in observe mode too.

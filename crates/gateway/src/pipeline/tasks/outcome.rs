@@ -18,6 +18,8 @@ impl Task {
         gateway: &Gateway,
         execution: &Execution,
     ) -> Result<(Uuid, Recorded), RpcError> {
+        let remembered = gateway.histories().remember(&self.call, Some(execution)).await;
+        remembered.map_err(|error| RpcError::internal(format!("the task's history cannot be written: {error}")))?;
         let entry = gateway.tasks.registry.entry(self.call.upstream_party().id, self.call.id);
         let (mut recorded, digest) = (entry.outcome.lock().await, execution.to_object().digest());
         if let Some((_, receipt)) = recorded.filter(|(known, _)| *known == digest) {
@@ -64,8 +66,9 @@ impl Task {
             observed_at: Time::now(),
             responses,
         };
-        let draft =
+        let mut draft =
             ReceiptDraft::new(record.into_predicate(), config.capture(call.name(), true), &[]);
+        draft.redacted = call.take_redacted();
         let receipt = draft.sign(execution, &key);
         disk.charge(call.caller.account(), receipt.envelope.payload().len(), store.volume());
         let recorded = gateway.recorder.record(receipt, None).await;

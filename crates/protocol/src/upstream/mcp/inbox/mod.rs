@@ -221,7 +221,7 @@ impl Inbox {
             let lowest = listener.log_level.lock().filter(|_| method == mcp::LOG_MESSAGE);
             if let Some(secrets) = secrets.filter(|_| lowest.is_none_or(|it| it.admits(params))) {
                 let mut params = params.clone();
-                secrets.matcher().mask_object(&mut params);
+                secrets.mask(&mut params);
                 listener.notify(method, params);
             }
         });

@@ -1,12 +1,18 @@
-//! Reads and runs a policy's test cases. Each is a call with its expected decision.
+//! Reads and runs a policy's test cases. Each is a call with its expected decision, perhaps after
+//! some earlier calls.
+
+mod run;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
 
-use custody_evidence::{Json, object};
+use custody_evidence::{Json, Time, object};
+use custody_settings::Interval;
 use custody_settings::yaml::{self, YamlError};
 use serde::Deserialize;
 
-use crate::{Decision, Policy, Query};
+pub use self::run::Runner;
 
 /// One call and its expected decision.
 #[derive(Debug, Deserialize)]
@@ -27,16 +33,58 @@ pub struct Case {
     facts: Json,
     #[serde(default = "default_caller")]
     caller: Json,
+    /// The tool's MCP annotations, and the name of its upstream.
+    #[serde(default)]
+    annotations: Json,
+    #[serde(default)]
+    upstream: String,
+    #[serde(default = "default_time")]
+    time: Time,
+    #[serde(default)]
+    earlier: Vec<EarlierCall>,
     expect: Expect,
+    /// Whether the call must need an approval, or must not.
+    approval: Option<bool>,
     /// The `@id` or id of a rule that must be among those that decide.
     rule: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+/// A call that the same caller has made before. It goes through the rules too.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct EarlierCall {
+    tool: String,
+    #[serde(default = "empty")]
+    args: Json,
+    #[serde(default = "empty")]
+    facts: Json,
+    #[serde(default)]
+    annotations: Json,
+    #[serde(default)]
+    upstream: String,
+    /// What the tool answers, as its structured content.
+    #[serde(default)]
+    result: Json,
+    #[serde(default)]
+    fails: bool,
+    /// How long before the case's own call it is made.
+    ago: Option<Interval>,
+    repeat: Option<u16>,
+    #[serde(default)]
+    expect: Expect,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Expect {
+    #[default]
     Allow,
     Deny,
+}
+
+/// Noon in UTC on Monday 6 January 2025. A fixed time makes a case pass or fail at any hour alike.
+fn default_time() -> Time {
+    Time::from_millis(1_736_164_800_000)
 }
 
 fn default_agent() -> String {
@@ -75,33 +123,3 @@ pub fn parse(text: &str) -> Result<Vec<Case>, YamlError> {
     Ok(yaml::documents::<Vec<_>>(text)?.into_iter().flatten().collect())
 }
 
-impl Case {
-    /// Evaluates `policy` for this case's call, and compares the decision.
-    pub fn run(&self, policy: &Policy) -> Result<(), Failure> {
-        let scopes = self.scopes.as_deref().unwrap_or(std::slice::from_ref(&self.tool));
-        let grant = Query::grant_context(&self.principal, scopes);
-        let Self { agent, tool, args, facts, caller, .. } = self;
-        let decision = policy.decide(&Query { agent, tool, args, facts, grant: &grant, caller });
-        match self.difference(&decision, policy) {
-            Some(difference) => Err(Failure { name: self.name.clone(), difference }),
-            None => Ok(()),
-        }
-    }
-
-    fn difference(&self, decision: &Decision, policy: &Policy) -> Option<String> {
-        if decision.allowed != (self.expect == Expect::Allow) {
-            let expected = if decision.allowed { "deny" } else { "allow" };
-            return Some(format!(
-                "expects {expected} and gets {} ({})",
-                decision.verdict(),
-                decision.reason()
-            ));
-        }
-        let wanted = self.rule.as_deref()?;
-        let is_wanted = |id: &String| {
-            id == wanted || policy.rule(id).is_some_and(|rule| rule.name() == Some(wanted))
-        };
-        (!decision.reasons.iter().any(is_wanted))
-            .then(|| format!("expects rule {wanted} and gets {}", decision.reason()))
-    }
-}
