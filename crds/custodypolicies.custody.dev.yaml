@@ -535,6 +535,120 @@ spec:
                   type: object
                 maxItems: 64
                 type: array
+              hideDeniedTools:
+                description: >-
+                  Leave a tool out of a caller's list if no rule could permit that caller any
+                  call of it.
+                type: boolean
+              history:
+                description: What the rules remember of each caller's earlier calls.
+                nullable: true
+                properties:
+                  counters:
+                    additionalProperties:
+                      description: A count of the recent calls of some tools.
+                      properties:
+                        sum:
+                          description: >-
+                            The argument to add up, such as `amount` or `payment.amount`. The call that is
+                            being decided then counts too. Without this, the counter is the number of earlier
+                            calls.
+                          nullable: true
+                          type: string
+                        tools:
+                          description: The tools whose calls count, by name or by a pattern such as `write_*`.
+                          items:
+                            type: string
+                          type: array
+                        window:
+                          description: How long a call counts.
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a length of time such as 90s, 1h30m or 30d
+                            rule: >-
+                              self != '' &&
+                              self.matches('^([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?([0-9]{1,9}ms)?$')
+                      required:
+                      - tools
+                      - window
+                      type: object
+                    description: >-
+                      The counts of recent calls, by name. Rules read each as
+                      `context.history.counters.<name>`.
+                    maxProperties: 32
+                    type: object
+                  labels:
+                    additionalProperties:
+                      description: A mark that the calls of some tools leave.
+                      properties:
+                        for:
+                          description: How long the label stays after the last such call. Defaults to `30d`.
+                          maxLength: 32
+                          nullable: true
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a length of time such as 90s, 1h30m or 30d
+                            rule: >-
+                              self != '' &&
+                              self.matches('^([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?([0-9]{1,9}ms)?$')
+                        tools:
+                          description: >-
+                            The tools whose calls set the label, by name or by a pattern such as
+                            `mail_read*`.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - tools
+                      type: object
+                    description: >-
+                      The marks that calls leave, by name. Rules read them as
+                      `context.history.labels`.
+                    maxProperties: 32
+                    type: object
+                  scope:
+                    description: Whose history a call belongs to.
+                    enum:
+                    - caller
+                    - session
+                    nullable: true
+                    type: string
+                  values:
+                    additionalProperties:
+                      description: Values that are remembered from the results of some tools.
+                      properties:
+                        for:
+                          description: How long a value stays after a result has last given it. Defaults to `30d`.
+                          maxLength: 32
+                          nullable: true
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a length of time such as 90s, 1h30m or 30d
+                            rule: >-
+                              self != '' &&
+                              self.matches('^([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?([0-9]{1,9}ms)?$')
+                        path:
+                          description: >-
+                            Where a result has the values, such as `contacts[].email`. `[]` stands for each
+                            item of a list, and `*` for each member of an object. An empty path is the whole
+                            result.
+                          type: string
+                        tools:
+                          description: The tools whose results are trusted to give the values, by name or by a pattern.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - path
+                      - tools
+                      type: object
+                    description: >-
+                      The sets of values that are taken from results, by name. Rules read each as
+                      `context.history.values.<name>`.
+                    maxProperties: 32
+                    type: object
+                type: object
               keyFrom:
                 description: >-
                   The Ed25519 private key, as PEM, that signs receipts. A key is generated if
@@ -1269,6 +1383,25 @@ spec:
                 x-kubernetes-validations:
                 - message: must be an http:// or https:// address with no user name or password in it
                   rule: self.matches('^https?://[^/@ ]+([/?].*)?$')
+              redact:
+                description: What is removed from all that upstreams tell agents.
+                nullable: true
+                properties:
+                  cards:
+                    description: Remove the numbers of payment cards.
+                    type: boolean
+                  patterns:
+                    additionalProperties:
+                      type: string
+                    description: >-
+                      Remove what these regular expressions match. Receipts count the matches of each
+                      under its name.
+                    maxProperties: 32
+                    type: object
+                  secrets:
+                    description: Remove credentials of well-known forms, such as private keys and API tokens.
+                    type: boolean
+                type: object
               replicas:
                 description: >-
                   The number of gateway pods. Leave it unset to run one, or to let an autoscaler
@@ -1393,6 +1526,12 @@ spec:
               strict:
                 description: Log every call before it runs, and answer only after its receipt is in the log.
                 type: boolean
+              timeZone:
+                description: >-
+                  The time zone of `context.time.hour` and `context.time.weekday`, such as
+                  `Europe/Berlin`. Defaults to `UTC`.
+                nullable: true
+                type: string
               toolNames:
                 description: The names under which tools are listed to agents.
                 enum:

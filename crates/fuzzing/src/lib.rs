@@ -3,6 +3,7 @@
 //! `fuzz/run` gives a [`Target`] to libFuzzer. The tests here replay its seeds, and the inputs in
 //! `finds/` that once made it fail.
 
+mod arguments;
 mod envelopes;
 mod form;
 mod json;
@@ -42,8 +43,8 @@ macro_rules! targets {
 }
 
 /// Every target.
-pub static TARGETS: [Target; 10] =
-    targets![json, envelopes, payloads, texts, log, messages, rest, verifier, form, policy];
+pub static TARGETS: [Target; 11] =
+    targets![json, envelopes, payloads, texts, log, messages, rest, verifier, form, policy, arguments];
 
 fn bytes_of(texts: impl IntoIterator<Item = impl Into<Vec<u8>>>) -> Vec<Vec<u8>> {
     texts.into_iter().map(Into::into).collect()

@@ -23,12 +23,13 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self) -> Result<Outcome> {
+    pub fn run(mut self) -> Result<Outcome> {
         let envelope = inputs::grant(&self.parent)?.envelope;
         let links = Link::chain(&envelope).with_context(|| inputs::name(&self.parent))?;
         let parent = Claims::read(&envelope)?;
         let (start, end) = (Time::now().max(parent.issued_at), parent.expires_at);
         ensure!(start < end, "{} expired at {end}; ask for a new grant", self.parent.display());
+        self.grant.expand_scopes(&parent.scopes)?;
         let claims = self.grant.claims(&parent.principal, start, end)?;
         ensure!(
             claims.expires_at <= end,

@@ -1,13 +1,18 @@
 //! `custody grant`
 
+use std::collections::HashSet;
+use std::convert::Infallible;
 use std::path::PathBuf;
+use std::slice;
 use std::time::Duration;
 
-use anyhow::Result;
-use custody_evidence::Time;
+use anyhow::{Result, ensure};
+use custody_evidence::{Time, pattern};
 use custody_evidence::grant::{Claims, Credential, Holder, Limits};
 use custody_plumbing::files;
+use custody_protocol::upstream::Kind;
 
+use crate::commands::gateway::tools::GatewayArgs;
 use crate::inputs;
 use crate::outcome::Outcome;
 
@@ -22,6 +27,8 @@ pub struct Args {
     principal: String,
     #[command(flatten)]
     grant: GrantArgs,
+    #[command(flatten, next_help_heading = "Whose tools a pattern in --scopes stands for")]
+    gateway: GatewayArgs,
 }
 
 /// The flags that `grant` and `delegate` share.
@@ -33,7 +40,7 @@ pub struct GrantArgs {
     /// The name of the agent
     #[arg(long, value_name = "NAME")]
     agent: String,
-    /// The exact names of the tools that the agent may call, separated by commas
+    /// The tools that the agent may call, separated by commas. A pattern such as read_* becomes the names that it matches now
     #[arg(long, value_name = "TOOL", required = true, value_delimiter = ',', value_parser = scope)]
     scopes: Vec<String>,
     /// How long the grant is valid, such as 8 or 0.5 [default: 24, or until the parent expires]
@@ -57,13 +64,33 @@ pub struct GrantArgs {
 }
 
 impl Args {
-    pub fn run(self) -> Result<Outcome> {
+    pub async fn run(mut self) -> Result<Outcome> {
+        if self.grant.scopes.iter().any(|scope| pattern::has_wildcard(scope)) {
+            ensure!(self.gateway.is_given(), "a signed grant has no wildcard; to have a pattern expanded, name the gateway with --config or -f");
+            let tools = self.gateway.tools().await?;
+            let callable = tools.iter().filter(|tool| tool.kind != Kind::Instructions);
+            self.grant.expand_scopes(&Vec::from_iter(callable.map(|tool| tool.name.to_string())))?;
+        }
         let now = Time::now();
         self.grant.write(self.grant.claims(&self.principal, now, now.plus(DEFAULT_TTL))?)
     }
 }
 
 impl GrantArgs {
+    /// Puts those of `tools` that a pattern matches in its place. Verifiers know only exact scopes.
+    pub fn expand_scopes(&mut self, tools: &[String]) -> Result<()> {
+        let mut names = Vec::new();
+        for scope in &self.scopes {
+            let known = if pattern::has_wildcard(scope) { tools } else { slice::from_ref(scope) };
+            let matched: Vec<_> = known.iter().filter(|name| pattern::matches(scope, name)).collect();
+            ensure!(!matched.is_empty(), "the scope {scope:?} matches none of the tools that can be granted");
+            names.extend(matched.into_iter().cloned());
+        }
+        let mut seen = HashSet::new();
+        self.scopes = names.into_iter().filter(|name| seen.insert(name.clone())).collect();
+        Ok(())
+    }
+
     /// The claims of a grant from `start`, which ends at `default_end` unless a TTL was given.
     pub fn claims(&self, principal: &str, start: Time, default_end: Time) -> Result<Claims> {
         let end = self.ttl.map_or(default_end, |ttl| start.plus(ttl));
@@ -90,11 +117,8 @@ impl GrantArgs {
     }
 }
 
-fn scope(text: &str) -> Result<String, &'static str> {
-    match text.trim() {
-        "*" => Err("a scope is a tool's exact name; there is no wildcard"),
-        name => Ok(name.to_owned()),
-    }
+fn scope(text: &str) -> Result<String, Infallible> {
+    Ok(text.trim().to_owned())
 }
 
 fn hours(text: &str) -> Result<Duration, &'static str> {

@@ -38,7 +38,7 @@ impl Command {
     pub async fn run(self) -> anyhow::Result<Outcome> {
         match self {
             Self::Keygen(args) => args.run(),
-            Self::Grant(args) => args.run(),
+            Self::Grant(args) => args.run().await,
             Self::Delegate(args) => args.run(),
             Self::Verify(args) => args.run().await,
             Self::Audit(args) => args.run().await,

@@ -6,7 +6,7 @@ mod openapi;
 mod policy;
 mod revoke;
 mod shop;
-mod tools;
+pub mod tools;
 
 pub mod run;
 pub mod serve;
