@@ -3,6 +3,7 @@
 //! Each module is an area, and the script of the same name in `setup/` installs what it needs.
 #![cfg(test)]
 
+mod agentdojo;
 mod cluster;
 mod evidence;
 mod gateway;
