@@ -265,7 +265,13 @@ impl Config {
         };
         let journal = self.receipts_dir().or(store_dir).map(|dir| dir.join("policy-reloads.jsonl"));
         let candidate = self.file.cedar.candidate.as_ref().map(|path| self.path(path));
-        PolicyFiles::new(self.policy_file(), candidate, self.tests_file(), journal, self.rule_settings())
+        PolicyFiles::new(
+            self.policy_file(),
+            candidate,
+            self.tests_file(),
+            journal,
+            self.rule_settings(),
+        )
     }
 
     fn keys(&self, paths: &[PathBuf], field: &str) -> Result<Vec<PublicKey>, FieldError> {

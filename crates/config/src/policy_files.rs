@@ -74,8 +74,12 @@ impl PolicyFiles {
         };
         match self.compile() {
             Ok(rules) => {
-                let warnings: Vec<_> =
-                    rules.enforced.warnings(&self.settings).iter().map(ToString::to_string).collect();
+                let warnings: Vec<_> = rules
+                    .enforced
+                    .warnings(&self.settings)
+                    .iter()
+                    .map(ToString::to_string)
+                    .collect();
                 tracing::info!(digest = %rules.enforced.digest(), "policy reloaded");
                 self.write_journal(
                     line.with("event", "reloaded")

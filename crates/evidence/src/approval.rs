@@ -41,7 +41,9 @@ pub enum ApprovalError {
     #[error("the approval's {0} is not that of this call")]
     Mismatch(&'static str),
     /// An argument that an approval must repeat cannot be written in one.
-    #[error("the call's {0} must be {1} for it to be approved")]
+    #[error(
+        "the call's {0} must be {1} for it to be approved; if that argument means something else, name another in the approval rule's `fields`"
+    )]
     Unapprovable(&'static str, &'static str),
     /// Its window has not begun.
     #[error("the approval is not yet valid")]

@@ -31,18 +31,29 @@ pub fn check(input: &[u8]) -> bool {
     let [path, url, _, sql, _, decimal] = Kind::ALL.map(parse);
     for folder in path.iter().flat_map(|it| it["within"].items()) {
         let path = Path::new(&*text);
-        assert!(path.starts_with(folder.to_plain_text()) && path.components().all(|it| it != Component::ParentDir));
+        assert!(
+            path.starts_with(folder.to_plain_text())
+                && path.components().all(|it| it != Component::ParentDir)
+        );
     }
     // The gateway's HTTP library has a parser of its own.
-    if let Some((url, uri)) = url.zip(text.parse::<axum::http::Uri>().ok()).filter(|it| !it.0["private"].is_true()) {
+    if let Some((url, uri)) =
+        url.zip(text.parse::<axum::http::Uri>().ok()).filter(|it| !it.0["private"].is_true())
+    {
         let host = uri.host().unwrap_or_default().trim_end_matches('.').to_lowercase();
         assert!(host.starts_with('[') || url["hosts"].items() == [Json::from(host)]);
     }
     if let Some(sql) = sql.filter(|it| it["readOnly"].is_true()) {
-        assert!(!sql["statements"].items().iter().any(|it| ["drop", "delete", "insert", "update"].iter().any(|write| it == *write)));
+        assert!(
+            !sql["statements"]
+                .items()
+                .iter()
+                .any(|it| ["drop", "delete", "insert", "update"].iter().any(|write| it == *write))
+        );
     }
     if let Some(decimal) = decimal {
-        let [given, rounded] = [&*text, &decimal.to_plain_text()].map(|it| it.parse::<f64>().expect("it is a number"));
+        let [given, rounded] =
+            [&*text, &decimal.to_plain_text()].map(|it| it.parse::<f64>().expect("it is a number"));
         assert!(rounded.abs() >= given.abs());
     }
     let mut counts = Counts::new();

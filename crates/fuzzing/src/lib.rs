@@ -43,8 +43,9 @@ macro_rules! targets {
 }
 
 /// Every target.
-pub static TARGETS: [Target; 11] =
-    targets![json, envelopes, payloads, texts, log, messages, rest, verifier, form, policy, arguments];
+pub static TARGETS: [Target; 11] = targets![
+    json, envelopes, payloads, texts, log, messages, rest, verifier, form, policy, arguments
+];
 
 fn bytes_of(texts: impl IntoIterator<Item = impl Into<Vec<u8>>>) -> Vec<Vec<u8>> {
     texts.into_iter().map(Into::into).collect()

@@ -28,8 +28,8 @@ pub fn check(input: &[u8]) -> bool {
     };
     let reading_all = Policy::compile(&[cedar, READS_ALL].concat()).expect("a rule can be added");
     let settings = Default::default();
-    let [plain, reading_all] =
-        [&policy, &reading_all].map(|it| cases::Runner::new(it, &settings).expect("the defaults are sound"));
+    let [plain, reading_all] = [&policy, &reading_all]
+        .map(|it| cases::Runner::new(it, &settings).expect("the defaults are sound"));
     cases.iter().all(|case| {
         let passes = plain.run(case).is_ok();
         assert_eq!(passes, reading_all.run(case).is_ok());

@@ -45,7 +45,8 @@ impl ActiveConfig {
             .map_err(|error| FieldError::new("oidc", error.to_string()))?;
         let issuer = receipt::build::issuer(key.id(), settings.strict);
         let conditions = Arc::new(ApprovalConditions::compile(settings)?);
-        let any_condition = |reads: fn(&Policy) -> bool| conditions.all().map(Condition::as_policy).any(reads);
+        let any_condition =
+            |reads: fn(&Policy) -> bool| conditions.all().map(Condition::as_policy).any(reads);
         let mut credentials = Credentials::of_gateway(settings);
         let keys = snapshot.retired_keys.iter().chain([&key]);
         keys.for_each(|key| credentials.add(key.to_pem().expose()));
@@ -54,7 +55,10 @@ impl ActiveConfig {
             key,
             issuer: issuer.into(),
             capture_key,
-            conditions_read: (any_condition(Policy::reads_circumstances), any_condition(Policy::reads_called)),
+            conditions_read: (
+                any_condition(Policy::reads_circumstances),
+                any_condition(Policy::reads_called),
+            ),
             conditions,
             zone: Zone::of(settings)?,
             redactor: settings.redact.as_ref().map(Redactor::new).transpose()?.map(Arc::new),

@@ -26,12 +26,19 @@ pub enum Command {
 impl Command {
     /// Returns the histories as they were. A reset is stated under `key` before it is made, so that
     /// none goes unrecorded.
-    pub async fn run(self, store: &dyn Store, key: &PrivateKey, approver_keyid: Option<Digest>) -> Result<Vec<HistorySummary>, ActionError> {
+    pub async fn run(
+        self,
+        store: &dyn Store,
+        key: &PrivateKey,
+        approver_keyid: Option<Digest>,
+    ) -> Result<Vec<HistorySummary>, ActionError> {
         let (Self::Show(name) | Self::Reset(name, _)) = &self;
         let histories = store.histories(name.clone()).await?;
         let Self::Reset(name, reason) = self else { return Ok(histories) };
         let problem = match histories.as_slice() {
-            _ if !(1..=MAX_REASON_BYTES).contains(&reason.len()) => format!("a reason has 1 to {MAX_REASON_BYTES} bytes"),
+            _ if !(1..=MAX_REASON_BYTES).contains(&reason.len()) => {
+                format!("a reason has 1 to {MAX_REASON_BYTES} bytes")
+            }
             [HistorySummary { id, owner, .. }] if !name.is_empty() => {
                 let event = Event::HistoryReset { owner: owner.clone(), approver_keyid, reason };
                 store.record_statement(signed_statement(event, key)).await?;
@@ -39,7 +46,9 @@ impl Command {
                 return Ok(histories);
             }
             [] => format!("no history is named {name:?}; `custody history show` lists them"),
-            _ => format!("{name:?} is not the name of one history; give the id that `custody history show` lists"),
+            _ => format!(
+                "{name:?} is not the name of one history; give the id that `custody history show` lists"
+            ),
         };
         Err(ActionError::Other(problem))
     }
@@ -47,7 +56,11 @@ impl Command {
 
 impl Gateway {
     /// Whoever `may_read` receipts may look. A reset lifts what the rules hold back, so it needs an approver.
-    pub(crate) async fn answer_history(&self, request: ActionRequest<Command>, may_read: bool) -> Result<Vec<HistorySummary>, ActionError> {
+    pub(crate) async fn answer_history(
+        &self,
+        request: ActionRequest<Command>,
+        may_read: bool,
+    ) -> Result<Vec<HistorySummary>, ActionError> {
         let config = self.refreshed_config();
         let approvers = config.settings().approvals.as_ref().map_or(&[][..], |it| &it.trusted_keys);
         let (command, approver) = request.open(approvers)?;

@@ -22,7 +22,9 @@ impl Gateway {
         let variants = client.into_iter().flat_map(|client| self.upstreams.variants(client));
         let (tools, pins) =
             (self.upstreams.tools().into_iter().chain(variants), self.pins(&config));
-        let visible = tools.filter(|tool| caller.is_granted(&tool.name) && pins.accept(tool) && !is_hidden(tool, caller, &config));
+        let visible = tools.filter(|tool| {
+            caller.is_granted(&tool.name) && pins.accept(tool) && !is_hidden(tool, caller, &config)
+        });
         // A variant comes later, so it takes the place of the plain tool.
         let by_name: BTreeMap<_, _> = visible.map(|tool| (tool.name.clone(), tool)).collect();
         let settings = config.settings();
@@ -97,7 +99,10 @@ pub fn hints(tool: &Tool) -> Hints {
 
 /// `context.tool`, also for a tool that no upstream offers.
 pub(crate) fn tool_context(tool: Option<&Tool>) -> Object {
-    tool.map_or_else(|| Hints::of(&Json::Null, false).context(""), |it| hints(it).context(&it.upstream))
+    tool.map_or_else(
+        || Hints::of(&Json::Null, false).context(""),
+        |it| hints(it).context(&it.upstream),
+    )
 }
 
 /// Whether the settings leave `tool` out of the list, because no rule could let `caller` call it.
@@ -114,7 +119,9 @@ fn is_hidden(tool: &Tool, caller: &Caller, config: &ActiveConfig) -> bool {
         })
     };
     let Settings { hide_denied_tools, mode, .. } = config.settings();
-    *hide_denied_tools && *mode == Mode::Enforce && !caller.grants.iter().filter(|it| it.allows(&tool.name)).any(may_call)
+    *hide_denied_tools
+        && *mode == Mode::Enforce
+        && !caller.grants.iter().filter(|it| it.allows(&tool.name)).any(may_call)
 }
 
 /// The upstreams at which `caller` is granted any of `tools`.

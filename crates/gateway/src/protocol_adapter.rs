@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use custody_evidence::{Digest, Json, Object, Refusal, Secret, Time, object};
 use custody_protocol::budget::Reservation;
+use custody_protocol::secrets::Filter;
 use custody_protocol::upstream::{Party, Upstreams};
 use custody_protocol::{
     AgentServer, AuthError, AuthInfo, Call, Channel, Description, Limits, Mirrors, Profile,
@@ -14,6 +15,7 @@ use tokio::sync::watch;
 
 use crate::active_config::ActiveConfig;
 use crate::grants::{CredentialError, CredentialScanner};
+use crate::redaction::Redaction;
 use crate::{Caller, Gateway, metrics, pipeline};
 
 /// Room for a form or a sampled text, while one caller's notes stay a small part of the store.
@@ -162,6 +164,10 @@ impl AgentServer for Gateway {
     fn mask_credentials(&self, caller: &Arc<Caller>, params: &mut Object) -> bool {
         CredentialScanner { verifier: &self.credentials, config: &self.config(), caller }
             .mask_object(params)
+    }
+
+    fn filter(&self) -> Option<Arc<dyn Filter>> {
+        Redaction::under(&self.config()).map(Redaction::into_filter)
     }
 
     fn public_url(&self) -> Option<String> {

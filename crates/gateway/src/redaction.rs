@@ -17,7 +17,10 @@ pub struct Redaction {
 impl Redaction {
     /// `None` if the settings have nothing redacted.
     pub fn under(config: &ActiveConfig) -> Option<Arc<Self>> {
-        config.redactor.clone().map(|redactor| Arc::new(Self { redactor, counts: Mutex::default() }))
+        config
+            .redactor
+            .clone()
+            .map(|redactor| Arc::new(Self { redactor, counts: Mutex::default() }))
     }
 
     pub fn into_filter(self: Arc<Self>) -> Arc<dyn Filter> {

@@ -45,7 +45,10 @@ impl Gateway {
                 approvals::PATH,
                 post(async |state, request| answer_approver(state, request, true).await),
             )
-            .route(history::PATH, post(async |state, request| answer_history(state, request, true).await))
+            .route(
+                history::PATH,
+                post(async |state, request| answer_history(state, request, true).await),
+            )
             .route(operations::PATH, post(reconcile));
         limit_bodies(routes, ORDINARY_BODY_BYTES).with_state(self.clone())
     }
@@ -54,8 +57,11 @@ impl Gateway {
     pub fn approver_routes(self: &Arc<Self>) -> Router {
         let signed_only = post(async |state, request| answer_approver(state, request, false).await);
         let history = post(async |state, request| answer_history(state, request, false).await);
-        limit_bodies(Router::new().route(approvals::PATH, signed_only).route(history::PATH, history), ORDINARY_BODY_BYTES)
-            .with_state(self.clone())
+        limit_bodies(
+            Router::new().route(approvals::PATH, signed_only).route(history::PATH, history),
+            ORDINARY_BODY_BYTES,
+        )
+        .with_state(self.clone())
     }
 }
 
@@ -104,7 +110,9 @@ async fn answer_history(
 
 fn rejection(error: ActionError) -> (StatusCode, String) {
     let status = match error {
-        ActionError::Unsigned | ActionError::Untrusted | ActionError::Stale(_) => StatusCode::FORBIDDEN,
+        ActionError::Unsigned | ActionError::Untrusted | ActionError::Stale(_) => {
+            StatusCode::FORBIDDEN
+        }
         ActionError::Store(_) => StatusCode::SERVICE_UNAVAILABLE,
         _ => StatusCode::CONFLICT,
     };

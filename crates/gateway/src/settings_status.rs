@@ -118,8 +118,7 @@ fn warnings(settings: &Settings, rules: &Rules, tools: Option<&[Arc<Tool>]>) -> 
     let schemas: Vec<_> =
         tools.iter().map(|tool| (tool.name.as_str(), tool.schema_for_rules())).collect();
     let of_policy = rules.enforced.warnings_for(&schemas, settings);
-    let of_candidate =
-        rules.candidate.iter().flat_map(|it| it.warnings_for(&schemas, settings));
+    let of_candidate = rules.candidate.iter().flat_map(|it| it.warnings_for(&schemas, settings));
     let names: Vec<_> = schemas.iter().map(|(name, _)| name).collect();
     // A lookup that cannot be made denies the call, so it need not be refused as a guard is.
     let lookups = settings.facts.iter().map(|it| Guard { field: "facts", tool: it.tool.clone() });

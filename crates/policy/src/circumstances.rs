@@ -3,7 +3,9 @@
 
 use std::collections::BTreeMap;
 
-use custody_evidence::receipt::field::{CONTEXT_HISTORY, CONTEXT_TIME, CONTEXT_TOOL, NOT_IN_VALUES};
+use custody_evidence::receipt::field::{
+    CONTEXT_HISTORY, CONTEXT_TIME, CONTEXT_TOOL, NOT_IN_VALUES,
+};
 use custody_evidence::{Json, Object, Time, object};
 use custody_settings::{FieldError, Settings};
 use jiff::tz::TimeZone;
@@ -66,12 +68,16 @@ impl Needs {
             (self.called, &[HISTORY, "called"]),
             (self.counters, &[HISTORY, "counters"]),
         ];
-        let part = parts.into_iter().find(|(is_needed, path)| *is_needed && recorded.at(*path).is_none());
+        let part =
+            parts.into_iter().find(|(is_needed, path)| *is_needed && recorded.at(*path).is_none());
         let lacks_lookup = |(name, values): &(&SmolStr, &Option<Vec<Json>>)| {
-            let lists = ["values", NOT_IN_VALUES.key()].map(|it| recorded[HISTORY][it][name.as_str()].items());
+            let lists = ["values", NOT_IN_VALUES.key()]
+                .map(|it| recorded[HISTORY][it][name.as_str()].items());
             values.iter().flatten().any(|value| !lists.iter().any(|list| list.contains(value)))
         };
-        let set = || self.values.iter().find(lacks_lookup).map(|(name, _)| format!("history.values.{name}"));
+        let set = || {
+            self.values.iter().find(lacks_lookup).map(|(name, _)| format!("history.values.{name}"))
+        };
         part.map(|(_, path)| path.join(".")).or_else(set).map(|path| format!("context.{path}"))
     }
 }

@@ -18,16 +18,28 @@ const MAX_AMOUNT: i64 = 100_000_000_000 * Decimal::ONE.0;
 const MAX_VALUE_BYTES: usize = 2048;
 
 /// What a call of `tool` adds to the counters.
-pub fn counts(history: &History, tool: &str, args: &Json, now: Time) -> Result<Vec<Entry>, Refusal> {
+pub fn counts(
+    history: &History,
+    tool: &str,
+    args: &Json,
+    now: Time,
+) -> Result<Vec<Entry>, Refusal> {
     let count = |(name, counter): (&String, &Counter)| {
         let amount = counter.sum.as_ref().map_or(Ok(Decimal::ONE.0), |argument| {
             let amount = args.at(argument.split('.')).and_then(|it| Decimal::parse(it).ok());
             let amount = amount.map(|it| it.0).filter(|it| (0..=MAX_AMOUNT).contains(it));
-            amount.ok_or_else(|| Refusal::NotCountable { counter: name.clone(), argument: argument.clone() })
+            amount.ok_or_else(|| Refusal::NotCountable {
+                counter: name.clone(),
+                argument: argument.clone(),
+            })
         })?;
         let step = (counter.window / ENTRIES_PER_WINDOW).as_millis() as i64;
         let expires = Time::from_millis((now.millis() / step + 1) * step).plus(counter.window);
-        Ok(Entry { item: expires.millis().to_string(), amount, ..Entry::new(Kind::Count, name, expires) })
+        Ok(Entry {
+            item: expires.millis().to_string(),
+            amount,
+            ..Entry::new(Kind::Count, name, expires)
+        })
     };
     history.counters.iter().filter(|(_, it)| matches_any(&it.tools, tool)).map(count).collect()
 }
@@ -36,7 +48,10 @@ pub fn counts(history: &History, tool: &str, args: &Json, now: Time) -> Result<V
 pub fn labels(history: &History, tool: &str, source: impl Fn() -> Source, now: Time) -> Vec<Entry> {
     let labels = history.labels.iter().filter(|(_, it)| matches_any(&it.tools, tool));
     labels
-        .map(|(name, it)| Entry { source: Some(source()), ..Entry::new(Kind::Label, name, now.plus(it.lifetime)) })
+        .map(|(name, it)| Entry {
+            source: Some(source()),
+            ..Entry::new(Kind::Label, name, now.plus(it.lifetime))
+        })
         .collect()
 }
 
@@ -47,14 +62,18 @@ pub fn called(tool: &str, now: Time) -> Entry {
 
 /// The values that are remembered from the `result` of a call of `tool` that has succeeded.
 pub fn values(history: &History, tool: &str, result: &Json, now: Time) -> Vec<Entry> {
-    let sets: Vec<_> = history.values.iter().filter(|(_, it)| matches_any(&it.tools, tool)).collect();
+    let sets: Vec<_> =
+        history.values.iter().filter(|(_, it)| matches_any(&it.tools, tool)).collect();
     let documents = if sets.is_empty() { Vec::new() } else { documents(result) };
     let entries = |(name, set): (&String, &ValueSet)| {
         let (texts, expires) = (texts_in(&documents, set), now.plus(set.lifetime));
         if texts.len() > MAX_VALUES {
             return vec![Entry::new(Kind::Full, name, expires)];
         }
-        texts.into_iter().map(|item| Entry { item, ..Entry::new(Kind::Value, name, expires) }).collect()
+        texts
+            .into_iter()
+            .map(|item| Entry { item, ..Entry::new(Kind::Value, name, expires) })
+            .collect()
     };
     sets.into_iter().flat_map(entries).collect()
 }
@@ -110,12 +129,16 @@ impl View<'_> {
             .with_some("called", needs.called.then(|| Json::from_iter(called())))
             .with_some("counters", needs.counters.then(|| self.counters()));
         if needs.labels {
-            let labels = self.of_kind(Kind::Label).filter(|it| self.history.labels.contains_key(&it.name));
-            let labels: BTreeMap<_, _> = labels.map(|it| (&it.name, Json::encode(&it.source))).collect();
+            let labels =
+                self.of_kind(Kind::Label).filter(|it| self.history.labels.contains_key(&it.name));
+            let labels: BTreeMap<_, _> =
+                labels.map(|it| (&it.name, Json::encode(&it.source))).collect();
             context.insert("labels", Json::from_iter(labels.keys().copied()));
             context.insert(LABEL_SOURCES.key(), Object::from_iter(labels));
         }
-        for (name, wanted) in needs.values.iter().filter(|(name, _)| self.history.values.contains_key(name.as_str())) {
+        for (name, wanted) in
+            needs.values.iter().filter(|(name, _)| self.history.values.contains_key(name.as_str()))
+        {
             // A null makes the rules that use the set fail.
             let is_full = self.of_kind(Kind::Full).any(|it| it.name == **name);
             let (held, others): (Vec<_>, Vec<_>) =

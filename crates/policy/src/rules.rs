@@ -72,11 +72,10 @@ mod tests {
 
     fn compile(tests: &str) -> Result<Rules, String> {
         let policy = r#"@id("small") permit (principal, action, resource) when { context.args.amount <= 100 };"#;
-        Rules::compile(&Sources {
-            policy: policy.into(),
-            candidate: None,
-            tests: Some(tests.into()),
-        }, &Settings::default())
+        Rules::compile(
+            &Sources { policy: policy.into(), candidate: None, tests: Some(tests.into()) },
+            &Settings::default(),
+        )
         .map_err(|error| error.to_string())
     }
 

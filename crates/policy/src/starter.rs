@@ -49,18 +49,34 @@ pub fn starter(tools: &[OfferedTool<'_>], writes: Writes) -> String {
 /// The `spec` of a CustodyPolicy, as YAML, under which an agent that has read untrusted or private
 /// content asks before anything goes out.
 pub fn injection_settings(tools: &[OfferedTool<'_>]) -> String {
-    let mut text = "spec:\n  mode: enforce\n  redact: {secrets: true, cards: true}\n  history:\n    labels:\n".to_owned();
+    let mut text =
+        "spec:\n  mode: enforce\n  redact: {secrets: true, cards: true}\n  history:\n    labels:\n"
+            .to_owned();
     let mut conditions = Vec::new();
     let labels: [(_, _, fn(Hints) -> bool, _); 2] = [
-        ("untrusted", "may return what strangers have written. Add any other that does", |it| it.open_world, "!context.tool.readOnly || context.tool.openWorld"),
-        ("private", "read your own data", |it| !it.open_world, "!context.tool.readOnly && context.tool.openWorld"),
+        (
+            "untrusted",
+            "may return what strangers have written. Add any other that does",
+            |it| it.open_world,
+            "!context.tool.readOnly || context.tool.openWorld",
+        ),
+        (
+            "private",
+            "read your own data",
+            |it| !it.open_world,
+            "!context.tool.readOnly && context.tool.openWorld",
+        ),
     ];
     for (label, what, is_marked, is_risky) in labels {
         let marked = tools.iter().filter(|tool| is_marked(tool.hints));
         let names = Json::from_iter(marked.map(|tool| &tool.definition["name"]));
         if !names.items().is_empty() {
-            text += &format!("      # These tools {what}.\n      {label}:\n        for: 8h\n        tools: {}\n", names.to_compact());
-            conditions.push(format!("(context.history.labels.contains({label:?}) && ({is_risky}))"));
+            text += &format!(
+                "      # These tools {what}.\n      {label}:\n        for: 8h\n        tools: {}\n",
+                names.to_compact()
+            );
+            conditions
+                .push(format!("(context.history.labels.contains({label:?}) && ({is_risky}))"));
         }
     }
     text + INJECTION_APPROVALS + &conditions.join(" ||\n          ") + "\n"
@@ -71,8 +87,14 @@ impl OfferedTool<'_> {
     fn section(&self, writes: Writes) -> String {
         let name = self.definition["name"].as_str().unwrap_or_default().escape_debug();
         let summary = self.definition["description"].as_str().and_then(|text| text.lines().next());
-        let mut lines = vec![format!("// {name}: {}", summary.unwrap_or_default().replace(char::is_control, " "))];
-        let mut rule = vec![format!("@id(\"{name}\")"), format!("permit (principal, action == Action::\"{name}\", resource)")];
+        let mut lines = vec![format!(
+            "// {name}: {}",
+            summary.unwrap_or_default().replace(char::is_control, " ")
+        )];
+        let mut rule = vec![
+            format!("@id(\"{name}\")"),
+            format!("permit (principal, action == Action::\"{name}\", resource)"),
+        ];
         for (argument, schema) in self.arguments["properties"].members() {
             let kind = declared_type(schema).unwrap_or("any").escape_debug();
             lines.push(format!("//   context.args.{}: {kind}", argument.escape_debug()));
@@ -80,7 +102,9 @@ impl OfferedTool<'_> {
         }
         rule.push(";".into());
         let is_permitted = self.hints.read_only || writes == Writes::Permitted;
-        lines.extend(rule.into_iter().map(|line| if is_permitted { line } else { format!("// {line}") }));
+        lines.extend(
+            rule.into_iter().map(|line| if is_permitted { line } else { format!("// {line}") }),
+        );
         lines.join("\n") + "\n"
     }
 
@@ -95,7 +119,9 @@ impl OfferedTool<'_> {
             Kind::Sql if self.hints.read_only => format!("when {{ {value}.readOnly }}"),
             Kind::Sql => format!("// when {{ {value}.readOnly }}"),
             Kind::Text if self.hints.open_world => format!("when {{ {value}.secrets.isEmpty() }}"),
-            Kind::Decimal if !self.hints.read_only => format!(r#"// when {{ {value}.lessThanOrEqual(decimal("100.0")) }}"#),
+            Kind::Decimal if !self.hints.read_only => {
+                format!(r#"// when {{ {value}.lessThanOrEqual(decimal("100.0")) }}"#)
+            }
             Kind::Text | Kind::Decimal => return None,
         })
     }
@@ -124,7 +150,10 @@ mod tests {
         };
         let rules = |tools: &[_]| Policy::compile(&starter(tools, Writes::Suggested)).unwrap();
         let policy = rules(&[offered(&write, false), offered(&read, false)]);
-        assert_eq!(policy.rules().iter().map(|rule| rule.name().unwrap()).collect::<Vec<_>>(), ["read"]);
+        assert_eq!(
+            policy.rules().iter().map(|rule| rule.name().unwrap()).collect::<Vec<_>>(),
+            ["read"]
+        );
         let policy = rules(&[offered(&write, true)]);
         assert!(policy.rules().len() == 1 && policy.rules()[0].covers(breakout));
     }

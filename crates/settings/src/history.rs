@@ -128,10 +128,21 @@ impl History {
     }
 
     /// Each label, set of values and counter: its part of the settings, its name, its tools and its time.
-    pub(crate) fn entries(&self) -> impl Iterator<Item = (&'static str, &str, &[String], Duration)> {
-        let labels = self.labels.iter().map(|(name, it)| ("history.labels", &**name, &*it.tools, it.lifetime));
-        let values = self.values.iter().map(|(name, it)| ("history.values", &**name, &*it.tools, it.lifetime));
-        let counters = self.counters.iter().map(|(name, it)| ("history.counters", &**name, &*it.tools, it.window));
+    pub(crate) fn entries(
+        &self,
+    ) -> impl Iterator<Item = (&'static str, &str, &[String], Duration)> {
+        let labels = self
+            .labels
+            .iter()
+            .map(|(name, it)| ("history.labels", &**name, &*it.tools, it.lifetime));
+        let values = self
+            .values
+            .iter()
+            .map(|(name, it)| ("history.values", &**name, &*it.tools, it.lifetime));
+        let counters = self
+            .counters
+            .iter()
+            .map(|(name, it)| ("history.counters", &**name, &*it.tools, it.window));
         labels.chain(values).chain(counters)
     }
 
@@ -139,7 +150,10 @@ impl History {
     pub fn check(&self) -> Result<(), FieldError> {
         for (part, name, tools, time) in self.entries() {
             let problem = if self.entries().filter(|other| other.0 == part).count() > MAX_ENTRIES {
-                return Err(FieldError::new(part, format!("may have at most {MAX_ENTRIES} entries")));
+                return Err(FieldError::new(
+                    part,
+                    format!("may have at most {MAX_ENTRIES} entries"),
+                ));
             } else if !is_name(name) {
                 "a name has up to 64 letters, digits, dashes and underscores; rename it"
             } else if tools.is_empty() {

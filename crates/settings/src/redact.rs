@@ -38,7 +38,8 @@ impl Redact {
             return Err(FieldError::new("redact.patterns", problem));
         }
         for (name, pattern) in &self.patterns {
-            let problem = if !is_name(name) || [Self::SECRETS, Self::CARDS].contains(&name.as_str()) {
+            let problem = if !is_name(name) || [Self::SECRETS, Self::CARDS].contains(&name.as_str())
+            {
                 "a name has up to 64 letters, digits, dashes and underscores, and is not `secrets` or `cards`; rename it".into()
             } else if pattern.len() > MAX_PATTERN_BYTES {
                 format!("is longer than {MAX_PATTERN_BYTES} bytes; split it into several")

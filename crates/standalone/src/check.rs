@@ -108,7 +108,10 @@ async fn check(path: &Path, connect: bool) -> Vec<Finding> {
             }
         }
         (rules, settings) => {
-            findings.add(Level::Warn, rules.iter().flat_map(|rules| rules.enforced.warnings(config.rule_settings())));
+            findings.add(
+                Level::Warn,
+                rules.iter().flat_map(|rules| rules.enforced.warnings(config.rule_settings())),
+            );
             if let Some(settings) = settings {
                 check_tools_offline(&config, &settings, &mut findings).await;
             }

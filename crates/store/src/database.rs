@@ -21,8 +21,8 @@ use crate::tables::claims::Admission;
 use crate::tables::entries::{self, NewEntry};
 use crate::tables::history::{HistoryAccess, HistorySummary};
 use crate::tables::{
-    catalogs, facts, history, intents, notes, offers, operations, outbox, requests, revocations, secrets,
-    sessions,
+    catalogs, facts, history, intents, notes, offers, operations, outbox, requests, revocations,
+    secrets, sessions,
 };
 use crate::writer::{Begin, Finish, WriteContext, Writer};
 use crate::{

@@ -57,6 +57,8 @@ enum Group {
     Call,
     /// Other policies, grants, fronts, upstreams and stores beside the standard call
     Variants,
+    /// Parsed arguments, history and redaction
+    Rules,
     /// Large arguments and results
     Sizes,
     /// Lone calls, replicas and an open snapshot, with a cloud's slower syncs and round trips
@@ -114,6 +116,7 @@ async fn main() -> anyhow::Result<()> {
         match group {
             Group::Call => calls::standard(&bench).await?,
             Group::Variants => calls::variants(&bench).await?,
+            Group::Rules => calls::rules(&bench).await?,
             Group::Sizes => calls::sizes(&bench).await?,
             Group::Cloud => calls::cloud(&bench).await?,
             Group::Bytes => calls::bytes(&bench).await?,

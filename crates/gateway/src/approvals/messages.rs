@@ -48,10 +48,7 @@ impl<A: Serialize + DeserializeOwned> ActionRequest<A> {
     }
 
     /// The action, and the trusted key that signed it.
-    pub(crate) fn open(
-        self,
-        trusted: &[PublicKey],
-    ) -> Result<(A, Option<Digest>), ActionError> {
+    pub(crate) fn open(self, trusted: &[PublicKey]) -> Result<(A, Option<Digest>), ActionError> {
         let envelope = match self {
             Self::Unsigned(action) => return Ok((action, None)),
             Self::Signed(envelope) => envelope,

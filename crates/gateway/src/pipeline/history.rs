@@ -26,7 +26,12 @@ pub struct Histories<'a> {
 
 impl Histories<'_> {
     /// Adds the call's `counts`, and returns what the rules need of `context.history`.
-    pub async fn read_and_count(&self, call: &ToolCall, needs: &Needs, counts: &[Entry]) -> Result<Object> {
+    pub async fn read_and_count(
+        &self,
+        call: &ToolCall,
+        needs: &Needs,
+        counts: &[Entry],
+    ) -> Result<Object> {
         let mut access = access(call);
         let (id, mut lookups) = (access.id, BTreeMap::<_, Vec<_>>::new());
         for (name, text) in needs.lookups() {
@@ -44,7 +49,9 @@ impl Histories<'_> {
 
     /// Takes back the `counts` of a call that was not admitted.
     pub async fn refund(&self, call: &ToolCall, counts: Vec<Entry>) {
-        if let Err(error) = self.store.access_history(HistoryAccess { refunded: counts, ..access(call) }).await {
+        if let Err(error) =
+            self.store.access_history(HistoryAccess { refunded: counts, ..access(call) }).await
+        {
             tracing::warn!(receipt = %call.id, "a call that was not made still counts: {error}");
         }
     }
@@ -75,7 +82,8 @@ fn entries(call: &ToolCall, outcome: Option<&Execution>) -> Vec<Entry> {
     let (tool, now) = (call.name(), Time::now());
     let source = || Source { receipt_id: call.id, time: call.arrived, tool: tool.to_owned() };
     let mut entries = history.map(|it| history::labels(it, tool, source, now)).unwrap_or_default();
-    if let Some(Execution::Answered(result)) = outcome.filter(|it| it.status() == Status::Executed) {
+    if let Some(Execution::Answered(result)) = outcome.filter(|it| it.status() == Status::Executed)
+    {
         entries.extend(history.into_iter().flat_map(|it| history::values(it, tool, result, now)));
         entries.extend(keeps_called.then(|| history::called(tool, now)));
     }
@@ -86,7 +94,8 @@ fn entries(call: &ToolCall, outcome: Option<&Execution>) -> Vec<Entry> {
 /// agent cannot shed it by delegating. Only a person who has signed in has one apart.
 fn access(call: &ToolCall) -> HistoryAccess {
     let (first, user) = (&call.grant.links()[0].claims, call.caller.user());
-    let by_session = call.settings().history.as_ref().is_some_and(|it| it.scope == HistoryScope::Session);
+    let by_session =
+        call.settings().history.as_ref().is_some_and(|it| it.scope == HistoryScope::Session);
     let session = call.request.session.as_ref().filter(|_| by_session);
     HistoryAccess {
         id: object! {"grant": call.upstream_party().grant, "user": user}.digest(),

@@ -168,6 +168,11 @@ impl Gateway {
 
     fn completer(&self) -> Completer<'_> {
         let (recorder, consumed_facts) = (&self.recorder, &self.consumed_facts);
-        Completer { recorder, consumed_facts, disk: &self.isolation.disk, histories: self.histories() }
+        Completer {
+            recorder,
+            consumed_facts,
+            disk: &self.isolation.disk,
+            histories: self.histories(),
+        }
     }
 }

@@ -64,8 +64,10 @@ impl ReceiptDraft {
     pub fn sign(mut self, execution: &Execution, key: &PrivateKey) -> Receipt {
         let status = Some(execution.status());
         let responses = self.responses.take();
-        let execution =
-            execution.to_object().with_some(field::EXECUTION_RESPONSES.key(), responses).with_some(field::EXECUTION_REDACTED.key(), self.redacted.take());
+        let execution = execution
+            .to_object()
+            .with_some(field::EXECUTION_RESPONSES.key(), responses)
+            .with_some(field::EXECUTION_REDACTED.key(), self.redacted.take());
         field::EXECUTION.set(&mut self.predicate, execution);
         if let Some(capture) = &mut self.capture {
             self.salts.0.extend(capture.outcome(&mut self.predicate).0);

@@ -41,7 +41,13 @@ impl Recorder {
 pub fn signed_statement(event: Event, signer: &PrivateKey) -> custody_store::Statement {
     let statement = Statement::now(event);
     let (kind, key, value) = subject_of(&statement);
-    custody_store::Statement { kind, key, value, time: statement.timestamp, envelope: statement.sign(signer) }
+    custody_store::Statement {
+        kind,
+        key,
+        value,
+        time: statement.timestamp,
+        envelope: statement.sign(signer),
+    }
 }
 
 /// The kind of an event, the key of its subject, and the value that it gives that subject.

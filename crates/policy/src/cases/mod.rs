@@ -122,4 +122,3 @@ impl fmt::Display for Failure {
 pub fn parse(text: &str) -> Result<Vec<Case>, YamlError> {
     Ok(yaml::documents::<Vec<_>>(text)?.into_iter().flatten().collect())
 }
-

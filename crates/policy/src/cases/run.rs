@@ -39,7 +39,13 @@ impl<'a> Runner<'a> {
     pub fn new(policy: &'a Policy, settings: &'a Settings) -> Result<Self, FieldError> {
         let history = settings.history.clone().unwrap_or_default();
         history.check()?;
-        Ok(Self { policy, settings, history, conditions: ApprovalConditions::compile(settings)?, zone: Zone::of(settings)? })
+        Ok(Self {
+            policy,
+            settings,
+            history,
+            conditions: ApprovalConditions::compile(settings)?,
+            zone: Zone::of(settings)?,
+        })
     }
 
     /// Makes the calls of `case`, and compares their decisions.
@@ -56,18 +62,26 @@ impl<'a> Runner<'a> {
         for earlier in &case.earlier {
             for _ in 0..earlier.repeat.unwrap_or(1) {
                 let made = self.make(earlier, &call, &mut entries);
-                made.map_err(|difference| format!("{difference} for the earlier call of {}", earlier.tool))?;
+                made.map_err(|difference| {
+                    format!("{difference} for the earlier call of {}", earlier.tool)
+                })?;
             }
         }
         let Outcome { decision, needs_approval, .. } = self.decide(&call, &mut entries);
         case.expect.compare(&decision)?;
         match (case.approval, decision.allowed && needs_approval) {
-            (Some(true), false) => return Err("expects an approval to be needed, and none is".into()),
-            (Some(false), true) => return Err("expects no approval to be needed, and one is".into()),
+            (Some(true), false) => {
+                return Err("expects an approval to be needed, and none is".into());
+            }
+            (Some(false), true) => {
+                return Err("expects no approval to be needed, and one is".into());
+            }
             _ => {}
         }
         let Some(wanted) = case.rule.as_deref() else { return Ok(()) };
-        let is_wanted = |id: &String| id == wanted || self.policy.rule(id).is_some_and(|rule| rule.name() == Some(wanted));
+        let is_wanted = |id: &String| {
+            id == wanted || self.policy.rule(id).is_some_and(|rule| rule.name() == Some(wanted))
+        };
         match decision.reasons.iter().any(is_wanted) {
             true => Ok(()),
             false => Err(format!("expects rule {wanted} and gets {}", decision.reason())),
@@ -75,10 +89,16 @@ impl<'a> Runner<'a> {
     }
 
     /// Makes a call before the case's `last` one, and adds what it leaves to `entries`.
-    fn make(&self, earlier: &EarlierCall, last: &Call<'_>, entries: &mut Vec<Entry>) -> Result<(), String> {
+    fn make(
+        &self,
+        earlier: &EarlierCall,
+        last: &Call<'_>,
+        entries: &mut Vec<Entry>,
+    ) -> Result<(), String> {
         let EarlierCall { tool, args, facts, annotations, upstream, .. } = earlier;
         let time = earlier.ago.as_ref().map_or(last.time, |ago| last.time.minus(ago.duration()));
-        let call = Call { query: Query { tool, args, facts, ..last.query }, annotations, upstream, time };
+        let call =
+            Call { query: Query { tool, args, facts, ..last.query }, annotations, upstream, time };
         let Outcome { decision, counts, .. } = self.decide(&call, entries);
         earlier.expect.compare(&decision)?;
         if !decision.allowed {
@@ -101,26 +121,53 @@ impl<'a> Runner<'a> {
         let counts = match history::counts(&self.history, query.tool, query.args, *time) {
             Ok(counts) => counts,
             Err(refusal) => {
-                return Outcome { decision: Decision::refused(refusal.to_string()), needs_approval: false, counts: Vec::new() };
+                return Outcome {
+                    decision: Decision::refused(refusal.to_string()),
+                    needs_approval: false,
+                    counts: Vec::new(),
+                };
             }
         };
-        let (mut needs, conditions) = (Needs::default(), self.conditions.of_tool(self.settings, query.tool));
-        conditions.into_iter().map(Condition::as_policy).chain([self.policy]).for_each(|it| it.add_needs(query, &mut needs));
-        let holds = |name: &str, text: &str| entries.iter().any(|it| (it.kind, &*it.name, &*it.item) == (Kind::Value, name, text));
+        let (mut needs, conditions) =
+            (Needs::default(), self.conditions.of_tool(self.settings, query.tool));
+        conditions
+            .into_iter()
+            .map(Condition::as_policy)
+            .chain([self.policy])
+            .for_each(|it| it.add_needs(query, &mut needs));
+        let holds = |name: &str, text: &str| {
+            entries.iter().any(|it| (it.kind, &*it.name, &*it.item) == (Kind::Value, name, text))
+        };
         let circumstances = &needs.meet(
             || Hints::of(annotations, false).context(upstream),
             || self.zone.context(*time),
-            || View { history: &self.history, earlier: entries, own: &counts }.context(&needs, holds),
+            || {
+                View { history: &self.history, earlier: entries, own: &counts }
+                    .context(&needs, holds)
+            },
         );
         let query = Query { circumstances, ..*query };
-        Outcome { decision: self.policy.decide(&query), needs_approval: self.conditions.cover(self.settings, &query), counts }
+        Outcome {
+            decision: self.policy.decide(&query),
+            needs_approval: self.conditions.cover(self.settings, &query),
+            counts,
+        }
     }
 }
 
 /// Merges as the store does, so that repeating a call does not lengthen the list.
 fn add(entries: &mut Vec<Entry>, new: Entry) {
-    match entries.iter_mut().find(|it| (it.kind, &it.name, &it.item) == (new.kind, &new.name, &new.item)) {
-        Some(old) => *old = Entry { amount: old.amount.saturating_add(new.amount), expires: old.expires.max(new.expires), ..new },
+    match entries
+        .iter_mut()
+        .find(|it| (it.kind, &it.name, &it.item) == (new.kind, &new.name, &new.item))
+    {
+        Some(old) => {
+            *old = Entry {
+                amount: old.amount.saturating_add(new.amount),
+                expires: old.expires.max(new.expires),
+                ..new
+            }
+        }
         None => entries.push(new),
     }
 }

@@ -40,7 +40,8 @@ pub fn build(query: &Query<'_>, selection: &Selection) -> Context {
 
 /// The context of any call that the caller of `query` may make of its tool.
 pub fn of_any_call(query: &Query<'_>) -> Context {
-    let known = [("grant", query.grant), ("caller", query.caller), (TOOL, &query.circumstances[TOOL])];
+    let known =
+        [("grant", query.grant), ("caller", query.caller), (TOOL, &query.circumstances[TOOL])];
     let open = Kind::ALL.map(Kind::name).into_iter().chain(["args", "facts", TIME, HISTORY]);
     let known = known.into_iter().map(|(name, part)| (name.to_owned(), whole(part)));
     Context::from_pairs(known.chain(open.map(|name| (name.to_owned(), unknown())))).expect(DISTINCT)
@@ -65,11 +66,13 @@ fn parsed(kind: Kind, args: &Json, selection: &Selection) -> RestrictedExpressio
 }
 
 fn time(time: &Json) -> RestrictedExpression {
-    let member = |value: &Json| match value.parse_str::<Time>().filter(|it| MILLIS.contains(&it.millis())) {
-        Some(now) => RestrictedExpression::new_datetime(now.to_string()),
-        None => whole(value),
-    };
-    RestrictedExpression::new_record(time.members().map(|(key, it)| (key.to_string(), member(it)))).expect(DISTINCT)
+    let member =
+        |value: &Json| match value.parse_str::<Time>().filter(|it| MILLIS.contains(&it.millis())) {
+            Some(now) => RestrictedExpression::new_datetime(now.to_string()),
+            None => whole(value),
+        };
+    RestrictedExpression::new_record(time.members().map(|(key, it)| (key.to_string(), member(it))))
+        .expect(DISTINCT)
 }
 
 /// Whether Cedar can represent all of `json`.

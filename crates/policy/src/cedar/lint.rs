@@ -42,18 +42,26 @@ impl Policy {
 
     /// All warnings, given the name and the input schema of each tool that the upstreams offer.
     pub fn warnings_for(&self, tools: &[(&str, &Json)], settings: &Settings) -> Vec<Warning> {
-        self.warnings_with(|rule| [rule.problems(settings), rule.problems_with(tools, &settings.facts)].concat())
+        self.warnings_with(|rule| {
+            [rule.problems(settings), rule.problems_with(tools, &settings.facts)].concat()
+        })
     }
 
     fn warnings_with(&self, problems: impl Fn(&Rule) -> Vec<String>) -> Vec<Warning> {
         let mut warnings = Vec::new();
         if !self.rules.iter().any(Rule::permits) {
-            warnings.push(Warning { rule: None, problem: "no permit rule: every call is denied".into() });
+            warnings.push(Warning {
+                rule: None,
+                problem: "no permit rule: every call is denied".into(),
+            });
         }
         for rule in &self.rules {
-            let label = rule.name().map_or_else(|| rule.id().to_owned(), |name| format!("{} ({name})", rule.id()));
+            let label = rule
+                .name()
+                .map_or_else(|| rule.id().to_owned(), |name| format!("{} ({name})", rule.id()));
             let mut seen = HashSet::new();
-            let distinct = problems(rule).into_iter().filter(|problem| seen.insert(problem.clone()));
+            let distinct =
+                problems(rule).into_iter().filter(|problem| seen.insert(problem.clone()));
             warnings.extend(distinct.map(|problem| Warning { rule: Some(label.clone()), problem }));
         }
         warnings
@@ -63,21 +71,35 @@ impl Policy {
 impl Rule {
     fn problems(&self, settings: &Settings) -> Vec<String> {
         let dead = self.why_it_never_matches().map(|why| format!("can never match: {why}"));
-        let foreign = self.mentions.entity_types.iter().find(|it| !["Agent", "Action", "Tool"].contains(&it.as_str()));
-        let foreign = foreign.map(|name| format!("names a {name}, but there are only Agent, Action and Tool"));
+        let foreign = self
+            .mentions
+            .entity_types
+            .iter()
+            .find(|it| !["Agent", "Action", "Tool"].contains(&it.as_str()));
+        let foreign = foreign
+            .map(|name| format!("names a {name}, but there are only Agent, Action and Tool"));
         let attributes = self.mentions.uses_attributes.then(|| {
             "asks for an attribute of the principal, the action or the resource, which have none; read context.caller, context.grant or context.tool".to_owned()
         });
         let of_read = |read| {
-            member_problem(read).or_else(|| history_problem(read, settings)).or_else(|| self.like_problem(read))
+            member_problem(read)
+                .or_else(|| history_problem(read, settings))
+                .or_else(|| self.like_problem(read))
         };
-        [dead, foreign, attributes].into_iter().flatten().chain(self.reads().filter_map(of_read)).collect()
+        [dead, foreign, attributes]
+            .into_iter()
+            .flatten()
+            .chain(self.reads().filter_map(of_read))
+            .collect()
     }
 
     fn why_it_never_matches(&self) -> Option<&'static str> {
         use {PrincipalConstraint as Principal, ResourceConstraint as Resource};
-        let is_foreign = |types: [Option<&EntityTypeName>; 2], own| types.into_iter().flatten().any(|it| it != own);
-        let (principal, resource) = (self.cedar.principal_constraint(), self.cedar.resource_constraint());
+        let is_foreign = |types: [Option<&EntityTypeName>; 2], own| {
+            types.into_iter().flatten().any(|it| it != own)
+        };
+        let (principal, resource) =
+            (self.cedar.principal_constraint(), self.cedar.resource_constraint());
         let principal_types = match &principal {
             Principal::Any => [None, None],
             Principal::Eq(named) | Principal::In(named) => [Some(named.type_name()), None],
@@ -93,7 +115,9 @@ impl Rule {
         if self.tools.as_ref().is_some_and(Vec::is_empty) {
             Some(r#"a tool is written Action::"<name>", without a namespace"#)
         } else if is_foreign(principal_types, &*AGENT) {
-            Some(r#"the principal is always Agent::"<name>"; a person is context.grant.principal or context.caller.id, and a group is in context.caller.groups"#)
+            Some(
+                r#"the principal is always Agent::"<name>"; a person is context.grant.principal or context.caller.id, and a group is in context.caller.groups"#,
+            )
         } else if is_foreign([resource_type, tool.map(EntityUid::type_name)], &*TOOL) {
             Some(r#"the resource is always Tool::"<name>""#)
         } else {
@@ -104,8 +128,11 @@ impl Rule {
 
     /// `like "/ws/*"` also matches `/ws/../secret`, and URLs and SQL have such spellings too.
     fn like_problem(&self, read: &Read) -> Option<String> {
-        let (["args", argument], Some(pattern)) = (&read.keys()[..], &read.pattern) else { return None };
-        let kind = Kind::of_pattern(pattern).or_else(|| Kind::suggested_by(argument, &Json::Null))?;
+        let (["args", argument], Some(pattern)) = (&read.keys()[..], &read.pattern) else {
+            return None;
+        };
+        let kind =
+            Kind::of_pattern(pattern).or_else(|| Kind::suggested_by(argument, &Json::Null))?;
         let (trap, member) = match kind {
             Kind::Path => ("/ws/../secret", "within"),
             Kind::Url => ("https://example.com@evil.test", "hosts"),
@@ -122,7 +149,9 @@ impl Rule {
 
     fn problems_with(&self, tools: &[(&str, &Json)], facts: &[Fact]) -> Vec<String> {
         let resource = match self.cedar.resource_constraint() {
-            ResourceConstraint::Eq(named) if named.type_name() == &*TOOL => Some(named.id().unescaped().to_owned()),
+            ResourceConstraint::Eq(named) if named.type_name() == &*TOOL => {
+                Some(named.id().unescaped().to_owned())
+            }
             _ => None,
         };
         let named = self.tools.iter().flatten().chain(&resource);
@@ -133,7 +162,8 @@ impl Rule {
         // A rule for many tools may well be about an argument that only some of them have.
         let of_read = |read: &Read| {
             let covered = tools.iter().filter(|(tool, _)| self.covers(tool));
-            let per_tool: Option<Vec<_>> = covered.map(|(tool, schema)| read_problem(read, tool, schema, facts)).collect();
+            let per_tool: Option<Vec<_>> =
+                covered.map(|(tool, schema)| read_problem(read, tool, schema, facts)).collect();
             Some(format!("reads {read}, but {}", per_tool?.first()?))
         };
         unknown.chain(self.reads().filter_map(of_read)).collect()
@@ -143,20 +173,34 @@ impl Rule {
 /// A read of a member that no call has.
 fn member_problem(read: &Read) -> Option<String> {
     let fixed = || GIVEN.iter().chain(&MEMBERS);
-    let parts: Vec<_> =
-        ["args", "facts"].into_iter().chain(fixed().map(|it| it.0)).chain(Kind::ALL.map(Kind::name)).collect();
-    let (depth, members) = match (read.parsed(), fixed().find(|it| read.path.first().is_some_and(|key| key == it.0))) {
+    let parts: Vec<_> = ["args", "facts"]
+        .into_iter()
+        .chain(fixed().map(|it| it.0))
+        .chain(Kind::ALL.map(Kind::name))
+        .collect();
+    let (depth, members) = match (
+        read.parsed(),
+        fixed().find(|it| read.path.first().is_some_and(|key| key == it.0)),
+    ) {
         (Some((kind, _)), _) => (2, kind.members()),
         (None, Some((_, members))) => (1, *members),
         (None, None) if read.path.len() == 1 && Kind::named(&read.path[0]).is_some() => {
-            return Some(format!("reads {read}, but that needs an argument's name, as in {read}.<name>"));
+            return Some(format!(
+                "reads {read}, but that needs an argument's name, as in {read}.<name>"
+            ));
         }
         (None, None) => (0, parts.as_slice()),
     };
     read.path.get(depth).filter(|key| !members.contains(&key.as_str()))?;
-    let parent = ["context"].into_iter().chain(read.keys().into_iter().take(depth)).collect::<Vec<_>>().join(".");
+    let parent = ["context"]
+        .into_iter()
+        .chain(read.keys().into_iter().take(depth))
+        .collect::<Vec<_>>()
+        .join(".");
     Some(match members {
-        [] => format!("reads {read}, but {parent} is a decimal; compare it with .lessThan(decimal(\"1.5\"))"),
+        [] => format!(
+            "reads {read}, but {parent} is a decimal; compare it with .lessThan(decimal(\"1.5\"))"
+        ),
         _ => format!("reads {read}, but {parent} has only {}", members.join(", ")),
     })
 }
@@ -166,7 +210,8 @@ pub(super) fn history_problem(read: &Read, settings: &Settings) -> Option<String
     let history = settings.history.clone().unwrap_or_default();
     let lacks = |part: &str, name: &str, known: Vec<&String>| {
         let hint = hint(name, known.iter().map(|it| it.as_str()));
-        (!known.iter().any(|it| *it == name)).then(|| format!("reads {read}, but the setting history.{part} has no {name:?}{hint}"))
+        (!known.iter().any(|it| *it == name))
+            .then(|| format!("reads {read}, but the setting history.{part} has no {name:?}{hint}"))
     };
     match read.keys()[..] {
         [HISTORY, "labels"] => read.sought.iter().flatten().find_map(|operand| match operand {
@@ -184,7 +229,9 @@ pub(super) fn history_problem(read: &Read, settings: &Settings) -> Option<String
 }
 
 fn read_problem(read: &Read, tool: &str, schema: &Json, facts: &[Fact]) -> Option<String> {
-    let of_argument = |keys: &[&str], usage| argument_problem(keys, usage, schema).map(|it| format!("{tool} {it}"));
+    let of_argument = |keys: &[&str], usage| {
+        argument_problem(keys, usage, schema).map(|it| format!("{tool} {it}"))
+    };
     match (read.keys().as_slice(), read.parsed()) {
         (_, Some((_, argument))) => of_argument(&[argument], Usage::Any),
         (["args", keys @ ..], _) => of_argument(keys, read.usage),

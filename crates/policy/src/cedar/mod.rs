@@ -14,8 +14,8 @@ use std::collections::HashMap;
 use std::sync::{LazyLock, OnceLock};
 
 use cedar_policy::{
-    ActionConstraint, AuthorizationError, Authorizer, Effect, Entities, EntityTypeName,
-    EntityUid, EvaluationError, PolicyId, PolicySet,
+    ActionConstraint, AuthorizationError, Authorizer, Effect, Entities, EntityTypeName, EntityUid,
+    EvaluationError, PolicyId, PolicySet,
 };
 use custody_evidence::{Digest, Json, Object, Refusal};
 use custody_settings::Settings;
@@ -135,7 +135,8 @@ impl Policy {
     /// Whether some call of the tool of `query` might be allowed for its caller, whatever the
     /// arguments, the facts, the time and the history.
     pub fn may_allow(&self, query: &Query<'_>) -> bool {
-        let (request, rules) = (query.request(context::of_any_call(query)), self.rules_for(query.tool));
+        let (request, rules) =
+            (query.request(context::of_any_call(query)), self.rules_for(query.tool));
         let response = ENGINE.0.is_authorized_partial(&request, &rules.rules, &ENGINE.1);
         response.decision() != Some(cedar_policy::Decision::Deny)
     }
@@ -144,10 +145,16 @@ impl Policy {
     /// or else that of each `permit` that the call has missed.
     pub fn reason_for(&self, decision: &Decision, query: &Query<'_>) -> String {
         let is_forbidden = self.forbids(decision);
-        let has_failed = |rule: &Rule| decision.errors.iter().any(|it| it.split(':').next() == Some(rule.id()));
-        let is_cause = |rule: &&Rule| match (decision.reasons.iter().any(|id| id == rule.id()), rule.permits()) {
+        let has_failed =
+            |rule: &Rule| decision.errors.iter().any(|it| it.split(':').next() == Some(rule.id()));
+        let is_cause = |rule: &&Rule| match (
+            decision.reasons.iter().any(|id| id == rule.id()),
+            rule.permits(),
+        ) {
             (is_deciding, false) => is_deciding || has_failed(rule),
-            (_, true) if decision.errors.is_empty() => !is_forbidden && rule.covers(query.tool) && rule.may_apply_to(query.agent),
+            (_, true) if decision.errors.is_empty() => {
+                !is_forbidden && rule.covers(query.tool) && rule.may_apply_to(query.agent)
+            }
             (_, true) => has_failed(rule),
         };
         let causes = self.rules.iter().filter(|rule| rule.reason.is_some()).filter(is_cause);
@@ -157,7 +164,8 @@ impl Policy {
 
     fn rules_for(&self, tool: &str) -> &ToolRules {
         self.by_tool.get(tool).map_or(&self.other_tools, |tool_rules| {
-            tool_rules.get_or_init(|| ToolRules::of(self.rules.iter().filter(|rule| rule.covers(tool))))
+            tool_rules
+                .get_or_init(|| ToolRules::of(self.rules.iter().filter(|rule| rule.covers(tool))))
         })
     }
 
@@ -286,7 +294,8 @@ impl Rule {
 impl ToolRules {
     fn of<'a>(rules: impl Iterator<Item = &'a Rule> + Clone) -> Self {
         let reads = rules.clone().flat_map(Rule::reads);
-        let of_circumstances = reads.clone().filter(|it| it.is_of_circumstances()).cloned().collect();
+        let of_circumstances =
+            reads.clone().filter(|it| it.is_of_circumstances()).cloned().collect();
         let selection = Selection::of(reads);
         let rules = PolicySet::from_policies(rules.map(|rule| rule.cedar.clone()))
             .expect("the rules of a file have distinct ids");

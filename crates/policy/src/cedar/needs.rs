@@ -17,7 +17,8 @@ impl Read {
 
     /// Whether it reads this member of `context.history`, or all of that.
     fn is_of_history(&self, member: &str) -> bool {
-        self.path.first().is_some_and(|it| it == HISTORY) && self.path.get(1).is_none_or(|it| it == member)
+        self.path.first().is_some_and(|it| it == HISTORY)
+            && self.path.get(1).is_none_or(|it| it == member)
     }
 
     fn add_to(&self, needs: &mut Needs, query: &Query<'_>) {
@@ -65,7 +66,10 @@ impl Policy {
     /// Adds what the rules for the tool of `query` read to `needs`.
     pub fn add_needs(&self, query: &Query<'_>, needs: &mut Needs) {
         if self.reads_circumstances {
-            self.rules_for(query.tool).of_circumstances.iter().for_each(|read| read.add_to(needs, query));
+            self.rules_for(query.tool)
+                .of_circumstances
+                .iter()
+                .for_each(|read| read.add_to(needs, query));
         }
     }
 }

@@ -71,7 +71,13 @@ impl Query<'_> {
         let uid = |kind: &EntityTypeName, id| {
             EntityUid::from_type_name_and_id(kind.clone(), EntityId::new(id))
         };
-        Request::new(uid(&AGENT, self.agent), uid(&ACTION, self.tool), uid(&TOOL, self.tool), context, None)
-            .expect("only a schema can refuse a request")
+        Request::new(
+            uid(&AGENT, self.agent),
+            uid(&ACTION, self.tool),
+            uid(&TOOL, self.tool),
+            context,
+            None,
+        )
+        .expect("only a schema can refuse a request")
     }
 }

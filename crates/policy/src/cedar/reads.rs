@@ -148,7 +148,9 @@ impl Mentions {
             self.uses_attributes |= matches!(&**expr, Expr::Var(var) if *var != Var::Context);
         }
         match expr {
-            Expr::Literal(Literal::EntityUID(entity)) => self.entity_types.push(entity.ty.to_string()),
+            Expr::Literal(Literal::EntityUID(entity)) => {
+                self.entity_types.push(entity.ty.to_string())
+            }
             Expr::Literal(_) | Expr::Var(_) => {}
             Expr::HasAttr { expr, attrs } => match context_path(expr) {
                 Some(mut path) => {
@@ -159,7 +161,8 @@ impl Mentions {
             },
             Expr::BinaryOp { op, left, right } => self.collect_operands(*op, left, right),
             Expr::Like { expr, pattern } => {
-                let character = |it: &PatternElem| if let PatternElem::Char(it) = it { *it } else { '*' };
+                let character =
+                    |it: &PatternElem| if let PatternElem::Char(it) = it { *it } else { '*' };
                 if let Some(read) = self.collect(expr, Usage::As("string")) {
                     read.pattern = Some(pattern.iter().map(character).collect());
                 }
@@ -169,7 +172,9 @@ impl Mentions {
                 self.entity_types.push(entity_type.to_string());
                 self.collect_all(in_expr.iter().chain([expr]));
             }
-            Expr::IfThenElse { cond, then_expr, else_expr } => self.collect_all([cond, then_expr, else_expr]),
+            Expr::IfThenElse { cond, then_expr, else_expr } => {
+                self.collect_all([cond, then_expr, else_expr])
+            }
             Expr::Set(items) => self.collect_all(items),
             Expr::Record(members) => self.collect_all(members.values()),
             _ => self.reads.push(everything()),
@@ -178,11 +183,13 @@ impl Mentions {
 
     fn collect_operands(&mut self, op: BinaryOp, left: &Expr, right: &Expr) {
         let [left_usage, right_usage] = operand_usages(op, left, right);
-        let is_search = matches!(op, BinaryOp::Contains | BinaryOp::ContainsAll | BinaryOp::ContainsAny);
+        let is_search =
+            matches!(op, BinaryOp::Contains | BinaryOp::ContainsAll | BinaryOp::ContainsAny);
         if let Some(read) = self.collect(left, left_usage).filter(|_| is_search) {
             read.sought = operands(right);
         }
-        if let Some(read) = self.collect(right, right_usage).filter(|_| op == BinaryOp::ContainsAny) {
+        if let Some(read) = self.collect(right, right_usage).filter(|_| op == BinaryOp::ContainsAny)
+        {
             read.sought = operands(left);
         }
     }
@@ -194,14 +201,20 @@ fn everything() -> Read {
 
 /// What `expr` may come to, or hold as a set. `None` if it computes something.
 fn operands(expr: &Expr) -> Option<Vec<Operand>> {
-    let all = |exprs: &[Arc<Expr>]| Some(exprs.iter().map(|it| operands(it)).collect::<Option<Vec<_>>>()?.concat());
+    let all = |exprs: &[Arc<Expr>]| {
+        Some(exprs.iter().map(|it| operands(it)).collect::<Option<Vec<_>>>()?.concat())
+    };
     match expr {
         Expr::Literal(Literal::String(text)) => Some(vec![Operand::Literal(text.into())]),
         Expr::Literal(Literal::Long(number)) => Some(vec![Operand::Literal((*number).into())]),
         Expr::Set(items) => all(items),
-        Expr::IfThenElse { then_expr, else_expr, .. } => all(&[then_expr.clone(), else_expr.clone()]),
+        Expr::IfThenElse { then_expr, else_expr, .. } => {
+            all(&[then_expr.clone(), else_expr.clone()])
+        }
         _ => {
-            let is_known = |path: &Vec<SmolStr>| path.first().is_some_and(|it| !["history", "time", "tool"].contains(&it.as_str()));
+            let is_known = |path: &Vec<SmolStr>| {
+                path.first().is_some_and(|it| !["history", "time", "tool"].contains(&it.as_str()))
+            };
             Some(vec![Operand::Path(context_path(expr).filter(is_known)?)])
         }
     }
@@ -263,8 +276,15 @@ mod tests {
     fn a_value_is_read_by_the_conditions_that_reach_it_and_not_by_any_mention() {
         let (any, none) = ("principal, action, resource", &Json::Null);
         let in_ops = r#"context.caller.groups.contains("ops")"#;
-        let query =
-            Query { agent: "a", tool: "t", args: none, facts: none, grant: none, caller: none, circumstances: none };
+        let query = Query {
+            agent: "a",
+            tool: "t",
+            args: none,
+            facts: none,
+            grant: none,
+            caller: none,
+            circumstances: none,
+        };
         for (scope, condition, is_read) in [
             (any, in_ops, true),
             (any, "context.caller has groups", true),

@@ -165,7 +165,9 @@ fn rules_that_can_never_match_are_named() {
         Json::parse(r#"{"properties":{"amount":{"type":"number"},"id":{"type":"string"}}}"#)
             .unwrap();
     let lookup = Json::parse(r#"{"properties":{}}"#).unwrap();
-    let warnings = policy.unwrap().warnings_for(&[("lookup", &lookup), ("refund", &refund)], &Settings::default());
+    let warnings = policy
+        .unwrap()
+        .warnings_for(&[("lookup", &lookup), ("refund", &refund)], &Settings::default());
     assert_eq!(
         warnings.iter().map(ToString::to_string).collect::<Vec<_>>(),
         [
@@ -185,8 +187,15 @@ fn a_sub_agent_escapes_no_forbid_and_no_condition_of_the_agent_that_named_it() {
     )
     .unwrap();
     let (none, grant) = (&Json::Null, &Json::parse(r#"{"delegators": ["support"]}"#).unwrap());
-    let query =
-        Query { agent: "helper", tool: "refund", args: none, facts: none, grant, caller: none, circumstances: none };
+    let query = Query {
+        agent: "helper",
+        tool: "refund",
+        args: none,
+        facts: none,
+        grant,
+        caller: none,
+        circumstances: none,
+    };
     assert_eq!(policy.decide(&query).reason(), "policy1");
     assert!(policy.decide(&Query { tool: "lookup", ..query }).allowed);
     assert!(policy.decide(&Query { grant: none, ..query }).allowed);

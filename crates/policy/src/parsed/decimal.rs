@@ -7,7 +7,8 @@ use custody_evidence::Json;
 use super::Problem;
 
 const PLACES: usize = 4;
-const NOT_A_NUMBER: Problem = Problem::Not("a number such as 12.5, of at most 14 digits before the point");
+const NOT_A_NUMBER: Problem =
+    Problem::Not("a number such as 12.5, of at most 14 digits before the point");
 
 /// A number in ten-thousandths.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,14 +23,20 @@ impl Decimal {
     pub fn parse(value: &Json) -> Result<Self, Problem> {
         let text = match value {
             // The upstream gets the shortest form of the nearest double, whatever the agent wrote.
-            Json::Number(number) => number.as_str().parse::<f64>().map_err(|_| NOT_A_NUMBER)?.to_string(),
+            Json::Number(number) => {
+                number.as_str().parse::<f64>().map_err(|_| NOT_A_NUMBER)?.to_string()
+            }
             _ => value.as_str().ok_or(NOT_A_NUMBER)?.to_owned(),
         };
         let (sign, digits) = text.strip_prefix('-').map_or((1, text.as_str()), |rest| (-1, rest));
         let (whole, fraction) = digits.split_once('.').unwrap_or((digits, "0"));
         let is_digits = |text: &str| !text.is_empty() && text.bytes().all(|it| it.is_ascii_digit());
         // Some read a number that begins with a zero as octal.
-        if !is_digits(whole) || !is_digits(fraction) || whole.len() > 14 || (whole.len() > 1 && whole.starts_with('0')) {
+        if !is_digits(whole)
+            || !is_digits(fraction)
+            || whole.len() > 14
+            || (whole.len() > 1 && whole.starts_with('0'))
+        {
             return Err(NOT_A_NUMBER);
         }
         let (kept, dropped) = fraction.split_at(fraction.len().min(PLACES));

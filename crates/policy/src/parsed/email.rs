@@ -10,7 +10,8 @@ const NOT_AN_ADDRESS: Problem = Problem::Not("a mail address such as ada@example
 pub fn parse(values: &[&str]) -> Result<Object, Problem> {
     refuse_if(values.iter().any(|it| it.contains(is_invisible)), "a control character")?;
     let mailboxes = values.iter().flat_map(|list| list.split(',')).map(|it| it.trim_matches(' '));
-    let addresses: Vec<_> = mailboxes.filter(|it| !it.is_empty()).map(mailbox).collect::<Result<_, _>>()?;
+    let addresses: Vec<_> =
+        mailboxes.filter(|it| !it.is_empty()).map(mailbox).collect::<Result<_, _>>()?;
     let domains = addresses.iter().filter_map(|it| Some(it.split_once('@')?.1));
     Ok(object! {"domains": set(domains), "addresses": set(addresses.iter().map(String::as_str))})
 }
@@ -29,7 +30,9 @@ fn mailbox(text: &str) -> Result<String, Problem> {
 /// to another domain than the one after the last `@`.
 pub fn address(text: &str) -> Result<String, Problem> {
     let (local, domain) = text.split_once('@').ok_or(NOT_AN_ADDRESS)?;
-    let has_only = |text: &str, signs: &[u8]| text.bytes().all(|it| it.is_ascii_alphanumeric() || signs.contains(&it));
+    let has_only = |text: &str, signs: &[u8]| {
+        text.bytes().all(|it| it.is_ascii_alphanumeric() || signs.contains(&it))
+    };
     let is_plain = has_only(local, b".+-_'=&#") && has_only(domain, b".-");
     refuse_if(!is_plain, "an unusual character in an address")?;
     EmailAddress::is_valid(text).then(|| text.to_ascii_lowercase()).ok_or(NOT_AN_ADDRESS)

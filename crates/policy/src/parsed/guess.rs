@@ -24,7 +24,9 @@ impl Kind {
             Some("email") => Some(Self::Email),
             _ if schema["type"] == "number" => Some(Self::Decimal),
             _ if matches!(schema["type"].as_str(), Some("integer" | "boolean" | "object")) => None,
-            _ if matches!(&*word, "query" | "statement") && described.contains("SQL") => Some(Self::Sql),
+            _ if matches!(&*word, "query" | "statement") && described.contains("SQL") => {
+                Some(Self::Sql)
+            }
             _ => WORDS.iter().find(|(_, words)| words.contains(&&*word)).map(|(kind, _)| *kind),
         }
     }

@@ -52,7 +52,8 @@ pub enum Problem {
 
 impl Kind {
     /// Every kind.
-    pub const ALL: [Self; 6] = [Self::Path, Self::Url, Self::Email, Self::Sql, Self::Text, Self::Decimal];
+    pub const ALL: [Self; 6] =
+        [Self::Path, Self::Url, Self::Email, Self::Sql, Self::Text, Self::Decimal];
 
     /// Its key in a rule's `context`.
     pub fn name(self) -> &'static str {
@@ -104,7 +105,8 @@ fn strings(argument: &Json) -> Result<Vec<&str>, Problem> {
     if values.len() > MAX_VALUES {
         return Err(Problem::TooLarge);
     }
-    let texts: Vec<_> = values.iter().map(Json::as_str).collect::<Option<_>>().ok_or(Problem::Type)?;
+    let texts: Vec<_> =
+        values.iter().map(Json::as_str).collect::<Option<_>>().ok_or(Problem::Type)?;
     let bytes: usize = texts.iter().map(|text| text.len()).sum();
     if bytes > MAX_BYTES { Err(Problem::TooLarge) } else { Ok(texts) }
 }

@@ -41,7 +41,10 @@ fn normalized(path: &str) -> Result<String, Problem> {
     refuse_if(components.iter().any(climbs), "`..`")?;
     // Servers strip these from a whole path, as if it had been typed into a shell.
     let is_stripped = |it: char| it.is_whitespace() || matches!(it, '"' | '\'');
-    refuse_if(components.last().is_some_and(|it| it.ends_with(is_stripped)), "a space or a quote at its end")?;
+    refuse_if(
+        components.last().is_some_and(|it| it.ends_with(is_stripped)),
+        "a space or a quote at its end",
+    )?;
     if components.len() > MAX_COMPONENTS {
         return Err(Problem::Not("a path of at most 128 components"));
     }

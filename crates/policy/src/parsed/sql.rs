@@ -7,7 +7,9 @@ use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
 use custody_evidence::{Object, object};
-use sqlparser::ast::{Expr, ObjectName, Query, Select, SetExpr, Statement, TableFactor, Visit, Visitor};
+use sqlparser::ast::{
+    Expr, ObjectName, Query, Select, SetExpr, Statement, TableFactor, Visit, Visitor,
+};
 use sqlparser::dialect::{Dialect, MySqlDialect, PostgreSqlDialect, SQLiteDialect};
 use sqlparser::parser::Parser;
 
@@ -34,7 +36,12 @@ pub fn parse(values: &[&str]) -> Result<Object, Problem> {
     let mut summary = Summary::default();
     for text in values {
         check_quoting(text)?;
-        let parse = |dialect| Parser::new(dialect).with_recursion_limit(MAX_DEPTH).try_with_sql(text)?.parse_statements();
+        let parse = |dialect| {
+            Parser::new(dialect)
+                .with_recursion_limit(MAX_DEPTH)
+                .try_with_sql(text)?
+                .parse_statements()
+        };
         let readings: Vec<_> = DIALECTS.into_iter().filter_map(|it| parse(it).ok()).collect();
         if readings.is_empty() {
             return Err(Problem::Not("SQL of PostgreSQL, MySQL or SQLite, nested at most 24 deep"));
@@ -54,7 +61,10 @@ pub fn parse(values: &[&str]) -> Result<Object, Problem> {
 fn check_quoting(text: &str) -> Result<(), Problem> {
     refuse_if(text.contains('\\'), "a backslash")?;
     let text = text.replace("\r\n", "\n");
-    refuse_if(text.contains(|it| is_invisible(it) && !matches!(it, '\n' | '\t')), "a control character")?;
+    refuse_if(
+        text.contains(|it| is_invisible(it) && !matches!(it, '\n' | '\t')),
+        "a control character",
+    )?;
     let mut rest = text.as_str();
     while let Some(start) = rest.find(['\'', '"', '`', '[', '-', '/', '#', '$', '&']) {
         let (opening, inner) = rest[start..].split_at(1);
@@ -64,13 +74,18 @@ fn check_quoting(text: &str) -> Result<(), Problem> {
             "[" => after_brackets(inner)?,
             "-" if inner.starts_with('-') => {
                 // MySQL reads two minus signs unless a space follows.
-                refuse_if(inner[1..].starts_with(|it| !matches!(it, ' ' | '\t' | '\n')), "`--` without a space after it")?;
+                refuse_if(
+                    inner[1..].starts_with(|it| !matches!(it, ' ' | '\t' | '\n')),
+                    "`--` without a space after it",
+                )?;
                 inner.split_once('\n').map_or("", |(_, after)| after)
             }
             "/" if inner.starts_with('*') => after_comment(&inner[1..])?,
             "#" => return Err(Problem::Ambiguous("`#` outside a string")),
             "$" if !is_parameter(inner) => return Err(Problem::Ambiguous("`$` outside a string")),
-            "&" if inner.starts_with(['"', '\'']) => return Err(Problem::Ambiguous("a Unicode escape")),
+            "&" if inner.starts_with(['"', '\'']) => {
+                return Err(Problem::Ambiguous("a Unicode escape"));
+            }
             _ => inner,
         };
     }
@@ -81,13 +96,16 @@ fn check_quoting(text: &str) -> Result<(), Problem> {
 /// up to the next `)`.
 fn is_parameter(text: &str) -> bool {
     let after = text.trim_start_matches(|it: char| it.is_ascii_digit());
-    after.len() < text.len() && !after.starts_with(|it: char| it.is_alphabetic() || "_$(".contains(it))
+    after.len() < text.len()
+        && !after.starts_with(|it: char| it.is_alphabetic() || "_$(".contains(it))
 }
 
 /// Skips a name between quotes that only some dialects know. To the others it must mean nothing.
 fn after_inert<'a>(text: &'a str, closing: &str) -> Result<&'a str, Problem> {
     let (name, after) = text.split_once(closing).unwrap_or((text, ""));
-    let is_inert = !name.contains(['\'', '"', '`', ';', '#', '$', '(', ')']) && !name.contains("--") && !name.contains("/*");
+    let is_inert = !name.contains(['\'', '"', '`', ';', '#', '$', '(', ')'])
+        && !name.contains("--")
+        && !name.contains("/*");
     refuse_if(!is_inert, "punctuation in a quoted name")?;
     Ok(after)
 }
@@ -103,7 +121,8 @@ fn after_brackets(text: &str) -> Result<&str, Problem> {
 
 fn after_comment(text: &str) -> Result<&str, Problem> {
     let end = text.find("*/").ok_or(Problem::Ambiguous("a comment without an end"))?;
-    let is_special = text.starts_with(['!', '+']) || text.starts_with("M!") || text.starts_with("T!");
+    let is_special =
+        text.starts_with(['!', '+']) || text.starts_with("M!") || text.starts_with("T!");
     refuse_if(is_special, "a comment that MySQL runs")?;
     refuse_if(text[..=end].contains("/*"), "a comment within a comment")?;
     Ok(&text[end + 2..])
@@ -111,7 +130,8 @@ fn after_comment(text: &str) -> Result<&str, Problem> {
 
 /// A name as it is written, and also without its schema, so that a rule about either catches it.
 fn spellings(name: &ObjectName) -> [String; 2] {
-    let parts = name.0.iter().map(|it| it.as_ident().map_or_else(|| it.to_string(), |it| it.value.clone()));
+    let parts =
+        name.0.iter().map(|it| it.as_ident().map_or_else(|| it.to_string(), |it| it.value.clone()));
     let parts: Vec<_> = parts.map(|part| part.to_lowercase()).collect();
     [parts.join("."), parts.last().cloned().unwrap_or_default()]
 }
@@ -124,8 +144,17 @@ impl Summary {
             match body {
                 SetExpr::SetOperation { left, right, .. } => unread.extend([&**left, &**right]),
                 SetExpr::Table(table) => {
-                    let name = table.table_name.iter().map(|it| it.value.to_lowercase()).collect::<String>();
-                    self.tables.extend(table.schema_name.iter().map(|it| format!("{}.{name}", it.value.to_lowercase())));
+                    let name = table
+                        .table_name
+                        .iter()
+                        .map(|it| it.value.to_lowercase())
+                        .collect::<String>();
+                    self.tables.extend(
+                        table
+                            .schema_name
+                            .iter()
+                            .map(|it| format!("{}.{name}", it.value.to_lowercase())),
+                    );
                     self.tables.insert(name);
                 }
                 _ => {}
@@ -143,7 +172,8 @@ impl Visitor for Summary {
             Statement::Query(_) => "select".into(),
             other => other.to_string().split_whitespace().next().unwrap_or_default().to_lowercase(),
         };
-        self.writes |= !matches!(verb.as_str(), "select" | "explain" | "describe" | "desc" | "show");
+        self.writes |=
+            !matches!(verb.as_str(), "select" | "explain" | "describe" | "desc" | "show");
         self.statements.insert(verb);
         if let Statement::Drop { names, .. } = statement {
             self.tables.extend(names.iter().flat_map(spellings));
@@ -171,7 +201,9 @@ impl Visitor for Summary {
     }
 
     fn pre_visit_table_factor(&mut self, factor: &TableFactor) -> ControlFlow<()> {
-        if let TableFactor::Table { name, args: Some(_), .. } | TableFactor::Function { name, .. } = factor {
+        if let TableFactor::Table { name, args: Some(_), .. } | TableFactor::Function { name, .. } =
+            factor
+        {
             self.functions.extend(spellings(name));
         }
         // The parser takes the ONLY of PostgreSQL for a table, and the table for its alias.

@@ -13,9 +13,10 @@ use crate::redact::secrets;
 /// Chat programs and mail readers make a link of a bare name with one of these endings. Those that
 /// are also common endings of files, such as `md`, `py` and `zip`, are left out.
 const COMMON_DOMAINS: [&str; 42] = [
-    "com", "net", "org", "edu", "gov", "info", "biz", "io", "co", "ai", "app", "dev", "xyz", "me", "site", "online",
-    "top", "link", "cloud", "tech", "shop", "store", "ly", "gg", "tv", "us", "uk", "eu", "de", "fr", "nl", "ch", "it",
-    "es", "ru", "cn", "jp", "br", "ca", "au", "tk", "fun",
+    "com", "net", "org", "edu", "gov", "info", "biz", "io", "co", "ai", "app", "dev", "xyz", "me",
+    "site", "online", "top", "link", "cloud", "tech", "shop", "store", "ly", "gg", "tv", "us",
+    "uk", "eu", "de", "fr", "nl", "ch", "it", "es", "ru", "cn", "jp", "br", "ca", "au", "tk",
+    "fun",
 ];
 
 /// What follows the slashes of a link, or else a bare name with dots.
@@ -57,7 +58,8 @@ fn each_text(value: &Json, visit: &mut impl FnMut(&str)) {
 fn hosts_in(text: &str) -> Vec<String> {
     let mut hosts = Vec::new();
     for found in LINK.find_iter(text) {
-        let (before, link, after) = (&text[..found.start()], &text[found.range()], &text[found.end()..]);
+        let (before, link, after) =
+            (&text[..found.start()], &text[found.range()], &text[found.end()..]);
         if found.pattern().as_usize() == 1 {
             hosts.extend(is_bare_link(before, link, after).then(|| host(link)));
             continue;
@@ -67,17 +69,30 @@ fn hosts_in(text: &str) -> Vec<String> {
         // Without a scheme, two slashes more often begin a comment.
         if has_scheme || before.ends_with(':') || authority.contains('.') {
             let parts = authority.split(['@', '\\', '(', ')', '\'', '|', ',', '*']);
-            hosts.extend(parts.map(host).filter(|host| host.contains(char::is_alphanumeric)));
+            hosts.extend(
+                parts
+                    .filter(|part| !begins_next_link(part))
+                    .map(host)
+                    .filter(|host| host.contains(char::is_alphanumeric)),
+            );
         }
     }
     hosts
+}
+
+/// Whether `part` is the label or the scheme of a Markdown link that follows without a space.
+fn begins_next_link(part: &str) -> bool {
+    matches!(part, "http:" | "https:")
+        || (part.starts_with('[') && part.ends_with(']') && !part.contains([':', '.']))
 }
 
 fn is_bare_link(before: &str, name: &str, after: &str) -> bool {
     let name = name.to_lowercase();
     let ending = name.rsplit(['.', '。', '．']).next().unwrap_or_default();
     let is_mail_address = before.ends_with('@') || after.starts_with('@');
-    let has_path = after.starts_with('/') && !before.ends_with('/') && (ending.contains(char::is_alphabetic) || name.split('.').count() == 4);
+    let has_path = after.starts_with('/')
+        && !before.ends_with('/')
+        && (ending.contains(char::is_alphabetic) || name.split('.').count() == 4);
     name.starts_with("www.") || has_path || (COMMON_DOMAINS.contains(&ending) && !is_mail_address)
 }
 
@@ -86,7 +101,9 @@ fn host(part: &str) -> String {
     let part = part.trim_start_matches('/');
     let name = match part.split_inclusive(']').next().filter(|it| it.starts_with('[')) {
         Some(ipv6) => ipv6,
-        None => part.split(':').next().unwrap_or_default().trim_end_matches(['.', '!', ';', ']', '}']),
+        None => {
+            part.split(':').next().unwrap_or_default().trim_end_matches(['.', '!', ';', ']', '}'])
+        }
     };
     // Punycode takes time that grows with the square of a name's length.
     let parsed = Some(name).filter(|it| it.len() <= 1024).and_then(|it| Host::parse(it).ok());

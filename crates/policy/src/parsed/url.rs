@@ -8,7 +8,8 @@ use url::{Host, Url};
 
 use super::{Problem, common, is_invisible, refuse_if, set};
 
-const NOT_A_URL: Problem = Problem::Not("a URL with a scheme and a host, such as https://example.com/");
+const NOT_A_URL: Problem =
+    Problem::Not("a URL with a scheme and a host, such as https://example.com/");
 const MAX_HOST_BYTES: usize = 254;
 /// The endings of names that only a private resolver knows.
 const PRIVATE_DOMAINS: [&str; 7] =
@@ -33,7 +34,10 @@ pub fn parse(values: &[&str]) -> Result<Object, Problem> {
 
 impl Origin {
     fn of(text: &str) -> Result<Self, Problem> {
-        refuse_if(text.contains(|it: char| it.is_whitespace() || is_invisible(it)), "a space or a control character")?;
+        refuse_if(
+            text.contains(|it: char| it.is_whitespace() || is_invisible(it)),
+            "a space or a control character",
+        )?;
         refuse_if(text.contains('\\'), "a backslash")?;
         let url = Url::parse(text).map_err(|_| NOT_A_URL)?;
         let rest = text[url.scheme().len()..].strip_prefix("://").ok_or(NOT_A_URL)?;
@@ -63,7 +67,10 @@ fn written_host(authority: &str) -> Result<String, Problem> {
         None => {
             let name = authority.split(':').next().unwrap_or_default();
             let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
-            refuse_if(!name.bytes().all(is_plain), "a host that is not in plain ASCII or punycode")?;
+            refuse_if(
+                !name.bytes().all(is_plain),
+                "a host that is not in plain ASCII or punycode",
+            )?;
             name.strip_suffix('.').unwrap_or(name)
         }
     };
@@ -76,7 +83,9 @@ fn written_host(authority: &str) -> Result<String, Problem> {
 fn is_private(host: &Host) -> bool {
     match host {
         // A name without a dot is looked up in the domains of the local network.
-        Host::Domain(name) => !name.contains('.') || PRIVATE_DOMAINS.iter().any(|it| name.ends_with(it)),
+        Host::Domain(name) => {
+            !name.contains('.') || PRIVATE_DOMAINS.iter().any(|it| name.ends_with(it))
+        }
         Host::Ipv4(address) => is_private_v4(*address),
         Host::Ipv6(address) => is_private_v6(*address),
     }
@@ -85,14 +94,20 @@ fn is_private(host: &Host) -> bool {
 fn is_private_v4(address: Ipv4Addr) -> bool {
     // These are "this network", carriers' shared space, IETF protocols, benchmarking, and all from
     // multicast on. Clouds have their metadata services in several of them.
-    let is_special = matches!(address.octets(), [0, ..] | [100, 64..=127, ..] | [192, 0, 0, _] | [198, 18..=19, ..] | [224..=255, ..]);
+    let is_special = matches!(
+        address.octets(),
+        [0, ..] | [100, 64..=127, ..] | [192, 0, 0, _] | [198, 18..=19, ..] | [224..=255, ..]
+    );
     is_special || address.is_private() || address.is_loopback() || address.is_link_local()
 }
 
 fn is_private_v6(address: Ipv6Addr) -> bool {
-    let embedded = |high: u16, low: u16| is_private_v4((u32::from(high) << 16 | u32::from(low)).into());
+    let embedded =
+        |high: u16, low: u16| is_private_v4((u32::from(high) << 16 | u32::from(low)).into());
     match address.segments() {
-        [0, 0, 0, 0, 0, 0xffff, high, low] | [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => embedded(high, low),
+        [0, 0, 0, 0, 0, 0xffff, high, low]
+        | [0x64, 0xff9b, 0, 0, 0, 0, high, low]
+        | [0x2002, high, low, ..] => embedded(high, low),
         // Teredo hides an IPv4 address.
         [0x2001, 0, ..] => true,
         [first, ..] => !(0x2000..0x4000).contains(&first),

@@ -12,7 +12,10 @@ const MAX_DIGITS: usize = 19;
 pub fn find(text: &[u8]) -> Vec<Range<usize>> {
     let (mut found, mut from) = (Vec::new(), 0);
     // A look at every fourth byte meets each first group.
-    while let Some(at) = (from + FIRST_GROUP - 1..text.len()).step_by(FIRST_GROUP).find(|at| text[*at].is_ascii_digit()) {
+    while let Some(at) = (from + FIRST_GROUP - 1..text.len())
+        .step_by(FIRST_GROUP)
+        .find(|at| text[*at].is_ascii_digit())
+    {
         let start = at - text[from..at].iter().rev().take_while(|it| it.is_ascii_digit()).count();
         let end = at + digits_at(&text[at..]);
         let number = (end - start >= FIRST_GROUP).then(|| number_at(text, start..end)).flatten();
@@ -35,7 +38,10 @@ fn number_at(text: &[u8], first: Range<usize>) -> Option<Range<usize>> {
     let (mut end, mut digits, mut longest) = (first.end, first.len(), None);
     while digits <= MAX_DIGITS {
         let number = &text[first.start..end];
-        if is_issued(number, digits) && has_check_digit(number) && !text.get(end).is_some_and(u8::is_ascii_alphabetic) {
+        if is_issued(number, digits)
+            && has_check_digit(number)
+            && !text.get(end).is_some_and(u8::is_ascii_alphabetic)
+        {
             longest = Some(first.start..end);
         }
         let (FIRST_GROUP, [b' ' | b'-', rest @ ..]) = (first.len(), &text[end..]) else { break };
@@ -59,7 +65,9 @@ fn is_issued(number: &[u8], digits: usize) -> bool {
 
 /// The Luhn algorithm.
 fn has_check_digit(number: &[u8]) -> bool {
-    let digits = number.iter().rev().filter(|it| it.is_ascii_digit()).map(|it| u32::from(it - b'0'));
-    let weighted = digits.enumerate().map(|(at, it)| if at % 2 == 0 { it } else { it * 2 % 10 + it / 5 });
+    let digits =
+        number.iter().rev().filter(|it| it.is_ascii_digit()).map(|it| u32::from(it - b'0'));
+    let weighted =
+        digits.enumerate().map(|(at, it)| if at % 2 == 0 { it } else { it * 2 % 10 + it / 5 });
     weighted.sum::<u32>() % 10 == 0
 }

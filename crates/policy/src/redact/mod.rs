@@ -34,7 +34,9 @@ impl Finder {
         match self {
             Self::Secrets => secrets::find(text).map(|(_, range)| range).collect(),
             Self::Cards => cards::find(text.as_bytes()),
-            Self::Pattern(regex) => search::matches(regex, text, |_| true).map(|it| it.range()).collect(),
+            Self::Pattern(regex) => {
+                search::matches(regex, text, |_| true).map(|it| it.range()).collect()
+            }
         }
     }
 }
@@ -58,11 +60,15 @@ impl Redactor {
         let (mut in_keys, mut in_values) = (false, false);
         for (key, value) in object.iter_mut() {
             in_keys |= self.0.iter().any(|(_, finder)| !finder.find(key).is_empty());
-            let is_file = key == "blob" || (has_media_type && matches!(key.as_str(), "data" | "bytes" | "raw"));
-            in_values |= match value.as_str().filter(|_| is_file).and_then(|it| from_base64(it).ok()) {
-                Some(bytes) => self.redacted_file(bytes, counts).map(|it| *value = it.into()).is_some(),
-                None => self.redact_json(value, counts),
-            };
+            let is_file = key == "blob"
+                || (has_media_type && matches!(key.as_str(), "data" | "bytes" | "raw"));
+            in_values |=
+                match value.as_str().filter(|_| is_file).and_then(|it| from_base64(it).ok()) {
+                    Some(bytes) => {
+                        self.redacted_file(bytes, counts).map(|it| *value = it.into()).is_some()
+                    }
+                    None => self.redact_json(value, counts),
+                };
         }
         if in_keys {
             self.redact_keys(object, counts);
@@ -76,7 +82,9 @@ impl Redactor {
             Json::Number(number) => self.redacted(number.as_str(), counts),
             Json::String(text) => self.redacted(text, counts),
             Json::IllFormedString(units) => self.redacted(&String::from_utf16_lossy(units), counts),
-            Json::Array(items) => return items.iter_mut().fold(false, |any, it| any | self.redact_json(it, counts)),
+            Json::Array(items) => {
+                return items.iter_mut().fold(false, |any, it| any | self.redact_json(it, counts));
+            }
             Json::Object(object) => return self.redact(object, counts),
         };
         redacted.map(|text| *json = text.into()).is_some()
@@ -91,7 +99,9 @@ impl Redactor {
     fn redact_keys(&self, object: &mut Object, counts: &mut Counts) {
         let mut taken: HashSet<_> = object.keys().map(SmolStr::new).collect();
         let rename = |(position, (key, value)): (usize, (SmolStr, Json))| {
-            let Some(mut key) = self.redacted(&key, counts).map(SmolStr::from) else { return (key, value) };
+            let Some(mut key) = self.redacted(&key, counts).map(SmolStr::from) else {
+                return (key, value);
+            };
             while !taken.insert(key.clone()) {
                 key = format_smolstr!("{key}#{position}");
             }

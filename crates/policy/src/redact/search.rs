@@ -18,14 +18,18 @@ const MAX_COMPILED_BYTES: usize = 1 << 20;
 pub enum PatternError {
     #[error("is not a regular expression: {0}")]
     Syntax(String),
-    #[error("is too large once its repetitions are written out; use smaller counts, or [0-9] and [a-z] for \\d and \\w")]
+    #[error(
+        "is too large once its repetitions are written out; use smaller counts, or [0-9] and [a-z] for \\d and \\w"
+    )]
     TooLarge,
     #[error("can match an empty text; make it require at least one character")]
     MatchesNothing,
 }
 
 pub fn compile(pattern: &str) -> Result<Regex, PatternError> {
-    let last_line = |error: String| error.lines().last().unwrap_or_default().trim_start_matches("error: ").into();
+    let last_line = |error: String| {
+        error.lines().last().unwrap_or_default().trim_start_matches("error: ").into()
+    };
     let syntax = regex_automata::util::syntax::parse(pattern);
     let syntax = syntax.map_err(|error| PatternError::Syntax(last_line(error.to_string())))?;
     if syntax.properties().minimum_len() == Some(0) {
@@ -36,7 +40,11 @@ pub fn compile(pattern: &str) -> Result<Regex, PatternError> {
 }
 
 /// The matches of `regex`, which cannot be empty, that are `wanted` by their shortest form.
-pub fn matches(regex: &Regex, text: &str, wanted: impl Fn(&Match) -> bool) -> impl Iterator<Item = Match> {
+pub fn matches(
+    regex: &Regex,
+    text: &str,
+    wanted: impl Fn(&Match) -> bool,
+) -> impl Iterator<Item = Match> {
     let mut from = 0;
     iter::from_fn(move || {
         loop {

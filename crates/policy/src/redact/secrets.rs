@@ -11,9 +11,15 @@ use super::search;
 /// Each kind of credential, and a form that it has. A form begins with fixed text, which keeps the
 /// search fast. If it has a group, only that is the credential.
 const FORMS: [(&str, &str); 18] = [
-    ("privateKey", r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?:-?[A-Za-z0-9+/=:,.\\ \t\r\n])*(?:-----END [A-Z ]{1,40}-----)?"),
+    (
+        "privateKey",
+        r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?:-?[A-Za-z0-9+/=:,.\\ \t\r\n])*(?:-----END [A-Z ]{1,40}-----)?",
+    ),
     ("awsKey", r"A[KS]IA[A-Z0-9]{16}"),
-    ("awsKey", r#"(?:secret_access_key|SECRET_ACCESS_KEY|SecretAccessKey)[\\"' ]{0,4}[=:][\\"' ]{0,4}([A-Za-z0-9+/]{40})"#),
+    (
+        "awsKey",
+        r#"(?:secret_access_key|SECRET_ACCESS_KEY|SecretAccessKey)[\\"' ]{0,4}[=:][\\"' ]{0,4}([A-Za-z0-9+/]{40})"#,
+    ),
     ("githubToken", r"gh[pousr]_[A-Za-z0-9]{36,}|github_pat_[A-Za-z0-9_]{22,}"),
     ("gitlabToken", r"glpat-[A-Za-z0-9_-]{20,}"),
     ("slackToken", r"xox[abeprs]-[A-Za-z0-9-]{10,}|xapp-[0-9]-[A-Za-z0-9-]{10,}"),
@@ -28,7 +34,10 @@ const FORMS: [(&str, &str); 18] = [
     ("jwt", r"eyJ[A-Za-z0-9_-]{8,}\.eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}"),
     ("bearerToken", r"Bearer ([A-Za-z0-9._~+/=-]{20,})"),
     ("password", r#"://[A-Za-z0-9._%+-]{0,64}:([!$-.0-;=A-Z_a-z~]{1,128})@"#),
-    ("password", r#"(?:PASSWORD|SECRET|TOKEN|API_KEY|SECRET_KEY)=[\\"']{0,2}([!#%&(-;=?-\[\]-_a-z~][!#-&(-\[\]-~]{7,})"#),
+    (
+        "password",
+        r#"(?:PASSWORD|SECRET|TOKEN|API_KEY|SECRET_KEY)=[\\"']{0,2}([!#%&(-;=?-\[\]-_a-z~][!#-&(-\[\]-~]{7,})"#,
+    ),
 ];
 
 static FORM: LazyLock<Regex> =
@@ -37,7 +46,8 @@ static FORM: LazyLock<Regex> =
 /// The kind and the place of each credential in `text`.
 pub fn find(text: &str) -> impl Iterator<Item = (&'static str, Range<usize>)> {
     let has_group = |found: &Match| FORM.group_info().group_len(found.pattern()) > 1;
-    let wanted = move |found: &Match| has_group(found) || begins_word(text.as_bytes(), found.start());
+    let wanted =
+        move |found: &Match| has_group(found) || begins_word(text.as_bytes(), found.start());
     search::matches(&FORM, text, wanted).map(move |found| {
         let group = has_group(&found).then(|| group_of(text, found)).flatten();
         (FORMS[found.pattern()].0, group.unwrap_or(found.range()))
@@ -54,7 +64,9 @@ fn group_of(text: &str, found: Match) -> Option<Range<usize>> {
 /// Whether no word goes on across `at`. The end of an escape, as in `\n` or `%3D`, is no word.
 pub(super) fn begins_word(text: &[u8], at: usize) -> bool {
     match &text[..at] {
-        [] | [.., b'\\', b'n' | b'r' | b't'] | [.., b'%', _, _] | [.., b'\\', b'u', _, _, _, _] => true,
+        [] | [.., b'\\', b'n' | b'r' | b't'] | [.., b'%', _, _] | [.., b'\\', b'u', _, _, _, _] => {
+            true
+        }
         [.., last] => !last.is_ascii_alphanumeric() || !text[at].is_ascii_alphanumeric(),
     }
 }

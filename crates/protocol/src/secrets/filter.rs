@@ -3,7 +3,8 @@
 use custody_evidence::{Json, Object};
 
 /// What a client has to send back as it is. They are the upstream's handles, and not for the model.
-const HANDLES: [&[&str]; 4] = [&["requestState"], &["nextCursor"], &["taskId"], &["task", "taskId"]];
+const HANDLES: [&[&str]; 4] =
+    [&["requestState"], &["nextCursor"], &["taskId"], &["task", "taskId"]];
 
 /// Changes what an upstream says before any client or receipt gets it.
 pub trait Filter: Send + Sync {

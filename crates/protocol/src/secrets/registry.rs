@@ -10,8 +10,8 @@ use arc_swap::ArcSwap;
 use custody_evidence::{Digest, Object, Secret};
 use parking_lot::Mutex;
 
-use super::filter::{Filter, filter_message};
 use super::Matcher;
+use super::filter::{Filter, filter_message};
 
 /// How many sets of secrets stay masked after they were replaced, since they often remain valid.
 const RETIRED_SETS: usize = 8;
@@ -136,7 +136,8 @@ impl CallerSecrets {
 
     /// Masks and filters a `message` from an upstream, and returns whether that has changed it.
     pub fn mask(&self, message: &mut Object) -> bool {
-        self.matcher().mask_object(message) | self.filter.as_deref().is_some_and(|it| filter_message(it, message))
+        self.matcher().mask_object(message)
+            | self.filter.as_deref().is_some_and(|it| filter_message(it, message))
     }
 
     /// Ask for this once the answer is there, since a token may be fetched in the course of a call.

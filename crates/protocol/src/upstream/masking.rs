@@ -23,7 +23,8 @@ pub fn mask_outcome(
     outcome: Result<Object, CallError>,
     secrets: &CallerSecrets,
 ) -> Result<Object, CallError> {
-    let mask_error = |error: CallError| error.masked(&secrets.matcher()).filtered(secrets.filter.as_deref());
+    let mask_error =
+        |error: CallError| error.masked(&secrets.matcher()).filtered(secrets.filter.as_deref());
     outcome.map(|result| mask_result(result, secrets)).map_err(mask_error)
 }
 
@@ -38,9 +39,11 @@ fn mask_result(mut result: Object, secrets: &CallerSecrets) -> Object {
 }
 
 impl CallError {
-    fn filtered(mut self, filter: Option<&dyn Filter>) -> Self {
+    pub(super) fn filtered(mut self, filter: Option<&dyn Filter>) -> Self {
         match (&mut self, filter) {
-            (Self::NotSent(cause) | Self::Unknown(cause), Some(filter)) => filter.filter_text(cause),
+            (Self::NotSent(cause) | Self::Unknown(cause), Some(filter)) => {
+                filter.filter_text(cause)
+            }
             (Self::Rpc(RpcError { message, data, .. }), Some(filter)) => {
                 filter.filter_text(message);
                 let mut holder = Object::new().with_some("", data.take());

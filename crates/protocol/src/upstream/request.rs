@@ -1,7 +1,7 @@
 //! A call to an upstream, and the ways in which it can fail.
 
-use std::sync::Arc;
 use std::fmt::Display;
+use std::sync::Arc;
 use std::time::Duration;
 
 use custody_evidence::{Object, Secret};

@@ -207,24 +207,35 @@ impl Explanation<'_> {
         };
         let is_denied = self.predicate().get(POLICY_DECISION) == Some(Decision::Deny);
         let relevant_rules = self.relevant_rules.iter().filter(|_| is_denied);
-        clauses([self.cause()].into_iter().chain(relevant_rules.map(explained)).chain(self.history()))
+        clauses(
+            [self.cause()].into_iter().chain(relevant_rules.map(explained)).chain(self.history()),
+        )
     }
 
     /// What the rules have read of the caller's earlier calls.
     fn history(&self) -> [String; 3] {
         let predicate = self.predicate();
         let label = |(name, source): (_, &Json)| {
-            let [tool, time, receipt] = ["tool", "time", "receiptId"].map(|key| display_text(&source[key]));
-            format!("{tool} at {time} returned content labelled {name} (receipt {receipt})")
+            let [tool, time, receipt] =
+                ["tool", "time", "receiptId"].map(|key| display_text(&source[key]));
+            format!("{tool} at {time} brought in {name} content (receipt {receipt})")
         };
-        let is_held = predicate.has(APPROVAL) && predicate.get(EXECUTION_STATUS) == Some(Status::Withheld);
-        let lead = if is_held { "it was held after " } else { "earlier, " };
+        let is_held =
+            predicate.has(APPROVAL) && predicate.get(EXECUTION_STATUS) == Some(Status::Withheld);
+        let lead = if is_held { "it was held, because " } else { "earlier, " };
         let counters = predicate.json(CONTEXT_HISTORY)["counters"].members();
-        let unknown = predicate.json(NOT_IN_VALUES).members().filter(|(_, it)| !it.items().is_empty());
+        let unknown =
+            predicate.json(NOT_IN_VALUES).members().filter(|(_, it)| !it.items().is_empty());
         [
             listed(lead, predicate.json(LABEL_SOURCES).members().map(label)),
-            listed("the counters stood at ", counters.map(|(name, it)| format!("{name} = {}", display_text(it)))),
-            listed("not remembered in ", unknown.map(|(name, it)| format!("{name}: {}", display_text(it)))),
+            listed(
+                "the counters stood at ",
+                counters.map(|(name, it)| format!("{name} = {}", display_text(it))),
+            ),
+            listed(
+                "not remembered in ",
+                unknown.map(|(name, it)| format!("{name}: {}", display_text(it))),
+            ),
         ]
     }
 

@@ -115,8 +115,16 @@ pub(crate) fn queue(tx: &mut Tx, accesses: &mut [&mut HistoryAccess]) -> Result<
         own.extend(shared.get(&key).filter(|_| access.reads).cloned());
         for (name, items) in &access.lookups {
             let list: Vec<_> = (0..items.len()).map(|at| format!("${}", at + 5)).collect();
-            let condition = format!("kind = {} AND name = $4 AND item IN ({})", Kind::Value as i64, list.join(", "));
-            own.push(access.select(tx, &condition, &[std::slice::from_ref(name), items].concat())?);
+            let condition = format!(
+                "kind = {} AND name = $4 AND item IN ({})",
+                Kind::Value as i64,
+                list.join(", ")
+            );
+            own.push(access.select(
+                tx,
+                &condition,
+                &[std::slice::from_ref(name), items].concat(),
+            )?);
         }
         replies.push(own);
     }
@@ -139,7 +147,8 @@ fn add(tx: &mut Tx, accesses: &[&mut HistoryAccess]) -> Result<()> {
              amount = CASE WHEN history.amount >= {SATURATED} THEN history.amount ELSE history.amount + excluded.amount END"
     );
     let rows = rows.iter().map(|((id, session, kind, name, item), (amount, entry, owner))| {
-        let (source, who) = (entry.source.as_ref().map(Value::serialized), Json::encode(owner).to_compact());
+        let (source, who) =
+            (entry.source.as_ref().map(Value::serialized), Json::encode(owner).to_compact());
         values![id, *session, *kind as i64, *name, *item, *amount, entry.expires, source, who]
     });
     tx.queue(Command::rows(upsert, rows)).map(drop)
@@ -171,7 +180,9 @@ impl Replies {
             }
             all.push(entries);
             for count in access.added.iter().filter(|it| it.kind == Kind::Count) {
-                let sum = counted.entry(&count.name).or_insert_with(|| Entry { amount: 0, ..count.clone() });
+                let sum = counted
+                    .entry(&count.name)
+                    .or_insert_with(|| Entry { amount: 0, ..count.clone() });
                 sum.amount = SATURATED.min(sum.amount + count.amount);
             }
         }

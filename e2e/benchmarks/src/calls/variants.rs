@@ -40,7 +40,7 @@ pub async fn variants(bench: &Bench) -> anyhow::Result<()> {
     on_postgres(bench).await
 }
 
-async fn compare_cpu(
+pub async fn compare_cpu(
     bench: &Bench,
     name: &str,
     setup: Setup,

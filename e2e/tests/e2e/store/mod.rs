@@ -4,6 +4,7 @@ mod approvals;
 mod connections;
 #[path = "../../../../crates/store/tests/store/contract/mod.rs"]
 mod contract;
+mod history;
 mod limits;
 mod operations;
 pub mod payment_site;

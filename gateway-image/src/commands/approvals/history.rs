@@ -83,7 +83,9 @@ fn describe(HistorySummary { id, owner, entries }: &HistorySummary) -> String {
 
 fn describe_entry(Entry { kind, name, amount, expires, source, .. }: &Entry) -> String {
     let what = match (kind, source) {
-        (Kind::Label, Some(it)) => format!("label {name}, set by {} at {} (receipt {})", it.tool, it.time, it.receipt_id),
+        (Kind::Label, Some(it)) => {
+            format!("label {name}, set by {} at {} (receipt {})", it.tool, it.time, it.receipt_id)
+        }
         (Kind::Label, None) => format!("label {name}"),
         (Kind::Called, _) => format!("called {name}"),
         (Kind::Count, _) => format!("counter {name} at {}", Decimal(*amount).rounded_up()),

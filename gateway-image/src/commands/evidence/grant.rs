@@ -7,8 +7,8 @@ use std::slice;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use custody_evidence::{Time, pattern};
 use custody_evidence::grant::{Claims, Credential, Holder, Limits};
+use custody_evidence::{Time, pattern};
 use custody_plumbing::files;
 use custody_protocol::upstream::Kind;
 
@@ -66,10 +66,14 @@ pub struct GrantArgs {
 impl Args {
     pub async fn run(mut self) -> Result<Outcome> {
         if self.grant.scopes.iter().any(|scope| pattern::has_wildcard(scope)) {
-            ensure!(self.gateway.is_given(), "a signed grant has no wildcard; to have a pattern expanded, name the gateway with --config or -f");
+            ensure!(
+                self.gateway.is_given(),
+                "a signed grant has no wildcard; to have a pattern expanded, name the gateway with --config or -f"
+            );
             let tools = self.gateway.tools().await?;
             let callable = tools.iter().filter(|tool| tool.kind != Kind::Instructions);
-            self.grant.expand_scopes(&Vec::from_iter(callable.map(|tool| tool.name.to_string())))?;
+            self.grant
+                .expand_scopes(&Vec::from_iter(callable.map(|tool| tool.name.to_string())))?;
         }
         let now = Time::now();
         self.grant.write(self.grant.claims(&self.principal, now, now.plus(DEFAULT_TTL))?)
@@ -82,8 +86,12 @@ impl GrantArgs {
         let mut names = Vec::new();
         for scope in &self.scopes {
             let known = if pattern::has_wildcard(scope) { tools } else { slice::from_ref(scope) };
-            let matched: Vec<_> = known.iter().filter(|name| pattern::matches(scope, name)).collect();
-            ensure!(!matched.is_empty(), "the scope {scope:?} matches none of the tools that can be granted");
+            let matched: Vec<_> =
+                known.iter().filter(|name| pattern::matches(scope, name)).collect();
+            ensure!(
+                !matched.is_empty(),
+                "the scope {scope:?} matches none of the tools that can be granted"
+            );
             names.extend(matched.into_iter().cloned());
         }
         let mut seen = HashSet::new();

@@ -70,7 +70,9 @@ impl Command {
 impl Init {
     async fn run(self) -> anyhow::Result<Outcome> {
         let text = match self.preset.as_deref() {
-            Some(name) if name != INJECTION && !self.gateway.is_given() => Preset::named(name)?.yaml.to_owned(),
+            Some(name) if name != INJECTION && !self.gateway.is_given() => {
+                Preset::named(name)?.yaml.to_owned()
+            }
             _ => self.for_tools().await?,
         };
         match self.out {
@@ -86,14 +88,20 @@ impl Init {
     async fn for_tools(&self) -> anyhow::Result<String> {
         let tools = self.gateway.tools().await?;
         let tools: Vec<_> = (tools.iter().filter(|tool| tool.kind != Kind::Instructions))
-            .map(|tool| OfferedTool { definition: &tool.definition, arguments: tool.schema_for_rules(), hints: custody_gateway::hints(tool) })
+            .map(|tool| OfferedTool {
+                definition: &tool.definition,
+                arguments: tool.schema_for_rules(),
+                hints: custody_gateway::hints(tool),
+            })
             .collect();
         Ok(match self.preset.as_deref() {
             Some(INJECTION) => {
                 ensure!(!tools.is_empty(), "the upstreams offer no tools to mark");
                 with_rules(&injection_settings(&tools), &starter(&tools, Writes::Permitted))
             }
-            Some(name) => with_rules(Preset::named(name)?.yaml, &starter(&tools, Writes::Suggested)),
+            Some(name) => {
+                with_rules(Preset::named(name)?.yaml, &starter(&tools, Writes::Suggested))
+            }
             None => starter(&tools, Writes::Suggested),
         })
     }

@@ -53,8 +53,16 @@ impl ToolServer for Mock {
     }
 
     /// `result` is JSON text, so that it can hold what arguments may not. Without one, or in a later
-    /// round, the answer shows what arrived.
+    /// round, the answer shows what arrived. It also says what `progress` and `error` give it.
     async fn call(&self, (): &(), call: Call) -> Result<Object, RpcError> {
+        if let Some((progress, message)) =
+            call.relay.progress.as_ref().zip(call.arguments.get("progress"))
+        {
+            progress.report(object! { "progress": 1, "message": message });
+        }
+        if let Some(message) = call.arguments["error"].as_str() {
+            return Err(RpcError::internal(message));
+        }
         let round = call.relay.round;
         let result = call.arguments["result"].as_str().filter(|_| round.responses.is_none());
         let seen =

@@ -3,6 +3,7 @@
 mod attestations;
 mod calls;
 mod config;
+mod cookbook;
 mod crashes;
 mod credentials;
 mod defaults;
@@ -23,7 +24,9 @@ mod policy;
 mod questions;
 mod receipt_files;
 mod recorder;
+mod redaction;
 mod replicas;
+mod rules;
 mod sessions;
 mod slow_start;
 mod sources;

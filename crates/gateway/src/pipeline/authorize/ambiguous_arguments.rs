@@ -125,7 +125,10 @@ impl Rules<'_> {
     fn read(&self, path: &[impl AsRef<str>]) -> bool {
         let path: Vec<_> = ["args"].into_iter().chain(path.iter().map(AsRef::as_ref)).collect();
         self.policy.is_some_and(|policy| policy.reads(&self.query, &path))
-            || self.conditions.iter().any(|condition| condition.as_policy().reads(&self.query, &path))
+            || self
+                .conditions
+                .iter()
+                .any(|condition| condition.as_policy().reads(&self.query, &path))
     }
 
     fn outcome(&self, args: &Object) -> Outcome {

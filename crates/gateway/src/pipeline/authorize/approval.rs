@@ -60,7 +60,8 @@ impl<'a> Requirement<'a> {
 impl Approval {
     /// Checks the approval in the call's `_meta`, if the call needs one.
     pub fn presented_with(call: &ToolCall, evaluation: &Evaluation<'_>) -> Self {
-        let is_needed = |_: &_| call.config.conditions.cover(call.settings(), &evaluation.query(call));
+        let is_needed =
+            |_: &_| call.config.conditions.cover(call.settings(), &evaluation.query(call));
         let Some(requirement) = Requirement::of(call).filter(is_needed) else {
             return Self::NotRequired;
         };

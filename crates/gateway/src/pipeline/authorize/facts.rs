@@ -70,7 +70,8 @@ async fn fetch(call: &ToolCall, tool: &Tool, args: &mut Object) -> Result<Json, 
     tool.add_fixed_arguments(args, call.template_values(None))
         .map_err(|error| error.to_string())?;
     // A fact is for the rules and not for the agent, so it is not redacted.
-    let result = tool.call(Request { filter: None, ..call.upstream_request(args, &Relay::default()) }).await;
+    let result =
+        tool.call(Request { filter: None, ..call.upstream_request(args, &Relay::default()) }).await;
     let result = result.map_err(|error| error.to_string())?;
     if is_unfinished(&result) {
         return Err("it asked for input".into());

@@ -109,7 +109,11 @@ impl Authorizer<'_> {
         authorization
     }
 
-    async fn admit_or_deny(&self, call: &ToolCall, evaluation: Evaluation<'_>) -> Result<Authorization> {
+    async fn admit_or_deny(
+        &self,
+        call: &ToolCall,
+        evaluation: Evaluation<'_>,
+    ) -> Result<Authorization> {
         match self.check(call, &evaluation).await? {
             Checked::Passed(approval, payment) => {
                 self.admit(call, evaluation, approval, payment).await
@@ -166,7 +170,11 @@ impl Authorizer<'_> {
         }
         let rules = ambiguous_arguments::Rules {
             policy,
-            conditions: if needs_approval { Vec::new() } else { call.config.conditions.of_tool(call.settings(), call.name()) },
+            conditions: if needs_approval {
+                Vec::new()
+            } else {
+                call.config.conditions.of_tool(call.settings(), call.name())
+            },
             query: evaluation.query(call),
         };
         rules.check(tool).map_err(|why| Refusal::AmbiguousArguments { why: why.to_string() })?;

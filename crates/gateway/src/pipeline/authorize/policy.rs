@@ -1,8 +1,8 @@
 //! Evaluates a call: checks its grant and its tool's pin, looks up facts, and asks the Cedar policy.
 
+use custody_evidence::history::Entry;
 use custody_evidence::receipt::build::{CallRecord, PolicyDecision, PolicyRecord};
 use custody_evidence::receipt::field;
-use custody_evidence::history::Entry;
 use custody_evidence::{Json, Object, Refusal, Time, approval, capture, operation};
 use custody_policy::circumstances::Needs;
 use custody_policy::{Condition, Decision, Policy, Query, Rules, history};
@@ -11,10 +11,10 @@ use custody_store::Error as StoreError;
 
 use super::facts::{self, Lookup};
 use super::{Authorizer, Histories, ToolCall};
-use crate::offer::tool_context;
 use crate::grants::Revocations;
 use crate::guards::Pins;
 use crate::metrics;
+use crate::offer::tool_context;
 use crate::pipeline::receipt_draft::set_approval_and_operation;
 
 /// The decision on a call, and what it rests on.
@@ -45,13 +45,16 @@ impl<'a> Evaluation<'a> {
         }
         let is_enforced = call.settings().mode == Mode::Enforce;
         let lookups = facts::look_up(call, upstreams, &pins).await;
-        let mut undecided = match lookups.and_then(|it| Ok(Self { counts: counts(call)?, ..Self::new(call, it) })) {
+        let mut undecided = match lookups
+            .and_then(|it| Ok(Self { counts: counts(call)?, ..Self::new(call, it) }))
+        {
             Ok(undecided) => undecided,
             Err(refusal) => return Ok(Self { is_enforced, ..Self::refused(call, refusal) }),
         };
         if call.config.reads_circumstances() || !undecided.counts.is_empty() {
             // Boxed, so that other calls do not carry this future.
-            undecided.circumstances = Box::pin(undecided.find_circumstances(call, histories)).await?;
+            undecided.circumstances =
+                Box::pin(undecided.find_circumstances(call, histories)).await?;
         }
         let (rules, query) = (&call.config.snapshot.rules, undecided.query(call));
         let decision = rules.enforced.decide(&query);
@@ -62,7 +65,11 @@ impl<'a> Evaluation<'a> {
     }
 
     /// Counts the call, and works out what the rules for its tool read.
-    async fn find_circumstances(&self, call: &ToolCall, histories: &Histories<'_>) -> Result<Json, StoreError> {
+    async fn find_circumstances(
+        &self,
+        call: &ToolCall,
+        histories: &Histories<'_>,
+    ) -> Result<Json, StoreError> {
         let (config, query, mut needs) = (&call.config, self.query(call), Needs::default());
         let conditions = config.conditions.of_tool(call.settings(), call.name());
         let policies = config.policies().chain(conditions.into_iter().map(Condition::as_policy));
@@ -71,7 +78,11 @@ impl<'a> Evaluation<'a> {
             true => histories.read_and_count(call, &needs, &self.counts).await?,
             false => Object::new(),
         };
-        Ok(needs.meet(|| tool_context(call.tool.as_deref()), || config.zone.context(call.arrived), || history))
+        Ok(needs.meet(
+            || tool_context(call.tool.as_deref()),
+            || config.zone.context(call.arrived),
+            || history,
+        ))
     }
 
     /// The evaluation of a call that is refused before the policy is asked.
@@ -82,7 +93,16 @@ impl<'a> Evaluation<'a> {
     fn new(call: &ToolCall, lookups: Vec<Lookup<'a>>) -> Self {
         let facts = Json::Object(lookups.iter().map(|it| (&it.fact.name, &it.value)).collect());
         let (decision, caller) = (Decision::default(), call.caller.context());
-        Self { decision, is_enforced: true, candidate: None, lookups, facts, caller, circumstances: Json::Null, counts: Vec::new() }
+        Self {
+            decision,
+            is_enforced: true,
+            candidate: None,
+            lookups,
+            facts,
+            caller,
+            circumstances: Json::Null,
+            counts: Vec::new(),
+        }
     }
 
     /// Denies the call whatever the policy said, and in observe mode too.
@@ -103,7 +123,8 @@ impl<'a> Evaluation<'a> {
     /// Why the call stops here, if it does.
     pub fn denial(&self, call: &ToolCall) -> Option<String> {
         let policy = &call.config.snapshot.rules.enforced;
-        (self.is_enforced && !self.is_allowed()).then(|| policy.reason_for(&self.decision, &self.query(call)))
+        (self.is_enforced && !self.is_allowed())
+            .then(|| policy.reason_for(&self.decision, &self.query(call)))
     }
 
     /// The call as Cedar sees it.

@@ -19,7 +19,9 @@ impl Task {
         execution: &Execution,
     ) -> Result<(Uuid, Recorded), RpcError> {
         let remembered = gateway.histories().remember(&self.call, Some(execution)).await;
-        remembered.map_err(|error| RpcError::internal(format!("the task's history cannot be written: {error}")))?;
+        remembered.map_err(|error| {
+            RpcError::internal(format!("the task's history cannot be written: {error}"))
+        })?;
         let entry = gateway.tasks.registry.entry(self.call.upstream_party().id, self.call.id);
         let (mut recorded, digest) = (entry.outcome.lock().await, execution.to_object().digest());
         if let Some((_, receipt)) = recorded.filter(|(known, _)| *known == digest) {

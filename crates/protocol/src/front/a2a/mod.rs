@@ -25,6 +25,7 @@ use super::Front;
 use super::body::hold_until_written;
 use super::http::{HttpResult, Rejection, json};
 use crate::budget::Reservation;
+use crate::secrets::Filter;
 use crate::upstream::{CallError, RemoteAgent, Upstreams};
 use crate::wire::a2a::{self, CARD_PATHS, SendMethod, Version};
 use crate::wire::rpc::METHOD_NOT_FOUND;
@@ -49,6 +50,11 @@ pub trait AgentServer: ToolServer {
 
     /// The address for the card. Without one it is taken from each request's headers.
     fn public_url(&self) -> Option<String>;
+
+    /// What else than credentials to remove from the remote agent's answers.
+    fn filter(&self) -> Option<Arc<dyn Filter>> {
+        None
+    }
 
     /// The caller's own token, for an upstream that exchanges it.
     fn subject_token<'a>(&self, caller: &'a Self::Caller) -> Option<&'a Secret>;
@@ -182,9 +188,12 @@ impl<S: AgentServer> RequestContext<S> {
             Ownership::new(agent.settings(), move |text| server.owner_hash(&owner, &tool, text));
         let params = ownership.untag_request(params, task_param)?;
         let streams = matches!(method, "SubscribeToTask" | "tasks/resubscribe");
-        let subject = self.front.0.server.subject_token(&caller);
-        let (first, rest) =
-            agent.forward(version, method, params, streams, subject).await.map_err(to_rpc_error)?;
+        let (subject, filter) =
+            (self.front.0.server.subject_token(&caller), self.front.0.server.filter());
+        let (first, rest) = agent
+            .forward(version, method, params, streams, subject, filter)
+            .await
+            .map_err(to_rpc_error)?;
         if task_param.is_none() {
             return Ok(self
                 .binding

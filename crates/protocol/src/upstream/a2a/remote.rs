@@ -56,10 +56,12 @@ impl RemoteAgent {
         params: Object,
         streams: bool,
         subject: Option<&Secret>,
+        filter: Option<Arc<dyn secrets::Filter>>,
     ) -> Result<(Json, Results), CallError> {
         self.in_time(async {
             let actor = Actor::Caller(subject);
-            let mut results = self.agent.post(version, method, params, streams, actor).await?;
+            let mut results =
+                self.agent.post(version, method, params, streams, actor).await?.filtered(filter);
             Ok((results.next().await?.unwrap_or_default(), results))
         })
         .await

@@ -1,10 +1,12 @@
 //! Reads the results of an A2A response, which is one message or an event stream.
 
+use std::sync::Arc;
+
 use axum::body::Body;
 use custody_evidence::Json;
 use http::Response;
 
-use crate::secrets::CallerSecrets;
+use crate::secrets::{CallerSecrets, Filter};
 use crate::upstream::{CallError, answer};
 use crate::wire::a2a::{Version, translate};
 use crate::wire::headers::{self, EVENTS};
@@ -45,11 +47,21 @@ impl Results {
         Self { translation: Some((wrapped, to)), ..self }
     }
 
+    /// Has each result and error put through `filter`.
+    pub(super) fn filtered(mut self, filter: Option<Arc<dyn Filter>>) -> Self {
+        self.secrets.filter = filter;
+        self
+    }
+
     /// The next result, with credentials masked. Nothing follows an error.
     pub async fn next(&mut self) -> Result<Option<Json>, CallError> {
         let (outcome, matcher) = (self.read().await, self.secrets.matcher());
-        let mut result = outcome.map_err(|error| error.masked(&matcher))?;
+        let filter = self.secrets.filter.as_deref();
+        let mut result = outcome.map_err(|error| error.masked(&matcher).filtered(filter))?;
         result.iter_mut().for_each(|result| _ = matcher.mask_json(result));
+        if let Some((filter, result)) = filter.zip(result.as_mut().and_then(Json::as_object_mut)) {
+            filter.filter_object(result);
+        }
         Ok(match (result, self.translation) {
             (Some(result), Some((wrapped, to))) => Some(translate::result(result, wrapped, to)),
             (result, _) => result,
