@@ -40,7 +40,7 @@ pub struct GrantArgs {
     /// The name of the agent
     #[arg(long, value_name = "NAME")]
     agent: String,
-    /// The tools that the agent may call, separated by commas. A pattern such as read_* becomes the names that it matches now
+    /// The tools that the agent may call, separated by commas. A pattern such as read_* is expanded now
     #[arg(long, value_name = "TOOL", required = true, value_delimiter = ',', value_parser = scope)]
     scopes: Vec<String>,
     /// How long the grant is valid, such as 8 or 0.5 [default: 24, or until the parent expires]

@@ -12,7 +12,9 @@ fn each_rule_passes_its_cases_and_gets_no_warning() {
     site.key("alice");
     let plain = site.config.clone();
     for recipe in recipes {
-        let block = |kind: &str| recipe.split(&format!("```{kind}\n")).nth(1)?.split("```").next();
+        let block = |kind: &str| {
+            recipe.split(&format!("```{kind}")).nth(1)?.split_once('\n')?.1.split("```").next()
+        };
         let settings: Map<String, Value> =
             serde_json::from_str(&format!("{{{}}}", block("json").unwrap_or_default())).unwrap();
         site.config = plain.clone();

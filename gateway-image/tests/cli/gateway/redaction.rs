@@ -18,7 +18,7 @@ async fn site() -> Site {
     site
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn the_agent_and_the_receipt_get_the_same_redacted_result_and_the_receipt_counts() {
     let site = site().await;
     let (_gateway, agent) = site.gateway();
@@ -45,7 +45,7 @@ async fn the_agent_and_the_receipt_get_the_same_redacted_result_and_the_receipt_
     site.assert_receipts_verify(1);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn progress_and_errors_are_redacted() {
     let site = site().await;
     let (gateway, _) = site.gateway();

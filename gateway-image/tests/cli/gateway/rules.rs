@@ -124,7 +124,10 @@ async fn a_tool_is_left_out_only_if_no_call_of_it_could_be_allowed() {
             "context.args.amount < 5 && context.time.hour < 0 && context.path.a.names.isEmpty()",
             &[LOOKUP, REFUND][..],
         ),
-        ("context.tool.readOnly && context.args.a == 1", &[LOOKUP]),
+        (
+            r#"(context.tool.readOnly || resource == Tool::"customer.lookup") && context.args.a == 1"#,
+            &[LOOKUP],
+        ),
         (r#"principal == Agent::"other""#, &[]),
     ] {
         site.write(
