@@ -127,6 +127,7 @@ fn warnings(settings: &Settings, rules: &Rules, tools: Option<&[Arc<Tool>]>) -> 
         .iter()
         .map(ToString::to_string)
         .chain(of_candidate.map(|warning| format!("candidate: {warning}")))
+        .chain(custody_policy::settings_warnings(&schemas, settings))
         .chain(named.filter_map(|guard| Some(guard.missing_from(&names)?.to_string())))
         .collect()
 }

@@ -1,7 +1,7 @@
 //! What rules can read of a call beside its arguments: `context.tool`, `context.time` and
 //! `context.history`. Only what some rule [`Needs`] is worked out, and the receipt records that.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use custody_evidence::receipt::field::{
     CONTEXT_HISTORY, CONTEXT_TIME, CONTEXT_TOOL, NOT_IN_VALUES,
@@ -29,7 +29,8 @@ pub struct Needs {
     pub(crate) time: bool,
     pub(crate) labels: bool,
     pub(crate) called: bool,
-    pub(crate) counters: bool,
+    /// The names of the counters. An empty name stands for all.
+    pub(crate) counters: BTreeSet<SmolStr>,
     /// What the rules look for in each remembered set. Only that is looked up and recorded, so that no
     /// receipt holds a whole set. `None` if a rule does something else with the set.
     pub(crate) values: BTreeMap<SmolStr, Option<Vec<Json>>>,
@@ -38,7 +39,7 @@ pub struct Needs {
 impl Needs {
     /// Whether any rule reads the history.
     pub fn history(&self) -> bool {
-        self.labels || self.called || self.counters || !self.values.is_empty()
+        self.labels || self.called || !self.counters.is_empty() || !self.values.is_empty()
     }
 
     /// The name of a set, and the text of a value that the rules look for in it.
@@ -61,12 +62,11 @@ impl Needs {
 
     /// Something that is needed and is not among the `recorded` circumstances of a receipt.
     pub fn missing_from(&self, recorded: &Json) -> Option<String> {
-        let parts: [(_, &[_]); 5] = [
+        let parts: [(_, &[_]); 4] = [
             (self.tool, &[TOOL]),
             (self.time, &[TIME]),
             (self.labels, &[HISTORY, "labels"]),
             (self.called, &[HISTORY, "called"]),
-            (self.counters, &[HISTORY, "counters"]),
         ];
         let part =
             parts.into_iter().find(|(is_needed, path)| *is_needed && recorded.at(*path).is_none());
@@ -78,7 +78,13 @@ impl Needs {
         let set = || {
             self.values.iter().find(lacks_lookup).map(|(name, _)| format!("history.values.{name}"))
         };
-        part.map(|(_, path)| path.join(".")).or_else(set).map(|path| format!("context.{path}"))
+        let counter =
+            self.counters.iter().find(|name| recorded[HISTORY]["counters"].get(name).is_none());
+        let counter = counter.map(|name| format!("history.counters.{name}"));
+        part.map(|(_, path)| path.join("."))
+            .or(counter)
+            .or_else(set)
+            .map(|path| format!("context.{path}"))
     }
 }
 

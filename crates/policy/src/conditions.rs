@@ -1,9 +1,12 @@
 //! Compiles the Cedar conditions that a gateway's settings contain.
 
 use std::collections::HashMap;
+use std::slice;
 
-use custody_settings::{AtField, FieldError, Settings};
+use custody_evidence::Json;
+use custody_settings::{AtField, FieldError, Settings, matches_any};
 
+use crate::cedar::undeclared_argument;
 use crate::circumstances::Zone;
 use crate::redact::Redactor;
 use crate::{Condition, Query};
@@ -44,6 +47,33 @@ impl ApprovalConditions {
         let mut rules = settings.approvals.iter().flat_map(|it| it.rules(query.tool));
         rules.any(|rule| self.0.get(&rule.tool).is_none_or(|when| when.holds(query) != Ok(false)))
     }
+}
+
+/// The warnings about what approvals' conditions and counters read, given the name and the input
+/// schema of each tool that the upstreams offer.
+pub fn settings_warnings(tools: &[(&str, &Json)], settings: &Settings) -> Vec<String> {
+    let matching = |patterns: &[String]| {
+        Vec::from_iter(tools.iter().copied().filter(|(name, _)| matches_any(patterns, name)))
+    };
+    let mut warnings = Vec::new();
+    for (position, rule) in settings.approvals.iter().flat_map(|it| &it.tools).enumerate() {
+        let Some(Ok(condition)) = rule.when.as_deref().map(Condition::compile) else { continue };
+        let found =
+            condition.as_policy().warnings_for(&matching(slice::from_ref(&rule.tool)), settings);
+        warnings.extend(
+            found.iter().map(|it| format!("approvals.tools[{position}].when {}", it.problem)),
+        );
+    }
+    for (name, counter) in settings.history.iter().flat_map(|it| &it.counters) {
+        let Some(sum) = &counter.sum else { continue };
+        for (tool, schema) in matching(&counter.tools) {
+            let problem = undeclared_argument(&Vec::from_iter(sum.split('.')), schema);
+            warnings.extend(
+                problem.map(|it| format!("history.counters.{name} adds up {sum}, but {tool} {it}")),
+            );
+        }
+    }
+    warnings
 }
 
 /// Checks that the settings do not contradict each other, and that their conditions and patterns compile.

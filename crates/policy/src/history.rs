@@ -127,7 +127,7 @@ impl View<'_> {
         let called = || BTreeSet::from_iter(self.of_kind(Kind::Called).map(|it| &it.name));
         let mut context = Object::new()
             .with_some("called", needs.called.then(|| Json::from_iter(called())))
-            .with_some("counters", needs.counters.then(|| self.counters()));
+            .with_some("counters", (!needs.counters.is_empty()).then(|| self.counters(needs)));
         if needs.labels {
             let labels =
                 self.of_kind(Kind::Label).filter(|it| self.history.labels.contains_key(&it.name));
@@ -154,12 +154,18 @@ impl View<'_> {
         self.earlier.iter().filter(move |entry| entry.kind == kind)
     }
 
-    fn counters(&self) -> Object {
+    fn counters(&self, needs: &Needs) -> Object {
         let total = |name: &str, counter: &Counter| {
             let own = self.own.iter().filter(|_| counter.sum.is_some());
             let entries = self.of_kind(Kind::Count).chain(own).filter(|it| it.name == name);
             Decimal(entries.fold(0, |sum, it| it.amount.saturating_add(sum))).rounded_up()
         };
-        self.history.counters.iter().map(|(name, it)| (name, total(name, it))).collect()
+        let is_needed = |name: &str| needs.counters.contains(name) || needs.counters.contains("");
+        self.history
+            .counters
+            .iter()
+            .filter(|(name, _)| is_needed(name))
+            .map(|(name, it)| (name, total(name, it)))
+            .collect()
     }
 }

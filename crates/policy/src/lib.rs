@@ -16,6 +16,6 @@ mod rules;
 mod starter;
 
 pub use cedar::{CedarError, Condition, Decision, Policy, Query, Rule, Warning};
-pub use conditions::{ApprovalConditions, check_settings};
+pub use conditions::{ApprovalConditions, check_settings, settings_warnings};
 pub use rules::{Rules, RulesError, Sources};
 pub use starter::{OfferedTool, Writes, injection_settings, starter};

@@ -12,12 +12,24 @@ const HEADER: &str = "\
 // own values and take the marks away.
 ";
 
+/// Each label, whether it is for the tools that reach the outside, what those do, and the calls that
+/// need an approval after it.
+const LABELS: [(&str, bool, &str, &str); 2] = [
+    (
+        "untrusted",
+        true,
+        "may return what strangers have written. Add any other that does, such as one for shared files",
+        "!context.tool.readOnly || context.tool.openWorld",
+    ),
+    ("private", false, "reach only your own data", "context.tool.openWorld"),
+];
+
 const INJECTION_APPROVALS: &str = r#"  approvals:
     # Add each approver's public key, from `custody keygen`.
     trustedKeys: []
     tools:
       # After untrusted content, a person decides on every change and on every call to the outside.
-      # After private content, a person decides on every change outside.
+      # After private content, a person decides on every call to the outside, since even a URL carries data.
       - tool: "*"
         when: >-
           "#;
@@ -53,22 +65,8 @@ pub fn injection_settings(tools: &[OfferedTool<'_>]) -> String {
         "spec:\n  mode: enforce\n  redact: {secrets: true, cards: true}\n  history:\n    labels:\n"
             .to_owned();
     let mut conditions = Vec::new();
-    let labels: [(_, _, fn(Hints) -> bool, _); 2] = [
-        (
-            "untrusted",
-            "may return what strangers have written. Add any other that does",
-            |it| it.open_world,
-            "!context.tool.readOnly || context.tool.openWorld",
-        ),
-        (
-            "private",
-            "read your own data",
-            |it| !it.open_world,
-            "!context.tool.readOnly && context.tool.openWorld",
-        ),
-    ];
-    for (label, what, is_marked, is_risky) in labels {
-        let marked = tools.iter().filter(|tool| is_marked(tool.hints));
+    for (label, is_open_world, what, is_risky) in LABELS {
+        let marked = tools.iter().filter(|tool| tool.hints.open_world == is_open_world);
         let names = Json::from_iter(marked.map(|tool| &tool.definition["name"]));
         if !names.items().is_empty() {
             text += &format!(

@@ -122,6 +122,9 @@ impl Approvals {
         {
             return error("webhook", "must be a URL that starts with https://");
         }
+        if self.trusted_keys.is_empty() {
+            return error("trustedKeys", "add an approver's public key, from `custody keygen`");
+        }
         let keys: HashSet<_> = self.trusted_keys.iter().map(PublicKey::id).collect();
         for (position, rule) in self.tools.iter().enumerate() {
             let field = format!("tools[{position}].minApprovers");

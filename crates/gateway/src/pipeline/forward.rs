@@ -34,8 +34,9 @@ pub async fn forward(
     admitted: Admitted,
     check_grant: impl FnOnce() -> Result<(), Inactive>,
 ) -> Forwarded {
-    let Admitted { in_flight, mut draft, precommit, is_enforced, facts, mut approval, payment } =
-        admitted;
+    let Admitted {
+        in_flight, mut draft, precommit, is_enforced, facts, mut approval, payment, ..
+    } = admitted;
     let is_logged = match precommit {
         Precommit::Logged(bundle) => {
             draft.embed_authorization(&bundle);

@@ -1,7 +1,7 @@
 //! Reads and writes the history of a call's caller.
 //!
 //! A call is counted in the step that reads the history, so no two calls see the same room in a
-//! counter. It gets the count back if it is not admitted. Its labels are stored before its intent,
+//! counter. It gets the count back if it is not forwarded. Its labels are stored before its intent,
 //! so they are on disk before the upstream says anything, and are renewed before its receipt.
 
 use std::collections::{BTreeMap, HashSet};
@@ -13,8 +13,10 @@ use custody_policy::circumstances::Needs;
 use custody_policy::history::{self, View};
 use custody_settings::{History, HistoryScope};
 use custody_store::{HistoryAccess, Result, Store};
+use futures_util::future::try_join_all;
 
 use super::ToolCall;
+use crate::grants::VerifiedGrant;
 use crate::seal::Sealer;
 
 #[derive(Clone, Copy)]
@@ -32,7 +34,7 @@ impl Histories<'_> {
         needs: &Needs,
         counts: &[Entry],
     ) -> Result<Object> {
-        let mut access = access(call);
+        let mut access = access(call, &call.grant);
         let (id, mut lookups) = (access.id, BTreeMap::<_, Vec<_>>::new());
         for (name, text) in needs.lookups() {
             lookups.entry(name.to_owned()).or_default().push(self.item(id, &text));
@@ -47,10 +49,15 @@ impl Histories<'_> {
         Ok(View { history, earlier: &earlier, own: counts }.context(needs, holds))
     }
 
-    /// Takes back the `counts` of a call that was not admitted.
+    /// Takes back the `counts` of a call that was not forwarded.
     pub async fn refund(&self, call: &ToolCall, counts: Vec<Entry>) {
-        if let Err(error) =
-            self.store.access_history(HistoryAccess { refunded: counts, ..access(call) }).await
+        if counts.is_empty() {
+            return;
+        }
+        if let Err(error) = self
+            .store
+            .access_history(HistoryAccess { refunded: counts, ..access(call, &call.grant) })
+            .await
         {
             tracing::warn!(receipt = %call.id, "a call that was not made still counts: {error}");
         }
@@ -62,11 +69,17 @@ impl Histories<'_> {
         if added.is_empty() {
             return Ok(());
         }
-        let mut access = HistoryAccess { added, ..access(call) };
-        for value in access.added.iter_mut().filter(|it| it.kind == Kind::Value) {
-            value.item = self.item(access.id, &value.item);
+        let labels: Vec<_> = added.iter().filter(|it| it.kind == Kind::Label).cloned().collect();
+        let mut own = HistoryAccess { added, ..access(call, &call.grant) };
+        for value in own.added.iter_mut().filter(|it| it.kind == Kind::Value) {
+            value.item = self.item(own.id, &value.item);
         }
-        self.store.access_history(access).await.map(drop)
+        // One model reads all that a caller gets, whichever of its grants the next call comes under.
+        let others = call.caller.grants.iter().filter(|_| !labels.is_empty());
+        let others =
+            others.map(|grant| HistoryAccess { added: labels.clone(), ..access(call, grant) });
+        let accesses: BTreeMap<_, _> = others.chain([own]).map(|it| (it.id, it)).collect();
+        try_join_all(accesses.into_values().map(|it| self.store.access_history(it))).await.map(drop)
     }
 
     fn item(&self, history: Digest, text: &str) -> String {
@@ -92,13 +105,13 @@ fn entries(call: &ToolCall, outcome: Option<&Execution>) -> Vec<Entry> {
 
 /// A history belongs to the first grant of a chain, under a name that outlasts its renewal, so an
 /// agent cannot shed it by delegating. Only a person who has signed in has one apart.
-fn access(call: &ToolCall) -> HistoryAccess {
-    let (first, user) = (&call.grant.links()[0].claims, call.caller.user());
+fn access(call: &ToolCall, grant: &VerifiedGrant) -> HistoryAccess {
+    let (first, user) = (&grant.links()[0].claims, call.caller.user());
     let by_session =
         call.settings().history.as_ref().is_some_and(|it| it.scope == HistoryScope::Session);
     let session = call.request.session.as_ref().filter(|_| by_session);
     HistoryAccess {
-        id: object! {"grant": call.upstream_party().grant, "user": user}.digest(),
+        id: object! {"grant": call.caller.party(grant).grant, "user": user}.digest(),
         owner: Owner {
             principal: first.principal.clone(),
             agent: first.agent.clone(),

@@ -125,9 +125,13 @@ async fn run_call(
 /// Fails only if the store does, and only while nothing has been forwarded.
 async fn run_phases(gateway: &Gateway, call: &ToolCall) -> custody_store::Result<Answer> {
     match gateway.authorizer().authorize(call).await? {
-        Authorization::Admitted(admitted) => {
+        Authorization::Admitted(mut admitted) => {
+            let counts = std::mem::take(&mut admitted.counts);
             let check_grant = || gateway.check_grant_now(&call.grant);
             let mut forwarded = forward::forward(call, *admitted, check_grant).await;
+            if !forwarded.execution.status().is_forwarded() {
+                gateway.histories().refund(call, counts).await;
+            }
             forwarded.draft.responses = call.take_responses(&gateway.upstreams);
             forwarded.draft.redacted = call.take_redacted();
             let failure = forwarded.failure.take();

@@ -4,7 +4,7 @@ use std::slice;
 
 use custody_evidence::history::{Entry, Kind, Source};
 use custody_evidence::{Json, Time, object};
-use custody_settings::{FieldError, History, Settings};
+use custody_settings::{FieldError, History, Interval, Settings};
 
 use super::{Case, EarlierCall, Expect, Failure};
 use crate::circumstances::{Hints, Needs, Zone};
@@ -59,6 +59,11 @@ impl<'a> Runner<'a> {
         let (grant, circumstances) = (&Query::grant_context(&case.principal, scopes), &Json::Null);
         let query = Query { agent, tool, args, facts, grant, caller, circumstances };
         let (call, mut entries) = (Call { query, annotations, upstream, time: *time }, Vec::new());
+        let ago =
+            |call: &EarlierCall| call.ago.as_ref().map(Interval::duration).unwrap_or_default();
+        if !case.earlier.iter().rev().map(ago).is_sorted() {
+            return Err("lists its earlier calls out of order; put the oldest first".into());
+        }
         for earlier in &case.earlier {
             for _ in 0..earlier.repeat.unwrap_or(1) {
                 let made = self.make(earlier, &call, &mut entries);

@@ -7,7 +7,7 @@ use cedar_policy::{EntityTypeName, EntityUid, PrincipalConstraint, ResourceConst
 use custody_evidence::Json;
 use custody_settings::{Fact, Settings, nearest};
 
-use super::reads::{Operand, Read, Usage};
+use super::reads::{Read, Usage};
 use super::{AGENT, Policy, Rule, TOOL};
 use crate::circumstances::{HISTORY, MEMBERS};
 use crate::parsed::Kind;
@@ -85,6 +85,7 @@ impl Rule {
             member_problem(read)
                 .or_else(|| history_problem(read, settings))
                 .or_else(|| self.like_problem(read))
+                .or_else(|| literal_problem(read))
         };
         [dead, foreign, attributes]
             .into_iter()
@@ -154,7 +155,9 @@ impl Rule {
             }
             _ => None,
         };
-        let named = self.tools.iter().flatten().chain(&resource);
+        let called =
+            self.reads().filter(|it| it.keys() == [HISTORY, "called"]).flat_map(Read::literals);
+        let named = self.tools.iter().flatten().chain(&resource).map(String::as_str).chain(called);
         let unknown = named.filter(|name| tools.iter().all(|(tool, _)| tool != name)).map(|name| {
             let hint = hint(name, tools.iter().map(|(tool, _)| *tool));
             format!("names the tool {name:?}, which no upstream offers{hint}")
@@ -168,6 +171,27 @@ impl Rule {
         };
         unknown.chain(self.reads().filter_map(of_read)).collect()
     }
+}
+
+/// A search of a parsed argument for a text that parsing never gives.
+fn literal_problem(read: &Read) -> Option<String> {
+    let (kind, member) = (read.parsed()?.0, read.path.get(2)?.as_str());
+    let is_possible = |text: &str| match (kind, member) {
+        (Kind::Path, "within" | "touches") => {
+            !text.contains('*')
+                && kind
+                    .parse(&text.into())
+                    .is_ok_and(|it| it[member].items().contains(&text.into()))
+        }
+        (Kind::Text, "secrets") => true,
+        _ => text == text.to_lowercase() && !text.contains(['*', '/']) && !text.starts_with('@'),
+    };
+    let text = read.literals().find(|text| !is_possible(text))?;
+    let form = match member {
+        "within" | "touches" if kind == Kind::Path => "absolute paths without a slash at the end",
+        _ => "single names in lower case",
+    };
+    Some(format!("looks for {text:?} in {read}, which holds only {form}, and knows no wildcard"))
 }
 
 /// A read of a member that no call has.
@@ -214,10 +238,7 @@ pub(super) fn history_problem(read: &Read, settings: &Settings) -> Option<String
             .then(|| format!("reads {read}, but the setting history.{part} has no {name:?}{hint}"))
     };
     match read.keys()[..] {
-        [HISTORY, "labels"] => read.sought.iter().flatten().find_map(|operand| match operand {
-            Operand::Literal(label) => lacks("labels", label.as_str()?, history.labels.keys().collect()),
-            Operand::Path(_) => None,
-        }),
+        [HISTORY, "labels"] => read.literals().find_map(|label| lacks("labels", label, history.labels.keys().collect())),
         [HISTORY, "counters", name] => lacks("counters", name, history.counters.keys().collect()),
         [HISTORY, "values", name] => lacks("values", name, history.values.keys().collect()).or_else(|| {
             (read.takes_value() && read.sought.is_none()).then(|| {
@@ -249,6 +270,11 @@ pub(crate) fn declared_type(schema: &Json) -> Option<&str> {
         [kind, null] | [null, kind] if *null == "null" => kind.as_str(),
         _ => schema["type"].as_str(),
     }
+}
+
+/// Why `schema` rules out the argument at `keys`, if it does.
+pub(crate) fn undeclared_argument(keys: &[&str], schema: &Json) -> Option<String> {
+    argument_problem(keys, Usage::Any, schema)
 }
 
 fn argument_problem(keys: &[&str], usage: Usage, mut schema: &Json) -> Option<String> {

@@ -21,7 +21,7 @@ use custody_evidence::{Digest, Json, Object, Refusal};
 use custody_settings::Settings;
 
 pub use lint::Warning;
-pub(crate) use lint::declared_type;
+pub(crate) use lint::{declared_type, undeclared_argument};
 pub use parse::CedarError;
 pub use query::Query;
 use reads::{Mentions, Read, Selection};

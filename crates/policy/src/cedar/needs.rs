@@ -26,7 +26,9 @@ impl Read {
         needs.time |= self.path[0] == TIME;
         needs.labels |= self.is_of_history("labels");
         needs.called |= self.is_of_history("called");
-        needs.counters |= self.is_of_history("counters");
+        needs.counters.extend(
+            self.is_of_history("counters").then(|| self.path.get(2).cloned().unwrap_or_default()),
+        );
         let Some(name) = self.path.get(2).filter(|_| self.is_of_history("values")) else { return };
         let wanted = needs.values.entry(name.clone()).or_insert_with(|| Some(Vec::new()));
         if self.takes_value() {

@@ -61,6 +61,14 @@ impl Read {
         self.path.iter().map(SmolStr::as_str).collect()
     }
 
+    /// The texts of the rule's own that it looks for in the value.
+    pub fn literals(&self) -> impl Iterator<Item = &str> {
+        self.sought
+            .iter()
+            .flatten()
+            .filter_map(|it| if let Operand::Literal(it) = it { it.as_str() } else { None })
+    }
+
     /// How it has an argument parsed, and the name of that.
     pub fn parsed(&self) -> Option<(Kind, &str)> {
         let [kind, argument, ..] = self.path.as_slice() else { return None };

@@ -6,7 +6,10 @@ use super::Kind;
 
 /// The last word of a name that suggests each kind.
 const WORDS: [(Kind, &[&str]); 5] = [
-    (Kind::Path, &["path", "paths", "filepath", "dir", "directory", "cwd"]),
+    (
+        Kind::Path,
+        &["path", "paths", "filepath", "dir", "directory", "cwd", "source", "destination"],
+    ),
     (Kind::Url, &["url", "urls", "href", "endpoint", "webhook"]),
     (Kind::Email, &["email", "emails", "recipients", "cc", "bcc"]),
     (Kind::Sql, &["sql"]),

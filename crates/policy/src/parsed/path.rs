@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use custody_evidence::{Object, object};
+use icu_normalizer::ComposingNormalizerBorrowed;
 
 use super::{Problem, common, is_invisible, refuse_if, set};
 
@@ -13,12 +14,16 @@ const ESCAPES: [&str; 5] = ["%2e", "%2f", "%5c", "%00", "%25"];
 
 pub fn parse(values: &[&str]) -> Result<Object, Problem> {
     let paths: Vec<_> = values.iter().map(|it| normalized(it)).collect::<Result<_, _>>()?;
-    let components = paths.iter().flat_map(|path| path.split('/')).filter(|it| !it.is_empty());
+    // Some file systems and servers take all of Unicode's equivalent spellings for one name.
+    let composed: Vec<_> =
+        paths.iter().map(|it| ComposingNormalizerBorrowed::new_nfc().normalize(it)).collect();
+    let spellings = paths.iter().map(String::as_str).chain(composed.iter().map(|it| &**it));
+    let components = composed.iter().flat_map(|path| path.split('/')).filter(|it| !it.is_empty());
     // A file system that ignores case takes `ſ` for `s`, which only the way through upper case shows.
     let names = components.map(|name| name.to_uppercase().to_lowercase());
     Ok(object! {
         "within": common(paths.iter().map(|path| with_ancestors(path))),
-        "touches": set(paths.iter().flat_map(|path| with_ancestors(path))),
+        "touches": set(spellings.flat_map(with_ancestors)),
         "names": set(names),
     })
 }

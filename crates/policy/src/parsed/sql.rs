@@ -4,6 +4,7 @@
 //! three, and each dialect that can parse it adds what it finds.
 
 use std::collections::BTreeSet;
+use std::fmt::{self, Write};
 use std::ops::ControlFlow;
 
 use custody_evidence::{Object, object};
@@ -20,6 +21,8 @@ const DIALECTS: [&dyn Dialect; 3] = [&PostgreSqlDialect {}, &MySqlDialect {}, &S
 const MAX_DEPTH: usize = 24;
 /// A chain of operators is as deep as it is long, and takes stack to drop.
 const MAX_BYTES: usize = 16 << 10;
+/// Each pair after a type nests it once more, and the parser does not count those levels.
+const MAX_BRACKETS: usize = 100;
 
 #[derive(Default)]
 struct Summary {
@@ -36,6 +39,9 @@ pub fn parse(values: &[&str]) -> Result<Object, Problem> {
     let mut summary = Summary::default();
     for text in values {
         check_quoting(text)?;
+        if text.matches('[').count() > MAX_BRACKETS {
+            return Err(Problem::Not("SQL with at most 100 square brackets"));
+        }
         let parse = |dialect| {
             Parser::new(dialect)
                 .with_recursion_limit(MAX_DEPTH)
@@ -44,7 +50,9 @@ pub fn parse(values: &[&str]) -> Result<Object, Problem> {
         };
         let readings: Vec<_> = DIALECTS.into_iter().filter_map(|it| parse(it).ok()).collect();
         if readings.is_empty() {
-            return Err(Problem::Not("SQL of PostgreSQL, MySQL or SQLite, nested at most 24 deep"));
+            return Err(Problem::Not(
+                "SQL that the gateway can parse as PostgreSQL, MySQL or SQLite, nested at most 24 deep",
+            ));
         }
         readings.iter().for_each(|statements| _ = statements.visit(&mut summary));
     }
@@ -163,6 +171,25 @@ impl Summary {
     }
 }
 
+/// Ends the printing of a statement at its first space, since printing the rest recurses without a limit.
+#[derive(Default)]
+struct FirstWord(String);
+
+impl FirstWord {
+    fn of(statement: &Statement) -> String {
+        let mut word = Self::default();
+        write!(word, "{statement}").ok();
+        word.0.to_lowercase()
+    }
+}
+
+impl Write for FirstWord {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.0.extend(text.chars().take_while(|it| !it.is_whitespace()));
+        if text.contains(char::is_whitespace) { Err(fmt::Error) } else { Ok(()) }
+    }
+}
+
 impl Visitor for Summary {
     type Break = ();
 
@@ -170,7 +197,7 @@ impl Visitor for Summary {
     fn pre_visit_statement(&mut self, statement: &Statement) -> ControlFlow<()> {
         let verb = match statement {
             Statement::Query(_) => "select".into(),
-            other => other.to_string().split_whitespace().next().unwrap_or_default().to_lowercase(),
+            other => FirstWord::of(other),
         };
         self.writes |=
             !matches!(verb.as_str(), "select" | "explain" | "describe" | "desc" | "show");

@@ -329,3 +329,36 @@ fn a_decimal_is_rounded_away_from_zero() {
     }
     assert_eq!([1, 10_000, 10_001].map(|it| Decimal(it).rounded_up()), [1, 1, 2]);
 }
+
+#[test]
+fn a_path_touches_a_folder_in_any_equivalent_spelling_and_is_within_only_its_own() {
+    for (path, folder) in [("/\u{212a}eys/a", "/Keys"), ("/Vertra\u{308}ge/a", "/Verträge")] {
+        let parsed = Kind::Path.parse(&path.into()).unwrap();
+        assert_eq!(
+            ["touches", "within"].map(|it| parsed[it].items().contains(&folder.into())),
+            [true, false]
+        );
+    }
+}
+
+#[test]
+fn no_sql_within_the_limits_exhausts_the_stack() {
+    let chains = [
+        ("::int", ""),
+        ("+1", ""),
+        (" IS NULL", ""),
+        (" UNION SELECT 1", ""),
+        ("[]", "::int"),
+        (" ARRAY", "::int"),
+    ];
+    for (link, start) in chains {
+        for statement in ["UPDATE t SET a=1", "INSERT INTO t SELECT 1", "EXPLAIN SELECT 1"] {
+            let text = format!("{statement}{start}{}", link.repeat(16_000 / link.len()));
+            let parsed = Kind::Sql.parse(&text.into());
+            assert!(
+                parsed.is_err()
+                    || parsed.unwrap()["readOnly"].is_true() == statement.starts_with("EX")
+            );
+        }
+    }
+}

@@ -69,7 +69,7 @@ fn written_host(authority: &str) -> Result<String, Problem> {
             let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
             refuse_if(
                 !name.bytes().all(is_plain),
-                "a host that is not in plain ASCII or punycode",
+                "a host with more than ASCII letters, digits, dashes and dots",
             )?;
             name.strip_suffix('.').unwrap_or(name)
         }

@@ -1,6 +1,7 @@
 //! Removes credentials, the numbers of cards and the users' own patterns from what upstreams say.
 
 mod cards;
+mod private_keys;
 mod search;
 pub(crate) mod secrets;
 #[cfg(test)]
@@ -16,6 +17,7 @@ use regex_automata::meta::Regex;
 use smol_str::{SmolStr, format_smolstr};
 
 const MASK: &str = "[REDACTED]";
+const MIN_BINARY_FILE_BYTES: usize = 256;
 
 /// How much has been removed, by `secrets`, `cards` or the name of a pattern.
 pub type Counts = BTreeMap<SmolStr, u64>;
@@ -62,13 +64,11 @@ impl Redactor {
             in_keys |= self.0.iter().any(|(_, finder)| !finder.find(key).is_empty());
             let is_file = key == "blob"
                 || (has_media_type && matches!(key.as_str(), "data" | "bytes" | "raw"));
-            in_values |=
-                match value.as_str().filter(|_| is_file).and_then(|it| from_base64(it).ok()) {
-                    Some(bytes) => {
-                        self.redacted_file(bytes, counts).map(|it| *value = it.into()).is_some()
-                    }
-                    None => self.redact_json(value, counts),
-                };
+            in_values |= if is_file {
+                self.redact_file(value, counts)
+            } else {
+                self.redact_json(value, counts)
+            };
         }
         if in_keys {
             self.redact_keys(object, counts);
@@ -90,9 +90,16 @@ impl Redactor {
         redacted.map(|text| *json = text.into()).is_some()
     }
 
-    /// Only a file that is text can be changed without breaking it.
-    fn redacted_file(&self, bytes: Vec<u8>, counts: &mut Counts) -> Option<String> {
-        self.redacted(&String::from_utf8(bytes).ok()?, counts).map(base64)
+    /// Only a file that is text can be changed without breaking it. A short value may be no file at
+    /// all, since many a key or number is valid base64.
+    fn redact_file(&self, value: &mut Json, counts: &mut Counts) -> bool {
+        match value.as_str().and_then(|it| from_base64(it).ok()).map(String::from_utf8) {
+            Some(Ok(text)) => {
+                self.redacted(&text, counts).map(|it| *value = base64(it).into()).is_some()
+            }
+            Some(Err(binary)) if binary.as_bytes().len() >= MIN_BINARY_FILE_BYTES => false,
+            _ => self.redact_json(value, counts),
+        }
     }
 
     /// Keys that would become the same get a number, so that no member is lost.

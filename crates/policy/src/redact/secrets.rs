@@ -6,15 +6,11 @@ use std::sync::LazyLock;
 use regex_automata::meta::Regex;
 use regex_automata::{Anchored, Input, Match};
 
-use super::search;
+use super::{private_keys, search};
 
 /// Each kind of credential, and a form that it has. A form begins with fixed text, which keeps the
 /// search fast. If it has a group, only that is the credential.
 const FORMS: [(&str, &str); 18] = [
-    (
-        "privateKey",
-        r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?:-?[A-Za-z0-9+/=:,.\\ \t\r\n])*(?:-----END [A-Z ]{1,40}-----)?",
-    ),
     ("awsKey", r"A[KS]IA[A-Z0-9]{16}"),
     (
         "awsKey",
@@ -33,7 +29,11 @@ const FORMS: [(&str, &str); 18] = [
     ("huggingFaceToken", r"hf_[A-Za-z0-9]{34,}"),
     ("jwt", r"eyJ[A-Za-z0-9_-]{8,}\.eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}"),
     ("bearerToken", r"Bearer ([A-Za-z0-9._~+/=-]{20,})"),
-    ("password", r#"://[A-Za-z0-9._%+-]{0,64}:([!$-.0-;=A-Z_a-z~]{1,128})@"#),
+    ("password", r#"://[A-Za-z0-9._%+-]{0,64}:([!$-.0-;=@-Z_a-z~]{1,128})@"#),
+    (
+        "password",
+        r#"(?:PASSWORD|SECRET|TOKEN|API_KEY|SECRET_KEY)=\\?["']([!#%&(-;=?-\[\]-~][ !#-&(-\[\]-~]{7,})"#,
+    ),
     (
         "password",
         r#"(?:PASSWORD|SECRET|TOKEN|API_KEY|SECRET_KEY)=[\\"']{0,2}([!#%&(-;=?-\[\]-_a-z~][!#-&(-\[\]-~]{7,})"#,
@@ -48,10 +48,11 @@ pub fn find(text: &str) -> impl Iterator<Item = (&'static str, Range<usize>)> {
     let has_group = |found: &Match| FORM.group_info().group_len(found.pattern()) > 1;
     let wanted =
         move |found: &Match| has_group(found) || begins_word(text.as_bytes(), found.start());
-    search::matches(&FORM, text, wanted).map(move |found| {
+    let keys = private_keys::find(text).into_iter().map(|range| ("privateKey", range));
+    keys.chain(search::matches(&FORM, text, wanted).map(move |found| {
         let group = has_group(&found).then(|| group_of(text, found)).flatten();
         (FORMS[found.pattern()].0, group.unwrap_or(found.range()))
-    })
+    }))
 }
 
 fn group_of(text: &str, found: Match) -> Option<Range<usize>> {

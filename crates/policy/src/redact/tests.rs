@@ -133,3 +133,24 @@ fn a_pattern_that_cannot_be_used_is_refused_by_name() {
         assert!(error.starts_with("redact.patterns.mine") && error.contains(words), "{error}");
     }
 }
+
+#[test]
+fn no_part_of_a_key_or_a_password_is_left_however_it_is_framed() {
+    let redactor =
+        Redactor::new(&Redact { secrets: true, cards: true, ..Redact::default() }).unwrap();
+    let [begin, end] = ["BEGIN", "END"].map(|it| format!("-----{it} RSA PRIVATE KEY-----"));
+    for text in [
+        format!("JWT_SECRET=\"{begin}\\nzzzz\\n{end}\""),
+        format!("# {begin}\n# Comment: Ann <a@x.org>\n# zzzz\n# {end}"),
+        format!("zzzz\nzzzz==\n{end}\n"),
+        format!("{begin}\nzzzz"),
+        "DB_PASSWORD=\"a long zzzz phrase\"".into(),
+        "postgres://app:hun@zzzz@db/app".into(),
+    ] {
+        let redacted = redactor.redacted(&text, &mut Counts::new()).unwrap();
+        assert!(!redacted.contains("zzzz"), "{redacted}");
+    }
+    assert!(
+        redactor.redact(&mut Object::new().with("blob", "4111111111111111"), &mut Counts::new())
+    );
+}

@@ -65,7 +65,9 @@ impl Upstreams {
         let subscription = Subscription { task, _stop: stop.drop_guard() };
         let confirmed =
             confirmed.await.unwrap_or_else(|_| Err(CallError::not_sent("it was removed")));
-        confirmed.map_err(|error| error.masked(&secrets.matcher()))?;
+        confirmed.map_err(|error| {
+            error.masked(&secrets.matcher()).filtered(secrets.filter.as_deref())
+        })?;
         listener.subscribe(&uri, subscription)?;
         Ok(Object::new())
     }

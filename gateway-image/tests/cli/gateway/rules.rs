@@ -167,3 +167,36 @@ async fn the_injection_preset_holds_a_write_after_an_untrusted_read() {
     assert!(!agent.call(LOOKUP, refund(1)).await.is_error());
     assert!(agent.call(REFUND, refund(1)).await.text().contains("approval is pending"));
 }
+
+#[test]
+fn an_argument_that_is_misspelt_in_a_condition_or_a_sum_is_warned_of() {
+    let mut site = Site::default();
+    site.key("alice");
+    site.config["history"] =
+        json!({"counters": {"paid": {"tools": [REFUND], "sum": "amout", "window": "1h"}}});
+    let rule = json!({"tool": "stripe.*", "when": "!context.email.too.addresses.isEmpty()"});
+    site.config["approvals"] = json!({"trustedKeys": ["alice.pub"], "tools": [rule]});
+    let findings = site.command("check --config gateway.json --connect").ok();
+    for words in
+        ["approvals.tools[0].when reads context.email.too", "history.counters.paid adds up amout"]
+    {
+        assert!(findings.contains(words), "{findings}");
+    }
+}
+
+#[tokio::test]
+async fn a_call_that_the_log_holds_back_does_not_count() {
+    let mut site = Site::default();
+    site.config["history"] = json!({"counters": {"n": {"tools": [REFUND], "window": "1h"}, "unread": {"tools": [REFUND], "window": "1h"}}});
+    site.config["precommit"] = json!([REFUND]);
+    site.write(
+        "policy.cedar",
+        "permit (principal, action, resource) when { context.history.counters.n < 1 };",
+    );
+    let mut log = site.use_remote_log();
+    let (_gateway, agent) = site.gateway();
+    assert!(agent.call(REFUND, refund(1)).await.text().contains("the log did not commit"));
+    let _log = custody_e2e::Server::start(&mut log);
+    let sent = agent.call(REFUND, refund(1)).await;
+    assert_eq!(site.receipt(sent.receipt())["context"]["history"], json!({"counters": {"n": 0}}));
+}

@@ -8,6 +8,7 @@
 use std::collections::HashSet;
 
 use custody_evidence::{Json, Object};
+use custody_policy::circumstances::Needs;
 use custody_policy::{Condition, Policy, Query};
 use custody_protocol::budget;
 use custody_protocol::upstream::{ArgumentError, Lookalikes, Tool};
@@ -104,6 +105,10 @@ impl Rules<'_> {
                     return Err(Ambiguity::TooManyReadings(most));
                 }
                 let reading = with(&passing[earlier], path, Some(value.clone()));
+                // The remembered sets were asked only about the values as they were given.
+                if !self.lookups(&reading).is_subset(&self.lookups(&passing[0])) {
+                    return Err(Ambiguity::SingledOut(path.join(".")));
+                }
                 let control_passes = |given| {
                     self.outcome(&with(&reading, path, Some(control(value, given))))
                         == Outcome::Pass
@@ -129,6 +134,15 @@ impl Rules<'_> {
                 .conditions
                 .iter()
                 .any(|condition| condition.as_policy().reads(&self.query, &path))
+    }
+
+    /// What the rules would look for in remembered sets.
+    fn lookups(&self, args: &Object) -> HashSet<(String, String)> {
+        let (query, mut needs) =
+            (Query { args: &args.clone().into(), ..self.query }, Needs::default());
+        let policies = self.conditions.iter().map(|it| it.as_policy()).chain(self.policy);
+        policies.for_each(|policy| policy.add_needs(&query, &mut needs));
+        needs.lookups().map(|(name, text)| (name.to_owned(), text)).collect()
     }
 
     fn outcome(&self, args: &Object) -> Outcome {

@@ -7,7 +7,7 @@ use custody_protocol::budget::{self, Reservation};
 use custody_protocol::secrets::Filter;
 use custody_protocol::upstream::{Request, Tool, Upstreams};
 use custody_protocol::{Relay, is_unfinished};
-use custody_settings::{Fact, copied_argument};
+use custody_settings::{Fact, copied_argument, matches_any};
 
 use super::ToolCall;
 use crate::guards::Pins;
@@ -57,6 +57,11 @@ pub async fn look_up<'a>(
         };
         let (name, tool) = (&fact.name, &fact.tool);
         let failed = |mut why| {
+            // A lookup sets no label, so the words of a tool that would set one must not reach the agent.
+            let mut labels = call.settings().history.iter().flat_map(|it| it.labels.values());
+            if labels.any(|label| matches_any(&label.tools, tool)) {
+                why = "its error is left out, because its answers set a label".to_owned();
+            }
             call.redaction.iter().for_each(|redaction| redaction.filter_text(&mut why));
             Refusal::FactLookupFailed { fact: name.clone(), tool: tool.clone(), why }
         };

@@ -13,6 +13,7 @@ mod policy;
 
 use custody_evidence::approval::{ApprovalError, Record};
 use custody_evidence::capture::Capture;
+use custody_evidence::history::Entry;
 use custody_evidence::receipt::Execution;
 use custody_evidence::{Json, Refusal};
 use custody_protocol::upstream::Upstreams;
@@ -62,6 +63,8 @@ pub struct Admitted {
     pub facts: Json,
     pub approval: Option<Record>,
     pub payment: Option<Box<Payment>>,
+    /// What it has added to counters.
+    pub counts: Vec<Entry>,
 }
 
 /// A call that will not be forwarded. Its receipt is not stored yet.
@@ -102,9 +105,10 @@ impl Authorizer<'_> {
             Limit::StillExceeded(refusal) => return Ok(Authorization::StillOverLimit(refusal)),
         };
         let counts = std::mem::take(&mut evaluation.counts);
-        let authorization = self.admit_or_deny(call, evaluation).await;
-        if !counts.is_empty() && !matches!(authorization, Ok(Authorization::Admitted(_))) {
-            Box::pin(self.histories.refund(call, counts)).await;
+        let mut authorization = self.admit_or_deny(call, evaluation).await;
+        match &mut authorization {
+            Ok(Authorization::Admitted(admitted)) => admitted.counts = counts,
+            _ => self.histories.refund(call, counts).await,
         }
         authorization
     }
@@ -233,6 +237,7 @@ impl Authorizer<'_> {
                     facts: evaluation.facts,
                     approval: approval.into_record(),
                     payment,
+                    counts: Vec::new(),
                 })))
             }
             Begin::Conflict(conflict) => {

@@ -110,6 +110,12 @@ impl Task {
         let permit =
             gateway.isolation.upstream_permits.acquire(&tool.upstream, call.caller.account());
         let _permit = permit.map_err(|overload| CallError::NotSent(overload.to_string()))?;
+        // A task's state and questions are the upstream's words too, and may be read much later.
+        gateway
+            .histories()
+            .remember(call, None)
+            .await
+            .map_err(|error| CallError::NotSent(error.to_string()))?;
         relay.client.iter().for_each(|client| client.set_task_id(self.id.clone()));
         let params = params.with("taskId", &self.own_id);
         let mut result =

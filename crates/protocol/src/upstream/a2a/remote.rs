@@ -60,8 +60,9 @@ impl RemoteAgent {
     ) -> Result<(Json, Results), CallError> {
         self.in_time(async {
             let actor = Actor::Caller(subject);
+            let results = self.agent.post(version, method, params, streams, actor).await;
             let mut results =
-                self.agent.post(version, method, params, streams, actor).await?.filtered(filter);
+                results.map_err(|it| it.filtered(filter.as_deref()))?.filtered(filter);
             Ok((results.next().await?.unwrap_or_default(), results))
         })
         .await
