@@ -89,6 +89,7 @@ async fn answer_with_resources(body: Bytes) -> impl IntoResponse {
             object! { "resources": vec![object! { "uri": RESOURCE, "name": "latest" }] }
         }
         Some("resources/templates/list") => object! { "resourceTemplates": Vec::<Json>::new() },
+        Some("tools/list") => object! { "tools": Vec::<Json>::new() },
         _ => discovery("resources"),
     };
     respond(&request, result)
